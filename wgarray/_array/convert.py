@@ -1,0 +1,144 @@
+"""Moving data between the host and the device."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from wgarray import _view
+from wgarray._array.core import Array, result, wrap
+from wgarray._dtypes import ON_DEVICE, DType
+from wgarray._engine.tape import HOST_COPY_BYTES, Tape, tape_of
+from wgarray._errors import warn
+from wgarray._graph import Value
+from wgarray._primitives import views
+from wgarray._primitives.assign import concatenate
+from wgarray._primitives.elementwise import cast, copy, fill
+from wgarray._runtime.adapters import Device, find_device
+
+HostArray = numpy.ndarray[Any, Any]
+
+# A view that is not contiguous is packed on the device before it is read, unless broadcasting
+# makes it this many times larger than the memory it spans.
+BROADCAST_RATIO = 2
+
+
+class HostOnly(Exception):
+    """The device cannot do this call, so NumPy should. Never reaches the user."""
+
+
+def device_dtype(dtype: Any) -> DType:
+    """Raises HostOnly for a dtype that the device does not hold."""
+    found = ON_DEVICE.get(numpy.dtype(dtype))
+    if found is None:
+        raise HostOnly
+    return found
+
+
+def tape_named(device: Any) -> Tape:
+    """The tape for a `device=` argument: a Device, its index, part of its name, or None."""
+    if isinstance(device, int | str):
+        device = None if device in ("cpu", "gpu") else find_device(str(device))
+    if device is not None and not isinstance(device, Device):
+        raise ValueError(f"{device!r} is not a device; wgarray.devices() lists them")
+    return tape_of(device)
+
+
+def tape_among(candidates: Sequence[Any]) -> Tape:
+    """The tape of the first device array among some arguments, or the default one."""
+    for x in candidates:
+        if isinstance(x, Value):
+            tape: Tape = x._storage.node.tape
+            return tape
+    return tape_of()
+
+
+def upload(host: HostArray, tape: Tape | None = None) -> Value:
+    """Copy a host array of a device dtype."""
+    dtype = device_dtype(host.dtype)
+    tape = tape or tape_of()
+    layout = _view.dense(host.shape, dtype)
+    if host.size == 1:  # travels as a kernel parameter
+        value = fill(host.shape, host, dtype, tape)
+        value._storage.node.host = numpy.frombuffer(host.tobytes(), "u1")
+        return value
+    tape.check_size(layout)
+    return Value(tape.store(layout, numpy.ascontiguousarray(host).reshape(-1).view("u1")), layout)
+
+
+def download(x: Value) -> HostArray:
+    """A new C-order host array with the values of `x`."""
+    layout, node = x._layout, x._storage.node
+    width = layout.dtype.itemsize
+    if not layout.size:
+        return numpy.empty(layout.shape, layout.dtype)
+    span = layout.high - layout.low + 1
+    if (
+        node.layout.nbytes > HOST_COPY_BYTES
+        and not layout.contiguous
+        and span * BROADCAST_RATIO > layout.size
+    ):
+        return download(copy(x))
+    start = (x._offset + layout.low) * width
+    data = node.tape.read(node, start, start + span * width)
+    strides = [stride * width for stride in layout.strides]
+    host = numpy.ndarray(layout.shape, layout.dtype, data, -layout.low * width, strides)
+    return host if node.host is None and layout.contiguous else host.copy()
+
+
+def holds_arrays(sequence: Sequence[Any]) -> bool:
+    """Whether nested lists and tuples hold a device array."""
+    pending = [(sequence, 0)]
+    while pending:
+        items, depth = pending.pop()
+        kinds = set(map(type, items))
+        if any(issubclass(kind, Array) for kind in kinds):
+            return True
+        if depth < 64 and any(issubclass(kind, list | tuple) for kind in kinds):
+            pending.extend((x, depth + 1) for x in items if isinstance(x, list | tuple))
+    return False
+
+
+def _stack(items: Sequence[Any], dtype: DType | None, tape: Tape | None) -> Value:
+    tape = tape or tape_among(items)
+    parts = [to_device(x, dtype, tape) for x in items]
+    if len({x.shape for x in parts}) > 1:
+        raise ValueError(
+            "setting an array element with a sequence. The requested array has an inhomogeneous "
+            f"shape: its items have shapes {', '.join(map(str, dict.fromkeys(x.shape for x in parts)))}"
+        )
+    dtype = dtype or numpy.result_type(*{x.dtype for x in parts})
+    return concatenate([views.unsqueeze(x, [0]) for x in parts], 0, dtype)
+
+
+def convert(x: Value, dtype: DType) -> Value:
+    """`cast`, with NumPy's warning when an imaginary part is lost."""
+    if x.dtype.kind == "c" and dtype.kind not in "cb":
+        warn(
+            "Casting complex values to real discards the imaginary part",
+            numpy.exceptions.ComplexWarning,
+        )
+    return cast(x, dtype)
+
+
+def to_device(x: Any, dtype: DType | None = None, tape: Tape | None = None) -> Array:
+    """`x` itself if it is a device array or scalar of that dtype; otherwise a new array."""
+    if isinstance(x, Array):
+        return x if dtype is None or x.dtype == dtype else wrap(convert(x, dtype))
+    if isinstance(x, list | tuple) and holds_arrays(x):
+        return wrap(_stack(x, dtype, tape))
+    if isinstance(x, numpy.ma.MaskedArray | numpy.matrix):  # their meaning would be lost
+        raise HostOnly
+    return wrap(upload(numpy.asarray(x, dtype), tape))
+
+
+def all_to_device(items: Sequence[Any]) -> list[Array]:
+    tape = tape_among(items) if any(isinstance(x, Value) for x in items) else None
+    return [to_device(x, None, tape) for x in items]
+
+
+def from_host(x: Any, tape: Tape | None = None) -> Any:
+    """Move a NumPy array or scalar to the device if it can live there; leave anything else."""
+    if (type(x) is numpy.ndarray or isinstance(x, numpy.generic)) and x.dtype in ON_DEVICE:
+        return (wrap if type(x) is numpy.ndarray else result)(upload(numpy.asarray(x), tape))
+    return x

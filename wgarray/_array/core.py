@@ -1,0 +1,77 @@
+"""What arrays and device scalars have in common, and how a `Value` becomes one of them."""
+
+from typing import Any
+
+from wgarray._engine.apply import share
+from wgarray._graph import Storage, Value, following
+from wgarray._view import Layout
+
+
+class Array(Value):
+    """A value as users see it. The classes in `ndarray` add NumPy's methods."""
+
+    __slots__ = ("__weakref__", "_base", "_writeable")
+
+    _base: "Array | None"
+    _writeable: bool
+
+
+# Filled by `ndarray`: the array class under "array", and a scalar class for each dtype kind.
+classes: dict[str, Any] = {}
+
+_new = object.__new__
+
+
+def make(kind: Any, storage: Storage, layout: Layout, offset: int = 0) -> Any:
+    """An instance of one of the `classes`, whose own constructors are NumPy's."""
+    x = _new(kind)
+    x._storage = storage
+    x._layout = layout
+    x._offset = offset
+    x._base = None
+    x._writeable = True
+    return x
+
+
+def wrap(value: Value) -> Any:
+    """An ndarray that owns a new value."""
+    return make(classes["array"], value._storage, value._layout, value._offset)
+
+
+def result_class(layout: Layout) -> Any:
+    return classes["array" if layout.shape else layout.dtype.kind]
+
+
+def result(value: Value) -> Any:
+    """The same, but a scalar if there are no axes."""
+    return make(result_class(value._layout), value._storage, value._layout, value._offset)
+
+
+def is_scalar(x: Array) -> bool:
+    return type(x) is not classes["array"]
+
+
+def view(parent: Array, value: Value, writeable: bool = True) -> Any:
+    """An ndarray for a value derived from `parent`: a view of it if they share a storage."""
+    if value._storage is not parent._storage:
+        return wrap(value)
+    if is_scalar(parent):  # a scalar never changes
+        x = wrap(share(value))
+        x._writeable = writeable
+        return x
+    x = wrap(value)
+    x._base = parent if parent._base is None else parent._base
+    x._writeable = writeable and parent._writeable
+    return x
+
+
+def require_writeable(x: Array, what: str = "assignment destination") -> None:
+    if is_scalar(x):
+        raise TypeError(f"a {x.dtype} scalar cannot be written to")
+    if not x._writeable:
+        raise ValueError(f"{what} is read-only")
+
+
+def is_followed(x: Value) -> bool:
+    """Whether a value is being differentiated."""
+    return x._storage.trace is not None and x.dtype.kind in "fc" and bool(following(x._storage))

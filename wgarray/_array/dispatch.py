@@ -1,0 +1,138 @@
+"""The registry behind `__array_function__` and the array methods, and the host fallback."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy
+
+from wgarray import _config, tree
+from wgarray._array.convert import HostOnly, download, from_host, tape_among, upload
+from wgarray._array.core import Array, is_followed, is_scalar
+from wgarray._dtypes import ON_DEVICE
+from wgarray._errors import HostFallbackError, HostFallbackWarning, warn
+from wgarray._primitives.assign import assign
+from wgarray._runtime.stats import counters
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+HOST_SCALARS = (bool, int, float, complex, numpy.generic)
+
+# NumPy's functions, and wgarray's for them. A ufunc method is found by its name.
+registry: dict[Any, Any] = {}
+
+# These move data to or from files and text, which is host work by nature.
+_INPUT_OUTPUT = frozenset(
+    (
+        *("load", "loadtxt", "genfromtxt", "fromfile", "frombuffer", "fromstring", "fromiter"),
+        *("save", "savez", "savez_compressed", "savetxt", "from_dlpack"),
+        *("array2string", "array_repr", "array_str"),
+    )
+)
+
+_warned: set[str] = set()
+
+
+def implements(*originals: Any, creates: bool = False) -> Callable[[Function], Function]:
+    """Register a function in place of NumPy's.
+
+    Whenever it raises HostOnly, which it must do before it writes anything, NumPy's runs instead.
+    So does a call on host scalars alone, unless the function `creates` arrays from them.
+    """
+    original = originals[0]
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if (
+                not creates
+                and args
+                and all(isinstance(x, HOST_SCALARS) for x in args)
+                and not any(isinstance(x, Array) for x in kwargs.values())
+            ):
+                found = original(*args, **kwargs)
+                if isinstance(found, HOST_SCALARS):
+                    return found
+            try:
+                return function(*args, **kwargs)
+            except HostOnly:
+                pass
+            return on_host(original, args, kwargs)
+
+        call.__doc__ = function.__doc__ or f"`numpy.{name_of(original)}` on the device."
+        registry.update(dict.fromkeys(originals, call))
+        return cast(Function, call)
+
+    return decorate
+
+
+def name_of(function: Any) -> str:
+    """The name after "numpy.", as in `linalg.solve` or `add.reduce`."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, numpy.ufunc):
+        return f"{owner.__name__}.{function.__name__}"
+    module = (getattr(function, "__module__", None) or "numpy").removeprefix("numpy")
+    return f"{module}.{getattr(function, '__qualname__', function.__name__)}".lstrip(".")
+
+
+def _count(name: str) -> None:
+    policy = _config.fallback()
+    if policy == "error":
+        raise HostFallbackError(
+            f"numpy.{name} has no device code for these arguments, and WGARRAY_FALLBACK=error"
+        )
+    counters.host_fallbacks += 1
+    if policy == "warn" and name not in _warned:
+        _warned.add(name)
+        warn(
+            f"numpy.{name} has no device code for these arguments, so it ran on the host",
+            HostFallbackWarning,
+        )
+
+
+def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = True) -> Any:
+    """Call a NumPy function on host copies. Its results, and what it writes, go to the device."""
+    name = name_of(function)
+    given, structure = tree.flatten((args, kwargs))
+    arrays = {id(x): x for x in given if isinstance(x, Array)}
+    if any(map(is_followed, arrays.values())):
+        raise HostFallbackError(
+            f"numpy.{name} would run on the host, where its derivative would be lost; "
+            "pass its arguments through wgarray.stop_gradient if none is wanted"
+        )
+    before = {key: download(x) for key, x in arrays.items()}
+    copies = {
+        key: host[()] if is_scalar(arrays[key]) else host.copy() for key, host in before.items()
+    }
+    for key, x in arrays.items():
+        if not x._writeable:
+            copies[key].flags.writeable = False
+    args, kwargs = tree.unflatten(structure, [copies.get(id(x), x) for x in given])
+    returned = function(*args, **kwargs)
+    found, structure = tree.flatten(returned)
+
+    hosts = [x for x in given + found if isinstance(x, numpy.ndarray | numpy.generic)]
+    numeric = all(x.dtype in ON_DEVICE for x in hosts)
+    if not arrays and not any(type(x) is numpy.ndarray for x in found):
+        return returned
+    if counted and numeric and name not in _INPUT_OUTPUT:
+        _count(name)
+    tape = tape_among(given) if arrays else None
+    for key, x in arrays.items():
+        if copies[key].tobytes() != before[key].tobytes():
+            assign(x, upload(copies[key], tape))
+    # An argument that comes back, such as `out`, comes back as it was given.
+    originals = {id(copies[key]): x for key, x in arrays.items()}
+    originals |= {id(x): x for x in tree.leaves(kwargs.get("out")) if id(x) not in originals}
+    moved = [originals[id(x)] if id(x) in originals else from_host(x, tape) for x in found]
+    return tree.unflatten(structure, moved)
+
+
+def host_version(function: Any, counted: bool = True) -> Callable[..., Any]:
+    """A NumPy function that takes and gives device arrays, but runs on the host."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return on_host(function, args, kwargs, counted)
+
+    return call

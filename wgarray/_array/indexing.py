@@ -1,0 +1,283 @@
+"""NumPy's indexing, to read and to write."""
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+import numpy
+
+from wgarray import _view
+from wgarray._array import core
+from wgarray._array.convert import HostOnly, download, holds_arrays, to_device, upload
+from wgarray._array.core import Array, is_followed, require_writeable
+from wgarray._array.dispatch import on_host
+from wgarray._array.ranges import exact_facts, host_facts, known_facts
+from wgarray._dtypes import BOOL, UINT32
+from wgarray._engine.apply import share, tape_for
+from wgarray._engine.tape import HOST_COPY_BYTES
+from wgarray._graph import IndexFacts, Value
+from wgarray._primitives import gather, table, views
+from wgarray._primitives.assign import assign, empty
+from wgarray._primitives.elementwise import Term, copy
+from wgarray._view import Shape
+
+MAX_DIMENSIONS = 64
+
+_VALID_INDICES = (
+    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or "
+    "boolean arrays are valid indices"
+)
+
+
+class _Pick(NamedTuple):
+    """An integer array, on the host or the device, and the axis that it indexes."""
+
+    index: Any
+    axis: int
+    size: int
+    stride: int
+
+
+class _Selection(NamedTuple):
+    """A parsed index: the view that its slices leave, and its arrays."""
+
+    rest: Value
+    picks: list[_Pick]
+    place: int  # where among the axes of `rest` the arrays' axes go
+    is_element: bool  # whether every axis got an integer
+
+
+def _out_of_bounds(index: int, axis: int, size: int) -> IndexError:
+    return IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
+
+
+def _normalise(item: Any) -> Any:
+    """One of: None, Ellipsis, a slice, an int, or an integer or boolean array."""
+    if item is None or item is ... or type(item) in (slice, int):
+        return item
+    if isinstance(item, list | tuple) and holds_arrays(item):
+        item = to_device(item)
+    elif not isinstance(item, Array | numpy.ndarray):
+        if hasattr(item, "__index__") and not isinstance(item, bool | numpy.bool_):
+            return operator.index(item)
+        item = numpy.asarray(item)
+        if not item.size:
+            item = item.astype(numpy.intp)
+        if item.dtype.kind not in "biu":
+            raise IndexError(_VALID_INDICES)
+    if item.dtype.kind not in "biu":
+        raise IndexError("arrays used as indices must be of integer (or boolean) type")
+    if isinstance(item, Array) and core.is_scalar(item) and item.dtype != BOOL:
+        return int(download(item))  # an integer gives a view, which needs its value
+    return item
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, Array | numpy.ndarray) and item.dtype == BOOL
+
+
+def _width(item: Any) -> int:
+    """How many axes an index takes."""
+    return 0 if item is None or item is ... else item.ndim if _is_mask(item) else 1
+
+
+def _check_mask(mask: Any, shape: Shape, axis: int) -> None:
+    for step, (size, wanted) in enumerate(zip(mask.shape, shape[axis:])):
+        if size != wanted:
+            raise IndexError(
+                f"boolean index did not match indexed array along axis {axis + step}; size of "
+                f"axis is {wanted} but size of corresponding boolean axis is {size}"
+            )
+
+
+def _mask_picks(mask: Any, x: Value, axis: int) -> list[_Pick]:
+    _check_mask(mask, x.shape, axis)
+    if not mask.ndim:
+        return [_Pick(numpy.zeros(int(bool(mask)), numpy.intp), axis, 1, 0)]
+    found = on_host(numpy.nonzero, (mask,), {}) if isinstance(mask, Array) else mask.nonzero()
+    strides = x._layout.strides
+    return [_Pick(index, a, x.shape[a], strides[a]) for a, index in enumerate(found, axis)]
+
+
+def _select(x: Value, key: Any) -> _Selection:
+    items = [_normalise(item) for item in key] if type(key) is tuple else [_normalise(key)]
+    sizes, steps = x._layout.shape, x._layout.strides
+    taken = sum(map(_width, items))
+    if taken > len(sizes):
+        raise IndexError(
+            f"too many indices for array: array is {len(sizes)}-dimensional, "
+            f"but {taken} were indexed"
+        )
+    shape: list[int] = []
+    strides: list[int] = []
+    picks: list[_Pick] = []
+    places = []  # for each integer or array: its place among the items, and among the axes
+    axis = shift = ellipses = 0
+    for number, item in enumerate(items):
+        if type(item) is slice:
+            chosen = range(*item.indices(sizes[axis]))
+            shape.append(len(chosen))
+            strides.append(steps[axis] * chosen.step if len(chosen) > 1 else steps[axis])
+            shift += steps[axis] * chosen.start
+            axis += 1
+        elif item is None:
+            shape.append(1)
+            strides.append(0)
+        elif item is ...:
+            ellipses += 1
+            if ellipses > 1:
+                raise IndexError("an index can only have a single ellipsis ('...')")
+            skipped = slice(axis, axis + len(sizes) - taken)
+            shape += sizes[skipped]
+            strides += steps[skipped]
+            axis = skipped.stop
+        else:
+            places.append((number, len(shape)))
+            if type(item) is int:
+                if not -sizes[axis] <= item < sizes[axis]:
+                    raise _out_of_bounds(item, axis, sizes[axis])
+                shift += steps[axis] * (item % sizes[axis])
+            elif _is_mask(item):
+                picks += _mask_picks(item, x, axis)
+            else:
+                picks.append(_Pick(item, axis, sizes[axis], steps[axis]))
+            axis += _width(item)
+    rest = views.restride(x, (*shape, *sizes[axis:]), (*strides, *steps[axis:]), shift)
+    if rest.ndim > MAX_DIMENSIONS:
+        raise IndexError(f"number of dimensions must be within [0, {MAX_DIMENSIONS}]")
+    together = bool(places) and places[-1][0] - places[0][0] == len(places) - 1
+    return _Selection(rest, picks, places[0][1] if together else 0, not rest.ndim and not ellipses)
+
+
+class _Points:
+    """The elements that a selection with arrays names.
+
+    Attributes:
+        view, offsets: As `gather` and `scatter` take them.
+        distinct: True only if no element is named twice.
+    """
+
+    def __init__(self, selection: _Selection, writing: bool) -> None:
+        rest, picks, place, _ = selection
+        shapes = [pick.index.shape for pick in picks]
+        try:
+            self._shape = _view.broadcast_shapes(shapes)
+        except ValueError:
+            raise IndexError(
+                "shape mismatch: indexing arrays could not be broadcast together with shapes "
+                + " ".join(map(_view.format_shape, shapes))
+            ) from None
+        shape, strides = list(rest.shape), list(rest._layout.strides)
+        shape[place:place], strides[place:place] = self._shape, [0] * len(self._shape)
+        self.view = views.restride(rest, tuple(shape), tuple(strides))
+        self._tape = tape_for([rest])
+        self._picks = picks
+        self._trailing = (1,) * (rest.ndim - place)
+        self.distinct = math.prod(self._shape) <= 1
+        if math.prod(self._shape):
+            self._indices = [self._resolve(pick, writing) for pick in picks]
+        if self.view.size:
+            self.offsets = self._combine([pick.stride for pick in picks])
+            axes = [(pick.size, pick.stride) for pick in picks]
+            axes += zip(rest.shape, rest._layout.strides)
+            self.injective = _view.is_injective(*zip(*axes))
+
+    def _resolve(self, pick: _Pick, writing: bool) -> Any:
+        """Indices counted from the start of their axis: a host array, or a uint32 Term."""
+        index, axis, size, _ = pick
+
+        def inside(facts: IndexFacts | None) -> bool:
+            return facts is not None and -size <= facts.low and facts.high < size
+
+        on_device = isinstance(index, Value)
+        facts = known_facts(index) if on_device else host_facts(index)
+        if not inside(facts) and on_device:
+            if not writing and size and index._storage.node.host is None:
+                return gather.checked(index, size)
+            facts = facts if facts and index._storage.node.host is not None else exact_facts(index)
+        assert facts is not None
+        if not inside(facts):
+            raise _out_of_bounds(facts.high if facts.high >= size else facts.low, axis, size)
+        # With both signs, two numbers can name one element.
+        if (
+            facts.distinct
+            and facts.high - facts.low < size
+            and index.size == math.prod(self._shape)
+        ):
+            self.distinct = True
+        return gather.wrapped(index, size) if on_device else index.astype(numpy.int64) % size
+
+    def _combine(self, strides: list[int]) -> Value:
+        """The sum of each index times its stride, shaped to broadcast against `view`."""
+        pairs = list(zip(self._indices, strides))
+        terms = [index * (stride % 2**32) for index, stride in pairs if isinstance(index, Term)]
+        known = [index * stride for index, stride in pairs if not isinstance(index, Term)]
+        if known:
+            terms.append(Term.of(upload(numpy.asarray(sum(known)).astype(UINT32), self._tape)))
+        total = sum(terms[1:], terms[0])
+        return views.reshape(total, total.shape + self._trailing)
+
+    def winners(self) -> Value:
+        """Which points no later point overwrites."""
+        sizes = tuple(pick.size for pick in self._picks)
+        keys = self._combine(list(_view.dense_strides(sizes)))
+        return gather.last_occurrences(keys, math.prod(sizes))
+
+
+def get(x: Array, key: Any) -> Any:
+    """x[key]"""
+    selection = _select(x, key)
+    value = selection.rest
+    if selection.picks:
+        points = _Points(selection, writing=False)
+        if points.view.size:
+            value = gather.gather(points.view, points.offsets, points.distinct and points.injective)
+        else:
+            value = empty(points.view.shape, x.dtype, tape_for([x]))
+        return core.result(value) if selection.is_element else core.wrap(value)
+    if not selection.is_element:
+        return core.view(x, value)
+    # An element of a small array reads through that array's host copy.
+    small = x._storage.node.layout.nbytes <= HOST_COPY_BYTES
+    return core.result(share(value) if small else copy(value))
+
+
+def _fitted(value: Value, shape: Shape) -> Value:
+    """Assignment ignores leading axes of length one."""
+    extra = value.ndim - len(shape)
+    if extra > 0 and all(size == 1 for size in value.shape[:extra]):
+        value = views.permute(value, range(extra, value.ndim))
+    return views.broadcast(value, shape)
+
+
+def _set_masked(x: Array, mask: Array, value: Value) -> None:
+    """One value, or one row, for all the places of a mask: no need to know how many there are."""
+    _check_mask(mask, x.shape, 0)
+    row = _fitted(value, x.shape[mask.ndim :])
+    spread = Term.of(views.unsqueeze(mask, range(mask.ndim, x.ndim)))
+    assign(x, table.where(spread, row, x))
+
+
+def put(x: Array, key: Any, new: Any) -> None:
+    """x[key] = new"""
+    require_writeable(x)
+    try:
+        value = to_device(new, x.dtype, tape_for([x]))
+    except HostOnly:
+        value = to_device(numpy.asarray(new, x.dtype), None, tape_for([x]))
+    if isinstance(key, Array) and key.dtype == BOOL and value.ndim <= x.ndim - key.ndim:
+        _set_masked(x, key, value)
+        return
+    selection = _select(x, key)
+    if not selection.picks:
+        if selection.is_element and value.ndim:
+            raise ValueError("setting an array element with a sequence.")
+        assign(selection.rest, _fitted(value, selection.rest.shape))
+        return
+    points = _Points(selection, writing=True)
+    stretched = _fitted(value, points.view.shape)
+    if points.view.size:
+        varies = zip(_view.moving_strides(stretched._layout), points.view._layout.strides)
+        harmless = not is_followed(value) and not any(ours and not its for ours, its in varies)
+        mask = None if points.distinct or harmless else points.winners()
+        gather.scatter(points.view, stretched, points.offsets, mask)

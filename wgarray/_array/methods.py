@@ -1,0 +1,360 @@
+"""The attributes, operators and methods that arrays and device scalars share."""
+
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from wgarray._array import core, indexing
+from wgarray._array.convert import HostArray, download, tape_named, upload
+from wgarray._array.core import Array, is_followed
+from wgarray._array.dispatch import on_host, registry
+from wgarray._array.ufunc import overrides_ufuncs
+from wgarray._errors import GradientWarning, warn
+from wgarray._primitives.elementwise import copy
+from wgarray._runtime.adapters import Device
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+PICKLE_VERSION = 1
+
+_QUICK_OPERANDS = (Array, float, int)
+
+
+def _defers(other: Any) -> bool:
+    """Whether the other operand has asked to handle operators itself."""
+    return getattr(type(other), "__array_ufunc__", True) is None
+
+
+def _operator(original: Any, swap: bool = False) -> Callable[[Any, Any], Any]:
+    def forward(self: Any, other: Any) -> Any:
+        if not isinstance(other, _QUICK_OPERANDS) and _defers(other):
+            return NotImplemented
+        return registry[original]._binary(self, other)
+
+    def reflected(self: Any, other: Any) -> Any:
+        return registry[original]._binary(other, self)
+
+    return reflected if swap else forward
+
+
+def _equality(original: Any) -> Callable[[Any, Any], Any]:
+    """Unlike the ufunc, `==` accepts any operand."""
+    compare = _operator(original)
+
+    def method(self: Any, other: Any) -> Any:
+        if other is None or isinstance(other, str | bytes):
+            answer = original is numpy.not_equal
+            return registry[numpy.full](self.shape, answer, device=self.device)[()]
+        return compare(self, other)
+
+    return method
+
+
+def _unary(original: Any) -> Callable[[Any], Any]:
+    return lambda self: registry[original]._unary(self)
+
+
+def _function(original: Any) -> Callable[..., Any]:
+    """A method that is a NumPy function of the array."""
+
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return call(original, (self, *args), kwargs)
+
+    method.__name__ = original.__name__
+    method.__doc__ = f"`wgarray.{original.__name__}` of this array."
+    return method
+
+
+def call(original: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """wgarray's version of a NumPy function, or the host fallback."""
+    function = registry.get(original)
+    return on_host(original, args, kwargs) if function is None else function(*args, **kwargs)
+
+
+def restore(version: int, host: HostArray, is_scalar: bool) -> Any:
+    """Unpickle. Pickles name this function, so it must keep its name and its module."""
+    if version > PICKLE_VERSION:
+        raise ValueError("this array was pickled by a newer wgarray; upgrade to read it")
+    return (core.result if is_scalar else core.wrap)(upload(host))
+
+
+class Methods(Array):
+    __slots__ = ()
+
+    __array_priority__ = 100.0
+
+    @property
+    def device(self) -> Device:
+        """The adapter that holds the data."""
+        device: Device = self._storage.node.tape.device
+        return device
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+        return self._layout.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes in all elements."""
+        return self._layout.nbytes
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The bytes from one element to the next along each axis."""
+        return tuple(stride * self.itemsize for stride in self._layout.strides)
+
+    @property
+    def base(self) -> Any:
+        """The array that this one is a view of, or None."""
+        return self._base
+
+    @property
+    def T(self) -> Any:
+        """A view with the axes reversed."""
+        return registry[numpy.transpose](self)
+
+    @property
+    def mT(self) -> Any:
+        """A view with the last two axes swapped."""
+        return registry[numpy.matrix_transpose](self)
+
+    @property
+    def real(self) -> Any:
+        """The real part, as a view."""
+        return registry[numpy.real](self)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        indexing.put(self.real, ..., value)
+
+    @property
+    def imag(self) -> Any:
+        """The imaginary part, as a view."""
+        return registry[numpy.imag](self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        indexing.put(self.imag, ..., value)
+
+    # Protocols
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        if copy is False:
+            raise ValueError("a device array cannot be seen from the host without a copy")
+        if is_followed(self):
+            raise TypeError(
+                "converting a value that is being differentiated to a NumPy array would lose its "
+                "derivative; pass it through wgarray.stop_gradient if none is wanted"
+            )
+        return download(self) if dtype is None else download(self).astype(dtype, copy=False)
+
+    def __array_ufunc__(self, original: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        if any(map(overrides_ufuncs, (*args, *kwargs.get("out", ())))):
+            return NotImplemented
+        if method == "__call__":
+            return call(original, args, kwargs)
+        ours = getattr(registry.get(original), method, None)
+        return ours(*args, **kwargs) if ours else on_host(getattr(original, method), args, kwargs)
+
+    def __array_function__(self, original: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
+        if not all(issubclass(kind, Array | numpy.ndarray) for kind in kinds):
+            return NotImplemented
+        return call(original, args, kwargs)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> types.ModuleType:
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise ValueError(f"version {api_version!r} of the array API standard is not supported")
+        return __import__("wgarray")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, (PICKLE_VERSION, self.__array__(), core.is_scalar(self))
+
+    def __copy__(self) -> Any:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.copy()
+
+    def __getitem__(self, key: Any) -> Any:
+        return indexing.get(self, key)
+
+    # Reading
+
+    def _host(self) -> Any:
+        """NumPy's array or scalar for this one."""
+        return download(self)[()] if core.is_scalar(self) else download(self)
+
+    def _leaving(self) -> Any:
+        """The same, for conversions that look as if a derivative could pass through them."""
+        if is_followed(self):
+            warn(
+                "converting a value that is being differentiated to Python numbers cuts its "
+                "derivative; pass it through wgarray.stop_gradient if that is intended",
+                GradientWarning,
+            )
+        return self._host()
+
+    def _single(self, convert: Callable[[Any], Any], read: Callable[[], Any]) -> Any:
+        """Let NumPy refuse a whole array without reading it."""
+        stand_in = numpy.broadcast_to(numpy.zeros((), self.dtype), self.shape)
+        return convert(read() if self.size == 1 else stand_in)
+
+    def __bool__(self) -> bool:
+        return bool(self._single(bool, self._host))
+
+    def __int__(self) -> int:
+        return int(self._single(int, self._host))
+
+    def __float__(self) -> float:
+        return float(self._single(float, self._leaving))
+
+    def __complex__(self) -> complex:
+        return complex(self._single(complex, self._leaving))
+
+    def item(self, *index: Any) -> Any:
+        """One element as a Python number."""
+        if not index:
+            return self._single(lambda host: host.item(), self._leaving)
+        key = index[0] if len(index) == 1 else index
+        return (self[key] if isinstance(key, tuple) else self.reshape(-1)[key]).item()
+
+    def tolist(self) -> Any:
+        """Nested lists of Python numbers."""
+        return self._leaving().tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        """The raw bytes of the elements."""
+        return self.__array__().tobytes(order)
+
+    def __repr__(self) -> str:
+        return repr(self._host())
+
+    def __str__(self) -> str:
+        return str(self._host())
+
+    def __format__(self, specification: str) -> str:
+        return format(self._host(), specification)
+
+    # Methods whose signatures differ from the functions'
+
+    def to_device(self, device: Any, /, *, stream: None = None) -> Any:
+        """This array if it is on `device`, or else a copy there, made through the host."""
+        if stream is not None:
+            raise ValueError("wgarray has no streams")
+        tape = tape_named(device)
+        if tape is self._storage.node.tape:
+            return self
+        return (core.result if core.is_scalar(self) else core.wrap)(upload(self.__array__(), tape))
+
+    def astype(
+        self,
+        dtype: Any,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Any:
+        """The values in another dtype."""
+        dtype = numpy.dtype(dtype)
+        if casting != "unsafe":
+            numpy.empty(0, self.dtype).astype(dtype, casting=casting)  # raises NumPy's error
+            if casting == "same_value":
+                return on_host(numpy.ndarray.astype, (self, dtype, order, casting), {})
+        found = registry[numpy.array](self, dtype, copy=copy or None, order=order)
+        return found[()] if core.is_scalar(self) else found
+
+    def copy(self, order: str = "C") -> Any:
+        """A copy that shares no memory with this array."""
+        if core.is_scalar(self):
+            return core.result(copy(self))
+        return registry[numpy.copy](self, order)
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
+        """The same elements in another shape; a view where possible."""
+        if not shape:
+            raise TypeError("reshape() takes exactly 1 argument (0 given)")
+        return registry[numpy.reshape](
+            self, shape[0] if len(shape) == 1 else shape, order, copy=copy
+        )
+
+    def transpose(self, *axes: Any) -> Any:
+        """A view with the axes in another order."""
+        return registry[numpy.transpose](self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: str = "C") -> Any:
+        """A one-dimensional copy."""
+        return self.ravel(order).copy()
+
+    def conjugate(self) -> Any:
+        """The complex conjugate."""
+        return registry[numpy.conjugate](self) if self.dtype.kind == "c" else self
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
+        """The values limited to a range."""
+        return registry[numpy.clip](self, min, max, out, **kwargs)
+
+    def compress(self, condition: Any, axis: Any = None, out: Any = None) -> Any:
+        """The slices along an axis for which `condition` holds."""
+        return call(numpy.compress, (condition, self, axis, out), {})
+
+    conj = conjugate
+    all = _function(numpy.all)
+    any = _function(numpy.any)
+    argmax = _function(numpy.argmax)
+    argmin = _function(numpy.argmin)
+    argpartition = _function(numpy.argpartition)
+    argsort = _function(numpy.argsort)
+    choose = _function(numpy.choose)
+    cumprod = _function(numpy.cumprod)
+    cumsum = _function(numpy.cumsum)
+    diagonal = _function(numpy.diagonal)
+    dot = _function(numpy.dot)
+    max = _function(numpy.max)
+    mean = _function(numpy.mean)
+    min = _function(numpy.min)
+    nonzero = _function(numpy.nonzero)
+    prod = _function(numpy.prod)
+    ravel = _function(numpy.ravel)
+    repeat = _function(numpy.repeat)
+    round = _function(numpy.round)
+    searchsorted = _function(numpy.searchsorted)
+    squeeze = _function(numpy.squeeze)
+    std = _function(numpy.std)
+    sum = _function(numpy.sum)
+    swapaxes = _function(numpy.swapaxes)
+    take = _function(numpy.take)
+    trace = _function(numpy.trace)
+    var = _function(numpy.var)
+
+    # Operators
+
+    __add__, __radd__ = _operator(numpy.add), _operator(numpy.add, swap=True)
+    __sub__, __rsub__ = _operator(numpy.subtract), _operator(numpy.subtract, swap=True)
+    __mul__, __rmul__ = _operator(numpy.multiply), _operator(numpy.multiply, swap=True)
+    __truediv__, __rtruediv__ = _operator(numpy.divide), _operator(numpy.divide, swap=True)
+    __floordiv__ = _operator(numpy.floor_divide)
+    __rfloordiv__ = _operator(numpy.floor_divide, swap=True)
+    __mod__, __rmod__ = _operator(numpy.remainder), _operator(numpy.remainder, swap=True)
+    __divmod__, __rdivmod__ = _operator(numpy.divmod), _operator(numpy.divmod, swap=True)
+    __pow__, __rpow__ = _operator(numpy.power), _operator(numpy.power, swap=True)
+    __and__, __rand__ = _operator(numpy.bitwise_and), _operator(numpy.bitwise_and, swap=True)
+    __or__, __ror__ = _operator(numpy.bitwise_or), _operator(numpy.bitwise_or, swap=True)
+    __xor__, __rxor__ = _operator(numpy.bitwise_xor), _operator(numpy.bitwise_xor, swap=True)
+    __lshift__, __rlshift__ = _operator(numpy.left_shift), _operator(numpy.left_shift, swap=True)
+    __rshift__, __rrshift__ = _operator(numpy.right_shift), _operator(numpy.right_shift, swap=True)
+    __lt__, __le__ = _operator(numpy.less), _operator(numpy.less_equal)
+    __gt__, __ge__ = _operator(numpy.greater), _operator(numpy.greater_equal)
+    __eq__ = _equality(numpy.equal)
+    __ne__ = _equality(numpy.not_equal)
+    __neg__, __pos__ = _unary(numpy.negative), _unary(numpy.positive)
+    __abs__, __invert__ = _unary(numpy.absolute), _unary(numpy.invert)
+
+    def __matmul__(self, other: Any) -> Any:
+        return NotImplemented if _defers(other) else registry[numpy.matmul](self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return registry[numpy.matmul](other, self)

@@ -1,0 +1,248 @@
+"""The mutable array, and the immutable scalars that reductions and element indexing give."""
+
+import math
+import numbers
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy
+
+from wgarray import _view
+from wgarray._array import core, indexing
+from wgarray._array.convert import download
+from wgarray._array.core import Array, require_writeable
+from wgarray._array.dispatch import on_host, registry
+from wgarray._array.methods import Methods, call
+from wgarray._dtypes import ON_DEVICE
+from wgarray._graph import Value
+from wgarray._primitives.assign import assign
+
+
+def _in_place(original: Any) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        function = registry[original]
+        if self._writeable and isinstance(other, Array | float | int):
+            value = function._binary(self, other)
+            if isinstance(value, Array) and (value.shape, value.dtype) == (self.shape, self.dtype):
+                assign(self, value)
+                return self
+        return function(self, other, out=self)
+
+    return method
+
+
+class Flags:
+    """The memory layout of an array, and whether it may be written."""
+
+    __slots__ = ("_array",)
+
+    _SHORT = (("c", "c_contiguous"), ("f", "f_contiguous"), ("w", "writeable"), ("o", "owndata"))
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    @property
+    def c_contiguous(self) -> bool:
+        return self._array._layout.contiguous
+
+    @property
+    def f_contiguous(self) -> bool:
+        return _view.is_contiguous(self._array.shape[::-1], self._array._layout.strides[::-1])
+
+    @property
+    def owndata(self) -> bool:
+        return self._array._base is None
+
+    @property
+    def writeable(self) -> bool:
+        return self._array._writeable
+
+    @writeable.setter
+    def writeable(self, allowed: bool) -> None:
+        x = self._array
+        overlaps = not _view.is_injective(x.shape, x._layout.strides) and x.size > 0
+        if allowed and (overlaps or (x._base is not None and not x._base._writeable)):
+            raise ValueError("cannot set WRITEABLE flag to True of this array")
+        x._writeable = bool(allowed)
+
+    contiguous = c_contiguous
+    aligned = True
+
+    def _name(self, key: str) -> str:
+        name = dict(self._SHORT).get(key.lower(), key.lower())
+        if not hasattr(self, name):
+            raise KeyError("Unknown flag")
+        return name
+
+    def __getitem__(self, key: str) -> bool:
+        return bool(getattr(self, self._name(key)))
+
+    def __setitem__(self, key: str, value: bool) -> None:
+        setattr(self, self._name(key), value)
+
+    def __repr__(self) -> str:
+        return "".join(f"  {name.upper()} : {self[name]}\n" for _, name in self._SHORT)
+
+
+class ndarray(Methods):
+    """An n-dimensional array on the GPU, with NumPy's interface.
+
+    Operations are recorded, and run fused when a result is read. Make arrays with `array`,
+    `zeros` and the like; `numpy.asarray` copies one to the host.
+    """
+
+    __slots__ = ()
+    __module__ = "wgarray"
+    __hash__ = None  # type: ignore[assignment]
+
+    def __new__(cls, shape: Any, dtype: Any = float, *, order: str = "C") -> Any:
+        return registry[numpy.empty](shape, dtype, order)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def __class_getitem__(cls, parameters: Any) -> Any:
+        return cls
+
+    @property
+    def flags(self) -> Flags:
+        """The memory layout, and whether the array may be written."""
+        return Flags(self)
+
+    def __len__(self) -> int:
+        if not self._layout.shape:
+            raise TypeError("len() of unsized object")
+        return self._layout.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self._layout.shape:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __index__(self) -> int:
+        return int(self._single(operator.index, self._host))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        indexing.put(self, key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        raise ValueError("cannot delete array elements")
+
+    def fill(self, value: Any) -> None:
+        """Set every element to one value."""
+        if numpy.ndim(value):
+            raise ValueError("setting an array element with a sequence.")
+        self[...] = value
+
+    def view(self, dtype: Any = None) -> Any:
+        """The same memory, perhaps as another dtype; the last axis makes up any change of size."""
+        dtype = self.dtype if dtype is None or dtype is ndarray else numpy.dtype(dtype)
+        if dtype not in ON_DEVICE:
+            return download(self).view(dtype)
+        old, new = self.itemsize, dtype.itemsize
+        shape, strides = list(self.shape), list(self.strides)
+        if old != new:
+            if not shape:
+                raise ValueError("changing the dtype of a 0d array needs an unchanged itemsize")
+            if shape[-1] > 1 and self.size and strides[-1] != old:
+                raise ValueError(
+                    "To change to a dtype of a different size, the last axis must be contiguous"
+                )
+            if shape[-1] * old % new:
+                raise ValueError(
+                    "the size of the last axis in bytes must be a multiple of the dtype's"
+                )
+            shape[-1], strides[-1] = shape[-1] * old // new, new
+        moving = [stride for size, stride in zip(shape, strides) if size > 1]
+        if any(distance % new for distance in (self._offset * old, *moving)):
+            raise ValueError(f"a device array viewed as {dtype} must be aligned to {new} bytes")
+        layout = _view.strided(tuple(shape), tuple(s // new for s in strides), ON_DEVICE[dtype])
+        return core.view(self, Value(self._storage, layout, self._offset * old // new))
+
+    def sort(self, *args: Any, **kwargs: Any) -> None:
+        """Sort in place."""
+        require_writeable(self, "sort array")
+        self[...] = call(numpy.sort, (self, *args), kwargs)
+
+    def partition(self, *args: Any, **kwargs: Any) -> None:
+        """Partition in place."""
+        require_writeable(self, "partition array")
+        self[...] = call(numpy.partition, (self, *args), kwargs)
+
+    def put(self, *args: Any, **kwargs: Any) -> None:
+        """Write values at flat indices."""
+        on_host(numpy.ndarray.put, (self, *args), kwargs)
+
+    __iadd__ = _in_place(numpy.add)
+    __isub__ = _in_place(numpy.subtract)
+    __imul__ = _in_place(numpy.multiply)
+    __itruediv__ = _in_place(numpy.divide)
+    __ifloordiv__ = _in_place(numpy.floor_divide)
+    __imod__ = _in_place(numpy.remainder)
+    __ipow__ = _in_place(numpy.power)
+    __iand__ = _in_place(numpy.bitwise_and)
+    __ior__ = _in_place(numpy.bitwise_or)
+    __ixor__ = _in_place(numpy.bitwise_xor)
+    __ilshift__ = _in_place(numpy.left_shift)
+    __irshift__ = _in_place(numpy.right_shift)
+
+    def __imatmul__(self, other: Any) -> Any:
+        return registry[numpy.matmul](self, other, out=self)
+
+
+class Scalar(Methods):
+    """One number on the device. It is usable wherever an array is, and never changes."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        return hash(self._host())
+
+
+class RealScalar(Scalar):
+    __slots__ = ()
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._host()) if digits is None else self.round(digits)
+
+    def __floor__(self) -> int:
+        return math.floor(self._host().item())
+
+    def __ceil__(self) -> int:
+        return math.ceil(self._host().item())
+
+    def __trunc__(self) -> int:
+        return math.trunc(self._host().item())
+
+    def is_integer(self) -> bool:
+        """Whether the value is a whole number."""
+        return bool(self._host().is_integer())
+
+
+class IntegerScalar(RealScalar):
+    __slots__ = ()
+
+    def __index__(self) -> int:
+        return int(self._host())
+
+    @property
+    def numerator(self) -> int:
+        return int(self)
+
+    denominator = 1
+
+
+class ComplexScalar(Scalar):
+    __slots__ = ()
+
+
+numbers.Integral.register(IntegerScalar)
+numbers.Real.register(RealScalar)
+numbers.Complex.register(ComplexScalar)
+core.classes.update(
+    array=ndarray, b=Scalar, i=IntegerScalar, u=IntegerScalar, f=RealScalar, c=ComplexScalar
+)

@@ -1,0 +1,283 @@
+"""Universal functions: NumPy's type resolution in front of the scalar table."""
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy
+
+from wgarray import _view
+from wgarray._array import core
+from wgarray._array.convert import HostOnly, convert, device_dtype, tape_among, to_device
+from wgarray._array.core import Array, make, require_writeable
+from wgarray._array.dispatch import HOST_SCALARS, on_host, registry
+from wgarray._dtypes import BOOL, INT64, ON_DEVICE, UINT64, DType
+from wgarray._engine.apply import append
+from wgarray._graph import Op, Value
+from wgarray._primitives import table, views
+from wgarray._primitives.assign import assign
+from wgarray._primitives.elementwise import MAP, Signature, Term, copy, evaluate, fill
+from wgarray._primitives.table import ScalarOp
+from wgarray._view import CACHE_SIZE
+
+# Computes a ufunc in resolved dtypes; see `evaluate`.
+Rule = Callable[[ScalarOp, Sequence[Any], tuple[DType, ...], DType], Value]
+
+_WEAK = (int, float, complex)  # Python scalars, which take the dtype of what they meet
+_FORMATS = {
+    **{"b1": "?3x", "i1": "b3x", "u1": "B3x", "i2": "h2x", "u2": "H2x", "i4": "i", "u4": "I"},
+    **{"i8": "q", "u8": "Q", "f2": "e2x", "f4": "f", "f8": "d"},
+}
+
+
+class ufunc:
+    """An elementwise function with NumPy's broadcasting, promotion and keywords."""
+
+    def __init__(self, original: Any, *operations: ScalarOp, rule: Rule = evaluate) -> None:
+        """There is an operation for each result."""
+        self._original = original
+        self._operations = operations
+        self._rule = rule
+        # For operand layouts and scalar types seen before: the op, the packer of its offsets and
+        # scalars, and the class of its result.
+        self._shortcuts: dict[Any, tuple[Op, Callable[..., bytes], Any]] = {}
+        self.__name__: str = original.__name__
+        self.__doc__ = f"`numpy.{self.__name__}` on the device."
+        self.nin: int = original.nin
+        self.nout: int = original.nout
+        registry[original] = self
+
+    def __repr__(self) -> str:
+        return f"<ufunc '{self.__name__}'>"
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._original, name)  # identity, types, resolve_dtypes and so on
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs and len(args) == self.nin:
+            if len(args) == 2:
+                return self._binary(*args)
+            if len(args) == 1:
+                return self._unary(args[0])
+        return self._call(args, kwargs)
+
+    def _unary(self, x: Any) -> Any:
+        if isinstance(x, Array) and x._storage.trace is None:
+            shortcut = self._shortcuts.get((x._layout,))
+            if shortcut is not None:
+                op, pack, kind = shortcut
+                node = x._storage.node
+                return make(kind, append(op, (node,), pack(x._offset), node.tape), op.result)
+        return self._call((x,), {})
+
+    def _binary(self, x: Any, y: Any) -> Any:
+        """The hot path of the library. Anything unusual goes to `_call`."""
+        try:
+            if not isinstance(x, Array):
+                op, pack, kind = self._shortcuts[type(x), y._layout]
+                storage, args = y._storage, pack(y._offset, x)
+                inputs: Any = (storage.node,)
+            elif not isinstance(y, Array):
+                op, pack, kind = self._shortcuts[x._layout, type(y)]
+                storage, args = x._storage, pack(x._offset, y)
+                inputs = (storage.node,)
+            else:
+                op, pack, kind = self._shortcuts[x._layout, y._layout]
+                storage, other, args = x._storage, y._storage, pack(x._offset, y._offset)
+                inputs = (storage.node, other.node)
+                if other.trace is not None or inputs[0].tape is not inputs[1].tape:
+                    raise KeyError
+        except (KeyError, AttributeError, struct.error, OverflowError):
+            pass
+        else:
+            if storage.trace is None:
+                return make(kind, append(op, inputs, args, inputs[0].tape), op.result)
+        return self._call((x, y), {})
+
+    def _call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if not self.nin <= len(args) <= self.nin + self.nout:
+            raise TypeError(
+                f"{self.__name__}() takes from {self.nin} to {self.nin + self.nout} positional "
+                f"arguments but {len(args)} were given"
+            )
+        if len(args) > self.nin:
+            if "out" in kwargs:
+                raise TypeError("cannot specify 'out' as both a positional and keyword argument")
+            out = (*args[self.nin :], *[None] * (self.nin + self.nout - len(args)))
+            args, kwargs = args[: self.nin], {**kwargs, "out": out}
+        if all(isinstance(x, HOST_SCALARS) for x in args) and not {"out", "where"} & set(kwargs):
+            return self._original(*args, **kwargs)
+        if any(map(overrides_ufuncs, args)):
+            return self._original(*args, **kwargs)
+        try:
+            return self._on_device(args, **kwargs)
+        except HostOnly:
+            pass
+        return on_host(self._original, args, kwargs)
+
+    def _on_device(
+        self,
+        args: Sequence[Any],
+        out: Any = None,
+        where: Any = True,
+        dtype: Any = None,
+        casting: Any = "same_kind",
+        order: Any = "K",
+        subok: bool = True,
+        **others: Any,
+    ) -> Any:
+        as_arrays = out is ...
+        outs = out if isinstance(out, tuple) else (None if as_arrays else out,) * self.nout
+        if others or order not in ("K", "C", "A", None) or len(outs) != self.nout:
+            raise HostOnly
+        if not all(x is None or isinstance(x, Array) for x in outs):
+            raise HostOnly
+        tape = tape_among((*args, *outs))
+        operands = [x if is_host_scalar(x) else to_device(x, None, tape) for x in args]
+        given = [
+            type(x) if type(x) in _WEAK else BOOL if type(x) is bool else x.dtype for x in operands
+        ]
+        settings: dict[str, Any] = {"casting": casting}
+        if dtype is not None:
+            settings["signature"] = (None,) * self.nin + (numpy.dtype(dtype),) * self.nout
+        wanted = (*given, *(x if x is None else x.dtype for x in outs))
+        resolved = tuple(map(device_dtype, self._original.resolve_dtypes(wanted, **settings)))
+        dtypes, results = resolved[: self.nin], resolved[self.nin :]
+        if not all(operation.supports(dtypes[0]) for operation in self._operations):
+            raise HostOnly
+        if not any(isinstance(x, Value) for x in operands):
+            operands[0] = fill((), operands[0], dtypes[0], tape)
+        values = [self._rule(op, operands, dtypes, r) for op, r in zip(self._operations, results)]
+        if out is None and dtype is None and self.nout == 1 and values[0].size:
+            self._remember(args, Signature(self._operations[0], dtypes, (), results[0]))
+        mask = None if where is True else to_device(where, None, tape)
+        if mask is not None and mask.dtype != BOOL:
+            raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool')")
+        for x, value in zip(outs, values):
+            if x is not None:
+                check_output(x, value.shape if mask is None else _joint_shape(value, mask))
+        finish = core.wrap if as_arrays else core.result
+        found = [_deliver(x, value, mask, finish) for x, value in zip(outs, values)]
+        return found[0] if self.nout == 1 else tuple(found)
+
+    def _remember(self, args: Sequence[Any], signature: Signature) -> None:
+        """Prepare the hot path for arguments like these, if it can serve them."""
+        is_array = tuple(isinstance(x, Array) for x in args)
+        if not any(is_array) or not _is_plain(self._rule, signature.dtypes):
+            return
+        layouts = tuple(x._layout for x in args if isinstance(x, Array))
+        packing = "<" + "I" * len(layouts)
+        for x, dtype in zip(args, signature.dtypes):
+            if not isinstance(x, Array):
+                # struct converts an integer or a float as NumPy does, but only to its own kind.
+                kinds = {bool: "biuf", int: "iuf", float: "f", numpy.float64: "f"}.get(type(x), "")
+                if dtype.kind not in kinds and getattr(x, "dtype", None) != dtype:
+                    return
+                if dtype.kind == "c" or not is_host_scalar(x):
+                    return
+                packing += _FORMATS[f"{dtype.kind}{dtype.itemsize}"]
+        if len(self._shortcuts) >= CACHE_SIZE:
+            self._shortcuts.clear()
+        op = MAP.op(layouts, signature._replace(is_array=is_array))
+        key = tuple(x._layout if isinstance(x, Array) else type(x) for x in args)
+        self._shortcuts[key] = (op, struct.Struct(packing).pack, core.result_class(op.result))
+
+    def _method(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        original = getattr(self._original, name)
+        if name in registry:
+            try:
+                return registry[name](self, *args, **kwargs)
+            except HostOnly:
+                pass
+        return on_host(original, args, kwargs)
+
+    def reduce(self, *args: Any, **kwargs: Any) -> Any:
+        """Fold an array along axes."""
+        return self._method("reduce", args, kwargs)
+
+    def accumulate(self, *args: Any, **kwargs: Any) -> Any:
+        """The running fold along an axis."""
+        return self._method("accumulate", args, kwargs)
+
+    def reduceat(self, *args: Any, **kwargs: Any) -> Any:
+        """Fold slices of an axis."""
+        return self._method("reduceat", args, kwargs)
+
+    def outer(self, *args: Any, **kwargs: Any) -> Any:
+        """Apply to all pairs."""
+        return self._method("outer", args, kwargs)
+
+    def at(self, *args: Any, **kwargs: Any) -> Any:
+        """Apply in place at indices, once for each time that an index occurs."""
+        return self._method("at", args, kwargs)
+
+
+def is_host_scalar(x: Any) -> bool:
+    if isinstance(x, numpy.generic):
+        return x.dtype in ON_DEVICE
+    return type(x) in _WEAK or type(x) is bool
+
+
+def overrides_ufuncs(x: Any) -> bool:
+    """Whether `x` is of another library's type that handles NumPy's ufuncs itself."""
+    handler = getattr(type(x), "__array_ufunc__", numpy.ndarray.__array_ufunc__)
+    return handler is not numpy.ndarray.__array_ufunc__ and not isinstance(x, Array)
+
+
+def _joint_shape(a: Value, b: Value) -> _view.Shape:
+    return _view.broadcast_shapes([a.shape, b.shape])
+
+
+def check_output(out: Array, shape: _view.Shape) -> None:
+    require_writeable(out, "output array")
+    joint = _view.broadcast_shapes([shape, out.shape])
+    if joint != out.shape:
+        raise ValueError(
+            f"non-broadcastable output operand with shape {_view.format_shape(out.shape)} "
+            f"doesn't match the broadcast shape {_view.format_shape(joint)}"
+        )
+
+
+def _deliver(
+    out: Array | None, value: Value, mask: Value | None, finish: Callable[..., Any]
+) -> Any:
+    if out is None:
+        if mask is not None:  # the other elements are unspecified
+            value = copy(views.broadcast(value, _joint_shape(value, mask)))
+        return finish(value)
+    value = convert(value, out.dtype)
+    assign(out, value if mask is None else table.where(Term.of(mask), value, out))
+    return out
+
+
+# Rules for the ufuncs that are not simply `evaluate`.
+
+
+def compare(
+    operation: ScalarOp, operands: Sequence[Any], dtypes: tuple[DType, ...], _: DType
+) -> Value:
+    """Integers compare by value: a Python int beyond the dtype, and uint64 against int64."""
+    for place, (x, dtype) in enumerate(zip(operands, dtypes)):
+        if type(x) is int and dtype.kind in "iu":
+            info, other = numpy.iinfo(dtype), operands[1 - place]
+            if not info.min <= x <= info.max:
+                truth = getattr(numpy, operation.name)(*((0, x) if place else (x, 0)))
+                return fill(other.shape, truth, BOOL, tape_among([other]))
+    if dtypes[0] == dtypes[1]:
+        return evaluate(operation, operands, dtypes, BOOL)
+    place = dtypes.index(INT64)
+    tape = tape_among(operands)
+    x, y = (to_device(x, dtype, tape) for x, dtype in zip(operands, dtypes))
+    if_negative = bool(getattr(numpy, operation.name)(*((0, -1) if place else (-1, 0))))
+    unsigned = Term.of(evaluate(operation, (x, y), (UINT64, UINT64), BOOL))
+    return table.where(table.less(Term.of((x, y)[place]), 0), if_negative, unsigned)
+
+
+def _is_plain(rule: Rule, dtypes: tuple[DType, ...]) -> bool:
+    """Whether a rule is just `evaluate` for all scalars that fit their dtypes."""
+    return rule is evaluate or (rule is compare and dtypes[0] == dtypes[1])

@@ -1,0 +1,42 @@
+"""The WGARRAY_* environment variables. Each is read when it is needed, never at import."""
+
+import os
+
+# Features that WGARRAY_FEATURES may add back to the baseline, to imitate other platforms.
+OPTIONAL_FEATURES = ("shader-f64", "shader-int64", "immediates")
+
+
+def _choice(name: str, valid: tuple[str, ...]) -> str:
+    value = os.environ.get(name) or valid[0]
+    if value not in valid:
+        raise ValueError(f"{name}={value!r} is not valid; use one of: {', '.join(valid)}")
+    return value
+
+
+def device() -> str:
+    """An index or part of a name that picks the default device; empty for the best one."""
+    return os.environ.get("WGARRAY_DEVICE", "").strip()
+
+
+def fallback() -> str:
+    """What a host fallback does: "warn", "ignore" or "error"."""
+    return _choice("WGARRAY_FALLBACK", ("warn", "ignore", "error"))
+
+
+def eager() -> bool:
+    """Whether each operation runs at its call."""
+    return _choice("WGARRAY_EAGER", ("0", "1")) == "1"
+
+
+def baseline() -> frozenset[str] | None:
+    """The features allowed beside core WebGPU, or None if the adapter is not restricted."""
+    value = os.environ.get("WGARRAY_FEATURES") or "native"
+    if value == "native":
+        return None
+    first, *extras = value.split("+")
+    if first != "baseline" or not set(extras) <= set(OPTIONAL_FEATURES):
+        raise ValueError(
+            f"WGARRAY_FEATURES={value!r} is not valid; use native, baseline, or baseline "
+            f"followed by any of: {', '.join('+' + name for name in OPTIONAL_FEATURES)}"
+        )
+    return frozenset(extras)

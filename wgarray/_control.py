@@ -1,0 +1,44 @@
+"""Devices, waiting and counters."""
+
+from wgarray._engine.tape import open_tapes
+from wgarray._runtime.adapters import Device, all_devices
+from wgarray._runtime.stats import counters
+
+
+def devices() -> list[Device]:
+    """Every adapter, best first. `WGARRAY_DEVICE` picks the default one; otherwise it is the first."""
+    return list(all_devices())
+
+
+def flush() -> None:
+    """Start all pending work, and return without waiting for it."""
+    for tape in open_tapes():
+        tape.flush()
+
+
+def synchronize() -> None:
+    """Run all pending work and wait for it. Raises any error that the work met."""
+    for tape in open_tapes():
+        tape.synchronize()
+
+
+def _collect() -> None:
+    for tape in open_tapes():
+        with tape.lock:
+            tape.context.pool.collect()
+
+
+def stats() -> dict[str, int]:
+    """Counts since `reset_stats`, over all devices. Pending work is not counted until it runs.
+
+    The keys are `dispatches`, `submits`, `compiles`, `uploads`, `downloads`, `host_fallbacks`,
+    `bytes_in_use` and `peak_bytes`.
+    """
+    _collect()
+    return counters.as_dict()
+
+
+def reset_stats() -> None:
+    """Zero the counts, and start `peak_bytes` again from `bytes_in_use`."""
+    _collect()
+    counters.reset()

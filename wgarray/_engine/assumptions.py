@@ -1,0 +1,97 @@
+"""What a plan takes for granted about offsets, which are not part of its key."""
+
+from typing import Any
+
+import numpy
+
+from wgarray import _view
+from wgarray._kernels.step import Place, Word
+from wgarray._view import Layout, Shape
+
+Words = numpy.ndarray[Any, numpy.dtype[numpy.uint32]]
+
+
+class Assumptions:
+    """Questions about offsets are answered from this flush's words, and noted for later ones."""
+
+    def __init__(self, words: Words) -> None:
+        self._words: list[int] = words.tolist()
+        self._distances: dict[tuple[int, int], None] = {}
+        self._apart: dict[tuple[Layout, Word, Layout, Word], None] = {}
+
+    def peek(self, word: Word) -> int:
+        """The present value of an offset. Nothing is assumed."""
+        return self._words[word.number] + word.plus
+
+    def keep_distance(self, a: int, b: int = 0) -> None:
+        """Assume that two words always differ by as much as now."""
+        if a != b:
+            self._distances[a, b] = None
+
+    def _question(self, shape: Shape, a: Place, b: Place) -> tuple[Layout, Word, Layout, Word]:
+        first, second = (_view.strided(shape, p.strides, p.dtype) for p in (a, b))
+        return first, a.offset, second, b.offset
+
+    def is_same(self, a: Place, b: Place) -> bool:
+        return a[:3] == b[:3] and self.peek(a.offset) == self.peek(b.offset)
+
+    def is_safe(self, shape: Shape, a: Place, b: Place) -> bool:
+        """Whether no point of a loop touches, through `a`, what another touches through `b`."""
+        if a.block is not b.block or self.is_same(a, b):
+            return True
+        return _apart(self._words, *self._question(shape, a, b))
+
+    def keep_safe(self, shape: Shape, a: Place, b: Place) -> None:
+        """Assume that `is_safe`, which holds now, always does."""
+        if self.is_same(a, b):
+            self.keep_distance(a.offset.number, b.offset.number)
+        elif a.block is b.block and a.offset.number != b.offset.number:
+            self._apart[self._question(shape, a, b)] = None
+        elif a.block is b.block and a.dtype != b.dtype:
+            self.keep_distance(a.offset.number)
+
+    def guard(self) -> "Guard":
+        return Guard(self._words, list(self._distances), list(self._apart))
+
+
+def _apart(words: list[int], a: Layout, at: Word, b: Layout, bt: Word) -> bool:
+    start = (words[at.number] + at.plus) * a.dtype.itemsize
+    return _view.disjoint(a, b, (words[bt.number] + bt.plus) * b.dtype.itemsize - start)
+
+
+class Guard:
+    """Checks a plan's assumptions against the words of a later flush."""
+
+    def __init__(
+        self,
+        words: list[int],
+        distances: list[tuple[int, int]],
+        apart: list[tuple[Layout, Word, Layout, Word]],
+    ) -> None:
+        # Views that keep their distance stay apart, so one vector comparison usually settles all.
+        pairs = distances + [
+            pair
+            for a, at, b, bt in apart
+            for pair in (
+                [(at.number, bt.number)] if a.dtype == b.dtype else [(at.number, 0), (bt.number, 0)]
+            )
+        ]
+        self._pairs = numpy.array(pairs, numpy.intp).reshape(-1, 2).T.copy()
+        self._expected = self._differences(numpy.array(words, numpy.uint32))
+        self._strict = 8 * len(distances)
+        self._apart = apart
+
+    def _differences(self, words: Words) -> bytes:
+        first, second = words[self._pairs].astype(numpy.int64)
+        return (first - second).tobytes()
+
+    def holds(self, words: Words) -> bool:
+        if not self._expected:
+            return True
+        found = self._differences(words)
+        if found == self._expected:
+            return True
+        if found[: self._strict] != self._expected[: self._strict]:
+            return False
+        numbers = words.tolist()
+        return all(_apart(numbers, *question) for question in self._apart)

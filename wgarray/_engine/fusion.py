@@ -1,0 +1,211 @@
+"""Chooses the values that are stored. Each other value is computed inside the kernels that read it.
+
+The pass runs backwards, so that when it reaches a node it knows every kernel that wants the node
+and through which strides.
+"""
+
+import math
+from typing import NamedTuple
+
+from wgarray import _view
+from wgarray._dtypes import DType
+from wgarray._engine.assumptions import Assumptions
+from wgarray._engine.program import Program
+from wgarray._graph import Node, Read
+from wgarray._kernels.code import Target
+from wgarray._kernels.step import Word
+from wgarray._view import Shape
+
+# Limits on one kernel, which bound its compile time and its parameters.
+MAX_MEMBERS = 256
+MAX_COST = 1500
+MAX_BUFFERS = 16
+EMULATION_COST = 12  # instructions per instruction, for 64-bit types that the device lacks
+
+# Costs are in bytes of memory traffic. An H100 does ten float32 instructions per byte, and a
+# laptop's GPU a few; a dispatch takes as long as moving a megabyte, or more.
+INSTRUCTION_BYTES = 0.25
+DISPATCH_BYTES = 1 << 20
+MAX_USES = 16  # a value wanted in more ways than this is stored, whatever it costs
+
+
+class Edge(NamedTuple):
+    """A `Read`, in the coordinates of the kernel's loop."""
+
+    source: Node | None
+    dtype: DType | None
+    strides: Shape
+    offset: Word
+    fuse: bool
+
+
+class Member(NamedTuple):
+    """A node, evaluated in a kernel at the positions that `strides` and `offset` give."""
+
+    node: Node
+    strides: Shape
+    offset: int
+    edges: list[Edge]
+
+
+class Group:
+    """A stored node and the nodes fused into it, last first."""
+
+    __slots__ = ("buffers", "cost", "loop", "members", "position", "root", "size")
+
+    def __init__(self, root: Node, position: int) -> None:
+        self.root = root
+        self.position = position
+        self.loop: Shape = root.op.loop
+        self.members: list[Member] = []
+        self.buffers: set[tuple[Node, DType | None]] = set()  # were all of them stored
+        self.size = 0
+        self.cost = 0
+
+
+def slowdown(target: Target, dtype: DType) -> int:
+    wide = dtype.itemsize >= (16 if dtype.kind == "c" else 8)
+    return EMULATION_COST if wide and dtype.kind in "fc" and not target.float64 else 1
+
+
+class Fusion:
+    """The partition of a program into kernels.
+
+    Attributes:
+        groups: The kernels to be, in program order.
+        in_place: The writes that may overwrite the memory of the value they replace.
+    """
+
+    def __init__(self, program: Program, target: Target, assumptions: Assumptions) -> None:
+        self._target = target
+        self._assumptions = assumptions
+        self._kept = program.kept
+        self.first_word = program.first_words()
+        self._edges = {node: self._own_edges(node) for node in program.nodes}
+        self._work: dict[Node, float] = {}
+        last_reader = {}
+        for position, node in enumerate(program.nodes):
+            last_reader.update(dict.fromkeys(node.inputs, position))
+            if node.op.inline and node not in self._kept:
+                self._work[node] = self._estimate(node)
+        self._overwritten = {
+            node.inputs[0]: position
+            for position, node in enumerate(program.nodes)
+            if node.op.result is None
+            and node.inputs[0] not in self._kept
+            and last_reader[node.inputs[0]] == position
+        }
+        self.in_place = {program.nodes[position] for position in self._overwritten.values()}
+        self._uses: dict[Node, dict[tuple[Group, Shape, int], set[int]]] = {}
+        self._in_memory: set[Node] = set()
+        self.groups: list[Group] = []
+        for position in reversed(range(len(program.nodes))):
+            self._place(program.nodes[position], position)
+        self.groups.reverse()
+
+    def _own_edges(self, node: Node) -> list[Edge]:
+        return [self._own_edge(node, read) for read in node.op.reads]
+
+    def _own_edge(self, node: Node, read: Read) -> Edge:
+        if read.operand is None:
+            return Edge(None, None, read.strides, Word(0, read.shift), False)
+        source, layout = node.inputs[read.operand], node.op.operands[read.operand]
+        offset = Word(self.first_word[node] + read.operand, read.shift)
+        if (layout.high - layout.low + 1) * layout.dtype.itemsize == source.layout.nbytes:
+            offset = Word(0, read.shift - layout.low)  # a view this wide can start nowhere else
+        fuse = read.fuse and layout.dtype == source.layout.dtype
+        return Edge(source, layout.dtype, read.strides, offset, fuse)
+
+    def _cost(self, node: Node) -> int:
+        layouts = (node.layout, *node.op.operands)
+        return int(node.op.cost * max(slowdown(self._target, x.dtype) for x in layouts))
+
+    def _estimate(self, node: Node) -> float:
+        """The cost of one element, if all that can be is fused into it."""
+        instruction = INSTRUCTION_BYTES * max(1, node.layout.dtype.itemsize // 4)
+        work = self._cost(node) * instruction
+        edges = {(e.source, e.strides, e.offset.plus): e for e in self._edges[node]}
+        for source, dtype, _, _, fuse in edges.values():
+            if source is not None and dtype is not None:
+                share = min(1.0, source.layout.size / node.layout.size)
+                fetch = self._work.get(source, dtype.itemsize) if fuse else dtype.itemsize
+                work += min(fetch, fetch * share + instruction)
+        return min(work, 1e9)
+
+    def _place(self, node: Node, position: int) -> None:
+        uses = self._uses.pop(node, {})
+        members = self._fused(node, uses)
+        if members is None:
+            self.groups.append(Group(node, position))
+            members = [(self.groups[-1], Member(node, (), 0, self._edges[node]))]
+        else:
+            for words in uses.values():
+                for word in words:
+                    self._assumptions.keep_distance(word)
+        for group, member in members:
+            group.members.append(member)
+            group.size += _size(member)
+            group.cost += self._cost(node)
+            group.buffers.discard((node, node.layout.dtype))
+            for source, dtype, strides, offset, fuse in member.edges:
+                if source is None:
+                    continue
+                group.buffers.add((source, dtype))
+                if not fuse:
+                    self._in_memory.add(source)
+                elif source in self._work:
+                    use = (group, strides, self._assumptions.peek(offset))
+                    self._uses.setdefault(source, {}).setdefault(use, set()).add(offset.number)
+
+    def _fused(
+        self, node: Node, uses: dict[tuple[Group, Shape, int], set[int]]
+    ) -> list[tuple[Group, Member]] | None:
+        """The node as a member of each kernel that wants it, or None if it should be stored."""
+        if node not in self._work or node in self._in_memory or len(uses) > MAX_USES:
+            return None
+        groups = [group for group, _, _ in uses]
+        latest = max(group.position for group in groups)
+        if any(self._overwritten.get(source, latest) < latest for source in node.inputs):
+            return None
+        if not self._is_cheaper_fused(node, groups):
+            return None
+        members = []
+        for group, strides, offset in uses:
+            edges = []
+            for edge in self._edges[node]:
+                seen = _view.compose(group.loop, strides, offset, node.op.loop, edge.strides)
+                if seen is None:
+                    return None
+                start = Word(edge.offset.number, edge.offset.plus + seen[1])
+                edges.append(Edge(edge.source, edge.dtype, seen[0], start, edge.fuse))
+            member = Member(node, strides, offset, edges)
+            if not self._fits(group, member, groups.count(group)):
+                return None
+            members.append((group, member))
+        return members
+
+    def _is_cheaper_fused(self, node: Node, groups: list[Group]) -> bool:
+        size, work = node.layout.size, self._work[node]
+        repeats = [math.prod(group.loop) / size for group in groups]
+        traffic = node.layout.dtype.itemsize * (1 + sum(min(1.0, r) for r in repeats))
+        # Fusing many shifts of a small value would save a dispatch but multiply the code.
+        dispatch = DISPATCH_BYTES / size if len(groups) == 1 else 0
+        return sum(repeats) * work <= work + traffic + dispatch
+
+    def _fits(self, group: Group, member: Member, times: int) -> bool:
+        node, windows = member.node, self._target.windows
+        if group.size + times * _size(member) > MAX_MEMBERS:
+            return False
+        if group.cost + times * self._cost(node) > MAX_COST:
+            return False
+        buffers = group.buffers - {(node, node.layout.dtype)}
+        buffers.update((e.source, e.dtype) for e in member.edges if e.source is not None)
+        # Room for the result, or for a staged copy of it, and for a search's positions.
+        outputs = windows(group.root.layout.nbytes) + (not group.root.op.inline)
+        bindings = outputs + sum(windows(source.layout.nbytes) for source, _ in buffers)
+        return len(buffers) < MAX_BUFFERS and bindings <= self._target.max_bindings
+
+
+def _size(member: Member) -> int:
+    """One for an ordinary node; more for one that may need many parameters."""
+    return max(1, sum(1 + len(edge.strides) // 4 for edge in member.edges) // 2)

@@ -1,0 +1,71 @@
+"""A compiled program: which buffers to take, and which dispatches to record."""
+
+from typing import NamedTuple
+
+import numpy
+
+from wgarray._engine import registers
+from wgarray._engine.assumptions import Assumptions
+from wgarray._engine.program import Program
+from wgarray._engine.schedule import Schedule
+from wgarray._kernels.code import Target
+from wgarray._kernels.step import Binder, Word, ceil_div
+from wgarray._runtime.context import Binding, Context
+from wgarray._runtime.driver import Pipeline
+from wgarray._runtime.pool import Lease
+
+MAX_GROUPS_PER_AXIS = 65535
+
+
+class _Dispatch(NamedTuple):
+    pipeline: Pipeline
+    bindings: tuple[Binding, ...]
+    registers: tuple[int, ...]
+    parameters: slice  # of the plan's parameter bytes
+    x: int
+    y: int
+
+
+class Plan:
+    """Holds no node and no buffer, and so serves every program with the same key."""
+
+    def __init__(self, program: Program, target: Target, context: Context) -> None:
+        assumptions = Assumptions(program.words)
+        schedule = Schedule(program, target, assumptions)
+        self.guard = assumptions.guard()
+        blocks = schedule.blocks
+        kept = [(n, blocks[node]) for n, node in enumerate(program.nodes) if node in program.kept]
+        inputs = [blocks[node] for node in program.inputs]
+        capacities = registers.allocate(schedule.steps, inputs, [b for _, b in kept], target)
+        self._capacities = capacities[len(inputs) :]
+        self._results = [(position, block.register) for position, block in kept]
+        self._dispatches = []
+        words: list[Word] = []
+        for step in schedule.steps:
+            source, used, parameters, groups = step.launch(Binder(target))
+            pipeline = context.pipeline(source.text, source.writable, source.immediate_size)
+            span = slice(4 * len(words), 4 * (len(words) + len(parameters)))
+            words += parameters
+            y = ceil_div(groups, MAX_GROUPS_PER_AXIS)
+            self._dispatches.append(
+                _Dispatch(pipeline, source.bindings, used, span, ceil_div(groups, y), y)
+            )
+        self._numbers = numpy.array([word.number for word in words], numpy.intp)
+        self._constants = numpy.array([word.plus & 0xFFFFFFFF for word in words], numpy.uint32)
+
+    def reserve(self, program: Program, context: Context) -> list[Lease]:
+        """A buffer for each register. Failing here loses nothing."""
+        lease = context.pool.lease
+        return [node.data for node in program.inputs] + [lease(c) for c in self._capacities]
+
+    def run(self, program: Program, leases: list[Lease], context: Context) -> None:
+        """Queue the dispatches, and give the kept nodes their buffers."""
+        parameters = (program.words[self._numbers] + self._constants).tobytes()
+        buffers = [lease.buffer for lease in leases]
+        bind, dispatch = context.bind_group, context.queue.dispatch
+        for pipeline, bindings, used, span, x, y in self._dispatches:
+            group = bind(pipeline.layout, bindings, [buffers[register] for register in used])
+            dispatch(pipeline, group, parameters[span], x, y)
+        nodes = program.nodes
+        for position, register in self._results:
+            nodes[position].data = leases[register]

@@ -1,0 +1,63 @@
+"""The live part of a tape, and the key under which its plan is cached."""
+
+from collections.abc import Container, Sequence
+from typing import Any
+
+import numpy
+
+from wgarray._graph import Node
+
+
+class Program:
+    """The pending nodes that anything still needs.
+
+    Attributes:
+        nodes: Those nodes, in program order.
+        numbers: A number for each of them and of their inputs, equal in equal programs.
+        kept: The numbered nodes that must outlive the flush.
+        inputs: The numbered nodes that were computed earlier.
+        words: A zero, then the `args` of `nodes`, last node first.
+        key: Everything that a plan depends on, apart from `words`.
+    """
+
+    __slots__ = ("inputs", "kept", "key", "nodes", "numbers", "words")
+
+    def __init__(self, pending: Sequence[Node], held: Container[Node]) -> None:
+        """`held` are nodes that a later part of the tape reads."""
+        nodes, args = [], [b"\0\0\0\0"]
+        kept = set()
+        key: list[Any] = []
+        numbers: dict[Node, int] = {}
+        number, note = numbers.setdefault, key.append
+        for node in reversed(pending):
+            if node.owner() is not None or node in held:
+                kept.add(node)
+                note(None)
+            elif node not in numbers:
+                continue
+            note(node.op)
+            note(number(node, len(numbers)))
+            for source in node.inputs:
+                note(number(source, len(numbers)))
+            nodes.append(node)
+            args.append(node.args)
+        self.inputs = [node for node in numbers if node.op is None]
+        for node in self.inputs:
+            note(node.layout)
+            if node.owner() is not None or node in held:
+                kept.add(node)
+                note(None)
+        nodes.reverse()
+        self.nodes = nodes
+        self.numbers = numbers
+        self.kept = kept
+        self.words = numpy.frombuffer(b"".join(args), numpy.uint32)
+        self.key = tuple(key)
+
+    def first_words(self) -> dict[Node, int]:
+        """Where each node's `args` start in `words`."""
+        starts, position = {}, 1
+        for node in reversed(self.nodes):
+            starts[node] = position
+            position += len(node.args) // 4
+        return starts

@@ -1,0 +1,59 @@
+"""Shares a plan's buffers among its blocks."""
+
+from collections.abc import Iterable, Sequence
+
+from wgarray._kernels.code import Target
+from wgarray._kernels.step import Block, Step
+from wgarray._runtime.pool import capacity_for
+
+MAX_WASTE = 4  # a temporary may sit in a buffer up to this many times its size
+
+
+def allocate(
+    steps: Sequence[Step], inputs: Sequence[Block], outputs: Iterable[Block], target: Target
+) -> list[int]:
+    """Give each block a register, and return the registers' capacities; the inputs' come first.
+
+    A register is free again after the last step that uses its block, unless the block is kept.
+    That step itself may overwrite it, where each invocation replaces just what it read.
+    """
+    capacities: list[int] = []
+    free: list[int] = []
+
+    def fits(register: int, block: Block) -> bool:
+        needed = capacity_for(block.nbytes)
+        # A kept buffer must be of the capacity that later plans will take it to have.
+        most = needed if block.kept or needed > target.binding_bytes else needed * MAX_WASTE
+        return needed <= capacities[register] <= most
+
+    def assign(block: Block) -> None:
+        options = [register for register in free if fits(register, block)]
+        if options:
+            block.register = min(options, key=capacities.__getitem__)
+            free.remove(block.register)
+        else:
+            block.register = len(capacities)
+            capacities.append(capacity_for(block.nbytes))
+
+    for block in inputs:
+        assign(block)
+    touched = [list(dict.fromkeys(step.reads() + step.writes())) for step in steps]
+    last_use = {block: number for number, blocks in enumerate(touched) for block in blocks}
+    for number, (step, blocks) in enumerate(zip(steps, touched)):
+        dying = [block for block in blocks if last_use[block] == number and not block.kept]
+        written = step.writes()
+        for block in blocks:
+            if block.register >= 0:
+                continue
+            donors = step.donors(block) if block in written else []
+            donor = next((d for d in donors if d in dying and fits(d.register, block)), None)
+            if donor is None:
+                assign(block)
+            else:
+                block.register = donor.register
+                dying.remove(donor)
+        free.extend(block.register for block in dying)
+    for block in outputs:
+        if block.register < 0:  # nothing writes it
+            assign(block)
+    return capacities

@@ -1,0 +1,212 @@
+"""Turns fused groups into steps: stages overlapping writes, and joins loops of one shape."""
+
+import math
+from typing import Any
+
+from wgarray import _view
+from wgarray._dtypes import UINT32, DType
+from wgarray._engine.assumptions import Assumptions
+from wgarray._engine.fusion import MAX_BUFFERS, MAX_COST, MAX_MEMBERS, Fusion, Group, slowdown
+from wgarray._engine.program import Program
+from wgarray._graph import Lowering, Node
+from wgarray._kernels.body import Body, Instruction, instruction_cost
+from wgarray._kernels.code import Target
+from wgarray._kernels.elementwise import ElementwiseStep, Store
+from wgarray._kernels.step import Block, Place, Step, ceil_div
+from wgarray._view import Shape
+
+MAX_STORES = 8  # in one kernel
+
+_NOWHERE = Block(0)
+
+
+def _whole(block: Block, shape: Shape, dtype: DType) -> Place:
+    return Place(block, dtype, _view.moving_strides(_view.dense(shape, dtype)))
+
+
+class Schedule:
+    """The steps of a program, and the block of each value that is in memory."""
+
+    def __init__(self, program: Program, target: Target, assumptions: Assumptions) -> None:
+        self._target = target
+        self._assumptions = assumptions
+        self._fusion = Fusion(program, target, assumptions)
+        self.blocks = {node: Block(node.layout.nbytes) for node in program.inputs}
+        self.steps: list[Step] = []
+        for group in self._fusion.groups:
+            self._lower(group)
+        for node in program.kept:
+            self.blocks[node].kept = True
+        self._drop_unread_stores()
+
+    def _lower(self, group: Group) -> None:
+        root, op = group.root, group.root.op
+        if root in self._fusion.in_place:
+            block = self.blocks[root.inputs[0]]
+        else:
+            block = Block(root.layout.nbytes)
+            if op.result is None:
+                self._copy(self.blocks[root.inputs[0]], block)
+        lowering = self._express(group)
+        self.blocks[root] = block
+        if op.inline:
+            store = Store(
+                _whole(block, op.loop, root.layout.dtype), op.primitive.express(op, lowering)
+            )
+            self._append(ElementwiseStep(lowering.body, [store]))
+            return
+        if op.result is None:
+            lowering.arguments[0] = lowering.arguments[0]._replace(block=block)
+        for step in op.primitive.lower(op, lowering, block):
+            self._append(self._without_races(step) if op.result is None else step)
+
+    def _copy(self, source: Block, result: Block) -> None:
+        body = Body((ceil_div(source.nbytes, 4),))
+        value = body.load(Place(source, UINT32, (1,)))
+        self.steps.append(ElementwiseStep(body, [Store(Place(result, UINT32, (1,)), value)]))
+
+    def _express(self, group: Group) -> Lowering:
+        """Build the body of a group, up to the arguments of its root."""
+        body, peek = Body(group.loop), self._assumptions.peek
+        values: dict[tuple[Node, Shape, int], int] = {}
+        places: dict[Any, Place] = {}
+        for node, at_strides, at_offset, edges in reversed(group.members):
+            arguments: list[Any] = []
+            for (source, dtype, strides, offset, _), read in zip(edges, node.op.reads):
+                if source is None or dtype is None:
+                    nowhere = Place(_NOWHERE, UINT32, strides, offset)
+                    arguments.append(body.add(Instruction("position", UINT32, nowhere)))
+                elif source not in self.blocks:
+                    arguments.append(values[source, strides, peek(offset)])
+                else:
+                    place = Place(self.blocks[source], dtype, strides, offset)
+                    arguments.append(
+                        body.load(self._canonical(places, place)) if read.fuse else place
+                    )
+            scalars = self._fusion.first_word[node] + len(node.inputs)
+            lowering = Lowering(body, arguments, scalars, self._target)
+            if node is not group.root:
+                values[node, at_strides, at_offset] = node.op.primitive.express(node.op, lowering)
+        return lowering
+
+    def _canonical(self, places: dict[Any, Place], place: Place) -> Place:
+        """One name for equal places, so that they are loaded once."""
+        first = places.setdefault((*place[:3], self._assumptions.peek(place.offset)), place)
+        self._assumptions.keep_distance(first.offset.number, place.offset.number)
+        return first
+
+    def _races(self, shape: Shape, store: Store, loads: list[Instruction]) -> bool:
+        return any(
+            load.detail.block is store.place.block
+            and (
+                bool(load.arguments)
+                or not store.plain
+                or not self._assumptions.is_safe(shape, store.place, load.detail)
+            )
+            for load in loads
+        )
+
+    def _without_races(self, step: Step) -> Step:
+        """Where a write overlaps what it reads, compute its operands into temporaries first."""
+        assert isinstance(step, ElementwiseStep)
+        body, (store,) = step.body, step.stores
+        staged = {}
+        for number in store.operands:
+            loads = body.loads([number])
+            if self._races(body.shape, store, loads):
+                dtype = body.instructions[number].dtype
+                place = _whole(Block(math.prod(body.shape) * dtype.itemsize), body.shape, dtype)
+                self._append(ElementwiseStep(body.copy(), [Store(place, number)]))
+                staged[number] = body.load(place)
+            else:
+                staged[number] = number
+                for load in loads:
+                    self._assumptions.keep_safe(body.shape, store.place, load.detail)
+        return ElementwiseStep(body, [store.renumbered(staged)])
+
+    def _append(self, step: Step) -> None:
+        last = self.steps[-1] if self.steps else None
+        if (
+            isinstance(last, ElementwiseStep)
+            and isinstance(step, ElementwiseStep)
+            and self._can_join(last, step)
+        ):
+            self._join(last, step)
+        else:
+            self.steps.append(step)
+
+    def _can_join(self, first: ElementwiseStep, second: ElementwiseStep) -> bool:
+        shape, stores = first.body.shape, first.stores + second.stores
+        if second.body.shape != shape or len(stores) > MAX_STORES:
+            return False
+        instructions = first.body.instructions + second.body.instructions
+        cost = sum(instruction_cost(x) * slowdown(self._target, x.dtype) for x in instructions)
+        if (
+            len(instructions) > 2 * MAX_MEMBERS
+            or cost > MAX_COST
+            or not all(s.plain for s in stores)
+        ):
+            return False
+        loads = [step.body.loads(step.operands()) for step in (first, second)]
+        buffers = [
+            {place[:2] for place in [x.detail for x in found] + [s.place for s in step.stores]}
+            for step, found in zip((first, second), loads)
+        ]
+        both = buffers[0] | buffers[1]
+        if (
+            len(both) == len(buffers[0]) + len(buffers[1])  # unrelated pairs only multiply shaders
+            or len(both) > MAX_BUFFERS
+            or sum(self._target.windows(block.nbytes) for block, _ in both)
+            > self._target.max_bindings
+        ):
+            return False
+        return not (
+            any(self._races(shape, store, loads[1]) for store in first.stores)
+            or any(self._races(shape, store, loads[0]) for store in second.stores)
+            or not all(
+                self._assumptions.is_safe(shape, a.place, b.place)
+                for a in first.stores
+                for b in second.stores
+            )
+        )
+
+    def _join(self, first: ElementwiseStep, second: ElementwiseStep) -> None:
+        """Extend `first`. What `second` would load of its stores comes from registers instead."""
+        body, assumptions = first.body, self._assumptions
+        earlier = [load.detail for load in body.loads(first.operands())]
+        places = {(*p[:3], assumptions.peek(p.offset)): p for p in earlier}
+        numbers: dict[int, int] = {}
+        for number in second.body.needed(second.operands()):
+            kind, dtype, detail, arguments = second.body.instructions[number]
+            if kind == "load" and not arguments:
+                for store in first.stores:
+                    assumptions.keep_safe(body.shape, store.place, detail)
+                    if assumptions.is_same(store.place, detail):
+                        numbers[number] = store.value
+                if number in numbers:
+                    continue
+                detail = self._canonical(places, detail)
+            arguments = tuple(numbers[argument] for argument in arguments)
+            numbers[number] = body.add(Instruction(kind, dtype, detail, arguments))
+        for store in second.stores:
+            for place in earlier + [other.place for other in first.stores]:
+                assumptions.keep_safe(body.shape, store.place, place)
+            first.stores = [
+                s for s in first.stores if not assumptions.is_same(s.place, store.place)
+            ]
+            first.stores.append(store.renumbered(numbers))
+
+    def _drop_unread_stores(self) -> None:
+        """Joining loops can leave a stored value with no reader."""
+        read: set[Block] = set()
+        steps = []
+        for step in reversed(self.steps):
+            if isinstance(step, ElementwiseStep):
+                step.stores = [
+                    s for s in step.stores if s.place.block.kept or s.place.block in read
+                ]
+                if not step.stores:
+                    continue
+            read.update(step.reads())
+            steps.append(step)
+        self.steps = steps[::-1]

@@ -1,0 +1,226 @@
+"""The pending work of one device, and the flush that runs it."""
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy
+
+from wgarray import _config, _view
+from wgarray._dtypes import UINT32
+from wgarray._engine.cut import choose_cut
+from wgarray._engine.plan import Plan
+from wgarray._engine.program import Program
+from wgarray._engine.target import describe
+from wgarray._graph import Node, Storage
+from wgarray._runtime.adapters import Device, default_device
+from wgarray._runtime.context import Context
+from wgarray._runtime.driver import Bytes, padded
+from wgarray._runtime.pool import capacity_for
+from wgarray._runtime.stats import counters
+from wgarray._view import Layout
+
+MAX_WEIGHT = 1024  # of the pending operations; see `Op.weight`
+MAX_UPLOADED_BYTES = 128 << 20  # between flushes; the tape may be all that keeps them alive
+MAX_PLANS = 512
+MAX_VARIANTS = 4  # plans with one key that assume different things about offsets
+MAX_ELEMENTS = (1 << 32) - (1 << 20)  # leaves room for the spare invocations of a dispatch
+HOST_COPY_BYTES = 32 << 10  # a value up to this size keeps its bytes on the host too
+
+
+class Tape:
+    """Nodes in program order. `lock` guards the tape, its nodes' owners and the device's queue."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.eager = _config.eager()
+        self.context = Context(device)
+        self.target = describe(device, self.context)
+        self.max_bytes = min(self.context.max_bytes, MAX_ELEMENTS)
+        self.lock = threading.RLock()
+        self.nodes: list[Node] = []
+        self.weight = 0
+        self.max_weight = 0 if self.eager else MAX_WEIGHT
+        self.plans_made = 0
+        self._uploaded = 0
+        self._plans: dict[tuple[Any, ...], list[Plan]] = {}
+        self._fault: Storage | None = None
+        self._fault_messages: dict[str, int] = {}
+        self._fault_possible = False
+
+    def check_size(self, layout: Layout) -> None:
+        if layout.nbytes > self.max_bytes:
+            if layout.nbytes >= 1 << 63:
+                raise ValueError("array is too big; its size in bytes overflows a 64-bit integer")
+            raise MemoryError(
+                f"an array of shape {layout.shape} and dtype {layout.dtype} needs "
+                f"{layout.nbytes:,} bytes, but the limit for one array on {self.device.name} "
+                f"is {self.max_bytes:,} bytes"
+            )
+
+    def relieve(self) -> None:
+        """Run enough of an overweight tape."""
+        if self.eager:
+            self.synchronize()
+        else:
+            self._run(choose_cut(self.nodes))
+            self.context.queue.submit()
+
+    def flush(self) -> None:
+        """Start all pending work, without waiting for it."""
+        with self.lock:
+            self._run(len(self.nodes))
+            self.context.queue.submit()
+
+    def synchronize(self) -> None:
+        """Run all pending work, wait for it, and raise any error that it met."""
+        with self.lock:
+            failure = self._run(len(self.nodes))
+            if self._fault_possible:
+                self._download([])
+            else:
+                self.context.queue.wait()
+            if failure is not None:
+                raise failure
+
+    def _run(self, count: int) -> Exception | None:
+        """Queue the first `count` nodes. Returns the first failure, which its nodes also keep."""
+        if not count:
+            return None
+        self.context.queue.check_process()
+        nodes, context = self.nodes, self.context
+        held = {source for node in nodes[count:] for source in node.inputs}
+        program = Program(nodes[:count], held)
+        nodes[:count] = program.nodes  # dead nodes let go of their inputs' buffers
+        count = len(program.nodes)
+        try:
+            for node in program.inputs:
+                if isinstance(node.data, BaseException):
+                    raise node.data
+            plan = self._plan(program)
+            leases = plan.reserve(program, context)
+        except Exception as error:
+            failure = error.with_traceback(None)
+        else:
+            try:
+                plan.run(program, leases, context)
+            except BaseException as error:
+                context.queue.discard()
+                self._retire(program, RuntimeError(f"this array was lost to {error!r}"))
+                raise
+            self._retire(program, None)
+            return None
+        if count == 1:
+            self._retire(program, failure)
+            return failure
+        # Nothing has run. Smaller parts need less memory, and confine a failure to its readers.
+        del program
+        first = self._run(count // 2)
+        second = self._run(count - count // 2)
+        return first or second
+
+    def _plan(self, program: Program) -> Plan:
+        variants = self._plans.get(program.key)
+        if variants is None:
+            if len(self._plans) >= MAX_PLANS:
+                del self._plans[next(iter(self._plans))]
+            variants = self._plans[program.key] = []
+        for plan in variants:
+            if plan.guard.holds(program.words):
+                return plan
+        variants[:] = [Plan(program, self.target, self.context), *variants[: MAX_VARIANTS - 1]]
+        self.plans_made += 1
+        return variants[0]
+
+    def _retire(self, program: Program, failure: Exception | None) -> None:
+        del self.nodes[: len(program.nodes)]
+        for node in program.nodes:
+            node.op, node.inputs = None, ()
+        if failure is not None:
+            for node in program.nodes:
+                node.data = failure
+        self.weight = sum(node.op.weight for node in self.nodes)
+        self._uploaded = 0
+
+    def store(self, layout: Layout, data: Bytes) -> Storage:
+        """A new storage that holds a copy of the bytes of a C-order array."""
+        self.check_size(layout)
+        storage = Storage()
+        node = storage.node = Node(None, (), b"", layout, self, weakref.ref(storage))
+        storage.trace = None
+        if layout.size:
+            with self.lock:
+                if self._uploaded > MAX_UPLOADED_BYTES:
+                    self.flush()
+                    self._uploaded = 0
+                self._uploaded += len(data)
+                node.data = self.context.pool.lease(capacity_for(len(data)))
+                self.context.queue.upload(node.data.buffer.handle, data)
+                counters.uploads += 1
+            if len(data) <= HOST_COPY_BYTES:
+                node.host = data.copy()
+        return storage
+
+    def read(self, node: Node, start: int, stop: int) -> Bytes:
+        """A range of an owned node's bytes. It is the caller's own unless it is of `node.host`."""
+        if node.host is None:
+            with self.lock:
+                self._run(len(self.nodes))
+                if isinstance(node.data, BaseException):
+                    self.context.queue.submit()
+                    raise node.data
+                handle, nbytes = node.data.buffer.handle, node.layout.nbytes
+                counters.downloads += 1
+                if nbytes > HOST_COPY_BYTES:
+                    first = start & ~15  # the caller's array must be aligned
+                    found = self._download([(handle, first, padded(stop) - first)])
+                    return found[start - first : stop - first]
+                node.host = self._download([(handle, 0, padded(nbytes))])
+        cached: Bytes = node.host
+        return cached[start:stop]
+
+    def _download(self, parts: list[tuple[Any, int, int]]) -> Bytes:
+        """Read ranges of buffers, and with them the word in which kernels report a bad index."""
+        queue = self.context.queue
+        if not self._fault_possible or self._fault is None:
+            return queue.download(parts)
+        handle = self._fault.node.data.buffer.handle
+        found = queue.download([*parts, (handle, 0, 4)])
+        self._fault_possible = False
+        number = int(found[-4:].view(numpy.uint32)[0])
+        if number:
+            queue.upload(handle, numpy.zeros(4, "u1"))
+            raise IndexError(list(self._fault_messages)[number - 1])
+        return found[:-4]
+
+    @contextlib.contextmanager
+    def watching(self, message: str) -> Iterator[tuple[Storage, int]]:
+        """Append a check: a kernel that puts the number in the storage raises `message` later."""
+        with self.lock:
+            if self._fault is None:
+                self._fault = self.store(_view.dense((), UINT32), numpy.zeros(4, "u1"))
+            self._fault_possible = True
+            yield (
+                self._fault,
+                self._fault_messages.setdefault(message, len(self._fault_messages) + 1),
+            )
+
+
+_tapes: dict[Device, Tape] = {}
+_opening = threading.Lock()
+
+
+def tape_of(device: Device | None = None) -> Tape:
+    """The tape of a device, or of the default one. The first call opens the device."""
+    device = device or default_device()
+    if device not in _tapes:
+        with _opening:
+            if device not in _tapes:
+                _tapes[device] = Tape(device)
+    return _tapes[device]
+
+
+def open_tapes() -> list[Tape]:
+    return list(_tapes.values())

@@ -1,0 +1,45 @@
+"""The package's warnings and exceptions, and the search for the user's line that caused one."""
+
+import os
+import sys
+import warnings
+
+import numpy
+
+_INTERNAL = tuple(os.path.dirname(path) + os.sep for path in (__file__, numpy.__file__))
+
+
+class PerformanceWarning(RuntimeWarning):
+    """The result will be right, but far slower than it could be."""
+
+
+class HostFallbackWarning(RuntimeWarning):
+    """A function has no device code, so NumPy ran it on the host."""
+
+
+class GradientWarning(RuntimeWarning):
+    """A value left the device while being differentiated, which cuts its derivative."""
+
+
+class HostFallbackError(RuntimeError):
+    """A function has no device code, and running it on the host is not allowed here."""
+
+
+class DeviceError(RuntimeError):
+    """There is no usable adapter, or the device failed."""
+
+
+def user_line() -> tuple[str, int]:
+    """Return the file and line of the innermost call made outside wgarray and NumPy."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_INTERNAL):
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn, and blame the user's line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_INTERNAL):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

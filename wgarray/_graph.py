@@ -1,0 +1,258 @@
+"""The program that a script builds: mutable cells that point at immutable values."""
+
+import itertools
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from wgarray._dtypes import DType
+from wgarray._kernels.body import Body
+from wgarray._kernels.code import Target
+from wgarray._kernels.step import Block, Step
+from wgarray._view import CACHE_SIZE, Layout, Shape
+
+# An operation weighs one, and one more for each of these bytes that it produces or reads.
+WEIGHT_BYTES = 1 << 25
+MAX_WEIGHT = 16
+
+
+class Read(NamedTuple):
+    """How an operation's loop reads one operand."""
+
+    operand: int | None  # None asks for the positions themselves
+    strides: Shape
+    shift: int = 0  # added to the operand's offset
+    fuse: bool = True  # False asks for the operand in memory, as a Place
+
+
+class Form(NamedTuple):
+    """What a primitive's shape rule says about one use of it."""
+
+    result: Layout | None  # None for a write, whose result is the new contents of operand 0
+    loop: Shape
+    reads: tuple[Read, ...]
+    inline: bool = False  # whether it is a function of each point, which fuses into its readers
+    cost: int = 1  # rough instructions per point
+
+
+class Op:
+    """A primitive with its parameters and its operands' layouts. Compared by identity."""
+
+    __slots__ = (
+        *("primitive", "params", "operands", "result", "loop"),
+        *("reads", "inline", "cost", "weight", "salt"),
+    )
+
+    _serials = itertools.count(1)
+
+    def __init__(self, primitive: "Primitive", operands: tuple[Layout, ...], params: Any) -> None:
+        self.primitive = primitive
+        self.params = params
+        self.operands = operands
+        form = primitive.form(operands, params)
+        self.result: Any = form.result
+        self.loop, self.reads, self.inline, self.cost = form[1:]
+        nbytes = max(layout.nbytes for layout in (*operands, form.result) if layout is not None)
+        self.weight = min(MAX_WEIGHT, 1 + nbytes // WEIGHT_BYTES)
+        self.salt = next(self._serials) * 0x9E3779B97F4A7C15 % 2**64
+
+
+class Lowering(NamedTuple):
+    """What a primitive is given to write its part of a kernel."""
+
+    body: Body
+    arguments: list[Any]  # for each Read: an instruction's number, or a Place
+    scalars: int  # the number of the first run-time word of the operation's scalars
+    target: Target
+
+
+class Primitive:
+    """One family of operations, with its shape, lowering and derivative rules."""
+
+    def __init__(self) -> None:
+        # op(layouts, params), interned
+        self.op: Callable[[tuple[Layout, ...], Hashable], Op] = lru_cache(CACHE_SIZE)(
+            lambda operands, params: Op(self, operands, params)
+        )
+
+    def form(self, operands: tuple[Layout, ...], params: Any) -> Form:
+        raise NotImplementedError
+
+    def express(self, op: Op, lowering: Lowering) -> int:
+        """Add the value of an inline operation to the body."""
+        raise NotImplementedError
+
+    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+        """The steps of any other operation."""
+        raise NotImplementedError
+
+    def save(
+        self, op: Op, operands: Sequence["Value"], result: "Value", wanted: Sequence[bool]
+    ) -> Any:
+        """Snapshots of just the values that `pull_back` needs for the wanted operands."""
+        return None
+
+    def pull_back(self, call: "Call", cotangent: "Value") -> Sequence[Any]:
+        """The cotangent of each wanted operand; it may be broadcast, and of a wider dtype.
+
+        A write is given a live view of the cotangent of what it wrote. It must zero the part that
+        it overwrote, and the rest then belongs to the old contents.
+        """
+        raise NotImplementedError
+
+
+class Node:
+    """An immutable C-order value: pending on a tape while it has an `op`, then in `data`.
+
+    `args` holds the operands' offsets and then the scalars, as 32-bit words. `owner()` gives a
+    Storage that points here, or None if only other nodes do.
+    """
+
+    __slots__ = ("args", "data", "facts", "host", "inputs", "layout", "op", "owner", "tape")
+
+    def __init__(
+        self,
+        op: Op | None,
+        inputs: tuple["Node", ...],
+        args: bytes,
+        layout: Layout,
+        tape: Any,
+        owner: Callable[[], "Storage | None"],
+    ) -> None:
+        self.op: Any = op
+        self.inputs = inputs
+        self.args = args
+        self.layout = layout
+        self.tape = tape
+        self.owner = owner
+        self.data: Any = None  # a Lease, or the exception that kept it from being computed
+        self.host: Any = None  # the bytes of a small value, once the host has seen them
+        self.facts: IndexFacts | None = None
+
+
+class IndexFacts(NamedTuple):
+    """What is known of an integer value without reading it."""
+
+    low: int
+    high: int
+    distinct: bool
+
+
+class Storage:
+    """A mutable cell. `trace` gives its value's number in each record that follows it."""
+
+    __slots__ = ("__weakref__", "node", "trace")
+
+    node: Node
+    trace: "dict[Record, int] | None"
+
+
+def nobody() -> None:
+    """The owner of a node that has none."""
+
+
+class Owners(list[Callable[[], Storage | None]]):
+    """The owner of a node that several storages share until one of them is written."""
+
+    def __call__(self) -> Storage | None:
+        while self:
+            storage = self[-1]()
+            if storage is not None:
+                return storage
+            self.pop()
+        return None
+
+
+def attach(storage: Storage, node: Node) -> None:
+    """Point a storage at a node that may have other owners."""
+    reference, owner = weakref.ref(storage), node.owner
+    if owner() is None:
+        node.owner = reference
+    elif isinstance(owner, Owners):
+        if len(owner) & (len(owner) - 1) == 0:  # now and then, forget the dead
+            owner[:] = [other for other in owner if other() is not None]
+        owner.append(reference)
+    else:
+        node.owner = Owners([owner, reference])
+    storage.node = node
+
+
+def detach(storage: Storage) -> None:
+    """Give up a storage's claim on its node, before pointing it elsewhere."""
+    node = storage.node
+    if isinstance(node.owner, Owners):
+        node.owner[:] = [other for other in node.owner if other() is not storage]
+    else:
+        node.owner = nobody
+
+
+class Value:
+    """A strided view of a storage. Holding one keeps its contents alive across flushes."""
+
+    __slots__ = ("_layout", "_offset", "_storage")
+
+    def __init__(self, storage: Storage, layout: Layout, offset: int = 0) -> None:
+        self._storage = storage
+        self._layout = layout
+        self._offset = offset
+
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis."""
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements, as a NumPy dtype."""
+        return self._layout.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._layout.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._layout.size
+
+
+class Source(NamedTuple):
+    """A followed operand of a recorded call: which value it views, and how."""
+
+    number: int
+    whole: Layout
+    layout: Layout
+    offset: int
+
+
+class Call(NamedTuple):
+    op: Op
+    sources: list[Source | None]
+    result: Source
+    scalars: bytes
+    saved: Any
+
+
+class Record:
+    """The calls that depend on the inputs of one transform."""
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self.open = True
+        self._numbers = itertools.count()
+
+    def follow(self, storage: Storage) -> int:
+        """Give a storage's present value a new number."""
+        number = next(self._numbers)
+        storage.trace = {**(storage.trace or {}), self: number}
+        return number
+
+
+def following(storage: Storage) -> list[Record]:
+    """The open records that follow a storage."""
+    records = [record for record in storage.trace or () if record.open]
+    if not records:
+        storage.trace = None
+    return records

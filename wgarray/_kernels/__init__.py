@@ -1,0 +1,1 @@
+"""WGSL emitters: a specification in, source out. Nothing here touches a device."""

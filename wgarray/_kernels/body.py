@@ -1,0 +1,219 @@
+"""The fused expression inside a kernel: built by the planner, stripped of sizes, then emitted."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from wgarray import _dtypes, _view
+from wgarray._dtypes import DType
+from wgarray._kernels.scalar import casts
+from wgarray._kernels.scalar.operation import Operation
+from wgarray._kernels.scalar.tracing import when
+from wgarray._kernels.scalar.value import Complex, Val, from_bits, join_words, u32
+from wgarray._kernels.shader import Shader, unravel
+from wgarray._kernels.step import Binder, Place, Word
+from wgarray._view import Shape
+
+
+class Instruction(NamedTuple):
+    """One value of a body. `arguments` number earlier instructions.
+
+    kind      detail        arguments
+    load      a place       none, or a uint32 to add to the position
+    position  a place       none; the value is the position itself
+    scalar    a word        none
+    cast      None          the value
+    apply     an Operation  its arguments
+    report    a place       a condition, a uint32 to record there if it holds, and the result
+    """
+
+    kind: str
+    dtype: DType
+    detail: Any
+    arguments: tuple[int, ...] = ()
+
+
+class Body:
+    """Instructions to run at each point of a loop. Equal instructions are stored once."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.instructions: list[Instruction] = []
+        self.numbers: dict[Instruction, int] = {}
+
+    def add(self, instruction: Instruction) -> int:
+        number = self.numbers.setdefault(instruction, len(self.instructions))
+        if number == len(self.instructions):
+            self.instructions.append(instruction)
+        return number
+
+    def copy(self) -> "Body":
+        twin = Body(self.shape)
+        twin.instructions, twin.numbers = list(self.instructions), dict(self.numbers)
+        return twin
+
+    def load(self, place: Place, *extra: int) -> int:
+        return self.add(Instruction("load", place.dtype, place, extra))
+
+    def scalar(self, word: int, dtype: DType) -> int:
+        return self.add(Instruction("scalar", dtype, word))
+
+    def cast(self, value: int, dtype: DType) -> int:
+        if self.instructions[value].dtype == dtype:
+            return value
+        return self.add(Instruction("cast", dtype, None, (value,)))
+
+    def apply(self, operation: Operation, dtype: DType, *arguments: int) -> int:
+        return self.add(Instruction("apply", dtype, operation, arguments))
+
+    def needed(self, results: Iterable[int]) -> list[int]:
+        """The instructions that `results` depend on, in order."""
+        wanted = set(results)
+        for number in range(max(wanted), -1, -1):
+            if number in wanted:
+                wanted.update(self.instructions[number].arguments)
+        return sorted(wanted)
+
+    def loads(self, results: Iterable[int]) -> list[Instruction]:
+        found = (self.instructions[number] for number in self.needed(results))
+        return [x for x in found if x.kind in ("load", "report")]
+
+
+class Access(NamedTuple):
+    """A place without its numbers."""
+
+    slot: int
+    pattern: int
+    offset: str  # the name of its parameter; empty where the offset is always zero
+
+
+class Outline(NamedTuple):
+    """A body without its sizes, offsets and scalars, so that one shader serves them all."""
+
+    ranks: tuple[int, ...]  # the number of axes left in each group
+    patterns: tuple[tuple[int, ...], ...]  # strides: 0, 1, or 2 for one given at run time
+    instructions: tuple[Instruction, ...]  # with an Access for each place
+
+    @property
+    def cost(self) -> int:
+        return sum(instruction_cost(x) for x in self.instructions)
+
+
+def instruction_cost(instruction: Instruction) -> int:
+    return instruction.detail.cost if instruction.kind == "apply" else 1
+
+
+def outline(
+    body: Body,
+    results: Sequence[int],
+    outputs: Sequence[tuple[Place, str]],
+    groups: Sequence[Sequence[int]],
+    binder: Binder,
+) -> tuple[Outline, list[int], list[Access]]:
+    """Move a body's numbers into `binder`.
+
+    `outputs` are further places, each with the mode it is bound in. The loop's axes are taken in
+    `groups`, and collapsed within each. Returns the outline, the new numbers of `results`, and the
+    accesses of `outputs`.
+    """
+    needed = body.needed(results)
+    instructions = [body.instructions[number] for number in needed]
+    places = [x.detail for x in instructions if isinstance(x.detail, Place)]
+    vectors = list(dict.fromkeys(p.strides for p in places + [p for p, _ in outputs]))
+    ranks = []
+    collapsed: list[Shape] = [()] * len(vectors)
+    for number, axes in enumerate(groups):
+        sizes, parts = _view.collapse(
+            tuple(body.shape[a] for a in axes), [tuple(v[a] for a in axes) for v in vectors]
+        )
+        if not sizes:  # a single point; any stride will do
+            sizes, parts = (1,), [(1,)] * len(vectors)
+        ranks.append(len(sizes))
+        binder.set_each(f"size{number}_", sizes)
+        collapsed = [whole + part for whole, part in zip(collapsed, parts)]
+    patterns = list(dict.fromkeys(collapsed))
+    for number, strides in enumerate(patterns):
+        binder.set_each(f"stride{number}_", strides)
+    offsets: dict[Word, str] = {Word(): ""}
+
+    def access(place: Place, mode: str | None) -> Access:
+        name = offsets.setdefault(place.offset, f"offset{len(offsets) - 1}")
+        binder.values[name] = place.offset
+        slot = binder.slot(place.block, place.dtype, mode) if mode else -1
+        return Access(slot, patterns.index(collapsed[vectors.index(place.strides)]), name)
+
+    renumbered = {old: new for new, old in enumerate(needed)}
+    stripped = []
+    for number, (kind, dtype, detail, arguments) in enumerate(instructions):
+        if kind == "scalar":
+            for part in range(_dtypes.word_count(dtype)):
+                binder.values[f"scalar{number}_{part}"] = Word(detail + part)
+            detail = f"scalar{number}"
+        elif isinstance(detail, Place):
+            detail = access(detail, {"load": "read", "report": "atomic"}.get(kind))
+        stripped.append(Instruction(kind, dtype, detail, tuple(renumbered[a] for a in arguments)))
+    kinds = tuple(tuple(s if s in (0, 1) else 2 for s in strides) for strides in patterns)
+    return (
+        Outline(tuple(ranks), kinds, tuple(stripped)),
+        [renumbered[number] for number in results],
+        [access(place, mode) for place, mode in outputs],
+    )
+
+
+def coordinates(shader: Shader, outline: Outline, group: int, index: Val) -> list[Val]:
+    """The coordinates of a position within one group of axes."""
+    axes = range(1, outline.ranks[group])
+    return unravel(index, [shader.parameter(f"size{group}_{axis}") for axis in axes])
+
+
+def _scalar(shader: Shader, stem: str, dtype: DType, first: int = 0) -> Any:
+    if dtype.kind == "c":
+        part = _dtypes.component(dtype)
+        return Complex(*(_scalar(shader, stem, part, i * part.itemsize // 4) for i in range(2)))
+    words = [shader.parameter(f"{stem}_{first + i}") for i in range(_dtypes.word_count(dtype))]
+    if dtype.itemsize < 4:
+        return casts.decode(words[0], dtype)
+    return from_bits(join_words(*words) if len(words) == 2 else words[0], dtype)
+
+
+class Point:
+    """The values of a body at one point of its loop. Nothing is reported unless it is `valid`."""
+
+    def __init__(self, shader: Shader, outline: Outline, where: Sequence[Val], valid: Val) -> None:
+        self._shader = shader
+        self._outline = outline
+        self._valid = valid
+        self._starts = [self._start(number, where) for number in range(len(outline.patterns))]
+        self.values: list[Any] = []
+        for instruction in outline.instructions:
+            self.values.append(self._evaluate(instruction))
+
+    def _start(self, pattern: int, where: Sequence[Val]) -> Val:
+        terms = [
+            x if kind == 1 else x * self._shader.parameter(f"stride{pattern}_{axis}")
+            for axis, (x, kind) in enumerate(zip(where, self._outline.patterns[pattern]))
+            if kind
+        ]
+        return sum(terms[1:], terms[0]) if terms else u32(0)
+
+    def position(self, access: Access) -> Val:
+        """Arithmetic wraps at 32 bits, which makes negative strides right."""
+        start = self._starts[access.pattern]
+        return start + self._shader.parameter(access.offset) if access.offset else start
+
+    def _evaluate(self, instruction: Instruction) -> Any:
+        kind, dtype, detail, numbers = instruction
+        arguments = [self.values[number] for number in numbers]
+        if kind == "load":
+            return self._shader.load(detail.slot, sum(arguments, self.position(detail)))
+        if kind == "position":
+            return self.position(detail)
+        if kind == "scalar":
+            return _scalar(self._shader, detail, dtype)
+        if kind == "report":
+            with when(arguments[0] & self._valid):
+                self._shader.atomic("Max", detail.slot, u32(0), arguments[1])
+            return arguments[2]
+        source = self._outline.instructions[numbers[0]].dtype
+        if kind == "cast":
+            return casts.cast(arguments[0], source, dtype)
+        return detail.emit(arguments, source, dtype)

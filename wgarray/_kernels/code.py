@@ -1,0 +1,82 @@
+"""The text of the WGSL function being written, and what the device it is for can do."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from functools import cache
+from importlib import resources
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    """All that generated code may depend on. The defaults describe core WebGPU."""
+
+    int64: bool = False
+    float64: bool = False
+    fused_float32: bool = False  # whether `fma` rounds once
+    fused_float64: bool = False
+    immediate_bytes: int = 0
+    workgroup_bytes: int = 16 << 10
+    max_bindings: int = 8
+    binding_bytes: int = 128 << 20
+    window_bytes: int = 128 << 20
+    max_bytes: int = 256 << 20
+
+    def windows(self, nbytes: int) -> int:
+        """How many bindings an array of this size takes."""
+        return 1 if nbytes <= self.binding_bytes else -(-nbytes // self.window_bytes)
+
+
+class Scope:
+    """A function body under construction."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.lines: list[str] = []
+        self.depth = 1
+        self.declarations: dict[str, None] = {}  # module-level text that the body needs
+        self._names = 0
+
+    def fresh_name(self, stem: str = "v") -> str:
+        self._names += 1
+        return f"{stem}{self._names}"
+
+
+_current: ContextVar[Scope] = ContextVar("scope")
+scope = _current.get
+
+
+@contextlib.contextmanager
+def writing(target: Target) -> Iterator[Scope]:
+    """Send statements to a new function body."""
+    body = Scope(target)
+    token = _current.set(body)
+    try:
+        yield body
+    finally:
+        _current.reset(token)
+
+
+def statement(text: str) -> None:
+    body = scope()
+    body.lines.append("    " * body.depth + text)
+
+
+def declare(text: str) -> None:
+    """Add module-level text to the shader, once."""
+    scope().declarations[text] = None
+
+
+@contextlib.contextmanager
+def block(header: str) -> Iterator[None]:
+    body = scope()
+    statement(header + " {")
+    body.depth += 1
+    yield
+    body.depth -= 1
+    statement("}")
+
+
+@cache
+def wgsl_file(name: str) -> str:
+    return (resources.files(__package__) / "wgsl" / f"{name}.wgsl").read_text()

@@ -1,0 +1,140 @@
+"""The kernel that evaluates a body at each point of a loop and stores the results."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+from wgarray._kernels.body import Access, Body, Outline, Point, coordinates, outline
+from wgarray._kernels.code import Target
+from wgarray._kernels.scalar.tracing import when
+from wgarray._kernels.scalar.value import smaller
+from wgarray._kernels.shader import THREADS, Shader, Slot, Source, build, per_word
+from wgarray._kernels.step import Binder, Block, Launch, Place, Step, ceil_div
+from wgarray._view import CACHE_SIZE
+
+# Four elements an invocation reach 2.7 TB/s on an H100, and one reaches 2.5.
+UNROLL = 4
+# A body that costs more than this is limited by arithmetic; unrolling it only slows the compiler.
+UNROLL_COST = 48
+
+
+class Store(NamedTuple):
+    """A write at each point. The integers number instructions of the body."""
+
+    place: Place
+    value: int
+    extra: int | None = None  # a uint32 added to the position
+    condition: int | None = None
+    keep_max: bool = False  # keep the greatest uint32 written, whatever the order
+
+    @property
+    def operands(self) -> list[int]:
+        return [x for x in (self.value, self.extra, self.condition) if x is not None]
+
+    @property
+    def plain(self) -> bool:
+        return self.extra is None and self.condition is None and not self.keep_max
+
+    def renumbered(self, numbers: dict[int, int]) -> "Store":
+        extra, condition = (x if x is None else numbers[x] for x in (self.extra, self.condition))
+        return self._replace(value=numbers[self.value], extra=extra, condition=condition)
+
+
+class _Write(NamedTuple):
+    access: Access
+    store: Store  # without its place
+    whole_words: bool
+
+
+class ElementwiseStep(Step):
+    """All loads of an invocation come before its stores."""
+
+    def __init__(self, body: Body, stores: list[Store]) -> None:
+        self.body = body
+        self.stores = stores
+
+    def operands(self) -> list[int]:
+        return [number for store in self.stores for number in store.operands]
+
+    def reads(self) -> list[Block]:
+        return [load.detail.block for load in self.body.loads(self.operands())]
+
+    def writes(self) -> list[Block]:
+        return [store.place.block for store in self.stores]
+
+    def donors(self, output: Block) -> list[Block]:
+        shape, loads = self.body.shape, self.body.loads(self.operands())
+        mine = [store for store in self.stores if store.place.block is output]
+        if len(mine) > 1 or not (mine[0].plain and mine[0].place.fills(shape)):
+            return []
+        if any(load.arguments for load in loads):  # spare invocations could follow a stale index
+            return []
+        unfit = set(self.writes())
+        for load in loads:
+            if load.dtype != mine[0].place.dtype or not load.detail.fills(shape):
+                unfit.add(load.detail.block)
+        return [load.detail.block for load in loads if load.detail.block not in unfit]
+
+    def launch(self, binder: Binder) -> Launch:
+        shape = self.body.shape
+        # Walk memory in the order of the output, or in C order if one is written word by word.
+        words = [
+            s.plain and s.place.dtype.itemsize < 4 and s.place.fills(shape) for s in self.stores
+        ]
+        leader = self.stores[words.index(True) if any(words) else 0].place
+        axes = sorted(range(len(shape)), key=lambda axis: -abs(leader.strides[axis]))
+        outputs = []
+        for store, whole in zip(self.stores, words):
+            shares_words = store.place.dtype.itemsize < 4 and not whole
+            outputs.append((store.place, "atomic" if shares_words or store.keep_max else "write"))
+        operands = self.operands()
+        stripped, numbers, accesses = outline(self.body, operands, outputs, [axes], binder)
+        renumbered = dict(zip(operands, numbers))
+        writes = tuple(
+            _Write(access, store.renumbered(renumbered)._replace(place=None), whole)  # type: ignore[arg-type]
+            for access, store, whole in zip(accesses, self.stores, words)
+        )
+        source, unroll = _source(binder.target, binder.slots(), stripped, writes)
+        binder.set(count=math.prod(shape))
+        return binder.launch(source, ceil_div(math.prod(shape), THREADS * unroll))
+
+
+@lru_cache(CACHE_SIZE)
+def _source(
+    target: Target, slots: tuple[Slot, ...], body: Outline, writes: tuple[_Write, ...]
+) -> tuple[Source, int]:
+    packing = max(per_word(slots[w.access.slot].dtype) if w.whole_words else 1 for w in writes)
+    unroll = packing if packing > 1 else UNROLL if body.cost <= UNROLL_COST else 1
+
+    def kernel(shader: Shader) -> None:
+        count = shader.parameter("count")
+        # An invocation that fills words takes neighbours; otherwise neighbours go to other lanes.
+        lane, step = (shader.lane * packing, 1) if packing > 1 else (shader.lane, THREADS)
+        first = shader.group * (THREADS * unroll) + lane
+        with when(first < count):
+            indices = [first + k * step if k else first for k in range(unroll)]
+            valid = [index < count for index in indices]
+            points = [
+                Point(shader, body, coordinates(shader, body, 0, smaller(index, count - 1)), ok)
+                for index, ok in zip(indices, valid)
+            ]
+            for access, store, whole_words in writes:
+                width = per_word(slots[access.slot].dtype) if whole_words else 1
+                for k in range(0, unroll, width):
+                    values = points[k].values
+                    wanted = (
+                        valid[k] if store.condition is None else valid[k] & values[store.condition]
+                    )
+                    with when(wanted):
+                        position = points[k].position(access)
+                        if store.extra is not None:
+                            position += values[store.extra]
+                        if whole_words:
+                            word = [point.values[store.value] for point in points[k : k + width]]
+                            shader.store_word(access.slot, position, word)
+                        elif store.keep_max:
+                            shader.atomic("Max", access.slot, position, values[store.value])
+                        else:
+                            shader.store(access.slot, position, values[store.value])
+
+    return build(target, slots, kernel), unroll

@@ -1,0 +1,130 @@
+"""Exponentials, logarithms, powers and the hyperbolic functions."""
+
+import math
+
+from wgarray._dtypes import INT32
+from wgarray._kernels.maths import _coefficients as tables
+from wgarray._kernels.maths.wide import Wide, exact_product, for_precision, ordered_sum, polynomial
+from wgarray._kernels.scalar import real
+from wgarray._kernels.scalar.tracing import routine
+from wgarray._kernels.scalar.value import Val, from_bits, larger, multiply_add, select, smaller
+
+
+def scale(x: Val, exponent: Val) -> Val:
+    """x * 2 ** exponent for x near 1 and an int32 of up to twice the largest exponent."""
+    half = exponent >> 1
+    return x * real.power_of_two(half, x) * real.power_of_two(exponent - half, x)
+
+
+def clamp_exponent(x: Val) -> Val:
+    """Limit x to a little beyond where exp(x) overflows or vanishes."""
+    limit = (real.bias(x) + real.fraction_bits(x) + 4) * math.log(2)
+    return smaller(larger(x, -limit), limit)
+
+
+@routine
+def exp_parts(x: Val, extra: Val) -> tuple[Val, Val, Val]:
+    """An int32 k and r, t with exp(x + extra) = 2 ** k * (1 + r + t), for clamped x and tiny extra."""
+    ln2_high, ln2_low = for_precision(tables.LN2, x)
+    k = real.floor(x * (1 / math.log(2)) + 0.5)
+    rest = x - k * ln2_high  # exact: ln2_high has few bits
+    correction = extra - k * ln2_low
+    r = rest + correction
+    return k.to(INT32), r, multiply_add(r * r, polynomial(r, tables.EXP), (rest - r) + correction)
+
+
+def exp_wide(x: Val, extra: Val) -> Val:
+    """exp(x + extra) for x other than NaN."""
+    k, r, tail = exp_parts(clamp_exponent(x), extra)
+    high, low = ordered_sum(x.like(1), r)
+    return scale(high + (low + tail), k)
+
+
+@routine
+def exp(x: Val) -> Val:
+    return select(real.is_nan(x), x, exp_wide(x, x.like(0)))
+
+
+@routine
+def expm1(x: Val) -> Val:
+    # Below -40 the answer is -1 in either precision.
+    k, r, tail = exp_parts(clamp_exponent(larger(x, -40)), x.like(0))
+    one = real.power_of_two(-smaller(k, 100), x)  # 1, scaled as the rest is
+    high, low = ordered_sum(1 - one, r)
+    return select(real.is_nan(x) | (k == 0) & (x * x < 1e-36), x, scale(high + (low + tail), k))
+
+
+@routine
+def tanh(x: Val) -> Val:
+    grown = expm1(smaller(real.absolute(x), 20) * 2)
+    return select(real.is_nan(x), x, real.copy_sign(real.divide(grown, grown + 2), x))
+
+
+@routine
+def log_parts(x: Val) -> tuple[Val, Val]:
+    """Floats e and f with |x| = 2 ** e * (1 + f), and 1 + f between sqrt(1/2) and sqrt(2)."""
+    mantissa, exponent = real.unpack(x)
+    point = real.fraction_bits(x)
+    upper = mantissa > int(math.sqrt(2) * 2**point)
+    field = select(upper, mantissa.like(real.bias(x) - 2 << point), real.bias(x) - 1 << point)
+    return (exponent + upper.to(INT32)).to(x.dtype), from_bits(mantissa + field, x.dtype) - 1
+
+
+def special_log(x: Val, ordinary: Val) -> Val:
+    """log(x) where x is not positive and finite, and `ordinary` elsewhere."""
+    result = select(real.sign_bit(x), math.nan, select(real.is_finite(x), ordinary, x))
+    return select(real.is_zero(x), -math.inf, result)
+
+
+@routine
+def log(x: Val) -> Val:
+    # log(1 + f) = 2 atanh(s) with s = f / (2 + f), and 2 s = f - s f.
+    ln2_high, ln2_low = for_precision(tables.LN2, x)
+    e, f = log_parts(x)
+    s, half_square = f / (f + 2), f * f * 0.5
+    z = s * s
+    series = z * multiply_add(z, polynomial(z, tables.ATANH), 2 / 3)
+    small = half_square - multiply_add(s, half_square + series, e * ln2_low)
+    return special_log(x, e * ln2_high + (f - small))
+
+
+@routine
+def log_wide(x: Val) -> Wide:
+    """log|x| to a dozen more bits than a float holds, for finite x other than zero."""
+    ln2_high, ln2_low = for_precision(tables.LN2, x)
+    third_high, third_low = for_precision(tables.TWO_THIRDS, x)
+    e, f = log_parts(x)
+    below = ordered_sum(x.like(2), f)
+    inverse = 1 / below.high
+    s = f * inverse
+    back = exact_product(s, below.high)
+    s_low = (((f - back.high) - back.low) - s * below.low) * inverse
+    # 2 atanh(s) = 2 s + s**3 (2/3 + s**2 (...)), with s_low entering through the derivative.
+    z = exact_product(s, s)
+    cube = exact_product(z.high, s)
+    factor = ordered_sum(x.like(third_high), z.high * polynomial(z.high, tables.ATANH))
+    series = exact_product(cube.high, factor.high)
+    low = series.low + cube.high * (factor.low + third_low) + (cube.low + z.low * s) * factor.high
+    low += s_low * 2 * multiply_add(z.high, z.high + 1, 1)
+    fraction = ordered_sum(s * 2, series.high)
+    total = ordered_sum(e * ln2_high, fraction.high)
+    return ordered_sum(total.high, total.low + (fraction.low + low + e * ln2_low))
+
+
+@routine
+def power(x: Val, y: Val) -> Val:
+    """C's pow. The error stays near half an ulp, so a representable answer comes out exactly."""
+    huge = 2.0 ** (real.fraction_bits(x) + 16)  # overflows or vanishes unless |x| is 1
+    bounded = smaller(larger(y, -huge), huge)
+    logarithm = log_wide(x)
+    product = exact_product(logarithm.high, bounded)
+    extra = select(real.absolute(product.high) < 1000, product.low + logarithm.low * bounded, 0)
+    result = exp_wide(product.high, extra)
+    limit = select(real.is_zero(x) ^ real.sign_bit(y), x.like(0), math.inf)
+    result = select(real.is_zero(x) | real.is_inf(x), limit, result)
+    whole = real.floor(bounded) == bounded
+    odd = whole & (real.floor(bounded * 0.5) * 2 != bounded)
+    result = select(odd, real.copy_sign(result, x), result)
+    undefined = real.sign_bit(x) & ~whole & real.is_finite(x) & ~real.is_zero(x)
+    result = select(undefined | real.is_nan(x) | real.is_nan(y), math.nan, result)
+    return select(real.is_zero(y) | (x.bits() == x.like(1).bits()), 1, result)

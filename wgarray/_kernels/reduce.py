@@ -1,0 +1,222 @@
+"""The kernel that reduces a body over some axes, as a tree.
+
+An invocation folds runs of elements, a workgroup folds its invocations, and a long axis is split
+among workgroups whose results the same kernel then reduces. The order depends only on shapes and
+on the operand's layout, never on what was fused, so equal inputs give equal bits.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from wgarray._dtypes import BOOL, INT64, UINT32, DType
+from wgarray._kernels.body import Body, Outline, Point, coordinates, outline
+from wgarray._kernels.code import Target
+from wgarray._kernels.elementwise import UNROLL_COST
+from wgarray._kernels.scalar.operation import Operation
+from wgarray._kernels.scalar.tracing import Var, counting, leave_if, loop, when
+from wgarray._kernels.scalar.value import Complex, Val, constant, select, smaller, u32
+from wgarray._kernels.shader import THREADS, Shader, Shared, Slot, Source, barrier, build, unravel
+from wgarray._kernels.step import Binder, Block, Launch, Place, Step, ceil_div
+from wgarray._view import CACHE_SIZE
+
+RUN = 8  # elements that an invocation loads together
+MAX_RUNS = 32  # per invocation; bounds the rounding error of a running total, and the loop count
+FEW_RUNS = 4  # up to this many, a second dispatch costs more than it saves
+ENOUGH_GROUPS = 1024  # workgroups that fill a large GPU
+MAX_ACROSS = 64  # neighbouring outputs that neighbouring invocations take
+
+State = tuple[Val, ...]
+
+
+class Reducer(NamedTuple):
+    """`combine` folds two values. With `is_nan` it compares them, and the result is a position."""
+
+    combine: Operation
+    identity: Any
+    is_nan: Operation | None = None
+
+
+class _Geometry(NamedTuple):
+    across: int  # lanes for neighbouring outputs
+    along: int  # lanes for one output
+    groups: int  # workgroups for all outputs
+    span: int  # elements of the reduced axes per workgroup
+    splits: int
+
+
+def _power_of_two(n: int) -> int:
+    return 1 << (n - 1).bit_length()
+
+
+def _geometry(outputs: int, length: int, adjacent: int) -> _Geometry:
+    across = min(_power_of_two(adjacent), MAX_ACROSS)
+    along = min(THREADS // across, _power_of_two(ceil_div(length, RUN)))
+    groups = ceil_div(outputs, THREADS // along)
+    runs = ceil_div(length, along * RUN)
+    share = runs
+    if runs > FEW_RUNS:
+        share = min(MAX_RUNS, max(FEW_RUNS, ceil_div(runs, ceil_div(ENOUGH_GROUPS, groups))))
+    return _Geometry(across, along, groups, share * along * RUN, ceil_div(runs, share))
+
+
+class ReduceStep(Step):
+    """Writes one row of results per split. A search has two values: the best, and its position."""
+
+    def __init__(
+        self,
+        body: Body,
+        values: list[int],
+        axes: Sequence[int],
+        reducer: Reducer,
+        geometry: _Geometry,
+        outputs: list[tuple[Block, DType]],
+    ) -> None:
+        self.body = body
+        self.values = values
+        self.axes = axes
+        self.reducer = reducer
+        self.geometry = geometry
+        self.outputs = outputs
+
+    def reads(self) -> list[Block]:
+        return [load.detail.block for load in self.body.loads(self.values)]
+
+    def writes(self) -> list[Block]:
+        return [block for block, _ in self.outputs]
+
+    def launch(self, binder: Binder) -> Launch:
+        shape, (across, along, groups, span, splits) = self.body.shape, self.geometry
+        kept = [axis for axis in range(len(shape)) if axis not in self.axes]
+        stripped, values, _ = outline(self.body, self.values, [], [kept, self.axes], binder)
+        outputs = tuple(
+            binder.slot(block, dtype, "atomic" if dtype.itemsize < 4 else "write")
+            for block, dtype in self.outputs
+        )
+        binder.set(
+            outputs=math.prod(shape[axis] for axis in kept),
+            length=math.prod(shape[axis] for axis in self.axes),
+            across_bits=across.bit_length() - 1,
+            along_bits=along.bit_length() - 1,
+            groups=groups,
+            span=span,
+            splits=splits,
+        )
+        slots = binder.slots()
+        source = _source(binder.target, slots, stripped, tuple(values), self.reducer, outputs)
+        return binder.launch(source, groups * splits)
+
+
+def reduction(
+    body: Body, value: int, axes: Sequence[int], adjacent: int, reducer: Reducer, result: Block
+) -> list[Step]:
+    """The steps that reduce `value` over `axes`. `adjacent` outputs have neighbouring inputs."""
+    dtype = body.instructions[value].dtype
+    dtypes = [dtype, UINT32] if reducer.is_nan else [dtype]
+    length = math.prod(body.shape[axis] for axis in axes)
+    outputs = math.prod(body.shape) // length
+    values = [value]
+    steps: list[Step] = []
+    while True:
+        geometry = _geometry(outputs, length, adjacent)
+        if geometry.splits == 1:
+            last = [(result, INT64 if reducer.is_nan else dtype)]
+            return [*steps, ReduceStep(body, values, axes, reducer, geometry, last)]
+        partial = [(Block(geometry.splits * outputs * d.itemsize), d) for d in dtypes]
+        steps.append(ReduceStep(body, values, axes, reducer, geometry, partial))
+        length, adjacent, axes = geometry.splits, outputs, (0,)
+        body = Body((length, outputs))
+        values = [body.load(Place(block, d, (outputs, 1))) for block, d in partial]
+
+
+class _Folder:
+    """A reducer's state as a flat tuple: the parts of a value, then any position."""
+
+    def __init__(self, reducer: Reducer, dtype: DType) -> None:
+        self.reducer = reducer
+        self.dtype = dtype
+        self.identity = self.state(constant(reducer.identity, dtype), u32(0xFFFFFFFF))
+
+    def state(self, value: Any, position: Val) -> State:
+        parts = tuple(value) if isinstance(value, Complex) else (value,)
+        return parts + (position,) if self.reducer.is_nan else parts
+
+    def value(self, state: State) -> Any:
+        return Complex(*state[:2]) if self.dtype.kind == "c" else state[0]
+
+    def fold(self, first: State, second: State) -> State:
+        combine, _, is_nan = self.reducer
+        dtype, x, y = self.dtype, self.value(first), self.value(second)
+        if is_nan is None:
+            return self.state(combine.emit([x, y], dtype, dtype), first[0])
+
+        def beats(a: Any, b: Any) -> Val:
+            a_nan, b_nan = (is_nan.emit([v], dtype, BOOL) for v in (a, b))
+            return ~b_nan & (a_nan | combine.emit([a, b], dtype, BOOL))
+
+        return select(beats(y, x) | (~beats(x, y) & (second[-1] < first[-1])), second, first)
+
+
+@lru_cache(CACHE_SIZE)
+def _source(
+    target: Target,
+    slots: tuple[Slot, ...],
+    body: Outline,
+    values: tuple[int, ...],
+    reducer: Reducer,
+    outputs: tuple[int, ...],
+) -> Source:
+    def kernel(shader: Shader) -> None:
+        parameter, lane = shader.parameter, shader.lane
+        folder = _Folder(reducer, body.instructions[values[0]].dtype)
+        across_bits, along_bits = parameter("across_bits"), parameter("along_bits")
+        across, along = u32(1) << across_bits, u32(1) << along_bits
+        split, group = unravel(shader.group, [parameter("groups")])
+        rank = (lane >> across_bits) & (along - 1)  # among the lanes that share this output
+        output = (lane >> (across_bits + along_bits) << across_bits) + (lane & (across - 1))
+        output += group * (u32(THREADS) >> along_bits)
+        active = (output < parameter("outputs")) & (split < parameter("splits"))
+        total = Var(folder.identity)
+        with when(active):
+            kept = coordinates(shader, body, 0, output)
+            start = split * parameter("span")
+            stop = start + smaller(parameter("span"), parameter("length") - start)
+
+            def element(index: Val, valid: Val) -> State:
+                point = Point(shader, body, kept + coordinates(shader, body, 1, index), valid)
+                position = point.values[values[1]] if len(values) > 1 else index
+                return folder.state(point.values[values[0]], position)
+
+            with counting(start + rank, stop, along * RUN) as first:
+                run = Var(folder.identity)
+                if body.cost <= UNROLL_COST and reducer.combine.cost <= UNROLL_COST // RUN:
+                    for k in range(RUN):
+                        index = first + along * k
+                        state = element(smaller(index, stop - 1), index < stop)
+                        run.set(select(index < stop, folder.fold(run.get(), state), run.get()))
+                else:
+                    with counting(first, smaller(stop, first + along * RUN), along) as index:
+                        run.set(folder.fold(run.get(), element(index, active)))
+                total.set(folder.fold(total.get(), run.get()))
+
+        shared = Shared(folder.identity, THREADS)
+        half = Var(along >> 1)
+        with loop():
+            distance = half.get()
+            leave_if(distance == 0)
+            with when((rank >= distance) & (rank < distance * 2)):
+                shared[lane] = total.get()
+            barrier()
+            with when(rank < distance):
+                total.set(folder.fold(total.get(), shared[lane + (distance << across_bits)]))
+            half.set(distance >> 1)
+
+        with when(active & (rank == 0)):
+            state, position = total.get(), split * parameter("outputs") + output
+            if reducer.is_nan:
+                shader.store(outputs[-1], position, state[-1].to(slots[outputs[-1]].dtype))
+            if not reducer.is_nan or len(outputs) > 1:
+                shader.store(outputs[0], position, folder.value(state))
+
+    return build(target, slots, kernel)

@@ -1,0 +1,104 @@
+"""Conversions between dtypes, and the bit patterns of the narrow ones."""
+
+from typing import Any
+
+import numpy
+
+from wgarray import _dtypes
+from wgarray._dtypes import FLOAT16, FLOAT32, INT32, UINT32, DType
+from wgarray._kernels.scalar import real
+from wgarray._kernels.scalar.tracing import routine
+from wgarray._kernels.scalar.value import (
+    Complex,
+    Scalar,
+    Val,
+    constant,
+    from_bits,
+    machine_dtype,
+    select,
+)
+
+
+@routine
+def half_bits(x: Val) -> Val:
+    """Round a float32 or a float64 to float16 and give its 16 bits.
+
+    `pack2x16float` may truncate, and leaves overflow undefined.
+    """
+    mantissa, exponent = real.unpack(x)
+    dropped = real.fraction_bits(x) - 12
+    sticky = (mantissa & (1 << dropped) - 1) != 0
+    mantissa = (mantissa >> dropped).to(UINT32) | sticky.to(UINT32)
+    bits = real.round_fields(real.sign_bit(x), exponent, mantissa, 10, 15)
+    return select(real.is_nan(x), bits | 0x200, bits)
+
+
+@routine
+def from_half_bits(bits: Val) -> Val:
+    size = bits & 0x7FFF
+    wide = (size << 13) + select(size >= 0x7C00, bits.like(224 << 23), 112 << 23)
+    wide = select(size < 0x400, (size.to(FLOAT32) * 2.0**-24).bits(), wide)
+    return from_bits(wide | (bits & 0x8000) << 16, FLOAT32)
+
+
+def narrow(x: Any, dtype: DType) -> Any:
+    """Wrap or round the result of a machine operation to what `dtype` can hold."""
+    if dtype.itemsize >= 4 or dtype.kind == "b":
+        return x
+    if dtype.kind == "f":
+        return from_half_bits(half_bits(x))
+    spare = 32 - 8 * dtype.itemsize
+    return x << spare >> spare if dtype.kind == "i" else x & 0xFFFFFFFF >> spare
+
+
+def decode(bits: Val, dtype: DType) -> Val:
+    """The value whose pattern is in the low bits of a uint32, for a dtype under four bytes."""
+    if dtype.kind == "b":
+        return (bits & 0xFF) != 0
+    if dtype.kind == "f":
+        return from_half_bits(bits)
+    return narrow(bits.to(machine_dtype(dtype)), dtype)
+
+
+def encode(x: Val, dtype: DType) -> Val:
+    """The inverse of `decode`, with the other bits zero."""
+    if dtype.kind == "f":
+        return half_bits(x)
+    return x.to(UINT32) & (1 << 8 * dtype.itemsize) - 1
+
+
+@routine
+def _saturate(x: Val, dtype: DType) -> Val:
+    """Truncate a float to an integer. Out of range gives the nearest end, and NaN gives 0."""
+    info = numpy.iinfo(dtype)
+    high, low = x >= float(info.max + 1), x <= float(info.min)
+    inside = select(high | low | real.is_nan(x), 0, x).to(dtype)
+    return select(real.is_nan(x), 0, select(high, info.max, select(low, info.min, inside)))
+
+
+def is_nonzero(x: Scalar) -> Val:
+    if isinstance(x, Complex):
+        return is_nonzero(x.re) | is_nonzero(x.im)
+    if x.dtype.kind == "b":
+        return x
+    return ~real.is_zero(x) if x.dtype.kind == "f" else x != 0
+
+
+def cast(x: Scalar, source: DType, dtype: DType) -> Scalar:
+    """Convert as `astype` does."""
+    if dtype == source:
+        return x
+    if dtype.kind == "b":
+        return is_nonzero(x)
+    if dtype.kind == "c":
+        part = _dtypes.component(dtype)
+        if isinstance(x, Complex):
+            return Complex(x.re.to(part), x.im.to(part))
+        return Complex(x.to(part), constant(0, part))
+    if isinstance(x, Complex):
+        x = x.re
+    if dtype == FLOAT16:
+        return narrow(x if x.dtype.kind == "f" else x.to(FLOAT32), dtype)
+    if x.dtype.kind == "f" and dtype.kind != "f":
+        x = _saturate(x, INT32 if dtype.itemsize < 4 else dtype)
+    return narrow(x.to(machine_dtype(dtype)), dtype)

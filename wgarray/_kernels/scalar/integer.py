@@ -1,0 +1,59 @@
+"""Integer operations with NumPy's results. Callers wrap the result to a narrow dtype."""
+
+from wgarray._kernels.scalar.tracing import Var, leave_if, loop, routine
+from wgarray._kernels.scalar.value import Val, larger, select, smaller
+
+
+def _is_signed(x: Val) -> bool:
+    return x.dtype.kind == "i"
+
+
+def absolute(x: Val) -> Val:
+    return select(x < 0, -x, x) if _is_signed(x) else x
+
+
+def sign(x: Val) -> Val:
+    return larger(smaller(x, 1), -1) if _is_signed(x) else smaller(x, 1)
+
+
+@routine
+def truncated_divmod(x: Val, y: Val) -> tuple[Val, Val]:
+    """C's quotient and remainder, and zeros for a zero divisor.
+
+    Works on magnitudes, since signed `%` is wrong on NVIDIA's driver and on OpenGL.
+    """
+    quotient = (absolute(x).bits() / larger(absolute(y).bits(), 1)).to(x.dtype)
+    if _is_signed(x):
+        quotient = select((x ^ y) < 0, -quotient, quotient)
+    return select(y == 0, (x.like(0), x.like(0)), (quotient, x - quotient * y))
+
+
+@routine
+def floored_divmod(x: Val, y: Val) -> tuple[Val, Val]:
+    quotient, rest = truncated_divmod(x, y)
+    if not _is_signed(x):
+        return quotient, rest
+    return select((rest != 0) & ((rest ^ y) < 0), (quotient - 1, rest + y), (quotient, rest))
+
+
+@routine
+def power(x: Val, y: Val) -> Val:
+    """By squaring. The caller has refused negative exponents."""
+    state = Var((x.like(1), x, y.bits()))
+    with loop():
+        result, base, rest = state.get()
+        leave_if(rest == 0)
+        state.set((select((rest & 1) == 1, result * base, result), base * base, rest >> 1))
+    return state.get()[0]
+
+
+def left_shift(x: Val, count: Val) -> Val:
+    """A count that is negative or beyond the width shifts everything out."""
+    width = x.type.width
+    return select(count.bits() < width, x << (count & width - 1), 0)
+
+
+def right_shift(x: Val, count: Val) -> Val:
+    width = x.type.width
+    shifted = x >> smaller(count.bits(), width - 1)
+    return shifted if _is_signed(x) else select(count < width, shifted, 0)

@@ -1,0 +1,1 @@
+"""NumPy's functions, composed from the primitives. One file to a topic."""

@@ -1,0 +1,77 @@
+"""Checks of the arguments that many functions share."""
+
+import operator
+from typing import Any
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from wgarray._array import core
+from wgarray._array.convert import HostOnly, convert
+from wgarray._array.core import Array, require_writeable
+from wgarray._array.indexing import MAX_DIMENSIONS
+from wgarray._graph import Value
+from wgarray._primitives.assign import assign
+from wgarray._view import Shape
+
+NOT_GIVEN: Any = numpy._NoValue  # type: ignore[attr-defined]
+
+
+def as_integers(shape: Any) -> Shape:
+    """An integer or a sequence of them."""
+    if isinstance(shape, Array):
+        shape = numpy.asarray(shape)
+    if isinstance(shape, int) or not numpy.iterable(shape):
+        shape = (shape,)
+    if any(isinstance(size, bool | numpy.bool_) for size in shape):
+        raise TypeError("an integer is required")
+    if len(shape) > MAX_DIMENSIONS:
+        raise ValueError(
+            f"maximum supported dimension for an ndarray is {MAX_DIMENSIONS}, found {len(shape)}"
+        )
+    return tuple(map(operator.index, shape))
+
+
+def as_shape(shape: Any) -> Shape:
+    sizes = as_integers(shape)
+    if any(size < 0 for size in sizes):
+        raise ValueError("negative dimensions are not allowed")
+    return sizes
+
+
+def as_axes(axis: Any, ndim: int) -> Shape:
+    """Sorted axes; None means all of them."""
+    if axis is None:
+        return tuple(range(ndim))
+    if isinstance(axis, tuple):
+        return tuple(sorted(normalize_axis_tuple(axis, ndim)))
+    if not ndim and operator.index(axis) in (0, -1):
+        return ()
+    return normalize_axis_tuple(operator.index(axis), ndim)
+
+
+def is_fortran(order: Any) -> bool:
+    """Whether an `order` asks for Fortran's. Results never inherit it."""
+    if order is not None and (not isinstance(order, str) or order.upper() not in tuple("CFAK")):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    return order in ("F", "f")
+
+
+def device_output(out: Any) -> Array | None:
+    """An `out` argument. Call this first: a host array sends the whole call to NumPy."""
+    if isinstance(out, tuple) and len(out) == 1:
+        (out,) = out
+    if out is not None and not isinstance(out, Array):
+        raise HostOnly
+    return out
+
+
+def deliver(value: Value, out: Array | None) -> Any:
+    """Return a new value as an array or a scalar, or write it to `out`."""
+    if out is None:
+        return core.result(value)
+    require_writeable(out, "output array")
+    if out.shape != value.shape:
+        raise ValueError(f"the output has shape {out.shape}, but the result has {value.shape}")
+    assign(out, convert(value, out.dtype))
+    return out

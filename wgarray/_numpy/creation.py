@@ -1,0 +1,352 @@
+"""Making arrays."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from wgarray import _view
+from wgarray._array import core
+from wgarray._array.convert import (
+    HostOnly,
+    convert,
+    device_dtype,
+    holds_arrays,
+    tape_among,
+    tape_named,
+    to_device,
+)
+from wgarray._array.core import Array, wrap
+from wgarray._array.dispatch import HOST_SCALARS, implements, registry
+from wgarray._dtypes import FLOAT16, FLOAT32, UINT32, DType
+from wgarray._engine.tape import Tape
+from wgarray._graph import IndexFacts, Value
+from wgarray._numpy.arguments import as_shape, is_fortran
+from wgarray._primitives import assign, elementwise, table, views
+from wgarray._primitives.elementwise import Term, fill, iota, positions
+from wgarray._view import Shape
+
+
+def _reversed(x: Value) -> Value:
+    return views.permute(x, range(x.ndim - 1, -1, -1))
+
+
+def _copied(x: Value, order: Any) -> Value:
+    return _reversed(elementwise.copy(_reversed(x))) if is_fortran(order) else elementwise.copy(x)
+
+
+def _has_order(x: Value, order: Any) -> bool:
+    if is_fortran(order):
+        return _reversed(x)._layout.contiguous
+    return order not in ("C", "c") or x._layout.contiguous
+
+
+@implements(numpy.array, creates=True)
+def array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+    like: Any = None,
+) -> Any:
+    """Make a device array. Strings, dates, records and objects give a NumPy array."""
+    return _array(object, dtype, copy, order, ndmin, None)
+
+
+def _array(source: Any, dtype: Any, copy: bool | None, order: Any, ndmin: int, device: Any) -> Any:
+    dtype = dtype if dtype is None else device_dtype(dtype)
+    if isinstance(source, Array):
+        x = to_device(source if device is None else source.to_device(device), dtype)  # type: ignore[attr-defined]
+    else:
+        if not (isinstance(source, list | tuple) and holds_arrays(source)):
+            source = numpy.asarray(source, dtype)
+            device_dtype(source.dtype)
+        x = to_device(source, dtype, None if device is None else tape_named(device))
+    if x is source and core.is_scalar(x):
+        x = core.view(x, x)
+    if not _has_order(x, order) or (copy and x is source):
+        x = wrap(_copied(x, order))
+    if copy is False and x is not source:
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
+    return core.view(x, views.unsqueeze(x, range(ndmin - x.ndim))) if ndmin > x.ndim else x
+
+
+@implements(numpy.asarray, creates=True)
+def asarray(
+    a: Any,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    device: Any = None,
+    copy: bool | None = None,
+    like: Any = None,
+) -> Any:
+    """`a` itself if it is a device array that fits, or else a new one."""
+    return _array(a, dtype, copy, order, 0, device)
+
+
+@implements(numpy.asanyarray, creates=True)
+def asanyarray(a: Any, dtype: Any = None, order: Any = None, **kwargs: Any) -> Any:
+    if isinstance(a, numpy.ma.MaskedArray | numpy.matrix):
+        raise HostOnly
+    return asarray(a, dtype, order, **kwargs)
+
+
+@implements(numpy.ascontiguousarray, creates=True)
+def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
+    return _array(a, dtype, None, "C", 1, None)
+
+
+@implements(numpy.asfortranarray, creates=True)
+def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
+    return _array(a, dtype, None, "F", 1, None)
+
+
+@implements(numpy.copy, creates=True)
+def copy(a: Any, order: Any = "K", subok: bool = False) -> Any:
+    return _array(a, None, True, order, 0, None)
+
+
+@implements(numpy.astype)
+def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
+    found = x.astype(dtype, copy=copy)
+    return found if device is None else found.to_device(device)
+
+
+def _in_order(make: Callable[[Shape], Value], shape: Any, order: Any) -> Any:
+    shape = as_shape(shape)
+    return wrap(_reversed(make(shape[::-1])) if is_fortran(order) else make(shape))
+
+
+def _like(a: Any, dtype: Any, shape: Any, device: Any) -> tuple[Any, DType, Tape]:
+    if not isinstance(a, Array):
+        a = to_device(a) if isinstance(a, list | tuple) and holds_arrays(a) else numpy.asarray(a)
+    dtype = device_dtype(a.dtype if dtype is None else dtype)
+    tape = tape_among([a]) if device is None else tape_named(device)
+    return a.shape if shape is None else shape, dtype, tape
+
+
+def _empty(shape: Any, dtype: DType, tape: Tape, order: Any) -> Any:
+    return _in_order(lambda shape: assign.empty(shape, dtype, tape), shape, order)
+
+
+def _full(shape: Any, dtype: DType, tape: Tape, order: Any, value: Any) -> Any:
+    if isinstance(value, HOST_SCALARS):
+        number = numpy.full((), value, dtype)
+        return _in_order(lambda shape: fill(shape, number, dtype, tape), shape, order)
+    spread = views.broadcast(convert(to_device(value, None, tape), dtype), as_shape(shape))
+    return wrap(_copied(spread, order))
+
+
+@implements(numpy.empty, creates=True)
+def empty(
+    shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
+) -> Any:
+    return _empty(shape, device_dtype(dtype), tape_named(device), order)
+
+
+@implements(numpy.zeros, creates=True)
+def zeros(
+    shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
+) -> Any:
+    return _full(shape, device_dtype(dtype), tape_named(device), order, 0)
+
+
+@implements(numpy.ones, creates=True)
+def ones(
+    shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
+) -> Any:
+    return _full(shape, device_dtype(dtype), tape_named(device), order, 1)
+
+
+@implements(numpy.full, creates=True)
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "C",
+    *,
+    device: Any = None,
+    like: Any = None,
+) -> Any:
+    return _full(*_like(fill_value, dtype, shape, device), order, fill_value)
+
+
+@implements(numpy.empty_like, creates=True)
+def empty_like(
+    prototype: Any,
+    /,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    return _empty(*_like(prototype, dtype, shape, device), order)
+
+
+@implements(numpy.full_like, creates=True)
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    return _full(*_like(a, dtype, shape, device), order, fill_value)
+
+
+@implements(numpy.zeros_like, creates=True)
+def zeros_like(
+    a: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    return _full(*_like(a, dtype, shape, device), order, 0)
+
+
+@implements(numpy.ones_like, creates=True)
+def ones_like(
+    a: Any,
+    dtype: Any = None,
+    order: Any = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Any:
+    return _full(*_like(a, dtype, shape, device), order, 1)
+
+
+def _number(x: Any) -> Any:
+    """A bound of a range, on the host: the length depends on it."""
+    if isinstance(x, Array | numpy.ndarray) and not x.ndim:
+        x = numpy.asarray(x)[()]
+    if not isinstance(x, int | float | numpy.integer | numpy.floating):
+        raise HostOnly
+    return x
+
+
+@implements(numpy.arange, creates=True)
+def arange(
+    start: Any = None,
+    stop: Any = None,
+    step: Any = None,
+    dtype: Any = None,
+    *,
+    device: Any = None,
+    like: Any = None,
+) -> Any:
+    if start is None and stop is None:
+        raise TypeError("arange() requires stop to be specified.")
+    if stop is None:
+        start, stop = 0, start
+    start, stop, step = map(_number, (start or 0, stop, 1 if step is None else step))
+    if dtype is None:
+        dtype = numpy.result_type(numpy.intp, *map(numpy.asarray, (start, stop, step)))
+    dtype = device_dtype(dtype)
+    start, stop, step = (numpy.asarray(x).item() for x in (start, stop, step))
+    steps = (stop - start) / step
+    if dtype.kind == "b" or not math.isfinite(steps):
+        raise HostOnly
+    length, tape = max(0, math.ceil(steps)), tape_named(device)
+    if length < 2:
+        return wrap(fill((length,), start if length else 0, dtype, tape))
+    tape.check_size(_view.dense((length,), dtype))
+    # NumPy steps by the difference of the first two elements, as the dtype holds them.
+    work = FLOAT32 if dtype == FLOAT16 else dtype
+    ends = numpy.array([start, start + step], dtype).astype(work)
+    found = (iota((length,), tape).astype(work) * numpy.diff(ends)[0] + ends[0]).astype(dtype)
+    if dtype.kind in "iu":
+        first, second = ends.tolist()
+        low, high = sorted((first, first + (second - first) * (length - 1)))
+        if numpy.iinfo(dtype).min <= low and high <= numpy.iinfo(dtype).max:
+            found._storage.node.facts = IndexFacts(low, high, low < high)
+    return wrap(found)
+
+
+@implements(numpy.linspace, creates=True)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    *,
+    device: Any = None,
+) -> Any:
+    num = operator.index(num)
+    if num < 0:
+        raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    dtype = dtype if dtype is None else device_dtype(dtype)
+    ends = [x if isinstance(x, HOST_SCALARS) else to_device(x) for x in (start, stop)]
+    work = device_dtype(numpy.result_type(*(getattr(x, "dtype", x) for x in ends), 1.0))
+    tape = tape_among(ends) if device is None else tape_named(device)
+    start, stop = (to_device(x, work) if isinstance(x, Array) else work.type(x) for x in ends)
+    distance, intervals = stop - start, num - 1 if endpoint else num
+    count = iota((num,) + (1,) * distance.ndim, tape)
+    step = distance / intervals if intervals > 0 else math.nan
+    found = wrap(count.astype(work)) * (step if intervals > 0 else distance) + start
+    if endpoint and num > 1:
+        found = registry[numpy.where](wrap(table.equal(count, num - 1)), stop, found)
+    found = registry[numpy.moveaxis](found, 0, axis) if axis else found
+    if dtype is not None:
+        found = (numpy.floor(found) if dtype.kind in "iu" else found).astype(dtype, copy=False)
+    return (found, step) if retstep else found
+
+
+@implements(numpy.eye, creates=True)
+def eye(
+    N: Any,
+    M: Any = None,
+    k: int = 0,
+    dtype: Any = float,
+    order: Any = "C",
+    *,
+    device: Any = None,
+    like: Any = None,
+) -> Any:
+    shape, dtype, tape = (
+        as_shape((N, N if M is None else M)),
+        device_dtype(dtype),
+        tape_named(device),
+    )
+    k = min(max(operator.index(k), -shape[0]), shape[1])
+    distance: Term = positions(_view.strided(shape, (-1, 1), UINT32), tape)
+    return wrap(_copied(table.equal(distance, k % 2**32).astype(dtype), order))
+
+
+@implements(numpy.identity, creates=True)
+def identity(n: Any, dtype: Any = None, *, like: Any = None) -> Any:
+    return eye(n, dtype=dtype)
+
+
+@implements(numpy.meshgrid, creates=True)
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+    if indexing not in ("xy", "ij"):
+        raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
+    axes = list(range(len(xi)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    grids = [
+        asarray(x).reshape([-1 if axis == own else 1 for axis in range(len(xi))])
+        for x, own in zip(xi, axes)
+    ]
+    if not sparse:
+        grids = registry[numpy.broadcast_arrays](*grids)
+    return tuple(x.copy() if copy else x for x in grids)

@@ -1,0 +1,99 @@
+"""Joining arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_index
+
+from wgarray._array.convert import all_to_device, convert, device_dtype
+from wgarray._array.core import Array
+from wgarray._array.dispatch import implements
+from wgarray._numpy import shapes
+from wgarray._numpy.arguments import deliver, device_output
+from wgarray._primitives import assign
+
+
+def _members(arrays: Any, verb: str) -> list[Array]:
+    if not hasattr(arrays, "__getitem__"):
+        raise TypeError(
+            f'arrays to {verb} must be passed as a "sequence" type such as list or tuple.'
+        )
+    if not len(arrays):
+        raise ValueError(f"need at least one array to {verb}")
+    return all_to_device(list(arrays))
+
+
+def _check_shapes(parts: Sequence[Array], axis: int) -> None:
+    first = parts[0].shape
+    for number, x in enumerate(parts):
+        if x.ndim != len(first):
+            raise ValueError(
+                "all the input arrays must have same number of dimensions, but the array at index "
+                f"0 has {len(first)} dimension(s) and the array at index {number} has {x.ndim}"
+            )
+        for place, (wanted, size) in enumerate(zip(first, x.shape)):
+            if place != axis and size != wanted:
+                raise ValueError(
+                    "all the input array dimensions except for the concatenation axis must match "
+                    f"exactly, but along dimension {place}, the array at index 0 has size {wanted} "
+                    f"and the array at index {number} has size {size}"
+                )
+
+
+@implements(numpy.concatenate)
+def concatenate(
+    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
+    out, parts = device_output(out), _members(arrays, "concatenate")
+    if axis is None:
+        parts, axis = [shapes.reshape(x, -1) for x in parts], 0
+    if not parts[0].ndim:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    axis = normalize_axis_index(axis, parts[0].ndim)
+    _check_shapes(parts, axis)
+    if out is not None and dtype is not None:
+        raise TypeError("concatenate() only takes `out` or `dtype` as an argument, not both")
+    given = {x.dtype for x in parts}
+    dtype = dtype if out is None else out.dtype
+    dtype = device_dtype(numpy.result_type(*given) if dtype is None else dtype)
+    for source in given:
+        if not numpy.can_cast(source, dtype, casting):
+            raise TypeError(
+                f"Cannot cast array data from {source!r} to {dtype!r} according to the rule {casting!r}"
+            )
+    return deliver(assign.concatenate([convert(x, dtype) for x in parts], axis, dtype), out)
+
+
+@implements(numpy.stack)
+def stack(
+    arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
+    parts = _members(arrays, "stack")
+    if len({x.shape for x in parts}) > 1:
+        raise ValueError("all input arrays must have the same shape")
+    parts = [shapes.expand_dims(x, axis) for x in parts]
+    return concatenate(parts, axis, out, dtype=dtype, casting=casting)
+
+
+@implements(numpy.vstack)
+def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    parts = [shapes.atleast_2d(x) for x in _members(tup, "stack")]
+    return concatenate(parts, 0, dtype=dtype, casting=casting)
+
+
+@implements(numpy.hstack)
+def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    parts = [shapes.atleast_1d(x) for x in _members(tup, "stack")]
+    return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype, casting=casting)
+
+
+@implements(numpy.dstack)
+def dstack(tup: Any) -> Any:
+    return concatenate([shapes.atleast_3d(x) for x in _members(tup, "stack")], 2)
+
+
+@implements(numpy.column_stack)
+def column_stack(tup: Any) -> Any:
+    parts = _members(tup, "stack")
+    return concatenate([x if x.ndim > 1 else shapes.reshape(x, (x.size, 1)) for x in parts], 1)

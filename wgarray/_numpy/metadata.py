@@ -1,0 +1,65 @@
+"""Questions about dtypes and memory, which need no element."""
+
+from typing import Any
+
+import numpy
+
+from wgarray import _view
+from wgarray._array.core import Array, is_scalar
+from wgarray._array.dispatch import implements
+
+
+def _described(x: Any) -> Any:
+    return x.dtype if isinstance(x, Array) else x
+
+
+@implements(numpy.result_type)
+def result_type(*arrays_and_dtypes: Any) -> Any:
+    return numpy.result_type(*map(_described, arrays_and_dtypes))
+
+
+@implements(numpy.can_cast)
+def can_cast(from_: Any, to: Any, casting: Any = "safe") -> Any:
+    return numpy.can_cast(_described(from_), to, casting)
+
+
+@implements(numpy.iscomplexobj)
+def iscomplexobj(x: Any) -> Any:
+    return x.dtype.kind == "c" if isinstance(x, Array) else numpy.iscomplexobj(x)
+
+
+@implements(numpy.isrealobj)
+def isrealobj(x: Any) -> Any:
+    return not iscomplexobj(x)
+
+
+def isscalar(element: Any) -> bool:
+    """Whether this is a number, on the host or on the device, and not an array."""
+    return is_scalar(element) if isinstance(element, Array) else numpy.isscalar(element)
+
+
+def _overlap(a: Any, b: Any, host_test: Any) -> bool:
+    if not isinstance(a, Array) or not isinstance(b, Array):
+        return not isinstance(a, Array) and not isinstance(b, Array) and bool(host_test(a, b))
+    if a._storage is not b._storage or not a.size or not b.size:
+        return False
+    distance = b._offset * b.dtype.itemsize - a._offset * a.dtype.itemsize
+    if _view.disjoint(a._layout, b._layout, distance):
+        return False
+    # NumPy's solver looks only at addresses, and untouched host pages cost nothing.
+    memory = numpy.empty(a._storage.node.layout.nbytes, "u1")
+    twins = [
+        numpy.ndarray(x.shape, x.dtype, memory, x._offset * x.dtype.itemsize, x.strides)  # type: ignore[attr-defined]
+        for x in (a, b)
+    ]
+    return bool(host_test(*twins))
+
+
+@implements(numpy.shares_memory)
+def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> Any:
+    return _overlap(a, b, lambda x, y: numpy.shares_memory(x, y, max_work))
+
+
+@implements(numpy.may_share_memory)
+def may_share_memory(a: Any, b: Any, /, max_work: Any = 0) -> Any:
+    return _overlap(a, b, lambda x, y: numpy.may_share_memory(x, y, max_work))

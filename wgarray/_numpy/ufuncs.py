@@ -1,0 +1,91 @@
+"""The ufuncs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from wgarray._array.ranges import exact_facts, known_facts
+from wgarray._array.ufunc import compare, ufunc
+from wgarray._dtypes import FLOAT16, DType
+from wgarray._graph import Value
+from wgarray._primitives import table
+from wgarray._primitives.elementwise import Term, cast, evaluate
+from wgarray._primitives.table import ScalarOp
+
+
+def _power(
+    operation: ScalarOp, operands: Sequence[Any], dtypes: tuple[DType, ...], result: DType
+) -> Value:
+    """The commonest exponents need no logarithm, and integers refuse negative ones."""
+    base, exponent = operands
+    if isinstance(exponent, Value):
+        if exponent.dtype.kind == result.kind == "i" and exponent.size:
+            facts = known_facts(exponent)
+            exponent = (facts if facts and facts.low >= 0 else exact_facts(exponent)).low
+        else:
+            exponent = 0
+    elif isinstance(base, Value):
+        x = Term.of(cast(base, result))
+        if exponent == 2:
+            return table.square(x)
+        if result.kind == "f" and exponent in (-1, 0.5):
+            return table.sqrt(x) if exponent > 0 else table.reciprocal(x)
+        if result.kind == "f" and result != FLOAT16 and exponent in (3, 4):
+            return table.square(x) * x if exponent == 3 else table.square(table.square(x))
+    if result.kind == "i" and exponent < 0:
+        raise ValueError("Integers to negative integer powers are not allowed.")
+    return evaluate(operation, operands, dtypes, result)
+
+
+add = ufunc(numpy.add, table.add)
+subtract = ufunc(numpy.subtract, table.subtract)
+multiply = ufunc(numpy.multiply, table.multiply)
+divide = ufunc(numpy.divide, table.divide)
+floor_divide = ufunc(numpy.floor_divide, table.floor_divide)
+remainder = ufunc(numpy.remainder, table.remainder)
+divmod = ufunc(numpy.divmod, table.floor_divide, table.remainder)
+negative = ufunc(numpy.negative, table.negative)
+positive = ufunc(numpy.positive, table.positive)
+conjugate = ufunc(numpy.conjugate, table.conjugate)
+square = ufunc(numpy.square, table.square)
+reciprocal = ufunc(numpy.reciprocal, table.reciprocal)
+absolute = ufunc(numpy.absolute, table.absolute)
+fabs = ufunc(numpy.fabs, table.absolute)
+sign = ufunc(numpy.sign, table.sign)
+sqrt = ufunc(numpy.sqrt, table.sqrt)
+
+floor = ufunc(numpy.floor, table.floor)
+ceil = ufunc(numpy.ceil, table.ceil)
+trunc = ufunc(numpy.trunc, table.trunc)
+rint = ufunc(numpy.rint, table.rint)
+
+exp = ufunc(numpy.exp, table.exp)
+expm1 = ufunc(numpy.expm1, table.expm1)
+log = ufunc(numpy.log, table.log)
+tanh = ufunc(numpy.tanh, table.tanh)
+power = ufunc(numpy.power, table.power, rule=_power)
+
+equal = ufunc(numpy.equal, table.equal, rule=compare)
+not_equal = ufunc(numpy.not_equal, table.not_equal, rule=compare)
+less = ufunc(numpy.less, table.less, rule=compare)
+less_equal = ufunc(numpy.less_equal, table.less_equal, rule=compare)
+greater = ufunc(numpy.greater, table.greater, rule=compare)
+greater_equal = ufunc(numpy.greater_equal, table.greater_equal, rule=compare)
+isnan = ufunc(numpy.isnan, table.isnan)
+isinf = ufunc(numpy.isinf, table.isinf)
+isfinite = ufunc(numpy.isfinite, table.isfinite)
+signbit = ufunc(numpy.signbit, table.signbit)
+maximum = ufunc(numpy.maximum, table.maximum)
+minimum = ufunc(numpy.minimum, table.minimum)
+
+bitwise_and = ufunc(numpy.bitwise_and, table.bitwise_and)
+bitwise_or = ufunc(numpy.bitwise_or, table.bitwise_or)
+bitwise_xor = ufunc(numpy.bitwise_xor, table.bitwise_xor)
+invert = ufunc(numpy.invert, table.invert)
+left_shift = ufunc(numpy.left_shift, table.left_shift)
+right_shift = ufunc(numpy.right_shift, table.right_shift)
+logical_and = ufunc(numpy.logical_and, table.logical_and)
+logical_or = ufunc(numpy.logical_or, table.logical_or)
+logical_xor = ufunc(numpy.logical_xor, table.logical_xor)
+logical_not = ufunc(numpy.logical_not, table.logical_not)

@@ -1,0 +1,76 @@
+"""Writing through a view, and making the memory to write into."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from wgarray import _view
+from wgarray._dtypes import DType
+from wgarray._engine.apply import apply, replace, tape_for, write
+from wgarray._engine.tape import Tape
+from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
+from wgarray._kernels.elementwise import ElementwiseStep, Store
+from wgarray._kernels.step import Block, Step
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import cast, copy, fill, is_whole
+from wgarray._view import Layout, Shape
+
+
+class _Empty(Primitive):
+    """params: the result's layout."""
+
+    def form(self, operands: tuple[Layout, ...], params: Layout) -> Form:
+        return Form(params, (), ())
+
+    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+        return []
+
+
+class _Assign(Primitive):
+    """Operands: the view to write, and a value of its dtype that broadcasts to it."""
+
+    def form(self, operands: tuple[Layout, ...], params: None) -> Form:
+        target, value = operands
+        loop = target.shape
+        reads = (Read(0, _view.walk(target, loop), fuse=False), Read(1, _view.walk(value, loop)))
+        return Form(None, loop, reads)
+
+    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+        return [ElementwiseStep(lowering.body, [Store(*lowering.arguments)])]
+
+    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
+        written = copy(cotangent)
+        if call.sources[0]:
+            assign(cotangent, fill((), 0, cotangent.dtype, tape_for([cotangent])))
+        return [None, written]
+
+
+_EMPTY, _ASSIGN = _Empty(), _Assign()
+
+
+def empty(shape: Shape, dtype: DType, tape: Tape) -> Value:
+    return apply(_EMPTY.op((), _view.dense(shape, dtype)), (), b"", tape)
+
+
+def assign(target: Value, value: Value) -> None:
+    """target[...] = value, as if `value` were read in full first."""
+    stretched = views.broadcast(cast(value, target.dtype), target.shape)
+    if not target.size or (
+        value._storage is target._storage
+        and (value._layout, value._offset) == (target._layout, target._offset)
+    ):
+        return
+    if is_whole(target):  # nothing of the old contents is left, so this is no write at all
+        replace(target, copy(stretched))
+    else:
+        write(_ASSIGN.op((target._layout, stretched._layout), None), (target, stretched))
+
+
+def concatenate(parts: Sequence[Value], axis: int, dtype: DType) -> Value:
+    """Join values whose shapes differ only along `axis`."""
+    shape = list(parts[0].shape)
+    shape[axis] = sum(x.shape[axis] for x in parts)
+    result, start = empty(tuple(shape), dtype, tape_for(parts)), 0
+    for x in parts:
+        assign(views.section(result, axis, slice(start, start + x.shape[axis])), x)
+        start += x.shape[axis]
+    return result

@@ -1,0 +1,159 @@
+"""Reading and writing through integer arrays.
+
+Both take a view whose indexed axes have stride zero, and `offsets`: a uint32 value that broadcasts
+to the view and is added to each position, modulo 2 ** 32. Offsets must stay within the storage,
+which those built from `checked` indices do.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from wgarray import _view
+from wgarray._dtypes import BOOL, UINT32
+from wgarray._engine.apply import apply, tape_for, write
+from wgarray._errors import user_line
+from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
+from wgarray._kernels.body import Instruction
+from wgarray._kernels.elementwise import ElementwiseStep, Store
+from wgarray._kernels.scalar.value import Val, select
+from wgarray._kernels.step import Block, Step
+from wgarray._primitives import table, views
+from wgarray._primitives.assign import empty
+from wgarray._primitives.elementwise import Term, cast, encode, evaluate, fill, iota, snapshot
+from wgarray._primitives.table import ScalarOp
+from wgarray._view import Layout, Shape
+
+
+def _wrapped(index: Val, size: Val) -> Val:
+    """The index counted from the start, as an unsigned number that is huge if still negative."""
+    if index.dtype.kind == "u":
+        return index
+    return select(index < 0, index.bits() + size.to(index.type.unsigned.dtype), index.bits())
+
+
+def _is_outside(index: Val, size: Val) -> Val:
+    wrapped = _wrapped(index, size)
+    return wrapped >= size.to(wrapped.dtype)
+
+
+_OUTSIDE = ScalarOp("is_outside", {"iu": _is_outside}, returns="bool")
+_WRAP = ScalarOp(
+    "wrap_index",
+    {"iu": lambda i, size: select(_is_outside(i, size), 0, _wrapped(i, size).to(UINT32))},
+    cost=4,
+)
+
+
+class _Check(Primitive):
+    """Operands: indices, and the tape's fault word. Scalars: the axis length and the fault."""
+
+    def form(self, operands: tuple[Layout, ...], params: None) -> Form:
+        shape = operands[0].shape
+        reads = tuple(Read(n, _view.walk(x, shape), fuse=not n) for n, x in enumerate(operands))
+        return Form(_view.dense(shape, UINT32), shape, reads, inline=True, cost=6)
+
+    def express(self, op: Op, lowering: Lowering) -> int:
+        body, (index, word) = lowering.body, lowering.arguments
+        size, fault = (body.scalar(lowering.scalars + i, UINT32) for i in range(2))
+        bad, safe = body.apply(_OUTSIDE, BOOL, index, size), body.apply(_WRAP, UINT32, index, size)
+        return body.add(Instruction("report", UINT32, word, (bad, fault, safe)))
+
+
+class Scattered(NamedTuple):
+    """The cotangent of a gather's source: `values` to be added at `offsets`."""
+
+    values: Value
+    offsets: Value
+    distinct: bool
+
+
+class _Gather(Primitive):
+    """Operands: the view and the offsets. params: whether no position is read twice."""
+
+    def form(self, operands: tuple[Layout, ...], params: bool) -> Form:
+        shape = operands[0].shape
+        reads = tuple(Read(n, _view.walk(x, shape), fuse=bool(n)) for n, x in enumerate(operands))
+        return Form(_view.dense(shape, operands[0].dtype), shape, reads, inline=True, cost=32)
+
+    def express(self, op: Op, lowering: Lowering) -> int:
+        return lowering.body.load(*lowering.arguments)
+
+    def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
+        return snapshot(operands[1])
+
+    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
+        return [Scattered(cotangent, call.saved, call.op.params), None]
+
+
+class _Scatter(Primitive):
+    """Operands: the view, values, offsets and perhaps a mask. params: whether to keep maxima."""
+
+    def form(self, operands: tuple[Layout, ...], params: bool) -> Form:
+        shape = operands[0].shape
+        reads = tuple(Read(n, _view.walk(x, shape), fuse=bool(n)) for n, x in enumerate(operands))
+        return Form(None, shape, reads)
+
+    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+        store = Store(*lowering.arguments)._replace(keep_max=op.params)
+        return [ElementwiseStep(lowering.body, [store])]
+
+    def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
+        return [snapshot(x) for x in operands[2:]]
+
+    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
+        offsets, *mask = call.saved
+        written = gather(cotangent, offsets, distinct=False)
+        if mask:
+            written = table.where(Term.of(mask[0]), written, 0)
+        if call.sources[0]:
+            scatter(cotangent, fill((), 0, cotangent.dtype, tape_for([cotangent])), *call.saved)
+        return [None, written] + [None] * len(call.saved)
+
+
+_CHECK, _GATHER, _SCATTER = _Check(), _Gather(), _Scatter()
+
+
+def wrapped(index: Value, size: int) -> Term:
+    """Indices that are known to be within an axis, counted from its start."""
+    return Term.of(evaluate(_WRAP, (index, size), (index.dtype, UINT32), UINT32))
+
+
+def checked(index: Value, size: int, problem: str = "an index is out of bounds") -> Term:
+    """The same for any indices. A bad one gives 0, and the next read-back raises IndexError."""
+    file, line = user_line()
+    with tape_for([index]).watching(f'{problem} at "{file}", line {line}') as (storage, fault):
+        word = Value(storage, storage.node.layout)
+        scalars = encode(size, UINT32) + encode(fault, UINT32)
+        return Term.of(
+            apply(_CHECK.op((index._layout, word._layout), None), (index, word), scalars)
+        )
+
+
+def gather(source: Value, offsets: Value, distinct: bool) -> Value:
+    """`distinct` promises that no element is read twice, which makes the gradient cheaper."""
+    result = apply(_GATHER.op((source._layout, offsets._layout), distinct), (source, offsets))
+    facts = source._storage.node.facts
+    if facts is not None and source.dtype == source._storage.node.layout.dtype:
+        result._storage.node.facts = facts._replace(distinct=facts.distinct and distinct)
+    return result
+
+
+def scatter(
+    target: Value, value: Value, offsets: Value, mask: Value | None = None, keep_max: bool = False
+) -> None:
+    """Write where `mask` holds. Points that share a position must agree, or keep the maximum."""
+    if target.size:
+        tape_for([target]).check_size(target._layout)
+        operands = [target, cast(value, target.dtype), offsets] + ([] if mask is None else [mask])
+        write(_SCATTER.op(tuple(x._layout for x in operands), keep_max), operands)
+
+
+def last_occurrences(keys: Value, count: int) -> Value:
+    """Whether each of some uint32 keys below `count` is the last of its value, in C order."""
+    tape = tape_for([keys])
+    shape: Shape = keys.shape
+    latest = views.restride(empty((count,), UINT32, tape), shape, (0,) * len(shape))
+    order = iota(shape, tape)
+    scatter(latest, fill((), 0, UINT32, tape), keys)  # clears only the cells that will be used
+    scatter(latest, order, keys, keep_max=True)
+    return table.equal(order, gather(latest, keys, distinct=False))

@@ -1,0 +1,95 @@
+"""Batched matrix products."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from wgarray import _view
+from wgarray._dtypes import FLOAT16, FLOAT32
+from wgarray._engine.apply import apply, tape_for
+from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
+from wgarray._kernels.body import Body
+from wgarray._kernels.matmul import MatmulStep, accumulator, choose
+from wgarray._kernels.reduce import Reducer, reduction
+from wgarray._kernels.step import Block, Place, Step, ceil_div
+from wgarray._primitives import table, views
+from wgarray._primitives.assign import assign, empty
+from wgarray._primitives.elementwise import Term, cast, fill, snapshot
+from wgarray._primitives.reduce import SUM, reduce
+from wgarray._view import Layout
+
+TINY_MATRIX = 16  # a result with no more elements than this would leave a tile nearly empty
+
+
+class _Matmul(Primitive):
+    """Operands: (..., M, K) and (..., K, N) of one real dtype. The result has its accumulator's."""
+
+    def form(self, operands: tuple[Layout, ...], params: None) -> Form:
+        a, b = operands
+        batch = _view.broadcast_shapes([a.shape[:-2], b.shape[:-2]])
+        shape = (*batch, a.shape[-2], b.shape[-1])
+        left, right = _view.walk(a, shape), _view.walk(b, shape)
+        reads = (
+            Read(0, left, fuse=False),
+            Read(1, (*right[:-2], right[-1], right[-2]), fuse=False),
+        )
+        return Form(_view.dense(shape, accumulator(a.dtype)), shape, reads)
+
+    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+        (*batch, m, n), k = op.loop, op.operands[0].shape[-1]
+        a, b = lowering.arguments
+        tile, span = choose(lowering.target, a.dtype, math.prod(batch), m, n, k)
+        splits, size = ceil_div(k, span), op.result.size
+        if splits == 1:
+            return [MatmulStep(a, b, result, op.loop, k, tile, span)]
+        partial, body = Block(splits * result.nbytes), Body((splits, size))
+        value = body.load(Place(partial, op.result.dtype, (size, 1)))
+        total = reduction(body, value, (0,), size, Reducer(table.add, 0), result)
+        return [MatmulStep(a, b, partial, op.loop, k, tile, span), *total]
+
+    def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
+        return [snapshot(x) if w else None for x, w in zip(operands, reversed(wanted))]
+
+    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
+        a, b = call.saved
+        cotangent = cast(cotangent, call.op.operands[0].dtype)
+        return [
+            None if b is None else matmul(cotangent, views.swap_last(b)),
+            None if a is None else matmul(views.swap_last(a), cotangent),
+        ]
+
+
+_MATMUL = _Matmul()
+
+
+def matmul(a: Value, b: Value) -> Value:
+    """(..., M, K) times (..., K, N), both of one dtype."""
+    dtype, tape = a.dtype, tape_for([a, b])
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    shape = (*_view.broadcast_shapes([a.shape[:-2], b.shape[:-2]]), m, n)
+    if not k or not math.prod(shape):
+        return fill(shape, 0, dtype, tape)
+    wide = FLOAT32 if dtype == FLOAT16 else dtype
+    thin = min(m, n, k) == 1 or m * n <= TINY_MATRIX
+    if thin and math.prod(shape) * k * wide.itemsize <= tape.max_bytes:
+        # Memory is the limit here, and as a reduction the product fuses with its operands.
+        left = Term.of(views.unsqueeze(cast(a, wide), [a.ndim]))
+        products = left * views.unsqueeze(cast(b, wide), [b.ndim - 2])
+        return cast(reduce(SUM, products, (products.ndim - 2,)), dtype)
+    if dtype.kind == "c":
+        return _complex_matmul(a, b, shape)
+    if a.ndim > 2 and b.ndim == 2:
+        rows = _view.reshape(a._layout, (a.size // k, k))
+        if rows is not None:  # one tall matrix fills tiles better than many short ones
+            return views.reshape(matmul(Value(a._storage, rows, a._offset), b), shape)
+    return cast(apply(_MATMUL.op((a._layout, b._layout), None), (a, b)), dtype)
+
+
+def _complex_matmul(a: Value, b: Value, shape: _view.Shape) -> Value:
+    def product(i: int, j: int) -> Term:
+        return Term.of(matmul(views.part(a, i), views.part(b, j)))
+
+    result = empty(shape, a.dtype, tape_for([a]))
+    assign(views.part(result, 0), product(0, 0) - product(1, 1))
+    assign(views.part(result, 1), product(0, 1) + product(1, 0))
+    return result

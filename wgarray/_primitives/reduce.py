@@ -1,0 +1,165 @@
+"""Reductions over any axes."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy
+
+from wgarray import _view
+from wgarray._dtypes import FLOAT16, FLOAT32, INT64, DType
+from wgarray._engine.apply import apply, tape_for
+from wgarray._engine.tape import MAX_ELEMENTS
+from wgarray._graph import Call, Form, IndexFacts, Lowering, Op, Primitive, Read, Value
+from wgarray._kernels.reduce import Reducer, reduction
+from wgarray._kernels.step import Block, Step
+from wgarray._primitives import table, views
+from wgarray._primitives.assign import concatenate
+from wgarray._primitives.elementwise import Term, as_stored, cast, encode, fill, snapshot
+from wgarray._primitives.table import ScalarOp
+from wgarray._view import Layout, Shape
+
+# Many reductions this short (over x, y and z, say) are unrolled, and fuse like any map.
+UNROLLED_LENGTH = 4
+UNROLLED_OUTPUTS = 256
+
+_LOWEST_COMPLEX, _HIGHEST_COMPLEX = complex(-math.inf, -math.inf), complex(math.inf, math.inf)
+
+
+def _lowest(dtype: DType) -> Any:
+    ends = {"b": False, "f": -math.inf, "c": _LOWEST_COMPLEX}
+    return ends[dtype.kind] if dtype.kind in ends else numpy.iinfo(dtype).min
+
+
+def _highest(dtype: DType) -> Any:
+    ends = {"b": True, "f": math.inf, "c": _HIGHEST_COMPLEX}
+    return ends[dtype.kind] if dtype.kind in ends else numpy.iinfo(dtype).max
+
+
+def _all_bits(dtype: DType) -> Any:
+    return -1 if dtype.kind == "i" else _highest(dtype)
+
+
+class Reduction(NamedTuple):
+    """`partial(x, out, axes)` is the derivative by each element; `out` keeps its reduced axes."""
+
+    combine: ScalarOp
+    identity: Callable[[DType], Any]
+    partial: Callable[[Term, Term, Shape], Term] | None = None
+    search: bool = False  # gives the position of the first element that no other beats
+
+
+class _Reduce(Primitive):
+    """params: a Reduction and sorted axes. Its one scalar is the identity."""
+
+    def form(self, operands: tuple[Layout, ...], params: tuple[Reduction, Shape]) -> Form:
+        (x,), (kind, axes) = operands, params
+        kept = _view.permute(x, [axis for axis in range(len(x.shape)) if axis not in axes])
+        gone = _view.permute(x, axes)
+        result = _view.dense(kept.shape, INT64 if kind.search else x.dtype)
+        if kind.search or gone.size > UNROLLED_LENGTH or kept.size < UNROLLED_OUTPUTS:
+            return Form(
+                result, x.shape, (Read(0, _view.moving_strides(x)),), cost=kind.combine.cost
+            )
+        shifts = [sum(map(math.prod, zip(at, gone.strides))) for at in numpy.ndindex(gone.shape)]
+        reads = tuple(Read(0, _view.moving_strides(kept), shift) for shift in shifts)
+        return Form(result, kept.shape, reads, inline=True, cost=kind.combine.cost * gone.size)
+
+    def express(self, op: Op, lowering: Lowering) -> int:
+        body, dtype = lowering.body, op.result.dtype
+        total = body.scalar(lowering.scalars, dtype)
+        for value in lowering.arguments:
+            total = body.apply(op.params[0].combine, dtype, total, value)
+        return total
+
+    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+        (x,), (kind, axes) = op.operands, op.params
+        steps = [abs(stride) for stride in _view.moving_strides(x)]
+        nearest = min((steps[axis] for axis in axes if steps[axis]), default=math.inf)
+        adjacent = math.prod(n for n, step in zip(x.shape, steps) if 0 < step < nearest)
+        reducer = Reducer(
+            kind.combine, kind.identity(x.dtype), table.isnan if kind.search else None
+        )
+        return reduction(lowering.body, lowering.arguments[0], axes, adjacent, reducer, result)
+
+    def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
+        return op.params[0].partial and (snapshot(operands[0]), snapshot(result))
+
+    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
+        (x,), (kind, axes) = call.op.operands, call.op.params
+        spread = Term.of(views.broadcast(views.unsqueeze(cotangent, axes), x.shape))
+        if kind.partial is None:
+            return [spread]
+        operand, out = call.saved
+        partial = kind.partial(Term.of(operand), Term.of(views.unsqueeze(out, axes)), axes)
+        return [table.scale(spread, table.conjugate(partial))]
+
+
+_REDUCE = _Reduce()
+
+
+def reduce(kind: Reduction, x: Value, axes: Shape) -> Value:
+    """Reduce sorted `axes` away, in the dtype of `x`. An empty reduction gives the identity."""
+    length = math.prod(x.shape[axis] for axis in axes)
+    if length > MAX_ELEMENTS:
+        raise ValueError(f"one reduction may cover {MAX_ELEMENTS:,} elements, not {length:,}")
+    if x.dtype == FLOAT16 and kind in (SUM, PRODUCT):
+        return cast(reduce(kind, cast(x, FLOAT32), axes), FLOAT16)
+    if not length:
+        shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
+        return fill(shape, kind.identity(x.dtype), x.dtype, tape_for([x]))
+    op = _REDUCE.op((x._layout,), (kind, axes))
+    result = apply(op, (x,), encode(kind.identity(x.dtype), x.dtype) if op.inline else b"")
+    if kind.search:
+        result._storage.node.facts = IndexFacts(0, length - 1, False)
+    return result
+
+
+def _extreme_partial(x: Term, out: Term, axes: Shape) -> Term:
+    """Tied elements share equally."""
+    chosen = table.equal(Term.of(as_stored(x)), Term.of(as_stored(out))).astype(x.dtype)
+    return chosen / views.unsqueeze(reduce(SUM, chosen, axes), axes)
+
+
+def _product_partial(x: Term, out: Term, axes: Shape) -> Term:
+    """The product of all the other elements, without dividing, since some may be zero."""
+    order = [axis for axis in range(x.ndim) if axis not in axes] + list(axes)
+    moved, last = views.permute(x, order), x.ndim - len(axes)
+    outer, tape = moved.shape[:last], tape_for([x])
+    rows = views.reshape(moved, (*outer, math.prod(moved.shape[last:])))
+    ones = fill((*outer, 1), 1, x.dtype, tape)
+    levels = []
+    while rows.shape[last] > 1:
+        length, half = rows.shape[last], (rows.shape[last] + 1) // 2
+        padded = concatenate([rows, ones], last, x.dtype) if length % 2 else rows
+        a, b = (Term.of(views.section(padded, last, s)) for s in (slice(half), slice(half, None)))
+        levels.append((a, b, length))
+        rows = a * b
+    others = ones
+    for a, b, length in reversed(levels):
+        others = views.section(
+            concatenate([b * others, a * others], last, x.dtype), last, slice(length)
+        )
+    return Term.of(views.permute(views.reshape(others, moved.shape), numpy.argsort(order).tolist()))
+
+
+SUM = Reduction(table.add, lambda _: 0)
+PRODUCT = Reduction(table.multiply, lambda _: 1, _product_partial)
+MAX = Reduction(table.maximum, _lowest, _extreme_partial)
+MIN = Reduction(table.minimum, _highest, _extreme_partial)
+ANY = Reduction(table.logical_or, lambda _: False)
+ALL = Reduction(table.logical_and, lambda _: True)
+ARGMAX = Reduction(table.greater, _lowest, search=True)
+ARGMIN = Reduction(table.less, _highest, search=True)
+
+# The operations that may be regrouped freely, for `ufunc.reduce`.
+BY_OPERATION = {
+    kind.combine: kind
+    for kind in (
+        *(SUM, PRODUCT, MAX, MIN, ANY, ALL),
+        Reduction(table.logical_xor, lambda _: False),
+        Reduction(table.bitwise_and, _all_bits),
+        Reduction(table.bitwise_or, lambda _: 0),
+        Reduction(table.bitwise_xor, lambda _: 0),
+    )
+}

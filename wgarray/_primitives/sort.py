@@ -1,0 +1,69 @@
+"""A stable sort of uint32 keys, and the deterministic scatter-add that rests on it."""
+
+from wgarray import _view
+from wgarray._dtypes import BOOL, UINT32
+from wgarray._engine.apply import apply, tape_for
+from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
+from wgarray._kernels.merge import MergeStep
+from wgarray._kernels.step import Block, Step
+from wgarray._primitives import table, views
+from wgarray._primitives.assign import assign, concatenate
+from wgarray._primitives.elementwise import Term, copy, fill, iota, positions
+from wgarray._primitives.gather import gather, scatter
+from wgarray._view import Layout
+
+
+class _SortPairs(Primitive):
+    """Operand: a whole (n, 2) value of uint32 keys and payloads, with n > 1."""
+
+    def form(self, operands: tuple[Layout, ...], params: None) -> Form:
+        return Form(operands[0], operands[0].shape, (Read(0, operands[0].strides, fuse=False),))
+
+    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+        passes = (op.loop[0] - 1).bit_length()
+        blocks = [
+            lowering.arguments[0].block,
+            *(Block(result.nbytes) for _ in range(1, passes)),
+            result,
+        ]
+        return [MergeStep(blocks[i], blocks[i + 1], 1 << i) for i in range(passes)]
+
+
+_SORT_PAIRS = _SortPairs()
+
+
+def sort_keys(keys: Value) -> tuple[Term, Term]:
+    """All the keys in order, and where in C order each came from."""
+    count = keys.size
+    columns = [views.reshape(keys, (count, 1)), iota((count, 1), tape_for([keys]))]
+    pairs = concatenate(columns, 1, UINT32)
+    if count > 1:
+        pairs = apply(_SORT_PAIRS.op((pairs._layout,), None), (pairs,))
+    ordered, origins = (Term.of(views.restride(pairs, (count,), (2,), i)) for i in range(2))
+    return ordered, origins
+
+
+def scatter_add(target: Value, values: Value, offsets: Value | None, distinct: bool) -> None:
+    """Add `values` through a view and offsets, as `gather` takes them, even where points collide."""
+    if distinct and offsets is not None:
+        scatter(target, Term.of(gather(target, offsets, True)) + values, offsets)
+        return
+    tape, count = tape_for([target]), target.size
+    keys = positions(target._layout, tape) + target._offset
+    keys, origins = sort_keys(keys if offsets is None else keys + offsets)
+    flat = _view.strided((count,), (0,), target.dtype)
+    sums = gather(Value(copy(views.broadcast(values, target.shape))._storage, flat), origins, True)
+
+    def shifted(x: Value, by: int) -> tuple[Term, Term]:
+        earlier, later = (Term.of(views.section(x, 0, s)) for s in (slice(-by), slice(by, None)))
+        return earlier, later
+
+    # A running sum within each run of equal keys, by doubling.
+    for level in range((count - 1).bit_length()):
+        earlier, later = shifted(sums, 1 << level)
+        assign(later, later + table.where(table.equal(*shifted(keys, 1 << level)), earlier, 0))
+    is_last = concatenate(
+        [table.not_equal(*shifted(keys, 1)), fill((1,), True, BOOL, tape)], 0, BOOL
+    )
+    cells = Value(target._storage, flat)
+    scatter(cells, Term.of(gather(cells, keys, False)) + sums, keys, is_last)

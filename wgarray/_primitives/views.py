@@ -1,0 +1,70 @@
+"""Views of values. They add nothing to the tape, except a reshape that has to copy."""
+
+from collections.abc import Sequence
+
+from wgarray import _dtypes, _view
+from wgarray._graph import Value
+from wgarray._primitives.elementwise import copy
+from wgarray._view import Shape
+
+
+def restride(x: Value, shape: Shape, strides: Shape, shift: int = 0) -> Value:
+    """Any view of the same storage. The caller keeps it within bounds."""
+    offset = 0 if 0 in shape else x._offset + shift
+    return Value(x._storage, _view.strided(shape, strides, x._layout.dtype), offset)
+
+
+def reshape(x: Value, shape: Shape) -> Value:
+    layout = _view.reshape(x._layout, shape)
+    if layout is None:
+        return Value(copy(x)._storage, _view.dense(shape, x.dtype))
+    return Value(x._storage, layout, x._offset)
+
+
+def permute(x: Value, axes: Sequence[int]) -> Value:
+    return Value(x._storage, _view.permute(x._layout, axes), x._offset)
+
+
+def swap_last(x: Value) -> Value:
+    return permute(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+
+
+def broadcast(x: Value, shape: Shape) -> Value:
+    layout = _view.broadcast(x._layout, shape)
+    if layout is None:
+        raise ValueError(
+            f"could not broadcast input array from shape {_view.format_shape(x.shape)} "
+            f"into shape {_view.format_shape(shape)}"
+        )
+    return Value(x._storage, layout, x._offset)
+
+
+def unsqueeze(x: Value, axes: Sequence[int]) -> Value:
+    """Add axes of length one; `axes` are their places in the result."""
+    shape, strides = list(x.shape), list(x._layout.strides)
+    for axis in sorted(axes):
+        strides.insert(axis, strides[axis] * shape[axis] if axis < len(shape) else 1)
+        shape.insert(axis, 1)
+    return restride(x, tuple(shape), tuple(strides))
+
+
+def section(x: Value, axis: int, part: slice) -> Value:
+    """Slice one axis."""
+    shape, strides = list(x.shape), list(x._layout.strides)
+    chosen = range(*part.indices(shape[axis]))
+    shift = chosen.start * strides[axis]
+    shape[axis], strides[axis] = len(chosen), strides[axis] * chosen.step
+    return restride(x, tuple(shape), tuple(strides), shift)
+
+
+def flip(x: Value, axes: Sequence[int]) -> Value:
+    for axis in axes:
+        x = section(x, axis, slice(None, None, -1))
+    return x
+
+
+def part(x: Value, which: int) -> Value:
+    """The real (0) or imaginary (1) part of a complex value."""
+    strides = tuple(2 * stride for stride in x._layout.strides)
+    layout = _view.strided(x.shape, strides, _dtypes.component(x.dtype))
+    return Value(x._storage, layout, 2 * x._offset + which)

@@ -1,0 +1,1 @@
+"""Devices, buffers, pipelines and the queue. No other package imports wgpu."""

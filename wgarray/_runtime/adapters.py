@@ -1,0 +1,146 @@
+"""Finding adapters, and what each can do."""
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from functools import cache
+from types import MappingProxyType
+from typing import Any
+
+from wgarray import _config, _dtypes
+from wgarray._errors import DeviceError
+
+# WebGPU's defaults for the limits that wgarray depends on.
+_BASELINE_LIMITS = {
+    "max-buffer-size": 256 << 20,
+    "max-storage-buffer-binding-size": 128 << 20,
+    "max-storage-buffers-per-shader-stage": 8,
+    "max-uniform-buffer-binding-size": 64 << 10,
+    "max-compute-workgroup-storage-size": 16 << 10,
+    "max-compute-invocations-per-workgroup": 256,
+    "max-compute-workgroups-per-dimension": 65535,
+    "min-uniform-buffer-offset-alignment": 256,
+    "min-storage-buffer-offset-alignment": 256,
+}
+
+_KINDS = {
+    "DiscreteGPU": "discrete",
+    "IntegratedGPU": "integrated",
+    "VirtualGPU": "virtual",
+    "Unknown": "unknown",
+    "CPU": "software",
+}
+_BACKENDS = ("Vulkan", "Metal", "D3D12", "OpenGL")
+
+_NO_ADAPTER = (
+    "wgarray found no GPU adapter. Install your GPU's driver (on Linux, with its Vulkan part). "
+    "To run slowly without a GPU, install Mesa's software driver: on Debian or Ubuntu, "
+    "`apt-get install mesa-vulkan-drivers libvulkan1`; with conda, conda-forge's `mesa-lavapipe`."
+)
+
+
+class Device:
+    """One adapter: a GPU as seen through one graphics API.
+
+    Attributes:
+        index: The position in `devices()`.
+        name: The driver's name for the GPU.
+        backend: "Vulkan", "Metal", "D3D12" or "OpenGL".
+        kind: "discrete", "integrated", "virtual", "unknown" or "software".
+        driver: The driver's description of itself.
+        features: The optional WebGPU features on offer, after `WGARRAY_FEATURES`.
+        limits: WebGPU's limits by name, after `WGARRAY_FEATURES`.
+    """
+
+    def __init__(self, index: int, adapter: Any) -> None:
+        info = adapter.info
+        self._adapter = adapter
+        self.index = index
+        self.name: str = info["device"]
+        self.backend: str = info["backend_type"]
+        self.kind = _KINDS.get(info["adapter_type"], "unknown")
+        self.driver: str = info["description"]
+        features, limits = frozenset(adapter.features), dict(adapter.limits)
+        allowed = _config.baseline()
+        if allowed is not None:
+            features &= allowed
+            for name, default in _BASELINE_LIMITS.items():
+                limits[name] = (max if name.startswith("min") else min)(default, limits[name])
+        if "immediates" not in features:
+            limits["max-immediate-size"] = 0
+        self.features: frozenset[str] = features
+        self.limits: Mapping[str, int] = MappingProxyType(limits)
+
+    @property
+    def native_dtypes(self) -> tuple[_dtypes.DType, ...]:
+        """The dtypes whose arithmetic the adapter does itself."""
+        missing: tuple[_dtypes.DType, ...] = ()
+        if "shader-int64" not in self.features:
+            missing += (_dtypes.INT64, _dtypes.UINT64)
+        # The bits of a float64 can be reached only through a 64-bit integer.
+        if not {"shader-f64", "shader-int64"} <= self.features:
+            missing += (_dtypes.FLOAT64, _dtypes.COMPLEX128)
+        return tuple(dtype for dtype in _dtypes.ALL if dtype not in missing)
+
+    def __repr__(self) -> str:
+        return f"<Device {self.index}: {self.name} ({self.backend})>"
+
+
+@contextlib.contextmanager
+def quiet_drivers() -> Iterator[None]:
+    """Keep Mesa's search for a Wayland display from printing when there is no desktop."""
+    if sys.platform != "linux" or os.environ.get("XDG_RUNTIME_DIR"):
+        yield
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_RUNTIME_DIR"] = folder
+        try:
+            yield
+        finally:
+            del os.environ["XDG_RUNTIME_DIR"]
+
+
+def _rank(adapter: Any) -> tuple[bool, int, int]:
+    kind, backend = adapter.info["adapter_type"], adapter.info["backend_type"]
+    kinds = list(_KINDS)
+    return (
+        kind == "CPU",
+        kinds.index(kind) if kind in kinds else len(kinds),
+        _BACKENDS.index(backend) if backend in _BACKENDS else len(_BACKENDS),
+    )
+
+
+@cache
+def all_devices() -> tuple[Device, ...]:
+    """Every adapter, best first."""
+    import wgpu  # most of a second, so not at import
+
+    with quiet_drivers():
+        adapters = sorted(wgpu.gpu.enumerate_adapters_sync(), key=_rank)
+    return tuple(Device(index, adapter) for index, adapter in enumerate(adapters))
+
+
+def find_device(wanted: str) -> Device:
+    """The best device with this index or with this text in its name or backend."""
+    found = all_devices()
+    if not found:
+        raise DeviceError(_NO_ADAPTER)
+    for device in found:
+        if wanted.isdigit() and len(wanted) < 3:  # longer numbers are model names, as in "4090"
+            if device.index == int(wanted):
+                return device
+        elif wanted.lower() in f"{device.name} {device.backend}".lower():
+            return device
+    choices = "; ".join(f"{d.index}: {d.name} ({d.backend})" for d in found)
+    raise ValueError(f"no device matches {wanted!r}; the devices are {choices}")
+
+
+@cache
+def default_device() -> Device:
+    try:
+        return find_device(_config.device())
+    except ValueError as error:
+        error.add_note("Check WGARRAY_DEVICE and WGARRAY_FEATURES.")
+        raise

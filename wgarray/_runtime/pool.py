@@ -1,0 +1,110 @@
+"""The buffer pool. Creating and destroying a 256 MiB buffer takes 9 ms; reusing one is free."""
+
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from wgarray._runtime.stats import counters
+
+MIN_CAPACITY = 256
+# Idle buffers may hold this much, or as much as was ever in use at once if that is more.
+IDLE_BYTES = 256 << 20
+
+
+def capacity_for(nbytes: int) -> int:
+    """Round a size up to one of sixteen steps per doubling, so that near sizes share buffers."""
+    if nbytes <= MIN_CAPACITY:
+        return MIN_CAPACITY
+    step = 1 << (nbytes.bit_length() - 5)
+    return -(-nbytes // step) * step
+
+
+class Buffer:
+    __slots__ = ("capacity", "handle")
+
+    def __init__(self, handle: Any, capacity: int) -> None:
+        self.handle = handle
+        self.capacity = capacity
+
+
+class Lease:
+    """The use of a buffer, which returns to the pool when the lease is collected."""
+
+    __slots__ = ("__weakref__", "buffer")
+
+    buffer: Buffer
+
+
+class Pool:
+    """Buffers by capacity. All work is on one queue, so a freed buffer can be reused at once."""
+
+    def __init__(
+        self, create: Callable[[int], Any], destroy: Callable[[list[Buffer]], None]
+    ) -> None:
+        self._create = create
+        self._destroy = destroy
+        self._idle: dict[int, list[Buffer]] = {}  # least recently freed capacity first
+        self._idle_bytes = 0
+        self._busy_bytes = 0
+        self._most_busy = 0
+        self._leased: dict[weakref.ref[Lease], Buffer] = {}
+        # Its bound `append` is the finaliser: no Python code runs inside the garbage collector.
+        self._expired: deque[weakref.ref[Lease]] = deque()
+
+    def lease(self, capacity: int) -> Lease:
+        if self._expired:
+            self.collect()
+        idle = self._idle.get(capacity)
+        if idle:
+            buffer = idle.pop()
+            self._idle_bytes -= capacity
+        else:
+            buffer = self._allocate(capacity)
+        lease = Lease()
+        lease.buffer = buffer
+        self._leased[weakref.ref(lease, self._expired.append)] = buffer
+        self._busy_bytes += capacity
+        self._most_busy = max(self._most_busy, self._busy_bytes)
+        counters.bytes_in_use += capacity
+        counters.peak_bytes = max(counters.peak_bytes, counters.bytes_in_use)
+        return lease
+
+    def collect(self) -> None:
+        """Take back the buffers of dead leases."""
+        while self._expired:
+            buffer = self._leased.pop(self._expired.popleft())
+            idle = self._idle.pop(buffer.capacity, [])
+            idle.append(buffer)
+            self._idle[buffer.capacity] = idle
+            self._idle_bytes += buffer.capacity
+            self._busy_bytes -= buffer.capacity
+            counters.bytes_in_use -= buffer.capacity
+
+    def trim(self, keep: int) -> None:
+        """Destroy the longest idle buffers until at most `keep` bytes are idle."""
+        doomed = []
+        for capacity in list(self._idle):
+            idle = self._idle[capacity]
+            while idle and self._idle_bytes > keep:
+                doomed.append(idle.pop(0))
+                self._idle_bytes -= capacity
+            if not idle:
+                del self._idle[capacity]
+        self._destroy(doomed)
+
+    def _allocate(self, capacity: int) -> Buffer:
+        allowed = max(IDLE_BYTES, self._most_busy)
+        if self._idle_bytes > allowed:
+            self.trim(allowed // 2)
+        try:
+            return Buffer(self._create(capacity), capacity)
+        except MemoryError:
+            self.trim(0)
+        try:
+            return Buffer(self._create(capacity), capacity)
+        except MemoryError:
+            raise MemoryError(
+                f"the device is out of memory: {capacity:,} more bytes were needed, "
+                f"with {self._busy_bytes:,} in use"
+            ) from None

@@ -1,0 +1,1 @@
+"""Functions that turn NumPy programs into other programs."""

@@ -1,0 +1,86 @@
+"""Optimizers. Each writes its parameters in place, one fused kernel to a parameter."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from wgarray import tree as _tree
+from wgarray._array.ndarray import ndarray as _ndarray
+from wgarray._numpy import ufuncs as _ufuncs
+from wgarray._numpy.creation import asarray as _asarray
+from wgarray._numpy.creation import zeros_like as _zeros_like
+
+__all__ = ["AdamW"]
+
+
+def _parameters(params: Any) -> Any:
+    params = list(params) if isinstance(params, Iterator) else params
+    leaves = _tree.leaves(params)
+    if not leaves:
+        raise ValueError("the optimizer got no parameters")
+    for x in leaves:
+        if not isinstance(x, _ndarray) or x.dtype.kind != "f":
+            raise TypeError(
+                "an optimizer writes to floating-point wgarray arrays, but got "
+                f"{getattr(x, 'dtype', '')} {type(x).__module__}.{type(x).__name__}"
+            )
+    return params
+
+
+def _pairs(params: Any, grads: Any) -> list[tuple[Any, Any]]:
+    """Each parameter with its gradient. Raises before anything is written if they do not match."""
+    pairs: list[tuple[Any, Any]] = []
+    if type(params) is list and not isinstance(grads, list):  # as from `model.parameters()`
+        grads = _tree.leaves(grads)
+    _tree.map(lambda x, gradient: pairs.append((x, _asarray(gradient))), params, grads)
+    for x, gradient in pairs:
+        if x.shape != gradient.shape:
+            raise ValueError(f"a parameter of shape {x.shape} got a gradient of {gradient.shape}")
+    return pairs
+
+
+class AdamW:
+    """Adam with decoupled weight decay, with PyTorch's formula and defaults.
+
+    Args:
+        params: A module, or any tree of arrays.
+        lr: The learning rate. The attribute may be changed between steps.
+        betas: The decay of the running mean, and of the running mean square, of the gradient.
+        eps: Added to the root of the mean square.
+        weight_decay: Each step shrinks the parameters by `lr * weight_decay` of themselves.
+    """
+
+    def __init__(
+        self,
+        params: Any,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+    ) -> None:
+        if min(lr, eps, weight_decay) < 0:
+            raise ValueError("lr, eps and weight_decay must not be negative")
+        if not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"betas must be at least 0 and below 1, not {betas}")
+        self.lr = lr
+        self.betas = betas
+        self.eps = eps
+        self.weight_decay = weight_decay
+        self._params = _parameters(params)
+        leaves = _tree.leaves(self._params)
+        wide = ["float64" if x.itemsize == 8 else "float32" for x in leaves]
+        self._moments = [(_zeros_like(x, d), _zeros_like(x, d)) for x, d in zip(leaves, wide)]
+        self._steps = _zeros_like(leaves[0], max(wide), shape=())
+
+    def step(self, grads: Any) -> None:
+        """Update the parameters from a tree of gradients, such as `wgarray.grad` gives."""
+        pairs, (beta1, beta2) = _pairs(self._params, grads), self.betas
+        self._steps += 1
+        rate = self.lr / (1 - beta1**self._steps)
+        root = _ufuncs.sqrt(1 - beta2**self._steps)
+        for (x, gradient), (mean, square) in zip(pairs, self._moments):
+            gradient = gradient.astype(mean.dtype, copy=False)
+            mean += (1 - beta1) * (gradient - mean)
+            square[...] = beta2 * square + (1 - beta2) * (gradient * gradient)
+            scale = _ufuncs.sqrt(square) / root.astype(mean.dtype, copy=False) + self.eps
+            change = rate.astype(mean.dtype, copy=False) * (mean / scale)
+            x[...] = x.astype(mean.dtype, copy=False) * (1 - self.lr * self.weight_decay) - change

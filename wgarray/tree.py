@@ -1,0 +1,150 @@
+"""Trees: nested dicts, lists, tuples, named tuples, dataclasses and modules, with leaves in them.
+
+`None` is an empty tree, and anything else is a leaf.
+"""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+__all__ = ["Structure", "flatten", "leaves", "map", "register", "unflatten"]
+
+_Split = Callable[[Any], tuple[Iterable[Any], Any]]
+_Join = Callable[[Any, list[Any]], Any]
+
+_registry: dict[type, tuple[_Split, _Join]] = {}
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Structure:
+    """What is left of a tree when its leaves are taken out. `kind` is None for a leaf."""
+
+    kind: type | None
+    static: Any
+    children: tuple["Structure", ...]
+    size: int  # the number of leaves
+
+
+_LEAF = Structure(None, None, (), 1)
+
+
+def register(kind: type, split: _Split, join: _Join) -> None:
+    """Make instances of exactly `kind` branches of trees.
+
+    `split(x)` returns the children and any static data; `join(static, children)` builds an
+    instance from them.
+    """
+    _registry[kind] = (split, join)
+
+
+def _split_dict(mapping: dict[Any, Any]) -> tuple[Iterable[Any], Any]:
+    empty = copy.copy(mapping)  # keeps a subclass and its settings, such as a default factory
+    empty.clear()
+    return mapping.values(), (empty, tuple(mapping))
+
+
+def _join_dict(static: Any, children: list[Any]) -> Any:
+    empty, keys = static
+    mapping = copy.copy(empty)
+    for key, child in zip(keys, children):
+        mapping[key] = child
+    return mapping
+
+
+def _dataclass_rules(kind: type) -> tuple[_Split, _Join]:
+    names = [field.name for field in dataclasses.fields(kind)]
+
+    def join(_: Any, children: list[Any]) -> Any:
+        instance: Any = object.__new__(kind)
+        for name, child in zip(names, children):
+            object.__setattr__(instance, name, child)
+        return instance
+
+    return lambda x: ([getattr(x, name) for name in names], None), join
+
+
+def _rules(kind: Any) -> tuple[_Split, _Join] | None:
+    if kind in _registry:
+        return _registry[kind]
+    if issubclass(kind, dict):
+        return _split_dict, _join_dict
+    if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+        return lambda x: (x, None), lambda _, children: kind(*children)
+    if hasattr(kind, "__dataclass_fields__"):
+        return _dataclass_rules(kind)
+    return None
+
+
+register(list, lambda x: (x, None), lambda _, children: children)
+register(tuple, lambda x: (x, None), lambda _, children: tuple(children))
+register(type(None), lambda _: ((), None), lambda _, children: None)
+
+
+def _take_apart(tree: Any, found: list[Any]) -> Structure:
+    rules = _rules(type(tree))
+    if rules is None:
+        found.append(tree)
+        return _LEAF
+    children, static = rules[0](tree)
+    before = len(found)
+    parts = tuple([_take_apart(child, found) for child in children])
+    return Structure(type(tree), static, parts, len(found) - before)
+
+
+def _put_together(structure: Structure, supply: Iterator[Any]) -> Any:
+    if structure.kind is None:
+        return next(supply)
+    rules = _rules(structure.kind)
+    assert rules is not None
+    return rules[1](structure.static, [_put_together(s, supply) for s in structure.children])
+
+
+def flatten(tree: Any) -> tuple[list[Any], Structure]:
+    """Return the leaves, depth first and in insertion order, and the structure."""
+    found: list[Any] = []
+    return found, _take_apart(tree, found)
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    """Build a tree of the given structure around `leaves`."""
+    leaves = list(leaves)
+    if len(leaves) != structure.size:
+        raise ValueError(f"the structure has {structure.size} leaves, but {len(leaves)} were given")
+    return _put_together(structure, iter(leaves))
+
+
+def leaves(tree: Any) -> list[Any]:
+    """Return the leaves, in the order of `flatten`."""
+    return flatten(tree)[0]
+
+
+def _matching(structure: Structure, tree: Any) -> list[Any]:
+    """The leaves of `tree` in the order of `structure`. Dicts match by key."""
+    if structure.kind is None:
+        return [tree]
+    rules = _rules(type(tree))
+    if type(tree) is not structure.kind or rules is None:
+        raise ValueError(
+            f"the trees differ: expected {structure.kind.__name__}, got {type(tree).__name__}"
+        )
+    if rules[0] is _split_dict:
+        keys = structure.static[1]
+        if set(keys) != set(tree):
+            raise ValueError(f"the trees differ: expected keys {list(keys)}, got {list(tree)}")
+        children = [tree[key] for key in keys]
+    else:
+        children = list(rules[0](tree)[0])
+    if len(children) != len(structure.children):
+        raise ValueError(
+            f"the trees differ: expected {len(structure.children)} children in a "
+            f"{structure.kind.__name__}, got {len(children)}"
+        )
+    return [leaf for s, x in zip(structure.children, children) for leaf in _matching(s, x)]
+
+
+def map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """Apply `function` to the corresponding leaves of trees of one structure."""
+    first, structure = flatten(tree)
+    rest = [_matching(structure, other) for other in others]
+    return unflatten(structure, [function(*group) for group in zip(first, *rest)])
