@@ -10,7 +10,7 @@ from typing import NamedTuple
 from wgarray import _view
 from wgarray._dtypes import DType
 from wgarray._engine.assumptions import Assumptions
-from wgarray._engine.program import Program
+from wgarray._engine.program import Options, Program
 from wgarray._graph import Node, Read
 from wgarray._kernels.code import Target
 from wgarray._kernels.step import Word
@@ -76,7 +76,9 @@ class Fusion:
         in_place: The writes that may overwrite the memory of the value they replace.
     """
 
-    def __init__(self, program: Program, target: Target, assumptions: Assumptions) -> None:
+    def __init__(
+        self, program: Program, target: Target, assumptions: Assumptions, options: Options
+    ) -> None:
         self._target = target
         self._assumptions = assumptions
         self._kept = program.kept
@@ -86,12 +88,13 @@ class Fusion:
         last_reader = {}
         for position, node in enumerate(program.nodes):
             last_reader.update(dict.fromkeys(node.inputs, position))
-            if node.op.inline and node not in self._kept:
+            if options.fuse and node.op.inline and node not in self._kept:
                 self._work[node] = self._estimate(node)
         self._overwritten = {
             node.inputs[0]: position
             for position, node in enumerate(program.nodes)
-            if node.op.result is None
+            if options.reuse
+            and node.op.result is None
             and node.inputs[0] not in self._kept
             and last_reader[node.inputs[0]] == position
         }

@@ -6,7 +6,7 @@ import numpy
 
 from wgarray._engine import registers
 from wgarray._engine.assumptions import Assumptions
-from wgarray._engine.program import Program
+from wgarray._engine.program import Options, Program
 from wgarray._engine.schedule import Schedule
 from wgarray._kernels.code import Target
 from wgarray._kernels.step import Binder, Word, ceil_div
@@ -29,14 +29,18 @@ class _Dispatch(NamedTuple):
 class Plan:
     """Holds no node and no buffer, and so serves every program with the same key."""
 
-    def __init__(self, program: Program, target: Target, context: Context) -> None:
+    def __init__(
+        self, program: Program, target: Target, context: Context, options: Options
+    ) -> None:
         assumptions = Assumptions(program.words)
-        schedule = Schedule(program, target, assumptions)
+        schedule = Schedule(program, target, assumptions, options)
         self.guard = assumptions.guard()
         blocks = schedule.blocks
         kept = [(n, blocks[node]) for n, node in enumerate(program.nodes) if node in program.kept]
         inputs = [blocks[node] for node in program.inputs]
-        capacities = registers.allocate(schedule.steps, inputs, [b for _, b in kept], target)
+        capacities = registers.allocate(
+            schedule.steps, inputs, [b for _, b in kept], target, options.reuse
+        )
         self._capacities = capacities[len(inputs) :]
         self._results = [(position, block.register) for position, block in kept]
         self._dispatches = []

@@ -1,11 +1,18 @@
 """The live part of a tape, and the key under which its plan is cached."""
 
 from collections.abc import Container, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
 from wgarray._graph import Node
+
+
+class Options(NamedTuple):
+    """Optimisations that can be switched off, to test that they change no result."""
+
+    fuse: bool = True
+    reuse: bool = True
 
 
 class Program:

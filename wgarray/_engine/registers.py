@@ -10,7 +10,11 @@ MAX_WASTE = 4  # a temporary may sit in a buffer up to this many times its size
 
 
 def allocate(
-    steps: Sequence[Step], inputs: Sequence[Block], outputs: Iterable[Block], target: Target
+    steps: Sequence[Step],
+    inputs: Sequence[Block],
+    outputs: Iterable[Block],
+    target: Target,
+    reuse: bool,
 ) -> list[int]:
     """Give each block a register, and return the registers' capacities; the inputs' come first.
 
@@ -40,7 +44,7 @@ def allocate(
     touched = [list(dict.fromkeys(step.reads() + step.writes())) for step in steps]
     last_use = {block: number for number, blocks in enumerate(touched) for block in blocks}
     for number, (step, blocks) in enumerate(zip(steps, touched)):
-        dying = [block for block in blocks if last_use[block] == number and not block.kept]
+        dying = [b for b in blocks if reuse and last_use[b] == number and not b.kept]
         written = step.writes()
         for block in blocks:
             if block.register >= 0:

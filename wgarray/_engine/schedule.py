@@ -7,7 +7,7 @@ from wgarray import _view
 from wgarray._dtypes import UINT32, DType
 from wgarray._engine.assumptions import Assumptions
 from wgarray._engine.fusion import MAX_BUFFERS, MAX_COST, MAX_MEMBERS, Fusion, Group, slowdown
-from wgarray._engine.program import Program
+from wgarray._engine.program import Options, Program
 from wgarray._graph import Lowering, Node
 from wgarray._kernels.body import Body, Instruction, instruction_cost
 from wgarray._kernels.code import Target
@@ -27,10 +27,13 @@ def _whole(block: Block, shape: Shape, dtype: DType) -> Place:
 class Schedule:
     """The steps of a program, and the block of each value that is in memory."""
 
-    def __init__(self, program: Program, target: Target, assumptions: Assumptions) -> None:
+    def __init__(
+        self, program: Program, target: Target, assumptions: Assumptions, options: Options
+    ) -> None:
         self._target = target
         self._assumptions = assumptions
-        self._fusion = Fusion(program, target, assumptions)
+        self._fusion = Fusion(program, target, assumptions, options)
+        self._joins = options.fuse
         self.blocks = {node: Block(node.layout.nbytes) for node in program.inputs}
         self.steps: list[Step] = []
         for group in self._fusion.groups:
@@ -125,7 +128,7 @@ class Schedule:
         return ElementwiseStep(body, [store.renumbered(staged)])
 
     def _append(self, step: Step) -> None:
-        last = self.steps[-1] if self.steps else None
+        last = self.steps[-1] if self.steps and self._joins else None
         if (
             isinstance(last, ElementwiseStep)
             and isinstance(step, ElementwiseStep)

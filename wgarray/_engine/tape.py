@@ -12,7 +12,7 @@ from wgarray import _config, _view
 from wgarray._dtypes import UINT32
 from wgarray._engine.cut import choose_cut
 from wgarray._engine.plan import Plan
-from wgarray._engine.program import Program
+from wgarray._engine.program import Options, Program
 from wgarray._engine.target import describe
 from wgarray._graph import Node, Storage
 from wgarray._runtime.adapters import Device, default_device
@@ -44,11 +44,17 @@ class Tape:
         self.weight = 0
         self.max_weight = 0 if self.eager else MAX_WEIGHT
         self.plans_made = 0
+        self._options = Options()
         self._uploaded = 0
         self._plans: dict[tuple[Any, ...], list[Plan]] = {}
         self._fault: Storage | None = None
         self._fault_messages: dict[str, int] = {}
         self._fault_possible = False
+
+    def configure(self, options: Options) -> None:
+        with self.lock:
+            self._options = options
+            self._plans.clear()
 
     def check_size(self, layout: Layout) -> None:
         if layout.nbytes > self.max_bytes:
@@ -130,7 +136,10 @@ class Tape:
         for plan in variants:
             if plan.guard.holds(program.words):
                 return plan
-        variants[:] = [Plan(program, self.target, self.context), *variants[: MAX_VARIANTS - 1]]
+        variants[:] = [
+            Plan(program, self.target, self.context, self._options),
+            *variants[: MAX_VARIANTS - 1],
+        ]
         self.plans_made += 1
         return variants[0]
 

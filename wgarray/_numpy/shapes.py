@@ -1,5 +1,6 @@
 """Functions that give views."""
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -265,7 +266,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
             raise ValueError("number sections must be larger than 0.")
         each, extra = divmod(length, sections)
         cuts = [each * number + min(number, extra) for number in range(sections + 1)]
-    return [view(ary, views.section(ary, axis, slice(*ends))) for ends in zip(cuts, cuts[1:])]
+    return [view(ary, views.section(ary, axis, slice(*ends))) for ends in itertools.pairwise(cuts)]
 
 
 @implements(numpy.split)

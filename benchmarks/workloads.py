@@ -1,0 +1,57 @@
+"""The timed work. Each function is plain NumPy code, given the array module to use."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy
+
+
+class Workload(NamedTuple):
+    name: str
+    function: Callable[..., Any]
+    shapes: tuple[tuple[int, ...], ...]  # of the inputs, at full size
+    dtype: str
+    rtol: float  # of the largest element of the answer
+
+    def inputs(self, shrink: int) -> list[numpy.ndarray]:
+        """Uniform in [0, 1). With `shrink`, axes of 2,048 or more are that many times shorter."""
+        rng = numpy.random.default_rng(0)
+        shapes = [tuple(n // shrink if n >= 2048 else n for n in shape) for shape in self.shapes]
+        return [rng.random(shape, self.dtype) for shape in shapes]
+
+
+def stencil(np: Any, u: Any) -> Any:
+    return u[1:-1, 1:-1] + 0.1 * (
+        u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1]
+    )
+
+
+def softmax(np: Any, a: Any) -> Any:
+    e = np.exp(a - a.max(axis=1, keepdims=True))
+    return e / e.sum(axis=1, keepdims=True)
+
+
+def nbody(np: Any, p: Any) -> Any:
+    r = p[:, None] - p[None]
+    return (r * (((r * r).sum(axis=-1) + 1e-3) ** -1.5)[..., None]).sum(axis=1)
+
+
+def small_operations(np: Any, a: Any) -> Any:
+    for _ in range(100):
+        a = a * 0.99 + 0.01
+    return a
+
+
+LONG, WIDE, SQUARE = (2**26,), (8192, 8192), (4096, 4096)
+
+WORKLOADS = [
+    Workload("a + b, float32, 2^26", lambda np, a, b: a + b, (LONG, LONG), "float32", 0),
+    Workload("sum, float32, 2^26", lambda np, a: a.sum(), (LONG,), "float32", 1e-5),
+    Workload("sum(axis=0), float32, 8192^2", lambda np, a: a.sum(axis=0), (WIDE,), "float32", 1e-5),
+    Workload("row softmax, float32, 8192^2", softmax, (WIDE,), "float32", 1e-5),
+    Workload("stencil, float64, 4096^2", stencil, (SQUARE,), "float64", 1e-15),
+    Workload("n-body, float64, 4096", nbody, ((4096, 3),), "float64", 1e-12),
+    Workload("matmul, float32, 4096^3", lambda np, a, b: a @ b, (SQUARE, SQUARE), "float32", 2e-5),
+    Workload("matmul, float64, 4096^3", lambda np, a, b: a @ b, (SQUARE, SQUARE), "float64", 1e-13),
+    Workload("200 operations on 1,024", small_operations, ((1024,),), "float32", 1e-5),
+]

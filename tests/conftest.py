@@ -1,0 +1,32 @@
+import os
+
+import hypothesis
+import pytest
+
+import wgarray as wg
+from wgarray._engine.tape import tape_of
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60
+)
+hypothesis.settings.load_profile("seeded")
+
+# A test that passes by running on the host has tested nothing.
+os.environ.setdefault("WGARRAY_FALLBACK", "error")
+
+
+def pytest_report_header():
+    features = os.environ.get("WGARRAY_FEATURES", "native")
+    return f"adapter: {wg._runtime.adapters.default_device()}, features: {features}"
+
+
+@pytest.fixture(autouse=True)
+def tape():
+    """The default device's tape, with no work left over from another test."""
+    wg.synchronize()
+    return tape_of()
+
+
+@pytest.fixture
+def allow_fallback(monkeypatch):
+    monkeypatch.setenv("WGARRAY_FALLBACK", "ignore")

@@ -1,0 +1,84 @@
+"""Helpers for comparing with NumPy and for counting work."""
+
+import contextlib
+import gc
+import os
+import subprocess
+import sys
+import warnings
+
+import numpy
+import pytest
+
+import wgarray as wg
+from wgarray import _dtypes
+
+DTYPES = [dtype.name for dtype in _dtypes.ALL]
+
+
+def sample(shape, dtype="float32", seed=0):
+    """A host array: floats near 1 in size, integers over their whole range."""
+    rng, dtype = numpy.random.default_rng(seed), numpy.dtype(dtype)
+    if dtype.kind == "b":
+        return numpy.asarray(rng.random(shape) < 0.5)
+    if dtype.kind in "iu":
+        info = numpy.iinfo(dtype)
+        return rng.integers(info.min, info.max, shape, dtype, endpoint=True)
+    values = rng.normal(size=shape) + (1j * rng.normal(size=shape) if dtype.kind == "c" else 0)
+    return numpy.asarray(values, dtype)
+
+
+def assert_same(got, want, rtol=0.0):
+    """Equal kind, shape and dtype; equal values, or within rtol of the largest."""
+    if isinstance(want, tuple | list):
+        assert isinstance(got, type(want)) and len(got) == len(want)
+        for pair in zip(got, want):
+            assert_same(*pair, rtol)
+        return
+    assert isinstance(got, wg.ndarray) == isinstance(want, numpy.ndarray), (type(got), type(want))
+    got, want = numpy.asarray(got), numpy.asarray(want)
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    if rtol and want.dtype.kind in "fc":
+        scale = float(abs(want[numpy.isfinite(want)]).max(initial=0))
+        numpy.testing.assert_allclose(got, want, rtol=0, atol=rtol * scale)
+    else:
+        numpy.testing.assert_array_equal(got, want)
+
+
+def check(function, *arrays, rtol=0.0):
+    """`function(np, *arrays)` must give on wgarray what it gives on NumPy, or raise the same."""
+    with warnings.catch_warnings(), numpy.errstate(all="ignore"):
+        warnings.simplefilter("ignore", RuntimeWarning)
+        try:
+            want = function(numpy, *(x.copy() for x in arrays))
+        except (TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError) as error:
+            kind = next(c for c in type(error).__mro__ if not c.__name__.startswith(("_", "UFunc")))
+            with pytest.raises(kind):
+                function(wg, *map(wg.array, arrays))
+        else:
+            assert_same(function(wg, *map(wg.array, arrays)), want, rtol)
+
+
+def tolerance(dtype):
+    """For sums and products of many terms, whose order differs from NumPy's."""
+    return 16 * float(numpy.finfo(dtype).eps) if numpy.dtype(dtype).kind in "fc" else 1e-14
+
+
+@contextlib.contextmanager
+def counted():
+    """The work of a block. `extra_bytes` is its peak memory beyond what was in use before."""
+    wg.synchronize()
+    gc.collect()
+    wg.reset_stats()
+    before, counts = wg.stats()["bytes_in_use"], {}
+    yield counts
+    wg.synchronize()
+    counts.update(wg.stats())
+    counts["extra_bytes"] = counts["peak_bytes"] - before
+
+
+def run_python(*arguments, **environment):
+    """Run a fresh interpreter. A variable set to None is removed."""
+    variables = {k: v for k, v in (os.environ | environment).items() if v is not None}
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, env=variables, capture_output=True, text=True, timeout=300)
