@@ -23,6 +23,7 @@ from workloads import WORKLOADS, Workload
 
 import wgarray
 
+WARM_UP_SECONDS = 0.3  # an idle GPU lowers its clocks
 BATCHES = 9
 BATCH_SECONDS = 0.03
 MAX_CALLS = 200
@@ -94,7 +95,10 @@ def measure(
         return (time.perf_counter() - start) / calls
 
     answer = library.download(function(*arguments))
+    warm = time.perf_counter() + WARM_UP_SECONDS
     once = batch(1)
+    while time.perf_counter() < warm:
+        once = batch(4)
     batches = 1 if once > 10 * BATCH_SECONDS else BATCHES
     calls = max(1, min(MAX_CALLS, int(BATCH_SECONDS / once)))
     batched = statistics.median(batch(calls) for _ in range(batches))

@@ -97,7 +97,8 @@ def is_injective(shape: Shape, strides: Shape) -> bool:
     return True
 
 
-def permute(layout: Layout, axes: Sequence[int]) -> Layout:
+@lru_cache(CACHE_SIZE)
+def permute(layout: Layout, axes: Shape) -> Layout:
     """Keep the given axes, in that order."""
     shape, strides = layout.shape, layout.strides
     return strided(tuple(shape[i] for i in axes), tuple(strides[i] for i in axes), layout.dtype)

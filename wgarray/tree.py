@@ -123,8 +123,9 @@ def _matching(structure: Structure, tree: Any) -> list[Any]:
     """The leaves of `tree` in the order of `structure`. Dicts match by key."""
     if structure.kind is None:
         return [tree]
-    rules = _rules(type(tree))
-    if type(tree) is not structure.kind or rules is None:
+    kind = type(tree)
+    rules = _rules(kind)
+    if kind is not structure.kind or rules is None:
         raise ValueError(
             f"the trees differ: expected {structure.kind.__name__}, got {type(tree).__name__}"
         )

@@ -59,7 +59,7 @@ def view(parent: Array, value: Value, writeable: bool = True) -> Any:
         x = wrap(share(value))
         x._writeable = writeable
         return x
-    x = wrap(value)
+    x = make(type(parent), value._storage, value._layout, value._offset)
     x._base = parent if parent._base is None else parent._base
     x._writeable = writeable and parent._writeable
     return x

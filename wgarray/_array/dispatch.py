@@ -47,6 +47,7 @@ def implements(*originals: Any, creates: bool = False) -> Callable[[Function], F
             if (
                 not creates
                 and args
+                and not isinstance(args[0], Array)
                 and all(isinstance(x, HOST_SCALARS) for x in args)
                 and not any(isinstance(x, Array) for x in kwargs.values())
             ):

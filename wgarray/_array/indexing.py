@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy
@@ -42,7 +43,7 @@ class _Selection(NamedTuple):
     """A parsed index: the view that its slices leave, and its arrays."""
 
     rest: Value
-    picks: list[_Pick]
+    picks: Sequence[_Pick]
     place: int  # where among the axes of `rest` the arrays' axes go
     is_element: bool  # whether every axis got an integer
 
@@ -149,6 +150,37 @@ def _select(x: Value, key: Any) -> _Selection:
     return _Selection(rest, picks, places[0][1] if together else 0, not rest.ndim and not ellipses)
 
 
+def _select_basic(x: Value, key: Any) -> _Selection | None:
+    """`_select` for Python's integers, slices and None alone, in a third of the time."""
+    layout, offset = x._layout, x._offset
+    sizes, steps = layout.shape, layout.strides
+    shape, strides, axis = [], [], 0
+    for item in key if type(key) is tuple else (key,):
+        if item is None:
+            shape.append(1)
+            strides.append(0)
+            continue
+        if axis == len(sizes):
+            return None
+        size, stride = sizes[axis], steps[axis]
+        axis += 1
+        if type(item) is int and -size <= item < size:
+            offset += stride * (item % size)
+        elif type(item) is slice and item.step is None:
+            start, stop, _ = item.indices(size)
+            if start >= stop:
+                return None
+            offset += stride * start
+            shape.append(stop - start)
+            strides.append(stride)
+        else:
+            return None
+    if not layout.size or len(shape) + len(sizes) > MAX_DIMENSIONS:
+        return None
+    rest = _view.strided((*shape, *sizes[axis:]), (*strides, *steps[axis:]), layout.dtype)
+    return _Selection(Value(x._storage, rest, offset), (), 0, not rest.shape)
+
+
 class _Points:
     """The elements that a selection with arrays names.
 
@@ -226,7 +258,7 @@ class _Points:
 
 def get(x: Array, key: Any) -> Any:
     """x[key]"""
-    selection = _select(x, key)
+    selection = _select_basic(x, key) or _select(x, key)
     value = selection.rest
     if selection.picks:
         points = _Points(selection, writing=False)
@@ -268,7 +300,7 @@ def put(x: Array, key: Any, new: Any) -> None:
     if isinstance(key, Array) and key.dtype == BOOL and value.ndim <= x.ndim - key.ndim:
         _set_masked(x, key, value)
         return
-    selection = _select(x, key)
+    selection = _select_basic(x, key) or _select(x, key)
     if not selection.picks:
         if selection.is_element and value.ndim:
             raise ValueError("setting an array element with a sequence.")

@@ -33,6 +33,8 @@ _FORMATS = {
 class ufunc:
     """An elementwise function with NumPy's broadcasting, promotion and keywords."""
 
+    __module__ = "wgarray"
+
     def __init__(self, original: Any, *operations: ScalarOp, rule: Rule = evaluate) -> None:
         """There is an operation for each result."""
         self._original = original
@@ -135,7 +137,7 @@ class ufunc:
         outs = out if isinstance(out, tuple) else (None if as_arrays else out,) * self.nout
         if others or order not in ("K", "C", "A", None) or len(outs) != self.nout:
             raise HostOnly
-        if not all(x is None or isinstance(x, Array) for x in outs):
+        if not all(x is None or isinstance(x, Array) or type(x) is numpy.ndarray for x in outs):
             raise HostOnly
         tape = tape_among((*args, *outs))
         operands = [x if is_host_scalar(x) else to_device(x, None, tape) for x in args]
@@ -160,7 +162,7 @@ class ufunc:
             raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool')")
         for x, value in zip(outs, values):
             if x is not None:
-                check_output(x, value.shape if mask is None else _joint_shape(value, mask))
+                _check_output(x, value.shape if mask is None else _joint_shape(value, mask))
         finish = core.wrap if as_arrays else core.result
         found = [_deliver(x, value, mask, finish) for x, value in zip(outs, values)]
         return found[0] if self.nout == 1 else tuple(found)
@@ -233,8 +235,9 @@ def _joint_shape(a: Value, b: Value) -> _view.Shape:
     return _view.broadcast_shapes([a.shape, b.shape])
 
 
-def check_output(out: Array, shape: _view.Shape) -> None:
-    require_writeable(out, "output array")
+def _check_output(out: Any, shape: _view.Shape) -> None:
+    if isinstance(out, Array):
+        require_writeable(out, "output array")
     joint = _view.broadcast_shapes([shape, out.shape])
     if joint != out.shape:
         raise ValueError(
@@ -243,13 +246,15 @@ def check_output(out: Array, shape: _view.Shape) -> None:
         )
 
 
-def _deliver(
-    out: Array | None, value: Value, mask: Value | None, finish: Callable[..., Any]
-) -> Any:
+def _deliver(out: Any, value: Value, mask: Value | None, finish: Callable[..., Any]) -> Any:
     if out is None:
         if mask is not None:  # the other elements are unspecified
             value = copy(views.broadcast(value, _joint_shape(value, mask)))
         return finish(value)
+    if not isinstance(out, Array):  # as in `host += device`
+        chosen = True if mask is None else numpy.asarray(mask)
+        numpy.copyto(out, numpy.asarray(core.wrap(value)), "unsafe", chosen)
+        return out
     value = convert(value, out.dtype)
     assign(out, value if mask is None else table.where(Term.of(mask), value, out))
     return out

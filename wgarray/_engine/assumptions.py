@@ -76,14 +76,14 @@ class Guard:
                 [(at.number, bt.number)] if a.dtype == b.dtype else [(at.number, 0), (bt.number, 0)]
             )
         ]
-        self._pairs = numpy.array(pairs, numpy.intp).reshape(-1, 2).T.copy()
+        self._first, self._second = numpy.array(pairs, numpy.intp).reshape(-1, 2).T.copy()
         self._expected = self._differences(numpy.array(words, numpy.uint32))
-        self._strict = 8 * len(distances)
+        self._strict = 4 * len(distances)
         self._apart = apart
 
     def _differences(self, words: Words) -> bytes:
-        first, second = words[self._pairs].astype(numpy.int64)
-        return (first - second).tobytes()
+        # Modulo 2 ** 32, which is also how kernels add offsets.
+        return (words[self._first] - words[self._second]).tobytes()
 
     def holds(self, words: Words) -> bool:
         if not self._expected:

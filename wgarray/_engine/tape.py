@@ -97,7 +97,7 @@ class Tape:
             return None
         self.context.queue.check_process()
         nodes, context = self.nodes, self.context
-        held = {source for node in nodes[count:] for source in node.inputs}
+        held = {x for node in nodes[count:] for x in node.inputs} if count < len(nodes) else ()
         program = Program(nodes[:count], held)
         nodes[:count] = program.nodes  # dead nodes let go of their inputs' buffers
         count = len(program.nodes)
@@ -150,7 +150,7 @@ class Tape:
         if failure is not None:
             for node in program.nodes:
                 node.data = failure
-        self.weight = sum(node.op.weight for node in self.nodes)
+        self.weight = sum([node.op.weight for node in self.nodes]) if self.nodes else 0
         self._uploaded = 0
 
     def store(self, layout: Layout, data: Bytes) -> Storage:

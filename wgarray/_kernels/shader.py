@@ -169,7 +169,8 @@ def build(
     One axis of a dispatch holds only 65,535 workgroups, so they are numbered across two, and a few
     too many may run: a body must do nothing for a `group` beyond its work.
     """
-    lines, writable, bindings = [], [], []
+    lines, writable = [], []
+    bindings: list[tuple[int, int, int]] = []
     with writing(target) as main:
         shader = Shader(slots)
         body(shader)

@@ -14,7 +14,7 @@ from wgarray._graph import Value
 from wgarray._primitives.assign import assign
 from wgarray._view import Shape
 
-NOT_GIVEN: Any = numpy._NoValue  # type: ignore[attr-defined]
+NOT_GIVEN: Any = numpy._NoValue
 
 
 def as_integers(shape: Any) -> Shape:
@@ -43,6 +43,8 @@ def as_axes(axis: Any, ndim: int) -> Shape:
     """Sorted axes; None means all of them."""
     if axis is None:
         return tuple(range(ndim))
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
     if isinstance(axis, tuple):
         return tuple(sorted(normalize_axis_tuple(axis, ndim)))
     if not ndim and operator.index(axis) in (0, -1):

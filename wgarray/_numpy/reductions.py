@@ -327,7 +327,7 @@ def average(
         dtype = numpy.result_type(x.dtype, w.dtype, *([FLOAT64] if x.dtype.kind in "biu" else []))
         scaled = wrap(cast(w, dtype))
         total = sum(scaled, axes, keepdims=keepdims)
-        if any(total == 0):  # type: ignore[comparison-overlap]
+        if any(total == 0):
             raise ZeroDivisionError("Weights sum to zero, can't be normalized")
         found = sum(x * scaled, axes, keepdims=keepdims) / total
     if not returned:

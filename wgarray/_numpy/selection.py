@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from wgarray._array import core, indexing
 from wgarray._array.convert import HostOnly, device_dtype, tape_among, to_device
 from wgarray._array.core import Array, require_writeable, wrap
-from wgarray._array.dispatch import implements
+from wgarray._array.dispatch import implements, registry
 from wgarray._array.ufunc import is_host_scalar
 from wgarray._dtypes import BOOL, INT64
 from wgarray._numpy.arguments import NOT_GIVEN, deliver, device_output
@@ -83,7 +83,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
             f"Cannot cast array data from {src.dtype!r} to {dst.dtype!r} according to the rule {casting!r}"
         )
     src = to_device(src, dst.dtype)
-    indexing.put(dst, ..., src if where is True else numpy.where(to_device(where), src, dst))
+    indexing.put(dst, ..., src if where is True else registry[numpy.where](where, src, dst))
 
 
 @implements(numpy.fill_diagonal)

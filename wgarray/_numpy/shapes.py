@@ -192,7 +192,7 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> Any:
 def flip(m: Any, axis: Any = None) -> Any:
     m = to_device(m)
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
-    return view(m, views.flip(m, axes)) if m.ndim else m[()]  # type: ignore[index]
+    return view(m, views.flip(m, axes)) if m.ndim else m[()]
 
 
 def _flip_axis(m: Any, axis: int) -> Any:

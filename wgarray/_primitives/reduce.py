@@ -1,8 +1,9 @@
 """Reductions over any axes."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy
 
@@ -40,7 +41,8 @@ def _all_bits(dtype: DType) -> Any:
     return -1 if dtype.kind == "i" else _highest(dtype)
 
 
-class Reduction(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Reduction:
     """`partial(x, out, axes)` is the derivative by each element; `out` keeps its reduced axes."""
 
     combine: ScalarOp
@@ -54,7 +56,7 @@ class _Reduce(Primitive):
 
     def form(self, operands: tuple[Layout, ...], params: tuple[Reduction, Shape]) -> Form:
         (x,), (kind, axes) = operands, params
-        kept = _view.permute(x, [axis for axis in range(len(x.shape)) if axis not in axes])
+        kept = _view.permute(x, tuple(axis for axis in range(len(x.shape)) if axis not in axes))
         gone = _view.permute(x, axes)
         result = _view.dense(kept.shape, INT64 if kind.search else x.dtype)
         if kind.search or gone.size > UNROLLED_LENGTH or kept.size < UNROLLED_OUTPUTS:
@@ -100,7 +102,7 @@ _REDUCE = _Reduce()
 
 def reduce(kind: Reduction, x: Value, axes: Shape) -> Value:
     """Reduce sorted `axes` away, in the dtype of `x`. An empty reduction gives the identity."""
-    length = math.prod(x.shape[axis] for axis in axes)
+    length = _view.permute(x._layout, axes).size
     if length > MAX_ELEMENTS:
         raise ValueError(f"one reduction may cover {MAX_ELEMENTS:,} elements, not {length:,}")
     if x.dtype == FLOAT16 and kind in (SUM, PRODUCT):

@@ -119,7 +119,7 @@ absolute = ScalarOp(
     lambda x: conjugate(sign(x)),
     returns="real",
 )
-sign = ScalarOp(
+sign: ScalarOp = ScalarOp(
     "sign",
     {"iu": integer.sign, "f": real.sign, "c": complexes.sign},
     lambda x, out: _sign_partial(x, out),
@@ -154,7 +154,7 @@ exp = ScalarOp("exp", {"f": exponential.exp}, lambda out: out, cost=35)
 expm1 = ScalarOp("expm1", {"f": exponential.expm1}, lambda x: exp(x), cost=40)
 log = ScalarOp("log", {"f": exponential.log}, lambda x: 1 / x, cost=45)
 tanh = ScalarOp("tanh", {"f": exponential.tanh}, lambda out: 1 - out * out, cost=55)
-power = ScalarOp(
+power: ScalarOp = ScalarOp(
     "power",
     {"iu": integer.power, "f": exponential.power},
     lambda x, y: scale(y, power(x, y - 1)),
@@ -164,7 +164,7 @@ power = ScalarOp(
 
 # Comparison and selection
 
-equal = _predicate("equal", {"biu": operator.eq, "f": real.equal, "c": complexes.equal})
+equal: ScalarOp = _predicate("equal", {"biu": operator.eq, "f": real.equal, "c": complexes.equal})
 not_equal = _predicate(
     "not_equal", {"biu": operator.ne, "f": _negated(real.equal), "c": _negated(complexes.equal)}
 )
@@ -208,7 +208,9 @@ minimum = ScalarOp(
     closed=True,
     cost=3,
 )
-where = ScalarOp("where", {"b": select}, None, lambda x: x, lambda x: logical_not(x), closed=True)
+where: ScalarOp = ScalarOp(
+    "where", {"b": select}, None, lambda x: x, lambda x: logical_not(x), closed=True
+)
 
 # Bits and logic
 
@@ -221,7 +223,7 @@ right_shift = ScalarOp("right_shift", {"iu": integer.right_shift}, closed=True, 
 logical_and = _logical("logical_and", operator.and_)
 logical_or = _logical("logical_or", operator.or_)
 logical_xor = _logical("logical_xor", operator.xor)
-logical_not = _logical("logical_not", operator.invert)
+logical_not: ScalarOp = _logical("logical_not", operator.invert)
 
 
 # The product in the chain rule. Zero times anything is zero, so that an infinite or undefined

@@ -22,7 +22,7 @@ def reshape(x: Value, shape: Shape) -> Value:
 
 
 def permute(x: Value, axes: Sequence[int]) -> Value:
-    return Value(x._storage, _view.permute(x._layout, axes), x._offset)
+    return Value(x._storage, _view.permute(x._layout, tuple(axes)), x._offset)
 
 
 def swap_last(x: Value) -> Value:

@@ -112,14 +112,17 @@ def _rank(adapter: Any) -> tuple[bool, int, int]:
     )
 
 
-@cache
-def all_devices() -> tuple[Device, ...]:
-    """Every adapter, best first."""
+def enumerate_adapters() -> list[Any]:
+    """wgpu's adapters, best first."""
     import wgpu  # most of a second, so not at import
 
     with quiet_drivers():
-        adapters = sorted(wgpu.gpu.enumerate_adapters_sync(), key=_rank)
-    return tuple(Device(index, adapter) for index, adapter in enumerate(adapters))
+        return sorted(wgpu.gpu.enumerate_adapters_sync(), key=_rank)
+
+
+@cache
+def all_devices() -> tuple[Device, ...]:
+    return tuple(Device(index, adapter) for index, adapter in enumerate(enumerate_adapters()))
 
 
 def find_device(wanted: str) -> Device:

@@ -1,5 +1,8 @@
 """The buffer pool. Creating and destroying a 256 MiB buffer takes 9 ms; reusing one is free."""
 
+import bisect
+import itertools
+import operator
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -21,11 +24,17 @@ def capacity_for(nbytes: int) -> int:
 
 
 class Buffer:
-    __slots__ = ("capacity", "handle")
+    __slots__ = ("capacity", "handle", "serial")
+
+    _serials = itertools.count()
 
     def __init__(self, handle: Any, capacity: int) -> None:
         self.handle = handle
         self.capacity = capacity
+        self.serial = next(self._serials)
+
+
+_serial = operator.attrgetter("serial")
 
 
 class Lease:
@@ -65,9 +74,11 @@ class Pool:
         lease.buffer = buffer
         self._leased[weakref.ref(lease, self._expired.append)] = buffer
         self._busy_bytes += capacity
-        self._most_busy = max(self._most_busy, self._busy_bytes)
+        if self._busy_bytes > self._most_busy:
+            self._most_busy = self._busy_bytes
         counters.bytes_in_use += capacity
-        counters.peak_bytes = max(counters.peak_bytes, counters.bytes_in_use)
+        if counters.bytes_in_use > counters.peak_bytes:
+            counters.peak_bytes = counters.bytes_in_use
         return lease
 
     def collect(self) -> None:
@@ -75,7 +86,8 @@ class Pool:
         while self._expired:
             buffer = self._leased.pop(self._expired.popleft())
             idle = self._idle.pop(buffer.capacity, [])
-            idle.append(buffer)
+            # Kept in order, so that a steady loop soon meets only bind groups that it has made.
+            bisect.insort(idle, buffer, key=_serial)
             self._idle[buffer.capacity] = idle
             self._idle_bytes += buffer.capacity
             self._busy_bytes -= buffer.capacity

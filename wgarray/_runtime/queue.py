@@ -26,7 +26,6 @@ class Queue:
     def __init__(self, gpu: Any, alignment: int) -> None:
         self._gpu = gpu
         self._alignment = alignment
-        self._process = os.getpid()
         self._commands: list[Command] = []
         self._parameters = bytearray()
         self._tickets: deque[int] = deque()
@@ -43,10 +42,13 @@ class Queue:
             layout=self.uniform_layout, entries=[{"binding": 0, "resource": window}]
         )
         self.driver = best_driver(gpu, uniforms)
+        self._forked = False
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=lambda: setattr(self, "_forked", True))
 
     def check_process(self) -> None:
         """A forked child that touches the device hangs, so refuse first."""
-        if os.getpid() != self._process:
+        if self._forked:
             raise DeviceError(
                 "wgarray cannot use the GPU in a forked process; "
                 "start processes with multiprocessing's 'spawn' method"

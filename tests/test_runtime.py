@@ -1,0 +1,237 @@
+"""Devices, controls, transfers and memory."""
+
+import sys
+import threading
+
+import numpy
+import pytest
+from support import DTYPES, assert_same, counted, run_python, sample
+
+import wgarray as wg
+from wgarray import _config
+from wgarray._runtime import adapters, pool, queue
+from wgarray._runtime.driver import Driver
+
+
+def test_import_opens_no_device_and_prints_nothing():
+    code = "import sys, wgarray as np; np.sqrt(2); np.float32(1); assert 'wgpu' not in sys.modules"
+    done = run_python("-c", code)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_only_a_software_adapter_warns_and_only_once(tape):
+    code = "import wgarray as np\nfor _ in range(2): float(np.ones(3, 'f4').sum())"
+    done = run_python("-W", "always", "-c", code, XDG_RUNTIME_DIR=None)
+    assert (done.returncode, done.stdout) == (0, "")
+    if tape.device.kind == "software":
+        assert done.stderr.count("\n") == 1 and "<string>:2: PerformanceWarning" in done.stderr
+    else:
+        assert done.stderr == ""
+
+
+def test_no_adapter_says_what_to_install(monkeypatch):
+    monkeypatch.setattr(adapters, "all_devices", tuple)
+    with pytest.raises(wg.DeviceError, match="mesa-vulkan-drivers"):
+        adapters.find_device("")
+
+
+def test_command_line_lists_adapters_and_native_dtypes():
+    done = run_python("-m", "wgarray", WGARRAY_FEATURES="baseline")
+    assert all(device.name in done.stdout for device in wg.devices())
+    assert "native:   bool int8" in done.stdout
+    assert "emulated: int64 uint64 float64 complex128" in done.stdout
+
+
+def test_devices_are_ranked_and_described():
+    found = wg.devices()
+    assert [d.index for d in found] == list(range(len(found)))
+    assert [d.kind == "software" for d in found] == sorted(d.kind == "software" for d in found)
+    assert found[0].limits["max-buffer-size"] >= 256 << 20
+    assert found[0].backend != "OpenGL"  # wgpu falls back to it silently when Vulkan is missing
+    assert adapters.find_device("0") is adapters.find_device(found[0].name[1:6].upper()) is found[0]
+    with pytest.raises(ValueError, match="the devices are 0: "):
+        adapters.find_device("no such card")
+
+
+def test_device_arguments(tape):
+    x = wg.ones(3, "f4", device=tape.device)
+    assert x.device is tape.device and x.to_device(tape.device) is x
+    with pytest.raises(ValueError, match="not a device"):
+        wg.zeros(3, device=2.5)
+
+
+def test_arrays_move_between_devices_and_do_not_mix(tape):
+    twin = adapters.Device(99, adapters.enumerate_adapters()[tape.device.index])
+    x = wg.arange(5, dtype="f4")
+    y = (x + 1).to_device(twin) * 2
+    assert y.device is twin and y.tolist() == [2, 4, 6, 8, 10]
+    with pytest.raises(ValueError, match=r"Device \d+.*Device 99"):
+        x + y
+    with pytest.raises(ValueError, match="different devices"):
+        x[1:] = y[1:]
+
+
+@pytest.mark.parametrize(
+    "name, read",
+    [("FALLBACK", _config.fallback), ("EAGER", _config.eager), ("FEATURES", _config.baseline)],
+)
+def test_bad_setting_names_the_valid_ones(name, read, monkeypatch):
+    monkeypatch.setenv(f"WGARRAY_{name}", "maybe")
+    with pytest.raises(ValueError, match=f"WGARRAY_{name}='maybe' is not valid; use"):
+        read()
+
+
+def test_baseline_has_core_limits_and_eager_runs_each_call():
+    code = """
+import wgarray as np
+x = np.arange(1000, dtype="f4")
+assert not x.device.features and x.device.limits["max-storage-buffers-per-shader-stage"] == 8
+np.reset_stats()
+y = (x + 1) * 2 - x
+assert np.stats()["dispatches"] == 3
+assert float((y[None] @ np.ones((1000, 5), "f4")).max()) == 501500
+"""
+    done = run_python("-c", code, WGARRAY_FEATURES="baseline", WGARRAY_EAGER="1")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
+def test_forked_child_is_told_to_spawn():
+    code = """
+import os, wgarray as np
+x = np.ones(3, "f4")
+if not os.fork():
+    try:
+        print(x + 1)
+    except np.DeviceError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert "'spawn'" in run_python("-c", code).stdout
+
+
+def test_stats_keys():
+    assert set(wg.stats()) == {
+        *("dispatches", "submits", "compiles", "uploads", "downloads"),
+        *("host_fallbacks", "bytes_in_use", "peak_bytes"),
+    }
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_storage_is_packed_and_round_trips(dtype):
+    host = sample(70_001, dtype)
+    with counted() as counts:
+        x = wg.array(host)
+        assert_same(x, host)
+        assert_same(x[3:40_002], host[3:40_002])
+    assert x.nbytes == host.nbytes <= counts["extra_bytes"] <= 1.07 * host.nbytes
+    assert (counts["uploads"], counts["downloads"], counts["dispatches"]) == (1, 2, 0)
+
+
+@pytest.mark.parametrize("public_api", [False, True])
+def test_transfers_of_several_chunks(public_api, tape, monkeypatch):
+    lane = tape.context.queue
+    if public_api:
+        monkeypatch.setattr(lane, "driver", Driver(lane.driver.gpu, lane.driver.uniforms))
+    host = sample(3 * queue.CHUNK_BYTES + 5, "uint8")
+    x = wg.array(host)
+    for _ in range(100):  # too many scalars for immediates
+        x = x + 1
+    for _ in range(2 * queue.MAX_IN_FLIGHT):
+        x[:9] += 1
+        wg.flush()
+    host += 100
+    host[:9] += 2 * queue.MAX_IN_FLIGHT
+    assert_same(x, host)
+
+
+def test_host_input_is_copied_at_the_call():
+    host = numpy.ones(50_000, "f4")
+    x = wg.zeros(50_000, "f4") + host
+    host[:] = 7
+    numpy.asarray(x)[:] = 9
+    assert x.max() == 1
+
+
+def test_small_array_is_read_once():
+    x = wg.arange(100, dtype="i4") * 2
+    with counted() as counts:
+        assert [int(x[i]) for i in range(100)] == [int(v) for v in x] == list(range(0, 200, 2))
+    assert counts["downloads"] == 1
+    x[0] = 5
+    assert int(x[0]) == 5
+
+
+def test_steady_loop_makes_nothing_new(tape):
+    def step(x):
+        x = x * 0.5 + x.sum() / x.size
+        wg.flush()
+        return x
+
+    x = wg.ones(5000, "f4")
+    for _ in range(6):
+        x = step(x)
+    before = (next(pool.Buffer._serials), len(tape.context._groups), tape.plans_made)
+    with counted() as counts:
+        for _ in range(50):
+            x = step(x)
+    assert (next(pool.Buffer._serials) - 1, len(tape.context._groups), tape.plans_made) == before
+    assert counts["compiles"] == 0 and counts["submits"] == 50
+
+
+def test_memory_is_returned():
+    with counted() as counts:
+        x = wg.ones(1 << 20, "f4")
+        wg.flush()
+        del x
+    assert counts["bytes_in_use"] == counts["peak_bytes"] - (4 << 20)
+
+
+def test_idle_buffers_can_be_destroyed(tape):
+    x = wg.ones(4096, "f4")
+    for _ in range(2):
+        assert (x + 1).sum() == 8192
+        tape.context.pool.collect()
+        tape.context.pool.trim(0)  # bind groups that name these buffers must go too
+
+
+def test_out_of_memory_fails_only_what_needed_it(tape, monkeypatch):
+    create = tape.context.pool._create
+
+    def small_only(capacity):
+        if capacity > 1 << 20:
+            raise MemoryError
+        return create(capacity)
+
+    tape.context.pool.collect()
+    tape.context.pool.trim(0)
+    monkeypatch.setattr(tape.context.pool, "_create", small_only)
+    kept = wg.arange(10, dtype="f4")
+    kept[2:] += 1
+    huge = wg.ones(1 << 20, "f4")
+    after, reader = kept * 2, huge[:3] + 1
+    assert after.tolist()[1:4] == [2, 6, 8]
+    for lost in (huge, reader):
+        with pytest.raises(MemoryError, match="out of memory"):
+            lost.tolist()
+
+
+def test_threads_share_a_device():
+    results = {}
+
+    def work(number):
+        x = wg.full(100, number, "i4")
+        for step in range(150):
+            x[1:] += 1
+            x = x + 1
+            if step % 37 == 0:
+                int(x[0])
+        results[number] = int(x.max())
+
+    threads = [threading.Thread(target=work, args=(number,)) for number in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert results == {number: number + 300 for number in range(4)}
