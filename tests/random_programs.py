@@ -33,7 +33,7 @@ def data(seed, shape, dtype):
 
 
 def namespace(np):
-    """`new` marks a fresh result. NumPy's may inherit an order, which changes what reshape aliases."""
+    """`new` marks a fresh result: NumPy's may inherit an order, which reshape would notice."""
     if np is numpy:
         return {"np": np, "data": data, "flush": lambda: None, "new": lambda x: x.copy(order="C")}
     return {"np": np, "data": data, "flush": wg.flush, "new": lambda x: x}
@@ -136,7 +136,8 @@ class Writer:
         names = ["max", "min", "any", "argmax"] + ["sum", "sum"] * (x.dtype.kind in "biu")
         if x.ndim == 2 and x.dtype.kind in "biu" and self.random.random() < 0.3:
             return f"{source} @ {source}.T"
-        return f"{source}.{self.random.choice(names)}(axis={axis}, keepdims={self.random.random() < 0.5})"
+        keepdims = self.random.random() < 0.5
+        return f"{source}.{self.random.choice(names)}(axis={axis}, keepdims={keepdims})"
 
     def loop(self):
         """The same operations at changing offsets, which is what cached plans must survive."""
@@ -193,7 +194,8 @@ class Writer:
         if kind == "map":
             return f"{target} = new({self.expression(a, self.random.randint(1, 3))})"
         if kind == "join":
-            return f"{target} = new(np.concatenate([{a}, {self.expression(a, 1)}], {self.random.randrange(x.ndim)}))"
+            other, axis = self.expression(a, 1), self.random.randrange(x.ndim)
+            return f"{target} = new(np.concatenate([{a}, {other}], {axis}))"
         if kind in ("gather", "scatter"):
             axis = self.random.randrange(x.ndim)
             a = f"{a}[{':, ' * axis}{self.indices(x.shape[axis])}]"

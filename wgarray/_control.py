@@ -6,7 +6,7 @@ from wgarray._runtime.stats import counters
 
 
 def devices() -> list[Device]:
-    """Every adapter, best first. `WGARRAY_DEVICE` picks the default one; otherwise it is the first."""
+    """Every adapter, best first. The first is the default, unless `WGARRAY_DEVICE` is set."""
     return list(all_devices())
 
 

@@ -102,10 +102,11 @@ def holds_arrays(sequence: Sequence[Any]) -> bool:
 def _stack(items: Sequence[Any], dtype: DType | None, tape: Tape | None) -> Value:
     tape = tape or tape_among(items)
     parts = [to_device(x, dtype, tape) for x in items]
-    if len({x.shape for x in parts}) > 1:
+    shapes = list(dict.fromkeys(x.shape for x in parts))
+    if len(shapes) > 1:
         raise ValueError(
             "setting an array element with a sequence. The requested array has an inhomogeneous "
-            f"shape: its items have shapes {', '.join(map(str, dict.fromkeys(x.shape for x in parts)))}"
+            f"shape: its items have shapes {shapes}"
         )
     dtype = dtype or numpy.result_type(*{x.dtype for x in parts})
     return concatenate([views.unsqueeze(x, [0]) for x in parts], 0, dtype)

@@ -83,7 +83,7 @@ class _Operand(NamedTuple):
 
 
 class MatmulStep(Step):
-    """Both places have strides over (*batch, rows or columns, K). The result is (splits, *batch, M, N)."""
+    """Places have strides over (*batch, M or N, K). The result is (splits, *batch, M, N)."""
 
     def __init__(
         self, a: Place, b: Place, result: Block, shape: Shape, k: int, tile: Tile, span: int

@@ -188,9 +188,10 @@ def build(
                 bindings.append((number, window * size, size))
     size = 4 * len(shader.parameters)
     immediate = size <= target.immediate_bytes
+    space = "var<immediate>" if immediate else "@group(1) @binding(0) var<uniform>"
     text = [
         f"struct Params {{ {', '.join(f'{name}: u32' for name in shader.parameters)} }}",
-        f"{'var<immediate>' if immediate else '@group(1) @binding(0) var<uniform>'} params: Params;",
+        f"{space} params: Params;",
         *lines,
         "",
         *main.declarations,

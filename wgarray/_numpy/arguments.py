@@ -10,6 +10,7 @@ from wgarray._array import core
 from wgarray._array.convert import HostOnly, convert
 from wgarray._array.core import Array, require_writeable
 from wgarray._array.indexing import MAX_DIMENSIONS
+from wgarray._dtypes import DType
 from wgarray._graph import Value
 from wgarray._primitives.assign import assign
 from wgarray._view import Shape
@@ -57,6 +58,13 @@ def is_fortran(order: Any) -> bool:
     if order is not None and (not isinstance(order, str) or order.upper() not in tuple("CFAK")):
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
     return order in ("F", "f")
+
+
+def require_cast(source: DType, dtype: DType, casting: Any) -> None:
+    if not numpy.can_cast(source, dtype, casting):
+        raise TypeError(
+            f"Cannot cast array data from {source!r} to {dtype!r} according to the rule {casting!r}"
+        )
 
 
 def device_output(out: Any) -> Array | None:

@@ -10,7 +10,7 @@ from wgarray._array.convert import all_to_device, convert, device_dtype
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
 from wgarray._numpy import shapes
-from wgarray._numpy.arguments import deliver, device_output
+from wgarray._numpy.arguments import deliver, device_output, require_cast
 from wgarray._primitives import assign
 
 
@@ -58,10 +58,7 @@ def concatenate(
     dtype = dtype if out is None else out.dtype
     dtype = device_dtype(numpy.result_type(*given) if dtype is None else dtype)
     for source in given:
-        if not numpy.can_cast(source, dtype, casting):
-            raise TypeError(
-                f"Cannot cast array data from {source!r} to {dtype!r} according to the rule {casting!r}"
-            )
+        require_cast(source, dtype, casting)
     return deliver(assign.concatenate([convert(x, dtype) for x in parts], axis, dtype), out)
 
 

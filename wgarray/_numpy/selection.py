@@ -12,7 +12,7 @@ from wgarray._array.core import Array, require_writeable, wrap
 from wgarray._array.dispatch import implements, registry
 from wgarray._array.ufunc import is_host_scalar
 from wgarray._dtypes import BOOL, INT64
-from wgarray._numpy.arguments import NOT_GIVEN, deliver, device_output
+from wgarray._numpy.arguments import NOT_GIVEN, deliver, device_output, require_cast
 from wgarray._primitives import table, views
 from wgarray._primitives.elementwise import evaluate
 
@@ -78,10 +78,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         raise HostOnly
     given = numpy.result_type(dst.dtype, src) if type(src) in (int, float, complex) else None
     src = to_device(src, given, tape_among([dst]))
-    if not numpy.can_cast(src.dtype, dst.dtype, casting):
-        raise TypeError(
-            f"Cannot cast array data from {src.dtype!r} to {dst.dtype!r} according to the rule {casting!r}"
-        )
+    require_cast(src.dtype, dst.dtype, casting)
     src = to_device(src, dst.dtype)
     indexing.put(dst, ..., src if where is True else registry[numpy.where](where, src, dst))
 

@@ -44,7 +44,7 @@ def sort_keys(keys: Value) -> tuple[Term, Term]:
 
 
 def scatter_add(target: Value, values: Value, offsets: Value | None, distinct: bool) -> None:
-    """Add `values` through a view and offsets, as `gather` takes them, even where points collide."""
+    """Add through a view and offsets, as `gather` takes them, even where points collide."""
     if distinct and offsets is not None:
         scatter(target, Term.of(gather(target, offsets, True)) + values, offsets)
         return

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from wgarray._kernels.maths import exponential
+from wgarray._kernels.maths import exponential, hyperbolic
 from wgarray._kernels.scalar import casts, complexes, integer, real
 from wgarray._kernels.scalar.operation import Operation
 from wgarray._kernels.scalar.value import Complex, Scalar, Val, constant, larger, select, smaller
@@ -153,7 +153,7 @@ rint = ScalarOp(
 exp = ScalarOp("exp", {"f": exponential.exp}, lambda out: out, cost=35)
 expm1 = ScalarOp("expm1", {"f": exponential.expm1}, lambda x: exp(x), cost=40)
 log = ScalarOp("log", {"f": exponential.log}, lambda x: 1 / x, cost=45)
-tanh = ScalarOp("tanh", {"f": exponential.tanh}, lambda out: 1 - out * out, cost=55)
+tanh = ScalarOp("tanh", {"f": hyperbolic.tanh}, lambda out: 1 - out * out, cost=55)
 power: ScalarOp = ScalarOp(
     "power",
     {"iu": integer.power, "f": exponential.power},

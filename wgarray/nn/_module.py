@@ -34,7 +34,7 @@ def _walk(root: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _rebuilt(x: Any, replaced: dict[int, Any]) -> Any:
-    """A copy of the modules and containers under `x`, with the objects that `replaced` names by id."""
+    """Copy the modules and containers under `x`, swapping in what `replaced` has by id."""
     if id(x) in replaced:
         return replaced[id(x)]
     if isinstance(x, Module):

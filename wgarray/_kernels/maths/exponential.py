@@ -1,10 +1,18 @@
-"""Exponentials, logarithms, powers and the hyperbolic functions."""
+"""Exponentials, logarithms, powers and roots."""
 
 import math
+from collections.abc import Callable, Mapping
 
 from wgarray._dtypes import INT32
-from wgarray._kernels.maths import _coefficients as tables
-from wgarray._kernels.maths.wide import Wide, exact_product, for_precision, ordered_sum, polynomial
+from wgarray._kernels.maths.tables import exponential as tables
+from wgarray._kernels.maths.wide import (
+    Wide,
+    exact_product,
+    exact_sum,
+    for_precision,
+    ordered_sum,
+    polynomial,
+)
 from wgarray._kernels.scalar import real
 from wgarray._kernels.scalar.tracing import routine
 from wgarray._kernels.scalar.value import Val, from_bits, larger, multiply_add, select, smaller
@@ -24,7 +32,10 @@ def clamp_exponent(x: Val) -> Val:
 
 @routine
 def exp_parts(x: Val, extra: Val) -> tuple[Val, Val, Val]:
-    """An int32 k and r, t with exp(x + extra) = 2 ** k * (1 + r + t), for clamped x and tiny extra."""
+    """An int32 k, and r and t, with exp(x + extra) = 2 ** k * (1 + r + t).
+
+    x is clamped, and `extra` is at most a few ulp of it.
+    """
     ln2_high, ln2_low = for_precision(tables.LN2, x)
     k = real.floor(x * (1 / math.log(2)) + 0.5)
     rest = x - k * ln2_high  # exact: ln2_high has few bits
@@ -54,10 +65,22 @@ def expm1(x: Val) -> Val:
     return select(real.is_nan(x) | (k == 0) & (x * x < 1e-36), x, scale(high + (low + tail), k))
 
 
+def _times(x: Wide, table: Mapping[int, tuple[float, float]]) -> Wide:
+    """The product with a generated constant of two parts."""
+    high, low = for_precision(table, x.high)
+    product = exact_product(x.high, x.high.like(high))
+    return Wide(product.high, product.low + multiply_add(x.high, low, x.low * high))
+
+
 @routine
-def tanh(x: Val) -> Val:
-    grown = expm1(smaller(real.absolute(x), 20) * 2)
-    return select(real.is_nan(x), x, real.copy_sign(real.divide(grown, grown + 2), x))
+def exp2(x: Val) -> Val:
+    limit = real.bias(x) + real.fraction_bits(x) + 4
+    bounded = smaller(larger(x, -limit), limit)
+    k = real.rint(bounded)
+    r, extra = _times(Wide(bounded - k, x.like(0)), tables.LN2_WIDE)
+    high, low = ordered_sum(x.like(1), r)
+    tail = multiply_add(r * r, polynomial(r, tables.EXP), extra * high)
+    return select(real.is_nan(x), x, scale(high + (low + tail), k.to(INT32)))
 
 
 @routine
@@ -77,15 +100,28 @@ def special_log(x: Val, ordinary: Val) -> Val:
 
 
 @routine
-def log(x: Val) -> Val:
+def log_near(x: Val, extra: Val) -> Val:
+    """log(x) + extra, for positive finite x and an `extra` that is small beside log(2)."""
     # log(1 + f) = 2 atanh(s) with s = f / (2 + f), and 2 s = f - s f.
     ln2_high, ln2_low = for_precision(tables.LN2, x)
     e, f = log_parts(x)
     s, half_square = f / (f + 2), f * f * 0.5
     z = s * s
     series = z * multiply_add(z, polynomial(z, tables.ATANH), 2 / 3)
-    small = half_square - multiply_add(s, half_square + series, e * ln2_low)
-    return special_log(x, e * ln2_high + (f - small))
+    small = half_square - multiply_add(s, half_square + series, multiply_add(e, ln2_low, extra))
+    return e * ln2_high + (f - small)
+
+
+@routine
+def log(x: Val) -> Val:
+    return special_log(x, log_near(x, x.like(0)))
+
+
+@routine
+def log1p(x: Val) -> Val:
+    total, lost = exact_sum(x.like(1), x)
+    found = special_log(total, log_near(total, select(x < 1e30, lost / total, 0)))
+    return select(real.magnitude_bits(x) < x.like(1e-18).bits(), x, found)
 
 
 @routine
@@ -109,6 +145,44 @@ def log_wide(x: Val) -> Wide:
     fraction = ordered_sum(s * 2, series.high)
     total = ordered_sum(e * ln2_high, fraction.high)
     return ordered_sum(total.high, total.low + (fraction.low + low + e * ln2_low))
+
+
+@routine
+def log2(x: Val) -> Val:
+    high, low = _times(log_wide(x), tables.LOG2_E)
+    return special_log(x, high + low)
+
+
+@routine
+def log10(x: Val) -> Val:
+    high, low = _times(log_wide(x), tables.LOG10_E)
+    return special_log(x, high + low)
+
+
+@routine
+def cbrt(x: Val) -> Val:
+    root = real.copy_sign(exp_wide(*_times(log_wide(x), tables.THIRD)), x)
+    return select(real.is_finite(x) & ~real.is_zero(x), root, x)
+
+
+def _log_add(x: Val, y: Val, gain: Callable[[Val], Val]) -> Val:
+    """The larger of two logarithms, plus what the smaller adds; `gain` takes their difference."""
+    top = real.maximum(x, y)
+    return select(real.is_finite(top), top + gain(-real.absolute(x - y)), top)
+
+
+@routine
+def logaddexp(x: Val, y: Val) -> Val:
+    return _log_add(x, y, lambda difference: log1p(exp(difference)))
+
+
+@routine
+def logaddexp2(x: Val, y: Val) -> Val:
+    def gain(difference: Val) -> Val:
+        high, low = _times(Wide(log1p(exp2(difference)), x.like(0)), tables.LOG2_E)
+        return high + low
+
+    return _log_add(x, y, gain)
 
 
 @routine
