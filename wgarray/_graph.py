@@ -70,6 +70,8 @@ class Lowering(NamedTuple):
 class Primitive:
     """One family of operations, with its shape, lowering and derivative rules."""
 
+    computes = False  # whether it does arithmetic, rather than moving or converting values
+
     def __init__(self) -> None:
         # op(layouts, params), interned
         self.op: Callable[[tuple[Layout, ...], Hashable], Op] = lru_cache(CACHE_SIZE)(

@@ -30,6 +30,8 @@ def append(op: Op, inputs: tuple[Node, ...], args: bytes, tape: Tape) -> Storage
     layout = op.result
     if layout.nbytes > tape.max_bytes:
         tape.check_size(layout)
+    if tape.owes_emulation_warning and op.primitive.computes:
+        tape.warn_if_emulated((layout, *op.operands))
     storage = Storage()
     storage.trace = None
     storage.node = node = Node(op, inputs, args, layout, tape, ref(storage))

@@ -20,7 +20,6 @@ from wgarray._view import Shape
 MAX_MEMBERS = 256
 MAX_COST = 1500
 MAX_BUFFERS = 16
-EMULATION_COST = 12  # instructions per instruction, for 64-bit types that the device lacks
 
 # Costs are in bytes of memory traffic. An H100 does ten float32 instructions per byte, and a
 # laptop's GPU a few; a dispatch takes as long as moving a megabyte, or more.
@@ -61,11 +60,6 @@ class Group:
         self.buffers: set[tuple[Node, DType | None]] = set()  # were all of them stored
         self.size = 0
         self.cost = 0
-
-
-def slowdown(target: Target, dtype: DType) -> int:
-    wide = dtype.itemsize >= (16 if dtype.kind == "c" else 8)
-    return EMULATION_COST if wide and dtype.kind in "fc" and not target.float64 else 1
 
 
 class Fusion:
@@ -121,7 +115,7 @@ class Fusion:
 
     def _cost(self, node: Node) -> int:
         layouts = (node.layout, *node.op.operands)
-        return int(node.op.cost * max(slowdown(self._target, x.dtype) for x in layouts))
+        return int(node.op.cost * max(self._target.slowdown(x.dtype) for x in layouts))
 
     def _estimate(self, node: Node) -> float:
         """The cost of one element, if all that can be is fused into it."""

@@ -6,10 +6,10 @@ from typing import Any
 from wgarray import _view
 from wgarray._dtypes import UINT32, DType
 from wgarray._engine.assumptions import Assumptions
-from wgarray._engine.fusion import MAX_BUFFERS, MAX_COST, MAX_MEMBERS, Fusion, Group, slowdown
+from wgarray._engine.fusion import MAX_BUFFERS, MAX_COST, MAX_MEMBERS, Fusion, Group
 from wgarray._engine.program import Options, Program
 from wgarray._graph import Lowering, Node
-from wgarray._kernels.body import Body, Instruction, instruction_cost
+from wgarray._kernels.body import Body, Instruction, cost
 from wgarray._kernels.code import Target
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.step import Block, Place, Step, ceil_div
@@ -142,12 +142,11 @@ class Schedule:
         shape, stores = first.body.shape, first.stores + second.stores
         if second.body.shape != shape or len(stores) > MAX_STORES:
             return False
-        instructions = first.body.instructions + second.body.instructions
-        cost = sum(instruction_cost(x) * slowdown(self._target, x.dtype) for x in instructions)
+        parts = first.body.instructions, second.body.instructions
         if (
-            len(instructions) > 2 * MAX_MEMBERS
-            or cost > MAX_COST
-            or not all(s.plain for s in stores)
+            sum(map(len, parts)) > 2 * MAX_MEMBERS
+            or sum(cost(part, self._target) for part in parts) > MAX_COST
+            or not all(store.plain for store in stores)
         ):
             return False
         loads = [step.body.loads(step.operands()) for step in (first, second)]

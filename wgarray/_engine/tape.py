@@ -14,6 +14,7 @@ from wgarray._engine.cut import choose_cut
 from wgarray._engine.plan import Plan
 from wgarray._engine.program import Options, Program
 from wgarray._engine.target import describe
+from wgarray._errors import PerformanceWarning, warn
 from wgarray._graph import Node, Storage
 from wgarray._runtime.adapters import Device, default_device
 from wgarray._runtime.context import Context
@@ -44,6 +45,7 @@ class Tape:
         self.weight = 0
         self.max_weight = 0 if self.eager else MAX_WEIGHT
         self.plans_made = 0
+        self.owes_emulation_warning = not self.target.float64
         self._options = Options()
         self._uploaded = 0
         self._plans: dict[tuple[Any, ...], list[Plan]] = {}
@@ -64,6 +66,15 @@ class Tape:
                 f"an array of shape {layout.shape} and dtype {layout.dtype} needs "
                 f"{layout.nbytes:,} bytes, but the limit for one array on {self.device.name} "
                 f"is {self.max_bytes:,} bytes"
+            )
+
+    def warn_if_emulated(self, layouts: tuple[Layout, ...]) -> None:
+        if any(self.target.slowdown(layout.dtype) > 1 for layout in layouts):
+            self.owes_emulation_warning = False
+            warn(
+                f"{self.device.name} ({self.device.backend}) offers no float64, so wgarray "
+                "emulates it exactly in integer arithmetic; float32 would be much faster here",
+                PerformanceWarning,
             )
 
     def relieve(self) -> None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from wgarray import _dtypes, _view
 from wgarray._dtypes import DType
+from wgarray._kernels.code import Target
 from wgarray._kernels.scalar import casts
 from wgarray._kernels.scalar.operation import Operation
 from wgarray._kernels.scalar.tracing import when
@@ -93,13 +94,17 @@ class Outline(NamedTuple):
     patterns: tuple[tuple[int, ...], ...]  # strides: 0, 1, or 2 for one given at run time
     instructions: tuple[Instruction, ...]  # with an Access for each place
 
-    @property
-    def cost(self) -> int:
-        return sum(instruction_cost(x) for x in self.instructions)
 
-
-def instruction_cost(instruction: Instruction) -> int:
-    return instruction.detail.cost if instruction.kind == "apply" else 1
+def cost(instructions: Sequence[Instruction], target: Target) -> int:
+    """Roughly how many machine instructions some take."""
+    total = 0
+    for kind, dtype, detail, arguments in instructions:
+        if kind == "apply":
+            dtype = instructions[arguments[0]].dtype
+            total += detail.cost(dtype) * target.slowdown(dtype)
+        else:
+            total += target.slowdown(dtype) if kind == "cast" else 1
+    return total
 
 
 def outline(

@@ -7,6 +7,12 @@ from functools import cache
 from importlib import resources
 from typing import NamedTuple
 
+from wgarray._dtypes import FLOAT64, DType, component
+
+# An emulated float64 operation is about 100 instructions, but a native routine's cost already
+# counts several for each operation.
+EMULATION_COST = 40
+
 
 class Target(NamedTuple):
     """All that generated code may depend on. The defaults describe core WebGPU."""
@@ -21,6 +27,10 @@ class Target(NamedTuple):
     binding_bytes: int = 128 << 20
     window_bytes: int = 128 << 20
     max_bytes: int = 256 << 20
+
+    def slowdown(self, dtype: DType) -> int:
+        """What one instruction of a dtype counts for."""
+        return EMULATION_COST if component(dtype) == FLOAT64 and not self.float64 else 1
 
     def windows(self, nbytes: int) -> int:
         """How many bindings an array of this size takes."""

@@ -4,7 +4,7 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from wgarray._kernels.body import Access, Body, Outline, Point, coordinates, outline
+from wgarray._kernels.body import Access, Body, Outline, Point, coordinates, cost, outline
 from wgarray._kernels.code import Target
 from wgarray._kernels.scalar.tracing import when
 from wgarray._kernels.scalar.value import smaller
@@ -104,7 +104,9 @@ def _source(
     target: Target, slots: tuple[Slot, ...], body: Outline, writes: tuple[_Write, ...]
 ) -> tuple[Source, int]:
     packing = max(per_word(slots[w.access.slot].dtype) if w.whole_words else 1 for w in writes)
-    unroll = packing if packing > 1 else UNROLL if body.cost <= UNROLL_COST else 1
+    unroll = (
+        packing if packing > 1 else UNROLL if cost(body.instructions, target) <= UNROLL_COST else 1
+    )
 
     def kernel(shader: Shader) -> None:
         count = shader.parameter("count")

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from wgarray._dtypes import BOOL, INT64, UINT32, DType
-from wgarray._kernels.body import Body, Outline, Point, coordinates, outline
+from wgarray._kernels.body import Body, Outline, Point, coordinates, cost, outline
 from wgarray._kernels.code import Target
 from wgarray._kernels.elementwise import UNROLL_COST
 from wgarray._kernels.scalar.operation import Operation
@@ -170,6 +170,7 @@ def _source(
     def kernel(shader: Shader) -> None:
         parameter, lane = shader.parameter, shader.lane
         folder = _Folder(reducer, body.instructions[values[0]].dtype)
+        fold_cost = reducer.combine.cost(folder.dtype) * target.slowdown(folder.dtype)
         across_bits, along_bits = parameter("across_bits"), parameter("along_bits")
         across, along = u32(1) << across_bits, u32(1) << along_bits
         split, group = unravel(shader.group, [parameter("groups")])
@@ -190,7 +191,7 @@ def _source(
 
             with counting(start + rank, stop, along * RUN) as first:
                 run = Var(folder.identity)
-                if body.cost <= UNROLL_COST and reducer.combine.cost <= UNROLL_COST // RUN:
+                if cost(body.instructions, target) + RUN * fold_cost <= 2 * UNROLL_COST:
                     for k in range(RUN):
                         index = first + along * k
                         state = element(smaller(index, stop - 1), index < stop)

@@ -75,7 +75,7 @@ def _fold(
         raise HostOnly
     mask, name = _mask(where, x), kind.combine.name
     has_initial = initial is not NOT_GIVEN and initial is not None
-    if not has_initial and (kind in (MAX, MIN) or initial is None):
+    if not has_initial and (getattr(numpy, name).identity is None or initial is None):
         if mask is not None:
             raise ValueError(
                 f"reduction operation '{name}' does not have an identity, so to use a where mask "

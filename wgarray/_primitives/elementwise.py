@@ -74,10 +74,12 @@ class Signature(NamedTuple):
 class _Map(Primitive):
     """params: a Signature."""
 
+    computes = True
+
     def form(self, operands: tuple[Layout, ...], params: Signature) -> Form:
         shape = _view.broadcast_shapes([x.shape for x in operands])
         reads = tuple(Read(number, _view.walk(x, shape)) for number, x in enumerate(operands))
-        cost = params.operation.cost * (4 if params.dtypes[-1].kind == "c" else 1)
+        cost = params.operation.cost(params.dtypes[0])
         return Form(_view.dense(shape, params.result), shape, reads, True, cost)
 
     def express(self, op: Op, lowering: Lowering) -> int:

@@ -24,6 +24,8 @@ TINY_MATRIX = 16  # a result with no more elements than this would leave a tile 
 class _Matmul(Primitive):
     """Operands: (..., M, K) and (..., K, N) of one real dtype. The result has its accumulator's."""
 
+    computes = True
+
     def form(self, operands: tuple[Layout, ...], params: None) -> Form:
         a, b = operands
         batch = _view.broadcast_shapes([a.shape[:-2], b.shape[:-2]])

@@ -37,6 +37,11 @@ def _highest(dtype: DType) -> Any:
     return ends[dtype.kind] if dtype.kind in ends else numpy.iinfo(dtype).max
 
 
+def _absent(end: Callable[[DType], Any]) -> Callable[[DType], Any]:
+    """The identity of an extreme that passes over NaN."""
+    return lambda dtype: math.nan if dtype.kind in "fc" else end(dtype)
+
+
 def _all_bits(dtype: DType) -> Any:
     return -1 if dtype.kind == "i" else _highest(dtype)
 
@@ -54,18 +59,19 @@ class Reduction:
 class _Reduce(Primitive):
     """params: a Reduction and sorted axes. Its one scalar is the identity."""
 
+    computes = True
+
     def form(self, operands: tuple[Layout, ...], params: tuple[Reduction, Shape]) -> Form:
         (x,), (kind, axes) = operands, params
         kept = _view.permute(x, tuple(axis for axis in range(len(x.shape)) if axis not in axes))
         gone = _view.permute(x, axes)
         result = _view.dense(kept.shape, INT64 if kind.search else x.dtype)
+        cost = kind.combine.cost(x.dtype)
         if kind.search or gone.size > UNROLLED_LENGTH or kept.size < UNROLLED_OUTPUTS:
-            return Form(
-                result, x.shape, (Read(0, _view.moving_strides(x)),), cost=kind.combine.cost
-            )
+            return Form(result, x.shape, (Read(0, _view.moving_strides(x)),), cost=cost)
         shifts = [sum(map(math.prod, zip(at, gone.strides))) for at in numpy.ndindex(gone.shape)]
         reads = tuple(Read(0, _view.moving_strides(kept), shift) for shift in shifts)
-        return Form(result, kept.shape, reads, inline=True, cost=kind.combine.cost * gone.size)
+        return Form(result, kept.shape, reads, inline=True, cost=cost * gone.size)
 
     def express(self, op: Op, lowering: Lowering) -> int:
         body, dtype = lowering.body, op.result.dtype
@@ -159,6 +165,8 @@ BY_OPERATION = {
     kind.combine: kind
     for kind in (
         *(SUM, PRODUCT, MAX, MIN, ANY, ALL),
+        Reduction(table.fmax, _absent(_lowest), _extreme_partial),
+        Reduction(table.fmin, _absent(_highest), _extreme_partial),
         Reduction(table.logical_xor, lambda _: False),
         Reduction(table.bitwise_and, _all_bits),
         Reduction(table.bitwise_or, lambda _: 0),

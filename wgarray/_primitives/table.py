@@ -5,16 +5,23 @@ parameters (x, y and z for the arguments, out for the result) say which values m
 """
 
 import inspect
+import math
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import numpy
+
+from wgarray._dtypes import BOOL, COMPLEX64
 from wgarray._kernels.maths import exponential, hyperbolic
-from wgarray._kernels.scalar import casts, complexes, integer, real
+from wgarray._kernels.scalar import casts, complexes, fields, integer, real
+from wgarray._kernels.scalar import remainder as remainders
 from wgarray._kernels.scalar.operation import Operation
 from wgarray._kernels.scalar.value import Complex, Scalar, Val, constant, larger, select, smaller
 
 ARGUMENT_NAMES = ("x", "y", "z")
+
+_DIVISION_COST = {"iu": 40, "f": 1200}  # a float64 remainder may loop 117 times
 
 
 class Wirtinger(NamedTuple):
@@ -34,7 +41,7 @@ class ScalarOp(Operation):
         name: str,
         code: Mapping[str, Callable[..., Any]],
         *partials: Any,
-        cost: int = 1,
+        cost: int | Mapping[str, int] = 1,
         closed: bool = False,
         returns: str = "same",
     ) -> None:
@@ -70,6 +77,11 @@ def _predicate(name: str, code: Mapping[str, Callable[..., Any]]) -> ScalarOp:
     return ScalarOp(name, code, returns="bool")
 
 
+def _function(name: str, module: Any, partial: Callable[..., Any], cost: int) -> ScalarOp:
+    """A function of one real or complex argument."""
+    return ScalarOp(name, {"f": getattr(module, name)}, partial, cost=cost)
+
+
 def _logical(name: str, function: Callable[..., Val]) -> ScalarOp:
     return _predicate(name, {"biufc": lambda *xs: function(*map(casts.is_nonzero, xs))})
 
@@ -92,15 +104,28 @@ divide = ScalarOp(
     cost=12,
 )
 floor_divide = ScalarOp(
-    "floor_divide", {"iu": lambda x, y: integer.floored_divmod(x, y)[0]}, None, None, cost=30
+    "floor_divide",
+    {"iu": lambda x, y: integer.floored_divmod(x, y)[0], "f": remainders.floor_divide},
+    None,
+    None,
+    cost=_DIVISION_COST,
 )
 remainder = ScalarOp(
     "remainder",
-    {"iu": lambda x, y: integer.floored_divmod(x, y)[1]},
+    {"iu": lambda x, y: integer.floored_divmod(x, y)[1], "f": remainders.remainder},
     1,
     lambda x, y: -floor_divide(x, y),
-    cost=30,
+    cost=_DIVISION_COST,
 )
+fmod = ScalarOp(
+    "fmod",
+    {"iu": lambda x, y: integer.truncated_divmod(x, y)[1], "f": remainders.fmod},
+    1,
+    lambda x, y, out: rint((out - x) / y),
+    cost=_DIVISION_COST,
+)
+gcd = ScalarOp("gcd", {"iu": integer.gcd}, cost=1000)
+lcm = ScalarOp("lcm", {"iu": integer.lcm}, cost=1000)
 negative = ScalarOp("negative", {"iuf": operator.neg, "c": complexes.negative}, -1)
 positive = ScalarOp("positive", {"iufc": _same}, 1, closed=True)
 conjugate = ScalarOp("conjugate", {"iuf": _same, "c": complexes.conjugate}, Wirtinger(None, 1))
@@ -109,7 +134,11 @@ square = ScalarOp(
 )
 reciprocal = ScalarOp(
     "reciprocal",
-    {"f": lambda x: real.divide(1, x), "c": lambda x: complexes.divide(_one(x), x)},
+    {
+        "iu": integer.reciprocal,
+        "f": lambda x: real.divide(1, x),
+        "c": lambda x: complexes.divide(_one(x), x),
+    },
     lambda out: -(out * out),
     cost=12,
 )
@@ -144,23 +173,92 @@ def _sign_partial(x: Any, out: Any) -> Wirtinger | None:
 floor = ScalarOp("floor", {"biu": _same, "f": real.floor}, None, closed=True)
 ceil = ScalarOp("ceil", {"biu": _same, "f": real.ceil}, None, closed=True)
 trunc = ScalarOp("trunc", {"biu": _same, "f": real.trunc}, None, closed=True)
-rint = ScalarOp(
+rint: ScalarOp = ScalarOp(
     "rint", {"f": real.rint, "c": lambda x: Complex(*map(real.rint, x))}, None, closed=True, cost=4
 )
 
+# The fields of a float
+
+copysign = ScalarOp(
+    "copysign", {"f": real.copy_sign}, lambda x, out: sign(x) * sign(out), None, closed=True
+)
+fraction = ScalarOp("fraction", {"f": fields.fraction}, 1, closed=True, cost=5)
+ldexp = ScalarOp(
+    "ldexp", {"f": fields.ldexp}, lambda y, out: exp2(y.astype(out.dtype)), None, cost=30
+)
+frexp_mantissa = ScalarOp(
+    "frexp_mantissa",
+    {"f": fields.frexp_mantissa},
+    lambda x, out: where(equal(x, 0), 1, out / x),
+    closed=True,
+    cost=15,
+)
+frexp_exponent = ScalarOp("frexp_exponent", {"f": fields.frexp_exponent}, closed=True, cost=15)
+nextafter = ScalarOp(
+    "nextafter", {"f": fields.nextafter, "e": fields.nextafter_half}, 1, None, closed=True, cost=15
+)
+spacing = ScalarOp("spacing", {"f": fields.spacing, "e": fields.spacing_half}, None, cost=20)
+
 # Exponentials
 
-exp = ScalarOp("exp", {"f": exponential.exp}, lambda out: out, cost=35)
-expm1 = ScalarOp("expm1", {"f": exponential.expm1}, lambda x: exp(x), cost=40)
-log = ScalarOp("log", {"f": exponential.log}, lambda x: 1 / x, cost=45)
-tanh = ScalarOp("tanh", {"f": hyperbolic.tanh}, lambda out: 1 - out * out, cost=55)
+_LN2, _LN10 = math.log(2), math.log(10)
+
+exp = _function("exp", exponential, lambda out: out, cost=35)
+exp2: ScalarOp = _function("exp2", exponential, lambda out: out * _LN2, cost=40)
+expm1 = _function("expm1", exponential, lambda x: exp(x), cost=40)
+log = _function("log", exponential, lambda x: 1 / x, cost=45)
+log2 = _function("log2", exponential, lambda x: (1 / _LN2) / x, cost=90)
+log10 = _function("log10", exponential, lambda x: (1 / _LN10) / x, cost=90)
+log1p = _function("log1p", exponential, lambda x: 1 / (1 + x), cost=60)
+cbrt = ScalarOp("cbrt", {"f": exponential.cbrt}, lambda out: 1 / (3 * out * out), cost=120)
+logaddexp = ScalarOp(
+    "logaddexp",
+    {"f": exponential.logaddexp},
+    lambda x, y: 1 / (1 + exp(_gap(y, x))),
+    lambda x, y: 1 / (1 + exp(_gap(x, y))),
+    cost=100,
+)
+logaddexp2 = ScalarOp(
+    "logaddexp2",
+    {"f": exponential.logaddexp2},
+    lambda x, y: 1 / (1 + exp2(_gap(y, x))),
+    lambda x, y: 1 / (1 + exp2(_gap(x, y))),
+    cost=110,
+)
 power: ScalarOp = ScalarOp(
     "power",
     {"iu": integer.power, "f": exponential.power},
     lambda x, y: scale(y, power(x, y - 1)),
     lambda x, out: scale(out, log(where(equal(x, 0), 1, x))),
-    cost=150,
+    cost={"iu": 640, "f": 150, "c": 700},
 )
+
+
+def _gap(x: Any, y: Any) -> Any:
+    """x - y, but 0 between equal infinities."""
+    return where(logical_and(isinf(x), equal(x, y)), 0, x - y)
+
+
+# Hyperbolic functions
+
+sinh: ScalarOp = _function("sinh", hyperbolic, lambda x: cosh(x), cost=70)
+cosh: ScalarOp = _function("cosh", hyperbolic, lambda x: sinh(x), cost=70)
+tanh = _function("tanh", hyperbolic, lambda out: 1 - out * out, cost=65)
+arcsinh = _function("arcsinh", hyperbolic, lambda out: 1 / cosh(out), cost=100)
+arccosh = _function("arccosh", hyperbolic, lambda x: 1 / (sqrt(x - 1) * sqrt(x + 1)), cost=100)
+arctanh = _function("arctanh", hyperbolic, lambda x: 1 / ((1 - x) * (1 + x)), cost=80)
+
+# Trigonometry
+
+hypot = ScalarOp(
+    "hypot",
+    {"f": complexes.hypot},
+    lambda x, out: scale(x, 1 / out),
+    lambda y, out: scale(y, 1 / out),
+    cost=35,
+)
+deg2rad = ScalarOp("deg2rad", {"f": lambda x: x * (math.pi / 180)}, math.pi / 180)
+rad2deg = ScalarOp("rad2deg", {"f": lambda x: x * (180 / math.pi)}, 180 / math.pi)
 
 # Comparison and selection
 
@@ -208,6 +306,28 @@ minimum = ScalarOp(
     closed=True,
     cost=3,
 )
+
+
+def _passing_over_nan(name: str, extreme: ScalarOp, beats: ScalarOp) -> ScalarOp:
+    def code(x: Scalar, y: Scalar) -> Scalar:
+        model = x.re if isinstance(x, Complex) else x
+        dtype = numpy.promote_types(model.dtype, COMPLEX64) if isinstance(x, Complex) else x.dtype
+        x_nan, y_nan = (isnan.emit([v], dtype, BOOL) for v in (x, y))
+        return select(y_nan, x, select(x_nan, y, extreme.emit([x, y], dtype, dtype)))
+
+    return ScalarOp(
+        name,
+        {"biufc": code},
+        lambda x, y: _share(logical_or(beats(x, y), isnan(y)), equal(x, y), x),
+        lambda x, y: _share(logical_or(beats(y, x), isnan(x)), equal(x, y), x),
+        closed=True,
+        cost=5,
+    )
+
+
+fmax = _passing_over_nan("fmax", maximum, greater)
+fmin = _passing_over_nan("fmin", minimum, less)
+heaviside = ScalarOp("heaviside", {"f": real.heaviside}, None, lambda x: equal(x, 0), closed=True)
 where: ScalarOp = ScalarOp(
     "where", {"b": select}, None, lambda x: x, lambda x: logical_not(x), closed=True
 )
@@ -218,6 +338,7 @@ bitwise_and = ScalarOp("bitwise_and", {"biu": operator.and_}, closed=True)
 bitwise_or = ScalarOp("bitwise_or", {"biu": operator.or_}, closed=True)
 bitwise_xor = ScalarOp("bitwise_xor", {"biu": operator.xor}, closed=True)
 invert = ScalarOp("invert", {"biu": operator.invert})
+bitwise_count = ScalarOp("bitwise_count", {"iu": integer.count_bits}, closed=True, cost=3)
 left_shift = ScalarOp("left_shift", {"iu": integer.left_shift}, cost=3)
 right_shift = ScalarOp("right_shift", {"iu": integer.right_shift}, closed=True, cost=3)
 logical_and = _logical("logical_and", operator.and_)

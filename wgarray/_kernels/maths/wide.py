@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from wgarray._kernels.scalar import real
-from wgarray._kernels.scalar.tracing import routine
-from wgarray._kernels.scalar.value import Val, from_bits, multiply_add
+from wgarray._kernels.scalar import real, softfloat
+from wgarray._kernels.scalar.tracing import Var, counting, lookup, routine
+from wgarray._kernels.scalar.value import Val, from_bits, multiply_add, u32
 
 
 class Wide(NamedTuple):
@@ -24,6 +24,11 @@ def polynomial(x: Val, table: Mapping[int, Sequence[float]]) -> Val:
     """Horner's rule on generated coefficients, lowest degree first."""
     *lower, top = for_precision(table, x)
     total = x.like(top)
+    if not x.type.native and len(lower) > 1:  # one copy of the emulation compiles much faster
+        running = Var(total)
+        with counting(u32(0), len(lower)) as step:
+            running.set(multiply_add(running.get(), x, lookup(lower[::-1], step, x.dtype)))
+        return running.get()
     for coefficient in reversed(lower):
         total = multiply_add(total, x, coefficient)
     return total
@@ -52,6 +57,8 @@ def _halves(x: Val) -> tuple[Val, Val]:
 def exact_product(x: Val, y: Val) -> Wide:
     """The product to twice the precision, barring overflow and underflow."""
     product = x * y
+    if not x.type.native:
+        return Wide(product, softfloat.product_error(x, y, product))
     if real.has_fused_multiply_add(x):
         return Wide(product, real.fused(x, y, -product))
     (a, b), (c, d) = _halves(x), _halves(y)

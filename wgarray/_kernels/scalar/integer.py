@@ -1,7 +1,7 @@
 """Integer operations with NumPy's results. Callers wrap the result to a narrow dtype."""
 
 from wgarray._kernels.scalar.tracing import Var, leave_if, loop, routine
-from wgarray._kernels.scalar.value import Val, larger, select, smaller
+from wgarray._kernels.scalar.value import Val, count_ones, larger, select, smaller
 
 
 def _is_signed(x: Val) -> bool:
@@ -45,6 +45,28 @@ def power(x: Val, y: Val) -> Val:
         leave_if(rest == 0)
         state.set((select((rest & 1) == 1, result * base, result), base * base, rest >> 1))
     return state.get()[0]
+
+
+def reciprocal(x: Val) -> Val:
+    return select(absolute(x) == 1, x, 0)
+
+
+def count_bits(x: Val) -> Val:
+    return count_ones(absolute(x).bits())
+
+
+@routine
+def gcd(x: Val, y: Val) -> Val:
+    state = Var((absolute(x).bits(), absolute(y).bits()))
+    with loop():
+        a, b = state.get()
+        leave_if(b == 0)
+        state.set((b, a - a / b * b))
+    return state.get()[0].to(x.dtype)
+
+
+def lcm(x: Val, y: Val) -> Val:
+    return (absolute(x).bits() / larger(gcd(x, y).bits(), 1)).to(x.dtype) * absolute(y)
 
 
 def left_shift(x: Val, count: Val) -> Val:

@@ -4,10 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from wgarray._dtypes import FLOAT16, DType
-from wgarray._kernels.scalar import casts, native
+from wgarray._kernels.scalar import casts, native, pairs, softfloat
 from wgarray._kernels.scalar.value import Scalar
 
-__all__ = ["Operation", "native"]  # importing the machine types registers them
+__all__ = ["Operation", "native", "pairs", "softfloat"]  # importing a machine type registers it
+
+
+COMPLEX_COST = 4  # real operations in a typical complex one
 
 
 def kind_of(dtype: DType) -> str:
@@ -19,21 +22,24 @@ class Operation:
     """`code` maps strings of kinds to the function that traces the operation for them.
 
     The kind is that of the first argument. float16 uses the code for "f" unless it has its own:
-    it computes in float32, as in NumPy. `cost` is roughly the number of instructions. An operation
-    that is `closed` gives results that fit the dtype without wrapping or rounding.
+    it computes in float32, as in NumPy. An operation that is `closed` gives results that fit the
+    dtype without wrapping or rounding. `cost` is roughly the number of instructions, for all kinds
+    or by kind. Code that loops must claim ten for each pass that it may make: the limit on a
+    kernel's cost is also what keeps it within Mesa's limit on passes.
     """
 
-    __slots__ = ("_code", "closed", "cost", "name")
+    __slots__ = ("_code", "_cost", "closed", "name")
 
     def __init__(
         self,
         name: str,
         code: Mapping[str, Callable[..., Any]],
-        cost: int = 1,
+        cost: int | Mapping[str, int] = 1,
         closed: bool = False,
     ) -> None:
         self.name = name
-        self.cost = cost
+        costs = {"biuf": cost, "c": COMPLEX_COST * cost} if isinstance(cost, int) else cost
+        self._cost = {kind: number for kinds, number in costs.items() for kind in kinds}
         self.closed = closed
         self._code = {kind: function for kinds, function in code.items() for kind in kinds}
         if "f" in self._code:
@@ -41,6 +47,9 @@ class Operation:
 
     def supports(self, dtype: DType) -> bool:
         return kind_of(dtype) in self._code
+
+    def cost(self, dtype: DType) -> int:
+        return self._cost[dtype.kind]
 
     def emit(self, arguments: Sequence[Scalar], dtype: DType, result: DType) -> Any:
         value = self._code[kind_of(dtype)](*arguments)

@@ -93,6 +93,10 @@ def minimum(x: Val, y: Val) -> Val:
     return select(is_nan(x) | (~is_nan(y) & (x < y)), x, y)
 
 
+def heaviside(x: Val, at_zero: Val) -> Val:
+    return select(is_nan(x), x, select(is_zero(x), at_zero, select(sign_bit(x), 0, x.like(1))))
+
+
 def sign(x: Val) -> Val:
     return select(is_nan(x), x, select(is_zero(x), 0, copy_sign(x.like(1), x)))
 

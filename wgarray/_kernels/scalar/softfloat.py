@@ -1,0 +1,234 @@
+"""IEEE 754 binary64 in integer arithmetic, for devices without shader-f64.
+
+Results are correctly rounded over the whole range, subnormals included. A value is its bits, held
+in a uint64 that may itself be emulated.
+"""
+
+import math
+from typing import Any
+
+import numpy
+
+from wgarray._dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType
+from wgarray._kernels.code import Target
+from wgarray._kernels.scalar import real
+from wgarray._kernels.scalar.remainder import DIGIT_BITS, divide_digit, estimate_inverse
+from wgarray._kernels.scalar.tracing import routine
+from wgarray._kernels.scalar.value import (
+    Machine,
+    Val,
+    constant,
+    from_bits,
+    implementations,
+    larger,
+    leading_zeros,
+    machine,
+    select,
+    smaller,
+    split_words,
+)
+
+POINT = 52
+BIAS = 1023
+SIGN = 1 << 63
+INFINITY = 0x7FF << POINT
+
+
+def _float(bits: Val) -> Val:
+    return from_bits(bits, FLOAT64)
+
+
+def _shift_sticky(x: Val, count: Val | int) -> Val:
+    """x >> count, with the last bit set if anything nonzero fell off."""
+    kept = x >> count
+    return kept | ((kept << count) != x).to(UINT64)
+
+
+def _fields(size: Val) -> tuple[Val, Val]:
+    """The mantissa and biased exponent of a magnitude's bits; a subnormal is not normalised."""
+    exponent = larger((size >> POINT).to(UINT32), 1)
+    return size - ((exponent - 1).to(UINT64) << POINT), exponent
+
+
+@routine
+def _add(x: Val, y: Val) -> Val:
+    large, small = select(real.magnitude_bits(x) < real.magnitude_bits(y), (y, x), (x, y))
+    a, exponent = _fields(real.magnitude_bits(large))
+    b, lower = _fields(real.magnitude_bits(small))
+    # Ten spare bits: with them, a sticky bit is enough even when the sum loses its leading bit.
+    a, b = a << 10, _shift_sticky(b << 10, smaller(exponent - lower, 63))
+    opposed = real.sign_bit(x) ^ real.sign_bit(y)
+    total = select(opposed, a - b, a + b)
+    shift = smaller(smaller(leading_zeros(total), exponent), 63)
+    moved = total << shift
+    rest = moved.to(UINT32) & 0xFFF  # the last bit that stays, and the eleven that go
+    up = (rest & 0x7FF) + (rest >> 11) > 0x400
+    bits = ((exponent - shift).to(UINT64) << POINT) + (moved >> 11) + up.to(UINT64)
+    sign = large.bits() & SIGN
+    bits = select(total == 0, x.bits() & y.bits() & SIGN, smaller(bits, INFINITY) | sign)
+    limit = select(opposed & (lower == 0x7FF), math.nan, large)
+    return select(exponent == 0x7FF, limit, _float(bits))
+
+
+def _product_high(a: Val, b: Val) -> Val:
+    """The high half of a product of numbers below 2 ** 63, with a sticky last bit."""
+    (a0, a1), (b0, b1) = ([word.to(UINT64) for word in split_words(x)] for x in (a, b))
+    low = a0 * b0
+    middle = a0 * b1 + a1 * b0 + (low >> 32)
+    return a1 * b1 + (middle >> 32) | ((low | middle).to(UINT32) != 0).to(UINT64)
+
+
+@routine
+def _multiply(x: Val, y: Val) -> Val:
+    (a, a_exponent), (b, b_exponent) = real.unpack(x), real.unpack(y)
+    product = _product_high(a << 7, b << 7)  # its top bit is at 54 or 55
+    carry = (product >> 55) != 0
+    product = select(carry, product >> 1 | product & 1, product)
+    sign = (x.bits() ^ y.bits()) & SIGN
+    ordinary = real.pack(sign != 0, a_exponent + b_exponent + carry.to(INT32), product, x)
+    zero, finite = real.is_zero(x) | real.is_zero(y), real.is_finite(x) & real.is_finite(y)
+    limit = select(zero | real.is_nan(x) | real.is_nan(y), math.nan, _float(sign | INFINITY))
+    return select(finite, select(zero, _float(sign), ordinary), limit)
+
+
+@routine
+def _scaled_integer(negative: Val, size: Val, exponent: Val) -> Val:
+    """size * 2 ** exponent, for a uint64."""
+    zeros = leading_zeros(size) & 63
+    mantissa = _shift_sticky(size << zeros, 9)
+    found = real.pack(negative, exponent + 63 - zeros.to(INT32), mantissa, _float(size))
+    return select(size == 0, 0, found)
+
+
+def _signed_integer(x: Val, exponent: Val) -> Val:
+    return _scaled_integer(x < 0, select(x < 0, -x, x).bits(), exponent)
+
+
+@routine
+def product_error(x: Val, y: Val, product: Val) -> Val:
+    """x * y - product, where `product` is their rounded product. It fits in 64 bits."""
+    (a, a_exponent), (b, b_exponent), (c, c_exponent) = map(real.unpack, (x, y, product))
+    unit = a_exponent + b_exponent - 2 * POINT
+    error = (a * b - (c << smaller(c_exponent - POINT - unit, 63))).to(INT64)
+    found = _signed_integer(select(real.sign_bit(product), -error, error), unit)
+    is_normal = (c_exponent > -BIAS) & real.is_finite(product)
+    return select(is_normal, found, 0)
+
+
+@routine
+def _divide(x: Val, y: Val) -> Val:
+    (top, top_exponent), (bottom, bottom_exponent) = real.unpack(x), real.unpack(y)
+    below = top < bottom
+    rest, divisor = select(below, top << 1, top).to(INT64), bottom.to(INT64)
+    inverse, quotient = estimate_inverse(divisor), divisor.like(0)
+    for _ in range((POINT + 2) // DIGIT_BITS):
+        digit, rest = divide_digit(rest, divisor, inverse, constant(DIGIT_BITS, INT32))
+        quotient = (quotient << DIGIT_BITS) + digit
+    mantissa = (quotient - (rest < 0).to(INT64)).bits() | (rest != 0).to(UINT64)
+    exponent = top_exponent - bottom_exponent - below.to(INT32)
+    negative = real.sign_bit(x) ^ real.sign_bit(y)
+    return real.special_quotient(x, y, real.pack(negative, exponent, mantissa, x))
+
+
+@routine
+def _sqrt(x: Val) -> Val:
+    mantissa, exponent = real.unpack(x)
+    square = (mantissa << (exponent & 1)).to(INT64)
+    estimate = machine(FLOAT32).unary("sqrt", square.to(FLOAT32))
+    root, inverse = estimate.to(INT32).to(INT64), 0.5 / estimate
+    # Two Newton steps of 14 bits each. The remainder is small, so 64 wrapping bits hold it.
+    for scale in (2.0**14, 1.0):
+        step = real.floor((square - root * root).to(FLOAT32) * inverse * scale + 0.5)
+        root, square = (root << 14) + step.to(INT32).to(INT64), square << 28
+    rest = square - root * root
+    mantissa = (root - (rest < 0).to(INT64)).bits() | (rest != 0).to(UINT64)
+    return real.special_root(x, real.pack(real.sign_bit(x), exponent >> 1, mantissa, x))
+
+
+@routine
+def _floor(x: Val) -> Val:
+    exponent = (real.magnitude_bits(x) >> POINT).to(INT32) - BIAS
+    fraction = x.bits().like((1 << POINT) - 1) >> smaller(larger(exponent, 0), POINT)
+    whole = _float((x.bits() + select(real.sign_bit(x), fraction, 0)) & ~fraction)
+    small = select(real.is_zero(x), x, select(real.sign_bit(x), x.like(-1), 0))
+    return select(exponent < 0, small, whole)
+
+
+@routine
+def _compare(x: Val, y: Val, symbol: str) -> Val:
+    def rank(value: Val) -> Val:
+        size = real.magnitude_bits(value).to(INT64)
+        return select(real.sign_bit(value), -size, size)
+
+    a, b = rank(x), rank(y)
+    ordered = a < b if symbol == "less" else a <= b if symbol == "at_most" else a == b
+    return ordered & ~real.is_nan(x) & ~real.is_nan(y)
+
+
+@routine
+def _widen(x: Val) -> Val:
+    mantissa, exponent = real.unpack(x)
+    size = ((exponent + (BIAS - 1)).to(UINT32).to(UINT64) << POINT) + (mantissa.to(UINT64) << 29)
+    size = select(real.is_zero(x), 0, select(real.is_finite(x), size, size | INFINITY))
+    return _float(size | real.sign_bit(x).to(UINT64) << 63)
+
+
+@routine
+def _narrow(x: Val) -> Val:
+    mantissa, exponent = real.unpack(x)
+    short = _shift_sticky(mantissa, 27).to(UINT32)
+    found = real.pack(real.sign_bit(x), exponent, short, constant(1, FLOAT32))
+    return select(real.is_nan(x), math.nan, found)
+
+
+@routine
+def _truncate(x: Val) -> Val:
+    """To the bits of a 64-bit integer."""
+    exponent = (real.magnitude_bits(x) >> POINT).to(INT32) - BIAS
+    size = select(exponent < 0, 0, (x.bits() << 11 | SIGN) >> (63 - exponent & 63))
+    return select(real.sign_bit(x), -size, size)
+
+
+class SoftFloat(Machine):
+    native = False
+
+    def constant(self, number: Any) -> Val:
+        return self.from_bits(self.unsigned.constant(numpy.float64(number).view(UINT64)))
+
+    def unary(self, name: str, x: Val) -> Val:
+        if name == "-":
+            return _float(x.bits() ^ SIGN)
+        return _floor(x) if name == "floor" else _sqrt(x)
+
+    def binary(self, symbol: str, x: Val, y: Val) -> Val:
+        if symbol in "+-":
+            return _add(x, y if symbol == "+" else -y)
+        return _multiply(x, y) if symbol == "*" else _divide(x, y)
+
+    def compare(self, symbol: str, x: Val, y: Val) -> Val:
+        return _compare(x, y, {"<": "less", "<=": "at_most", "==": "equal"}[symbol])
+
+    def convert(self, x: Val, to: Machine) -> Val:
+        if x.dtype == FLOAT64:
+            return _narrow(x) if to.dtype == FLOAT32 else _truncate(x).to(to.dtype)
+        if x.dtype == FLOAT32:
+            return _widen(x)
+        unscaled = constant(0, INT32)
+        if x.dtype == UINT64:
+            return _scaled_integer(unscaled != 0, x, unscaled)
+        return _signed_integer(x.to(INT64), unscaled)
+
+    def bits(self, x: Val) -> Val:
+        return Val(self.unsigned, x.code)
+
+    def from_bits(self, bits: Val) -> Val:
+        return Val(self, bits.code)
+
+
+def _soft(target: Target, dtype: DType) -> Machine | None:
+    return (
+        SoftFloat(machine(UINT64).name, dtype) if dtype == FLOAT64 and not target.float64 else None
+    )
+
+
+implementations.append(_soft)
