@@ -1,11 +1,11 @@
 """The text of the WGSL function being written, and what the device it is for can do."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import cache
 from importlib import resources
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wgarray._dtypes import FLOAT64, DType, component
 
@@ -40,12 +40,20 @@ class Target(NamedTuple):
 class Scope:
     """A function body under construction."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, is_routine: bool) -> None:
         self.target = target
+        self.is_routine = is_routine
+        self.deferred: list[Any] = []  # values whose statements are yet to be written; see `batch`
+        self.write_deferred: Callable[[list[Any]], None]
         self.lines: list[str] = []
         self.depth = 1
         self.declarations: dict[str, None] = {}  # module-level text that the body needs
         self._names = 0
+
+    def settle(self) -> None:
+        waiting, self.deferred = self.deferred, []
+        if waiting:
+            self.write_deferred(waiting)
 
     def fresh_name(self, stem: str = "v") -> str:
         self._names += 1
@@ -57,9 +65,9 @@ scope = _current.get
 
 
 @contextlib.contextmanager
-def writing(target: Target) -> Iterator[Scope]:
+def writing(target: Target, is_routine: bool = False) -> Iterator[Scope]:
     """Send statements to a new function body."""
-    body = Scope(target)
+    body = Scope(target, is_routine)
     token = _current.set(body)
     try:
         yield body
@@ -80,9 +88,11 @@ def declare(text: str) -> None:
 @contextlib.contextmanager
 def block(header: str) -> Iterator[None]:
     body = scope()
+    body.settle()
     statement(header + " {")
     body.depth += 1
     yield
+    body.deferred.clear()
     body.depth -= 1
     statement("}")
 

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from wgarray._kernels.scalar import real, softfloat
-from wgarray._kernels.scalar.tracing import Var, counting, lookup, routine
-from wgarray._kernels.scalar.value import Val, from_bits, multiply_add, u32
+from wgarray._kernels.scalar.value import Val, from_bits, multiply_add
 
 
 class Wide(NamedTuple):
@@ -24,11 +23,6 @@ def polynomial(x: Val, table: Mapping[int, Sequence[float]]) -> Val:
     """Horner's rule on generated coefficients, lowest degree first."""
     *lower, top = for_precision(table, x)
     total = x.like(top)
-    if not x.type.native and len(lower) > 1:  # one copy of the emulation compiles much faster
-        running = Var(total)
-        with counting(u32(0), len(lower)) as step:
-            running.set(multiply_add(running.get(), x, lookup(lower[::-1], step, x.dtype)))
-        return running.get()
     for coefficient in reversed(lower):
         total = multiply_add(total, x, coefficient)
     return total
@@ -53,7 +47,6 @@ def _halves(x: Val) -> tuple[Val, Val]:
     return high, x - high
 
 
-@routine
 def exact_product(x: Val, y: Val) -> Wide:
     """The product to twice the precision, barring overflow and underflow."""
     product = x * y

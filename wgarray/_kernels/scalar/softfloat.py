@@ -12,6 +12,7 @@ import numpy
 from wgarray._dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType
 from wgarray._kernels.code import Target
 from wgarray._kernels.scalar import real
+from wgarray._kernels.scalar.batch import defer
 from wgarray._kernels.scalar.remainder import DIGIT_BITS, divide_digit, estimate_inverse
 from wgarray._kernels.scalar.tracing import routine
 from wgarray._kernels.scalar.value import (
@@ -70,6 +71,11 @@ def _add(x: Val, y: Val) -> Val:
     return select(exponent == 0x7FF, limit, _float(bits))
 
 
+def _signed_add(x: Val, y: Val, sign: Val) -> Val:
+    """x + y or x - y, by the sign of a zero: one function, so that a batch has one copy."""
+    return _add(x, _float(y.bits() ^ sign.bits()))
+
+
 def _product_high(a: Val, b: Val) -> Val:
     """The high half of a product of numbers below 2 ** 63, with a sticky last bit."""
     (a0, a1), (b0, b1) = ([word.to(UINT64) for word in split_words(x)] for x in (a, b))
@@ -105,14 +111,18 @@ def _signed_integer(x: Val, exponent: Val) -> Val:
 
 
 @routine
-def product_error(x: Val, y: Val, product: Val) -> Val:
-    """x * y - product, where `product` is their rounded product. It fits in 64 bits."""
+def _product_error(x: Val, y: Val, product: Val) -> Val:
     (a, a_exponent), (b, b_exponent), (c, c_exponent) = map(real.unpack, (x, y, product))
     unit = a_exponent + b_exponent - 2 * POINT
     error = (a * b - (c << smaller(c_exponent - POINT - unit, 63))).to(INT64)
     found = _signed_integer(select(real.sign_bit(product), -error, error), unit)
     is_normal = (c_exponent > -BIAS) & real.is_finite(product)
     return select(is_normal, found, 0)
+
+
+def product_error(x: Val, y: Val, product: Val) -> Val:
+    """x * y - product, where `product` is their rounded product."""
+    return defer(_product_error, x, y, product)
 
 
 @routine
@@ -202,8 +212,8 @@ class SoftFloat(Machine):
 
     def binary(self, symbol: str, x: Val, y: Val) -> Val:
         if symbol in "+-":
-            return _add(x, y if symbol == "+" else -y)
-        return _multiply(x, y) if symbol == "*" else _divide(x, y)
+            return defer(_signed_add, x, y, self.constant(0.0 if symbol == "+" else -0.0))
+        return defer(_multiply if symbol == "*" else _divide, x, y)
 
     def compare(self, symbol: str, x: Val, y: Val) -> Val:
         return _compare(x, y, {"<": "less", "<=": "at_most", "==": "equal"}[symbol])

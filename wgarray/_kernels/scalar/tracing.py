@@ -19,7 +19,7 @@ class Var:
     """A mutable variable that holds a `Val` or a tuple of them."""
 
     def __init__(self, first: Any) -> None:
-        self._kind = type(first)
+        self._kind = Val if isinstance(first, Val) else type(first)
         self._cells = [Val(x.type, scope().fresh_name("m")) for x in _parts(first)]
         for cell, x in zip(self._cells, _parts(first)):
             statement(f"var {cell}: {cell.type.name} = {x};")
@@ -119,7 +119,7 @@ def _trace(function: Callable[..., Any], target: Target, outlines: tuple[Any, ..
         parameters.append(Val(kind, f"{stem}_{len(parameters)}"))
         return parameters[-1]
 
-    with writing(target) as body:
+    with writing(target, is_routine=True) as body:
         stems = inspect.signature(function).parameters
         arguments = [_fill(x, functools.partial(parameter, s)) for x, s in zip(outlines, stems)]
         result = function(*arguments)
@@ -149,7 +149,9 @@ def routine(function: Function) -> Function:
         body = scope()
         traced = _trace(function, body.target, _outline(arguments))
         body.declarations.update(traced.declarations)
-        text = f"{traced.name}({', '.join(x.code for x in _parts(arguments) if type(x) is Val)})"
+        text = (
+            f"{traced.name}({', '.join(x.code for x in _parts(arguments) if isinstance(x, Val))})"
+        )
         if isinstance(traced.result, Machine):
             return traced.result.let(text)
         name = body.fresh_name()
