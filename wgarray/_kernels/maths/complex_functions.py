@@ -1,0 +1,231 @@
+"""Complex roots, exponentials, logarithms and powers, with the special values of C99 Annex G."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from wgarray._dtypes import INT32, UINT32
+from wgarray._kernels.maths.exponential import exp_parts, log_near, log_wide
+from wgarray._kernels.maths.tables import exponential as tables
+from wgarray._kernels.maths.trigonometric import arctan2, arctan2_wide, sin_cos, sin_cos_ln2
+from wgarray._kernels.maths.wide import Wide, exact_product, exact_sum, for_precision, ordered_sum
+from wgarray._kernels.scalar import complexes, real
+from wgarray._kernels.scalar.tracing import Var, leave_if, loop, routine, when
+from wgarray._kernels.scalar.value import (
+    Complex,
+    Val,
+    larger,
+    leading_zeros,
+    multiply_add,
+    select,
+    smaller,
+    u32,
+)
+
+MULTIPLIED_POWERS = 100  # NumPy multiplies out whole exponents below this
+NEGLIGIBLE_EXPONENT = 60  # 2 ** -this is lost beside 1 in either precision
+
+
+@routine
+def sqrt(z: Complex) -> Complex:
+    scaled = complexes.times(z, complexes.headroom(z))
+    mean = (real.absolute(scaled.re) + complexes.absolute(scaled)) * 0.5
+    major = real.sqrt(mean) * complexes.headroom(z, -0.5)
+    minor = select(real.is_zero(major), 0, real.divide(real.absolute(z.im), major * 2))
+    major, minor = select(real.is_inf(z.im), (major.like(math.inf), math.inf), (major, minor))
+    re, im = select(real.sign_bit(z.re), (minor, major), (major, minor))
+    return Complex(re, real.copy_sign(im, z.im))
+
+
+class Growth(NamedTuple):
+    """exp(x), and for x > -40 also expm1(x) and 1, each divided by 2 ** exponent.
+
+    A product with a sine can be in range when exp(x) is not, so the scaling comes last.
+    """
+
+    exponent: Val
+    exp: Val
+    expm1: Val
+    one: Val
+
+
+def growth(x: Val, extra: Val) -> Growth:
+    """Of x + extra, where `extra` is at most a few ulp of x."""
+    limit = (2 * real.bias(x) + real.fraction_bits(x) + 4) * math.log(2)
+    k, r, tail = exp_parts(smaller(larger(x, -limit), limit), extra)
+    tail = select(real.is_nan(x), x, tail)
+    one = real.power_of_two(-smaller(larger(k, -NEGLIGIBLE_EXPONENT), NEGLIGIBLE_EXPONENT), x)
+    rest = r + tail
+    return Growth(k, rest + 1, rest + (1 - one), one)
+
+
+def rescale(x: Val, exponent: Val) -> Val:
+    """x * 2 ** exponent, for an int32 of up to three times the largest exponent."""
+    third = exponent / 3
+    step = real.power_of_two(third, x)
+    return x * step * step * real.power_of_two(exponent - third * 2, x)
+
+
+def _polar(z: Complex, size: Growth, sine: Val, cosine: Val) -> Complex:
+    """exp(z) from its factors."""
+    doubled = size.exp * 2  # above 1, lest the product with a tiny sine be flushed
+    re, im = (rescale(doubled * part, size.exponent - 1) for part in (cosine, sine))
+    aimless = real.is_inf(z.re) & ~real.is_finite(z.im)
+    vanishes = aimless & real.sign_bit(z.re)
+    re = select(vanishes, 0, select(aimless, z.re, re))
+    return Complex(re, select(vanishes | real.is_zero(z.im), real.copy_sign(re.like(0), z.im), im))
+
+
+@routine
+def exp(z: Complex) -> Complex:
+    return _polar(z, growth(z.re, z.re.like(0)), *sin_cos(z.im))
+
+
+def _product(x: Wide, y: Wide) -> Wide:
+    high, low = exact_product(x.high, y.high)
+    return Wide(high, low + multiply_add(x.high, y.low, x.low * y.high))
+
+
+def _constant(table: Mapping[int, tuple[float, float]], like: Val) -> Wide:
+    return Wide(*map(like.like, for_precision(table, like)))
+
+
+def _correction(low: Val) -> Val:
+    """`low`, or zero if it is NaN or too large to apply to first order."""
+    limit = complexes.exponent_bits(-(real.fraction_bits(low) + 1) // 2, low)
+    return select(real.magnitude_bits(low) < limit, low, 0)
+
+
+@routine
+def exp2(z: Complex) -> Complex:
+    high, low = _product(Wide(z.re, z.re.like(0)), _constant(tables.LN2_WIDE, z.re))
+    return _polar(z, growth(high, _correction(low)), *sin_cos_ln2(z.im))
+
+
+@routine
+def expm1(z: Complex) -> Complex:
+    size, (sine, cosine) = growth(z.re, z.re.like(0)), sin_cos(z.im)
+    re, im = _polar(z, size, sine, cosine)
+    # exp(x) cos(y) - 1 = expm1(x) cos(y) - sin(y)**2 / (1 + cos(y)), which does not cancel near 0.
+    near = real.less(real.absolute(z.re), re.like(1)) & real.less(re.like(0.5), cosine)
+    gain = size.expm1 * real.power_of_two(size.exponent, re)
+    return Complex(select(near, gain * cosine - sine * sine / (cosine + 1), re - 1), im)
+
+
+def _squared_modulus(z: Complex, extra: Val | None = None) -> tuple[Val, Val, Val]:
+    """s, a small t and a whole e, with log|z + extra| = (log(s) + t) / 2 + e log(2)."""
+    step = complexes.squaring_step(z.re)
+    factor = complexes.squaring_scale(z, 2.0**-step, 1, 2.0**step)
+    re, im = complexes.times(z, factor)
+    first, second = exact_product(re, re), exact_product(im, im)
+    square, low = exact_sum(first.high, second.high)
+    low += first.low + second.low
+    if extra is not None:
+        low = multiply_add(re * 2, extra * factor, low)
+    return square, low / square, complexes.squaring_scale(z, step, 0, -step)
+
+
+def _special_log(z: Complex, square: Val, ordinary: Val) -> Val:
+    """log|z| where z is zero or not finite, and `ordinary` elsewhere."""
+    found = select(real.is_zero(square), -math.inf, ordinary)
+    return select(complexes.is_inf(z), math.inf, select(complexes.is_nan(z), math.nan, found))
+
+
+def _log(z: Complex, extra: Val | None = None) -> Complex:
+    square, small, exponent = _squared_modulus(z, extra)
+    re = multiply_add(exponent, math.log(2), log_near(square, small) * 0.5)
+    return Complex(_special_log(z, square, re), arctan2(z.im, z.re))
+
+
+@routine
+def log(z: Complex) -> Complex:
+    return _log(z)
+
+
+@routine
+def log1p(z: Complex) -> Complex:
+    total, lost = exact_sum(z.re.like(1), z.re)
+    return _log(Complex(total, z.im), lost)
+
+
+@routine
+def _log_modulus_wide(z: Complex) -> Wide:
+    square, small, exponent = _squared_modulus(z)
+    ln2_high, ln2_low = for_precision(tables.LN2, square)
+    logarithm = log_wide(square)
+    high, low = exact_sum(exponent * ln2_high, logarithm.high * 0.5)
+    low += multiply_add(exponent, ln2_low, (logarithm.low + small) * 0.5)
+    high, low = ordered_sum(high, low)
+    return Wide(_special_log(z, square, high), low)
+
+
+def _log_to_base(z: Complex, table: Mapping[int, tuple[float, float]]) -> Complex:
+    """The real part is rounded once, so that a power of the base has a whole logarithm."""
+    factor = _constant(table, z.re)
+    high, low = _product(_log_modulus_wide(z), factor)
+    return Complex(high + _correction(low), arctan2(z.im, z.re) * factor.high)
+
+
+@routine
+def log2(z: Complex) -> Complex:
+    return _log_to_base(z, tables.LOG2_E)
+
+
+@routine
+def log10(z: Complex) -> Complex:
+    return _log_to_base(z, tables.LOG10_E)
+
+
+def _whole_power(x: Complex, count: Val) -> Complex:
+    """x ** count for a uint32 above 0. Each pass squares or multiplies by x, in the same code."""
+    result = Var(x)
+    state = Var((u32(1 << 30) >> leading_zeros(count), count == 0))
+    with loop():
+        bit, owed = state.get()
+        leave_if((bit == 0) & ~owed)
+        so_far = result.get()
+        result.set(complexes.multiply(so_far, select(owed, x, so_far)))
+        state.set((select(owed, bit, bit >> 1), ~owed & ((count & bit) != 0)))
+    return result.get()
+
+
+def _combination(a: Val, x: Wide, b: Val, y: Wide) -> Wide:
+    """a x + b y."""
+    first, second = exact_product(a, x.high), exact_product(b, y.high)
+    high, low = exact_sum(first.high, second.high)
+    low += multiply_add(a, x.low, first.low) + multiply_add(b, y.low, second.low)
+    total = exact_sum(high, select(real.is_finite(low), low, 0))
+    # Adding a correction of zero must not change the sign of a zero.
+    return Wide(select(real.is_zero(low), high, total.high), _correction(total.low))
+
+
+def _general_power(x: Complex, y: Complex) -> Complex:
+    modulus, angle = _log_modulus_wide(x), arctan2_wide(x.im, x.re)
+    re, im = _combination(y.re, modulus, -y.im, angle), _combination(y.re, angle, y.im, modulus)
+    sine, cosine = sin_cos(im.high)
+    turned = multiply_add(cosine, im.low, sine), multiply_add(sine, -im.low, cosine)
+    return _polar(Complex(re.high, im.high), growth(*re), *turned)
+
+
+@routine
+def power(x: Complex, y: Complex) -> Complex:
+    """The error grows with |y|: by up to an ulp for each unit of a multiplied exponent."""
+    zero, size = y.re.like(0), real.absolute(y.re)
+    one = Complex(zero.like(1), zero)
+    at_zero = select(real.less(zero, y.re), zero, math.nan)
+    no_exponent = complexes.size_bits(y) == 0
+    result = Var(select(no_exponent, one, Complex(at_zero, at_zero)))
+    pending = Var(~no_exponent & (complexes.size_bits(x) != 0))
+    small = real.less(size, size.like(MULTIPLIED_POWERS)) & real.less(zero, size)
+    with when(pending.get() & small & real.is_zero(y.im) & (real.floor(size) == size)):
+        product, inverted = _whole_power(x, size.to(INT32).to(UINT32)), real.sign_bit(y.re)
+        result.set(product)
+        with when(inverted):
+            result.set(complexes.divide(one, product))
+        # The reciprocal of a product that left the range is better found through the logarithm.
+        least = complexes.exponent_bits(real.fraction_bits(zero) + 2 - real.bias(zero), zero)
+        tiny = complexes.size_bits(product) < least  # a part of it may have been flushed
+        pending.set(inverted & (tiny | ~complexes.is_finite(product)))
+    with when(pending.get()):
+        result.set(_general_power(x, y))
+    return result.get()
