@@ -70,7 +70,12 @@ def errors_of(name, arrays, got):
     unit = numpy.maximum(unit, info.minexp + 1)
     errors = [_part_error(*pair, unit) for pair in zip(parts(got), true)]
     if len(true) == 1:
-        if not cancels:
+        if cancels:
+            # The smaller term of the sum may be subnormal, and flushed.
+            exp = numpy.exp if name == "logaddexp" else numpy.exp2
+            term = exp(-abs(arrays[0] - arrays[1]))
+            errors[0][is_subnormal(term) & (got == numpy.maximum(*arrays))] = 0
+        else:
             errors[0][(got == 0) & (numpy.signbit(got) != numpy.signbit(want))] = numpy.inf
             errors[0][(true[0].high == 0) & (got != 0)] = numpy.inf
         return want, errors[0]

@@ -77,6 +77,9 @@ def by_wider_type(name, arrays):
     dtype = arrays[0].dtype
     wider = numpy.result_type(dtype, "longdouble" if numpy.finfo(dtype).bits == 64 else "float64")
     result = getattr(numpy, name)(*(x.astype(wider) for x in arrays))
+    if name.endswith("power") and dtype.kind == "f":
+        # glibc's long double pow(-inf, -2**63) is infinite.
+        result = numpy.where(numpy.isinf(arrays[0]), numpy.power(*arrays), result)
     return [Precise.of(part) for part in parts(result)]
 
 

@@ -17,6 +17,7 @@ INTEGER_CHAINS = {
     "shift wraps": lambda np, a, b: ((a << 3) >> 2) + ((a << b) >> b) + (~a >> 1),
     "comparison sees the wrap": lambda np, a, b: (a + 1 > a) ^ (abs(a) < b) ^ (-a == b * 2),
     "widening sees the wrap": lambda np, a, b: (a * b).astype("int64") + (a**3).astype("int64"),
+    "widening keeps the sign": lambda np, a, b: abs(a.astype("int64")) + b.astype("int64") // 3,
     "float sees the wrap": lambda np, a, b: (a + b) / (a - b),
     "narrowing": lambda np, a, b: a.astype("int8").astype(a.dtype) // 3 + b.astype("uint16") // 5,
     "through float32": lambda np, a, b: (a >> 2).astype("float32").astype(a.dtype),

@@ -33,11 +33,13 @@ def with_flushed_step(case, arrays):
         return
     x, y = arrays[0].astype(case.loop[0]), arrays[-1]
     if case.name in ("floor_divide", "remainder", "divmod"):
-        rest = numpy.fmod(x, y)
-        quotient = numpy.rint((x - rest) / y)
-        quotient, zero = numpy.copysign(quotient, x / y), numpy.copysign(0 * rest, y)
-        results = {"floor_divide": [quotient], "remainder": [zero], "divmod": [quotient, zero]}
-        yield is_subnormal(rest), results[case.name]
+        # NumPy's steps with the C remainder as zero, though a test of its bits may find a sign.
+        involved, unlike = is_subnormal(numpy.fmod(x, y)), (x < 0) != (y < 0)
+        for step in (numpy.zeros_like(x), unlike.astype(x.dtype)):
+            ratio = x / y - step
+            quotient = numpy.floor(ratio) + (ratio - numpy.floor(ratio) > 0.5)
+            results = [numpy.copysign(quotient, x / y), numpy.copysign(step * y, y)]
+            yield involved, results[1:] if case.name == "remainder" else results
     elif case.name in ("multiply", "divide", "ldexp"):
         # A result just below the least normal number may be flushed before it is rounded up.
         below = abs(case.ufunc(2 * x, y)) < 2 * numpy.finfo(x.dtype).tiny
