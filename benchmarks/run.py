@@ -1,6 +1,6 @@
 """Time wgarray beside NumPy, and beside CuPy and JAX where they are installed.
 
-    python benchmarks/run.py [--shrink N] [--only TEXT] [--json FILE]
+    python benchmarks/run.py [--shrink N] [--only TEXT] [--alone] [--json FILE]
 
 A time is the median over batches of calls, with one wait at the end of each batch. Every call is
 started before the next is made, so lazy evaluation can neither drop nor share any of them. Each
@@ -47,14 +47,14 @@ def _started(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def libraries() -> list[Library]:
+def libraries(with_peers: bool) -> list[Library]:
     found = [
         Library("NumPy", numpy.__version__, lambda f: partial(f, numpy), numpy.array, lambda _: 0),
         Library(
             "wgarray", wgarray.__version__, _started, wgarray.array, lambda _: wgarray.synchronize()
         ),
     ]
-    if importlib.util.find_spec("cupy"):
+    if with_peers and importlib.util.find_spec("cupy"):
         import cupy
 
         def wait(_: Any) -> None:
@@ -65,7 +65,7 @@ def libraries() -> list[Library]:
                 "CuPy", cupy.__version__, lambda f: partial(f, cupy), cupy.array, wait, cupy.asnumpy
             )
         )
-    if importlib.util.find_spec("jax"):
+    if with_peers and importlib.util.find_spec("jax"):
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         import jax
 
@@ -116,10 +116,11 @@ def main() -> None:
     parser.add_argument("--shrink", type=int, default=1, help="divide the long axes by this")
     parser.add_argument("--only", default="", help="run the work with this text in its name")
     parser.add_argument("--json", help="also write the figures to this file")
+    parser.add_argument("--alone", action="store_true", help="leave out CuPy and JAX")
     options = parser.parse_args()
     os.environ["WGARRAY_FALLBACK"] = "error"
 
-    peers, device = libraries(), wgarray.zeros(1).device
+    peers, device = libraries(not options.alone), wgarray.zeros(1).device
     versions = {library.name: library.version for library in peers}
     print(f"{device.name} ({device.backend}, {device.driver});", versions)
     print(f"{'ms per call':32}" + "".join(f"{name:>10}" for name in versions), end="")

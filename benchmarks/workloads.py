@@ -26,6 +26,11 @@ def stencil(np: Any, u: Any) -> Any:
     )
 
 
+def haversine(np: Any, a: Any, b: Any) -> Any:
+    squared = np.sin((b - a) / 2) ** 2 + np.cos(a) * np.cos(b) * np.sin((a + b) / 4) ** 2
+    return 2 * np.arcsin(np.sqrt(squared))
+
+
 def softmax(np: Any, a: Any) -> Any:
     e = np.exp(a - a.max(axis=1, keepdims=True))
     return e / e.sum(axis=1, keepdims=True)
@@ -50,6 +55,7 @@ WORKLOADS = [
     Workload("sum(axis=0), float32, 8192^2", lambda np, a: a.sum(axis=0), (WIDE,), "float32", 1e-5),
     Workload("row softmax, float32, 8192^2", softmax, (WIDE,), "float32", 1e-5),
     Workload("stencil, float64, 4096^2", stencil, (SQUARE,), "float64", 1e-15),
+    Workload("haversine, float64, 2^24", haversine, ((2**24,), (2**24,)), "float64", 1e-14),
     Workload("n-body, float64, 4096", nbody, ((4096, 3),), "float64", 1e-12),
     Workload("matmul, float32, 4096^3", lambda np, a, b: a @ b, (SQUARE, SQUARE), "float32", 2e-5),
     Workload("matmul, float64, 4096^3", lambda np, a, b: a @ b, (SQUARE, SQUARE), "float64", 1e-13),

@@ -29,10 +29,10 @@ def test_long_sums_do_not_drift():
 
 def test_more_than_65535_workgroups():
     count = 1024 * 65536 + 257  # an elementwise workgroup takes 1,024 of these
-    x = wg.arange(count, dtype="u4").astype("u1")
+    x = wg.arange(count, dtype="u1")
     wg.flush()
     assert x[-300:].tolist() == [i % 256 for i in range(count - 300, count)]
-    assert x.sum(dtype="u4") == (count // 256 * 32640) % 2**32
+    assert (x[256:] == x[:-256]).all() and x[:256].sum() == 32640
     assert (wg.ones(2**24 + 257, "f4") + 1).min() == 2
 
 

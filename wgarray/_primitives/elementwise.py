@@ -36,14 +36,16 @@ class _Fill(Primitive):
 
 
 class _Positions(Primitive):
-    """params: a layout. The result is each element's distance from the first, modulo 2 ** 32."""
+    """params: a layout. The result is each element's distance from the first, modulo 2 ** 32,
+    in the layout's dtype.
+    """
 
     def form(self, operands: tuple[Layout, ...], params: Layout) -> Form:
         reads = (Read(None, _view.moving_strides(params)),)
-        return Form(_view.dense(params.shape, UINT32), params.shape, reads, inline=True)
+        return Form(_view.dense(params.shape, params.dtype), params.shape, reads, inline=True)
 
     def express(self, op: Op, lowering: Lowering) -> int:
-        return lowering.arguments[0]
+        return lowering.body.cast(lowering.arguments[0], op.result.dtype)
 
 
 class _Cast(Primitive):
@@ -153,9 +155,9 @@ def positions(layout: Layout, tape: Tape) -> "Term":
     return Term.of(apply(_POSITIONS.op((), layout), (), b"", tape))
 
 
-def iota(shape: Shape, tape: Tape) -> "Term":
-    """0, 1, 2 and so on in C order, as uint32."""
-    return positions(_view.dense(shape, UINT32), tape)
+def iota(shape: Shape, tape: Tape, dtype: DType = UINT32) -> "Term":
+    """0, 1, 2 and so on in C order."""
+    return positions(_view.dense(shape, dtype), tape)
 
 
 def cast(x: Value, dtype: DType) -> Value:

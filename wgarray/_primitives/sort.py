@@ -49,7 +49,10 @@ def scatter_add(target: Value, values: Value, offsets: Value | None, distinct: b
         scatter(target, Term.of(gather(target, offsets, True)) + values, offsets)
         return
     tape, count = tape_for([target]), target.size
-    keys = positions(target._layout, tape) + target._offset
+    keys = (
+        positions(_view.strided(target.shape, target._layout.strides, UINT32), tape)
+        + target._offset
+    )
     keys, origins = sort_keys(keys if offsets is None else keys + offsets)
     flat = _view.strided((count,), (0,), target.dtype)
     sums = gather(Value(copy(views.broadcast(values, target.shape))._storage, flat), origins, True)

@@ -13,7 +13,13 @@ from typing import Any, NamedTuple
 import numpy
 
 from wgarray._dtypes import BOOL, COMPLEX64
-from wgarray._kernels.maths import exponential, hyperbolic
+from wgarray._kernels.maths import (
+    complex_functions,
+    complex_trigonometric,
+    exponential,
+    hyperbolic,
+    trigonometric,
+)
 from wgarray._kernels.scalar import casts, complexes, fields, integer, real
 from wgarray._kernels.scalar import remainder as remainders
 from wgarray._kernels.scalar.operation import Operation
@@ -22,6 +28,7 @@ from wgarray._kernels.scalar.value import Complex, Scalar, Val, constant, larger
 ARGUMENT_NAMES = ("x", "y", "z")
 
 _DIVISION_COST = {"iu": 40, "f": 1200}  # a float64 remainder may loop 117 times
+_COMPLEX_FUNCTION_COST = 300
 
 
 class Wirtinger(NamedTuple):
@@ -79,7 +86,9 @@ def _predicate(name: str, code: Mapping[str, Callable[..., Any]]) -> ScalarOp:
 
 def _function(name: str, module: Any, partial: Callable[..., Any], cost: int) -> ScalarOp:
     """A function of one real or complex argument."""
-    return ScalarOp(name, {"f": getattr(module, name)}, partial, cost=cost)
+    twin = complex_trigonometric if module in (hyperbolic, trigonometric) else complex_functions
+    code = {"f": getattr(module, name), "c": getattr(twin, name)}
+    return ScalarOp(name, code, partial, cost={"f": cost, "c": _COMPLEX_FUNCTION_COST})
 
 
 def _logical(name: str, function: Callable[..., Val]) -> ScalarOp:
@@ -154,7 +163,7 @@ sign: ScalarOp = ScalarOp(
     lambda x, out: _sign_partial(x, out),
     cost=3,
 )
-sqrt = ScalarOp("sqrt", {"f": real.sqrt}, lambda out: 0.5 / out, cost=20)
+sqrt = _function("sqrt", real, lambda out: 0.5 / out, cost=20)
 
 
 def _one(like: Complex) -> Complex:
@@ -227,7 +236,7 @@ logaddexp2 = ScalarOp(
 )
 power: ScalarOp = ScalarOp(
     "power",
-    {"iu": integer.power, "f": exponential.power},
+    {"iu": integer.power, "f": exponential.power, "c": complex_functions.power},
     lambda x, y: scale(y, power(x, y - 1)),
     lambda x, out: scale(out, log(where(equal(x, 0), 1, x))),
     cost={"iu": 640, "f": 150, "c": 700},
@@ -250,7 +259,20 @@ arctanh = _function("arctanh", hyperbolic, lambda x: 1 / ((1 - x) * (1 + x)), co
 
 # Trigonometry
 
-hypot = ScalarOp(
+sin: ScalarOp = _function("sin", trigonometric, lambda x: cos(x), cost=60)
+cos: ScalarOp = _function("cos", trigonometric, lambda x: -sin(x), cost=60)
+tan = _function("tan", trigonometric, lambda out: 1 + out * out, cost=80)
+arcsin = _function("arcsin", trigonometric, lambda x: 1 / (sqrt(1 - x) * sqrt(1 + x)), cost=60)
+arccos = _function("arccos", trigonometric, lambda x: -1 / (sqrt(1 - x) * sqrt(1 + x)), cost=60)
+arctan = _function("arctan", trigonometric, lambda x: 1 / (1 + x * x), cost=60)
+arctan2 = ScalarOp(
+    "arctan2",
+    {"f": trigonometric.arctan2},
+    lambda x, y: _over_squared_radius(y, hypot(x, y)),
+    lambda x, y: _over_squared_radius(-x, hypot(x, y)),
+    cost=80,
+)
+hypot: ScalarOp = ScalarOp(
     "hypot",
     {"f": complexes.hypot},
     lambda x, out: scale(x, 1 / out),
@@ -259,6 +281,11 @@ hypot = ScalarOp(
 )
 deg2rad = ScalarOp("deg2rad", {"f": lambda x: x * (math.pi / 180)}, math.pi / 180)
 rad2deg = ScalarOp("rad2deg", {"f": lambda x: x * (180 / math.pi)}, 180 / math.pi)
+
+
+def _over_squared_radius(x: Any, radius: Any) -> Any:
+    return scale(scale(x, 1 / radius), 1 / radius)
+
 
 # Comparison and selection
 

@@ -1,13 +1,16 @@
 """Optimizers. Each writes its parameters in place, one fused kernel to a parameter."""
 
+import math as _math
 from collections.abc import Iterator
 from typing import Any
 
 from wgarray import tree as _tree
 from wgarray._array.ndarray import ndarray as _ndarray
 from wgarray._numpy import ufuncs as _ufuncs
+from wgarray._numpy.creation import arange as _arange
 from wgarray._numpy.creation import asarray as _asarray
 from wgarray._numpy.creation import zeros_like as _zeros_like
+from wgarray._numpy.selection import where as _where
 
 __all__ = ["AdamW"]
 
@@ -75,12 +78,16 @@ class AdamW:
         """Update the parameters from a tree of gradients, such as `wgarray.grad` gives."""
         pairs, (beta1, beta2) = _pairs(self._params, grads), self.betas
         self._steps += 1
-        rate = self.lr / (1 - beta1**self._steps)
-        root = _ufuncs.sqrt(1 - beta2**self._steps)
+        # 1 - beta ** steps for both betas. As one array they take one of a kernel's bindings.
+        logs = [_math.log(beta) if beta else -_math.inf for beta in self.betas]
+        first = _arange(2, dtype="int32", device=self._steps.device) == 0
+        exponents = _where(first, self._steps * logs[0], self._steps * logs[1])
+        warmed = -_ufuncs.expm1(exponents)
+        factors = _where(first, self.lr / warmed, 1 / _ufuncs.sqrt(warmed))
         for (x, gradient), (mean, square) in zip(pairs, self._moments):
             gradient = gradient.astype(mean.dtype, copy=False)
             mean += (1 - beta1) * (gradient - mean)
             square[...] = beta2 * square + (1 - beta2) * (gradient * gradient)
-            scale = _ufuncs.sqrt(square) / root.astype(mean.dtype, copy=False) + self.eps
-            change = rate.astype(mean.dtype, copy=False) * (mean / scale)
+            rate, correction = factors.astype(mean.dtype, copy=False)
+            change = rate * (mean / (_ufuncs.sqrt(square) * correction + self.eps))
             x[...] = x.astype(mean.dtype, copy=False) * (1 - self.lr * self.weight_decay) - change

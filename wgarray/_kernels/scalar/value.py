@@ -226,7 +226,7 @@ def rebuild(kind: Any, parts: list[Any]) -> Any:
 
 
 def multiply_add(x: Val, y: Any, z: Any) -> Val:
-    """x * y + z, rounded once or twice, whichever is faster."""
+    """x * y + z, as fast as can be: rounded once or twice, and open to regrouping in a chain."""
     return x.type.multiply_add(x, x.like(y), x.like(z))
 
 
