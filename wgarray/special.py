@@ -1,0 +1,203 @@
+"""Special functions, with the names, signatures and result dtypes of `scipy.special`.
+
+They run on the device for real arguments, fuse, and differentiate to any order. The error bounds
+hold for float32 and float64, except that a device may flush subnormal numbers to zero.
+"""
+
+import typing as _typing
+
+import numpy as _numpy
+
+from wgarray import _dtypes
+from wgarray._array import convert as _convert
+from wgarray._array import core as _core
+from wgarray._array import ufunc as _ufunc
+from wgarray._numpy import reductions as _reductions
+from wgarray._numpy import selection as _selection
+from wgarray._numpy import shapes as _shapes
+from wgarray._numpy import ufuncs as _ufuncs
+from wgarray._primitives import special as _operations
+from wgarray._primitives import table as _table
+from wgarray._primitives.elementwise import Term as _Term
+from wgarray._transforms.gradients import stop_gradient as _stop_gradient
+
+__all__ = [
+    "digamma", "erf", "erfc", "erfinv", "expit", "gammaln", "log_softmax", "logit", "logsumexp",
+    "ndtr", "psi", "softmax", "xlogy",
+]  # fmt: skip
+
+_Any: _typing.TypeAlias = _typing.Any
+
+
+def _require_real(name: str, dtype: _dtypes.DType) -> None:
+    if dtype.kind not in "biuf" or dtype not in _dtypes.ON_DEVICE:
+        raise TypeError(f"wgarray.special.{name} takes real numbers of up to 64 bits, not {dtype}")
+
+
+def _real_array(name: str, x: _Any, tape: _Any = None) -> _Any:
+    try:
+        array = _convert.to_device(x, None, tape)
+    except _convert.HostOnly:
+        raise TypeError(
+            f"wgarray.special.{name} cannot move this {type(x).__name__} to the device"
+        ) from None
+    _require_real(name, array.dtype)
+    return array
+
+
+class _Loops:
+    """Stands in for a ufunc of SciPy's: it resolves dtypes, but has no host code."""
+
+    nout = 1
+    identity = signature = None
+
+    def __init__(self, name: str, nin: int, codes: str) -> None:
+        self.__name__, self.nin, self._codes = name, nin, codes
+        self.types = [f"{code * nin}->{code}" for code in codes]
+
+    def resolve_dtypes(
+        self, dtypes: _Any, *, signature: _Any = None, casting: _Any = None
+    ) -> tuple[_dtypes.DType, ...]:
+        """The loop that matches exactly, or else the first that is safe."""
+        given, out = [_numpy.dtype(x) for x in dtypes[: self.nin]], dtypes[self.nin]
+        for dtype in given:
+            _require_real(self.__name__, dtype)
+        loops = [_numpy.dtype(code) for code in self._codes]
+        if signature is not None and signature[-1] is not None:
+            loop = _numpy.dtype(signature[-1])
+            if loop not in loops:
+                raise TypeError(f"ufunc '{self.__name__}' gives float32 or float64, not {loop}")
+        elif len(set(given)) == 1 and given[0] in loops:
+            loop = given[0]
+        else:
+            loop = next(x for x in loops if all(_numpy.can_cast(y, x) for y in given))
+        casting = casting or "same_kind"
+        for source, target in [*((x, loop) for x in given), (loop, loop if out is None else out)]:
+            if not _numpy.can_cast(source, target, casting):
+                raise TypeError(
+                    f"Cannot cast an operand of ufunc '{self.__name__}' from {source!r} to "
+                    f"{target!r} with casting rule {casting!r}"
+                )
+        return (loop,) * (self.nin + 1)
+
+    def __call__(self, *args: _Any, **kwargs: _Any) -> _Any:
+        """Scalars and other libraries' arrays go to the device, where NumPy would take them."""
+        if not all(map(_ufunc.is_host_scalar, args)) and not any(
+            map(_ufunc.overrides_ufuncs, args)
+        ):
+            self._refuse()
+        tape = _convert.tape_among(args)
+        arrays = [_real_array(self.__name__, x, tape) for x in args]
+        return globals()[self.__name__](*arrays, **kwargs)
+
+    def _refuse(self, *args: _Any, **kwargs: _Any) -> _typing.NoReturn:
+        raise TypeError(
+            f"wgarray.special.{self.__name__} has no device code for these arguments, "
+            "and no host version"
+        )
+
+    reduce = accumulate = reduceat = outer = at = _refuse
+
+
+def _elementwise(operation: _table.ScalarOp, doc: str, codes: str = "df") -> _ufunc.ufunc:
+    """`codes` are the dtypes of SciPy's loops in its order, which decides promotion."""
+    function = _ufunc.ufunc(_Loops(operation.name, len(operation.partials), codes), operation)
+    function.__doc__, function.__module__ = doc, __name__
+    return function
+
+
+erf = _elementwise(_operations.erf, "The error function, within 2 ulp.")
+erfc = _elementwise(_operations.erfc, "1 - erf(x), within 3 ulp however small it is.")
+erfinv = _elementwise(_operations.erfinv, "The inverse of erf on [-1, 1], within 3 ulp.", "fd")
+ndtr = _elementwise(
+    _operations.ndtr, "The standard normal distribution function, within 3 ulp however small it is."
+)
+gammaln = _elementwise(
+    _operations.gammaln,
+    "log|gamma(x)|, within 4 ulp.\n\n"
+    "For x < 0, where it has zeros, the ulp is of the largest of |result|, gammaln(1 - x) and 1.",
+)
+digamma = _elementwise(
+    _operations.digamma,
+    "The derivative of gammaln, within 4 ulp.\n\n"
+    "For x < 0, where it has zeros, the ulp is of the largest of |result|, digamma(1 - x) and 1.",
+)
+psi = digamma
+expit = _elementwise(_operations.expit, "The logistic function 1 / (1 + exp(-x)), within 3 ulp.")
+logit = _elementwise(_operations.logit, "log(x / (1 - x)), the inverse of expit, within 2 ulp.")
+xlogy = _elementwise(
+    _operations.xlogy, "x * log(y), within 3 ulp, but 0 where x is 0 and y is not NaN."
+)
+
+
+def _widened(x: _Any, dtype: _dtypes.DType) -> _Any:
+    """`x` in the dtype to work in for a result of `dtype`. A float16 sum would overflow."""
+    return _convert.to_device(x, _numpy.promote_types(dtype, _dtypes.FLOAT32))
+
+
+def _finite_peak(x: _Any, axis: _Any) -> _Any:
+    """A shift that keeps exp(x) from overflowing. It cancels, so it needs no derivative."""
+    peak = _reductions.max(_stop_gradient(x), axis, keepdims=True, initial=-_numpy.inf)
+    return _selection.where(_ufuncs.isfinite(peak), peak, 0)
+
+
+def logsumexp(
+    a: _Any, axis: _Any = None, b: _Any = None, keepdims: bool = False, return_sign: bool = False
+) -> _Any:
+    """log(sum(b * exp(a))) without overflow. An element whose weight is zero adds nothing.
+
+    A negative sum gives NaN, unless `return_sign` asks for the pair (log|sum|, sign).
+    The error is a few ulp of the larger of the result and max(a), unless weights cancel.
+    """
+    given = (a,) if b is None else (a, b)
+    tape = _convert.tape_among(given)
+    arrays = [_real_array("logsumexp", x, tape) for x in given]
+    kinds = [x if type(x) in (int, float) else y.dtype for x, y in zip(given, arrays)]
+    dtype = _numpy.result_type(*kinds, 1.0)
+    arrays = [_widened(x, dtype) for x in arrays]
+    shape = _numpy.broadcast_shapes((1,), *(x.shape for x in arrays))
+    a, b = _shapes.broadcast_to(arrays[0], shape), None if b is None else arrays[1]
+
+    peak = _finite_peak(a if b is None else _selection.where(b == 0, -_numpy.inf, a), axis)
+    # The terms at the peak are summed apart, so that the others are not lost beside them.
+    at_peak = a == peak
+    leading = at_peak.astype(a.dtype)
+    others = _ufuncs.exp(a - peak) - leading
+    if b is not None:
+        leading = _selection.where(at_peak | _ufuncs.isnan(b), b, 0)
+        others = _core.wrap(_table.scale(_Term.of(b), _Term.of(others)))
+    leading, others = (_reductions.sum(x, axis, keepdims=keepdims) for x in (leading, others))
+    total = leading + others
+    lost = _stop_gradient((others - (total - leading)) / total)
+    lost = _selection.where(_ufuncs.isfinite(lost), lost, 0)
+    found = _ufuncs.log(abs(total) if return_sign else total) + lost + peak.reshape(total.shape)
+    found = _narrowed(found, dtype)
+    if not return_sign:
+        return found
+    return found, _narrowed(_ufuncs.sign(total if a.size else found), dtype)
+
+
+def _narrowed(x: _Any, dtype: _dtypes.DType) -> _Any:
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
+def _logits(name: str, x: _Any) -> tuple[_Any, _dtypes.DType]:
+    """The argument of a softmax, and the dtype of the result, which is that of its exp."""
+    x = _real_array(name, x)
+    dtype = _numpy.promote_types(x.dtype, _dtypes.FLOAT16)
+    return _widened(x, dtype), dtype
+
+
+def softmax(x: _Any, axis: _Any = None) -> _Any:
+    """exp(x) / sum(exp(x)) without overflow, within a few ulp plus max(x) - x of them."""
+    x, dtype = _logits("softmax", x)
+    terms = _ufuncs.exp(x - _reductions.max(_stop_gradient(x), axis, keepdims=True))
+    return _narrowed(terms / _reductions.sum(terms, axis, keepdims=True), dtype)
+
+
+def log_softmax(x: _Any, axis: _Any = None) -> _Any:
+    """log(softmax(x)) without underflow, within a few ulp of the larger of |result| and 1."""
+    x, dtype = _logits("log_softmax", x)
+    shifted = x - _finite_peak(x, axis)
+    total = _reductions.sum(_ufuncs.exp(shifted), axis, keepdims=True)
+    return _narrowed(shifted - _ufuncs.log(total), dtype)
