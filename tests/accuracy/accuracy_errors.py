@@ -8,6 +8,8 @@ from accuracy_compare import assert_all, flushed_readings, is_subnormal, on_devi
 from accuracy_inputs import complex_of, operands, quiet
 from accuracy_reference import Precise, needs_mpmath, reference
 
+import wgarray as wg
+
 MPMATH_SAMPLE = 1200  # inputs; each takes 0.1 to 1 ms
 
 
@@ -91,6 +93,25 @@ def errors_of(name, arrays, got):
     return want, errors
 
 
+def _is_partly_flushed(name, z, got, want):
+    """Where a driver that flushes has lost a tiny part of z in some steps and not in others.
+
+    Halving a part, as sinh does, is enough to make it subnormal.
+    """
+    info = numpy.finfo(z.dtype)
+    if (wg.array([info.tiny]) * 0.5).item() != 0:
+        return numpy.zeros(z.shape, bool)
+    kept = (numpy.where(abs(part) < 2 * info.tiny, 0 * part, part) for part in parts(z))
+    without = complex_of(*kept, z.dtype)
+    other, _ = errors_of(name, [without], got)
+    either = [
+        numpy.isclose(x, a, 8 * info.eps, 0) | numpy.isclose(x, b, 8 * info.eps, 0)
+        for x, a, b in zip(parts(got), parts(want), parts(other))
+    ]
+    no_worse = (abs(got - want) <= abs(other - want)) & numpy.isfinite(other - want)
+    return (without != z) & (numpy.all(either, axis=0) | no_worse)
+
+
 @quiet
 def measure(case):
     """Run a case. Complex operands that are not finite, and zero divisors, are left out."""
@@ -111,4 +132,8 @@ def measure(case):
         if case.promise == "complex" and case.name in ("divide", "reciprocal"):
             others[(read[-1] == 0) & ~numpy.isfinite(got[where])] = 0
         errors[where] = numpy.minimum(errors[where], others)
+    if case.promise == "complex" and len(arrays) == 1 and (errors > bound(case)).any():
+        where = numpy.flatnonzero(errors > bound(case))
+        excused = _is_partly_flushed(case.name, arrays[0][where], got[where], want[where])
+        errors[where[excused]] = 0
     return Measurement(arrays, got, want, errors)

@@ -105,7 +105,7 @@ def by_mpmath(name, arrays):
     for i in numpy.flatnonzero(ordinary):
         # The inverse functions are sums of logarithms, which cancel far from the unit circle.
         spare = 2 * abs(math.frexp(max(abs(part[i]) for part in parts(arrays[0])))[1])
-        with mpmath.workprec(120 + spare * name.startswith("arc")):
+        with mpmath.workprec(200 + spare * name.startswith("arc")):
             value = function(*(_to_mpmath(x[i].item(), has_cut) for x in arrays))
             for part, number in zip(result, (value.real, value.imag)):
                 part.put(i, number)

@@ -51,6 +51,9 @@ def matches(case, arrays, results, number):
     """Where one of the results is right."""
     got, signed_zeros = results[number], case.name not in SELECTIONS
     good = same_or_flushed(got, expected(case, arrays)[number], signed_zeros)
+    if case.name == "nextafter" and got.dtype == "float16":
+        # Between two zeros, NumPy 2.4 returns the first and NumPy 2.5 the second.
+        good |= (arrays[0] == 0) & (arrays[1] == 0) & (got == 0)
     for where, read in flushed_readings(arrays):
         # A selection may compare its operands as zeros and still return one of them whole.
         seen = flushed(got[where]) if case.name in SELECTIONS else got[where]
