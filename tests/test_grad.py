@@ -200,6 +200,7 @@ def test_recurrence_keeps_no_copy_per_step():
         (lambda x: x > 0, 1.0, "real floating-point result"),
         (lambda x: x * 1.0, 1, "floating-point or complex inputs"),
         (lambda x: numpy.asarray(x), 1.0, "stop_gradient"),
+        (lambda x: x.view("f4").sum(), numpy.ones(2), "no derivative"),
     ],
 )
 def test_misuse(function, argument, message):

@@ -147,6 +147,14 @@ def test_fallback_honours_writes_and_out(allow_fallback):
     check(program, sample(6))
 
 
+def test_fallback_keeps_views(allow_fallback):
+    def program(np, x):
+        np.einsum("ii->i", x[::-1])[1:] = 9
+        return x
+
+    check(program, sample((3, 3)))
+
+
 def test_other_dtypes_live_on_the_host_and_are_no_fallback():
     names = wg.array(["a", "b", "c"])
     assert (

@@ -95,6 +95,19 @@ assert float((y[None] @ np.ones((1000, 5), "f4")).max()) == 501500
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.parametrize("features", ["baseline", "baseline+shader-int64"])
+def test_first_emulated_float64_operation_warns_once(features):
+    code = """import wgarray as np
+x = (np.array([1.0, 2.0]).astype("f4") + np.arange(2).astype("f4")).astype("f8")
+print((x / 3).tolist())
+print((x / 7).tolist())
+"""
+    done = run_python("-W", "always", "-c", code, WGARRAY_FEATURES=features)
+    assert done.stdout == f"{[1 / 3, 1.0]}\n{[1 / 7, 3 / 7]}\n"
+    (line,) = [line for line in done.stderr.splitlines() if "float32 would be much faster" in line]
+    assert line.startswith("<string>:3: PerformanceWarning")
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
 def test_forked_child_is_told_to_spawn():
     code = """

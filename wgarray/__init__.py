@@ -4,7 +4,7 @@ Names that are not listed here are NumPy's own: its dtypes and constants as they
 remaining functions as counted host fallbacks.
 """
 
-from wgarray import fft, linalg, nn, random, tree
+from wgarray import fft, linalg, nn, random, special, tree
 from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import ufunc
 from wgarray._control import devices, flush, reset_stats, stats, synchronize
@@ -100,8 +100,12 @@ from wgarray._numpy.shapes import (
 from wgarray._numpy.ufuncs import (
     absolute,
     add,
+    arccos,
     arccosh,
+    arcsin,
     arcsinh,
+    arctan,
+    arctan2,
     arctanh,
     bitwise_and,
     bitwise_count,
@@ -111,6 +115,7 @@ from wgarray._numpy.ufuncs import (
     ceil,
     conjugate,
     copysign,
+    cos,
     cosh,
     deg2rad,
     degrees,
@@ -169,11 +174,13 @@ from wgarray._numpy.ufuncs import (
     rint,
     sign,
     signbit,
+    sin,
     sinh,
     spacing,
     sqrt,
     square,
     subtract,
+    tan,
     tanh,
     trunc,
 )
@@ -184,10 +191,14 @@ __version__ = "0.1.0"
 
 # Other names for the same functions.
 abs = absolute
+acos = arccos
 acosh = arccosh
 amax = max
 amin = min
+asin = arcsin
 asinh = arcsinh
+atan = arctan
+atan2 = arctan2
 atanh = arctanh
 bitwise_invert = invert
 bitwise_left_shift = left_shift
@@ -203,13 +214,14 @@ true_divide = divide
 # fmt: off
 __all__ = [  # noqa: RUF022
     "Device", "DeviceError", "GradientWarning", "HostFallbackError", "HostFallbackWarning",
-    "PerformanceWarning", "abs", "absolute", "acosh", "add", "all", "amax", "amin", "any", "arange",
-    "arccosh", "arcsinh", "arctanh", "argmax", "argmin", "array", "array_split", "asanyarray",
-    "asarray", "ascontiguousarray", "asfortranarray", "asinh", "astype", "atanh", "atleast_1d",
+    "PerformanceWarning", "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin", "any",
+    "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax",
+    "argmin", "array", "array_split", "asanyarray", "asarray", "ascontiguousarray",
+    "asfortranarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d",
     "atleast_2d", "atleast_3d", "average", "bitwise_and", "bitwise_count", "bitwise_invert",
     "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
     "broadcast_arrays", "broadcast_to", "can_cast", "cbrt", "ceil", "clip", "column_stack",
-    "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "copyto", "cosh",
+    "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "copyto", "cos", "cosh",
     "count_nonzero", "deg2rad", "degrees", "devices", "diagonal", "divide", "divmod", "dot",
     "dsplit", "dstack", "empty", "empty_like", "equal", "exp", "exp2", "expand_dims", "expm1",
     "eye", "fabs", "fft", "fill_diagonal", "flip", "fliplr", "flipud", "float_power", "floor",
@@ -223,10 +235,11 @@ __all__ = [  # noqa: RUF022
     "not_equal", "ones", "ones_like", "outer", "permute_dims", "positive", "pow", "power", "prod",
     "rad2deg", "radians", "random", "ravel", "real", "reciprocal", "remainder", "reset_stats",
     "reshape", "result_type", "right_shift", "rint", "roll", "rollaxis", "rot90", "shape",
-    "shares_memory", "sign", "signbit", "sinh", "size", "spacing", "split", "sqrt", "square",
-    "squeeze", "stack", "stats", "std", "stop_gradient", "subtract", "sum", "swapaxes",
-    "synchronize", "take", "tanh", "transpose", "tree", "true_divide", "trunc", "ufunc", "unstack",
-    "value_and_grad", "var", "vdot", "vsplit", "vstack", "where", "zeros", "zeros_like",
+    "shares_memory", "sign", "signbit", "sin", "sinh", "size", "spacing", "special", "split",
+    "sqrt", "square", "squeeze", "stack", "stats", "std", "stop_gradient", "subtract", "sum",
+    "swapaxes", "synchronize", "take", "tan", "tanh", "transpose", "tree", "true_divide", "trunc",
+    "ufunc", "unstack", "value_and_grad", "var", "vdot", "vsplit", "vstack", "where", "zeros",
+    "zeros_like",
 ]
 # fmt: on
 

@@ -6,12 +6,13 @@ from typing import Any, TypeVar, cast
 
 import numpy
 
-from wgarray import _config, tree
-from wgarray._array.convert import HostOnly, download, from_host, tape_among, upload
-from wgarray._array.core import Array, is_followed, is_scalar
+from wgarray import _config, _view, tree
+from wgarray._array.convert import HostArray, HostOnly, download, from_host, tape_among, upload
+from wgarray._array.core import Array, is_followed, is_scalar, view
 from wgarray._dtypes import ON_DEVICE
 from wgarray._errors import HostFallbackError, HostFallbackWarning, warn
 from wgarray._primitives.assign import assign
+from wgarray._primitives.views import restride
 from wgarray._runtime.stats import counters
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -125,8 +126,34 @@ def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = Tr
     # An argument that comes back, such as `out`, comes back as it was given.
     originals = {id(copies[key]): x for key, x in arrays.items()}
     originals |= {id(x): x for x in tree.leaves(kwargs.get("out")) if id(x) not in originals}
-    moved = [originals[id(x)] if id(x) in originals else from_host(x, tape) for x in found]
-    return tree.unflatten(structure, moved)
+
+    def move(x: Any) -> Any:
+        if id(x) in originals:
+            return originals[id(x)]
+        for key, parent in arrays.items():
+            if type(x) is numpy.ndarray and numpy.may_share_memory(x, copies[key]):
+                return _same_view(x, copies[key], parent)
+        return from_host(x, tape)
+
+    return tree.unflatten(structure, map(move, found))
+
+
+def _same_view(host: HostArray, copy: HostArray, parent: Array) -> Any:
+    """The view of `parent` that `host` is of its copy.
+
+    Where strides cannot say that, a read-only copy: writing to it would not reach `parent`.
+    """
+    width = copy.itemsize
+    start = host.__array_interface__["data"][0] - copy.__array_interface__["data"][0]
+    if host.dtype == copy.dtype and not any(n % width for n in (start, *host.strides)):
+        steps = tuple(stride // width for stride in host.strides)
+        seen = _view.compose(host.shape, steps, start // width, copy.shape, parent._layout.strides)
+        if seen is not None:
+            writeable = host.flags.writeable and _view.is_injective(host.shape, seen[0])
+            return view(parent, restride(parent, host.shape, *seen), writeable)
+    found = from_host(host, tape_among([parent]))
+    found.flags.writeable = False
+    return found
 
 
 def host_version(function: Any, counted: bool = True) -> Callable[..., Any]:

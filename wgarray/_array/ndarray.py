@@ -11,10 +11,10 @@ import numpy
 from wgarray import _view
 from wgarray._array import core, indexing
 from wgarray._array.convert import download
-from wgarray._array.core import Array, require_writeable
+from wgarray._array.core import Array, is_followed, require_writeable
 from wgarray._array.dispatch import on_host, registry
 from wgarray._array.methods import Methods, call
-from wgarray._dtypes import ON_DEVICE
+from wgarray._dtypes import ON_DEVICE, component, is_inexact
 from wgarray._graph import Value
 from wgarray._primitives.assign import assign
 
@@ -143,6 +143,8 @@ class ndarray(Methods):
         dtype = self.dtype if dtype is None or dtype is ndarray else numpy.dtype(dtype)
         if dtype not in ON_DEVICE:
             return download(self).view(dtype)
+        if is_followed(self) and is_inexact(dtype) and component(dtype) != component(self.dtype):
+            raise TypeError(f"the bits of {self.dtype} seen as {dtype} have no derivative")
         old, new = self.itemsize, dtype.itemsize
         shape, strides = list(self.shape), list(self.strides)
         if old != new:

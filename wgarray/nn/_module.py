@@ -13,12 +13,13 @@ def _is_parameter(x: Any) -> bool:
 
 
 def _members(x: Any) -> list[tuple[str, Any]]:
-    """The named things inside a module, or inside a list, tuple or dict in one."""
+    """The named things inside a module, or inside any other branch of a tree."""
     if isinstance(x, Module):
         return list(vars(x).items())
     if isinstance(x, dict):
         return [(str(key), value) for key, value in x.items()]
-    return [(str(i), value) for i, value in enumerate(x)] if type(x) in (list, tuple) else []
+    rules = tree._rules(type(x))
+    return [(str(i), value) for i, value in enumerate(rules[0](x)[0])] if rules else []
 
 
 def _walk(root: Any) -> Iterator[tuple[str, Any]]:
@@ -41,11 +42,11 @@ def _rebuilt(x: Any, replaced: dict[int, Any]) -> Any:
         twin = replaced[id(x)] = object.__new__(type(x))
         vars(twin).update(_rebuilt(vars(x), replaced))
         return twin
-    if isinstance(x, dict):
-        copy = x.copy()
-        copy.update({key: _rebuilt(value, replaced) for key, value in x.items()})
-        return copy
-    return type(x)(_rebuilt(value, replaced) for value in x) if type(x) in (list, tuple) else x
+    rules = tree._rules(type(x))
+    if rules is None:
+        return x
+    children, static = rules[0](x)
+    return rules[1](static, [_rebuilt(child, replaced) for child in children])
 
 
 class _Hole:
