@@ -23,6 +23,7 @@ from wgarray._kernels.scalar.value import (
 )
 
 MULTIPLIED_POWERS = 100  # NumPy multiplies out whole exponents below this
+TRUSTED_POWERS = 4  # up to this, the product is close enough without a check
 NEGLIGIBLE_EXPONENT = 60  # 2 ** -this is lost beside 1 in either precision
 
 
@@ -207,15 +208,28 @@ def _general_power(x: Complex, y: Complex) -> Complex:
     return _polar(Complex(re.high, im.high), growth(*re), *turned)
 
 
+def _confirmed(product: Complex, general: Complex) -> Complex:
+    """`product` if it is within a few ulp of `general`; otherwise `general`, with its zeros."""
+    point = real.fraction_bits(product.re)
+    gap = complexes.size_bits(complexes.subtract(product, general))
+    close = gap + (point - 1 << point) <= complexes.size_bits(general)
+    return Complex(*(select(close | real.is_zero(p), p, g) for p, g in zip(product, general)))
+
+
 @routine
 def power(x: Complex, y: Complex) -> Complex:
-    """The error grows with |y|: by up to an ulp for each unit of a multiplied exponent."""
+    """Whole exponents are multiplied out, which is exact for the likes of 1j ** 50.
+
+    But that loses up to an ulp for each unit of the exponent, so a longer product stands only if
+    the logarithm bears it out. The logarithm's own error grows by an ulp for each 20 of |y|.
+    """
     zero, size = y.re.like(0), real.absolute(y.re)
     one = Complex(zero.like(1), zero)
     at_zero = select(real.less(zero, y.re), zero, math.nan)
     no_exponent = complexes.size_bits(y) == 0
     result = Var(select(no_exponent, one, Complex(at_zero, at_zero)))
     pending = Var(~no_exponent & (complexes.size_bits(x) != 0))
+    doubtful = Var(no_exponent & False)
     small = real.less(size, size.like(MULTIPLIED_POWERS)) & real.less(zero, size)
     with when(pending.get() & small & real.is_zero(y.im) & (real.floor(size) == size)):
         product, inverted = _whole_power(x, size.to(INT32).to(UINT32)), real.sign_bit(y.re)
@@ -225,7 +239,10 @@ def power(x: Complex, y: Complex) -> Complex:
         # The reciprocal of a product that left the range is better found through the logarithm.
         least = complexes.exponent_bits(real.fraction_bits(zero) + 2 - real.bias(zero), zero)
         tiny = complexes.size_bits(product) < least  # a part of it may have been flushed
-        pending.set(inverted & (tiny | ~complexes.is_finite(product)))
+        in_range = ~tiny & complexes.is_finite(product)
+        doubtful.set(in_range & (size > TRUSTED_POWERS))
+        pending.set(doubtful.get() | (inverted & ~in_range))
     with when(pending.get()):
-        result.set(_general_power(x, y))
+        general = _general_power(x, y)
+        result.set(select(doubtful.get(), _confirmed(result.get(), general), general))
     return result.get()
