@@ -69,6 +69,8 @@ class Integer(Machine):
         resized = machine(numpy.dtype(f"{self.dtype.kind}{to.dtype.itemsize}"))
         if resized.width != self.width:
             x = resized.let(f"{resized.name}({x})")
+            if resized.dtype == _dtypes.INT64:  # Mesa 22 gets the sign wrong if it sees this
+                x ^= resized.let(f"i64({hidden_zero()})")
         return x if resized.dtype == to.dtype else to.let(f"bitcast<{to.name}>({x})")
 
     def bits(self, x: Val) -> Val:
