@@ -84,6 +84,14 @@ def test_functions(dtype):
         numpy.testing.assert_array_max_ulp(got, want, 3)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int32", "float16", "float32", "float64", "complex64"])
+def test_round(dtype):
+    x = sample(500, dtype)
+    x = x if dtype == "bool" else x // 4 if dtype == "int32" else x * 50
+    for decimals in (0, 2, -1):
+        check(lambda np, x, n=decimals: (x.round(n), np.around(x[0], n)), x)
+
+
 def test_integer_powers():
     x = numpy.array([-3, 0, 7], "i4")
     check(lambda np, x: (x**0, x**2, x**11, 2 ** abs(x), abs(x) ** abs(x)), x)

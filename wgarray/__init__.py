@@ -64,6 +64,7 @@ from wgarray._numpy.reductions import (
     sum,
     var,
 )
+from wgarray._numpy.rounding import fix, round
 from wgarray._numpy.selection import clip, copyto, fill_diagonal, roll, take, where
 from wgarray._numpy.shapes import (
     array_split,
@@ -195,6 +196,7 @@ acos = arccos
 acosh = arccosh
 amax = max
 amin = min
+around = round
 asin = arcsin
 asinh = arcsinh
 atan = arctan
@@ -216,7 +218,7 @@ __all__ = [  # noqa: RUF022
     "Device", "DeviceError", "GradientWarning", "HostFallbackError", "HostFallbackWarning",
     "PerformanceWarning", "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin", "any",
     "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax",
-    "argmin", "array", "array_split", "asanyarray", "asarray", "ascontiguousarray",
+    "argmin", "around", "array", "array_split", "asanyarray", "asarray", "ascontiguousarray",
     "asfortranarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d",
     "atleast_2d", "atleast_3d", "average", "bitwise_and", "bitwise_count", "bitwise_invert",
     "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
@@ -224,22 +226,22 @@ __all__ = [  # noqa: RUF022
     "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "copyto", "cos", "cosh",
     "count_nonzero", "deg2rad", "degrees", "devices", "diagonal", "divide", "divmod", "dot",
     "dsplit", "dstack", "empty", "empty_like", "equal", "exp", "exp2", "expand_dims", "expm1",
-    "eye", "fabs", "fft", "fill_diagonal", "flip", "fliplr", "flipud", "float_power", "floor",
-    "floor_divide", "flush", "fmax", "fmin", "fmod", "frexp", "full", "full_like", "gcd", "grad",
-    "greater", "greater_equal", "heaviside", "hsplit", "hstack", "hypot", "identity", "imag",
-    "invert", "iscomplexobj", "isfinite", "isinf", "isnan", "isrealobj", "isscalar", "lcm", "ldexp",
-    "left_shift", "less", "less_equal", "linalg", "linspace", "log", "log10", "log1p", "log2",
-    "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul",
-    "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "meshgrid", "min", "minimum",
-    "mod", "modf", "moveaxis", "multiply", "ndarray", "ndim", "negative", "nextafter", "nn",
-    "not_equal", "ones", "ones_like", "outer", "permute_dims", "positive", "pow", "power", "prod",
-    "rad2deg", "radians", "random", "ravel", "real", "reciprocal", "remainder", "reset_stats",
-    "reshape", "result_type", "right_shift", "rint", "roll", "rollaxis", "rot90", "shape",
-    "shares_memory", "sign", "signbit", "sin", "sinh", "size", "spacing", "special", "split",
-    "sqrt", "square", "squeeze", "stack", "stats", "std", "stop_gradient", "subtract", "sum",
-    "swapaxes", "synchronize", "take", "tan", "tanh", "transpose", "tree", "true_divide", "trunc",
-    "ufunc", "unstack", "value_and_grad", "var", "vdot", "vsplit", "vstack", "where", "zeros",
-    "zeros_like",
+    "eye", "fabs", "fft", "fill_diagonal", "fix", "flip", "fliplr", "flipud", "float_power",
+    "floor", "floor_divide", "flush", "fmax", "fmin", "fmod", "frexp", "full", "full_like", "gcd",
+    "grad", "greater", "greater_equal", "heaviside", "hsplit", "hstack", "hypot", "identity",
+    "imag", "invert", "iscomplexobj", "isfinite", "isinf", "isnan", "isrealobj", "isscalar", "lcm",
+    "ldexp", "left_shift", "less", "less_equal", "linalg", "linspace", "log", "log10", "log1p",
+    "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "matmul", "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "meshgrid", "min",
+    "minimum", "mod", "modf", "moveaxis", "multiply", "ndarray", "ndim", "negative", "nextafter",
+    "nn", "not_equal", "ones", "ones_like", "outer", "permute_dims", "positive", "pow", "power",
+    "prod", "rad2deg", "radians", "random", "ravel", "real", "reciprocal", "remainder",
+    "reset_stats", "reshape", "result_type", "right_shift", "rint", "roll", "rollaxis", "rot90",
+    "round", "shape", "shares_memory", "sign", "signbit", "sin", "sinh", "size", "spacing",
+    "special", "split", "sqrt", "square", "squeeze", "stack", "stats", "std", "stop_gradient",
+    "subtract", "sum", "swapaxes", "synchronize", "take", "tan", "tanh", "transpose", "tree",
+    "true_divide", "trunc", "ufunc", "unstack", "value_and_grad", "var", "vdot", "vsplit", "vstack",
+    "where", "zeros", "zeros_like",
 ]
 # fmt: on
 

@@ -57,6 +57,8 @@ def tape_for(operands: Sequence[Value]) -> Tape:
 
 
 def _pack(operands: Sequence[Value], scalars: bytes) -> tuple[tuple[Node, ...], bytes]:
+    if len(operands) == 1:
+        return (operands[0]._storage.node,), _OFFSETS[1](operands[0]._offset) + scalars
     inputs = tuple([x._storage.node for x in operands])
     return inputs, _OFFSETS[len(inputs)](*[x._offset for x in operands]) + scalars
 

@@ -1,5 +1,6 @@
 """Sums, extremes and moments."""
 
+import functools
 import math
 import operator
 from typing import Any
@@ -46,6 +47,11 @@ def _working_dtype(kind: Reduction, given: DType, dtype: Any, out: Array | None)
     return given
 
 
+@functools.cache
+def _keeps_dtype(kind: Reduction, dtype: DType) -> bool:
+    return _working_dtype(kind, dtype, None, None) == dtype and kind.combine.supports(dtype)
+
+
 def _mask(where: Any, like: Value) -> Term | None:
     if where is True or where is NOT_GIVEN:
         return None
@@ -69,6 +75,10 @@ def _fold(
     initial: Any,
     where: Any,
 ) -> Any:
+    plain = dtype is None and out is None and initial is NOT_GIVEN and where is True
+    if plain and isinstance(a, Array) and a.size and _keeps_dtype(kind, a.dtype):  # the usual call
+        axes = as_axes(axis, a.ndim)
+        return core.result(_kept(reduce(kind, a, axes), axes, keepdims))
     out, x = device_output(out), to_device(a)
     axes, dtype = as_axes(axis, x.ndim), _working_dtype(kind, x.dtype, dtype, out)
     if not kind.combine.supports(dtype):
