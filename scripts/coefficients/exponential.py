@@ -28,4 +28,8 @@ def tables() -> dict[str, tuple[str, object]]:
             "(2 atanh(s) - 2 s - 2 s**3 / 3) / s**5 in s**2, for |s| <= 3 - sqrt(8)",
             fit(series(lambda n: mpf(2) / (2 * n + 5)), 0, largest_s**2, -1),
         ),
+        "ATANH_OR_ARCTAN": (
+            "The same for imaginary s as well",
+            fit(series(lambda n: mpf(2) / (2 * n + 5)), -(largest_s**2), largest_s**2, -1),
+        ),
     }

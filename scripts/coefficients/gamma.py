@@ -4,8 +4,7 @@ import itertools
 from collections.abc import Callable
 
 import mpmath
-from error_function import rows, truncated
-from fitting import PRECISION, split
+from fitting import PRECISION, rows, split, truncated
 from mpmath import mpf
 
 Function = Callable[[mpf], mpf]

@@ -35,6 +35,11 @@ def tables() -> dict[str, tuple[str, object]]:
             "pi / 4; up to four times the first part is exact",
             split(pi / 4, spare={32: 2, 64: 2}),
         ),
+        "ARCTAN_HALF": (
+            "arctan(1 / 2); the first part adds exactly to those multiples",
+            split(mpmath.acot(2), spare={32: 3, 64: 3}),
+        ),
+        "ARCTAN_QUARTER": ("arctan(1 / 4), likewise", split(mpmath.acot(4), spare={32: 4, 64: 4})),
         "QUARTER_PI_BITS": ("pi / 4 * 2**64", int(mpmath.ldexp(pi, 62))),
         "WINDOW_WORDS": ("How many words of the next two tables one argument needs", WINDOW_WORDS),
         "QUADRANTS": ("2 / pi in 32-bit words, after precision + 1 zeros", quadrants),

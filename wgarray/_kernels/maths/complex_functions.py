@@ -1,19 +1,27 @@
 """Complex roots, exponentials, logarithms and powers, with the special values of C99 Annex G."""
 
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from wgarray._dtypes import INT32, UINT32
-from wgarray._kernels.maths.exponential import exp_parts, log_near, log_wide
+from wgarray._kernels.maths.exponential import exp_parts, log_near, log_parts, log_wide, twice_atanh
 from wgarray._kernels.maths.tables import exponential as tables
-from wgarray._kernels.maths.trigonometric import arctan2, arctan2_wide, sin_cos, sin_cos_ln2
-from wgarray._kernels.maths.wide import Wide, exact_product, exact_sum, for_precision, ordered_sum
+from wgarray._kernels.maths.trigonometric import arctan2, arctan2_parts, sin_cos, sin_cos_ln2
+from wgarray._kernels.maths.wide import (
+    Wide,
+    exact_product,
+    exact_sum,
+    for_precision,
+    ordered_sum,
+    times_constant,
+)
 from wgarray._kernels.scalar import complexes, real
-from wgarray._kernels.scalar.tracing import Var, leave_if, loop, routine, when
+from wgarray._kernels.scalar.tracing import Var, counting, leave_if, loop, routine, when
 from wgarray._kernels.scalar.value import (
     Complex,
     Val,
+    hidden_zero,
     larger,
     leading_zeros,
     multiply_add,
@@ -82,24 +90,15 @@ def exp(z: Complex) -> Complex:
     return _polar(z, growth(z.re, z.re.like(0)), *sin_cos(z.im))
 
 
-def _product(x: Wide, y: Wide) -> Wide:
-    high, low = exact_product(x.high, y.high)
-    return Wide(high, low + multiply_add(x.high, y.low, x.low * y.high))
-
-
-def _constant(table: Mapping[int, tuple[float, float]], like: Val) -> Wide:
-    return Wide(*map(like.like, for_precision(table, like)))
-
-
-def _correction(low: Val) -> Val:
-    """`low`, or zero if it is NaN or too large to apply to first order."""
-    limit = complexes.exponent_bits(-(real.fraction_bits(low) + 1) // 2, low)
+def _correction(low: Val, order: int = 1) -> Val:
+    """`low`, or zero if it is NaN or so large that a turn to that order would alter a modulus."""
+    limit = complexes.exponent_bits(-(real.fraction_bits(low) + 1) // (2 * order), low)
     return select(real.magnitude_bits(low) < limit, low, 0)
 
 
 @routine
 def exp2(z: Complex) -> Complex:
-    high, low = _product(Wide(z.re, z.re.like(0)), _constant(tables.LN2_WIDE, z.re))
+    high, low = times_constant(Wide(z.re, z.re.like(0)), tables.LN2_WIDE)
     return _polar(z, growth(high, _correction(low)), *sin_cos_ln2(z.im))
 
 
@@ -162,9 +161,9 @@ def _log_modulus_wide(z: Complex) -> Wide:
 
 def _log_to_base(z: Complex, table: Mapping[int, tuple[float, float]]) -> Complex:
     """The real part is rounded once, so that a power of the base has a whole logarithm."""
-    factor = _constant(table, z.re)
-    high, low = _product(_log_modulus_wide(z), factor)
-    return Complex(high + _correction(low), arctan2(z.im, z.re) * factor.high)
+    factor, _ = for_precision(table, z.re)
+    high, low = times_constant(_log_modulus_wide(z), table)
+    return Complex(high + _correction(low), arctan2(z.im, z.re) * factor)
 
 
 @routine
@@ -190,6 +189,44 @@ def _whole_power(x: Complex, count: Val) -> Complex:
     return result.get()
 
 
+def _for_both(
+    function: Callable[..., Wide], first: tuple[Any, ...], second: tuple[Any, ...], like: Val
+) -> tuple[Wide, Wide]:
+    """Two calls. For an emulated type they share one copy of the code, which is slow to compile."""
+    if like.type.native:
+        return function(*first), function(*second)
+    earlier, later = (Var(Wide(like, like)) for _ in range(2))
+    with counting(u32(0), hidden_zero() + 2) as step:  # the hidden zero prevents unrolling
+        earlier.set(later.get())
+        later.set(function(*select(step == 0, first, second)))
+    return earlier.get(), later.get()
+
+
+@routine
+def _plus_atanh(base: Wide, top: Val, bottom: Wide, sign: Val) -> Wide:
+    """base + atanh(top / bottom), or arctan where `sign` is -1. `base` is the larger, or zero."""
+    twice = twice_atanh(top, bottom, sign)
+    high, low = ordered_sum(base.high, twice.high * 0.5)
+    return ordered_sum(high, low + multiply_add(twice.low, 0.5, base.low))
+
+
+@routine
+def _log_wide(z: Complex) -> tuple[Wide, Wide]:
+    """Both parts of log(z) to a dozen more bits than a float holds."""
+    square, small, exponent = _squared_modulus(z)
+    ln2_high, ln2_low = for_precision(tables.LN2, square)
+    e, f = log_parts(square)
+    octaves = multiply_add(e, 0.5, exponent)
+    base = Wide(octaves * ln2_high, multiply_add(octaves, ln2_low, small * 0.5))
+    radial = base, f, ordered_sum(f.like(2), f), f.like(1)
+    modulus, angle = _for_both(_plus_atanh, radial, (*arctan2_parts(z.im, z.re), f.like(-1)), f)
+    return (
+        Wide(_special_log(z, square, modulus.high), modulus.low),
+        Wide(real.copy_sign(angle.high, z.im), angle.low),
+    )
+
+
+@routine
 def _combination(a: Val, x: Wide, b: Val, y: Wide) -> Wide:
     """a x + b y."""
     first, second = exact_product(a, x.high), exact_product(b, y.high)
@@ -197,23 +234,44 @@ def _combination(a: Val, x: Wide, b: Val, y: Wide) -> Wide:
     low += multiply_add(a, x.low, first.low) + multiply_add(b, y.low, second.low)
     total = exact_sum(high, select(real.is_finite(low), low, 0))
     # Adding a correction of zero must not change the sign of a zero.
-    return Wide(select(real.is_zero(low), high, total.high), _correction(total.low))
+    return Wide(select(real.is_zero(low), high, total.high), _correction(total.low, 2))
 
 
 def _general_power(x: Complex, y: Complex) -> Complex:
-    modulus, angle = _log_modulus_wide(x), arctan2_wide(x.im, x.re)
-    re, im = _combination(y.re, modulus, -y.im, angle), _combination(y.re, angle, y.im, modulus)
+    modulus, angle = _log_wide(x)
+    re, im = _for_both(
+        _combination, (y.re, modulus, -y.im, angle), (y.re, angle, y.im, modulus), y.re
+    )
     sine, cosine = sin_cos(im.high)
-    turned = multiply_add(cosine, im.low, sine), multiply_add(sine, -im.low, cosine)
+    # To second order, because y.im * log|x| can be so large that its last place is not small.
+    half = im.low * -0.5
+    turned = (
+        sine + im.low * multiply_add(half, sine, cosine),
+        cosine + im.low * (half * cosine - sine),
+    )
     return _polar(Complex(re.high, im.high), growth(*re), *turned)
+
+
+def _is_tiny(z: Complex) -> Val:
+    """Whether an ulp of z is near the subnormals, which a driver may flush."""
+    least = real.fraction_bits(z.re) + 2 - real.bias(z.re)
+    return complexes.size_bits(z) < complexes.exponent_bits(least, z.re)
 
 
 def _confirmed(product: Complex, general: Complex) -> Complex:
     """`product` if it is within a few ulp of `general`; otherwise `general`, with its zeros."""
     point = real.fraction_bits(product.re)
-    gap = complexes.size_bits(complexes.subtract(product, general))
-    close = gap + (point - 1 << point) <= complexes.size_bits(general)
-    return Complex(*(select(close | real.is_zero(p), p, g) for p, g in zip(product, general)))
+    factor = select(_is_tiny(general), product.re.like(2.0**NEGLIGIBLE_EXPONENT), 1)
+    scaled = complexes.times(general, factor)
+    gap = complexes.subtract(complexes.times(product, factor), scaled)
+    size = complexes.size_bits(scaled)
+    re, im = (
+        real.is_zero(d) | (real.magnitude_bits(d) + (point - 1 << point) <= size) for d in gap
+    )
+    return Complex(
+        select(re & (im | real.is_zero(product.re)), product.re, general.re),
+        select(im & (re | real.is_zero(product.im)), product.im, general.im),
+    )
 
 
 @routine
@@ -221,7 +279,8 @@ def power(x: Complex, y: Complex) -> Complex:
     """Whole exponents are multiplied out, which is exact for the likes of 1j ** 50.
 
     But that loses up to an ulp for each unit of the exponent, so a longer product stands only if
-    the logarithm bears it out. The logarithm's own error grows by an ulp for each 20 of |y|.
+    the logarithm bears it out. The error is within 8 ulp of the modulus for |y| up to 1000.
+    Past that, the logarithm's own error, magnified by |y|, begins to show.
     """
     zero, size = y.re.like(0), real.absolute(y.re)
     one = Complex(zero.like(1), zero)
@@ -237,11 +296,10 @@ def power(x: Complex, y: Complex) -> Complex:
         with when(inverted):
             result.set(complexes.divide(one, product))
         # The reciprocal of a product that left the range is better found through the logarithm.
-        least = complexes.exponent_bits(real.fraction_bits(zero) + 2 - real.bias(zero), zero)
-        tiny = complexes.size_bits(product) < least  # a part of it may have been flushed
-        in_range = ~tiny & complexes.is_finite(product)
-        doubtful.set(in_range & (size > TRUSTED_POWERS))
-        pending.set(doubtful.get() | (inverted & ~in_range))
+        tiny, finite = _is_tiny(product), complexes.is_finite(product)
+        lost = inverted & (tiny | ~finite)
+        doubtful.set(~lost & finite & (tiny | (size > TRUSTED_POWERS)))
+        pending.set(doubtful.get() | lost)
     with when(pending.get()):
         general = _general_power(x, y)
         result.set(select(doubtful.get(), _confirmed(result.get(), general), general))

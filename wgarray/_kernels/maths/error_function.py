@@ -1,9 +1,7 @@
 """The error function, its complement and its inverse, and the normal distribution."""
 
 import math
-from collections.abc import Mapping, Sequence
 
-from wgarray._dtypes import UINT32
 from wgarray._kernels.maths.exponential import exp_parts, log_near, scale
 from wgarray._kernels.maths.tables import error_function as tables
 from wgarray._kernels.maths.wide import (
@@ -11,40 +9,16 @@ from wgarray._kernels.maths.wide import (
     exact_product,
     exact_sum,
     for_precision,
+    interval,
     ordered_sum,
+    piecewise,
     polynomial,
 )
 from wgarray._kernels.scalar import real
-from wgarray._kernels.scalar.tracing import Var, routine, when
-from wgarray._kernels.scalar.value import Val, larger, multiply_add, select, smaller
+from wgarray._kernels.scalar.tracing import routine
+from wgarray._kernels.scalar.value import Val, multiply_add, select, smaller
 
 TINY = 2.0**-60  # below this, a small correction in proportion to x could be flushed to zero
-
-
-def interval(x: Val, first: float, per_octave: int) -> Val:
-    """0 for |x| below a power of two, `first`; then 1, 2 and so on for equal parts of octaves."""
-    start = (real.bias(x) + int(math.log2(first))) * per_octave - 1
-    steps = real.magnitude_bits(x) >> real.fraction_bits(x) - int(math.log2(per_octave))
-    return larger(steps.to(UINT32), start) - start
-
-
-def piecewise(x: Val, row: Val, table: Mapping[int, Sequence[Sequence[float]]]) -> tuple[Val, Val]:
-    """One of a table's polynomials, as its leading constant and the rest.
-
-    A row holds a centre, that constant, and the coefficients of x - centre, highest first.
-    The last row also serves for any beyond it.
-    """
-    # Branches, because Mesa 22 takes seconds to compile a `lookup` in a table of this size.
-    *rows, last = for_precision(table, x)
-    chosen = Var(tuple(map(x.like, last)))
-    for number, numbers in enumerate(rows):
-        with when(row == number):
-            chosen.set(numbers)
-    centre, lead, total, *lower = chosen.get()
-    offset = x - centre
-    for coefficient in lower:
-        total = multiply_add(total, offset, coefficient)
-    return lead, total
 
 
 @routine

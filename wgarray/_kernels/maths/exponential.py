@@ -1,7 +1,7 @@
 """Exponentials, logarithms, powers and roots."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from wgarray._dtypes import INT32
 from wgarray._kernels.maths.tables import exponential as tables
@@ -12,6 +12,7 @@ from wgarray._kernels.maths.wide import (
     for_precision,
     ordered_sum,
     polynomial,
+    times_constant,
 )
 from wgarray._kernels.scalar import real
 from wgarray._kernels.scalar.tracing import routine
@@ -65,19 +66,12 @@ def expm1(x: Val) -> Val:
     return select(real.is_nan(x) | (k == 0) & (x * x < 1e-36), x, scale(high + (low + tail), k))
 
 
-def _times(x: Wide, table: Mapping[int, tuple[float, float]]) -> Wide:
-    """The product with a generated constant of two parts."""
-    high, low = for_precision(table, x.high)
-    product = exact_product(x.high, x.high.like(high))
-    return Wide(product.high, product.low + multiply_add(x.high, low, x.low * high))
-
-
 @routine
 def exp2(x: Val) -> Val:
     limit = real.bias(x) + real.fraction_bits(x) + 4
     bounded = smaller(larger(x, -limit), limit)
     k = real.rint(bounded)
-    r, extra = _times(Wide(bounded - k, x.like(0)), tables.LN2_WIDE)
+    r, extra = times_constant(Wide(bounded - k, x.like(0)), tables.LN2_WIDE)
     high, low = ordered_sum(x.like(1), r)
     tail = multiply_add(r * r, polynomial(r, tables.EXP), extra * high)
     return select(real.is_nan(x), x, scale(high + (low + tail), k.to(INT32)))
@@ -124,44 +118,53 @@ def log1p(x: Val) -> Val:
     return select(real.magnitude_bits(x) < x.like(1e-18).bits(), x, found)
 
 
+def twice_atanh(top: Val, bottom: Wide, sign: Val | None = None) -> Wide:
+    """2 atanh(top / bottom) to a dozen extra bits, for a ratio of size up to 3 - sqrt(8).
+
+    Where `sign` is -1 rather than 1 the terms alternate, which gives 2 arctan instead.
+    """
+    third_high, third_low = for_precision(tables.TWO_THIRDS, top)
+    table = tables.ATANH if sign is None else tables.ATANH_OR_ARCTAN
+    inverse = 1 / bottom.high
+    s = top * inverse
+    back = exact_product(s, bottom.high)
+    s_low = (((top - back.high) - back.low) - s * bottom.low) * inverse
+    # 2 atanh(s) = 2 s + s**3 (2/3 + s**2 (...)), with s_low entering through the derivative.
+    z = exact_product(s, s if sign is None else s * sign)
+    cube = exact_product(z.high, s)
+    factor = ordered_sum(top.like(third_high), z.high * polynomial(z.high, table))
+    series = exact_product(cube.high, factor.high)
+    low = series.low + cube.high * (factor.low + third_low) + (cube.low + z.low * s) * factor.high
+    low += s_low * 2 * multiply_add(z.high, z.high + 1, 1)
+    total = ordered_sum(s * 2, series.high)
+    return Wide(total.high, total.low + low)
+
+
 @routine
 def log_wide(x: Val) -> Wide:
     """log|x| to a dozen more bits than a float holds, for finite x other than zero."""
     ln2_high, ln2_low = for_precision(tables.LN2, x)
-    third_high, third_low = for_precision(tables.TWO_THIRDS, x)
     e, f = log_parts(x)
-    below = ordered_sum(x.like(2), f)
-    inverse = 1 / below.high
-    s = f * inverse
-    back = exact_product(s, below.high)
-    s_low = (((f - back.high) - back.low) - s * below.low) * inverse
-    # 2 atanh(s) = 2 s + s**3 (2/3 + s**2 (...)), with s_low entering through the derivative.
-    z = exact_product(s, s)
-    cube = exact_product(z.high, s)
-    factor = ordered_sum(x.like(third_high), z.high * polynomial(z.high, tables.ATANH))
-    series = exact_product(cube.high, factor.high)
-    low = series.low + cube.high * (factor.low + third_low) + (cube.low + z.low * s) * factor.high
-    low += s_low * 2 * multiply_add(z.high, z.high + 1, 1)
-    fraction = ordered_sum(s * 2, series.high)
+    fraction = twice_atanh(f, ordered_sum(x.like(2), f))
     total = ordered_sum(e * ln2_high, fraction.high)
-    return ordered_sum(total.high, total.low + (fraction.low + low + e * ln2_low))
+    return ordered_sum(total.high, total.low + (fraction.low + e * ln2_low))
 
 
 @routine
 def log2(x: Val) -> Val:
-    high, low = _times(log_wide(x), tables.LOG2_E)
+    high, low = times_constant(log_wide(x), tables.LOG2_E)
     return special_log(x, high + low)
 
 
 @routine
 def log10(x: Val) -> Val:
-    high, low = _times(log_wide(x), tables.LOG10_E)
+    high, low = times_constant(log_wide(x), tables.LOG10_E)
     return special_log(x, high + low)
 
 
 @routine
 def cbrt(x: Val) -> Val:
-    root = real.copy_sign(exp_wide(*_times(log_wide(x), tables.THIRD)), x)
+    root = real.copy_sign(exp_wide(*times_constant(log_wide(x), tables.THIRD)), x)
     return select(real.is_finite(x) & ~real.is_zero(x), root, x)
 
 
@@ -179,7 +182,7 @@ def logaddexp(x: Val, y: Val) -> Val:
 @routine
 def logaddexp2(x: Val, y: Val) -> Val:
     def gain(difference: Val) -> Val:
-        high, low = _times(Wide(log1p(exp2(difference)), x.like(0)), tables.LOG2_E)
+        high, low = times_constant(Wide(log1p(exp2(difference)), x.like(0)), tables.LOG2_E)
         return high + low
 
     return _log_add(x, y, gain)

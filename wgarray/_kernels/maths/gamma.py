@@ -6,10 +6,9 @@ half octave up to LARGE; and one in 1 / x for the rest. A negative x is reflecte
 
 import math
 
-from wgarray._kernels.maths.error_function import interval, piecewise
 from wgarray._kernels.maths.exponential import log_near
 from wgarray._kernels.maths.tables import gamma as tables
-from wgarray._kernels.maths.wide import for_precision, ordered_sum, polynomial
+from wgarray._kernels.maths.wide import for_precision, interval, ordered_sum, piecewise, polynomial
 from wgarray._kernels.scalar import real
 from wgarray._kernels.scalar.tracing import Var, counting, routine, when
 from wgarray._kernels.scalar.value import Val, multiply_add, select, u32

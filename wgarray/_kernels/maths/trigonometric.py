@@ -258,21 +258,24 @@ def arctan2(y: Val, x: Val) -> Val:
 
 
 @routine
-def arctan2_wide(y: Val, x: Val) -> Wide:
-    """arctan2 to about four more bits than a float holds, and to more near an axis or diagonal."""
+def arctan2_parts(y: Val, x: Val) -> tuple[Wide, Val, Wide]:
+    """An angle a, and exact p and q with |p / q| < 1/6, such that arctan2 is a + arctan(p / q)."""
     steep, small, large = _fold(y, x)
     exponent = (large.bits() >> real.fraction_bits(x)).to(INT32) - real.bias(x)
     factor = real.power_of_two(larger(smaller(-exponent, real.bias(x)), 1 - real.bias(x)), x)
     small, large = _tame(small, large, factor)
     small, large = select(real.is_inf(large), (x.like(0), x.like(1)), (small, large))
-    diagonal = small + small > large
-    top = Wide(select(diagonal, small - large, small), x.like(0))
-    t, t_low = _quotient(top, ordered_sum(large, select(diagonal, small, 0)))
-    z = t * t
+    # Measure from a slope of 0, 1/4, 1/2 or 1. Turning by a power of two loses nothing.
+    edges = [large * edge for edge in (0.125, 0.36, 0.72)]
+    past_quarter, past_half, diagonal = (small.bits() > edge.bits() for edge in edges)
+    start = (x.like(0),) * 3
+    start = select(past_quarter, (0.25, *for_precision(tables.ARCTAN_QUARTER, x)), start)
+    start = select(past_half, (0.5, *for_precision(tables.ARCTAN_HALF, x)), start)
+    slope, high, low = select(diagonal, (1, 0, 0), start)
     octants = _octants(diagonal, steep, real.sign_bit(x))
+    backward, count = (octants < 0) ^ real.sign_bit(y), octants.to(x.dtype)
     pi_high, pi_low = for_precision(tables.QUARTER_PI, x)
-    lead = ordered_sum(octants.to(x.dtype) * pi_high, t)
-    # t_low enters through the derivative, 1 / (1 + z).
-    low = lead.low + multiply_add(octants.to(x.dtype), pi_low, t_low * multiply_add(z, z - 1, 1))
-    high, low = ordered_sum(lead.high, multiply_add(t * z, polynomial(z, tables.ARCTAN), low))
-    return Wide(real.copy_sign(high, y), _negate_if((octants < 0) ^ real.sign_bit(y), low))
+    high, low = count * pi_high + high, multiply_add(count, pi_low, low)
+    top, bottom = small - large * slope, ordered_sum(large, small * slope)
+    high, low, top = (_negate_if(backward, part) for part in (high, low, top))
+    return Wide(high, low), top, bottom

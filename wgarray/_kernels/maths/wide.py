@@ -1,10 +1,13 @@
 """Polynomials, and arithmetic on unevaluated sums of two floats."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from wgarray._dtypes import UINT32
 from wgarray._kernels.scalar import real, softfloat
-from wgarray._kernels.scalar.value import Val, from_bits, multiply_add
+from wgarray._kernels.scalar.tracing import Var, when
+from wgarray._kernels.scalar.value import Val, from_bits, larger, multiply_add
 
 
 class Wide(NamedTuple):
@@ -26,6 +29,32 @@ def polynomial(x: Val, table: Mapping[int, Sequence[float]]) -> Val:
     for coefficient in reversed(lower):
         total = multiply_add(total, x, coefficient)
     return total
+
+
+def interval(x: Val, first: float, per_octave: int) -> Val:
+    """0 for |x| below a power of two, `first`; then 1, 2 and so on for equal parts of octaves."""
+    start = (real.bias(x) + int(math.log2(first))) * per_octave - 1
+    steps = real.magnitude_bits(x) >> real.fraction_bits(x) - int(math.log2(per_octave))
+    return larger(steps.to(UINT32), start) - start
+
+
+def piecewise(x: Val, row: Val, table: Mapping[int, Sequence[Sequence[float]]]) -> tuple[Val, Val]:
+    """One of a table's polynomials, as its leading constant and the rest.
+
+    A row holds a centre, that constant, and the coefficients of x - centre, highest first.
+    The last row also serves for any beyond it.
+    """
+    # Branches, because Mesa 22 takes seconds to compile a `lookup` in a table of this size.
+    *rows, last = for_precision(table, x)
+    chosen = Var(tuple(map(x.like, last)))
+    for number, numbers in enumerate(rows):
+        with when(row == number):
+            chosen.set(numbers)
+    centre, lead, total, *lower = chosen.get()
+    offset = x - centre
+    for coefficient in lower:
+        total = multiply_add(total, offset, coefficient)
+    return lead, total
 
 
 def ordered_sum(large: Val, small: Val) -> Wide:
@@ -56,3 +85,10 @@ def exact_product(x: Val, y: Val) -> Wide:
         return Wide(product, real.fused(x, y, -product))
     (a, b), (c, d) = _halves(x), _halves(y)
     return Wide(product, (((a * c - product) + a * d) + b * c) + b * d)
+
+
+def times_constant(x: Wide, table: Mapping[int, tuple[float, float]]) -> Wide:
+    """The product with a generated constant of two parts."""
+    high, low = for_precision(table, x.high)
+    product = exact_product(x.high, x.high.like(high))
+    return Wide(product.high, product.low + multiply_add(x.high, low, x.low * high))
