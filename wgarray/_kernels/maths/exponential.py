@@ -168,24 +168,26 @@ def cbrt(x: Val) -> Val:
     return select(real.is_finite(x) & ~real.is_zero(x), root, x)
 
 
-def _log_add(x: Val, y: Val, gain: Callable[[Val], Val]) -> Val:
-    """The larger of two logarithms, plus what the smaller adds; `gain` takes their difference."""
+def _log_add(x: Val, y: Val, exponential: Callable[[Val], Val], base: float) -> tuple[Val, Val]:
+    """The larger of two logarithms, and the natural logarithm of what the smaller adds."""
     top = real.maximum(x, y)
-    return select(real.is_finite(top), top + gain(-real.absolute(x - y)), top)
+    gap, lost = exact_sum(real.minimum(x, y), -top)
+    share = exponential(gap)
+    share = multiply_add(share, select(real.is_finite(lost), lost, 0) * math.log(base), share)
+    return top, select(real.is_finite(top), log1p(share), 0)
 
 
 @routine
 def logaddexp(x: Val, y: Val) -> Val:
-    return _log_add(x, y, lambda difference: log1p(exp(difference)))
+    top, gain = _log_add(x, y, exp, math.e)
+    return top + gain
 
 
 @routine
 def logaddexp2(x: Val, y: Val) -> Val:
-    def gain(difference: Val) -> Val:
-        high, low = times_constant(Wide(log1p(exp2(difference)), x.like(0)), tables.LOG2_E)
-        return high + low
-
-    return _log_add(x, y, gain)
+    top, gain = _log_add(x, y, exp2, 2)
+    high, low = times_constant(Wide(gain, x.like(0)), tables.LOG2_E)
+    return (top + high) + low
 
 
 @routine
