@@ -174,6 +174,21 @@ def test_colliding_gather_is_exact_and_repeatable():
     assert_same(got, numpy.bincount(index, numpy.asarray(weights)).astype("f4"))
 
 
+def test_float16_gradients_are_summed_before_they_are_rounded():
+    small = wg.grad(lambda b: (wg.ones(100_000, "f4") * b).mean() * 1e-3)(wg.ones(1, "f2"))
+    assert_same(small, numpy.array([1e-3], "f2"))
+    assert wg.grad(wg.max)(wg.zeros(2**17, "f2")).sum(dtype="f4") == 1
+
+
+def test_floats_kept_in_bytes():
+    def f(x):
+        held = wg.zeros(12, "u1").view("f4")
+        held[:] = x
+        return (held * held).sum()
+
+    assert wg.grad(f)(wg.array([1, 2, 3], "f4")).tolist() == [2, 4, 6]
+
+
 def test_stop_gradient():
     assert wg.grad(lambda x: x * wg.stop_gradient({"x": x})["x"])(3.0) == 3
 

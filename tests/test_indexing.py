@@ -140,6 +140,23 @@ def test_bad_device_index_raises_at_the_next_read_and_names_the_line(bad):
     assert x[wg.array([0, -5, 4], "i4") + 0].tolist() == [0, 0, 4]
 
 
+def test_bad_device_index_raises_even_if_its_element_is_not_used():
+    x, bad = wg.arange(4, dtype="f4"), wg.arange(3, dtype="i4") * 5
+    with pytest.raises(IndexError):
+        (x[bad][:1] + 0).tolist()
+    x[bad]
+    with pytest.raises(IndexError):
+        wg.synchronize()
+
+
+def test_repeated_indices_into_a_large_array_need_no_table():
+    x = wg.zeros((3000, 3000), "u1")
+    with counted() as counts:
+        x[[0, 2999, 0, 5], [1, 2, 1, 2]] = [1, 2, 3, 4]
+    assert counts["extra_bytes"] < 10_000
+    assert (x[0, 1], x[2999, 2], x[5, 2], x.sum()) == (3, 2, 4, 9)
+
+
 def test_index_beyond_32_bits_is_not_truncated():
     found = wg.arange(5)[wg.array([1, 2**32 + 1]) + 0]
     with pytest.raises(IndexError):
@@ -190,7 +207,19 @@ def test_one_value_through_a_mask_needs_no_read():
 
 @pytest.mark.parametrize(
     "value",
-    [[1, 2, 3], numpy.ones((1, 1, 3)), 2.9, range(3), [1, 2], 1j, float("nan"), 2**40, "7"],
+    [
+        [1, 2, 3],
+        numpy.ones((1, 1, 3)),
+        2.9,
+        range(3),
+        [1, 2],
+        1j,
+        float("nan"),
+        numpy.float64("nan"),
+        numpy.int64(2**40),
+        2**40,
+        "7",
+    ],
     ids=str,
 )
 def test_assigned_values(value):

@@ -72,6 +72,11 @@ def test_large_array_round_trips():
     assert_same(wg.array(host) ^ 1, host ^ 1)
 
 
+def test_widening_reduction_of_a_large_narrow_array(tape):
+    count = min(tape.max_bytes // 8 + 8, 150_000_000)
+    assert wg.count_nonzero(wg.ones(count, bool)) == count
+
+
 def test_forty_operands():
     arrays = [wg.full(5, i, "f4") for i in range(40)]
     wg.flush()

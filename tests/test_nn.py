@@ -119,6 +119,18 @@ def test_adamw_is_one_kernel_a_parameter_and_in_place():
     assert counts["dispatches"] <= len(params) + 2 and counts["extra_bytes"] < 2000
 
 
+def test_array_in_two_places_takes_one_step():
+    w = wg.ones(1, "f4")
+    optimizer = nn.optim.AdamW([w, w], lr=0.125, weight_decay=0)
+    optimizer.step(wg.grad(lambda p: (3 * p[0] - p[1]).sum())([w, w]))
+    assert_same(w, numpy.array([0.875], "f4"), rtol=1e-6)
+
+
+def test_float16_loss_does_not_overflow():
+    value = nn.losses.cross_entropy(wg.zeros((70_000, 2), "f2"), wg.zeros(70_000, "i4"))
+    assert_same(value, numpy.log(numpy.float16(2)))
+
+
 def test_mismatched_gradients_change_nothing():
     params = [wg.ones(2, "f4"), wg.ones(3, "f4")]
     with pytest.raises(ValueError, match="shape"):

@@ -36,6 +36,7 @@ def test_scalars_behave_as_numbers():
     assert isinstance(n, numbers.Integral) and isinstance(mean, numbers.Real)
     assert (list(range(n)), "abc"[n], {2: "two"}[n], len(set(x))) == ([0, 1], "c", "two", 2)
     assert (math.floor(mean), round(mean), mean.item(), mean.is_integer()) == (1, 2, 1.5, False)
+    assert ([0] * n, n * "-", n * n, numpy.iterable(n)) == ([0, 0], "--", 4, False)
     with pytest.raises(TypeError):
         range(mean)
 
@@ -176,4 +177,8 @@ def test_seeded_streams_are_numpy_s():
         return x, rng.normal(x, size=(2, 5)), rng.integers(0, 9, 4), rng.choice(x, 2), *legacy
 
     check(draws, sample(5))
+    ours, theirs = [wg.full(1, n) for n in range(8)], list(range(8))
+    wg.random.default_rng(2).shuffle(ours)
+    numpy.random.default_rng(2).shuffle(theirs)
+    assert [x.item() for x in ours] == theirs
     assert wg.random.default_rng(1).random() == numpy.random.default_rng(1).random()

@@ -36,6 +36,7 @@ def evaluate(source):
     *("np.full_like(np.arange(3), 0.5)", "np.eye(3)", "np.eye(2, 4, 1, int)", "np.eye(4, 2, -2)"),
     *(
         "np.eye(2, k=9)",
+        "np.full(3, [[1, 2, 3]])",
         "np.identity(2, 'f4')",
         "np.arange(5)",
         "np.arange(9, 0, -2)",
@@ -110,6 +111,8 @@ def test_creation(source):
     *("np.vsplit(x, 2)[1]", "np.dsplit(x, 2)[0]", "np.unstack(x, axis=1)[2]", "x.real", "x.imag"),
     *("x.view('u1')", "x.view('i8')", "x.T.view('u1')", "x.view('c8').imag"),
     "numpy.lib.stride_tricks.sliding_window_view(x, 2, -1)",
+    "np.lib.stride_tricks.as_strided(x[:, :, :2], (2, 2), x.strides[1:])",
+    "np.broadcast_to(x[0, 0], (2, 4)).ravel('K')",
 )
 def test_values_and_aliasing(source):
     def program(np, x):
@@ -144,6 +147,15 @@ def test_joining(source):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_contiguous_copies(dtype):
     check(lambda np, x: (x.T.copy(), np.concatenate([x[1:], x[::-2]])), sample((7, 9), dtype))
+
+
+def test_raw_memory_access_is_checked():
+    x = wg.zeros(6, "f4")
+    with pytest.raises(ValueError, match="outside"):
+        wg.lib.stride_tricks.as_strided(x, (4,), (8,))
+    with pytest.raises(ValueError, match="read-only"):
+        wg.nditer(x, op_flags=["readwrite"])
+    assert wg.arange(6, dtype="u1").reshape(2, 3).T.tobytes("A") == bytes(range(6))
 
 
 def test_flags_strides_and_base():

@@ -4,7 +4,7 @@ Names that are not listed here are NumPy's own: its dtypes and constants as they
 remaining functions as counted host fallbacks.
 """
 
-from wgarray import fft, linalg, nn, random, special, tree
+from wgarray import fft, lib, linalg, nn, random, special, tree
 from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import ufunc
 from wgarray._control import devices, flush, reset_stats, stats, synchronize
@@ -98,6 +98,7 @@ from wgarray._numpy.shapes import (
     unstack,
     vsplit,
 )
+from wgarray._numpy.strides import nditer
 from wgarray._numpy.ufuncs import (
     absolute,
     add,
@@ -230,18 +231,18 @@ __all__ = [  # noqa: RUF022
     "floor", "floor_divide", "flush", "fmax", "fmin", "fmod", "frexp", "full", "full_like", "gcd",
     "grad", "greater", "greater_equal", "heaviside", "hsplit", "hstack", "hypot", "identity",
     "imag", "invert", "iscomplexobj", "isfinite", "isinf", "isnan", "isrealobj", "isscalar", "lcm",
-    "ldexp", "left_shift", "less", "less_equal", "linalg", "linspace", "log", "log10", "log1p",
-    "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "matmul", "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "meshgrid", "min",
-    "minimum", "mod", "modf", "moveaxis", "multiply", "ndarray", "ndim", "negative", "nextafter",
-    "nn", "not_equal", "ones", "ones_like", "outer", "permute_dims", "positive", "pow", "power",
-    "prod", "rad2deg", "radians", "random", "ravel", "real", "reciprocal", "remainder",
-    "reset_stats", "reshape", "result_type", "right_shift", "rint", "roll", "rollaxis", "rot90",
-    "round", "shape", "shares_memory", "sign", "signbit", "sin", "sinh", "size", "spacing",
-    "special", "split", "sqrt", "square", "squeeze", "stack", "stats", "std", "stop_gradient",
-    "subtract", "sum", "swapaxes", "synchronize", "take", "tan", "tanh", "transpose", "tree",
-    "true_divide", "trunc", "ufunc", "unstack", "value_and_grad", "var", "vdot", "vsplit", "vstack",
-    "where", "zeros", "zeros_like",
+    "ldexp", "left_shift", "less", "less_equal", "lib", "linalg", "linspace", "log", "log10",
+    "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "matmul", "matrix_transpose", "max", "maximum", "may_share_memory", "mean",
+    "meshgrid", "min", "minimum", "mod", "modf", "moveaxis", "multiply", "ndarray", "ndim",
+    "nditer", "negative", "nextafter", "nn", "not_equal", "ones", "ones_like", "outer",
+    "permute_dims", "positive", "pow", "power", "prod", "rad2deg", "radians", "random", "ravel",
+    "real", "reciprocal", "remainder", "reset_stats", "reshape", "result_type", "right_shift",
+    "rint", "roll", "rollaxis", "rot90", "round", "shape", "shares_memory", "sign", "signbit",
+    "sin", "sinh", "size", "spacing", "special", "split", "sqrt", "square", "squeeze", "stack",
+    "stats", "std", "stop_gradient", "subtract", "sum", "swapaxes", "synchronize", "take", "tan",
+    "tanh", "transpose", "tree", "true_divide", "trunc", "ufunc", "unstack", "value_and_grad",
+    "var", "vdot", "vsplit", "vstack", "where", "zeros", "zeros_like",
 ]
 # fmt: on
 

@@ -70,6 +70,7 @@ class Lowering(NamedTuple):
 class Primitive:
     """One family of operations, with its shape, lowering and derivative rules."""
 
+    reports = False  # whether it must run in full even if its result is not used
     computes = False  # whether it does arithmetic, rather than moving or converting values
 
     def __init__(self) -> None:
@@ -101,7 +102,10 @@ class Primitive:
         A write is given a live view of the cotangent of what it wrote. It must zero the part that
         it overwrote, and the rest then belongs to the old contents.
         """
-        raise NotImplementedError
+        raise NotImplementedError(
+            f"wgarray cannot differentiate through its {type(self).__name__.strip('_')} operation; "
+            "pass the input through wgarray.stop_gradient if no derivative is wanted"
+        )
 
 
 class Node:
@@ -157,6 +161,8 @@ def nobody() -> None:
 class Owners(list[Callable[[], Storage | None]]):
     """The owner of a node that several storages share until one of them is written."""
 
+    crowded = 8  # the length at which the dead are next forgotten
+
     def __call__(self) -> Storage | None:
         while self:
             storage = self[-1]()
@@ -172,8 +178,9 @@ def attach(storage: Storage, node: Node) -> None:
     if owner() is None:
         node.owner = reference
     elif isinstance(owner, Owners):
-        if len(owner) & (len(owner) - 1) == 0:  # now and then, forget the dead
+        if len(owner) >= owner.crowded:
             owner[:] = [other for other in owner if other() is not None]
+            owner.crowded = 2 * len(owner) + 8
         owner.append(reference)
     else:
         node.owner = Owners([owner, reference])

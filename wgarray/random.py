@@ -15,6 +15,11 @@ def _drawing(source: _Any, name: str) -> _Any:
     if name.startswith("_"):
         raise AttributeError(name)
     found = getattr(source, name)
+    if name == "shuffle":  # a list is shuffled where it is, whatever it holds
+        moving = _host_version(found, counted=False)
+        return lambda x, *args, **kwargs: (found if isinstance(x, list) else moving)(
+            x, *args, **kwargs
+        )
     is_function = callable(found) and not isinstance(found, type)
     return _host_version(found, counted=False) if is_function else found
 

@@ -7,7 +7,7 @@ import numpy
 
 from wgarray import _view
 from wgarray._array.core import Array, result, wrap
-from wgarray._dtypes import ON_DEVICE, DType
+from wgarray._dtypes import BOOL, ON_DEVICE, DType
 from wgarray._engine.tape import HOST_COPY_BYTES, Tape, tape_of
 from wgarray._errors import warn
 from wgarray._graph import Value
@@ -23,8 +23,11 @@ HostArray = numpy.ndarray[Any, Any]
 BROADCAST_RATIO = 2
 
 
-class HostOnly(Exception):
-    """The device cannot do this call, so NumPy should. Never reaches the user."""
+class HostOnly(TypeError):
+    """The device cannot do this call, so NumPy should. The user sees it only where NumPy cannot."""
+
+    def __str__(self) -> str:
+        return "this needs numbers of a dtype that the device holds"
 
 
 def device_dtype(dtype: Any) -> DType:
@@ -131,6 +134,14 @@ def to_device(x: Any, dtype: DType | None = None, tape: Tape | None = None) -> A
     if isinstance(x, numpy.ma.MaskedArray | numpy.matrix):  # their meaning would be lost
         raise HostOnly
     return wrap(upload(numpy.asarray(x, dtype), tape))
+
+
+def to_mask(where: Any, tape: Tape) -> Array:
+    """A `where` argument. An array must be boolean already; anything else is converted."""
+    mask = to_device(where, None if hasattr(where, "dtype") else BOOL, tape)
+    if mask.dtype != BOOL:
+        raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool')")
+    return mask
 
 
 def all_to_device(items: Sequence[Any]) -> list[Array]:

@@ -95,7 +95,7 @@ def _count(name: str) -> None:
 def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = True) -> Any:
     """Call a NumPy function on host copies. Its results, and what it writes, go to the device."""
     name = name_of(function)
-    given, structure = tree.flatten((args, kwargs))
+    given = tree.leaves((args, kwargs))
     arrays = {id(x): x for x in given if isinstance(x, Array)}
     if any(map(is_followed, arrays.values())):
         raise HostFallbackError(
@@ -109,8 +109,14 @@ def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = Tr
     for key, x in arrays.items():
         if not x._writeable:
             copies[key].flags.writeable = False
-    args, kwargs = tree.unflatten(structure, [copies.get(id(x), x) for x in given])
-    returned = function(*args, **kwargs)
+
+    def for_host(argument: Any) -> Any:
+        """A container with no device array is passed as it is, since NumPy may change it."""
+        if not any(id(x) in copies for x in tree.leaves(argument)):
+            return argument
+        return tree.map(lambda x: copies.get(id(x), x), argument)
+
+    returned = function(*map(for_host, args), **{k: for_host(x) for k, x in kwargs.items()})
     found, structure = tree.flatten(returned)
 
     hosts = [x for x in given + found if isinstance(x, numpy.ndarray | numpy.generic)]
@@ -124,8 +130,8 @@ def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = Tr
         if copies[key].tobytes() != before[key].tobytes():
             assign(x, upload(copies[key], tape))
     # An argument that comes back, such as `out`, comes back as it was given.
-    originals = {id(copies[key]): x for key, x in arrays.items()}
-    originals |= {id(x): x for x in tree.leaves(kwargs.get("out")) if id(x) not in originals}
+    originals: dict[int, Any] = {id(copies[key]): x for key, x in arrays.items()}
+    originals |= {id(x): x for x in given if isinstance(x, numpy.ndarray)}
 
     def move(x: Any) -> Any:
         if id(x) in originals:

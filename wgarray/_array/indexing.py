@@ -20,6 +20,7 @@ from wgarray._graph import IndexFacts, Value
 from wgarray._primitives import gather, table, views
 from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.elementwise import Term, copy
+from wgarray._primitives.sort import last_occurrences
 from wgarray._view import Shape
 
 MAX_DIMENSIONS = 64
@@ -57,7 +58,10 @@ def _normalise(item: Any) -> Any:
     if item is None or item is ... or type(item) in (slice, int):
         return item
     if isinstance(item, list | tuple) and holds_arrays(item):
-        item = to_device(item)
+        try:
+            item = to_device(item)
+        except HostOnly:
+            raise IndexError(_VALID_INDICES) from None
     elif not isinstance(item, Array | numpy.ndarray):
         if hasattr(item, "__index__") and not isinstance(item, bool | numpy.bool_):
             return operator.index(item)
@@ -204,6 +208,7 @@ class _Points:
         self.view = views.restride(rest, tuple(shape), tuple(strides))
         self._tape = tape_for([rest])
         self._picks = picks
+        self._needs_distinct = writing or is_followed(rest)
         self._trailing = (1,) * (rest.ndim - place)
         self.distinct = math.prod(self._shape) <= 1
         if math.prod(self._shape):
@@ -222,7 +227,7 @@ class _Points:
             return facts is not None and -size <= facts.low and facts.high < size
 
         on_device = isinstance(index, Value)
-        facts = known_facts(index) if on_device else host_facts(index)
+        facts = known_facts(index) if on_device else host_facts(index, self._needs_distinct)
         if not inside(facts) and on_device:
             if not writing and size and index._storage.node.host is None:
                 return gather.checked(index, size)
@@ -253,7 +258,7 @@ class _Points:
         """Which points no later point overwrites."""
         sizes = tuple(pick.size for pick in self._picks)
         keys = self._combine(list(_view.dense_strides(sizes)))
-        return gather.last_occurrences(keys, math.prod(sizes))
+        return last_occurrences(keys, math.prod(sizes))
 
 
 def get(x: Array, key: Any) -> Any:
@@ -274,7 +279,7 @@ def get(x: Array, key: Any) -> Any:
     return core.result(share(value) if small else copy(value))
 
 
-def _fitted(value: Value, shape: Shape) -> Value:
+def fitted(value: Value, shape: Shape) -> Value:
     """Assignment ignores leading axes of length one."""
     extra = value.ndim - len(shape)
     if extra > 0 and all(size == 1 for size in value.shape[:extra]):
@@ -285,7 +290,7 @@ def _fitted(value: Value, shape: Shape) -> Value:
 def _set_masked(x: Array, mask: Array, value: Value) -> None:
     """One value, or one row, for all the places of a mask: no need to know how many there are."""
     _check_mask(mask, x.shape, 0)
-    row = _fitted(value, x.shape[mask.ndim :])
+    row = fitted(value, x.shape[mask.ndim :])
     spread = Term.of(views.unsqueeze(mask, range(mask.ndim, x.ndim)))
     assign(x, table.where(spread, row, x))
 
@@ -293,6 +298,8 @@ def _set_masked(x: Array, mask: Array, value: Value) -> None:
 def put(x: Array, key: Any, new: Any) -> None:
     """x[key] = new"""
     require_writeable(x)
+    if isinstance(new, numpy.generic):  # unlike an array's elements, it must fit
+        new = numpy.array([new.item() if new.dtype.kind in "iuf" else new], x.dtype).reshape(())
     try:
         value = to_device(new, x.dtype, tape_for([x]))
     except HostOnly:
@@ -304,10 +311,10 @@ def put(x: Array, key: Any, new: Any) -> None:
     if not selection.picks:
         if selection.is_element and value.ndim:
             raise ValueError("setting an array element with a sequence.")
-        assign(selection.rest, _fitted(value, selection.rest.shape))
+        assign(selection.rest, fitted(value, selection.rest.shape))
         return
     points = _Points(selection, writing=True)
-    stretched = _fitted(value, points.view.shape)
+    stretched = fitted(value, points.view.shape)
     if points.view.size:
         varies = zip(_view.moving_strides(stretched._layout), points.view._layout.strides)
         harmless = not is_followed(value) and not any(ours and not its for ours, its in varies)

@@ -38,14 +38,18 @@ def _operator(original: Any, swap: bool = False) -> Callable[[Any, Any], Any]:
     return reflected if swap else forward
 
 
+def _is_text(x: Any) -> bool:
+    return isinstance(x, str | bytes) or (isinstance(x, numpy.ndarray) and x.dtype.kind in "SUT")
+
+
 def _equality(original: Any) -> Callable[[Any, Any], Any]:
     """Unlike the ufunc, `==` accepts any operand."""
     compare = _operator(original)
 
     def method(self: Any, other: Any) -> Any:
-        if other is None or isinstance(other, str | bytes):
-            answer = original is numpy.not_equal
-            return registry[numpy.full](self.shape, answer, device=self.device)[()]
+        if other is None or _is_text(other):
+            shape = numpy.broadcast_shapes(self.shape, numpy.shape(other))
+            return registry[numpy.full](shape, original is numpy.not_equal, device=self.device)[()]
         return compare(self, other)
 
     return method
@@ -220,6 +224,7 @@ class Methods(Array):
         if not index:
             return self._single(lambda host: host.item(), self._leaving)
         key = index[0] if len(index) == 1 else index
+        key = key[0] if isinstance(key, tuple) and len(key) == 1 else key
         return (self[key] if isinstance(key, tuple) else self.reshape(-1)[key]).item()
 
     def tolist(self) -> Any:
@@ -228,7 +233,7 @@ class Methods(Array):
 
     def tobytes(self, order: Any = "C") -> bytes:
         """The raw bytes of the elements."""
-        return self.__array__().tobytes(order)
+        return self.ravel("C" if order in ("K", None) else order).__array__().tobytes()
 
     def __repr__(self) -> str:
         return repr(self._host())

@@ -18,6 +18,8 @@ from wgarray._dtypes import ON_DEVICE, component, is_inexact
 from wgarray._graph import Value
 from wgarray._primitives.assign import assign
 
+_SEQUENCES = (list, tuple, str, bytes)  # which an integer repeats
+
 
 def _in_place(original: Any) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
@@ -201,6 +203,8 @@ class Scalar(Methods):
 
     __slots__ = ()
 
+    __iter__ = None  # or Python would iterate through __getitem__
+
     def __hash__(self) -> int:
         return hash(self._host())
 
@@ -230,6 +234,11 @@ class IntegerScalar(RealScalar):
 
     def __index__(self) -> int:
         return int(self._host())
+
+    def __mul__(self, other: Any) -> Any:
+        return other * int(self) if isinstance(other, _SEQUENCES) else Methods.__mul__(self, other)
+
+    __rmul__ = __mul__
 
     @property
     def numerator(self) -> int:

@@ -11,9 +11,11 @@ from wgarray._primitives.reduce import MAX, MIN, reduce
 from wgarray._primitives.views import unsqueeze
 
 
-def host_facts(index: numpy.ndarray) -> IndexFacts:
-    """Of a host array that is not empty."""
-    return IndexFacts(int(index.min()), int(index.max()), len(numpy.unique(index)) == index.size)
+def host_facts(index: numpy.ndarray, seek_repeats: bool = True) -> IndexFacts:
+    """Of a host array that is not empty. Looking for repeats takes a sort."""
+    low, high = int(index.min()), int(index.max())
+    possible = seek_repeats and index.size <= high - low + 1
+    return IndexFacts(low, high, possible and bool(numpy.diff(numpy.sort(index, None)).all()))
 
 
 def known_facts(x: Value) -> IndexFacts | None:

@@ -8,7 +8,7 @@ import numpy
 
 from wgarray import _view
 from wgarray._array import core
-from wgarray._array.convert import HostOnly, convert, device_dtype, tape_among, to_device
+from wgarray._array.convert import HostOnly, convert, device_dtype, tape_among, to_device, to_mask
 from wgarray._array.core import Array, make, require_writeable
 from wgarray._array.dispatch import HOST_SCALARS, on_host, registry
 from wgarray._dtypes import BOOL, INT64, ON_DEVICE, UINT64, DType
@@ -134,6 +134,8 @@ class ufunc:
         **others: Any,
     ) -> Any:
         as_arrays = out is ...
+        if self.nout > 1 and not (out is None or as_arrays or isinstance(out, tuple)):
+            raise TypeError("'out' must be a tuple of arrays")
         outs = out if isinstance(out, tuple) else (None if as_arrays else out,) * self.nout
         if others or order not in ("K", "C", "A", None) or len(outs) != self.nout:
             raise HostOnly
@@ -157,9 +159,7 @@ class ufunc:
         values = [self._rule(op, operands, dtypes, r) for op, r in zip(self._operations, results)]
         if out is None and dtype is None and self.nout == 1 and values[0].size:
             self._remember(args, Signature(self._operations[0], dtypes, (), results[0]))
-        mask = None if where is True else to_device(where, None, tape)
-        if mask is not None and mask.dtype != BOOL:
-            raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool')")
+        mask = None if where is True else to_mask(where, tape)
         for x, value in zip(outs, values):
             if x is not None:
                 _check_output(x, value.shape if mask is None else _joint_shape(value, mask))

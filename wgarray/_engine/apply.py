@@ -83,7 +83,7 @@ def write(op: Op, operands: Sequence[Value], scalars: bytes = b"") -> None:
     """Run an operation that changes the contents of `operands[0]`."""
     tape, storage = tape_for(operands), operands[0]._storage
     layout = storage.node.layout
-    if is_inexact(layout.dtype) and any(x._storage.trace is not None for x in operands):
+    if any(x._storage.trace is not None for x in operands):
         _record(op, operands, scalars, operands[0])
     with tape.lock:
         node = Node(op, *_pack(operands, scalars), layout, tape, nobody)

@@ -160,6 +160,8 @@ class Fusion:
         """The node as a member of each kernel that wants it, or None if it should be stored."""
         if node not in self._work or node in self._in_memory or len(uses) > MAX_USES:
             return None
+        if node.op.primitive.reports and not any(_covers(g.loop, s, node) for g, s, _ in uses):
+            return None
         groups = [group for group, _, _ in uses]
         latest = max(group.position for group in groups)
         if any(self._overwritten.get(source, latest) < latest for source in node.inputs):
@@ -201,6 +203,12 @@ class Fusion:
         outputs = windows(group.root.layout.nbytes) + (not group.root.op.inline)
         bindings = outputs + sum(windows(source.layout.nbytes) for source, _ in buffers)
         return len(buffers) < MAX_BUFFERS and bindings <= self._target.max_bindings
+
+
+def _covers(loop: Shape, strides: Shape, node: Node) -> bool:
+    """Whether a loop reads every element of a node."""
+    moving = tuple(size if stride else 1 for size, stride in zip(loop, strides))
+    return math.prod(moving) == node.layout.size and _view.is_injective(moving, strides)
 
 
 def _size(member: Member) -> int:

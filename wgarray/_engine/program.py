@@ -40,7 +40,7 @@ class Program:
             if node.owner() is not None or node in held:
                 kept.add(node)
                 note(None)
-            elif node not in numbers:
+            elif node not in numbers and not node.op.primitive.reports:
                 continue
             note(node.op)
             note(number(node, len(numbers)))

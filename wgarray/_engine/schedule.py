@@ -200,7 +200,9 @@ class Schedule:
 
     def _drop_unread_stores(self) -> None:
         """Joining loops can leave a stored value with no reader."""
-        read: set[Block] = set()
+        read = {
+            block for node, block in self.blocks.items() if node.op and node.op.primitive.reports
+        }
         steps = []
         for step in reversed(self.steps):
             if isinstance(step, ElementwiseStep):

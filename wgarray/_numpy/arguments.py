@@ -18,6 +18,17 @@ from wgarray._view import Shape
 NOT_GIVEN: Any = numpy._NoValue
 
 
+def host_like(a: Any) -> Any:
+    """A host array of the same shape and dtype, made without reading the device."""
+    if isinstance(a, Array):
+        return numpy.broadcast_to(numpy.zeros((), a.dtype), a.shape)
+    if isinstance(a, list | tuple):
+        return numpy.asarray(
+            [host_like(x) if isinstance(x, Array | list | tuple) else x for x in a]
+        )
+    return numpy.asarray(a)
+
+
 def as_integers(shape: Any) -> Shape:
     """An integer or a sequence of them."""
     if isinstance(shape, Array):

@@ -20,12 +20,13 @@ from wgarray._array.convert import (
 )
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import HOST_SCALARS, implements, registry
-from wgarray._dtypes import FLOAT16, FLOAT32, UINT32, DType
+from wgarray._array.indexing import fitted
+from wgarray._dtypes import FLOAT16, FLOAT32, DType
 from wgarray._engine.tape import Tape
 from wgarray._graph import IndexFacts, Value
 from wgarray._numpy.arguments import as_shape, is_fortran
 from wgarray._primitives import assign, elementwise, table, views
-from wgarray._primitives.elementwise import Term, fill, iota, positions
+from wgarray._primitives.elementwise import fill, iota
 from wgarray._view import Shape
 
 
@@ -52,9 +53,12 @@ def array(
     order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
+    ndmax: int = 0,
     like: Any = None,
 ) -> Any:
     """Make a device array. Strings, dates, records and objects give a NumPy array."""
+    if ndmax:
+        raise HostOnly
     return _array(object, dtype, copy, order, ndmin, None)
 
 
@@ -139,7 +143,7 @@ def _full(shape: Any, dtype: DType, tape: Tape, order: Any, value: Any) -> Any:
     if isinstance(value, HOST_SCALARS):
         number = numpy.full((), value, dtype)
         return _in_order(lambda shape: fill(shape, number, dtype, tape), shape, order)
-    spread = views.broadcast(convert(to_device(value, None, tape), dtype), as_shape(shape))
+    spread = fitted(convert(to_device(value, None, tape), dtype), as_shape(shape))
     return wrap(_copied(spread, order))
 
 
@@ -260,7 +264,7 @@ def arange(
     dtype = device_dtype(dtype)
     start, stop, step = (numpy.asarray(x).item() for x in (start, stop, step))
     steps = (stop - start) / step
-    if dtype.kind == "b" or not math.isfinite(steps):
+    if dtype.kind == "b" or not math.isfinite(steps) or not math.isfinite(step):
         raise HostOnly
     length, tape = max(0, math.ceil(steps)), tape_named(device)
     if length < 2:
@@ -326,9 +330,9 @@ def eye(
         device_dtype(dtype),
         tape_named(device),
     )
-    k = min(max(operator.index(k), -shape[0]), shape[1])
-    distance: Term = positions(_view.strided(shape, (-1, 1), UINT32), tape)
-    return wrap(_copied(table.equal(distance, k % 2**32).astype(dtype), order))
+    found = _full(shape, dtype, tape, order, 0)
+    assign.assign(found.diagonal(operator.index(k)), fill((), 1, dtype, tape))
+    return found
 
 
 @implements(numpy.identity, creates=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 
 from wgarray._array import core
-from wgarray._array.convert import HostOnly, convert, device_dtype, to_device
+from wgarray._array.convert import HostOnly, convert, device_dtype, to_device, to_mask
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements, registry
 from wgarray._array.ufunc import ufunc
@@ -16,7 +16,7 @@ from wgarray._dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DTyp
 from wgarray._engine.apply import tape_for
 from wgarray._errors import warn
 from wgarray._graph import Value
-from wgarray._numpy.arguments import NOT_GIVEN, as_axes, deliver, device_output
+from wgarray._numpy.arguments import NOT_GIVEN, as_axes, deliver, device_output, require_cast
 from wgarray._primitives import table, views
 from wgarray._primitives.elementwise import Term, cast
 from wgarray._primitives.reduce import (
@@ -55,10 +55,7 @@ def _keeps_dtype(kind: Reduction, dtype: DType) -> bool:
 def _mask(where: Any, like: Value) -> Term | None:
     if where is True or where is NOT_GIVEN:
         return None
-    mask = to_device(where, None, tape_for([like]))
-    if mask.dtype != BOOL:
-        raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool')")
-    return Term.of(views.broadcast(mask, like.shape))
+    return Term.of(views.broadcast(to_mask(where, tape_for([like])), like.shape))
 
 
 def _kept(value: Value, axes: Shape, keepdims: Any) -> Value:
@@ -93,10 +90,12 @@ def _fold(
             )
         if 0 in (x.shape[axis] for axis in axes):
             raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
-    value = convert(x, dtype)
+    if has_initial and numpy.ndim(initial):
+        raise ValueError("setting an array element with a sequence.")
+    value = convert(x, dtype) if mask is not None or x.dtype.kind == "c" else x
     if mask is not None:
         value = table.where(mask, value, kind.identity(dtype))
-    value = reduce(kind, value, axes)
+    value = reduce(kind, value, axes, dtype)
     if has_initial:
         value = kind.combine(Term.of(to_device(initial, dtype, tape_for([x]))), value)
     return deliver(_kept(value, axes, keepdims), out)
@@ -195,6 +194,8 @@ def _search(kind: Reduction, name: str, a: Any, axis: Any, out: Any, keepdims: A
     axes = as_axes(axis if axis is None else operator.index(axis), x.ndim)
     if 0 in (x.shape[axis] for axis in axes):
         raise ValueError(f"attempt to get {name} of an empty sequence")
+    if out is not None:
+        require_cast(out.dtype, INT64, "safe")
     return deliver(_kept(reduce(kind, x, axes), axes, keepdims), out)
 
 
@@ -318,6 +319,7 @@ def average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = False
 ) -> Any:
     x: Any = to_device(a)
+    axis = tuple(axis) if isinstance(axis, list) else axis
     axes = as_axes(axis, x.ndim)
     if weights is None:
         found = mean(x, axes, keepdims=keepdims)

@@ -7,7 +7,7 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array import core, indexing
-from wgarray._array.convert import HostOnly, device_dtype, tape_among, to_device
+from wgarray._array.convert import HostOnly, device_dtype, tape_among, to_device, to_mask
 from wgarray._array.core import Array, require_writeable, wrap
 from wgarray._array.dispatch import implements, registry
 from wgarray._array.ufunc import is_host_scalar
@@ -50,6 +50,10 @@ def clip(
     if a.dtype.kind in "iu":  # a bound beyond the dtype's range limits nothing
         low = None if type(low) is int and low <= numpy.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= numpy.iinfo(a.dtype).max else high
+    if low is not None and high is not None:  # all three promote together
+        bounds = [x if is_host_scalar(x) else to_device(x) for x in (low, high)]
+        common = numpy.result_type(a.dtype, *(getattr(x, "dtype", x) for x in bounds))
+        a, (low, high) = to_device(a, device_dtype(common)), bounds
     if high is None:
         return numpy.maximum(a, a if low is None else low, out=out, **kwargs)
     return numpy.minimum(a if low is None else numpy.maximum(a, low), high, out=out, **kwargs)
@@ -80,7 +84,13 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     src = to_device(src, given, tape_among([dst]))
     require_cast(src.dtype, dst.dtype, casting)
     src = to_device(src, dst.dtype)
-    indexing.put(dst, ..., src if where is True else registry[numpy.where](where, src, dst))
+    indexing.put(
+        dst,
+        ...,
+        src
+        if where is True
+        else registry[numpy.where](to_mask(where, tape_among([dst])), src, dst),
+    )
 
 
 @implements(numpy.fill_diagonal)

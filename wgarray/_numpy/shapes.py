@@ -15,13 +15,13 @@ from wgarray._array.convert import to_device
 from wgarray._array.core import Array, view, wrap
 from wgarray._array.dispatch import implements
 from wgarray._engine.apply import tape_for
-from wgarray._numpy.arguments import as_integers, as_shape, is_fortran
+from wgarray._numpy.arguments import as_integers, as_shape, host_like, is_fortran
 from wgarray._primitives import elementwise, views
 
 
 @implements(numpy.shape)
 def shape(a: Any) -> Any:
-    return a.shape if isinstance(a, Array) else _host_like(a).shape
+    return a.shape if isinstance(a, Array) else host_like(a).shape
 
 
 @implements(numpy.ndim)
@@ -31,18 +31,7 @@ def ndim(a: Any) -> Any:
 
 @implements(numpy.size)
 def size(a: Any, axis: Any = None) -> Any:
-    return numpy.size(_host_like(a), axis)
-
-
-def _host_like(a: Any) -> Any:
-    """A host array of the same shape and dtype, made without reading the device."""
-    if isinstance(a, Array):
-        return numpy.broadcast_to(numpy.zeros((), a.dtype), a.shape)
-    if isinstance(a, list | tuple):
-        return numpy.asarray(
-            [_host_like(x) if isinstance(x, Array | list | tuple) else x for x in a]
-        )
-    return numpy.asarray(a)
+    return numpy.size(host_like(a), axis)
 
 
 @implements(numpy.reshape, creates=True)
@@ -75,7 +64,9 @@ def _is_only_fortran(a: Array) -> bool:
 def ravel(a: Any, order: Any = "C") -> Any:
     a = to_device(a)
     if order in ("K", "k"):
-        a = transpose(a, sorted(range(a.ndim), key=lambda i: -abs(a._layout.strides[i])))
+        steps = _view.moving_strides(a._layout)  # an axis that does not move keeps its place
+        moving = iter(sorted((i for i in range(a.ndim) if steps[i]), key=lambda i: -abs(steps[i])))
+        a = transpose(a, [next(moving) if step else i for i, step in enumerate(steps)])
     elif is_fortran(order) or (order in ("A", "a") and _is_only_fortran(a)):
         a = transpose(a)
     return reshape(a, a.size, copy=None if a._layout.contiguous else True)
@@ -143,7 +134,7 @@ def expand_dims(a: Any, axis: Any = 0) -> Any:
 @implements(numpy.squeeze)
 def squeeze(a: Any, axis: Any = None) -> Any:
     a = to_device(a)
-    if axis is None:
+    if axis is None or (not a.ndim and axis in (0, -1)):
         axis = [place for place, size in enumerate(a.shape) if size == 1]
     axes = normalize_axis_tuple(axis, a.ndim)
     if any(a.shape[place] != 1 for place in axes):
@@ -214,7 +205,7 @@ def fliplr(m: Any) -> Any:
 @implements(numpy.rot90)
 def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
     m = to_device(m)
-    numpy.rot90(_host_like(m), 0, axes)  # raises NumPy's errors
+    numpy.rot90(host_like(m), 0, axes)  # raises NumPy's errors
     m = view(m, m)
     for _ in range(operator.index(k) % 4):
         m = swapaxes(flip(m, axes[1]), *axes)
@@ -224,7 +215,7 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
 @implements(numpy.diagonal)
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     a = to_device(a)
-    wanted = numpy.diagonal(_host_like(a), offset, axis1, axis2).shape
+    wanted = numpy.diagonal(host_like(a), offset, axis1, axis2).shape
     *others, down, across = moveaxis(a, (axis1, axis2), (-2, -1))._layout.strides
     shift = offset * across if offset > 0 else -offset * down
     return view(a, views.restride(a, wanted, (*others, down + across), shift), writeable=False)
@@ -302,16 +293,3 @@ def unstack(x: Any, /, *, axis: int = 0) -> Any:
     if not ndim(x):
         raise ValueError("Input array must be at least 1-d.")
     return tuple(moveaxis(x, axis, 0))
-
-
-@implements(numpy.lib.stride_tricks.sliding_window_view)
-def sliding_window_view(
-    x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
-) -> Any:
-    x = to_device(x)
-    wanted = numpy.lib.stride_tricks.sliding_window_view(_host_like(x), window_shape, axis).shape
-    strides = x._layout.strides
-    axes = range(x.ndim) if axis is None else as_integers(axis)
-    if writeable:
-        raise ValueError("overlapping windows on the device cannot be writeable")
-    return view(x, views.restride(x, wanted, strides + tuple(strides[a] for a in axes)), False)

@@ -17,11 +17,10 @@ from wgarray._kernels.body import Instruction
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.scalar.value import Val, select
 from wgarray._kernels.step import Block, Step
-from wgarray._primitives import table, views
-from wgarray._primitives.assign import empty
-from wgarray._primitives.elementwise import Term, cast, encode, evaluate, fill, iota, snapshot
+from wgarray._primitives import table
+from wgarray._primitives.elementwise import Term, cast, encode, evaluate, fill, snapshot
 from wgarray._primitives.table import ScalarOp
-from wgarray._view import Layout, Shape
+from wgarray._view import Layout
 
 
 def _wrapped(index: Val, size: Val) -> Val:
@@ -46,6 +45,8 @@ _WRAP = ScalarOp(
 
 class _Check(Primitive):
     """Operands: indices, and the tape's fault word. Scalars: the axis length and the fault."""
+
+    reports = True
 
     def form(self, operands: tuple[Layout, ...], params: None) -> Form:
         shape = operands[0].shape
@@ -146,14 +147,3 @@ def scatter(
         tape_for([target]).check_size(target._layout)
         operands = [target, cast(value, target.dtype), offsets] + ([] if mask is None else [mask])
         write(_SCATTER.op(tuple(x._layout for x in operands), keep_max), operands)
-
-
-def last_occurrences(keys: Value, count: int) -> Value:
-    """Whether each of some uint32 keys below `count` is the last of its value, in C order."""
-    tape = tape_for([keys])
-    shape: Shape = keys.shape
-    latest = views.restride(empty((count,), UINT32, tape), shape, (0,) * len(shape))
-    order = iota(shape, tape)
-    scatter(latest, fill((), 0, UINT32, tape), keys)  # clears only the cells that will be used
-    scatter(latest, order, keys, keep_max=True)
-    return table.equal(order, gather(latest, keys, distinct=False))

@@ -57,16 +57,16 @@ class Reduction:
 
 
 class _Reduce(Primitive):
-    """params: a Reduction and sorted axes. Its one scalar is the identity."""
+    """params: a Reduction, sorted axes and the dtype to work in. Its one scalar is the identity."""
 
     computes = True
 
-    def form(self, operands: tuple[Layout, ...], params: tuple[Reduction, Shape]) -> Form:
-        (x,), (kind, axes) = operands, params
+    def form(self, operands: tuple[Layout, ...], params: tuple[Reduction, Shape, DType]) -> Form:
+        (x,), (kind, axes, dtype) = operands, params
         kept = _view.permute(x, tuple(axis for axis in range(len(x.shape)) if axis not in axes))
         gone = _view.permute(x, axes)
-        result = _view.dense(kept.shape, INT64 if kind.search else x.dtype)
-        cost = kind.combine.cost(x.dtype)
+        result = _view.dense(kept.shape, INT64 if kind.search else dtype)
+        cost = kind.combine.cost(dtype)
         if kind.search or gone.size > UNROLLED_LENGTH or kept.size < UNROLLED_OUTPUTS:
             return Form(result, x.shape, (Read(0, _view.moving_strides(x)),), cost=cost)
         shifts = [sum(map(math.prod, zip(at, gone.strides))) for at in numpy.ndindex(gone.shape)]
@@ -77,47 +77,49 @@ class _Reduce(Primitive):
         body, dtype = lowering.body, op.result.dtype
         total = body.scalar(lowering.scalars, dtype)
         for value in lowering.arguments:
-            total = body.apply(op.params[0].combine, dtype, total, value)
+            total = body.apply(op.params[0].combine, dtype, total, body.cast(value, dtype))
         return total
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
-        (x,), (kind, axes) = op.operands, op.params
+        (x,), (kind, axes, dtype) = op.operands, op.params
         steps = [abs(stride) for stride in _view.moving_strides(x)]
         nearest = min((steps[axis] for axis in axes if steps[axis]), default=math.inf)
         adjacent = math.prod(n for n, step in zip(x.shape, steps) if 0 < step < nearest)
-        reducer = Reducer(
-            kind.combine, kind.identity(x.dtype), table.isnan if kind.search else None
-        )
-        return reduction(lowering.body, lowering.arguments[0], axes, adjacent, reducer, result)
+        reducer = Reducer(kind.combine, kind.identity(dtype), table.isnan if kind.search else None)
+        value = lowering.body.cast(lowering.arguments[0], dtype)
+        return reduction(lowering.body, value, axes, adjacent, reducer, result)
 
     def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
         return op.params[0].partial and (snapshot(operands[0]), snapshot(result))
 
     def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
-        (x,), (kind, axes) = call.op.operands, call.op.params
+        (x,), (kind, axes, dtype) = call.op.operands, call.op.params
         spread = Term.of(views.broadcast(views.unsqueeze(cotangent, axes), x.shape))
         if kind.partial is None:
             return [spread]
         operand, out = call.saved
-        partial = kind.partial(Term.of(operand), Term.of(views.unsqueeze(out, axes)), axes)
+        partial = kind.partial(
+            Term.of(operand).astype(dtype), Term.of(views.unsqueeze(out, axes)), axes
+        )
         return [table.scale(spread, table.conjugate(partial))]
 
 
 _REDUCE = _Reduce()
 
 
-def reduce(kind: Reduction, x: Value, axes: Shape) -> Value:
-    """Reduce sorted `axes` away, in the dtype of `x`. An empty reduction gives the identity."""
+def reduce(kind: Reduction, x: Value, axes: Shape, dtype: DType | None = None) -> Value:
+    """Reduce sorted `axes` away, in `dtype` or that of `x`. An empty one gives the identity."""
+    dtype = x.dtype if dtype is None else dtype
     length = _view.permute(x._layout, axes).size
     if length > MAX_ELEMENTS:
         raise ValueError(f"one reduction may cover {MAX_ELEMENTS:,} elements, not {length:,}")
-    if x.dtype == FLOAT16 and kind in (SUM, PRODUCT):
-        return cast(reduce(kind, cast(x, FLOAT32), axes), FLOAT16)
+    if dtype == FLOAT16 and kind in (SUM, PRODUCT):
+        return cast(reduce(kind, cast(x, FLOAT16), axes, FLOAT32), FLOAT16)
     if not length:
         shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
-        return fill(shape, kind.identity(x.dtype), x.dtype, tape_for([x]))
-    op = _REDUCE.op((x._layout,), (kind, axes))
-    result = apply(op, (x,), encode(kind.identity(x.dtype), x.dtype) if op.inline else b"")
+        return fill(shape, kind.identity(dtype), dtype, tape_for([x]))
+    op = _REDUCE.op((x._layout,), (kind, axes, dtype))
+    result = apply(op, (x,), encode(kind.identity(dtype), dtype) if op.inline else b"")
     if kind.search:
         result._storage.node.facts = IndexFacts(0, length - 1, False)
     return result
@@ -125,7 +127,8 @@ def reduce(kind: Reduction, x: Value, axes: Shape) -> Value:
 
 def _extreme_partial(x: Term, out: Term, axes: Shape) -> Term:
     """Tied elements share equally."""
-    chosen = table.equal(Term.of(as_stored(x)), Term.of(as_stored(out))).astype(x.dtype)
+    chosen = table.equal(Term.of(as_stored(x)), Term.of(as_stored(out)))
+    chosen = chosen.astype(numpy.promote_types(x.dtype, FLOAT32))  # float16 cannot hold a count
     return chosen / views.unsqueeze(reduce(SUM, chosen, axes), axes)
 
 

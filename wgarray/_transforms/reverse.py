@@ -44,7 +44,8 @@ class Cotangents:
             values, offsets, distinct = cotangent
             scatter_add(self._open(source, values), values, offsets, distinct)
             return
-        layout, value = _without_repeats(source.layout, cast(cotangent, source.layout.dtype))
+        layout, value = _without_repeats(source.layout, cotangent)
+        value = cast(value, layout.dtype)
         source = source._replace(layout=layout)
         if not _view.is_injective(layout.shape, layout.strides):
             scatter_add(self._open(source, value), value, None, distinct=False)

@@ -41,6 +41,10 @@ def cross_entropy(
         raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}")
     if labels.dtype.kind not in "iu":
         raise TypeError(f"target must hold integer class labels, not {labels.dtype}")
+    if logits.dtype.kind != "f":
+        raise TypeError(f"input must hold floating-point logits, not {logits.dtype}")
+    dtype = logits.dtype
+    logits = logits.astype("float32") if dtype == "float16" else logits  # sums would overflow
     logits = _moveaxis(logits, 1, -1) if logits.ndim > 2 else logits
     if not logits.ndim or labels.shape != logits.shape[:-1]:
         raise ValueError(
@@ -63,9 +67,9 @@ def cross_entropy(
     if label_smoothing:
         losses = (1 - label_smoothing) * losses + label_smoothing * surprise.mean(axis=-1)
     losses = _where(counted, losses, 0)[()]
-    if reduction == "none":
-        return losses
-    return losses.sum() if reduction == "sum" else losses.sum() / shares.sum()
+    if reduction != "none":
+        losses = losses.sum() if reduction == "sum" else losses.sum() / shares.sum()
+    return losses.astype(dtype, copy=False)
 
 
 def _valid_labels(labels: Any, counted: Any, classes: int, ignore_index: int) -> Any:

@@ -31,14 +31,19 @@ def _parameters(params: Any) -> Any:
 
 def _pairs(params: Any, grads: Any) -> list[tuple[Any, Any]]:
     """Each parameter with its gradient. Raises before anything is written if they do not match."""
-    pairs: list[tuple[Any, Any]] = []
-    if type(params) is list and not isinstance(grads, list):  # as from `model.parameters()`
-        grads = _tree.leaves(grads)
-    _tree.map(lambda x, gradient: pairs.append((x, _asarray(gradient))), params, grads)
-    for x, gradient in pairs:
+    pairs: dict[int, tuple[Any, Any]] = {}
+
+    def note(x: Any, gradient: Any) -> None:
+        gradient = _asarray(gradient)
         if x.shape != gradient.shape:
             raise ValueError(f"a parameter of shape {x.shape} got a gradient of {gradient.shape}")
-    return pairs
+        # An array that is in the tree twice gets both shares of its gradient, and one step.
+        pairs[id(x)] = (x, pairs[id(x)][1] + gradient if id(x) in pairs else gradient)
+
+    if type(params) is list and not isinstance(grads, list):  # as from `model.parameters()`
+        grads = _tree.leaves(grads)
+    _tree.map(note, params, grads)
+    return list(pairs.values())
 
 
 class AdamW:
@@ -69,7 +74,7 @@ class AdamW:
         self.eps = eps
         self.weight_decay = weight_decay
         self._params = _parameters(params)
-        leaves = _tree.leaves(self._params)
+        leaves = list({id(x): x for x in _tree.leaves(self._params)}.values())
         wide = ["float64" if x.itemsize == 8 else "float32" for x in leaves]
         self._moments = [(_zeros_like(x, d), _zeros_like(x, d)) for x, d in zip(leaves, wide)]
         self._steps = _zeros_like(leaves[0], max(wide), shape=())

@@ -123,7 +123,9 @@ def sign(x: Complex) -> Complex:
     ordinary = Complex(*(select(real.is_zero(size), 0, real.divide(part, size)) for part in x))
     axis = Complex(*(select(real.is_inf(part), real.sign(part), 0) for part in x))
     nan = Complex(size.like(math.nan), size.like(math.nan))
-    return select(is_nan(x) | (real.is_inf(x.re) & real.is_inf(x.im)), nan, select(is_inf(x), axis, ordinary))
+    return select(
+        is_nan(x) | (real.is_inf(x.re) & real.is_inf(x.im)), nan, select(is_inf(x), axis, ordinary)
+    )
 
 
 def is_nan(x: Complex) -> Val:
