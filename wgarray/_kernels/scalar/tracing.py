@@ -65,7 +65,7 @@ def leave_if(condition: Val) -> None:
 @contextlib.contextmanager
 def counting(start: Val, stop: Val | int, step: Val | int = 1) -> Iterator[Val]:
     """Repeat a block for each value of a range."""
-    name = scope().fresh_name("i")
+    name = scope().fresh_name("index")
     stop, step = start.like(stop), start.like(step)
     with block(f"for (var {name} = {start}; {name} < {stop}; {name} += {step})"):
         yield Val(start.type, name)
