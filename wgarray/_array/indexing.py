@@ -11,7 +11,6 @@ from wgarray import _view
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, download, holds_arrays, to_device, upload
 from wgarray._array.core import Array, is_followed, require_writeable
-from wgarray._array.dispatch import on_host
 from wgarray._array.ranges import exact_facts, host_facts, known_facts
 from wgarray._dtypes import BOOL, UINT32
 from wgarray._engine.apply import share, tape_for
@@ -19,6 +18,7 @@ from wgarray._engine.tape import HOST_COPY_BYTES
 from wgarray._graph import IndexFacts, Value
 from wgarray._primitives import gather, table, views
 from wgarray._primitives.assign import assign, empty
+from wgarray._primitives.compact import coordinates, true_positions
 from wgarray._primitives.elementwise import Term, copy
 from wgarray._primitives.sort import last_occurrences
 from wgarray._view import Shape
@@ -38,6 +38,7 @@ class _Pick(NamedTuple):
     axis: int
     size: int
     stride: int
+    of_mask: bool = False  # the picks of one mask never name an element twice
 
 
 class _Selection(NamedTuple):
@@ -99,9 +100,10 @@ def _mask_picks(mask: Any, x: Value, axis: int) -> list[_Pick]:
     _check_mask(mask, x.shape, axis)
     if not mask.ndim:
         return [_Pick(numpy.zeros(int(bool(mask)), numpy.intp), axis, 1, 0)]
-    found = on_host(numpy.nonzero, (mask,), {}) if isinstance(mask, Array) else mask.nonzero()
+    on_device = isinstance(mask, Array)
+    found = coordinates(true_positions(mask), mask.shape) if on_device else mask.nonzero()
     strides = x._layout.strides
-    return [_Pick(index, a, x.shape[a], strides[a]) for a, index in enumerate(found, axis)]
+    return [_Pick(index, a, x.shape[a], strides[a], True) for a, index in enumerate(found, axis)]
 
 
 def _select(x: Value, key: Any) -> _Selection:
@@ -221,13 +223,17 @@ class _Points:
 
     def _resolve(self, pick: _Pick, writing: bool) -> Any:
         """Indices counted from the start of their axis: a host array, or a uint32 Term."""
-        index, axis, size, _ = pick
+        index, axis, size, _, of_mask = pick
 
         def inside(facts: IndexFacts | None) -> bool:
             return facts is not None and -size <= facts.low and facts.high < size
 
         on_device = isinstance(index, Value)
-        facts = known_facts(index) if on_device else host_facts(index, self._needs_distinct)
+        facts = (
+            known_facts(index)
+            if on_device
+            else host_facts(index, self._needs_distinct and not of_mask)
+        )
         if not inside(facts) and on_device:
             if not writing and size and index._storage.node.host is None:
                 return gather.checked(index, size)
@@ -236,11 +242,8 @@ class _Points:
         if not inside(facts):
             raise _out_of_bounds(facts.high if facts.high >= size else facts.low, axis, size)
         # With both signs, two numbers can name one element.
-        if (
-            facts.distinct
-            and facts.high - facts.low < size
-            and index.size == math.prod(self._shape)
-        ):
+        distinct = of_mask or (facts.distinct and facts.high - facts.low < size)
+        if distinct and index.size == math.prod(self._shape):
             self.distinct = True
         return gather.wrapped(index, size) if on_device else index.astype(numpy.int64) % size
 

@@ -17,6 +17,7 @@ from wgarray._runtime.adapters import Device
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 PICKLE_VERSION = 1
+DLPACK_CPU = (1, 0)
 
 _QUICK_OPERANDS = (Array, float, int)
 
@@ -173,6 +174,24 @@ class Methods(Array):
         if api_version is not None and api_version not in API_VERSIONS:
             raise ValueError(f"version {api_version!r} of the array API standard is not supported")
         return __import__("wgarray")
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_CPU
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Export a copy in host memory: wgpu's buffers cannot be shared."""
+        if copy is False:
+            raise BufferError("a device array cannot be exported without a copy")
+        host: Any = self.__array__()
+        return host.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (PICKLE_VERSION, self.__array__(), core.is_scalar(self))

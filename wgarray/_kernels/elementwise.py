@@ -7,8 +7,8 @@ from typing import NamedTuple
 from wgarray._kernels.body import Access, Body, Outline, Point, coordinates, cost, outline
 from wgarray._kernels.code import Target
 from wgarray._kernels.scalar.tracing import when
-from wgarray._kernels.scalar.value import smaller
-from wgarray._kernels.shader import THREADS, Shader, Slot, Source, build, per_word
+from wgarray._kernels.scalar.value import Val, smaller
+from wgarray._kernels.shader import THREADS, Shader, Slot, Source, build, per_word, unravel
 from wgarray._kernels.step import Binder, Block, Launch, Place, Step, ceil_div
 from wgarray._view import CACHE_SIZE
 
@@ -16,6 +16,9 @@ from wgarray._view import CACHE_SIZE
 UNROLL = 4
 # A body that costs more than this is limited by arithmetic; unrolling it only slows the compiler.
 UNROLL_COST = 48
+TILE = 32  # its square is what one workgroup takes
+
+_Points = list[tuple[list[Val], Val]]  # an invocation's coordinates, and whether each is wanted
 
 
 class Store(NamedTuple):
@@ -82,7 +85,12 @@ class ElementwiseStep(Step):
             s.plain and s.place.dtype.itemsize < 4 and s.place.fills(shape) for s in self.stores
         ]
         leader = self.stores[words.index(True) if any(words) else 0].place
-        axes = sorted(range(len(shape)), key=lambda axis: -abs(leader.strides[axis]))
+        moving = [axis for axis, size in enumerate(shape) if size > 1]
+        axes = sorted(moving, key=lambda axis: -abs(leader.strides[axis]))
+        other = None if any(words) else self._crossing_axis(axes)
+        if other is not None:
+            axes.remove(other)
+            axes.insert(-1, other)
         outputs = []
         for store, whole in zip(self.stores, words):
             shares_words = store.place.dtype.itemsize < 4 and not whole
@@ -94,14 +102,56 @@ class ElementwiseStep(Step):
             _Write(access, store.renumbered(renumbered)._replace(place=None), whole)  # type: ignore[arg-type]
             for access, store, whole in zip(accesses, self.stores, words)
         )
-        source, unroll = _source(binder.target, binder.slots(), stripped, writes)
-        binder.set(count=math.prod(shape))
-        return binder.launch(source, ceil_div(math.prod(shape), THREADS * unroll))
+        tiled = other is not None and cost(stripped.instructions, binder.target) <= UNROLL_COST
+        source, unroll = _source(binder.target, binder.slots(), stripped, writes, tiled)
+        count = math.prod(shape)
+        if tiled:
+            rank = stripped.ranks[0]
+            rows, columns = (binder.values[f"size0_{rank - back}"].plus for back in (2, 1))
+            down, across = ceil_div(rows, TILE), ceil_div(columns, TILE)
+            binder.set(down=down, across=across)
+            count = count // (rows * columns) * down * across
+        binder.set(count=count)
+        return binder.launch(source, count if tiled else ceil_div(count, THREADS * unroll))
+
+    def _crossing_axis(self, axes: list[int]) -> int | None:
+        """An axis along which some load is contiguous, while it strides along the last one."""
+        shape = self.body.shape
+        if len(axes) > 1 and shape[axes[-1]] >= TILE:
+            for load in self.body.loads(self.operands()):
+                strides = load.detail.strides
+                for axis in axes[:-1]:
+                    if abs(strides[axis]) == 1 < abs(strides[axes[-1]]) and shape[axis] >= TILE:
+                        return axis
+        return None
+
+
+def _in_line(shader: Shader, body: Outline, unroll: int, packing: int) -> tuple[Val, _Points]:
+    count = shader.parameter("count")
+    # An invocation that fills words takes neighbours; otherwise neighbours go to other lanes.
+    lane, step = (shader.lane * packing, 1) if packing > 1 else (shader.lane, THREADS)
+    first = shader.group * (THREADS * unroll) + lane
+    indices = [first + k * step if k else first for k in range(unroll)]
+    points = [(coordinates(shader, body, 0, smaller(i, count - 1)), i < count) for i in indices]
+    return first < count, points
+
+
+def _in_tiles(shader: Shader, body: Outline) -> tuple[Val, _Points]:
+    """A workgroup takes a square of the last two axes, so both sides use whole cache lines."""
+    rank, parameter = body.ranks[0], shader.parameter
+    rows, columns = parameter(f"size0_{rank - 2}"), parameter(f"size0_{rank - 1}")
+    outer = [parameter(f"size0_{axis}") for axis in range(1, rank - 2)]
+    *others, down, across = unravel(shader.group, [*outer, parameter("down"), parameter("across")])
+    width = TILE // UNROLL
+    row, first = down * TILE + shader.lane / width, across * TILE + (shader.lane & width - 1)
+    indices = [first + k * width for k in range(UNROLL)]
+    points = [([*others[: rank - 2], row, smaller(i, columns - 1)], i < columns) for i in indices]
+    return (shader.group < parameter("count")) & (row < rows), points
 
 
 @lru_cache(CACHE_SIZE)
 def _source(
-    target: Target, slots: tuple[Slot, ...], body: Outline, writes: tuple[_Write, ...]
+    target: Target, slots: tuple[Slot, ...], body: Outline, writes: tuple[_Write, ...], tiled: bool
 ) -> tuple[Source, int]:
     packing = max(per_word(slots[w.access.slot].dtype) if w.whole_words else 1 for w in writes)
     unroll = (
@@ -109,17 +159,10 @@ def _source(
     )
 
     def kernel(shader: Shader) -> None:
-        count = shader.parameter("count")
-        # An invocation that fills words takes neighbours; otherwise neighbours go to other lanes.
-        lane, step = (shader.lane * packing, 1) if packing > 1 else (shader.lane, THREADS)
-        first = shader.group * (THREADS * unroll) + lane
-        with when(first < count):
-            indices = [first + k * step if k else first for k in range(unroll)]
-            valid = [index < count for index in indices]
-            points = [
-                Point(shader, body, coordinates(shader, body, 0, smaller(index, count - 1)), ok)
-                for index, ok in zip(indices, valid)
-            ]
+        busy, places = _in_tiles(shader, body) if tiled else _in_line(shader, body, unroll, packing)
+        with when(busy):
+            valid = [ok for _, ok in places]
+            points = [Point(shader, body, where, ok) for where, ok in places]
             for access, store, whole_words in writes:
                 width = per_word(slots[access.slot].dtype) if whole_words else 1
                 for k in range(0, unroll, width):

@@ -38,7 +38,7 @@ class Reducer(NamedTuple):
     is_nan: Operation | None = None
 
 
-class _Geometry(NamedTuple):
+class Geometry(NamedTuple):
     across: int  # lanes for neighbouring outputs
     along: int  # lanes for one output
     groups: int  # workgroups for all outputs
@@ -50,7 +50,7 @@ def _power_of_two(n: int) -> int:
     return 1 << (n - 1).bit_length()
 
 
-def _geometry(outputs: int, length: int, adjacent: int) -> _Geometry:
+def arrange(outputs: int, length: int, adjacent: int) -> Geometry:
     across = min(_power_of_two(adjacent), MAX_ACROSS)
     along = min(THREADS // across, _power_of_two(ceil_div(length, RUN)))
     groups = ceil_div(outputs, THREADS // along)
@@ -58,7 +58,7 @@ def _geometry(outputs: int, length: int, adjacent: int) -> _Geometry:
     share = runs
     if runs > FEW_RUNS:
         share = min(MAX_RUNS, max(FEW_RUNS, ceil_div(runs, ceil_div(ENOUGH_GROUPS, groups))))
-    return _Geometry(across, along, groups, share * along * RUN, ceil_div(runs, share))
+    return Geometry(across, along, groups, share * along * RUN, ceil_div(runs, share))
 
 
 class ReduceStep(Step):
@@ -70,7 +70,7 @@ class ReduceStep(Step):
         values: list[int],
         axes: Sequence[int],
         reducer: Reducer,
-        geometry: _Geometry,
+        geometry: Geometry,
         outputs: list[tuple[Block, DType]],
     ) -> None:
         self.body = body
@@ -86,26 +86,27 @@ class ReduceStep(Step):
     def writes(self) -> list[Block]:
         return [block for block, _ in self.outputs]
 
+    def groups(self) -> list[Sequence[int]]:
+        """The kept axes and the reduced ones."""
+        return [[a for a in range(len(self.body.shape)) if a not in self.axes], self.axes]
+
+    def describe(self, binder: Binder) -> int:
+        """Set the parameters that `Lanes` reads. Returns the number of workgroups."""
+        across, along, groups, span, splits = self.geometry
+        outputs, length = (math.prod(self.body.shape[a] for a in axes) for axes in self.groups())
+        binder.set(outputs=outputs, length=length, groups=groups, span=span, splits=splits)
+        binder.set(across_bits=across.bit_length() - 1, along_bits=along.bit_length() - 1)
+        return groups * splits
+
     def launch(self, binder: Binder) -> Launch:
-        shape, (across, along, groups, span, splits) = self.body.shape, self.geometry
-        kept = [axis for axis in range(len(shape)) if axis not in self.axes]
-        stripped, values, _ = outline(self.body, self.values, [], [kept, self.axes], binder)
+        stripped, values, _ = outline(self.body, self.values, [], self.groups(), binder)
         outputs = tuple(
             binder.slot(block, dtype, "atomic" if dtype.itemsize < 4 else "write")
             for block, dtype in self.outputs
         )
-        binder.set(
-            outputs=math.prod(shape[axis] for axis in kept),
-            length=math.prod(shape[axis] for axis in self.axes),
-            across_bits=across.bit_length() - 1,
-            along_bits=along.bit_length() - 1,
-            groups=groups,
-            span=span,
-            splits=splits,
-        )
-        slots = binder.slots()
+        count, slots = self.describe(binder), binder.slots()
         source = _source(binder.target, slots, stripped, tuple(values), self.reducer, outputs)
-        return binder.launch(source, groups * splits)
+        return binder.launch(source, count)
 
 
 def reduction(
@@ -119,7 +120,7 @@ def reduction(
     values = [value]
     steps: list[Step] = []
     while True:
-        geometry = _geometry(outputs, length, adjacent)
+        geometry = arrange(outputs, length, adjacent)
         if geometry.splits == 1:
             last = [(result, INT64 if reducer.is_nan else dtype)]
             return [*steps, ReduceStep(body, values, axes, reducer, geometry, last)]
@@ -130,7 +131,31 @@ def reduction(
         values = [body.load(Place(block, d, (outputs, 1))) for block, d in partial]
 
 
-class _Folder:
+class Lanes:
+    """An invocation's part of the work: its `output`, its `split`, and its `rank` among the `along`
+    invocations that share both.
+    """
+
+    def __init__(self, shader: Shader) -> None:
+        self._parameter, lane = shader.parameter, shader.lane
+        across_bits, along_bits = shader.parameter("across_bits"), shader.parameter("along_bits")
+        self.across_bits, self.along = across_bits, u32(1) << along_bits
+        self.split, group = unravel(shader.group, [shader.parameter("groups")])
+        self.rank = (lane >> across_bits) & (self.along - 1)
+        inner = lane & (u32(1) << across_bits) - 1
+        outer = lane >> (across_bits + along_bits) << across_bits
+        self.output = group * (u32(THREADS) >> along_bits) + outer + inner
+        self.active = (self.output < shader.parameter("outputs")) & (
+            self.split < shader.parameter("splits")
+        )
+
+    def span(self, split: Val) -> tuple[Val, Val]:
+        """The start and the stop of a split along the reduced axes."""
+        start = split * self._parameter("span")
+        return start, start + smaller(self._parameter("span"), self._parameter("length") - start)
+
+
+class Folder:
     """A reducer's state as a flat tuple: the parts of a value, then any position."""
 
     def __init__(self, reducer: Reducer, dtype: DType) -> None:
@@ -169,20 +194,14 @@ def _source(
 ) -> Source:
     def kernel(shader: Shader) -> None:
         parameter, lane = shader.parameter, shader.lane
-        folder = _Folder(reducer, body.instructions[values[0]].dtype)
+        folder = Folder(reducer, body.instructions[values[0]].dtype)
         fold_cost = reducer.combine.cost(folder.dtype) * target.slowdown(folder.dtype)
-        across_bits, along_bits = parameter("across_bits"), parameter("along_bits")
-        across, along = u32(1) << across_bits, u32(1) << along_bits
-        split, group = unravel(shader.group, [parameter("groups")])
-        rank = (lane >> across_bits) & (along - 1)  # among the lanes that share this output
-        output = (lane >> (across_bits + along_bits) << across_bits) + (lane & (across - 1))
-        output += group * (u32(THREADS) >> along_bits)
-        active = (output < parameter("outputs")) & (split < parameter("splits"))
+        lanes = Lanes(shader)
+        along, rank, output, active = lanes.along, lanes.rank, lanes.output, lanes.active
         total = Var(folder.identity)
         with when(active):
             kept = coordinates(shader, body, 0, output)
-            start = split * parameter("span")
-            stop = start + smaller(parameter("span"), parameter("length") - start)
+            start, stop = lanes.span(lanes.split)
 
             def element(index: Val, valid: Val) -> State:
                 point = Point(shader, body, kept + coordinates(shader, body, 1, index), valid)
@@ -210,11 +229,11 @@ def _source(
                 shared[lane] = total.get()
             barrier()
             with when(rank < distance):
-                total.set(folder.fold(total.get(), shared[lane + (distance << across_bits)]))
+                total.set(folder.fold(total.get(), shared[lane + (distance << lanes.across_bits)]))
             half.set(distance >> 1)
 
         with when(active & (rank == 0)):
-            state, position = total.get(), split * parameter("outputs") + output
+            state, position = total.get(), lanes.split * parameter("outputs") + output
             if reducer.is_nan:
                 shader.store(outputs[-1], position, state[-1].to(slots[outputs[-1]].dtype))
             if not reducer.is_nan or len(outputs) > 1:

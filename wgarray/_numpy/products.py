@@ -1,18 +1,19 @@
-"""Matrix and vector products, and norms."""
+"""Matrix and vector products."""
 
 import math
+import operator
 from typing import Any
 
 import numpy
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from wgarray import _view
-from wgarray._array.convert import HostOnly, all_to_device, device_dtype, to_device
+from wgarray._array.convert import HostOnly, all_to_device, device_dtype
 from wgarray._array.dispatch import implements
 from wgarray._array.ufunc import overrides_ufuncs
-from wgarray._dtypes import FLOAT64
 from wgarray._graph import Value
-from wgarray._numpy import reductions, shapes
-from wgarray._numpy.arguments import as_axes, deliver, device_output
+from wgarray._numpy import joining, shapes
+from wgarray._numpy.arguments import deliver, device_output
 from wgarray._primitives import matmul as primitive
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast
@@ -93,23 +94,55 @@ def outer(a: Any, b: Any, out: Any = None) -> Any:
     return numpy.multiply(a.reshape(a.size, 1), b.reshape(1, b.size), out=out)
 
 
-@implements(numpy.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    x = to_device(x)
-    x = x if x.dtype.kind in "fc" else to_device(x, FLOAT64)
-    axes = as_axes(axis, x.ndim)
-    if len(axes) not in (1, 2) and (ord is not None or axis is not None):
-        raise ValueError("Improper number of dimensions to norm.")
-    if ord is None or ord in ((2,) if len(axes) == 1 else ("fro", "f")):
-        squares = x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
-        return numpy.sqrt(reductions.sum(squares, axes, keepdims=keepdims))
-    if len(axes) == 2 or isinstance(ord, str):
+@implements(numpy.linalg.outer)
+def vector_outer(x1: Any, x2: Any, /) -> Any:
+    if (shapes.ndim(x1), shapes.ndim(x2)) != (1, 1):
+        raise ValueError("Input arrays must be one-dimensional")
+    return outer(x1, x2)
+
+
+@implements(numpy.tensordot, numpy.linalg.tensordot, creates=True)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = all_to_device([a, b])
+    if not numpy.iterable(axes):
+        axes = range(-operator.index(axes), 0), range(operator.index(axes))
+    ours, theirs = (normalize_axis_tuple(given, x.ndim) for given, x in zip(axes, (a, b)))
+    shared = [a.shape[axis] for axis in ours]
+    if shared != [b.shape[axis] for axis in theirs]:
+        raise ValueError("shape-mismatch for sum")
+    count, k = len(shared), math.prod(shared)
+    a, b = shapes.moveaxis(a, ours, range(-count, 0)), shapes.moveaxis(b, theirs, range(count))
+    rows, columns = a.shape[: a.ndim - count], b.shape[count:]
+    found = dot(a.reshape(math.prod(rows), k), b.reshape(k, math.prod(columns)))
+    return found.reshape(rows + columns)
+
+
+@implements(numpy.vecdot, numpy.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, **others: Any) -> Any:
+    if others:
         raise HostOnly
-    size = abs(x)
-    if ord == math.inf:
-        return reductions.max(size, axes, keepdims=keepdims, initial=0)
-    if ord == -math.inf:
-        return reductions.min(size, axes, keepdims=keepdims)
-    if ord in (0, 1):
-        return reductions.sum(size if ord else size != 0, axes, size.dtype, keepdims=keepdims)
-    return reductions.sum(size ** float(ord), axes, keepdims=keepdims) ** (1 / float(ord))
+    out, (a, b) = (
+        device_output(out),
+        (shapes.moveaxis(x, axis, -1) for x in all_to_device([x1, x2])),
+    )
+    return deliver(matmul(a.conj()[..., None, :], b[..., None])[..., 0, 0], out)
+
+
+@implements(numpy.cross)
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None
+) -> Any:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = (shapes.moveaxis(x, own, -1) for x, own in zip(all_to_device([a, b]), (axisa, axisb)))
+    if (a.shape[-1], b.shape[-1]) != (3, 3):
+        raise HostOnly  # NumPy refuses, or warns that vectors of two are deprecated
+    parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return joining.stack(parts, axisc)
+
+
+@implements(numpy.linalg.cross)
+def vector_cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    if (shapes.shape(x1)[axis], shapes.shape(x2)[axis]) != (3, 3):
+        raise ValueError("Both input arrays must be (arrays of) 3-dimensional vectors")
+    return cross(x1, x2, axis=axis)

@@ -35,7 +35,7 @@ from wgarray._primitives.reduce import (
 from wgarray._view import Shape
 
 
-def _working_dtype(kind: Reduction, given: DType, dtype: Any, out: Array | None) -> DType:
+def working_dtype(kind: Reduction, given: DType, dtype: Any, out: Array | None) -> DType:
     if dtype is not None:
         return device_dtype(dtype)
     if kind.combine.returns == "bool":
@@ -49,7 +49,7 @@ def _working_dtype(kind: Reduction, given: DType, dtype: Any, out: Array | None)
 
 @functools.cache
 def _keeps_dtype(kind: Reduction, dtype: DType) -> bool:
-    return _working_dtype(kind, dtype, None, None) == dtype and kind.combine.supports(dtype)
+    return working_dtype(kind, dtype, None, None) == dtype and kind.combine.supports(dtype)
 
 
 def _mask(where: Any, like: Value) -> Term | None:
@@ -77,7 +77,7 @@ def _fold(
         axes = as_axes(axis, a.ndim)
         return core.result(_kept(reduce(kind, a, axes), axes, keepdims))
     out, x = device_output(out), to_device(a)
-    axes, dtype = as_axes(axis, x.ndim), _working_dtype(kind, x.dtype, dtype, out)
+    axes, dtype = as_axes(axis, x.ndim), working_dtype(kind, x.dtype, dtype, out)
     if not kind.combine.supports(dtype):
         raise HostOnly
     mask, name = _mask(where, x), kind.combine.name

@@ -13,14 +13,17 @@ from wgarray._array.dispatch import implements, registry
 from wgarray._array.ufunc import is_host_scalar
 from wgarray._dtypes import BOOL, INT64
 from wgarray._numpy.arguments import NOT_GIVEN, deliver, device_output, require_cast
+from wgarray._numpy.finding import nonzero
 from wgarray._primitives import table, views
 from wgarray._primitives.elementwise import evaluate
 
 
 @implements(numpy.where)
 def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
+    if x is NOT_GIVEN and y is NOT_GIVEN:
+        return nonzero(condition)
     if x is NOT_GIVEN or y is NOT_GIVEN:
-        raise HostOnly
+        raise ValueError("either both or neither of x and y should be given")
     tape = tape_among((condition, x, y))
     branches = [v if is_host_scalar(v) else to_device(v, None, tape) for v in (x, y)]
     dtype = device_dtype(numpy.result_type(*(getattr(v, "dtype", v) for v in branches)))

@@ -56,6 +56,13 @@ class Reduction:
     search: bool = False  # gives the position of the first element that no other beats
 
 
+def adjacent_outputs(x: Layout, axes: Shape) -> int:
+    """How many outputs have inputs that lie closer together than those of any one output."""
+    steps = [abs(stride) for stride in _view.moving_strides(x)]
+    nearest = min((steps[axis] for axis in axes if steps[axis]), default=math.inf)
+    return math.prod(n for n, step in zip(x.shape, steps) if 0 < step < nearest)
+
+
 class _Reduce(Primitive):
     """params: a Reduction, sorted axes and the dtype to work in. Its one scalar is the identity."""
 
@@ -82,12 +89,9 @@ class _Reduce(Primitive):
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         (x,), (kind, axes, dtype) = op.operands, op.params
-        steps = [abs(stride) for stride in _view.moving_strides(x)]
-        nearest = min((steps[axis] for axis in axes if steps[axis]), default=math.inf)
-        adjacent = math.prod(n for n, step in zip(x.shape, steps) if 0 < step < nearest)
         reducer = Reducer(kind.combine, kind.identity(dtype), table.isnan if kind.search else None)
         value = lowering.body.cast(lowering.arguments[0], dtype)
-        return reduction(lowering.body, value, axes, adjacent, reducer, result)
+        return reduction(lowering.body, value, axes, adjacent_outputs(x, axes), reducer, result)
 
     def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
         return op.params[0].partial and (snapshot(operands[0]), snapshot(result))

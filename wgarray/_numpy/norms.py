@@ -1,0 +1,73 @@
+"""Norms of vectors and matrices."""
+
+import math
+from typing import Any
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from wgarray._array.convert import to_device
+from wgarray._array.dispatch import implements
+from wgarray._dtypes import FLOAT64
+from wgarray._numpy import reductions, shapes
+from wgarray._numpy.arguments import as_axes
+from wgarray._view import Shape
+
+
+def _inexact(x: Any) -> Any:
+    x = to_device(x)
+    return x if x.dtype.kind in "fc" else to_device(x, FLOAT64)
+
+
+def _of_vectors(x: Any, ord: Any, axes: Shape, keepdims: bool) -> Any:
+    if isinstance(ord, str):
+        raise ValueError(f"Invalid norm order '{ord}' for vectors")
+    if ord is None or ord == 2:
+        squares = x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
+        return numpy.sqrt(reductions.sum(squares, axes, keepdims=keepdims))
+    size = abs(x)
+    if ord == math.inf:
+        return reductions.max(size, axes, keepdims=keepdims, initial=0)
+    if ord == -math.inf:
+        return reductions.min(size, axes, keepdims=keepdims)
+    if ord in (0, 1):
+        return reductions.sum(size if ord else size != 0, axes, size.dtype, keepdims=keepdims)
+    return reductions.sum(size ** float(ord), axes, keepdims=keepdims) ** (1 / float(ord))
+
+
+def _of_matrices(x: Any, ord: Any, axes: Shape, keepdims: bool) -> Any:
+    """Each of these is a vector norm of the singular values, or of the row or column sums."""
+    x = shapes.moveaxis(x, axes, (-2, -1))
+    if ord in (None, "fro", "f"):
+        found = _of_vectors(x, 2, (x.ndim - 2, x.ndim - 1), False)
+    elif ord in (2, -2, "nuc", 1, -1, math.inf, -math.inf):
+        by_values = ord in (2, -2, "nuc")
+        sizes = numpy.linalg.svdvals(x) if by_values else abs(x).sum(-2 if abs(ord) == 1 else -1)
+        found = _of_vectors(sizes, 1 if ord == "nuc" else ord * math.inf, (x.ndim - 2,), False)
+    else:
+        raise ValueError("Invalid norm order for matrices.")
+    return shapes.expand_dims(found, axes) if keepdims else found
+
+
+@implements(numpy.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = _inexact(x)
+    axes = as_axes(axis, x.ndim)
+    if len(axes) == 1 or (ord is None and axis is None):
+        return _of_vectors(x, ord, axes, keepdims)
+    if len(axes) != 2:
+        raise ValueError("Improper number of dimensions to norm.")
+    return _of_matrices(
+        x, ord, axes if axis is None else normalize_axis_tuple(axis, x.ndim), keepdims
+    )
+
+
+@implements(numpy.linalg.vector_norm)
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    x = _inexact(x)
+    return _of_vectors(x, ord, as_axes(axis, x.ndim), keepdims)
+
+
+@implements(numpy.linalg.matrix_norm)
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    return norm(x, ord, (-2, -1), keepdims)
