@@ -45,9 +45,23 @@ def _dtype_of(x: Any) -> Any:
     return x.dtype if isinstance(x, Array | numpy.ndarray) else x
 
 
-def finfo(dtype: Any) -> Any:
-    """`numpy.finfo` of a dtype, or of an array's."""
-    return numpy.finfo(_dtype_of(dtype))
+class finfo:
+    """`numpy.finfo` of a dtype, or an array, with Python's numbers as the standard asks."""
+
+    def __init__(self, dtype: Any) -> None:
+        self._host = numpy.finfo(_dtype_of(dtype))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        found = getattr(self._host, name)
+        return found.item() if isinstance(found, numpy.generic) else found
+
+    def __repr__(self) -> str:
+        return repr(self._host)
+
+    def __str__(self) -> str:
+        return str(self._host)
 
 
 def iinfo(int_type: Any) -> Any:
