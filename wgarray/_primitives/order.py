@@ -1,0 +1,88 @@
+"""Stable sorting along an axis."""
+
+import numpy
+
+from wgarray import _view
+from wgarray._dtypes import UINT32, DType
+from wgarray._engine.apply import apply, tape_for
+from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value, following
+from wgarray._kernels.body import Body
+from wgarray._kernels.elementwise import ElementwiseStep, Store
+from wgarray._kernels.radix import radix_sort
+from wgarray._kernels.sort_keys import Order, Records
+from wgarray._kernels.sort_rows import CAPACITY, RowSortStep
+from wgarray._kernels.step import Block, Place, Step
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import Term, copy, fill
+from wgarray._primitives.gather import gather
+from wgarray._view import Layout
+
+
+def _conversion(source: Place, result: Block, dtype: DType, count: int) -> Step:
+    body = Body((count,))
+    value = body.cast(body.load(source), dtype)
+    return ElementwiseStep(body, [Store(Place(result, dtype, (1,)), value)])
+
+
+class _Sort(Primitive):
+    """Operand: contiguous rows. params: whether to descend, and whether to give positions."""
+
+    def form(self, operands: tuple[Layout, ...], params: tuple[bool, bool]) -> Form:
+        (x,) = operands
+        result = _view.dense(x.shape, UINT32 if params[1] else x.dtype)
+        return Form(result, x.shape, (Read(0, _view.moving_strides(x), fuse=False),))
+
+    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+        (x,), (descending, positions) = lowering.arguments, op.params
+        order, count, length = Order(x.dtype, descending), op.result.size, op.loop[-1]
+        source, ordered = Records(x.block, order.width, 1, x.offset), result
+        before, after = [], []
+        if x.dtype.itemsize < 4:  # each element gets a word to itself
+            bits = numpy.dtype(f"u{x.dtype.itemsize}")
+            source = Records(Block(4 * count), 1, 1)
+            before = [
+                _conversion(Place(x.block, bits, (1,), x.offset), source.block, UINT32, count)
+            ]
+            if not positions:
+                ordered = Block(4 * count)
+                after = [_conversion(Place(ordered, UINT32, (1,)), result, bits, count)]
+        work = (source, ordered, count // length, length, order, positions)
+        steps = [RowSortStep(*work)] if length <= CAPACITY[order.width] else radix_sort(*work)
+        return [*before, *steps, *after]
+
+
+_SORT = _Sort()
+
+
+def _sort(x: Value, axis: int, descending: bool, positions: bool) -> Value:
+    axes = [*range(axis), *range(axis + 1, x.ndim), axis]
+    rows = views.permute(x, axes)
+    rows = rows if rows._layout.contiguous else copy(rows)
+    tape_for([x]).check_size(_view.dense((x.size, Order(x.dtype).width + positions), UINT32))
+    found = apply(_SORT.op((rows._layout,), (descending, positions)), (rows,))
+    return views.permute(found, [axes.index(a) for a in range(x.ndim)])
+
+
+def sorting_order(x: Value, axis: int, descending: bool = False) -> Term:
+    """The uint32 positions along an axis that would sort it. They need not be in C order."""
+    if x.shape[axis] < 2:
+        return Term.of(fill(x.shape, 0, UINT32, tape_for([x])))
+    return Term.of(_sort(x, axis, descending, positions=True))
+
+
+def reordered(x: Value, order: Value, axis: int) -> Value:
+    """`x` at uint32 positions along an axis, none of which is repeated within a row."""
+    strides = list(x._layout.strides)
+    stride, strides[axis] = strides[axis], 0
+    offsets = order if stride == 1 else Term.of(order) * (stride % 2**32)
+    distinct = _view.is_injective(x.shape, x._layout.strides)
+    return gather(views.restride(x, order.shape, tuple(strides)), offsets, distinct)
+
+
+def sorted_along(x: Value, axis: int, descending: bool = False) -> Value:
+    """A new value in C order. Equal elements keep their order, and NaN is last."""
+    if x.shape[axis] < 2 or not x.size:
+        return copy(x)
+    if following(x._storage):  # a gather carries the derivative
+        return reordered(x, sorting_order(x, axis, descending), axis)
+    return copy(_sort(x, axis, descending, positions=False))
