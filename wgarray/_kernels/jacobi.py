@@ -1,0 +1,157 @@
+"""One-sided Jacobi rotations, which make the rows of a matrix orthogonal.
+
+Rows meet as in a round-robin tournament: the pairs of a round are disjoint, and a sweep has every
+pair once. Only the first `length` cells of a row are measured, but all `width` are rotated. One more
+cell follows, which is stamped with the number of any sweep that finds the row far from orthogonal.
+"""
+
+import operator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy
+
+from wgarray._dtypes import DType, component
+from wgarray._kernels.code import Target
+from wgarray._kernels.householder_teams import (
+    Team,
+    add_product,
+    add_square,
+    conjugate,
+    each,
+    enlist,
+    joined,
+    parts,
+    widened,
+)
+from wgarray._kernels.scalar import real
+from wgarray._kernels.scalar.tracing import Var, counting, when
+from wgarray._kernels.scalar.value import Val, constant, select, smaller, u32
+from wgarray._kernels.shader import Shader, Slot, Source, build, unravel
+from wgarray._kernels.step import Binder, Block, Launch, Step, Word
+from wgarray._view import CACHE_SIZE
+
+# Cosines between rows, in units of epsilon. The second is above what rounding alone can cause.
+ROTATE_ABOVE = 0.5
+REPEAT_ABOVE = 8
+
+
+def negligible(dtype: DType) -> float:
+    """The length below which a row is left alone, in a matrix whose elements reach about 1."""
+    return float(numpy.finfo(dtype).eps) ** 2
+
+
+def rounds_of(count: int) -> int:
+    return count - 1 | 1
+
+
+class Rows(NamedTuple):
+    """A block of (batch, count, width + 1) values."""
+
+    block: Block
+    dtype: DType
+    batch: int
+    count: int
+    length: int
+    width: int
+
+
+class RotateStep(Step):
+    """One round is shared among a team for each pair. Several take one team for each matrix."""
+
+    def __init__(self, rows: Rows, rounds: range, stamp: Word) -> None:
+        self.rows = rows
+        self.rounds = rounds
+        self.stamp = stamp
+
+    def reads(self) -> list[Block]:
+        return [self.rows.block]
+
+    def writes(self) -> list[Block]:
+        return [self.rows.block]
+
+    def launch(self, binder: Binder) -> Launch:
+        block, dtype, batch, count, length, width = self.rows
+        crew, share = (count // 2, 1) if len(self.rounds) == 1 else (1, count // 2)
+        binder.slot(block, dtype, "write")
+        binder.values["stamp"] = self.stamp
+        binder.set(count=count, length=length, width=width, crew=crew, share=share)
+        binder.set(circle=rounds_of(count), first=self.rounds.start, stop=self.rounds.stop)
+        groups = enlist(binder, batch * crew, length)
+        return binder.launch(_source(binder.target, binder.slots()), groups)
+
+
+def _rotation(xx: Val, yy: Val, overlap: Val) -> tuple[Val, Val]:
+    """1 - cos and sin of the smaller angle that makes two rows orthogonal.
+
+    The cosine itself would round to 1 for a small angle, and the rows would then grow.
+    """
+    total = xx + yy
+    gap, overlap = real.divide(yy - xx, total), real.divide(overlap + overlap, total)
+    radius = real.sqrt(gap * gap + overlap * overlap)
+    tangent = real.divide(overlap, gap + real.copy_sign(radius, gap))
+    square = tangent * tangent
+    secant = real.sqrt(square + 1)
+    return real.divide(square, secant + (square + 1)), real.divide(tangent, secant)
+
+
+def _rotate(shader: Shader, team: Team, x: Val, y: Val) -> None:
+    """Rotate the rows that start at `x` and `y`. A lane only ever touches its own columns."""
+    dtype, width = shader.slots[0].dtype, shader.parameter("width")
+    zero, eps = constant(0, component(dtype)), float(numpy.finfo(dtype).eps)
+    sums = Var(zero), Var(zero), Var(constant(0, dtype))
+    length = select(team.present, shader.parameter("length"), 0)
+    with counting(team.member, length, team.lanes) as i:
+        a, b = shader.load(0, x + i), shader.load(0, y + i)
+        sums[0].set(add_square(sums[0].get(), a))
+        sums[1].set(add_square(sums[1].get(), b))
+        sums[2].set(add_product(sums[2].get(), a, conjugate(b)))
+
+    def choose(xx: Val, yy: Val, *xy: Val) -> list[Val]:
+        found = Var((zero,) * (1 + len(xy)))
+        with when(smaller(xx, yy) > negligible(dtype) ** 2):
+            lengths = real.sqrt(xx) * real.sqrt(yy)
+            cosine = each(lambda part: part / lengths, joined(xy))
+            size = real.sqrt(add_square(zero, cosine)) if xy[1:] else real.absolute(cosine)
+            with when(size > ROTATE_ABOVE * eps):
+                versine, sine = _rotation(xx, yy, size * lengths)
+                found.set((versine, *(sine * real.divide(part, size) for part in parts(cosine))))
+            with when(size > REPEAT_ABOVE * eps):
+                shader.store(0, x + width, widened(shader.parameter("stamp").to(xx.dtype), cosine))
+        return list(found.get())
+
+    terms = [part for total in sums for part in parts(total.get())]
+    versine, *sine = team.decide(terms, team.present, choose)
+    still = real.is_zero(sine[0]) & real.is_zero(sine[-1])
+    shrink, forward, back = -versine, each(operator.neg, joined(sine)), conjugate(joined(sine))
+
+    def turned(own: Any, multiple: Any, other: Any) -> Any:
+        change = add_product(each(lambda part: part * shrink, own), multiple, other)
+        return each(operator.add, own, change)
+
+    with counting(team.member, select(team.present & ~still, width, 0), team.lanes) as i:
+        a, b = shader.load(0, x + i), shader.load(0, y + i)
+        shader.store(0, x + i, turned(a, forward, b))
+        shader.store(0, y + i, turned(b, back, a))
+
+
+@lru_cache(CACHE_SIZE)
+def _source(target: Target, slots: tuple[Slot, ...]) -> Source:
+    def kernel(shader: Shader) -> None:
+        parameter, team = shader.parameter, Team(shader)
+        count, circle, pitch = parameter("count"), parameter("circle"), parameter("width") + 1
+        matrix, place = unravel(team.number, [parameter("crew")])
+        with (
+            counting(parameter("first"), parameter("stop")) as centre,
+            counting(u32(0), parameter("share")) as turn,
+        ):
+            # An odd number of rows sit in a circle, and those equally far from the centre meet.
+            # The centre meets the row that is left over, if there is one.
+            reach = place + turn + (count & 1)
+            p, q = (
+                select(n < circle, n, n - circle) for n in (centre + reach, centre + circle - reach)
+            )
+            q = select(reach == 0, circle, q)
+            _rotate(shader, team, (matrix * count + p) * pitch, (matrix * count + q) * pitch)
+
+    return build(target, slots, kernel)
