@@ -142,9 +142,10 @@ def radix_sort(
     span = BATCH * ceil_div(math.isqrt(tiles), BATCH)
     spans = ceil_div(tiles, span)
     steps: list[Step] = []
-    for byte in range(order.dtype.itemsize):
+    passes = order.dtype.itemsize - order.idle_bytes
+    for byte in range(passes):
         words = range(width + positions)
-        if byte < order.dtype.itemsize - 1:
+        if byte < passes - 1:
             moved = Records(Block(4 * count * len(words)), 1, count)
         elif positions:
             moved, words = Records(result, 1, 0), words[width:]

@@ -24,6 +24,7 @@ class Order(NamedTuple):
 
     dtype: DType
     descending: bool = False
+    idle_bytes: int = 0  # leading bytes that are known to be zero in every element
 
     @property
     def width(self) -> int:

@@ -11,7 +11,7 @@ from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.radix import radix_sort
 from wgarray._kernels.sort_keys import Order, Records
 from wgarray._kernels.sort_rows import CAPACITY, RowSortStep
-from wgarray._kernels.step import Block, Place, Step
+from wgarray._kernels.step import Block, Place, Step, ceil_div
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import Term, copy, fill
 from wgarray._primitives.gather import gather
@@ -25,16 +25,16 @@ def _conversion(source: Place, result: Block, dtype: DType, count: int) -> Step:
 
 
 class _Sort(Primitive):
-    """Operand: contiguous rows. params: whether to descend, and whether to give positions."""
+    """Operand: contiguous rows. params: their Order, and whether to give positions."""
 
-    def form(self, operands: tuple[Layout, ...], params: tuple[bool, bool]) -> Form:
+    def form(self, operands: tuple[Layout, ...], params: tuple[Order, bool]) -> Form:
         (x,) = operands
         result = _view.dense(x.shape, UINT32 if params[1] else x.dtype)
         return Form(result, x.shape, (Read(0, _view.moving_strides(x), fuse=False),))
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
-        (x,), (descending, positions) = lowering.arguments, op.params
-        order, count, length = Order(x.dtype, descending), op.result.size, op.loop[-1]
+        (x,), (order, positions) = lowering.arguments, op.params
+        count, length = op.result.size, op.loop[-1]
         source, ordered = Records(x.block, order.width, 1, x.offset), result
         before, after = [], []
         if x.dtype.itemsize < 4:  # each element gets a word to itself
@@ -54,20 +54,25 @@ class _Sort(Primitive):
 _SORT = _Sort()
 
 
-def _sort(x: Value, axis: int, descending: bool, positions: bool) -> Value:
+def _sort(x: Value, axis: int, order: Order, positions: bool) -> Value:
     axes = [*range(axis), *range(axis + 1, x.ndim), axis]
     rows = views.permute(x, axes)
     rows = rows if rows._layout.contiguous else copy(rows)
-    tape_for([x]).check_size(_view.dense((x.size, Order(x.dtype).width + positions), UINT32))
-    found = apply(_SORT.op((rows._layout,), (descending, positions)), (rows,))
+    tape_for([x]).check_size(_view.dense((x.size, order.width + positions), UINT32))
+    found = apply(_SORT.op((rows._layout,), (order, positions)), (rows,))
     return views.permute(found, [axes.index(a) for a in range(x.ndim)])
 
 
-def sorting_order(x: Value, axis: int, descending: bool = False) -> Term:
-    """The uint32 positions along an axis that would sort it. They need not be in C order."""
+def sorting_order(x: Value, axis: int, descending: bool = False, bound: int | None = None) -> Term:
+    """The uint32 positions along an axis that would sort it, as a view that may be transposed.
+
+    A `bound` that all of some unsigned elements are below saves passes.
+    """
     if x.shape[axis] < 2:
         return Term.of(fill(x.shape, 0, UINT32, tape_for([x])))
-    return Term.of(_sort(x, axis, descending, positions=True))
+    size = x.dtype.itemsize
+    used = size if bound is None else min(size, ceil_div(max(1, bound - 1).bit_length(), 8))
+    return Term.of(_sort(x, axis, Order(x.dtype, descending, size - used), positions=True))
 
 
 def reordered(x: Value, order: Value, axis: int) -> Value:
@@ -85,4 +90,4 @@ def sorted_along(x: Value, axis: int, descending: bool = False) -> Value:
         return copy(x)
     if following(x._storage):  # a gather carries the derivative
         return reordered(x, sorting_order(x, axis, descending), axis)
-    return copy(_sort(x, axis, descending, positions=False))
+    return copy(_sort(x, axis, Order(x.dtype, descending), positions=False))

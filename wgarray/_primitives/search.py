@@ -1,16 +1,23 @@
-"""Finding where values belong in a sorted row."""
+"""Searching a sorted row: where values belong, whether they occur, and where runs start."""
+
+import operator
 
 import numpy
 
 from wgarray import _view
-from wgarray._dtypes import UINT32
+from wgarray._dtypes import BOOL, UINT32
 from wgarray._engine.apply import apply, tape_for
 from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
-from wgarray._kernels.scalar.value import machine_dtype
+from wgarray._kernels.scalar import real
+from wgarray._kernels.scalar.value import Val, machine_dtype
 from wgarray._kernels.search import SearchStep
 from wgarray._kernels.sort_keys import Order, Records
 from wgarray._kernels.step import Block, Step
+from wgarray._primitives import table, views
+from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import Term, cast, copy, fill
+from wgarray._primitives.gather import gather
+from wgarray._primitives.table import ScalarOp
 from wgarray._view import Layout
 
 
@@ -44,3 +51,39 @@ def insertion_points(row: Value, values: Value, right: bool = False) -> Term:
     operands = [cast(x, dtype) for x in (row, values)]
     operands = [x if x._layout.contiguous else copy(x) for x in operands]
     return Term.of(apply(_SEARCH.op(tuple(x._layout for x in operands), right), operands))
+
+
+def _equal_by_bits(x: Val, y: Val) -> Val:
+    """Unlike a driver's comparison, this tells subnormals apart, as the sort does."""
+    return ((x.bits() == y.bits()) & ~real.is_nan(x)) | (real.is_zero(x) & real.is_zero(y))
+
+
+_EQUAL = ScalarOp(
+    "equal_by_bits",
+    {
+        "biu": operator.eq,
+        "f": _equal_by_bits,
+        "c": lambda x, y: _equal_by_bits(x.re, y.re) & _equal_by_bits(x.im, y.im),
+    },
+    returns="bool",
+)
+
+
+def are_among(values: Value, row: Value) -> Term:
+    """Whether each value equals some element of a contiguous sorted row."""
+    if not row.size:
+        return Term.of(fill(values.shape, False, BOOL, tape_for([row, values])))
+    # Leaving the last element out of the search keeps every position within the row.
+    places = insertion_points(views.section(row, 0, slice(-1)), values)
+    nearest = gather(views.restride(row, values.shape, (0,) * values.ndim), places, distinct=False)
+    return Term.apply(_EQUAL, (nearest, values))
+
+
+def starts_of_runs(row: Value, equal_nan: bool) -> Value:
+    """Whether each element of a sorted row is the first of its value."""
+    first = fill((min(1, row.size),), True, BOOL, tape_for([row]))
+    earlier, later = (Term.of(views.section(row, 0, s)) for s in (slice(-1), slice(1, None)))
+    repeated = _EQUAL(earlier, later)
+    if equal_nan and row.dtype.kind in "fc":  # only NaN follows a NaN
+        repeated = table.logical_or(repeated, table.isnan(earlier))
+    return concatenate([first, table.logical_not(repeated)], 0, BOOL)

@@ -1,16 +1,14 @@
-"""A stable sort of uint32 keys, and the handling of repeated indices that rests on it."""
+"""The handling of repeated indices, which rests on a stable sort of uint32 keys."""
 
 from wgarray import _view
 from wgarray._dtypes import BOOL, UINT32
-from wgarray._engine.apply import apply, tape_for
-from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
-from wgarray._kernels.merge import MergeStep
-from wgarray._kernels.step import Block, Step
+from wgarray._engine.apply import tape_for
+from wgarray._graph import Value
 from wgarray._primitives import table, views
 from wgarray._primitives.assign import assign, concatenate, empty
 from wgarray._primitives.elementwise import Term, copy, fill, iota, positions
 from wgarray._primitives.gather import gather, scatter
-from wgarray._view import Layout
+from wgarray._primitives.order import reordered, sorting_order
 
 # A table with a cell for each possible key is faster than a sort, but takes memory. It is used
 # while it is small, or at most this many times the keys.
@@ -18,34 +16,11 @@ SMALL_TABLE = 1 << 18
 TABLE_RATIO = 8
 
 
-class _SortPairs(Primitive):
-    """Operand: a whole (n, 2) value of uint32 keys and payloads, with n > 1."""
-
-    def form(self, operands: tuple[Layout, ...], params: None) -> Form:
-        return Form(operands[0], operands[0].shape, (Read(0, operands[0].strides, fuse=False),))
-
-    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
-        passes = (op.loop[0] - 1).bit_length()
-        blocks = [
-            lowering.arguments[0].block,
-            *(Block(result.nbytes) for _ in range(1, passes)),
-            result,
-        ]
-        return [MergeStep(blocks[i], blocks[i + 1], 1 << i) for i in range(passes)]
-
-
-_SORT_PAIRS = _SortPairs()
-
-
-def sort_keys(keys: Value) -> tuple[Term, Term]:
-    """All the keys in order, and where in C order each came from."""
-    count = keys.size
-    columns = [views.reshape(keys, (count, 1)), iota((count, 1), tape_for([keys]))]
-    pairs = concatenate(columns, 1, UINT32)
-    if count > 1:
-        pairs = apply(_SORT_PAIRS.op((pairs._layout,), None), (pairs,))
-    ordered, origins = (Term.of(views.restride(pairs, (count,), (2,), i)) for i in range(2))
-    return ordered, origins
+def sort_keys(keys: Value, bound: int | None = None) -> tuple[Term, Term]:
+    """All the keys in order, and where in C order each came from. They are below any `bound`."""
+    flat = copy(views.reshape(keys, (keys.size,)))
+    origins = sorting_order(flat, 0, bound=bound)
+    return Term.of(reordered(flat, origins, 0)), origins
 
 
 def _ends_of_runs(keys: Value) -> Value:
@@ -63,7 +38,7 @@ def last_occurrences(keys: Value, count: int) -> Value:
     """Whether each of some uint32 keys below `count` is the last of its value, in C order."""
     tape, still = tape_for([keys]), (0,) * keys.ndim
     if count > max(SMALL_TABLE, TABLE_RATIO * keys.size) or 4 * count > tape.max_bytes:
-        ordered, origins = sort_keys(keys)
+        ordered, origins = sort_keys(keys, count)
         found = empty(keys.shape, BOOL, tape)
         scatter(views.restride(found, (keys.size,), (0,)), _ends_of_runs(ordered), origins)
         return found
@@ -84,7 +59,8 @@ def scatter_add(target: Value, values: Value, offsets: Value | None, distinct: b
         positions(_view.strided(target.shape, target._layout.strides, UINT32), tape)
         + target._offset
     )
-    keys, origins = sort_keys(keys if offsets is None else keys + offsets)
+    bound = target._storage.node.layout.nbytes // target.dtype.itemsize
+    keys, origins = sort_keys(keys if offsets is None else keys + offsets, bound)
     flat = _view.strided((count,), (0,), target.dtype)
     sums = gather(Value(copy(views.broadcast(values, target.shape))._storage, flat), origins, True)
 

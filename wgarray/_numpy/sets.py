@@ -1,0 +1,133 @@
+"""Distinct values and membership. A result whose length depends on the data reads that back."""
+
+from typing import Any
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_index
+
+from wgarray._array import core
+from wgarray._array.convert import HostOnly, all_to_device, to_device
+from wgarray._array.dispatch import implements
+from wgarray._dtypes import UINT32, UINT64
+from wgarray._engine.apply import tape_for
+from wgarray._numpy.sorting import as_indices
+from wgarray._primitives import table, views
+from wgarray._primitives.assign import concatenate, empty
+from wgarray._primitives.compact import true_positions
+from wgarray._primitives.elementwise import Term, cast, fill
+from wgarray._primitives.gather import scatter
+from wgarray._primitives.order import reordered, sorted_along, sorting_order
+from wgarray._primitives.reduce import SUM
+from wgarray._primitives.scan import scan
+from wgarray._primitives.search import are_among, starts_of_runs
+
+# NumPy does not export its named tuples.
+_ALL: Any = type(numpy.unique_all([]))
+_COUNTS: Any = type(numpy.unique_counts([]))
+_INVERSE: Any = type(numpy.unique_inverse([]))
+
+
+class _Runs:
+    """The runs of equal elements in a sorted array. `indices` and `inverse` need it `tracked`."""
+
+    def __init__(self, x: Any, tracked: bool, equal_nan: bool = False) -> None:
+        x = to_device(x)
+        self._shape, self._size, self._tape = x.shape, x.size, tape_for([x])
+        flat = views.reshape(x, (x.size,))
+        if tracked:
+            self._order = sorting_order(flat, 0)
+            self._sorted = reordered(flat, self._order, 0)
+        else:
+            self._sorted = sorted_along(flat, 0)
+        self._is_start = starts_of_runs(self._sorted, equal_nan)
+        self._starts = true_positions(self._is_start)
+
+    def values(self) -> Any:
+        return core.wrap(reordered(self._sorted, self._starts, 0))
+
+    def indices(self) -> Any:
+        firsts = reordered(self._order, self._starts, 0)
+        return core.wrap(as_indices(firsts, self._size - 1, distinct=True))
+
+    def inverse(self) -> Any:
+        found = empty(self._shape, UINT32, self._tape)
+        numbers = Term.of(scan(SUM, self._is_start, 0, UINT32)) - 1
+        scatter(views.restride(found, (self._size,), (0,)), numbers, self._order)
+        return core.wrap(as_indices(found, self._starts.size - 1))
+
+    def counts(self) -> Any:
+        bounds = concatenate([self._starts, fill((1,), self._size, UINT32, self._tape)], 0, UINT32)
+        ends = Term.of(views.section(bounds, 0, slice(1, None)))
+        return core.wrap(as_indices(ends - self._starts, self._size))
+
+
+@implements(numpy.unique)
+def unique(
+    ar: Any,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    axis: Any = None,
+    *,
+    equal_nan: Any = True,
+    sorted: Any = True,
+) -> Any:
+    """The distinct elements, which are always sorted."""
+    ar = to_device(ar)
+    if axis is not None:
+        normalize_axis_index(axis, ar.ndim)
+        if ar.ndim > 1:
+            raise HostOnly
+    runs = _Runs(ar, bool(return_index or return_inverse), bool(equal_nan))
+    wanted = (True, return_index, return_inverse, return_counts)
+    parts = (runs.values, runs.indices, runs.inverse, runs.counts)
+    found = tuple(part() for part, is_wanted in zip(parts, wanted) if is_wanted)
+    return found if len(found) > 1 else found[0]
+
+
+@implements(numpy.unique_all)
+def unique_all(x: Any) -> Any:
+    runs = _Runs(x, tracked=True)
+    return _ALL(runs.values(), runs.indices(), runs.inverse(), runs.counts())
+
+
+@implements(numpy.unique_counts)
+def unique_counts(x: Any) -> Any:
+    runs = _Runs(x, tracked=False)
+    return _COUNTS(runs.values(), runs.counts())
+
+
+@implements(numpy.unique_inverse)
+def unique_inverse(x: Any) -> Any:
+    runs = _Runs(x, tracked=True)
+    return _INVERSE(runs.values(), runs.inverse())
+
+
+@implements(numpy.unique_values)
+def unique_values(x: Any) -> Any:
+    return _Runs(x, tracked=False).values()
+
+
+@implements(numpy.isin)
+def isin(
+    element: Any,
+    test_elements: Any,
+    assume_unique: Any = False,
+    invert: Any = False,
+    *,
+    kind: Any = None,
+) -> Any:
+    x, choices = all_to_device([element, test_elements])
+    kinds = {x.dtype.kind, choices.dtype.kind}
+    if kind not in (None, "sort", "table"):
+        raise ValueError(f"Invalid kind: '{kind}'. Please use None, 'sort' or 'table'.")
+    if kind == "table" and kinds & set("fc"):
+        raise ValueError("The 'table' method is only supported for boolean or integer arrays.")
+    dtype = numpy.promote_types(x.dtype, choices.dtype)
+    mixed = kinds == set("iu") and dtype.kind == "f"  # float64 would confuse large integers
+    dtype = UINT64 if mixed else dtype
+    values = Term.of(cast(x, dtype))
+    found = are_among(values, sorted_along(cast(views.reshape(choices, (choices.size,)), dtype), 0))
+    if mixed:  # the top bit means one thing in each dtype
+        found = table.logical_and(found, table.less(values, 1 << 63))
+    return core.wrap(table.logical_not(found) if invert else found)
