@@ -1,6 +1,6 @@
 """Time wgarray beside NumPy, and beside CuPy and JAX where they are installed.
 
-    python benchmarks/run.py [--shrink N] [--only TEXT] [--alone] [--json FILE]
+    python benchmarks/run.py [--shrink N] [--only PATTERN] [--alone] [--json FILE]
 
 A time is the median over batches of calls, with one wait at the end of each batch. Every call is
 started before the next is made, so lazy evaluation can neither drop nor share any of them. Each
@@ -11,6 +11,7 @@ import argparse
 import importlib.util
 import json
 import os
+import re
 import statistics
 import sys
 import time
@@ -114,7 +115,7 @@ def agrees(got: Any, want: Any, rtol: float) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--shrink", type=int, default=1, help="divide the long axes by this")
-    parser.add_argument("--only", default="", help="run the work with this text in its name")
+    parser.add_argument("--only", default="", help="run the work whose name matches this pattern")
     parser.add_argument("--json", help="also write the figures to this file")
     parser.add_argument("--alone", action="store_true", help="leave out CuPy and JAX")
     options = parser.parse_args()
@@ -123,11 +124,11 @@ def main() -> None:
     peers, device = libraries(not options.alone), wgarray.zeros(1).device
     versions = {library.name: library.version for library in peers}
     print(f"{device.name} ({device.backend}, {device.driver});", versions)
-    print(f"{'ms per call':32}" + "".join(f"{name:>10}" for name in versions), end="")
+    print(f"{'ms per call':34}" + "".join(f"{name:>10}" for name in versions), end="")
     rival = "CuPy" if "CuPy" in versions else "NumPy"
     print(f"{'vs ' + rival:>10}{'one call':>10}")
     rows, wrong = {}, []
-    for workload in (w for w in WORKLOADS if options.only in w.name):
+    for workload in (w for w in WORKLOADS if re.search(options.only, w.name)):
         inputs, times, want = workload.inputs(options.shrink), {}, None
         for library in peers:
             got, times[library.name] = measure(library, workload, inputs)
@@ -136,7 +137,7 @@ def main() -> None:
                 wrong.append(f"{library.name} on {workload.name}")
         cells = [f"{1e3 * t['batched']:10.3f}" for t in times.values()]
         cells += [f"{times[rival][k] / times['wgarray'][k]:9.2f}x" for k in ("batched", "single")]
-        print(f"{workload.name:32}" + "".join(cells), flush=True)
+        print(f"{workload.name:34}" + "".join(cells), flush=True)
         rows[workload.name] = times
     if options.json:
         figures = {"device": device.name, "shrink": options.shrink, "versions": versions}

@@ -187,7 +187,7 @@ def test_checked_range_is_remembered():
     assert counts["downloads"] == 1
 
 
-def test_masks(allow_fallback):
+def test_masks():
     def program(np, x):
         picked = x[x > 0], x[:, [True, False, True, True, False]], x[True], x[x[:, 0, 0] > 0, 1]
         x[x > 0.5] = 9

@@ -12,7 +12,7 @@ from wgarray._array import dispatch
 
 HERE = pathlib.Path(__file__).parent
 # Helpers that have no device code. All arithmetic, reductions and products must have it.
-MAY_FALL_BACK = {"nbody": {"cross", "triu_indices"}}
+MAY_FALL_BACK = {"nbody": {"triu_indices"}}
 
 
 def run(path, library):
