@@ -1,0 +1,300 @@
+"""The shader of one pass of a Fourier transform.
+
+Within a tile, each *stage* takes one radix off the length, by decimation in frequency. A butterfly
+writes the cells that it read, so the tile needs no second copy; results are left with their digits
+reversed, which the store undoes. An inverse is a forward transform with the two parts exchanged.
+"""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+from wgarray._kernels.code import Target
+from wgarray._kernels.fft_roots import butterfly, plus, plus_turned, real_parameter, root
+from wgarray._kernels.scalar.complexes import conjugate, multiply_unscaled, times
+from wgarray._kernels.scalar.tracing import Var, counting, when
+from wgarray._kernels.scalar.value import Complex, Val, constant, machine, select, smaller, u32
+from wgarray._kernels.shader import THREADS, Shader, Shared, Slot, Source, barrier, build, unravel
+from wgarray._view import CACHE_SIZE, Shape
+
+# A larger radix is summed term by term.
+MAX_BUTTERFLY = 16
+MAX_EMULATED_BUTTERFLY = 5
+LOADS_IN_FLIGHT = 8  # for each invocation; a power of two
+
+
+class Outline(NamedTuple):
+    """What a pass's shader depends on."""
+
+    radices: Shape | None  # None if they come at run time, as does the tile's width
+    width_bits: int
+    cells: int  # a power of two, and no fewer than the invocations
+    loads_rows: bool  # whether neighbouring invocations take neighbouring points, or lines
+    stores_rows: bool
+    first: bool
+    last: bool
+    paired: bool
+
+
+_SOURCE, _ROOTS, _RESULT = range(3)
+_Reader = Callable[[Val], Complex]
+
+
+def _divide(x: Val, y: Val) -> tuple[Val, Val]:
+    quotient, rest = unravel(x, [y])
+    return quotient, rest
+
+
+def _shuffled(index: Val) -> Val:
+    """Permutes each 32 cells, so that strides of powers of two spread over the memory banks."""
+    return index ^ (index >> 5 ^ index >> 10) & 31
+
+
+class _Tile:
+    """A workgroup's lines. The points are in rows, with one column for each line."""
+
+    extra = 0  # results of a line beyond its length
+
+    def __init__(self, shader: Shader, outline: Outline) -> None:
+        self.shader, self.outline, self.dtype = shader, outline, shader.slots[_ROOTS].dtype
+        self.turns = 1
+        if outline.radices is None:
+            self.length, self.bits = shader.parameter("length"), shader.parameter("width_bits")
+        else:
+            self.length, self.bits = u32(math.prod(outline.radices)), u32(outline.width_bits)
+            if machine(self.dtype).native:
+                self.turns = min(LOADS_IN_FLIGHT >> outline.paired, outline.cells // THREADS)
+        self.zero = constant(0j, self.dtype)
+        self.cells = Shared(self.zero, outline.cells)
+        self.inverse = shader.parameter("inverse") != 0
+        self.size = self.length << self.bits
+        self.mask = (u32(1) << self.bits) - 1
+        self.first_line = shader.group << self.bits
+
+    def _cell(self, point: Val, column: Val) -> Val:
+        return _shuffled(point << self.bits | column)
+
+    def _split(self, index: Val, row: Val | None = None) -> tuple[Val, Val]:
+        """An invocation's point and column. It keeps one column, unless given a line's length."""
+        if row is None:
+            return index >> self.bits, self.shader.lane & self.mask
+        column, point = _divide(index, row)
+        return point, column
+
+    def _line(self, column: Val) -> list[Val]:
+        """Its outer index, its first point within the transform, and its inner index."""
+        parameter = self.shader.parameter
+        line = smaller(self.first_line + column, parameter("lines") - 1)
+        return unravel(line, [parameter("parts"), parameter("inner")])
+
+    def load(self) -> None:
+        shader, parameter, rows = self.shader, self.shader.parameter, self.outline.loads_rows
+        outer, part, inner = self._line(shader.lane & self.mask)
+        start = parameter("offset") + inner * parameter("stride2")
+        phase = _divide(part, parameter("done"))[1]
+
+        def read(outer: Val, k: Val) -> Any:
+            along = smaller(k, parameter("have") - 1) * parameter("stride1")
+            value = shader.load(_SOURCE, start + outer * parameter("stride0") + along)
+            value = Complex(value, self.zero.im) if isinstance(value, Val) else value
+            return select(k < parameter("have"), value, self.zero) if self.outline.first else value
+
+        with counting(shader.lane, self.size, self.turns * THREADS) as first:
+            fetched = []
+            for turn in range(self.turns):
+                index = first + turn * THREADS
+                point, column = self._split(index, self.length if rows else None)
+                if rows:
+                    outer, k = smaller(self.first_line + column, parameter("lines") - 1), point
+                else:
+                    k = part + point * parameter("parts")
+                # A spare point goes to a spare cell; a branch could draw its load in after it.
+                cell = select(index < self.size, point << self.bits | column, index)
+                fetched.append((cell, point, self._input(partial(read, outer), k)))
+            for cell, point, value in fetched:
+                if not self.outline.first:
+                    value = multiply_unscaled(value, root(shader, phase * point, self.dtype))
+                self.cells[_shuffled(cell)] = value
+
+    def _input(self, read: _Reader, k: Val) -> Complex:
+        value = read(k)
+        if not self.outline.first:
+            return value
+        if self.shader.slots[_RESULT].dtype.kind != "c" or not self.outline.last:
+            # Of a real result, a point and its conjugate mirror image give equal shares.
+            folded = self._real_if_unpaired(value, k, plus(value, value))
+            value = select(self.shader.parameter("hermitian") != 0, folded, value)
+        return self._oriented(value)
+
+    def _real_if_unpaired(self, x: Complex, k: Val, otherwise: Complex) -> Any:
+        unpaired = (k == 0) | (k + k == self.shader.parameter("n"))
+        return select(unpaired, Complex(x.re, self.zero.im), otherwise)
+
+    def _oriented(self, x: Complex) -> Complex:
+        return Complex(*select(self.inverse, x[::-1], x))
+
+    @contextlib.contextmanager
+    def _each_radix(self) -> Iterator[Val]:
+        parameter = self.shader.parameter
+        with counting(u32(0), parameter("stages")) as stage:
+            word = select(stage < 4, parameter("radices0"), parameter("radices1"))
+            yield word >> (stage & 3) * 8 & 255
+
+    def transform(self) -> None:
+        barrier()
+        if self.outline.radices is None:
+            remaining = Var(self.length)
+            with self._each_radix() as radix:
+                remaining.set(remaining.get() / radix)
+                self._sum_stage(radix, remaining.get())
+            return
+        gap = length = math.prod(self.outline.radices)
+        for known in self.outline.radices:
+            gap //= known
+            if known <= (MAX_BUTTERFLY if machine(self.dtype).native else MAX_EMULATED_BUTTERFLY):
+                self._butterfly_stage(known, gap, length)
+            else:
+                self._sum_stage(u32(known), u32(gap))
+
+    def _butterfly_stage(self, radix: int, gap: int, length: int) -> None:
+        """An invocation takes whole butterflies, whose points are `gap` apart."""
+        with counting(self.shader.lane, length // radix << self.outline.width_bits, THREADS) as i:
+            number, column = self._split(i)
+            run, phase = _divide(number, u32(gap))
+            start = run * (radix * gap) + phase
+            cells = [self._cell(start + q * gap, column) for q in range(radix)]
+            results = butterfly([Complex(*self.cells[cell]) for cell in cells])
+            for p, (cell, value) in enumerate(zip(cells, results)):
+                if p and gap > 1:
+                    twiddle = self.shader.load(_ROOTS, phase * (p * length // (radix * gap)))
+                    value = multiply_unscaled(value, twiddle)
+                self.cells[cell] = value
+        barrier()
+
+    def _sum_stage(self, radix: Val, gap: Val) -> None:
+        """An invocation takes one result. Each round holds whole butterflies, and no other round
+        touches their cells, so one barrier between its reads and its writes is enough.
+        """
+        shader, span = self.shader, radix * gap
+        count, together = self.size / radix, THREADS / radix
+        p, place = _divide(shader.lane, together)
+        turn = p * (self.length / radix)
+        with counting(u32(0), count, together) as first:
+            i = first + place
+            active, column = (p < radix) & (i < count), i & self.mask
+            run, phase = _divide(i >> self.bits, gap)
+            start = run * span + phase
+            total, power = Var(self.zero), Var(turn)
+            with when(active):
+                total.set(self.cells[self._cell(start, column)])
+                with counting(start + gap, start + span, gap) as point:
+                    x, at = Complex(*self.cells[self._cell(point, column)]), power.get()
+                    total.set(plus(total.get(), self._turned(x, at)))
+                    power.set(at + turn - select(at + turn < self.length, 0, self.length))
+                total.set(self._turned(total.get(), phase * p * (self.length / span)))
+            barrier()
+            with when(active):
+                self.cells[self._cell(start + p * gap, column)] = total.get()
+        barrier()
+
+    def _turned(self, x: Complex, power: Val) -> Complex:
+        """x times a root of the table. Skipping the root 1 keeps an infinite sum from being NaN."""
+        found = Var(x)
+        with when(power != 0):
+            found.set(multiply_unscaled(x, self.shader.load(_ROOTS, power)))
+        return Complex(*found.get())
+
+    def _reversed(self, frequency: Val) -> Val:
+        """The point at which the stages leave a frequency."""
+        state = Var((frequency, u32(0)))
+
+        def move_digit(radix: Val) -> None:
+            rest, point = state.get()
+            rest, digit = _divide(rest, radix)
+            state.set((rest, point * radix + digit))
+
+        radices = self.outline.radices
+        if radices is None:
+            with self._each_radix() as radix:
+                move_digit(radix)
+        for known in radices or ():
+            move_digit(u32(known))
+        point: Val = state.get()[1]
+        return point
+
+    def store(self) -> None:
+        shader, parameter, rows = self.shader, self.shader.parameter, self.outline.stores_rows
+        keep, done = parameter("keep"), parameter("done")
+        outer, part, inner = self._line(shader.lane & self.mask)
+        run, phase = _divide(part, done)
+        count = self.length + self.extra
+
+        def read(column: Val, frequency: Val) -> Complex:
+            return Complex(*self.cells[self._cell(self._reversed(frequency), column)])
+
+        with counting(shader.lane, count << self.bits, THREADS) as index:
+            frequency, column = self._split(index, count if rows else None)
+            line = self.first_line + column
+            for k, value in self._outputs(partial(read, column), frequency):
+                if rows:
+                    address = line * (keep if self.outline.last else count) + k
+                else:
+                    k = (run * self.length + k) * done + phase
+                    address = (outer * keep + k) * parameter("inner") + inner
+                if self.outline.last:
+                    value = times(value, real_parameter(shader, "scale", self.dtype))
+                with when((line < parameter("lines")) & (k < keep)):
+                    is_complex = shader.slots[_RESULT].dtype.kind == "c"
+                    shader.store(_RESULT, address, value if is_complex else value.re)
+
+    def _outputs(self, read: _Reader, k: Val) -> list[tuple[Val, Complex]]:
+        return [(k, self._oriented(read(k)) if self.outline.last else read(k))]
+
+
+def _untangled(x: Complex, mirror: Complex, turn: Complex, sign: int) -> Complex:
+    """Between the spectrum of real points and that of their pairs, from points k and n / 2 - k."""
+    mirror = conjugate(mirror)
+    return plus_turned(plus(x, mirror), multiply_unscaled(plus(x, mirror, -1), turn), sign)
+
+
+class _FromPairs(_Tile):
+    """Transforms real lines at half their length."""
+
+    extra = 1
+
+    def _input(self, read: _Reader, k: Val) -> Complex:
+        return Complex(read(k + k).re, read(k + k + 1).re)
+
+    def _outputs(self, read: _Reader, k: Val) -> list[tuple[Val, Complex]]:
+        x, mirror = (read(select(at < self.length, at, 0)) for at in (k, self.length - k))
+        twice = _untangled(x, mirror, root(self.shader, k, self.dtype), -1)
+        re, im = times(twice, twice.re.like(0.5))
+        return [(k, Complex(re, select(self.inverse, -im, im)))]
+
+
+class _ToPairs(_Tile):
+    """Gives real lines, by a transform of half their length."""
+
+    def _input(self, read: _Reader, k: Val) -> Complex:
+        x, mirror = read(k), read(self.length - k)
+        x, mirror = (self._real_if_unpaired(each, k, each) for each in (x, mirror))
+        turn = root(self.shader, k, self.dtype)
+        return self._oriented(_untangled(x, mirror, select(self.inverse, conjugate(turn), turn), 1))
+
+    def _outputs(self, read: _Reader, k: Val) -> list[tuple[Val, Complex]]:
+        pair = self._oriented(read(k))
+        return [(k + k + i, Complex(part, self.zero.im)) for i, part in enumerate(pair)]
+
+
+@lru_cache(CACHE_SIZE)
+def pass_source(target: Target, slots: tuple[Slot, ...], outline: Outline) -> Source:
+    def kernel(shader: Shader) -> None:
+        paired = _FromPairs if slots[_RESULT].dtype.kind == "c" else _ToPairs
+        tile = (paired if outline.paired else _Tile)(shader, outline)
+        tile.load()
+        tile.transform()
+        tile.store()
+
+    return build(target, slots, kernel)
