@@ -200,10 +200,11 @@ def test_repeated_rows_cancel_exactly():
 def test_nan_stays_in_its_matrix(n):
     a = definite((3, n, n), "float32")
     a[0], a[1, 1, 1] = numpy.nan, numpy.nan
-    for name in ("inv", "cholesky"):
-        found, want = (numpy.asarray(getattr(np.linalg, name)(a)) for np in (wg, numpy))
-        numpy.testing.assert_array_equal(numpy.isnan(found), numpy.isnan(want))
-        assert_same(wg.array(found[2]), want[2], 1e-4)
+    check(lambda np, a: np.linalg.cholesky(a), a, rtol=1e-4)
+    # OpenBLAS drops a NaN pivot, so NumPy is no reference for entries that all depend on one.
+    inverse = wg.linalg.inv(a)
+    assert numpy.isnan(numpy.asarray(inverse[:2])).all()
+    assert_same(inverse[2], numpy.linalg.inv(a[2]), 1e-4)
     assert numpy.isnan(numpy.asarray(wg.linalg.det(a))[:2]).all()
 
 

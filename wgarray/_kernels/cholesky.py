@@ -29,7 +29,7 @@ def diagonal_block(stack: Stack, first: int, width: int) -> Step:
     A pivot that is not positive leaves a zero on the diagonal.
     """
     corner = stack.at(first, first)
-    return team_step(stack, _factorise, (), stack.count, width, corner=corner, width=width)
+    return team_step(stack, _factorise, (), stack.matrices, width, corner=corner, width=width)
 
 
 def _factorise(shader: Shader) -> None:

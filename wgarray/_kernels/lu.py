@@ -26,7 +26,7 @@ from wgarray._kernels.triangular import (
     team_step,
 )
 
-# Rows that an invocation takes at once in a tall panel: a lone workgroup hides latency no other way.
+# Rows that an invocation takes at once in a tall panel: a lone workgroup has few loads in flight.
 ROWS_IN_FLIGHT = 8
 
 
@@ -39,7 +39,7 @@ def panel(target: Target, stack: Stack, first: int, width: int, pivots: int) -> 
     if stack.rows > THREADS and target.slowdown(stack.dtype) == 1:
         unrolled = ROWS_IN_FLIGHT // (2 if stack.dtype.kind == "c" else 1)
     numbers = {"corner": stack.at(first, first), "height": height, "width": width, "pivots": pivots}
-    return team_step(stack, _panel, (unrolled,), stack.count, height, **numbers)
+    return team_step(stack, _panel, (unrolled,), stack.matrices, height, **numbers)
 
 
 def _merit(x: Any) -> Val:

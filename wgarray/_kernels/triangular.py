@@ -25,11 +25,11 @@ TERMS_IN_FLIGHT = 4  # of a sum whose terms come from a buffer; their loads wait
 
 
 class Stack(NamedTuple):
-    """`count` matrices of `rows` rows, each `size` elements after the last."""
+    """Matrices of `rows` rows, each `size` elements after the last."""
 
     block: Block
     dtype: DType
-    count: int
+    matrices: int
     rows: int
     size: int
 
@@ -183,7 +183,7 @@ def substitution(
         stack,
         _substitute,
         (pivots is not None,),
-        stack.count * len(columns),
+        stack.matrices * len(columns),
         width,
         width=width,
         columns=len(columns),

@@ -35,7 +35,7 @@ def update(
     """
     reach = _reach(target, stack.dtype)
     down, across = (ceil_div(len(x), LANES * reach) for x in (rows, columns))
-    groups, right = stack.count * down * across, stack.at(inner.start, columns.start)
+    groups, right = stack.matrices * down * across, stack.at(inner.start, columns.start)
     return StackStep(
         stack,
         _update,

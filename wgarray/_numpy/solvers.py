@@ -21,7 +21,7 @@ from wgarray._primitives import lu, views
 from wgarray._primitives.elementwise import cast, copy
 
 # NumPy's own named tuple, which it does not export.
-SlogdetResult: Any = numpy.linalg._linalg.SlogdetResult  # type: ignore[attr-defined]
+SlogdetResult: Any = numpy.linalg._linalg.SlogdetResult
 
 
 def _as_inexact(a: Array) -> Array:
