@@ -142,10 +142,9 @@ def radix_sort(
     span = BATCH * ceil_div(math.isqrt(tiles), BATCH)
     spans = ceil_div(tiles, span)
     steps: list[Step] = []
-    passes = order.dtype.itemsize - order.idle_bytes
-    for byte in range(passes):
+    for byte in range(order.passes):
         words = range(width + positions)
-        if byte < passes - 1:
+        if byte < order.passes - 1:
             moved = Records(Block(4 * count * len(words)), 1, count)
         elif positions:
             moved, words = Records(result, 1, 0), words[width:]

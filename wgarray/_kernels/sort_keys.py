@@ -31,6 +31,11 @@ class Order(NamedTuple):
         """The words in an element. A narrow one is widened with zeros before it is sorted."""
         return word_count(self.dtype)
 
+    @property
+    def passes(self) -> int:
+        """Of a radix sort."""
+        return self.dtype.itemsize - self.idle_bytes
+
     def bind(self, binder: Binder) -> DType:
         """Set the parameters of `key_of`. Returns the dtype to give it, which integers share."""
         dtype = self.dtype
@@ -76,7 +81,7 @@ def key_of(shader: Shader, words: Sequence[Val], dtype: DType) -> Words:
     # NumPy's order is x + yj, x + nanj, nan + yj, nan + nanj. The second kind takes a leading key
     # between infinity's and NaN's, and is then ordered by its real part.
     between = (u32(ONES - 1), *[u32(ONES)] * (half - 1))
-    return select(im_nan & ~re_nan, re + between, im + re)  # type: ignore[no-any-return]
+    return select(im_nan & ~re_nan, re + between, im + re)
 
 
 def _real_key(words: Sequence[Val], dtype: DType, flip: Val) -> tuple[Words, Val]:

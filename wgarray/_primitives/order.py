@@ -58,7 +58,9 @@ def _sort(x: Value, axis: int, order: Order, positions: bool) -> Value:
     axes = [*range(axis), *range(axis + 1, x.ndim), axis]
     rows = views.permute(x, axes)
     rows = rows if rows._layout.contiguous else copy(rows)
-    tape_for([x]).check_size(_view.dense((x.size, order.width + positions), UINT32))
+    # The largest temporary: widened elements, or those and their positions between radix passes.
+    carried = positions and x.shape[axis] > CAPACITY[order.width] and order.passes > 1
+    tape_for([x]).check_size(_view.dense((x.size, order.width + carried), UINT32))
     found = apply(_SORT.op((rows._layout,), (order, positions)), (rows,))
     return views.permute(found, [axes.index(a) for a in range(x.ndim)])
 
