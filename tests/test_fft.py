@@ -70,7 +70,7 @@ def test_many_short_lines(lines):
         ((300, 7), "complex64"),
         ((2, 11 * 17, 19), "complex64"),
         ((1, 16384), "complex64"),
-        ((3, 120), "complex128"),
+        ((3, 24), "complex128"),
     ],
 )
 def test_specialised_shaders(shape, dtype, tune):
@@ -79,7 +79,7 @@ def test_specialised_shaders(shape, dtype, tune):
 
 
 @pytest.mark.parametrize("name", ONE_AXIS[2:])
-@pytest.mark.parametrize("n, dtype", [(2, "c8"), (45, "c8"), (90, "c8"), (16, "c16")])
+@pytest.mark.parametrize("n, dtype", [(2, "c8"), (45, "c8"), (90, "c8"), (6, "c16")])
 def test_specialised_real_transforms(name, n, dtype, tune):
     tune(SPECIALISED_POINTS=1)
     for shape in [(70, n + 1), (3, n // 3 + 1), (2, n - 1, 3)]:
