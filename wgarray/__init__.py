@@ -68,6 +68,14 @@ from wgarray._numpy.reductions import (
 from wgarray._numpy.rounding import fix, round
 from wgarray._numpy.running import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
 from wgarray._numpy.selection import clip, copyto, fill_diagonal, roll, take, where
+from wgarray._numpy.sets import (
+    isin,
+    unique,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
 from wgarray._numpy.shapes import (
     array_split,
     atleast_1d,
@@ -100,6 +108,7 @@ from wgarray._numpy.shapes import (
     unstack,
     vsplit,
 )
+from wgarray._numpy.sorting import argsort, searchsorted, sort
 from wgarray._numpy.standard import __array_namespace_info__, finfo, from_dlpack, iinfo
 from wgarray._numpy.strides import nditer
 from wgarray._numpy.triangles import trace, tri, tril, triu
@@ -224,33 +233,34 @@ __all__ = [  # noqa: RUF022
     "Device", "DeviceError", "GradientWarning", "HostFallbackError", "HostFallbackWarning",
     "PerformanceWarning", "__array_namespace_info__", "abs", "absolute", "acos", "acosh", "add",
     "all", "amax", "amin", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
-    "arctan2", "arctanh", "argmax", "argmin", "argwhere", "around", "array", "array_split",
-    "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "asin", "asinh", "astype",
-    "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d", "average", "bitwise_and",
-    "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "broadcast_arrays", "broadcast_to", "can_cast", "cbrt",
-    "ceil", "clip", "column_stack", "concat", "concatenate", "conj", "conjugate", "copy",
-    "copysign", "copyto", "cos", "cosh", "count_nonzero", "cross", "cumprod", "cumsum",
-    "cumulative_prod", "cumulative_sum", "deg2rad", "degrees", "devices", "diagonal", "diff",
-    "divide", "divmod", "dot", "dsplit", "dstack", "empty", "empty_like", "equal", "exp", "exp2",
-    "expand_dims", "expm1", "eye", "fabs", "fft", "fill_diagonal", "finfo", "fix", "flatnonzero",
-    "flip", "fliplr", "flipud", "float_power", "floor", "floor_divide", "flush", "fmax", "fmin",
-    "fmod", "frexp", "from_dlpack", "full", "full_like", "gcd", "grad", "greater", "greater_equal",
-    "heaviside", "hsplit", "hstack", "hypot", "identity", "iinfo", "imag", "invert", "iscomplexobj",
-    "isfinite", "isinf", "isnan", "isrealobj", "isscalar", "lcm", "ldexp", "left_shift", "less",
-    "less_equal", "lib", "linalg", "linspace", "log", "log10", "log1p", "log2", "logaddexp",
-    "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul",
-    "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "meshgrid", "min", "minimum",
-    "mod", "modf", "moveaxis", "multiply", "ndarray", "ndim", "nditer", "negative", "nextafter",
-    "nn", "nonzero", "not_equal", "ones", "ones_like", "outer", "permute_dims", "positive", "pow",
-    "power", "prod", "rad2deg", "radians", "random", "ravel", "real", "reciprocal", "remainder",
-    "repeat", "reset_stats", "reshape", "result_type", "right_shift", "rint", "roll", "rollaxis",
-    "rot90", "round", "shape", "shares_memory", "sign", "signbit", "sin", "sinh", "size", "spacing",
-    "special", "split", "sqrt", "square", "squeeze", "stack", "stats", "std", "stop_gradient",
-    "subtract", "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan", "tanh",
-    "tensordot", "tile", "trace", "transpose", "tree", "tri", "tril", "triu", "true_divide",
-    "trunc", "ufunc", "unstack", "value_and_grad", "var", "vdot", "vecdot", "vsplit", "vstack",
-    "where", "zeros", "zeros_like",
+    "arctan2", "arctanh", "argmax", "argmin", "argsort", "argwhere", "around", "array",
+    "array_split", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "asin", "asinh",
+    "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d", "average",
+    "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "broadcast_arrays", "broadcast_to",
+    "can_cast", "cbrt", "ceil", "clip", "column_stack", "concat", "concatenate", "conj",
+    "conjugate", "copy", "copysign", "copyto", "cos", "cosh", "count_nonzero", "cross", "cumprod",
+    "cumsum", "cumulative_prod", "cumulative_sum", "deg2rad", "degrees", "devices", "diagonal",
+    "diff", "divide", "divmod", "dot", "dsplit", "dstack", "empty", "empty_like", "equal", "exp",
+    "exp2", "expand_dims", "expm1", "eye", "fabs", "fft", "fill_diagonal", "finfo", "fix",
+    "flatnonzero", "flip", "fliplr", "flipud", "float_power", "floor", "floor_divide", "flush",
+    "fmax", "fmin", "fmod", "frexp", "from_dlpack", "full", "full_like", "gcd", "grad", "greater",
+    "greater_equal", "heaviside", "hsplit", "hstack", "hypot", "identity", "iinfo", "imag",
+    "invert", "iscomplexobj", "isfinite", "isin", "isinf", "isnan", "isrealobj", "isscalar", "lcm",
+    "ldexp", "left_shift", "less", "less_equal", "lib", "linalg", "linspace", "log", "log10",
+    "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "matmul", "matrix_transpose", "max", "maximum", "may_share_memory", "mean",
+    "meshgrid", "min", "minimum", "mod", "modf", "moveaxis", "multiply", "ndarray", "ndim",
+    "nditer", "negative", "nextafter", "nn", "nonzero", "not_equal", "ones", "ones_like", "outer",
+    "permute_dims", "positive", "pow", "power", "prod", "rad2deg", "radians", "random", "ravel",
+    "real", "reciprocal", "remainder", "repeat", "reset_stats", "reshape", "result_type",
+    "right_shift", "rint", "roll", "rollaxis", "rot90", "round", "searchsorted", "shape",
+    "shares_memory", "sign", "signbit", "sin", "sinh", "size", "sort", "spacing", "special",
+    "split", "sqrt", "square", "squeeze", "stack", "stats", "std", "stop_gradient", "subtract",
+    "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile",
+    "trace", "transpose", "tree", "tri", "tril", "triu", "true_divide", "trunc", "ufunc", "unique",
+    "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack", "value_and_grad",
+    "var", "vdot", "vecdot", "vsplit", "vstack", "where", "zeros", "zeros_like",
 ]
 # fmt: on
 
