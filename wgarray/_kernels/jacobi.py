@@ -1,8 +1,11 @@
 """One-sided Jacobi rotations, which make the rows of a matrix orthogonal.
 
 Rows meet as in a round-robin tournament: the pairs of a round are disjoint, and a sweep has every
-pair once. Only the first `length` cells of a row are measured, but all `width` are rotated. One more
-cell follows, which is stamped with the number of any sweep that finds the row far from orthogonal.
+pair once. Only the first `length` cells of a row are measured, but all `width` are rotated. Two
+more cells follow: the cosine below which large rotations are put off, and the largest cosine met.
+
+Rows of nearly equal length turn through a large angle however small their cosine. Doing so early
+undoes the work on their other pairs: repeated eigenvalues then take 30 sweeps instead of 10.
 """
 
 import operator
@@ -26,14 +29,14 @@ from wgarray._kernels.householder_teams import (
 )
 from wgarray._kernels.scalar import real
 from wgarray._kernels.scalar.tracing import Var, counting, when
-from wgarray._kernels.scalar.value import Val, constant, select, smaller, u32
+from wgarray._kernels.scalar.value import Val, constant, larger, select, smaller, u32
 from wgarray._kernels.shader import Shader, Slot, Source, build, unravel
-from wgarray._kernels.step import Binder, Block, Launch, Step, Word
+from wgarray._kernels.step import Binder, Block, Launch, Step
 from wgarray._view import CACHE_SIZE
 
-# Cosines between rows, in units of epsilon. The second is above what rounding alone can cause.
-ROTATE_ABOVE = 0.5
-REPEAT_ABOVE = 8
+EXTRA_CELLS = 2
+ROTATE_ABOVE = 0.5  # a cosine between rows, in units of epsilon
+LARGE_SINE = 0.05
 
 
 def negligible(dtype: DType) -> float:
@@ -46,7 +49,7 @@ def rounds_of(count: int) -> int:
 
 
 class Rows(NamedTuple):
-    """A block of (batch, count, width + 1) values."""
+    """A block of (batch, count, width + EXTRA_CELLS) values."""
 
     block: Block
     dtype: DType
@@ -59,10 +62,9 @@ class Rows(NamedTuple):
 class RotateStep(Step):
     """One round is shared among a team for each pair. Several take one team for each matrix."""
 
-    def __init__(self, rows: Rows, rounds: range, stamp: Word) -> None:
+    def __init__(self, rows: Rows, rounds: range) -> None:
         self.rows = rows
         self.rounds = rounds
-        self.stamp = stamp
 
     def reads(self) -> list[Block]:
         return [self.rows.block]
@@ -74,7 +76,6 @@ class RotateStep(Step):
         block, dtype, batch, count, length, width = self.rows
         crew, share = (count // 2, 1) if len(self.rounds) == 1 else (1, count // 2)
         binder.slot(block, dtype, "write")
-        binder.values["stamp"] = self.stamp
         binder.set(count=count, length=length, width=width, crew=crew, share=share)
         binder.set(circle=rounds_of(count), first=self.rounds.start, stop=self.rounds.stop)
         groups = enlist(binder, batch * crew, length)
@@ -115,9 +116,11 @@ def _rotate(shader: Shader, team: Team, x: Val, y: Val) -> None:
             size = real.sqrt(add_square(zero, cosine)) if xy[1:] else real.absolute(cosine)
             with when(size > ROTATE_ABOVE * eps):
                 versine, sine = _rotation(xx, yy, size * lengths)
-                found.set((versine, *(sine * real.divide(part, size) for part in parts(cosine))))
-            with when(size > REPEAT_ABOVE * eps):
-                shader.store(0, x + width, widened(shader.parameter("stamp").to(xx.dtype), cosine))
+                patience, worst = (parts(shader.load(0, x + width + k))[0] for k in range(2))
+                shader.store(0, x + width + 1, widened(larger(worst, size), cosine))
+                with when((size >= patience) | (real.absolute(sine) < LARGE_SINE)):
+                    phase = (real.divide(part, size) for part in parts(cosine))
+                    found.set((versine, *(sine * part for part in phase)))
         return list(found.get())
 
     terms = [part for total in sums for part in parts(total.get())]
@@ -139,7 +142,8 @@ def _rotate(shader: Shader, team: Team, x: Val, y: Val) -> None:
 def _source(target: Target, slots: tuple[Slot, ...]) -> Source:
     def kernel(shader: Shader) -> None:
         parameter, team = shader.parameter, Team(shader)
-        count, circle, pitch = parameter("count"), parameter("circle"), parameter("width") + 1
+        count, circle = parameter("count"), parameter("circle")
+        pitch = parameter("width") + EXTRA_CELLS
         matrix, place = unravel(team.number, [parameter("crew")])
         with (
             counting(parameter("first"), parameter("stop")) as centre,

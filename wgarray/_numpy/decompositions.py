@@ -17,14 +17,25 @@ from wgarray._engine.apply import tape_for
 from wgarray._kernels.householder import MAX_ROWS
 from wgarray._kernels.jacobi import negligible
 from wgarray._numpy.solvers import adjoint, as_matrices
+from wgarray._numpy.sorting import argsort
 from wgarray._primitives import jacobi
 from wgarray._primitives import qr as householder
 from wgarray._primitives.elementwise import fill, iota
 
-MAX_SWEEPS = 100  # about ten are usual, and thirty for values spread over many decades
+MAX_SWEEPS = 100  # about ten are usual
 UNCHECKED_SWEEPS = 2  # hardly any matrix is done sooner, and a check is a read-back
+CONVERGED = 8  # a cosine between rows, in epsilons, that rounding alone does not reach
+PATIENCE = 0.01  # the share of a sweep's largest cosine below which the next puts off large turns
 LOOSE_BOUND_ORDER = 8  # up to here the Frobenius norm is close enough to the spectral one
 SHIFT = 1.25  # times a bound on the eigenvalues
+# Above this order, a matrix is graded if its root mean square eigenvalue is below this share of the
+# bound. Without a head start, one of order 160 took 25 sweeps, not 11, with 5 times the error.
+GRADED_ORDER = 16
+GRADED_SHARE = 0.3
+# A matrix with few columns occupies few workgroups, so its SVD starts from slabs of rows.
+SLAB_COLUMNS = 128
+SLAB_ROWS = 8192
+MAX_SLABS = 1024
 SINGLE_NOISE = 2e-6  # times the root of the longer side: a relative singular value in doubt
 _UNSET: Any = numpy._NoValue  # type: ignore[attr-defined]
 
@@ -136,16 +147,36 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 def _orthogonalise(rows: Any, followers: list[Any], failure: str) -> Any:
     """Rotate the rows of square matrices until they are orthogonal, and the followers' alike."""
     batch, n, _ = rows.shape
-    work = numpy.concatenate([rows, *followers, _zeros(rows, batch, n, 1)], axis=2)
+    work = numpy.concatenate([rows, *followers, _zeros(rows, batch, n, 2)], axis=2)
     if n == 1:
-        return work[:, :, :-1]
-    for number in range(1, MAX_SWEEPS + 1):
-        work = wrap(jacobi.sweep(work, n, number))
-        if n > 2 and number <= UNCHECKED_SWEEPS:
+        return work[:, :, :-2]
+    for number in range(MAX_SWEEPS):
+        work = wrap(jacobi.sweep(work, n))
+        worst = work[:, :, -1].real.max(1, keepdims=True)
+        work[:, :, -2], work[:, :, -1] = PATIENCE * worst, 0
+        if n > 2 and number < UNCHECKED_SWEEPS:
             tape_for([work]).flush()  # so that every sweep meets the same few plans
-        elif not (work[:, :, -1].real == number).any():
-            return work[:, :, :-1]
+        elif not (worst > CONVERGED * float(numpy.finfo(work.dtype).eps)).any():
+            return work[:, :, :-2]
     raise LinAlgError(failure)
+
+
+def _by_length(work: Any) -> tuple[Any, Any]:
+    """The lengths of orthogonalised rows, longest first, and `work` in that order."""
+    lengths = numpy.sqrt(_squares(work[:, :, : work.shape[1]]).sum(2, keepdims=True))
+    order = argsort(-lengths, axis=1, stable=True)
+    return numpy.take_along_axis(lengths, order, 1), numpy.take_along_axis(work, order, 1)
+
+
+def _basis(lengths: Any, rows: Any) -> Any:
+    """Normalise rows from `_by_length`. Any too short to have been rotated are made anew."""
+    n, rotated = rows.shape[1], lengths > 2 * negligible(rows.dtype)
+    rows = numpy.where(rotated, rows / lengths, 0)
+    if rotated.all():
+        return rows
+    factored = _factor(rows)
+    found = _times_q(factored, _identity(rows, n, n))
+    return numpy.where(factored[:, :, -3:-2].real < 0, -found, found)
 
 
 def _frobenius(a: Any) -> Any:
@@ -170,6 +201,8 @@ def _eigh(a: Any) -> tuple[Any, Any]:
 
     A shift makes the matrix positive and well conditioned. Its singular vectors are then the
     eigenvectors, and they are the rotated rows themselves, so no rotations need be accumulated.
+    But the shift crowds small eigenvalues together, so a graded matrix starts from its own
+    singular vectors, which mix only eigenvalues of equal size.
     """
     n, failure = a.shape[1], "Eigenvalues did not converge"
     i, j = _grid(a, n, n)
@@ -180,11 +213,16 @@ def _eigh(a: Any) -> tuple[Any, Any]:
         raise LinAlgError(failure)
     down, up = _scales(largest)
     scaled = numpy.where(finite, a * down, 0)
-    rows = _orthogonalise(scaled + (i == j) * (SHIFT * _spectral_bound(scaled)), [], failure)
+    bound = _spectral_bound(scaled)
+    rows = scaled + (i == j) * (SHIFT * bound)
+    if n > GRADED_ORDER and (_frobenius(scaled) < GRADED_SHARE * math.sqrt(n) * bound).any():
+        start = _orthogonalise(_triangle(_factor(scaled.mT), n), [], failure)
+        rows = _basis(*_by_length(start)) @ rows
+    rows = _orthogonalise(rows, [], failure)
     rows = rows / numpy.sqrt(_squares(rows).sum(2, keepdims=True))
     # Rayleigh quotients, unlike the lengths of the rows, lose nothing to the shift.
     values = ((rows @ scaled) * rows.conj()).real.sum(2)
-    order = numpy.argsort(values, axis=1)
+    order = argsort(values, axis=1)
     values = numpy.take_along_axis(values, order, 1) * up[:, 0]
     vectors = adjoint(numpy.take_along_axis(rows, order[:, :, None], 1))
     if n == 1:
@@ -208,45 +246,52 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
     return eigh(a, UPLO).eigenvalues
 
 
-def _completed(rows: Any) -> Any:
-    """Orthonormal rows, with the zero ones that follow them replaced by more."""
-    n = rows.shape[1]
-    factored = _factor(rows)
-    found = _times_q(factored, _identity(rows, n, n))
-    return numpy.where(factored[:, :, -3:-2].real < 0, -found, found)
+def _tall_svd(a: Any, full: bool, vectors: bool) -> tuple[Any, Any, Any]:
+    """Of scaled matrices. A = QR, and rotations J give JR = S Vh, so that U = Q J*."""
+    _, m, n = a.shape
+    if m > 2 * SLAB_ROWS and n <= SLAB_COLUMNS and not (full and vectors):
+        return _slab_svd(a, vectors)
+    factored, followers = _factor(a.mT), [_identity(a, n, n)] if vectors else []
+    work = _orthogonalise(_triangle(factored, n), followers, "SVD did not converge")
+    lengths, work = _by_length(work)
+    if not vectors:
+        return None, lengths[:, :, 0], None
+    vh, columns = _basis(lengths, work[:, :, :n]), _identity(a, m if full else n, m)
+    columns[:, :n, :n] = work[:, :, n:].conj()
+    return _times_q(factored, columns).mT, lengths[:, :, 0], vh
+
+
+def _slab_svd(a: Any, vectors: bool) -> tuple[Any, Any, Any]:
+    """The reduced SVD, from that of the stacked R factors of slabs of rows."""
+    batch, m, n = a.shape
+    slabs = min(MAX_SLABS, m // SLAB_ROWS)
+    rows = -(-m // slabs)
+    padded = numpy.concatenate([a, _zeros(a, batch, slabs * rows - m, n)], axis=1)
+    factored = _factor(padded.reshape(-1, rows, n).mT)
+    del padded
+    u, values, vh = _tall_svd(_triangle(factored, n).reshape(batch, -1, n), False, vectors)
+    if not vectors:
+        return None, values, None
+    columns = _zeros(a, batch * slabs, n, rows)
+    columns[:, :, :n] = u.reshape(-1, n, n).mT
+    return _times_q(factored, columns).mT.reshape(batch, -1, n)[:, :m], values, vh
 
 
 def _svd(a: Any, full: bool, vectors: bool) -> tuple[Any, Any, Any]:
-    """A = QR, and rotations J make the rows of R orthogonal: JR = S Vh, and U = Q J*."""
-    _, m, n = a.shape
-    if m < n:
+    if a.shape[1] < a.shape[2]:
         u, values, vh = _svd(a.mT, full, vectors)
         return (vh.mT, values, u.mT) if vectors else (None, values, None)
-    largest, failure = _largest(a, (1, 2)), "SVD did not converge"
+    largest = _largest(a, (1, 2))
     if numpy.isnan(largest).any():
-        raise LinAlgError(failure)
+        raise LinAlgError("SVD did not converge")
     finite, (down, up) = numpy.isfinite(largest), _scales(largest)
-    factored = _factor(numpy.where(finite, a * down, 0).mT)
-    work = _orthogonalise(_triangle(factored, n), [_identity(a, n, n)] if vectors else [], failure)
-    lengths = numpy.sqrt(_squares(work[:, :, :n]).sum(2))
-    order = numpy.argsort(-lengths, axis=1, stable=True)
-    lengths = numpy.take_along_axis(lengths, order, 1)
-    values = numpy.where(finite[:, 0], lengths * up[:, 0], math.nan)
-    if not vectors:
-        return None, values, None
-    work, lengths = numpy.take_along_axis(work, order[:, :, None], 1), lengths[:, :, None]
-    rotated = lengths > 2 * negligible(a.dtype)
-    vh = numpy.where(rotated, work[:, :, :n] / lengths, 0)
-    if not rotated.all():
-        vh = _completed(vh)
-    columns = _identity(a, m if full else n, m)
-    columns[:, :n, :n] = work[:, :, n:].conj()
-    return _times_q(factored, columns).mT, values, vh
+    u, values, vh = _tall_svd(numpy.where(finite, a * down, 0), full, vectors)
+    return u, numpy.where(finite[:, 0], values * up[:, 0], math.nan), vh
 
 
 def _hermitian_svd(a: Any) -> SVDResult:
     values, vectors = eigh(a)
-    order = numpy.argsort(abs(values), axis=-1)[..., ::-1]
+    order = argsort(abs(values), axis=-1)[..., ::-1]
     values = numpy.take_along_axis(values, order, -1)
     u = numpy.take_along_axis(vectors, order[..., None, :], -1)
     return SVDResult(u, abs(values), adjoint(numpy.where(values[..., None, :] < 0, -u, u)))
@@ -294,7 +339,7 @@ def _truncated_svd(a: Any, rcond: Any, hermitian: bool = False) -> tuple[SVDResu
     largest = found.S[..., :1]
     if found.S.dtype == FLOAT32:
         noise = SINGLE_NOISE * math.sqrt(max(a.shape[-2:]))
-        if ((found.S < noise * largest) & (rcond < noise)).any():
+        if ((noise * largest > found.S) & (rcond < noise)).any():
             return _truncated_svd(a.astype(numpy.promote_types(a.dtype, FLOAT64)), rcond, hermitian)
     return found, rcond * largest < found.S
 

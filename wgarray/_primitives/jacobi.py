@@ -1,12 +1,10 @@
 """A sweep of one-sided Jacobi rotations over a stack of matrices."""
 
 from wgarray import _view
-from wgarray._dtypes import UINT32
 from wgarray._engine.apply import apply
 from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
-from wgarray._kernels.jacobi import RotateStep, Rows, rounds_of
-from wgarray._kernels.step import Block, Step, Word
-from wgarray._primitives.elementwise import encode
+from wgarray._kernels.jacobi import EXTRA_CELLS, RotateStep, Rows, rounds_of
+from wgarray._kernels.step import Block, Step
 from wgarray._primitives.qr import load_operand
 from wgarray._view import Layout
 
@@ -18,7 +16,7 @@ MANY_MATRICES = 1024
 
 
 class _Jacobi(Primitive):
-    """Operand: (batch, rows, cells). params: how many cells are measured. Its scalar: the stamp."""
+    """Operand: (batch, rows, cells). params: how many cells are measured."""
 
     computes = True
 
@@ -28,19 +26,19 @@ class _Jacobi(Primitive):
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         batch, count, cells = op.loop
-        rows = Rows(result, op.result.dtype, batch, count, op.params, cells - 1)
-        total, stamp = rounds_of(count), Word(lowering.scalars)
+        rows = Rows(result, op.result.dtype, batch, count, op.params, cells - EXTRA_CELLS)
+        total = rounds_of(count)
         span = total if count <= (FEW_ROWS if batch >= MANY_MATRICES else VERY_FEW_ROWS) else 1
-        steps = [RotateStep(rows, range(r, r + span), stamp) for r in range(0, total, span)]
+        steps = [RotateStep(rows, range(r, r + span)) for r in range(0, total, span)]
         return [load_operand(op, lowering, result), *steps]
 
 
 _JACOBI = _Jacobi()
 
 
-def sweep(rows: Value, length: int, stamp: int) -> Value:
+def sweep(rows: Value, length: int) -> Value:
     """Rotate each pair of at least two rows so that their first `length` cells are orthogonal.
 
-    The last cell is not rotated. It becomes `stamp` in some row of a matrix that needs more sweeps.
+    The last two cells are not rotated; the kernel says what they hold.
     """
-    return apply(_JACOBI.op((rows._layout,), length), (rows,), encode(stamp, UINT32))
+    return apply(_JACOBI.op((rows._layout,), length), (rows,))
