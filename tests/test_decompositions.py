@@ -245,6 +245,13 @@ def test_repeated_and_graded_eigenvalues_take_few_sweeps(monkeypatch):
         assert len(sweeps) <= 12
 
 
+def test_one_plan_serves_every_sweep(monkeypatch):
+    plans, lower = [], jacobi._Jacobi.lower
+    monkeypatch.setattr(jacobi._Jacobi, "lower", lambda *given: plans.append(1) or lower(*given))
+    check_svd(sample((13, 13)))
+    assert len(plans) == 1
+
+
 def test_a_derivative_is_refused_rather_than_wrong():
     for function in (wg.linalg.eigvalsh, wg.linalg.svdvals, lambda a: wg.linalg.qr(a).R):
         with pytest.raises(NotImplementedError):

@@ -46,12 +46,12 @@ def passes(rows: int) -> int:
 
 
 class Columns(NamedTuple):
-    """A block of (batch, count, rows) values, with the extra cells if it is being factored."""
+    """A block of (batch, vectors, rows) values, with the extra cells if it is being factored."""
 
     block: Block
     dtype: DType
     batch: int
-    count: int
+    vectors: int
     rows: int
 
 

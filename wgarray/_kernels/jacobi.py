@@ -49,12 +49,12 @@ def rounds_of(count: int) -> int:
 
 
 class Rows(NamedTuple):
-    """A block of (batch, count, width + EXTRA_CELLS) values."""
+    """A block of (batch, vectors, width + EXTRA_CELLS) values."""
 
     block: Block
     dtype: DType
     batch: int
-    count: int
+    vectors: int
     length: int
     width: int
 

@@ -37,7 +37,7 @@ SLAB_COLUMNS = 128
 SLAB_ROWS = 8192
 MAX_SLABS = 1024
 SINGLE_NOISE = 2e-6  # times the root of the longer side: a relative singular value in doubt
-_UNSET: Any = numpy._NoValue  # type: ignore[attr-defined]
+_UNSET: Any = numpy._NoValue
 
 
 class QRResult(NamedTuple):
@@ -147,16 +147,17 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 def _orthogonalise(rows: Any, followers: list[Any], failure: str) -> Any:
     """Rotate the rows of square matrices until they are orthogonal, and the followers' alike."""
     batch, n, _ = rows.shape
-    work = numpy.concatenate([rows, *followers, _zeros(rows, batch, n, 2)], axis=2)
+    work: Any = numpy.concatenate([rows, *followers, _zeros(rows, batch, n, 2)], axis=2)
     if n == 1:
         return work[:, :, :-2]
+    tape, tolerance = tape_for([work]), CONVERGED * float(numpy.finfo(work.dtype).eps)
     for number in range(MAX_SWEEPS):
+        tape.flush()  # so that one plan serves every sweep
         work = wrap(jacobi.sweep(work, n))
         worst = work[:, :, -1].real.max(1, keepdims=True)
         work[:, :, -2], work[:, :, -1] = PATIENCE * worst, 0
-        if n > 2 and number < UNCHECKED_SWEEPS:
-            tape_for([work]).flush()  # so that every sweep meets the same few plans
-        elif not (worst > CONVERGED * float(numpy.finfo(work.dtype).eps)).any():
+        unfinished = (worst > tolerance).any()
+        if (n == 2 or number >= UNCHECKED_SWEEPS) and not unfinished:
             return work[:, :, :-2]
     raise LinAlgError(failure)
 
