@@ -236,13 +236,16 @@ def test_many_small_matrices_take_few_dispatches():
         assert counts["dispatches"] <= most, (function, found)
 
 
-def test_repeated_and_graded_eigenvalues_take_few_sweeps(monkeypatch):
+def test_repeated_and_graded_spectra_take_few_sweeps(monkeypatch):
     sweeps, sweep = [], jacobi.sweep
     monkeypatch.setattr(jacobi, "sweep", lambda *given: sweeps.append(1) or sweep(*given))
     for kind in ("repeated", "graded"):
         sweeps.clear()
         check_eigh(awkward(32, 32, "float64")[KINDS.index(kind)])
         assert len(sweeps) <= 12
+    sweeps.clear()
+    check_svd(sample((40, 32), "float64") * numpy.logspace(-18, 0, 32))
+    assert len(sweeps) <= 8
 
 
 def test_one_plan_serves_every_sweep(monkeypatch):

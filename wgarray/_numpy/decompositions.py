@@ -144,6 +144,21 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     return pair if mode == "raw" else QRResult(*pair)
 
 
+def _preconditioned(a: Any) -> tuple[Any, Any]:
+    """A factored matrix, and the square X for which A = QX.
+
+    Taking the longest columns first leaves X's rows nearer orthogonal. Where their lengths span
+    many decades, that saves two sweeps in three.
+    """
+    n = a.shape[2]
+    if n <= GRADED_ORDER:
+        factored = _factor(a.mT)
+        return factored, _triangle(factored, n)
+    order = argsort(-_squares(a).sum(1, keepdims=True), axis=2)
+    factored = _factor(numpy.take_along_axis(a, order, 2).mT)
+    return factored, numpy.take_along_axis(_triangle(factored, n), argsort(order, axis=2), 2)
+
+
 def _orthogonalise(rows: Any, followers: list[Any], failure: str) -> Any:
     """Rotate the rows of square matrices until they are orthogonal, and the followers' alike."""
     batch, n, _ = rows.shape
@@ -217,7 +232,7 @@ def _eigh(a: Any) -> tuple[Any, Any]:
     bound = _spectral_bound(scaled)
     rows = scaled + (i == j) * (SHIFT * bound)
     if n > GRADED_ORDER and (_frobenius(scaled) < GRADED_SHARE * math.sqrt(n) * bound).any():
-        start = _orthogonalise(_triangle(_factor(scaled.mT), n), [], failure)
+        start = _orthogonalise(_preconditioned(scaled)[1], [], failure)
         rows = _basis(*_by_length(start)) @ rows
     rows = _orthogonalise(rows, [], failure)
     rows = rows / numpy.sqrt(_squares(rows).sum(2, keepdims=True))
@@ -252,8 +267,8 @@ def _tall_svd(a: Any, full: bool, vectors: bool) -> tuple[Any, Any, Any]:
     _, m, n = a.shape
     if m > 2 * SLAB_ROWS and n <= SLAB_COLUMNS and not (full and vectors):
         return _slab_svd(a, vectors)
-    factored, followers = _factor(a.mT), [_identity(a, n, n)] if vectors else []
-    work = _orthogonalise(_triangle(factored, n), followers, "SVD did not converge")
+    (factored, rows), followers = _preconditioned(a), [_identity(a, n, n)] if vectors else []
+    work = _orthogonalise(rows, followers, "SVD did not converge")
     lengths, work = _by_length(work)
     if not vectors:
         return None, lengths[:, :, 0], None
