@@ -1,5 +1,6 @@
 """`numpy.linalg`. Whatever is not defined here runs on the host, as a counted fallback."""
 
+from wgarray._numpy.decompositions import eigh, eigvalsh, lstsq, matrix_rank, pinv, qr, svd, svdvals
 from wgarray._numpy.mirror import mirror as _mirror
 from wgarray._numpy.norms import matrix_norm, norm, vector_norm
 from wgarray._numpy.products import matmul, tensordot, vecdot
@@ -24,15 +25,23 @@ __all__ = [
     "cross",
     "det",
     "diagonal",
+    "eigh",
+    "eigvalsh",
     "inv",
+    "lstsq",
     "matmul",
     "matrix_norm",
     "matrix_power",
+    "matrix_rank",
     "matrix_transpose",
     "norm",
     "outer",
+    "pinv",
+    "qr",
     "slogdet",
     "solve",
+    "svd",
+    "svdvals",
     "tensordot",
     "tensorinv",
     "tensorsolve",

@@ -14,7 +14,12 @@ import numpy
 
 from wgarray._dtypes import DType, component
 from wgarray._kernels.code import Target, statement
-from wgarray._kernels.householder_teams import (
+from wgarray._kernels.scalar import real
+from wgarray._kernels.scalar.tracing import Var, counting, otherwise, when
+from wgarray._kernels.scalar.value import Val, constant, select, u32
+from wgarray._kernels.shader import THREADS, Shader, Slot, Source, build, unravel
+from wgarray._kernels.step import Binder, Block, Launch, Place, Step, ceil_div
+from wgarray._kernels.teams import (
     MAX_PASSES,
     Team,
     add_product,
@@ -28,11 +33,6 @@ from wgarray._kernels.householder_teams import (
     times,
     widened,
 )
-from wgarray._kernels.scalar import real
-from wgarray._kernels.scalar.tracing import Var, counting, otherwise, when
-from wgarray._kernels.scalar.value import Val, constant, select, u32
-from wgarray._kernels.shader import THREADS, Shader, Slot, Source, build, unravel
-from wgarray._kernels.step import Binder, Block, Launch, Place, Step, ceil_div
 from wgarray._view import CACHE_SIZE
 
 EXTRA_CELLS = 3

@@ -16,7 +16,12 @@ import numpy
 
 from wgarray._dtypes import DType, component
 from wgarray._kernels.code import Target
-from wgarray._kernels.householder_teams import (
+from wgarray._kernels.scalar import real
+from wgarray._kernels.scalar.tracing import Var, counting, when
+from wgarray._kernels.scalar.value import Val, constant, larger, select, smaller, u32
+from wgarray._kernels.shader import Shader, Slot, Source, build, unravel
+from wgarray._kernels.step import Binder, Block, Launch, Step
+from wgarray._kernels.teams import (
     Team,
     add_product,
     add_square,
@@ -27,11 +32,6 @@ from wgarray._kernels.householder_teams import (
     parts,
     widened,
 )
-from wgarray._kernels.scalar import real
-from wgarray._kernels.scalar.tracing import Var, counting, when
-from wgarray._kernels.scalar.value import Val, constant, larger, select, smaller, u32
-from wgarray._kernels.shader import Shader, Slot, Source, build, unravel
-from wgarray._kernels.step import Binder, Block, Launch, Step
 from wgarray._view import CACHE_SIZE
 
 EXTRA_CELLS = 2

@@ -5,8 +5,8 @@ from wgarray._engine.apply import apply
 from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.householder import EXTRA_CELLS, Columns, FactorStep, ReflectStep, passes
-from wgarray._kernels.householder_teams import MAX_PASSES
 from wgarray._kernels.step import Block, Place, Step
+from wgarray._kernels.teams import MAX_PASSES
 from wgarray._view import Layout
 
 # A matrix whose factorisation takes at most this many loop passes is left to one team, in one
