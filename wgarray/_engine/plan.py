@@ -1,6 +1,6 @@
 """A compiled program: which buffers to take, and which dispatches to record."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -19,8 +19,7 @@ MAX_GROUPS_PER_AXIS = 65535
 
 class _Dispatch(NamedTuple):
     pipeline: Pipeline
-    bindings: tuple[Binding, ...]
-    registers: tuple[int, ...]
+    group: int  # among the plan's bind groups
     parameters: slice  # of the plan's parameter bytes
     x: int
     y: int
@@ -44,6 +43,7 @@ class Plan:
         self._capacities = capacities[len(inputs) :]
         self._results = [(position, block.register) for position, block in kept]
         self._dispatches = []
+        self._groups: dict[tuple[Any, tuple[Binding, ...], tuple[int, ...]], int] = {}
         words: list[Word] = []
         for step in schedule.steps:
             source, used, parameters, groups = step.launch(Binder(target))
@@ -51,9 +51,8 @@ class Plan:
             span = slice(4 * len(words), 4 * (len(words) + len(parameters)))
             words += parameters
             y = ceil_div(groups, MAX_GROUPS_PER_AXIS)
-            self._dispatches.append(
-                _Dispatch(pipeline, source.bindings, used, span, ceil_div(groups, y), y)
-            )
+            group = self._groups.setdefault((pipeline.layout, source.bindings, used), len(self._groups))
+            self._dispatches.append(_Dispatch(pipeline, group, span, ceil_div(groups, y), y))
         self._numbers = numpy.array([word.number for word in words], numpy.intp)
         self._constants = numpy.array([word.plus & 0xFFFFFFFF for word in words], numpy.uint32)
 
@@ -65,11 +64,13 @@ class Plan:
     def run(self, program: Program, leases: list[Lease], context: Context) -> None:
         """Queue the dispatches, and give the kept nodes their buffers."""
         parameters = (program.words[self._numbers] + self._constants).tobytes()
-        buffers = [lease.buffer for lease in leases]
-        bind, dispatch = context.bind_group, context.queue.dispatch
-        for pipeline, bindings, used, span, x, y in self._dispatches:
-            group = bind(pipeline.layout, bindings, [buffers[register] for register in used])
-            dispatch(pipeline, group, parameters[span], x, y)
+        groups = [
+            context.bind_group(layout, bindings, [leases[register].buffer for register in used])
+            for layout, bindings, used in self._groups
+        ]
+        dispatch = context.queue.dispatch
+        for pipeline, group, span, x, y in self._dispatches:
+            dispatch(pipeline, groups[group], parameters[span], x, y)
         nodes = program.nodes
         for position, register in self._results:
             nodes[position].data = leases[register]

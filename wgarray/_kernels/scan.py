@@ -113,7 +113,8 @@ def _source(
         with counting(start, stop, lanes.along * run) as base:
             indices = [base + lanes.rank * run + k for k in range(run)]
             valid = [lanes.active & (index < stop) for index in indices]
-            points, states = [], []
+            points: list[Point] = []
+            states: list[tuple[Val, ...]] = []
             for index, ok in zip(indices, valid):
                 points.append(Point(shader, body, [*kept, smaller(index, stop - 1)], ok))
                 state = select(ok, folder.state(points[-1].values[value], index), folder.identity)

@@ -88,9 +88,12 @@ class NativeDriver(Driver):
         dispatch = lib.wgpuComputePassEncoderDispatchWorkgroups
         compute = lib.wgpuCommandEncoderBeginComputePass(encoder, null)
         try:
+            last_pipeline = last_group = None
             for pipeline, group, parameters, x, y in commands:
-                set_pipeline(compute, pipeline.handle._internal)
-                set_group(compute, 0, group._internal, 0, null)
+                if pipeline is not last_pipeline or group is not last_group:
+                    last_pipeline, last_group = pipeline, group
+                    set_pipeline(compute, pipeline.handle._internal)
+                    set_group(compute, 0, group._internal, 0, null)
                 if pipeline.immediate:
                     set_immediates(compute, 0, parameters, len(parameters))
                 else:

@@ -14,7 +14,7 @@ from wgarray._runtime.stats import counters
 
 MAX_PARAMETER_BYTES = 16 << 10  # of one dispatch
 UNIFORM_BYTES = 256 << 10  # parameters of one submission
-MAX_BATCH = 1024  # dispatches in one submission; recording 100,000 at once took 154 MiB
+MAX_BATCH = 128  # dispatches in one submission; the GPU runs one while the host records the next
 MAX_IN_FLIGHT = 32  # submissions; the host then waits for the older half
 CHUNK_BYTES = 8 << 20  # large transfers alternate between two staging buffers of this size
 SMALL_BYTES = 64 << 10  # smaller transfers need no chunks
