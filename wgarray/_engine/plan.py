@@ -51,7 +51,9 @@ class Plan:
             span = slice(4 * len(words), 4 * (len(words) + len(parameters)))
             words += parameters
             y = ceil_div(groups, MAX_GROUPS_PER_AXIS)
-            group = self._groups.setdefault((pipeline.layout, source.bindings, used), len(self._groups))
+            group = self._groups.setdefault(
+                (pipeline.layout, source.bindings, used), len(self._groups)
+            )
             self._dispatches.append(_Dispatch(pipeline, group, span, ceil_div(groups, y), y))
         self._numbers = numpy.array([word.number for word in words], numpy.intp)
         self._constants = numpy.array([word.plus & 0xFFFFFFFF for word in words], numpy.uint32)
