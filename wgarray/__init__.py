@@ -4,17 +4,22 @@ Names that are not listed here are NumPy's own: its dtypes and constants as they
 remaining functions as counted host fallbacks.
 """
 
-from wgarray import fft, lib, linalg, nn, random, special, tree
+from wgarray import fft, lib, linalg, random
+from wgarray import nn as nn
+from wgarray import special as special
+from wgarray import tree as tree
 from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import ufunc
-from wgarray._control import devices, flush, reset_stats, stats, synchronize
-from wgarray._errors import (
-    DeviceError,
-    GradientWarning,
-    HostFallbackError,
-    HostFallbackWarning,
-    PerformanceWarning,
-)
+from wgarray._control import devices as devices
+from wgarray._control import flush as flush
+from wgarray._control import reset_stats as reset_stats
+from wgarray._control import stats as stats
+from wgarray._control import synchronize as synchronize
+from wgarray._errors import DeviceError as DeviceError
+from wgarray._errors import GradientWarning as GradientWarning
+from wgarray._errors import HostFallbackError as HostFallbackError
+from wgarray._errors import HostFallbackWarning as HostFallbackWarning
+from wgarray._errors import PerformanceWarning as PerformanceWarning
 from wgarray._numpy.creation import (
     arange,
     array,
@@ -199,8 +204,10 @@ from wgarray._numpy.ufuncs import (
     tanh,
     trunc,
 )
-from wgarray._runtime.adapters import Device
-from wgarray._transforms.gradients import grad, stop_gradient, value_and_grad
+from wgarray._runtime.adapters import Device as Device
+from wgarray._transforms.gradients import grad as grad
+from wgarray._transforms.gradients import stop_gradient as stop_gradient
+from wgarray._transforms.gradients import value_and_grad as value_and_grad
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -228,39 +235,37 @@ permute_dims = transpose
 pow = power
 true_divide = divide
 
+# `from wgarray import *` gives NumPy's names alone, so that it hides none of a script's own.
 # fmt: off
 __all__ = [  # noqa: RUF022
-    "Device", "DeviceError", "GradientWarning", "HostFallbackError", "HostFallbackWarning",
-    "PerformanceWarning", "__array_namespace_info__", "abs", "absolute", "acos", "acosh", "add",
-    "all", "amax", "amin", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
-    "arctan2", "arctanh", "argmax", "argmin", "argsort", "argwhere", "around", "array",
-    "array_split", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "asin", "asinh",
-    "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d", "average",
-    "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
-    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "broadcast_arrays", "broadcast_to",
-    "can_cast", "cbrt", "ceil", "clip", "column_stack", "concat", "concatenate", "conj",
-    "conjugate", "copy", "copysign", "copyto", "cos", "cosh", "count_nonzero", "cross", "cumprod",
-    "cumsum", "cumulative_prod", "cumulative_sum", "deg2rad", "degrees", "devices", "diagonal",
-    "diff", "divide", "divmod", "dot", "dsplit", "dstack", "empty", "empty_like", "equal", "exp",
-    "exp2", "expand_dims", "expm1", "eye", "fabs", "fft", "fill_diagonal", "finfo", "fix",
-    "flatnonzero", "flip", "fliplr", "flipud", "float_power", "floor", "floor_divide", "flush",
-    "fmax", "fmin", "fmod", "frexp", "from_dlpack", "full", "full_like", "gcd", "grad", "greater",
-    "greater_equal", "heaviside", "hsplit", "hstack", "hypot", "identity", "iinfo", "imag",
-    "invert", "iscomplexobj", "isfinite", "isin", "isinf", "isnan", "isrealobj", "isscalar", "lcm",
-    "ldexp", "left_shift", "less", "less_equal", "lib", "linalg", "linspace", "log", "log10",
-    "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "matmul", "matrix_transpose", "max", "maximum", "may_share_memory", "mean",
-    "meshgrid", "min", "minimum", "mod", "modf", "moveaxis", "multiply", "ndarray", "ndim",
-    "nditer", "negative", "nextafter", "nn", "nonzero", "not_equal", "ones", "ones_like", "outer",
-    "permute_dims", "positive", "pow", "power", "prod", "rad2deg", "radians", "random", "ravel",
-    "real", "reciprocal", "remainder", "repeat", "reset_stats", "reshape", "result_type",
+    "__array_namespace_info__", "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin",
+    "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
+    "argmax", "argmin", "argsort", "argwhere", "around", "array", "array_split", "asanyarray",
+    "asarray", "ascontiguousarray", "asfortranarray", "asin", "asinh", "astype", "atan", "atan2",
+    "atanh", "atleast_1d", "atleast_2d", "atleast_3d", "average", "bitwise_and", "bitwise_count",
+    "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "broadcast_arrays", "broadcast_to", "can_cast", "cbrt", "ceil", "clip",
+    "column_stack", "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "copyto",
+    "cos", "cosh", "count_nonzero", "cross", "cumprod", "cumsum", "cumulative_prod",
+    "cumulative_sum", "deg2rad", "degrees", "diagonal", "diff", "divide", "divmod", "dot", "dsplit",
+    "dstack", "empty", "empty_like", "equal", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs",
+    "fft", "fill_diagonal", "finfo", "fix", "flatnonzero", "flip", "fliplr", "flipud",
+    "float_power", "floor", "floor_divide", "fmax", "fmin", "fmod", "frexp", "from_dlpack", "full",
+    "full_like", "gcd", "greater", "greater_equal", "heaviside", "hsplit", "hstack", "hypot",
+    "identity", "iinfo", "imag", "invert", "iscomplexobj", "isfinite", "isin", "isinf", "isnan",
+    "isrealobj", "isscalar", "lcm", "ldexp", "left_shift", "less", "less_equal", "lib", "linalg",
+    "linspace", "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "matmul", "matrix_transpose", "max", "maximum",
+    "may_share_memory", "mean", "meshgrid", "min", "minimum", "mod", "modf", "moveaxis", "multiply",
+    "ndarray", "ndim", "nditer", "negative", "nextafter", "nonzero", "not_equal", "ones",
+    "ones_like", "outer", "permute_dims", "positive", "pow", "power", "prod", "rad2deg", "radians",
+    "random", "ravel", "real", "reciprocal", "remainder", "repeat", "reshape", "result_type",
     "right_shift", "rint", "roll", "rollaxis", "rot90", "round", "searchsorted", "shape",
-    "shares_memory", "sign", "signbit", "sin", "sinh", "size", "sort", "spacing", "special",
-    "split", "sqrt", "square", "squeeze", "stack", "stats", "std", "stop_gradient", "subtract",
-    "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile",
-    "trace", "transpose", "tree", "tri", "tril", "triu", "true_divide", "trunc", "ufunc", "unique",
-    "unique_all", "unique_counts", "unique_inverse", "unique_values", "unstack", "value_and_grad",
-    "var", "vdot", "vecdot", "vsplit", "vstack", "where", "zeros", "zeros_like",
+    "shares_memory", "sign", "signbit", "sin", "sinh", "size", "sort", "spacing", "split", "sqrt",
+    "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis",
+    "tan", "tanh", "tensordot", "tile", "trace", "transpose", "tri", "tril", "triu", "true_divide",
+    "trunc", "ufunc", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
+    "unstack", "var", "vdot", "vecdot", "vsplit", "vstack", "where", "zeros", "zeros_like",
 ]
 # fmt: on
 

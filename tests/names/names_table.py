@@ -1,0 +1,147 @@
+"""Runs the calls in the `cases_*` files on NumPy and on wgarray, and compares all that they do.
+
+Each of those files has a dict, CASES, from a name to expressions in `np` and these inputs:
+
+    a, b   (3, 4), with both signs, zeros and ties     v, w   (5,), likewise
+    t      (2, 3, 4), likewise                         z      no axes
+    p      (3, 4), positive                            r      (5,), positive and rising
+    n      (3, 4), with NaN in float dtypes            s      (4, 4), well conditioned
+    h      (4, 4), Hermitian and positive definite
+    m      (3, 4), always bool                         i      (5,), always int64, from 0 to 2
+
+Every expression runs in each Variant. NumPy decides what is right, so one that makes no sense in
+some variant tests that wgarray raises the same error.
+"""
+
+import functools
+import importlib
+import pathlib
+import warnings
+from typing import NamedTuple
+
+import numpy
+import pytest
+from support import assert_same, tolerance
+
+import wgarray as wg
+
+HERE = pathlib.Path(__file__).parent
+LISTED = (HERE / "numpy_names.txt").read_text().split()
+SLACK = 8  # times the tolerance of one sum, since a call may chain several
+
+
+def load_cases():
+    found = {}
+    for path in sorted(HERE.glob("cases_*.py")):
+        for name, calls in importlib.import_module(path.stem).CASES.items():
+            found.setdefault(name, []).extend(calls)
+    return found
+
+
+class Variant(NamedTuple):
+    dtype: str
+    form: str  # dense, strided, empty, list, or dispatch: NumPy's function on device arrays
+
+    def __str__(self):
+        return "-".join(self)
+
+
+def _numbers(rng, shape, dtype, low=-20):
+    def real():
+        found = rng.integers(low if dtype.kind != "u" else max(low, 0), 21, shape)
+        if found.size > 4:
+            found.flat[3], found.flat[4] = found.flat[0], max(low, 0)
+        return found if dtype.kind in "iu" else found > 0 if dtype.kind == "b" else found / 8
+
+    return numpy.asarray(real() + 1j * real() if dtype.kind == "c" else real()).astype(dtype)
+
+
+@functools.cache
+def _inputs(dtype):
+    rng, dtype = numpy.random.default_rng(7), numpy.dtype(dtype)
+    shapes = {"a": (3, 4), "b": (3, 4), "n": (3, 4), "v": 5, "w": 5, "t": (2, 3, 4), "z": ()}
+    found = {name: _numbers(rng, shape, dtype) for name, shape in shapes.items()}
+    if dtype.kind in "fc":
+        found["n"].flat[[1, 6, 7]] = numpy.nan
+    square = _numbers(rng, (4, 4), dtype)
+    diagonal = numpy.diag([70, 80, 95, 115]) / (1 if dtype.kind in "biu" else 8)
+    return found | {
+        "p": _numbers(rng, (3, 4), dtype, low=1),
+        "r": numpy.array([1, 2, 4, 7, 11]).astype(dtype),
+        "s": (square + diagonal).astype(dtype),
+        "h": (numpy.tril(square, -1) + numpy.tril(square, -1).conj().T + diagonal).astype(dtype),
+        "m": rng.random((3, 4)) < 0.5,
+        "i": numpy.array([2, 0, 1, 2, 0]),
+    }
+
+
+def _present(host, form, library):
+    if form == "list":
+        return host.tolist()
+    if form == "strided" and host.ndim:
+        wide = numpy.repeat(numpy.flip(host, 0)[..., None], 2, -1)
+        return library.array(wide)[::-1, ..., 1]
+    if form == "empty" and host.ndim:
+        host = host[:0, :0] if host.shape == (4, 4) else host[:0]
+    return library.array(host)
+
+
+def _run(code, variant, library):
+    given = {k: x for k, x in _inputs(variant.dtype).items() if k in code.co_names}
+    given = {k: _present(x, variant.form, library) for k, x in given.items()}
+    return eval(code, {"np": numpy if variant.form == "dispatch" else library, **given}), given
+
+
+def _results(found):
+    return [x for part in found for x in _results(part)] if _is_group(found) else [found]
+
+
+def _is_group(x):
+    return isinstance(x, tuple | list)
+
+
+def _compare(got, want, variant):
+    if _is_group(want):
+        assert _is_group(got) and len(got) == len(want)
+        assert type(got).__name__ == type(want).__name__
+        for pair in zip(got, want):
+            _compare(*pair, variant)
+    elif isinstance(want, numpy.ndarray | numpy.generic):
+        if isinstance(got, numpy.ndarray) and variant.form == "dispatch":
+            got = wg.array(got)  # NumPy made it without meeting a device array
+        inexact = [x for x in (want.dtype, numpy.dtype(variant.dtype)) if x.kind in "fc"]
+        assert_same(got, want, SLACK * max(map(tolerance, inexact), default=0))
+    elif isinstance(want, float | complex):
+        assert complex(got) == pytest.approx(want, SLACK * tolerance(variant.dtype), nan_ok=True)
+    else:
+        assert got == want and (type(got) is type(want) or wg.isscalar(got))
+
+
+def _aliases(library, found, given):
+    """For each result, the inputs that it is a view of."""
+    arrays = [x for x in _results(found) if isinstance(x, numpy.ndarray | wg.ndarray) and x.size]
+    inputs = {name: x for name, x in given.items() if isinstance(x, library.ndarray)}
+    return [[name for name, y in inputs.items() if library.shares_memory(x, y)] for x in arrays]
+
+
+def compare(call, variant):
+    """Values, dtypes, shapes, views, writes to the inputs, or else the type of the exception.
+
+    Returns whether NumPy accepted the call.
+    """
+    code = compile(call, call, "eval")
+    with warnings.catch_warnings(), numpy.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        try:
+            want, host_inputs = _run(code, variant, numpy)
+        except Exception as error:
+            public = (c for c in type(error).__mro__ if not c.__name__.startswith(("_", "UFunc")))
+            with pytest.raises(next(public)):
+                str(_run(code, variant, wg)[0])
+            return False
+        got, inputs = _run(code, variant, wg)
+        _compare(got, want, variant)
+        if variant.form != "list":
+            _compare(list(inputs.values()), list(host_inputs.values()), variant)
+            assert _aliases(wg, got, inputs) == _aliases(numpy, want, host_inputs)
+    return True
