@@ -2,9 +2,11 @@
 
 A fixed length would start each flush at a different phase of a loop, and each phase needs its own
 plan. So the cut is chosen by content: where the fewest bytes that could have been fused away must
-be stored, and among those places at the least hash of the operations that follow.
+be stored, and among those places where the operations that follow are rarest, so that the end of
+an outer loop is preferred to that of an inner one. The least hash of them breaks a tie.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 from wgarray._graph import Node
@@ -16,7 +18,7 @@ _MASK = (1 << 64) - 1
 
 def choose_cut(nodes: Sequence[Node]) -> int:
     """How many nodes to run: at least half."""
-    best, cut = None, len(nodes)
+    places = []
     crossing = signature = 0  # `crossing` is right up to a constant
     read_later: set[Node] = set()
     for position in range(len(nodes) - 1, len(nodes) // 2 - 1, -1):
@@ -29,6 +31,11 @@ def choose_cut(nodes: Sequence[Node]) -> int:
             if op is not None and op.inline and source not in read_later and source.owner() is None:
                 read_later.add(source)
                 crossing += source.layout.nbytes
-        if len(nodes) - position >= WINDOW and (best is None or (crossing, signature) < best):
-            best, cut = (crossing, signature), position
-    return cut
+        if len(nodes) - position >= WINDOW:
+            places.append((crossing, signature, position))
+    if not places:
+        return len(nodes)
+    seen = Counter([signature for _, signature, _ in places])
+    # A count varies by one with the phase, so only a far smaller one is rarer.
+    common = 2 * min(seen.values()) + 1
+    return min(places, key=lambda p: (p[0], seen[p[1]] > common, p[1]))[2]
