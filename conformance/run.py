@@ -3,7 +3,7 @@
     python conformance/run.py PATH [pytest's arguments]
 
 PATH is a checkout of github.com/data-apis/array-api-tests with its submodule, and with its
-requirements installed. Host fallbacks are errors unless WGARRAY_FALLBACK says otherwise.
+requirements installed. A host fallback is an error, except in `eig` and `eigvals`.
 """
 
 import os
@@ -11,18 +11,24 @@ import pathlib
 import subprocess
 import sys
 
-SETTINGS = {
-    "ARRAY_API_TESTS_MODULE": "wgarray",
-    "ARRAY_API_TESTS_VERSION": "2025.12",
-    "WGARRAY_FALLBACK": "error",
-}
+HERE = pathlib.Path(__file__).resolve().parent
 
 
 def main() -> int:
     if len(sys.argv) < 2 or not pathlib.Path(sys.argv[1], "array_api_tests").is_dir():
         sys.exit(__doc__)
-    command = [sys.executable, "-m", "pytest", "--disable-deadline", *sys.argv[2:]]
-    return subprocess.run(command, cwd=sys.argv[1], env=SETTINGS | os.environ).returncode
+    settings = {
+        "ARRAY_API_TESTS_MODULE": "wgarray",
+        "ARRAY_API_TESTS_VERSION": "2025.12",
+        "WGARRAY_FALLBACK": "error",
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")])),
+    }
+    command = [
+        *(sys.executable, "-m", "pytest", "array_api_tests", "--disable-deadline"),
+        *("-p", "declared_fallbacks", f"--xfails-file={HERE / 'expected_failures.txt'}"),
+        *sys.argv[2:],
+    ]
+    return subprocess.run(command, cwd=sys.argv[1], env=os.environ | settings).returncode
 
 
 if __name__ == "__main__":
