@@ -9,14 +9,14 @@ import wgarray
 
 ROOT = pathlib.Path(wgarray.__file__).parent
 LEVELS = [
-    {"_config", "_dtypes", "_errors", "_view", "tree"},
+    {"_config", "_costs", "_script", "_dtypes", "_errors", "_view", "tree"},
     {"_runtime", "_kernels"},
     {"_graph"},
     {"_engine"},
     {"_primitives"},
     {"_array"},
     {"_numpy"},
-    {"lib", "linalg", "fft", "random", "special", "_transforms", "_control"},
+    {"testing", "lib", "linalg", "fft", "random", "special", "_transforms", "_control"},
     {"nn"},
     {"__init__", "__version__", "__main__"},
 ]
@@ -45,4 +45,4 @@ def test_imports_point_down(path):
 
 
 def test_every_exported_name_exists():
-    assert all(name in vars(wgarray) for name in wgarray.__all__)
+    assert all(hasattr(wgarray, name) for name in wgarray.__all__)

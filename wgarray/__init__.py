@@ -8,6 +8,7 @@ from wgarray import fft, lib, linalg, random
 from wgarray import nn as nn
 from wgarray import special as special
 from wgarray import tree as tree
+from wgarray._array.flat import flatiter
 from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import ufunc
 from wgarray._control import devices as devices
@@ -20,6 +21,7 @@ from wgarray._errors import GradientWarning as GradientWarning
 from wgarray._errors import HostFallbackError as HostFallbackError
 from wgarray._errors import HostFallbackWarning as HostFallbackWarning
 from wgarray._errors import PerformanceWarning as PerformanceWarning
+from wgarray._numpy import ufunc_methods as _ufunc_methods  # noqa: F401 (registers them)
 from wgarray._numpy.creation import (
     arange,
     array,
@@ -41,6 +43,22 @@ from wgarray._numpy.creation import (
     ones_like,
     zeros,
     zeros_like,
+)
+from wgarray._numpy.files import (
+    array2string,
+    array_repr,
+    array_str,
+    frombuffer,
+    fromfile,
+    fromregex,
+    fromstring,
+    genfromtxt,
+    load,
+    loadtxt,
+    save,
+    savetxt,
+    savez,
+    savez_compressed,
 )
 from wgarray._numpy.finding import argwhere, flatnonzero, nonzero, repeat, take_along_axis, tile
 from wgarray._numpy.joining import column_stack, concatenate, dstack, hstack, stack, vstack
@@ -240,30 +258,32 @@ true_divide = divide
 __all__ = [  # noqa: RUF022
     "__array_namespace_info__", "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin",
     "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
-    "argmax", "argmin", "argsort", "argwhere", "around", "array", "array_split", "asanyarray",
-    "asarray", "ascontiguousarray", "asfortranarray", "asin", "asinh", "astype", "atan", "atan2",
-    "atanh", "atleast_1d", "atleast_2d", "atleast_3d", "average", "bitwise_and", "bitwise_count",
-    "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
-    "bitwise_xor", "broadcast_arrays", "broadcast_to", "can_cast", "cbrt", "ceil", "clip",
-    "column_stack", "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "copyto",
-    "cos", "cosh", "count_nonzero", "cross", "cumprod", "cumsum", "cumulative_prod",
-    "cumulative_sum", "deg2rad", "degrees", "diagonal", "diff", "divide", "divmod", "dot", "dsplit",
-    "dstack", "empty", "empty_like", "equal", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs",
-    "fft", "fill_diagonal", "finfo", "fix", "flatnonzero", "flip", "fliplr", "flipud",
-    "float_power", "floor", "floor_divide", "fmax", "fmin", "fmod", "frexp", "from_dlpack", "full",
-    "full_like", "gcd", "greater", "greater_equal", "heaviside", "hsplit", "hstack", "hypot",
-    "identity", "iinfo", "imag", "invert", "iscomplexobj", "isfinite", "isin", "isinf", "isnan",
-    "isrealobj", "isscalar", "lcm", "ldexp", "left_shift", "less", "less_equal", "lib", "linalg",
-    "linspace", "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "matmul", "matrix_transpose", "max", "maximum",
-    "may_share_memory", "mean", "meshgrid", "min", "minimum", "mod", "modf", "moveaxis", "multiply",
-    "ndarray", "ndim", "nditer", "negative", "nextafter", "nonzero", "not_equal", "ones",
-    "ones_like", "outer", "permute_dims", "positive", "pow", "power", "prod", "rad2deg", "radians",
-    "random", "ravel", "real", "reciprocal", "remainder", "repeat", "reshape", "result_type",
-    "right_shift", "rint", "roll", "rollaxis", "rot90", "round", "searchsorted", "shape",
-    "shares_memory", "sign", "signbit", "sin", "sinh", "size", "sort", "spacing", "split", "sqrt",
-    "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis",
-    "tan", "tanh", "tensordot", "tile", "trace", "transpose", "tri", "tril", "triu", "true_divide",
+    "argmax", "argmin", "argsort", "argwhere", "around", "array", "array2string", "array_repr",
+    "array_split", "array_str", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray",
+    "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d",
+    "average", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "broadcast_arrays",
+    "broadcast_to", "can_cast", "cbrt", "ceil", "clip", "column_stack", "concat", "concatenate",
+    "conj", "conjugate", "copy", "copysign", "copyto", "cos", "cosh", "count_nonzero", "cross",
+    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "deg2rad", "degrees", "diagonal",
+    "diff", "divide", "divmod", "dot", "dsplit", "dstack", "empty", "empty_like", "equal", "exp",
+    "exp2", "expand_dims", "expm1", "eye", "fabs", "fft", "fill_diagonal", "finfo", "fix",
+    "flatiter", "flatnonzero", "flip", "fliplr", "flipud", "float_power", "floor", "floor_divide",
+    "fmax", "fmin", "fmod", "frexp", "from_dlpack", "frombuffer", "fromfile", "fromregex",
+    "fromstring", "full", "full_like", "gcd", "genfromtxt", "greater", "greater_equal", "heaviside",
+    "hsplit", "hstack", "hypot", "identity", "iinfo", "imag", "invert", "iscomplexobj", "isfinite",
+    "isin", "isinf", "isnan", "isrealobj", "isscalar", "lcm", "ldexp", "left_shift", "less",
+    "less_equal", "lib", "linalg", "linspace", "load", "loadtxt", "log", "log10", "log1p", "log2",
+    "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul",
+    "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "meshgrid", "min", "minimum",
+    "mod", "modf", "moveaxis", "multiply", "ndarray", "ndim", "nditer", "negative", "nextafter",
+    "nonzero", "not_equal", "ones", "ones_like", "outer", "permute_dims", "positive", "pow",
+    "power", "prod", "rad2deg", "radians", "random", "ravel", "real", "reciprocal", "remainder",
+    "repeat", "reshape", "result_type", "right_shift", "rint", "roll", "rollaxis", "rot90", "round",
+    "save", "savetxt", "savez", "savez_compressed", "searchsorted", "shape", "shares_memory",
+    "sign", "signbit", "sin", "sinh", "size", "sort", "spacing", "split", "sqrt", "square",
+    "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan",
+    "tanh", "tensordot", "tile", "trace", "transpose", "tri", "tril", "triu", "true_divide",
     "trunc", "ufunc", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
     "unstack", "var", "vdot", "vecdot", "vsplit", "vstack", "where", "zeros", "zeros_like",
 ]

@@ -1,15 +1,15 @@
-"""`python -m wgarray` lists the adapters."""
+"""`python -m wgarray` lists the adapters, and `python -m wgarray script.py` runs a script."""
 
 import argparse
+import os
 import sys
 
-from wgarray import __version__, _dtypes
+from wgarray import __version__, _costs, _dtypes, _script
 from wgarray._errors import DeviceError
 from wgarray._runtime.adapters import all_devices, default_device
 
 
-def main() -> None:
-    argparse.ArgumentParser("python -m wgarray", description="List the GPU adapters.").parse_args()
+def list_adapters() -> None:
     try:
         default = default_device()
     except (DeviceError, ValueError) as error:
@@ -22,6 +22,38 @@ def main() -> None:
         print(f"   adapter:  {device.kind}, {device.backend}, {device.driver}")
         print(f"   native:   {' '.join(dtype.name for dtype in native)}")
         print(f"   emulated: {' '.join(emulated) or 'none'}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "python -m wgarray",
+        usage="%(prog)s [--report] [script [arguments]]",
+        description="Run a NumPy script on the GPU, unedited. With no script, list the adapters.",
+    )
+    parser.add_argument(
+        "--report",
+        action="store_true",
+        help="afterwards, list the lines whose host fallbacks and read-backs cost most",
+    )
+    parser.add_argument("script", nargs=argparse.REMAINDER, help="and its own arguments")
+    options = parser.parse_args()
+    if not options.script:
+        if options.report:
+            parser.error("--report needs a script")
+        list_adapters()
+        return
+    script, *arguments = options.script
+    if not os.path.exists(script):
+        parser.error(f"cannot open {script!r}: no such file")
+    if not options.report:
+        _script.run(script, arguments)
+        return
+    with _costs.recording() as ledger:
+        try:
+            _script.run(script, arguments)
+        finally:
+            sys.stdout.flush()
+            print(ledger.report(), file=sys.stderr)
 
 
 if __name__ == "__main__":

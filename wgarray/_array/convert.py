@@ -6,7 +6,8 @@ from typing import Any
 import numpy
 
 from wgarray import _view
-from wgarray._array.core import Array, result, wrap
+from wgarray._array import core
+from wgarray._array.core import Array, is_scalar, result, wrap
 from wgarray._dtypes import BOOL, ON_DEVICE, DType
 from wgarray._engine.tape import HOST_COPY_BYTES, Tape, tape_of
 from wgarray._errors import warn
@@ -17,6 +18,7 @@ from wgarray._primitives.elementwise import cast, copy, fill
 from wgarray._runtime.adapters import Device, find_device
 
 HostArray = numpy.ndarray[Any, Any]
+HOST_CLASSES = (numpy.ma.MaskedArray, numpy.matrix)  # their meaning would be lost on the device
 
 # A view that is not contiguous is packed on the device before it is read, unless broadcasting
 # makes it this many times larger than the memory it spans.
@@ -89,6 +91,13 @@ def download(x: Value) -> HostArray:
     return host if node.host is None and layout.contiguous else host.copy()
 
 
+def to_host(x: Any) -> Any:
+    """NumPy's array or scalar for a device one; anything else as it is."""
+    if not isinstance(x, Array):
+        return x
+    return download(x)[()] if is_scalar(x) else download(x)
+
+
 def holds_arrays(sequence: Sequence[Any]) -> bool:
     """Whether nested lists and tuples hold a device array."""
     pending = [(sequence, 0)]
@@ -131,8 +140,10 @@ def to_device(x: Any, dtype: DType | None = None, tape: Tape | None = None) -> A
         return x if dtype is None or x.dtype == dtype else wrap(convert(x, dtype))
     if isinstance(x, list | tuple) and holds_arrays(x):
         return wrap(_stack(x, dtype, tape))
-    if isinstance(x, numpy.ma.MaskedArray | numpy.matrix):  # their meaning would be lost
+    if isinstance(x, HOST_CLASSES):
         raise HostOnly
+    if type(x) is core.classes["flat"]:
+        return to_device(x.copy(), dtype)
     return wrap(upload(numpy.asarray(x, dtype), tape))
 
 

@@ -16,7 +16,7 @@ class Array(Value):
     _writeable: bool
 
 
-# Filled by `ndarray`: the array class under "array", and a scalar class for each dtype kind.
+# Filled by `ndarray`: its classes under "array" and "flat", and a scalar class for each dtype kind.
 classes: dict[str, Any] = {}
 
 _new = object.__new__
@@ -49,6 +49,11 @@ def result(value: Value) -> Any:
 
 def is_scalar(x: Array) -> bool:
     return type(x) is not classes["array"]
+
+
+def like(model: Array, value: Value) -> Any:
+    """A scalar if `model` is one, or else an ndarray."""
+    return make(type(model), value._storage, value._layout, value._offset)
 
 
 def view(parent: Array, value: Value, writeable: bool = True) -> Any:

@@ -1,14 +1,24 @@
 """The registry behind `__array_function__` and the array methods, and the host fallback."""
 
 import functools
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy
 
-from wgarray import _config, _view, tree
-from wgarray._array.convert import HostArray, HostOnly, download, from_host, tape_among, upload
+from wgarray import _config, _costs, _view, tree
+from wgarray._array.convert import (
+    HOST_CLASSES,
+    HostArray,
+    HostOnly,
+    download,
+    from_host,
+    tape_among,
+    upload,
+)
 from wgarray._array.core import Array, is_followed, is_scalar, view
+from wgarray._array.floating import Seen, checked_call, settings
 from wgarray._dtypes import ON_DEVICE
 from wgarray._errors import HostFallbackError, HostFallbackWarning, warn
 from wgarray._primitives.assign import assign
@@ -21,15 +31,6 @@ HOST_SCALARS = (bool, int, float, complex, numpy.generic)
 
 # NumPy's functions, and wgarray's for them. A ufunc method is found by its name.
 registry: dict[Any, Any] = {}
-
-# These move data to or from files and text, which is host work by nature.
-_INPUT_OUTPUT = frozenset(
-    (
-        *("load", "loadtxt", "genfromtxt", "fromfile", "frombuffer", "fromstring", "fromiter"),
-        *("save", "savez", "savez_compressed", "savetxt", "from_dlpack"),
-        *("array2string", "array_repr", "array_str"),
-    )
-)
 
 _warned: set[str] = set()
 
@@ -56,7 +57,9 @@ def implements(*originals: Any, creates: bool = False) -> Callable[[Function], F
                 if isinstance(found, HOST_SCALARS):
                     return found
             try:
-                return function(*args, **kwargs)
+                if settings() is Seen.lenient:
+                    return function(*args, **kwargs)
+                return checked_call(original, function, args, kwargs)
             except HostOnly:
                 pass
             return on_host(original, args, kwargs)
@@ -94,7 +97,7 @@ def _count(name: str) -> None:
 
 def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = True) -> Any:
     """Call a NumPy function on host copies. Its results, and what it writes, go to the device."""
-    name = name_of(function)
+    name, start = name_of(function), time.perf_counter()
     given = tree.leaves((args, kwargs))
     arrays = {id(x): x for x in given if isinstance(x, Array)}
     if any(map(is_followed, arrays.values())):
@@ -120,11 +123,12 @@ def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = Tr
     found, structure = tree.flatten(returned)
 
     hosts = [x for x in given + found if isinstance(x, numpy.ndarray | numpy.generic)]
-    numeric = all(x.dtype in ON_DEVICE for x in hosts)
+    numeric = all(x.dtype in ON_DEVICE and not isinstance(x, HOST_CLASSES) for x in hosts)
     if not arrays and not any(type(x) is numpy.ndarray for x in found):
         return returned
-    if counted and numeric and name not in _INPUT_OUTPUT:
+    if counted and numeric:
         _count(name)
+        _costs.note(f"numpy.{name}", sum(x.nbytes for x in (*hosts, *before.values())), start)
     tape = tape_among(given) if arrays else None
     for key, x in arrays.items():
         if copies[key].tobytes() != before[key].tobytes():

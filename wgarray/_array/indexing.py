@@ -282,6 +282,15 @@ def get(x: Array, key: Any) -> Any:
     return core.result(share(value) if small else copy(value))
 
 
+def points(x: Array, key: Any) -> tuple[Value, Value | None, bool]:
+    """What a write would reach: a view, any offsets, and whether no element is named twice."""
+    selection = _select(x, key)
+    if not selection.picks:
+        return selection.rest, None, True
+    found = _Points(selection, writing=True)
+    return found.view, found.offsets if found.view.size else None, found.distinct
+
+
 def fitted(value: Value, shape: Shape) -> Value:
     """Assignment ignores leading axes of length one."""
     extra = value.ndim - len(shape)

@@ -1,22 +1,26 @@
 """The attributes, operators and methods that arrays and device scalars share."""
 
+import os
+import pickle
 import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy
 
-from wgarray._array import core, indexing
-from wgarray._array.convert import HostArray, download, tape_named, upload
+from wgarray._array import core, indexing, pickling
+from wgarray._array.convert import HostArray, download, tape_named, to_host, upload
 from wgarray._array.core import Array, is_followed
 from wgarray._array.dispatch import on_host, registry
+from wgarray._array.flat import flatiter
+from wgarray._array.printing import shown
 from wgarray._array.ufunc import overrides_ufuncs
+from wgarray._dtypes import component
 from wgarray._errors import GradientWarning, warn
 from wgarray._primitives.elementwise import copy
 from wgarray._runtime.adapters import Device
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-PICKLE_VERSION = 1
 DLPACK_CPU = (1, 0)
 
 _QUICK_OPERANDS = (Array, float, int)
@@ -75,13 +79,6 @@ def call(original: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """wgarray's version of a NumPy function, or the host fallback."""
     function = registry.get(original)
     return on_host(original, args, kwargs) if function is None else function(*args, **kwargs)
-
-
-def restore(version: int, host: HostArray, is_scalar: bool) -> Any:
-    """Unpickle. Pickles name this function, so it must keep its name and its module."""
-    if version > PICKLE_VERSION:
-        raise ValueError("this array was pickled by a newer wgarray; upgrade to read it")
-    return (core.result if is_scalar else core.wrap)(upload(host))
 
 
 class Methods(Array):
@@ -145,6 +142,15 @@ class Methods(Array):
             raise TypeError("array does not have imaginary part to set")
         indexing.put(self.imag, ..., value)
 
+    @property
+    def flat(self) -> Any:
+        """The elements as one axis, to iterate over, read and write."""
+        return flatiter(self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        flatiter(self)[:] = values
+
     # Protocols
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
@@ -194,7 +200,7 @@ class Methods(Array):
         return host.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (PICKLE_VERSION, self.__array__(), core.is_scalar(self))
+        return pickling.reduce(self)
 
     def __copy__(self) -> Any:
         return self.copy()
@@ -209,7 +215,10 @@ class Methods(Array):
 
     def _host(self) -> Any:
         """NumPy's array or scalar for this one."""
-        return download(self)[()] if core.is_scalar(self) else download(self)
+        return to_host(self)
+
+    def _shown(self) -> Any:
+        return shown(self) if self.ndim else to_host(self)
 
     def _leaving(self) -> Any:
         """The same, for conversions that look as if a derivative could pass through them."""
@@ -254,14 +263,30 @@ class Methods(Array):
         """The raw bytes of the elements."""
         return self.ravel("C" if order in ("K", None) else order).__array__().tobytes()
 
+    def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+        """Write the elements in C order, as raw bytes or, with `sep`, as text."""
+        self.__array__().tofile(fid, sep, format)
+
+    def dumps(self) -> bytes:
+        """The array's pickle."""
+        return pickle.dumps(self)
+
+    def dump(self, file: Any) -> None:
+        """Pickle the array to a path or an open file."""
+        if hasattr(file, "write"):
+            file.write(self.dumps())
+        else:
+            with open(os.fspath(file), "wb") as opened:
+                self.dump(opened)
+
     def __repr__(self) -> str:
-        return repr(self._host())
+        return repr(self._shown())
 
     def __str__(self) -> str:
-        return str(self._host())
+        return str(self._shown())
 
     def __format__(self, specification: str) -> str:
-        return format(self._host(), specification)
+        return format(self._shown(), specification)
 
     # Methods whose signatures differ from the functions'
 
@@ -312,6 +337,20 @@ class Methods(Array):
     def flatten(self, order: str = "C") -> Any:
         """A one-dimensional copy."""
         return self.ravel(order).copy()
+
+    def view(self, dtype: Any = None, type: Any = None) -> Any:
+        """The same bits as another dtype of the same size."""
+        return core.view(self, self).view(dtype, type)[()]
+
+    def byteswap(self, inplace: bool = False) -> Any:
+        """The elements with the bytes of each number reversed."""
+        width = component(self.dtype).itemsize
+        raw = core.wrap(copy(self)).reshape(-1).view("u1").reshape(-1, width)
+        swapped = raw[:, ::-1].flatten().view(self.dtype).reshape(self.shape)
+        if not inplace:
+            return core.like(self, swapped)
+        indexing.put(self, ..., swapped)
+        return self
 
     def conjugate(self) -> Any:
         """The complex conjugate."""

@@ -1,5 +1,6 @@
 """The mutable array, and the immutable scalars that reductions and element indexing give."""
 
+import inspect
 import math
 import numbers
 import operator
@@ -10,13 +11,16 @@ import numpy
 
 from wgarray import _view
 from wgarray._array import core, indexing
-from wgarray._array.convert import download
+from wgarray._array.convert import device_dtype
 from wgarray._array.core import Array, is_followed, require_writeable
-from wgarray._array.dispatch import on_host, registry
+from wgarray._array.dispatch import registry
+from wgarray._array.flat import flatiter
 from wgarray._array.methods import Methods, call
 from wgarray._dtypes import ON_DEVICE, component, is_inexact
+from wgarray._engine.apply import tape_for
 from wgarray._graph import Value
 from wgarray._primitives.assign import assign
+from wgarray._primitives.elementwise import fill
 
 _SEQUENCES = (list, tuple, str, bytes)  # which an integer repeats
 
@@ -39,7 +43,10 @@ class Flags:
 
     __slots__ = ("_array",)
 
-    _SHORT = (("c", "c_contiguous"), ("f", "f_contiguous"), ("w", "writeable"), ("o", "owndata"))
+    _SHORT = (
+        *(("c", "c_contiguous"), ("f", "f_contiguous"), ("o", "owndata")),
+        *(("w", "writeable"), ("a", "aligned"), ("x", "writebackifcopy")),
+    )
 
     def __init__(self, array: Array) -> None:
         self._array = array
@@ -68,8 +75,16 @@ class Flags:
             raise ValueError("cannot set WRITEABLE flag to True of this array")
         x._writeable = bool(allowed)
 
-    contiguous = c_contiguous
-    aligned = True
+    @property
+    def forc(self) -> bool:
+        return self.f_contiguous or self.c_contiguous
+
+    @property
+    def fnc(self) -> bool:
+        return self.f_contiguous and not self.c_contiguous
+
+    contiguous, fortran = c_contiguous, f_contiguous
+    aligned, writebackifcopy = True, False
 
     def _name(self, key: str) -> str:
         name = dict(self._SHORT).get(key.lower(), key.lower())
@@ -112,6 +127,48 @@ class ndarray(Methods):
         """The memory layout, and whether the array may be written."""
         return Flags(self)
 
+    def setflags(self, write: Any = None, align: Any = None, uic: Any = None) -> None:
+        """Allow or forbid writing. A device array is always aligned."""
+        if uic or (align is not None and not align):
+            raise ValueError("only the WRITEABLE flag of a device array can be changed")
+        if write is not None:
+            self.flags.writeable = write
+
+    @Value.shape.setter  # type: ignore[attr-defined]
+    def shape(self, shape: Any) -> None:
+        reshaped = self.reshape(shape)
+        if reshaped._storage is not self._storage:
+            raise AttributeError(
+                "Incompatible shape for in-place modification. Use `.reshape()` to make a copy "
+                "with the desired shape."
+            )
+        self._layout = reshaped._layout
+
+    @Value.dtype.setter  # type: ignore[attr-defined]
+    def dtype(self, dtype: Any) -> None:
+        viewed = self.view(device_dtype(dtype))
+        self._layout, self._offset = viewed._layout, viewed._offset
+
+    def resize(self, *new_shape: Any, refcheck: bool = True) -> None:
+        """Change the shape and size in place, adding zeros. Views keep the old elements."""
+        shape = new_shape[0] if len(new_shape) == 1 else new_shape
+        if shape is None or not new_shape:
+            return
+        flags = self.flags
+        if not (flags.c_contiguous or flags.f_contiguous):
+            raise ValueError("resize only works on single-segment arrays")
+        order = "C" if flags.c_contiguous else "F"
+        shape = numpy.broadcast_to(0, shape).shape
+        old, size = self.ravel(order), math.prod(shape)
+        new = old
+        if size != self.size:
+            if self._base is not None:
+                raise ValueError("cannot resize this array: it does not own its data")
+            new = core.wrap(fill((size,), 0, self.dtype, tape_for([self])))
+            new[: self.size] = old[:size]
+        new = new.reshape(shape, order=order)
+        self._storage, self._layout, self._offset = new._storage, new._layout, new._offset
+
     def __len__(self) -> int:
         if not self._layout.shape:
             raise TypeError("len() of unsized object")
@@ -140,11 +197,17 @@ class ndarray(Methods):
             raise ValueError("setting an array element with a sequence.")
         self[...] = value
 
-    def view(self, dtype: Any = None) -> Any:
+    def view(self, dtype: Any = None, type: Any = None) -> Any:
         """The same memory, perhaps as another dtype; the last axis makes up any change of size."""
-        dtype = self.dtype if dtype is None or dtype is ndarray else numpy.dtype(dtype)
-        if dtype not in ON_DEVICE:
-            return download(self).view(dtype)
+        if inspect.isclass(dtype) and issubclass(dtype, ndarray | numpy.ndarray):
+            dtype, type = None, dtype
+        dtype = self.dtype if dtype is None else numpy.dtype(dtype)
+        if type is not None and type is not ndarray and issubclass(type, ndarray):
+            raise TypeError("a device array cannot be viewed as a subclass")
+        if dtype not in ON_DEVICE or type not in (None, ndarray, numpy.ndarray):
+            host = self.__array__()
+            host.flags.writeable = False  # a write would not reach the device
+            return host.view(dtype, numpy.ndarray if type in (None, ndarray) else type)
         if is_followed(self) and is_inexact(dtype) and component(dtype) != component(self.dtype):
             raise TypeError(f"the bits of {self.dtype} seen as {dtype} have no derivative")
         old, new = self.itemsize, dtype.itemsize
@@ -167,6 +230,16 @@ class ndarray(Methods):
         layout = _view.strided(tuple(shape), tuple(s // new for s in strides), ON_DEVICE[dtype])
         return core.view(self, Value(self._storage, layout, self._offset * old // new))
 
+    def getfield(self, dtype: Any, offset: int = 0) -> Any:
+        """A view of some bytes of each element as another dtype."""
+        numpy.empty(0, self.dtype).getfield(dtype, offset)  # raises NumPy's error
+        width = numpy.dtype(dtype).itemsize
+        return self[..., None].view("u1")[..., offset : offset + width].view(dtype)[..., 0]
+
+    def setfield(self, val: Any, /, dtype: Any, offset: int = 0) -> None:
+        """Write through `getfield`."""
+        self.getfield(dtype, offset)[...] = val
+
     def sort(self, *args: Any, **kwargs: Any) -> None:
         """Sort in place."""
         require_writeable(self, "sort array")
@@ -177,9 +250,9 @@ class ndarray(Methods):
         require_writeable(self, "partition array")
         self[...] = call(numpy.partition, (self, *args), kwargs)
 
-    def put(self, *args: Any, **kwargs: Any) -> None:
+    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
         """Write values at flat indices."""
-        on_host(numpy.ndarray.put, (self, *args), kwargs)
+        call(numpy.put, (self, indices, values, mode), {})
 
     __iadd__ = _in_place(numpy.add)
     __isub__ = _in_place(numpy.subtract)
@@ -255,5 +328,11 @@ numbers.Integral.register(IntegerScalar)
 numbers.Real.register(RealScalar)
 numbers.Complex.register(ComplexScalar)
 core.classes.update(
-    array=ndarray, b=Scalar, i=IntegerScalar, u=IntegerScalar, f=RealScalar, c=ComplexScalar
+    array=ndarray,
+    flat=flatiter,
+    b=Scalar,
+    i=IntegerScalar,
+    u=IntegerScalar,
+    f=RealScalar,
+    c=ComplexScalar,
 )

@@ -1,5 +1,6 @@
 """Universal functions: NumPy's type resolution in front of the scalar table."""
 
+import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from wgarray._array import core
 from wgarray._array.convert import HostOnly, convert, device_dtype, tape_among, to_device, to_mask
 from wgarray._array.core import Array, make, require_writeable
 from wgarray._array.dispatch import HOST_SCALARS, on_host, registry
+from wgarray._array.floating import Seen, check_ufunc, checked_call, settings, strict_kinds
 from wgarray._dtypes import BOOL, INT64, ON_DEVICE, UINT64, DType
 from wgarray._engine.apply import append
 from wgarray._graph import Op, Value
@@ -69,7 +71,7 @@ class ufunc:
         return self._call(args, kwargs)
 
     def _unary(self, x: Any) -> Any:
-        if isinstance(x, Array) and x._storage.trace is None:
+        if isinstance(x, Array) and x._storage.trace is None and settings() is Seen.lenient:
             shortcut = self._shortcuts.get((x._layout,))
             if shortcut is not None:
                 op, pack, kind = shortcut
@@ -97,7 +99,7 @@ class ufunc:
         except (KeyError, AttributeError, struct.error, OverflowError):
             pass
         else:
-            if storage.trace is None:
+            if storage.trace is None and settings() is Seen.lenient:
                 return make(kind, append(op, inputs, args, inputs[0].tape), op.result)
         return self._call((x, y), {})
 
@@ -137,7 +139,8 @@ class ufunc:
         if self.nout > 1 and not (out is None or as_arrays or isinstance(out, tuple)):
             raise TypeError("'out' must be a tuple of arrays")
         outs = out if isinstance(out, tuple) else (None if as_arrays else out,) * self.nout
-        if others or order not in ("K", "C", "A", None) or len(outs) != self.nout:
+        signature = others.pop("signature", None)
+        if others or order not in ("K", "C", "A", "F", None) or len(outs) != self.nout:
             raise HostOnly
         if not all(x is None or isinstance(x, Array) or type(x) is numpy.ndarray for x in outs):
             raise HostOnly
@@ -146,24 +149,33 @@ class ufunc:
         given = [
             type(x) if type(x) in _WEAK else BOOL if type(x) is bool else x.dtype for x in operands
         ]
-        settings: dict[str, Any] = {"casting": casting}
-        if dtype is not None:
-            settings["signature"] = (None,) * self.nin + (numpy.dtype(dtype),) * self.nout
+        choices: dict[str, Any] = {"casting": casting}
+        if signature is not None:
+            if dtype is not None:
+                raise TypeError("cannot specify both 'signature' and 'dtype'")
+            choices["signature"] = signature
+        elif dtype is not None:
+            choices["signature"] = (None,) * self.nin + (numpy.dtype(dtype),) * self.nout
         wanted = (*given, *(x if x is None else x.dtype for x in outs))
-        resolved = tuple(map(device_dtype, self._original.resolve_dtypes(wanted, **settings)))
+        resolved = tuple(map(device_dtype, self._original.resolve_dtypes(wanted, **choices)))
         dtypes, results = resolved[: self.nin], resolved[self.nin :]
         if not all(operation.supports(dtypes[0]) for operation in self._operations):
             raise HostOnly
         if not any(isinstance(x, Value) for x in operands):
             operands[0] = fill((), operands[0], dtypes[0], tape)
         values = [self._rule(op, operands, dtypes, r) for op, r in zip(self._operations, results)]
-        if out is None and dtype is None and self.nout == 1 and values[0].size:
+        if out is None and "signature" not in choices and self.nout == 1 and values[0].size:
             self._remember(args, Signature(self._operations[0], dtypes, (), results[0]))
         mask = None if where is True else to_mask(where, tape)
         for x, value in zip(outs, values):
             if x is not None:
                 _check_output(x, value.shape if mask is None else _joint_shape(value, mask))
+        if kinds := strict_kinds():
+            arrays = [core.wrap(x) if isinstance(x, Value) else x for x in operands]
+            check_ufunc(self._original, arrays, core.wrap(values[0]), mask, kinds, dtype)
         finish = core.wrap if as_arrays else core.result
+        if order == "F":
+            values = [views.transpose(copy(views.transpose(value))) for value in values]
         found = [_deliver(x, value, mask, finish) for x, value in zip(outs, values)]
         return found[0] if self.nout == 1 else tuple(found)
 
@@ -191,11 +203,10 @@ class ufunc:
 
     def _method(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         original = getattr(self._original, name)
-        if name in registry:
-            try:
-                return registry[name](self, *args, **kwargs)
-            except HostOnly:
-                pass
+        try:
+            return checked_call(original, functools.partial(registry[name], self), args, kwargs)
+        except HostOnly:
+            pass
         return on_host(original, args, kwargs)
 
     def reduce(self, *args: Any, **kwargs: Any) -> Any:

@@ -2,13 +2,14 @@
 
 import contextlib
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
 import numpy
 
-from wgarray import _config, _view
+from wgarray import _config, _costs, _view
 from wgarray._dtypes import UINT32
 from wgarray._engine.cut import choose_cut
 from wgarray._engine.plan import Plan
@@ -187,6 +188,7 @@ class Tape:
         """A range of an owned node's bytes. It is the caller's own unless it is of `node.host`."""
         if node.host is None:
             with self.lock:
+                began = time.perf_counter()
                 self._run(len(self.nodes))
                 if isinstance(node.data, BaseException):
                     self.context.queue.submit()
@@ -196,8 +198,10 @@ class Tape:
                 if nbytes > HOST_COPY_BYTES:
                     first = start & ~15  # the caller's array must be aligned
                     found = self._download([(handle, first, padded(stop) - first)])
+                    _costs.note(_costs.READ_BACK, stop - start, began)
                     return found[start - first : stop - first]
                 node.host = self._download([(handle, 0, padded(nbytes))])
+                _costs.note(_costs.READ_BACK, nbytes, began)
         cached: Bytes = node.host
         return cached[start:stop]
 

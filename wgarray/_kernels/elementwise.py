@@ -28,7 +28,7 @@ class Store(NamedTuple):
     value: int
     extra: int | None = None  # a uint32 added to the position
     condition: int | None = None
-    keep_max: bool = False  # keep the greatest uint32 written, whatever the order
+    atomic: str = ""  # "Max" or "Add": fold a uint32 into what is there, in any order
 
     @property
     def operands(self) -> list[int]:
@@ -36,7 +36,7 @@ class Store(NamedTuple):
 
     @property
     def plain(self) -> bool:
-        return self.extra is None and self.condition is None and not self.keep_max
+        return self.extra is None and self.condition is None and not self.atomic
 
     def renumbered(self, numbers: dict[int, int]) -> "Store":
         extra, condition = (x if x is None else numbers[x] for x in (self.extra, self.condition))
@@ -94,7 +94,7 @@ class ElementwiseStep(Step):
         outputs = []
         for store, whole in zip(self.stores, words):
             shares_words = store.place.dtype.itemsize < 4 and not whole
-            outputs.append((store.place, "atomic" if shares_words or store.keep_max else "write"))
+            outputs.append((store.place, "atomic" if shares_words or store.atomic else "write"))
         operands = self.operands()
         stripped, numbers, accesses = outline(self.body, operands, outputs, [axes], binder)
         renumbered = dict(zip(operands, numbers))
@@ -177,8 +177,8 @@ def _source(
                         if whole_words:
                             word = [point.values[store.value] for point in points[k : k + width]]
                             shader.store_word(access.slot, position, word)
-                        elif store.keep_max:
-                            shader.atomic("Max", access.slot, position, values[store.value])
+                        elif store.atomic:
+                            shader.atomic(store.atomic, access.slot, position, values[store.value])
                         else:
                             shader.store(access.slot, position, values[store.value])
 

@@ -31,11 +31,16 @@ State = tuple[Val, ...]
 
 
 class Reducer(NamedTuple):
-    """`combine` folds two values. With `is_nan` it compares them, and the result is a position."""
+    """`combine` folds two values. With `is_nan` it compares them, and the result is a position.
+
+    If `keyed`, each value has a uint32 key, and only those with the greatest key are folded. So a
+    scan over keys that never fall starts afresh at each new one.
+    """
 
     combine: Operation
     identity: Any
     is_nan: Operation | None = None
+    keyed: bool = False
 
 
 class Geometry(NamedTuple):
@@ -62,7 +67,7 @@ def arrange(outputs: int, length: int, adjacent: int) -> Geometry:
 
 
 class ReduceStep(Step):
-    """Writes one row of results per split. A search has two values: the best, and its position."""
+    """Writes one row of results per split. A second value is a position or a key."""
 
     def __init__(
         self,
@@ -156,25 +161,31 @@ class Lanes:
 
 
 class Folder:
-    """A reducer's state as a flat tuple: the parts of a value, then any position."""
+    """A reducer's state as a flat tuple: the parts of a value, then any position or key."""
 
     def __init__(self, reducer: Reducer, dtype: DType) -> None:
         self.reducer = reducer
         self.dtype = dtype
-        self.identity = self.state(constant(reducer.identity, dtype), u32(0xFFFFFFFF))
+        tag = u32(0 if reducer.keyed else 0xFFFFFFFF)
+        self.identity = self.state(constant(reducer.identity, dtype), tag)
 
-    def state(self, value: Any, position: Val) -> State:
+    def state(self, value: Any, tag: Val) -> State:
         parts = tuple(value) if isinstance(value, Complex) else (value,)
-        return parts + (position,) if self.reducer.is_nan else parts
+        return parts + (tag,) if self.reducer.is_nan or self.reducer.keyed else parts
 
     def value(self, state: State) -> Any:
         return Complex(*state[:2]) if self.dtype.kind == "c" else state[0]
 
     def fold(self, first: State, second: State) -> State:
-        combine, _, is_nan = self.reducer
+        combine, _, is_nan, keyed = self.reducer
         dtype, x, y = self.dtype, self.value(first), self.value(second)
         if is_nan is None:
-            return self.state(combine.emit([x, y], dtype, dtype), first[0])
+            both = self.state(combine.emit([x, y], dtype, dtype), first[-1])
+            if not keyed:
+                return both
+            return select(
+                first[-1] == second[-1], both, select(first[-1] < second[-1], second, first)
+            )
 
         def beats(a: Any, b: Any) -> Val:
             a_nan, b_nan = (is_nan.emit([v], dtype, BOOL) for v in (a, b))
@@ -234,7 +245,7 @@ def _source(
 
         with when(active & (rank == 0)):
             state, position = total.get(), lanes.split * parameter("outputs") + output
-            if reducer.is_nan:
+            if reducer.is_nan or reducer.keyed:
                 shader.store(outputs[-1], position, state[-1].to(slots[outputs[-1]].dtype))
             if not reducer.is_nan or len(outputs) > 1:
                 shader.store(outputs[0], position, folder.value(state))

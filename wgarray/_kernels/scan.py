@@ -8,6 +8,7 @@ import math
 from functools import lru_cache
 
 from wgarray import _view
+from wgarray._dtypes import DType
 from wgarray._kernels.body import Access, Body, Outline, Point, coordinates, cost, outline
 from wgarray._kernels.code import Target
 from wgarray._kernels.elementwise import UNROLL_COST
@@ -22,15 +23,17 @@ RUN = 4  # neighbouring elements that one invocation scans
 
 
 class ScanStep(Step):
-    """`earlier` holds the scanned totals of the spans, if there are several."""
+    """`earlier` holds the scanned totals of the spans, if there are several, and any keys."""
 
-    def __init__(self, totals: ReduceStep, result: Place, earlier: Block | None) -> None:
+    def __init__(
+        self, totals: ReduceStep, result: Place, earlier: list[tuple[Block, DType]]
+    ) -> None:
         self.like = totals  # the reduction with the same body, axis and geometry
         self.result = result
         self.earlier = earlier
 
     def reads(self) -> list[Block]:
-        return self.like.reads() + ([self.earlier] if self.earlier else [])
+        return self.like.reads() + [block for block, _ in self.earlier]
 
     def writes(self) -> list[Block]:
         return [self.result.block]
@@ -38,29 +41,34 @@ class ScanStep(Step):
     def launch(self, binder: Binder) -> Launch:
         like, dtype = self.like, self.result.dtype
         outputs = [(self.result, "atomic" if dtype.itemsize < 4 else "write")]
-        body, (value,), (access,) = outline(like.body, like.values, outputs, like.groups(), binder)
-        earlier = None if self.earlier is None else binder.slot(self.earlier, dtype)
-        count = like.describe(binder)
-        source = _source(binder.target, binder.slots(), body, value, like.reducer, access, earlier)
+        body, values, (access,) = outline(like.body, like.values, outputs, like.groups(), binder)
+        earlier = tuple(binder.slot(*part) for part in self.earlier)
+        count, slots = like.describe(binder), binder.slots()
+        source = _source(binder.target, slots, body, tuple(values), like.reducer, access, earlier)
         return binder.launch(source, count)
 
 
 def scanning(
-    body: Body, value: int, axis: int, adjacent: int, reducer: Reducer, result: Block
+    body: Body, values: list[int], axis: int, adjacent: int, reducer: Reducer, result: Block
 ) -> list[Step]:
-    """The steps of an inclusive scan into a C-order block, in the manner of `reduction`."""
-    dtype, length = body.instructions[value].dtype, body.shape[axis]
+    """The steps of an inclusive scan into a C-order block, in the manner of `reduction`.
+
+    `values` are the elements, and their keys if the reducer is keyed.
+    """
+    dtypes, length = [body.instructions[value].dtype for value in values], body.shape[axis]
+    dtype = dtypes[0]
     rows = math.prod(body.shape) // length
     geometry = arrange(rows, length, adjacent)
     place = Place(result, dtype, _view.moving_strides(_view.dense(body.shape, dtype)))
-    sums, running = (Block(geometry.splits * rows * dtype.itemsize) for _ in range(2))
-    totals = ReduceStep(body, [value], (axis,), reducer, geometry, [(sums, dtype)])
+    sums = [(Block(geometry.splits * rows * d.itemsize), d) for d in dtypes]
+    totals = ReduceStep(body, values, (axis,), reducer, geometry, sums)
     if geometry.splits == 1:
-        return [ScanStep(totals, place, None)]
+        return [ScanStep(totals, place, [])]
     upper = Body((geometry.splits, rows))
-    loaded = upper.load(Place(sums, dtype, (rows, 1)))
+    loaded = [upper.load(Place(block, d, (rows, 1))) for block, d in sums]
+    running = Block(sums[0][0].nbytes)
     middle = scanning(upper, loaded, 0, rows, reducer, running)
-    return [totals, *middle, ScanStep(totals, place, running)]
+    return [totals, *middle, ScanStep(totals, place, [(running, dtype), *sums[1:]])]
 
 
 @lru_cache(CACHE_SIZE)
@@ -68,14 +76,14 @@ def _source(
     target: Target,
     slots: tuple[Slot, ...],
     body: Outline,
-    value: int,
+    values: tuple[int, ...],
     reducer: Reducer,
     result: Access,
-    earlier: int | None,
+    earlier: tuple[int, ...],
 ) -> Source:
     def kernel(shader: Shader) -> None:
         folder, lanes, lane = (
-            Folder(reducer, body.instructions[value].dtype),
+            Folder(reducer, body.instructions[values[0]].dtype),
             Lanes(shader),
             shader.lane,
         )
@@ -86,9 +94,10 @@ def _source(
         )
         kept, (start, stop) = coordinates(shader, body, 0, row), lanes.span(split)
         carry = Var(folder.identity)
-        if earlier is not None:
+        if earlier:
             with when(split > 0):
-                carry.set(folder.state(shader.load(earlier, (split - 1) * rows + row), row))
+                found = [shader.load(slot, (split - 1) * rows + row) for slot in earlier]
+                carry.set(folder.state(found[0], found[-1]))
         shared = Shared(folder.identity, THREADS)
         run = RUN if cost(body.instructions, target) <= UNROLL_COST else 1
 
@@ -117,7 +126,8 @@ def _source(
             states: list[tuple[Val, ...]] = []
             for index, ok in zip(indices, valid):
                 points.append(Point(shader, body, [*kept, smaller(index, stop - 1)], ok))
-                state = select(ok, folder.state(points[-1].values[value], index), folder.identity)
+                element, key = (points[-1].values[values[end]] for end in (0, -1))
+                state = select(ok, folder.state(element, key), folder.identity)
                 states.append(folder.fold(states[-1], state) if states else state)
             lower, whole = before(states[-1])
             lower = folder.fold(carry.get(), lower)

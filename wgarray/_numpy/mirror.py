@@ -1,6 +1,10 @@
-"""The names that a wgarray module takes from its NumPy counterpart."""
+"""The names and the submodules that wgarray takes from NumPy."""
 
+import contextlib
 import importlib
+import importlib.machinery
+import importlib.util
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +17,7 @@ _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
 
 
 def _version(original: Any) -> Any:
-    if isinstance(original, type | types.ModuleType) or not callable(original):
+    if isinstance(original, type) or not callable(original) or not hasattr(original, "__name__"):
         return original
     if original in registry:
         return registry[original]
@@ -25,13 +29,53 @@ def _version(original: Any) -> Any:
 
 
 def mirror(name: str, namespace: dict[str, Any]) -> Callable[[str], Any]:
-    """A module's `__getattr__`: NumPy's types and constants, and its functions on the host."""
+    """A module's `__getattr__`: NumPy's types and constants, and its functions on the host.
+
+    The names of NumPy's module also join `__all__` and `dir`.
+    """
+    theirs, ours = importlib.import_module(name), namespace["__name__"]
 
     def find(attribute: str) -> Any:
-        if not attribute.startswith("_"):
-            original = getattr(importlib.import_module(name), attribute, find)
-            if original is not find:
-                return namespace.setdefault(attribute, _version(original))
-        raise AttributeError(f"module {namespace['__name__']!r} has no attribute {attribute!r}")
+        original = find if attribute.startswith("_") else getattr(theirs, attribute, find)
+        if original is find:
+            raise AttributeError(f"module {ours!r} has no attribute {attribute!r}")
+        if isinstance(original, types.ModuleType):
+            with contextlib.suppress(ModuleNotFoundError):
+                return importlib.import_module(f"{ours}.{attribute}")
+        return namespace.setdefault(attribute, _version(original))
 
+    public = [word for word in theirs.__all__ if not word.startswith("_")]
+    namespace["__all__"] = sorted({*namespace["__all__"], *public})
+    namespace["__dir__"] = lambda: [*{*namespace, *public}]
     return find
+
+
+class _Borrowed:
+    """Imports NumPy's module for any public one that wgarray lacks, such as `wgarray.ma`."""
+
+    @staticmethod
+    def _theirs(name: str) -> str:
+        return "numpy" + name.removeprefix("wgarray")
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        if not name.startswith("wgarray.") or "._" in name:
+            return None
+        parent = sys.modules[name.rpartition(".")[0]]
+        is_ours = parent.__name__.startswith("wgarray")
+        if is_ours and importlib.machinery.PathFinder.find_spec(name, path):
+            return None
+        try:
+            importlib.import_module(self._theirs(name))
+        except ModuleNotFoundError:
+            return None
+        return importlib.util.spec_from_loader(name, self)  # type: ignore[arg-type]
+
+    def create_module(self, spec: Any) -> None:
+        return None
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        sys.modules[module.__name__] = sys.modules[self._theirs(module.__name__)]
+
+
+# It goes first, or the modules inside a borrowed package would be loaded a second time.
+sys.meta_path.insert(0, _Borrowed())

@@ -87,15 +87,15 @@ class _Gather(Primitive):
 
 
 class _Scatter(Primitive):
-    """Operands: the view, values, offsets and perhaps a mask. params: whether to keep maxima."""
+    """Operands: the view, values, offsets and perhaps a mask. params: as `Store.atomic`."""
 
-    def form(self, operands: tuple[Layout, ...], params: bool) -> Form:
+    def form(self, operands: tuple[Layout, ...], params: str) -> Form:
         shape = operands[0].shape
         reads = tuple(Read(n, _view.walk(x, shape), fuse=bool(n)) for n, x in enumerate(operands))
         return Form(None, shape, reads)
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
-        store = Store(*lowering.arguments)._replace(keep_max=op.params)
+        store = Store(*lowering.arguments)._replace(atomic=op.params)
         return [ElementwiseStep(lowering.body, [store])]
 
     def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
@@ -140,10 +140,10 @@ def gather(source: Value, offsets: Value, distinct: bool) -> Value:
 
 
 def scatter(
-    target: Value, value: Value, offsets: Value, mask: Value | None = None, keep_max: bool = False
+    target: Value, value: Value, offsets: Value, mask: Value | None = None, atomic: str = ""
 ) -> None:
-    """Write where `mask` holds. Points that share a position must agree, or keep the maximum."""
+    """Write where `mask` holds. Points that share a position must agree, unless it is `atomic`."""
     if target.size:
         tape_for([target]).check_size(target._layout)
         operands = [target, cast(value, target.dtype), offsets] + ([] if mask is None else [mask])
-        write(_SCATTER.op(tuple(x._layout for x in operands), keep_max), operands)
+        write(_SCATTER.op(tuple(x._layout for x in operands), atomic), operands)

@@ -178,5 +178,10 @@ BY_OPERATION = {
         Reduction(table.bitwise_and, _all_bits),
         Reduction(table.bitwise_or, lambda _: 0),
         Reduction(table.bitwise_xor, lambda _: 0),
+        Reduction(table.gcd, lambda _: 0),
+        Reduction(table.lcm, lambda _: 1),
+        Reduction(table.hypot, lambda _: 0, lambda x, out, _: table.scale(x, 1 / out)),
+        Reduction(table.logaddexp, _lowest, lambda x, out, _: table.exp(x - out)),
+        Reduction(table.logaddexp2, _lowest, lambda x, out, _: table.exp2(x - out)),
     )
 }

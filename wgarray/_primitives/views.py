@@ -25,6 +25,10 @@ def permute(x: Value, axes: Sequence[int]) -> Value:
     return Value(x._storage, _view.permute(x._layout, tuple(axes)), x._offset)
 
 
+def transpose(x: Value) -> Value:
+    return permute(x, range(x.ndim - 1, -1, -1))
+
+
 def swap_last(x: Value) -> Value:
     return permute(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
 

@@ -1,0 +1,27 @@
+"""What NumPy's printing needs of an array."""
+
+from typing import Any
+
+import numpy
+
+from wgarray._array.convert import HostArray, download
+from wgarray._primitives import views
+from wgarray._primitives.assign import concatenate
+
+
+def shown(x: Any, threshold: int | None = None, edgeitems: int | None = None) -> HostArray:
+    """A host array that prints as `x` would. What a summary leaves out is not read."""
+    options = numpy.get_printoptions()
+    edge = options["edgeitems"] if edgeitems is None else edgeitems
+    threshold = options["threshold"] if threshold is None else threshold
+    if x.size <= threshold or edge < 1 or options.get("override_repr") is not None:
+        return download(x)
+    corners, places = x, []
+    for axis, size in enumerate(x.shape):
+        places.append(numpy.r_[:edge, size - edge : size] if size > 2 * edge else range(size))
+        if size > 2 * edge:
+            ends = [views.section(corners, axis, s) for s in (slice(edge), slice(-edge, None))]
+            corners = concatenate(ends, axis, x.dtype)
+    host = numpy.empty(x.shape, x.dtype)  # pages that are never touched cost nothing
+    host[numpy.ix_(*places)] = download(corners)
+    return host

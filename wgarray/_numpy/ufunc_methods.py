@@ -1,0 +1,227 @@
+"""The methods of ufuncs: reduce, accumulate, reduceat, outer and at.
+
+An operation that may be regrouped runs as a tree or a scan. Any other has to take its steps one
+after another, so it runs on the device only while they are few.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_index
+
+from wgarray._array import indexing
+from wgarray._array.convert import HostOnly, device_dtype, tape_among, to_device, to_mask
+from wgarray._array.core import Array, require_writeable, wrap
+from wgarray._array.dispatch import registry
+from wgarray._array.ranges import exact_facts, known_facts
+from wgarray._array.ufunc import ufunc
+from wgarray._dtypes import INT64, UINT32, DType
+from wgarray._engine.apply import tape_for
+from wgarray._graph import Value
+from wgarray._numpy import shapes
+from wgarray._numpy.arguments import NOT_GIVEN, deliver, device_output, require_cast
+from wgarray._numpy.reductions import _fold as fold
+from wgarray._numpy.running import _running as running
+from wgarray._primitives import table, views
+from wgarray._primitives.assign import assign, concatenate
+from wgarray._primitives.compact import repeated_positions
+from wgarray._primitives.elementwise import Term, cast, fill, iota
+from wgarray._primitives.gather import gather, scatter
+from wgarray._primitives.reduce import BY_OPERATION, SUM, Reduction
+from wgarray._primitives.scan import scan
+from wgarray._primitives.sort import cell_numbers, occurrence_numbers, scatter_fold
+
+MAX_STEPS = 256  # each costs about 20 µs of Python; the host is faster beyond
+
+# Their first step changes an element, so that no value is an identity for them.
+_UNSIGNING = (table.gcd, table.lcm, table.hypot)
+# The low bits of their results depend only on the low bits of their operands.
+_WRAPPING = (table.add, table.multiply, table.bitwise_and, table.bitwise_or, table.bitwise_xor)
+
+
+def _kind(function: ufunc) -> Reduction | None:
+    return BY_OPERATION.get(function._operations[0])
+
+
+def _stand_in(x: Any) -> Any:
+    """At most one element, on which NumPy can check a call and choose its dtype."""
+    return None if x is None else numpy.ones([min(n, 1) for n in x.shape], x.dtype)
+
+
+def _fold_dtype(function: ufunc, x: Array, dtype: Any, out: Array | None) -> DType:
+    if dtype is None and out is not None:
+        dtype = numpy.promote_types(x.dtype, out.dtype)
+    found = function._original.reduce(numpy.ones(1, x.dtype), 0, dtype)
+    return device_dtype(getattr(found, "dtype", object))
+
+
+def _steps(function: ufunc, rows: Any, total: Any, masks: Any = None) -> Iterator[Any]:
+    """The fold after each row."""
+    if len(rows) > MAX_STEPS:
+        raise HostOnly
+    for number, row in enumerate(rows):
+        following = row if total is None else function(total, row)
+        total = following if masks is None else numpy.where(masks[number], following, total)
+        yield total
+
+
+def _reduce(
+    function: ufunc,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = NOT_GIVEN,
+    where: Any = True,
+) -> Any:
+    out, x = device_output(None if out is ... else out), to_device(array)
+    dtype, kind = _fold_dtype(function, x, dtype, out), _kind(function)
+    if kind is not None and (kind.combine is not table.lcm or x.size > 1):
+        return fold(kind, x, axis, dtype, out, keepdims, initial, where)
+    given = initial is not NOT_GIVEN and initial is not None
+    function._original.reduce(
+        _stand_in(x), axis, dtype, initial=1 if given else None, where=where is True or [True]
+    )
+    (axis,) = axis if isinstance(axis, tuple) and axis else (axis or 0,)
+    tape, rows = tape_for([x]), shapes.moveaxis(shapes.atleast_1d(to_device(x, dtype)), axis, 0)
+    masks = None
+    if where is not True:
+        masks = shapes.moveaxis(shapes.broadcast_to(to_mask(where, tape), x.shape), axis, 0)
+    total = to_device(initial, dtype, tape) if given else None
+    if function._original is numpy.subtract and len(rows) > MAX_STEPS:
+        total, rows = (total, rows) if given else (rows[0], rows[1:])
+        rows, masks = rows.sum(0, dtype, keepdims=True, where=masks is None or masks), None
+    *_, total = total, *_steps(function, rows, total, masks)
+    found = shapes.broadcast_to(total, rows.shape[1:]).copy()
+    return deliver(shapes.expand_dims(found, axis) if keepdims and x.ndim else found, out)
+
+
+def _accumulate(
+    function: ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None
+) -> Any:
+    out, x = device_output(None if out is ... else out), to_device(array)
+    dtype, kind = _fold_dtype(function, x, dtype, out), _kind(function)
+    function._original.accumulate(_stand_in(x), axis, dtype)
+    (axis,) = axis if isinstance(axis, tuple) else (axis or 0,)
+    if kind is not None and kind.combine not in _UNSIGNING:
+        return running(kind, x, axis, dtype, out)
+    rows = shapes.moveaxis(to_device(x, dtype), axis, 0)
+    if kind is not None:
+        found = numpy.concatenate([rows[:1], running(kind, rows, 0, dtype, None)[1:]])
+    elif function._original is numpy.subtract and (len(rows) > MAX_STEPS or dtype.kind in "iu"):
+        found = numpy.concatenate([rows[:1], -rows[1:]]).cumsum(0, dtype)
+    else:
+        found = numpy.stack(list(_steps(function, rows, None))) if len(rows) else rows
+    return deliver(shapes.moveaxis(found, 0, axis).copy(), out)
+
+
+def _reduceat(
+    function: ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None
+) -> Any:
+    out, x = device_output(None if out is ... else out), to_device(array)
+    dtype, kind, tape = _fold_dtype(function, x, dtype, out), _kind(function), tape_for([x])
+    if not x.ndim:
+        raise TypeError("cannot reduceat on a scalar")
+    axis = normalize_axis_index(axis, x.ndim)
+    starts: Any = to_device(indices, None if hasattr(indices, "dtype") else INT64, tape)
+    require_cast(starts.dtype, INT64, "safe")
+    if starts.ndim != 1:
+        raise ValueError("the indices of reduceat must be one-dimensional")
+    rows = shapes.moveaxis(to_device(x, dtype), axis, 0)
+    if starts.size:
+        facts = known_facts(starts)
+        if facts is None or facts.low < 0 or facts.high >= len(rows):
+            facts = exact_facts(starts)
+        for index in facts[:2]:
+            if not 0 <= index < len(rows):
+                name = function.__name__
+                raise IndexError(f"index {index} out-of-bounds in {name}.reduceat [0, {len(rows)})")
+    found = rows[starts]
+    if found.size:
+        starts = starts.astype(UINT32)
+        stops = wrap(concatenate([starts[1:], fill((1,), len(rows), UINT32, tape)], 0, UINT32))
+        lengths = numpy.where(stops > starts, stops - starts, 1)
+        found = _fold_slices(function, kind, rows, found, starts, lengths)
+    return deliver(shapes.moveaxis(found, 0, axis).copy(), out)
+
+
+def _fold_slices(
+    function: ufunc, kind: Reduction | None, rows: Any, first: Any, starts: Any, lengths: Any
+) -> Any:
+    column = (-1,) + (1,) * (rows.ndim - 1)
+    if kind is None:
+        longest = int(lengths.max())
+        if longest > MAX_STEPS:
+            raise HostOnly
+        for step in range(1, longest):
+            following = function(first, rows[starts + numpy.minimum(step, lengths - 1)])
+            first = numpy.where((step < lengths).reshape(column), following, first)
+        return first
+    # Slices may overlap, so they are laid end to end first.
+    owners, ends = wrap(repeated_positions(lengths)), lengths.cumsum(dtype=UINT32)
+    sources = wrap(iota(owners.shape, tape_for([rows]))) + (starts + lengths - ends)[owners]
+    found = wrap(scan(kind, rows[sources], 0, None, owners.reshape(column)))[ends - 1]
+    return numpy.where((lengths > 1).reshape(column), found, first)
+
+
+def _outer(function: ufunc, A: Any, B: Any, /, **kwargs: Any) -> Any:
+    if function.nin != 2:
+        raise ValueError("outer product only supported for binary functions")
+    tape = tape_among([A, B])
+    x, y = to_device(A, None, tape), to_device(B, None, tape)
+    return function(wrap(views.unsqueeze(x, range(x.ndim, x.ndim + y.ndim))), y, **kwargs)
+
+
+def _at(function: ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
+    if not isinstance(a, Array):
+        raise HostOnly
+    require_writeable(a, "output array")
+    values = [] if b is None else [to_device(b, None, tape_for([a]))]
+    function._original.at(numpy.ones(1, a.dtype), [], *(numpy.ones(1, x.dtype) for x in values))
+    target, offsets, distinct = indexing.points(a, indices)
+    spread = [wrap(views.broadcast(x, target.shape)) for x in values]
+    if not target.size:
+        return
+    if offsets is None:
+        assign(target, function(wrap(target), *spread))
+        return
+    kind = SUM if function._original is numpy.subtract else _kind(function)
+    dtype = _regrouped_dtype(function, kind, a.dtype, b, values)
+    if kind is not None and dtype is not None:
+        addend = Term.of(cast(values[0], dtype))
+        negated = function._original is numpy.subtract
+        scatter_fold(kind, target, -addend if negated else addend, offsets, distinct)
+    elif distinct:
+        scatter(target, function(wrap(gather(target, offsets, True)), *spread), offsets)
+    else:
+        _at_in_rounds(function, target, offsets, [x.copy() for x in spread])
+
+
+def _regrouped_dtype(
+    function: ufunc, kind: Reduction | None, target: DType, b: Any, values: list[Array]
+) -> DType | None:
+    """The dtype in which the values for one element may be folded together first, if any."""
+    if kind is None:
+        return None
+    dtype: DType = function._original.resolve_dtypes((target, values[0].dtype, None))[-1]
+    if dtype == target or (target.kind in "fc" and dtype.kind == target.kind):
+        return target if isinstance(b, float | int) else dtype
+    wraps = kind.combine in _WRAPPING and target.kind in "iu" and dtype.kind in "iu"
+    return target if wraps else None
+
+
+def _at_in_rounds(function: ufunc, target: Value, offsets: Value, values: list[Any]) -> None:
+    """The first point that names each element, then the second, and so on."""
+    offsets = wrap(offsets).copy()
+    turns = wrap(occurrence_numbers(*cell_numbers(target, offsets)))
+    rounds = int(turns.max()) + 1
+    if rounds > MAX_STEPS:
+        raise HostOnly
+    for turn in range(rounds):
+        found = function(wrap(gather(target, offsets, False)), *values)
+        scatter(target, found, offsets, turns == turn)
+
+
+registry.update(reduce=_reduce, accumulate=_accumulate, reduceat=_reduceat, outer=_outer, at=_at)

@@ -1,0 +1,54 @@
+"""Runs a script with wgarray in place of the NumPy that it imports."""
+
+import builtins
+import functools
+import os
+import pathlib
+import runpy
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+_INSTALLED = {"site-packages", "dist-packages"}
+_LIBRARIES = [
+    pathlib.Path(path).resolve().parent for path in (__file__, numpy.__file__, os.__file__)
+]
+
+
+def _redirect(folder: pathlib.Path) -> None:
+    """Give wgarray for NumPy to the modules in a folder, unless they were installed there."""
+    ordinary = builtins.__import__
+
+    @functools.cache
+    def is_own(file: str) -> bool:
+        path = pathlib.Path(file).resolve()
+        return (
+            path.is_relative_to(folder)
+            and not _INSTALLED.intersection(path.relative_to(folder).parts)
+            and not any(map(path.is_relative_to, _LIBRARIES))
+        )
+
+    def redirecting(
+        name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        is_public = name == "numpy" or (name.startswith("numpy.") and "._" not in name)
+        # An import from C passes a list, and the globals of whichever frame is running.
+        is_statement = not isinstance(fromlist, list)
+        if is_public and is_statement and not level:
+            file = (globals or {}).get("__file__")
+            if file and is_own(file):
+                name = "wgarray" + name.removeprefix("numpy")
+        return ordinary(name, globals, locals, fromlist, level)
+
+    builtins.__import__ = redirecting
+
+
+def run(script: str, arguments: Sequence[str]) -> None:
+    """As `python script arguments` would."""
+    path = pathlib.Path(script).resolve()
+    folder = path if path.is_dir() else path.parent
+    _redirect(folder)
+    sys.argv[:], sys.path[0] = [script, *arguments], str(folder)
+    runpy.run_path(os.path.abspath(script), run_name="__main__")

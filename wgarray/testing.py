@@ -1,0 +1,31 @@
+"""`numpy.testing`. Its assertions compare host copies of device arrays."""
+
+import functools as _functools
+from typing import Any as _Any
+
+import numpy.testing as _testing
+
+from wgarray import tree as _tree
+from wgarray._array.convert import to_host as _to_host
+
+__all__ = list(_testing.__all__)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def __getattr__(name: str) -> _Any:
+    if name.startswith("_"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    original = getattr(_testing, name)
+    if not name.startswith("assert_") or not name.endswith(("equal", "close", "less", "ulp")):
+        return original
+
+    @_functools.wraps(original)
+    def assertion(*args: _Any, **kwargs: _Any) -> _Any:
+        __tracebackhide__ = True  # for pytest
+        args, kwargs = _tree.map(_to_host, (args, kwargs))
+        return original(*args, **kwargs)
+
+    return assertion
