@@ -141,7 +141,7 @@ def test_bad_device_index_raises_at_the_next_read_and_names_the_line(bad):
 
 
 def test_bad_device_index_raises_even_if_its_element_is_not_used():
-    x, bad = wg.arange(4, dtype="f4"), wg.arange(3, dtype="i4") * 5
+    x, bad = wg.arange(4, dtype="f4"), wg.arange(3, dtype="i4") ** 3
     with pytest.raises(IndexError):
         (x[bad][:1] + 0).tolist()
     x[bad]
@@ -252,3 +252,14 @@ def test_copyto_and_fill_diagonal():
     assert_same(
         wg.roll(wg.arange(6).reshape(2, 3), (1, -1), (0, 1)), numpy.array([[4, 5, 3], [1, 2, 0]])
     )
+
+
+def test_bounds_pass_through_arithmetic_with_host_integers():
+    x, index = wg.zeros(9), wg.arange(4)
+    with counted() as counts:
+        x[7 - 2 * index + 1] = 1
+        with pytest.raises(IndexError, match="index 9 is out of bounds"):
+            x[index + 6]
+    assert counts["downloads"] == 0 and x.tolist() == [0, 0, 1, 0, 1, 0, 1, 0, 1]
+    assert x[(index + 6)[:3]].tolist() == [1, 0, 1] and x[index[:2] + 7].tolist() == [0, 1]
+    assert x[wg.arange(4, dtype="u1") * 128 * 2].tolist() == [0] * 4

@@ -143,6 +143,7 @@ class IndexFacts(NamedTuple):
     low: int
     high: int
     distinct: bool
+    tight: bool = False  # whether both bounds are among the values
 
 
 class Storage:

@@ -14,6 +14,7 @@ CASES = {
     for name, function in UFUNCS.items()
 }
 
+CASES["reciprocal"] = ["np.reciprocal(p)"]  # that of an integer zero depends on the processor
 CASES["add"] += [
     "np.add(a, b, out=a, where=m)",
     "np.add(a, b, a)",
@@ -22,7 +23,6 @@ CASES["add"] += [
     "np.add(a, b, order='F').flags.f_contiguous",
     "np.add(a, 1.5, out=np.zeros((3, 4), 'int8'))",
     "np.add(a, b, out=v)",
-    "np.add(z, z, out=...)",
     "np.add.reduce(t, (0, 2), keepdims=True, initial=2)",
     "np.add.reduce(a, 0, 'complex64', where=m)",
     "np.add.accumulate(a, 1)",

@@ -68,10 +68,12 @@ class flatiter:
         base = self.base
         require_writeable(base, "underlying array")
         new: Any = to_device(values, base.dtype, tape_for([base]))
+        if not new.size and not isinstance(key, int):
+            return
         places = wrap(iota((base.size,), tape_for([base])))[key]
         if not places.ndim and new.ndim:
             raise ValueError("Error setting single item of array.")
-        if not new.size or not places.size:
+        if not places.size:
             return
         new = new.reshape(-1)
         if new.size not in (1, places.size):

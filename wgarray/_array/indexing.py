@@ -234,10 +234,10 @@ class _Points:
             if on_device
             else host_facts(index, self._needs_distinct and not of_mask)
         )
-        if not inside(facts) and on_device:
-            if not writing and size and index._storage.node.host is None:
+        if not inside(facts) and not (facts and facts.tight):
+            if not writing and size:
                 return gather.checked(index, size)
-            facts = facts if facts and index._storage.node.host is not None else exact_facts(index)
+            facts = exact_facts(index)
         assert facts is not None
         if not inside(facts):
             raise _out_of_bounds(facts.high if facts.high >= size else facts.low, axis, size)

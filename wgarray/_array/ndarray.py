@@ -240,15 +240,15 @@ class ndarray(Methods):
         """Write through `getfield`."""
         self.getfield(dtype, offset)[...] = val
 
-    def sort(self, *args: Any, **kwargs: Any) -> None:
+    def sort(self, axis: Any = -1, *args: Any, **kwargs: Any) -> None:
         """Sort in place."""
         require_writeable(self, "sort array")
-        self[...] = call(numpy.sort, (self, *args), kwargs)
+        self[...] = call(numpy.sort, (self, operator.index(axis), *args), kwargs)
 
-    def partition(self, *args: Any, **kwargs: Any) -> None:
+    def partition(self, kth: Any, axis: Any = -1, *args: Any, **kwargs: Any) -> None:
         """Partition in place."""
         require_writeable(self, "partition array")
-        self[...] = call(numpy.partition, (self, *args), kwargs)
+        self[...] = call(numpy.partition, (self, kth, operator.index(axis), *args), kwargs)
 
     def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
         """Write values at flat indices."""

@@ -1,21 +1,53 @@
 """What is known about the values of an integer array, for checking indices."""
 
+import operator
+
 import numpy
 
 from wgarray import _view
 from wgarray._array.convert import download
-from wgarray._graph import IndexFacts, Value
+from wgarray._graph import IndexFacts, Node, Value
+from wgarray._primitives import table
 from wgarray._primitives.assign import concatenate
-from wgarray._primitives.elementwise import is_whole
+from wgarray._primitives.elementwise import MAP, is_whole
 from wgarray._primitives.reduce import MAX, MIN, reduce
 from wgarray._primitives.views import unsqueeze
+
+MAX_STEPS = 8  # of arithmetic between an index and a value with known bounds
+_LINEAR = {table.add: operator.add, table.subtract: operator.sub, table.multiply: operator.mul}
 
 
 def host_facts(index: numpy.ndarray, seek_repeats: bool = True) -> IndexFacts:
     """Of a host array that is not empty. Looking for repeats takes a sort."""
     low, high = int(index.min()), int(index.max())
     possible = seek_repeats and index.size <= high - low + 1
-    return IndexFacts(low, high, possible and bool(numpy.diff(numpy.sort(index, None)).all()))
+    distinct = possible and bool(numpy.diff(numpy.sort(index, None)).all())
+    return IndexFacts(low, high, distinct, tight=True)
+
+
+def _derive_facts(node: Node) -> None:
+    """Carry bounds through pending arithmetic with host integers, as in `i + 1`."""
+    chain: list[Node] = []
+    while node.facts is None:
+        op = node.op
+        if op is None or op.primitive is not MAP or len(chain) == MAX_STEPS:
+            return
+        if op.params.operation not in _LINEAR or op.operands != (node.layout,):
+            return
+        chain.append(node)
+        (node,) = node.inputs
+        if node.layout.dtype != op.result.dtype:
+            return
+    facts = node.facts
+    for later in reversed(chain):
+        (operation, _, is_array, dtype), (low, high, distinct, tight) = later.op.params, facts
+        k = int(numpy.frombuffer(later.args, dtype, 1, 4)[0])
+        pairs = [(end, k) if is_array[0] else (k, end) for end in (low, high)]
+        low, high = sorted(_LINEAR[operation](*pair) for pair in pairs)
+        if low < numpy.iinfo(dtype).min or high > numpy.iinfo(dtype).max:
+            return
+        tight = tight and later.layout.size == later.inputs[0].layout.size
+        facts = later.facts = IndexFacts(low, high, distinct and low < high, tight)
 
 
 def known_facts(x: Value) -> IndexFacts | None:
@@ -26,10 +58,15 @@ def known_facts(x: Value) -> IndexFacts | None:
         if is_whole(x):
             node.facts = facts
         return facts
-    if node.facts is None or x.dtype != node.layout.dtype:
+    if x.dtype != node.layout.dtype:
         return None
-    low, high, distinct = node.facts
-    return IndexFacts(low, high, distinct and _view.is_injective(x.shape, x._layout.strides))
+    with node.tape.lock:
+        _derive_facts(node)
+    if node.facts is None:
+        return None
+    low, high, distinct, tight = node.facts
+    injective = _view.is_injective(x.shape, x._layout.strides)
+    return IndexFacts(low, high, distinct and injective, tight and is_whole(x))
 
 
 def exact_facts(x: Value) -> IndexFacts:
@@ -37,7 +74,7 @@ def exact_facts(x: Value) -> IndexFacts:
     ends = [unsqueeze(reduce(kind, x, tuple(range(x.ndim))), [0]) for kind in (MIN, MAX)]
     low, high = download(concatenate(ends, 0, x.dtype)).tolist()
     known = known_facts(x)
-    facts = IndexFacts(low, high, known is not None and known.distinct)
+    facts = IndexFacts(low, high, known is not None and known.distinct, tight=True)
     if is_whole(x):
         x._storage.node.facts = facts
     return facts

@@ -57,6 +57,8 @@ def as_axes(axis: Any, ndim: int) -> Shape:
         return tuple(range(ndim))
     if type(axis) is int and -ndim <= axis < ndim:
         return (axis % ndim,)
+    if isinstance(axis, bool):
+        raise TypeError("an integer is required")
     if isinstance(axis, tuple):
         return tuple(sorted(normalize_axis_tuple(axis, ndim)))
     if not ndim and operator.index(axis) in (0, -1):

@@ -278,7 +278,7 @@ def arange(
         first, second = ends.tolist()
         low, high = sorted((first, first + (second - first) * (length - 1)))
         if numpy.iinfo(dtype).min <= low and high <= numpy.iinfo(dtype).max:
-            found._storage.node.facts = IndexFacts(low, high, low < high)
+            found._storage.node.facts = IndexFacts(low, high, low < high, True)
     return wrap(found)
 
 

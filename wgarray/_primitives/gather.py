@@ -12,7 +12,7 @@ from wgarray import _view
 from wgarray._dtypes import BOOL, UINT32
 from wgarray._engine.apply import apply, tape_for, write
 from wgarray._errors import user_line
-from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
+from wgarray._graph import Call, Form, IndexFacts, Lowering, Op, Primitive, Read, Value
 from wgarray._kernels.body import Instruction
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.scalar.value import Val, select
@@ -135,7 +135,7 @@ def gather(source: Value, offsets: Value, distinct: bool) -> Value:
     result = apply(_GATHER.op((source._layout, offsets._layout), distinct), (source, offsets))
     facts = source._storage.node.facts
     if facts is not None and source.dtype == source._storage.node.layout.dtype:
-        result._storage.node.facts = facts._replace(distinct=facts.distinct and distinct)
+        result._storage.node.facts = IndexFacts(*facts[:2], facts.distinct and distinct)
     return result
 
 
