@@ -130,3 +130,23 @@ def test_array_beyond_the_largest_buffer(tape):
     with pytest.raises(ValueError, match="too big"):
         wg.empty((2**32, 2**32), "f4")
     assert column.sum() == 70_000
+
+
+def test_large_broadcast_product_is_the_same_twice(tape):
+    count = min(1000, tape.max_bytes // (8 * 33_000 * 4) // 4)
+    for _ in range(2):
+        assert ((wg.full((count, 8, 1), 2, "f4") @ wg.ones((1, 33_000), "f4")) == 2).all()
+
+
+@pytest.mark.slow
+def test_positions_beyond_31_bits_are_right_or_refused(tape):
+    def last():
+        x = wg.zeros(2**31 + 9, "i1")
+        x[-1] = 1
+        return x.argmax()
+
+    if tape.max_bytes > 2**31 + 9:
+        assert last() == 2**31 + 8
+    else:
+        with pytest.raises(MemoryError, match="limit for one array"):
+            last()

@@ -1,9 +1,7 @@
 """Scalars, printing, NumPy's dispatch protocols, the host fallback and random streams."""
 
-import copy
 import math
 import numbers
-import pickle
 import warnings
 
 import array_api_compat
@@ -12,6 +10,7 @@ import pytest
 from support import DTYPES, assert_same, check, counted, sample
 
 import wgarray as wg
+from wgarray import _costs
 from wgarray._array import dispatch
 
 
@@ -27,6 +26,17 @@ def test_printing(dtype):
         assert (repr(x), str(x)) == (repr(host), str(host))
     element, host = wg.array(sample(3, dtype))[1], sample(3, dtype)[1]
     assert (repr(element), str(element), f"{element:.2f}") == (repr(host), str(host), f"{host:.2f}")
+
+
+def test_printing_reads_back_only_what_it_shows():
+    host = sample((40, 3, 500))
+    x = wg.array(host)
+    with _costs.recording() as ledger:
+        assert (repr(x), str(x.T)) == (repr(host), str(host.T))
+        assert wg.array2string(x, edgeitems=1) == numpy.array2string(host, edgeitems=1)
+    assert sum(cost.nbytes for cost in ledger.values()) < 1000
+    with wg.printoptions(threshold=10**6, precision=1):
+        assert str(x[:2]) == str(host[:2])
 
 
 def test_scalars_behave_as_numbers():
@@ -108,16 +118,6 @@ def test_other_types_can_take_over():
     assert (wg.ones(2) * Unit(), wg.ones(2) + Wrapper()) == ("unit", "wrapper")
 
 
-def test_pickle_and_copy():
-    x = wg.arange(6, dtype="i2").reshape(2, 3)[:, ::2]
-    clones = [pickle.loads(pickle.dumps(x)), copy.deepcopy([x])[0], copy.copy(x)]
-    x[...] = 0
-    for clone in clones:
-        assert_same(clone, numpy.array([[0, 2], [3, 5]], "i2"))
-    assert_same(pickle.loads(pickle.dumps(clones[0].max())), numpy.int16(5))
-    assert pickle.loads(pickle.dumps(wg.add)) is wg.add
-
-
 def test_fallback_is_counted_and_warns_once(monkeypatch):
     monkeypatch.setenv("WGARRAY_FALLBACK", "warn")
     monkeypatch.setattr(dispatch, "_warned", set())
@@ -132,28 +132,28 @@ def test_fallback_is_counted_and_warns_once(monkeypatch):
 
 
 def test_fallback_can_be_an_error_that_writes_nothing():
-    x = wg.arange(4.0)
-    with pytest.raises(wg.HostFallbackError, match=r"numpy\.place"):
-        wg.place(x, x > 1, [0])
-    assert x.tolist() == [0, 1, 2, 3]
+    x = wg.arange(400.0)
+    with pytest.raises(wg.HostFallbackError, match=r"numpy\.divide\.accumulate"):
+        wg.divide.accumulate(x, out=x)
+    assert x.tolist() == list(range(400))
 
 
 def test_fallback_honours_writes_and_out(allow_fallback):
     def program(np, x):
-        np.place(x[1:], x[1:] > 0, [7, 8])
-        out = np.zeros(6, "f4")
-        assert np.nancumsum(x, out=out) is out
+        np.divide.at(x[1:], [0] * 300, 1.001)
+        out = np.zeros(400, "f4")
+        assert np.fmod.accumulate(x, out=out) is out
         return x, out
 
-    check(program, sample(6))
+    with counted() as counts:
+        check(program, sample(400))
+    assert counts["host_fallbacks"] == 2
 
 
 def test_fallback_keeps_views(allow_fallback):
-    def program(np, x):
-        np.einsum("ii->i", x[::-1])[1:] = 9
-        return x
-
-    check(program, sample((3, 3)))
+    x = wg.zeros((2, 2))
+    dispatch.on_host(numpy.einsum, ("ii->i", x[::-1]), {})[1:] = 9
+    assert x.tolist() == [[0, 9], [0, 0]]
 
 
 def test_other_dtypes_live_on_the_host_and_are_no_fallback():

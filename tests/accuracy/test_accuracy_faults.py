@@ -48,6 +48,12 @@ def test_update_from_an_overlapping_operand():
     assert_array_equal(numpy.asarray(a)[1:], 2 * numpy.arange(1, 10**6) - 1)
 
 
+def test_extremes_do_not_skip_nan():
+    x = f32(2, math.nan, 7)
+    assert math.isnan(x.max()) and x.argmax() == 1
+    assert_array_equal(wg.maximum.accumulate(x), [2, math.nan, math.nan])
+
+
 def test_arithmetic_with_a_constant_infinity():
     assert_array_equal(f32(2, -2, 0) * math.inf, [math.inf, -math.inf, math.nan])
 
@@ -71,6 +77,10 @@ def test_float64_functions_have_float64_accuracy():
 def test_the_branch_not_picked_adds_no_nan_to_a_gradient():
     gradient = wg.grad(lambda x: wg.where(x > 0, wg.sqrt(x), 3 * x).sum())
     assert gradient(f32(-4)).tolist() == [3]
+
+
+def test_gradient_of_a_norm_at_the_origin():
+    assert wg.grad(lambda x: wg.linalg.norm(x) ** 2)(wg.zeros(4)).tolist() == [0] * 4
 
 
 def test_gradient_of_a_zeroth_power_at_zero():

@@ -1,0 +1,64 @@
+"""The methods of ufuncs on inputs too large for the table of names."""
+
+import numpy
+import pytest
+from support import assert_same, check, counted, sample
+
+import wgarray as wg
+
+COUNT = 50_000
+
+
+def crowded():
+    """Nine in ten are the same index."""
+    rng = numpy.random.default_rng(0)
+    return numpy.where(rng.random(COUNT) < 0.9, 3, rng.integers(-20, 20, COUNT))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64", "float32", "complex128"])
+@pytest.mark.parametrize("name", ["add", "subtract", "maximum"])
+def test_at_with_colliding_indices(name, dtype):
+    def program(np, x, index, values):
+        getattr(np, name).at(x[::2], index, values)
+        return x
+
+    check(program, sample(40, dtype), crowded(), sample(COUNT, dtype, 1), rtol=1e-4)
+
+
+def test_add_at_is_parallel_and_repeatable():
+    index, values = wg.array(crowded()), wg.array(sample(COUNT))
+    totals = [wg.zeros(20, "f4") for _ in range(2)]
+    with counted() as counts:
+        for total in totals:
+            numpy.add.at(total, index, values)
+    assert totals[0].tobytes() == totals[1].tobytes() and counts["dispatches"] < 60
+
+
+def test_at_with_a_bad_device_index_writes_nothing():
+    x = wg.zeros(3)
+    with pytest.raises(IndexError):
+        wg.add.at(x, wg.arange(5) % 4, 1)
+    assert not x.any()
+
+
+@pytest.mark.parametrize("name", ["add", "minimum", "bitwise_xor"])
+def test_reduceat_with_long_and_overlapping_slices(name):
+    starts = numpy.array([0, 7, 7, 30_000, 5, 49_999, 2])
+    check(lambda np, x, i: getattr(np, name).reduceat(x, i), sample((COUNT, 2), "int32"), starts)
+
+
+def test_long_subtractions():
+    check(lambda np, x: (np.subtract.reduce(x), np.subtract.accumulate(x)), sample(COUNT, "int32"))
+
+
+def test_an_ellipsis_for_out_gives_an_array():
+    assert_same(wg.add(wg.ones(()), 1, out=...), numpy.array(2.0))
+
+
+def test_gradients_pass_through_at_and_reduceat():
+    def f(x):
+        totals = wg.zeros(2)
+        wg.add.at(totals, [0, 1, 0, 0], x)
+        return (totals**2).sum() + wg.add.reduceat(x, [0, 3, 1]) @ [1, 10, 100]
+
+    assert wg.grad(f)(wg.arange(4.0)).tolist() == [11, 103, 111, 120]
