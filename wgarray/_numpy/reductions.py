@@ -6,13 +6,14 @@ import operator
 from typing import Any
 
 import numpy
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, convert, device_dtype, to_device, to_mask
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements, registry
 from wgarray._array.ufunc import ufunc
-from wgarray._dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType, component
+from wgarray._dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT32, UINT64, DType, component
 from wgarray._engine.apply import tape_for
 from wgarray._errors import warn
 from wgarray._graph import Value
@@ -170,6 +171,15 @@ def min(
     return _fold(MIN, a, axis, None, out, keepdims, initial, where)
 
 
+@implements(numpy.ptp)
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    out, x = device_output(out), to_device(a)
+    found = max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims)
+    if out is not None:
+        require_cast(numpy.promote_types(found.dtype, out.dtype), out.dtype, "same_kind")
+    return deliver(found, out)
+
+
 @implements(numpy.any)
 def any(
     a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
@@ -214,7 +224,7 @@ def _count(x: Array, axes: Shape, where: Any) -> Any:
     mask = _mask(where, x)
     if mask is None:
         return math.prod(x.shape[axis] for axis in axes)
-    return sum(wrap(mask), axes, keepdims=True)
+    return sum(wrap(mask), axes, UINT32, keepdims=True)
 
 
 def _average(x: Any, axes: Shape, work: DType, where: Any, count: Any) -> Any:
@@ -225,13 +235,13 @@ def _average(x: Any, axes: Shape, work: DType, where: Any, count: Any) -> Any:
     return total / count
 
 
-def _moment_dtypes(given: DType, dtype: Any) -> tuple[DType, DType]:
+def moment_dtypes(given: DType, dtype: Any) -> tuple[DType, DType]:
     """The dtypes of the arithmetic and of the result. float16 is too narrow to hold a count."""
     result = device_dtype(dtype) if dtype is not None else given if given.kind in "fc" else FLOAT64
     return FLOAT32 if result == FLOAT16 else result, result
 
 
-def _finish(value: Value, dtype: DType, axes: Shape, keepdims: Any, out: Array | None) -> Any:
+def finish(value: Value, dtype: DType, axes: Shape, keepdims: Any, out: Array | None) -> Any:
     value = views.permute(value, [axis for axis in range(value.ndim) if axis not in axes])
     return deliver(_kept(value if out is not None else cast(value, dtype), axes, keepdims), out)
 
@@ -247,33 +257,46 @@ def mean(
     where: Any = True,
 ) -> Any:
     out, x = device_output(out), to_device(a)
-    axes, (work, result) = as_axes(axis, x.ndim), _moment_dtypes(x.dtype, dtype)
+    axes, (work, result) = as_axes(axis, x.ndim), moment_dtypes(x.dtype, dtype)
     count = _count(x, axes, where)
     if isinstance(count, int) and not count:
         warn("Mean of empty slice", RuntimeWarning)
-    return _finish(_average(x, axes, work, where, count), result, axes, keepdims, out)
+    return finish(_average(x, axes, work, where, count), result, axes, keepdims, out)
 
 
-def _variance(
-    a: Any, axis: Any, dtype: Any, ddof: Any, where: Any, centre: Any, correction: Any
+def variance(
+    a: Any,
+    axis: Any,
+    dtype: Any,
+    ddof: Any,
+    where: Any,
+    centre: Any,
+    correction: Any,
+    no_freedom: float = 0,
 ) -> tuple[Any, DType, Shape]:
+    """The arguments of `finish`. `no_freedom` is the divisor where `ddof` leaves nothing."""
     if correction is not NOT_GIVEN:
         if ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         ddof = correction
     x: Any = to_device(a)
-    axes, (work, result) = as_axes(axis, x.ndim), _moment_dtypes(x.dtype, dtype)
+    axes, (work, result) = as_axes(axis, x.ndim), moment_dtypes(x.dtype, dtype)
     count = _count(x, axes, where)
     if isinstance(count, int) and ddof >= count:
         warn("Degrees of freedom <= 0 for slice", RuntimeWarning)
     if centre is NOT_GIVEN or centre is None:
-        centre = _average(x, axes, work, where, count)
-    deviation = x - centre
+        deviation = x - _average(x, axes, work, where, count)
+    else:
+        deviation = x - centre
+        if dtype is None and x.dtype.kind in "fc":
+            work, result = moment_dtypes(deviation.dtype, None)
     if deviation.dtype.kind == "c":
         squares = deviation.real * deviation.real + deviation.imag * deviation.imag
     else:
         squares = deviation * deviation
-    freedom = numpy.maximum(count - ddof, 0)
+    if isinstance(count, Array):
+        count = to_device(count, component(numpy.result_type(work, 1.0)))
+    freedom = numpy.where(count > ddof, count - ddof, no_freedom)
     freedom = freedom if isinstance(freedom, Array) else freedom.item()
     spread = _average(squares, axes, component(work), where, freedom)
     return spread, result if dtype is not None else component(result), axes
@@ -293,7 +316,7 @@ def var(
     correction: Any = NOT_GIVEN,
 ) -> Any:
     out = device_output(out)
-    return _finish(*_variance(a, axis, dtype, ddof, where, mean, correction), keepdims, out)
+    return finish(*variance(a, axis, dtype, ddof, where, mean, correction), keepdims, out)
 
 
 @implements(numpy.std)
@@ -310,8 +333,24 @@ def std(
     correction: Any = NOT_GIVEN,
 ) -> Any:
     out = device_output(out)
-    spread, result, axes = _variance(a, axis, dtype, ddof, where, mean, correction)
-    return _finish(numpy.sqrt(spread), result, axes, keepdims, out)
+    spread, result, axes = variance(a, axis, dtype, ddof, where, mean, correction)
+    return finish(numpy.sqrt(spread), result, axes, keepdims, out)
+
+
+def aligned_weights(weights: Any, x: Array, axis: Any) -> Any:
+    """Weights for all of `x` or for some axes in the order given, as a view that broadcasts."""
+    w = to_device(weights, None, tape_for([x]))
+    if w.shape == x.shape:
+        return w
+    if axis is None:
+        raise TypeError("Axis must be specified when shapes of a and weights differ.")
+    axes = normalize_axis_tuple(axis, x.ndim)
+    if w.shape != tuple(x.shape[place] for place in axes):
+        raise ValueError(
+            "Shape of weights must be consistent with shape of a along specified axis."
+        )
+    others = [place for place in range(x.ndim) if place not in axes]
+    return wrap(views.unsqueeze(views.permute(w, numpy.argsort(axes).tolist()), others))
 
 
 @implements(numpy.average)
@@ -325,17 +364,7 @@ def average(
         found = mean(x, axes, keepdims=keepdims)
         total = to_device(math.prod(x.shape[axis] for axis in axes), found.dtype, tape_for([x]))
     else:
-        w: Value = to_device(weights, None, tape_for([x]))
-        if w.shape != x.shape:
-            if axis is None:
-                raise TypeError("Axis must be specified when shapes of a and weights differ.")
-            given = [place % x.ndim for place in (axis if isinstance(axis, tuple) else (axis,))]
-            if w.shape != tuple(x.shape[place] for place in given):
-                raise ValueError(
-                    "Shape of weights must be consistent with shape of a along specified axis."
-                )
-            w = views.permute(w, numpy.argsort(given).tolist())
-            w = views.unsqueeze(w, [place for place in range(x.ndim) if place not in axes])
+        w = aligned_weights(weights, x, axis)
         dtype = numpy.result_type(x.dtype, w.dtype, *([FLOAT64] if x.dtype.kind in "biu" else []))
         scaled = wrap(cast(w, dtype))
         total = sum(scaled, axes, keepdims=keepdims)

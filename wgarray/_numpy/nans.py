@@ -1,0 +1,187 @@
+"""Reductions that pass over NaN.
+
+A slice of nothing but NaN gives NumPy's result without its warning, which would cost a read-back.
+"""
+
+import math
+from typing import Any
+
+import numpy
+
+from wgarray._array.convert import to_device, to_mask
+from wgarray._array.core import Array
+from wgarray._array.dispatch import implements
+from wgarray._dtypes import is_inexact
+from wgarray._engine.apply import tape_for
+from wgarray._numpy import reductions, running, ufuncs
+from wgarray._numpy.arguments import NOT_GIVEN, device_output
+
+
+def _filled(a: Any, number: float) -> Any:
+    """`a` with a number in place of NaN."""
+    x = to_device(a)
+    return numpy.where(numpy.isnan(x), number, x) if is_inexact(x.dtype) else x
+
+
+@implements(numpy.nansum)
+def nansum(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = NOT_GIVEN,
+    where: Any = True,
+) -> Any:
+    return reductions.sum(_filled(a, 0), axis, dtype, out, keepdims, initial, where)
+
+
+@implements(numpy.nanprod)
+def nanprod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = NOT_GIVEN,
+    where: Any = True,
+) -> Any:
+    return reductions.prod(_filled(a, 1), axis, dtype, out, keepdims, initial, where)
+
+
+@implements(numpy.nancumsum, creates=True)
+def nancumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    return running.cumsum(_filled(a, 0), axis, dtype, out)
+
+
+@implements(numpy.nancumprod, creates=True)
+def nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    return running.cumprod(_filled(a, 1), axis, dtype, out)
+
+
+def _extreme(function: Any, a: Any, axis: Any, out: Any, **options: Any) -> Any:
+    given = {name: x for name, x in options.items() if x is not NOT_GIVEN}
+    return function.reduce(to_device(a), axis=axis, out=device_output(out), **given)
+
+
+@implements(numpy.nanmax)
+def nanmax(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = NOT_GIVEN,
+    where: Any = True,
+) -> Any:
+    return _extreme(ufuncs.fmax, a, axis, out, keepdims=keepdims, initial=initial, where=where)
+
+
+@implements(numpy.nanmin)
+def nanmin(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = NOT_GIVEN,
+    where: Any = True,
+) -> Any:
+    return _extreme(ufuncs.fmin, a, axis, out, keepdims=keepdims, initial=initial, where=where)
+
+
+def _searchable(a: Any, axis: Any, worst: float) -> Any:
+    x = to_device(a)
+    if is_inexact(x.dtype) and x.size and numpy.any(numpy.all(numpy.isnan(x), axis)):
+        raise ValueError("All-NaN slice encountered")
+    return _filled(x, worst)
+
+
+@implements(numpy.nanargmax)
+def nanargmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return reductions.argmax(_searchable(a, axis, -math.inf), axis, out, keepdims=keepdims)
+
+
+@implements(numpy.nanargmin)
+def nanargmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return reductions.argmin(_searchable(a, axis, math.inf), axis, out, keepdims=keepdims)
+
+
+def _counted(x: Array, dtype: Any, out: Array | None, where: Any) -> Any:
+    """The `where` of a moment, which leaves out NaN as well."""
+    if not is_inexact(x.dtype):
+        return where
+    if dtype is not None and not is_inexact(numpy.dtype(dtype)):
+        raise TypeError("If a is inexact, then dtype must be inexact")
+    if out is not None and not is_inexact(out.dtype):
+        raise TypeError("If a is inexact, then out must be inexact")
+    is_number = ~numpy.isnan(x)
+    if where is True or where is NOT_GIVEN:
+        return is_number
+    return is_number & to_mask(where, tape_for([x]))
+
+
+@implements(numpy.nanmean)
+def nanmean(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+) -> Any:
+    out, x = device_output(out), to_device(a)
+    return reductions.mean(x, axis, dtype, out, keepdims, where=_counted(x, dtype, out, where))
+
+
+def _spread(
+    a: Any,
+    axis: Any,
+    dtype: Any,
+    out: Any,
+    ddof: Any,
+    keepdims: Any,
+    where: Any,
+    centre: Any,
+    correction: Any,
+    root: bool,
+) -> Any:
+    out, x = device_output(out), to_device(a)
+    where, has_gaps = _counted(x, dtype, out, where), is_inexact(x.dtype)
+    if has_gaps and centre is not NOT_GIVEN and centre is not None:
+        centre = to_device(centre, x.dtype, tape_for([x]))
+    found, result, axes = reductions.variance(
+        _filled(x, 0), axis, dtype, ddof, where, centre, correction, math.nan if has_gaps else 0
+    )
+    return reductions.finish(numpy.sqrt(found) if root else found, result, axes, keepdims, out)
+
+
+@implements(numpy.nanvar)
+def nanvar(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+    mean: Any = NOT_GIVEN,
+    correction: Any = NOT_GIVEN,
+) -> Any:
+    return _spread(a, axis, dtype, out, ddof, keepdims, where, mean, correction, root=False)
+
+
+@implements(numpy.nanstd)
+def nanstd(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+    mean: Any = NOT_GIVEN,
+    correction: Any = NOT_GIVEN,
+) -> Any:
+    return _spread(a, axis, dtype, out, ddof, keepdims, where, mean, correction, root=True)
