@@ -6,18 +6,20 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array import core
-from wgarray._array.convert import HostOnly, all_to_device, to_device
+from wgarray._array.convert import all_to_device, to_device
 from wgarray._array.dispatch import implements
-from wgarray._dtypes import UINT32, UINT64
+from wgarray._dtypes import INT64, UINT32, UINT64
 from wgarray._engine.apply import tape_for
+from wgarray._graph import Value
+from wgarray._numpy.lexical import fewer_keys, lexical_order
 from wgarray._numpy.sorting import as_indices
 from wgarray._primitives import table, views
 from wgarray._primitives.assign import concatenate, empty
 from wgarray._primitives.compact import true_positions
-from wgarray._primitives.elementwise import Term, cast, fill
+from wgarray._primitives.elementwise import Term, cast, fill, iota
 from wgarray._primitives.gather import scatter
 from wgarray._primitives.order import reordered, sorted_along, sorting_order
-from wgarray._primitives.reduce import SUM
+from wgarray._primitives.reduce import ANY, SUM, reduce
 from wgarray._primitives.scan import scan
 from wgarray._primitives.search import are_among, starts_of_runs
 
@@ -61,7 +63,35 @@ class _Runs:
         return core.wrap(as_indices(ends - self._starts, self._size))
 
 
-@implements(numpy.unique)
+class _SliceRuns(_Runs):
+    """The same for the slices along an axis. One that holds NaN equals no other."""
+
+    def __init__(self, x: Any, axis: int) -> None:
+        length, self._source, self._axis = x.shape[axis], x, axis
+        self._shape, self._size, self._tape = (length,), length, tape_for([x])
+        if x.size:
+            keys = numpy.moveaxis(x, axis, -1).reshape(-1, length)
+            self._order = lexical_order(fewer_keys(keys[::-1], 0), 0)
+            ordered = _taken(keys, self._order, 1)
+            changes = starts_of_runs(views.reshape(ordered, (x.size,)), equal_nan=False)
+            self._is_start = reduce(ANY, views.reshape(changes, keys.shape), (0,))
+        else:
+            self._order = iota((length,), self._tape)
+            self._is_start = table.equal(self._order, 0)
+        self._starts = true_positions(self._is_start)
+
+    def values(self) -> Any:
+        return _taken(self._source, reordered(self._order, self._starts, 0), self._axis)
+
+
+def _taken(x: Value, positions: Value, axis: int) -> Any:
+    """The slices at a vector of distinct uint32 positions."""
+    shape = (*x.shape[:axis], positions.size, *x.shape[axis + 1 :])
+    spread = views.unsqueeze(positions, range(1, x.ndim - axis))
+    return core.wrap(reordered(x, views.broadcast(spread, shape), axis))
+
+
+@implements(numpy.unique, creates=True)
 def unique(
     ar: Any,
     return_index: Any = False,
@@ -75,10 +105,11 @@ def unique(
     """The distinct elements, which are always sorted."""
     ar = to_device(ar)
     if axis is not None:
-        normalize_axis_index(axis, ar.ndim)
-        if ar.ndim > 1:
-            raise HostOnly
-    runs = _Runs(ar, bool(return_index or return_inverse), bool(equal_nan))
+        axis = normalize_axis_index(axis, ar.ndim)
+    if axis is None or ar.ndim == 1:
+        runs = _Runs(ar, bool(return_index or return_inverse), bool(equal_nan))
+    else:
+        runs = _SliceRuns(ar, axis)
     wanted = (True, return_index, return_inverse, return_counts)
     parts = (runs.values, runs.indices, runs.inverse, runs.counts)
     found = tuple(part() for part, is_wanted in zip(parts, wanted) if is_wanted)
@@ -131,3 +162,44 @@ def isin(
     if mixed:  # the top bit means one thing in each dtype
         found = table.logical_and(found, table.less(values, 1 << 63))
     return core.wrap(table.logical_not(found) if invert else found)
+
+
+def _as_sets(ar1: Any, ar2: Any, assume_unique: Any) -> list[Any]:
+    return [numpy.ravel(x) if assume_unique else unique(x) for x in all_to_device([ar1, ar2])]
+
+
+@implements(numpy.union1d, creates=True)
+def union1d(ar1: Any, ar2: Any) -> Any:
+    return unique(numpy.concatenate(all_to_device([ar1, ar2]), axis=None))
+
+
+@implements(numpy.intersect1d, creates=True)
+def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: Any = False) -> Any:
+    if return_indices and not assume_unique:
+        (x, x_origins), (y, y_origins) = (unique(x, True) for x in all_to_device([ar1, ar2]))
+        common, in_x, in_y = intersect1d(x, y, True, True)
+        return common, x_origins[in_x], y_origins[in_y]
+    x, y = _as_sets(ar1, ar2, assume_unique)
+    both = numpy.concatenate([x, y])
+    order = sorting_order(both, 0) if return_indices else None
+    merged = sorted_along(both, 0) if order is None else reordered(both, order, 0)
+    pairs = true_positions(~core.wrap(starts_of_runs(merged, equal_nan=False))[1:])
+    common = _taken(merged, pairs, 0)
+    if order is None:
+        return common
+    in_x, in_y = (_taken(core.wrap(order)[shift:], pairs, 0).astype(INT64) for shift in (0, 1))
+    return common, in_x, in_y - x.size
+
+
+@implements(numpy.setxor1d, creates=True)
+def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    merged = numpy.sort(numpy.concatenate(_as_sets(ar1, ar2, assume_unique)))
+    is_start = core.wrap(starts_of_runs(merged, equal_nan=False))
+    return merged[is_start & numpy.roll(is_start, -1)]
+
+
+@implements(numpy.setdiff1d, creates=True)
+def setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    x, y = all_to_device([ar1, ar2])
+    kept = numpy.ravel(x) if assume_unique else unique(x)
+    return kept[isin(kept, y, invert=True)]

@@ -10,10 +10,13 @@ from wgarray._array import core
 from wgarray._array.convert import HostOnly, all_to_device, to_device
 from wgarray._array.dispatch import implements
 from wgarray._array.ranges import exact_facts, known_facts
-from wgarray._dtypes import INT64, UINT32
+from wgarray._dtypes import COMPLEX64, COMPLEX128, INT64, UINT32
+from wgarray._engine.apply import tape_for
 from wgarray._graph import IndexFacts, Value
+from wgarray._numpy.lexical import fewer_keys, lexical_order
+from wgarray._numpy.parameters import require_vector
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import cast
+from wgarray._primitives.elementwise import cast, fill
 from wgarray._primitives.order import reordered, sorted_along, sorting_order
 from wgarray._primitives.search import insertion_points
 
@@ -75,6 +78,68 @@ def argsort(
     return core.wrap(as_indices(positions, length - 1, distinct=length == x.size))
 
 
+@implements(numpy.sort_complex, creates=True)
+def sort_complex(a: Any) -> Any:
+    found = sort(to_device(a))
+    if found.dtype.kind == "c":
+        return found
+    is_narrow = found.dtype.kind in "iu" and found.itemsize < 4
+    return found.astype(COMPLEX64 if is_narrow else COMPLEX128)
+
+
+def _check_partition(x: Value, kth: Any, axis: Any, kind: Any, order: Any) -> None:
+    numpy.empty(1).partition(0, kind=kind, order=order)  # raises NumPy's errors
+    length = x.size if axis is None else x.shape[normalize_axis_index(axis, x.ndim)]
+    places = numpy.asarray(kth)
+    if places.ndim > 1:
+        raise ValueError("object too deep for desired array")
+    if places.dtype.kind == "b":
+        raise ValueError("Booleans unacceptable as partition index")
+    if places.dtype.kind not in "iu":
+        raise TypeError("Partition index must be integer")
+    outside = places[(places < -length) | (places >= length)]
+    if x.size and outside.size:
+        raise ValueError(f"kth(={outside[0]}) out of bounds ({length})")
+
+
+@implements(numpy.partition)
+def partition(
+    a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
+) -> Any:
+    """A sorted copy, which is partitioned at every place."""
+    x = to_device(a)
+    _check_partition(x, kth, axis, kind, order)
+    return sort(x, axis)
+
+
+@implements(numpy.argpartition, creates=True)
+def argpartition(
+    a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
+) -> Any:
+    """The indices that `partition` would take the elements from."""
+    x = numpy.atleast_1d(to_device(a))
+    _check_partition(x, kth, axis, kind, order)
+    return argsort(x, axis)
+
+
+@implements(numpy.lexsort)
+def lexsort(keys: Any, axis: Any = -1) -> Any:
+    axis = operator.index(axis)
+    if isinstance(keys, numpy.ndarray):
+        keys = to_device(keys)
+    if not numpy.iterable(keys) or not len(keys):
+        raise TypeError("need sequence of keys with len > 0 in lexsort")
+    parts = [keys[0]] if isinstance(keys, Value) else all_to_device(list(keys))
+    shape = parts[0].shape
+    if any(x.shape != shape for x in parts):
+        raise ValueError("all keys need to be the same shape")
+    axis = normalize_axis_index(axis, len(shape) or 1)
+    if parts[0].size < 2:
+        return core.result(fill(shape, 0, INT64, tape_for(parts)))
+    order = lexical_order(fewer_keys(keys, axis) if isinstance(keys, Value) else parts, axis)
+    return core.wrap(as_indices(order, shape[axis] - 1, distinct=shape[axis] == order.size))
+
+
 def _through_sorter(a: Value, sorter: Value) -> Value:
     if sorter.ndim != 1:
         raise TypeError("could not parse sorter argument")
@@ -99,9 +164,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
         raise TypeError(f"search side must be str, not {type(side).__name__}")
     if side not in ("left", "right"):
         raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
-    if a.ndim != 1:
-        problem = "too deep" if a.ndim else "of too small depth"
-        raise ValueError(f"object {problem} for desired array")
+    require_vector(a)
     if sorters:
         a = _through_sorter(a, *sorters)
     return core.result(as_indices(insertion_points(a, v, side == "right"), a.size))
