@@ -1,0 +1,91 @@
+"""Counting by bin number, and finding the numbers."""
+
+import operator
+from typing import Any
+
+import numpy
+
+from wgarray import _view
+from wgarray._array import core
+from wgarray._array.convert import all_to_device, tape_among, to_device
+from wgarray._array.dispatch import implements
+from wgarray._array.ranges import exact_facts, known_facts
+from wgarray._dtypes import FLOAT64, INT64, UINT32, DType
+from wgarray._engine.apply import tape_for
+from wgarray._graph import Value
+from wgarray._numpy.arguments import require_cast
+from wgarray._numpy.parameters import as_parameter, require_vector
+from wgarray._numpy.sorting import as_indices
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import cast, fill
+from wgarray._primitives.search import insertion_points
+from wgarray._primitives.sort import scatter_add
+
+
+def tally(numbers: Value, length: int, weights: Value | None, dtype: DType) -> Any:
+    """How often each number below `length` is in a vector, or the sum of its weights."""
+    tape, work = tape_for([numbers]), dtype
+    if weights is None:
+        weights, work = fill((), 1, UINT32, tape), UINT32
+    elif dtype.itemsize < 4:
+        work = numpy.dtype("u4" if dtype.kind == "b" else f"{dtype.kind}4")
+    tape.check_size(_view.dense((length,), dtype))
+    totals = fill((length,), 0, work, tape)
+    if numbers.size:
+        cells = views.restride(totals, numbers.shape, (0,))
+        scatter_add(cells, cast(weights, work), cast(numbers, UINT32), distinct=False)
+    return core.wrap(cast(totals, dtype))
+
+
+@implements(numpy.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    """The length of the result depends on the largest number, which is read back."""
+    numbers, *given = all_to_device([x] if weights is None else [x, weights])
+    require_vector(numbers)
+    if numbers.dtype.kind != "u" and (numbers.size or hasattr(x, "dtype")):
+        require_cast(numbers.dtype, INT64, "safe")
+    length = operator.index(minlength)
+    if length < 0:
+        raise ValueError("'minlength' must not be negative")
+    if not numbers.size:
+        return tally(numbers, length, None, INT64)
+    facts = known_facts(numbers)
+    if facts is None or facts.low < 0 or facts.high >= length:
+        facts = exact_facts(numbers)
+    if facts.low < 0:
+        raise ValueError("'list' argument must have no negative elements")
+    length = max(length, facts.high + 1)
+    if not given:
+        return tally(numbers, length, None, INT64)
+    require_vector(given[0])
+    require_cast(given[0].dtype, FLOAT64, "safe")
+    if given[0].size != numbers.size:
+        raise ValueError("The weights and list don't have the same length.")
+    return tally(numbers, length, given[0], FLOAT64)
+
+
+def _is_falling(bins: Any) -> bool:
+    """The first step that is not level sets the direction. One with a NaN counts as a fall."""
+    if bins.size < 2:
+        return False
+    earlier, later = bins[:-1], bins[1:]
+    moves, rises, falls = earlier != later, earlier < later, earlier > later
+    answers = numpy.stack([(moves & ~rises)[moves.argmax()], rises.any(), falls.any()])
+    is_falling, has_rise, has_fall = answers.tolist()
+    if has_rise if is_falling else has_fall:
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    return bool(is_falling)
+
+
+@implements(numpy.digitize)
+def digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    tape = tape_among([x, bins])
+    x, bins = to_device(x, None, tape), as_parameter(bins, tape)
+    if x.dtype.kind == "c":
+        raise TypeError("x may not be complex")
+    require_vector(bins)
+    require_cast(bins.dtype, FLOAT64, "safe")
+    is_falling = _is_falling(bins)
+    edges = to_device(bins[::-1] if is_falling else bins, None, tape)
+    places = insertion_points(edges, x, not right)
+    return core.result(as_indices(bins.size - places if is_falling else places, bins.size))
