@@ -68,6 +68,7 @@ CASES = {
         "np.mean(a, 1, 'float32', None, True, where=m)",
         "np.mean(a, 0, out=v[:4] / 2)",
         "np.mean(a, 2)",
+        "np.mean(z, 0)",
     ],
     "average": [
         "np.average(a, returned=True)",
@@ -75,5 +76,11 @@ CASES = {
         "np.average(a, weights=v)",
         "np.average(v, weights=[0] * 5)",
     ],
-    "diff": ["np.diff(a)", "np.diff(a, 2, 0, z, b)", "np.diff(v, -1)", "np.diff(z)"],
+    "diff": [
+        "np.diff(a)",
+        "np.diff(a, 2, 0, z, b)",
+        "np.diff(v, 0)",
+        "np.diff(v, -1)",
+        "np.diff(z)",
+    ],
 }

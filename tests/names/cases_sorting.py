@@ -63,7 +63,12 @@ CASES = {
     "unique_counts": ["np.unique_counts(n)", "np.unique_counts(a, 0)"],
     "unique_inverse": ["np.unique_inverse(a)", "np.unique_inverse(a, 0)"],
     "unique_values": ["np.sort(np.unique_values(n))", "np.unique_values(a, 0)"],
-    "union1d": ["np.union1d(a, v)", "np.union1d(n, i)", "np.union1d(a, [[1], 2])"],
+    "union1d": [
+        "np.union1d(a, v)",
+        "np.union1d(n, i)",
+        "np.union1d(v, 3)",
+        "np.union1d(a, [[1], 2])",
+    ],
     "intersect1d": [
         "np.intersect1d(n, n)",
         "np.intersect1d(a, t, return_indices=True)",

@@ -12,6 +12,7 @@ from wgarray._array.dispatch import implements
 from wgarray._array.ranges import exact_facts, known_facts
 from wgarray._dtypes import FLOAT64, INT64, UINT32, DType
 from wgarray._engine.apply import tape_for
+from wgarray._errors import warn
 from wgarray._graph import Value
 from wgarray._numpy.arguments import require_cast
 from wgarray._numpy.parameters import as_parameter, require_vector
@@ -37,24 +38,34 @@ def tally(numbers: Value, length: int, weights: Value | None, dtype: DType) -> A
     return core.wrap(cast(totals, dtype))
 
 
+def _bins_needed(numbers: Value, least: int) -> int:
+    if numbers.dtype.kind == "u" and numpy.iinfo(numbers.dtype).max < least:
+        return least
+    facts = known_facts(numbers)
+    if facts is None or facts.low < 0 or facts.high >= least:
+        facts = exact_facts(numbers)
+    if facts.low < 0:
+        raise ValueError("'list' argument must have no negative elements")
+    return max(least, facts.high + 1)
+
+
 @implements(numpy.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
-    """The length of the result depends on the largest number, which is read back."""
+    """The largest number is read back, unless it is known to be below `minlength`."""
     numbers, *given = all_to_device([x] if weights is None else [x, weights])
     require_vector(numbers)
-    if numbers.dtype.kind != "u" and (numbers.size or hasattr(x, "dtype")):
+    if isinstance(x, list | tuple) and numbers.dtype.kind == "f":
+        if numbers.size:
+            warn("bincount needs integers; these will be truncated", DeprecationWarning)
+        numbers = to_device(numbers, INT64)
+    if numbers.dtype.kind != "u":
         require_cast(numbers.dtype, INT64, "safe")
     length = operator.index(minlength)
     if length < 0:
         raise ValueError("'minlength' must not be negative")
     if not numbers.size:
         return tally(numbers, length, None, INT64)
-    facts = known_facts(numbers)
-    if facts is None or facts.low < 0 or facts.high >= length:
-        facts = exact_facts(numbers)
-    if facts.low < 0:
-        raise ValueError("'list' argument must have no negative elements")
-    length = max(length, facts.high + 1)
+    length = _bins_needed(numbers, length)
     if not given:
         return tally(numbers, length, None, INT64)
     require_vector(given[0])

@@ -66,7 +66,7 @@ def cov(
     repeats, trust = _weights(fweights, "fweights", rows), _weights(aweights, "aweights", rows)
     weights = trust if repeats is None else repeats if trust is None else repeats * trust
     centre = numpy.average(rows, 1, weights, keepdims=True)
-    rows = numpy.subtract(rows, centre, dtype=rows.dtype)
+    rows = (rows - centre).astype(rows.dtype, casting="same_kind")
     if weights is None:
         freedom = rows.shape[1] - ddof
         if freedom <= 0:

@@ -157,6 +157,8 @@ def histogram(
 
 def _axis_bins(x: Any, bins: Any, range: Any, name: str) -> _Bins:
     if shapes.ndim(bins):
+        if not len(bins):
+            raise IndexError(f"`{name}` has no edges")
         return _listed_bins(bins, x, name)
     if bins < 1:
         raise ValueError(f"`{name}` must be positive, when an integer")

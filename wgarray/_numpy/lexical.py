@@ -24,7 +24,7 @@ SEPARATE_KEYS = 8
 
 
 def lexical_order(keys: Sequence[Value], axis: int) -> Term:
-    """The uint32 positions along an axis that would sort keys of one shape. Ties keep their order."""
+    """The uint32 positions along an axis that would stably sort keys of one shape."""
     order = sorting_order(keys[0], axis)
     for key in keys[1:]:
         order = Term.of(reordered(order, sorting_order(reordered(key, order, axis), axis), axis))
@@ -45,7 +45,7 @@ def _ranks(rows: Value) -> Any:
 
 
 def fewer_keys(keys: Any, axis: int) -> list[Value]:
-    """A few keys that sort as all those along an array's first axis do. `axis` is one of a key's."""
+    """A few keys that sort along `axis` as all the items of an array do."""
     if len(keys) <= SEPARATE_KEYS:
         return list(keys)
     keys = numpy.moveaxis(keys, axis + 1, -1)

@@ -13,7 +13,7 @@ from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import is_inexact
 from wgarray._engine.apply import tape_for
-from wgarray._numpy import reductions, running, ufuncs
+from wgarray._numpy import moments, reductions, running, ufuncs
 from wgarray._numpy.arguments import NOT_GIVEN, device_output
 
 
@@ -130,7 +130,7 @@ def nanmean(
     where: Any = True,
 ) -> Any:
     out, x = device_output(out), to_device(a)
-    return reductions.mean(x, axis, dtype, out, keepdims, where=_counted(x, dtype, out, where))
+    return moments.mean(x, axis, dtype, out, keepdims, where=_counted(x, dtype, out, where))
 
 
 def _spread(
@@ -149,10 +149,10 @@ def _spread(
     where, has_gaps = _counted(x, dtype, out, where), is_inexact(x.dtype)
     if has_gaps and centre is not NOT_GIVEN and centre is not None:
         centre = to_device(centre, x.dtype, tape_for([x]))
-    found, result, axes = reductions.variance(
+    found, result, axes = moments.variance(
         _filled(x, 0), axis, dtype, ddof, where, centre, correction, math.nan if has_gaps else 0
     )
-    return reductions.finish(numpy.sqrt(found) if root else found, result, axes, keepdims, out)
+    return moments.finish(numpy.sqrt(found) if root else found, result, axes, keepdims, out)
 
 
 @implements(numpy.nanvar)

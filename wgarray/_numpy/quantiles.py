@@ -1,6 +1,6 @@
 """Medians and quantiles, which are picked from sorted rows.
 
-The input is never changed, which `overwrite_input` allows but does not require. Ranks are worked out
+The input is never changed, which `overwrite_input` allows but does not require. Ranks are found
 with NumPy's calls, and so on the device if either the quantiles or the rows' lengths are there.
 """
 
@@ -8,14 +8,13 @@ import math
 from typing import Any
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from wgarray._array.convert import to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import FLOAT64, INT64, UINT32, is_inexact
 from wgarray._engine.apply import tape_for
-from wgarray._numpy import nans, reductions
+from wgarray._numpy import moments, nans, reductions
 from wgarray._numpy.arguments import NOT_GIVEN, deliver, device_output, require_cast
 from wgarray._numpy.parameters import as_parameter
 from wgarray._primitives import views
@@ -43,7 +42,7 @@ _METHODS = (
 
 
 def _axes(axis: Any, ndim: int) -> Shape:
-    return tuple(range(ndim)) if axis is None else tuple(sorted(normalize_axis_tuple(axis, ndim)))
+    return moments.existing_axes(tuple(axis) if isinstance(axis, list) else axis, ndim)
 
 
 def _as_rows(x: Array, axes: Shape) -> Any:
@@ -92,8 +91,8 @@ def _median(a: Any, axis: Any, out: Any, keepdims: Any, skip_nan: bool) -> Any:
         return nans.nanmean(x, axis, None, out, keepdims)
     axes, skip_nan = _axes(axis, x.ndim), skip_nan and is_inexact(x.dtype)
     if not x.size:
-        return reductions.mean(x, axes, None, out, keepdims)
-    rows, (work, result) = _sorted_rows(x, axes), reductions.moment_dtypes(x.dtype, None)
+        return moments.mean(x, axes, None, out, keepdims)
+    rows, (work, result) = _sorted_rows(x, axes), moments.moment_dtypes(x.dtype, None)
     length = _lengths(rows, skip_nan)
     low, high = (_pick(rows, rank).astype(work) for rank in ((length - 1) // 2, length // 2))
     found = numpy.where(length % 2 == 1, low, (low + high) / 2).astype(result)
@@ -211,7 +210,7 @@ def _checked_quantiles(q: Any, x: Array, scale: int) -> Any:
 def _checked_weights(weights: Any, x: Array, axis: Any, method: Any) -> Any:
     if method != "inverted_cdf":
         raise ValueError(f"Only method 'inverted_cdf' supports weights. Got: {method}.")
-    weights = reductions.aligned_weights(weights, x, axis)
+    weights = moments.aligned_weights(weights, x, axis)
     if numpy.any(weights < 0):
         raise ValueError("Weights must be non-negative.")
     return weights

@@ -97,11 +97,11 @@ def cumulative_prod(
 def diff(
     a: Any, n: Any = 1, axis: int = -1, prepend: Any = NOT_GIVEN, append: Any = NOT_GIVEN
 ) -> Any:
-    x: Any = to_device(a)
     if operator.index(n) < 0:
         raise ValueError(f"order must be non-negative but got {n!r}")
     if not n:
-        return x
+        return a
+    x: Any = to_device(a)
     if not x.ndim:
         raise ValueError("diff requires input that is at least one dimensional")
     axis = normalize_axis_index(axis, x.ndim)

@@ -60,7 +60,7 @@ def sort(
     return core.wrap(sorted_along(x, axis, bool(descending)))
 
 
-@implements(numpy.argsort)
+@implements(numpy.argsort, creates=True)
 def argsort(
     a: Any,
     axis: Any = -1,
@@ -71,8 +71,8 @@ def argsort(
     descending: Any = False,
 ) -> Any:
     """The indices that `sort` would take the elements from."""
-    if isinstance(a, Value) and not a.ndim:
-        a = core.wrap(views.reshape(a, (1,)))
+    if numpy.isscalar(a) or getattr(a, "shape", None) == ():
+        a = numpy.reshape(a, 1)
     x, axis = _rows(a, axis, kind, order, stable, descending)
     positions, length = sorting_order(x, axis, bool(descending)), x.shape[axis]
     return core.wrap(as_indices(positions, length - 1, distinct=length == x.size))
