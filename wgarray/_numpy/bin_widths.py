@@ -11,7 +11,7 @@ from wgarray._array.core import wrap
 from wgarray._dtypes import FLOAT64, DType
 from wgarray._engine.apply import tape_for
 from wgarray._errors import warn
-from wgarray._numpy import quantiles
+from wgarray._numpy import joining, quantiles
 from wgarray._primitives.elementwise import iota
 from wgarray._primitives.order import sorted_along
 from wgarray._primitives.search import insertion_points
@@ -22,7 +22,7 @@ STONE_CANDIDATES = 100  # or the square root of the sample's size, if that is mo
 
 
 def extremes(x: Any) -> Ends:
-    low, high = download(numpy.stack([x.min(), x.max()]))
+    low, high = download(joining.stack([x.min(), x.max()]))
     return low, high
 
 

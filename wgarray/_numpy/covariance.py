@@ -11,6 +11,7 @@ from wgarray._array.dispatch import implements
 from wgarray._dtypes import FLOAT64
 from wgarray._engine.apply import tape_for
 from wgarray._errors import warn
+from wgarray._numpy import shapes
 from wgarray._numpy.parameters import as_parameter
 from wgarray._primitives.assign import empty
 
@@ -38,7 +39,7 @@ def _variables(m: Any, y: Any, rowvar: Any, dtype: Any) -> Any:
             raise ValueError(f"{name} has more than 2 dimensions")
     if dtype is None:
         dtype = numpy.result_type(*(x.dtype for x in parts), FLOAT64)
-    rows, *others = (numpy.atleast_2d(to_device(x, device_dtype(dtype))) for x in parts)
+    rows, *others = (shapes.atleast_2d(to_device(x, device_dtype(dtype))) for x in parts)
     if not rowvar:
         rows = rows if parts[0].ndim == 1 else rows.T
         others = [x if len(x) == 1 else x.T for x in others]

@@ -13,7 +13,7 @@ from wgarray._array.dispatch import implements
 from wgarray._dtypes import BOOL, FLOAT64, INT64, UINT8, DType
 from wgarray._engine.apply import tape_for
 from wgarray._errors import warn
-from wgarray._numpy import creation, shapes
+from wgarray._numpy import creation, selection, shapes
 from wgarray._numpy.arguments import require_cast
 from wgarray._numpy.bin_widths import ESTIMATORS, Ends, distance, edge_dtype, extremes
 from wgarray._numpy.counting import tally
@@ -132,7 +132,7 @@ def _totals(columns: list[Any], axes: list[_Bins], weights: Any, dtype: DType) -
     for x, bins in zip(columns[1:], axes[1:]):
         own, fits = bins.locate(x)
         numbers, is_inside = numbers * bins.size + own, is_inside & fits
-    totals = tally(numpy.where(is_inside, numbers, size), size + 1, weights, dtype)
+    totals = tally(selection.where(is_inside, numbers, size), size + 1, weights, dtype)
     return totals[:size].reshape(shape).copy()
 
 
@@ -208,7 +208,8 @@ def histogram2d(
 ) -> Any:
     if len(x) != len(y):
         raise ValueError("x and y must have the same length.")
-    if numpy.iterable(bins) and len(bins) not in (1, 2):
+    is_listed = bool(numpy.iterable(bins))
+    if is_listed and len(bins) not in (1, 2):  # one list of edges serves both axes
         bins = [bins, bins]
     sample = to_device([x, y], None, tape_among([x, y, weights]))
     if sample.ndim != 2:

@@ -19,7 +19,7 @@ from wgarray._numpy.arguments import NOT_GIVEN, device_output
 
 def _filled(a: Any, number: float) -> Any:
     """`a` with a number in place of NaN."""
-    x = to_device(a)
+    x: Any = to_device(a)
     return numpy.where(numpy.isnan(x), number, x) if is_inexact(x.dtype) else x
 
 
@@ -89,7 +89,7 @@ def nanmin(
 
 
 def _searchable(a: Any, axis: Any, worst: float) -> Any:
-    x = to_device(a)
+    x: Any = to_device(a)
     if is_inexact(x.dtype) and x.size and numpy.any(numpy.all(numpy.isnan(x), axis)):
         raise ValueError("All-NaN slice encountered")
     return _filled(x, worst)
@@ -105,7 +105,7 @@ def nanargmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = Fals
     return reductions.argmin(_searchable(a, axis, math.inf), axis, out, keepdims=keepdims)
 
 
-def _counted(x: Array, dtype: Any, out: Array | None, where: Any) -> Any:
+def _counted(x: Any, dtype: Any, out: Array | None, where: Any) -> Any:
     """The `where` of a moment, which leaves out NaN as well."""
     if not is_inexact(x.dtype):
         return where

@@ -14,7 +14,7 @@ from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import FLOAT64, INT64, UINT32, is_inexact
 from wgarray._engine.apply import tape_for
-from wgarray._numpy import moments, nans, reductions
+from wgarray._numpy import moments, nans, reductions, selection, shapes
 from wgarray._numpy.arguments import NOT_GIVEN, deliver, device_output, require_cast
 from wgarray._numpy.parameters import as_parameter
 from wgarray._primitives import views
@@ -117,7 +117,7 @@ def _place(method: str, length: Any, q: Any) -> tuple[Any, Any]:
     """A rank, which may be just outside its row, and the share of the next element or None."""
 
     def times_q(n: Any) -> Any:
-        return (n.astype(q.dtype) if isinstance(n, Array) else n) * q
+        return (to_device(n, q.dtype) if isinstance(n, Array) else n) * q
 
     if method in _ROUNDINGS:
         return _ROUNDINGS[method](times_q(length - 1)), None
@@ -178,7 +178,7 @@ def _weighted(x: Array, axes: Shape, weights: Any, q: Any, skip_nan: bool) -> tu
     """The quantiles, and the sorted rows."""
     rows, last = _as_rows(x, axes), x.ndim - len(axes)
     order = sorting_order(rows, last)
-    weights = _as_rows(numpy.broadcast_to(weights, x.shape), axes)
+    weights = _as_rows(shapes.broadcast_to(weights, x.shape), axes)
     rows, weights = (wrap(reordered(values, order, last)) for values in (rows, weights))
     if skip_nan:
         weights = numpy.where(numpy.isnan(rows), False, weights)
@@ -188,7 +188,7 @@ def _weighted(x: Array, axes: Shape, weights: Any, q: Any, skip_nan: bool) -> tu
         raise ValueError("Weights included NaN, inf or were all zero.")
     # A parallel sum may move by a rounding error where a weight is zero. Such an element must
     # never be picked, not even for the quantile 0.
-    totals = wrap(scan(MAX, numpy.where(weights > 0, totals, 0), last))
+    totals = wrap(scan(MAX, selection.where(weights > 0, totals, 0), last))
     shares = (totals / totals[..., -1:]).astype(q.dtype if q.dtype.kind == "f" else FLOAT64)
     return _pick(rows, _count_below(numpy.where(shares == 0, -1, shares), q)), rows
 

@@ -11,8 +11,9 @@ from wgarray._array.dispatch import implements
 from wgarray._dtypes import INT64, UINT32, UINT64
 from wgarray._engine.apply import tape_for
 from wgarray._graph import Value
+from wgarray._numpy import joining, shapes
 from wgarray._numpy.lexical import fewer_keys, lexical_order
-from wgarray._numpy.sorting import as_indices
+from wgarray._numpy.sorting import as_indices, sort
 from wgarray._primitives import table, views
 from wgarray._primitives.assign import concatenate, empty
 from wgarray._primitives.compact import true_positions
@@ -165,7 +166,7 @@ def isin(
 
 
 def _as_sets(ar1: Any, ar2: Any, assume_unique: Any) -> list[Any]:
-    return [numpy.ravel(x) if assume_unique else unique(x) for x in all_to_device([ar1, ar2])]
+    return [shapes.ravel(x) if assume_unique else unique(x) for x in all_to_device([ar1, ar2])]
 
 
 @implements(numpy.union1d, creates=True)
@@ -183,7 +184,7 @@ def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: 
         common, in_x, in_y = intersect1d(x, y, True, True)
         return common, x_origins[in_x], y_origins[in_y]
     x, y = _as_sets(ar1, ar2, assume_unique)
-    both = numpy.concatenate([x, y])
+    both = joining.concatenate([x, y])
     order = sorting_order(both, 0) if return_indices else None
     merged = sorted_along(both, 0) if order is None else reordered(both, order, 0)
     pairs = true_positions(~core.wrap(starts_of_runs(merged, equal_nan=False))[1:])
@@ -196,7 +197,7 @@ def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: 
 
 @implements(numpy.setxor1d, creates=True)
 def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
-    merged = numpy.sort(numpy.concatenate(_as_sets(ar1, ar2, assume_unique)))
+    merged = sort(joining.concatenate(_as_sets(ar1, ar2, assume_unique)))
     is_start = core.wrap(starts_of_runs(merged, equal_nan=False))
     return merged[is_start & numpy.roll(is_start, -1)]
 
@@ -204,5 +205,5 @@ def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
 @implements(numpy.setdiff1d, creates=True)
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
     x, y = all_to_device([ar1, ar2])
-    kept = numpy.ravel(x) if assume_unique else unique(x)
+    kept = shapes.ravel(x) if assume_unique else unique(x)
     return kept[isin(kept, y, invert=True)]

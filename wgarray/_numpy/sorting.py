@@ -13,6 +13,7 @@ from wgarray._array.ranges import exact_facts, known_facts
 from wgarray._dtypes import COMPLEX64, COMPLEX128, INT64, UINT32
 from wgarray._engine.apply import tape_for
 from wgarray._graph import IndexFacts, Value
+from wgarray._numpy import shapes
 from wgarray._numpy.lexical import fewer_keys, lexical_order
 from wgarray._numpy.parameters import require_vector
 from wgarray._primitives import views
@@ -27,6 +28,10 @@ def as_indices(positions: Value, high: int, distinct: bool = False) -> Value:
     if found.size:
         found._storage.node.facts = IndexFacts(0, high, distinct)
     return found
+
+
+def _has_no_axes(x: Any) -> bool:
+    return numpy.isscalar(x) or getattr(x, "shape", None) == ()
 
 
 def _rows(
@@ -71,7 +76,7 @@ def argsort(
     descending: Any = False,
 ) -> Any:
     """The indices that `sort` would take the elements from."""
-    if numpy.isscalar(a) or getattr(a, "shape", None) == ():
+    if _has_no_axes(a):
         a = numpy.reshape(a, 1)
     x, axis = _rows(a, axis, kind, order, stable, descending)
     positions, length = sorting_order(x, axis, bool(descending)), x.shape[axis]
@@ -117,7 +122,7 @@ def argpartition(
     a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
 ) -> Any:
     """The indices that `partition` would take the elements from."""
-    x = numpy.atleast_1d(to_device(a))
+    x = shapes.atleast_1d(to_device(a))
     _check_partition(x, kth, axis, kind, order)
     return argsort(x, axis)
 
@@ -127,16 +132,17 @@ def lexsort(keys: Any, axis: Any = -1) -> Any:
     axis = operator.index(axis)
     if isinstance(keys, numpy.ndarray):
         keys = to_device(keys)
-    if not numpy.iterable(keys) or not len(keys):
+    if _has_no_axes(keys) or not len(keys):
         raise TypeError("need sequence of keys with len > 0 in lexsort")
-    parts = [keys[0]] if isinstance(keys, Value) else all_to_device(list(keys))
+    is_stacked = isinstance(keys, Value)
+    parts = [keys[0]] if is_stacked else all_to_device(list(keys))
     shape = parts[0].shape
     if any(x.shape != shape for x in parts):
         raise ValueError("all keys need to be the same shape")
     axis = normalize_axis_index(axis, len(shape) or 1)
     if parts[0].size < 2:
         return core.result(fill(shape, 0, INT64, tape_for(parts)))
-    order = lexical_order(fewer_keys(keys, axis) if isinstance(keys, Value) else parts, axis)
+    order = lexical_order(fewer_keys(keys, axis) if is_stacked else parts, axis)
     return core.wrap(as_indices(order, shape[axis] - 1, distinct=shape[axis] == order.size))
 
 
