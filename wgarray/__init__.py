@@ -22,6 +22,8 @@ from wgarray._errors import HostFallbackError as HostFallbackError
 from wgarray._errors import HostFallbackWarning as HostFallbackWarning
 from wgarray._errors import PerformanceWarning as PerformanceWarning
 from wgarray._numpy import ufunc_methods as _ufunc_methods  # noqa: F401 (registers them)
+from wgarray._numpy.counting import bincount, digitize
+from wgarray._numpy.covariance import corrcoef, cov
 from wgarray._numpy.creation import (
     arange,
     array,
@@ -61,6 +63,7 @@ from wgarray._numpy.files import (
     savez_compressed,
 )
 from wgarray._numpy.finding import argwhere, flatnonzero, nonzero, repeat, take_along_axis, tile
+from wgarray._numpy.histograms import histogram, histogram2d, histogram_bin_edges, histogramdd
 from wgarray._numpy.joining import column_stack, concatenate, dstack, hstack, stack, vstack
 from wgarray._numpy.metadata import (
     can_cast,
@@ -72,27 +75,50 @@ from wgarray._numpy.metadata import (
     shares_memory,
 )
 from wgarray._numpy.mirror import mirror as _mirror
+from wgarray._numpy.moments import average, mean, std, var
+from wgarray._numpy.nans import (
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
 from wgarray._numpy.products import cross, dot, matmul, outer, tensordot, vdot, vecdot
+from wgarray._numpy.quantiles import (
+    median,
+    nanmedian,
+    nanpercentile,
+    nanquantile,
+    percentile,
+    quantile,
+)
 from wgarray._numpy.reductions import (
     all,
     any,
     argmax,
     argmin,
-    average,
     count_nonzero,
     max,
-    mean,
     min,
     prod,
-    std,
+    ptp,
     sum,
-    var,
 )
 from wgarray._numpy.rounding import fix, round
 from wgarray._numpy.running import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
 from wgarray._numpy.selection import clip, copyto, fill_diagonal, roll, take, where
 from wgarray._numpy.sets import (
+    intersect1d,
     isin,
+    setdiff1d,
+    setxor1d,
+    union1d,
     unique,
     unique_all,
     unique_counts,
@@ -131,7 +157,15 @@ from wgarray._numpy.shapes import (
     unstack,
     vsplit,
 )
-from wgarray._numpy.sorting import argsort, searchsorted, sort
+from wgarray._numpy.sorting import (
+    argpartition,
+    argsort,
+    lexsort,
+    partition,
+    searchsorted,
+    sort,
+    sort_complex,
+)
 from wgarray._numpy.standard import __array_namespace_info__, finfo, from_dlpack, iinfo
 from wgarray._numpy.strides import nditer
 from wgarray._numpy.triangles import trace, tri, tril, triu
@@ -258,34 +292,40 @@ true_divide = divide
 __all__ = [  # noqa: RUF022
     "__array_namespace_info__", "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin",
     "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
-    "argmax", "argmin", "argsort", "argwhere", "around", "array", "array2string", "array_repr",
-    "array_split", "array_str", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray",
-    "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d",
-    "average", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift",
-    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "broadcast_arrays",
-    "broadcast_to", "can_cast", "cbrt", "ceil", "clip", "column_stack", "concat", "concatenate",
-    "conj", "conjugate", "copy", "copysign", "copyto", "cos", "cosh", "count_nonzero", "cross",
-    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "deg2rad", "degrees", "diagonal",
-    "diff", "divide", "divmod", "dot", "dsplit", "dstack", "empty", "empty_like", "equal", "exp",
-    "exp2", "expand_dims", "expm1", "eye", "fabs", "fft", "fill_diagonal", "finfo", "fix",
-    "flatiter", "flatnonzero", "flip", "fliplr", "flipud", "float_power", "floor", "floor_divide",
-    "fmax", "fmin", "fmod", "frexp", "from_dlpack", "frombuffer", "fromfile", "fromregex",
-    "fromstring", "full", "full_like", "gcd", "genfromtxt", "greater", "greater_equal", "heaviside",
-    "hsplit", "hstack", "hypot", "identity", "iinfo", "imag", "invert", "iscomplexobj", "isfinite",
-    "isin", "isinf", "isnan", "isrealobj", "isscalar", "lcm", "ldexp", "left_shift", "less",
-    "less_equal", "lib", "linalg", "linspace", "load", "loadtxt", "log", "log10", "log1p", "log2",
-    "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul",
-    "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "meshgrid", "min", "minimum",
-    "mod", "modf", "moveaxis", "multiply", "ndarray", "ndim", "nditer", "negative", "nextafter",
-    "nonzero", "not_equal", "ones", "ones_like", "outer", "permute_dims", "positive", "pow",
-    "power", "prod", "rad2deg", "radians", "random", "ravel", "real", "reciprocal", "remainder",
-    "repeat", "reshape", "result_type", "right_shift", "rint", "roll", "rollaxis", "rot90", "round",
-    "save", "savetxt", "savez", "savez_compressed", "searchsorted", "shape", "shares_memory",
-    "sign", "signbit", "sin", "sinh", "size", "sort", "spacing", "split", "sqrt", "square",
+    "argmax", "argmin", "argpartition", "argsort", "argwhere", "around", "array", "array2string",
+    "array_repr", "array_split", "array_str", "asanyarray", "asarray", "ascontiguousarray",
+    "asfortranarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d",
+    "atleast_2d", "atleast_3d", "average", "bincount", "bitwise_and", "bitwise_count",
+    "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "broadcast_arrays", "broadcast_to", "can_cast", "cbrt", "ceil", "clip",
+    "column_stack", "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "copyto",
+    "corrcoef", "cos", "cosh", "count_nonzero", "cov", "cross", "cumprod", "cumsum",
+    "cumulative_prod", "cumulative_sum", "deg2rad", "degrees", "diagonal", "diff", "digitize",
+    "divide", "divmod", "dot", "dsplit", "dstack", "empty", "empty_like", "equal", "exp", "exp2",
+    "expand_dims", "expm1", "eye", "fabs", "fft", "fill_diagonal", "finfo", "fix", "flatiter",
+    "flatnonzero", "flip", "fliplr", "flipud", "float_power", "floor", "floor_divide", "fmax",
+    "fmin", "fmod", "frexp", "from_dlpack", "frombuffer", "fromfile", "fromregex", "fromstring",
+    "full", "full_like", "gcd", "genfromtxt", "greater", "greater_equal", "heaviside", "histogram",
+    "histogram2d", "histogram_bin_edges", "histogramdd", "hsplit", "hstack", "hypot", "identity",
+    "iinfo", "imag", "intersect1d", "invert", "iscomplexobj", "isfinite", "isin", "isinf", "isnan",
+    "isrealobj", "isscalar", "lcm", "ldexp", "left_shift", "less", "less_equal", "lexsort", "lib",
+    "linalg", "linspace", "load", "loadtxt", "log", "log10", "log1p", "log2", "logaddexp",
+    "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul",
+    "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "median", "meshgrid", "min",
+    "minimum", "mod", "modf", "moveaxis", "multiply", "nanargmax", "nanargmin", "nancumprod",
+    "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod",
+    "nanquantile", "nanstd", "nansum", "nanvar", "ndarray", "ndim", "nditer", "negative",
+    "nextafter", "nonzero", "not_equal", "ones", "ones_like", "outer", "partition", "percentile",
+    "permute_dims", "positive", "pow", "power", "prod", "ptp", "quantile", "rad2deg", "radians",
+    "random", "ravel", "real", "reciprocal", "remainder", "repeat", "reshape", "result_type",
+    "right_shift", "rint", "roll", "rollaxis", "rot90", "round", "save", "savetxt", "savez",
+    "savez_compressed", "searchsorted", "setdiff1d", "setxor1d", "shape", "shares_memory", "sign",
+    "signbit", "sin", "sinh", "size", "sort", "sort_complex", "spacing", "split", "sqrt", "square",
     "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan",
     "tanh", "tensordot", "tile", "trace", "transpose", "tri", "tril", "triu", "true_divide",
-    "trunc", "ufunc", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
-    "unstack", "var", "vdot", "vecdot", "vsplit", "vstack", "where", "zeros", "zeros_like",
+    "trunc", "ufunc", "union1d", "unique", "unique_all", "unique_counts", "unique_inverse",
+    "unique_values", "unstack", "var", "vdot", "vecdot", "vsplit", "vstack", "where", "zeros",
+    "zeros_like",
 ]
 # fmt: on
 

@@ -9,8 +9,7 @@ import numpy
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, convert, device_dtype, to_device, to_mask
 from wgarray._array.core import Array
-from wgarray._array.dispatch import implements, registry
-from wgarray._array.ufunc import ufunc
+from wgarray._array.dispatch import implements
 from wgarray._dtypes import BOOL, INT64, UINT64, DType
 from wgarray._engine.apply import tape_for
 from wgarray._graph import Value
@@ -22,7 +21,6 @@ from wgarray._primitives.reduce import (
     ANY,
     ARGMAX,
     ARGMIN,
-    BY_OPERATION,
     MAX,
     MIN,
     PRODUCT,
@@ -60,7 +58,7 @@ def with_kept_axes(value: Value, axes: Shape, keepdims: Any) -> Value:
     return views.unsqueeze(value, axes) if keepdims is not NOT_GIVEN and keepdims else value
 
 
-def _fold(
+def fold(
     kind: Reduction,
     a: Any,
     axis: Any,
@@ -99,25 +97,6 @@ def _fold(
     return deliver(with_kept_axes(value, axes, keepdims), out)
 
 
-def _ufunc_reduce(
-    function: ufunc,
-    array: Any,
-    axis: Any = 0,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = NOT_GIVEN,
-    where: Any = True,
-) -> Any:
-    kind = BY_OPERATION.get(function._operations[0])
-    if kind is None:
-        raise HostOnly
-    return _fold(kind, array, axis, dtype, out, keepdims, initial, where)
-
-
-registry["reduce"] = _ufunc_reduce
-
-
 @implements(numpy.sum)
 def sum(
     a: Any,
@@ -128,7 +107,7 @@ def sum(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Any:
-    return _fold(SUM, a, axis, dtype, out, keepdims, initial, where)
+    return fold(SUM, a, axis, dtype, out, keepdims, initial, where)
 
 
 @implements(numpy.prod)
@@ -141,7 +120,7 @@ def prod(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Any:
-    return _fold(PRODUCT, a, axis, dtype, out, keepdims, initial, where)
+    return fold(PRODUCT, a, axis, dtype, out, keepdims, initial, where)
 
 
 @implements(numpy.max, numpy.amax)
@@ -153,7 +132,7 @@ def max(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Any:
-    return _fold(MAX, a, axis, None, out, keepdims, initial, where)
+    return fold(MAX, a, axis, None, out, keepdims, initial, where)
 
 
 @implements(numpy.min, numpy.amin)
@@ -165,7 +144,7 @@ def min(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Any:
-    return _fold(MIN, a, axis, None, out, keepdims, initial, where)
+    return fold(MIN, a, axis, None, out, keepdims, initial, where)
 
 
 @implements(numpy.ptp)
@@ -181,14 +160,14 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any
 def any(
     a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:
-    return _fold(ANY, a, axis, None, out, keepdims, NOT_GIVEN, where)
+    return fold(ANY, a, axis, None, out, keepdims, NOT_GIVEN, where)
 
 
 @implements(numpy.all)
 def all(
     a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:
-    return _fold(ALL, a, axis, None, out, keepdims, NOT_GIVEN, where)
+    return fold(ALL, a, axis, None, out, keepdims, NOT_GIVEN, where)
 
 
 @implements(numpy.count_nonzero)

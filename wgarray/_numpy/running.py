@@ -7,19 +7,18 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array.convert import HostOnly, convert, to_device
-from wgarray._array.dispatch import implements, registry
-from wgarray._array.ufunc import ufunc
+from wgarray._array.dispatch import implements
 from wgarray._engine.apply import tape_for
 from wgarray._numpy import joining, shapes
 from wgarray._numpy.arguments import NOT_GIVEN, deliver, device_output
 from wgarray._numpy.reductions import working_dtype
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import fill
-from wgarray._primitives.reduce import BY_OPERATION, PRODUCT, SUM, Reduction
+from wgarray._primitives.reduce import PRODUCT, SUM, Reduction
 from wgarray._primitives.scan import scan
 
 
-def _running(
+def running(
     kind: Reduction, a: Any, axis: Any, dtype: Any, out: Any, initial: bool = False
 ) -> Any:
     out, x = device_output(out), to_device(a)
@@ -37,26 +36,14 @@ def _running(
     return deliver(found, out)
 
 
-def _accumulate(
-    function: ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None
-) -> Any:
-    kind = BY_OPERATION.get(function._operations[0])
-    if kind is None or not shapes.ndim(array) or not isinstance(axis, int):
-        raise HostOnly
-    return _running(kind, array, axis, dtype, out)
-
-
-registry["accumulate"] = _accumulate
-
-
 @implements(numpy.cumsum, creates=True)
 def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-    return _running(SUM, a, axis, dtype, out)
+    return running(SUM, a, axis, dtype, out)
 
 
 @implements(numpy.cumprod, creates=True)
 def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-    return _running(PRODUCT, a, axis, dtype, out)
+    return running(PRODUCT, a, axis, dtype, out)
 
 
 def _required(axis: Any, x: Any) -> Any:
@@ -77,7 +64,7 @@ def cumulative_sum(
     out: Any = None,
     include_initial: bool = False,
 ) -> Any:
-    return _running(SUM, x, _required(axis, x), dtype, out, include_initial)
+    return running(SUM, x, _required(axis, x), dtype, out, include_initial)
 
 
 @implements(numpy.cumulative_prod, creates=True)
@@ -90,7 +77,7 @@ def cumulative_prod(
     out: Any = None,
     include_initial: bool = False,
 ) -> Any:
-    return _running(PRODUCT, x, _required(axis, x), dtype, out, include_initial)
+    return running(PRODUCT, x, _required(axis, x), dtype, out, include_initial)
 
 
 @implements(numpy.diff)

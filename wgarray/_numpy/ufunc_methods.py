@@ -21,8 +21,8 @@ from wgarray._engine.apply import tape_for
 from wgarray._graph import Value
 from wgarray._numpy import shapes
 from wgarray._numpy.arguments import NOT_GIVEN, deliver, device_output, require_cast
-from wgarray._numpy.reductions import _fold as fold
-from wgarray._numpy.running import _running as running
+from wgarray._numpy.reductions import fold
+from wgarray._numpy.running import running
 from wgarray._primitives import table, views
 from wgarray._primitives.assign import assign, concatenate
 from wgarray._primitives.compact import repeated_positions
