@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy
 
-from wgarray import _view
+from wgarray import _view, tree
 from wgarray._array import core
 from wgarray._array.convert import (
     HostOnly,
     convert,
     device_dtype,
+    from_host,
     holds_arrays,
     tape_among,
     tape_named,
@@ -24,7 +25,7 @@ from wgarray._array.indexing import fitted
 from wgarray._dtypes import FLOAT16, FLOAT32, DType
 from wgarray._engine.tape import Tape
 from wgarray._graph import IndexFacts, Value
-from wgarray._numpy.arguments import as_shape, is_fortran
+from wgarray._numpy.arguments import as_shape, host_like, is_fortran
 from wgarray._primitives import assign, elementwise, table, views
 from wgarray._primitives.elementwise import fill, iota
 from wgarray._view import Shape
@@ -58,7 +59,10 @@ def array(
 ) -> Any:
     """Make a device array. Strings, dates, records and objects give a NumPy array."""
     if ndmax:
-        raise HostOnly
+        if dtype is not None:
+            device_dtype(dtype)
+        stand_in = tree.map(lambda x: host_like(x) if isinstance(x, Array) else x, object)
+        numpy.array(stand_in, copy=None, ndmin=ndmin, ndmax=ndmax)  # raises NumPy's errors
     return _array(object, dtype, copy, order, ndmin, None)
 
 
@@ -95,10 +99,18 @@ def asarray(
 
 
 @implements(numpy.asanyarray, creates=True)
-def asanyarray(a: Any, dtype: Any = None, order: Any = None, **kwargs: Any) -> Any:
+def asanyarray(
+    a: Any,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    device: Any = None,
+    copy: bool | None = None,
+    like: Any = None,
+) -> Any:
     if isinstance(a, numpy.ma.MaskedArray | numpy.matrix):
         raise HostOnly
-    return asarray(a, dtype, order, **kwargs)
+    return _array(a, dtype, copy, order, 0, device)
 
 
 @implements(numpy.ascontiguousarray, creates=True)
@@ -109,6 +121,35 @@ def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
 @implements(numpy.asfortranarray, creates=True)
 def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
     return _array(a, dtype, None, "F", 1, None)
+
+
+@implements(numpy.asarray_chkfinite, creates=True)
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    x = _array(a, dtype, None, order, 0, None)
+    if x.dtype.kind in "fc" and not numpy.isfinite(x).all():
+        raise ValueError("array must not contain infs or NaNs")
+    return x
+
+
+@implements(numpy.require, creates=True)
+def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> Any:
+    if isinstance(a, numpy.ma.MaskedArray | numpy.matrix):
+        raise HostOnly
+    names = list(requirements or ())
+    numpy.require(numpy.empty(0), None, names)  # raises NumPy's errors
+    wanted = {name[0].upper() for name in names}
+    order = "F" if "F" in wanted else "C" if "C" in wanted else "A"
+    x = _array(a, dtype, None, order, 0, None)
+    if ("W" in wanted and not x.flags.writeable) or ("O" in wanted and not x.flags.owndata):
+        return x.copy(order)
+    return x
+
+
+@implements(numpy.fromiter, creates=True)
+def fromiter(iter: Any, dtype: Any, count: int = -1, *, like: Any = None) -> Any:
+    """Read an iterable on the host, and upload it once."""
+    items = numpy.asarray(iter) if isinstance(iter, Array) else iter
+    return from_host(numpy.fromiter(items, dtype, count))
 
 
 @implements(numpy.copy, creates=True)
@@ -268,7 +309,7 @@ def arange(
         raise HostOnly
     length, tape = max(0, math.ceil(steps)), tape_named(device)
     if length < 2:
-        return wrap(fill((length,), start if length else 0, dtype, tape))
+        return to_device(numpy.array([start][:length], dtype), None, tape)
     tape.check_size(_view.dense((length,), dtype))
     # NumPy steps by the difference of the first two elements, as the dtype holds them.
     work = FLOAT32 if dtype == FLOAT16 else dtype
@@ -305,7 +346,14 @@ def linspace(
     distance, intervals = stop - start, num - 1 if endpoint else num
     count = iota((num,) + (1,) * distance.ndim, tape)
     step = distance / intervals if intervals > 0 else math.nan
-    found = wrap(count.astype(work)) * (step if intervals > 0 else distance) + start
+    steps = wrap(count.astype(work))
+    found = steps * (step if intervals > 0 else distance)
+    if intervals > 0 and (distance.size > 1 or not isinstance(step, Array)):
+        # If any step is zero, which may be by underflow, NumPy divides first in all of them.
+        vanishes = (step == 0).any()  # type: ignore[union-attr]
+        if isinstance(vanishes, Array) or vanishes:
+            found = registry[numpy.where](vanishes, steps / intervals * distance, found)
+    found = found + start
     if endpoint and num > 1:
         found = registry[numpy.where](wrap(table.equal(count, num - 1)), stop, found)
     found = registry[numpy.moveaxis](found, 0, axis) if axis else found

@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from wgarray._array.convert import to_device
+from wgarray._array.convert import tape_among, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ranges import exact_facts, known_facts
@@ -15,6 +15,7 @@ from wgarray._dtypes import BOOL, INT64
 from wgarray._engine.apply import tape_for
 from wgarray._numpy import creation, joining, shapes
 from wgarray._numpy.arguments import as_shape, require_cast
+from wgarray._numpy.index_arguments import placed
 from wgarray._primitives import views
 from wgarray._primitives.compact import coordinates, repeated_positions, true_positions
 from wgarray._primitives.elementwise import copy
@@ -39,29 +40,36 @@ def argwhere(a: Any) -> Any:
     return joining.stack(nonzero(shapes.atleast_1d(mask)), axis=1)[:, : mask.ndim].copy()
 
 
-def _along_axis(arr: Array, indices: Any, axis: Any) -> tuple[Any, tuple[Any, ...]]:
-    """The array, and the index that takes `indices` along one of its axes."""
-    indices = to_device(indices, None, tape_for([arr]))
+def with_axis(x: Array, axis: Any) -> tuple[Any, int]:
+    """The array to work on and its axis. No axis, or no dimension, means a flat vector."""
+    if axis is None or not x.ndim:
+        x, axis = shapes.reshape(x, -1), 0 if axis is None else axis
+    return x, normalize_axis_index(axis, x.ndim)
+
+
+def along_axis(shape: Any, indices: Any, axis: int, x: Array) -> tuple[Any, ...]:
+    """The key that takes `indices` along one axis of `x`, when that has this shape."""
+    shape, tape = as_shape(shape), tape_for([x])
+    axis = normalize_axis_index(axis, len(shape))
     if indices.dtype.kind not in "iu":
         raise IndexError("`indices` must be an integer array")
-    if axis is None:
-        arr, axis = shapes.reshape(arr, -1), 0
-    if indices.ndim != arr.ndim:
+    if indices.ndim != len(shape):
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
-    axis, device = normalize_axis_index(axis, arr.ndim), tape_for([arr]).device
     key = [
-        creation.arange(size, dtype="uint32", device=device).reshape(
-            (size,) + (1,) * (arr.ndim - 1 - place)
+        creation.arange(size, dtype="uint32", device=tape.device).reshape(
+            (size,) + (1,) * (len(shape) - 1 - place)
         )
-        for place, size in enumerate(arr.shape)
+        for place, size in enumerate(shape)
     ]
-    return arr, (*key[:axis], indices, *key[axis + 1 :])
+    return (*key[:axis], placed(indices, tape), *key[axis + 1 :])
 
 
 @implements(numpy.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
-    source, key = _along_axis(to_device(arr), indices, axis)
-    return source[key]
+    x: Any = to_device(arr, None, tape_among([arr, indices]))
+    if axis is None:
+        x, axis = x.reshape(-1), 0
+    return x[along_axis(x.shape, indices, axis, x)]
 
 
 def _stretched(x: Array, axes: list[int], counts: list[int], shape: tuple[int, ...]) -> Any:
@@ -75,10 +83,7 @@ def _stretched(x: Array, axes: list[int], counts: list[int], shape: tuple[int, .
 
 @implements(numpy.repeat, creates=True)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
-    x: Any = to_device(a)
-    if axis is None or not x.ndim:
-        x, axis = x.reshape(-1), axis or 0
-    axis = normalize_axis_index(axis, x.ndim)
+    x, axis = with_axis(to_device(a), axis)
     if not isinstance(repeats, Array):
         repeats = numpy.asarray(repeats, None if isinstance(repeats, numpy.ndarray) else INT64)
     if repeats.dtype.kind != "u":
@@ -105,3 +110,11 @@ def tile(A: Any, reps: Any) -> Any:
     counts = (1,) * (x.ndim - len(counts)) + counts
     shape = tuple(map(math.prod, zip(counts, x.shape)))
     return _stretched(x, list(range(0, 2 * x.ndim, 2)), list(counts), shape)
+
+
+def cycled(x: Array, length: int) -> Any:
+    """The elements of an array that is not empty, repeated or cut short. It may be a view."""
+    flat = shapes.reshape(x, -1)
+    if x.size == 1:
+        return shapes.broadcast_to(flat, length)
+    return (flat if length <= x.size else tile(flat, -(-length // x.size)))[:length]

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from wgarray._array.convert import all_to_device, convert, device_dtype
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
-from wgarray._numpy import shapes
+from wgarray._numpy import creation, shapes
 from wgarray._numpy.arguments import deliver, device_output, require_cast
 from wgarray._primitives import assign
 
@@ -79,6 +79,11 @@ def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     return concatenate(parts, 0, dtype=dtype, casting=casting)
 
 
+def row_stack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    """`vstack` under the name that NumPy had for it until 2.5."""
+    return vstack(tup, dtype=dtype, casting=casting)
+
+
 @implements(numpy.hstack)
 def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     parts = [shapes.atleast_1d(x) for x in _members(tup, "stack")]
@@ -94,3 +99,30 @@ def dstack(tup: Any) -> Any:
 def column_stack(tup: Any) -> Any:
     parts = _members(tup, "stack")
     return concatenate([x if x.ndim > 1 else shapes.reshape(x, (x.size, 1)) for x in parts], 1)
+
+
+def _blocks_in(arrays: Any, depth: int = 0) -> list[tuple[Any, int]]:
+    """Each block in some nested lists, with its depth."""
+    if isinstance(arrays, tuple):
+        raise TypeError("only lists can be used to arrange blocks, not tuples")
+    if not isinstance(arrays, list):
+        return [(arrays, depth)]
+    if not arrays:
+        raise ValueError("a list of blocks cannot be empty")
+    return [found for inner in arrays for found in _blocks_in(inner, depth + 1)]
+
+
+@implements(numpy.block, creates=True)
+def block(arrays: Any) -> Any:
+    given, depths = zip(*_blocks_in(arrays))
+    if len(set(depths)) > 1:
+        raise ValueError(f"List depths are mismatched: there are blocks at {sorted(set(depths))}")
+    blocks = all_to_device(given)
+    ndim, supply = max(depths[0], *(x.ndim for x in blocks)), iter(blocks)
+
+    def assemble(level: Any, axis: int) -> Any:
+        if not axis:
+            return creation.array(next(supply), copy=None, ndmin=ndim)
+        return concatenate([assemble(inner, axis + 1) for inner in level], axis)
+
+    return assemble(arrays, -depths[0]) if depths[0] else creation.array(blocks[0])

@@ -7,6 +7,7 @@ import numpy
 from wgarray import _view
 from wgarray._array.core import Array, is_scalar
 from wgarray._array.dispatch import implements
+from wgarray._numpy.shapes import is_only_fortran
 
 
 def _described(x: Any) -> Any:
@@ -31,6 +32,11 @@ def iscomplexobj(x: Any) -> Any:
 @implements(numpy.isrealobj)
 def isrealobj(x: Any) -> Any:
     return not iscomplexobj(x)
+
+
+@implements(numpy.isfortran)
+def isfortran(a: Any) -> Any:
+    return is_only_fortran(a) if isinstance(a, Array) else a.flags.fnc
 
 
 def isscalar(element: Any) -> bool:

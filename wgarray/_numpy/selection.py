@@ -1,4 +1,4 @@
-"""Choosing, limiting and overwriting elements."""
+"""Choosing, limiting and moving elements."""
 
 import operator
 from typing import Any
@@ -6,15 +6,16 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from wgarray._array import core, indexing
-from wgarray._array.convert import HostOnly, device_dtype, tape_among, to_device, to_mask
-from wgarray._array.core import Array, require_writeable, wrap
-from wgarray._array.dispatch import implements, registry
+from wgarray._array.convert import device_dtype, tape_among, to_device
+from wgarray._array.core import Array, wrap
+from wgarray._array.dispatch import implements
 from wgarray._array.ufunc import is_host_scalar
-from wgarray._dtypes import BOOL, INT64
-from wgarray._numpy.arguments import NOT_GIVEN, deliver, device_output, require_cast
-from wgarray._numpy.finding import nonzero
-from wgarray._primitives import table, views
+from wgarray._dtypes import BOOL
+from wgarray._numpy.arguments import NOT_GIVEN, deliver, device_output
+from wgarray._numpy.finding import nonzero, with_axis
+from wgarray._numpy.index_arguments import as_mode, confined, integers
+from wgarray._primitives import table
+from wgarray._primitives.assign import empty
 from wgarray._primitives.elementwise import evaluate
 
 
@@ -63,56 +64,19 @@ def clip(
 
 
 @implements(numpy.take)
-def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
-    out, a = device_output(out), to_device(a)
-    if axis is None or not a.ndim:
-        a, axis = a.reshape(-1), 0
-    axis = normalize_axis_index(axis, a.ndim)
-    if mode not in ("raise", "wrap", "clip") or (mode != "raise" and not a.shape[axis]):
-        raise HostOnly
-    if not isinstance(indices, Array):
-        indices = numpy.asarray(indices, None if isinstance(indices, numpy.ndarray) else INT64)
-    indices = indices.astype(INT64, casting="same_kind", copy=False)
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+    out, mode, index = device_output(out), as_mode(mode), integers(indices, "same_kind")
+    x, axis = with_axis(to_device(a, None, tape_among([a, index])), axis)
+    before, length, tape = x.shape[:axis], x.shape[axis], tape_among([x])
+    shape = (*before, *index.shape, *x.shape[axis + 1 :])
+    if 0 in (before if mode == "raise" and length else shape):  # no index is looked at
+        return deliver(empty(shape, x.dtype, tape), out)
+    if not length:
+        raise IndexError("cannot do a non-empty take from an empty axes.")
     if mode != "raise":
-        indices = indices % a.shape[axis] if mode == "wrap" else indices.clip(0, a.shape[axis] - 1)
-    found = a[(slice(None),) * axis + (indices,)]
+        index = confined(to_device(index, None, tape), length, mode)
+    found = x[(slice(None),) * axis + (index,)]
     return deliver(found.copy() if found.base is not None else found, out)
-
-
-@implements(numpy.copyto)
-def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    if not isinstance(dst, Array):
-        raise HostOnly
-    given = numpy.result_type(dst.dtype, src) if type(src) in (int, float, complex) else None
-    src = to_device(src, given, tape_among([dst]))
-    require_cast(src.dtype, dst.dtype, casting)
-    src = to_device(src, dst.dtype)
-    indexing.put(
-        dst,
-        ...,
-        src
-        if where is True
-        else registry[numpy.where](to_mask(where, tape_among([dst])), src, dst),
-    )
-
-
-@implements(numpy.fill_diagonal)
-def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
-    if not isinstance(a, Array) or wrap:
-        raise HostOnly
-    require_writeable(a)
-    if a.ndim < 2:
-        raise ValueError("array must be at least 2-d")
-    if a.ndim > 2 and len(set(a.shape)) > 1:
-        raise ValueError("All dimensions of input must be of equal length")
-    length = min(a.shape)
-    values: Any = to_device(val, a.dtype, tape_among([a]))
-    values = values.reshape(-1)
-    if values.size not in (0, 1, length):  # the values repeat, or are cut short
-        values = values[numpy.arange(length) % values.size]
-    if values.size:
-        diagonal = views.restride(a, (length,), (sum(a._layout.strides),))
-        indexing.put(core.view(a, diagonal), ..., values)
 
 
 @implements(numpy.roll)

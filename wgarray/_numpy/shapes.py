@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from wgarray import _view
 from wgarray._array import core
-from wgarray._array.convert import to_device
+from wgarray._array.convert import all_to_device, to_device
 from wgarray._array.core import Array, view, wrap
 from wgarray._array.dispatch import implements
 from wgarray._engine.apply import tape_for
@@ -48,14 +48,14 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
         )
     if order in ("K", "k"):
         raise ValueError("order 'K' is not permitted for reshaping")
-    if is_fortran(order) or (order in ("A", "a") and _is_only_fortran(a)):
+    if is_fortran(order) or (order in ("A", "a") and is_only_fortran(a)):
         return reshape(transpose(a), wanted[::-1], copy=copy).T
     if copy is False and _view.reshape(a._layout, wanted) is None:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
     return view(a, views.reshape(elementwise.copy(a) if copy else a, wanted))
 
 
-def _is_only_fortran(a: Array) -> bool:
+def is_only_fortran(a: Array) -> bool:
     strides = a._layout.strides
     return not a._layout.contiguous and _view.is_contiguous(a.shape[::-1], strides[::-1])
 
@@ -67,7 +67,7 @@ def ravel(a: Any, order: Any = "C") -> Any:
         steps = _view.moving_strides(a._layout)  # an axis that does not move keeps its place
         moving = iter(sorted((i for i in range(a.ndim) if steps[i]), key=lambda i: -abs(steps[i])))
         a = transpose(a, [next(moving) if step else i for i, step in enumerate(steps)])
-    elif is_fortran(order) or (order in ("A", "a") and _is_only_fortran(a)):
+    elif is_fortran(order) or (order in ("A", "a") and is_only_fortran(a)):
         a = transpose(a)
     return reshape(a, a.size, copy=None if a._layout.contiguous else True)
 
@@ -174,7 +174,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
 
 @implements(numpy.broadcast_arrays, creates=True)
 def broadcast_arrays(*args: Any, subok: bool = False) -> Any:
-    arrays = [to_device(x) for x in args]
+    arrays = all_to_device(args)
     joint = _view.broadcast_shapes([x.shape for x in arrays])
     return tuple(view(x, x) if x.shape == joint else broadcast_to(x, joint) for x in arrays)
 

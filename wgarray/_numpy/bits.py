@@ -1,0 +1,59 @@
+"""Packing truth values into bytes, and unpacking them."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy
+
+from wgarray._array.convert import to_device
+from wgarray._array.core import wrap
+from wgarray._array.dispatch import implements
+from wgarray._dtypes import BOOL, UINT8, UINT32
+from wgarray._engine.apply import tape_for
+from wgarray._graph import Value
+from wgarray._numpy.finding import with_axis
+from wgarray._primitives import table, views
+from wgarray._primitives.assign import concatenate
+from wgarray._primitives.elementwise import Term, copy, fill, iota
+
+
+def _with_length(x: Value, axis: int, length: int) -> Value:
+    """Cut an axis short, or extend it with zeros."""
+    if length <= x.shape[axis]:
+        return views.section(x, axis, slice(length))
+    missing = (*x.shape[:axis], length - x.shape[axis], *x.shape[axis + 1 :])
+    return concatenate([x, fill(missing, 0, x.dtype, tape_for([x]))], axis, x.dtype)
+
+
+@implements(numpy.packbits, creates=True)
+def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Any:
+    x = to_device(a)
+    # NumPy checks the dtype and the spelling of the order.
+    is_big = numpy.packbits(numpy.ones(1, x.dtype), bitorder=bitorder)[0] > 1  # type: ignore[call-overload]
+    x, axis = with_axis(x, axis)
+    bits = _with_length(Term.of(x).astype(BOOL), axis, -(-x.shape[axis] // 8) * 8)
+    planes = (
+        Term.of(views.section(bits, axis, slice(place, None, 8))).astype(UINT32)
+        * (128 >> place if is_big else 1 << place)
+        for place in range(8)
+    )
+    return wrap(functools.reduce(operator.add, planes).astype(UINT8))
+
+
+@implements(numpy.unpackbits, creates=True)
+def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = "big") -> Any:
+    x = to_device(a)
+    is_big = not numpy.unpackbits(numpy.ones(1, x.dtype), bitorder=bitorder)[0]  # type: ignore[call-overload]
+    x, axis = with_axis(x, axis)
+    total = 8 * x.shape[axis]
+    length = total if count is None else operator.index(count)
+    if length < -total:
+        raise ValueError("-count larger than number of elements")
+    length += total if length < 0 else 0
+    x = _with_length(x, axis, -(-length // 8))
+    place = iota((8,) + (1,) * (x.ndim - 1 - axis), tape_for([x]))
+    words = Term.of(views.unsqueeze(x, [axis + 1])).astype(UINT32)
+    bits = table.bitwise_and(table.right_shift(words, 7 - place if is_big else place), 1)
+    merged = (*x.shape[:axis], 8 * x.shape[axis], *x.shape[axis + 1 :])
+    return wrap(copy(_with_length(views.reshape(bits.astype(UINT8), merged), axis, length)))

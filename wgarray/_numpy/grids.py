@@ -1,0 +1,225 @@
+"""Grids of coordinates, and the objects that build arrays from slices."""
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy
+
+from wgarray._array.convert import HostOnly, device_dtype, tape_among, to_device
+from wgarray._array.core import Array, wrap
+from wgarray._array.dispatch import HOST_SCALARS, implements, on_host
+from wgarray._array.ranges import known_facts
+from wgarray._dtypes import DType
+from wgarray._numpy import creation, joining, shapes
+from wgarray._numpy.arguments import as_shape
+from wgarray._numpy.index_arguments import as_index, bounded, placed
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import copy
+
+
+def _crossed(vectors: Sequence[Any]) -> tuple[Any, ...]:
+    """Views that put each vector along an axis of its own."""
+    axes = range(len(vectors))
+    return tuple(
+        x.reshape([x.size if axis == own else 1 for axis in axes]) for own, x in enumerate(vectors)
+    )
+
+
+def _drawn_from(grid: Any, vectors: Sequence[Any]) -> Any:
+    """A new array of some vectors' values, given the range that they are known to have."""
+    if not grid.size or grid.dtype.kind not in "iu":
+        return grid
+    facts = [x for x in map(known_facts, vectors) if x is not None]
+    if len(facts) < len(vectors):
+        return grid
+    return bounded(grid, min(x.low for x in facts), max(x.high for x in facts))
+
+
+def _dense(vectors: Sequence[Any], dtype: DType) -> Any:
+    if not vectors:
+        return creation.empty(0, dtype)
+    planes = shapes.broadcast_arrays(*_crossed(vectors))
+    return _drawn_from(joining.stack(planes, dtype=dtype, casting="unsafe"), vectors)
+
+
+@implements(numpy.indices, creates=True)
+def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    sizes, work = tuple(dimensions), device_dtype(dtype)
+    if sparse:
+        return _crossed([creation.arange(size, dtype=dtype) for size in sizes])
+    return _dense([creation.arange(size, dtype=work) for size in as_shape(sizes)], work)
+
+
+@implements(numpy.fromfunction, creates=True)
+def fromfunction(
+    function: Callable[..., Any], shape: Any, *, dtype: Any = float, like: Any = None, **kwargs: Any
+) -> Any:
+    sizes = as_shape(tuple(shape))
+    # Separate arrays, unlike the planes of `indices`, fuse into what the function computes.
+    axes = indices(sizes, device_dtype(dtype), sparse=True)
+    return function(
+        *(_drawn_from(wrap(copy(views.broadcast(x, sizes))), [x]) for x in axes), **kwargs
+    )
+
+
+@implements(numpy.ix_, creates=True)
+def ix_(*args: Any) -> Any:
+    given = [as_index(x) for x in args]
+    if any(x.ndim != 1 for x in given):
+        raise ValueError("Cross index must be 1 dimensional")
+    tape = tape_among(given)
+    # The length of a host mask's positions needs no read-back.
+    given = [x.nonzero()[0] if x.dtype.kind == "b" else x for x in given]
+    return _crossed([placed(x, tape) for x in given])
+
+
+def _described(x: Any) -> Any:
+    return x.dtype if isinstance(x, Array) else x
+
+
+def _on_host(x: Any) -> Any:
+    return numpy.asarray(x)[()] if isinstance(x, Array) else x
+
+
+class _Span:
+    """A slice as a range. An imaginary step is a number of points, which include the stop."""
+
+    def __init__(self, part: Any) -> None:
+        self.step = 1 if part.step is None else _on_host(part.step)
+        self.start, self.stop = 0 if part.start is None else part.start, part.stop
+        self.is_counted = isinstance(self.step, complex | numpy.complexfloating)
+        if self.is_counted:
+            self.step = abs(self.step)
+        else:  # the length depends on the ends
+            self.start, self.stop = _on_host(self.start), _on_host(self.stop)
+        self.numbers = [_described(x) for x in (self.start, self.stop, self.step)]
+
+    def length(self) -> int:
+        return int(
+            self.step if self.is_counted else math.ceil((self.stop - self.start) / self.step)
+        )
+
+    def points(self, dtype: DType) -> Any:
+        start, step, length = self.start, self.step, self.length()
+        if dtype.kind in "iu":  # `arange` knows its range
+            return creation.arange(int(start), int(start) + length * int(step), int(step), dtype)
+        if self.is_counted:
+            step = 1 if length == 1 else (self.stop - start) / float(length - 1)
+        device = tape_among([start, self.stop]).device
+        return creation.arange(length, dtype=dtype, device=device) * step + start
+
+
+class _Builder:
+    """An object that makes an array when it is indexed."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return f"wgarray.{self._name}"
+
+    def __getitem__(self, key: Any) -> Any:
+        try:
+            return self._build(key)
+        except HostOnly:
+            pass
+        return on_host(getattr(numpy, self._name).__getitem__, (key,), {})
+
+    def _build(self, key: Any) -> Any:
+        raise NotImplementedError
+
+
+class _Grid(_Builder):
+    """Coordinates from slices: `mgrid` stacks full grids, and `ogrid` gives ones that broadcast."""
+
+    def __init__(self, name: str, sparse: bool) -> None:
+        super().__init__(name)
+        self.sparse = sparse
+
+    def _build(self, key: Any) -> Any:
+        if not isinstance(key, tuple | list):
+            span = _Span(key)
+            if span.is_counted:
+                return span.points(device_dtype(numpy.result_type(*span.numbers)))
+            return creation.arange(span.start, span.stop, span.step)
+        spans = [_Span(part) for part in key]
+        dtype = device_dtype(numpy.result_type(0, *(x for span in spans for x in span.numbers)))
+        vectors = [span.points(dtype) for span in spans]
+        if self.sparse:
+            return _crossed(vectors)
+        as_shape([span.length() for span in spans])  # refuses a range that runs backwards
+        return _dense(vectors, dtype)
+
+
+class _Joiner(_Builder):
+    """Joins arrays, numbers and slices: `r_` along the first axis, and `c_` as columns.
+
+    A leading string sets "axis", "axis,ndmin" or "axis,ndmin,place", where `place` is the axis at
+    which the own axes of an item with fewer than `ndmin` start. "r" and "c" ask for a
+    `numpy.matrix`, which lives on the host.
+    """
+
+    def __init__(self, name: str, axis: int, ndmin: int, place: int) -> None:
+        super().__init__(name)
+        self._settings = (axis, ndmin, place)
+
+    def __len__(self) -> int:
+        return 0
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):  # names of the caller's variables, as in "a b; c d"
+            caller = sys._getframe(1)
+            return numpy.bmat(key, caller.f_locals, caller.f_globals)
+        return super().__getitem__(key)
+
+    def _directed(self, directive: str) -> tuple[int, ...]:
+        try:
+            given = [] if directive in ("r", "c") else [int(x) for x in directive.split(",")]
+        except ValueError:
+            raise ValueError(f"unknown special directive {directive!r}") from None
+        given = given if len(given) <= 3 else given[:2]
+        return (*given, *self._settings[len(given) :])
+
+    def _build(self, key: Any) -> Any:
+        items = list(key) if isinstance(key, tuple) else [key]
+        directive = items.pop(0) if items and isinstance(items[0], str) else None
+        if any(isinstance(x, str) for x in items):
+            raise ValueError("special directives must be the first entry.")
+        axis, ndmin, place = self._settings if directive is None else self._directed(directive)
+        tape = tape_among(items)
+        parts = [
+            x if isinstance(x, HOST_SCALARS) else _raised(x, ndmin, place, tape) for x in items
+        ]
+        dtype = device_dtype(numpy.result_type(*map(_described, parts)) if parts else None)
+        parts = [creation.array(to_device(x, dtype, tape), copy=None, ndmin=ndmin) for x in parts]
+        found = joining.concatenate(parts, axis)
+        if directive not in ("r", "c"):
+            return found
+        matrix = numpy.asmatrix(numpy.asarray(found))
+        return matrix.T if directive == "c" and found.ndim == 1 else matrix
+
+
+def _raised(item: Any, ndmin: int, place: int, tape: Any) -> Any:
+    """An item of `r_` with at least `ndmin` axes, among which its own start at `place`."""
+    if isinstance(item, slice):
+        span = _Span(item)
+        if span.is_counted:
+            item = creation.linspace(span.start, span.stop, span.length(), device=tape.device)
+        else:
+            item = creation.arange(span.start, span.stop, span.step, device=tape.device)
+    x = to_device(item, None, tape)
+    added = ndmin - x.ndim
+    if added <= 0:
+        return x
+    before = min(place, added) if place >= 0 else place + added + 1
+    if before < 0 or (place > added and x.ndim):
+        raise ValueError("axes don't match array")
+    return shapes.reshape(x, (1,) * before + x.shape + (1,) * (added - before))
+
+
+mgrid = _Grid("mgrid", sparse=False)
+ogrid = _Grid("ogrid", sparse=True)
+r_ = _Joiner("r_", axis=0, ndmin=1, place=-1)
+c_ = _Joiner("c_", axis=-1, ndmin=2, place=0)

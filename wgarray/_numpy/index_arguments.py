@@ -1,0 +1,105 @@
+"""Integer arrays as arguments: their range, and the modes that deal with one out of range."""
+
+import operator
+from typing import Any
+
+import numpy
+
+from wgarray._array.convert import holds_arrays, to_device
+from wgarray._array.core import Array, wrap
+from wgarray._array.ranges import exact_facts, host_facts, known_facts
+from wgarray._dtypes import INT64, UINT32
+from wgarray._engine.tape import Tape
+from wgarray._graph import IndexFacts, Value
+from wgarray._numpy.arguments import require_cast
+from wgarray._primitives import table
+from wgarray._primitives.elementwise import Term
+
+_MODES = ("clip", "wrap", "raise")  # in the order of NumPy's numbers for them
+
+
+def as_mode(mode: Any) -> str:
+    if mode is None:
+        return "raise"
+    if isinstance(mode, bytes):
+        mode = mode.decode()
+    if not isinstance(mode, str) and 0 <= operator.index(mode) < len(_MODES):
+        mode = _MODES[mode]
+    if mode not in _MODES:
+        raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
+    return str(mode)
+
+
+def as_array(x: Any, dtype: Any = None) -> Any:
+    """A device array if `x` is or holds one, and otherwise a host array, whose values are free.
+
+    `dtype` is for Python's numbers alone.
+    """
+    if isinstance(x, Array) or (isinstance(x, list | tuple) and holds_arrays(x)):
+        return to_device(x)
+    return numpy.asarray(x, None if isinstance(x, numpy.ndarray) else dtype)
+
+
+def as_index(x: Any) -> Any:
+    """`as_array`, where an empty sequence counts as integers."""
+    found = as_array(x)
+    return found if found.size or hasattr(x, "dtype") else found.astype(INT64)
+
+
+def integers(x: Any, casting: str) -> Any:
+    """`as_array` in an integer dtype. An array must cast to int64 under the rule."""
+    found = as_array(x, INT64)
+    require_cast(found.dtype, INT64, casting)
+    return found.astype(INT64) if found.dtype.kind == "b" else found
+
+
+def bounded(index: Value, low: int, high: int, distinct: bool = False) -> Any:
+    """An array for a new integer value, with the range that spares indexing its check."""
+    if index.size:
+        index._storage.node.facts = IndexFacts(low, high, distinct)
+    return wrap(index)
+
+
+def placed(index: Any, tape: Tape | None) -> Any:
+    """The result of `as_array` on the device. Integers from the host keep their range."""
+    found = to_device(index, None, tape)
+    if found is not index and index.size and index.dtype.kind in "iu":
+        if found._storage.node.host is None:
+            return bounded(found, *host_facts(index, seek_repeats=False))
+    return found
+
+
+def first_outside(index: Any, low: int, high: int) -> int | None:
+    """An index beyond `low` to `high` inclusive, if any. Reads the device only if it must."""
+    if not index.size:
+        return None
+    if isinstance(index, Value):
+        facts = known_facts(index)
+        if facts is None or facts.low < low or facts.high > high:
+            facts = exact_facts(index)
+    else:
+        facts = host_facts(index, seek_repeats=False)
+    return facts.high if facts.high > high else facts.low if facts.low < low else None
+
+
+def require_within(index: Any, size: int, axis: int, past_end: bool = False) -> None:
+    """Raise IndexError at the call. `past_end` allows the position after the last element."""
+    bad = first_outside(index, -size, size - 1 + past_end)
+    if bad is not None:
+        raise IndexError(f"index {bad} is out of bounds for axis {axis} with size {size}")
+
+
+def confined(index: Value, size: int, mode: str) -> Any:
+    """Indices wrapped or clipped to an axis that is not empty."""
+    narrow = index.dtype.kind == "i" and size <= numpy.iinfo(index.dtype).max
+    signed = Term.of(index) if narrow else Term.of(index).astype(INT64)
+    if mode == "wrap":
+        found = table.remainder(signed, size)
+    else:
+        found = table.minimum(table.maximum(signed, 0), size - 1)
+    return bounded(found.astype(position_dtype(size)), 0, size - 1)
+
+
+def position_dtype(size: int) -> Any:
+    """The cheapest dtype that counts this far."""
+    return UINT32 if size < 1 << 32 else INT64
