@@ -154,7 +154,7 @@ def test_raw_memory_access_is_checked():
     with pytest.raises(ValueError, match="outside"):
         wg.lib.stride_tricks.as_strided(x, (4,), (8,))
     with pytest.raises(ValueError, match="read-only"):
-        wg.nditer(x, op_flags=["readwrite"])
+        wg.nditer(wg.broadcast_to(x, x.shape), op_flags=["readwrite"])
     assert wg.arange(6, dtype="u1").reshape(2, 3).T.tobytes("A") == bytes(range(6))
 
 

@@ -10,6 +10,7 @@ import numpy
 from wgarray import _view, tree
 from wgarray._array import core
 from wgarray._array.convert import (
+    HOST_CLASSES,
     HostOnly,
     convert,
     device_dtype,
@@ -45,6 +46,12 @@ def _has_order(x: Value, order: Any) -> bool:
     return order not in ("C", "c") or x._layout.contiguous
 
 
+def _keep_class(a: Any, subok: bool = True) -> None:
+    """Only NumPy can give back a masked array or a matrix."""
+    if subok and isinstance(a, HOST_CLASSES):
+        raise HostOnly
+
+
 @implements(numpy.array, creates=True)
 def array(
     object: Any,
@@ -58,6 +65,7 @@ def array(
     like: Any = None,
 ) -> Any:
     """Make a device array. Strings, dates, records and objects give a NumPy array."""
+    _keep_class(object, subok)
     if ndmax:
         if dtype is not None:
             device_dtype(dtype)
@@ -108,8 +116,7 @@ def asanyarray(
     copy: bool | None = None,
     like: Any = None,
 ) -> Any:
-    if isinstance(a, numpy.ma.MaskedArray | numpy.matrix):
-        raise HostOnly
+    _keep_class(a)
     return _array(a, dtype, copy, order, 0, device)
 
 
@@ -133,8 +140,7 @@ def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
 
 @implements(numpy.require, creates=True)
 def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> Any:
-    if isinstance(a, numpy.ma.MaskedArray | numpy.matrix):
-        raise HostOnly
+    _keep_class(a)
     names = list(requirements or ())
     numpy.require(numpy.empty(0), None, names)  # raises NumPy's errors
     wanted = {name[0].upper() for name in names}
@@ -154,12 +160,15 @@ def fromiter(iter: Any, dtype: Any, count: int = -1, *, like: Any = None) -> Any
 
 @implements(numpy.copy, creates=True)
 def copy(a: Any, order: Any = "K", subok: bool = False) -> Any:
+    _keep_class(a, subok)
     return _array(a, None, True, order, 0, None)
 
 
 @implements(numpy.astype)
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
-    found = x.astype(dtype, copy=copy)
+    if not isinstance(x, Array | numpy.ndarray | numpy.generic):
+        raise TypeError(f"astype needs an array or a scalar with a dtype, not {type(x).__name__}")
+    found = from_host(x).astype(dtype, copy=copy)
     return found if device is None else found.to_device(device)
 
 
@@ -168,7 +177,8 @@ def _in_order(make: Callable[[Shape], Value], shape: Any, order: Any) -> Any:
     return wrap(_reversed(make(shape[::-1])) if is_fortran(order) else make(shape))
 
 
-def _like(a: Any, dtype: Any, shape: Any, device: Any) -> tuple[Any, DType, Tape]:
+def _like(a: Any, dtype: Any, subok: bool, shape: Any, device: Any) -> tuple[Any, DType, Tape]:
+    _keep_class(a, subok)
     if not isinstance(a, Array):
         a = to_device(a) if isinstance(a, list | tuple) and holds_arrays(a) else numpy.asarray(a)
     dtype = device_dtype(a.dtype if dtype is None else dtype)
@@ -219,7 +229,7 @@ def full(
     device: Any = None,
     like: Any = None,
 ) -> Any:
-    return _full(*_like(fill_value, dtype, shape, device), order, fill_value)
+    return _full(*_like(fill_value, dtype, False, shape, device), order, fill_value)
 
 
 @implements(numpy.empty_like, creates=True)
@@ -233,7 +243,7 @@ def empty_like(
     *,
     device: Any = None,
 ) -> Any:
-    return _empty(*_like(prototype, dtype, shape, device), order)
+    return _empty(*_like(prototype, dtype, subok, shape, device), order)
 
 
 @implements(numpy.full_like, creates=True)
@@ -247,7 +257,7 @@ def full_like(
     *,
     device: Any = None,
 ) -> Any:
-    return _full(*_like(a, dtype, shape, device), order, fill_value)
+    return _full(*_like(a, dtype, subok, shape, device), order, fill_value)
 
 
 @implements(numpy.zeros_like, creates=True)
@@ -260,7 +270,7 @@ def zeros_like(
     *,
     device: Any = None,
 ) -> Any:
-    return _full(*_like(a, dtype, shape, device), order, 0)
+    return _full(*_like(a, dtype, subok, shape, device), order, 0)
 
 
 @implements(numpy.ones_like, creates=True)
@@ -273,7 +283,7 @@ def ones_like(
     *,
     device: Any = None,
 ) -> Any:
-    return _full(*_like(a, dtype, shape, device), order, 1)
+    return _full(*_like(a, dtype, subok, shape, device), order, 1)
 
 
 def _number(x: Any) -> Any:
@@ -305,11 +315,15 @@ def arange(
     dtype = device_dtype(dtype)
     start, stop, step = (numpy.asarray(x).item() for x in (start, stop, step))
     steps = (stop - start) / step
-    if dtype.kind == "b" or not math.isfinite(steps) or not math.isfinite(step):
-        raise HostOnly
-    length, tape = max(0, math.ceil(steps)), tape_named(device)
-    if length < 2:
-        return to_device(numpy.array([start][:length], dtype), None, tape)
+    if not math.isfinite(steps):
+        raise ValueError("arange: cannot compute length")
+    # A step that dwarfs the distance rounds the count to zero, but leaves the start in range.
+    length = max(math.ceil(steps), int(start < stop if step > 0 else start > stop))
+    tape = tape_named(device)
+    if dtype.kind == "b" and length > 2:
+        raise TypeError("a range of booleans can have at most two elements")
+    if length < 2 or dtype.kind == "b":
+        return to_device(numpy.array([start, start + step][:length], dtype), None, tape)
     tape.check_size(_view.dense((length,), dtype))
     # NumPy steps by the difference of the first two elements, as the dtype holds them.
     work = FLOAT32 if dtype == FLOAT16 else dtype

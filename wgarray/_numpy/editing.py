@@ -56,10 +56,10 @@ def _spliced(x: Any, axis: int, start: int, stop: int, new: list[Value]) -> Any:
 
 
 def _insert_at_one_place(x: Any, axis: int, index: Any, values: Any) -> Any:
-    if index.dtype.kind not in "iu":
-        raise TypeError(f"the place to insert at must be an integer, not {index.dtype}")
     place = numpy.asarray(index).reshape(())
     require_within(place, x.shape[axis], axis, past_end=True)
+    if index.dtype.kind not in "iu":
+        raise TypeError(f"the place to insert at must be an integer, not {index.dtype}")
     values = creation.array(values, copy=None, ndmin=x.ndim)
     if not index.ndim:  # the first axis of the values counts the new slices
         values = shapes.moveaxis(values, 0, axis)

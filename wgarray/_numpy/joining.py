@@ -79,9 +79,7 @@ def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     return concatenate(parts, 0, dtype=dtype, casting=casting)
 
 
-def row_stack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    """`vstack` under the name that NumPy had for it until 2.5."""
-    return vstack(tup, dtype=dtype, casting=casting)
+row_stack = vstack  # an old name, which NumPy deprecates
 
 
 @implements(numpy.hstack)

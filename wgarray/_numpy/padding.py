@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.convert import HostOnly, to_device
+from wgarray._array.convert import to_device
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
 from wgarray._numpy import creation, shapes
@@ -135,13 +135,22 @@ def _settings(mode: str, kwargs: dict[str, Any], shape: tuple[int, ...]) -> list
     return [given] * len(shape)
 
 
+def _padded_by(function: Any, x: Array, widths: list[Pair], kwargs: dict[str, Any]) -> Any:
+    found = pad(x, widths) if x.ndim else creation.array(x)
+    for axis, pair in enumerate(widths):
+        rows = shapes.moveaxis(found, axis, -1)
+        for index in numpy.ndindex(rows.shape[:-1]):
+            function(rows[index], tuple(pair), axis, kwargs)
+    return found
+
+
 @implements(numpy.pad, creates=True)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
-    """Pad on the device. A function as `mode` runs on the host, as a fallback."""
-    if callable(mode):
-        raise HostOnly
+    """Pad on the device. A function as `mode` gets each row as a device array."""
     x = to_device(array)
     widths = _widths(pad_width, x.ndim)
+    if callable(mode):
+        return _padded_by(mode, x, widths, kwargs)
     if mode not in _KEYWORDS:
         raise ValueError(f"mode '{mode}' is not supported")
     if unknown := set(kwargs) - {_KEYWORDS[mode]}:

@@ -34,23 +34,26 @@ def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
     return wrap(evaluate(table.where, (chosen, *branches), (BOOL, dtype, dtype), dtype))
 
 
+def _bound(*spellings: Any) -> Any:
+    """The standard lets either bound be left out, whichever way the other is given."""
+    given = [x for x in spellings if x is not NOT_GIVEN]
+    if len(given) > 1:
+        raise ValueError("give a bound as `a_min` or `a_max`, or as `min` or `max`, but not both")
+    return given[0] if given else None
+
+
 @implements(numpy.clip)
 def clip(
     a: Any,
-    min: Any = None,
-    max: Any = None,
+    a_min: Any = NOT_GIVEN,
+    a_max: Any = NOT_GIVEN,
     out: Any = None,
     *,
-    a_min: Any = None,
-    a_max: Any = None,
+    min: Any = NOT_GIVEN,
+    max: Any = NOT_GIVEN,
     **kwargs: Any,
 ) -> Any:
-    if (min is not None or max is not None) and (a_min is not None or a_max is not None):
-        raise ValueError(
-            "Passing `min` or `max` when `a_min` and `a_max` are provided is forbidden."
-        )
-    a = to_device(a)
-    low, high = a_min if min is None else min, a_max if max is None else max
+    a, low, high = to_device(a), _bound(a_min, min), _bound(a_max, max)
     if a.dtype.kind in "iu":  # a bound beyond the dtype's range limits nothing
         low = None if type(low) is int and low <= numpy.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= numpy.iinfo(a.dtype).max else high
@@ -69,6 +72,8 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     x, axis = with_axis(to_device(a, None, tape_among([a, index])), axis)
     before, length, tape = x.shape[:axis], x.shape[axis], tape_among([x])
     shape = (*before, *index.shape, *x.shape[axis + 1 :])
+    if out is not None and out.shape != shape:
+        raise ValueError(f"the output has shape {out.shape}, but the result has {shape}")
     if 0 in (before if mode == "raise" and length else shape):  # no index is looked at
         return deliver(empty(shape, x.dtype, tape), out)
     if not length:
@@ -84,8 +89,10 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = to_device(a)
     if axis is None:
         return roll(a.reshape(-1), shift, 0).reshape(a.shape)
-    totals = [0] * a.ndim
-    for step, place in numpy.broadcast(numpy.asarray(shift), axis):
+    totals, moves = [0] * a.ndim, numpy.broadcast(numpy.asarray(shift), axis)
+    if moves.ndim > 1:
+        raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
+    for step, place in moves:
         totals[normalize_axis_index(operator.index(place), a.ndim)] += int(step)
     a = a.copy()
     for place, step in enumerate(totals):

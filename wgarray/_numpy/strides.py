@@ -1,10 +1,10 @@
-"""Views and iterators that reach an array's memory directly."""
+"""Views that reach an array's memory directly."""
 
 from typing import Any
 
 import numpy
 
-from wgarray import _view, tree
+from wgarray import _view
 from wgarray._array.convert import to_device
 from wgarray._array.core import Array, view
 from wgarray._array.dispatch import implements
@@ -49,16 +49,3 @@ def sliding_window_view(
     strides = x._layout.strides
     axes = range(x.ndim) if axis is None else as_integers(axis)
     return _strided(x, wanted, strides + tuple(strides[a] for a in axes), writeable)
-
-
-def nditer(op: Any, flags: Any = None, op_flags: Any = None, *args: Any, **kwargs: Any) -> Any:
-    """`numpy.nditer`. It reads host copies of device arrays, and so cannot write to them."""
-
-    def for_reading(x: Any) -> Any:
-        if not isinstance(x, Array):
-            return x
-        host = numpy.asarray(x)
-        host.flags.writeable = False
-        return host
-
-    return numpy.nditer(tree.map(for_reading, op), flags, op_flags, *args, **kwargs)
