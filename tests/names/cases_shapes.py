@@ -40,6 +40,7 @@ CASES = {
             *_CASTING,
             *_NO_SEQUENCE,
             "np.{}([a, v, z], None)",
+            "np.{}([v, 1], axis=None)",
             "np.{}([a[:, 1:], a[:, :1]], -1, b)",
             "np.{}([v, w], out=r)",
             "np.{}([a, b], 2)",

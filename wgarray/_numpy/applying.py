@@ -57,7 +57,7 @@ class vectorize(numpy.vectorize):
     uploaded. That is not counted as a fallback, and has no derivative.
     """
 
-    __module__ = "wgarray"
+    __module__ = "wgarray"  # type: ignore[assignment]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.pyfunc is NOT_GIVEN:  # a decorator with keywords is being given its function

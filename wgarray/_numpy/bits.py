@@ -51,9 +51,9 @@ def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = "
     if length < -total:
         raise ValueError("-count larger than number of elements")
     length += total if length < 0 else 0
-    x = _with_length(x, axis, -(-length // 8))
+    needed = _with_length(x, axis, -(-length // 8))
     place = iota((8,) + (1,) * (x.ndim - 1 - axis), tape_for([x]))
-    words = Term.of(views.unsqueeze(x, [axis + 1])).astype(UINT32)
+    words = Term.of(views.unsqueeze(needed, [axis + 1])).astype(UINT32)
     bits = table.bitwise_and(table.right_shift(words, 7 - place if is_big else place), 1)
-    merged = (*x.shape[:axis], 8 * x.shape[axis], *x.shape[axis + 1 :])
+    merged = (*x.shape[:axis], 8 * needed.shape[axis], *x.shape[axis + 1 :])
     return wrap(copy(_with_length(views.reshape(bits.astype(UINT8), merged), axis, length)))

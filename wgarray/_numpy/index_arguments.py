@@ -63,10 +63,10 @@ def bounded(index: Value, low: int, high: int, distinct: bool = False) -> Any:
 def placed(index: Any, tape: Tape | None) -> Any:
     """The result of `as_array` on the device. Integers from the host keep their range."""
     found = to_device(index, None, tape)
-    if found is not index and index.size and index.dtype.kind in "iu":
-        if found._storage.node.host is None:
-            return bounded(found, *host_facts(index, seek_repeats=False))
-    return found
+    if found is index or found._storage.node.host is not None:
+        return found
+    is_integral = index.size and index.dtype.kind in "iu"
+    return bounded(found, *host_facts(index, seek_repeats=False)) if is_integral else found
 
 
 def first_outside(index: Any, low: int, high: int) -> int | None:

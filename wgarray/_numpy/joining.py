@@ -46,6 +46,7 @@ def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
     out, parts = device_output(out), _members(arrays, "concatenate")
+    members = arrays if isinstance(arrays, list | tuple) else parts
     if axis is None:
         parts, axis = [shapes.reshape(x, -1) for x in parts], 0
     if not parts[0].ndim:
@@ -54,10 +55,11 @@ def concatenate(
     _check_shapes(parts, axis)
     if out is not None and dtype is not None:
         raise TypeError("concatenate() only takes `out` or `dtype` as an argument, not both")
-    given = {x.dtype for x in parts}
+    # Python's numbers, which only `axis=None` lets through, take the dtype of the arrays.
+    given = [x if type(x) in (int, float, complex) else y.dtype for x, y in zip(members, parts)]
     dtype = dtype if out is None else out.dtype
     dtype = device_dtype(numpy.result_type(*given) if dtype is None else dtype)
-    for source in given:
+    for source in {x if isinstance(x, numpy.dtype) else numpy.result_type(x, dtype) for x in given}:
         require_cast(source, dtype, casting)
     return deliver(assign.concatenate([convert(x, dtype) for x in parts], axis, dtype), out)
 

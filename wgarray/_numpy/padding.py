@@ -12,7 +12,7 @@ from wgarray._array.dispatch import implements
 from wgarray._numpy import creation, shapes
 from wgarray._numpy.index_arguments import as_array
 
-_STATISTICS = {
+_STATISTICS: dict[str, Any] = {
     "maximum": numpy.max,
     "minimum": numpy.min,
     "mean": numpy.mean,
