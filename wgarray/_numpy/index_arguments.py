@@ -65,8 +65,9 @@ def placed(index: Any, tape: Tape | None) -> Any:
     found = to_device(index, None, tape)
     if found is index or found._storage.node.host is not None:
         return found
-    is_integral = index.size and index.dtype.kind in "iu"
-    return bounded(found, *host_facts(index, seek_repeats=False)) if is_integral else found
+    if index.size and index.dtype.kind in "iu":
+        found._storage.node.facts = host_facts(index, seek_repeats=False)
+    return found
 
 
 def first_outside(index: Any, low: int, high: int) -> int | None:
