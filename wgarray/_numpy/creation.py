@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy
 
-from wgarray import _view
+from wgarray import _view, tree
 from wgarray._array import core
 from wgarray._array.convert import (
+    HOST_CLASSES,
     HostOnly,
     convert,
     device_dtype,
+    from_host,
     holds_arrays,
     tape_among,
     tape_named,
@@ -24,7 +26,7 @@ from wgarray._array.indexing import fitted
 from wgarray._dtypes import FLOAT16, FLOAT32, DType
 from wgarray._engine.tape import Tape
 from wgarray._graph import IndexFacts, Value
-from wgarray._numpy.arguments import as_shape, is_fortran
+from wgarray._numpy.arguments import as_shape, host_like, is_fortran
 from wgarray._primitives import assign, elementwise, table, views
 from wgarray._primitives.elementwise import fill, iota
 from wgarray._view import Shape
@@ -44,6 +46,12 @@ def _has_order(x: Value, order: Any) -> bool:
     return order not in ("C", "c") or x._layout.contiguous
 
 
+def _keep_class(a: Any, subok: bool = True) -> None:
+    """Only NumPy can give back a masked array or a matrix."""
+    if subok and isinstance(a, HOST_CLASSES):
+        raise HostOnly
+
+
 @implements(numpy.array, creates=True)
 def array(
     object: Any,
@@ -57,8 +65,12 @@ def array(
     like: Any = None,
 ) -> Any:
     """Make a device array. Strings, dates, records and objects give a NumPy array."""
+    _keep_class(object, subok)
     if ndmax:
-        raise HostOnly
+        if dtype is not None:
+            device_dtype(dtype)
+        stand_in = tree.map(lambda x: host_like(x) if isinstance(x, Array) else x, object)
+        numpy.array(stand_in, copy=None, ndmin=ndmin, ndmax=ndmax)  # raises NumPy's errors
     return _array(object, dtype, copy, order, ndmin, None)
 
 
@@ -95,10 +107,17 @@ def asarray(
 
 
 @implements(numpy.asanyarray, creates=True)
-def asanyarray(a: Any, dtype: Any = None, order: Any = None, **kwargs: Any) -> Any:
-    if isinstance(a, numpy.ma.MaskedArray | numpy.matrix):
-        raise HostOnly
-    return asarray(a, dtype, order, **kwargs)
+def asanyarray(
+    a: Any,
+    dtype: Any = None,
+    order: Any = None,
+    *,
+    device: Any = None,
+    copy: bool | None = None,
+    like: Any = None,
+) -> Any:
+    _keep_class(a)
+    return _array(a, dtype, copy, order, 0, device)
 
 
 @implements(numpy.ascontiguousarray, creates=True)
@@ -111,14 +130,45 @@ def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
     return _array(a, dtype, None, "F", 1, None)
 
 
+@implements(numpy.asarray_chkfinite, creates=True)
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    x = _array(a, dtype, None, order, 0, None)
+    if x.dtype.kind in "fc" and not numpy.isfinite(x).all():
+        raise ValueError("array must not contain infs or NaNs")
+    return x
+
+
+@implements(numpy.require, creates=True)
+def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> Any:
+    _keep_class(a)
+    names = list(requirements or ())
+    numpy.require(numpy.empty(0), None, names)  # raises NumPy's errors
+    wanted = {name[0].upper() for name in names}
+    order = "F" if "F" in wanted else "C" if "C" in wanted else "A"
+    x = _array(a, dtype, None, order, 0, None)
+    if ("W" in wanted and not x.flags.writeable) or ("O" in wanted and not x.flags.owndata):
+        return x.copy(order)
+    return x
+
+
+@implements(numpy.fromiter, creates=True)
+def fromiter(iter: Any, dtype: Any, count: int = -1, *, like: Any = None) -> Any:
+    """Read an iterable on the host, and upload it once."""
+    items = numpy.asarray(iter) if isinstance(iter, Array) else iter
+    return from_host(numpy.fromiter(items, dtype, count))
+
+
 @implements(numpy.copy, creates=True)
 def copy(a: Any, order: Any = "K", subok: bool = False) -> Any:
+    _keep_class(a, subok)
     return _array(a, None, True, order, 0, None)
 
 
 @implements(numpy.astype)
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
-    found = x.astype(dtype, copy=copy)
+    if not isinstance(x, Array | numpy.ndarray | numpy.generic):
+        raise TypeError(f"astype needs an array or a scalar with a dtype, not {type(x).__name__}")
+    found = from_host(x).astype(dtype, copy=copy)
     return found if device is None else found.to_device(device)
 
 
@@ -127,7 +177,8 @@ def _in_order(make: Callable[[Shape], Value], shape: Any, order: Any) -> Any:
     return wrap(_reversed(make(shape[::-1])) if is_fortran(order) else make(shape))
 
 
-def _like(a: Any, dtype: Any, shape: Any, device: Any) -> tuple[Any, DType, Tape]:
+def _like(a: Any, dtype: Any, subok: bool, shape: Any, device: Any) -> tuple[Any, DType, Tape]:
+    _keep_class(a, subok)
     if not isinstance(a, Array):
         a = to_device(a) if isinstance(a, list | tuple) and holds_arrays(a) else numpy.asarray(a)
     dtype = device_dtype(a.dtype if dtype is None else dtype)
@@ -178,7 +229,7 @@ def full(
     device: Any = None,
     like: Any = None,
 ) -> Any:
-    return _full(*_like(fill_value, dtype, shape, device), order, fill_value)
+    return _full(*_like(fill_value, dtype, False, shape, device), order, fill_value)
 
 
 @implements(numpy.empty_like, creates=True)
@@ -192,7 +243,7 @@ def empty_like(
     *,
     device: Any = None,
 ) -> Any:
-    return _empty(*_like(prototype, dtype, shape, device), order)
+    return _empty(*_like(prototype, dtype, subok, shape, device), order)
 
 
 @implements(numpy.full_like, creates=True)
@@ -206,7 +257,7 @@ def full_like(
     *,
     device: Any = None,
 ) -> Any:
-    return _full(*_like(a, dtype, shape, device), order, fill_value)
+    return _full(*_like(a, dtype, subok, shape, device), order, fill_value)
 
 
 @implements(numpy.zeros_like, creates=True)
@@ -219,7 +270,7 @@ def zeros_like(
     *,
     device: Any = None,
 ) -> Any:
-    return _full(*_like(a, dtype, shape, device), order, 0)
+    return _full(*_like(a, dtype, subok, shape, device), order, 0)
 
 
 @implements(numpy.ones_like, creates=True)
@@ -232,7 +283,7 @@ def ones_like(
     *,
     device: Any = None,
 ) -> Any:
-    return _full(*_like(a, dtype, shape, device), order, 1)
+    return _full(*_like(a, dtype, subok, shape, device), order, 1)
 
 
 def _number(x: Any) -> Any:
@@ -264,11 +315,15 @@ def arange(
     dtype = device_dtype(dtype)
     start, stop, step = (numpy.asarray(x).item() for x in (start, stop, step))
     steps = (stop - start) / step
-    if dtype.kind == "b" or not math.isfinite(steps) or not math.isfinite(step):
-        raise HostOnly
-    length, tape = max(0, math.ceil(steps)), tape_named(device)
-    if length < 2:
-        return wrap(fill((length,), start if length else 0, dtype, tape))
+    if not math.isfinite(steps):
+        raise ValueError("arange: cannot compute length")
+    # A step that dwarfs the distance rounds the count to zero, but leaves the start in range.
+    length = max(math.ceil(steps), int(start < stop if step > 0 else start > stop))
+    tape = tape_named(device)
+    if dtype.kind == "b" and length > 2:
+        raise TypeError("a range of booleans can have at most two elements")
+    if length < 2 or dtype.kind == "b":
+        return to_device(numpy.array([start, start + step][:length], dtype), None, tape)
     tape.check_size(_view.dense((length,), dtype))
     # NumPy steps by the difference of the first two elements, as the dtype holds them.
     work = FLOAT32 if dtype == FLOAT16 else dtype
@@ -305,7 +360,14 @@ def linspace(
     distance, intervals = stop - start, num - 1 if endpoint else num
     count = iota((num,) + (1,) * distance.ndim, tape)
     step = distance / intervals if intervals > 0 else math.nan
-    found = wrap(count.astype(work)) * (step if intervals > 0 else distance) + start
+    steps = wrap(count.astype(work))
+    found = steps * (step if intervals > 0 else distance)
+    if intervals > 0 and (distance.size > 1 or not isinstance(step, Array)):
+        # If any step is zero, which may be by underflow, NumPy divides first in all of them.
+        vanishes = (step == 0).any()  # type: ignore[union-attr]
+        if isinstance(vanishes, Array) or vanishes:
+            found = registry[numpy.where](vanishes, steps / intervals * distance, found)
+    found = found + start
     if endpoint and num > 1:
         found = registry[numpy.where](wrap(table.equal(count, num - 1)), stop, found)
     found = registry[numpy.moveaxis](found, 0, axis) if axis else found
