@@ -16,6 +16,7 @@ LEVELS = [
     {"_primitives"},
     {"_array"},
     {"_numpy"},
+    {"_random"},
     {"testing", "lib", "linalg", "fft", "random", "special", "_transforms", "_control"},
     {"nn"},
     {"__init__", "__version__", "__main__"},

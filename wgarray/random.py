@@ -1,75 +1,86 @@
-"""`numpy.random`, with NumPy's exact streams: numbers are drawn on the host, then uploaded."""
+"""`numpy.random`, giving device arrays.
 
-import functools as _functools
+A seeded generator gives NumPy's exact stream. Unseeded ones and `device_rng` draw on the device.
+"""
+
 from typing import Any as _Any
 
 import numpy as _numpy
 
-from wgarray._array.dispatch import host_version as _host_version
+from wgarray._numpy.mirror import mirror as _mirror
+from wgarray._random import generators as _generators
+from wgarray._random import host as _host
+from wgarray._random.generators import Generator, RandomState, default_rng
+from wgarray._random.generators import device_rng as device_rng
 
 __all__ = ["Generator", "RandomState", "default_rng"]
+__path__: list[str] = []  # lets NumPy's submodules, such as `mtrand`, be imported from here
+
+_global = _generators.global_state()
 
 
-def _drawing(source: _Any, name: str) -> _Any:
-    """An attribute of NumPy's module or of one of its generators."""
-    if name.startswith("_"):
-        raise AttributeError(name)
-    found = getattr(source, name)
-    if name == "shuffle":  # a list is shuffled where it is, whatever it holds
-        moving = _host_version(found, counted=False)
-        return lambda x, *args, **kwargs: (found if isinstance(x, list) else moving)(
-            x, *args, **kwargs
-        )
-    is_function = callable(found) and not isinstance(found, type)
-    return _host_version(found, counted=False) if is_function else found
+def seed(seed: _Any = None) -> None:
+    """Seed the functions of this module and of NumPy's. With no seed, draw on the device again."""
+    if isinstance(_numpy.random.get_bit_generator(), _numpy.random.MT19937):
+        _global.seed(seed)
+    else:
+        _host.draw(_numpy.random.seed, _host.stand_in(seed))
 
 
-class _Source:
-    _host: _Any
-
-    def __getattr__(self, name: str) -> _Any:
-        return _drawing(self.__dict__.get("_host"), name)
-
-    def __dir__(self) -> list[str]:
-        return dir(self._host)
-
-    def __repr__(self) -> str:
-        return repr(self._host)
+def get_bit_generator() -> _Any:
+    """The source of bits of this module's functions, which from now on draw as if seeded."""
+    return _global._expose()
 
 
-class Generator(_Source):
-    """`numpy.random.Generator`, giving device arrays."""
+set_bit_generator = _numpy.random.set_bit_generator
 
-    def __init__(self, bit_generator: _Any) -> None:
-        self._host = _numpy.random.Generator(bit_generator)
+beta = _global.beta
+binomial = _global.binomial
+bytes = _global.bytes
+chisquare = _global.chisquare
+choice = _global.choice
+dirichlet = _global.dirichlet
+exponential = _global.exponential
+f = _global.f
+gamma = _global.gamma
+geometric = _global.geometric
+get_state = _global.get_state
+gumbel = _global.gumbel
+hypergeometric = _global.hypergeometric
+laplace = _global.laplace
+logistic = _global.logistic
+lognormal = _global.lognormal
+logseries = _global.logseries
+multinomial = _global.multinomial
+multivariate_normal = _global.multivariate_normal
+negative_binomial = _global.negative_binomial
+noncentral_chisquare = _global.noncentral_chisquare
+noncentral_f = _global.noncentral_f
+normal = _global.normal
+pareto = _global.pareto
+permutation = _global.permutation
+poisson = _global.poisson
+power = _global.power
+rand = _global.rand
+randint = _global.randint
+randn = _global.randn
+random = _global.random
+random_integers = _global.random_integers
+random_sample = _global.random_sample
+rayleigh = _global.rayleigh
+set_state = _global.set_state
+shuffle = _global.shuffle
+standard_cauchy = _global.standard_cauchy
+standard_exponential = _global.standard_exponential
+standard_gamma = _global.standard_gamma
+standard_normal = _global.standard_normal
+standard_t = _global.standard_t
+triangular = _global.triangular
+uniform = _global.uniform
+vonmises = _global.vonmises
+wald = _global.wald
+weibull = _global.weibull
+zipf = _global.zipf
+ranf = sample = random_sample
 
-    def spawn(self, n_children: int) -> list["Generator"]:
-        """Independent child generators."""
-        return [Generator(child) for child in self._host.bit_generator.spawn(n_children)]
-
-
-class RandomState(_Source):
-    """`numpy.random.RandomState`, giving device arrays."""
-
-    def __init__(self, seed: _Any = None) -> None:
-        self._host = _numpy.random.RandomState(seed)
-
-    def get_state(self, legacy: bool = True) -> _Any:
-        """The state, which stays on the host."""
-        return self._host.get_state(legacy)
-
-
-def default_rng(seed: _Any = None) -> Generator:
-    """A generator with the stream that `numpy.random.default_rng(seed)` has."""
-    if isinstance(seed, Generator):
-        return seed
-    if isinstance(seed, RandomState):
-        seed = seed._host
-    elif hasattr(seed, "to_device"):
-        seed = _numpy.asarray(seed).tolist()
-    return Generator(_numpy.random.default_rng(seed).bit_generator)
-
-
-get_state = _numpy.random.get_state
-
-__getattr__ = _functools.partial(_drawing, _numpy.random)
+__getattr__ = _mirror("numpy.random", globals())

@@ -1,0 +1,156 @@
+"""Random bits. Each element is a function of its position, so a draw fuses into its readers."""
+
+import functools
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from wgarray import _view
+from wgarray._dtypes import UINT32, UINT64, DType
+from wgarray._engine.apply import apply
+from wgarray._engine.tape import Tape
+from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
+from wgarray._kernels import random_bits as code
+from wgarray._kernels.scalar import casts
+from wgarray._kernels.scalar.value import Val
+from wgarray._primitives.elementwise import Term, evaluate
+from wgarray._primitives.table import ScalarOp
+from wgarray._view import Layout
+
+PCG_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
+PCG_MODULUS = 1 << 128
+
+# A jump is a multiple of NEAR steps and a remainder. The remainders' table takes 32 KiB, which
+# suits a first-level cache; neighbouring elements all read one entry of the other.
+NEAR_BITS = 11
+NEAR = 1 << NEAR_BITS
+MIN_FAR = 512  # entries; enough for a million numbers
+
+
+@functools.cache
+def _philox_half(which: int, dtype: DType) -> ScalarOp:
+    """A kernel that uses both halves runs the rounds once: compilers merge equal integer code."""
+
+    def half(key: Val, low: Val, high: Val) -> Val:
+        return code.philox(key, code.Wide(low, high))[which].to(dtype)
+
+    return ScalarOp(f"philox{which}_{dtype}", {"u": half}, closed=True, cost=80)
+
+
+@functools.cache
+def _integers(dtype: DType) -> ScalarOp:
+    def draw(key: Val, low: Val, high: Val, first: Val, span: Val) -> Any:
+        block = code.philox(key, code.Wide(low, high))
+        return casts.cast(first + code.below(block, span), UINT64, dtype)
+
+    return ScalarOp(f"integers_{dtype}", {"u": draw}, closed=True, cost=110)
+
+
+_UNIT = ScalarOp("unit", {"u": code.unit}, closed=True, cost=3)
+_POSITIVE_UNIT = ScalarOp("positive_unit", {"u": code.positive_unit}, closed=True, cost=3)
+
+_HALF_NUMBER = ScalarOp("half_number", {"u": lambda position, first: position + first})
+_NEXT = ScalarOp("next", {"u": lambda position: position + 1})
+_HALVED = ScalarOp("halved", {"u": lambda number: number >> 1})
+_NEAR_ENTRY = ScalarOp("near_entry", {"u": lambda steps: (steps & NEAR - 1) * 2})
+_FAR_ENTRY = ScalarOp("far_entry", {"u": lambda steps: (steps >> NEAR_BITS) * 4 + 2 * NEAR})
+_PCG64 = ScalarOp("pcg64", {"u": code.pcg64}, closed=True, cost=80)
+_PCG64_HALF = ScalarOp("pcg64_half", {"u": code.pcg64_half}, closed=True, cost=3)
+
+
+def philox(key: Value, low: Value, high: Value, half: int, dtype: DType = UINT64) -> Term:
+    """The low (0) or high (1) half of Philox4x32-10's block, for a key and a counter of uint64."""
+    return Term.of(evaluate(_philox_half(half, dtype), (key, low, high), (UINT64,) * 3, dtype))
+
+
+def integers(block: Sequence[Value], low: Value | int, span: Value | int, dtype: DType) -> Value:
+    """One of `span` integers from `low` on, both modulo 2 ** 64, from the arguments of `philox`.
+
+    It is one operation so that no value on the way is wider than the result, or too large to hold.
+    """
+    return evaluate(_integers(dtype), (*block, low, span), (UINT64,) * 5, dtype)
+
+
+def bits_for(dtype: DType) -> DType:
+    return UINT64 if dtype.itemsize == 8 else UINT32
+
+
+def unit(bits: Value, dtype: DType, positive: bool = False) -> Term:
+    """A float32 or float64 in [0, 1). A `positive` one is never 0, and as a float32 may be 1."""
+    operation = _POSITIVE_UNIT if positive else _UNIT
+    return Term.of(evaluate(operation, (bits,), (bits_for(dtype),), dtype))
+
+
+class _Pcg64(Primitive):
+    """Operand: the first entry of the jump table. params: the result's layout.
+
+    Scalars: the state, its stride, the number of the first half, and the buffered half.
+    """
+
+    def form(self, operands: tuple[Layout, ...], params: Layout) -> Form:
+        still = Read(0, (0,) * len(params.shape), fuse=False)
+        reads = (still, Read(None, _view.moving_strides(params)))
+        return Form(params, params.shape, reads, inline=True, cost=100)
+
+    def express(self, op: Op, lowering: Lowering) -> int:
+        body, (table, position), word = lowering.body, lowering.arguments, lowering.scalars
+
+        def entry(operation: ScalarOp, steps: int, length: int) -> list[int]:
+            places = [body.apply(operation, UINT32, steps)]
+            while len(places) < length:
+                places.append(body.apply(_NEXT, UINT32, places[-1]))
+            return [body.load(table, place) for place in places]
+
+        def output(steps: int) -> int:
+            state = [body.scalar(word + 2 * i, UINT64) for i in range(4)]
+            jumps = entry(_NEAR_ENTRY, steps, 2) + entry(_FAR_ENTRY, steps, 4)
+            return body.apply(_PCG64, UINT64, *state, *jumps)
+
+        if op.result.dtype == UINT64:
+            return output(body.apply(_NEXT, UINT32, position))
+        first, buffered = (body.scalar(word + i, UINT32) for i in (8, 9))
+        number = body.apply(_HALF_NUMBER, UINT32, position, first)
+        whole = output(body.apply(_HALVED, UINT32, number))
+        return body.apply(_PCG64_HALF, UINT32, whole, number, buffered)
+
+
+_PCG64_BITS = _Pcg64()
+
+
+def pcg64_jump(steps: int) -> int:
+    """1 + m + ... + m ** (steps - 1) for the multiplier m: so many strides make so many steps."""
+    less = PCG_MULTIPLIER - 1
+    return (pow(PCG_MULTIPLIER, steps, less * PCG_MODULUS) - 1) // less
+
+
+def pcg64_stride(state: int, increment: int) -> int:
+    """What the next step adds to the state."""
+    return ((PCG_MULTIPLIER - 1) * state + increment) % PCG_MODULUS
+
+
+@functools.lru_cache(16)
+def _jump_table(tape: Tape, far_count: int) -> Value:
+    """The jumps below NEAR; then for each multiple of NEAR, its jump and its power of m."""
+    numbers = [0]
+    for _ in range(NEAR - 1):
+        numbers.append((numbers[-1] * PCG_MULTIPLIER + 1) % PCG_MODULUS)
+    leap, factor = pcg64_jump(NEAR), pow(PCG_MULTIPLIER, NEAR, PCG_MODULUS)
+    jump, power = 0, 1
+    for _ in range(far_count):
+        numbers += jump, power
+        jump, power = (jump * factor + leap) % PCG_MODULUS, power * factor % PCG_MODULUS
+    data = numpy.frombuffer(b"".join(x.to_bytes(16, "little") for x in numbers), "u1")
+    storage = tape.store(_view.dense((2 * len(numbers),), UINT64), data)
+    return Value(storage, _view.dense((), UINT64))
+
+
+def pcg64(layout: Layout, state: int, increment: int, buffered: int | None, tape: Tape) -> Value:
+    """PCG64's next outputs as uint64, or as uint32 their halves, after any `buffered` one."""
+    tape.check_size(layout)
+    steps = layout.nbytes // 8 + 1
+    table = _jump_table(tape, max(MIN_FAR, 1 << (steps >> NEAR_BITS).bit_length()))
+    scalars = b"".join(x.to_bytes(16, "little") for x in (state, pcg64_stride(state, increment)))
+    scalars += struct.pack("<2I", *((2, 0) if buffered is None else (1, buffered)))
+    return apply(_PCG64_BITS.op((table._layout,), layout), (table,), scalars)

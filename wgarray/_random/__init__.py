@@ -1,0 +1,1 @@
+"""Random numbers: the generators, their sources of bits, and the distributions."""

@@ -1,0 +1,230 @@
+"""Distributions that are simple transforms of standard variates, with `Generator`'s signatures."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from wgarray._array.convert import to_device
+from wgarray._array.core import Array
+from wgarray._dtypes import INT64, ON_DEVICE, UINT64
+from wgarray._graph import IndexFacts
+from wgarray._primitives import table
+from wgarray._primitives.elementwise import Term
+from wgarray._random.arguments import (
+    as_array,
+    finish,
+    leave_scalars_to_host,
+    require,
+    shape_for,
+    standard,
+    transformed,
+)
+from wgarray._random.sources import DeviceSource, Source
+from wgarray._view import Shape
+
+
+def _is_not_negative(x: Any) -> Any:
+    return ~numpy.signbit(x)
+
+
+def _is_positive(x: Any) -> Any:
+    return x > 0
+
+
+def _placed(source: Source, loc: Any, scale: Any, size: Any, draw: Callable[[Shape], Term]) -> Any:
+    return transformed(
+        source,
+        size,
+        (loc, scale),
+        lambda loc, scale: _is_not_negative(scale),
+        lambda shape, loc, scale: loc + scale * draw(shape),
+    )
+
+
+def _of_exponential(
+    source: Source,
+    parameter: Any,
+    size: Any,
+    is_valid: Callable[[Any], Any],
+    transform: Callable[[Term, Term], Term],
+) -> Any:
+    return transformed(
+        source,
+        size,
+        (parameter,),
+        is_valid,
+        lambda shape, x: transform(source.exponential(shape), x),
+    )
+
+
+# These give NumPy's bits from NumPy's variates.
+
+
+def random(source: Source, size: Any = None, dtype: Any = numpy.float64, out: Any = None) -> Any:
+    return standard(source.unit, size, dtype, out)
+
+
+def standard_normal(
+    source: Source, size: Any = None, dtype: Any = numpy.float64, out: Any = None
+) -> Any:
+    return standard(source.normal, size, dtype, out)
+
+
+def uniform(source: Source, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    return transformed(
+        source,
+        size,
+        (low, high),
+        lambda low, high: numpy.isfinite(high - low) & _is_not_negative(high - low),
+        lambda shape, low, high: low + (high - low) * source.unit(shape),
+    )
+
+
+def normal(source: Source, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return _placed(source, loc, scale, size, source.normal)
+
+
+def exponential(source: Source, scale: Any = 1.0, size: Any = None) -> Any:
+    return _of_exponential(source, scale, size, _is_not_negative, lambda e, scale: scale * e)
+
+
+# The rest are for the device's stream alone.
+
+
+def standard_exponential(
+    source: DeviceSource,
+    size: Any = None,
+    dtype: Any = numpy.float64,
+    method: str = "zig",
+    out: Any = None,
+) -> Any:
+    """Both methods name one distribution, which the device always draws by inversion."""
+    return standard(source.exponential, size, dtype, out)
+
+
+def standard_cauchy(source: DeviceSource, size: Any = None) -> Any:
+    def draw(shape: Shape, dtype: Any) -> Term:
+        return table.tan(math.pi * (source.positive_unit(shape) - 0.5))
+
+    return standard(draw, size, numpy.float64, None)
+
+
+def lognormal(source: DeviceSource, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+    return finish(table.exp(Term.of(normal(source, mean, sigma, size))), size)
+
+
+def laplace(source: DeviceSource, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    def draw(shape: Shape) -> Term:
+        signed = 2 * source.positive_unit(shape) - 1
+        return table.copysign(table.log(table.absolute(signed)), signed)
+
+    return _placed(source, loc, scale, size, draw)
+
+
+def logistic(source: DeviceSource, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    def draw(shape: Shape) -> Term:
+        u = source.positive_unit(shape)
+        return table.log(u / (1 - u))
+
+    return _placed(source, loc, scale, size, draw)
+
+
+def gumbel(source: DeviceSource, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return _placed(source, loc, scale, size, lambda shape: -table.log(source.exponential(shape)))
+
+
+def rayleigh(source: DeviceSource, scale: Any = 1.0, size: Any = None) -> Any:
+    return _of_exponential(
+        source, scale, size, _is_not_negative, lambda e, scale: scale * table.sqrt(2 * e)
+    )
+
+
+def weibull(source: DeviceSource, a: Any, size: Any = None) -> Any:
+    def transform(e: Term, a: Term) -> Term:
+        return table.where(table.equal(a, 0), 0, table.exp(table.log(e) / a))
+
+    return _of_exponential(source, a, size, _is_not_negative, transform)
+
+
+def pareto(source: DeviceSource, a: Any, size: Any = None) -> Any:
+    return _of_exponential(source, a, size, _is_positive, lambda e, a: table.expm1(e / a))
+
+
+def power(source: DeviceSource, a: Any, size: Any = None) -> Any:
+    return _of_exponential(source, a, size, _is_positive, lambda e, a: table.exp(-e / a))
+
+
+def triangular(source: DeviceSource, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
+    def transform(shape: Shape, left: Term, mode: Term, right: Term) -> Term:
+        u, width = source.unit(shape), right - left
+        rising = table.less(u * width, mode - left)
+        reach = table.sqrt(width * table.where(rising, u * (mode - left), (1 - u) * (right - mode)))
+        return table.where(rising, left + reach, right - reach)
+
+    def is_valid(left: Any, mode: Any, right: Any) -> Any:
+        return (left <= mode) & (mode <= right) & (left < right)
+
+    return transformed(source, size, (left, mode, right), is_valid, transform)
+
+
+def geometric(source: DeviceSource, p: Any, size: Any = None) -> Any:
+    def transform(e: Term, p: Term) -> Term:
+        trials = table.floor(e / -table.log1p(-p)) + 1
+        fits = table.less(trials, 2.0**63)
+        return table.where(fits, trials.astype(INT64), numpy.iinfo(INT64).max)
+
+    return _of_exponential(source, p, size, lambda p: (p > 0) & (p <= 1), transform)
+
+
+def binomial(source: DeviceSource, n: Any, p: Any, size: Any = None) -> Any:
+    """Only single trials, as in a dropout mask."""
+    require(isinstance(n, int | numpy.integer) and int(n) == 1)
+    return transformed(
+        source,
+        size,
+        (p,),
+        lambda p: (p >= 0) & (p <= 1),
+        lambda shape, p: table.less(source.unit(shape), p).astype(INT64),
+    )
+
+
+def _bound(x: Any) -> Any:
+    """A Python integer, or an integer array."""
+    if isinstance(x, int | float | numpy.integer | numpy.floating):
+        return int(x)
+    return as_array(x, "iu")
+
+
+def integers(
+    source: DeviceSource,
+    low: Any,
+    high: Any = None,
+    size: Any = None,
+    dtype: Any = numpy.int64,
+    endpoint: bool = False,
+) -> Any:
+    if high is None:
+        low, high = 0, low
+    leave_scalars_to_host(size, (low, high))
+    dtype = numpy.dtype(dtype)
+    require(dtype in ON_DEVICE and dtype.kind in "biu")
+    dtype, (low, high), extra = ON_DEVICE[dtype], map(_bound, (low, high)), int(bool(endpoint))
+    shape = shape_for(size, (low, high))
+    least, most = (0, 1) if dtype.kind == "b" else (numpy.iinfo(dtype).min, numpy.iinfo(dtype).max)
+    ordered = low <= high if extra else low < high
+    require(ordered & (low >= least) & (high <= most + 1 - extra))
+
+    def wrapped(x: Any, shift: int = 0) -> Any:
+        if isinstance(x, int):
+            return (x + shift) % 2**64
+        x = x.astype(UINT64)
+        return Term.of(x if isinstance(x, Array) else to_device(x, None, source.tape)) + shift
+
+    first = wrapped(low)
+    span = wrapped(high, extra) - first
+    found = source.integers(shape, first, span % 2**64 if isinstance(span, int) else span, dtype)
+    if isinstance(span, int) and found.size and dtype.kind != "b":
+        found._storage.node.facts = IndexFacts(low, high - 1 + extra, False)
+    return finish(found, size)

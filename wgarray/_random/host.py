@@ -1,0 +1,51 @@
+"""Draws from the streams whose state is on the host."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy
+
+from wgarray._array.convert import from_host, tape_among, upload
+from wgarray._array.core import Array, is_scalar
+from wgarray._engine.apply import tape_for
+from wgarray._primitives.assign import assign
+
+
+def draw(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call something that changes a generator's state on the host.
+
+    Every such change passes through here, since a replay of device work would not repeat it.
+    """
+    return function(*args, **kwargs)
+
+
+def stand_in(x: Any) -> Any:
+    """A host copy of a device array, with the flags that NumPy asks of an `out`."""
+    if not isinstance(x, Array):
+        return x
+    host = numpy.array(x)
+    if is_scalar(x):
+        return host[()]
+    flags = x.flags  # type: ignore[attr-defined]
+    if flags.fnc:
+        host = numpy.asfortranarray(host)
+    elif not flags.c_contiguous:
+        host = numpy.stack([host, host], -1)[..., 0]
+    host.flags.writeable = flags.writeable
+    return host
+
+
+def sample(method: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call a method of NumPy's generator. An array that it makes or fills goes to the device."""
+    given = (*args, *kwargs.values())
+    copies = [stand_in(x) for x in given]
+    found = draw(method, *copies[: len(args)], **dict(zip(kwargs, copies[len(args) :])))
+    if not isinstance(found, numpy.ndarray):
+        return found
+    for x, copy in zip(given, copies):
+        if found is copy:
+            if x is not copy:
+                assign(x, upload(found, tape_for([x])))
+            return x
+    on_device = any(isinstance(x, Array) for x in given)
+    return from_host(found, tape_among(given) if on_device else None)

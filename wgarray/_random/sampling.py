@@ -1,0 +1,154 @@
+"""Choosing and shuffling. Only positions are drawn, so an array's elements stay on the device."""
+
+import itertools
+import math
+import operator
+from typing import Any
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_index
+
+from wgarray._array import core, indexing
+from wgarray._array.convert import to_device
+from wgarray._array.core import Array, require_writeable
+from wgarray._dtypes import FLOAT64, INT64
+from wgarray._graph import IndexFacts, Value
+from wgarray._numpy.arguments import as_shape, require_cast
+from wgarray._numpy.sorting import as_indices
+from wgarray._primitives import table, views
+from wgarray._primitives.assign import assign
+from wgarray._primitives.elementwise import Term, copy
+from wgarray._primitives.order import reordered, sorting_order
+from wgarray._primitives.reduce import SUM
+from wgarray._primitives.scan import scan
+from wgarray._primitives.search import insertion_points
+from wgarray._random import host
+from wgarray._random.arguments import as_array, finish, require
+from wgarray._random.sources import DeviceSource, Source
+from wgarray._view import Shape
+
+# Choosing without replacement sorts the whole population. From one that is both this large and
+# this many times the sample, the host picks the positions, in a time that follows the sample.
+LARGE_POPULATION = 1 << 22
+SPARSE_RATIO = 16
+
+
+def _count(x: Any) -> int | None:
+    """The value of an integer scalar, on the host or the device."""
+    is_scalar = core.is_scalar(x) if isinstance(x, Array) else isinstance(x, int | numpy.generic)
+    return int(x) if is_scalar and (isinstance(x, int) or x.dtype.kind in "iu") else None
+
+
+def _elements(source: Source, x: Any) -> Any:
+    """A device array with an axis. Strings and other objects are left to the host."""
+    require(isinstance(x, Array | list | tuple | range) or type(x) is numpy.ndarray)
+    x = as_array(x, "biufc")
+    require(x.ndim > 0 and x.size > 0)
+    return to_device(x, None, source.tape)
+
+
+def _weights(source: Source, p: Any, population: int, needed: int) -> Term:
+    p = as_array(p, "biuf")
+    require(p.shape == (population,))
+    precision = numpy.finfo(p.dtype if p.dtype.kind == "f" else FLOAT64).eps
+    p = p.astype(FLOAT64, copy=False)
+    is_whole = abs(p.sum() - 1) <= math.sqrt(precision)
+    require(is_whole & (p >= 0).all() & ((p > 0).sum() >= needed))
+    return Term.of(to_device(p, None, source.tape))
+
+
+def _positions(source: DeviceSource, population: int, shape: Shape, replace: bool, p: Any) -> Value:
+    count = math.prod(shape)
+    require(count > 0 and 0 < population < 2**63 and (replace or count <= population))
+    weights = None if p is None else _weights(source, p, population, 1 if replace else count)
+    if replace and weights is None:
+        found = source.integers(shape, 0, population, INT64)
+        found._storage.node.facts = IndexFacts(0, population - 1, False)
+        return found
+    if weights is None:
+        order = source.order((population,))
+    elif replace:
+        totals = scan(SUM, weights, 0)
+        marks = source.unit(shape) * views.restride(totals, (), (), population - 1)
+        edges = views.section(totals, 0, slice(-1))
+        return as_indices(insertion_points(edges, marks, right=True), population - 1)
+    else:  # exponential clocks ring in the order of successive weighted draws
+        order = sorting_order(source.exponential((population,)) / table.absolute(weights), 0)
+    chosen = views.reshape(views.section(order, 0, slice(count)), shape)
+    return as_indices(chosen, population - 1, distinct=True)
+
+
+def choice(
+    source: Source,
+    a: Any,
+    size: Any = None,
+    replace: bool = True,
+    p: Any = None,
+    axis: int = 0,
+    shuffle: bool = True,
+) -> Any:
+    require(size is not None or isinstance(a, Array) or isinstance(p, Array))
+    shape = () if size is None else as_shape(size)
+    population, items = _count(a), None
+    if population is None:
+        items = _elements(source, a)
+        axis = normalize_axis_index(axis, items.ndim)
+        population = items.shape[axis]
+    is_sparse = population > max(LARGE_POPULATION, SPARSE_RATIO * math.prod(shape))
+    if isinstance(source, DeviceSource) and (replace or p is not None or not is_sparse):
+        found = core.wrap(_positions(source, population, shape, bool(replace), p))
+    else:
+        require(items is not None)
+        options = {} if shuffle else {"shuffle": False}  # RandomState takes none
+        method, weights = source.generator.choice, host.stand_in(p)
+        found = numpy.asarray(host.draw(method, population, size, replace, weights, **options))
+    if items is not None:
+        found = indexing.get(items, (slice(None),) * axis + (found,))
+    return finish(found, size)
+
+
+def _shuffled(source: Source, x: Any, axis: Any) -> Value:
+    axis = normalize_axis_index(operator.index(axis), x.ndim)
+    order = source.order((x.shape[axis],))
+    others = [place for place in range(x.ndim) if place != axis]
+    return reordered(x, views.broadcast(views.unsqueeze(order, others), x.shape), axis)
+
+
+def shuffle(source: Source, x: Any, axis: int = 0) -> None:
+    require(isinstance(x, Array) and x.ndim > 0 and x.size > 0)
+    require_writeable(x, "array")
+    assign(x, _shuffled(source, x, axis))
+
+
+def permutation(source: Source, x: Any, axis: int = 0) -> Any:
+    count = _count(x)
+    if count is None:
+        return core.wrap(_shuffled(source, _elements(source, x), axis))
+    require(count > 0)
+    return core.wrap(as_indices(source.order((count,)), count - 1, distinct=True))
+
+
+def _is_column_major(x: Value) -> bool:
+    steps = [abs(stride) for size, stride in zip(x.shape, x._layout.strides) if size > 1]
+    return all(a < b for a, b in itertools.pairwise(steps))
+
+
+def permuted(source: Source, x: Any, *, axis: Any = None, out: Any = None) -> Any:
+    require(out is None or (isinstance(out, Array) and not core.is_scalar(out)))
+    x = _elements(source, x)
+    if out is not None:
+        require(out.flags.writeable and out.shape == x.shape)
+        require_cast(x.dtype, out.dtype, "safe")
+    if axis is None:
+        backwards = _is_column_major(x) if out is None else out.flags.fnc
+        axes = range(x.ndim)[:: -1 if backwards else 1]  # NumPy shuffles its result's memory
+        walked = views.permute(x, axes)
+        flat = _shuffled(source, views.reshape(walked, (x.size,)), 0)
+        found = copy(views.permute(views.reshape(flat, walked.shape), axes))
+    else:
+        axis = normalize_axis_index(operator.index(axis), x.ndim)
+        found = reordered(x, source.order(x.shape, axis), axis)
+    if out is None:
+        return core.wrap(found)
+    assign(out, found)
+    return out
