@@ -21,7 +21,7 @@ _global = _generators.global_state()
 
 def seed(seed: _Any = None) -> None:
     """Seed the functions of this module and of NumPy's. With no seed, draw on the device again."""
-    if isinstance(_numpy.random.get_bit_generator(), _numpy.random.MT19937):
+    if isinstance(_global._host._bit_generator, _numpy.random.MT19937):
         _global.seed(seed)
     else:
         _host.draw(_numpy.random.seed, _host.stand_in(seed))
@@ -32,7 +32,7 @@ def get_bit_generator() -> _Any:
     return _global._expose()
 
 
-set_bit_generator = _numpy.random.set_bit_generator
+set_bit_generator = _numpy.random.mtrand.set_bit_generator
 
 beta = _global.beta
 binomial = _global.binomial

@@ -1,6 +1,7 @@
 """`Generator` and `RandomState`, which choose for each call where it is drawn."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -29,11 +30,19 @@ _EXACT = {
     *(sampling.choice, sampling.shuffle, sampling.permutation, sampling.permuted),
     *(legacy.choice, legacy.shuffle, legacy.permutation),
 }
+_NUMBERS = {int, float}
+
+
+def _is_in_host_library(frame: Any) -> bool:
+    module = frame and frame.f_globals.get("__name__")
+    return str(module).partition(".")[0] in HOST_LIBRARIES
 
 
 def _method(original: Any, on_device: Callable[..., Any] | None = None) -> Any:
     """A method of NumPy's class, which first tries `on_device(source, ...)` where it applies."""
     name, is_exact, jumps = original.__name__, on_device in _EXACT, on_device in _JUMPING
+    parameters = list(inspect.signature(original).parameters)[1:]
+    before_size = parameters.index("size") if "size" in parameters else 0
 
     def source_for(self: "_Draws", given: tuple[Any, ...]) -> Source | None:
         stream = self._device_stream()
@@ -46,8 +55,8 @@ def _method(original: Any, on_device: Callable[..., Any] | None = None) -> Any:
 
     @functools.wraps(original, assigned=("__name__", "__qualname__", "__doc__"), updated=())
     def method(self: "_Draws", /, *args: Any, **kwargs: Any) -> Any:
-        caller = sys._getframe().f_back
-        if caller and str(caller.f_globals.get("__name__")).partition(".")[0] in HOST_LIBRARIES:
+        is_scalar = not kwargs and len(args) <= before_size and _NUMBERS.issuperset(map(type, args))
+        if is_scalar or _is_in_host_library(sys._getframe().f_back):
             return host.draw(getattr(self._host, name), *args, **kwargs)
         source = on_device and source_for(self, (*args, *kwargs.values()))
         if on_device and source:
@@ -83,19 +92,20 @@ class _Draws:
 
     _host: Any
     _stream: Stream | None
+    _origin: Any
 
     def _device_stream(self) -> Stream | None:
-        """None once the bit generator has been seeded, which replaces its seed sequence."""
-        stream = self._stream
-        is_live = stream is not None and stream.origin is self._host._bit_generator.seed_seq
-        return stream if is_live else None
+        """None once NumPy has seeded the bit generator, which replaces its seed sequence."""
+        return self._stream if self._origin is self._host._bit_generator.seed_seq else None
 
-    def _leave_unseeded(self) -> None:
-        self._stream = Stream(self._host._bit_generator.seed_seq)
+    def _leave_unseeded(self) -> Stream:
+        self._stream = Stream(self._origin)
+        return self._stream
 
     def _expose(self) -> Any:
         """The bit generator. Its state can now be saved and restored, so draws must follow it."""
         bits = self._host._bit_generator
+        self._origin = bits.seed_seq
         self._stream = bits.stream if isinstance(bits, DeviceBitGenerator) else None
         return bits
 
@@ -240,15 +250,14 @@ def restore(version: int, original: Any, words: list[int] | None) -> Any:
         raise ValueError("this generator was pickled by a newer wgarray; upgrade to read it")
     found = _around(original)
     if words is not None and found._stream is None:
-        found._leave_unseeded()
-        found._stream.set_words(words)
+        found._leave_unseeded().set_words(words)
     return found
 
 
 def global_state() -> RandomState:
     """It shares NumPy's, so that one seed serves a script and the libraries that it calls."""
     found: RandomState = _around(numpy.random.mtrand._rand)
-    bits = numpy.random.get_bit_generator()
+    bits = found._host._bit_generator
     if type(bits) is numpy.random.MT19937 and bits.seed_seq is not None:
         found._leave_unseeded()
     return found

@@ -40,7 +40,6 @@ def tomaxint(source: DeviceSource, size: Any = None) -> Any:
 
 
 def choice(source: Source, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
-    require(size is not None or not isinstance(a, list | tuple))
     require(numpy.ndim(a) <= 1)
     return sampling.choice(source, a, size, replace, p)
 

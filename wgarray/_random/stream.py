@@ -40,7 +40,6 @@ class Stream:
     """
 
     def __init__(self, seed_sequence: Any) -> None:
-        self.origin = seed_sequence
         self._state: Any = seed_sequence.generate_state(_HOST_WORDS + 2, UINT64)[_HOST_WORDS:]
         self._lock = threading.RLock()
 
