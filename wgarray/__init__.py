@@ -22,6 +22,9 @@ from wgarray._errors import HostFallbackError as HostFallbackError
 from wgarray._errors import HostFallbackWarning as HostFallbackWarning
 from wgarray._errors import PerformanceWarning as PerformanceWarning
 from wgarray._numpy import ufunc_methods as _ufunc_methods  # noqa: F401 (registers them)
+from wgarray._numpy.applying import apply_along_axis, apply_over_axes, frompyfunc, vectorize
+from wgarray._numpy.bits import packbits, unpackbits
+from wgarray._numpy.choosing import choose, compress, extract, piecewise, select
 from wgarray._numpy.counting import bincount, digitize
 from wgarray._numpy.covariance import corrcoef, cov
 from wgarray._numpy.creation import (
@@ -29,6 +32,7 @@ from wgarray._numpy.creation import (
     array,
     asanyarray,
     asarray,
+    asarray_chkfinite,
     ascontiguousarray,
     asfortranarray,
     astype,
@@ -36,6 +40,7 @@ from wgarray._numpy.creation import (
     empty,
     empty_like,
     eye,
+    fromiter,
     full,
     full_like,
     identity,
@@ -43,9 +48,11 @@ from wgarray._numpy.creation import (
     meshgrid,
     ones,
     ones_like,
+    require,
     zeros,
     zeros_like,
 )
+from wgarray._numpy.editing import append, delete, insert, resize, trim_zeros
 from wgarray._numpy.files import (
     array2string,
     array_repr,
@@ -63,11 +70,24 @@ from wgarray._numpy.files import (
     savez_compressed,
 )
 from wgarray._numpy.finding import argwhere, flatnonzero, nonzero, repeat, take_along_axis, tile
+from wgarray._numpy.flat_indices import ravel_multi_index, unravel_index
+from wgarray._numpy.grids import c_, fromfunction, indices, ix_, mgrid, ogrid, r_
 from wgarray._numpy.histograms import histogram, histogram2d, histogram_bin_edges, histogramdd
-from wgarray._numpy.joining import column_stack, concatenate, dstack, hstack, stack, vstack
+from wgarray._numpy.iterating import nditer
+from wgarray._numpy.joining import (
+    block,
+    column_stack,
+    concatenate,
+    dstack,
+    hstack,
+    row_stack,
+    stack,
+    vstack,
+)
 from wgarray._numpy.metadata import (
     can_cast,
     iscomplexobj,
+    isfortran,
     isrealobj,
     isscalar,
     may_share_memory,
@@ -89,6 +109,7 @@ from wgarray._numpy.nans import (
     nansum,
     nanvar,
 )
+from wgarray._numpy.padding import pad
 from wgarray._numpy.products import cross, dot, matmul, outer, tensordot, vdot, vecdot
 from wgarray._numpy.quantiles import (
     median,
@@ -112,7 +133,7 @@ from wgarray._numpy.reductions import (
 )
 from wgarray._numpy.rounding import fix, round
 from wgarray._numpy.running import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
-from wgarray._numpy.selection import clip, copyto, fill_diagonal, roll, take, where
+from wgarray._numpy.selection import clip, roll, take, where
 from wgarray._numpy.sets import (
     intersect1d,
     isin,
@@ -167,8 +188,21 @@ from wgarray._numpy.sorting import (
     sort_complex,
 )
 from wgarray._numpy.standard import __array_namespace_info__, finfo, from_dlpack, iinfo
-from wgarray._numpy.strides import nditer
-from wgarray._numpy.triangles import trace, tri, tril, triu
+from wgarray._numpy.triangles import (
+    diag,
+    diag_indices,
+    diag_indices_from,
+    diagflat,
+    mask_indices,
+    trace,
+    tri,
+    tril,
+    tril_indices,
+    tril_indices_from,
+    triu,
+    triu_indices,
+    triu_indices_from,
+)
 from wgarray._numpy.ufuncs import (
     absolute,
     add,
@@ -256,6 +290,7 @@ from wgarray._numpy.ufuncs import (
     tanh,
     trunc,
 )
+from wgarray._numpy.writing import copyto, fill_diagonal, place, put, put_along_axis, putmask
 from wgarray._runtime.adapters import Device as Device
 from wgarray._transforms.gradients import grad as grad
 from wgarray._transforms.gradients import stop_gradient as stop_gradient
@@ -291,41 +326,46 @@ true_divide = divide
 # fmt: off
 __all__ = [  # noqa: RUF022
     "__array_namespace_info__", "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin",
-    "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
-    "argmax", "argmin", "argpartition", "argsort", "argwhere", "around", "array", "array2string",
-    "array_repr", "array_split", "array_str", "asanyarray", "asarray", "ascontiguousarray",
-    "asfortranarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d",
-    "atleast_2d", "atleast_3d", "average", "bincount", "bitwise_and", "bitwise_count",
-    "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
-    "bitwise_xor", "broadcast_arrays", "broadcast_to", "can_cast", "cbrt", "ceil", "clip",
-    "column_stack", "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "copyto",
-    "corrcoef", "cos", "cosh", "count_nonzero", "cov", "cross", "cumprod", "cumsum",
-    "cumulative_prod", "cumulative_sum", "deg2rad", "degrees", "diagonal", "diff", "digitize",
-    "divide", "divmod", "dot", "dsplit", "dstack", "empty", "empty_like", "equal", "exp", "exp2",
-    "expand_dims", "expm1", "eye", "fabs", "fft", "fill_diagonal", "finfo", "fix", "flatiter",
-    "flatnonzero", "flip", "fliplr", "flipud", "float_power", "floor", "floor_divide", "fmax",
-    "fmin", "fmod", "frexp", "from_dlpack", "frombuffer", "fromfile", "fromregex", "fromstring",
+    "any", "append", "apply_along_axis", "apply_over_axes", "arange", "arccos", "arccosh", "arcsin",
+    "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argpartition", "argsort",
+    "argwhere", "around", "array", "array2string", "array_repr", "array_split", "array_str",
+    "asanyarray", "asarray", "asarray_chkfinite", "ascontiguousarray", "asfortranarray", "asin",
+    "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d",
+    "average", "bincount", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "block", "broadcast_arrays",
+    "broadcast_to", "c_", "can_cast", "cbrt", "ceil", "choose", "clip", "column_stack", "compress",
+    "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "copyto", "corrcoef", "cos",
+    "cosh", "count_nonzero", "cov", "cross", "cumprod", "cumsum", "cumulative_prod",
+    "cumulative_sum", "deg2rad", "degrees", "delete", "diag", "diag_indices", "diag_indices_from",
+    "diagflat", "diagonal", "diff", "digitize", "divide", "divmod", "dot", "dsplit", "dstack",
+    "empty", "empty_like", "equal", "exp", "exp2", "expand_dims", "expm1", "extract", "eye", "fabs",
+    "fft", "fill_diagonal", "finfo", "fix", "flatiter", "flatnonzero", "flip", "fliplr", "flipud",
+    "float_power", "floor", "floor_divide", "fmax", "fmin", "fmod", "frexp", "from_dlpack",
+    "frombuffer", "fromfile", "fromfunction", "fromiter", "frompyfunc", "fromregex", "fromstring",
     "full", "full_like", "gcd", "genfromtxt", "greater", "greater_equal", "heaviside", "histogram",
     "histogram2d", "histogram_bin_edges", "histogramdd", "hsplit", "hstack", "hypot", "identity",
-    "iinfo", "imag", "intersect1d", "invert", "iscomplexobj", "isfinite", "isin", "isinf", "isnan",
-    "isrealobj", "isscalar", "lcm", "ldexp", "left_shift", "less", "less_equal", "lexsort", "lib",
-    "linalg", "linspace", "load", "loadtxt", "log", "log10", "log1p", "log2", "logaddexp",
-    "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul",
-    "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "median", "meshgrid", "min",
-    "minimum", "mod", "modf", "moveaxis", "multiply", "nanargmax", "nanargmin", "nancumprod",
-    "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod",
-    "nanquantile", "nanstd", "nansum", "nanvar", "ndarray", "ndim", "nditer", "negative",
-    "nextafter", "nonzero", "not_equal", "ones", "ones_like", "outer", "partition", "percentile",
-    "permute_dims", "positive", "pow", "power", "prod", "ptp", "quantile", "rad2deg", "radians",
-    "random", "ravel", "real", "reciprocal", "remainder", "repeat", "reshape", "result_type",
-    "right_shift", "rint", "roll", "rollaxis", "rot90", "round", "save", "savetxt", "savez",
-    "savez_compressed", "searchsorted", "setdiff1d", "setxor1d", "shape", "shares_memory", "sign",
-    "signbit", "sin", "sinh", "size", "sort", "sort_complex", "spacing", "split", "sqrt", "square",
-    "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan",
-    "tanh", "tensordot", "tile", "trace", "transpose", "tri", "tril", "triu", "true_divide",
-    "trunc", "ufunc", "union1d", "unique", "unique_all", "unique_counts", "unique_inverse",
-    "unique_values", "unstack", "var", "vdot", "vecdot", "vsplit", "vstack", "where", "zeros",
-    "zeros_like",
+    "iinfo", "imag", "indices", "insert", "intersect1d", "invert", "iscomplexobj", "isfinite",
+    "isfortran", "isin", "isinf", "isnan", "isrealobj", "isscalar", "ix_", "lcm", "ldexp",
+    "left_shift", "less", "less_equal", "lexsort", "lib", "linalg", "linspace", "load", "loadtxt",
+    "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "mask_indices", "matmul", "matrix_transpose", "max", "maximum",
+    "may_share_memory", "mean", "median", "meshgrid", "mgrid", "min", "minimum", "mod", "modf",
+    "moveaxis", "multiply", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax",
+    "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum",
+    "nanvar", "ndarray", "ndim", "nditer", "negative", "nextafter", "nonzero", "not_equal", "ogrid",
+    "ones", "ones_like", "outer", "packbits", "pad", "partition", "percentile", "permute_dims",
+    "piecewise", "place", "positive", "pow", "power", "prod", "ptp", "put", "put_along_axis",
+    "putmask", "quantile", "r_", "rad2deg", "radians", "random", "ravel", "ravel_multi_index",
+    "real", "reciprocal", "remainder", "repeat", "require", "reshape", "resize", "result_type",
+    "right_shift", "rint", "roll", "rollaxis", "rot90", "round", "row_stack", "save", "savetxt",
+    "savez", "savez_compressed", "searchsorted", "select", "setdiff1d", "setxor1d", "shape",
+    "shares_memory", "sign", "signbit", "sin", "sinh", "size", "sort", "sort_complex", "spacing",
+    "split", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take",
+    "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace", "transpose", "tri", "tril",
+    "tril_indices", "tril_indices_from", "trim_zeros", "triu", "triu_indices", "triu_indices_from",
+    "true_divide", "trunc", "ufunc", "union1d", "unique", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values", "unpackbits", "unravel_index", "unstack", "var", "vdot",
+    "vecdot", "vectorize", "vsplit", "vstack", "where", "zeros", "zeros_like",
 ]
 # fmt: on
 

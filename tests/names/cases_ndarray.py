@@ -57,7 +57,10 @@ _METHODS = {
     "view": ["a.view()", "a.view('u1')", "a.view(np.ndarray)", "z[()].view(f'u{z.real.itemsize}')"],
     "getfield": ["a.getfield('u1', a.itemsize - 1)", "a.getfield('u1', 40)"],
     "setfield": ["a.setfield(1, 'u1')"],
-    "setflags": ["a.setflags(write=False) or a.fill(0)", "a.setflags(write=False) or a.flags.writeable"],
+    "setflags": [
+        "a.setflags(write=False) or a.fill(0)",
+        "a.setflags(write=False) or a.flags.writeable",
+    ],
     "shape": ["setattr(a, 'shape', (2, -1)) or a", "setattr(a.T, 'shape', 12)"],
     "real": ["setattr(a, 'real', 1) or a.real"],
     "imag": ["setattr(a, 'imag', b.real)"],

@@ -18,9 +18,7 @@ from wgarray._primitives.reduce import PRODUCT, SUM, Reduction
 from wgarray._primitives.scan import scan
 
 
-def running(
-    kind: Reduction, a: Any, axis: Any, dtype: Any, out: Any, initial: bool = False
-) -> Any:
+def running(kind: Reduction, a: Any, axis: Any, dtype: Any, out: Any, initial: bool = False) -> Any:
     out, x = device_output(out), to_device(a)
     if axis is None or not x.ndim:
         x, axis = shapes.reshape(x, -1), axis or 0
