@@ -11,7 +11,7 @@ ROOT = pathlib.Path(wgarray.__file__).parent
 LEVELS = [
     {"_config", "_costs", "_script", "_dtypes", "_errors", "_view", "tree"},
     {"_runtime", "_kernels"},
-    {"_graph"},
+    {"_graph", "_levels"},
     {"_engine"},
     {"_primitives"},
     {"_array"},

@@ -21,6 +21,7 @@ from wgarray._errors import GradientWarning as GradientWarning
 from wgarray._errors import HostFallbackError as HostFallbackError
 from wgarray._errors import HostFallbackWarning as HostFallbackWarning
 from wgarray._errors import PerformanceWarning as PerformanceWarning
+from wgarray._errors import TracingError as TracingError
 from wgarray._numpy import ufunc_methods as _ufunc_methods  # noqa: F401 (registers them)
 from wgarray._numpy.applying import apply_along_axis, apply_over_axes, frompyfunc, vectorize
 from wgarray._numpy.bits import packbits, unpackbits
@@ -292,9 +293,23 @@ from wgarray._numpy.ufuncs import (
 )
 from wgarray._numpy.writing import copyto, fill_diagonal, place, put, put_along_axis, putmask
 from wgarray._runtime.adapters import Device as Device
+from wgarray._transforms.control import checkpoint as checkpoint
+from wgarray._transforms.control import cond as cond
+from wgarray._transforms.control import fori_loop as fori_loop
+from wgarray._transforms.control import scan as scan
+from wgarray._transforms.control import while_loop as while_loop
+from wgarray._transforms.custom import custom_jvp as custom_jvp
+from wgarray._transforms.custom import custom_vjp as custom_vjp
 from wgarray._transforms.gradients import grad as grad
+from wgarray._transforms.gradients import jvp as jvp
 from wgarray._transforms.gradients import stop_gradient as stop_gradient
 from wgarray._transforms.gradients import value_and_grad as value_and_grad
+from wgarray._transforms.gradients import vjp as vjp
+from wgarray._transforms.jacobians import hessian as hessian
+from wgarray._transforms.jacobians import jacfwd as jacfwd
+from wgarray._transforms.jacobians import jacrev as jacrev
+from wgarray._transforms.jit import jit as jit
+from wgarray._transforms.vmap import vmap as vmap
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

@@ -1,12 +1,16 @@
 """The package's warnings and exceptions, and the search for the user's line that caused one."""
 
+import contextlib
 import os
 import sys
 import warnings
 
 import numpy
 
-_INTERNAL = tuple(os.path.dirname(path) + os.sep for path in (__file__, numpy.__file__))
+_INTERNAL = (
+    *(os.path.dirname(path) + os.sep for path in (__file__, numpy.__file__)),
+    contextlib.__file__,
+)
 
 
 class PerformanceWarning(RuntimeWarning):
@@ -25,6 +29,10 @@ class HostFallbackError(RuntimeError):
     """A function has no device code, and running it on the host is not allowed here."""
 
 
+class TracingError(TypeError):
+    """Code needed a value inside `jit`, `vmap` or a traced loop, where only its shape is known."""
+
+
 class DeviceError(RuntimeError):
     """There is no usable adapter, or the device failed."""
 
@@ -35,6 +43,12 @@ def user_line() -> tuple[str, int]:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_INTERNAL):
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
+
+
+def blamed(problem: str, remedy: str, where: tuple[str, int] | None = None) -> str:
+    """A message that names the user's line."""
+    file, line = where or user_line()
+    return f'{problem}, at "{file}", line {line}; {remedy}'
 
 
 def warn(message: str, category: type[Warning]) -> None:

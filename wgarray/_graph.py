@@ -68,10 +68,12 @@ class Lowering(NamedTuple):
 
 
 class Primitive:
-    """One family of operations, with its shape, lowering and derivative rules."""
+    """One family of operations, with its shape, lowering, derivative and batching rules."""
 
     reports = False  # whether it must run in full even if its result is not used
     computes = False  # whether it does arithmetic, rather than moving or converting values
+
+    differentiable = True  # if not, its result is a constant to every derivative
 
     def __init__(self) -> None:
         # op(layouts, params), interned
@@ -81,6 +83,10 @@ class Primitive:
 
     def form(self, operands: tuple[Layout, ...], params: Any) -> Form:
         raise NotImplementedError
+
+    def describe(self, op: Op) -> str:
+        """A name for a profile."""
+        return type(self).__name__.strip("_").lower()
 
     def express(self, op: Op, lowering: Lowering) -> int:
         """Add the value of an inline operation to the body."""
@@ -102,10 +108,23 @@ class Primitive:
         A write is given a live view of the cotangent of what it wrote. It must zero the part that
         it overwrote, and the rest then belongs to the old contents.
         """
-        raise NotImplementedError(
-            f"wgarray cannot differentiate through its {type(self).__name__.strip('_')} operation; "
-            "pass the input through wgarray.stop_gradient if no derivative is wanted"
-        )
+        raise NotImplementedError
+
+    def push_forward(
+        self, op: Op, operands: Sequence["Value"], scalars: bytes, result: "Value", tangents: Any
+    ) -> "Value | None":
+        """The result's tangent, given one or None for each operand; it may be broadcast, and wider.
+
+        A write needs no rule, since it is linear in its first two operands.
+        """
+        raise NotImplementedError
+
+    def batch(self, op: Op, operands: Sequence["Value"], scalars: bytes) -> "Value":
+        """The operation with one more axis in front of each operand, and of the result.
+
+        An operand that is the same for the whole batch has a stride of zero there.
+        """
+        raise NotImplementedError
 
 
 class Node:
@@ -147,12 +166,12 @@ class IndexFacts(NamedTuple):
 
 
 class Storage:
-    """A mutable cell. `trace` gives its value's number in each record that follows it."""
+    """A mutable cell. `trace` holds the mark of each transform that follows it."""
 
     __slots__ = ("__weakref__", "node", "trace")
 
     node: Node
-    trace: "dict[Record, int] | None"
+    trace: dict[Any, Any] | None
 
 
 def nobody() -> None:
@@ -243,26 +262,3 @@ class Call(NamedTuple):
     result: Source
     scalars: bytes
     saved: Any
-
-
-class Record:
-    """The calls that depend on the inputs of one transform."""
-
-    def __init__(self) -> None:
-        self.calls: list[Call] = []
-        self.open = True
-        self._numbers = itertools.count()
-
-    def follow(self, storage: Storage) -> int:
-        """Give a storage's present value a new number."""
-        number = next(self._numbers)
-        storage.trace = {**(storage.trace or {}), self: number}
-        return number
-
-
-def following(storage: Storage) -> list[Record]:
-    """The open records that follow a storage."""
-    records = [record for record in storage.trace or () if record.open]
-    if not records:
-        storage.trace = None
-    return records

@@ -6,7 +6,7 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 __all__ = ["Structure", "flatten", "leaves", "map", "register", "unflatten"]
 
@@ -16,8 +16,7 @@ _Join = Callable[[Any, list[Any]], Any]
 _registry: dict[type, tuple[_Split, _Join]] = {}
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Structure:
+class Structure(NamedTuple):
     """What is left of a tree when its leaves are taken out. `kind` is None for a leaf."""
 
     kind: type | None
@@ -33,23 +32,36 @@ def register(kind: type, split: _Split, join: _Join) -> None:
     """Make instances of exactly `kind` branches of trees.
 
     `split(x)` returns the children and any static data; `join(static, children)` builds an
-    instance from them.
+    instance from them. The static data is part of a signature for `jit`, so make it hashable.
     """
     _registry[kind] = (split, join)
 
 
 def _split_dict(mapping: dict[Any, Any]) -> tuple[Iterable[Any], Any]:
-    empty = copy.copy(mapping)  # keeps a subclass and its settings, such as a default factory
-    empty.clear()
-    return mapping.values(), (empty, tuple(mapping))
+    return mapping.values(), (tuple(mapping), None if type(mapping) is dict else _Model(mapping))
 
 
 def _join_dict(static: Any, children: list[Any]) -> Any:
-    empty, keys = static
-    mapping = copy.copy(empty)
+    keys, model = static
+    mapping = {} if model is None else copy.copy(model.empty)
     for key, child in zip(keys, children):
         mapping[key] = child
     return mapping
+
+
+class _Model:
+    """An empty dict of a subclass, which keeps its settings, such as a default factory."""
+
+    def __init__(self, mapping: dict[Any, Any]) -> None:
+        self.empty = copy.copy(mapping)
+        self.empty.clear()
+        self._factory = getattr(mapping, "default_factory", None)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Model) and self._factory == other._factory
+
+    def __hash__(self) -> int:
+        return 0
 
 
 def _dataclass_rules(kind: type) -> tuple[_Split, _Join]:
@@ -119,33 +131,43 @@ def leaves(tree: Any) -> list[Any]:
     return flatten(tree)[0]
 
 
-def _matching(structure: Structure, tree: Any) -> list[Any]:
-    """The leaves of `tree` in the order of `structure`. Dicts match by key."""
-    if structure.kind is None:
-        return [tree]
-    kind = type(tree)
-    rules = _rules(kind)
-    if kind is not structure.kind or rules is None:
-        raise ValueError(
-            f"the trees differ: expected {structure.kind.__name__}, got {type(tree).__name__}"
-        )
+def _children_like(kind: type, static: Any, count: int, tree: Any) -> list[Any]:
+    """The children of a branch that must be like another. Dicts match by key."""
+    rules = _rules(type(tree))
+    if type(tree) is not kind or rules is None:
+        raise ValueError(f"the trees differ: expected {kind.__name__}, got {type(tree).__name__}")
     if rules[0] is _split_dict:
-        keys = structure.static[1]
+        keys = static[0]
         if set(keys) != set(tree):
             raise ValueError(f"the trees differ: expected keys {list(keys)}, got {list(tree)}")
-        children = [tree[key] for key in keys]
-    else:
-        children = list(rules[0](tree)[0])
-    if len(children) != len(structure.children):
+        return [tree[key] for key in keys]
+    children = list(rules[0](tree)[0])
+    if len(children) != count:
         raise ValueError(
-            f"the trees differ: expected {len(structure.children)} children in a "
-            f"{structure.kind.__name__}, got {len(children)}"
+            f"the trees differ: expected {count} children in a {kind.__name__}, got {len(children)}"
         )
-    return [leaf for s, x in zip(structure.children, children) for leaf in _matching(s, x)]
+    return children
+
+
+def _leaves_like(structure: Structure, tree: Any) -> list[Any]:
+    """What `tree` has in the places of a structure's leaves. Dicts match by key."""
+    kind, static, parts, _ = structure
+    if kind is None:
+        return [tree]
+    children = _children_like(kind, static, len(parts), tree)
+    return [leaf for part, x in zip(parts, children) for leaf in _leaves_like(part, x)]
+
+
+def _from_prefix(prefix: Any, structure: Structure) -> list[Any]:
+    """For each leaf of a structure, the leaf or None above it in a tree that may stop short."""
+    if prefix is None or structure.kind is None or _rules(type(prefix)) is None:
+        return [prefix] * structure.size
+    children = _children_like(*structure[:2], len(structure.children), prefix)
+    return [x for pair in zip(children, structure.children) for x in _from_prefix(*pair)]
 
 
 def map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """Apply `function` to the corresponding leaves of trees of one structure."""
     first, structure = flatten(tree)
-    rest = [_matching(structure, other) for other in others]
+    rest = [_leaves_like(structure, other) for other in others]
     return unflatten(structure, [function(*group) for group in zip(first, *rest)])

@@ -12,6 +12,7 @@ from wgarray._dtypes import BOOL, ON_DEVICE, DType
 from wgarray._engine.tape import HOST_COPY_BYTES, Tape, tape_of
 from wgarray._errors import warn
 from wgarray._graph import Value
+from wgarray._levels import require_known
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import cast, copy, fill
@@ -23,6 +24,11 @@ HOST_CLASSES = (numpy.ma.MaskedArray, numpy.matrix)  # their meaning would be lo
 # A view that is not contiguous is packed on the device before it is read, unless broadcasting
 # makes it this many times larger than the memory it spans.
 BROADCAST_RATIO = 2
+
+READ_REMEDY = (
+    "choose with `where` or `cond`, loop with `while_loop`, index with arrays instead of slices, "
+    "or make the value a static argument"
+)
 
 
 class HostOnly(TypeError):
@@ -77,6 +83,7 @@ def download(x: Value) -> HostArray:
     width = layout.dtype.itemsize
     if not layout.size:
         return numpy.empty(layout.shape, layout.dtype)
+    require_known(x, "a value is read", READ_REMEDY)
     span = layout.high - layout.low + 1
     if (
         node.layout.nbytes > HOST_COPY_BYTES

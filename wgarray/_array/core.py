@@ -3,7 +3,7 @@
 from typing import Any
 
 from wgarray._engine.apply import share
-from wgarray._graph import Storage, Value, following
+from wgarray._graph import Storage, Value
 from wgarray._view import Layout
 
 
@@ -14,6 +14,7 @@ class Array(Value):
 
     _base: "Array | None"
     _writeable: bool
+    _python_type: type | None = None  # that of the number it stands for, if it is weak
 
 
 # Filled by `ndarray`: its classes under "array" and "flat", and a scalar class for each dtype kind.
@@ -77,6 +78,8 @@ def require_writeable(x: Array, what: str = "assignment destination") -> None:
         raise ValueError(f"{what} is read-only")
 
 
-def is_followed(x: Value) -> bool:
-    """Whether a value is being differentiated."""
-    return x._storage.trace is not None and x.dtype.kind in "fc" and bool(following(x._storage))
+def promoted_as(x: Any) -> Any:
+    """What `numpy.result_type` needs to know of an array or a number."""
+    if isinstance(x, Array) and x._python_type is not None:
+        return x._python_type()
+    return getattr(x, "dtype", x)

@@ -17,10 +17,11 @@ from wgarray._array.convert import (
     tape_among,
     upload,
 )
-from wgarray._array.core import Array, is_followed, is_scalar, view
+from wgarray._array.core import Array, is_scalar, view
 from wgarray._array.floating import Seen, checked_call, settings
 from wgarray._dtypes import ON_DEVICE
-from wgarray._errors import HostFallbackError, HostFallbackWarning, warn
+from wgarray._errors import HostFallbackError, HostFallbackWarning, blamed, warn
+from wgarray._levels import is_followed, tracer_of
 from wgarray._primitives.assign import assign
 from wgarray._primitives.views import restride
 from wgarray._runtime.stats import counters
@@ -100,11 +101,13 @@ def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = Tr
     name, start = name_of(function), time.perf_counter()
     given = tree.leaves((args, kwargs))
     arrays = {id(x): x for x in given if isinstance(x, Array)}
+    for level in filter(None, map(tracer_of, arrays.values())):
+        problem = f"numpy.{name} would run on the host, which has no values inside {level.name}"
+        raise HostFallbackError(blamed(problem, f"call it outside {level.name}"))
     if any(map(is_followed, arrays.values())):
-        raise HostFallbackError(
-            f"numpy.{name} would run on the host, where its derivative would be lost; "
-            "pass its arguments through wgarray.stop_gradient if none is wanted"
-        )
+        problem = f"numpy.{name} would run on the host, where its derivative would be lost"
+        remedy = "pass its arguments through wgarray.stop_gradient if none is wanted"
+        raise HostFallbackError(blamed(problem, remedy))
     before = {key: download(x) for key, x in arrays.items()}
     copies = {
         key: host[()] if is_scalar(arrays[key]) else host.copy() for key, host in before.items()

@@ -17,6 +17,7 @@ from wgarray._array import core
 from wgarray._array.convert import to_host
 from wgarray._array.core import Array
 from wgarray._engine.apply import share
+from wgarray._levels import thread_tracer
 
 _variable = getattr(numpy._core.umath, "_extobj_contextvar", None)  # type: ignore[attr-defined]
 
@@ -36,9 +37,9 @@ _MAY_UNDERFLOW = (
 
 
 def strict_kinds() -> set[str]:
-    """Which of "divide", "over", "under" and "invalid" must be checked now."""
+    """Which of "divide", "over", "under" and "invalid" must be checked now. Tracing checks none."""
     token = settings()
-    if token is Seen.lenient:
+    if token is Seen.lenient or thread_tracer() is not None:
         return set()
     kinds = {kind for kind, mode in numpy.geterr().items() if mode not in ("ignore", "warn")}
     if not kinds:

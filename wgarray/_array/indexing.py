@@ -10,12 +10,14 @@ import numpy
 from wgarray import _view
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, download, holds_arrays, to_device, upload
-from wgarray._array.core import Array, is_followed, require_writeable
+from wgarray._array.core import Array, require_writeable
 from wgarray._array.ranges import exact_facts, host_facts, known_facts
 from wgarray._dtypes import BOOL, UINT32
 from wgarray._engine.apply import share, tape_for
 from wgarray._engine.tape import HOST_COPY_BYTES
+from wgarray._errors import user_line
 from wgarray._graph import IndexFacts, Value
+from wgarray._levels import is_followed, is_traced, thread_tracer, version_of
 from wgarray._primitives import gather, table, views
 from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.compact import coordinates, true_positions
@@ -54,6 +56,10 @@ def _out_of_bounds(index: int, axis: int, size: int) -> IndexError:
     return IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
 
 
+def _is_integer(item: Any) -> bool:
+    return isinstance(item, Array) and core.is_scalar(item) and item.dtype.kind in "iu"
+
+
 def _normalise(item: Any) -> Any:
     """One of: None, Ellipsis, a slice, an int, or an integer or boolean array."""
     if item is None or item is ... or type(item) in (slice, int):
@@ -73,7 +79,7 @@ def _normalise(item: Any) -> Any:
             raise IndexError(_VALID_INDICES)
     if item.dtype.kind not in "biu":
         raise IndexError("arrays used as indices must be of integer (or boolean) type")
-    if isinstance(item, Array) and core.is_scalar(item) and item.dtype != BOOL:
+    if _is_integer(item) and not is_traced(item):
         return int(download(item))  # an integer gives a view, which needs its value
     return item
 
@@ -235,7 +241,7 @@ class _Points:
             else host_facts(index, self._needs_distinct and not of_mask)
         )
         if not inside(facts) and not (facts and facts.tight):
-            if not writing and size:
+            if size and (not writing or is_traced(index)):
                 return gather.checked(index, size)
             facts = exact_facts(index)
         assert facts is not None
@@ -264,6 +270,13 @@ class _Points:
         return last_occurrences(keys, math.prod(sizes))
 
 
+def _note_stand_in(value: Value) -> None:
+    """A traced integer gives a copy where NumPy gives a view. See that no write to it is lost."""
+    level = thread_tracer()
+    if level is not None:
+        level.stand_ins[value._storage] = version_of(value._storage), user_line()
+
+
 def get(x: Array, key: Any) -> Any:
     """x[key]"""
     selection = _select_basic(x, key) or _select(x, key)
@@ -274,7 +287,11 @@ def get(x: Array, key: Any) -> Any:
             value = gather.gather(points.view, points.offsets, points.distinct and points.injective)
         else:
             value = empty(points.view.shape, x.dtype, tape_for([x]))
-        return core.result(value) if selection.is_element else core.wrap(value)
+        if selection.is_element and not value.ndim:
+            return core.result(value)
+        if all(_is_integer(pick.index) for pick in selection.picks):
+            _note_stand_in(value)
+        return core.wrap(value)
     if not selection.is_element:
         return core.view(x, value)
     # An element of a small array reads through that array's host copy.
@@ -316,6 +333,8 @@ def put(x: Array, key: Any, new: Any) -> None:
         value = to_device(new, x.dtype, tape_for([x]))
     except HostOnly:
         value = to_device(numpy.asarray(new, x.dtype), None, tape_for([x]))
+    if (level := thread_tracer()) is not None:  # as `x[i] += 1` ends
+        level.stand_ins.pop(value._storage, None)
     if isinstance(key, Array) and key.dtype == BOOL and value.ndim <= x.ndim - key.ndim:
         _set_masked(x, key, value)
         return

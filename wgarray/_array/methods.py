@@ -10,13 +10,14 @@ import numpy
 
 from wgarray._array import core, indexing, pickling
 from wgarray._array.convert import HostArray, download, tape_named, to_host, upload
-from wgarray._array.core import Array, is_followed
+from wgarray._array.core import Array
 from wgarray._array.dispatch import on_host, registry
 from wgarray._array.flat import flatiter
 from wgarray._array.printing import shown
 from wgarray._array.ufunc import overrides_ufuncs
 from wgarray._dtypes import component
-from wgarray._errors import GradientWarning, warn
+from wgarray._errors import GradientWarning, blamed, warn
+from wgarray._levels import is_followed, is_traced
 from wgarray._primitives.elementwise import copy
 from wgarray._runtime.adapters import Device
 
@@ -79,6 +80,15 @@ def call(original: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """wgarray's version of a NumPy function, or the host fallback."""
     function = registry.get(original)
     return on_host(original, args, kwargs) if function is None else function(*args, **kwargs)
+
+
+class _Unknown(str):
+    """What a traced value prints as, in any format."""
+
+    __repr__ = str.__str__
+
+    def __format__(self, specification: str) -> str:
+        return str(self)
 
 
 class Methods(Array):
@@ -156,11 +166,11 @@ class Methods(Array):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False:
             raise ValueError("a device array cannot be seen from the host without a copy")
-        if is_followed(self):
-            raise TypeError(
-                "converting a value that is being differentiated to a NumPy array would lose its "
-                "derivative; pass it through wgarray.stop_gradient if none is wanted"
+        if is_followed(self) and not is_traced(self):
+            problem = (
+                "a NumPy array of a value that is being differentiated would lose its derivative"
             )
+            raise TypeError(blamed(problem, "use wgarray.stop_gradient if none is wanted"))
         return download(self) if dtype is None else download(self).astype(dtype, copy=False)
 
     def __array_ufunc__(self, original: Any, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -218,11 +228,13 @@ class Methods(Array):
         return to_host(self)
 
     def _shown(self) -> Any:
+        if self.size and is_traced(self):
+            return _Unknown(f"<traced {self.dtype} of shape {self.shape}>")
         return shown(self) if self.ndim else to_host(self)
 
     def _leaving(self) -> Any:
         """The same, for conversions that look as if a derivative could pass through them."""
-        if is_followed(self):
+        if is_followed(self) and not is_traced(self):
             warn(
                 "converting a value that is being differentiated to Python numbers cuts its "
                 "derivative; pass it through wgarray.stop_gradient if that is intended",

@@ -12,13 +12,14 @@ import numpy
 from wgarray import _view
 from wgarray._array import core, indexing
 from wgarray._array.convert import device_dtype
-from wgarray._array.core import Array, is_followed, require_writeable
+from wgarray._array.core import Array, require_writeable
 from wgarray._array.dispatch import registry
 from wgarray._array.flat import flatiter
 from wgarray._array.methods import Methods, call
 from wgarray._dtypes import ON_DEVICE, component, is_inexact
 from wgarray._engine.apply import tape_for
 from wgarray._graph import Value
+from wgarray._levels import is_followed
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import fill
 

@@ -7,6 +7,7 @@ import numpy
 from wgarray import _view
 from wgarray._array.convert import download
 from wgarray._graph import IndexFacts, Node, Value
+from wgarray._levels import capturing
 from wgarray._primitives import table
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import MAP, is_whole
@@ -53,6 +54,8 @@ def _derive_facts(node: Node) -> None:
 def known_facts(x: Value) -> IndexFacts | None:
     """Bounds that cost no wait for the device. They may be those of the whole storage."""
     node = x._storage.node
+    if (capture := capturing()) is not None and capture.is_outside(x._storage):
+        return None  # it may hold other values at a replay
     if node.host is not None and (node.facts is None or not is_whole(x)):
         facts = host_facts(download(x))
         if is_whole(x):

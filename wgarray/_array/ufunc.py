@@ -16,9 +16,10 @@ from wgarray._array.floating import Seen, check_ufunc, checked_call, settings, s
 from wgarray._dtypes import BOOL, INT64, ON_DEVICE, UINT64, DType
 from wgarray._engine.apply import append
 from wgarray._graph import Op, Value
+from wgarray._levels import capturing
 from wgarray._primitives import table, views
 from wgarray._primitives.assign import assign
-from wgarray._primitives.elementwise import MAP, Signature, Term, copy, evaluate, fill
+from wgarray._primitives.elementwise import MAP, Signature, Term, cast, copy, evaluate, fill
 from wgarray._primitives.table import ScalarOp
 from wgarray._view import CACHE_SIZE
 
@@ -73,7 +74,7 @@ class ufunc:
     def _unary(self, x: Any) -> Any:
         if isinstance(x, Array) and x._storage.trace is None and settings() is Seen.lenient:
             shortcut = self._shortcuts.get((x._layout,))
-            if shortcut is not None:
+            if shortcut is not None and capturing() is None:
                 op, pack, kind = shortcut
                 node = x._storage.node
                 return make(kind, append(op, (node,), pack(x._offset), node.tape), op.result)
@@ -99,7 +100,7 @@ class ufunc:
         except (KeyError, AttributeError, struct.error, OverflowError):
             pass
         else:
-            if storage.trace is None and settings() is Seen.lenient:
+            if storage.trace is None and settings() is Seen.lenient and capturing() is None:
                 return make(kind, append(op, inputs, args, inputs[0].tape), op.result)
         return self._call((x, y), {})
 
@@ -146,9 +147,7 @@ class ufunc:
             raise HostOnly
         tape = tape_among((*args, *outs))
         operands = [x if is_host_scalar(x) else to_device(x, None, tape) for x in args]
-        given = [
-            type(x) if type(x) in _WEAK else BOOL if type(x) is bool else x.dtype for x in operands
-        ]
+        given = [_promotion_type(x) for x in operands]
         choices: dict[str, Any] = {"casting": casting}
         if signature is not None:
             if dtype is not None:
@@ -161,6 +160,12 @@ class ufunc:
         dtypes, results = resolved[: self.nin], resolved[self.nin :]
         if not all(operation.supports(dtypes[0]) for operation in self._operations):
             raise HostOnly
+        for n, x in enumerate(operands):
+            if isinstance(x, Array) and x._python_type:
+                args = ()  # a shortcut would take it for any scalar of its dtype
+                if self._rule is compare and dtypes[n].kind in "iu" and UINT64 not in dtypes:
+                    dtypes = (INT64, INT64)
+                operands[n] = cast(x, dtypes[n])
         if not any(isinstance(x, Value) for x in operands):
             operands[0] = fill((), operands[0], dtypes[0], tape)
         values = [self._rule(op, operands, dtypes, r) for op, r in zip(self._operations, results)]
@@ -234,6 +239,12 @@ def is_host_scalar(x: Any) -> bool:
     if isinstance(x, numpy.generic):
         return x.dtype in ON_DEVICE
     return type(x) in _WEAK or type(x) is bool
+
+
+def _promotion_type(x: Any) -> Any:
+    if isinstance(x, Array):
+        return x._python_type or x.dtype
+    return type(x) if type(x) in _WEAK else BOOL if type(x) is bool else x.dtype
 
 
 def overrides_ufuncs(x: Any) -> bool:

@@ -1,37 +1,33 @@
-"""The entry points through which every operation joins a tape and any open record."""
+"""The entry points through which every operation reaches the transforms, and then a tape."""
 
+import math
 import struct
 from collections.abc import Sequence
 from weakref import ref
 
 import numpy
 
-from wgarray._dtypes import is_inexact
 from wgarray._engine.tape import Tape
-from wgarray._graph import (
-    Call,
-    Node,
-    Op,
-    Record,
-    Source,
-    Storage,
-    Value,
-    attach,
-    detach,
-    following,
-    nobody,
-)
+from wgarray._errors import TracingError
+from wgarray._graph import Node, Op, Storage, Value, attach, detach, nobody
+from wgarray._levels import Level, Routine, capturing, innermost
+from wgarray._view import Layout
 
-_OFFSETS = [struct.Struct(f"<{count}I").pack for count in range(8)]
+_OFFSETS = [struct.Struct(f"<{count}I").pack for count in range(16)]
+
+
+def _check(op: Op, tape: Tape) -> None:
+    if op.result.nbytes > tape.max_bytes:
+        tape.check_size(op.result)
+    if tape.owes_emulation_warning and op.primitive.computes:
+        tape.warn_if_emulated((op.result, *op.operands))
 
 
 def append(op: Op, inputs: tuple[Node, ...], args: bytes, tape: Tape) -> Storage:
-    """Put a node on the tape. The callers see to devices, records and empty results."""
+    """Put a node on the tape. The callers see to devices, transforms and empty results."""
     layout = op.result
-    if layout.nbytes > tape.max_bytes:
-        tape.check_size(layout)
-    if tape.owes_emulation_warning and op.primitive.computes:
-        tape.warn_if_emulated((layout, *op.operands))
+    if layout.nbytes > tape.max_bytes or tape.owes_emulation_warning:
+        _check(op, tape)
     storage = Storage()
     storage.trace = None
     storage.node = node = Node(op, inputs, args, layout, tape, ref(storage))
@@ -56,11 +52,39 @@ def tape_for(operands: Sequence[Value]) -> Tape:
     return tape
 
 
+def pack_offsets(offsets: Sequence[int]) -> bytes:
+    return _OFFSETS[len(offsets)](*offsets)
+
+
 def _pack(operands: Sequence[Value], scalars: bytes) -> tuple[tuple[Node, ...], bytes]:
     if len(operands) == 1:
         return (operands[0]._storage.node,), _OFFSETS[1](operands[0]._offset) + scalars
     inputs = tuple([x._storage.node for x in operands])
     return inputs, _OFFSETS[len(inputs)](*[x._offset for x in operands]) + scalars
+
+
+def enqueue(op: Op, operands: Sequence[Value], scalars: bytes, tape: Tape) -> Value:
+    """Do an operation that no transform sees. The result of a write is its first operand."""
+    if op.result is not None:
+        return Value(append(op, *_pack(operands, scalars), tape), op.result)
+    storage = operands[0]._storage
+    with tape.lock:
+        node = Node(op, *_pack(operands, scalars), storage.node.layout, tape, nobody)
+        tape.nodes.append(node)
+        detach(storage)
+        attach(storage, node)
+        tape.weight += op.weight
+        if tape.weight > tape.max_weight:
+            tape.relieve()
+    return operands[0]
+
+
+def run(
+    op: Op, operands: Sequence[Value], scalars: bytes, tape: Tape, below: float = math.inf
+) -> Value:
+    """Hand an operation to the levels outside a depth."""
+    level = innermost(operands, below)
+    return (enqueue if level is None else level.run)(op, operands, scalars, tape)
 
 
 def apply(
@@ -70,63 +94,94 @@ def apply(
     tape = tape or tape_for(operands)
     if not op.result.size:
         return Value(tape.store(op.result, numpy.empty(0, "u1")), op.result)
-    result = Value(append(op, *_pack(operands, scalars), tape), op.result)
-    for operand in operands:
-        if operand._storage.trace is not None:
-            if is_inexact(op.result.dtype):
-                _record(op, operands, scalars, result)
-            break
-    return result
+    return run(op, operands, scalars, tape)
 
 
 def write(op: Op, operands: Sequence[Value], scalars: bytes = b"") -> None:
     """Run an operation that changes the contents of `operands[0]`."""
-    tape, storage = tape_for(operands), operands[0]._storage
-    layout = storage.node.layout
-    if any(x._storage.trace is not None for x in operands):
-        _record(op, operands, scalars, operands[0])
-    with tape.lock:
-        node = Node(op, *_pack(operands, scalars), layout, tape, nobody)
-        tape.nodes.append(node)
-        detach(storage)
-        attach(storage, node)
-        tape.weight += op.weight
-        if tape.weight > tape.max_weight:
-            tape.relieve()
+    run(op, operands, scalars, tape_for(operands))
+
+
+def invoke(routine: Routine, inputs: Sequence[Value]) -> list[Value]:
+    """The results of a routine."""
+    level = innermost(inputs)
+    return routine.evaluate(inputs) if level is None else level.invoke(routine, inputs)
+
+
+def whole(storage: Storage) -> Value:
+    return Value(storage, storage.node.layout)
+
+
+def twin(storage: Storage) -> Storage:
+    """A new storage with the same contents and marks, of which no capture hears."""
+    new, node = Storage(), storage.node
+    new.trace = storage.trace
+    with node.tape.lock:
+        attach(new, node)
+    return new
+
+
+def point(storage: Storage, node: Node) -> None:
+    if storage.node is not node:
+        with node.tape.lock:
+            detach(storage)
+            attach(storage, node)
 
 
 def share(value: Value) -> Value:
     """The same view of a new storage. No bytes move until one of the two storages is written."""
-    storage, node = Storage(), value._storage.node
-    storage.trace = value._storage.trace
-    with node.tape.lock:
-        attach(storage, node)
+    storage, capture = twin(value._storage), capturing()
+    if capture is not None:
+        capture.copied(value._storage, storage)
     return Value(storage, value._layout, value._offset)
+
+
+def lowered(value: Value, level: Level) -> Value:
+    """`share`, as the levels outside one see it."""
+    found = share(value)
+    trace = found._storage.trace
+    if trace is not None:
+        outer = {k: note for k, note in trace.items() if k.open and k.depth < level.depth}
+        found._storage.trace = outer or None
+    return found
 
 
 def replace(target: Value, value: Value) -> None:
     """Make the whole of one storage hold the whole of another."""
-    storage, node = target._storage, value._storage.node
-    with tape_for((target, value)).lock:
-        if storage.node is not node:
-            detach(storage)
-            attach(storage, node)
-        storage.trace = value._storage.trace
+    tape_for((target, value))
+    storage, source, capture = target._storage, value._storage, capturing()
+    for level in source.trace or ():
+        if level.open:
+            level.spreading(storage)
+    if capture is not None:
+        capture.number(storage)
+        capture.copied(source, storage)
+    point(storage, source.node)
+    storage.trace = source.trace
 
 
-def source_of(value: Value, number: int) -> Source:
-    return Source(number, value._storage.node.layout, value._layout, value._offset)
+def _unknown(layout: Layout, tape: Tape) -> Node:
+    tape.check_size(layout)
+    node = Node(None, (), b"", layout, tape, nobody)
+    node.data = TracingError(
+        "this array was made inside jit, vmap or a traced loop, and has no value outside it; "
+        "return it from the function, or write it into an existing array in place"
+    )
+    return node
 
 
-def _record(op: Op, operands: Sequence[Value], scalars: bytes, result: Value) -> None:
-    sources: dict[Record, list[Source | None]] = {}
-    for position, x in enumerate(operands):
-        if is_inexact(x.dtype) or x is result:
-            for record in following(x._storage):
-                found = sources.setdefault(record, [None] * len(operands))
-                found[position] = source_of(x, (x._storage.trace or {})[record])
-    # Every record numbers the result before any saves it, or outer ones would lose sight of it.
-    numbers = [record.follow(result._storage) for record in sources]
-    for (record, found), number in zip(sources.items(), numbers):
-        saved = op.primitive.save(op, operands, result, [s is not None for s in found])
-        record.calls.append(Call(op, found, source_of(result, number), scalars, saved))
+def placeholder(layout: Layout, tape: Tape) -> Value:
+    """A value with a shape and a dtype, but no elements."""
+    storage = Storage()
+    storage.trace = None
+    attach(storage, _unknown(layout, tape))
+    if (capture := capturing()) is not None:
+        capture.blanked(storage)
+    return Value(storage, layout)
+
+
+def blank(storage: Storage) -> None:
+    """Make a storage a placeholder."""
+    point(storage, _unknown(storage.node.layout, storage.node.tape))
+    if (capture := capturing()) is not None:
+        capture.blanked(storage)

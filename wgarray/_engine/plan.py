@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy
 
 from wgarray._engine import registers
-from wgarray._engine.assumptions import Assumptions
+from wgarray._engine.assumptions import Assumptions, Words
 from wgarray._engine.program import Options, Program
 from wgarray._engine.schedule import Schedule
 from wgarray._kernels.code import Target
@@ -25,6 +25,14 @@ class _Dispatch(NamedTuple):
     y: int
 
 
+class Kernel(NamedTuple):
+    """What a profile shows of a dispatch."""
+
+    position: int  # in the program, of the operation whose result it computes
+    name: str
+    source: str
+
+
 class Plan:
     """Holds no node and no buffer, and so serves every program with the same key."""
 
@@ -41,7 +49,10 @@ class Plan:
             schedule.steps, inputs, [b for _, b in kept], target, options.reuse
         )
         self._capacities = capacities[len(inputs) :]
-        self._results = [(position, block.register) for position, block in kept]
+        self.results = [(position, block.register) for position, block in kept]
+        self.reports = any(node.op.primitive.reports for node in program.nodes)
+        self.kernels: list[Kernel] = []
+        positions = {node: position for position, node in enumerate(program.nodes)}
         self._dispatches = []
         self._groups: dict[tuple[Any, tuple[Binding, ...], tuple[int, ...]], int] = {}
         words: list[Word] = []
@@ -54,25 +65,26 @@ class Plan:
             group = self._groups.setdefault(
                 (pipeline.layout, source.bindings, used), len(self._groups)
             )
+            node = schedule.origins[step]
+            name = node.op.primitive.describe(node.op)
+            self.kernels.append(Kernel(positions[node], name, source.text))
             self._dispatches.append(_Dispatch(pipeline, group, span, ceil_div(groups, y), y))
         self._numbers = numpy.array([word.number for word in words], numpy.intp)
         self._constants = numpy.array([word.plus & 0xFFFFFFFF for word in words], numpy.uint32)
 
-    def reserve(self, program: Program, context: Context) -> list[Lease]:
+    def reserve(self, inputs: list[Lease], context: Context) -> list[Lease]:
         """A buffer for each register. Failing here loses nothing."""
         lease = context.pool.lease
-        return [node.data for node in program.inputs] + [lease(c) for c in self._capacities]
+        return inputs + [lease(capacity) for capacity in self._capacities]
 
-    def run(self, program: Program, leases: list[Lease], context: Context) -> None:
-        """Queue the dispatches, and give the kept nodes their buffers."""
-        parameters = (program.words[self._numbers] + self._constants).tobytes()
+    def run(self, words: Words, leases: list[Lease], context: Context) -> None:
+        """Queue the dispatches. Each of `results` is then a node's position and its register."""
+        parameters = (words[self._numbers] + self._constants).tobytes()
+        buffers = [lease.buffer for lease in leases]
         groups = [
-            context.bind_group(layout, bindings, [leases[register].buffer for register in used])
+            context.bind_group(layout, bindings, [buffers[register] for register in used])
             for layout, bindings, used in self._groups
         ]
         dispatch = context.queue.dispatch
         for pipeline, group, span, x, y in self._dispatches:
             dispatch(pipeline, groups[group], parameters[span], x, y)
-        nodes = program.nodes
-        for position, register in self._results:
-            nodes[position].data = leases[register]

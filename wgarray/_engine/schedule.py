@@ -36,8 +36,11 @@ class Schedule:
         self._joins = options.fuse
         self.blocks = {node: Block(node.layout.nbytes) for node in program.inputs}
         self.steps: list[Step] = []
+        self.origins: dict[Step, Node] = {}  # the node for which each step was begun
         for group in self._fusion.groups:
+            first = len(self.steps)
             self._lower(group)
+            self.origins.update(dict.fromkeys(self.steps[first:], group.root))
         for node in program.kept:
             self.blocks[node].kept = True
         self._drop_unread_stores()

@@ -1,10 +1,8 @@
 """The pending work of one device, and the flush that runs it."""
 
-import contextlib
 import threading
 import time
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 import numpy
@@ -17,10 +15,11 @@ from wgarray._engine.program import Options, Program
 from wgarray._engine.target import describe
 from wgarray._errors import PerformanceWarning, warn
 from wgarray._graph import Node, Storage
+from wgarray._levels import capturing
 from wgarray._runtime.adapters import Device, default_device
 from wgarray._runtime.context import Context
 from wgarray._runtime.driver import Bytes, padded
-from wgarray._runtime.pool import capacity_for
+from wgarray._runtime.pool import Lease, capacity_for
 from wgarray._runtime.stats import counters
 from wgarray._view import Layout
 
@@ -46,12 +45,13 @@ class Tape:
         self.weight = 0
         self.max_weight = 0 if self.eager else MAX_WEIGHT
         self.plans_made = 0
+        self.observer: Any = None  # a profile's
         self.owes_emulation_warning = not self.target.float64
         self._options = Options()
         self._uploaded = 0
         self._plans: dict[tuple[Any, ...], list[Plan]] = {}
         self._fault: Storage | None = None
-        self._fault_messages: dict[str, int] = {}
+        self._faults: dict[tuple[type[Exception], str], int] = {}
         self._fault_possible = False
 
     def configure(self, options: Options) -> None:
@@ -108,7 +108,7 @@ class Tape:
         if not count:
             return None
         self.context.queue.check_process()
-        nodes, context = self.nodes, self.context
+        nodes = self.nodes
         held = {x for node in nodes[count:] for x in node.inputs} if count < len(nodes) else ()
         program = Program(nodes[:count], held)
         nodes[:count] = program.nodes  # dead nodes let go of their inputs' buffers
@@ -118,16 +118,18 @@ class Tape:
                 if isinstance(node.data, BaseException):
                     raise node.data
             plan = self._plan(program)
-            leases = plan.reserve(program, context)
+            leases = plan.reserve([node.data for node in program.inputs], self.context)
         except Exception as error:
             failure = error.with_traceback(None)
         else:
             try:
-                plan.run(program, leases, context)
+                lines = self.observer and self.observer.lines(program.nodes)
+                self.start(plan, program.words, leases, lines)
             except BaseException as error:
-                context.queue.discard()
                 self._retire(program, RuntimeError(f"this array was lost to {error!r}"))
                 raise
+            for position, register in plan.results:
+                program.nodes[position].data = leases[register]
             self._retire(program, None)
             return None
         if count == 1:
@@ -139,6 +141,28 @@ class Tape:
         second = self._run(count - count // 2)
         return first or second
 
+    def run_pending(self) -> None:
+        """Queue all pending work. The caller holds the lock."""
+        self.context.queue.check_process()
+        if self.nodes:
+            self._run(len(self.nodes))
+
+    def start(self, plan: Plan, words: Any, leases: list[Lease], lines: Any) -> None:
+        """Queue a plan. `lines` are the user's, for each of its operations."""
+        if plan.reports:
+            self._fault_possible = True
+        if self.observer:
+            self.observer.starting(plan.kernels, lines)
+        try:
+            plan.run(words, leases, self.context)
+        except BaseException:
+            self.context.queue.discard()
+            raise
+
+    def make_plan(self, program: Program) -> Plan:
+        self.plans_made += 1
+        return Plan(program, self.target, self.context, self._options)
+
     def _plan(self, program: Program) -> Plan:
         variants = self._plans.get(program.key)
         if variants is None:
@@ -148,11 +172,7 @@ class Tape:
         for plan in variants:
             if plan.guard.holds(program.words):
                 return plan
-        variants[:] = [
-            Plan(program, self.target, self.context, self._options),
-            *variants[: MAX_VARIANTS - 1],
-        ]
-        self.plans_made += 1
+        variants[:] = [self.make_plan(program), *variants[: MAX_VARIANTS - 1]]
         return variants[0]
 
     def _retire(self, program: Program, failure: Exception | None) -> None:
@@ -167,6 +187,12 @@ class Tape:
 
     def store(self, layout: Layout, data: Bytes) -> Storage:
         """A new storage that holds a copy of the bytes of a C-order array."""
+        storage, capture = self._store(layout, data), capturing()
+        if capture is not None:
+            capture.uploaded(storage)
+        return storage
+
+    def _store(self, layout: Layout, data: Bytes) -> Storage:
         self.check_size(layout)
         storage = Storage()
         node = storage.node = Node(None, (), b"", layout, self, weakref.ref(storage))
@@ -216,20 +242,16 @@ class Tape:
         number = int(found[-4:].view(numpy.uint32)[0])
         if number:
             queue.upload(handle, numpy.zeros(4, "u1"))
-            raise IndexError(list(self._fault_messages)[number - 1])
+            kind, message = list(self._faults)[number - 1]
+            raise kind(message)
         return found[:-4]
 
-    @contextlib.contextmanager
-    def watching(self, message: str) -> Iterator[tuple[Storage, int]]:
-        """Append a check: a kernel that puts the number in the storage raises `message` later."""
+    def fault(self, kind: type[Exception], message: str) -> tuple[Storage, int]:
+        """A word and a number. A kernel that puts the one in the other makes a later read raise."""
         with self.lock:
             if self._fault is None:
-                self._fault = self.store(_view.dense((), UINT32), numpy.zeros(4, "u1"))
-            self._fault_possible = True
-            yield (
-                self._fault,
-                self._fault_messages.setdefault(message, len(self._fault_messages) + 1),
-            )
+                self._fault = self._store(_view.dense((), UINT32), numpy.zeros(4, "u1"))
+            return self._fault, self._faults.setdefault((kind, message), len(self._faults) + 1)
 
 
 _tapes: dict[Device, Tape] = {}

@@ -6,8 +6,9 @@ from typing import Any
 import numpy
 
 from wgarray import _view
+from wgarray._array.checks import within
 from wgarray._array.convert import device_dtype, tape_among, to_device
-from wgarray._array.core import Array, wrap
+from wgarray._array.core import Array, promoted_as, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ufunc import is_host_scalar
 from wgarray._dtypes import BOOL, INT64
@@ -15,7 +16,7 @@ from wgarray._engine.tape import Tape
 from wgarray._graph import Value
 from wgarray._numpy import creation, finding, shapes
 from wgarray._numpy.arguments import deliver, device_output, require_cast
-from wgarray._numpy.index_arguments import as_array, as_mode, confined, first_outside, placed
+from wgarray._numpy.index_arguments import as_array, as_mode, confined, placed
 from wgarray._primitives import table, views
 from wgarray._primitives.elementwise import Term, copy, fill
 
@@ -23,7 +24,7 @@ from wgarray._primitives.elementwise import Term, copy, fill
 def _promoted(choices: Sequence[Any], tape: Tape) -> list[Value]:
     """Some arrays and numbers in their common dtype. A Python integer wraps, as in `where`."""
     given = [x if is_host_scalar(x) else to_device(x, None, tape) for x in choices]
-    dtype = device_dtype(numpy.result_type(*(getattr(x, "dtype", x) for x in given)))
+    dtype = device_dtype(numpy.result_type(*map(promoted_as, given)))
     return [
         to_device(x if isinstance(x, Array) else numpy.asarray(x).astype(dtype), dtype, tape)
         for x in given
@@ -79,8 +80,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     is_safe = index.dtype == BOOL and count > 1
     if mode == "raise" and not is_safe:
         index = index.astype(INT64) if index.dtype == BOOL else index
-        if first_outside(index, 0, count - 1) is not None:
-            raise ValueError("invalid entry in choice array")
+        index = within(index, 0, count - 1, ValueError, "invalid entry in choice array")
     index = confined(index, count, "clip" if mode == "raise" else mode)
     if is_stacked:
         return deliver(_looked_up(wrap(options[0]), index, shape), out)

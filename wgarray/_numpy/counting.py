@@ -7,6 +7,7 @@ import numpy
 
 from wgarray import _view
 from wgarray._array import core
+from wgarray._array.checks import within
 from wgarray._array.convert import all_to_device, tape_among, to_device
 from wgarray._array.dispatch import implements
 from wgarray._array.ranges import exact_facts, known_facts
@@ -14,6 +15,7 @@ from wgarray._dtypes import FLOAT64, INT64, UINT32, DType
 from wgarray._engine.apply import tape_for
 from wgarray._errors import warn
 from wgarray._graph import Value
+from wgarray._levels import is_traced, require_known
 from wgarray._numpy.arguments import require_cast
 from wgarray._numpy.parameters import as_parameter, require_vector
 from wgarray._numpy.sorting import as_indices
@@ -65,7 +67,12 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
         raise ValueError("'minlength' must not be negative")
     if not numbers.size:
         return tally(numbers, length, None, INT64)
-    length = _bins_needed(numbers, length)
+    if is_traced(numbers) and length:
+        message = "in traced code, the numbers given to bincount must be below minlength"
+        numbers = within(numbers, 0, length - 1, ValueError, message)
+    else:
+        require_known(numbers, "the length of bincount depends on values", "give minlength")
+        length = _bins_needed(numbers, length)
     if not given:
         return tally(numbers, length, None, INT64)
     require_vector(given[0])

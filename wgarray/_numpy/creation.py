@@ -20,7 +20,7 @@ from wgarray._array.convert import (
     tape_named,
     to_device,
 )
-from wgarray._array.core import Array, wrap
+from wgarray._array.core import Array, promoted_as, wrap
 from wgarray._array.dispatch import HOST_SCALARS, implements, registry
 from wgarray._array.indexing import fitted
 from wgarray._dtypes import FLOAT16, FLOAT32, DType
@@ -354,7 +354,7 @@ def linspace(
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
     dtype = dtype if dtype is None else device_dtype(dtype)
     ends = [x if isinstance(x, HOST_SCALARS) else to_device(x) for x in (start, stop)]
-    work = device_dtype(numpy.result_type(*(getattr(x, "dtype", x) for x in ends), 1.0))
+    work = device_dtype(numpy.result_type(*map(promoted_as, ends), 1.0))
     tape = tape_among(ends) if device is None else tape_named(device)
     start, stop = (to_device(x, work) if isinstance(x, Array) else work.type(x) for x in ends)
     distance, intervals = stop - start, num - 1 if endpoint else num

@@ -14,7 +14,7 @@ from wgarray._engine.apply import tape_for
 from wgarray._graph import Value
 from wgarray._numpy import creation, finding, joining, shapes
 from wgarray._numpy.arguments import as_shape
-from wgarray._numpy.index_arguments import as_index, bounded, placed, require_within
+from wgarray._numpy.index_arguments import along_axis, as_index, bounded, placed
 from wgarray._primitives import table, views
 from wgarray._primitives.assign import concatenate, empty
 from wgarray._primitives.elementwise import Term, iota
@@ -57,7 +57,7 @@ def _spliced(x: Any, axis: int, start: int, stop: int, new: list[Value]) -> Any:
 
 def _insert_at_one_place(x: Any, axis: int, index: Any, values: Any) -> Any:
     place = numpy.asarray(index).reshape(())
-    require_within(place, x.shape[axis], axis, past_end=True)
+    place = along_axis(place, x.shape[axis], axis, past_end=True)
     if index.dtype.kind not in "iu":
         raise TypeError(f"the place to insert at must be an integer, not {index.dtype}")
     values = creation.array(values, copy=None, ndmin=x.ndim)
@@ -82,7 +82,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     if index.dtype.kind not in "iu":
         raise IndexError("arrays used as indices must be of integer (or boolean) type")
     index, total = placed(index, tape), length + index.size
-    require_within(index, length, axis, past_end=True)
+    index = along_axis(index, length, axis, past_end=True)
     # Negative places count from the length, which is itself a valid place.
     places = table.where(
         table.less(Term.of(index), 0), wrapped(index, length), index.astype(UINT32)
@@ -114,7 +114,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
             return x[*before, ~index]
         if index.dtype.kind not in "iu":
             raise IndexError("arrays used as indices must be of integer (or boolean) type")
-        require_within(index, length, axis)
+        index = along_axis(index, length, axis)
         if isinstance(index, Value) and index.size > 1:  # repeats decide the result's length
             kept = creation.ones(length, BOOL, device=x.device)
             kept[index] = False

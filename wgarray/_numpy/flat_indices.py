@@ -7,6 +7,7 @@ import numpy
 
 from wgarray import _view
 from wgarray._array import core
+from wgarray._array.checks import within
 from wgarray._array.convert import tape_among
 from wgarray._array.dispatch import HOST_SCALARS, implements
 from wgarray._dtypes import INT64
@@ -16,7 +17,6 @@ from wgarray._numpy.index_arguments import (
     as_mode,
     bounded,
     confined,
-    first_outside,
     placed,
     position_dtype,
 )
@@ -69,8 +69,8 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: A
         index = placed(index, tape)
         if rule != "raise":
             index = confined(index, length, rule)
-        elif first_outside(index, 0, length - 1) is not None:
-            raise ValueError("invalid entry in coordinates array")
+        else:
+            index = within(index, 0, length - 1, ValueError, "invalid entry in coordinates array")
         digit = Term.of(index).astype(position_dtype(size))
         total = digit + (0 if total is None else total * length)
     assert total is not None
@@ -85,9 +85,8 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
     step, size, index = _direction(order), _size_of(shape), placed(_integral(indices), None)
     if index.ndim and not shape:
         raise ValueError("multiple indices are not supported for 0d arrays")
-    bad = first_outside(index, 0, size - 1)
-    if bad is not None:
-        raise ValueError(f"index {bad} is out of bounds for array with size {size}")
+    message = f"index {{}} is out of bounds for array with size {size}"
+    index = within(index, 0, size - 1, ValueError, message)
     rest, found = Term.of(index).astype(position_dtype(size)), []
     for length in shape[::-step]:
         digit = table.remainder(rest, length).astype(INT64)

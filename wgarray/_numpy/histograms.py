@@ -8,11 +8,12 @@ import numpy
 
 from wgarray import _view
 from wgarray._array.convert import download, tape_among, to_device
-from wgarray._array.core import Array, is_followed, wrap
+from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import BOOL, FLOAT64, INT64, UINT8, DType
 from wgarray._engine.apply import tape_for
 from wgarray._errors import warn
+from wgarray._levels import is_followed
 from wgarray._numpy import creation, selection, shapes
 from wgarray._numpy.arguments import require_cast
 from wgarray._numpy.bin_widths import ESTIMATORS, Ends, distance, edge_dtype, extremes

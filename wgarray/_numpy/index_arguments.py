@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy
 
+from wgarray._array.checks import within
 from wgarray._array.convert import holds_arrays, to_device
 from wgarray._array.core import Array, wrap
-from wgarray._array.ranges import exact_facts, host_facts, known_facts
+from wgarray._array.ranges import host_facts
 from wgarray._dtypes import INT64, UINT32
 from wgarray._engine.tape import Tape
 from wgarray._graph import IndexFacts, Value
@@ -70,24 +71,10 @@ def placed(index: Any, tape: Tape | None) -> Any:
     return found
 
 
-def first_outside(index: Any, low: int, high: int) -> int | None:
-    """An index beyond `low` to `high` inclusive, if any. Reads the device only if it must."""
-    if not index.size:
-        return None
-    if isinstance(index, Value):
-        facts = known_facts(index)
-        if facts is None or facts.low < low or facts.high > high:
-            facts = exact_facts(index)
-    else:
-        facts = host_facts(index, seek_repeats=False)
-    return facts.high if facts.high > high else facts.low if facts.low < low else None
-
-
-def require_within(index: Any, size: int, axis: int, past_end: bool = False) -> None:
-    """Raise IndexError at the call. `past_end` allows the position after the last element."""
-    bad = first_outside(index, -size, size - 1 + past_end)
-    if bad is not None:
-        raise IndexError(f"index {bad} is out of bounds for axis {axis} with size {size}")
+def along_axis(index: Any, size: int, axis: int, past_end: bool = False) -> Any:
+    """`within` an axis. `past_end` allows the position after the last element."""
+    message = f"index {{}} is out of bounds for axis {axis} with size {size}"
+    return within(index, -size, size - 1 + past_end, IndexError, message)
 
 
 def confined(index: Value, size: int, mode: str) -> Any:

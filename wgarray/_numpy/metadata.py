@@ -5,7 +5,7 @@ from typing import Any
 import numpy
 
 from wgarray import _view
-from wgarray._array.core import Array, is_scalar
+from wgarray._array.core import Array, is_scalar, promoted_as
 from wgarray._array.dispatch import implements
 from wgarray._numpy.shapes import is_only_fortran
 
@@ -16,7 +16,9 @@ def _described(x: Any) -> Any:
 
 @implements(numpy.result_type)
 def result_type(*arrays_and_dtypes: Any) -> Any:
-    return numpy.result_type(*map(_described, arrays_and_dtypes))
+    return numpy.result_type(
+        *(promoted_as(x) if isinstance(x, Array) else x for x in arrays_and_dtypes)
+    )
 
 
 @implements(numpy.can_cast)

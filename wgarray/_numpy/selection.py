@@ -7,7 +7,7 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array.convert import device_dtype, tape_among, to_device
-from wgarray._array.core import Array, wrap
+from wgarray._array.core import Array, promoted_as, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ufunc import is_host_scalar
 from wgarray._dtypes import BOOL
@@ -27,7 +27,7 @@ def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
         raise ValueError("either both or neither of x and y should be given")
     tape = tape_among((condition, x, y))
     branches = [v if is_host_scalar(v) else to_device(v, None, tape) for v in (x, y)]
-    dtype = device_dtype(numpy.result_type(*(getattr(v, "dtype", v) for v in branches)))
+    dtype = device_dtype(numpy.result_type(*map(promoted_as, branches)))
     # Unlike a ufunc, `where` lets a Python integer wrap.
     branches = [v if isinstance(v, Array) else numpy.asarray(v).astype(dtype) for v in branches]
     chosen = to_device(condition, None, tape)
@@ -59,7 +59,7 @@ def clip(
         high = None if type(high) is int and high >= numpy.iinfo(a.dtype).max else high
     if low is not None and high is not None:  # all three promote together
         bounds = [x if is_host_scalar(x) else to_device(x) for x in (low, high)]
-        common = numpy.result_type(a.dtype, *(getattr(x, "dtype", x) for x in bounds))
+        common = numpy.result_type(a.dtype, *map(promoted_as, bounds))
         a, (low, high) = to_device(a, device_dtype(common)), bounds
     if high is None:
         return numpy.maximum(a, a if low is None else low, out=out, **kwargs)

@@ -11,10 +11,10 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array import indexing
+from wgarray._array.checks import within
 from wgarray._array.convert import HostOnly, device_dtype, tape_among, to_device, to_mask
 from wgarray._array.core import Array, require_writeable, wrap
 from wgarray._array.dispatch import registry
-from wgarray._array.ranges import exact_facts, known_facts
 from wgarray._array.ufunc import ufunc
 from wgarray._dtypes import INT64, UINT32, DType
 from wgarray._engine.apply import tape_for
@@ -130,14 +130,8 @@ def _reduceat(
     if starts.ndim != 1:
         raise ValueError("the indices of reduceat must be one-dimensional")
     rows = shapes.moveaxis(to_device(x, dtype), axis, 0)
-    if starts.size:
-        facts = known_facts(starts)
-        if facts is None or facts.low < 0 or facts.high >= len(rows):
-            facts = exact_facts(starts)
-        for index in facts[:2]:
-            if not 0 <= index < len(rows):
-                name = function.__name__
-                raise IndexError(f"index {index} out-of-bounds in {name}.reduceat [0, {len(rows)})")
+    message = f"index {{}} out-of-bounds in {function.__name__}.reduceat [0, {len(rows)})"
+    starts = within(starts, 0, len(rows) - 1, IndexError, message)
     found = rows[starts]
     if found.size:
         starts = starts.astype(UINT32)

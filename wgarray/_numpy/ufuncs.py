@@ -5,13 +5,17 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.ranges import exact_facts, known_facts
+from wgarray._array.checks import raise_if_any
+from wgarray._array.core import wrap
+from wgarray._array.ranges import known_facts
 from wgarray._array.ufunc import compare, ufunc
 from wgarray._dtypes import FLOAT16, DType
 from wgarray._graph import Value
 from wgarray._primitives import table
 from wgarray._primitives.elementwise import Term, cast, evaluate
 from wgarray._primitives.table import ScalarOp
+
+_NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 
 
 def _power(
@@ -22,9 +26,9 @@ def _power(
     if isinstance(exponent, Value):
         if exponent.dtype.kind == result.kind == "i" and exponent.size:
             facts = known_facts(exponent)
-            exponent = (facts if facts and facts.low >= 0 else exact_facts(exponent)).low
-        else:
-            exponent = 0
+            if facts is None or facts.low < 0:
+                raise_if_any(wrap(exponent) < 0, ValueError, _NEGATIVE_POWER)
+        exponent = 0
     elif isinstance(base, Value):
         x = Term.of(cast(base, result))
         if exponent == 2:
@@ -34,7 +38,7 @@ def _power(
         if result.kind == "f" and result != FLOAT16 and exponent in (3, 4):
             return table.square(x) * x if exponent == 3 else table.square(table.square(x))
     if result.kind == "i" and exponent < 0:
-        raise ValueError("Integers to negative integer powers are not allowed.")
+        raise ValueError(_NEGATIVE_POWER)
     return evaluate(operation, operands, dtypes, result)
 
 

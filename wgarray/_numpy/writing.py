@@ -15,12 +15,12 @@ from wgarray._numpy import finding, selection, shapes
 from wgarray._numpy.arguments import require_cast
 from wgarray._numpy.flat_indices import unravel_index
 from wgarray._numpy.index_arguments import (
+    along_axis,
     as_mode,
     bounded,
     confined,
     integers,
     placed,
-    require_within,
 )
 from wgarray._primitives import table, views
 from wgarray._primitives.assign import assign
@@ -55,7 +55,7 @@ def _put_flat(a: Any, index: Any, values: Any) -> None:
     if _view.reshape(a._layout, (a.size,)) is not None:
         a.reshape(-1)[index] = values
     else:
-        require_within(index, a.size, 0)
+        index = along_axis(index, a.size, 0)
         inside = confined(placed(index, tape_for([a])), a.size, "wrap")
         a[unravel_index(inside, a.shape)] = values
 

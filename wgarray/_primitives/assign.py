@@ -10,8 +10,9 @@ from wgarray._engine.tape import Tape
 from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.step import Block, Step
+from wgarray._levels import is_traced
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import cast, copy, fill, is_whole
+from wgarray._primitives.elementwise import Pointwise, cast, copy, fill, is_whole
 from wgarray._view import Layout, Shape
 
 
@@ -25,7 +26,7 @@ class _Empty(Primitive):
         return []
 
 
-class _Assign(Primitive):
+class _Assign(Pointwise):
     """Operands: the view to write, and a value of its dtype that broadcasts to it."""
 
     def form(self, operands: tuple[Layout, ...], params: None) -> Form:
@@ -49,6 +50,12 @@ _EMPTY, _ASSIGN = _Empty(), _Assign()
 
 def empty(shape: Shape, dtype: DType, tape: Tape) -> Value:
     return apply(_EMPTY.op((), _view.dense(shape, dtype)), (), b"", tape)
+
+
+def is_unwritten(x: Value) -> bool:
+    """True only if a value is straight from `empty`."""
+    op = x._storage.node.op
+    return op is not None and op.primitive is _EMPTY and not is_traced(x)
 
 
 def assign(target: Value, value: Value) -> None:

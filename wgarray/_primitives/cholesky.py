@@ -47,6 +47,13 @@ class _Cholesky(Factorisation):
         half, _ = solve(upper, inner + adjoint(inner))
         return [_halve_diagonal(solve(upper, adjoint(half))[0])]
 
+    def push_forward(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
+    ) -> Any:
+        factor, change = lower_triangle(result), _halve_diagonal(tangents[0])
+        half, _ = solve(factor, change + adjoint(change))
+        return matmul(factor, _halve_diagonal(solve(factor, adjoint(half))[0]))
+
 
 _CHOLESKY = _Cholesky()
 

@@ -3,6 +3,7 @@
 from wgarray._dtypes import INT64, UINT32, DType
 from wgarray._engine.apply import tape_for
 from wgarray._graph import IndexFacts, Value
+from wgarray._levels import require_known
 from wgarray._primitives import table, views
 from wgarray._primitives.assign import empty
 from wgarray._primitives.elementwise import Term, fill, iota
@@ -13,6 +14,11 @@ from wgarray._view import Shape
 
 
 def _last(totals: Value) -> int:
+    require_known(
+        totals,
+        "the shape of a result depends on values",
+        "keep the shape fixed with `where`, or do this step outside",
+    )
     node, width = totals._storage.node, totals.dtype.itemsize
     return int(
         node.tape.read(node, node.layout.nbytes - width, node.layout.nbytes).view(totals.dtype)[0]

@@ -8,9 +8,11 @@ import numpy
 
 from wgarray import _dtypes, _view
 from wgarray._dtypes import BOOL, UINT32, DType
-from wgarray._engine.apply import apply, share
+from wgarray._engine.apply import apply, run, share, tape_for
 from wgarray._engine.tape import Tape
+from wgarray._errors import blamed
 from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
+from wgarray._levels import is_traced
 from wgarray._primitives import table
 from wgarray._primitives.table import ARGUMENT_NAMES, ScalarOp, Wirtinger
 from wgarray._view import Layout, Shape
@@ -23,6 +25,28 @@ SNAPSHOT_RATIO = 4
 def encode(number: Any, dtype: DType) -> bytes:
     """A scalar as whole 32-bit words. Raises NumPy's error if it does not fit."""
     return numpy.array(number, dtype).tobytes().ljust(4, b"\0")
+
+
+def with_equal_ranks(operands: Sequence[Value]) -> list[Value]:
+    """Add axes after the first, so that broadcasting keeps batch axes together."""
+    rank, found = max(x.ndim for x in operands), []
+    for x in operands:
+        shape, strides, extra = x.shape, x._layout.strides, rank - x.ndim
+        shape, strides = (
+            shape[:1] + (1,) * extra + shape[1:],
+            strides[:1] + (0,) * extra + strides[1:],
+        )
+        found.append(Value(x._storage, _view.strided(shape, strides, x.dtype), x._offset))
+    return found
+
+
+class Pointwise(Primitive):
+    """Its operands broadcast together, so a batch is just one more axis."""
+
+    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+        operands = with_equal_ranks(operands)
+        wider = self.op(tuple(x._layout for x in operands), op.params)
+        return run(wider, operands, scalars, tape_for(operands))
 
 
 class _Fill(Primitive):
@@ -48,7 +72,7 @@ class _Positions(Primitive):
         return lowering.body.cast(lowering.arguments[0], op.result.dtype)
 
 
-class _Cast(Primitive):
+class _Cast(Pointwise):
     """params: the dtype, and whether the operand may be computed again instead of loaded."""
 
     def form(self, operands: tuple[Layout, ...], params: tuple[DType, bool]) -> Form:
@@ -63,6 +87,20 @@ class _Cast(Primitive):
     def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
         return [cotangent]
 
+    def push_forward(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
+    ) -> Any:
+        return tangents[0]
+
+    def describe(self, op: Op) -> str:
+        return "copy" if op.result.dtype == op.operands[0].dtype else "astype"
+
+
+class _Stop(_Cast):
+    """A copy that no derivative passes."""
+
+    differentiable = False
+
 
 class Signature(NamedTuple):
     """A scalar operation with the dtypes it works in. Array arguments are cast to theirs."""
@@ -73,7 +111,7 @@ class Signature(NamedTuple):
     result: DType
 
 
-class _Map(Primitive):
+class _Map(Pointwise):
     """params: a Signature."""
 
     computes = True
@@ -95,56 +133,95 @@ class _Map(Primitive):
                 word += _dtypes.word_count(dtype)
         return body.apply(op.params.operation, op.result.dtype, *arguments)
 
+    def describe(self, op: Op) -> str:
+        return str(op.params.operation.name)
+
     def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
-        places = [place for place, is_array in enumerate(op.params.is_array) if is_array]
-        values = {ARGUMENT_NAMES[place]: x for place, x in zip(places, operands)} | {"out": result}
-        needs = op.params.operation.needs
-        names = {name for place, w in zip(places, wanted) if w for name in needs[place]}
-        return {name: snapshot(x) for name, x in values.items() if name in names}
+        return {name: snapshot(x) for name, x in _needed(op, operands, result, wanted).items()}
 
     def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
-        operation, dtypes, is_array, _ = call.op.params
-        tape, scalars = cotangent._storage.node.tape, call.scalars
-        known = {"out": Term.of(call.saved["out"])} if "out" in call.saved else {}
-        for name, dtype, array in zip(ARGUMENT_NAMES, dtypes, is_array):
-            if not array:
-                size = 4 * _dtypes.word_count(dtype)
-                fill = _FILL.op((), _view.dense((), dtype))
-                known[name], scalars = (
-                    Term.of(apply(fill, (), scalars[:size], tape)),
-                    scalars[size:],
-                )
-            elif name in call.saved:
-                known[name] = Term.of(call.saved[name]).astype(dtype)
-        places = [place for place, array in enumerate(is_array) if array]
-        found = []
-        for place, source in zip(places, call.sources):
-            partial = operation.partials[place] if source else None
-            if callable(partial):
-                partial = partial(*(known[name] for name in operation.needs[place]))
-            found.append(_chain(Term.of(cotangent), partial))
-        return found
+        partials = _partials(call.op, call.saved, call.scalars, call.sources, tape_for([cotangent]))
+        return [_chain(Term.of(cotangent), partial, backwards=True) for partial in partials]
+
+    def push_forward(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
+    ) -> Any:
+        known = _needed(op, operands, result, tangents)
+        pairs = zip(tangents, _partials(op, known, scalars, tangents, tape_for([result])))
+        dtype = numpy.result_type(result.dtype, *(x.dtype for x in tangents if x))
+        terms = [_chain(Term.of(x).astype(dtype), p, backwards=False) for x, p in pairs if x]
+        return total([term for term in terms if term is not None])
 
 
-def _chain(cotangent: "Term", partial: Any) -> "Term | None":
-    """cotangent * conj(partial): the convention under which `z -= rate * gradient` descends."""
+def total(terms: Sequence[Value]) -> "Term | None":
+    """The sum of some values, or None if there are none."""
+    return sum(terms[1:], Term.of(terms[0])) if terms else None
+
+
+def _array_places(op: Op) -> list[int]:
+    return [place for place, is_array in enumerate(op.params.is_array) if is_array]
+
+
+def _needed(
+    op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[Any]
+) -> dict[str, Value]:
+    """By name, the values that a map's partial derivatives by the wanted operands use."""
+    operation, places = op.params.operation, _array_places(op)
+    if not operation.partials:
+        remedy = "give it one with wgarray.custom_vjp, or use wgarray.stop_gradient"
+        raise TypeError(blamed(f"{operation.name} has no derivative", remedy))
+    values = {ARGUMENT_NAMES[place]: x for place, x in zip(places, operands)} | {"out": result}
+    names = {name for place, w in zip(places, wanted) if w for name in operation.needs[place]}
+    return {name: x for name, x in values.items() if name in names}
+
+
+def _partials(
+    op: Op, needed: dict[str, Value], scalars: bytes, wanted: Sequence[Any], tape: Tape
+) -> list[Any]:
+    """A map's derivative by each wanted operand."""
+    operation, dtypes, is_array, _ = op.params
+    known = {"out": Term.of(needed["out"])} if "out" in needed else {}
+    for name, dtype, array in zip(ARGUMENT_NAMES, dtypes, is_array):
+        if not array:
+            size = 4 * _dtypes.word_count(dtype)
+            known[name] = Term.of(
+                apply(_FILL.op((), _view.dense((), dtype)), (), scalars[:size], tape)
+            )
+            scalars = scalars[size:]
+        elif name in needed:
+            known[name] = Term.of(needed[name]).astype(dtype)
+    found = []
+    for place, is_wanted in zip(_array_places(op), wanted):
+        partial = operation.partials[place] if is_wanted else None
+        if callable(partial):
+            partial = partial(*(known[name] for name in operation.needs[place]))
+        found.append(partial)
+    return found
+
+
+def _conjugate(x: Any) -> Any:
+    return table.conjugate(x) if isinstance(x, Value) and x.dtype.kind == "c" else x
+
+
+def _chain(x: "Term", partial: Any, backwards: bool) -> "Term | None":
+    """A tangent times a partial, or a cotangent times its conjugate.
+
+    The latter is the convention under which `z -= rate * gradient` descends.
+    """
     if isinstance(partial, Wirtinger):
-        direct = _chain(cotangent, partial.by_z)
-        crossed = _chain(cotangent, partial.by_conjugate)
-        assert crossed is not None
-        crossed = table.conjugate(crossed)
-        return crossed if direct is None else direct + crossed
+        crossed = _chain(_conjugate(x), partial.by_conjugate, backwards=False)
+        terms = [_chain(x, partial.by_z, backwards), crossed]
+        return total([term for term in terms if term is not None])
     if not isinstance(partial, Value):
-        return None if partial is None else cotangent if partial == 1 else cotangent * partial
+        return None if partial is None else x if partial == 1 else x * partial
     if partial.dtype == BOOL:
-        return table.where(partial, cotangent, 0)
-    if partial.dtype.kind == "c":
-        partial = table.conjugate(partial)
-    dtype = numpy.promote_types(cotangent.dtype, partial.dtype)
-    return Term.of(evaluate(table.scale, (cotangent, partial), (dtype, dtype), dtype))
+        return table.where(partial, x, 0)
+    dtype = numpy.promote_types(x.dtype, partial.dtype)
+    partial = _conjugate(partial) if backwards else partial
+    return Term.of(evaluate(table.scale, (x, partial), (dtype, dtype), dtype))
 
 
-_FILL, _POSITIONS, _CAST, MAP = _Fill(), _Positions(), _Cast(), _Map()
+_FILL, _POSITIONS, _CAST, _STOP, MAP = _Fill(), _Positions(), _Cast(), _Stop(), _Map()
 
 
 def fill(shape: Shape, number: Any, dtype: DType, tape: Tape) -> Value:
@@ -185,6 +262,19 @@ def snapshot(x: Value) -> Value:
     if distinct * SNAPSHOT_RATIO >= x._storage.node.layout.nbytes:
         return share(x)
     return copy(x)
+
+
+def zeros_like(x: Value) -> Value:
+    return fill(x.shape, 0, x.dtype, tape_for([x]))
+
+
+def stopped(x: Value) -> Value:
+    """The same values, as constants to every derivative."""
+    if is_traced(x):  # a derivative may come later, or be following the values behind it
+        return apply(_STOP.op((x._layout,), (x.dtype, True)), (x,))
+    found = share(x)
+    found._storage.trace = None
+    return found
 
 
 def as_stored(x: Value) -> Value:

@@ -49,6 +49,14 @@ class _Fourier(Primitive):
         found = fourier(cast(cotangent, call.op.result.dtype), 1, adjoint)
         return [_folded(found, n) if hermitian else found]
 
+    def push_forward(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
+    ) -> Any:
+        return fourier(tangents[0], 1, op.params)
+
+    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+        return fourier(operands[0], 2, op.params)
+
 
 class _Chirp(Primitive):
     """params: the layout of the result, exp(-pi i k ** 2 / n) for each k below n."""

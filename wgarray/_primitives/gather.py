@@ -10,15 +10,25 @@ from typing import Any, NamedTuple
 
 from wgarray import _view
 from wgarray._dtypes import BOOL, UINT32
-from wgarray._engine.apply import apply, tape_for, write
+from wgarray._engine.apply import apply, tape_for, whole, write
 from wgarray._errors import user_line
-from wgarray._graph import Call, Form, IndexFacts, Lowering, Op, Primitive, Read, Value
+from wgarray._graph import Call, Form, IndexFacts, Lowering, Op, Read, Value
 from wgarray._kernels.body import Instruction
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.scalar.value import Val, select
 from wgarray._kernels.step import Block, Step
+from wgarray._levels import is_traced
 from wgarray._primitives import table
-from wgarray._primitives.elementwise import Term, cast, encode, evaluate, fill, snapshot
+from wgarray._primitives.elementwise import (
+    Pointwise,
+    Term,
+    cast,
+    encode,
+    evaluate,
+    fill,
+    snapshot,
+    with_equal_ranks,
+)
 from wgarray._primitives.table import ScalarOp
 from wgarray._view import Layout
 
@@ -43,7 +53,7 @@ _WRAP = ScalarOp(
 )
 
 
-class _Check(Primitive):
+class _Check(Pointwise):
     """Operands: indices, and the tape's fault word. Scalars: the axis length and the fault."""
 
     reports = True
@@ -68,7 +78,7 @@ class Scattered(NamedTuple):
     distinct: bool
 
 
-class _Gather(Primitive):
+class _Gather(Pointwise):
     """Operands: the view and the offsets. params: whether no position is read twice."""
 
     def form(self, operands: tuple[Layout, ...], params: bool) -> Form:
@@ -85,8 +95,17 @@ class _Gather(Primitive):
     def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
         return [Scattered(cotangent, call.saved, call.op.params), None]
 
+    def push_forward(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
+    ) -> Any:
+        return gather(tangents[0], operands[1], op.params)
 
-class _Scatter(Primitive):
+    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+        source, offsets = with_equal_ranks(operands)
+        return gather(source, offsets, op.params and source._layout.strides[0] != 0)
+
+
+class _Scatter(Pointwise):
     """Operands: the view, values, offsets and perhaps a mask. params: as `Store.atomic`."""
 
     def form(self, operands: tuple[Layout, ...], params: str) -> Form:
@@ -119,22 +138,24 @@ def wrapped(index: Value, size: int) -> Term:
     return Term.of(evaluate(_WRAP, (index, size), (index.dtype, UINT32), UINT32))
 
 
-def checked(index: Value, size: int, problem: str = "an index is out of bounds") -> Term:
-    """The same for any indices. A bad one gives 0, and the next read-back raises IndexError."""
+def checked(
+    index: Value,
+    size: int,
+    problem: str = "an index is out of bounds",
+    kind: type[Exception] = IndexError,
+) -> Term:
+    """The same for any indices. A bad one gives 0, and the next read-back raises."""
     file, line = user_line()
-    with tape_for([index]).watching(f'{problem} at "{file}", line {line}') as (storage, fault):
-        word = Value(storage, storage.node.layout)
-        scalars = encode(size, UINT32) + encode(fault, UINT32)
-        return Term.of(
-            apply(_CHECK.op((index._layout, word._layout), None), (index, word), scalars)
-        )
+    storage, fault = tape_for([index]).fault(kind, f'{problem} at "{file}", line {line}')
+    word, scalars = whole(storage), encode(size, UINT32) + encode(fault, UINT32)
+    return Term.of(apply(_CHECK.op((index._layout, word._layout), None), (index, word), scalars))
 
 
 def gather(source: Value, offsets: Value, distinct: bool) -> Value:
     """`distinct` promises that no element is read twice, which makes the gradient cheaper."""
     result = apply(_GATHER.op((source._layout, offsets._layout), distinct), (source, offsets))
     facts = source._storage.node.facts
-    if facts is not None and source.dtype == source._storage.node.layout.dtype:
+    if facts and source.dtype == source._storage.node.layout.dtype and not is_traced(source):
         result._storage.node.facts = IndexFacts(*facts[:2], facts.distinct and distinct)
     return result
 

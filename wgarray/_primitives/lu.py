@@ -17,8 +17,9 @@ from wgarray._kernels.triangular import PANEL, Stack, substitution
 from wgarray._kernels.triangular_update import update
 from wgarray._primitives import table, views
 from wgarray._primitives.assign import assign, empty
-from wgarray._primitives.elementwise import Term, cast, copy, fill, iota, snapshot
+from wgarray._primitives.elementwise import Term, cast, copy, fill, iota, snapshot, zeros_like
 from wgarray._primitives.matmul import matmul
+from wgarray._primitives.reduce import SUM, reduce
 from wgarray._primitives.triangular import (
     Factorisation,
     adjoint,
@@ -68,6 +69,20 @@ class _Elimination(Factorisation):
             weight = views.unsqueeze(Term.of(by_pivot) * pivot, [a.ndim - 1])
             assign(by_a, Term.of(solve(adjoint(a), identity(a))[0]) * weight)
         return [found]
+
+    def push_forward(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
+    ) -> Any:
+        (a, _, _), (u, x, _), (da, db, _) = map(_parts, (operands[0], result, tangents[0]))
+        found = zeros_like(result)
+        du, dx, _ = _parts(found)
+        if x.size:
+            assign(dx, solve(a, Term.of(db) - matmul(da, x))[0])
+        else:  # the first pivot takes all the change in the determinant's logarithm
+            change = reduce(SUM, diagonal(solve(a, da)[0]), (a.ndim - 2,))
+            first, pivot = (views.section(diagonal(y), -1, slice(1)) for y in (du, u))
+            assign(first, Term.of(pivot) * views.unsqueeze(change, [a.ndim - 2]))
+        return found
 
 
 _ELIMINATION = _Elimination()

@@ -14,7 +14,7 @@ from wgarray._kernels.reduce import Reducer, reduction
 from wgarray._kernels.step import Block, Place, Step, ceil_div
 from wgarray._primitives import table, views
 from wgarray._primitives.assign import assign, empty
-from wgarray._primitives.elementwise import Term, cast, fill, snapshot
+from wgarray._primitives.elementwise import Term, cast, fill, snapshot, total, with_equal_ranks
 from wgarray._primitives.reduce import SUM, reduce
 from wgarray._view import Layout
 
@@ -60,6 +60,19 @@ class _Matmul(Primitive):
             None if a is None else matmul(views.swap_last(a), cotangent),
         ]
 
+    def push_forward(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
+    ) -> Any:
+        pairs = (tangents[0], operands[1]), (operands[0], tangents[1])
+        return total([_product(a, b) for a, b in pairs if a and b])
+
+    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+        a, b = with_equal_ranks(operands)
+        if not any(_view.moving_strides(b._layout)[:-2]):  # one matrix, as weights are
+            a = views.broadcast(a, (a.shape[0], *op.loop[:-2], *a.shape[-2:]))
+            b = views.permute(b, (b.ndim - 2, b.ndim - 1))
+        return _product(a, b)
+
 
 _MATMUL = _Matmul()
 
@@ -80,11 +93,17 @@ def matmul(a: Value, b: Value) -> Value:
         return cast(reduce(SUM, products, (products.ndim - 2,)), dtype)
     if dtype.kind == "c":
         return _complex_matmul(a, b, shape)
+    return cast(_product(a, b), dtype)
+
+
+def _product(a: Value, b: Value) -> Value:
+    """Of real matrices, in their accumulator's dtype."""
     if a.ndim > 2 and b.ndim == 2:
-        rows = _view.reshape(a._layout, (a.size // k, k))
+        rows = _view.reshape(a._layout, (a.size // a.shape[-1], a.shape[-1]))
         if rows is not None:  # one tall matrix fills tiles better than many short ones
-            return views.reshape(matmul(Value(a._storage, rows, a._offset), b), shape)
-    return cast(apply(_MATMUL.op((a._layout, b._layout), None), (a, b)), dtype)
+            tall = _product(Value(a._storage, rows, a._offset), b)
+            return views.reshape(tall, (*a.shape[:-1], b.shape[-1]))
+    return apply(_MATMUL.op((a._layout, b._layout), None), (a, b))
 
 
 def _complex_matmul(a: Value, b: Value, shape: _view.Shape) -> Value:

@@ -1,17 +1,20 @@
 """Stable sorting along an axis."""
 
+from collections.abc import Sequence
+
 import numpy
 
 from wgarray import _view
 from wgarray._dtypes import UINT32, DType
 from wgarray._engine.apply import apply, tape_for
-from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value, following
+from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
 from wgarray._kernels.body import Body
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.radix import radix_sort
 from wgarray._kernels.sort_keys import Order, Records
 from wgarray._kernels.sort_rows import CAPACITY, RowSortStep
 from wgarray._kernels.step import Block, Place, Step, ceil_div
+from wgarray._levels import is_followed
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import Term, copy, fill
 from wgarray._primitives.gather import gather
@@ -26,6 +29,8 @@ def _conversion(source: Place, result: Block, dtype: DType, count: int) -> Step:
 
 class _Sort(Primitive):
     """Operand: contiguous rows. params: their Order, and whether to give positions."""
+
+    differentiable = False  # `sorted_along` gathers what is being differentiated
 
     def form(self, operands: tuple[Layout, ...], params: tuple[Order, bool]) -> Form:
         (x,) = operands
@@ -49,6 +54,9 @@ class _Sort(Primitive):
         work = (source, ordered, count // length, length, order, positions)
         steps = [RowSortStep(*work)] if length <= CAPACITY[order.width] else radix_sort(*work)
         return [*before, *steps, *after]
+
+    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+        return _sort(operands[0], operands[0].ndim - 1, *op.params)
 
 
 _SORT = _Sort()
@@ -90,6 +98,6 @@ def sorted_along(x: Value, axis: int, descending: bool = False) -> Value:
     """A new value in C order. Equal elements keep their order, and NaN is last."""
     if x.shape[axis] < 2 or not x.size:
         return copy(x)
-    if following(x._storage):  # a gather carries the derivative
+    if is_followed(x):  # a gather carries the derivative
         return reordered(x, sorting_order(x, axis, descending), axis)
     return copy(_sort(x, axis, Order(x.dtype, descending), positions=False))

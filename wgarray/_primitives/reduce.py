@@ -97,15 +97,33 @@ class _Reduce(Primitive):
         return op.params[0].partial and (snapshot(operands[0]), snapshot(result))
 
     def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
-        (x,), (kind, axes, dtype) = call.op.operands, call.op.params
+        (x,), (kind, axes, _) = call.op.operands, call.op.params
         spread = Term.of(views.broadcast(views.unsqueeze(cotangent, axes), x.shape))
         if kind.partial is None:
             return [spread]
-        operand, out = call.saved
-        partial = kind.partial(
-            Term.of(operand).astype(dtype), Term.of(views.unsqueeze(out, axes)), axes
-        )
-        return [table.scale(spread, table.conjugate(partial))]
+        return [table.scale(spread, table.conjugate(_partial(call.op, *call.saved)))]
+
+    def push_forward(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
+    ) -> Any:
+        kind, axes, dtype = op.params
+        tangent = Term.of(tangents[0]).astype(dtype)
+        if kind.partial is not None:
+            tangent = table.scale(tangent, _partial(op, operands[0], result))
+        return reduce(SUM, tangent, axes)
+
+    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+        kind, axes, dtype = op.params
+        return reduce(kind, operands[0], tuple(axis + 1 for axis in axes), dtype)
+
+    def describe(self, op: Op) -> str:
+        kind = op.params[0]
+        return f"{kind.combine.name}.{'search' if kind.search else 'reduce'}"
+
+
+def _partial(op: Op, x: Value, result: Value) -> Any:
+    kind, axes, dtype = op.params
+    return kind.partial(Term.of(x).astype(dtype), Term.of(views.unsqueeze(result, axes)), axes)
 
 
 _REDUCE = _Reduce()

@@ -5,19 +5,24 @@ from typing import Any
 
 from wgarray import _view
 from wgarray._dtypes import FLOAT16, FLOAT32, DType
-from wgarray._engine.apply import apply
+from wgarray._engine.apply import apply, tape_for
 from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
 from wgarray._kernels.reduce import Reducer
 from wgarray._kernels.scan import scanning
 from wgarray._kernels.step import Block, Step
+from wgarray._levels import is_followed
 from wgarray._primitives import table, views
-from wgarray._primitives.elementwise import Term, cast, snapshot
+from wgarray._primitives.assign import assign, empty
+from wgarray._primitives.elementwise import Term, cast, copy, snapshot
 from wgarray._primitives.reduce import PRODUCT, SUM, Reduction, adjacent_outputs
 from wgarray._view import Layout
 
 
 class _Scan(Primitive):
-    """Operands: values, and perhaps keys. params: a Reduction, an axis and the dtype to work in."""
+    """Operands: values, and perhaps keys. params: a Reduction, an axis and the dtype to work in.
+
+    Only sums are differentiated here; see `_by_pairs`.
+    """
 
     computes = True
 
@@ -37,14 +42,50 @@ class _Scan(Primitive):
         return [snapshot(keys) for keys in operands[1:]]
 
     def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
-        kind, axis, _ = call.op.params
-        if kind is not SUM:
-            return super().pull_back(call, cotangent)
+        axis = call.op.params[1]
         keys = [table.invert(Term.of(views.flip(keys, [axis]))) for keys in call.saved]
         return [views.flip(scan(SUM, views.flip(cotangent, [axis]), axis, None, *keys), [axis])]
 
+    def push_forward(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
+    ) -> Any:
+        return scan(SUM, tangents[0], *op.params[1:], *operands[1:])
+
+    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+        kind, axis, dtype = op.params
+        return scan(kind, operands[0], axis + 1, dtype, *operands[1:])
+
+    def describe(self, op: Op) -> str:
+        return f"{op.params[0].combine.name}.accumulate"
+
 
 _SCAN = _Scan()
+
+
+def _by_pairs(kind: Reduction, x: Term, keys: Term | None) -> Term:
+    """The scan of the first axis as elementwise operations, which have derivatives.
+
+    Folding neighbours halves the length, so the work is linear and the depth logarithmic.
+    """
+    if x.shape[0] < 2:
+        return x
+
+    def rows(y: Any, part: slice) -> Any:
+        return y and Term.of(views.section(y, 0, part))
+
+    def fold(earlier: Term, before: slice, after: slice) -> Any:
+        folded = kind.combine(earlier, rows(x, after))
+        same = keys and table.equal(rows(keys, before), rows(keys, after))
+        return table.where(same, folded, rows(x, after)) if same else folded
+
+    evens, odds = slice(0, -1, 2), slice(1, None, 2)
+    totals = _by_pairs(kind, fold(rows(x, evens), evens, odds), rows(keys, odds))
+    found = empty(x.shape, x.dtype, tape_for([x]))
+    assign(rows(found, slice(1)), rows(x, slice(1)))
+    assign(rows(found, odds), totals)
+    odds, evens = slice(1, -1, 2), slice(2, None, 2)
+    assign(rows(found, evens), fold(rows(totals, slice((x.shape[0] - 1) // 2)), odds, evens))
+    return Term.of(found)
 
 
 def scan(
@@ -57,5 +98,10 @@ def scan(
     dtype = x.dtype if dtype is None else dtype
     if dtype == FLOAT16 and kind in (SUM, PRODUCT):
         return cast(scan(kind, cast(x, FLOAT16), axis, FLOAT32, keys), FLOAT16)
+    if kind is not SUM and dtype.kind in "fc" and is_followed(x):
+        order = [axis, *(other for other in range(x.ndim) if other != axis)]
+        rows = Term.of(views.permute(cast(x, dtype), order))
+        found = _by_pairs(kind, rows, None if keys is None else Term.of(views.permute(keys, order)))
+        return copy(views.permute(found, [order.index(other) for other in range(x.ndim)]))
     operands = (x,) if keys is None else (x, keys)
     return apply(_SCAN.op(tuple(y._layout for y in operands), (kind, axis, dtype)), operands)

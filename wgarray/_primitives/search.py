@@ -1,6 +1,7 @@
 """Searching a sorted row: where values belong, whether they occur, and where runs start."""
 
 import operator
+from collections.abc import Sequence
 
 import numpy
 
@@ -17,6 +18,9 @@ from wgarray._primitives import table, views
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import Term, cast, copy, fill
 from wgarray._primitives.gather import gather
+from wgarray._primitives.order import sorting_order
+from wgarray._primitives.reduce import SUM
+from wgarray._primitives.scan import scan
 from wgarray._primitives.table import ScalarOp
 from wgarray._view import Layout
 
@@ -36,6 +40,19 @@ class _Search(Primitive):
         order = Order(op.operands[0].dtype)
         row, values = (Records(x.block, order.width, 1, x.offset) for x in lowering.arguments)
         return [SearchStep(row, op.operands[0].size, values, result, order, op.params)]
+
+    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+        row, values = operands
+        if not row._layout.strides[0]:
+            return insertion_points(views.permute(row, [1]), values, op.params)
+        # Sort each row together with its values, and count the row's elements before each value.
+        values, length = views.reshape(values, (row.shape[0], op.result.size)), row.shape[1]
+        first, parts = (0, [row, values]) if op.params else (op.result.size, [values, row])
+        order = sorting_order(concatenate(parts, 1, row.dtype), 1)
+        counts = scan(SUM, table.less(order - first, length), 1, UINT32)
+        start = length if op.params else 0
+        places = views.section(sorting_order(order, 1), 1, slice(start, start + op.result.size))
+        return gather(views.restride(counts, places.shape, (counts.shape[1], 0)), places, True)
 
 
 _SEARCH = _Search()

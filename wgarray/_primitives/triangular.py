@@ -1,8 +1,10 @@
 """What the factorisations share: their working copy, blocked back substitution, and triangles."""
 
 import math
+from collections.abc import Sequence
 
 from wgarray import _view
+from wgarray._engine.apply import apply
 from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
 from wgarray._kernels.code import Target
 from wgarray._kernels.elementwise import ElementwiseStep, Store
@@ -29,6 +31,9 @@ class Factorisation(Primitive):
         stack = Stack(result, dtype, math.prod(batch), rows, columns * rows)
         copy = ElementwiseStep(lowering.body, [Store(whole, lowering.arguments[0])])
         return [copy, *self.steps(lowering.target, stack)]
+
+    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+        return apply(self.op((operands[0]._layout,), None), operands)
 
     def steps(self, target: Target, stack: Stack) -> list[Step]:
         raise NotImplementedError

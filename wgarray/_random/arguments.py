@@ -10,11 +10,13 @@ from typing import Any
 import numpy
 
 from wgarray._array import core
+from wgarray._array.checks import raise_if_any
 from wgarray._array.convert import HostOnly, holds_arrays, to_device
 from wgarray._array.core import Array
 from wgarray._array.dispatch import HOST_SCALARS
 from wgarray._dtypes import FLOAT32, FLOAT64, DType
 from wgarray._graph import Value
+from wgarray._levels import is_traced
 from wgarray._numpy.arguments import as_shape
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
@@ -25,7 +27,9 @@ from wgarray._view import Shape
 
 def require(condition: Any) -> None:
     """The condition may be an array, and is read back if it is on the device."""
-    if condition is not True and (condition is False or not condition.all()):
+    if isinstance(condition, Array) and is_traced(condition):
+        raise_if_any(~condition, ValueError, "a random draw has a parameter out of range")  # type: ignore[operator]
+    elif condition is not True and (condition is False or not condition.all()):
         raise HostOnly
 
 

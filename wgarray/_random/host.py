@@ -8,7 +8,16 @@ import numpy
 from wgarray._array.convert import from_host, tape_among, upload
 from wgarray._array.core import Array, is_scalar
 from wgarray._engine.apply import tape_for
+from wgarray._errors import TracingError, blamed
+from wgarray._levels import thread_tracer
 from wgarray._primitives.assign import assign
+
+
+def _require_untraced() -> None:
+    if (level := thread_tracer()) is not None:
+        problem = f"a random draw on the host would be made just once inside {level.name}"
+        remedy = "draw arrays from wgarray.random.device_rng(seed), or draw outside"
+        raise TracingError(blamed(problem, remedy))
 
 
 def draw(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -16,6 +25,7 @@ def draw(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
     Every such change passes through here, since a replay of device work would not repeat it.
     """
+    _require_untraced()
     return function(*args, **kwargs)
 
 
@@ -37,6 +47,7 @@ def stand_in(x: Any) -> Any:
 
 def sample(method: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call a method of NumPy's generator. An array that it makes or fills goes to the device."""
+    _require_untraced()
     given = (*args, *kwargs.values())
     copies = [stand_in(x) for x in given]
     found = draw(method, *copies[: len(args)], **dict(zip(kwargs, copies[len(args) :])))

@@ -1,5 +1,6 @@
 """The device generator's state."""
 
+import math
 import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,8 +10,10 @@ import numpy
 from wgarray._array.convert import download, upload
 from wgarray._dtypes import UINT64, DType
 from wgarray._engine.apply import share, tape_for
+from wgarray._engine.capture import uncaptured
 from wgarray._engine.tape import Tape, tape_of
 from wgarray._graph import Value
+from wgarray._levels import in_progress
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import Term, iota
@@ -31,6 +34,16 @@ class Blocks(NamedTuple):
     def half(self, which: int, dtype: DType = UINT64) -> Term:
         """The low (0) or high (1) half, cut to the width of a dtype."""
         return philox(*self, which, bits_for(dtype))
+
+
+def _positions(shape: Shape, tape: Tape) -> Value:
+    """Under `vmap`, each element of the batch gets blocks of its own."""
+    found, count = iota(shape, tape), math.prod(shape)
+    for level in in_progress():
+        if level.lanes is not None:
+            found = found + Term.of(level.lanes).astype(UINT64) * count
+            count *= level.size  # type: ignore[attr-defined]
+    return found
 
 
 class Stream:
@@ -64,10 +77,11 @@ class Stream:
 
     def next_blocks(self, shape: Shape, tape: Tape) -> Blocks:
         with self._lock:
-            state = self.state_on(tape)
+            with uncaptured():  # it outlives any capture
+                state = self.state_on(tape)
             before = share(state)
             key, counter = (views.restride(before, (), (), place) for place in range(2))
-            blocks = Blocks(key, iota(shape, tape), counter)
+            blocks = Blocks(key, _positions(shape, tape), counter)
             # Writing the counter alone would overwrite its memory, and so force the draw to be
             # stored first rather than fused. The key gains 0.
             assign(state, Term.of(state) + iota((2,), tape))

@@ -1,19 +1,82 @@
-"""The backward walk over a record.
+"""Reverse-mode differentiation: a record of calls, and the backward walk over it.
 
 Each recorded value has one accumulator, the size of its storage. The cotangent of a read is added
 through the same view, so reading or writing a row costs a row.
 """
 
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
 from wgarray import _view
-from wgarray._engine.apply import tape_for
-from wgarray._graph import Record, Source, Value
+from wgarray._dtypes import is_inexact
+from wgarray._engine.apply import invoke, lowered, run, share, tape_for
+from wgarray._graph import Call, Op, Source, Value
+from wgarray._levels import Level, Routine
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
-from wgarray._primitives.elementwise import Term, cast, copy, fill
+from wgarray._primitives.elementwise import Term, cast, copy, fill, zeros_like
 from wgarray._primitives.gather import Scattered
 from wgarray._primitives.reduce import SUM, reduce
 from wgarray._primitives.sort import scatter_add
+from wgarray._transforms.closures import require_no_closure
+from wgarray._transforms.forward import Function, or_zeros
 from wgarray._view import Layout
+
+
+class _Joint(NamedTuple):
+    """A recorded routine."""
+
+    sources: list[Source | None]
+    results: list[Source | None]
+    pull: Callable[[list[Value | None]], Sequence[Value | None]]
+
+
+class Record(Level):
+    """The calls that depend on some inputs. A storage's mark is the number of its value."""
+
+    differentiates = True
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.calls: list[Call | _Joint] = []
+        self._numbers = itertools.count()
+
+    def follow(self, x: Value) -> Source:
+        """Give a storage's present value a new number."""
+        number = next(self._numbers)
+        self.mark(x._storage, number)
+        return Source(number, x._storage.node.layout, x._layout, x._offset)
+
+    def source_of(self, x: Value, any_dtype: bool = False) -> Source | None:
+        number = self.mark_of(x)
+        if number is None or not (any_dtype or is_inexact(x._layout.dtype)):
+            return None
+        return Source(number, x._storage.node.layout, x._layout, x._offset)
+
+    def run(self, op: Op, operands: Sequence[Value], scalars: bytes, tape: Any) -> Value:
+        sources = [self.source_of(x) for x in operands]
+        if op.result is None:  # floats may be kept in a storage that is written as bytes
+            sources[0] = self.source_of(operands[0], any_dtype=True)
+        result = run(op, operands, scalars, tape, self.depth)
+        carries = op.result is None or is_inexact(op.result.dtype)
+        if carries and op.primitive.differentiable and any(sources):
+            saved = op.primitive.save(op, operands, result, [x is not None for x in sources])
+            self.calls.append(Call(op, sources, self.follow(result), scalars, saved))
+        return result
+
+    def invoke(self, routine: Routine, inputs: Sequence[Value]) -> list[Value]:
+        sources, plain = [self.source_of(x) for x in inputs], [lowered(x, self) for x in inputs]
+        wanted = [x is not None for x in sources]
+        if not any(wanted):
+            return invoke(routine, plain)
+        with self.aside():
+            results, pull = routine.linearize(plain, wanted) or _transposed(routine, plain, wanted)
+        require_no_closure(results, self)
+        results = [copy(x) for x in results]
+        numbered = [self.follow(x) if is_inexact(x.dtype) else None for x in results]
+        self.calls.append(_Joint(sources, numbered, pull))
+        return results
 
 
 class Cotangents:
@@ -62,30 +125,83 @@ class Cotangents:
         )
         self._private.discard(number)
 
-    def run(self, record: Record) -> None:
-        """Walk the record backwards. It is used up, so saved values are freed along the way."""
-        while record.calls:
-            call = record.calls.pop()
-            number = call.result.number
-            if number not in self._totals:
+    def run(self, calls: list[Call | _Joint]) -> None:
+        """Walk the calls backwards. The list is used up, so saved values are freed on the way."""
+        while calls:
+            call = calls.pop()
+            if isinstance(call, _Joint):
+                given = [x and self.take(x) for x in call.results]
+                found = call.pull(given) if any(given) else []
+            elif call.result.number not in self._totals:
                 continue
-            if call.op.result is not None:
+            elif call.op.result is None:
+                found = self._undo_write(call)
+            else:
                 cotangent = self.take(call.result)
                 assert cotangent is not None
                 found = call.op.primitive.pull_back(call, cotangent)
-            else:
-                found = call.op.primitive.pull_back(
-                    call, self._open(call.result, self._totals[number])
-                )
-                total, old = self._totals.pop(number), call.sources[0]
-                if old is not None:
-                    is_first = old.number not in self._totals
-                    self._add_whole(old.number, total)
-                    if is_first:
-                        self._private.add(old.number)
             for source, part in zip(call.sources, found):
                 if source is not None and part is not None:
                     self.add(source, part)
+
+    def _undo_write(self, call: Call) -> Sequence[Any]:
+        number, old = call.result.number, call.sources[0]
+        found = call.op.primitive.pull_back(call, self._open(call.result, self._totals[number]))
+        total = self._totals.pop(number)
+        if old is not None:
+            is_first = old.number not in self._totals
+            self._add_whole(old.number, total)
+            if is_first:
+                self._private.add(old.number)
+        return found
+
+
+class Pullback:
+    """The function from the cotangents of some results to those of the inputs. None is zero."""
+
+    def __init__(
+        self, record: Record, inputs: list[Source | None], results: list[Source | None]
+    ) -> None:
+        self._calls, self._inputs, self._results = record.calls, inputs, results
+
+    def __call__(self, given: Sequence[Value | None], last: bool = False) -> list[Value | None]:
+        """The `last` call frees the saved values as it goes."""
+        cotangents = Cotangents()
+        for source, x in zip(self._results, given, strict=True):
+            if source is not None and x is not None:
+                cotangents.add(source, share(x))
+        cotangents.run(self._calls if last else list(self._calls))
+        return [source and cotangents.take(source) for source in self._inputs]
+
+
+def linearize(
+    function: Function, inputs: Sequence[Value], wanted: Sequence[bool], name: str = "vjp"
+) -> tuple[list[Value], Pullback]:
+    """A function's results and its pullback. It works on copies of the inputs."""
+    record, copies = Record(name), [copy(x) for x in inputs]
+    sources = [record.follow(x) if w else None for x, w in zip(copies, wanted, strict=True)]
+    try:
+        with record.entered():
+            results = function(copies)
+            pullback = Pullback(record, sources, [record.source_of(x) for x in results])
+            return [lowered(x, record) for x in results], pullback
+    finally:
+        record.calls = []  # marks may outlive the call, and would keep the saved values alive
+
+
+def _transposed(
+    routine: Routine, inputs: list[Value], wanted: list[bool]
+) -> tuple[list[Value], Any]:
+    """The pullback of a routine's tangents, which are linear, is its own."""
+    results: list[Value] = []
+
+    def tangents_of(given: list[Value]) -> list[Value]:
+        found = routine.push_forward(inputs, [x if w else None for x, w in zip(given, wanted)])
+        results.extend(found[0])
+        return or_zeros(found[1], results)
+
+    _, pullback = linearize(tangents_of, [zeros_like(x) for x in inputs], wanted)
+    return results, pullback
 
 
 def _without_repeats(layout: Layout, x: Value) -> tuple[Layout, Value]:

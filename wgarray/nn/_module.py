@@ -1,11 +1,15 @@
 """The base class of layers and models."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 from wgarray import tree
 from wgarray._array.core import Array
 from wgarray._dtypes import is_inexact
+from wgarray._levels import capturing
+
+_PLAIN = (bool, int, float, str, type(None))
 
 
 def _is_parameter(x: Any) -> bool:
@@ -34,34 +38,71 @@ def _walk(root: Any) -> Iterator[tuple[str, Any]]:
             pending.extend((prefix + key, value) for key, value in reversed(_members(x)))
 
 
-def _rebuilt(x: Any, replaced: dict[int, Any]) -> Any:
-    """Copy the modules and containers under `x`, swapping in what `replaced` has by id."""
-    if id(x) in replaced:
-        return replaced[id(x)]
+class _Held:
+    """Something that is compared by identity, such as an array that is no parameter."""
+
+    def __init__(self, thing: Any) -> None:
+        self.thing = thing
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Held) and self.thing is other.thing
+
+    def __hash__(self) -> int:
+        return id(self.thing)
+
+
+def _describe(x: Any, parameters: list[Any], numbers: dict[int, int]) -> tuple[Any, ...]:
+    """A hashable recipe for `x`. Parameters and modules are numbered, so that ties are kept."""
+    if isinstance(x, _PLAIN):
+        return "plain", type(x), x
+    if id(x) in numbers:
+        return "again", numbers[id(x)]
+    if _is_parameter(x):
+        numbers[id(x)] = len(numbers)
+        parameters.append(x)
+        return ("parameter",)
     if isinstance(x, Module):
-        twin = replaced[id(x)] = object.__new__(type(x))
-        vars(twin).update(_rebuilt(vars(x), replaced))
-        return twin
+        numbers[id(x)] = len(numbers)
+        parts = [_describe(value, parameters, numbers) for value in vars(x).values()]
+        return "module", type(x), tuple(vars(x)), *parts
     rules = tree._rules(type(x))
     if rules is None:
-        return x
+        return "held", _Held(x)
     children, static = rules[0](x)
-    return rules[1](static, [_rebuilt(child, replaced) for child in children])
+    return "branch", type(x), static, *[_describe(y, parameters, numbers) for y in children]
 
 
-class _Hole:
-    """Stands for a parameter in the structure of a flattened module."""
+def _build(recipe: tuple[Any, ...], supply: Iterator[Any], made: list[Any]) -> Any:
+    match recipe:
+        case "plain", _, x:
+            return x
+        case ("parameter",):
+            made.append(next(supply))
+            return made[-1]
+        case "again", number:
+            return made[number]
+        case "held", held:
+            return held.thing
+        case "module", kind, names, *parts:
+            made.append(module := object.__new__(kind))
+            vars(module).update(zip(names, [_build(part, supply, made) for part in parts]))
+            return module
+    _, kind, static, *parts = recipe
+    return tree._rules(kind)[1](static, [_build(part, supply, made) for part in parts])  # type: ignore[index]
 
 
 def _split(module: "Module") -> tuple[list[Any], Any]:
-    parameters = list(module.parameters())
-    holes = [_Hole() for _ in parameters]
-    return parameters, (_rebuilt(module, dict(zip(map(id, parameters), holes))), holes)
+    parameters: list[Any] = []
+    return parameters, _describe(module, parameters, {})
 
 
-def _join(static: Any, leaves: list[Any]) -> Any:
-    skeleton, holes = static
-    return _rebuilt(skeleton, dict(zip(map(id, holes), leaves)))
+def _join(recipe: Any, leaves: list[Any]) -> Any:
+    return _build(recipe, iter(leaves), [])
+
+
+def _is_unchanged(module: "Module", training: bool, before: dict[str, Any]) -> bool:
+    now = vars(module)
+    return module.training == training and all(now.get(k) is x for k, x in before.items())
 
 
 class Module:
@@ -82,6 +123,9 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if (capture := capturing()) is not None:  # `jit` must see a change of mode or of a setting
+            check = functools.partial(_is_unchanged, self, self.training, dict(vars(self)))
+            capture.conditions.append(check)
         return self.forward(*args, **kwargs)
 
     def named_parameters(self) -> Iterator[tuple[str, Any]]:

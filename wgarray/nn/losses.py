@@ -4,6 +4,7 @@ from typing import Any
 
 from wgarray._array.core import wrap as _wrap
 from wgarray._array.ranges import known_facts as _known_facts
+from wgarray._levels import is_traced as _is_traced
 from wgarray._numpy.creation import arange as _arange
 from wgarray._numpy.creation import asarray as _asarray
 from wgarray._numpy.selection import where as _where
@@ -78,7 +79,7 @@ def _valid_labels(labels: Any, counted: Any, classes: int, ignore_index: int) ->
     facts = _known_facts(labels) if labels.size else None
     if facts is not None and facts.low >= 0 and facts.high < classes:
         return labels.astype("uint32")
-    if labels.size and labels._storage.node.host is not None:
+    if labels.size and labels._storage.node.host is not None and not _is_traced(labels):
         host = labels.__array__()
         if ((host != ignore_index) & ((host < 0) | (host >= classes))).any():
             raise IndexError(problem)

@@ -1,0 +1,172 @@
+"""Turns one run of Python code into a graph."""
+
+import contextlib
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from wgarray._engine.apply import blank, enqueue, placeholder, point, tape_for, twin
+from wgarray._engine.graph import Graph, Instruction, Reference
+from wgarray._engine.tape import tape_of
+from wgarray._errors import TracingError, blamed, user_line
+from wgarray._graph import Op, Storage, Value
+from wgarray._levels import Level, Routine, current_capture, under_derivative
+from wgarray._view import Layout
+
+_BLANK = -1  # the number of a placeholder that an inner level made
+
+
+class Capture(Level):
+    """Notes every operation of its thread, and runs none but those on constants.
+
+    A storage from outside becomes an input when it is first touched. It has its old contents
+    again when the capture ends, and the graph can give the new ones.
+
+    Attributes:
+        outside: Those storages, in order.
+        conditions: What must stay true for the graph to stand for the code.
+    """
+
+    hides_values = True
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.under_derivative = under_derivative()
+        self.outside: list[Storage] = []
+        outer = current_capture.get()
+        self.conditions: list[Callable[[], bool]] = outer.conditions if outer else []
+        self._before: dict[Storage, tuple[int, Storage]] = {}
+        # Weak, since a constant that has an owner would be computed at the next flush.
+        self._numbers: weakref.WeakKeyDictionary[Storage, int] = weakref.WeakKeyDictionary()
+        self._layouts: list[Layout] = []
+        self._instructions: list[Instruction] = []
+        self._uploads: dict[int, Storage] = {}
+        self._inputs: set[int] = set()
+        self._constant: set[int] = set()
+        self._scalars: list[int] = []
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        token = current_capture.set(self)
+        try:
+            with super().entered():
+                yield
+        finally:
+            current_capture.reset(token)
+            for storage, (number, old) in self._before.items():
+                if self._numbers[storage] != number:
+                    point(storage, old.node)
+                    storage.trace = old.trace
+            self._before = {storage: (n, storage) for storage, (n, _) in self._before.items()}
+
+    def _new(self, storage: Storage) -> int:
+        number = self._numbers[storage] = len(self._layouts)
+        self._layouts.append(storage.node.layout)
+        return number
+
+    def number(self, storage: Storage) -> int:
+        """Of a storage's present contents."""
+        number = self._numbers.get(storage)
+        if number is None:
+            number = self._new(storage)
+            self._before[storage] = number, twin(storage)
+            self.outside.append(storage)
+            self._inputs.add(number)
+        return number
+
+    def refer(self, x: Value) -> Reference:
+        number = self.number(x._storage)
+        if number == _BLANK:
+            raise TracingError(
+                blamed("an array has outlived the vmap that made it", "return it from the function")
+            )
+        return Reference(number, x._layout, x._offset)
+
+    def is_constant(self, storage: Storage) -> bool:
+        return self._numbers.get(storage) in self._constant
+
+    def is_outside(self, storage: Storage) -> bool:
+        """Whether a storage holds what an input does."""
+        number = self._numbers.get(storage)
+        return number is None or number in self._inputs
+
+    def copied(self, source: Storage, target: Storage) -> None:
+        self._numbers[target] = self.number(source)
+
+    def uploaded(self, storage: Storage) -> None:
+        number = self._new(storage)
+        self._constant.add(number)
+        self._uploads[number] = twin(storage)
+
+    def blanked(self, storage: Storage) -> None:
+        self._numbers[storage] = _BLANK
+
+    def make_variable(self, fill: Value) -> Value:
+        """For the result of the latest instruction, a fill, one whose value each replay gives."""
+        number = self._numbers[fill._storage]
+        self._constant.remove(number)
+        self._scalars.append(number)
+        found = placeholder(fill._layout, tape_for([fill]))
+        self._numbers[found._storage] = number
+        return found
+
+    def run(self, op: Op, operands: Sequence[Value], scalars: bytes, tape: Any) -> Value:
+        references = tuple([self.refer(x) for x in operands])
+        constant = all(x.number in self._constant for x in references)
+        if constant:  # the tape drops it unless it is read or escapes
+            result = enqueue(op, operands, scalars, tape)
+        elif op.result is None:
+            result = operands[0]
+            blank(result._storage)
+        else:
+            result = placeholder(op.result, tape)
+        number = self._new(result._storage)
+        if constant:
+            self._constant.add(number)
+        self._instructions.append(
+            Instruction(op, references, (number,), scalars, tape, user_line())
+        )
+        return result
+
+    def invoke(self, routine: Routine, inputs: Sequence[Value]) -> list[Value]:
+        if routine.inline and not self.under_derivative:
+            return routine.evaluate(inputs)
+        references, tape = tuple(map(self.refer, inputs)), tape_for(inputs) if inputs else tape_of()
+        results = [placeholder(layout, tape) for layout in routine.results(inputs)]
+        numbers = tuple(self._new(x._storage) for x in results)
+        self._instructions.append(Instruction(routine, references, numbers, b"", tape, user_line()))
+        return results
+
+    def is_written(self, storage: Storage) -> bool:
+        return storage in self._before and self._numbers[storage] != self._before[storage][0]
+
+    def graph(
+        self, inputs: Sequence[Storage], outputs: Sequence[Reference], written: Sequence[Storage]
+    ) -> Graph:
+        """After the end. The final contents of `written` come before the outputs.
+
+        The inputs must include all of `outside`. Any others are not used.
+        """
+        for storage in inputs:
+            if storage not in self._before:
+                self._before[storage] = self._new(storage), storage
+        final = [Reference(self._numbers[x], x.node.layout) for x in written]
+        numbers = [self._before[storage][0] for storage in inputs]
+        return Graph(
+            numbers,
+            self._instructions,
+            [*final, *outputs],
+            self._layouts,
+            self._uploads,
+            self._scalars,
+        )
+
+
+@contextlib.contextmanager
+def uncaptured() -> Iterator[None]:
+    """What is made in here is from outside, as far as any capture knows."""
+    token = current_capture.set(None)
+    try:
+        yield
+    finally:
+        current_capture.reset(token)

@@ -1,0 +1,133 @@
+"""Running a function of one element on a whole batch.
+
+The function sees placeholders. Each is marked with the real storage, which has the batch axis
+outermost, so a view of the one is the same view of the other with one more stride.
+"""
+
+import gc
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from wgarray import _view
+from wgarray._engine.apply import (
+    blank,
+    invoke,
+    lowered,
+    placeholder,
+    replace,
+    share,
+    tape_for,
+    whole,
+)
+from wgarray._errors import TracingError, blamed, user_line
+from wgarray._graph import Op, Storage, Value
+from wgarray._levels import Level, Routine
+from wgarray._primitives import views
+from wgarray._primitives.assign import empty, is_unwritten
+from wgarray._primitives.elementwise import copy
+from wgarray._transforms.forward import Function
+
+
+class Batch(Level):
+    hides_values = True
+
+    def __init__(self, name: str, size: int) -> None:
+        super().__init__(name)
+        self.size = size
+        # Storages that held one value for the whole batch until a line wrote to them.
+        self._spread: weakref.WeakKeyDictionary[Storage, tuple[Value, tuple[str, int]]]
+        self._spread = weakref.WeakKeyDictionary()
+
+    def element(self, x: Value, shape: _view.Shape | None = None) -> Value:
+        """What the function sees of a value whose first axis is the batch."""
+        layout = _view.dense(x.shape[1:] if shape is None else shape, x.dtype)
+        found = placeholder(layout, tape_for([x]))
+        self.mark(found._storage, copy(x))
+        return found
+
+    def is_batched(self, x: Value) -> bool:
+        return self.mark_of(x) is not None
+
+    def stacked(self, x: Value) -> Value:
+        """The reverse of `element`. A value that is the same throughout is broadcast."""
+        contents, step = self.mark_of(x), 0
+        if contents is None:
+            contents = lowered(x, self)
+        else:
+            step, rest = divmod(x._storage.node.layout.nbytes, x.dtype.itemsize)
+            if rest:
+                problem = f"inside {self.name}, this array cannot be viewed as {x.dtype}"
+                raise TracingError(blamed(problem, "copy it first"))
+        layout = _view.strided((self.size, *x.shape), (step, *x._layout.strides), x.dtype)
+        return Value(contents._storage, layout, x._offset)
+
+    def spreading(self, storage: Storage) -> None:
+        if self not in (storage.trace or ()) and storage not in self._spread:
+            self._spread[storage] = lowered(whole(storage), self), user_line()
+
+    def _prepare_to_write(self, target: Value) -> None:
+        storage, contents = target._storage, self.mark_of(target)
+        if contents is not None:
+            self.mark(storage, share(contents))
+            return
+        self.spreading(storage)
+        old = self.stacked(whole(storage))
+        new = empty(old.shape, old.dtype, tape_for([old])) if is_unwritten(old) else copy(old)
+        blank(storage)
+        storage.trace = {k: x for k, x in (storage.trace or {}).items() if k.depth > self.depth}
+        self.mark(storage, new)
+
+    def run(self, op: Op, operands: Sequence[Value], scalars: bytes, tape: Any) -> Value:
+        if op.result is None:
+            others = [self.stacked(x) for x in operands[1:]]
+            self._prepare_to_write(operands[0])
+            if self.size:
+                op.primitive.batch(op, [self.stacked(operands[0]), *others], scalars)
+            return operands[0]
+        if not self.size:
+            return self.element(empty((0, *op.result.shape), op.result.dtype, tape))
+        found = op.primitive.batch(op, [self.stacked(x) for x in operands], scalars)
+        return self.element(found, op.result.shape)
+
+    def leaving(self, x: Value) -> Value:
+        """`stacked` if it is batched, and otherwise as it is."""
+        return share(self.stacked(x)) if self.is_batched(x) else lowered(x, self)
+
+    def entering(self, values: Sequence[Value], batched: Sequence[bool]) -> list[Value]:
+        return [self.element(x) if b else share(x) for x, b in zip(values, batched, strict=True)]
+
+    def invoke(self, routine: Routine, inputs: Sequence[Value]) -> list[Value]:
+        batched = [self.is_batched(x) for x in inputs]
+        plain = [self.leaving(x) for x in inputs]
+        if not any(batched):
+            return invoke(routine, plain)
+        return self.entering(*routine.batch(self, plain, batched))
+
+    def restore_outside(self) -> tuple[str, int] | None:
+        """At the end: undo writes to arrays that outlive the batch, and give the line of one."""
+        if self._spread:
+            gc.collect()
+        line = None
+        for storage, (old, line) in list(self._spread.items()):  # noqa: B007
+            replace(whole(storage), old)
+        return line
+
+
+def over_batch(
+    function: Function,
+    inputs: Sequence[Value],
+    batched: Sequence[bool],
+    level: Batch,
+    wanted: Sequence[bool] | None = None,
+) -> list[Value]:
+    """A function's results, with a batch axis where it is `wanted`, or else in all."""
+    with level.entered():
+        results = function(level.entering(inputs, batched))
+        flags = [True] * len(results) if wanted is None else wanted
+        return [share(level.stacked(x)) if f else level.leaving(x) for x, f in zip(results, flags)]
+
+
+def repeated(x: Value, size: int) -> Value:
+    """The same value for each of a batch."""
+    return views.broadcast(x, (size, *x.shape))

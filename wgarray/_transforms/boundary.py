@@ -1,0 +1,106 @@
+"""Between the trees that users pass and the flat lists of values that rules work on."""
+
+import itertools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy
+
+from wgarray import tree
+from wgarray._array import core
+from wgarray._array.convert import HostOnly, to_device
+from wgarray._array.core import Array
+from wgarray._array.weak import is_weak, weak
+from wgarray._dtypes import FLOAT64, INT64
+from wgarray._errors import blamed
+from wgarray._graph import Value
+
+
+def misuse(problem: str, remedy: str) -> TypeError:
+    return TypeError(blamed(problem, remedy))
+
+
+def kind_of(leaf: Any) -> str:
+    """How a leaf comes back: as an "array", a "scalar", or a "weak" one."""
+    if isinstance(leaf, numpy.ndarray) or (isinstance(leaf, Array) and not core.is_scalar(leaf)):
+        return "array"
+    return "weak" if is_weak(leaf) else "scalar"
+
+
+def dressed(kind: str, value: Value) -> Any:
+    if kind == "weak" and not value.ndim and value.dtype in (FLOAT64, INT64):
+        return weak(value)
+    return core.wrap(value) if kind == "array" else core.result(value)
+
+
+class Mould(NamedTuple):
+    """A tree without its values."""
+
+    structure: tree.Structure
+    kinds: list[str]
+
+    def fill(self, values: Iterable[Value]) -> Any:
+        return tree.unflatten(self.structure, map(dressed, self.kinds, values))
+
+    def strong(self) -> "Mould":
+        """For what is handed back to ordinary code, where no device scalar is weak."""
+        return self._replace(kinds=["scalar" if kind == "weak" else kind for kind in self.kinds])
+
+
+def as_value(leaf: Any, what: str) -> Value:
+    """A plain value, which unlike an array has no truth value to read."""
+    try:
+        x = to_device(leaf)
+    except HostOnly:
+        raise misuse(f"{what} holds {leaf!r}", "it may hold only arrays and numbers") from None
+    return Value(x._storage, x._layout, x._offset)
+
+
+def split(x: Any, what: str) -> tuple[list[Value], Mould]:
+    leaves, structure = tree.flatten(x)
+    return [as_value(leaf, what) for leaf in leaves], Mould(structure, list(map(kind_of, leaves)))
+
+
+def matching(mould: Mould, x: Any, what: str) -> list[Any]:
+    """The leaves of a tree that must have the mould's structure."""
+    try:
+        return tree._leaves_like(mould.structure, x)
+    except ValueError as error:
+        raise misuse(f"{what} has the wrong structure", str(error)) from None
+
+
+def alike(mould: Mould, models: Sequence[Value], x: Any, what: str) -> list[Value]:
+    """The values of a tree that must have the models' shapes."""
+    found = [as_value(leaf, what) for leaf in matching(mould, x, what)]
+    for value, model in zip(found, models):
+        if value.shape != model.shape:
+            raise misuse(f"{what} has shape {value.shape}", f"it must have shape {model.shape}")
+    return found
+
+
+def without_aux(output: Any, has_aux: bool, name: str) -> tuple[Any, Any]:
+    if has_aux and not (isinstance(output, tuple | list) and len(output) == 2):
+        raise misuse(f"{name} has has_aux=True", "the function must return a pair")
+    return (output[0], output[1]) if has_aux else (output, None)
+
+
+def positions(argnums: int | Sequence[int], count: int, name: str) -> list[int]:
+    given = [operator.index(n) for n in (argnums if isinstance(argnums, Sequence) else [argnums])]
+    if not all(-count <= n < count for n in given):
+        problem = f"{name} has argnums={argnums}, but the function got {count} positional arguments"
+        raise misuse(problem, "pass those arguments by position")
+    places = [n % count for n in given]
+    if len(set(places)) < len(places):
+        raise ValueError(f"{name} has argnums={argnums}, which names an argument twice")
+    return places
+
+
+def picked(items: Iterable[Any], flags: Iterable[Any]) -> list[Any]:
+    return list(itertools.compress(items, flags))
+
+
+def spread(items: Iterable[Any], flags: Iterable[Any]) -> list[Any]:
+    """The reverse of `picked`, with None in the gaps."""
+    supply = iter(items)
+    return [next(supply) if flag else None for flag in flags]

@@ -1,0 +1,266 @@
+"""Functions with derivatives of the user's own."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy
+
+from wgarray import tree
+from wgarray._array import core
+from wgarray._array.convert import tape_among
+from wgarray._array.core import Array
+from wgarray._dtypes import is_inexact
+from wgarray._engine.apply import invoke, share
+from wgarray._graph import Value
+from wgarray._levels import Routine, is_followed, under_derivative
+from wgarray._primitives.elementwise import copy, zeros_like
+from wgarray._primitives.reduce import SUM, reduce
+from wgarray._transforms.batching import Batch, over_batch
+from wgarray._transforms.boundary import Mould, alike, as_value, misuse, positions, split
+from wgarray._transforms.forward import Function, or_zeros
+from wgarray._transforms.reverse import linearize
+from wgarray._transforms.tracing import result_layouts, trace
+from wgarray._view import Layout
+
+
+class _Custom(Routine):
+    """A function of flat values, with one rule of the same form as the method that it serves."""
+
+    inline = True
+
+    def __init__(self, function: Function, rule: Callable[..., Any]) -> None:
+        self.function, self.rule = function, rule
+
+    def results(self, inputs: Sequence[Value]) -> list[Layout]:
+        given, tape = [copy(x) for x in inputs], tape_among(inputs)
+        graph, _, written = trace("a custom function", lambda _: self.function(given), [], tape)
+        return result_layouts(graph)[len(written) :]
+
+    def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
+        return [copy(x) for x in self.function([copy(x) for x in inputs])]
+
+    def batch(
+        self, level: Batch, inputs: Sequence[Value], batched: Sequence[bool]
+    ) -> tuple[list[Value], list[bool]]:
+        """The same level is entered again, since the functions may close over its values."""
+        function = functools.partial(over_batch, self.function, batched=batched, level=level)
+        rule = functools.partial(self.batched_rule, level, batched)
+        results = invoke(type(self)(function, rule), inputs)
+        return results, [True] * len(results)
+
+    def batched_rule(self, level: Batch, batched: Sequence[bool], *args: Any) -> Any:
+        raise NotImplementedError
+
+
+class _WithTangents(_Custom):
+    def push_forward(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
+        return self.rule(inputs, or_zeros(tangents, inputs))
+
+    def batched_rule(self, level: Batch, batched: Sequence[bool], *args: Any) -> Any:
+        n = len(batched)
+
+        def flat(given: list[Value]) -> list[Value]:
+            return [x for part in self.rule(given[:n], given[n:]) for x in part]
+
+        found = over_batch(flat, [*args[0], *args[1]], [*batched, *batched], level)
+        return found[: len(found) // 2], found[len(found) // 2 :]
+
+
+class _WithPullback(_Custom):
+    def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
+        results, pull = self.rule(inputs)
+        models = [zeros_like(x) for x in results]
+        return results, lambda given: pull(or_zeros(given, models))
+
+    def push_forward(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
+        """The pullback is linear, so its own pullback pushes tangents forward."""
+        results, pull = self.rule(inputs)
+        wanted = [is_inexact(x.dtype) for x in results]
+        _, push = linearize(pull, [zeros_like(x) for x in results], wanted)
+        return results, push(tangents, last=True)
+
+    def batched_rule(self, level: Batch, batched: Sequence[bool], *args: Any) -> Any:
+        pulls = []
+
+        def forward(given: list[Value]) -> Any:
+            results, pull = self.rule(given)
+            pulls.append(pull)
+            return results
+
+        def backward(given: list[Value]) -> list[Value]:
+            found = over_batch(pulls[0], given, [True] * len(given), level)
+            return [x if b else reduce(SUM, x, (0,)) for x, b in zip(found, batched)]
+
+        return over_batch(forward, args[0], batched, level), backward
+
+
+def _snapshot(x: Any) -> Any:
+    return core.like(x, share(x)) if isinstance(x, Array) else x
+
+
+class _Call:
+    """One call's arguments. Its device arrays are the flat inputs; `result` is set by each run."""
+
+    result: Mould
+
+    def __init__(self, args: Sequence[Any], fixed: list[int], name: str) -> None:
+        self.name, self._args, self._fixed = name, list(args), fixed
+        self.static = [args[place] for place in fixed]
+        free = tuple(x for place, x in enumerate(args) if place not in fixed)
+        self.leaves, self.structure = tree.flatten(free)
+        self._places = [place for place, x in enumerate(self.leaves) if isinstance(x, Array)]
+        self.inputs = [as_value(self.leaves[place], name) for place in self._places]
+
+    def free(self, values: Sequence[Value], others: Callable[[Any], Any] = lambda x: x) -> Any:
+        """The differentiable arguments, around other arrays."""
+        given = {n: core.like(self.leaves[n], copy(x)) for n, x in zip(self._places, values)}
+        found = [given[n] if n in given else others(x) for n, x in enumerate(self.leaves)]
+        return tree.unflatten(self.structure, found)
+
+    def arguments(self, values: Sequence[Value]) -> list[Any]:
+        free = iter(self.free(values))
+        return [x if place in self._fixed else next(free) for place, x in enumerate(self._args)]
+
+    def flat(self, output: Any) -> list[Value]:
+        values, self.result = split(output, f"the result of {self.name}")
+        return values
+
+    def pair(self, found: Any, second: str) -> Any:
+        if not isinstance(found, tuple | list) or len(found) != 2:
+            raise misuse(
+                f"the rule of {self.name} must return a pair", f"return (result, {second})"
+            )
+        return found
+
+    def cotangents(self, found: Any, inputs: Sequence[Value]) -> list[Value]:
+        """From what a backward rule returned, where None stands for zeros."""
+        what, parts = f"the backward rule of {self.name}", self.structure.children
+        if not isinstance(found, tuple | list) or len(found) != len(parts):
+            problem = f"{what} must return a tuple of {len(parts)}"
+            raise misuse(problem, "give a cotangent or None for each differentiable argument")
+        leaves = [
+            leaf
+            for part, x in zip(parts, found)
+            for leaf in ([None] * part.size if x is None else tree._leaves_like(part, x))
+        ]
+        given = [None if leaves[n] is None else as_value(leaves[n], what) for n in self._places]
+        for x, model in zip(given, inputs):
+            if x is not None and x.shape != model.shape:
+                raise misuse(f"{what} gave shape {x.shape}", f"it must give shape {model.shape}")
+        return or_zeros(given, inputs)
+
+
+class _CustomFunction:
+    _rule: Any = None
+    _definer: str
+
+    def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+        functools.update_wrapper(self, fun, updated=())
+        self.fun, self.nondiff_argnums = fun, tuple(nondiff_argnums)
+
+    def _routine(self, call: _Call, function: Function) -> Routine:
+        raise NotImplementedError
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        name = getattr(self.fun, "__name__", "a custom function")
+        if self._rule is None:
+            raise misuse(f"{name} has no rule yet", f"call its {self._definer} first")
+        if inspect.isfunction(self.fun) or kwargs:
+            bound = inspect.signature(self.fun).bind(*args, **kwargs)
+            bound.apply_defaults()
+            if bound.kwargs:
+                raise misuse(f"{name} has keyword-only arguments", "make them positional")
+            args = bound.args
+        call = _Call(args, sorted(positions(self.nondiff_argnums, len(args), name)), name)
+        if not under_derivative() and not any(map(is_followed, call.inputs)):
+            return self.fun(*args)
+        if any(isinstance(x, Array) and is_followed(x) for x in tree.leaves(call.static)):
+            problem = f"an argument in the nondiff_argnums of {name} is being differentiated"
+            raise misuse(problem, "pass it through wgarray.stop_gradient")
+        routine = self._routine(call, lambda values: call.flat(self.fun(*call.arguments(values))))
+        results = invoke(routine, call.inputs)
+        return call.result.strong().fill(results)
+
+
+class custom_vjp(_CustomFunction):
+    """Wrap a function, to give it a reverse-mode rule with `defvjp`.
+
+    Under `grad` alone the rule's functions get ordinary arrays, and so may read them or call
+    other libraries. Forward mode uses the transpose of the rule. The arguments at
+    `nondiff_argnums` get no cotangent, and may be anything.
+    """
+
+    _definer = "defvjp"
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        """`fwd(*args)` returns `(result, residuals)`.
+
+        `bwd(*nondiff_args, residuals, cotangent)` returns a tuple with a cotangent, or None, for
+        each other argument.
+        """
+        self._rule = fwd, bwd
+
+    def _routine(self, call: _Call, function: Function) -> Routine:
+        fwd, bwd = self._rule
+
+        def rule(inputs: Sequence[Value]) -> tuple[list[Value], Function]:
+            output, residuals = call.pair(fwd(*call.arguments(inputs)), "residuals")
+            results, residuals = call.flat(output), tree.map(_snapshot, residuals)
+            mould, models = call.result.strong(), [zeros_like(x) for x in inputs]
+
+            def pull(given: list[Value]) -> list[Value]:
+                saved = tree.map(_snapshot, residuals)
+                return call.cotangents(
+                    bwd(*call.static, saved, mould.fill(map(copy, given))), models
+                )
+
+            return results, pull
+
+        return _WithPullback(function, rule)
+
+
+class custom_jvp(_CustomFunction):
+    """Wrap a function, to give it a forward-mode rule with `defjvp` or `defjvps`.
+
+    The rule must be linear in the tangents, for reverse mode transposes it. The arguments at
+    `nondiff_argnums` get no tangent, and may be anything.
+    """
+
+    _definer = "defjvp"
+
+    def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
+        """`jvp(*nondiff_args, primals, tangents)` returns `(result, tangent)`."""
+        self._rule = jvp
+        return jvp
+
+    def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
+        """For each argument, `jvp(tangent, result, *primals)` gives its share; or it is None."""
+        if self.nondiff_argnums:
+            raise misuse("defjvps does not go with nondiff_argnums", "use defjvp")
+
+        def rule(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+            result = self(*primals)
+            shares = [
+                jvp(x, result, *primals) for jvp, x in zip(jvps, tangents, strict=True) if jvp
+            ]
+            return result, tree.map(lambda x, *xs: sum(xs, numpy.zeros_like(x)), result, *shares)
+
+        self.defjvp(rule)
+
+    def _routine(self, call: _Call, function: Function) -> Routine:
+        def rule(inputs: Sequence[Value], tangents: Sequence[Value]) -> Any:
+            given = call.free(inputs), call.free(tangents, _no_change)
+            output, tangent = call.pair(self._rule(*call.static, *given), "tangent")
+            results = call.flat(output)
+            return results, alike(call.result, results, tangent, f"the tangent of {call.name}")
+
+        return _WithTangents(function, rule)
+
+
+def _no_change(x: Any) -> Any:
+    """The tangent of a leaf that is on the host."""
+    if isinstance(x, numpy.ndarray | numpy.generic):
+        return numpy.zeros_like(x)[()]
+    return 0.0 if isinstance(x, int | float | complex) else None

@@ -1,0 +1,324 @@
+"""`jit`: trace a function once for each signature, and replay its dispatches."""
+
+import contextlib
+import functools
+import inspect
+import operator
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy
+
+from wgarray import _config, tree
+from wgarray._array import core
+from wgarray._array.convert import download, tape_among, to_device
+from wgarray._array.core import Array
+from wgarray._array.weak import weak
+from wgarray._dtypes import FLOAT64, ON_DEVICE
+from wgarray._engine.apply import point, twin, whole
+from wgarray._engine.capture import Capture
+from wgarray._engine.replay import Replay
+from wgarray._errors import PerformanceWarning, warn
+from wgarray._graph import Storage, Value
+from wgarray._levels import in_progress, innermost
+from wgarray._primitives.assign import assign
+from wgarray._primitives.elementwise import copy, encode, fill
+from wgarray._transforms.boundary import misuse
+from wgarray._view import Layout
+
+MAX_TRACES = 64  # kept for one function
+MAX_VARIANTS = 4  # of one signature, for different states of the modules that it closes over
+# A function keeps retracing if this many of its latest calls traced it.
+RETRACES, LATEST_CALLS = 5, 10
+
+
+def _spans(x: Value) -> bool:
+    """Whether a view reaches both ends of its storage, so that its layout fixes its offset."""
+    layout, all_of_it = x._layout, x._storage.node.layout
+    return layout is all_of_it or (
+        layout.dtype == all_of_it.dtype and layout.high - layout.low + 1 == all_of_it.size
+    )
+
+
+class _Arguments:
+    """A call's leaves, sorted into arrays, run-time scalars and the static rest.
+
+    Each array is taken to have a storage to itself, and a slice is copied so that its offset need
+    not be in the signature. That is right unless a storage that is written can be reached twice,
+    and then `exactly` says how the arrays really lie.
+
+    Attributes:
+        views: By the place of its leaf, what the function gets for each array.
+        storages: Those that they view, apart from any that the function closes over.
+    """
+
+    def __init__(self, leaves: list[Any]) -> None:
+        self.leaves = leaves
+        self.views: dict[int, Value] = {}
+        self.scalars: list[bytes] = []
+        self.pinned: Iterable[Storage] = ()
+        self.is_exact = False
+        key: list[Any] = []
+        for place, x in enumerate(leaves):
+            if isinstance(x, Array):
+                view = self.views[place] = x if _spans(x) else copy(x)
+                key += type(x), view._layout, x._writeable, x._storage.node.tape
+            elif type(x) is float or (isinstance(x, numpy.generic) and x.dtype in ON_DEVICE):
+                self.scalars.append(encode(x, getattr(x, "dtype", FLOAT64)))
+                key.append(type(x))
+            elif isinstance(x, numpy.ndarray) and x.dtype in ON_DEVICE:
+                view = self.views[place] = to_device(x, None, tape_among(leaves))
+                key += type(view), view._layout, x.flags.writeable, tape_among([view])
+            else:
+                key.append(_static_key(x))
+        self.key = tuple(key)
+        self.storages = [x._storage for x in self.views.values()]
+
+    def exactly(self, closed_over: Sequence[Storage]) -> None:
+        for place in self.views:
+            if isinstance(self.leaves[place], Array):
+                self.views[place] = self.leaves[place]
+        found = dict.fromkeys(x._storage for x in self.views.values())
+        self.pinned = [storage for storage in closed_over if storage in found]
+        self.storages = [storage for storage in found if storage not in self.pinned]
+        numbers = {storage: number for number, storage in enumerate(self.storages)}
+        self.is_exact = True
+        self.key += tuple(
+            (numbers.get(x._storage, x._storage), whole(x._storage)._layout, x._layout, x._offset)
+            for x in self.views.values()
+        )
+
+    def clashes(self, trace: "_Trace") -> bool:
+        """Whether the trace writes to a storage that it also reaches another way."""
+        given = [getattr(self.leaves[place], "_storage", x) for place, x in self.views.items()]
+        reached = given + trace.closed_over
+        if len(set(reached)) == len(reached):
+            return False
+        first = dict(zip(reversed(reached), reversed(range(len(reached)))))
+        repeated = {storage for n, storage in enumerate(reached) if first[storage] != n}
+        return any(reached[n] in repeated for n in trace.written)
+
+    def write_back(self, written: list[Storage]) -> None:
+        """To the arguments for which the function had copies."""
+        for place, view in self.views.items():
+            given = self.leaves[place]
+            if view is not given and view._storage in written:
+                if isinstance(given, Array):
+                    assign(given, view)
+                else:
+                    given[...] = download(view)
+
+
+def _static_key(x: Any) -> Any:
+    """Tells 1 from 1.0 and True, and 0.0 from -0.0."""
+    if type(x) is tuple:
+        return tuple(map(_static_key, x))
+    try:
+        if isinstance(x, Array):
+            raise TypeError
+        hash(x)
+    except TypeError:
+        problem = f"jit got a static argument of type {type(x).__name__}, which cannot be hashed"
+        raise misuse(problem, "use a tuple, or register the type with wgarray.tree") from None
+    return type(x), repr(x) if isinstance(x, float | complex) else x
+
+
+class _Result(NamedTuple):
+    """An array that the function returns: a view of one of the inputs and then the outputs."""
+
+    kind: type
+    storage: int
+    layout: Layout
+    offset: int
+    writeable: bool
+
+
+class _Trace:
+    """One signature of a function.
+
+    Its inputs are the arguments' storages and then `closed_over`; `written` are some positions.
+    """
+
+    def __init__(self, call: Callable[[list[Any]], Any], arguments: _Arguments) -> None:
+        own = [twin(storage) for storage in arguments.storages]
+        capture = Capture("jit")
+        with capture.entered():
+            for storage in own:
+                capture.number(storage)
+            output = call(self._stand_ins(capture, arguments, own))
+            self._results, self._structure = tree.flatten(output)
+            arrays = {n: x for n, x in enumerate(self._results) if isinstance(x, Array)}
+            made = {x._storage: capture.refer(whole(x._storage)) for x in arrays.values()}
+        inputs = capture.outside
+        fresh = [storage for storage in made if storage not in inputs]
+        numbers = {storage: number for number, storage in enumerate(inputs + fresh)}
+        for place, x in arrays.items():
+            kind = core.result_class(x._layout) if core.is_scalar(x) else type(x)
+            self._results[place] = _Result(
+                kind, numbers[x._storage], x._layout, x._offset, x._writeable
+            )
+        self.closed_over = inputs[len(own) :]
+        self.written = [n for n, storage in enumerate(inputs) if capture.is_written(storage)]
+        self.conditions = capture.conditions
+        graph = capture.graph(inputs, [made[x] for x in fresh], [inputs[n] for n in self.written])
+        self._replay = Replay(graph, self.written)
+        if not self._replay.is_atomic:  # an error on the way must find the caller's arrays whole
+            self._replay = Replay(graph)
+
+    @staticmethod
+    def _stand_ins(capture: Capture, arguments: _Arguments, own: list[Storage]) -> list[Any]:
+        leaves, tape = list(arguments.leaves), tape_among(arguments.leaves)
+        twins = dict(zip(arguments.storages, own))
+        for number, (place, x) in enumerate(arguments.views.items()):
+            storage = twins.get(x._storage, x._storage) if arguments.is_exact else own[number]
+            given = leaves[place]
+            kind = type(given if isinstance(given, Array) else x)
+            leaves[place] = core.make(kind, storage, x._layout, x._offset)
+            leaves[place]._writeable = core.is_scalar(leaves[place]) or given.flags.writeable
+        for place, x in enumerate(leaves):
+            if type(x) is float or (isinstance(x, numpy.generic) and x.dtype in ON_DEVICE):
+                value = capture.make_variable(fill((), 0, getattr(x, "dtype", FLOAT64), tape))
+                leaves[place] = weak(value) if type(x) is float else core.result(value)
+        return leaves
+
+    def __call__(self, arguments: _Arguments) -> Any:
+        inputs = arguments.storages + self.closed_over
+        with contextlib.ExitStack() as locks:  # no other thread may see a state half replaced
+            for tape in self._replay.tapes:
+                locks.enter_context(tape.lock)
+            outputs = self._replay(inputs, arguments.scalars)
+            written = [inputs[number] for number in self.written]
+            for storage, contents in zip(written, outputs):
+                point(storage, contents.node)
+            for tape in self._replay.tapes:
+                tape.context.queue.submit()
+        if written:
+            arguments.write_back(written)
+        inputs += outputs[len(written) :]
+        results = list(self._results)
+        for place, x in enumerate(results):
+            if type(x) is _Result:
+                results[place] = core.make(x.kind, inputs[x.storage], x.layout, x.offset)
+                results[place]._writeable = x.writeable
+        return tree.unflatten(self._structure, results)
+
+
+def _static_arguments(fun: Any, argnums: Any, argnames: Any) -> tuple[set[int], set[str]]:
+    """Both the positions and the names, so that an argument may be passed either way."""
+    numbers = set(map(operator.index, argnums if isinstance(argnums, Iterable) else [argnums]))
+    names = {argnames} if isinstance(argnames, str) else set(argnames)
+    try:
+        parameters = list(inspect.signature(fun).parameters.values())
+    except (TypeError, ValueError):
+        return numbers, names
+    kinds = {p.kind for p in parameters}
+    positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    if inspect.Parameter.VAR_KEYWORD not in kinds and names - {p.name for p in parameters}:
+        raise ValueError(f"static_argnames has {sorted(names)}, but the function lacks some")
+    if inspect.Parameter.VAR_POSITIONAL not in kinds:
+        if not all(-len(positional) <= n < len(positional) for n in numbers):
+            raise ValueError(f"static_argnums has {sorted(numbers)}, but the function lacks some")
+        numbers = {n % len(positional) for n in numbers}
+    names |= {name for n, name in enumerate(positional) if n in numbers}
+    return numbers | {n for n, name in enumerate(positional) if name in names}, names
+
+
+class _Compiled:
+    def __init__(self, fun: Callable[..., Any], numbers: set[int], names: set[str]) -> None:
+        self._fun, self._numbers, self._names = fun, numbers, names
+        self._traces: dict[Any, list[_Trace]] = {}
+        self._calls = 0
+        self._traced_at: deque[int] | None = deque(maxlen=RETRACES)
+        self._lock = threading.Lock()
+
+    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if in_progress():
+            return self._fun(*args, **kwargs)
+        static: dict[Any, Any] = {}
+        if self._numbers or self._names:
+            static = {n % len(args): args[n] for n in self._numbers if -len(args) <= n < len(args)}
+            static |= {name: x for name, x in kwargs.items() if name in self._names}
+        free = tuple(None if n in static else x for n, x in enumerate(args)) if static else args
+        named = {name: x for name, x in kwargs.items() if name not in static}
+        leaves, structure = tree.flatten((free, named) if named else free)
+        arguments = _Arguments(leaves)
+        if innermost(list(arguments.views.values())) or _config.eager():
+            return self._fun(*args, **kwargs)
+
+        def call(given: list[Any]) -> Any:
+            found = tree.unflatten(structure, given)
+            free, others = found if named else (found, {})
+            return self._fun(*(static.get(n, x) for n, x in enumerate(free)), **kwargs | others)
+
+        self._calls += 1
+        shape = structure, bool(named), (static and _static_key(tuple(static.items()))) or None
+        trace = self._trace(shape, call, arguments)
+        if trace.written and arguments.clashes(trace):
+            arguments.exactly(trace.closed_over)
+            trace = self._trace(shape, call, arguments)
+        if innermost([whole(x) for x in trace.closed_over if x.trace]):
+            return self._fun(*args, **kwargs)
+        return trace(arguments)
+
+    def _trace(self, shape: Any, call: Callable[[list[Any]], Any], arguments: _Arguments) -> _Trace:
+        key = shape, arguments.key
+        for trace in self._traces.get(key, ()):
+            if all(holds() for holds in trace.conditions):
+                return trace
+        trace = _Trace(call, arguments)
+        with self._lock:
+            self._traces[key] = [trace, *self._traces.pop(key, [])[: MAX_VARIANTS - 1]]
+            if len(self._traces) > MAX_TRACES:
+                del self._traces[next(iter(self._traces))]
+        self._warn_if_retracing()
+        return trace
+
+    def _warn_if_retracing(self) -> None:
+        calls = self._traced_at
+        if calls is None or self._calls in calls:
+            return
+        calls.append(self._calls)
+        if len(calls) == RETRACES and self._calls - calls[0] < LATEST_CALLS:
+            self._traced_at = None
+            warn(
+                f"jit keeps retracing {getattr(self._fun, '__name__', 'a function')}. Each new "
+                "shape, dtype, integer or other static argument needs a trace; pad the shapes, and "
+                "pass a changing integer as an array or a NumPy scalar",
+                PerformanceWarning,
+            )
+
+
+def jit(
+    fun: Callable[..., Any] | None = None,
+    /,
+    *,
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+) -> Any:
+    """Make a function that runs the Python code of `fun` once, and then replays its kernels.
+
+    It is traced again for each new signature: the arguments' trees, shapes, dtypes and strides,
+    and all leaves that are not arrays, floats or NumPy scalars. `fun` cannot read values. It may
+    write in place to its arguments and to device arrays that it closes over, and those are read
+    afresh at each call. Anything else that it closes over is frozen.
+
+    Args:
+        fun: The function. Without it, the result is a decorator.
+        static_argnums: The positions of arguments to pass as they are. They must be hashable.
+        static_argnames: Likewise, by name.
+    """
+    if fun is None:
+        return functools.partial(
+            jit, static_argnums=static_argnums, static_argnames=static_argnames
+        )
+    if not callable(fun):
+        raise TypeError(f"jit needs a function, not {type(fun).__name__}")
+    compiled = _Compiled(fun, *_static_arguments(fun, static_argnums, static_argnames))
+
+    @functools.wraps(fun, updated=())
+    def replayed(*args: Any, **kwargs: Any) -> Any:
+        return compiled(args, kwargs)
+
+    return replayed
