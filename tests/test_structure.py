@@ -16,7 +16,7 @@ LEVELS = [
     {"_primitives"},
     {"_array"},
     {"_numpy"},
-    {"testing", "lib", "linalg", "fft", "random", "special", "_transforms", "_control"},
+    {"testing", "lib", "linalg", "fft", "emath", "random", "special", "_transforms", "_control"},
     {"nn"},
     {"__init__", "__version__", "__main__"},
 ]

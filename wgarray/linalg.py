@@ -2,8 +2,8 @@
 
 from wgarray._numpy.decompositions import eigh, eigvalsh, lstsq, matrix_rank, pinv, qr, svd, svdvals
 from wgarray._numpy.mirror import mirror as _mirror
-from wgarray._numpy.norms import matrix_norm, norm, vector_norm
-from wgarray._numpy.products import matmul, tensordot, vecdot
+from wgarray._numpy.norms import cond, matrix_norm, norm, vector_norm
+from wgarray._numpy.products import matmul, multi_dot, tensordot, vecdot
 from wgarray._numpy.products import vector_cross as cross
 from wgarray._numpy.products import vector_outer as outer
 from wgarray._numpy.shapes import matrix_transpose
@@ -22,6 +22,7 @@ from wgarray._numpy.triangles import matrix_trace as trace
 
 __all__ = [
     "cholesky",
+    "cond",
     "cross",
     "det",
     "diagonal",
@@ -34,6 +35,7 @@ __all__ = [
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
+    "multi_dot",
     "norm",
     "outer",
     "pinv",

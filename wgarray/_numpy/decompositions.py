@@ -16,6 +16,7 @@ from wgarray._dtypes import FLOAT32, FLOAT64, component
 from wgarray._engine.apply import tape_for
 from wgarray._kernels.householder import MAX_ROWS
 from wgarray._kernels.jacobi import negligible
+from wgarray._numpy.products import require_matrix
 from wgarray._numpy.solvers import adjoint, as_matrices
 from wgarray._numpy.sorting import argsort
 from wgarray._primitives import jacobi
@@ -396,9 +397,8 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     a, b = all_to_device([a, b])
     is_vector = b.ndim == 1
     b = b[:, None] if is_vector else b
-    for x in (a, b):
-        if x.ndim != 2:
-            raise LinAlgError(f"{x.ndim}-dimensional array given. Array must be two-dimensional")
+    require_matrix(a)
+    require_matrix(b)
     if len(a) != len(b):
         raise LinAlgError("Incompatible dimensions")
     a, b = as_matrices(a, square=False), as_matrices(b, square=False)

@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.linalg import LinAlgError
 
 from wgarray._array.convert import to_device
+from wgarray._array.core import result, wrap
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import FLOAT64
 from wgarray._numpy import reductions, shapes
 from wgarray._numpy.arguments import as_axes
+from wgarray._numpy.solvers import as_matrices
+from wgarray._primitives import lu
 from wgarray._view import Shape
 
 
@@ -71,3 +75,21 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
 @implements(numpy.linalg.matrix_norm)
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
     return norm(x, ord, (-2, -1), keepdims)
+
+
+@implements(numpy.linalg.cond)
+def cond(x: Any, p: Any = None) -> Any:
+    x = to_device(x)
+    if 0 in x.shape[-2:]:
+        raise LinAlgError("cond is not defined on empty arrays")
+    if p in (None, 2, -2):
+        values = numpy.linalg.svdvals(x)
+        largest, smallest = values[..., 0], values[..., -1]
+        ratio = smallest / largest if p == -2 else largest / smallest
+    else:
+        x = as_matrices(x, square=True)
+        inverse, zero_pivots = lu.solve(x, lu.identity(x))
+        ratio = matrix_norm(x, ord=p) * matrix_norm(wrap(inverse), ord=p)
+        ratio = numpy.where(wrap(zero_pivots).any(-1), math.nan, ratio)
+    singular = numpy.isnan(ratio) & ~numpy.isnan(x).any((-2, -1))
+    return result(numpy.where(singular, math.inf, ratio))

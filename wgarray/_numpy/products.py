@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.linalg import LinAlgError
 
 from wgarray import _view
-from wgarray._array.convert import HostOnly, all_to_device, device_dtype
+from wgarray._array.convert import all_to_device, device_dtype, to_device
+from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ufunc import overrides_ufuncs
 from wgarray._graph import Value
 from wgarray._numpy import joining, shapes
 from wgarray._numpy.arguments import deliver, device_output
+from wgarray._numpy.creation import copy as ordered_copy
 from wgarray._primitives import matmul as primitive
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast
@@ -32,43 +35,99 @@ def _inner_axis(b: Value) -> int:
     return max(b.ndim - 2, 0)
 
 
-@implements(numpy.matmul, numpy.linalg.matmul)
-def matmul(
-    x1: Any,
-    x2: Any,
-    /,
-    out: Any = None,
-    *,
-    casting: Any = "same_kind",
-    dtype: Any = None,
-    **others: Any,
-) -> Any:
+def require_matrix(x: Value) -> None:
+    if x.ndim != 2:
+        raise LinAlgError(f"{x.ndim}-dimensional array given. Array must be two-dimensional")
+
+
+def _require_lengths(name: str, first: int, second: int) -> None:
+    if first != second:
+        raise ValueError(
+            f"{name}: Input operand 1 has a mismatch in its core dimension 0 "
+            f"(size {second} is different from {first})"
+        )
+
+
+def _core_product(original: Any, a: Any, b: Any) -> Value:
+    """One of the four generalised ufuncs, on the last axes of operands of one dtype."""
+    if original is numpy.matmul:
+        _require_lengths("matmul", a.shape[-1], b.shape[_inner_axis(b)])
+        return _product(a, b)
+    row, column = original is not numpy.matvec, original is not numpy.vecmat
+    a, b = a.conj()[..., None, :] if row else a, b[..., None] if column else b
+    _require_lengths(original.__name__, a.shape[-1], b.shape[-2])
+    found = primitive.matmul(a, b)
+    *batch, m, n = found.shape
+    return views.reshape(found, (*batch, *[m] * (not row), *[n] * (not column)))
+
+
+def _core_ranks(original: Any, a: Value, b: Value) -> tuple[int, int]:
+    if original is numpy.matmul:
+        return min(a.ndim, 2), min(b.ndim, 2)
+    return 1 + (original is numpy.matvec), 1 + (original is numpy.vecmat)
+
+
+def _generalised(original: Any, x1: Any, x2: Any, out: Any, options: dict[str, Any]) -> Any:
+    """`matmul`, `vecdot`, `matvec` or `vecmat`, with any keywords of a generalised ufunc."""
     if overrides_ufuncs(x1) or overrides_ufuncs(x2):
-        return numpy.matmul(x1, x2, out, casting=casting, dtype=dtype, **others)
-    if others:
-        raise HostOnly
-    out, (a, b) = device_output(out), all_to_device([x1, x2])
-    if not a.ndim or not b.ndim:
-        raise ValueError(
-            f"matmul: Input operand {int(a.ndim > 0)} does not have enough dimensions (has 0)"
-        )
-    if a.shape[-1] != b.shape[_inner_axis(b)]:
-        raise ValueError(
-            "matmul: Input operand 1 has a mismatch in its core dimension 0 "
-            f"(size {b.shape[_inner_axis(b)]} is different from {a.shape[-1]})"
-        )
-    given = (a.dtype, b.dtype, None if out is None else out.dtype)
-    signature = (None, None, dtype if dtype is None else numpy.dtype(dtype))
-    work = device_dtype(numpy.matmul.resolve_dtypes(given, signature=signature, casting=casting)[0])
-    return deliver(_product(cast(a, work), cast(b, work)), out)
+        return original(x1, x2, out=out, **options)
+    as_array = out is ...
+    out, (a, b) = device_output(None if as_array else out), all_to_device([x1, x2])
+    # On operands of one element, NumPy checks the ranks, the dtypes and all the keywords.
+    first, second, third = (x if x is None else _miniature(x) for x in (a, b, out))
+    original(first, second, out=third, **options)
+    loop = {key: options[key] for key in ("casting", "dtype", "signature") if key in options}
+    work = device_dtype(original(first, second, out=..., **loop).dtype)
+    ranks, keepdims = _core_ranks(original, a, b), bool(options.get("keepdims"))
+    axes = options.get("axes", [options["axis"]] * (2 + keepdims) if "axis" in options else [])
+    operands = [to_device(a, work), to_device(b, work)]
+    for place, (own, rank) in enumerate(zip(axes, ranks)):
+        operands[place] = shapes.moveaxis(operands[place], own, range(-rank, 0))
+    found = wrap(_core_product(original, *operands))
+    found = found[..., None] if keepdims else found
+    if len(axes) == 3:
+        found = shapes.moveaxis(found, range(-numpy.size(axes[2]), 0), axes[2])
+    if out is not None:
+        return deliver(views.broadcast(found, out.shape), out)
+    found = ordered_copy(found, options.get("order"))
+    return found if as_array else deliver(found, None)
+
+
+def _miniature(x: Value) -> Any:
+    return numpy.zeros((1,) * x.ndim, x.dtype)
+
+
+@implements(numpy.matmul, numpy.linalg.matmul)
+def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+    plain = out is None and not options and isinstance(x1, Array) and isinstance(x2, Array)
+    if plain and x1.ndim and x2.ndim and x1.dtype == x2.dtype:
+        return deliver(_core_product(numpy.matmul, x1, x2), None)
+    return _generalised(numpy.matmul, x1, x2, out, options)
+
+
+@implements(numpy.vecdot, numpy.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+    return _generalised(numpy.vecdot, x1, x2, out, options)
+
+
+@implements(numpy.matvec)
+def matvec(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+    return _generalised(numpy.matvec, x1, x2, out, options)
+
+
+@implements(numpy.vecmat)
+def vecmat(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+    return _generalised(numpy.vecmat, x1, x2, out, options)
 
 
 @implements(numpy.dot)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     out, (a, b) = device_output(out), all_to_device([a, b])
     dtype = numpy.promote_types(a.dtype, b.dtype)
-    if out is not None and out.dtype != dtype:
-        raise ValueError("output array is not acceptable (must have the right datatype)")
+    if out is not None and (out.dtype != dtype or not out._layout.contiguous):
+        raise ValueError(
+            "output array is not acceptable (must have the right datatype and C order)"
+        )
     if not a.ndim or not b.ndim:
         return deliver(a * b, out)
     axis, k = _inner_axis(b), a.shape[-1]
@@ -117,15 +176,54 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return found.reshape(rows + columns)
 
 
-@implements(numpy.vecdot, numpy.linalg.vecdot)
-def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, **others: Any) -> Any:
-    if others:
-        raise HostOnly
-    out, (a, b) = (
-        device_output(out),
-        (shapes.moveaxis(x, axis, -1) for x in all_to_device([x1, x2])),
-    )
-    return deliver(matmul(a.conj()[..., None, :], b[..., None])[..., 0, 0], out)
+@implements(numpy.inner)
+def inner(a: Any, b: Any, /) -> Any:
+    a, b = all_to_device([a, b])
+    return dot(a, b.mT if a.ndim and b.ndim > 1 else b)
+
+
+@implements(numpy.kron)
+def kron(a: Any, b: Any) -> Any:
+    a, b = all_to_device([a, b])
+    rank = max(a.ndim, b.ndim)
+    outside, inside = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
+    blocks = a.reshape([k for n in outside for k in (n, 1)])
+    found = blocks * b.reshape([k for n in inside for k in (1, n)])
+    return deliver(views.reshape(found, tuple(map(operator.mul, outside, inside))), None)
+
+
+def _cheapest_splits(sides: list[int]) -> dict[tuple[int, int], int]:
+    """Where to cut each run of a chain whose matrix i is sides[i] by sides[i + 1]."""
+    count = len(sides) - 1
+    costs, splits = {(i, i + 1): 0 for i in range(count)}, {}
+    for length in range(2, count + 1):
+        for i, j in zip(range(count), range(length, count + 1)):
+            costs[i, j], splits[i, j] = min(
+                (costs[i, k] + costs[k, j] + sides[i] * sides[k] * sides[j], k)
+                for k in range(i + 1, j)
+            )
+    return splits
+
+
+@implements(numpy.linalg.multi_dot)
+def multi_dot(arrays: Any, *, out: Any = None) -> Any:
+    if len(arrays) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    out, chain = device_output(out), list[Any](all_to_device(list(arrays)))
+    if len(chain) == 2:
+        return dot(*chain, out=out)
+    row, column = chain[0].ndim == 1, chain[-1].ndim == 1
+    chain[0] = chain[0][None] if row else chain[0]
+    chain[-1] = chain[-1][:, None] if column else chain[-1]
+    for x in chain:
+        require_matrix(x)
+    splits = _cheapest_splits([*map(len, chain), chain[-1].shape[1]])
+
+    def run(i: int, j: int, out: Any = None) -> Any:
+        return chain[i] if j == i + 1 else dot(run(i, splits[i, j]), run(splits[i, j], j), out)
+
+    found = run(0, len(chain), out)
+    return found[0, 0] if row and column else found.ravel() if row or column else found
 
 
 @implements(numpy.cross)
@@ -135,9 +233,21 @@ def cross(
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = (shapes.moveaxis(x, own, -1) for x, own in zip(all_to_device([a, b]), (axisa, axisb)))
-    if (a.shape[-1], b.shape[-1]) != (3, 3):
-        raise HostOnly  # NumPy refuses, or warns that vectors of two are deprecated
-    parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    lengths = (a.shape[-1], b.shape[-1])
+    if lengths != (3, 3):  # NumPy refuses, or warns that vectors of two are deprecated
+        numpy.cross(*(numpy.zeros(min(n, 4)) for n in lengths))
+
+    def component(i: int, j: int) -> Any:
+        """The third component of a vector of two is left out, since 0 * inf is NaN."""
+        first, second = (
+            a[..., p] * b[..., q] if p < lengths[0] and q < lengths[1] else None
+            for p, q in ((i, j), (j, i))
+        )
+        return first if second is None else -second if first is None else first - second
+
+    if lengths == (2, 2):
+        return wrap(component(0, 1))
+    parts = [component(1, 2), component(2, 0), component(0, 1)]
     return joining.stack(parts, axisc)
 
 
