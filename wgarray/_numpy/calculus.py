@@ -44,7 +44,7 @@ def _derivative(f: Any, axis: int, gaps: Any, edge_order: int, dtype: DType) -> 
             "at least (edge_order + 1) elements are required."
         )
     uneven = numpy.ndim(gaps) > 0
-    if uneven:
+    if uneven and f.dtype.kind != "b":  # booleans cannot be subtracted
         f = to_device(f, numpy.promote_types(f.dtype, gaps.dtype))
 
     def gap(start: int | None, stop: int | None) -> Any:

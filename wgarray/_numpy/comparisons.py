@@ -28,7 +28,7 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any 
 
 def _all_equal(original: Any, first: Any, second: Any, **options: Any) -> bool:
     try:
-        x, y = all_to_device([first, second])
+        x, y = list[Any](all_to_device([first, second]))
     except HostOnly:  # None or text, say, which is no fallback
         return bool(on_host(original, (first, second), options, counted=False))
     except ValueError:  # a ragged list
@@ -39,7 +39,7 @@ def _all_equal(original: Any, first: Any, second: Any, **options: Any) -> bool:
         fits = all(m == n or 1 in (m, n) for m, n in zip(x.shape[::-1], y.shape[::-1]))
     if not fits:
         return False
-    same: Any = x == y
+    same = x == y
     if options.get("equal_nan"):
         same = same | (numpy.isnan(x) & numpy.isnan(y))
     return bool(same.all())

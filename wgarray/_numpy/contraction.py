@@ -18,7 +18,7 @@ from wgarray._numpy import creation, subscripts
 from wgarray._numpy.arguments import deliver, device_output, host_like, is_fortran, require_cast
 from wgarray._numpy.subscripts import LETTERS, Labels
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import Term, cast
+from wgarray._primitives.elementwise import Term, cast, copy
 from wgarray._primitives.matmul import matmul
 from wgarray._primitives.reduce import SUM, reduce
 from wgarray._view import CACHE_SIZE, Shape
@@ -113,7 +113,7 @@ def _search(terms: tuple[tuple[Labels, Shape], ...], output: Labels, method: Any
     for labels, shape in terms:
         arguments += numpy.broadcast_to(False, shape), [used.index(k) for k in labels]
     wanted = [used.index(k) for k in output if k in used]
-    return numpy.einsum_path(*arguments, wanted, optimize=method)[0][1:]
+    return numpy.einsum_path(*arguments, wanted, optimize=list(method))[0][1:]
 
 
 def _path(factors: Sequence[_Factor], output: Labels, optimize: Any) -> Sequence[Sequence[int]]:
@@ -167,7 +167,7 @@ def einsum(
     if len(arrays) == 1 and out is None and set(inputs[0]) == set(output):
         # As in NumPy, a view is given whatever dtype and order were asked for.
         seen = _diagonal(arrays[0], inputs[0]).seen_as(output)
-        return core.view(arrays[0], seen) if output else arrays[0][()]
+        return core.view(arrays[0], seen) if output else core.result(copy(seen))
     work = _working_dtype(arrays, out, dtype, casting)
     wide = FLOAT32 if work == FLOAT16 else work
     factors = [_diagonal(cast(convert(x, work), wide), own) for x, own in zip(arrays, inputs)]
@@ -180,7 +180,7 @@ def einsum(
 
 
 @implements(numpy.einsum_path)
-def einsum_path(*operands: Any, optimize: Any = "greedy", einsum_call: bool = False) -> Any:
+def einsum_path(*operands: Any, optimize: Any = "greedy", einsum_call: Any = False) -> Any:
     """NumPy's order of contraction and its report, from the shapes alone."""
     text, given = subscripts.separate(operands)
     found = numpy.einsum_path(

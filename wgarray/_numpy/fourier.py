@@ -45,7 +45,7 @@ def _along(x: Value, n: Any, axis: Any, norm: Any, inverse: bool, real: str = ""
 
 
 def _finish(x: Value, out: Array | None) -> Any:
-    if out is not None:
+    if out is not None and out.shape == x.shape:
         require_cast(x.dtype, out.dtype, "same_kind")
     return deliver(x, out)
 

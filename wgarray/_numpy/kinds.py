@@ -8,7 +8,7 @@ import numpy
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, tape_among, to_device
 from wgarray._array.dispatch import implements
-from wgarray._numpy import creation, selection, ufuncs
+from wgarray._numpy import creation, selection, shapes, ufuncs
 
 
 @implements(numpy.angle)
@@ -20,7 +20,7 @@ def angle(z: Any, deg: Any = False) -> Any:
 
 @implements(numpy.iscomplex)
 def iscomplex(x: Any) -> Any:
-    return numpy.imag(to_device(x)) != 0  # type: ignore[call-overload]
+    return shapes.imag(to_device(x)) != 0
 
 
 @implements(numpy.isreal)

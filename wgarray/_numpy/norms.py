@@ -11,8 +11,7 @@ from wgarray._array.convert import to_device
 from wgarray._array.core import result, wrap
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import FLOAT64
-from wgarray._numpy import reductions, shapes
-from wgarray._numpy.arguments import as_axes
+from wgarray._numpy import reductions, selection, shapes
 from wgarray._numpy.solvers import as_matrices
 from wgarray._primitives import lu
 from wgarray._view import Shape
@@ -21,6 +20,13 @@ from wgarray._view import Shape
 def _inexact(x: Any) -> Any:
     x = to_device(x)
     return x if x.dtype.kind in "fc" else to_device(x, FLOAT64)
+
+
+def _axes(axis: Any, ndim: int) -> Shape:
+    """In the order given, which tells a matrix's rows from its columns."""
+    if axis is None:
+        return tuple(range(ndim))
+    return normalize_axis_tuple(axis if isinstance(axis, tuple) else int(axis), ndim)
 
 
 def _of_vectors(x: Any, ord: Any, axes: Shape, keepdims: bool) -> Any:
@@ -56,20 +62,18 @@ def _of_matrices(x: Any, ord: Any, axes: Shape, keepdims: bool) -> Any:
 @implements(numpy.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = _inexact(x)
-    axes = as_axes(axis, x.ndim)
+    axes = _axes(axis, x.ndim)
     if len(axes) == 1 or (ord is None and axis is None):
         return _of_vectors(x, ord, axes, keepdims)
     if len(axes) != 2:
         raise ValueError("Improper number of dimensions to norm.")
-    return _of_matrices(
-        x, ord, axes if axis is None else normalize_axis_tuple(axis, x.ndim), keepdims
-    )
+    return _of_matrices(x, ord, axes, keepdims)
 
 
 @implements(numpy.linalg.vector_norm)
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     x = _inexact(x)
-    return _of_vectors(x, ord, as_axes(axis, x.ndim), keepdims)
+    return _of_vectors(x, ord, _axes(axis, x.ndim), keepdims)
 
 
 @implements(numpy.linalg.matrix_norm)
@@ -92,4 +96,4 @@ def cond(x: Any, p: Any = None) -> Any:
         ratio = matrix_norm(x, ord=p) * matrix_norm(wrap(inverse), ord=p)
         ratio = numpy.where(wrap(zero_pivots).any(-1), math.nan, ratio)
     singular = numpy.isnan(ratio) & ~numpy.isnan(x).any((-2, -1))
-    return result(numpy.where(singular, math.inf, ratio))
+    return result(selection.where(singular, math.inf, ratio))

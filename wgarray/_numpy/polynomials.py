@@ -9,7 +9,7 @@ from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import FLOAT16, FLOAT64
 from wgarray._errors import warn
-from wgarray._numpy import creation, decompositions, solvers
+from wgarray._numpy import creation, decompositions, shapes, solvers, ufuncs
 from wgarray._numpy.convolution import convolve
 from wgarray._numpy.progressions import vander
 
@@ -35,7 +35,7 @@ def _without_leading(p: Any, negligible: Any) -> Any:
 @implements(numpy.poly)
 def poly(seq_of_zeros: Any) -> Any:
     """The polynomial with these roots. Of a matrix it needs `eigvals`, a host fallback."""
-    zeros: Any = numpy.atleast_1d(to_device(seq_of_zeros))  # type: ignore[call-overload]
+    zeros = shapes.atleast_1d(to_device(seq_of_zeros))
     if zeros.ndim == 2 and zeros.shape[0] == zeros.shape[1] != 0:
         zeros = numpy.linalg.eigvals(zeros)
     if zeros.ndim != 1:
@@ -152,7 +152,7 @@ def polyfit(
     x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: Any = None, cov: Any = False
 ) -> Any:
     tape, terms = tape_among((x, y, w)), int(deg) + 1
-    x, y, w = (v if v is None else numpy.add(to_device(v, None, tape), 0.0) for v in (x, y, w))  # type: ignore[call-overload]
+    x, y, w = (v if v is None else ufuncs.add(to_device(v, None, tape), 0.0) for v in (x, y, w))
     _check_fit(x, y, deg, w)
     rcond = len(x) * numpy.finfo(x.dtype).eps if rcond is None else rcond
     design, per_row = vander(x, terms), (...,) + (None,) * (y.ndim - 1)

@@ -85,11 +85,15 @@ def _generalised(original: Any, x1: Any, x2: Any, out: Any, options: dict[str, A
         operands[place] = shapes.moveaxis(operands[place], own, range(-rank, 0))
     found = wrap(_core_product(original, *operands))
     found = found[..., None] if keepdims else found
-    if len(axes) == 3:
-        found = shapes.moveaxis(found, range(-numpy.size(axes[2]), 0), axes[2])
+    last = range(2 - sum(ranks) - keepdims, 0)
+    own = axes[2] if len(axes) == 3 else last
     if out is not None:
-        return deliver(views.broadcast(found, out.shape), out)
-    found = ordered_copy(found, options.get("order"))
+        target = shapes.moveaxis(out, own, last)
+        if any(target.shape[axis] != found.shape[axis] for axis in last):
+            raise ValueError(f"{original.__name__}: the output has a mismatch in a core dimension")
+        deliver(views.broadcast(found, target.shape), target)
+        return out
+    found = ordered_copy(shapes.moveaxis(found, last, own), options.get("order"))
     return found if as_array else deliver(found, None)
 
 
@@ -211,7 +215,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
         raise ValueError("Expecting at least two arrays.")
     out, chain = device_output(out), list[Any](all_to_device(list(arrays)))
     if len(chain) == 2:
-        return dot(*chain, out=out)
+        return dot(chain[0], chain[1], out)
     row, column = chain[0].ndim == 1, chain[-1].ndim == 1
     chain[0] = chain[0][None] if row else chain[0]
     chain[-1] = chain[-1][:, None] if column else chain[-1]
@@ -235,7 +239,7 @@ def cross(
     a, b = (shapes.moveaxis(x, own, -1) for x, own in zip(all_to_device([a, b]), (axisa, axisb)))
     lengths = (a.shape[-1], b.shape[-1])
     if lengths != (3, 3):  # NumPy refuses, or warns that vectors of two are deprecated
-        numpy.cross(*(numpy.zeros(min(n, 4)) for n in lengths))
+        numpy.cross(numpy.zeros(min(lengths[0], 4)), numpy.zeros(min(lengths[1], 4)))
 
     def component(i: int, j: int) -> Any:
         """The third component of a vector of two is left out, since 0 * inf is NaN."""

@@ -7,7 +7,7 @@ import numpy
 from wgarray._array.convert import device_dtype, tape_among, to_device
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import FLOAT64, INT64
-from wgarray._numpy import creation, running
+from wgarray._numpy import creation
 from wgarray._numpy.operands import beside
 
 
@@ -61,7 +61,9 @@ def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
     if x.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")
     shape, dtype = (len(x), len(x) if N is None else N), numpy.promote_types(x.dtype, INT64)
-    factors = creation.ones(shape, dtype, device=x.device)
-    factors[:, 1:] = x[:, None]
-    powers = running.cumprod(factors, 1, dtype)
+    powers = creation.ones(shape, dtype, device=x.device)
+    factor, known, width = x.astype(dtype)[:, None], 1, powers.shape[1]
+    while known < width:  # `factor` is x ** known, and doubles the columns that are done
+        powers[:, known : 2 * known] = powers[:, : min(known, width - known)] * factor
+        factor, known = factor * factor, 2 * known
     return powers if increasing else powers[:, ::-1].copy()

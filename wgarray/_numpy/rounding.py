@@ -44,7 +44,7 @@ def round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     if x.dtype.kind == "b" and decimals:
         raise HostOnly  # NumPy refuses
     found = _rounded(x, decimals)
-    if out is not None:
+    if out is not None and out.shape == found.shape:
         require_cast(found.dtype, out.dtype, "same_kind")
     return deliver(found, out)
 

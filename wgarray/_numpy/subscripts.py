@@ -80,6 +80,6 @@ def parse(text: str, ranks: tuple[int, ...], sums_ellipsis: bool) -> tuple[list[
     for label in before + after:
         if label not in used or (before + after).count(label) > 1:
             raise ValueError(
-                f"output subscript {LETTERS[label]!r} must appear in an input, and once in the output"
+                f"output subscript {LETTERS[label]!r} must be in an input, and once in the output"
             )
     return inputs, (*before, *(spare if dots else ()), *after)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy
 
 from wgarray._array.convert import tape_among, to_device
-from wgarray._array.core import result, wrap
+from wgarray._array.core import result
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import FLOAT32, FLOAT64
-from wgarray._numpy import creation
+from wgarray._numpy import creation, selection
 
 # I0 is a power series in (x / 2) ** 2, and exp(x) / sqrt(x) times an asymptotic one in 1 / x.
 _POWER_SERIES = [1 / math.factorial(k) ** 2 for k in range(35)]
@@ -44,13 +44,20 @@ def i0(x: Any) -> Any:
 
 @implements(numpy.sinc)
 def sinc(x: Any) -> Any:
-    angle = math.pi * to_device(x)  # type: ignore[operator]
-    return result(numpy.where(angle == 0, 1, numpy.sin(angle) / angle))
+    x = to_device(x)
+    angle = math.pi * x
+    return result(selection.where(angle == 0, 1, numpy.sin(angle) / angle))
+
+
+def _number(length: Any) -> float:
+    if numpy.ndim(length):
+        raise ValueError("the length of a window must be a scalar")
+    return float(length + 0.0)
 
 
 def _window(length: Any, shape: Callable[[Any], Any]) -> Any:
     """`shape` is a function of the position, from -1 to 1."""
-    device, length = tape_among([length]).device, float(length)
+    device, length = tape_among([length]).device, _number(length)
     if length <= 1:
         return creation.ones(int(length == 1), device=device)
     return shape(creation.arange(1 - length, length, 2, device=device) / (length - 1))
@@ -80,12 +87,12 @@ def hanning(M: Any) -> Any:
 
 @implements(numpy.kaiser, creates=True)
 def kaiser(M: Any, beta: Any) -> Any:
-    device, length = tape_among([beta, M]).device, float(M)
+    device, length = tape_among([beta, M]).device, _number(M)
     if length == 1:
         return creation.ones(1, device=device)
     centre = (length - 1) / 2
     x = (creation.arange(length, device=device) - centre) / centre
-    beta = wrap(to_device(beta, None, tape_among([x])))
+    beta = to_device(beta, None, tape_among([x]))
     if beta.ndim:
         raise ValueError("beta must be a scalar")
     return i0(beta * numpy.sqrt(1 - x * x)) / i0(beta.astype(FLOAT64))
