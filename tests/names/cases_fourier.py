@@ -5,12 +5,14 @@ CASES = {
         "np.fft.fftfreq(5)",
         "np.fft.fftfreq(4, d=0.5)",
         "np.fft.fftfreq(0)",
+        "np.fft.fftfreq(np.sum([2, 3]))",
         "np.fft.fftfreq(2.0)",
     ],
     "fft.rfftfreq": ["np.fft.rfftfreq(5)", "np.fft.rfftfreq(4, d=0.5)", "np.fft.rfftfreq(2.0)"],
     "fft.fftshift": [
         "np.fft.fftshift(t)",
         "np.fft.fftshift(a, axes=0)",
+        "np.fft.fftshift(a, np.sum([0, 1]))",
         "np.fft.fftshift(a, (0, 2))",
     ],
     "fft.ifftshift": [

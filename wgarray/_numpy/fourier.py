@@ -2,13 +2,14 @@
 
 import math
 import operator
+from numbers import Integral
 from typing import Any
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from wgarray._array.convert import device_dtype, to_device
-from wgarray._array.core import Array
+from wgarray._array.convert import device_dtype, to_device, to_host
+from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import FLOAT32, component
 from wgarray._errors import warn
@@ -75,7 +76,7 @@ def _many(a: Any, s: Any, axes: Any, norm: Any, out: Any, inverse: bool, real: s
     x: Value = to_device(a)
     jobs = _lengths(x, s, axes)
     if not jobs and not real:
-        return _finish(copy(x), out)
+        return wrap(copy(x)) if out is None else _finish(x, out)
     halved = jobs[-1]
     if s is None:  # an axis may be named again after the real transform has changed its length
         jobs = [(x.shape[axis], axis) for _, axis in jobs]
@@ -159,11 +160,11 @@ def irfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None, out: Any =
 
 
 def _frequencies(n: Any, d: Any, dtype: Any, device: Any, signed: bool) -> Any:
-    if not isinstance(n, int | numpy.integer):
+    if not isinstance(n, Integral):
         raise ValueError("n should be an integer")
     if dtype is not None and device_dtype(dtype).kind != "f":
         raise ValueError(f"frequencies need a real floating dtype, not {numpy.dtype(dtype)}")
-    step, n = 1.0 / (n * d), int(n)
+    step, n = 1.0 / (to_host(n) * d), int(n)
     if signed and n < 0:
         raise ValueError("negative dimensions are not allowed")
     counts = arange(n if signed else n // 2 + 1, device=device)
@@ -187,7 +188,7 @@ def _shifted(x: Any, axes: Any, sign: int) -> Any:
     x = to_device(x)
     if axes is None:
         axes = range(x.ndim)
-    axes = (axes,) if isinstance(axes, int | numpy.integer) else tuple(axes)
+    axes = (int(axes),) if isinstance(axes, Integral) else tuple(axes)
     return numpy.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes)
 
 

@@ -29,6 +29,13 @@ def _series(coefficients: Sequence[float], x: Any) -> Any:
     return total
 
 
+def _square_error(x: Any) -> Any:
+    """What rounding takes from `x * x` in float64, found by splitting `x` into halves."""
+    spread = x * (2.0**27 + 1)
+    high = spread - (spread - x)
+    return (high * high - x * x) + (x - high) * (x + high)
+
+
 @implements(numpy.i0)
 def i0(x: Any) -> Any:
     x = to_device(x)
@@ -37,7 +44,9 @@ def i0(x: Any) -> Any:
     dtype = x.dtype if x.dtype.kind == "f" else FLOAT64
     size = abs(x.astype(numpy.promote_types(dtype, FLOAT32)))
     border, near_terms, far_terms = _I0_PLANS[size.dtype]
-    near = _series(_POWER_SERIES[:near_terms], 0.25 * size * size)
+    near = _series(_POWER_SERIES[:near_terms], 0.25 * (size * size))
+    if dtype == FLOAT64:  # the slope by x ** 2, roughly, undoes what its rounding cost: up to 5 ulp
+        near = near + near * (_square_error(size) / (2 * numpy.sqrt(size * size + 4)))
     far = _series(_ASYMPTOTIC_SERIES[:far_terms], 1 / size) / numpy.sqrt(size) * numpy.exp(size)
     return numpy.where(size <= border, near, far).astype(dtype, copy=False)
 
