@@ -17,7 +17,7 @@ LEVELS = [
     {"_array"},
     {"_numpy"},
     {"_random"},
-    {"testing", "lib", "linalg", "fft", "random", "special", "_transforms", "_control"},
+    {"testing", "lib", "linalg", "fft", "emath", "random", "special", "_transforms", "_control"},
     {"nn"},
     {"__init__", "__version__", "__main__"},
 ]

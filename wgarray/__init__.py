@@ -4,7 +4,7 @@ Names that are not listed here are NumPy's own: its dtypes and constants as they
 remaining functions as counted host fallbacks.
 """
 
-from wgarray import fft, lib, linalg, random
+from wgarray import emath, fft, lib, linalg, random
 from wgarray import nn as nn
 from wgarray import special as special
 from wgarray import tree as tree
@@ -24,7 +24,11 @@ from wgarray._errors import PerformanceWarning as PerformanceWarning
 from wgarray._numpy import ufunc_methods as _ufunc_methods  # noqa: F401 (registers them)
 from wgarray._numpy.applying import apply_along_axis, apply_over_axes, frompyfunc, vectorize
 from wgarray._numpy.bits import packbits, unpackbits
+from wgarray._numpy.calculus import ediff1d, gradient, trapezoid, unwrap
 from wgarray._numpy.choosing import choose, compress, extract, piecewise, select
+from wgarray._numpy.comparisons import allclose, array_equal, array_equiv, isclose
+from wgarray._numpy.contraction import einsum, einsum_path
+from wgarray._numpy.convolution import convolve, correlate
 from wgarray._numpy.counting import bincount, digitize
 from wgarray._numpy.covariance import corrcoef, cov
 from wgarray._numpy.creation import (
@@ -73,6 +77,7 @@ from wgarray._numpy.finding import argwhere, flatnonzero, nonzero, repeat, take_
 from wgarray._numpy.flat_indices import ravel_multi_index, unravel_index
 from wgarray._numpy.grids import c_, fromfunction, indices, ix_, mgrid, ogrid, r_
 from wgarray._numpy.histograms import histogram, histogram2d, histogram_bin_edges, histogramdd
+from wgarray._numpy.interpolation import interp
 from wgarray._numpy.iterating import nditer
 from wgarray._numpy.joining import (
     block,
@@ -83,6 +88,15 @@ from wgarray._numpy.joining import (
     row_stack,
     stack,
     vstack,
+)
+from wgarray._numpy.kinds import (
+    angle,
+    iscomplex,
+    isneginf,
+    isposinf,
+    isreal,
+    nan_to_num,
+    real_if_close,
 )
 from wgarray._numpy.metadata import (
     can_cast,
@@ -110,7 +124,31 @@ from wgarray._numpy.nans import (
     nanvar,
 )
 from wgarray._numpy.padding import pad
-from wgarray._numpy.products import cross, dot, matmul, outer, tensordot, vdot, vecdot
+from wgarray._numpy.polynomials import (
+    poly,
+    polyadd,
+    polyder,
+    polydiv,
+    polyfit,
+    polyint,
+    polymul,
+    polysub,
+    polyval,
+)
+from wgarray._numpy.products import (
+    cross,
+    dot,
+    inner,
+    kron,
+    matmul,
+    matvec,
+    outer,
+    tensordot,
+    vdot,
+    vecdot,
+    vecmat,
+)
+from wgarray._numpy.progressions import geomspace, logspace, vander
 from wgarray._numpy.quantiles import (
     median,
     nanmedian,
@@ -290,6 +328,7 @@ from wgarray._numpy.ufuncs import (
     tanh,
     trunc,
 )
+from wgarray._numpy.windows import bartlett, blackman, hamming, hanning, i0, kaiser, sinc
 from wgarray._numpy.writing import copyto, fill_diagonal, place, put, put_along_axis, putmask
 from wgarray._runtime.adapters import Device as Device
 from wgarray._transforms.gradients import grad as grad
@@ -325,47 +364,53 @@ true_divide = divide
 # `from wgarray import *` gives NumPy's names alone, so that it hides none of a script's own.
 # fmt: off
 __all__ = [  # noqa: RUF022
-    "__array_namespace_info__", "abs", "absolute", "acos", "acosh", "add", "all", "amax", "amin",
-    "any", "append", "apply_along_axis", "apply_over_axes", "arange", "arccos", "arccosh", "arcsin",
-    "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argpartition", "argsort",
-    "argwhere", "around", "array", "array2string", "array_repr", "array_split", "array_str",
-    "asanyarray", "asarray", "asarray_chkfinite", "ascontiguousarray", "asfortranarray", "asin",
-    "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d",
-    "average", "bincount", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift",
-    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "block", "broadcast_arrays",
+    "__array_namespace_info__", "abs", "absolute", "acos", "acosh", "add", "all", "allclose",
+    "amax", "amin", "angle", "any", "append", "apply_along_axis", "apply_over_axes", "arange",
+    "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin",
+    "argpartition", "argsort", "argwhere", "around", "array", "array2string", "array_equal",
+    "array_equiv", "array_repr", "array_split", "array_str", "asanyarray", "asarray",
+    "asarray_chkfinite", "ascontiguousarray", "asfortranarray", "asin", "asinh", "astype", "atan",
+    "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d", "average", "bartlett", "bincount",
+    "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "blackman", "block", "broadcast_arrays",
     "broadcast_to", "c_", "can_cast", "cbrt", "ceil", "choose", "clip", "column_stack", "compress",
-    "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "copyto", "corrcoef", "cos",
-    "cosh", "count_nonzero", "cov", "cross", "cumprod", "cumsum", "cumulative_prod",
-    "cumulative_sum", "deg2rad", "degrees", "delete", "diag", "diag_indices", "diag_indices_from",
-    "diagflat", "diagonal", "diff", "digitize", "divide", "divmod", "dot", "dsplit", "dstack",
-    "empty", "empty_like", "equal", "exp", "exp2", "expand_dims", "expm1", "extract", "eye", "fabs",
-    "fft", "fill_diagonal", "finfo", "fix", "flatiter", "flatnonzero", "flip", "fliplr", "flipud",
-    "float_power", "floor", "floor_divide", "fmax", "fmin", "fmod", "frexp", "from_dlpack",
-    "frombuffer", "fromfile", "fromfunction", "fromiter", "frompyfunc", "fromregex", "fromstring",
-    "full", "full_like", "gcd", "genfromtxt", "greater", "greater_equal", "heaviside", "histogram",
-    "histogram2d", "histogram_bin_edges", "histogramdd", "hsplit", "hstack", "hypot", "identity",
-    "iinfo", "imag", "indices", "insert", "intersect1d", "invert", "iscomplexobj", "isfinite",
-    "isfortran", "isin", "isinf", "isnan", "isrealobj", "isscalar", "ix_", "lcm", "ldexp",
-    "left_shift", "less", "less_equal", "lexsort", "lib", "linalg", "linspace", "load", "loadtxt",
-    "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "mask_indices", "matmul", "matrix_transpose", "max", "maximum",
-    "may_share_memory", "mean", "median", "meshgrid", "mgrid", "min", "minimum", "mod", "modf",
-    "moveaxis", "multiply", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax",
-    "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum",
-    "nanvar", "ndarray", "ndim", "nditer", "negative", "nextafter", "nonzero", "not_equal", "ogrid",
-    "ones", "ones_like", "outer", "packbits", "pad", "partition", "percentile", "permute_dims",
-    "piecewise", "place", "positive", "pow", "power", "prod", "ptp", "put", "put_along_axis",
-    "putmask", "quantile", "r_", "rad2deg", "radians", "random", "ravel", "ravel_multi_index",
-    "real", "reciprocal", "remainder", "repeat", "require", "reshape", "resize", "result_type",
-    "right_shift", "rint", "roll", "rollaxis", "rot90", "round", "row_stack", "save", "savetxt",
-    "savez", "savez_compressed", "searchsorted", "select", "setdiff1d", "setxor1d", "shape",
-    "shares_memory", "sign", "signbit", "sin", "sinh", "size", "sort", "sort_complex", "spacing",
-    "split", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take",
-    "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace", "transpose", "tri", "tril",
-    "tril_indices", "tril_indices_from", "trim_zeros", "triu", "triu_indices", "triu_indices_from",
-    "true_divide", "trunc", "ufunc", "union1d", "unique", "unique_all", "unique_counts",
-    "unique_inverse", "unique_values", "unpackbits", "unravel_index", "unstack", "var", "vdot",
-    "vecdot", "vectorize", "vsplit", "vstack", "where", "zeros", "zeros_like",
+    "concat", "concatenate", "conj", "conjugate", "convolve", "copy", "copysign", "copyto",
+    "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov", "cross", "cumprod", "cumsum",
+    "cumulative_prod", "cumulative_sum", "deg2rad", "degrees", "delete", "diag", "diag_indices",
+    "diag_indices_from", "diagflat", "diagonal", "diff", "digitize", "divide", "divmod", "dot",
+    "dsplit", "dstack", "ediff1d", "einsum", "einsum_path", "emath", "empty", "empty_like", "equal",
+    "exp", "exp2", "expand_dims", "expm1", "extract", "eye", "fabs", "fft", "fill_diagonal",
+    "finfo", "fix", "flatiter", "flatnonzero", "flip", "fliplr", "flipud", "float_power", "floor",
+    "floor_divide", "fmax", "fmin", "fmod", "frexp", "from_dlpack", "frombuffer", "fromfile",
+    "fromfunction", "fromiter", "frompyfunc", "fromregex", "fromstring", "full", "full_like", "gcd",
+    "genfromtxt", "geomspace", "gradient", "greater", "greater_equal", "hamming", "hanning",
+    "heaviside", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd", "hsplit",
+    "hstack", "hypot", "i0", "identity", "iinfo", "imag", "indices", "inner", "insert", "interp",
+    "intersect1d", "invert", "isclose", "iscomplex", "iscomplexobj", "isfinite", "isfortran",
+    "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal", "isrealobj", "isscalar", "ix_",
+    "kaiser", "kron", "lcm", "ldexp", "left_shift", "less", "less_equal", "lexsort", "lib",
+    "linalg", "linspace", "load", "loadtxt", "log", "log10", "log1p", "log2", "logaddexp",
+    "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "logspace",
+    "mask_indices", "matmul", "matrix_transpose", "matvec", "max", "maximum", "may_share_memory",
+    "mean", "median", "meshgrid", "mgrid", "min", "minimum", "mod", "modf", "moveaxis", "multiply",
+    "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean",
+    "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar",
+    "ndarray", "ndim", "nditer", "negative", "nextafter", "nonzero", "not_equal", "ogrid", "ones",
+    "ones_like", "outer", "packbits", "pad", "partition", "percentile", "permute_dims", "piecewise",
+    "place", "poly", "polyadd", "polyder", "polydiv", "polyfit", "polyint", "polymul", "polysub",
+    "polyval", "positive", "pow", "power", "prod", "ptp", "put", "put_along_axis", "putmask",
+    "quantile", "r_", "rad2deg", "radians", "random", "ravel", "ravel_multi_index", "real",
+    "real_if_close", "reciprocal", "remainder", "repeat", "require", "reshape", "resize",
+    "result_type", "right_shift", "rint", "roll", "rollaxis", "rot90", "round", "row_stack", "save",
+    "savetxt", "savez", "savez_compressed", "searchsorted", "select", "setdiff1d", "setxor1d",
+    "shape", "shares_memory", "sign", "signbit", "sin", "sinc", "sinh", "size", "sort",
+    "sort_complex", "spacing", "split", "sqrt", "square", "squeeze", "stack", "std", "subtract",
+    "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace",
+    "transpose", "trapezoid", "tri", "tril", "tril_indices", "tril_indices_from", "trim_zeros",
+    "triu", "triu_indices", "triu_indices_from", "true_divide", "trunc", "ufunc", "union1d",
+    "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unpackbits",
+    "unravel_index", "unstack", "unwrap", "vander", "var", "vdot", "vecdot", "vecmat", "vectorize",
+    "vsplit", "vstack", "where", "zeros", "zeros_like",
 ]
 # fmt: on
 
