@@ -16,7 +16,7 @@ LEVELS = [
     {"_primitives"},
     {"_array"},
     {"_numpy"},
-    {"_random"},
+    {"_random", "_custom", "_profile"},
     {"testing", "lib", "linalg", "fft", "emath", "random", "special", "_transforms", "_control"},
     {"nn"},
     {"__init__", "__version__", "__main__"},

@@ -16,10 +16,13 @@ from wgarray._control import flush as flush
 from wgarray._control import reset_stats as reset_stats
 from wgarray._control import stats as stats
 from wgarray._control import synchronize as synchronize
+from wgarray._custom.expressions import elementwise as elementwise
+from wgarray._custom.shaders import kernel as kernel
 from wgarray._errors import DeviceError as DeviceError
 from wgarray._errors import GradientWarning as GradientWarning
 from wgarray._errors import HostFallbackError as HostFallbackError
 from wgarray._errors import HostFallbackWarning as HostFallbackWarning
+from wgarray._errors import KernelError as KernelError
 from wgarray._errors import PerformanceWarning as PerformanceWarning
 from wgarray._errors import TracingError as TracingError
 from wgarray._numpy import ufunc_methods as _ufunc_methods  # noqa: F401 (registers them)
@@ -331,6 +334,7 @@ from wgarray._numpy.ufuncs import (
 )
 from wgarray._numpy.windows import bartlett, blackman, hamming, hanning, i0, kaiser, sinc
 from wgarray._numpy.writing import copyto, fill_diagonal, place, put, put_along_axis, putmask
+from wgarray._profile import profile as profile
 from wgarray._runtime.adapters import Device as Device
 from wgarray._transforms.control import checkpoint as checkpoint
 from wgarray._transforms.control import cond as cond

@@ -33,6 +33,10 @@ class TracingError(TypeError):
     """Code needed a value inside `jit`, `vmap` or a traced loop, where only its shape is known."""
 
 
+class KernelError(ValueError):
+    """The WGSL of a custom kernel is not valid."""
+
+
 class DeviceError(RuntimeError):
     """There is no usable adapter, or the device failed."""
 

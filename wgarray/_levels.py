@@ -137,7 +137,7 @@ def innermost(operands: Sequence[Value], below: float = math.inf) -> Level | Non
                     found = level
         if stale:
             x._storage.trace = None
-    return found  # type: ignore[no-any-return]
+    return found
 
 
 def under_derivative() -> bool:

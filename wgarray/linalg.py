@@ -1,6 +1,7 @@
 """`numpy.linalg`. Whatever is not defined here runs on the host, as a counted fallback."""
 
-from wgarray._numpy.decompositions import eigh, eigvalsh, lstsq, matrix_rank, pinv, qr, svd, svdvals
+from wgarray._numpy.decompositions import eigh, eigvalsh, qr, svd, svdvals
+from wgarray._numpy.least_squares import lstsq, matrix_rank, pinv
 from wgarray._numpy.mirror import mirror as _mirror
 from wgarray._numpy.norms import cond, matrix_norm, norm, vector_norm
 from wgarray._numpy.products import matmul, multi_dot, tensordot, vecdot

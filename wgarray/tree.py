@@ -131,11 +131,12 @@ def leaves(tree: Any) -> list[Any]:
     return flatten(tree)[0]
 
 
-def _children_like(kind: type, static: Any, count: int, tree: Any) -> list[Any]:
+def _children_like(kind: Any, static: Any, count: int, tree: Any) -> list[Any]:
     """The children of a branch that must be like another. Dicts match by key."""
-    rules = _rules(type(tree))
-    if type(tree) is not kind or rules is None:
-        raise ValueError(f"the trees differ: expected {kind.__name__}, got {type(tree).__name__}")
+    found = type(tree)
+    rules = _rules(found)
+    if found is not kind or rules is None:
+        raise ValueError(f"the trees differ: expected {kind.__name__}, got {found.__name__}")
     if rules[0] is _split_dict:
         keys = static[0]
         if set(keys) != set(tree):

@@ -123,7 +123,7 @@ class Tape:
             failure = error.with_traceback(None)
         else:
             try:
-                lines = self.observer and self.observer.lines(program.nodes)
+                lines = None if self.observer is None else self.observer.lines(program.nodes)
                 self.start(plan, program.words, leases, lines)
             except BaseException as error:
                 self._retire(program, RuntimeError(f"this array was lost to {error!r}"))
@@ -151,7 +151,7 @@ class Tape:
         """Queue a plan. `lines` are the user's, for each of its operations."""
         if plan.reports:
             self._fault_possible = True
-        if self.observer:
+        if self.observer is not None:
             self.observer.starting(plan.kernels, lines)
         try:
             plan.run(words, leases, self.context)

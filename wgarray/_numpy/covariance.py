@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy
 
+from wgarray._array.checks import raise_if_any
 from wgarray._array.convert import all_to_device, device_dtype, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
@@ -26,8 +27,7 @@ def _weights(given: Any, name: str, rows: Array) -> Any:
         raise RuntimeError(f"cannot handle multidimensional {name}")
     if weights.shape[0] != rows.shape[1]:
         raise RuntimeError(f"incompatible numbers of samples and {name}")
-    if numpy.any(weights < 0):
-        raise ValueError(f"{name} cannot be negative")
+    raise_if_any(weights < 0, ValueError, f"{name} cannot be negative")
     return to_device(weights, None, tape_for([rows]))
 
 

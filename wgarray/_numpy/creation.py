@@ -9,6 +9,7 @@ import numpy
 
 from wgarray import _view, tree
 from wgarray._array import core
+from wgarray._array.checks import raise_if_any
 from wgarray._array.convert import (
     HOST_CLASSES,
     HostOnly,
@@ -133,8 +134,8 @@ def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
 @implements(numpy.asarray_chkfinite, creates=True)
 def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
     x = _array(a, dtype, None, order, 0, None)
-    if x.dtype.kind in "fc" and not numpy.isfinite(x).all():
-        raise ValueError("array must not contain infs or NaNs")
+    if x.dtype.kind in "fc":
+        raise_if_any(~numpy.isfinite(x), ValueError, "array must not contain infs or NaNs")
     return x
 
 

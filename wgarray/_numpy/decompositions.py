@@ -1,22 +1,31 @@
-"""QR, Hermitian eigenvalues and singular values, and what rests on them.
+"""QR, Hermitian eigenvalues and singular values.
 
 The private functions work on (batch, rows, columns) arrays that are not empty.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy
 from numpy.linalg import LinAlgError
 
-from wgarray._array.convert import HostOnly, all_to_device, to_device
+from wgarray._array.convert import HostOnly
 from wgarray._array.core import wrap
 from wgarray._array.dispatch import implements
-from wgarray._dtypes import FLOAT32, FLOAT64, component
+from wgarray._dtypes import component
 from wgarray._engine.apply import tape_for
+from wgarray._errors import blamed
 from wgarray._kernels.householder import MAX_ROWS
 from wgarray._kernels.jacobi import negligible
-from wgarray._numpy.products import require_matrix
+from wgarray._levels import innermost, is_followed
+from wgarray._numpy.decomposing import (
+    Decomposition,
+    eigh_rule,
+    qr_rule,
+    singular_values_rule,
+    svd_rule,
+)
 from wgarray._numpy.solvers import adjoint, as_matrices
 from wgarray._numpy.sorting import argsort
 from wgarray._primitives import jacobi
@@ -37,8 +46,6 @@ GRADED_SHARE = 0.3
 SLAB_COLUMNS = 128
 SLAB_ROWS = 8192
 MAX_SLABS = 1024
-SINGLE_NOISE = 2e-6  # times the root of the longer side: a relative singular value in doubt
-_UNSET: Any = numpy._NoValue
 
 
 class QRResult(NamedTuple):
@@ -57,15 +64,15 @@ class SVDResult(NamedTuple):
     Vh: Any
 
 
-def _stacked(a: Any) -> Any:
+def stacked(a: Any) -> Any:
     return a.reshape(math.prod(a.shape[:-2]), *a.shape[-2:])
 
 
-def _unstacked(x: Any, like: Any) -> Any:
+def unstacked(x: Any, like: Any) -> Any:
     return x.reshape(*like.shape[:-2], *x.shape[1:])
 
 
-def _zeros(like: Any, *shape: int, dtype: Any = None) -> Any:
+def zeros_beside(like: Any, *shape: int, dtype: Any = None) -> Any:
     return wrap(fill(shape, 0, dtype or like.dtype, tape_for([like])))
 
 
@@ -77,10 +84,10 @@ def _grid(like: Any, rows: int, columns: int) -> tuple[Any, Any]:
 def _identity(like: Any, rows: int, columns: int) -> Any:
     """One for each matrix of `like`."""
     i, j = _grid(like, rows, columns)
-    return _zeros(like, len(like), rows, columns) + (i == j)
+    return zeros_beside(like, len(like), rows, columns) + (i == j)
 
 
-def _squares(x: Any) -> Any:
+def squared_moduli(x: Any) -> Any:
     return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
 
 
@@ -119,8 +126,8 @@ def _qr(a: Any, mode: str) -> tuple[Any, ...]:
     inner = m if mode == "complete" else k
     if not a.size:
         if mode == "raw":
-            return _zeros(a, batch, n, m), _zeros(a, batch, k)
-        return _identity(a, m, inner), _zeros(a, batch, inner, n)
+            return zeros_beside(a, batch, n, m), zeros_beside(a, batch, k)
+        return _identity(a, m, inner), zeros_beside(a, batch, inner, n)
     down, up = _scales(_largest(a, 1))  # scaling a column changes no reflection
     factored = _factor((a * down).mT)
     r = _triangle(factored, m if mode == "raw" else inner) * up
@@ -138,10 +145,19 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r", "raw"):
         raise ValueError(f"Unrecognized mode '{mode}'")
     a = as_matrices(a, square=False)
-    first, second = _qr(_stacked(a), mode)
+    (m, n), stack = a.shape[-2:], stacked(a)
+    if mode == "raw" and is_followed(a):
+        raise TypeError(blamed("qr has no derivative in raw mode", "use another mode"))
+    if a.size and innermost([a]) is not None:
+        k = m if mode == "complete" else min(m, n)
+        shapes = [(n, m), (k,)] if mode == "raw" else [(m, k), (k, n)]
+        compute = functools.partial(_qr, mode="reduced" if mode == "r" else mode)
+        first, second = Decomposition(compute, [(x, a.dtype) for x in shapes], qr_rule)(stack)
+    else:
+        first, second = _qr(stack, mode)
     if mode == "r":
-        return _unstacked(second, a)
-    pair = _unstacked(first, a), _unstacked(second, a)
+        return unstacked(second, a)
+    pair = unstacked(first, a), unstacked(second, a)
     return pair if mode == "raw" else QRResult(*pair)
 
 
@@ -155,7 +171,7 @@ def _preconditioned(a: Any) -> tuple[Any, Any]:
     if n <= GRADED_ORDER:
         factored = _factor(a.mT)
         return factored, _triangle(factored, n)
-    order = argsort(-_squares(a).sum(1, keepdims=True), axis=2)
+    order = argsort(-squared_moduli(a).sum(1, keepdims=True), axis=2)
     factored = _factor(numpy.take_along_axis(a, order, 2).mT)
     return factored, numpy.take_along_axis(_triangle(factored, n), argsort(order, axis=2), 2)
 
@@ -163,7 +179,7 @@ def _preconditioned(a: Any) -> tuple[Any, Any]:
 def _orthogonalise(rows: Any, followers: list[Any], failure: str) -> Any:
     """Rotate the rows of square matrices until they are orthogonal, and the followers' alike."""
     batch, n, _ = rows.shape
-    work: Any = numpy.concatenate([rows, *followers, _zeros(rows, batch, n, 2)], axis=2)
+    work: Any = numpy.concatenate([rows, *followers, zeros_beside(rows, batch, n, 2)], axis=2)
     if n == 1:
         return work[:, :, :-2]
     tape, tolerance = tape_for([work]), CONVERGED * float(numpy.finfo(work.dtype).eps)
@@ -180,7 +196,7 @@ def _orthogonalise(rows: Any, followers: list[Any], failure: str) -> Any:
 
 def _by_length(work: Any) -> tuple[Any, Any]:
     """The lengths of orthogonalised rows, longest first, and `work` in that order."""
-    lengths = numpy.sqrt(_squares(work[:, :, : work.shape[1]]).sum(2, keepdims=True))
+    lengths = numpy.sqrt(squared_moduli(work[:, :, : work.shape[1]]).sum(2, keepdims=True))
     order = argsort(-lengths, axis=1, stable=True)
     return numpy.take_along_axis(lengths, order, 1), numpy.take_along_axis(work, order, 1)
 
@@ -197,7 +213,7 @@ def _basis(lengths: Any, rows: Any) -> Any:
 
 
 def _frobenius(a: Any) -> Any:
-    return numpy.sqrt(_squares(a).sum((1, 2), keepdims=True))
+    return numpy.sqrt(squared_moduli(a).sum((1, 2), keepdims=True))
 
 
 def _spectral_bound(a: Any) -> Any:
@@ -236,7 +252,7 @@ def _eigh(a: Any) -> tuple[Any, Any]:
         start = _orthogonalise(_preconditioned(scaled)[1], [], failure)
         rows = _basis(*_by_length(start)) @ rows
     rows = _orthogonalise(rows, [], failure)
-    rows = rows / numpy.sqrt(_squares(rows).sum(2, keepdims=True))
+    rows = rows / numpy.sqrt(squared_moduli(rows).sum(2, keepdims=True))
     # Rayleigh quotients, unlike the lengths of the rows, lose nothing to the shift.
     values = ((rows @ scaled) * rows.conj()).real.sum(2)
     order = argsort(values, axis=1)
@@ -253,9 +269,13 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
         raise ValueError("UPLO argument must be 'L' or 'U'")
     a = as_matrices(a, square=True)
     if not a.size:
-        return EighResult(_zeros(a, *a.shape[:-1], dtype=component(a.dtype)), _zeros(a, *a.shape))
-    values, vectors = _eigh(_stacked(a) if UPLO.upper() == "L" else adjoint(_stacked(a)))
-    return EighResult(_unstacked(values, a), _unstacked(vectors, a))
+        return EighResult(
+            zeros_beside(a, *a.shape[:-1], dtype=component(a.dtype)), zeros_beside(a, *a.shape)
+        )
+    kinds = [(a.shape[-1:], component(a.dtype)), (a.shape[-2:], a.dtype)]
+    lower = stacked(a) if UPLO.upper() == "L" else adjoint(stacked(a))
+    values, vectors = Decomposition(_eigh, kinds, eigh_rule)(lower)
+    return EighResult(unstacked(values, a), unstacked(vectors, a))
 
 
 @implements(numpy.linalg.eigvalsh)
@@ -283,13 +303,13 @@ def _slab_svd(a: Any, vectors: bool) -> tuple[Any, Any, Any]:
     batch, m, n = a.shape
     slabs = min(MAX_SLABS, m // SLAB_ROWS)
     rows = -(-m // slabs)
-    padded = numpy.concatenate([a, _zeros(a, batch, slabs * rows - m, n)], axis=1)
+    padded = numpy.concatenate([a, zeros_beside(a, batch, slabs * rows - m, n)], axis=1)
     factored = _factor(padded.reshape(-1, rows, n).mT)
     del padded
     u, values, vh = _tall_svd(_triangle(factored, n).reshape(batch, -1, n), False, vectors)
     if not vectors:
         return None, values, None
-    columns = _zeros(a, batch * slabs, n, rows)
+    columns = zeros_beside(a, batch * slabs, n, rows)
     columns[:, :, :n] = u.reshape(-1, n, n).mT
     return _times_q(factored, columns).mT.reshape(batch, -1, n)[:, :m], values, vh
 
@@ -306,6 +326,16 @@ def _svd(a: Any, full: bool, vectors: bool) -> tuple[Any, Any, Any]:
     return u, numpy.where(finite[:, 0], values * up[:, 0], math.nan), vh
 
 
+def _svd_routine(a: Any, full: bool, vectors: bool) -> Decomposition:
+    (m, n), k = a.shape[1:], min(a.shape[1:])
+    values = (k,), component(a.dtype)
+    if not vectors:
+        rule = functools.partial(singular_values_rule, _svd_routine(a, False, True))
+        return Decomposition(lambda x: _svd(x, False, False)[1:2], [values], rule)
+    kinds = [((m, m if full else k), a.dtype), values, ((n if full else k, n), a.dtype)]
+    return Decomposition(lambda x: _svd(x, full, True), kinds, svd_rule)
+
+
 def _hermitian_svd(a: Any) -> SVDResult:
     values, vectors = eigh(a)
     order = argsort(abs(values), axis=-1)[..., ::-1]
@@ -319,99 +349,23 @@ def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
     a = as_matrices(a, square=hermitian)
-    stack, (m, n) = _stacked(a), a.shape[-2:]
+    stack, (m, n) = stacked(a), a.shape[-2:]
     if not a.size:
         k = min(m, n)
         u = _identity(stack, m, m if full_matrices else k)
-        values = _zeros(a, len(stack), k, dtype=component(a.dtype))
+        values = zeros_beside(a, len(stack), k, dtype=component(a.dtype))
         vh = _identity(stack, n if full_matrices else k, n)
     elif hermitian:
         u, values, vh = _hermitian_svd(stack)
+    elif compute_uv:
+        u, values, vh = _svd_routine(stack, full_matrices, True)(stack)
     else:
-        u, values, vh = _svd(stack, full_matrices, compute_uv)
+        (values,) = _svd_routine(stack, False, False)(stack)
     if not compute_uv:
-        return _unstacked(values, a)
-    return SVDResult(*(_unstacked(x, a) for x in (u, values, vh)))
+        return unstacked(values, a)
+    return SVDResult(*(unstacked(x, a) for x in (u, values, vh)))
 
 
 @implements(numpy.linalg.svdvals)
 def svdvals(x: Any, /) -> Any:
     return svd(x, compute_uv=False)
-
-
-def _per_matrix(tolerance: Any, like: Any) -> Any:
-    """A tolerance for each matrix, to set against its singular values."""
-    if isinstance(tolerance, int | float):
-        return tolerance
-    return to_device(tolerance, tape=tape_for([like]))[..., None]  # type: ignore[index]
-
-
-def _truncated_svd(a: Any, rcond: Any, hermitian: bool = False) -> tuple[SVDResult, Any]:
-    """The reduced SVD, and which of its values are above `rcond` times the largest.
-
-    NumPy factors single precision in double, and its default cutoffs count on that. So must we,
-    where a value that is mostly rounding error might be kept. The SVD is then of the wider dtype.
-    """
-    found = svd(a, full_matrices=False, hermitian=hermitian)
-    largest = found.S[..., :1]
-    if found.S.dtype == FLOAT32:
-        noise = SINGLE_NOISE * math.sqrt(max(a.shape[-2:]))
-        if ((noise * largest > found.S) & (rcond < noise)).any():
-            return _truncated_svd(a.astype(numpy.promote_types(a.dtype, FLOAT64)), rcond, hermitian)
-    return found, rcond * largest < found.S
-
-
-@implements(numpy.linalg.pinv)
-def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> Any:
-    if rcond is not None and rtol is not _UNSET:
-        raise ValueError("`rtol` and `rcond` can't be both set.")
-    a = as_matrices(a, square=False)
-    if rcond is None:
-        rcond = 1e-15 if rtol is _UNSET else rtol
-    if rcond is None:
-        rcond = max(a.shape[-2:]) * float(numpy.finfo(a.dtype).eps)
-    if not a.size:
-        return _zeros(a, *a.mT.shape)
-    (u, values, vh), kept = _truncated_svd(a, _per_matrix(rcond, a), hermitian)
-    inverses = numpy.where(kept, 1 / values, 0)
-    return ((adjoint(vh) * inverses[..., None, :]) @ adjoint(u)).astype(a.dtype, copy=False)
-
-
-@implements(numpy.linalg.matrix_rank)
-def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
-    if rtol is not None and tol is not None:
-        raise ValueError("`tol` and `rtol` can't be both set.")
-    a: Any = to_device(A)
-    if a.ndim < 2:
-        return int((a != 0).any())
-    values = svd(a, compute_uv=False, hermitian=hermitian)
-    if tol is not None:
-        return numpy.count_nonzero(values > _per_matrix(tol, a), axis=-1)
-    if rtol is None:
-        rtol = max(a.shape[-2:]) * float(numpy.finfo(values.dtype).eps)
-    return numpy.count_nonzero(values > values[..., :1] * _per_matrix(rtol, a), axis=-1)
-
-
-@implements(numpy.linalg.lstsq)
-def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
-    a, b = all_to_device([a, b])
-    is_vector = b.ndim == 1
-    b = b[:, None] if is_vector else b
-    require_matrix(a)
-    require_matrix(b)
-    if len(a) != len(b):
-        raise LinAlgError("Incompatible dimensions")
-    a, b = as_matrices(a, square=False), as_matrices(b, square=False)
-    (m, n), dtype = a.shape, numpy.promote_types(a.dtype, b.dtype)
-    eps, real = float(numpy.finfo(FLOAT64).eps), component(dtype)
-    rcond = eps * max(m, n) if rcond is None else float(rcond)
-    if not 0 < rcond < 1:  # as in LAPACK
-        rcond = eps / 2
-    if not numpy.isfinite(a).all():
-        raise LinAlgError("SVD did not converge in Linear Least Squares")
-    (u, values, vh), kept = _truncated_svd(a.astype(dtype, copy=False), rcond)
-    rank, projected = numpy.int32(int(kept.sum())), adjoint(u) @ b
-    x = adjoint(vh) @ numpy.where(kept[:, None], projected / values[:, None], 0)
-    residuals = _squares(b - u @ projected).sum(0) if rank == n < m else _zeros(a, 0)
-    x = (x[:, 0] if is_vector else x).astype(dtype)
-    return x, residuals.real.astype(real), rank, values.astype(real)

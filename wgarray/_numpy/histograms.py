@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy
 
 from wgarray import _view
+from wgarray._array.checks import raise_if_any
 from wgarray._array.convert import download, tape_among, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
@@ -68,8 +69,8 @@ def _listed_bins(edges: Any, x: Array, name: str) -> _Bins:
     edges = as_parameter(edges, tape_for([x]))
     if edges.ndim != 1:
         raise ValueError(f"`{name}` must be 1d, when an array")
-    if numpy.any(edges[:-1] > edges[1:]):
-        raise ValueError(f"`{name}` must increase monotonically, when an array")
+    message = f"`{name}` must increase monotonically, when an array"
+    raise_if_any(edges[:-1] > edges[1:], ValueError, message)
     return _Bins(to_device(edges, None, tape_for([x])))
 
 

@@ -7,6 +7,7 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from wgarray._array import core
+from wgarray._array.checks import raise_if_any
 from wgarray._array.convert import device_dtype, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements, registry
@@ -180,8 +181,7 @@ def average(
         dtype = numpy.result_type(x.dtype, w.dtype, *([FLOAT64] if x.dtype.kind in "biu" else []))
         scaled = wrap(cast(w, dtype))
         total = reductions.sum(scaled, axes, keepdims=keepdims)
-        if reductions.any(total == 0):
-            raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+        raise_if_any(total == 0, ZeroDivisionError, "Weights sum to zero, can't be normalized")
         found = reductions.sum(x * scaled, axes, keepdims=keepdims) / total
     if not returned:
         return found

@@ -9,7 +9,7 @@ from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import FLOAT16, FLOAT64
 from wgarray._errors import warn
-from wgarray._numpy import creation, decompositions, shapes, solvers, ufuncs
+from wgarray._numpy import creation, least_squares, shapes, solvers, ufuncs
 from wgarray._numpy.convolution import convolve
 from wgarray._numpy.progressions import vander
 
@@ -162,11 +162,11 @@ def polyfit(
     # Columns of equal length are better conditioned.
     lengths = numpy.sqrt((design * design).sum(0))
     design = design / lengths
-    found, residuals, rank, values = decompositions.lstsq(design, y, rcond)
+    found, residuals, rank, values = least_squares.lstsq(design, y, rcond)
     found = found / lengths[per_row]
     if full:
         return found, residuals, rank, values, rcond
-    if rank != terms:
+    if not isinstance(rank, Array) and rank != terms:
         warn("Polyfit may be poorly conditioned", numpy.exceptions.RankWarning)
     if not cov:
         return found

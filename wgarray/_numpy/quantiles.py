@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy
 
+from wgarray._array.checks import raise_if_any
 from wgarray._array.convert import to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
@@ -184,8 +185,8 @@ def _weighted(x: Array, axes: Shape, weights: Any, q: Any, skip_nan: bool) -> tu
         weights = numpy.where(numpy.isnan(rows), False, weights)
     totals = numpy.cumsum(weights, -1, FLOAT64)
     is_usable = numpy.isfinite(totals[..., -1]) & (totals[..., -1] > 0)
-    if not numpy.all(is_usable | numpy.isnan(rows[..., 0]) if skip_nan else is_usable):
-        raise ValueError("Weights included NaN, inf or were all zero.")
+    is_usable = is_usable | numpy.isnan(rows[..., 0]) if skip_nan else is_usable
+    raise_if_any(~is_usable, ValueError, "Weights included NaN, inf or were all zero.")
     # A parallel sum may move by a rounding error where a weight is zero. Such an element must
     # never be picked, not even for the quantile 0.
     totals = wrap(scan(MAX, selection.where(weights > 0, totals, 0), last))
@@ -201,9 +202,8 @@ def _checked_quantiles(q: Any, x: Array, scale: int) -> Any:
         raise TypeError("q must be an array of real numbers")
     if scale != 1:
         q = q / scale
-    if not numpy.all((q >= 0) & (q <= 1)):
-        name = "Quantiles" if scale == 1 else "Percentiles"
-        raise ValueError(f"{name} must be in the range [0, {scale}]")
+    name = "Quantiles" if scale == 1 else "Percentiles"
+    raise_if_any(~((q >= 0) & (q <= 1)), ValueError, f"{name} must be in the range [0, {scale}]")
     return q if q.dtype.kind == "f" else q.astype(INT64)
 
 
@@ -211,8 +211,7 @@ def _checked_weights(weights: Any, x: Array, axis: Any, method: Any) -> Any:
     if method != "inverted_cdf":
         raise ValueError(f"Only method 'inverted_cdf' supports weights. Got: {method}.")
     weights = moments.aligned_weights(weights, x, axis)
-    if numpy.any(weights < 0):
-        raise ValueError("Weights must be non-negative.")
+    raise_if_any(weights < 0, ValueError, "Weights must be non-negative.")
     return weights
 
 

@@ -9,6 +9,7 @@ from numpy.linalg import LinAlgError
 
 from wgarray import _view
 from wgarray._array import core
+from wgarray._array.checks import raise_if_any
 from wgarray._array.convert import all_to_device, to_device
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
@@ -53,8 +54,8 @@ def adjoint(x: Any) -> Any:
 
 
 def _raise_if_any(failed: Value, message: str) -> None:
-    if failed.size and reductions.any(core.wrap(failed)):
-        raise LinAlgError(message)
+    if failed.size:
+        raise_if_any(core.wrap(failed), LinAlgError, message)
 
 
 def _solve(a: Value, b: Value) -> Value:

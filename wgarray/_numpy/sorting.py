@@ -7,9 +7,9 @@ import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array import core
+from wgarray._array.checks import within
 from wgarray._array.convert import HostOnly, all_to_device, to_device
 from wgarray._array.dispatch import implements
-from wgarray._array.ranges import exact_facts, known_facts
 from wgarray._dtypes import COMPLEX64, COMPLEX128, INT64, UINT32
 from wgarray._engine.apply import tape_for
 from wgarray._graph import IndexFacts, Value
@@ -155,11 +155,7 @@ def _through_sorter(a: Value, sorter: Value) -> Value:
         raise ValueError("sorter.size must equal a.size")
     if not a.size:
         return a
-    facts = known_facts(sorter)
-    if facts is None or facts.low < 0 or facts.high >= a.size:
-        facts = exact_facts(sorter)
-    if facts.low < 0 or facts.high >= a.size:
-        raise ValueError("Sorter index out of range.")
+    sorter = within(sorter, 0, a.size - 1, ValueError, "Sorter index out of range.")
     return reordered(a, cast(sorter, UINT32), 0)
 
 

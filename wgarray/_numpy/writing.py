@@ -6,6 +6,7 @@ import numpy
 
 from wgarray import _view
 from wgarray._array import core, indexing
+from wgarray._array.checks import raise_if_any
 from wgarray._array.convert import HostOnly, tape_among, to_device, to_mask
 from wgarray._array.core import Array, require_writeable
 from wgarray._array.dispatch import implements
@@ -103,8 +104,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
 def place(arr: Any, mask: Any, vals: Any) -> None:
     mask, values = _mask_and_values("place", arr, mask, vals)
     if not values.size:
-        if mask.any():
-            raise ValueError("Cannot insert from an empty array!")
+        raise_if_any(mask, ValueError, "Cannot insert from an empty array!")
         return
     if values.size > 1:
         # Numbering the true places spares reading back how many there are.

@@ -10,7 +10,7 @@ from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
 from wgarray._kernels.reduce import Reducer, reduction
 from wgarray._kernels.step import Block, Step
 from wgarray._primitives import table, views
-from wgarray._primitives.elementwise import Term, cast, copy, encode, snapshot
+from wgarray._primitives.elementwise import Term, cast, copy, encode, snapshot, total
 from wgarray._view import Layout
 
 # Up to here a workgroup sums 64 neighbouring outputs in one pass. Beyond, it takes one output, so
@@ -19,7 +19,7 @@ SHORT_TAPS = 1024
 
 
 class _Correlate(Primitive):
-    """Operands: a contiguous signal and the taps. params: the result's length and the shift.
+    """Operands: contiguous signals and their taps. params: the results' length and the shift.
 
     Scalars: the shift, the signal's length, and zero.
     """
@@ -27,11 +27,15 @@ class _Correlate(Primitive):
     computes = True
 
     def form(self, operands: tuple[Layout, ...], params: tuple[int, int]) -> Form:
-        taps, count = operands[1], params[0]
-        loop = (count, taps.size)
-        places = _view.moving_strides(_view.strided(loop, (1, 1), UINT32))
-        reads = (Read(0, (0, 0), fuse=False), Read(1, _view.walk(taps, loop)), Read(None, places))
-        return Form(_view.dense((count,), taps.dtype), loop, reads)
+        *batch, length = operands[1].shape
+        loop, (signals, taps) = (*batch, params[0], length), map(_view.moving_strides, operands)
+        places = _view.walk(_view.strided(loop[-2:], (1, 1), UINT32), loop)
+        reads = (
+            Read(0, (*signals[:-1], 0, 0), fuse=False),
+            Read(1, (*taps[:-1], 0, taps[-1])),
+            Read(None, places),
+        )
+        return Form(_view.dense(loop[:-1], operands[1].dtype), loop, reads)
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         body, (signal, tap, place), dtype = lowering.body, lowering.arguments, op.result.dtype
@@ -42,20 +46,31 @@ class _Correlate(Primitive):
         # Padding with zeros instead would turn an infinite tap into NaN.
         product = body.apply(table.multiply, dtype, sample, tap)
         term = body.apply(table.where, dtype, inside, product, body.cast(start, dtype))
-        adjacent = op.loop[0] if op.loop[1] <= SHORT_TAPS else 1
-        return reduction(body, term, (1,), adjacent, Reducer(table.add, 0), result)
+        adjacent = op.loop[-2] if op.loop[-1] <= SHORT_TAPS else 1
+        return reduction(body, term, (len(op.loop) - 1,), adjacent, Reducer(table.add, 0), result)
 
     def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
         return [snapshot(x) if w else None for x, w in zip(operands, reversed(wanted))]
 
     def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
         signal, taps = (x if x is None else table.conjugate(Term.of(x)) for x in call.saved)
-        (n, m), shift = (x.size for x in call.op.operands), call.op.params[1]
+        (n, m), shift = (x.shape[-1] for x in call.op.operands), call.op.params[1]
         g = cast(cotangent, call.op.result.dtype)
         return [
-            None if taps is None else correlate(g, views.flip(taps, [0]), n, 1 - m - shift),
+            None
+            if taps is None
+            else correlate(g, views.flip(taps, [taps.ndim - 1]), n, 1 - m - shift),
             None if signal is None else correlate(signal, g, m, shift),
         ]
+
+    def push_forward(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
+    ) -> Any:
+        pairs = (tangents[0], operands[1]), (operands[0], tangents[1])
+        return total([correlate(a, b, *op.params) for a, b in pairs if a and b])
+
+    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+        return correlate(operands[0], operands[1], *op.params)
 
 
 _CORRELATE = _Correlate()
@@ -64,10 +79,10 @@ _CORRELATE = _Correlate()
 def correlate(signal: Value, taps: Value, count: int, shift: int) -> Value:
     """`count` sums over j of signal[i + j + shift] * taps[j], wherever that sample exists.
 
-    Both have one dtype, and neither is empty.
+    Both have one dtype and the same leading axes, and neither is empty.
     """
     if signal.dtype == FLOAT16:
         return cast(correlate(cast(signal, FLOAT32), cast(taps, FLOAT32), count, shift), FLOAT16)
-    signal = signal if signal._layout.contiguous else copy(signal)
+    signal = signal if signal._layout.strides[-1] == 1 else copy(signal)
     op = _CORRELATE.op((signal._layout, taps._layout), (count, shift))
-    return apply(op, (signal, taps), encode([shift % 2**32, signal.size, 0], UINT32))
+    return apply(op, (signal, taps), encode([shift % 2**32, signal.shape[-1], 0], UINT32))

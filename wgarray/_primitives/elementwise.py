@@ -1,6 +1,8 @@
 """Functions of each point: the scalar table's operations, casts, constants and positions."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -155,7 +157,7 @@ class _Map(Pointwise):
 
 def total(terms: Sequence[Value]) -> "Term | None":
     """The sum of some values, or None if there are none."""
-    return sum(terms[1:], Term.of(terms[0])) if terms else None
+    return functools.reduce(operator.add, map(Term.of, terms)) if terms else None
 
 
 def _array_places(op: Op) -> list[int]:

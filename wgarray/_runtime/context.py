@@ -1,14 +1,15 @@
 """An open device: its pool, queue, pipelines and bind groups."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy
 
 from wgarray import _config
-from wgarray._errors import PerformanceWarning, warn
+from wgarray._errors import KernelError, PerformanceWarning, warn
 from wgarray._runtime.adapters import Device, quiet_drivers
-from wgarray._runtime.driver import Pipeline
+from wgarray._runtime.driver import UNTRUSTED, Pipeline
 from wgarray._runtime.pool import Buffer, Pool
 from wgarray._runtime.queue import Queue
 from wgarray._runtime.stats import counters
@@ -23,12 +24,22 @@ MIN_ARRAYS_PER_KERNEL = 4
 Binding = tuple[int, int, int]
 
 
+@contextlib.contextmanager
+def _as_kernel_error() -> Iterator[None]:
+    import wgpu
+
+    try:
+        yield
+    except wgpu.GPUError as error:
+        raise KernelError(str(error)) from None
+
+
 class Context:
     """Callers hold the device's lock."""
 
     def __init__(self, device: Device) -> None:
         limits = device.limits
-        features = sorted(device.features.intersection(_config.OPTIONAL_FEATURES))
+        features = sorted(device.features & {*_config.OPTIONAL_FEATURES, "timestamp-query"})
         if device.kind == "software":
             warn(
                 f"wgarray is using {device.name}, a software adapter, which is much slower than "
@@ -51,6 +62,7 @@ class Context:
             self.window_bytes * (self.max_bindings // MIN_ARRAYS_PER_KERNEL),
         )
         self._pipelines: dict[str, Pipeline] = {}
+        self._proven: dict[str, tuple[Binding, ...]] = {}
         self._layouts: dict[tuple[bool, ...], Any] = {}
         self._groups: dict[tuple[Any, ...], Any] = {}
 
@@ -77,25 +89,30 @@ class Context:
 
     def pipeline(self, source: str, writable: tuple[bool, ...], immediate_size: int) -> Pipeline:
         """Compile a shader, or find it by its source. `writable` describes each binding."""
-        pipeline = self._pipelines.get(source)
-        if pipeline is None:
-            if len(self._pipelines) >= MAX_PIPELINES:
-                del self._pipelines[next(iter(self._pipelines))]
-            pipeline = self._pipelines[source] = self._compile(source, writable, immediate_size)
-            counters.compiles += 1
-        return pipeline
+        if source not in self._pipelines:
+            self._keep(source, self._compile(source, writable, immediate_size))
+        return self._pipelines[source]
 
-    def _compile(self, source: str, writable: tuple[bool, ...], immediate_size: int) -> Pipeline:
-        gpu = self._gpu
+    def _keep(self, key: str, pipeline: Pipeline) -> None:
+        if len(self._pipelines) >= MAX_PIPELINES:
+            del self._pipelines[next(iter(self._pipelines))]
+            self._proven.clear()
+        self._pipelines[key] = pipeline
+        counters.compiles += 1
+
+    def _layout(self, writable: tuple[bool, ...]) -> Any:
         if writable not in self._layouts:
             kinds = [{"type": "storage" if w else "read-only-storage"} for w in writable]
-            self._layouts[writable] = gpu.create_bind_group_layout(
+            self._layouts[writable] = self._gpu.create_bind_group_layout(
                 entries=[
                     {"binding": number, "visibility": "COMPUTE", "buffer": kind}
                     for number, kind in enumerate(kinds)
                 ]
             )
-        storage = self._layouts[writable]
+        return self._layouts[writable]
+
+    def _compile(self, source: str, writable: tuple[bool, ...], immediate_size: int) -> Pipeline:
+        gpu, storage = self._gpu, self._layout(writable)
         groups = [storage] if immediate_size else [storage, self.queue.uniform_layout]
         handle = gpu.create_compute_pipeline(
             layout=gpu.create_pipeline_layout(
@@ -119,6 +136,41 @@ class Context:
                 entries.append({"binding": number, "resource": window})
             group = self._groups[key] = self._gpu.create_bind_group(layout=layout, entries=entries)
         return group
+
+    def validate(self, source: str) -> Any:
+        """The module for a user's WGSL."""
+        with _as_kernel_error():
+            return self._gpu.create_shader_module(code=source)
+
+    def launch(
+        self,
+        source: str,
+        inputs: int,
+        buffers: list[Buffer],
+        sizes: list[int],
+        counts: Sequence[int],
+    ) -> None:
+        """Queue a user's shader. The buffers after the inputs are writable."""
+        writable = tuple(number >= inputs for number in range(len(buffers)))
+        key, layout = f"{UNTRUSTED} {writable}\n{source}", self._layout(writable)
+        if key not in self._pipelines:
+            with _as_kernel_error():
+                handle = self._gpu.create_compute_pipeline(
+                    layout=self._gpu.create_pipeline_layout(bind_group_layouts=[layout]),
+                    compute={"module": self.validate(source)},
+                )
+            self._keep(key, Pipeline(handle, layout, False))
+        bindings = tuple((number, 0, size) for number, size in enumerate(sizes))
+        # Sizes are checked only on submission, where a failure would take other work with it.
+        is_proven = self._proven.get(key) == bindings
+        if not is_proven:
+            self.queue.submit()
+        group = self.bind_group(layout, bindings, buffers)
+        self.queue.dispatch(self._pipelines[key], group, None, *counts)
+        if not is_proven:
+            with _as_kernel_error():
+                self.queue.submit()
+            self._proven[key] = bindings
 
     def probe(self, source: str, data: bytes) -> bytes:
         """Run one invocation of a shader on a small buffer, leaving the counters as they were."""

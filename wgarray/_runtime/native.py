@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 from wgarray._errors import DeviceError
-from wgarray._runtime.driver import Bytes, Command, Copy, Driver, padded
+from wgarray._runtime.driver import UNTRUSTED, Bytes, Command, Copy, Driver, padded
 
 TESTED_VERSIONS = ((0, 33),)
 
@@ -50,6 +50,8 @@ class NativeDriver(Driver):
 
         Generated kernels need neither: views are checked on the host, and indices are clamped.
         """
+        if UNTRUSTED in source:
+            return super().shader_module(source)
         ffi, lib = self._ffi, self._lib
         text = ffi.new("char[]", source.encode())
         wgsl = ffi.new("WGPUShaderSourceWGSL *")
@@ -89,20 +91,25 @@ class NativeDriver(Driver):
         compute = lib.wgpuCommandEncoderBeginComputePass(encoder, null)
         try:
             last_pipeline = last_group = None
-            for pipeline, group, parameters, x, y in commands:
+            for pipeline, group, parameters, x, y, z in commands:
                 if pipeline is not last_pipeline or group is not last_group:
                     last_pipeline, last_group = pipeline, group
                     set_pipeline(compute, pipeline.handle._internal)
                     set_group(compute, 0, group._internal, 0, null)
                 if pipeline.immediate:
                     set_immediates(compute, 0, parameters, len(parameters))
-                else:
+                elif parameters is not None:
                     self._offset[0] = parameters
                     set_group(compute, 1, self.uniforms._internal, 1, self._offset)
-                dispatch(compute, x, y, 1)
+                dispatch(compute, x, y, z)
             lib.wgpuComputePassEncoderEnd(compute)
         finally:
             lib.wgpuComputePassEncoderRelease(compute)
+
+    def tick(self) -> float | None:
+        if "timestamp-query" not in self.gpu.features:
+            return None
+        return 1e-9 * float(self._lib.wgpuQueueGetTimestampPeriod(self.gpu.queue._internal))
 
     def wait(self, ticket: int) -> None:
         self._ticket[0] = ticket

@@ -42,6 +42,7 @@ class Queue:
             layout=self.uniform_layout, entries=[{"binding": 0, "resource": window}]
         )
         self.driver = best_driver(gpu, uniforms)
+        self.times: list[tuple[float, float]] | None = None  # of each dispatch, in a profile
         self._forked = False
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=lambda: setattr(self, "_forked", True))
@@ -54,13 +55,15 @@ class Queue:
                 "start processes with multiprocessing's 'spawn' method"
             )
 
-    def dispatch(self, pipeline: Pipeline, group: Any, parameters: bytes, x: int, y: int) -> None:
+    def dispatch(
+        self, pipeline: Pipeline, group: Any, parameters: bytes | None, x: int, y: int, z: int = 1
+    ) -> None:
         if len(self._commands) >= MAX_BATCH or len(self._parameters) >= UNIFORM_BYTES:
             self.submit()
-        if pipeline.immediate:
-            self._commands.append((pipeline, group, parameters, x, y))
+        if pipeline.immediate or parameters is None:
+            self._commands.append((pipeline, group, parameters, x, y, z))
         else:
-            self._commands.append((pipeline, group, len(self._parameters), x, y))
+            self._commands.append((pipeline, group, len(self._parameters), x, y, z))
             self._parameters += parameters + bytes(-len(parameters) % self._alignment)
 
     def discard(self) -> None:
@@ -75,7 +78,11 @@ class Queue:
         self.discard()  # first, for a batch that is submitted twice aborts the process
         if parameters:
             self._gpu.queue.write_buffer(self._uniform_buffer, 0, parameters)
-        ticket = self.driver.submit(commands, copies)
+        if self.times is None or not commands:
+            ticket = self.driver.submit(commands, copies)
+        else:
+            self.times += self.driver.time(commands)
+            ticket = self.driver.submit((), copies)
         counters.submits += 1
         counters.dispatches += len(commands)
         self._tickets.append(ticket)

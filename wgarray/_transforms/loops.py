@@ -78,9 +78,9 @@ class _Loop(Routine):
         (fixed, carry, walked), (by_fixed, by_carry, by_walked) = map(
             self.parts, (inputs, tangents)
         )
-        by_carry = or_zeros(picked(by_carry, moving[:n]), picked(carry, moving[:n]))
+        first = or_zeros(picked(by_carry, moving[:n]), picked(carry, moving[:n]))
         walking = self.parts(flags)[2]
-        a, b = len(by_carry), sum(walking)
+        a, b = len(first), sum(walking)
 
         def step(state: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
             given = by_fixed + spread(state[:a], moving[:n]) + spread(rows[:b], walking)
@@ -88,7 +88,7 @@ class _Loop(Routine):
             found = or_zeros(picked(found, moving), picked(results, moving))
             return [*found[:a], *results[:n]], [*found[a:], *results[n:]]
 
-        return step, by_carry + carry, picked(by_walked, walking) + walked, moving
+        return step, first + carry, picked(by_walked, walking) + walked, moving
 
 
 class _Scan(_Loop):

@@ -1,0 +1,130 @@
+"""Elementwise functions from WGSL expressions."""
+
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy
+
+from wgarray._array import core
+from wgarray._array.convert import tape_among, to_device
+from wgarray._array.ufunc import is_host_scalar
+from wgarray._custom import checks
+from wgarray._dtypes import DType
+from wgarray._engine.apply import tape_for
+from wgarray._engine.tape import Tape
+from wgarray._errors import KernelError, user_line
+from wgarray._graph import Value
+from wgarray._kernels.code import declare, scope
+from wgarray._kernels.scalar.tracing import routine
+from wgarray._kernels.scalar.value import Val
+from wgarray._primitives import table
+from wgarray._primitives.elementwise import cast, evaluate, fill
+from wgarray._primitives.table import ScalarOp
+from wgarray._runtime.driver import UNTRUSTED
+
+COST = 60  # a guess, like that of one transcendental function
+MAX_INPUTS = 15
+
+_serials = itertools.count()
+
+
+@routine
+def _accurate(name: str, x: Val, y: Val) -> Any:
+    operation = getattr(table, re.sub("^a", "arc", name).replace("pow", "power"))
+    return operation.emit([x, y][: len(operation.partials)], x.dtype, x.dtype)
+
+
+def _declare_accurate(name: str, like: Val) -> str:
+    """Declare the package's own version of a builtin under a name, and return that."""
+    lines = scope().lines
+    _accurate(name, like, like)
+    inner = re.search(r"= (\w+)\(", lines.pop())[1]  # type: ignore[index]
+    parameters, second = ("x: f64, y: f64", "y") if name in ("atan2", "pow") else ("x: f64", "x")
+    declare(f"fn accurate_{name}({parameters}) -> f64 {{ return {inner}(x, {second}); }}")
+    return f"accurate_{name}"
+
+
+class _Expression:
+    def __init__(self, expression: str, names: list[str], helpers: str, dtype: Any) -> None:
+        parameters = ", ".join(f"{name}: T" for name in names)
+        self._text = (
+            f"{helpers}\nfn expression({parameters}) -> T {{ return T(\n{expression}\n); }}"
+        )
+        self._names, self._origin = names, user_line()
+        self._dtype = None if dtype is None else numpy.dtype(dtype)
+        self._serial = next(_serials)
+        self._operation = ScalarOp("a custom expression", {"iuf": self._emit}, cost=COST)
+        self._checked: set[tuple[Tape, DType]] = set()
+
+    def _emit(self, *arguments: Val) -> Val:
+        """Everything that the text declares is renamed, since other kernels may fuse with it."""
+        kind, text = arguments[0].type, checks.without_comments(self._text)
+        suffix = f"_{self._serial}_{kind.name}"
+        own = re.findall(r"\b(?:fn|const|struct|alias|var<private>)\s+(\w+)", text)
+        text = re.sub(rf"(?<![\w.])({'|'.join(own)})\b", rf"\1{suffix}", text)
+        text = re.sub(r"(?<![\w.])T\b", kind.name, text)
+        if kind.name == "f64":
+            builtins = checks.calls(checks.SINGLE_ONLY)
+            text = builtins.sub(lambda found: _declare_accurate(found[1], arguments[0]), text)
+        declare(f"{UNTRUSTED}\n{text}")
+        found = kind.let(f"expression{suffix}({', '.join(map(str, arguments))})")
+        return kind.keep(found.code) if kind.dtype.kind == "f" else found  # type: ignore[attr-defined]
+
+    def _check(self, tape: Tape, dtype: DType) -> None:
+        """A fault found at the flush would blame the wrong line, and spoil fused neighbours."""
+        kind = checks.wgsl_type(dtype, tape)
+        text = f"{self._text}\nalias T = {kind};"
+        checks.refuse_unsafe_builtins(text, self._origin, floats=kind != "f64")
+        if re.search(r"@|var\s*<\s*(?!private|function)", checks.without_comments(text)):
+            raise checks.invalid(self._origin, "an expression has no bindings; use wgarray.kernel")
+        try:
+            with tape.lock:
+                tape.context.validate(text)
+        except KernelError as error:
+            raise checks.invalid(self._origin, error) from None
+        self._checked.add((tape, dtype))
+
+    def __call__(self, *args: Any) -> Any:
+        if len(args) != len(self._names):
+            raise TypeError(
+                f"the kernel takes {', '.join(self._names)}, but got {len(args)} values"
+            )
+        tape = tape_among(args)
+        given = [x if is_host_scalar(x) else to_device(x, None, tape) for x in args]
+        dtype = self._dtype or numpy.result_type(*map(core.promoted_as, given))
+        if (tape, dtype) not in self._checked:
+            self._check(tape, dtype)
+        given = [cast(x, dtype) if isinstance(x, Value) else x for x in given]
+        arrays = [x for x in given if isinstance(x, Value)]
+        if not arrays:
+            given[0] = fill((), given[0], dtype, tape)
+        found = evaluate(self._operation, given, (dtype,) * len(given), dtype)
+        target = tape_for([found]).target
+        bindings = sum(target.windows(x._storage.node.layout.nbytes) for x in (*arrays, found))
+        if bindings > target.max_bindings:
+            raise ValueError(f"this device can bind {target.max_bindings} arrays in one kernel")
+        return core.result(found)
+
+
+def elementwise(
+    expression: str, inputs: str | Sequence[str] = "x", *, helpers: str = "", dtype: Any = None
+) -> Callable[..., Any]:
+    """Make a function that broadcasts and fuses like a ufunc, from a WGSL expression.
+
+    The inputs and the result have one type, which the WGSL may call `T`. Give the function a
+    derivative with `custom_vjp` or `custom_jvp`.
+
+    Args:
+        expression: For example, `"x / (1 + abs(y))"`.
+        inputs: The names of the arguments, as a sequence or in one string.
+        helpers: WGSL functions and constants that the expression uses.
+        dtype: The dtype to work in. By default the arguments are promoted as in NumPy.
+    """
+    names = re.split(r"[\s,]+", inputs.strip()) if isinstance(inputs, str) else list(inputs)
+    if not isinstance(expression, str) or not isinstance(helpers, str):
+        raise TypeError("the expression and the helpers must be strings of WGSL")
+    if not 0 < len(names) <= MAX_INPUTS or not all(name.isidentifier() for name in names):
+        raise ValueError(f"inputs must be 1 to {MAX_INPUTS} names, not {inputs!r}")
+    return _Expression(expression, names, helpers, dtype)

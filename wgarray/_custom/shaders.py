@@ -1,0 +1,159 @@
+"""Functions from whole WGSL compute shaders."""
+
+import math
+import operator
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy
+
+from wgarray import _view
+from wgarray._array import core
+from wgarray._array.convert import device_dtype, tape_among, to_device
+from wgarray._array.weak import is_weak
+from wgarray._custom import checks
+from wgarray._dtypes import FLOAT32, INT32, DType
+from wgarray._engine.apply import invoke
+from wgarray._engine.plan import MAX_GROUPS_PER_AXIS, Kernel
+from wgarray._engine.tape import Tape
+from wgarray._errors import KernelError, blamed, user_line
+from wgarray._graph import Value
+from wgarray._levels import Routine
+from wgarray._numpy.arguments import as_shape
+from wgarray._primitives.elementwise import copy, fill
+from wgarray._runtime.driver import padded
+from wgarray._view import Layout
+
+_BINDING = re.compile(
+    r"@binding\(\s*(\d+)\s*\)[^;]*?:\s*(?:array\s*<\s*)?(?:atomic\s*<\s*)?(\w+)\s*[>,;]"
+)
+
+
+class _Launch(Routine):
+    """One call of a shader."""
+
+    def __init__(
+        self, shader: "_Shader", text: str, outputs: list[Layout], groups: _view.Shape, tape: Tape
+    ) -> None:
+        self._shader, self._text, self._outputs = shader, text, outputs
+        self._groups, self._tape, self._line = groups, tape, user_line()
+
+    def results(self, inputs: Sequence[Value]) -> list[Layout]:
+        return self._outputs
+
+    def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
+        tape = self._tape
+        results = [fill(x.shape, 0, x.dtype, tape) for x in self._outputs]
+        bound = [copy(x)._storage for x in (*inputs, *results)]
+        if 0 in self._groups:
+            return results
+        with tape.lock:
+            tape.run_pending()
+            for storage in bound:
+                if isinstance(storage.node.data, BaseException):
+                    raise storage.node.data
+            buffers = [storage.node.data.buffer for storage in bound]
+            sizes = [padded(storage.node.layout.nbytes) for storage in bound]
+            try:
+                tape.context.launch(self._text, len(inputs), buffers, sizes, self._groups)
+            except KernelError as error:
+                raise checks.invalid(self._shader.origin, error) from None
+            if tape.observer is not None:
+                tape.observer.starting([Kernel(0, "kernel", self._text)], [self._line])
+        return results
+
+    def batch(self, level: Any, inputs: Sequence[Value], batched: Sequence[bool]) -> Any:
+        problem = "vmap cannot add an axis to a whole shader"
+        raise TypeError(blamed(problem, "call it on the whole batch, or use wgarray.elementwise"))
+
+    def push_forward(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
+        remedy = "give it one with wgarray.custom_vjp, or use wgarray.stop_gradient"
+        raise TypeError(blamed("a custom kernel has no derivative", remedy))
+
+
+def _declaration(name: str, value: Any, tape: Tape) -> str:
+    if isinstance(value, bool):
+        return f"const {name} = {str(value).lower()};"
+    if isinstance(value, int | float):
+        if not math.isfinite(value):
+            raise ValueError(f"{name}={value}, but WGSL's constants are finite")
+        return f"const {name} = {value!r};"
+    if isinstance(value, Value | numpy.ndarray):
+        raise TypeError(f"{name} must be a dtype or a Python number; pass an array as an input")
+    dtype = numpy.dtype(value)
+    if dtype.itemsize < 4:
+        raise TypeError(f"WGSL has no {dtype}; bind such an array as array<u32>, and unpack it")
+    return f"alias {name} = {checks.wgsl_type(dtype, tape)};"
+
+
+class _Shader:
+    def __init__(self, source: str) -> None:
+        self._source, self.origin = source, user_line()
+        self._elements = {
+            int(n): kind for n, kind in _BINDING.findall(checks.without_comments(source))
+        }
+
+    def _expected(self, binding: int, template: dict[str, Any]) -> DType | None:
+        """The dtype of a binding, if its declaration is of one type of number."""
+        kind = self._elements.get(binding, "")
+        if kind in template:
+            return numpy.dtype(template[kind])
+        return (
+            numpy.dtype(f"{kind[0]}{int(kind[1:]) // 8}")
+            if re.fullmatch("[iuf](32|64)", kind)
+            else None
+        )
+
+    def _input(self, binding: int, x: Any, template: dict[str, Any], tape: Tape) -> Value:
+        dtype = None
+        if is_weak(x):
+            is_float = isinstance(core.promoted_as(x), float)
+            dtype = self._expected(binding, template) or (FLOAT32 if is_float else INT32)
+        return copy(to_device(x, dtype, tape))
+
+    def _check(self, layouts: list[Layout], template: dict[str, Any], tape: Tape) -> None:
+        target = tape.target
+        if len(layouts) > target.max_bindings:
+            raise ValueError(f"this device can bind {target.max_bindings} arrays in one kernel")
+        for binding, x in enumerate(layouts):
+            expected = self._expected(binding, template)
+            is_packed = x.dtype.itemsize < 4 and expected == numpy.uint32
+            if expected not in (None, x.dtype) and not is_packed and x.dtype.kind != "c":
+                problem = (
+                    f"binding {binding} of the kernel holds {expected}, but its array is {x.dtype}"
+                )
+                raise TypeError(blamed(problem, "convert the array with astype"))
+            if not 0 < x.nbytes <= target.binding_bytes:
+                raise ValueError(
+                    f"binding {binding} has {x.nbytes:,} bytes, but on this device it must have "
+                    f"from 1 to {target.binding_bytes:,}"
+                )
+
+    def __call__(
+        self, *inputs: Any, outputs: Sequence[tuple[Any, Any]], workgroups: Any, **template: Any
+    ) -> tuple[Any, ...]:
+        tape, groups = tape_among(inputs), as_shape(workgroups)
+        if not 0 < len(groups) <= 3 or max(groups) > MAX_GROUPS_PER_AXIS:
+            raise ValueError(f"workgroups must be up to 3 counts of at most {MAX_GROUPS_PER_AXIS}")
+        text = "\n".join([self._source, *(_declaration(*pair, tape) for pair in template.items())])
+        checks.refuse_unsafe_builtins(text, self.origin)
+        values = [self._input(n, x, template, tape) for n, x in enumerate(inputs)]
+        layouts = [_view.dense(as_shape(shape), device_dtype(dtype)) for shape, dtype in outputs]
+        if 0 not in groups:
+            self._check([x._layout for x in values] + layouts, template, tape)
+        launch = _Launch(self, text, layouts, (*map(operator.index, groups), 1, 1)[:3], tape)
+        return tuple(map(core.wrap, invoke(launch, values)))
+
+
+def kernel(source: str) -> Callable[..., tuple[Any, ...]]:
+    """Make a function from a WGSL compute shader with one entry point.
+
+    Call it as `f(*inputs, outputs=[(shape, dtype), ...], workgroups=(x, y, z), **template)`; it
+    returns a tuple of arrays. The bindings of group 0 are the inputs, as `var<storage, read>`, and
+    then the outputs, as `var<storage, read_write>`. All are in C order, and the outputs start as
+    zeros. In the template, a dtype becomes an `alias` and a Python number a `const`.
+    """
+    if not isinstance(source, str):
+        raise TypeError(f"kernel needs a string of WGSL, not {type(source).__name__}")
+    return _Shader(source)

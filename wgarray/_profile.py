@@ -1,0 +1,137 @@
+"""Seeing which kernels ran, for how long, and for which line."""
+
+import collections
+import contextlib
+import json
+import linecache
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from wgarray._engine.plan import Kernel
+from wgarray._engine.tape import Tape, open_tapes, tape_of
+from wgarray._errors import user_line
+from wgarray._graph import Node
+
+SHOWN = 20  # rows in the table
+
+
+class Dispatch(NamedTuple):
+    """One run of one kernel. A fused kernel has the name and line of the value that it stores."""
+
+    name: str
+    file: str
+    line: int
+    start: float  # in seconds, from the first
+    seconds: float
+    device: str
+    wgsl: str
+
+
+class _Observer(list[Node]):
+    """Stands in for a tape's list of nodes, so that ordinary runs pay nothing for profiling."""
+
+    def __init__(self) -> None:
+        self._lines: dict[int, tuple[str, int]] = {}
+        self.started: list[tuple[Kernel, tuple[str, int]]] = []
+
+    def append(self, node: Node) -> None:
+        self._lines[id(node)] = user_line()
+        super().append(node)
+
+    def lines(self, nodes: Sequence[Node]) -> list[tuple[str, int]]:
+        return [self._lines[id(node)] for node in nodes]
+
+    def starting(self, kernels: Sequence[Kernel], lines: Sequence[tuple[str, int]]) -> None:
+        self.started += [(kernel, lines[kernel.position]) for kernel in kernels]
+
+
+class Profile:
+    """What `profile` measured. Printing it gives the table."""
+
+    def __init__(self) -> None:
+        self.dispatches: list[Dispatch] = []
+
+    def __str__(self) -> str:
+        groups = collections.defaultdict(list)
+        for x in self.dispatches:
+            groups[x.name, x.file, x.line].append(x.seconds)
+        total = sum(x.seconds for x in self.dispatches)
+        rows = sorted(groups.items(), key=lambda row: -sum(row[1]))
+        lines = [f"{len(self.dispatches):,} dispatches, {1e3 * total:.3f} ms on the device"]
+        lines.append(f"{'ms':>10}{'share':>7}{'calls':>8}  {'kernel':18}line")
+        for (name, file, line), times in rows[:SHOWN]:
+            figures = f"{1e3 * sum(times):10.3f}{sum(times) / (total or 1):7.0%}{len(times):8,}"
+            code = linecache.getline(file, line).strip()
+            lines.append(f"{figures}  {name:18}{os.path.basename(file)}:{line}  {code}".rstrip())
+        return "\n".join(lines + [f"    and {len(rows) - SHOWN} more"] * (len(rows) > SHOWN))
+
+    def wgsl(self) -> str:
+        """The source of each distinct kernel, under the line that first ran it."""
+        first = {x.wgsl: x for x in reversed(self.dispatches)}
+        ordered = [first[text] for text in dict.fromkeys(x.wgsl for x in self.dispatches)]
+        return "\n".join(f"// {x.name}, for {x.file}:{x.line}\n{x.wgsl}" for x in ordered)
+
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Write a Chrome trace, which Perfetto and chrome://tracing open."""
+        devices = list(dict.fromkeys(x.device for x in self.dispatches))
+        events: list[dict[str, Any]] = [
+            {"name": "thread_name", "ph": "M", "pid": 0, "tid": number, "args": {"name": name}}
+            for number, name in enumerate(devices)
+        ]
+        for x in self.dispatches:
+            times = {"ts": 1e6 * x.start, "dur": 1e6 * x.seconds}
+            place = {
+                "pid": 0,
+                "tid": devices.index(x.device),
+                "args": {"line": f"{x.file}:{x.line}"},
+            }
+            events.append({"name": x.name, "ph": "X", **times, **place})
+        with open(path, "w") as file:
+            json.dump({"traceEvents": events}, file)
+
+
+@contextlib.contextmanager
+def _observing(tape: Tape, found: list[Dispatch]) -> Iterator[None]:
+    queue, observer, times = tape.context.queue, _Observer(), list[tuple[float, float]]()
+    with tape.lock:
+        if tape.observer is not None:
+            raise RuntimeError("a profile is already running")
+        tape.flush()
+        tape.nodes = tape.observer = observer
+        queue.times = times
+    try:
+        yield
+    finally:
+        with tape.lock:
+            try:
+                tape.flush()
+            finally:
+                tape.nodes, tape.observer, queue.times = list(observer), None, None
+        for (kernel, line), (start, stop) in zip(observer.started, times):
+            when = start - times[0][0], max(0.0, stop - start)
+            found.append(Dispatch(kernel.name, *line, *when, tape.device.name, kernel.source))
+
+
+@contextlib.contextmanager
+def profile(
+    trace: str | os.PathLike[str] | None = None, *, quiet: bool = False
+) -> Iterator[Profile]:
+    """Time each kernel that a block runs, and at its end print them by source line.
+
+    Work whose result is still held at the end is run then. The times are the device's own where it
+    has timestamp queries, and otherwise the host's wait for each dispatch.
+
+    Args:
+        trace: A path to which to write a Chrome trace.
+        quiet: Whether to leave the table unprinted.
+    """
+    found = Profile()
+    with contextlib.ExitStack() as stack:
+        for tape in open_tapes() or [tape_of()]:
+            stack.enter_context(_observing(tape, found.dispatches))
+        yield found
+    if trace is not None:
+        found.save_trace(trace)
+    if not quiet:
+        print(found)
