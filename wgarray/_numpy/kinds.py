@@ -8,7 +8,7 @@ import numpy
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, tape_among, to_device
 from wgarray._array.dispatch import implements
-from wgarray._numpy import creation, selection, shapes, ufuncs
+from wgarray._numpy import creation, shapes, ufuncs, writing
 
 
 @implements(numpy.angle)
@@ -47,9 +47,9 @@ def isposinf(x: Any, out: Any = None) -> Any:
 
 def _finite(x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:
     found, largest = x.copy(), numpy.finfo(x.dtype).max
-    selection.copyto(found, nan, where=numpy.isnan(x))
-    selection.copyto(found, largest if posinf is None else posinf, where=x == math.inf)
-    selection.copyto(found, -largest if neginf is None else neginf, where=x == -math.inf)
+    writing.copyto(found, nan, where=numpy.isnan(x))
+    writing.copyto(found, largest if posinf is None else posinf, where=x == math.inf)
+    writing.copyto(found, -largest if neginf is None else neginf, where=x == -math.inf)
     return found
 
 
