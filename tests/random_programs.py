@@ -48,9 +48,9 @@ def execute(source, names):
 class Writer:
     """Writes a program while running it on NumPy, so that it knows every shape."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, dtypes=DTYPES):
         self.random = random.Random(seed)
-        self.dtypes = self.random.sample(DTYPES, 2)
+        self.dtypes = self.random.sample(dtypes, 2)
         self.shapes = self.random.sample(SHAPES, 2)
         self.names = namespace(numpy)
         self.lines = []
@@ -227,10 +227,10 @@ class Writer:
         return self.lines
 
 
-def generate(seed, length=24):
+def generate(seed, length=24, dtypes=DTYPES):
     with warnings.catch_warnings(), numpy.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        return Writer(seed).write(length)
+        return Writer(seed, dtypes).write(length)
 
 
 def difference(lines):

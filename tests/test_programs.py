@@ -38,7 +38,22 @@ def test_demo():
 
 
 @pytest.mark.slow
-def test_benchmark_command_checks_its_answers():
-    done = run_python(str(HERE.parent / "benchmarks/run.py"), "--shrink", "32")
+def test_heat_source_example(tmp_path):
+    done = run_python(str(HERE.parent / "examples/heat_source.py"), str(tmp_path / "plot.png"))
+    assert done.returncode == 0, done.stderr
+    assert float(re.search(r"correlation with the truth: (\S+)", done.stdout)[1]) > 0.95
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_minimize_example():
+    done = run_python(str(HERE.parent / "examples/minimize.py"))
+    assert "energy -44.3268" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("script", ["run.py", "transforms.py"])
+def test_benchmark_command_checks_its_answers(script):
+    done = run_python(str(HERE.parent / "benchmarks" / script), "--shrink", "32")
     assert done.returncode == 0, done.stderr
     assert "n-body" in done.stdout

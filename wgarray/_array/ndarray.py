@@ -18,6 +18,7 @@ from wgarray._array.flat import flatiter
 from wgarray._array.methods import Methods, call
 from wgarray._dtypes import ON_DEVICE, component, is_inexact
 from wgarray._engine.apply import tape_for
+from wgarray._errors import blamed
 from wgarray._graph import Value
 from wgarray._levels import is_followed
 from wgarray._primitives.assign import assign
@@ -210,7 +211,8 @@ class ndarray(Methods):
             host.flags.writeable = False  # a write would not reach the device
             return host.view(dtype, numpy.ndarray if type in (None, ndarray) else type)
         if is_followed(self) and is_inexact(dtype) and component(dtype) != component(self.dtype):
-            raise TypeError(f"the bits of {self.dtype} seen as {dtype} have no derivative")
+            problem = f"the bits of {self.dtype} seen as {dtype} have no derivative"
+            raise TypeError(blamed(problem, "use wgarray.stop_gradient if none is wanted"))
         old, new = self.itemsize, dtype.itemsize
         shape, strides = list(self.shape), list(self.strides)
         if old != new:

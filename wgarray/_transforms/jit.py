@@ -92,7 +92,9 @@ class _Arguments:
 
     def clashes(self, trace: "_Trace") -> bool:
         """Whether the trace writes to a storage that it also reaches another way."""
-        given = [getattr(self.leaves[place], "_storage", x) for place, x in self.views.items()]
+        given = [
+            getattr(self.leaves[place], "_storage", x._storage) for place, x in self.views.items()
+        ]
         reached = given + trace.closed_over
         if len(set(reached)) == len(reached):
             return False

@@ -85,8 +85,8 @@ class _Loop(Routine):
         def step(state: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
             given = by_fixed + spread(state[:a], moving[:n]) + spread(rows[:b], walking)
             results, found = push_forward(self.graph, fixed + state[a:] + rows[b:], given)
-            found = or_zeros(picked(found, moving), picked(results, moving))
-            return [*found[:a], *results[:n]], [*found[a:], *results[n:]]
+            moved = or_zeros(picked(found, moving), picked(results, moving))
+            return moved[:a] + results[:n], moved[a:] + results[n:]
 
         return step, first + carry, picked(by_walked, walking) + walked, moving
 

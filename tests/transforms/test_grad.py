@@ -1,120 +1,23 @@
-"""Gradients, against finite differences of the same code run by NumPy."""
+"""The interface of the derivatives. `test_rules` checks their values."""
+
+import concurrent.futures
 
 import numpy
 import pytest
 from support import assert_same, counted, sample
 
 import wgarray as wg
+from wgarray._kernels.elementwise import ElementwiseStep
 
 
-def finite_differences(function, x, step=1e-6):
-    gradient = numpy.zeros_like(x)
-    for index in numpy.ndindex(x.shape):
-        for direction in (1, 1j) if x.dtype.kind == "c" else (1,):
-            nudge = numpy.zeros_like(x)
-            nudge[index] = direction * step
-            gradient[index] += direction * (function(x + nudge) - function(x - nudge)) / (2 * step)
-    return gradient
+def test_branches_and_masks_follow_values():
+    def f(x):
+        while x.max() > 1:
+            x = x / 2
+        return (x[x > 0] ** 2).sum()
 
-
-def scalar_of(function):
-    """Weigh a function's results unevenly, and bend them, so that every derivative matters."""
-
-    def loss(np, x):
-        y = function(np, x)
-        return (abs(y + sample(y.shape, "float64", seed=5)) ** 2).sum()
-
-    return loss
-
-
-def check_gradient(function, x, second_order=True):
-    loss = scalar_of(function)
-    gradient = wg.grad(lambda x: loss(wg, x))
-    assert_same(gradient(x), finite_differences(lambda x: loss(numpy, x), x), rtol=1e-6)
-    if second_order and x.dtype.kind == "f":
-        v = sample(x.shape, "float64", seed=6)
-        got = wg.grad(lambda x: (gradient(x) * v).sum())(x)
-        want = (
-            numpy.asarray(gradient(x + 1e-6 * v)) - numpy.asarray(gradient(x - 1e-6 * v))
-        ) / 2e-6
-        assert_same(got, want, rtol=1e-6)
-
-
-def overwrite(np, x):
-    y = x * x
-    y[1:, ::2] = x[:-1, :2] * y[0, 0]
-    return y * x
-
-
-def overlapping_update(np, x):
-    x[1:] *= x[:-1]
-    x.T[0] += x[0, :3]
-    x *= x
-    return x
-
-
-def recurrence(np, x):
-    a = np.zeros((4, 4))
-    for i in range(1, 4):
-        a[i] = a[i - 1] * a[i - 1] + x[i - 1]
-    return a
-
-
-def scatter(np, x):
-    y = x * 2
-    y[[0, 2, 0], [1, 1, 1]] = x[0, :3] * x[1, :3]
-    y[:, [3, 3]] = x[2, 2]
-    y[x > 0.5] = x[0, 0]
-    return y
-
-
-def branches(np, x):
-    while x.max() > 0.3:
-        x = x * x.max() / 3
-    return x if x.sum() > 0 else -x
-
-
-def parts(np, x):
-    z = np.zeros(4, complex)
-    z.real, z.imag = x[0], x[1]
-    return (z * z + x[2]).imag
-
-
-FUNCTIONS = [
-    lambda np, x: x * x[0] - x / (x[:, :1] + 5) + 1 / (x + 5),
-    lambda np, x: np.exp(x) * np.tanh(x) + np.log(x * x) + np.sqrt(abs(x)),
-    lambda np, x: abs(x) ** x + 2**x + x**3 + abs(x) ** 1.7,
-    lambda np, x: np.where(x > 0, x * x, -x) + np.maximum(x, x[::-1] + 0.1) + x.clip(-0.5, 0.4),
-    lambda np, x: x.T[::-1] * x.reshape(4, 3) + x.T.reshape(-1)[:3] + x[1, 2],
-    lambda np, x: np.broadcast_to(x[:, None], (3, 2, 4)) * x.diagonal()[:2, None],
-    lambda np, x: numpy.lib.stride_tricks.sliding_window_view(x, 2, 1),
-    lambda np, x: x.sum(0) * x.mean() + x.var(0) + x.std(1)[0],
-    lambda np, x: x.max(1) * x.min() + x.prod(1) + (x * [0, 1, 1, 1]).prod(),
-    lambda np, x: (x @ x.T) @ x[:, 0] + x[0] @ x[1],
-    lambda np, x: np.concatenate([x, x * x]) @ np.stack([x, 2 * x]).mT @ x[:, :3],
-    lambda np, x: x[[0, 2, 0, 0]] * x[np.array([[1], [1]]) + 0, [3, 0, 3, 3]].sum(0),
-    lambda np, x: x[np.arange(3), x.argmax(1)],
-    lambda np, x: numpy.linalg.norm(numpy.vstack([x, numpy.exp(x)]), axis=0),
-    overwrite,
-    overlapping_update,
-    recurrence,
-    scatter,
-    branches,
-    parts,
-]
-
-
-@pytest.mark.parametrize("function", FUNCTIONS)
-def test_first_and_second_derivatives(function):
-    check_gradient(function, sample((3, 4), "float64"))
-
-
-@pytest.mark.parametrize(
-    "function",
-    [lambda np, z: z * z.conj() / (z + 3) + z.real * z[::-1], lambda np, z: (z @ z) * z.prod(0)],
-)
-def test_complex_gradients_point_uphill(function):
-    check_gradient(function, sample((5, 5), "complex128") / 2)
+    x = wg.array([4.0, -1, 2])
+    assert wg.grad(f)(x).tolist() == [0.5, 0, 0.25] and wg.jvp(f, (x,), (x,)) == (1.25, 2.5)
 
 
 def test_argnums_aux_and_trees():
@@ -219,8 +122,9 @@ def test_recurrence_keeps_no_copy_per_step():
     ],
 )
 def test_misuse(function, argument, message):
-    with pytest.raises(TypeError, match=message):
+    with pytest.raises(TypeError, match=message) as caught:
         wg.grad(function)(argument)
+    assert __file__ in str(caught.value)
 
 
 def test_leaving_the_device_is_never_silent(allow_fallback):
@@ -230,3 +134,98 @@ def test_leaving_the_device_is_never_silent(allow_fallback):
         wg.grad(lambda x: x * float(x))(2.0)
     value, _ = wg.value_and_grad(lambda x: x * int(x) if x else x)(2.0)
     assert float(value) == 4
+
+
+def test_the_gradient_of_a_recurrence_moves_linear_bytes(monkeypatch):
+    moved = []
+
+    def counting(self, binder):
+        moved[-1] += numpy.prod(self.body.shape)
+        return launch(self, binder)
+
+    def f(a):
+        for i in range(1, len(a)):
+            a[i] = wg.tanh(a[i - 1]) * a[i]
+        return a[-1].sum()
+
+    launch = ElementwiseStep.launch
+    monkeypatch.setattr(ElementwiseStep, "launch", counting)
+    for n in (30, 300):
+        moved.append(0)
+        wg.jit(wg.grad(f))(wg.ones((n, 8), "f4"))  # one plan, so each step is launched once
+    assert 8 * 30 < moved[0] and moved[1] < 11 * moved[0]
+
+
+def test_vjp_can_be_pulled_back_many_times():
+    x = wg.array([1.0, 2.0])
+    out, pullback, aux = wg.vjp(lambda x, s: ({"y": x * x * s}, "note"), x, 3.0, has_aux=True)
+    x[...] = out["y"][...] = 0
+    for _ in range(2):
+        by_x, by_s = pullback({"y": numpy.array([1.0, 10.0])})
+        assert (by_x.tolist(), by_s, aux) == ([6, 120], 41, "note")
+    for wrong in (wg.ones(2), {"y": wg.ones(3)}):
+        with pytest.raises(TypeError, match="cotangent"):
+            pullback(wrong)
+
+
+def test_jvp_on_trees():
+    def f(p):
+        return [p["a"] * p["b"], p["a"].argmax(), wg.ones(1)], 7
+
+    primal, tangent = {"a": wg.ones(2, "f4"), "b": 3.0}, {"b": 1.0, "a": numpy.array([1, 2])}
+    _, (moved, whole, still), aux = wg.jvp(f, [primal], [tangent], has_aux=True)
+    assert_same(moved, numpy.array([4, 7], "f4"))
+    assert (whole, still.tolist(), aux) == (0, [0], 7)
+    with pytest.raises(TypeError, match="tuples"):
+        wg.jvp(wg.sin, 1.0, 1.0)
+
+
+def test_nested_tangents_keep_their_perturbations_apart():
+    def slope(f):
+        return lambda x: wg.jvp(f, (x,), (1.0,))[1]
+
+    assert slope(lambda x: x * slope(lambda y: x + y)(x))(3.0) == 1
+    assert (
+        slope(wg.grad(slope(lambda x: x**4)))(2.0)
+        == wg.grad(slope(slope(lambda x: x**4)))(2.0)
+        == 48
+    )
+
+
+@pytest.mark.parametrize("jacobian", [wg.jacfwd, wg.jacrev])
+def test_jacobians_have_a_block_for_each_result_and_input(jacobian):
+    a, x = sample((2, 3), "float64"), sample(3, "float64")
+    found, aux = jacobian(lambda a, x: ({"y": a @ x, "s": x.sum()}, x * 2), (0, 1), True)(a, x)
+    assert_same(found["y"], (numpy.einsum("ij,k->ijk", numpy.eye(2), x), a))
+    assert_same((*found["s"], aux), (numpy.zeros((2, 3)), numpy.ones(3), x * 2))
+    assert_same(jacobian(wg.square, holomorphic=True)(wg.array([1j])), numpy.array([[2j]]))
+    with pytest.raises(TypeError, match="holomorphic"):
+        jacobian(wg.square)(1j)
+
+
+def test_hessian():
+    def f(x):
+        x[1:] *= x[:-1]
+        return (x**2).sum()
+
+    assert wg.hessian(f)(wg.array([1.0, 2.0])).tolist() == [[10, 8], [8, 2]]
+    assert wg.grad(lambda z: z**3, holomorphic=True)(1j) == -3
+
+
+def test_a_python_float_stays_weak():
+    value, gradient = wg.value_and_grad(lambda s: (wg.ones(2, "f4") * (2 * s)).sum())(0.5)
+    assert_same((value, gradient), (numpy.float32(2), numpy.float64(4)))
+
+
+def test_equal_eigenvalues_and_singular_values_give_finite_gradients():
+    for f in (wg.linalg.eigvalsh, wg.linalg.svdvals):
+        assert_same(wg.grad(lambda a, f=f: f(a).sum())(wg.eye(3)), numpy.eye(3), 1e-14)
+    assert_same(wg.grad(lambda a: wg.linalg.pinv(a).trace())(wg.eye(3)), -numpy.eye(3), 1e-14)
+
+
+def test_a_derivative_crosses_threads():
+    def f(x):
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            return pool.submit(wg.jit(lambda: x * x)).result()
+
+    assert wg.grad(f)(3.0) == 6

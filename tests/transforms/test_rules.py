@@ -1,0 +1,118 @@
+"""Each primitive's rules: against finite differences of NumPy, each other, and a loop."""
+
+import numpy
+import pytest
+from support import assert_same, sample
+from transform_cases import COMPLEX, REAL
+
+import wgarray as wg
+from wgarray._graph import Primitive
+from wgarray._primitives import jacobi, qr, random_bits
+
+STEP = 1e-6
+CASES = [pytest.param(f, "float64", id=name) for name, f in REAL.items()] + [
+    pytest.param(f, "complex128", id=f"complex {name}", marks=[pytest.mark.slow] * (n > 1))
+    for n, (name, f) in enumerate(COMPLEX.items())
+]
+each_case = pytest.mark.parametrize("function, dtype", CASES)
+
+
+def inputs(dtype, count):
+    return [sample((3, 4), dtype, seed) for seed in range(count)]
+
+
+def difference(f, x, direction):
+    ends = [numpy.asarray(f(x + sign * STEP * direction)) for sign in (1, -1)]
+    return (ends[0] - ends[1]) / (2 * STEP)
+
+
+def dot(a, b):
+    return numpy.vdot(numpy.asarray(a), numpy.asarray(b)).real
+
+
+@each_case
+def test_both_modes(function, dtype):
+    x, v = inputs(dtype, 2)
+    _, tangent = wg.jvp(lambda x: function(wg, x), (x,), (v,))
+    assert_same(tangent, difference(lambda x: function(numpy, x), x, v), 1e-6)
+    y, pullback = wg.vjp(lambda x: function(wg, x), x)
+    assert_same(y, function(numpy, x.copy()), 1e-13)
+    weights = sample(y.shape, y.dtype, 5)
+    assert dot(pullback(weights)[0], v) == pytest.approx(dot(weights, tangent), 1e-11)
+
+
+@pytest.mark.slow
+@each_case
+def test_second_order(function, dtype):
+    def loss(x):
+        y = function(wg, x)
+        return (abs(y + sample(y.shape, "float64", 5)) ** 2).sum()
+
+    (x, v), gradient = inputs(dtype, 2), wg.grad(loss)
+    want = difference(gradient, x, v)
+    assert_same(wg.jvp(gradient, (x,), (v,))[1], want, 1e-6)
+    assert_same(wg.grad(lambda x: (gradient(x).conj() * v).sum().real)(x), want, 1e-6)
+
+
+@each_case
+def test_vmap_matches_a_loop(function, dtype):
+    batch = numpy.stack(inputs(dtype, 2))
+    want = numpy.stack([function(numpy, x.copy()) for x in batch])
+    assert_same(wg.vmap(lambda x: function(wg, x))(wg.array(batch)), want, 1e-12)
+
+
+@pytest.mark.slow
+@each_case
+def test_compiled_gradients_of_a_batch_match_a_loop(function, dtype):
+    def loss(x):
+        return (abs(function(wg, x)) ** 2).sum()
+
+    batch = numpy.stack(inputs(dtype, 2))
+    want = numpy.stack([numpy.asarray(wg.grad(loss)(x)) for x in batch])
+    assert_same(wg.jit(wg.vmap(wg.grad(loss)))(batch), want, 1e-11)
+
+
+def primitives(base=Primitive):
+    for kind in base.__subclasses__():
+        yield from primitives(kind) if kind.__name__[0] != "_" else [kind, *primitives(kind)]
+
+
+# These run only inside a decomposition, which has rules as a whole, or read only a constant.
+NEVER_TRANSFORMED = (jacobi._Jacobi, qr._Householder, qr._Reflect, random_bits._Pcg64)
+WITHOUT_OPERANDS = ("_Fill", "_Positions", "_Empty", "_Chirp")
+WITH_INTEGER_RESULTS = ("_Check", "_Search")
+WRITES = ("_Assign", "_Scatter")
+
+
+def required_rules():
+    for kind in primitives():
+        name = kind.__name__
+        if kind not in NEVER_TRANSFORMED and name not in WITHOUT_OPERANDS:
+            yield kind, "batch"
+            if kind.differentiable and name not in WITH_INTEGER_RESULTS:
+                yield kind, "pull_back"
+                yield from [(kind, "push_forward")] * (name not in WRITES)
+
+
+def test_every_primitive_has_its_rules_and_a_case_that_uses_them(monkeypatch):
+    """The work is only recorded, and then dropped, so this needs next to no kernels."""
+    used = set()
+
+    def spying(kind, rule):
+        original = getattr(kind, rule)
+        assert original is not getattr(Primitive, rule), f"{kind.__name__} lacks {rule}"
+        return lambda self, *args: used.add((type(self), rule)) or original(self, *args)
+
+    for kind, rule, spy in [(*pair, spying(*pair)) for pair in required_rules()]:
+        monkeypatch.setattr(kind, rule, spy)
+    x = wg.array(sample((3, 4), "float64"))
+    for name, function in REAL.items():
+
+        def f(x, function=function):
+            return function(wg, x).sum() + wg.stop_gradient(x).sum()
+
+        if name not in ("qr", "eigh", "svd", "singular values", "least squares"):
+            wg.jit(lambda x, f=f: wg.vmap(lambda y: wg.jvp(wg.grad(f), (y,), (y,)))(x[None]) and 0)(
+                x
+            )
+    assert not set(required_rules()) - used

@@ -1,0 +1,128 @@
+"""Functions of a (3, 4) array that between them use every rule of every primitive."""
+
+import numpy
+from support import sample
+
+
+def overwrite(np, x):
+    y = x * x
+    y[1:, ::2] = x[:-1, :2] * y[0, 0]
+    return y * x
+
+
+def overlapping_update(np, x):
+    x[1:] *= x[:-1]
+    x.T[0] += x[0, :3]
+    x *= x
+    return x
+
+
+def recurrence(np, x):
+    a = np.zeros((4, 4))
+    for i in range(1, 4):
+        a[i] = a[i - 1] * a[i - 1] + x[i - 1]
+    return a
+
+
+def scatter(np, x):
+    y = x * 2
+    y[[0, 2, 0], [1, 1, 1]] = x[0, :3] * x[1, :3]
+    y[:, [3, 3]] = x[2, 2]
+    y[x > 0.5] = x[0, 0]
+    return y
+
+
+def parts(np, x):
+    z = np.zeros(4, complex)
+    z.real, z.imag = x[0], x[1]
+    return (z * z + x[2]).imag
+
+
+def colliding(np, x):
+    totals = np.ones(3) * x[0, 0]
+    np.add.at(totals, [2, 0, 2, 2], x[1])
+    np.multiply.at(totals, [1, 1, 0, 1], x[2])
+    return np.concatenate([totals, np.maximum.reduceat(x[0], [0, 3])])
+
+
+def indexed_by_values(np, x):
+    y = x * x
+    y[x[:, 0].argmax(), x[0].argmin()] = x[1, 1]
+    y[x[:, 1].argmin()] += x[2]
+    return y * x[np.arange(3), x.argmax(1)][:, None]
+
+
+def square(np, x):
+    return x[:, :3] + x[:, 3:] + 4 * np.eye(3)
+
+
+def wide(np, x):
+    """Large enough for the tiled product."""
+    return np.concatenate([x, x * x])
+
+
+def qr(np, x):
+    return np.concatenate([y.ravel() for a in (x, x.T) for y in np.linalg.qr(a)])
+
+
+def eigh(np, x):
+    values, vectors = np.linalg.eigh(x[:, :3])
+    return (vectors * np.exp(values.real)) @ vectors.conj().T
+
+
+def svd(np, x):
+    u, values, vh = np.linalg.svd(x)
+    tall = np.linalg.svd(x.T, full_matrices=False)
+    return (u * values**2) @ vh[:3] + x @ vh[3:].conj().T @ vh[3:] + (tall.U @ tall.Vh).T
+
+
+REAL = {
+    "arithmetic": lambda np, x: x * x[0] - x / (x[:, :1] + 5) + 1 / (x + 5),
+    "functions": lambda np, x: np.exp(x) * np.tanh(x) + np.log(x * x) + np.sqrt(abs(x)),
+    "powers": lambda np, x: abs(x) ** x + 2**x + x**3 + abs(x) ** 1.7,
+    "choices": lambda np, x: np.where(x > 0, x * x, -x) + np.maximum(x, x[::-1] + 0.1).clip(0, 1),
+    "views": lambda np, x: x.T[::-1] * x.reshape(4, 3) + x.T.reshape(-1)[:3] + x[1, 2],
+    "broadcast": lambda np, x: np.broadcast_to(x[:, None], (3, 2, 4)) * x.diagonal()[:2, None],
+    "windows": lambda np, x: numpy.lib.stride_tricks.sliding_window_view(x, 2, 1),
+    "moments": lambda np, x: x.sum(0) * x.mean() + x.var(0) + x.std(1)[0],
+    "extremes": lambda np, x: x.max(1) * x.min() + x.prod(1) + (x * [0, 1, 1, 1]).prod(),
+    "folds": lambda np, x: np.logaddexp.reduce(x) + np.hypot.reduce(x),
+    "thin products": lambda np, x: (x @ x.T) @ x[:, 0] + x[0] @ x[1],
+    "products": lambda np, x: wide(np, x) @ np.stack([wide(np, x), sample((6, 4))]).mT,
+    "weights": lambda np, x: wide(np, x) @ sample((4, 5)),
+    "einsum": lambda np, x: np.einsum("ij,kj,ii->k", x, x, x[:, :3]),
+    "gathers": lambda np, x: x[[0, 2, 0, 0]] * x[np.array([[1], [1]]) * 1, [3, 0, 3, 3]].sum(0),
+    "dispatch": lambda np, x: numpy.linalg.norm(numpy.vstack([x, numpy.exp(x)]), axis=0),
+    "sums": lambda np, x: x.cumsum(1) * x.cumsum(0),
+    "scans": lambda np, x: (x * [1, 0, 1, 1]).cumprod() + np.maximum.accumulate(x.ravel()),
+    "sort": lambda np, x: np.sort(x) * np.median(x, 0),
+    "search": lambda np, x: np.interp(x[0], np.sort(x[1]), x[2]) * np.searchsorted([0, 1], x[0]),
+    "convolve": lambda np, x: np.convolve(x.ravel(), x[0, :3], "same"),
+    "real fft": lambda np, x: np.fft.irfft(np.fft.rfft(x) ** 2, 5),
+    "cholesky": lambda np, x: np.linalg.cholesky(square(np, x)),
+    "solve": lambda np, x: np.linalg.solve(square(np, x), x) * np.linalg.det(x[:, 1:]),
+    "singular values": lambda np, x: np.linalg.svdvals(x),
+    "least squares": lambda np, x: np.linalg.lstsq(x.T, x[0] ** 2)[0] * np.linalg.pinv(x),
+    "in place": overwrite,
+    "overlapping update": overlapping_update,
+    "recurrence": recurrence,
+    "scatter": scatter,
+    "colliding": colliding,
+    "indexed by values": indexed_by_values,
+    "parts": parts,
+    "qr": qr,
+    "eigh": eigh,
+    "svd": svd,
+}
+
+COMPLEX = {
+    "arithmetic": lambda np, z: z * z.conj() / (z + 3) + z.real * z[::-1] + abs(z) * np.sign(z),
+    "products": lambda np, z: (wide(np, z) @ wide(np, z).T) * z.prod(),
+    "fft": lambda np, z: np.fft.ifft(np.fft.fft(z) * z, 7) + np.correlate(z[0], z[1], "full"),
+    "cholesky": REAL["cholesky"],
+    "solve": REAL["solve"],
+    "least squares": REAL["least squares"],
+    "qr": qr,
+    "eigh": eigh,
+    "svd": svd,
+}
