@@ -71,7 +71,7 @@ def test_gradients_come_through_custom_vjp():
     cube, slope = wg.elementwise("x * x * x"), wg.elementwise("3 * x * x * g", "x g")
     sums, x = wg.custom_vjp(lambda x: statistics(x, 1.0)[0]), wg.full((2, 2), 2, "f4")
     for f in (cube, sums.fun):
-        with pytest.raises(TypeError, match="no derivative.*custom_vjp"):
+        with pytest.raises(TypeError, match=r"no derivative.*custom_vjp"):
             wg.grad(lambda x, f=f: f(x).sum())(x)
     cubed = wg.custom_vjp(cube)
     cubed.defvjp(lambda x: (cube(x), x), lambda x, g: (slope(x, g),))

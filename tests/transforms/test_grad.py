@@ -153,7 +153,7 @@ def test_the_gradient_of_a_recurrence_moves_linear_bytes(monkeypatch):
     for n in (30, 300):
         moved.append(0)
         wg.jit(wg.grad(f))(wg.ones((n, 8), "f4"))  # one plan, so each step is launched once
-    assert 8 * 30 < moved[0] and moved[1] < 11 * moved[0]
+    assert moved[0] > 8 * 30 and moved[1] < 11 * moved[0]
 
 
 def test_vjp_can_be_pulled_back_many_times():

@@ -9,6 +9,7 @@ from wgarray._engine.assumptions import Assumptions
 from wgarray._engine.fusion import MAX_BUFFERS, MAX_COST, MAX_MEMBERS, Fusion, Group
 from wgarray._engine.program import Options, Program
 from wgarray._graph import Lowering, Node
+from wgarray._kernels import rows
 from wgarray._kernels.body import Body, Instruction, cost
 from wgarray._kernels.code import Target
 from wgarray._kernels.elementwise import ElementwiseStep, Store
@@ -38,9 +39,10 @@ class Schedule:
         self.steps: list[Step] = []
         self.origins: dict[Step, Node] = {}  # the node for which each step was begun
         for group in self._fusion.groups:
-            first = len(self.steps)
+            last = max(0, len(self.steps) - 1)  # it may be extended
+            before = self.steps[last:]
             self._lower(group)
-            self.origins.update(dict.fromkeys(self.steps[first:], group.root))
+            self.origins.update((x, group.root) for x in self.steps[last:] if x not in before)
         for node in program.kept:
             self.blocks[node].kept = True
         self._drop_unread_stores()
@@ -132,14 +134,22 @@ class Schedule:
 
     def _append(self, step: Step) -> None:
         last = self.steps[-1] if self.steps and self._joins else None
-        if (
-            isinstance(last, ElementwiseStep)
-            and isinstance(step, ElementwiseStep)
-            and self._can_join(last, step)
-        ):
-            self._join(last, step)
-        else:
-            self.steps.append(step)
+        if type(last) is ElementwiseStep and type(step) is ElementwiseStep:
+            if self._can_join(last, step):
+                self._join(last, step)
+                return
+        elif last is not None and (joined := self._joined_by_rows(last, step)):
+            self.steps[-1] = joined
+            return
+        self.steps.append(step)
+
+    def _joined_by_rows(self, last: Step, step: Step) -> Step | None:
+        model = rows.as_rows(last) or rows.as_rows(step)
+        first, second = (model and rows.beside(x, model) for x in (last, step))
+        if not first or not second or not self._can_join(first, second):
+            return None
+        self._join(first, second)
+        return first if first.fits_registers() else None
 
     def _can_join(self, first: ElementwiseStep, second: ElementwiseStep) -> bool:
         shape, stores = first.body.shape, first.stores + second.stores

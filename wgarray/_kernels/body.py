@@ -24,6 +24,7 @@ class Instruction(NamedTuple):
     scalar    a word        none
     cast      None          the value
     apply     an Operation  its arguments
+    fold      a Reducer     the value to fold along a row; only in a `RowStep`
     report    a place       a condition, a uint32 to record there if it holds, and the result
     """
 
@@ -183,14 +184,25 @@ def _scalar(shader: Shader, stem: str, dtype: DType, first: int = 0) -> Any:
 class Point:
     """The values of a body at one point of its loop. Nothing is reported unless it is `valid`."""
 
-    def __init__(self, shader: Shader, outline: Outline, where: Sequence[Val], valid: Val) -> None:
+    def __init__(
+        self,
+        shader: Shader,
+        outline: Outline,
+        where: Sequence[Val],
+        valid: Val,
+        numbers: Iterable[int] | None = None,
+    ) -> None:
+        """Evaluates the numbered instructions, or else all."""
         self._shader = shader
         self._outline = outline
         self._valid = valid
         self._starts = [self._start(number, where) for number in range(len(outline.patterns))]
-        self.values: list[Any] = []
-        for instruction in outline.instructions:
-            self.values.append(self._evaluate(instruction))
+        self.values: dict[int, Any] = {}
+        self.evaluate(range(len(outline.instructions)) if numbers is None else numbers)
+
+    def evaluate(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            self.values[number] = self._evaluate(self._outline.instructions[number])
 
     def _start(self, pattern: int, where: Sequence[Val]) -> Val:
         terms = [

@@ -19,7 +19,7 @@ from wgarray._kernels.scalar.tracing import Var, counting, leave_if, loop, when
 from wgarray._kernels.scalar.value import Complex, Val, constant, select, smaller, u32
 from wgarray._kernels.shader import THREADS, Shader, Shared, Slot, Source, barrier, build, unravel
 from wgarray._kernels.step import Binder, Block, Launch, Place, Step, ceil_div
-from wgarray._view import CACHE_SIZE
+from wgarray._view import CACHE_SIZE, Shape
 
 RUN = 8  # elements that an invocation loads together
 MAX_RUNS = 32  # per invocation; bounds the rounding error of a running total, and the loop count
@@ -66,6 +66,17 @@ def arrange(outputs: int, length: int, adjacent: int) -> Geometry:
     return Geometry(across, along, groups, share * along * RUN, ceil_div(runs, share))
 
 
+def describe(
+    binder: Binder, geometry: Geometry, shape: Shape, axes: Sequence[Sequence[int]]
+) -> int:
+    """Set what `Lanes` reads, given the kept and reduced axes. Returns the number of workgroups."""
+    across, along, groups, span, splits = geometry
+    outputs, length = (math.prod(shape[axis] for axis in group) for group in axes)
+    binder.set(outputs=outputs, length=length, groups=groups, span=span, splits=splits)
+    binder.set(across_bits=across.bit_length() - 1, along_bits=along.bit_length() - 1)
+    return groups * splits
+
+
 class ReduceStep(Step):
     """Writes one row of results per split. A second value is a position or a key."""
 
@@ -96,12 +107,7 @@ class ReduceStep(Step):
         return [[a for a in range(len(self.body.shape)) if a not in self.axes], self.axes]
 
     def describe(self, binder: Binder) -> int:
-        """Set the parameters that `Lanes` reads. Returns the number of workgroups."""
-        across, along, groups, span, splits = self.geometry
-        outputs, length = (math.prod(self.body.shape[a] for a in axes) for axes in self.groups())
-        binder.set(outputs=outputs, length=length, groups=groups, span=span, splits=splits)
-        binder.set(across_bits=across.bit_length() - 1, along_bits=along.bit_length() - 1)
-        return groups * splits
+        return describe(binder, self.geometry, self.body.shape, self.groups())
 
     def launch(self, binder: Binder) -> Launch:
         stripped, values, _ = outline(self.body, self.values, [], self.groups(), binder)
@@ -194,6 +200,20 @@ class Folder:
         return select(beats(y, x) | (~beats(x, y) & (second[-1] < first[-1])), second, first)
 
 
+def fold_lanes(shader: Shader, lanes: Lanes, folder: Folder, total: Var, shared: Shared) -> None:
+    """Fold the totals of the invocations that share an output into that of rank 0."""
+    lane, rank, half = shader.lane, lanes.rank, Var(lanes.along >> 1)
+    with loop():
+        distance = half.get()
+        leave_if(distance == 0)
+        with when((rank >= distance) & (rank < distance * 2)):
+            shared[lane] = total.get()
+        barrier()
+        with when(rank < distance):
+            total.set(folder.fold(total.get(), shared[lane + (distance << lanes.across_bits)]))
+        half.set(distance >> 1)
+
+
 @lru_cache(CACHE_SIZE)
 def _source(
     target: Target,
@@ -204,7 +224,7 @@ def _source(
     outputs: tuple[int, ...],
 ) -> Source:
     def kernel(shader: Shader) -> None:
-        parameter, lane = shader.parameter, shader.lane
+        parameter = shader.parameter
         folder = Folder(reducer, body.instructions[values[0]].dtype)
         fold_cost = reducer.combine.cost(folder.dtype) * target.slowdown(folder.dtype)
         lanes = Lanes(shader)
@@ -231,18 +251,7 @@ def _source(
                         run.set(folder.fold(run.get(), element(index, active)))
                 total.set(folder.fold(total.get(), run.get()))
 
-        shared = Shared(folder.identity, THREADS)
-        half = Var(along >> 1)
-        with loop():
-            distance = half.get()
-            leave_if(distance == 0)
-            with when((rank >= distance) & (rank < distance * 2)):
-                shared[lane] = total.get()
-            barrier()
-            with when(rank < distance):
-                total.set(folder.fold(total.get(), shared[lane + (distance << lanes.across_bits)]))
-            half.set(distance >> 1)
-
+        fold_lanes(shader, lanes, folder, total, Shared(folder.identity, THREADS))
         with when(active & (rank == 0)):
             state, position = total.get(), lanes.split * parameter("outputs") + output
             if reducer.is_nan or reducer.keyed:

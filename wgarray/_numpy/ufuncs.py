@@ -35,6 +35,8 @@ def _power(
             return table.square(x)
         if result.kind == "f" and exponent in (-1, 0.5):
             return table.sqrt(x) if exponent > 0 else table.reciprocal(x)
+        if result.kind == "f" and exponent in table.HALF_POWERS:
+            return table.HALF_POWERS[exponent](x)
         if result.kind == "f" and result != FLOAT16 and exponent in (3, 4):
             return table.square(x) * x if exponent == 3 else table.square(table.square(x))
     if result.kind == "i" and exponent < 0:

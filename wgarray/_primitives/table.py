@@ -243,6 +243,25 @@ power: ScalarOp = ScalarOp(
 )
 
 
+def _half_power(name: str, code: Callable[[Val, Val], Val], partial: Any) -> ScalarOp:
+    """A power from the base and its root, in a quarter of the time. No step overflows by itself."""
+
+    def from_root(x: Val) -> Val:
+        x = select(real.is_zero(x) | real.is_inf(x), real.absolute(x), x)
+        return code(x, real.sqrt(x))
+
+    return ScalarOp(name, {"f": from_root}, partial, cost=45)
+
+
+HALF_POWERS = {
+    1.5: _half_power("power_3_2", operator.mul, lambda x: 1.5 * sqrt(x)),
+    -0.5: _half_power("power_m1_2", lambda _, r: real.divide(1, r), lambda x, out: -0.5 * out / x),
+    -1.5: _half_power(
+        "power_m3_2", lambda x, r: real.divide(real.divide(1, r), x), lambda x, out: -1.5 * out / x
+    ),
+}
+
+
 def _gap(x: Any, y: Any) -> Any:
     """x - y, but 0 between equal infinities."""
     return where(logical_and(isinf(x), equal(x, y)), 0, x - y)

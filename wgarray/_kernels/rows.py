@@ -1,0 +1,272 @@
+"""The kernel for work that alternates between rows and their reductions, such as a softmax.
+
+A team of invocations keeps one row in registers, so that memory is read once and written once.
+Each fold has the order that `reduce` gives it, so fusing changes no bit.
+"""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from wgarray import _dtypes
+from wgarray._kernels.body import Access, Body, Instruction, Outline, Point, coordinates, outline
+from wgarray._kernels.code import Target, scope, statement
+from wgarray._kernels.elementwise import ElementwiseStep, Store
+from wgarray._kernels.reduce import RUN, Folder, Geometry, Lanes, ReduceStep, describe, fold_lanes
+from wgarray._kernels.scalar.tracing import Var, counting, when
+from wgarray._kernels.scalar.value import Complex, Val, constant, select, smaller, u32
+from wgarray._kernels.shader import THREADS, Shader, Shared, Slot, Source, barrier, build
+from wgarray._kernels.step import Binder, Launch, Place, Step
+from wgarray._view import CACHE_SIZE, Shape, dense, moving_strides
+
+MIN_POINTS = 1 << 16  # below this, one more shader to compile costs more than fusing saves
+MAX_RUNS = 4  # for one invocation, which makes rows of up to 8,192
+MAX_HELD_WORDS = 160  # of one invocation; a GPU has about 256 registers for each
+UNROLLED = False
+
+
+class RowStep(ElementwiseStep):
+    """Its body may `fold` over the axes after the first `kept`. What is alike along a row, as a
+    fold is, may be stored through a place that does not move along it.
+    """
+
+    def __init__(self, body: Body, stores: list[Store], kept: int, geometry: Geometry) -> None:
+        super().__init__(body, stores)
+        self.kept = kept
+        self.geometry = geometry
+
+    def copy(self) -> "RowStep":
+        return RowStep(self.body.copy(), list(self.stores), self.kept, self.geometry)
+
+    @property
+    def runs(self) -> int:
+        """Rounded up to a power of two, so that a few shaders serve all lengths."""
+        return 1 << (self.geometry.span // (self.geometry.along * RUN) - 1).bit_length()
+
+    def fits_registers(self) -> bool:
+        instructions = self.body.instructions
+        varying = _varying(instructions, lambda place: any(place.strides[self.kept :]))
+        phases = _phases(instructions, self.body.needed(self.operands()), self.operands(), varying)
+        words = sum(_dtypes.word_count(instructions[n].dtype) for n in _held(instructions, phases))
+        return words * self.runs * RUN <= MAX_HELD_WORDS
+
+    def launch(self, binder: Binder) -> Launch:
+        shape, places = self.body.shape, [(store.place, "write") for store in self.stores]
+        groups = [range(self.kept), range(self.kept, len(shape))]
+        stripped, values, accesses = outline(self.body, self.operands(), places, groups, binder)
+        count = describe(binder, self.geometry, shape, groups)
+        writes = tuple(zip(accesses, values))
+        return binder.launch(
+            _source(binder.target, binder.slots(), stripped, writes, self.runs), count
+        )
+
+
+def _is_simple(step: ElementwiseStep) -> bool:
+    """Spare invocations repeat their neighbours' work, and no store may share a word."""
+    stores = all(store.plain and store.place.dtype.itemsize >= 4 for store in step.stores)
+    return stores and not any(load.arguments for load in step.body.loads(step.operands()))
+
+
+def as_rows(step: Step) -> RowStep | None:
+    """A copy of a row step, or a reduction as one."""
+    if isinstance(step, RowStep):
+        return step.copy()
+    if type(step) is not ReduceStep or len(step.values) > 1 or step.reducer.is_nan:
+        return None
+    shape, geometry, ((block, dtype),) = step.body.shape, step.geometry, step.outputs
+    kept, body = len(shape) - len(step.axes), step.body.copy()
+    if list(step.axes) != list(range(kept, len(shape))) or math.prod(shape) < MIN_POINTS:
+        return None
+    if geometry.across > 1 or geometry.splits > 1 or geometry.span > MAX_RUNS * RUN * THREADS:
+        return None
+    place = Place(block, dtype, moving_strides(dense(shape[:kept], dtype)) + (0,) * len(step.axes))
+    fold = body.add(Instruction("fold", dtype, step.reducer, (step.values[0],)))
+    found = RowStep(body, [Store(place, fold)], kept, geometry)
+    return found if _is_simple(found) else None
+
+
+def beside(step: Step, rows: RowStep) -> RowStep | None:
+    """A copy of a step in the loop of a row step, if it has the same points or rows."""
+    shape, kept = rows.body.shape, rows.kept
+    if type(step) is not ElementwiseStep:
+        found = as_rows(step)
+        return found if found and (found.body.shape, found.kept) == (shape, kept) else None
+    if not _is_simple(step):
+        return None
+    if step.body.shape == shape:
+        return RowStep(step.body.copy(), list(step.stores), kept, rows.geometry)
+    own, theirs = ([a for a, n in enumerate(s) if n > 1] for s in (step.body.shape, shape[:kept]))
+    if [step.body.shape[a] for a in own] != [shape[a] for a in theirs]:
+        return None
+    # One invocation writes for its team, and the others might not have read yet.
+    if not set(step.writes()).isdisjoint(step.reads() + rows.reads()):
+        return None
+
+    def moved(place: Any) -> Any:
+        if not isinstance(place, Place):
+            return place
+        strides: dict[int, int] = {b: place.strides[a] for a, b in zip(own, theirs)}
+        return place._replace(strides=tuple(strides.get(axis, 0) for axis in range(len(shape))))
+
+    body, numbers = Body(shape), list[int]()
+    for kind, dtype, detail, arguments in step.body.instructions:
+        numbers.append(
+            body.add(Instruction(kind, dtype, moved(detail), tuple(numbers[n] for n in arguments)))
+        )
+    stores = [Store(moved(store.place), numbers[store.value]) for store in step.stores]
+    return RowStep(body, stores, kept, rows.geometry)
+
+
+def _varying(instructions: Sequence[Instruction], moves: Any) -> set[int]:
+    """The instructions whose values differ along a row."""
+    found: set[int] = set()
+    for number, (kind, _, detail, arguments) in enumerate(instructions):
+        if (
+            moves(detail)
+            if kind in ("load", "position")
+            else kind != "fold" and found & {*arguments}
+        ):
+            found.add(number)
+    return found
+
+
+_Phase = tuple[list[int], Shape]  # the instructions of one pass along the row, and its results
+
+
+def _phases(
+    instructions: Sequence[Instruction],
+    needed: Sequence[int],
+    stored: Sequence[int],
+    varying: set[int],
+) -> list[_Phase]:
+    """A pass for each fold, and a last one for the stores. Nothing is computed twice."""
+    folds = [instructions[n].arguments for n in needed if instructions[n].kind == "fold"]
+    phases, left = [], set(varying)
+    for results in (*folds, tuple(stored)):
+        wanted = left.intersection(results)
+        for number in reversed(needed):
+            if number in wanted:
+                wanted |= left.intersection(instructions[number].arguments)
+        left -= wanted
+        phases.append((sorted(wanted), results))
+    return phases
+
+
+def _uses(instructions: Sequence[Instruction], phase: _Phase) -> set[int]:
+    return {n for number in phase[0] for n in instructions[number].arguments} | {*phase[1]}
+
+
+def _held(instructions: Sequence[Instruction], phases: list[_Phase]) -> list[int]:
+    """The values that one pass computes and a later one uses."""
+    computed = {number for numbers, _ in phases for number in numbers}
+    return sorted({n for p in phases for n in (_uses(instructions, p) & computed) - {*p[0]}})
+
+
+class _Registers:
+    """One value for each of an invocation's elements."""
+
+    def __init__(self, model: Any, length: int) -> None:
+        self._is_complex = isinstance(model, Complex)
+        self._arrays = [(scope().fresh_name("held"), x.type) for x in self._parts(model)]
+        for name, kind in self._arrays:
+            statement(f"var {name}: array<{kind.name}, {length}>;")
+
+    def _parts(self, value: Any) -> Any:
+        return value if self._is_complex else (value,)
+
+    def __getitem__(self, slot: Val) -> Any:
+        parts = [kind.let(f"{name}[{slot}]") for name, kind in self._arrays]
+        return Complex(*parts) if self._is_complex else parts[0]
+
+    def __setitem__(self, slot: Val, value: Any) -> None:
+        for (name, _), x in zip(self._arrays, self._parts(value)):
+            statement(f"{name}[{slot}] = {x};")
+
+
+def _each(count: int) -> Iterator[Val]:
+    if UNROLLED:
+        yield from map(u32, range(count))
+        return
+    with counting(u32(0), count) as index:
+        yield index
+
+
+@functools.lru_cache(CACHE_SIZE)
+def _source(
+    target: Target,
+    slots: tuple[Slot, ...],
+    body: Outline,
+    writes: tuple[tuple[Access, int], ...],
+    runs: int,
+) -> Source:
+    instructions = body.instructions
+
+    def moves(access: Access) -> bool:
+        return any(body.patterns[access.pattern][body.ranks[0] :])
+
+    varying = _varying(instructions, moves)
+    phases = _phases(instructions, range(len(instructions)), [n for _, n in writes], varying)
+
+    def kernel(shader: Shader) -> None:
+        lanes, length = Lanes(shader), shader.parameter("length")
+        row = coordinates(shader, body, 0, smaller(lanes.output, shader.parameter("outputs") - 1))
+        held = {
+            n: _Registers(constant(0, instructions[n].dtype), runs * RUN)
+            for n in _held(instructions, phases)
+        }
+        whole = Point(shader, body, row + [u32(0)] * body.ranks[1], lanes.active, ())
+        tiles: dict[Any, Shared] = {}
+
+        def element(phase: _Phase, run: Val, k: Val) -> tuple[Point, Val]:
+            slot = run * RUN + k
+            index = lanes.rank + lanes.along * slot
+            where = row + coordinates(shader, body, 1, smaller(index, length - 1))
+            point = Point(shader, body, where, lanes.active, ())
+            earlier = (_uses(instructions, phase) & varying).difference(phase[0])
+            point.values |= whole.values | {n: held[n][slot] for n in sorted(earlier)}
+            point.evaluate(phase[0])
+            for number in held.keys() & phase[0]:
+                held[number][slot] = point.values[number]
+            return point, index < length
+
+        def fold(instruction: Instruction, phase: _Phase) -> Any:
+            folder = Folder(instruction.detail, instruction.dtype)
+            total = Var(folder.identity)
+            for run in _each(runs):
+                part = Var(folder.identity)
+                for k in _each(RUN):
+                    point, inside = element(phase, run, k)
+                    state = folder.state(point.values[phase[1][0]], k)
+                    part.set(select(inside, folder.fold(part.get(), state), part.get()))
+                total.set(folder.fold(total.get(), part.get()))
+            shared = tiles[folder.dtype] = tiles.get(folder.dtype) or Shared(
+                folder.identity, THREADS
+            )
+            fold_lanes(shader, lanes, folder, total, shared)
+            with when(lanes.rank == 0):
+                shared[shader.lane] = total.get()
+            barrier()
+            found = folder.value(shared[shader.lane - lanes.rank])
+            barrier()
+            return found
+
+        passes = iter(phases)
+        for number, instruction in enumerate(instructions):
+            if instruction.kind == "fold":
+                whole.values[number] = fold(instruction, next(passes))
+            elif number not in varying:
+                whole.evaluate([number])
+        with when(lanes.active):
+            for slot in _each(runs * RUN):
+                point, inside = element(phases[-1], u32(0), slot)
+                with when(inside):
+                    for access, number in writes:
+                        if moves(access):
+                            shader.store(access.slot, point.position(access), point.values[number])
+            with when(lanes.rank == 0):
+                for access, number in writes:
+                    if not moves(access):
+                        shader.store(access.slot, whole.position(access), whole.values[number])
+
+    return build(target, slots, kernel)
