@@ -37,7 +37,7 @@ def representable_powers(dtype):
 def test_power_is_exact_where_the_answer_is_representable(dtype):
     x, y, want = representable_powers(numpy.dtype(dtype))
     assert_bits(wg.power(wg.array(x), wg.array(y)), want, "power", (x, y))
-    for n in (1, 2, 3, 4, 5, -2, 1.5):
+    for n in (1, 2, 3, 4, 5, -2, 1.5, -0.5, -1.5):
         at = y == n
         assert_bits(wg.array(x[at]) ** n, want[at], f"x ** {n}", (x[at],))
     assert_bits(10.0 ** wg.array(y[x == 10]), want[x == 10], "10 ** y", (y[x == 10],))
@@ -54,7 +54,7 @@ def test_scalar_exponents_that_are_exact_functions(dtype, exponent, name):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("exponent", [0, 1, 3, 4, 7, -2, -0.5, 2.5, math.inf])
+@pytest.mark.parametrize("exponent", [0, 1, 3, 4, 7, -2, -0.5, 1.5, -1.5, 2.5, math.inf])
 def test_other_scalar_exponents(dtype, exponent):
     x = singles(dtype)[~is_subnormal(singles(dtype))][:: 1 if dtype == "float16" else 5]
     arrays, got = [x, numpy.full_like(x, exponent)], numpy.asarray(wg.array(x) ** exponent)

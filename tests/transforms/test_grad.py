@@ -229,3 +229,15 @@ def test_a_derivative_crosses_threads():
             return pool.submit(wg.jit(lambda: x * x)).result()
 
     assert wg.grad(f)(3.0) == 6
+
+
+def test_the_gradient_of_a_stencil_is_summed_in_one_pass():
+    def f(u):
+        return (
+            (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - u[1:-1, 1:-1]) ** 2
+        ).sum()
+
+    u = wg.array(numpy.ones((600, 600), "f4"))
+    with counted() as counts:
+        gradient = wg.grad(f)(u)
+    assert counts["dispatches"] == 2 and gradient[:3, 5].tolist() == [6, 12, 18]

@@ -1,5 +1,7 @@
 """Each primitive's rules: against finite differences of NumPy, each other, and a loop."""
 
+import functools
+
 import numpy
 import pytest
 from support import assert_same, sample
@@ -94,6 +96,12 @@ def required_rules():
                 yield from [(kind, "push_forward")] * (name not in WRITES)
 
 
+def transform_and_drop(function, batch):
+    gradient = wg.grad(lambda x: (function(wg, x) ** 2).sum() + wg.stop_gradient(x).sum())
+    second = wg.grad(lambda x: gradient(x).sum())
+    wg.vmap(lambda x: wg.jvp(second, (x,), (x,)))(batch)
+
+
 def test_every_primitive_has_its_rules_and_a_case_that_uses_them(monkeypatch):
     """The work is only recorded, and then dropped, so this needs next to no kernels."""
     used = set()
@@ -105,14 +113,7 @@ def test_every_primitive_has_its_rules_and_a_case_that_uses_them(monkeypatch):
 
     for kind, rule, spy in [(*pair, spying(*pair)) for pair in required_rules()]:
         monkeypatch.setattr(kind, rule, spy)
-    x = wg.array(sample((3, 4), "float64"))
     for name, function in REAL.items():
-
-        def f(x, function=function):
-            return function(wg, x).sum() + wg.stop_gradient(x).sum()
-
         if name not in ("qr", "eigh", "svd", "singular values", "least squares"):
-            wg.jit(lambda x, f=f: wg.vmap(lambda y: wg.jvp(wg.grad(f), (y,), (y,)))(x[None]) and 0)(
-                x
-            )
+            wg.jit(functools.partial(transform_and_drop, function))(wg.ones((2, 3, 4)))
     assert not set(required_rules()) - used

@@ -80,6 +80,8 @@ REAL = {
     "arithmetic": lambda np, x: x * x[0] - x / (x[:, :1] + 5) + 1 / (x + 5),
     "functions": lambda np, x: np.exp(x) * np.tanh(x) + np.log(x * x) + np.sqrt(abs(x)),
     "powers": lambda np, x: abs(x) ** x + 2**x + x**3 + abs(x) ** 1.7,
+    "half powers": lambda np, x: sum((x * x + 1) ** n for n in (1.5, -0.5, -1.5)),
+    "stencil": lambda np, x: x[1:, 1:] * x[:-1, 1:] + x[1:, :-1] * x[1:, 1:] + x[:, :3].sum(0),
     "choices": lambda np, x: np.where(x > 0, x * x, -x) + np.maximum(x, x[::-1] + 0.1).clip(0, 1),
     "views": lambda np, x: x.T[::-1] * x.reshape(4, 3) + x.T.reshape(-1)[:3] + x[1, 2],
     "broadcast": lambda np, x: np.broadcast_to(x[:, None], (3, 2, 4)) * x.diagonal()[:2, None],

@@ -126,7 +126,8 @@ class Fusion:
             if source is not None and dtype is not None:
                 share = min(1.0, source.layout.size / node.layout.size)
                 fetch = self._work.get(source, dtype.itemsize) if fuse else dtype.itemsize
-                work += min(fetch, fetch * share + instruction)
+                # What is broadcast will be stored if it is costly, and then only loaded.
+                work += min(fetch, dtype.itemsize * share + instruction) if share < 1 else fetch
         return min(work, 1e9)
 
     def _place(self, node: Node, position: int) -> None:

@@ -1,12 +1,15 @@
 """Reverse-mode differentiation: a record of calls, and the backward walk over it.
 
 Each recorded value has one accumulator, the size of its storage. The cotangent of a read is added
-through the same view, so reading or writing a row costs a row.
+through the same view, so reading or writing a row costs a row. Those of large slices, as in a
+stencil, wait to be added all in one pass.
 """
 
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+import numpy
 
 from wgarray import _view
 from wgarray._dtypes import is_inexact
@@ -17,11 +20,14 @@ from wgarray._primitives import views
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import Term, cast, copy, fill, zeros_like
 from wgarray._primitives.gather import Scattered
+from wgarray._primitives.pad import padded
 from wgarray._primitives.reduce import SUM, reduce
 from wgarray._primitives.sort import scatter_add
 from wgarray._transforms.closures import require_no_closure
 from wgarray._transforms.forward import Function, or_zeros
-from wgarray._view import Layout
+from wgarray._view import Layout, Shape
+
+MAX_SLICES = 9  # that wait for one pass; each holds its cotangent until then
 
 
 class _Joint(NamedTuple):
@@ -83,13 +89,21 @@ class Cotangents:
     def __init__(self) -> None:
         self._totals: dict[int, Value] = {}  # each with as many elements as its storage, in C order
         self._private: set[int] = set()  # totals that are whole storages which nothing else views
+        self._slices: dict[int, tuple[Layout, dict[tuple[Shape, Shape], Value]]] = {}
+
+    def _has(self, number: int) -> bool:
+        """Whether a value has a cotangent, which is then all in its total."""
+        if number in self._slices:
+            whole, parts = self._slices.pop(number)
+            for (_, starts), x in parts.items():
+                self._add_whole(number, padded(x, whole.shape, starts))
+        return number in self._totals
 
     def take(self, source: Source) -> Value | None:
         """Remove the finished cotangent of a whole value."""
-        total = self._totals.pop(source.number, None)
-        if total is None:
+        if not self._has(source.number):
             return None
-        return views.reshape(total, source.layout.shape)
+        return views.reshape(self._totals.pop(source.number), source.layout.shape)
 
     def _open(self, source: Source, like: Value) -> Value:
         """A writable view of an accumulator."""
@@ -114,6 +128,12 @@ class Cotangents:
             scatter_add(self._open(source, value), value, None, distinct=False)
         elif layout.size == source.whole.size and layout.dtype == source.whole.dtype:
             self._add_whole(source.number, _in_memory_order(value, layout))
+        elif (starts := _start_of_large_slice(source)) is not None:
+            parts = self._slices.setdefault(source.number, (source.whole, {}))[1]
+            same = parts.get((layout.shape, starts))
+            parts[layout.shape, starts] = value if same is None else Term.of(same) + value
+            if len(parts) == MAX_SLICES:
+                self._has(source.number)
         else:
             target = self._open(source, value)
             assign(target, Term.of(target) + value)
@@ -132,7 +152,7 @@ class Cotangents:
             if isinstance(call, _Joint):
                 given = [x and self.take(x) for x in call.results]
                 found = call.pull(given) if any(given) else []
-            elif call.result.number not in self._totals:
+            elif not self._has(call.result.number):
                 continue
             elif call.op.result is None:
                 found = self._undo_write(call)
@@ -202,6 +222,20 @@ def _transposed(
 
     _, pullback = linearize(tangents_of, [zeros_like(x) for x in inputs], wanted)
     return results, pullback
+
+
+def _start_of_large_slice(source: Source) -> Shape | None:
+    """Where a view starts along each axis, if it is plain slices of at least half its storage."""
+    _, whole, layout, offset = source
+    if 2 * layout.size < whole.size or (layout.dtype, len(layout.shape)) != (
+        whole.dtype,
+        len(whole.shape),
+    ):
+        return None
+    starts = tuple(map(int, numpy.unravel_index(offset, whole.shape)))
+    axes = zip(starts, layout.shape, layout.strides, whole.shape, whole.strides)
+    fits = all(start + n <= size and (n == 1 or a == b) for start, n, a, size, b in axes)
+    return starts if fits else None
 
 
 def _without_repeats(layout: Layout, x: Value) -> tuple[Layout, Value]:

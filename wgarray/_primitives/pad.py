@@ -1,0 +1,73 @@
+"""A value inside a larger box of zeros. It fuses, so several can be summed in one pass."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from wgarray import _view
+from wgarray._dtypes import BOOL, UINT32
+from wgarray._engine.apply import apply
+from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
+from wgarray._primitives import table, views
+from wgarray._primitives.elementwise import encode
+from wgarray._view import Layout, Shape
+
+
+def _padded_axes(x: Layout, shape: Shape) -> list[int]:
+    return [axis for axis, size in enumerate(shape) if size != x.shape[axis]]
+
+
+class _Pad(Primitive):
+    """params: the box's shape, and where in it the operand starts.
+
+    Scalars: zero, and the operand's length along each padded axis.
+    """
+
+    def form(self, operands: tuple[Layout, ...], params: tuple[Shape, Shape]) -> Form:
+        (x,), (shape, starts) = operands, params
+        strides, still = _view.moving_strides(x), (0,) * len(shape)
+        reads = [Read(0, still, fuse=False)]
+        reads.append(Read(None, strides, -sum(a * b for a, b in zip(starts, strides))))
+        for axis in _padded_axes(x, shape):
+            reads.append(Read(None, (*still[:axis], 1, *still[axis + 1 :]), -starts[axis]))
+        return Form(_view.dense(shape, x.dtype), shape, tuple(reads), inline=True, cost=8)
+
+    def express(self, op: Op, lowering: Lowering) -> int:
+        body, (source, position, *coordinates), dtype = (
+            lowering.body,
+            lowering.arguments,
+            op.result.dtype,
+        )
+        zero, *lengths = (
+            body.scalar(lowering.scalars + n, UINT32) for n in range(len(op.reads) - 1)
+        )
+        # A coordinate before the start wraps to a huge one.
+        inside, *others = (
+            body.apply(table.less, BOOL, *pair) for pair in zip(coordinates, lengths)
+        )
+        for other in others:
+            inside = body.apply(table.bitwise_and, BOOL, inside, other)
+        value = body.load(source, body.apply(table.where, UINT32, inside, position, zero))
+        return body.apply(table.where, dtype, inside, value, body.cast(zero, dtype))
+
+    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
+        for axis, (start, size) in enumerate(zip(call.op.params[1], call.op.operands[0].shape)):
+            cotangent = views.section(cotangent, axis, slice(start, start + size))
+        return [cotangent]
+
+    def push_forward(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
+    ) -> Any:
+        return padded(tangents[0], *op.params)
+
+    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+        shape, starts = op.params
+        return padded(operands[0], (operands[0].shape[0], *shape), (0, *starts))
+
+
+_PAD = _Pad()
+
+
+def padded(x: Value, shape: Shape, starts: Shape) -> Value:
+    """`x` is not empty, and is smaller than `shape` along some axis."""
+    lengths = [x.shape[axis] for axis in _padded_axes(x._layout, shape)]
+    return apply(_PAD.op((x._layout,), (shape, starts)), (x,), encode([0, *lengths], UINT32))
