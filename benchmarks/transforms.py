@@ -74,7 +74,9 @@ def main() -> None:
             got, seconds = measure(library, work, inputs)
             gradient, more = measure(library, backward, inputs)
             gradients.append(gradient)
-            if not agrees(got, want, work.rtol) or not agrees(gradient, gradients[0], 1e-3):
+            # By the mean, since rounding alone makes up the gradient through softmax's maximum.
+            is_close = abs(gradient - gradients[0]).mean() <= 1e-4 * abs(gradient).mean()
+            if not (agrees(got, want, work.rtol) and is_close):
                 sys.exit(f"{library.name} has another answer for {work.name}")
             cells += f"{1e3 * seconds['batched']:10.3f}{1e3 * more['batched']:10.3f}"
         print(f"{work.name:34}{cells}", flush=True)

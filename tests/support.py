@@ -14,6 +14,7 @@ import wgarray as wg
 from wgarray import _dtypes
 
 DTYPES = [dtype.name for dtype in _dtypes.ALL]
+STEP = 1e-6  # of finite differences
 
 
 def sample(shape, dtype="float32", seed=0):
@@ -57,6 +58,25 @@ def check(function, *arrays, rtol=0.0):
                 function(wg, *map(wg.array, arrays))
         else:
             assert_same(function(wg, *map(wg.array, arrays)), want, rtol)
+
+
+def difference(f, x, direction):
+    ends = [numpy.asarray(f(x + sign * STEP * direction)) for sign in (1, -1)]
+    return (ends[0] - ends[1]) / (2 * STEP)
+
+
+def _dot(a, b):
+    return numpy.vdot(numpy.asarray(a), numpy.asarray(b)).real
+
+
+def check_derivatives(function, x, v):
+    """Forward mode against finite differences of NumPy, and reverse mode against forward."""
+    _, tangent = wg.jvp(lambda x: function(wg, x), (x,), (v,))
+    assert_same(tangent, difference(lambda x: function(numpy, x), x, v), 1e-6)
+    y, pullback = wg.vjp(lambda x: function(wg, x), x)
+    assert_same(y, function(numpy, x.copy()), 1e-13)
+    weights = sample(y.shape, y.dtype, 5)
+    assert _dot(pullback(weights)[0], v) == pytest.approx(_dot(weights, tangent), 1e-11)
 
 
 def tolerance(dtype):

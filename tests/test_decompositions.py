@@ -256,6 +256,5 @@ def test_one_plan_serves_every_sweep(monkeypatch):
 
 
 def test_a_derivative_is_refused_rather_than_wrong():
-    for function in (wg.linalg.eigvalsh, wg.linalg.svdvals, lambda a: wg.linalg.qr(a).R):
-        with pytest.raises(NotImplementedError):
-            wg.grad(lambda a, f=function: f(a).sum())(wg.array(sample((3, 3))))
+    with pytest.raises(TypeError, match="raw mode"):
+        wg.grad(lambda a: wg.linalg.qr(a, "raw")[0].sum())(wg.array(sample((3, 3))))

@@ -2,8 +2,7 @@
 
 import numpy
 import pytest
-from support import assert_same, check, counted, sample
-from test_grad import check_gradient
+from support import assert_same, check, check_derivatives, counted, sample
 
 import wgarray as wg
 
@@ -52,7 +51,7 @@ def test_inputs_larger_than_a_workgroup(call):
     ],
 )
 def test_gradients(call):
-    check_gradient(_run(call), sample((2, 3), "float64"), second_order=False)
+    check_derivatives(_run(call), *(sample((2, 3), "float64", seed) for seed in range(2)))
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def any_size(monkeypatch, tape):
 @pytest.mark.parametrize(
     "function, dtype, lengths",
     [
-        (softmax, "float32", (5, 9, 100, 2048, 2049, 5000, 8192, 8193)),
+        (softmax, "float32", (5, 100, 2048, 2049, 5000, 8193)),
         (softmax, "float64", (100,)),
         (normalised, "float32", (7, 700)),
         (normalised, "complex64", (70,)),

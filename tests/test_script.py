@@ -1,5 +1,7 @@
 """`python -m wgarray script.py`"""
 
+import os
+import sys
 import textwrap
 
 import pytest
@@ -36,7 +38,8 @@ def test_only_the_script_s_own_imports_are_redirected(run, tmp_path):
         print(__name__, sys.argv[1:], total(np.arange(3)))
         sys.exit(3)
     """
-    done = run(source, "--report", "x", PYTHONPATH=str(installed))
+    path = os.pathsep.join([str(installed), *sys.path])
+    done = run(source, "--report", "x", PYTHONPATH=path)
     lines = ["wgarray wgarray.linalg wgarray", "numpy numpy", "__main__ ['--report', 'x'] 4"]
     assert (done.stdout.splitlines(), done.returncode) == (lines, 3), done.stderr
     assert "Read-backs" not in done.stderr

@@ -1,5 +1,8 @@
 """Views, and joining, repeating and padding."""
 
+import numpy
+from numpy.lib import NumpyVersion
+
 # Where NumPy fails on a list only for want of `.shape`, `atleast_1d` makes an array of it.
 _SPLITTING = [
     "np.{}(np.atleast_1d(t), 2)",
@@ -238,3 +241,8 @@ CASES = {
         "np.pad(a, 1, 'maximum', stat_length=0)",
     ],
 }
+
+if NumpyVersion(numpy.__version__) >= "2.5.0":
+    CASES["lib.stride_tricks.as_strided"] += [
+        "np.lib.stride_tricks.as_strided(v, check_bounds=True)"
+    ]

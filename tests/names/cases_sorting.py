@@ -1,5 +1,8 @@
 """Sorting, searching and sets."""
 
+import numpy
+from numpy.lib import NumpyVersion
+
 # Only the element at `kth` has a fixed place, so each side is sorted before it is compared.
 _SIDES = "[np.sort(x, {1}) for x in np.split({0}, [1, 2], {1})]"
 
@@ -86,3 +89,7 @@ CASES = {
         "np.setxor1d(a, [[1], 2])",
     ],
 }
+
+if NumpyVersion(numpy.__version__) >= "2.5.0":
+    for _name in ("sort", "argsort"):
+        CASES[_name] += [f"np.{_name}(n, stable=True, descending=True)"]

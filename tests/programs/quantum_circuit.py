@@ -28,7 +28,7 @@ def rotation(theta, phi):
 def run(angles):
     qubits = angles.shape[1]
     state = reduce(np.kron, [np.array([1, 1], complex) / np.sqrt(2)] * qubits)
-    state.shape = (2,) * qubits
+    state = state.reshape((2,) * qubits)
     cnot = np.eye(4)[[0, 1, 3, 2]]
     for layer in angles:
         for q, (theta, phi) in enumerate(layer):

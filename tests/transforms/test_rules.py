@@ -4,14 +4,13 @@ import functools
 
 import numpy
 import pytest
-from support import assert_same, sample
+from support import assert_same, check_derivatives, difference, sample
 from transform_cases import COMPLEX, REAL
 
 import wgarray as wg
 from wgarray._graph import Primitive
 from wgarray._primitives import jacobi, qr, random_bits
 
-STEP = 1e-6
 CASES = [pytest.param(f, "float64", id=name) for name, f in REAL.items()] + [
     pytest.param(f, "complex128", id=f"complex {name}", marks=[pytest.mark.slow] * (n > 1))
     for n, (name, f) in enumerate(COMPLEX.items())
@@ -23,24 +22,9 @@ def inputs(dtype, count):
     return [sample((3, 4), dtype, seed) for seed in range(count)]
 
 
-def difference(f, x, direction):
-    ends = [numpy.asarray(f(x + sign * STEP * direction)) for sign in (1, -1)]
-    return (ends[0] - ends[1]) / (2 * STEP)
-
-
-def dot(a, b):
-    return numpy.vdot(numpy.asarray(a), numpy.asarray(b)).real
-
-
 @each_case
 def test_both_modes(function, dtype):
-    x, v = inputs(dtype, 2)
-    _, tangent = wg.jvp(lambda x: function(wg, x), (x,), (v,))
-    assert_same(tangent, difference(lambda x: function(numpy, x), x, v), 1e-6)
-    y, pullback = wg.vjp(lambda x: function(wg, x), x)
-    assert_same(y, function(numpy, x.copy()), 1e-13)
-    weights = sample(y.shape, y.dtype, 5)
-    assert dot(pullback(weights)[0], v) == pytest.approx(dot(weights, tangent), 1e-11)
+    check_derivatives(function, *inputs(dtype, 2))
 
 
 @pytest.mark.slow

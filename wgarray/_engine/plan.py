@@ -69,6 +69,7 @@ class Plan:
             name = node.op.primitive.describe(node.op)
             self.kernels.append(Kernel(positions[node], name, source.text))
             self._dispatches.append(_Dispatch(pipeline, group, span, ceil_div(groups, y), y))
+        self._is_immediate = all(x.pipeline.immediate for x in self._dispatches)
         self._numbers = numpy.array([word.number for word in words], numpy.intp)
         self._constants = numpy.array([word.plus & 0xFFFFFFFF for word in words], numpy.uint32)
 
@@ -85,6 +86,10 @@ class Plan:
             context.bind_group(layout, bindings, [buffers[register] for register in used])
             for layout, bindings, used in self._groups
         ]
-        dispatch = context.queue.dispatch
-        for pipeline, group, span, x, y in self._dispatches:
-            dispatch(pipeline, groups[group], parameters[span], x, y)
+        context.queue.extend(
+            [
+                (pipeline, groups[group], parameters[span], x, y, 1)
+                for pipeline, group, span, x, y in self._dispatches
+            ],
+            self._is_immediate,
+        )

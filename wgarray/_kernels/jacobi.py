@@ -22,6 +22,7 @@ from wgarray._kernels.scalar.value import Val, constant, larger, select, smaller
 from wgarray._kernels.shader import Shader, Slot, Source, build, unravel
 from wgarray._kernels.step import Binder, Block, Launch, Step
 from wgarray._kernels.teams import (
+    ELEMENTS_PER_LANE,
     Team,
     add_product,
     add_square,
@@ -102,11 +103,23 @@ def _rotate(shader: Shader, team: Team, x: Val, y: Val) -> None:
     zero, eps = constant(0, component(dtype)), float(numpy.finfo(dtype).eps)
     sums = Var(zero), Var(zero), Var(constant(0, dtype))
     length = select(team.present, shader.parameter("length"), 0)
-    with counting(team.member, length, team.lanes) as i:
-        a, b = shader.load(0, x + i), shader.load(0, y + i)
+
+    def measure(a: Any, b: Any) -> None:
         sums[0].set(add_square(sums[0].get(), a))
         sums[1].set(add_square(sums[1].get(), b))
         sums[2].set(add_product(sums[2].get(), a, conjugate(b)))
+
+    # The first few columns are loaded together, and stay in registers until they are rotated.
+    firsts = [team.member + team.lanes * k for k in range(ELEMENTS_PER_LANE)]
+    held = [
+        [shader.load(0, select(team.present & (i < width), row + i, 0)) for row in (x, y)]
+        for i in firsts
+    ]
+    for i, pair in zip(firsts, held):
+        with when(i < length):
+            measure(*pair)
+    with counting(firsts[-1] + team.lanes, length, team.lanes) as i:
+        measure(shader.load(0, x + i), shader.load(0, y + i))
 
     def choose(xx: Val, yy: Val, *xy: Val) -> list[Val]:
         found = Var((zero,) * (1 + len(xy)))
@@ -132,10 +145,16 @@ def _rotate(shader: Shader, team: Team, x: Val, y: Val) -> None:
         change = add_product(each(lambda part: part * shrink, own), multiple, other)
         return each(operator.add, own, change)
 
-    with counting(team.member, select(team.present & ~still, width, 0), team.lanes) as i:
-        a, b = shader.load(0, x + i), shader.load(0, y + i)
+    def turn(i: Val, a: Any, b: Any) -> None:
         shader.store(0, x + i, turned(a, forward, b))
         shader.store(0, y + i, turned(b, back, a))
+
+    stop = select(team.present & ~still, width, 0)
+    for i, pair in zip(firsts, held):
+        with when(i < stop):
+            turn(i, *pair)
+    with counting(firsts[-1] + team.lanes, stop, team.lanes) as i:
+        turn(i, shader.load(0, x + i), shader.load(0, y + i))
 
 
 @lru_cache(CACHE_SIZE)

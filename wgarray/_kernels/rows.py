@@ -10,7 +10,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from wgarray import _dtypes
-from wgarray._kernels.body import Access, Body, Instruction, Outline, Point, coordinates, outline
+from wgarray._kernels.body import (
+    Access,
+    Body,
+    Instruction,
+    Outline,
+    Point,
+    coordinates,
+    cost,
+    outline,
+)
 from wgarray._kernels.code import Target, scope, statement
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.reduce import RUN, Folder, Geometry, Lanes, ReduceStep, describe, fold_lanes
@@ -23,7 +32,8 @@ from wgarray._view import CACHE_SIZE, Shape, dense, moving_strides
 MIN_POINTS = 1 << 16  # below this, one more shader to compile costs more than fusing saves
 MAX_RUNS = 4  # for one invocation, which makes rows of up to 8,192
 MAX_HELD_WORDS = 160  # of one invocation; a GPU has about 256 registers for each
-UNROLLED = False
+# Unrolled code keeps its values in registers, but beyond this it outgrows the instruction cache.
+MAX_UNROLLED_COST = 4000
 
 
 class RowStep(ElementwiseStep):
@@ -48,8 +58,13 @@ class RowStep(ElementwiseStep):
         instructions = self.body.instructions
         varying = _varying(instructions, lambda place: any(place.strides[self.kept :]))
         phases = _phases(instructions, self.body.needed(self.operands()), self.operands(), varying)
-        words = sum(_dtypes.word_count(instructions[n].dtype) for n in _held(instructions, phases))
-        return words * self.runs * RUN <= MAX_HELD_WORDS
+        for split in range(1, len(phases)):
+            later = {n for phase in phases[split:] for n in _uses(instructions, phase)}
+            live = [n for numbers, _ in phases[:split] for n in numbers if n in later]
+            words = sum(_dtypes.word_count(instructions[n].dtype) for n in live)
+            if words * self.runs * RUN > MAX_HELD_WORDS:
+                return False
+        return True
 
     def launch(self, binder: Binder) -> Launch:
         shape, places = self.body.shape, [(store.place, "write") for store in self.stores]
@@ -57,9 +72,9 @@ class RowStep(ElementwiseStep):
         stripped, values, accesses = outline(self.body, self.operands(), places, groups, binder)
         count = describe(binder, self.geometry, shape, groups)
         writes = tuple(zip(accesses, values))
-        return binder.launch(
-            _source(binder.target, binder.slots(), stripped, writes, self.runs), count
-        )
+        is_full = math.prod(shape[self.kept :]) == self.geometry.along * self.runs * RUN
+        source = _source(binder.target, binder.slots(), stripped, writes, self.runs, is_full)
+        return binder.launch(source, count)
 
 
 def _is_simple(step: ElementwiseStep) -> bool:
@@ -184,8 +199,8 @@ class _Registers:
             statement(f"{name}[{slot}] = {x};")
 
 
-def _each(count: int) -> Iterator[Val]:
-    if UNROLLED:
+def _each(count: int, unrolled: bool) -> Iterator[Val]:
+    if unrolled:
         yield from map(u32, range(count))
         return
     with counting(u32(0), count) as index:
@@ -199,8 +214,11 @@ def _source(
     body: Outline,
     writes: tuple[tuple[Access, int], ...],
     runs: int,
+    is_full: bool,
 ) -> Source:
+    """A row `is_full` if no invocation has a spare place, and then needs no tests of its end."""
     instructions = body.instructions
+    unrolled = runs * RUN * cost(instructions, target) <= MAX_UNROLLED_COST
 
     def moves(access: Access) -> bool:
         return any(body.patterns[access.pattern][body.ranks[0] :])
@@ -221,21 +239,23 @@ def _source(
         def element(phase: _Phase, run: Val, k: Val) -> tuple[Point, Val]:
             slot = run * RUN + k
             index = lanes.rank + lanes.along * slot
-            where = row + coordinates(shader, body, 1, smaller(index, length - 1))
+            where = row + coordinates(
+                shader, body, 1, index if is_full else smaller(index, length - 1)
+            )
             point = Point(shader, body, where, lanes.active, ())
             earlier = (_uses(instructions, phase) & varying).difference(phase[0])
             point.values |= whole.values | {n: held[n][slot] for n in sorted(earlier)}
             point.evaluate(phase[0])
             for number in held.keys() & phase[0]:
                 held[number][slot] = point.values[number]
-            return point, index < length
+            return point, constant(True, _dtypes.BOOL) if is_full else index < length
 
         def fold(instruction: Instruction, phase: _Phase) -> Any:
             folder = Folder(instruction.detail, instruction.dtype)
             total = Var(folder.identity)
-            for run in _each(runs):
+            for run in _each(runs, unrolled):
                 part = Var(folder.identity)
-                for k in _each(RUN):
+                for k in _each(RUN, unrolled):
                     point, inside = element(phase, run, k)
                     state = folder.state(point.values[phase[1][0]], k)
                     part.set(select(inside, folder.fold(part.get(), state), part.get()))
@@ -258,7 +278,7 @@ def _source(
             elif number not in varying:
                 whole.evaluate([number])
         with when(lanes.active):
-            for slot in _each(runs * RUN):
+            for slot in _each(runs * RUN, unrolled):
                 point, inside = element(phases[-1], u32(0), slot)
                 with when(inside):
                     for access, number in writes:

@@ -8,7 +8,8 @@ from wgarray._array.convert import all_to_device, to_device
 from wgarray._array.core import Array, result, wrap
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import COMPLEX128, FLOAT64, DType
-from wgarray._numpy.arguments import require_cast
+from wgarray._engine.apply import tape_for
+from wgarray._numpy.arguments import host_like, require_cast
 from wgarray._numpy.convolution import require_vector
 from wgarray._numpy.sorting import as_indices
 from wgarray._primitives.assign import empty
@@ -67,10 +68,8 @@ def interp(
     require_vector(fp)
     if period is None:
         require_cast(numpy.promote_types(x.dtype, xp.dtype), FLOAT64, "safe")
-    if not xp.size:
-        raise ValueError("array of sample points is empty")
-    if xp.size != fp.size:
-        raise ValueError("fp and xp are not of the same length.")
+    if not xp.size or xp.size != fp.size:  # NumPy raises, or from 2.5 gives nothing for nothing
+        return to_device(numpy.interp(*map(host_like, (x, xp, fp))), None, tape_for([x]))
     dtype = COMPLEX128 if fp.dtype.kind == "c" else FLOAT64
     x, xp, fp = to_device(x, FLOAT64), to_device(xp, FLOAT64), to_device(fp, dtype)
     if period is not None:

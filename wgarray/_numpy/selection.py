@@ -28,8 +28,9 @@ def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
     tape = tape_among((condition, x, y))
     branches = [v if is_host_scalar(v) else to_device(v, None, tape) for v in (x, y)]
     dtype = device_dtype(numpy.result_type(*map(promoted_as, branches)))
-    # Unlike a ufunc, `where` lets a Python integer wrap.
-    branches = [v if isinstance(v, Array) else numpy.asarray(v).astype(dtype) for v in branches]
+    # A Python integer that does not fit wraps before NumPy 2.5, and raises from then on.
+    zero = numpy.zeros((), dtype)
+    branches = [v if isinstance(v, Array) else numpy.where(True, v, zero) for v in branches]
     chosen = to_device(condition, None, tape)
     return wrap(evaluate(table.where, (chosen, *branches), (BOOL, dtype, dtype), dtype))
 

@@ -21,9 +21,15 @@ def _strided(x: Array, shape: _view.Shape, strides: _view.Shape, writeable: bool
 
 @implements(numpy.lib.stride_tricks.as_strided, creates=True)
 def as_strided(
-    x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
+    x: Any,
+    shape: Any = None,
+    strides: Any = None,
+    subok: bool = False,
+    writeable: bool = True,
+    *,
+    check_bounds: Any = None,
 ) -> Any:
-    """A view with any shape and strides (in bytes) that stay within the array's memory."""
+    """A view with any shape and strides (in bytes). Its bounds are always checked."""
     x = to_device(x)
     width, shape = x.dtype.itemsize, x.shape if shape is None else as_shape(shape)
     if strides is None:

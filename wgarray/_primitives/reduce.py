@@ -101,7 +101,8 @@ class _Reduce(Primitive):
         spread = Term.of(views.broadcast(views.unsqueeze(cotangent, axes), x.shape))
         if kind.partial is None:
             return [spread]
-        return [table.scale(spread, table.conjugate(_partial(call.op, *call.saved)))]
+        partial = _partial(call.op, *call.saved)
+        return [table.scale(spread, table.conjugate(partial) if x.dtype.kind == "c" else partial)]
 
     def push_forward(
         self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
@@ -151,7 +152,7 @@ def _extreme_partial(x: Term, out: Term, axes: Shape) -> Term:
     """Tied elements share equally."""
     chosen = table.equal(Term.of(as_stored(x)), Term.of(as_stored(out)))
     chosen = chosen.astype(numpy.promote_types(x.dtype, FLOAT32))  # float16 cannot hold a count
-    return chosen / views.unsqueeze(reduce(SUM, chosen, axes), axes)
+    return chosen * (1 / Term.of(views.unsqueeze(reduce(SUM, chosen, axes), axes)))
 
 
 def _product_partial(x: Term, out: Term, axes: Shape) -> Term:

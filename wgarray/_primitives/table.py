@@ -109,7 +109,7 @@ divide = ScalarOp(
     "divide",
     {"f": real.divide, "c": complexes.divide},
     lambda y: 1 / y,
-    lambda y, out: -out / y,
+    lambda y, out: out * -(1 / y),
     cost=12,
 )
 floor_divide = ScalarOp(

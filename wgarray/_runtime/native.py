@@ -92,9 +92,11 @@ class NativeDriver(Driver):
         try:
             last_pipeline = last_group = None
             for pipeline, group, parameters, x, y, z in commands:
-                if pipeline is not last_pipeline or group is not last_group:
-                    last_pipeline, last_group = pipeline, group
+                if pipeline is not last_pipeline:
+                    last_pipeline, last_group = pipeline, None
                     set_pipeline(compute, pipeline.handle._internal)
+                if group is not last_group:
+                    last_group = group
                     set_group(compute, 0, group._internal, 0, null)
                 if pipeline.immediate:
                     set_immediates(compute, 0, parameters, len(parameters))

@@ -66,6 +66,20 @@ class Queue:
             self._commands.append((pipeline, group, len(self._parameters), x, y, z))
             self._parameters += parameters + bytes(-len(parameters) % self._alignment)
 
+    def extend(self, commands: list[Command], is_immediate: bool) -> None:
+        """`dispatch` each, with no Python for each if all their parameters are immediates."""
+        if not is_immediate:
+            for command in commands:
+                self.dispatch(*command)
+            return
+        start = 0
+        while start < len(commands):
+            if len(self._commands) >= MAX_BATCH:
+                self.submit()
+            stop = start + MAX_BATCH - len(self._commands)
+            self._commands += commands[start:stop]
+            start = stop
+
     def discard(self) -> None:
         """Forget the dispatches that were not submitted."""
         self._commands, self._parameters = [], bytearray()

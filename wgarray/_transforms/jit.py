@@ -185,11 +185,18 @@ class _Trace:
                 leaves[place] = weak(value) if type(x) is float else core.result(value)
         return leaves
 
+    def _locked(self) -> contextlib.AbstractContextManager[Any]:
+        tapes = self._replay.tapes
+        if len(tapes) == 1:
+            return tapes[0].lock
+        locks = contextlib.ExitStack()
+        for tape in sorted(tapes, key=id):
+            locks.enter_context(tape.lock)
+        return locks
+
     def __call__(self, arguments: _Arguments) -> Any:
         inputs = arguments.storages + self.closed_over
-        with contextlib.ExitStack() as locks:  # no other thread may see a state half replaced
-            for tape in self._replay.tapes:
-                locks.enter_context(tape.lock)
+        with self._locked():  # no other thread may see a state half replaced
             outputs = self._replay(inputs, arguments.scalars)
             written = [inputs[number] for number in self.written]
             for storage, contents in zip(written, outputs):

@@ -52,8 +52,25 @@ def exp_wide(x: Val, extra: Val) -> Val:
     return scale(high + (low + tail), k)
 
 
+def _exp_float32(x: Val) -> Val:
+    """In a third of the instructions of `exp_wide`, with no conversion, which is slow on a GPU."""
+    ln2_high, ln2_low = for_precision(tables.LN2, x)
+    bounded, shifter = clamp_exponent(x), 1.5 * 2.0**23
+    shifted = real.fused(bounded, x.like(1 / math.log(2)), x.like(shifter))  # its low bits are k
+    k, whole = shifted - shifter, shifted.bits()
+    rest = real.fused(k, x.like(-ln2_high), bounded)
+    r = multiply_add(k, -ln2_low, rest)
+    near_one = real.fused(r * r, polynomial(r, tables.EXP), r) + 1
+    # Half of the scaling is added to the exponent's field, where the shifter's bits fall off.
+    half = whole >> 1
+    scaled = from_bits(near_one.bits() + (half << 23), x.dtype)
+    return scaled * from_bits((whole - half + 127) << 23, x.dtype)
+
+
 @routine
 def exp(x: Val) -> Val:
+    if x.type.width == 32:
+        return select(real.is_nan(x), x, _exp_float32(x))
     return select(real.is_nan(x), x, exp_wide(x, x.like(0)))
 
 

@@ -7,7 +7,7 @@ import numpy
 
 from wgarray._dtypes import FLOAT32, INT32, UINT32
 from wgarray._kernels.code import scope
-from wgarray._kernels.scalar.tracing import Var, otherwise, routine, when
+from wgarray._kernels.scalar.tracing import Var, routine, when
 from wgarray._kernels.scalar.value import (
     Val,
     from_bits,
@@ -218,15 +218,14 @@ def _divide_by_integers(x: Val, y: Val) -> Val:
 def _divide_float32(x: Val, y: Val) -> Val:
     if not has_fused_multiply_add(x):
         return _divide_by_integers(x, y)
-    result = Var(x)
-    with when((_is_moderate(x) | is_zero(x)) & _is_moderate(y)):
-        minus_y, inverse = -y, 1 / y
-        inverse = fused(fused(minus_y, inverse, 1), inverse, inverse)
-        estimate = quotient = x * inverse
-        for _ in range(2):
-            quotient = fused(fused(minus_y, quotient, x), inverse, quotient)
-        result.set(copy_sign(quotient, estimate))
-    with otherwise():
+    # Outside the branch, what depends on y alone can be shared by many quotients.
+    minus_y, inverse = -y, 1 / y
+    inverse = fused(fused(minus_y, inverse, 1), inverse, inverse)
+    estimate = quotient = x * inverse
+    for _ in range(2):
+        quotient = multiply_add(fused(minus_y, quotient, x), inverse, quotient)
+    result = Var(copy_sign(quotient, estimate))
+    with when(~((_is_moderate(x) | is_zero(x)) & _is_moderate(y))):
         result.set(_divide_by_integers(x, y))
     return result.get()
 
