@@ -30,6 +30,12 @@ def in_place(np, x):
     return y - y.sum(-1)[::-1, None]
 
 
+def masked(np, x):
+    """Its booleans share words, but are never stored."""
+    chosen = x == x.max(-1, keepdims=True)
+    return chosen / chosen.sum(-1, "float32", keepdims=True) + chosen
+
+
 def two_axes(np, x):
     y = x.reshape(len(x), 3, -1)
     return y - y.sum((1, 2), keepdims=True)
@@ -51,6 +57,7 @@ def any_size(monkeypatch, tape):
         (normalised, "float32", (7, 700)),
         (normalised, "complex64", (70,)),
         (in_place, "int32", (6, 600)),
+        (masked, "float32", (300,)),
         (two_axes, "int64", (30,)),
     ],
 )

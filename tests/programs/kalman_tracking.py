@@ -1,7 +1,6 @@
 """A Kalman filter and smoother that track many targets through missing measurements."""
 
 import numpy as np
-from numpy.linalg import inv
 
 SMALL = {"targets": 20, "steps": 15}
 LARGE = {"targets": 100_000, "steps": 30}
@@ -30,7 +29,7 @@ def run(seen):
         present = ~np.isnan(z).any(axis=-1)
         surprise = np.nan_to_num(z - state[:, :2])
         s = look @ spread @ look.T + 0.09 * one
-        gain = spread @ look.T @ inv(s) * present[:, np.newaxis, np.newaxis]
+        gain = spread @ look.T @ np.linalg.inv(s) * present[:, np.newaxis, np.newaxis]
         state = state + np.matvec(gain, surprise)
         spread = (np.eye(4) - gain @ look) @ spread
         distance = np.vecdot(surprise, np.linalg.solve(s, surprise[..., None]).squeeze(-1))
@@ -39,7 +38,7 @@ def run(seen):
         spreads.append(spread)
     smooth = np.array(states)
     for k in reversed(range(len(seen) - 1)):
-        back = spreads[k] @ move.T @ inv(move @ spreads[k] @ move.T + noise)
+        back = spreads[k] @ move.T @ np.linalg.inv(move @ spreads[k] @ move.T + noise)
         smooth[k] += np.einsum("...ij,...j", back, smooth[k + 1] - smooth[k] @ move.T)
     return {
         "smooth": smooth,

@@ -39,13 +39,14 @@ class Schedule:
         self.steps: list[Step] = []
         self.origins: dict[Step, Node] = {}  # the node for which each step was begun
         for group in self._fusion.groups:
-            last = max(0, len(self.steps) - 1)  # it may be extended
-            before = self.steps[last:]
+            first = len(self.steps)
             self._lower(group)
-            self.origins.update((x, group.root) for x in self.steps[last:] if x not in before)
+            self.origins.update(dict.fromkeys(self.steps[first:], group.root))
         for node in program.kept:
             self.blocks[node].kept = True
         self._drop_unread_stores()
+        if self._joins:
+            self._join_rows()
 
     def _lower(self, group: Group) -> None:
         root, op = group.root, group.root.op
@@ -134,22 +135,43 @@ class Schedule:
 
     def _append(self, step: Step) -> None:
         last = self.steps[-1] if self.steps and self._joins else None
-        if type(last) is ElementwiseStep and type(step) is ElementwiseStep:
-            if self._can_join(last, step):
-                self._join(last, step)
-                return
-        elif last is not None and (joined := self._joined_by_rows(last, step)):
-            self.steps[-1] = joined
-            return
-        self.steps.append(step)
+        if (
+            isinstance(last, ElementwiseStep)
+            and isinstance(step, ElementwiseStep)
+            and self._can_join(last, step)
+        ):
+            self._join(last, step)
+        else:
+            self.steps.append(step)
 
-    def _joined_by_rows(self, last: Step, step: Step) -> Step | None:
-        model = rows.as_rows(last) or rows.as_rows(step)
-        first, second = (model and rows.beside(x, model) for x in (last, step))
-        if not first or not second or not self._can_join(first, second):
-            return None
-        self._join(first, second)
-        return first if first.fits_registers() else None
+    def _join_rows(self) -> None:
+        """Replace each run of steps over the same rows by one, as far as registers allow."""
+        last_read = {block: n for n, step in enumerate(self.steps) for block in step.reads()}
+        steps, start = [], 0
+        while start < len(self.steps):
+            step, stop = self._longest_by_rows(start, last_read)
+            self.origins[step] = self.origins[self.steps[stop - 1]]
+            steps.append(step)
+            start = stop
+        self.steps = steps
+
+    def _longest_by_rows(self, start: int, last_read: dict[Block, int]) -> tuple[Step, int]:
+        best = self.steps[start], start + 1
+        model = next(filter(None, map(rows.as_rows, self.steps[start : start + 2])), None)
+        joined = model and rows.beside(self.steps[start], model)
+        for number in range(start + 1, len(self.steps)):
+            following = joined and rows.beside(self.steps[number], joined)
+            if not joined or not following or not self._can_join(joined, following):
+                break
+            self._join(joined, following)
+            joined.stores = [
+                s
+                for s in joined.stores
+                if s.place.block.kept or last_read.get(s.place.block, 0) > number
+            ]
+            if joined.stores and joined.is_practical():
+                best = joined.copy(), number + 1
+        return best
 
     def _can_join(self, first: ElementwiseStep, second: ElementwiseStep) -> bool:
         shape, stores = first.body.shape, first.stores + second.stores

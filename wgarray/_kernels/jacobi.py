@@ -20,7 +20,7 @@ from wgarray._kernels.scalar import real
 from wgarray._kernels.scalar.tracing import Var, counting, when
 from wgarray._kernels.scalar.value import Val, constant, larger, select, smaller, u32
 from wgarray._kernels.shader import Shader, Slot, Source, build, unravel
-from wgarray._kernels.step import Binder, Block, Launch, Step
+from wgarray._kernels.step import Binder, Block, Launch, Step, ceil_div
 from wgarray._kernels.teams import (
     ELEMENTS_PER_LANE,
     Team,
@@ -38,6 +38,8 @@ from wgarray._view import CACHE_SIZE
 EXTRA_CELLS = 2
 ROTATE_ABOVE = 0.5  # a cosine between rows, in units of epsilon
 LARGE_SINE = 0.05
+# From this many rows, they play as twins. That halves the dispatches, which are the limit.
+TWINS_FROM = 128
 
 
 def negligible(dtype: DType) -> float:
@@ -45,8 +47,13 @@ def negligible(dtype: DType) -> float:
     return float(numpy.finfo(dtype).eps) ** 2
 
 
+def _players(count: int) -> int:
+    """Of the tournament: the rows, or an even number of twins, the last of which may be absent."""
+    return count if count < TWINS_FROM else 2 * ceil_div(count, 4)
+
+
 def rounds_of(count: int) -> int:
-    return count - 1 | 1
+    return _players(count) - 1 | 1
 
 
 class Rows(NamedTuple):
@@ -75,9 +82,12 @@ class RotateStep(Step):
 
     def launch(self, binder: Binder) -> Launch:
         block, dtype, batch, count, length, width = self.rows
-        crew, share = (count // 2, 1) if len(self.rounds) == 1 else (1, count // 2)
+        players, twins = _players(count), count >= TWINS_FROM
+        crew, share = (players // 2, 1) if len(self.rounds) == 1 else (1, players // 2)
+        games = 1 if not twins else 4 if self.rounds.start else 6
         binder.slot(block, dtype, "write")
         binder.set(count=count, length=length, width=width, crew=crew, share=share)
+        binder.set(odd=players % 2, twins=int(twins), games=games)
         binder.set(circle=rounds_of(count), first=self.rounds.start, stop=self.rounds.stop)
         groups = enlist(binder, batch * crew, length)
         return binder.launch(_source(binder.target, binder.slots()), groups)
@@ -97,12 +107,12 @@ def _rotation(xx: Val, yy: Val, overlap: Val) -> tuple[Val, Val]:
     return real.divide(square, secant + (square + 1)), real.divide(tangent, secant)
 
 
-def _rotate(shader: Shader, team: Team, x: Val, y: Val) -> None:
+def _rotate(shader: Shader, team: Team, present: Val, x: Val, y: Val) -> None:
     """Rotate the rows that start at `x` and `y`. A lane only ever touches its own columns."""
     dtype, width = shader.slots[0].dtype, shader.parameter("width")
     zero, eps = constant(0, component(dtype)), float(numpy.finfo(dtype).eps)
     sums = Var(zero), Var(zero), Var(constant(0, dtype))
-    length = select(team.present, shader.parameter("length"), 0)
+    length = select(present, shader.parameter("length"), 0)
 
     def measure(a: Any, b: Any) -> None:
         sums[0].set(add_square(sums[0].get(), a))
@@ -112,7 +122,7 @@ def _rotate(shader: Shader, team: Team, x: Val, y: Val) -> None:
     # The first few columns are loaded together, and stay in registers until they are rotated.
     firsts = [team.member + team.lanes * k for k in range(ELEMENTS_PER_LANE)]
     held = [
-        [shader.load(0, select(team.present & (i < width), row + i, 0)) for row in (x, y)]
+        [shader.load(0, select(present & (i < width), row + i, 0)) for row in (x, y)]
         for i in firsts
     ]
     for i, pair in zip(firsts, held):
@@ -137,7 +147,7 @@ def _rotate(shader: Shader, team: Team, x: Val, y: Val) -> None:
         return list(found.get())
 
     terms = [part for total in sums for part in parts(total.get())]
-    versine, *sine = team.decide(terms, team.present, choose)
+    versine, *sine = team.decide(terms, present, choose)
     still = real.is_zero(sine[0]) & real.is_zero(sine[-1])
     shrink, forward, back = -versine, each(operator.neg, joined(sine)), conjugate(joined(sine))
 
@@ -149,7 +159,7 @@ def _rotate(shader: Shader, team: Team, x: Val, y: Val) -> None:
         shader.store(0, x + i, turned(a, forward, b))
         shader.store(0, y + i, turned(b, back, a))
 
-    stop = select(team.present & ~still, width, 0)
+    stop = select(present & ~still, width, 0)
     for i, pair in zip(firsts, held):
         with when(i < stop):
             turn(i, *pair)
@@ -167,14 +177,20 @@ def _source(target: Target, slots: tuple[Slot, ...]) -> Source:
         with (
             counting(parameter("first"), parameter("stop")) as centre,
             counting(u32(0), parameter("share")) as turn,
+            counting(u32(0), parameter("games")) as game,
         ):
             # An odd number of rows sit in a circle, and those equally far from the centre meet.
             # The centre meets the row that is left over, if there is one.
-            reach = place + turn + (count & 1)
+            reach = place + turn + parameter("odd")
             p, q = (
                 select(n < circle, n, n - circle) for n in (centre + reach, centre + circle - reach)
             )
             q = select(reach == 0, circle, q)
-            _rotate(shader, team, (matrix * count + p) * pitch, (matrix * count + q) * pitch)
+            # Two pairs of twins play four games, and in the first round each pair plays itself too.
+            p, q, side = p << parameter("twins"), q << parameter("twins"), game & 1
+            own = select(side == 0, p, q)
+            p, q = select(game < 4, (p + side, q + (side ^ game >> 1)), (own, own + 1))
+            present = team.present & (p < count) & (q < count)
+            _rotate(shader, team, present, *((matrix * count + row) * pitch for row in (p, q)))
 
     return build(target, slots, kernel)

@@ -200,20 +200,6 @@ class Folder:
         return select(beats(y, x) | (~beats(x, y) & (second[-1] < first[-1])), second, first)
 
 
-def fold_lanes(shader: Shader, lanes: Lanes, folder: Folder, total: Var, shared: Shared) -> None:
-    """Fold the totals of the invocations that share an output into that of rank 0."""
-    lane, rank, half = shader.lane, lanes.rank, Var(lanes.along >> 1)
-    with loop():
-        distance = half.get()
-        leave_if(distance == 0)
-        with when((rank >= distance) & (rank < distance * 2)):
-            shared[lane] = total.get()
-        barrier()
-        with when(rank < distance):
-            total.set(folder.fold(total.get(), shared[lane + (distance << lanes.across_bits)]))
-        half.set(distance >> 1)
-
-
 @lru_cache(CACHE_SIZE)
 def _source(
     target: Target,
@@ -224,7 +210,7 @@ def _source(
     outputs: tuple[int, ...],
 ) -> Source:
     def kernel(shader: Shader) -> None:
-        parameter = shader.parameter
+        parameter, lane = shader.parameter, shader.lane
         folder = Folder(reducer, body.instructions[values[0]].dtype)
         fold_cost = reducer.combine.cost(folder.dtype) * target.slowdown(folder.dtype)
         lanes = Lanes(shader)
@@ -251,7 +237,18 @@ def _source(
                         run.set(folder.fold(run.get(), element(index, active)))
                 total.set(folder.fold(total.get(), run.get()))
 
-        fold_lanes(shader, lanes, folder, total, Shared(folder.identity, THREADS))
+        shared = Shared(folder.identity, THREADS)
+        half = Var(along >> 1)
+        with loop():
+            distance = half.get()
+            leave_if(distance == 0)
+            with when((rank >= distance) & (rank < distance * 2)):
+                shared[lane] = total.get()
+            barrier()
+            with when(rank < distance):
+                total.set(folder.fold(total.get(), shared[lane + (distance << lanes.across_bits)]))
+            half.set(distance >> 1)
+
         with when(active & (rank == 0)):
             state, position = total.get(), lanes.split * parameter("outputs") + output
             if reducer.is_nan or reducer.keyed:

@@ -22,7 +22,7 @@ from wgarray._kernels.body import (
 )
 from wgarray._kernels.code import Target, scope, statement
 from wgarray._kernels.elementwise import ElementwiseStep, Store
-from wgarray._kernels.reduce import RUN, Folder, Geometry, Lanes, ReduceStep, describe, fold_lanes
+from wgarray._kernels.reduce import RUN, Folder, Geometry, Lanes, ReduceStep, State, describe
 from wgarray._kernels.scalar.tracing import Var, counting, when
 from wgarray._kernels.scalar.value import Complex, Val, constant, select, smaller, u32
 from wgarray._kernels.shader import THREADS, Shader, Shared, Slot, Source, barrier, build
@@ -31,7 +31,7 @@ from wgarray._view import CACHE_SIZE, Shape, dense, moving_strides
 
 MIN_POINTS = 1 << 16  # below this, one more shader to compile costs more than fusing saves
 MAX_RUNS = 4  # for one invocation, which makes rows of up to 8,192
-MAX_HELD_WORDS = 160  # of one invocation; a GPU has about 256 registers for each
+MAX_HELD_WORDS = 128  # of one invocation; a GPU has about 256 registers for each
 # Unrolled code keeps its values in registers, but beyond this it outgrows the instruction cache.
 MAX_UNROLLED_COST = 4000
 
@@ -54,10 +54,16 @@ class RowStep(ElementwiseStep):
         """Rounded up to a power of two, so that a few shaders serve all lengths."""
         return 1 << (self.geometry.span // (self.geometry.along * RUN) - 1).bit_length()
 
-    def fits_registers(self) -> bool:
+    def is_practical(self) -> bool:
+        """Whether no store shares a word, and what must be held fits in registers."""
+        if any(store.place.dtype.itemsize < 4 for store in self.stores):
+            return False
         instructions = self.body.instructions
         varying = _varying(instructions, lambda place: any(place.strides[self.kept :]))
         phases = _phases(instructions, self.body.needed(self.operands()), self.operands(), varying)
+        folded = {instructions[phase[1][0]].dtype for phase in phases[:-1]}
+        if sum(2 * THREADS * max(4, dtype.itemsize) for dtype in folded) > Target().workgroup_bytes:
+            return False
         for split in range(1, len(phases)):
             later = {n for phase in phases[split:] for n in _uses(instructions, phase)}
             live = [n for numbers, _ in phases[:split] for n in numbers if n in later]
@@ -73,20 +79,20 @@ class RowStep(ElementwiseStep):
         count = describe(binder, self.geometry, shape, groups)
         writes = tuple(zip(accesses, values))
         is_full = math.prod(shape[self.kept :]) == self.geometry.along * self.runs * RUN
-        source = _source(binder.target, binder.slots(), stripped, writes, self.runs, is_full)
+        source = _source(
+            binder.target, binder.slots(), stripped, writes, self.geometry.along, self.runs, is_full
+        )
         return binder.launch(source, count)
 
 
 def _is_simple(step: ElementwiseStep) -> bool:
-    """Spare invocations repeat their neighbours' work, and no store may share a word."""
-    stores = all(store.plain and store.place.dtype.itemsize >= 4 for store in step.stores)
+    """Spare invocations repeat their neighbours' work, so no position may depend on a value."""
+    stores = all(store.plain for store in step.stores)
     return stores and not any(load.arguments for load in step.body.loads(step.operands()))
 
 
 def as_rows(step: Step) -> RowStep | None:
-    """A copy of a row step, or a reduction as one."""
-    if isinstance(step, RowStep):
-        return step.copy()
+    """A reduction as a row step, if it can be one."""
     if type(step) is not ReduceStep or len(step.values) > 1 or step.reducer.is_nan:
         return None
     shape, geometry, ((block, dtype),) = step.body.shape, step.geometry, step.outputs
@@ -199,6 +205,26 @@ class _Registers:
             statement(f"{name}[{slot}] = {x};")
 
 
+def _fold_team(lane: Val, along: int, folder: Folder, total: State, tiles: list[Shared]) -> State:
+    """Give every invocation what `reduce`'s tree gives the first, with just two barriers."""
+
+    def tree(tile: Shared, first: Val, count: int, step: int) -> State:
+        found = [tile[first + k * step] for k in range(count)]
+        while len(found) > 1:
+            found = list(map(folder.fold, found[: len(found) // 2], found[len(found) // 2 :]))
+        return found[0]
+
+    if along == 1:
+        return total
+    rank, width = lane & along - 1, 1 << (along.bit_length() - 1) // 2
+    tiles[0][lane] = total
+    barrier()
+    with when(rank < width):
+        tiles[1][lane] = tree(tiles[0], lane, along // width, width)
+    barrier()
+    return tree(tiles[1], lane - rank, width, 1)
+
+
 def _each(count: int, unrolled: bool) -> Iterator[Val]:
     if unrolled:
         yield from map(u32, range(count))
@@ -213,6 +239,7 @@ def _source(
     slots: tuple[Slot, ...],
     body: Outline,
     writes: tuple[tuple[Access, int], ...],
+    along: int,
     runs: int,
     is_full: bool,
 ) -> Source:
@@ -234,11 +261,11 @@ def _source(
             for n in _held(instructions, phases)
         }
         whole = Point(shader, body, row + [u32(0)] * body.ranks[1], lanes.active, ())
-        tiles: dict[Any, Shared] = {}
+        tiles: dict[Any, list[Shared]] = {}
 
         def element(phase: _Phase, run: Val, k: Val) -> tuple[Point, Val]:
             slot = run * RUN + k
-            index = lanes.rank + lanes.along * slot
+            index = lanes.rank + along * slot
             where = row + coordinates(
                 shader, body, 1, index if is_full else smaller(index, length - 1)
             )
@@ -260,16 +287,11 @@ def _source(
                     state = folder.state(point.values[phase[1][0]], k)
                     part.set(select(inside, folder.fold(part.get(), state), part.get()))
                 total.set(folder.fold(total.get(), part.get()))
-            shared = tiles[folder.dtype] = tiles.get(folder.dtype) or Shared(
-                folder.identity, THREADS
+            if folder.dtype not in tiles:
+                tiles[folder.dtype] = [Shared(folder.identity, THREADS) for _ in range(2)]
+            return folder.value(
+                _fold_team(shader.lane, along, folder, total.get(), tiles[folder.dtype])
             )
-            fold_lanes(shader, lanes, folder, total, shared)
-            with when(lanes.rank == 0):
-                shared[shader.lane] = total.get()
-            barrier()
-            found = folder.value(shared[shader.lane - lanes.rank])
-            barrier()
-            return found
 
         passes = iter(phases)
         for number, instruction in enumerate(instructions):
