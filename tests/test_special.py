@@ -137,8 +137,12 @@ def test_result_dtypes(name):
     ours, theirs = getattr(special, name), getattr(scipy.special, name)
     kinds = [*(numpy.ones(2, code) for code in "?bHiqefd"), 1, 1.0, True, numpy.float32(1), [1, 2]]
     for arguments in itertools.product(kinds, repeat=ours.nin):
-        # For these, SciPy's versions disagree. Ours gives float64, as 1.17 does.
+        # SciPy's versions disagree on narrow dtypes, which give float64 here,
         widened = [numpy.float64(x) if is_narrow(x) and name != "erfinv" else x for x in arguments]
+        if any(
+            getattr(x, "dtype", None) == "float32" for x in arguments
+        ):  # and on Python's numbers
+            widened = [numpy.float32(x) if type(x) in (int, float) else x for x in widened]
         got, want = ours(*arguments), theirs(*widened)
         assert (got.dtype, got.shape) == (want.dtype, want.shape), arguments
 

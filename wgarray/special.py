@@ -58,8 +58,12 @@ class _Loops:
     def resolve_dtypes(
         self, dtypes: _Any, *, signature: _Any = None, casting: _Any = None
     ) -> tuple[_dtypes.DType, ...]:
-        """The loop that matches exactly, or else the first that is safe."""
+        """The exact loop, or else the first that is safe. Python's numbers are weak."""
         given, out = [_numpy.dtype(x) for x in dtypes[: self.nin]], dtypes[self.nin]
+        if any(isinstance(x, _numpy.dtype) and x == _dtypes.FLOAT32 for x in dtypes[: self.nin]):
+            given = [
+                _dtypes.FLOAT32 if x is int or x is float else y for x, y in zip(dtypes, given)
+            ]
         for dtype in given:
             _require_real(self.__name__, dtype)
         loops = [_numpy.dtype(code) for code in self._codes]

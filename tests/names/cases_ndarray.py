@@ -24,7 +24,7 @@ _METHODS = {
     "cumsum": ["a.cumsum(1)"],
     "diagonal": ["a.diagonal(1)", "t.diagonal(axis1=1, axis2=2)"],
     "dot": ["a.dot(s)", "a.dot(b)"],
-    "fill": ["a.fill(3)", "a.fill(v)"],
+    "fill": ["a.fill(3)", "a.real.fill(v.real)"],
     "flatten": ["a.flatten()", "a.flatten('F')"],
     "max": ["a.max(0)", "a.max(initial=1)"],
     "mean": ["a.mean(1)"],

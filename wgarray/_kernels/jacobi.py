@@ -15,14 +15,13 @@ from typing import Any, NamedTuple
 import numpy
 
 from wgarray._dtypes import DType, component
-from wgarray._kernels.code import Target
+from wgarray._kernels.code import Target, statement
 from wgarray._kernels.scalar import real
 from wgarray._kernels.scalar.tracing import Var, counting, when
 from wgarray._kernels.scalar.value import Val, constant, larger, select, smaller, u32
-from wgarray._kernels.shader import Shader, Slot, Source, build, unravel
+from wgarray._kernels.shader import THREADS, Shader, Slot, Source, build, unravel
 from wgarray._kernels.step import Binder, Block, Launch, Step, ceil_div
 from wgarray._kernels.teams import (
-    ELEMENTS_PER_LANE,
     Team,
     add_product,
     add_square,
@@ -40,6 +39,7 @@ ROTATE_ABOVE = 0.5  # a cosine between rows, in units of epsilon
 LARGE_SINE = 0.05
 # From this many rows, they play as twins. That halves the dispatches, which are the limit.
 TWINS_FROM = 128
+HELD = [4, 8]
 
 
 def negligible(dtype: DType) -> float:
@@ -84,13 +84,13 @@ class RotateStep(Step):
         block, dtype, batch, count, length, width = self.rows
         players, twins = _players(count), count >= TWINS_FROM
         crew, share = (players // 2, 1) if len(self.rounds) == 1 else (1, players // 2)
-        games = 1 if not twins else 4 if self.rounds.start else 6
+        games = 1 if not twins else 2 if self.rounds.start else 3
         binder.slot(block, dtype, "write")
         binder.set(count=count, length=length, width=width, crew=crew, share=share)
         binder.set(odd=players % 2, twins=int(twins), games=games)
         binder.set(circle=rounds_of(count), first=self.rounds.start, stop=self.rounds.stop)
-        groups = enlist(binder, batch * crew, length)
-        return binder.launch(_source(binder.target, binder.slots()), groups)
+        groups = enlist(binder, batch * crew << twins, length, THREADS >> twins)
+        return binder.launch(_source(binder.target, binder.slots(), HELD[twins]), groups)
 
 
 def _rotation(xx: Val, yy: Val, overlap: Val) -> tuple[Val, Val]:
@@ -107,7 +107,7 @@ def _rotation(xx: Val, yy: Val, overlap: Val) -> tuple[Val, Val]:
     return real.divide(square, secant + (square + 1)), real.divide(tangent, secant)
 
 
-def _rotate(shader: Shader, team: Team, present: Val, x: Val, y: Val) -> None:
+def _rotate(shader: Shader, team: Team, held_count: int, present: Val, x: Val, y: Val) -> None:
     """Rotate the rows that start at `x` and `y`. A lane only ever touches its own columns."""
     dtype, width = shader.slots[0].dtype, shader.parameter("width")
     zero, eps = constant(0, component(dtype)), float(numpy.finfo(dtype).eps)
@@ -120,7 +120,7 @@ def _rotate(shader: Shader, team: Team, present: Val, x: Val, y: Val) -> None:
         sums[2].set(add_product(sums[2].get(), a, conjugate(b)))
 
     # The first few columns are loaded together, and stay in registers until they are rotated.
-    firsts = [team.member + team.lanes * k for k in range(ELEMENTS_PER_LANE)]
+    firsts = [team.member + team.lanes * k for k in range(held_count)]
     held = [
         [shader.load(0, select(present & (i < width), row + i, 0)) for row in (x, y)]
         for i in firsts
@@ -168,12 +168,13 @@ def _rotate(shader: Shader, team: Team, present: Val, x: Val, y: Val) -> None:
 
 
 @lru_cache(CACHE_SIZE)
-def _source(target: Target, slots: tuple[Slot, ...]) -> Source:
+def _source(target: Target, slots: tuple[Slot, ...], held: int) -> Source:
     def kernel(shader: Shader) -> None:
         parameter, team = shader.parameter, Team(shader)
         count, circle = parameter("count"), parameter("circle")
         pitch = parameter("width") + EXTRA_CELLS
-        matrix, place = unravel(team.number, [parameter("crew")])
+        twins = parameter("twins")
+        matrix, place = unravel(team.number >> twins, [parameter("crew")])
         with (
             counting(parameter("first"), parameter("stop")) as centre,
             counting(u32(0), parameter("share")) as turn,
@@ -186,11 +187,15 @@ def _source(target: Target, slots: tuple[Slot, ...]) -> Source:
                 select(n < circle, n, n - circle) for n in (centre + reach, centre + circle - reach)
             )
             q = select(reach == 0, circle, q)
-            # Two pairs of twins play four games, and in the first round each pair plays itself too.
-            p, q, side = p << parameter("twins"), q << parameter("twins"), game & 1
+            # Two teams of one workgroup share the four games between two pairs of twins. In the
+            # first round, each pair also plays itself.
+            p, q, side = p << twins, q << twins, team.number & twins
             own = select(side == 0, p, q)
-            p, q = select(game < 4, (p + side, q + (side ^ game >> 1)), (own, own + 1))
+            p, q = select(game < 2, (p + side, q + (side ^ game)), (own, own + 1))
             present = team.present & (p < count) & (q < count)
-            _rotate(shader, team, present, *((matrix * count + row) * pitch for row in (p, q)))
+            _rotate(
+                shader, team, held, present, *((matrix * count + row) * pitch for row in (p, q))
+            )
+            statement("storageBarrier();")
 
     return build(target, slots, kernel)

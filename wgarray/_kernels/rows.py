@@ -32,7 +32,8 @@ from wgarray._view import CACHE_SIZE, Shape, dense, moving_strides
 MIN_POINTS = 1 << 16  # below this, one more shader to compile costs more than fusing saves
 MAX_RUNS = 4  # for one invocation, which makes rows of up to 8,192
 MAX_HELD_WORDS = 128  # of one invocation; a GPU has about 256 registers for each
-# Unrolled code keeps its values in registers, but beyond this it outgrows the instruction cache.
+# Unrolling makes a softmax a sixth faster on an H100, but a third slower if it must test for the
+# row's end or costs more than this.
 MAX_UNROLLED_COST = 4000
 
 
@@ -245,7 +246,7 @@ def _source(
 ) -> Source:
     """A row `is_full` if no invocation has a spare place, and then needs no tests of its end."""
     instructions = body.instructions
-    unrolled = runs * RUN * cost(instructions, target) <= MAX_UNROLLED_COST
+    unrolled = is_full and runs * RUN * cost(instructions, target) <= MAX_UNROLLED_COST
 
     def moves(access: Access) -> bool:
         return any(body.patterns[access.pattern][body.ranks[0] :])

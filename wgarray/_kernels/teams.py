@@ -20,9 +20,9 @@ def lanes_for(length: int) -> int:
     return min(THREADS, 1 << (ceil_div(length, ELEMENTS_PER_LANE) - 1).bit_length())
 
 
-def enlist(binder: Binder, teams: int, length: int) -> int:
+def enlist(binder: Binder, teams: int, length: int, most: int = THREADS) -> int:
     """Set the parameters of `Team`, and return the number of workgroups."""
-    lanes = lanes_for(length)
+    lanes = min(most, lanes_for(length))
     binder.set(teams=teams, team_bits=lanes.bit_length() - 1)
     return ceil_div(teams * lanes, THREADS)
 
