@@ -42,6 +42,19 @@ def test_command_line_lists_adapters_and_native_dtypes():
     assert "emulated: int64 uint64 float64 complex128" in done.stdout
 
 
+def test_opengl_without_compute_shaders_is_not_a_device():
+    versions = {
+        "3.3.0 NVIDIA 580.1": False,
+        "4.5 (Core) Mesa 22.3": True,
+        "OpenGL ES 3.2 Mesa": True,
+    }
+    for description, usable in versions.items():
+        assert (
+            adapters._can_compute({"backend_type": "OpenGL", "description": description}) == usable
+        )
+    assert adapters._can_compute({"backend_type": "Vulkan", "description": "1.0"})
+
+
 def test_devices_are_ranked_and_described():
     found = wg.devices()
     assert [d.index for d in found] == list(range(len(found)))

@@ -1,5 +1,7 @@
 """The Array API's inspection and exchange, and its smaller linear algebra."""
 
+import inspect
+
 import array_api_compat
 import numpy
 import pytest
@@ -76,3 +78,8 @@ def test_transposes_in_tiles(shape):
         return turned, np.moveaxis(x, -1, 1) * 2
 
     check(program, sample(shape, "int32"))
+
+
+def test_parameters_have_the_standard_s_names():
+    assert list(inspect.signature(wg.clip).parameters)[1:3] == ["min", "max"]
+    assert "axis" in inspect.signature(wg.linalg.vecdot).parameters

@@ -91,7 +91,11 @@ class _Loops:
         ):
             self._refuse()
         tape = _convert.tape_among(args)
-        arrays = [_real_array(self.__name__, x, tape) for x in args]
+        weak = [type(x) in (int, float) for x in args]
+        arrays = [
+            x if is_weak and not all(weak) else _real_array(self.__name__, x, tape)
+            for x, is_weak in zip(args, weak)
+        ]
         return globals()[self.__name__](*arrays, **kwargs)
 
     def _refuse(self, *args: _Any, **kwargs: _Any) -> _typing.NoReturn:

@@ -15,7 +15,7 @@ from wgarray._array.dispatch import implements
 from wgarray._array.ufunc import overrides_ufuncs
 from wgarray._graph import Value
 from wgarray._numpy import joining, shapes
-from wgarray._numpy.arguments import deliver, device_output
+from wgarray._numpy.arguments import NOT_GIVEN, deliver, device_output
 from wgarray._numpy.creation import copy as ordered_copy
 from wgarray._primitives import matmul as primitive
 from wgarray._primitives import views
@@ -110,7 +110,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
 
 
 @implements(numpy.vecdot, numpy.linalg.vecdot)
-def vecdot(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = NOT_GIVEN, **options: Any) -> Any:
+    options |= {} if axis is NOT_GIVEN else {"axis": axis}
     return _generalised(numpy.vecdot, x1, x2, out, options)
 
 

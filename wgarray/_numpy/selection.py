@@ -46,12 +46,12 @@ def _bound(*spellings: Any) -> Any:
 @implements(numpy.clip)
 def clip(
     a: Any,
-    a_min: Any = NOT_GIVEN,
-    a_max: Any = NOT_GIVEN,
-    out: Any = None,
-    *,
     min: Any = NOT_GIVEN,
     max: Any = NOT_GIVEN,
+    out: Any = None,
+    *,
+    a_min: Any = NOT_GIVEN,
+    a_max: Any = NOT_GIVEN,
     **kwargs: Any,
 ) -> Any:
     a, low, high = to_device(a), _bound(a_min, min), _bound(a_max, max)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -112,12 +113,21 @@ def _rank(adapter: Any) -> tuple[bool, int, int]:
     )
 
 
+def _can_compute(info: Mapping[str, Any]) -> bool:
+    """wgpu lists OpenGL contexts that are too old for compute shaders, as NVIDIA's can be."""
+    version = re.search(r"(ES )?(\d+)\.(\d+)", info["description"])
+    if info["backend_type"] != "OpenGL" or version is None:
+        return True
+    return (int(version[2]), int(version[3])) >= ((3, 1) if version[1] else (4, 3))
+
+
 def enumerate_adapters() -> list[Any]:
-    """wgpu's adapters, best first."""
+    """wgpu's usable adapters, best first."""
     import wgpu  # most of a second, so not at import
 
     with quiet_drivers():
-        return sorted(wgpu.gpu.enumerate_adapters_sync(), key=_rank)
+        found = wgpu.gpu.enumerate_adapters_sync()
+    return sorted((adapter for adapter in found if _can_compute(adapter.info)), key=_rank)
 
 
 @cache
