@@ -75,7 +75,7 @@ CASES = {
         "np.clip(z, 0, 1)",
         "np.clip(a, 0, p, b, where=m)",
         "np.clip(a, 0, 1, dtype='complex64')",
-        "np.clip(a, 0, 1, min=0)",
+        "np.clip(a, a_min=0, a_max=1, min=0)",
         "np.clip(a, v, 1)",
     ],
     "take": [

@@ -210,6 +210,17 @@ def test_training_matches_the_uncompiled_step_in_fewer_dispatches():
     assert got == pytest.approx(want, 1e-5) and replayed <= plain + 2 * 3  # the slices are copied
 
 
+def test_a_compiled_optimizer_follows_its_settings():
+    x = wg.ones(1)
+    optimizer = nn.optim.AdamW([x], lr=0.5, eps=0, weight_decay=0)
+    step, traces = compiled(lambda: optimizer.step([wg.ones(1)]))
+    for lr, decay, want in ((0.5, 0, 0.5), (0.25, 0, 0.25), (0.5, 1, -0.375)):
+        optimizer.lr, optimizer.weight_decay = lr, decay
+        step()
+        assert x.item() == pytest.approx(want, 1e-12)
+    assert len(traces) == 2
+
+
 def test_a_module_s_mode_and_settings_are_in_the_signature():
     class Scale(nn.Module):
         def __init__(self):

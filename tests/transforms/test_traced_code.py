@@ -63,6 +63,8 @@ def written_through(x):
         (lambda x: wg.linalg.inv(wg.diag(x)), numpy.linalg.LinAlgError),
         (lambda x: 2 ** -x.astype(int), ValueError),
         (lambda x: wg.bincount(x.astype(int), minlength=3), ValueError),
+        (lambda x: wg.digitize(1, x), ValueError),
+        (lambda x: wg.nanargmax(x * wg.nan), ValueError),
         (lambda x: wg.average(x, weights=x - 3), ZeroDivisionError),
     ],
 )

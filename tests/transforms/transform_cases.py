@@ -81,6 +81,7 @@ REAL = {
     "functions": lambda np, x: np.exp(x) * np.tanh(x) + np.log(x * x) + np.sqrt(abs(x)),
     "powers": lambda np, x: abs(x) ** x + 2**x + x**3 + abs(x) ** 1.7,
     "half powers": lambda np, x: sum((x * x + 1) ** n for n in (1.5, -0.5, -1.5)),
+    "branch cut": lambda np, x: np.arcsin((x * x + 2).astype(complex)),
     "stencil": lambda np, x: x[1:, 1:] * x[:-1, 1:] + x[1:, :-1] * x[1:, 1:] + x[:, :3].sum(0),
     "choices": lambda np, x: np.where(x > 0, x * x, -x) + np.maximum(x, x[::-1] + 0.1).clip(0, 1),
     "views": lambda np, x: x.T[::-1] * x.reshape(4, 3) + x.T.reshape(-1)[:3] + x[1, 2],

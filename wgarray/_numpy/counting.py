@@ -7,7 +7,7 @@ import numpy
 
 from wgarray import _view
 from wgarray._array import core
-from wgarray._array.checks import within
+from wgarray._array.checks import raise_if_any, within
 from wgarray._array.convert import all_to_device, tape_among, to_device
 from wgarray._array.dispatch import implements
 from wgarray._array.ranges import exact_facts, known_facts
@@ -19,7 +19,7 @@ from wgarray._levels import is_traced, require_known
 from wgarray._numpy.arguments import require_cast
 from wgarray._numpy.parameters import as_parameter, require_vector
 from wgarray._numpy.sorting import as_indices
-from wgarray._primitives import views
+from wgarray._primitives import table, views
 from wgarray._primitives.elementwise import cast, fill
 from wgarray._primitives.search import insertion_points
 from wgarray._primitives.sort import scatter_add
@@ -82,17 +82,16 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     return tally(numbers, length, given[0], FLOAT64)
 
 
-def _is_falling(bins: Any) -> bool:
+def _is_falling(bins: Any) -> Any:
     """The first step that is not level sets the direction. One with a NaN counts as a fall."""
     if bins.size < 2:
         return False
     earlier, later = bins[:-1], bins[1:]
     moves, rises, falls = earlier != later, earlier < later, earlier > later
-    answers = numpy.stack([(moves & ~rises)[moves.argmax()], rises.any(), falls.any()])
-    is_falling, has_rise, has_fall = answers.tolist()
-    if has_rise if is_falling else has_fall:
-        raise ValueError("bins must be monotonically increasing or decreasing")
-    return bool(is_falling)
+    is_falling = (moves & ~rises)[moves.argmax(keepdims=True)]
+    message = "bins must be monotonically increasing or decreasing"
+    raise_if_any(numpy.where(is_falling, rises, falls), ValueError, message)
+    return is_falling[0]
 
 
 @implements(numpy.digitize)
@@ -104,6 +103,7 @@ def digitize(x: Any, bins: Any, right: Any = False) -> Any:
     require_vector(bins)
     require_cast(bins.dtype, FLOAT64, "safe")
     is_falling = _is_falling(bins)
-    edges = to_device(bins[::-1] if is_falling else bins, None, tape)
+    edges = to_device(numpy.where(is_falling, bins[::-1], bins), None, tape)
     places = insertion_points(edges, x, not right)
-    return core.result(as_indices(bins.size - places if is_falling else places, bins.size))
+    places = table.where(to_device(is_falling, None, tape), bins.size - places, places)
+    return core.result(as_indices(places, bins.size))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy
 
+from wgarray._array.checks import raise_if_any
 from wgarray._array.convert import to_device, to_mask
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
@@ -90,8 +91,8 @@ def nanmin(
 
 def _searchable(a: Any, axis: Any, worst: float) -> Any:
     x: Any = to_device(a)
-    if is_inexact(x.dtype) and x.size and numpy.any(numpy.all(numpy.isnan(x), axis)):
-        raise ValueError("All-NaN slice encountered")
+    if is_inexact(x.dtype) and x.size:
+        raise_if_any(numpy.all(numpy.isnan(x), axis), ValueError, "All-NaN slice encountered")
     return _filled(x, worst)
 
 

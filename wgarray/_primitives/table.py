@@ -281,8 +281,8 @@ arctanh = _function("arctanh", hyperbolic, lambda x: 1 / ((1 - x) * (1 + x)), co
 sin: ScalarOp = _function("sin", trigonometric, lambda x: cos(x), cost=60)
 cos: ScalarOp = _function("cos", trigonometric, lambda x: -sin(x), cost=60)
 tan = _function("tan", trigonometric, lambda out: 1 + out * out, cost=80)
-arcsin = _function("arcsin", trigonometric, lambda x: 1 / (sqrt(1 - x) * sqrt(1 + x)), cost=60)
-arccos = _function("arccos", trigonometric, lambda x: -1 / (sqrt(1 - x) * sqrt(1 + x)), cost=60)
+arcsin = _function("arcsin", trigonometric, lambda x: 1 / _cosine_of_arcsin(x), cost=60)
+arccos = _function("arccos", trigonometric, lambda x: -1 / _cosine_of_arcsin(x), cost=60)
 arctan = _function("arctan", trigonometric, lambda x: 1 / (1 + x * x), cost=60)
 arctan2 = ScalarOp(
     "arctan2",
@@ -300,6 +300,11 @@ hypot: ScalarOp = ScalarOp(
 )
 deg2rad = ScalarOp("deg2rad", {"f": lambda x: x * (math.pi / 180)}, math.pi / 180)
 rad2deg = ScalarOp("rad2deg", {"f": lambda x: x * (180 / math.pi)}, 180 / math.pi)
+
+
+def _cosine_of_arcsin(x: Any) -> Any:
+    """On a branch cut, the sign of a zero imaginary part must survive."""
+    return sqrt(-(x - 1) if x.dtype.kind == "c" else 1 - x) * sqrt(1 + x)
 
 
 def _over_squared_radius(x: Any, radius: Any) -> Any:

@@ -189,11 +189,12 @@ def cond(
     return _finished(agreed[0].mould, results)
 
 
-def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
+def checkpoint(fun: Callable[..., Any], *, static_argnums: Any = ()) -> Callable[..., Any]:
     """Make a function whose inner values are recomputed in the backward pass, and not saved.
 
     Under a derivative, `fun` is traced and cannot read values. Its Python code runs once, so its
-    random numbers are the same in both passes, and its writes happen once.
+    random numbers are the same in both passes, and its writes happen once. All that is not a
+    device array is static, so `static_argnums` is never needed.
     """
 
     @functools.wraps(fun)

@@ -6,6 +6,7 @@ from typing import Any
 
 from wgarray import tree as _tree
 from wgarray._array.ndarray import ndarray as _ndarray
+from wgarray._levels import capturing as _capturing
 from wgarray._numpy import ufuncs as _ufuncs
 from wgarray._numpy.creation import arange as _arange
 from wgarray._numpy.creation import asarray as _asarray
@@ -69,7 +70,6 @@ class AdamW:
             raise ValueError("lr, eps and weight_decay must not be negative")
         if not all(0 <= beta < 1 for beta in betas):
             raise ValueError(f"betas must be at least 0 and below 1, not {betas}")
-        self.lr = lr
         self.betas = betas
         self.eps = eps
         self.weight_decay = weight_decay
@@ -78,21 +78,41 @@ class AdamW:
         wide = ["float64" if x.itemsize == 8 else "float32" for x in leaves]
         self._moments = [(_zeros_like(x, d), _zeros_like(x, d)) for x, d in zip(leaves, wide)]
         self._steps = _zeros_like(leaves[0], max(wide), shape=())
+        self._rate = _zeros_like(self._steps)
+        self.lr = lr
+
+    @property
+    def lr(self) -> float:
+        """The learning rate. It is on the device, so a compiled step sees each change."""
+        return float(self._rate) if self._given is None else self._given
+
+    @lr.setter
+    def lr(self, rate: Any) -> None:
+        self._rate[...] = rate
+        self._given = float(rate) if isinstance(rate, int | float) else None  # not rounded
+
+    def _settings(self) -> tuple[float, ...]:
+        return *self.betas, self.eps, self.weight_decay
 
     def step(self, grads: Any) -> None:
         """Update the parameters from a tree of gradients, such as `wgarray.grad` gives."""
         pairs, (beta1, beta2) = _pairs(self._params, grads), self.betas
+        if (capture := _capturing()) is not None:
+            settings = self._settings()
+            capture.conditions.append(lambda: self._settings() == settings)
         self._steps += 1
         # 1 - beta ** steps for both betas. As one array they take one of a kernel's bindings.
         logs = [_math.log(beta) if beta else -_math.inf for beta in self.betas]
-        first = _arange(2, dtype="int32", device=self._steps.device) == 0
+        places = _arange(3, dtype="int32", device=self._steps.device)
+        first = places == 0
         exponents = _where(first, self._steps * logs[0], self._steps * logs[1])
         warmed = -_ufuncs.expm1(exponents)
-        factors = _where(first, self.lr / warmed, 1 / _ufuncs.sqrt(warmed))
+        factors = _where(first, self._rate / warmed, 1 / _ufuncs.sqrt(warmed))
+        factors = _where(places < 2, factors, 1 - self._rate * self.weight_decay)
         for (x, gradient), (mean, square) in zip(pairs, self._moments):
             gradient = gradient.astype(mean.dtype, copy=False)
             mean += (1 - beta1) * (gradient - mean)
             square[...] = beta2 * square + (1 - beta2) * (gradient * gradient)
-            rate, correction = factors.astype(mean.dtype, copy=False)
+            rate, correction, decay = factors.astype(mean.dtype, copy=False)
             change = rate * (mean / (_ufuncs.sqrt(square) * correction + self.eps))
-            x[...] = x.astype(mean.dtype, copy=False) * (1 - self.lr * self.weight_decay) - change
+            x[...] = x.astype(mean.dtype, copy=False) * decay - change
