@@ -11,7 +11,11 @@ import wgarray as wg
 from wgarray._graph import Primitive
 from wgarray._primitives import jacobi, qr, random_bits
 
-CASES = [pytest.param(f, "float64", id=name) for name, f in REAL.items()] + [
+ITERATIVE = ("qr", "eigh", "svd", "singular values", "least squares")
+CASES = [
+    pytest.param(f, "float64", id=name, marks=[pytest.mark.slow] * (name in ITERATIVE))
+    for name, f in REAL.items()
+] + [
     pytest.param(f, "complex128", id=f"complex {name}", marks=[pytest.mark.slow] * (n > 1))
     for n, (name, f) in enumerate(COMPLEX.items())
 ]
@@ -98,6 +102,6 @@ def test_every_primitive_has_its_rules_and_a_case_that_uses_them(monkeypatch):
     for kind, rule, spy in [(*pair, spying(*pair)) for pair in required_rules()]:
         monkeypatch.setattr(kind, rule, spy)
     for name, function in REAL.items():
-        if name not in ("qr", "eigh", "svd", "singular values", "least squares"):
+        if name not in ITERATIVE:
             wg.jit(functools.partial(transform_and_drop, function))(wg.ones((2, 3, 4)))
     assert not set(required_rules()) - used

@@ -22,6 +22,7 @@ from wgarray._kernels.scalar.value import Val, constant, larger, select, smaller
 from wgarray._kernels.shader import THREADS, Shader, Slot, Source, build, unravel
 from wgarray._kernels.step import Binder, Block, Launch, Step, ceil_div
 from wgarray._kernels.teams import (
+    ELEMENTS_PER_LANE,
     Team,
     add_product,
     add_square,
@@ -37,9 +38,8 @@ from wgarray._view import CACHE_SIZE
 EXTRA_CELLS = 2
 ROTATE_ABOVE = 0.5  # a cosine between rows, in units of epsilon
 LARGE_SINE = 0.05
-# From this many rows, they play as twins. That halves the dispatches, which are the limit.
+# From this many rows, they play as twins, in half the dispatches. That saves a fifth on an H100.
 TWINS_FROM = 128
-HELD = [4, 8]
 
 
 def negligible(dtype: DType) -> float:
@@ -90,7 +90,9 @@ class RotateStep(Step):
         binder.set(odd=players % 2, twins=int(twins), games=games)
         binder.set(circle=rounds_of(count), first=self.rounds.start, stop=self.rounds.stop)
         groups = enlist(binder, batch * crew << twins, length, THREADS >> twins)
-        return binder.launch(_source(binder.target, binder.slots(), HELD[twins]), groups)
+        return binder.launch(
+            _source(binder.target, binder.slots(), ELEMENTS_PER_LANE << twins), groups
+        )
 
 
 def _rotation(xx: Val, yy: Val, overlap: Val) -> tuple[Val, Val]:
