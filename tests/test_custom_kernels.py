@@ -46,10 +46,17 @@ def test_an_expression_broadcasts_fuses_and_is_cached():
     assert_same(wg.elementwise("x > 1", dtype="f4")(2), numpy.float32(1))
 
 
+def test_helpers_may_have_structs_and_constants():
+    helpers = "const scale = 2; struct Pair { scale: T, other: T }"
+    assert wg.elementwise("Pair(x, 0).scale * scale", helpers=helpers, dtype="f4")(3) == 6
+
+
 def test_float64_gets_accurate_functions_or_a_clear_error():
     f, x = wg.elementwise("sin(x) + pow(exp(x), 0.1) + atan2(x, 2)"), sample(5, "float64")
     if x.dtype in wg.devices()[wg.ones(1).device.index].native_dtypes:
         assert_same(f(x), numpy.sin(x) + numpy.exp(x) ** 0.1 + numpy.arctan2(x, 2), 1e-15)
+        with pytest.raises(wg.KernelError, match="takes one f64"):
+            wg.elementwise("sin(vec2(x, x)).x")(x)
     else:
         with pytest.raises(TypeError, match="convert the arrays to float32"):
             f(x)

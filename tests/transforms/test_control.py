@@ -228,3 +228,36 @@ def test_checkpoint_repeats_random_numbers_and_writes_once():
 def test_misuse(call, kind, message):
     with pytest.raises(kind, match=message):
         call()
+
+
+def test_integer_counters():
+    assert wg.while_loop(lambda i: i < 3, lambda i: i + 1, 0) == 3
+    x = wg.ones(1, "f4")
+    found = wg.fori_loop(0, 4, lambda i, y: y + x * ((i % 2 == 0) * 0.5 + (1 << i)), x)
+    assert_same(found, numpy.array([17], "f4"))
+    assert wg.jit(lambda n: wg.fori_loop(n, 3, lambda i, s: s + i, 0))(wg.asarray(1)) == 3
+
+
+def test_a_branch_that_does_not_run_raises_nothing():
+    f = wg.jit(lambda p: wg.cond(p, lambda: wg.linalg.inv(wg.zeros((2, 2))), lambda: wg.eye(2)))
+    assert f(wg.asarray(False)).trace() == 2
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, wg.jit, wg.checkpoint])
+def test_checkpoint_keeps_aliasing(wrap):
+    def step(u):
+        u *= 2
+        w = u + 1
+        return u[1:], w, w[::-1]
+
+    def f(x):
+        y = x * 1
+        tail, w, flipped = wg.checkpoint(step)(y)
+        tail += x[0]
+        w[0] = x[1] * 5
+        return y.sum() + flipped[1]
+
+    value, gradient = (wg.jit if wrap is wg.jit else lambda g: g)(wg.value_and_grad(wrap(f)))(
+        wg.ones(2)
+    )
+    assert (value, gradient.tolist()) == (10, [3, 7])

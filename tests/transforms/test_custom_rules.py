@@ -110,3 +110,50 @@ def test_a_misshapen_rule(bwd, message):
     f.defvjp(lambda x: (x, None), bwd)
     with pytest.raises(TypeError, match=message):
         wg.grad(lambda x: f(x).sum())(wg.ones(2))
+
+
+def drawing(kind, noise):
+    """x * noise(), with a true rule."""
+    f = kind(lambda x: x * noise())
+    if kind is wg.custom_vjp:
+        f.defvjp(lambda x: (x * (m := noise()), m.copy()), lambda m, g: (g * m,))
+    else:
+        f.defjvp(lambda xs, ts: (xs[0] * (m := noise()), ts[0] * m))
+    return f
+
+
+@pytest.mark.parametrize("kind", [wg.custom_vjp, wg.custom_jvp])
+@pytest.mark.parametrize("wrap", [lambda f: f, wg.jit])
+def test_closures_inside_a_graph(kind, wrap):
+    rng, w, x = wg.random.device_rng(0), wg.ones(3), wg.ones(3)
+
+    def random(x):
+        y, pullback = wg.vjp(wg.checkpoint(drawing(kind, lambda: rng.random(3))), x)
+        return y, pullback(x)[0]
+
+    def step(carry, row):
+        w[...] += 1
+        return drawing(kind, lambda: w * (row > 0))(carry), None
+
+    random = wrap(random)
+    (first, slope), (second, _) = random(x), random(x)
+    assert (first == slope).all() and (first != second).all()
+    both = wrap(wg.value_and_grad(lambda x: wg.scan(step, x, wg.array([[1, 1, 0]] * 2))[0].sum()))
+    value, gradient = both(x)
+    assert (value, gradient.tolist(), w.tolist()) == (12, [6, 6, 0], [3, 3, 3])
+
+
+def test_arguments_are_private_and_host_residuals_are_copied():
+    buffer = numpy.ones(2)
+    f = wg.custom_vjp(lambda x: x.__imul__(2).sum())
+    f.defvjp(lambda x: (f(x), buffer), lambda saved, g: (g * saved,))
+
+    def loss(x):
+        y = wg.zeros(2)
+        y += x
+        return f(y) + y.sum()
+
+    x = wg.ones((1, 2))
+    value, pullback = wg.vjp(wg.vmap(loss), x)
+    buffer[:] = 7
+    assert loss(x[0]) == value == 6 and pullback(wg.ones(1))[0].tolist() == [[2, 2]]

@@ -38,7 +38,15 @@ def test_one_trace_for_each_signature():
 
 def test_floats_promote_as_python_s_do():
     def f(np, x, s):
-        return x * (1 - s / 2), np.where(x > s, x, -s), x.clip(-s, s), x * np.sqrt(s), s * 2
+        others = x * (1j * s), x * round(s, 1), x * divmod(s, 0.2)[1] * ((s > 0) + (s > 0))
+        return (
+            *others,
+            x * (1 - s / 2),
+            np.where(x > s, x, -s),
+            x.clip(-s, s),
+            x * np.sqrt(s),
+            s * 2,
+        )
 
     x = sample(4)
     *found, scalar = wg.jit(lambda *args: f(wg, *args))(x, 0.3)
@@ -265,3 +273,57 @@ def test_threads_share_one_function_and_its_state():
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: bump(wg.asarray(n)), range(100)))
     assert total.tolist() == [4950, 0]
+
+
+def test_aliased_copies_are_refused_rather_than_written_back_wrongly():
+    def f(a, b):
+        a[0], b[1] = 1, 2
+
+    for wrap, x in ((wg.jit, numpy.zeros(2)), (wg.vmap, wg.zeros((2, 2)))):
+        with pytest.raises(TypeError, match="shares memory"):
+            wrap(f)(x, x)
+        assert not x.any()
+
+
+def test_a_result_may_view_a_slice_but_never_an_earlier_result():
+    x, f = wg.zeros(5), wg.jit(lambda v: (v.__iadd__(1)[::-1], numpy.zeros(1)))
+    for start in (1, 3):
+        view, host = f(x[start : start + 2])
+        assert host[0] == 0
+        view[0] = host[0] = 9
+    assert x.tolist() == [0, 1, 9, 1, 9]
+
+
+def test_state_that_is_made_inside_warns():
+    state = {}
+
+    def f(x):
+        state.setdefault("total", wg.zeros(2))[...] += x
+
+    with pytest.warns(RuntimeWarning, match="make it beforehand"):
+        wg.jit(f)(wg.ones(2))
+
+
+def test_a_module_s_parts_are_watched_and_its_arrays_cannot_be_rebound():
+    class Chain(nn.Module):
+        factor = 1
+
+        def __init__(self):
+            self.steps, self.count = [wg.negative], wg.zeros(1)
+
+        def run(self, x):
+            return self.steps[0](x) * self.factor * self.training
+
+        def forward(self, x):
+            self.count += 1
+            self.count = self.count + x
+
+    model, x = Chain(), wg.ones(1)
+    f = wg.jit(model.run)
+    assert f(x) == -1
+    model.factor = 2
+    assert f(x) == -2
+    model.steps[0] = wg.positive
+    assert f(x) == 2 and wg.jit(model.eval().run)(x) == f(x) == 0
+    with pytest.raises(TypeError, match="write it in place"):
+        wg.jit(model)(x)

@@ -27,7 +27,7 @@ def lost_write(x):
     "function, remedy",
     [
         (lambda x: x if x[0] > 0 else -x, "`where` or `cond`"),
-        (lambda x: float(x[0]), "static argument"),
+        (lambda x: float(x[0]), "make the value static"),
         (lambda x: numpy.asarray(x), "a value is read"),
         (lambda x: x[: x.argmax()], "arrays instead of slices"),
         (lambda x: x[x > 0], "shape of a result depends on values"),

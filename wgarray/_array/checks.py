@@ -8,7 +8,7 @@ from wgarray._array.core import Array, wrap
 from wgarray._array.ranges import exact_facts, host_facts, known_facts
 from wgarray._dtypes import UINT32
 from wgarray._graph import Value
-from wgarray._levels import is_traced
+from wgarray._levels import capturing, is_traced
 from wgarray._primitives.elementwise import cast
 from wgarray._primitives.gather import checked
 
@@ -16,7 +16,7 @@ from wgarray._primitives.gather import checked
 def raise_if_any(conditions: Any, kind: type[Exception], message: str) -> None:
     """`conditions` are booleans, on the host or the device."""
     found: Any = numpy.any(conditions)
-    if isinstance(found, Array) and is_traced(found):
+    if isinstance(found, Array) and (is_traced(found) or capturing()):  # a branch may never run
         checked(cast(found, UINT32), 1, message.rstrip("."), kind)
     elif found:
         raise kind(message)

@@ -27,7 +27,7 @@ BROADCAST_RATIO = 2
 
 READ_REMEDY = (
     "choose with `where` or `cond`, loop with `while_loop`, index with arrays instead of slices, "
-    "or make the value a static argument"
+    "pass a NumPy array to wgarray.asarray before indexing it, or make the value static"
 )
 
 

@@ -148,6 +148,8 @@ class ufunc:
         tape = tape_among((*args, *outs))
         operands = [x if is_host_scalar(x) else to_device(x, None, tape) for x in args]
         given = [_promotion_type(x) for x in operands]
+        if all(kind is int for kind in given):  # NumPy would compare them as objects
+            given = [INT64] * len(given)
         choices: dict[str, Any] = {"casting": casting}
         if signature is not None:
             if dtype is not None:
@@ -242,9 +244,8 @@ def is_host_scalar(x: Any) -> bool:
 
 
 def _promotion_type(x: Any) -> Any:
-    if isinstance(x, Array):
-        return x._python_type or x.dtype
-    return type(x) if type(x) in _WEAK else BOOL if type(x) is bool else x.dtype
+    kind = x._python_type if isinstance(x, Array) else type(x)
+    return kind if kind in _WEAK else BOOL if kind is bool else x.dtype
 
 
 def overrides_ufuncs(x: Any) -> bool:

@@ -18,7 +18,8 @@ from wgarray._errors import KernelError, user_line
 from wgarray._graph import Value
 from wgarray._kernels.code import declare, scope
 from wgarray._kernels.scalar.tracing import routine
-from wgarray._kernels.scalar.value import Val
+from wgarray._kernels.scalar.value import Val, constant
+from wgarray._kernels.shader import Shader, build
 from wgarray._primitives import table
 from wgarray._primitives.elementwise import cast, evaluate, fill
 from wgarray._primitives.table import ScalarOp
@@ -63,7 +64,11 @@ class _Expression:
         kind, text = arguments[0].type, checks.without_comments(self._text)
         suffix = f"_{self._serial}_{kind.name}"
         own = re.findall(r"\b(?:fn|const|struct|alias|var<private>)\s+(\w+)", text)
-        text = re.sub(rf"(?<![\w.])({'|'.join(own)})\b", rf"\1{suffix}", text)
+        # Members keep their names, since they are used after a dot.
+        text = re.sub(
+            r"struct\s+\w+\s*{[^}]*}", lambda x: re.sub(r"(\w+\s*:)", r"#.\1", x[0]), text
+        )
+        text = re.sub(rf"(?<![\w.])({'|'.join(own)})\b", rf"\1{suffix}", text).replace("#.", "")
         text = re.sub(r"(?<![\w.])T\b", kind.name, text)
         if kind.name == "f64":
             builtins = checks.calls(checks.SINGLE_ONLY)
@@ -79,11 +84,18 @@ class _Expression:
         checks.refuse_unsafe_builtins(text, self._origin, floats=kind != "f64")
         if re.search(r"@|var\s*<\s*(?!private|function)", checks.without_comments(text)):
             raise checks.invalid(self._origin, "an expression has no bindings; use wgarray.kernel")
+
+        def trial(_: Shader) -> None:
+            self._emit(*[constant(1, dtype)] * len(self._names))
+
+        hint = ""
         try:
             with tape.lock:
                 tape.context.validate(text)
+                hint = "; in float64, each transcendental builtin takes one f64, or f32(...)"
+                tape.context.validate(build(tape.target, (), trial).text)
         except KernelError as error:
-            raise checks.invalid(self._origin, error) from None
+            raise checks.invalid(self._origin, f"{error}{hint}") from None
         self._checked.add((tape, dtype))
 
     def __call__(self, *args: Any) -> Any:

@@ -24,7 +24,8 @@ class Capture(Level):
 
     Attributes:
         outside: Those storages, in order.
-        conditions: What must stay true for the graph to stand for the code.
+        conditions: What must stay true for the graph to stand for the code, by an object's id.
+        updated: The living storages that began as constants, and were then given traced values.
     """
 
     hides_values = True
@@ -34,7 +35,8 @@ class Capture(Level):
         self.under_derivative = under_derivative()
         self.outside: list[Storage] = []
         outer = current_capture.get()
-        self.conditions: list[Callable[[], bool]] = outer.conditions if outer else []
+        self.conditions: dict[int, Callable[[], bool]] = outer.conditions if outer else {}
+        self.updated: weakref.WeakSet[Storage] = weakref.WeakSet()
         self._before: dict[Storage, tuple[int, Storage]] = {}
         # Weak, since a constant that has an owner would be computed at the next flush.
         self._numbers: weakref.WeakKeyDictionary[Storage, int] = weakref.WeakKeyDictionary()
@@ -91,7 +93,10 @@ class Capture(Level):
         return number is None or number in self._inputs
 
     def copied(self, source: Storage, target: Storage) -> None:
-        self._numbers[target] = self.number(source)
+        number = self.number(source)
+        if self.is_constant(target) and number not in self._constant:
+            self.updated.add(target)
+        self._numbers[target] = number
 
     def uploaded(self, storage: Storage) -> None:
         number = self._new(storage)
@@ -117,6 +122,8 @@ class Capture(Level):
             result = enqueue(op, operands, scalars, tape)
         elif op.result is None:
             result = operands[0]
+            if self.is_constant(result._storage):
+                self.updated.add(result._storage)
             blank(result._storage)
         else:
             result = placeholder(op.result, tape)

@@ -11,7 +11,7 @@ import numpy
 
 from wgarray._array.checks import raise_if_any
 from wgarray._array.convert import to_device
-from wgarray._array.core import Array, wrap
+from wgarray._array.core import Array, promoted_as, wrap
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import FLOAT64, INT64, UINT32, is_inexact
 from wgarray._engine.apply import tape_for
@@ -227,7 +227,7 @@ def _quantile(
     skip_nan: bool = False,
 ) -> Any:
     out, x = device_output(out), to_device(a)
-    is_weak, q = type(q) in (int, float), _checked_quantiles(q, x, scale)
+    is_weak, q = type(promoted_as(q)) in (int, float), _checked_quantiles(q, x, scale)
     if weights is not None:
         weights = _checked_weights(weights, x, axis, method)
     if skip_nan and not x.size:

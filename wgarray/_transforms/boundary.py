@@ -12,7 +12,6 @@ from wgarray._array import core
 from wgarray._array.convert import HostOnly, to_device
 from wgarray._array.core import Array
 from wgarray._array.weak import is_weak, weak
-from wgarray._dtypes import FLOAT64, INT64
 from wgarray._errors import blamed
 from wgarray._graph import Value
 
@@ -29,9 +28,7 @@ def kind_of(leaf: Any) -> str:
 
 
 def dressed(kind: str, value: Value) -> Any:
-    if kind == "weak" and not value.ndim and value.dtype in (FLOAT64, INT64):
-        return weak(value)
-    return core.wrap(value) if kind == "array" else core.result(value)
+    return {"array": core.wrap, "scalar": core.result, "weak": weak}[kind](value)
 
 
 class Mould(NamedTuple):
@@ -94,6 +91,15 @@ def positions(argnums: int | Sequence[int], count: int, name: str) -> list[int]:
     if len(set(places)) < len(places):
         raise ValueError(f"{name} has argnums={argnums}, which names an argument twice")
     return places
+
+
+def require_unaliased(leaves: Sequence[Any], place: int, name: str) -> None:
+    """An argument of which a transform wrote to a copy must be the only way to its memory."""
+    x, kind = leaves[place], Array if isinstance(leaves[place], Array) else numpy.ndarray
+    others = (y for n, y in enumerate(leaves) if n != place and isinstance(y, kind))
+    if any(numpy.shares_memory(x, y) for y in others):
+        problem = f"inside {name}, an argument is written that shares memory with another"
+        raise misuse(problem, "pass it once, or pass a copy")
 
 
 def picked(items: Iterable[Any], flags: Iterable[Any]) -> list[Any]:

@@ -9,11 +9,12 @@ import numpy
 
 from wgarray import tree
 from wgarray._array import core
-from wgarray._array.convert import download, tape_among
+from wgarray._array.convert import tape_among
 from wgarray._array.weak import is_weak, weak
 from wgarray._dtypes import BOOL, INT64
-from wgarray._graph import Value
-from wgarray._levels import is_traced, under_derivative
+from wgarray._engine.apply import replace, whole
+from wgarray._graph import Storage, Value
+from wgarray._levels import capturing, is_traced, under_derivative
 from wgarray._primitives.elementwise import cast, copy, iota
 from wgarray._transforms.boundary import Mould, alike, as_value, matching, misuse, split
 from wgarray._transforms.branches import Checkpoint, Cond
@@ -169,13 +170,12 @@ def cond(
     """`true_fun(*operands) if pred else false_fun(*operands)`, where `pred` may be traced.
 
     Both functions are then traced, and must give the same shapes and dtypes. Just one of them runs,
-    at the cost of a read-back, unless `vmap` maps `pred`.
+    at the cost of a read-back, unless `vmap` maps `pred`. The result is always a copy.
     """
-    if not isinstance(pred, Value):
-        return (true_fun if pred else false_fun)(*operands)
-    chosen = _truth(pred, "cond")
-    if not is_traced(chosen):
-        return (true_fun if download(chosen) else false_fun)(*operands)
+    chosen: Any = _truth(pred, "cond") if isinstance(pred, Value) else pred
+    if not isinstance(pred, Value) or not is_traced(chosen):
+        found = (true_fun if pred else false_fun)(*operands)
+        return tree.map(lambda x: x.copy() if isinstance(x, Value) else x, found)  # type: ignore[attr-defined]
     agreed: list[_Agreement] = []
 
     def if_false() -> list[Value]:
@@ -201,14 +201,23 @@ def checkpoint(fun: Callable[..., Any], *, static_argnums: Any = ()) -> Callable
     def recomputed(*args: Any, **kwargs: Any) -> Any:
         if not under_derivative():
             return fun(*args, **kwargs)
-        leaves: list[Any] = []
+        output: list[Any] = []
+        made: list[Storage] = []
 
-        def arrays() -> list[Value]:
-            leaves.extend(tree.flatten(fun(*args, **kwargs)))
-            return [x for x in leaves[0] if isinstance(x, Value)]
+        def storages() -> list[Value]:
+            """Whole ones, so that the results alias as they did."""
+            output.append(fun(*args, **kwargs))
+            capture, leaves = capturing(), tree.leaves(output)
+            for storage in dict.fromkeys(x._storage for x in leaves if isinstance(x, Value)):
+                capture.number(storage)
+                made.extend([storage] * (storage not in capture.outside))
+            return list(map(whole, made))
 
-        results = iter(call_traced("checkpoint", [arrays], Checkpoint))
-        found = [core.like(x, next(results)) if isinstance(x, core.Array) else x for x in leaves[0]]
-        return tree.unflatten(leaves[1], found)
+        results = call_traced("checkpoint", [storages], Checkpoint)
+        for storage, contents in zip(made, results):
+            if (outer := capturing()) is not None:
+                outer.blanked(storage)  # it is no array from outside
+            replace(whole(storage), copy(contents))
+        return output[0]
 
     return recomputed

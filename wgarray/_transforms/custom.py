@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy
 
-from wgarray import tree
+from wgarray import _view, tree
 from wgarray._array import core
 from wgarray._array.convert import tape_among
 from wgarray._array.core import Array
 from wgarray._dtypes import is_inexact
-from wgarray._engine.apply import invoke, share
+from wgarray._engine.apply import invoke, share, whole
 from wgarray._graph import Value
-from wgarray._levels import Routine, is_followed, under_derivative
+from wgarray._levels import Routine, capturing, in_progress, is_followed, under_derivative
 from wgarray._primitives.elementwise import copy, zeros_like
 from wgarray._primitives.reduce import SUM, reduce
 from wgarray._transforms.batching import Batch, over_batch
 from wgarray._transforms.boundary import Mould, alike, as_value, misuse, positions, split
+from wgarray._transforms.closures import Closure, transformed_closure
 from wgarray._transforms.forward import Function, or_zeros
 from wgarray._transforms.reverse import linearize
-from wgarray._transforms.tracing import result_layouts, trace
+from wgarray._transforms.tracing import invoke_with_state, result_layouts, trace
 from wgarray._view import Layout
 
 
@@ -30,8 +31,12 @@ class _Custom(Routine):
 
     inline = True
 
-    def __init__(self, function: Function, rule: Callable[..., Any]) -> None:
-        self.function, self.rule = function, rule
+    def __init__(self, function: Function, rule: Callable[..., Any], closure: Closure) -> None:
+        self.function, self.rule, self.closure = function, rule, closure
+
+    def require_constant_closure(self, moving: Sequence[Any]) -> None:
+        if any(self.closure.own(moving)):
+            raise transformed_closure()
 
     def results(self, inputs: Sequence[Value]) -> list[Layout]:
         given, tape = [copy(x) for x in inputs], tape_among(inputs)
@@ -47,7 +52,7 @@ class _Custom(Routine):
         """The same level is entered again, since the functions may close over its values."""
         function = functools.partial(over_batch, self.function, batched=batched, level=level)
         rule = functools.partial(self.batched_rule, level, batched)
-        results = invoke(type(self)(function, rule), inputs)
+        results = invoke(type(self)(function, rule, self.closure), inputs)
         return results, [True] * len(results)
 
     def batched_rule(self, level: Batch, batched: Sequence[bool], *args: Any) -> Any:
@@ -56,6 +61,7 @@ class _Custom(Routine):
 
 class _WithTangents(_Custom):
     def push_forward(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
+        self.require_constant_closure(tangents)
         return self.rule(inputs, or_zeros(tangents, inputs))
 
     def batched_rule(self, level: Batch, batched: Sequence[bool], *args: Any) -> Any:
@@ -70,12 +76,14 @@ class _WithTangents(_Custom):
 
 class _WithPullback(_Custom):
     def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
+        self.require_constant_closure(wanted)
         results, pull = self.rule(inputs)
         models = [zeros_like(x) for x in results]
         return results, lambda given: pull(or_zeros(given, models))
 
     def push_forward(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
         """The pullback is linear, so its own pullback pushes tangents forward."""
+        self.require_constant_closure(tangents)
         results, pull = self.rule(inputs)
         wanted = [is_inexact(x.dtype) for x in results]
         _, push = linearize(pull, [zeros_like(x) for x in results], wanted)
@@ -97,7 +105,9 @@ class _WithPullback(_Custom):
 
 
 def _snapshot(x: Any) -> Any:
-    return core.like(x, share(x)) if isinstance(x, Array) else x
+    if isinstance(x, Array):
+        return core.like(x, share(x))
+    return x.copy() if isinstance(x, numpy.ndarray) else x
 
 
 class _Call:
@@ -106,10 +116,11 @@ class _Call:
     result: Mould
 
     def __init__(self, args: Sequence[Any], fixed: list[int], name: str) -> None:
-        self.name, self._args, self._fixed = name, list(args), fixed
-        self.static = [args[place] for place in fixed]
+        self.name, self._count, self._fixed = name, len(args), fixed
+        self.static = [_snapshot(args[place]) for place in fixed]
         free = tuple(x for place, x in enumerate(args) if place not in fixed)
-        self.leaves, self.structure = tree.flatten(free)
+        leaves, self.structure = tree.flatten(free)
+        self.leaves = [_snapshot(x) if isinstance(x, Array) else x for x in leaves]
         self._places = [place for place, x in enumerate(self.leaves) if isinstance(x, Array)]
         self.inputs = [as_value(self.leaves[place], name) for place in self._places]
 
@@ -120,8 +131,8 @@ class _Call:
         return tree.unflatten(self.structure, found)
 
     def arguments(self, values: Sequence[Value]) -> list[Any]:
-        free = iter(self.free(values))
-        return [x if place in self._fixed else next(free) for place, x in enumerate(self._args)]
+        free, static = iter(self.free(values)), iter(self.static)
+        return [next(static if place in self._fixed else free) for place in range(self._count)]
 
     def flat(self, output: Any) -> list[Value]:
         values, self.result = split(output, f"the result of {self.name}")
@@ -160,7 +171,7 @@ class _CustomFunction:
         functools.update_wrapper(self, fun, updated=())
         self.fun, self.nondiff_argnums = fun, tuple(nondiff_argnums)
 
-    def _routine(self, call: _Call, function: Function) -> Routine:
+    def _routine(self, call: _Call, function: Function, closure: Closure) -> Routine:
         raise NotImplementedError
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -175,21 +186,37 @@ class _CustomFunction:
             args = bound.args
         call = _Call(args, sorted(positions(self.nondiff_argnums, len(args), name)), name)
         if not under_derivative() and not any(map(is_followed, call.inputs)):
-            return self.fun(*args)
+            return self.fun(*call.arguments(call.inputs))
         if any(isinstance(x, Array) and is_followed(x) for x in tree.leaves(call.static)):
             problem = f"an argument in the nondiff_argnums of {name} is being differentiated"
             raise misuse(problem, "pass it through wgarray.stop_gradient")
-        routine = self._routine(call, lambda values: call.flat(self.fun(*call.arguments(values))))
-        results = invoke(routine, call.inputs)
+        return self._invoke(call)
+
+    def _invoke(self, call: _Call) -> Any:
+        def flat(values: list[Value]) -> list[Value]:
+            return call.flat(self.fun(*call.arguments(values)))
+
+        def function(values: list[Value]) -> list[Value]:
+            state, results = closure.call(flat, values)
+            return [*state, *results]
+
+        closure, capture = Closure(), capturing()
+        if capture is not None and capture.under_derivative:
+            layouts = [_view.dense(x.shape, x.dtype) for x in call.inputs]
+            closure = Closure(*trace(call.name, flat, layouts, tape_among(call.inputs))[1:])
+            for level in in_progress():  # the routine keeps them, and not the user
+                getattr(level, "updated", set()).difference_update(closure.storages)
+        inputs = [*call.inputs, *map(whole, closure.storages)]
+        results = invoke_with_state(self._routine(call, function, closure), inputs, closure.written)
         return call.result.strong().fill(results)
 
 
 class custom_vjp(_CustomFunction):
     """Wrap a function, to give it a reverse-mode rule with `defvjp`.
 
-    Under `grad` alone the rule's functions get ordinary arrays, and so may read them or call
-    other libraries. Forward mode uses the transpose of the rule. The arguments at
-    `nondiff_argnums` get no cotangent, and may be anything.
+    It works on private copies of its arguments. Under `grad` alone the rule's functions get
+    ordinary arrays, and so may read them or call other libraries. Forward mode uses the transpose
+    of the rule. The arguments at `nondiff_argnums` get no cotangent, and may be anything.
     """
 
     _definer = "defvjp"
@@ -202,23 +229,26 @@ class custom_vjp(_CustomFunction):
         """
         self._rule = fwd, bwd
 
-    def _routine(self, call: _Call, function: Function) -> Routine:
+    def _routine(self, call: _Call, function: Function, closure: Closure) -> Routine:
         fwd, bwd = self._rule
 
-        def rule(inputs: Sequence[Value]) -> tuple[list[Value], Function]:
+        def forward(inputs: list[Value]) -> tuple[list[Value], Any]:
             output, residuals = call.pair(fwd(*call.arguments(inputs)), "residuals")
-            results, residuals = call.flat(output), tree.map(_snapshot, residuals)
-            mould, models = call.result.strong(), [zeros_like(x) for x in inputs]
+            return call.flat(output), tree.map(_snapshot, residuals)
+
+        def rule(inputs: Sequence[Value]) -> tuple[list[Value], Function]:
+            state, (results, residuals) = closure.call(forward, inputs)
+            mould, skipped = call.result.strong(), len(state)
+            zeros, contents = [zeros_like(x) for x in inputs], closure.own(inputs)
 
             def pull(given: list[Value]) -> list[Value]:
-                saved = tree.map(_snapshot, residuals)
-                return call.cotangents(
-                    bwd(*call.static, saved, mould.fill(map(copy, given))), models
-                )
+                rest = tree.map(_snapshot, residuals), mould.fill(map(copy, given[skipped:]))
+                _, found = closure.call(lambda _: bwd(*call.static, *rest), contents)
+                return [*call.cotangents(found, zeros[: len(call.inputs)]), *closure.own(zeros)]
 
-            return results, pull
+            return state + results, pull
 
-        return _WithPullback(function, rule)
+        return _WithPullback(function, rule, closure)
 
 
 class custom_jvp(_CustomFunction):
@@ -249,14 +279,18 @@ class custom_jvp(_CustomFunction):
 
         self.defjvp(rule)
 
-    def _routine(self, call: _Call, function: Function) -> Routine:
-        def rule(inputs: Sequence[Value], tangents: Sequence[Value]) -> Any:
+    def _routine(self, call: _Call, function: Function, closure: Closure) -> Routine:
+        def both(tangents: Sequence[Value], inputs: list[Value]) -> Any:
             given = call.free(inputs), call.free(tangents, _no_change)
             output, tangent = call.pair(self._rule(*call.static, *given), "tangent")
             results = call.flat(output)
             return results, alike(call.result, results, tangent, f"the tangent of {call.name}")
 
-        return _WithTangents(function, rule)
+        def rule(inputs: Sequence[Value], tangents: Sequence[Value]) -> Any:
+            state, (results, moved) = closure.call(functools.partial(both, tangents), inputs)
+            return state + results, [*map(zeros_like, state), *moved]
+
+        return _WithTangents(function, rule, closure)
 
 
 def _no_change(x: Any) -> Any:

@@ -2,18 +2,19 @@
 
 import contextlib
 import functools
+import gc
 import inspect
 import operator
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy
 
 from wgarray import _config, tree
 from wgarray._array import core
-from wgarray._array.convert import download, tape_among, to_device
+from wgarray._array.convert import tape_among
 from wgarray._array.core import Array
 from wgarray._array.weak import weak
 from wgarray._dtypes import FLOAT64, ON_DEVICE
@@ -23,108 +24,14 @@ from wgarray._engine.replay import Replay
 from wgarray._errors import PerformanceWarning, warn
 from wgarray._graph import Storage, Value
 from wgarray._levels import in_progress, innermost
-from wgarray._primitives.assign import assign
-from wgarray._primitives.elementwise import copy, encode, fill
-from wgarray._transforms.boundary import misuse
+from wgarray._primitives.elementwise import fill
+from wgarray._transforms.signatures import Arguments, static_key
 from wgarray._view import Layout
 
 MAX_TRACES = 64  # kept for one function
 MAX_VARIANTS = 4  # of one signature, for different states of the modules that it closes over
 # A function keeps retracing if this many of its latest calls traced it.
 RETRACES, LATEST_CALLS = 5, 10
-
-
-def _spans(x: Value) -> bool:
-    """Whether a view reaches both ends of its storage, so that its layout fixes its offset."""
-    layout, all_of_it = x._layout, x._storage.node.layout
-    return layout is all_of_it or (
-        layout.dtype == all_of_it.dtype and layout.high - layout.low + 1 == all_of_it.size
-    )
-
-
-class _Arguments:
-    """A call's leaves, sorted into arrays, run-time scalars and the static rest.
-
-    Each array is taken to have a storage to itself, and a slice is copied so that its offset need
-    not be in the signature. That is right unless a storage that is written can be reached twice,
-    and then `exactly` says how the arrays really lie.
-
-    Attributes:
-        views: By the place of its leaf, what the function gets for each array.
-        storages: Those that they view, apart from any that the function closes over.
-    """
-
-    def __init__(self, leaves: list[Any]) -> None:
-        self.leaves = leaves
-        self.views: dict[int, Value] = {}
-        self.scalars: list[bytes] = []
-        self.pinned: Iterable[Storage] = ()
-        self.is_exact = False
-        key: list[Any] = []
-        for place, x in enumerate(leaves):
-            if isinstance(x, Array):
-                view = self.views[place] = x if _spans(x) else copy(x)
-                key += type(x), view._layout, x._writeable, x._storage.node.tape
-            elif type(x) is float or (isinstance(x, numpy.generic) and x.dtype in ON_DEVICE):
-                self.scalars.append(encode(x, getattr(x, "dtype", FLOAT64)))
-                key.append(type(x))
-            elif isinstance(x, numpy.ndarray) and x.dtype in ON_DEVICE:
-                view = self.views[place] = to_device(x, None, tape_among(leaves))
-                key += type(view), view._layout, x.flags.writeable, tape_among([view])
-            else:
-                key.append(_static_key(x))
-        self.key = tuple(key)
-        self.storages = [x._storage for x in self.views.values()]
-
-    def exactly(self, closed_over: Sequence[Storage]) -> None:
-        for place in self.views:
-            if isinstance(self.leaves[place], Array):
-                self.views[place] = self.leaves[place]
-        found = dict.fromkeys(x._storage for x in self.views.values())
-        self.pinned = [storage for storage in closed_over if storage in found]
-        self.storages = [storage for storage in found if storage not in self.pinned]
-        numbers = {storage: number for number, storage in enumerate(self.storages)}
-        self.is_exact = True
-        self.key += tuple(
-            (numbers.get(x._storage, x._storage), whole(x._storage)._layout, x._layout, x._offset)
-            for x in self.views.values()
-        )
-
-    def clashes(self, trace: "_Trace") -> bool:
-        """Whether the trace writes to a storage that it also reaches another way."""
-        given = [
-            getattr(self.leaves[place], "_storage", x._storage) for place, x in self.views.items()
-        ]
-        reached = given + trace.closed_over
-        if len(set(reached)) == len(reached):
-            return False
-        first = dict(zip(reversed(reached), reversed(range(len(reached)))))
-        repeated = {storage for n, storage in enumerate(reached) if first[storage] != n}
-        return any(reached[n] in repeated for n in trace.written)
-
-    def write_back(self, written: list[Storage]) -> None:
-        """To the arguments for which the function had copies."""
-        for place, view in self.views.items():
-            given = self.leaves[place]
-            if view is not given and view._storage in written:
-                if isinstance(given, Array):
-                    assign(given, view)
-                else:
-                    given[...] = download(view)
-
-
-def _static_key(x: Any) -> Any:
-    """Tells 1 from 1.0 and True, and 0.0 from -0.0."""
-    if type(x) is tuple:
-        return tuple(map(_static_key, x))
-    try:
-        if isinstance(x, Array):
-            raise TypeError
-        hash(x)
-    except TypeError:
-        problem = f"jit got a static argument of type {type(x).__name__}, which cannot be hashed"
-        raise misuse(problem, "use a tuple, or register the type with wgarray.tree") from None
-    return type(x), repr(x) if isinstance(x, float | complex) else x
 
 
 class _Result(NamedTuple):
@@ -143,7 +50,7 @@ class _Trace:
     Its inputs are the arguments' storages and then `closed_over`; `written` are some positions.
     """
 
-    def __init__(self, call: Callable[[list[Any]], Any], arguments: _Arguments) -> None:
+    def __init__(self, call: Callable[[list[Any]], Any], arguments: Arguments) -> None:
         own = [twin(storage) for storage in arguments.storages]
         capture = Capture("jit")
         with capture.entered():
@@ -164,13 +71,14 @@ class _Trace:
         self.closed_over = inputs[len(own) :]
         self.written = [n for n, storage in enumerate(inputs) if capture.is_written(storage)]
         self.conditions = capture.conditions
+        self.updated = capture.updated
         graph = capture.graph(inputs, [made[x] for x in fresh], [inputs[n] for n in self.written])
         self._replay = Replay(graph, self.written)
         if not self._replay.is_atomic:  # an error on the way must find the caller's arrays whole
             self._replay = Replay(graph)
 
     @staticmethod
-    def _stand_ins(capture: Capture, arguments: _Arguments, own: list[Storage]) -> list[Any]:
+    def _stand_ins(capture: Capture, arguments: Arguments, own: list[Storage]) -> list[Any]:
         leaves, tape = list(arguments.leaves), tape_among(arguments.leaves)
         twins = dict(zip(arguments.storages, own))
         for number, (place, x) in enumerate(arguments.views.items()):
@@ -194,11 +102,13 @@ class _Trace:
             locks.enter_context(tape.lock)
         return locks
 
-    def __call__(self, arguments: _Arguments) -> Any:
+    def __call__(self, arguments: Arguments) -> Any:
         inputs = arguments.storages + self.closed_over
+        written = [inputs[number] for number in self.written]
+        if written:
+            arguments.check_hosts(written)
         with self._locked():  # no other thread may see a state half replaced
             outputs = self._replay(inputs, arguments.scalars)
-            written = [inputs[number] for number in self.written]
             for storage, contents in zip(written, outputs):
                 point(storage, contents.node)
             for tape in self._replay.tapes:
@@ -209,8 +119,13 @@ class _Trace:
         results = list(self._results)
         for place, x in enumerate(results):
             if type(x) is _Result:
-                results[place] = core.make(x.kind, inputs[x.storage], x.layout, x.offset)
+                found = Value(inputs[x.storage], x.layout, x.offset)
+                if x.storage < len(arguments.storages):
+                    found = arguments.original(found)
+                results[place] = core.make(x.kind, found._storage, found._layout, found._offset)
                 results[place]._writeable = x.writeable
+            elif isinstance(x, numpy.ndarray):
+                results[place] = x.copy()
         return tree.unflatten(self._structure, results)
 
 
@@ -252,7 +167,7 @@ class _Compiled:
         free = tuple(None if n in static else x for n, x in enumerate(args)) if static else args
         named = {name: x for name, x in kwargs.items() if name not in static}
         leaves, structure = tree.flatten((free, named) if named else free)
-        arguments = _Arguments(leaves)
+        arguments = Arguments(leaves)
         if innermost(list(arguments.views.values())) or _config.eager():
             return self._fun(*args, **kwargs)
 
@@ -262,25 +177,33 @@ class _Compiled:
             return self._fun(*(static.get(n, x) for n, x in enumerate(free)), **kwargs | others)
 
         self._calls += 1
-        shape = structure, bool(named), (static and _static_key(tuple(static.items()))) or None
+        shape = structure, bool(named), (static and static_key(tuple(static.items()))) or None
         trace = self._trace(shape, call, arguments)
-        if trace.written and arguments.clashes(trace):
+        if trace.written and arguments.clashes(trace.closed_over, trace.written):
             arguments.exactly(trace.closed_over)
             trace = self._trace(shape, call, arguments)
         if innermost([whole(x) for x in trace.closed_over if x.trace]):
             return self._fun(*args, **kwargs)
         return trace(arguments)
 
-    def _trace(self, shape: Any, call: Callable[[list[Any]], Any], arguments: _Arguments) -> _Trace:
+    def _trace(self, shape: Any, call: Callable[[list[Any]], Any], arguments: Arguments) -> _Trace:
         key = shape, arguments.key
         for trace in self._traces.get(key, ()):
-            if all(holds() for holds in trace.conditions):
+            if all(holds() for holds in trace.conditions.values()):
                 return trace
         trace = _Trace(call, arguments)
         with self._lock:
             self._traces[key] = [trace, *self._traces.pop(key, [])[: MAX_VARIANTS - 1]]
             if len(self._traces) > MAX_TRACES:
                 del self._traces[next(iter(self._traces))]
+        if trace.updated:
+            gc.collect()
+        if trace.updated:
+            warn(
+                "an array that was made and updated inside jit has been kept. If it is state, "
+                "make it beforehand: each call starts it afresh",
+                RuntimeWarning,
+            )
         self._warn_if_retracing()
         return trace
 

@@ -17,7 +17,7 @@ from wgarray._primitives import views
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import copy, iota
 from wgarray._transforms.batching import Batch
-from wgarray._transforms.boundary import as_value
+from wgarray._transforms.boundary import as_value, require_unaliased
 
 
 def _axes(spec: Any, x: Any, name: str) -> list[Any]:
@@ -121,6 +121,8 @@ def vmap(
         if line is not None:
             problem = "inside vmap, a whole batch of values is written to one array from outside"
             raise TracingError(blamed(problem, "map that array too, or return the values", line))
+        for place in written:
+            require_unaliased(leaves, place, "vmap")
         for place, contents in written.items():
             assign(mapped[place], contents)
             if not isinstance(leaves[place], Value):

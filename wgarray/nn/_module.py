@@ -1,13 +1,15 @@
 """The base class of layers and models."""
 
 import functools
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 from wgarray import tree
 from wgarray._array.core import Array
 from wgarray._dtypes import is_inexact
-from wgarray._levels import capturing
+from wgarray._errors import blamed
+from wgarray._levels import capturing, in_progress
 
 _PLAIN = (bool, int, float, str, type(None))
 
@@ -100,9 +102,24 @@ def _join(recipe: Any, leaves: list[Any]) -> Any:
     return _build(recipe, iter(leaves), [])
 
 
-def _is_unchanged(module: "Module", training: bool, before: dict[str, Any]) -> bool:
-    now = vars(module)
-    return module.training == training and all(now.get(k) is x for k, x in before.items())
+def _contents(module: "Module") -> list[Any]:
+    """Its attributes, and what is in those that are plain containers."""
+    found = list(vars(module).values())
+    for x in found:
+        if type(x) in (list, tuple, dict):
+            found.extend(x.values() if type(x) is dict else x)
+    return found
+
+
+def _is_unchanged(module: "Module", before: list[Any]) -> bool:
+    now = _contents(module)
+    return len(now) == len(before) and all(map(operator.is_, now, before))
+
+
+def _watch(module: "Module") -> None:
+    """Have `jit` trace again when the module's mode, settings or parts change."""
+    if (capture := capturing()) is not None and id(module) not in capture.conditions:
+        capture.conditions[id(module)] = functools.partial(_is_unchanged, module, _contents(module))
 
 
 class Module:
@@ -113,7 +130,27 @@ class Module:
     places is one parameter.
     """
 
-    training = True
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        module = super().__new__(cls)
+        module.training = True
+        return module
+
+    @property
+    def training(self) -> bool:
+        """Whether the module is in training mode."""
+        _watch(self)
+        return bool(vars(self)["training"])
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        vars(self)["training"] = mode
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = vars(self).get(name)
+        if isinstance(old, Array) and value is not old and in_progress():
+            problem = f"inside {in_progress()[-1].name}, the array {name!r} of a module is rebound"
+            raise TypeError(blamed(problem, f"write it in place: self.{name}[...] = value"))
+        super().__setattr__(name, value)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -123,9 +160,7 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if (capture := capturing()) is not None:  # `jit` must see a change of mode or of a setting
-            check = functools.partial(_is_unchanged, self, self.training, dict(vars(self)))
-            capture.conditions.append(check)
+        _watch(self)
         return self.forward(*args, **kwargs)
 
     def named_parameters(self) -> Iterator[tuple[str, Any]]:

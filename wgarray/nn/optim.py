@@ -99,7 +99,7 @@ class AdamW:
         pairs, (beta1, beta2) = _pairs(self._params, grads), self.betas
         if (capture := _capturing()) is not None:
             settings = self._settings()
-            capture.conditions.append(lambda: self._settings() == settings)
+            capture.conditions[id(self)] = lambda: self._settings() == settings
         self._steps += 1
         # 1 - beta ** steps for both betas. As one array they take one of a kernel's bindings.
         logs = [_math.log(beta) if beta else -_math.inf for beta in self.betas]
