@@ -230,6 +230,10 @@ def test_misuse(call, kind, message):
         call()
 
 
+def test_reverse_mode_may_pass_by_a_while_loop():
+    assert wg.grad(lambda x: x * wg.stop_gradient(until_small(wg, x)))(1.0) == 1 / 64
+
+
 def test_integer_counters():
     assert wg.while_loop(lambda i: i < 3, lambda i: i + 1, 0) == 3
     x = wg.ones(1, "f4")

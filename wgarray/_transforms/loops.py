@@ -7,7 +7,7 @@ from typing import Any
 from wgarray import _view
 from wgarray._array.convert import download, tape_among
 from wgarray._dtypes import UINT32, is_inexact
-from wgarray._engine.apply import placeholder, whole
+from wgarray._engine.apply import invoke, placeholder, whole
 from wgarray._engine.capture import Capture
 from wgarray._engine.graph import Graph, Reference
 from wgarray._engine.replay import Replay
@@ -248,10 +248,15 @@ class _While(_Loop):
         return state[sum(moving) :], spread(state, moving)
 
     def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
-        raise misuse(
+        error = misuse(
             "while_loop has no derivative in reverse mode",
             "use jvp or jacfwd, or a loop of fixed length: scan or fori_loop",
         )
+
+        def pull(_: Any) -> Any:
+            raise error
+
+        return invoke(self, inputs), pull
 
     def batch(
         self, level: Any, inputs: Sequence[Value], batched: Sequence[bool]
