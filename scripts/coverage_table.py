@@ -27,12 +27,12 @@ Every other public name of NumPy resolves too; see [usage](usage.md#on-the-host)
 
 def place_of(name):
     from names_table import compare
-    from test_names import CASES, QUICK
+    from test_names import CASES, QUICK, THOROUGH
 
     wg.reset_stats()
     try:
         for call in CASES[name]:
-            for variant in QUICK:
+            for variant in QUICK + THOROUGH:
                 compare(call, variant)
     except KeyboardInterrupt:
         raise

@@ -8,6 +8,11 @@ import pytest
 from support import run_python
 
 HERE = pathlib.Path(__file__).parent
+QUICK = ("groupby_sales", "heat_2d", "image_pipeline", "mlp_backprop", "nbody")
+PROGRAMS = [
+    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem not in QUICK))
+    for path in sorted(HERE.glob("programs/*.py"))
+]
 
 
 def run(path, library):
@@ -18,7 +23,7 @@ def run(path, library):
     return {name: numpy.asarray(value) for name, value in results.items()}, program["RTOL"]
 
 
-@pytest.mark.parametrize("path", sorted(HERE.glob("programs/*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", PROGRAMS)
 def test_program_matches_numpy(path):
     got, rtol = run(path, "wgarray")
     for name, want in run(path, "numpy")[0].items():

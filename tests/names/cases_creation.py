@@ -94,6 +94,7 @@ CASES = {
         "np.full_like(a, v)",
     ],
     "arange": [
+        "np.arange(0.0, 3)",
         "np.arange(5)",
         "np.arange(1, 2, 0.3)",
         "np.arange(9, stop=0, step=-2, dtype='uint8')",
@@ -117,7 +118,13 @@ CASES = {
         "np.linspace(0, 1, -1)",
         "np.linspace(0, 1, 2.0)",
     ],
-    "eye": ["np.eye(3)", "np.eye(2, 4, 1, 'int8', 'F')", "np.eye(3, k=-5)", "np.eye(-1)"],
+    "eye": [
+        "np.eye(2, k=2**31)",
+        "np.eye(3)",
+        "np.eye(2, 4, 1, 'int8', 'F')",
+        "np.eye(3, k=-5)",
+        "np.eye(-1)",
+    ],
     "identity": ["np.identity(3)", "np.identity(0, bool)", "np.identity(2.0)"],
     "fromiter": [
         "np.fromiter(v, complex)",

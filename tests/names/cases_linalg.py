@@ -74,7 +74,7 @@ CASES = {
         "[np.linalg.norm(v, k) for k in (0, 1, 2, 3, 0.5, np.inf)]",
         "[np.linalg.norm(r, k) for k in (-1, -2, -np.inf)]",
         "[np.linalg.norm(a, k) for k in ('fro', 'nuc', 1, 2, np.inf)]",
-        "[np.linalg.norm(s, k) for k in (-1, -2, -np.inf)]",
+        "[np.linalg.norm(s + 4 * np.eye(len(s), dtype='u1'), k) for k in (-1, -2, -np.inf)]",
         "np.linalg.norm(a, axis=1, keepdims=True)",
         "np.linalg.norm(t, 1, (2, 0), True)",
         "np.linalg.norm(t, keepdims=True)",

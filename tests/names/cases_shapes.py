@@ -244,5 +244,5 @@ CASES = {
 
 if NumpyVersion(numpy.__version__) >= "2.5.0":
     CASES["lib.stride_tricks.as_strided"] += [
-        "np.lib.stride_tricks.as_strided(v, check_bounds=True)"
+        "np.lib.stride_tricks.as_strided(np.array(v), check_bounds=True)"
     ]

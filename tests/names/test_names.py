@@ -13,12 +13,9 @@ import wgarray as wg
 CASES = load_cases()
 ON_HOST = ("linalg.eig", "linalg.eigvals", "roots")  # all need non-symmetric eigenvalues
 
-QUICK = [
-    *(Variant("float64", form) for form in ("dense", "dispatch", "list", "empty")),
-    Variant("int32", "strided"),
-]
+QUICK = [Variant("float64", form) for form in ("dense", "dispatch", "list", "empty")]
 THOROUGH = [
-    Variant("float32", "strided"),
+    *(Variant(dtype, "strided") for dtype in ("int32", "float32")),
     *(Variant(dtype, "dense") for dtype in ("bool", "uint8", "complex64")),
 ]
 

@@ -85,7 +85,7 @@ def required_rules():
 
 
 def transform_and_drop(function, batch):
-    gradient = wg.grad(lambda x: (function(wg, x) ** 2).sum() + wg.stop_gradient(x).sum())
+    gradient = wg.grad(lambda x: (function(wg, x).real ** 2).sum() + wg.stop_gradient(x).sum())
     second = wg.grad(lambda x: gradient(x).sum())
     wg.vmap(lambda x: wg.jvp(second, (x,), (x,)))(batch)
 

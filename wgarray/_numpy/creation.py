@@ -308,9 +308,9 @@ def arange(
 ) -> Any:
     if start is None and stop is None:
         raise TypeError("arange() requires stop to be specified.")
-    if stop is None:
-        start, stop = 0, start
-    start, stop, step = map(_number, (start or 0, stop, 1 if step is None else step))
+    if start is None or stop is None:
+        start, stop = 0, stop if start is None else start
+    start, stop, step = map(_number, (start, stop, 1 if step is None else step))
     if dtype is None:
         dtype = numpy.result_type(numpy.intp, *map(numpy.asarray, (start, stop, step)))
     dtype = device_dtype(dtype)
@@ -394,7 +394,8 @@ def eye(
         tape_named(device),
     )
     found = _full(shape, dtype, tape, order, 0)
-    assign.assign(found.diagonal(operator.index(k)), fill((), 1, dtype, tape))
+    if -shape[0] < operator.index(k) < shape[1]:
+        assign.assign(found.diagonal(k), fill((), 1, dtype, tape))
     return found
 
 
