@@ -263,3 +263,11 @@ def test_bounds_pass_through_arithmetic_with_host_integers():
     assert counts["downloads"] == 0 and x.tolist() == [0, 0, 1, 0, 1, 0, 1, 0, 1]
     assert x[(index + 6)[:3]].tolist() == [1, 0, 1] and x[index[:2] + 7].tolist() == [0, 1]
     assert x[wg.arange(4, dtype="u1") * 128 * 2].tolist() == [0] * 4
+
+
+def test_an_empty_axis_of_a_mask_fits_any_length():
+    def program(np, x, mask):
+        x[mask] = 5
+        return x, x[mask], x[:, mask[0]]
+
+    check(program, sample((2, 3, 4)), numpy.zeros((2, 0), bool))

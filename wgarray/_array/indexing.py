@@ -95,7 +95,7 @@ def _width(item: Any) -> int:
 
 def _check_mask(mask: Any, shape: Shape, axis: int) -> None:
     for step, (size, wanted) in enumerate(zip(mask.shape, shape[axis:])):
-        if size != wanted:
+        if size not in (0, wanted):
             raise IndexError(
                 f"boolean index did not match indexed array along axis {axis + step}; size of "
                 f"axis is {wanted} but size of corresponding boolean axis is {size}"
@@ -320,6 +320,8 @@ def _set_masked(x: Array, mask: Array, value: Value) -> None:
     """One value, or one row, for all the places of a mask: no need to know how many there are."""
     _check_mask(mask, x.shape, 0)
     row = fitted(value, x.shape[mask.ndim :])
+    if not mask.size:
+        return
     spread = Term.of(views.unsqueeze(mask, range(mask.ndim, x.ndim)))
     assign(x, table.where(spread, row, x))
 
