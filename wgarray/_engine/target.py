@@ -23,6 +23,7 @@ def describe(device: Device, context: Context) -> Target:
         float64=float64,
         fused_float32=_has_fused_multiply_add(context, FLOAT32),
         fused_float64=float64 and _has_fused_multiply_add(context, FLOAT64),
+        inlines_parameters=device.kind == "software",
         immediate_bytes=device.limits["max-immediate-size"],
         workgroup_bytes=device.limits["max-compute-workgroup-storage-size"],
         max_bindings=context.max_bindings,

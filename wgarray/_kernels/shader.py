@@ -173,6 +173,9 @@ def build(
     bindings: list[tuple[int, int, int]] = []
     with writing(target) as main:
         shader = Shader(slots)
+        if target.inlines_parameters:  # then the hidden zero cannot be a parameter alone
+            declare("var<private> hidden: u32;")
+            statement("hidden = params.zero | group_id.z;")
         body(shader)
         for number, (dtype, mode, windows) in enumerate(slots):
             element = "atomic<u32>" if mode == "atomic" else _element_type(dtype)

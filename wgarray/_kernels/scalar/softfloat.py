@@ -20,6 +20,7 @@ from wgarray._kernels.scalar.value import (
     Val,
     constant,
     from_bits,
+    hidden_zero,
     implementations,
     larger,
     leading_zeros,
@@ -203,7 +204,11 @@ class SoftFloat(Machine):
     native = False
 
     def constant(self, number: Any) -> Val:
-        return self.from_bits(self.unsigned.constant(numpy.float64(number).view(UINT64)))
+        bits = self.unsigned.constant(numpy.float64(number).view(UINT64))
+        if number == 0 and self.unsigned.native:
+            # Mesa 22 takes a choice between this and the bits of -1.0 for a negation.
+            return Val(self, f"({bits} ^ u64({hidden_zero()}))")
+        return self.from_bits(bits)
 
     def unary(self, name: str, x: Val) -> Val:
         if name == "-":

@@ -205,7 +205,7 @@ def u32(source: int | str) -> Val:
 
 def hidden_zero() -> Val:
     """A uint32 zero that arrives at run time. Mixing it into a value hides that value's origin."""
-    return u32("params.zero")
+    return u32("hidden" if scope().target.inlines_parameters else "params.zero")
 
 
 def from_bits(bits: Val, dtype: DType) -> Val:
