@@ -14,6 +14,10 @@ hypothesis.settings.load_profile("seeded")
 # A test that passes by running on the host has tested nothing.
 os.environ.setdefault("WGARRAY_FALLBACK", "error")
 
+# On Mesa's software driver, LLVM's optimiser would take a third of the suite's time. Mesa's own
+# passes still run, and .ci/run checks the arithmetic with both.
+os.environ.setdefault("GALLIVM_PERF", "nopt")
+
 
 def pytest_report_header():
     features = os.environ.get("WGARRAY_FEATURES", "native")
