@@ -308,8 +308,10 @@ def arange(
 ) -> Any:
     if start is None and stop is None:
         raise TypeError("arange() requires stop to be specified.")
-    if start is None or stop is None:
-        start, stop = 0, stop if start is None else start
+    if stop is None:
+        start, stop = 0, start
+    elif start is None:
+        start = 0
     start, stop, step = map(_number, (start, stop, 1 if step is None else step))
     if dtype is None:
         dtype = numpy.result_type(numpy.intp, *map(numpy.asarray, (start, stop, step)))

@@ -111,7 +111,8 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
 
 @implements(numpy.vecdot, numpy.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = NOT_GIVEN, **options: Any) -> Any:
-    options |= {} if axis is NOT_GIVEN else {"axis": axis}
+    if axis is not NOT_GIVEN:
+        options["axis"] = axis
     return _generalised(numpy.vecdot, x1, x2, out, options)
 
 

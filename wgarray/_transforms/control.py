@@ -172,8 +172,8 @@ def cond(
     Both functions are then traced, and must give the same shapes and dtypes. Just one of them runs,
     at the cost of a read-back, unless `vmap` maps `pred`. The result is always a copy.
     """
-    chosen: Any = _truth(pred, "cond") if isinstance(pred, Value) else pred
-    if not isinstance(pred, Value) or not is_traced(chosen):
+    chosen = _truth(pred, "cond") if isinstance(pred, Value) else None
+    if chosen is None or not is_traced(chosen):
         found = (true_fun if pred else false_fun)(*operands)
         return tree.map(lambda x: x.copy() if isinstance(x, Value) else x, found)  # type: ignore[attr-defined]
     agreed: list[_Agreement] = []
@@ -210,7 +210,8 @@ def checkpoint(fun: Callable[..., Any], *, static_argnums: Any = ()) -> Callable
             capture, leaves = capturing(), tree.leaves(output)
             for storage in dict.fromkeys(x._storage for x in leaves if isinstance(x, Value)):
                 capture.number(storage)
-                made.extend([storage] * (storage not in capture.outside))
+                if storage not in capture.outside:
+                    made.append(storage)
             return list(map(whole, made))
 
         results = call_traced("checkpoint", [storages], Checkpoint)

@@ -197,7 +197,7 @@ class _Compiled:
             if len(self._traces) > MAX_TRACES:
                 del self._traces[next(iter(self._traces))]
         if trace.updated:
-            gc.collect()
+            gc.collect()  # a reference cycle alone must not count as keeping one
         if trace.updated:
             warn(
                 "an array that was made and updated inside jit has been kept. If it is state, "

@@ -1,5 +1,6 @@
 """The arguments of a compiled call: which trace they need, and how they reach it."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -81,9 +82,8 @@ class Arguments:
         reached = given + closed_over
         if len(set(reached)) == len(reached):
             return False
-        first = dict(zip(reversed(reached), reversed(range(len(reached)))))
-        repeated = {storage for n, storage in enumerate(reached) if first[storage] != n}
-        return any(reached[n] in repeated for n in written)
+        ways = Counter(reached)
+        return any(ways[reached[n]] > 1 for n in written)
 
     def check_hosts(self, written: list[Storage]) -> None:
         for place, view in self.views.items():
