@@ -15,7 +15,7 @@ def run(tape, options, seed):
 
 
 @pytest.mark.parametrize("options", MODES, ids=str)
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(16))
 def test_random_program(tape, seed, options):
     run(tape, options, seed)
 
@@ -28,7 +28,7 @@ def test_random_program_on_a_short_tape(tape, seed, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(1000, 1100))
+@pytest.mark.parametrize("seed", range(1000, 1150))
 def test_more_random_programs(tape, seed):
     run(tape, Options(), seed)
 

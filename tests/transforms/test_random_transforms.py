@@ -47,7 +47,7 @@ def test_jit_and_vmap_give_numpy_s_bits(seed):
     assert_same(wg.vmap(program)(program.batch()), stacked(want))
 
 
-@pytest.mark.parametrize("seed", seeds(3, 9))
+@pytest.mark.parametrize("seed", seeds(3, 12))
 def test_derivatives_agree_in_every_composition(seed):
     """Ties are common here, so finite differences would say nothing."""
     program = Program(seed, dtypes=("float64", "complex128" if seed % 3 == 2 else "float64"))
