@@ -2,9 +2,11 @@
 
     python3 scripts/run.py demo
     python3 scripts/run.py test [pytest's arguments]
+    python3 scripts/run.py peers [pytest's arguments]
 
-Both make a virtual environment in .venv. On Linux with no Vulkan driver they also install Mesa's
-software one, and say so first.
+Each makes a virtual environment: .venv, or .venv-peers for the comparisons with PyTorch and other
+large packages. On Linux with no Vulkan driver they also install Mesa's software one, and say so
+first.
 """
 
 import hashlib
@@ -15,7 +17,7 @@ import subprocess
 import sys
 
 ROOT = pathlib.Path(__file__).resolve().parent.parent
-ENVIRONMENT = ROOT / ".venv"
+ENVIRONMENT = ROOT / (".venv-peers" if sys.argv[1:2] == ["peers"] else ".venv")
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 # Each package manager's commands, and its packages for Mesa's Vulkan driver and the loader.
@@ -62,7 +64,7 @@ def ensure_driver() -> None:
 
 def main() -> None:
     task, *arguments = sys.argv[1:] or [""]
-    if task not in ("demo", "test"):
+    if task not in ("demo", "test", "peers"):
         sys.exit(__doc__)
     if sys.version_info < (3, 11):  # noqa: UP036 (this script runs before anything is installed)
         sys.exit("wgarray needs Python 3.11 or later.")
@@ -71,10 +73,14 @@ def main() -> None:
     if task == "demo":
         run(PYTHON, "examples/demo.py", *arguments)
         return
+    pytest = PYTHON, "-m", "pytest", "-q", "-n", min(os.cpu_count() or 1, 8)
+    if task == "peers":
+        run(*pytest, "tests/peers", *arguments)
+        return
     run(PYTHON, "-m", "ruff", "check", ".")
     run(PYTHON, "-m", "ruff", "format", "--check", ".")
     run(PYTHON, "-m", "mypy")
-    run(PYTHON, "-m", "pytest", "-q", "-n", min(os.cpu_count() or 1, 8), *arguments)
+    run(*pytest, *arguments)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ class Capture(Level):
     Attributes:
         outside: Those storages, in order.
         conditions: What must stay true for the graph to stand for the code, by an object's id.
+        made: The objects that the code itself made, by id, which need no conditions.
         updated: The living storages that began as constants, and were then given traced values.
     """
 
@@ -36,6 +37,8 @@ class Capture(Level):
         self.outside: list[Storage] = []
         outer = current_capture.get()
         self.conditions: dict[int, Callable[[], bool]] = outer.conditions if outer else {}
+        self.made: weakref.WeakValueDictionary[int, Any]
+        self.made = outer.made if outer else weakref.WeakValueDictionary()
         self.updated: weakref.WeakSet[Storage] = weakref.WeakSet()
         self._before: dict[Storage, tuple[int, Storage]] = {}
         # Weak, since a constant that has an owner would be computed at the next flush.

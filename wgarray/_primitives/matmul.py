@@ -79,6 +79,11 @@ _MATMUL = _Matmul()
 
 def matmul(a: Value, b: Value) -> Value:
     """(..., M, K) times (..., K, N), both of one dtype."""
+    return cast(wide_matmul(a, b), a.dtype)
+
+
+def wide_matmul(a: Value, b: Value) -> Value:
+    """The same, in whichever dtype it was summed in."""
     dtype, tape = a.dtype, tape_for([a, b])
     (m, k), n = a.shape[-2:], b.shape[-1]
     shape = (*_view.broadcast_shapes([a.shape[:-2], b.shape[:-2]]), m, n)
@@ -90,10 +95,10 @@ def matmul(a: Value, b: Value) -> Value:
         # Memory is the limit here, and as a reduction the product fuses with its operands.
         left = Term.of(views.unsqueeze(cast(a, wide), [a.ndim]))
         products = left * views.unsqueeze(cast(b, wide), [b.ndim - 2])
-        return cast(reduce(SUM, products, (products.ndim - 2,)), dtype)
+        return reduce(SUM, products, (products.ndim - 2,))
     if dtype.kind == "c":
         return _complex_matmul(a, b, shape)
-    return cast(_product(a, b), dtype)
+    return _product(a, b)
 
 
 def _product(a: Value, b: Value) -> Value:

@@ -33,10 +33,10 @@ def polygamma(order: int) -> ScalarOp:
 digamma = ScalarOp("digamma", {"f": gamma.digamma}, lambda x: polygamma(1)(x), cost=130)
 gammaln = ScalarOp("gammaln", {"f": gamma.gammaln}, lambda x: digamma(x), cost=150)
 
-_expit_slope = ScalarOp(
+expit_slope = ScalarOp(
     "expit_slope", {"f": logistic.expit_slope}, lambda x, out: out * tanh(-0.5 * x), cost=50
 )
-expit = ScalarOp("expit", {"f": logistic.expit}, lambda x: _expit_slope(x), cost=50)
+expit = ScalarOp("expit", {"f": logistic.expit}, lambda x: expit_slope(x), cost=50)
 logit = ScalarOp("logit", {"f": logistic.logit}, lambda x: 1 / (x * (1 - x)), cost=75)
 xlogy = ScalarOp(
     "xlogy", {"f": logistic.xlogy}, lambda y: log(y), lambda x, y: scale(x, 1 / y), cost=50

@@ -1,8 +1,9 @@
 """Neural networks, with PyTorch's names and weight layouts, trained through `wgarray.grad`."""
 
-from wgarray.nn import functional, losses, optim
-from wgarray.nn._layers import Linear, ReLU, Sequential
-from wgarray.nn._module import Module
-from wgarray.nn._seed import manual_seed
-
-__all__ = ["Linear", "Module", "ReLU", "Sequential", "functional", "losses", "manual_seed", "optim"]
+# ruff: noqa: F401, F403
+from wgarray.nn import amp, functional, init, losses, optim
+from wgarray.nn._batches import *
+from wgarray.nn._files import *
+from wgarray.nn._layers import *
+from wgarray.nn._module import Module, Parameter
+from wgarray.nn._seed import *

@@ -1,144 +1,69 @@
 """The base class of layers and models."""
 
-import functools
-import operator
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy
 
 from wgarray import tree
+from wgarray._array import core
+from wgarray._array.convert import device_dtype, tape_named
 from wgarray._array.core import Array
-from wgarray._dtypes import is_inexact
 from wgarray._errors import blamed
-from wgarray._levels import capturing, in_progress
-
-_PLAIN = (bool, int, float, str, type(None))
-
-
-def _is_parameter(x: Any) -> bool:
-    return isinstance(x, Array) and is_inexact(x.dtype)
+from wgarray._levels import in_progress
+from wgarray._numpy.creation import array, asarray
+from wgarray._runtime.adapters import Device
+from wgarray.nn import _parts
+from wgarray.nn._parts import Part, Whole, walk, watch
 
 
-def _members(x: Any) -> list[tuple[str, Any]]:
-    """The named things inside a module, or inside any other branch of a tree."""
-    if isinstance(x, Module):
-        return list(vars(x).items())
-    if isinstance(x, dict):
-        return [(str(key), value) for key, value in x.items()]
-    rules = tree._rules(type(x))
-    return [(str(i), value) for i, value in enumerate(rules[0](x)[0])] if rules else []
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
 
 
-def _walk(root: Any) -> Iterator[tuple[str, Any]]:
-    """Everything under `root`, depth first, with its dotted name. A tied thing comes once."""
-    pending, seen = [("", root)], set()
-    while pending:
-        name, x = pending.pop()
-        if id(x) not in seen:
-            seen.add(id(x))
-            yield name, x
-            prefix = f"{name}." if name else ""
-            pending.extend((prefix + key, value) for key, value in reversed(_members(x)))
-
-
-class _Held:
-    """Something that is compared by identity, such as an array that is no parameter."""
-
-    def __init__(self, thing: Any) -> None:
-        self.thing = thing
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Held) and self.thing is other.thing
-
-    def __hash__(self) -> int:
-        return id(self.thing)
-
-
-def _describe(x: Any, parameters: list[Any], numbers: dict[int, int]) -> tuple[Any, ...]:
-    """A hashable recipe for `x`. Parameters and modules are numbered, so that ties are kept."""
-    if isinstance(x, _PLAIN):
-        return "plain", type(x), x
-    if id(x) in numbers:
-        return "again", numbers[id(x)]
-    if _is_parameter(x):
-        numbers[id(x)] = len(numbers)
-        parameters.append(x)
-        return ("parameter",)
-    if isinstance(x, Module):
-        numbers[id(x)] = len(numbers)
-        parts = [_describe(value, parameters, numbers) for value in vars(x).values()]
-        return "module", type(x), tuple(vars(x)), *parts
-    rules = tree._rules(type(x))
-    if rules is None:
-        return "held", _Held(x)
-    children, static = rules[0](x)
-    return "branch", type(x), static, *[_describe(y, parameters, numbers) for y in children]
-
-
-def _build(recipe: tuple[Any, ...], supply: Iterator[Any], made: list[Any]) -> Any:
-    match recipe:
-        case "plain", _, x:
-            return x
-        case ("parameter",):
-            made.append(next(supply))
-            return made[-1]
-        case "again", number:
-            return made[number]
-        case "held", held:
-            return held.thing
-        case "module", kind, names, *parts:
-            made.append(module := object.__new__(kind))
-            vars(module).update(zip(names, [_build(part, supply, made) for part in parts]))
-            return module
-    _, kind, static, *parts = recipe
-    return tree._rules(kind)[1](static, [_build(part, supply, made) for part in parts])  # type: ignore[index]
-
-
-def _split(module: "Module") -> tuple[list[Any], Any]:
-    parameters: list[Any] = []
-    return parameters, _describe(module, parameters, {})
-
-
-def _join(recipe: Any, leaves: list[Any]) -> Any:
-    return _build(recipe, iter(leaves), [])
-
-
-def _contents(module: "Module") -> list[Any]:
-    """Its attributes, and what is in those that are plain containers."""
-    found = list(vars(module).values())
-    for x in found:
-        if type(x) in (list, tuple, dict):
-            found.extend(x.values() if type(x) is dict else x)
+def Parameter(data: Any) -> Any:
+    """A copy of `data` on the device. Any floating-point array attribute is a parameter, so this
+    serves only to port code from PyTorch, and to upload host data.
+    """
+    found = array(data)
+    if not _parts.is_parameter(found):
+        raise TypeError(f"a parameter must be floating-point, not {found.dtype}")
     return found
 
 
-def _is_unchanged(module: "Module", before: list[Any]) -> bool:
-    now = _contents(module)
-    return len(now) == len(before) and all(map(operator.is_, now, before))
+def _is_dtype(x: Any) -> bool:
+    if x is None or isinstance(x, Device | int):
+        return False
+    try:
+        return bool(numpy.dtype(x).kind in "biufc")
+    except TypeError:
+        return False
 
 
-def _watch(module: "Module") -> None:
-    """Have `jit` trace again when the module's mode, settings or parts change."""
-    if (capture := capturing()) is not None and id(module) not in capture.conditions:
-        capture.conditions[id(module)] = functools.partial(_is_unchanged, module, _contents(module))
-
-
-class Module:
+class Module(Whole):
     """A plain class whose floating-point arrays, and those of the modules in it, are parameters.
 
     Define `forward`. A module is a tree whose leaves are its parameters, so it can be passed to
     `wgarray.grad`, and its gradient is a module of the same class. An array that is used in two
-    places is one parameter.
+    places is one parameter. Buffers are state: they have no gradient, are written in place, and
+    are shared with the copies that transforms and `tree.map` make.
     """
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         module = super().__new__(cls)
-        module.training = True
+        vars(module)["training"] = True
+        _parts.note_new(module)
         return module
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        tree.register(cls, _parts.split, _parts.join)
 
     @property
     def training(self) -> bool:
         """Whether the module is in training mode."""
-        _watch(self)
+        watch(self)
         return bool(vars(self)["training"])
 
     @training.setter
@@ -150,51 +75,247 @@ class Module:
         if isinstance(old, Array) and value is not old and in_progress():
             problem = f"inside {in_progress()[-1].name}, the array {name!r} of a module is rebound"
             raise TypeError(blamed(problem, f"write it in place: self.{name}[...] = value"))
+        if isinstance(value, numpy.ndarray) and (isinstance(old, Array) or name in self._buffers):
+            value = asarray(value)  # or else it would silently stop being trained and saved
         super().__setattr__(name, value)
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        tree.register(cls, _split, _join)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        _watch(self)
+        watch(self)
         return self.forward(*args, **kwargs)
 
-    def named_parameters(self) -> Iterator[tuple[str, Any]]:
-        """Each parameter with its dotted name, such as `0.weight`."""
-        return ((name, x) for name, x in _walk(self) if _is_parameter(x))
+    def _check_name(self, name: str) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"a name must be a string, not {type(name).__name__}")
+        if not name or "." in name:
+            raise KeyError(f"a name must be neither empty nor dotted, but is {name!r}")
+        if hasattr(type(self), name):
+            raise KeyError(f"{type(self).__name__} already has an attribute {name!r}")
 
-    def parameters(self) -> Iterator[Any]:
-        """Each parameter once, in the order of assignment."""
-        return (x for _, x in self.named_parameters())
+    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
+        """Add an array, or None, as state. A state dict holds it if it is `persistent`."""
+        self._check_name(name)
+        if name in vars(self) and name not in self._buffers:
+            raise KeyError(f"{type(self).__name__} already has an attribute {name!r}")
+        found = None if tensor is None else asarray(tensor)
+        if found is not None and not isinstance(found, Array):
+            raise TypeError(f"a buffer must be an array of numbers, not of {found.dtype}")
+        setattr(self, name, found)
+        self._buffers |= {name}
+        self._unsaved = self._unsaved - {name} if persistent else self._unsaved | {name}
+
+    def register_parameter(self, name: str, param: Any) -> None:
+        """The same as assigning a floating-point array, or None, to an attribute."""
+        self._check_name(name)
+        is_ready = param is None or _parts.is_parameter(param)
+        setattr(self, name, param if is_ready else Parameter(param))
+
+    def add_module(self, name: str, module: "Module | None") -> None:
+        """The same as assigning a module to an attribute."""
+        self._check_name(name)
+        if module is not None and not isinstance(module, Module):
+            raise TypeError(f"{type(self).__name__} takes modules, not {type(module).__name__}")
+        setattr(self, name, module)
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Any]]:
+        """Each parameter with its dotted name, such as `0.weight`."""
+        return (x[:2] for x in walk(self, prefix, recurse, not remove_duplicate) if x.is_parameter)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Any]:
+        """Each parameter once, in the order of assignment. Frozen ones are among them."""
+        return (x for _, x in self.named_parameters("", recurse))
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Any]]:
+        """Each buffer with its dotted name."""
+        return (x[:2] for x in walk(self, prefix, recurse, not remove_duplicate) if x.is_buffer)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Any]:
+        """Each buffer once."""
+        return (x for _, x in self.named_buffers("", recurse))
+
+    def named_modules(self, *, prefix: str = "") -> Iterator[tuple[str, "Module"]]:
+        """This module and all those inside it, with their dotted names."""
+        return (x[:2] for x in walk(self, prefix) if isinstance(x.thing, Module))
 
     def modules(self) -> Iterator["Module"]:
         """This module and all those inside it."""
-        return (x for _, x in _walk(self) if isinstance(x, Module))
+        return (x for _, x in self.named_modules())
 
-    def train(self, mode: bool = True) -> "Module":
-        """Set `training` here and in every module inside."""
-        for module in list(self.modules()):
-            module.training = mode
+    def named_children(self) -> Iterator[tuple[str, "Module"]]:
+        """The modules directly inside this one, with their names."""
+        inside = walk(self, recurse=False)
+        return (x[:2] for x in inside if isinstance(x.thing, Module) and x.thing is not self)
+
+    def children(self) -> Iterator["Module"]:
+        """The modules directly inside this one."""
+        return (x for _, x in self.named_children())
+
+    def get_submodule(self, target: str) -> "Module":
+        """The module with a dotted name."""
+        for name, x, _, _ in walk(self, ties=True):
+            if name == target and isinstance(x, Module):
+                return x
+        raise AttributeError(f"{type(self).__name__} has no module {target!r}")
+
+    def apply(self, fn: Callable[["Module"], Any]) -> Self:
+        """Call `fn` on each module inside, and then on this one."""
+        for child in list(self.children()):
+            child.apply(fn)
+        fn(self)
         return self
 
-    def eval(self) -> "Module":
+    def train(self, mode: bool = True) -> Self:
+        """Set `training` here and in every module inside."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"the mode must be True or False, not {mode!r}")
+        self.training = mode
+        for child in list(self.children()):
+            child.train(mode)  # a subclass may override it, to keep a part in one mode
+        return self
+
+    def eval(self) -> Self:
         """The same as `train(False)`."""
         return self.train(False)
+
+    def _set_frozen(self, names: tuple[str, ...], frozen: bool) -> Self:
+        parts = [x for x in walk(self, ties=True) if x.is_parameter]
+
+        def is_under(part: Part, name: str) -> bool:
+            return part.name == name or part.name.startswith(f"{name}.")
+
+        if unknown := [name for name in names if not any(is_under(x, name) for x in parts)]:
+            raise KeyError(f"{type(self).__name__} has no parameters under {unknown}")
+        chosen = {id(x.thing) for x in parts if not names or any(is_under(x, n) for n in names)}
+        changed = {(id(x.owner), x.attribute) for x in parts if id(x.thing) in chosen}
+        for name, x, owner, attribute in parts:
+            if id(x) not in chosen and (id(owner), attribute) in changed:
+                raise ValueError(f"{name} can be frozen only with all of {attribute!r}")
+        for _, _, owner, attribute in parts:
+            if (id(owner), attribute) in changed and frozen != (attribute in owner._frozen):
+                owner._frozen ^= {attribute}
+        return self
+
+    def freeze(self, *names: str) -> Self:
+        """Give some parameters, or else all, a gradient of zero; optimizers then leave them alone.
+
+        Each name is that of a parameter, such as `fc.weight`, or of a module that holds some.
+        """
+        return self._set_frozen(names, True)
+
+    def unfreeze(self, *names: str) -> Self:
+        """Undo `freeze`."""
+        return self._set_frozen(names, False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """PyTorch's spelling of `unfreeze()` and `freeze()`."""
+        return self._set_frozen((), not requires_grad)
+
+    def state_dict(self, *, prefix: str = "") -> dict[str, Any]:
+        """The parameters and persistent buffers by name. They are the arrays themselves, so copy
+        them to keep their present values. A tied array comes under each of its names.
+        """
+        return {
+            prefix + x.name: x.thing
+            for x in walk(self, ties=True)
+            if x.is_parameter or (x.is_buffer and x.attribute not in x.owner._unsaved)
+        }
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True
+    ) -> IncompatibleKeys:
+        """Copy values into the module's arrays, which keep their dtype and device.
+
+        A tied array needs just one of its names. If any shape is wrong, or with `strict` any key,
+        RuntimeError lists all the faults and nothing is changed.
+        """
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"a state dict is a mapping, not a {type(state_dict).__name__}")
+        own = self.state_dict()
+        given = {id(x) for name, x in own.items() if name in state_dict}
+        keys = IncompatibleKeys(
+            [name for name, x in own.items() if id(x) not in given],
+            [name for name in state_dict if name not in own],
+        )
+        faults = [
+            f"{kind} keys: {', '.join(map(repr, names))}"
+            for kind, names in zip(("missing", "unexpected"), keys)
+            if names and strict
+        ]
+        values = {
+            name: x if isinstance(x, Array) else numpy.asarray(x)
+            for name, x in state_dict.items()
+            if name in own
+        }
+        for name, x in values.items():
+            if x.shape != own[name].shape:
+                faults.append(f"{name!r} has shape {x.shape}, but needs {own[name].shape}")
+            elif not numpy.can_cast(x.dtype, own[name].dtype, "same_kind"):
+                faults.append(f"{name!r} has dtype {x.dtype}, but needs {own[name].dtype}")
+            elif core.is_scalar(own[name]) or not own[name]._writeable:
+                faults.append(f"the module's {name!r} is read-only")
+        if faults:
+            heading = f"the state dict does not fit this {type(self).__name__}:"
+            raise RuntimeError("\n  ".join([heading, *faults]))
+        # All are converted first, since that may fail, and a value may be another of our arrays.
+        ready = {
+            name: asarray(x, own[name].dtype, device=own[name].device, copy=True)
+            for name, x in values.items()
+        }
+        for name, x in ready.items():
+            own[name][...] = x
+        return keys
+
+    def to(self, *args: Any, device: Any = None, dtype: Any = None) -> Self:
+        """Move all arrays to a device, or cast the floating-point ones, or both.
+
+        The arrays stay the same objects, so ties hold; earlier views of them are left behind.
+        """
+        for x in args:
+            device, dtype = (device, x) if _is_dtype(x) else (x, dtype)
+        if dtype is not None and (dtype := device_dtype(dtype)).kind not in "fc":
+            raise TypeError(f"a module can be cast only to a floating-point dtype, not {dtype}")
+        if in_progress():
+            problem = f"inside {in_progress()[-1].name}, a module is moved or cast"
+            raise TypeError(blamed(problem, "do that beforehand, or use wgarray.tree.map"))
+        device = None if device is None else tape_named(device).device
+        moves = []
+        for x in (part.thing for part in walk(self) if isinstance(part.thing, Array)):
+            is_cast = dtype is not None and x.dtype.kind in ("f", dtype.kind)
+            new = asarray(x, dtype if is_cast else None, device=device)
+            if new._storage is not x._storage:
+                moves.append((x, new))
+        for x, new in moves:
+            x._storage, x._layout, x._offset, x._base = new._storage, new._layout, new._offset, None
+        return self
+
+    def half(self) -> Self:
+        """Cast to float16."""
+        return self.to(dtype="float16")
+
+    def float(self) -> Self:
+        """Cast to float32."""
+        return self.to(dtype="float32")
+
+    def double(self) -> Self:
+        """Cast to float64."""
+        return self.to(dtype="float64")
 
     def extra_repr(self) -> str:
         """The settings to show when the module is printed."""
         return ""
 
     def __repr__(self) -> str:
-        inner = [f"({name}): {x!r}" for name, x in _members(self) if isinstance(x, Module)]
+        inner = [f"({name}): {x!r}" for name, x in self.named_children()]
         if not inner:
             return f"{type(self).__name__}({self.extra_repr()})"
         lines = "\n".join(filter(None, [self.extra_repr(), *inner])).replace("\n", "\n  ")
         return f"{type(self).__name__}(\n  {lines}\n)"
 
 
-tree.register(Module, _split, _join)
+tree.register(Module, _parts.split, _parts.join)

@@ -12,6 +12,8 @@ from wgarray._numpy.arguments import as_shape
 from wgarray._primitives.random_bits import unit
 from wgarray._random.stream import Stream
 
+__all__ = ["manual_seed"]
+
 _stream = Stream(numpy.random.SeedSequence())
 
 

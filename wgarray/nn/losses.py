@@ -10,7 +10,7 @@ from wgarray._numpy.creation import asarray as _asarray
 from wgarray._numpy.selection import where as _where
 from wgarray._numpy.shapes import moveaxis as _moveaxis
 from wgarray._primitives.gather import checked as _checked
-from wgarray.nn.functional import log_softmax as _log_softmax
+from wgarray.nn._functions.activations import log_softmax as _log_softmax
 
 __all__ = ["cross_entropy"]
 

@@ -1,0 +1,3 @@
+"""Minibatches."""
+
+__all__: list[str] = []

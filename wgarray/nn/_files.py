@@ -1,0 +1,3 @@
+"""Checkpoints as safetensors files."""
+
+__all__: list[str] = []

@@ -1,0 +1,193 @@
+"""Normalisation. Statistics are taken in float32 or wider, and in two passes."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from wgarray._array import core
+from wgarray._levels import in_progress
+from wgarray._numpy import ufuncs
+from wgarray._primitives.elementwise import Term
+from wgarray._primitives.reduce import SUM, reduce
+from wgarray._transforms.batching import Batch
+from wgarray._transforms.custom import custom_vjp
+from wgarray._transforms.gradients import stop_gradient
+from wgarray._view import Shape
+from wgarray.nn._functions.operands import floats, widened
+
+
+def _average(x: Any, axes: Shape) -> Any:
+    return x.sum(axes, keepdims=True) * (1 / math.prod(x.shape[axis] for axis in axes))
+
+
+def _moments(x: Any, axes: Shape, centred: bool) -> tuple[Any, Any]:
+    """The mean, or None, and the mean square about it."""
+    mean = _average(widened(x), axes) if centred else None
+    deviation = _less(x, mean)
+    return mean, _average(deviation * deviation, axes)
+
+
+def _less(x: Any, mean: Any) -> Any:
+    return widened(x) if mean is None else widened(x) - mean
+
+
+def _affine(x: Any, weight: Any, bias: Any) -> Any:
+    x = x if weight is None else x * widened(weight)
+    return x if bias is None else x + widened(bias)
+
+
+def _summed_to(x: Any, like: Any) -> Any:
+    return x.sum(tuple(a for a, n in enumerate(like.shape) if n == 1), keepdims=True)
+
+
+def _normalize(x: Any, weight: Any, bias: Any, axes: Shape, centred: bool, eps: float) -> Any:
+    """The result, and the moments as constants. `weight` and `bias` have the rank of `x`."""
+    return _forward(x, weight, bias, axes, centred, eps)[0]
+
+
+def _forward(x: Any, weight: Any, bias: Any, axes: Shape, centred: bool, eps: float) -> Any:
+    mean, variance = _moments(x, axes, centred)
+    scale = 1 / ufuncs.sqrt(variance + eps)
+    result = _affine(_less(x, mean) * scale, weight, bias).astype(x.dtype, copy=False)
+    return (result, mean, variance), (x, weight, bias, mean, scale)
+
+
+def _backward(axes: Shape, centred: bool, eps: float, saved: Any, cotangents: Any) -> Any:
+    """Needs the input alone, where the derivative of each step would keep three such arrays."""
+    (x, weight, bias, mean, scale), g = saved, widened(cotangents[0])
+    unit = _less(x, mean) * scale
+    if weight is None or all(weight.shape[axis] == 1 for axis in axes):
+        # The weight is alike along the axes, so the same two sums serve all three gradients.
+        count = math.prod(x.shape[axis] for axis in axes)
+        total, along = g.sum(axes, keepdims=True), (g * unit).sum(axes, keepdims=True)
+        by_x = _less(g, total * (1 / count) if centred else None) - unit * (along * (1 / count))
+        by_x *= _affine(scale, weight, None)
+    else:
+        inner, total, along = _affine(g, weight, None), g, g * unit
+        by_x = _less(inner, _average(inner, axes) if centred else None)
+        by_x = (by_x - unit * _average(inner * unit, axes)) * scale
+    by_weight = None if weight is None else _summed_to(along, weight)
+    return by_x, by_weight, None if bias is None else _summed_to(total, bias)
+
+
+_NORMALIZE = custom_vjp(_normalize, nondiff_argnums=(3, 4, 5))
+_NORMALIZE.defvjp(_forward, _backward)
+
+
+def _shaped(name: str, x: Any, wanted: Shape, shape: Shape) -> Any:
+    if x is not None and x.shape != wanted:
+        raise ValueError(f"{name} must have shape {wanted}, not {x.shape}")
+    return None if x is None else x.reshape(shape)
+
+
+def _inputs(name: str, input: Any, *others: Any) -> list[Any]:
+    """float16 activations may have float32 weights and statistics, and still give float16."""
+    (x,), (_, *rest) = floats(name, input), floats(name, input, *others)
+    is_wider = any(y is not None and y.itemsize > max(4, x.itemsize) for y in rest)
+    return [x.astype("float64") if is_wider else x, *rest]
+
+
+def _over_last_axes(x: Any, sizes: Any, weight: Any, bias: Any, centred: bool, eps: float) -> Any:
+    sizes = tuple(map(operator.index, sizes if isinstance(sizes, Sequence) else [sizes]))
+    if not sizes or x.shape[-len(sizes) :] != sizes:
+        raise ValueError(f"an input of shape {x.shape} does not end in normalized_shape {sizes}")
+    first = x.ndim - len(sizes)
+    shape, axes = (1,) * first + sizes, tuple(range(first, x.ndim))
+    weight, bias = _shaped("weight", weight, sizes, shape), _shaped("bias", bias, sizes, shape)
+    return _NORMALIZE(x, weight, bias, axes, centred, eps)[0] if x.size else x.copy()
+
+
+def layer_norm(
+    input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Any:
+    """(x - mean) / sqrt(variance + eps) * weight + bias, over the last axes."""
+    x, weight, bias = _inputs("layer_norm", input, weight, bias)
+    return _over_last_axes(x, normalized_shape, weight, bias, True, eps)
+
+
+def rms_norm(
+    input: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None
+) -> Any:
+    """x / sqrt(mean(x ** 2) + eps) * weight, over the last axes.
+
+    `eps` defaults to the precision of float32, or of float64 for such an input.
+    """
+    x, weight = _inputs("rms_norm", input, weight)
+    eps = (2.0**-52 if x.itemsize == 8 else 2.0**-23) if eps is None else eps
+    return _over_last_axes(x, normalized_shape, weight, None, False, eps)
+
+
+def _channels(name: str, x: Any) -> int:
+    if x.ndim < 2:
+        raise ValueError(f"{name} needs an input of shape (N, C, ...), not {x.shape}")
+    return int(x.shape[1])
+
+
+def group_norm(
+    input: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Any:
+    """Normalise (N, C, ...) within each sample's groups of channels; scale and shift by channel."""
+    x, weight, bias = _inputs("group_norm", input, weight, bias)
+    channels = _channels("group_norm", x)
+    if operator.index(num_groups) < 1 or channels % num_groups:
+        raise ValueError(f"{channels} channels cannot be divided into {num_groups} groups")
+    shape = (1, num_groups, channels // num_groups, 1)
+    weight = _shaped("weight", weight, (channels,), shape)
+    bias = _shaped("bias", bias, (channels,), shape)
+    if not x.size:
+        return x.copy()
+    grouped = x.reshape(len(x), *shape[1:3], -1)
+    return _NORMALIZE(grouped, weight, bias, (2, 3), True, eps)[0].reshape(x.shape)
+
+
+def _over_mapped_axes(x: Any) -> Any:
+    """Under `vmap`, the average over the whole batch, which is the same for all its elements."""
+    for level in reversed(in_progress()):
+        if isinstance(level, Batch) and level.is_batched(x):
+            x = core.wrap(Term.of(reduce(SUM, level.stacked(x), (0,))) * (1 / level.size))
+    return x
+
+
+def _blend_into(running: Any, new: Any, momentum: Any) -> None:
+    if running is not None:
+        new, old = _over_mapped_axes(stop_gradient(new)).reshape(-1), widened(running)
+        running[...] = old * (1 - momentum) + new * momentum
+
+
+def batch_norm(
+    input: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: Any = 0.1,
+    eps: float = 1e-5,
+) -> Any:
+    """Normalise each channel of (N, C, ...).
+
+    In `training` it uses the batch's statistics, and moves the running ones, if given, towards them
+    in place. Under `vmap` each element uses its own, and the running ones move towards their mean.
+    """
+    x, *given = _inputs("batch_norm", input, running_mean, running_var, weight, bias)
+    channels = _channels("batch_norm", x)
+    shape, axes = (1, channels) + (1,) * (x.ndim - 2), (0, *range(2, x.ndim))
+    names = "running_mean", "running_var", "weight", "bias"
+    mean, variance, weight, bias = (
+        _shaped(*pair, (channels,), shape) for pair in zip(names, given)
+    )
+    if not training:
+        if mean is None or variance is None:
+            raise ValueError("batch_norm needs running_mean and running_var unless it is training")
+        scale = _affine(1 / ufuncs.sqrt(widened(variance) + eps), weight, None)
+        return _affine(_less(x, widened(mean)), scale, bias).astype(x.dtype, copy=False)
+    if not x.size:
+        return x.copy()
+    count = x.size // channels
+    if count == 1:
+        raise ValueError(f"training needs more than one value per channel, but got shape {x.shape}")
+    result, mean, variance = _NORMALIZE(x, weight, bias, axes, True, eps)
+    _blend_into(running_mean, mean, momentum)
+    _blend_into(running_var, variance * (count / (count - 1)), momentum)
+    return result

@@ -1,0 +1,36 @@
+"""What the layers' functions do to their arguments."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from wgarray._array.convert import tape_among, to_device
+from wgarray._dtypes import FLOAT16, FLOAT32
+from wgarray._view import Shape
+
+
+def floats(name: str, *arrays: Any) -> list[Any]:
+    """The arrays on one device, in their common floating-point dtype. None stays None."""
+    tape = tape_among(arrays)
+    found = [None if x is None else to_device(x, None, tape) for x in arrays]
+    dtype = numpy.result_type(*[x.dtype for x in found if x is not None])
+    if dtype.kind != "f":
+        raise TypeError(f"{name} needs floating-point arrays, not {dtype}")
+    return [None if x is None else to_device(x, dtype) for x in found]
+
+
+def widened(x: Any) -> Any:
+    """float16 as float32, in which to compute. The cast fuses, and so costs no memory."""
+    return x.astype(FLOAT32) if x is not None and x.dtype == FLOAT16 else x
+
+
+def per_axis(name: str, given: Any, count: int, least: int = 1) -> Shape:
+    """One integer for each of some axes, from one for all or a sequence."""
+    found = tuple(map(operator.index, given if isinstance(given, Sequence) else [given]))
+    if len(found) not in (1, count):
+        raise ValueError(f"{name} must be an integer or {count} of them, not {given!r}")
+    if min(found) < least:
+        raise ValueError(f"{name} must be at least {least}, not {given!r}")
+    return found * (count // len(found))

@@ -1,0 +1,3 @@
+"""Training in half precision."""
+
+__all__: list[str] = []

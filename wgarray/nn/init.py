@@ -1,0 +1,3 @@
+"""Ways to give parameters their first values."""
+
+__all__: list[str] = []
