@@ -42,8 +42,8 @@ def test_every_tile_on_ragged_edges(tile, transposed, tape, monkeypatch):
     fits = tile.shared_bytes(numpy.dtype("f4")) <= tape.target.workgroup_bytes
     monkeypatch.setattr(matmul, "TILES", (tile,) if fits else matmul.TILES)
     monkeypatch.setattr(tape, "_plans", {})
-    side = tile.side
-    for m, k, n in [(side, tile.depth, side), (side + 1, 37, 2 * side - 1), (5, 2, 6)]:
+    rows, columns = tile.rows.length, tile.columns.length
+    for m, k, n in [(rows, tile.depth, columns), (rows + 1, 37, 2 * columns - 1), (5, 2, 6)]:
         a, b = (sample(s, "int8").astype("f4") for s in ((k, m), (n, k)))
         a[-1, -1] = numpy.inf  # must reach its own row only, not the padding
         if transposed:

@@ -171,10 +171,13 @@ def coordinates(shader: Shader, outline: Outline, group: int, index: Val) -> lis
     return unravel(index, [shader.parameter(f"size{group}_{axis}") for axis in axes])
 
 
-def _scalar(shader: Shader, stem: str, dtype: DType, first: int = 0) -> Any:
+def scalar_parameter(shader: Shader, stem: str, dtype: DType, first: int = 0) -> Any:
+    """A number whose words are the parameters `stem_0`, `stem_1` and so on."""
     if dtype.kind == "c":
         part = _dtypes.component(dtype)
-        return Complex(*(_scalar(shader, stem, part, i * part.itemsize // 4) for i in range(2)))
+        return Complex(
+            *(scalar_parameter(shader, stem, part, i * part.itemsize // 4) for i in range(2))
+        )
     words = [shader.parameter(f"{stem}_{first + i}") for i in range(_dtypes.word_count(dtype))]
     if dtype.itemsize < 4:
         return casts.decode(words[0], dtype)
@@ -225,7 +228,7 @@ class Point:
         if kind == "position":
             return self.position(detail)
         if kind == "scalar":
-            return _scalar(self._shader, detail, dtype)
+            return scalar_parameter(self._shader, detail, dtype)
         if kind == "report":
             with when(arguments[0] & self._valid):
                 self._shader.atomic("Max", detail.slot, u32(0), arguments[1])

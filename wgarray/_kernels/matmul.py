@@ -1,240 +1,176 @@
-"""The tiled matrix product.
-
-A workgroup computes one square tile of the result. It walks K in slices, which it keeps in two
-alternating halves of workgroup memory while it fetches the next slice into registers. Operands are
-read through their strides, so a transposed or sliced one needs no copy.
-
-A slice is stored as quads of four rows (or columns) that lie a quarter of the tile apart. Each
-invocation thus writes whole quads, and neighbouring lanes touch neighbouring addresses.
-"""
+"""Matrix products of factors: the choice of a tile and of a share of K, and the kernels."""
 
 import math
 from functools import lru_cache
 from typing import NamedTuple
 
 from wgarray import _view
-from wgarray._dtypes import UINT32, DType
-from wgarray._kernels.code import Target, declare, statement
+from wgarray._dtypes import DType
+from wgarray._kernels.body import Body
+from wgarray._kernels.code import Target
+from wgarray._kernels.elementwise import ElementwiseStep, Store
+from wgarray._kernels.factors import Access, Factor, Reader, bind
+from wgarray._kernels.reduce import Reducer, reduction
 from wgarray._kernels.scalar.tracing import Var, counting, when
-from wgarray._kernels.scalar.value import (
-    Val,
-    machine,
-    machine_dtype,
-    multiply_add,
-    select,
-    smaller,
-    u32,
-)
-from wgarray._kernels.shader import Shader, Slot, Source, barrier, build, unravel
+from wgarray._kernels.scalar.value import Val, multiply_add, smaller
+from wgarray._kernels.shader import THREADS, Shader, Slot, Source, build, unravel
 from wgarray._kernels.step import Binder, Block, Launch, Place, Step, ceil_div
+from wgarray._kernels.teams import Team, enlist
+from wgarray._kernels.tiles import Panel, Side, Stream, Tile, accumulate, stores, zeros
 from wgarray._view import CACHE_SIZE, Shape
 
 MAX_DEPTH = 8192  # of K per workgroup; bounds the loop count and the rounding error
 MIN_DEPTH = 256  # a shorter share of K does not repay summing the shares
 ENOUGH_GROUPS = 128
+ENOUGH_LANES = 1 << 16
+THIN = 2  # a result with no more rows or columns than this would leave a tile nearly empty
 
-
-class Tile(NamedTuple):
-    lanes: int  # invocations along each side
-    quads: int  # per invocation, along each side
-    depth: int  # of one slice of K
-
-    @property
-    def side(self) -> int:
-        return 4 * self.lanes * self.quads
-
-    @property
-    def pitch(self) -> int:
-        """Quads from one k to the next. The spare one spreads stores over the memory banks."""
-        return self.lanes * self.quads + 1
-
-    def shared_bytes(self, dtype: DType) -> int:
-        return 16 * self.depth * self.pitch * dtype.itemsize
-
+_WIDE, _HALF, _LIGHT, _SMALL = Side(16, 2), Side(8, 2), Side(16, 1), Side(8, 1)
 
 # Fastest first, for a product that fills the GPU; one that does not fit in workgroup memory is
 # passed over. At 4096 cubed on an H200, float32 took 3.4, 3.6 and 4.4 ms with the first three.
-TILES = (Tile(16, 2, 16), Tile(16, 2, 8), Tile(16, 1, 16), Tile(8, 1, 8))
+TILES = (
+    Tile(_WIDE, _WIDE, 16),
+    Tile(_WIDE, _WIDE, 8),
+    Tile(_HALF, _WIDE, 16),
+    Tile(_LIGHT, _LIGHT, 16),
+    Tile(_SMALL, _SMALL, 8),
+)
 
 
-def accumulator(dtype: DType) -> DType:
-    """The dtype in which products are summed, and in which the kernel gives its result."""
-    return UINT32 if dtype.kind == "b" else machine_dtype(dtype)
+class Product(NamedTuple):
+    """result[batch, rows, columns] = the sum of a[batch, rows, inner] * b[batch, columns, inner]"""
+
+    batch: Shape
+    rows: Shape
+    columns: Shape
+    inner: Shape
+    a: Factor
+    b: Factor
+    result: Place
+    k: int = 0  # if not 0, just this many points of the inner axes are summed
+
+    @property
+    def sizes(self) -> tuple[int, int, int, int]:
+        matrices, m, n, k = map(math.prod, self[:4])
+        return matrices, m, n, self.k or k
 
 
-def choose(target: Target, dtype: DType, batch: int, m: int, n: int, k: int) -> tuple[Tile, int]:
-    """The largest tile that still fills the GPU, and the share of K that one workgroup takes."""
-    dtype = accumulator(dtype)
+def choose(
+    target: Target, dtype: DType, batch: int, m: int, n: int, k: int
+) -> tuple[Tile | None, int]:
+    """The largest tile that still fills the GPU, or None, and the share of K for one workgroup."""
+    most = max(1, target.max_bytes // (batch * m * n * dtype.itemsize))
+    if min(m, n) <= THIN:
+        return None, ceil_div(k, min(most, ceil_div(k, MAX_DEPTH)))
     tiles = [t for t in TILES if t.shared_bytes(dtype) <= target.workgroup_bytes]
     for tile in tiles:
-        groups = batch * ceil_div(m, tile.side) * ceil_div(n, tile.side)
-        if min(m, n) > tile.side // 2 and groups * max(1, k // (4 * MIN_DEPTH)) >= ENOUGH_GROUPS:
+        groups = batch * ceil_div(m, tile.rows.length) * ceil_div(n, tile.columns.length)
+        is_filled = m > tile.rows.length // 2 and n > tile.columns.length // 2
+        if is_filled and groups * max(1, k // (4 * MIN_DEPTH)) >= ENOUGH_GROUPS:
             break
     splits = max(ceil_div(k, MAX_DEPTH), min(ENOUGH_GROUPS // groups, k // MIN_DEPTH))
-    splits = max(1, min(splits, target.max_bytes // (batch * m * n * dtype.itemsize)))
-    return tile, ceil_div(ceil_div(k, splits), tile.depth) * tile.depth
+    return tile, ceil_div(ceil_div(k, min(splits, most)), tile.depth) * tile.depth
 
 
-class _Operand(NamedTuple):
-    name: str
-    slot: int
-    k_fastest: bool  # whether K is the axis along which memory is closest to contiguous
-    unit: bool  # whether that axis has stride one
+def product_steps(target: Target, product: Product, total: Reducer) -> list[Step]:
+    """The result has its factors' accumulator's dtype. `total` sums the shares of a split K."""
+    (*counts, k), result = product.sizes, product.result
+    tile, span = choose(target, result.dtype, *product.sizes)
+    splits, size = ceil_div(k, span), math.prod(counts)
+    if splits == 1:
+        return [_ProductStep(product, tile, span)]
+    shape, nbytes = (*product.batch, *product.rows, *product.columns), size * result.dtype.itemsize
+    is_whole = nbytes == result.block.nbytes
+    summed = result if is_whole else Place(Block(nbytes), result.dtype, _view.dense_strides(shape))
+    shares, body = summed._replace(block=Block(splits * nbytes)), Body((splits, size))
+    value = body.load(Place(shares.block, result.dtype, (size, 1)))
+    steps: list[Step] = [_ProductStep(product._replace(result=shares), tile, span)]
+    steps += reduction(body, value, (0,), size, total, summed.block)
+    if not is_whole:
+        body = Body(shape)
+        steps.append(ElementwiseStep(body, [Store(result, body.load(summed))]))
+    return steps
 
 
-class MatmulStep(Step):
-    """Places have strides over (*batch, M or N, K). The result is (splits, *batch, M, N)."""
+class _ProductStep(Step):
+    """Each share of K has a result of its own, one after the other."""
 
-    def __init__(
-        self, a: Place, b: Place, result: Block, shape: Shape, k: int, tile: Tile, span: int
-    ) -> None:
-        self.places = (a, b)
-        self.result = result
-        self.shape = shape
-        self.k = k
-        self.tile = tile
-        self.span = span
+    def __init__(self, product: Product, tile: Tile | None, span: int) -> None:
+        self.product, self.tile, self.span = product, tile, span
 
     def reads(self) -> list[Block]:
-        return [place.block for place in self.places]
+        return self.product.a.blocks() + self.product.b.blocks()
 
     def writes(self) -> list[Block]:
-        return [self.result]
+        return [self.product.result.block]
 
     def launch(self, binder: Binder) -> Launch:
-        *batch, m, n = self.shape
-        sizes, strides = _view.collapse(tuple(batch), [p.strides[:-2] for p in self.places])
-        binder.set_each("batch", sizes)
-        operands = []
-        for name, place, steps in zip("ab", self.places, strides):
-            side, k = place.strides[-2:]
-            k_fastest = 0 < abs(k) <= abs(side) or side == 0
-            slot = binder.slot(place.block, place.dtype)
-            operands.append(_Operand(name, slot, k_fastest, (k if k_fastest else side) == 1))
-            binder.values[f"{name}_offset"] = place.offset
-            binder.set(**{f"{name}_side": side, f"{name}_k": k})
-            binder.set_each(f"{name}_batch", steps)
-        output = binder.slot(self.result, accumulator(self.places[0].dtype), "write")
-        rows, columns = ceil_div(m, self.tile.side), ceil_div(n, self.tile.side)
-        groups = ceil_div(self.k, self.span) * math.prod(batch) * rows * columns
-        binder.set(m=m, n=n, k=self.k, span=self.span, rows=rows, columns=columns)
-        binder.set(matrices=math.prod(batch), groups=groups)
-        slots = binder.slots()
-        source = _source(binder.target, slots, self.tile, tuple(operands), output, len(sizes))
-        return binder.launch(source, groups)
+        (batch, rows, columns, inner, a, b, result, _), tile = self.product, self.tile
+        matrices, m, n, k = self.product.sizes
+        splits = ceil_div(k, self.span)
+        shares = Factor(result._replace(strides=(matrices * m * n, *result.strides)))
+        accesses = (
+            bind(binder, "a", a, (batch, rows, inner)),
+            bind(binder, "b", b, (batch, columns, inner)),
+            bind(binder, "c", shares, ((splits, *batch), rows, columns), "write"),
+        )
+        down = ceil_div(m, tile.rows.length) if tile else m
+        across = ceil_div(n, tile.columns.length) if tile else n
+        count = splits * matrices * down * across
+        binder.set(m=m, n=n, k=k, span=self.span, down=down, across=across)
+        binder.set(matrices=matrices, count=count)
+        if tile is None:
+            count = enlist(binder, count, self.span, THREADS if count < ENOUGH_LANES else 1)
+        return binder.launch(_source(binder.target, binder.slots(), tile, accesses), count)
 
 
-class _Loader:
-    """Moves one operand's slices from its buffer, through registers, to workgroup memory."""
+def _share(
+    shader: Shader, accesses: tuple[Access, ...], number: Val
+) -> tuple[list[Reader], Val, Val, Val, Val]:
+    """For one tile or result: readers of a, b and the result; its row and column; its K."""
+    parameter = shader.parameter
+    number = smaller(number, parameter("count") - 1)
+    layer, row, column = unravel(number, [parameter("down"), parameter("across")])
+    split, matrix = unravel(layer, [parameter("matrices")])
+    readers = [Reader(shader, *pair) for pair in zip(accesses, (matrix, matrix, layer))]
+    start = split * parameter("span")
+    return readers, row, column, start, start + smaller(parameter("span"), parameter("k") - start)
 
-    def __init__(
-        self, shader: Shader, tile: Tile, operand: _Operand, batch: list[Val], first: Val, size: Val
-    ) -> None:
-        name, self.slot, k_fastest, unit = operand
-        self.shader, self.tile, self.name = shader, tile, f"{name}_slices"
-        self.kind = machine(accumulator(shader.slots[self.slot].dtype))
-        self.quad = f"vec4<{self.kind.name}>" if self.kind.native else f"array<{self.kind.name}, 4>"
-        declare(f"var<workgroup> {self.name}: array<{self.quad}, {2 * tile.depth * tile.pitch}>;")
-        start = shader.parameter(f"{name}_offset")
-        for axis, coordinate in enumerate(batch):
-            start += coordinate * shader.parameter(f"{name}_batch{axis}")
-        self.k_stride = u32(1) if unit and k_fastest else shader.parameter(f"{name}_k")
-        side_stride = u32(1) if unit and not k_fastest else shader.parameter(f"{name}_side")
-        width, threads = tile.side // 4, tile.lanes**2
-        self.duties = []  # each: a k within the slice, a cell of the slice, and four line starts
-        for turn in range(tile.depth * width // threads):
-            minor = tile.depth if k_fastest else width
-            outer = (shader.lane >> minor.bit_length() - 1) + turn * threads // minor
-            inner = shader.lane & minor - 1
-            k, quad = (inner, outer) if k_fastest else (outer, inner)
-            # Lines beyond the matrix repeat its last one; their results are never stored.
-            lines = [smaller(first + quad + c * width, size - 1) for c in range(4)]
-            starts = [start + line * side_stride for line in lines]
-            self.duties.append((k, k * tile.pitch + quad, starts))
 
-    def fetch(self, first: Val, stop: Val) -> list[list[Val]]:
-        quads = []
-        for k, _, starts in self.duties:
-            step = smaller(first + k, stop - 1) * self.k_stride
-            quads.append(
-                [self.shader.load(self.slot, x + step).to(self.kind.dtype) for x in starts]
-            )
-        return quads
+def _tiled(shader: Shader, tile: Tile, accesses: tuple[Access, ...]) -> None:
+    (a, b, c), row, column, start, stop = _share(shader, accesses, shader.group)
+    corner = row * tile.rows.length, column * tile.columns.length
+    counts = shader.parameter("m"), shader.parameter("n")
+    left, right = (
+        Stream(
+            reader, Panel(f"{reader.access.name}_slices", c.kind, side, 2 * tile.depth), tile, *x
+        )
+        for reader, side, *x in zip((a, b), (tile.rows, tile.columns), corner, counts)
+    )
+    totals = zeros(tile, c.kind)
+    accumulate(totals, tile, left, right, start, stop)
+    for i, j, line, step in stores(c, tile, corner, counts):
+        c.store(line, step, totals[i][j].get())
 
-    def put(self, quads: list[list[Val]], half: Val, first: Val, stop: Val) -> None:
-        for (k, cell, _), quad in zip(self.duties, quads):
-            inside = first + k < stop
-            parts = ", ".join(str(select(inside, x, 0)) for x in quad)
-            statement(f"{self.name}[{half + cell}] = {self.quad}({parts});")
 
-    def get(self, cell: Val) -> list[Val]:
-        lanes = self.tile.lanes
-        quads = [
-            self.kind.let(f"{self.name}[{cell} + {q * lanes}u]") for q in range(self.tile.quads)
-        ]
-        return [Val(self.kind, f"{quad}[{c}]") for quad in quads for c in range(4)]
+def _direct(shader: Shader, accesses: tuple[Access, ...]) -> None:
+    """A team for each result, as suits a convolution with one channel to a group."""
+    team = Team(shader)
+    (a, b, c), row, column, start, stop = _share(shader, accesses, team.number)
+    lines, total = (a.line(row), b.line(column)), Var(c.kind.constant(0))
+    with counting(start + team.member, stop, team.lanes) as k:
+        x, y = (reader.fetch(line, reader.step(k)).value() for reader, line in zip((a, b), lines))
+        total.set(multiply_add(x, y, total.get()))
+    (found,) = team.decide([total.get()], team.present, lambda x: [x])
+    with when(team.present & (team.member == 0)):
+        c.store(c.line(row), c.step(column), found)
 
 
 @lru_cache(CACHE_SIZE)
 def _source(
-    target: Target,
-    slots: tuple[Slot, ...],
-    tile: Tile,
-    operands: tuple[_Operand, ...],
-    output: int,
-    batch_rank: int,
+    target: Target, slots: tuple[Slot, ...], tile: Tile | None, accesses: tuple[Access, ...]
 ) -> Source:
-    def kernel(shader: Shader) -> None:
-        parameter, lane = shader.parameter, shader.lane
-        m, n, span = parameter("m"), parameter("n"), parameter("span")
-        group = smaller(shader.group, parameter("groups") - 1)
-        layer, row, column = unravel(group, [parameter("rows"), parameter("columns")])
-        split, matrix = unravel(layer, [parameter("matrices")])
-        batch = unravel(matrix, [parameter(f"batch{i}") for i in range(1, batch_rank)])[:batch_rank]
-        row, column = row * tile.side, column * tile.side
-        a = _Loader(shader, tile, operands[0], batch, row, m)
-        b = _Loader(shader, tile, operands[1], batch, column, n)
-        # Thirty-two neighbouring lanes cover 4 x 8 invocations, which share most of their reads.
-        x, y = lane & 7, lane >> 3
-        if tile.lanes == 16:
-            x, y = x | (lane >> 2) & 8, y & 3 | (lane >> 4) & 12
-        lines = [q * tile.lanes + c * tile.side // 4 for q in range(tile.quads) for c in range(4)]
-        totals = [[Var(a.kind.constant(0)) for _ in lines] for _ in lines]
-
-        def multiply(cell: Val) -> None:
-            lefts, rights = a.get(cell + y), b.get(cell + x)
-            for left, row_totals in zip(lefts, totals):
-                for right, total in zip(rights, row_totals):
-                    total.set(multiply_add(left, right, total.get()))
-
-        start = split * span
-        stop = start + smaller(span, parameter("k") - start)
-        for loader in (a, b):
-            loader.put(loader.fetch(start, stop), u32(0), start, stop)
-        barrier()
-        half_size = tile.depth * tile.pitch
-        current = Var(u32(0))
-        with counting(start, stop, tile.depth) as first:
-            following, half = first + tile.depth, current.get()
-            fetched = [loader.fetch(following, stop) for loader in (a, b)]
-            if a.kind.native:
-                for k in range(tile.depth):
-                    multiply(half + k * tile.pitch)
-            else:  # emulated arithmetic is long enough without unrolling
-                with counting(half, half + half_size, tile.pitch) as cell:
-                    multiply(cell)
-            for loader, quads in zip((a, b), fetched):
-                loader.put(quads, half_size - half, following, stop)
-            current.set(half_size - half)
-            barrier()
-
-        for down, row_totals in zip(lines, totals):
-            i = row + y + down
-            with when(i < m):
-                line_start = (layer * m + i) * n
-                for right, total in zip(lines, row_totals):
-                    j = column + x + right
-                    with when(j < n):
-                        shader.store(output, line_start + j, total.get())
-
-    return build(target, slots, kernel, tile.lanes**2)
+    if tile is None:
+        return build(target, slots, lambda shader: _direct(shader, accesses))
+    return build(target, slots, lambda shader: _tiled(shader, tile, accesses), tile.threads)

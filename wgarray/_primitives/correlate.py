@@ -6,11 +6,12 @@ from typing import Any
 from wgarray import _view
 from wgarray._dtypes import BOOL, FLOAT16, FLOAT32, UINT32
 from wgarray._engine.apply import apply
-from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
-from wgarray._kernels.reduce import Reducer, reduction
+from wgarray._graph import Call, Form, Lowering, Op, Read, Value
+from wgarray._kernels.reduce import reduction
 from wgarray._kernels.step import Block, Step
 from wgarray._primitives import table, views
-from wgarray._primitives.elementwise import Term, cast, copy, encode, snapshot, total
+from wgarray._primitives.elementwise import Term, cast, copy, encode, total
+from wgarray._primitives.matmul import TOTAL, Bilinear
 from wgarray._view import Layout
 
 # Up to here a workgroup sums 64 neighbouring outputs in one pass. Beyond, it takes one output, so
@@ -18,13 +19,11 @@ from wgarray._view import Layout
 SHORT_TAPS = 1024
 
 
-class _Correlate(Primitive):
+class _Correlate(Bilinear):
     """Operands: contiguous signals and their taps. params: the results' length and the shift.
 
     Scalars: the shift, the signal's length, and zero.
     """
-
-    computes = True
 
     def form(self, operands: tuple[Layout, ...], params: tuple[int, int]) -> Form:
         *batch, length = operands[1].shape
@@ -47,10 +46,7 @@ class _Correlate(Primitive):
         product = body.apply(table.multiply, dtype, sample, tap)
         term = body.apply(table.where, dtype, inside, product, body.cast(start, dtype))
         adjacent = op.loop[-2] if op.loop[-1] <= SHORT_TAPS else 1
-        return reduction(body, term, (len(op.loop) - 1,), adjacent, Reducer(table.add, 0), result)
-
-    def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
-        return [snapshot(x) if w else None for x, w in zip(operands, reversed(wanted))]
+        return reduction(body, term, (len(op.loop) - 1,), adjacent, TOTAL, result)
 
     def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
         signal, taps = (x if x is None else table.conjugate(Term.of(x)) for x in call.saved)

@@ -8,10 +8,10 @@ from wgarray import _view
 from wgarray._dtypes import FLOAT16, FLOAT32
 from wgarray._engine.apply import apply, tape_for
 from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
-from wgarray._kernels.body import Body
-from wgarray._kernels.matmul import MatmulStep, accumulator, choose
-from wgarray._kernels.reduce import Reducer, reduction
-from wgarray._kernels.step import Block, Place, Step, ceil_div
+from wgarray._kernels.factors import Factor, accumulator
+from wgarray._kernels.matmul import Product, product_steps
+from wgarray._kernels.reduce import Reducer
+from wgarray._kernels.step import Block, Place, Step
 from wgarray._primitives import table, views
 from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.elementwise import Term, cast, fill, snapshot, total, with_equal_ranks
@@ -19,12 +19,20 @@ from wgarray._primitives.reduce import SUM, reduce
 from wgarray._view import Layout
 
 TINY_MATRIX = 16  # a result with no more elements than this would leave a tile nearly empty
+TOTAL = Reducer(table.add, 0)
 
 
-class _Matmul(Primitive):
-    """Operands: (..., M, K) and (..., K, N) of one real dtype. The result has its accumulator's."""
+class Bilinear(Primitive):
+    """Linear in each of its two operands, so the cotangent of each needs just the other."""
 
     computes = True
+
+    def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
+        return [snapshot(x) if w else None for x, w in zip(operands, reversed(wanted))]
+
+
+class _Matmul(Bilinear):
+    """Operands: (..., M, K) and (..., K, N) of one real dtype. The result has its accumulator's."""
 
     def form(self, operands: tuple[Layout, ...], params: None) -> Form:
         a, b = operands
@@ -39,18 +47,11 @@ class _Matmul(Primitive):
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         (*batch, m, n), k = op.loop, op.operands[0].shape[-1]
-        a, b = lowering.arguments
-        tile, span = choose(lowering.target, a.dtype, math.prod(batch), m, n, k)
-        splits, size = ceil_div(k, span), op.result.size
-        if splits == 1:
-            return [MatmulStep(a, b, result, op.loop, k, tile, span)]
-        partial, body = Block(splits * result.nbytes), Body((splits, size))
-        value = body.load(Place(partial, op.result.dtype, (size, 1)))
-        total = reduction(body, value, (0,), size, Reducer(table.add, 0), result)
-        return [MatmulStep(a, b, partial, op.loop, k, tile, span), *total]
-
-    def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
-        return [snapshot(x) if w else None for x, w in zip(operands, reversed(wanted))]
+        a, b = map(Factor, lowering.arguments)
+        place = Place(result, op.result.dtype, op.result.strides)
+        return product_steps(
+            lowering.target, Product(tuple(batch), (m,), (n,), (k,), a, b, place), TOTAL
+        )
 
     def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
         a, b = call.saved

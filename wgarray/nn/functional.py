@@ -11,17 +11,36 @@ from wgarray.nn._functions.activations import (
     softmax,
     tanh,
 )
+from wgarray.nn._functions.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
 from wgarray.nn._functions.linear import linear
 from wgarray.nn._functions.normalization import batch_norm, group_norm, layer_norm, rms_norm
+from wgarray.nn._functions.pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    avg_pool1d,
+    avg_pool2d,
+    max_pool1d,
+    max_pool2d,
+)
 
 __all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
     "batch_norm",
+    "conv1d",
+    "conv2d",
+    "conv_transpose1d",
+    "conv_transpose2d",
     "gelu",
     "group_norm",
     "layer_norm",
     "leaky_relu",
     "linear",
     "log_softmax",
+    "max_pool1d",
+    "max_pool2d",
     "relu",
     "rms_norm",
     "sigmoid",

@@ -10,6 +10,8 @@ from wgarray._array.convert import tape_among, to_device
 from wgarray._dtypes import FLOAT16, FLOAT32
 from wgarray._view import Shape
 
+MAX_REACH = 1 << 31  # of a window along an axis, with its padding; kernels count in 32 bits
+
 
 def floats(name: str, *arrays: Any) -> list[Any]:
     """The arrays on one device, in their common floating-point dtype. None stays None."""

@@ -1,0 +1,192 @@
+"""Pooling. A signal is pooled as an image of one row."""
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from wgarray._array import core
+from wgarray._kernels.pool import ARGMAX, PICK, SUM, Windows
+from wgarray._numpy.creation import arange
+from wgarray._primitives.pool import Axes, pool
+from wgarray.nn._functions.operands import MAX_REACH, floats, per_axis, widened
+
+MAX_WINDOW = 1 << 14  # pixels that one invocation visits; a larger window is taken axis by axis
+
+
+def _image(name: str, input: Any, rank: int) -> Any:
+    (x,) = floats(name, input)
+    if x.ndim not in (rank + 1, rank + 2) or 0 in x.shape[-rank:]:
+        raise ValueError(f"{name} needs {rank + 1} or {rank + 2} axes and pixels, not {x.shape}")
+    return x if rank == 2 else x[..., None, :]
+
+
+def _finished(x: Any, dtype: Any, rank: int) -> Any:
+    return x.reshape(x.shape if rank == 2 else x.shape[:-2] + x.shape[-1:]).astype(dtype)
+
+
+def _untouched(size: int) -> Windows:
+    return Windows(size, size, 1)
+
+
+def _sliding(x: Any, rank: int, settings: Sequence[Any], ceil_mode: bool) -> Axes:
+    kernel_size, stride, padding, dilation = settings
+    given = (
+        per_axis("kernel_size", kernel_size, rank),
+        per_axis("stride", kernel_size if stride is None or stride in ((), []) else stride, rank),
+        per_axis("padding", padding, rank, least=0),
+        per_axis("dilation", dilation, rank),
+    )
+    axes = [_untouched(1)] * (2 - rank)
+    for size, taps, step, pad, d in zip(x.shape[-rank:], *given):
+        if 2 * pad > taps:
+            raise ValueError(f"padding must be at most half of kernel_size {taps}, not {pad}")
+        counts = (size + 2 * pad - (taps - 1) * d - 1 + (step - 1) * bool(ceil_mode)) // step + 1
+        counts -= (counts - 1) * step >= size + pad  # the last must not start in the padding
+        starts = range(-pad, min(0, counts * step - pad), step)
+        if counts < 1 or any(start % d >= size for start in starts):
+            raise ValueError(f"an input of size {size} is too small for a window of {taps} taps")
+        if taps * d + counts * step > MAX_REACH:
+            raise ValueError("the kernel_size, stride or dilation is too large")
+        axes.append(Windows(size, counts, taps, step, pad, d))
+    return tuple(axes)
+
+
+def _passes(axes: Axes) -> list[Axes]:
+    rows, columns = axes
+    if rows.longest * columns.longest <= MAX_WINDOW:
+        return [axes]
+    if max(rows.longest, columns.longest) > MAX_WINDOW:
+        raise ValueError(
+            f"a window may span {MAX_WINDOW:,} pixels along an axis; "
+            "for more, reshape the input and take its max or mean"
+        )
+    return [(_untouched(rows.size), columns), (rows, _untouched(columns.counts))]
+
+
+def _max_pool(rank: int, input: Any, settings: Any, ceil_mode: bool, return_indices: bool) -> Any:
+    x = found = _image(f"max_pool{rank}d", input, rank)
+    places = None
+    for axes in _passes(_sliding(x, rank, settings, ceil_mode)):
+        best = pool(ARGMAX, axes, found)
+        found, places = (
+            pool(PICK, axes, found, best),
+            pool(PICK, axes, places, best) if places else best,
+        )
+    result = _finished(core.wrap(found), x.dtype, rank)
+    return (result, _finished(core.wrap(places), "int64", rank)) if return_indices else result  # type: ignore[arg-type]
+
+
+def _lengths(axis: Windows, with_padding: bool, x: Any) -> Any:
+    """Of each window: a number if all are equal."""
+
+    def lengths(index: Any) -> Any:
+        if not axis.taps:
+            return -((index + 1) * -axis.size // axis.counts) - index * axis.size // axis.counts
+        start, margin = index * axis.stride - axis.padding, axis.padding * with_padding
+        return numpy.minimum(start + axis.taps, axis.size + margin) - numpy.maximum(start, -margin)
+
+    known = lengths(numpy.arange(axis.counts))
+    if (known == known[0]).all():
+        return int(known[0])
+    return lengths(arange(axis.counts, dtype="int32", device=x.device)).astype(x.dtype)
+
+
+def _averages(x: Any, axes: Axes, with_padding: bool, divisor: int | None = None) -> Any:
+    sums = core.wrap(functools.reduce(lambda y, part: pool(SUM, part, y), _passes(axes), x))
+    if divisor is not None:
+        if not operator.index(divisor):
+            raise ValueError("divisor_override must not be 0")
+        return sums / operator.index(divisor)
+    down, across = (_lengths(axis, with_padding, sums) for axis in axes)
+    return sums / ((down if isinstance(down, int) else down[:, None]) * across)
+
+
+def _avg_pool(rank: int, input: Any, settings: Any, ceil_mode: bool, *options: Any) -> Any:
+    x = _image(f"avg_pool{rank}d", input, rank)
+    axes = _sliding(x, rank, (*settings, 1), ceil_mode)
+    return _finished(_averages(x, axes, *options), x.dtype, rank)
+
+
+def _adaptive_avg_pool(rank: int, input: Any, output_size: Any) -> Any:
+    x = _image(f"adaptive_avg_pool{rank}d", input, rank)
+    if isinstance(output_size, Sequence) and len(output_size) == rank:
+        output_size = [size if n is None else n for n, size in zip(output_size, x.shape[-rank:])]
+    counts = (1,) * (2 - rank) + per_axis("output_size", output_size, rank)
+    rows, columns = axes = tuple(map(Windows, x.shape[-2:], counts))
+    if all(axis.size % axis.counts == 0 for axis in axes):
+        blocks = rows.size // rows.counts, columns.size // columns.counts
+        tiled = widened(x).reshape(*x.shape[:-2], rows.counts, blocks[0], columns.counts, blocks[1])
+        return _finished(tiled.sum((-3, -1)) / math.prod(blocks), x.dtype, rank)
+    if any((axis.size + 1) * (axis.counts + 1) > MAX_REACH for axis in axes):
+        raise ValueError(f"sizes of {x.shape[-rank:]} and {output_size} are too large together")
+    return _finished(_averages(x, axes, False), x.dtype, rank)
+
+
+def max_pool1d(
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The greatest value in each window of (N, C, L) or (C, L); see `max_pool2d`."""
+    return _max_pool(1, input, (kernel_size, stride, padding, dilation), ceil_mode, return_indices)
+
+
+def max_pool2d(
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The greatest value in each window of (N, C, H, W) or (C, H, W).
+
+    Of equal values the first gets the gradient. With `return_indices`, the result is a pair, whose
+    second array has the values' positions within their planes.
+    """
+    return _max_pool(2, input, (kernel_size, stride, padding, dilation), ceil_mode, return_indices)
+
+
+def avg_pool1d(
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Any:
+    """The mean of each window of (N, C, L) or (C, L)."""
+    return _avg_pool(1, input, (kernel_size, stride, padding), ceil_mode, count_include_pad)
+
+
+def avg_pool2d(
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Any:
+    """The mean of each window of (N, C, H, W) or (C, H, W)."""
+    settings = kernel_size, stride, padding
+    return _avg_pool(2, input, settings, ceil_mode, count_include_pad, divisor_override)
+
+
+def adaptive_avg_pool1d(input: Any, output_size: Any) -> Any:
+    """The means of `output_size` windows that cover (N, C, L) or (C, L) evenly."""
+    return _adaptive_avg_pool(1, input, output_size)
+
+
+def adaptive_avg_pool2d(input: Any, output_size: Any) -> Any:
+    """The means of windows that cover (N, C, H, W) or (C, H, W) evenly. None keeps a size."""
+    return _adaptive_avg_pool(2, input, output_size)
