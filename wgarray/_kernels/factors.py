@@ -5,6 +5,7 @@ points of each group in C order. So a convolution is a matrix product whose colu
 whose inner axes are channels and taps, and no matrix of patches is ever stored.
 """
 
+import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -99,6 +100,18 @@ class Reader:
         walks = range(len(access.strides[0]))
         starts = [shader.parameter(f"{access.name}_start{walk}") for walk in walks]
         self._starts = self._advanced(starts, 0, matrix)
+        self.inner_fastest = access.inner_fastest
+        self._side, self._inner = 1, 2
+
+    def swapped(self) -> "Reader":
+        """Of the matrix's transpose."""
+        twin = copy.copy(self)
+        twin._side, twin._inner, twin.inner_fastest = (
+            self._inner,
+            self._side,
+            not self.inner_fastest,
+        )
+        return twin
 
     def _advanced(self, starts: Sequence[Val], group: int, index: Val) -> list[Val]:
         name, kinds, parameter = self.access.name, self.access.strides[group], self.shader.parameter
@@ -114,10 +127,10 @@ class Reader:
         return found
 
     def line(self, index: Val) -> list[Val]:
-        return self._advanced(self._starts, 1, index)
+        return self._advanced(self._starts, self._side, index)
 
     def step(self, index: Val) -> list[Val]:
-        return self._advanced([u32(0)] * len(self._starts), 2, index)
+        return self._advanced([u32(0)] * len(self._starts), self._inner, index)
 
     def fetch(self, line: Sequence[Val], step: Sequence[Val]) -> Fetched:
         """Arithmetic wraps at 32 bits, so a coordinate before the start is a huge one."""

@@ -87,7 +87,7 @@ class Stream:
         """It reads the lines from `first` on, of the `count` that there are."""
         self.reader, self.panel = reader, panel
         width, lane = panel.side.length // 4, reader.shader.lane
-        cells, inner_fastest = tile.depth * width, reader.access.inner_fastest
+        cells, inner_fastest = tile.depth * width, reader.inner_fastest
         minor = tile.depth if inner_fastest else width
         inner, lane = lane & minor - 1, lane & cells - 1  # spare lanes repeat the work of others
         turns = range(0, cells // minor, tile.threads // minor)
@@ -121,9 +121,10 @@ def zeros(tile: Tile, kind: Machine) -> Totals:
 def accumulate(
     totals: Totals, tile: Tile, left: Stream | Panel, right: Stream, start: Val, stop: Val
 ) -> None:
-    """Add the products over a range of the inner axis. It begins and ends with a barrier's effect.
+    """Add the products over a range of the inner axis that is not empty.
 
-    A left operand that is a panel holds that whole range already, up to a whole slice.
+    A left operand that is a panel holds that whole range already, up to a whole slice. There is a
+    barrier before any panel is read, and another at the end.
     """
     streams = [x for x in (left, right) if isinstance(x, Stream)]
     panels = [x.panel if isinstance(x, Stream) else x for x in (left, right)]

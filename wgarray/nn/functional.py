@@ -11,6 +11,7 @@ from wgarray.nn._functions.activations import (
     softmax,
     tanh,
 )
+from wgarray.nn._functions.attention import scaled_dot_product_attention
 from wgarray.nn._functions.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
 from wgarray.nn._functions.linear import linear
 from wgarray.nn._functions.normalization import batch_norm, group_norm, layer_norm, rms_norm
@@ -43,6 +44,7 @@ __all__ = [
     "max_pool2d",
     "relu",
     "rms_norm",
+    "scaled_dot_product_attention",
     "sigmoid",
     "silu",
     "softmax",

@@ -1,0 +1,228 @@
+"""Scaled dot-product attention.
+
+Its value and its gradient take memory in proportion to the tokens. Forward mode, higher derivatives
+and the gradient of a mask go through the plain formula, which holds a weight for each pair.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from wgarray import _view
+from wgarray._array import core
+from wgarray._array.convert import to_device
+from wgarray._dtypes import UINT32
+from wgarray._engine.apply import invoke, tape_for
+from wgarray._graph import Value
+from wgarray._kernels.attention import KEY, QUERY, VALUE
+from wgarray._kernels.factors import accumulator
+from wgarray._levels import Routine
+from wgarray._numpy import ufuncs
+from wgarray._numpy.creation import arange, zeros
+from wgarray._numpy.selection import where
+from wgarray._primitives import views
+from wgarray._primitives.assign import concatenate
+from wgarray._primitives.attention import Settings, attend, attention_gradient
+from wgarray._primitives.elementwise import Term, cast, copy, stopped
+from wgarray._primitives.matmul import wide_matmul
+from wgarray._primitives.reduce import SUM, reduce
+from wgarray._transforms.batching import repeated
+from wgarray._transforms.forward import or_zeros, push_forward
+from wgarray._transforms.reverse import linearize
+from wgarray._view import Layout
+from wgarray.nn import _seed
+from wgarray.nn._functions.operands import floats
+
+FEW_TOKENS = 4  # with so few queries or keys, as in decoding, the plain formula is the faster
+MAX_WIDTH = 2048  # of a key or a value in the kernels, whose loops must stay short
+
+
+def _plainly(settings: Settings, operands: dict[str, Value]) -> Value:
+    query, key, value = (operands[name] for name in (QUERY, KEY, VALUE))
+    scores = core.wrap(wide_matmul(query, views.swap_last(key))) * settings.scale
+    if "mask" in operands:
+        mask = core.wrap(operands["mask"])
+        if mask.dtype.kind == "f":
+            scores, mask = scores + mask, mask != -math.inf
+        scores = where(mask, scores, -math.inf)
+    if settings.is_causal:
+        rows, columns = (arange(n, dtype=UINT32, device=scores.device) for n in scores.shape[-2:])
+        scores = where(columns <= rows[:, None], scores, -math.inf)
+    peak = core.wrap(stopped(scores)).max(-1, keepdims=True)
+    weights = ufuncs.exp(scores - where(peak == -math.inf, 0, peak))
+    weights *= 1 / where(peak == -math.inf, 1, weights.sum(-1, keepdims=True))
+    if "seeds" in operands:
+        kept = core.wrap(settings.kept(operands["seeds"], key.shape[-2]))
+        weights = where(kept, weights * (1 / (1 - settings.dropped)), 0)
+    return cast(wide_matmul(weights, cast(value, weights.dtype)), query.dtype)
+
+
+class _Kernels(Routine):
+    """Its inputs have equal leading axes, and are named as the kernels name them."""
+
+    inline = True
+
+    def __init__(self, settings: Settings, names: Sequence[str]) -> None:
+        self.settings, self.names = settings, names
+
+    def named(self, inputs: Sequence[Value]) -> dict[str, Value]:
+        return dict(zip(self.names, inputs))
+
+    def plainly(self, inputs: list[Value]) -> list[Value]:
+        return [_plainly(self.settings, self.named(inputs))]
+
+    def batch(
+        self, level: Any, inputs: Sequence[Value], batched: Sequence[bool]
+    ) -> tuple[list[Value], list[bool]]:
+        found = invoke(self, [x if b else repeated(x, level.size) for x, b in zip(inputs, batched)])
+        return found, [True] * len(found)
+
+
+class _Forward(_Kernels):
+    """Results: those of `attend`. Only the first has a derivative."""
+
+    def results(self, inputs: Sequence[Value]) -> list[Layout]:
+        query, _, value, *_ = inputs
+        each = _view.dense((*query.shape[:-1], 1), accumulator(query.dtype))
+        return [_view.dense((*query.shape[:-1], value.shape[-1]), query.dtype), each, each]
+
+    def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
+        output, *statistics = attend(self.settings, self.named(inputs))
+        return [copy(x) for x in (cast(output, inputs[0].dtype), *statistics)]
+
+    def push_forward(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
+        return invoke(self, inputs), [*push_forward(self.plainly, inputs, tangents)[1], None, None]
+
+    def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
+        results = invoke(self, inputs)
+        if any(wanted[3:]):
+            _, pullback = linearize(self.plainly, inputs, wanted)
+            return results, lambda given: pullback(given[:1])
+        backward = _Backward(self.settings, [*self.names, "cotangent", "statistics"], wanted)
+
+        def pull(given: list[Value | None]) -> list[Value | None]:
+            (output, peak, share), (g,) = results, or_zeros(given[:1], results[:1])
+            last, wide = g.ndim - 1, peak.dtype
+            mean = reduce(SUM, Term.of(cast(g, wide)) * cast(output, wide), (last,))
+            statistics = concatenate([peak, share, views.unsqueeze(mean, [last])], last, wide)
+            found = iter(invoke(backward, [*inputs, cast(g, output.dtype), statistics]))
+            return [next(found) if w else None for w in wanted]
+
+        return results, pull
+
+
+class _Backward(_Kernels):
+    """Results: the wanted ones of the gradients by the query, the key and the value."""
+
+    def __init__(self, settings: Settings, names: Sequence[str], wanted: Sequence[bool]) -> None:
+        super().__init__(settings, names)
+        self._wanted = wanted
+
+    def results(self, inputs: Sequence[Value]) -> list[Layout]:
+        return [_view.dense(x.shape, x.dtype) for x, w in zip(inputs, self._wanted) if w]
+
+    def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
+        modes = [name for name, w in zip(self.names, self._wanted) if w]
+        found = (attention_gradient(mode, self.settings, self.named(inputs)) for mode in modes)
+        return [copy(cast(x, inputs[0].dtype)) for x in found]
+
+    def push_forward(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
+        def gradients(given: list[Value]) -> list[Value]:
+            found = linearize(self.plainly, given[:-1], self._wanted)[1](given[-1:])
+            return [x for x, w in zip(or_zeros(found, given[:-1]), self._wanted) if w]
+
+        # The statistics follow from the other inputs, and the plain formula finds them again.
+        return invoke(self, inputs), push_forward(gradients, inputs[:-1], tangents[:-1])[1]
+
+
+def _suits_kernels(operands: dict[str, Value]) -> bool:
+    query, value, target = operands[QUERY], operands[VALUE], tape_for([operands[QUERY]]).target
+    widest, tokens = max(query.shape[-1], value.shape[-1]), (query.shape[-2], value.shape[-2])
+    largest = (
+        math.prod(query.shape[:-2]) * max(tokens) * (widest + 2) * max(4, query.dtype.itemsize)
+    )
+    sizes = [x._storage.node.layout.nbytes for x in operands.values()]
+    bindings = sum(map(target.windows, [*sizes, largest, largest])) + 1
+    is_shaped = min(tokens) > FEW_TOKENS and widest <= MAX_WIDTH and query.size > 0
+    return is_shaped and bindings <= target.max_bindings
+
+
+def _grouped(query: Any, key: Any, value: Any, mask: Any) -> list[Any]:
+    """With an axis for the queries' heads that share one key, which is thus never repeated."""
+    if min(x.ndim for x in (query, key, value)) < 3:
+        raise ValueError("enable_gqa needs arrays of shape (..., heads, tokens, features)")
+    heads, groups = query.shape[-3], key.shape[-3]
+    if not groups or heads % groups or value.shape[-3] != groups:
+        shared = f"{groups} of the key and {value.shape[-3]} of the value"
+        raise ValueError(f"{heads} heads of the query cannot share {shared}")
+
+    def split(x: Any) -> Any:
+        if x is None or x.ndim < 3:
+            return x
+        if x.shape[-3] not in (1, heads):
+            raise ValueError(f"a mask of shape {x.shape} does not fit {heads} heads")
+        parts = (groups, heads // groups) if x.shape[-3] == heads else (1, 1)
+        return x.reshape(*x.shape[:-3], *parts, *x.shape[-2:])
+
+    return [split(query), key[..., None, :, :], value[..., None, :, :], split(mask)]
+
+
+def _attention(settings: Settings, query: Any, key: Any, value: Any, mask: Any) -> Any:
+    batch = _view.broadcast_shapes([x.shape[:-2] for x in (query, key, value)])
+    tape, pairs = tape_for([query, key, value]), (*batch, query.shape[-2], key.shape[-2])
+    given = {QUERY: query, KEY: key, VALUE: value}
+    operands = {name: views.broadcast(x, (*batch, *x.shape[-2:])) for name, x in given.items()}
+    if mask is not None:
+        if _view.broadcast(mask._layout, pairs) is None:
+            raise ValueError(f"a mask of shape {mask.shape} does not fit scores of shape {pairs}")
+        operands["mask"] = views.broadcast(mask, pairs)
+    if not math.prod(pairs) * value.shape[-1] or settings.dropped == 1:
+        return zeros((*pairs[:-1], value.shape[-1]), query.dtype, device=query.device)
+    if settings.dropped:
+        operands["seeds"] = _seed._stream.next_blocks((*pairs[:-1], 1), tape).half(0, UINT32)
+    if not _suits_kernels(operands):
+        return core.wrap(_plainly(settings, operands))
+    return core.wrap(invoke(_Forward(settings, list(operands)), list(operands.values()))[0])
+
+
+def scaled_dot_product_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    """softmax(query @ key.mT * scale + mask) @ value. A query that sees no key gives zeros.
+
+    Args:
+        query: Of shape (..., L, D).
+        key: Of shape (..., S, D).
+        value: Of shape (..., S, E).
+        attn_mask: Broadcasts to (..., L, S). True lets a query see a key; a float is added.
+        dropout_p: The share of the weights to drop, in any mode.
+        is_causal: Whether query i sees only the keys up to i. It may be combined with a mask.
+        scale: The default is 1 / sqrt(D).
+        enable_gqa: Whether neighbouring heads of the query, on axis -3, share a key and a value.
+    """
+    query, key, value = floats("scaled_dot_product_attention", query, key, value)
+    shapes = [x.shape for x in (query, key, value)]
+    if min(map(len, shapes)) < 2 or (query.shape[-1], value.shape[-2]) != key.shape[:-3:-1]:
+        raise ValueError(f"attention needs (..., L, D), (..., S, D) and (..., S, E), not {shapes}")
+    if not 0 <= dropout_p <= 1:
+        raise ValueError(f"dropout_p must be between 0 and 1, not {dropout_p}")
+    mask = None if attn_mask is None else to_device(attn_mask, None, tape_for([query]))
+    if mask is not None and mask.dtype.kind not in "bf":
+        raise TypeError(f"attn_mask must be boolean or floating-point, not {mask.dtype}")
+    if mask is not None and mask.dtype.itemsize > max(4, query.itemsize):
+        mask = to_device(mask, accumulator(query.dtype))
+    if isinstance(scale, Value):
+        query, scale = (query * scale).astype(query.dtype), 1
+    scale = max(1, query.shape[-1]) ** -0.5 if scale is None else float(scale)
+    settings = Settings(scale, bool(is_causal), float(dropout_p))
+    if not enable_gqa:
+        return _attention(settings, query, key, value, mask)
+    found = _attention(settings, *_grouped(query, key, value, mask))
+    return found.reshape(*found.shape[:-4], query.shape[-3], *found.shape[-2:])
