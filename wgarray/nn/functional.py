@@ -23,6 +23,7 @@ from wgarray.nn._functions.pooling import (
     max_pool1d,
     max_pool2d,
 )
+from wgarray.nn._functions.quantization import quantized_linear
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -42,6 +43,7 @@ __all__ = [
     "log_softmax",
     "max_pool1d",
     "max_pool2d",
+    "quantized_linear",
     "relu",
     "rms_norm",
     "scaled_dot_product_attention",
