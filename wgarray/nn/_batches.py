@@ -1,3 +1,58 @@
 """Minibatches."""
 
-__all__: list[str] = []
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from wgarray._array import core
+from wgarray._array.convert import all_to_device
+from wgarray._dtypes import UINT32
+from wgarray._graph import IndexFacts
+from wgarray._primitives.elementwise import iota
+from wgarray.nn._seed import source_beside
+
+__all__ = ["batches"]
+
+
+class batches:
+    """Equal slices of the rows of some arrays: `for x, y in batches(xs, ys, batch_size=64)`.
+
+    Each pass has a new order, which `manual_seed` makes repeatable. Host arrays are uploaded once,
+    and nothing is read back. A batch is a tuple of copies, or for a single array just its copy.
+
+    Args:
+        arrays: With first axes of one length.
+        batch_size: The rows in a batch. The last may have fewer.
+        shuffle: Whether the rows come in a random order.
+        drop_last: Whether to leave out a last batch that is short, which saves `jit` a trace.
+    """
+
+    def __init__(
+        self, *arrays: Any, batch_size: int, shuffle: bool = True, drop_last: bool = False
+    ) -> None:
+        if operator.index(batch_size) < 1:
+            raise ValueError(f"batch_size must be at least 1, not {batch_size}")
+        self._arrays: list[Any] = all_to_device(arrays)
+        shapes = [x.shape for x in self._arrays]
+        if len({shape[:1] for shape in shapes}) != 1 or not shapes[0]:
+            raise ValueError(f"batches needs arrays with first axes of one length, not {shapes}")
+        rows = shapes[0][0]
+        self._starts = range(0, rows - rows % batch_size if drop_last else rows, batch_size)
+        self._shuffle = shuffle
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def _order(self) -> Any:
+        source, rows = source_beside(self._arrays[0]), len(self._arrays[0])
+        order = source.order((rows,)) if self._shuffle else iota((rows,), source.tape, UINT32)
+        order._storage.node.facts = IndexFacts(0, rows - 1, True)  # so that it needs no check
+        return core.wrap(order)
+
+    def __iter__(self) -> Iterator[Any]:
+        order = self._order()
+        return (self._batch(order[start : start + self._starts.step]) for start in self._starts)
+
+    def _batch(self, rows: Any) -> Any:
+        found = tuple(x[rows] for x in self._arrays)
+        return found if len(found) > 1 else found[0]

@@ -1,29 +1,68 @@
-"""The random stream from which layers draw their first weights."""
+"""The one random stream behind first weights, dropout and shuffling."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
 
-from wgarray._array import core
-from wgarray._array.convert import device_dtype, tape_named
-from wgarray._dtypes import FLOAT32, FLOAT64, component
-from wgarray._numpy.arguments import as_shape
-from wgarray._primitives.random_bits import unit
+from wgarray._array.convert import upload
+from wgarray._dtypes import INT64, UINT64
+from wgarray._engine.tape import Tape
+from wgarray._graph import Value
+from wgarray._primitives.assign import assign
+from wgarray._random import host
+from wgarray._random.sources import DeviceSource
 from wgarray._random.stream import Stream
 
-__all__ = ["manual_seed"]
+__all__ = ["get_rng_state", "manual_seed", "set_rng_state"]
 
-_stream = Stream(numpy.random.SeedSequence())
+
+class _Resident(Stream):
+    """It keeps one array on each device for good, since `jit` functions hold on to them."""
+
+    def __init__(self) -> None:
+        super().__init__(numpy.random.SeedSequence())
+        self._homes: dict[Tape, Value] = {}
+
+    def state_on(self, tape: Tape) -> Value:
+        with self._lock:
+            if self._homes.get(tape) is not self._state:
+                moved = super().state_on(tape)
+                self._state = self._homes.setdefault(tape, moved)
+                assign(self._state, moved)
+            return self._homes[tape]
+
+    def set_words(self, words: Sequence[int]) -> None:
+        with self._lock:
+            host.draw(super().set_words, words)
+            for tape, state in self._homes.items():
+                assign(state, upload(numpy.array(words, UINT64), tape))
+
+
+_stream = _Resident()
+
+
+def source_beside(x: Value) -> DeviceSource:
+    """Draws from the stream, on the device of an array."""
+    return DeviceSource(None, [x], _stream)
 
 
 def manual_seed(seed: int) -> None:
-    """Make the weights of layers built from now on repeatable."""
+    """Make first weights, dropout and shuffling repeatable from now on, in `jit` functions too."""
     _stream.set_words(Stream(numpy.random.SeedSequence(operator.index(seed))).words())
 
 
-def uniform(bound: float, shape: tuple[int, ...], dtype: Any, device: Any) -> Any:
-    dtype = FLOAT32 if dtype is None else device_dtype(dtype)
-    work = FLOAT64 if component(dtype) == FLOAT64 else FLOAT32
-    bits = _stream.next_blocks(as_shape(shape), tape_named(device)).half(0, work)
-    return core.wrap(((2 * unit(bits, work) - 1) * bound).astype(dtype))
+def get_rng_state() -> Any:
+    """Where the stream that `manual_seed` starts has got to, as a NumPy array of two int64."""
+    return numpy.array(_stream.words(), UINT64).view(INT64)
+
+
+def set_rng_state(new_state: Any) -> None:
+    """Continue from what `get_rng_state` gave, bit for bit."""
+    state = numpy.array(new_state)
+    if state.dtype != INT64:
+        raise TypeError(f"a state from get_rng_state has dtype int64, not {state.dtype}")
+    if state.shape != (2,):
+        raise ValueError(f"a state from get_rng_state has shape (2,), not {state.shape}")
+    _stream.set_words(state.view(UINT64).tolist())

@@ -1,0 +1,186 @@
+"""Losses over an axis of classes."""
+
+import operator
+from typing import Any, NamedTuple
+
+from wgarray import _view
+from wgarray._array import core
+from wgarray._array.convert import tape_among, to_device
+from wgarray._array.ranges import known_facts
+from wgarray._kernels.rows import MIN_POINTS
+from wgarray._numpy import ufuncs
+from wgarray._numpy.selection import where
+from wgarray._numpy.shapes import broadcast_to, expand_dims
+from wgarray._primitives.order import reordered
+from wgarray._transforms.custom import custom_vjp
+from wgarray._transforms.gradients import stop_gradient
+from wgarray.nn._functions.distances import beside, prediction, require_reduction, times
+from wgarray.nn._functions.dropping import probability
+from wgarray.nn._functions.labels import matches, valid_labels
+from wgarray.nn._functions.operands import widened
+
+# Here every array has the rank of the scores, with length 1 along the axes that it lacks. Labels
+# are uint32, and the number of classes stands for one that is ignored.
+
+
+class _Settings(NamedTuple):
+    axis: int
+    classes: int
+    smoothing: float
+    summed: bool
+
+
+def _is_soft(target: Any) -> bool:
+    return bool(target.dtype.kind == "f")
+
+
+def _at_labels(x: Any, labels: Any, how: _Settings) -> Any:
+    """`x` at each label, or at the first class for one that is ignored."""
+    spread = broadcast_to(x, _view.broadcast_shapes([x.shape, labels.shape]))
+    return core.wrap(reordered(spread, where(labels < how.classes, labels, 0), how.axis))
+
+
+def _if_counted(x: Any, target: Any, how: _Settings) -> Any:
+    return x if _is_soft(target) else where(target < how.classes, x, 0)
+
+
+def _shares(target: Any, weight: Any, dtype: Any, how: _Settings) -> Any:
+    """How much each class's surprise counts."""
+    found = (target if _is_soft(target) else matches(target, how.classes, how.axis)).astype(dtype)
+    if how.smoothing:
+        found = found * (1 - how.smoothing) + how.smoothing / how.classes
+    return found if weight is None else found * weight
+
+
+def _total(terms: Any, target: Any, factor: Any, how: _Settings) -> Any:
+    terms = _if_counted(terms, target, how) * factor
+    return terms.sum() if how.summed else terms.sum(how.axis)
+
+
+def _surprises(x: Any, largest: Any, total: Any) -> Any:
+    return (largest - widened(x)) + ufuncs.log(total)
+
+
+def _forward(x: Any, target: Any, weight: Any, factor: Any, how: _Settings) -> Any:
+    """Each use of an array of the scores' size computes its own, so that none is worth storing."""
+    largest = stop_gradient(widened(x)).max(how.axis, keepdims=True)
+    total = ufuncs.exp(widened(x) - largest).sum(how.axis, keepdims=True)
+    # A gather saves a pass over the scores, but needs them in memory, which may cost a dispatch.
+    if x.size >= MIN_POINTS and not _is_soft(target) and not how.smoothing:
+        terms = _surprises(_at_labels(x, target, how), largest, total)
+        terms = terms if weight is None else times(_at_labels(weight, target, how), terms)
+    else:
+        terms = times(_shares(target, weight, total.dtype, how), _surprises(x, largest, total))
+    return _total(terms, target, factor, how), (x, target, weight, factor, largest, total)
+
+
+def _backward(how: _Settings, saved: Any, g: Any) -> Any:
+    x, target, weight, factor, largest, total = saved
+    g, dtype = g if how.summed else expand_dims(g, how.axis), total.dtype
+    is_plain = weight is None and not _is_soft(target)
+    mass = 1 if is_plain else _shares(target, weight, dtype, how).sum(how.axis, keepdims=True)
+    slopes = ufuncs.exp(widened(x) - largest) * (mass / total) - _shares(target, weight, dtype, how)
+    by_x = _if_counted(slopes * (g * factor), target, how)
+    if is_plain:
+        return by_x, None, None, None
+    # What nothing asks for is dropped before it runs.
+    by_shares = _if_counted(_surprises(x, largest, total) * g, target, how)
+    by_target = by_shares * (factor * (1 - how.smoothing)) if _is_soft(target) else None
+    if weight is None:
+        return by_x, by_target, None, None
+    others = tuple(axis for axis in range(x.ndim) if axis != how.axis)
+    by_weight = times(_shares(target, None, dtype, how), by_shares).sum(others, keepdims=True)
+    by_target = None if by_target is None else by_target * weight
+    return by_x, by_target, by_weight * factor, (by_weight * weight).sum()
+
+
+_CROSS_ENTROPY = custom_vjp(lambda *given: _forward(*given)[0], nondiff_argnums=(4,))
+_CROSS_ENTROPY.defvjp(_forward, _backward)
+
+
+def _negated(x: Any, labels: Any, weight: Any, factor: Any, how: _Settings) -> Any:
+    terms = -widened(_at_labels(x, labels, how))
+    terms = terms if weight is None else times(_at_labels(weight, labels, how), terms)
+    return _total(terms, labels, factor, how)
+
+
+def _labelled(x: Any, target: Any, weight: Any, ignored: int, how: _Settings) -> tuple[Any, Any]:
+    """The labels, and their total weight."""
+    if target.shape != x.shape[: how.axis] + x.shape[how.axis + 1 :]:
+        raise ValueError(f"labels of shape {target.shape} do not fit an input of shape {x.shape}")
+    facts = known_facts(target) if target.size and target.dtype.kind in "iu" else None
+    counts_all = facts is not None and not facts.low <= ignored <= facts.high
+    problem = f"a label is outside the range of {how.classes} classes"
+    labels = valid_labels(target, how.classes, problem, None if counts_all else ignored)
+    labels = expand_dims(labels, how.axis)
+    if not labels.size or (counts_all and weight is None):
+        return labels, labels.size
+    each = widened(x).dtype.type(1) if weight is None else _at_labels(weight, labels, how)
+    return labels, _if_counted(each, labels, how).sum()
+
+
+def _loss(
+    function: Any, x: Any, target: Any, weight: Any, ignored: int, reduction: str, smoothing: float
+) -> Any:
+    axis = min(1, x.ndim - 1)
+    if not x.ndim or not x.shape[axis]:
+        raise ValueError(f"the input must have shape (C,) or (N, C, ...) with C > 0, not {x.shape}")
+    how = _Settings(axis, x.shape[axis], smoothing, require_reduction(reduction) != "none")
+    if (weight := beside(x, weight)) is not None:
+        if weight.shape != (how.classes,):
+            raise ValueError(f"weight must have shape ({how.classes},), not {weight.shape}")
+        weight = expand_dims(weight, [other for other in range(x.ndim) if other != axis])
+    if function is _CROSS_ENTROPY and _is_soft(target) and target.shape == x.shape:
+        if ignored >= 0:
+            raise ValueError("ignore_index needs labels, but the target holds probabilities")
+        count = x.size // how.classes
+    else:
+        target, count = _labelled(x, target, weight, operator.index(ignored), how)
+    if not x.size:
+        return x.sum(axis) if not how.summed else x.sum() / int(reduction == "sum")
+    factor = 1 / count if reduction == "mean" else 1.0
+    return function(x, target, weight, factor, how).astype(x.dtype, copy=False)
+
+
+def cross_entropy(
+    input: Any,
+    target: Any,
+    weight: Any = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Any:
+    """The negative log-likelihood of a target under softmax(input).
+
+    It never overflows, and stores nothing of the input's size but its gradient.
+
+    Args:
+        input: Logits of shape (C,), (N, C) or (N, C, ...).
+        target: Integer labels, shaped like `input` without its class axis, or probabilities shaped
+            like `input`. A label out of range raises IndexError: at the call if the host knows the
+            labels, or else at the next read.
+        weight: A weight for each class.
+        ignore_index: A label that counts for nothing.
+        reduction: "mean", "sum" or "none". The mean divides by the labels' total weight, or by the
+            number of distributions.
+        label_smoothing: The share of each target that is spread over all classes.
+    """
+    x = prediction("cross_entropy", input, target)
+    smoothing = probability("label_smoothing", label_smoothing)
+    y = to_device(target, None, tape_among([x]))
+    return _loss(_CROSS_ENTROPY, x, y, weight, ignore_index, reduction, smoothing)
+
+
+def nll_loss(
+    input: Any,
+    target: Any,
+    weight: Any = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Any:
+    """-weight[label] * input[label], for log-probabilities. The rest is as in `cross_entropy`."""
+    x = prediction("nll_loss", input, target)
+    y = to_device(target, None, tape_among([x]))
+    return _loss(_negated, x, y, weight, ignore_index, reduction, 0.0)

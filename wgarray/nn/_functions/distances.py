@@ -1,0 +1,152 @@
+"""Losses that compare two arrays element by element.
+
+Each gives the dtype of its input, to which the other arrays are cast; float16 works in float32.
+"""
+
+from typing import Any
+
+import numpy
+
+from wgarray import _view
+from wgarray._array import core
+from wgarray._array.convert import tape_among, to_device
+from wgarray._errors import warn
+from wgarray._numpy import ufuncs
+from wgarray._numpy.selection import where
+from wgarray._numpy.shapes import broadcast_to
+from wgarray._primitives import table
+from wgarray._primitives.elementwise import Term
+from wgarray.nn._functions.operands import floats, widened
+
+
+def require_reduction(reduction: str, *more: str) -> str:
+    if reduction not in (known := ("mean", "sum", "none", *more)):
+        raise ValueError(f"reduction must be one of {known}, not {reduction!r}")
+    return reduction
+
+
+def beside(x: Any, other: Any) -> Any:
+    """Real numbers, or None, on the device of `x` and in the dtype that it is computed in."""
+    if other is None:
+        return None
+    if (dtype := getattr(other, "dtype", x.dtype)).kind not in "biuf":
+        raise TypeError(f"a loss needs real numbers, not {dtype}")
+    return to_device(other, numpy.promote_types(x.dtype, "float32"), tape_among([x]))
+
+
+def prediction(name: str, input: Any, target: Any) -> Any:
+    return floats(name, to_device(input, None, tape_among([target])))[0]
+
+
+def times(x: Any, y: Any) -> Any:
+    """A product in which zero times infinity is zero."""
+    return core.wrap(Term.apply(table.scale, [x, y]))
+
+
+def _reduced(losses: Any, reduction: str, dtype: Any, count: Any = None) -> Any:
+    if require_reduction(reduction) == "mean" and count is None and losses.size:
+        losses = (losses * (1 / losses.size)).sum()  # dividing afterwards is one more dispatch
+    elif reduction != "none":
+        losses = (
+            losses.sum() if reduction == "sum" else losses.sum() / (0 if count is None else count)
+        )
+    return losses.astype(dtype, copy=False)[()]
+
+
+def _differences(name: str, input: Any, target: Any) -> tuple[Any, Any]:
+    x = prediction(name, input, target)
+    y = beside(x, target)
+    found = widened(x) - y
+    if x.shape != y.shape:
+        warn(
+            f"{name} broadcasts an input of shape {x.shape} with a target of {y.shape}", UserWarning
+        )
+    return found, x.dtype
+
+
+def _spread(name: str, weight: Any, like: Any) -> Any:
+    found = beside(like, weight)
+    if _view.broadcast(found._layout, like.shape) is None:
+        raise ValueError(f"{name} has shape {found.shape}, which does not fit {like.shape}")
+    return broadcast_to(found, like.shape)
+
+
+def _weighted_mean(losses: Any, weight: Any, reduction: str, dtype: Any) -> Any:
+    if weight is None:
+        return _reduced(losses, reduction, dtype)
+    weight = _spread("weight", weight, losses)
+    return _reduced(losses * weight, reduction, dtype, weight.sum())
+
+
+def mse_loss(input: Any, target: Any, *, reduction: str = "mean", weight: Any = None) -> Any:
+    """weight * (input - target) ** 2. The mean divides by the sum of the weights."""
+    difference, dtype = _differences("mse_loss", input, target)
+    return _weighted_mean(ufuncs.square(difference), weight, reduction, dtype)
+
+
+def l1_loss(input: Any, target: Any, *, reduction: str = "mean", weight: Any = None) -> Any:
+    """weight * |input - target|. The mean divides by the sum of the weights."""
+    difference, dtype = _differences("l1_loss", input, target)
+    return _weighted_mean(abs(difference), weight, reduction, dtype)
+
+
+def _huber(difference: Any, delta: float) -> Any:
+    size = abs(difference)
+    return where(size < delta, 0.5 * ufuncs.square(difference), delta * (size - 0.5 * delta))
+
+
+def huber_loss(
+    input: Any, target: Any, reduction: str = "mean", delta: float = 1.0, weight: Any = None
+) -> Any:
+    """d ** 2 / 2 for d = |input - target| below delta, and then delta * (d - delta / 2).
+
+    Any `weight` multiplies that. The mean divides by the number of elements.
+    """
+    if not delta > 0:
+        raise ValueError(f"delta must be positive, not {delta}")
+    difference, dtype = _differences("huber_loss", input, target)
+    losses = _huber(difference, float(delta))
+    losses = losses if weight is None else losses * _spread("weight", weight, losses)
+    return _reduced(losses, reduction, dtype)
+
+
+def smooth_l1_loss(input: Any, target: Any, *, reduction: str = "mean", beta: float = 1.0) -> Any:
+    """`huber_loss` with delta = beta, divided by beta. With beta = 0 it is `l1_loss`."""
+    if not beta >= 0:
+        raise ValueError(f"beta must not be negative, but is {beta}")
+    difference, dtype = _differences("smooth_l1_loss", input, target)
+    losses = _huber(difference, float(beta)) / float(beta) if beta else abs(difference)
+    return _reduced(losses, reduction, dtype)
+
+
+def binary_cross_entropy_with_logits(
+    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
+) -> Any:
+    """-weight * (pos_weight * target * log(p) + (1 - target) * log(1 - p)), for p = sigmoid(input).
+
+    It never overflows. `target` has the input's shape, and the weights broadcast to it.
+    """
+    x = prediction("binary_cross_entropy_with_logits", input, target)
+    logits, y = widened(x), beside(x, target)
+    if y.shape != x.shape:
+        raise ValueError(f"a target of shape {y.shape} does not fit an input of {x.shape}")
+    positive = y if pos_weight is None else y * _spread("pos_weight", pos_weight, y)
+    losses = times(positive, ufuncs.logaddexp(0, -logits))
+    losses = losses + times(1 - y, ufuncs.logaddexp(0, logits))
+    losses = losses if weight is None else losses * _spread("weight", weight, y)
+    return _reduced(losses, reduction, x.dtype)
+
+
+def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool = False) -> Any:
+    """target * (log(target) - input), for an input of log-probabilities.
+
+    With `log_target`, the target is one too. The reduction "batchmean" divides the sum by the first
+    axis's length, and so gives the mean divergence; "mean" divides by the number of elements.
+    """
+    x = prediction("kl_div", input, target)
+    y = beside(x, target)
+    shares, logs = (ufuncs.exp(y), y) if log_target else (y, ufuncs.log(y))
+    losses = times(shares, logs - widened(x))
+    if require_reduction(reduction, "batchmean") == "batchmean":
+        return _reduced(losses, "mean", x.dtype, len(x) if x.ndim else 1)
+    return _reduced(losses, reduction, x.dtype)

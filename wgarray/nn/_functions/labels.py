@@ -1,0 +1,140 @@
+"""Integers that name a class or a row: their check, embeddings and one-hot codes."""
+
+import operator
+from typing import Any
+
+from wgarray._array import core
+from wgarray._array.convert import all_to_device, download, to_device
+from wgarray._array.ranges import known_facts
+from wgarray._dtypes import INT64, UINT32, UINT64
+from wgarray._engine.apply import tape_for
+from wgarray._levels import is_traced
+from wgarray._numpy.creation import zeros_like
+from wgarray._numpy.selection import where
+from wgarray._primitives import table, views
+from wgarray._primitives.elementwise import Term, fill, iota
+from wgarray._primitives.gather import checked, gather, scatter
+from wgarray._primitives.reduce import SUM
+from wgarray._primitives.scan import scan
+from wgarray._primitives.sort import _ends_of_runs, sort_keys
+from wgarray._transforms.custom import custom_vjp
+from wgarray.nn._functions.operands import widened
+
+
+def valid_labels(labels: Any, count: int, problem: str, ignored: int | None = None) -> Any:
+    """Labels from 0 to count - 1 as uint32, with `count` in place of the `ignored` one.
+
+    Any other raises IndexError: at the call if the host knows the labels, or else at the next read.
+    """
+    if labels.dtype.kind not in "iu":
+        raise TypeError(f"labels and indices must be integers, not {labels.dtype}")
+    if not labels.size:
+        return core.wrap(labels.astype(UINT32))
+    facts = known_facts(labels)
+    is_known = facts is not None and facts.low >= 0 and facts.high < count
+    if not is_known and labels._storage.node.host is not None and not is_traced(labels):
+        host = download(labels)
+        outside = host[((host < 0) | (host >= count)) & (host != ignored)]
+        if outside.size:
+            raise IndexError(f"{problem}: {outside[0]}")
+        is_known = True
+    if not count:
+        raise IndexError(problem)
+    # As unsigned, a negative label is out of range instead of counting from the end.
+    found = labels.astype(UINT32 if is_known or labels.itemsize < 8 else UINT64)
+    counted = None if ignored is None else labels != ignored
+    if not is_known:
+        found = checked(found if counted is None else where(counted, found, 0), count, problem)
+    return core.wrap(found) if counted is None else where(counted, core.wrap(found), count)
+
+
+def matches(labels: Any, count: int, axis: int) -> Any:
+    """Whether each of `count` classes is the label, along an axis on which `labels` has size 1."""
+    shape = (count,) + (1,) * (labels.ndim - 1 - axis)
+    return labels == core.wrap(iota(shape, tape_for([labels])))
+
+
+def one_hot(tensor: Any, num_classes: int = -1) -> Any:
+    """int64 zeros of shape (..., num_classes), with a 1 at each label.
+
+    If `num_classes` is -1 it is one more than the largest label, which has to be read back.
+    """
+    labels: Any = to_device(tensor)
+    if operator.index(num_classes) == -1 and labels.size:
+        num_classes = max(1, int(labels.max()) + 1)
+    if num_classes < 1:
+        raise ValueError(f"num_classes must be positive, or -1 with some labels, not {num_classes}")
+    problem = f"a label is outside the range of {num_classes} classes"
+    found = valid_labels(labels, num_classes, problem)[..., None]
+    return matches(found, num_classes, labels.ndim).astype(INT64)
+
+
+def _rows_at(matrix: Any, numbers: Any) -> tuple[Any, Term]:
+    """Some rows of a matrix, as `gather` and `scatter` take them."""
+    step, inner = matrix._layout.strides
+    view = views.restride(matrix, (numbers.size, matrix.shape[1]), (0, inner))
+    return view, Term.of(views.unsqueeze(numbers, [1])) * (step % 2**32)
+
+
+def _look_up(weight: Any, numbers: Any, count: int, padding: int | None, averaged: bool) -> Any:
+    return core.wrap(gather(*_rows_at(weight, numbers), distinct=False))
+
+
+def _add_up_rows(count: int, padding: int | None, averaged: bool, numbers: Any, g: Any) -> Any:
+    """Sorts one key for each row, where the gradient of `gather` would sort one for each number."""
+    (keys, origins), tape = sort_keys(numbers, count), tape_for([g])
+    column, ordered = views.unsqueeze(keys, [1]), gather(*_rows_at(g, origins), distinct=True)
+    totals = Term.of(scan(SUM, widened(core.wrap(ordered)), 0, None, column))
+    if averaged:
+        totals /= scan(SUM, fill(column.shape, 1, totals.dtype, tape), 0, None, column)
+    is_total = Term.of(_ends_of_runs(keys))
+    if padding is not None:
+        is_total = table.logical_and(is_total, table.not_equal(keys, padding))
+    found = fill((count, g.shape[1]), 0, g.dtype, tape)
+    view, offsets = _rows_at(found, keys)
+    scatter(view, totals, offsets, views.unsqueeze(is_total, [1]))
+    return core.wrap(found), None
+
+
+_LOOK_UP = custom_vjp(_look_up, nondiff_argnums=(2, 3, 4))
+_LOOK_UP.defvjp(lambda *given: (_look_up(*given), given[1]), _add_up_rows)
+
+
+def padding_row(padding_idx: int | None, count: int) -> int | None:
+    if padding_idx is not None and not -count <= operator.index(padding_idx) < count:
+        raise IndexError(f"padding_idx {padding_idx} is outside the range of {count} embeddings")
+    return None if padding_idx is None else int(padding_idx) % count
+
+
+def require_plain_lookup(max_norm: float | None, sparse: bool) -> None:
+    if max_norm is not None:
+        raise ValueError("max_norm is not supported; rescale the rows after each optimizer step")
+    if sparse:
+        raise ValueError("sparse gradients are not supported")
+
+
+def embedding(
+    input: Any,
+    weight: Any,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Any:
+    """weight[input], of shape (..., D) for a weight of shape (V, D).
+
+    An index outside 0 to V - 1 raises IndexError: at the call if the host knows it, or else at the
+    next read. The row `padding_idx` gets no gradient, and with `scale_grad_by_freq` each row's is
+    divided by the number of its uses. `max_norm` and `sparse` are not supported.
+    """
+    require_plain_lookup(max_norm, sparse)
+    matrix, indices = all_to_device([weight, input])
+    if matrix.ndim != 2:
+        raise ValueError(f"an embedding's weight must be a matrix, not of shape {matrix.shape}")
+    count, shape = matrix.shape[0], (*indices.shape, matrix.shape[1])
+    padding = padding_row(padding_idx, count)
+    numbers = valid_labels(indices, count, f"an index is outside the range of {count} embeddings")
+    if 0 in shape:
+        return zeros_like(matrix, shape=shape)
+    return _LOOK_UP(matrix, numbers.reshape(-1), count, padding, scale_grad_by_freq).reshape(shape)

@@ -1,0 +1,208 @@
+"""Recurrent networks. The steps are one `scan`, so a longer sequence compiles nothing more."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from wgarray._numpy.creation import zeros_like
+from wgarray._numpy.joining import concatenate, stack
+from wgarray._transforms.control import scan
+from wgarray.nn._functions.activations import sigmoid, tanh
+from wgarray.nn._functions.dropping import dropout as _dropout
+from wgarray.nn._functions.dropping import probability
+from wgarray.nn._functions.linear import linear
+from wgarray.nn._functions.operands import floats, widened
+
+State = tuple[Any, ...]
+
+
+class _Weights(NamedTuple):
+    """Of one layer in one direction."""
+
+    weight_ih: Any
+    weight_hh: Any
+    bias_ih: Any = None
+    bias_hh: Any = None
+    weight_hr: Any = None
+
+
+def _gates(x: Any, count: int) -> list[Any]:
+    size = x.shape[-1] // count
+    return [x[:, n * size : (n + 1) * size] for n in range(count)]
+
+
+def _lstm_step(w: _Weights, state: State, from_input: Any) -> State:
+    i, f, g, o = _gates(from_input + linear(state[0], w.weight_hh, w.bias_hh), 4)
+    c = sigmoid(f) * state[1] + sigmoid(i) * tanh(g)
+    h = sigmoid(o) * tanh(c)
+    return h if w.weight_hr is None else linear(h, w.weight_hr), c
+
+
+def _gru_step(w: _Weights, state: State, from_input: Any) -> State:
+    (h,), (r, z, n) = state, _gates(from_input, 3)
+    by_r, by_z, by_n = _gates(linear(h, w.weight_hh, w.bias_hh), 3)
+    new = tanh(n + sigmoid(r + by_r) * by_n)
+    return (new + sigmoid(z + by_z) * (h - new),)
+
+
+class _Kind(NamedTuple):
+    name: str
+    gates: int
+    states: int
+    step: Callable[[_Weights, State, Any], State]
+
+    def widths(self, w: _Weights, inputs: int) -> list[int]:
+        """Those of the state's parts. Raises unless the weights fit each other and the input."""
+        rows, width = w.weight_hh.shape if w.weight_hh.ndim == 2 else (0, 0)
+        size = width if w.weight_hr is None else rows // self.gates
+        rows = self.gates * size
+        wanted = (rows, inputs), (rows, width), (rows,), (rows,), (width, size)
+        for name, x, shape in zip(w._fields, w, wanted):
+            if x is not None and x.shape != shape:
+                raise ValueError(
+                    f"for {inputs} input features, {name} of {self.name} must have shape {shape}, "
+                    f"not {x.shape}"
+                )
+        return [width, size][: self.states]
+
+    def first_state(self, hx: Any, shapes: list[tuple[int, ...]], like: Any) -> State:
+        if hx is None:
+            return tuple(zeros_like(like, shape=shape) for shape in shapes)
+        if self.states > 1 and not (isinstance(hx, Sequence) and len(hx) == self.states):
+            raise TypeError(f"the state of {self.name} must be a pair (h, c)")
+        parts = floats(self.name, like, *(hx if self.states > 1 else [hx]))[1:]
+        for part, shape in zip(parts, shapes):
+            if part.shape != shape:
+                raise ValueError(f"a state of {self.name} needs shape {shape}, not {part.shape}")
+        return tuple(part.astype(like.dtype, copy=False) for part in parts)
+
+    def finished(self, state: Sequence[Any], dtype: Any) -> Any:
+        parts = tuple(x.astype(dtype, copy=False) for x in state)
+        return parts if self.states > 1 else parts[0]
+
+
+_LSTM, _GRU = _Kind("an LSTM", 4, 2, _lstm_step), _Kind("a GRU", 3, 1, _gru_step)
+
+
+def _cell(kind: _Kind, input: Any, hx: Any, *weights: Any) -> Any:
+    given = floats(kind.name, input, *weights)
+    x, *rest = map(widened, given)
+    if x.ndim not in (1, 2):
+        raise ValueError(f"the input of a cell must have shape (N, I) or (I,), not {x.shape}")
+    w = _Weights(*rest)
+    state = kind.first_state(hx, [(*x.shape[:-1], n) for n in kind.widths(w, x.shape[-1])], x)
+    rows = [y if x.ndim == 2 else y[None] for y in (x, *state)]
+    state = kind.step(w, tuple(rows[1:]), linear(rows[0], w.weight_ih, w.bias_ih))
+    return kind.finished([y if x.ndim == 2 else y[0] for y in state], given[0].dtype)
+
+
+def lstm_cell(
+    input: Any, hx: Any, w_ih: Any, w_hh: Any, b_ih: Any = None, b_hh: Any = None
+) -> tuple[Any, Any]:
+    """One step of `lstm`, from an input of shape (N, I) or (I,) and (h, c) or None, to (h, c)."""
+    return _cell(_LSTM, input, hx, w_ih, w_hh, b_ih, b_hh)
+
+
+def gru_cell(input: Any, hx: Any, w_ih: Any, w_hh: Any, b_ih: Any = None, b_hh: Any = None) -> Any:
+    """One step of `gru`, from an input of shape (N, I) or (I,) and h or None, to h."""
+    return _cell(_GRU, input, hx, w_ih, w_hh, b_ih, b_hh)
+
+
+def _sweep(kind: _Kind, w: _Weights, x: Any, state: State, reverse: bool) -> tuple[State, Any]:
+    """The last state, and each step's h, for x of shape (L, N, I)."""
+
+    def step(state: State, from_input: Any) -> tuple[State, Any]:
+        state = kind.step(w, state, from_input)
+        return state, state[0]
+
+    if not len(x) or not state[0].size:
+        return state, zeros_like(x, shape=(len(x), *state[0].shape))
+    # As a matrix, all the steps are one product whatever their strides.
+    rows = linear(x.reshape(x.shape[0] * x.shape[1], x.shape[2]), w.weight_ih, w.bias_ih)
+    if len(x) == 1:  # as in decoding, where tracing a loop would cost more than the step
+        state, h = step(state, rows)
+        return state, h[None]
+    return scan(step, state, rows.reshape(*x.shape[:2], -1), reverse=reverse)
+
+
+def _grouped(kind: _Kind, params: list[Any], has_biases: bool, count: int) -> list[_Weights]:
+    names = _Weights._fields[: 4 if has_biases else 2]
+    if kind is _LSTM and len(params) == count * (len(names) + 1):
+        names += ("weight_hr",)
+    if count < 1 or len(params) != count * len(names):
+        raise ValueError(
+            f"params must hold {', '.join(names)} for each of {count} layers and directions, but "
+            f"has {len(params)} arrays"
+        )
+    supply = iter(params)
+    return [_Weights(**dict(zip(names, supply))) for _ in range(count)]
+
+
+def _network(
+    kind: _Kind,
+    input: Any,
+    hx: Any,
+    params: Sequence[Any],
+    has_biases: bool,
+    num_layers: int,
+    p: float,
+    directions: int,
+    batch_first: bool,
+) -> tuple[Any, Any]:
+    given = floats(kind.name, input, *params)
+    x, *rest = map(widened, given)
+    if x.ndim not in (2, 3):
+        raise ValueError(f"the input of {kind.name} must have 2 or 3 axes, not shape {x.shape}")
+    is_batched, weights = x.ndim == 3, _grouped(kind, rest, has_biases, num_layers * directions)
+    x = x[:, None] if not is_batched else x.swapaxes(0, 1) if batch_first else x
+    widths, leading = kind.widths(weights[0], x.shape[2]), (len(weights), x.shape[1])
+    first = kind.first_state(hx, [(*leading[: 1 + is_batched], n) for n in widths], x)
+    first, last = tuple(y if is_batched else y[:, None] for y in first), []
+    for start in range(0, len(weights), directions):
+        x, outputs = _dropout(x, p) if start else x, []
+        for n in range(start, start + directions):
+            if kind.widths(weights[n], x.shape[2]) != widths:
+                raise ValueError(f"all the layers of {kind.name} must have one hidden size")
+            state, output = _sweep(kind, weights[n], x, tuple(y[n] for y in first), n > start)
+            last.append(state)
+            outputs.append(output)
+        x = concatenate(outputs, -1) if directions > 1 else outputs[0]
+    x = x[:, 0] if not is_batched else x.swapaxes(0, 1) if batch_first else x
+    states = [stack(parts) if is_batched else concatenate(parts) for parts in zip(*last)]
+    return x.astype(given[0].dtype, copy=False), kind.finished(states, given[0].dtype)
+
+
+def lstm(
+    input: Any,
+    hx: Any,
+    params: Sequence[Any],
+    has_biases: bool = True,
+    num_layers: int = 1,
+    dropout: float = 0.0,
+    train: bool = False,
+    bidirectional: bool = False,
+    batch_first: bool = False,
+) -> tuple[Any, Any, Any]:
+    """`nn.LSTM` as a function, which returns (output, h, c) as `torch.lstm` does.
+
+    `hx` is (h, c) or None. For each layer and direction, `params` holds weight_ih, weight_hh, any
+    bias_ih and bias_hh, and any weight_hr.
+    """
+    p, directions = probability("dropout", dropout) * train, 2 if bidirectional else 1
+    found = _network(_LSTM, input, hx, params, has_biases, num_layers, p, directions, batch_first)
+    return found[0], *found[1]
+
+
+def gru(
+    input: Any,
+    hx: Any,
+    params: Sequence[Any],
+    has_biases: bool = True,
+    num_layers: int = 1,
+    dropout: float = 0.0,
+    train: bool = False,
+    bidirectional: bool = False,
+    batch_first: bool = False,
+) -> tuple[Any, Any]:
+    """`nn.GRU` as a function, which returns (output, h). The arguments are like those of `lstm`."""
+    p, directions = probability("dropout", dropout) * train, 2 if bidirectional else 1
+    return _network(_GRU, input, hx, params, has_biases, num_layers, p, directions, batch_first)
