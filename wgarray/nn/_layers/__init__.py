@@ -12,6 +12,7 @@ from wgarray.nn._layers.activations import (
     Tanh,
 )
 from wgarray.nn._layers.containers import Identity, ModuleDict, ModuleList, Sequential
+from wgarray.nn._layers.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
 from wgarray.nn._layers.linear import Embedding, Linear
 from wgarray.nn._layers.losses import (
     BCEWithLogitsLoss,
@@ -24,6 +25,14 @@ from wgarray.nn._layers.losses import (
     SmoothL1Loss,
 )
 from wgarray.nn._layers.normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
+from wgarray.nn._layers.pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    MaxPool1d,
+    MaxPool2d,
+)
 from wgarray.nn._layers.recurrent import GRU, LSTM, GRUCell, LSTMCell
 from wgarray.nn._layers.shaping import Flatten, Upsample
 
@@ -31,9 +40,17 @@ __all__ = [
     "GELU",
     "GRU",
     "LSTM",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AvgPool1d",
+    "AvgPool2d",
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "Conv1d",
+    "Conv2d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
     "CrossEntropyLoss",
     "Dropout",
     "Embedding",
@@ -50,6 +67,8 @@ __all__ = [
     "Linear",
     "LogSoftmax",
     "MSELoss",
+    "MaxPool1d",
+    "MaxPool2d",
     "ModuleDict",
     "ModuleList",
     "NLLLoss",
