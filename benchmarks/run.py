@@ -82,20 +82,17 @@ def libraries(with_peers: bool) -> list[Library]:
     return found
 
 
-def measure(
-    library: Library, workload: Workload, inputs: list[Any]
-) -> tuple[Any, dict[str, float]]:
-    """The answer, and seconds per call: in batches, and for one call with its own wait."""
-    function, arguments = library.prepare(workload.function), list(map(library.upload, inputs))
+def seconds_per_call(call: Callable[[], Any], wait: Callable[[Any], Any]) -> dict[str, float]:
+    """In batches, and for one call with its own wait."""
 
     def batch(calls: int) -> float:
         start = time.perf_counter()
         for _ in range(calls):
-            result = function(*arguments)
-        library.wait(result)
+            result = call()
+        wait(result)
         return (time.perf_counter() - start) / calls
 
-    answer = library.download(function(*arguments))
+    batch(1)
     warm = time.perf_counter() + WARM_UP_SECONDS
     once = batch(1)
     while time.perf_counter() < warm:
@@ -104,7 +101,15 @@ def measure(
     calls = max(1, min(MAX_CALLS, int(BATCH_SECONDS / once)))
     batched = statistics.median(batch(calls) for _ in range(batches))
     single = batched if calls == 1 else statistics.median(batch(1) for _ in range(BATCHES))
-    return answer, {"batched": batched, "single": single}
+    return {"batched": batched, "single": single}
+
+
+def measure(
+    library: Library, workload: Workload, inputs: list[Any]
+) -> tuple[Any, dict[str, float]]:
+    """The answer, and `seconds_per_call`."""
+    call = partial(library.prepare(workload.function), *map(library.upload, inputs))
+    return library.download(call()), seconds_per_call(call, library.wait)
 
 
 def agrees(got: Any, want: Any, rtol: float) -> bool:

@@ -5,7 +5,7 @@ import functools
 import numpy
 import pytest
 from support import assert_same, check_derivatives, difference, sample
-from transform_cases import COMPLEX, REAL
+from transform_cases import COMPLEX, REAL, attention_in_a_loop, quantized
 
 import wgarray as wg
 from wgarray._graph import Primitive
@@ -62,6 +62,12 @@ def test_compiled_gradients_of_a_batch_match_a_loop(function, dtype):
     assert_same(wg.jit(wg.vmap(wg.grad(loss)))(batch), want, 1e-11)
 
 
+def test_vmap_of_a_loop_of_attention():
+    batch = wg.array(inputs("float64", 2))
+    want = numpy.stack([numpy.asarray(attention_in_a_loop(wg, x)) for x in batch])
+    assert_same(wg.vmap(functools.partial(attention_in_a_loop, wg))(batch), want, 1e-12)
+
+
 def primitives(base=Primitive):
     for kind in base.__subclasses__():
         yield from primitives(kind) if kind.__name__[0] != "_" else [kind, *primitives(kind)]
@@ -71,6 +77,7 @@ def primitives(base=Primitive):
 NEVER_TRANSFORMED = (jacobi._Jacobi, qr._Householder, qr._Reflect, random_bits._Pcg64)
 WITHOUT_OPERANDS = ("_Fill", "_Positions", "_Empty", "_Chirp")
 WITH_INTEGER_RESULTS = ("_Check", "_Search")
+DIFFERENTIATED_AS_A_ROUTINE = ("_Attention",)
 WRITES = ("_Assign", "_Scatter")
 
 
@@ -79,7 +86,10 @@ def required_rules():
         name = kind.__name__
         if kind not in NEVER_TRANSFORMED and name not in WITHOUT_OPERANDS:
             yield kind, "batch"
-            if kind.differentiable and name not in WITH_INTEGER_RESULTS:
+            if (
+                kind.differentiable
+                and name not in WITH_INTEGER_RESULTS + DIFFERENTIATED_AS_A_ROUTINE
+            ):
                 yield kind, "pull_back"
                 yield from [(kind, "push_forward")] * (name not in WRITES)
 
@@ -101,7 +111,8 @@ def test_every_primitive_has_its_rules_and_a_case_that_uses_them(monkeypatch):
 
     for kind, rule, spy in [(*pair, spying(*pair)) for pair in required_rules()]:
         monkeypatch.setattr(kind, rule, spy)
-    for name, function in REAL.items():
+    for name, function in [*REAL.items(), ("quantized", quantized)]:
         if name not in ITERATIVE:
             wg.jit(functools.partial(transform_and_drop, function))(wg.ones((2, 3, 4)))
+    wg.jit(wg.vmap(functools.partial(attention_in_a_loop, wg)))(wg.ones((2, 3, 4)))
     assert not set(required_rules()) - used

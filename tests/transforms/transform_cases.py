@@ -3,6 +3,10 @@
 import numpy
 from support import sample
 
+import wgarray as wg
+from wgarray import nn
+from wgarray.nn import functional as F
+
 
 def overwrite(np, x):
     y = x * x
@@ -76,6 +80,40 @@ def svd(np, x):
     return (u * values**2) @ vh[:3] + x @ vh[3:].conj().T @ vh[3:] + (tall.U @ tall.Vh).T
 
 
+def convolutions(x):
+    images = x.reshape(2, 2, 3)
+    features = F.conv1d(images, sample((4, 1, 2), "f8"), padding=1, groups=2)
+    return F.conv_transpose1d(features, x.T[:, None], stride=2, groups=2)
+
+
+def pools(x):
+    return F.max_pool2d(x[None], 2, 1) * F.adaptive_avg_pool2d(x[None] * x, (2, 3))
+
+
+def attention(x):
+    tokens = wide(wg, x)
+    return F.scaled_dot_product_attention(tokens, tokens[::-1], tokens * x[0], is_causal=True)
+
+
+def norms(x):
+    y = F.layer_norm(x, 4, x[0], x[1]) + F.batch_norm(x, None, None, x[1], x[2], training=True)
+    return F.softmax(F.gelu(y)) * F.log_softmax(F.silu(x), 0) + F.gelu(F.rms_norm(x, 4), "tanh")
+
+
+def on_device(function):
+    """NumPy has no such function, so its values are checked against PyTorch's elsewhere."""
+    return lambda np, x: np.asarray(function(wg.asarray(x)))
+
+
+def quantized(np, x):
+    return F.quantized_linear(x.astype("f4"), nn.quantize(sample((2, 4))))
+
+
+def attention_in_a_loop(np, x):
+    """A loop's graph holds the kernels themselves, unless a derivative is under way."""
+    return wg.fori_loop(0, 1, lambda _, y: attention(y)[:3], x)
+
+
 REAL = {
     "arithmetic": lambda np, x: x * x[0] - x / (x[:, :1] + 5) + 1 / (x + 5),
     "functions": lambda np, x: np.exp(x) * np.tanh(x) + np.log(x * x) + np.sqrt(abs(x)),
@@ -116,6 +154,7 @@ REAL = {
     "qr": qr,
     "eigh": eigh,
     "svd": svd,
+    **{f.__name__: on_device(f) for f in (convolutions, pools, attention, norms)},
 }
 
 COMPLEX = {
