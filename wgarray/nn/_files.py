@@ -1,3 +1,210 @@
-"""Checkpoints as safetensors files."""
+"""Checkpoints as safetensors files.
 
-__all__: list[str] = []
+A nested checkpoint has its arrays under their dotted paths, and under the metadata key "wgarray"
+the JSON of {"version": 1, "tree": node}. A node is null, a boolean, a number, a string, a list of
+nodes, or one of {"array": name}, {"tuple": nodes}, {"dict": pairs of nodes} and {"float": text}.
+"""
+
+import contextlib
+import json
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO
+
+import numpy
+
+from wgarray._array import core
+from wgarray._array.convert import HostArray, download, tape_named, upload
+from wgarray._array.core import Array
+from wgarray.nn._module import Module
+
+__all__ = ["load", "save"]
+
+VERSION = 1
+STRUCTURE_KEY = "wgarray"
+METADATA_NAME = "__metadata__"  # in the header, beside the arrays' names
+
+_DTYPES = {
+    "BOOL": numpy.dtype("?"),
+    "C64": numpy.dtype("<c8"),
+    **{f"F{8 * size}": numpy.dtype(f"<f{size}") for size in (2, 4, 8)},
+    **{f"{kind}{8 * n}": numpy.dtype(f"<{kind.lower()}{n}") for kind in "IU" for n in (1, 2, 4, 8)},
+}
+_Path = str | os.PathLike[str]
+
+
+def _is_array(x: Any) -> bool:
+    return isinstance(x, Array | numpy.ndarray)
+
+
+def _encode(x: Any, path: str, arrays: dict[str, Any]) -> Any:
+    """The node for a part of a checkpoint. Its arrays are added to `arrays`."""
+    if isinstance(x, Module):
+        x = x.state_dict()
+    if _is_array(x):
+        while path in arrays or path == METADATA_NAME:
+            path += "_"
+        arrays[path] = x
+        return {"array": path}
+    x = x.item() if isinstance(x, numpy.number | numpy.bool) else x
+    if isinstance(x, float) and not math.isfinite(x):
+        return {"float": repr(x)}
+    if x is None or isinstance(x, int | float | str):
+        return x
+    prefix = f"{path}." if path else ""
+    if isinstance(x, Mapping):
+        pairs = [(key, f"{prefix}{key}", value) for key, value in x.items()]
+        return {"dict": [[_encode(k, at, arrays), _encode(v, at, arrays)] for k, at, v in pairs]}
+    if isinstance(x, list | tuple):
+        nodes = [_encode(item, f"{prefix}{n}", arrays) for n, item in enumerate(x)]
+        return nodes if isinstance(x, list) else {"tuple": nodes}
+    remedy = "; save its state_dict()" if hasattr(x, "state_dict") else ""
+    raise TypeError(f"cannot save {path or 'the object'}, of type {type(x).__name__}{remedy}")
+
+
+def _decode(node: Any, arrays: dict[str, Any]) -> Any:
+    match node:
+        case {"array": name}:
+            return arrays[name]
+        case {"float": text}:
+            return float(text)
+        case {"tuple": nodes}:
+            return tuple(_decode(x, arrays) for x in nodes)
+        case {"dict": pairs}:
+            return {_decode(key, arrays): _decode(value, arrays) for key, value in pairs}
+        case list():
+            return [_decode(x, arrays) for x in node]
+        case dict():
+            raise ValueError(f"unknown node {list(node)}")
+    return node
+
+
+def _on_host(arrays: dict[str, Any]) -> dict[str, HostArray]:
+    """In C order, as the library needs. A tied array is fetched once."""
+    for name, x in arrays.items():
+        if x.dtype.newbyteorder("<") not in _DTYPES.values():
+            raise TypeError(f"cannot save {name!r}: safetensors has no dtype {x.dtype}")
+    distinct = {id(x): x for x in arrays.values()}
+    hosts = {
+        key: numpy.asarray(download(x) if isinstance(x, Array) else x, order="C")
+        for key, x in distinct.items()
+    }
+    return {name: hosts[id(x)] for name, x in arrays.items()}
+
+
+def _sync(path: str, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _replacing(path: _Path) -> Iterator[str]:
+    """A file to write, which then takes the place of another in one step."""
+    target = os.path.realpath(path)  # a link stays a link
+    parent, name = os.path.split(target)
+    if not os.path.isdir(parent):
+        raise FileNotFoundError(f"cannot save {os.fspath(path)!r}: its folder does not exist")
+    # A folder, since the library may make temporary files of its own.
+    folder = tempfile.mkdtemp(prefix=".saving-", dir=parent)
+    try:
+        draft = os.path.join(folder, name)
+        with open(draft, "xb"):
+            mode = os.stat(target if os.path.isfile(target) else draft).st_mode
+        yield draft
+        _sync(draft, os.O_RDWR)
+        os.chmod(draft, mode & 0o777)
+        os.replace(draft, target)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    with contextlib.suppress(OSError):  # not every system can sync a folder
+        _sync(parent, os.O_RDONLY)
+
+
+def save(obj: Any, path: _Path, metadata: Mapping[str, str] | None = None) -> None:
+    """Write a safetensors file. If that fails, any file that was there is left as it was.
+
+    Args:
+        obj: A module, or a dict of arrays by name; PyTorch reads these files too. Or a checkpoint:
+            nested dicts, lists and tuples of those, numbers, strings and None.
+        path: Where to write.
+        metadata: Strings by name, for the file's header.
+    """
+    from safetensors import SafetensorError
+    from safetensors.numpy import save_file
+
+    header = {"format": "pt", **(metadata or {})}  # transformers looks for the format
+    if not all(isinstance(x, str) for pair in header.items() for x in pair):
+        raise TypeError("the keys and values of metadata must be strings")
+    if STRUCTURE_KEY in header:
+        raise ValueError(f"the metadata key {STRUCTURE_KEY!r} is reserved")
+    obj = obj.state_dict() if isinstance(obj, Module) else obj
+    arrays: dict[str, Any] = {}
+    node = _encode(obj, "", arrays)
+    if not (isinstance(obj, Mapping) and all(arrays.get(k, arrays) is x for k, x in obj.items())):
+        header[STRUCTURE_KEY] = json.dumps({"version": VERSION, "tree": node})
+    hosts = _on_host(arrays)
+    with _replacing(path) as draft:
+        try:
+            save_file(hosts, draft, header)
+        except SafetensorError as error:
+            raise OSError(f"cannot save {os.fspath(path)!r}: {error}") from error
+
+
+def _read(file: BinaryIO, start: int, entry: dict[str, Any]) -> HostArray:
+    """One array. The library's own reader for NumPy has no bfloat16."""
+    is_bfloat = entry["dtype"] == "BF16"
+    found = numpy.empty(entry["shape"], "<u2" if is_bfloat else _DTYPES[entry["dtype"]])
+    file.seek(start + entry["data_offsets"][0])
+    if file.readinto(found.reshape(-1).view("u1")) != found.nbytes:  # type: ignore[attr-defined]
+        raise ValueError(f"{file.name!r} was cut short while it was being read")
+    if is_bfloat:  # the high half of a float32
+        found = found.astype("u4")
+        found <<= 16
+        return found.view("f4")
+    return found
+
+
+def _structure(text: str, name: str) -> Any:
+    try:
+        saved = json.loads(text)
+        if saved["version"] <= VERSION:
+            return saved["tree"]
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"the structure in {name!r} is damaged: {error!r}") from None
+    raise ValueError(f"{name!r} was saved by a newer wgarray; upgrade to read it")
+
+
+def load(path: _Path, device: Any = None) -> Any:
+    """Read a safetensors file onto a device: a dict of arrays, or a checkpoint as it was saved.
+
+    bfloat16 becomes float32, exactly. Give a module's dict to its `load_state_dict`.
+    """
+    from safetensors import SafetensorError, safe_open
+
+    name, tape = os.fspath(path), tape_named(device)
+    with open(name, "rb") as file:
+        try:
+            with safe_open(name, "numpy"):  # checks the header against the file's size
+                pass
+        except (SafetensorError, OSError) as error:
+            raise ValueError(f"{name!r} is not a whole safetensors file: {error}") from None
+        length = int.from_bytes(file.read(8), "little")
+        entries = json.loads(file.read(length))
+        text = (entries.pop(METADATA_NAME, None) or {}).get(STRUCTURE_KEY)
+        node = None if text is None else _structure(text, name)
+        for key, entry in entries.items():
+            if entry["dtype"] not in (*_DTYPES, "BF16"):
+                raise TypeError(f"{key!r} in {name!r} has the unsupported dtype {entry['dtype']}")
+        arrays = {
+            k: core.wrap(upload(_read(file, 8 + length, x), tape)) for k, x in entries.items()
+        }
+    try:
+        return arrays if text is None else _decode(node, arrays)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"the structure in {name!r} is damaged: {error!r}") from None
