@@ -1,0 +1,72 @@
+"""Limiting gradients."""
+
+import functools
+import math
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from wgarray import tree
+from wgarray._array.convert import all_to_device
+from wgarray._dtypes import FLOAT32
+from wgarray._numpy.creation import zeros
+from wgarray._numpy.selection import clip, where
+from wgarray._numpy.ufuncs import maximum, minimum, sqrt
+from wgarray.nn._functions.operands import widened
+from wgarray.nn.optim import _settings
+from wgarray.nn.optim._groups import working_dtype
+from wgarray.nn.optim._optimizer import as_tree
+
+NORM_FLOOR = 1e-6  # added to the norm before dividing by it, as in PyTorch
+
+# By id, the gradients that a scaler has unscaled, and those that were clipped from them.
+unscaled: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+def flatten(grads: Any) -> tuple[list[Any], tree.Structure]:
+    """With the leaves on the device."""
+    leaves, structure = tree.flatten(as_tree(grads))
+    found = all_to_device(leaves)
+    if wrong := [x.dtype for x in found if x.dtype.kind != "f"]:
+        raise TypeError(f"gradients must be real floating-point arrays, not {wrong[0]}")
+    return found, structure
+
+
+def _limited(limit: Callable[[Any], Any], leaves: list[Any], structure: tree.Structure) -> Any:
+    results = [limit(widened(x)).astype(x.dtype, copy=False) for x in leaves]
+    unscaled.update({id(new): new for old, new in zip(leaves, results) if id(old) in unscaled})
+    return tree.unflatten(structure, results)
+
+
+def _norm(leaves: list[Any], order: float) -> Any:
+    if not leaves:
+        return zeros((), FLOAT32)[()]
+    if order == 1:
+        return sum(abs(widened(x)).sum() for x in leaves)
+    if order == 2:
+        return sqrt(sum((widened(x) ** 2).sum() for x in leaves))
+    largest = functools.reduce(maximum, [abs(widened(x)).max() for x in leaves])
+    if order == math.inf:
+        return largest
+    unit = where((largest > 0) & (largest < math.inf), largest, 1)  # or high powers would overflow
+    return unit * sum(((abs(widened(x)) / unit) ** order).sum() for x in leaves) ** (1 / order)
+
+
+def clip_grad_norm(grads: Any, max_norm: Any, norm_type: float = 2.0) -> tuple[Any, Any]:
+    """Shrink a tree of gradients so that their norm, as one vector, is at most `max_norm`.
+
+    Returns the new tree and the norm of the old one, in float32 or wider. Nothing is read back.
+    """
+    order = _settings.positive("norm_type", math.inf if norm_type == "inf" else norm_type)
+    max_norm = _settings.real_or_array("max_norm", max_norm)
+    leaves, structure = flatten(grads)
+    norm = _norm([x for x in leaves if x.size], order)
+    factor = minimum(max_norm / (norm + NORM_FLOOR), 1)
+    factors = {dtype: factor.astype(dtype) for dtype in set(map(working_dtype, leaves))}
+    return _limited(lambda x: x * factors[x.dtype], leaves, structure), norm
+
+
+def clip_grad_value(grads: Any, clip_value: Any) -> Any:
+    """A tree of gradients with each element brought within `clip_value` of zero."""
+    bound = _settings.real_or_array("clip_value", clip_value)
+    return _limited(lambda x: clip(x, -bound, bound), *flatten(grads))

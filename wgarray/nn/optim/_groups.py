@@ -1,0 +1,198 @@
+"""A parameter group: its settings, its state on the device, and its step."""
+
+import operator
+from collections.abc import Iterator, Mapping, MutableMapping
+from typing import Any
+
+import numpy
+
+from wgarray._dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, DType
+from wgarray._engine.apply import write
+from wgarray._numpy.creation import arange, asarray, ones, zeros
+from wgarray._numpy.selection import where
+from wgarray._numpy.ufuncs import maximum
+from wgarray._primitives.assign import _ASSIGN
+from wgarray.nn.optim import _settings
+from wgarray.nn.optim._rules import MAX_FACTORS, Rule
+from wgarray.nn.optim._tracing import Number, lasting, note_made
+
+MASTER = "master"  # in a float16 parameter's state, its value in float32
+
+_storage = operator.attrgetter("_storage")
+
+_COLUMNS = MAX_FACTORS + 2  # of the table of factors; a scaler adds two
+_CHECKS: dict[str, Any] = {
+    **dict.fromkeys(("initial_lr", "eps", "weight_decay", "momentum"), _settings.real),
+    **dict.fromkeys(("alpha", "dampening"), lambda name, x: _settings.real(name, x, 0, 1)),
+    **dict.fromkeys(("maximize", "nesterov", "amsgrad", "centered"), _settings.flag),
+    "decoupled_weight_decay": _settings.flag,
+    "betas": _settings.betas,
+    "lr": _settings.real_or_array,
+}
+
+
+def checked(name: str, value: Any) -> Any:
+    """The value of any key of a group, other than "params"."""
+    if name == "differentiable" and value:
+        raise NotImplementedError("differentiable=True is not supported")
+    return _CHECKS[name](name, value) if name in _CHECKS else value
+
+
+def working_dtype(x: Any) -> DType:
+    return FLOAT64 if x.dtype == FLOAT64 else FLOAT32
+
+
+def _overwrite(target: Any, value: Any) -> None:
+    """Assigning to a whole array makes a new value, with a binding of its own. This needs none."""
+    if target.size:
+        write(_ASSIGN.op((target._layout, value._layout), None), (target, value))
+
+
+class Group(MutableMapping[str, Any]):
+    """Some parameters and their settings. A compiled step sees each change.
+
+    Attributes:
+        settings: All that a trace depends on. It is replaced, and never changed.
+        states: For each parameter, its moments by name. They are made when first needed.
+        steps: For each parameter, how many gradients its moments have taken.
+    """
+
+    def __init__(self, rule: Rule, params: list[Any], options: Mapping[str, Any]) -> None:
+        note_made(self)
+        self.rule, self.params = rule, tuple(params)
+        self.settings: dict[str, Any] = {}
+        self._notes: dict[str, Any] = {}  # the user's own keys
+        self.states: list[dict[str, Any]] = [{} for _ in params]
+        self.rate = Number(0.0, FLOAT32, params[0].device if params else None)
+        self.steps = zeros(len(params), INT32, device=self.rate.array.device)
+        self._tables: dict[DType, Any] = {}
+        self._followed: list[Any] = []
+        self.follow()
+        self.update(options)
+
+    def __getitem__(self, name: str) -> Any:
+        if name == "params":
+            return self.params
+        if name == "lr":
+            return self.rate.get()
+        return self.settings[name] if name in self.settings else self._notes[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if name == "params":
+            raise TypeError("a group's parameters are fixed; use add_param_group")
+        value = checked(name, value)
+        if name == "lr":
+            self.follow()
+            self.rate.set(value)
+        elif name in _CHECKS:
+            self.settings = self.settings | {name: value}
+        else:
+            self._notes[name] = value
+
+    def __delitem__(self, name: str) -> None:
+        if name in ("params", "lr", *self.settings):
+            raise TypeError(f"a group cannot do without {name!r}")
+        del self._notes[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(("params", "lr", *self.settings, *self._notes))
+
+    def __len__(self) -> int:
+        return 2 + len(self.settings) + len(self._notes)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __repr__(self) -> str:
+        return repr({**self, "params": [x.shape for x in self.params]})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_followed": []}
+
+    def storages(self) -> list[Any]:
+        """Those of the parameters. They change only when a module is moved or cast."""
+        return list(map(_storage, self.params))
+
+    def follow(self) -> None:
+        """Bring the state to the parameters' dtypes and device, which `Module.to` may change."""
+        if self.storages() == self._followed:
+            return
+        device, dtypes = self.params[0].device, set(map(working_dtype, self.params))
+        if any(x.device is not device for x in self.params):
+            raise ValueError("the parameters of a group must all be on one device")
+        with lasting(self):
+            self.rate.move(max(dtypes), device)
+            if self._tables.keys() != dtypes or self.steps.device is not device:
+                self.steps = asarray(self.steps, device=device)
+                shape = len(self.params), _COLUMNS
+                self._tables = {dtype: zeros(shape, dtype, device=device) for dtype in dtypes}
+            for x, state in zip(self.params, self.states):
+                if x.dtype != FLOAT16:
+                    state.pop(MASTER, None)
+                for name, moment in state.items():
+                    if moment.dtype != working_dtype(x) or moment.device is not device:
+                        state[name] = asarray(moment, working_dtype(x), device=device)
+        self._followed = self.storages()
+
+    def allocate(self, place: int, names: list[str] | None = None) -> dict[str, Any]:
+        """A parameter's state, with the moments that it needs or that are named."""
+        x, state = self.params[place], self.states[place]
+        names = self.rule.moments(self.settings) if names is None else names
+        for name in names + [MASTER] * (x.dtype == FLOAT16):
+            if name not in state:
+                with lasting(self):
+                    state[name] = zeros(x.shape, working_dtype(x), device=x.device)
+        return state
+
+    def step(self, gradients: dict[int, Any], scaling: tuple[Any, ...]) -> None:
+        """`gradients` are by the id of their parameter, and those without one are left alone.
+
+        `scaling` is empty, or holds whether to step at all and a multiplier for the gradients.
+        """
+        chosen = [id(x) in gradients for x in self.params]
+        if not any(chosen):
+            return
+        if self.rule.moments(self.settings):
+            advance = 1 if all(chosen) else asarray(chosen, INT32, device=self.steps.device)
+            self.steps += advance * scaling[0].astype(INT32) if scaling else advance
+        if not scaling and any(x.dtype == FLOAT16 for x in self.params):
+            scaling = (ones((), FLOAT32, device=self.steps.device),) * 2  # see `_step_one`
+        counts = [self._tabulate(table, scaling) for table in self._tables.values()]
+        for place in numpy.flatnonzero(chosen).tolist():
+            x = self.params[place]
+            table = self._tables[working_dtype(x)]
+            row = [table[place, column, ...] for column in range(counts[0])]
+            self._step_one(x, gradients[id(x)], self.allocate(place), row, bool(scaling))
+
+    def _tabulate(self, table: Any, scaling: tuple[Any, ...]) -> int:
+        """Give each parameter a row of numbers, and return its length.
+
+        So all of them take one kernel to compute, and one binding of each kernel that reads them.
+        """
+        rate, steps = self.rate.array.astype(table.dtype), maximum(self.steps[:, None], 1)
+        columns = [*self.rule.factors(self.settings, rate, steps.astype(table.dtype)), *scaling]
+        numbers, found = arange(_COLUMNS, dtype=INT32, device=table.device), columns[0]
+        for number, column in enumerate(columns[1:], 1):
+            found = where(numbers == number, column.astype(table.dtype), found)
+        table[...] = found
+        return len(columns)
+
+    def _step_one(
+        self, x: Any, gradient: Any, state: dict[str, Any], row: list[Any], is_scaled: bool
+    ) -> None:
+        """Writes join in one kernel only if they share an operand, which for float16 is the row."""
+        wide = state.get(MASTER, x)
+        gradient = gradient.astype(wide.dtype, copy=False)
+        if is_scaled:
+            *row, is_wanted, multiplier = row
+            gradient = gradient * multiplier
+
+        def store(target: Any, value: Any) -> None:
+            _overwrite(target, where(is_wanted, value, target) if is_scaled else value)
+
+        if wide is not x:  # where the two have parted, something else has written the parameter
+            store(wide, where(wide.astype(x.dtype) == x, wide, x))
+        for target, value in self.rule.update(self.settings, wide, gradient, state, row):
+            store(target, value)
+        if wide is not x:
+            store(x, wide.astype(x.dtype))

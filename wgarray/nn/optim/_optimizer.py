@@ -1,0 +1,237 @@
+"""What all optimizers share: groups, the way from a tree of gradients to a step, and saving."""
+
+import operator
+from collections.abc import Iterator, Mapping, ValuesView
+from typing import Any
+
+import numpy
+
+from wgarray import tree
+from wgarray._array import core
+from wgarray._array.convert import tape_among, to_device
+from wgarray._array.core import Array
+from wgarray._array.ndarray import ndarray
+from wgarray._dtypes import INT32
+from wgarray._engine.apply import share, tape_for
+from wgarray._numpy.creation import asarray
+from wgarray.nn.optim import _saved, _settings
+from wgarray.nn.optim._groups import MASTER, Group, checked, working_dtype
+from wgarray.nn.optim._pairing import Pairing, frozen_in
+from wgarray.nn.optim._rules import Rule
+from wgarray.nn.optim._tracing import note_made, require_untraced, watch
+
+_frozen = operator.attrgetter("_frozen")
+
+
+def as_tree(given: Any) -> Any:
+    """What `parameters()` or `named_parameters()` gives, as a list or a dict."""
+    given = list(given) if isinstance(given, Iterator | ValuesView) else given
+    is_named = isinstance(given, list) and all(
+        type(x) is tuple and len(x) == 2 and isinstance(x[0], str) for x in given
+    )
+    if is_named and given:
+        return dict(given) if len(dict(given)) == len(given) else [x for _, x in given]
+    return given
+
+
+def _check_parameter(x: Any) -> None:
+    if not isinstance(x, ndarray) or x.dtype.kind != "f":
+        raise TypeError(
+            "an optimizer writes to floating-point wgarray arrays, but got "
+            f"{getattr(x, 'dtype', '')} {type(x).__module__}.{type(x).__name__}"
+        )
+    core.require_writeable(x, "a parameter")
+
+
+def _gradient_for(x: Any, given: Any) -> Any:
+    """On the device, and safe from writes to the parameters, which it might view."""
+    if numpy.result_type(core.promoted_as(given)).kind not in "fiu":
+        raise TypeError(f"a gradient must hold real numbers, not {given.dtype}")
+    if not isinstance(given, Array):
+        return to_device(given, working_dtype(x), tape_among([x]))
+    tape_for([x, given])
+    return core.wrap(share(given))
+
+
+class Optimizer:
+    """Each setting, such as `lr`, is also an attribute that stands for that of every group."""
+
+    _kind: str
+    _rule: Rule
+
+    def __init__(self, params: Any, differentiable: bool, **defaults: Any) -> None:
+        checked("differentiable", differentiable)
+        note_made(self)
+        self.defaults = {name: checked(name, value) for name, value in defaults.items()}
+        self._groups: list[Group] = []
+        self._pairing = Pairing()
+        params = as_tree(params)
+        is_grouped = type(params) in (list, tuple) and any(
+            isinstance(x, Mapping) and "params" in x for x in params
+        )
+        for group in params if is_grouped else [{"params": params}]:
+            self._add(group)
+        if not self._pairing.params:
+            raise ValueError("the optimizer got no parameters")
+
+    @property
+    def param_groups(self) -> list[Any]:
+        """A mapping for each group, in which the settings may be changed."""
+        return list(self._groups)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("defaults", ()):
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        first, *others = (group[name] for group in self._groups)
+        if any(isinstance(x, Array) or x != first for x in others):
+            raise ValueError(f"each group has its own {name}; read param_groups[i][{name!r}]")
+        return first
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self).get("defaults", ()):
+            self._watch()
+            for group in self._groups:
+                group[name] = value
+        else:
+            super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._groups})"
+
+    def add_param_group(self, param_group: Mapping[str, Any]) -> None:
+        """Train more arrays: those under "params", with any settings that are beside them."""
+        require_untraced("add_param_group")
+        self._add(param_group)
+
+    def _add(self, options: Any) -> None:
+        if not isinstance(options, Mapping) or "params" not in options:
+            raise TypeError('a parameter group must be a dict with the key "params"')
+        options = {**self.defaults, **options}
+        given = as_tree(options.pop("params"))
+        params = list({id(x): x for x in tree.leaves(given)}.values())
+        for x in params:
+            _check_parameter(x)
+        if not set(map(id, params)).isdisjoint(map(id, self._pairing.params)):
+            raise ValueError("a parameter is in more than one group")
+        if self._groups and "initial_lr" in self._groups[0].settings:  # a schedule is under way
+            options.setdefault("initial_lr", options["lr"])
+        group = Group(self._rule, params, options)
+        self._pairing.add(given, params)
+        self._groups.append(group)
+        frozen = frozen_in(self._pairing.holders)
+        for place, x in enumerate(params):
+            if id(x) not in frozen:
+                group.allocate(place)
+
+    def _describe(self) -> list[Any]:
+        return [(group.settings, group.storages()) for group in self._groups]
+
+    def _watch(self) -> None:
+        watch(self, self._describe)
+
+    def _follow(self) -> None:
+        self._watch()
+        for group in self._groups:
+            group.follow()
+
+    def _gradients(self, grads: Any) -> dict[int, Any]:
+        """By the id of each parameter that is to move. This raises all that a step could."""
+        pairs = self._pairing(as_tree(grads))
+        modules = pairs.modules or self._pairing.holders
+        watch(self, lambda: list(map(_frozen, modules)), modules)
+        frozen, found = frozen_in(modules), {}
+        for x in self._pairing.params:
+            if pairs.shares[id(x)] and id(x) not in frozen:
+                _check_parameter(x)
+                first, *others = (_gradient_for(x, given) for given in pairs.shares[id(x)])
+                found[id(x)] = sum(others, first.astype(working_dtype(x))) if others else first
+        self._follow()
+        return found
+
+    def _apply(self, gradients: dict[int, Any], *scaling: Any) -> None:
+        for group in self._groups:
+            group.step(gradients, scaling)
+
+    def step(self, grads: Any) -> None:
+        """Update the parameters in place.
+
+        `grads` is the gradient of a model that holds them all, or else has the structure in which
+        they were given. A parameter that is frozen, or whose gradient is None, is left alone.
+        """
+        self._apply(self._gradients(grads))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The settings and copies of the state. Parameters are numbered in the groups' order."""
+        require_untraced("state_dict")
+        self._follow()
+        state, groups, start = {}, [], 0
+        for group in self._groups:
+            for place, steps in enumerate(group.steps.tolist()):
+                if group.states[place]:
+                    moments = {name: x.copy() for name, x in group.allocate(place).items()}
+                    state[start + place] = {"step": steps, **moments}
+            groups.append({**group, "params": list(range(start, start + len(group.params)))})
+            start += len(group.params)
+        return _saved.stamped(self._kind, state=state, param_groups=groups)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take the settings and the state, in place, so that compiled steps go on working.
+
+        If they do not fit, ValueError lists the faults and nothing is changed.
+        """
+        _saved.check_stamp(state_dict, self._kind, ["state", "param_groups"])
+        state, saved = state_dict["state"], state_dict["param_groups"]
+        ours, theirs = ([len(x.get("params", ())) for x in xs] for xs in (self._groups, saved))
+        if ours != theirs:
+            _saved.refuse(self._kind, [f"its groups have {theirs} parameters, but need {ours}"])
+        known = {number for options in saved for number in options["params"]}
+        faults = [f"there is no parameter {number!r}" for number in state if number not in known]
+        for number, (group, options) in enumerate(zip(self._groups, saved)):
+            faults += [f"group {number}: {x}" for x in self._faults(group, options, state)]
+        _saved.refuse(self._kind, faults)
+        self._follow()
+        # All are converted first, since that may fail.
+        ready = [
+            [_converted(x, state.get(number, {})) for x, number in zip(g.params, options["params"])]
+            for g, options in zip(self._groups, saved)
+        ]
+        for group, options, moments in zip(self._groups, saved, ready):
+            group.update({name: x for name, x in options.items() if name != "params"})
+            steps = [int(state[n]["step"]) if n in state else 0 for n in options["params"]]
+            group.steps[...] = asarray(steps, INT32, device=group.steps.device)
+            for place, found in enumerate(moments):
+                own = group.allocate(place, list(found)) if found else group.states[place]
+                for name, x in own.items():
+                    x[...] = found.get(name, 0)
+
+    def _faults(self, group: Group, options: Any, state: Any) -> list[str]:
+        faults = [f"{name!r} is missing" for name in self.defaults if name not in options]
+        for name, value in options.items():
+            faults += _saved.complaints(checked, name, value)
+        needed = [] if faults else self._rule.moments(options)
+        for x, number in zip(group.params, options["params"]):
+            if number in state:
+                found = self._entry_faults(x, state[number], needed)
+                faults += [f"parameter {number}: {fault}" for fault in found]
+        return faults
+
+    def _entry_faults(self, x: Any, entry: Any, needed: list[str]) -> Iterator[str]:
+        yield from (f"{name!r} is missing" for name in ("step", *needed) if name not in entry)
+        for name, value in entry.items():
+            if name == "step":
+                yield from _saved.complaints(_settings.whole, name, value)
+            elif name not in (MASTER, *self._rule.names):
+                yield f"{name!r} is unexpected"
+            elif not isinstance(value, Array | numpy.ndarray) or value.dtype.kind != "f":
+                yield f"{name!r} is no floating-point array"
+            elif value.shape != x.shape:
+                yield f"{name!r} has shape {value.shape}, but needs {x.shape}"
+
+
+def _converted(x: Any, entry: Mapping[str, Any]) -> dict[str, Any]:
+    unwanted = ("step",) if x.dtype != working_dtype(x) else ("step", MASTER)
+    return {
+        name: asarray(value, working_dtype(x), device=x.device, copy=True)
+        for name, value in entry.items()
+        if name not in unwanted
+    }

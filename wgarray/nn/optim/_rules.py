@@ -1,0 +1,124 @@
+"""The update rules, as formulas that write nothing."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from wgarray._numpy.selection import where
+from wgarray._numpy.ufuncs import expm1, maximum, sqrt
+
+Settings = dict[str, Any]
+Updates = Iterator[tuple[Any, Any]]
+
+MAX_FACTORS = 3
+
+
+class Rule:
+    """How a parameter follows its gradient. `names` are all the moments that it may keep."""
+
+    names: tuple[str, ...]
+
+    def moments(self, settings: Settings) -> list[str]:
+        """Those that some settings need. Each starts as zeros."""
+        raise NotImplementedError
+
+    def factors(self, settings: Settings, rate: Any, steps: Any) -> list[Any]:
+        """All that is computed from the learning rate and the step counts, this step included."""
+        raise NotImplementedError
+
+    def update(
+        self, settings: Settings, x: Any, gradient: Any, state: dict[str, Any], factors: list[Any]
+    ) -> Updates:
+        """Each moment and then `x`, with its next value.
+
+        The caller stores one before it asks for the next, so later formulas read the new moments.
+        """
+        raise NotImplementedError
+
+
+def _descending(settings: Settings, x: Any, gradient: Any, decay: float) -> Any:
+    gradient = -gradient if settings["maximize"] else gradient
+    return gradient + decay * x if decay else gradient
+
+
+class Momentum(Rule):
+    names = ("momentum_buffer",)
+
+    def moments(self, settings: Settings) -> list[str]:
+        return list(self.names) if settings["momentum"] else []
+
+    def factors(self, settings: Settings, rate: Any, steps: Any) -> list[Any]:
+        # The first gradient is not damped.
+        return [rate, where(steps == 1, steps, 1 - settings["dampening"])]
+
+    def update(
+        self, settings: Settings, x: Any, gradient: Any, state: dict[str, Any], factors: list[Any]
+    ) -> Updates:
+        (rate, share), momentum = factors, settings["momentum"]
+        direction = _descending(settings, x, gradient, settings["weight_decay"])
+        if momentum:
+            velocity = state["momentum_buffer"]
+            yield velocity, momentum * velocity + share * direction
+            direction = direction + momentum * velocity if settings["nesterov"] else velocity
+        yield x, x - rate * direction
+
+
+class AdaptiveMoments(Rule):
+    names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
+
+    def moments(self, settings: Settings) -> list[str]:
+        return list(self.names[: 2 + settings["amsgrad"]])
+
+    def factors(self, settings: Settings, rate: Any, steps: Any) -> list[Any]:
+        # 1 - beta ** steps, without the cancellation that would cost float32 three digits.
+        first, second = (
+            -expm1(steps * (math.log(beta) if beta else -math.inf)) for beta in settings["betas"]
+        )
+        return [rate / first, 1 / sqrt(second), 1 - rate * settings["weight_decay"]]
+
+    def update(
+        self, settings: Settings, x: Any, gradient: Any, state: dict[str, Any], factors: list[Any]
+    ) -> Updates:
+        (rate, correction, shrinkage), (beta1, beta2) = factors, settings["betas"]
+        is_decoupled = settings["decoupled_weight_decay"]
+        gradient = _descending(
+            settings, x, gradient, 0 if is_decoupled else settings["weight_decay"]
+        )
+        mean, square = state["exp_avg"], state["exp_avg_sq"]
+        yield mean, mean + (1 - beta1) * (gradient - mean)
+        yield square, beta2 * square + (1 - beta2) * (gradient * gradient)
+        if settings["amsgrad"]:
+            largest = state["max_exp_avg_sq"]
+            yield largest, maximum(largest, square)
+            square = largest
+        change = rate * (mean / (sqrt(square) * correction + settings["eps"]))
+        yield x, (x * shrinkage if is_decoupled else x) - change
+
+
+class RootMeanSquare(Rule):
+    names = ("square_avg", "grad_avg", "momentum_buffer")
+
+    def moments(self, settings: Settings) -> list[str]:
+        wanted = True, settings["centered"], settings["momentum"]
+        return [name for name, is_wanted in zip(self.names, wanted) if is_wanted]
+
+    def factors(self, settings: Settings, rate: Any, steps: Any) -> list[Any]:
+        return [rate]
+
+    def update(
+        self, settings: Settings, x: Any, gradient: Any, state: dict[str, Any], factors: list[Any]
+    ) -> Updates:
+        (rate,), alpha = factors, settings["alpha"]
+        gradient = _descending(settings, x, gradient, settings["weight_decay"])
+        spread = state["square_avg"]
+        yield spread, alpha * spread + (1 - alpha) * (gradient * gradient)
+        if settings["centered"]:
+            mean = state["grad_avg"]
+            yield mean, mean + (1 - alpha) * (gradient - mean)
+            spread = maximum(spread - mean * mean, 0)  # rounding could make it negative
+        direction = gradient / (sqrt(spread) + settings["eps"])
+        if settings["momentum"]:
+            velocity = state["momentum_buffer"]
+            yield velocity, settings["momentum"] * velocity + direction
+            direction = velocity
+        yield x, x - rate * direction

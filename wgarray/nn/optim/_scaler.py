@@ -1,0 +1,230 @@
+"""Dynamic loss scaling."""
+
+import functools
+import math
+import operator
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy
+
+from wgarray import tree
+from wgarray._array.convert import tape_among, to_device
+from wgarray._dtypes import FLOAT16, FLOAT32, INT32
+from wgarray._numpy.creation import zeros
+from wgarray._numpy.selection import where
+from wgarray._numpy.ufuncs import isfinite, maximum
+from wgarray.nn._functions.operands import widened
+from wgarray.nn.optim import _saved, _settings
+from wgarray.nn.optim._clipping import flatten, unscaled
+from wgarray.nn.optim._optimizer import Optimizer, as_tree
+from wgarray.nn.optim._tracing import Number, note_made, require_untraced, watch
+
+# Bits of what has happened since the last update. They are on the device, since each call may be
+# in a compiled function of its own.
+UNSCALED, UNSCALING_OVERFLOWED, STEP_SKIPPED = 1, 2, 4
+
+SMALLEST_SCALE = 2.0**-126  # from zero, a scale could never grow again
+LARGEST_SCALE = float(numpy.finfo(FLOAT32).max)
+
+
+def _scale(name: str, value: Any) -> float:
+    return _settings.real(name, value, SMALLEST_SCALE, LARGEST_SCALE)
+
+
+_CHECKS: dict[str, Any] = {
+    "growth_factor": lambda name, x: _settings.real(name, x, math.nextafter(1, 2)),
+    "backoff_factor": lambda name, x: _settings.positive(name, x, math.nextafter(1, 0)),
+    "growth_interval": lambda name, x: _settings.whole(name, x, 1),
+}
+
+
+class _Round:
+    """What the host has seen since the last update. It serves to catch misuse.
+
+    Attributes:
+        node: The contents of the device's bits when this was last true.
+        scaled: By id, the arrays that were given to `unscale`.
+        shapes: Those of the arrays that `unscale` gave, less those that a step has taken.
+        taken: By id, the arrays that a step has taken as unscaled.
+    """
+
+    def __init__(self) -> None:
+        self.node: Any = None
+        self.scaled: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.shapes: Counter[Any] = Counter()
+        self.taken: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.has_unscaled = False
+        self.optimizers: set[int] = set()
+
+    def take(self, leaves: list[Any]) -> None:
+        """Raise unless some gradients could have come from `unscale`."""
+        fresh = [x for x in leaves if id(x) not in self.taken]
+        shapes = Counter(x.shape for x in fresh)
+        if any(x.dtype == FLOAT16 or id(x) in self.scaled for x in fresh) or shapes - self.shapes:
+            raise RuntimeError(
+                "unscale() has been called, but these gradients did not come from it; it returns "
+                "new gradients, so pass those on, and unscale those of every optimizer or of none"
+            )
+        self.shapes -= shapes
+        self.taken.update({id(x): x for x in fresh})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Round, ()
+
+
+class GradScaler:
+    """Multiplies the loss by as much as float16 gradients can bear. Nothing is read back.
+
+        grads = wgarray.grad(lambda m: scaler.scale(loss(m, x, y)))(model)
+        grads, norm = clip_grad_norm(scaler.unscale(grads), 1.0)  # optional
+        scaler.step(optimizer, grads)
+        scaler.update()
+
+    The first few steps are usually skipped, while the scale comes down. A float16 loss always
+    overflows its own gradient at a scale of 65536, so compute the loss in float32 to go higher.
+
+    Args:
+        device: Where the model is. PyTorch's "cuda" stands for the default device.
+        init_scale: The first scale.
+        growth_factor: Multiplies the scale after `growth_interval` steps in a row are finite.
+        backoff_factor: Multiplies it after a step that is not.
+        growth_interval: That number of steps.
+        enabled: If False, nothing is scaled and no step is skipped.
+    """
+
+    def __init__(
+        self,
+        device: Any = None,
+        init_scale: float = 65536.0,
+        growth_factor: float = 2.0,
+        backoff_factor: float = 0.5,
+        growth_interval: int = 2000,
+        enabled: bool = True,
+    ) -> None:
+        note_made(self)
+        device = None if device == "cuda" else device
+        given = zip(_CHECKS.items(), (growth_factor, backoff_factor, growth_interval))
+        self._settings = {name: check(name, x) for (name, check), x in given}
+        self._enabled = _settings.flag("enabled", enabled)
+        self._scale = Number(_scale("init_scale", init_scale), FLOAT32, device)
+        self._streak = zeros((), INT32, device=device)
+        self._events = zeros((), INT32, device=device)
+        self._round = _Round()
+
+    def _present_round(self) -> _Round:
+        if self._round.node is not self._events._storage.node:  # compiled code has run since
+            self._round = _Round()
+        return self._round
+
+    def _note(self, events: Any) -> None:
+        self._events |= events
+        self._round.node = self._events._storage.node
+
+    def _all_finite(self, gradients: Iterable[Any]) -> Any:
+        each = (isfinite(x).all() for x in gradients if x.size)
+        return functools.reduce(operator.and_, each, self._scale.array > 0)
+
+    def scale(self, outputs: Any) -> Any:
+        """A loss, or a tree of them, times the scale. The result is in float32 or wider."""
+        if not self._enabled:
+            return outputs
+        scale = self._scale.array
+        return tree.map(lambda x: widened(to_device(x, None, tape_among([scale]))) * scale, outputs)
+
+    def unscale(self, grads: Any) -> Any:
+        """A new tree with the true gradients, in float32 or wider, to clip or to look at.
+
+        Until `update`, `step` then expects gradients that came from here.
+        """
+        if not self._enabled:
+            return grads
+        (leaves, structure), seen = flatten(grads), self._present_round()
+        if any(id(x) in unscaled or id(x) in seen.taken for x in leaves):
+            raise RuntimeError("these gradients have been unscaled already")
+        multiplier = 1 / self._scale.array
+        results = [widened(x) * multiplier for x in leaves]
+        overflowed = ~self._all_finite(results)  # noted now, since clipping could hide it
+        self._note(UNSCALED + UNSCALING_OVERFLOWED * overflowed.astype(INT32))
+        unscaled.update({id(x): x for x in results})
+        seen.scaled.update({id(x): x for x in leaves})
+        seen.shapes.update(x.shape for x in leaves)
+        seen.has_unscaled = True
+        return tree.unflatten(structure, results)
+
+    def step(self, optimizer: Any, grads: Any) -> None:
+        """Step an optimizer, unless a gradient is not finite; then nothing of it changes.
+
+        The gradients are unscaled on the way, unless `unscale` was called since the last `update`.
+        """
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(f"step needs an optimizer, not {type(optimizer).__name__}")
+        if not self._enabled:
+            optimizer.step(grads)
+            return
+        grads, seen = as_tree(grads), self._present_round()
+        if id(optimizer) in seen.optimizers:
+            raise RuntimeError("this optimizer has been stepped already; call update() first")
+        gradients, (leaves, _) = optimizer._gradients(grads), flatten(grads)
+        if seen.has_unscaled:
+            seen.take(leaves)
+        elif any(id(x) in unscaled for x in leaves):
+            raise RuntimeError("these gradients were unscaled before the last update()")
+        multiplier = where(self._events & UNSCALED, 1, 1 / self._scale.array)
+        is_sound = self._all_finite(widened(x) * multiplier for x in gradients.values())
+        is_sound &= self._events & UNSCALING_OVERFLOWED == 0
+        optimizer._apply(gradients, is_sound, multiplier)
+        self._note(STEP_SKIPPED * (~is_sound).astype(INT32))
+        seen.optimizers.add(id(optimizer))
+
+    def update(self, new_scale: Any = None) -> None:
+        """End a step: lower the scale if it overflowed, and now and then raise it; or set it."""
+        if not self._enabled:
+            return
+        if new_scale is not None:
+            new_scale = _settings.real_or_array("new_scale", new_scale)
+            self._scale.set(
+                _scale("new_scale", new_scale) if type(new_scale) is float else new_scale
+            )
+        else:
+            watch(self, lambda: self._settings)
+            scale, settings = self._scale.array, self._settings
+            overflowed = self._events & (UNSCALING_OVERFLOWED | STEP_SKIPPED) != 0
+            streak = where(overflowed, 0, self._streak + 1)
+            is_due, grown = streak >= settings["growth_interval"], scale * settings["growth_factor"]
+            lowered = maximum(scale * settings["backoff_factor"], SMALLEST_SCALE)
+            self._scale.set(
+                where(overflowed, lowered, where(is_due & isfinite(grown), grown, scale))
+            )
+            self._streak[...] = where(is_due, 0, streak)
+        self._events &= 0
+
+    def get_scale(self) -> Any:
+        """The scale as a float, which waits for the device; or in traced code, a device scalar."""
+        return self._scale.get() if self._enabled else 1.0
+
+    def is_enabled(self) -> bool:
+        """Whether it scales at all."""
+        return self._enabled
+
+    def state_dict(self) -> dict[str, Any]:
+        """The scale, the settings and the number of finite steps in a row, as Python values."""
+        require_untraced("state_dict")
+        progress = {"scale": self._scale.get(), "growth_tracker": self._streak.item()}
+        return _saved.stamped("GradScaler", **progress, **self._settings)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take them again. If they do not fit, ValueError lists the faults and nothing changes."""
+        checks = _CHECKS | {"scale": _scale, "growth_tracker": _settings.whole}
+        _saved.check_stamp(state_dict, "GradScaler", checks)
+        faults = [
+            _saved.complaints(check, name, state_dict[name]) for name, check in checks.items()
+        ]
+        _saved.refuse("GradScaler", [x for found in faults for x in found])
+        found = {name: check(name, state_dict[name]) for name, check in checks.items()}
+        self._scale.set(found.pop("scale"))
+        self._streak[...] = found.pop("growth_tracker")
+        self._events[...] = 0
+        self._settings = found

@@ -1,0 +1,388 @@
+"""Learning rate schedules.
+
+Each formula serves Python's numbers, when `step` is called outside traced code, and device scalars
+when it is called inside.
+"""
+
+import bisect
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from wgarray._array.core import Array
+from wgarray._dtypes import INT32
+from wgarray._errors import TracingError
+from wgarray._numpy.selection import where
+from wgarray._numpy.ufuncs import exp, sin
+from wgarray.nn.optim import _saved, _settings
+from wgarray.nn.optim._optimizer import Optimizer
+from wgarray.nn.optim._tracing import Number, lasting, require_untraced, watch
+
+
+def _is_traced(x: Any) -> bool:
+    return isinstance(x, Array)
+
+
+def _pick(condition: Any, x: Any, y: Any) -> Any:
+    return where(condition, x, y) if _is_traced(condition) else x if condition else y
+
+
+def _like(rate: Any, count: Any) -> Any:
+    """A count as a real number that does not widen the rate."""
+    return count.astype(rate.dtype) if _is_traced(count) else float(count)
+
+
+def _power(base: float, count: Any) -> Any:
+    if not _is_traced(count):
+        return base**count
+    # Rounding a base near 1 to float32 would cost more with each step than rounding its logarithm.
+    return where(count == 0, 1, exp(count * (math.log(base) if base else -math.inf)))
+
+
+def _fraction(name: str, value: Any) -> float:
+    return _settings.real(name, value, 0, 1)
+
+
+def _milestones(name: str, values: Iterable[Any]) -> tuple[int, ...]:
+    return tuple(_settings.whole(name, x) for x in values)
+
+
+class Scheduler:
+    """Sets the rate of each group to `floor + (initial_lr - floor) * shape(epoch)`.
+
+    A rate that something else has changed is scaled by as much as the shape changes, so schedules
+    on one optimizer multiply, as PyTorch's do.
+    """
+
+    _checks: ClassVar[dict[str, Callable[[str, Any], Any]]] = {}  # of the attributes that are saved
+
+    def __init__(self, optimizer: Any, last_epoch: int, **settings: Any) -> None:
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(f"a schedule needs an optimizer, not {type(optimizer).__name__}")
+        if last_epoch != -1:
+            raise NotImplementedError("last_epoch must be -1; resume with load_state_dict")
+        require_untraced(type(self).__name__)
+        for name, value in settings.items():
+            setattr(self, name, value)
+        self.optimizer = optimizer
+        self._epoch = Number(0, INT32, optimizer._groups[0].steps.device)
+        groups = optimizer._groups
+        bases = [group.get("initial_lr", group["lr"]) for group in groups]
+        rates = [self._first(n, bases[n], group["lr"]) for n, group in enumerate(groups)]
+        self._set_rates(rates)
+        for group, base in zip(groups, bases):
+            group["initial_lr"] = base
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(
+            name, self._checks[name](name, value) if name in self._checks else value
+        )
+
+    def _shape(self, epoch: Any) -> Any:
+        raise NotImplementedError
+
+    def _floor(self) -> float:
+        return 0.0
+
+    def _first(self, place: int, base: float, rate: float) -> Any:
+        """The rate at epoch 0 of the group in some place, whose initial rate is `base`."""
+        return rate * self._shape(0.0)
+
+    def _next(self, place: int, base: float, rate: Any, epoch: Any) -> Any:
+        """The rate at an epoch, given that at the one before."""
+        floor = self._floor()
+        before, now = (self._shape(_like(rate, count)) for count in (epoch - 1, epoch))
+        span, is_spent = base - floor, before == 0
+        scaled = floor + (rate - floor) / _pick(is_spent, 1, before) * now
+        changed = _pick(is_spent, rate + span * now, _pick(now == before, rate, scaled))
+        # The closed form, where it applies, keeps rounding errors from adding up.
+        return _pick(rate == floor + span * before, floor + span * now, changed)
+
+    def _describe(self) -> list[Any]:
+        return [getattr(self, name) for name in self._checks]
+
+    def _set_rates(self, rates: Sequence[Any]) -> None:
+        rates = [_settings.real_or_array("lr", rate) for rate in rates]
+        for group, rate in zip(self.optimizer._groups, rates):
+            group["lr"] = rate
+
+    @property
+    def last_epoch(self) -> Any:
+        """How many times `step` has been called."""
+        return self._epoch.get()
+
+    @property
+    def base_lrs(self) -> list[float]:
+        """The initial rate of each group."""
+        return [group["initial_lr"] for group in self.optimizer._groups]
+
+    def get_last_lr(self) -> list[Any]:
+        """The present rate of each group."""
+        return [group["lr"] for group in self.optimizer._groups]
+
+    def step(self) -> None:
+        """Go on to the next epoch, which may be as short as one step of the optimizer."""
+        watch(self, self._describe)
+        self.optimizer._follow()
+        groups = self.optimizer._groups
+        with lasting(self):
+            self._epoch.move(INT32, groups[0].steps.device)
+        epoch = self._epoch.get() + 1
+        self._set_rates(
+            [
+                self._next(n, group["initial_lr"], group["lr"], epoch)
+                for n, group in enumerate(groups)
+            ]
+        )
+        self._epoch.set(epoch)
+
+    def _saved_settings(self) -> dict[str, Any]:
+        return {"kind": type(self).__name__} | {name: getattr(self, name) for name in self._checks}
+
+    def _settings_faults(self, saved: Mapping[str, Any]) -> list[str]:
+        if saved.get("kind") != type(self).__name__:
+            return [f"it has a {saved.get('kind')} in place of a {type(self).__name__}"]
+        checks = self._checks.items()
+        return [
+            x for name, check in checks for x in _saved.complaints(check, name, saved.get(name))
+        ]
+
+    def _load_settings(self, saved: Mapping[str, Any]) -> None:
+        for name in self._checks:
+            setattr(self, name, saved[name])
+
+    def state_dict(self) -> dict[str, Any]:
+        """The settings, the epoch and the rates, as Python values."""
+        require_untraced("state_dict")
+        progress: Any = {"base_lrs": self.base_lrs, "last_lr": self.get_last_lr()}
+        return _saved.stamped(**self._saved_settings(), last_epoch=self.last_epoch, **progress)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take the settings and the epoch, and give the optimizer the rates of that time.
+
+        If they do not fit, ValueError lists the faults and nothing is changed.
+        """
+        kind, groups = type(self).__name__, self.optimizer._groups
+        _saved.check_stamp(state_dict, kind, ["last_epoch", "base_lrs", "last_lr"])
+        faults = self._settings_faults(state_dict)
+        faults += _saved.complaints(_settings.whole, "last_epoch", state_dict["last_epoch"])
+        for name in ("base_lrs", "last_lr"):
+            if len(rates := state_dict[name]) != len(groups):
+                faults.append(f"{name} has {len(rates)} rates, but needs {len(groups)}")
+            faults += [x for rate in rates for x in _saved.complaints(_settings.real, name, rate)]
+        _saved.refuse(kind, faults)
+        self._load_settings(state_dict)
+        self._epoch.set(int(state_dict["last_epoch"]))
+        for group, base, rate in zip(groups, state_dict["base_lrs"], state_dict["last_lr"]):
+            group.update(initial_lr=base, lr=rate)
+
+
+class LinearLR(Scheduler):
+    """Multiplies the rate by a factor that goes evenly from `start_factor` to `end_factor`."""
+
+    _checks: ClassVar = {
+        "start_factor": lambda name, x: _settings.positive(name, x, 1),
+        "end_factor": _fraction,
+        "total_iters": _settings.positive,
+    }
+    start_factor: float
+    end_factor: float
+    total_iters: float
+
+    def __init__(
+        self,
+        optimizer: Any,
+        start_factor: float = 1 / 3,
+        end_factor: float = 1.0,
+        total_iters: int = 5,
+        last_epoch: int = -1,
+    ) -> None:
+        factors = {"start_factor": start_factor, "end_factor": end_factor}
+        super().__init__(optimizer, last_epoch, **factors, total_iters=total_iters)
+
+    def _shape(self, epoch: Any) -> Any:
+        total = self.total_iters
+        between = (self.start_factor * (total - epoch) + self.end_factor * epoch) / total
+        return _pick(epoch < total, between, self.end_factor)
+
+
+class ConstantLR(Scheduler):
+    """Multiplies the rate by `factor` for the first `total_iters` epochs."""
+
+    _checks: ClassVar = {"factor": _fraction, "total_iters": _settings.real}
+    factor: float
+    total_iters: float
+
+    def __init__(
+        self, optimizer: Any, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1
+    ) -> None:
+        super().__init__(optimizer, last_epoch, factor=factor, total_iters=total_iters)
+
+    def _shape(self, epoch: Any) -> Any:
+        is_early = _like(epoch, epoch < self.total_iters)
+        return is_early * self.factor + (1 - is_early)
+
+
+class ExponentialLR(Scheduler):
+    """Multiplies the rate by `gamma` at each epoch."""
+
+    _checks: ClassVar = {"gamma": _settings.real}
+    gamma: float
+
+    def __init__(self, optimizer: Any, gamma: float, last_epoch: int = -1) -> None:
+        super().__init__(optimizer, last_epoch, gamma=gamma)
+
+    def _shape(self, epoch: Any) -> Any:
+        return _power(self.gamma, epoch)
+
+
+class StepLR(Scheduler):
+    """Multiplies the rate by `gamma` once in every `step_size` epochs."""
+
+    _checks: ClassVar = {"step_size": _settings.positive, "gamma": _settings.real}
+    step_size: float
+    gamma: float
+
+    def __init__(
+        self, optimizer: Any, step_size: int, gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        super().__init__(optimizer, last_epoch, step_size=step_size, gamma=gamma)
+
+    def _shape(self, epoch: Any) -> Any:
+        return _power(self.gamma, epoch // self.step_size)
+
+
+class MultiStepLR(Scheduler):
+    """Multiplies the rate by `gamma` at each of the epochs in `milestones`."""
+
+    _checks: ClassVar = {"milestones": _milestones, "gamma": _settings.real}
+    milestones: tuple[int, ...]
+    gamma: float
+
+    def __init__(
+        self, optimizer: Any, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        super().__init__(optimizer, last_epoch, milestones=milestones, gamma=gamma)
+
+    def _shape(self, epoch: Any) -> Any:
+        passed = sum((_like(epoch, epoch >= x) for x in self.milestones), 0 * epoch)
+        return _power(self.gamma, passed)
+
+
+class CosineAnnealingLR(Scheduler):
+    """Lowers the rate to `eta_min` along half a cosine in `T_max` epochs, and then raises it."""
+
+    _checks: ClassVar = {"T_max": _settings.positive, "eta_min": _settings.real}
+    T_max: float
+    eta_min: float
+
+    def __init__(
+        self, optimizer: Any, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
+    ) -> None:
+        super().__init__(optimizer, last_epoch, T_max=T_max, eta_min=eta_min)
+
+    def _floor(self) -> float:
+        return self.eta_min
+
+    def _shape(self, epoch: Any) -> Any:
+        # (1 + cos) / 2 as a square, which keeps its digits near the bottom and is 0 there.
+        period = 2 * self.T_max
+        return sin((self.T_max - epoch % period) / period * math.pi) ** 2
+
+
+class LambdaLR(Scheduler):
+    """Sets the rate to the initial one times `lr_lambda(epoch)`; a list has one for each group.
+
+    Outside traced code the epoch is an int. Inside, it is a floating-point device scalar, so the
+    function must use `wgarray.where`, `wgarray.minimum` and the like. Functions are not saved.
+    """
+
+    def __init__(self, optimizer: Any, lr_lambda: Any, last_epoch: int = -1) -> None:
+        is_listed = isinstance(lr_lambda, list | tuple)
+        self._functions = tuple(lr_lambda) if is_listed else lr_lambda
+        super().__init__(optimizer, last_epoch)
+
+    def _function(self, place: int) -> Any:
+        functions, count = self._functions, len(self.optimizer._groups)
+        if type(functions) is tuple and len(functions) != count:
+            raise ValueError(f"lr_lambda has {len(functions)} functions for {count} groups")
+        return functions[place] if type(functions) is tuple else functions
+
+    def _first(self, place: int, base: float, rate: float) -> Any:
+        return base * self._function(place)(0)
+
+    def _next(self, place: int, base: float, rate: Any, epoch: Any) -> Any:
+        if not _is_traced(epoch):
+            return base * self._function(place)(epoch)
+        try:
+            factor = self._function(place)(_like(rate, epoch))
+        except TracingError as error:
+            error.add_note("lr_lambda may read its epoch if scheduler.step() is called outside")
+            raise
+        return base * (factor.astype(rate.dtype) if _is_traced(factor) else float(factor))
+
+
+class SequentialLR(Scheduler):
+    """Follows each schedule in turn. At each milestone the next starts from its own epoch 0."""
+
+    _checks: ClassVar = {"milestones": _milestones}
+    milestones: tuple[int, ...]
+
+    def __init__(
+        self,
+        optimizer: Any,
+        schedulers: Sequence[Any],
+        milestones: Sequence[int],
+        last_epoch: int = -1,
+    ) -> None:
+        self._schedulers = tuple(schedulers)
+        if not all(isinstance(x, Scheduler) and x.optimizer is optimizer for x in self._schedulers):
+            raise ValueError("each of the schedulers must be a schedule for the same optimizer")
+        self._check_order(milestones)
+        super().__init__(optimizer, last_epoch, milestones=milestones)
+
+    def _check_order(self, milestones: Sequence[int]) -> None:
+        if len(milestones) != len(self._schedulers) - 1 or list(milestones) != sorted(milestones):
+            raise ValueError(
+                f"milestones must be in order, with one between each two of the "
+                f"{len(self._schedulers)} schedulers, but are {list(milestones)}"
+            )
+
+    def _first(self, place: int, base: float, rate: float) -> Any:
+        return self._schedulers[self.milestones.count(0)]._first(place, base, base)
+
+    def _next(self, place: int, base: float, rate: Any, epoch: Any) -> Any:
+        stages = list(zip((0, *self.milestones), self._schedulers))
+        if not _is_traced(epoch):
+            start, stage = stages[bisect.bisect_right(self.milestones, epoch)]
+            if epoch == start:
+                return stage._first(place, base, base)
+            return stage._next(place, base, rate, epoch - start)
+        found = rate
+        for start, stage in stages:
+            found = where(epoch > start, stage._next(place, base, rate, epoch - start), found)
+            first = _settings.real_or_array("lr", stage._first(place, base, base))
+            found = where(epoch == start, first, found).astype(rate.dtype)
+        return found
+
+    def _describe(self) -> list[Any]:
+        return [self.milestones, *(x._describe() for x in self._schedulers)]
+
+    def _saved_settings(self) -> dict[str, Any]:
+        inner = [x._saved_settings() for x in self._schedulers]
+        return super()._saved_settings() | {"schedulers": inner}
+
+    def _settings_faults(self, saved: Mapping[str, Any]) -> list[str]:
+        if faults := super()._settings_faults(saved):
+            return faults
+        if len(inner := saved.get("schedulers", ())) != len(self._schedulers):
+            return [f"it has {len(inner)} schedulers, but needs {len(self._schedulers)}"]
+        faults = _saved.complaints(self._check_order, saved["milestones"])
+        return faults + [
+            x for own, y in zip(self._schedulers, inner) for x in own._settings_faults(y)
+        ]
+
+    def _load_settings(self, saved: Mapping[str, Any]) -> None:
+        super()._load_settings(saved)
+        for own, inner in zip(self._schedulers, saved["schedulers"]):
+            own._load_settings(inner)
