@@ -158,8 +158,9 @@ def test_the_host_holds_at_most_one_copy(path):
 
 class Run:
     def __init__(self, seed, is_inside):
-        model = square_network(seed).half()
-        groups = [{"params": model[1], "lr": 0.02}, {"params": model[0]}]
+        first, last = square_network(seed)
+        model = nn.Sequential(first, nn.BatchNorm1d(4), nn.Dropout(0.25), last).half()
+        groups = [{"params": last, "lr": 0.02}, {"params": model[:2]}]
         optimizer, scaler = AdamW(groups, 0.01 + seed), nn.amp.GradScaler(growth_interval=3)
         warm = lr_scheduler.LinearLR(optimizer, 0.1, total_iters=3)
         cosine = lr_scheduler.CosineAnnealingLR(optimizer, 20 + seed, 1e-4)
@@ -176,10 +177,13 @@ class Run:
         self._finish = (lambda: None) if is_inside else schedule.step
 
     def state(self):
-        return {name: x.state_dict() for name, x in self.parts.items()}
+        return {name: x.state_dict() for name, x in self.parts.items()} | {
+            "rng": nn.get_rng_state()
+        }
 
     def load(self, path):
         saved = nn.load(path)
+        nn.set_rng_state(saved["rng"])
         for name, x in self.parts.items():
             x.load_state_dict(saved[name])
 
@@ -196,7 +200,7 @@ def test_a_resumed_run_continues_bit_for_bit(path, is_inside):
     start = first.train(5)
     nn.save(first.state(), path)
     want = first.train(5)
-    assert any(moved(want[:4], start[:4]))
+    assert all(moved(want[0], start[:1]))
     second.train(1)
     for run in (first, second):
         run.load(path)
