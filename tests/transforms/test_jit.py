@@ -304,6 +304,31 @@ def test_state_that_is_made_inside_warns():
         wg.jit(f)(wg.ones(2))
 
 
+def test_state_that_is_reset_and_then_updated_does_not_warn():
+    state = wg.ones(2)
+
+    @wg.jit
+    def f(x):
+        state[...] = 0
+        state[...] += x
+
+    f(wg.full(2, 3.0))
+    assert state.tolist() == [3, 3]
+
+
+def test_keeping_small_results_needs_few_new_bind_groups(tape):
+    @wg.jit
+    def f(x):
+        for _ in range(10):
+            x = x / x.sum()
+        return x.max()
+
+    x = wg.ones(9, "f4")
+    kept, before = [f(x)], len(tape.context._groups)
+    kept += [f(x) for _ in range(20)]
+    assert len(tape.context._groups) - before <= 20
+
+
 def test_a_module_s_parts_are_watched_and_its_arrays_cannot_be_rebound():
     class Chain(nn.Module):
         factor = 1

@@ -95,10 +95,14 @@ class Capture(Level):
         number = self._numbers.get(storage)
         return number is None or number in self._inputs
 
+    def _updating(self, storage: Storage) -> None:
+        if self.is_constant(storage) and storage not in self._before:
+            self.updated.add(storage)
+
     def copied(self, source: Storage, target: Storage) -> None:
         number = self.number(source)
-        if self.is_constant(target) and number not in self._constant:
-            self.updated.add(target)
+        if number not in self._constant:
+            self._updating(target)
         self._numbers[target] = number
 
     def uploaded(self, storage: Storage) -> None:
@@ -125,8 +129,7 @@ class Capture(Level):
             result = enqueue(op, operands, scalars, tape)
         elif op.result is None:
             result = operands[0]
-            if self.is_constant(result._storage):
-                self.updated.add(result._storage)
+            self._updating(result._storage)
             blank(result._storage)
         else:
             result = placeholder(op.result, tape)

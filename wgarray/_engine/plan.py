@@ -12,7 +12,7 @@ from wgarray._kernels.code import Target
 from wgarray._kernels.step import Binder, Word, ceil_div
 from wgarray._runtime.context import Binding, Context
 from wgarray._runtime.driver import Pipeline
-from wgarray._runtime.pool import Lease
+from wgarray._runtime.pool import Buffer, Lease
 
 MAX_GROUPS_PER_AXIS = 65535
 
@@ -34,7 +34,7 @@ class Kernel(NamedTuple):
 
 
 class Plan:
-    """Holds no node and no buffer, and so serves every program with the same key."""
+    """Holds no node and no lease, and so serves every program with the same key."""
 
     def __init__(
         self, program: Program, target: Target, context: Context, options: Options
@@ -49,6 +49,7 @@ class Plan:
             schedule.steps, inputs, [b for _, b in kept], target, options.reuse
         )
         self._capacities = capacities[len(inputs) :]
+        self._past: list[list[Buffer]] = []
         self.results = [(position, block.register) for position, block in kept]
         self.reports = any(node.op.primitive.reports for node in program.nodes)
         self.kernels: list[Kernel] = []
@@ -75,8 +76,7 @@ class Plan:
 
     def reserve(self, inputs: list[Lease], context: Context) -> list[Lease]:
         """A buffer for each register. Failing here loses nothing."""
-        lease = context.pool.lease
-        return inputs + [lease(capacity) for capacity in self._capacities]
+        return inputs + context.pool.lease_again(self._capacities, self._past)
 
     def run(self, words: Words, leases: list[Lease], context: Context) -> None:
         """Queue the dispatches. Each of `results` is then a node's position and its register."""

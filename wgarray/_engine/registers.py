@@ -7,6 +7,9 @@ from wgarray._kernels.step import Block, Step
 from wgarray._runtime.pool import capacity_for
 
 MAX_WASTE = 4  # a temporary may sit in a buffer up to this many times its size
+# A result this small takes no temporary's buffer. Callers keep such results, as they do losses, and
+# each dispatch that used the buffer would then need a new bind group.
+SMALL_RESULT = 4096
 
 
 def allocate(
@@ -31,7 +34,8 @@ def allocate(
         return needed <= capacities[register] <= most
 
     def assign(block: Block) -> None:
-        options = [register for register in free if fits(register, block)]
+        is_apart = block.kept and block.nbytes <= SMALL_RESULT
+        options = [] if is_apart else [register for register in free if fits(register, block)]
         if options:
             block.register = min(options, key=capacities.__getitem__)
             free.remove(block.register)
@@ -50,6 +54,8 @@ def allocate(
             if block.register >= 0:
                 continue
             donors = step.donors(block) if block in written else []
+            if block.kept and block.nbytes <= SMALL_RESULT:
+                donors = [donor for donor in donors if donor.register < len(inputs)]
             donor = next((d for d in donors if d in dying and fits(d.register, block)), None)
             if donor is None:
                 assign(block)

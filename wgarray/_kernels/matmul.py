@@ -31,8 +31,7 @@ _WIDE, _HALF, _LIGHT, _SMALL = Side(16, 2), Side(8, 2), Side(16, 1), Side(8, 1)
 # passed over. At 4096 cubed on an H200, float32 took 3.4, 3.6 and 4.4 ms with the first three.
 TILES = (
     Tile(_WIDE, _WIDE, 16),
-    Tile(_WIDE, _WIDE, 8),
-    Tile(_HALF, _WIDE, 16),
+    Tile(_HALF, _WIDE, 8),
     Tile(_LIGHT, _LIGHT, 16),
     Tile(_SMALL, _SMALL, 8),
 )

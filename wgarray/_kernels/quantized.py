@@ -12,7 +12,7 @@ from wgarray._kernels.teams import Team, enlist
 from wgarray._view import CACHE_SIZE
 
 ROWS = 4  # of the matrix for one team, which share each load of the vector
-UNROLL = 2
+UNROLL = 4
 LANES = 64
 MAX_LENGTH = 1 << 20  # of a row; bounds the loop
 

@@ -69,7 +69,13 @@ def assign(target: Value, value: Value) -> None:
     if is_whole(target):  # nothing of the old contents is left, so this is no write at all
         replace(target, copy(stretched))
     else:
-        write(_ASSIGN.op((target._layout, stretched._layout), None), (target, stretched))
+        overwrite(target, stretched)
+
+
+def overwrite(target: Value, value: Value) -> None:
+    """`assign` for one shape and dtype. Even a whole array keeps its memory, and so its binding."""
+    if target.size:
+        write(_ASSIGN.op((target._layout, value._layout), None), (target, value))
 
 
 def concatenate(parts: Sequence[Value], axis: int, dtype: DType) -> Value:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from wgarray import _view
-from wgarray._dtypes import FLOAT16, FLOAT32
+from wgarray._dtypes import FLOAT16, FLOAT32, DType
 from wgarray._engine.apply import apply, tape_for
 from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
 from wgarray._kernels.factors import Factor, accumulator
@@ -14,7 +14,15 @@ from wgarray._kernels.reduce import Reducer
 from wgarray._kernels.step import Block, Place, Step
 from wgarray._primitives import table, views
 from wgarray._primitives.assign import assign, empty
-from wgarray._primitives.elementwise import Term, cast, fill, snapshot, total, with_equal_ranks
+from wgarray._primitives.elementwise import (
+    Term,
+    cast,
+    copy,
+    fill,
+    snapshot,
+    total,
+    with_equal_ranks,
+)
 from wgarray._primitives.reduce import SUM, reduce
 from wgarray._view import Layout
 
@@ -94,12 +102,23 @@ def wide_matmul(a: Value, b: Value) -> Value:
     thin = min(m, n, k) == 1 or m * n <= TINY_MATRIX
     if thin and math.prod(shape) * k * wide.itemsize <= tape.max_bytes:
         # Memory is the limit here, and as a reduction the product fuses with its operands.
-        left = Term.of(views.unsqueeze(cast(a, wide), [a.ndim]))
-        products = left * views.unsqueeze(cast(b, wide), [b.ndim - 2])
-        return reduce(SUM, products, (products.ndim - 2,))
+        return _reduced_products(a, b, wide)
     if dtype.kind == "c":
         return _complex_matmul(a, b, shape)
     return _product(a, b)
+
+
+def _reduced_products(a: Value, b: Value, dtype: DType) -> Value:
+    """The products' axes are put in the order in which the larger operand lies in memory."""
+    pair = [views.unsqueeze(a, [a.ndim]), views.unsqueeze(b, [b.ndim - 2])]
+    rank = max(a.ndim, b.ndim) + 1
+    pair = [views.unsqueeze(x, range(rank - x.ndim)) for x in pair]
+    steps = _view.moving_strides(max(pair, key=lambda x: x.size)._layout)
+    last = sorted(range(rank - 3, rank), key=lambda axis: -abs(steps[axis]) or -math.inf)
+    order = [*range(rank - 3), *last]
+    left, right = (Term.of(cast(views.permute(x, order), dtype)) for x in pair)
+    found = reduce(SUM, left * right, (order.index(rank - 2),))
+    return copy(views.swap_last(found)) if last.index(rank - 1) < last.index(rank - 3) else found
 
 
 def _product(a: Value, b: Value) -> Value:

@@ -128,13 +128,11 @@ class Context:
         if group is None:
             if len(self._groups) >= MAX_BIND_GROUPS:
                 self._groups.clear()
-            entries = []
-            for number, (which, offset, most) in enumerate(bindings):
+            windows = []
+            for which, offset, most in bindings:
                 handle = buffers[which].handle
-                size = min(most, handle.size - offset)
-                window = {"buffer": handle, "offset": offset, "size": size}
-                entries.append({"binding": number, "resource": window})
-            group = self._groups[key] = self._gpu.create_bind_group(layout=layout, entries=entries)
+                windows.append((handle, offset, min(most, handle.size - offset)))
+            group = self._groups[key] = self.queue.driver.bind_group(layout, windows)
         return group
 
     def validate(self, source: str) -> Any:

@@ -23,6 +23,7 @@ class Pipeline(NamedTuple):
 Command = tuple[Pipeline, Any, Any, int, int, int]
 # Source buffer and offset, destination buffer and offset, and a size.
 Copy = tuple[Any, int, Any, int, int]
+Window = tuple[Any, int, int]  # a buffer, an offset and a size
 
 
 class Driver:
@@ -35,6 +36,13 @@ class Driver:
 
     def shader_module(self, source: str) -> Any:
         return self.gpu.create_shader_module(code=source)
+
+    def bind_group(self, layout: Any, windows: Sequence[Window]) -> Any:
+        entries = [
+            {"binding": number, "resource": {"buffer": buffer, "offset": offset, "size": size}}
+            for number, (buffer, offset, size) in enumerate(windows)
+        ]
+        return self.gpu.create_bind_group(layout=layout, entries=entries)
 
     def submit(self, commands: Sequence[Command], copies: Sequence[Copy]) -> int:
         encoder = self.gpu.create_command_encoder()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 from wgarray._errors import DeviceError
-from wgarray._runtime.driver import UNTRUSTED, Bytes, Command, Copy, Driver, padded
+from wgarray._runtime.driver import UNTRUSTED, Bytes, Command, Copy, Driver, Window, padded
 
 TESTED_VERSIONS = ((0, 33),)
 
@@ -34,6 +34,7 @@ class NativeDriver(Driver):
         self._offset = ffi.new("uint32_t[1]")
         self._ticket = ffi.new("WGPUSubmissionIndex[1]")
         self._batch = ffi.new("WGPUCommandBuffer[1]")
+        self._descriptor = ffi.new("WGPUBindGroupDescriptor *")
         self._outcomes: list[Any] = []
         # Ctrl-C during a wait surfaces inside this callback, where it cannot propagate.
         self._on_mapped = ffi.callback(
@@ -63,6 +64,16 @@ class NativeDriver(Driver):
             self.gpu._internal, descriptor, 0
         )
         return self._api.GPUShaderModule("", handle, self.gpu)
+
+    def bind_group(self, layout: Any, windows: Sequence[Window]) -> Any:
+        entries, descriptor = self._ffi.new("WGPUBindGroupEntry[]", len(windows)), self._descriptor
+        for number, (entry, (buffer, offset, size)) in enumerate(zip(entries, windows)):
+            entry.binding, entry.buffer = number, buffer._internal
+            entry.offset, entry.size = offset, size
+        descriptor.layout = layout._internal
+        descriptor.entries, descriptor.entryCount = entries, len(windows)
+        handle = self._checked.wgpuDeviceCreateBindGroup(self.gpu._internal, descriptor)
+        return self._api.GPUBindGroup("", handle, self.gpu)
 
     def submit(self, commands: Sequence[Command], copies: Sequence[Copy]) -> int:
         lib, null = self._lib, self._ffi.NULL

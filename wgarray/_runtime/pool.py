@@ -1,11 +1,9 @@
 """The buffer pool. Creating and destroying a 256 MiB buffer takes 9 ms; reusing one is free."""
 
-import bisect
 import itertools
-import operator
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from wgarray._runtime.stats import counters
@@ -34,9 +32,6 @@ class Buffer:
         self.serial = next(self._serials)
 
 
-_serial = operator.attrgetter("serial")
-
-
 class Lease:
     """The use of a buffer, which returns to the pool when the lease is collected."""
 
@@ -53,7 +48,7 @@ class Pool:
     ) -> None:
         self._create = create
         self._destroy = destroy
-        self._idle: dict[int, list[Buffer]] = {}  # least recently freed capacity first
+        self._idle: dict[int, dict[Buffer, None]] = {}  # least recently freed capacity first
         self._idle_bytes = 0
         self._busy_bytes = 0
         self._most_busy = 0
@@ -65,11 +60,32 @@ class Pool:
         if self._expired:
             self.collect()
         idle = self._idle.get(capacity)
-        if idle:
-            buffer = idle.pop()
-            self._idle_bytes -= capacity
-        else:
-            buffer = self._allocate(capacity)
+        if not idle:
+            return self._lend(self._allocate(capacity))
+        self._idle_bytes -= capacity
+        return self._lend(idle.popitem()[0])
+
+    def lease_again(self, capacities: Sequence[int], past: list[list[Buffer]]) -> list[Lease]:
+        """A buffer of each capacity: if it is idle, the one that had its place last time or the
+        time before. A loop then meets the bind groups that it has made, even if it keeps results.
+
+        `past` holds those two lists, and is brought up to date.
+        """
+        if self._expired:
+            self.collect()
+        found: list[Any] = [None] * len(capacities)
+        for buffers in past:
+            for place, buffer in enumerate(buffers):
+                if found[place] is None and buffer in (idle := self._idle.get(buffer.capacity, ())):
+                    del idle[buffer]  # type: ignore[union-attr]
+                    self._idle_bytes -= buffer.capacity
+                    found[place] = self._lend(buffer)
+        leases = [lease or self.lease(capacity) for lease, capacity in zip(found, capacities)]
+        past[:] = [lease.buffer for lease in leases], *past[:1]
+        return leases
+
+    def _lend(self, buffer: Buffer) -> Lease:
+        capacity = buffer.capacity
         lease = Lease()
         lease.buffer = buffer
         self._leased[weakref.ref(lease, self._expired.append)] = buffer
@@ -85,9 +101,8 @@ class Pool:
         """Take back the buffers of dead leases."""
         while self._expired:
             buffer = self._leased.pop(self._expired.popleft())
-            idle = self._idle.pop(buffer.capacity, [])
-            # Kept in order, so that a steady loop soon meets only bind groups that it has made.
-            bisect.insort(idle, buffer, key=_serial)
+            idle = self._idle.pop(buffer.capacity, {})
+            idle[buffer] = None
             self._idle[buffer.capacity] = idle
             self._idle_bytes += buffer.capacity
             self._busy_bytes -= buffer.capacity
@@ -99,7 +114,8 @@ class Pool:
         for capacity in list(self._idle):
             idle = self._idle[capacity]
             while idle and self._idle_bytes > keep:
-                doomed.append(idle.pop(0))
+                doomed.append(next(iter(idle)))
+                del idle[doomed[-1]]
                 self._idle_bytes -= capacity
             if not idle:
                 del self._idle[capacity]

@@ -1,9 +1,9 @@
 """A module as a tree: what is inside it, and how it is taken apart and put together again."""
 
-import functools
+import itertools
 import operator
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from wgarray import tree
@@ -14,6 +14,7 @@ from wgarray._engine.apply import share
 from wgarray._levels import capturing
 
 _PLAIN = (bool, int, float, str, frozenset, type(None))
+_storage = operator.attrgetter("_storage")
 
 # Every module, by id. An optimizer that was given bare arrays looks here for their model.
 living: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
@@ -192,22 +193,37 @@ def frozen_leaves(structure: tree.Structure) -> list[bool]:
     return [flag for child in structure.children for flag in frozen_leaves(child)]
 
 
-def _contents(module: Whole) -> list[Any]:
-    """Its attributes, what is in those that are plain containers, and its arrays' storages."""
-    found, opened = list(vars(module).values()), set()
-    for x in found:
-        if type(x) in (list, tuple, dict):
-            if id(x) not in opened:
-                opened.add(id(x))
-                found.extend(x.values() if type(x) is dict else x)
-        elif isinstance(x, Array):
-            found.append(x._storage)
-    return found
+class _Watched:
+    """The condition that some modules still hold the same things. No Python runs for each thing."""
 
+    def __init__(self) -> None:
+        self._holders: dict[int, Collection[Any]] = {}  # live views of attributes and containers
+        self._lengths: list[int] = []
+        self._things: list[Any] = []
+        self._arrays: list[Any] = []
+        self._storages: list[Any] = []
 
-def _is_unchanged(module: Whole, before: list[Any]) -> bool:
-    now = _contents(module)
-    return len(now) == len(before) and all(map(operator.is_, now, before))
+    def add(self, holder: Any) -> None:
+        pending = [holder]
+        while pending:
+            holder = pending.pop()
+            if id(holder) in self._holders:
+                continue
+            view = self._holders[id(holder)] = holder.values() if type(holder) is dict else holder
+            arrays = [x for x in view if isinstance(x, Array)]
+            self._lengths.append(len(view))
+            self._things += view
+            self._arrays += arrays
+            self._storages += map(_storage, arrays)
+            pending += [x for x in view if type(x) in (list, tuple, dict)]
+
+    def __call__(self) -> bool:
+        views = self._holders.values()
+        return (
+            list(map(len, views)) == self._lengths
+            and all(map(operator.is_, itertools.chain.from_iterable(views), self._things))
+            and list(map(_storage, self._arrays)) == self._storages
+        )
 
 
 def note_new(module: Whole) -> None:
@@ -219,5 +235,5 @@ def note_new(module: Whole) -> None:
 def watch(module: Whole) -> None:
     """Have `jit` trace again when the module's mode, settings or parts change."""
     capture = capturing()
-    if capture and id(module) not in capture.conditions and id(module) not in capture.made:
-        capture.conditions[id(module)] = functools.partial(_is_unchanged, module, _contents(module))
+    if capture and id(module) not in capture.made:
+        capture.conditions.setdefault(id(_Watched), _Watched()).add(vars(module))

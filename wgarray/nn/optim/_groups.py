@@ -7,11 +7,10 @@ from typing import Any
 import numpy
 
 from wgarray._dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, DType
-from wgarray._engine.apply import write
 from wgarray._numpy.creation import arange, asarray, ones, zeros
 from wgarray._numpy.selection import where
 from wgarray._numpy.ufuncs import maximum
-from wgarray._primitives.assign import _ASSIGN
+from wgarray._primitives.assign import overwrite
 from wgarray.nn.optim import _settings
 from wgarray.nn.optim._rules import MAX_FACTORS, Rule
 from wgarray.nn.optim._tracing import Number, lasting, note_made
@@ -40,12 +39,6 @@ def checked(name: str, value: Any) -> Any:
 
 def working_dtype(x: Any) -> DType:
     return FLOAT64 if x.dtype == FLOAT64 else FLOAT32
-
-
-def _overwrite(target: Any, value: Any) -> None:
-    """Assigning to a whole array makes a new value, with a binding of its own. This needs none."""
-    if target.size:
-        write(_ASSIGN.op((target._layout, value._layout), None), (target, value))
 
 
 class Group(MutableMapping[str, Any]):
@@ -188,7 +181,7 @@ class Group(MutableMapping[str, Any]):
             gradient = gradient * multiplier
 
         def store(target: Any, value: Any) -> None:
-            _overwrite(target, where(is_wanted, value, target) if is_scaled else value)
+            overwrite(target, where(is_wanted, value, target) if is_scaled else value)
 
         if wide is not x:  # where the two have parted, something else has written the parameter
             store(wide, where(wide.astype(x.dtype) == x, wide, x))

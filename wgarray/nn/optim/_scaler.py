@@ -199,7 +199,7 @@ class GradScaler:
                 where(overflowed, lowered, where(is_due & isfinite(grown), grown, scale))
             )
             self._streak[...] = where(is_due, 0, streak)
-        self._events &= 0
+        self._events[...] = 0
 
     def get_scale(self) -> Any:
         """The scale as a float, which waits for the device; or in traced code, a device scalar."""
