@@ -77,9 +77,6 @@ def convert(model, precision):
 
 
 def load(name, precision="float32"):
-    """The model and its tokenizer."""
-    from tokenizers import Tokenizer
-
     config = json.loads(fetch(name, "config.json").read_text())
     sizes = ("vocab_size", "n_positions", "n_embd", "n_head", "n_layer")
     model, state = GPT2(*(config[size] for size in sizes)), {}
@@ -88,8 +85,13 @@ def load(name, precision="float32"):
             # The blocks' weights are stored as (in, out).
             state[key.removeprefix("transformer.")] = x.T if ".c_" in key else x
     model.load_state_dict(state)
-    tokenizer = Tokenizer.from_file(str(fetch(name, "tokenizer.json")))
-    return convert(model.eval(), precision), tokenizer
+    return convert(model.eval(), precision)
+
+
+def tokenizer_of(name):
+    from tokenizers import Tokenizer
+
+    return Tokenizer.from_file(str(fetch(name, "tokenizer.json")))
 
 
 def decoder(model, length):
@@ -132,15 +134,16 @@ def main():
     parser.add_argument("--tokens", type=int, default=30, help="how many to generate")
     parser.add_argument("--perplexity", type=pathlib.Path, help="score a text in each precision")
     options = parser.parse_args()
+    tokenizer = tokenizer_of(options.model)
     if options.perplexity:
+        tokens = tokenizer.encode(options.perplexity.read_text("utf-8")).ids
         for precision in PRECISIONS:
-            model, tokenizer = load(options.model, precision)
-            tokens = tokenizer.encode(options.perplexity.read_text("utf-8")).ids
-            print(f"{precision:8} {perplexity(model, tokens):.3f} over {len(tokens):,} tokens")
+            found = perplexity(load(options.model, precision), tokens)
+            print(f"{precision:8} {found:.3f} over {len(tokens):,} tokens")
         return
     if not options.prompt or options.tokens < 1:
         parser.error("give a prompt, and ask for at least one token")
-    model, tokenizer = load(options.model, options.precision)
+    model = load(options.model, options.precision)
     prompt = tokenizer.encode(options.prompt).ids
     print(tokenizer.decode(prompt + decoder(model, len(prompt) + options.tokens)(prompt)))
 

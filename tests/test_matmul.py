@@ -40,7 +40,7 @@ def test_shapes(a, b):
 @pytest.mark.parametrize("transposed", [False, True])
 def test_every_tile_on_ragged_edges(tile, transposed, tape, monkeypatch):
     fits = tile.shared_bytes(numpy.dtype("f4")) <= tape.target.workgroup_bytes
-    monkeypatch.setattr(matmul, "TILES", (tile,) if fits else matmul.TILES)
+    monkeypatch.setattr(matmul, "TILES", {tile: matmul.TILES[tile]} if fits else matmul.TILES)
     monkeypatch.setattr(tape, "_plans", {})
     rows, columns = tile.rows.length, tile.columns.length
     for m, k, n in [(rows, tile.depth, columns), (rows + 1, 37, 2 * columns - 1), (5, 2, 6)]:

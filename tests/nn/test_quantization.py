@@ -30,7 +30,8 @@ def test_special_blocks():
 
 
 @pytest.mark.parametrize(
-    "rows, k, size", [(1, 1028, 64), (3, 12, 8), (1, 70, 32), (5, 64, 6), (40, 600, 64)]
+    "rows, k, size",
+    [(1, 4112, 64), (3, 48, 16), (3, 12, 8), (1, 70, 32), (5, 64, 6), (40, 600, 64)],
 )
 def test_product_with_every_byte(rows, k, size):
     weight = nn.Quantized(sample((13, k), "int8"), sample((13, -(-k // size))), size)

@@ -20,21 +20,28 @@ from wgarray._kernels.tiles import Panel, Side, Stream, Tile, accumulate, stores
 from wgarray._view import CACHE_SIZE, Shape
 
 MAX_DEPTH = 8192  # of K per workgroup; bounds the loop count and the rounding error
-MIN_DEPTH = 256  # a shorter share of K does not repay summing the shares
-ENOUGH_GROUPS = 128
+MIN_DEPTH = 32
 ENOUGH_LANES = 1 << 16
 THIN = 2  # a result with no more rows or columns than this would leave a tile nearly empty
 
+# A model of a product's time, fitted to 35 float32 shapes on an H200, where its choice averaged
+# 2.5% slower than the best. It sees only shapes, so the order of summation never varies.
+# A smaller GPU gets more workgroups than it needs, which costs it little.
+CORES = 132
+START_DEPTH = 11  # what starting and ending a tile costs, as a share of K
+SPLIT_SECONDS = 8.7e-6  # for summing the shares of K
+SHARE_SECONDS = 2.7e-12  # and for each of their elements
+
 _WIDE, _HALF, _LIGHT, _SMALL = Side(16, 2), Side(8, 2), Side(16, 1), Side(8, 1)
 
-# Fastest first, for a product that fills the GPU; one that does not fit in workgroup memory is
-# passed over. At 4096 cubed on an H200, float32 took 3.4, 3.6 and 4.4 ms with the first three.
-TILES = (
-    Tile(_WIDE, _WIDE, 16),
-    Tile(_HALF, _WIDE, 8),
-    Tile(_LIGHT, _LIGHT, 16),
-    Tile(_SMALL, _SMALL, 8),
-)
+# A core's multiply-adds in a second, and the workgroups' worth of time that it spends waiting.
+TILES = {
+    Tile(_WIDE, _WIDE, 16): (125e9, 0.0),
+    Tile(_HALF, _WIDE, 8): (129e9, 0.38),
+    Tile(_LIGHT, _LIGHT, 16): (110e9, 0.23),
+    Tile(_SMALL, _SMALL, 16): (88e9, 1.67),
+    Tile(_SMALL, _SMALL, 8): (75e9, 1.67),  # not fitted; it is for 64-bit types in 16 KiB
+}
 
 
 class Product(NamedTuple):
@@ -58,18 +65,26 @@ class Product(NamedTuple):
 def choose(
     target: Target, dtype: DType, batch: int, m: int, n: int, k: int
 ) -> tuple[Tile | None, int]:
-    """The largest tile that still fills the GPU, or None, and the share of K for one workgroup."""
-    most = max(1, target.max_bytes // (batch * m * n * dtype.itemsize))
+    """The fastest tile that fits, or None for a thin result, and one workgroup's share of K."""
+    size = batch * m * n
+    most = max(1, target.max_bytes // (size * dtype.itemsize))
+    least = min(most, ceil_div(k, MAX_DEPTH))
     if min(m, n) <= THIN:
-        return None, ceil_div(k, min(most, ceil_div(k, MAX_DEPTH)))
-    tiles = [t for t in TILES if t.shared_bytes(dtype) <= target.workgroup_bytes]
-    for tile in tiles:
-        groups = batch * ceil_div(m, tile.rows.length) * ceil_div(n, tile.columns.length)
-        is_filled = m > tile.rows.length // 2 and n > tile.columns.length // 2
-        if is_filled and groups * max(1, k // (4 * MIN_DEPTH)) >= ENOUGH_GROUPS:
-            break
-    splits = max(ceil_div(k, MAX_DEPTH), min(ENOUGH_GROUPS // groups, k // MIN_DEPTH))
-    return tile, ceil_div(ceil_div(k, min(splits, most)), tile.depth) * tile.depth
+        return None, ceil_div(k, least)
+    options = []
+    for tile, (rate, waiting) in TILES.items():
+        rows, columns = tile.rows.length, tile.columns.length
+        groups = batch * ceil_div(m, rows) * ceil_div(n, columns)
+        for rounds in range(7) if tile.shared_bytes(dtype) <= target.workgroup_bytes else ():
+            wanted = max(least, min(rounds * CORES // groups, k // MIN_DEPTH, most))
+            span = ceil_div(ceil_div(k, wanted), tile.depth) * tile.depth
+            splits = ceil_div(k, span)
+            work = (
+                (span + START_DEPTH) * rows * columns * (ceil_div(groups * splits, CORES) + waiting)
+            )
+            summing = (splits > 1) * (SPLIT_SECONDS + splits * size * SHARE_SECONDS)
+            options.append((work / rate + summing, tile, span))
+    return min(options)[1:]
 
 
 def product_steps(target: Target, product: Product, total: Reducer) -> list[Step]:

@@ -1,26 +1,27 @@
-"""An int8 matrix times a few vectors. Memory is the limit, so it reads four weights at a time."""
+"""An int8 matrix times a few vectors. Memory is the limit, so it reads 16 weights at a time."""
 
 from functools import lru_cache
 
-from wgarray._dtypes import COMPLEX64, FLOAT32, UINT32
+from wgarray._dtypes import FLOAT32
 from wgarray._kernels.code import Target
 from wgarray._kernels.scalar.tracing import Var, counting, when
-from wgarray._kernels.scalar.value import Val, constant, from_bits, multiply_add, select, smaller
-from wgarray._kernels.shader import Shader, Slot, Source, build, unravel
+from wgarray._kernels.scalar.value import Val, constant, from_bits, multiply_add, smaller
+from wgarray._kernels.shader import QUAD, THREADS, Shader, Slot, Source, build, unravel
 from wgarray._kernels.step import Binder, Block, Launch, Step, ceil_div
 from wgarray._kernels.teams import Team, enlist
 from wgarray._view import CACHE_SIZE
 
-ROWS = 4  # of the matrix for one team, which share each load of the vector
-UNROLL = 4
-LANES = 64
+CHUNK = 16
+ROWS = 8  # of the matrix for one team, which share each load of the vector
+LANES = 64  # of a team, once there are enough teams
+ENOUGH_TEAMS = 1024
 MAX_LENGTH = 1 << 20  # of a row; bounds the loop
 
 
 class VectorsStep(Step):
     """The blocks are the vectors (M, K), the matrix (N, K), its scales, and the result (M, N).
 
-    Each is dense. K and the length of a scale's block are multiples of four.
+    Each is dense. K and the length of a scale's block are multiples of `CHUNK`.
     """
 
     def __init__(self, blocks: list[Block], m: int, n: int, k: int, block_size: int) -> None:
@@ -34,10 +35,10 @@ class VectorsStep(Step):
 
     def launch(self, binder: Binder) -> Launch:
         (m, n, k, size), modes = self.sizes, ("read", "read", "read", "write")
-        # As complex numbers, a vector's elements are loaded in pairs.
-        slots = tuple(map(binder.slot, self.blocks, (COMPLEX64, UINT32, FLOAT32, FLOAT32), modes))
-        binder.set(m=m, n=n, words=k // 4, block_words=size // 4, blocks=ceil_div(k, size))
-        count = enlist(binder, m * ceil_div(n, ROWS), k // 4, LANES)
+        slots = tuple(map(binder.slot, self.blocks, (QUAD, QUAD, FLOAT32, FLOAT32), modes))
+        binder.set(m=m, n=n, chunks=k // CHUNK, per_block=size // CHUNK, blocks=ceil_div(k, size))
+        teams = m * ceil_div(n, ROWS)
+        count = enlist(binder, teams, k // 4, THREADS if teams < ENOUGH_TEAMS else LANES)
         return binder.launch(_source(binder.target, binder.slots(), slots), count)
 
 
@@ -49,7 +50,7 @@ def _weights(word: Val) -> list[Val]:
     halves = word, word >> 16
     places = (0x00FF, 0x4B000080, 2.0**23), (0xFF00, 0x47008000, 2.0**15)
     return [
-        from_bits(half & mask ^ pattern, FLOAT32) + -(base + 128)
+        multiply_add(from_bits(half & mask ^ pattern, FLOAT32), 1, -(base + 128))
         for half in halves
         for mask, pattern, base in places
     ]
@@ -61,24 +62,23 @@ def _source(target: Target, slots: tuple[Slot, ...], numbers: tuple[int, ...]) -
 
     def kernel(shader: Shader) -> None:
         parameter, team = shader.parameter, Team(shader)
-        n, words = parameter("n"), parameter("words")
+        n, chunks = parameter("n"), parameter("chunks")
         band, vector = unravel(smaller(team.number, parameter("teams") - 1), [parameter("m")])
         rows = [smaller(band * ROWS + r, n - 1) for r in range(ROWS)]
-        starts = [(row * words, row * parameter("blocks")) for row in rows]
+        starts = [(row * chunks, row * parameter("blocks")) for row in rows]
         totals = [Var(constant(0, FLOAT32)) for _ in rows]
-        with counting(team.member, words, team.lanes * UNROLL) as first:
-            for turn in range(UNROLL):
-                wanted = first + team.lanes * turn
-                word = smaller(wanted, words - 1)
-                pair, block = (vector * words + word) * 2, word / parameter("block_words")
-                xs = [*shader.load(vectors, pair), *shader.load(vectors, pair + 1)]
-                for (start, first_scale), total in zip(starts, totals):
-                    weights = _weights(shader.load(matrix, start + word))
-                    dot = weights[0] * xs[0]
-                    for weight, x in zip(weights[1:], xs[1:]):
-                        dot = multiply_add(weight, x, dot)
-                    more = multiply_add(dot, shader.load(scales, first_scale + block), total.get())
-                    total.set(select(wanted < words, more, total.get()) if turn else more)
+        with counting(team.member, chunks, team.lanes) as chunk:
+            first, block = (vector * chunks + chunk) * 4, chunk / parameter("per_block")
+            loaded = [
+                (shader.load(matrix, start + chunk), shader.load(scales, first_scale + block))
+                for start, first_scale in starts
+            ]
+            xs = [from_bits(x, FLOAT32) for q in range(4) for x in shader.load(vectors, first + q)]
+            for (words, scale), total in zip(loaded, totals):
+                dot = scale.like(0)
+                for weight, x in zip((x for word in words for x in _weights(word)), xs):
+                    dot = multiply_add(weight, x, dot)
+                total.set(multiply_add(dot, scale, total.get()))
         found = team.decide([total.get() for total in totals], team.present, lambda *sums: sums)
         with when(team.present & (team.member == 0)):
             for row, x in zip(rows, found):

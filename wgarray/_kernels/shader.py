@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy
+
 from wgarray._dtypes import UINT32, DType
 from wgarray._kernels.code import Target, block, declare, scope, statement, writing
 from wgarray._kernels.scalar import casts
 from wgarray._kernels.scalar.value import Complex, Val, machine, u32
 
 THREADS = 256  # per workgroup; the most that core WebGPU promises
+QUAD: DType = numpy.dtype("V16")  # a slot of this dtype is loaded as lists of four words
 
 
 class Slot(NamedTuple):
@@ -33,6 +36,8 @@ def per_word(dtype: DType) -> int:
 
 
 def _element_type(dtype: DType) -> str:
+    if dtype == QUAD:
+        return "vec4<u32>"
     if dtype.itemsize < 4:
         return "u32"
     name = machine(dtype).name
@@ -87,7 +92,10 @@ class Shader:
         if dtype.itemsize < 4:
             word, shift = self._locate(dtype, index)
             return casts.decode(u32(self._fetch(slot, word)) >> shift, dtype)
-        kind, name = machine(dtype), self._fetch(slot, index)
+        name = self._fetch(slot, index)
+        if dtype == QUAD:
+            return [u32(f"{name}[{word}]") for word in range(4)]
+        kind = machine(dtype)
         if dtype.kind != "c":
             return Val(kind, name)
         parts = ("xy", "zw") if kind.name.startswith("vec") else "xy"

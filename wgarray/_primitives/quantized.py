@@ -9,7 +9,7 @@ from wgarray._engine.apply import apply
 from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
 from wgarray._kernels.factors import Factor
 from wgarray._kernels.matmul import Product, product_steps
-from wgarray._kernels.quantized import MAX_LENGTH, VectorsStep
+from wgarray._kernels.quantized import CHUNK, MAX_LENGTH, VectorsStep
 from wgarray._kernels.step import Block, Place, Step
 from wgarray._levels import is_followed
 from wgarray._primitives import views
@@ -50,7 +50,7 @@ class _Quantized(Primitive):
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         (m, k), (n, blocks), size = op.operands[0].shape, op.operands[2].shape, op.params
         x, values, scales = (place.block for place in lowering.arguments)
-        if m <= FEW_VECTORS and k % 4 == size % 4 == 0 and k <= MAX_LENGTH:
+        if m <= FEW_VECTORS and k % CHUNK == size % CHUNK == 0 and k <= MAX_LENGTH:
             return [VectorsStep([x, values, scales, result], m, n, k, size)]
         a = Factor(Place(x, FLOAT32, (k, size, 1)))
         b = Factor(Place(values, INT8, (k, size, 1)), (), Place(scales, FLOAT32, (blocks, 1, 0)))
