@@ -245,8 +245,8 @@ def test_interpolate(shape, options):
 @pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
 def test_nearest_pixels_are_pytorch_s_even_in_ties(mode):
     for old in range(1, 50, 3):
-        x = numpy.arange(old, dtype="f4")[None, None]
-        for options in [*({"size": n} for n in (14, 41, 46, 82)), {"scale_factor": 2.1}]:
+        x = numpy.arange(old, dtype="f4")[None, None, None]
+        for options in [*({"size": (1, n)} for n in (14, 41, 46, 82)), {"scale_factor": (1, 3.1)}]:
             want = torch.nn.functional.interpolate(torch.from_numpy(x), mode=mode, **options)
             assert_close(nn.functional.interpolate(x, mode=mode, **options), want)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.convert import upload
+from wgarray._array.convert import download, upload
 from wgarray._dtypes import INT64, UINT64
 from wgarray._engine.tape import Tape
 from wgarray._graph import Value
@@ -33,6 +33,10 @@ class _Resident(Stream):
                 assign(self._state, moved)
             return self._homes[tape]
 
+    def words(self) -> list[int]:
+        """The furthest, since a `jit` function may have drawn on a device that the stream left."""
+        return max([download(x).tolist() for x in self._homes.values()] or [super().words()])
+
     def set_words(self, words: Sequence[int]) -> None:
         with self._lock:
             host.draw(super().set_words, words)
@@ -55,7 +59,9 @@ def manual_seed(seed: int) -> None:
 
 def get_rng_state() -> Any:
     """Where the stream that `manual_seed` starts has got to, as a NumPy array of two int64."""
-    return numpy.array(_stream.words(), UINT64).view(INT64)
+    words = _stream.words()
+    _stream.set_words(words)  # all devices now go on as they would in a resumed run
+    return numpy.array(words, UINT64).view(INT64)
 
 
 def set_rng_state(new_state: Any) -> None:

@@ -11,6 +11,7 @@ from wgarray.nn._functions.distances import (
 )
 from wgarray.nn._functions.dropping import dropout
 from wgarray.nn._functions.labels import embedding, one_hot
+from wgarray.nn._functions.multihead import multi_head_attention_forward
 from wgarray.nn._functions.rearranging import flatten, pad, topk
 from wgarray.nn._functions.recurrent import gru, gru_cell, lstm, lstm_cell
 from wgarray.nn._functions.resizing import interpolate
@@ -30,6 +31,7 @@ __all__ = [
     "lstm",
     "lstm_cell",
     "mse_loss",
+    "multi_head_attention_forward",
     "nll_loss",
     "one_hot",
     "pad",

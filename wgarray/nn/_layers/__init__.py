@@ -11,6 +11,11 @@ from wgarray.nn._layers.activations import (
     Softmax,
     Tanh,
 )
+from wgarray.nn._layers.attention import (
+    MultiheadAttention,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 from wgarray.nn._layers.containers import Identity, ModuleDict, ModuleList, Sequential
 from wgarray.nn._layers.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
 from wgarray.nn._layers.linear import Embedding, Linear
@@ -71,6 +76,7 @@ __all__ = [
     "MaxPool2d",
     "ModuleDict",
     "ModuleList",
+    "MultiheadAttention",
     "NLLLoss",
     "RMSNorm",
     "ReLU",
@@ -80,5 +86,7 @@ __all__ = [
     "SmoothL1Loss",
     "Softmax",
     "Tanh",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
     "Upsample",
 ]
