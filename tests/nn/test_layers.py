@@ -10,6 +10,7 @@ import wgarray as wg
 from wgarray import nn, tree
 
 F = nn.functional
+GRU_WEIGHTS = sample((6, 4), "f8"), sample((6, 2), "f8")
 NAMES = {**vars(nn), "F": F, "wg": wg, "z": lambda *shape: wg.zeros(shape, "f4")}
 
 # A layer, the shape of its input, and the arguments of a call. The first axis is the batch.
@@ -201,6 +202,10 @@ def test_pretrained_embedding_is_a_frozen_copy():
     [
         lambda np, x: F.embedding([2, 0, 2], x) ** 2,
         lambda np, x: F.interpolate(x[None], 7, mode="linear") ** 2,
+        pytest.param(
+            lambda np, x: wg.grad(lambda x: F.gru(x, None, GRU_WEIGHTS, False)[0].sum())(x),
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_forward_mode_of_functions_with_their_own_gradient(function):
@@ -303,7 +308,7 @@ def test_a_longer_sequence_adds_equal_steps_and_no_compiles(transform):
             gradients = step(layer, x)
     assert gradients.weight_hh_l0.any() and counts[120]["compiles"] == 0
     few, more, most = (count["dispatches"] for count in counts.values())
-    assert most - more == more - few <= 10 * 20
+    assert most - more == more - few <= 10 * 16
 
 
 def test_a_sequence_of_no_steps_keeps_the_state():

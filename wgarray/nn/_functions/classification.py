@@ -19,13 +19,14 @@ from wgarray.nn._functions.dropping import probability
 from wgarray.nn._functions.labels import matches, valid_labels
 from wgarray.nn._functions.operands import widened
 
-# Here every array has the rank of the scores, with length 1 along the axes that it lacks. Labels
-# are uint32, and the number of classes stands for one that is ignored.
+# Here every array has the rank of the scores, with length 1 along the axes that it lacks. Each use
+# of a cheap value computes its own: a shared one would be stored, by a dispatch of its own.
 
 
 class _Settings(NamedTuple):
     axis: int
     classes: int
+    ignored: int
     smoothing: float
     summed: bool
 
@@ -34,26 +35,35 @@ def _is_soft(target: Any) -> bool:
     return bool(target.dtype.kind == "f")
 
 
+def _numbers(labels: Any, how: _Settings) -> Any:
+    """The labels as uint32. One that is ignored is not below the number of classes."""
+    found = labels.astype("uint32")
+    looks_valid = how.ignored % 2**32 < how.classes
+    return where(labels != how.ignored, found, how.classes) if looks_valid else found
+
+
 def _at_labels(x: Any, labels: Any, how: _Settings) -> Any:
     """`x` at each label, or at the first class for one that is ignored."""
     spread = broadcast_to(x, _view.broadcast_shapes([x.shape, labels.shape]))
-    return core.wrap(reordered(spread, where(labels < how.classes, labels, 0), how.axis))
+    numbers = _numbers(labels, how)
+    return core.wrap(reordered(spread, where(numbers < how.classes, numbers, 0), how.axis))
 
 
 def _if_counted(x: Any, target: Any, how: _Settings) -> Any:
-    return x if _is_soft(target) else where(target < how.classes, x, 0)
+    return x if _is_soft(target) else where(_numbers(target, how) < how.classes, x, 0)
 
 
 def _shares(target: Any, weight: Any, dtype: Any, how: _Settings) -> Any:
     """How much each class's surprise counts."""
-    found = (target if _is_soft(target) else matches(target, how.classes, how.axis)).astype(dtype)
+    found = target if _is_soft(target) else matches(_numbers(target, how), how.classes, how.axis)
+    found = found.astype(dtype)
     if how.smoothing:
         found = found * (1 - how.smoothing) + how.smoothing / how.classes
     return found if weight is None else found * weight
 
 
-def _total(terms: Any, target: Any, factor: Any, how: _Settings) -> Any:
-    terms = _if_counted(terms, target, how) * factor
+def _total(terms: Any, target: Any, count: Any, how: _Settings) -> Any:
+    terms = _if_counted(terms, target, how) * (1 / count)
     return terms.sum() if how.summed else terms.sum(how.axis)
 
 
@@ -61,8 +71,7 @@ def _surprises(x: Any, largest: Any, total: Any) -> Any:
     return (largest - widened(x)) + ufuncs.log(total)
 
 
-def _forward(x: Any, target: Any, weight: Any, factor: Any, how: _Settings) -> Any:
-    """Each use of an array of the scores' size computes its own, so that none is worth storing."""
+def _forward(x: Any, target: Any, weight: Any, count: Any, how: _Settings) -> Any:
     largest = stop_gradient(widened(x)).max(how.axis, keepdims=True)
     total = ufuncs.exp(widened(x) - largest).sum(how.axis, keepdims=True)
     # A gather saves a pass over the scores, but needs them in memory, which may cost a dispatch.
@@ -71,52 +80,49 @@ def _forward(x: Any, target: Any, weight: Any, factor: Any, how: _Settings) -> A
         terms = terms if weight is None else times(_at_labels(weight, target, how), terms)
     else:
         terms = times(_shares(target, weight, total.dtype, how), _surprises(x, largest, total))
-    return _total(terms, target, factor, how), (x, target, weight, factor, largest, total)
+    return _total(terms, target, count, how), (x, target, weight, count, largest, total)
 
 
 def _backward(how: _Settings, saved: Any, g: Any) -> Any:
-    x, target, weight, factor, largest, total = saved
+    x, target, weight, count, largest, total = saved
     g, dtype = g if how.summed else expand_dims(g, how.axis), total.dtype
     is_plain = weight is None and not _is_soft(target)
     mass = 1 if is_plain else _shares(target, weight, dtype, how).sum(how.axis, keepdims=True)
     slopes = ufuncs.exp(widened(x) - largest) * (mass / total) - _shares(target, weight, dtype, how)
-    by_x = _if_counted(slopes * (g * factor), target, how)
+    by_x = _if_counted(slopes * (g / count), target, how)
     if is_plain:
         return by_x, None, None, None
     # What nothing asks for is dropped before it runs.
-    by_shares = _if_counted(_surprises(x, largest, total) * g, target, how)
-    by_target = by_shares * (factor * (1 - how.smoothing)) if _is_soft(target) else None
+    by_shares = _if_counted(_surprises(x, largest, total) * (g / count), target, how)
+    by_target = by_shares * (1 - how.smoothing) if _is_soft(target) else None
     if weight is None:
         return by_x, by_target, None, None
     others = tuple(axis for axis in range(x.ndim) if axis != how.axis)
     by_weight = times(_shares(target, None, dtype, how), by_shares).sum(others, keepdims=True)
     by_target = None if by_target is None else by_target * weight
-    return by_x, by_target, by_weight * factor, (by_weight * weight).sum()
+    return by_x, by_target, by_weight, -(by_weight * weight).sum() / count
 
 
 _CROSS_ENTROPY = custom_vjp(lambda *given: _forward(*given)[0], nondiff_argnums=(4,))
 _CROSS_ENTROPY.defvjp(_forward, _backward)
 
 
-def _negated(x: Any, labels: Any, weight: Any, factor: Any, how: _Settings) -> Any:
+def _negated(x: Any, labels: Any, weight: Any, count: Any, how: _Settings) -> Any:
     terms = -widened(_at_labels(x, labels, how))
     terms = terms if weight is None else times(_at_labels(weight, labels, how), terms)
-    return _total(terms, labels, factor, how)
+    return _total(terms, labels, count, how)
 
 
-def _labelled(x: Any, target: Any, weight: Any, ignored: int, how: _Settings) -> tuple[Any, Any]:
-    """The labels, and their total weight."""
-    if target.shape != x.shape[: how.axis] + x.shape[how.axis + 1 :]:
-        raise ValueError(f"labels of shape {target.shape} do not fit an input of shape {x.shape}")
-    facts = known_facts(target) if target.size and target.dtype.kind in "iu" else None
-    counts_all = facts is not None and not facts.low <= ignored <= facts.high
+def _checked_count(x: Any, labels: Any, weight: Any, how: _Settings) -> Any:
+    """The labels' total weight. The check of their range fuses into that sum."""
+    facts = known_facts(labels) if labels.size and labels.dtype.kind in "iu" else None
+    ignored = None if facts and not facts.low <= how.ignored <= facts.high else how.ignored
     problem = f"a label is outside the range of {how.classes} classes"
-    labels = valid_labels(target, how.classes, problem, None if counts_all else ignored)
-    labels = expand_dims(labels, how.axis)
-    if not labels.size or (counts_all and weight is None):
-        return labels, labels.size
-    each = widened(x).dtype.type(1) if weight is None else _at_labels(weight, labels, how)
-    return labels, _if_counted(each, labels, how).sum()
+    valid = expand_dims(valid_labels(labels, how.classes, problem, ignored), how.axis)
+    if not labels.size or (ignored is None and weight is None):
+        return labels.size
+    each = widened(x).dtype.type(1) if weight is None else _at_labels(weight, valid, how)
+    return _if_counted(each, valid, how).sum()
 
 
 def _loss(
@@ -125,7 +131,8 @@ def _loss(
     axis = min(1, x.ndim - 1)
     if not x.ndim or not x.shape[axis]:
         raise ValueError(f"the input must have shape (C,) or (N, C, ...) with C > 0, not {x.shape}")
-    how = _Settings(axis, x.shape[axis], smoothing, require_reduction(reduction) != "none")
+    is_summed = require_reduction(reduction) != "none"
+    how = _Settings(axis, x.shape[axis], operator.index(ignored), smoothing, is_summed)
     if (weight := beside(x, weight)) is not None:
         if weight.shape != (how.classes,):
             raise ValueError(f"weight must have shape ({how.classes},), not {weight.shape}")
@@ -134,12 +141,14 @@ def _loss(
         if ignored >= 0:
             raise ValueError("ignore_index needs labels, but the target holds probabilities")
         count = x.size // how.classes
+    elif target.shape == x.shape[:axis] + x.shape[axis + 1 :]:
+        count, target = _checked_count(x, target, weight, how), expand_dims(target, axis)
     else:
-        target, count = _labelled(x, target, weight, operator.index(ignored), how)
+        raise ValueError(f"a target of shape {target.shape} does not fit an input of {x.shape}")
     if not x.size:
         return x.sum(axis) if not how.summed else x.sum() / int(reduction == "sum")
-    factor = 1 / count if reduction == "mean" else 1.0
-    return function(x, target, weight, factor, how).astype(x.dtype, copy=False)
+    count = count if reduction == "mean" else 1
+    return function(x, target, weight, count, how).astype(x.dtype, copy=False)
 
 
 def cross_entropy(

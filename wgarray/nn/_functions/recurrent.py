@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from wgarray._numpy.creation import zeros_like
 from wgarray._numpy.joining import concatenate, stack
 from wgarray._transforms.control import scan
+from wgarray._transforms.custom import custom_vjp
+from wgarray._transforms.gradients import vjp
 from wgarray.nn._functions.activations import sigmoid, tanh
 from wgarray.nn._functions.dropping import dropout as _dropout
 from wgarray.nn._functions.dropping import probability
@@ -23,6 +25,9 @@ class _Weights(NamedTuple):
     bias_ih: Any = None
     bias_hh: Any = None
     weight_hr: Any = None
+
+
+Step = Callable[[_Weights, State, Any], State]
 
 
 def _gates(x: Any, count: int) -> list[Any]:
@@ -48,7 +53,7 @@ class _Kind(NamedTuple):
     name: str
     gates: int
     states: int
-    step: Callable[[_Weights, State, Any], State]
+    step: Step
 
     def widths(self, w: _Weights, inputs: int) -> list[int]:
         """Those of the state's parts. Raises unless the weights fit each other and the input."""
@@ -107,21 +112,63 @@ def gru_cell(input: Any, hx: Any, w_ih: Any, w_hh: Any, b_ih: Any = None, b_hh: 
     return _cell(_GRU, input, hx, w_ih, w_hh, b_ih, b_hh)
 
 
-def _sweep(kind: _Kind, w: _Weights, x: Any, state: State, reverse: bool) -> tuple[State, Any]:
+def _steps(step: Step, reverse: bool, kept: int, w: _Weights, first: State, rows: Any) -> Any:
+    """The last state, and a stack for each of its first `kept` parts."""
+
+    def advance(state: State, from_input: Any) -> tuple[State, State]:
+        state = step(w, state, from_input)
+        return state, state[:kept]
+
+    return scan(advance, first, rows, reverse=reverse)
+
+
+def _forward(step: Step, reverse: bool, w: _Weights, first: State, rows: Any) -> Any:
+    last, stacks = _steps(step, reverse, len(first), w, first, rows)
+    return (last, stacks[:1]), (w, first, rows, stacks)
+
+
+def _merged(x: Any) -> Any:
+    """(L, N, features) as a matrix."""
+    return x.reshape(x.shape[0] * x.shape[1], x.shape[2])
+
+
+def _backward(step: Step, reverse: bool, saved: Any, cotangents: Any) -> Any:
+    """Only the states' gradients need a loop; the others then come from all the steps at once.
+
+    The derivative of `scan` would stack a dozen arrays, and take twice the dispatches.
+    """
+    (w, first, rows, stacks), (by_last, (by_outputs,)) = saved, cotangents
+    before = tuple(
+        concatenate([later[1:], start[None]] if reverse else [start[None], later[:-1]])
+        for start, later in zip(first, stacks)
+    )
+
+    def retreat(by_state: State, given: Any) -> tuple[State, State]:
+        state, from_input, by_output = given
+        by_state = (by_state[0] + by_output, *by_state[1:])
+        return vjp(lambda state: step(w, state, from_input), state)[1](by_state)[0], by_state
+
+    by_first, by_states = scan(retreat, by_last, (before, rows, by_outputs), reverse=not reverse)
+    _, pullback = vjp(lambda w, x: step(w, tuple(map(_merged, before)), _merged(x)), w, rows)
+    by_w, by_rows = pullback(tuple(map(_merged, by_states)))
+    return by_w, by_first, by_rows
+
+
+_STEPS = custom_vjp(lambda step, reverse, *rest: _steps(step, reverse, 1, *rest), (0, 1))
+_STEPS.defvjp(_forward, _backward)
+
+
+def _sweep(step: Step, w: _Weights, x: Any, state: State, reverse: bool) -> tuple[State, Any]:
     """The last state, and each step's h, for x of shape (L, N, I)."""
-
-    def step(state: State, from_input: Any) -> tuple[State, Any]:
-        state = kind.step(w, state, from_input)
-        return state, state[0]
-
     if not len(x) or not state[0].size:
         return state, zeros_like(x, shape=(len(x), *state[0].shape))
-    # As a matrix, all the steps are one product whatever their strides.
-    rows = linear(x.reshape(x.shape[0] * x.shape[1], x.shape[2]), w.weight_ih, w.bias_ih)
+    rows = linear(_merged(x), w.weight_ih, w.bias_ih)
     if len(x) == 1:  # as in decoding, where tracing a loop would cost more than the step
-        state, h = step(state, rows)
-        return state, h[None]
-    return scan(step, state, rows.reshape(*x.shape[:2], -1), reverse=reverse)
+        state = step(w, state, rows)
+        return state, state[0][None].copy()
+    w = w._replace(weight_ih=None, bias_ih=None)
+    state, (outputs,) = _STEPS(step, reverse, w, state, rows.reshape(*x.shape[:2], -1))
+    return state, outputs
 
 
 def _grouped(kind: _Kind, params: list[Any], has_biases: bool, count: int) -> list[_Weights]:
@@ -162,7 +209,8 @@ def _network(
         for n in range(start, start + directions):
             if kind.widths(weights[n], x.shape[2]) != widths:
                 raise ValueError(f"all the layers of {kind.name} must have one hidden size")
-            state, output = _sweep(kind, weights[n], x, tuple(y[n] for y in first), n > start)
+            state = tuple(y[n] for y in first)
+            state, output = _sweep(kind.step, weights[n], x, state, reverse=n > start)
             last.append(state)
             outputs.append(output)
         x = concatenate(outputs, -1) if directions > 1 else outputs[0]
