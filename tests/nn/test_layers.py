@@ -308,7 +308,7 @@ def test_a_longer_sequence_adds_equal_steps_and_no_compiles(transform):
             gradients = step(layer, x)
     assert gradients.weight_hh_l0.any() and counts[120]["compiles"] == 0
     few, more, most = (count["dispatches"] for count in counts.values())
-    assert most - more == more - few <= 10 * 16
+    assert most - more == more - few <= 10 * 17  # 16 a step, or 17 with 8 bindings
 
 
 def test_a_sequence_of_no_steps_keeps_the_state():

@@ -23,7 +23,7 @@ def on_device(shape, dtype="float32"):
     [
         ((600, 500), "float32", {}),
         ((30, 10_000), "float16", {}),
-        ((600, 500), "float32", {"label_smoothing": 0.1, "weight": numpy.ones(500, "f4")}),
+        ((600, 500), "float16", {"label_smoothing": 0.1, "weight": numpy.ones(500, "f4")}),
     ],
 )
 def test_cross_entropy_stores_only_its_gradient(transform, shape, dtype, options):

@@ -50,7 +50,9 @@ def test_cross_entropy(shape, options, reduction):
 )
 def test_cross_entropy_of_many_logits_and_other_precisions(shape, dtype, weighted):
     options = {"weight": positive(shape[1], dtype)} if weighted else {}
-    check_loss("cross_entropy", sample(shape, dtype) * 3, labels_for(shape), **options)
+    logits, labels = sample(shape, dtype) * 3, labels_for(shape)
+    check_loss("cross_entropy", logits, labels, **options)
+    check_loss("cross_entropy", logits, labels, **options, label_smoothing=0.1)
 
 
 @pytest.mark.parametrize("reduction", ["mean", "none"])

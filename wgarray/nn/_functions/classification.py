@@ -74,12 +74,15 @@ def _surprises(x: Any, largest: Any, total: Any) -> Any:
 def _forward(x: Any, target: Any, weight: Any, count: Any, how: _Settings) -> Any:
     largest = stop_gradient(widened(x)).max(how.axis, keepdims=True)
     total = ufuncs.exp(widened(x) - largest).sum(how.axis, keepdims=True)
-    # A gather saves a pass over the scores, but needs them in memory, which may cost a dispatch.
-    if x.size >= MIN_POINTS and not _is_soft(target) and not how.smoothing:
+    # Few scores are bound by dispatches, so one sum takes all their terms. Many are bound by
+    # memory, so each row's term is gathered, or summed while the row is in registers.
+    are_many = x.size >= MIN_POINTS
+    if are_many and not _is_soft(target) and not how.smoothing:
         terms = _surprises(_at_labels(x, target, how), largest, total)
         terms = terms if weight is None else times(_at_labels(weight, target, how), terms)
     else:
-        terms = times(_shares(target, weight, total.dtype, how), _surprises(x, largest, total))
+        terms = times(_surprises(x, largest, total), _shares(target, weight, total.dtype, how))
+        terms = terms.sum(how.axis, keepdims=True) if are_many else terms
     return _total(terms, target, count, how), (x, target, weight, count, largest, total)
 
 
@@ -89,7 +92,7 @@ def _backward(how: _Settings, saved: Any, g: Any) -> Any:
     is_plain = weight is None and not _is_soft(target)
     mass = 1 if is_plain else _shares(target, weight, dtype, how).sum(how.axis, keepdims=True)
     slopes = ufuncs.exp(widened(x) - largest) * (mass / total) - _shares(target, weight, dtype, how)
-    by_x = _if_counted(slopes * (g / count), target, how)
+    by_x = times(slopes, _if_counted(g / count, target, how))
     if is_plain:
         return by_x, None, None, None
     # What nothing asks for is dropped before it runs.
