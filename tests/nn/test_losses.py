@@ -40,7 +40,6 @@ def test_cross_entropy_stores_only_its_gradient(transform, shape, dtype, options
     assert counts["extra_bytes"] < 1.3 * gradient.nbytes and again == value
 
 
-@pytest.mark.xfail(reason="custom_vjp keeps zeros of each argument's size until its backward pass")
 def test_cross_entropy_saves_nothing_large_between_its_passes():
     logits, labels = on_device((600, 500))
     with counted() as counts:

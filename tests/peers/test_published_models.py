@@ -55,7 +55,10 @@ def test_distilgpt2_in_each_precision(example):
 
 def resnet_logits(state, x):
     def unit(x, convolution, norm, stride=1):
-        weight, names = state[f"{convolution}.weight"], ("running_mean", "running_var", "weight", "bias")
+        weight, names = (
+            state[f"{convolution}.weight"],
+            ("running_mean", "running_var", "weight", "bias"),
+        )
         y = T.conv2d(x, weight, None, stride, weight.shape[-1] // 2)
         return T.batch_norm(y, *(state[f"{norm}.{name}"] for name in names))
 
@@ -72,8 +75,9 @@ def resnet_logits(state, x):
 def test_resnet18(example, tmp_path):
     resnet, name = example("resnet"), "timm/resnet18.a1_in1k"
     Image.fromarray(load_sample_image("flower.jpg")).save(tmp_path / "flower.png")
-    x = numpy.concatenate([numpy.asarray(resnet.read_image(tmp_path / "flower.png")), sample((1, 3, 224, 224))])
+    x = numpy.concatenate(
+        [numpy.asarray(resnet.read_image(tmp_path / "flower.png")), sample((1, 3, 224, 224))]
+    )
     state = safetensors.torch.load_file(example("hub").fetch(name, "model.safetensors"))
     got, want = numpy.asarray(resnet.load(name)(x)), resnet_logits(state, torch.from_numpy(x))
-    print(abs(got - want.numpy()).max(), got[0].argsort()[::-1][:3])
     assert abs(got - want.numpy()).max() < 1e-3

@@ -63,15 +63,18 @@ class Product(NamedTuple):
 
 
 def choose(
-    target: Target, dtype: DType, batch: int, m: int, n: int, k: int
+    target: Target, dtype: DType, batch: int, m: int, n: int, k: int, room: int
 ) -> tuple[Tile | None, int]:
-    """The fastest tile that fits, or None for a thin result, and one workgroup's share of K."""
+    """The fastest tile that fits, or None for a thin result, and one workgroup's share of K.
+
+    For speed alone, the shares' results take no more than `room` bytes.
+    """
     size = batch * m * n
     most = max(1, target.max_bytes // (size * dtype.itemsize))
     least = min(most, ceil_div(k, MAX_DEPTH))
     if min(m, n) <= THIN:
         return None, ceil_div(k, least)
-    options = []
+    most, options = min(most, room // (size * dtype.itemsize)), []
     for tile, (rate, waiting) in TILES.items():
         rows, columns = tile.rows.length, tile.columns.length
         groups = batch * ceil_div(m, rows) * ceil_div(n, columns)
@@ -90,7 +93,8 @@ def choose(
 def product_steps(target: Target, product: Product, total: Reducer) -> list[Step]:
     """The result has its factors' accumulator's dtype. `total` sums the shares of a split K."""
     (*counts, k), result = product.sizes, product.result
-    tile, span = choose(target, result.dtype, *product.sizes)
+    room = product.a.place.block.nbytes + product.b.place.block.nbytes
+    tile, span = choose(target, result.dtype, *product.sizes, room)
     splits, size = ceil_div(k, span), math.prod(counts)
     if splits == 1:
         return [_ProductStep(product, tile, span)]

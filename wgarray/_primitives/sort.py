@@ -29,7 +29,7 @@ def sort_keys(keys: Value, bound: int | None = None) -> tuple[Term, Term]:
     return Term.of(reordered(flat, origins, 0)), origins
 
 
-def _ends_of_runs(keys: Value) -> Value:
+def ends_of_runs(keys: Value) -> Value:
     """Whether each of some sorted keys is the last of its value."""
     last = fill((1,), True, BOOL, tape_for([keys]))
     earlier, later = (Term.of(views.section(keys, 0, s)) for s in (slice(-1), slice(1, None)))
@@ -42,7 +42,7 @@ def last_occurrences(keys: Value, count: int) -> Value:
     if count > max(SMALL_TABLE, TABLE_RATIO * keys.size) or 4 * count > tape.max_bytes:
         ordered, origins = sort_keys(keys, count)
         found = empty(keys.shape, BOOL, tape)
-        scatter(views.restride(found, (keys.size,), (0,)), _ends_of_runs(ordered), origins)
+        scatter(views.restride(found, (keys.size,), (0,)), ends_of_runs(ordered), origins)
         return found
     latest = views.restride(empty((count,), UINT32, tape), keys.shape, still)
     order = iota(keys.shape, tape)
@@ -94,7 +94,7 @@ def scatter_fold(
     totals = scan(kind, reordered(flat, origins, 0), 0, None, keys)
     cells = Value(target._storage, _view.strided((target.size,), (0,), target.dtype))
     folded = kind.combine(Term.of(gather(cells, keys, False)), totals)
-    scatter(cells, folded, keys, _ends_of_runs(keys))
+    scatter(cells, folded, keys, ends_of_runs(keys))
 
 
 def scatter_add(target: Value, values: Value, offsets: Value | None, distinct: bool) -> None:

@@ -12,7 +12,7 @@ from wgarray._array import core
 from wgarray._array.convert import tape_among
 from wgarray._array.core import Array
 from wgarray._dtypes import is_inexact
-from wgarray._engine.apply import invoke, share, whole
+from wgarray._engine.apply import invoke, placeholder, share, tape_for, whole
 from wgarray._graph import Value
 from wgarray._levels import Routine, capturing, in_progress, is_followed, under_derivative
 from wgarray._primitives.elementwise import copy, zeros_like
@@ -24,6 +24,11 @@ from wgarray._transforms.forward import Function, or_zeros
 from wgarray._transforms.reverse import linearize
 from wgarray._transforms.tracing import invoke_with_state, result_layouts, trace
 from wgarray._view import Layout
+
+
+def _outlines(values: Sequence[Value]) -> list[Value]:
+    """Their shapes, dtypes and devices, which hold no memory until the backward pass."""
+    return [placeholder(_view.dense(x.shape, x.dtype), tape_for([x])) for x in values]
 
 
 class _Custom(Routine):
@@ -78,7 +83,7 @@ class _WithPullback(_Custom):
     def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
         self.require_constant_closure(wanted)
         results, pull = self.rule(inputs)
-        models = [zeros_like(x) for x in results]
+        models = _outlines(results)
         return results, lambda given: pull(or_zeros(given, models))
 
     def push_forward(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
@@ -239,12 +244,13 @@ class custom_vjp(_CustomFunction):
         def rule(inputs: Sequence[Value]) -> tuple[list[Value], Function]:
             state, (results, residuals) = closure.call(forward, inputs)
             mould, skipped = call.result.strong(), len(state)
-            zeros, contents = [zeros_like(x) for x in inputs], closure.own(inputs)
+            models, contents = _outlines(inputs), closure.own(inputs)
 
             def pull(given: list[Value]) -> list[Value]:
                 rest = tree.map(_snapshot, residuals), mould.fill(map(copy, given[skipped:]))
                 _, found = closure.call(lambda _: bwd(*call.static, *rest), contents)
-                return [*call.cotangents(found, zeros[: len(call.inputs)]), *closure.own(zeros)]
+                others = map(zeros_like, closure.own(models))
+                return [*call.cotangents(found, models[: len(call.inputs)]), *others]
 
             return state + results, pull
 

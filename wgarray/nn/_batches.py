@@ -11,8 +11,6 @@ from wgarray._graph import IndexFacts
 from wgarray._primitives.elementwise import iota
 from wgarray.nn._seed import source_beside
 
-__all__ = ["batches"]
-
 
 class batches:
     """Equal slices of the rows of some arrays: `for x, y in batches(xs, ys, batch_size=64)`.

@@ -21,8 +21,6 @@ from wgarray._array.convert import HostArray, download, tape_named, upload
 from wgarray._array.core import Array
 from wgarray.nn._module import Module
 
-__all__ = ["load", "save"]
-
 VERSION = 1
 STRUCTURE_KEY = "wgarray"
 METADATA_NAME = "__metadata__"  # in the header, beside the arrays' names

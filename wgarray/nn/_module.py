@@ -311,7 +311,8 @@ class Module(Whole):
         return ""
 
     def __repr__(self) -> str:
-        inner = [f"({name}): {x!r}" for name, x in self.named_children()]
+        inside = [x for x in walk(self, recurse=False, ties=True) if x.thing is not self]
+        inner = [f"({x.name}): {x.thing!r}" for x in inside if isinstance(x.thing, Module)]
         if not inner:
             return f"{type(self).__name__}({self.extra_repr()})"
         lines = "\n".join(filter(None, [self.extra_repr(), *inner])).replace("\n", "\n  ")

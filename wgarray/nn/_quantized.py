@@ -11,7 +11,7 @@ from wgarray.nn._functions.quantization import (
     quantize,
     quantized_linear,
 )
-from wgarray.nn._layers import Linear
+from wgarray.nn._layers.linear import Linear
 from wgarray.nn._module import Module
 
 _Model = TypeVar("_Model", bound=Module)

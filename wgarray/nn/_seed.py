@@ -15,8 +15,6 @@ from wgarray._random import host
 from wgarray._random.sources import DeviceSource
 from wgarray._random.stream import Stream
 
-__all__ = ["get_rng_state", "manual_seed", "set_rng_state"]
-
 
 class _Resident(Stream):
     """It keeps one array on each device for good, since `jit` functions hold on to them."""

@@ -1,6 +1,5 @@
-"""The layers as functions."""
+"""The layers and losses as functions, with PyTorch's signatures."""
 
-from wgarray.nn._functions import *  # noqa: F403
 from wgarray.nn._functions.activations import (
     gelu,
     leaky_relu,
@@ -12,8 +11,20 @@ from wgarray.nn._functions.activations import (
     tanh,
 )
 from wgarray.nn._functions.attention import scaled_dot_product_attention
+from wgarray.nn._functions.classification import cross_entropy, nll_loss
 from wgarray.nn._functions.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
+from wgarray.nn._functions.distances import (
+    binary_cross_entropy_with_logits,
+    huber_loss,
+    kl_div,
+    l1_loss,
+    mse_loss,
+    smooth_l1_loss,
+)
+from wgarray.nn._functions.dropping import dropout
+from wgarray.nn._functions.labels import embedding, one_hot
 from wgarray.nn._functions.linear import linear
+from wgarray.nn._functions.multihead import multi_head_attention_forward
 from wgarray.nn._functions.normalization import batch_norm, group_norm, layer_norm, rms_norm
 from wgarray.nn._functions.pooling import (
     adaptive_avg_pool1d,
@@ -24,6 +35,9 @@ from wgarray.nn._functions.pooling import (
     max_pool2d,
 )
 from wgarray.nn._functions.quantization import quantized_linear
+from wgarray.nn._functions.rearranging import flatten, pad, topk
+from wgarray.nn._functions.recurrent import gru, gru_cell, lstm, lstm_cell
+from wgarray.nn._functions.resizing import interpolate
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -31,24 +45,44 @@ __all__ = [
     "avg_pool1d",
     "avg_pool2d",
     "batch_norm",
+    "binary_cross_entropy_with_logits",
     "conv1d",
     "conv2d",
     "conv_transpose1d",
     "conv_transpose2d",
+    "cross_entropy",
+    "dropout",
+    "embedding",
+    "flatten",
     "gelu",
     "group_norm",
+    "gru",
+    "gru_cell",
+    "huber_loss",
+    "interpolate",
+    "kl_div",
+    "l1_loss",
     "layer_norm",
     "leaky_relu",
     "linear",
     "log_softmax",
+    "lstm",
+    "lstm_cell",
     "max_pool1d",
     "max_pool2d",
+    "mse_loss",
+    "multi_head_attention_forward",
+    "nll_loss",
+    "one_hot",
+    "pad",
     "quantized_linear",
     "relu",
     "rms_norm",
     "scaled_dot_product_attention",
     "sigmoid",
     "silu",
+    "smooth_l1_loss",
     "softmax",
     "tanh",
+    "topk",
 ]

@@ -15,7 +15,7 @@ from wgarray._transforms.custom import custom_vjp
 from wgarray.nn._functions.operands import floats, widened
 
 
-def _given_back(input: Any, result: Any, inplace: bool) -> Any:
+def given_back(input: Any, result: Any, inplace: bool) -> Any:
     if not inplace:
         return result
     input[...] = result
@@ -32,14 +32,14 @@ def relu(input: Any, inplace: bool = False) -> Any:
     x = to_device(input)
     if x.dtype.kind not in "iuf":
         raise TypeError(f"relu needs real numbers, not {x.dtype}")
-    return _given_back(input, core.result(Term.apply(activations.relu, [x])), inplace)
+    return given_back(input, core.result(Term.apply(activations.relu, [x])), inplace)
 
 
 def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Any:
     """input where it is positive, and elsewhere negative_slope * input."""
     (x,) = floats("leaky_relu", input)
     result = where(x > 0, x, (widened(x) * negative_slope).astype(x.dtype, copy=False))
-    return _given_back(input, result, inplace)
+    return given_back(input, result, inplace)
 
 
 def gelu(input: Any, approximate: str = "none") -> Any:
@@ -52,7 +52,7 @@ def gelu(input: Any, approximate: str = "none") -> Any:
 
 def silu(input: Any, inplace: bool = False) -> Any:
     """input * sigmoid(input)"""
-    return _given_back(input, _applied("silu", activations.silu, input), inplace)
+    return given_back(input, _applied("silu", activations.silu, input), inplace)
 
 
 def sigmoid(input: Any) -> Any:

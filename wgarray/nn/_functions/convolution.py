@@ -42,7 +42,7 @@ def _convolved(role: int, x: Any, filter: Any, bias: Any, axes: list[Sliding]) -
     return (found if bias is None else found + bias.reshape(-1, *[1] * rank)).astype(x.dtype)
 
 
-def _paddings(padding: Any, spans: list[int], strides: Shape) -> list[tuple[int, int]]:
+def paddings(padding: Any, spans: list[int], strides: Shape) -> list[tuple[int, int]]:
     """Before and after each axis."""
     if not isinstance(padding, str):
         return [(n, n) for n in per_axis("padding", padding, len(spans), least=0)]
@@ -58,7 +58,7 @@ def _forward(rank: int, arrays: Any, stride: Any, padding: Any, dilation: Any, g
     strides, dilations = per_axis("stride", stride, rank), per_axis("dilation", dilation, rank)
     spans = [(taps - 1) * d for taps, d in zip(filter.shape[3:], dilations)]
     axes = []
-    for axis, (before, after) in enumerate(_paddings(padding, spans, strides)):
+    for axis, (before, after) in enumerate(paddings(padding, spans, strides)):
         size, taps, step = x.shape[axis - rank], filter.shape[3 + axis], strides[axis]
         counts = (size + before + after - spans[axis] - 1) // step + 1
         axes.append(Sliding(size, taps, counts, step, before, dilations[axis]))

@@ -16,7 +16,7 @@ from wgarray._primitives.elementwise import Term, fill, iota
 from wgarray._primitives.gather import checked, gather, scatter
 from wgarray._primitives.reduce import SUM
 from wgarray._primitives.scan import scan
-from wgarray._primitives.sort import _ends_of_runs, sort_keys
+from wgarray._primitives.sort import ends_of_runs, sort_keys
 from wgarray._transforms.custom import custom_vjp
 from wgarray.nn._functions.operands import widened
 
@@ -87,7 +87,7 @@ def _add_up_rows(count: int, padding: int | None, averaged: bool, numbers: Any, 
     totals = Term.of(scan(SUM, widened(core.wrap(ordered)), 0, None, column))
     if averaged:
         totals /= scan(SUM, fill(column.shape, 1, totals.dtype, tape), 0, None, column)
-    is_total = Term.of(_ends_of_runs(keys))
+    is_total = Term.of(ends_of_runs(keys))
     if padding is not None:
         is_total = table.logical_and(is_total, table.not_equal(keys, padding))
     found = fill((count, g.shape[1]), 0, g.dtype, tape)

@@ -80,7 +80,7 @@ class _Conv(_Filter):
 
     def _margins(self) -> list[int]:
         spans = [(taps - 1) * step for taps, step in zip(self.kernel_size, self.dilation)]
-        pairs = convolution._paddings(self.padding, spans, self.stride)
+        pairs = convolution.paddings(self.padding, spans, self.stride)
         return [width for pair in reversed(pairs) for width in pair]
 
     def forward(self, input: Any) -> Any:
