@@ -119,6 +119,7 @@ LAYERS = {
     "reflecting conv": (lambda: nn.Conv2d(4, 2, 3, padding=2, padding_mode="reflect"), IMAGES),
     "transposed conv1d": (lambda: nn.ConvTranspose1d(4, 2, 2, 3, 0, 2), SIGNALS),
     "transposed conv": (lambda: nn.ConvTranspose2d(4, 6, 3, 2, (1, 0), 1, 2, dilation=2), IMAGES),
+    "wide output padding": (lambda: nn.ConvTranspose2d(4, 2, 2, 1, 0, (2, 0), dilation=3), IMAGES),
     "max pool1d": (lambda: nn.MaxPool1d(3, 2, 1, return_indices=True), SIGNALS),
     "max pool": (lambda: nn.MaxPool2d(3, 2, 1, ceil_mode=True, return_indices=True), IMAGES),
     "dilated max pool": (lambda: nn.MaxPool2d(2, 4, 1, (3, 2), ceil_mode=True), IMAGES),
@@ -171,9 +172,18 @@ def test_pools_become_operators_and_keep_nan_and_infinity(check):
     check(lambda x: F.max_pool2d(x, 3, 1, 1, return_indices=True), x)
 
 
+def test_relu_keeps_nan_where_the_runtime_fuses_it(check):
+    x = sample((1, 16, 6, 6))
+    x[0, 0, 1, 1] = NAN
+    check(nn.Sequential(nn.Conv2d(16, 16, 3, bias=False), nn.ReLU()), x)
+
+
 def test_a_thin_product_is_a_matmul(check):
     counts = check(nn.Linear(9, 20), sample((1, 9)))
     assert counts["MatMul"] == 1 and not counts["ReduceSum"]
+    x, y = sample((2, 1, 3, 4, 5, 6)), sample((7, 3, 4, 1, 6), seed=1)
+    counts = check(lambda x, y: ((x * y).sum((2, 5)), (y * x).sum(3), (x * y).sum(4)), x, y)
+    assert counts["MatMul"] == 2
 
 
 def test_recurrent_state_as_an_input_and_one_node_for_all_steps(check):

@@ -1,6 +1,7 @@
 """Products, reductions, running totals and sorts. ONNX leaves open what most do with NaN."""
 
 import math
+from collections.abc import Sequence
 
 from wgarray import _view
 from wgarray._dtypes import BOOL, FLOAT32, INT64, UINT8, DType
@@ -18,13 +19,25 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 def _as_matmul(x: Tensor, axes: Shape) -> Tensor | None:
     """A thin product is traced as a sum of products, which a runtime would store in full."""
-    if not x.parts("Mul") or x.ndim < 3 or axes != (x.ndim - 2,):
+    factors = [tensors.with_rank(factor, x.ndim) for factor in x.parts("Mul")]
+    if not factors or any(f.shape[axis] != x.shape[axis] for f in factors for axis in axes):
         return None
-    a, b = (tensors.with_rank(factor, x.ndim) for factor in x.parts("Mul"))
-    if a.shape[-2:] != (b.shape[-2], 1) or b.shape[-3] != 1:
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    columns, rows = ([axis for axis in kept if f.shape[axis] < x.shape[axis]] for f in factors)
+    if not rows and not columns:
         return None
-    batch = b.shape[:-3] if math.prod(b.shape[:-3]) > 1 else ()
-    return matmul(reshape(a, a.shape[:-1]), reshape(b, batch + b.shape[-2:]))
+    batch = [axis for axis in kept if axis not in rows + columns and x.shape[axis] > 1]
+
+    def matrices(factor: Tensor, *sides: Sequence[int]) -> Tensor:
+        order = [*batch, *sides[0], *sides[1]]
+        order += [axis for axis in range(x.ndim) if axis not in order]
+        lengths = [math.prod(x.shape[axis] for axis in side) for side in sides]
+        return reshape(tensors.transpose(factor, order), [x.shape[a] for a in batch] + lengths)
+
+    found = matmul(matrices(factors[0], rows, axes), matrices(factors[1], axes, columns))
+    order = batch + rows + columns
+    found = reshape(found, [x.shape[axis] for axis in order])
+    return tensors.transpose(found, [order.index(axis) for axis in sorted(order)])
 
 
 def any_along(flags: Tensor, axes: Shape) -> Tensor:

@@ -20,8 +20,7 @@ from wgarray.nn._onnx.tensors import Tensor, Unsupported, cast, isnan, pointwise
 Formulas = dict[ScalarOp, Callable[..., Tensor]]
 
 _exp, _log, _sqrt, _floor, _isinf, _larger, _smaller = (
-    partial(pointwise, name)
-    for name in ("Exp", "Log", "Sqrt", "Floor", "IsInf", "Max", "Min")
+    partial(pointwise, name) for name in ("Exp", "Log", "Sqrt", "Floor", "IsInf", "Max", "Min")
 )
 _fmod = partial(pointwise, "Mod", fmod=1)
 
@@ -105,7 +104,7 @@ def _sign(x: Tensor) -> Tensor:
 
 
 def _sigmoid(x: Tensor) -> Tensor:
-    """onnxruntime's Sigmoid loses all its digits in the lower tail, where a logarithm needs them."""
+    """onnxruntime's Sigmoid has no correct digits in the lower tail, where a log needs them."""
     return 1 / (1 + _exp(-x))
 
 

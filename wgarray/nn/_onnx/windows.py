@@ -52,18 +52,29 @@ def _merged(x: Tensor, axis: int) -> Tensor:
     )
 
 
+def _transposed(
+    axes: Sequence[Sliding], x: Tensor, filter: Tensor, shape: Shape, groups: int
+) -> Tensor:
+    """output_padding must be below the stride, so features of zeros make up any more."""
+    axes = [a._replace(counts=a.counts + max(0, -_overhang(a)) // a.stride) for a in axes]
+    wider = (*x.shape[:2], *(axis.counts for axis in axes))
+    if wider != x.shape:
+        x = padded(x, wider, (0,) * x.ndim)
+    overhangs = list(map(_overhang, axes))
+    settings = _settings(axes, [max(0, n) for n in overhangs])
+    settings["output_padding"] = tuple(max(0, -n) for n in overhangs)
+    return tensors.operate("ConvTranspose", [x, filter], shape, group=groups, **settings)
+
+
 def convolution(role: int, axes: Sequence[Sliding], a: Tensor, b: Tensor, shape: Shape) -> Tensor:
     """The primitive's result, with its groups and channels as one axis."""
     if role == FILTER:
         raise Unsupported("for the gradient of a weight")
-    x, filter = (a, b) if role == FEATURES else (b, a)
-    inputs, (samples, groups, channels, *sizes) = [_merged(x, 1), _merged(filter, 0)], shape
+    samples, groups, channels, *sizes = shape
     if role != FEATURES:
-        overhangs = list(map(_overhang, axes))
-        settings = _settings(axes, [max(0, n) for n in overhangs])
-        settings["output_padding"] = tuple(max(0, -n) for n in overhangs)
         shape = (samples, groups * channels, *sizes)
-        return tensors.operate("ConvTranspose", inputs, shape, group=groups, **settings)
+        return _transposed(axes, _merged(b, 1), _merged(a, 0), shape, groups)
+    inputs = [_merged(a, 1), _merged(b, 0)]
     after = list(map(_padding_after, axes))
     counts = [x.counts + (n - _overhang(x)) // x.stride for x, n in zip(axes, after)]
     shape = (samples, groups * channels, *counts)
