@@ -22,12 +22,12 @@ def loss(model, windows):
     return nn.losses.cross_entropy(logits.reshape(-1, 256), windows[:, 1:].reshape(-1))
 
 
-def train(model, text, steps, batch):
+def train(model, text, steps, batch, lr):
     """Each step's loss."""
     data, rng = wg.asarray(list(text), "int32"), wg.random.device_rng(0)
     matrices = [x for x in model.parameters() if x.ndim > 1]
     vectors = [x for x in model.parameters() if x.ndim == 1]
-    optimizer = nn.optim.AdamW([{"params": matrices}, {"params": vectors, "weight_decay": 0}], 3e-3)
+    optimizer = nn.optim.AdamW([{"params": matrices}, {"params": vectors, "weight_decay": 0}], lr)
     warm = steps // 20 + 1
     stages = [
         lr_scheduler.LinearLR(optimizer, 0.1, total_iters=warm),
@@ -58,6 +58,7 @@ def main():
     sizes = {"steps": 1000, "batch": 32, "length": 128, "width": 128, "layers": 4}
     for name, default in sizes.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--lr", type=float, default=3e-3)
     parser.add_argument("--plot", default="text_loss.png")
     parser.add_argument("--save", help="write the weights to this safetensors file")
     options = parser.parse_args()
@@ -67,7 +68,7 @@ def main():
 
     nn.manual_seed(0)
     model = GPT2(256, options.length, options.width, heads=4, layers=options.layers)
-    losses = train(model, text, options.steps, options.batch)
+    losses = train(model, text, options.steps, options.batch, options.lr)
     plot_losses(losses, f"A transformer on {options.file.name}", options.plot)
     if options.save:
         nn.save(model, options.save)

@@ -51,6 +51,26 @@ def test_heat_source_example(tmp_path):
 
 
 @pytest.mark.slow
+def test_convolutional_network_learns_the_digits(tmp_path):
+    done = run_python(
+        str(HERE.parent / "examples/digits_cnn.py"), "--plot", str(tmp_path / "a.png")
+    )
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.split("%")[0]) >= 98 and "epoch" in done.stderr
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_transformer_learns_a_text(tmp_path):
+    (tmp_path / "text").write_text("one, two, three; " * 20)
+    sizes = ["--steps=120", "--batch=4", "--length=24", "--width=32", "--layers=1", "--lr=0.015"]
+    script, plot = str(HERE.parent / "examples/train_text.py"), tmp_path / "a.png"
+    done = run_python(script, str(tmp_path / "text"), *sizes, f"--plot={plot}")
+    assert "one, two, three; one, tw" in done.stdout, done.stdout + done.stderr
+    assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
 def test_minimize_example():
     done = run_python(str(HERE.parent / "examples/minimize.py"))
     assert "energy -44.3268" in done.stdout, done.stdout + done.stderr
@@ -65,8 +85,9 @@ def test_benchmark_command_checks_its_answers(script):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/usage.md", "docs/transforms.md"])
-def test_the_code_in_the_docs_runs(page):
+@pytest.mark.parametrize("page", ["README.md", "docs/transforms.md", "docs/nn.md"])
+def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (HERE.parent / page).read_text(), re.S)
     done = run_python("-c", "\n".join(blocks))
     assert blocks and done.returncode == 0, done.stderr

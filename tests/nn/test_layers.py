@@ -81,7 +81,8 @@ def assert_near(got, want):
 
 def test_every_layer_is_in_the_table():
     tested = " ".join(source for source, _, _ in LAYERS)
-    assert [x for x in nn._layers.__all__ if f"{x}(" not in tested] == ["ModuleDict", "ModuleList"]
+    layers = [x for x in nn.__all__ if "._layers." in getattr(getattr(nn, x), "__module__", "")]
+    assert [x for x in layers if f"{x}(" not in tested] == ["ModuleDict", "ModuleList"]
 
 
 @each_layer
