@@ -13,18 +13,17 @@ import contextlib
 import importlib
 import importlib.util
 import json
-import multiprocessing
 import os
 import pathlib
 import re
 import statistics
 import tempfile
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy
+from turns import take_turns
 
 PROGRAMS = sorted(pathlib.Path(__file__).parent.parent.glob("tests/programs/*.py"))
 CACHES = (
@@ -128,9 +127,7 @@ def cupy_details(runner: Runner) -> dict[str, float]:
     return {"MiB": peak[0] / MIB}
 
 
-def work(pipe: Any, path: pathlib.Path, library: str, size: str, folder: str) -> None:
-    """Do the first runs, and when told, the warm ones."""
-    warnings.simplefilter("ignore")
+def job(path: pathlib.Path, library: str, size: str, folder: str) -> Iterator[dict[str, Any]]:
     os.environ.update(dict.fromkeys(CACHES, folder), WGARRAY_FALLBACK="error")
     figures: dict[str, Any] = {}
     try:
@@ -141,49 +138,32 @@ def work(pipe: Any, path: pathlib.Path, library: str, size: str, folder: str) ->
     except Exception as error:
         if library != "cupy":
             raise
-        pipe.send({"error": f"{type(error).__name__}: {error}".splitlines()[0][:100]})
+        yield {"error": f"{type(error).__name__}: {error}".splitlines()[0][:100]}
         return
-    pipe.send(None)
-    pipe.recv()
+    yield figures
     figures |= {"warm": runner.warm(), "small": small.warm()}
     figures |= {"wgarray": our_details, "cupy": cupy_details}.get(library, lambda _: {})(runner)
-    pipe.send(figures)
+    yield figures
     numpy.savez(pathlib.Path(folder, "results.npz"), **runner.results)
 
 
-def measure(
-    paths: list[pathlib.Path], libraries: list[str], size: str
-) -> Iterator[tuple[str, Any]]:
-    """Each program's name, and its figures by library. The first library's results are the truth."""
-    context = multiprocessing.get_context("spawn")
+def measure(paths: list[pathlib.Path], libraries: list[str], size: str) -> dict[str, Any]:
+    """By program and library. The first library's results are taken as the truth."""
+    rows: dict[str, Any] = {path.stem: {} for path in paths}
     with tempfile.TemporaryDirectory() as root:
-        jobs = {}
-        for path in paths:
-            for library in libraries:
-                (ours, theirs), folder = context.Pipe(), tempfile.mkdtemp(dir=root)
-                process = context.Process(
-                    target=work, args=(theirs, path, library, size, folder), daemon=True
+        calls = [(path, x, size, tempfile.mkdtemp(dir=root)) for path in paths for x in libraries]
+        for (path, library, _, folder), found in zip(calls, take_turns(job, calls)):
+            if "warm" in found:
+                got, rtol = (
+                    numpy.load(pathlib.Path(folder, "results.npz")),
+                    load(path, "numpy")["RTOL"],
                 )
-                process.start()
-                theirs.close()
-                jobs[path, library] = ours, process, pathlib.Path(folder, "results.npz")
-        figures = {key: pipe.recv() for key, (pipe, _, _) in jobs.items()}
-        for key, (pipe, _, _) in jobs.items():
-            if figures[key] is None:
-                pipe.send(None)
-                figures[key] = pipe.recv()
-        for _, process, _ in jobs.values():
-            process.join()
-        for path in paths:
-            found = {library: figures[path, library] for library in libraries}
-            files = {x: numpy.load(jobs[path, x][2]) for x in libraries if "warm" in found[x]}
-            (_, want), *others = files.items()
-            for library, got in others:
-                if wrong := [
-                    x for x in want if not agrees(got[x], want[x], load(path, "numpy")["RTOL"])
-                ]:
-                    found[library] = {"error": f"other results for {wrong}"}
-            yield path.stem, found
+                if library == libraries[0]:
+                    want = got
+                elif wrong := [name for name in want if not agrees(got[name], want[name], rtol)]:
+                    found = {"error": f"other results for {wrong}"}
+            rows[path.stem][library] = found
+    return rows
 
 
 def summary(rows: dict[str, Any]) -> dict[str, float]:
@@ -228,7 +208,7 @@ def run_all(size: str = "LARGE", only: str = "", without: tuple[str, ...] = ()) 
     print("then wgarray's dispatches and read-backs.")
     rows = {}
     for start in range(0, len(paths), together):
-        for name, found in measure(paths[start : start + together], libraries, size):
+        for name, found in measure(paths[start : start + together], libraries, size).items():
             print(f"{name:20}{_cells(found)}", found["wgarray"].get("error", ""), flush=True)
             rows[name] = found
     print(
