@@ -3,8 +3,8 @@
     python benchmarks/programs.py [--small] [--only PATTERN] [--without LIBRARY] [--json FILE]
 
 Only a program's import changes. Its inputs are made by NumPy and uploaded beforehand; a time covers
-`run` and reading all its results back, which must agree with NumPy's. Each program and library has a
-new process with empty shader caches. A few of those do their first runs side by side, and then
+`run` and reading all its results back, which must agree with NumPy's. Each program and library has
+a new process with empty shader caches. A few of those do their first runs side by side, and then
 each is timed warm while all the others wait.
 """
 

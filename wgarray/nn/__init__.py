@@ -45,6 +45,7 @@ from wgarray.nn._layers.pooling import (
 from wgarray.nn._layers.recurrent import GRU, LSTM, GRUCell, LSTMCell
 from wgarray.nn._layers.shaping import Flatten, Upsample
 from wgarray.nn._module import Module, Parameter
+from wgarray.nn._onnx import export_onnx
 from wgarray.nn._quantized import QuantizedLinear, quantize_model
 from wgarray.nn._seed import get_rng_state, manual_seed, set_rng_state
 
@@ -103,6 +104,7 @@ __all__ = [
     "amp",
     "batches",
     "dequantize",
+    "export_onnx",
     "functional",
     "get_rng_state",
     "init",

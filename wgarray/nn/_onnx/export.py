@@ -17,7 +17,7 @@ from wgarray._errors import blamed, user_line
 from wgarray._graph import Op, Storage, Value
 from wgarray._levels import Routine, in_progress
 from wgarray._primitives.elementwise import copy, is_whole
-from wgarray.nn._files import _replacing
+from wgarray.nn._files import replacing
 from wgarray.nn._functions.attention import _Forward
 from wgarray.nn._module import Module
 from wgarray.nn._onnx import protos, strides, tensors
@@ -175,5 +175,5 @@ def export_onnx(
 
     title = getattr(model, "__name__", type(model).__name__)
     data = protos.serialized(title, Body(inputs, outputs), output_names, names)
-    with _replacing(path) as draft, open(draft, "wb") as file:
+    with replacing(path) as draft, open(draft, "wb") as file:
         file.write(data)
