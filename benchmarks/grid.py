@@ -26,7 +26,7 @@ import wgarray
 
 DTYPES = [numpy.dtype(code).name for code in "?bBhHiIqQefdFD"]
 ROWS, ROW_BYTES = 8192, 32768
-BATCHES, CALLS = 3, 10
+BATCHES, CALLS = 3, 40
 
 PATTERNS: dict[str, Callable[..., Any]] = {
     "a+b": lambda a, b: a + b,

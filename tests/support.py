@@ -97,6 +97,10 @@ def counted():
     counts["extra_bytes"] = counts["peak_bytes"] - before
 
 
+def layer_names():
+    return [x for x in wg.nn.__all__ if "._layers." in getattr(getattr(wg.nn, x), "__module__", "")]
+
+
 def run_python(*arguments, **environment):
     """Run a fresh interpreter. A variable set to None is removed."""
     variables = {k: v for k, v in (os.environ | environment).items() if v is not None}

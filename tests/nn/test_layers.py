@@ -4,7 +4,7 @@ import copy
 
 import numpy
 import pytest
-from support import assert_same, check_derivatives, counted, sample
+from support import assert_same, check_derivatives, counted, layer_names, sample
 
 import wgarray as wg
 from wgarray import nn, tree
@@ -81,8 +81,7 @@ def assert_near(got, want):
 
 def test_every_layer_is_in_the_table():
     tested = " ".join(source for source, _, _ in LAYERS)
-    layers = [x for x in nn.__all__ if "._layers." in getattr(getattr(nn, x), "__module__", "")]
-    assert [x for x in layers if f"{x}(" not in tested] == ["ModuleDict", "ModuleList"]
+    assert [x for x in layer_names() if f"{x}(" not in tested] == ["ModuleDict", "ModuleList"]
 
 
 @each_layer

@@ -16,8 +16,9 @@ import wgarray as wg
 from wgarray import nn, tree
 from wgarray._primitives import table
 from wgarray._primitives.elementwise import Term
-from wgarray.nn import export_onnx, protos, scalars
+from wgarray.nn import export_onnx
 from wgarray.nn import functional as F
+from wgarray.nn._onnx import protos, scalars
 
 # Of the largest value. Each allows for sums of a few thousand terms.
 TOLERANCES = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-12}

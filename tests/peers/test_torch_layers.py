@@ -4,7 +4,7 @@ import inspect
 import numpy
 import pytest
 import torch
-from support import sample
+from support import layer_names, sample
 from twins import check_layer, twins
 from versus_torch import assert_close, check_functional
 
@@ -67,7 +67,7 @@ def test_layer_in_other_precisions(source, shape, dtype):
     check_layer(*built(source, dtype), sample(shape, dtype))
 
 
-@pytest.mark.parametrize("name", nn._layers.__all__)
+@pytest.mark.parametrize("name", layer_names())
 def test_arguments_have_pytorch_s_names_order_and_defaults(name):
     def arguments(function):
         parameters = inspect.signature(function).parameters
