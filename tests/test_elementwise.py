@@ -142,3 +142,10 @@ def test_numpy_ufuncs_dispatch_to_the_device():
     host = sample(7)
     assert_same(numpy.maximum(host[::-1], wg.array(host)), numpy.maximum(host[::-1], host))
     assert_same(numpy.add.reduce(wg.array(host > 0)), (host > 0).sum())
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16"])
+@pytest.mark.parametrize("columns", [36, 37])
+def test_narrow_values_across_their_layout(dtype, columns):
+    a, b = sample((2, 45, columns), dtype), sample((2, columns, 45), dtype, 1)
+    check(lambda np, a, b: a + b.mT, a, b)

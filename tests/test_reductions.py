@@ -79,3 +79,22 @@ def test_keywords(call):
 def test_same_input_gives_the_same_bits():
     x = wg.array(sample(1_000_003))
     assert len({float(x.sum()) for _ in range(4)}) == 1
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "float16"])
+def test_narrow_values_a_word_at_a_time(dtype):
+    x = sample((6, 132), dtype)
+    x = (x * 4).round() if dtype == "float16" else x
+
+    def folds(np, x):
+        found = [x.max(1), x.sum(), x.all(-1), x[1:, 4:].min(1), x[:, 1:-3].sum(1)]
+        return [*found, x[::-1].max(1), x[::-1].copy().sum(1), x.T.copy().T.max(1)]
+
+    check(folds, x)
+
+
+def test_float16_sum_has_one_order_whether_fused_or_not():
+    x = wg.array(sample((5, 3000), "float16"))
+    fused, stored = (x * x).sum(1, "f4"), x * x
+    wg.synchronize()
+    assert fused.tolist() == stored.sum(1, "f4").tolist()

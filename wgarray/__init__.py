@@ -4,8 +4,10 @@ Names that are not listed here are NumPy's own: its dtypes and constants as they
 remaining functions as counted host fallbacks.
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from wgarray import emath, fft, lib, linalg, random
-from wgarray import nn as nn
 from wgarray import special as special
 from wgarray import tree as tree
 from wgarray._array.flat import flatiter
@@ -354,6 +356,9 @@ from wgarray._transforms.jacobians import jacrev as jacrev
 from wgarray._transforms.jit import jit as jit
 from wgarray._transforms.vmap import vmap as vmap
 
+if _typing.TYPE_CHECKING:
+    from wgarray import nn as nn
+
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
@@ -433,4 +438,9 @@ __all__ = [  # noqa: RUF022
 ]
 # fmt: on
 
-__getattr__ = _mirror("numpy", globals())
+_from_numpy = _mirror("numpy", globals())
+
+
+def __getattr__(name: str) -> _typing.Any:
+    # The networks would add a fifth to every script's import.
+    return _importlib.import_module("wgarray.nn") if name == "nn" else _from_numpy(name)

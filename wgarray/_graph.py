@@ -134,7 +134,7 @@ class Node:
     Storage that points here, or None if only other nodes do.
     """
 
-    __slots__ = ("args", "data", "facts", "host", "inputs", "layout", "op", "owner", "tape")
+    __slots__ = ("args", "data", "facts", "host", "inputs", "layout", "memo", "op", "owner", "tape")
 
     def __init__(
         self,
@@ -154,6 +154,7 @@ class Node:
         self.data: Any = None  # a Lease, or the exception that kept it from being computed
         self.host: Any = None  # the bytes of a small value, once the host has seen them
         self.facts: IndexFacts | None = None
+        self.memo: Any = None  # see `remembered`
 
 
 class IndexFacts(NamedTuple):

@@ -63,6 +63,7 @@ def dense_strides(shape: Shape) -> Shape:
     return tuple(reversed(strides))
 
 
+@lru_cache(CACHE_SIZE)
 def moving_strides(layout: Layout) -> Shape:
     """The strides, with zero for each axis of length one, so that equal walks compare equal."""
     return tuple(stride if size > 1 else 0 for size, stride in zip(layout.shape, layout.strides))
@@ -87,6 +88,7 @@ def extent(shape: Iterable[int], strides: Iterable[int]) -> tuple[int, int]:
     return low, high
 
 
+@lru_cache(CACHE_SIZE)
 def is_injective(shape: Shape, strides: Shape) -> bool:
     """True only if no two elements share a position."""
     reach = 0

@@ -134,6 +134,7 @@ REAL = {
     "einsum": lambda np, x: np.einsum("ij,kj,ii->k", x, x, x[:, :3]),
     "gathers": lambda np, x: x[[0, 2, 0, 0]] * x[np.array([[1], [1]]) * 1, [3, 0, 3, 3]].sum(0),
     "dispatch": lambda np, x: numpy.linalg.norm(numpy.vstack([x, numpy.exp(x)]), axis=0),
+    "rolls": lambda np, x: np.roll(x.T, (1, -1), (0, 1)) * np.roll(x, 5).T,
     "sums": lambda np, x: x.cumsum(1) * x.cumsum(0),
     "scans": lambda np, x: (x * [1, 0, 1, 1]).cumprod() + np.maximum.accumulate(x.ravel()),
     "sort": lambda np, x: np.sort(x) * np.median(x, 0),

@@ -11,7 +11,7 @@ from wgarray import _view
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, download, holds_arrays, to_device, upload
 from wgarray._array.core import Array, require_writeable
-from wgarray._array.ranges import exact_facts, host_facts, known_facts
+from wgarray._array.ranges import exact_facts, facts_of_source, host_facts, known_facts
 from wgarray._dtypes import BOOL, UINT32
 from wgarray._engine.apply import share, tape_for
 from wgarray._engine.tape import HOST_COPY_BYTES
@@ -72,7 +72,8 @@ def _normalise(item: Any) -> Any:
     elif not isinstance(item, Array | numpy.ndarray):
         if hasattr(item, "__index__") and not isinstance(item, bool | numpy.bool_):
             return operator.index(item)
-        item = numpy.asarray(item)
+        is_range = type(item) is range and max(abs(item.start), abs(item.stop)) < 2**62
+        item = numpy.arange(item.start, item.stop, item.step) if is_range else numpy.asarray(item)
         if not item.size:
             item = item.astype(numpy.intp)
         if item.dtype.kind not in "biu":
@@ -106,10 +107,14 @@ def _mask_picks(mask: Any, x: Value, axis: int) -> list[_Pick]:
     _check_mask(mask, x.shape, axis)
     if not mask.ndim:
         return [_Pick(numpy.zeros(int(bool(mask)), numpy.intp), axis, 1, 0)]
-    on_device = isinstance(mask, Array)
-    found = coordinates(true_positions(mask), mask.shape) if on_device else mask.nonzero()
     strides = x._layout.strides
-    return [_Pick(index, a, x.shape[a], strides[a], True) for a, index in enumerate(found, axis)]
+    if isinstance(mask, Array):
+        sizes, (steps,) = _view.collapse(mask.shape, [strides[axis : axis + mask.ndim]])
+        positions = true_positions(mask)
+        found = coordinates(positions, sizes) if len(sizes) > 1 else [positions]
+        axes = zip(found, sizes or [1], steps or [0])
+        return [_Pick(index, axis, size, step, True) for index, size, step in axes]
+    return [_Pick(i, a, x.shape[a], strides[a], True) for a, i in enumerate(mask.nonzero(), axis)]
 
 
 def _select(x: Value, key: Any) -> _Selection:
@@ -193,6 +198,16 @@ def _select_basic(x: Value, key: Any) -> _Selection | None:
     return _Selection(Value(x._storage, rest, offset), (), 0, not rest.shape)
 
 
+def _joint_shape(shapes: list[Shape]) -> Shape:
+    try:
+        return shapes[0] if len(shapes) == 1 else _view.broadcast_shapes(shapes)
+    except ValueError:
+        raise IndexError(
+            "shape mismatch: indexing arrays could not be broadcast together with shapes "
+            + " ".join(map(_view.format_shape, shapes))
+        ) from None
+
+
 class _Points:
     """The elements that a selection with arrays names.
 
@@ -203,19 +218,12 @@ class _Points:
 
     def __init__(self, selection: _Selection, writing: bool) -> None:
         rest, picks, place, _ = selection
-        shapes = [pick.index.shape for pick in picks]
-        try:
-            self._shape = _view.broadcast_shapes(shapes)
-        except ValueError:
-            raise IndexError(
-                "shape mismatch: indexing arrays could not be broadcast together with shapes "
-                + " ".join(map(_view.format_shape, shapes))
-            ) from None
+        self._shape = _joint_shape([pick.index.shape for pick in picks])
         shape, strides = list(rest.shape), list(rest._layout.strides)
         shape[place:place], strides[place:place] = self._shape, [0] * len(self._shape)
         self.view = views.restride(rest, tuple(shape), tuple(strides))
         self._tape = tape_for([rest])
-        self._picks = picks
+        self._picks, self._rest = picks, rest._layout
         self._needs_distinct = writing or is_followed(rest)
         self._trailing = (1,) * (rest.ndim - place)
         self.distinct = math.prod(self._shape) <= 1
@@ -223,9 +231,12 @@ class _Points:
             self._indices = [self._resolve(pick, writing) for pick in picks]
         if self.view.size:
             self.offsets = self._combine([pick.stride for pick in picks])
-            axes = [(pick.size, pick.stride) for pick in picks]
-            axes += zip(rest.shape, rest._layout.strides)
-            self.injective = _view.is_injective(*zip(*axes))
+
+    @property
+    def injective(self) -> bool:
+        """Whether different indices name different memory."""
+        axes = [(pick.size, pick.stride) for pick in self._picks]
+        return _view.is_injective(*zip(*axes, *zip(self._rest.shape, self._rest.strides)))
 
     def _resolve(self, pick: _Pick, writing: bool) -> Any:
         """Indices counted from the start of their axis: a host array, or a uint32 Term."""
@@ -235,6 +246,9 @@ class _Points:
             return facts is not None and -size <= facts.low and facts.high < size
 
         on_device = isinstance(index, Value)
+        if of_mask and on_device:
+            self.distinct |= index.size == math.prod(self._shape)
+            return Term.of(index)
         facts = (
             known_facts(index)
             if on_device
@@ -243,7 +257,8 @@ class _Points:
         if not inside(facts) and not (facts and facts.tight):
             if size and (not writing or is_traced(index)):
                 return gather.checked(index, size)
-            facts = exact_facts(index)
+            facts = facts_of_source(index)
+            facts = facts if inside(facts) else exact_facts(index)
         assert facts is not None
         if not inside(facts):
             raise _out_of_bounds(facts.high if facts.high >= size else facts.low, axis, size)
@@ -256,12 +271,12 @@ class _Points:
     def _combine(self, strides: list[int]) -> Value:
         """The sum of each index times its stride, shaped to broadcast against `view`."""
         pairs = list(zip(self._indices, strides))
-        terms = [index * (stride % 2**32) for index, stride in pairs if isinstance(index, Term)]
+        terms = [i if n == 1 else i * (n % 2**32) for i, n in pairs if isinstance(i, Term)]
         known = [index * stride for index, stride in pairs if not isinstance(index, Term)]
         if known:
             terms.append(Term.of(upload(numpy.asarray(sum(known)).astype(UINT32), self._tape)))
         total = sum(terms[1:], terms[0])
-        return views.reshape(total, total.shape + self._trailing)
+        return views.reshape(total, total.shape + self._trailing) if self._trailing else total
 
     def winners(self) -> Value:
         """Which points no later point overwrites."""
@@ -310,6 +325,8 @@ def points(x: Array, key: Any) -> tuple[Value, Value | None, bool]:
 
 def fitted(value: Value, shape: Shape) -> Value:
     """Assignment ignores leading axes of length one."""
+    if value.shape == shape:
+        return value
     extra = value.ndim - len(shape)
     if extra > 0 and all(size == 1 for size in value.shape[:extra]):
         value = views.permute(value, range(extra, value.ndim))
@@ -324,6 +341,12 @@ def _set_masked(x: Array, mask: Array, value: Value) -> None:
         return
     spread = Term.of(views.unsqueeze(mask, range(mask.ndim, x.ndim)))
     assign(x, table.where(spread, row, x))
+
+
+def _agrees(value: Value, view: Value) -> bool:
+    """Whether it makes no difference which of the writes to one element wins."""
+    varies = zip(_view.moving_strides(value._layout), view._layout.strides)
+    return not is_followed(value) and not any(ours and not its for ours, its in varies)
 
 
 def put(x: Array, key: Any, new: Any) -> None:
@@ -349,7 +372,5 @@ def put(x: Array, key: Any, new: Any) -> None:
     points = _Points(selection, writing=True)
     stretched = fitted(value, points.view.shape)
     if points.view.size:
-        varies = zip(_view.moving_strides(stretched._layout), points.view._layout.strides)
-        harmless = not is_followed(value) and not any(ours and not its for ours, its in varies)
-        mask = None if points.distinct or harmless else points.winners()
+        mask = None if points.distinct or _agrees(stretched, points.view) else points.winners()
         gather.scatter(points.view, stretched, points.offsets, mask)

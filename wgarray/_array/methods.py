@@ -44,6 +44,15 @@ def _operator(original: Any, swap: bool = False) -> Callable[[Any, Any], Any]:
     return reflected if swap else forward
 
 
+_any_power = _operator(numpy.power)
+
+
+def _power(self: Any, other: Any) -> Any:
+    if type(other) is int and other == 2 and self.dtype.kind != "b":  # the commonest, and quickly
+        return registry[numpy.square]._unary(self)
+    return _any_power(self, other)
+
+
 def _is_text(x: Any) -> bool:
     return isinstance(x, str | bytes) or (isinstance(x, numpy.ndarray) and x.dtype.kind in "SUT")
 
@@ -244,8 +253,9 @@ class Methods(Array):
 
     def _single(self, convert: Callable[[Any], Any], read: Callable[[], Any]) -> Any:
         """Let NumPy refuse a whole array without reading it."""
-        stand_in = numpy.broadcast_to(numpy.zeros((), self.dtype), self.shape)
-        return convert(read() if self.size == 1 else stand_in)
+        if self.size == 1:
+            return convert(read())
+        return convert(numpy.broadcast_to(numpy.zeros((), self.dtype), self.shape))
 
     def __bool__(self) -> bool:
         return bool(self._single(bool, self._host))
@@ -415,7 +425,7 @@ class Methods(Array):
     __rfloordiv__ = _operator(numpy.floor_divide, swap=True)
     __mod__, __rmod__ = _operator(numpy.remainder), _operator(numpy.remainder, swap=True)
     __divmod__, __rdivmod__ = _operator(numpy.divmod), _operator(numpy.divmod, swap=True)
-    __pow__, __rpow__ = _operator(numpy.power), _operator(numpy.power, swap=True)
+    __pow__, __rpow__ = _power, _operator(numpy.power, swap=True)
     __and__, __rand__ = _operator(numpy.bitwise_and), _operator(numpy.bitwise_and, swap=True)
     __or__, __ror__ = _operator(numpy.bitwise_or), _operator(numpy.bitwise_or, swap=True)
     __xor__, __rxor__ = _operator(numpy.bitwise_xor), _operator(numpy.bitwise_xor, swap=True)

@@ -17,7 +17,7 @@ from wgarray._array.dispatch import registry
 from wgarray._array.flat import flatiter
 from wgarray._array.methods import Methods, call
 from wgarray._dtypes import ON_DEVICE, component, is_inexact
-from wgarray._engine.apply import tape_for
+from wgarray._engine.apply import replace, tape_for
 from wgarray._errors import blamed
 from wgarray._graph import Value
 from wgarray._levels import is_followed
@@ -33,7 +33,10 @@ def _in_place(original: Any) -> Callable[[Any, Any], Any]:
         if self._writeable and isinstance(other, Array | float | int):
             value = function._binary(self, other)
             if isinstance(value, Array) and (value.shape, value.dtype) == (self.shape, self.dtype):
-                assign(self, value)
+                if value._layout is self._layout is self._storage.node.layout:
+                    replace(self, value)
+                else:
+                    assign(self, value)
                 return self
         return function(self, other, out=self)
 

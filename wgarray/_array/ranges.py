@@ -6,20 +6,26 @@ import numpy
 
 from wgarray import _view
 from wgarray._array.convert import download
-from wgarray._graph import IndexFacts, Node, Value
-from wgarray._levels import capturing
+from wgarray._engine.apply import whole
+from wgarray._graph import IndexFacts, Node, Storage, Value, attach
+from wgarray._levels import capturing, is_traced
 from wgarray._primitives import table
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import MAP, is_whole
+from wgarray._primitives.gather import _GATHER
 from wgarray._primitives.reduce import MAX, MIN, reduce
 from wgarray._primitives.views import unsqueeze
 
+FEW_INDICES = 64  # which Python goes through faster than NumPy starts
 MAX_STEPS = 8  # of arithmetic between an index and a value with known bounds
 _LINEAR = {table.add: operator.add, table.subtract: operator.sub, table.multiply: operator.mul}
 
 
 def host_facts(index: numpy.ndarray, seek_repeats: bool = True) -> IndexFacts:
     """Of a host array that is not empty. Looking for repeats takes a sort."""
+    if index.size <= FEW_INDICES:
+        few = index.ravel().tolist()
+        return IndexFacts(min(few), max(few), len(set(few)) == len(few), tight=True)
     low, high = int(index.min()), int(index.max())
     possible = seek_repeats and index.size <= high - low + 1
     distinct = possible and bool(numpy.diff(numpy.sort(index, None)).all())
@@ -81,3 +87,20 @@ def exact_facts(x: Value) -> IndexFacts:
     if is_whole(x):
         x._storage.node.facts = facts
     return facts
+
+
+def facts_of_source(x: Value) -> IndexFacts | None:
+    """If `x` is being gathered from an array, the bounds of that. They are read just once, and so
+    serve every later batch that is drawn from it.
+    """
+    node = x._storage.node
+    with node.tape.lock:
+        if node.op is None or node.op.primitive is not _GATHER or is_traced(x):
+            return None
+        source = node.inputs[0]
+        if source.op is not None or source.layout.dtype != x.dtype or source.facts is not None:
+            return None
+        storage = Storage()
+        storage.trace = None
+        attach(storage, source)
+    return exact_facts(whole(storage))._replace(distinct=False, tight=False)

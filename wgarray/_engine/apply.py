@@ -91,6 +91,17 @@ def apply(
     op: Op, operands: Sequence[Value], scalars: bytes = b"", tape: Tape | None = None
 ) -> Value:
     """The result of an operation. `tape` is needed only if there are no operands."""
+    if operands and op.result.size and capturing() is None:  # `run`, where no transform looks on
+        own, inputs, offsets = operands[0]._storage.node.tape, [], []
+        for x in operands:
+            storage = x._storage
+            if storage.trace is not None or storage.node.tape is not own:
+                break
+            inputs.append(storage.node)
+            offsets.append(x._offset)
+        else:
+            args = _OFFSETS[len(inputs)](*offsets) + scalars
+            return Value(append(op, tuple(inputs), args, own), op.result)
     tape = tape or tape_for(operands)
     if not op.result.size:
         return Value(tape.store(op.result, numpy.empty(0, "u1")), op.result)

@@ -14,7 +14,7 @@ from wgarray._engine.plan import Plan
 from wgarray._engine.program import Options, Program
 from wgarray._engine.target import describe
 from wgarray._errors import PerformanceWarning, warn
-from wgarray._graph import Node, Storage
+from wgarray._graph import Node, Storage, attach
 from wgarray._levels import capturing
 from wgarray._runtime.adapters import Device, default_device
 from wgarray._runtime.context import Context
@@ -25,6 +25,8 @@ from wgarray._view import Layout
 
 MAX_WEIGHT = 1024  # of the pending operations; see `Op.weight`
 MAX_UPLOADED_BYTES = 128 << 20  # between flushes; the tape may be all that keeps them alive
+CONSTANT_BYTES = 8 << 10
+MAX_CONSTANTS = 64
 MAX_PLANS = 512
 MAX_VARIANTS = 4  # plans with one key that assume different things about offsets
 MAX_ELEMENTS = (1 << 32) - (1 << 20)  # leaves room for the spare invocations of a dispatch
@@ -50,6 +52,7 @@ class Tape:
         self._options = Options()
         self._uploaded = 0
         self._plans: dict[tuple[Any, ...], list[Plan]] = {}
+        self._constants: dict[tuple[Layout, bytes], Storage | None] = {}  # least recent first
         self._fault: Storage | None = None
         self._faults: dict[tuple[type[Exception], str], int] = {}
         self._fault_possible = False
@@ -187,9 +190,26 @@ class Tape:
 
     def store(self, layout: Layout, data: Bytes) -> Storage:
         """A new storage that holds a copy of the bytes of a C-order array."""
-        storage, capture = self._store(layout, data), capturing()
+        keep = self._constant if 0 < len(data) <= CONSTANT_BYTES else self._store
+        storage, capture = keep(layout, data), capturing()
         if capture is not None:
             capture.uploaded(storage)
+        return storage
+
+    def _constant(self, layout: Layout, data: Bytes) -> Storage:
+        """Loops pass the same small lists again and again, and those are uploaded just twice."""
+        key = layout, data.tobytes()
+        with self.lock:
+            is_known, kept = key in self._constants, self._constants.pop(key, None)
+            if len(self._constants) >= MAX_CONSTANTS:
+                del self._constants[next(iter(self._constants))]
+            found = kept or self._store(layout, data)
+            self._constants[key] = found if is_known else None
+            if not is_known:
+                return found
+            storage = Storage()
+            storage.trace = None
+            attach(storage, found.node)
         return storage
 
     def _store(self, layout: Layout, data: Bytes) -> Storage:

@@ -2,7 +2,7 @@
 
 import numpy
 
-from wgarray._dtypes import FLOAT32, FLOAT64, INT64, DType
+from wgarray._dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, DType
 from wgarray._kernels.code import Target, wgsl_file
 from wgarray._runtime.adapters import Device
 from wgarray._runtime.context import Context
@@ -16,6 +16,16 @@ def _has_fused_multiply_add(context: Context, dtype: DType) -> bool:
     return bool(numpy.frombuffer(context.probe(source, numbers.tobytes()), dtype)[0] == e * e)
 
 
+def _converts_halves(context: Context) -> bool:
+    """WGSL allows `pack2x16float` to truncate and to flush, and leaves overflow undefined."""
+    ties = [1 + 2.0**-11, 1 + 3 * 2.0**-11, 2.0**-25, 3 * 2.0**-25, 65520]
+    others = [1 + 2.0**-11 + 2.0**-23, 2.0**-24, 1e-6, 65519, 1e30, numpy.inf, numpy.nan, 0]
+    numbers = numpy.outer([1, -1], ties + others).astype(FLOAT32).ravel()
+    found = numpy.frombuffer(context.probe(wgsl_file("probe_halves"), numbers.tobytes()), FLOAT32)
+    with numpy.errstate(all="ignore"):
+        return numpy.array_equal(found, numbers.astype(FLOAT16), equal_nan=True)
+
+
 def describe(device: Device, context: Context) -> Target:
     float64 = FLOAT64 in device.native_dtypes
     return Target(
@@ -23,6 +33,7 @@ def describe(device: Device, context: Context) -> Target:
         float64=float64,
         fused_float32=_has_fused_multiply_add(context, FLOAT32),
         fused_float64=float64 and _has_fused_multiply_add(context, FLOAT64),
+        converts_halves=_converts_halves(context),
         inlines_parameters=device.kind == "software",
         immediate_bytes=device.limits["max-immediate-size"],
         workgroup_bytes=device.limits["max-compute-workgroup-storage-size"],

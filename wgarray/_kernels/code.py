@@ -21,6 +21,7 @@ class Target(NamedTuple):
     float64: bool = False
     fused_float32: bool = False  # whether `fma` rounds once
     fused_float64: bool = False
+    converts_halves: bool = False  # whether it packs and unpacks float16 just as NumPy does
     inlines_parameters: bool = False  # whether the driver may recompile with their values
     immediate_bytes: int = 0
     workgroup_bytes: int = 16 << 10

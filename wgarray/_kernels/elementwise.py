@@ -87,7 +87,8 @@ class ElementwiseStep(Step):
         leader = self.stores[words.index(True) if any(words) else 0].place
         moving = [axis for axis, size in enumerate(shape) if size > 1]
         axes = sorted(moving, key=lambda axis: -abs(leader.strides[axis]))
-        other = None if any(words) else self._crossing_axis(axes)
+        is_ragged = any(words) and axes and shape[axes[-1]] % UNROLL  # rows would share words
+        other = None if is_ragged else self._crossing_axis(axes)
         if other is not None:
             axes.remove(other)
             axes.insert(-1, other)
@@ -129,22 +130,23 @@ class ElementwiseStep(Step):
 def _in_line(shader: Shader, body: Outline, unroll: int, packing: int) -> tuple[Val, _Points]:
     count = shader.parameter("count")
     # An invocation that fills words takes neighbours; otherwise neighbours go to other lanes.
-    lane, step = (shader.lane * packing, 1) if packing > 1 else (shader.lane, THREADS)
+    lane, step = (shader.lane * unroll, 1) if packing > 1 else (shader.lane, THREADS)
     first = shader.group * (THREADS * unroll) + lane
     indices = [first + k * step if k else first for k in range(unroll)]
     points = [(coordinates(shader, body, 0, smaller(i, count - 1)), i < count) for i in indices]
     return first < count, points
 
 
-def _in_tiles(shader: Shader, body: Outline) -> tuple[Val, _Points]:
+def _in_tiles(shader: Shader, body: Outline, packing: int) -> tuple[Val, _Points]:
     """A workgroup takes a square of the last two axes, so both sides use whole cache lines."""
     rank, parameter = body.ranks[0], shader.parameter
     rows, columns = parameter(f"size0_{rank - 2}"), parameter(f"size0_{rank - 1}")
     outer = [parameter(f"size0_{axis}") for axis in range(1, rank - 2)]
     *others, down, across = unravel(shader.group, [*outer, parameter("down"), parameter("across")])
     width = TILE // UNROLL
-    row, first = down * TILE + shader.lane / width, across * TILE + (shader.lane & width - 1)
-    indices = [first + k * width for k in range(UNROLL)]
+    row, seat = down * TILE + shader.lane / width, shader.lane & width - 1
+    first, step = (seat * UNROLL, 1) if packing > 1 else (seat, width)
+    indices = [across * TILE + first + k * step for k in range(UNROLL)]
     points = [([*others[: rank - 2], row, smaller(i, columns - 1)], i < columns) for i in indices]
     return (shader.group < parameter("count")) & (row < rows), points
 
@@ -154,12 +156,12 @@ def _source(
     target: Target, slots: tuple[Slot, ...], body: Outline, writes: tuple[_Write, ...], tiled: bool
 ) -> tuple[Source, int]:
     packing = max(per_word(slots[w.access.slot].dtype) if w.whole_words else 1 for w in writes)
-    unroll = (
-        packing if packing > 1 else UNROLL if cost(body.instructions, target) <= UNROLL_COST else 1
-    )
+    unroll = UNROLL if cost(body.instructions, target) <= UNROLL_COST else packing
 
     def kernel(shader: Shader) -> None:
-        busy, places = _in_tiles(shader, body) if tiled else _in_line(shader, body, unroll, packing)
+        busy, places = (
+            _in_tiles(shader, body, packing) if tiled else _in_line(shader, body, unroll, packing)
+        )
         with when(busy):
             valid = [ok for _, ok in places]
             points = [Point(shader, body, where, ok) for where, ok in places]

@@ -21,8 +21,9 @@ from wgarray._numpy.parameters import as_parameter, require_vector
 from wgarray._numpy.sorting import as_indices
 from wgarray._primitives import table, views
 from wgarray._primitives.elementwise import cast, fill
+from wgarray._primitives.reduce import SUM
 from wgarray._primitives.search import insertion_points
-from wgarray._primitives.sort import scatter_add
+from wgarray._primitives.sort import scatter_fold
 
 
 def tally(numbers: Value, length: int, weights: Value | None, dtype: DType) -> Any:
@@ -36,7 +37,7 @@ def tally(numbers: Value, length: int, weights: Value | None, dtype: DType) -> A
     totals = fill((length,), 0, work, tape)
     if numbers.size:
         cells = views.restride(totals, numbers.shape, (0,))
-        scatter_add(cells, cast(weights, work), cast(numbers, UINT32), distinct=False)
+        scatter_fold(SUM, cells, cast(weights, work), cast(numbers, UINT32), False, (numbers, None))
     return core.wrap(cast(totals, dtype))
 
 

@@ -331,7 +331,10 @@ def arange(
     # NumPy steps by the difference of the first two elements, as the dtype holds them.
     work = FLOAT32 if dtype == FLOAT16 else dtype
     ends = numpy.array([start, start + step], dtype).astype(work)
-    found = (iota((length,), tape, work) * numpy.diff(ends)[0] + ends[0]).astype(dtype)
+    found = iota((length,), tape, work)
+    if (start, step) != (0, 1):
+        found = found * (ends[1:] - ends[:1])[0] + ends[0]
+    found = found.astype(dtype)
     if dtype.kind in "iu":
         first, second = ends.tolist()
         low, high = sorted((first, first + (second - first) * (length - 1)))

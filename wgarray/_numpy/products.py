@@ -10,7 +10,7 @@ from numpy.linalg import LinAlgError
 
 from wgarray import _view
 from wgarray._array.convert import all_to_device, device_dtype, to_device
-from wgarray._array.core import Array, wrap
+from wgarray._array.core import Array, classes, result, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ufunc import overrides_ufuncs
 from wgarray._graph import Value
@@ -27,6 +27,8 @@ def _product(a: Value, b: Value) -> Value:
     left = views.unsqueeze(a, [0]) if a.ndim == 1 else a
     right = views.unsqueeze(b, [1]) if b.ndim == 1 else b
     found = primitive.matmul(left, right)
+    if left is a and right is b:
+        return found
     *batch, m, n = found.shape
     return views.reshape(found, (*batch, *[m] * (a.ndim > 1), *[n] * (b.ndim > 1)))
 
@@ -69,6 +71,10 @@ def _core_ranks(original: Any, a: Value, b: Value) -> tuple[int, int]:
 
 def _generalised(original: Any, x1: Any, x2: Any, out: Any, options: dict[str, Any]) -> Any:
     """`matmul`, `vecdot`, `matvec` or `vecmat`, with any keywords of a generalised ufunc."""
+    is_usual = original is numpy.matmul and out is None and not options
+    is_usual = is_usual and type(x1) is type(x2) is classes["array"]
+    if is_usual and x1.dtype is x2.dtype and x1.ndim and x2.ndim:
+        return result(_core_product(original, x1, x2))
     if overrides_ufuncs(x1) or overrides_ufuncs(x2):
         return original(x1, x2, out=out, **options)
     as_array = out is ...
@@ -142,6 +148,8 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
             f"shapes {_view.format_shape(a.shape)} and {_view.format_shape(b.shape)} not aligned: "
             f"{k} (dim {a.ndim - 1}) != {b.shape[axis]} (dim {axis})"
         )
+    if b.ndim <= 2:
+        return deliver(_product(cast(a, dtype), cast(b, dtype)), out)
     others = b.shape[:axis] + b.shape[axis + 1 :]
     right = views.reshape(cast(shapes.moveaxis(b, axis, 0), dtype), (k, math.prod(others)))
     return deliver(views.reshape(_product(cast(a, dtype), right), a.shape[:-1] + others), out)

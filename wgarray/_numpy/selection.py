@@ -17,6 +17,7 @@ from wgarray._numpy.index_arguments import as_mode, confined, integers
 from wgarray._primitives import table
 from wgarray._primitives.assign import empty
 from wgarray._primitives.elementwise import evaluate
+from wgarray._primitives.roll import rolled
 
 
 @implements(numpy.where)
@@ -90,13 +91,16 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = to_device(a)
     if axis is None:
         return roll(a.reshape(-1), shift, 0).reshape(a.shape)
-    totals, moves = [0] * a.ndim, numpy.broadcast(numpy.asarray(shift), axis)
+    totals = [0] * a.ndim
+    for step, place in _moves(shift, axis):
+        totals[normalize_axis_index(operator.index(place), a.ndim)] += int(step)
+    return wrap(rolled(a, tuple(totals)))
+
+
+def _moves(shift: Any, axis: Any) -> Any:
+    if type(shift) is int and type(axis) is int:
+        return [(shift, axis)]
+    moves = numpy.broadcast(numpy.asarray(shift), axis)
     if moves.ndim > 1:
         raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
-    for step, place in moves:
-        totals[normalize_axis_index(operator.index(place), a.ndim)] += int(step)
-    a = a.copy()
-    for place, step in enumerate(totals):
-        if a.size and (cut := -step % a.shape[place]):
-            a = numpy.concatenate(numpy.split(a, [cut], place)[::-1], place)
-    return a
+    return moves

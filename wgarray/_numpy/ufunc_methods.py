@@ -186,7 +186,8 @@ def _at(function: ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     if kind is not None and dtype is not None:
         addend = Term.of(cast(values[0], dtype))
         negated = function._original is numpy.subtract
-        scatter_fold(kind, target, -addend if negated else addend, offsets, distinct)
+        basis = (indices, a._layout) if isinstance(indices, Array) else None
+        scatter_fold(kind, target, -addend if negated else addend, offsets, distinct, basis)
     elif distinct:
         scatter(target, function(wrap(gather(target, offsets, True)), *spread), offsets)
     else:

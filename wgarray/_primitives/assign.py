@@ -60,11 +60,12 @@ def is_unwritten(x: Value) -> bool:
 
 def assign(target: Value, value: Value) -> None:
     """target[...] = value, as if `value` were read in full first."""
-    stretched = views.broadcast(cast(value, target.dtype), target.shape)
-    if not target.size or (
-        value._storage is target._storage
-        and (value._layout, value._offset) == (target._layout, target._offset)
-    ):
+    layout, given = target._layout, value._layout
+    if value._storage is target._storage and given is layout and value._offset == target._offset:
+        return
+    is_fitted = given.shape == layout.shape and given.dtype is layout.dtype
+    stretched = value if is_fitted else views.broadcast(cast(value, layout.dtype), layout.shape)
+    if not layout.size:
         return
     if is_whole(target):  # nothing of the old contents is left, so this is no write at all
         replace(target, copy(stretched))

@@ -2,6 +2,7 @@
 
 from wgarray._dtypes import INT64, UINT32, DType
 from wgarray._engine.apply import tape_for
+from wgarray._engine.memo import remembered
 from wgarray._graph import IndexFacts, Value
 from wgarray._levels import require_known
 from wgarray._primitives import table, views
@@ -32,6 +33,10 @@ def _known(index: Value, count: int, distinct: bool) -> Value:
 
 def true_positions(mask: Value) -> Value:
     """Where in C order a boolean value is true, as uint32."""
+    return remembered(mask, "true positions", lambda: [_true_positions(mask)])[0]
+
+
+def _true_positions(mask: Value) -> Value:
     tape, flat = tape_for([mask]), views.reshape(mask, (mask.size,))
     if not mask.size:
         return empty((0,), UINT32, tape)

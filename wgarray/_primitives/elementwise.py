@@ -17,7 +17,7 @@ from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
 from wgarray._levels import is_traced
 from wgarray._primitives import table
 from wgarray._primitives.table import ARGUMENT_NAMES, ScalarOp, Wirtinger
-from wgarray._view import Layout, Shape
+from wgarray._view import CACHE_SIZE, Layout, Shape
 
 # A saved view of at least this share of its storage holds on to the storage. A smaller one is
 # copied, so that a later write to the storage costs at most this many times the view.
@@ -288,11 +288,29 @@ def evaluate(
     operation: ScalarOp, arguments: Sequence[Any], dtypes: tuple[DType, ...], result: DType
 ) -> Value:
     """Apply an operation in the given dtypes to values and host scalars, at least one a value."""
-    is_array = tuple([isinstance(x, Value) for x in arguments])
     arrays = [x for x in arguments if isinstance(x, Value)]
-    op = MAP.op(tuple([x._layout for x in arrays]), Signature(operation, dtypes, is_array, result))
+    op = _map_of(operation, dtypes, result, *[getattr(x, "_layout", None) for x in arguments])
+    if len(arrays) == len(arguments):
+        return apply(op, arrays)
     scalars = [encode(x, dtype) for x, dtype in zip(arguments, dtypes) if not isinstance(x, Value)]
     return apply(op, arrays, b"".join(scalars))
+
+
+@functools.lru_cache(CACHE_SIZE)
+def _map_of(
+    operation: ScalarOp, dtypes: tuple[DType, ...], result: DType, *layouts: Layout | None
+) -> Op:
+    is_array = tuple(x is not None for x in layouts)
+    return MAP.op(tuple(x for x in layouts if x), Signature(operation, dtypes, is_array, result))
+
+
+@functools.lru_cache(CACHE_SIZE)
+def _promoted(operation: ScalarOp, *layouts: Layout | None) -> tuple[tuple[DType, ...], DType]:
+    """The dtypes of the arguments and of the result. None stands for a Python number."""
+    first = int(operation is table.where)
+    dtype = numpy.result_type(*(x.dtype for x in layouts[first:] if x))
+    result = {"same": dtype, "bool": BOOL, "real": _dtypes.component(dtype)}[operation.returns]
+    return (BOOL,) * first + (dtype,) * (len(layouts) - first), result
 
 
 def _operator(operation: ScalarOp, swap: bool = False) -> Callable[["Term", Any], "Term"]:
@@ -310,10 +328,7 @@ class Term(Value):
 
     @staticmethod
     def apply(operation: ScalarOp, arguments: Sequence[Any]) -> "Term":
-        first = int(operation is table.where)
-        dtype = numpy.result_type(*(x.dtype for x in arguments[first:] if isinstance(x, Value)))
-        dtypes = (BOOL,) * first + (dtype,) * (len(arguments) - first)
-        result = {"same": dtype, "bool": BOOL, "real": _dtypes.component(dtype)}[operation.returns]
+        dtypes, result = _promoted(operation, *[getattr(x, "_layout", None) for x in arguments])
         return Term.of(evaluate(operation, arguments, dtypes, result))
 
     def astype(self, dtype: DType) -> "Term":

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from wgarray import _view
@@ -24,7 +25,7 @@ from wgarray._primitives.elementwise import (
     with_equal_ranks,
 )
 from wgarray._primitives.reduce import SUM, reduce
-from wgarray._view import Layout
+from wgarray._view import CACHE_SIZE, Layout
 
 TINY_MATRIX = 16  # a result with no more elements than this would leave a tile nearly empty
 TOTAL = Reducer(table.add, 0)
@@ -108,17 +109,33 @@ def wide_matmul(a: Value, b: Value) -> Value:
     return _product(a, b)
 
 
+@lru_cache(CACHE_SIZE)
+def _as_factors(a: Layout, b: Layout) -> tuple[list[Layout], int, bool]:
+    """Both over (..., M, K, N), with those three in the order in which the larger lies in memory.
+
+    Also the place of K, and whether N has come before M.
+    """
+    pair = [
+        _view.strided((*a.shape, 1), (*a.strides, 0), a.dtype),
+        _view.strided(
+            (*b.shape[:-2], 1, *b.shape[-2:]), (*b.strides[:-2], 0, *b.strides[-2:]), b.dtype
+        ),
+    ]
+    steps = _view.moving_strides(max(pair, key=lambda x: x.size))
+    last = sorted((-3, -2, -1), key=lambda axis: -abs(steps[axis]) or -math.inf)
+    factors = [_view.permute(x, (*range(len(x.shape) - 3), *last)) for x in pair]
+    return (
+        factors,
+        max(len(x.shape) for x in pair) - 3 + last.index(-2),
+        last.index(-1) < last.index(-3),
+    )
+
+
 def _reduced_products(a: Value, b: Value, dtype: DType) -> Value:
-    """The products' axes are put in the order in which the larger operand lies in memory."""
-    pair = [views.unsqueeze(a, [a.ndim]), views.unsqueeze(b, [b.ndim - 2])]
-    rank = max(a.ndim, b.ndim) + 1
-    pair = [views.unsqueeze(x, range(rank - x.ndim)) for x in pair]
-    steps = _view.moving_strides(max(pair, key=lambda x: x.size)._layout)
-    last = sorted(range(rank - 3, rank), key=lambda axis: -abs(steps[axis]) or -math.inf)
-    order = [*range(rank - 3), *last]
-    left, right = (Term.of(cast(views.permute(x, order), dtype)) for x in pair)
-    found = reduce(SUM, left * right, (order.index(rank - 2),))
-    return copy(views.swap_last(found)) if last.index(rank - 1) < last.index(rank - 3) else found
+    factors, axis, is_swapped = _as_factors(a._layout, b._layout)
+    left, right = (Term(x._storage, y, x._offset).astype(dtype) for x, y in zip((a, b), factors))
+    found = reduce(SUM, left * right, (axis,))
+    return copy(views.swap_last(found)) if is_swapped else found
 
 
 def _product(a: Value, b: Value) -> Value:

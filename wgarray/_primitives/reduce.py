@@ -1,6 +1,7 @@
 """Reductions over any axes."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,12 +9,15 @@ from typing import Any
 import numpy
 
 from wgarray import _view
-from wgarray._dtypes import FLOAT16, FLOAT32, INT64, DType
+from wgarray._dtypes import FLOAT16, FLOAT32, INT64, UINT32, DType
 from wgarray._engine.apply import apply, tape_for
 from wgarray._engine.tape import MAX_ELEMENTS
 from wgarray._graph import Call, Form, IndexFacts, Lowering, Op, Primitive, Read, Value
+from wgarray._kernels.body import Body
 from wgarray._kernels.reduce import Reducer, reduction
-from wgarray._kernels.step import Block, Step
+from wgarray._kernels.scalar import casts
+from wgarray._kernels.shader import per_word
+from wgarray._kernels.step import Block, Place, Step, Word
 from wgarray._primitives import table, views
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import Term, as_stored, cast, encode, fill, snapshot
@@ -23,6 +27,7 @@ from wgarray._view import Layout, Shape
 # Many reductions this short (over x, y and z, say) are unrolled, and fuse like any map.
 UNROLLED_LENGTH = 4
 UNROLLED_OUTPUTS = 256
+WORDY_LENGTH = 64  # from here on, a reduction takes a word of narrow values at a time
 
 _LOWEST_COMPLEX, _HIGHEST_COMPLEX = complex(-math.inf, -math.inf), complex(math.inf, math.inf)
 
@@ -63,6 +68,42 @@ def adjacent_outputs(x: Layout, axes: Shape) -> int:
     return math.prod(n for n, step in zip(x.shape, steps) if 0 < step < nearest)
 
 
+def _is_whole_words(loop: Shape, strides: Shape, axes: Shape, width: int) -> bool:
+    """Whether a long last axis is reduced, and every row of it is whole runs of `width`."""
+    is_last = len(loop) - 1 in axes and strides[-1] == 1 and loop[-1] >= WORDY_LENGTH
+    return is_last and not any(n % width for n in (loop[-1], *strides[:-1]))
+
+
+@functools.cache
+def _unpacking(dtype: DType, place: int) -> ScalarOp:
+    shift = 8 * dtype.itemsize * place
+    code = {"u": lambda word: casts.decode(word >> shift, dtype)}
+    return ScalarOp(f"unpack_{dtype}_{place}", code, closed=True, cost=2)
+
+
+def _by_words(
+    body: Body, values: list[int], axes: Shape, dtype: DType
+) -> tuple[Body, list[int]] | None:
+    """A loop over the words of narrow values that are simply loaded, if it gives the same bits."""
+    kind, narrow, place, extra = body.instructions[values[0]]
+    width, shape = per_word(narrow), body.shape
+    if kind != "load" or extra or width == 1 or place.offset.number or place.offset.plus % width:
+        return None
+    if len(values) > 1:  # pairs already, if they have not been fused with a view
+        second = place._replace(offset=Word(0, place.offset.plus + 1))
+        is_pair = body.instructions[values[1]] == (kind, narrow, second, ())
+        if not is_pair or any(stride % 2 for stride in place.strides):
+            return None
+        words, strides = Body(shape), tuple(stride // 2 for stride in place.strides)
+    elif dtype.kind in "biu" and _is_whole_words(shape, place.strides, axes, width):
+        words = Body((*shape[:-1], shape[-1] // width))
+        strides = (*(stride // width for stride in place.strides[:-1]), 1)
+    else:
+        return None
+    word = words.load(Place(place.block, UINT32, strides, Word(0, place.offset.plus // width)))
+    return words, [words.apply(_unpacking(narrow, n), narrow, word) for n in range(width)]
+
+
 class _Reduce(Primitive):
     """params: a Reduction, sorted axes and the dtype to work in. Its one scalar is the identity."""
 
@@ -75,7 +116,16 @@ class _Reduce(Primitive):
         result = _view.dense(kept.shape, INT64 if kind.search else dtype)
         cost = kind.combine.cost(dtype)
         if kind.search or gone.size > UNROLLED_LENGTH or kept.size < UNROLLED_OUTPUTS:
-            return Form(result, x.shape, (Read(0, _view.moving_strides(x)),), cost=cost)
+            loop, strides = x.shape, _view.moving_strides(x)
+            pair = (
+                x.dtype == FLOAT16 and not kind.search and _is_whole_words(loop, strides, axes, 2)
+            )
+            if pair:  # in whatever way they are read, so that the order is always the same
+                loop = (*loop[:-1], loop[-1] // 2)
+                strides = (*strides[:-1], 2)
+            return Form(
+                result, loop, tuple(Read(0, strides, n) for n in range(1 + pair)), cost=cost
+            )
         shifts = [sum(map(math.prod, zip(at, gone.strides))) for at in numpy.ndindex(gone.shape)]
         reads = tuple(Read(0, _view.moving_strides(kept), shift) for shift in shifts)
         return Form(result, kept.shape, reads, inline=True, cost=cost * gone.size)
@@ -90,8 +140,13 @@ class _Reduce(Primitive):
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         (x,), (kind, axes, dtype) = op.operands, op.params
         reducer = Reducer(kind.combine, kind.identity(dtype), table.isnan if kind.search else None)
-        value = lowering.body.cast(lowering.arguments[0], dtype)
-        return reduction(lowering.body, value, axes, adjacent_outputs(x, axes), reducer, result)
+        body, values = lowering.body, lowering.arguments
+        if not kind.search and (words := _by_words(body, values, axes, dtype)):
+            body, values = words
+        value, *others = (body.cast(part, dtype) for part in values)
+        for other in others:
+            value = body.apply(kind.combine, dtype, value, other)
+        return reduction(body, value, axes, adjacent_outputs(x, axes), reducer, result)
 
     def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
         return op.params[0].partial and (snapshot(operands[0]), snapshot(result))

@@ -1,8 +1,11 @@
 """The handling of repeated indices, which rests on a stable sort of uint32 keys."""
 
+from collections.abc import Hashable, Sequence
+
 from wgarray import _view
 from wgarray._dtypes import BOOL, INT32, UINT32
 from wgarray._engine.apply import tape_for
+from wgarray._engine.memo import remembered
 from wgarray._graph import Value
 from wgarray._primitives import table, views
 from wgarray._primitives.assign import assign, concatenate, empty
@@ -75,11 +78,17 @@ def _add_atomically(target: Value, values: Value, offsets: Value | None) -> None
 
 
 def scatter_fold(
-    kind: Reduction, target: Value, values: Value, offsets: Value | None, distinct: bool
+    kind: Reduction,
+    target: Value,
+    values: Value,
+    offsets: Value | None,
+    distinct: bool,
+    basis: tuple[Value, Hashable] | None = None,
 ) -> None:
     """Fold values in through a view and offsets, as `gather` takes them, even where points collide.
 
-    The values are sorted by cell and scanned, so the order of the arithmetic is fixed.
+    The values are sorted by cell and scanned, so the order of the arithmetic is fixed. A
+    `basis` is an array and a key that together fix the offsets; a loop then sorts them just twice.
     """
     if not target.size:
         return
@@ -89,12 +98,20 @@ def scatter_fold(
     if kind is SUM and target.dtype in (INT32, UINT32) and values.dtype.kind in "biu":
         _add_atomically(target, values, offsets)
         return
-    keys, origins = sort_keys(*cell_numbers(target, offsets))
+
+    def in_order() -> Sequence[Value]:
+        keys, origins = sort_keys(*cell_numbers(target, offsets))
+        return keys, origins, ends_of_runs(keys)
+
+    place = target._layout, target._offset, target._storage.node.layout
+    keys, origins, ends = (
+        remembered(basis[0], (basis[1], place), in_order, at_once=False) if basis else in_order()
+    )
     flat = views.reshape(views.broadcast(values, target.shape), (target.size,))
     totals = scan(kind, reordered(flat, origins, 0), 0, None, keys)
     cells = Value(target._storage, _view.strided((target.size,), (0,), target.dtype))
     folded = kind.combine(Term.of(gather(cells, keys, False)), totals)
-    scatter(cells, folded, keys, ends_of_runs(keys))
+    scatter(cells, folded, keys, ends)
 
 
 def scatter_add(target: Value, values: Value, offsets: Value | None, distinct: bool) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 from wgarray import _config, _dtypes
 from wgarray._errors import DeviceError
+from wgarray._runtime.native import shorten_start
 
 # WebGPU's defaults for the limits that wgarray depends on.
 _BASELINE_LIMITS = {
@@ -126,6 +127,7 @@ def enumerate_adapters() -> list[Any]:
     import wgpu  # most of a second, so not at import
 
     with quiet_drivers():
+        shorten_start()
         found = wgpu.gpu.enumerate_adapters_sync()
     return sorted((adapter for adapter in found if _can_compute(adapter.info)), key=_rank)
 

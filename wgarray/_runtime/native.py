@@ -3,23 +3,67 @@
 This is the only file that touches wgpu's internals, and only for versions it was tested with.
 """
 
-from collections.abc import Sequence
+import contextlib
+import re
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
 
 from wgarray._errors import DeviceError
+from wgarray._runtime.copying import copy_bytes
 from wgarray._runtime.driver import UNTRUSTED, Bytes, Command, Copy, Driver, Window, padded
 
 TESTED_VERSIONS = ((0, 33),)
+SPIN_SECONDS = 0.005  # of polling before a wait sleeps, which delays its end by about 0.1 ms
+
+
+def _is_tested() -> bool:
+    import wgpu
+
+    return tuple(wgpu.version_info[:2]) in TESTED_VERSIONS
 
 
 def best_driver(gpu: Any, uniforms: Any) -> Driver:
-    import wgpu
-
     native = type(gpu).__module__.startswith("wgpu.backends.wgpu_native")
-    tested = native and tuple(wgpu.version_info[:2]) in TESTED_VERSIONS
-    return (NativeDriver if tested else Driver)(gpu, uniforms)
+    return (NativeDriver if native and _is_tested() else Driver)(gpu, uniforms)
+
+
+class _SimpleTypes(dict[Any, Any]):
+    """cffi's cache of type names, which here looks up the likes of `Name *` for itself.
+
+    cffi's parser takes 25 ms for each, since it reads all of wgpu's names again, and opening a
+    device needs forty.
+    """
+
+    def __init__(self, ffi: Any) -> None:
+        super().__init__(ffi._parsed_types)
+        self._ffi = ffi
+
+    def __missing__(self, text: Any) -> Any:
+        ffi, parts = self._ffi, re.fullmatch(r"(WGPU\w+) *(\*|\[(\d*)\])?", str(text))
+        if parts is None:
+            raise KeyError(text)
+        with ffi._lock:
+            found = ffi._get_cached_btype(ffi._parser._declarations[f"typedef {parts[1]}"][0])
+        if parts[2]:
+            found = ffi._backend.new_pointer_type(found)
+        if parts[3] is not None:
+            found = ffi._backend.new_array_type(found, int(parts[3]) if parts[3] else None)
+        return self.setdefault(text, (found, False))
+
+
+def shorten_start() -> None:
+    """Use `_SimpleTypes`, if it gives what cffi's parser does."""
+    if _is_tested():
+        from wgpu.backends.wgpu_native._ffi import ffi
+
+        with contextlib.suppress(AttributeError, LookupError, TypeError):
+            types, name = _SimpleTypes(ffi), "WGPUBindGroupEntry[]"
+            ffi.typeof(name)
+            if types[name] == ffi._parsed_types[name]:
+                ffi._parsed_types = types
 
 
 class NativeDriver(Driver):
@@ -35,6 +79,9 @@ class NativeDriver(Driver):
         self._ticket = ffi.new("WGPUSubmissionIndex[1]")
         self._batch = ffi.new("WGPUCommandBuffer[1]")
         self._descriptor = ffi.new("WGPUBindGroupDescriptor *")
+        self._latest = 0
+        # A software adapter needs the cores for itself.
+        self._patience = 0 if gpu.adapter.info["adapter_type"] == "CPU" else SPIN_SECONDS
         self._outcomes: list[Any] = []
         # Ctrl-C during a wait surfaces inside this callback, where it cannot propagate.
         self._on_mapped = ffi.callback(
@@ -91,6 +138,7 @@ class NativeDriver(Driver):
             lib.wgpuCommandEncoderRelease(encoder)
         ticket: int = lib.wgpuQueueSubmitForIndex(self.gpu.queue._internal, 1, self._batch)
         lib.wgpuCommandBufferRelease(batch)
+        self._latest = ticket
         return ticket
 
     def _record(self, encoder: Any, commands: Sequence[Command]) -> None:
@@ -124,7 +172,20 @@ class NativeDriver(Driver):
             return None
         return 1e-9 * float(self._lib.wgpuQueueGetTimestampPeriod(self.gpu.queue._internal))
 
+    def _spin(self, is_done: Callable[[bool], Any]) -> bool:
+        """Poll for a while. `is_done` is told whether the queue is empty."""
+        poll, device, null = self._lib.wgpuDevicePoll, self.gpu._internal, self._ffi.NULL
+        deadline = time.perf_counter() + self._patience
+        while not is_done(poll(device, False, null)):
+            if time.perf_counter() > deadline:
+                return False
+        return True
+
     def wait(self, ticket: int) -> None:
+        if ticket not in (0, self._latest) or not self._spin(bool):
+            self._block(ticket)
+
+    def _block(self, ticket: int) -> None:
         self._ticket[0] = ticket
         self._lib.wgpuDevicePoll(
             self.gpu._internal, True, self._ticket if ticket else self._ffi.NULL
@@ -134,9 +195,10 @@ class NativeDriver(Driver):
         lib = self._lib
         self._outcomes.clear()
         lib.wgpuBufferMapAsync(staging._internal, mode, 0, padded(nbytes), self._map_request[0])
-        self.wait(ticket)
+        self._spin(lambda _: self._outcomes)
         while not self._outcomes:
-            self.wait(0)
+            self._block(ticket)
+            ticket = 0
         outcome = self._outcomes.pop()
         if isinstance(outcome, BaseException):
             raise outcome
@@ -146,9 +208,9 @@ class NativeDriver(Driver):
         return numpy.frombuffer(self._ffi.buffer(address, nbytes), "u1")
 
     def read(self, staging: Any, ticket: int, out: Bytes) -> None:
-        out[:] = self._map(staging, self._lib.WGPUMapMode_Read, ticket, len(out))
+        copy_bytes(out, self._map(staging, self._lib.WGPUMapMode_Read, ticket, len(out)))
         self._lib.wgpuBufferUnmap(staging._internal)
 
     def write(self, staging: Any, ticket: int, data: Bytes) -> None:
-        self._map(staging, self._lib.WGPUMapMode_Write, ticket, len(data))[:] = data
+        copy_bytes(self._map(staging, self._lib.WGPUMapMode_Write, ticket, len(data)), data)
         self._lib.wgpuBufferUnmap(staging._internal)

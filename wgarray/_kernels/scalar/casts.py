@@ -6,6 +6,7 @@ import numpy
 
 from wgarray import _dtypes
 from wgarray._dtypes import FLOAT16, FLOAT32, INT32, UINT32, DType
+from wgarray._kernels.code import scope
 from wgarray._kernels.scalar import real
 from wgarray._kernels.scalar.tracing import routine
 from wgarray._kernels.scalar.value import (
@@ -14,17 +15,19 @@ from wgarray._kernels.scalar.value import (
     Val,
     constant,
     from_bits,
+    hidden_zero,
     machine_dtype,
     select,
+    u32,
 )
 
 
 @routine
 def half_bits(x: Val) -> Val:
-    """Round a float32 or a float64 to float16 and give its 16 bits.
-
-    `pack2x16float` may truncate, and leaves overflow undefined.
-    """
+    """Round a float32 or a float64 to float16 and give its 16 bits."""
+    if scope().target.converts_halves and x.dtype == FLOAT32:  # but a NaN may lose its sign
+        packed = x.type.unsigned.let(f"pack2x16float(vec2({x}, 0.0))")
+        return (packed & 0x7FFF | x.bits() >> 16 & 0x8000) ^ hidden_zero()
     mantissa, exponent = real.unpack(x)
     dropped = real.fraction_bits(x) - 12
     sticky = (mantissa & (1 << dropped) - 1) != 0
@@ -36,6 +39,9 @@ def half_bits(x: Val) -> Val:
 @routine
 def from_half_bits(bits: Val) -> Val:
     size = bits & 0x7FFF
+    if scope().target.converts_halves:
+        wide = u32(f"bitcast<u32>(unpack2x16float({size}).x)")
+        return from_bits(wide | (bits & 0x8000) << 16, FLOAT32)
     wide = (size << 13) + select(size >= 0x7C00, bits.like(224 << 23), 112 << 23)
     wide = select(size < 0x400, (size.to(FLOAT32) * 2.0**-24).bits(), wide)
     return from_bits(wide | (bits & 0x8000) << 16, FLOAT32)

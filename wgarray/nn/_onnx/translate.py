@@ -25,6 +25,7 @@ from wgarray._primitives.order import _SORT
 from wgarray._primitives.pad import _PAD
 from wgarray._primitives.pool import _POOL
 from wgarray._primitives.reduce import _REDUCE
+from wgarray._primitives.roll import _ROLL
 from wgarray._primitives.scan import _SCAN
 from wgarray._transforms.branches import Cond
 from wgarray._transforms.loops import _Scan, _While
@@ -158,6 +159,7 @@ _PRIMITIVES: dict[Primitive, Callable[..., Tensor]] = {
     MAP: _map,
     _ASSIGN: lambda op, _, target, x: strides.written(target, x.whole()),
     _PAD: lambda op, _, x: windows.padded(x.whole(), *op.params),
+    _ROLL: lambda op, _, x: windows.rolled(x.whole(), op.params),
     _CHECK: lambda op, step, x, _: indexing.checked(x.compact(), int(_scalar(step, UINT32))),
     _GATHER: lambda op, _, source, offsets: indexing.gather(source, offsets.compact()),
     _SCATTER: lambda op, _, to, *xs: indexing.scatter(to, op.params, *map(View.compact, xs)),

@@ -170,3 +170,11 @@ def pool(mode: str, axes: Axes, x: Tensor, places: Tensor | None = None) -> Tens
 def padded(x: Tensor, shape: Shape, starts: Shape) -> Tensor:
     ends = [size - start - length for size, start, length in zip(shape, starts, x.shape)]
     return cast(tensors.operate("Pad", [widened(x), constant([*starts, *ends])], shape), x.dtype)
+
+
+def rolled(x: Tensor, shifts: Shape) -> Tensor:
+    for axis, (shift, size) in enumerate(zip(shifts, x.shape)):
+        if shift:
+            parts = range(size - shift, size), range(size - shift)
+            x = tensors.concatenate([tensors.section(x, axis, part) for part in parts], axis)
+    return x

@@ -1,0 +1,73 @@
+"""Cyclic shifts. They fuse, so a sum of rolled arrays is one pass."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from wgarray import _view
+from wgarray._dtypes import UINT32
+from wgarray._engine.apply import apply
+from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
+from wgarray._kernels.scalar.value import Val, select
+from wgarray._primitives.elementwise import copy, encode
+from wgarray._primitives.table import ScalarOp
+from wgarray._view import CACHE_SIZE, Layout, Shape
+
+
+def _carry(so_far: Val, coordinate: Val, shift: Val, period: Val) -> Any:
+    return so_far + select(coordinate < shift, period, 0)
+
+
+_CARRY = ScalarOp("carry", {"u": _carry}, closed=True, cost=3)
+
+
+class _Roll(Primitive):
+    """params: the shift along each axis, below its length.
+
+    Scalars: the distance back to an element that does not wrap round, and for each shifted axis,
+    the shift and the length of the axis in memory.
+    """
+
+    def form(self, operands: tuple[Layout, ...], params: Shape) -> Form:
+        (x,), still = operands, (0,) * len(params)
+        reads = [Read(0, _view.moving_strides(x), fuse=False)]
+        reads += [Read(None, (*still[:a], 1, *still[a + 1 :])) for a, n in enumerate(params) if n]
+        return Form(_view.dense(x.shape, x.dtype), x.shape, tuple(reads), True, 3 * len(reads))
+
+    def express(self, op: Op, lowering: Lowering) -> int:
+        body, (source, *coordinates) = lowering.body, lowering.arguments
+        words = (body.scalar(lowering.scalars + n, UINT32) for n in range(2 * len(op.reads) - 1))
+        distance = next(words)
+        for coordinate in coordinates:
+            distance = body.apply(_CARRY, UINT32, distance, coordinate, next(words), next(words))
+        return body.load(source, distance)
+
+    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
+        return [rolled(cotangent, tuple(-n for n in call.op.params))]
+
+    def push_forward(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
+    ) -> Any:
+        return rolled(tangents[0], op.params)
+
+    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+        return rolled(operands[0], (0, *op.params))
+
+
+_ROLL = _Roll()
+
+
+@lru_cache(CACHE_SIZE)
+def _prepared(x: Layout, shifts: Shape) -> tuple[Op, bytes] | None:
+    shifts = tuple(n % size if x.size else 0 for n, size in zip(shifts, x.shape))
+    words = [-sum(n * stride for n, stride in zip(shifts, x.strides))]
+    for n, size, stride in zip(shifts, x.shape, x.strides):
+        words += [n, size * stride] if n else []
+    scalars = encode([word % 2**32 for word in words], UINT32)
+    return (_ROLL.op((x,), shifts), scalars) if any(shifts) else None
+
+
+def rolled(x: Value, shifts: Shape) -> Value:
+    """A copy whose elements have moved on by a shift along each axis."""
+    prepared = _prepared(x._layout, shifts)
+    return copy(x) if prepared is None else apply(prepared[0], (x,), prepared[1])
