@@ -1,11 +1,13 @@
 """Time what the host does: small calls, reads, transfers, starting up, and how loops scale.
 
-python benchmarks/host.py [--shrink N]
+python benchmarks/host.py [--shrink N] [--json FILE]
 """
 
 import argparse
 import importlib
 import importlib.util
+import json
+import pathlib
 import statistics
 import subprocess
 import sys
@@ -91,4 +93,8 @@ def run_all(shrink: int = 1) -> dict[str, Any]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--shrink", type=int, default=1, help="divide the long axes by this")
-    run_all(parser.parse_args().shrink)
+    parser.add_argument("--json", help="also write the figures to this file")
+    options = parser.parse_args()
+    figures = run_all(options.shrink)
+    if options.json:
+        pathlib.Path(options.json).write_text(json.dumps(figures, indent=1))

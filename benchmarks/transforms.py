@@ -1,12 +1,14 @@
 """Time `jit` and `grad`: the host's cost of a replay, and whole functions beside `jax.jit`.
 
-python benchmarks/transforms.py [--shrink N] [--alone]
+python benchmarks/transforms.py [--shrink N] [--alone] [--json FILE]
 
 The method is that of `run.py`. A gradient is that of the sum of the squares of the result.
 """
 
 import argparse
+import json
 import os
+import pathlib
 import re
 import statistics
 import sys
@@ -53,12 +55,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--shrink", type=int, default=1, help="divide the long axes by this")
     parser.add_argument("--alone", action="store_true", help="leave out JAX")
+    parser.add_argument("--json", help="also write the figures to this file")
     options = parser.parse_args()
+    figures: dict[str, Any] = {}
     os.environ["WGARRAY_FALLBACK"] = "error"
 
     print(wgarray.zeros(1).device)
     for length in (1, 10, 100, 250):
         count, seconds = replay_seconds(length)
+        figures[f"replay of {count}"] = seconds
         print(f"a replay of {count:3} dispatches: {1e6 * seconds:7.1f} µs on the host")
 
     _, ours, *peers = libraries(not options.alone)
@@ -78,8 +83,11 @@ def main() -> None:
             is_close = abs(gradient - gradients[0]).mean() <= 1e-4 * abs(gradient).mean()
             if not (agrees(got, want, work.rtol) and is_close):
                 sys.exit(f"{library.name} has another answer for {work.name}")
+            figures[f"{work.name}, {library.name}"] = seconds["batched"], more["batched"]
             cells += f"{1e3 * seconds['batched']:10.3f}{1e3 * more['batched']:10.3f}"
         print(f"{work.name:34}{cells}", flush=True)
+    if options.json:
+        pathlib.Path(options.json).write_text(json.dumps(figures, indent=1))
 
 
 if __name__ == "__main__":

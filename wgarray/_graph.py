@@ -15,6 +15,9 @@ from wgarray._view import CACHE_SIZE, Layout, Shape
 # An operation weighs one, and one more for each of these bytes that it produces or reads.
 WEIGHT_BYTES = 1 << 25
 MAX_WEIGHT = 16
+# And one for each of these multiply-adds, so that the device starts on long work early.
+WEIGHT_PRODUCTS = 1 << 24
+MAX_PRODUCT_WEIGHT = 256
 
 
 class Read(NamedTuple):
@@ -34,6 +37,7 @@ class Form(NamedTuple):
     reads: tuple[Read, ...]
     inline: bool = False  # whether it is a function of each point, which fuses into its readers
     cost: int = 1  # rough instructions per point
+    products: int = 0  # the multiply-adds of an operation that they limit
 
 
 class Op:
@@ -52,9 +56,10 @@ class Op:
         self.operands = operands
         form = primitive.form(operands, params)
         self.result: Any = form.result
-        self.loop, self.reads, self.inline, self.cost = form[1:]
+        self.loop, self.reads, self.inline, self.cost = form[1:5]
         nbytes = max(layout.nbytes for layout in (*operands, form.result) if layout is not None)
         self.weight = min(MAX_WEIGHT, 1 + nbytes // WEIGHT_BYTES)
+        self.weight += min(MAX_PRODUCT_WEIGHT, form.products // WEIGHT_PRODUCTS)
         self.salt = next(self._serials) * 0x9E3779B97F4A7C15 % 2**64
 
 

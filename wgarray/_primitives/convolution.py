@@ -115,8 +115,10 @@ class _Convolution(Bilinear):
 
     def form(self, operands: tuple[Layout, ...], params: tuple[int, tuple[Sliding, ...]]) -> Form:
         (a, b), (role, axes) = operands, params
-        result = _view.dense(_shapes(role, a.shape, b.shape, axes)[role], accumulator(a.dtype))
-        return Form(result, (), (Read(0, (), fuse=False), Read(1, (), fuse=False)))
+        shapes = _shapes(role, a.shape, b.shape, axes)
+        reads = Read(0, (), fuse=False), Read(1, (), fuse=False)
+        products = math.prod(shapes[FEATURES] + shapes[FILTER][2:])
+        return Form(_view.dense(shapes[role], accumulator(a.dtype)), (), reads, products=products)
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         role, axes = op.params

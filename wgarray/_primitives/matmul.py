@@ -52,7 +52,8 @@ class _Matmul(Bilinear):
             Read(0, left, fuse=False),
             Read(1, (*right[:-2], right[-1], right[-2]), fuse=False),
         )
-        return Form(_view.dense(shape, accumulator(a.dtype)), shape, reads)
+        result = _view.dense(shape, accumulator(a.dtype))
+        return Form(result, shape, reads, products=result.size * a.shape[-1])
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         (*batch, m, n), k = op.loop, op.operands[0].shape[-1]

@@ -1,0 +1,77 @@
+"""Reproduce every figure of docs/performance.md, and write them as JSON.
+
+    python benchmarks/everything.py FILE [--only PATTERN] [--chart FILE]
+
+Each part is one of the scripts beside this. It takes about ten minutes on an H100.
+"""
+
+import argparse
+import importlib.metadata
+import importlib.util
+import json
+import os
+import pathlib
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+from typing import Any
+
+import wgarray
+
+HERE = pathlib.Path(__file__).parent
+PACKAGES = re.compile(r"(numpy|wgpu|jax|torch|transformers|cupy.*)")
+# The script, its arguments, and any features that it is held to.
+PARTS = {
+    "programs": ("programs.py", [], None),
+    "kernels": ("run.py", [], None),
+    "grid": ("grid.py", [], None),
+    "host": ("host.py", [], None),
+    "networks": ("networks.py", [], None),
+    "transforms": ("transforms.py", [], None),
+    "emulated": ("run.py", ["--alone", "--only=stencil|haversine|matmul, float64"], "baseline"),
+}
+
+
+def machine() -> dict[str, Any]:
+    device, installed = wgarray.zeros(1).device, importlib.metadata.distributions()
+    versions = {x.name: x.version for x in installed if PACKAGES.fullmatch(x.name)}
+    return {
+        "device": f"{device.name} ({device.backend}, {device.driver})",
+        "host": f"{platform.platform()}, {os.cpu_count()} cores",
+        "versions": {"python": platform.python_version(), "wgarray": wgarray.__version__}
+        | versions,
+    }
+
+
+def part(script: str, arguments: list[str], features: str | None) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        path = pathlib.Path(folder, "figures.json")
+        variables = os.environ | ({"WGARRAY_FEATURES": features} if features else {})
+        command = [sys.executable, str(HERE / script), *arguments, f"--json={path}"]
+        subprocess.run(command, env=variables, check=True)
+        return json.loads(path.read_text())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("file", type=pathlib.Path)
+    parser.add_argument("--only", default="", help=f"run some of: {', '.join(PARTS)}")
+    parser.add_argument("--chart", help="also draw the programs' speeds in this image")
+    options = parser.parse_args()
+    if importlib.util.find_spec("cupy"):  # NVIDIA holds its clocks up while CUDA is open
+        importlib.import_module("cupy").zeros(1)
+    figures = machine()
+    for name in filter(re.compile(options.only).search, PARTS):
+        print(f"\n{name}", flush=True)
+        figures[name] = part(*PARTS[name])
+        options.file.write_text(json.dumps(figures, indent=1))
+    if options.chart and "programs" in figures:
+        from chart import draw
+
+        draw(figures, options.chart)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""The counts that the speed of whole programs rests on, and that no saving changes a value."""
+
+import numpy
+import pytest
+from support import assert_same, check, counted, sample
+
+import wgarray as wg
+from wgarray._runtime import copying
+
+
+def test_sum_of_rolls_is_one_kernel_for_any_shifts():
+    host = sample((40, 36), "uint8")
+    board = wg.array(host)
+
+    def neighbours(np, x, reach):
+        return sum(np.roll(x, (i, j), (0, 1)) for i in (-reach, 0, reach) for j in (-1, 0, 1))
+
+    assert_same(neighbours(wg, board, 1), neighbours(numpy, host, 1))
+    with counted() as counts:
+        found = neighbours(wg, board, 7)
+    assert (counts["dispatches"], counts["compiles"]) == (1, 0)
+    assert_same(found, neighbours(numpy, host, 7))
+
+
+def test_roll_of_views_and_into_itself():
+    def rolls(np, x):
+        x[:, 1] = np.roll(x[:, 1], 2)
+        x[...] = np.roll(x, -1, 0)
+        return np.roll(x[::-1, ::2].T, (9, -1), (0, 1)), np.roll(np.broadcast_to(x[0], (3, 7)), 4)
+
+    check(rolls, sample((5, 7)))
+
+
+def test_mask_is_counted_once_until_it_is_written():
+    def update(np, z, c):
+        mask = c > 0
+        z[mask] = z[mask] * 2 + c[mask]
+        mask[0] = True
+        z[mask] -= c[mask]
+        return z
+
+    z, c = sample((6, 9)), sample((6, 9), seed=1)
+    check(update, z, c)
+    check(lambda np, z, c: (z[(m := c > 0)], z.T[m.T], z[1:][m[1:]], z[:-1][m[:-1]]), z, c)
+    with counted() as counts:
+        update(wg, wg.array(z), wg.array(c))
+    assert counts["downloads"] == 2
+
+
+def test_repeated_index_is_sorted_just_twice():
+    host, weights = sample(3000, "uint8") % 50, sample(3000, "int8").astype("f8")
+    numbers, given, dispatches = wg.array(host), wg.array(weights), []
+    for turn in range(5):
+        if turn == 4:
+            numbers[0] = host[0] = 49
+        with counted() as counts:
+            found = wg.bincount(numbers, given + turn)
+        dispatches.append(counts["dispatches"])
+        assert_same(found, numpy.bincount(host, weights + turn))
+    assert dispatches[2] == dispatches[3] < dispatches[1]
+
+
+def test_one_index_serves_targets_of_other_layouts():
+    def fold(np, index, values):
+        wide, tall = np.zeros((4, 6)), np.zeros((6, 4))
+        for target in (wide, wide, wide, tall.T, tall.T, tall.T, wide[::-1], wide[::-1]):
+            np.add.at(target, index, values)
+        return wide, tall
+
+    check(fold, numpy.array([1, 3, 1, 0, 1]), sample((5, 6), "int8").astype("f8"))
+
+
+def test_list_in_a_loop_is_uploaded_just_twice_and_never_shared():
+    with counted() as counts:
+        arrays = [wg.array([1.5, 2.5, 77.25]) for _ in range(6)]
+        for n, x in enumerate(arrays):
+            x[0] += n
+    assert counts["uploads"] <= 2
+    assert [x.tolist() for x in arrays] == [[1.5 + n, 2.5, 77.25] for n in range(6)]
+    assert wg.array([1.5, 2.5, 77.25])[0] == 1.5
+
+
+def test_labels_are_checked_once_for_all_batches():
+    labels, table = wg.array(numpy.arange(10_000) % 5), wg.zeros((4, 5))
+    with counted() as counts:
+        for start in range(8):
+            table[wg.arange(4), labels[wg.arange(start, start + 4)]] += 1
+    assert counts["downloads"] == 1 and table.sum() == 32
+    labels[3] = 5
+    wg.synchronize()
+    table[wg.arange(2), labels[wg.arange(2)]] = 0
+    with pytest.raises(IndexError, match="index 5"):
+        table[wg.arange(4), labels[wg.arange(4)]] = 0
+
+
+def test_copy_by_several_threads(monkeypatch):
+    monkeypatch.setattr(copying, "MAX_THREADS", 3)
+    host = sample(5 * copying.MIN_PART + 3, "uint8")
+    assert_same(wg.array(host), host)
