@@ -7,6 +7,7 @@ import argparse
 import importlib
 import importlib.util
 import json
+import os
 import pathlib
 import statistics
 import subprocess
@@ -38,7 +39,7 @@ def common(np: Any, wait: Callable[[], Any], download: Any, shrink: int) -> dict
     large = np.array(host)
     return {
         "small call, µs": 1e6 / 10_000 * _seconds(lambda: _fifty_times(np, small, wait), 5),
-        "scalar read, µs": 1e6 * _seconds(lambda: float(large[5]), 200),
+        "scalar read, µs": 1e6 * _seconds(lambda: float(large[5, ...]), 200),
         "sum and read, µs": 1e6 * _seconds(lambda: float(small.sum()), 200),
         "upload, GB/s": host.nbytes / 1e9 / _seconds(lambda: (np.array(host), wait()), 5),
         "download, GB/s": host.nbytes / 1e9 / _seconds(lambda: download(large), 5),
@@ -78,7 +79,9 @@ def scaling(shrink: int) -> dict[str, float]:
 
 def run_all(shrink: int = 1) -> dict[str, Any]:
     def start() -> None:
-        subprocess.run([sys.executable, "-c", FIRST_RESULT], check=True, capture_output=True)
+        variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # as pip leaves a package
+        command = [sys.executable, "-c", FIRST_RESULT]
+        subprocess.run(command, env=variables, check=True, capture_output=True)
 
     ours = scaling(shrink) | common(wgarray, wgarray.synchronize, numpy.asarray, shrink)
     found = {"wgarray": ours | {"import and first result, s": _seconds(start, 3)}}

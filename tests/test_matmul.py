@@ -36,11 +36,11 @@ def test_shapes(a, b):
     check(lambda np, x, y: np.dot(x, y), x, y)
 
 
-@pytest.mark.parametrize("tile", matmul.TILES, ids=str)
+@pytest.mark.parametrize("tile", matmul.TILES | matmul.LONG_TILES, ids=str)
 @pytest.mark.parametrize("transposed", [False, True])
 def test_every_tile_on_ragged_edges(tile, transposed, tape, monkeypatch):
     fits = tile.shared_bytes(numpy.dtype("f4")) <= tape.target.workgroup_bytes
-    monkeypatch.setattr(matmul, "TILES", {tile: matmul.TILES[tile]} if fits else matmul.TILES)
+    monkeypatch.setattr(matmul, "TILES", {tile: (1e9, 0)} if fits else matmul.TILES)
     monkeypatch.setattr(tape, "_plans", {})
     rows, columns = tile.rows.length, tile.columns.length
     for m, k, n in [(rows, tile.depth, columns), (rows + 1, 37, 2 * columns - 1), (5, 2, 6)]:

@@ -95,5 +95,5 @@ def test_labels_are_checked_once_for_all_batches():
 
 def test_copy_by_several_threads(monkeypatch):
     monkeypatch.setattr(copying, "MAX_THREADS", 3)
-    host = sample(5 * copying.MIN_PART + 3, "uint8")
+    host = sample(3 * copying.HUGE_PAGE + 5, "uint8")
     assert_same(wg.array(host), host)

@@ -13,7 +13,7 @@ from wgarray._kernels.step import Block, Step
 from wgarray._view import CACHE_SIZE, Layout, Shape
 
 # An operation weighs one, and one more for each of these bytes that it produces or reads.
-WEIGHT_BYTES = 1 << 25
+WEIGHT_BYTES = 1 << 23
 MAX_WEIGHT = 16
 # And one for each of these multiply-adds, so that the device starts on long work early.
 WEIGHT_PRODUCTS = 1 << 24

@@ -20,6 +20,10 @@ from wgarray._view import Shape
 MAX_MEMBERS = 256
 MAX_COST = 1500
 MAX_BUFFERS = 16
+# Fusing a running total over the passes of a loop keeps a temporary of each pass alive. Beyond both
+# of these, the total is stored instead.
+MAX_WAITING = 3  # times its own size
+MAX_WAITING_BYTES = 32 << 20
 
 # Costs are in bytes of memory traffic. An H100 does ten float32 instructions per byte, and a
 # laptop's GPU a few; a dispatch takes as long as moving a megabyte, or more.
@@ -192,6 +196,12 @@ class Fusion:
         dispatch = DISPATCH_BYTES / size if len(groups) == 1 else 0
         return sum(repeats) * work <= work + traffic + dispatch
 
+    def _is_temporary(self, x: Node, dtype: DType | None) -> bool:
+        """Whether a value is sure to be stored, but only until its last reader has run."""
+        if x.op is None or x in self._kept:
+            return False
+        return x in self._in_memory or not x.op.inline or dtype != x.layout.dtype
+
     def _fits(self, group: Group, member: Member, times: int) -> bool:
         node, windows = member.node, self._target.windows
         if group.size + times * _size(member) > MAX_MEMBERS:
@@ -200,6 +210,9 @@ class Fusion:
             return False
         buffers = group.buffers - {(node, node.layout.dtype)}
         buffers.update((e.source, e.dtype) for e in member.edges if e.source is not None)
+        waiting = sum(x.layout.nbytes for x, dtype in buffers if self._is_temporary(x, dtype))
+        if waiting > max(MAX_WAITING_BYTES, MAX_WAITING * node.layout.nbytes):
+            return False
         # Room for the result, or for a staged copy of it, and for a search's positions.
         outputs = windows(group.root.layout.nbytes) + (not group.root.op.inline)
         bindings = outputs + sum(windows(source.layout.nbytes) for source, _ in buffers)

@@ -36,11 +36,16 @@ _WIDE, _HALF, _LIGHT, _SMALL = Side(16, 2), Side(8, 2), Side(16, 1), Side(8, 1)
 
 # A core's multiply-adds in a second, and the workgroups' worth of time that it spends waiting.
 TILES = {
-    Tile(_WIDE, _WIDE, 16): (125e9, 0.0),
+    Tile(_WIDE, _WIDE, 16): (127e9, 0.0),
     Tile(_HALF, _WIDE, 8): (129e9, 0.38),
     Tile(_LIGHT, _LIGHT, 16): (110e9, 0.23),
     Tile(_SMALL, _SMALL, 16): (88e9, 1.67),
-    Tile(_SMALL, _SMALL, 8): (75e9, 1.67),  # not fitted; it is for 64-bit types in 16 KiB
+}
+# The same for 64-bit types, whose tiles take twice the registers and twice the memory.
+LONG_TILES = {
+    Tile(_WIDE, _WIDE, 8): (72e9, 0.0),
+    Tile(_LIGHT, _LIGHT, 16): (62e9, 0.23),
+    Tile(_SMALL, _SMALL, 8): (45e9, 1.67),
 }
 
 
@@ -75,7 +80,7 @@ def choose(
     if min(m, n) <= THIN:
         return None, ceil_div(k, least)
     most, options = min(most, room // (size * dtype.itemsize)), []
-    for tile, (rate, waiting) in TILES.items():
+    for tile, (rate, waiting) in (TILES if dtype.itemsize < 8 else LONG_TILES).items():
         rows, columns = tile.rows.length, tile.columns.length
         groups = batch * ceil_div(m, rows) * ceil_div(n, columns)
         for rounds in range(7) if tile.shared_bytes(dtype) <= target.workgroup_bytes else ():

@@ -1,11 +1,14 @@
 """Large copies in host memory. One core is slower than the bus, above all into untouched pages."""
 
+import mmap
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
 MIN_PART = 512 << 10  # bytes; waking a thread takes about as long as copying this many
+HUGE_PAGE = 2 << 20
 MAX_THREADS = min(8, (os.cpu_count() or 1) // 2)
 
 
@@ -14,21 +17,33 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MAX_THREADS - 1, "wgarray-copy")
 
 
-def copy_bytes(target: Any, source: Any) -> None:
-    """Between NumPy's vectors of bytes. No thread touches either once this has returned."""
-    parts = min(MAX_THREADS, len(source) // MIN_PART)
-    if parts < 2:
-        target[:] = source
-        return
-    step, started = -(-len(source) // parts), []
+def _in_parts(length: int, least: int, work: Callable[[slice], None]) -> None:
+    """No thread is at work once this has returned."""
+    step = -(-length // max(1, min(MAX_THREADS, length // least)))
+    started = []
     try:
-        for start in range(step, len(source), step):
-            span = slice(start, start + step)
+        for start in range(step, length, step):
             try:
-                started.append(_pool().submit(target.__setitem__, span, source[span]))
+                started.append(_pool().submit(work, slice(start, start + step)))
             except RuntimeError:  # the interpreter is exiting
-                target[span] = source[span]
-        target[:step] = source[:step]
+                work(slice(start, start + step))
+        work(slice(step))
     finally:
         for future in started:
             future.result()
+
+
+def copy_bytes(target: Any, source: Any) -> None:
+    """Between NumPy's vectors of bytes."""
+    if len(source) < 2 * MIN_PART:
+        target[:] = source
+    else:
+        _in_parts(len(source), MIN_PART, lambda span: target.__setitem__(span, source[span]))
+
+
+def touch_pages(fresh: Any) -> None:
+    """Have the system supply a new vector's memory, which takes longer than filling it."""
+    if len(fresh) >= 2 * HUGE_PAGE:
+        _in_parts(
+            len(fresh), HUGE_PAGE, lambda span: fresh[span][:: mmap.PAGESIZE].__setitem__(..., 0)
+        )

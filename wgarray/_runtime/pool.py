@@ -9,7 +9,8 @@ from typing import Any
 from wgarray._runtime.stats import counters
 
 MIN_CAPACITY = 256
-# Idle buffers may hold this much, or as much as was ever in use at once if that is more.
+MAX_SLACK = 1.25  # an idle buffer this many times the size asked for is better than a new one
+# Idle buffers may hold this much, or twice as much as was ever in use at once if that is more.
 IDLE_BYTES = 256 << 20
 
 
@@ -59,11 +60,18 @@ class Pool:
     def lease(self, capacity: int) -> Lease:
         if self._expired:
             self.collect()
-        idle = self._idle.get(capacity)
+        idle = self._idle.get(capacity) or self._roomier(capacity)
         if not idle:
             return self._lend(self._allocate(capacity))
-        self._idle_bytes -= capacity
-        return self._lend(idle.popitem()[0])
+        buffer, _ = idle.popitem()
+        self._idle_bytes -= buffer.capacity
+        return self._lend(buffer)
+
+    def _roomier(self, capacity: int) -> dict[Buffer, None] | None:
+        """For sizes that depend on data, which seldom come twice."""
+        most = capacity * MAX_SLACK
+        near = [size for size, idle in self._idle.items() if idle and capacity < size <= most]
+        return self._idle[min(near)] if near else None
 
     def lease_again(self, capacities: Sequence[int], past: list[list[Buffer]]) -> list[Lease]:
         """A buffer of each capacity: if it is idle, the one that had its place last time or the
@@ -122,7 +130,7 @@ class Pool:
         self._destroy(doomed)
 
     def _allocate(self, capacity: int) -> Buffer:
-        allowed = max(IDLE_BYTES, self._most_busy)
+        allowed = max(IDLE_BYTES, 2 * self._most_busy)
         if self._idle_bytes > allowed:
             self.trim(allowed // 2)
         try:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 
 from wgarray._errors import DeviceError
+from wgarray._runtime.copying import touch_pages
 from wgarray._runtime.driver import Bytes, Command, Copy, Pipeline, padded
 from wgarray._runtime.native import best_driver
 from wgarray._runtime.stats import counters
@@ -158,6 +159,7 @@ class Queue:
             return staging, self.submit(copies), out[start : start + step]
 
         current = request(0)
+        touch_pages(out)  # while the device works
         for start in range(step, len(out), step):
             following = request(start)  # the device fills one buffer while the host drains one
             self.driver.read(*current)
