@@ -71,6 +71,11 @@ def test_many_short_lines(lines):
         ((2, 11 * 17, 19), "complex64"),
         ((1, 16384), "complex64"),
         ((3, 24), "complex128"),
+        ((37, 256), "complex64"),
+        ((300, 16), "complex64"),
+        ((2, 16, 19), "complex64"),
+        ((1, 13 * 11 * 8 * 8, 3), "complex64"),
+        ((1, 4096), "complex128"),
     ],
 )
 def test_specialised_shaders(shape, dtype, tune):
@@ -84,6 +89,13 @@ def test_specialised_real_transforms(name, n, dtype, tune):
     tune(SPECIALISED_POINTS=1)
     for shape in [(70, n + 1), (3, n // 3 + 1), (2, n - 1, 3)]:
         compare(name, signal(name, shape, dtype), tolerance(dtype), n=n, axis=1, norm="ortho")
+
+
+@pytest.mark.parametrize("name", ["ifft", "rfft", "irfft"])
+def test_specialised_passes_pad_and_cut(name, tune):
+    tune(SPECIALISED_POINTS=1)
+    compare(name, signal(name, (3, 5001)), n=16384, norm="ortho")
+    compare(name, signal(name, (19, 200)), n=512)
 
 
 def test_large_real_images():

@@ -10,13 +10,12 @@ from typing import NamedTuple
 from wgarray._dtypes import COMPLEX64, DType
 from wgarray._kernels.code import Target
 from wgarray._kernels.fft_roots import RootsStep, set_period, set_real
-from wgarray._kernels.fft_tile import Outline, pass_source
+from wgarray._kernels.fft_tile import MIN_RUN_BYTES, Outline, pass_source
 from wgarray._kernels.shader import THREADS
 from wgarray._kernels.step import Binder, Block, Launch, Place, Step, ceil_div
 from wgarray._view import Shape
 
 TILE_BYTES = 32 << 10  # a power of two, and at most 8192 points: two words hold their radices
-MIN_RUN_BYTES = 32  # one sector of memory; a pass with shorter runs is split in two
 MAX_RADIX = 61  # a larger prime costs more as a stage than by Bluestein's method
 # From this many points on, a pass has a shader for its own length, with butterflies written out.
 # All smaller work shares a few shaders that read their radices at run time.
@@ -51,6 +50,7 @@ def _capacity(target: Target, dtype: DType) -> int:
 
 
 def _pass_lengths(target: Target, dtype: DType, n: int, inner: int) -> list[int]:
+    """As few as leave each tile enough lines to touch memory in runs."""
     capacity, run = _capacity(target, dtype), max(1, MIN_RUN_BYTES // dtype.itemsize)
     if n * min(inner, run) <= capacity:
         return [n]
@@ -146,7 +146,7 @@ class PassStep(Step):
         binder.values["offset"] = self.source.offset
         binder.set_each("stride", self.source.strides)
         binder.set(n=n, have=have, inner=inner, lines=lines, done=done, parts=n // span)
-        binder.set(keep=keep if last else n, inverse=int(inverse), hermitian=int(hermitian))
+        binder.set(keep=keep if last else n, inverse=int(inverse))
         set_real(binder, "scale", scale, dtype)
         set_period(binder, done * span, dtype)
         across, along, _ = map(abs, self.source.strides)
@@ -154,7 +154,15 @@ class PassStep(Step):
         loads_rows = stores_rows and last and (along <= across or across == 0)
         known, known_bits = (radices, bits) if specialised else (None, 0)
         outline = Outline(
-            known, known_bits, cells, loads_rows, stores_rows, first, last, self.paired
+            known,
+            known_bits,
+            cells,
+            loads_rows,
+            stores_rows,
+            first,
+            last,
+            self.paired,
+            hermitian and first,
         )
         source = pass_source(target, binder.slots(), outline)
         return binder.launch(source, ceil_div(lines, 1 << bits))

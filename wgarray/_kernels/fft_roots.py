@@ -56,6 +56,17 @@ def root(shader: Shader, power: Val, dtype: DType) -> Complex:
     return _root(power, shader.parameter("period"), quadrants, radians)
 
 
+def spaced_roots(shader: Shader, first: Val, step: Val, count: int, dtype: DType) -> list[Complex]:
+    """The roots of evenly spaced powers. Each is a product of at most two, so errors stay small."""
+    side = math.isqrt(count)
+    fine = [root(shader, step * k, dtype) for k in range(1, side)]
+    found = []
+    for k in range(0, count, side):
+        coarse = root(shader, first + step * k, dtype)
+        found += [coarse, *(product(coarse, each) for each in fine[: count - k - 1])]
+    return found
+
+
 @routine
 def _root(power: Val, period: Val, quadrants: Val, radians: Wide) -> Complex:
     # Quarter turns are taken off in integers, so the angle is rounded only once it is small.
@@ -114,6 +125,15 @@ def _plus(x: Val, y: Val, factor: float) -> Val:
     return x + y if factor > 0 else x - y
 
 
+def product(x: Complex, y: Complex) -> Complex:
+    """x * y, in four instructions where they are native: none has the guard on rounding."""
+    kind = x.re.type
+    if not kind.native:
+        return multiply_unscaled(x, y)
+    re, im = kind.let(f"-({x.im} * {y.im})"), kind.let(f"{x.im} * {y.re}")
+    return Complex(multiply_add(x.re, y.re, re), multiply_add(x.re, y.im, im))
+
+
 def plus(x: Complex, y: Complex, factor: float = 1) -> Complex:
     """x + factor * y."""
     return Complex(_plus(x.re, y.re, factor), _plus(x.im, y.im, factor))
@@ -137,7 +157,7 @@ def butterfly(points: Sequence[Complex]) -> list[Complex]:
             continue
         if k:
             cosine, sine = _on_circle(-k, count)
-            odd = multiply_unscaled(odd, Complex(odd.re.like(cosine), odd.re.like(sine)))
+            odd = product(odd, Complex(odd.re.like(cosine), odd.re.like(sine)))
         lower.append(plus(even, odd))
         upper.append(plus(even, odd, -1))
     return lower + upper

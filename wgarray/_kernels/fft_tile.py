@@ -2,7 +2,9 @@
 
 Within a tile, each *stage* takes one radix off the length, by decimation in frequency. A butterfly
 writes the cells that it read, so the tile needs no second copy; results are left with their digits
-reversed, which the store undoes. An inverse is a forward transform with the two parts exchanged.
+reversed, which the store undoes. Where it keeps memory accesses in runs, the first stage reads the
+source itself and the last writes the result. An inverse is a forward transform with the two parts
+exchanged.
 """
 
 import contextlib
@@ -12,8 +14,16 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from wgarray._kernels.code import Target
-from wgarray._kernels.fft_roots import butterfly, plus, plus_turned, real_parameter, root
-from wgarray._kernels.scalar.complexes import conjugate, multiply_unscaled, times
+from wgarray._kernels.fft_roots import (
+    butterfly,
+    plus,
+    plus_turned,
+    product,
+    real_parameter,
+    root,
+    spaced_roots,
+)
+from wgarray._kernels.scalar.complexes import conjugate, times
 from wgarray._kernels.scalar.tracing import Var, counting, when
 from wgarray._kernels.scalar.value import Complex, Val, constant, machine, select, smaller, u32
 from wgarray._kernels.shader import THREADS, Shader, Shared, Slot, Source, barrier, build, unravel
@@ -23,6 +33,7 @@ from wgarray._view import CACHE_SIZE, Shape
 MAX_BUTTERFLY = 16
 MAX_EMULATED_BUTTERFLY = 5
 LOADS_IN_FLIGHT = 8  # for each invocation; a power of two
+MIN_RUN_BYTES = 32  # one sector of memory
 
 
 class Outline(NamedTuple):
@@ -36,6 +47,7 @@ class Outline(NamedTuple):
     first: bool
     last: bool
     paired: bool
+    hermitian: bool
 
 
 _SOURCE, _ROOTS, _RESULT = range(3)
@@ -47,7 +59,11 @@ def _divide(x: Val, y: Val) -> tuple[Val, Val]:
     return quotient, rest
 
 
-def _shuffled(index: Val) -> Val:
+def _known(value: Complex, _: Val) -> Complex:
+    return value
+
+
+def _shuffled(index: Any) -> Any:
     """Permutes each 32 cells, so that strides of powers of two spread over the memory banks."""
     return index ^ (index >> 5 ^ index >> 10) & 31
 
@@ -72,6 +88,13 @@ class _Tile:
         self.size = self.length << self.bits
         self.mask = (u32(1) << self.bits) - 1
         self.first_line = shader.group << self.bits
+        # The line of an invocation that keeps one column: its outer index, its first point within
+        # the transform, and its inner index.
+        self.outer, self.part, self.inner = unravel(
+            self._line(shader.lane & self.mask),
+            [shader.parameter("parts"), shader.parameter("inner")],
+        )
+        self.run, self.phase = _divide(self.part, shader.parameter("done"))
 
     def _cell(self, point: Val, column: Val) -> Val:
         return _shuffled(point << self.bits | column)
@@ -83,49 +106,52 @@ class _Tile:
         column, point = _divide(index, row)
         return point, column
 
-    def _line(self, column: Val) -> list[Val]:
-        """Its outer index, its first point within the transform, and its inner index."""
-        parameter = self.shader.parameter
-        line = smaller(self.first_line + column, parameter("lines") - 1)
-        return unravel(line, [parameter("parts"), parameter("inner")])
+    def _line(self, column: Val) -> Val:
+        """Columns beyond the last line repeat it."""
+        return smaller(self.first_line + column, self.shader.parameter("lines") - 1)
 
-    def load(self) -> None:
-        shader, parameter, rows = self.shader, self.shader.parameter, self.outline.loads_rows
-        outer, part, inner = self._line(shader.lane & self.mask)
-        start = parameter("offset") + inner * parameter("stride2")
-        phase = _divide(part, parameter("done"))[1]
+    def _fetch(self, point: Val, column: Val) -> Complex:
+        """A point from the source, yet to be turned if the pass is not the first."""
+        shader, parameter = self.shader, self.shader.parameter
+        if self.outline.loads_rows:
+            outer, k = self._line(column), point
+        else:
+            outer, k = self.outer, self.part + point * parameter("parts")
+        start = (
+            parameter("offset") + self.inner * parameter("stride2") + outer * parameter("stride0")
+        )
 
-        def read(outer: Val, k: Val) -> Any:
+        def read(k: Val) -> Any:
             along = smaller(k, parameter("have") - 1) * parameter("stride1")
-            value = shader.load(_SOURCE, start + outer * parameter("stride0") + along)
+            value = shader.load(_SOURCE, start + along)
             value = Complex(value, self.zero.im) if isinstance(value, Val) else value
             return select(k < parameter("have"), value, self.zero) if self.outline.first else value
 
-        with counting(shader.lane, self.size, self.turns * THREADS) as first:
+        return self._input(read, k)
+
+    def _load(self) -> None:
+        row = self.length if self.outline.loads_rows else None
+        with counting(self.shader.lane, self.size, self.turns * THREADS) as first:
             fetched = []
             for turn in range(self.turns):
                 index = first + turn * THREADS
-                point, column = self._split(index, self.length if rows else None)
-                if rows:
-                    outer, k = smaller(self.first_line + column, parameter("lines") - 1), point
-                else:
-                    k = part + point * parameter("parts")
+                point, column = self._split(index, row)
                 # A spare point goes to a spare cell; a branch could draw its load in after it.
                 cell = select(index < self.size, point << self.bits | column, index)
-                fetched.append((cell, point, self._input(partial(read, outer), k)))
+                fetched.append((cell, point, self._fetch(point, column)))
             for cell, point, value in fetched:
                 if not self.outline.first:
-                    value = multiply_unscaled(value, root(shader, phase * point, self.dtype))
+                    value = product(value, root(self.shader, self.phase * point, self.dtype))
                 self.cells[_shuffled(cell)] = value
+        barrier()
 
     def _input(self, read: _Reader, k: Val) -> Complex:
         value = read(k)
         if not self.outline.first:
             return value
-        if self.shader.slots[_RESULT].dtype.kind != "c" or not self.outline.last:
+        if self.outline.hermitian:
             # Of a real result, a point and its conjugate mirror image give equal shares.
-            folded = self._real_if_unpaired(value, k, plus(value, value))
-            value = select(self.shader.parameter("hermitian") != 0, folded, value)
+            value = self._real_if_unpaired(value, k, plus(value, value))
         return self._oriented(value)
 
     def _real_if_unpaired(self, x: Complex, k: Val, otherwise: Complex) -> Any:
@@ -143,35 +169,74 @@ class _Tile:
             yield word >> (stage & 3) * 8 & 255
 
     def transform(self) -> None:
-        barrier()
-        if self.outline.radices is None:
+        radices = self.outline.radices
+        loads, stores = self._direct_ends()
+        if not loads:
+            self._load()
+        if radices is None:
             remaining = Var(self.length)
             with self._each_radix() as radix:
                 remaining.set(remaining.get() / radix)
                 self._sum_stage(radix, remaining.get())
-            return
-        gap = length = math.prod(self.outline.radices)
-        for known in self.outline.radices:
-            gap //= known
+        for stage, known in enumerate(radices := radices or ()):
+            gap = math.prod(radices[stage + 1 :])
             if known <= (MAX_BUTTERFLY if machine(self.dtype).native else MAX_EMULATED_BUTTERFLY):
-                self._butterfly_stage(known, gap, length)
+                self._butterfly_stage(known, gap, loads and not stage, stores and gap == 1)
             else:
                 self._sum_stage(u32(known), u32(gap))
+        if not stores:
+            self._store()
 
-    def _butterfly_stage(self, radix: int, gap: int, length: int) -> None:
+    def _direct_ends(self) -> tuple[bool, bool]:
+        """Whether the first stage reads the source, and whether the last writes the result."""
+        radices = self.outline.radices
+        if not radices or not machine(self.dtype).native:
+            return False, False
+
+        def suits(radix: int, rows: bool) -> bool:
+            run = math.prod(radices) // radix * self.dtype.itemsize
+            return radix <= MAX_BUTTERFLY and (not rows or run >= MIN_RUN_BYTES)
+
+        return (
+            suits(radices[0], self.outline.loads_rows) and radices[0] >= self.turns,
+            suits(radices[-1], self.outline.stores_rows) and not self.extra,
+        )
+
+    def _butterfly_stage(self, radix: int, gap: int, loads: bool, stores: bool) -> None:
         """An invocation takes whole butterflies, whose points are `gap` apart."""
-        with counting(self.shader.lane, length // radix << self.outline.width_bits, THREADS) as i:
-            number, column = self._split(i)
+        shader, outline = self.shader, self.outline
+        count = math.prod(outline.radices or ()) // radix
+        rows = (loads and outline.loads_rows) or (stores and outline.stores_rows)
+        with counting(shader.lane, count << outline.width_bits, THREADS) as i:
+            number, column = self._split(i, u32(count) if rows else None)
             run, phase = _divide(number, u32(gap))
-            start = run * (radix * gap) + phase
-            cells = [self._cell(start + q * gap, column) for q in range(radix)]
-            results = butterfly([Complex(*self.cells[cell]) for cell in cells])
-            for p, (cell, value) in enumerate(zip(cells, results)):
+            start = self._reversed(number) if stores else run * (radix * gap) + phase
+            cells = self._spaced_cells(start, column, radix, gap)
+            if loads:
+                points = [self._fetch(start + q * gap, column) for q in range(radix)]
+                if not outline.first:
+                    powers = self.phase * start, self.phase * gap
+                    points = list(
+                        map(product, points, spaced_roots(shader, *powers, radix, self.dtype))
+                    )
+            else:
+                points = [Complex(*self.cells[cell]) for cell in cells]
+            for p, (cell, value) in enumerate(zip(cells, butterfly(points))):
                 if p and gap > 1:
-                    twiddle = self.shader.load(_ROOTS, phase * (p * length // (radix * gap)))
-                    value = multiply_unscaled(value, twiddle)
-                self.cells[cell] = value
-        barrier()
+                    value = product(value, shader.load(_ROOTS, phase * (p * count // gap)))
+                if stores:
+                    self._put(partial(_known, value), number + p * count, column)
+                else:
+                    self.cells[cell] = value
+        if not stores:
+            barrier()
+
+    def _spaced_cells(self, start: Val, column: Val, radix: int, gap: int) -> list[Val]:
+        if (radix * gap).bit_count() > 1:
+            return [self._cell(start + q * gap, column) for q in range(radix)]
+        # The steps have bits of their own, and the shuffle distributes over exclusive or.
+        first = self._cell(start, column)
+        return [first ^ _shuffled(q * gap << self.outline.width_bits) for q in range(radix)]
 
     def _sum_stage(self, radix: Val, gap: Val) -> None:
         """An invocation takes one result. Each round holds whole butterflies, and no other round
@@ -203,7 +268,7 @@ class _Tile:
         """x times a root of the table. Skipping the root 1 keeps an infinite sum from being NaN."""
         found = Var(x)
         with when(power != 0):
-            found.set(multiply_unscaled(x, self.shader.load(_ROOTS, power)))
+            found.set(product(x, self.shader.load(_ROOTS, power)))
         return Complex(*found.get())
 
     def _reversed(self, frequency: Val) -> Val:
@@ -224,30 +289,35 @@ class _Tile:
         point: Val = state.get()[1]
         return point
 
-    def store(self) -> None:
-        shader, parameter, rows = self.shader, self.shader.parameter, self.outline.stores_rows
-        keep, done = parameter("keep"), parameter("done")
-        outer, part, inner = self._line(shader.lane & self.mask)
-        run, phase = _divide(part, done)
+    def _store(self) -> None:
         count = self.length + self.extra
 
         def read(column: Val, frequency: Val) -> Complex:
             return Complex(*self.cells[self._cell(self._reversed(frequency), column)])
 
-        with counting(shader.lane, count << self.bits, THREADS) as index:
-            frequency, column = self._split(index, count if rows else None)
-            line = self.first_line + column
-            for k, value in self._outputs(partial(read, column), frequency):
-                if rows:
-                    address = line * (keep if self.outline.last else count) + k
-                else:
-                    k = (run * self.length + k) * done + phase
-                    address = (outer * keep + k) * parameter("inner") + inner
-                if self.outline.last:
-                    value = times(value, real_parameter(shader, "scale", self.dtype))
-                with when((line < parameter("lines")) & (k < keep)):
-                    is_complex = shader.slots[_RESULT].dtype.kind == "c"
-                    shader.store(_RESULT, address, value if is_complex else value.re)
+        with counting(self.shader.lane, count << self.bits, THREADS) as index:
+            frequency, column = self._split(index, count if self.outline.stores_rows else None)
+            self._put(partial(read, column), frequency, column)
+
+    def _put(self, read: _Reader, frequency: Val, column: Val) -> None:
+        """Write the results that a frequency of the tile gives."""
+        shader, parameter, last = self.shader, self.shader.parameter, self.outline.last
+        keep, line = parameter("keep"), self.first_line + column
+        for k, value in self._outputs(read, frequency):
+            if self.outline.stores_rows:
+                address = line * (keep if last else self.length) + k
+            else:
+                k = k * parameter("done") + (
+                    self.run * self.length * parameter("done") + self.phase
+                )
+                address = (self.outer * keep + k) * parameter("inner") + self.inner
+            wanted = line < parameter("lines")
+            if last:
+                value = times(value, real_parameter(shader, "scale", self.dtype))
+                wanted &= k < keep
+            with when(wanted):
+                is_complex = shader.slots[_RESULT].dtype.kind == "c"
+                shader.store(_RESULT, address, value if is_complex else value.re)
 
     def _outputs(self, read: _Reader, k: Val) -> list[tuple[Val, Complex]]:
         return [(k, self._oriented(read(k)) if self.outline.last else read(k))]
@@ -256,7 +326,7 @@ class _Tile:
 def _untangled(x: Complex, mirror: Complex, turn: Complex, sign: int) -> Complex:
     """Between the spectrum of real points and that of their pairs, from points k and n / 2 - k."""
     mirror = conjugate(mirror)
-    return plus_turned(plus(x, mirror), multiply_unscaled(plus(x, mirror, -1), turn), sign)
+    return plus_turned(plus(x, mirror), product(plus(x, mirror, -1), turn), sign)
 
 
 class _FromPairs(_Tile):
@@ -292,9 +362,6 @@ class _ToPairs(_Tile):
 def pass_source(target: Target, slots: tuple[Slot, ...], outline: Outline) -> Source:
     def kernel(shader: Shader) -> None:
         paired = _FromPairs if slots[_RESULT].dtype.kind == "c" else _ToPairs
-        tile = (paired if outline.paired else _Tile)(shader, outline)
-        tile.load()
-        tile.transform()
-        tile.store()
+        (paired if outline.paired else _Tile)(shader, outline).transform()
 
     return build(target, slots, kernel)
