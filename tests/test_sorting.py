@@ -1,11 +1,15 @@
+import math
+
 import numpy
 import pytest
 from support import DTYPES, assert_same, check, counted, sample
 
 import wgarray as wg
 import wgarray._numpy.sets
+from wgarray._kernels import merge
 from wgarray._kernels.radix import BATCH, TILE
-from wgarray._kernels.sort_rows import CAPACITY
+from wgarray._kernels.sort_keys import Order
+from wgarray._kernels.sort_rows import CAPACITY, Rows
 
 
 def awkward(shape, dtype, seed=0):
@@ -39,31 +43,66 @@ def check_sort(x, descending=False):
     assert found.tobytes() == want.tobytes()
 
 
+@pytest.fixture
+def use(tape, monkeypatch):
+    """Choose the method for rows that do not fit in a workgroup."""
+
+    def choose(method):
+        monkeypatch.setattr(tape, "_plans", {})
+        monkeypatch.setattr(
+            merge, "RADIX_PASS_COST", {"merge": math.inf, "radix": -math.inf}[method]
+        )
+
+    return choose
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("descending", [False, True])
-def test_dtypes(dtype, descending):
-    for shape in [(9, 301), (2, TILE + 77)]:
-        check_sort(awkward(shape, dtype), descending)
+def test_dtypes(dtype, descending, use):
+    check_sort(awkward((9, 301), dtype), descending)
+    for method in ("merge", "radix"):
+        use(method)
+        check_sort(awkward((2, TILE + 77), dtype), descending)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64", "complex128"])
-def test_lengths_around_each_boundary(dtype):
+def test_lengths_around_each_boundary(dtype, use):
     capacity = CAPACITY[numpy.dtype(dtype).itemsize // 4]
-    for edge in [1, 4, 256, capacity, TILE, 2 * TILE]:
-        for length in (edge - 1, edge, edge + 1):
+    merged = [1, 4, 8, 256, capacity, 2 * capacity, 4 * capacity]
+    for method, edges in [("merge", merged), ("radix", [TILE, 2 * TILE])]:
+        use(method)
+        for length in (edge + step for edge in edges for step in (-1, 0, 1)):
             check_sort(awkward((length,), dtype, seed=length))
     for rows in (capacity // 8 - 1, capacity // 8, capacity // 8 + 1):
         check_sort(awkward((rows, 7), dtype))
+        check_sort(awkward((rows, 2), dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "complex128"])
+@pytest.mark.parametrize("rows, runs, most, passes", [(3, 16, 16, 1), (2, 17, 4, 3), (1, 23, 7, 2)])
+def test_merging_many_runs(dtype, rows, runs, most, passes, use, monkeypatch):
+    use("merge")
+    monkeypatch.setattr(merge, "MAX_WAYS", most)
+    monkeypatch.setattr(merge, "DISPATCH_COST", 1 << 40)
+    host = awkward((rows, runs * CAPACITY[numpy.dtype(dtype).itemsize // 4] - 5), dtype)
+    x = wg.array(host)
+    with counted() as counts:
+        found = wg.sort(x)
+    assert counts["dispatches"] == 1 + passes
+    assert found.tobytes() == numpy.sort(host, stable=True).tobytes()
 
 
 @pytest.mark.parametrize("shape", [(BATCH * TILE,), (2, BATCH * TILE + 1), (18**2 * TILE,)])
-def test_many_tiles(shape):
+def test_many_tiles(shape, use):
+    use("radix")
     check_sort(sample(shape, "uint8"))
 
 
 @pytest.mark.parametrize("value", [0, 0x0F0F0F0F, 0xFFFFFFFF])
-def test_equal_keys_fill_the_counters(value):
-    check_sort(numpy.full(2 * TILE + 5, value, "uint32"))
+def test_equal_keys(value, use):
+    for method in ("merge", "radix"):
+        use(method)
+        check_sort(numpy.full(2 * TILE + 5, value, "uint32"))
 
 
 @pytest.mark.parametrize("dtype", ["int16", "float64"])
@@ -113,7 +152,23 @@ def test_arguments(call):
     check(call, sample((2, 3)))
 
 
-def test_work_and_memory():
+@pytest.mark.parametrize("length, dispatches", [(1000, 1), (4000, 2), (100_000, 3)])
+def test_middling_sorts_take_few_dispatches(length, dispatches):
+    host = sample(length, "float64")
+    x = wg.array(host)
+    with counted() as counts:
+        found = wg.sort(x)
+    assert counts["dispatches"] == dispatches and counts["extra_bytes"] < 5 * x.nbytes
+    assert_same(found, numpy.sort(host))
+
+
+def test_long_rows_are_left_to_the_radix_sort():
+    order = Order(numpy.dtype("float32"))
+    assert merge._ways(Rows(None, 1, 1 << 24, order, False)) is None
+
+
+def test_work_and_memory(use):
+    use("radix")
     rows, long = wg.array(sample((100, 50))), wg.array(sample((1 << 16,)))
     with counted() as counts:
         kept = [wg.sort(rows)]
@@ -151,7 +206,8 @@ def test_gradient_of_unique_values():
 
 
 @pytest.mark.parametrize("size", [200, 256, 257, 1 << 16, (1 << 16) + 1])
-def test_repeated_indices_sort_only_the_bytes_in_use(size):
+def test_repeated_indices_sort_only_the_bytes_in_use(size, use):
+    use("radix")
     index = numpy.random.default_rng(0).choice([0, 1, 199, size // 2, size - 1], TILE + 1)
     gradient = wg.grad(lambda x: x[wg.array(index)].sum())(wg.zeros(size, "float32"))
     assert_same(gradient, numpy.bincount(index).astype("float32"))

@@ -15,6 +15,7 @@ from wgarray._kernels.scalar.tracing import Var, counting, otherwise, when
 from wgarray._kernels.scalar.value import Val, larger, select, smaller, u32
 from wgarray._kernels.shader import THREADS, Shader, Shared, Slot, Source, barrier, build, unravel
 from wgarray._kernels.sort_keys import Order, Records, address, load_key
+from wgarray._kernels.sort_rows import Rows
 from wgarray._kernels.step import Binder, Block, Launch, Step, ceil_div
 from wgarray._view import CACHE_SIZE
 
@@ -134,10 +135,8 @@ class _MoveStep(Step):
         return binder.launch(source, work.rows * work.tiles)
 
 
-def radix_sort(
-    source: Records, result: Block, rows: int, length: int, order: Order, positions: bool
-) -> list[Step]:
-    """The steps that write the sorted elements, or else their uint32 `positions` in their rows."""
+def radix_sort(work: Rows, result: Block) -> list[Step]:
+    source, rows, length, order, positions = work
     count, width, tiles = rows * length, order.width, ceil_div(length, TILE)
     span = BATCH * ceil_div(math.isqrt(tiles), BATCH)
     spans = ceil_div(tiles, span)
@@ -150,13 +149,13 @@ def radix_sort(
             moved, words = Records(result, 1, 0), words[width:]
         else:
             moved = Records(result, width, 1)
-        work = _Pass(source, order, byte, rows, length)
+        one = _Pass(source, order, byte, rows, length)
         sums = [Block(4 * DIGITS * rows * n) for n in (tiles, spans, 1)]
         steps += [
-            _CountStep(work, sums[0]),
+            _CountStep(one, sums[0]),
             _SumStep(sums[0], sums[1], rows, tiles, span, top=False),
             _SumStep(sums[1], sums[2], rows, spans, spans, top=True),
-            _MoveStep(work, sums, span, moved, words),
+            _MoveStep(one, sums, span, moved, words),
         ]
         source = moved
     return steps

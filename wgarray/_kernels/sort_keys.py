@@ -99,8 +99,9 @@ def _real_key(words: Sequence[Val], dtype: DType, flip: Val) -> tuple[Words, Val
     return tuple(select(is_nan, ONES, x) for x in (*(x ^ flip for x in low), top)), is_nan
 
 
-def precedes(first: Words, second: Words) -> Val:
-    less = first[0] < second[0]
-    for a, b in zip(first[1:], second[1:]):
-        less = select(a == b, less, a < b)
+def precedes(first: Words, second: Words, if_equal: Val | None = None) -> Val:
+    less = if_equal
+    for a, b in zip(first, second):
+        less = a < b if less is None else (a < b) | ((a == b) & less)
+    assert less is not None
     return less

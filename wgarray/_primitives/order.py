@@ -10,9 +10,10 @@ from wgarray._engine.apply import apply, tape_for
 from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
 from wgarray._kernels.body import Body
 from wgarray._kernels.elementwise import ElementwiseStep, Store
+from wgarray._kernels.merge import merge_sort
 from wgarray._kernels.radix import radix_sort
 from wgarray._kernels.sort_keys import Order, Records
-from wgarray._kernels.sort_rows import CAPACITY, RowSortStep
+from wgarray._kernels.sort_rows import CAPACITY, Rows
 from wgarray._kernels.step import Block, Place, Step, ceil_div
 from wgarray._levels import is_followed
 from wgarray._primitives import views
@@ -51,8 +52,8 @@ class _Sort(Primitive):
             if not positions:
                 ordered = Block(4 * count)
                 after = [_conversion(Place(ordered, UINT32, (1,)), result, bits, count)]
-        work = (source, ordered, count // length, length, order, positions)
-        steps = [RowSortStep(*work)] if length <= CAPACITY[order.width] else radix_sort(*work)
+        work = Rows(source, count // length, length, order, positions)
+        steps = merge_sort(lowering.target, work, ordered) or radix_sort(work, ordered)
         return [*before, *steps, *after]
 
     def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
