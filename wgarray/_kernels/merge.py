@@ -7,6 +7,7 @@ elements of each other run that come before it, which a binary search counts.
 from functools import lru_cache
 
 from wgarray._dtypes import UINT32, UINT64
+from wgarray._kernels import radix
 from wgarray._kernels.code import Target
 from wgarray._kernels.scalar.tracing import Var, counting, leave_if, loop, when
 from wgarray._kernels.scalar.value import Val, select, smaller, split_words, u32
@@ -18,10 +19,10 @@ from wgarray._view import CACHE_SIZE
 
 SEARCHES = 3  # that an invocation makes side by side, to wait for their loads together
 MAX_WAYS = 16  # runs that a pass may join; more make a chain of loads longer than a dispatch
-# Costs, in steps of one binary search.
-DISPATCH_COST = 5_000_000
-NETWORK_COST = 40  # for each element
-RADIX_PASS_COST = 20  # for each element
+# Costs, in steps of one binary search, which take 0.7 ps each on an H100.
+DISPATCH_COST = 7_000_000
+NETWORK_COST = 55  # for each element, padding included
+RADIX_PASS_COST = 16  # likewise
 
 _KEY_DTYPES = {1: UINT32, 2: UINT64, 4: QUAD}  # which load a key at once
 
@@ -29,16 +30,23 @@ _KEY_DTYPES = {1: UINT32, 2: UINT64, 4: QUAD}  # which load a key at once
 def _ways(work: Rows) -> list[int] | None:
     """How many runs each pass joins, unless a radix sort costs less."""
     capacity = CAPACITY[work.order.width]
-    best, least = None, work.order.passes * (4 * DISPATCH_COST + RADIX_PASS_COST * work.size)
+    if work.length <= capacity:
+        return []
+
+    def padded(tile: int) -> int:
+        return work.rows * tile * ceil_div(work.length, tile)
+
+    radix_pass = radix.PASS_DISPATCHES * DISPATCH_COST + RADIX_PASS_COST * padded(radix.TILE)
+    best, least = None, work.order.passes * radix_pass
     for most in range(1 + SEARCHES, MAX_WAYS + 1, SEARCHES):
-        run, cost = capacity, DISPATCH_COST + NETWORK_COST * work.size
+        run, cost = capacity, DISPATCH_COST + NETWORK_COST * padded(capacity)
         ways = []
         while run < work.length:
             ways.append(min(most, ceil_div(work.length, run)))
             searches = SEARCHES * ceil_div(ways[-1] - 1, SEARCHES)
             cost += DISPATCH_COST + searches * run.bit_length() * work.size
             run *= ways[-1]
-        if cost < least or not ways:
+        if cost < least:
             best, least = ways, cost
     return best
 

@@ -26,6 +26,7 @@ DIGITS = THREADS  # an invocation looks after the count of one digit
 ITEMS = 15
 TILE = ITEMS * THREADS
 BATCH = 16  # counts that an invocation loads together while summing them
+PASS_DISPATCHES = 4
 
 # Where `_order_by_nibble` keeps things in the tile. A row of counters has a gap after every 32,
 # so that neither reading along it nor across rows meets a bank twice.
