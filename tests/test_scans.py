@@ -23,13 +23,32 @@ def test_sizes_around_every_boundary(rows, length):
     check(program, sample((rows, length), "int32"), sample((length, rows), "int32"))
 
 
-def test_long_axis_takes_three_dispatches_and_little_memory():
+def test_long_axis_takes_two_dispatches_and_little_memory():
     host = sample(3_000_001, "int32")
     x = wg.array(host)
     with counted() as counts:
         found = (x * 3).cumsum(dtype="i4")
-    assert counts["dispatches"] == 3 and counts["extra_bytes"] < 1.1 * host.nbytes
+    assert counts["dispatches"] == 2 and counts["extra_bytes"] < 1.1 * host.nbytes
     assert_same(found, (host * 3).cumsum(dtype="i4"))
+
+
+def test_many_spans_are_scanned_in_between():
+    host = sample((10_000, 64), "int32")
+    x = wg.array(host)
+    with counted() as counts:
+        found = x.cumsum(0, "i4")
+    assert counts["dispatches"] == 3
+    assert_same(found, host.cumsum(0, "i4"))
+
+
+def test_order_of_a_running_sum_ignores_what_is_fused():
+    x = wg.array(sample(10_000))
+    stored = wg.tanh(wg.sin(x))
+    wg.synchronize()
+    with counted() as counts:
+        fused = wg.tanh(wg.sin(x)).cumsum()
+    assert counts["extra_bytes"] < 1.5 * x.nbytes
+    assert fused.tobytes() == stored.cumsum().tobytes()
 
 
 def test_running_maximum_keeps_nan():

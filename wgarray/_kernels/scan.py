@@ -1,36 +1,45 @@
 """The kernel for running totals along an axis.
 
-WebGPU does not promise that one workgroup can wait for another. So a long axis takes three stages:
-the total of each span, the scan of those totals, and then the scan of each span from its start.
+WebGPU does not promise that one workgroup can wait for another. So a long axis takes two
+dispatches: one finds the total of each span, and one scans each span from the fold of the totals
+before it. Where those are many, a third scans them in between.
 """
 
+import itertools
 import math
 from functools import lru_cache
 
 from wgarray import _view
-from wgarray._dtypes import DType
+from wgarray._dtypes import DType, word_count
 from wgarray._kernels.body import Access, Body, Outline, Point, coordinates, cost, outline
 from wgarray._kernels.code import Target
 from wgarray._kernels.elementwise import UNROLL_COST
-from wgarray._kernels.reduce import Folder, Lanes, Reducer, ReduceStep, arrange
+from wgarray._kernels.reduce import Folder, Lanes, Reducer, ReduceStep, State, arrange
 from wgarray._kernels.scalar.tracing import Var, counting, leave_if, loop, when
 from wgarray._kernels.scalar.value import Val, select, smaller, u32
 from wgarray._kernels.shader import THREADS, Shader, Shared, Slot, Source, barrier, build
 from wgarray._kernels.step import Binder, Block, Launch, Place, Step
 from wgarray._view import CACHE_SIZE
 
-RUN = 4  # neighbouring elements that one invocation scans
+RUN_WORDS = 8  # in the neighbouring elements that one invocation scans; a workgroup's fill 8 KiB
+FAN = 4  # totals that an invocation folds between two barriers
+MAX_TOTALS = 8  # of earlier spans, for an invocation to fold; more are worth a dispatch
 
 
 class ScanStep(Step):
-    """`earlier` holds the scanned totals of the spans, if there are several, and any keys."""
+    """`earlier` holds the totals of the spans, if there are several, and any keys."""
 
     def __init__(
-        self, totals: ReduceStep, result: Place, earlier: list[tuple[Block, DType]]
+        self,
+        totals: ReduceStep,
+        result: Place,
+        earlier: list[tuple[Block, DType]],
+        scanned: bool = False,
     ) -> None:
         self.like = totals  # the reduction with the same body, axis and geometry
         self.result = result
         self.earlier = earlier
+        self.scanned = scanned  # whether each total takes in those before it
 
     def reads(self) -> list[Block]:
         return self.like.reads() + [block for block, _ in self.earlier]
@@ -43,6 +52,7 @@ class ScanStep(Step):
         outputs = [(self.result, "atomic" if dtype.itemsize < 4 else "write")]
         body, values, (access,) = outline(like.body, like.values, outputs, like.groups(), binder)
         earlier = tuple(binder.slot(*part) for part in self.earlier)
+        binder.set(reach=1 if self.scanned else like.geometry.splits)
         count, slots = like.describe(binder), binder.slots()
         source = _source(binder.target, slots, body, tuple(values), like.reducer, access, earlier)
         return binder.launch(source, count)
@@ -64,11 +74,32 @@ def scanning(
     totals = ReduceStep(body, values, (axis,), reducer, geometry, sums)
     if geometry.splits == 1:
         return [ScanStep(totals, place, [])]
+    if geometry.splits <= MAX_TOTALS * geometry.along:
+        return [totals, ScanStep(totals, place, sums)]
     upper = Body((geometry.splits, rows))
     loaded = [upper.load(Place(block, d, (rows, 1))) for block, d in sums]
     running = Block(sums[0][0].nbytes)
     middle = scanning(upper, loaded, 0, rows, reducer, running)
-    return [totals, *middle, ScanStep(totals, place, [(running, dtype), *sums[1:]])]
+    return [totals, *middle, ScanStep(totals, place, [(running, dtype), *sums[1:]], scanned=True)]
+
+
+def _fold_lanes(
+    lane: Val, lanes: Lanes, folder: Folder, shared: Shared, total: State
+) -> tuple[State, State]:
+    """The fold of the totals of the earlier lanes of a row, and of all of them."""
+    mine, step = Var(total), Var(u32(1))
+    with loop():
+        barrier()
+        shared[lane] = mine.get()
+        barrier()
+        leave_if(step.get() >= lanes.along)
+        for distance in (step.get() * k for k in range(1, FAN)):
+            with when(lanes.rank >= distance):
+                mine.set(folder.fold(shared[lane - (distance << lanes.across_bits)], mine.get()))
+        step.set(step.get() * FAN)
+    previous = shared[lane - (smaller(lanes.rank, 1) << lanes.across_bits)]
+    last = shared[lane + (lanes.along - 1 - lanes.rank << lanes.across_bits)]
+    return select(lanes.rank == 0, folder.identity, previous), last
 
 
 @lru_cache(CACHE_SIZE)
@@ -82,59 +113,57 @@ def _source(
     earlier: tuple[int, ...],
 ) -> Source:
     def kernel(shader: Shader) -> None:
-        folder, lanes, lane = (
-            Folder(reducer, body.instructions[values[0]].dtype),
-            Lanes(shader),
-            shader.lane,
-        )
-        rows = shader.parameter("outputs")
-        row, split = (
-            smaller(lanes.output, rows - 1),
-            smaller(lanes.split, shader.parameter("splits") - 1),
-        )
+        parameter, lanes = shader.parameter, Lanes(shader)
+        folder = Folder(reducer, body.instructions[values[0]].dtype)
+        rows = parameter("outputs")
+        row, split = smaller(lanes.output, rows - 1), smaller(lanes.split, parameter("splits") - 1)
         kept, (start, stop) = coordinates(shader, body, 0, row), lanes.span(split)
-        carry = Var(folder.identity)
+        shared, carry = Shared(folder.identity, THREADS), Var(folder.identity)
+        run, parts = RUN_WORDS // word_count(folder.dtype), len(folder.identity) - reducer.keyed
+        # Results change hands before they are stored, for a store of every invocation's own run
+        # takes twice as long. The pitch keeps those of one run in different banks.
+        pitch = THREADS + 32 // run
+        results = Shared(folder.identity[:parts], run * pitch)
         if earlier:
-            with when(split > 0):
-                found = [shader.load(slot, (split - 1) * rows + row) for slot in earlier]
-                carry.set(folder.state(found[0], found[-1]))
-        shared = Shared(folder.identity, THREADS)
-        run = RUN if cost(body.instructions, target) <= UNROLL_COST else 1
+            farthest = split - smaller(split, parameter("reach"))
+            with counting(farthest + lanes.rank, split, lanes.along) as other:
+                found = [shader.load(slot, other * rows + row) for slot in earlier]
+                carry.set(folder.fold(carry.get(), folder.state(found[0], found[-1])))
+            carry.set(_fold_lanes(shader.lane, lanes, folder, shared, carry.get())[1])
 
-        def before(total: tuple[Val, ...]) -> tuple[tuple[Val, ...], tuple[Val, ...]]:
-            """The fold of the earlier lanes' totals, and of all of them."""
-            mine, step = Var(total), Var(u32(1))
-            with loop():
-                distance = step.get()
-                barrier()
-                shared[lane] = mine.get()
-                barrier()
-                leave_if(distance >= lanes.along)
-                with when(lanes.rank >= distance):
-                    mine.set(
-                        folder.fold(shared[lane - (distance << lanes.across_bits)], mine.get())
-                    )
-                step.set(distance * 2)
-            previous = shared[lane - (smaller(lanes.rank, 1) << lanes.across_bits)]
-            last = shared[lane + (lanes.along - 1 - lanes.rank << lanes.across_bits)]
-            return select(lanes.rank == 0, folder.identity, previous), last
+        def element(index: Val) -> State:
+            valid = lanes.active & (index < stop)
+            point = Point(shader, body, [*kept, smaller(index, stop - 1)], valid)
+            state = folder.state(point.values[values[0]], point.values[values[-1]])
+            return select(valid, state, folder.identity)
+
+        def elements(first: Val) -> list[State]:
+            if cost(body.instructions, target) <= UNROLL_COST:
+                return [element(first + k) for k in range(run)]
+            # A long body is written once, and its values are shifted along a row of variables.
+            held = [Var(folder.identity) for _ in range(run)]
+            with counting(u32(0), run) as k:
+                shifted = [*(variable.get() for variable in held[1:]), element(first + k)]
+                for variable, state in zip(held, shifted):
+                    variable.set(state)
+            return [variable.get() for variable in held]
+
+        def store(base: Val, place: Val) -> None:
+            owner = shader.lane + (place / run - lanes.rank << lanes.across_bits)
+            total = folder.value(results[(place & run - 1) * pitch + owner])
+            with when(valid := lanes.active & (base + place < stop)):
+                point = Point(shader, body, [*kept, base + place], valid, numbers=())
+                shader.store(result.slot, point.position(result), total)
 
         with counting(start, stop, lanes.along * run) as base:
-            indices = [base + lanes.rank * run + k for k in range(run)]
-            valid = [lanes.active & (index < stop) for index in indices]
-            points: list[Point] = []
-            states: list[tuple[Val, ...]] = []
-            for index, ok in zip(indices, valid):
-                points.append(Point(shader, body, [*kept, smaller(index, stop - 1)], ok))
-                element, key = (points[-1].values[values[end]] for end in (0, -1))
-                state = select(ok, folder.state(element, key), folder.identity)
-                states.append(folder.fold(states[-1], state) if states else state)
-            lower, whole = before(states[-1])
+            states = list(itertools.accumulate(elements(base + lanes.rank * run), folder.fold))
+            lower, whole = _fold_lanes(shader.lane, lanes, folder, shared, states[-1])
             lower = folder.fold(carry.get(), lower)
-            for point, state, ok in zip(points, states, valid):
-                with when(ok):
-                    total = folder.value(folder.fold(lower, state))
-                    shader.store(result.slot, point.position(result), total)
+            for k, state in enumerate(states):
+                results[shader.lane + k * pitch] = folder.fold(lower, state)[:parts]
+            barrier()
+            for k in range(run):
+                store(base, lanes.rank + lanes.along * k)
             carry.set(folder.fold(carry.get(), whole))
 
     return build(target, slots, kernel)
