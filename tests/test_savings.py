@@ -5,6 +5,7 @@ import pytest
 from support import assert_same, check, counted, sample
 
 import wgarray as wg
+from wgarray._engine import fusion
 from wgarray._runtime import copying
 
 
@@ -91,6 +92,23 @@ def test_labels_are_checked_once_for_all_batches():
     table[wg.arange(2), labels[wg.arange(2)]] = 0
     with pytest.raises(IndexError, match="index 5"):
         table[wg.arange(4), labels[wg.arange(4)]] = 0
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "complex64"])
+def test_squares_have_numpy_s_dtypes(dtype):
+    check(lambda np, x: (x**2, x[0] ** 2, np.power(x, 2)), sample(4, "bool").astype(dtype))
+
+
+def test_running_total_does_not_hold_every_pass(monkeypatch, tape):
+    monkeypatch.setattr(fusion, "MAX_WAITING_BYTES", 0)
+    monkeypatch.setattr(tape, "_plans", {})
+    x = wg.array(sample(100_000))
+    with counted() as counts:
+        total = 0
+        for _ in range(12):
+            x = x.cumsum()
+            total = total + x
+    assert counts["extra_bytes"] < 7 * total.nbytes
 
 
 def test_copy_by_several_threads(monkeypatch):

@@ -66,6 +66,12 @@ def test_huge_scores_and_nan(monkeypatch):
     assert wg.isnan(attention(*arrays)).all(1).tolist() == [n == 4 for n in range(9)]
 
 
+def test_traced_scale_is_applied_in_float32():
+    x = sample((6, 4), "f2") * 100
+    found = wg.jit(lambda scale: attention(x, x, x, scale=scale))(1000.0)
+    assert_same(found, numpy.asarray(attention(x, x, x, scale=1000.0)))
+
+
 def test_attention_trains_in_memory_linear_in_its_length():
     x = wg.array(sample((2048, 8)))
     with counted() as counts:

@@ -1,4 +1,5 @@
 import copy
+import functools
 import pickle
 
 import numpy
@@ -110,3 +111,53 @@ def test_list_that_contains_itself():
     assert wg.jit(lambda x: model(x))(sample(2)).shape == (2,) and len(model.state_dict()) == 2
     with pytest.raises(ValueError, match="contains itself"):
         wg.tree.leaves(model)
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda m: m.inner,
+        lambda m: lambda x: m.layer(x),
+        lambda m: functools.partial(type(m).inner, m),
+        lambda m: wg.jit(m.inner),
+    ],
+)
+def test_function_kept_by_a_module_follows_its_copies(keep):
+    class Keeping(nn.Module):
+        def __init__(self):
+            self.layer = nn.Linear(2, 1)
+            self.call = keep(self)
+
+        def inner(self, x):
+            return self.layer(x)
+
+    model, x = Keeping(), wg.array([3, 4], "f4")
+    assert model.call(x) == model.layer(x)
+    assert wg.grad(lambda m: m.call(x).sum())(model).layer.weight.tolist() == [[3, 4]]
+    twin = wg.tree.map(wg.ones_like, model)
+    assert twin.call(x) == 8 and wg.tree.flatten(twin)[1] == wg.tree.flatten(model)[1]
+
+
+def test_jit_sees_changes_through_any_method_and_after_a_cast():
+    class Scaling(nn.Linear):
+        def scaled(self, x):
+            return self.factor * x
+
+    model, x = Scaling(2, 2), wg.ones(2, "f4")
+    scaled, product = wg.jit(model.scaled), wg.jit(lambda x: x @ model.weight)
+    for model.factor in (2, 3):
+        assert scaled(x)[0] == model.factor
+    product(x)
+    model.half().weight[...] = 1
+    assert product(x).tolist() == [2, 2]
+
+
+def test_flags_end_with_their_attribute():
+    model = Counting().freeze("first")
+    model.first.bias = nn.Parameter([1.0, 2, 3]).astype("f4")
+    del model.shift
+    model.shift = wg.ones((), "f4") * 2
+    grads = wg.grad(lambda m: m(sample((2, 3))))(model)
+    assert grads.first.bias.any() and grads.shift == 6 and not grads.first.weight.any()
+    nn.optim.SGD(model, lr=0.5).step(grads)
+    assert model.shift == -1

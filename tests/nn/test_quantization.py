@@ -101,3 +101,10 @@ def test_errors():
         nn.quantize(sample(4), 0)
     with pytest.raises(TypeError, match="floating-point"):
         nn.quantize([1, 2])
+
+
+def test_scales_of_small_weights_survive_half_precision():
+    model, x = nn.Linear(64, 8, bias=False), sample((2, 64), "f2") * 1000
+    model.weight *= 1e-4
+    want = numpy.asarray(model(x)).astype("f2")
+    assert_same(nn.quantize_model(model).half()(x), want, 0.02)

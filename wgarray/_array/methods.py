@@ -48,7 +48,8 @@ _any_power = _operator(numpy.power)
 
 
 def _power(self: Any, other: Any) -> Any:
-    if type(other) is int and other == 2 and self.dtype.kind != "b":  # the commonest, and quickly
+    """As in NumPy, `x ** 2` is `square`, which makes int8 of an array of booleans."""
+    if type(other) is int and other == 2 and not (core.is_scalar(self) and self.dtype == bool):
         return registry[numpy.square]._unary(self)
     return _any_power(self, other)
 

@@ -16,6 +16,29 @@ from wgarray._view import Layout
 _BLANK = -1  # the number of a placeholder that an inner level made
 
 
+_retired: weakref.WeakSet[Storage] = weakref.WeakSet()
+_retirements = [0]
+
+
+def retire(storage: Storage) -> None:
+    """An array has left this storage for another, so graphs that close over it are out of date."""
+    _retired.add(storage)
+    _retirements[0] += 1
+
+
+class InService:
+    """The condition that none of some storages has been retired since it was made."""
+
+    def __init__(self, storages: Sequence[Storage]) -> None:
+        self._storages = [storage for storage in storages if storage not in _retired]
+        self._checked = _retirements[0]
+
+    def __call__(self) -> bool:
+        if self._checked != _retirements[0] and _retired.isdisjoint(self._storages):
+            self._checked = _retirements[0]
+        return self._checked == _retirements[0]
+
+
 class Capture(Level):
     """Notes every operation of its thread, and runs none but those on constants.
 

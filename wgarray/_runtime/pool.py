@@ -9,6 +9,7 @@ from typing import Any
 from wgarray._runtime.stats import counters
 
 MIN_CAPACITY = 256
+COSTLY_BYTES = 16 << 20  # a buffer that takes about a millisecond to create
 MAX_SLACK = 1.25  # an idle buffer this many times the size asked for is better than a new one
 # Idle buffers may hold this much, or twice as much as was ever in use at once if that is more.
 IDLE_BYTES = 256 << 20
@@ -68,7 +69,9 @@ class Pool:
         return self._lend(buffer)
 
     def _roomier(self, capacity: int) -> dict[Buffer, None] | None:
-        """For sizes that depend on data, which seldom come twice."""
+        """Sizes that depend on data seldom come twice, and would fill the pool."""
+        if capacity < COSTLY_BYTES or self._idle_bytes < IDLE_BYTES:
+            return None
         most = capacity * MAX_SLACK
         near = [size for size, idle in self._idle.items() if idle and capacity < size <= most]
         return self._idle[min(near)] if near else None

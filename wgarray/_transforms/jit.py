@@ -19,7 +19,7 @@ from wgarray._array.core import Array
 from wgarray._array.weak import weak
 from wgarray._dtypes import FLOAT64, ON_DEVICE
 from wgarray._engine.apply import point, twin, whole
-from wgarray._engine.capture import Capture
+from wgarray._engine.capture import Capture, InService
 from wgarray._engine.replay import Replay
 from wgarray._errors import PerformanceWarning, warn
 from wgarray._graph import Storage, Value
@@ -70,7 +70,8 @@ class _Trace:
             )
         self.closed_over = inputs[len(own) :]
         self.written = [n for n, storage in enumerate(inputs) if capture.is_written(storage)]
-        self.conditions = capture.conditions
+        self.conditions: list[Callable[[], bool]]
+        self.conditions = [*capture.conditions.values(), InService(self.closed_over)]
         self.updated = capture.updated
         graph = capture.graph(inputs, [made[x] for x in fresh], [inputs[n] for n in self.written])
         self._replay = Replay(graph, self.written)
@@ -151,7 +152,7 @@ def _static_arguments(fun: Any, argnums: Any, argnames: Any) -> tuple[set[int], 
 
 class _Compiled:
     def __init__(self, fun: Callable[..., Any], numbers: set[int], names: set[str]) -> None:
-        self._fun, self._numbers, self._names = fun, numbers, names
+        self.fun, self._numbers, self._names = fun, numbers, names
         self._traces: dict[Any, list[_Trace]] = {}
         self._calls = 0
         self._traced_at: deque[int] | None = deque(maxlen=RETRACES)
@@ -159,7 +160,7 @@ class _Compiled:
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if in_progress():
-            return self._fun(*args, **kwargs)
+            return self.fun(*args, **kwargs)
         static: dict[Any, Any] = {}
         if self._numbers or self._names:
             static = {n % len(args): args[n] for n in self._numbers if -len(args) <= n < len(args)}
@@ -169,12 +170,12 @@ class _Compiled:
         leaves, structure = tree.flatten((free, named) if named else free)
         arguments = Arguments(leaves)
         if innermost(list(arguments.views.values())) or _config.eager():
-            return self._fun(*args, **kwargs)
+            return self.fun(*args, **kwargs)
 
         def call(given: list[Any]) -> Any:
             found = tree.unflatten(structure, given)
             free, others = found if named else (found, {})
-            return self._fun(*(static.get(n, x) for n, x in enumerate(free)), **kwargs | others)
+            return self.fun(*(static.get(n, x) for n, x in enumerate(free)), **kwargs | others)
 
         self._calls += 1
         shape = structure, bool(named), (static and static_key(tuple(static.items()))) or None
@@ -183,13 +184,13 @@ class _Compiled:
             arguments.exactly(trace.closed_over)
             trace = self._trace(shape, call, arguments)
         if innermost([whole(x) for x in trace.closed_over if x.trace]):
-            return self._fun(*args, **kwargs)
+            return self.fun(*args, **kwargs)
         return trace(arguments)
 
     def _trace(self, shape: Any, call: Callable[[list[Any]], Any], arguments: Arguments) -> _Trace:
         key = shape, arguments.key
         for trace in self._traces.get(key, ()):
-            if all(holds() for holds in trace.conditions.values()):
+            if all(holds() for holds in trace.conditions):
                 return trace
         trace = _Trace(call, arguments)
         with self._lock:
@@ -215,7 +216,7 @@ class _Compiled:
         if len(calls) == RETRACES and self._calls - calls[0] < LATEST_CALLS:
             self._traced_at = None
             warn(
-                f"jit keeps retracing {getattr(self._fun, '__name__', 'a function')}. Each new "
+                f"jit keeps retracing {getattr(self.fun, '__name__', 'a function')}. Each new "
                 "shape, dtype, integer or other static argument needs a trace; pad the shapes, and "
                 "pass a changing integer as an array or a NumPy scalar",
                 PerformanceWarning,
@@ -251,6 +252,7 @@ def jit(
 
     @functools.wraps(fun, updated=())
     def replayed(*args: Any, **kwargs: Any) -> Any:
-        return compiled(args, kwargs)
+        # A copy of a module has a copy of this closure, in which `fun` is a method of the copy.
+        return compiled(args, kwargs) if fun is compiled.fun else fun(*args, **kwargs)
 
     return replayed

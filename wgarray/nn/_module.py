@@ -1,5 +1,6 @@
 """The base class of layers and models."""
 
+import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -9,12 +10,14 @@ from wgarray import tree
 from wgarray._array import core
 from wgarray._array.convert import device_dtype, tape_named
 from wgarray._array.core import Array
+from wgarray._engine.capture import retire
 from wgarray._errors import blamed
 from wgarray._levels import in_progress
 from wgarray._numpy.creation import array, asarray
 from wgarray._runtime.adapters import Device
-from wgarray.nn import _parts
-from wgarray.nn._parts import Part, Whole, walk, watch
+from wgarray.nn._parts import Part, Whole, is_parameter, walk
+from wgarray.nn._recipes import join, split
+from wgarray.nn._watching import note_new, watch, watching
 
 
 class IncompatibleKeys(NamedTuple):
@@ -27,7 +30,7 @@ def Parameter(data: Any) -> Any:
     serves only to port code from PyTorch, and to upload host data.
     """
     found = array(data)
-    if not _parts.is_parameter(found):
+    if not is_parameter(found):
         raise TypeError(f"a parameter must be floating-point, not {found.dtype}")
     return found
 
@@ -53,12 +56,15 @@ class Module(Whole):
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         module = super().__new__(cls)
         vars(module)["training"] = True
-        _parts.note_new(module)
+        note_new(module)
         return module
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        tree.register(cls, _parts.split, _parts.join)
+        tree.register(cls, split, join)
+        for name, x in list(vars(cls).items()):
+            if isinstance(x, types.FunctionType) and not name.startswith("__"):
+                setattr(cls, name, watching(x))
 
     @property
     def training(self) -> bool:
@@ -74,10 +80,23 @@ class Module(Whole):
         old = vars(self).get(name)
         if isinstance(old, Array) and value is not old and in_progress():
             problem = f"inside {in_progress()[-1].name}, the array {name!r} of a module is rebound"
-            raise TypeError(blamed(problem, f"write it in place: self.{name}[...] = value"))
+            remedy = (
+                f"write it in place, as self.{name}[...] = value, or if it is no state, return it"
+            )
+            raise TypeError(blamed(problem, remedy))
         if isinstance(value, numpy.ndarray) and (isinstance(old, Array) or name in self._buffers):
             value = asarray(value)  # or else it would silently stop being trained and saved
+        elif is_parameter(value) and core.is_scalar(value):
+            value = array(value)  # a scalar cannot be written
+        if name in self._frozen and value is not old:
+            self._frozen -= {name}
         super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        for flags in ("_buffers", "_unsaved", "_frozen"):
+            if name in getattr(self, flags):
+                setattr(self, flags, getattr(self, flags) - {name})
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
@@ -109,7 +128,7 @@ class Module(Whole):
     def register_parameter(self, name: str, param: Any) -> None:
         """The same as assigning a floating-point array, or None, to an attribute."""
         self._check_name(name)
-        is_ready = param is None or _parts.is_parameter(param)
+        is_ready = param is None or is_parameter(param)
         setattr(self, name, param if is_ready else Parameter(param))
 
     def add_module(self, name: str, module: "Module | None") -> None:
@@ -285,12 +304,16 @@ class Module(Whole):
             raise TypeError(blamed(problem, "do that beforehand, or use wgarray.tree.map"))
         device = None if device is None else tape_named(device).device
         moves = []
-        for x in (part.thing for part in walk(self) if isinstance(part.thing, Array)):
+        for _, x, owner, attribute in (
+            part for part in walk(self) if isinstance(part.thing, Array)
+        ):
             is_cast = dtype is not None and x.dtype.kind in ("f", dtype.kind)
+            is_cast = is_cast and attribute not in owner._uncast
             new = asarray(x, dtype if is_cast else None, device=device)
             if new._storage is not x._storage:
                 moves.append((x, new))
         for x, new in moves:
+            retire(x._storage)
             x._storage, x._layout, x._offset, x._base = new._storage, new._layout, new._offset, None
         return self
 
@@ -319,4 +342,4 @@ class Module(Whole):
         return f"{type(self).__name__}(\n  {lines}\n)"
 
 
-tree.register(Module, _parts.split, _parts.join)
+tree.register(Module, split, join)

@@ -23,6 +23,7 @@ class QuantizedLinear(Module):
     It starts at zero, to be loaded from a state dict. Gradients reach its input and its bias.
     """
 
+    _uncast = frozenset({"scales"})  # in float16, those of small weights would be subnormal
     values: Any
     scales: Any
 

@@ -31,7 +31,7 @@ from wgarray._transforms.forward import or_zeros, push_forward
 from wgarray._transforms.reverse import linearize
 from wgarray._view import Layout
 from wgarray.nn import _seed
-from wgarray.nn._functions.operands import floats
+from wgarray.nn._functions.operands import floats, widened
 
 FEW_TOKENS = 4  # with so few queries or keys, as in decoding, the plain formula is the faster
 MAX_WIDTH = 2048  # of a key or a value in the kernels, whose loops must stay short
@@ -219,7 +219,11 @@ def scaled_dot_product_attention(
     if mask is not None and mask.dtype.itemsize > max(4, query.itemsize):
         mask = to_device(mask, accumulator(query.dtype))
     if isinstance(scale, Value):
-        query, scale = (query * scale).astype(query.dtype), 1
+        scaled = (widened(query) * scale).astype(accumulator(query.dtype))
+        found = scaled_dot_product_attention(
+            scaled, key, value, mask, dropout_p, is_causal, 1, enable_gqa
+        )
+        return found.astype(query.dtype)
     scale = max(1, query.shape[-1]) ** -0.5 if scale is None else float(scale)
     settings = Settings(scale, bool(is_causal), float(dropout_p))
     if not enable_gqa:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from wgarray.nn._module import Module
-from wgarray.nn._parts import watch
+from wgarray.nn._watching import watch
 
 
 class Identity(Module):

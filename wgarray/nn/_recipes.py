@@ -1,0 +1,171 @@
+"""A module as a tree: how it is taken apart into its parameters, and put together again."""
+
+import contextlib
+import functools
+import types
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from wgarray import tree
+from wgarray._array import core
+from wgarray._array.core import Array
+from wgarray._engine.apply import share
+from wgarray.nn._parts import Whole, is_parameter
+from wgarray.nn._watching import note_new, watch
+
+MAX_WRAPPERS = 4  # round a function that is looked into
+_PLAIN = (bool, int, float, str, frozenset, type(None))
+
+
+class _Held:
+    """Something that is compared by identity, such as an array that is no parameter."""
+
+    def __init__(self, thing: Any) -> None:
+        self.thing = thing
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Held) and self.thing is other.thing
+
+    def __hash__(self) -> int:
+        return id(self.thing)
+
+
+class _Code(_Held):
+    """A function, apart from what it closes over."""
+
+    def __init__(self, function: types.FunctionType) -> None:
+        super().__init__(function.__code__)
+        self._rest = function.__globals__, function.__name__, function.__defaults__
+        self._keywords = function.__kwdefaults__
+
+    def __eq__(self, other: object) -> bool:
+        is_same = isinstance(other, _Code) and self._rest[2] is other._rest[2]
+        return is_same and super().__eq__(other) and self._keywords is other._keywords  # type: ignore[attr-defined]
+
+    __hash__ = _Held.__hash__
+
+    def around(self, cells: list[types.CellType]) -> types.FunctionType:
+        function = types.FunctionType(self.thing, *self._rest, tuple(cells))
+        function.__kwdefaults__ = self._keywords
+        return function
+
+
+class Recipe(NamedTuple):
+    steps: tuple[Any, ...]
+    frozen: frozenset[int]  # positions among the leaves
+
+
+class _Describer:
+    """Parameters and modules are numbered, so that ties are kept."""
+
+    def __init__(self) -> None:
+        self.parameters: list[Any] = []
+        self.frozen: set[int] = set()  # ids
+        self._numbers: dict[int, int] = {}
+        self._open: set[int] = set()
+
+    def __call__(self, x: Any, frozen: bool = False) -> tuple[Any, ...]:
+        if isinstance(x, _PLAIN):
+            return "plain", type(x), x
+        if frozen:
+            self.frozen.add(id(x))
+        if id(x) in self._numbers:
+            return "again", self._numbers[id(x)]
+        if is_parameter(x):
+            self._numbers[id(x)] = len(self._numbers)
+            self.parameters.append(x)
+            return ("parameter",)
+        if isinstance(x, Whole):
+            return self._module(x)
+        rules = tree._rules(type(x))
+        if rules is None:
+            return self._tied(x, MAX_WRAPPERS)
+        if id(x) in self._open:
+            raise ValueError(f"a module holds a {type(x).__name__} that contains itself")
+        self._open.add(id(x))
+        children, static = rules[0](x)
+        parts = [self(child, frozen) for child in children]
+        self._open.remove(id(x))
+        return "branch", type(x), static, *parts
+
+    def _tied(self, x: Any, depth: int) -> tuple[Any, ...]:
+        """In a copy, a method or function that refers to parts met so far must use the copy's."""
+        if id(x) in self._numbers:
+            return "again", self._numbers[id(x)]
+        found: tuple[Any, ...] = ()
+        if depth and isinstance(x, types.MethodType):
+            found = "method", x.__func__, self._tied(x.__self__, 0)
+        elif depth and type(x) is functools.partial:
+            things = x.func, *x.args, *x.keywords.values()
+            found = "partial", tuple(x.keywords), *(self._tied(y, depth - 1) for y in things)
+        elif depth and isinstance(x, types.FunctionType):
+            found = "closure", _Code(x), *(self._cell(y, depth - 1) for y in x.__closure__ or ())
+        return found if any(part[0] != "held" for part in found[2:]) else ("held", _Held(x))
+
+    def _cell(self, cell: types.CellType, depth: int) -> tuple[Any, ...]:
+        with contextlib.suppress(ValueError):  # an empty cell
+            if (found := self._tied(cell.cell_contents, depth))[0] != "held":
+                return "cell", found
+        return "held", _Held(cell)
+
+    def _module(self, module: Whole) -> tuple[Any, ...]:
+        watch(module)
+        self._numbers[id(module)] = len(self._numbers)
+        parts = [
+            ("held", _Held(x)) if name in module._buffers else self(x, name in module._frozen)
+            for name, x in vars(module).items()
+        ]
+        return "module", type(module), tuple(vars(module)), *parts
+
+
+def _build(steps: tuple[Any, ...], supply: Iterator[Any], made: list[Any]) -> Any:
+    match steps:
+        case "plain", _, x:
+            return x
+        case ("parameter",):
+            made.append(next(supply))
+            return made[-1]
+        case "again", number:
+            return made[number]
+        case "held", held:
+            return held.thing
+        case "method", function, owner:
+            return types.MethodType(function, _build(owner, supply, made))
+        case "partial", names, *parts:
+            function, *things = [_build(part, supply, made) for part in parts]
+            count = len(things) - len(names)
+            return functools.partial(function, *things[:count], **dict(zip(names, things[count:])))
+        case "closure", code, *parts:
+            return code.around([_build(part, supply, made) for part in parts])
+        case "cell", part:
+            return types.CellType(_build(part, supply, made))
+        case "module", kind, names, *parts:
+            made.append(module := object.__new__(kind))
+            vars(module).update(zip(names, [_build(part, supply, made) for part in parts]))
+            note_new(module)
+            return module
+    _, kind, static, *parts = steps
+    return tree._rules(kind)[1](static, [_build(part, supply, made) for part in parts])  # type: ignore[index]
+
+
+def split(module: Whole) -> tuple[list[Any], Recipe]:
+    describe = _Describer()
+    steps = describe(module)
+    frozen = frozenset(n for n, x in enumerate(describe.parameters) if id(x) in describe.frozen)
+    return describe.parameters, Recipe(steps, frozen)
+
+
+def _unfollowed(x: Any) -> Any:
+    """The same values without the marks of derivatives. Unlike `stop_gradient`, it never copies."""
+    marks = (x._storage.trace if isinstance(x, Array) else None) or {}
+    if not any(level.open and level.differentiates for level in marks):
+        return x
+    found = share(x)
+    found._storage.trace = {k: mark for k, mark in marks.items() if not k.differentiates} or None
+    return core.like(x, found)
+
+
+def join(recipe: Recipe, leaves: list[Any]) -> Any:
+    if recipe.frozen:
+        leaves = [_unfollowed(x) if n in recipe.frozen else x for n, x in enumerate(leaves)]
+    return _build(recipe.steps, iter(leaves), [])
