@@ -11,7 +11,7 @@ from wgarray._engine.schedule import Schedule
 from wgarray._kernels.code import Target
 from wgarray._kernels.step import Binder, Word, ceil_div
 from wgarray._runtime.context import Binding, Context
-from wgarray._runtime.driver import Pipeline
+from wgarray._runtime.driver import Command, Pipeline
 from wgarray._runtime.pool import Buffer, Lease
 
 MAX_GROUPS_PER_AXIS = 65535
@@ -49,6 +49,9 @@ class Plan:
             schedule.steps, inputs, [b for _, b in kept], target, options.reuse
         )
         self._capacities = capacities[len(inputs) :]
+        self._latest: tuple[list[Buffer], bytes] = [], b""  # for which the next two were made
+        self._bound: list[Any] = []
+        self._commands: list[Command] = []
         self._past: list[list[Buffer]] = []
         self.results = [(position, block.register) for position, block in kept]
         self.reports = any(node.op.primitive.reports for node in program.nodes)
@@ -82,14 +85,17 @@ class Plan:
         """Queue the dispatches. Each of `results` is then a node's position and its register."""
         parameters = (words[self._numbers] + self._constants).tobytes()
         buffers = [lease.buffer for lease in leases]
-        groups = [
-            context.bind_group(layout, bindings, [buffers[register] for register in used])
-            for layout, bindings, used in self._groups
-        ]
-        context.queue.extend(
-            [
+        if (buffers, parameters) != self._latest:
+            bound_to, self._latest = self._latest[0], ([], b"")  # in case this is interrupted
+            if buffers != bound_to:
+                self._bound = [
+                    context.bind_group(layout, bindings, [buffers[register] for register in used])
+                    for layout, bindings, used in self._groups
+                ]
+            groups = self._bound
+            self._commands = [
                 (pipeline, groups[group], parameters[span], x, y, 1)
                 for pipeline, group, span, x, y in self._dispatches
-            ],
-            self._is_immediate,
-        )
+            ]
+            self._latest = buffers, parameters
+        context.queue.extend(self._commands, self._is_immediate)
