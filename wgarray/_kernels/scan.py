@@ -22,7 +22,6 @@ from wgarray._kernels.step import Binder, Block, Launch, Place, Step
 from wgarray._view import CACHE_SIZE
 
 RUN_WORDS = 8  # in the neighbouring elements that one invocation scans; a workgroup's fill 8 KiB
-FAN = 4  # totals that an invocation folds between two barriers
 MAX_TOTALS = 8  # of earlier spans, for an invocation to fold; more are worth a dispatch
 
 
@@ -92,11 +91,11 @@ def _fold_lanes(
         barrier()
         shared[lane] = mine.get()
         barrier()
-        leave_if(step.get() >= lanes.along)
-        for distance in (step.get() * k for k in range(1, FAN)):
-            with when(lanes.rank >= distance):
-                mine.set(folder.fold(shared[lane - (distance << lanes.across_bits)], mine.get()))
-        step.set(step.get() * FAN)
+        distance = step.get()
+        leave_if(distance >= lanes.along)
+        with when(lanes.rank >= distance):
+            mine.set(folder.fold(shared[lane - (distance << lanes.across_bits)], mine.get()))
+        step.set(distance * 2)
     previous = shared[lane - (smaller(lanes.rank, 1) << lanes.across_bits)]
     last = shared[lane + (lanes.along - 1 - lanes.rank << lanes.across_bits)]
     return select(lanes.rank == 0, folder.identity, previous), last
