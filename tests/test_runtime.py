@@ -206,6 +206,20 @@ def test_steady_loop_makes_nothing_new(tape):
     assert counts["compiles"] == 0 and counts["submits"] == 50
 
 
+def test_synchronize_returns_only_when_the_work_is_done(tape):
+    queue, x = tape.context.queue, wg.ones((500, 500), "f4")
+    x = x @ x @ x
+    wg.flush()
+    staging = queue._gpu.create_buffer(size=4, usage="MAP_READ|COPY_DST")
+    queue.submit([(x._storage.node.data.buffer.handle, 0, staging, 0, 4)])
+    wg.synchronize()
+    driver = queue.driver
+    driver._outcomes.clear()
+    driver._lib.wgpuBufferMapAsync(staging._internal, 1, 0, 4, driver._map_request[0])
+    driver._lib.wgpuDevicePoll(queue._gpu._internal, False, driver._ffi.NULL)
+    assert driver._outcomes
+
+
 def test_memory_is_returned():
     with counted() as counts:
         x = wg.ones(1 << 20, "f4")

@@ -115,3 +115,24 @@ def test_copy_by_several_threads(monkeypatch):
     monkeypatch.setattr(copying, "MAX_THREADS", 3)
     host = sample(3 * copying.HUGE_PAGE + 5, "uint8")
     assert_same(wg.array(host), host)
+
+
+@pytest.mark.parametrize(
+    "index", [[0, -1], [3], [4, 2, 0], [-1, -2], [1, 1], [0, 1, 3], [0, 5], [-6]]
+)
+def test_short_lists_that_may_be_views(index):
+    def use(np, x):
+        taken = x[1, :, index], x[:, index], x[index]
+        taken[2][...] = 0
+        x[:, index] = x[:, : len(index)]
+        x[..., index] += 1
+        return x, *taken
+
+    check(use, sample((5, 5, 5), "int32"))
+
+
+def test_evenly_spaced_list_needs_no_upload():
+    x = wg.zeros((5, 5))
+    with counted() as counts:
+        x[:, [0, -1]] = 1
+    assert counts["uploads"] == 0 and x[0].tolist() == [1, 0, 0, 0, 1]

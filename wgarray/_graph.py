@@ -170,6 +170,9 @@ class IndexFacts(NamedTuple):
     distinct: bool
     tight: bool = False  # whether both bounds are among the values
 
+    def is_within(self, size: int) -> bool:
+        return -size <= self.low and self.high < size
+
 
 class Storage:
     """A mutable cell. `trace` holds the mark of each transform that follows it."""

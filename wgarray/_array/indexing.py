@@ -11,7 +11,7 @@ from wgarray import _view
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, download, holds_arrays, to_device, upload
 from wgarray._array.core import Array, require_writeable
-from wgarray._array.ranges import exact_facts, facts_of_source, host_facts, known_facts
+from wgarray._array.ranges import FEW_INDICES, exact_facts, facts_of_source, host_facts, known_facts
 from wgarray._dtypes import BOOL, UINT32
 from wgarray._engine.apply import share, tape_for
 from wgarray._engine.tape import HOST_COPY_BYTES
@@ -21,7 +21,7 @@ from wgarray._levels import is_followed, is_traced, thread_tracer, version_of
 from wgarray._primitives import gather, table, views
 from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.compact import coordinates, true_positions
-from wgarray._primitives.elementwise import Term, copy
+from wgarray._primitives.elementwise import Term, cast, copy, fill
 from wgarray._primitives.sort import last_occurrences
 from wgarray._view import Shape
 
@@ -118,6 +118,8 @@ def _mask_picks(mask: Any, x: Value, axis: int) -> list[_Pick]:
 
 
 def _select(x: Value, key: Any) -> _Selection:
+    if type(key) is core.classes["array"] and key.dtype.kind in "biu" and 0 < key.ndim <= x.ndim:
+        return _select_leading(x, key)
     items = [_normalise(item) for item in key] if type(key) is tuple else [_normalise(key)]
     sizes, steps = x._layout.shape, x._layout.strides
     taken = sum(map(_width, items))
@@ -167,6 +169,15 @@ def _select(x: Value, key: Any) -> _Selection:
     return _Selection(rest, picks, places[0][1] if together else 0, not rest.ndim and not ellipses)
 
 
+def _select_leading(x: Value, index: Array) -> _Selection:
+    """`_select` for one device array alone."""
+    shape, strides, taken = x.shape, x._layout.strides, _width(index)
+    picks = _mask_picks(index, x, 0) if _is_mask(index) else [_Pick(index, 0, shape[0], strides[0])]
+    return _Selection(
+        views.restride(x, shape[taken:], strides[taken:]), picks, 0, len(shape) == taken
+    )
+
+
 def _select_basic(x: Value, key: Any) -> _Selection | None:
     """`_select` for Python's integers, slices and None alone, in a third of the time."""
     layout, offset = x._layout, x._offset
@@ -196,6 +207,35 @@ def _select_basic(x: Value, key: Any) -> _Selection | None:
         return None
     rest = _view.strided((*shape, *sizes[axis:]), (*strides, *steps[axis:]), layout.dtype)
     return _Selection(Value(x._storage, rest, offset), (), 0, not rest.shape)
+
+
+def _device_facts(index: Value, size: int, writing: bool) -> IndexFacts | None:
+    """Bounds that settle whether an index fits its axis, or None if the device may check it."""
+    facts = known_facts(index, size)
+    if facts is not None and (facts.tight or facts.is_within(size)):
+        return facts
+    if size and (not writing or is_traced(index)):
+        return None
+    facts = facts_of_source(index)
+    return facts if facts is not None and facts.is_within(size) else exact_facts(index)
+
+
+def _as_view(selection: _Selection) -> Value | None:
+    """If its one array is a short host one in even steps, such as [0, -1], what that names."""
+    rest, (pick, *others), place, _ = selection
+    index, size = pick.index, pick.size
+    if others or isinstance(index, Value) or index.ndim != 1 or not 0 < len(index) <= FEW_INDICES:
+        return None
+    chosen = [n + size if n < 0 else n for n in index.tolist()]
+    first, step = chosen[0], chosen[1] - chosen[0] if chosen[1:] else 1
+    if not (step and 0 <= first < size and 0 <= chosen[-1] < size):
+        return None
+    if chosen != list(range(first, first + step * len(chosen), step)):
+        return None
+    shape, strides = list(rest.shape), list(rest._layout.strides)
+    shape.insert(place, len(chosen))
+    strides.insert(place, step * pick.stride)
+    return views.restride(rest, tuple(shape), tuple(strides), first * pick.stride)
 
 
 def _joint_shape(shapes: list[Shape]) -> Shape:
@@ -241,32 +281,24 @@ class _Points:
     def _resolve(self, pick: _Pick, writing: bool) -> Any:
         """Indices counted from the start of their axis: a host array, or a uint32 Term."""
         index, axis, size, _, of_mask = pick
-
-        def inside(facts: IndexFacts | None) -> bool:
-            return facts is not None and -size <= facts.low and facts.high < size
-
-        on_device = isinstance(index, Value)
-        if of_mask and on_device:
+        if not isinstance(index, Value):
+            facts = host_facts(index, self._needs_distinct and not of_mask)
+        elif of_mask:
             self.distinct |= index.size == math.prod(self._shape)
             return Term.of(index)
-        facts = (
-            known_facts(index)
-            if on_device
-            else host_facts(index, self._needs_distinct and not of_mask)
-        )
-        if not inside(facts) and not (facts and facts.tight):
-            if size and (not writing or is_traced(index)):
-                return gather.checked(index, size)
-            facts = facts_of_source(index)
-            facts = facts if inside(facts) else exact_facts(index)
-        assert facts is not None
-        if not inside(facts):
+        elif (known := _device_facts(index, size, writing)) is None:
+            return gather.checked(index, size)
+        else:
+            facts = known
+        if not facts.is_within(size):
             raise _out_of_bounds(facts.high if facts.high >= size else facts.low, axis, size)
         # With both signs, two numbers can name one element.
         distinct = of_mask or (facts.distinct and facts.high - facts.low < size)
         if distinct and index.size == math.prod(self._shape):
             self.distinct = True
-        return gather.wrapped(index, size) if on_device else index.astype(numpy.int64) % size
+        if not isinstance(index, Value):
+            return index.astype(numpy.int64) % size
+        return Term.of(cast(index, UINT32)) if facts.low >= 0 else gather.wrapped(index, size)
 
     def _combine(self, strides: list[int]) -> Value:
         """The sum of each index times its stride, shaped to broadcast against `view`."""
@@ -297,6 +329,8 @@ def get(x: Array, key: Any) -> Any:
     selection = _select_basic(x, key) or _select(x, key)
     value = selection.rest
     if selection.picks:
+        if (view := _as_view(selection)) is not None:
+            return core.wrap(copy(view))
         points = _Points(selection, writing=False)
         if points.view.size:
             value = gather.gather(points.view, points.offsets, points.distinct and points.injective)
@@ -354,10 +388,12 @@ def put(x: Array, key: Any, new: Any) -> None:
     require_writeable(x)
     if isinstance(new, numpy.generic):  # unlike an array's elements, it must fit
         new = numpy.array([new.item() if new.dtype.kind in "iuf" else new], x.dtype).reshape(())
+    tape = x._storage.node.tape
     try:
-        value = to_device(new, x.dtype, tape_for([x]))
+        is_number = type(new) in (int, float)
+        value = fill((), new, x.dtype, tape) if is_number else to_device(new, x.dtype, tape)
     except HostOnly:
-        value = to_device(numpy.asarray(new, x.dtype), None, tape_for([x]))
+        value = to_device(numpy.asarray(new, x.dtype), None, tape)
     if (level := thread_tracer()) is not None:  # as `x[i] += 1` ends
         level.stand_ins.pop(value._storage, None)
     if isinstance(key, Array) and key.dtype == BOOL and value.ndim <= x.ndim - key.ndim:
@@ -368,6 +404,9 @@ def put(x: Array, key: Any, new: Any) -> None:
         if selection.is_element and value.ndim:
             raise ValueError("setting an array element with a sequence.")
         assign(selection.rest, fitted(value, selection.rest.shape))
+        return
+    if (view := _as_view(selection)) is not None:
+        assign(view, fitted(value, view.shape))
         return
     points = _Points(selection, writing=True)
     stretched = fitted(value, points.view.shape)

@@ -57,23 +57,29 @@ def _derive_facts(node: Node) -> None:
         facts = later.facts = IndexFacts(low, high, distinct and low < high, tight)
 
 
-def known_facts(x: Value) -> IndexFacts | None:
-    """Bounds that cost no wait for the device. They may be those of the whole storage."""
+def known_facts(x: Value, size: int = 0) -> IndexFacts | None:
+    """Bounds that cost no wait for the device. They may be those of the whole storage.
+
+    If those put it within an axis of `size`, no closer ones are sought.
+    """
     node = x._storage.node
     if (capture := capturing()) is not None and capture.is_outside(x._storage):
         return None  # it may hold other values at a replay
-    if node.host is not None and (node.facts is None or not is_whole(x)):
-        facts = host_facts(download(x))
-        if is_whole(x):
-            node.facts = facts
+    is_alike = x.dtype == node.layout.dtype
+    if node.facts is None and is_alike:
+        if node.host is not None and (size or is_whole(x)):
+            node.facts = host_facts(download(whole(x._storage)))
+        elif node.op is not None:
+            with node.tape.lock:
+                _derive_facts(node)
+    facts = node.facts if is_alike else None
+    if facts is not None and x._layout is node.layout:
         return facts
-    if x.dtype != node.layout.dtype:
+    if node.host is not None and not (facts and (is_whole(x) or facts.is_within(size))):
+        return host_facts(download(x))
+    if facts is None:
         return None
-    with node.tape.lock:
-        _derive_facts(node)
-    if node.facts is None:
-        return None
-    low, high, distinct, tight = node.facts
+    low, high, distinct, tight = facts
     injective = _view.is_injective(x.shape, x._layout.strides)
     return IndexFacts(low, high, distinct and injective, tight and is_whole(x))
 

@@ -36,12 +36,17 @@ def allocate(
     def assign(block: Block) -> None:
         is_apart = block.kept and block.nbytes <= SMALL_RESULT
         options = [] if is_apart else [register for register in free if fits(register, block)]
+        needed = capacity_for(block.nbytes)
+        if not options and not is_apart:  # enlarging one costs less than a new one
+            own = [register for register in free if register >= len(inputs)]
+            options = [r for r in own if needed // MAX_WASTE <= capacities[r] < needed]
         if options:
-            block.register = min(options, key=capacities.__getitem__)
+            block.register = min(options, key=lambda register: abs(capacities[register] - needed))
+            capacities[block.register] = max(capacities[block.register], needed)
             free.remove(block.register)
         else:
             block.register = len(capacities)
-            capacities.append(capacity_for(block.nbytes))
+            capacities.append(needed)
 
     for block in inputs:
         assign(block)

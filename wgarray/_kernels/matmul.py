@@ -44,8 +44,8 @@ TILES = {
 # The same for 64-bit types, whose tiles take twice the registers and twice the memory.
 LONG_TILES = {
     Tile(_WIDE, _WIDE, 8): (72e9, 0.0),
-    Tile(_LIGHT, _LIGHT, 16): (62e9, 0.23),
-    Tile(_SMALL, _SMALL, 8): (45e9, 1.67),
+    Tile(_HALF, _LIGHT, 8): (60e9, 0.4),
+    Tile(_SMALL, _SMALL, 8): (36e9, 1.0),
 }
 
 

@@ -65,19 +65,25 @@ class Panel:
     """Workgroup memory with a side's quads for each of `depth` steps of the inner axis."""
 
     def __init__(self, name: str, kind: Machine, side: Side, depth: int) -> None:
-        self.name, self.kind, self.side = name, kind, side
-        self._quad = f"vec4<{kind.name}>" if kind.native else f"array<{kind.name}, 4>"
-        declare(f"var<workgroup> {name}: array<{self._quad}, {depth * side.pitch}>;")
+        self.kind, self.side = kind, side
+        # Eight neighbours can read 16 bytes each at once, so wider quads are kept in halves.
+        self._width = width = 4 if kind.width == 32 else 2
+        self._part = f"vec{width}<{kind.name}>" if kind.native else f"array<{kind.name}, {width}>"
+        self._names = [f"{name}{first}" for first in range(0, 4, width)]
+        for part in self._names:
+            declare(f"var<workgroup> {part}: array<{self._part}, {depth * side.pitch}>;")
 
     def put(self, k: Val, quad: Val, values: Sequence[Val]) -> None:
         cell = k * self.side.pitch + quad
-        statement(f"{self.name}[{cell}] = {self._quad}({', '.join(map(str, values))});")
+        for name, first in zip(self._names, range(0, 4, self._width)):
+            part = ", ".join(map(str, values[first : first + self._width]))
+            statement(f"{name}[{cell}] = {self._part}({part});")
 
     def get(self, first: Val, k: int = 0) -> list[Val]:
         """An invocation's lines, `k` steps after the cell of its first quad."""
         cells = [k * self.side.pitch + q * self.side.lanes for q in range(self.side.quads)]
-        quads = [self.kind.let(f"{self.name}[{first} + {cell}u]") for cell in cells]
-        return [Val(self.kind, f"{quad}[{c}]") for quad in quads for c in range(4)]
+        parts = [self.kind.let(f"{x}[{first} + {cell}u]") for cell in cells for x in self._names]
+        return [Val(self.kind, f"{part}[{c}]") for part in parts for c in range(self._width)]
 
 
 class Stream:

@@ -6,7 +6,7 @@ This is the only file that touches wgpu's internals, and only for versions it wa
 import contextlib
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
@@ -16,7 +16,7 @@ from wgarray._runtime.copying import copy_bytes
 from wgarray._runtime.driver import UNTRUSTED, Bytes, Command, Copy, Driver, Window, padded
 
 TESTED_VERSIONS = ((0, 33),)
-SPIN_SECONDS = 0.005  # of polling before a wait sleeps, which delays its end by about 0.1 ms
+SPIN_SECONDS = 0.005  # of polling before a transfer sleeps, which delays its end by about 0.1 ms
 
 
 def _is_tested() -> bool:
@@ -79,7 +79,6 @@ class NativeDriver(Driver):
         self._ticket = ffi.new("WGPUSubmissionIndex[1]")
         self._batch = ffi.new("WGPUCommandBuffer[1]")
         self._descriptor = ffi.new("WGPUBindGroupDescriptor *")
-        self._latest = 0
         # A software adapter needs the cores for itself.
         self._patience = 0 if gpu.adapter.info["adapter_type"] == "CPU" else SPIN_SECONDS
         self._outcomes: list[Any] = []
@@ -138,7 +137,6 @@ class NativeDriver(Driver):
             lib.wgpuCommandEncoderRelease(encoder)
         ticket: int = lib.wgpuQueueSubmitForIndex(self.gpu.queue._internal, 1, self._batch)
         lib.wgpuCommandBufferRelease(batch)
-        self._latest = ticket
         return ticket
 
     def _record(self, encoder: Any, commands: Sequence[Command]) -> None:
@@ -172,20 +170,7 @@ class NativeDriver(Driver):
             return None
         return 1e-9 * float(self._lib.wgpuQueueGetTimestampPeriod(self.gpu.queue._internal))
 
-    def _spin(self, is_done: Callable[[bool], Any]) -> bool:
-        """Poll for a while. `is_done` is told whether the queue is empty."""
-        poll, device, null = self._lib.wgpuDevicePoll, self.gpu._internal, self._ffi.NULL
-        deadline = time.perf_counter() + self._patience
-        while not is_done(poll(device, False, null)):
-            if time.perf_counter() > deadline:
-                return False
-        return True
-
     def wait(self, ticket: int) -> None:
-        if ticket not in (0, self._latest) or not self._spin(bool):
-            self._block(ticket)
-
-    def _block(self, ticket: int) -> None:
         self._ticket[0] = ticket
         self._lib.wgpuDevicePoll(
             self.gpu._internal, True, self._ticket if ticket else self._ffi.NULL
@@ -195,9 +180,11 @@ class NativeDriver(Driver):
         lib = self._lib
         self._outcomes.clear()
         lib.wgpuBufferMapAsync(staging._internal, mode, 0, padded(nbytes), self._map_request[0])
-        self._spin(lambda _: self._outcomes)
+        deadline = time.perf_counter() + self._patience
+        while not self._outcomes and time.perf_counter() < deadline:
+            lib.wgpuDevicePoll(self.gpu._internal, False, self._ffi.NULL)
         while not self._outcomes:
-            self._block(ticket)
+            self.wait(ticket)
             ticket = 0
         outcome = self._outcomes.pop()
         if isinstance(outcome, BaseException):
