@@ -6,7 +6,8 @@ from numpy.linalg import LinAlgError
 from support import assert_same, check, counted, sample
 
 import wgarray as wg
-from wgarray._numpy import decompositions
+from wgarray._array.core import wrap
+from wgarray._kernels import block_reflector, inverse_iteration, tall_panel
 from wgarray._primitives import jacobi, qr
 
 INEXACT = ["float32", "float64", "complex64", "complex128"]
@@ -110,17 +111,35 @@ def test_oblong_matrices(shape):
     check_svd(a, full_matrices=max(shape) < 10)
 
 
-def test_a_very_tall_matrix_is_factored_in_slabs(monkeypatch):
-    monkeypatch.setattr(decompositions, "SLAB_ROWS", 16)
-    monkeypatch.setattr(decompositions, "MAX_SLABS", 7)
-    a = awkward(201, 3, "float32")
-    check_svd(a, full_matrices=False)
-    assert_spectra(wg.linalg.svdvals(wg.array(a)), numpy.linalg.svdvals(a))
+@pytest.fixture
+def small_panels(monkeypatch):
+    """Plans are cached, so the tests that use this have shapes of their own."""
+    for name, value in {"PANEL": 5, "FEW_REFLECTIONS": 5, "TALL_ROWS": 40}.items():
+        monkeypatch.setattr(qr, name, value)
+    monkeypatch.setattr(block_reflector, "SLAB_ROWS", 20)
+    monkeypatch.setattr(tall_panel, "SLAB_ROWS", 4)
+    monkeypatch.setattr(tall_panel, "MAX_SLABS", 7)
 
 
-def test_reflections_are_split_among_dispatches(monkeypatch):
-    monkeypatch.setattr(qr, "MAX_PASSES", 100)
-    check_qr(awkward(23, 11, "float32"))
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((201, 3), "float32"), ((23, 11), "float32"), ((11, 23), "float32"), ((43, 47), "complex64")],
+)
+def test_panels_and_slabs_of_ragged_sizes(small_panels, shape, dtype):
+    a = awkward(*shape, dtype)
+    check_qr(a)
+    check(lambda np, a: np.linalg.qr(a, "raw"), sample(a.shape, dtype), rtol=1e-4)
+    if dtype == "float32":
+        check_svd(a, full_matrices=False)
+        assert_spectra(wg.linalg.svdvals(wg.array(a)), numpy.linalg.svdvals(a))
+
+
+@pytest.mark.parametrize("shape", [(4500, 3), (4200, 18), (600, 131)])
+def test_a_large_qr_takes_about_a_dispatch_for_each_column(shape):
+    a = awkward(*shape, "float32")[[KINDS.index(kind) for kind in ("ones", "low rank")]]
+    with counted() as counts:
+        check_qr(a)
+    assert counts["dispatches"] <= 1.2 * shape[1] + 25
 
 
 @pytest.mark.parametrize("mode", ["reduced", "complete", "r", "raw", "nonsense"])
@@ -246,6 +265,40 @@ def test_repeated_and_graded_spectra_take_few_sweeps(monkeypatch):
     sweeps.clear()
     check_svd(sample((40, 32), "float64") * numpy.logspace(-18, 0, 32))
     assert len(sweeps) <= 8
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(33, "complex64"), (131, "float32")])
+def test_a_head_start_leaves_few_sweeps(n, dtype):
+    a = sample((n, n), dtype)
+    a += adjoint(a)
+    for run in (check_eigh, check_svd):
+        with counted() as counts:
+            run(a)
+        assert counts["dispatches"] <= 4 * n + 100
+
+
+@pytest.mark.parametrize("estimate", [0, numpy.nan, numpy.inf, 1])
+def test_a_bad_head_start_costs_only_time(monkeypatch, estimate):
+    monkeypatch.setattr(jacobi, "estimate_eigenvectors", lambda x: wg.full_like(x, estimate))
+    a = awkward(17, 17, "float32")
+    check_eigh(a)
+    check_svd(a)
+
+
+def test_the_search_for_eigenvalues_is_split_among_dispatches(monkeypatch):
+    monkeypatch.setattr(inverse_iteration, "MAX_PASSES", 100)
+    a = sample((19, 19))
+    a += a.T
+    v = numpy.asarray(wrap(jacobi.estimate_eigenvectors(wg.array(a[None]))))[0]
+    v = v / numpy.linalg.norm(v, axis=1, keepdims=True)
+    assert abs(v @ a @ v.T - numpy.diag(numpy.linalg.eigvalsh(a))).max() < 1e-4 * abs(a).max()
+
+
+def test_a_diagonal_matrix_has_exact_eigenvectors():
+    a = numpy.diag(numpy.arange(17, dtype="float32") // 4)
+    values, vectors = wg.linalg.eigh(wg.array(a))
+    assert_same(values, a.diagonal())
+    assert numpy.count_nonzero(numpy.asarray(vectors)) == 17
 
 
 def test_one_plan_serves_every_sweep(monkeypatch):

@@ -7,37 +7,35 @@ reflection for itself, and a column costs one dispatch.
 """
 
 import operator
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy
 
 from wgarray._dtypes import DType, component
-from wgarray._kernels.code import Target, statement
+from wgarray._kernels.code import statement
+from wgarray._kernels.direct import Use
 from wgarray._kernels.scalar import real
 from wgarray._kernels.scalar.tracing import Var, counting, otherwise, when
 from wgarray._kernels.scalar.value import Val, constant, select, u32
-from wgarray._kernels.shader import THREADS, Shader, Slot, Source, build, unravel
-from wgarray._kernels.step import Binder, Block, Launch, Place, Step, ceil_div
+from wgarray._kernels.shader import Shader, unravel
+from wgarray._kernels.step import Block, Place, Step, ceil_div
 from wgarray._kernels.teams import (
-    MAX_PASSES,
     Team,
     add_product,
     add_square,
     conjugate,
     each,
-    enlist,
     joined,
     lanes_for,
     parts,
+    team_step,
     times,
     widened,
 )
-from wgarray._view import CACHE_SIZE
 
 EXTRA_CELLS = 3
+DIAGONAL, TAU, SCALE = range(EXTRA_CELLS)
 _OVERHEAD = 16  # loop passes of a reflection beside those over the column
-MAX_ROWS = (MAX_PASSES - _OVERHEAD) // 2 * THREADS
 
 
 def passes(rows: int) -> int:
@@ -55,58 +53,30 @@ class Columns(NamedTuple):
     rows: int
 
 
-class FactorStep(Step):
-    """Makes reflections and applies each to the later columns.
+def factor_step(columns: Columns, reflections: range, stop: int) -> Step:
+    """Make reflections, and apply each to the later columns before `stop`.
 
     One reflection is shared among a team for each column. Several take one team for each matrix.
     """
-
-    def __init__(self, columns: Columns, reflections: range) -> None:
-        self.columns = columns
-        self.reflections = reflections
-
-    def reads(self) -> list[Block]:
-        return [self.columns.block]
-
-    def writes(self) -> list[Block]:
-        return [self.columns.block]
-
-    def launch(self, binder: Binder) -> Launch:
-        block, dtype, batch, count, rows = self.columns
-        first, stop = self.reflections.start, self.reflections.stop
-        crew, share = (count - first, 1) if stop - first == 1 else (1, count - first)
-        binder.slot(block, dtype, "write")
-        binder.set(count=count, rows=rows, first=first, stop=stop, crew=crew, share=share)
-        groups = enlist(binder, batch * crew, rows - first)
-        return binder.launch(_factor_source(binder.target, binder.slots()), groups)
+    (block, dtype, batch, count, rows), first = columns, reflections.start
+    crew, share = (stop - first, 1) if len(reflections) == 1 else (1, stop - first)
+    numbers = {"count": count, "rows": rows, "crew": crew, "share": share}
+    numbers |= {"first": first, "stop": reflections.stop}
+    lanes = lanes_for(rows - first)
+    return team_step([Use(block, dtype)], _factor, (), batch * crew, lanes, **numbers)
 
 
-class ReflectStep(Step):
-    """Applies some reflections of a factored matrix, last first, with a team for each column."""
-
-    def __init__(self, columns: Columns, factored: Place, reflections: range) -> None:
-        self.columns = columns
-        self.factored = factored
-        self.reflections = reflections
-
-    def reads(self) -> list[Block]:
-        return [self.columns.block, self.factored.block]
-
-    def writes(self) -> list[Block]:
-        return [self.columns.block]
-
-    def launch(self, binder: Binder) -> Launch:
-        block, dtype, batch, count, rows = self.columns
-        binder.slot(block, dtype, "write")
-        binder.slot(self.factored.block, dtype)
-        binder.values["offset"] = self.factored.offset
-        binder.set(count=count, rows=rows, stride=self.factored.strides[0])
-        binder.set(last=self.reflections[-1], turns=len(self.reflections))
-        groups = enlist(binder, batch * count, rows)
-        return binder.launch(_reflect_source(binder.target, binder.slots()), groups)
+def reflect_step(columns: Columns, factored: Place, reflections: int) -> Step:
+    """Apply the reflections of a factored matrix, last first, with a team for each column."""
+    block, dtype, batch, count, rows = columns
+    uses = [Use(block, dtype), Use(factored.block, dtype, "read")]
+    numbers = {"count": count, "rows": rows, "stride": factored.strides[0], "turns": reflections}
+    return team_step(
+        uses, _multiply, (), batch * count, lanes_for(rows), offset=factored.offset, **numbers
+    )
 
 
-def _reflection(head: Any, tail: Val) -> tuple[Any, Any, Any]:
+def reflection(head: Any, tail: Val) -> tuple[Any, Any, Any]:
     """The extra cells, from the first element of x and the sum of the squares of the others."""
     info, (first, *imaginary) = numpy.finfo(tail.dtype), parts(head)
     squares, nothing = add_square(tail, head), real.is_zero(tail)
@@ -126,6 +96,15 @@ def _reflection(head: Any, tail: Val) -> tuple[Any, Any, Any]:
     return widened(select(nothing, first, beta), head), tau, scale
 
 
+def reflect_head(head: Any, tau: Any, scale: Any, product: Any) -> tuple[Any, Any]:
+    """A column's new first element, and the multiple of x to add to the others.
+
+    `product` is that of the column with x, both without their first elements.
+    """
+    change = each(operator.neg, times(tau, add_product(head, conjugate(scale), product)))
+    return each(operator.add, head, change), times(change, scale)
+
+
 def _reflect(shader: Shader, team: Team, active: Val, j: Val, x: Val, y: Val, source: int) -> None:
     """Apply reflection j, from the column at `x` of slot `source`, to that at `y` of slot 0.
 
@@ -140,24 +119,23 @@ def _reflect(shader: Shader, team: Team, active: Val, j: Val, x: Val, y: Val, so
         if factoring:
             squares.set(add_square(squares.get(), element))
 
-    def reflect_head(tau: Any, scale: Any, product: Any) -> Any:
-        head = shader.load(0, y + j)
-        change = each(operator.neg, times(tau, add_product(head, conjugate(scale), product)))
-        shader.store(0, y + j, each(operator.add, head, change))
-        return times(change, scale)
+    def begin(tau: Any, scale: Any, product: Any) -> Any:
+        head, multiple = reflect_head(shader.load(0, y + j), tau, scale, product)
+        shader.store(0, y + j, head)
+        return multiple
 
     def make(tail: Val, *product: Val) -> list[Val]:
-        cells, multiple = _reflection(shader.load(0, x + j), tail), Var(zero)
+        cells, multiple = reflection(shader.load(0, x + j), tail), Var(zero)
         with when(x == y):
             for place, value in enumerate(cells):
                 shader.store(0, x + rows + place, value)
         with otherwise():
-            multiple.set(reflect_head(conjugate(cells[1]), cells[2], joined(product)))
+            multiple.set(begin(conjugate(cells[1]), cells[2], joined(product)))
         return parts(multiple.get())
 
     def reuse(*product: Val) -> list[Val]:
-        tau, scale = (shader.load(source, x + rows + place) for place in (1, 2))
-        return parts(reflect_head(tau, scale, joined(product)))
+        tau, scale = (shader.load(source, x + rows + place) for place in (TAU, SCALE))
+        return parts(begin(tau, scale, joined(product)))
 
     if factoring:
         multiple = joined(team.decide([squares.get(), *parts(dot.get())], active, make))
@@ -170,29 +148,21 @@ def _reflect(shader: Shader, team: Team, active: Val, j: Val, x: Val, y: Val, so
     statement("storageBarrier();")  # the next reflection deals the rows to other lanes
 
 
-@lru_cache(CACHE_SIZE)
-def _factor_source(target: Target, slots: tuple[Slot, ...]) -> Source:
-    def kernel(shader: Shader) -> None:
-        parameter, team = shader.parameter, Team(shader)
-        first, pitch = parameter("first"), parameter("rows") + EXTRA_CELLS
-        matrix, place = unravel(team.number, [parameter("crew")])
-        base = matrix * parameter("count")
-        with counting(first, parameter("stop")) as j, counting(j - first, parameter("share")) as k:
-            x, y = (base + j) * pitch, (base + first + place + k) * pitch
-            _reflect(shader, team, team.present, j, x, y, 0)
-
-    return build(target, slots, kernel)
+def _factor(shader: Shader) -> None:
+    parameter, team = shader.parameter, Team(shader)
+    first, pitch = parameter("first"), parameter("rows") + EXTRA_CELLS
+    matrix, place = unravel(team.number, [parameter("crew")])
+    base = matrix * parameter("count")
+    with counting(first, parameter("stop")) as j, counting(j - first, parameter("share")) as k:
+        x, y = (base + j) * pitch, (base + first + place + k) * pitch
+        _reflect(shader, team, team.present, j, x, y, 0)
 
 
-@lru_cache(CACHE_SIZE)
-def _reflect_source(target: Target, slots: tuple[Slot, ...]) -> Source:
-    def kernel(shader: Shader) -> None:
-        parameter, team = shader.parameter, Team(shader)
-        rows = parameter("rows")
-        base = parameter("offset") + team.number / parameter("count") * parameter("stride")
-        with counting(u32(0), parameter("turns")) as turn:
-            j = parameter("last") - turn
-            x = base + j * (rows + EXTRA_CELLS)
-            _reflect(shader, team, team.present, j, x, team.number * rows, 1)
-
-    return build(target, slots, kernel)
+def _multiply(shader: Shader) -> None:
+    parameter, team = shader.parameter, Team(shader)
+    rows, turns = parameter("rows"), parameter("turns")
+    base = parameter("offset") + team.number / parameter("count") * parameter("stride")
+    with counting(u32(0), turns) as turn:
+        j = turns - 1 - turn
+        x = base + j * (rows + EXTRA_CELLS)
+        _reflect(shader, team, team.present, j, x, team.number * rows, 1)

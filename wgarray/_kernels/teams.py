@@ -4,13 +4,14 @@ A team is a power of two of neighbouring lanes that works on one vector, or one 
 Long vectors get a whole workgroup and the shortest a single lane, from the same shader.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from wgarray._kernels.direct import DirectStep, Use
 from wgarray._kernels.scalar.tracing import Var, leave_if, loop, when
 from wgarray._kernels.scalar.value import Complex, Val, multiply_add
 from wgarray._kernels.shader import THREADS, Shader, Shared, barrier
-from wgarray._kernels.step import Binder, ceil_div
+from wgarray._kernels.step import Binder, Step, Word, ceil_div
 
 ELEMENTS_PER_LANE = 4  # until a team is a whole workgroup
 MAX_PASSES = 30_000  # of all the loops of one invocation
@@ -25,6 +26,19 @@ def enlist(binder: Binder, teams: int, length: int, most: int = THREADS) -> int:
     lanes = min(most, lanes_for(length))
     binder.set(teams=teams, team_bits=lanes.bit_length() - 1)
     return ceil_div(teams * lanes, THREADS)
+
+
+def team_step(
+    uses: Sequence[Use],
+    kernel: Callable[..., None],
+    options: tuple[Hashable, ...],
+    teams: int,
+    lanes: int,
+    **numbers: int | Word,
+) -> Step:
+    """A step for a kernel that makes a `Team`."""
+    groups, bits = ceil_div(teams * lanes, THREADS), lanes.bit_length() - 1
+    return DirectStep(uses, kernel, options, groups, teams=teams, team_bits=bits, **numbers)
 
 
 class Team:

@@ -6,17 +6,16 @@ given at run time: one shader then serves a large matrix and a great many small 
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from wgarray._dtypes import UINT32, DType
-from wgarray._kernels.code import Target, scope, statement
+from wgarray._kernels.code import scope, statement
+from wgarray._kernels.direct import DirectStep, Use
 from wgarray._kernels.scalar import complexes, real
 from wgarray._kernels.scalar.tracing import Var, counting, when
 from wgarray._kernels.scalar.value import Complex, Val, constant, multiply_add, select, u32
-from wgarray._kernels.shader import THREADS, Shader, Shared, Slot, Source, barrier, build, unravel
-from wgarray._kernels.step import Binder, Block, Launch, Step, ceil_div
-from wgarray._view import CACHE_SIZE
+from wgarray._kernels.shader import THREADS, Shader, Shared, barrier, unravel
+from wgarray._kernels.step import Block, Step, ceil_div
 
 # Columns eliminated at a time, at most THREADS. A wider panel gives its single workgroup more to
 # read; a narrower one means more dispatches, and more passes over the rest of the matrix.
@@ -37,41 +36,16 @@ class Stack(NamedTuple):
         return column * self.rows + row
 
 
-class StackStep(Step):
+def stack_step(
+    stack: Stack,
+    kernel: Callable[..., None],
+    options: tuple[Hashable, ...],
+    groups: int,
+    **numbers: int,
+) -> Step:
     """Runs `kernel(shader, *options)` on a stack, which is slot 0. `numbers` are its parameters."""
-
-    def __init__(
-        self,
-        stack: Stack,
-        kernel: Callable[..., None],
-        options: tuple[Hashable, ...],
-        groups: int,
-        **numbers: int,
-    ) -> None:
-        self.stack = stack
-        self.kernel = kernel
-        self.options = options
-        self.groups = groups
-        self.numbers = numbers
-
-    def reads(self) -> list[Block]:
-        return [self.stack.block]
-
-    def writes(self) -> list[Block]:
-        return [self.stack.block]
-
-    def launch(self, binder: Binder) -> Launch:
-        binder.slot(self.stack.block, self.stack.dtype, "write")
-        binder.set(pitch=self.stack.rows, size=self.stack.size, **self.numbers)
-        source = _source(binder.target, binder.slots(), self.kernel, self.options)
-        return binder.launch(source, self.groups)
-
-
-@lru_cache(CACHE_SIZE)
-def _source(
-    target: Target, slots: tuple[Slot, ...], kernel: Callable[..., None], options: tuple[Any, ...]
-) -> Source:
-    return build(target, slots, lambda shader: kernel(shader, *options))
+    uses = [Use(stack.block, stack.dtype)]
+    return DirectStep(uses, kernel, options, groups, pitch=stack.rows, size=stack.size, **numbers)
 
 
 def team_step(
@@ -85,7 +59,7 @@ def team_step(
     """A step that gives each of its jobs a team of at least `lanes`, or a whole workgroup."""
     bits = (min(lanes, THREADS) - 1).bit_length()
     groups = ceil_div(jobs, THREADS >> bits)
-    return StackStep(stack, kernel, options, groups, jobs=jobs, team_bits=bits, **numbers)
+    return stack_step(stack, kernel, options, groups, jobs=jobs, team_bits=bits, **numbers)
 
 
 class Team:

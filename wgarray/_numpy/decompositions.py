@@ -16,7 +16,7 @@ from wgarray._array.dispatch import implements
 from wgarray._dtypes import component
 from wgarray._engine.apply import tape_for
 from wgarray._errors import blamed
-from wgarray._kernels.householder import MAX_ROWS
+from wgarray._kernels.inverse_iteration import MAX_ORDER
 from wgarray._kernels.jacobi import negligible
 from wgarray._levels import innermost, is_followed
 from wgarray._numpy.decomposing import (
@@ -32,20 +32,15 @@ from wgarray._primitives import jacobi
 from wgarray._primitives import qr as householder
 from wgarray._primitives.elementwise import fill, iota
 
-MAX_SWEEPS = 100  # about ten are usual
+MAX_SWEEPS = 100  # about ten are usual without a head start
 UNCHECKED_SWEEPS = 2  # hardly any matrix is done sooner, and a check is a read-back
 CONVERGED = 8  # a cosine between rows, in epsilons, that rounding alone does not reach
 PATIENCE = 0.01  # the share of a sweep's largest cosine below which the next puts off large turns
 LOOSE_BOUND_ORDER = 8  # up to here the Frobenius norm is close enough to the spectral one
 SHIFT = 1.25  # times a bound on the eigenvalues
-# Above this order, a matrix is graded if its root mean square eigenvalue is below this share of the
-# bound. Without a head start, one of order 160 took 25 sweeps, not 11, with 5 times the error.
-GRADED_ORDER = 16
-GRADED_SHARE = 0.3
-# A matrix with few columns occupies few workgroups, so its SVD starts from slabs of rows.
-SLAB_COLUMNS = 128
-SLAB_ROWS = 8192
-MAX_SLABS = 1024
+# Above this order, the rotations start from estimated eigenvectors, and take about two sweeps.
+SMALL_ORDER = 16
+RESOLVED = 16  # the least squared length, in epsilons of the greatest, that a Gram matrix resolves
 
 
 class QRResult(NamedTuple):
@@ -105,8 +100,6 @@ def _scales(largest: Any) -> tuple[Any, Any]:
 
 
 def _factor(columns: Any) -> Any:
-    if columns.shape[2] > MAX_ROWS:
-        raise HostOnly
     return wrap(householder.factor(columns))
 
 
@@ -168,12 +161,45 @@ def _preconditioned(a: Any) -> tuple[Any, Any]:
     many decades, that saves two sweeps in three.
     """
     n = a.shape[2]
-    if n <= GRADED_ORDER:
+    if n <= SMALL_ORDER:
         factored = _factor(a.mT)
         return factored, _triangle(factored, n)
     order = argsort(-squared_moduli(a).sum(1, keepdims=True), axis=2)
     factored = _factor(numpy.take_along_axis(a, order, 2).mT)
     return factored, numpy.take_along_axis(_triangle(factored, n), argsort(order, axis=2), 2)
+
+
+def _has_head_start(n: int) -> bool:
+    return SMALL_ORDER < n <= MAX_ORDER
+
+
+def _head_start(hermitian: Any) -> Any:
+    """Unitary matrices U for which U H U* is nearly diagonal. If it is not, only time is lost."""
+    n, eps = hermitian.shape[1], float(numpy.finfo(hermitian.dtype).eps)
+    identity = _identity(hermitian, n, n)
+    # A diagonal matrix keeps its exact eigenvectors, even where its eigenvalues repeat.
+    coupled = ((hermitian != 0) & (identity == 0)).any((1, 2), keepdims=True)
+    estimates = _normalised(wrap(jacobi.estimate_eigenvectors(hermitian)))
+    rows = numpy.where(coupled, estimates, identity)
+    excess = rows @ adjoint(rows) - identity
+    if (_frobenius(excess) < eps**0.25).all():  # each of two Newton steps squares the excess
+        rows = rows - 0.5 * (excess @ rows)
+        return rows - 0.5 * ((rows @ adjoint(rows) - identity) @ rows)
+    return _times_q(_factor(numpy.where(numpy.isfinite(rows), rows, 0)), identity)
+
+
+def _resolved_gram(rows: Any) -> Any:
+    """The products of rows. Those too short to count get eigenvalues apart, and so stay unmixed."""
+    (i, j), n = _grid(rows, *rows.shape[1:]), rows.shape[1]
+    squares = squared_moduli(rows).sum(2, keepdims=True)
+    greatest = squares.max(1, keepdims=True)
+    long = squares > RESOLVED * float(numpy.finfo(rows.dtype).eps) * greatest
+    apart = numpy.where(i == j, (i + 1).astype(rows.dtype) / -n, 0)
+    return numpy.where(long & long.mT, rows @ adjoint(rows) / greatest, apart)
+
+
+def _normalised(rows: Any) -> Any:
+    return rows / numpy.sqrt(squared_moduli(rows).sum(2, keepdims=True))
 
 
 def _orthogonalise(rows: Any, followers: list[Any], failure: str) -> Any:
@@ -183,13 +209,14 @@ def _orthogonalise(rows: Any, followers: list[Any], failure: str) -> Any:
     if n == 1:
         return work[:, :, :-2]
     tape, tolerance = tape_for([work]), CONVERGED * float(numpy.finfo(work.dtype).eps)
+    unchecked = 0 if n == 2 or _has_head_start(n) else UNCHECKED_SWEEPS
     for number in range(MAX_SWEEPS):
         tape.flush()  # so that one plan serves every sweep
         work = wrap(jacobi.sweep(work, n))
         worst = work[:, :, -1].real.max(1, keepdims=True)
         work[:, :, -2], work[:, :, -1] = PATIENCE * worst, 0
         unfinished = (worst > tolerance).any()
-        if (n == 2 or number >= UNCHECKED_SWEEPS) and not unfinished:
+        if number >= unchecked and not unfinished:
             return work[:, :, :-2]
     raise LinAlgError(failure)
 
@@ -234,8 +261,6 @@ def _eigh(a: Any) -> tuple[Any, Any]:
 
     A shift makes the matrix positive and well conditioned. Its singular vectors are then the
     eigenvectors, and they are the rotated rows themselves, so no rotations need be accumulated.
-    But the shift crowds small eigenvalues together, so a graded matrix starts from its own
-    singular vectors, which mix only eigenvalues of equal size.
     """
     n, failure = a.shape[1], "Eigenvalues did not converge"
     i, j = _grid(a, n, n)
@@ -246,13 +271,10 @@ def _eigh(a: Any) -> tuple[Any, Any]:
         raise LinAlgError(failure)
     down, up = _scales(largest)
     scaled = numpy.where(finite, a * down, 0)
-    bound = _spectral_bound(scaled)
-    rows = scaled + (i == j) * (SHIFT * bound)
-    if n > GRADED_ORDER and (_frobenius(scaled) < GRADED_SHARE * math.sqrt(n) * bound).any():
-        start = _orthogonalise(_preconditioned(scaled)[1], [], failure)
-        rows = _basis(*_by_length(start)) @ rows
-    rows = _orthogonalise(rows, [], failure)
-    rows = rows / numpy.sqrt(squared_moduli(rows).sum(2, keepdims=True))
+    rows = scaled + (i == j) * (SHIFT * _spectral_bound(scaled))
+    if _has_head_start(n):
+        rows = _head_start(scaled) @ rows
+    rows = _normalised(_orthogonalise(rows, [], failure))
     # Rayleigh quotients, unlike the lengths of the rows, lose nothing to the shift.
     values = ((rows @ scaled) * rows.conj()).real.sum(2)
     order = argsort(values, axis=1)
@@ -286,32 +308,17 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
 def _tall_svd(a: Any, full: bool, vectors: bool) -> tuple[Any, Any, Any]:
     """Of scaled matrices. A = QR, and rotations J give JR = S Vh, so that U = Q J*."""
     _, m, n = a.shape
-    if m > 2 * SLAB_ROWS and n <= SLAB_COLUMNS and not (full and vectors):
-        return _slab_svd(a, vectors)
-    (factored, rows), followers = _preconditioned(a), [_identity(a, n, n)] if vectors else []
-    work = _orthogonalise(rows, followers, "SVD did not converge")
+    (factored, rows), turn = _preconditioned(a), _identity(a, n, n)
+    if _has_head_start(n):
+        turn = _head_start(_resolved_gram(rows))
+        rows = turn @ rows
+    work = _orthogonalise(rows, [turn] if vectors else [], "SVD did not converge")
     lengths, work = _by_length(work)
     if not vectors:
         return None, lengths[:, :, 0], None
     vh, columns = _basis(lengths, work[:, :, :n]), _identity(a, m if full else n, m)
     columns[:, :n, :n] = work[:, :, n:].conj()
     return _times_q(factored, columns).mT, lengths[:, :, 0], vh
-
-
-def _slab_svd(a: Any, vectors: bool) -> tuple[Any, Any, Any]:
-    """The reduced SVD, from that of the stacked R factors of slabs of rows."""
-    batch, m, n = a.shape
-    slabs = min(MAX_SLABS, m // SLAB_ROWS)
-    rows = -(-m // slabs)
-    padded = numpy.concatenate([a, zeros_beside(a, batch, slabs * rows - m, n)], axis=1)
-    factored = _factor(padded.reshape(-1, rows, n).mT)
-    del padded
-    u, values, vh = _tall_svd(_triangle(factored, n).reshape(batch, -1, n), False, vectors)
-    if not vectors:
-        return None, values, None
-    columns = zeros_beside(a, batch * slabs, n, rows)
-    columns[:, :, :n] = u.reshape(-1, n, n).mT
-    return _times_q(factored, columns).mT.reshape(batch, -1, n)[:, :m], values, vh
 
 
 def _svd(a: Any, full: bool, vectors: bool) -> tuple[Any, Any, Any]:

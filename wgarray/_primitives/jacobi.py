@@ -1,11 +1,14 @@
-"""A sweep of one-sided Jacobi rotations over a stack of matrices."""
+"""Sweeps of one-sided Jacobi rotations over a stack of matrices, and a head start for them."""
 
 from wgarray import _view
 from wgarray._engine.apply import apply
 from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
+from wgarray._kernels import householder
+from wgarray._kernels.inverse_iteration import eigenvector_steps
 from wgarray._kernels.jacobi import EXTRA_CELLS, RotateStep, Rows, rounds_of
-from wgarray._kernels.step import Block, Step
-from wgarray._primitives.qr import load_operand
+from wgarray._kernels.step import Block, Place, Step
+from wgarray._kernels.tridiagonal import tridiagonalise
+from wgarray._primitives.qr import load_operand, reflection_steps
 from wgarray._view import Layout
 
 # A sweep is one dispatch, with one team for each matrix, if the matrices have very few rows, or
@@ -16,15 +19,33 @@ MANY_MATRICES = 1024
 
 
 class _Jacobi(Primitive):
-    """Operand: (batch, rows, cells). params: how many cells are measured."""
+    """Operand: (batch, rows, cells). params: how many cells a sweep measures; None to start."""
 
     computes = True
 
-    def form(self, operands: tuple[Layout, ...], params: int) -> Form:
+    def form(self, operands: tuple[Layout, ...], params: int | None) -> Form:
         (x,) = operands
         return Form(_view.dense(x.shape, x.dtype), x.shape, (Read(0, _view.moving_strides(x)),))
 
+    def describe(self, op: Op) -> str:
+        return "eigenvectors" if op.params is None else "jacobi"
+
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+        return (self._start if op.params is None else self._sweep)(op, lowering, result)
+
+    def _start(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+        (batch, n, _), dtype = op.loop, op.result.dtype
+        columns = householder.Columns(result, dtype, batch, n, n)
+        layout = _view.dense((batch, n, n + householder.EXTRA_CELLS), dtype)
+        factored = Place(Block(layout.nbytes), dtype, layout.strides)
+        return [
+            load_operand(op, lowering, result),
+            *tridiagonalise(columns, factored.block),
+            *eigenvector_steps(columns, factored.block),
+            *reflection_steps(lowering.target, columns, factored, n),
+        ]
+
+    def _sweep(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         batch, count, cells = op.loop
         rows = Rows(result, op.result.dtype, batch, count, op.params, cells - EXTRA_CELLS)
         total = rounds_of(count)
@@ -42,3 +63,11 @@ def sweep(rows: Value, length: int) -> Value:
     The last two cells are not rotated; the kernel says what they hold.
     """
     return apply(_JACOBI.op((rows._layout,), length), (rows,))
+
+
+def estimate_eigenvectors(columns: Value) -> Value:
+    """Of Hermitian matrices of at most MAX_ORDER, whose elements are no larger than about 1.
+
+    Nothing is promised of them: those of close eigenvalues may be far from orthogonal.
+    """
+    return apply(_JACOBI.op((columns._layout,), None), (columns,))
