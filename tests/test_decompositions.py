@@ -301,6 +301,14 @@ def test_a_diagonal_matrix_has_exact_eigenvectors():
     assert numpy.count_nonzero(numpy.asarray(vectors)) == 17
 
 
+@pytest.mark.parametrize("n", [6, 13, 27])
+def test_a_sweep_of_few_rows_is_one_dispatch(n):
+    work = wg.array(sample((3, n, n + 2)))
+    with counted() as counts:
+        swept = jacobi.sweep(work, n)
+    assert counts["dispatches"] == 2, swept  # with the copy
+
+
 def test_one_plan_serves_every_sweep(monkeypatch):
     plans, lower = [], jacobi._Jacobi.lower
     monkeypatch.setattr(jacobi._Jacobi, "lower", lambda *given: plans.append(1) or lower(*given))

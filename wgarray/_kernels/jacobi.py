@@ -68,9 +68,13 @@ class Rows(NamedTuple):
 
 
 class RotateStep(Step):
-    """One round is shared among a team for each pair. Several take one team for each matrix."""
+    """Each pair has a team, unless one plays a whole matrix `alone`.
 
-    def __init__(self, rows: Rows, rounds: range) -> None:
+    For several rounds, the teams of a matrix must fit one workgroup.
+    """
+
+    def __init__(self, rows: Rows, rounds: range, alone: bool) -> None:
+        self.alone = alone
         self.rows = rows
         self.rounds = rounds
 
@@ -83,13 +87,17 @@ class RotateStep(Step):
     def launch(self, binder: Binder) -> Launch:
         block, dtype, batch, count, length, width = self.rows
         players, twins = _players(count), count >= TWINS_FROM
-        crew, share = (players // 2, 1) if len(self.rounds) == 1 else (1, players // 2)
+        crew, share = (1, players // 2) if self.alone else (players // 2, 1)
+        lanes = THREADS >> twins
+        if len(self.rounds) > 1:
+            crew = 1 << (crew - 1).bit_length()
+            lanes //= crew
         games = 1 if not twins else 2 if self.rounds.start else 3
         binder.slot(block, dtype, "write")
         binder.set(count=count, length=length, width=width, crew=crew, share=share)
-        binder.set(odd=players % 2, twins=int(twins), games=games)
+        binder.set(pairs=players // 2, odd=players % 2, twins=int(twins), games=games)
         binder.set(circle=rounds_of(count), first=self.rounds.start, stop=self.rounds.stop)
-        groups = enlist(binder, batch * crew << twins, length, THREADS >> twins)
+        groups = enlist(binder, batch * crew << twins, length, lanes)
         return binder.launch(
             _source(binder.target, binder.slots(), ELEMENTS_PER_LANE << twins), groups
         )
@@ -194,7 +202,7 @@ def _source(target: Target, slots: tuple[Slot, ...], held: int) -> Source:
             p, q, side = p << twins, q << twins, team.number & twins
             own = select(side == 0, p, q)
             p, q = select(game < 2, (p + side, q + (side ^ game)), (own, own + 1))
-            present = team.present & (p < count) & (q < count)
+            present = team.present & (place < parameter("pairs")) & (p < count) & (q < count)
             _rotate(
                 shader, team, held, present, *((matrix * count + row) * pitch for row in (p, q))
             )

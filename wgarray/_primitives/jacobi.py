@@ -11,11 +11,9 @@ from wgarray._kernels.tridiagonal import tridiagonalise
 from wgarray._primitives.qr import load_operand, reflection_steps
 from wgarray._view import Layout
 
-# A sweep is one dispatch, with one team for each matrix, if the matrices have very few rows, or
-# have few and are enough to fill the GPU.
-VERY_FEW_ROWS = 8
+# With so few rows, a matrix stays in one workgroup, and a sweep is one dispatch.
 FEW_ROWS = 32
-MANY_MATRICES = 1024
+MANY_MATRICES = 1024  # enough such to fill the GPU with one team for each
 
 
 class _Jacobi(Primitive):
@@ -49,8 +47,8 @@ class _Jacobi(Primitive):
         batch, count, cells = op.loop
         rows = Rows(result, op.result.dtype, batch, count, op.params, cells - EXTRA_CELLS)
         total = rounds_of(count)
-        span = total if count <= (FEW_ROWS if batch >= MANY_MATRICES else VERY_FEW_ROWS) else 1
-        steps = [RotateStep(rows, range(r, r + span)) for r in range(0, total, span)]
+        span, alone = (total, batch >= MANY_MATRICES) if count <= FEW_ROWS else (1, False)
+        steps = [RotateStep(rows, range(r, r + span), alone) for r in range(0, total, span)]
         return [load_operand(op, lowering, result), *steps]
 
 
