@@ -184,8 +184,10 @@ def _head_start(hermitian: Any) -> Any:
     excess = rows @ adjoint(rows) - identity
     if (_frobenius(excess) < eps**0.25).all():  # each of two Newton steps squares the excess
         rows = rows - 0.5 * (excess @ rows)
-        return rows - 0.5 * ((rows @ adjoint(rows) - identity) @ rows)
-    return _times_q(_factor(numpy.where(numpy.isfinite(rows), rows, 0)), identity)
+    else:
+        rows = _times_q(_factor(numpy.where(numpy.isfinite(rows), rows, 0)), identity)
+    # Even Q gains from a step: what is left of the excess counts as an error in H.
+    return rows - 0.5 * ((rows @ adjoint(rows) - identity) @ rows)
 
 
 def _resolved_gram(rows: Any) -> Any:
