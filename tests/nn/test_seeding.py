@@ -97,6 +97,7 @@ def test_a_truncated_normal_has_no_outliers_at_distant_bounds(monkeypatch):
 def test_batches_keep_rows_together_in_a_new_order_each_time(drop_last, sizes):
     xs, ys = wg.arange(20).reshape(10, 2), numpy.arange(10)
     loader, orders = nn.batches(xs, ys, batch_size=4, drop_last=drop_last), []
+    iter(loader)  # a process's first draw uploads the stream's state
     for _ in range(2):
         with counted() as counts:
             found = list(loader)
