@@ -1,11 +1,12 @@
 """Ordinary NumPy programs, run with only their import changed."""
 
+import operator
 import pathlib
 import re
 
 import numpy
 import pytest
-from support import run_python
+from support import counted, run_python
 
 HERE = pathlib.Path(__file__).parent
 QUICK = ("groupby_sales", "heat_2d", "image_pipeline", "mlp_backprop", "nbody")
@@ -32,6 +33,35 @@ def test_program_matches_numpy(path):
             numpy.testing.assert_allclose(got[name], want, 0, atol, err_msg=name, strict=True)
         else:
             numpy.testing.assert_array_equal(got[name], want, err_msg=name, strict=True)
+
+
+# At the small sizes: the most dispatches, read-backs and shaders that a run may take. Where a long
+# tape is cut depends on the earlier tests, so the first and the last have a tenth to spare.
+BUDGETS = {
+    "game_of_life": (296, 7, 33),
+    "heat_2d": (590, 3, 18),
+    "kmeans": (223, 38, 28),
+    "mandelbrot": (304, 67, 29),
+    "mlp_backprop": (818, 3, 51),
+    "nbody": (91, 3, 28),
+    "pagerank": (565, 53, 64),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", BUDGETS)
+def test_program_keeps_to_its_counts_and_makes_nothing_new(name, tape, monkeypatch):
+    monkeypatch.setattr(tape, "_plans", {})
+    monkeypatch.setattr(tape.context, "_pipelines", {})
+    with counted() as first:
+        run(HERE / f"programs/{name}.py", "wgarray")
+    run(HERE / f"programs/{name}.py", "wgarray")
+    plans = tape.plans_made
+    with counted() as warm:
+        run(HERE / f"programs/{name}.py", "wgarray")
+    counts = warm["dispatches"], warm["downloads"], first["compiles"]
+    assert all(map(operator.le, counts, BUDGETS[name])), counts
+    assert (warm["compiles"], tape.plans_made) == (0, plans)
 
 
 @pytest.mark.slow

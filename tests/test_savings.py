@@ -136,3 +136,14 @@ def test_evenly_spaced_list_needs_no_upload():
     with counted() as counts:
         x[:, [0, -1]] = 1
     assert counts["uploads"] == 0 and x[0].tolist() == [1, 0, 0, 0, 1]
+
+
+def test_reading_many_results_takes_two_transfers():
+    x = wg.array(sample((5, 9), "int8"))
+    results = [x[n].max() for n in range(5)] + [x.sum(0), x * 1j]
+    with counted() as counts:
+        results = [y + 1 for y in results]
+        found = [numpy.asarray(y).tolist() for y in results]
+    host = numpy.asarray(x)
+    assert found == [(y + 1).tolist() for y in (*host.max(1), host.sum(0), host * 1j)]
+    assert counts["downloads"] == 2

@@ -3,6 +3,7 @@
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -27,6 +28,8 @@ MAX_WEIGHT = 1024  # of the pending operations; see `Op.weight`
 MAX_UPLOADED_BYTES = 128 << 20  # between flushes; the tape may be all that keeps them alive
 CONSTANT_BYTES = 8 << 10
 MAX_CONSTANTS = 64
+TINY_BYTES = 1024  # a result this small is fetched along with another
+MAX_UNREAD = 24
 MAX_PLANS = 512
 MAX_VARIANTS = 4  # plans with one key that assume different things about offsets
 MAX_ELEMENTS = (1 << 32) - (1 << 20)  # leaves room for the spare invocations of a dispatch
@@ -51,6 +54,7 @@ class Tape:
         self.owes_emulation_warning = not self.target.float64
         self._options = Options()
         self._uploaded = 0
+        self._results: list[Callable[[], Storage | None]] = []  # their owners
         self._plans: dict[tuple[Any, ...], list[Plan]] = {}
         self._constants: dict[tuple[Layout, bytes], Storage | None] = {}  # least recent first
         self._fault: Storage | None = None
@@ -133,6 +137,7 @@ class Tape:
                 raise
             for position, register in plan.results:
                 program.nodes[position].data = leases[register]
+            self._results = [program.nodes[position].owner for position, _ in plan.results]
             self._retire(program, None)
             return None
         if count == 1:
@@ -234,7 +239,7 @@ class Tape:
         """A range of an owned node's bytes. It is the caller's own unless it is of `node.host`."""
         if node.host is None:
             with self.lock:
-                began = time.perf_counter()
+                began, is_idle = time.perf_counter(), not self.nodes
                 self._run(len(self.nodes))
                 if isinstance(node.data, BaseException):
                     self.context.queue.submit()
@@ -246,10 +251,24 @@ class Tape:
                     found = self._download([(handle, first, padded(stop) - first)])
                     _costs.note(_costs.READ_BACK, stop - start, began)
                     return found[start - first : stop - first]
-                node.host = self._download([(handle, 0, padded(nbytes))])
+                self._fetch([node, *self._unread(node)] if is_idle else [node])
                 _costs.note(_costs.READ_BACK, nbytes, began)
         cached: Bytes = node.host
         return cached[start:stop]
+
+    def _unread(self, besides: Node) -> list[Node]:
+        """The latest flush's tiny results. A read that follows a read is seldom the last."""
+        owners, self._results = self._results, []
+        nodes = {x.node for x in (owner() for owner in owners) if x is not None} - {besides}
+        found = [x for x in nodes if x.host is None and isinstance(x.data, Lease)]
+        return [x for x in found if x.tape is self and x.layout.nbytes <= TINY_BYTES][:MAX_UNREAD]
+
+    def _fetch(self, nodes: list[Node]) -> None:
+        """Give small values their host copies, all in one transfer."""
+        sizes = [-(-node.layout.nbytes // 16) * 16 for node in nodes]  # so that each is aligned
+        found = self._download([(x.data.buffer.handle, 0, n) for x, n in zip(nodes, sizes)])
+        for node, size in zip(nodes, sizes):
+            node.host, found = found[:size], found[size:]
 
     def _download(self, parts: list[tuple[Any, int, int]]) -> Bytes:
         """Read ranges of buffers, and with them the word in which kernels report a bad index."""
