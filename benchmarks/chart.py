@@ -10,8 +10,10 @@ WIN, LOSS = "#2a7ab0", "#d1603d"
 
 def draw(figures: dict[str, Any], path: str) -> None:
     rows = figures["programs"]["programs"]
-    figure = Figure(figsize=(9, 6.5), layout="constrained", facecolor="white")
-    for axes, peer in zip(figure.subplots(1, 2), ("CuPy", "NumPy")):
+    peers = [x for x in ("CuPy", "NumPy") if any(x.lower() in row for row in rows.values())]
+    size = 5 * len(peers), 1 + 0.22 * len(rows)
+    figure = Figure(figsize=size, layout="constrained", facecolor="white")
+    for axes, peer in zip(figure.subplots(1, len(peers), squeeze=False)[0], peers):
         times = {name: (x.get(peer.lower(), {}), x["wgarray"]) for name, x in rows.items()}
         speeds = sorted((a["warm"] / b["warm"], n) for n, (a, b) in times.items() if "warm" in a)
         ratios, colours = [x for x, _ in speeds], [WIN if x >= 1 else LOSS for x, _ in speeds]

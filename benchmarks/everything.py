@@ -2,7 +2,7 @@
 
     python benchmarks/everything.py FILE [--only PATTERN] [--chart FILE]
 
-Each part is one of the scripts beside this. It takes about ten minutes on an H100.
+Each part is one of the scripts beside this. The file is written after each.
 """
 
 import argparse
