@@ -18,7 +18,7 @@ LEVELS = [
     {"_numpy"},
     {"_random", "_custom", "_profile"},
     {"testing", "lib", "linalg", "fft", "emath", "random", "special", "_transforms", "_control"},
-    {"nn"},
+    {"nn", "_interop", "dask"},
     {"__init__", "__version__", "__main__"},
 ]
 

@@ -439,6 +439,7 @@ __all__ = [  # noqa: RUF022
 # fmt: on
 
 _from_numpy = _mirror("numpy", globals())
+_importlib.import_module("wgarray._interop")  # last, since it may call other libraries back
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -1,0 +1,1 @@
+"""Lets einops work on wgarray's arrays."""
