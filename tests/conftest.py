@@ -5,6 +5,7 @@ import pytest
 
 import wgarray as wg
 from wgarray._engine.tape import tape_of
+from wgarray._runtime import adapters
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60
@@ -21,7 +22,7 @@ os.environ.setdefault("GALLIVM_PERF", "nopt")
 
 def pytest_report_header():
     features = os.environ.get("WGARRAY_FEATURES", "native")
-    return f"adapter: {wg._runtime.adapters.default_device()}, features: {features}"
+    return f"adapter: {adapters.default_device()}, features: {features}"
 
 
 @pytest.fixture(autouse=True)
@@ -34,3 +35,9 @@ def tape():
 @pytest.fixture
 def allow_fallback(monkeypatch):
     monkeypatch.setenv("WGARRAY_FALLBACK", "ignore")
+
+
+@pytest.fixture(scope="session")
+def second():
+    """Another logical device on the default one's adapter."""
+    return adapters.Device(99, adapters.enumerate_adapters()[adapters.default_device().index])

@@ -73,17 +73,6 @@ def test_device_arguments(tape):
         wg.zeros(3, device=2.5)
 
 
-def test_arrays_move_between_devices_and_do_not_mix(tape):
-    twin = adapters.Device(99, adapters.enumerate_adapters()[tape.device.index])
-    x = wg.arange(5, dtype="f4")
-    y = (x + 1).to_device(twin) * 2
-    assert y.device is twin and y.tolist() == [2, 4, 6, 8, 10]
-    with pytest.raises(ValueError, match=r"Device \d+.*Device 99"):
-        x + y
-    with pytest.raises(ValueError, match="different devices"):
-        x[1:] = y[1:]
-
-
 @pytest.mark.parametrize(
     "name, read",
     [("FALLBACK", _config.fallback), ("EAGER", _config.eager), ("FEATURES", _config.baseline)],

@@ -13,6 +13,7 @@ from wgarray import tree as tree
 from wgarray._array.flat import flatiter
 from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import ufunc
+from wgarray._control import default_device as default_device
 from wgarray._control import devices as devices
 from wgarray._control import flush as flush
 from wgarray._control import reset_stats as reset_stats

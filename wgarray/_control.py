@@ -1,13 +1,29 @@
 """Devices, waiting and counters."""
 
+import contextlib
+from collections.abc import Iterator
+
+from wgarray._array.convert import tape_named
 from wgarray._engine.tape import open_tapes
-from wgarray._runtime.adapters import Device, all_devices
+from wgarray._runtime.adapters import Device, all_devices, preferring
 from wgarray._runtime.stats import counters
 
 
 def devices() -> list[Device]:
     """Every adapter, best first. The first is the default, unless `WGARRAY_DEVICE` is set."""
     return list(all_devices())
+
+
+@contextlib.contextmanager
+def default_device(device: Device | int | str | None) -> Iterator[Device]:
+    """Make new arrays on a device, for a `with` block in this thread or task.
+
+    Args:
+        device: A `Device`, its index, part of its name, or None for the present default.
+    """
+    found = tape_named(device).device
+    with preferring(found):
+        yield found
 
 
 def flush() -> None:

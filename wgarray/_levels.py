@@ -90,6 +90,7 @@ class Routine:
     """
 
     inline = False  # whether `evaluate` reads nothing, so that `jit` may trace through it
+    destination: Any = None  # the tape of its results, if that is not the tape of its inputs
 
     def results(self, inputs: Sequence[Value]) -> list[Layout]:
         raise NotImplementedError

@@ -19,11 +19,14 @@ from wgarray._array.convert import (
 )
 from wgarray._array.core import Array, is_scalar, view
 from wgarray._array.floating import Seen, checked_call, settings
+from wgarray._array.placement import away_from_default
 from wgarray._dtypes import ON_DEVICE
+from wgarray._engine.tape import other_tapes
 from wgarray._errors import HostFallbackError, HostFallbackWarning, blamed, warn
 from wgarray._levels import is_followed, tracer_of
 from wgarray._primitives.assign import assign
 from wgarray._primitives.views import restride
+from wgarray._runtime.adapters import preferring
 from wgarray._runtime.stats import counters
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -57,6 +60,9 @@ def implements(*originals: Any, creates: bool = False) -> Callable[[Function], F
                 found = original(*args, **kwargs)
                 if isinstance(found, HOST_SCALARS):
                     return found
+            if other_tapes and (device := away_from_default(args, kwargs)):
+                with preferring(device):  # what it uploads or creates must join its arrays
+                    return call(*args, **kwargs)
             try:
                 if settings() is Seen.lenient:
                     return function(*args, **kwargs)

@@ -9,17 +9,19 @@ from typing import Any
 import numpy
 
 from wgarray._array import core, indexing, pickling
-from wgarray._array.convert import HostArray, download, tape_named, to_host, upload
+from wgarray._array.convert import HostArray, download, tape_named, to_host
 from wgarray._array.core import Array
 from wgarray._array.dispatch import on_host, registry
 from wgarray._array.flat import flatiter
+from wgarray._array.placement import moved
 from wgarray._array.printing import shown
 from wgarray._array.ufunc import overrides_ufuncs
 from wgarray._dtypes import component
+from wgarray._engine.tape import other_tapes
 from wgarray._errors import GradientWarning, blamed, warn
 from wgarray._levels import is_followed, is_traced
 from wgarray._primitives.elementwise import copy
-from wgarray._runtime.adapters import Device
+from wgarray._runtime.adapters import Device, preferring
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 DLPACK_CPU = (1, 0)
@@ -194,6 +196,9 @@ class Methods(Array):
     def __array_function__(self, original: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
         if not all(issubclass(kind, Array | numpy.ndarray) for kind in kinds):
             return NotImplemented
+        if other_tapes:  # NumPy does not pass on a `like` argument
+            with preferring(self.device):
+                return call(original, args, kwargs)
         return call(original, args, kwargs)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> types.ModuleType:
@@ -320,7 +325,7 @@ class Methods(Array):
         tape = tape_named(device)
         if tape is self._storage.node.tape:
             return self
-        return (core.result if core.is_scalar(self) else core.wrap)(upload(self.__array__(), tape))
+        return (core.result if core.is_scalar(self) else core.wrap)(moved(self, tape))
 
     def astype(
         self,

@@ -13,6 +13,7 @@ from wgarray._array.convert import HostOnly, convert, device_dtype, tape_among, 
 from wgarray._array.core import Array, make, require_writeable
 from wgarray._array.dispatch import HOST_SCALARS, on_host, registry
 from wgarray._array.floating import Seen, check_ufunc, checked_call, settings, strict_kinds
+from wgarray._array.placement import beside_its_arrays
 from wgarray._dtypes import BOOL, INT64, ON_DEVICE, UINT64, DType
 from wgarray._engine.apply import append
 from wgarray._graph import Op, Value
@@ -208,6 +209,7 @@ class ufunc:
         key = tuple(x._layout if isinstance(x, Array) else type(x) for x in args)
         self._shortcuts[key] = (op, struct.Struct(packing).pack, core.result_class(op.result))
 
+    @beside_its_arrays
     def _method(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         original = getattr(self._original, name)
         try:

@@ -2,12 +2,12 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from weakref import ref
 
 import numpy
 
-from wgarray._engine.tape import Tape
+from wgarray._engine.tape import Tape, other_tapes
 from wgarray._errors import TracingError
 from wgarray._graph import Node, Op, Storage, Value, attach, detach, nobody
 from wgarray._levels import Level, Routine, capturing, innermost
@@ -39,16 +39,21 @@ def append(op: Op, inputs: tuple[Node, ...], args: bytes, tape: Tape) -> Storage
     return storage
 
 
-def tape_for(operands: Sequence[Value]) -> Tape:
-    """The tape of the device that all the operands are on."""
-    tape: Tape = operands[0]._storage.node.tape
-    for operand in operands:
-        other = operand._storage.node.tape
+def require_on(tape: Tape, storages: Iterable[Storage]) -> None:
+    for storage in storages:
+        other = storage.node.tape
         if other is not tape:
             raise ValueError(
                 f"the arrays are on different devices, {tape.device} and {other.device}; "
                 "move one with to_device"
             )
+
+
+def tape_for(operands: Sequence[Value]) -> Tape:
+    """The tape of the device that all the operands are on."""
+    tape: Tape = operands[0]._storage.node.tape
+    if other_tapes:
+        require_on(tape, [x._storage for x in operands])
     return tape
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from wgarray._engine.apply import blank, enqueue, placeholder, point, tape_for, twin
 from wgarray._engine.graph import Graph, Instruction, Reference
-from wgarray._engine.tape import tape_of
+from wgarray._engine.tape import Tape, tape_of
 from wgarray._errors import TracingError, blamed, user_line
 from wgarray._graph import Op, Storage, Value
 from wgarray._levels import Level, Routine, current_capture, under_derivative
@@ -48,6 +48,7 @@ class Capture(Level):
     Attributes:
         outside: Those storages, in order.
         conditions: What must stay true for the graph to stand for the code, by an object's id.
+        tapes: Those of the devices that the code used.
         made: The objects that the code itself made, by id, which need no conditions.
         updated: The living storages that began as constants, and were then given traced values.
     """
@@ -60,6 +61,7 @@ class Capture(Level):
         self.outside: list[Storage] = []
         outer = current_capture.get()
         self.conditions: dict[int, Callable[[], bool]] = outer.conditions if outer else {}
+        self.tapes: set[Tape] = outer.tapes if outer else set()
         self.made: weakref.WeakValueDictionary[int, Any]
         self.made = outer.made if outer else weakref.WeakValueDictionary()
         self.updated: weakref.WeakSet[Storage] = weakref.WeakSet()
@@ -147,6 +149,7 @@ class Capture(Level):
 
     def run(self, op: Op, operands: Sequence[Value], scalars: bytes, tape: Any) -> Value:
         references = tuple([self.refer(x) for x in operands])
+        self.tapes.add(tape)
         constant = all(x.number in self._constant for x in references)
         if constant:  # the tape drops it unless it is read or escapes
             result = enqueue(op, operands, scalars, tape)
@@ -168,6 +171,7 @@ class Capture(Level):
         if routine.inline and not self.under_derivative:
             return routine.evaluate(inputs)
         references, tape = tuple(map(self.refer, inputs)), tape_for(inputs) if inputs else tape_of()
+        self.tapes.update((tape, tape := routine.destination or tape))
         results = [placeholder(layout, tape) for layout in routine.results(inputs)]
         numbers = tuple(self._new(x._storage) for x in results)
         self._instructions.append(Instruction(routine, references, numbers, b"", tape, user_line()))

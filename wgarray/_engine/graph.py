@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from wgarray._engine.apply import invoke, run, share
+from wgarray._engine.apply import invoke, require_on, run, share
 from wgarray._graph import Op, Storage, Value
 from wgarray._levels import Routine
 from wgarray._view import Layout
@@ -100,6 +100,7 @@ class Graph:
                 if last.get(x.number) is step:
                     held.pop(x.number, None)
             if isinstance(action, Op):
+                require_on(tape, [x._storage for x in operands])
                 held[numbers[0]] = run(action, operands, scalars, tape)._storage
             else:
                 held.update((n, x._storage) for n, x in zip(numbers, invoke(action, operands)))

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy
 
-from wgarray._engine.apply import pack_offsets, twin
+from wgarray._engine.apply import pack_offsets, require_on, twin
 from wgarray._engine.graph import Graph, Instruction
 from wgarray._engine.plan import Plan
 from wgarray._engine.program import Program
+from wgarray._engine.tape import other_tapes
 from wgarray._graph import Node, Op, Owners, Storage, Value, attach, nobody
 from wgarray._levels import Routine
 
@@ -72,6 +73,8 @@ class _Stage:
     def run(self, held: dict[int, Storage], spent: Sequence[int], scalars: Sequence[bytes]) -> None:
         """`spent` are the inputs that nothing needs afterwards, unless it owns them too."""
         tape = self.tape
+        if other_tapes:
+            require_on(tape, [held[n] for n in self.inputs])
         with tape.lock:
             tape.run_pending()
             overwritten = tuple([n for n in spent if _is_sole_owner(held[n])])
@@ -135,7 +138,6 @@ class Replay:
             self._parts.append((part, [n for n in part.inputs if n not in later | precious]))
             later.update(part.inputs)
         self._parts.reverse()
-        self.tapes = list({group[0].tape: None for group in groups})
         # An output that is an input, or is given twice, needs a storage of its own.
         seen = {*graph.inputs, *graph.constants}
         self._shared = []

@@ -17,7 +17,7 @@ from wgarray._engine.target import describe
 from wgarray._errors import PerformanceWarning, warn
 from wgarray._graph import Node, Storage, attach
 from wgarray._levels import capturing
-from wgarray._runtime.adapters import Device, default_device
+from wgarray._runtime.adapters import Device, default_device, first_device
 from wgarray._runtime.context import Context
 from wgarray._runtime.driver import Bytes, padded
 from wgarray._runtime.pool import Lease, capacity_for
@@ -73,7 +73,7 @@ class Tape:
             raise MemoryError(
                 f"an array of shape {layout.shape} and dtype {layout.dtype} needs "
                 f"{layout.nbytes:,} bytes, but the limit for one array on {self.device.name} "
-                f"is {self.max_bytes:,} bytes"
+                f"is {self.max_bytes:,} bytes. Split it into chunks with Dask: see docs/scaling.md"
             )
 
     def warn_if_emulated(self, layouts: tuple[Layout, ...]) -> None:
@@ -294,6 +294,7 @@ class Tape:
 
 
 _tapes: dict[Device, Tape] = {}
+other_tapes: list[Tape] = []  # while it is empty, every array is on the default device
 _opening = threading.Lock()
 
 
@@ -303,7 +304,9 @@ def tape_of(device: Device | None = None) -> Tape:
     if device not in _tapes:
         with _opening:
             if device not in _tapes:
-                _tapes[device] = Tape(device)
+                tape = Tape(device)
+                other_tapes.extend([tape] * (device is not first_device()))
+                _tapes[device] = tape
     return _tapes[device]
 
 

@@ -84,6 +84,8 @@ def _array(source: Any, dtype: Any, copy: bool | None, order: Any, ndmin: int, d
             source = numpy.asarray(source, dtype)
             device_dtype(source.dtype)
         x = to_device(source, dtype, None if device is None else tape_named(device))
+    if x is not source and core.is_scalar(x):  # it has moved
+        x = wrap(x)
     if x is source and core.is_scalar(x):
         x = core.view(x, x)
     if not _has_order(x, order) or (copy and x is source):

@@ -10,6 +10,7 @@ import numpy
 from wgarray._array.convert import HostOnly, device_dtype, tape_among, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import HOST_SCALARS, implements, on_host
+from wgarray._array.placement import beside_its_arrays
 from wgarray._array.ranges import known_facts
 from wgarray._dtypes import DType
 from wgarray._numpy import creation, joining, shapes
@@ -120,6 +121,7 @@ class _Builder:
     def __repr__(self) -> str:
         return f"wgarray.{self._name}"
 
+    @beside_its_arrays
     def __getitem__(self, key: Any) -> Any:
         try:
             return self._build(key)

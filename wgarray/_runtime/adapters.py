@@ -6,6 +6,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from functools import cache
 from types import MappingProxyType
 from typing import Any
@@ -153,9 +154,27 @@ def find_device(wanted: str) -> Device:
 
 
 @cache
-def default_device() -> Device:
+def first_device() -> Device:
+    """The default of the process."""
     try:
         return find_device(_config.device())
     except ValueError as error:
         error.add_note("Check WGARRAY_DEVICE and WGARRAY_FEATURES.")
         raise
+
+
+_preferred: ContextVar[Device | None] = ContextVar("device", default=None)
+preferred_device = _preferred.get
+
+
+def default_device() -> Device:
+    return preferred_device() or first_device()
+
+
+@contextlib.contextmanager
+def preferring(device: Device) -> Iterator[None]:
+    token = _preferred.set(device)
+    try:
+        yield
+    finally:
+        _preferred.reset(token)

@@ -9,9 +9,10 @@ import numpy
 
 from wgarray import tree
 from wgarray._array import core
-from wgarray._array.convert import HostOnly, to_device
+from wgarray._array.convert import HostOnly, tape_among, to_device
 from wgarray._array.core import Array
 from wgarray._array.weak import is_weak, weak
+from wgarray._engine.tape import Tape, other_tapes
 from wgarray._errors import blamed
 from wgarray._graph import Value
 
@@ -45,18 +46,26 @@ class Mould(NamedTuple):
         return self._replace(kinds=["scalar" if kind == "weak" else kind for kind in self.kinds])
 
 
-def as_value(leaf: Any, what: str) -> Value:
-    """A plain value, which unlike an array has no truth value to read."""
+def _tape_in(x: Any) -> Tape | None:
+    return tape_among(tree.leaves(x)) if other_tapes else None
+
+
+def as_value(leaf: Any, what: str, beside: Any = None) -> Value:
+    """A plain value, which unlike an array has no truth value to read.
+
+    One from the host goes to the device of the first array in the tree `beside`.
+    """
     try:
-        x = to_device(leaf)
+        x = leaf if isinstance(leaf, Array) else to_device(leaf, None, _tape_in(beside))
     except HostOnly:
         raise misuse(f"{what} holds {leaf!r}", "it may hold only arrays and numbers") from None
     return Value(x._storage, x._layout, x._offset)
 
 
-def split(x: Any, what: str) -> tuple[list[Value], Mould]:
+def split(x: Any, what: str, beside: Any = None) -> tuple[list[Value], Mould]:
     leaves, structure = tree.flatten(x)
-    return [as_value(leaf, what) for leaf in leaves], Mould(structure, list(map(kind_of, leaves)))
+    values = [as_value(leaf, what, (leaves, beside)) for leaf in leaves]
+    return values, Mould(structure, list(map(kind_of, leaves)))
 
 
 def matching(mould: Mould, x: Any, what: str) -> list[Any]:
@@ -69,7 +78,7 @@ def matching(mould: Mould, x: Any, what: str) -> list[Any]:
 
 def alike(mould: Mould, models: Sequence[Value], x: Any, what: str) -> list[Value]:
     """The values of a tree that must have the models' shapes."""
-    found = [as_value(leaf, what) for leaf in matching(mould, x, what)]
+    found = [as_value(leaf, what, y) for leaf, y in zip(matching(mould, x, what), models)]
     for value, model in zip(found, models):
         if value.shape != model.shape:
             raise misuse(f"{what} has shape {value.shape}", f"it must have shape {model.shape}")

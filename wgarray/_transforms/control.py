@@ -29,9 +29,9 @@ class _Retrace(BaseException):
 class _Agreement:
     """Values that two pieces of code must give alike. A Python number takes the other's dtype."""
 
-    def __init__(self, first: Any, what: str) -> None:
+    def __init__(self, first: Any, what: str, beside: Any = None) -> None:
         self.what = what
-        self.values, self.mould = split(first, what)
+        self.values, self.mould = split(first, what, beside)
         self.dtypes = [x.dtype for x in self.values]
 
     def first(self) -> list[Value]:
@@ -76,7 +76,7 @@ def _truth(x: Any, name: str) -> Value:
 
 
 def _scan(name: str, f: Callable[..., Any], init: Any, xs: Any, order: range) -> tuple[Any, Any]:
-    carry, (walked, rows) = _Agreement(init, f"the carry of {name}"), split(xs, "xs")
+    carry, (walked, rows) = _Agreement(init, f"the carry of {name}", xs), split(xs, "xs", init)
     moulds: list[Mould] = []
 
     def step(state: list[Value], given: list[Value]) -> tuple[list[Value], list[Value]]:
@@ -86,7 +86,7 @@ def _scan(name: str, f: Callable[..., Any], init: Any, xs: Any, order: range) ->
         found = f(carry.mould.fill(state), tree.unflatten(rows.structure, slices))
         if not isinstance(found, tuple | list) or len(found) != 2:
             raise misuse("the function given to scan must return a pair", "return (carry, y)")
-        stacked, mould = split(found[1], "the output of scan")
+        stacked, mould = split(found[1], "the output of scan", (state, given))
         moulds.append(mould)
         return carry.second(found[0]), stacked
 
@@ -151,7 +151,7 @@ def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_
     if any(x.ndim or x.dtype.kind not in "iu" for x in traced):
         raise misuse("the bounds of fori_loop must be integers", "convert them with astype")
     if traced:
-        first = weak(cast(as_value(lower, "the lower bound"), INT64))
+        first = weak(cast(as_value(lower, "the lower bound", traced), INT64))
         return while_loop(
             lambda x: x[0] < upper, lambda x: (x[0] + 1, body_fun(*x)), (first, init_val)
         )[1]
@@ -180,8 +180,8 @@ def cond(
 
     def if_false() -> list[Value]:
         output = false_fun(*operands)
-        agreed[:] = agreed or [_Agreement(output, "the result of cond")]
-        agreed[0].values = split(output, "the result of cond")[0]
+        agreed[:] = agreed or [_Agreement(output, "the result of cond", chosen)]
+        agreed[0].values = split(output, "the result of cond", chosen)[0]
         return agreed[0].first()
 
     functions = [if_false, lambda: agreed[0].second(true_fun(*operands))]

@@ -127,7 +127,7 @@ class _Call:
         leaves, self.structure = tree.flatten(free)
         self.leaves = [_snapshot(x) if isinstance(x, Array) else x for x in leaves]
         self._places = [place for place, x in enumerate(self.leaves) if isinstance(x, Array)]
-        self.inputs = [as_value(self.leaves[place], name) for place in self._places]
+        self.inputs = [as_value(self.leaves[place], name, self.leaves) for place in self._places]
 
     def free(self, values: Sequence[Value], others: Callable[[Any], Any] = lambda x: x) -> Any:
         """The differentiable arguments, around other arrays."""
@@ -140,7 +140,7 @@ class _Call:
         return [next(static if place in self._fixed else free) for place in range(self._count)]
 
     def flat(self, output: Any) -> list[Value]:
-        values, self.result = split(output, f"the result of {self.name}")
+        values, self.result = split(output, f"the result of {self.name}", self.inputs)
         return values
 
     def pair(self, found: Any, second: str) -> Any:
@@ -161,7 +161,10 @@ class _Call:
             for part, x in zip(parts, found)
             for leaf in ([None] * part.size if x is None else tree._leaves_like(part, x))
         ]
-        given = [None if leaves[n] is None else as_value(leaves[n], what) for n in self._places]
+        given = [
+            None if leaves[n] is None else as_value(leaves[n], what, self.inputs)
+            for n in self._places
+        ]
         for x, model in zip(given, inputs):
             if x is not None and x.shape != model.shape:
                 raise misuse(f"{what} gave shape {x.shape}", f"it must give shape {model.shape}")

@@ -45,7 +45,7 @@ class Problem:
         self._args, self._places = args, positions(argnums, len(args), name)
         self._is_single = not isinstance(argnums, Sequence)
         chosen = tuple(args[place] for place in self._places)
-        self.inputs, self.mould = split(chosen, f"a differentiated argument of {name}")
+        self.inputs, self.mould = split(chosen, f"a differentiated argument of {name}", args)
         for x in self.inputs:
             if not is_inexact(x.dtype):
                 raise misuse(
@@ -57,7 +57,7 @@ class Problem:
         replaced = dict(zip(self._places, self.mould.fill(inputs)))
         output = self._call(*(replaced.get(place, x) for place, x in enumerate(self._args)))
         output, self.aux = without_aux(output, self._has_aux, self.name)
-        results, mould = split(output, f"the result of the function given to {self.name}")
+        results, mould = split(output, f"the result of the function given to {self.name}", inputs)
         self.result = mould.strong()
         return results
 

@@ -25,6 +25,7 @@ from wgarray._errors import PerformanceWarning, warn
 from wgarray._graph import Storage, Value
 from wgarray._levels import in_progress, innermost
 from wgarray._primitives.elementwise import fill
+from wgarray._runtime.adapters import preferred_device
 from wgarray._transforms.signatures import Arguments, static_key
 from wgarray._view import Layout
 
@@ -73,6 +74,7 @@ class _Trace:
         self.conditions: list[Callable[[], bool]]
         self.conditions = [*capture.conditions.values(), InService(self.closed_over)]
         self.updated = capture.updated
+        self._tapes = sorted(capture.tapes, key=id)  # the order in which all threads lock them
         graph = capture.graph(inputs, [made[x] for x in fresh], [inputs[n] for n in self.written])
         self._replay = Replay(graph, self.written)
         if not self._replay.is_atomic:  # an error on the way must find the caller's arrays whole
@@ -95,11 +97,10 @@ class _Trace:
         return leaves
 
     def _locked(self) -> contextlib.AbstractContextManager[Any]:
-        tapes = self._replay.tapes
-        if len(tapes) == 1:
-            return tapes[0].lock
+        if len(self._tapes) == 1:
+            return self._tapes[0].lock
         locks = contextlib.ExitStack()
-        for tape in sorted(tapes, key=id):
+        for tape in self._tapes:
             locks.enter_context(tape.lock)
         return locks
 
@@ -112,7 +113,7 @@ class _Trace:
             outputs = self._replay(inputs, arguments.scalars)
             for storage, contents in zip(written, outputs):
                 point(storage, contents.node)
-            for tape in self._replay.tapes:
+            for tape in self._tapes:
                 tape.context.queue.submit()
         if written:
             arguments.write_back(written)
@@ -178,7 +179,8 @@ class _Compiled:
             return self.fun(*(static.get(n, x) for n, x in enumerate(free)), **kwargs | others)
 
         self._calls += 1
-        shape = structure, bool(named), (static and static_key(tuple(static.items()))) or None
+        frozen = static_key(tuple(static.items())) if static else None
+        shape = structure, bool(named), frozen, preferred_device()
         trace = self._trace(shape, call, arguments)
         if trace.written and arguments.clashes(trace.closed_over, trace.written):
             arguments.exactly(trace.closed_over)

@@ -35,8 +35,8 @@ def _moved(x: Value, source: int, destination: int) -> Value:
     return views.permute(x, order)
 
 
-def _batch_first(leaf: Any, axis: int) -> Value:
-    x = as_value(leaf, "a mapped argument of vmap")
+def _batch_first(leaves: list[Any], place: int, axis: int) -> Value:
+    x = as_value(leaves[place], "a mapped argument of vmap", leaves)
     if not -x.ndim <= axis < x.ndim:
         problem = f"vmap cannot map axis {axis} of an argument of shape {x.shape}"
         raise ValueError(blamed(problem, "give None in in_axes for what is not mapped"))
@@ -63,7 +63,7 @@ def _result(level: Batch, leaf: Any, axis: int | None) -> Any:
             problem = "out_axes is None for a result that differs along the batch"
             raise ValueError(blamed(problem, "give it an axis"))
         return core.like(leaf, share(leaf))  # type: ignore[arg-type]
-    found = level.stacked(as_value(leaf, "the result of the function given to vmap"))
+    found = level.stacked(as_value(leaf, "the result of the function given to vmap", level.lanes))
     return core.wrap(copy(_moved(found, 0, normalize_axis_index(axis, found.ndim))))
 
 
@@ -109,7 +109,7 @@ def vmap(
         spec = tuple(in_axes) if isinstance(in_axes, list) else in_axes
         leaves = tree.leaves((args, kwargs))
         axes = _axes((spec, 0), (args, kwargs), "in_axes")
-        mapped = {n: _batch_first(leaves[n], a) for n, a in enumerate(axes) if a is not None}
+        mapped = {n: _batch_first(leaves, n, a) for n, a in enumerate(axes) if a is not None}
         level = Batch("vmap", _batch_size(list(mapped.values()), axis_size))
         lanes = iota((level.size,), tape_among(list(mapped.values())))
         try:
