@@ -139,7 +139,12 @@ class Node:
     Storage that points here, or None if only other nodes do.
     """
 
-    __slots__ = ("args", "data", "facts", "host", "inputs", "layout", "memo", "op", "owner", "tape")
+    __slots__ = (
+        *("args", "data", "facts", "host", "inputs", "layout"),
+        *("memo", "op", "owner", "tape", "token"),
+    )
+
+    token: str  # a name that no other value has; unset until one is asked for
 
     def __init__(
         self,

@@ -36,6 +36,13 @@ MAX_ELEMENTS = (1 << 32) - (1 << 20)  # leaves room for the spare invocations of
 HOST_COPY_BYTES = 32 << 10  # a value up to this size keeps its bytes on the host too
 
 
+class _Thread(threading.local):
+    is_bystander = False  # whether its reads leave a bad index for another thread's to report
+
+
+this_thread = _Thread()
+
+
 class Tape:
     """Nodes in program order. `lock` guards the tape, its nodes' owners and the device's queue."""
 
@@ -273,7 +280,7 @@ class Tape:
     def _download(self, parts: list[tuple[Any, int, int]]) -> Bytes:
         """Read ranges of buffers, and with them the word in which kernels report a bad index."""
         queue = self.context.queue
-        if not self._fault_possible or self._fault is None:
+        if not self._fault_possible or self._fault is None or this_thread.is_bystander:
             return queue.download(parts)
         handle = self._fault.node.data.buffer.handle
         found = queue.download([*parts, (handle, 0, 4)])
