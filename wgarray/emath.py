@@ -33,32 +33,38 @@ def _within_one(x: _Any) -> _Any:
 
 @_implements(_numpy.emath.sqrt)
 def sqrt(x: _Any) -> _Any:
+    """The square root, complex if any value is negative."""
     return _numpy.sqrt(_from_zero(x))
 
 
 @_implements(_numpy.emath.log)
 def log(x: _Any) -> _Any:
+    """The natural logarithm, complex if any value is negative."""
     return _numpy.log(_from_zero(x))
 
 
 @_implements(_numpy.emath.log2)
 def log2(x: _Any) -> _Any:
+    """The logarithm to base 2, complex if any value is negative."""
     return _numpy.log2(_from_zero(x))
 
 
 @_implements(_numpy.emath.log10)
 def log10(x: _Any) -> _Any:
+    """The logarithm to base 10, complex if any value is negative."""
     return _numpy.log10(_from_zero(x))
 
 
 @_implements(_numpy.emath.logn)
 def logn(n: _Any, x: _Any) -> _Any:
+    """The logarithm of `x` to base `n`, complex if any value of either is negative."""
     n, x = _convert.all_to_device([n, x])
     return log(x) / log(n)
 
 
 @_implements(_numpy.emath.power)
 def power(x: _Any, p: _Any) -> _Any:
+    """`x` to the power `p`, complex if any value of `x` is negative."""
     x, p = _convert.all_to_device([x, p])
     if p.dtype.kind == "i" and (p < 0).any():
         p = p.astype(_dtypes.FLOAT64)
@@ -67,14 +73,17 @@ def power(x: _Any, p: _Any) -> _Any:
 
 @_implements(_numpy.emath.arccos)
 def arccos(x: _Any) -> _Any:
+    """The inverse cosine, complex if any value is outside [-1, 1]."""
     return _numpy.arccos(_within_one(x))
 
 
 @_implements(_numpy.emath.arcsin)
 def arcsin(x: _Any) -> _Any:
+    """The inverse sine, complex if any value is outside [-1, 1]."""
     return _numpy.arcsin(_within_one(x))
 
 
 @_implements(_numpy.emath.arctanh)
 def arctanh(x: _Any) -> _Any:
+    """The inverse of tanh, complex if any value is outside [-1, 1]."""
     return _numpy.arctanh(_within_one(x))

@@ -28,6 +28,7 @@ def _with_length(x: Value, axis: int, length: int) -> Value:
 
 @implements(numpy.packbits, creates=True)
 def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Any:
+    """Pack truth values into the bits of uint8 numbers, eight to each."""
     x = to_device(a)
     # NumPy checks the dtype and the spelling of the order.
     is_big = numpy.packbits(numpy.ones(1, x.dtype), bitorder=bitorder)[0] > 1  # type: ignore[call-overload]
@@ -43,6 +44,7 @@ def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Any:
 
 @implements(numpy.unpackbits, creates=True)
 def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = "big") -> Any:
+    """Spread the bits of uint8 numbers into separate zeros and ones."""
     x = to_device(a)
     is_big = not numpy.unpackbits(numpy.ones(1, x.dtype), bitorder=bitorder)[0]  # type: ignore[call-overload]
     x, axis = with_axis(x, axis)

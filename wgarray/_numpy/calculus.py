@@ -71,6 +71,7 @@ def _derivative(f: Any, axis: int, gaps: Any, edge_order: int, dtype: DType) -> 
 
 @implements(numpy.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    """Finite-difference derivatives of samples along each axis. For functions, see `grad`."""
     f = _without_integers(to_device(f, None, tape_among((f, *varargs))))
     axes = normalize_axis_tuple(range(f.ndim) if axis is None else axis, f.ndim)
     if not varargs or (len(varargs) == 1 and not numpy.ndim(varargs[0])):
@@ -87,6 +88,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 
 @implements(numpy.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    """Integrate samples along an axis by the trapezoid rule."""
     y = to_device(y, None, tape_among((y, x, dx)))
     own = range(y.ndim)[axis]  # NumPy raises a plain IndexError
     if x is None:
@@ -100,6 +102,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
 @implements(numpy.ediff1d)
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    """Differences between neighbours in the flattened array, with optional ends."""
     x: Any = to_device(ary, None, tape_among((ary, to_end, to_begin)))
     x = x.reshape(-1)
 
@@ -119,6 +122,7 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
 
 @implements(numpy.unwrap)
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Any:
+    """Remove the jumps from a periodic signal by adding whole periods."""
     p = to_device(p)
     steps, period = diff(p, axis=axis), beside(period, p)
     dtype, axis = numpy.result_type(steps, period), axis % p.ndim

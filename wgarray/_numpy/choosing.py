@@ -41,6 +41,7 @@ def _first_match(conditions: Sequence[Value], choices: Sequence[Value], shape: A
 
 @implements(numpy.select)
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    """Take each element from the first choice whose condition is true there."""
     if len(condlist) != len(choicelist):
         raise ValueError("list of cases must be same length as list of conditions")
     if not len(condlist):
@@ -64,6 +65,7 @@ def _looked_up(stacked: Array, index: Array, shape: _view.Shape) -> Value:
 
 @implements(numpy.choose)
 def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+    """Take each element from the one of `choices` that `a` names at that position."""
     out, mode, count = device_output(out), as_mode(mode), len(choices)
     if not count:
         raise ValueError("0-length sequence.")
@@ -136,6 +138,7 @@ def _is_array(x: Any) -> bool:
 
 @implements(numpy.compress)
 def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
+    """Keep the slices along an axis for which `condition` is true."""
     out, mask = device_output(out), as_array(condition)
     if mask.ndim != 1:
         raise ValueError("condition must be a 1-d array")
@@ -149,4 +152,5 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
 
 @implements(numpy.extract, creates=True)
 def extract(condition: Any, arr: Any) -> Any:
+    """The elements where `condition` is true, as a flat array."""
     return compress(as_array(condition).reshape(-1), to_device(arr, None, tape_among([condition])))

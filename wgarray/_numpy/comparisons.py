@@ -11,6 +11,7 @@ from wgarray._numpy.operands import beside
 
 @implements(numpy.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
+    """Where `abs(a - b) <= atol + rtol * abs(b)`."""
     given = (a, b, rtol, atol)
     x, y, rtol, atol = (beside(one, *given) for one in given)
     if isinstance(y, int):
@@ -23,6 +24,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any =
 
 @implements(numpy.allclose)
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> bool:
+    """Whether `isclose` holds everywhere."""
     return bool(isclose(a, b, rtol, atol, equal_nan).all())
 
 
@@ -47,9 +49,11 @@ def _all_equal(original: Any, first: Any, second: Any, **options: Any) -> bool:
 
 @implements(numpy.array_equal)
 def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> bool:
+    """Whether two arrays agree in shape and in every element."""
     return _all_equal(numpy.array_equal, a1, a2, equal_nan=equal_nan)
 
 
 @implements(numpy.array_equiv)
 def array_equiv(a1: Any, a2: Any) -> bool:
+    """Whether two arrays broadcast together and then agree in every element."""
     return _all_equal(numpy.array_equiv, a1, a2)

@@ -41,6 +41,7 @@ def _slide(signal: Array, taps: Array, mode: int, centre: int) -> Any:
 
 @implements(numpy.correlate)
 def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    """Slide one sequence, conjugated, along another and sum the products at each shift."""
     mode, (a, v) = _mode_number(mode), _vectors(*all_to_device([a, v]))
     if a.size >= v.size:
         return _slide(a, v.conj(), mode, v.size // 2)
@@ -49,6 +50,7 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
 
 @implements(numpy.convolve)
 def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    """Slide one sequence, reversed, along another and sum the products at each shift."""
     given = _vectors(*map(atleast_1d, all_to_device([a, v])))
     signal, taps = sorted(given, key=len, reverse=True)
     return _slide(signal, taps[::-1], _mode_number(mode), taps.size // 2)

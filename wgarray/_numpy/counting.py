@@ -97,6 +97,7 @@ def _is_falling(bins: Any) -> Any:
 
 @implements(numpy.digitize)
 def digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    """The number of the bin that each value falls in, given the bins' edges in order."""
     tape = tape_among([x, bins])
     x, bins = to_device(x, None, tape), as_parameter(bins, tape)
     if x.dtype.kind == "c":

@@ -58,6 +58,7 @@ def cov(
     *,
     dtype: Any = None,
 ) -> Any:
+    """The matrix of covariances between variables, one to a row by default."""
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     ddof = int(bias == 0 if ddof is None else ddof)
@@ -82,6 +83,7 @@ def cov(
 
 @implements(numpy.corrcoef, creates=True)
 def corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
+    """The matrix of Pearson correlations between variables, one to a row by default."""
     found = cov(x, y, rowvar, dtype=dtype)
     if not found.ndim:
         return found / found

@@ -119,22 +119,26 @@ def asanyarray(
     copy: bool | None = None,
     like: Any = None,
 ) -> Any:
+    """Like `asarray`, but a subclass of NumPy's array stays as it is."""
     _keep_class(a)
     return _array(a, dtype, copy, order, 0, device)
 
 
 @implements(numpy.ascontiguousarray, creates=True)
 def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
+    """The array in C order with at least one axis, copied only if need be."""
     return _array(a, dtype, None, "C", 1, None)
 
 
 @implements(numpy.asfortranarray, creates=True)
 def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
+    """The array in Fortran order with at least one axis, copied only if need be."""
     return _array(a, dtype, None, "F", 1, None)
 
 
 @implements(numpy.asarray_chkfinite, creates=True)
 def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    """Like `asarray`, but NaN or an infinity raises ValueError."""
     x = _array(a, dtype, None, order, 0, None)
     if x.dtype.kind in "fc":
         raise_if_any(~numpy.isfinite(x), ValueError, "array must not contain infs or NaNs")
@@ -143,6 +147,7 @@ def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
 
 @implements(numpy.require, creates=True)
 def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> Any:
+    """The array with a dtype and with the flags asked for, copied only if need be."""
     _keep_class(a)
     names = list(requirements or ())
     numpy.require(numpy.empty(0), None, names)  # raises NumPy's errors
@@ -163,12 +168,14 @@ def fromiter(iter: Any, dtype: Any, count: int = -1, *, like: Any = None) -> Any
 
 @implements(numpy.copy, creates=True)
 def copy(a: Any, order: Any = "K", subok: bool = False) -> Any:
+    """An array with the same values, which later writes to either do not share."""
     _keep_class(a, subok)
     return _array(a, None, True, order, 0, None)
 
 
 @implements(numpy.astype)
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
+    """The array's values in another dtype."""
     if not isinstance(x, Array | numpy.ndarray | numpy.generic):
         raise TypeError(f"astype needs an array or a scalar with a dtype, not {type(x).__name__}")
     found = from_host(x).astype(dtype, copy=copy)
@@ -205,6 +212,7 @@ def _full(shape: Any, dtype: DType, tape: Tape, order: Any, value: Any) -> Any:
 def empty(
     shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
 ) -> Any:
+    """An array of a shape and dtype, whose values are unspecified."""
     return _empty(shape, device_dtype(dtype), tape_named(device), order)
 
 
@@ -212,6 +220,7 @@ def empty(
 def zeros(
     shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
 ) -> Any:
+    """An array that holds 0 throughout."""
     return _full(shape, device_dtype(dtype), tape_named(device), order, 0)
 
 
@@ -219,6 +228,7 @@ def zeros(
 def ones(
     shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
 ) -> Any:
+    """An array that holds 1 throughout."""
     return _full(shape, device_dtype(dtype), tape_named(device), order, 1)
 
 
@@ -232,6 +242,7 @@ def full(
     device: Any = None,
     like: Any = None,
 ) -> Any:
+    """An array that holds `fill_value` throughout."""
     return _full(*_like(fill_value, dtype, False, shape, device), order, fill_value)
 
 
@@ -246,6 +257,7 @@ def empty_like(
     *,
     device: Any = None,
 ) -> Any:
+    """An array with another's shape and dtype, whose values are unspecified."""
     return _empty(*_like(prototype, dtype, subok, shape, device), order)
 
 
@@ -260,6 +272,7 @@ def full_like(
     *,
     device: Any = None,
 ) -> Any:
+    """An array with another's shape and dtype that holds `fill_value` throughout."""
     return _full(*_like(a, dtype, subok, shape, device), order, fill_value)
 
 
@@ -273,6 +286,7 @@ def zeros_like(
     *,
     device: Any = None,
 ) -> Any:
+    """An array with another's shape and dtype that holds 0 throughout."""
     return _full(*_like(a, dtype, subok, shape, device), order, 0)
 
 
@@ -286,6 +300,7 @@ def ones_like(
     *,
     device: Any = None,
 ) -> Any:
+    """An array with another's shape and dtype that holds 1 throughout."""
     return _full(*_like(a, dtype, subok, shape, device), order, 1)
 
 
@@ -308,6 +323,7 @@ def arange(
     device: Any = None,
     like: Any = None,
 ) -> Any:
+    """Numbers from a start up to a stop, which is left out, a fixed step apart."""
     if start is None and stop is None:
         raise TypeError("arange() requires stop to be specified.")
     if stop is None:
@@ -357,6 +373,7 @@ def linspace(
     *,
     device: Any = None,
 ) -> Any:
+    """`num` numbers at equal distances from `start` to `stop`."""
     num = operator.index(num)
     if num < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
@@ -395,6 +412,7 @@ def eye(
     device: Any = None,
     like: Any = None,
 ) -> Any:
+    """A matrix of zeros with ones on diagonal `k`."""
     shape, dtype, tape = (
         as_shape((N, N if M is None else M)),
         device_dtype(dtype),
@@ -408,11 +426,13 @@ def eye(
 
 @implements(numpy.identity, creates=True)
 def identity(n: Any, dtype: Any = None, *, like: Any = None) -> Any:
+    """The identity matrix with `n` rows."""
     return eye(n, dtype=dtype)
 
 
 @implements(numpy.meshgrid, creates=True)
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+    """For each of several vectors, its coordinate at every point of the grid that they span."""
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     axes = list(range(len(xi)))

@@ -133,6 +133,7 @@ def _qr(a: Any, mode: str) -> tuple[Any, ...]:
 
 @implements(numpy.linalg.qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
+    """Factor matrices as Q @ R, with orthonormal columns in Q and an upper triangular R."""
     if mode in ("f", "full", "e", "economic"):  # deprecated
         raise HostOnly
     if mode not in ("reduced", "complete", "r", "raw"):
@@ -289,6 +290,7 @@ def _eigh(a: Any) -> tuple[Any, Any]:
 
 @implements(numpy.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
+    """Ascending eigenvalues, and eigenvectors as columns, of symmetric or Hermitian matrices."""
     if UPLO.upper() not in ("L", "U"):
         raise ValueError("UPLO argument must be 'L' or 'U'")
     a = as_matrices(a, square=True)
@@ -304,6 +306,7 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
 
 @implements(numpy.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    """Ascending eigenvalues of symmetric or Hermitian matrices."""
     return eigh(a, UPLO).eigenvalues
 
 
@@ -357,6 +360,7 @@ def _hermitian_svd(a: Any) -> SVDResult:
 def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
+    """Factor matrices as U @ diag(S) @ Vh, with the singular values S descending."""
     a = as_matrices(a, square=hermitian)
     stack, (m, n) = stacked(a), a.shape[-2:]
     if not a.size:
@@ -377,4 +381,5 @@ def svd(
 
 @implements(numpy.linalg.svdvals)
 def svdvals(x: Any, /) -> Any:
+    """The singular values of matrices, descending."""
     return svd(x, compute_uv=False)

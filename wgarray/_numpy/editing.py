@@ -26,6 +26,7 @@ from wgarray._primitives.sort import sort_keys
 
 @implements(numpy.append, creates=True)
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    """A new array with `values` after the end of an axis."""
     return joining.concatenate(all_to_device([arr, values]), axis)
 
 
@@ -69,6 +70,7 @@ def _insert_at_one_place(x: Any, axis: int, index: Any, values: Any) -> Any:
 
 @implements(numpy.insert, creates=True)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    """A new array with `values` put in before the given positions along an axis."""
     x, axis = _with_axis(arr, axis)
     length, tape = x.shape[axis], tape_for([x])
     index = _positions(obj, x, axis) if isinstance(obj, slice) else as_index(obj)
@@ -98,6 +100,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 
 @implements(numpy.delete, creates=True)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    """A new array without the given positions along an axis."""
     x, axis = _with_axis(arr, axis)
     length, tape, before = x.shape[axis], tape_for([x]), (slice(None),) * axis
     if isinstance(obj, slice):
@@ -134,6 +137,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 
 @implements(numpy.resize, creates=True)
 def resize(a: Any, new_shape: Any) -> Any:
+    """A new array of another shape, filled by repeating the elements as often as needed."""
     x, shape = to_device(a), as_shape(new_shape)
     if not x.size:
         return creation.zeros_like(x, shape=shape)
@@ -155,6 +159,7 @@ def _occupied(x: Value, axes: tuple[int, ...]) -> list[slice]:
 
 @implements(numpy.trim_zeros)
 def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
+    """The array without the zeros at its front, its back or both."""
     x, sides = to_device(filt), trim.lower()
     if sides not in ("f", "b", "fb", "bf"):
         raise ValueError(f"unexpected character(s) in `trim`: {trim!r}")

@@ -47,15 +47,18 @@ def _for_printing(a: Any, **options: Any) -> Any:
 
 @implements(numpy.array2string)
 def array2string(a: Any, *args: Any, **kwargs: Any) -> str:
+    """The elements as text, under NumPy's printing options."""
     limits = {name: kwargs.get(name) for name in ("threshold", "edgeitems")}
     return numpy.array2string(_for_printing(a, **limits), *args, **kwargs)
 
 
 @implements(numpy.array_repr)
 def array_repr(arr: Any, *args: Any, **kwargs: Any) -> str:
+    """The text that `repr` gives for an array."""
     return numpy.array_repr(_for_printing(arr), *args, **kwargs)
 
 
 @implements(numpy.array_str)
 def array_str(a: Any, *args: Any, **kwargs: Any) -> str:
+    """The text that `str` gives for an array."""
     return numpy.array_str(_for_printing(a), *args, **kwargs)

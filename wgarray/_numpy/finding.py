@@ -23,6 +23,7 @@ from wgarray._primitives.elementwise import copy
 
 @implements(numpy.nonzero)
 def nonzero(a: Any) -> Any:
+    """The positions of the elements that are not zero, as one index array for each axis."""
     mask = to_device(a, BOOL)
     if not mask.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed. Use atleast_1d first.")
@@ -31,11 +32,13 @@ def nonzero(a: Any) -> Any:
 
 @implements(numpy.flatnonzero, creates=True)
 def flatnonzero(a: Any) -> Any:
+    """The positions in the flattened array of the elements that are not zero."""
     return nonzero(shapes.reshape(to_device(a, BOOL), -1))[0]
 
 
 @implements(numpy.argwhere, creates=True)
 def argwhere(a: Any) -> Any:
+    """The positions of the elements that are not zero, one to a row."""
     mask = to_device(a, BOOL)
     return joining.stack(nonzero(shapes.atleast_1d(mask)), axis=1)[:, : mask.ndim].copy()
 
@@ -66,6 +69,7 @@ def along_axis(shape: Any, indices: Any, axis: int, x: Array) -> tuple[Any, ...]
 
 @implements(numpy.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    """Pick from each line along an axis by its own indices, such as those of `argsort`."""
     x: Any = to_device(arr, None, tape_among([arr, indices]))
     if axis is None:
         x, axis = x.reshape(-1), 0
@@ -83,6 +87,7 @@ def _stretched(x: Array, axes: list[int], counts: list[int], shape: tuple[int, .
 
 @implements(numpy.repeat, creates=True)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
+    """Repeat each element in place, a fixed number of times or by its own count."""
     x, axis = with_axis(to_device(a), axis)
     if not isinstance(repeats, Array):
         repeats = numpy.asarray(repeats, None if isinstance(repeats, numpy.ndarray) else INT64)
@@ -105,6 +110,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
 
 @implements(numpy.tile, creates=True)
 def tile(A: Any, reps: Any) -> Any:
+    """Lay copies of a whole array side by side, `reps` along each axis."""
     x, counts = to_device(A), as_shape(reps)
     x = shapes.expand_dims(x, tuple(range(len(counts) - x.ndim)))
     counts = (1,) * (x.ndim - len(counts)) + counts

@@ -49,6 +49,7 @@ def _direction(order: Any) -> int:
 
 @implements(numpy.ravel_multi_index)
 def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Any:
+    """Turn one index array for each axis into positions in the flattened array."""
     given = list(multi_index)
     if all(isinstance(x, HOST_SCALARS) for x in given):
         return numpy.ravel_multi_index(tuple(given), as_shape(dims), mode, order)
@@ -79,6 +80,7 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: A
 
 @implements(numpy.unravel_index)
 def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
+    """Turn positions in the flattened array into one index array for each axis."""
     shape = as_shape(shape)
     if isinstance(indices, HOST_SCALARS):
         return numpy.unravel_index(indices, shape, order)  # type: ignore[arg-type]

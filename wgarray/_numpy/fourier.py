@@ -91,71 +91,85 @@ def _many(a: Any, s: Any, axes: Any, norm: Any, out: Any, inverse: bool, real: s
 
 @implements(numpy.fft.fft)
 def fft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
+    """The discrete Fourier transform along one axis."""
     return _one(a, n, axis, norm, out, inverse=False)
 
 
 @implements(numpy.fft.ifft)
 def ifft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
+    """The inverse of `fft`."""
     return _one(a, n, axis, norm, out, inverse=True)
 
 
 @implements(numpy.fft.rfft)
 def rfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
+    """The Fourier transform of real values along one axis, without negative frequencies."""
     return _one(a, n, axis, norm, out, inverse=False, real="input")
 
 
 @implements(numpy.fft.irfft)
 def irfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
+    """The inverse of `rfft`. Pass `n` to recover an odd length."""
     return _one(a, n, axis, norm, out, inverse=True, real="output")
 
 
 @implements(numpy.fft.hfft)
 def hfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
+    """The real spectrum of a conjugate-symmetric signal, given the signal's first half."""
     return _one(a, n, axis, norm, out, inverse=False, real="output")
 
 
 @implements(numpy.fft.ihfft)
 def ihfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
+    """The inverse of `hfft`."""
     return _one(a, n, axis, norm, out, inverse=True, real="input")
 
 
 @implements(numpy.fft.fft2)
 def fft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None, out: Any = None) -> Any:
+    """The discrete Fourier transform along two axes, by default the last two."""
     return _many(a, s, axes, norm, out, inverse=False)
 
 
 @implements(numpy.fft.ifft2)
 def ifft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None, out: Any = None) -> Any:
+    """The inverse of `fft2`."""
     return _many(a, s, axes, norm, out, inverse=True)
 
 
 @implements(numpy.fft.rfft2)
 def rfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None, out: Any = None) -> Any:
+    """The Fourier transform of real values along two axes, halved along the second."""
     return _many(a, s, axes, norm, out, inverse=False, real="input")
 
 
 @implements(numpy.fft.irfft2)
 def irfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None, out: Any = None) -> Any:
+    """The inverse of `rfft2`. Pass `s` to recover an odd length."""
     return _many(a, s, axes, norm, out, inverse=True, real="output")
 
 
 @implements(numpy.fft.fftn)
 def fftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None, out: Any = None) -> Any:
+    """The discrete Fourier transform along several axes, by default all."""
     return _many(a, s, axes, norm, out, inverse=False)
 
 
 @implements(numpy.fft.ifftn)
 def ifftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None, out: Any = None) -> Any:
+    """The inverse of `fftn`."""
     return _many(a, s, axes, norm, out, inverse=True)
 
 
 @implements(numpy.fft.rfftn)
 def rfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None, out: Any = None) -> Any:
+    """The Fourier transform of real values along several axes, halved along the last."""
     return _many(a, s, axes, norm, out, inverse=False, real="input")
 
 
 @implements(numpy.fft.irfftn)
 def irfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None, out: Any = None) -> Any:
+    """The inverse of `rfftn`. Pass `s` to recover an odd length."""
     return _many(a, s, axes, norm, out, inverse=True, real="output")
 
 
@@ -176,11 +190,13 @@ def _frequencies(n: Any, d: Any, dtype: Any, device: Any, signed: bool) -> Any:
 
 @implements(numpy.fft.fftfreq, creates=True)
 def fftfreq(n: Any, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> Any:
+    """The frequency of each result of `fft`, for `n` samples that lie `d` apart."""
     return _frequencies(n, d, dtype, device, signed=True)
 
 
 @implements(numpy.fft.rfftfreq, creates=True)
 def rfftfreq(n: Any, d: Any = 1.0, device: Any = None, *, dtype: Any = None) -> Any:
+    """The frequency of each result of `rfft`, for `n` samples that lie `d` apart."""
     return _frequencies(n, d, dtype, device, signed=False)
 
 
@@ -194,9 +210,11 @@ def _shifted(x: Any, axes: Any, sign: int) -> Any:
 
 @implements(numpy.fft.fftshift)
 def fftshift(x: Any, axes: Any = None) -> Any:
+    """Roll a spectrum so that frequency zero is in the middle."""
     return _shifted(x, axes, 1)
 
 
 @implements(numpy.fft.ifftshift)
 def ifftshift(x: Any, axes: Any = None) -> Any:
+    """Undo `fftshift`."""
     return _shifted(x, axes, -1)

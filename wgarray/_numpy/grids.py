@@ -47,6 +47,7 @@ def _dense(vectors: Sequence[Any], dtype: DType) -> Any:
 
 @implements(numpy.indices, creates=True)
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    """For each axis of a shape, every element's index along that axis."""
     sizes, work = tuple(dimensions), device_dtype(dtype)
     if sparse:
         return _crossed([creation.arange(size, dtype=dtype) for size in sizes])
@@ -57,6 +58,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
 def fromfunction(
     function: Callable[..., Any], shape: Any, *, dtype: Any = float, like: Any = None, **kwargs: Any
 ) -> Any:
+    """Call a function once, on arrays that hold each element's index along each axis."""
     sizes = as_shape(tuple(shape))
     # Separate arrays, unlike the planes of `indices`, fuse into what the function computes.
     axes = indices(sizes, device_dtype(dtype), sparse=True)
@@ -67,6 +69,7 @@ def fromfunction(
 
 @implements(numpy.ix_, creates=True)
 def ix_(*args: Any) -> Any:
+    """Shape index vectors so that together they select every combination."""
     given = [as_index(x) for x in args]
     if any(x.ndim != 1 for x in given):
         raise ValueError("Cross index must be 1 dimensional")
@@ -222,6 +225,10 @@ def _raised(item: Any, ndmin: int, place: int, tape: Any) -> Any:
 
 
 mgrid = _Grid("mgrid", sparse=False)
+"""Indexed with slices, gives each coordinate at every point of the grid that they span."""
 ogrid = _Grid("ogrid", sparse=True)
+"""Like `mgrid`, but each coordinate has one long axis and broadcasts along the rest."""
 r_ = _Joiner("r_", axis=0, ndmin=1, place=-1)
+"""Joins what it is indexed with along the first axis. A slice stands for a range."""
 c_ = _Joiner("c_", axis=-1, ndmin=2, place=0)
+"""Joins what it is indexed with side by side, each vector as a column."""

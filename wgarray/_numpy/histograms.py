@@ -140,6 +140,7 @@ def _totals(columns: list[Any], axes: list[_Bins], weights: Any, dtype: DType) -
 
 @implements(numpy.histogram_bin_edges, creates=True)
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
+    """The edges that `histogram` would use."""
     x, weights = _flat_sample(a, bins, weights)
     return _bins(x, bins, range, weights is not None).edges
 
@@ -181,6 +182,7 @@ def _columns(sample: Any, weights: Any) -> list[Any]:
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
+    """Count points in a grid of bins. Gives the counts and a list of each axis's edges."""
     columns = _columns(sample, weights)
     bins = bins if numpy.iterable(bins) else [bins] * len(columns)
     range = [None] * len(columns) if range is None else range
@@ -208,6 +210,7 @@ def histogramdd(
 def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> Any:
+    """Count pairs of values in a grid of bins. Gives the counts and both axes' edges."""
     if len(x) != len(y):
         raise ValueError("x and y must have the same length.")
     is_listed = bool(numpy.iterable(bins))

@@ -61,6 +61,7 @@ def _beyond(given: Any, default: Any, dtype: DType) -> Any:
 def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Any:
+    """The values at `x` of the straight lines between points (xp, fp), with `xp` ascending."""
     x, xp, fp = all_to_device([x, xp, fp])
     if period is not None and period == 0:
         raise ValueError("period must be a non-zero value")

@@ -45,6 +45,7 @@ def _check_shapes(parts: Sequence[Array], axis: int) -> None:
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
+    """Join arrays end to end along an axis that they have."""
     out, parts = device_output(out), _members(arrays, "concatenate")
     members = arrays if isinstance(arrays, list | tuple) else parts
     if axis is None:
@@ -68,6 +69,7 @@ def concatenate(
 def stack(
     arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
+    """Join arrays of one shape along a new axis."""
     parts = _members(arrays, "stack")
     if len({x.shape for x in parts}) > 1:
         raise ValueError("all input arrays must have the same shape")
@@ -77,26 +79,31 @@ def stack(
 
 @implements(numpy.vstack)
 def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    """Join arrays along the first axis, each vector as a row."""
     parts = [shapes.atleast_2d(x) for x in _members(tup, "stack")]
     return concatenate(parts, 0, dtype=dtype, casting=casting)
 
 
 row_stack = vstack  # an old name, which NumPy deprecates
+"""Another name for `vstack`."""
 
 
 @implements(numpy.hstack)
 def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    """Join arrays along the second axis, or vectors end to end."""
     parts = [shapes.atleast_1d(x) for x in _members(tup, "stack")]
     return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype, casting=casting)
 
 
 @implements(numpy.dstack)
 def dstack(tup: Any) -> Any:
+    """Join arrays along the third axis, after `atleast_3d`."""
     return concatenate([shapes.atleast_3d(x) for x in _members(tup, "stack")], 2)
 
 
 @implements(numpy.column_stack)
 def column_stack(tup: Any) -> Any:
+    """Join vectors and matrices side by side, each vector as a column."""
     parts = _members(tup, "stack")
     return concatenate([x if x.ndim > 1 else shapes.reshape(x, (x.size, 1)) for x in parts], 1)
 
@@ -114,6 +121,7 @@ def _blocks_in(arrays: Any, depth: int = 0) -> list[tuple[Any, int]]:
 
 @implements(numpy.block, creates=True)
 def block(arrays: Any) -> Any:
+    """Assemble one array from nested lists of its parts."""
     given, depths = zip(*_blocks_in(arrays))
     if len(set(depths)) > 1:
         raise ValueError(f"List depths are mismatched: there are blocks at {sorted(set(depths))}")

@@ -13,6 +13,7 @@ from wgarray._numpy import creation, shapes, ufuncs, writing
 
 @implements(numpy.angle)
 def angle(z: Any, deg: Any = False) -> Any:
+    """The phase of complex numbers, in radians unless `deg` is set."""
     z = to_device(z)
     found = ufuncs.arctan2(z.imag if z.dtype.kind == "c" else 0, z.real)
     return found * (180 / math.pi) if deg else found
@@ -20,11 +21,13 @@ def angle(z: Any, deg: Any = False) -> Any:
 
 @implements(numpy.iscomplex)
 def iscomplex(x: Any) -> Any:
+    """Where the imaginary part is not zero."""
     return shapes.imag(to_device(x)) != 0
 
 
 @implements(numpy.isreal)
 def isreal(x: Any) -> Any:
+    """Where the imaginary part is zero."""
     return ~iscomplex(x)
 
 
@@ -37,11 +40,13 @@ def _is_infinity(x: Any, infinity: float, out: Any) -> Any:
 
 @implements(numpy.isneginf)
 def isneginf(x: Any, out: Any = None) -> Any:
+    """Where the value is minus infinity."""
     return _is_infinity(x, -math.inf, out)
 
 
 @implements(numpy.isposinf)
 def isposinf(x: Any, out: Any = None) -> Any:
+    """Where the value is plus infinity."""
     return _is_infinity(x, math.inf, out)
 
 
@@ -57,6 +62,7 @@ def _finite(x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:
 def nan_to_num(
     x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
+    """Replace NaN and the infinities with finite numbers."""
     if not copy and isinstance(x, numpy.ndarray):
         raise HostOnly
     x = creation.array(to_device(x) if copy else x, copy=copy)
@@ -68,6 +74,7 @@ def nan_to_num(
 
 @implements(numpy.real_if_close)
 def real_if_close(a: Any, tol: Any = 100) -> Any:
+    """The real part if every imaginary part is tiny, and otherwise the array itself."""
     a = to_device(a)
     a = core.view(a, a) if core.is_scalar(a) else a
     if a.dtype.kind != "c":

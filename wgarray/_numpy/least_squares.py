@@ -65,6 +65,7 @@ def _pinv(a: Any, rcond: Any, hermitian: bool) -> Any:
 
 @implements(numpy.linalg.pinv)
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> Any:
+    """The pseudo-inverse of matrices, treating small singular values as zero."""
     if rcond is not None and rtol is not _UNSET:
         raise ValueError("`rtol` and `rcond` can't be both set.")
     a = as_matrices(a, square=False)
@@ -85,6 +86,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
 
 @implements(numpy.linalg.matrix_rank)
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
+    """The number of singular values above a tolerance."""
     if rtol is not None and tol is not None:
         raise ValueError("`tol` and `rtol` can't be both set.")
     a: Any = to_device(A)
@@ -100,6 +102,7 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
 
 @implements(numpy.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    """The x that minimises `norm(a @ x - b)`, with residuals, rank and singular values."""
     a, b = all_to_device([a, b])
     is_vector = b.ndim == 1
     b = b[:, None] if is_vector else b

@@ -16,6 +16,7 @@ def _described(x: Any) -> Any:
 
 @implements(numpy.result_type)
 def result_type(*arrays_and_dtypes: Any) -> Any:
+    """The dtype that promotion gives for these arrays, dtypes and scalars."""
     return numpy.result_type(
         *(promoted_as(x) if isinstance(x, Array) else x for x in arrays_and_dtypes)
     )
@@ -23,21 +24,25 @@ def result_type(*arrays_and_dtypes: Any) -> Any:
 
 @implements(numpy.can_cast)
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> Any:
+    """Whether a casting rule allows a conversion between two dtypes."""
     return numpy.can_cast(_described(from_), to, casting)
 
 
 @implements(numpy.iscomplexobj)
 def iscomplexobj(x: Any) -> Any:
+    """Whether the dtype is complex, whatever the values."""
     return x.dtype.kind == "c" if isinstance(x, Array) else numpy.iscomplexobj(x)
 
 
 @implements(numpy.isrealobj)
 def isrealobj(x: Any) -> Any:
+    """Whether the dtype is not complex, whatever the values."""
     return not iscomplexobj(x)
 
 
 @implements(numpy.isfortran)
 def isfortran(a: Any) -> Any:
+    """Whether an array is contiguous in Fortran order and not in C order."""
     return is_only_fortran(a) if isinstance(a, Array) else a.flags.fnc
 
 
@@ -65,9 +70,11 @@ def _overlap(a: Any, b: Any, host_test: Any) -> bool:
 
 @implements(numpy.shares_memory)
 def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> Any:
+    """Whether two arrays have an element's memory in common."""
     return _overlap(a, b, lambda x, y: numpy.shares_memory(x, y, max_work))
 
 
 @implements(numpy.may_share_memory)
 def may_share_memory(a: Any, b: Any, /, max_work: Any = 0) -> Any:
+    """Whether the ranges of memory that two arrays span overlap."""
     return _overlap(a, b, lambda x, y: numpy.may_share_memory(x, y, max_work))

@@ -67,6 +67,7 @@ def mean(
     *,
     where: Any = True,
 ) -> Any:
+    """The sum along axes over the number of its terms."""
     out, x = device_output(out), to_device(a)
     axes, (work, result) = existing_axes(axis, x.ndim), moment_dtypes(x.dtype, dtype)
     count = _count(x, axes, where)
@@ -126,6 +127,7 @@ def var(
     mean: Any = NOT_GIVEN,
     correction: Any = NOT_GIVEN,
 ) -> Any:
+    """The variance along axes: summed squared deviations over the count less `ddof`."""
     out = device_output(out)
     return finish(*variance(a, axis, dtype, ddof, where, mean, correction), keepdims, out)
 
@@ -143,6 +145,7 @@ def std(
     mean: Any = NOT_GIVEN,
     correction: Any = NOT_GIVEN,
 ) -> Any:
+    """The standard deviation along axes: the square root of `var`."""
     out = device_output(out)
     spread, result, axes = variance(a, axis, dtype, ddof, where, mean, correction)
     if spread.ndim > len(axes) and out is None:
@@ -170,6 +173,7 @@ def aligned_weights(weights: Any, x: Array, axis: Any) -> Any:
 def average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = False
 ) -> Any:
+    """The mean along axes, with optional weights."""
     x: Any = to_device(a)
     axis = tuple(axis) if isinstance(axis, list) else axis
     axes = existing_axes(axis, x.ndim)

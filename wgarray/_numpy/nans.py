@@ -34,6 +34,7 @@ def nansum(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Any:
+    """`sum`, with NaN counted as 0."""
     return reductions.sum(_filled(a, 0), axis, dtype, out, keepdims, initial, where)
 
 
@@ -47,16 +48,19 @@ def nanprod(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Any:
+    """`prod`, with NaN counted as 1."""
     return reductions.prod(_filled(a, 1), axis, dtype, out, keepdims, initial, where)
 
 
 @implements(numpy.nancumsum, creates=True)
 def nancumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    """`cumsum`, with NaN counted as 0."""
     return running.cumsum(_filled(a, 0), axis, dtype, out)
 
 
 @implements(numpy.nancumprod, creates=True)
 def nancumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    """`cumprod`, with NaN counted as 1."""
     return running.cumprod(_filled(a, 1), axis, dtype, out)
 
 
@@ -74,6 +78,7 @@ def nanmax(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Any:
+    """`max`, passing over NaN."""
     return _extreme(ufuncs.fmax, a, axis, out, keepdims=keepdims, initial=initial, where=where)
 
 
@@ -86,6 +91,7 @@ def nanmin(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Any:
+    """`min`, passing over NaN."""
     return _extreme(ufuncs.fmin, a, axis, out, keepdims=keepdims, initial=initial, where=where)
 
 
@@ -98,11 +104,13 @@ def _searchable(a: Any, axis: Any, worst: float) -> Any:
 
 @implements(numpy.nanargmax)
 def nanargmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    """`argmax`, passing over NaN."""
     return reductions.argmax(_searchable(a, axis, -math.inf), axis, out, keepdims=keepdims)
 
 
 @implements(numpy.nanargmin)
 def nanargmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    """`argmin`, passing over NaN."""
     return reductions.argmin(_searchable(a, axis, math.inf), axis, out, keepdims=keepdims)
 
 
@@ -130,6 +138,7 @@ def nanmean(
     *,
     where: Any = True,
 ) -> Any:
+    """`mean`, passing over NaN."""
     out, x = device_output(out), to_device(a)
     return moments.mean(x, axis, dtype, out, keepdims, where=_counted(x, dtype, out, where))
 
@@ -169,6 +178,7 @@ def nanvar(
     mean: Any = NOT_GIVEN,
     correction: Any = NOT_GIVEN,
 ) -> Any:
+    """`var`, passing over NaN."""
     return _spread(a, axis, dtype, out, ddof, keepdims, where, mean, correction, root=False)
 
 
@@ -185,4 +195,5 @@ def nanstd(
     mean: Any = NOT_GIVEN,
     correction: Any = NOT_GIVEN,
 ) -> Any:
+    """`std`, passing over NaN."""
     return _spread(a, axis, dtype, out, ddof, keepdims, where, mean, correction, root=True)

@@ -61,6 +61,7 @@ def _of_matrices(x: Any, ord: Any, axes: Shape, keepdims: bool) -> Any:
 
 @implements(numpy.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    """A vector norm along one axis or a matrix norm along two, by default the Euclidean one."""
     x = _inexact(x)
     axes = _axes(axis, x.ndim)
     if len(axes) == 1 or (ord is None and axis is None):
@@ -72,17 +73,20 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
 @implements(numpy.linalg.vector_norm)
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    """A norm of the elements along some axes, taken as one vector."""
     x = _inexact(x)
     return _of_vectors(x, ord, _axes(axis, x.ndim), keepdims)
 
 
 @implements(numpy.linalg.matrix_norm)
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    """A norm of the matrices in the last two axes, by default Frobenius's."""
     return norm(x, ord, (-2, -1), keepdims)
 
 
 @implements(numpy.linalg.cond)
 def cond(x: Any, p: Any = None) -> Any:
+    """The condition number of matrices, in the norm `p`."""
     x = to_device(x)
     if 0 in x.shape[-2:]:
         raise LinAlgError("cond is not defined on empty arrays")

@@ -65,16 +65,19 @@ def _aligned(a1: Any, a2: Any) -> list[Any]:
 
 @implements(numpy.polyadd)
 def polyadd(a1: Any, a2: Any) -> Any:
+    """The sum of two polynomials. Coefficients start at the highest power."""
     return numpy.add(*_aligned(a1, a2))
 
 
 @implements(numpy.polysub)
 def polysub(a1: Any, a2: Any) -> Any:
+    """The difference of two polynomials. Coefficients start at the highest power."""
     return numpy.subtract(*_aligned(a1, a2))
 
 
 @implements(numpy.polymul)
 def polymul(a1: Any, a2: Any) -> Any:
+    """The product of two polynomials. Coefficients start at the highest power."""
     both = _vectors(a1, a2)
     if any(p.ndim > 1 for p in both):
         raise ValueError("Polynomial must be 1d only.")
@@ -85,6 +88,7 @@ def polymul(a1: Any, a2: Any) -> Any:
 
 @implements(numpy.polydiv)
 def polydiv(u: Any, v: Any) -> Any:
+    """The quotient and remainder of two polynomials. Coefficients start at the highest power."""
     u, v = (p + 0.0 for p in _vectors(u, v))
     dtype, scale = (u[0] + v[0]).dtype, 1.0 / v[0]
     steps, rest = len(u) - len(v) + 1, u.astype(dtype)
@@ -103,6 +107,7 @@ def _order(m: Any, what: str) -> int:
 
 @implements(numpy.polyder)
 def polyder(p: Any, m: Any = 1) -> Any:
+    """A polynomial's derivative of order `m`. Coefficients start at the highest power."""
     m, (p,) = _order(m, "derivative"), _coefficients(p)
     for _ in range(m):
         p = creation.arange(len(p) - 1, 0, -1, device=p.device) * p[:-1]
@@ -111,6 +116,7 @@ def polyder(p: Any, m: Any = 1) -> Any:
 
 @implements(numpy.polyint)
 def polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
+    """A polynomial integrated `m` times. Coefficients start at the highest power."""
     m = _order(m, "integral")
     p, k = _coefficients(p, 0.0 if k is None else k)
     k = numpy.atleast_1d(k)
@@ -126,6 +132,7 @@ def polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
 
 @implements(numpy.polyval)
 def polyval(p: Any, x: Any) -> Any:
+    """A polynomial's values at `x`. Coefficients start at the highest power."""
     if isinstance(x, numpy.poly1d):
         raise HostOnly
     p = p.coeffs if isinstance(p, numpy.poly1d) else p
@@ -151,6 +158,7 @@ def _check_fit(x: Array, y: Array, degree: Any, w: Array | None) -> None:
 def polyfit(
     x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: Any = None, cov: Any = False
 ) -> Any:
+    """The least-squares polynomial through points. Coefficients start at the highest power."""
     tape, terms = tape_among((x, y, w)), int(deg) + 1
     x, y, w = (v if v is None else ufuncs.add(to_device(v, None, tape), 0.0) for v in (x, y, w))
     _check_fit(x, y, deg, w)

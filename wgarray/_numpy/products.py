@@ -109,6 +109,7 @@ def _miniature(x: Value) -> Any:
 
 @implements(numpy.matmul, numpy.linalg.matmul)
 def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+    """The matrix product `@`, which broadcasts over all but the last two axes."""
     plain = out is None and not options and isinstance(x1, Array) and isinstance(x2, Array)
     if plain and x1.ndim and x2.ndim and x1.dtype == x2.dtype:
         return deliver(_core_product(numpy.matmul, x1, x2), None)
@@ -117,6 +118,7 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
 
 @implements(numpy.vecdot, numpy.linalg.vecdot)
 def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = NOT_GIVEN, **options: Any) -> Any:
+    """Dot products along an axis, with the first array conjugated."""
     if axis is not NOT_GIVEN:
         options["axis"] = axis
     return _generalised(numpy.vecdot, x1, x2, out, options)
@@ -124,16 +126,19 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = NOT_GIVEN, **opt
 
 @implements(numpy.matvec)
 def matvec(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+    """Multiply matrices by vectors, broadcasting over the leading axes."""
     return _generalised(numpy.matvec, x1, x2, out, options)
 
 
 @implements(numpy.vecmat)
 def vecmat(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+    """Multiply conjugated vectors by matrices, broadcasting over the leading axes."""
     return _generalised(numpy.vecmat, x1, x2, out, options)
 
 
 @implements(numpy.dot)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
+    """Sum products over the last axis of `a` and the last but one, or only, axis of `b`."""
     out, (a, b) = device_output(out), all_to_device([a, b])
     dtype = numpy.promote_types(a.dtype, b.dtype)
     if out is not None and (out.dtype != dtype or not out._layout.contiguous):
@@ -157,18 +162,21 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
 @implements(numpy.vdot)
 def vdot(a: Any, b: Any, /) -> Any:
+    """The dot product of two flattened arrays, the first conjugated."""
     a, b = all_to_device([a, b])
     return dot(a.reshape(-1).conj(), b.reshape(a.size))
 
 
 @implements(numpy.outer, creates=True)
 def outer(a: Any, b: Any, out: Any = None) -> Any:
+    """The matrix of products of each element of one array with each of another."""
     a, b = all_to_device([a, b])
     return numpy.multiply(a.reshape(a.size, 1), b.reshape(1, b.size), out=out)
 
 
 @implements(numpy.linalg.outer)
 def vector_outer(x1: Any, x2: Any, /) -> Any:
+    """The matrix of products of each element of one vector with each of another."""
     if (shapes.ndim(x1), shapes.ndim(x2)) != (1, 1):
         raise ValueError("Input arrays must be one-dimensional")
     return outer(x1, x2)
@@ -176,6 +184,7 @@ def vector_outer(x1: Any, x2: Any, /) -> Any:
 
 @implements(numpy.tensordot, numpy.linalg.tensordot, creates=True)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    """Sum products over chosen pairs of axes."""
     a, b = all_to_device([a, b])
     if not numpy.iterable(axes):
         axes = range(-operator.index(axes), 0), range(operator.index(axes))
@@ -192,12 +201,14 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
 @implements(numpy.inner)
 def inner(a: Any, b: Any, /) -> Any:
+    """Sum products over the last axis of both arrays."""
     a, b = all_to_device([a, b])
     return dot(a, b.mT if a.ndim and b.ndim > 1 else b)
 
 
 @implements(numpy.kron)
 def kron(a: Any, b: Any) -> Any:
+    """The Kronecker product: a copy of `b` scaled by each element of `a`."""
     a, b = all_to_device([a, b])
     rank = max(a.ndim, b.ndim)
     outside, inside = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
@@ -221,6 +232,7 @@ def _cheapest_splits(sides: list[int]) -> dict[tuple[int, int], int]:
 
 @implements(numpy.linalg.multi_dot)
 def multi_dot(arrays: Any, *, out: Any = None) -> Any:
+    """Multiply a chain of matrices, grouped so as to do the least work."""
     if len(arrays) < 2:
         raise ValueError("Expecting at least two arrays.")
     out, chain = device_output(out), list[Any](all_to_device(list(arrays)))
@@ -244,6 +256,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
 def cross(
     a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None
 ) -> Any:
+    """The cross products of the vectors along an axis of each array."""
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = (shapes.moveaxis(x, own, -1) for x, own in zip(all_to_device([a, b]), (axisa, axisb)))
@@ -267,6 +280,7 @@ def cross(
 
 @implements(numpy.linalg.cross)
 def vector_cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    """The cross products of the three-element vectors along an axis."""
     if (shapes.shape(x1)[axis], shapes.shape(x2)[axis]) != (3, 3):
         raise ValueError("Both input arrays must be (arrays of) 3-dimensional vectors")
     return cross(x1, x2, axis=axis)

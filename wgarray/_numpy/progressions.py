@@ -21,6 +21,7 @@ def logspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Any:
+    """`base` raised to `num` equally spaced powers from `start` to `stop`."""
     dtype, given = dtype if dtype is None else device_dtype(dtype), (start, stop, base)
     start, stop, base = (beside(x, *given) for x in given)
     tape = tape_among(given)
@@ -39,6 +40,7 @@ def logspace(
 def geomspace(
     start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
 ) -> Any:
+    """`num` numbers from `start` to `stop`, with a fixed ratio between neighbours."""
     ends = [beside(x, start, stop) for x in (start, stop)]
     if any(numpy.any(x == 0) for x in ends):
         raise ValueError("Geometric sequence cannot include zero")
@@ -57,6 +59,7 @@ def geomspace(
 
 @implements(numpy.vander)
 def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
+    """The matrix whose columns are powers of a vector, by default the highest first."""
     x = to_device(x)
     if x.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")

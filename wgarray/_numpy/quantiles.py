@@ -104,6 +104,7 @@ def _median(a: Any, axis: Any, out: Any, keepdims: Any, skip_nan: bool) -> Any:
 def median(
     a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
 ) -> Any:
+    """The middle value along axes, or the mean of the middle two."""
     return _median(a, axis, out, keepdims, skip_nan=False)
 
 
@@ -111,6 +112,7 @@ def median(
 def nanmedian(
     a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
 ) -> Any:
+    """`median`, passing over NaN."""
     return _median(a, axis, out, keepdims, skip_nan=True)
 
 
@@ -264,6 +266,7 @@ def quantile(
     *,
     weights: Any = None,
 ) -> Any:
+    """The values below which the shares `q` of the data lie, with `q` from 0 to 1."""
     return _quantile(a, q, axis, out, method, keepdims, weights)
 
 
@@ -279,6 +282,7 @@ def percentile(
     *,
     weights: Any = None,
 ) -> Any:
+    """`quantile`, with `q` from 0 to 100."""
     return _quantile(a, q, axis, out, method, keepdims, weights, scale=100)
 
 
@@ -294,6 +298,7 @@ def nanquantile(
     *,
     weights: Any = None,
 ) -> Any:
+    """`quantile`, passing over NaN."""
     return _quantile(a, q, axis, out, method, keepdims, weights, skip_nan=True)
 
 
@@ -309,4 +314,5 @@ def nanpercentile(
     *,
     weights: Any = None,
 ) -> Any:
+    """`percentile`, passing over NaN."""
     return _quantile(a, q, axis, out, method, keepdims, weights, scale=100, skip_nan=True)

@@ -107,6 +107,7 @@ def sum(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Any:
+    """Add up the elements along axes, by default all."""
     return fold(SUM, a, axis, dtype, out, keepdims, initial, where)
 
 
@@ -120,6 +121,7 @@ def prod(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Any:
+    """Multiply the elements along axes, by default all."""
     return fold(PRODUCT, a, axis, dtype, out, keepdims, initial, where)
 
 
@@ -132,6 +134,7 @@ def max(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Any:
+    """The largest element along axes, or NaN if there is one."""
     return fold(MAX, a, axis, None, out, keepdims, initial, where)
 
 
@@ -144,11 +147,13 @@ def min(
     initial: Any = NOT_GIVEN,
     where: Any = True,
 ) -> Any:
+    """The smallest element along axes, or NaN if there is one."""
     return fold(MIN, a, axis, None, out, keepdims, initial, where)
 
 
 @implements(numpy.ptp)
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    """The largest element less the smallest, along axes."""
     out, x = device_output(out), to_device(a)
     found = max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims)
     if out is not None:
@@ -160,6 +165,7 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any
 def any(
     a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:
+    """Whether some element along the axes is true."""
     return fold(ANY, a, axis, None, out, keepdims, NOT_GIVEN, where)
 
 
@@ -167,11 +173,13 @@ def any(
 def all(
     a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:
+    """Whether every element along the axes is true."""
     return fold(ALL, a, axis, None, out, keepdims, NOT_GIVEN, where)
 
 
 @implements(numpy.count_nonzero)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """How many elements along the axes are not zero."""
     return sum(to_device(a, BOOL), axis, keepdims=keepdims)
 
 
@@ -187,9 +195,11 @@ def _search(kind: Reduction, name: str, a: Any, axis: Any, out: Any, keepdims: A
 
 @implements(numpy.argmax)
 def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    """The position of the first largest element, along an axis or in the flattened array."""
     return _search(ARGMAX, "argmax", a, axis, out, keepdims)
 
 
 @implements(numpy.argmin)
 def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    """The position of the first smallest element, along an axis or in the flattened array."""
     return _search(ARGMIN, "argmin", a, axis, out, keepdims)

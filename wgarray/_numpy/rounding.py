@@ -40,6 +40,7 @@ def _rounded(x: Any, decimals: int) -> Value:
 
 @implements(numpy.round, numpy.around)
 def round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+    """Round to a number of decimal places, with ties going to the even digit."""
     out, x, decimals = device_output(out), to_device(a), operator.index(decimals)
     if x.dtype.kind == "b" and decimals:
         raise HostOnly  # NumPy refuses
@@ -51,4 +52,5 @@ def round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
 
 @implements(numpy.fix)
 def fix(x: Any, out: Any = None) -> Any:
+    """Drop the fraction, which rounds towards zero."""
     return ufuncs.trunc(x, out=out)

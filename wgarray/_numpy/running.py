@@ -36,11 +36,13 @@ def running(kind: Reduction, a: Any, axis: Any, dtype: Any, out: Any, initial: b
 
 @implements(numpy.cumsum, creates=True)
 def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    """Running sums along an axis, or through the flattened array."""
     return running(SUM, a, axis, dtype, out)
 
 
 @implements(numpy.cumprod, creates=True)
 def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    """Running products along an axis, or through the flattened array."""
     return running(PRODUCT, a, axis, dtype, out)
 
 
@@ -62,6 +64,7 @@ def cumulative_sum(
     out: Any = None,
     include_initial: bool = False,
 ) -> Any:
+    """Running sums along an axis, which may start with the empty sum."""
     return running(SUM, x, _required(axis, x), dtype, out, include_initial)
 
 
@@ -75,6 +78,7 @@ def cumulative_prod(
     out: Any = None,
     include_initial: bool = False,
 ) -> Any:
+    """Running products along an axis, which may start with the empty product."""
     return running(PRODUCT, x, _required(axis, x), dtype, out, include_initial)
 
 
@@ -82,6 +86,7 @@ def cumulative_prod(
 def diff(
     a: Any, n: Any = 1, axis: int = -1, prepend: Any = NOT_GIVEN, append: Any = NOT_GIVEN
 ) -> Any:
+    """Each element less the one before it along an axis, `n` times over."""
     if operator.index(n) < 0:
         raise ValueError(f"order must be non-negative but got {n!r}")
     if not n:

@@ -22,6 +22,7 @@ from wgarray._primitives.roll import rolled
 
 @implements(numpy.where)
 def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
+    """`x` where the condition holds and `y` elsewhere. With the condition alone, `nonzero`."""
     if x is NOT_GIVEN and y is NOT_GIVEN:
         return nonzero(condition)
     if x is NOT_GIVEN or y is NOT_GIVEN:
@@ -55,6 +56,7 @@ def clip(
     a_max: Any = NOT_GIVEN,
     **kwargs: Any,
 ) -> Any:
+    """Raise values below a lower bound to it, and lower those above an upper bound."""
     a, low, high = to_device(a), _bound(a_min, min), _bound(a_max, max)
     if a.dtype.kind in "iu":  # a bound beyond the dtype's range limits nothing
         low = None if type(low) is int and low <= numpy.iinfo(a.dtype).min else low
@@ -70,6 +72,7 @@ def clip(
 
 @implements(numpy.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+    """The elements at given positions along an axis, or in the flattened array."""
     out, mode, index = device_output(out), as_mode(mode), integers(indices, "same_kind")
     x, axis = with_axis(to_device(a, None, tape_among([a, index])), axis)
     before, length, tape = x.shape[:axis], x.shape[axis], tape_among([x])
@@ -88,6 +91,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
 
 @implements(numpy.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    """Shift elements along axes. Those that leave one end come in at the other."""
     a = to_device(a)
     if axis is None:
         return roll(a.reshape(-1), shift, 0).reshape(a.shape)

@@ -119,24 +119,28 @@ def unique(
 
 @implements(numpy.unique_all)
 def unique_all(x: Any) -> Any:
+    """The distinct values, their first positions, each element's place among them, and counts."""
     runs = _Runs(x, tracked=True)
     return _ALL(runs.values(), runs.indices(), runs.inverse(), runs.counts())
 
 
 @implements(numpy.unique_counts)
 def unique_counts(x: Any) -> Any:
+    """The distinct values, and how often each occurs."""
     runs = _Runs(x, tracked=False)
     return _COUNTS(runs.values(), runs.counts())
 
 
 @implements(numpy.unique_inverse)
 def unique_inverse(x: Any) -> Any:
+    """The distinct values, and each element's place among them."""
     runs = _Runs(x, tracked=True)
     return _INVERSE(runs.values(), runs.inverse())
 
 
 @implements(numpy.unique_values)
 def unique_values(x: Any) -> Any:
+    """The distinct values, as a flat array."""
     return _Runs(x, tracked=False).values()
 
 
@@ -149,6 +153,7 @@ def isin(
     *,
     kind: Any = None,
 ) -> Any:
+    """Where the elements of one array occur among those of another."""
     x, choices = all_to_device([element, test_elements])
     kinds = {x.dtype.kind, choices.dtype.kind}
     if kind not in (None, "sort", "table"):
@@ -171,6 +176,7 @@ def _as_sets(ar1: Any, ar2: Any, assume_unique: Any) -> list[Any]:
 
 @implements(numpy.union1d, creates=True)
 def union1d(ar1: Any, ar2: Any) -> Any:
+    """The distinct values that are in either array, ascending."""
     parts: list[Any] = all_to_device([ar1, ar2])
     dtypes = (x if type(x) in (int, float) else part.dtype for x, part in zip((ar1, ar2), parts))
     dtype = numpy.result_type(*dtypes)  # a Python number does not widen the other set
@@ -179,6 +185,7 @@ def union1d(ar1: Any, ar2: Any) -> Any:
 
 @implements(numpy.intersect1d, creates=True)
 def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: Any = False) -> Any:
+    """The distinct values that are in both arrays, ascending."""
     if return_indices and not assume_unique:
         (x, x_origins), (y, y_origins) = (unique(x, True) for x in all_to_device([ar1, ar2]))
         common, in_x, in_y = intersect1d(x, y, True, True)
@@ -197,6 +204,7 @@ def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: 
 
 @implements(numpy.setxor1d, creates=True)
 def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    """The distinct values that are in just one of two arrays, ascending."""
     merged = sort(joining.concatenate(_as_sets(ar1, ar2, assume_unique)))
     is_start = core.wrap(starts_of_runs(merged, equal_nan=False))
     return merged[is_start & numpy.roll(is_start, -1)]
@@ -204,6 +212,7 @@ def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
 
 @implements(numpy.setdiff1d, creates=True)
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+    """The distinct values of the first array that the second lacks."""
     x, y = all_to_device([ar1, ar2])
     kept = shapes.ravel(x) if assume_unique else unique(x)
     return kept[isin(kept, y, invert=True)]

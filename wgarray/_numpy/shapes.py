@@ -21,21 +21,25 @@ from wgarray._primitives import elementwise, views
 
 @implements(numpy.shape)
 def shape(a: Any) -> Any:
+    """The length of each axis."""
     return a.shape if isinstance(a, Array) else host_like(a).shape
 
 
 @implements(numpy.ndim)
 def ndim(a: Any) -> Any:
+    """The number of axes."""
     return len(shape(a))
 
 
 @implements(numpy.size)
 def size(a: Any, axis: Any = None) -> Any:
+    """The number of elements, in all or along axes."""
     return numpy.size(host_like(a), axis)
 
 
 @implements(numpy.reshape, creates=True)
 def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Any:
+    """The same elements under another shape: a view where strides allow, or else a copy."""
     a, sizes = to_device(a), as_integers(shape)
     unknown = [axis for axis, size in enumerate(sizes) if size < 0]
     if len(unknown) > 1:
@@ -62,6 +66,7 @@ def is_only_fortran(a: Array) -> bool:
 
 @implements(numpy.ravel, creates=True)
 def ravel(a: Any, order: Any = "C") -> Any:
+    """The elements as one contiguous vector: a view if they already are one."""
     a = to_device(a)
     if order in ("K", "k"):
         steps = _view.moving_strides(a._layout)  # an axis that does not move keeps its place
@@ -78,6 +83,7 @@ def _permuted(a: Array, axes: Sequence[int]) -> Any:
 
 @implements(numpy.transpose)
 def transpose(a: Any, axes: Any = None) -> Any:
+    """A view with the axes in another order, by default reversed."""
     a = to_device(a)
     if axes is None:
         return _permuted(a, range(a.ndim - 1, -1, -1))
@@ -89,6 +95,7 @@ def transpose(a: Any, axes: Any = None) -> Any:
 
 @implements(numpy.matrix_transpose, numpy.linalg.matrix_transpose)
 def matrix_transpose(x: Any, /) -> Any:
+    """A view with the last two axes exchanged."""
     x = to_device(x)
     if x.ndim < 2:
         raise ValueError(f"Input array must be at least 2-dimensional, but it is {x.ndim}")
@@ -97,6 +104,7 @@ def matrix_transpose(x: Any, /) -> Any:
 
 @implements(numpy.swapaxes)
 def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
+    """A view with two axes exchanged."""
     a = to_device(a)
     axes = list(range(a.ndim))
     first, second = (normalize_axis_index(axis, a.ndim) for axis in (axis1, axis2))
@@ -106,6 +114,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
 
 @implements(numpy.moveaxis)
 def moveaxis(a: Any, source: Any, destination: Any) -> Any:
+    """A view with some axes moved to new places, and the rest in their old order."""
     a = to_device(a)
     source = normalize_axis_tuple(source, a.ndim, "source")
     destination = normalize_axis_tuple(destination, a.ndim, "destination")
@@ -119,6 +128,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Any:
 
 @implements(numpy.rollaxis)
 def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
+    """A view with one axis moved to just before position `start`."""
     a = to_device(a)
     axis = normalize_axis_index(axis, a.ndim)
     start = start if start == a.ndim else normalize_axis_index(start, a.ndim)
@@ -127,12 +137,14 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
 
 @implements(numpy.expand_dims, creates=True)
 def expand_dims(a: Any, axis: Any = 0) -> Any:
+    """A view with new axes of length 1."""
     a, axes = to_device(a), as_integers(axis)
     return view(a, views.unsqueeze(a, normalize_axis_tuple(axes, a.ndim + len(axes))))
 
 
 @implements(numpy.squeeze)
 def squeeze(a: Any, axis: Any = None) -> Any:
+    """A view without axes of length 1."""
     a = to_device(a)
     if axis is None or (not a.ndim and axis in (0, -1)):
         axis = [place for place, size in enumerate(a.shape) if size == 1]
@@ -153,27 +165,32 @@ def _at_least(arrays: Sequence[Any], new_axes: Sequence[Sequence[int]]) -> Any:
 
 @implements(numpy.atleast_1d, creates=True)
 def atleast_1d(*arys: Any) -> Any:
+    """Each argument as an array with one axis or more."""
     return _at_least(arys, [[0]])
 
 
 @implements(numpy.atleast_2d, creates=True)
 def atleast_2d(*arys: Any) -> Any:
+    """Each argument as an array with two axes or more. A vector becomes a row."""
     return _at_least(arys, [[0, 1], [0]])
 
 
 @implements(numpy.atleast_3d, creates=True)
 def atleast_3d(*arys: Any) -> Any:
+    """Each argument as an array with three axes or more. A matrix gains a last axis."""
     return _at_least(arys, [[0, 1, 2], [0, 2], [2]])
 
 
 @implements(numpy.broadcast_to, creates=True)
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
+    """A read-only view of an array, stretched to a shape."""
     array = to_device(array)
     return view(array, views.broadcast(array, as_shape(shape)), writeable=False)
 
 
 @implements(numpy.broadcast_arrays, creates=True)
 def broadcast_arrays(*args: Any, subok: bool = False) -> Any:
+    """Views of several arrays, all stretched to their common shape."""
     arrays = all_to_device(args)
     joint = _view.broadcast_shapes([x.shape for x in arrays])
     return tuple(view(x, x) if x.shape == joint else broadcast_to(x, joint) for x in arrays)
@@ -181,6 +198,7 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> Any:
 
 @implements(numpy.flip)
 def flip(m: Any, axis: Any = None) -> Any:
+    """A view that runs backwards along some axes, by default all."""
     m = to_device(m)
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
     return view(m, views.flip(m, axes)) if m.ndim else m[()]
@@ -194,16 +212,19 @@ def _flip_axis(m: Any, axis: int) -> Any:
 
 @implements(numpy.flipud)
 def flipud(m: Any) -> Any:
+    """A view that runs backwards along the first axis."""
     return _flip_axis(m, 0)
 
 
 @implements(numpy.fliplr)
 def fliplr(m: Any) -> Any:
+    """A view that runs backwards along the second axis."""
     return _flip_axis(m, 1)
 
 
 @implements(numpy.rot90)
 def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
+    """A view turned by `k` quarter turns, from the first of `axes` towards the second."""
     m = to_device(m)
     numpy.rot90(host_like(m), 0, axes)  # raises NumPy's errors
     m = view(m, m)
@@ -214,6 +235,7 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
 
 @implements(numpy.diagonal)
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    """A read-only view of the diagonals across two axes, which become the last axis."""
     a = to_device(a)
     wanted = numpy.diagonal(host_like(a), offset, axis1, axis2).shape
     *others, down, across = moveaxis(a, (axis1, axis2), (-2, -1))._layout.strides
@@ -223,12 +245,14 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
 
 @implements(numpy.real)
 def real(val: Any) -> Any:
+    """The real part."""
     val = to_device(val)
     return _part(val, 0) if val.dtype.kind == "c" else val
 
 
 @implements(numpy.imag)
 def imag(val: Any) -> Any:
+    """The imaginary part."""
     val = to_device(val)
     if val.dtype.kind == "c":
         return _part(val, 1)
@@ -247,6 +271,7 @@ def _part(x: Array, which: int) -> Any:
 
 @implements(numpy.array_split)
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+    """Like `split`, but the number of parts need not divide the axis."""
     ary = to_device(ary)
     length = ary.shape[axis]
     if ndim(indices_or_sections):
@@ -262,6 +287,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
 
 @implements(numpy.split)
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+    """Views of equal parts along an axis, or of the parts between given positions."""
     if not ndim(indices_or_sections) and shape(ary)[axis] % int(indices_or_sections):
         raise ValueError("array split does not result in an equal division")
     return array_split(ary, indices_or_sections, axis)
@@ -275,21 +301,25 @@ def _split_axis(name: str, ary: Any, indices_or_sections: Any, axis: int, least:
 
 @implements(numpy.vsplit)
 def vsplit(ary: Any, indices_or_sections: Any) -> Any:
+    """`split` along the first axis."""
     return _split_axis("vsplit", ary, indices_or_sections, 0, 2)
 
 
 @implements(numpy.hsplit)
 def hsplit(ary: Any, indices_or_sections: Any) -> Any:
+    """`split` along the second axis, or along a vector."""
     return _split_axis("hsplit", ary, indices_or_sections, 1, 1)
 
 
 @implements(numpy.dsplit)
 def dsplit(ary: Any, indices_or_sections: Any) -> Any:
+    """`split` along the third axis."""
     return _split_axis("dsplit", ary, indices_or_sections, 2, 3)
 
 
 @implements(numpy.unstack)
 def unstack(x: Any, /, *, axis: int = 0) -> Any:
+    """A view of each slice along an axis, as a tuple."""
     if not ndim(x):
         raise ValueError("Input array must be at least 1-d.")
     return tuple(moveaxis(x, axis, 0))

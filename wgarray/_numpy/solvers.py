@@ -79,6 +79,7 @@ def _solve(a: Value, b: Value) -> Value:
 
 @implements(numpy.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
+    """The x with `a @ x == b`, for square `a`. A singular matrix raises LinAlgError."""
     a, b = all_to_device([a, b])
     a, b = as_matrices(a, square=True), _as_inexact(b)
     if not b.ndim:
@@ -96,6 +97,7 @@ def solve(a: Any, b: Any) -> Any:
 
 @implements(numpy.linalg.inv)
 def inv(a: Any) -> Any:
+    """The inverses of square matrices. A singular one raises LinAlgError."""
     a = as_matrices(a, square=True)
     if not a.size:
         return core.wrap(copy(a))
@@ -122,11 +124,13 @@ def _sign_and_logarithm(factors: Any) -> tuple[Any, Any]:
 
 @implements(numpy.linalg.slogdet)
 def slogdet(a: Any) -> Any:
+    """The signs of determinants and the logarithms of their magnitudes."""
     return SlogdetResult(*map(core.result, _sign_and_logarithm(_determinant_factors(a))))
 
 
 @implements(numpy.linalg.det)
 def det(a: Any) -> Any:
+    """The determinants of square matrices."""
     factors = _determinant_factors(a)
     sign, logarithm = _sign_and_logarithm(factors)
     # The plain product is the more accurate, but only safe if no part of it can leave the range.
@@ -138,6 +142,7 @@ def det(a: Any) -> Any:
 
 @implements(numpy.linalg.cholesky)
 def cholesky(a: Any, /, *, upper: bool = False) -> Any:
+    """The lower triangular L with L @ L.conj().mT equal to a positive definite matrix."""
     a = as_matrices(a, square=True)
     if not a.size:
         return core.wrap(copy(a))
@@ -149,6 +154,7 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Any:
 
 @implements(numpy.linalg.matrix_power)
 def matrix_power(a: Any, n: Any) -> Any:
+    """Square matrices raised to a whole power, which may be negative."""
     a = to_device(a)
     _require_matrices(a, square=True)
     try:
@@ -167,6 +173,7 @@ def matrix_power(a: Any, n: Any) -> Any:
 
 @implements(numpy.linalg.tensorinv)
 def tensorinv(a: Any, ind: int = 2) -> Any:
+    """The inverse of an array under `tensordot` over `ind` axes."""
     a = to_device(a)
     if ind <= 0:
         raise ValueError("Invalid ind argument.")
@@ -175,6 +182,7 @@ def tensorinv(a: Any, ind: int = 2) -> Any:
 
 @implements(numpy.linalg.tensorsolve)
 def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
+    """The x with `tensordot(a, x, x.ndim) == b`."""
     a, b = all_to_device([a, b])
     order = list(range(a.ndim))
     for axis in () if axes is None else axes:

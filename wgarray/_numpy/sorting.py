@@ -85,6 +85,7 @@ def argsort(
 
 @implements(numpy.sort_complex, creates=True)
 def sort_complex(a: Any) -> Any:
+    """Sort by real part and then by imaginary part, giving complex numbers."""
     found = sort(to_device(a))
     if found.dtype.kind == "c":
         return found
@@ -129,6 +130,7 @@ def argpartition(
 
 @implements(numpy.lexsort)
 def lexsort(keys: Any, axis: Any = -1) -> Any:
+    """The indices that sort by several keys, of which the last counts most."""
     axis = operator.index(axis)
     if isinstance(keys, numpy.ndarray):
         keys = to_device(keys)
@@ -161,6 +163,7 @@ def _through_sorter(a: Value, sorter: Value) -> Value:
 
 @implements(numpy.searchsorted)
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+    """Where values would go in a sorted vector, to keep it sorted."""
     a, v, *sorters = all_to_device([a, v] if sorter is None else [a, v, sorter])
     if not isinstance(side, str):
         raise TypeError(f"search side must be str, not {type(side).__name__}")

@@ -50,6 +50,7 @@ def as_strided(
 def sliding_window_view(
     x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
 ) -> Any:
+    """A view of every window of a shape, with the window's axes last."""
     x = to_device(x)
     wanted = numpy.lib.stride_tricks.sliding_window_view(host_like(x), window_shape, axis).shape
     strides = x._layout.strides

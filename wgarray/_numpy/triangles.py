@@ -36,6 +36,7 @@ def _sides(rows: Any, columns: Any) -> tuple[int, ...]:
 
 @implements(numpy.tri, creates=True)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, *, like: Any = None) -> Any:
+    """A matrix with ones on and below diagonal `k`, and zeros above."""
     rows, columns = _sides(N, M)
     return wrap(_lower(rows, columns, k, tape_named(None)).astype(device_dtype(dtype)))
 
@@ -50,11 +51,13 @@ def _triangle(m: Any, k: Any, keep_lower: bool) -> Any:
 
 @implements(numpy.tril)
 def tril(m: Any, k: Any = 0) -> Any:
+    """A copy with zeros above diagonal `k`."""
     return _triangle(m, k, keep_lower=True)
 
 
 @implements(numpy.triu)
 def triu(m: Any, k: Any = 0) -> Any:
+    """A copy with zeros below diagonal `k`."""
     return _triangle(m, operator.index(k) - 1, keep_lower=False)
 
 
@@ -62,21 +65,25 @@ def triu(m: Any, k: Any = 0) -> Any:
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Any:
+    """The sums of the diagonals across two axes."""
     return reductions.sum(shapes.diagonal(a, offset, axis1, axis2), -1, dtype, out)
 
 
 @implements(numpy.linalg.trace)
 def matrix_trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Any:
+    """The sum of a diagonal of each matrix in the last two axes."""
     return trace(x, offset, -2, -1, dtype)
 
 
 @implements(numpy.linalg.diagonal)
 def matrix_diagonal(x: Any, /, *, offset: int = 0) -> Any:
+    """A diagonal of each matrix in the last two axes."""
     return shapes.diagonal(x, offset, -2, -1)
 
 
 @implements(numpy.diagflat, creates=True)
 def diagflat(v: Any, k: Any = 0) -> Any:
+    """A matrix with the flattened array on diagonal `k`."""
     x, k = to_device(v), operator.index(k)
     found = creation.zeros_like(x, shape=(x.size + abs(k),) * 2)
     assign(shapes.diagonal(found, k), shapes.reshape(x, -1))
@@ -85,6 +92,7 @@ def diagflat(v: Any, k: Any = 0) -> Any:
 
 @implements(numpy.diag)
 def diag(v: Any, k: Any = 0) -> Any:
+    """A matrix with a vector on diagonal `k`, or that diagonal of a matrix."""
     x = to_device(v)
     if x.ndim not in (1, 2):
         raise ValueError("Input must be 1- or 2-d.")
@@ -93,11 +101,13 @@ def diag(v: Any, k: Any = 0) -> Any:
 
 @implements(numpy.diag_indices, creates=True)
 def diag_indices(n: Any, ndim: int = 2) -> Any:
+    """The index of the main diagonal of an array with `ndim` axes of length `n`."""
     return (creation.arange(n),) * ndim
 
 
 @implements(numpy.diag_indices_from)
 def diag_indices_from(arr: Any) -> Any:
+    """The index of an array's main diagonal."""
     if arr.ndim < 2:
         raise ValueError("input array must be at least 2-d")
     if len(set(arr.shape)) > 1:
@@ -143,24 +153,29 @@ def _matrix_shape(arr: Any) -> Any:
 
 @implements(numpy.tril_indices, creates=True)
 def tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+    """The index of the elements on and below diagonal `k`, for a matrix's size."""
     return _triangle_indices(_sides(n, m), k, True, tape_named(None))
 
 
 @implements(numpy.triu_indices, creates=True)
 def triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+    """The index of the elements on and above diagonal `k`, for a matrix's size."""
     return _triangle_indices(_sides(n, m), k, False, tape_named(None))
 
 
 @implements(numpy.tril_indices_from)
 def tril_indices_from(arr: Any, k: Any = 0) -> Any:
+    """The index of a matrix's elements on and below diagonal `k`."""
     return _triangle_indices(_matrix_shape(arr), k, True, tape_among([arr]))
 
 
 @implements(numpy.triu_indices_from)
 def triu_indices_from(arr: Any, k: Any = 0) -> Any:
+    """The index of a matrix's elements on and above diagonal `k`."""
     return _triangle_indices(_matrix_shape(arr), k, False, tape_among([arr]))
 
 
 @implements(numpy.mask_indices, creates=True)
 def mask_indices(n: Any, mask_func: Callable[..., Any], k: Any = 0) -> Any:
+    """The index of the elements of a square matrix that a function such as `triu` keeps."""
     return finding.nonzero(mask_func(creation.ones((n, n), int), k))

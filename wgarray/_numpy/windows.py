@@ -38,6 +38,7 @@ def _square_error(x: Any) -> Any:
 
 @implements(numpy.i0)
 def i0(x: Any) -> Any:
+    """The modified Bessel function I0."""
     x = to_device(x)
     if x.dtype.kind == "c":
         raise TypeError("i0 not supported for complex values")
@@ -53,6 +54,7 @@ def i0(x: Any) -> Any:
 
 @implements(numpy.sinc)
 def sinc(x: Any) -> Any:
+    """sin(pi x) / (pi x), which is 1 at 0."""
     x = to_device(x)
     angle = math.pi * x
     return result(selection.where(angle == 0, 1, numpy.sin(angle) / angle))
@@ -74,11 +76,13 @@ def _window(length: Any, shape: Callable[[Any], Any]) -> Any:
 
 @implements(numpy.bartlett, creates=True)
 def bartlett(M: Any) -> Any:
+    """A triangular window of `M` points."""
     return _window(M, lambda x: 1 - abs(x))
 
 
 @implements(numpy.blackman, creates=True)
 def blackman(M: Any) -> Any:
+    """Blackman's window of `M` points, a sum of three cosine terms."""
     return _window(
         M, lambda x: 0.42 + 0.5 * numpy.cos(math.pi * x) + 0.08 * numpy.cos(2 * math.pi * x)
     )
@@ -86,16 +90,19 @@ def blackman(M: Any) -> Any:
 
 @implements(numpy.hamming, creates=True)
 def hamming(M: Any) -> Any:
+    """Hamming's window of `M` points, a raised cosine whose ends are 0.08."""
     return _window(M, lambda x: 0.54 + 0.46 * numpy.cos(math.pi * x))
 
 
 @implements(numpy.hanning, creates=True)
 def hanning(M: Any) -> Any:
+    """Hann's window of `M` points, a raised cosine whose ends are 0."""
     return _window(M, lambda x: 0.5 + 0.5 * numpy.cos(math.pi * x))
 
 
 @implements(numpy.kaiser, creates=True)
 def kaiser(M: Any, beta: Any) -> Any:
+    """Kaiser's window of `M` points, which narrows as `beta` grows."""
     device, length = tape_among([beta, M]).device, _number(M)
     if length == 1:
         return creation.ones(1, device=device)

@@ -40,6 +40,7 @@ def _destination(a: Any) -> Any:
 
 @implements(numpy.copyto)
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    """Write `src` into `dst`, broadcasting it, at the places that `where` allows."""
     tape = tape_for([_destination(dst)])
     given = numpy.result_type(dst.dtype, src) if type(src) in (int, float, complex) else None
     src = to_device(src, given, tape)
@@ -63,6 +64,7 @@ def _put_flat(a: Any, index: Any, values: Any) -> None:
 
 @implements(numpy.put)
 def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+    """Write values at positions in the flattened array."""
     tape, mode = tape_for([_destination(a)]), as_mode(mode)
     index = integers(ind, "safe").reshape(-1)
     if index.size and not a.size:
@@ -75,6 +77,7 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
 
 @implements(numpy.put_along_axis)
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    """Write into each line along an axis at its own indices."""
     if axis is None:
         _put_flat(_destination(arr), finding.along_axis(arr.size, indices, 0, arr)[0], values)
     else:
@@ -95,6 +98,7 @@ def _mask_and_values(name: str, a: Any, mask: Any, values: Any) -> tuple[Any, An
 
 @implements(numpy.putmask)
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    """Where a mask is true, write the value that has the same flat position, cycling `values`."""
     mask, values = _mask_and_values("putmask", a, mask, values)
     if values.size:
         assign(a, table.where(Term.of(mask), finding.cycled(values, a.size).reshape(a.shape), a))
@@ -102,6 +106,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
 
 @implements(numpy.place)
 def place(arr: Any, mask: Any, vals: Any) -> None:
+    """Write successive values at the places where a mask is true."""
     mask, values = _mask_and_values("place", arr, mask, vals)
     if not values.size:
         raise_if_any(mask, ValueError, "Cannot insert from an empty array!")
@@ -116,6 +121,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 
 @implements(numpy.fill_diagonal)
 def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    """Write values along an array's main diagonal."""
     if _destination(a).ndim < 2:
         raise ValueError("array must be at least 2-d")
     if a.ndim > 2 and len(set(a.shape)) > 1:
