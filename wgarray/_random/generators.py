@@ -11,6 +11,7 @@ import numpy
 from wgarray import tree
 from wgarray._array.convert import HostOnly, to_host
 from wgarray._array.core import Array
+from wgarray._engine.tape import tape_of
 from wgarray._random import distributions, host, legacy, sampling
 from wgarray._random.sources import DeviceSource, ExactSource, Source, can_jump
 from wgarray._random.stream import DeviceBitGenerator, Stream
@@ -279,4 +280,6 @@ def device_rng(seed: Any = None) -> Generator:
     `seed` is an integer, a sequence of them or a `SeedSequence`. The stream is not NumPy's.
     Scalars, and distributions with no device code, come from a host stream of the same seed.
     """
-    return Generator(DeviceBitGenerator(_host_seed(seed)))
+    bits = DeviceBitGenerator(_host_seed(seed))
+    bits.stream.state_on(tape_of())
+    return Generator(bits)

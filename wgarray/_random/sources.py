@@ -66,8 +66,13 @@ def _pcg64_bits(bit_generator: Any, layout: Layout, tape: Tape) -> Value:
     return bits
 
 
+class ExactBitGenerator(numpy.random.PCG64):
+    """PCG64 as a class of this package, for libraries that find a generator by its bits' module."""
+
+
 def can_jump(generator: Any) -> bool:
-    return type(getattr(generator, "bit_generator", None)) is numpy.random.PCG64
+    bits = getattr(generator, "bit_generator", None)
+    return type(bits) in (numpy.random.PCG64, ExactBitGenerator)
 
 
 class ExactSource(Source):

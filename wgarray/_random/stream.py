@@ -11,7 +11,7 @@ from wgarray._array.convert import download, upload
 from wgarray._dtypes import UINT64, DType
 from wgarray._engine.apply import share, tape_for
 from wgarray._engine.capture import uncaptured
-from wgarray._engine.tape import Tape, tape_of
+from wgarray._engine.tape import Tape
 from wgarray._graph import Value
 from wgarray._levels import in_progress
 from wgarray._primitives import views
@@ -94,7 +94,6 @@ class DeviceBitGenerator(numpy.random.PCG64):
     def __init__(self, seed: Any = None) -> None:
         super().__init__(seed)
         self.stream = Stream(self.seed_seq)
-        self.stream.state_on(tape_of())
 
     @property
     def state(self) -> Any:

@@ -159,6 +159,9 @@ class _Compiled:
         self._traced_at: deque[int] | None = deque(maxlen=RETRACES)
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Compiled, (self.fun, self._numbers, self._names)  # traces stay in their process
+
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if in_progress():
             return self.fun(*args, **kwargs)

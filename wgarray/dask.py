@@ -1,0 +1,98 @@
+"""Dask workers that each own a GPU. Arrays work as Dask's chunks without this module."""
+
+import itertools as _itertools
+import typing as _typing
+from collections import abc as _abc
+
+try:
+    import dask as _dask
+    import distributed as _distributed
+except ModuleNotFoundError as _error:
+    _error.add_note('wgarray.dask needs Dask: pip install "wgarray[dask]"')
+    raise
+
+from wgarray._interop.dask_worker import FinishTasks as _FinishTasks
+from wgarray._runtime import adapters as _adapters
+
+__all__ = ["dask_setup", "local_cluster"]
+
+_Choice = _adapters.Device | int | str
+
+
+class _Cluster(_distributed.LocalCluster):
+    def new_worker_spec(self) -> dict[int, _typing.Any]:
+        """A worker's number picks its device, so a new one takes the first that is free."""
+        return {next(n for n in _itertools.count() if n not in self.worker_spec): self.new_spec}
+
+
+def _each_gpu(found: _abc.Sequence[_adapters.Device]) -> list[_adapters.Device]:
+    """The best backend's view of each GPU. The adapters come best first, and software last."""
+    best = found[0]
+    is_software = best.kind == "software"
+    return [x for x in found if x.backend == best.backend and (x.kind == "software") == is_software]
+
+
+def _indices(devices: _abc.Iterable[_Choice] | None) -> list[int]:
+    if devices is None:
+        _adapters.find_device("")  # raises if there is no adapter
+        devices = _each_gpu(_adapters.all_devices())
+    if isinstance(devices, _Choice):
+        raise TypeError(f"devices must be a list with one device for each worker, not {devices!r}")
+    found = []
+    for x in devices:
+        if not isinstance(x, _Choice):
+            raise TypeError(f"{x!r} is not a device, an index or a name; see wgarray.devices()")
+        device = x if isinstance(x, _adapters.Device) else _adapters.find_device(str(x))
+        found.append(device.index)
+    if not found:
+        raise ValueError("devices is empty, but a cluster needs at least one")
+    return found
+
+
+def local_cluster(
+    devices: _abc.Iterable[_Choice] | None = None, **options: _typing.Any
+) -> _distributed.LocalCluster:
+    """Start a `distributed.LocalCluster` on loopback, with one worker process for each GPU.
+
+    Args:
+        devices: One for each worker: a `Device`, its index, or part of its name. One may be
+            repeated. The default is each GPU under the best backend, or software if there is none.
+        options: Passed to `LocalCluster`, such as `memory_limit` or `env`. There is a dashboard
+            only with a `dashboard_address`.
+    """
+    for name in ("n_workers", "processes", "worker_class"):
+        if name in options:
+            raise TypeError(f"local_cluster starts a process for each of `devices`; remove {name}=")
+    if _dask.config.get("distributed.worker.multiprocessing-method") == "fork":
+        raise ValueError(
+            "a forked process cannot use the GPU; "
+            "set Dask's distributed.worker.multiprocessing-method to 'spawn'"
+        )
+    indices = _indices(devices)
+    env = options.pop("env", None) or {}
+    if "WGARRAY_DEVICE" in env:
+        raise ValueError("choose the workers' devices with `devices`, not with WGARRAY_DEVICE")
+
+    def nanny(*args: _typing.Any, name: int, **kwargs: _typing.Any) -> _typing.Any:
+        own = {"WGARRAY_DEVICE": indices[name % len(indices)]}
+        return _distributed.Nanny(*args, name=name, env=env | own, **kwargs)
+
+    preload = options.pop("preload", None) or _dask.config.get("distributed.worker.preload")
+    options["preload"] = [__name__, *([preload] if isinstance(preload, str) else preload)]
+    if options.get("dashboard_address") is None:
+        # The scheduler serves its health and metrics regardless, by default on a fixed port.
+        quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+        options["scheduler_kwargs"] = quiet | (options.get("scheduler_kwargs") or {})
+    options.setdefault("threads_per_worker", 1)
+    return _Cluster(n_workers=len(indices), processes=True, worker_class=nanny, **options)
+
+
+async def dask_setup(worker: _typing.Any) -> None:
+    """Prepare a worker that was started with `dask worker --preload wgarray.dask`.
+
+    Each of its tasks then waits for its own device work, and raises the errors of that work.
+    `local_cluster` does this by itself.
+    """
+    # A spawned worker imports the user's script before it is given WGARRAY_DEVICE.
+    _adapters.first_device.cache_clear()
+    await worker.plugin_add(_FinishTasks(), catch_errors=False)
