@@ -1,7 +1,7 @@
 """NumPy on any GPU: `import wgarray as np`.
 
-Names that are not listed here are NumPy's own: its dtypes and constants as they are, and its
-remaining functions as counted host fallbacks.
+Names that this package does not define are NumPy's own: its dtypes and constants as they are, and
+its remaining functions as counted host fallbacks.
 """
 
 import importlib as _importlib
@@ -64,6 +64,7 @@ from wgarray._numpy.creation import (
     zeros_like,
 )
 from wgarray._numpy.editing import append, delete, insert, resize, trim_zeros
+from wgarray._numpy.fallbacks import roots
 from wgarray._numpy.files import (
     array2string,
     array_repr,
@@ -359,83 +360,134 @@ from wgarray._transforms.vmap import vmap as vmap
 
 if _typing.TYPE_CHECKING:
     from wgarray import nn as nn
+    from wgarray import testing
+
+    # isort: off
+    from numpy import (
+        False_, ScalarType, True_, asmatrix, base_repr, binary_repr, bmat, bool, bool_, broadcast,
+        broadcast_shapes, busday_count, busday_offset, busdaycalendar, byte, bytes_, cdouble, char,
+        character, clongdouble, common_type, complex128, complex256, complex64, complexfloating,
+        csingle, ctypeslib, datetime64, datetime_as_string, datetime_data, double, dtype, dtypes, e,
+        errstate, euler_gamma, exceptions, flexible, float128, float16, float32, float64, floating,
+        format_float_positional, format_float_scientific, generic, get_include, get_printoptions,
+        getbufsize, geterr, geterrcall, half, index_exp, inexact, inf, info, int16, int32, int64,
+        int8, int_, intc, integer, intp, is_busday, isdtype, isnat, issubdtype, iterable,
+        little_endian, long, longdouble, longlong, ma, matrix, memmap, min_scalar_type, mintypecode,
+        nan, ndenumerate, ndindex, nested_iters, newaxis, number, object_, pi, poly1d, polynomial,
+        printoptions, promote_types, rec, recarray, record, s_, sctypeDict, set_printoptions,
+        setbufsize, seterr, seterrcall, short, show_config, show_runtime, signedinteger, single,
+        str_, strings, timedelta64, typecodes, typename, typing, ubyte, uint, uint16, uint32,
+        uint64, uint8, uintc, uintp, ulong, ulonglong, unsignedinteger, ushort, void,
+    )  # fmt: skip
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
 # Other names for the same functions.
 abs = absolute
+"""Another name for `absolute`."""
 acos = arccos
+"""Another name for `arccos`."""
 acosh = arccosh
+"""Another name for `arccosh`."""
 amax = max
 amin = min
 around = round
 asin = arcsin
+"""Another name for `arcsin`."""
 asinh = arcsinh
+"""Another name for `arcsinh`."""
 atan = arctan
+"""Another name for `arctan`."""
 atan2 = arctan2
+"""Another name for `arctan2`."""
 atanh = arctanh
+"""Another name for `arctanh`."""
 bitwise_invert = invert
+"""Another name for `invert`."""
 bitwise_left_shift = left_shift
+"""Another name for `left_shift`."""
 bitwise_not = invert
+"""Another name for `invert`."""
 bitwise_right_shift = right_shift
+"""Another name for `right_shift`."""
 concat = concatenate
 conj = conjugate
+"""Another name for `conjugate`."""
 mod = remainder
+"""Another name for `remainder`."""
 permute_dims = transpose
 pow = power
+"""Another name for `power`."""
 true_divide = divide
+"""Another name for `divide`."""
 
 # `from wgarray import *` gives NumPy's names alone, so that it hides none of a script's own.
 # fmt: off
 __all__ = [  # noqa: RUF022
-    "__array_namespace_info__", "abs", "absolute", "acos", "acosh", "add", "all", "allclose",
-    "amax", "amin", "angle", "any", "append", "apply_along_axis", "apply_over_axes", "arange",
-    "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin",
-    "argpartition", "argsort", "argwhere", "around", "array", "array2string", "array_equal",
-    "array_equiv", "array_repr", "array_split", "array_str", "asanyarray", "asarray",
-    "asarray_chkfinite", "ascontiguousarray", "asfortranarray", "asin", "asinh", "astype", "atan",
-    "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d", "average", "bartlett", "bincount",
-    "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
-    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "blackman", "block", "broadcast_arrays",
-    "broadcast_to", "c_", "can_cast", "cbrt", "ceil", "choose", "clip", "column_stack", "compress",
-    "concat", "concatenate", "conj", "conjugate", "convolve", "copy", "copysign", "copyto",
-    "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov", "cross", "cumprod", "cumsum",
-    "cumulative_prod", "cumulative_sum", "deg2rad", "degrees", "delete", "diag", "diag_indices",
-    "diag_indices_from", "diagflat", "diagonal", "diff", "digitize", "divide", "divmod", "dot",
-    "dsplit", "dstack", "ediff1d", "einsum", "einsum_path", "emath", "empty", "empty_like", "equal",
-    "exp", "exp2", "expand_dims", "expm1", "extract", "eye", "fabs", "fft", "fill_diagonal",
-    "finfo", "fix", "flatiter", "flatnonzero", "flip", "fliplr", "flipud", "float_power", "floor",
-    "floor_divide", "fmax", "fmin", "fmod", "frexp", "from_dlpack", "frombuffer", "fromfile",
-    "fromfunction", "fromiter", "frompyfunc", "fromregex", "fromstring", "full", "full_like", "gcd",
-    "genfromtxt", "geomspace", "gradient", "greater", "greater_equal", "hamming", "hanning",
-    "heaviside", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd", "hsplit",
-    "hstack", "hypot", "i0", "identity", "iinfo", "imag", "indices", "inner", "insert", "interp",
-    "intersect1d", "invert", "isclose", "iscomplex", "iscomplexobj", "isfinite", "isfortran",
-    "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal", "isrealobj", "isscalar", "ix_",
-    "kaiser", "kron", "lcm", "ldexp", "left_shift", "less", "less_equal", "lexsort", "lib",
-    "linalg", "linspace", "load", "loadtxt", "log", "log10", "log1p", "log2", "logaddexp",
-    "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "logspace",
-    "mask_indices", "matmul", "matrix_transpose", "matvec", "max", "maximum", "may_share_memory",
-    "mean", "median", "meshgrid", "mgrid", "min", "minimum", "mod", "modf", "moveaxis", "multiply",
-    "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean",
-    "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar",
-    "ndarray", "ndim", "nditer", "negative", "nextafter", "nonzero", "not_equal", "ogrid", "ones",
-    "ones_like", "outer", "packbits", "pad", "partition", "percentile", "permute_dims", "piecewise",
-    "place", "poly", "polyadd", "polyder", "polydiv", "polyfit", "polyint", "polymul", "polysub",
-    "polyval", "positive", "pow", "power", "prod", "ptp", "put", "put_along_axis", "putmask",
-    "quantile", "r_", "rad2deg", "radians", "random", "ravel", "ravel_multi_index", "real",
-    "real_if_close", "reciprocal", "remainder", "repeat", "require", "reshape", "resize",
-    "result_type", "right_shift", "rint", "roll", "rollaxis", "rot90", "round", "row_stack", "save",
-    "savetxt", "savez", "savez_compressed", "searchsorted", "select", "setdiff1d", "setxor1d",
-    "shape", "shares_memory", "sign", "signbit", "sin", "sinc", "sinh", "size", "sort",
-    "sort_complex", "spacing", "split", "sqrt", "square", "squeeze", "stack", "std", "subtract",
-    "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace",
-    "transpose", "trapezoid", "tri", "tril", "tril_indices", "tril_indices_from", "trim_zeros",
-    "triu", "triu_indices", "triu_indices_from", "true_divide", "trunc", "ufunc", "union1d",
-    "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unpackbits",
-    "unravel_index", "unstack", "unwrap", "vander", "var", "vdot", "vecdot", "vecmat", "vectorize",
-    "vsplit", "vstack", "where", "zeros", "zeros_like",
+    "False_", "ScalarType", "True_", "__array_namespace_info__", "abs", "absolute", "acos", "acosh",
+    "add", "all", "allclose", "amax", "amin", "angle", "any", "append", "apply_along_axis",
+    "apply_over_axes", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
+    "arctanh", "argmax", "argmin", "argpartition", "argsort", "argwhere", "around", "array",
+    "array2string", "array_equal", "array_equiv", "array_repr", "array_split", "array_str",
+    "asanyarray", "asarray", "asarray_chkfinite", "ascontiguousarray", "asfortranarray", "asin",
+    "asinh", "asmatrix", "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d",
+    "atleast_3d", "average", "bartlett", "base_repr", "binary_repr", "bincount", "bitwise_and",
+    "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "blackman", "block", "bmat", "bool", "bool_", "broadcast",
+    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "busday_count", "busday_offset",
+    "busdaycalendar", "byte", "bytes_", "c_", "can_cast", "cbrt", "cdouble", "ceil", "char",
+    "character", "choose", "clip", "clongdouble", "column_stack", "common_type", "complex128",
+    "complex256", "complex64", "complexfloating", "compress", "concat", "concatenate", "conj",
+    "conjugate", "convolve", "copy", "copysign", "copyto", "corrcoef", "correlate", "cos", "cosh",
+    "count_nonzero", "cov", "cross", "csingle", "ctypeslib", "cumprod", "cumsum", "cumulative_prod",
+    "cumulative_sum", "datetime64", "datetime_as_string", "datetime_data", "deg2rad", "degrees",
+    "delete", "diag", "diag_indices", "diag_indices_from", "diagflat", "diagonal", "diff",
+    "digitize", "divide", "divmod", "dot", "double", "dsplit", "dstack", "dtype", "dtypes", "e",
+    "ediff1d", "einsum", "einsum_path", "emath", "empty", "empty_like", "equal", "errstate",
+    "euler_gamma", "exceptions", "exp", "exp2", "expand_dims", "expm1", "extract", "eye", "fabs",
+    "fft", "fill_diagonal", "finfo", "fix", "flatiter", "flatnonzero", "flexible", "flip", "fliplr",
+    "flipud", "float128", "float16", "float32", "float64", "float_power", "floating", "floor",
+    "floor_divide", "fmax", "fmin", "fmod", "format_float_positional", "format_float_scientific",
+    "frexp", "from_dlpack", "frombuffer", "fromfile", "fromfunction", "fromiter", "frompyfunc",
+    "fromregex", "fromstring", "full", "full_like", "gcd", "generic", "genfromtxt", "geomspace",
+    "get_include", "get_printoptions", "getbufsize", "geterr", "geterrcall", "gradient", "greater",
+    "greater_equal", "half", "hamming", "hanning", "heaviside", "histogram", "histogram2d",
+    "histogram_bin_edges", "histogramdd", "hsplit", "hstack", "hypot", "i0", "identity", "iinfo",
+    "imag", "index_exp", "indices", "inexact", "inf", "info", "inner", "insert", "int16", "int32",
+    "int64", "int8", "int_", "intc", "integer", "interp", "intersect1d", "intp", "invert",
+    "is_busday", "isclose", "iscomplex", "iscomplexobj", "isdtype", "isfinite", "isfortran", "isin",
+    "isinf", "isnan", "isnat", "isneginf", "isposinf", "isreal", "isrealobj", "isscalar",
+    "issubdtype", "iterable", "ix_", "kaiser", "kron", "lcm", "ldexp", "left_shift", "less",
+    "less_equal", "lexsort", "lib", "linalg", "linspace", "little_endian", "load", "loadtxt", "log",
+    "log10", "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "logspace", "long", "longdouble", "longlong", "ma", "mask_indices", "matmul",
+    "matrix", "matrix_transpose", "matvec", "max", "maximum", "may_share_memory", "mean", "median",
+    "memmap", "meshgrid", "mgrid", "min", "min_scalar_type", "minimum", "mintypecode", "mod",
+    "modf", "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod",
+    "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod",
+    "nanquantile", "nanstd", "nansum", "nanvar", "ndarray", "ndenumerate", "ndim", "ndindex",
+    "nditer", "negative", "nested_iters", "newaxis", "nextafter", "nonzero", "not_equal", "number",
+    "object_", "ogrid", "ones", "ones_like", "outer", "packbits", "pad", "partition", "percentile",
+    "permute_dims", "pi", "piecewise", "place", "poly", "poly1d", "polyadd", "polyder", "polydiv",
+    "polyfit", "polyint", "polymul", "polynomial", "polysub", "polyval", "positive", "pow", "power",
+    "printoptions", "prod", "promote_types", "ptp", "put", "put_along_axis", "putmask", "quantile",
+    "r_", "rad2deg", "radians", "random", "ravel", "ravel_multi_index", "real", "real_if_close",
+    "rec", "recarray", "reciprocal", "record", "remainder", "repeat", "require", "reshape",
+    "resize", "result_type", "right_shift", "rint", "roll", "rollaxis", "roots", "rot90", "round",
+    "row_stack", "s_", "save", "savetxt", "savez", "savez_compressed", "sctypeDict", "searchsorted",
+    "select", "set_printoptions", "setbufsize", "setdiff1d", "seterr", "seterrcall", "setxor1d",
+    "shape", "shares_memory", "short", "show_config", "show_runtime", "sign", "signbit",
+    "signedinteger", "sin", "sinc", "single", "sinh", "size", "sort", "sort_complex", "spacing",
+    "split", "sqrt", "square", "squeeze", "stack", "std", "str_", "strings", "subtract", "sum",
+    "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensordot", "testing", "tile",
+    "timedelta64", "trace", "transpose", "trapezoid", "tri", "tril", "tril_indices",
+    "tril_indices_from", "trim_zeros", "triu", "triu_indices", "triu_indices_from", "true_divide",
+    "trunc", "typecodes", "typename", "typing", "ubyte", "ufunc", "uint", "uint16", "uint32",
+    "uint64", "uint8", "uintc", "uintp", "ulong", "ulonglong", "union1d", "unique", "unique_all",
+    "unique_counts", "unique_inverse", "unique_values", "unpackbits", "unravel_index",
+    "unsignedinteger", "unstack", "unwrap", "ushort", "vander", "var", "vdot", "vecdot", "vecmat",
+    "vectorize", "void", "vsplit", "vstack", "where", "zeros", "zeros_like",
 ]
 # fmt: on
 
@@ -443,6 +495,8 @@ _from_numpy = _mirror("numpy", globals())
 _importlib.import_module("wgarray._interop")  # last, since it may call other libraries back
 
 
-def __getattr__(name: str) -> _typing.Any:
-    # The networks would add a fifth to every script's import.
-    return _importlib.import_module("wgarray.nn") if name == "nn" else _from_numpy(name)
+if not _typing.TYPE_CHECKING:  # or no misspelt name would be noticed
+
+    def __getattr__(name: str) -> _typing.Any:
+        # The networks would add a fifth to every script's import.
+        return _importlib.import_module("wgarray.nn") if name == "nn" else _from_numpy(name)

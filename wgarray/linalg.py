@@ -1,6 +1,9 @@
-"""`numpy.linalg`. Whatever is not defined here runs on the host, as a counted fallback."""
+"""`numpy.linalg`. `eig` and `eigvals` run on the host, as counted fallbacks."""
+
+from numpy.linalg import LinAlgError
 
 from wgarray._numpy.decompositions import eigh, eigvalsh, qr, svd, svdvals
+from wgarray._numpy.fallbacks import eig, eigvals
 from wgarray._numpy.least_squares import lstsq, matrix_rank, pinv
 from wgarray._numpy.mirror import mirror as _mirror
 from wgarray._numpy.norms import cond, matrix_norm, norm, vector_norm
@@ -22,12 +25,15 @@ from wgarray._numpy.triangles import matrix_diagonal as diagonal
 from wgarray._numpy.triangles import matrix_trace as trace
 
 __all__ = [
+    "LinAlgError",
     "cholesky",
     "cond",
     "cross",
     "det",
     "diagonal",
+    "eig",
     "eigh",
+    "eigvals",
     "eigvalsh",
     "inv",
     "lstsq",

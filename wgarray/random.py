@@ -6,6 +6,7 @@ A seeded generator gives NumPy's exact stream. Unseeded ones and `device_rng` dr
 from typing import Any as _Any
 
 import numpy as _numpy
+from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, BitGenerator, Philox, SeedSequence
 
 from wgarray._numpy.mirror import mirror as _mirror
 from wgarray._random import generators as _generators
@@ -13,7 +14,68 @@ from wgarray._random import host as _host
 from wgarray._random.generators import Generator, RandomState, default_rng
 from wgarray._random.generators import device_rng as device_rng
 
-__all__ = ["Generator", "RandomState", "default_rng"]
+__all__ = [
+    "MT19937",
+    "PCG64",
+    "PCG64DXSM",
+    "SFC64",
+    "BitGenerator",
+    "Generator",
+    "Philox",
+    "RandomState",
+    "SeedSequence",
+    "beta",
+    "binomial",
+    "bytes",
+    "chisquare",
+    "choice",
+    "default_rng",
+    "dirichlet",
+    "exponential",
+    "f",
+    "gamma",
+    "geometric",
+    "get_state",
+    "gumbel",
+    "hypergeometric",
+    "laplace",
+    "logistic",
+    "lognormal",
+    "logseries",
+    "multinomial",
+    "multivariate_normal",
+    "negative_binomial",
+    "noncentral_chisquare",
+    "noncentral_f",
+    "normal",
+    "pareto",
+    "permutation",
+    "poisson",
+    "power",
+    "rand",
+    "randint",
+    "randn",
+    "random",
+    "random_integers",
+    "random_sample",
+    "ranf",
+    "rayleigh",
+    "sample",
+    "seed",
+    "set_state",
+    "shuffle",
+    "standard_cauchy",
+    "standard_exponential",
+    "standard_gamma",
+    "standard_normal",
+    "standard_t",
+    "triangular",
+    "uniform",
+    "vonmises",
+    "wald",
+    "weibull",
+    "zipf",
+]  # fmt: skip
 __path__: list[str] = []  # lets NumPy's submodules, such as `mtrand`, be imported from here
 
 _global = _generators.global_state()
@@ -32,7 +94,10 @@ def get_bit_generator() -> _Any:
     return _global._expose()
 
 
-set_bit_generator = _numpy.random.mtrand.set_bit_generator
+def set_bit_generator(bitgen: _Any) -> None:
+    """Replace the source of bits of this module's functions and of NumPy's."""
+    _numpy.random.mtrand.set_bit_generator(bitgen)
+
 
 beta = _global.beta
 binomial = _global.binomial

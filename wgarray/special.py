@@ -107,35 +107,75 @@ class _Loops:
     reduce = accumulate = reduceat = outer = at = _refuse
 
 
-def _elementwise(operation: _table.ScalarOp, doc: str, codes: str = "df") -> _ufunc.ufunc:
-    """`codes` are the dtypes of SciPy's loops in its order, which decides promotion."""
-    function = _ufunc.ufunc(_Loops(operation.name, len(operation.partials), codes), operation)
-    function.__doc__, function.__module__ = doc, __name__
-    return function
+def _elementwise(
+    operation: _table.ScalarOp, codes: str = "df"
+) -> _typing.Callable[[_Any], _ufunc.ufunc]:
+    """Makes a ufunc of a declaration.
+
+    `codes` are the dtypes of SciPy's loops in its order, which decides promotion.
+    """
+
+    def decorate(declared: _Any) -> _ufunc.ufunc:
+        function = _ufunc.ufunc(_Loops(operation.name, len(operation.partials), codes), operation)
+        function.__doc__, function.__module__ = declared.__doc__, __name__
+        return function
+
+    return decorate
 
 
-erf = _elementwise(_operations.erf, "The error function, within 2 ulp.")
-erfc = _elementwise(_operations.erfc, "1 - erf(x), within 3 ulp however small it is.")
-erfinv = _elementwise(_operations.erfinv, "The inverse of erf on [-1, 1], within 3 ulp.", "fd")
-ndtr = _elementwise(
-    _operations.ndtr, "The standard normal distribution function, within 3 ulp however small it is."
-)
-gammaln = _elementwise(
-    _operations.gammaln,
-    "log|gamma(x)|, within 4 ulp.\n\n"
-    "For x < 0, where it has zeros, the ulp is of the largest of |result|, gammaln(1 - x) and 1.",
-)
-digamma = _elementwise(
-    _operations.digamma,
-    "The derivative of gammaln, within 4 ulp.\n\n"
-    "For x < 0, where it has zeros, the ulp is of the largest of |result|, digamma(1 - x) and 1.",
-)
+@_elementwise(_operations.erf)
+def erf(x: _Any, /, out: _Any = None) -> _Any:
+    """The error function, within 2 ulp."""
+
+
+@_elementwise(_operations.erfc)
+def erfc(x: _Any, /, out: _Any = None) -> _Any:
+    """1 - erf(x), within 3 ulp however small it is."""
+
+
+@_elementwise(_operations.erfinv, "fd")
+def erfinv(x: _Any, /, out: _Any = None) -> _Any:
+    """The inverse of erf on [-1, 1], within 3 ulp."""
+
+
+@_elementwise(_operations.ndtr)
+def ndtr(x: _Any, /, out: _Any = None) -> _Any:
+    """The standard normal distribution function, within 3 ulp however small it is."""
+
+
+@_elementwise(_operations.gammaln)
+def gammaln(x: _Any, /, out: _Any = None) -> _Any:
+    """log|gamma(x)|, within 4 ulp.
+
+    For x < 0, where it has zeros, the ulp is of the largest of |result|, gammaln(1 - x) and 1.
+    """
+
+
+@_elementwise(_operations.digamma)
+def digamma(x: _Any, /, out: _Any = None) -> _Any:
+    """The derivative of gammaln, within 4 ulp.
+
+    For x < 0, where it has zeros, the ulp is of the largest of |result|, digamma(1 - x) and 1.
+    """
+
+
+@_elementwise(_operations.expit)
+def expit(x: _Any, /, out: _Any = None) -> _Any:
+    """The logistic function 1 / (1 + exp(-x)), within 3 ulp."""
+
+
+@_elementwise(_operations.logit)
+def logit(x: _Any, /, out: _Any = None) -> _Any:
+    """log(x / (1 - x)), the inverse of expit, within 2 ulp."""
+
+
+@_elementwise(_operations.xlogy)
+def xlogy(x: _Any, y: _Any, /, out: _Any = None) -> _Any:
+    """x * log(y), within 3 ulp, but 0 where x is 0 and y is not NaN."""
+
+
 psi = digamma
-expit = _elementwise(_operations.expit, "The logistic function 1 / (1 + exp(-x)), within 3 ulp.")
-logit = _elementwise(_operations.logit, "log(x / (1 - x)), the inverse of expit, within 2 ulp.")
-xlogy = _elementwise(
-    _operations.xlogy, "x * log(y), within 3 ulp, but 0 where x is 0 and y is not NaN."
-)
+"""Another name for `digamma`."""
 
 
 def _widened(x: _Any, dtype: _dtypes.DType) -> _Any:

@@ -1,6 +1,7 @@
 """`numpy.testing`. Its assertions compare host copies of device arrays."""
 
 import functools as _functools
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 import numpy.testing as _testing
@@ -8,11 +9,14 @@ import numpy.testing as _testing
 from wgarray import tree as _tree
 from wgarray._array.convert import to_host as _to_host
 
-__all__ = list(_testing.__all__)
+if _TYPE_CHECKING:
+    from numpy.testing import *  # noqa: F403
+else:
+    __all__ = list(_testing.__all__)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return list(_testing.__all__)
 
 
 def __getattr__(name: str) -> _Any:

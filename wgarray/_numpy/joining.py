@@ -85,7 +85,6 @@ def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
 
 
 row_stack = vstack  # an old name, which NumPy deprecates
-"""Another name for `vstack`."""
 
 
 @implements(numpy.hstack)

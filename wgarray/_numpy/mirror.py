@@ -1,19 +1,44 @@
 """The names and the submodules that wgarray takes from NumPy."""
 
 import contextlib
+import functools
 import importlib
 import importlib.machinery
 import importlib.util
+import inspect
 import sys
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy
 
-from wgarray._array.dispatch import host_version, registry
+from wgarray._array.dispatch import Function, host_version, registry
 
 _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
+
+
+def declared_as(declared: Function, body: Any) -> Function:
+    """`body`, under the name, signature and docstring of a function that has no body."""
+    for name in functools.WRAPPER_ASSIGNMENTS:
+        setattr(body, name, getattr(declared, name))
+    body.__signature__ = inspect.signature(declared)
+    return cast(Function, body)
+
+
+def runs_on_host(original: Any, counted: bool = True) -> Callable[[Function], Function]:
+    """Gives NumPy's function as the body of a declaration.
+
+    One that is not `counted` is no fallback, so NumPy dispatches to it too.
+    """
+
+    def decorate(declared: Function) -> Function:
+        function = declared_as(declared, host_version(original, counted))
+        if not counted:
+            registry[original] = function
+        return function
+
+    return decorate
 
 
 def _version(original: Any) -> Any:
@@ -45,7 +70,8 @@ def mirror(name: str, namespace: dict[str, Any]) -> Callable[[str], Any]:
         return namespace.setdefault(attribute, _version(original))
 
     public = [word for word in theirs.__all__ if not word.startswith("_")]
-    namespace["__all__"] = sorted({*namespace["__all__"], *public})
+    # The list in the source is for editors, and has names that some platforms lack, as float128.
+    namespace["__all__"] = sorted({*namespace["__all__"]} & {*namespace} | {*public})
     namespace["__dir__"] = lambda: [*{*namespace, *public}]
     return find
 

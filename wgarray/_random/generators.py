@@ -1,6 +1,5 @@
 """`Generator` and `RandomState`, which choose for each call where it is drawn."""
 
-import functools
 import inspect
 import sys
 from collections.abc import Callable
@@ -11,7 +10,9 @@ import numpy
 from wgarray import tree
 from wgarray._array.convert import HostOnly, to_host
 from wgarray._array.core import Array
+from wgarray._array.dispatch import Function
 from wgarray._engine.tape import tape_of
+from wgarray._numpy.mirror import declared_as
 from wgarray._random import distributions, host, legacy, sampling
 from wgarray._random.sources import DeviceSource, ExactSource, Source, can_jump
 from wgarray._random.stream import DeviceBitGenerator, Stream
@@ -54,7 +55,6 @@ def _method(original: Any, on_device: Callable[..., Any] | None = None) -> Any:
             return ExactSource(self._host, given)
         return None
 
-    @functools.wraps(original, assigned=("__name__", "__qualname__", "__doc__"), updated=())
     def method(self: "_Draws", /, *args: Any, **kwargs: Any) -> Any:
         is_scalar = not kwargs and len(args) <= before_size and _NUMBERS.issuperset(map(type, args))
         if is_scalar or _is_in_host_library(sys._getframe().f_back):
@@ -68,6 +68,13 @@ def _method(original: Any, on_device: Callable[..., Any] | None = None) -> Any:
         return host.sample(getattr(self._host, name), args, kwargs)
 
     return method
+
+
+def _drawn(
+    original: Any, on_device: Callable[..., Any] | None = None
+) -> Callable[[Function], Function]:
+    """Gives `_method` as the body of a declaration."""
+    return lambda declared: declared_as(declared, _method(original, on_device))
 
 
 def _host_seed(seed: Any) -> Any:
@@ -114,38 +121,133 @@ class _Draws:
         stream = self._device_stream()
         return restore, (PICKLE_VERSION, self._host, stream and stream.words())
 
-    beta = _method(_New.beta)
-    binomial = _method(_New.binomial, distributions.binomial)
-    bytes = _method(_New.bytes)
-    chisquare = _method(_New.chisquare)
-    dirichlet = _method(_New.dirichlet)
-    exponential = _method(_New.exponential, distributions.exponential)
-    f = _method(_New.f)
-    gamma = _method(_New.gamma)
-    geometric = _method(_New.geometric, distributions.geometric)
-    gumbel = _method(_New.gumbel, distributions.gumbel)
-    hypergeometric = _method(_New.hypergeometric)
-    laplace = _method(_New.laplace, distributions.laplace)
-    logistic = _method(_New.logistic, distributions.logistic)
-    lognormal = _method(_New.lognormal, distributions.lognormal)
-    logseries = _method(_New.logseries)
-    multinomial = _method(_New.multinomial)
-    negative_binomial = _method(_New.negative_binomial)
-    noncentral_chisquare = _method(_New.noncentral_chisquare)
-    noncentral_f = _method(_New.noncentral_f)
-    normal = _method(_New.normal, distributions.normal)
-    pareto = _method(_New.pareto, distributions.pareto)
-    poisson = _method(_New.poisson)
-    power = _method(_New.power, distributions.power)
-    rayleigh = _method(_New.rayleigh, distributions.rayleigh)
-    standard_cauchy = _method(_New.standard_cauchy, distributions.standard_cauchy)
-    standard_t = _method(_New.standard_t)
-    triangular = _method(_New.triangular, distributions.triangular)
-    uniform = _method(_New.uniform, distributions.uniform)
-    vonmises = _method(_New.vonmises)
-    wald = _method(_New.wald)
-    weibull = _method(_New.weibull, distributions.weibull)
-    zipf = _method(_New.zipf)
+    @_drawn(_New.beta)
+    def beta(self, a: Any, b: Any, size: Any = None) -> Any:
+        """Numbers in [0, 1] whose density is proportional to x**(a - 1) * (1 - x)**(b - 1)."""
+
+    @_drawn(_New.binomial, distributions.binomial)
+    def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
+        """The number of successes in `n` trials that each succeed with probability `p`."""
+
+    @_drawn(_New.bytes)
+    def bytes(self, length: Any) -> Any:
+        """A Python bytes object of random content."""
+
+    @_drawn(_New.chisquare)
+    def chisquare(self, df: Any, size: Any = None) -> Any:
+        """Sums of `df` squared standard normal numbers."""
+
+    @_drawn(_New.dirichlet)
+    def dirichlet(self, alpha: Any, size: Any = None) -> Any:
+        """Vectors of shares that add up to 1, with concentrations `alpha`."""
+
+    @_drawn(_New.exponential, distributions.exponential)
+    def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
+        """Exponentially distributed numbers whose mean is `scale`."""
+
+    @_drawn(_New.f)
+    def f(self, dfnum: Any, dfden: Any, size: Any = None) -> Any:
+        """Ratios of two chi-square numbers, each over its degrees of freedom."""
+
+    @_drawn(_New.gamma)
+    def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+        """Positive numbers whose density is proportional to x**(shape - 1) * exp(-x / scale)."""
+
+    @_drawn(_New.geometric, distributions.geometric)
+    def geometric(self, p: Any, size: Any = None) -> Any:
+        """The number of the first trial to succeed, when each does with probability `p`."""
+
+    @_drawn(_New.gumbel, distributions.gumbel)
+    def gumbel(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        """Numbers from Gumbel's distribution of maxima, whose mode is `loc`."""
+
+    @_drawn(_New.hypergeometric)
+    def hypergeometric(self, ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
+        """The number of good items among `nsample` that are drawn and not put back."""
+
+    @_drawn(_New.laplace, distributions.laplace)
+    def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        """Numbers whose density falls exponentially on both sides of `loc`."""
+
+    @_drawn(_New.logistic, distributions.logistic)
+    def logistic(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        """Numbers whose distribution function is expit((x - loc) / scale)."""
+
+    @_drawn(_New.lognormal, distributions.lognormal)
+    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+        """Numbers whose logarithm is normal, with this mean and deviation."""
+
+    @_drawn(_New.logseries)
+    def logseries(self, p: Any, size: Any = None) -> Any:
+        """Integers k >= 1 with probability proportional to p**k / k."""
+
+    @_drawn(_New.multinomial)
+    def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Any:
+        """How often each outcome occurs in `n` trials, given their probabilities."""
+
+    @_drawn(_New.negative_binomial)
+    def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
+        """The number of failures before `n` successes of probability `p`."""
+
+    @_drawn(_New.noncentral_chisquare)
+    def noncentral_chisquare(self, df: Any, nonc: Any, size: Any = None) -> Any:
+        """Sums of `df` squared normal numbers whose squared means add up to `nonc`."""
+
+    @_drawn(_New.noncentral_f)
+    def noncentral_f(self, dfnum: Any, dfden: Any, nonc: Any, size: Any = None) -> Any:
+        """Like `f`, but the numerator has noncentrality `nonc`."""
+
+    @_drawn(_New.normal, distributions.normal)
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        """Normal numbers with mean `loc` and standard deviation `scale`."""
+
+    @_drawn(_New.pareto, distributions.pareto)
+    def pareto(self, a: Any, size: Any = None) -> Any:
+        """Positive numbers whose density is proportional to (1 + x)**-(a + 1)."""
+
+    @_drawn(_New.poisson)
+    def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
+        """Counts of independent events, of which `lam` are expected."""
+
+    @_drawn(_New.power, distributions.power)
+    def power(self, a: Any, size: Any = None) -> Any:
+        """Numbers in [0, 1] whose density is proportional to x**(a - 1)."""
+
+    @_drawn(_New.rayleigh, distributions.rayleigh)
+    def rayleigh(self, scale: Any = 1.0, size: Any = None) -> Any:
+        """Lengths of plane vectors whose components are normal, with deviation `scale`."""
+
+    @_drawn(_New.standard_cauchy, distributions.standard_cauchy)
+    def standard_cauchy(self, size: Any = None) -> Any:
+        """Numbers whose density is proportional to 1 / (1 + x**2)."""
+
+    @_drawn(_New.standard_t)
+    def standard_t(self, df: Any, size: Any = None) -> Any:
+        """Numbers from Student's distribution with `df` degrees of freedom."""
+
+    @_drawn(_New.triangular, distributions.triangular)
+    def triangular(self, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
+        """Numbers whose density rises straight from `left` to `mode`, and falls to `right`."""
+
+    @_drawn(_New.uniform, distributions.uniform)
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        """Numbers spread evenly from `low` up to `high`."""
+
+    @_drawn(_New.vonmises)
+    def vonmises(self, mu: Any, kappa: Any, size: Any = None) -> Any:
+        """Angles in [-pi, pi] that gather round `mu`, more tightly as `kappa` grows."""
+
+    @_drawn(_New.wald)
+    def wald(self, mean: Any, scale: Any, size: Any = None) -> Any:
+        """Positive numbers from the inverse Gaussian distribution."""
+
+    @_drawn(_New.weibull, distributions.weibull)
+    def weibull(self, a: Any, size: Any = None) -> Any:
+        """Standard exponential numbers raised to the power 1 / a."""
+
+    @_drawn(_New.zipf)
+    def zipf(self, a: Any, size: Any = None) -> Any:
+        """Integers k >= 1 with probability proportional to k**-a."""
 
 
 class Generator(_Draws, numpy.random.Generator, metaclass=_CountsNumPys):
@@ -171,17 +273,79 @@ class Generator(_Draws, numpy.random.Generator, metaclass=_CountsNumPys):
                 child._leave_unseeded()
         return children
 
-    choice = _method(_New.choice, sampling.choice)
-    integers = _method(_New.integers, distributions.integers)
-    multivariate_hypergeometric = _method(_New.multivariate_hypergeometric)
-    multivariate_normal = _method(_New.multivariate_normal)
-    permutation = _method(_New.permutation, sampling.permutation)
-    permuted = _method(_New.permuted, sampling.permuted)
-    random = _method(_New.random, distributions.random)
-    shuffle = _method(_New.shuffle, sampling.shuffle)
-    standard_exponential = _method(_New.standard_exponential, distributions.standard_exponential)
-    standard_gamma = _method(_New.standard_gamma)
-    standard_normal = _method(_New.standard_normal, distributions.standard_normal)
+    @_drawn(_New.choice, sampling.choice)
+    def choice(
+        self,
+        a: Any,
+        size: Any = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: Any = 0,
+        shuffle: bool = True,
+    ) -> Any:
+        """Elements picked from an array, or from `range(a)`, with optional probabilities."""
+
+    @_drawn(_New.integers, distributions.integers)
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: Any = None,
+        dtype: Any = numpy.int64,
+        endpoint: bool = False,
+    ) -> Any:
+        """Integers from `low` up to `high`, or from 0 up to `low`."""
+
+    @_drawn(_New.multivariate_hypergeometric)
+    def multivariate_hypergeometric(
+        self, colors: Any, nsample: Any, size: Any = None, method: str = "marginals"
+    ) -> Any:
+        """How many of each colour are among `nsample` items drawn and not put back."""
+
+    @_drawn(_New.multivariate_normal)
+    def multivariate_normal(
+        self,
+        mean: Any,
+        cov: Any,
+        size: Any = None,
+        check_valid: str = "warn",
+        tol: Any = 1e-08,
+        *,
+        method: str = "svd",
+    ) -> Any:
+        """Normal vectors with a mean and a covariance matrix."""
+
+    @_drawn(_New.permutation, sampling.permutation)
+    def permutation(self, x: Any, axis: Any = 0) -> Any:
+        """A shuffled copy of an array, or of `range(x)`."""
+
+    @_drawn(_New.permuted, sampling.permuted)
+    def permuted(self, x: Any, *, axis: Any = None, out: Any = None) -> Any:
+        """A copy in which each line along an axis is shuffled by itself."""
+
+    @_drawn(_New.random, distributions.random)
+    def random(self, size: Any = None, dtype: Any = numpy.float64, out: Any = None) -> Any:
+        """Numbers spread evenly over [0, 1)."""
+
+    @_drawn(_New.shuffle, sampling.shuffle)
+    def shuffle(self, x: Any, axis: Any = 0) -> Any:
+        """Put an array's slices in a random order, in place."""
+
+    @_drawn(_New.standard_exponential, distributions.standard_exponential)
+    def standard_exponential(
+        self, size: Any = None, dtype: Any = numpy.float64, method: str = "zig", out: Any = None
+    ) -> Any:
+        """Exponentially distributed numbers whose mean is 1."""
+
+    @_drawn(_New.standard_gamma)
+    def standard_gamma(
+        self, shape: Any, size: Any = None, dtype: Any = numpy.float64, out: Any = None
+    ) -> Any:
+        """`gamma` with a scale of 1."""
+
+    @_drawn(_New.standard_normal, distributions.standard_normal)
+    def standard_normal(self, size: Any = None, dtype: Any = numpy.float64, out: Any = None) -> Any:
+        """Normal numbers with mean 0 and standard deviation 1."""
 
 
 class RandomState(_Draws, numpy.random.RandomState, metaclass=_CountsNumPys):
@@ -217,20 +381,63 @@ class RandomState(_Draws, numpy.random.RandomState, metaclass=_CountsNumPys):
         host.draw(self._host.set_state, _host_seed(state))
         self._expose()
 
-    choice = _method(_Old.choice, legacy.choice)
-    multivariate_normal = _method(_Old.multivariate_normal)
-    permutation = _method(_Old.permutation, legacy.permutation)
-    rand = _method(_Old.rand, legacy.rand)
-    randint = _method(_Old.randint, legacy.randint)
-    randn = _method(_Old.randn, legacy.randn)
-    random = _method(_Old.random, legacy.random_sample)
-    random_integers = _method(_Old.random_integers)
-    random_sample = _method(_Old.random_sample, legacy.random_sample)
-    shuffle = _method(_Old.shuffle, legacy.shuffle)
-    standard_exponential = _method(_Old.standard_exponential, legacy.standard_exponential)
-    standard_gamma = _method(_Old.standard_gamma)
-    standard_normal = _method(_Old.standard_normal, legacy.standard_normal)
-    tomaxint = _method(_Old.tomaxint, legacy.tomaxint)
+    @_drawn(_Old.choice, legacy.choice)
+    def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
+        """Elements picked from an array, or from `range(a)`, with optional probabilities."""
+
+    @_drawn(_Old.multivariate_normal)
+    def multivariate_normal(
+        self, mean: Any, cov: Any, size: Any = None, check_valid: str = "warn", tol: Any = 1e-08
+    ) -> Any:
+        """Normal vectors with a mean and a covariance matrix."""
+
+    @_drawn(_Old.permutation, legacy.permutation)
+    def permutation(self, x: Any) -> Any:
+        """A shuffled copy of an array, or of `range(x)`."""
+
+    @_drawn(_Old.rand, legacy.rand)
+    def rand(self, *args: Any) -> Any:
+        """`random`, with the length of each axis as an argument."""
+
+    @_drawn(_Old.randint, legacy.randint)
+    def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
+        """Integers from `low` up to `high`, or from 0 up to `low`. The end is left out."""
+
+    @_drawn(_Old.randn, legacy.randn)
+    def randn(self, *args: Any) -> Any:
+        """`standard_normal`, with the length of each axis as an argument."""
+
+    @_drawn(_Old.random, legacy.random_sample)
+    def random(self, size: Any = None) -> Any:
+        """Numbers spread evenly over [0, 1)."""
+
+    @_drawn(_Old.random_integers)
+    def random_integers(self, low: Any, high: Any = None, size: Any = None) -> Any:
+        """Like `randint`, but from 1 by default and including the end. NumPy deprecates it."""
+
+    @_drawn(_Old.random_sample, legacy.random_sample)
+    def random_sample(self, size: Any = None) -> Any:
+        """Numbers spread evenly over [0, 1)."""
+
+    @_drawn(_Old.shuffle, legacy.shuffle)
+    def shuffle(self, x: Any) -> Any:
+        """Put an array's slices in a random order, in place."""
+
+    @_drawn(_Old.standard_exponential, legacy.standard_exponential)
+    def standard_exponential(self, size: Any = None) -> Any:
+        """Exponentially distributed numbers whose mean is 1."""
+
+    @_drawn(_Old.standard_gamma)
+    def standard_gamma(self, shape: Any, size: Any = None) -> Any:
+        """`gamma` with a scale of 1."""
+
+    @_drawn(_Old.standard_normal, legacy.standard_normal)
+    def standard_normal(self, size: Any = None) -> Any:
+        """Normal numbers with mean 0 and standard deviation 1."""
+
+    @_drawn(_Old.tomaxint, legacy.tomaxint)
+    def tomaxint(self, size: Any = None) -> Any:
+        """Integers from 0 to the largest that int64 holds."""
 
 
 _PUBLIC = (Generator, RandomState)

@@ -53,7 +53,7 @@ class Module(Whole):
     are shared with the copies that transforms and `tree.map` make.
     """
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)
         vars(module)["training"] = True
         note_new(module)
@@ -99,6 +99,7 @@ class Module(Whole):
                 setattr(self, flags, getattr(self, flags) - {name})
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the module's result, as its class describes. Call the module, not this."""
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

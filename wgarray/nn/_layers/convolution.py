@@ -37,6 +37,7 @@ class _Filter(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Start the layer afresh, with values as for a new one."""
         draw_uniform(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
     def _batched_or_not(self, input: Any) -> Any:

@@ -32,6 +32,7 @@ class Linear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Start the layer afresh, with values as for a new one."""
         draw_uniform(self.in_features, self.weight, self.bias)
 
     def forward(self, input: Any) -> Any:
@@ -90,6 +91,7 @@ class Embedding(Module):
         return cls(*weight.shape, *args, **kwargs | {"_weight": weight, "_freeze": freeze})
 
     def reset_parameters(self) -> None:
+        """Start the layer afresh, with values as for a new one."""
         init.normal_(self.weight)
         if self.padding_idx is not None:
             self.weight[self.padding_idx] = 0

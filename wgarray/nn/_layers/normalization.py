@@ -19,6 +19,7 @@ class _Norm(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Start the layer afresh, with values as for a new one."""
         if self.weight is not None:
             init.ones_(self.weight)
         if self.bias is not None:
@@ -154,6 +155,7 @@ class _BatchNorm(_Norm):
             init.zeros_(self.num_batches_tracked)
 
     def reset_parameters(self) -> None:
+        """Start the layer afresh, with values as for a new one."""
         super().reset_parameters()
         self.reset_running_stats()
 

@@ -31,6 +31,7 @@ class _Cell(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Start the layer afresh, with values as for a new one."""
         draw_uniform(self.hidden_size, *self.parameters())
 
     def extra_repr(self) -> str:
@@ -109,6 +110,7 @@ class _Recurrent(Module):
         return params, self.bias, self.num_layers, *rest
 
     def reset_parameters(self) -> None:
+        """Start the layer afresh, with values as for a new one."""
         draw_uniform(self.hidden_size, *self.parameters())
 
     def extra_repr(self) -> str:
