@@ -148,7 +148,7 @@ def test_storage_is_packed_and_round_trips(dtype):
 def test_transfers_of_several_chunks(public_api, tape, monkeypatch):
     lane = tape.context.queue
     if public_api:
-        monkeypatch.setattr(lane, "driver", Driver(lane.driver.gpu, lane.driver.uniforms))
+        monkeypatch.setattr(lane, "driver", Driver(lane.driver.gpu))
     host = sample(3 * queue.CHUNK_BYTES + 5, "uint8")
     x = wg.array(host)
     for _ in range(100):  # too many scalars for immediates

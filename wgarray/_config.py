@@ -1,6 +1,7 @@
 """The WGARRAY_* environment variables. Each is read when it is needed, never at import."""
 
 import os
+import re
 
 # Features that WGARRAY_FEATURES may add back to the baseline, to imitate other platforms.
 OPTIONAL_FEATURES = ("shader-f64", "shader-int64", "immediates")
@@ -26,6 +27,24 @@ def fallback() -> str:
 def eager() -> bool:
     """Whether each operation runs at its call."""
     return _choice("WGARRAY_EAGER", ("0", "1")) == "1"
+
+
+def size_in_bytes(text: str, name: str) -> int:
+    """`name` is what an error calls the text."""
+    found = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) *(|B|[KMGT]i?B)", text.strip(), re.I | re.A)
+    if found is None:
+        raise ValueError(
+            f"{name}={text!r} is not valid; use a number of bytes, or a number followed by one of: "
+            "KB, MB, GB, TB, KiB, MiB, GiB, TiB"
+        )
+    unit = found[2].upper().removesuffix("B")
+    return int(float(found[1]) * (1024 if "I" in unit else 1000) ** " KMGT".index(unit[:1]))
+
+
+def memory_limit() -> int | None:
+    """The most bytes that arrays may take on each device."""
+    value = os.environ.get("WGARRAY_MEMORY_LIMIT")
+    return size_in_bytes(value, "WGARRAY_MEMORY_LIMIT") if value else None
 
 
 def baseline() -> frozenset[str] | None:

@@ -1,8 +1,10 @@
-"""Devices, waiting and counters."""
+"""Devices, waiting, memory and counters."""
 
 import contextlib
+import operator
 from collections.abc import Iterator
 
+from wgarray import _config
 from wgarray._array.convert import tape_named
 from wgarray._engine.tape import open_tapes
 from wgarray._runtime.adapters import Device, all_devices, preferring
@@ -38,10 +40,39 @@ def synchronize() -> None:
         tape.synchronize()
 
 
+def empty_cache() -> None:
+    """Run all pending work, and give the memory that no array uses back to the drivers."""
+    for tape in open_tapes():
+        tape.flush()
+        tape.exclusively(tape.free_caches)
+        tape.exclusively(tape.context.pool.trim, 0)
+
+
+def set_memory_limit(
+    limit: int | str | None, device: Device | int | str | None = None
+) -> int | None:
+    """Bound the memory that arrays take on a device. Work that needs more raises MemoryError.
+
+    Args:
+        limit: Bytes, a text such as "6 GiB", or None for no limit.
+        device: A `Device`, its index, part of its name, or None for the default one.
+
+    Returns:
+        The limit that held before.
+    """
+    if isinstance(limit, str):
+        limit = _config.size_in_bytes(limit, "limit")
+    if limit is not None and (limit := operator.index(limit)) < 0:
+        raise ValueError(f"a memory limit cannot be negative, but {limit} was given")
+    tape = tape_named(device)
+    return tape.exclusively(tape.context.pool.set_limit, limit)
+
+
 def _collect() -> None:
     for tape in open_tapes():
         with tape.lock:
-            tape.context.pool.collect()
+            if tape.refusal is None:
+                tape.context.pool.collect()
 
 
 def stats() -> dict[str, int]:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import warnings
+from collections.abc import Callable
 
 import numpy
 
@@ -39,6 +40,15 @@ class KernelError(ValueError):
 
 class DeviceError(RuntimeError):
     """There is no usable adapter, or the device failed."""
+
+
+def surely(step: Callable[[], None]) -> None:
+    """Once begun, a step that is safe to repeat runs to its end, even through an interrupt."""
+    try:
+        step()
+    except BaseException:
+        step()
+        raise
 
 
 def user_line() -> tuple[str, int]:

@@ -1,10 +1,11 @@
 """The program that a script builds: mutable cells that point at immutable values."""
 
 import itertools
+import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from wgarray._dtypes import DType
 from wgarray._kernels.body import Body
@@ -45,7 +46,7 @@ class Op:
 
     __slots__ = (
         *("primitive", "params", "operands", "result", "loop"),
-        *("reads", "inline", "cost", "weight", "salt"),
+        *("reads", "inline", "cost", "products", "weight", "salt"),
     )
 
     _serials = itertools.count(1)
@@ -56,7 +57,7 @@ class Op:
         self.operands = operands
         form = primitive.form(operands, params)
         self.result: Any = form.result
-        self.loop, self.reads, self.inline, self.cost = form[1:5]
+        self.loop, self.reads, self.inline, self.cost, self.products = form[1:]
         nbytes = max(layout.nbytes for layout in (*operands, form.result) if layout is not None)
         self.weight = min(MAX_WEIGHT, 1 + nbytes // WEIGHT_BYTES)
         self.weight += min(MAX_PRODUCT_WEIGHT, form.products // WEIGHT_PRODUCTS)
@@ -92,6 +93,10 @@ class Primitive:
     def describe(self, op: Op) -> str:
         """A name for a profile."""
         return type(self).__name__.strip("_").lower()
+
+    def products(self, op: Op) -> int:
+        """Roughly the multiply-adds that an operation does beyond its loop. See `pacing`."""
+        return op.products
 
     def express(self, op: Op, lowering: Lowering) -> int:
         """Add the value of an inline operation to the body."""
@@ -164,7 +169,7 @@ class Node:
         self.data: Any = None  # a Lease, or the exception that kept it from being computed
         self.host: Any = None  # the bytes of a small value, once the host has seen them
         self.facts: IndexFacts | None = None
-        self.memo: Any = None  # see `remembered`
+        self.memo: Memo | None = None  # see `remembered`
 
 
 class IndexFacts(NamedTuple):
@@ -221,13 +226,35 @@ def attach(storage: Storage, node: Node) -> None:
     storage.node = node
 
 
-def detach(storage: Storage) -> None:
-    """Give up a storage's claim on its node, before pointing it elsewhere."""
-    node = storage.node
-    if isinstance(node.owner, Owners):
-        node.owner[:] = [other for other in node.owner if other() is not storage]
+def move(storage: Storage, node: Node) -> None:
+    """Point a storage elsewhere. An interrupt can leave a node an owner too many, never too few."""
+    old = storage.node
+    attach(storage, node)
+    if isinstance(old.owner, Owners):
+        old.owner[:] = [other for other in old.owner if other() is not storage]
     else:
-        node.owner = nobody
+        old.owner = nobody
+
+
+class Memo:
+    """Values that were worked out from a node, and the key of the question that they answer."""
+
+    __slots__ = ("__weakref__", "key", "values")
+
+    _holding: ClassVar["weakref.WeakSet[Memo]"] = weakref.WeakSet()
+    _lock = threading.RLock()
+
+    def __init__(self, key: Hashable, values: Sequence["Value"] | None) -> None:
+        self.key, self.values = key, values
+        if values is not None:
+            with self._lock:
+                self._holding.add(self)
+
+    @classmethod
+    def forget_all(cls) -> None:
+        with cls._lock:
+            for memo in list(cls._holding):
+                memo.values = None
 
 
 class Value:

@@ -4,16 +4,17 @@ A level knows its values by the marks that it puts on their storages, so they ma
 A capture is the exception: it sees every operation of its thread.
 """
 
-import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from wgarray._errors import TracingError, blamed
 from wgarray._graph import Op, Storage, Value
 from wgarray._view import Layout
+
+T = TypeVar("T")
 
 _depths = itertools.count()
 _stack: ContextVar[tuple["Level", ...]] = ContextVar("levels", default=())
@@ -21,6 +22,19 @@ current_capture: ContextVar[Any] = ContextVar("capture", default=None)
 
 in_progress = _stack.get  # this thread's levels, outermost first
 capturing = current_capture.get  # its innermost capture, or None
+
+
+class Setting:
+    """A context variable's value for a block inside a level, whose own end also restores it."""
+
+    def __init__(self, variable: ContextVar[Any], value: Any) -> None:
+        self._variable, self._value = variable, value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *_: object) -> None:
+        self._variable.reset(self._token)
 
 
 class Level:
@@ -37,32 +51,27 @@ class Level:
         # Copies that stand in for views, with their versions and the lines that made them.
         self.stand_ins: dict[Storage, tuple[Any, tuple[str, int]]] = {}
 
-    @contextlib.contextmanager
-    def entered(self) -> Iterator[None]:
-        """Be the innermost level for a while."""
-        before = self.depth, self.open
-        self.depth, self.open = next(_depths), True
-        token = _stack.set((*_stack.get(), self))
+    def within(self, work: Callable[[], T]) -> T:
+        """Be the innermost level for one call. An interrupt could skip a `with` block's end."""
+        before, outer = (self.depth, self.open), _stack.get()
         try:
-            yield
+            self.depth, self.open = next(_depths), True
+            _stack.set((*outer, self))
+            found = work()
             for storage, (version, line) in self.stand_ins.items():
                 if version_of(storage) != version:
                     problem = f"inside {self.name}, a row picked by a traced integer is a copy"
                     remedy = "it was written to, so write to the array itself, as in a[i, j] = x"
                     raise TracingError(blamed(problem, remedy, line))
+            return found
         finally:
             self.stand_ins = {}
-            _stack.reset(token)
             self.depth, self.open = before
+            _stack.set(outer)
 
-    @contextlib.contextmanager
-    def aside(self) -> Iterator[None]:
+    def aside(self) -> "Setting":
         """For the rules that this level calls, which only the levels outside it see."""
-        token = _stack.set(tuple(level for level in _stack.get() if level.depth < self.depth))
-        try:
-            yield
-        finally:
-            _stack.reset(token)
+        return Setting(_stack, tuple(level for level in _stack.get() if level.depth < self.depth))
 
     def mark(self, storage: Storage, note: Any) -> None:
         """Storages share their dict of marks, so it is replaced and never changed."""

@@ -40,7 +40,7 @@ class _Observer(list[Node]):
         super().append(node)
 
     def lines(self, nodes: Sequence[Node]) -> list[tuple[str, int]]:
-        return [self._lines[id(node)] for node in nodes]
+        return [self._lines.get(id(node)) or user_line() for node in nodes]
 
     def starting(self, kernels: Sequence[Kernel], lines: Sequence[tuple[str, int]]) -> None:
         self.started += [(kernel, lines[kernel.position]) for kernel in kernels]

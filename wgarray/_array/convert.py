@@ -85,17 +85,14 @@ def download(x: Value) -> HostArray:
         return numpy.empty(layout.shape, layout.dtype)
     require_known(x, "a value is read", READ_REMEDY)
     span = layout.high - layout.low + 1
-    if (
-        node.layout.nbytes > HOST_COPY_BYTES
-        and not layout.contiguous
-        and span * BROADCAST_RATIO > layout.size
-    ):
+    is_large = node.layout.nbytes > HOST_COPY_BYTES
+    if is_large and not layout.contiguous and span * BROADCAST_RATIO > layout.size:
         return download(copy(x))
     start = (x._offset + layout.low) * width
-    data = node.tape.read(node, start, start + span * width)
+    data = node.tape.read(x._storage, start, start + span * width)
     strides = [stride * width for stride in layout.strides]
     host = numpy.ndarray(layout.shape, layout.dtype, data, -layout.low * width, strides)
-    return host if node.host is None and layout.contiguous else host.copy()
+    return host if is_large and layout.contiguous else host.copy()
 
 
 def to_host(x: Any) -> Any:

@@ -77,8 +77,8 @@ class ufunc:
             shortcut = self._shortcuts.get((x._layout,))
             if shortcut is not None and capturing() is None:
                 op, pack, kind = shortcut
-                node = x._storage.node
-                return make(kind, append(op, (node,), pack(x._offset), node.tape), op.result)
+                storage, args = x._storage, pack(x._offset)
+                return make(kind, append(op, (storage,), args, storage.node.tape), op.result)
         return self._call((x,), {})
 
     def _binary(self, x: Any, y: Any) -> Any:
@@ -87,22 +87,22 @@ class ufunc:
             if not isinstance(x, Array):
                 op, pack, kind = self._shortcuts[type(x), y._layout]
                 storage, args = y._storage, pack(y._offset, x)
-                inputs: Any = (storage.node,)
+                sources: Any = (storage,)
             elif not isinstance(y, Array):
                 op, pack, kind = self._shortcuts[x._layout, type(y)]
                 storage, args = x._storage, pack(x._offset, y)
-                inputs = (storage.node,)
+                sources = (storage,)
             else:
                 op, pack, kind = self._shortcuts[x._layout, y._layout]
                 storage, other, args = x._storage, y._storage, pack(x._offset, y._offset)
-                inputs = (storage.node, other.node)
-                if other.trace is not None or inputs[0].tape is not inputs[1].tape:
+                sources = (storage, other)
+                if other.trace is not None or storage.node.tape is not other.node.tape:
                     raise KeyError
         except (KeyError, AttributeError, struct.error, OverflowError):
             pass
         else:
             if storage.trace is None and settings() is Seen.lenient and capturing() is None:
-                return make(kind, append(op, inputs, args, inputs[0].tape), op.result)
+                return make(kind, append(op, sources, args, storage.node.tape), op.result)
         return self._call((x, y), {})
 
     def _call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -90,10 +90,9 @@ class _Expression:
 
         hint = ""
         try:
-            with tape.lock:
-                tape.context.validate(text)
-                hint = "; in float64, each transcendental builtin takes one f64, or f32(...)"
-                tape.context.validate(build(tape.target, (), trial).text)
+            tape.exclusively(tape.context.validate, text)
+            hint = "; in float64, each transcendental builtin takes one f64, or f32(...)"
+            tape.exclusively(tape.context.validate, build(tape.target, (), trial).text)
         except KernelError as error:
             raise checks.invalid(self._origin, f"{error}{hint}") from None
         self._checked.add((tape, dtype))

@@ -18,7 +18,7 @@ from wgarray._engine.apply import invoke
 from wgarray._engine.plan import MAX_GROUPS_PER_AXIS, Kernel
 from wgarray._engine.tape import Tape
 from wgarray._errors import KernelError, blamed, user_line
-from wgarray._graph import Value
+from wgarray._graph import Storage, Value
 from wgarray._levels import Routine
 from wgarray._numpy.arguments import as_shape
 from wgarray._primitives.elementwise import copy, fill
@@ -48,20 +48,19 @@ class _Launch(Routine):
         bound = [copy(x)._storage for x in (*inputs, *results)]
         if 0 in self._groups:
             return results
-        with tape.lock:
-            tape.run_pending()
-            for storage in bound:
-                if isinstance(storage.node.data, BaseException):
-                    raise storage.node.data
-            buffers = [storage.node.data.buffer for storage in bound]
-            sizes = [padded(storage.node.layout.nbytes) for storage in bound]
-            try:
-                tape.context.launch(self._text, len(inputs), buffers, sizes, self._groups)
-            except KernelError as error:
-                raise checks.invalid(self._shader.origin, error) from None
-            if tape.observer is not None:
-                tape.observer.starting([Kernel(0, "kernel", self._text)], [self._line])
+        tape.exclusively(self._launch, bound, len(inputs))
         return results
+
+    def _launch(self, bound: list[Storage], inputs: int) -> None:
+        tape = self._tape
+        buffers = [lease.buffer for lease in tape.leases([storage.node for storage in bound])]
+        sizes = [padded(storage.node.layout.nbytes) for storage in bound]
+        try:
+            tape.context.launch(self._text, inputs, buffers, sizes, self._groups)
+        except KernelError as error:
+            raise checks.invalid(self._shader.origin, error) from None
+        if tape.observer is not None:
+            tape.observer.starting([Kernel(0, "kernel", self._text)], [self._line])
 
     def batch(self, level: Any, inputs: Sequence[Value], batched: Sequence[bool]) -> Any:
         problem = "vmap cannot add an axis to a whole shader"

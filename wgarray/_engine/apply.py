@@ -9,7 +9,7 @@ import numpy
 
 from wgarray._engine.tape import Tape, other_tapes
 from wgarray._errors import TracingError
-from wgarray._graph import Node, Op, Storage, Value, attach, detach, nobody
+from wgarray._graph import Node, Op, Storage, Value, attach, move, nobody
 from wgarray._levels import Level, Routine, capturing, innermost
 from wgarray._view import Layout
 
@@ -23,15 +23,25 @@ def _check(op: Op, tape: Tape) -> None:
         tape.warn_if_emulated((op.result, *op.operands))
 
 
-def append(op: Op, inputs: tuple[Node, ...], args: bytes, tape: Tape) -> Storage:
+def append(op: Op, sources: Sequence[Storage], args: bytes, tape: Tape) -> Storage:
     """Put a node on the tape. The callers see to devices, transforms and empty results."""
     layout = op.result
     if layout.nbytes > tape.max_bytes or tape.owes_emulation_warning:
         _check(op, tape)
     storage = Storage()
     storage.trace = None
-    storage.node = node = Node(op, inputs, args, layout, tape, ref(storage))
-    with tape.lock:
+    with tape.lock:  # until now, another thread could write to a source and free its old node
+        if tape.refusal is not None:
+            tape.refuse()
+        inputs: tuple[Node, ...]
+        match sources:
+            case (x,):
+                inputs = (x.node,)
+            case (x, y):
+                inputs = x.node, y.node
+            case _:
+                inputs = tuple([x.node for x in sources])
+        storage.node = node = Node(op, inputs, args, layout, tape, ref(storage))
         tape.nodes.append(node)
         tape.weight += op.weight
         if tape.weight > tape.max_weight:
@@ -61,23 +71,19 @@ def pack_offsets(offsets: Sequence[int]) -> bytes:
     return _OFFSETS[len(offsets)](*offsets)
 
 
-def _pack(operands: Sequence[Value], scalars: bytes) -> tuple[tuple[Node, ...], bytes]:
-    if len(operands) == 1:
-        return (operands[0]._storage.node,), _OFFSETS[1](operands[0]._offset) + scalars
-    inputs = tuple([x._storage.node for x in operands])
-    return inputs, _OFFSETS[len(inputs)](*[x._offset for x in operands]) + scalars
-
-
 def enqueue(op: Op, operands: Sequence[Value], scalars: bytes, tape: Tape) -> Value:
     """Do an operation that no transform sees. The result of a write is its first operand."""
+    args = _OFFSETS[len(operands)](*[x._offset for x in operands]) + scalars
     if op.result is not None:
-        return Value(append(op, *_pack(operands, scalars), tape), op.result)
+        return Value(append(op, [x._storage for x in operands], args, tape), op.result)
     storage = operands[0]._storage
     with tape.lock:
-        node = Node(op, *_pack(operands, scalars), storage.node.layout, tape, nobody)
+        if tape.refusal is not None:
+            tape.refuse()
+        inputs = tuple([x._storage.node for x in operands])
+        node = Node(op, inputs, args, storage.node.layout, tape, nobody)
         tape.nodes.append(node)
-        detach(storage)
-        attach(storage, node)
+        move(storage, node)
         tape.weight += op.weight
         if tape.weight > tape.max_weight:
             tape.relieve()
@@ -97,16 +103,16 @@ def apply(
 ) -> Value:
     """The result of an operation. `tape` is needed only if there are no operands."""
     if operands and op.result.size and capturing() is None:  # `run`, where no transform looks on
-        own, inputs, offsets = operands[0]._storage.node.tape, [], []
+        own, sources, offsets = operands[0]._storage.node.tape, [], []
         for x in operands:
             storage = x._storage
             if storage.trace is not None or storage.node.tape is not own:
                 break
-            inputs.append(storage.node)
+            sources.append(storage)
             offsets.append(x._offset)
         else:
-            args = _OFFSETS[len(inputs)](*offsets) + scalars
-            return Value(append(op, tuple(inputs), args, own), op.result)
+            args = _OFFSETS[len(sources)](*offsets) + scalars
+            return Value(append(op, sources, args, own), op.result)
     tape = tape or tape_for(operands)
     if not op.result.size:
         return Value(tape.store(op.result, numpy.empty(0, "u1")), op.result)
@@ -130,18 +136,18 @@ def whole(storage: Storage) -> Value:
 
 def twin(storage: Storage) -> Storage:
     """A new storage with the same contents and marks, of which no capture hears."""
-    new, node = Storage(), storage.node
+    new = Storage()
     new.trace = storage.trace
-    with node.tape.lock:
-        attach(new, node)
+    with storage.node.tape.lock:
+        attach(new, storage.node)
     return new
 
 
-def point(storage: Storage, node: Node) -> None:
-    if storage.node is not node:
-        with node.tape.lock:
-            detach(storage)
-            attach(storage, node)
+def point(storage: Storage, source: Storage) -> None:
+    """Give one storage the contents of another."""
+    with source.node.tape.lock:
+        if storage.node is not source.node:
+            move(storage, source.node)
 
 
 def share(value: Value) -> Value:
@@ -172,7 +178,7 @@ def replace(target: Value, value: Value) -> None:
     if capture is not None:
         capture.number(storage)
         capture.copied(source, storage)
-    point(storage, source.node)
+    point(storage, source)
     storage.trace = source.trace
 
 
@@ -198,6 +204,7 @@ def placeholder(layout: Layout, tape: Tape) -> Value:
 
 def blank(storage: Storage) -> None:
     """Make a storage a placeholder."""
-    point(storage, _unknown(storage.node.layout, storage.node.tape))
     if (capture := capturing()) is not None:
-        capture.blanked(storage)
+        capture.blanked(storage)  # first, so that it knows to restore the storage
+    with storage.node.tape.lock:
+        move(storage, _unknown(storage.node.layout, storage.node.tape))

@@ -1,8 +1,7 @@
 """Turns one run of Python code into a graph."""
 
-import contextlib
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from wgarray._engine.apply import blank, enqueue, placeholder, point, tape_for, twin
@@ -10,7 +9,7 @@ from wgarray._engine.graph import Graph, Instruction, Reference
 from wgarray._engine.tape import Tape, tape_of
 from wgarray._errors import TracingError, blamed, user_line
 from wgarray._graph import Op, Storage, Value
-from wgarray._levels import Level, Routine, current_capture, under_derivative
+from wgarray._levels import Level, Routine, Setting, T, current_capture, under_derivative
 from wgarray._view import Layout
 
 _BLANK = -1  # the number of a placeholder that an inner level made
@@ -75,19 +74,25 @@ class Capture(Level):
         self._constant: set[int] = set()
         self._scalars: list[int] = []
 
-    @contextlib.contextmanager
-    def entered(self) -> Iterator[None]:
-        token = current_capture.set(self)
+    def within(self, work: Callable[[], T]) -> T:
+        outer = current_capture.get()
         try:
-            with super().entered():
-                yield
+            current_capture.set(self)
+            return super().within(work)
         finally:
-            current_capture.reset(token)
-            for storage, (number, old) in self._before.items():
-                if self._numbers[storage] != number:
-                    point(storage, old.node)
-                    storage.trace = old.trace
-            self._before = {storage: (n, storage) for storage, (n, _) in self._before.items()}
+            try:
+                current_capture.set(outer)
+                self._restore()
+            except BaseException:  # `surely` could be interrupted before it had begun
+                self._restore()
+                raise
+
+    def _restore(self) -> None:
+        for storage, (_, old) in self._before.items():
+            if self.is_written(storage):
+                point(storage, old)
+                storage.trace = old.trace
+        self._before = {storage: (n, storage) for storage, (n, _) in self._before.items()}
 
     def _new(self, storage: Storage) -> int:
         number = self._numbers[storage] = len(self._layouts)
@@ -202,11 +207,6 @@ class Capture(Level):
         )
 
 
-@contextlib.contextmanager
-def uncaptured() -> Iterator[None]:
+def uncaptured() -> Setting:
     """What is made in here is from outside, as far as any capture knows."""
-    token = current_capture.set(None)
-    try:
-        yield
-    finally:
-        current_capture.reset(token)
+    return Setting(current_capture, None)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 
 from wgarray._engine.apply import share
-from wgarray._graph import Value
+from wgarray._graph import Memo, Value
 from wgarray._levels import capturing
 
 
@@ -22,8 +22,8 @@ def remembered(
     if x._storage.trace is not None or capturing() is not None:
         return compute()
     node, key = x._storage.node, (key, x._layout, x._offset)
-    known, found = node.memo or (None, None)
+    known, found = (node.memo.key, node.memo.values) if node.memo else (None, None)
     if known != key or found is None or any(map(_has_failed, found)):
         found = compute()
-        node.memo = key, found if at_once or known == key else None
+        node.memo = Memo(key, found if at_once or known == key else None)
     return [share(part) for part in found]

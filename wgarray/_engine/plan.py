@@ -12,6 +12,7 @@ from wgarray._kernels.code import Target
 from wgarray._kernels.step import Binder, Word, ceil_div
 from wgarray._runtime.context import Binding, Context
 from wgarray._runtime.driver import Command, Pipeline
+from wgarray._runtime.pacing import is_long
 from wgarray._runtime.pool import Buffer, Lease
 
 MAX_GROUPS_PER_AXIS = 65535
@@ -23,6 +24,7 @@ class _Dispatch(NamedTuple):
     parameters: slice  # of the plan's parameter bytes
     x: int
     y: int
+    seconds: float
 
 
 class Kernel(NamedTuple):
@@ -61,8 +63,11 @@ class Plan:
         self._groups: dict[tuple[Any, tuple[Binding, ...], tuple[int, ...]], int] = {}
         words: list[Word] = []
         for step in schedule.steps:
-            source, used, parameters, groups = step.launch(Binder(target))
-            pipeline = context.pipeline(source.text, source.writable, source.immediate_size)
+            seconds = schedule.work[step] / context.queue.pace.rate
+            parts = is_long(seconds)
+            binder = Binder(target._replace(in_parts=True) if parts else target)
+            source, used, parameters, groups = step.launch(binder)
+            pipeline = context.pipeline(source.text, source.writable, source.immediate_size, parts)
             span = slice(4 * len(words), 4 * (len(words) + len(parameters)))
             words += parameters
             y = ceil_div(groups, MAX_GROUPS_PER_AXIS)
@@ -72,8 +77,8 @@ class Plan:
             node = schedule.origins[step]
             name = node.op.primitive.describe(node.op)
             self.kernels.append(Kernel(positions[node], name, source.text))
-            self._dispatches.append(_Dispatch(pipeline, group, span, ceil_div(groups, y), y))
-        self._is_immediate = all(x.pipeline.immediate for x in self._dispatches)
+            x = ceil_div(groups, y)
+            self._dispatches.append(_Dispatch(pipeline, group, span, x, y, seconds))
         self._numbers = numpy.array([word.number for word in words], numpy.intp)
         self._constants = numpy.array([word.plus & 0xFFFFFFFF for word in words], numpy.uint32)
 
@@ -81,8 +86,8 @@ class Plan:
         """A buffer for each register. Failing here loses nothing."""
         return inputs + context.pool.lease_again(self._capacities, self._past)
 
-    def run(self, words: Words, leases: list[Lease], context: Context) -> None:
-        """Queue the dispatches. Each of `results` is then a node's position and its register."""
+    def commands(self, words: Words, leases: list[Lease], context: Context) -> list[Command]:
+        """The dispatches. After them, each of `results` is a node's position and its register."""
         parameters = (words[self._numbers] + self._constants).tobytes()
         buffers = [lease.buffer for lease in leases]
         if (buffers, parameters) != self._latest:
@@ -94,8 +99,8 @@ class Plan:
                 ]
             groups = self._bound
             self._commands = [
-                (pipeline, groups[group], parameters[span], x, y, 1)
-                for pipeline, group, span, x, y in self._dispatches
+                (pipeline, groups[group], parameters[span], x, y, 1, seconds)
+                for pipeline, group, span, x, y, seconds in self._dispatches
             ]
             self._latest = buffers, parameters
-        context.queue.extend(self._commands, self._is_immediate)
+        return self._commands

@@ -2,17 +2,21 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
+from weakref import ref
 
 import numpy
 
-from wgarray._engine.apply import pack_offsets, require_on, twin
+from wgarray._engine.apply import pack_offsets, point, require_on, twin
 from wgarray._engine.graph import Graph, Instruction
 from wgarray._engine.plan import Plan
 from wgarray._engine.program import Program
 from wgarray._engine.tape import other_tapes
-from wgarray._graph import Node, Op, Owners, Storage, Value, attach, nobody
+from wgarray._errors import surely
+from wgarray._graph import Node, Op, Owners, Storage, Value, nobody
 from wgarray._levels import Routine
+from wgarray._runtime.driver import Command
 
 MAX_VARIANTS = 8  # plans of one stage, for different sets of inputs that it may overwrite
 
@@ -20,6 +24,11 @@ MAX_VARIANTS = 8  # plans of one stage, for different sets of inputs that it may
 def _is_sole_owner(storage: Storage) -> bool:
     owner = storage.node.owner
     return not isinstance(owner, Owners) or all(x() in (storage, None) for x in owner)
+
+
+def _hand_over(written: Sequence[Storage], outputs: Sequence[Storage]) -> None:
+    for storage, contents in zip(written, outputs):
+        point(storage, contents)
 
 
 class _Variant:
@@ -72,35 +81,36 @@ class _Stage:
 
     def run(self, held: dict[int, Storage], spent: Sequence[int], scalars: Sequence[bytes]) -> None:
         """`spent` are the inputs that nothing needs afterwards, unless it owns them too."""
+        self.tape.exclusively(self._run, held, spent, scalars)
+
+    def _run(
+        self, held: dict[int, Storage], spent: Sequence[int], scalars: Sequence[bytes]
+    ) -> None:
+        self.tape.commit(*self.prepare(held, spent, scalars), nobody)
+
+    def prepare(
+        self, held: dict[int, Storage], spent: Sequence[int], scalars: Sequence[bytes]
+    ) -> tuple[Plan, list[Command], Any]:
+        """What to commit. The outputs are added to `held`, and are right once that is done."""
         tape = self.tape
         if other_tapes:
             require_on(tape, [held[n] for n in self.inputs])
-        with tape.lock:
-            tape.run_pending()
-            overwritten = tuple([n for n in spent if _is_sole_owner(held[n])])
-            variant = self._variants.get(overwritten) or self._variant(overwritten)
-            words = variant.words
-            if variant.scalars:
-                words = words.copy()
-                for which, start in variant.scalars:
-                    data = numpy.frombuffer(scalars[which], numpy.uint32)
-                    words[start : start + len(data)] = data
-            inputs = [held[n].node.data for n in variant.inputs]
-            for data in inputs:
-                if isinstance(data, BaseException):
-                    raise data
-            leases = variant.plan.reserve(inputs, tape.context)
-            try:
-                tape.start(variant.plan, words, leases, variant.lines)
-            except BaseException as error:
-                for n in overwritten:
-                    held[n].node.data = RuntimeError(f"this array was lost to {error!r}")
-                raise
-            for number, layout, register in variant.outputs:
-                storage = held[number] = Storage()
-                storage.trace = None
-                attach(storage, Node(None, (), b"", layout, tape, nobody))
-                storage.node.data = leases[register]
+        inputs = dict(zip(self.inputs, tape.leases([held[n].node for n in self.inputs])))
+        overwritten = tuple([n for n in spent if _is_sole_owner(held[n])])
+        variant = self._variants.get(overwritten) or self._variant(overwritten)
+        words, plan = variant.words, variant.plan
+        if variant.scalars:
+            words = words.copy()
+            for which, start in variant.scalars:
+                data = numpy.frombuffer(scalars[which], numpy.uint32)
+                words[start : start + len(data)] = data
+        leases = tape.with_room(plan.reserve, [inputs[n] for n in variant.inputs], tape.context)
+        for number, layout, register in variant.outputs:
+            storage = held[number] = Storage()
+            storage.trace = None
+            storage.node = Node(None, (), b"", layout, tape, ref(storage))
+            storage.node.data = leases[register]
+        return plan, plan.commands(words, leases, tape.context), variant.lines
 
 
 class _Call:
@@ -151,14 +161,43 @@ class Replay:
         """Whether an error can come only before anything has run."""
         return len(self._parts) <= 1
 
-    def __call__(self, inputs: Sequence[Storage], scalars: Sequence[bytes] = ()) -> list[Storage]:
-        """No storage may be given twice if it is expendable. Queues the work without submitting."""
+    def __call__(
+        self,
+        inputs: Sequence[Storage],
+        scalars: Sequence[bytes] = (),
+        written: Sequence[Storage] = (),
+    ) -> list[Storage]:
+        """No storage may be given twice if it is expendable. Queues the work without submitting.
+
+        The storages of `written` take the contents of the first outputs: all of them, or none.
+        """
         held = dict(zip(self._graph.inputs, inputs))
         held.update(self._graph.constants)
         for part, spent in self._parts:
+            if written and isinstance(part, _Stage) and self.is_atomic:
+                return part.tape.exclusively(self._update, part, held, spent, scalars, written)
             part.run(held, spent, scalars)
             for number in spent:
                 del held[number]
+        outputs = self._collect(held)
+        if written:
+            surely(partial(_hand_over, written, outputs))
+        return outputs
+
+    def _update(
+        self,
+        stage: _Stage,
+        held: dict[int, Storage],
+        spent: Sequence[int],
+        scalars: Sequence[bytes],
+        written: Sequence[Storage],
+    ) -> list[Storage]:
+        """The old contents may be overwritten, so they are given up in the same commit."""
+        work, outputs = stage.prepare(held, spent, scalars), self._collect(held)
+        stage.tape.commit(*work, partial(_hand_over, written, outputs))
+        return outputs
+
+    def _collect(self, held: dict[int, Storage]) -> list[Storage]:
         outputs = [held[number] for number in self._outputs]
         for position in self._shared:
             outputs[position] = twin(outputs[position])

@@ -6,6 +6,7 @@ from typing import Any
 from wgarray import _view
 from wgarray._dtypes import UINT32, DType
 from wgarray._engine.assumptions import Assumptions
+from wgarray._engine.effort import step_effort
 from wgarray._engine.fusion import MAX_BUFFERS, MAX_COST, MAX_MEMBERS, Fusion, Group
 from wgarray._engine.program import Options, Program
 from wgarray._graph import Lowering, Node
@@ -38,15 +39,27 @@ class Schedule:
         self.blocks = {node: Block(node.layout.nbytes) for node in program.inputs}
         self.steps: list[Step] = []
         self.origins: dict[Step, Node] = {}  # the node for which each step was begun
+        self.work: dict[Step, float] = {}  # in simple operations
         for group in self._fusion.groups:
-            first = len(self.steps)
+            last = len(self.steps) - 1
             self._lower(group)
-            self.origins.update(dict.fromkeys(self.steps[first:], group.root))
+            self._account(group, last)
         for node in program.kept:
             self.blocks[node].kept = True
         self._drop_unread_stores()
         if self._joins:
             self._join_rows()
+
+    def _account(self, group: Group, last: int) -> None:
+        """For the steps after `last`, or for that one if the group has joined it."""
+        begun = self.steps[last + 1 :]
+        self.origins.update(dict.fromkeys(begun, group.root))
+        steps = begun or self.steps[last:]
+        for step in steps:
+            effort = step_effort(
+                group, len(steps), group.root in self._fusion.in_place, self._target
+            )
+            self.work[step] = self.work.get(step, 0) + effort
 
     def _lower(self, group: Group) -> None:
         root, op = group.root, group.root.op
@@ -151,6 +164,7 @@ class Schedule:
         while start < len(self.steps):
             step, stop = self._longest_by_rows(start, last_read)
             self.origins[step] = self.origins[self.steps[stop - 1]]
+            self.work[step] = sum(self.work[part] for part in self.steps[start:stop])
             steps.append(step)
             start = stop
         self.steps = steps

@@ -12,6 +12,7 @@ from distributed.utils import offload
 from wgarray import tree
 from wgarray._array.core import Array
 from wgarray._control import synchronize
+from wgarray._engine.runner import fresh
 from wgarray._engine.tape import open_tapes, this_thread
 
 
@@ -23,7 +24,7 @@ def _require_computed(result: Any) -> None:
         return
     for x in leaves:
         if isinstance(x, Array) and isinstance(x._storage.node.data, BaseException):
-            raise x._storage.node.data
+            raise fresh(x._storage.node.data)
 
 
 class _Finishing:

@@ -23,6 +23,7 @@ class Target(NamedTuple):
     fused_float64: bool = False
     converts_halves: bool = False  # whether it packs and unpacks float16 just as NumPy does
     inlines_parameters: bool = False  # whether the driver may recompile with their values
+    in_parts: bool = False  # whether a dispatch may run just a range of the workgroups
     immediate_bytes: int = 0
     workgroup_bytes: int = 16 << 10
     max_bindings: int = 8

@@ -181,6 +181,7 @@ def build(
     bindings: list[tuple[int, int, int]] = []
     with writing(target) as main:
         shader = Shader(slots)
+        first = f" + {shader.parameter('first_group')}" if target.in_parts else ""
         if target.inlines_parameters:  # then the hidden zero cannot be a parameter alone
             declare("var<private> hidden: u32;")
             statement("hidden = params.zero | group_id.z;")
@@ -213,7 +214,7 @@ def build(
         "    @builtin(workgroup_id) group_id: vec3<u32>,",
         "    @builtin(num_workgroups) grid: vec3<u32>,",
         ") {",
-        "    let group = group_id.y * grid.x + group_id.x;",
+        f"    let group = group_id.y * grid.x + group_id.x{first};",
         *main.lines,
         "}\n",
     ]

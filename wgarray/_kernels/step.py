@@ -58,7 +58,7 @@ class Binder:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.values: dict[str, Word] = {"zero": Word()}
+        self.values: dict[str, Word] = {"zero": Word(), "first_group": Word()}
         self._numbers: dict[tuple[int, DType], int] = {}
         self._slots: list[Slot] = []
         self._written: set[int] = set()

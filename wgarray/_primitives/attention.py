@@ -64,6 +64,10 @@ class _Attention(Primitive):
         reads = tuple(Read(n, (), fuse=False) for n in range(len(operands)))
         return Form(_view.dense(shape, accumulator(query.dtype)), (), reads)
 
+    def products(self, op: Op) -> int:
+        query, key, value = op.operands[:3]
+        return 2 * query.size // query.shape[-1] * key.shape[-2] * (key.shape[-1] + value.shape[-1])
+
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         mode, is_causal, names, splits = op.params
         operands = {

@@ -20,10 +20,9 @@ def _last(totals: Value) -> int:
         "the shape of a result depends on values",
         "keep the shape fixed with `where`, or do this step outside",
     )
-    node, width = totals._storage.node, totals.dtype.itemsize
-    return int(
-        node.tape.read(node, node.layout.nbytes - width, node.layout.nbytes).view(totals.dtype)[0]
-    )
+    storage, width = totals._storage, totals.dtype.itemsize
+    end = storage.node.layout.nbytes
+    return int(storage.node.tape.read(storage, end - width, end).view(totals.dtype)[0])
 
 
 def _known(index: Value, count: int, distinct: bool) -> Value:

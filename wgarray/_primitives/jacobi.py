@@ -2,13 +2,14 @@
 
 from wgarray import _view
 from wgarray._engine.apply import apply
-from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
+from wgarray._graph import Form, Lowering, Op, Read, Value
 from wgarray._kernels import householder
 from wgarray._kernels.inverse_iteration import eigenvector_steps
 from wgarray._kernels.jacobi import EXTRA_CELLS, RotateStep, Rows, rounds_of
 from wgarray._kernels.step import Block, Place, Step
 from wgarray._kernels.tridiagonal import tridiagonalise
 from wgarray._primitives.qr import load_operand, reflection_steps
+from wgarray._primitives.triangular import Cubic
 from wgarray._view import Layout
 
 # With so few rows, a matrix stays in one workgroup, and a sweep is one dispatch.
@@ -16,10 +17,8 @@ FEW_ROWS = 32
 MANY_MATRICES = 1024  # enough such to fill the GPU with one team for each
 
 
-class _Jacobi(Primitive):
+class _Jacobi(Cubic):
     """Operand: (batch, rows, cells). params: how many cells a sweep measures; None to start."""
-
-    computes = True
 
     def form(self, operands: tuple[Layout, ...], params: int | None) -> Form:
         (x,) = operands

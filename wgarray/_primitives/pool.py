@@ -28,6 +28,9 @@ class _Pool(Primitive):
         result = _view.dense(shape, UINT32 if mode == ARGMAX else accumulator(x.dtype))
         return Form(result, (), tuple(Read(n, (), fuse=False) for n in range(len(operands))))
 
+    def products(self, op: Op) -> int:
+        return int(op.result.size) * math.prod(axis.longest for axis in op.params[1])
+
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         places = [*lowering.arguments, Place(result, op.result.dtype, ())]
         return [PoolStep(op.params[0], op.params[1], math.prod(op.result.shape[:-2]), places)]

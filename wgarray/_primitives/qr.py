@@ -2,7 +2,7 @@
 
 from wgarray import _view
 from wgarray._engine.apply import apply
-from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
+from wgarray._graph import Form, Lowering, Op, Read, Value
 from wgarray._kernels.block_reflector import reflect_panel
 from wgarray._kernels.code import Target
 from wgarray._kernels.elementwise import ElementwiseStep, Store
@@ -11,6 +11,7 @@ from wgarray._kernels.step import Block, Place, Step
 from wgarray._kernels.tall_panel import factor_tall_panel
 from wgarray._kernels.triangular_update import LANES
 from wgarray._primitives.matmul import TOTAL
+from wgarray._primitives.triangular import Cubic
 from wgarray._view import Layout
 
 # A matrix whose factorisation takes at most this many loop passes is left to one team, in one
@@ -42,10 +43,8 @@ def reflection_steps(target: Target, columns: Columns, factored: Place, count: i
     return steps or [reflect_step(columns, factored, count)]
 
 
-class _Householder(Primitive):
+class _Householder(Cubic):
     """Operand: (batch, columns, rows). The result has the extra cells after each column."""
-
-    computes = True
 
     def form(self, operands: tuple[Layout, ...], params: None) -> Form:
         (x,) = operands
@@ -71,10 +70,8 @@ class _Householder(Primitive):
         return steps
 
 
-class _Reflect(Primitive):
+class _Reflect(Cubic):
     """Operands: (batch, columns, rows), and a result of `factor` with as many rows."""
-
-    computes = True
 
     def form(self, operands: tuple[Layout, ...], params: None) -> Form:
         x, factored = operands

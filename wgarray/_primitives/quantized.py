@@ -47,6 +47,9 @@ class _Quantized(Primitive):
         result = _view.dense((operands[0].shape[0], operands[1].shape[0]), FLOAT32)
         return Form(result, (), tuple(Read(n, (), fuse=False) for n in range(3)))
 
+    def products(self, op: Op) -> int:
+        return op.operands[0].shape[0] * op.operands[1].size
+
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         (m, k), (n, blocks), size = op.operands[0].shape, op.operands[2].shape, op.params
         x, values, scales = (place.block for place in lowering.arguments)

@@ -16,10 +16,17 @@ from wgarray._primitives.elementwise import Term, iota
 from wgarray._view import Layout
 
 
-class Factorisation(Primitive):
-    """Works in place on a copy of its operand, whose last two axes are columns and then rows."""
+class Cubic(Primitive):
+    """Works on matrices, and visits each element about once for each row or column."""
 
     computes = True
+
+    def products(self, op: Op) -> int:
+        return math.prod(op.loop) * min(op.operands[-1].shape[-2:])
+
+
+class Factorisation(Cubic):
+    """Works in place on a copy of its operand, whose last two axes are columns and then rows."""
 
     def form(self, operands: tuple[Layout, ...], params: None) -> Form:
         (x,) = operands

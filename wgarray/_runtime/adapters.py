@@ -13,6 +13,7 @@ from typing import Any
 
 from wgarray import _config, _dtypes
 from wgarray._errors import DeviceError
+from wgarray._runtime.failures import process
 from wgarray._runtime.native import shorten_start
 
 # WebGPU's defaults for the limits that wgarray depends on.
@@ -127,6 +128,7 @@ def enumerate_adapters() -> list[Any]:
     """wgpu's usable adapters, best first."""
     import wgpu  # most of a second, so not at import
 
+    process.claim()
     with quiet_drivers():
         shorten_start()
         found = wgpu.gpu.enumerate_adapters_sync()

@@ -7,7 +7,8 @@ from typing import Any
 import numpy
 
 from wgarray import _config
-from wgarray._errors import KernelError, PerformanceWarning, warn
+from wgarray._errors import DeviceError, KernelError, PerformanceWarning, warn
+from wgarray._runtime import failures
 from wgarray._runtime.adapters import Device, quiet_drivers
 from wgarray._runtime.driver import UNTRUSTED, Pipeline
 from wgarray._runtime.pool import Buffer, Pool
@@ -26,11 +27,11 @@ Binding = tuple[int, int, int]
 
 @contextlib.contextmanager
 def _as_kernel_error() -> Iterator[None]:
-    import wgpu
-
     try:
         yield
-    except wgpu.GPUError as error:
+    except Exception as error:
+        if not failures.is_from_wgpu(error) or failures.is_loss(error):
+            raise
         raise KernelError(str(error)) from None
 
 
@@ -46,12 +47,17 @@ class Context:
                 "a GPU; `python -m wgarray` lists the adapters",
                 PerformanceWarning,
             )
-        with quiet_drivers():
-            self._gpu = device._adapter.request_device_sync(
-                required_features=features, required_limits=dict(limits)
-            )
-        self.queue = Queue(self._gpu, limits["min-uniform-buffer-offset-alignment"])
-        self.pool = Pool(self._create_buffer, self._destroy_buffers)
+        limit = _config.memory_limit()
+        failures.process.claim()
+        try:
+            with quiet_drivers():
+                self._gpu = device._adapter.request_device_sync(
+                    required_features=features, required_limits=dict(limits)
+                )
+        except RuntimeError as error:
+            raise DeviceError(f"{device} could not be opened: {failures.cause(error)}") from None
+        self.queue = Queue(self._gpu, device.kind)
+        self.pool = Pool(self._create_buffer, self._destroy_buffers, limit)
         self.max_bindings = limits["max-storage-buffers-per-shader-stage"]
         self.binding_bytes = min(limits["max-storage-buffer-binding-size"], 1 << 31) & ~15
         # A larger array is bound as several windows, each a power of two in size.
@@ -66,16 +72,23 @@ class Context:
         self._layouts: dict[tuple[bool, ...], Any] = {}
         self._groups: dict[tuple[Any, ...], Any] = {}
 
-    def _create_buffer(self, capacity: int) -> Any:
-        import wgpu
+    def explain(self, error: Exception) -> Exception:
+        """What a user should see in place of an error of wgpu's. Any other is returned as it is."""
+        if failures.is_loss(error):
+            return self.queue.driver.lose("the driver reset or removed it")
+        if failures.is_exhaustion(error):
+            return self.pool.shortage()
+        if failures.is_from_wgpu(error):
+            return DeviceError(f"the device refused some work: {error}")
+        return error
 
+    def _create_buffer(self, capacity: int) -> Any:
         try:
             return self._gpu.create_buffer(
                 size=min(capacity, self.max_bytes), usage="STORAGE|COPY_SRC|COPY_DST"
             )
-        except wgpu.GPUError as error:
-            # wgpu reports exhaustion as a validation error.
-            if isinstance(error, wgpu.GPUOutOfMemoryError) or "enough memory" in str(error):
+        except Exception as error:
+            if failures.is_exhaustion(error):
                 raise MemoryError from None
             raise
 
@@ -87,10 +100,13 @@ class Context:
         for buffer in buffers:
             buffer.handle.destroy()
 
-    def pipeline(self, source: str, writable: tuple[bool, ...], immediate_size: int) -> Pipeline:
+    def pipeline(
+        self, source: str, writable: tuple[bool, ...], immediate_size: int, in_parts: bool
+    ) -> Pipeline:
         """Compile a shader, or find it by its source. `writable` describes each binding."""
         if source not in self._pipelines:
-            self._keep(source, self._compile(source, writable, immediate_size))
+            found = self._compile(source, writable, immediate_size)
+            self._keep(source, found._replace(in_parts=in_parts))
         return self._pipelines[source]
 
     def _keep(self, key: str, pipeline: Pipeline) -> None:
@@ -113,7 +129,7 @@ class Context:
 
     def _compile(self, source: str, writable: tuple[bool, ...], immediate_size: int) -> Pipeline:
         gpu, storage = self._gpu, self._layout(writable)
-        groups = [storage] if immediate_size else [storage, self.queue.uniform_layout]
+        groups = [storage] if immediate_size else [storage, self.queue.driver.uniform_layout]
         handle = gpu.create_compute_pipeline(
             layout=gpu.create_pipeline_layout(
                 bind_group_layouts=groups, immediate_size=immediate_size
@@ -159,16 +175,18 @@ class Context:
                 )
             self._keep(key, Pipeline(handle, layout, False))
         bindings = tuple((number, 0, size) for number, size in enumerate(sizes))
-        # Sizes are checked only on submission, where a failure would take other work with it.
-        is_proven = self._proven.get(key) == bindings
-        if not is_proven:
-            self.queue.submit()
         group = self.bind_group(layout, bindings, buffers)
-        self.queue.dispatch(self._pipelines[key], group, None, *counts)
-        if not is_proven:
-            with _as_kernel_error():
-                self.queue.submit()
-            self._proven[key] = bindings
+        x, y, z = counts
+        command = self._pipelines[key], group, None, x, y, z, 0.0
+        if self._proven.get(key) == bindings:
+            self.queue.pending.append(command)
+            self.queue.keep_up()
+            return
+        # Sizes are checked only on submission, where a failure would take other work with it.
+        self.queue.submit()
+        with _as_kernel_error():
+            self.queue.try_out(command)
+        self._proven[key] = bindings
 
     def probe(self, source: str, data: bytes) -> bytes:
         """Run one invocation of a shader on a small buffer, leaving the counters as they were."""
@@ -177,7 +195,7 @@ class Context:
         pipeline = self._compile(source, (True,), 0)
         self.queue.upload(buffer.handle, numpy.frombuffer(data, "u1"))
         group = self.bind_group(pipeline.layout, ((0, 0, len(data)),), [buffer])
-        self.queue.dispatch(pipeline, group, bytes(4), 1, 1)
+        self.queue.pending.append((pipeline, group, bytes(4), 1, 1, 1, 0.0))
         result = self.queue.download([(buffer.handle, 0, len(data))]).tobytes()
         counters.dispatches, counters.submits = before
         return result

@@ -18,7 +18,7 @@ def _pool() -> ThreadPoolExecutor:
 
 
 def _in_parts(length: int, least: int, work: Callable[[slice], None]) -> None:
-    """No thread is at work once this has returned."""
+    """No thread is at work once this has returned, unless the wait for them is interrupted."""
     step = -(-length // max(1, min(MAX_THREADS, length // least)))
     started = []
     try:

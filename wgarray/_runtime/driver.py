@@ -6,33 +6,79 @@ from typing import Any, NamedTuple
 
 import numpy
 
+from wgarray._errors import DeviceError
+from wgarray._runtime import failures
+
 Bytes = numpy.ndarray[Any, numpy.dtype[numpy.uint8]]
 
 # A shader with this line in it keeps wgpu's bounds checks.
 UNTRUSTED = "// Written by a user."
+MAX_PARAMETER_BYTES = 16 << 10  # of one dispatch
+MAX_BATCH = 128  # dispatches in one submission; the GPU runs one while the host records the next
 
 
 class Pipeline(NamedTuple):
     handle: Any
     layout: Any  # of the storage buffers
     immediate: bool  # whether the parameters are immediates, or in the uniform buffer
+    in_parts: bool = False  # whether they give the number of the first workgroup
 
 
-# A pipeline, its storage buffers' bind group, its parameters (the bytes, or their offset in the
-# uniform buffer, or None) and three workgroup counts.
-Command = tuple[Pipeline, Any, Any, int, int, int]
+# A pipeline, its storage buffers' bind group, its parameters' bytes (or None), three workgroup
+# counts, and the seconds that it may take.
+Command = tuple[Pipeline, Any, Any, int, int, int, float]
 # Source buffer and offset, destination buffer and offset, and a size.
 Copy = tuple[Any, int, Any, int, int]
 Window = tuple[Any, int, int]  # a buffer, an offset and a size
 
 
 class Driver:
-    """Works with any wgpu. A ticket, which `submit` returns, stands for that submission."""
+    """Works with any wgpu. A ticket, which `submit` returns, stands for that submission.
 
-    def __init__(self, gpu: Any, uniforms: Any) -> None:
+    Attributes:
+        loss: Why the device can no longer be used, once that is so.
+    """
+
+    def __init__(self, gpu: Any) -> None:
         self.gpu = gpu
-        self.uniforms = uniforms
+        self.loss: str | None = None
         self._fence = gpu.create_buffer(size=4, usage="COPY_SRC")
+        self._alignment = gpu.limits["min-uniform-buffer-offset-alignment"]
+        self._parameters = bytearray()  # of the batch being recorded
+        self._uniform_buffer = gpu.create_buffer(
+            size=MAX_BATCH * MAX_PARAMETER_BYTES, usage="UNIFORM|COPY_DST"
+        )
+        kind = {"type": "uniform", "has_dynamic_offset": True}
+        self.uniform_layout = gpu.create_bind_group_layout(
+            entries=[{"binding": 0, "visibility": "COMPUTE", "buffer": kind}]
+        )
+        window = {"buffer": self._uniform_buffer, "offset": 0, "size": MAX_PARAMETER_BYTES}
+        self._uniforms = gpu.create_bind_group(
+            layout=self.uniform_layout, entries=[{"binding": 0, "resource": window}]
+        )
+
+    def lose(self, reason: str) -> DeviceError:
+        """Give the device up, and return the error to raise."""
+        self.loss = self.loss or (
+            f"the device {self.gpu.adapter.info['device']} was lost ({reason}), and its arrays "
+            "with it; start a new process to use it again"
+        )
+        return DeviceError(self.loss)
+
+    def write_small(self, buffer: Any, data: bytes | bytearray) -> None:
+        """Write to the start of a buffer, ahead of the next submission."""
+        try:
+            self.gpu.queue.write_buffer(buffer, 0, data)
+        except Exception as error:
+            if failures.is_exhaustion(error):  # wgpu does not recover from this one
+                raise self.lose("there was no memory for a transfer") from None
+            raise
+
+    def _place(self, parameters: bytes) -> int:
+        """The offset that a dispatch's parameters will have in the uniform buffer."""
+        offset = len(self._parameters)
+        self._parameters += parameters + bytes(-len(parameters) % self._alignment)
+        return offset
 
     def shader_module(self, source: str) -> Any:
         return self.gpu.create_shader_module(code=source)
@@ -44,23 +90,39 @@ class Driver:
         ]
         return self.gpu.create_bind_group(layout=layout, entries=entries)
 
-    def submit(self, commands: Sequence[Command], copies: Sequence[Copy]) -> int:
+    def submit(self, pending: list[Command], count: int, copies: Sequence[Copy]) -> int:
+        """Start the first `count` commands and then the copies.
+
+        Whatever interrupts this, the commands leave `pending` if and only if they were started.
+        """
+        self._parameters.clear()
         encoder = self.gpu.create_command_encoder()
-        if commands:
-            self._encode(encoder.begin_compute_pass(), commands)
+        if count:
+            self._encode(encoder.begin_compute_pass(), pending[:count])
         for copy in copies:
             encoder.copy_buffer_to_buffer(*copy)
-        self.gpu.queue.submit([encoder.finish()])
+        self._start(encoder, pending, count)
         return 0
 
+    def _start(self, encoder: Any, pending: list[Command], count: int) -> None:
+        batch = encoder.finish()
+        if self._parameters:
+            self.write_small(self._uniform_buffer, self._parameters)
+        try:
+            del pending[:count]
+            self.gpu.queue.submit([batch])
+        except BaseException:  # somewhere inside wgpu, so the work may or may not have started
+            self.lose("a submission was interrupted")
+            raise
+
     def _encode(self, compute: Any, commands: Sequence[Command]) -> None:
-        for pipeline, group, parameters, *counts in commands:
+        for pipeline, group, parameters, *counts, _ in commands:
             compute.set_pipeline(pipeline.handle)
             compute.set_bind_group(0, group)
             if pipeline.immediate:
                 compute.set_immediates(0, parameters, 0, len(parameters))
             elif parameters is not None:
-                compute.set_bind_group(1, self.uniforms, [parameters])
+                compute.set_bind_group(1, self._uniforms, [self._place(parameters)])
             compute.dispatch_workgroups(*counts)
         compute.end()
 
@@ -68,28 +130,29 @@ class Driver:
         """The seconds in one step of the device's timestamps, if it has any."""
         return None
 
-    def time(self, commands: Sequence[Command]) -> list[tuple[float, float]]:
-        """Run each dispatch by itself, and return when it started and stopped."""
+    def time(self, pending: list[Command], count: int) -> list[tuple[float, float]]:
+        """`submit`, but run each dispatch by itself, and return when it started and stopped."""
         tick, times = self.tick(), []
         if tick is None:
             self.wait(0)
-            for command in commands:
+            for _ in range(count):
                 start = time.perf_counter()
-                self.wait(self.submit([command], ()))
+                self.wait(self.submit(pending, 1, ()))
                 times.append((start, time.perf_counter()))
             return times
-        count, encoder = 2 * len(commands), self.gpu.create_command_encoder()
-        queries = self.gpu.create_query_set(type="timestamp", count=count)
-        stamps = self.gpu.create_buffer(size=8 * count, usage="QUERY_RESOLVE|COPY_SRC")
-        for number, command in enumerate(commands):
+        self._parameters.clear()
+        encoder = self.gpu.create_command_encoder()
+        queries = self.gpu.create_query_set(type="timestamp", count=2 * count)
+        stamps = self.gpu.create_buffer(size=16 * count, usage="QUERY_RESOLVE|COPY_SRC")
+        for number, command in enumerate(pending[:count]):
             writes = {
                 "query_set": queries,
                 "beginning_of_pass_write_index": 2 * number,
                 "end_of_pass_write_index": 2 * number + 1,
             }
             self._encode(encoder.begin_compute_pass(timestamp_writes=writes), [command])
-        encoder.resolve_query_set(queries, 0, count, stamps, 0)
-        self.gpu.queue.submit([encoder.finish()])
+        encoder.resolve_query_set(queries, 0, 2 * count, stamps, 0)
+        self._start(encoder, pending, count)
         ticks = numpy.frombuffer(self.gpu.queue.read_buffer(stamps), numpy.uint64).reshape(-1, 2)
         return [(start * tick, stop * tick) for start, stop in ticks.tolist()]
 

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy
 
-from wgarray._errors import DeviceError
-from wgarray._runtime.copying import copy_bytes
+from wgarray._runtime.copying import MIN_PART, copy_bytes
 from wgarray._runtime.driver import UNTRUSTED, Bytes, Command, Copy, Driver, Window, padded
 
 TESTED_VERSIONS = ((0, 33),)
@@ -25,9 +24,9 @@ def _is_tested() -> bool:
     return tuple(wgpu.version_info[:2]) in TESTED_VERSIONS
 
 
-def best_driver(gpu: Any, uniforms: Any) -> Driver:
+def best_driver(gpu: Any) -> Driver:
     native = type(gpu).__module__.startswith("wgpu.backends.wgpu_native")
-    return (NativeDriver if native and _is_tested() else Driver)(gpu, uniforms)
+    return (NativeDriver if native and _is_tested() else Driver)(gpu)
 
 
 class _SimpleTypes(dict[Any, Any]):
@@ -67,14 +66,15 @@ def shorten_start() -> None:
 
 
 class NativeDriver(Driver):
-    def __init__(self, gpu: Any, uniforms: Any) -> None:
+    def __init__(self, gpu: Any) -> None:
         from wgpu.backends.wgpu_native import _api
 
-        super().__init__(gpu, uniforms)
+        super().__init__(gpu)
         ffi = self._ffi = _api.ffi
         self._api = _api
         self._lib = _api.lib
         self._checked = _api.libf  # the same functions, raising wgpu's errors as exceptions
+        self._queue = gpu.queue._internal
         self._offset = ffi.new("uint32_t[1]")
         self._ticket = ffi.new("WGPUSubmissionIndex[1]")
         self._batch = ffi.new("WGPUCommandBuffer[1]")
@@ -85,12 +85,16 @@ class NativeDriver(Driver):
         # Ctrl-C during a wait surfaces inside this callback, where it cannot propagate.
         self._on_mapped = ffi.callback(
             "void(WGPUMapAsyncStatus, WGPUStringView, void *, void *)",
-            lambda status, *_: self._outcomes.append(status),
+            self._mapped,
             onerror=lambda _, error, __: self._outcomes.append(error),
         )
         self._map_request = ffi.new("WGPUBufferMapCallbackInfo *")
         self._map_request.mode = self._lib.WGPUCallbackMode_AllowProcessEvents
         self._map_request.callback = self._on_mapped
+
+    def _mapped(self, status: int, message: Any, number: Any, _: Any) -> None:
+        if number == self._map_request.userdata1:  # or else it answers an abandoned request
+            self._outcomes.append(status)
 
     def shader_module(self, source: str) -> Any:
         """Compile without injected bounds and loop checks, which cost matmul a tenth of its speed.
@@ -121,12 +125,13 @@ class NativeDriver(Driver):
         handle = self._checked.wgpuDeviceCreateBindGroup(self.gpu._internal, descriptor)
         return self._api.GPUBindGroup("", handle, self.gpu)
 
-    def submit(self, commands: Sequence[Command], copies: Sequence[Copy]) -> int:
+    def submit(self, pending: list[Command], count: int, copies: Sequence[Copy]) -> int:
         lib, null = self._lib, self._ffi.NULL
+        self._parameters.clear()
         encoder = lib.wgpuDeviceCreateCommandEncoder(self.gpu._internal, null)
         try:
-            if commands:
-                self._record(encoder, commands)
+            if count:
+                self._record(encoder, pending[:count])
             for source, start, destination, offset, size in copies:
                 lib.wgpuCommandEncoderCopyBufferToBuffer(
                     encoder, source._internal, start, destination._internal, offset, size
@@ -135,7 +140,10 @@ class NativeDriver(Driver):
             batch = self._batch[0] = self._checked.wgpuCommandEncoderFinish(encoder, null)
         finally:
             lib.wgpuCommandEncoderRelease(encoder)
-        ticket: int = lib.wgpuQueueSubmitForIndex(self.gpu.queue._internal, 1, self._batch)
+        if self._parameters:
+            self.write_small(self._uniform_buffer, self._parameters)
+        del pending[:count]  # Python handles no signal between this and the start of a C call
+        ticket: int = lib.wgpuQueueSubmitForIndex(self._queue, 1, self._batch)
         lib.wgpuCommandBufferRelease(batch)
         return ticket
 
@@ -148,7 +156,7 @@ class NativeDriver(Driver):
         compute = lib.wgpuCommandEncoderBeginComputePass(encoder, null)
         try:
             last_pipeline = last_group = None
-            for pipeline, group, parameters, x, y, z in commands:
+            for pipeline, group, parameters, x, y, z, _ in commands:
                 if pipeline is not last_pipeline:
                     last_pipeline, last_group = pipeline, None
                     set_pipeline(compute, pipeline.handle._internal)
@@ -158,8 +166,8 @@ class NativeDriver(Driver):
                 if pipeline.immediate:
                     set_immediates(compute, 0, parameters, len(parameters))
                 elif parameters is not None:
-                    self._offset[0] = parameters
-                    set_group(compute, 1, self.uniforms._internal, 1, self._offset)
+                    self._offset[0] = self._place(parameters)
+                    set_group(compute, 1, self._uniforms._internal, 1, self._offset)
                 dispatch(compute, x, y, z)
             lib.wgpuComputePassEncoderEnd(compute)
         finally:
@@ -168,7 +176,7 @@ class NativeDriver(Driver):
     def tick(self) -> float | None:
         if "timestamp-query" not in self.gpu.features:
             return None
-        return 1e-9 * float(self._lib.wgpuQueueGetTimestampPeriod(self.gpu.queue._internal))
+        return 1e-9 * float(self._lib.wgpuQueueGetTimestampPeriod(self._queue))
 
     def wait(self, ticket: int) -> None:
         self._ticket[0] = ticket
@@ -178,6 +186,7 @@ class NativeDriver(Driver):
 
     def _map(self, staging: Any, mode: int, ticket: int, nbytes: int) -> Bytes:
         lib = self._lib
+        self._map_request.userdata1 += 1
         self._outcomes.clear()
         lib.wgpuBufferMapAsync(staging._internal, mode, 0, padded(nbytes), self._map_request[0])
         deadline = time.perf_counter() + self._patience
@@ -190,8 +199,10 @@ class NativeDriver(Driver):
         if isinstance(outcome, BaseException):
             raise outcome
         if outcome != lib.WGPUMapAsyncStatus_Success:
-            raise DeviceError("the device could not complete a transfer; it may have been lost")
+            raise self.lose("it could not complete a transfer")
         address = lib.wgpuBufferGetMappedRange(staging._internal, 0, padded(nbytes))
+        if nbytes >= MIN_PART:  # other threads may still be copying when an interrupt drops it
+            address = self._ffi.gc(address, lambda _: staging)
         return numpy.frombuffer(self._ffi.buffer(address, nbytes), "u1")
 
     def read(self, staging: Any, ticket: int, out: Bytes) -> None:

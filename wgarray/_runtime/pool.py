@@ -43,11 +43,18 @@ class Lease:
 
 
 class Pool:
-    """Buffers by capacity. All work is on one queue, so a freed buffer can be reused at once."""
+    """Buffers by capacity. All work is on one queue, so a freed buffer can be reused at once.
+
+    No call comes between moving a buffer and counting it, so that an interrupt cannot either.
+    """
 
     def __init__(
-        self, create: Callable[[int], Any], destroy: Callable[[list[Buffer]], None]
+        self,
+        create: Callable[[int], Any],
+        destroy: Callable[[list[Buffer]], None],
+        limit: int | None,
     ) -> None:
+        self._limit = limit  # on the bytes of all buffers, idle or not
         self._create = create
         self._destroy = destroy
         self._idle: dict[int, dict[Buffer, None]] = {}  # least recently freed capacity first
@@ -64,7 +71,8 @@ class Pool:
         idle = self._idle.get(capacity) or self._roomier(capacity)
         if not idle:
             return self._lend(self._allocate(capacity))
-        buffer, _ = idle.popitem()
+        buffer = next(reversed(idle))
+        del idle[buffer]
         self._idle_bytes -= buffer.capacity
         return self._lend(buffer)
 
@@ -111,8 +119,14 @@ class Pool:
     def collect(self) -> None:
         """Take back the buffers of dead leases."""
         while self._expired:
-            buffer = self._leased.pop(self._expired.popleft())
-            idle = self._idle.pop(buffer.capacity, {})
+            expired = self._expired[0]
+            buffer = self._leased[expired]
+            idle = self._idle.get(buffer.capacity)
+            if idle is None:
+                idle = {}
+            else:
+                del self._idle[buffer.capacity]
+            del self._expired[0], self._leased[expired]
             idle[buffer] = None
             self._idle[buffer.capacity] = idle
             self._idle_bytes += buffer.capacity
@@ -121,6 +135,7 @@ class Pool:
 
     def trim(self, keep: int) -> None:
         """Destroy the longest idle buffers until at most `keep` bytes are idle."""
+        self.collect()
         doomed = []
         for capacity in list(self._idle):
             idle = self._idle[capacity]
@@ -132,10 +147,33 @@ class Pool:
                 del self._idle[capacity]
         self._destroy(doomed)
 
+    def set_limit(self, limit: int | None) -> int | None:
+        """Returns the one before."""
+        before, self._limit = self._limit, limit
+        if limit is not None:
+            self.collect()
+            self.trim(max(0, limit - self._busy_bytes))
+        return before
+
+    def shortage(self, needed: int | None = None) -> MemoryError:
+        self.collect()
+        amount = "more" if needed is None else f"{needed:,} more bytes"
+        limit = "" if self._limit is None else f", under a limit of {self._limit:,}"
+        return MemoryError(
+            f"the device is out of memory: it needs {amount}, "
+            f"with {self._busy_bytes:,} bytes in use{limit}"
+        )
+
     def _allocate(self, capacity: int) -> Buffer:
         allowed = max(IDLE_BYTES, 2 * self._most_busy)
         if self._idle_bytes > allowed:
             self.trim(allowed // 2)
+        if self._limit is not None:
+            room = self._limit - self._busy_bytes - capacity
+            if room < 0:
+                raise self.shortage(capacity)
+            if self._idle_bytes > room:
+                self.trim(room // 2)
         try:
             return Buffer(self._create(capacity), capacity)
         except MemoryError:
@@ -143,7 +181,4 @@ class Pool:
         try:
             return Buffer(self._create(capacity), capacity)
         except MemoryError:
-            raise MemoryError(
-                f"the device is out of memory: {capacity:,} more bytes were needed, "
-                f"with {self._busy_bytes:,} in use"
-            ) from None
+            raise self.shortage(capacity) from None

@@ -1,152 +1,150 @@
 """Batched submission, and transfers through reused staging buffers."""
 
-import os
+import time
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
 import numpy
 
-from wgarray._errors import DeviceError
+from wgarray._runtime import failures, pacing
 from wgarray._runtime.copying import touch_pages
-from wgarray._runtime.driver import Bytes, Command, Copy, Pipeline, padded
+from wgarray._runtime.driver import MAX_BATCH, Bytes, Command, Copy, padded
 from wgarray._runtime.native import best_driver
 from wgarray._runtime.stats import counters
 
-MAX_PARAMETER_BYTES = 16 << 10  # of one dispatch
-UNIFORM_BYTES = 256 << 10  # parameters of one submission
-MAX_BATCH = 128  # dispatches in one submission; the GPU runs one while the host records the next
 MAX_IN_FLIGHT = 32  # submissions; the host then waits for the older half
 CHUNK_BYTES = 8 << 20  # large transfers alternate between two staging buffers of this size
 SMALL_BYTES = 64 << 10  # smaller transfers need no chunks
 
+Staging = list[tuple[Any, int]]  # two buffers, each with the ticket of its last use
+
 
 class Queue:
-    """Collects dispatches and submits them together. Callers hold the device's lock."""
+    """Collects dispatches and submits them together. Callers hold the device's lock.
 
-    def __init__(self, gpu: Any, alignment: int) -> None:
+    Attributes:
+        pending: The dispatches yet to be submitted. Arrays already count on their results, so one
+            leaves the list only by running, and no transfer overtakes it.
+    """
+
+    def __init__(self, gpu: Any, kind: str) -> None:
         self._gpu = gpu
-        self._alignment = alignment
-        self._commands: list[Command] = []
-        self._parameters = bytearray()
-        self._tickets: deque[int] = deque()
-        self._staging: dict[tuple[str, int], list[tuple[Any, int]]] = {}
-        self._uniform_buffer = gpu.create_buffer(
-            size=UNIFORM_BYTES + MAX_PARAMETER_BYTES, usage="UNIFORM|COPY_DST"
-        )
-        kind = {"type": "uniform", "has_dynamic_offset": True}
-        self.uniform_layout = gpu.create_bind_group_layout(
-            entries=[{"binding": 0, "visibility": "COMPUTE", "buffer": kind}]
-        )
-        window = {"buffer": self._uniform_buffer, "offset": 0, "size": MAX_PARAMETER_BYTES}
-        uniforms = gpu.create_bind_group(
-            layout=self.uniform_layout, entries=[{"binding": 0, "resource": window}]
-        )
-        self.driver = best_driver(gpu, uniforms)
+        self.pending: list[Command] = []
+        self.driver = best_driver(gpu)
+        self.pace = pacing.Pace(kind)
         self.times: list[tuple[float, float]] | None = None  # of each dispatch, in a profile
-        self._forked = False
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=lambda: setattr(self, "_forked", True))
+        self._tickets: deque[int] = deque()
+        self._staging: dict[tuple[str, int], Staging] = {}
 
-    def check_process(self) -> None:
-        """A forked child that touches the device hangs, so refuse first."""
-        if self._forked:
-            raise DeviceError(
-                "wgarray cannot use the GPU in a forked process; "
-                "start processes with multiprocessing's 'spawn' method"
-            )
-
-    def dispatch(
-        self, pipeline: Pipeline, group: Any, parameters: bytes | None, x: int, y: int, z: int = 1
-    ) -> None:
-        if len(self._commands) >= MAX_BATCH or len(self._parameters) >= UNIFORM_BYTES:
-            self.submit()
-        if pipeline.immediate or parameters is None:
-            self._commands.append((pipeline, group, parameters, x, y, z))
-        else:
-            self._commands.append((pipeline, group, len(self._parameters), x, y, z))
-            self._parameters += parameters + bytes(-len(parameters) % self._alignment)
-
-    def extend(self, commands: list[Command], is_immediate: bool) -> None:
-        """`dispatch` each, with no Python for each if all their parameters are immediates."""
-        if not is_immediate:
-            for command in commands:
-                self.dispatch(*command)
-            return
-        start = 0
-        while start < len(commands):
-            if len(self._commands) >= MAX_BATCH:
-                self.submit()
-            stop = start + MAX_BATCH - len(self._commands)
-            self._commands += commands[start:stop]
-            start = stop
-
-    def discard(self) -> None:
-        """Forget the dispatches that were not submitted."""
-        self._commands, self._parameters = [], bytearray()
+    def keep_up(self) -> None:
+        """Submit the full batches."""
+        while len(self.pending) > MAX_BATCH:
+            self._send_batch(())
 
     def submit(self, copies: Sequence[Copy] = ()) -> int:
-        """Start the collected dispatches and then `copies`. Returns the driver's ticket."""
-        commands, parameters = self._commands, self._parameters
-        if not commands and not copies:
-            return 0
-        self.discard()  # first, for a batch that is submitted twice aborts the process
-        if parameters:
-            self._gpu.queue.write_buffer(self._uniform_buffer, 0, parameters)
-        if self.times is None or not commands:
-            ticket = self.driver.submit(commands, copies)
+        """Start the pending dispatches and then `copies`. Returns the ticket of the copies."""
+        while self.pending:
+            ticket = self._send_batch(copies)
+            if ticket is not None:
+                return ticket
+        return self._send(self.pending, 0, copies) if copies else 0
+
+    def try_out(self, command: Command) -> None:
+        """Submit a dispatch that wgpu may refuse, and that nothing counts on yet."""
+        self.submit()
+        self._send([command], 1, ())
+
+    def _send_batch(self, copies: Sequence[Copy]) -> int | None:
+        """If it is the last, the copies go with it and their ticket is returned."""
+        pending = self.pending
+        count = self.pace.fitting(pending[:MAX_BATCH])
+        if count == len(pending):
+            return self._send(pending, count, copies)
+        if count:
+            self._send(pending, count, ())
         else:
-            self.times += self.driver.time(commands)
-            ticket = self.driver.submit((), copies)
+            self._send_part()
+        return None
+
+    def _send_part(self) -> None:
+        parts = self.pace.split(self.pending[0])
+        self._wait_for_sent()
+        began = time.perf_counter()
+        self.pending[:1] = parts
+        counters.dispatches -= len(parts) - 1  # so that the count does not depend on speed
+        self._send(self.pending, 1, ())
+        self._wait_for_sent()
+        self.pace.learn(parts[0], time.perf_counter() - began)
+
+    def _send(self, commands: list[Command], count: int, copies: Sequence[Copy]) -> int:
+        tickets = self._tickets
+        tickets.append(0)  # stands for all work, in case the real one never comes
+        if self.times is None or not count:
+            ticket = tickets[-1] = self.driver.submit(commands, count, copies)
+        else:
+            self._time(commands, count, self.times)
+            ticket = tickets[-1] = self.driver.submit([], 0, copies)
         counters.submits += 1
-        counters.dispatches += len(commands)
-        self._tickets.append(ticket)
-        if len(self._tickets) > MAX_IN_FLIGHT:
+        counters.dispatches += count
+        if len(tickets) > MAX_IN_FLIGHT:
             for _ in range(MAX_IN_FLIGHT // 2):
-                oldest = self._tickets.popleft()
+                oldest = tickets.popleft()
             self.driver.wait(oldest)
         return ticket
 
-    def wait(self) -> None:
-        """Submit, and wait for all work."""
-        self.check_process()
-        self.submit()
+    def _time(self, commands: list[Command], count: int, times: list[tuple[float, float]]) -> None:
+        for command, (start, stop) in zip(commands[:count], self.driver.time(commands, count)):
+            if times and pacing.first_group(command):
+                times[-1] = times[-1][0], times[-1][1] + stop - start
+            else:
+                times.append((start, stop))
+
+    def _wait_for_sent(self) -> None:
         if self._tickets:
             self.driver.wait(self._tickets[-1])
             self._tickets.clear()
 
-    def _take_staging(self, usage: str, size: int) -> list[tuple[Any, int]]:
-        """Two staging buffers with the tickets of their last use.
+    def wait(self) -> None:
+        """Submit, and wait for all work."""
+        self.submit()
+        self._wait_for_sent()
+
+    def _take_staging(self, usage: str, nbytes: int) -> tuple[Staging, int]:
+        """Buffers for a transfer, and their size. A full device can still be read in small steps.
 
         A transfer puts them back only if it succeeds: an interrupted one may leave them mapped.
         """
-        return self._staging.pop((usage, size), None) or [
-            (self._gpu.create_buffer(size=size, usage=usage), 0) for _ in range(2)
-        ]
+        size = SMALL_BYTES if nbytes <= SMALL_BYTES else CHUNK_BYTES
+        try:
+            return self._staging.pop((usage, size), None) or [
+                (self._gpu.create_buffer(size=size, usage=usage), 0) for _ in range(2)
+            ], size
+        except Exception as error:
+            if size == SMALL_BYTES or not failures.is_exhaustion(error):
+                raise
+        return self._take_staging(usage, 0)
 
     def upload(self, buffer: Any, data: Bytes) -> None:
         """Write `data` to the start of a buffer."""
-        self.check_process()
         self.submit()  # a small write would otherwise overtake the collected dispatches
         if len(data) <= SMALL_BYTES:
-            self._gpu.queue.write_buffer(buffer, 0, data.tobytes() + bytes(-len(data) % 4))
+            self.driver.write_small(buffer, data.tobytes() + bytes(-len(data) % 4))
             return
-        key = ("MAP_WRITE|COPY_SRC", CHUNK_BYTES)
-        pair = self._take_staging(*key)
-        for start in range(0, len(data), CHUNK_BYTES):
-            chunk = data[start : start + CHUNK_BYTES]
+        usage = "MAP_WRITE|COPY_SRC"
+        pair, step = self._take_staging(usage, len(data))
+        for start in range(0, len(data), step):
+            chunk = data[start : start + step]
             staging, ticket = pair.pop(0)
             self.driver.write(staging, ticket, chunk)
             pair.append((staging, self.submit([(staging, 0, buffer, start, padded(len(chunk)))])))
-        self._staging[key] = pair
+        self._staging[usage, step] = pair
 
     def download(self, parts: Sequence[tuple[Any, int, int]]) -> Bytes:
         """Read and join ranges (buffer, offset, size), each of whole words, after all work."""
-        self.check_process()
         out = numpy.empty(sum(size for _, _, size in parts), "u1")
-        key = ("MAP_READ|COPY_DST", SMALL_BYTES if len(out) <= SMALL_BYTES else CHUNK_BYTES)
-        pair = self._take_staging(*key)
-        step = key[1]
+        usage = "MAP_READ|COPY_DST"
+        pair, step = self._take_staging(usage, len(out))
 
         def request(start: int) -> tuple[Any, int, Bytes]:
             staging = pair[start // step % 2][0]
@@ -166,5 +164,5 @@ class Queue:
             current = following
         self.driver.read(*current)
         self._tickets.clear()
-        self._staging[key] = pair
+        self._staging[usage, step] = pair
         return out

@@ -122,10 +122,13 @@ def over_batch(
     wanted: Sequence[bool] | None = None,
 ) -> list[Value]:
     """A function's results, with a batch axis where it is `wanted`, or else in all."""
-    with level.entered():
+
+    def run() -> list[Value]:
         results = function(level.entering(inputs, batched))
         flags = [True] * len(results) if wanted is None else wanted
         return [share(level.stacked(x)) if f else level.leaving(x) for x, f in zip(results, flags)]
+
+    return level.within(run)
 
 
 def repeated(x: Value, size: int) -> Value:

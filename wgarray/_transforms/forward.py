@@ -75,10 +75,13 @@ def push_forward(
     """A function's results and their tangents. It works on copies of the inputs."""
     level = Tangents(name)
     followed = [level.following(*pair) for pair in zip(inputs, tangents, strict=True)]
-    with level.entered():
+
+    def follow() -> tuple[list[Value], list[Value | None]]:
         results = function(followed)
         found = [level.tangent_of(x) for x in results]
         return [lowered(x, level) for x in results], [x and share(x) for x in found]
+
+    return level.within(follow)
 
 
 def or_zeros(found: Sequence[Value | None], models: Sequence[Value]) -> list[Value]:

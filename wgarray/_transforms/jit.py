@@ -18,8 +18,9 @@ from wgarray._array.convert import tape_among
 from wgarray._array.core import Array
 from wgarray._array.weak import weak
 from wgarray._dtypes import FLOAT64, ON_DEVICE
-from wgarray._engine.apply import point, twin, whole
+from wgarray._engine.apply import twin, whole
 from wgarray._engine.capture import Capture, InService
+from wgarray._engine.graph import Reference
 from wgarray._engine.replay import Replay
 from wgarray._errors import PerformanceWarning, warn
 from wgarray._graph import Storage, Value
@@ -54,13 +55,17 @@ class _Trace:
     def __init__(self, call: Callable[[list[Any]], Any], arguments: Arguments) -> None:
         own = [twin(storage) for storage in arguments.storages]
         capture = Capture("jit")
-        with capture.entered():
+
+        def follow() -> tuple[dict[int, Array], dict[Storage, Reference]]:
             for storage in own:
                 capture.number(storage)
             output = call(self._stand_ins(capture, arguments, own))
             self._results, self._structure = tree.flatten(output)
             arrays = {n: x for n, x in enumerate(self._results) if isinstance(x, Array)}
-            made = {x._storage: capture.refer(whole(x._storage)) for x in arrays.values()}
+            storages = [x._storage for x in arrays.values()]
+            return arrays, {storage: capture.refer(whole(storage)) for storage in storages}
+
+        arrays, made = capture.within(follow)
         inputs = capture.outside
         fresh = [storage for storage in made if storage not in inputs]
         numbers = {storage: number for number, storage in enumerate(inputs + fresh)}
@@ -110,11 +115,9 @@ class _Trace:
         if written:
             arguments.check_hosts(written)
         with self._locked():  # no other thread may see a state half replaced
-            outputs = self._replay(inputs, arguments.scalars)
-            for storage, contents in zip(written, outputs):
-                point(storage, contents.node)
+            outputs = self._replay(inputs, arguments.scalars, written)
             for tape in self._tapes:
-                tape.context.queue.submit()
+                tape.submit()
         if written:
             arguments.write_back(written)
         inputs += outputs[len(written) :]

@@ -109,7 +109,8 @@ class _Scan(_Loop):
         """
         tape, n, capture = tape_among(values), self.carried, Capture("scan")
         given = [placeholder(_dense(x), tape) for x in values]
-        with capture.entered():
+
+        def one_step() -> list[Reference]:
             index = Term.of(capture.make_variable(fill((), 0, UINT32, tape)))
             fixed, walked = given[changing:][: self.constants], given[changing + self.constants :]
             rows = [gather(*_row(x, index), distinct=True) for x in walked]
@@ -117,7 +118,9 @@ class _Scan(_Loop):
             for stack, row in zip(given[n:changing], found[n:]):
                 view, offset = _row(stack, index)
                 scatter(view, row, offset)
-            outputs = [capture.refer(x) for x in found[:n] + given[n:changing]]
+            return [capture.refer(x) for x in found[:n] + given[n:changing]]
+
+        outputs = capture.within(one_step)
         own = [x._storage for x in given]
         self._others = [storage for storage in capture.outside if storage not in own]
         return Replay(capture.graph(own + self._others, outputs, []), range(changing))

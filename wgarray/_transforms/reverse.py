@@ -200,11 +200,14 @@ def linearize(
     """A function's results and its pullback. It works on copies of the inputs."""
     record, copies = Record(name), [copy(x) for x in inputs]
     sources = [record.follow(x) if w else None for x, w in zip(copies, wanted, strict=True)]
+
+    def follow() -> tuple[list[Value], Pullback]:
+        results = function(copies)
+        pullback = Pullback(record, sources, [record.source_of(x) for x in results])
+        return [lowered(x, record) for x in results], pullback
+
     try:
-        with record.entered():
-            results = function(copies)
-            pullback = Pullback(record, sources, [record.source_of(x) for x in results])
-            return [lowered(x, record) for x in results], pullback
+        return record.within(follow)
     finally:
         record.calls = []  # marks may outlive the call, and would keep the saved values alive
 

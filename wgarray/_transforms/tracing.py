@@ -17,8 +17,7 @@ Thunk = Callable[[], Sequence[Value]]
 
 def _captured(name: str, function: Thunk) -> tuple[Capture, list[Reference]]:
     capture = Capture(name)
-    with capture.entered():
-        return capture, [capture.refer(copy(x)) for x in function()]
+    return capture, capture.within(lambda: [capture.refer(copy(x)) for x in function()])
 
 
 def trace(

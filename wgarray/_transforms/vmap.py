@@ -112,10 +112,13 @@ def vmap(
         mapped = {n: _batch_first(leaves, n, a) for n, a in enumerate(axes) if a is not None}
         level = Batch("vmap", _batch_size(list(mapped.values()), axis_size))
         lanes = iota((level.size,), tape_among(list(mapped.values())))
+
+        def follow() -> Any:
+            level.lanes = level.element(lanes)
+            return _call(level, fun, (args, kwargs), mapped, out_axes)
+
         try:
-            with level.entered():
-                level.lanes = level.element(lanes)
-                output, written = _call(level, fun, (args, kwargs), mapped, out_axes)
+            output, written = level.within(follow)
         finally:
             line = level.restore_outside()
         if line is not None:

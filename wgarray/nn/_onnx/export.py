@@ -13,6 +13,7 @@ from wgarray._array.convert import device_dtype, download, tape_among, to_device
 from wgarray._array.core import Array
 from wgarray._engine.apply import placeholder, share, whole
 from wgarray._engine.capture import Capture
+from wgarray._engine.graph import Reference
 from wgarray._errors import blamed, user_line
 from wgarray._graph import Op, Storage, Value
 from wgarray._levels import Routine, in_progress
@@ -140,13 +141,17 @@ def export_onnx(
     input_names = _names("input", input_names, len(given))
 
     capture = _Export()
-    with _restoring(module), capture.entered():
+
+    def follow() -> tuple[list[Any], list[Reference]]:
         for place, x in given.items():
             old = leaves[place]
             is_scalar = core.is_scalar(old) if isinstance(old, Array) else numpy.isscalar(old)
             leaves[place] = (core.result if is_scalar else core.wrap)(share(x))
         results = tree.leaves(model(*tree.unflatten(structure, leaves)))
-        references = [capture.refer(_result(x)) for x in results]
+        return results, [capture.refer(_result(x)) for x in results]
+
+    with _restoring(module):
+        results, references = capture.within(follow)
     if not results:
         raise ValueError("an exported model must return at least one array")
     output_names = _names("output", output_names, len(results))
