@@ -85,4 +85,4 @@ def test_pickles_of_every_version_open():
     found = pickle.loads(base64.b64decode(VERSION_1))
     assert_same(found, [numpy.arange(6, dtype="i2").reshape(2, 3), numpy.float64(3)])
     with pytest.raises(ValueError, match="newer wgarray"):
-        pickling.restore(pickling.VERSION + 1, numpy.ones(2), False)
+        pickling.restore_array(pickling.VERSION + 1, numpy.ones(2), False)

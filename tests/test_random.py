@@ -369,7 +369,7 @@ def test_copies_and_saved_states_repeat(make):
 
 def test_pickles_are_versioned():
     restore, (version, *rest) = wg.random.device_rng(0).__reduce__()
-    assert restore is generators.restore
+    assert restore is generators.restore_generator
     with pytest.raises(ValueError, match="newer"):
         restore(version + 1, *rest)
 

@@ -9,7 +9,7 @@ import wgarray
 
 ROOT = pathlib.Path(wgarray.__file__).parent
 LEVELS = [
-    {"_config", "_costs", "_script", "_dtypes", "_errors", "_view", "tree"},
+    {"_config", "_costs", "_script", "_dtypes", "_errors", "_view", "tree", "_names", "_pickles"},
     {"_runtime", "_kernels"},
     {"_graph", "_levels"},
     {"_engine"},

@@ -30,6 +30,7 @@ from wgarray._errors import HostFallbackWarning as HostFallbackWarning
 from wgarray._errors import KernelError as KernelError
 from wgarray._errors import PerformanceWarning as PerformanceWarning
 from wgarray._errors import TracingError as TracingError
+from wgarray._names import publish as _publish
 from wgarray._numpy import ufunc_methods as _ufunc_methods  # noqa: F401 (registers them)
 from wgarray._numpy.applying import apply_along_axis, apply_over_axes, frompyfunc, vectorize
 from wgarray._numpy.bits import packbits, unpackbits
@@ -494,6 +495,7 @@ __all__ = [  # noqa: RUF022
 ]
 # fmt: on
 
+_publish(__name__, linalg.__name__, fft.__name__, random.__name__, lib.stride_tricks.__name__)
 _from_numpy = _mirror("numpy", globals())
 _importlib.import_module("wgarray._interop")  # last, since it may call other libraries back
 

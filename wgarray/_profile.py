@@ -12,10 +12,12 @@ from wgarray._engine.plan import Kernel
 from wgarray._engine.tape import Tape, open_tapes, tape_of
 from wgarray._errors import user_line
 from wgarray._graph import Node
+from wgarray._pickles import stable
 
 SHOWN = 20  # rows in the table
 
 
+@stable
 class Dispatch(NamedTuple):
     """One run of one kernel. A fused kernel has the name and line of the value that it stores."""
 
@@ -46,6 +48,7 @@ class _Observer(list[Node]):
         self.started += [(kernel, lines[kernel.position]) for kernel in kernels]
 
 
+@stable
 class Profile:
     """What `profile` measured. Printing it gives the table."""
 

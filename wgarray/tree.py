@@ -10,6 +10,11 @@ from typing import Any, NamedTuple
 
 __all__ = ["Structure", "flatten", "leaves", "map", "register", "unflatten"]
 
+
+def __dir__() -> list[str]:
+    return __all__
+
+
 _Split = Callable[[Any], tuple[Iterable[Any], Any]]
 _Join = Callable[[Any, list[Any]], Any]
 

@@ -1,5 +1,6 @@
 """Elementwise functions from WGSL expressions."""
 
+import functools
 import itertools
 import re
 from collections.abc import Callable, Sequence
@@ -53,11 +54,17 @@ class _Expression:
         self._text = (
             f"{helpers}\nfn expression({parameters}) -> T {{ return T(\n{expression}\n); }}"
         )
+        self._remake = functools.partial(
+            elementwise, expression, names, helpers=helpers, dtype=dtype
+        )
         self._names, self._origin = names, user_line()
         self._dtype = None if dtype is None else numpy.dtype(dtype)
         self._serial = next(_serials)
         self._operation = ScalarOp("a custom expression", {"iuf": self._emit}, cost=COST)
         self._checked: set[tuple[Tape, DType]] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._remake, ()
 
     def _emit(self, *arguments: Val) -> Val:
         """Everything that the text declares is renamed, since other kernels may fuse with it."""

@@ -58,7 +58,7 @@ class _Launch(Routine):
         try:
             tape.context.launch(self._text, inputs, buffers, sizes, self._groups)
         except KernelError as error:
-            raise checks.invalid(self._shader.origin, error) from None
+            raise checks.invalid(self._shader._origin, error) from None
         if tape.observer is not None:
             tape.observer.starting([Kernel(0, "kernel", self._text)], [self._line])
 
@@ -88,10 +88,13 @@ def _declaration(name: str, value: Any, tape: Tape) -> str:
 
 class _Shader:
     def __init__(self, source: str) -> None:
-        self._source, self.origin = source, user_line()
+        self._source, self._origin = source, user_line()
         self._elements = {
             int(n): kind for n, kind in _BINDING.findall(checks.without_comments(source))
         }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return kernel, (self._source,)
 
     def _expected(self, binding: int, template: dict[str, Any]) -> DType | None:
         """The dtype of a binding, if its declaration is of one type of number."""
@@ -136,7 +139,7 @@ class _Shader:
         if not 0 < len(groups) <= 3 or max(groups) > MAX_GROUPS_PER_AXIS:
             raise ValueError(f"workgroups must be up to 3 counts of at most {MAX_GROUPS_PER_AXIS}")
         text = "\n".join([self._source, *(_declaration(*pair, tape) for pair in template.items())])
-        checks.refuse_unsafe_builtins(text, self.origin)
+        checks.refuse_unsafe_builtins(text, self._origin)
         values = [self._input(n, x, template, tape) for n, x in enumerate(inputs)]
         layouts = [_view.dense(as_shape(shape), device_dtype(dtype)) for shape, dtype in outputs]
         if 0 not in groups:

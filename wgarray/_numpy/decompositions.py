@@ -28,6 +28,7 @@ from wgarray._numpy.decomposing import (
 )
 from wgarray._numpy.solvers import adjoint, as_matrices
 from wgarray._numpy.sorting import argsort
+from wgarray._pickles import stable
 from wgarray._primitives import jacobi
 from wgarray._primitives import qr as householder
 from wgarray._primitives.elementwise import fill, iota
@@ -43,16 +44,19 @@ SMALL_ORDER = 16
 RESOLVED = 16  # the least squared length, in epsilons of the greatest, that a Gram matrix resolves
 
 
+@stable
 class QRResult(NamedTuple):
     Q: Any
     R: Any
 
 
+@stable
 class EighResult(NamedTuple):
     eigenvalues: Any
     eigenvectors: Any
 
 
+@stable
 class SVDResult(NamedTuple):
     U: Any
     S: Any

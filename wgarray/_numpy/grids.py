@@ -119,10 +119,13 @@ class _Builder:
     """An object that makes an array when it is indexed."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self._name, self.__module__ = name, "wgarray"
 
     def __repr__(self) -> str:
         return f"wgarray.{self._name}"
+
+    def __reduce__(self) -> str:
+        return self._name
 
     @beside_its_arrays
     def __getitem__(self, key: Any) -> Any:

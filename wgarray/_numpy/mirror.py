@@ -1,29 +1,20 @@
 """The names and the submodules that wgarray takes from NumPy."""
 
 import contextlib
-import functools
 import importlib
 import importlib.machinery
 import importlib.util
-import inspect
 import sys
 import types
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy
 
-from wgarray._array.dispatch import Function, host_version, registry
+from wgarray._array.dispatch import host_version, registry
+from wgarray._names import Function, declared_as
 
 _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
-
-
-def declared_as(declared: Function, body: Any) -> Function:
-    """`body`, under the name, signature and docstring of a function that has no body."""
-    for name in functools.WRAPPER_ASSIGNMENTS:
-        setattr(body, name, getattr(declared, name))
-    body.__signature__ = inspect.signature(declared)
-    return cast(Function, body)
 
 
 def runs_on_host(original: Any, counted: bool = True) -> Callable[[Function], Function]:

@@ -14,6 +14,8 @@ from wgarray._runtime.adapters import Device, all_devices, default_device
 class __array_namespace_info__:
     """The devices, dtypes and capabilities of the namespace. Every device has every dtype."""
 
+    __module__ = "wgarray"
+
     def capabilities(self) -> dict[str, Any]:
         return {
             "boolean indexing": True,

@@ -10,9 +10,9 @@ import numpy
 from wgarray import tree
 from wgarray._array.convert import HostOnly, to_host
 from wgarray._array.core import Array
-from wgarray._array.dispatch import Function
 from wgarray._engine.tape import tape_of
-from wgarray._numpy.mirror import declared_as
+from wgarray._names import Function, declared_as
+from wgarray._pickles import stable
 from wgarray._random import distributions, host, legacy, sampling
 from wgarray._random.sources import DeviceSource, ExactSource, Source, can_jump
 from wgarray._random.stream import DeviceBitGenerator, Stream
@@ -114,12 +114,12 @@ class _Draws:
         """The bit generator. Its state can now be saved and restored, so draws must follow it."""
         bits = self._host._bit_generator
         self._origin = bits.seed_seq
-        self._stream = bits.stream if isinstance(bits, DeviceBitGenerator) else None
+        self._stream = bits._stream if isinstance(bits, DeviceBitGenerator) else None
         return bits
 
     def __reduce__(self) -> tuple[Any, ...]:
         stream = self._device_stream()
-        return restore, (PICKLE_VERSION, self._host, stream and stream.words())
+        return restore_generator, (PICKLE_VERSION, self._host, stream and stream.words())
 
     @_drawn(_New.beta)
     def beta(self, a: Any, b: Any, size: Any = None) -> Any:
@@ -452,8 +452,8 @@ def _around(original: Any) -> Any:
     return found
 
 
-def restore(version: int, original: Any, words: list[int] | None) -> Any:
-    """Pickles name this function, so it must keep its name and its module."""
+@stable
+def restore_generator(version: int, original: Any, words: list[int] | None) -> Any:
     if version > PICKLE_VERSION:
         raise ValueError("this generator was pickled by a newer wgarray; upgrade to read it")
     found = _around(original)
@@ -488,5 +488,5 @@ def device_rng(seed: Any = None) -> Generator:
     Scalars, and distributions with no device code, come from a host stream of the same seed.
     """
     bits = DeviceBitGenerator(_host_seed(seed))
-    bits.stream.state_on(tape_of())
+    bits._stream.state_on(tape_of())
     return Generator(bits)

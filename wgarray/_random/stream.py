@@ -14,6 +14,7 @@ from wgarray._engine.capture import uncaptured
 from wgarray._engine.tape import Tape
 from wgarray._graph import Value
 from wgarray._levels import in_progress
+from wgarray._pickles import stable
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import Term, iota
@@ -88,22 +89,23 @@ class Stream:
         return blocks
 
 
+@stable
 class DeviceBitGenerator(numpy.random.PCG64):
     """The state of a `device_rng`: a Philox stream on the device, and PCG64 for host draws."""
 
     def __init__(self, seed: Any = None) -> None:
         super().__init__(seed)
-        self.stream = Stream(self.seed_seq)
+        self._stream = Stream(self.seed_seq)
 
     @property
     def state(self) -> Any:
         """The state of both streams, as a dict of Python values."""
-        return {**super().state, "philox": self.stream.words()}
+        return {**super().state, "philox": self._stream.words()}
 
     @state.setter
     def state(self, value: Any) -> None:
         host.draw(vars(numpy.random.PCG64)["state"].__set__, self, value)
-        self.stream.set_words(value["philox"])
+        self._stream.set_words(value["philox"])
 
     def jumped(self, jumps: int = 1) -> Any:
         raise TypeError("a device_rng cannot jump; spawn gives independent streams")

@@ -25,6 +25,7 @@ from wgarray._engine.replay import Replay
 from wgarray._errors import PerformanceWarning, warn
 from wgarray._graph import Storage, Value
 from wgarray._levels import in_progress, innermost
+from wgarray._pickles import stable
 from wgarray._primitives.elementwise import fill
 from wgarray._runtime.adapters import preferred_device
 from wgarray._transforms.signatures import Arguments, static_key
@@ -154,6 +155,7 @@ def _static_arguments(fun: Any, argnums: Any, argnames: Any) -> tuple[set[int], 
     return numbers | {n for n, name in enumerate(positional) if name in names}, names
 
 
+@stable
 class _Compiled:
     def __init__(self, fun: Callable[..., Any], numbers: set[int], names: set[str]) -> None:
         self.fun, self._numbers, self._names = fun, numbers, names

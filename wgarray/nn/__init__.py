@@ -1,5 +1,6 @@
 """Neural networks, with PyTorch's names and weight layouts, trained through `wgarray.grad`."""
 
+from wgarray._names import publish as _publish
 from wgarray.nn import amp, functional, init, losses, optim
 from wgarray.nn._batches import batches
 from wgarray.nn._files import load, save
@@ -117,3 +118,5 @@ __all__ = [
     "save",
     "set_rng_state",
 ]
+
+_publish(__name__, *(x.__name__ for x in (functional, amp, optim, optim.lr_scheduler)))

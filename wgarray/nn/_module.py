@@ -14,12 +14,14 @@ from wgarray._engine.capture import retire
 from wgarray._errors import blamed
 from wgarray._levels import in_progress
 from wgarray._numpy.creation import array, asarray
+from wgarray._pickles import stable
 from wgarray._runtime.adapters import Device
 from wgarray.nn._parts import Part, Whole, is_parameter, walk
 from wgarray.nn._recipes import join, split
 from wgarray.nn._watching import note_new, watch, watching
 
 
+@stable
 class IncompatibleKeys(NamedTuple):
     missing_keys: list[str]
     unexpected_keys: list[str]

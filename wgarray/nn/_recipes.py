@@ -10,6 +10,7 @@ from wgarray import tree
 from wgarray._array import core
 from wgarray._array.core import Array
 from wgarray._engine.apply import share
+from wgarray._pickles import stable
 from wgarray.nn._parts import Whole, is_parameter
 from wgarray.nn._watching import note_new, watch
 
@@ -17,6 +18,7 @@ MAX_WRAPPERS = 4  # round a function that is looked into
 _PLAIN = (bool, int, float, str, frozenset, type(None))
 
 
+@stable
 class _Held:
     """Something that is compared by identity, such as an array that is no parameter."""
 
@@ -50,6 +52,7 @@ class _Code(_Held):
         return function
 
 
+@stable
 class Recipe(NamedTuple):
     steps: tuple[Any, ...]
     frozen: frozenset[int]  # positions among the leaves

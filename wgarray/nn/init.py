@@ -31,6 +31,11 @@ __all__ = [
     "zeros_",
 ]
 
+
+def __dir__() -> list[str]:
+    return __all__
+
+
 _GAINS = {
     **dict.fromkeys(("linear", "sigmoid"), 1.0),
     **{f"{kind}{n}d": 1.0 for kind in ("conv", "conv_transpose") for n in (1, 2, 3)},

@@ -12,6 +12,7 @@ from wgarray._array.convert import to_device
 from wgarray._numpy import padding
 from wgarray._numpy.creation import zeros_like
 from wgarray._numpy.sorting import as_indices
+from wgarray._pickles import stable
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import Term
 from wgarray._primitives.order import reordered, sorting_order
@@ -20,6 +21,7 @@ from wgarray._primitives.pad import padded
 _NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
+@stable
 class TopK(NamedTuple):
     values: Any
     indices: Any

@@ -10,6 +10,7 @@ from wgarray._dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, DType
 from wgarray._numpy.creation import arange, asarray, ones, zeros
 from wgarray._numpy.selection import where
 from wgarray._numpy.ufuncs import maximum
+from wgarray._pickles import stable
 from wgarray._primitives.assign import overwrite
 from wgarray.nn.optim import _settings
 from wgarray.nn.optim._rules import MAX_FACTORS, Rule
@@ -41,129 +42,130 @@ def working_dtype(x: Any) -> DType:
     return FLOAT64 if x.dtype == FLOAT64 else FLOAT32
 
 
+@stable
 class Group(MutableMapping[str, Any]):
     """Some parameters and their settings. A compiled step sees each change.
 
     Attributes:
-        settings: All that a trace depends on. It is replaced, and never changed.
-        states: For each parameter, its moments by name. They are made when first needed.
-        steps: For each parameter, how many gradients its moments have taken.
+        _settings: All that a trace depends on. It is replaced, and never changed.
+        _states: For each parameter, its moments by name. They are made when first needed.
+        _steps: For each parameter, how many gradients its moments have taken.
     """
 
     def __init__(self, rule: Rule, params: list[Any], options: Mapping[str, Any]) -> None:
         note_made(self)
-        self.rule, self.params = rule, tuple(params)
-        self.settings: dict[str, Any] = {}
+        self._rule, self._params = rule, tuple(params)
+        self._settings: dict[str, Any] = {}
         self._notes: dict[str, Any] = {}  # the user's own keys
-        self.states: list[dict[str, Any]] = [{} for _ in params]
-        self.rate = Number(0.0, FLOAT32, params[0].device if params else None)
-        self.steps = zeros(len(params), INT32, device=self.rate.array.device)
+        self._states: list[dict[str, Any]] = [{} for _ in params]
+        self._rate = Number(0.0, FLOAT32, params[0].device if params else None)
+        self._steps = zeros(len(params), INT32, device=self._rate.array.device)
         self._tables: dict[DType, Any] = {}
         self._followed: list[Any] = []
-        self.follow()
+        self._follow()
         self.update(options)
 
     def __getitem__(self, name: str) -> Any:
         if name == "params":
-            return self.params
+            return self._params
         if name == "lr":
-            return self.rate.get()
-        return self.settings[name] if name in self.settings else self._notes[name]
+            return self._rate.get()
+        return self._settings[name] if name in self._settings else self._notes[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
         if name == "params":
             raise TypeError("a group's parameters are fixed; use add_param_group")
         value = checked(name, value)
         if name == "lr":
-            self.follow()
-            self.rate.set(value)
+            self._follow()
+            self._rate.set(value)
         elif name in _CHECKS:
-            self.settings = self.settings | {name: value}
+            self._settings = self._settings | {name: value}
         else:
             self._notes[name] = value
 
     def __delitem__(self, name: str) -> None:
-        if name in ("params", "lr", *self.settings):
+        if name in ("params", "lr", *self._settings):
             raise TypeError(f"a group cannot do without {name!r}")
         del self._notes[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(("params", "lr", *self.settings, *self._notes))
+        return iter(("params", "lr", *self._settings, *self._notes))
 
     def __len__(self) -> int:
-        return 2 + len(self.settings) + len(self._notes)
+        return 2 + len(self._settings) + len(self._notes)
 
     def __eq__(self, other: object) -> bool:
         return self is other
 
     def __repr__(self) -> str:
-        return repr({**self, "params": [x.shape for x in self.params]})
+        return repr({**self, "params": [x.shape for x in self._params]})
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_followed": []}
 
-    def storages(self) -> list[Any]:
+    def _storages(self) -> list[Any]:
         """Those of the parameters. They change only when a module is moved or cast."""
-        return list(map(_storage, self.params))
+        return list(map(_storage, self._params))
 
-    def follow(self) -> None:
+    def _follow(self) -> None:
         """Bring the state to the parameters' dtypes and device, which `Module.to` may change."""
-        if self.storages() == self._followed:
+        if self._storages() == self._followed:
             return
-        device, dtypes = self.params[0].device, set(map(working_dtype, self.params))
-        if any(x.device is not device for x in self.params):
+        device, dtypes = self._params[0].device, set(map(working_dtype, self._params))
+        if any(x.device is not device for x in self._params):
             raise ValueError("the parameters of a group must all be on one device")
         with lasting(self):
-            self.rate.move(max(dtypes), device)
-            if self._tables.keys() != dtypes or self.steps.device is not device:
-                self.steps = asarray(self.steps, device=device)
-                shape = len(self.params), _COLUMNS
+            self._rate.move(max(dtypes), device)
+            if self._tables.keys() != dtypes or self._steps.device is not device:
+                self._steps = asarray(self._steps, device=device)
+                shape = len(self._params), _COLUMNS
                 self._tables = {dtype: zeros(shape, dtype, device=device) for dtype in dtypes}
-            for x, state in zip(self.params, self.states):
+            for x, state in zip(self._params, self._states):
                 if x.dtype != FLOAT16:
                     state.pop(MASTER, None)
                 for name, moment in state.items():
                     if moment.dtype != working_dtype(x) or moment.device is not device:
                         state[name] = asarray(moment, working_dtype(x), device=device)
-        self._followed = self.storages()
+        self._followed = self._storages()
 
-    def allocate(self, place: int, names: list[str] | None = None) -> dict[str, Any]:
+    def _allocate(self, place: int, names: list[str] | None = None) -> dict[str, Any]:
         """A parameter's state, with the moments that it needs or that are named."""
-        x, state = self.params[place], self.states[place]
-        names = self.rule.moments(self.settings) if names is None else names
+        x, state = self._params[place], self._states[place]
+        names = self._rule.moments(self._settings) if names is None else names
         for name in names + [MASTER] * (x.dtype == FLOAT16):
             if name not in state:
                 with lasting(self):
                     state[name] = zeros(x.shape, working_dtype(x), device=x.device)
         return state
 
-    def step(self, gradients: dict[int, Any], scaling: tuple[Any, ...]) -> None:
+    def _step(self, gradients: dict[int, Any], scaling: tuple[Any, ...]) -> None:
         """`gradients` are by the id of their parameter, and those without one are left alone.
 
         `scaling` is empty, or holds whether to step at all and a multiplier for the gradients.
         """
-        chosen = [id(x) in gradients for x in self.params]
+        chosen = [id(x) in gradients for x in self._params]
         if not any(chosen):
             return
-        if self.rule.moments(self.settings):
-            advance = 1 if all(chosen) else asarray(chosen, INT32, device=self.steps.device)
-            self.steps += advance * scaling[0].astype(INT32) if scaling else advance
-        if not scaling and any(x.dtype == FLOAT16 for x in self.params):
-            scaling = (ones((), FLOAT32, device=self.steps.device),) * 2  # see `_step_one`
+        if self._rule.moments(self._settings):
+            advance = 1 if all(chosen) else asarray(chosen, INT32, device=self._steps.device)
+            self._steps += advance * scaling[0].astype(INT32) if scaling else advance
+        if not scaling and any(x.dtype == FLOAT16 for x in self._params):
+            scaling = (ones((), FLOAT32, device=self._steps.device),) * 2  # see `_step_one`
         counts = [self._tabulate(table, scaling) for table in self._tables.values()]
         for place in numpy.flatnonzero(chosen).tolist():
-            x = self.params[place]
+            x = self._params[place]
             table = self._tables[working_dtype(x)]
             row = [table[place, column, ...] for column in range(counts[0])]
-            self._step_one(x, gradients[id(x)], self.allocate(place), row, bool(scaling))
+            self._step_one(x, gradients[id(x)], self._allocate(place), row, bool(scaling))
 
     def _tabulate(self, table: Any, scaling: tuple[Any, ...]) -> int:
         """Give each parameter a row of numbers, and return its length.
 
         So all of them take one kernel to compute, and one binding of each kernel that reads them.
         """
-        rate, steps = self.rate.array.astype(table.dtype), maximum(self.steps[:, None], 1)
-        columns = [*self.rule.factors(self.settings, rate, steps.astype(table.dtype)), *scaling]
+        rate, steps = self._rate.array.astype(table.dtype), maximum(self._steps[:, None], 1)
+        columns = [*self._rule.factors(self._settings, rate, steps.astype(table.dtype)), *scaling]
         numbers, found = arange(_COLUMNS, dtype=INT32, device=table.device), columns[0]
         for number, column in enumerate(columns[1:], 1):
             found = where(numbers == number, column.astype(table.dtype), found)
@@ -185,7 +187,7 @@ class Group(MutableMapping[str, Any]):
 
         if wide is not x:  # where the two have parted, something else has written the parameter
             store(wide, where(wide.astype(x.dtype) == x, wide, x))
-        for target, value in self.rule.update(self.settings, wide, gradient, state, row):
+        for target, value in self._rule.update(self._settings, wide, gradient, state, row):
             store(target, value)
         if wide is not x:
             store(x, wide.astype(x.dtype))

@@ -113,7 +113,7 @@ class Optimizer:
             _check_parameter(x)
         if not set(map(id, params)).isdisjoint(map(id, self._pairing.params)):
             raise ValueError("a parameter is in more than one group")
-        if self._groups and "initial_lr" in self._groups[0].settings:  # a schedule is under way
+        if self._groups and "initial_lr" in self._groups[0]._settings:  # a schedule is under way
             options.setdefault("initial_lr", options["lr"])
         group = Group(self._rule, params, options)
         self._pairing.add(given, params)
@@ -121,10 +121,10 @@ class Optimizer:
         frozen = frozen_in(self._pairing.holders)
         for place, x in enumerate(params):
             if id(x) not in frozen:
-                group.allocate(place)
+                group._allocate(place)
 
     def _describe(self) -> list[Any]:
-        return [(group.settings, group.storages()) for group in self._groups]
+        return [(group._settings, group._storages()) for group in self._groups]
 
     def _watch(self) -> None:
         watch(self, self._describe)
@@ -132,7 +132,7 @@ class Optimizer:
     def _follow(self) -> None:
         self._watch()
         for group in self._groups:
-            group.follow()
+            group._follow()
 
     def _gradients(self, grads: Any) -> dict[int, Any]:
         """By the id of each parameter that is to move. This raises all that a step could."""
@@ -150,7 +150,7 @@ class Optimizer:
 
     def _apply(self, gradients: dict[int, Any], *scaling: Any) -> None:
         for group in self._groups:
-            group.step(gradients, scaling)
+            group._step(gradients, scaling)
 
     def step(self, grads: Any) -> None:
         """Update the parameters in place.
@@ -166,12 +166,12 @@ class Optimizer:
         self._follow()
         state, groups, start = {}, [], 0
         for group in self._groups:
-            for place, steps in enumerate(group.steps.tolist()):
-                if group.states[place]:
-                    moments = {name: x.copy() for name, x in group.allocate(place).items()}
+            for place, steps in enumerate(group._steps.tolist()):
+                if group._states[place]:
+                    moments = {name: x.copy() for name, x in group._allocate(place).items()}
                     state[start + place] = {"step": steps, **moments}
-            groups.append({**group, "params": list(range(start, start + len(group.params)))})
-            start += len(group.params)
+            groups.append({**group, "params": list(range(start, start + len(group._params)))})
+            start += len(group._params)
         return _saved.stamped(self._kind, state=state, param_groups=groups)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -192,15 +192,18 @@ class Optimizer:
         self._follow()
         # All are converted first, since that may fail.
         ready = [
-            [_converted(x, state.get(number, {})) for x, number in zip(g.params, options["params"])]
+            [
+                _converted(x, state.get(number, {}))
+                for x, number in zip(g._params, options["params"])
+            ]
             for g, options in zip(self._groups, saved)
         ]
         for group, options, moments in zip(self._groups, saved, ready):
             group.update({name: x for name, x in options.items() if name != "params"})
             steps = [int(state[n]["step"]) if n in state else 0 for n in options["params"]]
-            group.steps[...] = asarray(steps, INT32, device=group.steps.device)
+            group._steps[...] = asarray(steps, INT32, device=group._steps.device)
             for place, found in enumerate(moments):
-                own = group.allocate(place, list(found)) if found else group.states[place]
+                own = group._allocate(place, list(found)) if found else group._states[place]
                 for name, x in own.items():
                     x[...] = found.get(name, 0)
 
@@ -209,7 +212,7 @@ class Optimizer:
         for name, value in options.items():
             faults += _saved.complaints(checked, name, value)
         needed = [] if faults else self._rule.moments(options)
-        for x, number in zip(group.params, options["params"]):
+        for x, number in zip(group._params, options["params"]):
             if number in state:
                 found = self._entry_faults(x, state[number], needed)
                 faults += [f"parameter {number}: {fault}" for fault in found]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy
 
 from wgarray._array.core import Array
+from wgarray._pickles import stable
 from wgarray.nn._parts import Whole, is_parameter, living, members, walk
 
 _ABSENT = object()
@@ -151,6 +152,7 @@ def _by_shape(params: list[Any], leaves: list[Any]) -> tuple[list[Any], list[Any
     return clear, [leaves[shapes.index(x.shape)] for x in clear]
 
 
+@stable
 class Pairing:
     """`trees` are an optimizer's groups as they were given, and `params` are all their arrays."""
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from wgarray._numpy.selection import where
 from wgarray._numpy.ufuncs import expm1, maximum, sqrt
+from wgarray._pickles import stable
 
 Settings = dict[str, Any]
 Updates = Iterator[tuple[Any, Any]]
@@ -41,6 +42,7 @@ def _descending(settings: Settings, x: Any, gradient: Any, decay: float) -> Any:
     return gradient + decay * x if decay else gradient
 
 
+@stable
 class Momentum(Rule):
     names = ("momentum_buffer",)
 
@@ -63,6 +65,7 @@ class Momentum(Rule):
         yield x, x - rate * direction
 
 
+@stable
 class AdaptiveMoments(Rule):
     names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
 
@@ -95,6 +98,7 @@ class AdaptiveMoments(Rule):
         yield x, (x * shrinkage if is_decoupled else x) - change
 
 
+@stable
 class RootMeanSquare(Rule):
     names = ("square_avg", "grad_avg", "momentum_buffer")
 

@@ -16,6 +16,7 @@ from wgarray._dtypes import FLOAT16, FLOAT32, INT32
 from wgarray._numpy.creation import zeros
 from wgarray._numpy.selection import where
 from wgarray._numpy.ufuncs import isfinite, maximum
+from wgarray._pickles import stable
 from wgarray.nn._functions.operands import widened
 from wgarray.nn.optim import _saved, _settings
 from wgarray.nn.optim._clipping import flatten, unscaled
@@ -41,6 +42,7 @@ _CHECKS: dict[str, Any] = {
 }
 
 
+@stable
 class _Round:
     """What the host has seen since the last update. It serves to catch misuse.
 

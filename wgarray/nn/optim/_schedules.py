@@ -65,7 +65,7 @@ class Scheduler:
         for name, value in settings.items():
             setattr(self, name, value)
         self.optimizer = optimizer
-        self._epoch = Number(0, INT32, optimizer._groups[0].steps.device)
+        self._epoch = Number(0, INT32, optimizer._groups[0]._steps.device)
         groups = optimizer._groups
         bases = [group.get("initial_lr", group["lr"]) for group in groups]
         rates = [self._first(n, bases[n], group["lr"]) for n, group in enumerate(groups)]
@@ -126,7 +126,7 @@ class Scheduler:
         self.optimizer._follow()
         groups = self.optimizer._groups
         with lasting(self):
-            self._epoch.move(INT32, groups[0].steps.device)
+            self._epoch.move(INT32, groups[0]._steps.device)
         epoch = self._epoch.get() + 1
         self._set_rates(
             [

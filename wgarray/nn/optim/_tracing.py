@@ -10,6 +10,7 @@ from wgarray._engine.capture import uncaptured
 from wgarray._errors import blamed
 from wgarray._levels import capturing, thread_tracer
 from wgarray._numpy.creation import asarray, full
+from wgarray._pickles import stable
 from wgarray._primitives.elementwise import copy
 
 
@@ -42,6 +43,7 @@ def require_untraced(what: str) -> None:
         raise TypeError(blamed(f"{what} is called inside {level.name}", "call it outside"))
 
 
+@stable
 class Number:
     """A number on the device, where compiled code can read and write it.
 

@@ -1,0 +1,34 @@
+"""How public functions and classes present themselves: to editors, to `help` and in pickles."""
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def declared_as(declared: Function, body: Any) -> Function:
+    """`body`, under the name, signature and docstring of a function that has no body."""
+    for name in functools.WRAPPER_ASSIGNMENTS:
+        setattr(body, name, getattr(declared, name))
+    body.__signature__ = inspect.signature(declared)
+    return cast(Function, body)
+
+
+def publish(*modules: str) -> None:
+    """Have the functions and classes of some public modules say that they are defined there.
+
+    Their pickles then name no private module, so those stay free to move. What is in several of
+    the modules belongs to the first.
+    """
+    for module in modules:
+        for name, x in vars(sys.modules[module]).items():
+            if name.startswith("_") or not isinstance(x, type | types.FunctionType):
+                continue
+            if x.__module__.startswith("wgarray.") and "._" in x.__module__:
+                x.__module__ = module
+                if vars(sys.modules[module]).get(x.__name__) is not x:
+                    x.__name__ = x.__qualname__ = name
