@@ -150,3 +150,28 @@ def test_positions_beyond_31_bits_are_right_or_refused(tape):
     else:
         with pytest.raises(MemoryError, match="limit for one array"):
             last()
+
+
+def test_sixty_four_axes_and_no_more():
+    x = wg.arange(4, dtype="f4").reshape((2,) + (1,) * 62 + (2,))
+    assert (x + x.T).sum(-1).ravel().tolist() == [3, 9]
+    for make in (
+        lambda: wg.ones((1,) * 65),
+        lambda: x.reshape((1,) * 64 + (4,)),
+        lambda: wg.expand_dims(x, 0),
+        lambda: wg.stack([x, x]),
+        lambda: wg.multiply.outer(x, x),
+        lambda: wg.broadcast_to(x, (1, *x.shape)),
+    ):
+        with pytest.raises(ValueError, match="64"):
+            make()
+    with pytest.raises(IndexError, match="64"):
+        x[None]
+
+
+def test_a_view_of_too_many_elements_is_refused_when_it_is_read():
+    view = wg.broadcast_to(wg.ones(2, "u1"), (2**32, 2))
+    assert view[-1].tolist() == [1, 1]
+    for read in (wg.sum, wg.argmax, wg.any, lambda x: x.max(0), lambda x: x.T @ x):
+        with pytest.raises(ValueError, match="one reduction may cover"):
+            read(view)

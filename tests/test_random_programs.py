@@ -1,37 +1,31 @@
+"""A sample of what `python -m tests.fuzz` runs."""
+
+import fuzz
 import pytest
-import random_programs
-
-from wgarray._engine.program import Options
-
-MODES = [Options(fuse, reuse) for fuse in (True, False) for reuse in (True, False)]
 
 
-def run(tape, options, seed):
-    tape.configure(options)
-    try:
-        assert (failure := random_programs.report(seed)) is None, failure
-    finally:
-        tape.configure(Options())
+def seeds(quick, slow):
+    return [pytest.param(n, marks=[pytest.mark.slow] * (n >= quick)) for n in range(quick + slow)]
 
 
-@pytest.mark.parametrize("options", MODES, ids=str)
-@pytest.mark.parametrize("seed", range(16))
-def test_random_program(tape, seed, options):
-    run(tape, options, seed)
+def require_same(case):
+    assert fuzz.difference(case) is None, fuzz.shrink(case).script()
 
 
-@pytest.mark.parametrize("seed", range(100, 112))
-def test_random_program_on_a_short_tape(tape, seed, monkeypatch):
-    """Automatic flushes then fall in the middle of expressions."""
-    monkeypatch.setattr(tape, "max_weight", min(tape.max_weight, 34))
-    run(tape, Options(), seed)
+@pytest.mark.parametrize(
+    "fuse, reuse", [(True, True), (True, False), (False, True), (False, False)]
+)
+@pytest.mark.parametrize("seed", seeds(12, 12))
+def test_random_program(seed, fuse, reuse):
+    require_same(fuzz.generate(seed, mode="plain")._replace(fuse=fuse, reuse=reuse))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", range(1000, 1150))
-def test_more_random_programs(tape, seed):
-    run(tape, Options(), seed)
+@pytest.mark.parametrize("seed", seeds(12, 24))
+def test_random_program_on_a_short_tape(seed):
+    require_same(fuzz.generate(100 + seed, mode="plain")._replace(short_tape=True))
 
 
-def test_a_wrong_result_is_noticed():
-    assert random_programs.difference(["v0 = np.array([np.__name__ == 'numpy'])"])
+def test_a_wrong_result_is_noticed_and_shrunk():
+    wrong = "v1 = np.array([np.__name__ == 'numpy'])"
+    case = fuzz.Case(("v0 = np.ones(3)", wrong, "v2 = v0 + 1"))
+    assert fuzz.difference(case) and fuzz.shrink(case).lines == (wrong,)

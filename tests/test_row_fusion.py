@@ -1,8 +1,8 @@
 """Kernels that keep a row in registers between its reductions."""
 
+import fuzz
 import numpy
 import pytest
-import random_programs
 from support import assert_same, counted, sample, tolerance
 
 import wgarray as wg
@@ -82,5 +82,5 @@ def test_a_row_pattern_is_one_dispatch_with_no_temporary(function):
 
 @pytest.mark.parametrize("seed", range(200, 206))
 def test_random_program(seed):
-    lines = random_programs.generate(seed, 30, ("int32", "uint32", "int64"))
-    assert random_programs.difference(lines) is None
+    case = fuzz.generate(seed, length=24, mode="plain", dtypes=("int32", "uint32", "int64"))
+    assert fuzz.difference(case) is None

@@ -1,14 +1,10 @@
 """Devices, controls, transfers and memory."""
 
-import sys
-import threading
-
 import numpy
 import pytest
 from support import DTYPES, assert_same, counted, run_python, sample
 
 import wgarray as wg
-from wgarray import _config
 from wgarray._runtime import adapters, pool, queue
 from wgarray._runtime.driver import Driver
 
@@ -73,16 +69,6 @@ def test_device_arguments(tape):
         wg.zeros(3, device=2.5)
 
 
-@pytest.mark.parametrize(
-    "name, read",
-    [("FALLBACK", _config.fallback), ("EAGER", _config.eager), ("FEATURES", _config.baseline)],
-)
-def test_bad_setting_names_the_valid_ones(name, read, monkeypatch):
-    monkeypatch.setenv(f"WGARRAY_{name}", "maybe")
-    with pytest.raises(ValueError, match=f"WGARRAY_{name}='maybe' is not valid; use"):
-        read()
-
-
 def test_baseline_has_core_limits_and_eager_runs_each_call():
     code = """
 import wgarray as np
@@ -108,22 +94,6 @@ print((x / 7).tolist())
     assert done.stdout == f"{[1 / 3, 1.0]}\n{[1 / 7, 3 / 7]}\n"
     (line,) = [line for line in done.stderr.splitlines() if "float32 would be much faster" in line]
     assert line.startswith("<string>:3: PerformanceWarning")
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
-def test_forked_child_is_told_to_spawn():
-    code = """
-import os, wgarray as np
-x = np.ones(3, "f4")
-if not os.fork():
-    try:
-        print(x + 1)
-    except np.DeviceError as error:
-        print(error, flush=True)
-    os._exit(0)
-os.wait()
-"""
-    assert "'spawn'" in run_python("-c", code).stdout
 
 
 def test_stats_keys():
@@ -223,44 +193,3 @@ def test_idle_buffers_can_be_destroyed(tape):
         assert (x + 1).sum() == 8192
         tape.context.pool.collect()
         tape.context.pool.trim(0)  # bind groups that name these buffers must go too
-
-
-def test_out_of_memory_fails_only_what_needed_it(tape, monkeypatch):
-    create = tape.context.pool._create
-
-    def small_only(capacity):
-        if capacity > 1 << 20:
-            raise MemoryError
-        return create(capacity)
-
-    tape.context.pool.collect()
-    tape.context.pool.trim(0)
-    monkeypatch.setattr(tape.context.pool, "_create", small_only)
-    kept = wg.arange(10, dtype="f4")
-    kept[2:] += 1
-    huge = wg.ones(1 << 20, "f4")
-    after, reader = kept * 2, huge[:3] + 1
-    assert after.tolist()[1:4] == [2, 6, 8]
-    for lost in (huge, reader):
-        with pytest.raises(MemoryError, match="out of memory"):
-            lost.tolist()
-
-
-def test_threads_share_a_device():
-    results = {}
-
-    def work(number):
-        x = wg.full(100, number, "i4")
-        for step in range(150):
-            x[1:] += 1
-            x = x + 1
-            if step % 37 == 0:
-                int(x[0])
-        results[number] = int(x.max())
-
-    threads = [threading.Thread(target=work, args=(number,)) for number in range(4)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert results == {number: number + 300 for number in range(4)}

@@ -103,3 +103,10 @@ def test_nonzero_and_masks(shape, share):
 )
 def test_forms(source):
     check(lambda np, x: eval(source, {"np": np, "x": x}), sample((2, 3, 4), "int32"))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "c8"])
+@pytest.mark.parametrize("shape", [(3,), (5000,), (40, 70)])
+def test_a_running_sum_of_negative_zeros_is_negative(shape, dtype):
+    x = -numpy.zeros(shape, dtype)
+    assert wg.array(x).cumsum(0).tobytes() == x.cumsum(0).tobytes()

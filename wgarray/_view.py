@@ -40,7 +40,7 @@ class Layout:
 
 _interned: weakref.WeakValueDictionary[tuple[Shape, Shape, DType], Layout]
 _interned = weakref.WeakValueDictionary()
-_interning = threading.Lock()
+_interning = threading.RLock()  # a signal handler may make a layout too
 
 
 @lru_cache(CACHE_SIZE)

@@ -57,7 +57,7 @@ def _numbers(rng, shape, dtype, low=-20):
 
 
 @functools.cache
-def _inputs(dtype):
+def samples(dtype):
     rng, dtype = numpy.random.default_rng(7), numpy.dtype(dtype)
     shapes = {"a": (3, 4), "b": (3, 4), "n": (3, 4), "v": 5, "w": 5, "t": (2, 3, 4), "z": ()}
     found = {name: _numbers(rng, shape, dtype) for name, shape in shapes.items()}
@@ -87,7 +87,7 @@ def _present(host, form, library):
 
 
 def _run(code, variant, library):
-    given = {k: x for k, x in _inputs(variant.dtype).items() if k in code.co_names}
+    given = {k: x for k, x in samples(variant.dtype).items() if k in code.co_names}
     given = {k: _present(x, variant.form, library) for k, x in given.items()}
     return eval(code, {"np": numpy if variant.form == "dispatch" else library, **given}), given
 
@@ -100,12 +100,12 @@ def _is_group(x):
     return isinstance(x, tuple | list)
 
 
-def _compare(got, want, variant):
+def assert_alike(got, want, variant):
     if _is_group(want):
         assert _is_group(got) and len(got) == len(want)
         assert type(got).__name__ == type(want).__name__
         for pair in zip(got, want):
-            _compare(*pair, variant)
+            assert_alike(*pair, variant)
     elif isinstance(want, numpy.ndarray | numpy.generic):
         if isinstance(got, numpy.ndarray) and variant.form == "dispatch":
             got = wg.array(got)  # NumPy made it without meeting a device array
@@ -140,8 +140,8 @@ def compare(call, variant):
                 str(_run(code, variant, wg)[0])
             return False
         got, inputs = _run(code, variant, wg)
-        _compare(got, want, variant)
+        assert_alike(got, want, variant)
         if variant.form != "list":
-            _compare(list(inputs.values()), list(host_inputs.values()), variant)
+            assert_alike(list(inputs.values()), list(host_inputs.values()), variant)
             assert _aliases(wg, got, inputs) == _aliases(numpy, want, host_inputs)
     return True

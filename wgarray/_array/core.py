@@ -20,11 +20,21 @@ class Array(Value):
 # Filled by `ndarray`: its classes under "array" and "flat", and a scalar class for each dtype kind.
 classes: dict[str, Any] = {}
 
+MAX_DIMENSIONS = 64
+
 _new = object.__new__
+
+
+def too_many_axes(count: int) -> ValueError:
+    return ValueError(
+        f"maximum supported dimension for an ndarray is {MAX_DIMENSIONS}, found {count}"
+    )
 
 
 def make(kind: Any, storage: Storage, layout: Layout, offset: int = 0) -> Any:
     """An instance of one of the `classes`, whose own constructors are NumPy's."""
+    if len(layout.shape) > MAX_DIMENSIONS:
+        raise too_many_axes(len(layout.shape))
     x = _new(kind)
     x._storage = storage
     x._layout = layout

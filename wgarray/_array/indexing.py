@@ -10,7 +10,7 @@ import numpy
 from wgarray import _view
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, download, holds_arrays, to_device, upload
-from wgarray._array.core import Array, require_writeable
+from wgarray._array.core import MAX_DIMENSIONS, Array, require_writeable
 from wgarray._array.ranges import FEW_INDICES, exact_facts, facts_of_source, host_facts, known_facts
 from wgarray._dtypes import BOOL, UINT32
 from wgarray._engine.apply import share, tape_for
@@ -24,8 +24,6 @@ from wgarray._primitives.compact import coordinates, true_positions
 from wgarray._primitives.elementwise import Term, cast, copy, fill
 from wgarray._primitives.sort import last_occurrences
 from wgarray._view import Shape
-
-MAX_DIMENSIONS = 64
 
 _VALID_INDICES = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or "

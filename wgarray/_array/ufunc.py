@@ -142,7 +142,10 @@ class ufunc:
             raise TypeError("'out' must be a tuple of arrays")
         outs = out if isinstance(out, tuple) else (None if as_arrays else out,) * self.nout
         signature = others.pop("signature", None)
-        if others or order not in ("K", "C", "A", "F", None) or len(outs) != self.nout:
+        if not isinstance(subok, bool):
+            raise TypeError("'subok' must be a boolean")
+        is_order = order is None or (isinstance(order, str) and order in ("K", "C", "A", "F"))
+        if others or not is_order or len(outs) != self.nout:
             raise HostOnly
         if not all(x is None or isinstance(x, Array) or type(x) is numpy.ndarray for x in outs):
             raise HostOnly

@@ -9,7 +9,6 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, convert
 from wgarray._array.core import Array, require_writeable
-from wgarray._array.indexing import MAX_DIMENSIONS
 from wgarray._dtypes import DType
 from wgarray._graph import Value
 from wgarray._primitives.assign import assign
@@ -37,10 +36,8 @@ def as_integers(shape: Any) -> Shape:
         shape = (shape,)
     if any(isinstance(size, bool | numpy.bool_) for size in shape):
         raise TypeError("an integer is required")
-    if len(shape) > MAX_DIMENSIONS:
-        raise ValueError(
-            f"maximum supported dimension for an ndarray is {MAX_DIMENSIONS}, found {len(shape)}"
-        )
+    if len(shape) > core.MAX_DIMENSIONS:
+        raise core.too_many_axes(len(shape))
     return tuple(map(operator.index, shape))
 
 
@@ -59,16 +56,19 @@ def as_axes(axis: Any, ndim: int) -> Shape:
         return (axis % ndim,)
     if isinstance(axis, bool):
         raise TypeError("an integer is required")
-    if isinstance(axis, tuple):
-        return tuple(sorted(normalize_axis_tuple(axis, ndim)))
-    if not ndim and operator.index(axis) in (0, -1):
+    axes = tuple(map(operator.index, axis if isinstance(axis, tuple) else (axis,)))
+    if not ndim and axes in ((0,), (-1,)) and not isinstance(axis, tuple):
         return ()
-    return normalize_axis_tuple(operator.index(axis), ndim)
+    if any(1 << 31 <= abs(n) < 1 << 63 for n in axes):
+        raise ValueError("integer won't fit into a C int")
+    return tuple(sorted(normalize_axis_tuple(axes, ndim)))
 
 
 def is_fortran(order: Any) -> bool:
     """Whether an `order` asks for Fortran's. Results never inherit it."""
-    if order is not None and (not isinstance(order, str) or order.upper() not in tuple("CFAK")):
+    if order is not None and not isinstance(order, str):
+        raise TypeError(f"order must be str, not {type(order).__name__}")
+    if order is not None and order.upper() not in tuple("CFAK"):
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
     return order in ("F", "f")
 

@@ -55,7 +55,10 @@ def spread_mask(where: Any, like: Value) -> Term | None:
 
 
 def with_kept_axes(value: Value, axes: Shape, keepdims: Any) -> Value:
-    return views.unsqueeze(value, axes) if keepdims is not NOT_GIVEN and keepdims else value
+    if keepdims is NOT_GIVEN or keepdims is False:
+        return value
+    is_kept = keepdims if isinstance(keepdims, numpy.bool_) else operator.index(keepdims)
+    return views.unsqueeze(value, axes) if is_kept else value
 
 
 def fold(

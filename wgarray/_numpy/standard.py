@@ -5,8 +5,7 @@ from typing import Any
 import numpy
 
 from wgarray._array.convert import tape_named
-from wgarray._array.core import Array
-from wgarray._array.indexing import MAX_DIMENSIONS
+from wgarray._array.core import MAX_DIMENSIONS, Array
 from wgarray._numpy.creation import asarray
 from wgarray._runtime.adapters import Device, all_devices, default_device
 

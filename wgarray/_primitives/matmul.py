@@ -24,7 +24,7 @@ from wgarray._primitives.elementwise import (
     total,
     with_equal_ranks,
 )
-from wgarray._primitives.reduce import SUM, reduce
+from wgarray._primitives.reduce import SUM, reduce, require_countable
 from wgarray._view import CACHE_SIZE, Layout
 
 TINY_MATRIX = 16  # a result with no more elements than this would leave a tile nearly empty
@@ -100,6 +100,7 @@ def wide_matmul(a: Value, b: Value) -> Value:
     shape = (*_view.broadcast_shapes([a.shape[:-2], b.shape[:-2]]), m, n)
     if not k or not math.prod(shape):
         return fill(shape, 0, dtype, tape)
+    require_countable(k)
     wide = FLOAT32 if dtype == FLOAT16 else dtype
     thin = min(m, n, k) == 1 or m * n <= TINY_MATRIX
     if thin and math.prod(shape) * k * wide.itemsize <= tape.max_bytes:

@@ -185,12 +185,17 @@ def _partial(op: Op, x: Value, result: Value) -> Any:
 _REDUCE = _Reduce()
 
 
+def require_countable(length: int) -> None:
+    """Kernels count in 32 bits, and a broadcast view can be longer than any array."""
+    if length > MAX_ELEMENTS:
+        raise ValueError(f"one reduction may cover {MAX_ELEMENTS:,} elements, not {length:,}")
+
+
 def reduce(kind: Reduction, x: Value, axes: Shape, dtype: DType | None = None) -> Value:
     """Reduce sorted `axes` away, in `dtype` or that of `x`. An empty one gives the identity."""
     dtype = x.dtype if dtype is None else dtype
     length = _view.permute(x._layout, axes).size
-    if length > MAX_ELEMENTS:
-        raise ValueError(f"one reduction may cover {MAX_ELEMENTS:,} elements, not {length:,}")
+    require_countable(length)
     if dtype == FLOAT16 and kind in (SUM, PRODUCT):
         return cast(reduce(kind, cast(x, FLOAT16), axes, FLOAT32), FLOAT16)
     if not length:

@@ -34,7 +34,10 @@ class _Scan(Primitive):
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         (kind, axis, dtype), (value, *keys) = op.params, lowering.arguments
         values = [lowering.body.cast(value, dtype), *keys]
-        reducer = Reducer(kind.combine, kind.identity(dtype), keyed=bool(keys))
+        identity = kind.identity(dtype)
+        if kind is SUM and dtype.kind in "fc":  # 0 + -0 would lose the sign of a first element
+            identity = -0.0 if dtype.kind == "f" else complex(-0.0, -0.0)
+        reducer = Reducer(kind.combine, identity, keyed=bool(keys))
         adjacent = adjacent_outputs(op.operands[0], (axis,))
         return scanning(lowering.body, values, axis, adjacent, reducer, result)
 

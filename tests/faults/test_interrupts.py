@@ -1,0 +1,207 @@
+"""Ctrl-C, or any exception of a signal handler's, at each point of a flush or a transform."""
+
+import contextlib
+import gc
+import itertools
+import os
+import signal
+import sys
+from inspect import CO_GENERATOR
+
+import numpy
+import pytest
+from support import assert_same, run_python
+
+import wgarray as wg
+from wgarray import _levels
+
+HOST = numpy.arange(9000, dtype="int32")  # too large for a copy to be kept on the host
+POINT = numpy.float32([1, 2, 3])
+PACKAGE = os.path.dirname(wg.__file__)
+
+
+class Alarm(Exception):
+    pass
+
+
+def interrupted(work, at, kind):
+    """Whether `work` came to the point numbered `at`, where Python could handle a signal."""
+    points, is_raised = itertools.count(), False
+
+    def watch(frame, event, _):
+        nonlocal is_raised
+        is_point = event in ("call", "c_return") and frame.f_code.co_filename.startswith(PACKAGE)
+        # A generator that is being closed can pass no exception on.
+        if is_point and not frame.f_code.co_flags & CO_GENERATOR and next(points) == at:
+            is_raised = True
+            raise kind
+
+    gc.disable()
+    try:
+        sys.setprofile(watch)
+        work()
+    except kind:
+        return True
+    finally:
+        sys.setprofile(None)
+        gc.enable()
+    assert not is_raised, f"the exception at point {at} was swallowed"
+    return False
+
+
+def flush():
+    x = wg.array(HOST)
+    view, before = x[::2], x.copy()
+    x[1:] += x[:-1]
+    total, sorted_ = x.sum(dtype="i4"), wg.sort(-view[:50])
+    want = HOST.copy()
+    want[1:] += HOST[:-1]
+    yield lambda: numpy.asarray(x)
+    assert_same([x, before, view], [want, HOST, want[::2]])
+    assert_same([total, sorted_], [want.sum(dtype="i4"), numpy.sort(-want[:100:2])])
+
+
+def upload_and_write():
+    x = wg.array(HOST)
+    yield lambda: (x.__iadd__(numpy.tile(HOST, (2, 1))[1]), wg.synchronize())
+    assert x.tolist() in (HOST.tolist(), (2 * HOST).tolist())
+
+
+@wg.jit
+def _step(a, b):
+    a += b
+    b[...] = a[::-1]
+    return a.sum()
+
+
+def compiled_step():
+    """It has written both of its arguments, or neither."""
+    a, b = wg.array(POINT), wg.ones(3, "f4")
+    yield lambda: float(_step(a, b))
+    assert [a.tolist(), b.tolist()] in ([[1, 2, 3], [1, 1, 1]], [[2, 3, 4], [4, 3, 2]])
+
+
+def _energy(x, weights):
+    y = x * weights
+    y[1:] += y[:-1]
+    return (y * y).sum()
+
+
+def _transformed(call):
+    def scenario():
+        x, weights = wg.array(POINT), wg.array(POINT)
+        yield lambda: wg.tree.map(numpy.asarray, call(lambda x: _energy(x, weights), x))
+        assert_same([x, weights], [POINT, POINT])
+        assert_same(wg.grad(_energy)(x, weights), numpy.float32([12, 72, 78]))
+
+    return scenario
+
+
+SCENARIOS = {
+    "flush": flush,
+    "upload and write": upload_and_write,
+    "compiled step": compiled_step,
+    "grad": _transformed(lambda f, x: wg.grad(f)(x)),
+    "jvp": _transformed(lambda f, x: wg.jvp(f, (x,), (x,))),
+    "vmap": _transformed(lambda f, x: wg.vmap(f)(x[None])),
+    "tracing": _transformed(lambda f, x: wg.jit(f)(x)),
+    "scan": _transformed(lambda f, x: wg.scan(lambda c, y: (c + y, f(c)), x, x)),
+    "checkpoint": _transformed(lambda f, x: wg.grad(wg.checkpoint(f))(x)),
+}
+
+
+def sweep(scenario, stride):
+    """Each run is interrupted at a later point, until one reaches its end."""
+    for at in itertools.chain([-1, -1], itertools.count(0, stride)):
+        steps = scenario()
+        was_cut = interrupted(next(steps), at, (KeyboardInterrupt, Alarm)[at // stride % 2])
+        assert not _levels.in_progress() and _levels.capturing() is None, at
+        next(steps, None)
+        if at >= 0 and not was_cut:
+            return at
+
+
+@pytest.mark.parametrize("stride", [23, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_every_array_stays_right(name, stride):
+    assert sweep(SCENARIOS[name], stride) > 50
+
+
+def test_a_trace_that_raises_leaves_its_arrays_as_they_were():
+    state = wg.array(POINT)
+
+    def fails(*_):
+        state[...] = 7
+        raise Alarm
+
+    for call in (wg.jit(fails), lambda x: wg.scan(fails, x, x)):
+        with pytest.raises(Alarm):
+            call(wg.array(POINT))
+        assert_same(state, POINT)
+
+
+REAL_SIGNALS = """
+import random, signal, numpy, wgarray as wg
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+@wg.jit
+def step(a, b):
+    a += 1
+    b += 2
+
+def work(n):
+    global x
+    step(a, b)
+    x += 1
+    fresh = wg.array(numpy.ones(20_000 + 997 * (n % 60), "i4"))
+    assert (numpy.asarray(x + fresh[:9000]) == x[0].item() + 1).all()
+    if n % 16 == 0:
+        wg.empty_cache()
+
+a, b, x = (wg.zeros(9000, "i4") for _ in range(3))
+work(0)
+signal.signal(signal.SIGALRM, interrupt)
+random.seed(0)
+for n in range(400):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-3))
+        for _ in range(3):
+            work(n)
+    except KeyboardInterrupt:
+        pass
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    assert (2 * a == b).all() and (x == x[0]).all() and (a == a[0]).all()
+work(0)
+print("done")
+"""
+
+needs_timers = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no interval timer")
+
+
+@needs_timers
+def test_real_signals():
+    assert (done := run_python("-c", REAL_SIGNALS)).stdout == "done\n", done.stderr
+
+
+@needs_timers
+def test_a_handler_that_uses_arrays_is_served_or_refused():
+    x, seen = wg.zeros(9000, "i4"), []
+
+    def handler(*_):
+        with contextlib.suppress(RuntimeError):
+            seen.append(numpy.asarray(x + 0))
+        signal.setitimer(signal.ITIMER_REAL, 7e-4)
+
+    before = signal.signal(signal.SIGALRM, handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 7e-4)
+        for step in range(300):
+            x += 1
+            assert x[-1] == step + 1
+    finally:
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert all((values == values[0]).all() for values in seen)

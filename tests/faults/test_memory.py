@@ -1,0 +1,151 @@
+"""A lack of device memory."""
+
+import sys
+
+import numpy
+import pytest
+from support import assert_same, run_python
+
+import wgarray as wg
+
+MIB = 1 << 20
+COUNT = MIB // 4  # of the int32 in one MiB
+
+
+@pytest.fixture
+def room():
+    """Limits the device to some MiB beyond what is in use."""
+
+    def limit(mib):
+        wg.empty_cache()
+        wg.set_memory_limit(wg.stats()["bytes_in_use"] + int(mib * MIB))
+
+    yield limit
+    wg.set_memory_limit(None)
+
+
+def test_the_error_gives_the_sizes_and_work_goes_on(room):
+    kept = wg.arange(COUNT, dtype="i4")
+    room(2.5)
+    kept[2:] += 1
+    huge = wg.ones(4 * COUNT, "i4")
+    after, reader = kept * 2, huge[:3] + 1
+    assert after[:4].tolist() == [0, 2, 6, 8]
+    for starved in (huge, reader):
+        with pytest.raises(
+            MemoryError, match=r"4,194,304 more bytes, with [\d,]+ bytes in use, und"
+        ):
+            starved.tolist()
+
+
+def test_a_starved_value_is_computed_once_there_is_room(room):
+    room(3.5)
+    source, ballast = wg.arange(COUNT, dtype="i4"), wg.ones(2 * COUNT, "i4")
+    wg.synchronize()
+    doubled = source * 2
+    doubled[0] = 5
+    with pytest.raises(MemoryError):
+        wg.synchronize()
+    source += 1  # which must not reach what was made from it before
+    del ballast
+    want = numpy.arange(COUNT, dtype="i4")
+    assert_same([doubled[1:], source], [2 * want[1:], want + 1])
+    assert doubled[0] == 5
+
+
+def test_a_write_that_needs_a_temporary_loses_nothing(room):
+    x = wg.arange(COUNT, dtype="i4")
+    room(0.5)
+    x[1:] += x[:-1]
+    with pytest.raises(MemoryError):
+        x.tolist()
+    wg.set_memory_limit(None)
+    assert x[-1] == 2 * COUNT - 3
+
+
+def test_an_upload_raises_at_its_call(room):
+    room(1)
+    with pytest.raises(MemoryError, match="out of memory"):
+        wg.array(numpy.ones(2 * COUNT, "i4"))
+    assert wg.array(numpy.ones(COUNT // 2, "i4")).sum() == COUNT // 2
+
+
+def test_idle_buffers_and_cycles_make_way(room):
+    room(4.5)
+    for size in (4, 3, 4, 2):
+        cycle = [wg.full(size * COUNT, size, "i4")]
+        cycle.append(cycle)
+        assert cycle[0][-1] == size
+        del cycle
+
+
+def test_a_compiled_step_that_finds_no_room_writes_nothing(room):
+    @wg.jit
+    def step(x):
+        x += 1
+        return wg.tile(x, 4)
+
+    x = wg.zeros(COUNT, "i4")
+    step(x)
+    room(1.5)
+    with pytest.raises(MemoryError):
+        step(x)
+    assert x.min() == x.max() == 1
+
+
+def test_a_long_loop_without_reads_is_stopped(room):
+    room(4)
+    held = []
+    with pytest.raises(MemoryError):
+        for n in range(5000):
+            held.append(wg.full(COUNT, n, "i4"))
+    last, count = held[-1], len(held)
+    held.clear()
+    assert last[0] == count - 1
+
+
+def test_empty_cache_gives_memory_back(tape):
+    assert wg.ones(COUNT, "i4").copy().tolist()[0] == 1
+    wg.empty_cache()
+    assert tape.context.pool._idle_bytes == 0
+
+
+def test_limits_as_they_are_written(room):
+    assert wg.set_memory_limit("1.5 GiB") is None
+    assert wg.set_memory_limit("2gb") == 3 << 29
+    assert wg.set_memory_limit(None) == 2 * 10**9
+    for bad, kind in (("lots", ValueError), (-1, ValueError), (1.5, TypeError)):
+        with pytest.raises(kind):
+            wg.set_memory_limit(bad)
+
+
+EXHAUSTION = """
+import resource, numpy, wgarray as wg
+
+def block(n):
+    x = wg.full(1 << 24, n, "i4")
+    assert x[-1] == n
+    return x
+
+held = [block(0)]
+assert numpy.asarray(held[0][:1 << 22]).sum() == 0
+mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (mapped + (300 << 20),) * 2)
+try:
+    while len(held) < 20:
+        held.append(block(len(held)))
+except MemoryError as error:
+    print(error)
+assert [int(x[-1]) for x in held] == list(range(len(held)))
+del held[1:]
+print(int(block(7)[0]))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_driver_runs_out(tape):
+    if tape.device.kind != "software":
+        pytest.skip("only a software adapter's memory can be capped from outside")
+    done = run_python("-c", EXHAUSTION)
+    assert done.stdout.startswith("the device is out of memory: it needs 67,108,864"), done.stderr
+    assert done.stdout.endswith("\n7\n"), done.stderr

@@ -1,0 +1,76 @@
+"""Eight threads on one device."""
+
+import gc
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy
+import pytest
+from support import assert_same
+
+import wgarray as wg
+
+THREADS = 8
+
+
+@pytest.fixture
+def together():
+    """Runs a function of the thread's number in each, with frequent switches between them."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    with ThreadPoolExecutor(THREADS) as pool:
+        yield lambda work: list(pool.map(work, range(THREADS)))
+    sys.setswitchinterval(interval)
+
+
+@pytest.mark.parametrize("steps", [12, pytest.param(300, marks=pytest.mark.slow)])
+def test_computing_differentiating_and_reading(together, steps):
+    host = numpy.arange(9000, dtype="f4") % 5
+    shared = wg.array(host) + 0
+
+    def loss(x):
+        y = x * shared
+        y[::2] *= 2
+        return y.sum()
+
+    slope = host * numpy.resize(numpy.float32([2, 1]), 9000)
+    ways = wg.grad(loss), wg.jit(wg.grad(loss)), lambda x: wg.vmap(wg.grad(loss))(x[None])[0]
+
+    def work(number):
+        x = wg.full(9000, number, "f4")
+        for step in range(steps):
+            cycle = [x * 3, wg.array(host)]
+            cycle.append(cycle)
+            x += ways[(number + step) % 3](x)
+            assert_same(x, number + (step + 1) * slope)
+            assert shared[shared > 3].size == 1800
+            gc.collect(1 if step % 4 == number % 4 else 0)
+
+    together(work)
+
+
+def test_writes_to_separate_rows_of_one_array(together):
+    table = wg.zeros((THREADS, 100), "i4")
+
+    def work(number):
+        for step in range(60):
+            table[number] += number
+            if step % 7 == 0:
+                assert table[number, -1] == (step + 1) * number
+
+    together(work)
+    assert table[:, 0].tolist() == [60 * number for number in range(THREADS)]
+
+
+def test_a_reader_sees_whole_writes(together):
+    x, compiled = wg.zeros(9000, "i4"), wg.jit(lambda x: x.__iadd__(1).size)
+
+    def work(number):
+        for step in range(40):
+            if number == 0:
+                compiled(x) if step % 2 else x.__iadd__(1)
+            else:
+                assert numpy.ptp(numpy.asarray(x if number % 2 else x + 1)) == 0
+
+    together(work)
+    assert x[0] == 40

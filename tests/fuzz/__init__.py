@@ -1,0 +1,7 @@
+"""Seeded random programs, checked against NumPy. `python -m tests.fuzz --help` is the command."""
+
+from .cases import Case, generate
+from .running import check, difference
+from .shrinking import shrink
+
+__all__ = ["Case", "check", "difference", "generate", "shrink"]

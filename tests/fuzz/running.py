@@ -1,0 +1,317 @@
+"""Runs a program on NumPy and on wgarray, as it is or under transforms, and compares."""
+
+import contextlib
+import re
+import traceback
+import warnings
+from typing import NamedTuple
+
+import numpy
+
+import wgarray as wg
+from wgarray._engine.program import Options
+from wgarray._engine.tape import tape_of
+
+from .names import Unspecified, namespace, number, sample
+
+NEXT = "# next program"  # a line that parts programs which run one after the other
+LANES = 3
+SHORT_TAPE = 34  # automatic flushes then fall in the middle of expressions
+STEP = 1e-6  # of finite differences
+SLOPE_TOLERANCE = 1e-6
+
+
+class Case(NamedTuple):
+    lines: tuple[str, ...]
+    mode: str = "plain"
+    fuse: bool = True
+    reuse: bool = True
+    short_tape: bool = False
+
+    def script(self):
+        """Python that fails as the case does, when run in the root of the repository."""
+        options = ", ".join(f"{name}={x!r}" for name, x in zip(self._fields[1:], self[1:]))
+        body = "\n".join(self.lines)
+        return f'from tests.fuzz import check\n\ncheck("""\n{body}\n""", {options})'
+
+
+@contextlib.contextmanager
+def quietly(under="raise"):
+    """Subnormals follow the driver, so an underflow on NumPy rules a program out."""
+    with warnings.catch_warnings(), numpy.errstate(all="ignore", under=under):
+        warnings.simplefilter("ignore")
+        yield
+
+
+class Program:
+    """Source as a function, from its inputs to the variables that it leaves."""
+
+    def __init__(self, source):
+        self.code = compile(source, "<program>", "exec")
+        self.calls = [eval(x) for x in re.findall(r"\bdata(\(\d+, \(.*?\), .*?\))", source)]
+        self.calls = list({call[0]: call for call in self.calls}.values())
+        self.seeds = [int(x) for x in re.findall(r"\bnumber\((\d+)\)", source)]
+
+    def inputs(self, lane, np=numpy):
+        found = {call[0]: sample(lane, *call) for call in self.calls}
+        # There is always something to map and to differentiate.
+        return {n: np.array(x) for n, x in (found | {-1: numpy.ones(1)}).items()}
+
+    def numbers(self, lane):
+        return {seed: number(lane, seed) for seed in self.seeds}
+
+    def __call__(self, inputs, numbers, np=wg):
+        names = namespace(np) | {"data": lambda n, *_: inputs[n], "number": numbers.get}
+        exec(self.code, names)
+        return {name: x for name, x in names.items() if name.startswith("v")}
+
+    def reference(self, inputs, numbers):
+        """The variables on NumPy, and the inputs as the program leaves them."""
+        inputs = {n: x.copy() for n, x in inputs.items()}
+        try:
+            with quietly():
+                return self(inputs, numbers, numpy), inputs
+        except Exception as error:  # a guard, or a line that shrinking took away
+            raise Unspecified from error
+
+
+def _valid(function):
+    """The results of `function` on LANES lanes, with the first in place of any that has none."""
+    found = [function(0)]
+    for lane in range(1, 2 * LANES):
+        if len(found) < LANES:
+            with contextlib.suppress(Unspecified):
+                found.append(function(lane))
+    return (found * LANES)[:LANES]
+
+
+def _stacked(trees, axis=0):
+    return wg.tree.map(lambda *xs: numpy.stack(xs, axis), *trees)
+
+
+def _compare(got, want, label=""):
+    """The same shapes, dtypes and bits, but for those of NaN."""
+    if isinstance(want, dict | tuple | list):
+        for key in want if isinstance(want, dict) else range(len(want)):
+            _compare(got[key], want[key], f"{label}[{key!r}]")
+        return
+    got, want = numpy.asarray(got), numpy.asarray(want)
+    assert (got.shape, got.dtype) == (want.shape, want.dtype), (
+        f"{label} is {got.dtype}{got.shape}, not {want.dtype}{want.shape}"
+    )
+    if got.tobytes() != want.tobytes():
+        wrong = numpy.zeros(want.shape, bool)
+        for a, b in (got.real, want.real), (got.imag, want.imag):
+            wrong |= ((a != b) | (numpy.signbit(a) != numpy.signbit(b))) & ((a == a) | (b == b))
+        assert not wrong.any(), (
+            f"{label} differs at {wrong.sum()} of {wrong.size} places, first "
+            f"{numpy.argwhere(wrong)[0]}: {got[wrong][:4]}, not {want[wrong][:4]}"
+        )
+
+
+def _plain(program):
+    want, _ = program.reference(program.inputs(0), program.numbers(0))
+    names = namespace(wg)  # here an input is uploaded at its line, and dies with its variable
+    exec(program.code, names)
+    _compare(names, want)
+    for name, x in want.items():
+        assert isinstance(names[name], wg.ndarray) or not isinstance(x, numpy.ndarray), name
+
+
+def _jit(program, closes=False):
+    """Each call's results are held, and read only after the last."""
+    lanes = _valid(lambda n: (n, program.reference(program.inputs(n), program.numbers(n))))
+    state, found = program.inputs(0, wg), []
+    compiled = wg.jit((lambda _, numbers: program(state, numbers)) if closes else program)
+    for lane, _ in lanes:
+        inputs = program.inputs(lane, wg)
+        if closes:
+            for n, x in inputs.items():
+                state[n][...] = x
+            results = compiled(None, program.numbers(lane)), state
+            found.append(wg.tree.map(lambda x: x.copy(), results))
+        else:
+            found.append((compiled(inputs, program.numbers(lane)), inputs))
+    _compare(found, [want for _, want in lanes])
+
+
+def _vmap(program, outer=lambda f: f):
+    """Every third input is the same in all lanes, and every third is mapped along its last axis."""
+    first, numbers = program.inputs(0), program.numbers(0)
+    axes = {n: (0, None, -1)[place % 3] for place, n in enumerate(first)} | {-1: 0}
+
+    def is_written(n):
+        return axes[n] == 0 and first[n].ndim  # the lanes of a vector are immutable scalars
+
+    def lane_of(lane):
+        inputs = {n: first[n] if axes[n] is None else x for n, x in program.inputs(lane).items()}
+        return inputs, *program.reference(inputs, numbers)
+
+    def function(inputs):
+        found = program(
+            {n: x if is_written(n) else wg.array(x) for n, x in inputs.items()}, numbers
+        )
+        return {name: wg.asarray(x) for name, x in found.items()}
+
+    lanes, want, left = zip(*_valid(lane_of))
+    mapped = outer(wg.vmap(function, (axes,)))
+    for _ in range(2):
+        batch = {
+            n: wg.array(first[n] if axis is None else _stacked([x[n] for x in lanes], axis))
+            for n, axis in axes.items()
+        }
+        _compare(mapped(batch), _stacked(want))
+        _compare(batch, {n: x for n, x in _stacked(left).items() if is_written(n)}, "input")
+
+
+def _inexact(tree):
+    return {key: x for key, x in tree.items() if x.dtype.kind in "fc"}
+
+
+def _like(tree, lane):
+    return {
+        key: sample(lane, n, x.shape, x.dtype, "smooth") for n, (key, x) in enumerate(tree.items())
+    }
+
+
+def _dot(a, b):
+    return sum(numpy.vdot(numpy.asarray(a[key]), b[key]).real for key in b)
+
+
+def _size(tree):
+    return max([1.0, *(float(abs(x).max(initial=0)) for x in tree.values())])
+
+
+class Slopes:
+    """The derivative of each variable along one direction, by finite differences on NumPy."""
+
+    def __init__(self, program, lane):
+        self.program, self.fixed = program, program.inputs(0)
+        self.point = _inexact(program.inputs(lane))
+        self.direction = _like(self.point, 100 + lane)
+        below, self.values, above = (self._at(side * STEP) for side in (-1, 0, 1))
+        self.slopes = {key: (above[key] - below[key]) / (2 * STEP) for key in self.values}
+        self.scale = max(_size(self.values), _size(self.slopes))
+        self.weights = _like(self.values, 200)
+        for key, x in self.values.items():  # a kink or a jump within the step bends the line
+            bend = abs(above[key] - 2 * x + below[key]) / STEP
+            if not (bend <= SLOPE_TOLERANCE * self.scale * 100).all() or self.scale > 1e9:
+                raise Unspecified
+
+    def _at(self, step):
+        moved = {n: numpy.asarray(x + step * self.direction[n]) for n, x in self.point.items()}
+        return _inexact(self.program.reference(self.fixed | moved, self.program.numbers(0))[0])
+
+    def function(self, point):
+        fixed = {n: wg.array(x) for n, x in self.fixed.items() if n not in point}
+        found = self.program(fixed | point, self.program.numbers(0))
+        return {key: wg.asarray(found[key]) for key in self.values}
+
+    def loss(self, point):
+        found = self.function(point)
+        return sum(
+            ((found[k] * w.conj()).real.sum() for k, w in self.weights.items()), point[-1][0] * 0
+        )
+
+    def check_tangents(self, values, tangents):
+        for got, want, tolerance in (
+            (values, self.values, 1e-11),
+            (tangents, self.slopes, SLOPE_TOLERANCE),
+        ):
+            for key, x in want.items():
+                numpy.testing.assert_allclose(
+                    numpy.asarray(got[key]), x, 0, tolerance * self.scale, err_msg=key, strict=True
+                )
+
+    def check_gradient(self, gradient):
+        got, want = _dot(gradient, self.direction), _dot(self.weights, self.slopes)
+        count = 1 + sum(x.size for x in self.values.values())
+        assert abs(got - want) <= SLOPE_TOLERANCE * self.scale * count**0.5, (
+            f"the gradient gives the slope {got}, not {want}"
+        )
+
+
+def _jvp(program):
+    want = Slopes(program, 0)
+    want.check_tangents(*wg.jvp(want.function, (want.point,), (want.direction,)))
+
+
+def _grad(program, transform=wg.grad):
+    lanes = _valid(lambda lane: Slopes(program, lane))
+    function = transform(lanes[0].loss)
+    for want in lanes[:2]:
+        want.check_gradient(function(want.point))
+
+
+def _batched_grad(program, transform):
+    lanes = _valid(lambda lane: Slopes(program, lane))
+    found = transform(lanes[0].loss)(_stacked([want.point for want in lanes]))
+    for lane, want in enumerate(lanes):
+        want.check_gradient({n: numpy.asarray(x)[lane] for n, x in found.items()})
+
+
+DERIVATIVES = {
+    "jvp": _jvp,
+    "grad": _grad,
+    "jit-grad": lambda p: _grad(p, lambda f: wg.jit(wg.grad(f))),
+    "grad-checkpoint": lambda p: _grad(p, lambda f: wg.grad(wg.checkpoint(f))),
+    "jit-vmap-grad": lambda p: _batched_grad(p, lambda f: wg.jit(wg.vmap(wg.grad(f)))),
+    "grad-vmap": lambda p: _batched_grad(p, lambda f: wg.grad(lambda x: wg.vmap(f)(x).sum())),
+}
+RUNNERS = {
+    "plain": _plain,
+    "jit": _jit,
+    "jit-closure": lambda p: _jit(p, closes=True),
+    "vmap": _vmap,
+    "jit-vmap": lambda p: _vmap(p, wg.jit),
+    **DERIVATIVES,
+}
+
+
+def run(case, keep_plans=False):
+    """Raises `Unspecified`, or whatever shows a difference.
+
+    With `keep_plans`, the engine stays as the last such run with the same options left it.
+    """
+    with quietly():
+        tape, options = tape_of(), Options(case.fuse, case.reuse)
+    max_weight = tape.max_weight
+    if not keep_plans or tape._options != options:
+        tape.configure(options)
+    tape.max_weight = min(max_weight, SHORT_TAPE) if case.short_tape else max_weight
+    try:
+        with quietly(under="ignore"):
+            for source in "\n".join(case.lines).split(NEXT):
+                RUNNERS[case.mode](Program(source))
+                wg.synchronize()
+    except ValueError as error:
+        if "must be aligned" in str(error):  # a documented limit of `view`
+            raise Unspecified from error
+        raise
+    finally:
+        tape.max_weight = max_weight
+        with contextlib.suppress(Exception):  # what a failed program left pending
+            wg.synchronize()
+        if not keep_plans:
+            tape.configure(Options())
+
+
+def describe(error):
+    frames = traceback.extract_tb(error.__traceback__)
+    place = "" if isinstance(error, AssertionError) else f" in {frames[-1].name}"
+    return f"{type(error).__name__}{place}: {str(error).strip()}"
+
+
+def difference(case):
+    """What wgarray does wrong on a case, or None."""
+    try:
+        run(case)
+    except Unspecified:
+        return None
+    except Exception as error:
+        return describe(error)
+    return None
+
+
+def check(source, **options):
+    run(Case(tuple(source.strip().splitlines()), **options))
