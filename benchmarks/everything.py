@@ -21,7 +21,7 @@ from typing import Any
 import wgarray
 
 HERE = pathlib.Path(__file__).parent
-PACKAGES = re.compile(r"(numpy|wgpu|jax|torch|transformers|cupy.*)")
+PACKAGES = re.compile(r"(numpy|wgpu|jax|torch|transformers|scikit-learn|cupy.*)")
 # The script, its arguments, and any features that it is held to.
 PARTS = {
     "programs": ("programs.py", [], None),
@@ -30,6 +30,7 @@ PARTS = {
     "host": ("host.py", [], None),
     "networks": ("networks.py", [], None),
     "transforms": ("transforms.py", [], None),
+    "estimators": ("estimators.py", [], None),
     "emulated": ("run.py", ["--alone", "--only=stencil|haversine|matmul, float64"], "baseline"),
 }
 

@@ -48,7 +48,7 @@ def _started(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def libraries(with_peers: bool) -> list[Library]:
+def libraries(with_peers: bool, with_jax: bool = True) -> list[Library]:
     found = [
         Library("NumPy", numpy.__version__, lambda f: partial(f, numpy), numpy.array, lambda _: 0),
         Library(
@@ -66,7 +66,7 @@ def libraries(with_peers: bool) -> list[Library]:
                 "CuPy", cupy.__version__, lambda f: partial(f, cupy), cupy.array, wait, cupy.asnumpy
             )
         )
-    if with_peers and importlib.util.find_spec("jax"):
+    if with_peers and with_jax and importlib.util.find_spec("jax"):
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         import jax
 

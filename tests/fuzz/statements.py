@@ -158,8 +158,10 @@ class Writer(Expressions):
     def output(self):
         a, x = self.target()
         first = self.form.one(a, self.operand(x.shape))
-        name, arguments = self.binary(first, self.source_for(x))
+        operands = first, self.source_for(x)
         options = f", where={self.mask(x.shape)}" if self.form.chance(0.5) else ""
+        # Where `out` overlaps an operand and is cast, NumPy spoils the elements that are masked.
+        name, arguments = self.binary(*(f"new({y})" if options else y for y in operands))
         if x.dtype.kind not in "iu" or self.value(f"np.{name}({arguments})").dtype.kind in "biu":
             options += ", casting='unsafe'"
         line = f"np.{name}({arguments}, out={a}{options})"

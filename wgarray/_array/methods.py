@@ -2,13 +2,14 @@
 
 import os
 import pickle
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy
 
-from wgarray._array import core, indexing, pickling
+from wgarray._array import callers, core, indexing, pickling
 from wgarray._array.convert import HostArray, download, tape_named, to_host
 from wgarray._array.core import Array
 from wgarray._array.dispatch import on_host, registry
@@ -16,6 +17,7 @@ from wgarray._array.flat import flatiter
 from wgarray._array.placement import moved
 from wgarray._array.printing import shown
 from wgarray._array.ufunc import overrides_ufuncs
+from wgarray._array.writeability import inform_consumers
 from wgarray._dtypes import component
 from wgarray._engine.tape import other_tapes
 from wgarray._errors import GradientWarning, blamed, warn
@@ -32,6 +34,10 @@ _QUICK_OPERANDS = (Array, float, int)
 def _defers(other: Any) -> bool:
     """Whether the other operand has asked to handle operators itself."""
     return getattr(type(other), "__array_ufunc__", True) is None
+
+
+def _is_pandas(x: Any) -> bool:
+    return hasattr(type(x), "__pandas_priority__")
 
 
 def _operator(original: Any, swap: bool = False) -> Callable[[Any, Any], Any]:
@@ -108,6 +114,10 @@ class Methods(Array):
 
     __array_priority__ = 100.0
 
+    # pandas unwraps what has this mark with `to_numpy`. Without it, a mask would be taken for a
+    # list of the labels or positions 0 and 1, and a scalar would make a column of objects.
+    _typ = "npy_extension"
+
     @property
     def device(self) -> Device:
         """The adapter that holds the data."""
@@ -183,10 +193,16 @@ class Methods(Array):
                 "a NumPy array of a value that is being differentiated would lose its derivative"
             )
             raise TypeError(blamed(problem, "use wgarray.stop_gradient if none is wanted"))
+        if self.size and callers.applies_strides(sys._getframe().f_back):
+            return callers.in_its_storage(self)
         return download(self) if dtype is None else download(self).astype(dtype, copy=False)
 
     def __array_ufunc__(self, original: Any, method: str, *args: Any, **kwargs: Any) -> Any:
-        if any(map(overrides_ufuncs, (*args, *kwargs.get("out", ())))):
+        others = [x for x in (*args, *kwargs.get("out", ())) if overrides_ufuncs(x)]
+        if others and all(map(_is_pandas, others)):  # it declines any type that it does not know
+            function = original if method == "__call__" else getattr(original, method)
+            return on_host(function, args, kwargs, counted=False)
+        if others:
             return NotImplemented
         if method == "__call__":
             return call(original, args, kwargs)
@@ -196,6 +212,8 @@ class Methods(Array):
     def __array_function__(self, original: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
         if not all(issubclass(kind, Array | numpy.ndarray) for kind in kinds):
             return NotImplemented
+        if callers.wants_host_arrays(original, args, sys._getframe().f_back):
+            return original(*map(to_host, args), **kwargs)
         if other_tapes:  # NumPy does not pass on a `like` argument
             with preferring(self.device):
                 return call(original, args, kwargs)
@@ -204,6 +222,7 @@ class Methods(Array):
     def __array_namespace__(self, /, *, api_version: str | None = None) -> types.ModuleType:
         if api_version is not None and api_version not in API_VERSIONS:
             raise ValueError(f"version {api_version!r} of the array API standard is not supported")
+        inform_consumers()
         return __import__("wgarray")
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -282,6 +301,10 @@ class Methods(Array):
         key = index[0] if len(index) == 1 else index
         key = key[0] if isinstance(key, tuple) and len(key) == 1 else key
         return (self[key] if isinstance(key, tuple) else self.reshape(-1)[key]).item()
+
+    def to_numpy(self) -> HostArray:
+        """A copy on the host, as from `numpy.asarray`. Matplotlib and pandas look for this."""
+        return self.__array__()
 
     def tolist(self) -> Any:
         """Nested lists of Python numbers."""

@@ -25,6 +25,7 @@ from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import fill
 
 _SEQUENCES = (list, tuple, str, bytes)  # which an integer repeats
+_ABOVE_DATA_FRAME = 5000  # pandas gives a DataFrame the priority 4000
 
 
 def _in_place(original: Any) -> Callable[[Any, Any], Any]:
@@ -126,6 +127,11 @@ class ndarray(Methods):
 
     def __class_getitem__(cls, parameters: Any) -> Any:
         return cls
+
+    @property
+    def __pandas_priority__(self) -> int:
+        """A DataFrame cannot take another library's matrix as an operand, so it must defer."""
+        return _ABOVE_DATA_FRAME if self.ndim == 2 else 0
 
     @property
     def flags(self) -> Flags:

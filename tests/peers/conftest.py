@@ -1,0 +1,3 @@
+import os
+
+os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it once, on import
