@@ -204,7 +204,8 @@ class Slopes:
 
     def function(self, point):
         fixed = {n: wg.array(x) for n, x in self.fixed.items() if n not in point}
-        found = self.program(fixed | point, self.program.numbers(0))
+        lanes = {n: wg.array(x) for n, x in point.items() if not x.ndim}  # perhaps scalars
+        found = self.program(fixed | point | lanes, self.program.numbers(0))
         return {key: wg.asarray(found[key]) for key in self.values}
 
     def loss(self, point):

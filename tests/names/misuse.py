@@ -8,6 +8,7 @@ Each call that does not end as it does on NumPy is printed with one of these gra
     stricter   NumPy accepts the call, and wgarray refuses it
     lenient    NumPy refuses the call, and wgarray accepts it
     other      both refuse it, with different ordinary exceptions
+    NumPy      NumPy itself aborts or hangs, so wgarray is not asked
 
 Results are compared by shape and dtype, and with `--values` by value. The calls run in a child
 process. The exit status is 1 if there is a FAULT.
@@ -39,7 +40,7 @@ from names_table import Variant, assert_alike, load_cases, samples
 import wgarray as wg
 
 PACKAGE = os.path.dirname(wg.__file__)
-PATIENCE = 20  # seconds for one call
+PATIENCE = 10  # seconds for one call
 DTYPES = ("float32", "int32", "uint8")  # a call is spoilt in the first that NumPy accepts
 
 WRONG = (
@@ -157,7 +158,7 @@ def _described(found):
 
 
 ORDINARY = (TypeError, ValueError, IndexError, OverflowError, MemoryError)
-GRADES = ("FAULT", "stricter", "lenient", "other")
+GRADES = ("FAULT", "stricter", "lenient", "other", "NumPy")
 
 
 def _is_expected(error):
@@ -187,10 +188,13 @@ def _finished(call, dtype):
     return late if late is not None and not isinstance(found, Exception) else found
 
 
-def departure(trial, values=False):
+def reference(trial):
+    return None if trial.name in WITHOUT_TWINS else outcome(trial.call, trial.dtype, numpy)
+
+
+def departure(trial, want, values=False):
     """A grade and a description, or None."""
     name, call, dtype = trial
-    want = None if name in WITHOUT_TWINS else outcome(call, dtype, numpy)
     is_run = values or isinstance(want, IndexError)
     got = _finished(call, dtype) if is_run else outcome(call, dtype, wg)
     is_refused, text = isinstance(want, Exception), f"{_described(got)}, not {_described(want)}"
@@ -217,7 +221,7 @@ def departure(trial, values=False):
 # The command
 
 
-def _work(chosen, position, counts, values):
+def _work(chosen, position, is_ours, counts, values):
     os.environ.update(WGARRAY_FALLBACK="ignore", WGARRAY_MEMORY_LIMIT="1 GiB", GALLIVM_PERF="nopt")
     if sys.platform == "linux":  # some of the wrong values are sizes, and NumPy takes them
         import resource
@@ -225,7 +229,10 @@ def _work(chosen, position, counts, values):
         resource.setrlimit(resource.RLIMIT_AS, (6 << 30,) * 2)
     while position.value < len(chosen):
         trial = chosen[position.value]
-        if found := departure(trial, values):
+        is_ours.value = False
+        want = reference(trial)
+        is_ours.value = True
+        if found := departure(trial, want, values):
             print(f"{found[0]}  {trial.call}  [{trial.dtype}]  {found[1]}", flush=True)
             counts[GRADES.index(found[0])] += 1
         position.value += 1
@@ -235,8 +242,9 @@ def sweep(chosen, values):
     """Count each grade. A child that dies or stalls is replaced by one at the next trial."""
     processes = multiprocessing.get_context("spawn")
     position, counts = processes.RawValue("q"), processes.RawArray("q", len(GRADES))
+    is_ours = processes.RawValue("b")
     while position.value < len(chosen):
-        child = processes.Process(target=_work, args=(chosen, position, counts, values))
+        child = processes.Process(target=_work, args=(chosen, position, is_ours, counts, values))
         child.start()
         before = None
         while child.is_alive() and before != position.value:
@@ -246,8 +254,10 @@ def sweep(chosen, values):
         child.kill()
         child.join()
         if position.value < len(chosen):
-            print(f"FAULT  {chosen[position.value].call}  {ending}", flush=True)
-            position.value, counts[0] = position.value + 1, counts[0] + 1
+            grade = "FAULT" if is_ours.value else "NumPy"
+            print(f"{grade}  {chosen[position.value].call}  {ending}", flush=True)
+            position.value += 1
+            counts[GRADES.index(grade)] += 1
     return dict(zip(GRADES, counts))
 
 

@@ -40,7 +40,7 @@ class HostOnly(TypeError):
 
 def device_dtype(dtype: Any) -> DType:
     """Raises HostOnly for a dtype that the device does not hold."""
-    if isinstance(dtype, Array) and dtype.ndim:  # NumPy would take its `dtype` attribute
+    if isinstance(dtype, Array) and not is_scalar(dtype):  # NumPy would take its `dtype` attribute
         raise TypeError("Cannot construct a dtype from an array")
     found = ON_DEVICE.get(numpy.dtype(dtype))
     if found is None:

@@ -208,11 +208,11 @@ class ndarray(Methods):
             raise ValueError("setting an array element with a sequence.")
         self[...] = value
 
-    def view(self, dtype: Any = None, type: Any = None) -> Any:
+    def view(self, dtype: Any = numpy._NoValue, type: Any = None) -> Any:
         """The same memory, perhaps as another dtype; the last axis makes up any change of size."""
         if inspect.isclass(dtype) and issubclass(dtype, ndarray | numpy.ndarray):
-            dtype, type = None, dtype
-        dtype = self.dtype if dtype is None else numpy.dtype(dtype)
+            dtype, type = self.dtype, dtype
+        dtype = self.dtype if dtype is numpy._NoValue else numpy.dtype(dtype)
         if type is not None and type is not ndarray and issubclass(type, ndarray):
             raise TypeError("a device array cannot be viewed as a subclass")
         if dtype not in ON_DEVICE or type not in (None, ndarray, numpy.ndarray):

@@ -149,6 +149,9 @@ class ufunc:
             raise HostOnly
         if not all(x is None or isinstance(x, Array) or type(x) is numpy.ndarray for x in outs):
             raise HostOnly
+        for x in outs:
+            if isinstance(x, Array):
+                require_writeable(x, "output array")
         tape = tape_among((*args, *outs))
         operands = [x if is_host_scalar(x) else to_device(x, None, tape) for x in args]
         given = [_promotion_type(x) for x in operands]
@@ -264,8 +267,6 @@ def _joint_shape(a: Value, b: Value) -> _view.Shape:
 
 
 def _check_output(out: Any, shape: _view.Shape) -> None:
-    if isinstance(out, Array):
-        require_writeable(out, "output array")
     joint = _view.broadcast_shapes([shape, out.shape])
     if joint != out.shape:
         raise ValueError(

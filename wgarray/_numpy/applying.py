@@ -39,7 +39,8 @@ def apply_along_axis(
 @implements(numpy.apply_over_axes, creates=True)
 def apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Any:
     """Call `func(array, axis)` for each axis in turn, with a device array."""
-    ndim, found = a.ndim, to_device(a)
+    found = to_device(a)
+    ndim = a.ndim
     for axis in as_integers(axes):
         axis += ndim if axis < 0 else 0
         found = func(found, axis)

@@ -82,7 +82,7 @@ def require_cast(source: DType, dtype: DType, casting: Any) -> None:
 
 def device_output(out: Any) -> Array | None:
     """An `out` argument. Call this first: a host array sends the whole call to NumPy."""
-    if isinstance(out, tuple) and len(out) == 1:
+    if isinstance(out, tuple) and len(out) == 1 and out[0] is not None:
         (out,) = out
     if out is not None and not isinstance(out, Array):
         raise HostOnly

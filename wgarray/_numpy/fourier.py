@@ -76,7 +76,7 @@ def _many(a: Any, s: Any, axes: Any, norm: Any, out: Any, inverse: bool, real: s
     x: Value = to_device(a)
     jobs = _lengths(x, s, axes)
     if not jobs and not real:
-        return wrap(copy(x)) if out is None else _finish(x, out)
+        return wrap(copy(x))  # NumPy too leaves `out` alone
     halved = jobs[-1]
     if s is None:  # an axis may be named again after the real transform has changed its length
         jobs = [(x.shape[axis], axis) for _, axis in jobs]

@@ -91,6 +91,8 @@ class _Span:
     """A slice as a range. An imaginary step is a number of points, which include the stop."""
 
     def __init__(self, part: Any) -> None:
+        if not isinstance(part, slice):  # NumPy's type, though only by accident
+            raise AttributeError(f"a grid is indexed by slices, not by {type(part).__name__}")
         self.step = 1 if part.step is None else _on_host(part.step)
         self.start, self.stop = 0 if part.start is None else part.start, part.stop
         self.is_counted = isinstance(self.step, complex | numpy.complexfloating)

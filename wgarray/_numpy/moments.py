@@ -91,6 +91,8 @@ def variance(
         if ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         ddof = correction
+    if numpy.ndim(ddof):
+        raise ValueError("ddof must be one number")
     x: Any = to_device(a)
     axes, (work, result) = existing_axes(axis, x.ndim), moment_dtypes(x.dtype, dtype)
     count = _count(x, axes, where)
@@ -100,6 +102,10 @@ def variance(
         deviation = x - _average(x, axes, work, where, count).astype(work, copy=False)
     else:
         deviation = x - centre
+        if deviation.shape != x.shape:
+            raise ValueError(f"a mean of shape {numpy.shape(centre)} does not fit {x.shape}")
+        if deviation.dtype.kind == "c" and x.dtype.kind != "c":
+            raise TypeError("the mean of real numbers cannot be complex")
         if dtype is None and x.dtype.kind in "fc":
             work, result = moment_dtypes(deviation.dtype, None)
     if deviation.dtype.kind == "c":

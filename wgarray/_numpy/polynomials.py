@@ -109,7 +109,7 @@ def _order(m: Any, what: str) -> int:
 def polyder(p: Any, m: Any = 1) -> Any:
     """A polynomial's derivative of order `m`. Coefficients start at the highest power."""
     m, (p,) = _order(m, "derivative"), _coefficients(p)
-    for _ in range(m):
+    for _ in range(min(m, len(p) + 1)):
         p = creation.arange(len(p) - 1, 0, -1, device=p.device) * p[:-1]
     return p
 
@@ -159,6 +159,8 @@ def polyfit(
     x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: Any = None, cov: Any = False
 ) -> Any:
     """The least-squares polynomial through points. Coefficients start at the highest power."""
+    if x is None or y is None:
+        raise TypeError("expected arrays for x and y, not None")
     tape, terms = tape_among((x, y, w)), int(deg) + 1
     x, y, w = (v if v is None else ufuncs.add(to_device(v, None, tape), 0.0) for v in (x, y, w))
     _check_fit(x, y, deg, w)

@@ -193,7 +193,8 @@ def _search(kind: Reduction, name: str, a: Any, axis: Any, out: Any, keepdims: A
         raise ValueError(f"attempt to get {name} of an empty sequence")
     if out is not None:
         require_cast(out.dtype, INT64, "safe")
-    return deliver(with_kept_axes(reduce(kind, x, axes), axes, keepdims), out)
+    is_kept = keepdims is not NOT_GIVEN and bool(keepdims)
+    return deliver(with_kept_axes(reduce(kind, x, axes), axes, is_kept), out)
 
 
 @implements(numpy.argmax)

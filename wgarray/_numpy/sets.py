@@ -178,7 +178,9 @@ def _as_sets(ar1: Any, ar2: Any, assume_unique: Any) -> list[Any]:
 def union1d(ar1: Any, ar2: Any) -> Any:
     """The distinct values that are in either array, ascending."""
     parts: list[Any] = all_to_device([ar1, ar2])
-    dtypes = (x if type(x) in (int, float) else part.dtype for x, part in zip((ar1, ar2), parts))
+    dtypes = (
+        x if type(x) in (int, float, complex) else part.dtype for x, part in zip((ar1, ar2), parts)
+    )
     dtype = numpy.result_type(*dtypes)  # a Python number does not widen the other set
     return unique(numpy.concatenate([x.astype(dtype).ravel() for x in parts]))
 

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -228,7 +227,8 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
     m = to_device(m)
     numpy.rot90(host_like(m), 0, axes)  # raises NumPy's errors
     m = view(m, m)
-    for _ in range(operator.index(k) % 4):
+    turns = k % 4
+    for _ in range(next((n for n in range(3) if turns == n), 3)):  # `k` may be a float
         m = swapaxes(flip(m, axes[1]), *axes)
     return m
 

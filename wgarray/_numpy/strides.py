@@ -43,7 +43,7 @@ def as_strided(
     low, high = (x._offset + end for end in _view.extent(shape, steps))
     if 0 not in shape and (low < 0 or (high + 1) * width > x._storage.node.layout.nbytes):
         raise ValueError("the view would reach outside the array's memory")
-    return _strided(x, shape, steps, writeable)
+    return _strided(x, shape, steps, bool(writeable))
 
 
 @implements(numpy.lib.stride_tricks.sliding_window_view)

@@ -84,6 +84,8 @@ def _reduce(
     function._original.reduce(
         _stand_in(x), axis, dtype, initial=1 if given else None, where=where is True or [True]
     )
+    if isinstance(axis, tuple) and not axis:  # each element is a fold by itself
+        x, keepdims = shapes.expand_dims(x, 0), False
     (axis,) = axis if isinstance(axis, tuple) and axis else (axis or 0,)
     tape, rows = tape_for([x]), shapes.moveaxis(shapes.atleast_1d(to_device(x, dtype)), axis, 0)
     masks = None

@@ -1,0 +1,44 @@
+"""Calls with a wrong argument. `misuse.py` makes them all; these are a sample, and past faults."""
+
+import random
+
+import misuse
+import pytest
+from names_table import Variant, compare
+
+pytestmark = pytest.mark.usefixtures("allow_fallback")
+
+AS_ON_NUMPY = [
+    *("a.ravel({})", "np.exp(a, subok=1)", "np.exp(a, order=v)", "np.sum(a, keepdims=[0])"),
+    *("a.argmax(keepdims='yes')", "a.min(axis=2**62)", "np.zeros(2, dtype=v)", "a.view(None)"),
+    *("np.rot90(a, 3.0)", "np.mgrid[3]", "np.polyfit(None, v, 1)", "np.union1d(v, 1j)"),
+    *("np.divide.reduce(p, axis=())", "np.subtract.reduce(p, (), keepdims=True, initial=2)"),
+    *("np.fft.fftn(s, axes=(), out=s * 1j)", "a.argmax(out=(None,))"),
+    "np.divide(a, p, out=np.broadcast_to(i[:4], (3, 4)))",
+    "np.lib.stride_tricks.as_strided(a, writeable=0).flags.writeable",
+]
+
+
+@pytest.mark.parametrize("call", AS_ON_NUMPY)
+def test_as_on_numpy(call):
+    compare(call, Variant("float32", "dense"))
+
+
+@pytest.mark.parametrize("call", ["np.nanvar(n, ddof=v)", "np.var(a, mean=t)", "a.std(mean=1j)"])
+def test_refused_where_numpy_answers_by_accident(call):
+    assert isinstance(misuse.outcome(call, "float32", misuse.wg), TypeError | ValueError)
+
+
+@pytest.mark.parametrize(
+    "part", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 8))]
+)
+def test_a_sample_has_no_fault(part, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng, faults = random.Random(part), []
+    for name in list(misuse.CALLS)[part::16]:
+        # Some of the others end the process, in NumPy.
+        trials = [x for x in misuse.trials(name) if "2**" not in x.call and "out=z" not in x.call]
+        for trial in rng.sample(trials, min(len(trials), 12)):
+            found = misuse.departure(trial, misuse.reference(trial))
+            faults += [(trial.call, found)] * (found is not None and found[0] == "FAULT")
+    assert not faults
