@@ -92,9 +92,13 @@ def _member_doc(kind: type, name: str) -> str | None:
 
 
 def _members(module: str, owner: str, kind: type) -> Iterator[Entry]:
+    """What comes from a public base class is listed there."""
     ours = [base for base in kind.__mro__ if base.__module__.startswith("wgarray")]
+    listed = [base for base in ours[1:] if "._" not in base.__module__]
     for name in sorted({name for base in ours for name in vars(base) if name[0] != "_"}):
         value = inspect.getattr_static(kind, name)
+        if any(inspect.getattr_static(base, name, None) is value for base in listed):
+            continue
         is_data = not (inspect.isroutine(value) or isinstance(value, property))
         yield Entry(module, f"{owner}.{name}", value, None if is_data else _member_doc(kind, name))
 
@@ -114,3 +118,22 @@ def entries(module: str) -> Iterator[Entry]:
         yield Entry(module, name, value, doc)
         if isinstance(value, type):
             yield from _members(module, name, value)
+
+
+class _Text(str):
+    __repr__ = str.__str__
+
+
+def _plain(default: Any) -> Any:
+    is_literal = isinstance(default, bool | int | float | str | tuple | None)
+    return default if is_literal or default is inspect.Parameter.empty else _Text("...")
+
+
+def signature(value: Any) -> str:
+    """Without annotations, and with `...` for a default that is no literal; or else empty."""
+    is_error = isinstance(value, type) and issubclass(value, BaseException)
+    if is_error or isinstance(value, wgarray.ufunc) or not callable(value):
+        return ""
+    parameters = inspect.signature(value).parameters.values()
+    plain = [p.replace(annotation=p.empty, default=_plain(p.default)) for p in parameters]
+    return str(inspect.Signature(plain))

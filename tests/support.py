@@ -3,6 +3,8 @@
 import contextlib
 import gc
 import os
+import pathlib
+import re
 import subprocess
 import sys
 import warnings
@@ -13,6 +15,7 @@ import pytest
 import wgarray as wg
 from wgarray import _dtypes
 
+ROOT = pathlib.Path(__file__).parents[1]
 DTYPES = [dtype.name for dtype in _dtypes.ALL]
 STEP = 1e-6  # of finite differences
 
@@ -101,8 +104,17 @@ def layer_names():
     return [x for x in wg.nn.__all__ if "._layers." in getattr(getattr(wg.nn, x), "__module__", "")]
 
 
-def run_python(*arguments, **environment):
+def run_python(*arguments, cwd=None, **environment):
     """Run a fresh interpreter. A variable set to None is removed."""
     variables = {k: v for k, v in (os.environ | environment).items() if v is not None}
     command = [sys.executable, *arguments]
-    return subprocess.run(command, env=variables, capture_output=True, text=True, timeout=300)
+    return subprocess.run(
+        command, cwd=cwd, env=variables, capture_output=True, text=True, timeout=300
+    )
+
+
+def run_page(page, folder):
+    """Run the Python blocks of a Markdown file as one script."""
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
+    (folder / "page.py").write_text("\n".join(blocks), "utf-8")
+    return run_python("page.py", cwd=folder)

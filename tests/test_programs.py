@@ -112,12 +112,3 @@ def test_benchmark_command_checks_its_answers(script):
     done = run_python(str(HERE.parent / "benchmarks" / script), "--shrink", "32")
     assert done.returncode == 0, done.stderr
     assert "n-body" in done.stdout
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/transforms.md", "docs/nn.md"])
-def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (HERE.parent / page).read_text(), re.S)
-    done = run_python("-c", "\n".join(blocks))
-    assert blocks and done.returncode == 0, done.stderr

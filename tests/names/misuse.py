@@ -168,7 +168,7 @@ def _is_expected(error):
         last = last.tb_next
     code = last.tb_frame.f_code
     is_raise = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    is_internal = isinstance(error, AssertionError | wg.DeviceError) or "HostOnly" in repr(error)
+    is_internal = isinstance(error, AssertionError | wg.DeviceError)
     return not is_internal and (
         isinstance(error, ORDINARY) or is_raise or not code.co_filename.startswith(PACKAGE)
     )

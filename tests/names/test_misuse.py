@@ -13,7 +13,7 @@ AS_ON_NUMPY = [
     *("a.argmax(keepdims='yes')", "a.min(axis=2**62)", "np.zeros(2, dtype=v)", "a.view(None)"),
     *("np.rot90(a, 3.0)", "np.mgrid[3]", "np.polyfit(None, v, 1)", "np.union1d(v, 1j)"),
     *("np.divide.reduce(p, axis=())", "np.subtract.reduce(p, (), keepdims=True, initial=2)"),
-    *("np.fft.fftn(s, axes=(), out=s * 1j)", "a.argmax(out=(None,))"),
+    *("np.fft.fftn(s, axes=(), out=s * 1j).copy()", "a.argmax(out=(None,))"),
     "np.divide(a, p, out=np.broadcast_to(i[:4], (3, 4)))",
     "np.lib.stride_tricks.as_strided(a, writeable=0).flags.writeable",
 ]
