@@ -196,6 +196,8 @@ class Expressions:
             return first
         if self.smooth:
             return f"({first}.real {self.form.one('<', '>')} 0.7654321)"
+        if not x.ndim:  # NumPy's complex scalars, unlike its arrays, overlook an imaginary NaN
+            first = f"np.asarray({first})"
         return f"({first} {self.form.one(*COMPARISONS)} {self.other(x)})"
 
     def mask(self, shape):

@@ -8,7 +8,7 @@ Each call that does not end as it does on NumPy is printed with one of these gra
     stricter   NumPy accepts the call, and wgarray refuses it
     lenient    NumPy refuses the call, and wgarray accepts it
     other      both refuse it, with different ordinary exceptions
-    NumPy      NumPy itself aborts or hangs, so wgarray is not asked
+    NumPy      NumPy itself hangs, or aborts; after an abort, wgarray is tried alone
 
 Results are compared by shape and dtype, and with `--values` by value. The calls run in a child
 process. The exit status is 1 if there is a FAULT.
@@ -177,6 +177,8 @@ def _is_expected(error):
 def _outline(x):
     if isinstance(x, tuple | list):
         return [_outline(item) for item in x]
+    if type(x) is float:  # where NumPy gives one, a device scalar may stand for it
+        x = numpy.float64(x)
     if hasattr(x, "shape") and hasattr(x, "dtype"):
         return x.shape, x.dtype, isinstance(x, numpy.ndarray | wg.ndarray)
     return type(x).__name__
@@ -221,7 +223,7 @@ def departure(trial, want, values=False):
 # The command
 
 
-def _work(chosen, position, is_ours, counts, values):
+def _work(chosen, alone, position, is_ours, counts, values):
     os.environ.update(WGARRAY_FALLBACK="ignore", WGARRAY_MEMORY_LIMIT="1 GiB", GALLIVM_PERF="nopt")
     if sys.platform == "linux":  # some of the wrong values are sizes, and NumPy takes them
         import resource
@@ -230,7 +232,7 @@ def _work(chosen, position, is_ours, counts, values):
     while position.value < len(chosen):
         trial = chosen[position.value]
         is_ours.value = False
-        want = reference(trial)
+        want = Exception("an abort") if position.value == alone else reference(trial)
         is_ours.value = True
         if found := departure(trial, want, values):
             print(f"{found[0]}  {trial.call}  [{trial.dtype}]  {found[1]}", flush=True)
@@ -242,9 +244,11 @@ def sweep(chosen, values):
     """Count each grade. A child that dies or stalls is replaced by one at the next trial."""
     processes = multiprocessing.get_context("spawn")
     position, counts = processes.RawValue("q"), processes.RawArray("q", len(GRADES))
-    is_ours = processes.RawValue("b")
+    is_ours, alone = processes.RawValue("b"), None
     while position.value < len(chosen):
-        child = processes.Process(target=_work, args=(chosen, position, is_ours, counts, values))
+        child = processes.Process(
+            target=_work, args=(chosen, alone, position, is_ours, counts, values)
+        )
         child.start()
         before = None
         while child.is_alive() and before != position.value:
@@ -256,7 +260,8 @@ def sweep(chosen, values):
         if position.value < len(chosen):
             grade = "FAULT" if is_ours.value else "NumPy"
             print(f"{grade}  {chosen[position.value].call}  {ending}", flush=True)
-            position.value += 1
+            alone = None if is_ours.value or ending == "hangs" else position.value
+            position.value += alone is None
             counts[GRADES.index(grade)] += 1
     return dict(zip(GRADES, counts))
 

@@ -11,7 +11,13 @@ pytestmark = pytest.mark.usefixtures("allow_fallback")
 AS_ON_NUMPY = [
     *("a.ravel({})", "np.exp(a, subok=1)", "np.exp(a, order=v)", "np.sum(a, keepdims=[0])"),
     *("a.argmax(keepdims='yes')", "a.min(axis=2**62)", "np.zeros(2, dtype=v)", "a.view(None)"),
-    *("np.rot90(a, 3.0)", "np.mgrid[3]", "np.polyfit(None, v, 1)", "np.union1d(v, 1j)"),
+    *(
+        "np.rot90(a, 3.0)",
+        "np.array_split(a, 2**62)",
+        "np.mgrid[3]",
+        "np.polyfit(None, v, 1)",
+        "np.union1d(v, 1j)",
+    ),
     *("np.divide.reduce(p, axis=())", "np.subtract.reduce(p, (), keepdims=True, initial=2)"),
     *("np.fft.fftn(s, axes=(), out=s * 1j).copy()", "a.argmax(out=(None,))"),
     "np.divide(a, p, out=np.broadcast_to(i[:4], (3, 4)))",
@@ -24,8 +30,14 @@ def test_as_on_numpy(call):
     compare(call, Variant("float32", "dense"))
 
 
-@pytest.mark.parametrize("call", ["np.nanvar(n, ddof=v)", "np.var(a, mean=t)", "a.std(mean=1j)"])
-def test_refused_where_numpy_answers_by_accident(call):
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("np.nanvar(n, ddof=v)", "np.var(a, mean=t)", "a.std(mean=1j)", "np.cumsum(a, out=z)"),
+        *("np.random.default_rng(0).random(3, out=0)", "np.random.default_rng().random(3, 'f', 0)"),
+    ],
+)
+def test_refused_where_numpy_crashes_or_answers_by_accident(call):
     assert isinstance(misuse.outcome(call, "float32", misuse.wg), TypeError | ValueError)
 
 

@@ -281,7 +281,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
         if sections <= 0:
             raise ValueError("number sections must be larger than 0.")
         each, extra = divmod(length, sections)
-        cuts = [each * number + min(number, extra) for number in range(sections + 1)]
+        cuts = list(itertools.accumulate([0] + [each + 1] * extra + [each] * (sections - extra)))
     return [view(ary, views.section(ary, axis, slice(*ends))) for ends in itertools.pairwise(cuts)]
 
 

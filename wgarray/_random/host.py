@@ -12,6 +12,8 @@ from wgarray._errors import TracingError, blamed
 from wgarray._levels import thread_tracer
 from wgarray._primitives.assign import assign
 
+_PLACE_OF_OUT = {"random": 2, "standard_normal": 2, "standard_exponential": 3, "standard_gamma": 3}
+
 
 def _require_untraced() -> None:
     if (level := thread_tracer()) is not None:
@@ -48,6 +50,11 @@ def stand_in(x: Any) -> Any:
 def sample(method: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call a method of NumPy's generator. An array that it makes or fills goes to the device."""
     _require_untraced()
+    place = _PLACE_OF_OUT.get(method.__name__, len(args))
+    out = args[place] if place < len(args) else kwargs.get("out")
+    is_array = not is_scalar(out) if isinstance(out, Array) else isinstance(out, numpy.ndarray)
+    if out is not None and not is_array:  # NumPy would crash
+        raise TypeError("out must be an array")
     given = (*args, *kwargs.values())
     copies = [stand_in(x) for x in given]
     found = draw(method, *copies[: len(args)], **dict(zip(kwargs, copies[len(args) :])))
