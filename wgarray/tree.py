@@ -125,6 +125,8 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
     """Build a tree of the given structure around `leaves`."""
+    if not isinstance(structure, Structure):
+        raise TypeError(f"expected a structure from `flatten`, not {type(structure).__name__}")
     leaves = list(leaves)
     if len(leaves) != structure.size:
         raise ValueError(f"the structure has {structure.size} leaves, but {len(leaves)} were given")

@@ -50,6 +50,8 @@ WRONG = (
     *("z", "v", "t", "m", "i", "a[:0]", "v[:0]", "a[:, :3] * 1j"),
 )
 
+ENDLESS = re.compile(r"(num_layers=|8\), )2 ?\*\*")  # valid calls, for more layers than time allows
+
 CALLS = load_cases()
 for _name, _calls in (WITH_TWINS | WITHOUT_TWINS).items():
     CALLS[_name] = [*CALLS.get(_name, ()), *_calls]
@@ -127,7 +129,8 @@ def _spoilt(name, call, dtype, library, seen):
                 seen.add((key, kind))
                 values = WRONG[:1] if key in ("no arguments", "unknown") else WRONG
                 text = ast.unparse(tree)
-                yield from (text.replace("WRONG", value) for value in values)
+                calls = (text.replace("WRONG", value) for value in values)
+                yield from (x for x in calls if not ENDLESS.search(x))
         node.args, node.keywords = args, keywords
 
 

@@ -35,9 +35,11 @@ def test_as_on_numpy(call):
     [
         *("np.nanvar(n, ddof=v)", "np.var(a, mean=t)", "a.std(mean=1j)", "np.cumsum(a, out=z)"),
         *("np.random.default_rng(0).random(3, out=0)", "np.random.default_rng().random(3, 'f', 0)"),
+        *("F.conv1d(a, None)", "nn.GRU(4, 2)(None)", "F.binary_cross_entropy_with_logits(a, None)"),
+        *("np.elementwise('x', [0])", "np.tree.unflatten(None, [])", "nn.quantize_model(None)"),
     ],
 )
-def test_refused_where_numpy_crashes_or_answers_by_accident(call):
+def test_refused_with_an_ordinary_error(call):
     assert isinstance(misuse.outcome(call, "float32", misuse.wg), TypeError | ValueError)
 
 

@@ -35,7 +35,8 @@ class HostOnly(TypeError):
     """The device cannot do this call, so NumPy should. The user sees it only where NumPy cannot."""
 
     def __str__(self) -> str:
-        return "this needs numbers of a dtype that the device holds"
+        given = f", not of dtype {self.args[0]}" if self.args else ""
+        return f"this needs numbers that the device can hold{given}"
 
 
 def device_dtype(dtype: Any) -> DType:
@@ -44,7 +45,7 @@ def device_dtype(dtype: Any) -> DType:
         raise TypeError("Cannot construct a dtype from an array")
     found = ON_DEVICE.get(numpy.dtype(dtype))
     if found is None:
-        raise HostOnly
+        raise HostOnly(numpy.dtype(dtype))
     return found
 
 

@@ -141,8 +141,8 @@ def elementwise(
         dtype: The dtype to work in. By default the arguments are promoted as in NumPy.
     """
     names = re.split(r"[\s,]+", inputs.strip()) if isinstance(inputs, str) else list(inputs)
-    if not isinstance(expression, str) or not isinstance(helpers, str):
-        raise TypeError("the expression and the helpers must be strings of WGSL")
+    if not all(isinstance(text, str) for text in (expression, helpers, *names)):
+        raise TypeError("the expression, its inputs and the helpers must be strings of WGSL")
     if not 0 < len(names) <= MAX_INPUTS or not all(name.isidentifier() for name in names):
         raise ValueError(f"inputs must be 1 to {MAX_INPUTS} names, not {inputs!r}")
     return _Expression(expression, names, helpers, dtype)

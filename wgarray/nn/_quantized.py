@@ -70,6 +70,8 @@ def quantize_model(
     `where(name, layer)` may pick just some. Subclasses of `Linear` are left as they are, and so is
     any other use of a tied weight.
     """
+    if not isinstance(model, Module):
+        raise TypeError(f"expected a Module, not {type(model).__name__}")
     layers: list[Any] = [
         layer
         for name, layer in model.named_modules()

@@ -132,7 +132,7 @@ def trunc_normal_(
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that makes up for a nonlinearity's shrinking. `param` is leaky_relu's slope."""
     if nonlinearity == "leaky_relu":
-        return _math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
+        return _math.sqrt(2 / (1 + (0.01 if param is None else float(param)) ** 2))
     if nonlinearity not in _GAINS:
         raise ValueError(f"there is no gain for {nonlinearity!r}")
     return _GAINS[nonlinearity]

@@ -207,7 +207,7 @@ def scaled_dot_product_attention(
         scale: The default is 1 / sqrt(D).
         enable_gqa: Whether neighbouring heads of the query, on axis -3, share a key and a value.
     """
-    query, key, value = floats("scaled_dot_product_attention", query, key, value)
+    query, key, value = floats("scaled_dot_product_attention", query, key, value, needed=3)
     shapes = [x.shape for x in (query, key, value)]
     if min(map(len, shapes)) < 2 or (query.shape[-1], value.shape[-2]) != key.shape[:-3:-1]:
         raise ValueError(f"attention needs (..., L, D), (..., S, D) and (..., S, E), not {shapes}")

@@ -10,7 +10,7 @@ from wgarray.nn._functions.operands import MAX_REACH, floats, per_axis
 
 
 def _operands(name: str, rank: int, groups: int, *arrays: Any) -> list[Any]:
-    x, weight, bias = floats(name, *arrays)
+    x, weight, bias = floats(name, *arrays, needed=2)
     if x.ndim not in (rank + 1, rank + 2) or weight.ndim != rank + 2:
         raise ValueError(
             f"{name} needs an input of {rank + 1} or {rank + 2} axes and a weight of {rank + 2}, "

@@ -126,6 +126,8 @@ def binary_cross_entropy_with_logits(
 
     It never overflows. `target` has the input's shape, and the weights broadcast to it.
     """
+    if target is None:
+        raise TypeError("binary_cross_entropy_with_logits needs a target, not None")
     x = prediction("binary_cross_entropy_with_logits", input, target)
     logits, y = widened(x), beside(x, target)
     if y.shape != x.shape:

@@ -123,7 +123,7 @@ def multi_head_attention_forward(
     the projected key and value. With no output weight or bias, the joined heads are returned.
     """
     size, p = head_width(embed_dim_to_check, num_heads), probability("dropout_p", dropout_p)
-    inputs = floats(_NAME, query, key, value)
+    inputs = floats(_NAME, query, key, value, needed=3)
     inputs = inputs[:1] * 3 if query is key is value else inputs
     shapes, is_batched = [x.shape for x in inputs], inputs[0].ndim == 3
     order = (0, 2, 1, 3) if batch_first and is_batched else (1, 2, 0, 3)

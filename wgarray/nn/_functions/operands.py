@@ -13,8 +13,13 @@ from wgarray._view import Shape
 MAX_REACH = 1 << 31  # of a window along an axis, with its padding; kernels count in 32 bits
 
 
-def floats(name: str, *arrays: Any) -> list[Any]:
-    """The arrays on one device, in their common floating-point dtype. None stays None."""
+def floats(name: str, *arrays: Any, needed: int = 1) -> list[Any]:
+    """The arrays on one device, in their common floating-point dtype.
+
+    After the first `needed`, None stays None.
+    """
+    if any(x is None for x in arrays[:needed]):
+        raise TypeError(f"{name} needs an array, not None")
     tape = tape_among(arrays)
     found = [None if x is None else to_device(x, None, tape) for x in arrays]
     dtype = numpy.result_type(*[x.dtype for x in found if x is not None])

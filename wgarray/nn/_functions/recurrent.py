@@ -89,7 +89,7 @@ _LSTM, _GRU = _Kind("an LSTM", 4, 2, _lstm_step), _Kind("a GRU", 3, 1, _gru_step
 
 
 def _cell(kind: _Kind, input: Any, hx: Any, *weights: Any) -> Any:
-    given = floats(kind.name, input, *weights)
+    given = floats(kind.name, input, *weights, needed=3)
     x, *rest = map(widened, given)
     if x.ndim not in (1, 2):
         raise ValueError(f"the input of a cell must have shape (N, I) or (I,), not {x.shape}")
@@ -195,7 +195,7 @@ def _network(
     directions: int,
     batch_first: bool,
 ) -> tuple[Any, Any]:
-    given = floats(kind.name, input, *params)
+    given = floats(kind.name, input, *params, needed=3)
     x, *rest = map(widened, given)
     if x.ndim not in (2, 3):
         raise ValueError(f"the input of {kind.name} must have 2 or 3 axes, not shape {x.shape}")
