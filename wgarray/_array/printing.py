@@ -13,8 +13,8 @@ def shown(x: Any, threshold: int | None = None, edgeitems: int | None = None) ->
     """A host array that prints as `x` would. What a summary leaves out is not read."""
     options = numpy.get_printoptions()
     edge = options["edgeitems"] if edgeitems is None else edgeitems
-    threshold = options["threshold"] if threshold is None else threshold
-    if x.size <= threshold or edge < 1 or options.get("override_repr") is not None:
+    most = options["threshold"] if threshold is None else threshold
+    if x.size <= most or edge < 1 or options.get("override_repr") is not None:
         return download(x)
     corners, places = x, []
     for axis, size in enumerate(x.shape):
