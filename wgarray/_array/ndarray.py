@@ -15,7 +15,8 @@ from wgarray._array.convert import device_dtype
 from wgarray._array.core import Array, require_writeable
 from wgarray._array.dispatch import registry
 from wgarray._array.flat import flatiter
-from wgarray._array.methods import Methods, call
+from wgarray._array.methods import Methods
+from wgarray._array.protocols import call
 from wgarray._dtypes import ON_DEVICE, component, is_inexact
 from wgarray._engine.apply import replace, tape_for
 from wgarray._errors import blamed
