@@ -75,6 +75,7 @@ def shapes(steps: int) -> Iterator[None]:
         shape = [2 + int(n) for n in numpy.unravel_index(code, (side,) * 3)]
         host = rng.integers(4, size=shape, dtype="int8").astype("float32")
         found = _mixture(wg, wg.asarray(host))
+        wg.flush()  # or a result that is dropped unread would never be computed
         if number % CHECK_EVERY == 0 and found.tolist() != _mixture(numpy, host).tolist():
             sys.exit(f"a wrong result for the shape {shape}")
         yield
