@@ -28,11 +28,15 @@ def interrupted(work, at, kind):
     """Whether `work` came to the point numbered `at`, where Python could handle a signal."""
     points, is_raised = itertools.count(), False
 
-    def watch(frame, event, _):
+    def watch(frame, event, function):
         nonlocal is_raised
         is_point = event in ("call", "c_return") and frame.f_code.co_filename.startswith(PACKAGE)
-        # A generator that is being closed can pass no exception on.
-        if is_point and not frame.f_code.co_flags & CO_GENERATOR and next(points) == at:
+        # A generator that is being closed can pass no exception on, and Python handles no signal
+        # between taking a lock and entering its `with` block.
+        is_exempt = frame.f_code.co_flags & CO_GENERATOR or (
+            event == "c_return" and function.__name__ == "__enter__"
+        )
+        if is_point and not is_exempt and next(points) == at:
             is_raised = True
             raise kind
 

@@ -193,7 +193,7 @@ class Tape(Runner):
 
 _tapes: dict[Device, Tape] = {}
 other_tapes: list[Tape] = []  # while it is empty, every array is on the default device
-_opening = threading.Lock()
+_opening = threading.RLock()
 
 
 def tape_of(device: Device | None = None) -> Tape:
@@ -215,7 +215,7 @@ def open_tapes() -> list[Tape]:
 def _disown() -> None:
     """In a forked child, where the threads that held locks no longer exist."""
     global _opening
-    _opening = threading.Lock()
+    _opening = threading.RLock()
     for tape in open_tapes():
         tape.lock, tape.refusal = threading.RLock(), Refusal(DeviceError, FORKED)
 

@@ -10,7 +10,7 @@ from dask.tokenize import normalize_token
 from wgarray._array.core import Array, is_scalar
 from wgarray._interop.hooks import when_imported
 
-_naming = threading.Lock()
+_naming = threading.RLock()
 
 
 def without_repeats(x: Any) -> Any:

@@ -162,7 +162,7 @@ class _Compiled:
         self._traces: dict[Any, list[_Trace]] = {}
         self._calls = 0
         self._traced_at: deque[int] | None = deque(maxlen=RETRACES)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Compiled, (self.fun, self._numbers, self._names)  # traces stay in their process
