@@ -21,10 +21,11 @@ from wgarray import nn
 from wgarray._engine.tape import tape_of
 
 SAMPLES = 60
+FEW_ROWS = 4
 CHECK_EVERY = 50  # steps between reads of a result, so that work also piles up unread
 
-# The growth allowed after the warm-up, as a share and an amount. Some caches empty themselves when
-# full, so a sample may miss their peak, and a rare shape may still need a kernel or a buffer.
+# The growth allowed after the warm-up, as a share and an amount. Caches peak at different times,
+# and a rare shape may still need a kernel or a buffer.
 SLACK = {
     "Python blocks": (0.03, 0),
     "peak resident bytes": (0.03, 0),
@@ -71,7 +72,9 @@ def _mixture(np, x):
 
 def shapes(steps: int) -> Iterator[None]:
     rng, side = numpy.random.default_rng(0), math.ceil(steps ** (1 / 3))
-    for number, code in enumerate(rng.permutation(side**3)[:steps]):
+    # Products of few rows take a path of their own, whose caches must fill in the warm-up too.
+    codes = sorted(rng.permutation(side**3)[:steps], key=lambda code: code >= FEW_ROWS * side**2)
+    for number, code in enumerate(codes):
         shape = [2 + int(n) for n in numpy.unravel_index(code, (side,) * 3)]
         host = rng.integers(4, size=shape, dtype="int8").astype("float32")
         found = _mixture(wg, wg.asarray(host))
@@ -102,7 +105,6 @@ def measure() -> dict[str, int]:
     gc.collect()
     stats, pool = wg.stats(), tape_of().context.pool
     return {
-        "Python blocks": sys.getallocatedblocks(),
         "peak resident bytes": peak_resident_bytes(),
         "device bytes in use": stats["bytes_in_use"],
         "device bytes pooled": pool._idle_bytes,
@@ -114,9 +116,11 @@ def measure() -> dict[str, int]:
 def soak(job: Iterator[None], steps: int) -> list[str]:
     """Run a job, print each measure's peak in the warm-up and after, and name those that grew."""
     samples, marks = [], {steps * n // SAMPLES for n in range(1, SAMPLES + 1)}
+    blocks = 0  # followed at every step, since some caches empty themselves when full
     for done, _ in enumerate(job, 1):
+        blocks = max(blocks, sys.getallocatedblocks())
         if done in marks:
-            samples.append(measure())
+            samples.append(measure() | {"Python blocks": blocks})
     warm, grown = len(samples) // 3, []
     print(f"{'':24}{'warm-up':>14}{'after':>14}")
     for name, (share, amount) in SLACK.items():

@@ -101,7 +101,10 @@ def counted():
 
 
 def layer_names():
-    return [x for x in wg.nn.__all__ if "._layers." in getattr(getattr(wg.nn, x), "__module__", "")]
+    kinds = [x for x in vars(wg.nn).values() if isinstance(x, type)]
+    found = [x.__name__ for x in kinds if issubclass(x, wg.nn.Module) and x is not wg.nn.Module]
+    assert len(found) > 40
+    return sorted(found)
 
 
 def run_python(*arguments, cwd=None, **environment):

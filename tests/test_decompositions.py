@@ -192,6 +192,7 @@ def test_input_that_is_not_finite(bad):
     check(lambda np, a: np.linalg.eigvalsh(a), a)
     check(lambda np, a: np.linalg.eigvalsh(a[:, ::2, ::2]), a, rtol=2e-6)
     check(lambda np, a: np.linalg.svdvals(a), a, rtol=2e-6)
+    check(lambda np, a: np.linalg.cond(a), a, rtol=2e-5)
     r = numpy.asarray(wg.linalg.qr(wg.array(a), "r"))
     assert_same(wg.array(r[0]), numpy.linalg.qr(a[0], "r"), 2e-6)
     assert numpy.isnan(r[1]).any()

@@ -330,14 +330,25 @@ def _tall_svd(a: Any, full: bool, vectors: bool) -> tuple[Any, Any, Any]:
     return _times_q(factored, columns).mT, lengths[:, :, 0], vh
 
 
+@functools.cache
+def refuses_infinity() -> bool:
+    """Whether the installed NumPy's SVD does. Before some release of 2.5 it gave NaN."""
+    try:
+        with numpy.errstate(all="ignore"):
+            numpy.linalg.svdvals([[math.inf]])
+    except LinAlgError:
+        return True
+    return False
+
+
 def _svd(a: Any, full: bool, vectors: bool) -> tuple[Any, Any, Any]:
     if a.shape[1] < a.shape[2]:
         u, values, vh = _svd(a.mT, full, vectors)
         return (vh.mT, values, u.mT) if vectors else (None, values, None)
     largest = _largest(a, (1, 2))
-    if numpy.isnan(largest).any():
-        raise LinAlgError("SVD did not converge")
     finite, (down, up) = numpy.isfinite(largest), _scales(largest)
+    if (~finite if refuses_infinity() else numpy.isnan(largest)).any():
+        raise LinAlgError("SVD did not converge")
     u, values, vh = _tall_svd(numpy.where(finite, a * down, 0), full, vectors)
     return u, numpy.where(finite[:, 0], values * up[:, 0], math.nan), vh
 

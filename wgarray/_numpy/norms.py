@@ -12,6 +12,7 @@ from wgarray._array.core import result, wrap
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import FLOAT64
 from wgarray._numpy import reductions, selection, shapes
+from wgarray._numpy.decompositions import refuses_infinity
 from wgarray._numpy.solvers import as_matrices
 from wgarray._primitives import lu
 from wgarray._view import Shape
@@ -91,7 +92,9 @@ def cond(x: Any, p: Any = None) -> Any:
     if 0 in x.shape[-2:]:
         raise LinAlgError("cond is not defined on empty arrays")
     if p in (None, 2, -2):
-        values = numpy.linalg.svdvals(x)
+        x = as_matrices(x, square=False)
+        finite = numpy.isfinite(x).all((-2, -1), keepdims=True)
+        values = numpy.linalg.svdvals(numpy.where(finite, x, 0) if refuses_infinity() else x)
         largest, smallest = values[..., 0], values[..., -1]
         ratio = smallest / largest if p == -2 else largest / smallest
     else:
