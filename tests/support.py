@@ -101,10 +101,11 @@ def counted():
 
 
 def layer_names():
+    """Those that PyTorch has too."""
     kinds = [x for x in vars(wg.nn).values() if isinstance(x, type)]
-    found = [x.__name__ for x in kinds if issubclass(x, wg.nn.Module) and x is not wg.nn.Module]
+    found = {x.__name__ for x in kinds if issubclass(x, wg.nn.Module)}
     assert len(found) > 40
-    return sorted(found)
+    return sorted(found - {"Module", "QuantizedLinear"})
 
 
 def run_python(*arguments, cwd=None, **environment):
