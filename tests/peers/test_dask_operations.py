@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import wgarray as wg
+from tests.support import run_python
 from wgarray._array.core import Array
 
 rng = np.random.default_rng(0)
@@ -179,7 +180,7 @@ LEAVING = {
     "nanargmax": lambda gaps: da.nanargmax(gaps, 0),
     "insert": lambda v: da.insert(v, 3, 1.5, 0),
     "lstsq": lambda tall, v: da.linalg.lstsq(tall, v)[0],
-    "solve": lambda tall: da.linalg.solve(tall.T @ tall, tall[0]),
+    "solve": lambda tall: da.linalg.solve(tall.T @ tall, tall[0].to_backend("numpy")),
     "inv": lambda tall: da.linalg.inv(tall.T @ tall),
     "histogram2d": lambda v: da.histogram2d(v, -v, 3, [(-2, 2), (-2, 2)])[0],
     "unique": lambda n: da.unique(n),
@@ -218,6 +219,19 @@ def test_operation_that_dask_takes_to_the_host_is_right_and_can_come_back(name):
     found = build(LEAVING[name], computed).to_backend("wgarray").compute(scheduler="threads")
     assert isinstance(found, Array)
     assert_as_numpy(found, LEAVING[name])
+
+
+SOLVE = """
+import dask.array as da, wgarray as wg
+a, b = (da.from_array(wg.asarray(x)) for x in ([[2.0, 0], [0, 4]], [2.0, 2]))
+print(da.linalg.solve(a, b).compute().tolist())
+"""
+
+
+def test_solve_takes_device_chunks_on_the_right_unless_scipy_dispatches():
+    plain = run_python("-c", SOLVE, SCIPY_ARRAY_API=None, WGARRAY_FALLBACK=None)
+    assert plain.stdout.strip() == "[1.0, 0.5]", plain.stderr
+    assert "TypeError: Multiple namespaces" in run_python("-c", SOLVE).stderr
 
 
 def test_assignment_through_a_chunked_index_needs_it_on_the_host():
