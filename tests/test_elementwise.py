@@ -58,6 +58,15 @@ def test_error_names_the_shapes():
         wg.ones((2, 3)) + wg.ones(2)
 
 
+@pytest.mark.parametrize("np", [numpy, wg])
+@pytest.mark.parametrize("update, error", [("itruediv", TypeError), ("iadd", ValueError)])
+def test_in_place_operator_reports_a_bad_cast_before_a_bad_shape(np, update, error):
+    x = np.ones((2, 3), "int8")
+    with pytest.raises(error):
+        getattr(operator, update)(x, np.ones(2, "int8"))
+    assert x.tolist() == [[1] * 3] * 2
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_arithmetic_is_exact_when_fused(dtype):
     def program(np, a, b):

@@ -33,7 +33,10 @@ def _in_place(original: Any) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         function = registry[original]
         if self._writeable and isinstance(other, Array | float | int):
-            value = function._binary(self, other)
+            try:
+                value = function._binary(self, other)
+            except ValueError:  # the full call raises too, and puts a bad cast before a bad shape
+                value = None
             if isinstance(value, Array) and (value.shape, value.dtype) == (self.shape, self.dtype):
                 if value._layout is self._layout is self._storage.node.layout:
                     replace(self, value)
