@@ -4,9 +4,9 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from support import run_python
 
 import wgarray as wg
-from tests.support import run_python
 from wgarray._array.core import Array
 
 rng = np.random.default_rng(0)
