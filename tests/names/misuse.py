@@ -52,6 +52,10 @@ WRONG = (
 
 ENDLESS = re.compile(r"(num_layers=|8\), )2 ?\*\*")  # valid calls, for more layers than time allows
 
+# NumPy's generators read `out` as an array without checking that it is one, so whether these end
+# the process depends on what lies beside it in memory.
+UNCHECKED_OUT = re.compile(r"default_rng\(\d*\)\.(random|standard_\w+)\(.*out=(?!None|[a-z]\b)")
+
 CALLS = load_cases()
 for _name, _calls in (WITH_TWINS | WITHOUT_TWINS).items():
     CALLS[_name] = [*CALLS.get(_name, ()), *_calls]
@@ -194,6 +198,8 @@ def _finished(call, dtype):
 
 
 def reference(trial):
+    if UNCHECKED_OUT.search(trial.call):
+        return TypeError("out is not an array")
     return None if trial.name in WITHOUT_TWINS else outcome(trial.call, trial.dtype, numpy)
 
 
