@@ -29,3 +29,8 @@ def test_a_wrong_result_is_noticed_and_shrunk():
     wrong = "v1 = np.array([np.__name__ == 'numpy'])"
     case = fuzz.Case(("v0 = np.ones(3)", wrong, "v2 = v0 + 1"))
     assert fuzz.difference(case) and fuzz.shrink(case).lines == (wrong,)
+
+
+def test_an_exact_subnormal_rules_a_program_out():
+    lines = "v0 = np.float32([2.0**-64]) / 2.0**64", "v1 = np.array([np.__name__ == 'numpy'])"
+    assert fuzz.difference(fuzz.Case(lines)) is None

@@ -127,6 +127,13 @@ def _ordinary(x):
     return x
 
 
+def require_normal(variables):
+    """NumPy reports no underflow for a subnormal that is exact."""
+    for parts in map(_parts, variables):
+        if parts.dtype.kind == "f" and parts.itemsize > 2:
+            _require(not ((parts != 0) & (abs(parts) < numpy.finfo(parts.dtype).tiny)).any())
+
+
 def _new(x):
     """NumPy's results may inherit an order, and it reads some overlapping values late."""
     return x.copy(order="C") if isinstance(x, numpy.ndarray) else x

@@ -12,7 +12,7 @@ import wgarray as wg
 from wgarray._engine.program import Options
 from wgarray._engine.tape import tape_of
 
-from .names import Unspecified, namespace, number, sample
+from .names import Unspecified, namespace, number, require_normal, sample
 
 NEXT = "# next program"  # a line that parts programs which run one after the other
 LANES = 3
@@ -70,7 +70,9 @@ class Program:
         inputs = {n: x.copy() for n, x in inputs.items()}
         try:
             with quietly():
-                return self(inputs, numbers, numpy), inputs
+                found = self(inputs, numbers, numpy)
+                require_normal(found.values())
+                return found, inputs
         except Exception as error:  # a guard, or a line that shrinking took away
             raise Unspecified from error
 

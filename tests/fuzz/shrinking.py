@@ -32,7 +32,8 @@ def _as_input(case, place):
             except Exception:
                 return case.lines
         x, style = names[found[1]], "smooth" if case.mode in DERIVATIVES else "tame"
-        lines[place] = f"{found[1]} = data({place}, {x.shape}, '{x.dtype}', '{style}')"
+        seed = found[1][1:]  # a seed also names its input, so no two may share one
+        lines[place] = f"{found[1]} = data({seed}, {x.shape}, '{x.dtype}', '{style}')"
     return tuple(lines)
 
 
