@@ -156,9 +156,9 @@ def under_derivative() -> bool:
 
 def is_followed(x: Value) -> bool:
     """Whether a value is being differentiated, or may be later, as part of a captured program."""
-    if x.dtype.kind not in "fc":
-        return False
     capture = capturing()
+    if (capture is None and x._storage.trace is None) or x.dtype.kind not in "fc":
+        return False
     if capture is not None and capture.under_derivative and not capture.is_constant(x._storage):
         return True
     pending = [x._storage]

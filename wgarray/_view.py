@@ -106,6 +106,16 @@ def permute(layout: Layout, axes: Shape) -> Layout:
     return strided(tuple(shape[i] for i in axes), tuple(strides[i] for i in axes), layout.dtype)
 
 
+@lru_cache(CACHE_SIZE)
+def unsqueeze(layout: Layout, axes: Shape) -> Layout:
+    """Add axes of length one; `axes` are their places in the result."""
+    shape, strides = list(layout.shape), list(layout.strides)
+    for axis in sorted(axes):
+        strides.insert(axis, strides[axis] * shape[axis] if axis < len(shape) else 1)
+        shape.insert(axis, 1)
+    return strided(tuple(shape), tuple(strides), layout.dtype)
+
+
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:

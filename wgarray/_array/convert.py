@@ -20,6 +20,7 @@ from wgarray._runtime.adapters import Device, find_device
 
 HostArray = numpy.ndarray[Any, Any]
 HOST_CLASSES = (numpy.ma.MaskedArray, numpy.matrix)  # their meaning would be lost on the device
+_NUMBERS = {bool, int, float, complex}
 
 # A view that is not contiguous is packed on the device before it is read, unless broadcasting
 # makes it this many times larger than the memory it spans.
@@ -111,6 +112,8 @@ def holds_arrays(sequence: Sequence[Any]) -> bool:
     while pending:
         items, depth = pending.pop()
         kinds = set(map(type, items))
+        if kinds <= _NUMBERS:
+            continue
         if any(issubclass(kind, Array) for kind in kinds):
             return True
         if depth < 64 and any(issubclass(kind, list | tuple) for kind in kinds):
@@ -144,7 +147,7 @@ def convert(x: Value, dtype: DType) -> Value:
 def to_device(x: Any, dtype: DType | None = None, tape: Tape | None = None) -> Array:
     """`x` itself if it is a device array or scalar of that dtype; otherwise a new array."""
     if isinstance(x, Array):
-        return x if dtype is None or x.dtype == dtype else wrap(convert(x, dtype))
+        return x if dtype is None or x._layout.dtype == dtype else wrap(convert(x, dtype))
     if isinstance(x, list | tuple) and holds_arrays(x):
         return wrap(_stack(x, dtype, tape))
     if isinstance(x, HOST_CLASSES):
@@ -163,6 +166,9 @@ def to_mask(where: Any, tape: Tape) -> Array:
 
 
 def all_to_device(items: Sequence[Any]) -> list[Array]:
+    arrays = [x for x in items if isinstance(x, Array)]
+    if len(arrays) == len(items):
+        return arrays
     tape = tape_among(items) if any(isinstance(x, Value) for x in items) else None
     return [to_device(x, None, tape) for x in items]
 

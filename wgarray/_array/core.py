@@ -71,11 +71,12 @@ def view(parent: Array, value: Value, writeable: bool = True) -> Any:
     """An ndarray for a value derived from `parent`: a view of it if they share a storage."""
     if value._storage is not parent._storage:
         return wrap(value)
-    if is_scalar(parent):  # a scalar never changes
+    kind = type(parent)
+    if kind is not classes["array"]:  # a scalar never changes
         x = wrap(share(value))
         x._writeable = writeable
         return x
-    x = make(type(parent), value._storage, value._layout, value._offset)
+    x = make(kind, value._storage, value._layout, value._offset)
     x._base = parent if parent._base is None else parent._base
     x._writeable = writeable and parent._writeable
     return x

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy
@@ -17,18 +18,19 @@ from wgarray._engine.apply import share, tape_for
 from wgarray._engine.tape import HOST_COPY_BYTES
 from wgarray._errors import user_line
 from wgarray._graph import IndexFacts, Value
-from wgarray._levels import is_followed, is_traced, thread_tracer, version_of
+from wgarray._levels import in_progress, is_followed, is_traced, thread_tracer, version_of
 from wgarray._primitives import gather, table, views
 from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.compact import coordinates, true_positions
 from wgarray._primitives.elementwise import Term, cast, copy, fill
 from wgarray._primitives.sort import last_occurrences
-from wgarray._view import Shape
+from wgarray._view import CACHE_SIZE, Layout, Shape
 
 _VALID_INDICES = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or "
     "boolean arrays are valid indices"
 )
+_ARRAYS = (Array, numpy.ndarray)
 
 
 class _Pick(NamedTuple):
@@ -62,12 +64,12 @@ def _normalise(item: Any) -> Any:
     """One of: None, Ellipsis, a slice, an int, or an integer or boolean array."""
     if item is None or item is ... or type(item) in (slice, int):
         return item
-    if isinstance(item, list | tuple) and holds_arrays(item):
+    if isinstance(item, (list, tuple)) and holds_arrays(item):
         try:
             item = to_device(item)
         except HostOnly:
             raise IndexError(_VALID_INDICES) from None
-    elif not isinstance(item, Array | numpy.ndarray):
+    elif not isinstance(item, _ARRAYS):
         if hasattr(item, "__index__") and not isinstance(item, bool | numpy.bool_):
             return operator.index(item)
         is_range = type(item) is range and max(abs(item.start), abs(item.stop)) < 2**62
@@ -84,7 +86,7 @@ def _normalise(item: Any) -> Any:
 
 
 def _is_mask(item: Any) -> bool:
-    return isinstance(item, Array | numpy.ndarray) and item.dtype == BOOL
+    return isinstance(item, _ARRAYS) and item.dtype.kind == "b"
 
 
 def _width(item: Any) -> int:
@@ -92,8 +94,16 @@ def _width(item: Any) -> int:
     return 0 if item is None or item is ... else item.ndim if _is_mask(item) else 1
 
 
-def _check_mask(mask: Any, shape: Shape, axis: int) -> None:
-    for step, (size, wanted) in enumerate(zip(mask.shape, shape[axis:])):
+@lru_cache(CACHE_SIZE)
+def _runs(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
+    """The fewest axes that make the same walk, but at least one."""
+    sizes, (steps,) = _view.collapse(shape, [strides])
+    return sizes or (1,), steps or (0,)
+
+
+@lru_cache(CACHE_SIZE)
+def _check_mask(mask: Shape, shape: Shape, axis: int) -> None:
+    for step, (size, wanted) in enumerate(zip(mask, shape[axis:])):
         if size not in (0, wanted):
             raise IndexError(
                 f"boolean index did not match indexed array along axis {axis + step}; size of "
@@ -102,25 +112,29 @@ def _check_mask(mask: Any, shape: Shape, axis: int) -> None:
 
 
 def _mask_picks(mask: Any, x: Value, axis: int) -> list[_Pick]:
-    _check_mask(mask, x.shape, axis)
-    if not mask.ndim:
+    shape, strides = mask.shape, x._layout.strides
+    _check_mask(shape, x.shape, axis)
+    if not shape:
         return [_Pick(numpy.zeros(int(bool(mask)), numpy.intp), axis, 1, 0)]
-    strides = x._layout.strides
     if isinstance(mask, Array):
-        sizes, (steps,) = _view.collapse(mask.shape, [strides[axis : axis + mask.ndim]])
+        sizes, steps = _runs(shape, strides[axis : axis + len(shape)])
         positions = true_positions(mask)
-        found = coordinates(positions, sizes) if len(sizes) > 1 else [positions]
-        axes = zip(found, sizes or [1], steps or [0])
+        if len(sizes) == 1:
+            return [_Pick(positions, axis, sizes[0], steps[0], True)]
+        axes = zip(coordinates(positions, sizes), sizes, steps)
         return [_Pick(index, axis, size, step, True) for index, size, step in axes]
     return [_Pick(i, a, x.shape[a], strides[a], True) for a, i in enumerate(mask.nonzero(), axis)]
 
 
 def _select(x: Value, key: Any) -> _Selection:
-    if type(key) is core.classes["array"] and key.dtype.kind in "biu" and 0 < key.ndim <= x.ndim:
-        return _select_leading(x, key)
-    items = [_normalise(item) for item in key] if type(key) is tuple else [_normalise(key)]
     sizes, steps = x._layout.shape, x._layout.strides
-    taken = sum(map(_width, items))
+    if type(key) is core.classes["array"]:
+        given = key._layout
+        if given.dtype.kind in "biu" and 0 < len(given.shape) <= len(sizes):
+            return _select_leading(x, key)
+    items = list(map(_normalise, key)) if type(key) is tuple else [_normalise(key)]
+    widths = list(map(_width, items))
+    taken = sum(widths)
     if taken > len(sizes):
         raise IndexError(
             f"too many indices for array: array is {len(sizes)}-dimensional, "
@@ -159,7 +173,7 @@ def _select(x: Value, key: Any) -> _Selection:
                 picks += _mask_picks(item, x, axis)
             else:
                 picks.append(_Pick(item, axis, sizes[axis], steps[axis]))
-            axis += _width(item)
+            axis += widths[number]
     rest = views.restride(x, (*shape, *sizes[axis:]), (*strides, *steps[axis:]), shift)
     if rest.ndim > MAX_DIMENSIONS:
         raise IndexError(f"number of dimensions must be within [0, {MAX_DIMENSIONS}]")
@@ -169,18 +183,19 @@ def _select(x: Value, key: Any) -> _Selection:
 
 def _select_leading(x: Value, index: Array) -> _Selection:
     """`_select` for one device array alone."""
-    shape, strides, taken = x.shape, x._layout.strides, _width(index)
-    picks = _mask_picks(index, x, 0) if _is_mask(index) else [_Pick(index, 0, shape[0], strides[0])]
-    return _Selection(
-        views.restride(x, shape[taken:], strides[taken:]), picks, 0, len(shape) == taken
-    )
+    shape, strides = x._layout.shape, x._layout.strides
+    if index._layout.dtype.kind == "b":
+        picks, taken = _mask_picks(index, x, 0), len(index._layout.shape)
+    else:
+        picks, taken = [_Pick(index, 0, shape[0], strides[0])], 1
+    rest = views.restride(x, shape[taken:], strides[taken:])
+    return _Selection(rest, picks, 0, len(shape) == taken)
 
 
-def _select_basic(x: Value, key: Any) -> _Selection | None:
-    """`_select` for Python's integers, slices and None alone, in a third of the time."""
-    layout, offset = x._layout, x._offset
+def _basic_view(layout: Layout, key: Any) -> tuple[Layout, int] | None:
+    """The layout and shift for Python's integers, slices and None alone, in a third of the time."""
     sizes, steps = layout.shape, layout.strides
-    shape, strides, axis = [], [], 0
+    shape, strides, axis, shift = [], [], 0, 0
     for item in key if type(key) is tuple else (key,):
         if item is None:
             shape.append(1)
@@ -190,21 +205,23 @@ def _select_basic(x: Value, key: Any) -> _Selection | None:
             return None
         size, stride = sizes[axis], steps[axis]
         axis += 1
-        if type(item) is int and -size <= item < size:
-            offset += stride * (item % size)
-        elif type(item) is slice and item.step is None:
-            start, stop, _ = item.indices(size)
-            if start >= stop:
+        if type(item) is slice:
+            start, stop, step = item.indices(size)
+            if start >= stop or step != 1:
                 return None
-            offset += stride * start
+            shift += stride * start
             shape.append(stop - start)
             strides.append(stride)
+        elif type(item) is int and -size <= item < size:
+            shift += stride * (item % size)
         else:
             return None
     if not layout.size or len(shape) + len(sizes) > MAX_DIMENSIONS:
         return None
-    rest = _view.strided((*shape, *sizes[axis:]), (*strides, *steps[axis:]), layout.dtype)
-    return _Selection(Value(x._storage, rest, offset), (), 0, not rest.shape)
+    if axis < len(sizes):
+        shape += sizes[axis:]
+        strides += steps[axis:]
+    return _view.strided(tuple(shape), tuple(strides), layout.dtype), shift
 
 
 def _device_facts(index: Value, size: int, writing: bool) -> IndexFacts | None:
@@ -220,9 +237,14 @@ def _device_facts(index: Value, size: int, writing: bool) -> IndexFacts | None:
 
 def _as_view(selection: _Selection) -> Value | None:
     """If its one array is a short host one in even steps, such as [0, -1], what that names."""
-    rest, (pick, *others), place, _ = selection
-    index, size = pick.index, pick.size
-    if others or isinstance(index, Value) or index.ndim != 1 or not 0 < len(index) <= FEW_INDICES:
+    rest, picks, place, _ = selection
+    index, _, size, stride, _ = picks[0]
+    if (
+        isinstance(index, Value)
+        or picks[1:]
+        or index.ndim != 1
+        or not 0 < index.size <= FEW_INDICES
+    ):
         return None
     chosen = [n + size if n < 0 else n for n in index.tolist()]
     first, step = chosen[0], chosen[1] - chosen[0] if chosen[1:] else 1
@@ -232,18 +254,30 @@ def _as_view(selection: _Selection) -> Value | None:
         return None
     shape, strides = list(rest.shape), list(rest._layout.strides)
     shape.insert(place, len(chosen))
-    strides.insert(place, step * pick.stride)
-    return views.restride(rest, tuple(shape), tuple(strides), first * pick.stride)
+    strides.insert(place, step * stride)
+    return views.restride(rest, tuple(shape), tuple(strides), first * stride)
 
 
-def _joint_shape(shapes: list[Shape]) -> Shape:
+def _joint_shape(picks: Sequence[_Pick]) -> Shape:
+    shapes = [pick.index.shape for pick in picks]
     try:
-        return shapes[0] if len(shapes) == 1 else _view.broadcast_shapes(shapes)
+        return shapes[0] if len(set(shapes)) == 1 else _view.broadcast_shapes(shapes)
     except ValueError:
         raise IndexError(
             "shape mismatch: indexing arrays could not be broadcast together with shapes "
             + " ".join(map(_view.format_shape, shapes))
         ) from None
+
+
+@lru_cache(CACHE_SIZE)
+def _spread(rest: Layout, place: int, shape: Shape) -> Layout:
+    """With some more axes, along which it stands still."""
+    sizes, steps = rest.shape, rest.strides
+    return _view.strided(
+        sizes[:place] + shape + sizes[place:],
+        steps[:place] + (0,) * len(shape) + steps[place:],
+        rest.dtype,
+    )
 
 
 class _Points:
@@ -256,33 +290,32 @@ class _Points:
 
     def __init__(self, selection: _Selection, writing: bool) -> None:
         rest, picks, place, _ = selection
-        self._shape = _joint_shape([pick.index.shape for pick in picks])
-        shape, strides = list(rest.shape), list(rest._layout.strides)
-        shape[place:place], strides[place:place] = self._shape, [0] * len(self._shape)
-        self.view = views.restride(rest, tuple(shape), tuple(strides))
-        self._tape = tape_for([rest])
-        self._picks, self._rest = picks, rest._layout
-        self._needs_distinct = writing or is_followed(rest)
-        self._trailing = (1,) * (rest.ndim - place)
-        self.distinct = math.prod(self._shape) <= 1
-        if math.prod(self._shape):
+        shape = picks[0].index.shape if len(picks) == 1 else _joint_shape(picks)
+        layout = _spread(rest._layout, place, shape)
+        self.view = Value(rest._storage, layout, rest._offset if layout.size else 0)
+        self._picks, self._rest, self._count = picks, rest._layout, math.prod(shape)
+        self._trailing = (1,) * (len(self._rest.shape) - place)
+        self.distinct = self._count <= 1
+        if self._count:
             self._indices = [self._resolve(pick, writing) for pick in picks]
-        if self.view.size:
+        if layout.size:
             self.offsets = self._combine([pick.stride for pick in picks])
 
     @property
     def injective(self) -> bool:
         """Whether different indices name different memory."""
-        axes = [(pick.size, pick.stride) for pick in self._picks]
-        return _view.is_injective(*zip(*axes, *zip(self._rest.shape, self._rest.strides)))
+        shape, strides = self._rest.shape, self._rest.strides
+        for pick in self._picks:
+            shape, strides = (*shape, pick.size), (*strides, pick.stride)
+        return _view.is_injective(shape, strides)
 
     def _resolve(self, pick: _Pick, writing: bool) -> Any:
         """Indices counted from the start of their axis: a host array, or a uint32 Term."""
         index, axis, size, _, of_mask = pick
         if not isinstance(index, Value):
-            facts = host_facts(index, self._needs_distinct and not of_mask)
+            facts = host_facts(index, not of_mask and (writing or is_followed(self.view)))
         elif of_mask:
-            self.distinct |= index.size == math.prod(self._shape)
+            self.distinct |= index.size == self._count
             return Term.of(index)
         elif (known := _device_facts(index, size, writing)) is None:
             return gather.checked(index, size)
@@ -292,20 +325,26 @@ class _Points:
             raise _out_of_bounds(facts.high if facts.high >= size else facts.low, axis, size)
         # With both signs, two numbers can name one element.
         distinct = of_mask or (facts.distinct and facts.high - facts.low < size)
-        if distinct and index.size == math.prod(self._shape):
+        if distinct and index.size == self._count:
             self.distinct = True
         if not isinstance(index, Value):
-            return index.astype(numpy.int64) % size
+            index = index.astype(numpy.int64, copy=False)
+            return index % size if facts.low < 0 else index
         return Term.of(cast(index, UINT32)) if facts.low >= 0 else gather.wrapped(index, size)
 
     def _combine(self, strides: list[int]) -> Value:
         """The sum of each index times its stride, shaped to broadcast against `view`."""
-        pairs = list(zip(self._indices, strides))
-        terms = [i if n == 1 else i * (n % 2**32) for i, n in pairs if isinstance(i, Term)]
-        known = [index * stride for index, stride in pairs if not isinstance(index, Term)]
-        if known:
-            terms.append(Term.of(upload(numpy.asarray(sum(known)).astype(UINT32), self._tape)))
-        total = sum(terms[1:], terms[0])
+        total = known = None
+        for index, stride in zip(self._indices, strides):
+            if type(index) is Term:
+                term = index if stride == 1 else index * (stride % 2**32)
+                total = term if total is None else total + term
+            else:
+                known = index * stride if known is None else known + index * stride
+        if known is not None:
+            term = Term.of(upload(numpy.asarray(known).astype(UINT32), tape_for([self.view])))
+            total = term if total is None else total + term
+        assert total is not None
         return views.reshape(total, total.shape + self._trailing) if self._trailing else total
 
     def winners(self) -> Value:
@@ -324,25 +363,30 @@ def _note_stand_in(value: Value) -> None:
 
 def get(x: Array, key: Any) -> Any:
     """x[key]"""
-    selection = _select_basic(x, key) or _select(x, key)
-    value = selection.rest
-    if selection.picks:
-        if (view := _as_view(selection)) is not None:
-            return core.wrap(copy(view))
-        points = _Points(selection, writing=False)
-        if points.view.size:
-            value = gather.gather(points.view, points.offsets, points.distinct and points.injective)
-        else:
-            value = empty(points.view.shape, x.dtype, tape_for([x]))
-        if selection.is_element and not value.ndim:
-            return core.result(value)
-        if all(_is_integer(pick.index) for pick in selection.picks):
-            _note_stand_in(value)
-        return core.wrap(value)
-    if not selection.is_element:
-        return core.view(x, value)
-    # An element of a small array reads through that array's host copy.
-    small = x._storage.node.layout.nbytes <= HOST_COPY_BYTES
+    basic = _basic_view(x._layout, key)
+    if basic is not None:
+        value = Value(x._storage, basic[0], x._offset + basic[1])
+        return core.view(x, value) if basic[0].shape else _element(value)
+    selection = _select(x, key)
+    if not selection.picks:
+        return _element(selection.rest) if selection.is_element else core.view(x, selection.rest)
+    if (view := _as_view(selection)) is not None:
+        return core.wrap(copy(view))
+    points = _Points(selection, writing=False)
+    if points.view.size:
+        value = gather.gather(points.view, points.offsets, points.distinct and points.injective)
+    else:
+        value = empty(points.view.shape, x.dtype, tape_for([x]))
+    if selection.is_element and not value.ndim:
+        return core.result(value)
+    if in_progress() and all(_is_integer(pick.index) for pick in selection.picks):
+        _note_stand_in(value)
+    return core.wrap(value)
+
+
+def _element(value: Value) -> Any:
+    """One of a small array reads through that array's host copy."""
+    small = value._storage.node.layout.nbytes <= HOST_COPY_BYTES
     return core.result(share(value) if small else copy(value))
 
 
@@ -357,17 +401,18 @@ def points(x: Array, key: Any) -> tuple[Value, Value | None, bool]:
 
 def fitted(value: Value, shape: Shape) -> Value:
     """Assignment ignores leading axes of length one."""
-    if value.shape == shape:
+    given = value._layout.shape
+    if given == shape:
         return value
-    extra = value.ndim - len(shape)
-    if extra > 0 and all(size == 1 for size in value.shape[:extra]):
+    extra = len(given) - len(shape)
+    if extra > 0 and all(size == 1 for size in given[:extra]):
         value = views.permute(value, range(extra, value.ndim))
     return views.broadcast(value, shape)
 
 
 def _set_masked(x: Array, mask: Array, value: Value) -> None:
     """One value, or one row, for all the places of a mask: no need to know how many there are."""
-    _check_mask(mask, x.shape, 0)
+    _check_mask(mask.shape, x.shape, 0)
     row = fitted(value, x.shape[mask.ndim :])
     if not mask.size:
         return
@@ -392,12 +437,16 @@ def put(x: Array, key: Any, new: Any) -> None:
         value = fill((), new, x.dtype, tape) if is_number else to_device(new, x.dtype, tape)
     except HostOnly:
         value = to_device(numpy.asarray(new, x.dtype), None, tape)
-    if (level := thread_tracer()) is not None:  # as `x[i] += 1` ends
+    if in_progress() and (level := thread_tracer()) is not None:  # as `x[i] += 1` ends
         level.stand_ins.pop(value._storage, None)
     if isinstance(key, Array) and key.dtype == BOOL and value.ndim <= x.ndim - key.ndim:
         _set_masked(x, key, value)
         return
-    selection = _select_basic(x, key) or _select(x, key)
+    basic = _basic_view(x._layout, key)
+    if basic is not None and (basic[0].shape or not value.ndim):
+        assign(Value(x._storage, basic[0], x._offset + basic[1]), fitted(value, basic[0].shape))
+        return
+    selection = _select(x, key)
     if not selection.picks:
         if selection.is_element and value.ndim:
             raise ValueError("setting an array element with a sequence.")

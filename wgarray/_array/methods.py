@@ -59,7 +59,7 @@ def _equality(original: Any) -> Callable[[Any, Any], Any]:
     compare = _operator(original)
 
     def method(self: Any, other: Any) -> Any:
-        if other is None or _is_text(other):
+        if not isinstance(other, _QUICK_OPERANDS) and (other is None or _is_text(other)):
             shape = numpy.broadcast_shapes(self.shape, numpy.shape(other))
             return registry[numpy.full](shape, original is numpy.not_equal, device=self.device)[()]
         return compare(self, other)
@@ -75,7 +75,7 @@ def _function(original: Any) -> Callable[..., Any]:
     """A method that is a NumPy function of the array."""
 
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return call(original, (self, *args), kwargs)
+        return registry[original](self, *args, **kwargs)
 
     method.__name__ = original.__name__
     method.__doc__ = f"`wgarray.{original.__name__}` of this array."

@@ -32,13 +32,16 @@ _ABOVE_DATA_FRAME = 5000  # pandas gives a DataFrame the priority 4000
 def _in_place(original: Any) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         function = registry[original]
-        if self._writeable and isinstance(other, Array | float | int):
+        if self._writeable and isinstance(other, (Array, float, int)):
             try:
                 value = function._binary(self, other)
             except ValueError:  # the full call raises too, and puts a bad cast before a bad shape
                 value = None
-            if isinstance(value, Array) and (value.shape, value.dtype) == (self.shape, self.dtype):
-                if value._layout is self._layout is self._storage.node.layout:
+            layout = self._layout
+            if isinstance(value, Array) and value._layout is _view.dense(
+                layout.shape, layout.dtype
+            ):
+                if value._layout is layout is self._storage.node.layout:
                     replace(self, value)
                 else:
                     assign(self, value)

@@ -3,6 +3,7 @@
 import functools
 import struct
 from collections.abc import Callable, Sequence
+from operator import is_
 from typing import Any
 
 import numpy
@@ -47,6 +48,8 @@ class ufunc:
         # For operand layouts and scalar types seen before: the op, the packer of its offsets and
         # scalars, and the class of its result.
         self._shortcuts: dict[Any, tuple[Op, Callable[..., bytes], Any]] = {}
+        # For their dtypes and types alone: the dtypes to work in, and that of the result.
+        self._loops: dict[Any, tuple[tuple[DType, ...], DType]] = {}
         self.__name__: str = original.__name__
         self.__doc__ = f"`numpy.{self.__name__}` on the device."
         self.nin: int = original.nin
@@ -106,6 +109,12 @@ class ufunc:
         return self._call((x, y), {})
 
     def _call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        loop = None if kwargs else self._loops.get(_kinds(args))
+        if loop is not None and settings() is Seen.lenient:
+            value = self._rule(self._operations[0], args, *loop)
+            if value.size:
+                self._remember(args, *loop)
+            return core.result(value)
         if not self.nin <= len(args) <= self.nin + self.nout:
             raise TypeError(
                 f"{self.__name__}() takes from {self.nin} to {self.nin + self.nout} positional "
@@ -169,17 +178,20 @@ class ufunc:
         dtypes, results = resolved[: self.nin], resolved[self.nin :]
         if not all(operation.supports(dtypes[0]) for operation in self._operations):
             raise HostOnly
+        is_weak = False
         for n, x in enumerate(operands):
             if isinstance(x, Array) and x._python_type:
-                args = ()  # a shortcut would take it for any scalar of its dtype
+                is_weak = True  # a shortcut would take it for any scalar of its dtype
                 if self._rule is compare and dtypes[n].kind in "iu" and UINT64 not in dtypes:
                     dtypes = (INT64, INT64)
                 operands[n] = cast(x, dtypes[n])
         if not any(isinstance(x, Value) for x in operands):
             operands[0] = fill((), operands[0], dtypes[0], tape)
         values = [self._rule(op, operands, dtypes, r) for op, r in zip(self._operations, results)]
-        if out is None and "signature" not in choices and self.nout == 1 and values[0].size:
-            self._remember(args, Signature(self._operations[0], dtypes, (), results[0]))
+        is_usual = out is None and choices == {"casting": "same_kind"} and self.nout == 1
+        if is_usual and not is_weak and values[0].size and all(map(is_, operands, args)):
+            self._loops[_kinds(args)] = dtypes, results[0]
+            self._remember(args, dtypes, results[0])
         mask = None if where is True else to_mask(where, tape)
         for x, value in zip(outs, values):
             if x is not None:
@@ -193,26 +205,26 @@ class ufunc:
         found = [_deliver(x, value, mask, finish) for x, value in zip(outs, values)]
         return found[0] if self.nout == 1 else tuple(found)
 
-    def _remember(self, args: Sequence[Any], signature: Signature) -> None:
+    def _remember(self, args: Sequence[Any], dtypes: tuple[DType, ...], result: DType) -> None:
         """Prepare the hot path for arguments like these, if it can serve them."""
-        is_array = tuple(isinstance(x, Array) for x in args)
-        if not any(is_array) or not _is_plain(self._rule, signature.dtypes):
+        key = tuple([x._layout if isinstance(x, Array) else type(x) for x in args])
+        if key in self._shortcuts or not _is_plain(self._rule, dtypes):
             return
+        is_array = tuple(isinstance(x, Array) for x in args)
         layouts = tuple(x._layout for x in args if isinstance(x, Array))
         packing = "<" + "I" * len(layouts)
-        for x, dtype in zip(args, signature.dtypes):
+        for x, dtype in zip(args, dtypes):
             if not isinstance(x, Array):
                 # struct converts an integer or a float as NumPy does, but only to its own kind.
                 kinds = {bool: "biuf", int: "iuf", float: "f", numpy.float64: "f"}.get(type(x), "")
                 if dtype.kind not in kinds and getattr(x, "dtype", None) != dtype:
                     return
-                if dtype.kind == "c" or not is_host_scalar(x):
+                if dtype.kind == "c":
                     return
                 packing += _FORMATS[f"{dtype.kind}{dtype.itemsize}"]
         if len(self._shortcuts) >= CACHE_SIZE:
             self._shortcuts.clear()
-        op = MAP.op(layouts, signature._replace(is_array=is_array))
-        key = tuple(x._layout if isinstance(x, Array) else type(x) for x in args)
+        op = MAP.op(layouts, Signature(self._operations[0], dtypes, is_array, result))
         self._shortcuts[key] = (op, struct.Struct(packing).pack, core.result_class(op.result))
 
     @beside_its_arrays
@@ -249,6 +261,13 @@ def is_host_scalar(x: Any) -> bool:
     if isinstance(x, numpy.generic):
         return x.dtype in ON_DEVICE
     return type(x) in _WEAK or type(x) is bool
+
+
+def _kinds(args: Sequence[Any]) -> tuple[Any, ...]:
+    """All that the choice of a loop depends on."""
+    return tuple(
+        [(x._layout.dtype, x._python_type) if isinstance(x, Array) else type(x) for x in args]
+    )
 
 
 def _promotion_type(x: Any) -> Any:

@@ -102,8 +102,8 @@ def apply(
     op: Op, operands: Sequence[Value], scalars: bytes = b"", tape: Tape | None = None
 ) -> Value:
     """The result of an operation. `tape` is needed only if there are no operands."""
-    if operands and op.result.size and capturing() is None:  # `run`, where no transform looks on
-        own, sources, offsets = operands[0]._storage.node.tape, [], []
+    if op.result.size and capturing() is None:  # `run`, where no transform looks on
+        own, sources, offsets = tape or operands[0]._storage.node.tape, [], []
         for x in operands:
             storage = x._storage
             if storage.trace is not None or storage.node.tape is not own:

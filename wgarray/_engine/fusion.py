@@ -189,7 +189,11 @@ class Fusion:
         return members
 
     def _is_cheaper_fused(self, node: Node, groups: list[Group]) -> bool:
-        size, work = node.layout.size, self._work[node]
+        size, work, op = node.layout.size, self._work[node], node.op
+        if len(groups) == len(op.reads) == len(node.inputs) == self._cost(node) == 1:
+            (source,) = node.inputs  # as where a row's index is scaled: one load stands for another
+            if source not in self._work and source.layout.dtype == node.layout.dtype:
+                return True
         repeats = [math.prod(group.loop) / size for group in groups]
         traffic = node.layout.dtype.itemsize * (1 + sum(min(1.0, r) for r in repeats))
         # Fusing many shifts of a small value would save a dispatch but multiply the code.

@@ -30,6 +30,10 @@ def host_like(a: Any) -> Any:
 
 def as_integers(shape: Any) -> Shape:
     """An integer or a sequence of them."""
+    if type(shape) is int:
+        return (shape,)
+    if type(shape) is tuple and {*map(type, shape)} == {int} and len(shape) <= core.MAX_DIMENSIONS:
+        return shape
     if isinstance(shape, Array):
         shape = numpy.asarray(shape)
     if isinstance(shape, int) or not numpy.iterable(shape):
@@ -43,7 +47,7 @@ def as_integers(shape: Any) -> Shape:
 
 def as_shape(shape: Any) -> Shape:
     sizes = as_integers(shape)
-    if any(size < 0 for size in sizes):
+    if sizes and min(sizes) < 0:
         raise ValueError("negative dimensions are not allowed")
     return sizes
 

@@ -24,8 +24,8 @@ from wgarray._array.convert import (
 from wgarray._array.core import Array, promoted_as, wrap
 from wgarray._array.dispatch import HOST_SCALARS, implements, registry
 from wgarray._array.indexing import fitted
-from wgarray._dtypes import FLOAT16, FLOAT32, DType
-from wgarray._engine.tape import Tape
+from wgarray._dtypes import FLOAT16, FLOAT32, INT64, DType
+from wgarray._engine.tape import MAX_ELEMENTS, Tape
 from wgarray._graph import IndexFacts, Value
 from wgarray._numpy.arguments import as_shape, host_like, is_fortran
 from wgarray._primitives import assign, elementwise, table, views
@@ -313,6 +313,13 @@ def _number(x: Any) -> Any:
     return x
 
 
+def _counting(length: int, tape: Tape) -> Value:
+    """The usual `arange`."""
+    found = iota((length,), tape, INT64)
+    found._storage.node.facts = IndexFacts(0, length - 1, True, True)
+    return found
+
+
 @implements(numpy.arange, creates=True)
 def arange(
     start: Any = None,
@@ -330,6 +337,13 @@ def arange(
         start, stop = 0, start
     elif start is None:
         start = 0
+    if (
+        dtype is None
+        and step is None
+        and type(stop) is type(start) is int
+        and 0 == start < stop - 1 < MAX_ELEMENTS
+    ):
+        return wrap(_counting(stop, tape_named(device)))
     start, stop, step = map(_number, (start, stop, 1 if step is None else step))
     if dtype is None:
         dtype = numpy.result_type(numpy.intp, *map(numpy.asarray, (start, stop, step)))

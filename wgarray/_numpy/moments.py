@@ -1,11 +1,11 @@
 """Means and variances."""
 
-import math
 from typing import Any
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from wgarray import _view
 from wgarray._array import core
 from wgarray._array.checks import raise_if_any
 from wgarray._array.convert import device_dtype, to_device
@@ -19,6 +19,7 @@ from wgarray._numpy import reductions
 from wgarray._numpy.arguments import NOT_GIVEN, as_axes, deliver, device_output, require_cast
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast
+from wgarray._primitives.reduce import SUM, reduce
 from wgarray._view import Shape
 
 
@@ -31,12 +32,14 @@ def _count(x: Array, axes: Shape, where: Any) -> Any:
     """How many elements each result covers, with the reduced axes kept."""
     mask = reductions.spread_mask(where, x)
     if mask is None:
-        return math.prod(x.shape[axis] for axis in axes)
+        return _view.permute(x._layout, axes).size
     return reductions.sum(wrap(mask), axes, UINT32, keepdims=True)
 
 
 def _average(x: Any, axes: Shape, work: DType, where: Any, count: Any) -> Any:
     """A sum over a count, with the reduced axes kept."""
+    if where is True and work == x.dtype and work.kind in "fc":  # the usual call
+        return core.result(views.unsqueeze(reduce(SUM, x, axes), axes)) / count
     total = reductions.sum(x, axes, work, keepdims=True, where=where)
     if work.kind in "fc" and isinstance(count, Array):
         count = to_device(count, component(work))
@@ -91,7 +94,7 @@ def variance(
         if ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         ddof = correction
-    if numpy.ndim(ddof):
+    if type(ddof) is not int and numpy.ndim(ddof):
         raise ValueError("ddof must be one number")
     x: Any = to_device(a)
     axes, (work, result) = existing_axes(axis, x.ndim), moment_dtypes(x.dtype, dtype)
@@ -185,7 +188,7 @@ def average(
     axes = existing_axes(axis, x.ndim)
     if weights is None:
         found = mean(x, axes, keepdims=keepdims)
-        total = to_device(math.prod(x.shape[axis] for axis in axes), found.dtype, tape_for([x]))
+        total = to_device(_count(x, axes, True), found.dtype, tape_for([x]))
     else:
         w = aligned_weights(weights, x, axis)
         dtype = numpy.result_type(x.dtype, w.dtype, *([FLOAT64] if x.dtype.kind in "biu" else []))

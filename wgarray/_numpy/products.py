@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import lru_cache
 from typing import Any
 
 import numpy
@@ -10,7 +11,7 @@ from numpy.linalg import LinAlgError
 
 from wgarray import _view
 from wgarray._array.convert import all_to_device, device_dtype, to_device
-from wgarray._array.core import Array, classes, result, wrap
+from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ufunc import overrides_ufuncs
 from wgarray._graph import Value
@@ -20,17 +21,19 @@ from wgarray._numpy.creation import copy as ordered_copy
 from wgarray._primitives import matmul as primitive
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast
+from wgarray._view import CACHE_SIZE, Shape
 
 
 def _product(a: Value, b: Value) -> Value:
     """`matmul` for operands of one dtype whose lengths match."""
-    left = views.unsqueeze(a, [0]) if a.ndim == 1 else a
-    right = views.unsqueeze(b, [1]) if b.ndim == 1 else b
-    found = primitive.matmul(left, right)
-    if left is a and right is b:
-        return found
+    is_row, is_column = len(a._layout.shape) == 1, len(b._layout.shape) == 1
+    if not is_row and not is_column:
+        return primitive.matmul(a, b)
+    found = primitive.matmul(
+        views.unsqueeze(a, (0,)) if is_row else a, views.unsqueeze(b, (1,)) if is_column else b
+    )
     *batch, m, n = found.shape
-    return views.reshape(found, (*batch, *[m] * (a.ndim > 1), *[n] * (b.ndim > 1)))
+    return views.reshape(found, (*batch, *[m] * (not is_row), *[n] * (not is_column)))
 
 
 def _inner_axis(b: Value) -> int:
@@ -71,10 +74,6 @@ def _core_ranks(original: Any, a: Value, b: Value) -> tuple[int, int]:
 
 def _generalised(original: Any, x1: Any, x2: Any, out: Any, options: dict[str, Any]) -> Any:
     """`matmul`, `vecdot`, `matvec` or `vecmat`, with any keywords of a generalised ufunc."""
-    is_usual = original is numpy.matmul and out is None and not options
-    is_usual = is_usual and type(x1) is type(x2) is classes["array"]
-    if is_usual and x1.dtype is x2.dtype and x1.ndim and x2.ndim:
-        return result(_core_product(original, x1, x2))
     if overrides_ufuncs(x1) or overrides_ufuncs(x2):
         return original(x1, x2, out=out, **options)
     as_array = out is ...
@@ -189,14 +188,26 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     if not numpy.iterable(axes):
         axes = range(-operator.index(axes), 0), range(operator.index(axes))
     ours, theirs = (normalize_axis_tuple(given, x.ndim) for given, x in zip(axes, (a, b)))
-    shared = [a.shape[axis] for axis in ours]
-    if shared != [b.shape[axis] for axis in theirs]:
+    (first, left), (second, right), shape = _as_matrices(a.shape, b.shape, ours, theirs)
+    dtype = numpy.promote_types(a.dtype, b.dtype)
+    found = primitive.matmul(
+        cast(views.reshape(views.permute(a, first), left), dtype),
+        cast(views.reshape(views.permute(b, second), right), dtype),
+    )
+    return wrap(views.reshape(found, shape))
+
+
+@lru_cache(CACHE_SIZE)
+def _as_matrices(a: Shape, b: Shape, ours: Shape, theirs: Shape) -> tuple[Any, Any, Shape]:
+    """For each operand of `tensordot`, an order of axes and a matrix's shape; then the result's."""
+    shared = [a[axis] for axis in ours]
+    if shared != [b[axis] for axis in theirs]:
         raise ValueError("shape-mismatch for sum")
-    count, k = len(shared), math.prod(shared)
-    a, b = shapes.moveaxis(a, ours, range(-count, 0)), shapes.moveaxis(b, theirs, range(count))
-    rows, columns = a.shape[: a.ndim - count], b.shape[count:]
-    found = dot(a.reshape(math.prod(rows), k), b.reshape(k, math.prod(columns)))
-    return found.reshape(rows + columns)
+    rows = {axis: size for axis, size in enumerate(a) if axis not in ours}
+    columns = {axis: size for axis, size in enumerate(b) if axis not in theirs}
+    m, k, n = map(math.prod, (rows.values(), shared, columns.values()))
+    shape = (*rows.values(), *columns.values())
+    return ((*rows, *ours), (m, k)), ((*theirs, *columns), (k, n)), shape
 
 
 @implements(numpy.inner)

@@ -44,8 +44,10 @@ def working_dtype(kind: Reduction, given: DType, dtype: Any, out: Array | None) 
 
 
 @functools.cache
-def _keeps_dtype(kind: Reduction, dtype: DType) -> bool:
-    return working_dtype(kind, dtype, None, None) == dtype and kind.combine.supports(dtype)
+def _default_dtype(kind: Reduction, given: DType) -> DType | None:
+    """None unless elements reach it by a plain cast, and the device can work in it."""
+    dtype = working_dtype(kind, given, None, None)
+    return dtype if (given.kind != "c" or dtype == given) and kind.combine.supports(dtype) else None
 
 
 def spread_mask(where: Any, like: Value) -> Term | None:
@@ -72,9 +74,11 @@ def fold(
     where: Any,
 ) -> Any:
     plain = dtype is None and out is None and initial is NOT_GIVEN and where is True
-    if plain and isinstance(a, Array) and a.size and _keeps_dtype(kind, a.dtype):  # the usual call
-        axes = as_axes(axis, a.ndim)
-        return core.result(with_kept_axes(reduce(kind, a, axes), axes, keepdims))
+    if plain and isinstance(a, Array) and (layout := a._layout).size:  # the usual call
+        work = _default_dtype(kind, layout.dtype)
+        if work is not None:
+            axes = as_axes(axis, len(layout.shape))
+            return core.result(with_kept_axes(reduce(kind, a, axes, work), axes, keepdims))
     out, x = device_output(out), to_device(a)
     axes, dtype = as_axes(axis, x.ndim), working_dtype(kind, x.dtype, dtype, out)
     if not kind.combine.supports(dtype):

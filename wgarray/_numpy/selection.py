@@ -104,6 +104,9 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
 def _moves(shift: Any, axis: Any) -> Any:
     if type(shift) is int and type(axis) is int:
         return [(shift, axis)]
+    is_paired = type(shift) is type(axis) is tuple and len(shift) == len(axis)
+    if is_paired and {*map(type, shift + axis)} == {int}:
+        return zip(shift, axis)
     moves = numpy.broadcast(numpy.asarray(shift), axis)
     if moves.ndim > 1:
         raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")

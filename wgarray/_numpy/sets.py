@@ -8,10 +8,13 @@ from numpy.lib.array_utils import normalize_axis_index
 from wgarray._array import core
 from wgarray._array.convert import all_to_device, to_device
 from wgarray._array.dispatch import implements
-from wgarray._dtypes import INT64, UINT32, UINT64
+from wgarray._array.ranges import exact_facts
+from wgarray._dtypes import INT32, INT64, UINT32, UINT64
 from wgarray._engine.apply import tape_for
 from wgarray._graph import Value
+from wgarray._levels import is_traced
 from wgarray._numpy import joining, shapes
+from wgarray._numpy.counting import tally
 from wgarray._numpy.lexical import fewer_keys, lexical_order
 from wgarray._numpy.sorting import as_indices, sort
 from wgarray._primitives import table, views
@@ -23,6 +26,9 @@ from wgarray._primitives.order import reordered, sorted_along, sorting_order
 from wgarray._primitives.reduce import ANY, SUM, reduce
 from wgarray._primitives.scan import scan
 from wgarray._primitives.search import are_among, starts_of_runs
+
+MANY = 1 << 18  # narrow integers, for which a table of counts is worth the read of their bounds
+MAX_TALLIES = 4096  # a longer table gets too few copies to keep its atomic additions apart
 
 # NumPy does not export its named tuples.
 _ALL: Any = type(numpy.unique_all([]))
@@ -85,6 +91,32 @@ class _SliceRuns(_Runs):
         return _taken(self._source, reordered(self._order, self._starts, 0), self._axis)
 
 
+class _Tallies:
+    """The values and counts of many narrow integers that lie close together. They need no sort."""
+
+    def __init__(self, x: Value, low: int, high: int) -> None:
+        numbers = Term.of(views.reshape(x, (x.size,))).astype(INT32) - low
+        self._counts = tally(numbers, high - low + 1, None, INT64)
+        self._present = true_positions(self._counts != 0)
+        self._low, self._dtype = low, x.dtype
+
+    def values(self) -> Any:
+        return core.wrap((Term.of(self._present).astype(INT32) + self._low).astype(self._dtype))
+
+    def counts(self) -> Any:
+        return core.wrap(reordered(self._counts, self._present, 0))
+
+
+def _distinct(x: Any, equal_nan: bool = False) -> Any:
+    """What gives the `values` and `counts` of an array."""
+    x = to_device(x)
+    if x.dtype.kind in "biu" and x.itemsize <= 2 and x.size >= MANY and not is_traced(x):
+        low, high = exact_facts(x)[:2]
+        if high - low < MAX_TALLIES:
+            return _Tallies(x, int(low), int(high))
+    return _Runs(x, False, equal_nan)
+
+
 def _taken(x: Value, positions: Value, axis: int) -> Any:
     """The slices at a vector of distinct uint32 positions."""
     shape = (*x.shape[:axis], positions.size, *x.shape[axis + 1 :])
@@ -107,13 +139,16 @@ def unique(
     ar = to_device(ar)
     if axis is not None:
         axis = normalize_axis_index(axis, ar.ndim)
-    if axis is None or ar.ndim == 1:
-        runs = _Runs(ar, bool(return_index or return_inverse), bool(equal_nan))
-    else:
+    runs: Any
+    if axis is not None and ar.ndim > 1:
         runs = _SliceRuns(ar, axis)
-    wanted = (True, return_index, return_inverse, return_counts)
-    parts = (runs.values, runs.indices, runs.inverse, runs.counts)
-    found = tuple(part() for part, is_wanted in zip(parts, wanted) if is_wanted)
+    elif return_index or return_inverse:
+        runs = _Runs(ar, True, bool(equal_nan))
+    else:
+        runs = _distinct(ar, bool(equal_nan))
+    wanted = {"values": True, "indices": return_index, "inverse": return_inverse}
+    wanted["counts"] = return_counts
+    found = tuple(getattr(runs, part)() for part, is_wanted in wanted.items() if is_wanted)
     return found if len(found) > 1 else found[0]
 
 
@@ -127,7 +162,7 @@ def unique_all(x: Any) -> Any:
 @implements(numpy.unique_counts)
 def unique_counts(x: Any) -> Any:
     """The distinct values, and how often each occurs."""
-    runs = _Runs(x, tracked=False)
+    runs = _distinct(x)
     return _COUNTS(runs.values(), runs.counts())
 
 
@@ -141,7 +176,7 @@ def unique_inverse(x: Any) -> Any:
 @implements(numpy.unique_values)
 def unique_values(x: Any) -> Any:
     """The distinct values, as a flat array."""
-    return _Runs(x, tracked=False).values()
+    return _distinct(x).values()
 
 
 @implements(numpy.isin)

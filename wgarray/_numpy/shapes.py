@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy
@@ -16,6 +18,7 @@ from wgarray._array.dispatch import implements
 from wgarray._engine.apply import tape_for
 from wgarray._numpy.arguments import as_integers, as_shape, host_like, is_fortran
 from wgarray._primitives import elementwise, views
+from wgarray._view import CACHE_SIZE, Layout, Shape
 
 
 @implements(numpy.shape)
@@ -36,19 +39,28 @@ def size(a: Any, axis: Any = None) -> Any:
     return numpy.size(host_like(a), axis)
 
 
-@implements(numpy.reshape, creates=True)
-def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Any:
-    """The same elements under another shape: a view where strides allow, or else a copy."""
-    a, sizes = to_device(a), as_integers(shape)
+@lru_cache(CACHE_SIZE)
+def _completed(sizes: Shape, total: int) -> Shape:
+    """A shape of `total` elements, with any negative length worked out."""
     unknown = [axis for axis, size in enumerate(sizes) if size < 0]
     if len(unknown) > 1:
         raise ValueError("can only specify one unknown dimension")
     known = math.prod(size for size in sizes if size >= 0)
-    wanted = tuple(size if size >= 0 else a.size // max(known, 1) for size in sizes)
-    if math.prod(wanted) != a.size or (unknown and not known):
+    wanted = tuple(size if size >= 0 else total // max(known, 1) for size in sizes)
+    if math.prod(wanted) != total or (unknown and not known):
         raise ValueError(
-            f"cannot reshape array of size {a.size} into shape {_view.format_shape(sizes)}"
+            f"cannot reshape array of size {total} into shape {_view.format_shape(sizes)}"
         )
+    return wanted
+
+
+@implements(numpy.reshape, creates=True)
+def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Any:
+    """The same elements under another shape: a view where strides allow, or else a copy."""
+    a = to_device(a)
+    wanted = _completed(as_integers(shape), a._layout.size)
+    if order == "C" and copy is None:
+        return view(a, views.reshape(a, wanted))
     if order in ("K", "k"):
         raise ValueError("order 'K' is not permitted for reshaping")
     if is_fortran(order) or (order in ("A", "a") and is_only_fortran(a)):
@@ -237,10 +249,17 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     """A read-only view of the diagonals across two axes, which become the last axis."""
     a = to_device(a)
-    wanted = numpy.diagonal(host_like(a), offset, axis1, axis2).shape
-    *others, down, across = moveaxis(a, (axis1, axis2), (-2, -1))._layout.strides
-    shift = offset * across if offset > 0 else -offset * down
-    return view(a, views.restride(a, wanted, (*others, down + across), shift), writeable=False)
+    numbers = map(operator.index, (offset, axis1, axis2))
+    return view(a, views.restride(a, *_diagonal(a._layout, *numbers)), writeable=False)
+
+
+@lru_cache(CACHE_SIZE)
+def _diagonal(x: Layout, offset: int, first: int, second: int) -> tuple[Shape, Shape, int]:
+    wanted = numpy.diagonal(numpy.broadcast_to(False, x.shape), offset, first, second).shape
+    first, second = first % len(x.shape), second % len(x.shape)
+    others = [stride for axis, stride in enumerate(x.strides) if axis not in (first, second)]
+    down, across = x.strides[first], x.strides[second]
+    return wanted, (*others, down + across), offset * across if offset > 0 else -offset * down
 
 
 @implements(numpy.real)

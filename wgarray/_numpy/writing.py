@@ -129,8 +129,11 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     values = to_device(val, a.dtype, tape_among([a]))
     if not values.size or not a.size:
         return
-    # In a tall matrix the diagonal starts again, one row after it ends.
     run, strides = min(a.shape), a._layout.strides
+    if not values.ndim and not wrap:
+        assign(views.restride(a, (run,), (sum(strides),)), values)
+        return
+    # In a tall matrix the diagonal starts again, one row after it ends.
     rows = a.shape[0] if wrap else run
     runs, rest = divmod(rows - rows // (run + 1), run)
     values, restart, step = (

@@ -26,6 +26,8 @@ SNAPSHOT_RATIO = 4
 
 def encode(number: Any, dtype: DType) -> bytes:
     """A scalar as whole 32-bit words. Raises NumPy's error if it does not fit."""
+    if type(number) is int and dtype is UINT32 and 0 <= number < 1 << 32:  # as strides are
+        return number.to_bytes(4, "little")
     return numpy.array(number, dtype).tobytes().ljust(4, b"\0")
 
 
@@ -288,12 +290,20 @@ def evaluate(
     operation: ScalarOp, arguments: Sequence[Any], dtypes: tuple[DType, ...], result: DType
 ) -> Value:
     """Apply an operation in the given dtypes to values and host scalars, at least one a value."""
-    arrays = [x for x in arguments if isinstance(x, Value)]
     op = _map_of(operation, dtypes, result, *[getattr(x, "_layout", None) for x in arguments])
-    if len(arrays) == len(arguments):
-        return apply(op, arrays)
-    scalars = [encode(x, dtype) for x, dtype in zip(arguments, dtypes) if not isinstance(x, Value)]
-    return apply(op, arrays, b"".join(scalars))
+    return _mapped(op, arguments)
+
+
+def _mapped(op: Op, arguments: Sequence[Any]) -> Value:
+    if len(op.operands) == len(arguments):
+        return apply(op, arguments)
+    arrays, scalars = [], b""
+    for x, dtype in zip(arguments, op.params.dtypes):
+        if isinstance(x, Value):
+            arrays.append(x)
+        else:
+            scalars += encode(x, dtype)
+    return apply(op, arrays, scalars)
 
 
 @functools.lru_cache(CACHE_SIZE)
@@ -305,12 +315,13 @@ def _map_of(
 
 
 @functools.lru_cache(CACHE_SIZE)
-def _promoted(operation: ScalarOp, *layouts: Layout | None) -> tuple[tuple[DType, ...], DType]:
-    """The dtypes of the arguments and of the result. None stands for a Python number."""
+def _promoted(operation: ScalarOp, *layouts: Layout | None) -> Op:
+    """`_map_of` in the dtype that the arguments promote to. None stands for a Python number."""
     first = int(operation is table.where)
     dtype = numpy.result_type(*(x.dtype for x in layouts[first:] if x))
     result = {"same": dtype, "bool": BOOL, "real": _dtypes.component(dtype)}[operation.returns]
-    return (BOOL,) * first + (dtype,) * (len(layouts) - first), result
+    dtypes = (BOOL,) * first + (dtype,) * (len(layouts) - first)
+    return _map_of(operation, dtypes, result, *layouts)
 
 
 def _operator(operation: ScalarOp, swap: bool = False) -> Callable[["Term", Any], "Term"]:
@@ -328,8 +339,8 @@ class Term(Value):
 
     @staticmethod
     def apply(operation: ScalarOp, arguments: Sequence[Any]) -> "Term":
-        dtypes, result = _promoted(operation, *[getattr(x, "_layout", None) for x in arguments])
-        return Term.of(evaluate(operation, arguments, dtypes, result))
+        op = _promoted(operation, *[getattr(x, "_layout", None) for x in arguments])
+        return Term.of(_mapped(op, arguments))
 
     def astype(self, dtype: DType) -> "Term":
         return Term.of(cast(self, dtype))

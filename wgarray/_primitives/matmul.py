@@ -25,7 +25,7 @@ from wgarray._primitives.elementwise import (
     with_equal_ranks,
 )
 from wgarray._primitives.reduce import SUM, reduce, require_countable
-from wgarray._view import CACHE_SIZE, Layout
+from wgarray._view import CACHE_SIZE, Layout, Shape
 
 TINY_MATRIX = 16  # a result with no more elements than this would leave a tile nearly empty
 TOTAL = Reducer(table.add, 0)
@@ -95,20 +95,27 @@ def matmul(a: Value, b: Value) -> Value:
 
 def wide_matmul(a: Value, b: Value) -> Value:
     """The same, in whichever dtype it was summed in."""
-    dtype, tape = a.dtype, tape_for([a, b])
-    (m, k), n = a.shape[-2:], b.shape[-1]
-    shape = (*_view.broadcast_shapes([a.shape[:-2], b.shape[:-2]]), m, n)
-    if not k or not math.prod(shape):
+    dtype, tape = a._layout.dtype, tape_for([a, b])
+    shape, terms, is_thin = _measure(a._layout.shape, b._layout.shape)
+    if not terms:
         return fill(shape, 0, dtype, tape)
-    require_countable(k)
     wide = FLOAT32 if dtype == FLOAT16 else dtype
-    thin = min(m, n, k) == 1 or m * n <= TINY_MATRIX
-    if thin and math.prod(shape) * k * wide.itemsize <= tape.max_bytes:
+    if is_thin and terms * wide.itemsize <= tape.max_bytes:
         # Memory is the limit here, and as a reduction the product fuses with its operands.
         return _reduced_products(a, b, wide)
     if dtype.kind == "c":
         return _complex_matmul(a, b, shape)
     return _product(a, b)
+
+
+@lru_cache(CACHE_SIZE)
+def _measure(a: Shape, b: Shape) -> tuple[Shape, int, bool]:
+    """A product's shape, its multiply-adds, and whether it is too thin for tiles."""
+    (m, k), n = a[-2:], b[-1]
+    shape = (*_view.broadcast_shapes([a[:-2], b[:-2]]), m, n)
+    if math.prod(shape):
+        require_countable(k)
+    return shape, math.prod(shape) * k, min(m, n, k) == 1 or m * n <= TINY_MATRIX
 
 
 @lru_cache(CACHE_SIZE)
@@ -135,8 +142,9 @@ def _as_factors(a: Layout, b: Layout) -> tuple[list[Layout], int, bool]:
 
 def _reduced_products(a: Value, b: Value, dtype: DType) -> Value:
     factors, axis, is_swapped = _as_factors(a._layout, b._layout)
-    left, right = (Term(x._storage, y, x._offset).astype(dtype) for x, y in zip((a, b), factors))
-    found = reduce(SUM, left * right, (axis,))
+    left = cast(Value(a._storage, factors[0], a._offset), dtype)
+    right = cast(Value(b._storage, factors[1], b._offset), dtype)
+    found = reduce(SUM, table.multiply(Term.of(left), right), (axis,))
     return copy(views.swap_last(found)) if is_swapped else found
 
 
@@ -150,7 +158,7 @@ def _product(a: Value, b: Value) -> Value:
     return apply(_MATMUL.op((a._layout, b._layout), None), (a, b))
 
 
-def _complex_matmul(a: Value, b: Value, shape: _view.Shape) -> Value:
+def _complex_matmul(a: Value, b: Value, shape: Shape) -> Value:
     def product(i: int, j: int) -> Term:
         return Term.of(matmul(views.part(a, i), views.part(b, j)))
 

@@ -22,7 +22,7 @@ from wgarray._primitives import table, views
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import Term, as_stored, cast, encode, fill, snapshot
 from wgarray._primitives.table import ScalarOp
-from wgarray._view import Layout, Shape
+from wgarray._view import CACHE_SIZE, Layout, Shape
 
 # Many reductions this short (over x, y and z, say) are unrolled, and fuse like any map.
 UNROLLED_LENGTH = 4
@@ -191,20 +191,30 @@ def require_countable(length: int) -> None:
         raise ValueError(f"one reduction may cover {MAX_ELEMENTS:,} elements, not {length:,}")
 
 
+@functools.lru_cache(CACHE_SIZE)
+def _prepared(kind: Reduction, x: Layout, axes: Shape, dtype: DType) -> tuple[Op, bytes] | None:
+    """The operation and its scalars, or None if there is nothing to reduce."""
+    length = _view.permute(x, axes).size
+    require_countable(length)
+    if not length:
+        return None
+    op = _REDUCE.op((x,), (kind, axes, dtype))
+    return op, encode(kind.identity(dtype), dtype) if op.inline else b""
+
+
 def reduce(kind: Reduction, x: Value, axes: Shape, dtype: DType | None = None) -> Value:
     """Reduce sorted `axes` away, in `dtype` or that of `x`. An empty one gives the identity."""
-    dtype = x.dtype if dtype is None else dtype
-    length = _view.permute(x._layout, axes).size
-    require_countable(length)
+    layout = x._layout
+    dtype = layout.dtype if dtype is None else dtype
+    prepared = _prepared(kind, layout, axes, dtype)
     if dtype == FLOAT16 and kind in (SUM, PRODUCT):
         return cast(reduce(kind, cast(x, FLOAT16), axes, FLOAT32), FLOAT16)
-    if not length:
+    if prepared is None:
         shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
         return fill(shape, kind.identity(dtype), dtype, tape_for([x]))
-    op = _REDUCE.op((x._layout,), (kind, axes, dtype))
-    result = apply(op, (x,), encode(kind.identity(dtype), dtype) if op.inline else b"")
+    result = apply(prepared[0], (x,), prepared[1])
     if kind.search:
-        result._storage.node.facts = IndexFacts(0, length - 1, False)
+        result._storage.node.facts = IndexFacts(0, _view.permute(layout, axes).size - 1, False)
     return result
 
 

@@ -61,7 +61,10 @@ class ScalarOp(Operation):
         ]
 
     def __call__(self, *arguments: Any) -> Any:
-        return next(x for x in arguments if hasattr(x, "apply")).apply(self, arguments)
+        for x in arguments:
+            if hasattr(x, "apply"):
+                break
+        return x.apply(self, arguments)
 
 
 def _same(x: Scalar) -> Scalar:

@@ -45,11 +45,8 @@ def broadcast(x: Value, shape: Shape) -> Value:
 
 def unsqueeze(x: Value, axes: Sequence[int]) -> Value:
     """Add axes of length one; `axes` are their places in the result."""
-    shape, strides = list(x.shape), list(x._layout.strides)
-    for axis in sorted(axes):
-        strides.insert(axis, strides[axis] * shape[axis] if axis < len(shape) else 1)
-        shape.insert(axis, 1)
-    return restride(x, tuple(shape), tuple(strides))
+    layout = _view.unsqueeze(x._layout, tuple(axes))
+    return Value(x._storage, layout, x._offset if layout.size else 0)
 
 
 def section(x: Value, axis: int, part: slice) -> Value:

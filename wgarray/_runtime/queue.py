@@ -14,6 +14,7 @@ from wgarray._runtime.native import best_driver
 from wgarray._runtime.stats import counters
 
 MAX_IN_FLIGHT = 32  # submissions; the host then waits for the older half
+FIRST_BATCH = 16  # dispatches with which an idle device starts while the others are recorded
 CHUNK_BYTES = 8 << 20  # large transfers alternate between two staging buffers of this size
 SMALL_BYTES = 64 << 10  # smaller transfers need no chunks
 
@@ -58,7 +59,8 @@ class Queue:
     def _send_batch(self, copies: Sequence[Copy]) -> int | None:
         """If it is the last, the copies go with it and their ticket is returned."""
         pending = self.pending
-        count = self.pace.fitting(pending[:MAX_BATCH])
+        is_awaited = not self._tickets and len(pending) > 2 * FIRST_BATCH
+        count = self.pace.fitting(pending[: FIRST_BATCH if is_awaited else MAX_BATCH])
         if count == len(pending):
             return self._send(pending, count, copies)
         if count:
