@@ -1,5 +1,7 @@
 """Sizes at which drivers, and other array libraries, go silently wrong."""
 
+import math
+
 import numpy
 import pytest
 from support import DTYPES, assert_same, check, sample
@@ -139,17 +141,27 @@ def test_large_broadcast_product_is_the_same_twice(tape):
 
 
 @pytest.mark.slow
-def test_positions_beyond_31_bits_are_right_or_refused(tape):
-    def last():
-        x = wg.zeros(2**31 + 9, "i1")
-        x[-1] = 1
-        return x.argmax()
-
-    if tape.max_bytes > 2**31 + 9:
-        assert last() == 2**31 + 8
-    else:
+@pytest.mark.parametrize("count", [2**31 + 10, 2**32 - 2**21])
+def test_positions_beyond_31_bits_are_right_or_refused(count, tape):
+    if count > tape.max_bytes:
         with pytest.raises(MemoryError, match="limit for one array"):
-            last()
+            wg.zeros(count, "i1")
+        return
+    x = wg.zeros(count, "i1")
+    x[-1], x[2**31 + 1] = 1, -2
+    wg.flush()
+    assert (x.argmax(), x.argmin(), x.sum(), (x + 1)[-1]) == (count - 1, 2**31 + 1, -1, 2)
+    assert x[wg.array([count - 1, 2**31 + 1, -1])].tolist() == [1, -2, 1]
+    assert x.reshape(2, -1).sum(1).tolist() == [0, -1]
+
+
+@pytest.mark.slow
+def test_product_that_nearly_fills_the_largest_buffer(tape):
+    side = math.isqrt(tape.max_bytes // 4)
+    x = wg.arange(side, dtype="f4")[:, None] @ wg.ones((1, side), "f4")
+    wg.flush()
+    assert (x[-1, -1], x.max(1)[-1], x.argmax()) == (side - 1, side - 1, (side - 1) * side)
+    assert x.sum(0, dtype="i4")[-1] == side * (side - 1) // 2
 
 
 def test_sixty_four_axes_and_no_more():

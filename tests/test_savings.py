@@ -6,7 +6,8 @@ from support import assert_same, check, counted, sample
 
 import wgarray as wg
 from wgarray._engine import fusion
-from wgarray._runtime import copying
+from wgarray._numpy import sets
+from wgarray._runtime import copying, queue
 
 
 def test_sum_of_rolls_is_one_kernel_for_any_shifts():
@@ -147,3 +148,50 @@ def test_reading_many_results_takes_two_transfers():
     host = numpy.asarray(x)
     assert found == [(y + 1).tolist() for y in (*host.max(1), host.sum(0), host * 1j)]
     assert counts["downloads"] == 2
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "uint16"])
+def test_unique_of_many_narrow_integers_needs_no_sort(dtype):
+    info = numpy.iinfo("u1" if dtype == "bool" else dtype)
+    steps = sample((2, sets.MANY), "uint8") % 40 * 3
+    for host in (info.min + steps.astype(int), info.max - steps.astype(int)):
+        host = host.astype(dtype)
+        check(lambda np, x: (*np.unique(x.T, return_counts=True), np.unique(x[1, ::-1])), host)
+        x = wg.array(host)
+        with counted() as counts:
+            found = wg.unique_counts(x)
+        assert counts["extra_bytes"] < 2 * x.size
+        assert_same(found.counts, numpy.unique_counts(host).counts)
+
+
+def test_unique_of_narrow_integers_that_lie_far_apart():
+    check(
+        lambda np, x: np.unique(x, return_counts=True), sample(sets.MANY, "int8") * numpy.int16(200)
+    )
+
+
+def test_index_of_rows_is_scaled_inside_the_gather():
+    table, rows = wg.ones((50_000, 64), "f4"), wg.arange(50_000, dtype="u4")
+    wg.synchronize()
+    with counted() as counts:
+        found = table[rows]
+    assert counts["dispatches"] == 1 and found.sum() == table.size
+
+
+def test_idle_device_starts_on_the_first_few_dispatches():
+    x = wg.ones(8, "f4")
+    wg.synchronize()
+    with counted() as counts:
+        for _ in range(3 * queue.FIRST_BATCH):
+            x = x.cumsum()[::-1]
+    assert (counts["submits"], counts["dispatches"]) == (2, 3 * queue.FIRST_BATCH)
+
+
+def test_a_known_loop_serves_only_calls_that_resolve_alike():
+    def calls(np, x):
+        with pytest.raises(OverflowError):
+            x[1:] + 1, x[2:] + 300
+        return x**2.0, x[1:] ** 0.5, x[2:] + np.int16(1), x[3:] + True, x[1:] < 300, x[2:] < -1
+
+    for _ in range(2):
+        check(calls, numpy.arange(6, dtype="u1") ** 2)

@@ -18,7 +18,7 @@ WEIGHT_BYTES = 1 << 23
 MAX_WEIGHT = 16
 # And one for each of these multiply-adds, so that the device starts on long work early.
 WEIGHT_PRODUCTS = 1 << 24
-MAX_PRODUCT_WEIGHT = 256
+MAX_PRODUCT_WEIGHT = 1024
 
 
 class Read(NamedTuple):

@@ -95,8 +95,8 @@ class _Tallies:
     """The values and counts of many narrow integers that lie close together. They need no sort."""
 
     def __init__(self, x: Value, low: int, high: int) -> None:
-        numbers = Term.of(views.reshape(x, (x.size,))).astype(INT32) - low
-        self._counts = tally(numbers, high - low + 1, None, INT64)
+        flat = Term.of(views.reshape(x, (x.size,)))
+        self._counts = tally(flat.astype(INT32) - low, high - low + 1, None, INT64)
         self._present = true_positions(self._counts != 0)
         self._low, self._dtype = low, x.dtype
 
