@@ -2,7 +2,8 @@
 
     python benchmarks/everything.py FILE [--only PATTERN] [--chart FILE]
 
-Each part is one of the scripts beside this. The file is written after each.
+Each part is one of the scripts beside this. The file is written after each, and one that fails
+does not stop the others.
 """
 
 import argparse
@@ -51,8 +52,8 @@ def part(script: str, arguments: list[str], features: str | None) -> Any:
         path = pathlib.Path(folder, "figures.json")
         variables = os.environ | ({"WGARRAY_FEATURES": features} if features else {})
         command = [sys.executable, str(HERE / script), *arguments, f"--json={path}"]
-        subprocess.run(command, env=variables, check=True)
-        return json.loads(path.read_text())
+        failed = subprocess.run(command, env=variables).returncode
+        return None if failed else json.loads(path.read_text())
 
 
 def main() -> None:
@@ -68,10 +69,12 @@ def main() -> None:
         print(f"\n{name}", flush=True)
         figures[name] = part(*PARTS[name])
         options.file.write_text(json.dumps(figures, indent=1))
-    if options.chart and "programs" in figures:
+    if options.chart and figures.get("programs"):
         from chart import draw
 
         draw(figures, options.chart)
+    if failed := [name for name, found in figures.items() if found is None]:
+        sys.exit(f"These parts failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

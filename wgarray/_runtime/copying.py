@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
-MIN_PART = 512 << 10  # bytes; waking a thread takes about as long as copying this many
+MIN_PART = 2 << 20  # bytes; waking a thread takes about as long as copying this many
 HUGE_PAGE = 2 << 20
 MAX_THREADS = min(8, (os.cpu_count() or 1) // 2)
 

@@ -15,7 +15,7 @@ from wgarray._runtime.stats import counters
 
 MAX_IN_FLIGHT = 32  # submissions; the host then waits for the older half
 FIRST_BATCH = 16  # dispatches with which an idle device starts while the others are recorded
-CHUNK_BYTES = 8 << 20  # large transfers alternate between two staging buffers of this size
+CHUNK_BYTES = 16 << 20  # large transfers alternate between two staging buffers of this size
 SMALL_BYTES = 64 << 10  # smaller transfers need no chunks
 
 Staging = list[tuple[Any, int]]  # two buffers, each with the ticket of its last use
