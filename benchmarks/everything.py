@@ -41,7 +41,7 @@ def machine() -> dict[str, Any]:
     versions = {x.name: x.version for x in installed if PACKAGES.fullmatch(x.name)}
     return {
         "device": f"{device.name} ({device.backend}, {device.driver})",
-        "host": f"{platform.platform()}, {os.cpu_count()} cores",
+        "system": f"{platform.platform()}, {os.cpu_count()} cores",
         "versions": {"python": platform.python_version(), "wgarray": wgarray.__version__}
         | versions,
     }
