@@ -20,6 +20,10 @@ AS_ON_NUMPY = [
     ),
     *("np.divide.reduce(p, axis=())", "np.subtract.reduce(p, (), keepdims=True, initial=2)"),
     *("np.fft.fftn(s, axes=(), out=s * 1j).copy()", "a.argmax(out=(None,))"),
+    *("np.add(a, a, dtype=v)", "a.astype(v)", "a.view(v)", "np.zeros(2, like=[])"),
+    *("np.zeros(2, like=a)", "np.abs(a, signature=None)", "np.fft.ifft(a, norm={})"),
+    *("np.fft.fft(a, norm={})", "np.quantile(a, 0.5, method=v)", "a.ravel(v)"),
+    *("a.reshape(-1, order=v)", "np.unravel_index(3, (2, 2), v)"),
     "np.divide(a, p, out=np.broadcast_to(i[:4], (3, 4)))",
     "np.lib.stride_tricks.as_strided(a, writeable=0).flags.writeable",
 ]

@@ -40,11 +40,16 @@ class HostOnly(TypeError):
         return f"this needs numbers that the device can hold{given}"
 
 
-def device_dtype(dtype: Any) -> DType:
-    """Raises HostOnly for a dtype that the device does not hold."""
+def as_dtype(dtype: Any) -> DType:
+    """A `dtype` argument."""
     if isinstance(dtype, Array) and not is_scalar(dtype):  # NumPy would take its `dtype` attribute
         raise TypeError("Cannot construct a dtype from an array")
-    found = ON_DEVICE.get(numpy.dtype(dtype))
+    return numpy.dtype(dtype)
+
+
+def device_dtype(dtype: Any) -> DType:
+    """Raises HostOnly for a dtype that the device does not hold."""
+    found = ON_DEVICE.get(as_dtype(dtype))
     if found is None:
         raise HostOnly(numpy.dtype(dtype))
     return found

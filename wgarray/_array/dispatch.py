@@ -60,6 +60,8 @@ def implements(*originals: Any, creates: bool = False) -> Callable[[Function], F
                 found = original(*args, **kwargs)
                 if isinstance(found, HOST_SCALARS):
                     return found
+            if kwargs and "like" in kwargs:
+                _check_like(kwargs["like"])
             if other_tapes and (device := away_from_default(args, kwargs)):
                 with preferring(device):  # what it uploads or creates must join its arrays
                     return call(*args, **kwargs)
@@ -76,6 +78,12 @@ def implements(*originals: Any, creates: bool = False) -> Callable[[Function], F
         return cast(Function, call)
 
     return decorate
+
+
+def _check_like(like: Any) -> None:
+    """It has no other effect."""
+    if like is not None and not hasattr(type(like), "__array_function__"):
+        raise TypeError("`like` must be an array that implements `__array_function__`")
 
 
 def name_of(function: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 
 from wgarray._array import core, indexing, pickling
-from wgarray._array.convert import HostArray, tape_named, to_host
+from wgarray._array.convert import HostArray, as_dtype, tape_named, to_host
 from wgarray._array.core import Array
 from wgarray._array.dispatch import on_host, registry
 from wgarray._array.flat import flatiter
@@ -269,7 +269,7 @@ class Methods(Protocols):
         copy: bool = True,
     ) -> Any:
         """The values in another dtype."""
-        dtype = numpy.dtype(dtype)
+        dtype = as_dtype(dtype)
         if casting != "unsafe":
             numpy.empty(0, self.dtype).astype(dtype, casting=casting)  # raises NumPy's error
             if casting == "same_value":

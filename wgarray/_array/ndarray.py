@@ -11,7 +11,7 @@ import numpy
 
 from wgarray import _view
 from wgarray._array import core, indexing
-from wgarray._array.convert import device_dtype
+from wgarray._array.convert import as_dtype, device_dtype
 from wgarray._array.core import Array, require_writeable
 from wgarray._array.dispatch import registry
 from wgarray._array.flat import flatiter
@@ -219,7 +219,7 @@ class ndarray(Methods):
         """The same memory, perhaps as another dtype; the last axis makes up any change of size."""
         if inspect.isclass(dtype) and issubclass(dtype, ndarray | numpy.ndarray):
             dtype, type = self.dtype, dtype
-        dtype = self.dtype if dtype is numpy._NoValue else numpy.dtype(dtype)
+        dtype = self.dtype if dtype is numpy._NoValue else as_dtype(dtype)
         if type is not None and type is not ndarray and issubclass(type, ndarray):
             raise TypeError("a device array cannot be viewed as a subclass")
         if dtype not in ON_DEVICE or type not in (None, ndarray, numpy.ndarray):
@@ -252,7 +252,7 @@ class ndarray(Methods):
     def getfield(self, dtype: Any, offset: int = 0) -> Any:
         """A view of some bytes of each element as another dtype."""
         numpy.empty(0, self.dtype).getfield(dtype, offset)  # raises NumPy's error
-        width = numpy.dtype(dtype).itemsize
+        width = as_dtype(dtype).itemsize
         return self[..., None].view("u1")[..., offset : offset + width].view(dtype)[..., 0]
 
     def setfield(self, val: Any, /, dtype: Any, offset: int = 0) -> None:

@@ -10,7 +10,15 @@ import numpy
 
 from wgarray import _view
 from wgarray._array import core
-from wgarray._array.convert import HostOnly, convert, device_dtype, tape_among, to_device, to_mask
+from wgarray._array.convert import (
+    HostOnly,
+    as_dtype,
+    convert,
+    device_dtype,
+    tape_among,
+    to_device,
+    to_mask,
+)
 from wgarray._array.core import Array, make, require_writeable
 from wgarray._array.dispatch import HOST_SCALARS, on_host, registry
 from wgarray._array.floating import Seen, check_ufunc, checked_call, settings, strict_kinds
@@ -150,6 +158,8 @@ class ufunc:
         if self.nout > 1 and not (out is None or as_arrays or isinstance(out, tuple)):
             raise TypeError("'out' must be a tuple of arrays")
         outs = out if isinstance(out, tuple) else (None if as_arrays else out,) * self.nout
+        if others.get("signature", "") is None:
+            raise TypeError("the signature object to ufunc must be a string or a tuple.")
         signature = others.pop("signature", None)
         if not isinstance(subok, bool):
             raise TypeError("'subok' must be a boolean")
@@ -172,7 +182,7 @@ class ufunc:
                 raise TypeError("cannot specify both 'signature' and 'dtype'")
             choices["signature"] = signature
         elif dtype is not None:
-            choices["signature"] = (None,) * self.nin + (numpy.dtype(dtype),) * self.nout
+            choices["signature"] = (None,) * self.nin + (as_dtype(dtype),) * self.nout
         wanted = (*given, *(x if x is None else x.dtype for x in outs))
         resolved = tuple(map(device_dtype, self._original.resolve_dtypes(wanted, **choices)))
         dtypes, results = resolved[: self.nin], resolved[self.nin :]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 from wgarray._array import core
-from wgarray._array.convert import tape_among, to_device
+from wgarray._array.convert import as_dtype, tape_among, to_device
 from wgarray._array.ufunc import is_host_scalar
 from wgarray._custom import checks
 from wgarray._dtypes import DType
@@ -58,7 +58,7 @@ class _Expression:
             elementwise, expression, names, helpers=helpers, dtype=dtype
         )
         self._names, self._origin = names, user_line()
-        self._dtype = None if dtype is None else numpy.dtype(dtype)
+        self._dtype = None if dtype is None else as_dtype(dtype)
         self._serial = next(_serials)
         self._operation = ScalarOp("a custom expression", {"iuf": self._emit}, cost=COST)
         self._checked: set[tuple[Tape, DType]] = set()

@@ -42,9 +42,10 @@ def _size_of(shape: Shape) -> int:
 
 def _direction(order: Any) -> int:
     """The step that lists the axes from the slowest to the fastest."""
+    step = -1 if is_fortran(order) else 1
     if order in ("A", "a", "K", "k"):
         raise ValueError("only 'C' or 'F' order is permitted")
-    return -1 if is_fortran(order) else 1
+    return step
 
 
 @implements(numpy.ravel_multi_index)

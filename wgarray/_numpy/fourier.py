@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Hashable
 from numbers import Integral
 from typing import Any
 
@@ -21,6 +22,8 @@ from wgarray._primitives.fft import Transform, fourier
 
 
 def _scale(n: int, norm: Any, inverse: bool) -> float:
+    if inverse and not isinstance(norm, Hashable):
+        raise TypeError(f"norm must be a string or None, not {type(norm).__name__}")
     if norm == "ortho":
         return 1 / math.sqrt(n)
     if norm not in (None, "backward", "forward"):

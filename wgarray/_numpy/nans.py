@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 from wgarray._array.checks import raise_if_any
-from wgarray._array.convert import to_device, to_mask
+from wgarray._array.convert import as_dtype, to_device, to_mask
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import is_inexact
@@ -118,7 +118,7 @@ def _counted(x: Any, dtype: Any, out: Array | None, where: Any) -> Any:
     """The `where` of a moment, which leaves out NaN as well."""
     if not is_inexact(x.dtype):
         return where
-    if dtype is not None and not is_inexact(numpy.dtype(dtype)):
+    if dtype is not None and not is_inexact(as_dtype(dtype)):
         raise TypeError("If a is inexact, then dtype must be inexact")
     if out is not None and not is_inexact(out.dtype):
         raise TypeError("If a is inexact, then out must be inexact")

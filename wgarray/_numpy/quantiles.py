@@ -237,7 +237,7 @@ def _quantile(
     axes = _axes(axis, x.ndim)
     if q.ndim > 2:
         raise ValueError("q must be a scalar or 1d")
-    if method not in _METHODS:
+    if method not in {*_METHODS}:  # a set, so that a list or an array is a TypeError
         raise ValueError(f"{method!r} is not a valid method. Use one of: {_METHODS}")
     if 0 in (x.shape[axis] for axis in axes):
         raise IndexError("index -1 is out of bounds for axis 0 with size 0")

@@ -59,11 +59,12 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
     """The same elements under another shape: a view where strides allow, or else a copy."""
     a = to_device(a)
     wanted = _completed(as_integers(shape), a._layout.size)
-    if order == "C" and copy is None:
+    if type(order) is str and order == "C" and copy is None:
         return view(a, views.reshape(a, wanted))
+    fortran = is_fortran(order)
     if order in ("K", "k"):
         raise ValueError("order 'K' is not permitted for reshaping")
-    if is_fortran(order) or (order in ("A", "a") and is_only_fortran(a)):
+    if fortran or (order in ("A", "a") and is_only_fortran(a)):
         return reshape(transpose(a), wanted[::-1], copy=copy).T
     if copy is False and _view.reshape(a._layout, wanted) is None:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
@@ -78,12 +79,12 @@ def is_only_fortran(a: Array) -> bool:
 @implements(numpy.ravel, creates=True)
 def ravel(a: Any, order: Any = "C") -> Any:
     """The elements as one contiguous vector: a view if they already are one."""
-    a = to_device(a)
+    a, fortran = to_device(a), is_fortran(order)
     if order in ("K", "k"):
         steps = _view.moving_strides(a._layout)  # an axis that does not move keeps its place
         moving = iter(sorted((i for i in range(a.ndim) if steps[i]), key=lambda i: -abs(steps[i])))
         a = transpose(a, [next(moving) if step else i for i, step in enumerate(steps)])
-    elif is_fortran(order) or (order in ("A", "a") and is_only_fortran(a)):
+    elif fortran or (order in ("A", "a") and is_only_fortran(a)):
         a = transpose(a)
     return reshape(a, a.size, copy=None if a._layout.contiguous else True)
 

@@ -11,7 +11,7 @@ import numpy
 
 from wgarray._array import core
 from wgarray._array.checks import raise_if_any
-from wgarray._array.convert import HostOnly, holds_arrays, to_device
+from wgarray._array.convert import HostOnly, as_dtype, holds_arrays, to_device
 from wgarray._array.core import Array
 from wgarray._array.dispatch import HOST_SCALARS
 from wgarray._dtypes import FLOAT32, FLOAT64, DType
@@ -83,7 +83,7 @@ def standard(draw: Callable[[Shape, DType], Value], size: Any, dtype: Any, out: 
     """A draw without parameters, in float32 or float64, which may fill `out` in memory order."""
     if out is None:
         leave_scalars_to_host(size)
-    dtype = numpy.dtype(dtype)
+    dtype = as_dtype(dtype)
     require(dtype in (FLOAT32, FLOAT64))
     if out is None:
         return core.wrap(draw(as_shape(size), dtype))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.convert import to_device
+from wgarray._array.convert import as_dtype, to_device
 from wgarray._array.core import Array
 from wgarray._dtypes import INT64, ON_DEVICE, UINT64
 from wgarray._graph import IndexFacts
@@ -208,7 +208,7 @@ def integers(
     if high is None:
         low, high = 0, low
     leave_scalars_to_host(size, (low, high))
-    dtype = numpy.dtype(dtype)
+    dtype = as_dtype(dtype)
     require(dtype in ON_DEVICE and dtype.kind in "biu")
     dtype, (low, high), extra = ON_DEVICE[dtype], map(_bound, (low, high)), int(bool(endpoint))
     shape = shape_for(size, (low, high))

@@ -54,7 +54,7 @@ def sample(method: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     out = args[place] if place < len(args) else kwargs.get("out")
     is_array = not is_scalar(out) if isinstance(out, Array) else isinstance(out, numpy.ndarray)
     if out is not None and not is_array:  # NumPy would crash
-        raise TypeError("out must be an array")
+        raise ValueError("out must be an array")
     given = (*args, *kwargs.values())
     copies = [stand_in(x) for x in given]
     found = draw(method, *copies[: len(args)], **dict(zip(kwargs, copies[len(args) :])))
