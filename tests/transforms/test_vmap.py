@@ -84,6 +84,40 @@ def test_a_gradient_passes_through_from_either_side():
     assert_same(wg.grad(lambda w: wg.vmap(loss, (None, 0))(w, x).sum())(w), each.sum(0), 1e-6)
 
 
+@pytest.mark.parametrize("outer", [lambda f: f, wg.jit])
+@pytest.mark.parametrize("batch", [(0,), (3,), (2, 3)])
+@pytest.mark.parametrize("narrow, wide", [("i1", "u2"), ("u1", "i8"), ("f4", "c8")])
+def test_a_wider_view_of_slices_of_odd_length(narrow, wide, batch, outer):
+    def f(row):
+        seen = row[8:24].view(wide)
+        before = seen[::-1] + 1
+        seen[1:] = seen[:-1] * 2
+        seen[[0]] = 3
+        return before
+
+    want = sample((*batch, 25), narrow)
+    x, mapped = wg.array(want), f
+    for _ in batch:
+        mapped = wg.vmap(mapped)
+    found = outer(mapped)(x)
+    assert found.shape == (*batch, 16 * want.itemsize // found.itemsize)
+    for index in numpy.ndindex(batch):
+        assert_same(found[index], f(want[index]))
+    assert_same(x, want)
+
+
+def test_a_gradient_passes_through_a_wider_view():
+    def f(row):
+        pairs = row[:4].view("c16")
+        pairs[1:] *= pairs[:1]
+        return (row**2).sum()
+
+    x = sample((3, 5), "float64")
+    want = numpy.stack([numpy.asarray(wg.grad(lambda r: f(r * 1))(row)) for row in x])
+    assert_same(wg.grad(lambda x: wg.vmap(f)(x * 1).sum())(x), want, 1e-12)
+    assert_same(wg.vmap(wg.grad(lambda r: f(r * 1)))(x), want, 1e-12)
+
+
 @pytest.mark.parametrize(
     "options, args, message",
     [

@@ -20,11 +20,11 @@ from wgarray._engine.apply import (
     tape_for,
     whole,
 )
-from wgarray._errors import TracingError, blamed, user_line
+from wgarray._errors import user_line
 from wgarray._graph import Op, Storage, Value
 from wgarray._levels import Level, Routine
 from wgarray._primitives import views
-from wgarray._primitives.assign import empty, is_unwritten
+from wgarray._primitives.assign import empty, is_unwritten, overwrite
 from wgarray._primitives.elementwise import copy
 from wgarray._transforms.forward import Function
 
@@ -51,16 +51,24 @@ class Batch(Level):
 
     def stacked(self, x: Value) -> Value:
         """The reverse of `element`. A value that is the same throughout is broadcast."""
-        contents, step = self.mark_of(x), 0
+        contents = self.mark_of(x)
         if contents is None:
-            contents = lowered(x, self)
-        else:
-            step, rest = divmod(x._storage.node.layout.nbytes, x.dtype.itemsize)
-            if rest:
-                problem = f"inside {self.name}, this array cannot be viewed as {x.dtype}"
-                raise TracingError(blamed(problem, "copy it first"))
+            return self._seen_in(lowered(x, self), 0, x)
+        step, rest = divmod(x._storage.node.layout.nbytes, x.dtype.itemsize)
+        return self._seen_in(copy(self._reachable(x, contents)) if rest else contents, step, x)
+
+    def _seen_in(self, contents: Value, step: int, x: Value) -> Value:
         layout = _view.strided((self.size, *x.shape), (step, *x._layout.strides), x.dtype)
         return Value(contents._storage, layout, x._offset)
+
+    def _reachable(self, x: Value, contents: Value) -> Value:
+        """Each element's storage, less the last bytes if they do not fill an item of `x`.
+
+        Those bytes put the next element out of line, so such a view works on a copy of this.
+        """
+        nbytes, width = x._storage.node.layout.nbytes, contents.dtype.itemsize
+        length = (nbytes - nbytes % x.dtype.itemsize) // width
+        return views.restride(contents, (self.size, length), (nbytes // width, 1))
 
     def spreading(self, storage: Storage) -> None:
         if self not in (storage.trace or ()) and storage not in self._spread:
@@ -83,7 +91,10 @@ class Batch(Level):
             others = [self.stacked(x) for x in operands[1:]]
             self._prepare_to_write(operands[0])
             if self.size:
-                op.primitive.batch(op, [self.stacked(operands[0]), *others], scalars)
+                target, contents = self.stacked(operands[0]), self.mark_of(operands[0])
+                op.primitive.batch(op, [target, *others], scalars)
+                if target._storage is not contents._storage:
+                    overwrite(self._reachable(operands[0], contents), whole(target._storage))
             return operands[0]
         if not self.size:
             return self.element(empty((0, *op.result.shape), op.result.dtype, tape))
