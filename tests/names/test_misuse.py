@@ -24,6 +24,11 @@ AS_ON_NUMPY = [
     *("np.zeros(2, like=a)", "np.abs(a, signature=None)", "np.fft.ifft(a, norm={})"),
     *("np.fft.fft(a, norm={})", "np.quantile(a, 0.5, method=v)", "a.ravel(v)"),
     *("a.reshape(-1, order=v)", "np.unravel_index(3, (2, 2), v)"),
+    *("a.argmax(True)", "a.cumsum(False)", "a.argsort(True)", "np.sum(a, (True,))", "np.zeros({})"),
+    *("a.take(i, True)", "np.concatenate([a, b], True)", "a[:, :1].squeeze(True)"),
+    *("np.add.reduce(a, dtype=v)", "np.matmul(a, s, dtype=v)", "np.fromiter(v, v)"),
+    *("np.array(a, copy='False')", "np.asarray(a, 'int8', copy=0)", "a.T.reshape(-1, copy=0)"),
+    *("np.asarray(a, 'int8', copy=numpy.False_)", "np.array(a, copy=numpy._CopyMode.IF_NEEDED)"),
     "np.divide(a, p, out=np.broadcast_to(i[:4], (3, 4)))",
     "np.lib.stride_tricks.as_strided(a, writeable=0).flags.writeable",
 ]

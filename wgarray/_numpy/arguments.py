@@ -4,7 +4,7 @@ import operator
 from typing import Any
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, convert
@@ -28,6 +28,13 @@ def host_like(a: Any) -> Any:
     return numpy.asarray(a)
 
 
+def as_integer(n: Any) -> int:
+    """Not a bool, which is most often an option in the wrong place, as in `a.argmax(True)`."""
+    if isinstance(n, bool):
+        raise TypeError("an integer is required")
+    return operator.index(n)
+
+
 def as_integers(shape: Any) -> Shape:
     """An integer or a sequence of them."""
     if type(shape) is int:
@@ -36,13 +43,11 @@ def as_integers(shape: Any) -> Shape:
         return shape
     if isinstance(shape, Array):
         shape = numpy.asarray(shape)
-    if isinstance(shape, int) or not numpy.iterable(shape):
+    if isinstance(shape, int | dict | set) or not numpy.iterable(shape):
         shape = (shape,)
-    if any(isinstance(size, bool | numpy.bool_) for size in shape):
-        raise TypeError("an integer is required")
     if len(shape) > core.MAX_DIMENSIONS:
         raise core.too_many_axes(len(shape))
-    return tuple(map(operator.index, shape))
+    return tuple(map(as_integer, shape))
 
 
 def as_shape(shape: Any) -> Shape:
@@ -52,20 +57,33 @@ def as_shape(shape: Any) -> Shape:
     return sizes
 
 
+def as_axis(axis: Any, ndim: int) -> int:
+    return normalize_axis_index(_within_c_int(as_integer(axis)), ndim)
+
+
+def _within_c_int(n: int) -> int:
+    if 1 << 31 <= abs(n) < 1 << 63:
+        raise ValueError("integer won't fit into a C int")
+    return n
+
+
 def as_axes(axis: Any, ndim: int) -> Shape:
     """Sorted axes; None means all of them."""
     if axis is None:
         return tuple(range(ndim))
     if type(axis) is int and -ndim <= axis < ndim:
         return (axis % ndim,)
-    if isinstance(axis, bool):
-        raise TypeError("an integer is required")
-    axes = tuple(map(operator.index, axis if isinstance(axis, tuple) else (axis,)))
+    axes = tuple(map(as_integer, axis if isinstance(axis, tuple) else (axis,)))
     if not ndim and axes in ((0,), (-1,)) and not isinstance(axis, tuple):
         return ()
-    if any(1 << 31 <= abs(n) < 1 << 63 for n in axes):
-        raise ValueError("integer won't fit into a C int")
-    return tuple(sorted(normalize_axis_tuple(axes, ndim)))
+    return tuple(sorted(normalize_axis_tuple([*map(_within_c_int, axes)], ndim)))
+
+
+def as_copy(copy: Any) -> bool | None:
+    """A `copy` argument: always, never, or None for only if need be."""
+    if isinstance(copy, str):
+        raise ValueError("strings are not allowed for 'copy' keyword. Use True/False/None instead.")
+    return None if copy is None or copy is numpy._CopyMode.IF_NEEDED else bool(copy)
 
 
 def is_fortran(order: Any) -> bool:

@@ -1,6 +1,5 @@
 """Counting by bin number, and finding the numbers."""
 
-import operator
 from typing import Any
 
 import numpy
@@ -16,7 +15,7 @@ from wgarray._engine.apply import tape_for
 from wgarray._errors import warn
 from wgarray._graph import Value
 from wgarray._levels import is_traced, require_known
-from wgarray._numpy.arguments import require_cast
+from wgarray._numpy.arguments import as_integer, require_cast
 from wgarray._numpy.parameters import as_parameter, require_vector
 from wgarray._numpy.sorting import as_indices
 from wgarray._primitives import table, views
@@ -63,7 +62,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
         numbers = to_device(numbers, INT64)
     if numbers.dtype.kind != "u":
         require_cast(numbers.dtype, INT64, "safe")
-    length = operator.index(minlength)
+    length = as_integer(minlength)
     if length < 0:
         raise ValueError("'minlength' must not be negative")
     if not numbers.size:

@@ -13,6 +13,7 @@ from wgarray._array.checks import raise_if_any
 from wgarray._array.convert import (
     HOST_CLASSES,
     HostOnly,
+    as_dtype,
     convert,
     device_dtype,
     from_host,
@@ -27,7 +28,7 @@ from wgarray._array.indexing import fitted
 from wgarray._dtypes import FLOAT16, FLOAT32, INT64, DType
 from wgarray._engine.tape import MAX_ELEMENTS, Tape
 from wgarray._graph import IndexFacts, Value
-from wgarray._numpy.arguments import as_shape, host_like, is_fortran
+from wgarray._numpy.arguments import as_copy, as_shape, host_like, is_fortran
 from wgarray._primitives import assign, elementwise, table, views
 from wgarray._primitives.elementwise import fill, iota
 from wgarray._view import Shape
@@ -77,6 +78,7 @@ def array(
 
 def _array(source: Any, dtype: Any, copy: bool | None, order: Any, ndmin: int, device: Any) -> Any:
     dtype = dtype if dtype is None else device_dtype(dtype)
+    copy = copy if copy is None else as_copy(copy)
     if isinstance(source, Array):
         x = to_device(source if device is None else source.to_device(device), dtype)  # type: ignore[attr-defined]
     else:
@@ -163,7 +165,7 @@ def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = 
 def fromiter(iter: Any, dtype: Any, count: int = -1, *, like: Any = None) -> Any:
     """Read an iterable on the host, and upload it once."""
     items = numpy.asarray(iter) if isinstance(iter, Array) else iter
-    return from_host(numpy.fromiter(items, dtype, count))
+    return from_host(numpy.fromiter(items, as_dtype(dtype), count))
 
 
 @implements(numpy.copy, creates=True)

@@ -14,7 +14,7 @@ from wgarray._array.ranges import exact_facts, known_facts
 from wgarray._dtypes import BOOL, INT64
 from wgarray._engine.apply import tape_for
 from wgarray._numpy import creation, joining, shapes
-from wgarray._numpy.arguments import as_shape, require_cast
+from wgarray._numpy.arguments import as_axis, as_shape, require_cast
 from wgarray._numpy.index_arguments import placed
 from wgarray._primitives import views
 from wgarray._primitives.compact import coordinates, repeated_positions, true_positions
@@ -47,7 +47,7 @@ def with_axis(x: Array, axis: Any) -> tuple[Any, int]:
     """The array to work on and its axis. No axis, or no dimension, means a flat vector."""
     if axis is None or not x.ndim:
         x, axis = shapes.reshape(x, -1), 0 if axis is None else axis
-    return x, normalize_axis_index(axis, x.ndim)
+    return x, as_axis(axis, x.ndim)
 
 
 def along_axis(shape: Any, indices: Any, axis: int, x: Array) -> tuple[Any, ...]:

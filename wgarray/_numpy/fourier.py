@@ -1,7 +1,6 @@
 """`numpy.fft`."""
 
 import math
-import operator
 from collections.abc import Hashable
 from numbers import Integral
 from typing import Any
@@ -15,7 +14,7 @@ from wgarray._array.dispatch import implements
 from wgarray._dtypes import FLOAT32, component
 from wgarray._errors import warn
 from wgarray._graph import Value
-from wgarray._numpy.arguments import deliver, device_output, require_cast
+from wgarray._numpy.arguments import as_integer, deliver, device_output, require_cast
 from wgarray._numpy.creation import arange
 from wgarray._primitives.elementwise import cast, copy
 from wgarray._primitives.fft import Transform, fourier
@@ -37,7 +36,7 @@ def _along(x: Value, n: Any, axis: Any, norm: Any, inverse: bool, real: str = ""
         n = 2 * (x.shape[axis] - 1) if real == "output" else x.shape[axis]
     if n < 1:
         raise ValueError(f"Invalid number of FFT data points ({n}) specified.")
-    n = operator.index(n)
+    n = as_integer(n)
     scale, axis = _scale(n, norm, inverse), normalize_axis_index(axis, x.ndim)
     if real == "input" and x.dtype.kind == "c":
         raise TypeError(f"a real transform cannot take {x.dtype} input")

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array.convert import all_to_device, convert, device_dtype
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
 from wgarray._numpy import creation, shapes
-from wgarray._numpy.arguments import deliver, device_output, require_cast
+from wgarray._numpy.arguments import as_axis, deliver, device_output, require_cast
 from wgarray._primitives import assign
 
 
@@ -52,7 +51,7 @@ def concatenate(
         parts, axis = [shapes.reshape(x, -1) for x in parts], 0
     if not parts[0].ndim:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
-    axis = normalize_axis_index(axis, parts[0].ndim)
+    axis = as_axis(axis, parts[0].ndim)
     _check_shapes(parts, axis)
     if out is not None and dtype is not None:
         raise TypeError("concatenate() only takes `out` or `dtype` as an argument, not both")

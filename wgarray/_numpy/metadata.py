@@ -5,6 +5,7 @@ from typing import Any
 import numpy
 
 from wgarray import _view
+from wgarray._array.convert import as_dtype
 from wgarray._array.core import Array, is_scalar, promoted_as
 from wgarray._array.dispatch import implements
 from wgarray._numpy.shapes import is_only_fortran
@@ -25,6 +26,7 @@ def result_type(*arrays_and_dtypes: Any) -> Any:
 @implements(numpy.can_cast)
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> Any:
     """Whether a casting rule allows a conversion between two dtypes."""
+    to = to if to is None else as_dtype(to)
     return numpy.can_cast(_described(from_), to, casting)
 
 

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.linalg import LinAlgError
 
 from wgarray import _view
-from wgarray._array.convert import all_to_device, device_dtype, to_device
+from wgarray._array.convert import all_to_device, as_dtype, device_dtype, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ufunc import overrides_ufuncs
@@ -78,6 +78,8 @@ def _generalised(original: Any, x1: Any, x2: Any, out: Any, options: dict[str, A
         return original(x1, x2, out=out, **options)
     as_array = out is ...
     out, (a, b) = device_output(None if as_array else out), all_to_device([x1, x2])
+    if options.get("dtype") is not None:
+        options["dtype"] = as_dtype(options["dtype"])
     # On operands of one element, NumPy checks the ranks, the dtypes and all the keywords.
     first, second, third = (x if x is None else _miniature(x) for x in (a, b, out))
     original(first, second, out=third, **options)

@@ -13,7 +13,14 @@ from wgarray._array.dispatch import implements
 from wgarray._dtypes import BOOL, INT64, UINT64, DType
 from wgarray._engine.apply import tape_for
 from wgarray._graph import Value
-from wgarray._numpy.arguments import NOT_GIVEN, as_axes, deliver, device_output, require_cast
+from wgarray._numpy.arguments import (
+    NOT_GIVEN,
+    as_axes,
+    as_integer,
+    deliver,
+    device_output,
+    require_cast,
+)
 from wgarray._primitives import table, views
 from wgarray._primitives.elementwise import Term
 from wgarray._primitives.reduce import (
@@ -192,7 +199,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 def _search(kind: Reduction, name: str, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
     out, x = device_output(out), to_device(a)
-    axes = as_axes(axis if axis is None else operator.index(axis), x.ndim)
+    axes = as_axes(axis if axis is None else as_integer(axis), x.ndim)
     if 0 in (x.shape[axis] for axis in axes):
         raise ValueError(f"attempt to get {name} of an empty sequence")
     if out is not None:

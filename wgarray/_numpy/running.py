@@ -10,7 +10,7 @@ from wgarray._array.convert import HostOnly, convert, to_device
 from wgarray._array.dispatch import implements
 from wgarray._engine.apply import tape_for
 from wgarray._numpy import joining, shapes
-from wgarray._numpy.arguments import NOT_GIVEN, deliver, device_output
+from wgarray._numpy.arguments import NOT_GIVEN, as_axis, deliver, device_output
 from wgarray._numpy.reductions import working_dtype
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import fill
@@ -21,8 +21,8 @@ from wgarray._primitives.scan import scan
 def running(kind: Reduction, a: Any, axis: Any, dtype: Any, out: Any, initial: bool = False) -> Any:
     out, x = device_output(out), to_device(a)
     if axis is None or not x.ndim:
-        x, axis = shapes.reshape(x, -1), axis or 0
-    axis, dtype = normalize_axis_index(axis, x.ndim), working_dtype(kind, x.dtype, dtype, out)
+        x, axis = shapes.reshape(x, -1), 0 if axis is None else axis
+    axis, dtype = as_axis(axis, x.ndim), working_dtype(kind, x.dtype, dtype, out)
     if not kind.combine.supports(dtype):
         raise HostOnly
     found = scan(kind, convert(x, dtype) if x.dtype.kind == "c" else x, axis, dtype)

@@ -16,7 +16,7 @@ from wgarray._array.convert import all_to_device, to_device
 from wgarray._array.core import Array, view, wrap
 from wgarray._array.dispatch import implements
 from wgarray._engine.apply import tape_for
-from wgarray._numpy.arguments import as_integers, as_shape, host_like, is_fortran
+from wgarray._numpy.arguments import as_axes, as_copy, as_integers, as_shape, host_like, is_fortran
 from wgarray._primitives import elementwise, views
 from wgarray._view import CACHE_SIZE, Layout, Shape
 
@@ -61,7 +61,7 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
     wanted = _completed(as_integers(shape), a._layout.size)
     if type(order) is str and order == "C" and copy is None:
         return view(a, views.reshape(a, wanted))
-    fortran = is_fortran(order)
+    fortran, copy = is_fortran(order), as_copy(copy)
     if order in ("K", "k"):
         raise ValueError("order 'K' is not permitted for reshaping")
     if fortran or (order in ("A", "a") and is_only_fortran(a)):
@@ -159,8 +159,8 @@ def squeeze(a: Any, axis: Any = None) -> Any:
     """A view without axes of length 1."""
     a = to_device(a)
     if axis is None or (not a.ndim and axis in (0, -1)):
-        axis = [place for place, size in enumerate(a.shape) if size == 1]
-    axes = normalize_axis_tuple(axis, a.ndim)
+        axis = tuple(place for place, size in enumerate(a.shape) if size == 1)
+    axes = as_axes(axis, a.ndim)
     if any(a.shape[place] != 1 for place in axes):
         raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
     return _permuted(a, [place for place in range(a.ndim) if place not in axes])

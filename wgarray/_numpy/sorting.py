@@ -14,6 +14,7 @@ from wgarray._dtypes import COMPLEX64, COMPLEX128, INT64, UINT32
 from wgarray._engine.apply import tape_for
 from wgarray._graph import IndexFacts, Value
 from wgarray._numpy import shapes
+from wgarray._numpy.arguments import as_integer
 from wgarray._numpy.lexical import fewer_keys, lexical_order
 from wgarray._numpy.parameters import require_vector
 from wgarray._primitives import views
@@ -47,7 +48,7 @@ def _rows(
         numpy.empty(0).sort(kind=kind, order=order, stable=stable)  # raises NumPy's errors
     if axis is None:
         return views.reshape(x, (x.size,)), 0
-    return x, normalize_axis_index(operator.index(axis), x.ndim)
+    return x, normalize_axis_index(axis, x.ndim)
 
 
 @implements(numpy.sort)
@@ -78,7 +79,7 @@ def argsort(
     """The indices that `sort` would take the elements from."""
     if _has_no_axes(a):
         a = numpy.reshape(a, 1)
-    x, axis = _rows(a, axis, kind, order, stable, descending)
+    x, axis = _rows(a, axis if axis is None else as_integer(axis), kind, order, stable, descending)
     positions, length = sorting_order(x, axis, bool(descending)), x.shape[axis]
     return core.wrap(as_indices(positions, length - 1, distinct=length == x.size))
 

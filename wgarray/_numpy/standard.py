@@ -6,6 +6,7 @@ import numpy
 
 from wgarray._array.convert import tape_named
 from wgarray._array.core import MAX_DIMENSIONS, Array
+from wgarray._numpy.arguments import as_copy
 from wgarray._numpy.creation import asarray
 from wgarray._runtime.adapters import Device, all_devices, default_device
 
@@ -74,7 +75,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
     """An array from any object with DLPack. Another library's is copied through the host."""
     if isinstance(x, Array):
         return asarray(x, device=device, copy=copy)
-    if copy is False:
+    if as_copy(copy) is False:
         raise BufferError("a wgarray array cannot share memory with another library's")
     on_host = x.__dlpack_device__()[0] == 1
     return asarray(numpy.from_dlpack(x, device=None if on_host else "cpu"), device=device)

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array import indexing
 from wgarray._array.checks import within
-from wgarray._array.convert import HostOnly, device_dtype, tape_among, to_device, to_mask
+from wgarray._array.convert import HostOnly, as_dtype, device_dtype, tape_among, to_device, to_mask
 from wgarray._array.core import Array, require_writeable, wrap
 from wgarray._array.dispatch import registry
 from wgarray._array.ufunc import ufunc
@@ -52,6 +52,7 @@ def _stand_in(x: Any) -> Any:
 def _fold_dtype(function: ufunc, x: Array, dtype: Any, out: Array | None) -> DType:
     if dtype is None and out is not None:
         dtype = numpy.promote_types(x.dtype, out.dtype)
+    dtype = dtype if dtype is None else as_dtype(dtype)
     found = function._original.reduce(numpy.ones(1, x.dtype), 0, dtype)
     return device_dtype(getattr(found, "dtype", object))
 
