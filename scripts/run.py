@@ -73,7 +73,8 @@ def main() -> None:
     if task == "demo":
         run(PYTHON, "examples/demo.py", *arguments)
         return
-    pytest = PYTHON, "-m", "pytest", "-q", "-n", min(os.cpu_count() or 1, 8)
+    workers = min(os.cpu_count() or 1, 8)
+    pytest = PYTHON, "-m", "pytest", "-q", "-n", workers, "--dist", "worksteal"
     if task == "peers":
         run(*pytest, "tests/peers", *arguments)
         return
