@@ -18,7 +18,7 @@ import numpy
 
 import wgarray as wg
 from wgarray import nn
-from wgarray._engine.tape import tape_of
+from wgarray._engine.open_devices import stream_of
 
 SAMPLES = 60
 FEW_ROWS = 4
@@ -103,7 +103,7 @@ def unbounded_cache_entries() -> int:
 def measure() -> dict[str, int]:
     wg.synchronize()
     gc.collect()
-    stats, pool = wg.stats(), tape_of().context.pool
+    stats, pool = wg.stats(), stream_of().runtime.pool
     return {
         "peak resident bytes": peak_resident_bytes(),
         "device bytes in use": stats["bytes_in_use"],

@@ -4,7 +4,7 @@ import hypothesis
 import pytest
 
 import wgarray as wg
-from wgarray._engine.tape import tape_of
+from wgarray._engine.open_devices import stream_of
 from wgarray._runtime import adapters
 
 hypothesis.settings.register_profile(
@@ -26,10 +26,10 @@ def pytest_report_header():
 
 
 @pytest.fixture(autouse=True)
-def tape():
-    """The default device's tape, with no work left over from another test."""
+def stream():
+    """The default device's stream, with no work left over from another test."""
     wg.synchronize()
-    return tape_of()
+    return stream_of()
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ import pytest
 
 import wgarray as wg
 from wgarray import _dtypes
+from wgarray._engine.plan_cache import PlanCache
 
 ROOT = pathlib.Path(__file__).parents[1]
 DTYPES = [dtype.name for dtype in _dtypes.ALL]
@@ -98,6 +99,11 @@ def counted():
     wg.synchronize()
     counts.update(wg.stats())
     counts["extra_bytes"] = counts["peak_bytes"] - before
+
+
+def use_own_plans(stream, monkeypatch):
+    """Give one test an empty plan cache, so that a patched planner's plans do not outlive it."""
+    monkeypatch.setattr(stream, "plans", PlanCache(stream.target, stream.runtime))
 
 
 def layer_names():

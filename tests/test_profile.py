@@ -36,7 +36,7 @@ def test_kernels_are_shown_with_their_lines(tmp_path, capsys):
     ]
 
 
-def test_an_error_ends_the_profile(tape, capsys):
+def test_an_error_ends_the_profile(stream, capsys):
     with pytest.raises(RuntimeError, match="already"), wg.profile(), wg.profile():
         pass
     with wg.profile(quiet=True) as found:
@@ -44,6 +44,6 @@ def test_an_error_ends_the_profile(tape, capsys):
     assert (
         total == 2
         and len(found.dispatches) == 1
-        and tape.observer is None
+        and stream.observer is None
         and not capsys.readouterr().out
     )

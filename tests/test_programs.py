@@ -36,7 +36,7 @@ def test_program_matches_numpy(path):
 
 
 # At the small sizes: the most dispatches, read-backs and shaders that a run may take. Where a long
-# tape is cut depends on the earlier tests, so the first and the last have a tenth to spare.
+# stream is cut depends on the earlier tests, so the first and the last have a tenth to spare.
 BUDGETS = {
     "game_of_life": (296, 7, 33),
     "heat_2d": (590, 3, 18),
@@ -50,18 +50,17 @@ BUDGETS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BUDGETS)
-def test_program_keeps_to_its_counts_and_makes_nothing_new(name, tape, monkeypatch):
-    monkeypatch.setattr(tape, "_plans", {})
-    monkeypatch.setattr(tape.context, "_pipelines", {})
+def test_program_keeps_to_its_counts_and_makes_nothing_new(name, stream, monkeypatch):
+    stream.clear_caches()
     with counted() as first:
         run(HERE / f"programs/{name}.py", "wgarray")
     run(HERE / f"programs/{name}.py", "wgarray")
-    plans = tape.plans_made
+    plans = stream.plans.made
     with counted() as warm:
         run(HERE / f"programs/{name}.py", "wgarray")
     counts = warm["dispatches"], warm["downloads"], first["compiles"]
     assert all(map(operator.le, counts, BUDGETS[name])), counts
-    assert (warm["compiles"], tape.plans_made) == (0, plans)
+    assert (warm["compiles"], stream.plans.made) == (0, plans)
 
 
 @pytest.mark.slow

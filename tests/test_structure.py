@@ -1,6 +1,7 @@
-"""The package's layers: a module imports only from its own and lower ones."""
+"""The package's layout: its layers, the size of its folders, and the names of its classes."""
 
 import ast
+import collections
 import pathlib
 
 import pytest
@@ -8,41 +9,83 @@ import pytest
 import wgarray
 
 ROOT = pathlib.Path(wgarray.__file__).parent
-LEVELS = [
-    {"_config", "_costs", "_script", "_dtypes", "_errors", "_view", "tree", "_names", "_pickles"},
-    {"_runtime", "_kernels"},
-    {"_graph", "_levels"},
+SOURCES = sorted(ROOT.rglob("*.py"))
+MOST_FILES_IN_A_FOLDER = 30
+
+# A module imports only from its own layer and earlier ones.
+LAYERS = [
+    {"_config", "_dtypes", "_errors", "_layouts", "_lru", "_names", "_report", "_script", "_types"},
+    {"_shader_source", "tree"},
+    {"_runtime", "_codegen"},
+    {"_kernels"},
+    {"_core"},
     {"_engine"},
     {"_primitives"},
     {"_array"},
     {"_numpy"},
     {"_random", "_custom", "_profile"},
-    {"testing", "lib", "linalg", "fft", "emath", "random", "special", "_transforms", "_control"},
+    {"testing", "lib", "linalg", "fft", "emath", "random", "special", "_transforms", "_devices"},
+    {"_onnx"},
     {"nn", "_interop", "dask"},
+    {"_pickles"},
     {"__init__", "__version__", "__main__"},
 ]
 
 
-def level(name):
-    return next(number for number, names in enumerate(LEVELS) if name in names)
+def layer(name):
+    return next(number for number, names in enumerate(LAYERS) if name in names)
+
+
+def part_of(path):
+    return path.relative_to(ROOT).parts[0].removesuffix(".py")
 
 
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    """The dotted names that a file imports at run time, each as a list of its words."""
+    pending = [ast.parse(path.read_text("utf-8"))]
+    while pending:
+        node = pending.pop()
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
+        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+            pending += ast.iter_child_nodes(node)
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.rglob("*.py")), ids=lambda p: str(p.relative_to(ROOT)))
-def test_imports_point_down(path):
-    own = path.relative_to(ROOT).parts[0].removesuffix(".py")
-    for package, *rest in imports(path):
-        assert package != "wgpu" or own == "_runtime"
-        if package == "wgarray":
-            assert level(rest[0]) <= level(own)
-            assert {own, rest[0]} != {"_runtime", "_kernels"}
+def wgarray_imports(path):
+    return [rest for package, *rest in imports(path) if package == "wgarray" and rest]
+
+
+def test_imports_point_down():
+    upward = [
+        f"{path.relative_to(ROOT)} imports {'.'.join(names)}"
+        for path in SOURCES
+        for names in wgarray_imports(path)
+        if layer(names[0]) > layer(part_of(path))
+    ]
+    assert upward == []
+
+
+def test_only_the_runtime_imports_wgpu():
+    users = {part_of(path) for path in SOURCES if any(x[0] == "wgpu" for x in imports(path))}
+    assert users == {"_runtime"}
+
+
+@pytest.mark.parametrize(
+    ("part", "other"),
+    [("_codegen", "_runtime"), ("_kernels", "_runtime"), ("_runtime", "_codegen")],
+)
+def test_shaders_are_generated_apart_from_the_runtime(part, other):
+    paths = [path for path in SOURCES if part_of(path) == part]
+    assert paths
+    assert [path for path in paths if any(x[0] == other for x in wgarray_imports(path))] == []
+
+
+@pytest.mark.parametrize("top", [ROOT, pathlib.Path(__file__).parent], ids=["wgarray", "tests"])
+def test_no_folder_is_crowded(top):
+    counts = collections.Counter(p.parent for p in top.rglob("*.py") if p.name != "__init__.py")
+    assert {folder: n for folder, n in counts.items() if n > MOST_FILES_IN_A_FOLDER} == {}
 
 
 def test_every_exported_name_exists():

@@ -7,22 +7,29 @@ its remaining functions as counted host fallbacks.
 import importlib as _importlib
 import typing as _typing
 
-from wgarray import emath, fft, lib, linalg, random
+from wgarray import (
+    _pickles,  # noqa: F401 (pickles look for it)
+    emath,
+    fft,
+    lib,
+    linalg,
+    random,
+)
 from wgarray import special as special
 from wgarray import tree as tree
 from wgarray._array.flat import flatiter
 from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import ufunc
-from wgarray._control import default_device as default_device
-from wgarray._control import devices as devices
-from wgarray._control import empty_cache as empty_cache
-from wgarray._control import flush as flush
-from wgarray._control import reset_stats as reset_stats
-from wgarray._control import set_memory_limit as set_memory_limit
-from wgarray._control import stats as stats
-from wgarray._control import synchronize as synchronize
 from wgarray._custom.expressions import elementwise as elementwise
 from wgarray._custom.shaders import kernel as kernel
+from wgarray._devices import default_device as default_device
+from wgarray._devices import devices as devices
+from wgarray._devices import empty_cache as empty_cache
+from wgarray._devices import flush as flush
+from wgarray._devices import reset_stats as reset_stats
+from wgarray._devices import set_memory_limit as set_memory_limit
+from wgarray._devices import stats as stats
+from wgarray._devices import synchronize as synchronize
 from wgarray._errors import DeviceError as DeviceError
 from wgarray._errors import GradientWarning as GradientWarning
 from wgarray._errors import HostFallbackError as HostFallbackError
@@ -32,17 +39,9 @@ from wgarray._errors import PerformanceWarning as PerformanceWarning
 from wgarray._errors import TracingError as TracingError
 from wgarray._names import publish as _publish
 from wgarray._numpy import ufunc_methods as _ufunc_methods  # noqa: F401 (registers them)
-from wgarray._numpy.applying import apply_along_axis, apply_over_axes, frompyfunc, vectorize
-from wgarray._numpy.bits import packbits, unpackbits
-from wgarray._numpy.calculus import ediff1d, gradient, trapezoid, unwrap
-from wgarray._numpy.choosing import choose, compress, extract, piecewise, select
-from wgarray._numpy.comparisons import allclose, array_equal, array_equiv, isclose
-from wgarray._numpy.contraction import einsum, einsum_path
-from wgarray._numpy.convolution import convolve, correlate
-from wgarray._numpy.counting import bincount, digitize
-from wgarray._numpy.covariance import corrcoef, cov
-from wgarray._numpy.creation import (
-    arange,
+from wgarray._numpy.array_api import __array_namespace_info__, finfo, from_dlpack, iinfo
+from wgarray._numpy.bitwise import packbits, unpackbits
+from wgarray._numpy.creation.from_data import (
     array,
     asanyarray,
     asarray,
@@ -51,24 +50,52 @@ from wgarray._numpy.creation import (
     asfortranarray,
     astype,
     copy,
+    fromiter,
+    require,
+)
+from wgarray._numpy.creation.from_shape import (
     empty,
     empty_like,
     eye,
-    fromiter,
     full,
     full_like,
     identity,
-    linspace,
-    meshgrid,
     ones,
     ones_like,
-    require,
     zeros,
     zeros_like,
 )
-from wgarray._numpy.editing import append, delete, insert, resize, trim_zeros
-from wgarray._numpy.fallbacks import roots
-from wgarray._numpy.files import (
+from wgarray._numpy.creation.matrices import diag, diagflat, tri, tril, triu, vander
+from wgarray._numpy.creation.ranges import arange, geomspace, linspace, logspace, meshgrid
+from wgarray._numpy.data_types import (
+    can_cast,
+    iscomplexobj,
+    isfortran,
+    isrealobj,
+    isscalar,
+    may_share_memory,
+    result_type,
+    shares_memory,
+)
+from wgarray._numpy.functional import apply_along_axis, apply_over_axes, frompyfunc, vectorize
+from wgarray._numpy.host_only import roots
+from wgarray._numpy.indexing.choose import choose, compress, extract, piecewise, select
+from wgarray._numpy.indexing.diagonals import (
+    diag_indices,
+    diag_indices_from,
+    diagonal,
+    mask_indices,
+    tril_indices,
+    tril_indices_from,
+    triu_indices,
+    triu_indices_from,
+)
+from wgarray._numpy.indexing.flat_indices import ravel_multi_index, unravel_index
+from wgarray._numpy.indexing.index_tricks import c_, fromfunction, indices, ix_, mgrid, ogrid, r_
+from wgarray._numpy.indexing.nditer import nditer
+from wgarray._numpy.indexing.put import copyto, fill_diagonal, place, put, put_along_axis, putmask
+from wgarray._numpy.indexing.take import take, take_along_axis
+from wgarray._numpy.io import (
     array2string,
     array_repr,
     array_str,
@@ -84,69 +111,8 @@ from wgarray._numpy.files import (
     savez,
     savez_compressed,
 )
-from wgarray._numpy.finding import argwhere, flatnonzero, nonzero, repeat, take_along_axis, tile
-from wgarray._numpy.flat_indices import ravel_multi_index, unravel_index
-from wgarray._numpy.grids import c_, fromfunction, indices, ix_, mgrid, ogrid, r_
-from wgarray._numpy.histograms import histogram, histogram2d, histogram_bin_edges, histogramdd
-from wgarray._numpy.interpolation import interp
-from wgarray._numpy.iterating import nditer
-from wgarray._numpy.joining import (
-    block,
-    column_stack,
-    concatenate,
-    dstack,
-    hstack,
-    row_stack,
-    stack,
-    vstack,
-)
-from wgarray._numpy.kinds import (
-    angle,
-    iscomplex,
-    isneginf,
-    isposinf,
-    isreal,
-    nan_to_num,
-    real_if_close,
-)
-from wgarray._numpy.metadata import (
-    can_cast,
-    iscomplexobj,
-    isfortran,
-    isrealobj,
-    isscalar,
-    may_share_memory,
-    result_type,
-    shares_memory,
-)
-from wgarray._numpy.mirror import mirror as _mirror
-from wgarray._numpy.moments import average, mean, std, var
-from wgarray._numpy.nans import (
-    nanargmax,
-    nanargmin,
-    nancumprod,
-    nancumsum,
-    nanmax,
-    nanmean,
-    nanmin,
-    nanprod,
-    nanstd,
-    nansum,
-    nanvar,
-)
-from wgarray._numpy.padding import pad
-from wgarray._numpy.polynomials import (
-    poly,
-    polyadd,
-    polyder,
-    polydiv,
-    polyfit,
-    polyint,
-    polymul,
-    polysub,
-    polyval,
-)
-from wgarray._numpy.products import (
+from wgarray._numpy.linalg.einsum import einsum, einsum_path
+from wgarray._numpy.linalg.products import (
     cross,
     dot,
     inner,
@@ -159,16 +125,70 @@ from wgarray._numpy.products import (
     vecdot,
     vecmat,
 )
-from wgarray._numpy.progressions import geomspace, logspace, vander
-from wgarray._numpy.quantiles import (
-    median,
-    nanmedian,
-    nanpercentile,
-    nanquantile,
-    percentile,
-    quantile,
+from wgarray._numpy.linalg.trace import trace
+from wgarray._numpy.logic.comparisons import allclose, array_equal, array_equiv, isclose
+from wgarray._numpy.logic.contents import iscomplex, isneginf, isposinf, isreal
+from wgarray._numpy.manipulation.adding_removing import append, delete, insert, resize, trim_zeros
+from wgarray._numpy.manipulation.joining import (
+    block,
+    column_stack,
+    concatenate,
+    dstack,
+    hstack,
+    row_stack,
+    stack,
+    vstack,
 )
-from wgarray._numpy.reductions import (
+from wgarray._numpy.manipulation.padding import pad
+from wgarray._numpy.manipulation.rearranging import flip, fliplr, flipud, roll, rot90
+from wgarray._numpy.manipulation.shapes import (
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    broadcast_arrays,
+    broadcast_to,
+    expand_dims,
+    matrix_transpose,
+    moveaxis,
+    ndim,
+    ravel,
+    reshape,
+    rollaxis,
+    shape,
+    size,
+    squeeze,
+    swapaxes,
+    transpose,
+)
+from wgarray._numpy.manipulation.splitting import (
+    array_split,
+    dsplit,
+    hsplit,
+    split,
+    unstack,
+    vsplit,
+)
+from wgarray._numpy.manipulation.tiling import repeat, tile
+from wgarray._numpy.maths.clip import clip, nan_to_num
+from wgarray._numpy.maths.complex_parts import angle, imag, real, real_if_close
+from wgarray._numpy.maths.convolution import convolve, correlate
+from wgarray._numpy.maths.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum
+from wgarray._numpy.maths.differences import diff, ediff1d, gradient, trapezoid, unwrap
+from wgarray._numpy.maths.interpolation import interp
+from wgarray._numpy.maths.nan_reductions import (
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
+from wgarray._numpy.maths.reductions import (
     all,
     any,
     argmax,
@@ -180,9 +200,20 @@ from wgarray._numpy.reductions import (
     ptp,
     sum,
 )
-from wgarray._numpy.rounding import fix, round
-from wgarray._numpy.running import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
-from wgarray._numpy.selection import clip, roll, take, where
+from wgarray._numpy.maths.rounding import fix, round
+from wgarray._numpy.maths.special import i0, sinc
+from wgarray._numpy.mirror import mirror as _mirror
+from wgarray._numpy.polynomials import (
+    poly,
+    polyadd,
+    polyder,
+    polydiv,
+    polyfit,
+    polyint,
+    polymul,
+    polysub,
+    polyval,
+)
 from wgarray._numpy.sets import (
     intersect1d,
     isin,
@@ -195,39 +226,8 @@ from wgarray._numpy.sets import (
     unique_inverse,
     unique_values,
 )
-from wgarray._numpy.shapes import (
-    array_split,
-    atleast_1d,
-    atleast_2d,
-    atleast_3d,
-    broadcast_arrays,
-    broadcast_to,
-    diagonal,
-    dsplit,
-    expand_dims,
-    flip,
-    fliplr,
-    flipud,
-    hsplit,
-    imag,
-    matrix_transpose,
-    moveaxis,
-    ndim,
-    ravel,
-    real,
-    reshape,
-    rollaxis,
-    rot90,
-    shape,
-    size,
-    split,
-    squeeze,
-    swapaxes,
-    transpose,
-    unstack,
-    vsplit,
-)
-from wgarray._numpy.sorting import (
+from wgarray._numpy.sorting.searching import argwhere, flatnonzero, nonzero, where
+from wgarray._numpy.sorting.sort import (
     argpartition,
     argsort,
     lexsort,
@@ -236,21 +236,22 @@ from wgarray._numpy.sorting import (
     sort,
     sort_complex,
 )
-from wgarray._numpy.standard import __array_namespace_info__, finfo, from_dlpack, iinfo
-from wgarray._numpy.triangles import (
-    diag,
-    diag_indices,
-    diag_indices_from,
-    diagflat,
-    mask_indices,
-    trace,
-    tri,
-    tril,
-    tril_indices,
-    tril_indices_from,
-    triu,
-    triu_indices,
-    triu_indices_from,
+from wgarray._numpy.statistics.averages import average, mean, std, var
+from wgarray._numpy.statistics.bincount import bincount, digitize
+from wgarray._numpy.statistics.correlation import corrcoef, cov
+from wgarray._numpy.statistics.histograms import (
+    histogram,
+    histogram2d,
+    histogram_bin_edges,
+    histogramdd,
+)
+from wgarray._numpy.statistics.quantiles import (
+    median,
+    nanmedian,
+    nanpercentile,
+    nanquantile,
+    percentile,
+    quantile,
 )
 from wgarray._numpy.ufuncs import (
     absolute,
@@ -339,17 +340,16 @@ from wgarray._numpy.ufuncs import (
     tanh,
     trunc,
 )
-from wgarray._numpy.windows import bartlett, blackman, hamming, hanning, i0, kaiser, sinc
-from wgarray._numpy.writing import copyto, fill_diagonal, place, put, put_along_axis, putmask
+from wgarray._numpy.windows import bartlett, blackman, hamming, hanning, kaiser
 from wgarray._profile import profile as profile
 from wgarray._runtime.adapters import Device as Device
-from wgarray._transforms.control import checkpoint as checkpoint
-from wgarray._transforms.control import cond as cond
-from wgarray._transforms.control import fori_loop as fori_loop
-from wgarray._transforms.control import scan as scan
-from wgarray._transforms.control import while_loop as while_loop
-from wgarray._transforms.custom import custom_jvp as custom_jvp
-from wgarray._transforms.custom import custom_vjp as custom_vjp
+from wgarray._transforms.control_flow import checkpoint as checkpoint
+from wgarray._transforms.control_flow import cond as cond
+from wgarray._transforms.control_flow import fori_loop as fori_loop
+from wgarray._transforms.control_flow import scan as scan
+from wgarray._transforms.control_flow import while_loop as while_loop
+from wgarray._transforms.custom_derivatives import custom_jvp as custom_jvp
+from wgarray._transforms.custom_derivatives import custom_vjp as custom_vjp
 from wgarray._transforms.gradients import grad as grad
 from wgarray._transforms.gradients import jvp as jvp
 from wgarray._transforms.gradients import stop_gradient as stop_gradient

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from wgarray import __version__, _costs, _dtypes, _script
+from wgarray import __version__, _dtypes, _report, _script
 from wgarray._errors import DeviceError
 from wgarray._runtime.adapters import all_devices, default_device
 
@@ -48,7 +48,7 @@ def main() -> None:
     if not options.report:
         _script.run(script, arguments)
         return
-    with _costs.recording() as ledger:
+    with _report.recording() as ledger:
         try:
             _script.run(script, arguments)
         finally:

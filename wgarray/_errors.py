@@ -1,6 +1,7 @@
 """The package's warnings and exceptions, and the search for the user's line that caused one."""
 
 import contextlib
+import copy
 import os
 import sys
 import warnings
@@ -42,13 +43,18 @@ class DeviceError(RuntimeError):
     """There is no usable adapter, or the device failed."""
 
 
-def surely(step: Callable[[], None]) -> None:
+def run_to_completion(step: Callable[[], None]) -> None:
     """Once begun, a step that is safe to repeat runs to its end, even through an interrupt."""
     try:
         step()
     except BaseException:
         step()
         raise
+
+
+def copy_of(error: BaseException) -> BaseException:
+    """Return a copy of an error to raise or to keep, with no traceback to keep arrays alive."""
+    return MemoryError(*error.args) if isinstance(error, MemoryError) else copy.copy(error)
 
 
 def user_line() -> tuple[str, int]:
@@ -59,7 +65,7 @@ def user_line() -> tuple[str, int]:
     return frame.f_code.co_filename, frame.f_lineno
 
 
-def blamed(problem: str, remedy: str, where: tuple[str, int] | None = None) -> str:
+def with_user_line(problem: str, remedy: str, where: tuple[str, int] | None = None) -> str:
     """A message that names the user's line."""
     file, line = where or user_line()
     return f'{problem}, at "{file}", line {line}; {remedy}'

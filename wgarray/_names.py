@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+stable_names: dict[str, object] = {}  # filled by `stable`
+
 
 def declared_as(declared: Function, body: Any) -> Function:
     """`body`, under the name, signature and docstring of a function that has no body."""
@@ -32,3 +34,14 @@ def publish(*modules: str) -> None:
                 x.__module__ = module
                 if vars(sys.modules[module]).get(x.__name__) is not x:
                     x.__name__ = x.__qualname__ = name
+
+
+def stable(thing: Function) -> Function:
+    """Make pickles find a private function or class in `wgarray._pickles`, wherever it is defined.
+
+    Users' files then hold its name, so the name can never change.
+    """
+    if stable_names.setdefault(thing.__name__, thing) is not thing:
+        raise ValueError(f"pickles already know another {thing.__name__}")
+    thing.__module__ = "wgarray._pickles"
+    return thing

@@ -1,25 +1,11 @@
-"""The one private module that pickles name. A name that has been kept here must stay for good."""
+"""The one private module that pickles name. It serves whatever is marked with `_names.stable`."""
 
-import importlib
-from collections.abc import Callable
-from typing import Any, TypeVar
-
-Thing = TypeVar("Thing", bound=Callable[..., Any])
-
-kept: dict[str, Any] = {}
+from wgarray._names import stable_names
 
 
-def stable(thing: Thing) -> Thing:
-    """Have pickles find a private function or class here, by its name, wherever it is defined."""
-    if kept.setdefault(thing.__name__, thing) is not thing:
-        raise ValueError(f"pickles already know another {thing.__name__}")
-    thing.__module__ = __name__
-    return thing
-
-
-def __getattr__(name: str) -> Any:
-    if name not in kept and not name.startswith("__"):
-        importlib.import_module("wgarray.nn")  # which importing wgarray leaves out
-    if name not in kept:
+def __getattr__(name: str) -> object:
+    if name not in stable_names and not name.startswith("__"):
+        import wgarray.nn  # noqa: F401 (it marks more names, and `import wgarray` leaves it out)
+    if name not in stable_names:
         raise AttributeError(f"wgarray has no {name!r}; was it pickled by a newer version?")
-    return kept[name]
+    return stable_names[name]

@@ -6,13 +6,13 @@ import json
 import linecache
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from wgarray._engine.plan import Kernel
-from wgarray._engine.tape import Tape, open_tapes, tape_of
+from wgarray._core.node import Node
+from wgarray._engine.open_devices import open_streams, stream_of
+from wgarray._engine.stream import Line, Stream
 from wgarray._errors import user_line
-from wgarray._graph import Node
-from wgarray._pickles import stable
+from wgarray._names import stable
 
 SHOWN = 20  # rows in the table
 
@@ -31,21 +31,21 @@ class Dispatch(NamedTuple):
 
 
 class _Observer(list[Node]):
-    """Stands in for a tape's list of nodes, so that ordinary runs pay nothing for profiling."""
+    """Stands in for a stream's list of nodes, so that ordinary runs pay nothing for profiling."""
 
     def __init__(self) -> None:
-        self._lines: dict[int, tuple[str, int]] = {}
-        self.started: list[tuple[Kernel, tuple[str, int]]] = []
+        self._lines: dict[int, Line] = {}
+        self.started: list[tuple[str, str, Line]] = []
 
     def append(self, node: Node) -> None:
         self._lines[id(node)] = user_line()
         super().append(node)
 
-    def lines(self, nodes: Sequence[Node]) -> list[tuple[str, int]]:
+    def lines(self, nodes: Sequence[Node]) -> list[Line]:
         return [self._lines.get(id(node)) or user_line() for node in nodes]
 
-    def starting(self, kernels: Sequence[Kernel], lines: Sequence[tuple[str, int]]) -> None:
-        self.started += [(kernel, lines[kernel.position]) for kernel in kernels]
+    def starting(self, name: str, wgsl: str, line: Line) -> None:
+        self.started.append((name, wgsl, line))
 
 
 @stable
@@ -78,7 +78,7 @@ class Profile:
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Write a Chrome trace, which Perfetto and chrome://tracing open."""
         devices = list(dict.fromkeys(x.device for x in self.dispatches))
-        events: list[dict[str, Any]] = [
+        events: list[dict[str, object]] = [
             {"name": "thread_name", "ph": "M", "pid": 0, "tid": number, "args": {"name": name}}
             for number, name in enumerate(devices)
         ]
@@ -95,25 +95,26 @@ class Profile:
 
 
 @contextlib.contextmanager
-def _observing(tape: Tape, found: list[Dispatch]) -> Iterator[None]:
-    queue, observer, times = tape.context.queue, _Observer(), list[tuple[float, float]]()
-    with tape.lock:
-        if tape.observer is not None:
+def _observing(stream: Stream, found: list[Dispatch]) -> Iterator[None]:
+    observer, times = _Observer(), list[tuple[float, float]]()
+    with stream.lock:
+        if stream.observer is not None:
             raise RuntimeError("a profile is already running")
-        tape.flush()
-        tape.nodes = tape.observer = observer
-        queue.times = times
+        stream.flush()
+        stream.nodes = stream.observer = observer
+        stream.runtime.record_times(times)
     try:
         yield
     finally:
-        with tape.lock:
+        with stream.lock:
             try:
-                tape.flush()
+                stream.flush()
             finally:
-                tape.nodes, tape.observer, queue.times = list(observer), None, None
-        for (kernel, line), (start, stop) in zip(observer.started, times):
+                stream.nodes, stream.observer = list(observer), None
+                stream.runtime.record_times(None)
+        for (name, wgsl, line), (start, stop) in zip(observer.started, times):
             when = start - times[0][0], max(0.0, stop - start)
-            found.append(Dispatch(kernel.name, *line, *when, tape.device.name, kernel.source))
+            found.append(Dispatch(name, *line, *when, stream.device.name, wgsl))
 
 
 @contextlib.contextmanager
@@ -131,8 +132,8 @@ def profile(
     """
     found = Profile()
     with contextlib.ExitStack() as stack:
-        for tape in open_tapes() or [tape_of()]:
-            stack.enter_context(_observing(tape, found.dispatches))
+        for stream in open_streams() or [stream_of()]:
+            stack.enter_context(_observing(stream, found.dispatches))
         yield found
     if trace is not None:
         found.save_trace(trace)

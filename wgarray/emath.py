@@ -17,7 +17,7 @@ __all__ = ["arccos", "arcsin", "arctanh", "log", "log2", "log10", "logn", "power
 def _complex_if(x: _Any, outside: _Any) -> _Any:
     if not outside.any():
         return x
-    single = x.dtype == _dtypes.FLOAT32 or (x.dtype.kind in "iu" and x.itemsize <= 2)
+    single = x.dtype == _dtypes.FLOAT32 or (_dtypes.is_integer(x.dtype) and x.itemsize <= 2)
     return x.astype(_dtypes.COMPLEX64 if single else _dtypes.COMPLEX128)
 
 
@@ -28,7 +28,7 @@ def _from_zero(x: _Any) -> _Any:
 
 def _within_one(x: _Any) -> _Any:
     x = _convert.to_device(x)
-    return _complex_if(x, abs(x) > 1) if x.dtype.kind in "iuf" else x
+    return _complex_if(x, abs(x) > 1) if _dtypes.is_real_number(x.dtype) else x
 
 
 @_implements(_numpy.emath.sqrt)
@@ -66,7 +66,7 @@ def logn(n: _Any, x: _Any) -> _Any:
 def power(x: _Any, p: _Any) -> _Any:
     """`x` to the power `p`, complex if any value of `x` is negative."""
     x, p = _convert.all_to_device([x, p])
-    if p.dtype.kind == "i" and (p < 0).any():
+    if _dtypes.is_signed(p.dtype) and (p < 0).any():
         p = p.astype(_dtypes.FLOAT64)
     return _numpy.power(_from_zero(x), p)
 

@@ -1,6 +1,6 @@
 """`numpy.fft`: discrete Fourier transforms of any length, on the device."""
 
-from wgarray._numpy.fourier import (
+from wgarray._numpy.fft import (
     fft,
     fft2,
     fftfreq,

@@ -2,16 +2,14 @@
 
 from numpy.linalg import LinAlgError
 
-from wgarray._numpy.decompositions import eigh, eigvalsh, qr, svd, svdvals
-from wgarray._numpy.fallbacks import eig, eigvals
-from wgarray._numpy.least_squares import lstsq, matrix_rank, pinv
-from wgarray._numpy.mirror import mirror as _mirror
-from wgarray._numpy.norms import cond, matrix_norm, norm, vector_norm
-from wgarray._numpy.products import matmul, multi_dot, tensordot, vecdot
-from wgarray._numpy.products import vector_cross as cross
-from wgarray._numpy.products import vector_outer as outer
-from wgarray._numpy.shapes import matrix_transpose
-from wgarray._numpy.solvers import (
+from wgarray._numpy.host_only import eig, eigvals
+from wgarray._numpy.linalg.decompositions import eigh, eigvalsh, qr, svd, svdvals
+from wgarray._numpy.linalg.least_squares import lstsq, matrix_rank, pinv
+from wgarray._numpy.linalg.norms import cond, matrix_norm, norm, vector_norm
+from wgarray._numpy.linalg.products import matmul, multi_dot, tensordot, vecdot
+from wgarray._numpy.linalg.products import vector_cross as cross
+from wgarray._numpy.linalg.products import vector_outer as outer
+from wgarray._numpy.linalg.solvers import (
     cholesky,
     det,
     inv,
@@ -21,8 +19,10 @@ from wgarray._numpy.solvers import (
     tensorinv,
     tensorsolve,
 )
-from wgarray._numpy.triangles import matrix_diagonal as diagonal
-from wgarray._numpy.triangles import matrix_trace as trace
+from wgarray._numpy.linalg.trace import matrix_diagonal as diagonal
+from wgarray._numpy.linalg.trace import matrix_trace as trace
+from wgarray._numpy.manipulation.shapes import matrix_transpose
+from wgarray._numpy.mirror import mirror as _mirror
 
 __all__ = [
     "LinAlgError",

@@ -12,13 +12,13 @@ from wgarray import _dtypes
 from wgarray._array import convert as _convert
 from wgarray._array import core as _core
 from wgarray._array import ufunc as _ufunc
-from wgarray._numpy import reductions as _reductions
-from wgarray._numpy import selection as _selection
-from wgarray._numpy import shapes as _shapes
 from wgarray._numpy import ufuncs as _ufuncs
-from wgarray._primitives import special as _operations
-from wgarray._primitives import table as _table
-from wgarray._primitives.elementwise import Term as _Term
+from wgarray._numpy.manipulation import shapes as _shapes
+from wgarray._numpy.maths import reductions as _reductions
+from wgarray._numpy.sorting import searching as _searching
+from wgarray._primitives.elementwise import MathValue as _MathValue
+from wgarray._primitives.scalar import special as _operations
+from wgarray._primitives.scalar import table as _table
 from wgarray._transforms.gradients import stop_gradient as _stop_gradient
 
 __all__ = [
@@ -30,13 +30,13 @@ _Any: _typing.TypeAlias = _typing.Any
 
 
 def _require_real(name: str, dtype: _dtypes.DType) -> None:
-    if dtype.kind not in "biuf" or dtype not in _dtypes.ON_DEVICE:
+    if not _dtypes.is_real(dtype) or dtype not in _dtypes.ON_DEVICE:
         raise TypeError(f"wgarray.special.{name} takes real numbers of up to 64 bits, not {dtype}")
 
 
-def _real_array(name: str, x: _Any, tape: _Any = None) -> _Any:
+def _real_array(name: str, x: _Any, stream: _Any = None) -> _Any:
     try:
-        array = _convert.to_device(x, None, tape)
+        array = _convert.to_device(x, None, stream)
     except _convert.HostOnly:
         raise TypeError(
             f"wgarray.special.{name} cannot move this {type(x).__name__} to the device"
@@ -90,10 +90,10 @@ class _Loops:
             map(_ufunc.overrides_ufuncs, args)
         ):
             self._refuse()
-        tape = _convert.tape_among(args)
+        stream = _convert.stream_among(args)
         weak = [type(x) in (int, float) for x in args]
         arrays = [
-            x if is_weak and not all(weak) else _real_array(self.__name__, x, tape)
+            x if is_weak and not all(weak) else _real_array(self.__name__, x, stream)
             for x, is_weak in zip(args, weak)
         ]
         return globals()[self.__name__](*arrays, **kwargs)
@@ -108,7 +108,7 @@ class _Loops:
 
 
 def _elementwise(
-    operation: _table.ScalarOp, codes: str = "df"
+    operation: _table.ScalarFunction, codes: str = "df"
 ) -> _typing.Callable[[_Any], _ufunc.ufunc]:
     """Makes a ufunc of a declaration.
 
@@ -186,7 +186,7 @@ def _widened(x: _Any, dtype: _dtypes.DType) -> _Any:
 def _finite_peak(x: _Any, axis: _Any) -> _Any:
     """A shift that keeps exp(x) from overflowing. It cancels, so it needs no derivative."""
     peak = _reductions.max(_stop_gradient(x), axis, keepdims=True, initial=-_numpy.inf)
-    return _selection.where(_ufuncs.isfinite(peak), peak, 0)
+    return _searching.where(_ufuncs.isfinite(peak), peak, 0)
 
 
 def logsumexp(
@@ -198,26 +198,26 @@ def logsumexp(
     The error is a few ulp of the larger of the result and max(a), unless weights cancel.
     """
     given = (a,) if b is None else (a, b)
-    tape = _convert.tape_among(given)
-    arrays = [_real_array("logsumexp", x, tape) for x in given]
+    stream = _convert.stream_among(given)
+    arrays = [_real_array("logsumexp", x, stream) for x in given]
     kinds = [x if type(x) in (int, float) else y.dtype for x, y in zip(given, arrays)]
     dtype = _numpy.result_type(*kinds, 1.0)
     arrays = [_widened(x, dtype) for x in arrays]
     shape = _numpy.broadcast_shapes((1,), *(x.shape for x in arrays))
     a, b = _shapes.broadcast_to(arrays[0], shape), None if b is None else arrays[1]
 
-    peak = _finite_peak(a if b is None else _selection.where(b == 0, -_numpy.inf, a), axis)
+    peak = _finite_peak(a if b is None else _searching.where(b == 0, -_numpy.inf, a), axis)
     # The terms at the peak are summed apart, so that the others are not lost beside them.
     at_peak = a == peak
     leading = at_peak.astype(a.dtype)
     others = _ufuncs.exp(a - peak) - leading
     if b is not None:
-        leading = _selection.where(at_peak | _ufuncs.isnan(b), b, 0)
-        others = _core.wrap(_table.scale(_Term.of(b), _Term.of(others)))
+        leading = _searching.where(at_peak | _ufuncs.isnan(b), b, 0)
+        others = _core.wrap(_table.scale(_MathValue.of(b), _MathValue.of(others)))
     leading, others = (_reductions.sum(x, axis, keepdims=keepdims) for x in (leading, others))
     total = leading + others
     lost = _stop_gradient((others - (total - leading)) / total)
-    lost = _selection.where(_ufuncs.isfinite(lost), lost, 0)
+    lost = _searching.where(_ufuncs.isfinite(lost), lost, 0)
     found = _ufuncs.log(abs(total) if return_sign else total) + lost + peak.reshape(total.shape)
     found = _narrowed(found, dtype)
     if not return_sign:

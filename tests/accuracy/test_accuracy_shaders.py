@@ -17,10 +17,10 @@ def test_the_pattern_tells_builtins_from_our_functions():
     assert builtins_in("let y = f32_exp(x) + atanh (x) * log2(x); // sin(x)") == {"atanh", "log2"}
 
 
-def test_no_transcendental_builtin(tape):
+def test_no_transcendental_builtin(stream):
     for case in CASES:
         if case.promise in ("real", "complex") and case.dtypes[0] in FLOATS + COMPLEXES:
             on_device(case, [x[:64] for x in operands(case)])
-    sources = list(tape.context._pipelines)
+    sources = stream.runtime.compiled_shaders()
     assert sources
     assert set().union(*map(builtins_in, sources)) == set()

@@ -13,7 +13,7 @@ import pytest
 from support import assert_same, run_python
 
 import wgarray as wg
-from wgarray import _levels
+from wgarray._core import trace
 
 HOST = numpy.arange(9000, dtype="int32")  # too large for a copy to be kept on the host
 POINT = numpy.float32([1, 2, 3])
@@ -119,7 +119,7 @@ def sweep(scenario, stride):
     for at in itertools.chain([-1, -1], itertools.count(0, stride)):
         steps = scenario()
         was_cut = interrupted(next(steps), at, (KeyboardInterrupt, Alarm)[at // stride % 2])
-        assert not _levels.in_progress() and _levels.capturing() is None, at
+        assert not trace.in_progress() and trace.capturing() is None, at
         next(steps, None)
         if at >= 0 and not was_cut:
             return at

@@ -104,10 +104,10 @@ def test_a_long_loop_without_reads_is_stopped(room):
     assert last[0] == count - 1
 
 
-def test_empty_cache_gives_memory_back(tape):
+def test_empty_cache_gives_memory_back(stream):
     assert wg.ones(COUNT, "i4").copy().tolist()[0] == 1
     wg.empty_cache()
-    assert tape.context.pool._idle_bytes == 0
+    assert stream.runtime.pool._idle_bytes == 0
 
 
 def test_limits_as_they_are_written(room):
@@ -143,8 +143,8 @@ print(int(block(7)[0]))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_the_driver_runs_out(tape):
-    if tape.device.kind != "software":
+def test_the_driver_runs_out(stream):
+    if stream.device.kind != "software":
         pytest.skip("only a software adapter's memory can be capped from outside")
     done = run_python("-c", EXHAUSTION)
     assert done.stdout.startswith("the device is out of memory: it needs 67,108,864"), done.stderr

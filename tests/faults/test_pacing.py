@@ -7,7 +7,7 @@ from support import assert_same, counted, sample
 import wgarray as wg
 from wgarray._engine.program import Options
 from wgarray._runtime import pacing
-from wgarray._runtime.driver import Pipeline
+from wgarray._runtime.interface import MAX_SUBMISSION_SECONDS, Command, Pipeline
 
 WORK = {
     "elementwise": lambda a: a * 3 + a.T,
@@ -26,24 +26,24 @@ WORK = {
 
 
 @pytest.fixture
-def slow_device(tape, monkeypatch):
+def slow_device(stream, monkeypatch):
     """Call it to make all work look long. It gives the estimated seconds of each submission."""
-    queue = tape.context.queue
+    queue = stream.runtime.queue
     submit, seconds = queue.driver.submit, []
 
     def noting(pending, count, copies):
-        seconds.append(sum(command[6] for command in pending[:count]))
+        seconds.append(sum(command.seconds for command in pending[:count]))
         return submit(pending, count, copies)
 
     def slow_down():
         monkeypatch.setattr(queue.pace, "rate", 4e6)
         monkeypatch.setattr(queue.pace, "learn", lambda *_: None)
         monkeypatch.setattr(queue.driver, "submit", noting)
-        tape.configure(Options())
+        stream.plans.configure(Options())
         return seconds
 
     yield slow_down
-    tape.configure(Options())
+    stream.plans.configure(Options())
 
 
 @pytest.mark.parametrize("name", WORK)
@@ -61,7 +61,7 @@ def test_no_submission_is_long(slow_device):
     x, seconds = wg.array(sample(300_000)), slow_device()
     small = [x[:5000] * n for n in range(40)]
     assert_same([x * 2, small[-1]], [sample(300_000) * 2, sample(300_000)[:5000] * 39])
-    assert max(seconds) <= pacing.MAX_SECONDS < sum(seconds) / 10
+    assert max(seconds) <= MAX_SUBMISSION_SECONDS < sum(seconds) / 10
 
 
 def test_a_profile_shows_the_parts_as_one_dispatch(slow_device):
@@ -78,11 +78,11 @@ def test_parts_cover_each_workgroup_once():
 
     pipeline, pace = Pipeline(Handle(), None, True, True), pacing.Pace("discrete")
     for x, y, seconds in ((1000, 1, 3.0), (65535, 3, 0.8), (65535, 3, 40.0), (2, 1, 99.0)):
-        waiting, done = [(pipeline, None, bytes(8), x, y, 1, seconds)], 0
+        waiting, done = [Command(pipeline, None, bytes(8), x, y, 1, seconds)], 0
         while waiting:
             if not pace.fitting(waiting[:1]):
                 waiting[:1] = pace.split(waiting[0])
             part = waiting.pop(0)
             assert pacing.first_group(part) == done
-            done += part[3] * part[4]
+            done += part.x * part.y
         assert done == x * y

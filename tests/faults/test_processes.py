@@ -7,7 +7,7 @@ from support import run_python
 
 LOSS = """
 import pickle, numpy, wgarray as wg
-from wgarray._engine.tape import tape_of
+from wgarray._engine.stream import stream_of
 
 step = wg.jit(lambda x: x + 1)
 x = wg.ones(9000, "f4")
@@ -27,7 +27,7 @@ for use in uses:
         messages.add(str(error))
 print(*messages, sep="\\n")
 """
-DESTROYED = "tape_of().context._gpu.destroy()"
+DESTROYED = "stream_of().runtime._gpu.destroy()"
 
 
 @pytest.mark.parametrize(
@@ -126,9 +126,9 @@ print(wg.ones(2, "f4").sum())
 """
 
 
-def test_a_bad_setting_names_the_valid_ones(tape):
+def test_a_bad_setting_names_the_valid_ones(stream):
     *errors, answer = run_python("-c", SETTINGS).stdout.splitlines()
-    valid = "baseline", tape.device.name.split()[0], "0, 1", "GiB", "warn, ignore, error"
+    valid = "baseline", stream.device.name.split()[0], "0, 1", "GiB", "warn, ignore, error"
     assert len(errors) == len(valid) and answer == "2.0", errors
     for error, words in zip(errors, valid):
         assert error.startswith("ValueError") and "maybe" in error and words in error

@@ -40,5 +40,5 @@ def generate(seed, family_size=1, length=14, mode=None, dtypes=None):
     dtypes = [form.one(*(dtypes or DTYPES)) for _ in range(form.one(1, 2, 2, 3))]
     shapes = _shapes(form, Chooser(f"{family} sizes {2 * sibling // family_size}"))
     lines = Writer(dtypes, shapes, style, mode != "plain").write(family, seed, length)
-    fuse, reuse, short_tape = form.chance(0.85), form.chance(0.85), form.chance(0.15)
-    return Case(tuple(lines), mode, fuse, reuse, short_tape)
+    fuse, reuse, short_stream = form.chance(0.85), form.chance(0.85), form.chance(0.15)
+    return Case(tuple(lines), mode, fuse, reuse, short_stream)

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy
 
 import wgarray as wg
+from wgarray._engine.open_devices import stream_of
 from wgarray._engine.program import Options
-from wgarray._engine.tape import tape_of
 
 from .names import Unspecified, namespace, number, require_normal, sample
 
 NEXT = "# next program"  # a line that parts programs which run one after the other
 LANES = 3
-SHORT_TAPE = 34  # automatic flushes then fall in the middle of expressions
+SHORT_STREAM = 34  # automatic flushes then fall in the middle of expressions
 STEP = 1e-6  # of finite differences
 SLOPE_TOLERANCE = 1e-6
 
@@ -26,7 +26,7 @@ class Case(NamedTuple):
     mode: str = "plain"
     fuse: bool = True
     reuse: bool = True
-    short_tape: bool = False
+    short_stream: bool = False
 
     def script(self):
         """Python that fails as the case does, when run in the root of the repository."""
@@ -277,11 +277,11 @@ def run(case, keep_plans=False):
     With `keep_plans`, the engine stays as the last such run with the same options left it.
     """
     with quietly():
-        tape, options = tape_of(), Options(case.fuse, case.reuse)
-    max_weight = tape.max_weight
-    if not keep_plans or tape._options != options:
-        tape.configure(options)
-    tape.max_weight = min(max_weight, SHORT_TAPE) if case.short_tape else max_weight
+        stream, options = stream_of(), Options(case.fuse, case.reuse)
+    max_weight = stream.max_weight
+    if not keep_plans or stream.plans.options != options:
+        stream.plans.configure(options)
+    stream.max_weight = min(max_weight, SHORT_STREAM) if case.short_stream else max_weight
     try:
         with quietly(under="ignore"):
             for source in "\n".join(case.lines).split(NEXT):
@@ -292,11 +292,11 @@ def run(case, keep_plans=False):
             raise Unspecified from error
         raise
     finally:
-        tape.max_weight = max_weight
+        stream.max_weight = max_weight
         with contextlib.suppress(Exception):  # what a failed program left pending
             wg.synchronize()
         if not keep_plans:
-            tape.configure(Options())
+            stream.plans.configure(Options())
 
 
 def describe(error):

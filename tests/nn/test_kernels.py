@@ -6,7 +6,7 @@ from support import assert_same, counted, sample
 
 import wgarray as wg
 from wgarray import nn
-from wgarray._kernels import attention as kernels
+from wgarray._kernels.products import attention as kernels
 from wgarray.nn import functional as F
 from wgarray.nn._functions import attention as rules
 
@@ -34,7 +34,7 @@ def test_row_that_sees_nothing_gives_zeros():
         assert all(wg.isfinite(gradient).all() for gradient in gradients)
 
 
-def test_dropout_and_shares_of_keys_agree_with_the_plain_formula(monkeypatch, tape):
+def test_dropout_and_shares_of_keys_agree_with_the_plain_formula(monkeypatch, stream):
     arrays = [sample((2, n, 8), seed=seed) for seed, n in enumerate((70, 150, 150))]
     options = {"dropout_p": 0.3, "is_causal": True, "attn_mask": sample((70, 150), bool)}
     want = plainly(monkeypatch, *arrays, **options)

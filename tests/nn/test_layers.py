@@ -103,10 +103,10 @@ def test_empty_batch(source, shape, call):
 
 @each_layer
 @pytest.mark.parametrize("dtype", ["float32", pytest.param("float16", marks=pytest.mark.slow)])
-def test_no_float64_and_no_read_back(source, shape, call, dtype, tape, monkeypatch):
+def test_no_float64_and_no_read_back(source, shape, call, dtype, stream, monkeypatch):
     run, x, layouts = trainer(source, call, dtype), wg.array(sample(shape, dtype)), []
-    monkeypatch.setattr(tape, "owes_emulation_warning", True)
-    monkeypatch.setattr(tape, "warn_if_emulated", layouts.extend)
+    monkeypatch.setattr(stream, "owes_emulation_warning", True)
+    monkeypatch.setattr(stream, "warn_if_emulated", layouts.extend)
     with counted() as counts:
         results = run(x)
     assert layouts and all(layout.dtype != "float64" for layout in layouts)

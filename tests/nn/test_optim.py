@@ -9,7 +9,7 @@ from training import counting_jit, moved, square_network, squared_error, values
 
 import wgarray as wg
 from wgarray import nn
-from wgarray._engine.tape import Tape
+from wgarray._engine.plan_cache import PlanCache
 from wgarray.nn.optim import SGD, Adam, AdamW, RMSprop, lr_scheduler
 
 gradient = wg.grad(squared_error)
@@ -38,14 +38,14 @@ def test_one_kernel_a_parameter_and_no_extra_memory(make, dtype, wrap):
     assert all((x != 1).all() for x in params)
 
 
-def test_float32_training_never_touches_float64(tape, monkeypatch):
-    dtypes, make_plan = set(), Tape.make_plan
+def test_float32_training_never_touches_float64(stream, monkeypatch):
+    dtypes, make_plan = set(), PlanCache.make
 
     def noting(self, program):
         dtypes.update(node.layout.dtype.name for node in program.nodes)
         return make_plan(self, program)
 
-    monkeypatch.setattr(Tape, "make_plan", noting)
+    monkeypatch.setattr(PlanCache, "make", noting)
     x, tenth = wg.ones(3, "f4"), numpy.float64(0.1)
     optimizer, scaler = AdamW([x], tenth, (tenth, tenth), tenth), nn.amp.GradScaler()
     stages = [

@@ -89,7 +89,7 @@ def test_orthogonal(shape):
 
 def test_a_truncated_normal_has_no_outliers_at_distant_bounds(monkeypatch):
     monkeypatch.setattr("wgarray._random.sources.DeviceSource.unit", lambda self, *given: zero)
-    zero = wg._primitives.elementwise.Term.of(wg.zeros(3, "f4"))
+    zero = wg._primitives.elementwise.MathValue.of(wg.zeros(3, "f4"))
     assert abs(init.trunc_normal_(wg.empty(3, "f4"), std=0.02)).max() < 0.02 * 6
 
 

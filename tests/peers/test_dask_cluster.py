@@ -203,10 +203,10 @@ def test_a_value_that_failed_in_an_earlier_flush_fails_its_task(client):
     def short_of_memory():
         from unittest import mock
 
-        from wgarray._engine.tape import tape_of
+        from wgarray._engine.open_devices import stream_of
 
         x = wg.arange(123_457, dtype="int32") + 1
-        with mock.patch.object(tape_of().context.pool, "lease", side_effect=MemoryError("full")):
+        with mock.patch.object(stream_of().runtime.pool, "lease", side_effect=MemoryError("full")):
             wg.flush()
         return {"x": x}
 

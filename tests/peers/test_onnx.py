@@ -14,11 +14,11 @@ from support import sample
 
 import wgarray as wg
 from wgarray import nn, tree
-from wgarray._primitives import table
-from wgarray._primitives.elementwise import Term
+from wgarray._onnx import protos, scalars
+from wgarray._primitives.elementwise import MathValue
+from wgarray._primitives.scalar import table
 from wgarray.nn import export_onnx
 from wgarray.nn import functional as F
-from wgarray.nn._onnx import protos, scalars
 
 # Of the largest value. Each allows for sums of a few thousand terms.
 TOLERANCES = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-12}
@@ -488,7 +488,7 @@ def test_every_elementwise_operation(check, dtype):
             arguments = [x, y][: arity(op)]
             if op is table.power and dtype.kind == "i":
                 arguments[1] = wg.maximum(y, 0)
-            found[op.name] = wg._array.core.wrap(Term.apply(op, arguments))
+            found[op.name] = wg._array.core.wrap(MathValue.apply(op, arguments))
         return found
 
     check(function, *numpy.meshgrid(x, x), compare=assert_each_close)

@@ -134,15 +134,15 @@ def test_a_pipeline_is_cross_validated_and_frozen():
 
 
 @pytest.mark.parametrize("name", ["PCA", "Ridge", "LogisticRegression", "StandardScaler"])
-def test_the_data_is_never_read_back(name, tape, monkeypatch):
+def test_the_data_is_never_read_back(name, stream, monkeypatch):
     x, target, labels = map(wg.array, data("float32", 20_000))
-    sizes, download = [], tape.context.queue.download
+    sizes, download = [], stream.runtime.queue.download
 
     def noting(parts):
         sizes.append(sum(size for *_, size in parts))
         return download(parts)
 
-    monkeypatch.setattr(tape.context.queue, "download", noting)
+    monkeypatch.setattr(stream.runtime.queue, "download", noting)
     estimator = ESTIMATORS[name](**OPTIONS.get(name, {}))
     with on_device(), counted() as counts:
         estimator.fit(x, labels if base.is_classifier(estimator) else target)

@@ -128,12 +128,12 @@ def test_derivatives_from_outside(program):
     assert_same(wg.grad(lambda x: wg.vmap(lambda y: program(wg, y))(x).sum())(x), want, 1e-12)
 
 
-def test_a_loop_is_traced_once_and_not_unrolled(tape):
+def test_a_loop_is_traced_once_and_not_unrolled(stream):
     def run(n):
-        traces, plans = [], tape.plans_made
+        traces, plans = [], stream.plans.made
         f = wg.jit(lambda x: wg.fori_loop(0, n, lambda i, y: traces.append(0) or y + i, x))
         assert f(wg.zeros(2, int)).tolist() == [n * (n - 1) // 2] * 2
-        return len(traces), tape.plans_made - plans
+        return len(traces), stream.plans.made - plans
 
     run(2)
     assert run(3) == run(500) and run(500)[0] == 1

@@ -74,14 +74,14 @@ def test_static_arguments():
         wg.jit(lambda x: x, static_argnames="y")
 
 
-def test_a_replay_plans_and_compiles_nothing(tape):
+def test_a_replay_plans_and_compiles_nothing(stream):
     f, x = wg.jit(lambda x: wg.tanh(x * 2 + 1) - x), wg.array(sample(100))
     f(x)
-    plans = tape.plans_made
+    plans = stream.plans.made
     with counted() as counts:
         for _ in range(3):
             x = f(x)
-    assert (counts["dispatches"], counts["compiles"], tape.plans_made) == (3, 0, plans)
+    assert (counts["dispatches"], counts["compiles"], stream.plans.made) == (3, 0, plans)
 
 
 def test_state_is_read_afresh_and_written_in_place():
@@ -316,7 +316,7 @@ def test_state_that_is_reset_and_then_updated_does_not_warn():
     assert state.tolist() == [3, 3]
 
 
-def test_keeping_small_results_needs_few_new_bind_groups(tape):
+def test_keeping_small_results_needs_few_new_bind_groups(stream):
     @wg.jit
     def f(x):
         for _ in range(10):
@@ -324,9 +324,9 @@ def test_keeping_small_results_needs_few_new_bind_groups(tape):
         return x.max()
 
     x = wg.ones(9, "f4")
-    kept, before = [f(x)], len(tape.context._groups)
+    kept, before = [f(x)], len(stream.runtime._groups)
     kept += [f(x) for _ in range(20)]
-    assert len(tape.context._groups) - before <= 20
+    assert len(stream.runtime._groups) - before <= 20
 
 
 def test_a_module_s_parts_are_watched_and_its_arrays_cannot_be_rebound():

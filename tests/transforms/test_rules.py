@@ -8,8 +8,9 @@ from support import assert_same, check_derivatives, difference, sample
 from transform_cases import COMPLEX, REAL, attention_in_a_loop, quantized
 
 import wgarray as wg
-from wgarray._graph import Primitive
-from wgarray._primitives import jacobi, qr, random_bits
+from wgarray._core.primitive import Primitive
+from wgarray._primitives import random_bits
+from wgarray._primitives.linalg import jacobi, qr
 
 ITERATIVE = ("qr", "eigh", "svd", "singular values", "least squares")
 CASES = [
@@ -90,8 +91,8 @@ def required_rules():
                 kind.differentiable
                 and name not in WITH_INTEGER_RESULTS + DIFFERENTIATED_AS_A_ROUTINE
             ):
-                yield kind, "pull_back"
-                yield from [(kind, "push_forward")] * (name not in WRITES)
+                yield kind, "vjp"
+                yield from [(kind, "jvp")] * (name not in WRITES)
 
 
 def transform_and_drop(function, batch):

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy
 
-from wgarray import _view
-from wgarray._array.convert import HostArray, download
+from wgarray import _layouts
+from wgarray._array.convert import download
 from wgarray._array.core import Array
-from wgarray._graph import Value
-from wgarray._levels import is_followed, is_traced
+from wgarray._core.trace import is_traced, requires_grad
+from wgarray._core.value import Value
+from wgarray._types import HostArray
 
 # These libraries call these functions to get NumPy's own arrays, which compiled code then takes.
 HOST_LIBRARIES = frozenset(("scipy", "matplotlib", "mpl_toolkits"))
@@ -27,7 +28,7 @@ def wants_host_arrays(function: Any, args: Sequence[Any], caller: Frame) -> bool
         function in CONVERSIONS
         and caller is not None
         and str(caller.f_globals.get("__name__")).partition(".")[0] in HOST_LIBRARIES
-        and not any(isinstance(x, Array) and (is_followed(x) or is_traced(x)) for x in args)
+        and not any(isinstance(x, Array) and (requires_grad(x) or is_traced(x)) for x in args)
     )
 
 
@@ -40,7 +41,7 @@ def in_its_storage(x: Array) -> HostArray:
     """A view with the strides of `x` into a host copy of all the memory that `x` is part of."""
     width, layout = x.dtype.itemsize, x._layout
     count = x._storage.node.layout.nbytes // width
-    memory = download(Value(x._storage, _view.dense((count,), x.dtype)))
+    memory = download(Value(x._storage, _layouts.dense((count,), x.dtype)))
     memory.flags.writeable = False  # a write would not reach the device
     strides = [stride * width for stride in layout.strides]
     return numpy.ndarray(x.shape, x.dtype, memory, x._offset * width, strides)

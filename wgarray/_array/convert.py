@@ -1,24 +1,32 @@
 """Moving data between the host and the device."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from wgarray import _view
+from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.core import Array, is_scalar, result, wrap
-from wgarray._dtypes import BOOL, ON_DEVICE, DType
-from wgarray._engine.tape import HOST_COPY_BYTES, Tape, tape_of
+from wgarray._core.trace import require_known
+from wgarray._core.value import Value
+from wgarray._dtypes import BOOL, ON_DEVICE, DType, is_complex
+from wgarray._engine import transfers
+from wgarray._engine.open_devices import stream_of
+from wgarray._engine.stream import Stream
+from wgarray._engine.transfers import HOST_COPY_BYTES
 from wgarray._errors import warn
-from wgarray._graph import Value
-from wgarray._levels import require_known
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import cast, copy, fill
 from wgarray._runtime.adapters import Device, find_device
+from wgarray._types import HostArray
 
-HostArray = numpy.ndarray[Any, Any]
+if TYPE_CHECKING:
+    from wgarray._array.ndarray import ndarray
+
 HOST_CLASSES = (numpy.ma.MaskedArray, numpy.matrix)  # their meaning would be lost on the device
 _NUMBERS = {bool, int, float, complex}
 
@@ -55,35 +63,38 @@ def device_dtype(dtype: Any) -> DType:
     return found
 
 
-def tape_named(device: Any) -> Tape:
-    """The tape for a `device=` argument: a Device, its index, part of its name, or None."""
+def stream_named(device: Any) -> Stream:
+    """The stream for a `device=` argument: a Device, its index, part of its name, or None."""
     if isinstance(device, int | str):
         device = None if device in ("cpu", "gpu") else find_device(str(device))
     if device is not None and not isinstance(device, Device):
         raise ValueError(f"{device!r} is not a device; wgarray.devices() lists them")
-    return tape_of(device)
+    return stream_of(device)
 
 
-def tape_among(candidates: Sequence[Any]) -> Tape:
-    """The tape of the first device array among some arguments, or the default one."""
+def stream_among(candidates: Sequence[Any]) -> Stream:
+    """The stream of the first device array among some arguments, or the default one."""
     for x in candidates:
         if isinstance(x, Value):
-            tape: Tape = x._storage.node.tape
-            return tape
-    return tape_of()
+            stream: Stream = x._storage.node.stream
+            return stream
+    return stream_of()
 
 
-def upload(host: HostArray, tape: Tape | None = None) -> Value:
+def upload(host: HostArray, stream: Stream | None = None) -> Value:
     """Copy a host array of a device dtype."""
     dtype = device_dtype(host.dtype)
-    tape = tape or tape_of()
-    layout = _view.dense(host.shape, dtype)
+    stream = stream or stream_of()
+    layout = _layouts.dense(host.shape, dtype)
     if host.size == 1:  # travels as a kernel parameter
-        value = fill(host.shape, host, dtype, tape)
+        value = fill(host.shape, host, dtype, stream)
         value._storage.node.host = numpy.frombuffer(host.tobytes(), "u1")
         return value
-    tape.check_size(layout)
-    return Value(tape.store(layout, numpy.ascontiguousarray(host).reshape(-1).view("u1")), layout)
+    stream.check_size(layout)
+    return Value(
+        transfers.store(stream, layout, numpy.ascontiguousarray(host).reshape(-1).view("u1")),
+        layout,
+    )
 
 
 def download(x: Value) -> HostArray:
@@ -98,7 +109,7 @@ def download(x: Value) -> HostArray:
     if is_large and not layout.contiguous and span * BROADCAST_RATIO > layout.size:
         return download(copy(x))
     start = (x._offset + layout.low) * width
-    data = node.tape.read(x._storage, start, start + span * width)
+    data = transfers.read(x._storage, start, start + span * width)
     strides = [stride * width for stride in layout.strides]
     host = numpy.ndarray(layout.shape, layout.dtype, data, -layout.low * width, strides)
     return host if is_large and layout.contiguous else host.copy()
@@ -126,9 +137,9 @@ def holds_arrays(sequence: Sequence[Any]) -> bool:
     return False
 
 
-def _stack(items: Sequence[Any], dtype: DType | None, tape: Tape | None) -> Value:
-    tape = tape or tape_among(items)
-    parts = [to_device(x, dtype, tape) for x in items]
+def _stack(items: Sequence[Any], dtype: DType | None, stream: Stream | None) -> Value:
+    stream = stream or stream_among(items)
+    parts = [to_device(x, dtype, stream) for x in items]
     shapes = list(dict.fromkeys(x.shape for x in parts))
     if len(shapes) > 1:
         raise ValueError(
@@ -141,7 +152,7 @@ def _stack(items: Sequence[Any], dtype: DType | None, tape: Tape | None) -> Valu
 
 def convert(x: Value, dtype: DType) -> Value:
     """`cast`, with NumPy's warning when an imaginary part is lost."""
-    if x.dtype.kind == "c" and dtype.kind not in "cb":
+    if is_complex(x.dtype) and dtype.kind not in "cb":
         warn(
             "Casting complex values to real discards the imaginary part",
             numpy.exceptions.ComplexWarning,
@@ -149,37 +160,39 @@ def convert(x: Value, dtype: DType) -> Value:
     return cast(x, dtype)
 
 
-def to_device(x: Any, dtype: DType | None = None, tape: Tape | None = None) -> Array:
+def to_device(x: Any, dtype: DType | None = None, stream: Stream | None = None) -> ndarray:
     """`x` itself if it is a device array or scalar of that dtype; otherwise a new array."""
     if isinstance(x, Array):
-        return x if dtype is None or x._layout.dtype == dtype else wrap(convert(x, dtype))
+        if dtype is None or x._layout.dtype == dtype:
+            return x  # type: ignore[return-value]  # `ndarray` stands for scalars too
+        return wrap(convert(x, dtype))
     if isinstance(x, list | tuple) and holds_arrays(x):
-        return wrap(_stack(x, dtype, tape))
+        return wrap(_stack(x, dtype, stream))
     if isinstance(x, HOST_CLASSES):
         raise HostOnly
     if type(x) is core.classes["flat"]:
         return to_device(x.copy(), dtype)
-    return wrap(upload(numpy.asarray(x, dtype), tape))
+    return wrap(upload(numpy.asarray(x, dtype), stream))
 
 
-def to_mask(where: Any, tape: Tape) -> Array:
+def to_mask(where: Any, stream: Stream) -> ndarray:
     """A `where` argument. An array must be boolean already; anything else is converted."""
-    mask = to_device(where, None if hasattr(where, "dtype") else BOOL, tape)
+    mask = to_device(where, None if hasattr(where, "dtype") else BOOL, stream)
     if mask.dtype != BOOL:
         raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool')")
     return mask
 
 
-def all_to_device(items: Sequence[Any]) -> list[Array]:
-    arrays = [x for x in items if isinstance(x, Array)]
+def all_to_device(items: Sequence[Any]) -> list[ndarray]:
+    arrays: list[Any] = [x for x in items if isinstance(x, Array)]
     if len(arrays) == len(items):
         return arrays
-    tape = tape_among(items) if any(isinstance(x, Value) for x in items) else None
-    return [to_device(x, None, tape) for x in items]
+    stream = stream_among(items) if any(isinstance(x, Value) for x in items) else None
+    return [to_device(x, None, stream) for x in items]
 
 
-def from_host(x: Any, tape: Tape | None = None) -> Any:
+def from_host(x: Any, stream: Stream | None = None) -> Any:
     """Move a NumPy array or scalar to the device if it can live there; leave anything else."""
     if (type(x) is numpy.ndarray or isinstance(x, numpy.generic)) and x.dtype in ON_DEVICE:
-        return (wrap if type(x) is numpy.ndarray else result)(upload(numpy.asarray(x), tape))
+        return (wrap if type(x) is numpy.ndarray else result)(upload(numpy.asarray(x), stream))
     return x

@@ -1,10 +1,16 @@
 """What arrays and device scalars have in common, and how a `Value` becomes one of them."""
 
-from typing import Any
+from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any
+
+from wgarray._core.storage import Storage
+from wgarray._core.value import Value
 from wgarray._engine.apply import share
-from wgarray._graph import Storage, Value
-from wgarray._view import Layout
+from wgarray._layouts import Layout
+
+if TYPE_CHECKING:
+    from wgarray._array.ndarray import ndarray
 
 
 class Array(Value):
@@ -12,7 +18,7 @@ class Array(Value):
 
     __slots__ = ("__weakref__", "_base", "_writeable")
 
-    _base: "Array | None"
+    _base: Array | None
     _writeable: bool
     _python_type: type | None = None  # that of the number it stands for, if it is weak
 
@@ -44,7 +50,7 @@ def make(kind: Any, storage: Storage, layout: Layout, offset: int = 0) -> Any:
     return x
 
 
-def wrap(value: Value) -> Any:
+def wrap(value: Value) -> ndarray:
     """An ndarray that owns a new value."""
     return make(classes["array"], value._storage, value._layout, value._offset)
 
@@ -53,7 +59,7 @@ def result_class(layout: Layout) -> Any:
     return classes["array" if layout.shape else layout.dtype.kind]
 
 
-def result(value: Value) -> Any:
+def result(value: Value) -> ndarray:
     """The same, but a scalar if there are no axes."""
     return make(result_class(value._layout), value._storage, value._layout, value._offset)
 
@@ -62,12 +68,12 @@ def is_scalar(x: Array) -> bool:
     return type(x) is not classes["array"]
 
 
-def like(model: Array, value: Value) -> Any:
+def like(model: Array, value: Value) -> ndarray:
     """A scalar if `model` is one, or else an ndarray."""
     return make(type(model), value._storage, value._layout, value._offset)
 
 
-def view(parent: Array, value: Value, writeable: bool = True) -> Any:
+def view(parent: Array, value: Value, writeable: bool = True) -> ndarray:
     """An ndarray for a value derived from `parent`: a view of it if they share a storage."""
     if value._storage is not parent._storage:
         return wrap(value)

@@ -7,27 +7,20 @@ from typing import Any, TypeVar, cast
 
 import numpy
 
-from wgarray import _config, _costs, _view, tree
-from wgarray._array.convert import (
-    HOST_CLASSES,
-    HostArray,
-    HostOnly,
-    download,
-    from_host,
-    tape_among,
-    upload,
-)
+from wgarray import _config, _layouts, _report, tree
+from wgarray._array.convert import HOST_CLASSES, HostOnly, download, from_host, stream_among, upload
 from wgarray._array.core import Array, is_scalar, view
-from wgarray._array.floating import Seen, checked_call, settings
-from wgarray._array.placement import away_from_default
+from wgarray._array.device_choice import away_from_default
+from wgarray._array.errstate import Seen, checked_call, settings
+from wgarray._core.trace import hiding_trace, requires_grad
 from wgarray._dtypes import ON_DEVICE
-from wgarray._engine.tape import other_tapes
-from wgarray._errors import HostFallbackError, HostFallbackWarning, blamed, warn
-from wgarray._levels import is_followed, tracer_of
+from wgarray._engine.open_devices import other_streams
+from wgarray._errors import HostFallbackError, HostFallbackWarning, warn, with_user_line
 from wgarray._primitives.assign import assign
 from wgarray._primitives.views import restride
 from wgarray._runtime.adapters import preferring
 from wgarray._runtime.stats import counters
+from wgarray._types import HostArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -62,7 +55,7 @@ def implements(*originals: Any, creates: bool = False) -> Callable[[Function], F
                     return found
             if kwargs and "like" in kwargs:
                 _check_like(kwargs["like"])
-            if other_tapes and (device := away_from_default(args, kwargs)):
+            if other_streams and (device := away_from_default(args, kwargs)):
                 with preferring(device):  # what it uploads or creates must join its arrays
                     return call(*args, **kwargs)
             try:
@@ -115,13 +108,13 @@ def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = Tr
     name, start = name_of(function), time.perf_counter()
     given = tree.leaves((args, kwargs))
     arrays = {id(x): x for x in given if isinstance(x, Array)}
-    for level in filter(None, map(tracer_of, arrays.values())):
-        problem = f"numpy.{name} would run on the host, which has no values inside {level.name}"
-        raise HostFallbackError(blamed(problem, f"call it outside {level.name}"))
-    if any(map(is_followed, arrays.values())):
+    for trace in filter(None, map(hiding_trace, arrays.values())):
+        problem = f"numpy.{name} would run on the host, which has no values inside {trace.name}"
+        raise HostFallbackError(with_user_line(problem, f"call it outside {trace.name}"))
+    if any(map(requires_grad, arrays.values())):
         problem = f"numpy.{name} would run on the host, where its derivative would be lost"
         remedy = "pass its arguments through wgarray.stop_gradient if none is wanted"
-        raise HostFallbackError(blamed(problem, remedy))
+        raise HostFallbackError(with_user_line(problem, remedy))
     before = {key: download(x) for key, x in arrays.items()}
     copies = {
         key: host[()] if is_scalar(arrays[key]) else host.copy() for key, host in before.items()
@@ -145,11 +138,11 @@ def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = Tr
         return returned
     if counted and numeric:
         _count(name)
-        _costs.note(f"numpy.{name}", sum(x.nbytes for x in (*hosts, *before.values())), start)
-    tape = tape_among(given) if arrays else None
+        _report.note(f"numpy.{name}", sum(x.nbytes for x in (*hosts, *before.values())), start)
+    stream = stream_among(given) if arrays else None
     for key, x in arrays.items():
         if copies[key].tobytes() != before[key].tobytes():
-            assign(x, upload(copies[key], tape))
+            assign(x, upload(copies[key], stream))
     # An argument that comes back, such as `out`, comes back as it was given.
     originals: dict[int, Any] = {id(copies[key]): x for key, x in arrays.items()}
     originals |= {id(x): x for x in given if isinstance(x, numpy.ndarray)}
@@ -160,7 +153,7 @@ def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = Tr
         for key, parent in arrays.items():
             if type(x) is numpy.ndarray and numpy.may_share_memory(x, copies[key]):
                 return _same_view(x, copies[key], parent)
-        return from_host(x, tape)
+        return from_host(x, stream)
 
     return tree.unflatten(structure, map(move, found))
 
@@ -174,11 +167,13 @@ def _same_view(host: HostArray, copy: HostArray, parent: Array) -> Any:
     start = host.__array_interface__["data"][0] - copy.__array_interface__["data"][0]
     if host.dtype == copy.dtype and not any(n % width for n in (start, *host.strides)):
         steps = tuple(stride // width for stride in host.strides)
-        seen = _view.compose(host.shape, steps, start // width, copy.shape, parent._layout.strides)
+        seen = _layouts.compose(
+            host.shape, steps, start // width, copy.shape, parent._layout.strides
+        )
         if seen is not None:
-            writeable = host.flags.writeable and _view.is_injective(host.shape, seen[0])
+            writeable = host.flags.writeable and _layouts.is_injective(host.shape, seen[0])
             return view(parent, restride(parent, host.shape, *seen), writeable)
-    found = from_host(host, tape_among([parent]))
+    found = from_host(host, stream_among([parent]))
     found.flags.writeable = False
     return found
 

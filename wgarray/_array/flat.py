@@ -8,7 +8,7 @@ import numpy
 from wgarray._array.convert import to_device
 from wgarray._array.core import require_writeable, wrap
 from wgarray._dtypes import UINT32
-from wgarray._engine.apply import tape_for
+from wgarray._engine.apply import stream_for
 from wgarray._primitives.elementwise import iota
 
 
@@ -67,17 +67,17 @@ class flatiter:
         """The values repeat, or are cut short, to fit."""
         base = self.base
         require_writeable(base, "underlying array")
-        new: Any = to_device(values, base.dtype, tape_for([base]))
+        new: Any = to_device(values, base.dtype, stream_for([base]))
         if not new.size and not isinstance(key, int):
             return
-        places = wrap(iota((base.size,), tape_for([base])))[key]
+        places = wrap(iota((base.size,), stream_for([base])))[key]
         if not places.ndim and new.ndim:
             raise ValueError("Error setting single item of array.")
         if not places.size:
             return
         new = new.reshape(-1)
         if new.size not in (1, places.size):
-            new = new[wrap(iota((places.size,), tape_for([base]))) % numpy.uint32(new.size)]
+            new = new[wrap(iota((places.size,), stream_for([base]))) % numpy.uint32(new.size)]
         new = new.reshape(places.shape if new.size > 1 else ())
         row = base.reshape(-1)
         if row._storage is base._storage:

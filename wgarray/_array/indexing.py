@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy
 
-from wgarray import _view
+from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, to_device, upload
 from wgarray._array.core import Array, require_writeable
-from wgarray._array.keys import (
+from wgarray._array.index_bounds import exact_facts, facts_of_source, host_facts, known_facts
+from wgarray._array.index_parsing import (
     Pick,
     Selection,
     as_view,
@@ -21,18 +22,25 @@ from wgarray._array.keys import (
     out_of_bounds,
     select,
 )
-from wgarray._array.ranges import exact_facts, facts_of_source, host_facts, known_facts
-from wgarray._dtypes import BOOL, UINT32
-from wgarray._engine.apply import share, tape_for
-from wgarray._engine.tape import HOST_COPY_BYTES
+from wgarray._core.node import IndexFacts
+from wgarray._core.trace import (
+    in_progress,
+    innermost_hiding_trace,
+    is_traced,
+    requires_grad,
+    version_of,
+)
+from wgarray._core.value import Value
+from wgarray._dtypes import BOOL, UINT32, is_real_number
+from wgarray._engine.apply import share, stream_for
+from wgarray._engine.transfers import HOST_COPY_BYTES
 from wgarray._errors import user_line
-from wgarray._graph import IndexFacts, Value
-from wgarray._levels import in_progress, is_followed, is_traced, thread_tracer, version_of
-from wgarray._primitives import gather, table, views
+from wgarray._layouts import CACHE_SIZE, Layout, Shape
+from wgarray._primitives import gather, views
 from wgarray._primitives.assign import assign, empty
-from wgarray._primitives.elementwise import Term, cast, copy, fill
-from wgarray._primitives.sort import last_occurrences
-from wgarray._view import CACHE_SIZE, Layout, Shape
+from wgarray._primitives.elementwise import MathValue, cast, copy, fill
+from wgarray._primitives.scalar import table
+from wgarray._primitives.scatter_add import last_occurrences
 
 
 def _device_facts(index: Value, size: int, writing: bool) -> IndexFacts | None:
@@ -49,11 +57,11 @@ def _device_facts(index: Value, size: int, writing: bool) -> IndexFacts | None:
 def _joint_shape(picks: Sequence[Pick]) -> Shape:
     shapes = [pick.index.shape for pick in picks]
     try:
-        return shapes[0] if len(set(shapes)) == 1 else _view.broadcast_shapes(shapes)
+        return shapes[0] if len(set(shapes)) == 1 else _layouts.broadcast_shapes(shapes)
     except ValueError:
         raise IndexError(
             "shape mismatch: indexing arrays could not be broadcast together with shapes "
-            + " ".join(map(_view.format_shape, shapes))
+            + " ".join(map(_layouts.format_shape, shapes))
         ) from None
 
 
@@ -61,7 +69,7 @@ def _joint_shape(picks: Sequence[Pick]) -> Shape:
 def _spread(rest: Layout, place: int, shape: Shape) -> Layout:
     """With some more axes, along which it stands still."""
     sizes, steps = rest.shape, rest.strides
-    return _view.strided(
+    return _layouts.strided(
         sizes[:place] + shape + sizes[place:],
         steps[:place] + (0,) * len(shape) + steps[place:],
         rest.dtype,
@@ -95,16 +103,16 @@ class _Points:
         shape, strides = self._rest.shape, self._rest.strides
         for pick in self._picks:
             shape, strides = (*shape, pick.size), (*strides, pick.stride)
-        return _view.is_injective(shape, strides)
+        return _layouts.is_injective(shape, strides)
 
     def _resolve(self, pick: Pick, writing: bool) -> Any:
-        """Indices counted from the start of their axis: a host array, or a uint32 Term."""
+        """Indices counted from the start of their axis: a host array, or a uint32 MathValue."""
         index, axis, size, _, of_mask = pick
         if not isinstance(index, Value):
-            facts = host_facts(index, not of_mask and (writing or is_followed(self.view)))
+            facts = host_facts(index, not of_mask and (writing or requires_grad(self.view)))
         elif of_mask:
             self.distinct |= index.size == self._count
-            return Term.of(index)
+            return MathValue.of(index)
         elif (known := _device_facts(index, size, writing)) is None:
             return gather.checked(index, size)
         else:
@@ -118,19 +126,21 @@ class _Points:
         if not isinstance(index, Value):
             index = index.astype(numpy.int64, copy=False)
             return index % size if facts.low < 0 else index
-        return Term.of(cast(index, UINT32)) if facts.low >= 0 else gather.wrapped(index, size)
+        return MathValue.of(cast(index, UINT32)) if facts.low >= 0 else gather.wrapped(index, size)
 
     def _combine(self, strides: list[int]) -> Value:
         """The sum of each index times its stride, shaped to broadcast against `view`."""
         total = known = None
         for index, stride in zip(self._indices, strides):
-            if type(index) is Term:
+            if type(index) is MathValue:
                 term = index if stride == 1 else index * (stride % 2**32)
                 total = term if total is None else total + term
             else:
                 known = index * stride if known is None else known + index * stride
         if known is not None:
-            term = Term.of(upload(numpy.asarray(known).astype(UINT32), tape_for([self.view])))
+            term = MathValue.of(
+                upload(numpy.asarray(known).astype(UINT32), stream_for([self.view]))
+            )
             total = term if total is None else total + term
         assert total is not None
         return views.reshape(total, total.shape + self._trailing) if self._trailing else total
@@ -138,15 +148,15 @@ class _Points:
     def winners(self) -> Value:
         """Which points no later point overwrites."""
         sizes = tuple(pick.size for pick in self._picks)
-        keys = self._combine(list(_view.dense_strides(sizes)))
+        keys = self._combine(list(_layouts.dense_strides(sizes)))
         return last_occurrences(keys, math.prod(sizes))
 
 
 def _note_stand_in(value: Value) -> None:
     """A traced integer gives a copy where NumPy gives a view. See that no write to it is lost."""
-    level = thread_tracer()
-    if level is not None:
-        level.stand_ins[value._storage] = version_of(value._storage), user_line()
+    trace = innermost_hiding_trace()
+    if trace is not None:
+        trace.view_copies[value._storage] = version_of(value._storage), user_line()
 
 
 def get(x: Array, key: Any) -> Any:
@@ -164,7 +174,7 @@ def get(x: Array, key: Any) -> Any:
     if points.view.size:
         value = gather.gather(points.view, points.offsets, points.distinct and points.injective)
     else:
-        value = empty(points.view.shape, x.dtype, tape_for([x]))
+        value = empty(points.view.shape, x.dtype, stream_for([x]))
     if selection.is_element and not value.ndim:
         return core.result(value)
     if in_progress() and all(is_integer(pick.index) for pick in selection.picks):
@@ -204,29 +214,29 @@ def _set_masked(x: Array, mask: Array, value: Value) -> None:
     row = fitted(value, x.shape[mask.ndim :])
     if not mask.size:
         return
-    spread = Term.of(views.unsqueeze(mask, range(mask.ndim, x.ndim)))
+    spread = MathValue.of(views.unsqueeze(mask, range(mask.ndim, x.ndim)))
     assign(x, table.where(spread, row, x))
 
 
 def _agrees(value: Value, view: Value) -> bool:
     """Whether it makes no difference which of the writes to one element wins."""
-    varies = zip(_view.moving_strides(value._layout), view._layout.strides)
-    return not is_followed(value) and not any(ours and not its for ours, its in varies)
+    varies = zip(_layouts.moving_strides(value._layout), view._layout.strides)
+    return not requires_grad(value) and not any(ours and not its for ours, its in varies)
 
 
 def put(x: Array, key: Any, new: Any) -> None:
     """x[key] = new"""
     require_writeable(x)
     if isinstance(new, numpy.generic):  # unlike an array's elements, it must fit
-        new = numpy.array([new.item() if new.dtype.kind in "iuf" else new], x.dtype).reshape(())
-    tape = x._storage.node.tape
+        new = numpy.array([new.item() if is_real_number(new.dtype) else new], x.dtype).reshape(())
+    stream = x._storage.node.stream
     try:
         is_number = type(new) in (int, float)
-        value = fill((), new, x.dtype, tape) if is_number else to_device(new, x.dtype, tape)
+        value = fill((), new, x.dtype, stream) if is_number else to_device(new, x.dtype, stream)
     except HostOnly:
-        value = to_device(numpy.asarray(new, x.dtype), None, tape)
-    if in_progress() and (level := thread_tracer()) is not None:  # as `x[i] += 1` ends
-        level.stand_ins.pop(value._storage, None)
+        value = to_device(numpy.asarray(new, x.dtype), None, stream)
+    if in_progress() and (trace := innermost_hiding_trace()) is not None:  # as `x[i] += 1` ends
+        trace.view_copies.pop(value._storage, None)
     if isinstance(key, Array) and key.dtype == BOOL and value.ndim <= x.ndim - key.ndim:
         _set_masked(x, key, value)
         return

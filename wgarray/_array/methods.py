@@ -1,24 +1,30 @@
 """The attributes, operators and methods that arrays and device scalars share."""
 
+from __future__ import annotations
+
 import os
 import pickle
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy
 
 from wgarray._array import core, indexing, pickling
-from wgarray._array.convert import HostArray, as_dtype, tape_named, to_host
+from wgarray._array.convert import as_dtype, stream_named, to_host
 from wgarray._array.core import Array
+from wgarray._array.device_choice import moved
 from wgarray._array.dispatch import on_host, registry
 from wgarray._array.flat import flatiter
-from wgarray._array.placement import moved
 from wgarray._array.printing import shown
 from wgarray._array.protocols import Protocols, call
-from wgarray._dtypes import component
+from wgarray._core.trace import is_traced, requires_grad
+from wgarray._dtypes import component, is_complex
 from wgarray._errors import GradientWarning, warn
-from wgarray._levels import is_followed, is_traced
 from wgarray._primitives.elementwise import copy
+from wgarray._types import ArrayLike, HostArray
+
+if TYPE_CHECKING:
+    from wgarray._array.ndarray import ndarray
 
 _QUICK_OPERANDS = (Array, float, int)
 
@@ -28,7 +34,7 @@ def _defers(other: Any) -> bool:
     return getattr(type(other), "__array_ufunc__", True) is None
 
 
-def _operator(original: Any, swap: bool = False) -> Callable[[Any, Any], Any]:
+def _operator(original: numpy.ufunc, swap: bool = False) -> Callable[[Any, ArrayLike], ndarray]:
     def forward(self: Any, other: Any) -> Any:
         if not isinstance(other, _QUICK_OPERANDS) and _defers(other):
             return NotImplemented
@@ -43,7 +49,7 @@ def _operator(original: Any, swap: bool = False) -> Callable[[Any, Any], Any]:
 _any_power = _operator(numpy.power)
 
 
-def _power(self: Any, other: Any) -> Any:
+def _power(self: Methods, other: ArrayLike) -> ndarray:
     """As in NumPy, `x ** 2` is `square`, which makes int8 of an array of booleans."""
     if type(other) is int and other == 2 and not (core.is_scalar(self) and self.dtype == bool):
         return registry[numpy.square]._unary(self)
@@ -54,9 +60,9 @@ def _is_text(x: Any) -> bool:
     return isinstance(x, str | bytes) or (isinstance(x, numpy.ndarray) and x.dtype.kind in "SUT")
 
 
-def _equality(original: Any) -> Callable[[Any, Any], Any]:
+def _equality(original: numpy.ufunc) -> Callable[[Any, object], Any]:
     """Unlike the ufunc, `==` accepts any operand."""
-    compare = _operator(original)
+    compare: Callable[[Any, Any], ndarray] = _operator(original)
 
     def method(self: Any, other: Any) -> Any:
         if not isinstance(other, _QUICK_OPERANDS) and (other is None or _is_text(other)):
@@ -67,11 +73,11 @@ def _equality(original: Any) -> Callable[[Any, Any], Any]:
     return method
 
 
-def _unary(original: Any) -> Callable[[Any], Any]:
+def _unary(original: numpy.ufunc) -> Callable[[Any], ndarray]:
     return lambda self: registry[original]._unary(self)
 
 
-def _function(original: Any) -> Callable[..., Any]:
+def _function(original: Callable[..., object]) -> Callable[..., ndarray]:
     """A method that is a NumPy function of the array."""
 
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -115,17 +121,17 @@ class Methods(Protocols):
         return self._base
 
     @property
-    def T(self) -> Any:
+    def T(self) -> ndarray:
         """A view with the axes reversed."""
         return registry[numpy.transpose](self)
 
     @property
-    def mT(self) -> Any:
+    def mT(self) -> ndarray:
         """A view with the last two axes swapped."""
         return registry[numpy.matrix_transpose](self)
 
     @property
-    def real(self) -> Any:
+    def real(self) -> ndarray:
         """The real part, as a view."""
         return registry[numpy.real](self)
 
@@ -134,13 +140,13 @@ class Methods(Protocols):
         indexing.put(self.real, ..., value)
 
     @property
-    def imag(self) -> Any:
+    def imag(self) -> ndarray:
         """The imaginary part, as a view."""
         return registry[numpy.imag](self)
 
     @imag.setter
     def imag(self, value: Any) -> None:
-        if self.dtype.kind != "c":
+        if not is_complex(self.dtype):
             raise TypeError("array does not have imaginary part to set")
         indexing.put(self.imag, ..., value)
 
@@ -156,13 +162,13 @@ class Methods(Protocols):
     def __reduce__(self) -> tuple[Any, ...]:
         return pickling.reduce(self)
 
-    def __copy__(self) -> Any:
+    def __copy__(self) -> ndarray:
         return self.copy()
 
-    def __deepcopy__(self, memo: Any) -> Any:
+    def __deepcopy__(self, memo: Any) -> ndarray:
         return self.copy()
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> ndarray:
         return indexing.get(self, key)
 
     # Reading
@@ -178,7 +184,7 @@ class Methods(Protocols):
 
     def _leaving(self) -> Any:
         """The same, for conversions that look as if a derivative could pass through them."""
-        if is_followed(self) and not is_traced(self):
+        if requires_grad(self) and not is_traced(self):
             warn(
                 "converting a value that is being differentiated to Python numbers cuts its "
                 "derivative; pass it through wgarray.stop_gradient if that is intended",
@@ -251,14 +257,14 @@ class Methods(Protocols):
 
     # Methods whose signatures differ from the functions'
 
-    def to_device(self, device: Any, /, *, stream: None = None) -> Any:
+    def to_device(self, device: Any, /, *, stream: None = None) -> ndarray:
         """This array if it is on `device`, or else a copy there, made through the host."""
         if stream is not None:
-            raise ValueError("wgarray has no streams")
-        tape = tape_named(device)
-        if tape is self._storage.node.tape:
-            return self
-        return (core.result if core.is_scalar(self) else core.wrap)(moved(self, tape))
+            raise ValueError("the `stream` argument is not supported; pass None")
+        target = stream_named(device)
+        if target is self._storage.node.stream:
+            return cast("ndarray", self)
+        return (core.result if core.is_scalar(self) else core.wrap)(moved(self, target))
 
     def astype(
         self,
@@ -267,7 +273,7 @@ class Methods(Protocols):
         casting: Any = "unsafe",
         subok: bool = True,
         copy: bool = True,
-    ) -> Any:
+    ) -> ndarray:
         """The values in another dtype."""
         dtype = as_dtype(dtype)
         if casting != "unsafe":
@@ -277,13 +283,13 @@ class Methods(Protocols):
         found = registry[numpy.array](self, dtype, copy=copy or None, order=order)
         return found[()] if core.is_scalar(self) else found
 
-    def copy(self, order: str = "C") -> Any:
+    def copy(self, order: str = "C") -> ndarray:
         """A copy that shares no memory with this array."""
         if core.is_scalar(self):
             return core.result(copy(self))
         return registry[numpy.copy](self, order)
 
-    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> ndarray:
         """The same elements in another shape; a view where possible."""
         if not shape:
             raise TypeError("reshape() takes exactly 1 argument (0 given)")
@@ -291,11 +297,11 @@ class Methods(Protocols):
             self, shape[0] if len(shape) == 1 else shape, order, copy=copy
         )
 
-    def transpose(self, *axes: Any) -> Any:
+    def transpose(self, *axes: Any) -> ndarray:
         """A view with the axes in another order."""
         return registry[numpy.transpose](self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self, order: str = "C") -> Any:
+    def flatten(self, order: str = "C") -> ndarray:
         """A one-dimensional copy."""
         return self.ravel(order).copy()
 
@@ -303,7 +309,7 @@ class Methods(Protocols):
         """The same bits as another dtype of the same size."""
         return core.view(self, self).view(dtype, type)[()]
 
-    def byteswap(self, inplace: bool = False) -> Any:
+    def byteswap(self, inplace: bool = False) -> ndarray:
         """The elements with the bytes of each number reversed."""
         width = component(self.dtype).itemsize
         raw = core.wrap(copy(self)).reshape(-1).view("u1").reshape(-1, width)
@@ -311,19 +317,23 @@ class Methods(Protocols):
         if not inplace:
             return core.like(self, swapped)
         indexing.put(self, ..., swapped)
-        return self
+        return cast("ndarray", self)
 
-    def conjugate(self) -> Any:
+    def conjugate(self) -> ndarray:
         """The complex conjugate."""
-        return registry[numpy.conjugate](self) if self.dtype.kind == "c" else self
+        return registry[numpy.conjugate](self) if is_complex(self.dtype) else cast("ndarray", self)
 
-    def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> ndarray:
         """The values limited to a range."""
         return registry[numpy.clip](self, min, max, out, **kwargs)
 
-    def compress(self, condition: Any, axis: Any = None, out: Any = None) -> Any:
+    def compress(self, condition: Any, axis: Any = None, out: Any = None) -> ndarray:
         """The slices along an axis for which `condition` holds."""
         return call(numpy.compress, (condition, self, axis, out), {})
+
+    def nonzero(self) -> tuple[ndarray, ...]:
+        """Return the indices of the nonzero elements, as one array for each axis."""
+        return registry[numpy.nonzero](self)
 
     conj = conjugate
     all = _function(numpy.all)
@@ -340,7 +350,6 @@ class Methods(Protocols):
     max = _function(numpy.max)
     mean = _function(numpy.mean)
     min = _function(numpy.min)
-    nonzero = _function(numpy.nonzero)
     prod = _function(numpy.prod)
     ravel = _function(numpy.ravel)
     repeat = _function(numpy.repeat)
@@ -363,7 +372,8 @@ class Methods(Protocols):
     __floordiv__ = _operator(numpy.floor_divide)
     __rfloordiv__ = _operator(numpy.floor_divide, swap=True)
     __mod__, __rmod__ = _operator(numpy.remainder), _operator(numpy.remainder, swap=True)
-    __divmod__, __rdivmod__ = _operator(numpy.divmod), _operator(numpy.divmod, swap=True)
+    __divmod__: Callable[[Any, ArrayLike], Any] = _operator(numpy.divmod)
+    __rdivmod__: Callable[[Any, ArrayLike], Any] = _operator(numpy.divmod, swap=True)
     __pow__, __rpow__ = _power, _operator(numpy.power, swap=True)
     __and__, __rand__ = _operator(numpy.bitwise_and), _operator(numpy.bitwise_and, swap=True)
     __or__, __ror__ = _operator(numpy.bitwise_or), _operator(numpy.bitwise_or, swap=True)
@@ -377,8 +387,8 @@ class Methods(Protocols):
     __neg__, __pos__ = _unary(numpy.negative), _unary(numpy.positive)
     __abs__, __invert__ = _unary(numpy.absolute), _unary(numpy.invert)
 
-    def __matmul__(self, other: Any) -> Any:
+    def __matmul__(self, other: Any) -> ndarray:
         return NotImplemented if _defers(other) else registry[numpy.matmul](self, other)
 
-    def __rmatmul__(self, other: Any) -> Any:
+    def __rmatmul__(self, other: Any) -> ndarray:
         return registry[numpy.matmul](other, self)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from wgarray import _view
+from wgarray import _layouts
 from wgarray._array import core, indexing
 from wgarray._array.convert import as_dtype, device_dtype
 from wgarray._array.core import Array, require_writeable
@@ -17,11 +17,11 @@ from wgarray._array.dispatch import registry
 from wgarray._array.flat import flatiter
 from wgarray._array.methods import Methods
 from wgarray._array.protocols import call
+from wgarray._core.trace import requires_grad
+from wgarray._core.value import Value
 from wgarray._dtypes import ON_DEVICE, component, is_inexact
-from wgarray._engine.apply import replace, tape_for
-from wgarray._errors import blamed
-from wgarray._graph import Value
-from wgarray._levels import is_followed
+from wgarray._engine.apply import replace, stream_for
+from wgarray._errors import with_user_line
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import fill
 
@@ -38,7 +38,7 @@ def _in_place(original: Any) -> Callable[[Any, Any], Any]:
             except ValueError:  # the full call raises too, and puts a bad cast before a bad shape
                 value = None
             layout = self._layout
-            if isinstance(value, Array) and value._layout is _view.dense(
+            if isinstance(value, Array) and value._layout is _layouts.dense(
                 layout.shape, layout.dtype
             ):
                 if value._layout is layout is self._storage.node.layout:
@@ -70,7 +70,7 @@ class Flags:
 
     @property
     def f_contiguous(self) -> bool:
-        return _view.is_contiguous(self._array.shape[::-1], self._array._layout.strides[::-1])
+        return _layouts.is_contiguous(self._array.shape[::-1], self._array._layout.strides[::-1])
 
     @property
     def owndata(self) -> bool:
@@ -83,7 +83,7 @@ class Flags:
     @writeable.setter
     def writeable(self, allowed: bool) -> None:
         x = self._array
-        overlaps = not _view.is_injective(x.shape, x._layout.strides) and x.size > 0
+        overlaps = not _layouts.is_injective(x.shape, x._layout.strides) and x.size > 0
         if allowed and (overlaps or (x._base is not None and not x._base._writeable)):
             raise ValueError("cannot set WRITEABLE flag to True of this array")
         x._writeable = bool(allowed)
@@ -182,7 +182,7 @@ class ndarray(Methods):
         if size != self.size:
             if self._base is not None:
                 raise ValueError("cannot resize this array: it does not own its data")
-            new = core.wrap(fill((size,), 0, self.dtype, tape_for([self])))
+            new = core.wrap(fill((size,), 0, self.dtype, stream_for([self])))
             new[: self.size] = old[:size]
         new = new.reshape(shape, order=order)
         self._storage, self._layout, self._offset = new._storage, new._layout, new._offset
@@ -226,9 +226,9 @@ class ndarray(Methods):
             host = self.__array__()
             host.flags.writeable = False  # a write would not reach the device
             return host.view(dtype, numpy.ndarray if type in (None, ndarray) else type)
-        if is_followed(self) and is_inexact(dtype) and component(dtype) != component(self.dtype):
+        if requires_grad(self) and is_inexact(dtype) and component(dtype) != component(self.dtype):
             problem = f"the bits of {self.dtype} seen as {dtype} have no derivative"
-            raise TypeError(blamed(problem, "use wgarray.stop_gradient if none is wanted"))
+            raise TypeError(with_user_line(problem, "use wgarray.stop_gradient if none is wanted"))
         old, new = self.itemsize, dtype.itemsize
         shape, strides = list(self.shape), list(self.strides)
         if old != new:
@@ -246,7 +246,7 @@ class ndarray(Methods):
         moving = [stride for size, stride in zip(shape, strides) if size > 1]
         if any(distance % new for distance in (self._offset * old, *moving)):
             raise ValueError(f"a device array viewed as {dtype} must be aligned to {new} bytes")
-        layout = _view.strided(tuple(shape), tuple(s // new for s in strides), ON_DEVICE[dtype])
+        layout = _layouts.strided(tuple(shape), tuple(s // new for s in strides), ON_DEVICE[dtype])
         return core.view(self, Value(self._storage, layout, self._offset * old // new))
 
     def getfield(self, dtype: Any, offset: int = 0) -> Any:

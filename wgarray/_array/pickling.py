@@ -3,8 +3,9 @@
 from typing import Any
 
 from wgarray._array import core
-from wgarray._array.convert import HostArray, upload
-from wgarray._pickles import stable
+from wgarray._array.convert import upload
+from wgarray._names import stable
+from wgarray._types import HostArray
 
 VERSION = 1
 
@@ -20,6 +21,3 @@ def restore_array(version: int, host: HostArray, is_scalar: bool) -> Any:
         raise ValueError("this array was pickled by a newer wgarray; upgrade to read it")
     native = host.astype(host.dtype.newbyteorder("="), copy=False)
     return (core.result if is_scalar else core.wrap)(upload(native))
-
-
-restore = restore_array  # the earliest pickles name this

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.convert import HostArray, download
+from wgarray._array.convert import download
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
+from wgarray._types import HostArray
 
 
 def shown(x: Any, threshold: int | None = None, edgeitems: int | None = None) -> HostArray:

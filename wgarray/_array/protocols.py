@@ -7,15 +7,16 @@ from typing import Any
 import numpy
 
 from wgarray._array import callers
-from wgarray._array.convert import HostArray, download, to_host
+from wgarray._array.convert import download, to_host
 from wgarray._array.core import Array
 from wgarray._array.dispatch import on_host, registry
 from wgarray._array.ufunc import overrides_ufuncs
 from wgarray._array.writeability import inform_consumers
-from wgarray._engine.tape import other_tapes
-from wgarray._errors import blamed
-from wgarray._levels import is_followed, is_traced
+from wgarray._core.trace import is_traced, requires_grad
+from wgarray._engine.open_devices import other_streams
+from wgarray._errors import with_user_line
 from wgarray._runtime.adapters import Device, preferring
+from wgarray._types import HostArray
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 DLPACK_CPU = (1, 0)
@@ -43,17 +44,17 @@ class Protocols(Array):
     @property
     def device(self) -> Device:
         """The adapter that holds the data."""
-        device: Device = self._storage.node.tape.device
+        device: Device = self._storage.node.stream.device
         return device
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         if copy is False:
             raise ValueError("a device array cannot be seen from the host without a copy")
-        if is_followed(self) and not is_traced(self):
+        if requires_grad(self) and not is_traced(self):
             problem = (
                 "a NumPy array of a value that is being differentiated would lose its derivative"
             )
-            raise TypeError(blamed(problem, "use wgarray.stop_gradient if none is wanted"))
+            raise TypeError(with_user_line(problem, "use wgarray.stop_gradient if none is wanted"))
         if self.size and callers.applies_strides(sys._getframe().f_back):
             return callers.in_its_storage(self)
         return download(self) if dtype is None else download(self).astype(dtype, copy=False)
@@ -75,7 +76,7 @@ class Protocols(Array):
             return NotImplemented
         if callers.wants_host_arrays(original, args, sys._getframe().f_back):
             return original(*map(to_host, args), **kwargs)
-        if other_tapes:  # NumPy does not pass on a `like` argument
+        if other_streams:  # NumPy does not pass on a `like` argument
             with preferring(self.device):
                 return call(original, args, kwargs)
         return call(original, args, kwargs)

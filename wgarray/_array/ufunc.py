@@ -1,40 +1,50 @@
 """Universal functions: NumPy's type resolution in front of the scalar table."""
 
+from __future__ import annotations
+
 import functools
 import struct
 from collections.abc import Callable, Sequence
 from operator import is_
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from wgarray import _view
+from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.convert import (
     HostOnly,
     as_dtype,
     convert,
     device_dtype,
-    tape_among,
+    stream_among,
     to_device,
     to_mask,
 )
 from wgarray._array.core import Array, make, require_writeable
+from wgarray._array.device_choice import beside_its_arrays
 from wgarray._array.dispatch import HOST_SCALARS, on_host, registry
-from wgarray._array.floating import Seen, check_ufunc, checked_call, settings, strict_kinds
-from wgarray._array.placement import beside_its_arrays
-from wgarray._dtypes import BOOL, INT64, ON_DEVICE, UINT64, DType
+from wgarray._array.errstate import Seen, check_ufunc, checked_call, settings, strict_kinds
+from wgarray._core.primitive import Op
+from wgarray._core.trace import capturing
+from wgarray._core.value import Value
+from wgarray._dtypes import BOOL, INT64, ON_DEVICE, UINT64, DType, is_complex, is_integer
 from wgarray._engine.apply import append
-from wgarray._graph import Op, Value
-from wgarray._levels import capturing
-from wgarray._primitives import table, views
+from wgarray._layouts import CACHE_SIZE
+from wgarray._lru import LruCache
+from wgarray._primitives import views
 from wgarray._primitives.assign import assign
-from wgarray._primitives.elementwise import MAP, Signature, Term, cast, copy, evaluate, fill
-from wgarray._primitives.table import ScalarOp
-from wgarray._view import CACHE_SIZE
+from wgarray._primitives.elementwise import MAP, MathValue, Signature, cast, copy, evaluate, fill
+from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._types import ArrayLike
+
+if TYPE_CHECKING:
+    from wgarray._array.ndarray import ndarray
 
 # Computes a ufunc in resolved dtypes; see `evaluate`.
-Rule = Callable[[ScalarOp, Sequence[Any], tuple[DType, ...], DType], Value]
+Rule = Callable[[ScalarFunction, Sequence[Any], tuple[DType, ...], DType], Value]
+_Shortcut = tuple[Op, Callable[..., bytes], type[Array]]
 
 _WEAK = (int, float, complex)  # Python scalars, which take the dtype of what they meet
 _FORMATS = {
@@ -48,14 +58,16 @@ class ufunc:
 
     __module__ = "wgarray"
 
-    def __init__(self, original: Any, *operations: ScalarOp, rule: Rule = evaluate) -> None:
+    def __init__(self, original: Any, *operations: ScalarFunction, rule: Rule = evaluate) -> None:
         """There is an operation for each result."""
         self._original = original
         self._operations = operations
         self._rule = rule
         # For operand layouts and scalar types seen before: the op, the packer of its offsets and
         # scalars, and the class of its result.
-        self._shortcuts: dict[Any, tuple[Op, Callable[..., bytes], Any]] = {}
+        self._shortcuts: LruCache[tuple[object, ...], _Shortcut] = LruCache(CACHE_SIZE)
+        # `_binary` unpacks the result untested, and takes the TypeError of None as a miss.
+        self._shortcut: Callable[[tuple[object, ...]], Any] = self._shortcuts.get
         # For their dtypes and types alone: the dtypes to work in, and that of the result.
         self._loops: dict[Any, tuple[tuple[DType, ...], DType]] = {}
         self.__name__: str = original.__name__
@@ -75,7 +87,7 @@ class ufunc:
             raise AttributeError(name)
         return getattr(self._original, name)  # identity, types, resolve_dtypes and so on
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: ArrayLike, **kwargs: object) -> ndarray:
         if not kwargs and len(args) == self.nin:
             if len(args) == 2:
                 return self._binary(*args)
@@ -84,36 +96,36 @@ class ufunc:
         return self._call(args, kwargs)
 
     def _unary(self, x: Any) -> Any:
-        if isinstance(x, Array) and x._storage.trace is None and settings() is Seen.lenient:
-            shortcut = self._shortcuts.get((x._layout,))
+        if isinstance(x, Array) and x._storage.marks is None and settings() is Seen.lenient:
+            shortcut = self._shortcut((x._layout,))
             if shortcut is not None and capturing() is None:
                 op, pack, kind = shortcut
                 storage, args = x._storage, pack(x._offset)
-                return make(kind, append(op, (storage,), args, storage.node.tape), op.result)
+                return make(kind, append(op, (storage,), args, storage.node.stream), op.result)
         return self._call((x,), {})
 
     def _binary(self, x: Any, y: Any) -> Any:
         """The hot path of the library. Anything unusual goes to `_call`."""
         try:
             if not isinstance(x, Array):
-                op, pack, kind = self._shortcuts[type(x), y._layout]
+                op, pack, kind = self._shortcut((type(x), y._layout))
                 storage, args = y._storage, pack(y._offset, x)
                 sources: Any = (storage,)
             elif not isinstance(y, Array):
-                op, pack, kind = self._shortcuts[x._layout, type(y)]
+                op, pack, kind = self._shortcut((x._layout, type(y)))
                 storage, args = x._storage, pack(x._offset, y)
                 sources = (storage,)
             else:
-                op, pack, kind = self._shortcuts[x._layout, y._layout]
+                op, pack, kind = self._shortcut((x._layout, y._layout))
                 storage, other, args = x._storage, y._storage, pack(x._offset, y._offset)
                 sources = (storage, other)
-                if other.trace is not None or storage.node.tape is not other.node.tape:
+                if other.marks is not None or storage.node.stream is not other.node.stream:
                     raise KeyError
-        except (KeyError, AttributeError, struct.error, OverflowError):
+        except (KeyError, TypeError, AttributeError, struct.error, OverflowError):
             pass
         else:
-            if storage.trace is None and settings() is Seen.lenient and capturing() is None:
-                return make(kind, append(op, sources, args, storage.node.tape), op.result)
+            if storage.marks is None and settings() is Seen.lenient and capturing() is None:
+                return make(kind, append(op, sources, args, storage.node.stream), op.result)
         return self._call((x, y), {})
 
     def _call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -171,8 +183,8 @@ class ufunc:
         for x in outs:
             if isinstance(x, Array):
                 require_writeable(x, "output array")
-        tape = tape_among((*args, *outs))
-        operands = [x if is_host_scalar(x) else to_device(x, None, tape) for x in args]
+        stream = stream_among((*args, *outs))
+        operands = [x if is_host_scalar(x) else to_device(x, None, stream) for x in args]
         given = [_promotion_type(x) for x in operands]
         if all(kind is int for kind in given):  # NumPy would compare them as objects
             given = [INT64] * len(given)
@@ -192,17 +204,17 @@ class ufunc:
         for n, x in enumerate(operands):
             if isinstance(x, Array) and x._python_type:
                 is_weak = True  # a shortcut would take it for any scalar of its dtype
-                if self._rule is compare and dtypes[n].kind in "iu" and UINT64 not in dtypes:
+                if self._rule is compare and is_integer(dtypes[n]) and UINT64 not in dtypes:
                     dtypes = (INT64, INT64)
                 operands[n] = cast(x, dtypes[n])
         if not any(isinstance(x, Value) for x in operands):
-            operands[0] = fill((), operands[0], dtypes[0], tape)
+            operands[0] = fill((), operands[0], dtypes[0], stream)
         values = [self._rule(op, operands, dtypes, r) for op, r in zip(self._operations, results)]
         is_usual = out is None and choices == {"casting": "same_kind"} and self.nout == 1
         if is_usual and not is_weak and values[0].size and all(map(is_, operands, args)):
             self._loops[_kinds(args)] = dtypes, results[0]
             self._remember(args, dtypes, results[0])
-        mask = None if where is True else to_mask(where, tape)
+        mask = None if where is True else to_mask(where, stream)
         for x, value in zip(outs, values):
             if x is not None:
                 _check_output(x, value.shape if mask is None else _joint_shape(value, mask))
@@ -218,7 +230,7 @@ class ufunc:
     def _remember(self, args: Sequence[Any], dtypes: tuple[DType, ...], result: DType) -> None:
         """Prepare the hot path for arguments like these, if it can serve them."""
         key = tuple([x._layout if isinstance(x, Array) else type(x) for x in args])
-        if key in self._shortcuts or not _is_plain(self._rule, dtypes):
+        if self._shortcut(key) or not _is_plain(self._rule, dtypes):
             return
         is_array = tuple(isinstance(x, Array) for x in args)
         layouts = tuple(x._layout for x in args if isinstance(x, Array))
@@ -229,13 +241,11 @@ class ufunc:
                 kinds = {bool: "biuf", int: "iuf", float: "f", numpy.float64: "f"}.get(type(x), "")
                 if dtype.kind not in kinds and getattr(x, "dtype", None) != dtype:
                     return
-                if dtype.kind == "c":
+                if is_complex(dtype):
                     return
                 packing += _FORMATS[f"{dtype.kind}{dtype.itemsize}"]
-        if len(self._shortcuts) >= CACHE_SIZE:
-            self._shortcuts.clear()
         op = MAP.op(layouts, Signature(self._operations[0], dtypes, is_array, result))
-        self._shortcuts[key] = (op, struct.Struct(packing).pack, core.result_class(op.result))
+        self._shortcuts.put(key, (op, struct.Struct(packing).pack, core.result_class(op.result)))
 
     @beside_its_arrays
     def _method(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -291,16 +301,16 @@ def overrides_ufuncs(x: Any) -> bool:
     return handler is not numpy.ndarray.__array_ufunc__ and not isinstance(x, Array)
 
 
-def _joint_shape(a: Value, b: Value) -> _view.Shape:
-    return _view.broadcast_shapes([a.shape, b.shape])
+def _joint_shape(a: Value, b: Value) -> _layouts.Shape:
+    return _layouts.broadcast_shapes([a.shape, b.shape])
 
 
-def _check_output(out: Any, shape: _view.Shape) -> None:
-    joint = _view.broadcast_shapes([shape, out.shape])
+def _check_output(out: Any, shape: _layouts.Shape) -> None:
+    joint = _layouts.broadcast_shapes([shape, out.shape])
     if joint != out.shape:
         raise ValueError(
-            f"non-broadcastable output operand with shape {_view.format_shape(out.shape)} "
-            f"doesn't match the broadcast shape {_view.format_shape(joint)}"
+            f"non-broadcastable output operand with shape {_layouts.format_shape(out.shape)} "
+            f"doesn't match the broadcast shape {_layouts.format_shape(joint)}"
         )
 
 
@@ -314,7 +324,7 @@ def _deliver(out: Any, value: Value, mask: Value | None, finish: Callable[..., A
         numpy.copyto(out, numpy.asarray(core.wrap(value)), "unsafe", chosen)
         return out
     value = convert(value, out.dtype)
-    assign(out, value if mask is None else table.where(Term.of(mask), value, out))
+    assign(out, value if mask is None else table.where(MathValue.of(mask), value, out))
     return out
 
 
@@ -322,23 +332,23 @@ def _deliver(out: Any, value: Value, mask: Value | None, finish: Callable[..., A
 
 
 def compare(
-    operation: ScalarOp, operands: Sequence[Any], dtypes: tuple[DType, ...], _: DType
+    operation: ScalarFunction, operands: Sequence[Any], dtypes: tuple[DType, ...], _: DType
 ) -> Value:
     """Integers compare by value: a Python int beyond the dtype, and uint64 against int64."""
     for place, (x, dtype) in enumerate(zip(operands, dtypes)):
-        if type(x) is int and dtype.kind in "iu":
+        if type(x) is int and is_integer(dtype):
             info, other = numpy.iinfo(dtype), operands[1 - place]
             if not info.min <= x <= info.max:
                 truth = getattr(numpy, operation.name)(*((0, x) if place else (x, 0)))
-                return fill(other.shape, truth, BOOL, tape_among([other]))
+                return fill(other.shape, truth, BOOL, stream_among([other]))
     if dtypes[0] == dtypes[1]:
         return evaluate(operation, operands, dtypes, BOOL)
     place = dtypes.index(INT64)
-    tape = tape_among(operands)
-    x, y = (to_device(x, dtype, tape) for x, dtype in zip(operands, dtypes))
+    stream = stream_among(operands)
+    x, y = (to_device(x, dtype, stream) for x, dtype in zip(operands, dtypes))
     if_negative = bool(getattr(numpy, operation.name)(*((0, -1) if place else (-1, 0))))
-    unsigned = Term.of(evaluate(operation, (x, y), (UINT64, UINT64), BOOL))
-    return table.where(table.less(Term.of((x, y)[place]), 0), if_negative, unsigned)
+    unsigned = MathValue.of(evaluate(operation, (x, y), (UINT64, UINT64), BOOL))
+    return table.where(table.less(MathValue.of((x, y)[place]), 0), if_negative, unsigned)
 
 
 def _is_plain(rule: Rule, dtypes: tuple[DType, ...]) -> bool:

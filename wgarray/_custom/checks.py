@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from wgarray._dtypes import DType
-from wgarray._engine.tape import Tape
+from wgarray._dtypes import DType, is_real_number
+from wgarray._engine.stream import Stream
 from wgarray._errors import KernelError
 
 # For f64, these compile without a word and return garbage.
@@ -28,13 +28,13 @@ def calls(names: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(rf"(?<![\w.])({'|'.join(names)})(?=\s*\((?!\s*[fiu]32\s*\())")
 
 
-def wgsl_type(dtype: DType, tape: Tape) -> str:
+def wgsl_type(dtype: DType, stream: Stream) -> str:
     """Narrow dtypes are computed in 32 bits."""
-    if dtype.kind not in "iuf":
+    if not is_real_number(dtype):
         raise TypeError(f"WGSL has no numeric type for {dtype}; convert the arrays with astype")
-    if dtype not in tape.device.native_dtypes:
+    if dtype not in stream.device.native_dtypes:
         raise TypeError(
-            f"{tape.device.name} has no {dtype} of its own for a custom kernel to use; "
+            f"{stream.device.name} has no {dtype} of its own for a custom kernel to use; "
             f"convert the arrays to {dtype.name[:-2]}32"
         )
     return f"{dtype.kind}{8 * max(4, dtype.itemsize)}"

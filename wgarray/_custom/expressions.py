@@ -9,22 +9,21 @@ from typing import Any
 import numpy
 
 from wgarray._array import core
-from wgarray._array.convert import as_dtype, tape_among, to_device
+from wgarray._array.convert import as_dtype, stream_among, to_device
 from wgarray._array.ufunc import is_host_scalar
+from wgarray._codegen.scalar.tracing import wgsl_function
+from wgarray._codegen.scalar.value import Expr, constant
+from wgarray._codegen.shader import Shader, build
+from wgarray._codegen.writer import UserCode, declare, scope
+from wgarray._core.value import Value
 from wgarray._custom import checks
-from wgarray._dtypes import DType
-from wgarray._engine.apply import tape_for
-from wgarray._engine.tape import Tape
+from wgarray._dtypes import DType, is_float
+from wgarray._engine.apply import stream_for
+from wgarray._engine.stream import Stream
 from wgarray._errors import KernelError, user_line
-from wgarray._graph import Value
-from wgarray._kernels.code import declare, scope
-from wgarray._kernels.scalar.tracing import routine
-from wgarray._kernels.scalar.value import Val, constant
-from wgarray._kernels.shader import Shader, build
-from wgarray._primitives import table
 from wgarray._primitives.elementwise import cast, evaluate, fill
-from wgarray._primitives.table import ScalarOp
-from wgarray._runtime.driver import UNTRUSTED
+from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar.table import ScalarFunction
 
 COST = 60  # a guess, like that of one transcendental function
 MAX_INPUTS = 15
@@ -32,13 +31,13 @@ MAX_INPUTS = 15
 _serials = itertools.count()
 
 
-@routine
-def _accurate(name: str, x: Val, y: Val) -> Any:
+@wgsl_function
+def _accurate(name: str, x: Expr, y: Expr) -> Any:
     operation = getattr(table, re.sub("^a", "arc", name).replace("pow", "power"))
     return operation.emit([x, y][: len(operation.partials)], x.dtype, x.dtype)
 
 
-def _declare_accurate(name: str, like: Val) -> str:
+def _declare_accurate(name: str, like: Expr) -> str:
     """Declare the package's own version of a builtin under a name, and return that."""
     lines = scope().lines
     _accurate(name, like, like)
@@ -60,13 +59,13 @@ class _Expression:
         self._names, self._origin = names, user_line()
         self._dtype = None if dtype is None else as_dtype(dtype)
         self._serial = next(_serials)
-        self._operation = ScalarOp("a custom expression", {"iuf": self._emit}, cost=COST)
-        self._checked: set[tuple[Tape, DType]] = set()
+        self._operation = ScalarFunction("a custom expression", {"iuf": self._emit}, cost=COST)
+        self._checked: set[tuple[Stream, DType]] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._remake, ()
 
-    def _emit(self, *arguments: Val) -> Val:
+    def _emit(self, *arguments: Expr) -> Expr:
         """Everything that the text declares is renamed, since other kernels may fuse with it."""
         kind, text = arguments[0].type, checks.without_comments(self._text)
         suffix = f"_{self._serial}_{kind.name}"
@@ -80,13 +79,13 @@ class _Expression:
         if kind.name == "f64":
             builtins = checks.calls(checks.SINGLE_ONLY)
             text = builtins.sub(lambda found: _declare_accurate(found[1], arguments[0]), text)
-        declare(f"{UNTRUSTED}\n{text}")
+        declare(UserCode(f"// Written by a user.\n{text}"))
         found = kind.let(f"expression{suffix}({', '.join(map(str, arguments))})")
-        return kind.keep(found.code) if kind.dtype.kind == "f" else found  # type: ignore[attr-defined]
+        return kind.keep(found.code) if is_float(kind.dtype) else found  # type: ignore[attr-defined]
 
-    def _check(self, tape: Tape, dtype: DType) -> None:
+    def _check(self, stream: Stream, dtype: DType) -> None:
         """A fault found at the flush would blame the wrong line, and spoil fused neighbours."""
-        kind = checks.wgsl_type(dtype, tape)
+        kind = checks.wgsl_type(dtype, stream)
         text = f"{self._text}\nalias T = {kind};"
         checks.refuse_unsafe_builtins(text, self._origin, floats=kind != "f64")
         if re.search(r"@|var\s*<\s*(?!private|function)", checks.without_comments(text)):
@@ -97,29 +96,29 @@ class _Expression:
 
         hint = ""
         try:
-            tape.exclusively(tape.context.validate, text)
+            stream.run_locked(stream.runtime.validate, text)
             hint = "; in float64, each transcendental builtin takes one f64, or f32(...)"
-            tape.exclusively(tape.context.validate, build(tape.target, (), trial).text)
+            stream.run_locked(stream.runtime.validate, build(stream.target, (), trial).text)
         except KernelError as error:
             raise checks.invalid(self._origin, f"{error}{hint}") from None
-        self._checked.add((tape, dtype))
+        self._checked.add((stream, dtype))
 
     def __call__(self, *args: Any) -> Any:
         if len(args) != len(self._names):
             raise TypeError(
                 f"the kernel takes {', '.join(self._names)}, but got {len(args)} values"
             )
-        tape = tape_among(args)
-        given = [x if is_host_scalar(x) else to_device(x, None, tape) for x in args]
+        stream = stream_among(args)
+        given = [x if is_host_scalar(x) else to_device(x, None, stream) for x in args]
         dtype = self._dtype or numpy.result_type(*map(core.promoted_as, given))
-        if (tape, dtype) not in self._checked:
-            self._check(tape, dtype)
+        if (stream, dtype) not in self._checked:
+            self._check(stream, dtype)
         given = [cast(x, dtype) if isinstance(x, Value) else x for x in given]
         arrays = [x for x in given if isinstance(x, Value)]
         if not arrays:
-            given[0] = fill((), given[0], dtype, tape)
+            given[0] = fill((), given[0], dtype, stream)
         found = evaluate(self._operation, given, (dtype,) * len(given), dtype)
-        target = tape_for([found]).target
+        target = stream_for([found]).target
         bindings = sum(target.windows(x._storage.node.layout.nbytes) for x in (*arrays, found))
         if bindings > target.max_bindings:
             raise ValueError(f"this device can bind {target.max_bindings} arrays in one kernel")

@@ -8,70 +8,78 @@ from typing import Any
 
 import numpy
 
-from wgarray import _view
+from wgarray import _layouts
 from wgarray._array import core
-from wgarray._array.convert import device_dtype, tape_among, to_device
-from wgarray._array.weak import is_weak
+from wgarray._array.convert import device_dtype, stream_among, to_device
+from wgarray._array.weak_scalars import is_weak
+from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.storage import Storage
+from wgarray._core.value import Value
 from wgarray._custom import checks
-from wgarray._dtypes import FLOAT32, INT32, DType
+from wgarray._dtypes import FLOAT32, INT32, DType, is_complex
 from wgarray._engine.apply import invoke
-from wgarray._engine.plan import MAX_GROUPS_PER_AXIS, Kernel
-from wgarray._engine.tape import Tape
-from wgarray._errors import KernelError, blamed, user_line
-from wgarray._graph import Storage, Value
-from wgarray._levels import Routine
-from wgarray._numpy.arguments import as_shape
+from wgarray._engine.loaded_plan import MAX_GROUPS_PER_AXIS
+from wgarray._engine.stream import Stream
+from wgarray._errors import KernelError, user_line, with_user_line
+from wgarray._layouts import Layout
+from wgarray._numpy.arguments.common import as_shape
 from wgarray._primitives.elementwise import copy, fill
-from wgarray._runtime.driver import padded
-from wgarray._view import Layout
+from wgarray._runtime.interface import padded
 
 _BINDING = re.compile(
     r"@binding\(\s*(\d+)\s*\)[^;]*?:\s*(?:array\s*<\s*)?(?:atomic\s*<\s*)?(\w+)\s*[>,;]"
 )
 
 
-class _Launch(Routine):
+class _Launch(HigherOrderOp):
     """One call of a shader."""
 
     def __init__(
-        self, shader: "_Shader", text: str, outputs: list[Layout], groups: _view.Shape, tape: Tape
+        self,
+        shader: "_Shader",
+        text: str,
+        outputs: list[Layout],
+        groups: _layouts.Shape,
+        stream: Stream,
     ) -> None:
         self._shader, self._text, self._outputs = shader, text, outputs
-        self._groups, self._tape, self._line = groups, tape, user_line()
+        self._groups, self._stream, self._line = groups, stream, user_line()
 
-    def results(self, inputs: Sequence[Value]) -> list[Layout]:
+    def abstract_eval(self, inputs: Sequence[Value]) -> list[Layout]:
         return self._outputs
 
     def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
-        tape = self._tape
-        results = [fill(x.shape, 0, x.dtype, tape) for x in self._outputs]
+        stream = self._stream
+        results = [fill(x.shape, 0, x.dtype, stream) for x in self._outputs]
         bound = [copy(x)._storage for x in (*inputs, *results)]
         if 0 in self._groups:
             return results
-        tape.exclusively(self._launch, bound, len(inputs))
+        stream.run_locked(self._launch, bound, len(inputs))
         return results
 
     def _launch(self, bound: list[Storage], inputs: int) -> None:
-        tape = self._tape
-        buffers = [lease.buffer for lease in tape.leases([storage.node for storage in bound])]
+        stream = self._stream
+        buffers = [lease.buffer for lease in stream.leases([storage.node for storage in bound])]
         sizes = [padded(storage.node.layout.nbytes) for storage in bound]
         try:
-            tape.context.launch(self._text, inputs, buffers, sizes, self._groups)
+            stream.runtime.launch(self._text, inputs, buffers, sizes, self._groups)
         except KernelError as error:
             raise checks.invalid(self._shader._origin, error) from None
-        if tape.observer is not None:
-            tape.observer.starting([Kernel(0, "kernel", self._text)], [self._line])
+        if stream.observer is not None:
+            stream.observer.starting("kernel", self._text, self._line)
 
-    def batch(self, level: Any, inputs: Sequence[Value], batched: Sequence[bool]) -> Any:
+    def batch(self, trace: Any, inputs: Sequence[Value], batched: Sequence[bool]) -> Any:
         problem = "vmap cannot add an axis to a whole shader"
-        raise TypeError(blamed(problem, "call it on the whole batch, or use wgarray.elementwise"))
+        raise TypeError(
+            with_user_line(problem, "call it on the whole batch, or use wgarray.elementwise")
+        )
 
-    def push_forward(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
+    def jvp(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
         remedy = "give it one with wgarray.custom_vjp, or use wgarray.stop_gradient"
-        raise TypeError(blamed("a custom kernel has no derivative", remedy))
+        raise TypeError(with_user_line("a custom kernel has no derivative", remedy))
 
 
-def _declaration(name: str, value: Any, tape: Tape) -> str:
+def _declaration(name: str, value: Any, stream: Stream) -> str:
     if isinstance(value, bool):
         return f"const {name} = {str(value).lower()};"
     if isinstance(value, int | float):
@@ -83,7 +91,7 @@ def _declaration(name: str, value: Any, tape: Tape) -> str:
     dtype = numpy.dtype(value)
     if dtype.itemsize < 4:
         raise TypeError(f"WGSL has no {dtype}; bind such an array as array<u32>, and unpack it")
-    return f"alias {name} = {checks.wgsl_type(dtype, tape)};"
+    return f"alias {name} = {checks.wgsl_type(dtype, stream)};"
 
 
 class _Shader:
@@ -107,25 +115,25 @@ class _Shader:
             else None
         )
 
-    def _input(self, binding: int, x: Any, template: dict[str, Any], tape: Tape) -> Value:
+    def _input(self, binding: int, x: Any, template: dict[str, Any], stream: Stream) -> Value:
         dtype = None
         if is_weak(x):
             is_float = isinstance(core.promoted_as(x), float)
             dtype = self._expected(binding, template) or (FLOAT32 if is_float else INT32)
-        return copy(to_device(x, dtype, tape))
+        return copy(to_device(x, dtype, stream))
 
-    def _check(self, layouts: list[Layout], template: dict[str, Any], tape: Tape) -> None:
-        target = tape.target
+    def _check(self, layouts: list[Layout], template: dict[str, Any], stream: Stream) -> None:
+        target = stream.target
         if len(layouts) > target.max_bindings:
             raise ValueError(f"this device can bind {target.max_bindings} arrays in one kernel")
         for binding, x in enumerate(layouts):
             expected = self._expected(binding, template)
             is_packed = x.dtype.itemsize < 4 and expected == numpy.uint32
-            if expected not in (None, x.dtype) and not is_packed and x.dtype.kind != "c":
+            if expected not in (None, x.dtype) and not is_packed and not is_complex(x.dtype):
                 problem = (
                     f"binding {binding} of the kernel holds {expected}, but its array is {x.dtype}"
                 )
-                raise TypeError(blamed(problem, "convert the array with astype"))
+                raise TypeError(with_user_line(problem, "convert the array with astype"))
             if not 0 < x.nbytes <= target.binding_bytes:
                 raise ValueError(
                     f"binding {binding} has {x.nbytes:,} bytes, but on this device it must have "
@@ -135,16 +143,18 @@ class _Shader:
     def __call__(
         self, *inputs: Any, outputs: Sequence[tuple[Any, Any]], workgroups: Any, **template: Any
     ) -> tuple[Any, ...]:
-        tape, groups = tape_among(inputs), as_shape(workgroups)
+        stream, groups = stream_among(inputs), as_shape(workgroups)
         if not 0 < len(groups) <= 3 or max(groups) > MAX_GROUPS_PER_AXIS:
             raise ValueError(f"workgroups must be up to 3 counts of at most {MAX_GROUPS_PER_AXIS}")
-        text = "\n".join([self._source, *(_declaration(*pair, tape) for pair in template.items())])
+        text = "\n".join(
+            [self._source, *(_declaration(*pair, stream) for pair in template.items())]
+        )
         checks.refuse_unsafe_builtins(text, self._origin)
-        values = [self._input(n, x, template, tape) for n, x in enumerate(inputs)]
-        layouts = [_view.dense(as_shape(shape), device_dtype(dtype)) for shape, dtype in outputs]
+        values = [self._input(n, x, template, stream) for n, x in enumerate(inputs)]
+        layouts = [_layouts.dense(as_shape(shape), device_dtype(dtype)) for shape, dtype in outputs]
         if 0 not in groups:
-            self._check([x._layout for x in values] + layouts, template, tape)
-        launch = _Launch(self, text, layouts, (*map(operator.index, groups), 1, 1)[:3], tape)
+            self._check([x._layout for x in values] + layouts, template, stream)
+        launch = _Launch(self, text, layouts, (*map(operator.index, groups), 1, 1)[:3], stream)
         return tuple(map(core.wrap, invoke(launch, values)))
 
 

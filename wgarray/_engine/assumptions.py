@@ -1,14 +1,23 @@
 """What a plan takes for granted about offsets, which are not part of its key."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy
 
-from wgarray import _view
-from wgarray._kernels.step import Place, Word
-from wgarray._view import Layout, Shape
+from wgarray import _layouts
+from wgarray._codegen.step import Place, Word
+from wgarray._engine.program import Words
+from wgarray._layouts import Layout, Shape
 
-Words = numpy.ndarray[Any, numpy.dtype[numpy.uint32]]
+Views = tuple[Layout, Word, Layout, Word]  # two views of one block, each with its offset
+
+
+class Conditions(NamedTuple):
+    """What must be true of a program's words for a plan to serve it."""
+
+    words: tuple[int, ...]  # the words that the plan was made for
+    distances: tuple[tuple[int, int], ...]  # pairs of words that must differ by as much as there
+    apart: tuple[Views, ...]  # pairs of views that must not overlap
 
 
 class Assumptions:
@@ -17,7 +26,7 @@ class Assumptions:
     def __init__(self, words: Words) -> None:
         self._words: list[int] = words.tolist()
         self._distances: dict[tuple[int, int], None] = {}
-        self._apart: dict[tuple[Layout, Word, Layout, Word], None] = {}
+        self._apart: dict[Views, None] = {}
 
     def peek(self, word: Word) -> int:
         """The present value of an offset. Nothing is assumed."""
@@ -28,8 +37,8 @@ class Assumptions:
         if a != b:
             self._distances[a, b] = None
 
-    def _question(self, shape: Shape, a: Place, b: Place) -> tuple[Layout, Word, Layout, Word]:
-        first, second = (_view.strided(shape, p.strides, p.dtype) for p in (a, b))
+    def _question(self, shape: Shape, a: Place, b: Place) -> Views:
+        first, second = (_layouts.strided(shape, p.strides, p.dtype) for p in (a, b))
         return first, a.offset, second, b.offset
 
     def is_same(self, a: Place, b: Place) -> bool:
@@ -50,26 +59,22 @@ class Assumptions:
         elif a.block is b.block and a.dtype != b.dtype:
             self.keep_distance(a.offset.number)
 
-    def guard(self) -> "Guard":
-        return Guard(self._words, list(self._distances), list(self._apart))
+    def conditions(self) -> Conditions:
+        return Conditions(tuple(self._words), tuple(self._distances), tuple(self._apart))
 
 
 def _apart(words: list[int], a: Layout, at: Word, b: Layout, bt: Word) -> bool:
     start = (words[at.number] + at.plus) * a.dtype.itemsize
-    return _view.disjoint(a, b, (words[bt.number] + bt.plus) * b.dtype.itemsize - start)
+    return _layouts.disjoint(a, b, (words[bt.number] + bt.plus) * b.dtype.itemsize - start)
 
 
 class Guard:
     """Checks a plan's assumptions against the words of a later flush."""
 
-    def __init__(
-        self,
-        words: list[int],
-        distances: list[tuple[int, int]],
-        apart: list[tuple[Layout, Word, Layout, Word]],
-    ) -> None:
+    def __init__(self, conditions: Conditions) -> None:
+        words, distances, apart = conditions
         # Views that keep their distance stay apart, so one vector comparison usually settles all.
-        pairs = distances + [
+        pairs = list(distances) + [
             pair
             for a, at, b, bt in apart
             for pair in (

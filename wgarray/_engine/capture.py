@@ -2,17 +2,20 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from wgarray._engine.apply import blank, enqueue, placeholder, point, tape_for, twin
-from wgarray._engine.graph import Graph, Instruction, Reference
-from wgarray._engine.tape import Tape, tape_of
-from wgarray._errors import TracingError, blamed, user_line
-from wgarray._graph import Op, Storage, Value
-from wgarray._levels import Level, Routine, Setting, T, current_capture, under_derivative
-from wgarray._view import Layout
+from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.primitive import Op
+from wgarray._core.storage import Storage
+from wgarray._core.trace import Setting, T, Trace, current_capture, under_derivative
+from wgarray._core.value import Value
+from wgarray._engine.apply import blank, clone_storage, enqueue, placeholder, rebind, stream_for
+from wgarray._engine.graph import Equation, Graph, Reference
+from wgarray._engine.open_devices import stream_of
+from wgarray._engine.stream import Stream
+from wgarray._errors import TracingError, user_line, with_user_line
+from wgarray._layouts import Layout
 
-_BLANK = -1  # the number of a placeholder that an inner level made
+_BLANK = -1  # the number of a placeholder that an inner trace made
 
 
 _retired: weakref.WeakSet[Storage] = weakref.WeakSet()
@@ -25,7 +28,7 @@ def retire(storage: Storage) -> None:
     _retirements[0] += 1
 
 
-class InService:
+class StorageGuard:
     """The condition that none of some storages has been retired since it was made."""
 
     def __init__(self, storages: Sequence[Storage]) -> None:
@@ -38,7 +41,7 @@ class InService:
         return self._checked == _retirements[0]
 
 
-class Capture(Level):
+class CaptureTrace(Trace[None]):
     """Notes every operation of its thread, and runs none but those on constants.
 
     A storage from outside becomes an input when it is first touched. It has its old contents
@@ -47,7 +50,7 @@ class Capture(Level):
     Attributes:
         outside: Those storages, in order.
         conditions: What must stay true for the graph to stand for the code, by an object's id.
-        tapes: Those of the devices that the code used.
+        streams: Those of the devices that the code used.
         made: The objects that the code itself made, by id, which need no conditions.
         updated: The living storages that began as constants, and were then given traced values.
     """
@@ -60,38 +63,38 @@ class Capture(Level):
         self.outside: list[Storage] = []
         outer = current_capture.get()
         self.conditions: dict[int, Callable[[], bool]] = outer.conditions if outer else {}
-        self.tapes: set[Tape] = outer.tapes if outer else set()
-        self.made: weakref.WeakValueDictionary[int, Any]
+        self.streams: set[Stream] = outer.streams if outer else set()
+        self.made: weakref.WeakValueDictionary[int, object]
         self.made = outer.made if outer else weakref.WeakValueDictionary()
         self.updated: weakref.WeakSet[Storage] = weakref.WeakSet()
         self._before: dict[Storage, tuple[int, Storage]] = {}
         # Weak, since a constant that has an owner would be computed at the next flush.
         self._numbers: weakref.WeakKeyDictionary[Storage, int] = weakref.WeakKeyDictionary()
         self._layouts: list[Layout] = []
-        self._instructions: list[Instruction] = []
+        self._equations: list[Equation] = []
         self._uploads: dict[int, Storage] = {}
         self._inputs: set[int] = set()
         self._constant: set[int] = set()
         self._scalars: list[int] = []
 
-    def within(self, work: Callable[[], T]) -> T:
+    def run_inside(self, work: Callable[[], T]) -> T:
         outer = current_capture.get()
         try:
             current_capture.set(self)
-            return super().within(work)
+            return super().run_inside(work)
         finally:
             try:
                 current_capture.set(outer)
                 self._restore()
-            except BaseException:  # `surely` could be interrupted before it had begun
+            except BaseException:  # `run_to_completion` could be interrupted before it had begun
                 self._restore()
                 raise
 
     def _restore(self) -> None:
         for storage, (_, old) in self._before.items():
             if self.is_written(storage):
-                point(storage, old)
-                storage.trace = old.trace
+                rebind(storage, old)
+                storage.marks = old.marks
         self._before = {storage: (n, storage) for storage, (n, _) in self._before.items()}
 
     def _new(self, storage: Storage) -> int:
@@ -104,7 +107,7 @@ class Capture(Level):
         number = self._numbers.get(storage)
         if number is None:
             number = self._new(storage)
-            self._before[storage] = number, twin(storage)
+            self._before[storage] = number, clone_storage(storage)
             self.outside.append(storage)
             self._inputs.add(number)
         return number
@@ -113,7 +116,9 @@ class Capture(Level):
         number = self.number(x._storage)
         if number == _BLANK:
             raise TracingError(
-                blamed("an array has outlived the vmap that made it", "return it from the function")
+                with_user_line(
+                    "an array has outlived the vmap that made it", "return it from the function"
+                )
             )
         return Reference(number, x._layout, x._offset)
 
@@ -138,48 +143,51 @@ class Capture(Level):
     def uploaded(self, storage: Storage) -> None:
         number = self._new(storage)
         self._constant.add(number)
-        self._uploads[number] = twin(storage)
+        self._uploads[number] = clone_storage(storage)
 
     def blanked(self, storage: Storage) -> None:
         self._numbers[storage] = _BLANK
 
     def make_variable(self, fill: Value) -> Value:
-        """For the result of the latest instruction, a fill, one whose value each replay gives."""
+        """For the result of the latest equation, a fill, one whose value each replay gives."""
         number = self._numbers[fill._storage]
         self._constant.remove(number)
         self._scalars.append(number)
-        found = placeholder(fill._layout, tape_for([fill]))
+        found = placeholder(fill._layout, stream_for([fill]))
         self._numbers[found._storage] = number
         return found
 
-    def run(self, op: Op, operands: Sequence[Value], scalars: bytes, tape: Any) -> Value:
+    def process_op(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, stream: Stream
+    ) -> Value:
         references = tuple([self.refer(x) for x in operands])
-        self.tapes.add(tape)
+        self.streams.add(stream)
         constant = all(x.number in self._constant for x in references)
-        if constant:  # the tape drops it unless it is read or escapes
-            result = enqueue(op, operands, scalars, tape)
-        elif op.result is None:
+        if constant:  # the stream drops it unless it is read or escapes
+            result = enqueue(op, operands, scalars, stream)
+        elif op.is_write:
             result = operands[0]
             self._updating(result._storage)
             blank(result._storage)
         else:
-            result = placeholder(op.result, tape)
+            result = placeholder(op.result, stream)
         number = self._new(result._storage)
         if constant:
             self._constant.add(number)
-        self._instructions.append(
-            Instruction(op, references, (number,), scalars, tape, user_line())
-        )
+        self._equations.append(Equation(op, references, (number,), scalars, stream, user_line()))
         return result
 
-    def invoke(self, routine: Routine, inputs: Sequence[Value]) -> list[Value]:
-        if routine.inline and not self.under_derivative:
-            return routine.evaluate(inputs)
-        references, tape = tuple(map(self.refer, inputs)), tape_for(inputs) if inputs else tape_of()
-        self.tapes.update((tape, tape := routine.destination or tape))
-        results = [placeholder(layout, tape) for layout in routine.results(inputs)]
+    def process_higher_order(self, op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
+        if op.inline and not self.under_derivative:
+            return op.evaluate(inputs)
+        references, stream = (
+            tuple(map(self.refer, inputs)),
+            stream_for(inputs) if inputs else stream_of(),
+        )
+        self.streams.update((stream, stream := op.destination or stream))
+        results = [placeholder(layout, stream) for layout in op.abstract_eval(inputs)]
         numbers = tuple(self._new(x._storage) for x in results)
-        self._instructions.append(Instruction(routine, references, numbers, b"", tape, user_line()))
+        self._equations.append(Equation(op, references, numbers, b"", stream, user_line()))
         return results
 
     def is_written(self, storage: Storage) -> bool:
@@ -199,7 +207,7 @@ class Capture(Level):
         numbers = [self._before[storage][0] for storage in inputs]
         return Graph(
             numbers,
-            self._instructions,
+            self._equations,
             [*final, *outputs],
             self._layouts,
             self._uploads,
@@ -207,6 +215,6 @@ class Capture(Level):
         )
 
 
-def uncaptured() -> Setting:
+def uncaptured() -> "Setting[CaptureTrace | None]":
     """What is made in here is from outside, as far as any capture knows."""
     return Setting(current_capture, None)

@@ -1,4 +1,4 @@
-"""Where to cut a tape that has grown too long.
+"""Where to cut a stream that has grown too long.
 
 A fixed length would start each flush at a different phase of a loop, and each phase needs its own
 plan. So the cut is chosen by content: where the fewest bytes that could have been fused away must
@@ -9,9 +9,9 @@ an outer loop is preferred to that of an inner one. The least hash of them break
 from collections import Counter
 from collections.abc import Sequence
 
-from wgarray._graph import Node
+from wgarray._core.node import Node
 
-WINDOW = 16  # operations in the hash; as many stay on the tape, so no fresh expression is split
+WINDOW = 16  # operations in the hash; as many stay on the stream, so no fresh expression is split
 _SHIFT = 64 // WINDOW
 _MASK = (1 << 64) - 1
 
@@ -23,12 +23,14 @@ def choose_cut(nodes: Sequence[Node]) -> int:
     read_later: set[Node] = set()
     for position in range(len(nodes) - 1, len(nodes) // 2 - 1, -1):
         node = nodes[position]
-        signature = ((signature << _SHIFT) + node.op.salt) & _MASK
+        signature = (
+            (signature << _SHIFT) + (node.op.fingerprint or node.op.compute_fingerprint())
+        ) & _MASK
         if node.op.inline and (node in read_later or node.owner() is not None):
             crossing -= node.layout.nbytes
         for source in node.inputs:
             op = source.op
-            if op is not None and op.inline and source not in read_later and source.owner() is None:
+            if op.inline and source not in read_later and source.owner() is None:
                 read_later.add(source)
                 crossing += source.layout.nbytes
         if len(nodes) - position >= WINDOW:

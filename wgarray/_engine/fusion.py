@@ -7,14 +7,15 @@ and through which strides.
 import math
 from typing import NamedTuple
 
-from wgarray import _view
+from wgarray import _layouts
+from wgarray._codegen.step import Word
+from wgarray._codegen.target import Target
+from wgarray._core.node import Node
+from wgarray._core.primitive import LEAF, Read
 from wgarray._dtypes import DType
 from wgarray._engine.assumptions import Assumptions
 from wgarray._engine.program import Options, Program
-from wgarray._graph import Node, Read
-from wgarray._kernels.code import Target
-from wgarray._kernels.step import Word
-from wgarray._view import Shape
+from wgarray._layouts import Shape
 
 # Limits on one kernel, which bound its compile time and its parameters.
 MAX_MEMBERS = 256
@@ -51,7 +52,7 @@ class Member(NamedTuple):
     edges: list[Edge]
 
 
-class Group:
+class FusionGroup:
     """A stored node and the nodes fused into it, last first."""
 
     __slots__ = ("buffers", "cost", "loop", "members", "position", "root", "size")
@@ -92,14 +93,14 @@ class Fusion:
             node.inputs[0]: position
             for position, node in enumerate(program.nodes)
             if options.reuse
-            and node.op.result is None
+            and node.op.is_write
             and node.inputs[0] not in self._kept
             and last_reader[node.inputs[0]] == position
         }
         self.in_place = {program.nodes[position] for position in self._overwritten.values()}
-        self._uses: dict[Node, dict[tuple[Group, Shape, int], set[int]]] = {}
+        self._uses: dict[Node, dict[tuple[FusionGroup, Shape, int], set[int]]] = {}
         self._in_memory: set[Node] = set()
-        self.groups: list[Group] = []
+        self.groups: list[FusionGroup] = []
         for position in reversed(range(len(program.nodes))):
             self._place(program.nodes[position], position)
         self.groups.reverse()
@@ -138,7 +139,7 @@ class Fusion:
         uses = self._uses.pop(node, {})
         members = self._fused(node, uses)
         if members is None:
-            self.groups.append(Group(node, position))
+            self.groups.append(FusionGroup(node, position))
             members = [(self.groups[-1], Member(node, (), 0, self._edges[node]))]
         else:
             for words in uses.values():
@@ -160,12 +161,12 @@ class Fusion:
                     self._uses.setdefault(source, {}).setdefault(use, set()).add(offset.number)
 
     def _fused(
-        self, node: Node, uses: dict[tuple[Group, Shape, int], set[int]]
-    ) -> list[tuple[Group, Member]] | None:
+        self, node: Node, uses: dict[tuple[FusionGroup, Shape, int], set[int]]
+    ) -> list[tuple[FusionGroup, Member]] | None:
         """The node as a member of each kernel that wants it, or None if it should be stored."""
         if node not in self._work or node in self._in_memory or len(uses) > MAX_USES:
             return None
-        if node.op.primitive.reports and not any(_covers(g.loop, s, node) for g, s, _ in uses):
+        if node.op.primitive.has_effect and not any(_covers(g.loop, s, node) for g, s, _ in uses):
             return None
         groups = [group for group, _, _ in uses]
         latest = max(group.position for group in groups)
@@ -177,7 +178,7 @@ class Fusion:
         for group, strides, offset in uses:
             edges = []
             for edge in self._edges[node]:
-                seen = _view.compose(group.loop, strides, offset, node.op.loop, edge.strides)
+                seen = _layouts.compose(group.loop, strides, offset, node.op.loop, edge.strides)
                 if seen is None:
                     return None
                 start = Word(edge.offset.number, edge.offset.plus + seen[1])
@@ -188,7 +189,7 @@ class Fusion:
             members.append((group, member))
         return members
 
-    def _is_cheaper_fused(self, node: Node, groups: list[Group]) -> bool:
+    def _is_cheaper_fused(self, node: Node, groups: list[FusionGroup]) -> bool:
         size, work, op = node.layout.size, self._work[node], node.op
         if len(groups) == len(op.reads) == len(node.inputs) == self._cost(node) == 1:
             (source,) = node.inputs  # as where a row's index is scaled: one load stands for another
@@ -202,11 +203,11 @@ class Fusion:
 
     def _is_temporary(self, x: Node, dtype: DType | None) -> bool:
         """Whether a value is sure to be stored, but only until its last reader has run."""
-        if x.op is None or x in self._kept:
+        if x.op is LEAF or x in self._kept:
             return False
         return x in self._in_memory or not x.op.inline or dtype != x.layout.dtype
 
-    def _fits(self, group: Group, member: Member, times: int) -> bool:
+    def _fits(self, group: FusionGroup, member: Member, times: int) -> bool:
         node, windows = member.node, self._target.windows
         if group.size + times * _size(member) > MAX_MEMBERS:
             return False
@@ -226,7 +227,7 @@ class Fusion:
 def _covers(loop: Shape, strides: Shape, node: Node) -> bool:
     """Whether a loop reads every element of a node."""
     moving = tuple(size if stride else 1 for size, stride in zip(loop, strides))
-    return math.prod(moving) == node.layout.size and _view.is_injective(moving, strides)
+    return math.prod(moving) == node.layout.size and _layouts.is_injective(moving, strides)
 
 
 def _size(member: Member) -> int:

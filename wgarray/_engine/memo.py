@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Hashable, Sequence
 
+from wgarray._core.memo import Memo
+from wgarray._core.trace import capturing
+from wgarray._core.value import Value
 from wgarray._engine.apply import share
-from wgarray._graph import Memo, Value
-from wgarray._levels import capturing
 
 
 def _has_failed(x: Value) -> bool:
     return isinstance(x._storage.node.data, BaseException)
 
 
-def remembered(
+def memoized(
     x: Value, key: Hashable, compute: Callable[[], Sequence[Value]], at_once: bool = True
 ) -> Sequence[Value]:
     """`compute()`, which depends only on the key and on `x`, and has no derivative.
@@ -19,7 +20,7 @@ def remembered(
     A value remembers just its latest result. Unless `at_once`, that is kept only from the second
     time of asking, so that a single use holds no memory.
     """
-    if x._storage.trace is not None or capturing() is not None:
+    if x._storage.marks is not None or capturing() is not None:
         return compute()
     node, key = x._storage.node, (key, x._layout, x._offset)
     known, found = (node.memo.key, node.memo.values) if node.memo else (None, None)

@@ -1,11 +1,14 @@
-"""The live part of a tape, and the key under which its plan is cached."""
+"""The live part of a stream, and the key under which its plan is cached."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy
 
-from wgarray._graph import Node
+from wgarray._core.node import Node
+from wgarray._core.primitive import LEAF
+
+Words = numpy.ndarray[Any, numpy.dtype[numpy.uint32]]  # the offsets and scalars of a program
 
 
 class Options(NamedTuple):
@@ -30,17 +33,17 @@ class Program:
     __slots__ = ("inputs", "kept", "key", "nodes", "numbers", "words")
 
     def __init__(self, pending: Sequence[Node], held: Container[Node]) -> None:
-        """`held` are nodes that a later part of the tape reads."""
+        """`held` are nodes that a later part of the stream reads."""
         nodes, args = [], [b"\0\0\0\0"]
         kept = set()
-        key: list[Any] = []
+        key: list[Hashable] = []
         numbers: dict[Node, int] = {}
         number, note = numbers.setdefault, key.append
         for node in reversed(pending):
             if node.owner() is not None or node in held:
                 kept.add(node)
                 note(None)
-            elif node not in numbers and not node.op.primitive.reports:
+            elif node not in numbers and not node.op.primitive.has_effect:
                 continue
             note(node.op)
             note(number(node, len(numbers)))
@@ -48,7 +51,7 @@ class Program:
                 note(number(source, len(numbers)))
             nodes.append(node)
             args.append(node.args)
-        self.inputs = [node for node in numbers if node.op is None]
+        self.inputs = [node for node in numbers if node.op is LEAF]
         for node in self.inputs:
             note(node.layout)
             if node.owner() is not None or node in held:

@@ -3,20 +3,24 @@
 import itertools
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 from weakref import ref
 
 import numpy
 
-from wgarray._engine.apply import pack_offsets, point, require_on, twin
-from wgarray._engine.graph import Graph, Instruction
-from wgarray._engine.plan import Plan
+from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.node import Node
+from wgarray._core.primitive import LEAF, Op
+from wgarray._core.storage import Owners, Storage, nobody
+from wgarray._core.value import Value
+from wgarray._engine.apply import clone_storage, pack_offsets, rebind, require_on
+from wgarray._engine.graph import Equation, Graph
+from wgarray._engine.loaded_plan import LoadedPlan
+from wgarray._engine.open_devices import other_streams
 from wgarray._engine.program import Program
-from wgarray._engine.tape import other_tapes
-from wgarray._errors import surely
-from wgarray._graph import Node, Op, Owners, Storage, Value, nobody
-from wgarray._levels import Routine
-from wgarray._runtime.driver import Command
+from wgarray._engine.stream import Line
+from wgarray._errors import run_to_completion
+from wgarray._lru import LruCache
+from wgarray._runtime.interface import Command
 
 MAX_VARIANTS = 8  # plans of one stage, for different sets of inputs that it may overwrite
 
@@ -28,32 +32,33 @@ def _is_sole_owner(storage: Storage) -> bool:
 
 def _hand_over(written: Sequence[Storage], outputs: Sequence[Storage]) -> None:
     for storage, contents in zip(written, outputs):
-        point(storage, contents)
+        rebind(storage, contents)
 
 
 class _Variant:
     """A stage's plan, and where its inputs, outputs and scalars are."""
 
     def __init__(self, stage: "_Stage", overwritten: Sequence[int]) -> None:
-        layouts, tape = stage.graph.layouts, stage.tape
-        nodes = {n: Node(None, (), b"", layouts[n], tape, nobody) for n in stage.inputs}
+        layouts, stream = stage.graph.layouts, stage.stream
+        nodes = {n: Node(LEAF, (), b"", layouts[n], stream, nobody) for n in stage.inputs}
         pending, lines = [], {}
-        for op, operands, (number,), scalars, _, line in stage.instructions:
+        for op, operands, (number,), scalars, _, line in stage.equations:
+            assert isinstance(op, Op)
             args = pack_offsets([x.offset for x in operands]) + scalars
             inputs = tuple(nodes[x.number] for x in operands)
-            node = nodes[number] = Node(op, inputs, args, layouts[number], tape, nobody)  # type: ignore[arg-type]
+            node = nodes[number] = Node(op, inputs, args, layouts[number], stream, nobody)
             pending.append(node)
             lines[node] = line
         kept = {*stage.inputs, *stage.outputs}.difference(overwritten)
         program = Program(pending, {nodes[number] for number in kept})
         numbers, starts = {node: n for n, node in nodes.items()}, program.first_words()
-        self.plan: Plan = tape.make_plan(program)
+        self.loaded = stream.plans.make(program)
         self.words = program.words
         self.lines = [lines[node] for node in program.nodes]
         self.inputs = [numbers[node] for node in program.inputs]
         self.outputs = [
-            (numbers[program.nodes[position]], program.nodes[position].layout, register)
-            for position, register in self.plan.results
+            (numbers[program.nodes[position]], program.nodes[position].layout, slot)
+            for position, slot in self.loaded.plan.results
         ]
         self.scalars = [
             (which, starts[nodes[n]])
@@ -65,70 +70,65 @@ class _Variant:
 class _Stage:
     """Operations with no routine between them, planned as a whole."""
 
-    def __init__(self, graph: Graph, instructions: list[Instruction], later: set[int]) -> None:
-        self.graph, self.instructions, self.tape = graph, instructions, instructions[0].tape
-        made = {step.results[0] for step in instructions}
-        self.inputs = sorted({x.number for step in instructions for x in step.operands} - made)
+    def __init__(self, graph: Graph, equations: list[Equation], later: set[int]) -> None:
+        self.graph, self.equations, self.stream = graph, equations, equations[0].stream
+        made = {step.results[0] for step in equations}
+        self.inputs = sorted({x.number for step in equations for x in step.operands} - made)
         self.outputs = sorted(made & later)
-        self._variants: dict[tuple[int, ...], _Variant] = {}
-
-    def _variant(self, overwritten: tuple[int, ...]) -> _Variant:
-        if overwritten not in self._variants:
-            if len(self._variants) >= MAX_VARIANTS:
-                del self._variants[next(iter(self._variants))]
-            self._variants[overwritten] = _Variant(self, overwritten)
-        return self._variants[overwritten]
+        self._variants: LruCache[tuple[int, ...], _Variant] = LruCache(MAX_VARIANTS)
 
     def run(self, held: dict[int, Storage], spent: Sequence[int], scalars: Sequence[bytes]) -> None:
         """`spent` are the inputs that nothing needs afterwards, unless it owns them too."""
-        self.tape.exclusively(self._run, held, spent, scalars)
+        self.stream.run_locked(self._run, held, spent, scalars)
 
     def _run(
         self, held: dict[int, Storage], spent: Sequence[int], scalars: Sequence[bytes]
     ) -> None:
-        self.tape.commit(*self.prepare(held, spent, scalars), nobody)
+        self.stream.commit(*self.prepare(held, spent, scalars), nobody)
 
     def prepare(
         self, held: dict[int, Storage], spent: Sequence[int], scalars: Sequence[bytes]
-    ) -> tuple[Plan, list[Command], Any]:
+    ) -> tuple[LoadedPlan, list[Command], list[Line]]:
         """What to commit. The outputs are added to `held`, and are right once that is done."""
-        tape = self.tape
-        if other_tapes:
-            require_on(tape, [held[n] for n in self.inputs])
-        inputs = dict(zip(self.inputs, tape.leases([held[n].node for n in self.inputs])))
+        stream = self.stream
+        if other_streams:
+            require_on(stream, [held[n] for n in self.inputs])
+        inputs = dict(zip(self.inputs, stream.leases([held[n].node for n in self.inputs])))
         overwritten = tuple([n for n in spent if _is_sole_owner(held[n])])
-        variant = self._variants.get(overwritten) or self._variant(overwritten)
-        words, plan = variant.words, variant.plan
+        variant = self._variants.get(overwritten)
+        if variant is None:
+            variant = self._variants.put(overwritten, _Variant(self, overwritten))
+        words, loaded = variant.words, variant.loaded
         if variant.scalars:
             words = words.copy()
             for which, start in variant.scalars:
                 data = numpy.frombuffer(scalars[which], numpy.uint32)
                 words[start : start + len(data)] = data
-        leases = tape.with_room(plan.reserve, [inputs[n] for n in variant.inputs], tape.context)
-        for number, layout, register in variant.outputs:
+        leases = stream.with_room(loaded.reserve, [inputs[n] for n in variant.inputs])
+        for number, layout, slot in variant.outputs:
             storage = held[number] = Storage()
-            storage.trace = None
-            storage.node = Node(None, (), b"", layout, tape, ref(storage))
-            storage.node.data = leases[register]
-        return plan, plan.commands(words, leases, tape.context), variant.lines
+            storage.marks = None
+            storage.node = Node(LEAF, (), b"", layout, stream, ref(storage))
+            storage.node.data = leases[slot]
+        return loaded, loaded.commands(words, leases), variant.lines
 
 
 class _Call:
     """A routine between stages."""
 
-    def __init__(self, instruction: Instruction) -> None:
-        self._instruction = instruction
-        self.inputs = sorted({x.number for x in instruction.operands})
+    def __init__(self, equation: Equation) -> None:
+        self._equation = equation
+        self.inputs = sorted({x.number for x in equation.operands})
 
     def run(self, held: dict[int, Storage], spent: Sequence[int], scalars: Sequence[bytes]) -> None:
-        routine, operands, numbers = self._instruction[:3]
-        assert isinstance(routine, Routine)
+        op, operands, numbers = self._equation[:3]
+        assert isinstance(op, HigherOrderOp)
         inputs = [Value(held[n], layout, offset) for n, layout, offset in operands]
-        held.update((n, twin(x._storage)) for n, x in zip(numbers, routine.evaluate(inputs)))
+        held.update((n, clone_storage(x._storage)) for n, x in zip(numbers, op.evaluate(inputs)))
 
 
-def _grouping(step: Instruction) -> Any:
-    return step.tape if isinstance(step.action, Op) else step.results
+def _grouping(step: Equation) -> object:
+    return step.stream if isinstance(step.action, Op) else step.results
 
 
 class Replay:
@@ -138,7 +138,7 @@ class Replay:
         """`expendable` are the positions of the inputs whose memory may be reused."""
         self._graph = graph
         self._outputs = [x.number for x in graph.outputs]
-        groups = [list(group) for _, group in itertools.groupby(graph.instructions, _grouping)]
+        groups = [list(group) for _, group in itertools.groupby(graph.equations, _grouping)]
         precious = {*graph.inputs, *graph.constants} - {graph.inputs[i] for i in expendable}
         later = set(self._outputs)
         self._parts: list[tuple[_Stage | _Call, list[int]]] = []
@@ -175,13 +175,13 @@ class Replay:
         held.update(self._graph.constants)
         for part, spent in self._parts:
             if written and isinstance(part, _Stage) and self.is_atomic:
-                return part.tape.exclusively(self._update, part, held, spent, scalars, written)
+                return part.stream.run_locked(self._update, part, held, spent, scalars, written)
             part.run(held, spent, scalars)
             for number in spent:
                 del held[number]
         outputs = self._collect(held)
         if written:
-            surely(partial(_hand_over, written, outputs))
+            run_to_completion(partial(_hand_over, written, outputs))
         return outputs
 
     def _update(
@@ -194,11 +194,11 @@ class Replay:
     ) -> list[Storage]:
         """The old contents may be overwritten, so they are given up in the same commit."""
         work, outputs = stage.prepare(held, spent, scalars), self._collect(held)
-        stage.tape.commit(*work, partial(_hand_over, written, outputs))
+        stage.stream.commit(*work, partial(_hand_over, written, outputs))
         return outputs
 
     def _collect(self, held: dict[int, Storage]) -> list[Storage]:
         outputs = [held[number] for number in self._outputs]
         for position in self._shared:
-            outputs[position] = twin(outputs[position])
+            outputs[position] = clone_storage(outputs[position])
         return outputs

@@ -1,21 +1,23 @@
 """Turns fused groups into steps: stages overlapping writes, and joins loops of one shape."""
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
-from wgarray import _view
+from wgarray import _layouts
+from wgarray._codegen.body import Body, Instruction, cost
+from wgarray._codegen.step import Block, Place, Step, ceil_div
+from wgarray._codegen.target import Target
+from wgarray._core.node import Node
+from wgarray._core.primitive import Lowering
 from wgarray._dtypes import UINT32, DType
 from wgarray._engine.assumptions import Assumptions
 from wgarray._engine.effort import step_effort
-from wgarray._engine.fusion import MAX_BUFFERS, MAX_COST, MAX_MEMBERS, Fusion, Group
+from wgarray._engine.fusion import MAX_BUFFERS, MAX_COST, MAX_MEMBERS, Fusion, FusionGroup
 from wgarray._engine.program import Options, Program
-from wgarray._graph import Lowering, Node
 from wgarray._kernels import rows
-from wgarray._kernels.body import Body, Instruction, cost
-from wgarray._kernels.code import Target
 from wgarray._kernels.elementwise import ElementwiseStep, Store
-from wgarray._kernels.step import Block, Place, Step, ceil_div
-from wgarray._view import Shape
+from wgarray._layouts import Shape
 
 MAX_STORES = 8  # in one kernel
 
@@ -23,7 +25,7 @@ _NOWHERE = Block(0)
 
 
 def _whole(block: Block, shape: Shape, dtype: DType) -> Place:
-    return Place(block, dtype, _view.moving_strides(_view.dense(shape, dtype)))
+    return Place(block, dtype, _layouts.moving_strides(_layouts.dense(shape, dtype)))
 
 
 class Schedule:
@@ -39,7 +41,7 @@ class Schedule:
         self.blocks = {node: Block(node.layout.nbytes) for node in program.inputs}
         self.steps: list[Step] = []
         self.origins: dict[Step, Node] = {}  # the node for which each step was begun
-        self.work: dict[Step, float] = {}  # in simple operations
+        self.efforts: dict[Step, float] = {}  # in simple operations
         for group in self._fusion.groups:
             last = len(self.steps) - 1
             self._lower(group)
@@ -50,7 +52,7 @@ class Schedule:
         if self._joins:
             self._join_rows()
 
-    def _account(self, group: Group, last: int) -> None:
+    def _account(self, group: FusionGroup, last: int) -> None:
         """For the steps after `last`, or for that one if the group has joined it."""
         begun = self.steps[last + 1 :]
         self.origins.update(dict.fromkeys(begun, group.root))
@@ -59,39 +61,39 @@ class Schedule:
             effort = step_effort(
                 group, len(steps), group.root in self._fusion.in_place, self._target
             )
-            self.work[step] = self.work.get(step, 0) + effort
+            self.efforts[step] = self.efforts.get(step, 0) + effort
 
-    def _lower(self, group: Group) -> None:
+    def _lower(self, group: FusionGroup) -> None:
         root, op = group.root, group.root.op
         if root in self._fusion.in_place:
             block = self.blocks[root.inputs[0]]
         else:
             block = Block(root.layout.nbytes)
-            if op.result is None:
+            if op.is_write:
                 self._copy(self.blocks[root.inputs[0]], block)
         lowering = self._express(group)
         self.blocks[root] = block
         if op.inline:
             store = Store(
-                _whole(block, op.loop, root.layout.dtype), op.primitive.express(op, lowering)
+                _whole(block, op.loop, root.layout.dtype), op.primitive.lower_inline(op, lowering)
             )
             self._append(ElementwiseStep(lowering.body, [store]))
             return
-        if op.result is None:
+        if op.is_write:
             lowering.arguments[0] = lowering.arguments[0]._replace(block=block)
         for step in op.primitive.lower(op, lowering, block):
-            self._append(self._without_races(step) if op.result is None else step)
+            self._append(self._without_races(step) if op.is_write else step)
 
     def _copy(self, source: Block, result: Block) -> None:
         body = Body((ceil_div(source.nbytes, 4),))
         value = body.load(Place(source, UINT32, (1,)))
         self.steps.append(ElementwiseStep(body, [Store(Place(result, UINT32, (1,)), value)]))
 
-    def _express(self, group: Group) -> Lowering:
+    def _express(self, group: FusionGroup) -> Lowering:
         """Build the body of a group, up to the arguments of its root."""
         body, peek = Body(group.loop), self._assumptions.peek
         values: dict[tuple[Node, Shape, int], int] = {}
-        places: dict[Any, Place] = {}
+        places: dict[Hashable, Place] = {}
         for node, at_strides, at_offset, edges in reversed(group.members):
             arguments: list[Any] = []
             for (source, dtype, strides, offset, _), read in zip(edges, node.op.reads):
@@ -108,10 +110,12 @@ class Schedule:
             scalars = self._fusion.first_word[node] + len(node.inputs)
             lowering = Lowering(body, arguments, scalars, self._target)
             if node is not group.root:
-                values[node, at_strides, at_offset] = node.op.primitive.express(node.op, lowering)
+                values[node, at_strides, at_offset] = node.op.primitive.lower_inline(
+                    node.op, lowering
+                )
         return lowering
 
-    def _canonical(self, places: dict[Any, Place], place: Place) -> Place:
+    def _canonical(self, places: dict[Hashable, Place], place: Place) -> Place:
         """One name for equal places, so that they are loaded once."""
         first = places.setdefault((*place[:3], self._assumptions.peek(place.offset)), place)
         self._assumptions.keep_distance(first.offset.number, place.offset.number)
@@ -164,7 +168,7 @@ class Schedule:
         while start < len(self.steps):
             step, stop = self._longest_by_rows(start, last_read)
             self.origins[step] = self.origins[self.steps[stop - 1]]
-            self.work[step] = sum(self.work[part] for part in self.steps[start:stop])
+            self.efforts[step] = sum(self.efforts[part] for part in self.steps[start:stop])
             steps.append(step)
             start = stop
         self.steps = steps
@@ -225,7 +229,7 @@ class Schedule:
         """Extend `first`. What `second` would load of its stores comes from registers instead."""
         body, assumptions = first.body, self._assumptions
         earlier = [load.detail for load in body.loads(first.operands())]
-        places = {(*p[:3], assumptions.peek(p.offset)): p for p in earlier}
+        places: dict[Hashable, Place] = {(*p[:3], assumptions.peek(p.offset)): p for p in earlier}
         numbers: dict[int, int] = {}
         for number in second.body.needed(second.operands()):
             kind, dtype, detail, arguments = second.body.instructions[number]
@@ -249,9 +253,7 @@ class Schedule:
 
     def _drop_unread_stores(self) -> None:
         """Joining loops can leave a stored value with no reader."""
-        read = {
-            block for node, block in self.blocks.items() if node.op and node.op.primitive.reports
-        }
+        read = {block for node, block in self.blocks.items() if node.op.primitive.has_effect}
         steps = []
         for step in reversed(self.steps):
             if isinstance(step, ElementwiseStep):

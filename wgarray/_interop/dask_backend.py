@@ -14,7 +14,7 @@ from wgarray._array.dispatch import registry
 from wgarray._interop.dask_values import without_repeats
 from wgarray._random.generators import RandomState
 from wgarray._random.sources import ExactBitGenerator
-from wgarray._random.stream import DeviceBitGenerator
+from wgarray._random.state import DeviceBitGenerator
 
 _numpy_backend = array_creation_dispatch.dispatch("numpy")
 _to_device_dispatch = Dispatch("to_wgarray_dispatch")

@@ -11,9 +11,10 @@ from distributed.utils import offload
 
 from wgarray import tree
 from wgarray._array.core import Array
-from wgarray._control import synchronize
-from wgarray._engine.runner import fresh
-from wgarray._engine.tape import open_tapes, this_thread
+from wgarray._devices import synchronize
+from wgarray._engine.late_errors import this_thread
+from wgarray._engine.open_devices import open_streams
+from wgarray._errors import copy_of
 
 
 def _require_computed(result: Any) -> None:
@@ -24,7 +25,7 @@ def _require_computed(result: Any) -> None:
         return
     for x in leaves:
         if isinstance(x, Array) and isinstance(x._storage.node.data, BaseException):
-            raise fresh(x._storage.node.data)
+            raise copy_of(x._storage.node.data)
 
 
 class _Finishing:
@@ -46,7 +47,7 @@ class _Finishing:
             with contextlib.suppress(Exception):  # or the next task would get the blame
                 synchronize()
             raise
-        if open_tapes():
+        if open_streams():
             synchronize()
             _require_computed(result)
         return result

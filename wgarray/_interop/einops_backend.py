@@ -6,11 +6,13 @@ import numpy
 from einops._backends import AbstractBackend
 
 from wgarray._array.core import Array
-from wgarray._numpy.contraction import einsum
-from wgarray._numpy.creation import arange, asarray
-from wgarray._numpy.finding import tile
-from wgarray._numpy.joining import concatenate, stack
-from wgarray._numpy.shapes import expand_dims
+from wgarray._dtypes import is_inexact
+from wgarray._numpy.creation.from_data import asarray
+from wgarray._numpy.creation.ranges import arange
+from wgarray._numpy.linalg.einsum import einsum
+from wgarray._numpy.manipulation.joining import concatenate, stack
+from wgarray._numpy.manipulation.shapes import expand_dims
+from wgarray._numpy.manipulation.tiling import tile
 
 
 class Backend(AbstractBackend):
@@ -20,7 +22,7 @@ class Backend(AbstractBackend):
         return isinstance(tensor, Array)
 
     def is_float_type(self, x: Any) -> bool:
-        return bool(x.dtype.kind in "fc")
+        return bool(is_inexact(x.dtype))
 
     def from_numpy(self, x: Any) -> Any:
         return asarray(x)

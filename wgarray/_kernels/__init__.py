@@ -1,1 +1,1 @@
-"""WGSL emitters: a specification in, source out. Nothing here touches a device."""
+"""The kernel library: the steps that primitives lower to. Nothing here touches a device."""

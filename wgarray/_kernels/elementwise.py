@@ -4,13 +4,14 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from wgarray._kernels.body import Access, Body, Outline, Point, coordinates, cost, outline
-from wgarray._kernels.code import Target
-from wgarray._kernels.scalar.tracing import when
-from wgarray._kernels.scalar.value import Val, smaller
-from wgarray._kernels.shader import THREADS, Shader, Slot, Source, build, per_word, unravel
-from wgarray._kernels.step import Binder, Block, Launch, Place, Step, ceil_div
-from wgarray._view import CACHE_SIZE
+from wgarray._codegen.body import Access, Body, Outline, Point, coordinates, cost, outline
+from wgarray._codegen.scalar.tracing import when
+from wgarray._codegen.scalar.value import Expr, smaller
+from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, build, per_word, unravel
+from wgarray._codegen.step import Binder, Block, Launch, Place, Step, ceil_div
+from wgarray._codegen.target import Target
+from wgarray._layouts import CACHE_SIZE
+from wgarray._shader_source import ShaderSource
 
 # Four elements an invocation reach 2.7 TB/s on an H100, and one reaches 2.5.
 UNROLL = 4
@@ -18,7 +19,7 @@ UNROLL = 4
 UNROLL_COST = 48
 TILE = 32  # its square is what one workgroup takes
 
-_Points = list[tuple[list[Val], Val]]  # an invocation's coordinates, and whether each is wanted
+_Points = list[tuple[list[Expr], Expr]]  # an invocation's coordinates, and whether each is wanted
 
 
 class Store(NamedTuple):
@@ -104,7 +105,7 @@ class ElementwiseStep(Step):
             for access, store, whole in zip(accesses, self.stores, words)
         )
         tiled = other is not None and cost(stripped.instructions, binder.target) <= UNROLL_COST
-        source, unroll = _source(binder.target, binder.slots(), stripped, writes, tiled)
+        source, unroll = _source(binder.target, binder.buffers(), stripped, writes, tiled)
         count = math.prod(shape)
         if tiled:
             rank = stripped.ranks[0]
@@ -127,7 +128,7 @@ class ElementwiseStep(Step):
         return None
 
 
-def _in_line(shader: Shader, body: Outline, unroll: int, packing: int) -> tuple[Val, _Points]:
+def _in_line(shader: Shader, body: Outline, unroll: int, packing: int) -> tuple[Expr, _Points]:
     count = shader.parameter("count")
     # An invocation that fills words takes neighbours; otherwise neighbours go to other lanes.
     lane, step = (shader.lane * unroll, 1) if packing > 1 else (shader.lane, THREADS)
@@ -137,7 +138,7 @@ def _in_line(shader: Shader, body: Outline, unroll: int, packing: int) -> tuple[
     return first < count, points
 
 
-def _in_tiles(shader: Shader, body: Outline, packing: int) -> tuple[Val, _Points]:
+def _in_tiles(shader: Shader, body: Outline, packing: int) -> tuple[Expr, _Points]:
     """A workgroup takes a square of the last two axes, so both sides use whole cache lines."""
     rank, parameter = body.ranks[0], shader.parameter
     rows, columns = parameter(f"size0_{rank - 2}"), parameter(f"size0_{rank - 1}")
@@ -153,9 +154,13 @@ def _in_tiles(shader: Shader, body: Outline, packing: int) -> tuple[Val, _Points
 
 @lru_cache(CACHE_SIZE)
 def _source(
-    target: Target, slots: tuple[Slot, ...], body: Outline, writes: tuple[_Write, ...], tiled: bool
-) -> tuple[Source, int]:
-    packing = max(per_word(slots[w.access.slot].dtype) if w.whole_words else 1 for w in writes)
+    target: Target,
+    buffers: tuple[KernelBuffer, ...],
+    body: Outline,
+    writes: tuple[_Write, ...],
+    tiled: bool,
+) -> tuple[ShaderSource, int]:
+    packing = max(per_word(buffers[w.access.buffer].dtype) if w.whole_words else 1 for w in writes)
     unroll = UNROLL if cost(body.instructions, target) <= UNROLL_COST else packing
 
     def kernel(shader: Shader) -> None:
@@ -166,7 +171,7 @@ def _source(
             valid = [ok for _, ok in places]
             points = [Point(shader, body, where, ok) for where, ok in places]
             for access, store, whole_words in writes:
-                width = per_word(slots[access.slot].dtype) if whole_words else 1
+                width = per_word(buffers[access.buffer].dtype) if whole_words else 1
                 for k in range(0, unroll, width):
                     values = points[k].values
                     wanted = (
@@ -178,10 +183,12 @@ def _source(
                             position += values[store.extra]
                         if whole_words:
                             word = [point.values[store.value] for point in points[k : k + width]]
-                            shader.store_word(access.slot, position, word)
+                            shader.store_word(access.buffer, position, word)
                         elif store.atomic:
-                            shader.atomic(store.atomic, access.slot, position, values[store.value])
+                            shader.atomic(
+                                store.atomic, access.buffer, position, values[store.value]
+                            )
                         else:
-                            shader.store(access.slot, position, values[store.value])
+                            shader.store(access.buffer, position, values[store.value])
 
-    return build(target, slots, kernel), unroll
+    return build(target, buffers, kernel), unroll

@@ -2,24 +2,24 @@
 
 from typing import NamedTuple
 
+from wgarray._codegen.scalar.tracing import wgsl_function
+from wgarray._codegen.scalar.value import Expr, join_words, select, split_words
 from wgarray._dtypes import FLOAT32, FLOAT64, UINT64
-from wgarray._kernels.scalar.tracing import routine
-from wgarray._kernels.scalar.value import Val, join_words, select, split_words
 
 _PHILOX_ROUNDS = 10
 _PHILOX_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 _PHILOX_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 
 
-class Wide(NamedTuple):
+class Uint128(NamedTuple):
     """128 bits, as two uint64."""
 
-    low: Val
-    high: Val
+    low: Expr
+    high: Expr
 
 
-@routine
-def philox(key: Val, counter: Wide) -> Wide:
+@wgsl_function
+def philox(key: Expr, counter: Uint128) -> Uint128:
     keys, words = split_words(key), (*split_words(counter.low), *split_words(counter.high))
     for number in range(_PHILOX_ROUNDS):
         if number:
@@ -27,28 +27,28 @@ def philox(key: Val, counter: Wide) -> Wide:
         low0, high0 = split_words(words[0].to(UINT64) * _PHILOX_MULTIPLIERS[0])
         low1, high1 = split_words(words[2].to(UINT64) * _PHILOX_MULTIPLIERS[1])
         words = (high1 ^ words[1] ^ keys[0], low1, high0 ^ words[3] ^ keys[1], low0)
-    return Wide(join_words(*words[:2]), join_words(*words[2:]))
+    return Uint128(join_words(*words[:2]), join_words(*words[2:]))
 
 
-@routine
-def _multiply(x: Val, y: Val) -> Wide:
+@wgsl_function
+def _multiply(x: Expr, y: Expr) -> Uint128:
     """The whole product of two uint64."""
     (x0, x1), (y0, y1) = ([half.to(UINT64) for half in split_words(z)] for z in (x, y))
     lowest = x0 * y0
     first = x1 * y0 + (lowest >> 32)
     second = x0 * y1 + (first & 0xFFFFFFFF)
-    return Wide(second << 32 | lowest & 0xFFFFFFFF, x1 * y1 + (first >> 32) + (second >> 32))
+    return Uint128(second << 32 | lowest & 0xFFFFFFFF, x1 * y1 + (first >> 32) + (second >> 32))
 
 
-@routine
-def _multiply_add(x: Wide, y: Wide, z: Wide) -> Wide:
+@wgsl_function
+def _multiply_add(x: Uint128, y: Uint128, z: Uint128) -> Uint128:
     product = _multiply(x.low, y.low)
     low = product.low + z.low
     carry = (low < z.low).to(UINT64)
-    return Wide(low, product.high + x.low * y.high + x.high * y.low + z.high + carry)
+    return Uint128(low, product.high + x.low * y.high + x.high * y.low + z.high + carry)
 
 
-def below(bits: Wide, span: Val) -> Val:
+def below(bits: Uint128, span: Expr) -> Expr:
     """Scale 128 random bits to an integer below `span`, where 0 stands for 2 ** 64.
 
     No value is likelier than another by more than one part in 2 ** 64, so none need be rejected.
@@ -58,30 +58,30 @@ def below(bits: Wide, span: Val) -> Val:
     return select(span == 0, bits.high, upper.high + carries.to(UINT64))
 
 
-def pcg64(*halves: Val) -> Val:
+def pcg64(*halves: Expr) -> Expr:
     """The output of the state `start + stride * (far + power * near)`.
 
     The arguments are the low and high halves of start, stride, near, far and power.
     """
-    start, stride, near, far, power = (Wide(*halves[i : i + 2]) for i in range(0, 10, 2))
+    start, stride, near, far, power = (Uint128(*halves[i : i + 2]) for i in range(0, 10, 2))
     state = _multiply_add(stride, _multiply_add(power, near, far), start)
     folded, turn = state.low ^ state.high, split_words(state.high)[1] >> 26
     return folded >> turn | folded << (64 - turn & 63)
 
 
-def pcg64_half(output: Val, number: Val, buffered: Val) -> Val:
+def pcg64_half(output: Expr, number: Expr, buffered: Expr) -> Expr:
     """Half `number` of the stream, given the output that holds it. Half 1 was drawn earlier."""
     low, high = split_words(output)
     return select(number == 1, buffered, select((number & 1) == 1, high, low))
 
 
-def unit(bits: Val) -> Val:
+def unit(bits: Expr) -> Expr:
     """A float of the same width in [0, 1), from the top bits as in NumPy."""
     if bits.dtype == UINT64:
         return (bits >> 11).to(FLOAT64) * 2.0**-53
     return (bits >> 8).to(FLOAT32) * 2.0**-24
 
 
-def positive_unit(bits: Val) -> Val:
+def positive_unit(bits: Expr) -> Expr:
     """The same but never 0. A float32 uses all its bits, for longer tails, and may round to 1."""
     return unit(bits | 1 << 11) if bits.dtype == UINT64 else (bits | 1).to(FLOAT32) * 2.0**-32

@@ -10,16 +10,17 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from wgarray._dtypes import BOOL, INT64, UINT32, DType
-from wgarray._kernels.body import Body, Outline, Point, coordinates, cost, outline
-from wgarray._kernels.code import Target
+from wgarray._codegen.body import Body, Outline, Point, coordinates, cost, outline
+from wgarray._codegen.scalar.operation import ScalarEmitter
+from wgarray._codegen.scalar.tracing import Var, counting, leave_if, loop, when
+from wgarray._codegen.scalar.value import Complex, Expr, constant, select, smaller, u32
+from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, Shared, barrier, build, unravel
+from wgarray._codegen.step import Binder, Block, Launch, Place, Step, ceil_div
+from wgarray._codegen.target import Target
+from wgarray._dtypes import BOOL, INT64, UINT32, DType, is_complex
 from wgarray._kernels.elementwise import UNROLL_COST
-from wgarray._kernels.scalar.operation import Operation
-from wgarray._kernels.scalar.tracing import Var, counting, leave_if, loop, when
-from wgarray._kernels.scalar.value import Complex, Val, constant, select, smaller, u32
-from wgarray._kernels.shader import THREADS, Shader, Shared, Slot, Source, barrier, build, unravel
-from wgarray._kernels.step import Binder, Block, Launch, Place, Step, ceil_div
-from wgarray._view import CACHE_SIZE, Shape
+from wgarray._layouts import CACHE_SIZE, Shape
+from wgarray._shader_source import ShaderSource
 
 RUN = 8  # elements that an invocation loads together
 MAX_RUNS = 32  # per invocation; bounds the rounding error of a running total, and the loop count
@@ -27,7 +28,7 @@ FEW_RUNS = 4  # up to this many, a second dispatch costs more than it saves
 ENOUGH_GROUPS = 1024  # workgroups that fill a large GPU
 MAX_ACROSS = 64  # neighbouring outputs that neighbouring invocations take
 
-State = tuple[Val, ...]
+State = tuple[Expr, ...]
 
 
 class Reducer(NamedTuple):
@@ -37,9 +38,9 @@ class Reducer(NamedTuple):
     scan over keys that never fall starts afresh at each new one.
     """
 
-    combine: Operation
+    combine: ScalarEmitter
     identity: Any
-    is_nan: Operation | None = None
+    is_nan: ScalarEmitter | None = None
     keyed: bool = False
 
 
@@ -112,11 +113,11 @@ class ReduceStep(Step):
     def launch(self, binder: Binder) -> Launch:
         stripped, values, _ = outline(self.body, self.values, [], self.groups(), binder)
         outputs = tuple(
-            binder.slot(block, dtype, "atomic" if dtype.itemsize < 4 else "write")
+            binder.bind(block, dtype, "atomic" if dtype.itemsize < 4 else "write")
             for block, dtype in self.outputs
         )
-        count, slots = self.describe(binder), binder.slots()
-        source = _source(binder.target, slots, stripped, tuple(values), self.reducer, outputs)
+        count, buffers = self.describe(binder), binder.buffers()
+        source = _source(binder.target, buffers, stripped, tuple(values), self.reducer, outputs)
         return binder.launch(source, count)
 
 
@@ -160,7 +161,7 @@ class Lanes:
             self.split < shader.parameter("splits")
         )
 
-    def span(self, split: Val) -> tuple[Val, Val]:
+    def span(self, split: Expr) -> tuple[Expr, Expr]:
         """The start and the stop of a split along the reduced axes."""
         start = split * self._parameter("span")
         return start, start + smaller(self._parameter("span"), self._parameter("length") - start)
@@ -175,12 +176,12 @@ class Folder:
         tag = u32(0 if reducer.keyed else 0xFFFFFFFF)
         self.identity = self.state(constant(reducer.identity, dtype), tag)
 
-    def state(self, value: Any, tag: Val) -> State:
+    def state(self, value: Any, tag: Expr) -> State:
         parts = tuple(value) if isinstance(value, Complex) else (value,)
         return parts + (tag,) if self.reducer.is_nan or self.reducer.keyed else parts
 
     def value(self, state: State) -> Any:
-        return Complex(*state[:2]) if self.dtype.kind == "c" else state[0]
+        return Complex(*state[:2]) if is_complex(self.dtype) else state[0]
 
     def fold(self, first: State, second: State) -> State:
         combine, _, is_nan, keyed = self.reducer
@@ -193,7 +194,7 @@ class Folder:
                 first[-1] == second[-1], both, select(first[-1] < second[-1], second, first)
             )
 
-        def beats(a: Any, b: Any) -> Val:
+        def beats(a: Any, b: Any) -> Expr:
             a_nan, b_nan = (is_nan.emit([v], dtype, BOOL) for v in (a, b))
             return ~b_nan & (a_nan | combine.emit([a, b], dtype, BOOL))
 
@@ -203,12 +204,12 @@ class Folder:
 @lru_cache(CACHE_SIZE)
 def _source(
     target: Target,
-    slots: tuple[Slot, ...],
+    buffers: tuple[KernelBuffer, ...],
     body: Outline,
     values: tuple[int, ...],
     reducer: Reducer,
     outputs: tuple[int, ...],
-) -> Source:
+) -> ShaderSource:
     def kernel(shader: Shader) -> None:
         parameter, lane = shader.parameter, shader.lane
         folder = Folder(reducer, body.instructions[values[0]].dtype)
@@ -220,7 +221,7 @@ def _source(
             kept = coordinates(shader, body, 0, output)
             start, stop = lanes.span(lanes.split)
 
-            def element(index: Val, valid: Val) -> State:
+            def element(index: Expr, valid: Expr) -> State:
                 point = Point(shader, body, kept + coordinates(shader, body, 1, index), valid)
                 position = point.values[values[1]] if len(values) > 1 else index
                 return folder.state(point.values[values[0]], position)
@@ -252,8 +253,8 @@ def _source(
         with when(active & (rank == 0)):
             state, position = total.get(), lanes.split * parameter("outputs") + output
             if reducer.is_nan or reducer.keyed:
-                shader.store(outputs[-1], position, state[-1].to(slots[outputs[-1]].dtype))
+                shader.store(outputs[-1], position, state[-1].to(buffers[outputs[-1]].dtype))
             if not reducer.is_nan or len(outputs) > 1:
                 shader.store(outputs[0], position, folder.value(state))
 
-    return build(target, slots, kernel)
+    return build(target, buffers, kernel)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from wgarray import _dtypes
-from wgarray._kernels.body import (
+from wgarray._codegen.body import (
     Access,
     Body,
     Instruction,
@@ -20,14 +20,16 @@ from wgarray._kernels.body import (
     cost,
     outline,
 )
-from wgarray._kernels.code import Target, scope, statement
+from wgarray._codegen.scalar.tracing import Var, counting, when
+from wgarray._codegen.scalar.value import Complex, Expr, constant, select, smaller, u32
+from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, Shared, barrier, build
+from wgarray._codegen.step import Binder, Launch, Place, Step
+from wgarray._codegen.target import Target
+from wgarray._codegen.writer import scope, statement
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.reduce import RUN, Folder, Geometry, Lanes, ReduceStep, State, describe
-from wgarray._kernels.scalar.tracing import Var, counting, when
-from wgarray._kernels.scalar.value import Complex, Val, constant, select, smaller, u32
-from wgarray._kernels.shader import THREADS, Shader, Shared, Slot, Source, barrier, build
-from wgarray._kernels.step import Binder, Launch, Place, Step
-from wgarray._view import CACHE_SIZE, Shape, dense, moving_strides
+from wgarray._layouts import CACHE_SIZE, Shape, dense, moving_strides
+from wgarray._shader_source import ShaderSource
 
 MIN_POINTS = 1 << 16  # below this, one more shader to compile costs more than fusing saves
 MAX_RUNS = 4  # for one invocation, which makes rows of up to 8,192
@@ -81,7 +83,13 @@ class RowStep(ElementwiseStep):
         writes = tuple(zip(accesses, values))
         is_full = math.prod(shape[self.kept :]) == self.geometry.along * self.runs * RUN
         source = _source(
-            binder.target, binder.slots(), stripped, writes, self.geometry.along, self.runs, is_full
+            binder.target,
+            binder.buffers(),
+            stripped,
+            writes,
+            self.geometry.along,
+            self.runs,
+            is_full,
         )
         return binder.launch(source, count)
 
@@ -197,19 +205,19 @@ class _Registers:
     def _parts(self, value: Any) -> Any:
         return value if self._is_complex else (value,)
 
-    def __getitem__(self, slot: Val) -> Any:
-        parts = [kind.let(f"{name}[{slot}]") for name, kind in self._arrays]
+    def __getitem__(self, position: Expr) -> Any:
+        parts = [kind.let(f"{name}[{position}]") for name, kind in self._arrays]
         return Complex(*parts) if self._is_complex else parts[0]
 
-    def __setitem__(self, slot: Val, value: Any) -> None:
+    def __setitem__(self, position: Expr, value: Any) -> None:
         for (name, _), x in zip(self._arrays, self._parts(value)):
-            statement(f"{name}[{slot}] = {x};")
+            statement(f"{name}[{position}] = {x};")
 
 
-def _fold_team(lane: Val, along: int, folder: Folder, total: State, tiles: list[Shared]) -> State:
+def _fold_team(lane: Expr, along: int, folder: Folder, total: State, tiles: list[Shared]) -> State:
     """Give every invocation what `reduce`'s tree gives the first, with just two barriers."""
 
-    def tree(tile: Shared, first: Val, count: int, step: int) -> State:
+    def tree(tile: Shared, first: Expr, count: int, step: int) -> State:
         found = [tile[first + k * step] for k in range(count)]
         while len(found) > 1:
             found = list(map(folder.fold, found[: len(found) // 2], found[len(found) // 2 :]))
@@ -226,7 +234,7 @@ def _fold_team(lane: Val, along: int, folder: Folder, total: State, tiles: list[
     return tree(tiles[1], lane - rank, width, 1)
 
 
-def _each(count: int, unrolled: bool) -> Iterator[Val]:
+def _each(count: int, unrolled: bool) -> Iterator[Expr]:
     if unrolled:
         yield from map(u32, range(count))
         return
@@ -237,13 +245,13 @@ def _each(count: int, unrolled: bool) -> Iterator[Val]:
 @functools.lru_cache(CACHE_SIZE)
 def _source(
     target: Target,
-    slots: tuple[Slot, ...],
+    buffers: tuple[KernelBuffer, ...],
     body: Outline,
     writes: tuple[tuple[Access, int], ...],
     along: int,
     runs: int,
     is_full: bool,
-) -> Source:
+) -> ShaderSource:
     """A row `is_full` if no invocation has a spare place, and then needs no tests of its end."""
     instructions = body.instructions
     unrolled = is_full and runs * RUN * cost(instructions, target) <= MAX_UNROLLED_COST
@@ -264,18 +272,18 @@ def _source(
         whole = Point(shader, body, row + [u32(0)] * body.ranks[1], lanes.active, ())
         tiles: dict[Any, list[Shared]] = {}
 
-        def element(phase: _Phase, run: Val, k: Val) -> tuple[Point, Val]:
-            slot = run * RUN + k
-            index = lanes.rank + along * slot
+        def element(phase: _Phase, run: Expr, k: Expr) -> tuple[Point, Expr]:
+            held_at = run * RUN + k
+            index = lanes.rank + along * held_at
             where = row + coordinates(
                 shader, body, 1, index if is_full else smaller(index, length - 1)
             )
             point = Point(shader, body, where, lanes.active, ())
             earlier = (_uses(instructions, phase) & varying).difference(phase[0])
-            point.values |= whole.values | {n: held[n][slot] for n in sorted(earlier)}
+            point.values |= whole.values | {n: held[n][held_at] for n in sorted(earlier)}
             point.evaluate(phase[0])
             for number in held.keys() & phase[0]:
-                held[number][slot] = point.values[number]
+                held[number][held_at] = point.values[number]
             return point, constant(True, _dtypes.BOOL) if is_full else index < length
 
         def fold(instruction: Instruction, phase: _Phase) -> Any:
@@ -301,15 +309,17 @@ def _source(
             elif number not in varying:
                 whole.evaluate([number])
         with when(lanes.active):
-            for slot in _each(runs * RUN, unrolled):
-                point, inside = element(phases[-1], u32(0), slot)
+            for held_at in _each(runs * RUN, unrolled):
+                point, inside = element(phases[-1], u32(0), held_at)
                 with when(inside):
                     for access, number in writes:
                         if moves(access):
-                            shader.store(access.slot, point.position(access), point.values[number])
+                            shader.store(
+                                access.buffer, point.position(access), point.values[number]
+                            )
             with when(lanes.rank == 0):
                 for access, number in writes:
                     if not moves(access):
-                        shader.store(access.slot, whole.position(access), whole.values[number])
+                        shader.store(access.buffer, whole.position(access), whole.values[number])
 
-    return build(target, slots, kernel)
+    return build(target, buffers, kernel)

@@ -9,17 +9,18 @@ import itertools
 import math
 from functools import lru_cache
 
-from wgarray import _view
+from wgarray import _layouts
+from wgarray._codegen.body import Access, Body, Outline, Point, coordinates, cost, outline
+from wgarray._codegen.scalar.tracing import Var, counting, leave_if, loop, when
+from wgarray._codegen.scalar.value import Expr, select, smaller, u32
+from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, Shared, barrier, build
+from wgarray._codegen.step import Binder, Block, Launch, Place, Step
+from wgarray._codegen.target import Target
 from wgarray._dtypes import DType, word_count
-from wgarray._kernels.body import Access, Body, Outline, Point, coordinates, cost, outline
-from wgarray._kernels.code import Target
 from wgarray._kernels.elementwise import UNROLL_COST
 from wgarray._kernels.reduce import Folder, Lanes, Reducer, ReduceStep, State, arrange
-from wgarray._kernels.scalar.tracing import Var, counting, leave_if, loop, when
-from wgarray._kernels.scalar.value import Val, select, smaller, u32
-from wgarray._kernels.shader import THREADS, Shader, Shared, Slot, Source, barrier, build
-from wgarray._kernels.step import Binder, Block, Launch, Place, Step
-from wgarray._view import CACHE_SIZE
+from wgarray._layouts import CACHE_SIZE
+from wgarray._shader_source import ShaderSource
 
 RUN_WORDS = 8  # in the neighbouring elements that one invocation scans; a workgroup's fill 8 KiB
 MAX_TOTALS = 8  # of earlier spans, for an invocation to fold; more are worth a dispatch
@@ -50,10 +51,10 @@ class ScanStep(Step):
         like, dtype = self.like, self.result.dtype
         outputs = [(self.result, "atomic" if dtype.itemsize < 4 else "write")]
         body, values, (access,) = outline(like.body, like.values, outputs, like.groups(), binder)
-        earlier = tuple(binder.slot(*part) for part in self.earlier)
+        earlier = tuple(binder.bind(*part) for part in self.earlier)
         binder.set(reach=1 if self.scanned else like.geometry.splits)
-        count, slots = like.describe(binder), binder.slots()
-        source = _source(binder.target, slots, body, tuple(values), like.reducer, access, earlier)
+        count, buffers = like.describe(binder), binder.buffers()
+        source = _source(binder.target, buffers, body, tuple(values), like.reducer, access, earlier)
         return binder.launch(source, count)
 
 
@@ -68,7 +69,7 @@ def scanning(
     dtype = dtypes[0]
     rows = math.prod(body.shape) // length
     geometry = arrange(rows, length, adjacent)
-    place = Place(result, dtype, _view.moving_strides(_view.dense(body.shape, dtype)))
+    place = Place(result, dtype, _layouts.moving_strides(_layouts.dense(body.shape, dtype)))
     sums = [(Block(geometry.splits * rows * d.itemsize), d) for d in dtypes]
     totals = ReduceStep(body, values, (axis,), reducer, geometry, sums)
     if geometry.splits == 1:
@@ -83,7 +84,7 @@ def scanning(
 
 
 def _fold_lanes(
-    lane: Val, lanes: Lanes, folder: Folder, shared: Shared, total: State
+    lane: Expr, lanes: Lanes, folder: Folder, shared: Shared, total: State
 ) -> tuple[State, State]:
     """The fold of the totals of the earlier lanes of a row, and of all of them."""
     mine, step = Var(total), Var(u32(1))
@@ -104,13 +105,13 @@ def _fold_lanes(
 @lru_cache(CACHE_SIZE)
 def _source(
     target: Target,
-    slots: tuple[Slot, ...],
+    buffers: tuple[KernelBuffer, ...],
     body: Outline,
     values: tuple[int, ...],
     reducer: Reducer,
     result: Access,
     earlier: tuple[int, ...],
-) -> Source:
+) -> ShaderSource:
     def kernel(shader: Shader) -> None:
         parameter, lanes = shader.parameter, Lanes(shader)
         folder = Folder(reducer, body.instructions[values[0]].dtype)
@@ -126,17 +127,17 @@ def _source(
         if earlier:
             farthest = split - smaller(split, parameter("reach"))
             with counting(farthest + lanes.rank, split, lanes.along) as other:
-                found = [shader.load(slot, other * rows + row) for slot in earlier]
+                found = [shader.load(buffer, other * rows + row) for buffer in earlier]
                 carry.set(folder.fold(carry.get(), folder.state(found[0], found[-1])))
             carry.set(_fold_lanes(shader.lane, lanes, folder, shared, carry.get())[1])
 
-        def element(index: Val) -> State:
+        def element(index: Expr) -> State:
             valid = lanes.active & (index < stop)
             point = Point(shader, body, [*kept, smaller(index, stop - 1)], valid)
             state = folder.state(point.values[values[0]], point.values[values[-1]])
             return select(valid, state, folder.identity)
 
-        def elements(first: Val) -> list[State]:
+        def elements(first: Expr) -> list[State]:
             if cost(body.instructions, target) <= UNROLL_COST:
                 return [element(first + k) for k in range(run)]
             # A long body is written once, and its values are shifted along a row of variables.
@@ -147,12 +148,12 @@ def _source(
                     variable.set(state)
             return [variable.get() for variable in held]
 
-        def store(base: Val, place: Val) -> None:
+        def store(base: Expr, place: Expr) -> None:
             owner = shader.lane + (place / run - lanes.rank << lanes.across_bits)
             total = folder.value(results[(place & run - 1) * pitch + owner])
             with when(valid := lanes.active & (base + place < stop)):
                 point = Point(shader, body, [*kept, base + place], valid, numbers=())
-                shader.store(result.slot, point.position(result), total)
+                shader.store(result.buffer, point.position(result), total)
 
         with counting(start, stop, lanes.along * run) as base:
             states = list(itertools.accumulate(elements(base + lanes.rank * run), folder.fold))
@@ -165,4 +166,4 @@ def _source(
                 store(base, lanes.rank + lanes.along * k)
             carry.set(folder.fold(carry.get(), whole))
 
-    return build(target, slots, kernel)
+    return build(target, buffers, kernel)

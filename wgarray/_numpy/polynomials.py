@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.convert import HostOnly, all_to_device, tape_among, to_device
+from wgarray._array.convert import HostOnly, all_to_device, stream_among, to_device
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
-from wgarray._dtypes import FLOAT16, FLOAT64
+from wgarray._dtypes import FLOAT16, FLOAT64, is_complex, is_inexact
 from wgarray._errors import warn
-from wgarray._numpy import creation, least_squares, shapes, solvers, ufuncs
-from wgarray._numpy.convolution import convolve
-from wgarray._numpy.progressions import vander
+from wgarray._numpy import ufuncs
+from wgarray._numpy.creation import from_shape, ranges
+from wgarray._numpy.creation.matrices import vander
+from wgarray._numpy.linalg import least_squares, solvers
+from wgarray._numpy.manipulation import shapes
+from wgarray._numpy.maths.convolution import convolve
 
 
 def _coefficients(*given: Any) -> list[Any]:
@@ -28,7 +31,7 @@ def _without_leading(p: Any, negligible: Any) -> Any:
     """Drop negligible coefficients from the front, but keep the last."""
     if len(p) < 2:
         return p
-    places = creation.arange(len(p), device=p.device)
+    places = ranges.arange(len(p), device=p.device)
     return p[int(numpy.where(negligible, len(p) - 1, places).min()) :]
 
 
@@ -42,13 +45,13 @@ def poly(seq_of_zeros: Any) -> Any:
         raise ValueError("input must be 1d or non-empty square 2d array.")
     if not zeros.size:
         return 1.0
-    if zeros.dtype.kind not in "fc" or zeros.dtype == FLOAT16:
+    if not is_inexact(zeros.dtype) or zeros.dtype == FLOAT16:
         zeros = zeros.astype(FLOAT64)
-    found = creation.zeros(len(zeros) + 1, zeros.dtype, device=zeros.device)
+    found = from_shape.zeros(len(zeros) + 1, zeros.dtype, device=zeros.device)
     found[0] = 1
     for count, zero in enumerate(zeros, 1):
         found[1 : count + 1] -= zero * found[:count]
-    if zeros.dtype.kind == "c" and (numpy.sort(zeros) == numpy.sort(zeros.conj())).all():
+    if is_complex(zeros.dtype) and (numpy.sort(zeros) == numpy.sort(zeros.conj())).all():
         return found.real.copy()
     return found
 
@@ -58,7 +61,7 @@ def _aligned(a1: Any, a2: Any) -> list[Any]:
     length = max(map(len, both))
 
     def padded(p: Any) -> Any:
-        return numpy.concatenate([creation.zeros(length - len(p), p.dtype, device=p.device), p])
+        return numpy.concatenate([from_shape.zeros(length - len(p), p.dtype, device=p.device), p])
 
     return [p if len(p) == length else padded(p) for p in both]
 
@@ -92,7 +95,7 @@ def polydiv(u: Any, v: Any) -> Any:
     u, v = (p + 0.0 for p in _vectors(u, v))
     dtype, scale = (u[0] + v[0]).dtype, 1.0 / v[0]
     steps, rest = len(u) - len(v) + 1, u.astype(dtype)
-    quotient = creation.zeros(max(steps, 1), dtype, device=u.device)
+    quotient = from_shape.zeros(max(steps, 1), dtype, device=u.device)
     for k in range(steps):
         quotient[k] = scale * rest[k]
         rest[k : k + len(v)] -= quotient[k] * v
@@ -110,7 +113,7 @@ def polyder(p: Any, m: Any = 1) -> Any:
     """A polynomial's derivative of order `m`. Coefficients start at the highest power."""
     m, (p,) = _order(m, "derivative"), _coefficients(p)
     for _ in range(min(m, len(p) + 1)):
-        p = creation.arange(len(p) - 1, 0, -1, device=p.device) * p[:-1]
+        p = ranges.arange(len(p) - 1, 0, -1, device=p.device) * p[:-1]
     return p
 
 
@@ -121,11 +124,11 @@ def polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
     p, k = _coefficients(p, 0.0 if k is None else k)
     k = numpy.atleast_1d(k)
     if len(k) == 1 and m > 1:
-        k = k * creation.ones(m, device=k.device)
+        k = k * from_shape.ones(m, device=k.device)
     if len(k) < m:
         raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
     for step in range(m):
-        powers = creation.arange(len(p), 0, -1, device=p.device)
+        powers = ranges.arange(len(p), 0, -1, device=p.device)
         p = numpy.concatenate([p / powers, k[step : step + 1]])
     return p
 
@@ -137,7 +140,7 @@ def polyval(p: Any, x: Any) -> Any:
         raise HostOnly
     p = p.coeffs if isinstance(p, numpy.poly1d) else p
     p, x = all_to_device([p, x])
-    total = creation.zeros_like(x)
+    total = from_shape.zeros_like(x)
     for coefficient in p:
         total = total * x + coefficient
     return total
@@ -161,8 +164,8 @@ def polyfit(
     """The least-squares polynomial through points. Coefficients start at the highest power."""
     if x is None or y is None:
         raise TypeError("expected arrays for x and y, not None")
-    tape, terms = tape_among((x, y, w)), int(deg) + 1
-    x, y, w = (v if v is None else ufuncs.add(to_device(v, None, tape), 0.0) for v in (x, y, w))
+    stream, terms = stream_among((x, y, w)), int(deg) + 1
+    x, y, w = (v if v is None else ufuncs.add(to_device(v, None, stream), 0.0) for v in (x, y, w))
     _check_fit(x, y, deg, w)
     rcond = len(x) * numpy.finfo(x.dtype).eps if rcond is None else rcond
     design, per_row = vander(x, terms), (...,) + (None,) * (y.ndim - 1)

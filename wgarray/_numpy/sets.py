@@ -8,24 +8,25 @@ from numpy.lib.array_utils import normalize_axis_index
 from wgarray._array import core
 from wgarray._array.convert import all_to_device, to_device
 from wgarray._array.dispatch import implements
-from wgarray._array.ranges import exact_facts
-from wgarray._dtypes import INT32, INT64, UINT32, UINT64
-from wgarray._engine.apply import tape_for
-from wgarray._graph import Value
-from wgarray._levels import is_traced
-from wgarray._numpy import joining, shapes
-from wgarray._numpy.counting import tally
-from wgarray._numpy.lexical import fewer_keys, lexical_order
-from wgarray._numpy.sorting import as_indices, sort
-from wgarray._primitives import table, views
+from wgarray._array.index_bounds import exact_facts
+from wgarray._core.trace import is_traced
+from wgarray._core.value import Value
+from wgarray._dtypes import INT32, INT64, UINT32, UINT64, is_exact, is_float
+from wgarray._engine.apply import stream_for
+from wgarray._numpy.manipulation import joining, shapes
+from wgarray._numpy.sorting.lexical_order import fewer_keys, lexical_order
+from wgarray._numpy.sorting.sort import as_indices, sort
+from wgarray._numpy.statistics.bincount import tally
+from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate, empty
 from wgarray._primitives.compact import true_positions
-from wgarray._primitives.elementwise import Term, cast, fill, iota
+from wgarray._primitives.elementwise import MathValue, cast, fill, iota
 from wgarray._primitives.gather import scatter
-from wgarray._primitives.order import reordered, sorted_along, sorting_order
 from wgarray._primitives.reduce import ANY, SUM, reduce
+from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import scan
 from wgarray._primitives.search import are_among, starts_of_runs
+from wgarray._primitives.sort import reordered, sorted_along, sorting_order
 
 MANY = 1 << 18  # narrow integers, for which a table of counts is worth the read of their bounds
 MAX_TALLIES = 4096  # a longer table gets too few copies to keep its atomic additions apart
@@ -41,7 +42,7 @@ class _Runs:
 
     def __init__(self, x: Any, tracked: bool, equal_nan: bool = False) -> None:
         x = to_device(x)
-        self._shape, self._size, self._tape = x.shape, x.size, tape_for([x])
+        self._shape, self._size, self._stream = x.shape, x.size, stream_for([x])
         flat = views.reshape(x, (x.size,))
         if tracked:
             self._order = sorting_order(flat, 0)
@@ -59,14 +60,16 @@ class _Runs:
         return core.wrap(as_indices(firsts, self._size - 1, distinct=True))
 
     def inverse(self) -> Any:
-        found = empty(self._shape, UINT32, self._tape)
-        numbers = Term.of(scan(SUM, self._is_start, 0, UINT32)) - 1
+        found = empty(self._shape, UINT32, self._stream)
+        numbers = MathValue.of(scan(SUM, self._is_start, 0, UINT32)) - 1
         scatter(views.restride(found, (self._size,), (0,)), numbers, self._order)
         return core.wrap(as_indices(found, self._starts.size - 1))
 
     def counts(self) -> Any:
-        bounds = concatenate([self._starts, fill((1,), self._size, UINT32, self._tape)], 0, UINT32)
-        ends = Term.of(views.section(bounds, 0, slice(1, None)))
+        bounds = concatenate(
+            [self._starts, fill((1,), self._size, UINT32, self._stream)], 0, UINT32
+        )
+        ends = MathValue.of(views.section(bounds, 0, slice(1, None)))
         return core.wrap(as_indices(ends - self._starts, self._size))
 
 
@@ -75,7 +78,7 @@ class _SliceRuns(_Runs):
 
     def __init__(self, x: Any, axis: int) -> None:
         length, self._source, self._axis = x.shape[axis], x, axis
-        self._shape, self._size, self._tape = (length,), length, tape_for([x])
+        self._shape, self._size, self._stream = (length,), length, stream_for([x])
         if x.size:
             keys = numpy.moveaxis(x, axis, -1).reshape(-1, length)
             self._order = lexical_order(fewer_keys(keys[::-1], 0), 0)
@@ -83,7 +86,7 @@ class _SliceRuns(_Runs):
             changes = starts_of_runs(views.reshape(ordered, (x.size,)), equal_nan=False)
             self._is_start = reduce(ANY, views.reshape(changes, keys.shape), (0,))
         else:
-            self._order = iota((length,), self._tape)
+            self._order = iota((length,), self._stream)
             self._is_start = table.equal(self._order, 0)
         self._starts = true_positions(self._is_start)
 
@@ -95,13 +98,15 @@ class _Tallies:
     """The values and counts of many narrow integers that lie close together. They need no sort."""
 
     def __init__(self, x: Value, low: int, high: int) -> None:
-        flat = Term.of(views.reshape(x, (x.size,)))
+        flat = MathValue.of(views.reshape(x, (x.size,)))
         self._counts = tally(flat.astype(INT32) - low, high - low + 1, None, INT64)
         self._present = true_positions(self._counts != 0)
         self._low, self._dtype = low, x.dtype
 
     def values(self) -> Any:
-        return core.wrap((Term.of(self._present).astype(INT32) + self._low).astype(self._dtype))
+        return core.wrap(
+            (MathValue.of(self._present).astype(INT32) + self._low).astype(self._dtype)
+        )
 
     def counts(self) -> Any:
         return core.wrap(reordered(self._counts, self._present, 0))
@@ -110,7 +115,7 @@ class _Tallies:
 def _distinct(x: Any, equal_nan: bool = False) -> Any:
     """What gives the `values` and `counts` of an array."""
     x = to_device(x)
-    if x.dtype.kind in "biu" and x.itemsize <= 2 and x.size >= MANY and not is_traced(x):
+    if is_exact(x.dtype) and x.itemsize <= 2 and x.size >= MANY and not is_traced(x):
         low, high = exact_facts(x)[:2]
         if high - low < MAX_TALLIES:
             return _Tallies(x, int(low), int(high))
@@ -196,9 +201,9 @@ def isin(
     if kind == "table" and kinds & set("fc"):
         raise ValueError("The 'table' method is only supported for boolean or integer arrays.")
     dtype = numpy.promote_types(x.dtype, choices.dtype)
-    mixed = kinds == set("iu") and dtype.kind == "f"  # float64 would confuse large integers
+    mixed = kinds == set("iu") and is_float(dtype)  # float64 would confuse large integers
     dtype = UINT64 if mixed else dtype
-    values = Term.of(cast(x, dtype))
+    values = MathValue.of(cast(x, dtype))
     found = are_among(values, sorted_along(cast(views.reshape(choices, (choices.size,)), dtype), 0))
     if mixed:  # the top bit means one thing in each dtype
         found = table.logical_and(found, table.less(values, 1 << 63))

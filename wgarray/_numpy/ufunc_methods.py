@@ -4,33 +4,41 @@ An operation that may be regrouped runs as a tree or a scan. Any other has to ta
 after another, so it runs on the device only while they are few.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array import indexing
-from wgarray._array.checks import within
-from wgarray._array.convert import HostOnly, as_dtype, device_dtype, tape_among, to_device, to_mask
+from wgarray._array.convert import (
+    HostOnly,
+    as_dtype,
+    device_dtype,
+    stream_among,
+    to_device,
+    to_mask,
+)
 from wgarray._array.core import Array, require_writeable, wrap
 from wgarray._array.dispatch import registry
 from wgarray._array.ufunc import ufunc
-from wgarray._dtypes import INT64, UINT32, DType
-from wgarray._engine.apply import tape_for
-from wgarray._graph import Value
-from wgarray._numpy import shapes
-from wgarray._numpy.arguments import NOT_GIVEN, deliver, device_output, require_cast
-from wgarray._numpy.reductions import fold
-from wgarray._numpy.running import running
-from wgarray._primitives import table, views
+from wgarray._array.value_checks import within
+from wgarray._core.value import Value
+from wgarray._dtypes import INT64, UINT32, DType, is_inexact, is_integer
+from wgarray._engine.apply import stream_for
+from wgarray._numpy.arguments.common import NOT_GIVEN, deliver, device_output, require_cast
+from wgarray._numpy.manipulation import shapes
+from wgarray._numpy.maths.cumulative import running
+from wgarray._numpy.maths.reductions import fold
+from wgarray._primitives import views
 from wgarray._primitives.assign import assign, concatenate
 from wgarray._primitives.compact import repeated_positions
-from wgarray._primitives.elementwise import Term, cast, fill, iota
+from wgarray._primitives.elementwise import MathValue, cast, fill, iota
 from wgarray._primitives.gather import gather, scatter
 from wgarray._primitives.reduce import BY_OPERATION, SUM, Reduction
+from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import scan
-from wgarray._primitives.sort import cell_numbers, occurrence_numbers, scatter_fold
+from wgarray._primitives.scatter_add import cell_numbers, occurrence_numbers, scatter_fold
 
 MAX_STEPS = 256  # each costs about 20 µs of Python; the host is faster beyond
 
@@ -88,11 +96,11 @@ def _reduce(
     if isinstance(axis, tuple) and not axis:  # each element is a fold by itself
         x, keepdims = shapes.expand_dims(x, 0), False
     (axis,) = axis if isinstance(axis, tuple) and axis else (axis or 0,)
-    tape, rows = tape_for([x]), shapes.moveaxis(shapes.atleast_1d(to_device(x, dtype)), axis, 0)
+    stream, rows = stream_for([x]), shapes.moveaxis(shapes.atleast_1d(to_device(x, dtype)), axis, 0)
     masks = None
     if where is not True:
-        masks = shapes.moveaxis(shapes.broadcast_to(to_mask(where, tape), x.shape), axis, 0)
-    total = to_device(initial, dtype, tape) if given else None
+        masks = shapes.moveaxis(shapes.broadcast_to(to_mask(where, stream), x.shape), axis, 0)
+    total = to_device(initial, dtype, stream) if given else None
     if function._original is numpy.subtract and len(rows) > MAX_STEPS:
         total, rows = (total, rows) if given else (rows[0], rows[1:])
         rows, masks = rows.sum(0, dtype, keepdims=True, where=masks is None or masks), None
@@ -113,7 +121,7 @@ def _accumulate(
     rows = shapes.moveaxis(to_device(x, dtype), axis, 0)
     if kind is not None:
         found = numpy.concatenate([rows[:1], running(kind, rows, 0, dtype, None)[1:]])
-    elif function._original is numpy.subtract and (len(rows) > MAX_STEPS or dtype.kind in "iu"):
+    elif function._original is numpy.subtract and (len(rows) > MAX_STEPS or is_integer(dtype)):
         found = numpy.concatenate([rows[:1], -rows[1:]]).cumsum(0, dtype)
     else:
         found = numpy.stack(list(_steps(function, rows, None))) if len(rows) else rows
@@ -124,11 +132,11 @@ def _reduceat(
     function: ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None
 ) -> Any:
     out, x = device_output(None if out is ... else out), to_device(array)
-    dtype, kind, tape = _fold_dtype(function, x, dtype, out), _kind(function), tape_for([x])
+    dtype, kind, stream = _fold_dtype(function, x, dtype, out), _kind(function), stream_for([x])
     if not x.ndim:
         raise TypeError("cannot reduceat on a scalar")
     axis = normalize_axis_index(axis, x.ndim)
-    starts: Any = to_device(indices, None if hasattr(indices, "dtype") else INT64, tape)
+    starts: Any = to_device(indices, None if hasattr(indices, "dtype") else INT64, stream)
     require_cast(starts.dtype, INT64, "safe")
     if starts.ndim != 1:
         raise ValueError("the indices of reduceat must be one-dimensional")
@@ -138,7 +146,7 @@ def _reduceat(
     found = rows[starts]
     if found.size:
         starts = starts.astype(UINT32)
-        stops = wrap(concatenate([starts[1:], fill((1,), len(rows), UINT32, tape)], 0, UINT32))
+        stops = wrap(concatenate([starts[1:], fill((1,), len(rows), UINT32, stream)], 0, UINT32))
         lengths = numpy.where(stops > starts, stops - starts, 1)
         found = _fold_slices(function, kind, rows, found, starts, lengths)
     return deliver(shapes.moveaxis(found, 0, axis).copy(), out)
@@ -158,7 +166,7 @@ def _fold_slices(
         return first
     # Slices may overlap, so they are laid end to end first.
     owners, ends = wrap(repeated_positions(lengths)), lengths.cumsum(dtype=UINT32)
-    sources = wrap(iota(owners.shape, tape_for([rows]))) + (starts + lengths - ends)[owners]
+    sources = wrap(iota(owners.shape, stream_for([rows]))) + (starts + lengths - ends)[owners]
     found = wrap(scan(kind, rows[sources], 0, None, owners.reshape(column)))[ends - 1]
     return numpy.where((lengths > 1).reshape(column), found, first)
 
@@ -166,8 +174,8 @@ def _fold_slices(
 def _outer(function: ufunc, A: Any, B: Any, /, **kwargs: Any) -> Any:
     if function.nin != 2:
         raise ValueError("outer product only supported for binary functions")
-    tape = tape_among([A, B])
-    x, y = to_device(A, None, tape), to_device(B, None, tape)
+    stream = stream_among([A, B])
+    x, y = to_device(A, None, stream), to_device(B, None, stream)
     return function(wrap(views.unsqueeze(x, range(x.ndim, x.ndim + y.ndim))), y, **kwargs)
 
 
@@ -175,7 +183,7 @@ def _at(function: ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     if not isinstance(a, Array):
         raise HostOnly
     require_writeable(a, "output array")
-    values = [] if b is None else [to_device(b, None, tape_for([a]))]
+    values = [] if b is None else [to_device(b, None, stream_for([a]))]
     function._original.at(numpy.ones(1, a.dtype), [], *(numpy.ones(1, x.dtype) for x in values))
     target, offsets, distinct = indexing.points(a, indices)
     spread = [wrap(views.broadcast(x, target.shape)) for x in values]
@@ -187,7 +195,7 @@ def _at(function: ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     kind = SUM if function._original is numpy.subtract else _kind(function)
     dtype = _regrouped_dtype(function, kind, a.dtype, b, values)
     if kind is not None and dtype is not None:
-        addend = Term.of(cast(values[0], dtype))
+        addend = MathValue.of(cast(values[0], dtype))
         negated = function._original is numpy.subtract
         basis = (indices, a._layout) if isinstance(indices, Array) else None
         scatter_fold(kind, target, -addend if negated else addend, offsets, distinct, basis)
@@ -198,15 +206,15 @@ def _at(function: ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
 
 
 def _regrouped_dtype(
-    function: ufunc, kind: Reduction | None, target: DType, b: Any, values: list[Array]
+    function: ufunc, kind: Reduction | None, target: DType, b: Any, values: Sequence[Array]
 ) -> DType | None:
     """The dtype in which the values for one element may be folded together first, if any."""
     if kind is None:
         return None
     dtype: DType = function._original.resolve_dtypes((target, values[0].dtype, None))[-1]
-    if dtype == target or (target.kind in "fc" and dtype.kind == target.kind):
+    if dtype == target or (is_inexact(target) and dtype.kind == target.kind):
         return target if isinstance(b, float | int) else dtype
-    wraps = kind.combine in _WRAPPING and target.kind in "iu" and dtype.kind in "iu"
+    wraps = kind.combine in _WRAPPING and is_integer(target) and is_integer(dtype)
     return target if wraps else None
 
 

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.checks import raise_if_any
 from wgarray._array.core import wrap
-from wgarray._array.ranges import known_facts
+from wgarray._array.index_bounds import known_facts
 from wgarray._array.ufunc import compare, ufunc
-from wgarray._dtypes import FLOAT16, DType
-from wgarray._graph import Value
-from wgarray._primitives import table
-from wgarray._primitives.elementwise import Term, cast, evaluate
-from wgarray._primitives.table import ScalarOp
+from wgarray._array.value_checks import raise_if_any
+from wgarray._core.value import Value
+from wgarray._dtypes import FLOAT16, DType, is_float, is_signed
+from wgarray._primitives.elementwise import MathValue, cast, evaluate
+from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar.table import ScalarFunction
 
 _NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 
 
 def _power(
-    operation: ScalarOp, operands: Sequence[Any], dtypes: tuple[DType, ...], result: DType
+    operation: ScalarFunction, operands: Sequence[Any], dtypes: tuple[DType, ...], result: DType
 ) -> Value:
     """The commonest exponents need no logarithm, and integers refuse negative ones."""
     base, exponent = operands
@@ -30,16 +30,16 @@ def _power(
                 raise_if_any(wrap(exponent) < 0, ValueError, _NEGATIVE_POWER)
         exponent = 0
     elif isinstance(base, Value):
-        x = Term.of(cast(base, result))
+        x = MathValue.of(cast(base, result))
         if exponent == 2:
             return table.square(x)
-        if result.kind == "f" and exponent in (-1, 0.5):
+        if is_float(result) and exponent in (-1, 0.5):
             return table.sqrt(x) if exponent > 0 else table.reciprocal(x)
-        if result.kind == "f" and exponent in table.HALF_POWERS:
+        if is_float(result) and exponent in table.HALF_POWERS:
             return table.HALF_POWERS[exponent](x)
-        if result.kind == "f" and result != FLOAT16 and exponent in (3, 4):
+        if is_float(result) and result != FLOAT16 and exponent in (3, 4):
             return table.square(x) * x if exponent == 3 else table.square(table.square(x))
-    if result.kind == "i" and exponent < 0:
+    if is_signed(result) and exponent < 0:
         raise ValueError(_NEGATIVE_POWER)
     return evaluate(operation, operands, dtypes, result)
 

@@ -3,53 +3,57 @@
 from collections.abc import Sequence
 from typing import Any
 
-from wgarray import _view
+from wgarray import _layouts
+from wgarray._codegen.step import Block, Step
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCall
+from wgarray._core.trace import is_traced
+from wgarray._core.value import Value
 from wgarray._dtypes import DType
-from wgarray._engine.apply import apply, replace, tape_for, write
-from wgarray._engine.tape import Tape
-from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
+from wgarray._engine.apply import apply, replace, stream_for, write
+from wgarray._engine.stream import Stream
 from wgarray._kernels.elementwise import ElementwiseStep, Store
-from wgarray._kernels.step import Block, Step
-from wgarray._levels import is_traced
+from wgarray._layouts import Layout, Shape
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import Pointwise, cast, copy, fill, is_whole
-from wgarray._view import Layout, Shape
+from wgarray._primitives.elementwise import BroadcastingPrimitive, cast, copy, fill, is_whole
 
 
 class _Empty(Primitive):
     """params: the result's layout."""
 
-    def form(self, operands: tuple[Layout, ...], params: Layout) -> Form:
-        return Form(params, (), ())
+    def abstract_eval(self, operands: tuple[Layout, ...], params: Layout) -> OpSpec:
+        return OpSpec(params, (), ())
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         return []
 
 
-class _Assign(Pointwise):
+class _Assign(BroadcastingPrimitive):
     """Operands: the view to write, and a value of its dtype that broadcasts to it."""
 
-    def form(self, operands: tuple[Layout, ...], params: None) -> Form:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: None) -> OpSpec:
         target, value = operands
         loop = target.shape
-        reads = (Read(0, _view.walk(target, loop), fuse=False), Read(1, _view.walk(value, loop)))
-        return Form(None, loop, reads)
+        reads = (
+            Read(0, _layouts.walk(target, loop), fuse=False),
+            Read(1, _layouts.walk(value, loop)),
+        )
+        return OpSpec(None, loop, reads)
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         return [ElementwiseStep(lowering.body, [Store(*lowering.arguments)])]
 
-    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
         written = copy(cotangent)
         if call.sources[0]:
-            assign(cotangent, fill((), 0, cotangent.dtype, tape_for([cotangent])))
+            assign(cotangent, fill((), 0, cotangent.dtype, stream_for([cotangent])))
         return [None, written]
 
 
 _EMPTY, _ASSIGN = _Empty(), _Assign()
 
 
-def empty(shape: Shape, dtype: DType, tape: Tape) -> Value:
-    return apply(_EMPTY.op((), _view.dense(shape, dtype)), (), b"", tape)
+def empty(shape: Shape, dtype: DType, stream: Stream) -> Value:
+    return apply(_EMPTY.op((), _layouts.dense(shape, dtype)), (), b"", stream)
 
 
 def is_unwritten(x: Value) -> bool:
@@ -83,7 +87,7 @@ def concatenate(parts: Sequence[Value], axis: int, dtype: DType) -> Value:
     """Join values whose shapes differ only along `axis`."""
     shape = list(parts[0].shape)
     shape[axis] = sum(x.shape[axis] for x in parts)
-    result, start = empty(tuple(shape), dtype, tape_for(parts)), 0
+    result, start = empty(tuple(shape), dtype, stream_for(parts)), 0
     for x in parts:
         assign(views.section(result, axis, slice(start, start + x.shape[axis])), x)
         start += x.shape[axis]

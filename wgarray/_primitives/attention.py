@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wgarray import _view
+from wgarray import _layouts
+from wgarray._codegen.step import Block, Place, Step, ceil_div
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read
+from wgarray._core.value import Value
 from wgarray._dtypes import UINT32
-from wgarray._engine.apply import apply, tape_for
-from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
-from wgarray._kernels.attention import (
+from wgarray._engine.apply import apply, stream_for
+from wgarray._kernels.products.attention import (
     OUTPUT,
     QUERY,
     VALUE,
@@ -17,18 +19,18 @@ from wgarray._kernels.attention import (
     splits_for,
     tile_for,
 )
-from wgarray._kernels.factors import accumulator
-from wgarray._kernels.step import Block, Place, Step, ceil_div
-from wgarray._primitives import table, views
-from wgarray._primitives.elementwise import Term, encode, iota
+from wgarray._kernels.products.operands import accumulator
+from wgarray._layouts import Layout, Shape
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import MathValue, encode, iota
 from wgarray._primitives.reduce import MAX, SUM, Reduction, reduce
-from wgarray._primitives.table import ScalarOp
-from wgarray._view import Layout, Shape
+from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar.table import ScalarFunction
 
-_SCRAMBLED = ScalarOp("scrambled", {"u": scrambled}, closed=True, cost=10)
+_SCRAMBLED = ScalarFunction("scrambled", {"u": scrambled}, closed=True, cost=10)
 
 
-class Settings(NamedTuple):
+class AttentionSettings(NamedTuple):
     scale: float
     is_causal: bool
     dropped: float  # the share of the weights, below 1
@@ -39,8 +41,8 @@ class Settings(NamedTuple):
 
     def kept(self, seeds: Value, keys: int) -> Value:
         """Which weights survive the dropout, just as in the kernels."""
-        bits = _SCRAMBLED(Term.of(seeds), iota((keys,), tape_for([seeds])))
-        return Term.of(table.greater_equal(bits, self.threshold))
+        bits = _SCRAMBLED(MathValue.of(seeds), iota((keys,), stream_for([seeds])))
+        return MathValue.of(table.greater_equal(bits, self.threshold))
 
 
 def _matrix(mode: str, query: Shape, value: Shape) -> tuple[int, int]:
@@ -57,12 +59,14 @@ class _Attention(Primitive):
 
     computes = True
 
-    def form(self, operands: tuple[Layout, ...], params: tuple[str, bool, Shape, int]) -> Form:
+    def abstract_eval(
+        self, operands: tuple[Layout, ...], params: tuple[str, bool, Shape, int]
+    ) -> OpSpec:
         (query, _, value, *_), (mode, _, _, splits) = operands, params
         tokens, features = _matrix(mode, query.shape, value.shape)
         shape = (*query.shape[:-2], splits, tokens * (features + 2 * (mode == OUTPUT)))
         reads = tuple(Read(n, (), fuse=False) for n in range(len(operands)))
-        return Form(_view.dense(shape, accumulator(query.dtype)), (), reads)
+        return OpSpec(_layouts.dense(shape, accumulator(query.dtype)), (), reads)
 
     def products(self, op: Op) -> int:
         query, key, value = op.operands[:3]
@@ -87,9 +91,9 @@ class _Attention(Primitive):
 _ATTENTION = _Attention()
 
 
-def _shares(mode: str, settings: Settings, operands: dict[str, Value]) -> Value:
+def _shares(mode: str, settings: AttentionSettings, operands: dict[str, Value]) -> Value:
     query, value = operands[QUERY], operands[VALUE]
-    target, dtype = tape_for([query]).target, accumulator(query.dtype)
+    target, dtype = stream_for([query]).target, accumulator(query.dtype)
     own, _ = _matrix(mode, query.shape, value.shape)
     others = query.shape[-2] + value.shape[-2] - own
     groups = math.prod(query.shape[:-2]) * ceil_div(own, tile_for(target, dtype).rows.length)
@@ -100,19 +104,19 @@ def _shares(mode: str, settings: Settings, operands: dict[str, Value]) -> Value:
     return apply(op, list(operands.values()), scalars + encode(settings.threshold, UINT32))
 
 
-def _part(shares: Value, shape: Shape, start: int) -> Term:
-    strides = (*shares._layout.strides[:-1], *_view.dense_strides(shape))
-    return Term.of(views.restride(shares, (*shares.shape[:-1], *shape), strides, start))
+def _part(shares: Value, shape: Shape, start: int) -> MathValue:
+    strides = (*shares._layout.strides[:-1], *_layouts.dense_strides(shape))
+    return MathValue.of(views.restride(shares, (*shares.shape[:-1], *shape), strides, start))
 
 
-def _folded(x: Value, kind: Reduction = SUM) -> Term:
+def _folded(x: Value, kind: Reduction = SUM) -> MathValue:
     """Over the shares."""
     if x.shape[-3] == 1:
-        return Term.of(views.permute(x, (*range(x.ndim - 3), x.ndim - 2, x.ndim - 1)))
-    return Term.of(reduce(kind, x, (x.ndim - 3,)))
+        return MathValue.of(views.permute(x, (*range(x.ndim - 3), x.ndim - 2, x.ndim - 1)))
+    return MathValue.of(reduce(kind, x, (x.ndim - 3,)))
 
 
-def attend(settings: Settings, operands: dict[str, Value]) -> tuple[Value, Value, Value]:
+def attend(settings: AttentionSettings, operands: dict[str, Value]) -> tuple[Value, Value, Value]:
     """The output, and for each query its greatest score and the reciprocal of its sum, or 0."""
     shares = _shares(OUTPUT, settings, operands)
     tokens, features = _matrix(OUTPUT, operands[QUERY].shape, operands[VALUE].shape)
@@ -127,6 +131,6 @@ def attend(settings: Settings, operands: dict[str, Value]) -> tuple[Value, Value
     return _folded(totals) * share, peak, share
 
 
-def attention_gradient(mode: str, settings: Settings, operands: dict[str, Value]) -> Value:
+def attention_gradient(mode: str, settings: AttentionSettings, operands: dict[str, Value]) -> Value:
     shape = _matrix(mode, operands[QUERY].shape, operands[VALUE].shape)
     return _folded(_part(_shares(mode, settings, operands), shape, 0))

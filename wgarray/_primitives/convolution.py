@@ -10,19 +10,20 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from wgarray import _view
+from wgarray import _layouts
+from wgarray._codegen.body import Body
+from wgarray._codegen.step import Block, Place, Step, Word
+from wgarray._core.primitive import Lowering, Op, OpSpec, Read, VjpCall
+from wgarray._core.value import Value
 from wgarray._dtypes import UINT32
-from wgarray._engine.apply import apply, tape_for
-from wgarray._graph import Call, Form, Lowering, Op, Read, Value
-from wgarray._kernels.body import Body
+from wgarray._engine.apply import apply, stream_for
 from wgarray._kernels.elementwise import ElementwiseStep, Store
-from wgarray._kernels.factors import Bound, Factor, accumulator
-from wgarray._kernels.matmul import Product, product_steps
-from wgarray._kernels.step import Block, Place, Step, Word
+from wgarray._kernels.products.matmul import Product, product_steps
+from wgarray._kernels.products.operands import Bound, Factor, accumulator
+from wgarray._layouts import Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, fill, total
 from wgarray._primitives.matmul import TOTAL, Bilinear
-from wgarray._view import Layout, Shape
 
 IMAGE, FILTER, FEATURES = range(3)  # operands keep this order
 
@@ -69,7 +70,7 @@ def _patches(x: Place, runs: Sequence[_Run], taps_first: bool) -> Factor:
 
     bounds = []
     for axis, run in enumerate(runs):
-        low, high = _view.extent((run.positions, run.taps), (run.step, run.spacing))
+        low, high = _layouts.extent((run.positions, run.taps), (run.step, run.spacing))
         if run.start + low < 0 or run.start + high >= run.limit:
             unit = [int(a == axis) for a in range(len(runs))]
             bounds.append(Bound(walk(0, 0, 0, *unit), run.start, run.limit))
@@ -113,12 +114,16 @@ def _shapes(role: int, a: Shape, b: Shape, axes: Sequence[Sliding]) -> list[Shap
 class _Convolution(Bilinear):
     """params: which of the three arrays is the result, and the axes. Operands: the other two."""
 
-    def form(self, operands: tuple[Layout, ...], params: tuple[int, tuple[Sliding, ...]]) -> Form:
+    def abstract_eval(
+        self, operands: tuple[Layout, ...], params: tuple[int, tuple[Sliding, ...]]
+    ) -> OpSpec:
         (a, b), (role, axes) = operands, params
         shapes = _shapes(role, a.shape, b.shape, axes)
         reads = Read(0, (), fuse=False), Read(1, (), fuse=False)
         products = math.prod(shapes[FEATURES] + shapes[FILTER][2:])
-        return Form(_view.dense(shapes[role], accumulator(a.dtype)), (), reads, products=products)
+        return OpSpec(
+            _layouts.dense(shapes[role], accumulator(a.dtype)), (), reads, products=products
+        )
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         role, axes = op.params
@@ -135,9 +140,9 @@ class _Convolution(Bilinear):
             steps += product_steps(lowering.target, product, TOTAL) if product.sizes[3] else []
         return steps
 
-    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
         role, axes = call.op.params
-        known = list(call.saved)
+        known = list(call.residuals)
         known.insert(role, cast(cotangent, call.op.operands[0].dtype))
         found = []
         for wanted in (other for other in range(3) if other != role):
@@ -145,7 +150,7 @@ class _Convolution(Bilinear):
             found.append(a and b and convolution(wanted, a, b, axes))
         return found
 
-    def push_forward(
+    def jvp(
         self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
     ) -> Any:
         pairs = (tangents[0], operands[1]), (operands[0], tangents[1])
@@ -211,5 +216,5 @@ def convolution(role: int, a: Value, b: Value, axes: tuple[Sliding, ...]) -> Val
     """The array in `role`, from the other two. They have one real dtype; it has its accumulator."""
     if not a.size or not b.size:
         shape = _shapes(role, a.shape, b.shape, axes)[role]
-        return fill(shape, 0, accumulator(a.dtype), tape_for([a, b]))
+        return fill(shape, 0, accumulator(a.dtype), stream_for([a, b]))
     return apply(_CONVOLUTION.op((a._layout, b._layout), (role, axes)), (a, b))

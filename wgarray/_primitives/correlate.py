@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from wgarray import _view
+from wgarray import _layouts
+from wgarray._codegen.step import Block, Step
+from wgarray._core.primitive import Lowering, Op, OpSpec, Read, VjpCall
+from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, FLOAT16, FLOAT32, UINT32
 from wgarray._engine.apply import apply
-from wgarray._graph import Call, Form, Lowering, Op, Read, Value
 from wgarray._kernels.reduce import reduction
-from wgarray._kernels.step import Block, Step
-from wgarray._primitives import table, views
-from wgarray._primitives.elementwise import Term, cast, copy, encode, total
+from wgarray._layouts import Layout
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import MathValue, cast, copy, encode, total
 from wgarray._primitives.matmul import TOTAL, Bilinear
-from wgarray._view import Layout
+from wgarray._primitives.scalar import table
 
 # Up to here a workgroup sums 64 neighbouring outputs in one pass. Beyond, it takes one output, so
 # that there is a partial sum for each 65,536 products rather than for each 1,024.
@@ -25,16 +27,16 @@ class _Correlate(Bilinear):
     Scalars: the shift, the signal's length, and zero.
     """
 
-    def form(self, operands: tuple[Layout, ...], params: tuple[int, int]) -> Form:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: tuple[int, int]) -> OpSpec:
         *batch, length = operands[1].shape
-        loop, (signals, taps) = (*batch, params[0], length), map(_view.moving_strides, operands)
-        places = _view.walk(_view.strided(loop[-2:], (1, 1), UINT32), loop)
+        loop, (signals, taps) = (*batch, params[0], length), map(_layouts.moving_strides, operands)
+        places = _layouts.walk(_layouts.strided(loop[-2:], (1, 1), UINT32), loop)
         reads = (
             Read(0, (*signals[:-1], 0, 0), fuse=False),
             Read(1, (*taps[:-1], 0, taps[-1])),
             Read(None, places),
         )
-        return Form(_view.dense(loop[:-1], operands[1].dtype), loop, reads)
+        return OpSpec(_layouts.dense(loop[:-1], operands[1].dtype), loop, reads)
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         body, (signal, tap, place), dtype = lowering.body, lowering.arguments, op.result.dtype
@@ -48,8 +50,10 @@ class _Correlate(Bilinear):
         adjacent = op.loop[-2] if op.loop[-1] <= SHORT_TAPS else 1
         return reduction(body, term, (len(op.loop) - 1,), adjacent, TOTAL, result)
 
-    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
-        signal, taps = (x if x is None else table.conjugate(Term.of(x)) for x in call.saved)
+    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+        signal, taps = (
+            x if x is None else table.conjugate(MathValue.of(x)) for x in call.residuals
+        )
         (n, m), shift = (x.shape[-1] for x in call.op.operands), call.op.params[1]
         g = cast(cotangent, call.op.result.dtype)
         return [
@@ -59,7 +63,7 @@ class _Correlate(Bilinear):
             None if signal is None else correlate(signal, g, m, shift),
         ]
 
-    def push_forward(
+    def jvp(
         self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
     ) -> Any:
         pairs = (tangents[0], operands[1]), (operands[0], tangents[1])

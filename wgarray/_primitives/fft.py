@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy
 
-from wgarray import _view
-from wgarray._dtypes import COMPLEX64, DType, component
-from wgarray._engine.apply import apply, tape_for
-from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
-from wgarray._kernels.fft import Transform, passes, small_factors
-from wgarray._kernels.fft_roots import RootsStep
-from wgarray._kernels.step import Block, Place, Step
-from wgarray._primitives import table, views
+from wgarray import _layouts
+from wgarray._codegen.step import Block, Place, Step
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCall
+from wgarray._core.value import Value
+from wgarray._dtypes import COMPLEX64, DType, component, is_complex
+from wgarray._engine.apply import apply, stream_for
+from wgarray._kernels.fft.passes import Transform, passes, small_factors
+from wgarray._kernels.fft.roots import RootsStep
+from wgarray._layouts import Layout
+from wgarray._primitives import views
 from wgarray._primitives.assign import assign
-from wgarray._primitives.elementwise import Term, cast, copy, fill
-from wgarray._view import Layout
+from wgarray._primitives.elementwise import MathValue, cast, copy, fill
+from wgarray._primitives.scalar import table
 
 __all__ = ["Transform", "fourier"]
 
@@ -34,22 +36,24 @@ class _Fourier(Primitive):
 
     computes = True
 
-    def form(self, operands: tuple[Layout, ...], params: Transform) -> Form:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: Transform) -> OpSpec:
         (x,) = operands
-        result = _view.dense((x.shape[0], params.keep, x.shape[2]), _result_dtype(x.dtype, params))
-        return Form(result, x.shape, (Read(0, _view.moving_strides(x), fuse=False),))
+        result = _layouts.dense(
+            (x.shape[0], params.keep, x.shape[2]), _result_dtype(x.dtype, params)
+        )
+        return OpSpec(result, x.shape, (Read(0, _layouts.moving_strides(x), fuse=False),))
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         (source,), output = lowering.arguments, Place(result, op.result.dtype, op.result.strides)
         return passes(lowering.target, source, op.loop, op.params, _complex(source.dtype), output)
 
-    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
         (x,), (n, _, inverse, scale, _, hermitian) = call.op.operands, call.op.params
-        adjoint = Transform(n, x.shape[1], not inverse, scale, real=x.dtype.kind != "c")
+        adjoint = Transform(n, x.shape[1], not inverse, scale, real=not is_complex(x.dtype))
         found = fourier(cast(cotangent, call.op.result.dtype), 1, adjoint)
         return [_folded(found, n) if hermitian else found]
 
-    def push_forward(
+    def jvp(
         self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
     ) -> Any:
         return fourier(tangents[0], 1, op.params)
@@ -63,8 +67,8 @@ class _Chirp(Primitive):
 
     computes = True
 
-    def form(self, operands: tuple[Layout, ...], params: Layout) -> Form:
-        return Form(params, (), ())
+    def abstract_eval(self, operands: tuple[Layout, ...], params: Layout) -> OpSpec:
+        return OpSpec(params, (), ())
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         return [RootsStep(result, op.result.dtype, 2 * op.result.size, squared=True)]
@@ -75,11 +79,11 @@ _FOURIER, _CHIRP = _Fourier(), _Chirp()
 
 def fourier(x: Value, axis: int, transform: Transform) -> Value:
     """Transform real or complex values of single or double precision, cut or padded to length."""
-    n, tape, before, after = transform.n, tape_for([x]), x.shape[:axis], x.shape[axis + 1 :]
+    n, stream, before, after = transform.n, stream_for([x]), x.shape[:axis], x.shape[axis + 1 :]
     shape, outer, inner = (*before, transform.keep, *after), math.prod(before), math.prod(after)
     if not x.size:
-        return fill(shape, 0, _result_dtype(x.dtype, transform), tape)
-    tape.check_size(_view.dense((*before, n, *after), _complex(x.dtype)))
+        return fill(shape, 0, _result_dtype(x.dtype, transform), stream)
+    stream.check_size(_layouts.dense((*before, n, *after), _complex(x.dtype)))
     x = views.section(x, axis, slice(n // 2 + 1 if transform.hermitian else n))
     x = views.reshape(x, (outer, x.shape[axis], inner))
     if small_factors(n) is None:
@@ -94,35 +98,35 @@ def _unpaired(x: Value, n: int) -> Value:
 
 def _folded(x: Value, n: int) -> Value:
     """The half spectrum that alone has the same real transform as `x` with its mirror image."""
-    found = Term.of(x) + x
+    found = MathValue.of(x) + x
     alone = _unpaired(x, n)
-    assign(_unpaired(found, n), views.part(alone, 0) if x.dtype.kind == "c" else alone)
+    assign(_unpaired(found, n), views.part(alone, 0) if is_complex(x.dtype) else alone)
     return found
 
 
 def _bluestein(x: Value, transform: Transform) -> Value:
     """As 2 j k = j ** 2 + k ** 2 - (k - j) ** 2, a transform is a convolution with a chirp."""
     n, keep, inverse, scale, real, hermitian = transform
-    dtype, tape, have = _complex(x.dtype), tape_for([x]), x.shape[1]
+    dtype, stream, have = _complex(x.dtype), stream_for([x]), x.shape[1]
     size = min(odd << ((have + keep - 2) // odd).bit_length() for odd in (1, 3, 5))
-    chirp = Term.of(apply(_CHIRP.op((), _view.dense((1, n, 1), dtype)), (), b"", tape))
+    chirp = MathValue.of(apply(_CHIRP.op((), _layouts.dense((1, n, 1), dtype)), (), b"", stream))
     if inverse:
         chirp = table.conjugate(chirp)
 
-    def between(values: Value, start: int, stop: int, step: int = 1) -> Term:
-        return Term.of(views.section(values, 1, slice(start, stop, step)))
+    def between(values: Value, start: int, stop: int, step: int = 1) -> MathValue:
+        return MathValue.of(views.section(values, 1, slice(start, stop, step)))
 
-    wrapped = fill((1, size, 1), 0, dtype, tape)
+    wrapped = fill((1, size, 1), 0, dtype, stream)
     assign(between(wrapped, 0, keep), table.conjugate(between(chirp, 0, keep)))
     assign(
         between(wrapped, size - have + 1, size), table.conjugate(between(chirp, have - 1, 0, -1))
     )
     response = fourier(wrapped, 1, Transform(size, size, scale=scale / size))
     chirped = between(chirp, 0, have) * (_folded(x, n) if hermitian else x)
-    spectrum = Term.of(fourier(chirped, 1, Transform(size, size))) * response
+    spectrum = MathValue.of(fourier(chirped, 1, Transform(size, size))) * response
     found = between(chirp, 0, keep) * fourier(spectrum, 1, Transform(size, keep, inverse=True))
     if real:
         return copy(views.part(found, 0))
-    if x.dtype.kind != "c":
-        assign(views.part(_unpaired(found, n), 1), fill((), 0, x.dtype, tape))
+    if not is_complex(x.dtype):
+        assign(views.part(_unpaired(found, n), 1), fill((), 0, x.dtype, stream))
     return found

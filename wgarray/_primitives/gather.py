@@ -8,20 +8,23 @@ which those built from `checked` indices do.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from wgarray import _view
-from wgarray._dtypes import BOOL, UINT32
-from wgarray._engine.apply import apply, tape_for, whole, write
+from wgarray import _layouts
+from wgarray._codegen.body import Instruction
+from wgarray._codegen.scalar.value import Expr, select
+from wgarray._codegen.step import Block, Step
+from wgarray._core.node import IndexFacts
+from wgarray._core.primitive import Lowering, Op, OpSpec, Read, VjpCall
+from wgarray._core.trace import is_traced
+from wgarray._core.value import Value
+from wgarray._dtypes import BOOL, UINT32, is_unsigned
+from wgarray._engine import transfers
+from wgarray._engine.apply import apply, stream_for, whole, write
 from wgarray._errors import user_line
-from wgarray._graph import Call, Form, IndexFacts, Lowering, Op, Read, Value
-from wgarray._kernels.body import Instruction
 from wgarray._kernels.elementwise import ElementwiseStep, Store
-from wgarray._kernels.scalar.value import Val, select
-from wgarray._kernels.step import Block, Step
-from wgarray._levels import is_traced
-from wgarray._primitives import table
+from wgarray._layouts import Layout
 from wgarray._primitives.elementwise import (
-    Pointwise,
-    Term,
+    BroadcastingPrimitive,
+    MathValue,
     cast,
     encode,
     evaluate,
@@ -29,41 +32,41 @@ from wgarray._primitives.elementwise import (
     snapshot,
     with_equal_ranks,
 )
-from wgarray._primitives.table import ScalarOp
-from wgarray._view import Layout
+from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar.table import ScalarFunction
 
 
-def _wrapped(index: Val, size: Val) -> Val:
+def _wrapped(index: Expr, size: Expr) -> Expr:
     """The index counted from the start, as an unsigned number that is huge if still negative."""
-    if index.dtype.kind == "u":
+    if is_unsigned(index.dtype):
         return index
     return select(index < 0, index.bits() + size.to(index.type.unsigned.dtype), index.bits())
 
 
-def _is_outside(index: Val, size: Val) -> Val:
+def _is_outside(index: Expr, size: Expr) -> Expr:
     wrapped = _wrapped(index, size)
     return wrapped >= size.to(wrapped.dtype)
 
 
-_OUTSIDE = ScalarOp("is_outside", {"iu": _is_outside}, returns="bool")
-_WRAP = ScalarOp(
+_OUTSIDE = ScalarFunction("is_outside", {"iu": _is_outside}, returns="bool")
+_WRAP = ScalarFunction(
     "wrap_index",
     {"iu": lambda i, size: select(_is_outside(i, size), 0, _wrapped(i, size).to(UINT32))},
     cost=4,
 )
 
 
-class _Check(Pointwise):
-    """Operands: indices, and the tape's fault word. Scalars: the axis length and the fault."""
+class _Check(BroadcastingPrimitive):
+    """Operands: indices, and the stream's fault word. Scalars: the axis length and the fault."""
 
-    reports = True
+    has_effect = True
 
-    def form(self, operands: tuple[Layout, ...], params: None) -> Form:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: None) -> OpSpec:
         shape = operands[0].shape
-        reads = tuple(Read(n, _view.walk(x, shape), fuse=not n) for n, x in enumerate(operands))
-        return Form(_view.dense(shape, UINT32), shape, reads, inline=True, cost=6)
+        reads = tuple(Read(n, _layouts.walk(x, shape), fuse=not n) for n, x in enumerate(operands))
+        return OpSpec(_layouts.dense(shape, UINT32), shape, reads, inline=True, cost=6)
 
-    def express(self, op: Op, lowering: Lowering) -> int:
+    def lower_inline(self, op: Op, lowering: Lowering) -> int:
         body, (index, word) = lowering.body, lowering.arguments
         size, fault = (body.scalar(lowering.scalars + i, UINT32) for i in range(2))
         bad, safe = body.apply(_OUTSIDE, BOOL, index, size), body.apply(_WRAP, UINT32, index, size)
@@ -78,24 +81,28 @@ class Scattered(NamedTuple):
     distinct: bool
 
 
-class _Gather(Pointwise):
+class _Gather(BroadcastingPrimitive):
     """Operands: the view and the offsets. params: whether no position is read twice."""
 
-    def form(self, operands: tuple[Layout, ...], params: bool) -> Form:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: bool) -> OpSpec:
         shape = operands[0].shape
-        reads = tuple(Read(n, _view.walk(x, shape), fuse=bool(n)) for n, x in enumerate(operands))
-        return Form(_view.dense(shape, operands[0].dtype), shape, reads, inline=True, cost=32)
+        reads = tuple(
+            Read(n, _layouts.walk(x, shape), fuse=bool(n)) for n, x in enumerate(operands)
+        )
+        return OpSpec(_layouts.dense(shape, operands[0].dtype), shape, reads, inline=True, cost=32)
 
-    def express(self, op: Op, lowering: Lowering) -> int:
+    def lower_inline(self, op: Op, lowering: Lowering) -> int:
         return lowering.body.load(*lowering.arguments)
 
-    def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
+    def residuals(
+        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> Any:
         return snapshot(operands[1])
 
-    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
-        return [Scattered(cotangent, call.saved, call.op.params), None]
+    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+        return [Scattered(cotangent, call.residuals, call.op.params), None]
 
-    def push_forward(
+    def jvp(
         self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
     ) -> Any:
         return gather(tangents[0], operands[1], op.params)
@@ -105,37 +112,43 @@ class _Gather(Pointwise):
         return gather(source, offsets, op.params and source._layout.strides[0] != 0)
 
 
-class _Scatter(Pointwise):
+class _Scatter(BroadcastingPrimitive):
     """Operands: the view, values, offsets and perhaps a mask. params: as `Store.atomic`."""
 
-    def form(self, operands: tuple[Layout, ...], params: str) -> Form:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: str) -> OpSpec:
         shape = operands[0].shape
-        reads = tuple(Read(n, _view.walk(x, shape), fuse=bool(n)) for n, x in enumerate(operands))
-        return Form(None, shape, reads)
+        reads = tuple(
+            Read(n, _layouts.walk(x, shape), fuse=bool(n)) for n, x in enumerate(operands)
+        )
+        return OpSpec(None, shape, reads)
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         store = Store(*lowering.arguments)._replace(atomic=op.params)
         return [ElementwiseStep(lowering.body, [store])]
 
-    def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
+    def residuals(
+        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> Any:
         return [snapshot(x) for x in operands[2:]]
 
-    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
-        offsets, *mask = call.saved
+    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+        offsets, *mask = call.residuals
         written = gather(cotangent, offsets, distinct=False)
         if mask:
-            written = table.where(Term.of(mask[0]), written, 0)
+            written = table.where(MathValue.of(mask[0]), written, 0)
         if call.sources[0]:
-            scatter(cotangent, fill((), 0, cotangent.dtype, tape_for([cotangent])), *call.saved)
-        return [None, written] + [None] * len(call.saved)
+            scatter(
+                cotangent, fill((), 0, cotangent.dtype, stream_for([cotangent])), *call.residuals
+            )
+        return [None, written] + [None] * len(call.residuals)
 
 
 _CHECK, _GATHER, _SCATTER = _Check(), _Gather(), _Scatter()
 
 
-def wrapped(index: Value, size: int) -> Term:
+def wrapped(index: Value, size: int) -> MathValue:
     """Indices that are known to be within an axis, counted from its start."""
-    return Term.of(evaluate(_WRAP, (index, size), (index.dtype, UINT32), UINT32))
+    return MathValue.of(evaluate(_WRAP, (index, size), (index.dtype, UINT32), UINT32))
 
 
 def checked(
@@ -143,12 +156,16 @@ def checked(
     size: int,
     problem: str = "an index is out of bounds",
     kind: type[Exception] = IndexError,
-) -> Term:
+) -> MathValue:
     """The same for any indices. A bad one gives 0, and the next read-back raises."""
     file, line = user_line()
-    storage, fault = tape_for([index]).fault(kind, f'{problem} at "{file}", line {line}')
+    storage, fault = transfers.error_word(
+        stream_for([index]), kind, f'{problem} at "{file}", line {line}'
+    )
     word, scalars = whole(storage), encode(size, UINT32) + encode(fault, UINT32)
-    return Term.of(apply(_CHECK.op((index._layout, word._layout), None), (index, word), scalars))
+    return MathValue.of(
+        apply(_CHECK.op((index._layout, word._layout), None), (index, word), scalars)
+    )
 
 
 def gather(source: Value, offsets: Value, distinct: bool) -> Value:
@@ -165,6 +182,6 @@ def scatter(
 ) -> None:
     """Write where `mask` holds. Points that share a position must agree, unless it is `atomic`."""
     if target.size:
-        tape_for([target]).check_size(target._layout)
+        stream_for([target]).check_size(target._layout)
         operands = [target, cast(value, target.dtype), offsets] + ([] if mask is None else [mask])
         write(_SCATTER.op(tuple(x._layout for x in operands), atomic), operands)

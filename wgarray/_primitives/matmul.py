@@ -5,18 +5,20 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from wgarray import _view
-from wgarray._dtypes import FLOAT16, FLOAT32, DType
-from wgarray._engine.apply import apply, tape_for
-from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
-from wgarray._kernels.factors import Factor, accumulator
-from wgarray._kernels.matmul import Product, product_steps
+from wgarray import _layouts
+from wgarray._codegen.step import Block, Place, Step
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCall
+from wgarray._core.value import Value
+from wgarray._dtypes import FLOAT16, FLOAT32, DType, is_complex
+from wgarray._engine.apply import apply, stream_for
+from wgarray._kernels.products.matmul import Product, product_steps
+from wgarray._kernels.products.operands import Factor, accumulator
 from wgarray._kernels.reduce import Reducer
-from wgarray._kernels.step import Block, Place, Step
-from wgarray._primitives import table, views
+from wgarray._layouts import CACHE_SIZE, Layout, Shape
+from wgarray._primitives import views
 from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.elementwise import (
-    Term,
+    MathValue,
     cast,
     copy,
     fill,
@@ -25,7 +27,7 @@ from wgarray._primitives.elementwise import (
     with_equal_ranks,
 )
 from wgarray._primitives.reduce import SUM, reduce, require_countable
-from wgarray._view import CACHE_SIZE, Layout, Shape
+from wgarray._primitives.scalar import table
 
 TINY_MATRIX = 16  # a result with no more elements than this would leave a tile nearly empty
 TOTAL = Reducer(table.add, 0)
@@ -36,24 +38,26 @@ class Bilinear(Primitive):
 
     computes = True
 
-    def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
+    def residuals(
+        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> Any:
         return [snapshot(x) if w else None for x, w in zip(operands, reversed(wanted))]
 
 
 class _Matmul(Bilinear):
     """Operands: (..., M, K) and (..., K, N) of one real dtype. The result has its accumulator's."""
 
-    def form(self, operands: tuple[Layout, ...], params: None) -> Form:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: None) -> OpSpec:
         a, b = operands
-        batch = _view.broadcast_shapes([a.shape[:-2], b.shape[:-2]])
+        batch = _layouts.broadcast_shapes([a.shape[:-2], b.shape[:-2]])
         shape = (*batch, a.shape[-2], b.shape[-1])
-        left, right = _view.walk(a, shape), _view.walk(b, shape)
+        left, right = _layouts.walk(a, shape), _layouts.walk(b, shape)
         reads = (
             Read(0, left, fuse=False),
             Read(1, (*right[:-2], right[-1], right[-2]), fuse=False),
         )
-        result = _view.dense(shape, accumulator(a.dtype))
-        return Form(result, shape, reads, products=result.size * a.shape[-1])
+        result = _layouts.dense(shape, accumulator(a.dtype))
+        return OpSpec(result, shape, reads, products=result.size * a.shape[-1])
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         (*batch, m, n), k = op.loop, op.operands[0].shape[-1]
@@ -63,15 +67,15 @@ class _Matmul(Bilinear):
             lowering.target, Product(tuple(batch), (m,), (n,), (k,), a, b, place), TOTAL
         )
 
-    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
-        a, b = call.saved
+    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+        a, b = call.residuals
         cotangent = cast(cotangent, call.op.operands[0].dtype)
         return [
             None if b is None else matmul(cotangent, views.swap_last(b)),
             None if a is None else matmul(views.swap_last(a), cotangent),
         ]
 
-    def push_forward(
+    def jvp(
         self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
     ) -> Any:
         pairs = (tangents[0], operands[1]), (operands[0], tangents[1])
@@ -79,7 +83,7 @@ class _Matmul(Bilinear):
 
     def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
         a, b = with_equal_ranks(operands)
-        if not any(_view.moving_strides(b._layout)[:-2]):  # one matrix, as weights are
+        if not any(_layouts.moving_strides(b._layout)[:-2]):  # one matrix, as weights are
             a = views.broadcast(a, (a.shape[0], *op.loop[:-2], *a.shape[-2:]))
             b = views.permute(b, (b.ndim - 2, b.ndim - 1))
         return _product(a, b)
@@ -95,15 +99,15 @@ def matmul(a: Value, b: Value) -> Value:
 
 def wide_matmul(a: Value, b: Value) -> Value:
     """The same, in whichever dtype it was summed in."""
-    dtype, tape = a._layout.dtype, tape_for([a, b])
+    dtype, stream = a._layout.dtype, stream_for([a, b])
     shape, terms, is_thin = _measure(a._layout.shape, b._layout.shape)
     if not terms:
-        return fill(shape, 0, dtype, tape)
+        return fill(shape, 0, dtype, stream)
     wide = FLOAT32 if dtype == FLOAT16 else dtype
-    if is_thin and terms * wide.itemsize <= tape.max_bytes:
+    if is_thin and terms * wide.itemsize <= stream.max_bytes:
         # Memory is the limit here, and as a reduction the product fuses with its operands.
         return _reduced_products(a, b, wide)
-    if dtype.kind == "c":
+    if is_complex(dtype):
         return _complex_matmul(a, b, shape)
     return _product(a, b)
 
@@ -112,7 +116,7 @@ def wide_matmul(a: Value, b: Value) -> Value:
 def _measure(a: Shape, b: Shape) -> tuple[Shape, int, bool]:
     """A product's shape, its multiply-adds, and whether it is too thin for tiles."""
     (m, k), n = a[-2:], b[-1]
-    shape = (*_view.broadcast_shapes([a[:-2], b[:-2]]), m, n)
+    shape = (*_layouts.broadcast_shapes([a[:-2], b[:-2]]), m, n)
     if math.prod(shape):
         require_countable(k)
     return shape, math.prod(shape) * k, min(m, n, k) == 1 or m * n <= TINY_MATRIX
@@ -125,14 +129,14 @@ def _as_factors(a: Layout, b: Layout) -> tuple[list[Layout], int, bool]:
     Also the place of K, and whether N has come before M.
     """
     pair = [
-        _view.strided((*a.shape, 1), (*a.strides, 0), a.dtype),
-        _view.strided(
+        _layouts.strided((*a.shape, 1), (*a.strides, 0), a.dtype),
+        _layouts.strided(
             (*b.shape[:-2], 1, *b.shape[-2:]), (*b.strides[:-2], 0, *b.strides[-2:]), b.dtype
         ),
     ]
-    steps = _view.moving_strides(max(pair, key=lambda x: x.size))
+    steps = _layouts.moving_strides(max(pair, key=lambda x: x.size))
     last = sorted((-3, -2, -1), key=lambda axis: -abs(steps[axis]) or -math.inf)
-    factors = [_view.permute(x, (*range(len(x.shape) - 3), *last)) for x in pair]
+    factors = [_layouts.permute(x, (*range(len(x.shape) - 3), *last)) for x in pair]
     return (
         factors,
         max(len(x.shape) for x in pair) - 3 + last.index(-2),
@@ -144,14 +148,14 @@ def _reduced_products(a: Value, b: Value, dtype: DType) -> Value:
     factors, axis, is_swapped = _as_factors(a._layout, b._layout)
     left = cast(Value(a._storage, factors[0], a._offset), dtype)
     right = cast(Value(b._storage, factors[1], b._offset), dtype)
-    found = reduce(SUM, table.multiply(Term.of(left), right), (axis,))
+    found = reduce(SUM, table.multiply(MathValue.of(left), right), (axis,))
     return copy(views.swap_last(found)) if is_swapped else found
 
 
 def _product(a: Value, b: Value) -> Value:
     """Of real matrices, in their accumulator's dtype."""
     if a.ndim > 2 and b.ndim == 2:
-        rows = _view.reshape(a._layout, (a.size // a.shape[-1], a.shape[-1]))
+        rows = _layouts.reshape(a._layout, (a.size // a.shape[-1], a.shape[-1]))
         if rows is not None:  # one tall matrix fills tiles better than many short ones
             tall = _product(Value(a._storage, rows, a._offset), b)
             return views.reshape(tall, (*a.shape[:-1], b.shape[-1]))
@@ -159,10 +163,10 @@ def _product(a: Value, b: Value) -> Value:
 
 
 def _complex_matmul(a: Value, b: Value, shape: Shape) -> Value:
-    def product(i: int, j: int) -> Term:
-        return Term.of(matmul(views.part(a, i), views.part(b, j)))
+    def product(i: int, j: int) -> MathValue:
+        return MathValue.of(matmul(views.part(a, i), views.part(b, j)))
 
-    result = empty(shape, a.dtype, tape_for([a]))
+    result = empty(shape, a.dtype, stream_for([a]))
     assign(views.part(result, 0), product(0, 0) - product(1, 1))
     assign(views.part(result, 1), product(0, 1) + product(1, 0))
     return result

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from wgarray import _view
+from wgarray import _layouts
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCall
+from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, UINT32
 from wgarray._engine.apply import apply
-from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
-from wgarray._primitives import table, views
+from wgarray._layouts import Layout, Shape
+from wgarray._primitives import views
 from wgarray._primitives.elementwise import encode
-from wgarray._view import Layout, Shape
+from wgarray._primitives.scalar import table
 
 
 def _padded_axes(x: Layout, shape: Shape) -> list[int]:
@@ -22,16 +24,16 @@ class _Pad(Primitive):
     Scalars: zero, and the operand's length along each padded axis.
     """
 
-    def form(self, operands: tuple[Layout, ...], params: tuple[Shape, Shape]) -> Form:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: tuple[Shape, Shape]) -> OpSpec:
         (x,), (shape, starts) = operands, params
-        strides, still = _view.moving_strides(x), (0,) * len(shape)
+        strides, still = _layouts.moving_strides(x), (0,) * len(shape)
         reads = [Read(0, still, fuse=False)]
         reads.append(Read(None, strides, -sum(a * b for a, b in zip(starts, strides))))
         for axis in _padded_axes(x, shape):
             reads.append(Read(None, (*still[:axis], 1, *still[axis + 1 :]), -starts[axis]))
-        return Form(_view.dense(shape, x.dtype), shape, tuple(reads), inline=True, cost=8)
+        return OpSpec(_layouts.dense(shape, x.dtype), shape, tuple(reads), inline=True, cost=8)
 
-    def express(self, op: Op, lowering: Lowering) -> int:
+    def lower_inline(self, op: Op, lowering: Lowering) -> int:
         body, (source, position, *coordinates), dtype = (
             lowering.body,
             lowering.arguments,
@@ -49,12 +51,12 @@ class _Pad(Primitive):
         value = body.load(source, body.apply(table.where, UINT32, inside, position, zero))
         return body.apply(table.where, dtype, inside, value, body.cast(zero, dtype))
 
-    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
         for axis, (start, size) in enumerate(zip(call.op.params[1], call.op.operands[0].shape)):
             cotangent = views.section(cotangent, axis, slice(start, start + size))
         return [cotangent]
 
-    def push_forward(
+    def jvp(
         self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
     ) -> Any:
         return padded(tangents[0], *op.params)

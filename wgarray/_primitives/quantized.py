@@ -3,32 +3,33 @@
 from collections.abc import Sequence
 from typing import Any
 
-from wgarray import _view
+from wgarray import _layouts
+from wgarray._codegen.step import Block, Place, Step
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCall
+from wgarray._core.trace import requires_grad
+from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT32, INT8
 from wgarray._engine.apply import apply
-from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
-from wgarray._kernels.factors import Factor
-from wgarray._kernels.matmul import Product, product_steps
-from wgarray._kernels.quantized import CHUNK, MAX_LENGTH, VectorsStep
-from wgarray._kernels.step import Block, Place, Step
-from wgarray._levels import is_followed
+from wgarray._kernels.products.matmul import Product, product_steps
+from wgarray._kernels.products.operands import Factor
+from wgarray._kernels.products.quantized import CHUNK, MAX_LENGTH, VectorsStep
+from wgarray._layouts import Layout
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import Term, cast, copy, snapshot
+from wgarray._primitives.elementwise import MathValue, cast, copy, snapshot
 from wgarray._primitives.matmul import TOTAL, matmul
-from wgarray._view import Layout
 
 FEW_VECTORS = 16  # up to this many, reading the matrix for each beats a nearly empty tile
 
 
-def dequantized(values: Value, scales: Value, size: int) -> Term:
+def dequantized(values: Value, scales: Value, size: int) -> MathValue:
     """In the dtype of the scales. Blocks of `size` lie along the last axis."""
     *outer, blocks = scales.shape
     spread = views.broadcast(views.unsqueeze(scales, [scales.ndim]), (*outer, blocks, size))
     if blocks * size == values.shape[-1]:
-        found = Term.of(spread) * views.reshape(values, spread.shape)
-        return Term.of(views.reshape(found, values.shape))
+        found = MathValue.of(spread) * views.reshape(values, spread.shape)
+        return MathValue.of(views.reshape(found, values.shape))
     spread = views.reshape(spread, (*outer, blocks * size))
-    return Term.of(views.section(spread, len(outer), slice(values.shape[-1]))) * values
+    return MathValue.of(views.section(spread, len(outer), slice(values.shape[-1]))) * values
 
 
 def _plainly(x: Value, values: Value, scales: Value, size: int) -> Value:
@@ -43,9 +44,9 @@ class _Quantized(Primitive):
 
     computes = True
 
-    def form(self, operands: tuple[Layout, ...], params: int) -> Form:
-        result = _view.dense((operands[0].shape[0], operands[1].shape[0]), FLOAT32)
-        return Form(result, (), tuple(Read(n, (), fuse=False) for n in range(3)))
+    def abstract_eval(self, operands: tuple[Layout, ...], params: int) -> OpSpec:
+        result = _layouts.dense((operands[0].shape[0], operands[1].shape[0]), FLOAT32)
+        return OpSpec(result, (), tuple(Read(n, (), fuse=False) for n in range(3)))
 
     def products(self, op: Op) -> int:
         return op.operands[0].shape[0] * op.operands[1].size
@@ -60,14 +61,16 @@ class _Quantized(Primitive):
         product = Product((), (m,), (n,), (blocks, size), a, b, Place(result, FLOAT32, (n, 1)), k)
         return product_steps(lowering.target, product, TOTAL)
 
-    def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
+    def residuals(
+        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> Any:
         return [snapshot(x) for x in operands[1:]]
 
-    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
-        values, scales = call.saved
+    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+        values, scales = call.residuals
         return [matmul(cotangent, dequantized(values, scales, call.op.params)), None, None]
 
-    def push_forward(
+    def jvp(
         self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
     ) -> Any:
         return quantized_product(tangents[0], operands[1], operands[2], op.params)
@@ -87,7 +90,7 @@ _QUANTIZED = _Quantized()
 
 def quantized_product(x: Value, values: Value, scales: Value, size: int) -> Value:
     """x (M, K) times the transpose of a matrix (N, K). `x` is float32 or float64."""
-    if x.dtype != FLOAT32 or is_followed(scales) or not values.size:
+    if x.dtype != FLOAT32 or requires_grad(scales) or not values.size:
         return _plainly(x, values, scales, size)
     operands = [copy(part) for part in (x, values, cast(scales, FLOAT32))]
     return apply(_QUANTIZED.op(tuple(part._layout for part in operands), size), operands)

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy
 
-from wgarray import _view
+from wgarray import _layouts
+from wgarray._codegen.scalar import casts
+from wgarray._codegen.scalar.value import Expr
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read
+from wgarray._core.value import Value
 from wgarray._dtypes import UINT32, UINT64, DType
+from wgarray._engine import transfers
 from wgarray._engine.apply import apply
-from wgarray._engine.tape import Tape
-from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
+from wgarray._engine.stream import Stream
 from wgarray._kernels import random_bits as code
-from wgarray._kernels.scalar import casts
-from wgarray._kernels.scalar.value import Val
-from wgarray._primitives.elementwise import Term, evaluate
-from wgarray._primitives.table import ScalarOp
-from wgarray._view import Layout
+from wgarray._layouts import Layout
+from wgarray._primitives.elementwise import MathValue, evaluate
+from wgarray._primitives.scalar.table import ScalarFunction
 
 PCG_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 PCG_MODULUS = 1 << 128
@@ -30,39 +32,39 @@ MIN_FAR = 512  # entries; enough for a million numbers
 
 
 @functools.cache
-def _philox_half(which: int, dtype: DType) -> ScalarOp:
+def _philox_half(which: int, dtype: DType) -> ScalarFunction:
     """A kernel that uses both halves runs the rounds once: compilers merge equal integer code."""
 
-    def half(key: Val, low: Val, high: Val) -> Val:
-        return code.philox(key, code.Wide(low, high))[which].to(dtype)
+    def half(key: Expr, low: Expr, high: Expr) -> Expr:
+        return code.philox(key, code.Uint128(low, high))[which].to(dtype)
 
-    return ScalarOp(f"philox{which}_{dtype}", {"u": half}, closed=True, cost=80)
+    return ScalarFunction(f"philox{which}_{dtype}", {"u": half}, closed=True, cost=80)
 
 
 @functools.cache
-def _integers(dtype: DType) -> ScalarOp:
-    def draw(key: Val, low: Val, high: Val, first: Val, span: Val) -> Any:
-        block = code.philox(key, code.Wide(low, high))
+def _integers(dtype: DType) -> ScalarFunction:
+    def draw(key: Expr, low: Expr, high: Expr, first: Expr, span: Expr) -> Any:
+        block = code.philox(key, code.Uint128(low, high))
         return casts.cast(first + code.below(block, span), UINT64, dtype)
 
-    return ScalarOp(f"integers_{dtype}", {"u": draw}, closed=True, cost=110)
+    return ScalarFunction(f"integers_{dtype}", {"u": draw}, closed=True, cost=110)
 
 
-_UNIT = ScalarOp("unit", {"u": code.unit}, closed=True, cost=3)
-_POSITIVE_UNIT = ScalarOp("positive_unit", {"u": code.positive_unit}, closed=True, cost=3)
+_UNIT = ScalarFunction("unit", {"u": code.unit}, closed=True, cost=3)
+_POSITIVE_UNIT = ScalarFunction("positive_unit", {"u": code.positive_unit}, closed=True, cost=3)
 
-_HALF_NUMBER = ScalarOp("half_number", {"u": lambda position, first: position + first})
-_NEXT = ScalarOp("next", {"u": lambda position: position + 1})
-_HALVED = ScalarOp("halved", {"u": lambda number: number >> 1})
-_NEAR_ENTRY = ScalarOp("near_entry", {"u": lambda steps: (steps & NEAR - 1) * 2})
-_FAR_ENTRY = ScalarOp("far_entry", {"u": lambda steps: (steps >> NEAR_BITS) * 4 + 2 * NEAR})
-_PCG64 = ScalarOp("pcg64", {"u": code.pcg64}, closed=True, cost=80)
-_PCG64_HALF = ScalarOp("pcg64_half", {"u": code.pcg64_half}, closed=True, cost=3)
+_HALF_NUMBER = ScalarFunction("half_number", {"u": lambda position, first: position + first})
+_NEXT = ScalarFunction("next", {"u": lambda position: position + 1})
+_HALVED = ScalarFunction("halved", {"u": lambda number: number >> 1})
+_NEAR_ENTRY = ScalarFunction("near_entry", {"u": lambda steps: (steps & NEAR - 1) * 2})
+_FAR_ENTRY = ScalarFunction("far_entry", {"u": lambda steps: (steps >> NEAR_BITS) * 4 + 2 * NEAR})
+_PCG64 = ScalarFunction("pcg64", {"u": code.pcg64}, closed=True, cost=80)
+_PCG64_HALF = ScalarFunction("pcg64_half", {"u": code.pcg64_half}, closed=True, cost=3)
 
 
-def philox(key: Value, low: Value, high: Value, half: int, dtype: DType = UINT64) -> Term:
+def philox(key: Value, low: Value, high: Value, half: int, dtype: DType = UINT64) -> MathValue:
     """The low (0) or high (1) half of Philox4x32-10's block, for a key and a counter of uint64."""
-    return Term.of(evaluate(_philox_half(half, dtype), (key, low, high), (UINT64,) * 3, dtype))
+    return MathValue.of(evaluate(_philox_half(half, dtype), (key, low, high), (UINT64,) * 3, dtype))
 
 
 def integers(block: Sequence[Value], low: Value | int, span: Value | int, dtype: DType) -> Value:
@@ -77,10 +79,10 @@ def bits_for(dtype: DType) -> DType:
     return UINT64 if dtype.itemsize == 8 else UINT32
 
 
-def unit(bits: Value, dtype: DType, positive: bool = False) -> Term:
+def unit(bits: Value, dtype: DType, positive: bool = False) -> MathValue:
     """A float32 or float64 in [0, 1). A `positive` one is never 0, and as a float32 may be 1."""
     operation = _POSITIVE_UNIT if positive else _UNIT
-    return Term.of(evaluate(operation, (bits,), (bits_for(dtype),), dtype))
+    return MathValue.of(evaluate(operation, (bits,), (bits_for(dtype),), dtype))
 
 
 class _Pcg64(Primitive):
@@ -89,15 +91,15 @@ class _Pcg64(Primitive):
     Scalars: the state, its stride, the number of the first half, and the buffered half.
     """
 
-    def form(self, operands: tuple[Layout, ...], params: Layout) -> Form:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: Layout) -> OpSpec:
         still = Read(0, (0,) * len(params.shape), fuse=False)
-        reads = (still, Read(None, _view.moving_strides(params)))
-        return Form(params, params.shape, reads, inline=True, cost=100)
+        reads = (still, Read(None, _layouts.moving_strides(params)))
+        return OpSpec(params, params.shape, reads, inline=True, cost=100)
 
-    def express(self, op: Op, lowering: Lowering) -> int:
+    def lower_inline(self, op: Op, lowering: Lowering) -> int:
         body, (table, position), word = lowering.body, lowering.arguments, lowering.scalars
 
-        def entry(operation: ScalarOp, steps: int, length: int) -> list[int]:
+        def entry(operation: ScalarFunction, steps: int, length: int) -> list[int]:
             places = [body.apply(operation, UINT32, steps)]
             while len(places) < length:
                 places.append(body.apply(_NEXT, UINT32, places[-1]))
@@ -131,7 +133,7 @@ def pcg64_stride(state: int, increment: int) -> int:
 
 
 @functools.lru_cache(16)
-def _jump_table(tape: Tape, far_count: int) -> Value:
+def _jump_table(stream: Stream, far_count: int) -> Value:
     """The jumps below NEAR; then for each multiple of NEAR, its jump and its power of m."""
     numbers = [0]
     for _ in range(NEAR - 1):
@@ -142,15 +144,17 @@ def _jump_table(tape: Tape, far_count: int) -> Value:
         numbers += jump, power
         jump, power = (jump * factor + leap) % PCG_MODULUS, power * factor % PCG_MODULUS
     data = numpy.frombuffer(b"".join(x.to_bytes(16, "little") for x in numbers), "u1")
-    storage = tape.store(_view.dense((2 * len(numbers),), UINT64), data)
-    return Value(storage, _view.dense((), UINT64))
+    storage = transfers.store(stream, _layouts.dense((2 * len(numbers),), UINT64), data)
+    return Value(storage, _layouts.dense((), UINT64))
 
 
-def pcg64(layout: Layout, state: int, increment: int, buffered: int | None, tape: Tape) -> Value:
+def pcg64(
+    layout: Layout, state: int, increment: int, buffered: int | None, stream: Stream
+) -> Value:
     """PCG64's next outputs as uint64, or as uint32 their halves, after any `buffered` one."""
-    tape.check_size(layout)
+    stream.check_size(layout)
     steps = layout.nbytes // 8 + 1
-    table = _jump_table(tape, max(MIN_FAR, 1 << (steps >> NEAR_BITS).bit_length()))
+    table = _jump_table(stream, max(MIN_FAR, 1 << (steps >> NEAR_BITS).bit_length()))
     scalars = b"".join(x.to_bytes(16, "little") for x in (state, pcg64_stride(state, increment)))
     scalars += struct.pack("<2I", *((2, 0) if buffered is None else (1, buffered)))
     return apply(_PCG64_BITS.op((table._layout,), layout), (table,), scalars)

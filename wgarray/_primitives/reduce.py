@@ -8,21 +8,34 @@ from typing import Any
 
 import numpy
 
-from wgarray import _view
-from wgarray._dtypes import FLOAT16, FLOAT32, INT64, UINT32, DType
-from wgarray._engine.apply import apply, tape_for
-from wgarray._engine.tape import MAX_ELEMENTS
-from wgarray._graph import Call, Form, IndexFacts, Lowering, Op, Primitive, Read, Value
-from wgarray._kernels.body import Body
+from wgarray import _layouts
+from wgarray._codegen.body import Body
+from wgarray._codegen.scalar import casts
+from wgarray._codegen.shader import per_word
+from wgarray._codegen.step import Block, Place, Step, Word
+from wgarray._core.node import IndexFacts
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCall
+from wgarray._core.value import Value
+from wgarray._dtypes import (
+    FLOAT16,
+    FLOAT32,
+    INT64,
+    UINT32,
+    DType,
+    is_complex,
+    is_exact,
+    is_inexact,
+    is_signed,
+)
+from wgarray._engine.apply import apply, stream_for
+from wgarray._engine.stream import MAX_ELEMENTS
 from wgarray._kernels.reduce import Reducer, reduction
-from wgarray._kernels.scalar import casts
-from wgarray._kernels.shader import per_word
-from wgarray._kernels.step import Block, Place, Step, Word
-from wgarray._primitives import table, views
+from wgarray._layouts import CACHE_SIZE, Layout, Shape
+from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
-from wgarray._primitives.elementwise import Term, as_stored, cast, encode, fill, snapshot
-from wgarray._primitives.table import ScalarOp
-from wgarray._view import CACHE_SIZE, Layout, Shape
+from wgarray._primitives.elementwise import MathValue, as_stored, cast, encode, fill, snapshot
+from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar.table import ScalarFunction
 
 # Many reductions this short (over x, y and z, say) are unrolled, and fuse like any map.
 UNROLLED_LENGTH = 4
@@ -44,26 +57,26 @@ def _highest(dtype: DType) -> Any:
 
 def _absent(end: Callable[[DType], Any]) -> Callable[[DType], Any]:
     """The identity of an extreme that passes over NaN."""
-    return lambda dtype: math.nan if dtype.kind in "fc" else end(dtype)
+    return lambda dtype: math.nan if is_inexact(dtype) else end(dtype)
 
 
 def _all_bits(dtype: DType) -> Any:
-    return -1 if dtype.kind == "i" else _highest(dtype)
+    return -1 if is_signed(dtype) else _highest(dtype)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Reduction:
     """`partial(x, out, axes)` is the derivative by each element; `out` keeps its reduced axes."""
 
-    combine: ScalarOp
+    combine: ScalarFunction
     identity: Callable[[DType], Any]
-    partial: Callable[[Term, Term, Shape], Term] | None = None
+    partial: Callable[[MathValue, MathValue, Shape], MathValue] | None = None
     search: bool = False  # gives the position of the first element that no other beats
 
 
 def adjacent_outputs(x: Layout, axes: Shape) -> int:
     """How many outputs have inputs that lie closer together than those of any one output."""
-    steps = [abs(stride) for stride in _view.moving_strides(x)]
+    steps = [abs(stride) for stride in _layouts.moving_strides(x)]
     nearest = min((steps[axis] for axis in axes if steps[axis]), default=math.inf)
     return math.prod(n for n, step in zip(x.shape, steps) if 0 < step < nearest)
 
@@ -75,10 +88,10 @@ def _is_whole_words(loop: Shape, strides: Shape, axes: Shape, width: int) -> boo
 
 
 @functools.cache
-def _unpacking(dtype: DType, place: int) -> ScalarOp:
+def _unpacking(dtype: DType, place: int) -> ScalarFunction:
     shift = 8 * dtype.itemsize * place
     code = {"u": lambda word: casts.decode(word >> shift, dtype)}
-    return ScalarOp(f"unpack_{dtype}_{place}", code, closed=True, cost=2)
+    return ScalarFunction(f"unpack_{dtype}_{place}", code, closed=True, cost=2)
 
 
 def _by_words(
@@ -95,7 +108,7 @@ def _by_words(
         if not is_pair or any(stride % 2 for stride in place.strides):
             return None
         words, strides = Body(shape), tuple(stride // 2 for stride in place.strides)
-    elif dtype.kind in "biu" and _is_whole_words(shape, place.strides, axes, width):
+    elif is_exact(dtype) and _is_whole_words(shape, place.strides, axes, width):
         words = Body((*shape[:-1], shape[-1] // width))
         strides = (*(stride // width for stride in place.strides[:-1]), 1)
     else:
@@ -109,28 +122,30 @@ class _Reduce(Primitive):
 
     computes = True
 
-    def form(self, operands: tuple[Layout, ...], params: tuple[Reduction, Shape, DType]) -> Form:
+    def abstract_eval(
+        self, operands: tuple[Layout, ...], params: tuple[Reduction, Shape, DType]
+    ) -> OpSpec:
         (x,), (kind, axes, dtype) = operands, params
-        kept = _view.permute(x, tuple(axis for axis in range(len(x.shape)) if axis not in axes))
-        gone = _view.permute(x, axes)
-        result = _view.dense(kept.shape, INT64 if kind.search else dtype)
+        kept = _layouts.permute(x, tuple(axis for axis in range(len(x.shape)) if axis not in axes))
+        gone = _layouts.permute(x, axes)
+        result = _layouts.dense(kept.shape, INT64 if kind.search else dtype)
         cost = kind.combine.cost(dtype)
         if kind.search or gone.size > UNROLLED_LENGTH or kept.size < UNROLLED_OUTPUTS:
-            loop, strides = x.shape, _view.moving_strides(x)
+            loop, strides = x.shape, _layouts.moving_strides(x)
             pair = (
                 x.dtype == FLOAT16 and not kind.search and _is_whole_words(loop, strides, axes, 2)
             )
             if pair:  # in whatever way they are read, so that the order is always the same
                 loop = (*loop[:-1], loop[-1] // 2)
                 strides = (*strides[:-1], 2)
-            return Form(
+            return OpSpec(
                 result, loop, tuple(Read(0, strides, n) for n in range(1 + pair)), cost=cost
             )
         shifts = [sum(map(math.prod, zip(at, gone.strides))) for at in numpy.ndindex(gone.shape)]
-        reads = tuple(Read(0, _view.moving_strides(kept), shift) for shift in shifts)
-        return Form(result, kept.shape, reads, inline=True, cost=cost * gone.size)
+        reads = tuple(Read(0, _layouts.moving_strides(kept), shift) for shift in shifts)
+        return OpSpec(result, kept.shape, reads, inline=True, cost=cost * gone.size)
 
-    def express(self, op: Op, lowering: Lowering) -> int:
+    def lower_inline(self, op: Op, lowering: Lowering) -> int:
         body, dtype = lowering.body, op.result.dtype
         total = body.scalar(lowering.scalars, dtype)
         for value in lowering.arguments:
@@ -148,22 +163,24 @@ class _Reduce(Primitive):
             value = body.apply(kind.combine, dtype, value, other)
         return reduction(body, value, axes, adjacent_outputs(x, axes), reducer, result)
 
-    def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
+    def residuals(
+        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> Any:
         return op.params[0].partial and (snapshot(operands[0]), snapshot(result))
 
-    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
         (x,), (kind, axes, _) = call.op.operands, call.op.params
-        spread = Term.of(views.broadcast(views.unsqueeze(cotangent, axes), x.shape))
+        spread = MathValue.of(views.broadcast(views.unsqueeze(cotangent, axes), x.shape))
         if kind.partial is None:
             return [spread]
-        partial = _partial(call.op, *call.saved)
-        return [table.scale(spread, table.conjugate(partial) if x.dtype.kind == "c" else partial)]
+        partial = _partial(call.op, *call.residuals)
+        return [table.scale(spread, table.conjugate(partial) if is_complex(x.dtype) else partial)]
 
-    def push_forward(
+    def jvp(
         self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
     ) -> Any:
         kind, axes, dtype = op.params
-        tangent = Term.of(tangents[0]).astype(dtype)
+        tangent = MathValue.of(tangents[0]).astype(dtype)
         if kind.partial is not None:
             tangent = table.scale(tangent, _partial(op, operands[0], result))
         return reduce(SUM, tangent, axes)
@@ -179,7 +196,9 @@ class _Reduce(Primitive):
 
 def _partial(op: Op, x: Value, result: Value) -> Any:
     kind, axes, dtype = op.params
-    return kind.partial(Term.of(x).astype(dtype), Term.of(views.unsqueeze(result, axes)), axes)
+    return kind.partial(
+        MathValue.of(x).astype(dtype), MathValue.of(views.unsqueeze(result, axes)), axes
+    )
 
 
 _REDUCE = _Reduce()
@@ -194,7 +213,7 @@ def require_countable(length: int) -> None:
 @functools.lru_cache(CACHE_SIZE)
 def _prepared(kind: Reduction, x: Layout, axes: Shape, dtype: DType) -> tuple[Op, bytes] | None:
     """The operation and its scalars, or None if there is nothing to reduce."""
-    length = _view.permute(x, axes).size
+    length = _layouts.permute(x, axes).size
     require_countable(length)
     if not length:
         return None
@@ -211,32 +230,34 @@ def reduce(kind: Reduction, x: Value, axes: Shape, dtype: DType | None = None) -
         return cast(reduce(kind, cast(x, FLOAT16), axes, FLOAT32), FLOAT16)
     if prepared is None:
         shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
-        return fill(shape, kind.identity(dtype), dtype, tape_for([x]))
+        return fill(shape, kind.identity(dtype), dtype, stream_for([x]))
     result = apply(prepared[0], (x,), prepared[1])
     if kind.search:
-        result._storage.node.facts = IndexFacts(0, _view.permute(layout, axes).size - 1, False)
+        result._storage.node.facts = IndexFacts(0, _layouts.permute(layout, axes).size - 1, False)
     return result
 
 
-def _extreme_partial(x: Term, out: Term, axes: Shape) -> Term:
+def _extreme_partial(x: MathValue, out: MathValue, axes: Shape) -> MathValue:
     """Tied elements share equally."""
-    chosen = table.equal(Term.of(as_stored(x)), Term.of(as_stored(out)))
+    chosen = table.equal(MathValue.of(as_stored(x)), MathValue.of(as_stored(out)))
     chosen = chosen.astype(numpy.promote_types(x.dtype, FLOAT32))  # float16 cannot hold a count
-    return chosen * (1 / Term.of(views.unsqueeze(reduce(SUM, chosen, axes), axes)))
+    return chosen * (1 / MathValue.of(views.unsqueeze(reduce(SUM, chosen, axes), axes)))
 
 
-def _product_partial(x: Term, out: Term, axes: Shape) -> Term:
+def _product_partial(x: MathValue, out: MathValue, axes: Shape) -> MathValue:
     """The product of all the other elements, without dividing, since some may be zero."""
     order = [axis for axis in range(x.ndim) if axis not in axes] + list(axes)
     moved, last = views.permute(x, order), x.ndim - len(axes)
-    outer, tape = moved.shape[:last], tape_for([x])
+    outer, stream = moved.shape[:last], stream_for([x])
     rows = views.reshape(moved, (*outer, math.prod(moved.shape[last:])))
-    ones = fill((*outer, 1), 1, x.dtype, tape)
+    ones = fill((*outer, 1), 1, x.dtype, stream)
     levels = []
     while rows.shape[last] > 1:
         length, half = rows.shape[last], (rows.shape[last] + 1) // 2
         padded = concatenate([rows, ones], last, x.dtype) if length % 2 else rows
-        a, b = (Term.of(views.section(padded, last, s)) for s in (slice(half), slice(half, None)))
+        a, b = (
+            MathValue.of(views.section(padded, last, s)) for s in (slice(half), slice(half, None))
+        )
         levels.append((a, b, length))
         rows = a * b
     others = ones
@@ -244,7 +265,9 @@ def _product_partial(x: Term, out: Term, axes: Shape) -> Term:
         others = views.section(
             concatenate([b * others, a * others], last, x.dtype), last, slice(length)
         )
-    return Term.of(views.permute(views.reshape(others, moved.shape), numpy.argsort(order).tolist()))
+    return MathValue.of(
+        views.permute(views.reshape(others, moved.shape), numpy.argsort(order).tolist())
+    )
 
 
 SUM = Reduction(table.add, lambda _: 0)

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from wgarray import _view
+from wgarray import _layouts
+from wgarray._codegen.scalar.value import Expr, select
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCall
+from wgarray._core.value import Value
 from wgarray._dtypes import UINT32
 from wgarray._engine.apply import apply
-from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
-from wgarray._kernels.scalar.value import Val, select
+from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives.elementwise import copy, encode
-from wgarray._primitives.table import ScalarOp
-from wgarray._view import CACHE_SIZE, Layout, Shape
+from wgarray._primitives.scalar.table import ScalarFunction
 
 
-def _carry(so_far: Val, coordinate: Val, shift: Val, period: Val) -> Any:
+def _carry(so_far: Expr, coordinate: Expr, shift: Expr, period: Expr) -> Any:
     return so_far + select(coordinate < shift, period, 0)
 
 
-_CARRY = ScalarOp("carry", {"u": _carry}, closed=True, cost=3)
+_CARRY = ScalarFunction("carry", {"u": _carry}, closed=True, cost=3)
 
 
 class _Roll(Primitive):
@@ -28,13 +29,13 @@ class _Roll(Primitive):
     the shift and the length of the axis in memory.
     """
 
-    def form(self, operands: tuple[Layout, ...], params: Shape) -> Form:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: Shape) -> OpSpec:
         (x,), still = operands, (0,) * len(params)
-        reads = [Read(0, _view.moving_strides(x), fuse=False)]
+        reads = [Read(0, _layouts.moving_strides(x), fuse=False)]
         reads += [Read(None, (*still[:a], 1, *still[a + 1 :])) for a, n in enumerate(params) if n]
-        return Form(_view.dense(x.shape, x.dtype), x.shape, tuple(reads), True, 3 * len(reads))
+        return OpSpec(_layouts.dense(x.shape, x.dtype), x.shape, tuple(reads), True, 3 * len(reads))
 
-    def express(self, op: Op, lowering: Lowering) -> int:
+    def lower_inline(self, op: Op, lowering: Lowering) -> int:
         body, (source, *coordinates) = lowering.body, lowering.arguments
         words = (body.scalar(lowering.scalars + n, UINT32) for n in range(2 * len(op.reads) - 1))
         distance = next(words)
@@ -42,10 +43,10 @@ class _Roll(Primitive):
             distance = body.apply(_CARRY, UINT32, distance, coordinate, next(words), next(words))
         return body.load(source, distance)
 
-    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
         return [rolled(cotangent, tuple(-n for n in call.op.params))]
 
-    def push_forward(
+    def jvp(
         self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
     ) -> Any:
         return rolled(tangents[0], op.params)

@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
-from wgarray import _view
-from wgarray._dtypes import FLOAT16, FLOAT32, DType
-from wgarray._engine.apply import apply, tape_for
-from wgarray._graph import Call, Form, Lowering, Op, Primitive, Read, Value
+from wgarray import _layouts
+from wgarray._codegen.step import Block, Step
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCall
+from wgarray._core.trace import requires_grad
+from wgarray._core.value import Value
+from wgarray._dtypes import FLOAT16, FLOAT32, DType, is_float, is_inexact
+from wgarray._engine.apply import apply, stream_for
 from wgarray._kernels.reduce import Reducer
 from wgarray._kernels.scan import scanning
-from wgarray._kernels.step import Block, Step
-from wgarray._levels import is_followed
-from wgarray._primitives import table, views
+from wgarray._layouts import Layout
+from wgarray._primitives import views
 from wgarray._primitives.assign import assign, empty
-from wgarray._primitives.elementwise import Term, cast, copy, snapshot
+from wgarray._primitives.elementwise import MathValue, cast, copy, snapshot
 from wgarray._primitives.reduce import PRODUCT, SUM, Reduction, adjacent_outputs
-from wgarray._view import Layout
+from wgarray._primitives.scalar import table
 
 
 class _Scan(Primitive):
@@ -26,30 +28,34 @@ class _Scan(Primitive):
 
     computes = True
 
-    def form(self, operands: tuple[Layout, ...], params: tuple[Reduction, int, DType]) -> Form:
+    def abstract_eval(
+        self, operands: tuple[Layout, ...], params: tuple[Reduction, int, DType]
+    ) -> OpSpec:
         x, (kind, _, dtype) = operands[0], params
-        reads = tuple(Read(n, _view.walk(y, x.shape)) for n, y in enumerate(operands))
-        return Form(_view.dense(x.shape, dtype), x.shape, reads, cost=kind.combine.cost(dtype))
+        reads = tuple(Read(n, _layouts.walk(y, x.shape)) for n, y in enumerate(operands))
+        return OpSpec(_layouts.dense(x.shape, dtype), x.shape, reads, cost=kind.combine.cost(dtype))
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         (kind, axis, dtype), (value, *keys) = op.params, lowering.arguments
         values = [lowering.body.cast(value, dtype), *keys]
         identity = kind.identity(dtype)
-        if kind is SUM and dtype.kind in "fc":  # 0 + -0 would lose the sign of a first element
-            identity = -0.0 if dtype.kind == "f" else complex(-0.0, -0.0)
+        if kind is SUM and is_inexact(dtype):  # 0 + -0 would lose the sign of a first element
+            identity = -0.0 if is_float(dtype) else complex(-0.0, -0.0)
         reducer = Reducer(kind.combine, identity, keyed=bool(keys))
         adjacent = adjacent_outputs(op.operands[0], (axis,))
         return scanning(lowering.body, values, axis, adjacent, reducer, result)
 
-    def save(self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]) -> Any:
+    def residuals(
+        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> Any:
         return [snapshot(keys) for keys in operands[1:]]
 
-    def pull_back(self, call: Call, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
         axis = call.op.params[1]
-        keys = [table.invert(Term.of(views.flip(keys, [axis]))) for keys in call.saved]
+        keys = [table.invert(MathValue.of(views.flip(keys, [axis]))) for keys in call.residuals]
         return [views.flip(scan(SUM, views.flip(cotangent, [axis]), axis, None, *keys), [axis])]
 
-    def push_forward(
+    def jvp(
         self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
     ) -> Any:
         return scan(SUM, tangents[0], *op.params[1:], *operands[1:])
@@ -65,7 +71,7 @@ class _Scan(Primitive):
 _SCAN = _Scan()
 
 
-def _by_pairs(kind: Reduction, x: Term, keys: Term | None) -> Term:
+def _by_pairs(kind: Reduction, x: MathValue, keys: MathValue | None) -> MathValue:
     """The scan of the first axis as elementwise operations, which have derivatives.
 
     Folding neighbours halves the length, so the work is linear and the depth logarithmic.
@@ -74,21 +80,21 @@ def _by_pairs(kind: Reduction, x: Term, keys: Term | None) -> Term:
         return x
 
     def rows(y: Any, part: slice) -> Any:
-        return y and Term.of(views.section(y, 0, part))
+        return y and MathValue.of(views.section(y, 0, part))
 
-    def fold(earlier: Term, before: slice, after: slice) -> Any:
+    def fold(earlier: MathValue, before: slice, after: slice) -> Any:
         folded = kind.combine(earlier, rows(x, after))
         same = keys and table.equal(rows(keys, before), rows(keys, after))
         return table.where(same, folded, rows(x, after)) if same else folded
 
     evens, odds = slice(0, -1, 2), slice(1, None, 2)
     totals = _by_pairs(kind, fold(rows(x, evens), evens, odds), rows(keys, odds))
-    found = empty(x.shape, x.dtype, tape_for([x]))
+    found = empty(x.shape, x.dtype, stream_for([x]))
     assign(rows(found, slice(1)), rows(x, slice(1)))
     assign(rows(found, odds), totals)
     odds, evens = slice(1, -1, 2), slice(2, None, 2)
     assign(rows(found, evens), fold(rows(totals, slice((x.shape[0] - 1) // 2)), odds, evens))
-    return Term.of(found)
+    return MathValue.of(found)
 
 
 def scan(
@@ -101,10 +107,12 @@ def scan(
     dtype = x.dtype if dtype is None else dtype
     if dtype == FLOAT16 and kind in (SUM, PRODUCT):
         return cast(scan(kind, cast(x, FLOAT16), axis, FLOAT32, keys), FLOAT16)
-    if kind is not SUM and dtype.kind in "fc" and is_followed(x):
+    if kind is not SUM and is_inexact(dtype) and requires_grad(x):
         order = [axis, *(other for other in range(x.ndim) if other != axis)]
-        rows = Term.of(views.permute(cast(x, dtype), order))
-        found = _by_pairs(kind, rows, None if keys is None else Term.of(views.permute(keys, order)))
+        rows = MathValue.of(views.permute(cast(x, dtype), order))
+        found = _by_pairs(
+            kind, rows, None if keys is None else MathValue.of(views.permute(keys, order))
+        )
         return copy(views.permute(found, [order.index(other) for other in range(x.ndim)]))
     operands = (x,) if keys is None else (x, keys)
     return apply(_SCAN.op(tuple(y._layout for y in operands), (kind, axis, dtype)), operands)

@@ -5,24 +5,26 @@ from collections.abc import Sequence
 
 import numpy
 
-from wgarray import _view
-from wgarray._dtypes import BOOL, UINT32
-from wgarray._engine.apply import apply, tape_for
-from wgarray._graph import Form, Lowering, Op, Primitive, Read, Value
-from wgarray._kernels.scalar import real
-from wgarray._kernels.scalar.value import Val, machine_dtype
-from wgarray._kernels.search import SearchStep
-from wgarray._kernels.sort_keys import Order, Records
-from wgarray._kernels.step import Block, Step
-from wgarray._primitives import table, views
+from wgarray import _layouts
+from wgarray._codegen.scalar import real
+from wgarray._codegen.scalar.value import Expr, machine_dtype
+from wgarray._codegen.step import Block, Step
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read
+from wgarray._core.value import Value
+from wgarray._dtypes import BOOL, UINT32, is_bool, is_inexact
+from wgarray._engine.apply import apply, stream_for
+from wgarray._kernels.sorting.keys import Order, Records
+from wgarray._kernels.sorting.search import SearchStep
+from wgarray._layouts import Layout
+from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
-from wgarray._primitives.elementwise import Term, cast, copy, fill
+from wgarray._primitives.elementwise import MathValue, cast, copy, fill
 from wgarray._primitives.gather import gather
-from wgarray._primitives.order import sorting_order
 from wgarray._primitives.reduce import SUM
+from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar.table import ScalarFunction
 from wgarray._primitives.scan import scan
-from wgarray._primitives.table import ScalarOp
-from wgarray._view import Layout
+from wgarray._primitives.sort import sorting_order
 
 
 class _Search(Primitive):
@@ -31,10 +33,10 @@ class _Search(Primitive):
     params: whether a value goes after its equals.
     """
 
-    def form(self, operands: tuple[Layout, ...], params: bool) -> Form:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: bool) -> OpSpec:
         shape = operands[1].shape
         reads = tuple(Read(number, (0,) * len(shape), fuse=False) for number in range(2))
-        return Form(_view.dense(shape, UINT32), shape, reads)
+        return OpSpec(_layouts.dense(shape, UINT32), shape, reads)
 
     def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
         order = Order(op.operands[0].dtype)
@@ -58,24 +60,24 @@ class _Search(Primitive):
 _SEARCH = _Search()
 
 
-def insertion_points(row: Value, values: Value, right: bool = False) -> Term:
+def insertion_points(row: Value, values: Value, right: bool = False) -> MathValue:
     """The uint32 position of each value in a sorted row: before its equals, or `right` of them."""
     if not row.size:
-        return Term.of(fill(values.shape, 0, UINT32, tape_for([row, values])))
+        return MathValue.of(fill(values.shape, 0, UINT32, stream_for([row, values])))
     dtype = numpy.promote_types(row.dtype, values.dtype)
     if dtype.itemsize < 4:
-        dtype = UINT32 if dtype.kind == "b" else machine_dtype(dtype)
+        dtype = UINT32 if is_bool(dtype) else machine_dtype(dtype)
     operands = [cast(x, dtype) for x in (row, values)]
     operands = [x if x._layout.contiguous else copy(x) for x in operands]
-    return Term.of(apply(_SEARCH.op(tuple(x._layout for x in operands), right), operands))
+    return MathValue.of(apply(_SEARCH.op(tuple(x._layout for x in operands), right), operands))
 
 
-def _equal_by_bits(x: Val, y: Val) -> Val:
+def _equal_by_bits(x: Expr, y: Expr) -> Expr:
     """Unlike a driver's comparison, this tells subnormals apart, as the sort does."""
     return ((x.bits() == y.bits()) & ~real.is_nan(x)) | (real.is_zero(x) & real.is_zero(y))
 
 
-_EQUAL = ScalarOp(
+_EQUAL = ScalarFunction(
     "equal_by_bits",
     {
         "biu": operator.eq,
@@ -86,21 +88,21 @@ _EQUAL = ScalarOp(
 )
 
 
-def are_among(values: Value, row: Value) -> Term:
+def are_among(values: Value, row: Value) -> MathValue:
     """Whether each value equals some element of a contiguous sorted row."""
     if not row.size:
-        return Term.of(fill(values.shape, False, BOOL, tape_for([row, values])))
+        return MathValue.of(fill(values.shape, False, BOOL, stream_for([row, values])))
     # Leaving the last element out of the search keeps every position within the row.
     places = insertion_points(views.section(row, 0, slice(-1)), values)
     nearest = gather(views.restride(row, values.shape, (0,) * values.ndim), places, distinct=False)
-    return Term.apply(_EQUAL, (nearest, values))
+    return MathValue.apply(_EQUAL, (nearest, values))
 
 
 def starts_of_runs(row: Value, equal_nan: bool) -> Value:
     """Whether each element of a sorted row is the first of its value."""
-    first = fill((min(1, row.size),), True, BOOL, tape_for([row]))
-    earlier, later = (Term.of(views.section(row, 0, s)) for s in (slice(-1), slice(1, None)))
+    first = fill((min(1, row.size),), True, BOOL, stream_for([row]))
+    earlier, later = (MathValue.of(views.section(row, 0, s)) for s in (slice(-1), slice(1, None)))
     repeated = _EQUAL(earlier, later)
-    if equal_nan and row.dtype.kind in "fc":  # only NaN follows a NaN
+    if equal_nan and is_inexact(row.dtype):  # only NaN follows a NaN
         repeated = table.logical_or(repeated, table.isnan(earlier))
     return concatenate([first, table.logical_not(repeated)], 0, BOOL)

@@ -1,127 +1,107 @@
-"""The handling of repeated indices, which rests on a stable sort of uint32 keys."""
+"""Stable sorting along an axis."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
-from wgarray import _view
-from wgarray._dtypes import BOOL, INT32, UINT32
-from wgarray._engine.apply import tape_for
-from wgarray._engine.memo import remembered
-from wgarray._graph import Value
-from wgarray._primitives import table, views
-from wgarray._primitives.assign import assign, concatenate, empty
-from wgarray._primitives.elementwise import Term, copy, fill, iota, positions
-from wgarray._primitives.gather import gather, scatter
-from wgarray._primitives.order import reordered, sorting_order
-from wgarray._primitives.reduce import SUM, Reduction, reduce
-from wgarray._primitives.scan import scan
+import numpy
 
-# A table with a cell for each possible key is faster than a sort, but takes memory. It is used
-# while it is small, or at most this many times the keys.
-SMALL_TABLE = 1 << 18
-TABLE_RATIO = 8
-# Atomic additions to one address queue up, so a small target is copied until it has this many
-# cells, as long as each still gets several points.
-UNCROWDED_CELLS = 1 << 16
-POINTS_PER_CELL = 16
+from wgarray import _layouts
+from wgarray._codegen.body import Body
+from wgarray._codegen.step import Block, Place, Step, ceil_div
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read
+from wgarray._core.trace import requires_grad
+from wgarray._core.value import Value
+from wgarray._dtypes import UINT32, DType
+from wgarray._engine.apply import apply, stream_for
+from wgarray._kernels.elementwise import ElementwiseStep, Store
+from wgarray._kernels.sorting.bitonic import CAPACITY, RowSort
+from wgarray._kernels.sorting.keys import Order, Records
+from wgarray._kernels.sorting.merge import merge_sort
+from wgarray._kernels.sorting.radix import radix_sort
+from wgarray._layouts import Layout
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import MathValue, copy, fill
+from wgarray._primitives.gather import gather
 
 
-def sort_keys(keys: Value, bound: int | None = None) -> tuple[Term, Term]:
-    """All the keys in order, and where in C order each came from. They are below any `bound`."""
-    flat = copy(views.reshape(keys, (keys.size,)))
-    origins = sorting_order(flat, 0, bound=bound)
-    return Term.of(reordered(flat, origins, 0)), origins
+def _conversion(source: Place, result: Block, dtype: DType, count: int) -> Step:
+    body = Body((count,))
+    value = body.cast(body.load(source), dtype)
+    return ElementwiseStep(body, [Store(Place(result, dtype, (1,)), value)])
 
 
-def ends_of_runs(keys: Value) -> Value:
-    """Whether each of some sorted keys is the last of its value."""
-    last = fill((1,), True, BOOL, tape_for([keys]))
-    earlier, later = (Term.of(views.section(keys, 0, s)) for s in (slice(-1), slice(1, None)))
-    return concatenate([table.not_equal(earlier, later), last], 0, BOOL)
+class _Sort(Primitive):
+    """Operand: contiguous rows. params: their Order, and whether to give positions."""
+
+    differentiable = False  # `sorted_along` gathers what is being differentiated
+
+    def abstract_eval(self, operands: tuple[Layout, ...], params: tuple[Order, bool]) -> OpSpec:
+        (x,) = operands
+        result = _layouts.dense(x.shape, UINT32 if params[1] else x.dtype)
+        return OpSpec(result, x.shape, (Read(0, _layouts.moving_strides(x), fuse=False),))
+
+    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+        (x,), (order, positions) = lowering.arguments, op.params
+        count, length = op.result.size, op.loop[-1]
+        source, ordered = Records(x.block, order.width, 1, x.offset), result
+        before, after = [], []
+        if x.dtype.itemsize < 4:  # each element gets a word to itself
+            bits = numpy.dtype(f"u{x.dtype.itemsize}")
+            source = Records(Block(4 * count), 1, 1)
+            before = [
+                _conversion(Place(x.block, bits, (1,), x.offset), source.block, UINT32, count)
+            ]
+            if not positions:
+                ordered = Block(4 * count)
+                after = [_conversion(Place(ordered, UINT32, (1,)), result, bits, count)]
+        work = RowSort(source, count // length, length, order, positions)
+        steps = merge_sort(lowering.target, work, ordered) or radix_sort(work, ordered)
+        return [*before, *steps, *after]
+
+    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+        return _sort(operands[0], operands[0].ndim - 1, *op.params)
 
 
-def last_occurrences(keys: Value, count: int) -> Value:
-    """Whether each of some uint32 keys below `count` is the last of its value, in C order."""
-    tape, still = tape_for([keys]), (0,) * keys.ndim
-    if count > max(SMALL_TABLE, TABLE_RATIO * keys.size) or 4 * count > tape.max_bytes:
-        ordered, origins = sort_keys(keys, count)
-        found = empty(keys.shape, BOOL, tape)
-        scatter(views.restride(found, (keys.size,), (0,)), ends_of_runs(ordered), origins)
-        return found
-    latest = views.restride(empty((count,), UINT32, tape), keys.shape, still)
-    order = iota(keys.shape, tape)
-    scatter(latest, fill((), 0, UINT32, tape), keys)  # clears only the cells that will be used
-    scatter(latest, order, keys, atomic="Max")
-    return table.equal(order, gather(latest, keys, distinct=False))
+_SORT = _Sort()
 
 
-def cell_numbers(target: Value, offsets: Value | None) -> tuple[Term, int]:
-    """Where in its storage each point of a view with offsets is, and a bound on that."""
-    walk = _view.strided(target.shape, target._layout.strides, UINT32)
-    keys = positions(walk, tape_for([target])) + target._offset
-    bound = target._storage.node.layout.nbytes // target.dtype.itemsize
-    return keys if offsets is None else keys + offsets, bound
+def _sort(x: Value, axis: int, order: Order, positions: bool) -> Value:
+    axes = [*range(axis), *range(axis + 1, x.ndim), axis]
+    rows = views.permute(x, axes)
+    rows = rows if rows._layout.contiguous else copy(rows)
+    # The largest temporary: widened elements, or those and their positions between radix passes.
+    carried = positions and x.shape[axis] > CAPACITY[order.width] and order.passes > 1
+    stream_for([x]).check_size(_layouts.dense((x.size, order.width + carried), UINT32))
+    found = apply(_SORT.op((rows._layout,), (order, positions)), (rows,))
+    return views.permute(found, [axes.index(a) for a in range(x.ndim)])
 
 
-def _add_atomically(target: Value, values: Value, offsets: Value | None) -> None:
-    """32-bit integers, whose sum is the same in any order."""
-    tape, (keys, bound) = tape_for([target]), cell_numbers(target, offsets)
-    copies = min(target.size // POINTS_PER_CELL, UNCROWDED_CELLS) // bound
-    cells = Value(target._storage, _view.dense((bound,), UINT32))
-    counts = cells
-    if copies > 1:  # neighbouring points go to different copies of the storage
-        copies = 1 << (copies.bit_length() - 1)
-        counts = fill((copies, bound), 0, UINT32, tape)
-        keys += table.bitwise_and(iota(target.shape, tape), copies - 1) * bound
-    scatter(views.restride(counts, keys.shape, (0,) * keys.ndim), values, keys, atomic="Add")
-    if copies > 1:
-        assign(cells, Term.of(cells) + reduce(SUM, counts, (0,)))
+def sorting_order(
+    x: Value, axis: int, descending: bool = False, bound: int | None = None
+) -> MathValue:
+    """The uint32 positions along an axis that would sort it, as a view that may be transposed.
 
-
-def scatter_fold(
-    kind: Reduction,
-    target: Value,
-    values: Value,
-    offsets: Value | None,
-    distinct: bool,
-    basis: tuple[Value, Hashable] | None = None,
-) -> None:
-    """Fold values in through a view and offsets, as `gather` takes them, even where points collide.
-
-    The values are sorted by cell and scanned, so the order of the arithmetic is fixed. A
-    `basis` is an array and a key that together fix the offsets; a loop then sorts them just twice.
+    A `bound` that all of some unsigned elements are below saves passes.
     """
-    if not target.size:
-        return
-    if distinct and offsets is not None:
-        scatter(target, kind.combine(Term.of(gather(target, offsets, True)), values), offsets)
-        return
-    if kind is SUM and target.dtype in (INT32, UINT32) and values.dtype.kind in "biu":
-        _add_atomically(target, values, offsets)
-        return
-
-    def in_order() -> Sequence[Value]:
-        keys, origins = sort_keys(*cell_numbers(target, offsets))
-        return keys, origins, ends_of_runs(keys)
-
-    place = target._layout, target._offset, target._storage.node.layout
-    keys, origins, ends = (
-        remembered(basis[0], (basis[1], place), in_order, at_once=False) if basis else in_order()
-    )
-    flat = views.reshape(views.broadcast(values, target.shape), (target.size,))
-    totals = scan(kind, reordered(flat, origins, 0), 0, None, keys)
-    cells = Value(target._storage, _view.strided((target.size,), (0,), target.dtype))
-    folded = kind.combine(Term.of(gather(cells, keys, False)), totals)
-    scatter(cells, folded, keys, ends)
+    if x.shape[axis] < 2:
+        return MathValue.of(fill(x.shape, 0, UINT32, stream_for([x])))
+    size = x.dtype.itemsize
+    used = size if bound is None else min(size, ceil_div(max(1, bound - 1).bit_length(), 8))
+    return MathValue.of(_sort(x, axis, Order(x.dtype, descending, size - used), positions=True))
 
 
-def scatter_add(target: Value, values: Value, offsets: Value | None, distinct: bool) -> None:
-    scatter_fold(SUM, target, values, offsets, distinct)
+def reordered(x: Value, order: Value, axis: int) -> Value:
+    """`x` at uint32 positions along an axis, none of which is repeated within a row."""
+    strides = list(x._layout.strides)
+    stride, strides[axis] = strides[axis], 0
+    offsets = order if stride == 1 else MathValue.of(order) * (stride % 2**32)
+    distinct = _layouts.is_injective(x.shape, x._layout.strides)
+    return gather(views.restride(x, order.shape, tuple(strides)), offsets, distinct)
 
 
-def occurrence_numbers(keys: Value, bound: int) -> Term:
-    """For each of some uint32 keys, how many equal ones come before it in C order."""
-    tape, (ordered, origins) = tape_for([keys]), sort_keys(keys, bound)
-    ranks = Term.of(scan(SUM, fill((keys.size,), 1, UINT32, tape), 0, None, ordered)) - 1
-    found = empty(keys.shape, UINT32, tape)
-    scatter(views.restride(found, (keys.size,), (0,)), ranks, origins)
-    return Term.of(found)
+def sorted_along(x: Value, axis: int, descending: bool = False) -> Value:
+    """A new value in C order. Equal elements keep their order, and NaN is last."""
+    if x.shape[axis] < 2 or not x.size:
+        return copy(x)
+    if requires_grad(x):  # a gather carries the derivative
+        return reordered(x, sorting_order(x, axis, descending), axis)
+    return copy(_sort(x, axis, Order(x.dtype, descending), positions=False))

@@ -1,28 +1,28 @@
-"""Views of values. They add nothing to the tape, except a reshape that has to copy."""
+"""Views of values. They add nothing to the stream, except a reshape that has to copy."""
 
 from collections.abc import Sequence
 
-from wgarray import _dtypes, _view
-from wgarray._graph import Value
+from wgarray import _dtypes, _layouts
+from wgarray._core.value import Value
+from wgarray._layouts import Shape
 from wgarray._primitives.elementwise import copy
-from wgarray._view import Shape
 
 
 def restride(x: Value, shape: Shape, strides: Shape, shift: int = 0) -> Value:
     """Any view of the same storage. The caller keeps it within bounds."""
     offset = 0 if 0 in shape else x._offset + shift
-    return Value(x._storage, _view.strided(shape, strides, x._layout.dtype), offset)
+    return Value(x._storage, _layouts.strided(shape, strides, x._layout.dtype), offset)
 
 
 def reshape(x: Value, shape: Shape) -> Value:
-    layout = _view.reshape(x._layout, shape)
+    layout = _layouts.reshape(x._layout, shape)
     if layout is None:
-        return Value(copy(x)._storage, _view.dense(shape, x.dtype))
+        return Value(copy(x)._storage, _layouts.dense(shape, x.dtype))
     return Value(x._storage, layout, x._offset)
 
 
 def permute(x: Value, axes: Sequence[int]) -> Value:
-    return Value(x._storage, _view.permute(x._layout, tuple(axes)), x._offset)
+    return Value(x._storage, _layouts.permute(x._layout, tuple(axes)), x._offset)
 
 
 def transpose(x: Value) -> Value:
@@ -34,18 +34,18 @@ def swap_last(x: Value) -> Value:
 
 
 def broadcast(x: Value, shape: Shape) -> Value:
-    layout = _view.broadcast(x._layout, shape)
+    layout = _layouts.broadcast(x._layout, shape)
     if layout is None:
         raise ValueError(
-            f"could not broadcast input array from shape {_view.format_shape(x.shape)} "
-            f"into shape {_view.format_shape(shape)}"
+            f"could not broadcast input array from shape {_layouts.format_shape(x.shape)} "
+            f"into shape {_layouts.format_shape(shape)}"
         )
     return Value(x._storage, layout, x._offset)
 
 
 def unsqueeze(x: Value, axes: Sequence[int]) -> Value:
     """Add axes of length one; `axes` are their places in the result."""
-    layout = _view.unsqueeze(x._layout, tuple(axes))
+    layout = _layouts.unsqueeze(x._layout, tuple(axes))
     return Value(x._storage, layout, x._offset if layout.size else 0)
 
 
@@ -67,5 +67,5 @@ def flip(x: Value, axes: Sequence[int]) -> Value:
 def part(x: Value, which: int) -> Value:
     """The real (0) or imaginary (1) part of a complex value."""
     strides = tuple(2 * stride for stride in x._layout.strides)
-    layout = _view.strided(x.shape, strides, _dtypes.component(x.dtype))
+    layout = _layouts.strided(x.shape, strides, _dtypes.component(x.dtype))
     return Value(x._storage, layout, 2 * x._offset + which)

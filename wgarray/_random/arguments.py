@@ -10,19 +10,19 @@ from typing import Any
 import numpy
 
 from wgarray._array import core
-from wgarray._array.checks import raise_if_any
 from wgarray._array.convert import HostOnly, as_dtype, holds_arrays, to_device
 from wgarray._array.core import Array
 from wgarray._array.dispatch import HOST_SCALARS
+from wgarray._array.value_checks import raise_if_any
+from wgarray._core.trace import is_traced
+from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT32, FLOAT64, DType
-from wgarray._graph import Value
-from wgarray._levels import is_traced
-from wgarray._numpy.arguments import as_shape
+from wgarray._layouts import Shape
+from wgarray._numpy.arguments.common import as_shape
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
-from wgarray._primitives.elementwise import Term
-from wgarray._random.sources import Source
-from wgarray._view import Shape
+from wgarray._primitives.elementwise import MathValue
+from wgarray._random.sources import VariateSource
 
 
 def require(condition: Any) -> None:
@@ -63,7 +63,7 @@ def finish(value: Value, size: Any) -> Any:
 
 
 def transformed(
-    source: Source,
+    source: VariateSource,
     size: Any,
     parameters: Sequence[Any],
     is_valid: Callable[..., Any],
@@ -75,7 +75,7 @@ def transformed(
     shape = shape_for(size, arrays)
     with numpy.errstate(all="ignore"):
         require(is_valid(*arrays))
-    terms = [Term.of(to_device(x, None, source.tape)) for x in arrays]
+    terms = [MathValue.of(to_device(x, None, source.stream)) for x in arrays]
     return finish(transform(shape, *terms), size)
 
 

@@ -8,10 +8,11 @@ import numpy
 
 from wgarray._array.convert import as_dtype, to_device
 from wgarray._array.core import Array
-from wgarray._dtypes import INT64, ON_DEVICE, UINT64
-from wgarray._graph import IndexFacts
-from wgarray._primitives import table
-from wgarray._primitives.elementwise import Term
+from wgarray._core.node import IndexFacts
+from wgarray._dtypes import INT64, ON_DEVICE, UINT64, is_bool, is_exact
+from wgarray._layouts import Shape
+from wgarray._primitives.elementwise import MathValue
+from wgarray._primitives.scalar import table
 from wgarray._random.arguments import (
     as_array,
     finish,
@@ -21,8 +22,7 @@ from wgarray._random.arguments import (
     standard,
     transformed,
 )
-from wgarray._random.sources import DeviceSource, Source
-from wgarray._view import Shape
+from wgarray._random.sources import DeviceSource, VariateSource
 
 
 def _is_not_negative(x: Any) -> Any:
@@ -33,7 +33,9 @@ def _is_positive(x: Any) -> Any:
     return x > 0
 
 
-def _placed(source: Source, loc: Any, scale: Any, size: Any, draw: Callable[[Shape], Term]) -> Any:
+def _placed(
+    source: VariateSource, loc: Any, scale: Any, size: Any, draw: Callable[[Shape], MathValue]
+) -> Any:
     return transformed(
         source,
         size,
@@ -44,11 +46,11 @@ def _placed(source: Source, loc: Any, scale: Any, size: Any, draw: Callable[[Sha
 
 
 def _of_exponential(
-    source: Source,
+    source: VariateSource,
     parameter: Any,
     size: Any,
     is_valid: Callable[[Any], Any],
-    transform: Callable[[Term, Term], Term],
+    transform: Callable[[MathValue, MathValue], MathValue],
 ) -> Any:
     return transformed(
         source,
@@ -62,17 +64,19 @@ def _of_exponential(
 # These give NumPy's bits from NumPy's variates.
 
 
-def random(source: Source, size: Any = None, dtype: Any = numpy.float64, out: Any = None) -> Any:
+def random(
+    source: VariateSource, size: Any = None, dtype: Any = numpy.float64, out: Any = None
+) -> Any:
     return standard(source.unit, size, dtype, out)
 
 
 def standard_normal(
-    source: Source, size: Any = None, dtype: Any = numpy.float64, out: Any = None
+    source: VariateSource, size: Any = None, dtype: Any = numpy.float64, out: Any = None
 ) -> Any:
     return standard(source.normal, size, dtype, out)
 
 
-def uniform(source: Source, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+def uniform(source: VariateSource, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
     return transformed(
         source,
         size,
@@ -82,11 +86,11 @@ def uniform(source: Source, low: Any = 0.0, high: Any = 1.0, size: Any = None) -
     )
 
 
-def normal(source: Source, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+def normal(source: VariateSource, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
     return _placed(source, loc, scale, size, source.normal)
 
 
-def exponential(source: Source, scale: Any = 1.0, size: Any = None) -> Any:
+def exponential(source: VariateSource, scale: Any = 1.0, size: Any = None) -> Any:
     return _of_exponential(source, scale, size, _is_not_negative, lambda e, scale: scale * e)
 
 
@@ -105,18 +109,18 @@ def standard_exponential(
 
 
 def standard_cauchy(source: DeviceSource, size: Any = None) -> Any:
-    def draw(shape: Shape, dtype: Any) -> Term:
+    def draw(shape: Shape, dtype: Any) -> MathValue:
         return table.tan(math.pi * (source.positive_unit(shape) - 0.5))
 
     return standard(draw, size, numpy.float64, None)
 
 
 def lognormal(source: DeviceSource, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
-    return finish(table.exp(Term.of(normal(source, mean, sigma, size))), size)
+    return finish(table.exp(MathValue.of(normal(source, mean, sigma, size))), size)
 
 
 def laplace(source: DeviceSource, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    def draw(shape: Shape) -> Term:
+    def draw(shape: Shape) -> MathValue:
         signed = 2 * source.positive_unit(shape) - 1
         return table.copysign(table.log(table.absolute(signed)), signed)
 
@@ -124,7 +128,7 @@ def laplace(source: DeviceSource, loc: Any = 0.0, scale: Any = 1.0, size: Any = 
 
 
 def logistic(source: DeviceSource, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    def draw(shape: Shape) -> Term:
+    def draw(shape: Shape) -> MathValue:
         u = source.positive_unit(shape)
         return table.log(u / (1 - u))
 
@@ -142,7 +146,7 @@ def rayleigh(source: DeviceSource, scale: Any = 1.0, size: Any = None) -> Any:
 
 
 def weibull(source: DeviceSource, a: Any, size: Any = None) -> Any:
-    def transform(e: Term, a: Term) -> Term:
+    def transform(e: MathValue, a: MathValue) -> MathValue:
         return table.where(table.equal(a, 0), 0, table.exp(table.log(e) / a))
 
     return _of_exponential(source, a, size, _is_not_negative, transform)
@@ -157,7 +161,7 @@ def power(source: DeviceSource, a: Any, size: Any = None) -> Any:
 
 
 def triangular(source: DeviceSource, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
-    def transform(shape: Shape, left: Term, mode: Term, right: Term) -> Term:
+    def transform(shape: Shape, left: MathValue, mode: MathValue, right: MathValue) -> MathValue:
         u, width = source.unit(shape), right - left
         rising = table.less(u * width, mode - left)
         reach = table.sqrt(width * table.where(rising, u * (mode - left), (1 - u) * (right - mode)))
@@ -170,7 +174,7 @@ def triangular(source: DeviceSource, left: Any, mode: Any, right: Any, size: Any
 
 
 def geometric(source: DeviceSource, p: Any, size: Any = None) -> Any:
-    def transform(e: Term, p: Term) -> Term:
+    def transform(e: MathValue, p: MathValue) -> MathValue:
         trials = table.floor(e / -table.log1p(-p)) + 1
         fits = table.less(trials, 2.0**63)
         return table.where(fits, trials.astype(INT64), numpy.iinfo(INT64).max)
@@ -209,10 +213,10 @@ def integers(
         low, high = 0, low
     leave_scalars_to_host(size, (low, high))
     dtype = as_dtype(dtype)
-    require(dtype in ON_DEVICE and dtype.kind in "biu")
+    require(dtype in ON_DEVICE and is_exact(dtype))
     dtype, (low, high), extra = ON_DEVICE[dtype], map(_bound, (low, high)), int(bool(endpoint))
     shape = shape_for(size, (low, high))
-    least, most = (0, 1) if dtype.kind == "b" else (numpy.iinfo(dtype).min, numpy.iinfo(dtype).max)
+    least, most = (0, 1) if is_bool(dtype) else (numpy.iinfo(dtype).min, numpy.iinfo(dtype).max)
     ordered = low <= high if extra else low < high
     require(ordered & (low >= least) & (high <= most + 1 - extra))
 
@@ -220,11 +224,13 @@ def integers(
         if isinstance(x, int):
             return (x + shift) % 2**64
         x = x.astype(UINT64)
-        return Term.of(x if isinstance(x, Array) else to_device(x, None, source.tape)) + shift
+        return (
+            MathValue.of(x if isinstance(x, Array) else to_device(x, None, source.stream)) + shift
+        )
 
     first = wrapped(low)
     span = wrapped(high, extra) - first
     found = source.integers(shape, first, span % 2**64 if isinstance(span, int) else span, dtype)
-    if isinstance(span, int) and found.size and dtype.kind != "b":
+    if isinstance(span, int) and found.size and not is_bool(dtype):
         found._storage.node.facts = IndexFacts(low, high - 1 + extra, False)
     return finish(found, size)

@@ -10,12 +10,11 @@ import numpy
 from wgarray import tree
 from wgarray._array.convert import HostOnly, to_host
 from wgarray._array.core import Array
-from wgarray._engine.tape import tape_of
-from wgarray._names import Function, declared_as
-from wgarray._pickles import stable
+from wgarray._engine.open_devices import stream_of
+from wgarray._names import Function, declared_as, stable
 from wgarray._random import distributions, host, legacy, sampling
-from wgarray._random.sources import DeviceSource, ExactSource, Source, can_jump
-from wgarray._random.stream import DeviceBitGenerator, Stream
+from wgarray._random.sources import DeviceSource, ExactSource, VariateSource, can_jump
+from wgarray._random.state import DeviceBitGenerator, PhiloxState
 
 PICKLE_VERSION = 1
 
@@ -46,7 +45,7 @@ def _method(original: Any, on_device: Callable[..., Any] | None = None) -> Any:
     parameters = list(inspect.signature(original).parameters)[1:]
     before_size = parameters.index("size") if "size" in parameters else 0
 
-    def source_for(self: "_Draws", given: tuple[Any, ...]) -> Source | None:
+    def source_for(self: "_Draws", given: tuple[Any, ...]) -> VariateSource | None:
         stream = self._device_stream()
         if stream is not None:
             return DeviceSource(self._host, given, stream)
@@ -99,15 +98,15 @@ class _Draws:
     """
 
     _host: Any
-    _stream: Stream | None
+    _stream: PhiloxState | None
     _origin: Any
 
-    def _device_stream(self) -> Stream | None:
+    def _device_stream(self) -> PhiloxState | None:
         """None once NumPy has seeded the bit generator, which replaces its seed sequence."""
         return self._stream if self._origin is self._host._bit_generator.seed_seq else None
 
-    def _leave_unseeded(self) -> Stream:
-        self._stream = Stream(self._origin)
+    def _leave_unseeded(self) -> PhiloxState:
+        self._stream = PhiloxState(self._origin)
         return self._stream
 
     def _expose(self) -> Any:
@@ -488,5 +487,5 @@ def device_rng(seed: Any = None) -> Generator:
     Scalars, and distributions with no device code, come from a host stream of the same seed.
     """
     bits = DeviceBitGenerator(_host_seed(seed))
-    bits._stream.state_on(tape_of())
+    bits._stream.state_on(stream_of())
     return Generator(bits)

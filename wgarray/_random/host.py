@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.convert import from_host, tape_among, upload
+from wgarray._array.convert import from_host, stream_among, upload
 from wgarray._array.core import Array, is_scalar
-from wgarray._engine.apply import tape_for
-from wgarray._errors import TracingError, blamed
-from wgarray._levels import thread_tracer
+from wgarray._core.trace import innermost_hiding_trace
+from wgarray._engine.apply import stream_for
+from wgarray._errors import TracingError, with_user_line
 from wgarray._primitives.assign import assign
 
 _PLACE_OF_OUT = {"random": 2, "standard_normal": 2, "standard_exponential": 3, "standard_gamma": 3}
 
 
 def _require_untraced() -> None:
-    if (level := thread_tracer()) is not None:
-        problem = f"a random draw on the host would be made just once inside {level.name}"
+    if (trace := innermost_hiding_trace()) is not None:
+        problem = f"a random draw on the host would be made just once inside {trace.name}"
         remedy = "draw arrays from wgarray.random.device_rng(seed), or draw outside"
-        raise TracingError(blamed(problem, remedy))
+        raise TracingError(with_user_line(problem, remedy))
 
 
 def draw(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -63,7 +63,7 @@ def sample(method: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, An
     for x, copy in zip(given, copies):
         if found is copy:
             if x is not copy:
-                assign(x, upload(found, tape_for([x])))
+                assign(x, upload(found, stream_for([x])))
             return x
     on_device = any(isinstance(x, Array) for x in given)
-    return from_host(found, tape_among(given) if on_device else None)
+    return from_host(found, stream_among(given) if on_device else None)

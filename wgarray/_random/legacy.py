@@ -6,22 +6,22 @@ import numpy
 
 from wgarray._random import distributions, sampling
 from wgarray._random.arguments import require
-from wgarray._random.sources import DeviceSource, Source
+from wgarray._random.sources import DeviceSource, VariateSource
 
 
-def random_sample(source: Source, size: Any = None) -> Any:
+def random_sample(source: VariateSource, size: Any = None) -> Any:
     return distributions.random(source, size)
 
 
-def rand(source: Source, *args: Any) -> Any:
+def rand(source: VariateSource, *args: Any) -> Any:
     return distributions.random(source, args or None)
 
 
-def standard_normal(source: Source, size: Any = None) -> Any:
+def standard_normal(source: VariateSource, size: Any = None) -> Any:
     return distributions.standard_normal(source, size)
 
 
-def randn(source: Source, *args: Any) -> Any:
+def randn(source: VariateSource, *args: Any) -> Any:
     return distributions.standard_normal(source, args or None)
 
 
@@ -39,14 +39,16 @@ def tomaxint(source: DeviceSource, size: Any = None) -> Any:
     return distributions.integers(source, 0, 2**63, size)
 
 
-def choice(source: Source, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
+def choice(
+    source: VariateSource, a: Any, size: Any = None, replace: bool = True, p: Any = None
+) -> Any:
     require(numpy.ndim(a) <= 1)
     return sampling.choice(source, a, size, replace, p)
 
 
-def shuffle(source: Source, x: Any) -> None:
+def shuffle(source: VariateSource, x: Any) -> None:
     sampling.shuffle(source, x)
 
 
-def permutation(source: Source, x: Any) -> Any:
+def permutation(source: VariateSource, x: Any) -> Any:
     return sampling.permutation(source, x)

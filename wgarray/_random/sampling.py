@@ -11,21 +11,23 @@ from numpy.lib.array_utils import normalize_axis_index
 from wgarray._array import core, indexing
 from wgarray._array.convert import to_device
 from wgarray._array.core import Array, require_writeable
-from wgarray._dtypes import FLOAT64, INT64
-from wgarray._graph import IndexFacts, Value
-from wgarray._numpy.arguments import as_shape, require_cast
-from wgarray._numpy.sorting import as_indices
-from wgarray._primitives import table, views
+from wgarray._core.node import IndexFacts
+from wgarray._core.value import Value
+from wgarray._dtypes import FLOAT64, INT64, is_float, is_integer
+from wgarray._layouts import Shape
+from wgarray._numpy.arguments.common import as_shape, require_cast
+from wgarray._numpy.sorting.sort import as_indices
+from wgarray._primitives import views
 from wgarray._primitives.assign import assign
-from wgarray._primitives.elementwise import Term, copy
-from wgarray._primitives.order import reordered, sorting_order
+from wgarray._primitives.elementwise import MathValue, copy
 from wgarray._primitives.reduce import SUM
+from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import scan
 from wgarray._primitives.search import insertion_points
+from wgarray._primitives.sort import reordered, sorting_order
 from wgarray._random import host
 from wgarray._random.arguments import as_array, finish, require
-from wgarray._random.sources import DeviceSource, Source
-from wgarray._view import Shape
+from wgarray._random.sources import DeviceSource, VariateSource
 
 # Choosing without replacement sorts the whole population. From one that is both this large and
 # this many times the sample, the host picks the positions, in a time that follows the sample.
@@ -36,25 +38,25 @@ SPARSE_RATIO = 16
 def _count(x: Any) -> int | None:
     """The value of an integer scalar, on the host or the device."""
     is_scalar = core.is_scalar(x) if isinstance(x, Array) else isinstance(x, int | numpy.generic)
-    return int(x) if is_scalar and (isinstance(x, int) or x.dtype.kind in "iu") else None
+    return int(x) if is_scalar and (isinstance(x, int) or is_integer(x.dtype)) else None
 
 
-def _elements(source: Source, x: Any) -> Any:
+def _elements(source: VariateSource, x: Any) -> Any:
     """A device array with an axis. Strings and other objects are left to the host."""
     require(isinstance(x, Array | list | tuple | range) or type(x) is numpy.ndarray)
     x = as_array(x, "biufc")
     require(x.ndim > 0 and x.size > 0)
-    return to_device(x, None, source.tape)
+    return to_device(x, None, source.stream)
 
 
-def _weights(source: Source, p: Any, population: int, needed: int) -> Term:
+def _weights(source: VariateSource, p: Any, population: int, needed: int) -> MathValue:
     p = as_array(p, "biuf")
     require(p.shape == (population,))
-    precision = numpy.finfo(p.dtype if p.dtype.kind == "f" else FLOAT64).eps
+    precision = numpy.finfo(p.dtype if is_float(p.dtype) else FLOAT64).eps
     p = p.astype(FLOAT64, copy=False)
     is_whole = abs(p.sum() - 1) <= math.sqrt(precision)
     require(is_whole & (p >= 0).all() & ((p > 0).sum() >= needed))
-    return Term.of(to_device(p, None, source.tape))
+    return MathValue.of(to_device(p, None, source.stream))
 
 
 def _positions(source: DeviceSource, population: int, shape: Shape, replace: bool, p: Any) -> Value:
@@ -79,7 +81,7 @@ def _positions(source: DeviceSource, population: int, shape: Shape, replace: boo
 
 
 def choice(
-    source: Source,
+    source: VariateSource,
     a: Any,
     size: Any = None,
     replace: bool = True,
@@ -95,6 +97,7 @@ def choice(
         axis = normalize_axis_index(axis, items.ndim)
         population = items.shape[axis]
     is_sparse = population > max(LARGE_POPULATION, SPARSE_RATIO * math.prod(shape))
+    found: Any  # on the device, or on the host until it has indexed `items`
     if isinstance(source, DeviceSource) and (replace or p is not None or not is_sparse):
         found = core.wrap(_positions(source, population, shape, bool(replace), p))
     else:
@@ -107,20 +110,20 @@ def choice(
     return finish(found, size)
 
 
-def _shuffled(source: Source, x: Any, axis: Any) -> Value:
+def _shuffled(source: VariateSource, x: Any, axis: Any) -> Value:
     axis = normalize_axis_index(operator.index(axis), x.ndim)
     order = source.order((x.shape[axis],))
     others = [place for place in range(x.ndim) if place != axis]
     return reordered(x, views.broadcast(views.unsqueeze(order, others), x.shape), axis)
 
 
-def shuffle(source: Source, x: Any, axis: int = 0) -> None:
+def shuffle(source: VariateSource, x: Any, axis: int = 0) -> None:
     require(isinstance(x, Array) and x.ndim > 0 and x.size > 0)
     require_writeable(x, "array")
     assign(x, _shuffled(source, x, axis))
 
 
-def permutation(source: Source, x: Any, axis: int = 0) -> Any:
+def permutation(source: VariateSource, x: Any, axis: int = 0) -> Any:
     count = _count(x)
     if count is None:
         return core.wrap(_shuffled(source, _elements(source, x), axis))
@@ -133,7 +136,7 @@ def _is_column_major(x: Value) -> bool:
     return all(a < b for a, b in itertools.pairwise(steps))
 
 
-def permuted(source: Source, x: Any, *, axis: Any = None, out: Any = None) -> Any:
+def permuted(source: VariateSource, x: Any, *, axis: Any = None, out: Any = None) -> Any:
     require(out is None or (isinstance(out, Array) and not core.is_scalar(out)))
     x = _elements(source, x)
     if out is not None:

@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy
 
-from wgarray import _view
-from wgarray._array.convert import tape_among, upload
+from wgarray import _layouts
+from wgarray._array.convert import stream_among, upload
+from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT64, UINT32, DType
-from wgarray._engine.tape import Tape
-from wgarray._graph import Value
-from wgarray._primitives import random_bits, table
-from wgarray._primitives.elementwise import Term
-from wgarray._primitives.order import sorting_order
+from wgarray._engine.stream import Stream
+from wgarray._layouts import Layout, Shape
+from wgarray._primitives import random_bits
+from wgarray._primitives.elementwise import MathValue
+from wgarray._primitives.scalar import table
+from wgarray._primitives.sort import sorting_order
 from wgarray._random import host
-from wgarray._random.stream import Blocks, Stream
-from wgarray._view import Layout, Shape
+from wgarray._random.state import Blocks, PhiloxState
 
 
-class Source:
+class VariateSource:
     """`generator` is NumPy's. Results go to the device of the first array among `arguments`."""
 
     def __init__(self, generator: Any, arguments: Sequence[Any]) -> None:
@@ -28,17 +29,17 @@ class Source:
         self._arguments = arguments
 
     @functools.cached_property
-    def tape(self) -> Tape:
-        return tape_among(self._arguments)
+    def stream(self) -> Stream:
+        return stream_among(self._arguments)
 
-    def unit(self, shape: Shape, dtype: DType = FLOAT64) -> Term:
+    def unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         """Uniform in [0, 1)."""
         raise NotImplementedError
 
-    def normal(self, shape: Shape, dtype: DType = FLOAT64) -> Term:
+    def normal(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         raise NotImplementedError
 
-    def exponential(self, shape: Shape, dtype: DType = FLOAT64) -> Term:
+    def exponential(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         raise NotImplementedError
 
     def order(self, shape: Shape, axis: int = 0) -> Value:
@@ -46,13 +47,13 @@ class Source:
         raise NotImplementedError
 
 
-def _pcg64_bits(bit_generator: Any, layout: Layout, tape: Tape) -> Value:
+def _pcg64_bits(bit_generator: Any, layout: Layout, stream: Stream) -> Value:
     """The next outputs, computed on the device. The host's state skips them."""
     with bit_generator.lock:
         whole = bit_generator.state
         start, increment = whole["state"]["state"], whole["state"]["inc"]
         buffered = whole["uinteger"] if whole["has_uint32"] else None
-        bits = random_bits.pcg64(layout, start, increment, buffered, tape)
+        bits = random_bits.pcg64(layout, start, increment, buffered, stream)
         steps, in_halves = layout.size, layout.dtype == UINT32
         if in_halves and layout.size:
             halves = layout.size - whole["has_uint32"]
@@ -75,23 +76,23 @@ def can_jump(generator: Any) -> bool:
     return type(bits) in (numpy.random.PCG64, ExactBitGenerator)
 
 
-class ExactSource(Source):
-    def _drawn(self, name: str, shape: Shape, dtype: DType) -> Term:
+class ExactSource(VariateSource):
+    def _drawn(self, name: str, shape: Shape, dtype: DType) -> MathValue:
         options = {} if dtype == FLOAT64 else {"dtype": dtype}  # RandomState takes none
         found = host.draw(getattr(self.generator, name), shape, **options)
-        return Term.of(upload(found, self.tape))
+        return MathValue.of(upload(found, self.stream))
 
-    def unit(self, shape: Shape, dtype: DType = FLOAT64) -> Term:
+    def unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         if not can_jump(self.generator):
             return self._drawn("random", shape, dtype)
-        layout = _view.dense(shape, random_bits.bits_for(dtype))
-        bits = host.draw(_pcg64_bits, self.generator.bit_generator, layout, self.tape)
+        layout = _layouts.dense(shape, random_bits.bits_for(dtype))
+        bits = host.draw(_pcg64_bits, self.generator.bit_generator, layout, self.stream)
         return random_bits.unit(bits, dtype)
 
-    def normal(self, shape: Shape, dtype: DType = FLOAT64) -> Term:
+    def normal(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         return self._drawn("standard_normal", shape, dtype)
 
-    def exponential(self, shape: Shape, dtype: DType = FLOAT64) -> Term:
+    def exponential(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         return self._drawn("standard_exponential", shape, dtype)
 
     def order(self, shape: Shape, axis: int = 0) -> Value:
@@ -102,33 +103,33 @@ class ExactSource(Source):
             host.draw(self.generator.shuffle, rows)
         else:
             host.draw(self.generator.permuted, rows, axis=axis, out=rows)
-        return upload(rows, self.tape)
+        return upload(rows, self.stream)
 
 
-class DeviceSource(Source):
-    def __init__(self, generator: Any, arguments: Sequence[Any], stream: Stream) -> None:
+class DeviceSource(VariateSource):
+    def __init__(self, generator: Any, arguments: Sequence[Any], stream: PhiloxState) -> None:
         super().__init__(generator, arguments)
         self._stream = stream
 
     def _blocks(self, shape: Shape, dtype: DType = FLOAT64) -> Blocks:
-        self.tape.check_size(_view.dense(shape, dtype))
-        return self._stream.next_blocks(shape, self.tape)
+        self.stream.check_size(_layouts.dense(shape, dtype))
+        return self._stream.next_blocks(shape, self.stream)
 
-    def unit(self, shape: Shape, dtype: DType = FLOAT64) -> Term:
+    def unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         return random_bits.unit(self._blocks(shape, dtype).half(0, dtype), dtype)
 
-    def positive_unit(self, shape: Shape, dtype: DType = FLOAT64) -> Term:
+    def positive_unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         """Uniform in (0, 1), for taking logarithms."""
         return random_bits.unit(self._blocks(shape, dtype).half(0, dtype), dtype, positive=True)
 
-    def normal(self, shape: Shape, dtype: DType = FLOAT64) -> Term:
+    def normal(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         """By Box and Muller's transform."""
         blocks = self._blocks(shape, dtype)
         size = random_bits.unit(blocks.half(0, dtype), dtype, positive=True)
         turn = random_bits.unit(blocks.half(1, dtype), dtype, positive=True)
         return table.sqrt(-2 * table.log(size)) * table.cos(math.pi * turn)
 
-    def exponential(self, shape: Shape, dtype: DType = FLOAT64) -> Term:
+    def exponential(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         return 0 - table.log(self.positive_unit(shape, dtype))
 
     def integers(self, shape: Shape, low: Any, span: Any, dtype: DType) -> Value:

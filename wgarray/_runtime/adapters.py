@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from functools import cache
 from types import MappingProxyType
-from typing import Any
 
 from wgarray import _config, _dtypes
 from wgarray._errors import DeviceError
+from wgarray._runtime.allocator import Handle
 from wgarray._runtime.failures import process
 from wgarray._runtime.native import shorten_start
 
@@ -58,7 +58,7 @@ class Device:
         limits: WebGPU's limits by name, after `WGARRAY_FEATURES`.
     """
 
-    def __init__(self, index: int, adapter: Any) -> None:
+    def __init__(self, index: int, adapter: Handle) -> None:
         info = adapter.info
         self._adapter = adapter
         self.index = index
@@ -106,7 +106,7 @@ def quiet_drivers() -> Iterator[None]:
             del os.environ["XDG_RUNTIME_DIR"]
 
 
-def _rank(adapter: Any) -> tuple[bool, int, int]:
+def _rank(adapter: Handle) -> tuple[bool, int, int]:
     kind, backend = adapter.info["adapter_type"], adapter.info["backend_type"]
     kinds = list(_KINDS)
     return (
@@ -116,7 +116,7 @@ def _rank(adapter: Any) -> tuple[bool, int, int]:
     )
 
 
-def _can_compute(info: Mapping[str, Any]) -> bool:
+def _can_compute(info: Mapping[str, str]) -> bool:
     """wgpu lists OpenGL contexts that are too old for compute shaders, as NVIDIA's can be."""
     version = re.search(r"(ES )?(\d+)\.(\d+)", info["description"])
     if info["backend_type"] != "OpenGL" or version is None:
@@ -124,7 +124,7 @@ def _can_compute(info: Mapping[str, Any]) -> bool:
     return (int(version[2]), int(version[3])) >= ((3, 1) if version[1] else (4, 3))
 
 
-def enumerate_adapters() -> list[Any]:
+def enumerate_adapters() -> list[Handle]:
     """wgpu's usable adapters, best first."""
     import wgpu  # most of a second, so not at import
 

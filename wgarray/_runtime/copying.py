@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
+
+from wgarray._types import Bytes
 
 MIN_PART = 2 << 20  # bytes; waking a thread takes about as long as copying this many
 HUGE_PAGE = 2 << 20
@@ -33,7 +34,7 @@ def _in_parts(length: int, least: int, work: Callable[[slice], None]) -> None:
             future.result()
 
 
-def copy_bytes(target: Any, source: Any) -> None:
+def copy_bytes(target: Bytes, source: Bytes) -> None:
     """Between NumPy's vectors of bytes."""
     if len(source) < 2 * MIN_PART:
         target[:] = source
@@ -41,7 +42,7 @@ def copy_bytes(target: Any, source: Any) -> None:
         _in_parts(len(source), MIN_PART, lambda span: target.__setitem__(span, source[span]))
 
 
-def touch_pages(fresh: Any) -> None:
+def touch_pages(fresh: Bytes) -> None:
     """Have the system supply a new vector's memory, which takes longer than filling it."""
     if len(fresh) >= 2 * HUGE_PAGE:
         _in_parts(

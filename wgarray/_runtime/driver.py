@@ -2,34 +2,22 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import numpy
 
 from wgarray._errors import DeviceError
 from wgarray._runtime import failures
+from wgarray._runtime.allocator import Handle
+from wgarray._runtime.interface import Command, padded
+from wgarray._types import Bytes
 
-Bytes = numpy.ndarray[Any, numpy.dtype[numpy.uint8]]
-
-# A shader with this line in it keeps wgpu's bounds checks.
-UNTRUSTED = "// Written by a user."
 MAX_PARAMETER_BYTES = 16 << 10  # of one dispatch
 MAX_BATCH = 128  # dispatches in one submission; the GPU runs one while the host records the next
 
 
-class Pipeline(NamedTuple):
-    handle: Any
-    layout: Any  # of the storage buffers
-    immediate: bool  # whether the parameters are immediates, or in the uniform buffer
-    in_parts: bool = False  # whether they give the number of the first workgroup
-
-
-# A pipeline, its storage buffers' bind group, its parameters' bytes (or None), three workgroup
-# counts, and the seconds that it may take.
-Command = tuple[Pipeline, Any, Any, int, int, int, float]
 # Source buffer and offset, destination buffer and offset, and a size.
-Copy = tuple[Any, int, Any, int, int]
-Window = tuple[Any, int, int]  # a buffer, an offset and a size
+Copy = tuple[Handle, int, Handle, int, int]
+Window = tuple[Handle, int, int]  # a buffer, an offset and a size
 
 
 class Driver:
@@ -39,7 +27,7 @@ class Driver:
         loss: Why the device can no longer be used, once that is so.
     """
 
-    def __init__(self, gpu: Any) -> None:
+    def __init__(self, gpu: Handle) -> None:
         self.gpu = gpu
         self.loss: str | None = None
         self._fence = gpu.create_buffer(size=4, usage="COPY_SRC")
@@ -65,7 +53,7 @@ class Driver:
         )
         return DeviceError(self.loss)
 
-    def write_small(self, buffer: Any, data: bytes | bytearray) -> None:
+    def write_small(self, buffer: Handle, data: bytes | bytearray) -> None:
         """Write to the start of a buffer, ahead of the next submission."""
         try:
             self.gpu.queue.write_buffer(buffer, 0, data)
@@ -80,10 +68,10 @@ class Driver:
         self._parameters += parameters + bytes(-len(parameters) % self._alignment)
         return offset
 
-    def shader_module(self, source: str) -> Any:
-        return self.gpu.create_shader_module(code=source)
+    def shader_module(self, text: str, trusted: bool) -> Handle:
+        return self.gpu.create_shader_module(code=text)
 
-    def bind_group(self, layout: Any, windows: Sequence[Window]) -> Any:
+    def bind_group(self, layout: Handle, windows: Sequence[Window]) -> Handle:
         entries = [
             {"binding": number, "resource": {"buffer": buffer, "offset": offset, "size": size}}
             for number, (buffer, offset, size) in enumerate(windows)
@@ -104,7 +92,7 @@ class Driver:
         self._start(encoder, pending, count)
         return 0
 
-    def _start(self, encoder: Any, pending: list[Command], count: int) -> None:
+    def _start(self, encoder: Handle, pending: list[Command], count: int) -> None:
         batch = encoder.finish()
         if self._parameters:
             self.write_small(self._uniform_buffer, self._parameters)
@@ -115,15 +103,17 @@ class Driver:
             self.lose("a submission was interrupted")
             raise
 
-    def _encode(self, compute: Any, commands: Sequence[Command]) -> None:
-        for pipeline, group, parameters, *counts, _ in commands:
+    def _encode(self, compute: Handle, commands: Sequence[Command]) -> None:
+        for pipeline, group, parameters, x, y, z, _ in commands:
             compute.set_pipeline(pipeline.handle)
             compute.set_bind_group(0, group)
-            if pipeline.immediate:
+            if parameters is None:
+                pass
+            elif pipeline.immediate:
                 compute.set_immediates(0, parameters, 0, len(parameters))
-            elif parameters is not None:
+            else:
                 compute.set_bind_group(1, self._uniforms, [self._place(parameters)])
-            compute.dispatch_workgroups(*counts)
+            compute.dispatch_workgroups(x, y, z)
         compute.end()
 
     def tick(self) -> float | None:
@@ -160,7 +150,7 @@ class Driver:
         """Return once that submission, at least, has finished."""
         self.gpu.queue.read_buffer(self._fence)
 
-    def read(self, staging: Any, ticket: int, out: Bytes) -> None:
+    def read(self, staging: Handle, ticket: int, out: Bytes) -> None:
         """Copy from the start of a mappable buffer that `ticket` last used."""
         staging.map_sync("READ")
         try:
@@ -168,15 +158,10 @@ class Driver:
         finally:
             staging.unmap()
 
-    def write(self, staging: Any, ticket: int, data: Bytes) -> None:
+    def write(self, staging: Handle, ticket: int, data: Bytes) -> None:
         """Copy to the start of a mappable buffer that `ticket` last used."""
         staging.map_sync("WRITE")
         try:
             staging.write_mapped(data)
         finally:
             staging.unmap()
-
-
-def padded(nbytes: int) -> int:
-    """WebGPU copies whole 32-bit words."""
-    return (nbytes + 3) & ~3

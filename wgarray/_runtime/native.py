@@ -11,8 +11,11 @@ from typing import Any
 
 import numpy
 
+from wgarray._runtime.allocator import Handle
 from wgarray._runtime.copying import MIN_PART, copy_bytes
-from wgarray._runtime.driver import UNTRUSTED, Bytes, Command, Copy, Driver, Window, padded
+from wgarray._runtime.driver import Copy, Driver, Window
+from wgarray._runtime.interface import Command, padded
+from wgarray._types import Bytes
 
 TESTED_VERSIONS = ((0, 33),)
 SPIN_SECONDS = 0.005  # of polling before a transfer sleeps, which delays its end by about 0.1 ms
@@ -24,7 +27,7 @@ def _is_tested() -> bool:
     return tuple(wgpu.version_info[:2]) in TESTED_VERSIONS
 
 
-def best_driver(gpu: Any) -> Driver:
+def best_driver(gpu: Handle) -> Driver:
     native = type(gpu).__module__.startswith("wgpu.backends.wgpu_native")
     return (NativeDriver if native and _is_tested() else Driver)(gpu)
 
@@ -36,7 +39,7 @@ class _SimpleTypes(dict[Any, Any]):
     device needs forty.
     """
 
-    def __init__(self, ffi: Any) -> None:
+    def __init__(self, ffi: Handle) -> None:
         super().__init__(ffi._parsed_types)
         self._ffi = ffi
 
@@ -66,7 +69,7 @@ def shorten_start() -> None:
 
 
 class NativeDriver(Driver):
-    def __init__(self, gpu: Any) -> None:
+    def __init__(self, gpu: Handle) -> None:
         from wgpu.backends.wgpu_native import _api
 
         super().__init__(gpu)
@@ -81,7 +84,7 @@ class NativeDriver(Driver):
         self._descriptor = ffi.new("WGPUBindGroupDescriptor *")
         # A software adapter needs the cores for itself.
         self._patience = 0 if gpu.adapter.info["adapter_type"] == "CPU" else SPIN_SECONDS
-        self._outcomes: list[Any] = []
+        self._outcomes: list[int | BaseException] = []
         # Ctrl-C during a wait surfaces inside this callback, where it cannot propagate.
         self._on_mapped = ffi.callback(
             "void(WGPUMapAsyncStatus, WGPUStringView, void *, void *)",
@@ -92,22 +95,22 @@ class NativeDriver(Driver):
         self._map_request.mode = self._lib.WGPUCallbackMode_AllowProcessEvents
         self._map_request.callback = self._on_mapped
 
-    def _mapped(self, status: int, message: Any, number: Any, _: Any) -> None:
+    def _mapped(self, status: int, message: Handle, number: Handle, _: Handle) -> None:
         if number == self._map_request.userdata1:  # or else it answers an abandoned request
             self._outcomes.append(status)
 
-    def shader_module(self, source: str) -> Any:
+    def shader_module(self, text: str, trusted: bool) -> Handle:
         """Compile without injected bounds and loop checks, which cost matmul a tenth of its speed.
 
         Generated kernels need neither: views are checked on the host, and indices are clamped.
         """
-        if UNTRUSTED in source:
-            return super().shader_module(source)
+        if not trusted:
+            return super().shader_module(text, trusted)
         ffi, lib = self._ffi, self._lib
-        text = ffi.new("char[]", source.encode())
+        code = ffi.new("char[]", text.encode())
         wgsl = ffi.new("WGPUShaderSourceWGSL *")
         wgsl.chain.sType = lib.WGPUSType_ShaderSourceWGSL
-        wgsl.code.data, wgsl.code.length = text, len(text) - 1
+        wgsl.code.data, wgsl.code.length = code, len(code) - 1
         descriptor = ffi.new("WGPUShaderModuleDescriptor *")
         descriptor.nextInChain = ffi.addressof(wgsl[0], "chain")
         handle = self._checked.wgpuDeviceCreateShaderModuleTrusted(
@@ -115,7 +118,7 @@ class NativeDriver(Driver):
         )
         return self._api.GPUShaderModule("", handle, self.gpu)
 
-    def bind_group(self, layout: Any, windows: Sequence[Window]) -> Any:
+    def bind_group(self, layout: Handle, windows: Sequence[Window]) -> Handle:
         entries, descriptor = self._ffi.new("WGPUBindGroupEntry[]", len(windows)), self._descriptor
         for number, (entry, (buffer, offset, size)) in enumerate(zip(entries, windows)):
             entry.binding, entry.buffer = number, buffer._internal
@@ -147,7 +150,7 @@ class NativeDriver(Driver):
         lib.wgpuCommandBufferRelease(batch)
         return ticket
 
-    def _record(self, encoder: Any, commands: Sequence[Command]) -> None:
+    def _record(self, encoder: Handle, commands: Sequence[Command]) -> None:
         lib, null = self._lib, self._ffi.NULL
         set_pipeline = lib.wgpuComputePassEncoderSetPipeline
         set_group = lib.wgpuComputePassEncoderSetBindGroup
@@ -163,9 +166,11 @@ class NativeDriver(Driver):
                 if group is not last_group:
                     last_group = group
                     set_group(compute, 0, group._internal, 0, null)
-                if pipeline.immediate:
+                if parameters is None:
+                    pass
+                elif pipeline.immediate:
                     set_immediates(compute, 0, parameters, len(parameters))
-                elif parameters is not None:
+                else:
                     self._offset[0] = self._place(parameters)
                     set_group(compute, 1, self._uniforms._internal, 1, self._offset)
                 dispatch(compute, x, y, z)
@@ -184,7 +189,7 @@ class NativeDriver(Driver):
             self.gpu._internal, True, self._ticket if ticket else self._ffi.NULL
         )
 
-    def _map(self, staging: Any, mode: int, ticket: int, nbytes: int) -> Bytes:
+    def _map(self, staging: Handle, mode: int, ticket: int, nbytes: int) -> Bytes:
         lib = self._lib
         self._map_request.userdata1 += 1
         self._outcomes.clear()
@@ -205,10 +210,10 @@ class NativeDriver(Driver):
             address = self._ffi.gc(address, lambda _: staging)
         return numpy.frombuffer(self._ffi.buffer(address, nbytes), "u1")
 
-    def read(self, staging: Any, ticket: int, out: Bytes) -> None:
+    def read(self, staging: Handle, ticket: int, out: Bytes) -> None:
         copy_bytes(out, self._map(staging, self._lib.WGPUMapMode_Read, ticket, len(out)))
         self._lib.wgpuBufferUnmap(staging._internal)
 
-    def write(self, staging: Any, ticket: int, data: Bytes) -> None:
+    def write(self, staging: Handle, ticket: int, data: Bytes) -> None:
         copy_bytes(self._map(staging, self._lib.WGPUMapMode_Write, ticket, len(data)), data)
         self._lib.wgpuBufferUnmap(staging._internal)

@@ -3,22 +3,24 @@
 import time
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
 
 import numpy
 
 from wgarray._runtime import failures, pacing
+from wgarray._runtime.allocator import Handle
 from wgarray._runtime.copying import touch_pages
-from wgarray._runtime.driver import MAX_BATCH, Bytes, Command, Copy, padded
+from wgarray._runtime.driver import MAX_BATCH, Copy
+from wgarray._runtime.interface import Command, padded
 from wgarray._runtime.native import best_driver
 from wgarray._runtime.stats import counters
+from wgarray._types import Bytes
 
 MAX_IN_FLIGHT = 32  # submissions; the host then waits for the older half
 FIRST_BATCH = 16  # dispatches with which an idle device starts while the others are recorded
 CHUNK_BYTES = 16 << 20  # large transfers alternate between two staging buffers of this size
 SMALL_BYTES = 64 << 10  # smaller transfers need no chunks
 
-Staging = list[tuple[Any, int]]  # two buffers, each with the ticket of its last use
+Staging = list[tuple[Handle, int]]  # two buffers, each with the ticket of its last use
 
 
 class Queue:
@@ -29,7 +31,7 @@ class Queue:
             leaves the list only by running, and no transfer overtakes it.
     """
 
-    def __init__(self, gpu: Any, kind: str) -> None:
+    def __init__(self, gpu: Handle, kind: str) -> None:
         self._gpu = gpu
         self.pending: list[Command] = []
         self.driver = best_driver(gpu)
@@ -38,7 +40,7 @@ class Queue:
         self._tickets: deque[int] = deque()
         self._staging: dict[tuple[str, int], Staging] = {}
 
-    def keep_up(self) -> None:
+    def submit_full_batches(self) -> None:
         """Submit the full batches."""
         while len(self.pending) > MAX_BATCH:
             self._send_batch(())
@@ -127,7 +129,7 @@ class Queue:
                 raise
         return self._take_staging(usage, 0)
 
-    def upload(self, buffer: Any, data: Bytes) -> None:
+    def upload(self, buffer: Handle, data: Bytes) -> None:
         """Write `data` to the start of a buffer."""
         self.submit()  # a small write would otherwise overtake the collected dispatches
         if len(data) <= SMALL_BYTES:
@@ -142,13 +144,13 @@ class Queue:
             pair.append((staging, self.submit([(staging, 0, buffer, start, padded(len(chunk)))])))
         self._staging[usage, step] = pair
 
-    def download(self, parts: Sequence[tuple[Any, int, int]]) -> Bytes:
+    def download(self, parts: Sequence[tuple[Handle, int, int]]) -> Bytes:
         """Read and join ranges (buffer, offset, size), each of whole words, after all work."""
         out = numpy.empty(sum(size for _, _, size in parts), "u1")
         usage = "MAP_READ|COPY_DST"
         pair, step = self._take_staging(usage, len(out))
 
-        def request(start: int) -> tuple[Any, int, Bytes]:
+        def request(start: int) -> tuple[Handle, int, Bytes]:
             staging = pair[start // step % 2][0]
             copies, position = [], -start
             for buffer, offset, size in parts:

@@ -9,16 +9,17 @@ import numpy
 
 from wgarray import tree
 from wgarray._array import core
-from wgarray._array.convert import HostOnly, tape_among, to_device
+from wgarray._array.convert import HostOnly, stream_among, to_device
 from wgarray._array.core import Array
-from wgarray._array.weak import is_weak, weak
-from wgarray._engine.tape import Tape, other_tapes
-from wgarray._errors import blamed
-from wgarray._graph import Value
+from wgarray._array.weak_scalars import is_weak, weak
+from wgarray._core.value import Value
+from wgarray._engine.open_devices import other_streams
+from wgarray._engine.stream import Stream
+from wgarray._errors import with_user_line
 
 
 def misuse(problem: str, remedy: str) -> TypeError:
-    return TypeError(blamed(problem, remedy))
+    return TypeError(with_user_line(problem, remedy))
 
 
 def kind_of(leaf: Any) -> str:
@@ -46,8 +47,8 @@ class Mould(NamedTuple):
         return self._replace(kinds=["scalar" if kind == "weak" else kind for kind in self.kinds])
 
 
-def _tape_in(x: Any) -> Tape | None:
-    return tape_among(tree.leaves(x)) if other_tapes else None
+def _stream_in(x: Any) -> Stream | None:
+    return stream_among(tree.leaves(x)) if other_streams else None
 
 
 def as_value(leaf: Any, what: str, beside: Any = None) -> Value:
@@ -56,7 +57,7 @@ def as_value(leaf: Any, what: str, beside: Any = None) -> Value:
     One from the host goes to the device of the first array in the tree `beside`.
     """
     try:
-        x = leaf if isinstance(leaf, Array) else to_device(leaf, None, _tape_in(beside))
+        x = leaf if isinstance(leaf, Array) else to_device(leaf, None, _stream_in(beside))
     except HostOnly:
         raise misuse(f"{what} holds {leaf!r}", "it may hold only arrays and numbers") from None
     return Value(x._storage, x._layout, x._offset)

@@ -5,23 +5,23 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from wgarray._array.convert import download
+from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.value import Value
 from wgarray._dtypes import is_inexact
 from wgarray._engine.apply import invoke
 from wgarray._engine.graph import Graph
 from wgarray._engine.replay import Replay
-from wgarray._graph import Value
-from wgarray._levels import Routine
-from wgarray._primitives import table
-from wgarray._primitives.elementwise import Term, copy
-from wgarray._transforms.batching import Batch, over_batch
+from wgarray._layouts import Layout
+from wgarray._primitives.elementwise import MathValue, copy
+from wgarray._primitives.scalar import table
+from wgarray._transforms.batch_trace import BatchTrace, over_batch
 from wgarray._transforms.boundary import picked, spread
-from wgarray._transforms.forward import or_zeros, push_forward
-from wgarray._transforms.reverse import linearize
+from wgarray._transforms.jvp_trace import or_zeros, run_jvp
 from wgarray._transforms.tracing import call_traced, result_layouts
-from wgarray._view import Layout
+from wgarray._transforms.vjp_trace import linearize
 
 
-class _Graphs(Routine):
+class _Graphs(HigherOrderOp):
     """Runs one of some graphs of one signature. Their inputs follow `own` inputs of its own."""
 
     name: str
@@ -30,7 +30,7 @@ class _Graphs(Routine):
     def __init__(self, graphs: list[Graph]) -> None:
         self.graphs = graphs
 
-    def results(self, inputs: Sequence[Value]) -> list[Layout]:
+    def abstract_eval(self, inputs: Sequence[Value]) -> list[Layout]:
         return result_layouts(self.graphs[0])
 
     def again(self, inputs: Sequence[Value], function: Callable[[Graph], Any]) -> list[Value]:
@@ -42,14 +42,14 @@ class _Graphs(Routine):
         found = [graph.depending(flags[self.own :]) for graph in self.graphs]
         return [any(column) for column in zip(*found)]
 
-    def push_forward(
+    def jvp(
         self, inputs: Sequence[Value], tangents: Sequence[Value | None]
     ) -> tuple[list[Value], list[Value | None]]:
-        pairs = zip(self.depending(tangents), self.results(inputs))
+        pairs = zip(self.depending(tangents), self.abstract_eval(inputs))
         moving = [flag and is_inexact(layout.dtype) for flag, layout in pairs]
 
         def with_tangents(graph: Graph) -> list[Value]:
-            results, found = push_forward(graph, inputs[self.own :], tangents[self.own :])
+            results, found = run_jvp(graph, inputs[self.own :], tangents[self.own :])
             return results + or_zeros(picked(found, moving), picked(results, moving))
 
         found = self.again(inputs, with_tangents)
@@ -69,12 +69,12 @@ class _Graphs(Routine):
         return invoke(self, inputs), pull
 
     def batch(
-        self, level: Any, inputs: Sequence[Value], batched: Sequence[bool]
+        self, trace: Any, inputs: Sequence[Value], batched: Sequence[bool]
     ) -> tuple[list[Value], list[bool]]:
         wanted, given, flags = self.depending(batched), inputs[self.own :], batched[self.own :]
 
         def on_batch(graph: Graph) -> list[Value]:
-            return over_batch(graph, given, flags, Batch(level.name, level.size), wanted)
+            return over_batch(graph, given, flags, BatchTrace(trace.name, trace.size), wanted)
 
         return self.again(inputs, on_batch), wanted
 
@@ -97,13 +97,13 @@ class Cond(_Graphs):
 
     def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
         found = self._replays[int(download(inputs[0]))]([copy(x)._storage for x in inputs[1:]])
-        return list(map(Value, found, self.results(inputs)))
+        return list(map(Value, found, self.abstract_eval(inputs)))
 
     def batch(
-        self, level: Any, inputs: Sequence[Value], batched: Sequence[bool]
+        self, trace: Any, inputs: Sequence[Value], batched: Sequence[bool]
     ) -> tuple[list[Value], list[bool]]:
         if not batched[0]:
-            return super().batch(level, inputs, batched)
+            return super().batch(trace, inputs, batched)
         # What neither branch changes stays as it is, and so may stay the same for the whole batch.
         no, yes = ([self._passed(graph, x.number) for x in graph.outputs] for graph in self.graphs)
         kept = [a if a == b else None for a, b in zip(no, yes)]
@@ -111,9 +111,11 @@ class Cond(_Graphs):
 
         def both(given: list[Value]) -> list[Value]:
             rows = zip(kept, *(graph(given[1:]) for graph in self.graphs))
-            return [table.where(Term.of(given[0]), b, a) if k is None else a for k, a, b in rows]
+            return [
+                table.where(MathValue.of(given[0]), b, a) if k is None else a for k, a, b in rows
+            ]
 
-        return over_batch(both, inputs, batched, Batch(level.name, level.size), wanted), wanted
+        return over_batch(both, inputs, batched, BatchTrace(trace.name, trace.size), wanted), wanted
 
     @staticmethod
     def _passed(graph: Graph, number: int) -> int | None:

@@ -3,22 +3,23 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from wgarray._core.storage import Storage
+from wgarray._core.trace import Trace
+from wgarray._core.value import Value
 from wgarray._engine.apply import replace, share, whole
-from wgarray._errors import blamed
-from wgarray._graph import Storage, Value
-from wgarray._levels import Level
+from wgarray._errors import with_user_line
 from wgarray._primitives.elementwise import copy
 
 
 def transformed_closure() -> TypeError:
     problem = "a function with a custom derivative closes over a transformed value"
-    return TypeError(blamed(problem, "pass that value as an argument"))
+    return TypeError(with_user_line(problem, "pass that value as an argument"))
 
 
-def require_no_closure(results: Sequence[Value], level: Level) -> None:
-    """A rule's arguments had no marks of this level or an inner one, so its results need none."""
+def require_no_closure(results: Sequence[Value], trace: Trace) -> None:
+    """A rule's arguments had no marks of this trace or an inner one, so its results need none."""
     for x in results:
-        if any(other.open and other.depth >= level.depth for other in x._storage.trace or ()):
+        if any(other.open and other.depth >= trace.depth for other in x._storage.marks or ()):
             raise transformed_closure()
 
 

@@ -7,14 +7,14 @@ from typing import Any
 from wgarray import tree
 from wgarray._array import core
 from wgarray._array.core import Array
-from wgarray._dtypes import is_inexact
-from wgarray._engine.apply import tape_for
-from wgarray._graph import Value
-from wgarray._primitives import table
-from wgarray._primitives.elementwise import Term, copy, fill, stopped
+from wgarray._core.value import Value
+from wgarray._dtypes import is_complex, is_inexact
+from wgarray._engine.apply import stream_for
+from wgarray._primitives.elementwise import MathValue, copy, fill, stopped
+from wgarray._primitives.scalar import table
 from wgarray._transforms.boundary import Mould, alike, misuse, positions, split, without_aux
-from wgarray._transforms.forward import or_zeros, push_forward
-from wgarray._transforms.reverse import linearize
+from wgarray._transforms.jvp_trace import or_zeros, run_jvp
+from wgarray._transforms.vjp_trace import linearize
 
 
 def stop_gradient(x: Any) -> Any:
@@ -77,13 +77,13 @@ class Problem:
                 remedy = "take its real part or its modulus, or pass holomorphic=True"
                 raise misuse(
                     f"{self.name} needs a {wanted} {what}, but its dtype is {x.dtype}",
-                    remedy if x.dtype.kind == "c" else "convert it with astype",
+                    remedy if is_complex(x.dtype) else "convert it with astype",
                 )
 
 
 def conjugated(values: Sequence[Value]) -> list[Value]:
     """Turns the gradients of a holomorphic function into its complex derivatives."""
-    return [table.conjugate(Term.of(x)) for x in values]
+    return [table.conjugate(MathValue.of(x)) for x in values]
 
 
 def _differentiate(problem: Problem, holomorphic: bool) -> tuple[Any, Any]:
@@ -100,7 +100,7 @@ def _differentiate(problem: Problem, holomorphic: bool) -> tuple[Any, Any]:
     problem.require_kind([loss], "result", holomorphic)
     problem.require_kind(problem.inputs if holomorphic else [], "input", holomorphic)
     found = or_zeros(
-        pullback([fill((), 1, loss.dtype, tape_for([loss]))], last=True), problem.inputs
+        pullback([fill((), 1, loss.dtype, stream_for([loss]))], last=True), problem.inputs
     )
     return core.result(loss), problem.by_input(conjugated(found) if holomorphic else found)
 
@@ -180,9 +180,9 @@ def jvp(
     problem = Problem("jvp", fun, primals, {}, range(len(primals)), has_aux)
     given = alike(problem.mould, problem.inputs, tuple(tangents), "a tangent")
     for x, tangent in zip(problem.inputs, given):
-        if tangent.dtype.kind == "c" and x.dtype.kind != "c":
+        if is_complex(tangent.dtype) and not is_complex(x.dtype):
             raise misuse("a real input has a complex tangent", "convert the input with astype")
-    results, found = push_forward(problem, problem.inputs, given)
+    results, found = run_jvp(problem, problem.inputs, given)
     pair = (
         problem.result.fill(map(copy, values)) for values in (results, or_zeros(found, results))
     )

@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from wgarray import tree
-from wgarray._engine.apply import tape_for
-from wgarray._graph import Value
-from wgarray._primitives import table, views
+from wgarray._core.value import Value
+from wgarray._engine.apply import stream_for
+from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, iota
-from wgarray._transforms.batching import Batch, over_batch
-from wgarray._transforms.forward import Function, or_zeros, push_forward
+from wgarray._primitives.scalar import table
+from wgarray._transforms.batch_trace import BatchTrace, over_batch
 from wgarray._transforms.gradients import Problem, conjugated
+from wgarray._transforms.jvp_trace import Function, or_zeros, run_jvp
 
 
 def _along_units(name: str, linear: Function, models: list[Value]) -> list[list[Value]]:
@@ -20,10 +21,10 @@ def _along_units(name: str, linear: Function, models: list[Value]) -> list[list[
     starts = [0, *itertools.accumulate(x.size for x in models)]
     count, units = starts[-1], []
     for x, start in zip(models, starts):
-        tape = tape_for([x])
-        ones = table.equal(iota((count, 1), tape), iota((x.size,), tape) + start)
+        stream = stream_for([x])
+        ones = table.equal(iota((count, 1), stream), iota((x.size,), stream) + start)
         units.append(views.reshape(cast(ones, x.dtype), (count, *x.shape)))
-    found = over_batch(linear, units, [True] * len(units), Batch(name, count))
+    found = over_batch(linear, units, [True] * len(units), BatchTrace(name, count))
     return [
         [views.reshape(views.section(y, 0, slice(*ends)), x.shape + y.shape[1:]) for y in found]
         for x, ends in zip(models, itertools.pairwise(starts))
@@ -32,7 +33,7 @@ def _along_units(name: str, linear: Function, models: list[Value]) -> list[list[
 
 def _forward(problem: Problem, holomorphic: bool) -> list[list[Value]]:
     def tangents_of(given: list[Value]) -> list[Value]:
-        results, found = push_forward(problem, problem.inputs, given, problem.name)
+        results, found = run_jvp(problem, problem.inputs, given, problem.name)
         return or_zeros(found, results)
 
     problem.require_kind(problem.inputs, "input", holomorphic)

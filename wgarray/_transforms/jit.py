@@ -7,29 +7,31 @@ import inspect
 import operator
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy
 
 from wgarray import _config, tree
 from wgarray._array import core
-from wgarray._array.convert import tape_among
+from wgarray._array.convert import stream_among
 from wgarray._array.core import Array
-from wgarray._array.weak import weak
+from wgarray._array.weak_scalars import weak
+from wgarray._core.storage import Storage
+from wgarray._core.trace import in_progress, innermost
+from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT64, ON_DEVICE
-from wgarray._engine.apply import twin, whole
-from wgarray._engine.capture import Capture, InService
+from wgarray._engine.apply import clone_storage, whole
+from wgarray._engine.capture import CaptureTrace, StorageGuard
 from wgarray._engine.graph import Reference
 from wgarray._engine.replay import Replay
 from wgarray._errors import PerformanceWarning, warn
-from wgarray._graph import Storage, Value
-from wgarray._levels import in_progress, innermost
-from wgarray._pickles import stable
+from wgarray._layouts import Layout
+from wgarray._lru import LruCache
+from wgarray._names import stable
 from wgarray._primitives.elementwise import fill
 from wgarray._runtime.adapters import preferred_device
 from wgarray._transforms.signatures import Arguments, static_key
-from wgarray._view import Layout
 
 MAX_TRACES = 64  # kept for one function
 MAX_VARIANTS = 4  # of one signature, for different states of the modules that it closes over
@@ -47,15 +49,15 @@ class _Result(NamedTuple):
     writeable: bool
 
 
-class _Trace:
+class _Executable:
     """One signature of a function.
 
     Its inputs are the arguments' storages and then `closed_over`; `written` are some positions.
     """
 
     def __init__(self, call: Callable[[list[Any]], Any], arguments: Arguments) -> None:
-        own = [twin(storage) for storage in arguments.storages]
-        capture = Capture("jit")
+        own = [clone_storage(storage) for storage in arguments.storages]
+        capture = CaptureTrace("jit")
 
         def follow() -> tuple[dict[int, Array], dict[Storage, Reference]]:
             for storage in own:
@@ -66,7 +68,7 @@ class _Trace:
             storages = [x._storage for x in arrays.values()]
             return arrays, {storage: capture.refer(whole(storage)) for storage in storages}
 
-        arrays, made = capture.within(follow)
+        arrays, made = capture.run_inside(follow)
         inputs = capture.outside
         fresh = [storage for storage in made if storage not in inputs]
         numbers = {storage: number for number, storage in enumerate(inputs + fresh)}
@@ -78,17 +80,17 @@ class _Trace:
         self.closed_over = inputs[len(own) :]
         self.written = [n for n, storage in enumerate(inputs) if capture.is_written(storage)]
         self.conditions: list[Callable[[], bool]]
-        self.conditions = [*capture.conditions.values(), InService(self.closed_over)]
+        self.conditions = [*capture.conditions.values(), StorageGuard(self.closed_over)]
         self.updated = capture.updated
-        self._tapes = sorted(capture.tapes, key=id)  # the order in which all threads lock them
+        self._streams = sorted(capture.streams, key=id)  # the order in which all threads lock them
         graph = capture.graph(inputs, [made[x] for x in fresh], [inputs[n] for n in self.written])
         self._replay = Replay(graph, self.written)
         if not self._replay.is_atomic:  # an error on the way must find the caller's arrays whole
             self._replay = Replay(graph)
 
     @staticmethod
-    def _stand_ins(capture: Capture, arguments: Arguments, own: list[Storage]) -> list[Any]:
-        leaves, tape = list(arguments.leaves), tape_among(arguments.leaves)
+    def _stand_ins(capture: CaptureTrace, arguments: Arguments, own: list[Storage]) -> list[Any]:
+        leaves, stream = list(arguments.leaves), stream_among(arguments.leaves)
         twins = dict(zip(arguments.storages, own))
         for number, (place, x) in enumerate(arguments.views.items()):
             storage = twins.get(x._storage, x._storage) if arguments.is_exact else own[number]
@@ -98,16 +100,16 @@ class _Trace:
             leaves[place]._writeable = core.is_scalar(leaves[place]) or given.flags.writeable
         for place, x in enumerate(leaves):
             if type(x) is float or (isinstance(x, numpy.generic) and x.dtype in ON_DEVICE):
-                value = capture.make_variable(fill((), 0, getattr(x, "dtype", FLOAT64), tape))
+                value = capture.make_variable(fill((), 0, getattr(x, "dtype", FLOAT64), stream))
                 leaves[place] = weak(value) if type(x) is float else core.result(value)
         return leaves
 
     def _locked(self) -> contextlib.AbstractContextManager[Any]:
-        if len(self._tapes) == 1:
-            return self._tapes[0].lock
+        if len(self._streams) == 1:
+            return self._streams[0].lock
         locks = contextlib.ExitStack()
-        for tape in self._tapes:
-            locks.enter_context(tape.lock)
+        for stream in self._streams:
+            locks.enter_context(stream.lock)
         return locks
 
     def __call__(self, arguments: Arguments) -> Any:
@@ -117,8 +119,8 @@ class _Trace:
             arguments.check_hosts(written)
         with self._locked():  # no other thread may see a state half replaced
             outputs = self._replay(inputs, arguments.scalars, written)
-            for tape in self._tapes:
-                tape.submit()
+            for stream in self._streams:
+                stream.submit()
         if written:
             arguments.write_back(written)
         inputs += outputs[len(written) :]
@@ -159,7 +161,7 @@ def _static_arguments(fun: Any, argnums: Any, argnames: Any) -> tuple[set[int], 
 class _Compiled:
     def __init__(self, fun: Callable[..., Any], numbers: set[int], names: set[str]) -> None:
         self.fun, self._numbers, self._names = fun, numbers, names
-        self._traces: dict[Any, list[_Trace]] = {}
+        self._traces: LruCache[Hashable, list[_Executable]] = LruCache(MAX_TRACES)
         self._calls = 0
         self._traced_at: deque[int] | None = deque(maxlen=RETRACES)
         self._lock = threading.RLock()
@@ -193,20 +195,20 @@ class _Compiled:
         if trace.written and arguments.clashes(trace.closed_over, trace.written):
             arguments.exactly(trace.closed_over)
             trace = self._trace(shape, call, arguments)
-        if innermost([whole(x) for x in trace.closed_over if x.trace]):
+        if innermost([whole(x) for x in trace.closed_over if x.marks]):
             return self.fun(*args, **kwargs)
         return trace(arguments)
 
-    def _trace(self, shape: Any, call: Callable[[list[Any]], Any], arguments: Arguments) -> _Trace:
+    def _trace(
+        self, shape: Any, call: Callable[[list[Any]], Any], arguments: Arguments
+    ) -> _Executable:
         key = shape, arguments.key
-        for trace in self._traces.get(key, ()):
+        for trace in self._traces.get(key) or ():
             if all(holds() for holds in trace.conditions):
                 return trace
-        trace = _Trace(call, arguments)
+        trace = _Executable(call, arguments)
         with self._lock:
-            self._traces[key] = [trace, *self._traces.pop(key, [])[: MAX_VARIANTS - 1]]
-            if len(self._traces) > MAX_TRACES:
-                del self._traces[next(iter(self._traces))]
+            self._traces.put(key, [trace, *(self._traces.get(key) or [])[: MAX_VARIANTS - 1]])
         if trace.updated:
             gc.collect()  # a reference cycle alone must not count as keeping one
         if trace.updated:

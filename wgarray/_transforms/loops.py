@@ -4,32 +4,33 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from wgarray import _view
-from wgarray._array.convert import download, tape_among
+from wgarray import _layouts
+from wgarray._array.convert import download, stream_among
+from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.value import Value
 from wgarray._dtypes import UINT32, is_inexact
 from wgarray._engine.apply import invoke, placeholder, whole
-from wgarray._engine.capture import Capture
+from wgarray._engine.capture import CaptureTrace
 from wgarray._engine.graph import Graph, Reference
 from wgarray._engine.replay import Replay
-from wgarray._graph import Value
-from wgarray._levels import Routine
-from wgarray._primitives import table, views
+from wgarray._layouts import Layout
+from wgarray._primitives import views
 from wgarray._primitives.assign import empty
-from wgarray._primitives.elementwise import Term, copy, fill, zeros_like
+from wgarray._primitives.elementwise import MathValue, copy, fill, zeros_like
 from wgarray._primitives.gather import gather, scatter
 from wgarray._primitives.reduce import ANY, reduce
-from wgarray._transforms.batching import Batch, over_batch, repeated
+from wgarray._primitives.scalar import table
+from wgarray._transforms.batch_trace import BatchTrace, over_batch, repeated
 from wgarray._transforms.boundary import misuse, picked, spread
-from wgarray._transforms.forward import Function, or_zeros, push_forward
-from wgarray._transforms.reverse import linearize
+from wgarray._transforms.jvp_trace import Function, or_zeros, run_jvp
 from wgarray._transforms.tracing import invoke_with_state, result_layouts, trace
-from wgarray._view import Layout
+from wgarray._transforms.vjp_trace import linearize
 
 Step = Callable[[list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]]
 
 
 def _dense(x: Value, skip: int = 0) -> Layout:
-    return _view.dense(x.shape[skip:], x.dtype)
+    return _layouts.dense(x.shape[skip:], x.dtype)
 
 
 def _swapped(values: Sequence[Value], flags: Sequence[bool]) -> list[Value]:
@@ -37,12 +38,12 @@ def _swapped(values: Sequence[Value], flags: Sequence[bool]) -> list[Value]:
     return [views.permute(x, (1, 0, *range(2, x.ndim))) if f else x for x, f in zip(values, flags)]
 
 
-def _row(x: Value, index: Term) -> tuple[Value, Value]:
+def _row(x: Value, index: MathValue) -> tuple[Value, Value]:
     """One row of a C-order value, as `gather` and `scatter` take it."""
     return views.permute(x, range(1, x.ndim)), index * (x.size // x.shape[0])
 
 
-class _Loop(Routine):
+class _Loop(HigherOrderOp):
     """Inputs: constants, the carry, and any arrays to walk. Results: the carry, and any stacks."""
 
     def __init__(self, graph: Graph, constants: int, carried: int) -> None:
@@ -84,7 +85,7 @@ class _Loop(Routine):
 
         def step(state: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
             given = by_fixed + spread(state[:a], moving[:n]) + spread(rows[:b], walking)
-            results, found = push_forward(self.graph, fixed + state[a:] + rows[b:], given)
+            results, found = run_jvp(self.graph, fixed + state[a:] + rows[b:], given)
             moved = or_zeros(picked(found, moving), picked(results, moving))
             return moved[:a] + results[:n], moved[a:] + results[n:]
 
@@ -96,10 +97,10 @@ class _Scan(_Loop):
         super().__init__(graph, constants, carried)
         self.order = order
 
-    def results(self, inputs: Sequence[Value]) -> list[Layout]:
+    def abstract_eval(self, inputs: Sequence[Value]) -> list[Layout]:
         layouts, n = result_layouts(self.graph), self.carried
         return layouts[:n] + [
-            _view.dense((len(self.order), *x.shape), x.dtype) for x in layouts[n:]
+            _layouts.dense((len(self.order), *x.shape), x.dtype) for x in layouts[n:]
         ]
 
     def _compile(self, values: list[Value], changing: int) -> Replay:
@@ -107,11 +108,11 @@ class _Scan(_Loop):
 
         `values` are the carry, the stacks, the constants and the walked arrays.
         """
-        tape, n, capture = tape_among(values), self.carried, Capture("scan")
-        given = [placeholder(_dense(x), tape) for x in values]
+        stream, n, capture = stream_among(values), self.carried, CaptureTrace("scan")
+        given = [placeholder(_dense(x), stream) for x in values]
 
         def one_step() -> list[Reference]:
-            index = Term.of(capture.make_variable(fill((), 0, UINT32, tape)))
+            index = MathValue.of(capture.make_variable(fill((), 0, UINT32, stream)))
             fixed, walked = given[changing:][: self.constants], given[changing + self.constants :]
             rows = [gather(*_row(x, index), distinct=True) for x in walked]
             found = self.graph(fixed + given[:n] + rows)
@@ -120,7 +121,7 @@ class _Scan(_Loop):
                 scatter(view, row, offset)
             return [capture.refer(x) for x in found[:n] + given[n:changing]]
 
-        outputs = capture.within(one_step)
+        outputs = capture.run_inside(one_step)
         own = [x._storage for x in given]
         self._others = [storage for storage in capture.outside if storage not in own]
         return Replay(capture.graph(own + self._others, outputs, []), range(changing))
@@ -129,8 +130,8 @@ class _Scan(_Loop):
 
     def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
         fixed, carry, walked = self.parts([copy(x) for x in inputs])
-        tape, layouts = tape_among(inputs), self.results(inputs)
-        carry += [empty(x.shape, x.dtype, tape) for x in layouts[self.carried :]]
+        stream, layouts = stream_among(inputs), self.abstract_eval(inputs)
+        carry += [empty(x.shape, x.dtype, stream) for x in layouts[self.carried :]]
         if not self.order:
             return carry
         self._replay = self._replay or self._compile(carry + fixed + walked, len(carry))
@@ -140,7 +141,7 @@ class _Scan(_Loop):
             state = self._replay(state + others, [index.to_bytes(4, "little")])
         return list(map(Value, state, layouts))
 
-    def push_forward(
+    def jvp(
         self, inputs: Sequence[Value], tangents: Sequence[Value | None]
     ) -> tuple[list[Value], list[Value | None]]:
         step, carry, walked, moving = self.with_tangents(inputs, tangents)
@@ -149,22 +150,22 @@ class _Scan(_Loop):
         return state[a:] + stacks[b:], spread(state[:a] + stacks[:b], moving)
 
     def batch(
-        self, level: Any, inputs: Sequence[Value], batched: Sequence[bool]
+        self, trace: Any, inputs: Sequence[Value], batched: Sequence[bool]
     ) -> tuple[list[Value], list[bool]]:
         (flags, wanted), n = self.settled(batched, floats=False), self.carried
         fixed, _, walked = self.parts(inputs)
 
         def step(state: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
-            inner = Batch(level.name, level.size)
+            inner = BatchTrace(trace.name, trace.size)
             found = over_batch(self.graph, fixed + state + rows, flags, inner, wanted)
             return found[:n], found[n:]
 
-        carry = self.batched_carry(inputs, batched, wanted, level.size)
+        carry = self.batched_carry(inputs, batched, wanted, trace.size)
         state, stacks = run_scan(step, carry, _swapped(walked, self.parts(flags)[2]), self.order)
         return state + _swapped(stacks, wanted[n:]), wanted
 
     def _halves(
-        self, flags: list[bool], moving: list[bool], tape: Any
+        self, flags: list[bool], moving: list[bool], stream: Any
     ) -> tuple[Graph, Graph, list[Value]]:
         """A step that also gives what its pullback needs, that pullback, and their own constants.
 
@@ -183,14 +184,14 @@ class _Scan(_Loop):
             found = pullback(spread(given[count:], fixed_flags + moving), last=True)
             return results[self.constants :] + or_zeros(picked(found, flags), picked(given, flags))
 
-        joint, read, written = trace("scan", both, layouts + late, tape)
+        joint, read, written = trace("scan", both, layouts + late, stream)
         if written:
             raise misuse("a derivative rule in a loop writes to an outside array", "keep it pure")
         extra, own, given = (joint.inputs[part] for part in _cuts(len(read), count))
         fixed, carry, rows = self.parts(own)
         results, cotangents = joint.outputs[: len(moving)], joint.outputs[len(moving) :]
         later = joint.reached(given)
-        used = [x for s in joint.instructions if s.results[0] in later for x in s.operands]
+        used = [x for s in joint.equations if s.results[0] in later for x in s.operands]
         saved = sorted({x.number for x in used + cotangents} & (joint.reached(carry) - later))
         forward = joint.part(extra + own, results + [Reference(n, joint.layouts[n]) for n in saved])
         backward = joint.part(extra + fixed + rows + saved + given, cotangents)
@@ -198,7 +199,7 @@ class _Scan(_Loop):
 
     def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
         (flags, moving), n = self.settled(wanted, floats=True), self.carried
-        forward, backward, extra = self._halves(flags, moving, tape_among(inputs))
+        forward, backward, extra = self._halves(flags, moving, stream_among(inputs))
         fixed, carry, walked = self.parts(inputs)
 
         def advance(state: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
@@ -207,7 +208,7 @@ class _Scan(_Loop):
 
         state, stacks = run_scan(advance, carry, walked, self.order)
         results, known = state + stacks[: len(moving) - n], walked + stacks[len(moving) - n :]
-        models = [placeholder(_dense(x), tape_among(inputs)) for x in picked(results, moving)]
+        models = [placeholder(_dense(x), stream_among(inputs)) for x in picked(results, moving)]
 
         def retreat(totals: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
             found = backward(extra + fixed + rows[: len(known)] + totals + rows[len(known) :])
@@ -229,7 +230,7 @@ def _cuts(first: int, second: int) -> list[slice]:
 class _While(_Loop):
     """The last of the carry says whether to take another step."""
 
-    def results(self, inputs: Sequence[Value]) -> list[Layout]:
+    def abstract_eval(self, inputs: Sequence[Value]) -> list[Layout]:
         return result_layouts(self.graph)
 
     @functools.cached_property
@@ -238,12 +239,12 @@ class _While(_Loop):
 
     def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
         fixed, state, _ = self.parts([copy(x)._storage for x in inputs])
-        layouts = self.results(inputs)
+        layouts = self.abstract_eval(inputs)
         while download(Value(state[-1], layouts[-1])):
             state = self._replay(fixed + state)
         return list(map(Value, state, layouts))
 
-    def push_forward(
+    def jvp(
         self, inputs: Sequence[Value], tangents: Sequence[Value | None]
     ) -> tuple[list[Value], list[Value | None]]:
         step, carry, _, moving = self.with_tangents(inputs, tangents)
@@ -262,7 +263,7 @@ class _While(_Loop):
         return invoke(self, inputs), pull
 
     def batch(
-        self, level: Any, inputs: Sequence[Value], batched: Sequence[bool]
+        self, trace: Any, inputs: Sequence[Value], batched: Sequence[bool]
     ) -> tuple[list[Value], list[bool]]:
         (flags, wanted), fixed = self.settled(batched, floats=False), self.parts(inputs)[0]
         together = not wanted[-1]
@@ -272,16 +273,19 @@ class _While(_Loop):
 
         def held_when_done(given: list[Value]) -> list[Value]:
             pairs = zip(self.graph(given), given[self.constants :])
-            return [table.where(Term.of(given[-1]), new, old) for new, old in pairs]
+            return [table.where(MathValue.of(given[-1]), new, old) for new, old in pairs]
 
         def with_flag(state: list[Value]) -> list[Value]:
             return state if together else [*state, reduce(ANY, state[-1], (0,))]
 
         def step(state: list[Value]) -> list[Value]:
-            body, inner = self.graph if together else held_when_done, Batch(level.name, level.size)
+            body, inner = (
+                self.graph if together else held_when_done,
+                BatchTrace(trace.name, trace.size),
+            )
             return with_flag(over_batch(body, fixed + state[: self.carried], flags, inner, wanted))
 
-        carry = self.batched_carry(inputs, batched, wanted, level.size)
+        carry = self.batched_carry(inputs, batched, wanted, trace.size)
         return run_while(step, with_flag(carry))[: self.carried], wanted
 
 
@@ -294,7 +298,7 @@ def run_scan(
     def flat(given: list[Value]) -> list[Value]:
         return [x for part in step(given[:n], given[n:]) for x in part]
 
-    graph, read, written = trace(name, flat, layouts, tape_among(carry + walked))
+    graph, read, written = trace(name, flat, layouts, stream_among(carry + walked))
     inputs = [*map(whole, read + written), *map(copy, carry + walked)]
     results = invoke_with_state(_Scan(graph, len(read), len(written) + n, order), inputs, written)
     return results[:n], results[n:]
@@ -302,6 +306,6 @@ def run_scan(
 
 def run_while(step: Function, carry: list[Value]) -> list[Value]:
     """Step while the last of the carry, a boolean, is true."""
-    graph, read, written = trace("while_loop", step, list(map(_dense, carry)), tape_among(carry))
+    graph, read, written = trace("while_loop", step, list(map(_dense, carry)), stream_among(carry))
     inputs = [*map(whole, read + written), *map(copy, carry)]
     return invoke_with_state(_While(graph, len(read), len(written) + len(carry)), inputs, written)

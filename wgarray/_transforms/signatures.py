@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy
 
-from wgarray import _view
-from wgarray._array.convert import download, tape_among, to_device
+from wgarray import _layouts
+from wgarray._array.convert import download, stream_among, to_device
 from wgarray._array.core import Array
+from wgarray._core.storage import Storage
+from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT64, ON_DEVICE
 from wgarray._engine.apply import whole
-from wgarray._graph import Storage, Value
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import copy, encode
@@ -48,13 +49,13 @@ class Arguments:
         for place, x in enumerate(leaves):
             if isinstance(x, Array):
                 view = self.views[place] = x if _spans(x) else copy(x)
-                key += type(x), view._layout, x._writeable, x._storage.node.tape
+                key += type(x), view._layout, x._writeable, x._storage.node.stream
             elif type(x) is float or (isinstance(x, numpy.generic) and x.dtype in ON_DEVICE):
                 self.scalars.append(encode(x, getattr(x, "dtype", FLOAT64)))
                 key.append(type(x))
             elif isinstance(x, numpy.ndarray) and x.dtype in ON_DEVICE:
-                view = self.views[place] = to_device(x, None, tape_among(leaves))
-                key += type(view), view._layout, x.flags.writeable, tape_among([view])
+                view = self.views[place] = to_device(x, None, stream_among(leaves))
+                key += type(view), view._layout, x.flags.writeable, stream_among([view])
             else:
                 key.append(static_key(x))
         self.key = tuple(key)
@@ -96,7 +97,7 @@ class Arguments:
             given = self.leaves[place]
             if view._storage is x._storage and isinstance(given, Array) and x.dtype == view.dtype:
                 steps = x.shape, x._layout.strides, x._offset, given.shape, given._layout.strides
-                seen = _view.compose(*steps) if view is not given and x.size else None
+                seen = _layouts.compose(*steps) if view is not given and x.size else None
                 return x if seen is None else views.restride(given, x.shape, *seen)
         return x
 

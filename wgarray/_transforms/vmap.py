@@ -9,14 +9,14 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray import tree
 from wgarray._array import core
-from wgarray._array.convert import tape_among
+from wgarray._array.convert import stream_among
+from wgarray._core.value import Value
 from wgarray._engine.apply import share
-from wgarray._errors import TracingError, blamed
-from wgarray._graph import Value
+from wgarray._errors import TracingError, with_user_line
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import copy, iota
-from wgarray._transforms.batching import Batch
+from wgarray._transforms.batch_trace import BatchTrace
 from wgarray._transforms.boundary import as_value, require_unaliased
 
 
@@ -26,7 +26,7 @@ def _axes(spec: Any, x: Any, name: str) -> list[Any]:
         found = tree._from_prefix(spec, tree.flatten(x)[1])
         return [axis if axis is None else operator.index(axis) for axis in found]
     except (ValueError, TypeError) as error:
-        raise ValueError(blamed(f"{name} does not fit what vmap got", str(error))) from None
+        raise ValueError(with_user_line(f"{name} does not fit what vmap got", str(error))) from None
 
 
 def _moved(x: Value, source: int, destination: int) -> Value:
@@ -39,7 +39,7 @@ def _batch_first(leaves: list[Any], place: int, axis: int) -> Value:
     x = as_value(leaves[place], "a mapped argument of vmap", leaves)
     if not -x.ndim <= axis < x.ndim:
         problem = f"vmap cannot map axis {axis} of an argument of shape {x.shape}"
-        raise ValueError(blamed(problem, "give None in in_axes for what is not mapped"))
+        raise ValueError(with_user_line(problem, "give None in in_axes for what is not mapped"))
     return _moved(x, axis % x.ndim, 0)
 
 
@@ -48,42 +48,44 @@ def _batch_size(mapped: list[Value], axis_size: int | None) -> int:
         {operator.index(axis_size)} if axis_size is not None else set()
     )
     if not sizes:
-        raise ValueError(blamed("vmap has nothing to map", "give an axis in in_axes, or axis_size"))
+        raise ValueError(
+            with_user_line("vmap has nothing to map", "give an axis in in_axes, or axis_size")
+        )
     if len(sizes) > 1 or min(sizes) < 0:
         problem = f"the axes that vmap maps have the lengths {sorted(sizes)}"
-        raise ValueError(blamed(problem, "make them equal, or give None in in_axes"))
+        raise ValueError(with_user_line(problem, "make them equal, or give None in in_axes"))
     return sizes.pop()
 
 
-def _result(level: Batch, leaf: Any, axis: int | None) -> Any:
+def _result(trace: BatchTrace, leaf: Any, axis: int | None) -> Any:
     if axis is None:
         if not isinstance(leaf, Value):
             return leaf
-        if level.is_batched(leaf):
+        if trace.is_batched(leaf):
             problem = "out_axes is None for a result that differs along the batch"
-            raise ValueError(blamed(problem, "give it an axis"))
+            raise ValueError(with_user_line(problem, "give it an axis"))
         return core.like(leaf, share(leaf))  # type: ignore[arg-type]
-    found = level.stacked(as_value(leaf, "the result of the function given to vmap", level.lanes))
+    found = trace.stacked(as_value(leaf, "the result of the function given to vmap", trace.lanes))
     return core.wrap(copy(_moved(found, 0, normalize_axis_index(axis, found.ndim))))
 
 
 def _call(
-    level: Batch, fun: Callable[..., Any], given: Any, mapped: dict[int, Value], out_axes: Any
+    trace: BatchTrace, fun: Callable[..., Any], given: Any, mapped: dict[int, Value], out_axes: Any
 ) -> tuple[Any, dict[int, Value]]:
     """The result, and the new contents of the mapped arguments that were written to."""
     leaves, structure = tree.flatten(given)
     for place, x in mapped.items():
         writeable = getattr(leaves[place], "flags", None) is None or leaves[place].flags.writeable
-        leaves[place] = core.result(level.element(x))
+        leaves[place] = core.result(trace.element(x))
         leaves[place]._writeable = writeable
     rows = {n: Value(leaves[n]._storage, leaves[n]._layout) for n in mapped}
-    before = {place: level.mark_of(x) for place, x in rows.items()}
+    before = {place: trace.mark_of(x) for place, x in rows.items()}
     args, kwargs = tree.unflatten(structure, leaves)
     output = fun(*args, **kwargs)
     results, structure = tree.flatten(output)
-    results = [_result(level, *pair) for pair in zip(results, _axes(out_axes, output, "out_axes"))]
+    results = [_result(trace, *pair) for pair in zip(results, _axes(out_axes, output, "out_axes"))]
     written = {
-        n: share(level.stacked(x)) for n, x in rows.items() if level.mark_of(x) is not before[n]
+        n: share(trace.stacked(x)) for n, x in rows.items() if trace.mark_of(x) is not before[n]
     }
     return tree.unflatten(structure, results), written
 
@@ -110,20 +112,22 @@ def vmap(
         leaves = tree.leaves((args, kwargs))
         axes = _axes((spec, 0), (args, kwargs), "in_axes")
         mapped = {n: _batch_first(leaves, n, a) for n, a in enumerate(axes) if a is not None}
-        level = Batch("vmap", _batch_size(list(mapped.values()), axis_size))
-        lanes = iota((level.size,), tape_among(list(mapped.values())))
+        trace = BatchTrace("vmap", _batch_size(list(mapped.values()), axis_size))
+        lanes = iota((trace.size,), stream_among(list(mapped.values())))
 
         def follow() -> Any:
-            level.lanes = level.element(lanes)
-            return _call(level, fun, (args, kwargs), mapped, out_axes)
+            trace.lanes = trace.element(lanes)
+            return _call(trace, fun, (args, kwargs), mapped, out_axes)
 
         try:
-            output, written = level.within(follow)
+            output, written = trace.run_inside(follow)
         finally:
-            line = level.restore_outside()
+            line = trace.restore_outside()
         if line is not None:
             problem = "inside vmap, a whole batch of values is written to one array from outside"
-            raise TracingError(blamed(problem, "map that array too, or return the values", line))
+            raise TracingError(
+                with_user_line(problem, "map that array too, or return the values", line)
+            )
         for place in written:
             require_unaliased(leaves, place, "vmap")
         for place, contents in written.items():

@@ -1,6 +1,7 @@
 """Neural networks, with PyTorch's names and weight layouts, trained through `wgarray.grad`."""
 
 from wgarray._names import publish as _publish
+from wgarray._onnx import export_onnx
 from wgarray.nn import amp, functional, init, losses, optim
 from wgarray.nn._batches import batches
 from wgarray.nn._files import load, save
@@ -46,7 +47,6 @@ from wgarray.nn._layers.pooling import (
 from wgarray.nn._layers.recurrent import GRU, LSTM, GRUCell, LSTMCell
 from wgarray.nn._layers.shaping import Flatten, Upsample
 from wgarray.nn._module import Module, Parameter
-from wgarray.nn._onnx import export_onnx
 from wgarray.nn._quantized import QuantizedLinear, quantize_model
 from wgarray.nn._seed import get_rng_state, manual_seed, set_rng_state
 

@@ -17,8 +17,9 @@ from typing import Any, BinaryIO
 import numpy
 
 from wgarray._array import core
-from wgarray._array.convert import HostArray, download, tape_named, upload
+from wgarray._array.convert import download, stream_named, upload
 from wgarray._array.core import Array
+from wgarray._types import HostArray
 from wgarray.nn._module import Module
 
 VERSION = 1
@@ -185,7 +186,7 @@ def load(path: _Path, device: Any = None) -> Any:
     """
     from safetensors import SafetensorError, safe_open
 
-    name, tape = os.fspath(path), tape_named(device)
+    name, stream = os.fspath(path), stream_named(device)
     with open(name, "rb") as file:
         try:
             with safe_open(name, "numpy"):  # checks the header against the file's size
@@ -200,7 +201,7 @@ def load(path: _Path, device: Any = None) -> Any:
             if entry["dtype"] not in (*_DTYPES, "BF16"):
                 raise TypeError(f"{key!r} in {name!r} has the unsupported dtype {entry['dtype']}")
         arrays = {
-            k: core.wrap(upload(_read(file, 8 + length, x), tape)) for k, x in entries.items()
+            k: core.wrap(upload(_read(file, 8 + length, x), stream)) for k, x in entries.items()
         }
     try:
         return arrays if text is None else _decode(node, arrays)

@@ -8,13 +8,14 @@ import numpy
 
 from wgarray import tree
 from wgarray._array import core
-from wgarray._array.convert import device_dtype, tape_named
+from wgarray._array.convert import device_dtype, stream_named
 from wgarray._array.core import Array
+from wgarray._core.trace import in_progress
+from wgarray._dtypes import is_inexact, is_numeric
 from wgarray._engine.capture import retire
-from wgarray._errors import blamed
-from wgarray._levels import in_progress
-from wgarray._numpy.creation import array, asarray
-from wgarray._pickles import stable
+from wgarray._errors import with_user_line
+from wgarray._names import stable
+from wgarray._numpy.creation.from_data import array, asarray
 from wgarray._runtime.adapters import Device
 from wgarray.nn._parts import Part, Whole, is_parameter, walk
 from wgarray.nn._recipes import join, split
@@ -41,7 +42,7 @@ def _is_dtype(x: Any) -> bool:
     if x is None or isinstance(x, Device | int):
         return False
     try:
-        return bool(numpy.dtype(x).kind in "biufc")
+        return bool(is_numeric(numpy.dtype(x)))
     except TypeError:
         return False
 
@@ -85,7 +86,7 @@ class Module(Whole):
             remedy = (
                 f"write it in place, as self.{name}[...] = value, or if it is no state, return it"
             )
-            raise TypeError(blamed(problem, remedy))
+            raise TypeError(with_user_line(problem, remedy))
         if isinstance(value, numpy.ndarray) and (isinstance(old, Array) or name in self._buffers):
             value = asarray(value)  # or else it would silently stop being trained and saved
         elif is_parameter(value) and core.is_scalar(value):
@@ -300,12 +301,12 @@ class Module(Whole):
         """
         for x in args:
             device, dtype = (device, x) if _is_dtype(x) else (x, dtype)
-        if dtype is not None and (dtype := device_dtype(dtype)).kind not in "fc":
+        if dtype is not None and not is_inexact(dtype := device_dtype(dtype)):
             raise TypeError(f"a module can be cast only to a floating-point dtype, not {dtype}")
         if in_progress():
             problem = f"inside {in_progress()[-1].name}, a module is moved or cast"
-            raise TypeError(blamed(problem, "do that beforehand, or use wgarray.tree.map"))
-        device = None if device is None else tape_named(device).device
+            raise TypeError(with_user_line(problem, "do that beforehand, or use wgarray.tree.map"))
+        device = None if device is None else stream_named(device).device
         moves = []
         for _, x, owner, attribute in (
             part for part in walk(self) if isinstance(part.thing, Array)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from wgarray._numpy.creation import zeros
+from wgarray._numpy.creation.from_shape import zeros
 from wgarray.nn._functions.quantization import (
     BLOCK_SIZE,
     Quantized,

@@ -10,7 +10,7 @@ from wgarray import tree
 from wgarray._array import core
 from wgarray._array.core import Array
 from wgarray._engine.apply import share
-from wgarray._pickles import stable
+from wgarray._names import stable
 from wgarray.nn._parts import Whole, is_parameter
 from wgarray.nn._watching import note_new, watch
 
@@ -160,11 +160,11 @@ def split(module: Whole) -> tuple[list[Any], Recipe]:
 
 def _unfollowed(x: Any) -> Any:
     """The same values without the marks of derivatives. Unlike `stop_gradient`, it never copies."""
-    marks = (x._storage.trace if isinstance(x, Array) else None) or {}
+    marks = (x._storage.marks if isinstance(x, Array) else None) or {}
     if not any(level.open and level.differentiates for level in marks):
         return x
     found = share(x)
-    found._storage.trace = {k: mark for k, mark in marks.items() if not k.differentiates} or None
+    found._storage.marks = {k: mark for k, mark in marks.items() if not k.differentiates} or None
     return core.like(x, found)
 
 

@@ -7,29 +7,29 @@ from typing import Any
 import numpy
 
 from wgarray._array.convert import download, upload
+from wgarray._core.value import Value
 from wgarray._dtypes import INT64, UINT64
-from wgarray._engine.tape import Tape
-from wgarray._graph import Value
+from wgarray._engine.stream import Stream
 from wgarray._primitives.assign import assign
 from wgarray._random import host
 from wgarray._random.sources import DeviceSource
-from wgarray._random.stream import Stream
+from wgarray._random.state import PhiloxState
 
 
-class _Resident(Stream):
+class _Resident(PhiloxState):
     """It keeps one array on each device for good, since `jit` functions hold on to them."""
 
     def __init__(self) -> None:
         super().__init__(numpy.random.SeedSequence())
-        self._homes: dict[Tape, Value] = {}
+        self._homes: dict[Stream, Value] = {}
 
-    def state_on(self, tape: Tape) -> Value:
+    def state_on(self, stream: Stream) -> Value:
         with self._lock:
-            if self._homes.get(tape) is not self._state:
-                moved = super().state_on(tape)
-                self._state = self._homes.setdefault(tape, moved)
+            if self._homes.get(stream) is not self._state:
+                moved = super().state_on(stream)
+                self._state = self._homes.setdefault(stream, moved)
                 assign(self._state, moved)
-            return self._homes[tape]
+            return self._homes[stream]
 
     def words(self) -> list[int]:
         """The furthest, since a `jit` function may have drawn on a device that the stream left."""
@@ -38,8 +38,8 @@ class _Resident(Stream):
     def set_words(self, words: Sequence[int]) -> None:
         with self._lock:
             host.draw(super().set_words, words)
-            for tape, state in self._homes.items():
-                assign(state, upload(numpy.array(words, UINT64), tape))
+            for stream, state in self._homes.items():
+                assign(state, upload(numpy.array(words, UINT64), stream))
 
 
 _stream = _Resident()
@@ -52,7 +52,7 @@ def source_beside(x: Value) -> DeviceSource:
 
 def manual_seed(seed: int) -> None:
     """Make first weights, dropout and shuffling repeatable from now on, in `jit` functions too."""
-    _stream.set_words(Stream(numpy.random.SeedSequence(operator.index(seed))).words())
+    _stream.set_words(PhiloxState(numpy.random.SeedSequence(operator.index(seed))).words())
 
 
 def get_rng_state() -> Any:

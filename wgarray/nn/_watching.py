@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 from wgarray._array.core import Array
-from wgarray._levels import capturing
+from wgarray._core.trace import capturing
 from wgarray.nn._parts import Whole, living
 
 _storage = operator.attrgetter("_storage")
@@ -58,7 +58,9 @@ def watch(module: Whole) -> None:
     """Have `jit` trace again when the module's mode, settings or parts change."""
     capture = capturing()
     if capture and id(module) not in capture.made:
-        capture.conditions.setdefault(id(_Watched), _Watched()).add(vars(module))
+        watched = capture.conditions.setdefault(id(_Watched), _Watched())
+        assert isinstance(watched, _Watched)
+        watched.add(vars(module))
 
 
 def watching(method: Any) -> Any:

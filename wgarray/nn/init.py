@@ -9,10 +9,12 @@ from typing import Any
 from wgarray._array import core as _core
 from wgarray._dtypes import FLOAT32 as _FLOAT32
 from wgarray._dtypes import FLOAT64 as _FLOAT64
-from wgarray._numpy import creation as _creation
-from wgarray._numpy import decompositions as _decompositions
-from wgarray._numpy import selection as _selection
-from wgarray._primitives import special as _special
+from wgarray._dtypes import is_float as _is_float
+from wgarray._numpy.creation import from_shape as _creation
+from wgarray._numpy.linalg import decompositions as _decompositions
+from wgarray._numpy.maths import clip as _clip
+from wgarray._numpy.sorting import searching as _searching
+from wgarray._primitives.scalar import special as _special
 from wgarray.nn import _seed
 
 __all__ = [
@@ -62,7 +64,7 @@ def _shape(tensor: Any, least_axes: int = 0) -> Any:
 def _drawn(kind: str, tensor: Any, wide: bool = False) -> Any:
     """Standard variates of a tensor's shape, in float32 or wider."""
     shape = _shape(tensor)
-    if tensor.dtype.kind != "f":
+    if not _is_float(tensor.dtype):
         raise TypeError(f"random weights must be floating-point, not {tensor.dtype}")
     dtype = _FLOAT64 if wide or tensor.dtype == _FLOAT64 else _FLOAT32
     return getattr(_seed.source_beside(tensor), kind)(shape, dtype)
@@ -124,9 +126,9 @@ def trunc_normal_(
     low, high = (_math.erf((end - mean) / scale) for end in (a, b))
     unit = _drawn("unit", tensor, wide=distance > _FLOAT32_REACH)
     edge = 1 - 2.0 ** (-53 if unit.dtype == _FLOAT64 else -24)  # erfinv(1) is infinite
-    inside = _selection.clip(_core.wrap(unit * (high - low) + low), -edge, edge)
+    inside = _clip.clip(_core.wrap(unit * (high - low) + low), -edge, edge)
     found = _core.wrap(unit.apply(_special.erfinv, [inside]) * scale + mean)
-    return _written(tensor, _selection.clip(found, float(a), float(b)))
+    return _written(tensor, _clip.clip(found, float(a), float(b)))
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -189,5 +191,5 @@ def orthogonal_(tensor: Any, gain: float = 1) -> Any:
     draws = _core.wrap(_drawn("normal", tensor)).reshape(rows, _math.prod(rest))
     is_wide = rows < draws.shape[1]
     q, r = _decompositions.qr(draws.T if is_wide else draws)
-    q = _selection.where(r.diagonal() < 0, -q, q) * float(gain)  # QR's own signs are biased
+    q = _searching.where(r.diagonal() < 0, -q, q) * float(gain)  # QR's own signs are biased
     return _written(tensor, (q.T if is_wide else q).reshape(tensor.shape))

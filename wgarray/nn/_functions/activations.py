@@ -6,12 +6,13 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array import core
 from wgarray._array.convert import to_device
+from wgarray._dtypes import is_real_number
 from wgarray._numpy import ufuncs
-from wgarray._numpy.selection import where
-from wgarray._primitives import activations, special, table
-from wgarray._primitives.elementwise import Term
-from wgarray._primitives.table import ScalarOp
-from wgarray._transforms.custom import custom_vjp
+from wgarray._numpy.sorting.searching import where
+from wgarray._primitives.elementwise import MathValue
+from wgarray._primitives.scalar import activations, special, table
+from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._transforms.custom_derivatives import custom_vjp
 from wgarray.nn._functions.operands import floats, widened
 
 
@@ -22,17 +23,17 @@ def given_back(input: Any, result: Any, inplace: bool) -> Any:
     return input
 
 
-def _applied(name: str, operation: ScalarOp, input: Any) -> Any:
+def _applied(name: str, operation: ScalarFunction, input: Any) -> Any:
     (x,) = floats(name, input)
-    return core.result(Term.apply(operation, [widened(x)]).astype(x.dtype))
+    return core.result(MathValue.apply(operation, [widened(x)]).astype(x.dtype))
 
 
 def relu(input: Any, inplace: bool = False) -> Any:
     """max(input, 0), whose gradient at 0 is 0."""
     x = to_device(input)
-    if x.dtype.kind not in "iuf":
+    if not is_real_number(x.dtype):
         raise TypeError(f"relu needs real numbers, not {x.dtype}")
-    return given_back(input, core.result(Term.apply(activations.relu, [x])), inplace)
+    return given_back(input, core.result(MathValue.apply(activations.relu, [x])), inplace)
 
 
 def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Any:
@@ -75,9 +76,9 @@ def _log_softmax(x: Any, axis: int) -> Any:
     return shifted - ufuncs.log(ufuncs.exp(shifted).sum(axis, keepdims=True))
 
 
-def _saving_result(function: Any, pull_back: Any) -> Any:
+def _saving_result(function: Any, vjp: Any) -> Any:
     rule = custom_vjp(function, nondiff_argnums=(1,))
-    rule.defvjp(lambda x, axis: (rule(x, axis),) * 2, lambda *given: (pull_back(*given),))
+    rule.defvjp(lambda x, axis: (rule(x, axis),) * 2, lambda *given: (vjp(*given),))
     return rule
 
 
@@ -88,7 +89,7 @@ _LOG_SOFTMAX = _saving_result(
 
 
 def _along(name: str, function: Any, input: Any, dim: int, dtype: Any) -> Any:
-    (x,) = floats(name, input if dtype is None else to_device(input).astype(dtype))  # type: ignore[attr-defined]
+    (x,) = floats(name, input if dtype is None else to_device(input).astype(dtype))
     rows = widened(x).reshape(x.shape or (1,))
     axis = normalize_axis_index(dim, rows.ndim)
     return (function(rows, axis) if x.size else rows).reshape(x.shape).astype(x.dtype)

@@ -8,28 +8,29 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from wgarray import _view
+from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.convert import to_device
-from wgarray._dtypes import UINT32
-from wgarray._engine.apply import invoke, tape_for
-from wgarray._graph import Value
-from wgarray._kernels.attention import KEY, QUERY, VALUE
-from wgarray._kernels.factors import accumulator
-from wgarray._levels import Routine
+from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.value import Value
+from wgarray._dtypes import UINT32, is_float
+from wgarray._engine.apply import invoke, stream_for
+from wgarray._kernels.products.attention import KEY, QUERY, VALUE
+from wgarray._kernels.products.operands import accumulator
+from wgarray._layouts import Layout
 from wgarray._numpy import ufuncs
-from wgarray._numpy.creation import arange, zeros
-from wgarray._numpy.selection import where
+from wgarray._numpy.creation.from_shape import zeros
+from wgarray._numpy.creation.ranges import arange
+from wgarray._numpy.sorting.searching import where
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
-from wgarray._primitives.attention import Settings, attend, attention_gradient
-from wgarray._primitives.elementwise import Term, cast, copy, stopped
+from wgarray._primitives.attention import AttentionSettings, attend, attention_gradient
+from wgarray._primitives.elementwise import MathValue, cast, copy, stopped
 from wgarray._primitives.matmul import wide_matmul
 from wgarray._primitives.reduce import SUM, reduce
-from wgarray._transforms.batching import repeated
-from wgarray._transforms.forward import or_zeros, push_forward
-from wgarray._transforms.reverse import linearize
-from wgarray._view import Layout
+from wgarray._transforms.batch_trace import repeated
+from wgarray._transforms.jvp_trace import or_zeros, run_jvp
+from wgarray._transforms.vjp_trace import linearize
 from wgarray.nn import _seed
 from wgarray.nn._functions.operands import floats, widened
 
@@ -37,12 +38,12 @@ FEW_TOKENS = 4  # with so few queries or keys, as in decoding, the plain formula
 MAX_WIDTH = 2048  # of a key or a value in the kernels, whose loops must stay short
 
 
-def _plainly(settings: Settings, operands: dict[str, Value]) -> Value:
+def _plainly(settings: AttentionSettings, operands: dict[str, Value]) -> Value:
     query, key, value = (operands[name] for name in (QUERY, KEY, VALUE))
     scores = core.wrap(wide_matmul(query, views.swap_last(key))) * settings.scale
     if "mask" in operands:
         mask = core.wrap(operands["mask"])
-        if mask.dtype.kind == "f":
+        if is_float(mask.dtype):
             scores, mask = scores + mask, mask != -math.inf
         scores = where(mask, scores, -math.inf)
     if settings.is_causal:
@@ -57,12 +58,12 @@ def _plainly(settings: Settings, operands: dict[str, Value]) -> Value:
     return cast(wide_matmul(weights, cast(value, weights.dtype)), query.dtype)
 
 
-class _Kernels(Routine):
+class _Kernels(HigherOrderOp):
     """Its inputs have equal leading axes, and are named as the kernels name them."""
 
     inline = True
 
-    def __init__(self, settings: Settings, names: Sequence[str]) -> None:
+    def __init__(self, settings: AttentionSettings, names: Sequence[str]) -> None:
         self.settings, self.names = settings, names
 
     def named(self, inputs: Sequence[Value]) -> dict[str, Value]:
@@ -72,26 +73,26 @@ class _Kernels(Routine):
         return [_plainly(self.settings, self.named(inputs))]
 
     def batch(
-        self, level: Any, inputs: Sequence[Value], batched: Sequence[bool]
+        self, trace: Any, inputs: Sequence[Value], batched: Sequence[bool]
     ) -> tuple[list[Value], list[bool]]:
-        found = invoke(self, [x if b else repeated(x, level.size) for x, b in zip(inputs, batched)])
+        found = invoke(self, [x if b else repeated(x, trace.size) for x, b in zip(inputs, batched)])
         return found, [True] * len(found)
 
 
 class _Forward(_Kernels):
     """Results: those of `attend`. Only the first has a derivative."""
 
-    def results(self, inputs: Sequence[Value]) -> list[Layout]:
+    def abstract_eval(self, inputs: Sequence[Value]) -> list[Layout]:
         query, _, value, *_ = inputs
-        each = _view.dense((*query.shape[:-1], 1), accumulator(query.dtype))
-        return [_view.dense((*query.shape[:-1], value.shape[-1]), query.dtype), each, each]
+        each = _layouts.dense((*query.shape[:-1], 1), accumulator(query.dtype))
+        return [_layouts.dense((*query.shape[:-1], value.shape[-1]), query.dtype), each, each]
 
     def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
         output, *statistics = attend(self.settings, self.named(inputs))
         return [copy(x) for x in (cast(output, inputs[0].dtype), *statistics)]
 
-    def push_forward(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
-        return invoke(self, inputs), [*push_forward(self.plainly, inputs, tangents)[1], None, None]
+    def jvp(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
+        return invoke(self, inputs), [*run_jvp(self.plainly, inputs, tangents)[1], None, None]
 
     def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
         results = invoke(self, inputs)
@@ -103,7 +104,7 @@ class _Forward(_Kernels):
         def pull(given: list[Value | None]) -> list[Value | None]:
             (output, peak, share), (g,) = results, or_zeros(given[:1], results[:1])
             last, wide = g.ndim - 1, peak.dtype
-            mean = reduce(SUM, Term.of(cast(g, wide)) * cast(output, wide), (last,))
+            mean = reduce(SUM, MathValue.of(cast(g, wide)) * cast(output, wide), (last,))
             statistics = concatenate([peak, share, views.unsqueeze(mean, [last])], last, wide)
             found = iter(invoke(backward, [*inputs, cast(g, output.dtype), statistics]))
             return [next(found) if w else None for w in wanted]
@@ -114,29 +115,31 @@ class _Forward(_Kernels):
 class _Backward(_Kernels):
     """Results: the wanted ones of the gradients by the query, the key and the value."""
 
-    def __init__(self, settings: Settings, names: Sequence[str], wanted: Sequence[bool]) -> None:
+    def __init__(
+        self, settings: AttentionSettings, names: Sequence[str], wanted: Sequence[bool]
+    ) -> None:
         super().__init__(settings, names)
         self._wanted = wanted
 
-    def results(self, inputs: Sequence[Value]) -> list[Layout]:
-        return [_view.dense(x.shape, x.dtype) for x, w in zip(inputs, self._wanted) if w]
+    def abstract_eval(self, inputs: Sequence[Value]) -> list[Layout]:
+        return [_layouts.dense(x.shape, x.dtype) for x, w in zip(inputs, self._wanted) if w]
 
     def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
         modes = [name for name, w in zip(self.names, self._wanted) if w]
         found = (attention_gradient(mode, self.settings, self.named(inputs)) for mode in modes)
         return [copy(cast(x, inputs[0].dtype)) for x in found]
 
-    def push_forward(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
+    def jvp(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
         def gradients(given: list[Value]) -> list[Value]:
             found = linearize(self.plainly, given[:-1], self._wanted)[1](given[-1:])
             return [x for x, w in zip(or_zeros(found, given[:-1]), self._wanted) if w]
 
         # The statistics follow from the other inputs, and the plain formula finds them again.
-        return invoke(self, inputs), push_forward(gradients, inputs[:-1], tangents[:-1])[1]
+        return invoke(self, inputs), run_jvp(gradients, inputs[:-1], tangents[:-1])[1]
 
 
 def _suits_kernels(operands: dict[str, Value]) -> bool:
-    query, value, target = operands[QUERY], operands[VALUE], tape_for([operands[QUERY]]).target
+    query, value, target = operands[QUERY], operands[VALUE], stream_for([operands[QUERY]]).target
     widest, tokens = max(query.shape[-1], value.shape[-1]), (query.shape[-2], value.shape[-2])
     largest = (
         math.prod(query.shape[:-2]) * max(tokens) * (widest + 2) * max(4, query.dtype.itemsize)
@@ -167,19 +170,19 @@ def _grouped(query: Any, key: Any, value: Any, mask: Any) -> list[Any]:
     return [split(query), key[..., None, :, :], value[..., None, :, :], split(mask)]
 
 
-def _attention(settings: Settings, query: Any, key: Any, value: Any, mask: Any) -> Any:
-    batch = _view.broadcast_shapes([x.shape[:-2] for x in (query, key, value)])
-    tape, pairs = tape_for([query, key, value]), (*batch, query.shape[-2], key.shape[-2])
+def _attention(settings: AttentionSettings, query: Any, key: Any, value: Any, mask: Any) -> Any:
+    batch = _layouts.broadcast_shapes([x.shape[:-2] for x in (query, key, value)])
+    stream, pairs = stream_for([query, key, value]), (*batch, query.shape[-2], key.shape[-2])
     given = {QUERY: query, KEY: key, VALUE: value}
     operands = {name: views.broadcast(x, (*batch, *x.shape[-2:])) for name, x in given.items()}
     if mask is not None:
-        if _view.broadcast(mask._layout, pairs) is None:
+        if _layouts.broadcast(mask._layout, pairs) is None:
             raise ValueError(f"a mask of shape {mask.shape} does not fit scores of shape {pairs}")
         operands["mask"] = views.broadcast(mask, pairs)
     if not math.prod(pairs) * value.shape[-1] or settings.dropped == 1:
         return zeros((*pairs[:-1], value.shape[-1]), query.dtype, device=query.device)
     if settings.dropped:
-        operands["seeds"] = _seed._stream.next_blocks((*pairs[:-1], 1), tape).half(0, UINT32)
+        operands["seeds"] = _seed._stream.next_blocks((*pairs[:-1], 1), stream).half(0, UINT32)
     if not _suits_kernels(operands):
         return core.wrap(_plainly(settings, operands))
     return core.wrap(invoke(_Forward(settings, list(operands)), list(operands.values()))[0])
@@ -213,7 +216,7 @@ def scaled_dot_product_attention(
         raise ValueError(f"attention needs (..., L, D), (..., S, D) and (..., S, E), not {shapes}")
     if not 0 <= dropout_p <= 1:
         raise ValueError(f"dropout_p must be between 0 and 1, not {dropout_p}")
-    mask = None if attn_mask is None else to_device(attn_mask, None, tape_for([query]))
+    mask = None if attn_mask is None else to_device(attn_mask, None, stream_for([query]))
     if mask is not None and mask.dtype.kind not in "bf":
         raise TypeError(f"attn_mask must be boolean or floating-point, not {mask.dtype}")
     if mask is not None and mask.dtype.itemsize > max(4, query.itemsize):
@@ -225,7 +228,7 @@ def scaled_dot_product_attention(
         )
         return found.astype(query.dtype)
     scale = max(1, query.shape[-1]) ** -0.5 if scale is None else float(scale)
-    settings = Settings(scale, bool(is_causal), float(dropout_p))
+    settings = AttentionSettings(scale, bool(is_causal), float(dropout_p))
     if not enable_gqa:
         return _attention(settings, query, key, value, mask)
     found = _attention(settings, *_grouped(query, key, value, mask))

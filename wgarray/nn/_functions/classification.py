@@ -3,16 +3,17 @@
 import operator
 from typing import Any, NamedTuple
 
-from wgarray import _view
+from wgarray import _layouts
 from wgarray._array import core
-from wgarray._array.convert import tape_among, to_device
-from wgarray._array.ranges import known_facts
+from wgarray._array.convert import stream_among, to_device
+from wgarray._array.index_bounds import known_facts
+from wgarray._dtypes import is_float, is_integer
 from wgarray._kernels.rows import MIN_POINTS
 from wgarray._numpy import ufuncs
-from wgarray._numpy.selection import where
-from wgarray._numpy.shapes import broadcast_to, expand_dims
-from wgarray._primitives.order import reordered
-from wgarray._transforms.custom import custom_vjp
+from wgarray._numpy.manipulation.shapes import broadcast_to, expand_dims
+from wgarray._numpy.sorting.searching import where
+from wgarray._primitives.sort import reordered
+from wgarray._transforms.custom_derivatives import custom_vjp
 from wgarray._transforms.gradients import stop_gradient
 from wgarray.nn._functions.distances import beside, prediction, require_reduction, times
 from wgarray.nn._functions.dropping import probability
@@ -32,7 +33,7 @@ class _Settings(NamedTuple):
 
 
 def _is_soft(target: Any) -> bool:
-    return bool(target.dtype.kind == "f")
+    return bool(is_float(target.dtype))
 
 
 def _numbers(labels: Any, how: _Settings) -> Any:
@@ -44,7 +45,7 @@ def _numbers(labels: Any, how: _Settings) -> Any:
 
 def _at_labels(x: Any, labels: Any, how: _Settings) -> Any:
     """`x` at each label, or at the first class for one that is ignored."""
-    spread = broadcast_to(x, _view.broadcast_shapes([x.shape, labels.shape]))
+    spread = broadcast_to(x, _layouts.broadcast_shapes([x.shape, labels.shape]))
     numbers = _numbers(labels, how)
     return core.wrap(reordered(spread, where(numbers < how.classes, numbers, 0), how.axis))
 
@@ -118,7 +119,7 @@ def _negated(x: Any, labels: Any, weight: Any, count: Any, how: _Settings) -> An
 
 def _checked_count(x: Any, labels: Any, weight: Any, how: _Settings) -> Any:
     """The labels' total weight. The check of their range fuses into that sum."""
-    facts = known_facts(labels) if labels.size and labels.dtype.kind in "iu" else None
+    facts = known_facts(labels) if labels.size and is_integer(labels.dtype) else None
     ignored = None if facts and not facts.low <= how.ignored <= facts.high else how.ignored
     problem = f"a label is outside the range of {how.classes} classes"
     valid = expand_dims(valid_labels(labels, how.classes, problem, ignored), how.axis)
@@ -180,7 +181,7 @@ def cross_entropy(
     """
     x = prediction("cross_entropy", input, target)
     smoothing = probability("label_smoothing", label_smoothing)
-    y = to_device(target, None, tape_among([x]))
+    y = to_device(target, None, stream_among([x]))
     return _loss(_CROSS_ENTROPY, x, y, weight, ignore_index, reduction, smoothing)
 
 
@@ -194,5 +195,5 @@ def nll_loss(
 ) -> Any:
     """-weight[label] * input[label], for log-probabilities. The rest is as in `cross_entropy`."""
     x = prediction("nll_loss", input, target)
-    y = to_device(target, None, tape_among([x]))
+    y = to_device(target, None, stream_among([x]))
     return _loss(_negated, x, y, weight, ignore_index, reduction, 0.0)

@@ -4,8 +4,8 @@ import operator
 from typing import Any
 
 from wgarray._array import core
+from wgarray._layouts import Shape
 from wgarray._primitives.convolution import FEATURES, IMAGE, Sliding, convolution
-from wgarray._view import Shape
 from wgarray.nn._functions.operands import MAX_REACH, floats, per_axis
 
 

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy
 
-from wgarray import _view
+from wgarray import _layouts
 from wgarray._array import core
-from wgarray._array.convert import tape_among, to_device
+from wgarray._array.convert import stream_among, to_device
+from wgarray._dtypes import is_real
 from wgarray._errors import warn
 from wgarray._numpy import ufuncs
-from wgarray._numpy.selection import where
-from wgarray._numpy.shapes import broadcast_to
-from wgarray._primitives import table
-from wgarray._primitives.elementwise import Term
+from wgarray._numpy.manipulation.shapes import broadcast_to
+from wgarray._numpy.sorting.searching import where
+from wgarray._primitives.elementwise import MathValue
+from wgarray._primitives.scalar import table
 from wgarray.nn._functions.operands import floats, widened
 
 
@@ -29,18 +30,18 @@ def beside(x: Any, other: Any) -> Any:
     """Real numbers, or None, on the device of `x` and in the dtype that it is computed in."""
     if other is None:
         return None
-    if (dtype := getattr(other, "dtype", x.dtype)).kind not in "biuf":
+    if not is_real(dtype := getattr(other, "dtype", x.dtype)):
         raise TypeError(f"a loss needs real numbers, not {dtype}")
-    return to_device(other, numpy.promote_types(x.dtype, "float32"), tape_among([x]))
+    return to_device(other, numpy.promote_types(x.dtype, "float32"), stream_among([x]))
 
 
 def prediction(name: str, input: Any, target: Any) -> Any:
-    return floats(name, to_device(input, None, tape_among([target])))[0]
+    return floats(name, to_device(input, None, stream_among([target])))[0]
 
 
 def times(x: Any, y: Any) -> Any:
     """A product in which zero times infinity is zero."""
-    return core.wrap(Term.apply(table.scale, [x, y]))
+    return core.wrap(MathValue.apply(table.scale, [x, y]))
 
 
 def _reduced(losses: Any, reduction: str, dtype: Any, count: Any = None) -> Any:
@@ -66,7 +67,7 @@ def _differences(name: str, input: Any, target: Any) -> tuple[Any, Any]:
 
 def _spread(name: str, weight: Any, like: Any) -> Any:
     found = beside(like, weight)
-    if _view.broadcast(found._layout, like.shape) is None:
+    if _layouts.broadcast(found._layout, like.shape) is None:
         raise ValueError(f"{name} has shape {found.shape}, which does not fit {like.shape}")
     return broadcast_to(found, like.shape)
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from wgarray._array import core
 from wgarray._dtypes import UINT32
-from wgarray._engine.apply import tape_for
-from wgarray._numpy.selection import where
+from wgarray._engine.apply import stream_for
+from wgarray._numpy.sorting.searching import where
 from wgarray.nn._functions.activations import given_back
 from wgarray.nn._functions.operands import floats, widened
 from wgarray.nn._seed import _stream
@@ -25,6 +25,6 @@ def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = F
     (x,), p = floats("dropout", input), probability("p", p)
     if not training or not p:
         return x
-    bits = core.wrap(_stream.next_blocks(x.shape, tape_for([x])).half(0, UINT32))
+    bits = core.wrap(_stream.next_blocks(x.shape, stream_for([x])).half(0, UINT32))
     scaled = (widened(x) * (1 / (1 - p) if p < 1 else 0)).astype(x.dtype, copy=False)
     return given_back(input, where(bits > int(p * (2**32 - 1)), scaled, 0), inplace)

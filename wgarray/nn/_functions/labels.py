@@ -5,19 +5,20 @@ from typing import Any
 
 from wgarray._array import core
 from wgarray._array.convert import all_to_device, download, to_device
-from wgarray._array.ranges import known_facts
-from wgarray._dtypes import INT64, UINT32, UINT64
-from wgarray._engine.apply import tape_for
-from wgarray._levels import is_traced
-from wgarray._numpy.creation import zeros_like
-from wgarray._numpy.selection import where
-from wgarray._primitives import table, views
-from wgarray._primitives.elementwise import Term, fill, iota
+from wgarray._array.index_bounds import known_facts
+from wgarray._core.trace import is_traced
+from wgarray._dtypes import INT64, UINT32, UINT64, is_integer
+from wgarray._engine.apply import stream_for
+from wgarray._numpy.creation.from_shape import zeros_like
+from wgarray._numpy.sorting.searching import where
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import MathValue, fill, iota
 from wgarray._primitives.gather import checked, gather, scatter
 from wgarray._primitives.reduce import SUM
+from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import scan
-from wgarray._primitives.sort import ends_of_runs, sort_keys
-from wgarray._transforms.custom import custom_vjp
+from wgarray._primitives.scatter_add import ends_of_runs, sort_keys
+from wgarray._transforms.custom_derivatives import custom_vjp
 from wgarray.nn._functions.operands import widened
 
 
@@ -26,7 +27,7 @@ def valid_labels(labels: Any, count: int, problem: str, ignored: int | None = No
 
     Any other raises IndexError: at the call if the host knows the labels, or else at the next read.
     """
-    if labels.dtype.kind not in "iu":
+    if not is_integer(labels.dtype):
         raise TypeError(f"labels and indices must be integers, not {labels.dtype}")
     if not labels.size:
         return core.wrap(labels.astype(UINT32))
@@ -51,7 +52,7 @@ def valid_labels(labels: Any, count: int, problem: str, ignored: int | None = No
 def matches(labels: Any, count: int, axis: int) -> Any:
     """Whether each of `count` classes is the label, along an axis on which `labels` has size 1."""
     shape = (count,) + (1,) * (labels.ndim - 1 - axis)
-    return labels == core.wrap(iota(shape, tape_for([labels])))
+    return labels == core.wrap(iota(shape, stream_for([labels])))
 
 
 def one_hot(tensor: Any, num_classes: int = -1) -> Any:
@@ -69,11 +70,11 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Any:
     return matches(found, num_classes, labels.ndim).astype(INT64)
 
 
-def _rows_at(matrix: Any, numbers: Any) -> tuple[Any, Term]:
+def _rows_at(matrix: Any, numbers: Any) -> tuple[Any, MathValue]:
     """Some rows of a matrix, as `gather` and `scatter` take them."""
     step, inner = matrix._layout.strides
     view = views.restride(matrix, (numbers.size, matrix.shape[1]), (0, inner))
-    return view, Term.of(views.unsqueeze(numbers, [1])) * (step % 2**32)
+    return view, MathValue.of(views.unsqueeze(numbers, [1])) * (step % 2**32)
 
 
 def _look_up(weight: Any, numbers: Any, count: int, padding: int | None, averaged: bool) -> Any:
@@ -82,15 +83,15 @@ def _look_up(weight: Any, numbers: Any, count: int, padding: int | None, average
 
 def _add_up_rows(count: int, padding: int | None, averaged: bool, numbers: Any, g: Any) -> Any:
     """Sorts one key for each row, where the gradient of `gather` would sort one for each number."""
-    (keys, origins), tape = sort_keys(numbers, count), tape_for([g])
+    (keys, origins), stream = sort_keys(numbers, count), stream_for([g])
     column, ordered = views.unsqueeze(keys, [1]), gather(*_rows_at(g, origins), distinct=True)
-    totals = Term.of(scan(SUM, widened(core.wrap(ordered)), 0, None, column))
+    totals = MathValue.of(scan(SUM, widened(core.wrap(ordered)), 0, None, column))
     if averaged:
-        totals /= scan(SUM, fill(column.shape, 1, totals.dtype, tape), 0, None, column)
-    is_total = Term.of(ends_of_runs(keys))
+        totals /= scan(SUM, fill(column.shape, 1, totals.dtype, stream), 0, None, column)
+    is_total = MathValue.of(ends_of_runs(keys))
     if padding is not None:
         is_total = table.logical_and(is_total, table.not_equal(keys, padding))
-    found = fill((count, g.shape[1]), 0, g.dtype, tape)
+    found = fill((count, g.shape[1]), 0, g.dtype, stream)
     view, offsets = _rows_at(found, keys)
     scatter(view, totals, offsets, views.unsqueeze(is_total, [1]))
     return core.wrap(found), None

@@ -5,11 +5,12 @@ import math
 import operator
 from typing import Any
 
-from wgarray._array.convert import tape_among, to_device
-from wgarray._numpy.creation import arange, zeros_like
-from wgarray._numpy.joining import concatenate
-from wgarray._numpy.selection import where
-from wgarray._numpy.shapes import broadcast_to, shape
+from wgarray._array.convert import stream_among, to_device
+from wgarray._numpy.creation.from_shape import zeros_like
+from wgarray._numpy.creation.ranges import arange
+from wgarray._numpy.manipulation.joining import concatenate
+from wgarray._numpy.manipulation.shapes import broadcast_to, shape
+from wgarray._numpy.sorting.searching import where
 from wgarray.nn._functions.activations import softmax
 from wgarray.nn._functions.attention import scaled_dot_product_attention
 from wgarray.nn._functions.dropping import dropout, probability
@@ -27,7 +28,7 @@ def head_width(embed_dim: int, num_heads: int) -> int:
 
 
 def _fitting(name: str, x: Any, like: Any, *shapes: tuple[int, ...]) -> Any:
-    x = to_device(x, None, tape_among([like]))
+    x = to_device(x, None, stream_among([like]))
     if x.shape not in shapes:
         raise ValueError(f"{name} must have shape {' or '.join(map(str, shapes))}, not {x.shape}")
     return x

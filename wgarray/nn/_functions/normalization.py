@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from wgarray._array import core
-from wgarray._levels import in_progress
+from wgarray._core.trace import in_progress
+from wgarray._layouts import Shape
 from wgarray._numpy import ufuncs
-from wgarray._primitives.elementwise import Term
+from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.reduce import SUM, reduce
-from wgarray._transforms.batching import Batch
-from wgarray._transforms.custom import custom_vjp
+from wgarray._transforms.batch_trace import BatchTrace
+from wgarray._transforms.custom_derivatives import custom_vjp
 from wgarray._transforms.gradients import stop_gradient
-from wgarray._view import Shape
 from wgarray.nn._functions.operands import floats, widened
 
 
@@ -143,9 +143,9 @@ def group_norm(
 
 def _over_mapped_axes(x: Any) -> Any:
     """Under `vmap`, the average over the whole batch, which is the same for all its elements."""
-    for level in reversed(in_progress()):
-        if isinstance(level, Batch) and level.is_batched(x):
-            x = core.wrap(Term.of(reduce(SUM, level.stacked(x), (0,))) * (1 / level.size))
+    for trace in reversed(in_progress()):
+        if isinstance(trace, BatchTrace) and trace.is_batched(x):
+            x = core.wrap(MathValue.of(reduce(SUM, trace.stacked(x), (0,))) * (1 / trace.size))
     return x
 
 

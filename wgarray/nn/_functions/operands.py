@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.convert import tape_among, to_device
-from wgarray._dtypes import FLOAT16, FLOAT32
-from wgarray._view import Shape
+from wgarray._array.convert import stream_among, to_device
+from wgarray._dtypes import FLOAT16, FLOAT32, is_float
+from wgarray._layouts import Shape
 
 MAX_REACH = 1 << 31  # of a window along an axis, with its padding; kernels count in 32 bits
 
@@ -20,10 +20,10 @@ def floats(name: str, *arrays: Any, needed: int = 1) -> list[Any]:
     """
     if any(x is None for x in arrays[:needed]):
         raise TypeError(f"{name} needs an array, not None")
-    tape = tape_among(arrays)
-    found = [None if x is None else to_device(x, None, tape) for x in arrays]
+    stream = stream_among(arrays)
+    found = [None if x is None else to_device(x, None, stream) for x in arrays]
     dtype = numpy.result_type(*[x.dtype for x in found if x is not None])
-    if dtype.kind != "f":
+    if not is_float(dtype):
         raise TypeError(f"{name} needs floating-point arrays, not {dtype}")
     return [None if x is None else to_device(x, dtype) for x in found]
 

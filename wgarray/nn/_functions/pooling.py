@@ -9,9 +9,9 @@ from typing import Any
 import numpy
 
 from wgarray._array import core
-from wgarray._kernels.pool import ARGMAX, PICK, SUM, Windows
-from wgarray._numpy.creation import arange
-from wgarray._primitives.pool import Axes, pool
+from wgarray._kernels.pooling import ARGMAX, PICK, SUM, Windows
+from wgarray._numpy.creation.ranges import arange
+from wgarray._primitives.pooling import Axes, pool
 from wgarray.nn._functions.operands import MAX_REACH, floats, per_axis, widened
 
 MAX_WINDOW = 1 << 14  # pixels that one invocation visits; a larger window is taken axis by axis

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from wgarray._array import core
 from wgarray._array.convert import all_to_device
-from wgarray._dtypes import INT8
+from wgarray._dtypes import INT8, is_float
 from wgarray._numpy import ufuncs
-from wgarray._numpy.selection import where
+from wgarray._numpy.sorting.searching import where
 from wgarray._primitives.pad import padded
 from wgarray._primitives.quantized import dequantized, quantized_product
 from wgarray._transforms.gradients import stop_gradient
@@ -55,7 +55,7 @@ def _parts(weight: Quantized) -> tuple[Any, Any, int]:
     if not isinstance(weight, Quantized):
         raise TypeError(f"this needs what `quantize` gives, not a {type(weight).__name__}")
     values, scales = all_to_device(weight[:2])
-    if values.dtype != INT8 or scales.dtype.kind != "f":
+    if values.dtype != INT8 or not is_float(scales.dtype):
         raise TypeError(f"int8 values need float scales, not {values.dtype} and {scales.dtype}")
     count, size = _blocks(values.shape, weight.block_size)
     if scales.shape != (*values.shape[:-1], count):

@@ -9,14 +9,15 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array import core
 from wgarray._array.convert import to_device
-from wgarray._numpy import padding
-from wgarray._numpy.creation import zeros_like
-from wgarray._numpy.sorting import as_indices
-from wgarray._pickles import stable
+from wgarray._dtypes import is_complex
+from wgarray._names import stable
+from wgarray._numpy.creation.from_shape import zeros_like
+from wgarray._numpy.manipulation import padding
+from wgarray._numpy.sorting.sort import as_indices
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import Term
-from wgarray._primitives.order import reordered, sorting_order
+from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.pad import padded
+from wgarray._primitives.sort import reordered, sorting_order
 
 _NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
@@ -43,7 +44,7 @@ def topk(input: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool =
     They are always in order, equal ones by index. NaN counts as the largest.
     """
     given: Any = to_device(input)
-    if given.dtype.kind == "c":
+    if is_complex(given.dtype):
         raise TypeError(f"topk needs real numbers, not {given.dtype}")
     x = given.reshape(given.shape or (1,))
     axis = normalize_axis_index(dim, x.ndim)
@@ -56,7 +57,7 @@ def topk(input: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool =
         return TopK(nothing.copy(), zeros_like(nothing, "int64"))
     if largest:  # a descending sort would put NaN last
         backwards = views.flip(sorting_order(views.flip(x, [axis]), axis), [axis])
-        order: Any = length - 1 - Term.of(views.section(backwards, axis, slice(k)))
+        order: Any = length - 1 - MathValue.of(views.section(backwards, axis, slice(k)))
     else:
         order = views.section(sorting_order(x, axis), axis, slice(k))
     found = reordered(x, order, axis), as_indices(order, length - 1)

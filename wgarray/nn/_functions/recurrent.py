@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from wgarray._numpy.creation import zeros_like
-from wgarray._numpy.joining import concatenate, stack
-from wgarray._transforms.control import scan
-from wgarray._transforms.custom import custom_vjp
+from wgarray._numpy.creation.from_shape import zeros_like
+from wgarray._numpy.manipulation.joining import concatenate, stack
+from wgarray._transforms.control_flow import scan
+from wgarray._transforms.custom_derivatives import custom_vjp
 from wgarray._transforms.gradients import vjp
 from wgarray.nn._functions.activations import sigmoid, tanh
 from wgarray.nn._functions.dropping import dropout as _dropout

@@ -8,13 +8,14 @@ from typing import Any
 import numpy
 
 from wgarray._array import core
-from wgarray._array.convert import HostArray, to_device
-from wgarray._engine.apply import tape_for
-from wgarray._numpy.creation import astype
-from wgarray._numpy.selection import take
-from wgarray._primitives import table
-from wgarray._primitives.elementwise import Term
-from wgarray._transforms.custom import custom_vjp
+from wgarray._array.convert import to_device
+from wgarray._engine.apply import stream_for
+from wgarray._numpy.creation.from_data import astype
+from wgarray._numpy.indexing.take import take
+from wgarray._primitives.elementwise import MathValue
+from wgarray._primitives.scalar import table
+from wgarray._transforms.custom_derivatives import custom_vjp
+from wgarray._types import HostArray
 from wgarray.nn._functions.operands import floats, per_axis, widened
 
 _NEAREST = ("nearest", "nearest-exact")
@@ -71,9 +72,9 @@ def _resample(x: Any, axis: int, taps: _Taps) -> Any:
         return take(x, taps.sources[0], axis)
     values = widened(take(x, taps.sources, axis))
     shape = taps.weights.shape + (1,) * (x.ndim - 1 - axis)
-    weights = to_device(taps.weights.reshape(shape), values.dtype, tape_for([x]))
+    weights = to_device(taps.weights.reshape(shape), values.dtype, stream_for([x]))
     # Unlike a plain product, this keeps an infinity that has no weight from making a NaN.
-    return core.wrap(Term.apply(table.scale, [values, weights])).sum(axis)
+    return core.wrap(MathValue.apply(table.scale, [values, weights])).sum(axis)
 
 
 _RESAMPLE = custom_vjp(_resample, nondiff_argnums=(1, 2))

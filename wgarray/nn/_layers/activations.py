@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wgarray._numpy.shapes import ndim
+from wgarray._numpy.manipulation.shapes import ndim
 from wgarray.nn._functions import activations
 from wgarray.nn._functions.dropping import dropout, probability
 from wgarray.nn._layers.making import listed, settings

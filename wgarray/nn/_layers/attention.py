@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from wgarray._array.convert import tape_among, to_device
+from wgarray._array.convert import stream_among, to_device
 from wgarray.nn import init
 from wgarray.nn._functions.activations import gelu, relu
 from wgarray.nn._functions.dropping import probability
@@ -180,7 +180,7 @@ class TransformerEncoderLayer(Module):
         def transform(x: Any) -> Any:
             return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
 
-        x = to_device(src, None, tape_among([self.self_attn.in_proj_weight]))
+        x = to_device(src, None, stream_among([self.self_attn.in_proj_weight]))
         for f, norm in (attend, self.norm1), (transform, self.norm2):
             x = x + f(norm(x)) if self.norm_first else norm(x + f(x))
         return x

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from wgarray._array.convert import tape_among, to_device
+from wgarray._array.convert import stream_among, to_device
 from wgarray.nn._functions import convolution
 from wgarray.nn._functions.operands import per_axis
 from wgarray.nn._functions.rearranging import pad
@@ -41,7 +41,7 @@ class _Filter(Module):
         draw_uniform(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
     def _batched_or_not(self, input: Any) -> Any:
-        x = to_device(input, None, tape_among([self.weight]))
+        x = to_device(input, None, stream_among([self.weight]))
         if x.ndim - self._rank not in (1, 2):
             ranks = f"{self._rank + 1} or {self._rank + 2}"
             raise ValueError(f"{type(self).__name__} needs {ranks} axes, not shape {x.shape}")

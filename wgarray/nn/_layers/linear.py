@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from wgarray._numpy.creation import asarray
+from wgarray._numpy.creation.from_data import asarray
 from wgarray.nn import init
 from wgarray.nn._functions.labels import embedding, padding_row, require_plain_lookup
 from wgarray.nn._functions.linear import linear

@@ -5,8 +5,8 @@ import operator
 from typing import Any
 
 from wgarray._array.convert import device_dtype
-from wgarray._dtypes import FLOAT32
-from wgarray._numpy.creation import zeros
+from wgarray._dtypes import FLOAT32, is_float
+from wgarray._numpy.creation.from_shape import zeros
 from wgarray.nn import init
 
 
@@ -19,7 +19,7 @@ def at_least(least: int, **sizes: int) -> None:
 def blank(shape: Any, device: Any, dtype: Any) -> Any:
     """Zeros for a parameter, in float32 unless a dtype is given."""
     dtype = FLOAT32 if dtype is None else device_dtype(dtype)
-    if dtype.kind != "f":
+    if not is_float(dtype):
         raise TypeError(f"a layer's dtype must be floating-point, not {dtype}")
     return zeros(shape, dtype, device=device)
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from wgarray._array.convert import tape_among, to_device
-from wgarray._numpy.arguments import as_shape
-from wgarray._numpy.creation import zeros
+from wgarray._array.convert import stream_among, to_device
+from wgarray._numpy.arguments.common import as_shape
+from wgarray._numpy.creation.from_shape import zeros
 from wgarray.nn import init
 from wgarray.nn._functions.normalization import batch_norm, group_norm, layer_norm, rms_norm
 from wgarray.nn._functions.operands import widened
@@ -30,7 +30,7 @@ class _Norm(Module):
 
 
 def _with_channels(module: Module, input: Any, count: int) -> Any:
-    x = to_device(input, None, tape_among(list(vars(module).values())))
+    x = to_device(input, None, stream_among(list(vars(module).values())))
     if x.shape[1:2] != (count,):
         raise ValueError(f"{type(module).__name__} needs shape (N, {count}, ...), not {x.shape}")
     return x

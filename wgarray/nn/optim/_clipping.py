@@ -8,9 +8,10 @@ from typing import Any
 
 from wgarray import tree
 from wgarray._array.convert import all_to_device
-from wgarray._dtypes import FLOAT32
-from wgarray._numpy.creation import zeros
-from wgarray._numpy.selection import clip, where
+from wgarray._dtypes import FLOAT32, is_float
+from wgarray._numpy.creation.from_shape import zeros
+from wgarray._numpy.maths.clip import clip
+from wgarray._numpy.sorting.searching import where
 from wgarray._numpy.ufuncs import maximum, minimum, sqrt
 from wgarray.nn._functions.operands import widened
 from wgarray.nn.optim import _settings
@@ -27,7 +28,7 @@ def flatten(grads: Any) -> tuple[list[Any], tree.Structure]:
     """With the leaves on the device."""
     leaves, structure = tree.flatten(as_tree(grads))
     found = all_to_device(leaves)
-    if wrong := [x.dtype for x in found if x.dtype.kind != "f"]:
+    if wrong := [x.dtype for x in found if not is_float(x.dtype)]:
         raise TypeError(f"gradients must be real floating-point arrays, not {wrong[0]}")
     return found, structure
 

@@ -7,10 +7,12 @@ from typing import Any
 import numpy
 
 from wgarray._dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, DType
-from wgarray._numpy.creation import arange, asarray, ones, zeros
-from wgarray._numpy.selection import where
+from wgarray._names import stable
+from wgarray._numpy.creation.from_data import asarray
+from wgarray._numpy.creation.from_shape import ones, zeros
+from wgarray._numpy.creation.ranges import arange
+from wgarray._numpy.sorting.searching import where
 from wgarray._numpy.ufuncs import maximum
-from wgarray._pickles import stable
 from wgarray._primitives.assign import overwrite
 from wgarray.nn.optim import _settings
 from wgarray.nn.optim._rules import MAX_FACTORS, Rule

@@ -8,12 +8,12 @@ import numpy
 
 from wgarray import tree
 from wgarray._array import core
-from wgarray._array.convert import tape_among, to_device
+from wgarray._array.convert import stream_among, to_device
 from wgarray._array.core import Array
 from wgarray._array.ndarray import ndarray
-from wgarray._dtypes import INT32
-from wgarray._engine.apply import share, tape_for
-from wgarray._numpy.creation import asarray
+from wgarray._dtypes import INT32, is_float, is_real_number
+from wgarray._engine.apply import share, stream_for
+from wgarray._numpy.creation.from_data import asarray
 from wgarray.nn.optim import _saved, _settings
 from wgarray.nn.optim._groups import MASTER, Group, checked, working_dtype
 from wgarray.nn.optim._pairing import Pairing, frozen_in
@@ -35,7 +35,7 @@ def as_tree(given: Any) -> Any:
 
 
 def _check_parameter(x: Any) -> None:
-    if not isinstance(x, ndarray) or x.dtype.kind != "f":
+    if not isinstance(x, ndarray) or not is_float(x.dtype):
         raise TypeError(
             "an optimizer writes to floating-point wgarray arrays, but got "
             f"{getattr(x, 'dtype', '')} {type(x).__module__}.{type(x).__name__}"
@@ -45,11 +45,11 @@ def _check_parameter(x: Any) -> None:
 
 def _gradient_for(x: Any, given: Any) -> Any:
     """On the device, and safe from writes to the parameters, which it might view."""
-    if numpy.result_type(core.promoted_as(given)).kind not in "fiu":
+    if not is_real_number(numpy.result_type(core.promoted_as(given))):
         raise TypeError(f"a gradient must hold real numbers, not {given.dtype}")
     if not isinstance(given, Array):
-        return to_device(given, working_dtype(x), tape_among([x]))
-    tape_for([x, given])
+        return to_device(given, working_dtype(x), stream_among([x]))
+    stream_for([x, given])
     return core.wrap(share(given))
 
 
@@ -225,7 +225,7 @@ class Optimizer:
                 yield from _saved.complaints(_settings.whole, name, value)
             elif name not in (MASTER, *self._rule.names):
                 yield f"{name!r} is unexpected"
-            elif not isinstance(value, Array | numpy.ndarray) or value.dtype.kind != "f":
+            elif not isinstance(value, Array | numpy.ndarray) or not is_float(value.dtype):
                 yield f"{name!r} is no floating-point array"
             elif value.shape != x.shape:
                 yield f"{name!r} has shape {value.shape}, but needs {x.shape}"

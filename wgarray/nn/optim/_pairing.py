@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 
 from wgarray._array.core import Array
-from wgarray._pickles import stable
+from wgarray._names import stable
 from wgarray.nn._parts import Whole, is_parameter, living, members, walk
 
 _ABSENT = object()

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from wgarray._numpy.selection import where
+from wgarray._names import stable
+from wgarray._numpy.sorting.searching import where
 from wgarray._numpy.ufuncs import expm1, maximum, sqrt
-from wgarray._pickles import stable
 
 Settings = dict[str, Any]
 Updates = Iterator[tuple[Any, Any]]

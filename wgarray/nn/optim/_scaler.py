@@ -11,12 +11,12 @@ from typing import Any
 import numpy
 
 from wgarray import tree
-from wgarray._array.convert import tape_among, to_device
+from wgarray._array.convert import stream_among, to_device
 from wgarray._dtypes import FLOAT16, FLOAT32, INT32
-from wgarray._numpy.creation import zeros
-from wgarray._numpy.selection import where
+from wgarray._names import stable
+from wgarray._numpy.creation.from_shape import zeros
+from wgarray._numpy.sorting.searching import where
 from wgarray._numpy.ufuncs import isfinite, maximum
-from wgarray._pickles import stable
 from wgarray.nn._functions.operands import widened
 from wgarray.nn.optim import _saved, _settings
 from wgarray.nn.optim._clipping import flatten, unscaled
@@ -134,7 +134,9 @@ class GradScaler:
         if not self._enabled:
             return outputs
         scale = self._scale.array
-        return tree.map(lambda x: widened(to_device(x, None, tape_among([scale]))) * scale, outputs)
+        return tree.map(
+            lambda x: widened(to_device(x, None, stream_among([scale]))) * scale, outputs
+        )
 
     def unscale(self, grads: Any) -> Any:
         """A new tree with the true gradients, in float32 or wider, to clip or to look at.
@@ -196,9 +198,9 @@ class GradScaler:
             overflowed = self._events & (UNSCALING_OVERFLOWED | STEP_SKIPPED) != 0
             streak = where(overflowed, 0, self._streak + 1)
             is_due, grown = streak >= settings["growth_interval"], scale * settings["growth_factor"]
-            lowered = maximum(scale * settings["backoff_factor"], SMALLEST_SCALE)
+            unwrap = maximum(scale * settings["backoff_factor"], SMALLEST_SCALE)
             self._scale.set(
-                where(overflowed, lowered, where(is_due & isfinite(grown), grown, scale))
+                where(overflowed, unwrap, where(is_due & isfinite(grown), grown, scale))
             )
             self._streak[...] = where(is_due, 0, streak)
         self._events[...] = 0

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from wgarray._array.core import Array
 from wgarray._dtypes import INT32
 from wgarray._errors import TracingError
-from wgarray._numpy.selection import where
+from wgarray._numpy.sorting.searching import where
 from wgarray._numpy.ufuncs import exp, sin
 from wgarray.nn.optim import _saved, _settings
 from wgarray.nn.optim._optimizer import Optimizer

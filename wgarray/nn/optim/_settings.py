@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from wgarray._array.core import Array
+from wgarray._dtypes import is_real_number
 
 
 def real(name: str, value: Any, low: float = 0, high: float = math.inf) -> float:
@@ -37,7 +38,7 @@ def real_or_array(name: str, value: Any) -> Any:
     """A number on the device stays there, unread."""
     if not isinstance(value, Array):
         return real(name, value)
-    if value.shape or value.dtype.kind not in "fiu":
+    if value.shape or not is_real_number(value.dtype):
         raise ValueError(f"{name} must be one real number, not {value.dtype} {value.shape}")
     return value
 

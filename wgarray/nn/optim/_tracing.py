@@ -6,11 +6,12 @@ from typing import Any
 
 from wgarray._array import core
 from wgarray._array.core import Array
+from wgarray._core.trace import capturing, innermost_hiding_trace
 from wgarray._engine.capture import uncaptured
-from wgarray._errors import blamed
-from wgarray._levels import capturing, thread_tracer
-from wgarray._numpy.creation import asarray, full
-from wgarray._pickles import stable
+from wgarray._errors import with_user_line
+from wgarray._names import stable
+from wgarray._numpy.creation.from_data import asarray
+from wgarray._numpy.creation.from_shape import full
 from wgarray._primitives.elementwise import copy
 
 
@@ -33,14 +34,15 @@ def lasting(owner: Any) -> contextlib.AbstractContextManager[None]:
 def watch(owner: Any, describe: Callable[[], Any], part: Any = None) -> None:
     """Have `jit` trace again when the description of an object, or of a part of it, changes."""
     key = id(owner if part is None else part)
-    if _is_from_outside(owner) and key not in capturing().conditions:
+    capture = capturing()
+    if capture is not None and _is_from_outside(owner) and key not in capture.conditions:
         before = describe()
-        capturing().conditions[key] = lambda: describe() == before
+        capture.conditions[key] = lambda: describe() == before
 
 
 def require_untraced(what: str) -> None:
-    if (level := thread_tracer()) is not None:
-        raise TypeError(blamed(f"{what} is called inside {level.name}", "call it outside"))
+    if (trace := innermost_hiding_trace()) is not None:
+        raise TypeError(with_user_line(f"{what} is called inside {trace.name}", "call it outside"))
 
 
 @stable

@@ -1,0 +1,83 @@
+import numpy
+import pytest
+from support import DTYPES, check, counted, sample, tolerance, use_own_plans
+
+import wgarray as wg
+from wgarray._kernels.products import matmul
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_dtypes(dtype):
+    a, b = sample((9, 21), dtype), sample((21, 7), dtype, seed=1)
+    check(lambda np, a, b: (a @ b, a @ b[:, 0]), a, b, rtol=tolerance(dtype))
+
+
+@pytest.mark.parametrize(
+    "a, b",
+    [
+        ((5,), (5,)),
+        ((5,), (2, 5, 7)),
+        ((2, 7, 5), (5,)),
+        ((3, 1, 6, 5), (4, 5, 7)),
+        ((3, 6, 5), (5, 7)),
+        ((6, 5), (3, 5, 7)),
+        ((6, 1), (1, 7)),
+        ((40, 3, 3), (40, 3, 3)),
+        ((33, 1000), (1000, 31)),
+        ((6, 0), (0, 7)),
+        ((2, 3), (2, 3)),
+        ((2, 2, 3), (3, 3, 2)),
+        ((), (3,)),
+    ],
+)
+def test_shapes(a, b):
+    x, y = sample(a, "int32"), sample(b, "int32", seed=1)
+    check(lambda np, x, y: x @ y, x, y)
+    check(lambda np, x, y: np.dot(x, y), x, y)
+
+
+@pytest.mark.parametrize("tile", matmul.TILES | matmul.LONG_TILES, ids=str)
+@pytest.mark.parametrize("transposed", [False, True])
+def test_every_tile_on_ragged_edges(tile, transposed, stream, monkeypatch):
+    fits = tile.shared_bytes(numpy.dtype("f4")) <= stream.target.workgroup_bytes
+    monkeypatch.setattr(matmul, "TILES", {tile: (1e9, 0)} if fits else matmul.TILES)
+    use_own_plans(stream, monkeypatch)
+    rows, columns = tile.rows.length, tile.columns.length
+    for m, k, n in [(rows, tile.depth, columns), (rows + 1, 37, 2 * columns - 1), (5, 2, 6)]:
+        a, b = (sample(s, "int8").astype("f4") for s in ((k, m), (n, k)))
+        a[-1, -1] = numpy.inf  # must reach its own row only, not the padding
+        if transposed:
+            check(lambda np, a, b: a.T @ b.T, a, b)
+        else:
+            check(lambda np, a, b: a @ b, a.T, b.T)
+
+
+def test_strided_operands_are_not_copied():
+    a, b = sample((64, 90), "int32"), sample((120, 64), "int32")
+    check(lambda np, a, b: a[::-1, ::3].T @ b[::2].T, a, b)
+    x, y = wg.array(a), wg.array(b)
+    with counted() as counts:
+        product = x.T @ y.T
+    assert counts["dispatches"] == 1 and counts["extra_bytes"] < 1.1 * product.nbytes
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda np, a: np.matmul(a, a, out=a),
+        lambda np, a: a.__imatmul__(a),
+        lambda np, a: a @ a.astype("f4"),
+        lambda np, a: [[1] * 6] @ a,
+        lambda np, a: np.matmul(a, a, dtype="i4"),
+        lambda np, a: np.vdot(a + 1j, a),
+        lambda np, a: np.outer(a[0], a[1:3]),
+        lambda np, a: a.dot(2),
+    ],
+)
+def test_other_forms(call):
+    check(call, sample((6, 6), "int8"))
+
+
+def test_real_numpy_dispatches():
+    a = sample((6, 6), "int32")
+    assert all(isinstance(x, wg.ndarray) for x in (a @ wg.array(a), numpy.dot(wg.array(a), a)))

@@ -1,0 +1,86 @@
+"""Kernels that keep a row in registers between its reductions."""
+
+import fuzz
+import numpy
+import pytest
+from support import assert_same, counted, sample, tolerance
+
+import wgarray as wg
+from wgarray._engine.program import Options
+from wgarray._kernels import rows
+
+
+def softmax(np, x):
+    e = np.exp(x - x.max(-1, keepdims=True))
+    return e / e.sum(-1, keepdims=True)
+
+
+def normalised(np, x):
+    """With a value for each row that is kept, and one that is the same for all rows."""
+    mean = x.mean(-1, keepdims=True)
+    scale = 1 / np.sqrt((abs(x - mean) ** 2).mean(-1, keepdims=True) + 1)
+    return (x - mean) * scale * x[0], mean, scale
+
+
+def in_place(np, x):
+    y = x.copy()
+    y[1:] -= y[1:].max(-1, keepdims=True)
+    y[1:] *= y[:-1].sum(-1, keepdims=True)
+    y[:, 0] = y.sum(-1)
+    return y - y.sum(-1)[::-1, None]
+
+
+def masked(np, x):
+    """Its booleans share words, but are never stored."""
+    chosen = x == x.max(-1, keepdims=True)
+    return chosen / chosen.sum(-1, "float32", keepdims=True) + chosen
+
+
+def two_axes(np, x):
+    y = x.reshape(len(x), 3, -1)
+    return y - y.sum((1, 2), keepdims=True)
+
+
+@pytest.fixture(autouse=True)
+def any_size(monkeypatch, stream):
+    monkeypatch.setattr(rows, "MIN_POINTS", 0)
+    stream.plans.configure(Options())
+    yield
+    stream.plans.configure(Options())
+
+
+@pytest.mark.parametrize(
+    "function, dtype, lengths",
+    [
+        (softmax, "float32", (5, 100, 2048, 2049, 5000, 8193)),
+        (softmax, "float64", (100,)),
+        (normalised, "float32", (7, 700)),
+        (normalised, "complex64", (70,)),
+        (in_place, "int32", (6, 600)),
+        (masked, "float32", (300,)),
+        (two_axes, "int64", (30,)),
+    ],
+)
+def test_fusing_changes_no_bit(stream, function, dtype, lengths):
+    for length in lengths:
+        host = sample((37, length + 1), dtype)[:, 1:]
+        found = []
+        for fuse in (False, True):
+            stream.plans.configure(Options(fuse=fuse))
+            found.append(wg.tree.map(numpy.asarray, function(wg, wg.array(host))))
+        assert_same(wg.tree.map(wg.array, found[1]), found[0])
+        assert_same(wg.tree.map(wg.array, found[1]), function(numpy, host), tolerance(dtype))
+
+
+@pytest.mark.parametrize("function", [softmax, normalised])
+def test_a_row_pattern_is_one_dispatch_with_no_temporary(function):
+    x = wg.array(sample((256, 512)))
+    with counted() as counts:
+        kept = function(wg, x)
+    assert kept is not None and counts["dispatches"] == 1 and counts["extra_bytes"] < 1.1 * x.nbytes
+
+
+@pytest.mark.parametrize("seed", range(200, 206))
+def test_random_program(seed):
+    case = fuzz.generate(seed, length=24, mode="plain", dtypes=("int32", "uint32", "int64"))
+    assert fuzz.difference(case) is None

@@ -1,0 +1,133 @@
+"""Floating-point errors, for when `errstate` or `seterr` asks for more than a warning.
+
+A GPU keeps no flags. So the device looks for results that an error could have made, such as a NaN
+from operands that had none, and NumPy repeats the call on the host. It then raises, calls or logs
+just as it would have, or does nothing.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy
+
+from wgarray import tree
+from wgarray._array import core
+from wgarray._array.convert import to_host
+from wgarray._array.core import Array
+from wgarray._core.trace import innermost_hiding_trace
+from wgarray._dtypes import is_bool, is_inexact
+from wgarray._engine.apply import share
+
+_variable = getattr(numpy._core.umath, "_extobj_contextvar", None)  # type: ignore[attr-defined]
+
+# Gives an object that stays the same while the settings do, in a thirtieth of `geterr`'s time.
+settings: Callable[[], object] = object if _variable is None else _variable.get
+
+
+class Seen:
+    lenient: object = None  # the latest settings that needed no checks
+
+
+_DIVISIONS = ("floor_divide", "remainder", "fmod", "divmod", "reciprocal")
+_MAY_UNDERFLOW = (
+    *("multiply", "divide", "reciprocal", "square", "power", "float_power", "ldexp"),
+    *("exp", "exp2", "nextafter", "arctan2", "deg2rad", "radians"),
+)
+
+
+def strict_kinds() -> set[str]:
+    """Which of "divide", "over", "under" and "invalid" must be checked now. Tracing checks none."""
+    token = settings()
+    if token is Seen.lenient or innermost_hiding_trace() is not None:
+        return set()
+    kinds = {kind for kind, mode in numpy.geterr().items() if mode not in ("ignore", "warn")}
+    if not kinds:
+        Seen.lenient = token
+    return kinds
+
+
+def _is_inexact(x: Any) -> bool:
+    if isinstance(x, Array | numpy.ndarray | numpy.generic):
+        return is_inexact(x.dtype)
+    return isinstance(x, float | complex)
+
+
+def _either(conditions: Any) -> Any:
+    return functools.reduce(operator.or_, conditions, numpy.False_)
+
+
+def _unexplained(
+    operands: Sequence[Any], result: Any, kinds: set[str], fold: Callable[[Any], Any]
+) -> Any:
+    """Whether a result has an infinity or a NaN that no operand brought."""
+    given = [x for x in operands if _is_inexact(x)]
+    has_nan = _either(fold(numpy.isnan(x)) for x in given)
+    found = []
+    if "invalid" in kinds:
+        found.append(fold(numpy.isnan(result)) & ~has_nan)
+    if kinds & {"divide", "over"}:
+        has_infinity = _either(fold(numpy.isinf(x)) for x in given)
+        found.append(fold(~numpy.isfinite(result)) & ~(has_nan | has_infinity))
+    return _either(found)
+
+
+def check_ufunc(
+    original: Any, operands: Sequence[Any], result: Any, mask: Any, kinds: set[str], dtype: Any
+) -> None:
+    """Repeat a ufunc on the host, for just the elements in doubt."""
+    name = original.__name__
+    with numpy.errstate(all="ignore"):
+        if _is_inexact(result):
+            doubtful = _unexplained(operands, result, kinds, lambda x: x)
+            if "under" in kinds and name in _MAY_UNDERFLOW:
+                small = abs(result) < numpy.finfo(result.dtype).tiny
+                doubtful = doubtful | small & ~_either(x == 0 for x in operands)
+        elif name in _DIVISIONS:
+            lowest = operands[0] == numpy.iinfo(result.dtype).min
+            doubtful = (operands[-1] == 0) | lowest & (operands[-1] == -1)
+        else:
+            return
+        if not (doubtful if mask is None else (doubtful := doubtful & mask)).any():
+            return
+        shape = numpy.broadcast_shapes(result.shape, doubtful.shape)
+        chosen = numpy.broadcast_to(doubtful, shape)
+        parts = [
+            to_host(numpy.broadcast_to(x, shape)[chosen]) if numpy.ndim(x) else to_host(x)
+            for x in operands
+        ]
+    original(*parts, dtype=dtype)
+
+
+def _frozen(x: Any) -> Any:
+    """Unchanged by later writes."""
+    return core.like(x, share(x)) if isinstance(x, Array) else x
+
+
+def _is_doubtful(operands: Sequence[Any], result: Any, kinds: set[str]) -> bool:
+    if not isinstance(result, Array):
+        return False
+    if _is_inexact(result):
+        return bool(_unexplained(operands, result, kinds, numpy.any))
+    # An integer result may be a cast of something that does not fit.
+    sources = [x for x in operands if _is_inexact(x) and numpy.shape(x) == result.shape]
+    return not is_bool(result.dtype) and any(not numpy.all(abs(x) < 2.0**31) for x in sources)
+
+
+def checked_call(original: Any, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Call wgarray's version of a function. Only its results count, not its inner steps."""
+    kinds, given = strict_kinds(), (*args, *kwargs.values())
+    if not kinds or any(callable(x) and not isinstance(x, type) for x in given):
+        return function(*args, **kwargs)
+    before = tree.map(_frozen, (args, kwargs))
+    with numpy.errstate(all="ignore"):
+        found = function(*args, **kwargs)
+        operands = tree.leaves((before[0], {k: x for k, x in before[1].items() if k != "out"}))
+        results = tree.leaves(args[:1] if found is None else found)
+        computed = [x for x in results if found is None or getattr(x, "base", None) is None]
+        doubtful = any(_is_doubtful(operands, x, kinds) for x in computed)
+    if doubtful:
+        host_args, host_kwargs = tree.map(to_host, before)
+        original(*host_args, **host_kwargs)
+    return found

@@ -1,0 +1,240 @@
+"""What an index means: the view that its slices leave, and the axes that its arrays pick from."""
+
+import operator
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy
+
+from wgarray import _dtypes, _layouts
+from wgarray._array import core
+from wgarray._array.convert import HostOnly, download, holds_arrays, to_device
+from wgarray._array.core import MAX_DIMENSIONS, Array
+from wgarray._array.index_bounds import FEW_INDICES
+from wgarray._core.trace import is_traced
+from wgarray._core.value import Value
+from wgarray._dtypes import is_bool, is_exact
+from wgarray._layouts import CACHE_SIZE, Layout, Shape
+from wgarray._primitives import views
+from wgarray._primitives.compact import coordinates, true_positions
+
+_VALID_INDICES = (
+    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or "
+    "boolean arrays are valid indices"
+)
+_ARRAYS = (Array, numpy.ndarray)
+
+
+class Pick(NamedTuple):
+    """An integer array, on the host or the device, and the axis that it indexes."""
+
+    index: Any
+    axis: int
+    size: int
+    stride: int
+    of_mask: bool = False  # the picks of one mask never name an element twice
+
+
+class Selection(NamedTuple):
+    """A parsed index: the view that its slices leave, and its arrays."""
+
+    rest: Value
+    picks: Sequence[Pick]
+    place: int  # where among the axes of `rest` the arrays' axes go
+    is_element: bool  # whether every axis got an integer
+
+
+def out_of_bounds(index: int, axis: int, size: int) -> IndexError:
+    return IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
+
+
+def is_integer(item: Any) -> bool:
+    return isinstance(item, Array) and core.is_scalar(item) and _dtypes.is_integer(item.dtype)
+
+
+def _normalise(item: Any) -> Any:
+    """One of: None, Ellipsis, a slice, an int, or an integer or boolean array."""
+    if item is None or item is ... or type(item) in (slice, int):
+        return item
+    if isinstance(item, (list, tuple)) and holds_arrays(item):
+        try:
+            item = to_device(item)
+        except HostOnly:
+            raise IndexError(_VALID_INDICES) from None
+    elif not isinstance(item, _ARRAYS):
+        if hasattr(item, "__index__") and not isinstance(item, bool | numpy.bool_):
+            return operator.index(item)
+        is_range = type(item) is range and max(abs(item.start), abs(item.stop)) < 2**62
+        item = numpy.arange(item.start, item.stop, item.step) if is_range else numpy.asarray(item)
+        if not item.size:
+            item = item.astype(numpy.intp)
+        if not is_exact(item.dtype):
+            raise IndexError(_VALID_INDICES)
+    if not is_exact(item.dtype):
+        raise IndexError("arrays used as indices must be of integer (or boolean) type")
+    if is_integer(item) and not is_traced(item):
+        return int(download(item))  # an integer gives a view, which needs its value
+    return item
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, _ARRAYS) and is_bool(item.dtype)
+
+
+def _width(item: Any) -> int:
+    """How many axes an index takes."""
+    return 0 if item is None or item is ... else item.ndim if _is_mask(item) else 1
+
+
+@lru_cache(CACHE_SIZE)
+def _runs(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
+    """The fewest axes that make the same walk, but at least one."""
+    sizes, (steps,) = _layouts.collapse(shape, [strides])
+    return sizes or (1,), steps or (0,)
+
+
+@lru_cache(CACHE_SIZE)
+def check_mask(mask: Shape, shape: Shape, axis: int) -> None:
+    for step, (size, wanted) in enumerate(zip(mask, shape[axis:])):
+        if size not in (0, wanted):
+            raise IndexError(
+                f"boolean index did not match indexed array along axis {axis + step}; size of "
+                f"axis is {wanted} but size of corresponding boolean axis is {size}"
+            )
+
+
+def _mask_picks(mask: Any, x: Value, axis: int) -> list[Pick]:
+    shape, strides = mask.shape, x._layout.strides
+    check_mask(shape, x.shape, axis)
+    if not shape:
+        return [Pick(numpy.zeros(int(bool(mask)), numpy.intp), axis, 1, 0)]
+    if isinstance(mask, Array):
+        sizes, steps = _runs(shape, strides[axis : axis + len(shape)])
+        positions = true_positions(mask)
+        if len(sizes) == 1:
+            return [Pick(positions, axis, sizes[0], steps[0], True)]
+        axes = zip(coordinates(positions, sizes), sizes, steps)
+        return [Pick(index, axis, size, step, True) for index, size, step in axes]
+    return [Pick(i, a, x.shape[a], strides[a], True) for a, i in enumerate(mask.nonzero(), axis)]
+
+
+def select(x: Value, key: Any) -> Selection:
+    sizes, steps = x._layout.shape, x._layout.strides
+    if type(key) is core.classes["array"]:
+        given = key._layout
+        if is_exact(given.dtype) and 0 < len(given.shape) <= len(sizes):
+            return _select_leading(x, key)
+    items = list(map(_normalise, key)) if type(key) is tuple else [_normalise(key)]
+    widths = list(map(_width, items))
+    taken = sum(widths)
+    if taken > len(sizes):
+        raise IndexError(
+            f"too many indices for array: array is {len(sizes)}-dimensional, "
+            f"but {taken} were indexed"
+        )
+    shape: list[int] = []
+    strides: list[int] = []
+    picks: list[Pick] = []
+    places = []  # for each integer or array: its place among the items, and among the axes
+    axis = shift = ellipses = 0
+    for number, item in enumerate(items):
+        if type(item) is slice:
+            chosen = range(*item.indices(sizes[axis]))
+            shape.append(len(chosen))
+            strides.append(steps[axis] * chosen.step if len(chosen) > 1 else steps[axis])
+            shift += steps[axis] * chosen.start
+            axis += 1
+        elif item is None:
+            shape.append(1)
+            strides.append(0)
+        elif item is ...:
+            ellipses += 1
+            if ellipses > 1:
+                raise IndexError("an index can only have a single ellipsis ('...')")
+            skipped = slice(axis, axis + len(sizes) - taken)
+            shape += sizes[skipped]
+            strides += steps[skipped]
+            axis = skipped.stop
+        else:
+            places.append((number, len(shape)))
+            if type(item) is int:
+                if not -sizes[axis] <= item < sizes[axis]:
+                    raise out_of_bounds(item, axis, sizes[axis])
+                shift += steps[axis] * (item % sizes[axis])
+            elif _is_mask(item):
+                picks += _mask_picks(item, x, axis)
+            else:
+                picks.append(Pick(item, axis, sizes[axis], steps[axis]))
+            axis += widths[number]
+    rest = views.restride(x, (*shape, *sizes[axis:]), (*strides, *steps[axis:]), shift)
+    if rest.ndim > MAX_DIMENSIONS:
+        raise IndexError(f"number of dimensions must be within [0, {MAX_DIMENSIONS}]")
+    together = bool(places) and places[-1][0] - places[0][0] == len(places) - 1
+    return Selection(rest, picks, places[0][1] if together else 0, not rest.ndim and not ellipses)
+
+
+def _select_leading(x: Value, index: Array) -> Selection:
+    """`select` for one device array alone."""
+    shape, strides = x._layout.shape, x._layout.strides
+    if is_bool(index._layout.dtype):
+        picks, taken = _mask_picks(index, x, 0), len(index._layout.shape)
+    else:
+        picks, taken = [Pick(index, 0, shape[0], strides[0])], 1
+    rest = views.restride(x, shape[taken:], strides[taken:])
+    return Selection(rest, picks, 0, len(shape) == taken)
+
+
+def basic_view(layout: Layout, key: Any) -> tuple[Layout, int] | None:
+    """The layout and shift for Python's integers, slices and None alone, in a third of the time."""
+    sizes, steps = layout.shape, layout.strides
+    shape, strides, axis, shift = [], [], 0, 0
+    for item in key if type(key) is tuple else (key,):
+        if item is None:
+            shape.append(1)
+            strides.append(0)
+            continue
+        if axis == len(sizes):
+            return None
+        size, stride = sizes[axis], steps[axis]
+        axis += 1
+        if type(item) is slice:
+            start, stop, step = item.indices(size)
+            if start >= stop or step != 1:
+                return None
+            shift += stride * start
+            shape.append(stop - start)
+            strides.append(stride)
+        elif type(item) is int and -size <= item < size:
+            shift += stride * (item % size)
+        else:
+            return None
+    if not layout.size or len(shape) + len(sizes) > MAX_DIMENSIONS:
+        return None
+    if axis < len(sizes):
+        shape += sizes[axis:]
+        strides += steps[axis:]
+    return _layouts.strided(tuple(shape), tuple(strides), layout.dtype), shift
+
+
+def as_view(selection: Selection) -> Value | None:
+    """If its one array is a short host one in even steps, such as [0, -1], what that names."""
+    rest, picks, place, _ = selection
+    index, _, size, stride, _ = picks[0]
+    if (
+        isinstance(index, Value)
+        or picks[1:]
+        or index.ndim != 1
+        or not 0 < index.size <= FEW_INDICES
+    ):
+        return None
+    chosen = [n + size if n < 0 else n for n in index.tolist()]
+    first, step = chosen[0], chosen[1] - chosen[0] if chosen[1:] else 1
+    if not (step and 0 <= first < size and 0 <= chosen[-1] < size):
+        return None
+    if chosen != list(range(first, first + step * len(chosen), step)):
+        return None
+    shape, strides = list(rest.shape), list(rest._layout.strides)
+    shape.insert(place, len(chosen))
+    strides.insert(place, step * stride)
+    return views.restride(rest, tuple(shape), tuple(strides), first * stride)

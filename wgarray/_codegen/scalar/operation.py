@@ -1,0 +1,59 @@
+"""A scalar operation as a kernel sees it: code for each kind of dtype."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from wgarray._codegen.scalar import casts, native, pairs, softfloat
+from wgarray._codegen.scalar.value import Scalar
+from wgarray._dtypes import FLOAT16, DType
+
+__all__ = ["ScalarEmitter", "native", "pairs", "softfloat"]  # importing a machine type registers it
+
+
+COMPLEX_COST = 4  # real operations in a typical complex one
+
+
+def kind_of(dtype: DType) -> str:
+    """One of "b", "i", "u", "f" and "c" as in NumPy, or "e" for float16."""
+    return "e" if dtype == FLOAT16 else dtype.kind
+
+
+class ScalarEmitter:
+    """`code` maps strings of kinds to the function that traces the operation for them.
+
+    The kind is that of the first argument. float16 uses the code for "f" unless it has its own:
+    it computes in float32, as in NumPy. An operation that is `closed` gives results that fit the
+    dtype without wrapping or rounding. `cost` is roughly the number of instructions, for all kinds
+    or by kind. Code that loops must claim ten for each pass that it may make: the limit on a
+    kernel's cost is also what keeps it within Mesa's limit on passes.
+    """
+
+    __slots__ = ("_code", "_cost", "closed", "name")
+
+    def __init__(
+        self,
+        name: str,
+        code: Mapping[str, Callable[..., Any]],
+        cost: int | Mapping[str, int] = 1,
+        closed: bool = False,
+    ) -> None:
+        self.name = name
+        costs = {"biuf": cost, "c": COMPLEX_COST * cost} if isinstance(cost, int) else cost
+        self._cost = {kind: number for kinds, number in costs.items() for kind in kinds}
+        self.closed = closed
+        self._code = {kind: function for kinds, function in code.items() for kind in kinds}
+        if "f" in self._code:
+            self._code.setdefault("e", self._code["f"])
+
+    def supports(self, dtype: DType) -> bool:
+        return kind_of(dtype) in self._code
+
+    def cost(self, dtype: DType) -> int:
+        return self._cost[dtype.kind]
+
+    def emit(self, arguments: Sequence[Scalar], dtype: DType, result: DType) -> Any:
+        value = self._code[kind_of(dtype)](*arguments)
+        return value if self.closed else casts.narrow(value, result)
+
+    def __repr__(self) -> str:
+        return self.name

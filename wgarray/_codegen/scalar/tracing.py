@@ -1,0 +1,164 @@
+"""Functions, variables and control flow for traced code."""
+
+import contextlib
+import functools
+import inspect
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
+
+from wgarray import _dtypes
+from wgarray._codegen.scalar.value import Expr, Machine, machine, rebuild
+from wgarray._codegen.target import Target
+from wgarray._codegen.writer import block, declare, scope, statement, writing
+from wgarray._dtypes import is_float
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Var:
+    """A mutable variable that holds a `Expr` or a tuple of them."""
+
+    def __init__(self, first: Any) -> None:
+        self._kind = Expr if isinstance(first, Expr) else type(first)
+        self._cells = [Expr(x.type, scope().fresh_name("m")) for x in _parts(first)]
+        for cell, x in zip(self._cells, _parts(first)):
+            statement(f"var {cell}: {cell.type.name} = {x};")
+
+    def get(self) -> Any:
+        values = [cell.type.let(cell.code) for cell in self._cells]
+        return values[0] if self._kind is Expr else rebuild(self._kind, values)
+
+    def set(self, value: Any) -> None:
+        for cell, x in zip(self._cells, _parts(value)):
+            statement(f"{cell} = {cell.like(x)};")
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, tuple):
+        return [leaf for part in value for leaf in _parts(part)]
+    return [value]
+
+
+def when(condition: Expr) -> contextlib.AbstractContextManager[None]:
+    """Run a block conditionally. Values made inside it leave it only through a `Var`."""
+    return block(f"if ({condition})")
+
+
+def otherwise() -> contextlib.AbstractContextManager[None]:
+    """The `else` of the `when` that just ended."""
+    return block("else")
+
+
+def loop() -> contextlib.AbstractContextManager[None]:
+    """Repeat a block until `leave_if`.
+
+    All loops of one invocation together must stay under about 30,000 passes: Mesa 22 silently
+    ends them at 65,535. A reduction may call a scalar function 256 times.
+    """
+    return block("loop")
+
+
+def leave_if(condition: Expr) -> None:
+    statement(f"if ({condition}) {{ break; }}")
+
+
+@contextlib.contextmanager
+def counting(start: Expr, stop: Expr | int, step: Expr | int = 1) -> Iterator[Expr]:
+    """Repeat a block for each value of a range."""
+    name = scope().fresh_name("index")
+    stop, step = start.like(stop), start.like(step)
+    with block(f"for (var {name} = {start}; {name} < {stop}; {name} += {step})"):
+        yield Expr(start.type, name)
+
+
+def lookup(table: Sequence[float], index: Expr, dtype: _dtypes.DType = _dtypes.UINT32) -> Expr:
+    """Read a table of constants at an integer that is within it."""
+    kind = machine(dtype)
+    if is_float(dtype):
+        patterns = [int(dtype.type(x).view(f"u{dtype.itemsize}")) for x in table]
+        return kind.from_bits(lookup(patterns, index, kind.unsigned.dtype))
+    items = ", ".join(str(kind.constant(x)) for x in table)
+    name = f"table_{zlib.crc32(items.encode()):08x}"
+    declare(f"var<private> {name} = array<{kind.name}, {len(table)}>({items});")
+    return kind.let(f"{name}[{index}]")
+
+
+class _Traced(NamedTuple):
+    name: str
+    declarations: dict[str, None]
+    result: Any  # the result with each `Expr` replaced by its `Machine`
+
+
+def _outline(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return rebuild(type(value), [_outline(part) for part in value])
+    return value.type if isinstance(value, Expr) else value
+
+
+def _fill(outline: Any, make: Callable[[Machine], Expr]) -> Any:
+    if isinstance(outline, tuple):
+        return rebuild(type(outline), [_fill(part, make) for part in outline])
+    return make(outline) if isinstance(outline, Machine) else outline
+
+
+def _name(function: Callable[..., Any], outlines: tuple[Any, ...]) -> str:
+    words = [
+        f"{x.dtype.kind}{x.width}" if isinstance(x, Machine) else str(x) for x in _parts(outlines)
+    ]
+    module = function.__module__.rpartition(".")[2]
+    words = [module, function.__name__.strip("_"), *(words[:1] if len(set(words)) == 1 else words)]
+    return re.sub(r"\W", "_", "_".join(words).replace("-", "m"))
+
+
+@functools.cache
+def _trace(function: Callable[..., Any], target: Target, outlines: tuple[Any, ...]) -> _Traced:
+    name = _name(function, outlines)
+    parameters: list[Expr] = []
+
+    def parameter(stem: str, kind: Machine) -> Expr:
+        parameters.append(Expr(kind, f"{stem}_{len(parameters)}"))
+        return parameters[-1]
+
+    with writing(target, is_function=True) as body:
+        stems = inspect.signature(function).parameters
+        arguments = [_fill(x, functools.partial(parameter, s)) for x, s in zip(outlines, stems)]
+        result = function(*arguments)
+        values = _parts(result)
+        if isinstance(result, Expr):
+            returned = result.type.name
+            statement(f"return {result};")
+        else:
+            returned = f"{name}_result"
+            fields = ", ".join(f"f{i}: {x.type.name}" for i, x in enumerate(values))
+            declare(f"struct {returned} {{ {fields} }}")
+            statement(f"return {returned}({', '.join(map(str, values))});")
+        signature = ", ".join(f"{x}: {x.type.name}" for x in parameters)
+        declare("\n".join([f"fn {name}({signature}) -> {returned} {{", *body.lines, "}"]))
+    return _Traced(name, body.declarations, _outline(result))
+
+
+def wgsl_function(function: Function) -> Function:
+    """Trace a function once per argument types into a WGSL function, and call that.
+
+    Arguments and the result are `Expr`s or tuples of them. Any other argument is a constant that
+    the routine is specialised for. Pass arguments by position.
+    """
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        body = scope()
+        traced = _trace(function, body.target, _outline(arguments))
+        body.declarations.update(traced.declarations)
+        text = (
+            f"{traced.name}({', '.join(x.code for x in _parts(arguments) if isinstance(x, Expr))})"
+        )
+        if isinstance(traced.result, Machine):
+            return traced.result.let(text)
+        name = body.fresh_name()
+        statement(f"let {name} = {text};")
+        fields = iter(range(len(_parts(traced.result))))
+        return _fill(traced.result, lambda kind: Expr(kind, f"{name}.f{next(fields)}"))
+
+    return cast(Function, call)

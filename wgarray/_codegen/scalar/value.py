@@ -1,0 +1,262 @@
+"""Typed WGSL expressions. Applying an operator to one writes a statement of the shader.
+
+There are seven machine types: bool, int32, uint32, int64, uint64, float32 and float64.
+Narrower dtypes are held in the 32-bit type of their kind, and a complex number is a pair.
+A Python number beside a `Expr` becomes a constant of its type; two `Expr`s must agree in type.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy
+
+from wgarray import _dtypes
+from wgarray._codegen.target import Target
+from wgarray._codegen.writer import scope, statement
+from wgarray._dtypes import DType, is_bool, is_complex, is_float
+
+
+class Machine:
+    """How one machine type is spelled and computed on one target."""
+
+    native = True
+
+    def __init__(self, name: str, dtype: DType) -> None:
+        self.name = name
+        self.dtype = dtype
+        self.width = 8 * dtype.itemsize
+
+    def let(self, expression: str) -> "Expr":
+        name = scope().fresh_name()
+        statement(f"let {name} = {expression};")
+        return Expr(self, name)
+
+    def constant(self, number: Any) -> "Expr":
+        raise NotImplementedError
+
+    def unary(self, name: str, x: "Expr") -> "Expr":
+        """`-`, `~`, or a function: `floor`, `sqrt`, `leading_zeros`, `count_ones`."""
+        raise NotImplementedError
+
+    def binary(self, symbol: str, x: "Expr", y: "Expr") -> "Expr":
+        """`+ - * / & | ^`, or `<<` and `>>` by a uint32 below the width."""
+        raise NotImplementedError
+
+    def compare(self, symbol: str, x: "Expr", y: "Expr") -> "Expr":
+        """`<`, `<=` or `==`."""
+        return machine(_dtypes.BOOL).let(f"{x} {symbol} {y}")
+
+    def multiply_add(self, x: "Expr", y: "Expr", z: "Expr") -> "Expr":
+        return x * y + z
+
+    def convert(self, x: "Expr", to: "Machine") -> "Expr":
+        """Convert to or from this type."""
+        raise NotImplementedError
+
+    def bits(self, x: "Expr") -> "Expr":
+        """Reinterpret as the unsigned type of the same width."""
+        raise NotImplementedError
+
+    def from_bits(self, bits: "Expr") -> "Expr":
+        raise NotImplementedError
+
+    @property
+    def unsigned(self) -> "Machine":
+        return machine(_dtypes.UINT64 if self.width == 64 else _dtypes.UINT32)
+
+
+def _arithmetic(symbol: str, swap: bool = False) -> Callable[["Expr", Any], "Expr"]:
+    def method(self: "Expr", other: Any) -> "Expr":
+        x, y = (self.like(other), self) if swap else (self, self.like(other))
+        return self.type.binary(symbol, x, y)
+
+    return method
+
+
+def _comparison(symbol: str, swap: bool = False) -> Callable[["Expr", Any], "Expr"]:
+    def method(self: "Expr", other: Any) -> "Expr":
+        x, y = (self.like(other), self) if swap else (self, self.like(other))
+        return self.type.compare(symbol, x, y)
+
+    return method
+
+
+def _shift(symbol: str) -> Callable[["Expr", Any], "Expr"]:
+    def method(self: "Expr", count: Any) -> "Expr":
+        if isinstance(count, int):
+            assert 0 <= count < self.type.width
+            return self.type.binary(symbol, self, u32(count)) if count else self
+        return self.type.binary(symbol, self, count.to(_dtypes.UINT32))
+
+    return method
+
+
+class Expr:
+    """A value of a machine type.
+
+    Float `+ - *` round once each, as written: the compiler cannot rearrange them. Float `/` is the
+    hardware's, which may be a few ulp out; integer `/` truncates, and its divisor must not be 0.
+    Float comparisons are not reliable on NaN. `real` has the exact versions of both.
+    """
+
+    __slots__ = ("code", "type")
+    __hash__ = None  # type: ignore[assignment]
+    __array_ufunc__ = None
+
+    def __init__(self, type: Machine, code: str) -> None:
+        self.type = type
+        self.code = code
+
+    def __str__(self) -> str:
+        return self.code
+
+    def __bool__(self) -> bool:
+        raise TypeError("a traced value has no truth yet; use select, when, & or |")
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    def like(self, other: Any) -> "Expr":
+        """`other` as a value of this type."""
+        if not isinstance(other, Expr):
+            return self.type.constant(other)
+        if other.dtype != self.dtype:
+            raise TypeError(f"cannot mix {self.dtype} and {other.dtype} in a kernel")
+        return other
+
+    def to(self, dtype: DType) -> "Expr":
+        """Convert as C does. A float must be within the range of an integer type."""
+        if dtype == self.dtype:
+            return self
+        to = machine(dtype)
+        if is_bool(self.dtype):
+            return select(self, to.constant(1), 0)
+        # The emulated side knows how, and of two emulated types the float.
+        expert = max(self.type, to, key=lambda m: (not m.native, is_float(m.dtype)))
+        return expert.convert(self, to)
+
+    def bits(self) -> "Expr":
+        return self.type.bits(self)
+
+    __add__, __radd__ = _arithmetic("+"), _arithmetic("+", swap=True)
+    __sub__, __rsub__ = _arithmetic("-"), _arithmetic("-", swap=True)
+    __mul__, __rmul__ = _arithmetic("*"), _arithmetic("*", swap=True)
+    __truediv__, __rtruediv__ = _arithmetic("/"), _arithmetic("/", swap=True)
+    __and__ = __rand__ = _arithmetic("&")
+    __or__ = __ror__ = _arithmetic("|")
+    __xor__ = __rxor__ = _arithmetic("^")
+    __lshift__, __rshift__ = _shift("<<"), _shift(">>")
+    __lt__, __gt__ = _comparison("<"), _comparison("<", swap=True)
+    __le__, __ge__ = _comparison("<="), _comparison("<=", swap=True)
+
+    def __eq__(self, other: object) -> "Expr":  # type: ignore[override]
+        return self.type.compare("==", self, self.like(other))
+
+    def __ne__(self, other: object) -> "Expr":  # type: ignore[override]
+        return ~(self == other)  # WGSL's own != is false for NaN
+
+    def __neg__(self) -> "Expr":
+        return self.type.unary("-", self)
+
+    def __invert__(self) -> "Expr":
+        return self.type.unary("~", self)
+
+
+class Complex(NamedTuple):
+    re: Expr
+    im: Expr
+
+
+Scalar = Expr | Complex
+
+# Filled by the modules that implement the types; each returns None where it does not apply.
+implementations: list[Callable[[Target, DType], Machine | None]] = []
+_machines: dict[tuple[Target, DType], Machine] = {}
+
+
+def machine_dtype(dtype: DType) -> DType:
+    """The machine type that holds a value of `dtype`, or each part of one."""
+    dtype = _dtypes.component(dtype)
+    return dtype if is_bool(dtype) or dtype.itemsize >= 4 else numpy.dtype(f"{dtype.kind}4")
+
+
+def machine(dtype: DType) -> Machine:
+    """The implementation of `machine_dtype(dtype)` for the shader being written."""
+    key = (scope().target, dtype)
+    if key not in _machines:
+        found = (make(key[0], machine_dtype(dtype)) for make in implementations)
+        _machines[key] = next(m for m in found if m is not None)
+    return _machines[key]
+
+
+def constant(number: Any, dtype: DType) -> Any:
+    """A `Expr`, or a `Complex` for a complex dtype."""
+    kind = machine(dtype)
+    if is_complex(dtype):
+        return Complex(kind.constant(number.real), kind.constant(number.imag))
+    return kind.constant(number)
+
+
+def u32(source: int | str) -> Expr:
+    """A uint32 from a number or from WGSL text."""
+    kind = machine(_dtypes.UINT32)
+    return Expr(kind, source) if isinstance(source, str) else kind.constant(source)
+
+
+def hidden_zero() -> Expr:
+    """A uint32 zero that arrives at run time. Mixing it into a value hides that value's origin."""
+    return u32("hidden" if scope().target.inlines_parameters else "params.zero")
+
+
+def from_bits(bits: Expr, dtype: DType) -> Expr:
+    return machine(dtype).from_bits(bits)
+
+
+def select(condition: Expr, yes: Any, no: Any) -> Any:
+    """Choose between two `Expr`s, a `Expr` and a number, or two tuples of them."""
+    if isinstance(yes, tuple):
+        return rebuild(type(yes), [select(condition, a, b) for a, b in zip(yes, no)])
+    model = yes if isinstance(yes, Expr) else no
+    return model.type.let(f"select({model.like(no)}, {model.like(yes)}, {condition})")
+
+
+def rebuild(kind: Any, parts: list[Any]) -> Any:
+    """A tuple or named tuple of the given class."""
+    return tuple(parts) if kind is tuple else kind(*parts)
+
+
+def multiply_add(x: Expr, y: Any, z: Any) -> Expr:
+    """x * y + z, as fast as can be: rounded once or twice, and open to regrouping in a chain."""
+    return x.type.multiply_add(x, x.like(y), x.like(z))
+
+
+def leading_zeros(x: Expr) -> Expr:
+    """Of an unsigned integer, as a uint32."""
+    return x.type.unary("leading_zeros", x)
+
+
+def count_ones(x: Expr) -> Expr:
+    """Of an unsigned integer, as a uint32."""
+    return x.type.unary("count_ones", x)
+
+
+def smaller(x: Expr, y: Any) -> Expr:
+    """The lesser value; either one if there is a NaN."""
+    y = x.like(y)
+    return x.type.let(f"min({x}, {y})") if x.type.native else select(x < y, x, y)
+
+
+def larger(x: Expr, y: Any) -> Expr:
+    """The greater value; either one if there is a NaN."""
+    y = x.like(y)
+    return x.type.let(f"max({x}, {y})") if x.type.native else select(x < y, y, x)
+
+
+def split_words(x: Expr) -> tuple[Expr, Expr]:
+    """The low and high halves of a uint64."""
+    return x.to(_dtypes.UINT32), (x >> 32).to(_dtypes.UINT32)
+
+
+def join_words(low: Expr, high: Expr) -> Expr:
+    return low.to(_dtypes.UINT64) | (high.to(_dtypes.UINT64) << 32)

@@ -1,0 +1,1 @@
+"""The core's data types: primitives, nodes, storages, values and traces."""

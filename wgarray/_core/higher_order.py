@@ -1,0 +1,58 @@
+"""Higher-order ops: the operations that the host steers, such as loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from wgarray._core.value import Value
+from wgarray._layouts import Layout
+
+if TYPE_CHECKING:
+    from wgarray._engine.stream import Stream
+    from wgarray._transforms.batch_trace import BatchTrace
+
+
+class HigherOrderOp:
+    """An operation that Python code carries out, and that may have many results.
+
+    Loops, branches, iterative decompositions, custom derivatives and users' shaders are such ops.
+    Their rules are given plain values, and work by making further operations.
+
+    Attributes:
+        inline: Whether `evaluate` reads no value back, so that `jit` may trace through it.
+        destination: The stream of the results, if that is not the stream of the inputs.
+    """
+
+    inline = False
+    destination: Stream | None = None
+
+    def abstract_eval(self, inputs: Sequence[Value]) -> list[Layout]:
+        """Return the layout of each result."""
+        raise NotImplementedError
+
+    def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
+        """Compute the results."""
+        raise NotImplementedError
+
+    def batch(
+        self, trace: BatchTrace, inputs: Sequence[Value], batched: Sequence[bool]
+    ) -> tuple[list[Value], list[bool]]:
+        """Return the results for a whole batch, and which of them have a batch axis.
+
+        The batch axis is the first in every input and result that has one.
+        """
+        raise NotImplementedError
+
+    def jvp(
+        self, inputs: Sequence[Value], tangents: Sequence[Value | None]
+    ) -> tuple[list[Value], list[Value | None]]:
+        """Return the results and their tangents. None stands for a tangent of zero."""
+        raise NotImplementedError
+
+    def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
+        """Return the results, and a function from their cotangents to those of the inputs.
+
+        If this returns None, reverse mode transposes `jvp` instead.
+        """
+        return None

@@ -1,0 +1,194 @@
+"""Traces: the transforms in progress. The innermost trace sees an operation first.
+
+A trace knows its values by the marks that it puts on their storages, so they may cross threads.
+A capture is the exception: it sees every operation of its own thread.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.primitive import Op
+from wgarray._core.storage import Storage
+from wgarray._core.value import Value
+from wgarray._dtypes import is_inexact
+from wgarray._errors import TracingError, with_user_line
+
+if TYPE_CHECKING:
+    from wgarray._engine.capture import CaptureTrace
+    from wgarray._engine.stream import Stream
+
+T = TypeVar("T")
+Mark = TypeVar("Mark")  # what a trace notes on each storage that it follows
+
+_depths = itertools.count()
+_stack: ContextVar[tuple[Trace[Any], ...]] = ContextVar("traces", default=())
+current_capture: ContextVar[CaptureTrace | None] = ContextVar("capture", default=None)
+
+in_progress = _stack.get  # returns this thread's traces, outermost first
+capturing = current_capture.get  # returns this thread's innermost capture, or None
+
+
+class Setting(Generic[T]):
+    """Sets a context variable for a `with` block.
+
+    An interrupt can skip the end of such a block. Use it only inside a trace, whose own end also
+    restores the variable.
+    """
+
+    def __init__(self, variable: ContextVar[T], value: T) -> None:
+        self._variable, self._value = variable, value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *_: object) -> None:
+        self._variable.reset(self._token)
+
+
+class Trace(Generic[Mark]):
+    """One call of a transform, which interprets the operations on the values that it has marked.
+
+    Attributes:
+        name: The transform that the user called, for messages.
+        depth: A number that is larger for a trace that began later, and so lies further inside.
+        open: Whether the trace is in progress. The marks of a closed trace mean nothing.
+        differentiates: Whether it takes a derivative.
+        hides_values: Whether the values that it marks have no elements to read.
+        lanes: In `vmap`, the number of each element within the batch.
+        view_copies: The copies that stand in for views, each with its version and the user's line.
+            Writing to one is an error, since the write would not reach the array.
+    """
+
+    differentiates = False
+    hides_values = False
+    lanes: Value | None = None
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.depth = 0
+        self.open = False
+        self.view_copies: dict[Storage, tuple[tuple[object, ...], tuple[str, int]]] = {}
+
+    def run_inside(self, work: Callable[[], T]) -> T:
+        """Call `work` with this as the innermost trace.
+
+        This is no context manager, because an interrupt could skip the end of a `with` block.
+        """
+        before, outer = (self.depth, self.open), _stack.get()
+        try:
+            self.depth, self.open = next(_depths), True
+            _stack.set((*outer, self))
+            found = work()
+            for storage, (version, line) in self.view_copies.items():
+                if version_of(storage) != version:
+                    problem = f"inside {self.name}, a row picked by a traced integer is a copy"
+                    remedy = "it was written to, so write to the array itself, as in a[i, j] = x"
+                    raise TracingError(with_user_line(problem, remedy, line))
+            return found
+        finally:
+            self.view_copies = {}
+            self.depth, self.open = before
+            _stack.set(outer)
+
+    def suspended(self) -> Setting[tuple[Trace[Any], ...]]:
+        """Hide this trace and those inside it for a `with` block, in which it calls a rule."""
+        return Setting(_stack, tuple(trace for trace in _stack.get() if trace.depth < self.depth))
+
+    def mark(self, storage: Storage, mark: Mark) -> None:
+        """Follow a storage from now on."""
+        storage.marks = {**storage.marks, self: mark} if storage.marks else {self: mark}
+
+    def mark_of(self, x: Value) -> Mark | None:
+        """Return this trace's mark on a value, or None if it does not follow the value."""
+        marks = x._storage.marks
+        return marks.get(self) if marks else None
+
+    def process_op(
+        self, op: Op[Any], operands: Sequence[Value], scalars: bytes, stream: Stream
+    ) -> Value:
+        """Interpret an operation, and return its result. A write returns its first operand."""
+        raise NotImplementedError
+
+    def process_higher_order(self, op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
+        """Interpret a higher-order op, and return its results."""
+        raise NotImplementedError
+
+    def before_replace(self, storage: Storage) -> None:
+        """Prepare for a marked value to replace the whole contents of a storage."""
+
+
+def version_of(storage: Storage) -> tuple[object, ...]:
+    """Return a token that changes whenever the storage is written."""
+    return storage.node, *(x for k, x in (storage.marks or {}).items() if k.hides_values)
+
+
+def innermost(operands: Sequence[Value], below: float = math.inf) -> Trace[Any] | None:
+    """Return the trace that sees an operation next, among those whose depth is below a bound."""
+    found: Trace[Any] | None = capturing()
+    for x in operands:
+        marks = x._storage.marks
+        if marks is None:
+            continue
+        stale = True
+        for trace in marks:
+            if trace.open:
+                stale = False
+                if trace.depth < below and (found is None or trace.depth > found.depth):
+                    found = trace
+        if stale:
+            x._storage.marks = None
+    return found
+
+
+def under_derivative() -> bool:
+    """Return whether this thread is inside a transform that differentiates."""
+    return any(trace.differentiates for trace in in_progress())
+
+
+def requires_grad(x: Value) -> bool:
+    """Return whether a value is being differentiated, or may be later as part of a graph."""
+    capture = capturing()
+    if (capture is None and x._storage.marks is None) or not is_inexact(x.dtype):
+        return False
+    if capture is not None and capture.under_derivative and not capture.is_constant(x._storage):
+        return True
+    pending = [x._storage]
+    while pending:
+        for trace, mark in (pending.pop().marks or {}).items():
+            if trace.open and trace.differentiates:
+                return True
+            if trace.open and trace.hides_values:
+                pending.append(mark._storage)
+    return False
+
+
+def hiding_trace(x: Value) -> Trace[Any] | None:
+    """Return the trace that keeps a value from being read, or None if it can be read."""
+    for trace in x._storage.marks or ():
+        if trace.open and trace.hides_values:
+            return trace
+    capture = capturing()
+    return None if capture is None or capture.is_constant(x._storage) else capture
+
+
+def is_traced(x: Value) -> bool:
+    """Return whether only the shape and dtype of a value are known, as inside `jit` or `vmap`."""
+    return hiding_trace(x) is not None
+
+
+def innermost_hiding_trace() -> Trace[Any] | None:
+    """Return the innermost of this thread's traces that runs Python code once for many values."""
+    return next((trace for trace in reversed(in_progress()) if trace.hides_values), None)
+
+
+def require_known(x: Value, problem: str, remedy: str) -> None:
+    """Raise TracingError, with the user's line, if the elements of a value cannot be read."""
+    trace = hiding_trace(x)
+    if trace is not None:
+        raise TracingError(with_user_line(f"{problem} inside {trace.name}", remedy))

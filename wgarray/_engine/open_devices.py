@@ -1,0 +1,44 @@
+"""The devices that this process has opened, each with its stream."""
+
+import os
+import threading
+
+from wgarray._engine.stream import Refusal, Stream
+from wgarray._errors import DeviceError
+from wgarray._runtime.adapters import Device, default_device, first_device
+from wgarray._runtime.failures import FORKED
+from wgarray._runtime.wgpu_runtime import WgpuRuntime
+
+_streams: dict[Device, Stream] = {}
+# The streams of all devices but the process's default. While this list is empty, no operation needs
+# to check that its operands are on one device.
+other_streams: list[Stream] = []
+_opening = threading.RLock()
+
+
+def stream_of(device: Device | None = None) -> Stream:
+    """Return the stream of a device, or of the default one. The first call opens the device."""
+    device = device or default_device()
+    if device not in _streams:
+        with _opening:
+            if device not in _streams:
+                stream = Stream(device, WgpuRuntime(device))
+                other_streams.extend([stream] * (device is not first_device()))
+                _streams[device] = stream
+    return _streams[device]
+
+
+def open_streams() -> list[Stream]:
+    return list(_streams.values())
+
+
+def _refuse_after_fork() -> None:
+    """Make every stream refuse work, and replace the locks that the parent's threads may hold."""
+    global _opening
+    _opening = threading.RLock()
+    for stream in open_streams():
+        stream.lock, stream.refusal = threading.RLock(), Refusal(DeviceError, FORKED)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_refuse_after_fork)

@@ -1,0 +1,359 @@
+"""A stream: the pending operations of one device, and the flush that runs them.
+
+Python may raise KeyboardInterrupt at any call. So a flush first prepares its dispatches, which
+changes nothing, and then commits them: it queues all at once, and updates the nodes by a step that
+is safe to repeat.
+"""
+
+import gc
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Literal, NamedTuple, NoReturn, Protocol, TypeVar, TypeVarTuple, cast
+
+from wgarray import _config
+from wgarray._core.memo import Memo
+from wgarray._core.node import Node
+from wgarray._core.primitive import LEAF
+from wgarray._core.storage import Storage
+from wgarray._engine import retry
+from wgarray._engine.cut import choose_cut
+from wgarray._engine.late_errors import LateErrors
+from wgarray._engine.loaded_plan import LoadedPlan
+from wgarray._engine.plan_cache import PlanCache
+from wgarray._engine.probes import describe_target
+from wgarray._engine.program import Program
+from wgarray._errors import DeviceError, PerformanceWarning, copy_of, run_to_completion, warn
+from wgarray._layouts import Layout
+from wgarray._lru import LruCache
+from wgarray._runtime.adapters import Device
+from wgarray._runtime.allocator import Lease
+from wgarray._runtime.interface import Command, Runtime
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+Line = tuple[str, int]  # a file of the user's, and a line in it
+
+MAX_WEIGHT = 1024  # the total `Op.weight` beyond which a stream flushes itself
+MAX_ELEMENTS = (1 << 32) - (1 << 20)  # leaves room for the spare invocations of a dispatch
+MAX_CONSTANTS = 64
+
+
+class Refusal(NamedTuple):
+    """The error that a stream raises instead of taking work."""
+
+    kind: type[Exception]
+    message: str
+    lasts: bool = True  # False refuses only the next call
+
+
+_BUSY = Refusal(
+    RuntimeError,
+    "wgarray was called from a signal handler or a finaliser while it was running work; "
+    "set a flag there, and use the arrays afterwards",
+)
+
+
+class Observer(Protocol):
+    """What a profile puts on a stream, to learn which line each dispatch belongs to."""
+
+    def lines(self, nodes: Sequence[Node]) -> list[Line]:
+        """Return the user's line that made each of some pending nodes."""
+
+    def starting(self, name: str, wgsl: str, line: Line) -> None:
+        """Note that a dispatch is being queued."""
+
+
+class Stream:
+    """The operations that wait to run on one device, in program order.
+
+    Attributes:
+        lock: Guards the nodes, their owners and the runtime.
+        nodes: The pending nodes.
+        weight: The sum of their operations' weights.
+        refusal: Why the stream takes no work just now, or None.
+        constants: The small uploads that came lately, by their layout and bytes. Each maps to
+            False at first, and to a storage once it has come twice.
+        latest_results: The `owner` of each node that the latest flush stored.
+        uploaded_bytes: How much has been uploaded since that flush.
+    """
+
+    def __init__(self, device: Device, runtime: Runtime) -> None:
+        self.device = device
+        self.runtime = runtime
+        self.eager = _config.eager()
+        self.target = describe_target(device, runtime)
+        self.max_bytes = min(runtime.limits.max_bytes, MAX_ELEMENTS)
+        self.max_weight = 0 if self.eager else MAX_WEIGHT
+        self.owes_emulation_warning = not self.target.float64
+        self.plans = PlanCache(self.target, runtime)
+        self.late_errors = LateErrors(runtime)
+        self.observer: Observer | None = None
+        self.lock = threading.RLock()
+        self.nodes: list[Node] = []
+        self.weight = 0
+        self.refusal: Refusal | None = None
+        self.constants: LruCache[tuple[Layout, bytes], Storage | Literal[False]]
+        self.constants = LruCache(MAX_CONSTANTS)
+        self.latest_results: list[Callable[[], Storage | None]] = []
+        self.uploaded_bytes = 0
+
+    def check_size(self, layout: Layout) -> None:
+        """Raise an error if an array of this layout is too large for the device."""
+        if layout.nbytes > self.max_bytes:
+            if layout.nbytes >= 1 << 63:
+                raise ValueError("array is too big; its size in bytes overflows a 64-bit integer")
+            raise MemoryError(
+                f"an array of shape {layout.shape} and dtype {layout.dtype} needs "
+                f"{layout.nbytes:,} bytes, but the limit for one array on {self.device.name} "
+                f"is {self.max_bytes:,} bytes. Split it into chunks with Dask: see docs/scaling.md"
+            )
+
+    def warn_if_emulated(self, layouts: tuple[Layout, ...]) -> None:
+        """Give the warning about slow float64 if any of the layouts needs emulation."""
+        if any(self.target.slowdown(layout.dtype) > 1 for layout in layouts):
+            self.owes_emulation_warning = False
+            warn(
+                f"{self.device.name} ({self.device.backend}) offers no float64, so wgarray "
+                "emulates it exactly in integer arithmetic; float32 would be much faster here",
+                PerformanceWarning,
+            )
+
+    def refuse(self) -> NoReturn:
+        """Raise the present refusal."""
+        assert self.refusal is not None
+        kind, message, lasts = self.refusal
+        if not lasts:
+            self.refusal = None
+        raise kind(message)
+
+    def run_locked(self, work: Callable[[*Ts], T], *arguments: *Ts) -> T:
+        """Call a function that uses the runtime under the lock, and explain driver errors."""
+        with self.lock:
+            if self.refusal is not None:
+                self.refuse()
+            try:
+                self.refusal = _BUSY
+                return work(*arguments)
+            except Exception as error:
+                if (explained := self.runtime.explain(error)) is error:
+                    raise
+                raise explained from None
+            finally:
+                self.refusal = None
+                if (loss := self.runtime.loss) is not None:
+                    self.refusal = Refusal(DeviceError, loss)
+
+    def flush(self) -> None:
+        """Start all pending work, without waiting for it."""
+        self.run_locked(self.start, 0)
+
+    def flush_prefix(self) -> None:
+        """Start the older part of a stream that has passed its weight.
+
+        The call that led here may be a write, which has already happened. So a lack of memory is
+        left for the next call to raise.
+        """
+        if self.eager:
+            self.synchronize()
+            return
+        failure = self.run_locked(self.start, len(self.nodes) - choose_cut(self.nodes))
+        if isinstance(failure, MemoryError):
+            self.refusal = Refusal(MemoryError, str(failure), lasts=False)
+
+    def submit(self) -> None:
+        """Start the work that has been committed, and leave the pending nodes as they are."""
+        self.run_locked(self.runtime.submit)
+
+    def synchronize(self) -> None:
+        """Run all pending work, wait for it, and raise any error that it met."""
+        self.run_locked(self._finish)
+
+    def clear_caches(self) -> None:
+        """Forget the plans, shaders and constants, so that work runs as in a new process."""
+        with self.lock:
+            self.plans.clear()
+            self.runtime.clear_caches()
+            self.free_cached_arrays()
+
+    # The remaining methods must be called through `run_locked`.
+
+    def start(self, spared: int) -> BaseException | None:
+        """Start all but the last `spared` nodes, and return the first failure among them."""
+        failure = self._run(spared)
+        self.runtime.submit()
+        return failure
+
+    def leases(self, nodes: Sequence[Node]) -> list[Lease]:
+        """Queue all pending work, and return the memory of some owned nodes.
+
+        If one of the nodes has failed, this raises its error.
+        """
+        if self.nodes:
+            self._run(0)
+        found = []
+        for node in nodes:
+            if type(node.data) is not Lease:
+                return self._retry_leases(nodes)
+            found.append(node.data)
+        return found
+
+    def free_cached_arrays(self) -> None:
+        """Let go of the arrays that are kept only for speed, or by reference cycles."""
+        self.constants.clear()
+        Memo.forget_all()
+        gc.collect()
+
+    def with_room(self, allocate: Callable[[*Ts], T], *arguments: *Ts) -> T:
+        """Call a function. If the device has no memory for it, free some and call it again."""
+        try:
+            return allocate(*arguments)
+        except MemoryError:
+            pass
+        self._run(0)
+        self.free_cached_arrays()
+        return allocate(*arguments)
+
+    def commit(
+        self,
+        loaded: LoadedPlan,
+        commands: list[Command],
+        lines: Sequence[Line],
+        settle: Callable[[], None],
+    ) -> None:
+        """Queue a plan's commands, and run `settle` to its end, perhaps twice.
+
+        `lines` has the user's line for each of the plan's operations, if there is an observer.
+        """
+        if loaded.plan.has_effect:
+            self.late_errors.is_possible = True
+        if self.observer is not None:
+            for dispatch in loaded.plan.dispatches:
+                self.observer.starting(
+                    dispatch.name, dispatch.source.text, lines[dispatch.position]
+                )
+        self.runtime.enqueue(commands, settle)
+
+    def _finish(self) -> None:
+        failure = self._run(0)
+        if self.late_errors.is_possible:
+            self.late_errors.download([])
+        else:
+            self.runtime.wait()
+        if failure is not None:
+            raise copy_of(failure)
+
+    def _retry_leases(self, nodes: Sequence[Node]) -> list[Lease]:
+        self._requeue(nodes)
+        self.start(0)
+        for node in nodes:
+            if isinstance(node.data, BaseException):
+                raise copy_of(node.data)
+        return cast("list[Lease]", [node.data for node in nodes])
+
+    def _run(self, spared: int) -> BaseException | None:
+        """Queue all but the last `spared` nodes, and return the first failure among them."""
+        if len(self.nodes) == spared or (failure := self._attempt(spared)) is None:
+            return None
+        if isinstance(failure, MemoryError):
+            self.free_cached_arrays()
+        self._requeue([x for node in self.nodes[: len(self.nodes) - spared] for x in node.inputs])
+        return self._run_in_halves(spared)
+
+    def _run_in_halves(self, spared: int) -> BaseException | None:
+        """Bisect a flush that failed, until a single node is left to keep the error.
+
+        Smaller parts also need less memory.
+        """
+        failure = self._attempt(spared)
+        count = len(self.nodes) - spared
+        if failure is None:
+            return None
+        if count > 1:
+            first = self._run_in_halves(spared + count - count // 2)
+            second = self._run_in_halves(spared)
+            return first or second
+        node, kept = self.nodes[0], failure
+        if isinstance(failure, MemoryError):
+            kept = retry.RetryableMemoryError(str(failure), node)
+        node.op, node.inputs, node.data = LEAF, (), kept
+        del self.nodes[0]
+        self._weigh()
+        return failure
+
+    def _requeue(self, wanted: Sequence[Node]) -> None:
+        """Make the wanted nodes that lacked memory pending again, ahead of all others."""
+        found = retry.recipes(wanted)
+        nodes = [node for node, _, _ in found] + self.nodes
+
+        def settle() -> None:
+            for node, op, inputs in found:
+                node.op, node.inputs, node.data = op, inputs, None
+            self.nodes[:] = nodes
+
+        run_to_completion(settle)
+
+    def _attempt(self, spared: int) -> BaseException | None:
+        """Queue all but the last `spared` nodes as one plan, or change nothing and return why."""
+        nodes = self.nodes
+        count = len(nodes) - spared
+        later = nodes[count:]
+        program = Program(
+            nodes[:count], {x for node in later for x in node.inputs} if later else ()
+        )
+        nodes[:count] = program.nodes  # dead nodes let go of their inputs' buffers
+        inputs = []
+        for node in program.inputs:
+            if type(node.data) is not Lease:
+                assert isinstance(node.data, BaseException)
+                return node.data
+            inputs.append(node.data)
+        try:
+            loaded, leases, commands = self._prepare(program, inputs)
+        except Exception as error:
+            failure = self._diagnose(error, program, inputs)
+            if failure is None:
+                raise
+            return failure
+        lines = () if self.observer is None else self.observer.lines(program.nodes)
+        self.commit(loaded, commands, lines, partial(self._retire, program, loaded, leases, later))
+        return None
+
+    def _prepare(
+        self, program: Program, inputs: list[Lease]
+    ) -> tuple[LoadedPlan, list[Lease], list[Command]]:
+        loaded = self.plans.find(program)
+        leases = loaded.reserve(inputs)
+        return loaded, leases, loaded.commands(program.words, leases)
+
+    def _diagnose(
+        self, error: Exception, program: Program, inputs: list[Lease]
+    ) -> BaseException | None:
+        """Return the failure for the nodes to keep, or None if the error is not their fault."""
+        explained = self.runtime.explain(error)
+        if self.runtime.loss is not None or isinstance(error, RecursionError):
+            return None
+        if explained is error and not isinstance(error, MemoryError):
+            try:  # an error that a signal handler raised will not come again
+                self._prepare(program, inputs)
+            except Exception as again:
+                return copy_of(error) if type(again) is type(error) else None
+            return None
+        return copy_of(explained)
+
+    def _retire(
+        self, program: Program, loaded: LoadedPlan, leases: list[Lease], later: list[Node]
+    ) -> None:
+        """Turn the nodes of a committed program into leaves. It is safe to repeat this."""
+        nodes, results = program.nodes, loaded.plan.results
+        for position, slot in results:
+            nodes[position].data = leases[slot]
+        for node in nodes:
+            node.op, node.inputs = LEAF, ()
+        self.nodes[:] = later
+        self.latest_results = [nodes[position].owner for position, _ in results]
+        self.uploaded_bytes = 0
+        self._weigh()
+
+    def _weigh(self) -> None:
+        self.weight = sum([node.op.weight for node in self.nodes]) if self.nodes else 0

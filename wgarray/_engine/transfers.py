@@ -1,0 +1,127 @@
+"""Moving bytes between the host and the nodes of a stream."""
+
+import time
+
+import numpy
+
+from wgarray import _layouts, _report
+from wgarray._core.node import Node
+from wgarray._core.primitive import LEAF
+from wgarray._core.storage import Storage, new_storage, nobody
+from wgarray._core.trace import capturing
+from wgarray._dtypes import UINT32
+from wgarray._engine.stream import Stream
+from wgarray._layouts import Layout
+from wgarray._runtime.allocator import Lease, capacity_for
+from wgarray._runtime.interface import padded
+from wgarray._runtime.stats import counters
+from wgarray._types import Bytes
+
+# Uploads beyond this much force a flush, since pending nodes may be all that keeps them alive.
+MAX_UPLOADED_BYTES = 128 << 20
+CONSTANT_BYTES = 8 << 10  # an upload up to this size shares its node with equal ones
+HOST_COPY_BYTES = 32 << 10  # a node up to this size keeps its bytes on the host too
+# A read also fetches up to MAX_PREFETCHED results of the latest flush, if each is this small.
+TINY_BYTES = 1024
+MAX_PREFETCHED = 24
+
+
+def store(stream: Stream, layout: Layout, data: Bytes) -> Storage:
+    """Return a new storage that holds a copy of the bytes of a C-order array."""
+    keep = _store_constant if 0 < len(data) <= CONSTANT_BYTES else _store_new
+    storage, capture = keep(stream, layout, data), capturing()
+    if capture is not None:
+        capture.uploaded(storage)
+    return storage
+
+
+def _store_constant(stream: Stream, layout: Layout, data: Bytes) -> Storage:
+    """Store small data, which a loop may pass again and again. It is uploaded at most twice."""
+    key = layout, data.tobytes()
+    with stream.lock:
+        kept = stream.constants.get(key)
+        if kept is None:
+            stream.constants.put(key, False)
+            return _store_new(stream, layout, data)
+        if not kept:
+            kept = _store_new(stream, layout, data)
+            stream.constants.put(key, kept)
+        return new_storage(kept.node)
+
+
+def _store_new(stream: Stream, layout: Layout, data: Bytes) -> Storage:
+    stream.check_size(layout)
+    node = Node(LEAF, (), b"", layout, stream, nobody)
+    if layout.size:
+        node.data = stream.run_locked(_upload, stream, data)
+        if len(data) <= HOST_COPY_BYTES:
+            node.host = data.copy()
+    return new_storage(node)
+
+
+def _upload(stream: Stream, data: Bytes) -> Lease:
+    if stream.uploaded_bytes > MAX_UPLOADED_BYTES:
+        stream.start(0)
+        stream.uploaded_bytes = 0
+    stream.uploaded_bytes += len(data)
+    lease = stream.with_room(stream.runtime.pool.lease, capacity_for(len(data)))
+    stream.runtime.upload(lease.buffer, data)
+    counters.uploads += 1
+    return lease
+
+
+def error_word(stream: Stream, kind: type[Exception], message: str) -> tuple[Storage, int]:
+    """Return the device's error word, and the code that a kernel writes there to raise an error."""
+    errors = stream.late_errors
+    with stream.lock:
+        if errors.word is None:
+            errors.word = _store_new(stream, _layouts.dense((), UINT32), numpy.zeros(4, "u1"))
+        return errors.word, errors.code(kind, message)
+
+
+def read(storage: Storage, start: int, stop: int) -> Bytes:
+    """Return a range of a storage's bytes, after running the work that computes them.
+
+    For a storage of up to HOST_COPY_BYTES they are a view of its host copy, so do not write them.
+    """
+    node = storage.node
+    if node.host is None:
+        return node.stream.run_locked(_download, storage, start, stop)
+    return node.host[start:stop]
+
+
+def _download(storage: Storage, start: int, stop: int) -> Bytes:
+    node, began = storage.node, time.perf_counter()
+    stream, nbytes = node.stream, node.layout.nbytes
+    was_idle = not stream.nodes
+    (lease,) = stream.leases([node])
+    counters.downloads += 1
+    if nbytes > HOST_COPY_BYTES:
+        first = start & ~15  # the caller's array must be aligned
+        found = stream.late_errors.download([(lease.buffer, first, padded(stop) - first)])
+        _report.note(_report.READ_BACK, stop - start, began)
+        return found[start - first : stop - first]
+    # A read that follows a read is seldom the last one.
+    _fetch_host_copies(stream, [(node, lease), *(_unread_results(node) if was_idle else ())])
+    _report.note(_report.READ_BACK, nbytes, began)
+    assert node.host is not None
+    return node.host[start:stop]
+
+
+def _unread_results(besides: Node) -> list[tuple[Node, Lease]]:
+    """Return the other tiny results of the latest flush that the host has not yet seen."""
+    stream = besides.stream
+    owners, stream.latest_results = stream.latest_results, []
+    nodes = {x.node for x in (owner() for owner in owners) if x is not None} - {besides}
+    unread = [x for x in nodes if x.host is None and x.stream is stream]
+    tiny = [x for x in unread if x.layout.nbytes <= TINY_BYTES]
+    return [(x, x.data) for x in tiny if isinstance(x.data, Lease)][:MAX_PREFETCHED]
+
+
+def _fetch_host_copies(stream: Stream, nodes: list[tuple[Node, Lease]]) -> None:
+    """Give some small nodes their host copies, all in one transfer."""
+    # Each size is rounded up, so that the next copy is aligned.
+    ranges = [(lease.buffer, 0, -(-node.layout.nbytes // 16) * 16) for node, lease in nodes]
+    found = stream.late_errors.download(ranges)
+    for (node, _), (_, _, size) in zip(nodes, ranges):
+        node.host, found = found[:size], found[size:]

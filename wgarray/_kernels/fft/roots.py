@@ -1,0 +1,192 @@
+"""Roots of unity, and the short transforms that are written out in full."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import lru_cache
+
+import numpy
+
+from wgarray._codegen.maths.tables import trigonometric as tables
+from wgarray._codegen.maths.wide import Wide, polynomial
+from wgarray._codegen.scalar.complexes import multiply_unscaled
+from wgarray._codegen.scalar.tracing import wgsl_function, when
+from wgarray._codegen.scalar.value import (
+    Complex,
+    Expr,
+    from_bits,
+    join_words,
+    multiply_add,
+    select,
+)
+from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, build
+from wgarray._codegen.step import Binder, Block, Launch, Step, ceil_div
+from wgarray._codegen.target import Target
+from wgarray._dtypes import FLOAT32, INT32, UINT32, UINT64, DType, component
+from wgarray._layouts import CACHE_SIZE
+from wgarray._shader_source import ShaderSource
+
+HALF_PI = (Fraction(math.pi) + Fraction(math.sin(math.pi))) / 2  # the sine is what math.pi lacks
+
+
+def set_real(binder: Binder, name: str, number: float, dtype: DType) -> None:
+    binder.set_each(name, numpy.array([number], component(dtype)).view(UINT32).tolist())
+
+
+def real_parameter(shader: Shader, name: str, dtype: DType) -> Expr:
+    dtype, bits = component(dtype), shader.parameter(f"{name}0")
+    if dtype.itemsize == 8:
+        bits = join_words(bits, shader.parameter(f"{name}1"))
+    return from_bits(bits, dtype)
+
+
+def set_period(binder: Binder, period: int, dtype: DType) -> None:
+    binder.set(period=period)
+    set_real(binder, "quadrants", 4 / period, FLOAT32)
+    # In two parts, for the rounding of one would turn every root the same way.
+    radians = HALF_PI / period
+    high = float(component(dtype).type(radians))
+    set_real(binder, "radians", high, dtype)
+    set_real(binder, "radians_low", float(radians - Fraction(high)), dtype)
+
+
+def root(shader: Shader, power: Expr, dtype: DType) -> Complex:
+    """exp(-2 pi i power / period), for a power below the period that `set_period` gave."""
+    quadrants = real_parameter(shader, "quadrants", FLOAT32)
+    radians = Wide(*(real_parameter(shader, name, dtype) for name in ("radians", "radians_low")))
+    return _root(power, shader.parameter("period"), quadrants, radians)
+
+
+def spaced_roots(
+    shader: Shader, first: Expr, step: Expr, count: int, dtype: DType
+) -> list[Complex]:
+    """The roots of evenly spaced powers. Each is a product of at most two, so errors stay small."""
+    side = math.isqrt(count)
+    fine = [root(shader, step * k, dtype) for k in range(1, side)]
+    found = []
+    for k in range(0, count, side):
+        coarse = root(shader, first + step * k, dtype)
+        found += [coarse, *(product(coarse, each) for each in fine[: count - k - 1])]
+    return found
+
+
+@wgsl_function
+def _root(power: Expr, period: Expr, quadrants: Expr, radians: Wide) -> Complex:
+    # Quarter turns are taken off in integers, so the angle is rounded only once it is small.
+    quadrant = multiply_add(power.to(FLOAT32), quadrants, 0.5).to(UINT32)
+    rest = (quadrant * period - (power << 2)).to(INT32).to(radians.high.dtype)
+    angle = multiply_add(rest, radians.high, rest * radians.low)
+    z = angle * angle
+    sine = multiply_add(angle * z, polynomial(z, tables.SIN), angle)
+    cosine = multiply_add(z, polynomial(z, tables.COS), 1)
+    re, im = select((quadrant & 1) != 0, (sine, -cosine), (cosine, sine))
+    return Complex(*select((quadrant & 2) != 0, (-re, -im), (re, im)))
+
+
+class RootsStep(Step):
+    """Fills a block with the powers k, or k squared, of exp(-2 pi i / period)."""
+
+    def __init__(self, result: Block, dtype: DType, period: int, squared: bool = False) -> None:
+        self.result = result
+        self.dtype = dtype
+        self.period = period
+        self.squared = squared
+
+    def reads(self) -> list[Block]:
+        return []
+
+    def writes(self) -> list[Block]:
+        return [self.result]
+
+    def launch(self, binder: Binder) -> Launch:
+        count = self.result.nbytes // self.dtype.itemsize
+        binder.bind(self.result, self.dtype, "write")
+        binder.set(count=count)
+        set_period(binder, self.period, self.dtype)
+        source = _source(binder.target, binder.buffers(), self.squared)
+        return binder.launch(source, ceil_div(count, THREADS))
+
+
+@lru_cache(CACHE_SIZE)
+def _source(target: Target, buffers: tuple[KernelBuffer, ...], squared: bool) -> ShaderSource:
+    def kernel(shader: Shader) -> None:
+        power = index = shader.group * THREADS + shader.lane
+        with when(index < shader.parameter("count")):
+            if squared:
+                wide, period = index.to(UINT64), shader.parameter("period").to(UINT64)
+                square = wide * wide
+                power = (square - square / period * period).to(UINT32)
+            shader.store(0, index, root(shader, power, buffers[0].dtype))
+
+    return build(target, buffers, kernel)
+
+
+def _plus(x: Expr, y: Expr, factor: float) -> Expr:
+    """x + factor * y. A native sum is spelled as a product to spare it the guard on rounding."""
+    if x.type.native or abs(factor) != 1:
+        return multiply_add(y, factor, x)
+    return x + y if factor > 0 else x - y
+
+
+def product(x: Complex, y: Complex) -> Complex:
+    """x * y, in four instructions where they are native: none has the guard on rounding."""
+    kind = x.re.type
+    if not kind.native:
+        return multiply_unscaled(x, y)
+    re, im = kind.let(f"-({x.im} * {y.im})"), kind.let(f"{x.im} * {y.re}")
+    return Complex(multiply_add(x.re, y.re, re), multiply_add(x.re, y.im, im))
+
+
+def plus(x: Complex, y: Complex, factor: float = 1) -> Complex:
+    """x + factor * y."""
+    return Complex(_plus(x.re, y.re, factor), _plus(x.im, y.im, factor))
+
+
+def plus_turned(x: Complex, y: Complex, sign: int) -> Complex:
+    """x + sign * i * y."""
+    return Complex(_plus(x.re, y.im, -sign), _plus(x.im, y.re, sign))
+
+
+def butterfly(points: Sequence[Complex]) -> list[Complex]:
+    """The forward transform of an odd number of points, or of a power of two."""
+    count = len(points)
+    if count % 2:
+        return _odd_butterfly(points)
+    lower, upper = [], []
+    for k, (even, odd) in enumerate(zip(butterfly(points[::2]), butterfly(points[1::2]))):
+        if 4 * k == count:
+            lower.append(plus_turned(even, odd, -1))
+            upper.append(plus_turned(even, odd, 1))
+            continue
+        if k:
+            cosine, sine = _on_circle(-k, count)
+            odd = product(odd, Complex(odd.re.like(cosine), odd.re.like(sine)))
+        lower.append(plus(even, odd))
+        upper.append(plus(even, odd, -1))
+    return lower + upper
+
+
+def _on_circle(power: int, period: int) -> tuple[float, float]:
+    quadrant = round(4 * power / period)
+    angle = math.pi / 2 * (4 * power - quadrant * period) / period
+    point = complex(math.cos(angle), math.sin(angle)) * (1, 1j, -1, -1j)[quadrant % 4]
+    return point.real, point.imag
+
+
+def _odd_butterfly(points: Sequence[Complex]) -> list[Complex]:
+    """Points k and -k share their cosines and sines, as do results k and -k."""
+    count, half = len(points), range(1, len(points) // 2 + 1)
+    sums = [plus(points[k], points[-k]) for k in half]
+    differences = [plus(points[k], points[-k], -1) for k in half]
+    found = list(points)
+    for pair in sums:
+        found[0] = plus(found[0], pair)
+    for p in half:
+        cosines, sines = zip(*(_on_circle(p * k, count) for k in half))
+        even, odd = points[0], Complex(*(part * sines[0] for part in differences[0]))
+        for pair, cosine in zip(sums, cosines):
+            even = plus(even, pair, cosine)
+        for pair, sine in zip(differences[1:], sines[1:]):
+            odd = plus(odd, pair, sine)
+        found[p], found[-p] = plus_turned(even, odd, -1), plus_turned(even, odd, 1)
+    return found

@@ -1,0 +1,164 @@
+"""A panel of reflections applied at once: Y -= V W, where W comes from V* Y and V* V.
+
+Applied in turn, reflection j would take w_j = tau_j (v_j* y - the sum of (v_j* v_i) w_i over the
+earlier ones). So W is a triangular solve away from those two products, which are one kernel.
+"""
+
+from typing import Any
+
+from wgarray._codegen.body import Body
+from wgarray._codegen.direct_step import DirectStep, Use
+from wgarray._codegen.scalar.tracing import Var, counting, when
+from wgarray._codegen.scalar.value import Expr, constant, select, smaller, u32
+from wgarray._codegen.shader import THREADS, Shader, barrier, unravel
+from wgarray._codegen.step import Block, Place, Step, Word, ceil_div
+from wgarray._codegen.target import Target
+from wgarray._kernels.linalg.householder import EXTRA_CELLS, SCALE, TAU, Columns
+from wgarray._kernels.linalg.teams import Team, add_product, conjugate, team_step, times
+from wgarray._kernels.linalg.triangular import Numbers, negative
+from wgarray._kernels.linalg.triangular_update import LANES, Lines, TileProduct, reach_for
+from wgarray._kernels.reduce import Reducer, reduction
+
+# Rows that one workgroup sums. Fewer make more partial sums to store; more make larger errors.
+SLAB_ROWS = 512
+
+
+def reflect_panel(
+    target: Target,
+    columns: Columns,
+    factored: Place,
+    panel: range,
+    total: Reducer,
+    *,
+    thin: bool,
+) -> list[Step]:
+    """Apply reflections last first; or, to the rest of their own matrix, their adjoints in order.
+
+    `thin` asks for the smallest tiles.
+    """
+    block, dtype, batch, count, rows = columns
+    factoring, width, height = factored.block is block, len(panel), rows - panel.start
+    skipped, pitch = (panel.stop, rows + EXTRA_CELLS) if factoring else (0, rows)
+    others, slabs = count - skipped, ceil_div(height, SLAB_ROWS)
+    size = batch * (width + others) * width
+    sums = Block(size * dtype.itemsize)
+    shares = Block(slabs * sums.nbytes) if slabs > 1 else sums
+    reach = 1 if thin else reach_for(target, dtype)
+    corner = factored.offset.plus + panel.start * (rows + EXTRA_CELLS + 1)
+    numbers: dict[str, Any] = {
+        "v_start": Word(factored.offset.number, corner),
+        "v_size": factored.strides[0],
+        "v_pitch": rows + EXTRA_CELLS,
+        "y_start": skipped * pitch + panel.start,
+        "y_size": count * pitch,
+        "y_pitch": pitch,
+        "width": width,
+        "height": height,
+        "others": others,
+    }
+    reflectors = Use(factored.block, dtype, "read")
+
+    def tiled(kernel: Any, uses: list[Use], layers: int, m: int, n: int, **more: int) -> Step:
+        down, across = (ceil_div(x, LANES * reach) for x in (m, n))
+        tiles = layers * down * across
+        more.update(numbers, tiles=tiles, down=down, across=across)
+        return DirectStep([*uses, reflectors], kernel, (reach,), tiles, **more)
+
+    uses = [Use(block, dtype, "read"), Use(shares, dtype)]
+    steps = [
+        tiled(_project, uses, slabs * batch, width, width + others, batch=batch, span=SLAB_ROWS)
+    ]
+    if slabs > 1:
+        body = Body((slabs, size))
+        steps += reduction(
+            body, body.load(Place(shares, dtype, (size, 1))), (0,), size, total, sums
+        )
+    uses, lanes = [Use(sums, dtype), reflectors], 1 << (width - 1).bit_length()
+    steps.append(team_step(uses, _weigh, (), batch * others, lanes, adjoint=factoring, **numbers))
+    uses = [Use(block, dtype), Use(sums, dtype, "read")]
+    return [*steps, tiled(_subtract, uses, batch, height, others)]
+
+
+def _column(shader: Shader, name: str, matrix: Expr, j: Expr) -> Expr:
+    """Where a column of V or Y meets the panel's first row."""
+    start, size, pitch = (shader.parameter(f"{name}_{x}") for x in ("start", "size", "pitch"))
+    return start + matrix * size + j * pitch
+
+
+def _reflector(shader: Shader, matrix: Expr, j: Expr, i: Expr) -> Any:
+    """V[i, j], from the third buffer if there is one, and otherwise from the first."""
+    buffer, column = 2 if shader.buffers[2:] else 0, _column(shader, "v", matrix, j)
+    scale = shader.load(buffer, column + shader.parameter("height") + SCALE)
+    zero, one = (constant(x, shader.buffers[0].dtype) for x in (0, 1))
+    return select(i > j, times(shader.load(buffer, column + i), scale), select(i == j, one, zero))
+
+
+def _sums(shader: Shader, layer: Expr, column: Expr) -> Expr:
+    """Where a column of V* [V Y] starts."""
+    width = shader.parameter("width")
+    return (layer * (width + shader.parameter("others")) + column) * width
+
+
+def _project(shader: Shader, reach: int) -> None:
+    """A slab's share of V* [V Y]."""
+    parameter = shader.parameter
+    width, span = parameter("width"), parameter("span")
+    layer, column, row = unravel(shader.group, [parameter("across"), parameter("down")])
+    slab, matrix = unravel(layer, [parameter("batch")])
+
+    def right(j: Expr, i: Expr) -> Any:
+        is_v = j < width
+        v = _reflector(shader, matrix, select(is_v, j, 0), select(is_v, i, 0))
+        y = shader.load(0, _column(shader, "y", matrix, select(is_v, 0, j - width)) + i)
+        return select(is_v, v, y)
+
+    with when(shader.group < parameter("tiles")):
+        product = TileProduct(
+            shader,
+            reach,
+            Lines(lambda j, i: conjugate(_reflector(shader, matrix, j, i)), row, width, True),
+            Lines(right, column, width + parameter("others"), True),
+        )
+        product.add(slab * span, smaller((slab + 1) * span, parameter("height")), by_slice=True)
+        for inside, i, j, total in product.results():
+            with when(inside):
+                shader.store(1, _sums(shader, layer, j) + i, total)
+
+
+def _weigh(shader: Shader) -> None:
+    """Turn V* Y into W. A team takes one column, and each member one reflection."""
+    parameter, team, dtype = shader.parameter, Team(shader), shader.buffers[0].dtype
+    width, forwards = parameter("width"), parameter("adjoint") != 0
+    matrix, column = unravel(select(team.present, team.number, 0), [parameter("others")])
+    turn, solved = smaller(team.member, width - 1), Numbers(dtype, THREADS)
+    row = select(forwards, turn, width - 1 - turn)
+    own, working = _sums(shader, matrix, width + column) + row, team.present & (team.member < width)
+    tau = shader.load(1, _column(shader, "v", matrix, row) + parameter("height") + TAU)
+    tau, rest = select(forwards, conjugate(tau), tau), Var(shader.load(0, own))
+    with counting(u32(0), width) as k:
+        overlap = shader.load(0, _sums(shader, matrix, select(forwards, k, width - 1 - k)) + row)
+        with when(team.member == k):
+            solved[shader.lane] = times(tau, rest.get())
+        barrier()
+        weight = solved[shader.lane - team.member + k]
+        rest.set(add_product(rest.get(), overlap, negative(weight)))
+    with when(working):
+        shader.store(0, own, solved[shader.lane])
+
+
+def _subtract(shader: Shader, reach: int) -> None:
+    parameter, width = shader.parameter, shader.parameter("width")
+    matrix, row, column = unravel(shader.group, [parameter("down"), parameter("across")])
+
+    def weight(j: Expr, k: Expr) -> Any:
+        return shader.load(1, _sums(shader, matrix, width + j) + k)
+
+    with when(shader.group < parameter("tiles")):
+        product = TileProduct(
+            shader,
+            reach,
+            Lines(lambda i, k: _reflector(shader, matrix, k, i), row, parameter("height"), False),
+            Lines(weight, column, parameter("others"), True),
+        )
+        product.add(u32(0), width)
+        product.subtract_from(lambda i, j: _column(shader, "y", matrix, j) + i)

@@ -1,0 +1,123 @@
+"""Householder reflections of a panel so tall that each column is shared among many teams.
+
+A reflection needs sums over whole columns, so those cross from one dispatch to the next. Dispatch
+j applies reflection j - 1, and sums the products of column j with the later ones, slab by slab.
+Every team reads column j as it was, so its new values wait in a note until the next dispatch.
+
+A matrix has two pages of notes, which alternate. A page holds that column and then, for each column
+of the panel, its element in row j and its slabs' sums.
+"""
+
+import operator
+from typing import Any
+
+from wgarray._codegen.direct_step import Use
+from wgarray._codegen.scalar.tracing import Var, counting, otherwise, when
+from wgarray._codegen.scalar.value import Expr, constant, larger, select, smaller
+from wgarray._codegen.shader import THREADS, Shader, unravel
+from wgarray._codegen.step import Block, Step, ceil_div
+from wgarray._codegen.target import Target
+from wgarray._kernels.linalg.householder import EXTRA_CELLS, Columns, reflect_head, reflection
+from wgarray._kernels.linalg.teams import (
+    Team,
+    add_product,
+    conjugate,
+    each,
+    joined,
+    lanes_for,
+    parts,
+    team_step,
+)
+
+SLAB_ROWS = 2048
+MAX_SLABS = THREADS  # every team adds up the sums of all the slabs
+ROWS_IN_FLIGHT = 4  # that a lane loads before it stores any, where arithmetic is native
+
+
+def factor_tall_panel(target: Target, columns: Columns, panel: range) -> list[Step]:
+    block, dtype, batch, count, rows = columns
+    height, pitch, width = rows - panel.start, rows + EXTRA_CELLS, len(panel)
+    span = max(SLAB_ROWS, ceil_div(height, MAX_SLABS))
+    slabs = ceil_div(height, span)
+    page = height + width * (slabs + 1)
+    uses = [Use(block, dtype), Use(Block(2 * batch * page * dtype.itemsize), dtype)]
+    options = (ROWS_IN_FLIGHT if target.slowdown(dtype) == 1 else 1,)
+    numbers = {"corner": panel.start * (pitch + 1), "pitch": pitch, "size": count * pitch}
+    numbers |= {"height": height, "width": width, "span": span, "slabs": slabs, "page": page}
+    return [
+        team_step(
+            uses,
+            _advance,
+            options,
+            batch * crew * slabs,
+            lanes_for(span),
+            j=j,
+            crew=crew,
+            **numbers,
+        )
+        for j, crew in enumerate([width, *range(width, 0, -1)])
+    ]
+
+
+def _advance(shader: Shader, unrolled: int) -> None:
+    """A team takes one slab of column k, which is j - 1 or later."""
+    parameter, team, dtype = shader.parameter, Team(shader), shader.buffers[0].dtype
+    j, height, width, slabs = (parameter(name) for name in ("j", "height", "width", "slabs"))
+    matrix, place, slab = unravel(team.number, [parameter("crew"), slabs])
+    k, zero = width - 1 - place, constant(0, dtype)
+    old, new = ((2 * matrix + (turn & 1)) * parameter("page") for turn in (j + 1, j))
+    reflecting, following = team.present & (j > 0), smaller(j, width - 1)
+    corner = matrix * parameter("size") + parameter("corner")
+    own, leading = (corner + column * parameter("pitch") for column in (k, following))
+
+    def note(page: Expr, column: Expr) -> Expr:
+        return page + height + column * (slabs + 1)
+
+    notes, sums = [note(old, column) for column in (j - 1, following, k)], []
+    for first in notes:
+        sums.append(Var(zero))
+        with counting(team.member, select(reflecting, slabs, 0), team.lanes) as i:
+            sums[-1].set(each(operator.add, sums[-1].get(), shader.load(1, first + 1 + i)))
+
+    def choose(tail: Expr, *products: Expr) -> list[Expr]:
+        heads, half = [shader.load(1, first) for first in notes], len(products) // 2
+        cells = reflection(heads[0], tail)
+        (_, for_leading), (head, for_own) = (
+            reflect_head(x, conjugate(cells[1]), cells[2], joined(product))
+            for x, product in zip(heads[1:], (products[:half], products[half:]))
+        )
+        with when(slab == 0):
+            shader.store(0, own + j - 1, select(k < j, heads[0], head))
+            with when(k < j):
+                for offset, value in enumerate(cells):
+                    shader.store(0, own + height + offset, value)
+        return [*parts(for_leading), *parts(for_own)]
+
+    tail, *products = (parts(total.get()) for total in sums)
+    found = team.decide([tail[0], *products[0], *products[1]], reflecting, choose)
+    multiples = joined(found[: len(tail)]), joined(found[len(tail) :])
+
+    def fetch(i: Expr) -> list[Any]:
+        x = select(j > 0, shader.load(1, old + i), zero)
+        return [x, shader.load(0, leading + i), shader.load(0, own + i)]
+
+    start, dot = slab * parameter("span"), Var(zero)
+    stop = select(team.present, smaller(start + parameter("span"), height), 0)
+    with counting(larger(start, j) + team.member, stop, team.lanes * unrolled) as first:
+        rows = [first + team.lanes * turn for turn in range(unrolled)]
+        for i, (x, *pair) in zip(rows, [fetch(smaller(i, stop - 1)) for i in rows]):
+            a, b = (add_product(y, multiple, x) for y, multiple in zip(pair, multiples))
+            with when(i < stop):
+                with when(k == j):
+                    shader.store(1, new + i, b)
+                with otherwise():
+                    shader.store(0, own + i, select(k < j, x, b))
+                with when(i == j):
+                    shader.store(1, note(new, k), b)
+                dot.set(select(i == j, dot.get(), add_product(dot.get(), conjugate(a), b)))
+
+    def record(*total: Expr) -> list[Expr]:
+        shader.store(1, note(new, k) + 1 + slab, joined(total))
+        return []
+
+    team.decide(parts(dot.get()), team.present, record)

@@ -1,0 +1,1 @@
+"""Kernels of matrix products, convolutions and attention."""

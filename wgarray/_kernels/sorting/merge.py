@@ -1,0 +1,131 @@
+"""A stable merge sort, for rows too long for a workgroup and too short to repay a radix sort.
+
+A pass joins several sorted runs at once. An element's place is its place in its own run, plus the
+elements of each other run that come before it, which a binary search counts.
+"""
+
+from functools import lru_cache
+
+from wgarray._codegen.scalar.tracing import Var, counting, leave_if, loop, when
+from wgarray._codegen.scalar.value import Expr, select, smaller, split_words, u32
+from wgarray._codegen.shader import QUAD, THREADS, KernelBuffer, Shader, build, unravel
+from wgarray._codegen.step import Binder, Block, Launch, Step, ceil_div
+from wgarray._codegen.target import Target
+from wgarray._dtypes import UINT32, UINT64
+from wgarray._kernels.sorting import radix
+from wgarray._kernels.sorting.bitonic import CAPACITY, RowSort, RowSortStep, store_entry
+from wgarray._kernels.sorting.keys import Words, precedes
+from wgarray._layouts import CACHE_SIZE
+from wgarray._shader_source import ShaderSource
+
+SEARCHES = 3  # that an invocation makes side by side, to wait for their loads together
+MAX_WAYS = 16  # runs that a pass may join; more make a chain of loads longer than a dispatch
+# Costs, in steps of one binary search, which take 0.7 ps each on an H100.
+DISPATCH_COST = 7_000_000
+NETWORK_COST = 55  # for each element, padding included
+RADIX_PASS_COST = 16  # likewise
+
+_KEY_DTYPES = {1: UINT32, 2: UINT64, 4: QUAD}  # which load a key at once
+
+
+def _ways(work: RowSort) -> list[int] | None:
+    """How many runs each pass joins, unless a radix sort costs less."""
+    capacity = CAPACITY[work.order.width]
+    if work.length <= capacity:
+        return []
+
+    def padded(tile: int) -> int:
+        return work.rows * tile * ceil_div(work.length, tile)
+
+    radix_pass = radix.PASS_DISPATCHES * DISPATCH_COST + RADIX_PASS_COST * padded(radix.TILE)
+    best, least = None, work.order.passes * radix_pass
+    for most in range(1 + SEARCHES, MAX_WAYS + 1, SEARCHES):
+        run, cost = capacity, DISPATCH_COST + NETWORK_COST * padded(capacity)
+        ways = []
+        while run < work.length:
+            ways.append(min(most, ceil_div(work.length, run)))
+            searches = SEARCHES * ceil_div(ways[-1] - 1, SEARCHES)
+            cost += DISPATCH_COST + searches * run.bit_length() * work.size
+            run *= ways[-1]
+        if cost < least:
+            best, least = ways, cost
+    return best
+
+
+def merge_sort(target: Target, work: RowSort, result: Block) -> list[Step] | None:
+    """The steps of a sort, unless a radix sort suits it better."""
+    ways, nbytes = _ways(work), 4 * work.size * (work.order.width + 1)
+    if ways is None or (ways and nbytes > target.binding_bytes):
+        return None
+    blocks = [*(Block(nbytes) for _ in ways), result]
+    steps: list[Step] = [RowSortStep(work, blocks[0])]
+    run = CAPACITY[work.order.width]
+    for runs, merged, count in zip(blocks, blocks[1:], ways):
+        steps.append(_MergeStep(work, runs, merged, run, count))
+        run *= count
+    return steps
+
+
+class _MergeStep(Step):
+    """Joins each `ways` neighbouring runs of `run` elements."""
+
+    def __init__(self, work: RowSort, runs: Block, result: Block, run: int, ways: int) -> None:
+        self.work = work
+        self.runs = runs
+        self.result = result
+        self.run = run
+        self.ways = ways
+
+    def reads(self) -> list[Block]:
+        return [self.work.source.block, self.runs]
+
+    def writes(self) -> list[Block]:
+        return [self.result]
+
+    def launch(self, binder: Binder) -> Launch:
+        work, width = self.work, self.work.order.width
+        work.bind(binder, self.result, self.run * self.ways)
+        binder.bind(self.runs, UINT32)
+        binder.bind(self.runs, _KEY_DTYPES[width])
+        binder.set(run=self.run, ways=self.ways, top=1 << self.run.bit_length() - 1)
+        source = _source(binder.target, binder.buffers(), width)
+        return binder.launch(source, ceil_div(work.size, THREADS))
+
+
+@lru_cache(CACHE_SIZE)
+def _source(target: Target, buffers: tuple[KernelBuffer, ...], width: int) -> ShaderSource:
+    def kernel(shader: Shader) -> None:
+        parameter, index = shader.parameter, shader.group * THREADS + shader.lane
+        count, length, run, ways = map(parameter, ("count", "length", "run", "ways"))
+
+        def key_at(index: Expr) -> Words:
+            found = shader.load(len(buffers) - 1, index)
+            return (found,) if width == 1 else split_words(found) if width == 2 else tuple(found)
+
+        with when(index < count):
+            key, origin = key_at(index), shader.load(2, count * width + index)
+            column = unravel(index, [length])[1]
+            row_start = index - column
+            joined, own, place = unravel(column, [ways, run])
+            first = joined * ways * run
+            total = Var(first + place)
+            with counting(u32(0), ways - 1, SEARCHES) as way:
+                searches = []
+                for k in range(SEARCHES):
+                    earlier = way + k < own
+                    other = way + k + select(earlier, u32(0), 1)
+                    start = select(other < ways, smaller(first + other * run, length), length)
+                    size = smaller(length - start, run)
+                    searches.append((row_start + start - 1, size, earlier, Var(u32(0))))
+                step = Var(parameter("top"))
+                with loop():
+                    for base, size, earlier, found in searches:
+                        more = smaller(found.get() + step.get(), size)
+                        before = precedes(key_at(base + more), key, if_equal=earlier)
+                        found.set(select(before, more, found.get()))
+                    step.set(step.get() >> 1)
+                    leave_if(step.get() == 0)
+                total.set(sum((found.get() for *_, found in searches), total.get()))
+            store_entry(shader, row_start, total.get(), origin, key)
+
+    return build(target, buffers, kernel)

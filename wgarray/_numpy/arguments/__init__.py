@@ -1,0 +1,1 @@
+"""The reading and checking of arguments, which all chapters share."""

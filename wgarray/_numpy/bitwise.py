@@ -1,0 +1,62 @@
+"""Packing truth values into bytes, and unpacking them."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy
+
+from wgarray._array.convert import to_device
+from wgarray._array.core import wrap
+from wgarray._array.dispatch import implements
+from wgarray._core.value import Value
+from wgarray._dtypes import BOOL, UINT8, UINT32
+from wgarray._engine.apply import stream_for
+from wgarray._numpy.indexing.take import with_axis
+from wgarray._primitives import views
+from wgarray._primitives.assign import concatenate
+from wgarray._primitives.elementwise import MathValue, copy, fill, iota
+from wgarray._primitives.scalar import table
+
+
+def _with_length(x: Value, axis: int, length: int) -> Value:
+    """Cut an axis short, or extend it with zeros."""
+    if length <= x.shape[axis]:
+        return views.section(x, axis, slice(length))
+    missing = (*x.shape[:axis], length - x.shape[axis], *x.shape[axis + 1 :])
+    return concatenate([x, fill(missing, 0, x.dtype, stream_for([x]))], axis, x.dtype)
+
+
+@implements(numpy.packbits, creates=True)
+def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Any:
+    """Pack truth values into the bits of uint8 numbers, eight to each."""
+    x = to_device(a)
+    # NumPy checks the dtype and the spelling of the order.
+    is_big = numpy.packbits(numpy.ones(1, x.dtype), bitorder=bitorder)[0] > 1  # type: ignore[call-overload]
+    x, axis = with_axis(x, axis)
+    bits = _with_length(MathValue.of(x).astype(BOOL), axis, -(-x.shape[axis] // 8) * 8)
+    planes = (
+        MathValue.of(views.section(bits, axis, slice(place, None, 8))).astype(UINT32)
+        * (128 >> place if is_big else 1 << place)
+        for place in range(8)
+    )
+    return wrap(functools.reduce(operator.add, planes).astype(UINT8))
+
+
+@implements(numpy.unpackbits, creates=True)
+def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = "big") -> Any:
+    """Spread the bits of uint8 numbers into separate zeros and ones."""
+    x = to_device(a)
+    is_big = not numpy.unpackbits(numpy.ones(1, x.dtype), bitorder=bitorder)[0]  # type: ignore[call-overload]
+    x, axis = with_axis(x, axis)
+    total = 8 * x.shape[axis]
+    length = total if count is None else operator.index(count)
+    if length < -total:
+        raise ValueError("-count larger than number of elements")
+    length += total if length < 0 else 0
+    needed = _with_length(x, axis, -(-length // 8))
+    place = iota((8,) + (1,) * (x.ndim - 1 - axis), stream_for([x]))
+    words = MathValue.of(views.unsqueeze(needed, [axis + 1])).astype(UINT32)
+    bits = table.bitwise_and(table.right_shift(words, 7 - place if is_big else place), 1)
+    merged = (*x.shape[:axis], 8 * needed.shape[axis], *x.shape[axis + 1 :])
+    return wrap(copy(_with_length(views.reshape(bits.astype(UINT8), merged), axis, length)))

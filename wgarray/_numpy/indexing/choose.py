@@ -1,0 +1,162 @@
+"""Taking each element from one of several arrays, or keeping it by a condition."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from wgarray import _layouts
+from wgarray._array.convert import device_dtype, stream_among, to_device
+from wgarray._array.core import Array, promoted_as, wrap
+from wgarray._array.dispatch import implements
+from wgarray._array.ufunc import is_host_scalar
+from wgarray._array.value_checks import within
+from wgarray._core.value import Value
+from wgarray._dtypes import BOOL, INT64
+from wgarray._engine.stream import Stream
+from wgarray._numpy.arguments.common import deliver, device_output, require_cast
+from wgarray._numpy.arguments.indices import as_array, as_mode, confined, placed
+from wgarray._numpy.creation import from_shape
+from wgarray._numpy.indexing import take
+from wgarray._numpy.manipulation import shapes
+from wgarray._numpy.sorting import searching
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import MathValue, copy, fill
+from wgarray._primitives.scalar import table
+
+
+def _promoted(choices: Sequence[Any], stream: Stream) -> list[Value]:
+    """Some arrays and numbers in their common dtype. A Python integer wraps, as in `where`."""
+    given = [x if is_host_scalar(x) else to_device(x, None, stream) for x in choices]
+    dtype = device_dtype(numpy.result_type(*map(promoted_as, given)))
+    return [
+        to_device(x if isinstance(x, Array) else numpy.asarray(x).astype(dtype), dtype, stream)
+        for x in given
+    ]
+
+
+def _first_match(conditions: Sequence[Value], choices: Sequence[Value], shape: Any) -> Value:
+    """The choice of the first condition that holds, or else the last choice, which has none."""
+    found = choices[-1]
+    for condition, choice in reversed(list(zip(conditions, choices))):
+        found = table.where(MathValue.of(condition), choice, found)
+    return copy(views.broadcast(found, shape))
+
+
+@implements(numpy.select)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    """Take each element from the first choice whose condition is true there."""
+    if len(condlist) != len(choicelist):
+        raise ValueError("list of cases must be same length as list of conditions")
+    if not len(condlist):
+        raise ValueError("select with an empty condition list is not possible")
+    stream = stream_among([*condlist, *choicelist, default])
+    choices = _promoted([*choicelist, default], stream)
+    conditions = [to_device(x, None, stream) for x in condlist]
+    shape = _layouts.broadcast_shapes([x.shape for x in (*conditions, *choices)])
+    for number, condition in enumerate(conditions):
+        if condition.dtype != BOOL:
+            raise TypeError(f"invalid entry {number} in condlist: should be boolean ndarray")
+    return wrap(_first_match(conditions, choices, shape))
+
+
+def _looked_up(stacked: Array, index: Array, shape: _layouts.Shape) -> Value:
+    """One gather, however many choices the first axis holds."""
+    stacked = shapes.expand_dims(stacked, tuple(range(1, len(shape) + 2 - stacked.ndim)))
+    spread = shapes.broadcast_to(index, (1, *shape))
+    return views.reshape(take.take_along_axis(stacked, spread, 0), shape)
+
+
+@implements(numpy.choose)
+def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+    """Take each element from the one of `choices` that `a` names at that position."""
+    out, mode, count = device_output(out), as_mode(mode), len(choices)
+    if not count:
+        raise ValueError("0-length sequence.")
+    is_stacked = isinstance(choices, Array | numpy.ndarray)
+    stream = stream_among([a, choices] if is_stacked else [a, *choices])
+    options = [to_device(choices, None, stream)] if is_stacked else _promoted(choices, stream)
+    index = placed(as_array(a), stream)
+    require_cast(index.dtype, INT64, "safe")
+    shape = _layouts.broadcast_shapes([index.shape, *(x.shape[is_stacked:] for x in options)])
+    if out is not None and out.shape != shape:
+        raise TypeError("choose: invalid shape for output array.")
+    if 0 in shape:
+        return deliver(fill(shape, 0, options[0].dtype, stream), out)
+    is_safe = index.dtype == BOOL and count > 1
+    if mode == "raise" and not is_safe:
+        index = index.astype(INT64) if index.dtype == BOOL else index
+        index = within(index, 0, count - 1, ValueError, "invalid entry in choice array")
+    index = confined(index, count, "clip" if mode == "raise" else mode)
+    if is_stacked:
+        return deliver(_looked_up(wrap(options[0]), index, shape), out)
+    return deliver(_first_match([index == n for n in range(count - 1)], options, shape), out)
+
+
+@implements(numpy.piecewise, creates=True)
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+    """Each function is called once, with a device array of the elements that it applies to."""
+    x = to_device(x)
+    stream = stream_among([x])
+    conditions = _conditions(condlist, x, stream)
+    count = len(conditions)
+    if len(funclist) == count + 1:
+        covered = conditions[0]
+        for condition in conditions[1:]:
+            covered = covered | condition
+        conditions.append(~covered)
+    elif len(funclist) != count:
+        raise ValueError(
+            f"with {count} condition(s), either {count} or {count + 1} functions are expected"
+        )
+    tested = conditions[0].shape
+    if tested != x.shape[: len(tested)]:
+        raise IndexError(f"a condition of shape {tested} does not match an array of {x.shape}")
+    rows = x.reshape(conditions[0].size, *x.shape[len(tested) :])
+    found = from_shape.zeros_like(rows)
+    for condition, piece in zip(conditions, funclist):
+        if callable(piece):
+            chosen = searching.flatnonzero(condition)
+            if chosen.size and rows.size:
+                found[chosen] = piece(rows[chosen], *args, **kw)
+        else:
+            found[condition.reshape(-1)] = piece
+    return wrap(views.reshape(found, x.shape))
+
+
+def _conditions(condlist: Any, x: Array, stream: Stream) -> list[Any]:
+    """Boolean arrays of one shape, from a sequence of conditions or from a single one."""
+    if not hasattr(condlist, "__len__") or (x.ndim and not _is_array(condlist[0])):
+        condlist = [condlist]
+    conditions = [to_device(condition, BOOL, stream) for condition in condlist]
+    if not conditions:
+        raise IndexError("piecewise needs at least one condition")
+    if len({condition.shape for condition in conditions}) > 1:
+        raise ValueError("the conditions must all have one shape")
+    return conditions
+
+
+def _is_array(x: Any) -> bool:
+    return isinstance(x, list) or (hasattr(x, "ndim") and hasattr(x, "__len__"))
+
+
+@implements(numpy.compress)
+def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
+    """Keep the slices along an axis for which `condition` is true."""
+    out, mask = device_output(out), as_array(condition)
+    if mask.ndim != 1:
+        raise ValueError("condition must be a 1-d array")
+    x, axis = take.with_axis(to_device(a, None, stream_among([a, mask])), axis)
+    mask, length = mask.astype(BOOL, copy=False), x.shape[axis]
+    if mask.size > length and mask[length:].any():
+        raise IndexError(f"the condition is true beyond axis {axis}, whose size is {length}")
+    before = (slice(None),) * axis
+    return deliver(x[*before, : mask.size][*before, mask[:length]], out)
+
+
+@implements(numpy.extract, creates=True)
+def extract(condition: Any, arr: Any) -> Any:
+    """The elements where `condition` is true, as a flat array."""
+    return compress(
+        as_array(condition).reshape(-1), to_device(arr, None, stream_among([condition]))
+    )

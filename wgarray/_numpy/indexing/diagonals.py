@@ -1,0 +1,126 @@
+"""Diagonals, and the indices of diagonals and triangles."""
+
+import operator
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy
+
+from wgarray import _layouts
+from wgarray._array.convert import stream_among, stream_named, to_device
+from wgarray._array.core import view, wrap
+from wgarray._array.dispatch import implements
+from wgarray._dtypes import INT32, INT64, UINT32
+from wgarray._engine.stream import Stream
+from wgarray._layouts import CACHE_SIZE, Layout, Shape
+from wgarray._numpy.arguments.indices import bounded
+from wgarray._numpy.creation import from_shape, ranges
+from wgarray._numpy.creation.matrices import matrix_sides
+from wgarray._numpy.sorting import searching
+from wgarray._primitives import views
+from wgarray._primitives.assign import empty
+from wgarray._primitives.elementwise import MathValue, iota
+from wgarray._primitives.reduce import SUM
+from wgarray._primitives.scalar import table
+from wgarray._primitives.scan import scan
+from wgarray._primitives.search import insertion_points
+
+
+@implements(numpy.diagonal)
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    """A read-only view of the diagonals across two axes, which become the last axis."""
+    a = to_device(a)
+    numbers = map(operator.index, (offset, axis1, axis2))
+    return view(a, views.restride(a, *_diagonal(a._layout, *numbers)), writeable=False)
+
+
+@lru_cache(CACHE_SIZE)
+def _diagonal(x: Layout, offset: int, first: int, second: int) -> tuple[Shape, Shape, int]:
+    wanted = numpy.diagonal(numpy.broadcast_to(False, x.shape), offset, first, second).shape
+    first, second = first % len(x.shape), second % len(x.shape)
+    others = [stride for axis, stride in enumerate(x.strides) if axis not in (first, second)]
+    down, across = x.strides[first], x.strides[second]
+    return wanted, (*others, down + across), offset * across if offset > 0 else -offset * down
+
+
+@implements(numpy.diag_indices, creates=True)
+def diag_indices(n: Any, ndim: int = 2) -> Any:
+    """The index of the main diagonal of an array with `ndim` axes of length `n`."""
+    return (ranges.arange(n),) * ndim
+
+
+@implements(numpy.diag_indices_from)
+def diag_indices_from(arr: Any) -> Any:
+    """The index of an array's main diagonal."""
+    if arr.ndim < 2:
+        raise ValueError("input array must be at least 2-d")
+    if len(set(arr.shape)) > 1:
+        raise ValueError("All dimensions of input must be of equal length")
+    return (ranges.arange(arr.shape[0], device=stream_among([arr]).device),) * arr.ndim
+
+
+def _lower_count(rows: int, columns: int, k: int) -> int:
+    """How many elements are on or below a diagonal: a triangle, less the corners that jut out."""
+
+    def triangle(side: int) -> int:
+        return max(side, 0) * (side + 1) // 2
+
+    return triangle(rows + k) - triangle(k) - triangle(rows + k - columns) + triangle(k - columns)
+
+
+def _triangle_indices(shape: tuple[int, ...], k: Any, lower: bool, stream: Stream) -> Any:
+    """The count follows from the shape, so this needs neither a mask nor a read-back."""
+    rows, columns = shape
+    k = min(max(operator.index(k) - (not lower), -rows), columns)
+    count = _lower_count(rows, columns, k)
+    count = count if lower else rows * columns - count
+    stream.check_size(_layouts.dense((count,), INT64))
+    if not count:
+        return tuple(wrap(empty((0,), INT64, stream)) for _ in shape)
+    reach = iota((rows,), stream, INT32) + (k + 1)
+    split = table.minimum(table.maximum(reach, 0), columns).astype(UINT32)
+    ends = scan(SUM, split if lower else columns - split, 0)
+    number = iota((count,), stream)
+    row = bounded(insertion_points(ends, number, right=True), 0, rows - 1)
+    # Count back from where each row's part ends.
+    column = number - wrap(MathValue.of(ends) - (split if lower else columns))[row]
+    return tuple(
+        bounded(MathValue.of(x).astype(INT64), 0, size - 1) for x, size in zip((row, column), shape)
+    )
+
+
+def _matrix_shape(arr: Any) -> Any:
+    if arr.ndim != 2:
+        raise ValueError("input array must be 2-d")
+    return arr.shape
+
+
+@implements(numpy.tril_indices, creates=True)
+def tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+    """The index of the elements on and below diagonal `k`, for a matrix's size."""
+    return _triangle_indices(matrix_sides(n, m), k, True, stream_named(None))
+
+
+@implements(numpy.triu_indices, creates=True)
+def triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+    """The index of the elements on and above diagonal `k`, for a matrix's size."""
+    return _triangle_indices(matrix_sides(n, m), k, False, stream_named(None))
+
+
+@implements(numpy.tril_indices_from)
+def tril_indices_from(arr: Any, k: Any = 0) -> Any:
+    """The index of a matrix's elements on and below diagonal `k`."""
+    return _triangle_indices(_matrix_shape(arr), k, True, stream_among([arr]))
+
+
+@implements(numpy.triu_indices_from)
+def triu_indices_from(arr: Any, k: Any = 0) -> Any:
+    """The index of a matrix's elements on and above diagonal `k`."""
+    return _triangle_indices(_matrix_shape(arr), k, False, stream_among([arr]))
+
+
+@implements(numpy.mask_indices, creates=True)
+def mask_indices(n: Any, mask_func: Callable[..., Any], k: Any = 0) -> Any:
+    """The index of the elements of a square matrix that a function such as `triu` keeps."""
+    return searching.nonzero(mask_func(from_shape.ones((n, n), int), k))

@@ -1,0 +1,101 @@
+"""Converting between coordinates and flat positions."""
+
+import math
+from typing import Any
+
+import numpy
+
+from wgarray import _layouts
+from wgarray._array import core
+from wgarray._array.convert import stream_among
+from wgarray._array.dispatch import HOST_SCALARS, implements
+from wgarray._array.value_checks import within
+from wgarray._dtypes import INT64, is_bool, is_exact
+from wgarray._layouts import Shape
+from wgarray._numpy.arguments.common import as_shape, is_fortran
+from wgarray._numpy.arguments.indices import (
+    as_array,
+    as_mode,
+    bounded,
+    confined,
+    placed,
+    position_dtype,
+)
+from wgarray._primitives.assign import empty
+from wgarray._primitives.elementwise import MathValue
+from wgarray._primitives.scalar import table
+
+
+def _integral(x: Any) -> Any:
+    found = as_array(x)
+    if not is_exact(found.dtype):
+        raise TypeError("only int indices permitted")
+    return found.astype(INT64) if is_bool(found.dtype) else found
+
+
+def _size_of(shape: Shape) -> int:
+    size = math.prod(shape)
+    if size > numpy.iinfo(INT64).max:
+        raise ValueError("the dimensions are too large for their size to be an index")
+    return size
+
+
+def _direction(order: Any) -> int:
+    """The step that lists the axes from the slowest to the fastest."""
+    step = -1 if is_fortran(order) else 1
+    if order in ("A", "a", "K", "k"):
+        raise ValueError("only 'C' or 'F' order is permitted")
+    return step
+
+
+@implements(numpy.ravel_multi_index)
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Any:
+    """Turn one index array for each axis into positions in the flattened array."""
+    given = list(multi_index)
+    if all(isinstance(x, HOST_SCALARS) for x in given):
+        return numpy.ravel_multi_index(tuple(given), as_shape(dims), mode, order)
+    shape, step = as_shape(dims), _direction(order)
+    modes = list(map(as_mode, mode if isinstance(mode, list | tuple) else [mode] * len(shape)))
+    if len(modes) != len(shape):
+        raise ValueError(f"list of clipmodes has wrong length ({len(modes)}, not {len(shape)})")
+    if len(given) != len(shape):
+        raise ValueError(f"parameter multi_index must be a sequence of length {len(shape)}")
+    size, coordinates = _size_of(shape), [_integral(x) for x in given]
+    joint, stream = (
+        _layouts.broadcast_shapes([x.shape for x in coordinates]),
+        stream_among(coordinates),
+    )
+    if 0 in joint:
+        return core.wrap(empty(joint, INT64, stream))
+    if not size:
+        raise ValueError("cannot ravel if shape has zero entries (is empty).")
+    total = None
+    for index, length, rule in list(zip(coordinates, shape, modes))[::step]:
+        index = placed(index, stream)
+        if rule != "raise":
+            index = confined(index, length, rule)
+        else:
+            index = within(index, 0, length - 1, ValueError, "invalid entry in coordinates array")
+        digit = MathValue.of(index).astype(position_dtype(size))
+        total = digit + (0 if total is None else total * length)
+    assert total is not None
+    return core.result(bounded(total.astype(INT64), 0, size - 1))
+
+
+@implements(numpy.unravel_index)
+def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
+    """Turn positions in the flattened array into one index array for each axis."""
+    shape = as_shape(shape)
+    if isinstance(indices, HOST_SCALARS):
+        return numpy.unravel_index(indices, shape, order)  # type: ignore[arg-type]
+    step, size, index = _direction(order), _size_of(shape), placed(_integral(indices), None)
+    if index.ndim and not shape:
+        raise ValueError("multiple indices are not supported for 0d arrays")
+    message = f"index {{}} is out of bounds for array with size {size}"
+    index = within(index, 0, size - 1, ValueError, message)
+    rest, found = MathValue.of(index).astype(position_dtype(size)), []
+    for length in shape[::-step]:
+        digit = table.remainder(rest, length).astype(INT64)
+        found.append(core.result(bounded(digit, 0, length - 1)))
+        rest = table.floor_divide(rest, length)
+    return tuple(found[::-step])

@@ -1,0 +1,152 @@
+"""Functions that write some elements of an array in place."""
+
+from typing import Any
+
+import numpy
+
+from wgarray import _layouts
+from wgarray._array import core, indexing
+from wgarray._array.convert import HostOnly, stream_among, to_device, to_mask
+from wgarray._array.core import Array, require_writeable
+from wgarray._array.dispatch import implements
+from wgarray._array.value_checks import raise_if_any
+from wgarray._dtypes import BOOL, UINT32
+from wgarray._engine.apply import stream_for
+from wgarray._numpy.arguments.common import require_cast
+from wgarray._numpy.arguments.indices import (
+    along_axis,
+    as_mode,
+    bounded,
+    confined,
+    integers,
+    placed,
+)
+from wgarray._numpy.indexing import take
+from wgarray._numpy.indexing.flat_indices import unravel_index
+from wgarray._numpy.manipulation import shapes, tiling
+from wgarray._numpy.sorting import searching
+from wgarray._primitives import views
+from wgarray._primitives.assign import assign
+from wgarray._primitives.elementwise import MathValue
+from wgarray._primitives.reduce import SUM
+from wgarray._primitives.scalar import table
+from wgarray._primitives.scan import scan
+
+
+def _destination(a: Any) -> Any:
+    """Only NumPy can write to a host array, or refuse what is no array."""
+    if not isinstance(a, Array):
+        raise HostOnly
+    require_writeable(a)
+    return a
+
+
+@implements(numpy.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    """Write `src` into `dst`, broadcasting it, at the places that `where` allows."""
+    stream = stream_for([_destination(dst)])
+    given = numpy.result_type(dst.dtype, src) if type(src) in (int, float, complex) else None
+    src = to_device(src, given, stream)
+    require_cast(src.dtype, dst.dtype, casting)
+    src = to_device(src, dst.dtype)
+    if where is not True:
+        mask = shapes.broadcast_to(to_mask(where, stream), dst.shape)
+        src = searching.where(mask, core.wrap(indexing.fitted(src, dst.shape)), dst)
+    indexing.put(dst, ..., src)
+
+
+def _put_flat(a: Any, index: Any, values: Any) -> None:
+    """a.flat[index] = values"""
+    if _layouts.reshape(a._layout, (a.size,)) is not None:
+        a.reshape(-1)[index] = values
+    else:
+        index = along_axis(index, a.size, 0)
+        inside = confined(placed(index, stream_for([a])), a.size, "wrap")
+        a[unravel_index(inside, a.shape)] = values
+
+
+@implements(numpy.put)
+def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+    """Write values at positions in the flattened array."""
+    stream, mode = stream_for([_destination(a)]), as_mode(mode)
+    index = integers(ind, "safe").reshape(-1)
+    if index.size and not a.size:
+        raise IndexError("cannot replace elements of an empty array")
+    values = to_device(v, a.dtype, stream)
+    if index.size and values.size:
+        index = index if mode == "raise" else confined(placed(index, stream), a.size, mode)
+        _put_flat(a, index, tiling.cycled(values, index.size))
+
+
+@implements(numpy.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    """Write into each line along an axis at its own indices."""
+    if axis is None:
+        _put_flat(_destination(arr), take.along_axis(arr.size, indices, 0, arr)[0], values)
+    else:
+        key = take.along_axis(_destination(arr).shape, indices, axis, arr)
+        arr[key] = values
+
+
+def _mask_and_values(name: str, a: Any, mask: Any, values: Any) -> tuple[Any, Any]:
+    """The mask in the shape of `a`, and the values as a vector of its dtype."""
+    stream = stream_for([_destination(a)])
+    mask = to_device(mask, BOOL, stream)
+    if mask.size != a.size:
+        raise ValueError(f"{name}: mask and data must be the same size")
+    if isinstance(values, numpy.ndarray | core.classes["array"]):
+        require_cast(values.dtype, a.dtype, "safe")
+    return shapes.reshape(mask, a.shape), shapes.reshape(to_device(values, a.dtype, stream), -1)
+
+
+@implements(numpy.putmask)
+def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    """Where a mask is true, write the value that has the same flat position, cycling `values`."""
+    mask, values = _mask_and_values("putmask", a, mask, values)
+    if values.size:
+        assign(
+            a, table.where(MathValue.of(mask), tiling.cycled(values, a.size).reshape(a.shape), a)
+        )
+
+
+@implements(numpy.place)
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    """Write successive values at the places where a mask is true."""
+    mask, values = _mask_and_values("place", arr, mask, vals)
+    if not values.size:
+        raise_if_any(mask, ValueError, "Cannot insert from an empty array!")
+        return
+    if values.size > 1:
+        # Numbering the true places spares reading back how many there are.
+        ranks = table.maximum(MathValue.of(scan(SUM, mask.reshape(-1), 0, UINT32)), 1) - 1
+        values = values[bounded(table.remainder(ranks, values.size), 0, values.size - 1)]
+    spread = shapes.broadcast_to(values, arr.size).reshape(arr.shape)
+    assign(arr, table.where(MathValue.of(mask), spread, arr))
+
+
+@implements(numpy.fill_diagonal)
+def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    """Write values along an array's main diagonal."""
+    if _destination(a).ndim < 2:
+        raise ValueError("array must be at least 2-d")
+    if a.ndim > 2 and len(set(a.shape)) > 1:
+        raise ValueError("All dimensions of input must be of equal length")
+    values = to_device(val, a.dtype, stream_among([a]))
+    if not values.size or not a.size:
+        return
+    run, strides = min(a.shape), a._layout.strides
+    if not values.ndim and not wrap:
+        assign(views.restride(a, (run,), (sum(strides),)), values)
+        return
+    # In a tall matrix the diagonal starts again, one row after it ends.
+    rows = a.shape[0] if wrap else run
+    runs, rest = divmod(rows - rows // (run + 1), run)
+    values, restart, step = (
+        tiling.cycled(values, runs * run + rest),
+        (run + 1) * strides[0],
+        sum(strides),
+    )
+    if rest:  # `val` may be a view of what is written first
+        values = values.copy()
+    assign(views.restride(a, (runs, run), (restart, step)), values[: runs * run].reshape(runs, run))
+    assign(views.restride(a, (rest,), (step,), runs * restart), values[runs * run :])

@@ -1,0 +1,69 @@
+"""Taking elements along an axis."""
+
+from typing import Any
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_index
+
+from wgarray._array.convert import stream_among, to_device
+from wgarray._array.core import Array
+from wgarray._array.dispatch import implements
+from wgarray._dtypes import is_integer
+from wgarray._engine.apply import stream_for
+from wgarray._numpy.arguments.common import as_axis, as_shape, deliver, device_output
+from wgarray._numpy.arguments.indices import as_mode, confined, integers, placed
+from wgarray._numpy.creation import ranges
+from wgarray._numpy.manipulation import shapes
+from wgarray._primitives.assign import empty
+
+
+def with_axis(x: Array, axis: Any) -> tuple[Any, int]:
+    """The array to work on and its axis. No axis, or no dimension, means a flat vector."""
+    if axis is None or not x.ndim:
+        x, axis = shapes.reshape(x, -1), 0 if axis is None else axis
+    return x, as_axis(axis, x.ndim)
+
+
+def along_axis(shape: Any, indices: Any, axis: int, x: Array) -> tuple[Any, ...]:
+    """The key that takes `indices` along one axis of `x`, when that has this shape."""
+    shape, stream = as_shape(shape), stream_for([x])
+    axis = normalize_axis_index(axis, len(shape))
+    if not is_integer(indices.dtype):
+        raise IndexError("`indices` must be an integer array")
+    if indices.ndim != len(shape):
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    key = [
+        ranges.arange(size, dtype="uint32", device=stream.device).reshape(
+            (size,) + (1,) * (len(shape) - 1 - place)
+        )
+        for place, size in enumerate(shape)
+    ]
+    return (*key[:axis], placed(indices, stream), *key[axis + 1 :])
+
+
+@implements(numpy.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    """Pick from each line along an axis by its own indices, such as those of `argsort`."""
+    x: Any = to_device(arr, None, stream_among([arr, indices]))
+    if axis is None:
+        x, axis = x.reshape(-1), 0
+    return x[along_axis(x.shape, indices, axis, x)]
+
+
+@implements(numpy.take)
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+    """The elements at given positions along an axis, or in the flattened array."""
+    out, mode, index = device_output(out), as_mode(mode), integers(indices, "same_kind")
+    x, axis = with_axis(to_device(a, None, stream_among([a, index])), axis)
+    before, length, stream = x.shape[:axis], x.shape[axis], stream_among([x])
+    shape = (*before, *index.shape, *x.shape[axis + 1 :])
+    if out is not None and out.shape != shape:
+        raise ValueError(f"the output has shape {out.shape}, but the result has {shape}")
+    if 0 in (before if mode == "raise" and length else shape):  # no index is looked at
+        return deliver(empty(shape, x.dtype, stream), out)
+    if not length:
+        raise IndexError("cannot do a non-empty take from an empty axes.")
+    if mode != "raise":
+        index = confined(to_device(index, None, stream), length, mode)
+    found = x[(slice(None),) * axis + (index,)]
+    return deliver(found.copy() if found.base is not None else found, out)

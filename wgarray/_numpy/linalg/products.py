@@ -1,0 +1,300 @@
+"""Matrix and vector products."""
+
+import math
+import operator
+from functools import lru_cache
+from typing import Any
+
+import numpy
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.linalg import LinAlgError
+
+from wgarray import _layouts
+from wgarray._array.convert import all_to_device, as_dtype, device_dtype, to_device
+from wgarray._array.core import Array, wrap
+from wgarray._array.dispatch import implements
+from wgarray._array.ufunc import overrides_ufuncs
+from wgarray._core.value import Value
+from wgarray._layouts import CACHE_SIZE, Shape
+from wgarray._numpy.arguments.common import NOT_GIVEN, deliver, device_output
+from wgarray._numpy.creation.from_data import copy as ordered_copy
+from wgarray._numpy.manipulation import joining, shapes
+from wgarray._primitives import matmul as primitive
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import cast
+
+
+def _product(a: Value, b: Value) -> Value:
+    """`matmul` for operands of one dtype whose lengths match."""
+    is_row, is_column = len(a._layout.shape) == 1, len(b._layout.shape) == 1
+    if not is_row and not is_column:
+        return primitive.matmul(a, b)
+    found = primitive.matmul(
+        views.unsqueeze(a, (0,)) if is_row else a, views.unsqueeze(b, (1,)) if is_column else b
+    )
+    *batch, m, n = found.shape
+    return views.reshape(found, (*batch, *[m] * (not is_row), *[n] * (not is_column)))
+
+
+def _inner_axis(b: Value) -> int:
+    return max(b.ndim - 2, 0)
+
+
+def require_matrix(x: Value) -> None:
+    if x.ndim != 2:
+        raise LinAlgError(f"{x.ndim}-dimensional array given. Array must be two-dimensional")
+
+
+def _require_lengths(name: str, first: int, second: int) -> None:
+    if first != second:
+        raise ValueError(
+            f"{name}: Input operand 1 has a mismatch in its core dimension 0 "
+            f"(size {second} is different from {first})"
+        )
+
+
+def _core_product(original: Any, a: Any, b: Any) -> Value:
+    """One of the four generalised ufuncs, on the last axes of operands of one dtype."""
+    if original is numpy.matmul:
+        _require_lengths("matmul", a.shape[-1], b.shape[_inner_axis(b)])
+        return _product(a, b)
+    row, column = original is not numpy.matvec, original is not numpy.vecmat
+    a, b = a.conj()[..., None, :] if row else a, b[..., None] if column else b
+    _require_lengths(original.__name__, a.shape[-1], b.shape[-2])
+    found = primitive.matmul(a, b)
+    *batch, m, n = found.shape
+    return views.reshape(found, (*batch, *[m] * (not row), *[n] * (not column)))
+
+
+def _core_ranks(original: Any, a: Value, b: Value) -> tuple[int, int]:
+    if original is numpy.matmul:
+        return min(a.ndim, 2), min(b.ndim, 2)
+    return 1 + (original is numpy.matvec), 1 + (original is numpy.vecmat)
+
+
+def _generalised(original: Any, x1: Any, x2: Any, out: Any, options: dict[str, Any]) -> Any:
+    """`matmul`, `vecdot`, `matvec` or `vecmat`, with any keywords of a generalised ufunc."""
+    if overrides_ufuncs(x1) or overrides_ufuncs(x2):
+        return original(x1, x2, out=out, **options)
+    as_array = out is ...
+    out, (a, b) = device_output(None if as_array else out), all_to_device([x1, x2])
+    if options.get("dtype") is not None:
+        options["dtype"] = as_dtype(options["dtype"])
+    # On operands of one element, NumPy checks the ranks, the dtypes and all the keywords.
+    first, second, third = (x if x is None else _miniature(x) for x in (a, b, out))
+    original(first, second, out=third, **options)
+    loop = {key: options[key] for key in ("casting", "dtype", "signature") if key in options}
+    work = device_dtype(original(first, second, out=..., **loop).dtype)
+    ranks, keepdims = _core_ranks(original, a, b), bool(options.get("keepdims"))
+    axes = options.get("axes", [options["axis"]] * (2 + keepdims) if "axis" in options else [])
+    operands = [to_device(a, work), to_device(b, work)]
+    for place, (own, rank) in enumerate(zip(axes, ranks)):
+        operands[place] = shapes.moveaxis(operands[place], own, range(-rank, 0))
+    found = wrap(_core_product(original, *operands))
+    found = found[..., None] if keepdims else found
+    last = range(2 - sum(ranks) - keepdims, 0)
+    own = axes[2] if len(axes) == 3 else last
+    if out is not None:
+        target = shapes.moveaxis(out, own, last)
+        if any(target.shape[axis] != found.shape[axis] for axis in last):
+            raise ValueError(f"{original.__name__}: the output has a mismatch in a core dimension")
+        deliver(views.broadcast(found, target.shape), target)
+        return out
+    found = ordered_copy(shapes.moveaxis(found, last, own), options.get("order"))
+    return found if as_array else deliver(found, None)
+
+
+def _miniature(x: Value) -> Any:
+    return numpy.zeros((1,) * x.ndim, x.dtype)
+
+
+@implements(numpy.matmul, numpy.linalg.matmul)
+def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+    """The matrix product `@`, which broadcasts over all but the last two axes."""
+    plain = out is None and not options and isinstance(x1, Array) and isinstance(x2, Array)
+    if plain and x1.ndim and x2.ndim and x1.dtype == x2.dtype:
+        return deliver(_core_product(numpy.matmul, x1, x2), None)
+    return _generalised(numpy.matmul, x1, x2, out, options)
+
+
+@implements(numpy.vecdot, numpy.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = NOT_GIVEN, **options: Any) -> Any:
+    """Dot products along an axis, with the first array conjugated."""
+    if axis is not NOT_GIVEN:
+        options["axis"] = axis
+    return _generalised(numpy.vecdot, x1, x2, out, options)
+
+
+@implements(numpy.matvec)
+def matvec(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+    """Multiply matrices by vectors, broadcasting over the leading axes."""
+    return _generalised(numpy.matvec, x1, x2, out, options)
+
+
+@implements(numpy.vecmat)
+def vecmat(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
+    """Multiply conjugated vectors by matrices, broadcasting over the leading axes."""
+    return _generalised(numpy.vecmat, x1, x2, out, options)
+
+
+@implements(numpy.dot)
+def dot(a: Any, b: Any, out: Any = None) -> Any:
+    """Sum products over the last axis of `a` and the last but one, or only, axis of `b`."""
+    out, (a, b) = device_output(out), all_to_device([a, b])
+    dtype = numpy.promote_types(a.dtype, b.dtype)
+    if out is not None and (out.dtype != dtype or not out._layout.contiguous):
+        raise ValueError(
+            "output array is not acceptable (must have the right datatype and C order)"
+        )
+    if not a.ndim or not b.ndim:
+        return deliver(a * b, out)
+    axis, k = _inner_axis(b), a.shape[-1]
+    if k != b.shape[axis]:
+        raise ValueError(
+            f"shapes {_layouts.format_shape(a.shape)} and {_layouts.format_shape(b.shape)} "
+            "not aligned: "
+            f"{k} (dim {a.ndim - 1}) != {b.shape[axis]} (dim {axis})"
+        )
+    if b.ndim <= 2:
+        return deliver(_product(cast(a, dtype), cast(b, dtype)), out)
+    others = b.shape[:axis] + b.shape[axis + 1 :]
+    right = views.reshape(cast(shapes.moveaxis(b, axis, 0), dtype), (k, math.prod(others)))
+    return deliver(views.reshape(_product(cast(a, dtype), right), a.shape[:-1] + others), out)
+
+
+@implements(numpy.vdot)
+def vdot(a: Any, b: Any, /) -> Any:
+    """The dot product of two flattened arrays, the first conjugated."""
+    a, b = all_to_device([a, b])
+    return dot(a.reshape(-1).conj(), b.reshape(a.size))
+
+
+@implements(numpy.outer, creates=True)
+def outer(a: Any, b: Any, out: Any = None) -> Any:
+    """The matrix of products of each element of one array with each of another."""
+    a, b = all_to_device([a, b])
+    return numpy.multiply(a.reshape(a.size, 1), b.reshape(1, b.size), out=out)
+
+
+@implements(numpy.linalg.outer)
+def vector_outer(x1: Any, x2: Any, /) -> Any:
+    """The matrix of products of each element of one vector with each of another."""
+    if (shapes.ndim(x1), shapes.ndim(x2)) != (1, 1):
+        raise ValueError("Input arrays must be one-dimensional")
+    return outer(x1, x2)
+
+
+@implements(numpy.tensordot, numpy.linalg.tensordot, creates=True)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    """Sum products over chosen pairs of axes."""
+    a, b = all_to_device([a, b])
+    if not numpy.iterable(axes):
+        axes = range(-operator.index(axes), 0), range(operator.index(axes))
+    ours, theirs = (normalize_axis_tuple(given, x.ndim) for given, x in zip(axes, (a, b)))
+    (first, left), (second, right), shape = _as_matrices(a.shape, b.shape, ours, theirs)
+    dtype = numpy.promote_types(a.dtype, b.dtype)
+    found = primitive.matmul(
+        cast(views.reshape(views.permute(a, first), left), dtype),
+        cast(views.reshape(views.permute(b, second), right), dtype),
+    )
+    return wrap(views.reshape(found, shape))
+
+
+@lru_cache(CACHE_SIZE)
+def _as_matrices(a: Shape, b: Shape, ours: Shape, theirs: Shape) -> tuple[Any, Any, Shape]:
+    """For each operand of `tensordot`, an order of axes and a matrix's shape; then the result's."""
+    shared = [a[axis] for axis in ours]
+    if shared != [b[axis] for axis in theirs]:
+        raise ValueError("shape-mismatch for sum")
+    rows = {axis: size for axis, size in enumerate(a) if axis not in ours}
+    columns = {axis: size for axis, size in enumerate(b) if axis not in theirs}
+    m, k, n = map(math.prod, (rows.values(), shared, columns.values()))
+    shape = (*rows.values(), *columns.values())
+    return ((*rows, *ours), (m, k)), ((*theirs, *columns), (k, n)), shape
+
+
+@implements(numpy.inner)
+def inner(a: Any, b: Any, /) -> Any:
+    """Sum products over the last axis of both arrays."""
+    a, b = all_to_device([a, b])
+    return dot(a, b.mT if a.ndim and b.ndim > 1 else b)
+
+
+@implements(numpy.kron)
+def kron(a: Any, b: Any) -> Any:
+    """The Kronecker product: a copy of `b` scaled by each element of `a`."""
+    a, b = all_to_device([a, b])
+    rank = max(a.ndim, b.ndim)
+    outside, inside = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
+    blocks = a.reshape([k for n in outside for k in (n, 1)])
+    found = blocks * b.reshape([k for n in inside for k in (1, n)])
+    return deliver(views.reshape(found, tuple(map(operator.mul, outside, inside))), None)
+
+
+def _cheapest_splits(sides: list[int]) -> dict[tuple[int, int], int]:
+    """Where to cut each run of a chain whose matrix i is sides[i] by sides[i + 1]."""
+    count = len(sides) - 1
+    costs, splits = {(i, i + 1): 0 for i in range(count)}, {}
+    for length in range(2, count + 1):
+        for i, j in zip(range(count), range(length, count + 1)):
+            costs[i, j], splits[i, j] = min(
+                (costs[i, k] + costs[k, j] + sides[i] * sides[k] * sides[j], k)
+                for k in range(i + 1, j)
+            )
+    return splits
+
+
+@implements(numpy.linalg.multi_dot)
+def multi_dot(arrays: Any, *, out: Any = None) -> Any:
+    """Multiply a chain of matrices, grouped so as to do the least work."""
+    if len(arrays) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    out, chain = device_output(out), list[Any](all_to_device(list(arrays)))
+    if len(chain) == 2:
+        return dot(chain[0], chain[1], out)
+    row, column = chain[0].ndim == 1, chain[-1].ndim == 1
+    chain[0] = chain[0][None] if row else chain[0]
+    chain[-1] = chain[-1][:, None] if column else chain[-1]
+    for x in chain:
+        require_matrix(x)
+    splits = _cheapest_splits([*map(len, chain), chain[-1].shape[1]])
+
+    def run(i: int, j: int, out: Any = None) -> Any:
+        return chain[i] if j == i + 1 else dot(run(i, splits[i, j]), run(splits[i, j], j), out)
+
+    found = run(0, len(chain), out)
+    return found[0, 0] if row and column else found.ravel() if row or column else found
+
+
+@implements(numpy.cross)
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None
+) -> Any:
+    """The cross products of the vectors along an axis of each array."""
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = (shapes.moveaxis(x, own, -1) for x, own in zip(all_to_device([a, b]), (axisa, axisb)))
+    lengths = (a.shape[-1], b.shape[-1])
+    if lengths != (3, 3):  # NumPy refuses, or warns that vectors of two are deprecated
+        numpy.cross(numpy.zeros(min(lengths[0], 4)), numpy.zeros(min(lengths[1], 4)))
+
+    def component(i: int, j: int) -> Any:
+        """The third component of a vector of two is left out, since 0 * inf is NaN."""
+        first, second = (
+            a[..., p] * b[..., q] if p < lengths[0] and q < lengths[1] else None
+            for p, q in ((i, j), (j, i))
+        )
+        return first if second is None else -second if first is None else first - second
+
+    if lengths == (2, 2):
+        return wrap(component(0, 1))
+    parts = [component(1, 2), component(2, 0), component(0, 1)]
+    return joining.stack(parts, axisc)
+
+
+@implements(numpy.linalg.cross)
+def vector_cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    """The cross products of the three-element vectors along an axis."""
+    if (shapes.shape(x1)[axis], shapes.shape(x2)[axis]) != (3, 3):
+        raise ValueError("Both input arrays must be (arrays of) 3-dimensional vectors")
+    return cross(x1, x2, axis=axis)

@@ -1,0 +1,180 @@
+"""Padding: the array goes in the middle, and the margins are filled one axis at a time."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from wgarray._array.convert import to_device
+from wgarray._array.core import Array
+from wgarray._array.dispatch import implements
+from wgarray._dtypes import is_integer, is_signed
+from wgarray._numpy.arguments.indices import as_array
+from wgarray._numpy.creation import from_data, from_shape, ranges
+from wgarray._numpy.manipulation import shapes
+
+_STATISTICS: dict[str, Any] = {
+    "maximum": numpy.max,
+    "minimum": numpy.min,
+    "mean": numpy.mean,
+    "median": numpy.median,
+}
+
+# The one keyword that each mode takes.
+_KEYWORDS = {
+    **dict.fromkeys(("empty", "edge", "wrap")),
+    **dict.fromkeys(("reflect", "symmetric"), "reflect_type"),
+    **dict.fromkeys(_STATISTICS, "stat_length"),
+    "constant": "constant_values",
+    "linear_ramp": "end_values",
+}
+
+Pair = Sequence[Any]  # something for the start of an axis, and something for its end
+
+
+def _lengths(given: Any, ndim: int) -> list[Pair]:
+    lengths = numpy.round(numpy.asarray(given)).astype(numpy.intp)
+    if lengths.min() < 0:
+        raise ValueError("index can't contain negative values")
+    return list(numpy.broadcast_to(lengths, (ndim, 2)).tolist())
+
+
+def _widths(pad_width: Any, ndim: int) -> list[Pair]:
+    if isinstance(pad_width, dict):
+        by_axis, pad_width = pad_width, numpy.zeros((ndim, 2), int)
+        for axis, width in by_axis.items():
+            pair = width if isinstance(width, tuple) else (width,)
+            pad_width[axis] = [operator.index(side) for side in pair]
+    if not is_signed(numpy.asarray(pad_width).dtype):
+        raise TypeError("`pad_width` must be of integral type.")
+    return _lengths(pad_width, ndim)
+
+
+def _values(given: Any, ndim: int) -> list[Pair]:
+    values = as_array(given)
+    pairs = numpy.broadcast_to(values, (ndim, 2))
+    # NumPy makes Python numbers of values given by axis, which changes how they promote.
+    by_axis = values.ndim == 2 and len(values) > 1 and not isinstance(values, Array)
+    return list(pairs.tolist() if by_axis else pairs)
+
+
+class _Margins:
+    """The two margins of one axis.
+
+    Attributes:
+        sides: For each, a view in which that axis is the first and starts with the margin.
+    """
+
+    def __init__(self, region: Any, axis: int, widths: Pair) -> None:
+        lines = shapes.moveaxis(region, axis, 0)
+        self.sides, self.widths = (lines, lines[::-1]), widths
+        self.length = len(lines) - sum(widths)
+
+    def fill(self, values: Pair) -> None:
+        for side, width, value in zip(self.sides, self.widths, values):
+            side[:width] = value
+
+    def edges(self) -> Pair:
+        return [side[width] for side, width in zip(self.sides, self.widths)]
+
+    def ramps(self, ends: Pair) -> Pair:
+        dtype = self.sides[0].dtype
+        return [
+            ranges.linspace(end, edge, width, endpoint=False, dtype=dtype)
+            for end, edge, width in zip(ends, self.edges(), self.widths)
+        ]
+
+    def statistics(self, mode: str, lengths: Pair) -> Pair:
+        inner = self.sides[0][self.widths[0] :][: self.length]
+        first, last = (min(length, self.length) for length in lengths)
+        if mode in ("maximum", "minimum") and not (first and last):
+            raise ValueError("stat_length of 0 yields no value for padding")
+        parts = [inner[:first], inner[self.length - last :]]
+        found = [_STATISTICS[mode](x, axis=0) for x in parts[: 1 + (first + last < 2 * len(inner))]]
+        if is_integer(inner.dtype) and mode in ("mean", "median"):
+            found = [numpy.rint(x) for x in found]
+        return found[0], found[-1]
+
+    def repeat(self, mode: str, odd: bool) -> None:
+        """Wrap or mirror. Each pass copies all the whole periods so far, so the passes are few."""
+        skipped = int(mode == "reflect")  # the edge itself
+        period, missing = self.length - skipped, list(self.widths)
+        while any(missing):
+            reach = (len(self.sides[0]) - sum(missing) - skipped) // period * period
+            for number, side in enumerate(self.sides):
+                edge = missing[number]
+                count = min(edge, reach)
+                if mode == "wrap":
+                    source = side[edge + reach - count : edge + reach]
+                else:
+                    source = side[edge + skipped :][:count][::-1]
+                side[edge - count : edge] = 2 * side[edge : edge + 1] - source if odd else source
+                missing[number] -= count
+
+
+def _fill_margins(margins: _Margins, mode: str, setting: Any) -> None:
+    if mode == "constant":
+        margins.fill(setting)
+    elif mode == "linear_ramp":
+        margins.fill(margins.ramps(setting))
+    elif mode in _STATISTICS:
+        margins.fill(margins.statistics(mode, setting))
+    elif mode == "edge" or margins.length == 1:
+        margins.fill(margins.edges())
+    else:
+        margins.repeat(mode, odd=setting == "odd")
+
+
+def _settings(mode: str, kwargs: dict[str, Any], shape: tuple[int, ...]) -> list[Any]:
+    """The mode's keyword argument, for each axis."""
+    keyword = _KEYWORDS[mode]
+    if keyword in ("constant_values", "end_values"):
+        return _values(kwargs.get(keyword, 0), len(shape))
+    given = kwargs.get(keyword or "")
+    if keyword == "stat_length":
+        return [(n, n) for n in shape] if given is None else _lengths(given, len(shape))
+    return [given] * len(shape)
+
+
+def _padded_by(function: Any, x: Array, widths: list[Pair], kwargs: dict[str, Any]) -> Any:
+    found = pad(x, widths) if x.ndim else from_data.array(x)
+    for axis, pair in enumerate(widths):
+        rows = shapes.moveaxis(found, axis, -1)
+        for index in numpy.ndindex(rows.shape[:-1]):
+            function(rows[index], tuple(pair), axis, kwargs)
+    return found
+
+
+@implements(numpy.pad, creates=True)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
+    """Pad on the device. A function as `mode` gets each row as a device array."""
+    x = to_device(array)
+    widths = _widths(pad_width, x.ndim)
+    if callable(mode):
+        return _padded_by(mode, x, widths, kwargs)
+    if mode not in _KEYWORDS:
+        raise ValueError(f"mode '{mode}' is not supported")
+    if unknown := set(kwargs) - {_KEYWORDS[mode]}:
+        raise ValueError(f"unsupported keyword arguments for mode '{mode}': {unknown}")
+    if mode not in ("constant", "empty"):
+        for axis, (size, pair) in enumerate(zip(x.shape, widths)):
+            if not size and any(pair):
+                raise ValueError(
+                    f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'"
+                )
+    settings = _settings(mode, kwargs, x.shape)
+    found = from_shape.empty_like(
+        x, shape=[size + sum(pair) for size, pair in zip(x.shape, widths)]
+    )
+    middle = [slice(before, before + size) for size, (before, _) in zip(x.shape, widths)]
+    # One pass over the whole is fewer dispatches than one for each margin.
+    uniform = mode == "constant" and x.ndim and not shapes.ndim(kwargs.get("constant_values", 0))
+    if uniform:
+        found[...] = settings[0][0]
+    found[*middle, ...] = x
+    if not uniform and mode != "empty" and found.size:
+        for axis, (pair, setting) in enumerate(zip(widths, settings)):
+            region = found[*[slice(None)] * (axis + 1), *middle[axis + 1 :]]
+            _fill_margins(_Margins(region, axis, pair), mode, setting)
+    return found

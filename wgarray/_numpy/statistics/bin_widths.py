@@ -1,0 +1,111 @@
+"""The rules that choose a histogram's bin width. Each reads back a few statistics of the sample."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from wgarray._array.convert import download
+from wgarray._array.core import wrap
+from wgarray._dtypes import FLOAT64, DType, is_integer
+from wgarray._engine.apply import stream_for
+from wgarray._errors import warn
+from wgarray._numpy.manipulation import joining
+from wgarray._numpy.statistics import quantiles
+from wgarray._primitives.elementwise import iota
+from wgarray._primitives.search import insertion_points
+from wgarray._primitives.sort import sorted_along
+
+Ends = tuple[Any, Any]  # host scalars, whose dtypes decide how NumPy rounds
+
+STONE_CANDIDATES = 100  # or the square root of the sample's size, if that is more
+
+
+def extremes(x: Any) -> Ends:
+    low, high = download(joining.stack([x.min(), x.max()]))
+    return low, high
+
+
+def distance(low: Any, high: Any) -> Any:
+    """`high - low`, where integers do not overflow."""
+    if is_integer(numpy.result_type(low, high)):
+        return numpy.float64(int(high) - int(low))
+    return numpy.subtract(high, low)
+
+
+def edge_dtype(x: Any, ends: Ends) -> DType:
+    dtype = numpy.result_type(*ends, x.dtype)
+    return FLOAT64 if is_integer(dtype) else dtype
+
+
+def _read(x: Any) -> Any:
+    return download(x)[()]
+
+
+def _span(x: Any) -> Any:
+    return distance(*extremes(x))
+
+
+def _sqrt(x: Any, ends: Ends) -> Any:
+    return _span(x) / numpy.sqrt(x.size)
+
+
+def _sturges(x: Any, ends: Ends) -> Any:
+    return _span(x) / (numpy.log2(x.size) + 1)
+
+
+def _rice(x: Any, ends: Ends) -> Any:
+    return _span(x) / (2 * x.size ** (1 / 3))
+
+
+def _scott(x: Any, ends: Ends) -> Any:
+    return (24 * math.pi**0.5 / x.size) ** (1 / 3) * _read(x.std())
+
+
+def _freedman_diaconis(x: Any, ends: Ends) -> Any:
+    lower, upper = download(quantiles.quantile(x, [0.25, 0.75]))
+    return 2 * (upper - lower) * x.size ** (-1 / 3)
+
+
+def _auto(x: Any, ends: Ends) -> Any:
+    return min(max(_freedman_diaconis(x, ends), _sqrt(x, ends) / 2), _sturges(x, ends))
+
+
+def _doane(x: Any, ends: Ends) -> Any:
+    n, deviation = x.size, x.std()
+    if n < 3 or not deviation > 0:
+        return 0
+    skewness = _read((((x - x.mean()) / deviation) ** 3).mean())
+    error = numpy.sqrt(6 * (n - 2) / ((n + 1) * (n + 3)))
+    return _span(x) / (1 + numpy.log2(n) + numpy.log2(1 + abs(skewness) / error))
+
+
+def _stone(x: Any, ends: Ends) -> Any:
+    """Cross-validation. Row k of a square table holds the histogram with k + 1 bins."""
+    n, span, stream = x.size, _span(x), stream_for([x])
+    if n < 2 or not span:
+        return 0
+    most, work = max(STONE_CANDIDATES, math.isqrt(n)), numpy.result_type(*ends, 1.0)
+    places = wrap(iota((most + 1,), stream))
+    bins, (low, high) = places[1:], map(work.type, ends)
+    edges = places.astype(work) * ((high - low) / bins[:, None].astype(work)) + low
+    below = wrap(insertion_points(sorted_along(x, 0), edges.astype(edge_dtype(x, ends))))
+    shares = numpy.diff(numpy.where(places < bins[:, None], below, n)) / n
+    risks = (2 - (n + 1) * (shares * shares).sum(1)) / (span / bins.astype(span.dtype))
+    best = int(risks.argmin()) + 1
+    if best == most:
+        warn("The number of bins estimated may be suboptimal.", RuntimeWarning)
+    return span / best
+
+
+ESTIMATORS: dict[str, Callable[[Any, Ends], Any]] = {
+    "auto": _auto,
+    "doane": _doane,
+    "fd": _freedman_diaconis,
+    "rice": _rice,
+    "scott": _scott,
+    "sqrt": _sqrt,
+    "stone": _stone,
+    "sturges": _sturges,
+}

@@ -1,0 +1,120 @@
+"""Counting by bin number, and finding the numbers."""
+
+from typing import Any
+
+import numpy
+
+from wgarray import _layouts
+from wgarray._array import core
+from wgarray._array.convert import all_to_device, stream_among, to_device
+from wgarray._array.dispatch import implements
+from wgarray._array.index_bounds import exact_facts, known_facts
+from wgarray._array.value_checks import raise_if_any, within
+from wgarray._core.trace import is_traced, require_known
+from wgarray._core.value import Value
+from wgarray._dtypes import (
+    FLOAT64,
+    INT64,
+    UINT32,
+    DType,
+    is_bool,
+    is_complex,
+    is_float,
+    is_unsigned,
+)
+from wgarray._engine.apply import stream_for
+from wgarray._errors import warn
+from wgarray._numpy.arguments.common import as_integer, require_cast
+from wgarray._numpy.arguments.parameters import as_parameter, require_vector
+from wgarray._numpy.sorting.sort import as_indices
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import cast, fill
+from wgarray._primitives.reduce import SUM
+from wgarray._primitives.scalar import table
+from wgarray._primitives.scatter_add import scatter_fold
+from wgarray._primitives.search import insertion_points
+
+
+def tally(numbers: Value, length: int, weights: Value | None, dtype: DType) -> Any:
+    """How often each number below `length` is in a vector, or the sum of its weights."""
+    stream, work = stream_for([numbers]), dtype
+    if weights is None:
+        weights, work = fill((), 1, UINT32, stream), UINT32
+    elif dtype.itemsize < 4:
+        work = numpy.dtype("u4" if is_bool(dtype) else f"{dtype.kind}4")
+    stream.check_size(_layouts.dense((length,), dtype))
+    totals = fill((length,), 0, work, stream)
+    if numbers.size:
+        cells = views.restride(totals, numbers.shape, (0,))
+        scatter_fold(SUM, cells, cast(weights, work), cast(numbers, UINT32), False, (numbers, None))
+    return core.wrap(cast(totals, dtype))
+
+
+def _bins_needed(numbers: Value, least: int) -> int:
+    if is_unsigned(numbers.dtype) and numpy.iinfo(numbers.dtype).max < least:
+        return least
+    facts = known_facts(numbers)
+    if facts is None or facts.low < 0 or facts.high >= least:
+        facts = exact_facts(numbers)
+    if facts.low < 0:
+        raise ValueError("'list' argument must have no negative elements")
+    return max(least, facts.high + 1)
+
+
+@implements(numpy.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    """The largest number is read back, unless it is known to be below `minlength`."""
+    numbers, *given = all_to_device([x] if weights is None else [x, weights])
+    require_vector(numbers)
+    if isinstance(x, list | tuple) and is_float(numbers.dtype):
+        if numbers.size:
+            warn("bincount needs integers; these will be truncated", DeprecationWarning)
+        numbers = to_device(numbers, INT64)
+    if not is_unsigned(numbers.dtype):
+        require_cast(numbers.dtype, INT64, "safe")
+    length = as_integer(minlength)
+    if length < 0:
+        raise ValueError("'minlength' must not be negative")
+    if not numbers.size:
+        return tally(numbers, length, None, INT64)
+    if is_traced(numbers) and length:
+        message = "in traced code, the numbers given to bincount must be below minlength"
+        numbers = within(numbers, 0, length - 1, ValueError, message)
+    else:
+        require_known(numbers, "the length of bincount depends on values", "give minlength")
+        length = _bins_needed(numbers, length)
+    if not given:
+        return tally(numbers, length, None, INT64)
+    require_vector(given[0])
+    require_cast(given[0].dtype, FLOAT64, "safe")
+    if given[0].size != numbers.size:
+        raise ValueError("The weights and list don't have the same length.")
+    return tally(numbers, length, given[0], FLOAT64)
+
+
+def _is_falling(bins: Any) -> Any:
+    """The first step that is not trace sets the direction. One with a NaN counts as a fall."""
+    if bins.size < 2:
+        return False
+    earlier, later = bins[:-1], bins[1:]
+    moves, rises, falls = earlier != later, earlier < later, earlier > later
+    is_falling = (moves & ~rises)[moves.argmax(keepdims=True)]
+    message = "bins must be monotonically increasing or decreasing"
+    raise_if_any(numpy.where(is_falling, rises, falls), ValueError, message)
+    return is_falling[0]
+
+
+@implements(numpy.digitize)
+def digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    """The number of the bin that each value falls in, given the bins' edges in order."""
+    stream = stream_among([x, bins])
+    x, bins = to_device(x, None, stream), as_parameter(bins, stream)
+    if is_complex(x.dtype):
+        raise TypeError("x may not be complex")
+    require_vector(bins)
+    require_cast(bins.dtype, FLOAT64, "safe")
+    is_falling = _is_falling(bins)
+    edges = to_device(numpy.where(is_falling, bins[::-1], bins), None, stream)
+    places = insertion_points(edges, x, not right)
+    places = table.where(to_device(is_falling, None, stream), bins.size - places, places)
+    return core.result(as_indices(places, bins.size))

@@ -1,0 +1,95 @@
+"""Covariance and correlation matrices."""
+
+import math
+from typing import Any
+
+import numpy
+
+from wgarray._array.convert import all_to_device, device_dtype, to_device
+from wgarray._array.core import Array, wrap
+from wgarray._array.dispatch import implements
+from wgarray._array.value_checks import raise_if_any
+from wgarray._dtypes import FLOAT64, is_complex
+from wgarray._engine.apply import stream_for
+from wgarray._errors import warn
+from wgarray._numpy.arguments.parameters import as_parameter
+from wgarray._numpy.manipulation import shapes
+from wgarray._primitives.assign import empty
+
+
+def _weights(given: Any, name: str, rows: Array) -> Any:
+    if given is None:
+        return None
+    weights = as_parameter(given, stream_for([rows])).astype(FLOAT64)
+    if name == "fweights" and numpy.any(weights != numpy.rint(weights)):
+        raise TypeError("fweights must be integer")
+    if weights.ndim > 1:
+        raise RuntimeError(f"cannot handle multidimensional {name}")
+    if weights.shape[0] != rows.shape[1]:
+        raise RuntimeError(f"incompatible numbers of samples and {name}")
+    raise_if_any(weights < 0, ValueError, f"{name} cannot be negative")
+    return to_device(weights, None, stream_for([rows]))
+
+
+def _variables(m: Any, y: Any, rowvar: Any, dtype: Any) -> Any:
+    """A row for each variable. If `m` has none, `y` is left out too."""
+    parts = all_to_device([m] if y is None else [m, y])
+    for name, x in zip("my", parts):
+        if x.ndim > 2:
+            raise ValueError(f"{name} has more than 2 dimensions")
+    if dtype is None:
+        dtype = numpy.result_type(*(x.dtype for x in parts), FLOAT64)
+    rows, *others = (shapes.atleast_2d(to_device(x, device_dtype(dtype))) for x in parts)
+    if not rowvar:
+        rows = rows if parts[0].ndim == 1 else rows.T
+        others = [x if len(x) == 1 else x.T for x in others]
+    return numpy.concatenate([rows, *others]) if others and len(rows) else rows
+
+
+@implements(numpy.cov, creates=True)
+def cov(
+    m: Any,
+    y: Any = None,
+    rowvar: Any = True,
+    bias: Any = False,
+    ddof: Any = None,
+    fweights: Any = None,
+    aweights: Any = None,
+    *,
+    dtype: Any = None,
+) -> Any:
+    """The matrix of covariances between variables, one to a row by default."""
+    if ddof is not None and ddof != int(ddof):
+        raise ValueError("ddof must be integer")
+    ddof = int(bias == 0 if ddof is None else ddof)
+    rows = _variables(m, y, rowvar, dtype)
+    if not len(rows):
+        return wrap(empty((0, 0), FLOAT64, stream_for([rows])))
+    repeats, trust = _weights(fweights, "fweights", rows), _weights(aweights, "aweights", rows)
+    weights = trust if repeats is None else repeats if trust is None else repeats * trust
+    centre = numpy.average(rows, 1, weights, keepdims=True)
+    rows = (rows - centre).astype(rows.dtype, casting="same_kind")
+    if weights is None:
+        freedom = rows.shape[1] - ddof
+        if freedom <= 0:
+            warn("Degrees of freedom <= 0 for slice", RuntimeWarning)
+        scale, weighted = 1 / freedom if freedom > 0 else math.inf, rows
+    else:
+        total = weights.sum()
+        lost = ddof if trust is None or not ddof else ddof * (weights * trust).sum() / total
+        scale, weighted = 1 / numpy.maximum(total - lost, 0), rows * weights
+    return (rows @ weighted.T.conj() * scale).squeeze()
+
+
+@implements(numpy.corrcoef, creates=True)
+def corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
+    """The matrix of Pearson correlations between variables, one to a row by default."""
+    found = cov(x, y, rowvar, dtype=dtype)
+    if not found.ndim:
+        return found / found
+    deviations = numpy.sqrt(found.diagonal().real)
+    found = found / deviations[:, None] / deviations
+    # Rounding can take a coefficient just beyond its range.
+    for part in (found.real, found.imag) if is_complex(found.dtype) else (found,):
+        part.clip(-1, 1, out=part)
+    return found

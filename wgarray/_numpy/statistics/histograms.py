@@ -1,0 +1,225 @@
+"""Histograms. A value's bin is found by searching the edges, so it always agrees with them."""
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+import numpy
+
+from wgarray import _layouts
+from wgarray._array.convert import download, stream_among, to_device
+from wgarray._array.core import Array, wrap
+from wgarray._array.dispatch import implements
+from wgarray._array.value_checks import raise_if_any
+from wgarray._core.trace import requires_grad
+from wgarray._dtypes import BOOL, FLOAT64, INT64, UINT8, DType, is_integer
+from wgarray._engine.apply import stream_for
+from wgarray._errors import warn
+from wgarray._numpy.arguments.common import require_cast
+from wgarray._numpy.arguments.parameters import as_parameter, require_vector
+from wgarray._numpy.creation import ranges
+from wgarray._numpy.manipulation import shapes
+from wgarray._numpy.sorting import searching
+from wgarray._numpy.statistics.bin_widths import ESTIMATORS, Ends, distance, edge_dtype, extremes
+from wgarray._numpy.statistics.bincount import tally
+from wgarray._primitives.elementwise import fill
+from wgarray._primitives.search import insertion_points
+
+
+class _Bins(NamedTuple):
+    """`ends` are the outer edges before they were rounded to the edges' dtype, if they were."""
+
+    edges: Any
+    ends: Ends | None = None
+
+    @property
+    def size(self) -> int:
+        return max(len(self.edges) - 1, 0)
+
+    def locate(self, x: Any) -> tuple[Any, Any]:
+        """The uint32 number of each value's nearest bin, and whether it is in that bin."""
+        low, high = self.ends or (self.edges[0], self.edges[-1])
+        return wrap(insertion_points(self.edges[1:-1], x, right=True)), (x >= low) & (x <= high)
+
+
+def _outer_edges(x: Any, given: Any) -> Ends:
+    if given is not None:
+        low, high = (download(end)[()] if isinstance(end, Array) else end for end in given)
+        if low > high:
+            raise ValueError("max must be larger than min in range parameter.")
+    else:
+        low, high = extremes(x) if x.size else (0, 1)
+    if not (numpy.isfinite(low) and numpy.isfinite(high)):
+        source = "autodetected" if given is None else "supplied"
+        raise ValueError(f"{source} range of [{low}, {high}] is not finite")
+    return (low - 0.5, high + 0.5) if low == high else (low, high)
+
+
+def _placed(edges: Any, x: Any, given: Any) -> Any:
+    """Evenly spaced host edges on the device, with the derivatives of the ends they came from."""
+    found = to_device(edges, None, stream_for([x]))
+    if given is None:
+        given = (x.min(), x.max()) if requires_grad(x) and x.size else ()
+    followed = [isinstance(end, Array) and requires_grad(end) for end in given]
+    if not any(followed):
+        return found
+    low, high = (end - download(end) if moves else 0.0 for end, moves in zip(given, followed))
+    return found + ranges.linspace(low, high, len(edges), dtype=found.dtype)
+
+
+def _listed_bins(edges: Any, x: Array, name: str) -> _Bins:
+    edges = as_parameter(edges, stream_for([x]))
+    if edges.ndim != 1:
+        raise ValueError(f"`{name}` must be 1d, when an array")
+    message = f"`{name}` must increase monotonically, when an array"
+    raise_if_any(edges[:-1] > edges[1:], ValueError, message)
+    return _Bins(to_device(edges, None, stream_for([x])))
+
+
+def _estimated_count(x: Any, rule: str, ends: Ends, is_cut: bool) -> int:
+    if is_cut:
+        x = x[(x >= ends[0]) & (x <= ends[1])]
+    width = ESTIMATORS[rule](x, ends) if x.size else 0
+    if not width:
+        return 1
+    return int(numpy.ceil(distance(*ends) / (max(width, 1) if is_integer(x.dtype) else width)))
+
+
+def _bins(x: Any, bins: Any, range: Any, is_weighted: bool) -> _Bins:
+    if isinstance(bins, str):
+        if bins not in ESTIMATORS:
+            raise ValueError(f"{bins!r} is not a valid estimator for `bins`")
+        if is_weighted:
+            raise TypeError(
+                "Automated estimation of the number of bins is not supported for weighted data"
+            )
+        ends = _outer_edges(x, range)
+        count = _estimated_count(x, bins, ends, range is not None)
+    elif shapes.ndim(bins):
+        return _listed_bins(bins, x, "bins")
+    else:
+        try:
+            count = operator.index(bins)
+        except TypeError:
+            raise TypeError("`bins` must be an integer, a string, or an array") from None
+        if count < 1:
+            raise ValueError("`bins` must be positive, when an integer")
+        ends = _outer_edges(x, range)
+    edges = numpy.linspace(*ends, count + 1, dtype=edge_dtype(x, ends))
+    if numpy.any(edges[:-1] >= edges[1:]):
+        raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
+    return _Bins(_placed(edges, x, range), ends)
+
+
+def _flat_sample(a: Any, bins: Any, weights: Any) -> tuple[Any, Any]:
+    stream = stream_among([a, weights, bins])
+    x: Any = to_device(a, None, stream)
+    if x.dtype == BOOL:
+        warn("Converting input from bool to uint8 for compatibility.", RuntimeWarning)
+        x = x.astype(UINT8)
+    if weights is not None:
+        weights = to_device(weights, None, stream)
+        if weights.shape != x.shape:
+            raise ValueError("weights should have the same shape as a.")
+        weights = weights.reshape(-1)
+    return x.reshape(-1), weights
+
+
+def _totals(columns: list[Any], axes: list[_Bins], weights: Any, dtype: DType) -> Any:
+    """Values outside the bins are counted in one more, which is then dropped."""
+    shape = tuple(bins.size for bins in axes)
+    size = math.prod(shape)
+    if not size:
+        return wrap(fill(shape, 0, dtype, stream_for(columns)))
+    stream_for(columns).check_size(_layouts.dense(shape, dtype))
+    numbers, is_inside = axes[0].locate(columns[0])
+    for x, bins in zip(columns[1:], axes[1:]):
+        own, fits = bins.locate(x)
+        numbers, is_inside = numbers * bins.size + own, is_inside & fits
+    totals = tally(searching.where(is_inside, numbers, size), size + 1, weights, dtype)
+    return totals[:size].reshape(shape).copy()
+
+
+@implements(numpy.histogram_bin_edges, creates=True)
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
+    """The edges that `histogram` would use."""
+    x, weights = _flat_sample(a, bins, weights)
+    return _bins(x, bins, range, weights is not None).edges
+
+
+@implements(numpy.histogram, creates=True)
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    """Without a `range` or a list of edges, the least and greatest value are read back."""
+    x, weights = _flat_sample(a, bins, weights)
+    bins = _bins(x, bins, range, weights is not None)
+    found = _totals([x], [bins], weights, INT64 if weights is None else weights.dtype)
+    if density:
+        found = found / numpy.diff(bins.edges).astype(FLOAT64) / found.sum()
+    return found, bins.edges
+
+
+def _axis_bins(x: Any, bins: Any, range: Any, name: str) -> _Bins:
+    if shapes.ndim(bins):
+        if not len(bins):
+            raise IndexError(f"`{name}` has no edges")
+        return _listed_bins(bins, x, name)
+    if bins < 1:
+        raise ValueError(f"`{name}` must be positive, when an integer")
+    ends = _outer_edges(x, range)
+    return _Bins(_placed(numpy.linspace(*ends, operator.index(bins) + 1), x, range))
+
+
+def _columns(sample: Any, weights: Any) -> list[Any]:
+    """A matrix has a point in each row, but a list has a coordinate in each item."""
+    x: Any = to_device(sample, None, stream_among([sample, weights]))
+    x = x.T if len(getattr(sample, "shape", ())) == 2 else shapes.atleast_2d(x)
+    if x.ndim != 2 or not len(x):
+        raise ValueError("the sample must be a matrix, or a sequence of coordinates")
+    return list(x)
+
+
+@implements(numpy.histogramdd, creates=True)
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    """Count points in a grid of bins. Gives the counts and a list of each axis's edges."""
+    columns = _columns(sample, weights)
+    bins = bins if numpy.iterable(bins) else [bins] * len(columns)
+    range = [None] * len(columns) if range is None else range
+    if len(bins) != len(columns):
+        raise ValueError("The dimension of bins must be equal to the dimension of the sample x.")
+    if len(range) != len(columns):
+        raise ValueError("range argument must have one entry per dimension")
+    axes = [_axis_bins(x, bins[i], range[i], f"bins[{i}]") for i, x in enumerate(columns)]
+    if weights is not None:
+        weights = to_device(weights, None, stream_for(columns))
+        require_vector(weights)
+        require_cast(weights.dtype, FLOAT64, "safe")
+        if weights.shape != columns[0].shape:
+            raise ValueError("The weights and list don't have the same length.")
+    found = _totals(columns, axes, weights, FLOAT64)
+    if density:
+        total = found.sum()
+        for axis, (edges, _) in enumerate(axes):
+            found = found / numpy.diff(edges)[:, *[None] * (len(axes) - 1 - axis)]
+        found = found / total
+    return found, [edges for edges, _ in axes]
+
+
+@implements(numpy.histogram2d, creates=True)
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    """Count pairs of values in a grid of bins. Gives the counts and both axes' edges."""
+    if len(x) != len(y):
+        raise ValueError("x and y must have the same length.")
+    is_listed = bool(numpy.iterable(bins))
+    if is_listed and len(bins) not in (1, 2):  # one list of edges serves both axes
+        bins = [bins, bins]
+    sample = to_device([x, y], None, stream_among([x, y, weights]))
+    if sample.ndim != 2:
+        raise ValueError("x and y must have one dimension")
+    found, edges = histogramdd(shapes.transpose(sample), bins, range, density, weights)
+    return found, *edges

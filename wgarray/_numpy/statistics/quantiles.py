@@ -1,0 +1,322 @@
+"""Medians and quantiles, which are picked from sorted rows.
+
+The input is never changed, which `overwrite_input` allows but does not require. Ranks are found
+with NumPy's calls, and so on the device if either the quantiles or the rows' lengths are there.
+"""
+
+import math
+from typing import Any
+
+import numpy
+
+from wgarray._array.convert import to_device
+from wgarray._array.core import Array, promoted_as, wrap
+from wgarray._array.dispatch import implements
+from wgarray._array.value_checks import raise_if_any
+from wgarray._dtypes import FLOAT64, INT64, UINT32, is_complex, is_float, is_inexact
+from wgarray._engine.apply import stream_for
+from wgarray._layouts import Shape
+from wgarray._numpy.arguments.common import NOT_GIVEN, deliver, device_output, require_cast
+from wgarray._numpy.arguments.parameters import as_parameter
+from wgarray._numpy.manipulation import shapes
+from wgarray._numpy.maths import nan_reductions, reductions
+from wgarray._numpy.sorting import searching
+from wgarray._numpy.statistics import averages
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import copy, fill
+from wgarray._primitives.gather import gather
+from wgarray._primitives.reduce import MAX
+from wgarray._primitives.scan import scan
+from wgarray._primitives.sort import reordered, sorted_along, sorting_order
+
+# Hyndman and Fan's alpha and beta.
+_PLOTTING_POSITIONS = {
+    "interpolated_inverted_cdf": (0, 1),
+    "hazen": (1 / 2, 1 / 2),
+    "weibull": (0, 0),
+    "median_unbiased": (1 / 3, 1 / 3),
+    "normal_unbiased": (3 / 8, 3 / 8),
+}
+_ROUNDINGS = {"lower": numpy.floor, "higher": numpy.ceil, "nearest": numpy.rint}
+_METHODS = (
+    *("inverted_cdf", "averaged_inverted_cdf", "closest_observation", "linear", "midpoint"),
+    *_PLOTTING_POSITIONS,
+    *_ROUNDINGS,
+)
+
+
+def _axes(axis: Any, ndim: int) -> Shape:
+    return averages.existing_axes(tuple(axis) if isinstance(axis, list) else axis, ndim)
+
+
+def _as_rows(x: Array, axes: Shape) -> Any:
+    """`x` with some axes merged into one, which comes last."""
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    shape = (*(x.shape[axis] for axis in others), math.prod(x.shape[axis] for axis in axes))
+    return wrap(views.reshape(views.permute(x, [*others, *axes]), shape))
+
+
+def _sorted_rows(x: Array, axes: Shape) -> Any:
+    rows = _as_rows(x, axes)
+    return wrap(sorted_along(rows, rows.ndim - 1))
+
+
+def _lengths(rows: Any, skip_nan: bool) -> Any:
+    """How many elements of each sorted row count. A row of nothing but NaN keeps one."""
+    if not skip_nan:
+        return rows.shape[-1]
+    return numpy.maximum(reductions.sum(~numpy.isnan(rows), -1, UINT32), 1)
+
+
+def _pick(rows: Any, ranks: Any) -> Any:
+    """An element of each row for each rank. Ranks broadcast with the rows, and are within them."""
+    ranks = to_device(ranks, UINT32, stream_for([rows]))
+    starts = views.restride(rows, rows.shape[:-1], rows._layout.strides[:-1])
+    shape = numpy.broadcast_shapes(ranks.shape, starts.shape)
+    return wrap(gather(views.broadcast(starts, shape), ranks, distinct=False))
+
+
+def _with_nan(found: Any, rows: Any) -> Any:
+    """NaN for the sorted rows that have one."""
+    if not is_inexact(rows.dtype):
+        return found
+    return numpy.where(numpy.isnan(rows[..., -1]), rows[..., -1], found)
+
+
+def _finish(found: Any, axes: Shape, keepdims: Any, out: Any, as_array: bool = False) -> Any:
+    if keepdims is not NOT_GIVEN and keepdims:
+        found, as_array = copy(views.unsqueeze(found, axes)), True
+    return wrap(found) if as_array and out is None else deliver(found, out)
+
+
+def _median(a: Any, axis: Any, out: Any, keepdims: Any, skip_nan: bool) -> Any:
+    out, x = device_output(out), to_device(a)
+    if skip_nan and not x.size:
+        return nan_reductions.nanmean(x, axis, None, out, keepdims)
+    axes, skip_nan = _axes(axis, x.ndim), skip_nan and is_inexact(x.dtype)
+    if not x.size:
+        return averages.mean(x, axes, None, out, keepdims)
+    rows, (work, result) = _sorted_rows(x, axes), averages.moment_dtypes(x.dtype, None)
+    length = _lengths(rows, skip_nan)
+    low, high = (_pick(rows, rank).astype(work) for rank in ((length - 1) // 2, length // 2))
+    found = numpy.where(length % 2 == 1, low, (low + high) / 2).astype(result)
+    return _finish(found if skip_nan else _with_nan(found, rows), axes, keepdims, out)
+
+
+@implements(numpy.median)
+def median(
+    a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
+) -> Any:
+    """The middle value along axes, or the mean of the middle two."""
+    return _median(a, axis, out, keepdims, skip_nan=False)
+
+
+@implements(numpy.nanmedian)
+def nanmedian(
+    a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
+) -> Any:
+    """`median`, passing over NaN."""
+    return _median(a, axis, out, keepdims, skip_nan=True)
+
+
+def _place(method: str, length: Any, q: Any) -> tuple[Any, Any]:
+    """A rank, which may be just outside its row, and the share of the next element or None."""
+
+    def times_q(n: Any) -> Any:
+        return (to_device(n, q.dtype) if isinstance(n, Array) else n) * q
+
+    if method in _ROUNDINGS:
+        return _ROUNDINGS[method](times_q(length - 1)), None
+    if method == "inverted_cdf":
+        return numpy.ceil(times_q(length) - 1), None
+    if method == "closest_observation":  # a tie goes to the even rank, counting from one
+        place = times_q(length) - 1 - 0.5
+        rank = numpy.floor(place)
+        return numpy.where((rank == place) & (rank % 2 == 1), rank, rank + 1), None
+    if method in _PLOTTING_POSITIONS:
+        alpha, beta = _PLOTTING_POSITIONS[method]
+        place = times_q(length) + (alpha + q * (1 - alpha - beta)) - 1
+    else:
+        place = times_q(length) - 1 if method == "averaged_inverted_cdf" else times_q(length - 1)
+    rank = numpy.floor(place)
+    if method == "linear" and q.dtype == INT64:
+        return rank, None
+    if method == "midpoint":
+        return rank, numpy.sign(place - rank) / 2
+    if method == "averaged_inverted_cdf":
+        return rank, numpy.where(place == rank, 0.5, 1).astype(place.dtype)
+    return rank, place - rank
+
+
+def _unweighted(rows: Any, length: Any, q: Any, method: str, is_weak: bool, out: Any) -> Any:
+    """`is_weak` says that `q` was a Python number, which does not widen the result."""
+    stream = stream_for([rows])
+    if isinstance(length, Array):
+        q = to_device(q, None, stream)
+    rank, share = _place(method, length, q)
+    rank = rank.astype(INT64)
+    low = _pick(rows, numpy.clip(rank, 0, length - 1))
+    if share is None:
+        return low
+    high = _pick(rows, numpy.clip(rank + 1, 0, length - 1))
+    # Starting from the nearer end keeps the result between the two.
+    is_late = share >= 0.5
+    step = numpy.where(is_late, -(1 - share), share)
+    if is_weak:
+        step = step.astype(numpy.result_type(rows.dtype, 1.0))
+    found = numpy.where(is_late, high, low) + (high - low) * step
+    if out is not None:
+        require_cast(found.dtype, out.dtype, "same_kind")
+    return found
+
+
+def _count_below(rows: Any, limits: Any) -> Any:
+    """A binary search of each rising row for each limit. It never passes the last element."""
+    found: Any = wrap(fill((), 0, UINT32, stream_for([rows])))
+    left = rows.shape[-1]
+    while left > 1:
+        half = left // 2
+        found = numpy.where(_pick(rows, found + (half - 1)) < limits, found + half, found)
+        left -= half
+    return numpy.broadcast_to(found, numpy.broadcast_shapes(limits.shape, rows.shape[:-1]))
+
+
+def _weighted(x: Array, axes: Shape, weights: Any, q: Any, skip_nan: bool) -> tuple[Any, Any]:
+    """The quantiles, and the sorted rows."""
+    rows, last = _as_rows(x, axes), x.ndim - len(axes)
+    order = sorting_order(rows, last)
+    weights = _as_rows(shapes.broadcast_to(weights, x.shape), axes)
+    rows, weights = (wrap(reordered(values, order, last)) for values in (rows, weights))
+    if skip_nan:
+        weights = numpy.where(numpy.isnan(rows), False, weights)
+    totals: Any = numpy.cumsum(weights, -1, FLOAT64)
+    is_usable = numpy.isfinite(totals[..., -1]) & (totals[..., -1] > 0)
+    is_usable = is_usable | numpy.isnan(rows[..., 0]) if skip_nan else is_usable
+    raise_if_any(~is_usable, ValueError, "Weights included NaN, inf or were all zero.")
+    # A parallel sum may move by a rounding error where a weight is zero. Such an element must
+    # never be picked, not even for the quantile 0.
+    totals = wrap(scan(MAX, searching.where(weights > 0, totals, 0), last))
+    shares = (totals / totals[..., -1:]).astype(q.dtype if is_float(q.dtype) else FLOAT64)
+    return _pick(rows, _count_below(numpy.where(shares == 0, -1, shares), q)), rows
+
+
+def _checked_quantiles(q: Any, x: Array, scale: int) -> Any:
+    if is_complex(x.dtype):
+        raise TypeError("a must be an array of real numbers")
+    q = as_parameter(q, stream_for([x]))
+    if is_complex(q.dtype):
+        raise TypeError("q must be an array of real numbers")
+    if scale != 1:
+        q = q / scale
+    name = "Quantiles" if scale == 1 else "Percentiles"
+    raise_if_any(~((q >= 0) & (q <= 1)), ValueError, f"{name} must be in the range [0, {scale}]")
+    return q if is_float(q.dtype) else q.astype(INT64)
+
+
+def _checked_weights(weights: Any, x: Array, axis: Any, method: Any) -> Any:
+    if method != "inverted_cdf":
+        raise ValueError(f"Only method 'inverted_cdf' supports weights. Got: {method}.")
+    weights = averages.aligned_weights(weights, x, axis)
+    raise_if_any(weights < 0, ValueError, "Weights must be non-negative.")
+    return weights
+
+
+def _quantile(
+    a: Any,
+    q: Any,
+    axis: Any,
+    out: Any,
+    method: Any,
+    keepdims: Any,
+    weights: Any,
+    scale: int = 1,
+    skip_nan: bool = False,
+) -> Any:
+    out, x = device_output(out), to_device(a)
+    is_weak, q = type(promoted_as(q)) in (int, float), _checked_quantiles(q, x, scale)
+    if weights is not None:
+        weights = _checked_weights(weights, x, axis, method)
+    if skip_nan and not x.size:
+        return nan_reductions.nanmean(x, axis, None, out, keepdims)
+    axes = _axes(axis, x.ndim)
+    if q.ndim > 2:
+        raise ValueError("q must be a scalar or 1d")
+    if method not in {*_METHODS}:  # a set, so that a list or an array is a TypeError
+        raise ValueError(f"{method!r} is not a valid method. Use one of: {_METHODS}")
+    if 0 in (x.shape[axis] for axis in axes):
+        raise IndexError("index -1 is out of bounds for axis 0 with size 0")
+    kept = tuple(q.ndim + axis for axis in axes)
+    q = q.reshape(q.shape + (1,) * (x.ndim - len(axes)))
+    has_gaps = skip_nan and is_inexact(x.dtype)
+    if weights is None:
+        rows = _sorted_rows(x, axes)
+        length = _lengths(rows, has_gaps)
+        found = _unweighted(rows, length, q, method, is_weak, None if skip_nan else out)
+    else:
+        found, rows = _weighted(x, axes, weights, q, has_gaps)
+    found = found if skip_nan else _with_nan(found, rows)
+    return _finish(found, kept, keepdims, out, as_array=weights is not None)
+
+
+@implements(numpy.quantile)
+def quantile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: Any = False,
+    method: Any = "linear",
+    keepdims: Any = False,
+    *,
+    weights: Any = None,
+) -> Any:
+    """The values below which the shares `q` of the data lie, with `q` from 0 to 1."""
+    return _quantile(a, q, axis, out, method, keepdims, weights)
+
+
+@implements(numpy.percentile)
+def percentile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: Any = False,
+    method: Any = "linear",
+    keepdims: Any = False,
+    *,
+    weights: Any = None,
+) -> Any:
+    """`quantile`, with `q` from 0 to 100."""
+    return _quantile(a, q, axis, out, method, keepdims, weights, scale=100)
+
+
+@implements(numpy.nanquantile)
+def nanquantile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: Any = False,
+    method: Any = "linear",
+    keepdims: Any = False,
+    *,
+    weights: Any = None,
+) -> Any:
+    """`quantile`, passing over NaN."""
+    return _quantile(a, q, axis, out, method, keepdims, weights, skip_nan=True)
+
+
+@implements(numpy.nanpercentile)
+def nanpercentile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: Any = None,
+    overwrite_input: Any = False,
+    method: Any = "linear",
+    keepdims: Any = False,
+    *,
+    weights: Any = None,
+) -> Any:
+    """`percentile`, passing over NaN."""
+    return _quantile(a, q, axis, out, method, keepdims, weights, scale=100, skip_nan=True)

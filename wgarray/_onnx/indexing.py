@@ -1,0 +1,114 @@
+"""Reading and writing through integer arrays, whose offsets are uint32 and wrap."""
+
+from typing import NamedTuple
+
+import numpy
+
+from wgarray import _layouts
+from wgarray._dtypes import INT32, INT64, UINT32, UINT64
+from wgarray._onnx import strides, tensors
+from wgarray._onnx.strides import View
+from wgarray._onnx.tensors import Tensor, cast, constant, flat, where
+
+
+class _Picks(NamedTuple):
+    """The note on offsets that are `stride` times some int64 indices, each below `size`."""
+
+    indices: Tensor
+    size: int
+    stride: int
+
+
+def checked(index: Tensor, size: int) -> Tensor:
+    """Indices counted from the start. A bad one makes the runtime raise, as Gather does."""
+    wide = cast(index, INT64)
+    if index.dtype == UINT64:
+        wide = where(wide < 0, size, wide)
+    return _noted(tensors.take(tensors.arange(size), wide), size)
+
+
+def wrapped(index: Tensor, size: int) -> Tensor:
+    """The same for indices that are known to be good."""
+    wide = cast(index, INT64)
+    return _noted(where(wide < 0, wide + size, wide), size)
+
+
+def _noted(indices: Tensor, size: int) -> Tensor:
+    found = tensors.operate("Cast", [indices], indices.shape, UINT32, to=UINT32)
+    found.note = _Picks(indices, size, 1)
+    return found
+
+
+def indices_of(x: Tensor) -> Tensor:
+    """The int64 behind the result of `checked`, even if that has been broadcast."""
+    picks: _Picks = tensors.unreshaped((*x.parts("Expand"), x)[0]).note
+    return picks.indices
+
+
+def note_product(product: Tensor, x: Tensor, factor: Tensor) -> None:
+    """Remember it if some indices have just been multiplied by a stride."""
+    picks = tensors.unreshaped(x).note
+    if isinstance(picks, _Picks) and factor.literal is not None and factor.size == 1:
+        product.note = picks._replace(stride=picks.stride * factor.literal.astype(INT32).item())
+
+
+def _picks(offsets: Tensor) -> _Picks | None:
+    source = tensors.unreshaped(offsets)
+    if source.literal is None:
+        return source.note if isinstance(source.note, _Picks) else None
+    signed = source.literal.astype(INT32).astype(INT64)
+    stride = (int(numpy.gcd.reduce(signed, None)) or 1) * (-1 if signed.min() < 0 else 1)
+    indices = signed // stride
+    return _Picks(constant(indices), int(indices.max()) + 1, stride) if indices.min() >= 0 else None
+
+
+def _along_one_axis(source: View, offsets: Tensor, picks: _Picks) -> Tensor | None:
+    """Whole rows at a time, as for an embedding, if each offset picks one."""
+    rest = strides.unbroadcast(source.layout)
+    if any(min(pair) > 1 for pair in zip(rest.shape, offsets.shape)):
+        return None
+    walks = [pair for pair in zip(rest.shape, rest.strides) if pair[0] > 1]
+    axis = next((a for a, size in enumerate(offsets.shape) if size > 1), 0)
+    axis = sum(size > 1 for size in rest.shape[:axis])
+    walks.insert(axis, (picks.size, picks.stride))
+    table = _layouts.strided(*zip(*walks), rest.dtype)
+    if source.offset + table.low < 0 or source.offset + table.high >= source.base.size:
+        return None
+    rows = tensors.take(strides.read(source.base, table, source.offset), flat(picks.indices), axis)
+    steps = list(_layouts.dense_strides(rows.shape))
+    unit, own = steps.pop(axis), iter(steps)
+    picked = _layouts.moving_strides(_layouts.dense(offsets.shape, INT64))
+    found = tuple(next(own) if size > 1 else unit * s for size, s in zip(rest.shape, picked))
+    return strides.read(rows, _layouts.strided(source.layout.shape, found, rest.dtype), 0)
+
+
+def _places(view: View, offsets: Tensor) -> Tensor:
+    places = strides.positions(view.layout, view.offset) + cast(offsets, INT64)
+    return tensors.wrapped(places)
+
+
+def gather(source: View, offsets: Tensor) -> Tensor:
+    """It broadcasts to the view's shape."""
+    offsets, picks = tensors.with_rank(offsets, len(source.layout.shape)), _picks(offsets)
+    base = strides.reinterpreted(source.base, source.layout.dtype)
+    rows = picks and _along_one_axis(source, offsets, picks)
+    return rows or tensors.take(flat(base), _places(source, offsets))
+
+
+def scatter(
+    target: View, atomic: str, values: Tensor, offsets: Tensor, mask: Tensor | None = None
+) -> Tensor:
+    """The storage's new contents. The points that a mask rules out go to a spare cell."""
+    shape, dtype, size = target.layout.shape, target.layout.dtype, target.base.size
+    cells, places = flat(strides.reinterpreted(target.base, dtype)), _places(target, offsets)
+    if mask is not None:
+        cells = tensors.concatenate([cells, tensors.full((1,), 0, dtype)], 0)
+        places = where(mask, places, size)
+    places, values = (flat(tensors.expand(x, shape)) for x in (places, values))
+    if atomic:
+        inputs = [tensors.widened(cells), places, tensors.widened(values)]
+        found = tensors.operate("ScatterElements", inputs, cells.shape, reduction=atomic.lower())
+    else:
+        found = strides.scattered(cells, places, values)
+    found = cast(tensors.section(found, 0, range(size)), dtype)
+    return strides.reinterpreted(found, target.base.dtype)

@@ -1,0 +1,277 @@
+"""From a captured graph to ONNX expressions: a rule for each primitive and each routine."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy
+
+from wgarray import _dtypes, _layouts
+from wgarray._array.convert import download
+from wgarray._core.primitive import Op, Primitive
+from wgarray._core.value import Value
+from wgarray._dtypes import BOOL, INT64, UINT32, DType, is_complex
+from wgarray._engine.apply import whole
+from wgarray._engine.graph import Equation, Graph
+from wgarray._errors import with_user_line
+from wgarray._kernels.products.attention import OUTPUT
+from wgarray._kernels.products.operands import accumulator
+from wgarray._layouts import Layout
+from wgarray._onnx import indexing, reductions, scalars, strides, tensors, windows
+from wgarray._onnx.strides import View
+from wgarray._onnx.tensors import Body, Node, Tensor, Unsupported, cast, constant, reshape
+from wgarray._primitives import quantized
+from wgarray._primitives.assign import _ASSIGN, _EMPTY
+from wgarray._primitives.attention import _ATTENTION, AttentionSettings
+from wgarray._primitives.convolution import _CONVOLUTION
+from wgarray._primitives.elementwise import _CAST, _FILL, _POSITIONS, _STOP, MAP
+from wgarray._primitives.gather import _CHECK, _GATHER, _SCATTER, _WRAP
+from wgarray._primitives.matmul import _MATMUL
+from wgarray._primitives.pad import _PAD
+from wgarray._primitives.pooling import _POOL
+from wgarray._primitives.reduce import _REDUCE
+from wgarray._primitives.roll import _ROLL
+from wgarray._primitives.scalar import table
+from wgarray._primitives.scan import _SCAN
+from wgarray._primitives.sort import _SORT
+from wgarray._transforms.branches import Cond
+from wgarray._transforms.loops import _Scan, _While
+from wgarray._transforms.tracing import trace
+from wgarray.nn._functions import attention
+
+_DRAWS = ("philox", "integers_", "pcg64")  # how the names of the sources of random bits begin
+# What users call the primitives that are named for their algorithms.
+_NAMES = {
+    "fourier": "fft",
+    "chirp": "fft",
+    "elimination": "lu (solve, inv or det)",
+    "householder": "qr",
+    "decomposition": "a decomposition (qr, eigh or svd)",
+    "search": "searchsorted",
+    "launch": "a custom kernel",
+}
+
+
+def refusal(what: str, remedy: str, line: tuple[str, int]) -> NotImplementedError:
+    return NotImplementedError(with_user_line(f"cannot export {what} to ONNX", remedy, line))
+
+
+def _name(step: Equation) -> str:
+    action = step.action
+    if isinstance(action, Op):
+        name = action.primitive.describe(action)
+    else:
+        name = getattr(action, "name", type(action).__name__.strip("_").lower())
+    return _NAMES.get(name, name)
+
+
+def _scalar(step: Equation, dtype: DType, word: int = 0) -> Any:
+    return numpy.frombuffer(step.scalars, dtype, 1, 4 * word)[0]
+
+
+# A rule for a primitive gives a tensor with the result's elements, or one that broadcasts to it.
+
+
+def _positions(op: Op, step: Equation) -> Tensor:
+    found, layout = strides.positions(op.params, 0), op.params
+    is_small = layout.low >= 0 and layout.high < 2**32
+    return cast(found if is_small else tensors.wrapped(found), layout.dtype)
+
+
+def _map(op: Op, step: Equation, *operands: View) -> Tensor:
+    operation, dtypes, is_array, result = op.params
+    if operation is _WRAP:
+        return indexing.wrapped(operands[0].compact(), int(_scalar(step, UINT32)))
+    arrays, arguments, word = iter(operands), [], 0
+    for dtype, array in zip(dtypes, is_array):
+        if array:
+            arguments.append(scalars.converted(next(arrays).compact(), dtype))
+        else:
+            arguments.append(constant(_scalar(step, dtype, word), dtype))
+            word += _dtypes.word_count(dtype)
+    found = scalars.applied(operation, arguments, result)
+    if operation is table.multiply:
+        indexing.note_product(found, *arguments)
+    return found
+
+
+def _reduce(op: Op, step: Equation, x: View) -> Tensor:
+    kind, axes, dtype = op.params
+    return reductions.reduction(kind, scalars.converted(x.whole(), dtype), axes)
+
+
+def _scan(op: Op, step: Equation, x: View, keys: View | None = None) -> Tensor:
+    kind, axis, dtype = op.params
+    if keys is not None:
+        raise Unsupported("over repeated indices, as in ufunc.at,")
+    return reductions.scan(kind, scalars.converted(x.whole(), dtype), axis)
+
+
+def _matmul(op: Op, step: Equation, *operands: View) -> Tensor:
+    """The batch axes may stay unbroadcast, as those of shared keys and values are."""
+    factors = []
+    for base, layout, offset in operands:
+        shape = strides.unbroadcast(layout).shape[:-2] + layout.shape[-2:]
+        view = _layouts.strided(shape, layout.strides, layout.dtype)
+        factors.append(strides.read(base, view, offset))
+    return reductions.matmul(*factors)
+
+
+def _by_formula(
+    formula: Callable[[list[Value]], Value], step: Equation, operands: Sequence[View]
+) -> Tensor:
+    """Trace other primitives in the place of a special kernel."""
+
+    def function(bases: list[Value]) -> list[Value]:
+        return [formula([Value(x._storage, *view[1:]) for x, view in zip(bases, operands)])]
+
+    layouts = [_layouts.dense(x.base.shape, x.base.dtype) for x in operands]
+    graph, _, _ = trace("export_onnx", function, layouts, step.stream)
+    return translate(graph, [x.base for x in operands])[0]
+
+
+def _quantized(op: Op, step: Equation, *operands: View) -> Tensor:
+    """Not DequantizeLinear, which lets a runtime round the activations to int8 as well."""
+    return _by_formula(lambda x: quantized._plainly(x[0], x[1], x[2], op.params), step, operands)
+
+
+def _attention(op: Op, step: Equation, *operands: View) -> Tensor:
+    """As traced inside a loop or a checkpoint. Each share is the whole output, with a sum of 1."""
+    mode, is_causal, names, _ = op.params
+    if mode != OUTPUT:
+        raise Unsupported("for a gradient")
+    dtype, batch = accumulator(op.operands[0].dtype), op.result.shape[:-2]
+    settings = AttentionSettings(float(_scalar(step, dtype)), is_causal, 0.0)
+    found = _by_formula(lambda x: attention._plainly(settings, dict(zip(names, x))), step, operands)
+    tokens, features = found.shape[-2:]
+    totals = reshape(cast(found, dtype), (*batch, 1, tokens * features))
+    peaks, sums = (tensors.full((*batch, 1, tokens), value, dtype) for value in (0, 1))
+    return tensors.concatenate([totals, peaks, sums], totals.ndim - 1)
+
+
+def _cast(op: Op, step: Equation, x: View) -> Tensor:
+    return scalars.converted(x.compact(), op.result.dtype)
+
+
+_PRIMITIVES: dict[Primitive, Callable[..., Tensor]] = {
+    _FILL: lambda op, step: constant(_scalar(step, op.result.dtype), op.result.dtype),
+    _EMPTY: lambda op, _: constant(0, op.result.dtype),
+    _POSITIONS: _positions,
+    _CAST: _cast,
+    _STOP: _cast,
+    MAP: _map,
+    _ASSIGN: lambda op, _, target, x: strides.written(target, x.whole()),
+    _PAD: lambda op, _, x: windows.padded(x.whole(), *op.params),
+    _ROLL: lambda op, _, x: windows.rolled(x.whole(), op.params),
+    _CHECK: lambda op, step, x, _: indexing.checked(x.compact(), int(_scalar(step, UINT32))),
+    _GATHER: lambda op, _, source, offsets: indexing.gather(source, offsets.compact()),
+    _SCATTER: lambda op, _, to, *xs: indexing.scatter(to, op.params, *map(View.compact, xs)),
+    _REDUCE: _reduce,
+    _SCAN: _scan,
+    _SORT: lambda op, _, x: reductions.sort(
+        x.whole(), op.params[0].descending, op.params[1], op.result.dtype
+    ),
+    _MATMUL: _matmul,
+    _CONVOLUTION: lambda op, _, a, b: windows.convolution(
+        op.params[0], op.params[1], a.whole(), b.whole(), op.result.shape
+    ),
+    _POOL: lambda op, _, *xs: windows.pool(op.params[0], op.params[1], *map(View.whole, xs)),
+    _ATTENTION: _attention,
+    quantized._QUANTIZED: _quantized,
+}
+
+
+# A rule for a routine gives a node, whose outputs are the results.
+
+
+def _like(x: Tensor, skip: int = 0) -> Tensor:
+    return Tensor(x.shape[skip:], x.dtype)
+
+
+def _scan_loop(loop: _Scan, inputs: list[Tensor]) -> Node:
+    fixed, carry, walked = loop.parts(inputs)
+    if not loop.order:
+        raise Unsupported("with no steps")
+    given = [*map(_like, carry), *(_like(x, 1) for x in walked)]
+    outputs = translate(loop.graph, fixed + given)
+    if not walked:  # Scan takes its length from an input
+        walked, given = [tensors.arange(len(loop.order))], [*given, Tensor((), INT64)]
+    backwards = (int(loop.order.step < 0),)
+    attributes = {
+        "body": Body(given, outputs),
+        "num_scan_inputs": len(walked),
+        "scan_input_directions": backwards * len(walked),
+    }
+    if len(outputs) > len(carry):
+        attributes["scan_output_directions"] = backwards * (len(outputs) - len(carry))
+    return Node("Scan", carry + walked, attributes, len(outputs), fixed)
+
+
+def _while_loop(loop: _While, inputs: list[Tensor]) -> Node:
+    fixed, carry, _ = loop.parts(inputs)
+    given = list(map(_like, carry))
+    outputs = translate(loop.graph, fixed + given)
+    body = Body([Tensor((), INT64), Tensor((), BOOL), *given], [reshape(outputs[-1], ()), *outputs])
+    start = [constant(2**63 - 1), reshape(carry[-1], ()), *carry]
+    return Node("Loop", start, {"body": body}, len(carry), fixed)
+
+
+def _cond(cond: Cond, inputs: list[Tensor]) -> Node:
+    no, yes = (Body([], translate(graph, inputs[1:])) for graph in cond.graphs)
+    return Node("If", inputs[:1], {"then_branch": yes, "else_branch": no}, len(no.outputs), inputs)
+
+
+_ROUTINES: dict[type, Callable[..., Node]] = {_Scan: _scan_loop, _While: _while_loop, Cond: _cond}
+
+
+def _results(step: Equation, operands: list[View], layouts: list[Layout]) -> list[Tensor]:
+    action = step.action
+    for dtype in (*(x.base.dtype for x in operands), *(x.dtype for x in layouts)):
+        if is_complex(dtype):
+            raise Unsupported(f"with {dtype}")
+    if isinstance(action, Op) and action.primitive in _PRIMITIVES:
+        found, (layout,) = _PRIMITIVES[action.primitive](action, step, *operands), layouts
+        return [tensors.expand(cast(found, layout.dtype), layout.shape)]
+    if type(action) not in _ROUTINES:
+        raise Unsupported
+    node = _ROUTINES[type(action)](action, [x.whole() for x in operands])
+    return [Tensor(x.shape, x.dtype, node, slot) for slot, x in enumerate(layouts)]
+
+
+def _after_checks(outputs: list[Tensor], checks: list[Tensor]) -> list[Tensor]:
+    """Make the first output wait for the checks that none reads, so that they still run."""
+    reached, pending = set(), list(outputs)
+    while checks and pending:
+        node = pending.pop().node
+        if node is not None and node not in reached:
+            reached.add(node)
+            pending += node.inputs
+    unread = [x for x in checks if x.node not in reached]
+    first = next((n for n, x in enumerate(outputs) if x.size), None)
+    if not unread or first is None:
+        return outputs
+    ends = [tensors.take(tensors.flat(x), constant(0)) for x in unread]
+    x, zero = outputs[first], sum(ends[1:], ends[0]) * 0
+    return [*outputs[:first], tensors.take(reshape(x, (1, *x.shape)), zero), *outputs[first + 1 :]]
+
+
+def translate(graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """The graph's outputs. Raises NotImplementedError for what ONNX cannot do."""
+    for step in graph.equations:
+        if _name(step).startswith(_DRAWS):
+            remedy = "for dropout, call the model's eval() first; pass other noise as an input"
+            raise refusal("a random draw", remedy, step.line)
+    held = dict(zip(graph.inputs, inputs, strict=True))
+    held |= {n: constant(download(whole(x)), None) for n, x in graph.constants.items()}
+    checks = []
+    for step in graph.equations:
+        operands = [View(held[n], layout, offset) for n, layout, offset in step.operands]
+        try:
+            results = _results(step, operands, [graph.layouts[n] for n in step.results])
+        except Unsupported as error:
+            what = " ".join([_name(step), *error.args])
+            raise refusal(what, "do that part outside the exported model", step.line) from None
+        held.update(zip(step.results, results))
+        if step.has_effect:
+            checks.append(indexing.indices_of(results[0]))
+    outputs = [strides.read(held[n], layout, offset) for n, layout, offset in graph.outputs]
+    return _after_checks(outputs, checks)

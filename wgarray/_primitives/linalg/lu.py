@@ -1,0 +1,122 @@
+"""Blocked Gaussian elimination with partial pivoting.
+
+The right-hand sides ride along as further columns of the matrix, so the steps that factorise it
+also do their exchanges and forward substitution.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from wgarray._codegen.step import Step
+from wgarray._codegen.target import Target
+from wgarray._core.primitive import Op, VjpCall
+from wgarray._core.value import Value
+from wgarray._dtypes import UINT32, is_complex
+from wgarray._engine.apply import apply, stream_for
+from wgarray._kernels.linalg.lu import panel
+from wgarray._kernels.linalg.triangular import PANEL, Stack, substitution
+from wgarray._kernels.linalg.triangular_update import update
+from wgarray._primitives import views
+from wgarray._primitives.assign import assign, empty
+from wgarray._primitives.elementwise import MathValue, cast, copy, fill, iota, snapshot, zeros_like
+from wgarray._primitives.linalg.triangular import (
+    Factorisation,
+    adjoint,
+    back_substitution,
+    diagonal,
+    panels,
+)
+from wgarray._primitives.matmul import matmul
+from wgarray._primitives.reduce import SUM, reduce
+from wgarray._primitives.scalar import table
+
+
+def _parts(packed: Value) -> list[Value]:
+    """Views of the matrix, the right-hand sides, and the column of exchanges."""
+    n, columns = packed.shape[-1], views.swap_last(packed)
+    return [views.section(columns, -1, s) for s in (slice(n), slice(n, -1), slice(-1, None))]
+
+
+class _Elimination(Factorisation):
+    """The operand's `_parts` are A, B and nothing. The result's hold U, X and the exchanges."""
+
+    def steps(self, target: Target, stack: Stack) -> list[Step]:
+        n, last = stack.rows, stack.size // stack.rows - 1
+        steps = []
+        for block in panels(n):
+            first, width, rest = block.start, len(block), range(block.stop, last)
+            pivots = stack.at(first, last)
+            steps.append(panel(target, stack, first, width, pivots))
+            if rest:
+                steps.append(substitution(stack, first, width, rest, upper=False, pivots=pivots))
+            if block.stop < n:
+                steps.append(update(target, stack, range(block.stop, n), block, rest))
+        return steps + back_substitution(target, stack, range(n, last)) if last > n else steps
+
+    def residuals(
+        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> Any:
+        return snapshot(operands[0]), snapshot(result)
+
+    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+        (a, _, _), (u, x, _) = map(_parts, call.residuals)
+        by_u, by_x, _ = _parts(cast(cotangent, a.dtype))
+        found = copy(fill(cotangent.shape, 0, a.dtype, stream_for([a])))
+        by_a, by_b, _ = _parts(found)
+        if x.size:
+            solution, _ = solve(adjoint(a), by_x)
+            assign(by_b, solution)
+            assign(by_a, -MathValue.of(matmul(solution, adjoint(x))))
+        else:
+            # For a function of the determinant, any one pivot gives the cotangent of its logarithm.
+            by_pivot, pivot = (views.section(diagonal(y), -1, slice(1)) for y in (by_u, adjoint(u)))
+            weight = views.unsqueeze(MathValue.of(by_pivot) * pivot, [a.ndim - 1])
+            assign(by_a, MathValue.of(solve(adjoint(a), identity(a))[0]) * weight)
+        return [found]
+
+    def jvp(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
+    ) -> Any:
+        (a, _, _), (u, x, _), (da, db, _) = map(_parts, (operands[0], result, tangents[0]))
+        found = zeros_like(result)
+        du, dx, _ = _parts(found)
+        if x.size:
+            assign(dx, solve(a, MathValue.of(db) - matmul(da, x))[0])
+        else:  # the first pivot takes all the change in the determinant's logarithm
+            change = reduce(SUM, diagonal(solve(a, da)[0]), (a.ndim - 2,))
+            first, pivot = (views.section(diagonal(y), -1, slice(1)) for y in (du, u))
+            assign(first, MathValue.of(pivot) * views.unsqueeze(change, [a.ndim - 2]))
+        return found
+
+
+_ELIMINATION = _Elimination()
+
+
+def _eliminate(a: Value, b: Value | None) -> list[Value]:
+    *batch, n, _ = a.shape
+    packed = empty((*batch, n + (0 if b is None else b.shape[-1]) + 1, n), a.dtype, stream_for([a]))
+    for part, x in zip(_parts(packed), (a, b)):
+        if x is not None:
+            assign(part, x)
+    return _parts(apply(_ELIMINATION.op((packed._layout,), None), (packed,)))
+
+
+def identity(like: Value) -> Value:
+    """One identity matrix of the order and dtype of some square ones."""
+    n, stream = like.shape[-1], stream_for([like])
+    return cast(table.equal(iota((n, 1), stream), iota((n,), stream)), like.dtype)
+
+
+def solve(a: Value, b: Value) -> tuple[Value, Value]:
+    """X with A X = B, and whether each pivot is zero. B broadcasts to the batch of A."""
+    u, x, _ = _eliminate(a, b)
+    return copy(x), table.equal(diagonal(u), 0)
+
+
+def determinant_factors(a: Value) -> Value:
+    """(..., n) numbers whose product is the determinant. Only that has a derivative."""
+    u, _, exchanges = _eliminate(a, None)
+    pivots, partners = diagonal(u), views.reshape(exchanges, a.shape[:-1])
+    partners = cast(views.part(partners, 0) if is_complex(a.dtype) else partners, UINT32)
+    stayed = table.equal(table.remainder(iota(a.shape[-1:], stream_for([a])), PANEL), partners)
+    return table.where(stayed, pivots, -pivots)

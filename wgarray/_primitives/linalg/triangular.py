@@ -1,0 +1,85 @@
+"""What the factorisations share: their working copy, blocked back substitution, and triangles."""
+
+import math
+from collections.abc import Sequence
+
+from wgarray import _layouts
+from wgarray._codegen.step import Block, Place, Step
+from wgarray._codegen.target import Target
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read
+from wgarray._core.value import Value
+from wgarray._dtypes import is_complex
+from wgarray._engine.apply import apply
+from wgarray._kernels.elementwise import ElementwiseStep, Store
+from wgarray._kernels.linalg.triangular import PANEL, Stack, substitution
+from wgarray._kernels.linalg.triangular_update import update
+from wgarray._layouts import Layout
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import MathValue, iota
+from wgarray._primitives.scalar import table
+
+
+class Cubic(Primitive):
+    """Works on matrices, and visits each element about once for each row or column."""
+
+    computes = True
+
+    def products(self, op: Op) -> int:
+        return math.prod(op.loop) * min(op.operands[-1].shape[-2:])
+
+
+class Factorisation(Cubic):
+    """Works in place on a copy of its operand, whose last two axes are columns and then rows."""
+
+    def abstract_eval(self, operands: tuple[Layout, ...], params: None) -> OpSpec:
+        (x,) = operands
+        return OpSpec(
+            _layouts.dense(x.shape, x.dtype), x.shape, (Read(0, _layouts.moving_strides(x)),)
+        )
+
+    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+        (*batch, columns, rows), dtype = op.loop, op.result.dtype
+        whole = Place(result, dtype, _layouts.moving_strides(op.result))
+        stack = Stack(result, dtype, math.prod(batch), rows, columns * rows)
+        copy = ElementwiseStep(lowering.body, [Store(whole, lowering.arguments[0])])
+        return [copy, *self.steps(lowering.target, stack)]
+
+    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+        return apply(self.op((operands[0]._layout,), None), operands)
+
+    def steps(self, target: Target, stack: Stack) -> list[Step]:
+        raise NotImplementedError
+
+
+def panels(n: int) -> list[range]:
+    return [range(first, min(first + PANEL, n)) for first in range(0, n, PANEL)]
+
+
+def back_substitution(target: Target, stack: Stack, columns: range) -> list[Step]:
+    """Solve for some columns with the upper triangle of the leading square."""
+    steps = []
+    for block in reversed(panels(stack.rows)):
+        steps.append(substitution(stack, block.start, len(block), columns, upper=True))
+        if block.start:
+            steps.append(update(target, stack, range(block.start), block, columns))
+    return steps
+
+
+def adjoint(x: Value) -> MathValue:
+    flipped = MathValue.of(views.swap_last(x))
+    return table.conjugate(flipped) if is_complex(x.dtype) else flipped
+
+
+def diagonal(x: Value) -> MathValue:
+    """A view of the diagonal of the last two axes."""
+    *strides, down, across = x._layout.strides
+    return MathValue.of(
+        views.restride(x, (*x.shape[:-2], min(x.shape[-2:])), (*strides, down + across))
+    )
+
+
+def lower_triangle(x: Value, strict: bool = False) -> MathValue:
+    """Square matrices with zeros above the diagonal, and on it if `strict`."""
+    n, stream = x.shape[-1], x._storage.node.stream
+    compare = table.less if strict else table.less_equal
+    return table.where(compare(iota((n,), stream), iota((n, 1), stream)), MathValue.of(x), 0)

@@ -1,0 +1,1 @@
+"""The scalar table: the code and the derivatives of each elementwise function."""

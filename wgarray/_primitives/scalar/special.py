@@ -1,0 +1,47 @@
+"""The scalar table's entries for `wgarray.special`."""
+
+import functools
+import math
+
+from wgarray._codegen.maths import error_function, gamma, logistic
+from wgarray._primitives.scalar.table import ScalarFunction, exp, log, scale, tanh
+
+_ERF_SLOPE = 2 / math.sqrt(math.pi)  # at zero
+_NDTR_SLOPE = 1 / math.sqrt(2 * math.pi)
+
+erf = ScalarFunction(
+    "erf", {"f": error_function.erf}, lambda x: _ERF_SLOPE * exp(-(x * x)), cost=35
+)
+erfc = ScalarFunction(
+    "erfc", {"f": error_function.erfc}, lambda x: -_ERF_SLOPE * exp(-(x * x)), cost=90
+)
+erfinv = ScalarFunction(
+    "erfinv", {"f": error_function.erfinv}, lambda out: exp(out * out) * (1 / _ERF_SLOPE), cost=80
+)
+ndtr = ScalarFunction(
+    "ndtr", {"f": error_function.ndtr}, lambda x: _NDTR_SLOPE * exp(-0.5 * x * x), cost=95
+)
+
+
+@functools.cache
+def polygamma(order: int) -> ScalarFunction:
+    """The derivative of digamma, of an order of at least 1."""
+    return ScalarFunction(
+        f"polygamma{order}",
+        {"f": lambda x: gamma.polygamma(x, order)},
+        lambda x: polygamma(order + 1)(x),
+        cost=250,
+    )
+
+
+digamma = ScalarFunction("digamma", {"f": gamma.digamma}, lambda x: polygamma(1)(x), cost=130)
+gammaln = ScalarFunction("gammaln", {"f": gamma.gammaln}, lambda x: digamma(x), cost=150)
+
+expit_slope = ScalarFunction(
+    "expit_slope", {"f": logistic.expit_slope}, lambda x, out: out * tanh(-0.5 * x), cost=50
+)
+expit = ScalarFunction("expit", {"f": logistic.expit}, lambda x: expit_slope(x), cost=50)
+logit = ScalarFunction("logit", {"f": logistic.logit}, lambda x: 1 / (x * (1 - x)), cost=75)
+xlogy = ScalarFunction(
+    "xlogy", {"f": logistic.xlogy}, lambda y: log(y), lambda x, y: scale(x, 1 / y), cost=50
+)

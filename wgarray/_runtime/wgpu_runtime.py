@@ -1,0 +1,235 @@
+"""A device that is open through wgpu: its pool, queue, pipelines and bind groups."""
+
+import contextlib
+import operator
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy
+
+from wgarray import _config
+from wgarray._errors import DeviceError, KernelError, PerformanceWarning, warn
+from wgarray._lru import LruCache
+from wgarray._runtime import failures
+from wgarray._runtime.adapters import Device, quiet_drivers
+from wgarray._runtime.allocator import Buffer, Handle, Pool
+from wgarray._runtime.interface import BufferLimits, Command, Pipeline, Range
+from wgarray._runtime.queue import Queue
+from wgarray._runtime.stats import counters
+from wgarray._shader_source import Binding, ShaderSource
+from wgarray._types import Bytes
+
+MAX_PIPELINES = 4096
+MAX_BIND_GROUPS = 8192
+MAX_BUFFER_BYTES = 1 << 32  # kernels index with 32 bits
+# Every primitive can run with four arrays bound, however many bindings each of them needs.
+MIN_ARRAYS_PER_KERNEL = 4
+
+
+@contextlib.contextmanager
+def _as_kernel_error() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not failures.is_from_wgpu(error) or failures.is_loss(error):
+            raise
+        raise KernelError(str(error)) from None
+
+
+def _buffer_limits(device: Device) -> BufferLimits:
+    max_bindings = device.limits["max-storage-buffers-per-shader-stage"]
+    binding_bytes = min(device.limits["max-storage-buffer-binding-size"], 1 << 31) & ~15
+    window_bytes = 1 << (binding_bytes.bit_length() - 1)
+    max_bytes = min(
+        device.limits["max-buffer-size"],
+        MAX_BUFFER_BYTES,
+        window_bytes * (max_bindings // MIN_ARRAYS_PER_KERNEL),
+    )
+    return BufferLimits(max_bindings, binding_bytes, window_bytes, max_bytes & ~15)
+
+
+class WgpuRuntime:
+    """The `Runtime` for Vulkan, Metal and DX12. The interface documents each method."""
+
+    # Reading this runs no Python code, so an interrupt cannot keep a stream from noticing a loss.
+    loss = property(operator.attrgetter("queue.driver.loss"))
+
+    def __init__(self, device: Device) -> None:
+        features = sorted(device.features & {*_config.OPTIONAL_FEATURES, "timestamp-query"})
+        if device.kind == "software":
+            warn(
+                f"wgarray is using {device.name}, a software adapter, which is much slower than "
+                "a GPU; `python -m wgarray` lists the adapters",
+                PerformanceWarning,
+            )
+        limit = _config.memory_limit()
+        failures.process.claim()
+        try:
+            with quiet_drivers():
+                self._gpu = device._adapter.request_device_sync(
+                    required_features=features, required_limits=dict(device.limits)
+                )
+        except RuntimeError as error:
+            raise DeviceError(f"{device} could not be opened: {failures.cause(error)}") from None
+        self.queue = Queue(self._gpu, device.kind)
+        self.pool = Pool(self._create_buffer, self._destroy_buffers, limit)
+        self.limits = _buffer_limits(device)
+        self._pipelines: LruCache[str, Pipeline] = LruCache(MAX_PIPELINES)
+        # The bindings with which each of a user's pipelines last ran without an error.
+        self._proven: LruCache[Pipeline, tuple[Binding, ...]] = LruCache(MAX_PIPELINES)
+        self._layouts: dict[tuple[bool, ...], Handle] = {}
+        self._groups: LruCache[tuple[object, ...], Handle] = LruCache(MAX_BIND_GROUPS)
+
+    @property
+    def rate(self) -> float:
+        return self.queue.pace.rate
+
+    def compile(self, source: ShaderSource) -> Pipeline:
+        pipeline = self._pipelines.get(source.text)
+        if pipeline is None:
+            pipeline = self._pipelines.put(source.text, self._create_pipeline(source))
+            counters.compiles += 1
+        return pipeline
+
+    def _create_pipeline(self, source: ShaderSource) -> Pipeline:
+        gpu, driver, storage = self._gpu, self.queue.driver, self._layout(source.writable)
+        groups = [storage] if source.immediate_size else [storage, driver.uniform_layout]
+        module = driver.shader_module(source.text, source.trusted)
+        handle = gpu.create_compute_pipeline(
+            layout=gpu.create_pipeline_layout(
+                bind_group_layouts=groups, immediate_size=source.immediate_size
+            ),
+            compute={"module": module, "entry_point": "main"},
+        )
+        return Pipeline(handle, storage, source.immediate_size > 0, source.in_parts)
+
+    def _layout(self, writable: tuple[bool, ...]) -> Handle:
+        if writable in self._layouts:
+            return self._layouts[writable]
+        kinds = [{"type": "storage" if w else "read-only-storage"} for w in writable]
+        layout = self._gpu.create_bind_group_layout(
+            entries=[
+                {"binding": number, "visibility": "COMPUTE", "buffer": kind}
+                for number, kind in enumerate(kinds)
+            ]
+        )
+        return self._layouts.setdefault(writable, layout)  # another thread may have been first
+
+    def bind(self, layout: Handle, bindings: tuple[Binding, ...], buffers: list[Buffer]) -> Handle:
+        key = (layout, bindings, *buffers)
+        group = self._groups.get(key)
+        if group is None:
+            windows = []
+            for which, offset, most in bindings:
+                handle = buffers[which].handle
+                windows.append((handle, offset, min(most, handle.size - offset)))
+            group = self._groups.put(key, self.queue.driver.bind_group(layout, windows))
+        return group
+
+    def enqueue(self, commands: list[Command], settle: Callable[[], None]) -> None:
+        queue = self.queue
+        try:
+            queue.pending += commands  # this calls nothing, so no interrupt can come before it
+            settle()
+        except BaseException:
+            settle()
+            raise
+        queue.submit_full_batches()
+
+    def submit(self) -> None:
+        self.queue.submit()
+
+    def wait(self) -> None:
+        self.queue.wait()
+
+    def upload(self, buffer: Buffer, data: Bytes) -> None:
+        self.queue.upload(buffer.handle, data)
+
+    def download(self, ranges: Sequence[Range]) -> Bytes:
+        return self.queue.download([(x.handle, offset, size) for x, offset, size in ranges])
+
+    def explain(self, error: Exception) -> Exception:
+        if failures.is_loss(error):
+            return self.queue.driver.lose("the driver reset or removed it")
+        if failures.is_exhaustion(error):
+            return self.pool.shortage()
+        if failures.is_from_wgpu(error):
+            return DeviceError(f"the device refused some work: {error}")
+        return error
+
+    def probe(self, text: str, data: bytes) -> bytes:
+        before = counters.dispatches, counters.submits  # a probe is not the user's work
+        buffer = Buffer(self._create_buffer(len(data)), len(data))
+        source = ShaderSource(text, (), 0, (True,), (Binding(0, 0, len(data)),))
+        pipeline = self._create_pipeline(source)
+        self.upload(buffer, numpy.frombuffer(data, "u1"))
+        group = self.bind(pipeline.layout, source.bindings, [buffer])
+        self.queue.pending.append(Command(pipeline, group, bytes(4), 1, 1, 1, 0.0))
+        result = self.download([(buffer, 0, len(data))]).tobytes()
+        counters.dispatches, counters.submits = before
+        return result
+
+    def validate(self, text: str) -> Handle:
+        with _as_kernel_error():
+            return self.queue.driver.shader_module(text, trusted=False)
+
+    def launch(
+        self, text: str, inputs: int, buffers: list[Buffer], sizes: list[int], grid: Sequence[int]
+    ) -> None:
+        pipeline = self._compile_whole(text, tuple(n >= inputs for n in range(len(buffers))))
+        bindings = tuple(Binding(number, 0, size) for number, size in enumerate(sizes))
+        x, y, z = grid
+        group = self.bind(pipeline.layout, bindings, buffers)
+        command = Command(pipeline, group, None, x, y, z, 0.0)
+        if self._proven.get(pipeline) == bindings:
+            self.queue.pending.append(command)
+            self.queue.submit_full_batches()
+            return
+        # wgpu checks sizes only on submission, where a failure would take other work with it.
+        self.queue.submit()
+        with _as_kernel_error():
+            self.queue.try_out(command)
+        self._proven.put(pipeline, bindings)
+
+    def _compile_whole(self, text: str, writable: tuple[bool, ...]) -> Pipeline:
+        """Compile a user's whole shader, which has no parameters and names its own entry point."""
+        key = f"// {writable}\n{text}"
+        pipeline = self._pipelines.get(key)
+        if pipeline is None:
+            layout = self._layout(writable)
+            with _as_kernel_error():
+                handle = self._gpu.create_compute_pipeline(
+                    layout=self._gpu.create_pipeline_layout(bind_group_layouts=[layout]),
+                    compute={"module": self.validate(text)},
+                )
+            pipeline = self._pipelines.put(key, Pipeline(handle, layout, False))
+            counters.compiles += 1
+        return pipeline
+
+    def record_times(self, times: list[tuple[float, float]] | None) -> None:
+        self.queue.times = times
+
+    def clear_caches(self) -> None:
+        for cache in self._pipelines, self._proven, self._groups:
+            cache.clear()
+
+    def compiled_shaders(self) -> list[str]:
+        """Return the text of each shader in the cache."""
+        return self._pipelines.keys()
+
+    def _create_buffer(self, capacity: int) -> Handle:
+        try:
+            return self._gpu.create_buffer(
+                size=min(capacity, self.limits.max_bytes), usage="STORAGE|COPY_SRC|COPY_DST"
+            )
+        except Exception as error:
+            if failures.is_exhaustion(error):
+                raise MemoryError from None
+            raise
+
+    def _destroy_buffers(self, buffers: list[Buffer]) -> None:
+        # Submitting anything that names a destroyed buffer aborts the process.
+        self.queue.wait()
+        doomed = set(buffers)
+        self._groups.discard_if(lambda key: not doomed.isdisjoint(key))
+        for buffer in buffers:
+            buffer.handle.destroy()
