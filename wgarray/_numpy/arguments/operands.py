@@ -1,11 +1,33 @@
-"""Operands of formulas in which a Python number must keep its weak type."""
+"""Array arguments that go to the device only where they must.
+
+A Python number that stays on the host keeps its weak type in promotion. An array that stays there
+can be checked without waiting for the device.
+"""
 
 from typing import Any
 
-from wgarray._array.convert import stream_among, to_device
+import numpy
+
+from wgarray._array.convert import holds_arrays, stream_among, to_device
+from wgarray._array.core import Array
 from wgarray._array.ufunc import is_host_scalar
+from wgarray._dtypes import DType
+from wgarray._numpy.arguments.aliases import AnyArray
 
 
-def beside(x: Any, *others: Any) -> Any:
-    """A host scalar as it is; anything else on the device of the first array among `others`."""
+def beside(x: object, *others: object) -> Any:
+    """Return `x` as it is if it is a host scalar, and otherwise as a device array.
+
+    What is uploaded goes to the device of the first device array among `others`.
+    """
     return x if is_host_scalar(x) else to_device(x, None, stream_among(others))
+
+
+def as_array(x: object, dtype: DType | None = None) -> AnyArray:
+    """Return a device array if `x` is or holds one, and otherwise a host array.
+
+    `dtype` applies only to host data that is not yet an array, such as a list of numbers.
+    """
+    if isinstance(x, Array) or (isinstance(x, list | tuple) and holds_arrays(x)):
+        return to_device(x)
+    return numpy.asarray(x, None if isinstance(x, numpy.ndarray) else dtype)

@@ -15,7 +15,7 @@ from wgarray._array.dispatch import implements
 from wgarray._dtypes import INT32, INT64
 from wgarray._engine.apply import stream_for
 from wgarray._engine.stream import Stream
-from wgarray._numpy.arguments.common import as_shape
+from wgarray._numpy.arguments.common import as_matrix_shape
 from wgarray._numpy.creation import from_shape
 from wgarray._numpy.indexing import diagonals
 from wgarray._numpy.manipulation import shapes
@@ -29,15 +29,10 @@ def _lower(rows: int, columns: int, k: Any, stream: Stream) -> MathValue:
     return table.less_equal(iota((columns,), stream, INT32) - k, iota((rows, 1), stream, INT32))
 
 
-def matrix_sides(rows: Any, columns: Any) -> tuple[int, ...]:
-    sides = (rows, rows if columns is None else columns)
-    return as_shape([max(operator.index(side), 0) for side in sides])
-
-
 @implements(numpy.tri, creates=True)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, *, like: Any = None) -> Any:
     """A matrix with ones on and below diagonal `k`, and zeros above."""
-    rows, columns = matrix_sides(N, M)
+    rows, columns = as_matrix_shape(N, M)
     return wrap(_lower(rows, columns, k, stream_named(None)).astype(device_dtype(dtype)))
 
 

@@ -15,7 +15,8 @@ from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64
 from wgarray._engine.stream import Stream
 from wgarray._numpy.arguments.common import deliver, device_output, require_cast
-from wgarray._numpy.arguments.indices import as_array, as_mode, confined, placed
+from wgarray._numpy.arguments.indices import as_mode, index_to_device, wrap_or_clip
+from wgarray._numpy.arguments.operands import as_array
 from wgarray._numpy.creation import from_shape
 from wgarray._numpy.indexing import take
 from wgarray._numpy.manipulation import shapes
@@ -76,7 +77,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     is_stacked = isinstance(choices, Array | numpy.ndarray)
     stream = stream_among([a, choices] if is_stacked else [a, *choices])
     options = [to_device(choices, None, stream)] if is_stacked else _promoted(choices, stream)
-    index = placed(as_array(a), stream)
+    index = index_to_device(as_array(a), stream)
     require_cast(index.dtype, INT64, "safe")
     shape = _layouts.broadcast_shapes([index.shape, *(x.shape[is_stacked:] for x in options)])
     if out is not None and out.shape != shape:
@@ -87,7 +88,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     if mode == "raise" and not is_safe:
         index = index.astype(INT64) if index.dtype == BOOL else index
         index = within(index, 0, count - 1, ValueError, "invalid entry in choice array")
-    index = confined(index, count, "clip" if mode == "raise" else mode)
+    index = wrap_or_clip(index, count, "clip" if mode == "raise" else mode)
     if is_stacked:
         return deliver(_looked_up(wrap(options[0]), index, shape), out)
     return deliver(_first_match([index == n for n in range(count - 1)], options, shape), out)

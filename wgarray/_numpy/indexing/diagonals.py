@@ -14,9 +14,9 @@ from wgarray._array.dispatch import implements
 from wgarray._dtypes import INT32, INT64, UINT32
 from wgarray._engine.stream import Stream
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
-from wgarray._numpy.arguments.indices import bounded
+from wgarray._numpy.arguments.common import as_matrix_shape
+from wgarray._numpy.arguments.indices import with_bounds
 from wgarray._numpy.creation import from_shape, ranges
-from wgarray._numpy.creation.matrices import matrix_sides
 from wgarray._numpy.sorting import searching
 from wgarray._primitives import views
 from wgarray._primitives.assign import empty
@@ -82,11 +82,12 @@ def _triangle_indices(shape: tuple[int, ...], k: Any, lower: bool, stream: Strea
     split = table.minimum(table.maximum(reach, 0), columns).astype(UINT32)
     ends = scan(SUM, split if lower else columns - split, 0)
     number = iota((count,), stream)
-    row = bounded(insertion_points(ends, number, right=True), 0, rows - 1)
+    row = with_bounds(insertion_points(ends, number, right=True), 0, rows - 1)
     # Count back from where each row's part ends.
     column = number - wrap(MathValue.of(ends) - (split if lower else columns))[row]
     return tuple(
-        bounded(MathValue.of(x).astype(INT64), 0, size - 1) for x, size in zip((row, column), shape)
+        with_bounds(MathValue.of(x).astype(INT64), 0, size - 1)
+        for x, size in zip((row, column), shape)
     )
 
 
@@ -99,13 +100,13 @@ def _matrix_shape(arr: Any) -> Any:
 @implements(numpy.tril_indices, creates=True)
 def tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
     """The index of the elements on and below diagonal `k`, for a matrix's size."""
-    return _triangle_indices(matrix_sides(n, m), k, True, stream_named(None))
+    return _triangle_indices(as_matrix_shape(n, m), k, True, stream_named(None))
 
 
 @implements(numpy.triu_indices, creates=True)
 def triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
     """The index of the elements on and above diagonal `k`, for a matrix's size."""
-    return _triangle_indices(matrix_sides(n, m), k, False, stream_named(None))
+    return _triangle_indices(as_matrix_shape(n, m), k, False, stream_named(None))
 
 
 @implements(numpy.tril_indices_from)

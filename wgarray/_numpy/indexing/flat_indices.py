@@ -14,13 +14,13 @@ from wgarray._dtypes import INT64, is_bool, is_exact
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.common import as_shape, is_fortran
 from wgarray._numpy.arguments.indices import (
-    as_array,
     as_mode,
-    bounded,
-    confined,
-    placed,
+    index_to_device,
     position_dtype,
+    with_bounds,
+    wrap_or_clip,
 )
+from wgarray._numpy.arguments.operands import as_array
 from wgarray._primitives.assign import empty
 from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import table
@@ -71,15 +71,15 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: A
         raise ValueError("cannot ravel if shape has zero entries (is empty).")
     total = None
     for index, length, rule in list(zip(coordinates, shape, modes))[::step]:
-        index = placed(index, stream)
+        index = index_to_device(index, stream)
         if rule != "raise":
-            index = confined(index, length, rule)
+            index = wrap_or_clip(index, length, rule)
         else:
             index = within(index, 0, length - 1, ValueError, "invalid entry in coordinates array")
         digit = MathValue.of(index).astype(position_dtype(size))
         total = digit + (0 if total is None else total * length)
     assert total is not None
-    return core.result(bounded(total.astype(INT64), 0, size - 1))
+    return core.result(with_bounds(total.astype(INT64), 0, size - 1))
 
 
 @implements(numpy.unravel_index)
@@ -88,7 +88,11 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
     shape = as_shape(shape)
     if isinstance(indices, HOST_SCALARS):
         return numpy.unravel_index(indices, shape, order)  # type: ignore[arg-type]
-    step, size, index = _direction(order), _size_of(shape), placed(_integral(indices), None)
+    step, size, index = (
+        _direction(order),
+        _size_of(shape),
+        index_to_device(_integral(indices), None),
+    )
     if index.ndim and not shape:
         raise ValueError("multiple indices are not supported for 0d arrays")
     message = f"index {{}} is out of bounds for array with size {size}"
@@ -96,6 +100,6 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
     rest, found = MathValue.of(index).astype(position_dtype(size)), []
     for length in shape[::-step]:
         digit = table.remainder(rest, length).astype(INT64)
-        found.append(core.result(bounded(digit, 0, length - 1)))
+        found.append(core.result(with_bounds(digit, 0, length - 1)))
         rest = table.floor_divide(rest, length)
     return tuple(found[::-step])

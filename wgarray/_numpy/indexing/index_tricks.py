@@ -14,7 +14,7 @@ from wgarray._array.dispatch import HOST_SCALARS, implements, on_host
 from wgarray._array.index_bounds import known_facts
 from wgarray._dtypes import DType, is_bool, is_integer
 from wgarray._numpy.arguments.common import as_shape
-from wgarray._numpy.arguments.indices import as_index, bounded, placed
+from wgarray._numpy.arguments.indices import as_index, index_to_device, with_bounds
 from wgarray._numpy.creation import from_data, from_shape, ranges
 from wgarray._numpy.manipulation import joining, shapes
 from wgarray._primitives import views
@@ -36,7 +36,7 @@ def _drawn_from(grid: Any, vectors: Sequence[Any]) -> Any:
     facts = [x for x in map(known_facts, vectors) if x is not None]
     if len(facts) < len(vectors):
         return grid
-    return bounded(grid, min(x.low for x in facts), max(x.high for x in facts))
+    return with_bounds(grid, min(x.low for x in facts), max(x.high for x in facts))
 
 
 def _dense(vectors: Sequence[Any], dtype: DType) -> Any:
@@ -77,7 +77,7 @@ def ix_(*args: Any) -> Any:
     stream = stream_among(given)
     # The length of a host mask's positions needs no read-back.
     given = [x.nonzero()[0] if is_bool(x.dtype) else x for x in given]
-    return _crossed([placed(x, stream) for x in given])
+    return _crossed([index_to_device(x, stream) for x in given])
 
 
 def _described(x: Any) -> Any:

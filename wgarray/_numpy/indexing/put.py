@@ -14,12 +14,12 @@ from wgarray._dtypes import BOOL, UINT32
 from wgarray._engine.apply import stream_for
 from wgarray._numpy.arguments.common import require_cast
 from wgarray._numpy.arguments.indices import (
-    along_axis,
+    as_integer_array,
     as_mode,
-    bounded,
-    confined,
-    integers,
-    placed,
+    index_to_device,
+    with_bounds,
+    within_axis,
+    wrap_or_clip,
 )
 from wgarray._numpy.indexing import take
 from wgarray._numpy.indexing.flat_indices import unravel_index
@@ -60,8 +60,8 @@ def _put_flat(a: Any, index: Any, values: Any) -> None:
     if _layouts.reshape(a._layout, (a.size,)) is not None:
         a.reshape(-1)[index] = values
     else:
-        index = along_axis(index, a.size, 0)
-        inside = confined(placed(index, stream_for([a])), a.size, "wrap")
+        index = within_axis(index, a.size, 0)
+        inside = wrap_or_clip(index_to_device(index, stream_for([a])), a.size, "wrap")
         a[unravel_index(inside, a.shape)] = values
 
 
@@ -69,12 +69,14 @@ def _put_flat(a: Any, index: Any, values: Any) -> None:
 def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     """Write values at positions in the flattened array."""
     stream, mode = stream_for([_destination(a)]), as_mode(mode)
-    index = integers(ind, "safe").reshape(-1)
+    index = as_integer_array(ind, "safe").reshape(-1)
     if index.size and not a.size:
         raise IndexError("cannot replace elements of an empty array")
     values = to_device(v, a.dtype, stream)
     if index.size and values.size:
-        index = index if mode == "raise" else confined(placed(index, stream), a.size, mode)
+        index = (
+            index if mode == "raise" else wrap_or_clip(index_to_device(index, stream), a.size, mode)
+        )
         _put_flat(a, index, tiling.cycled(values, index.size))
 
 
@@ -82,9 +84,9 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
 def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     """Write into each line along an axis at its own indices."""
     if axis is None:
-        _put_flat(_destination(arr), take.along_axis(arr.size, indices, 0, arr)[0], values)
+        _put_flat(_destination(arr), take.along_axis_key(arr.size, indices, 0, arr)[0], values)
     else:
-        key = take.along_axis(_destination(arr).shape, indices, axis, arr)
+        key = take.along_axis_key(_destination(arr).shape, indices, axis, arr)
         arr[key] = values
 
 
@@ -119,7 +121,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
     if values.size > 1:
         # Numbering the true places spares reading back how many there are.
         ranks = table.maximum(MathValue.of(scan(SUM, mask.reshape(-1), 0, UINT32)), 1) - 1
-        values = values[bounded(table.remainder(ranks, values.size), 0, values.size - 1)]
+        values = values[with_bounds(table.remainder(ranks, values.size), 0, values.size - 1)]
     spread = shapes.broadcast_to(values, arr.size).reshape(arr.shape)
     assign(arr, table.where(MathValue.of(mask), spread, arr))
 

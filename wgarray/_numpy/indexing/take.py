@@ -11,7 +11,12 @@ from wgarray._array.dispatch import implements
 from wgarray._dtypes import is_integer
 from wgarray._engine.apply import stream_for
 from wgarray._numpy.arguments.common import as_axis, as_shape, deliver, device_output
-from wgarray._numpy.arguments.indices import as_mode, confined, integers, placed
+from wgarray._numpy.arguments.indices import (
+    as_integer_array,
+    as_mode,
+    index_to_device,
+    wrap_or_clip,
+)
 from wgarray._numpy.creation import ranges
 from wgarray._numpy.manipulation import shapes
 from wgarray._primitives.assign import empty
@@ -24,7 +29,7 @@ def with_axis(x: Array, axis: Any) -> tuple[Any, int]:
     return x, as_axis(axis, x.ndim)
 
 
-def along_axis(shape: Any, indices: Any, axis: int, x: Array) -> tuple[Any, ...]:
+def along_axis_key(shape: Any, indices: Any, axis: int, x: Array) -> tuple[Any, ...]:
     """The key that takes `indices` along one axis of `x`, when that has this shape."""
     shape, stream = as_shape(shape), stream_for([x])
     axis = normalize_axis_index(axis, len(shape))
@@ -38,7 +43,7 @@ def along_axis(shape: Any, indices: Any, axis: int, x: Array) -> tuple[Any, ...]
         )
         for place, size in enumerate(shape)
     ]
-    return (*key[:axis], placed(indices, stream), *key[axis + 1 :])
+    return (*key[:axis], index_to_device(indices, stream), *key[axis + 1 :])
 
 
 @implements(numpy.take_along_axis)
@@ -47,13 +52,13 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
     x: Any = to_device(arr, None, stream_among([arr, indices]))
     if axis is None:
         x, axis = x.reshape(-1), 0
-    return x[along_axis(x.shape, indices, axis, x)]
+    return x[along_axis_key(x.shape, indices, axis, x)]
 
 
 @implements(numpy.take)
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
     """The elements at given positions along an axis, or in the flattened array."""
-    out, mode, index = device_output(out), as_mode(mode), integers(indices, "same_kind")
+    out, mode, index = device_output(out), as_mode(mode), as_integer_array(indices, "same_kind")
     x, axis = with_axis(to_device(a, None, stream_among([a, index])), axis)
     before, length, stream = x.shape[:axis], x.shape[axis], stream_among([x])
     shape = (*before, *index.shape, *x.shape[axis + 1 :])
@@ -64,6 +69,6 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     if not length:
         raise IndexError("cannot do a non-empty take from an empty axes.")
     if mode != "raise":
-        index = confined(to_device(index, None, stream), length, mode)
+        index = wrap_or_clip(to_device(index, None, stream), length, mode)
     found = x[(slice(None),) * axis + (index,)]
     return deliver(found.copy() if found.base is not None else found, out)

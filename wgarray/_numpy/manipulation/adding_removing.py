@@ -13,7 +13,7 @@ from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64, UINT32, is_integer
 from wgarray._engine.apply import stream_for
 from wgarray._numpy.arguments.common import as_shape
-from wgarray._numpy.arguments.indices import along_axis, as_index, bounded, placed
+from wgarray._numpy.arguments.indices import as_index, index_to_device, with_bounds, within_axis
 from wgarray._numpy.creation import from_data, from_shape, ranges
 from wgarray._numpy.manipulation import joining, shapes, tiling
 from wgarray._primitives import views
@@ -49,7 +49,7 @@ def _shifted(count: int, gaps: Value) -> Any:
     """The first `count` positions, each moved up by the number of sorted `gaps` at or below it."""
     plain = iota((count,), stream_for([gaps]))
     moved = plain + insertion_points(gaps, plain, right=True)
-    return bounded(moved, 0, count + gaps.size - 1, distinct=True)
+    return with_bounds(moved, 0, count + gaps.size - 1, distinct=True)
 
 
 def _spliced(x: Any, axis: int, start: int, stop: int, new: list[Value]) -> Any:
@@ -60,7 +60,7 @@ def _spliced(x: Any, axis: int, start: int, stop: int, new: list[Value]) -> Any:
 
 def _insert_at_one_place(x: Any, axis: int, index: Any, values: Any) -> Any:
     place = numpy.asarray(index).reshape(())
-    place = along_axis(place, x.shape[axis], axis, past_end=True)
+    place = within_axis(place, x.shape[axis], axis, past_end=True)
     if not is_integer(index.dtype):
         raise TypeError(f"the place to insert at must be an integer, not {index.dtype}")
     values = from_data.array(values, copy=None, ndmin=x.ndim)
@@ -85,8 +85,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
         return _insert_at_one_place(x, axis, index, values)
     if not is_integer(index.dtype):
         raise IndexError("arrays used as indices must be of integer (or boolean) type")
-    index, total = placed(index, stream), length + index.size
-    index = along_axis(index, length, axis, past_end=True)
+    index, total = index_to_device(index, stream), length + index.size
+    index = within_axis(index, length, axis, past_end=True)
     # Negative places count from the length, which is itself a valid place.
     places = table.where(
         table.less(MathValue.of(index), 0), wrapped(index, length), index.astype(UINT32)
@@ -95,7 +95,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     targets = empty(index.shape, UINT32, stream)
     scatter(views.restride(targets, index.shape, (0,)), gaps + iota(index.shape, stream), origins)
     found, before = wrap(empty(_resized(x, axis, total), x.dtype, stream)), (slice(None),) * axis
-    found[*before, bounded(targets, 0, total - 1, distinct=True)] = values
+    found[*before, with_bounds(targets, 0, total - 1, distinct=True)] = values
     found[*before, _shifted(length, gaps)] = x
     return found
 
@@ -119,7 +119,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
             return x[*before, ~index]
         if not is_integer(index.dtype):
             raise IndexError("arrays used as indices must be of integer (or boolean) type")
-        index = along_axis(index, length, axis)
+        index = within_axis(index, length, axis)
         if isinstance(index, Value) and index.size > 1:  # repeats decide the result's length
             kept = from_shape.ones(length, BOOL, device=x.device)
             kept[index] = False

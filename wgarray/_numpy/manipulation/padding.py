@@ -10,7 +10,7 @@ from wgarray._array.convert import to_device
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import is_integer, is_signed
-from wgarray._numpy.arguments.indices import as_array
+from wgarray._numpy.arguments.operands import as_array
 from wgarray._numpy.creation import from_data, from_shape, ranges
 from wgarray._numpy.manipulation import shapes
 

@@ -1,0 +1,12 @@
+"""The type aliases of `_numpy` that `wgarray._types` cannot hold, since they name its classes."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from wgarray._array.ndarray import ndarray
+from wgarray._runtime.adapters import Device
+from wgarray._types import ArrayLike, HostArray
+
+AnyArray: TypeAlias = ndarray | HostArray  # an array on either side
+Arrays: TypeAlias = Sequence[ArrayLike] | AnyArray  # a sequence of arrays, or the rows of one
+DeviceLike: TypeAlias = Device | int | str  # a device, its index, or part of its name
