@@ -35,7 +35,9 @@ def main() -> None:
         action="store_true",
         help="afterwards, list the lines whose host fallbacks and read-backs cost most",
     )
-    parser.add_argument("script", nargs=argparse.REMAINDER, help="and its own arguments")
+    parser.add_argument(
+        "script", nargs=argparse.REMAINDER, help="the script, and its own arguments"
+    )
     options = parser.parse_args()
     if not options.script:
         if options.report:

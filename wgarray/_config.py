@@ -3,11 +3,12 @@
 import os
 import re
 
-# Features that WGARRAY_FEATURES may add back to the baseline, to imitate other platforms.
+# WGARRAY_FEATURES may add these features back to the baseline, to imitate other platforms.
 OPTIONAL_FEATURES = ("shader-f64", "shader-int64", "immediates")
 
 
 def _choice(name: str, valid: tuple[str, ...]) -> str:
+    """Return the value of a variable that has a few valid ones. The first is the default."""
     value = os.environ.get(name) or valid[0]
     if value not in valid:
         raise ValueError(f"{name}={value!r} is not valid; use one of: {', '.join(valid)}")
@@ -15,22 +16,22 @@ def _choice(name: str, valid: tuple[str, ...]) -> str:
 
 
 def device() -> str:
-    """An index or part of a name that picks the default device; empty for the best one."""
+    """Return the index or part of a name that picks the default device, or "" for the best one."""
     return os.environ.get("WGARRAY_DEVICE", "").strip()
 
 
 def fallback() -> str:
-    """What a host fallback does: "warn", "ignore" or "error"."""
+    """Return what a host fallback does: "warn", "ignore" or "error"."""
     return _choice("WGARRAY_FALLBACK", ("warn", "ignore", "error"))
 
 
 def eager() -> bool:
-    """Whether each operation runs at its call."""
+    """Return whether each operation runs at its call."""
     return _choice("WGARRAY_EAGER", ("0", "1")) == "1"
 
 
 def size_in_bytes(text: str, name: str) -> int:
-    """`name` is what an error calls the text."""
+    """Parse a size such as "2 GiB". An error calls the text `name`."""
     found = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) *(|B|[KMGT]i?B)", text.strip(), re.I | re.A)
     if found is None:
         raise ValueError(
@@ -42,13 +43,13 @@ def size_in_bytes(text: str, name: str) -> int:
 
 
 def memory_limit() -> int | None:
-    """The most bytes that arrays may take on each device."""
+    """Return the most bytes that arrays may take on each device, or None for no limit."""
     value = os.environ.get("WGARRAY_MEMORY_LIMIT")
     return size_in_bytes(value, "WGARRAY_MEMORY_LIMIT") if value else None
 
 
 def baseline() -> frozenset[str] | None:
-    """The features allowed beside core WebGPU, or None if the adapter is not restricted."""
+    """Return the features allowed beside core WebGPU, or None if the adapter is not restricted."""
     value = os.environ.get("WGARRAY_FEATURES") or "native"
     if value == "native":
         return None

@@ -44,7 +44,7 @@ class DeviceError(RuntimeError):
 
 
 def run_to_completion(step: Callable[[], None]) -> None:
-    """Once begun, a step that is safe to repeat runs to its end, even through an interrupt."""
+    """Run a step that is safe to repeat, and run it again if an interrupt stops it."""
     try:
         step()
     except BaseException:
@@ -66,13 +66,13 @@ def user_line() -> tuple[str, int]:
 
 
 def with_user_line(problem: str, remedy: str, where: tuple[str, int] | None = None) -> str:
-    """A message that names the user's line."""
+    """Return an error message that names the problem, the user's line and the remedy."""
     file, line = where or user_line()
     return f'{problem}, at "{file}", line {line}; {remedy}'
 
 
 def warn(message: str, category: type[Warning]) -> None:
-    """Warn, and blame the user's line."""
+    """Give a warning that is attributed to the user's line."""
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_INTERNAL):
         frame, level = frame.f_back, level + 1

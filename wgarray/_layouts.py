@@ -10,7 +10,7 @@ from wgarray._dtypes import DType
 
 Shape = tuple[int, ...]
 
-CACHE_SIZE = 4096  # entries in each memo of layouts, operations and kernels
+CACHE_SIZE = 4096  # the most entries in each cache of layouts, operations and kernels
 
 
 class Layout:
@@ -18,6 +18,11 @@ class Layout:
 
     Layouts are interned: build them with `strided` or `dense`, and compare them with `is`.
     The offset is kept apart so that a loop over rows meets the same layout in every pass.
+
+    Attributes:
+        contiguous: Whether the elements lie in C order with no gaps.
+        low: The position of the lowest element, relative to the first. It is zero or negative.
+        high: The position of the highest element, relative to the first.
     """
 
     __slots__ = (
@@ -47,6 +52,7 @@ _interning = threading.RLock()  # a signal handler may make a layout too
 
 @lru_cache(CACHE_SIZE)
 def strided(shape: Shape, strides: Shape, dtype: DType) -> Layout:
+    """Return the interned layout with a shape, strides and a dtype."""
     with _interning:
         return _interned.setdefault((shape, strides, dtype), Layout(shape, strides, dtype))
 
@@ -58,6 +64,7 @@ def dense(shape: Shape, dtype: DType) -> Layout:
 
 
 def dense_strides(shape: Shape) -> Shape:
+    """Return the strides of a C-order array."""
     strides, step = [], 1
     for size in reversed(shape):
         strides.append(step)
@@ -119,6 +126,7 @@ def unsqueeze(layout: Layout, axes: Shape) -> Layout:
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
+    """Return the shape to which some shapes broadcast, or raise NumPy's ValueError."""
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
@@ -190,6 +198,7 @@ def reshape(layout: Layout, shape: Shape) -> Layout | None:
 
 
 def _digits(position: int, shape: Shape) -> list[int]:
+    """Return the coordinates of a position in a C-order array."""
     digits = []
     for size in reversed(shape):
         position, digit = divmod(position, size)

@@ -1,4 +1,4 @@
-"""What fallbacks and read-backs cost each line of a user's program."""
+"""The report of `--report`: what fallbacks and read-backs cost each line of a user's program."""
 
 import contextlib
 import dataclasses
@@ -8,18 +8,20 @@ from collections.abc import Iterator
 from wgarray._errors import user_line
 
 READ_BACK = "read-back"
-SHOWN = 10  # lines of each kind in a report
+SHOWN = 10  # a report shows this many lines of each kind
 
 
 @dataclasses.dataclass
 class Cost:
+    """The totals for one line and one kind of event."""
+
     calls: int = 0
     nbytes: int = 0
     seconds: float = 0.0
 
 
 class Ledger(dict[tuple[str, str, int], Cost]):
-    """By what was done (READ_BACK, or the name of a function), file and line."""
+    """Costs, keyed by what was done (READ_BACK or the name of a function), file and line."""
 
     def add(self, what: str, nbytes: int, start: float) -> None:
         cost = self.setdefault((what, *user_line()), Cost())
@@ -28,6 +30,7 @@ class Ledger(dict[tuple[str, str, int], Cost]):
         cost.seconds += time.perf_counter() - start
 
     def report(self) -> str:
+        """Return a table of the dearest lines."""
         lines = []
         for title, reads in (("Host fallbacks", False), ("Read-backs, with their waits", True)):
             rows = [row for row in self.items() if (row[0][0] == READ_BACK) == reads]
@@ -54,6 +57,7 @@ def note(what: str, nbytes: int, start: float) -> None:
 
 @contextlib.contextmanager
 def recording() -> Iterator[Ledger]:
+    """Collect the costs of a `with` block in a new ledger."""
     ledgers.append(Ledger())
     try:
         yield ledgers[-1]

@@ -6,8 +6,8 @@ import os
 import pathlib
 import runpy
 import sys
-from collections.abc import Sequence
-from typing import Any
+import types
+from collections.abc import Mapping, Sequence
 
 import numpy
 
@@ -18,7 +18,7 @@ _LIBRARIES = [
 
 
 def _redirect(folder: pathlib.Path) -> None:
-    """Give wgarray for NumPy to the modules in a folder, unless they were installed there."""
+    """Make `import numpy` give wgarray in a folder's modules, but not in installed packages."""
     ordinary = builtins.__import__
 
     @functools.cache
@@ -31,14 +31,18 @@ def _redirect(folder: pathlib.Path) -> None:
         )
 
     def redirecting(
-        name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
-    ) -> Any:
+        name: str,
+        globals: Mapping[str, object] | None = None,
+        locals: Mapping[str, object] | None = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
+    ) -> types.ModuleType:
         is_public = name == "numpy" or (name.startswith("numpy.") and "._" not in name)
         # An import from C passes a list, and the globals of whichever frame is running.
         is_statement = not isinstance(fromlist, list)
         if is_public and is_statement and not level:
             file = (globals or {}).get("__file__")
-            if file and is_own(file):
+            if isinstance(file, str) and is_own(file):
                 name = "wgarray" + name.removeprefix("numpy")
         return ordinary(name, globals, locals, fromlist, level)
 
@@ -46,7 +50,7 @@ def _redirect(folder: pathlib.Path) -> None:
 
 
 def run(script: str, arguments: Sequence[str]) -> None:
-    """As `python script arguments` would."""
+    """Run a script as `python script arguments` would, with its NumPy redirected."""
     path = pathlib.Path(script).resolve()
     folder = path if path.is_dir() else path.parent
     _redirect(folder)

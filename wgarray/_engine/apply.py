@@ -23,6 +23,7 @@ _OFFSETS = [struct.Struct(f"<{count}I").pack for count in range(16)]
 
 
 def _check(op: Op, stream: Stream) -> None:
+    """Refuse a result that is too large, and give the warning about emulated float64."""
     if op.result.nbytes > stream.max_bytes:
         stream.check_size(op.result)
     if stream.owes_emulation_warning and op.primitive.computes:
@@ -30,13 +31,17 @@ def _check(op: Op, stream: Stream) -> None:
 
 
 def append(op: Op, sources: Sequence[Storage], args: bytes, stream: Stream) -> Storage:
-    """Put a node on the stream. The callers see to devices, transforms and empty results."""
+    """Put a node on a stream, and return a new storage that owns it.
+
+    This is the hot path. The caller has made sure that the sources are on this stream, that no
+    trace has marked them, and that the result is not empty.
+    """
     layout = op.result
     if layout.nbytes > stream.max_bytes or stream.owes_emulation_warning:
         _check(op, stream)
     storage = Storage()
     storage.marks = None
-    with stream.lock:  # until now, another thread could write to a source and free its old node
+    with stream.lock:  # another thread's write could otherwise free a source's old node
         if stream.refusal is not None:
             stream.refuse()
         inputs: tuple[Node, ...]
@@ -56,6 +61,7 @@ def append(op: Op, sources: Sequence[Storage], args: bytes, stream: Stream) -> S
 
 
 def require_on(stream: Stream, storages: Iterable[Storage]) -> None:
+    """Raise ValueError unless all the storages are on a stream's device."""
     for storage in storages:
         other = storage.node.stream
         if other is not stream:
@@ -66,19 +72,20 @@ def require_on(stream: Stream, storages: Iterable[Storage]) -> None:
 
 
 def stream_for(operands: Sequence[Value]) -> Stream:
-    """The stream of the device that all the operands are on."""
-    stream: Stream = operands[0]._storage.node.stream
+    """Return the stream of some operands, or raise ValueError if they are on several devices."""
+    stream = operands[0]._storage.node.stream
     if other_streams:
         require_on(stream, [x._storage for x in operands])
     return stream
 
 
 def pack_offsets(offsets: Sequence[int]) -> bytes:
+    """Pack the operands' offsets as the first words of a node's `args`."""
     return _OFFSETS[len(offsets)](*offsets)
 
 
 def enqueue(op: Op, operands: Sequence[Value], scalars: bytes, stream: Stream) -> Value:
-    """Do an operation that no transform sees. The result of a write is its first operand."""
+    """Put an operation on a stream, past all traces. A write returns its first operand."""
     args = _OFFSETS[len(operands)](*[x._offset for x in operands]) + scalars
     if not op.is_write:
         return Value(append(op, [x._storage for x in operands], args, stream), op.result)
@@ -99,7 +106,7 @@ def enqueue(op: Op, operands: Sequence[Value], scalars: bytes, stream: Stream) -
 def run(
     op: Op, operands: Sequence[Value], scalars: bytes, stream: Stream, below: float = math.inf
 ) -> Value:
-    """Hand an operation to the traces outside a depth."""
+    """Hand an operation to the innermost trace whose depth is below a bound, or to the stream."""
     trace = innermost(operands, below)
     return (enqueue if trace is None else trace.process_op)(op, operands, scalars, stream)
 
@@ -107,8 +114,12 @@ def run(
 def apply(
     op: Op, operands: Sequence[Value], scalars: bytes = b"", stream: Stream | None = None
 ) -> Value:
-    """The result of an operation. `stream` is needed only if there are no operands."""
-    if op.result.size and capturing() is None:  # `run`, where no transform looks on
+    """Do an operation under whatever traces are open, and return its result.
+
+    `scalars` are the packed values that the kernel takes at run time. `stream` is needed only if
+    there are no operands.
+    """
+    if op.result.size and capturing() is None:  # the hot path, for when no trace is involved
         own, sources, offsets = stream or operands[0]._storage.node.stream, [], []
         for x in operands:
             storage = x._storage
@@ -126,22 +137,23 @@ def apply(
 
 
 def write(op: Op, operands: Sequence[Value], scalars: bytes = b"") -> None:
-    """Run an operation that changes the contents of `operands[0]`."""
+    """Do an operation that changes the contents of `operands[0]`."""
     run(op, operands, scalars, stream_for(operands))
 
 
 def invoke(op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
-    """The results of a routine."""
+    """Do a higher-order op under whatever traces are open, and return its results."""
     trace = innermost(inputs)
     return op.evaluate(inputs) if trace is None else trace.process_higher_order(op, inputs)
 
 
 def whole(storage: Storage) -> Value:
+    """Return the value that views all of a storage."""
     return Value(storage, storage.node.layout)
 
 
 def clone_storage(storage: Storage) -> Storage:
-    """A new storage with the same contents and marks, of which no capture hears."""
+    """Return a new storage with the same contents and marks, without telling a capture."""
     with storage.node.stream.lock:
         new = new_storage(storage.node)
     new.marks = storage.marks
@@ -149,14 +161,14 @@ def clone_storage(storage: Storage) -> Storage:
 
 
 def rebind(storage: Storage, source: Storage) -> None:
-    """Give one storage the contents of another."""
+    """Point one storage at the node of another, and leave its marks as they are."""
     with source.node.stream.lock:
         if storage.node is not source.node:
             move(storage, source.node)
 
 
 def share(value: Value) -> Value:
-    """The same view of a new storage. No bytes move until one of the two storages is written."""
+    """Return the same view of a new storage. No bytes move until either one is written."""
     storage, capture = clone_storage(value._storage), capturing()
     if capture is not None:
         capture.copied(value._storage, storage)
@@ -164,17 +176,17 @@ def share(value: Value) -> Value:
 
 
 def unwrap(value: Value, trace: Trace) -> Value:
-    """`share`, as the traces outside one see it."""
+    """Return a snapshot of a value that has only the marks of the traces outside `trace`."""
     found = share(value)
     marks = found._storage.marks
     if marks is not None:
-        outer = {k: note for k, note in marks.items() if k.open and k.depth < trace.depth}
+        outer = {k: mark for k, mark in marks.items() if k.open and k.depth < trace.depth}
         found._storage.marks = outer or None
     return found
 
 
 def replace(target: Value, value: Value) -> None:
-    """Make the whole of one storage hold the whole of another."""
+    """Give the storage of `target` the contents and marks of the storage of `value`."""
     stream_for((target, value))
     storage, source, capture = target._storage, value._storage, capturing()
     for trace in source.marks or ():
@@ -188,6 +200,7 @@ def replace(target: Value, value: Value) -> None:
 
 
 def _unknown(layout: Layout, stream: Stream) -> Node:
+    """Return a node that has no elements, and raises TracingError if it is read."""
     stream.check_size(layout)
     node = Node(LEAF, (), b"", layout, stream, nobody)
     node.data = TracingError(
@@ -198,7 +211,7 @@ def _unknown(layout: Layout, stream: Stream) -> Node:
 
 
 def placeholder(layout: Layout, stream: Stream) -> Value:
-    """A value with a shape and a dtype, but no elements."""
+    """Return a value that has a shape and a dtype, but no elements."""
     storage = new_storage(_unknown(layout, stream))
     if (capture := capturing()) is not None:
         capture.blanked(storage)
@@ -206,8 +219,8 @@ def placeholder(layout: Layout, stream: Stream) -> Value:
 
 
 def blank(storage: Storage) -> None:
-    """Make a storage a placeholder."""
+    """Turn a storage into a placeholder."""
     if (capture := capturing()) is not None:
-        capture.blanked(storage)  # first, so that it knows to restore the storage
+        capture.blanked(storage)  # this comes first, so that the capture saves the old contents
     with storage.node.stream.lock:
         move(storage, _unknown(storage.node.layout, storage.node.stream))

@@ -16,12 +16,12 @@ class Conditions(NamedTuple):
     """What must be true of a program's words for a plan to serve it."""
 
     words: tuple[int, ...]  # the words that the plan was made for
-    distances: tuple[tuple[int, int], ...]  # pairs of words that must differ by as much as there
+    distances: tuple[tuple[int, int], ...]  # pairs of words that must keep their difference
     apart: tuple[Views, ...]  # pairs of views that must not overlap
 
 
 class Assumptions:
-    """Questions about offsets are answered from this flush's words, and noted for later ones."""
+    """Answers the planner's questions about offsets, and notes what the answers rest on."""
 
     def __init__(self, words: Words) -> None:
         self._words: list[int] = words.tolist()
@@ -29,41 +29,48 @@ class Assumptions:
         self._apart: dict[Views, None] = {}
 
     def peek(self, word: Word) -> int:
-        """The present value of an offset. Nothing is assumed."""
+        """Return the value of an offset in this flush, without assuming anything."""
         return self._words[word.number] + word.plus
 
     def keep_distance(self, a: int, b: int = 0) -> None:
-        """Assume that two words always differ by as much as now."""
+        """Assume that two words always differ by as much as they do now. Word 0 is zero."""
         if a != b:
             self._distances[a, b] = None
 
-    def _question(self, shape: Shape, a: Place, b: Place) -> Views:
+    def _views(self, shape: Shape, a: Place, b: Place) -> Views:
         first, second = (_layouts.strided(shape, p.strides, p.dtype) for p in (a, b))
         return first, a.offset, second, b.offset
 
     def is_same(self, a: Place, b: Place) -> bool:
+        """Return whether two places are the same elements in this flush."""
         return a[:3] == b[:3] and self.peek(a.offset) == self.peek(b.offset)
 
     def is_safe(self, shape: Shape, a: Place, b: Place) -> bool:
-        """Whether no point of a loop touches, through `a`, what another touches through `b`."""
+        """Return whether one kernel may write through `a` and also read or write through `b`.
+
+        It may if no point of the loop touches, through one, what another point touches through the
+        other.
+        """
         if a.block is not b.block or self.is_same(a, b):
             return True
-        return _apart(self._words, *self._question(shape, a, b))
+        return _apart(self._words, *self._views(shape, a, b))
 
     def keep_safe(self, shape: Shape, a: Place, b: Place) -> None:
-        """Assume that `is_safe`, which holds now, always does."""
+        """Assume that `is_safe`, which holds in this flush, holds in every later one."""
         if self.is_same(a, b):
             self.keep_distance(a.offset.number, b.offset.number)
         elif a.block is b.block and a.offset.number != b.offset.number:
-            self._apart[self._question(shape, a, b)] = None
+            self._apart[self._views(shape, a, b)] = None
         elif a.block is b.block and a.dtype != b.dtype:
             self.keep_distance(a.offset.number)
 
     def conditions(self) -> Conditions:
+        """Return all that has been assumed, as plain data."""
         return Conditions(tuple(self._words), tuple(self._distances), tuple(self._apart))
 
 
 def _apart(words: list[int], a: Layout, at: Word, b: Layout, bt: Word) -> bool:
+    """Return whether two views of one block are disjoint, given a program's words."""
     start = (words[at.number] + at.plus) * a.dtype.itemsize
     return _layouts.disjoint(a, b, (words[bt.number] + bt.plus) * b.dtype.itemsize - start)
 
@@ -87,10 +94,11 @@ class Guard:
         self._apart = apart
 
     def _differences(self, words: Words) -> bytes:
-        # Modulo 2 ** 32, which is also how kernels add offsets.
+        # The differences wrap modulo 2 ** 32, as the sums of offsets in kernels do.
         return (words[self._first] - words[self._second]).tobytes()
 
     def holds(self, words: Words) -> bool:
+        """Return whether the plan serves a program with these words."""
         if not self._expected:
             return True
         found = self._differences(words)
@@ -99,4 +107,4 @@ class Guard:
         if found[: self._strict] != self._expected[: self._strict]:
             return False
         numbers = words.tolist()
-        return all(_apart(numbers, *question) for question in self._apart)
+        return all(_apart(numbers, *views) for views in self._apart)

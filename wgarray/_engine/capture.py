@@ -1,4 +1,4 @@
-"""Turns one run of Python code into a graph."""
+"""The trace that turns one run of Python code into a graph."""
 
 import weakref
 from collections.abc import Callable, Sequence
@@ -19,17 +19,17 @@ _BLANK = -1  # the number of a placeholder that an inner trace made
 
 
 _retired: weakref.WeakSet[Storage] = weakref.WeakSet()
-_retirements = [0]
+_retirements = [0]  # counts the calls of `retire`, so that a guard is quick while none has come
 
 
 def retire(storage: Storage) -> None:
-    """An array has left this storage for another, so graphs that close over it are out of date."""
+    """Note that an array has left this storage, so graphs that close over it are out of date."""
     _retired.add(storage)
     _retirements[0] += 1
 
 
 class StorageGuard:
-    """The condition that none of some storages has been retired since it was made."""
+    """A condition that holds until one of some storages is retired."""
 
     def __init__(self, storages: Sequence[Storage]) -> None:
         self._storages = [storage for storage in storages if storage not in _retired]
@@ -42,15 +42,15 @@ class StorageGuard:
 
 
 class CaptureTrace(Trace[None]):
-    """Notes every operation of its thread, and runs none but those on constants.
+    """Adds every operation of its thread to a graph, and runs only those on constants.
 
     A storage from outside becomes an input when it is first touched. It has its old contents
     again when the capture ends, and the graph can give the new ones.
 
     Attributes:
-        outside: Those storages, in order.
+        outside: The storages from outside, in the order in which they were touched.
         conditions: What must stay true for the graph to stand for the code, by an object's id.
-        streams: Those of the devices that the code used.
+        streams: The streams of the devices that the code used.
         made: The objects that the code itself made, by id, which need no conditions.
         updated: The living storages that began as constants, and were then given traced values.
     """
@@ -67,8 +67,9 @@ class CaptureTrace(Trace[None]):
         self.made: weakref.WeakValueDictionary[int, object]
         self.made = outer.made if outer else weakref.WeakValueDictionary()
         self.updated: weakref.WeakSet[Storage] = weakref.WeakSet()
+        # For each storage from outside, this has its first number and its first contents.
         self._before: dict[Storage, tuple[int, Storage]] = {}
-        # Weak, since a constant that has an owner would be computed at the next flush.
+        # The keys are weak, since a constant that has an owner would be computed at the next flush.
         self._numbers: weakref.WeakKeyDictionary[Storage, int] = weakref.WeakKeyDictionary()
         self._layouts: list[Layout] = []
         self._equations: list[Equation] = []
@@ -86,11 +87,12 @@ class CaptureTrace(Trace[None]):
             try:
                 current_capture.set(outer)
                 self._restore()
-            except BaseException:  # `run_to_completion` could be interrupted before it had begun
+            except BaseException:  # an interrupt could stop `run_to_completion` before it began
                 self._restore()
                 raise
 
     def _restore(self) -> None:
+        """Give the storages from outside the contents that they had before the capture."""
         for storage, (_, old) in self._before.items():
             if self.is_written(storage):
                 rebind(storage, old)
@@ -98,12 +100,13 @@ class CaptureTrace(Trace[None]):
         self._before = {storage: (n, storage) for storage, (n, _) in self._before.items()}
 
     def _new(self, storage: Storage) -> int:
+        """Give a storage's present contents a new number, and return it."""
         number = self._numbers[storage] = len(self._layouts)
         self._layouts.append(storage.node.layout)
         return number
 
     def number(self, storage: Storage) -> int:
-        """Of a storage's present contents."""
+        """Return the number of a storage's contents. An unknown storage becomes an input."""
         number = self._numbers.get(storage)
         if number is None:
             number = self._new(storage)
@@ -113,6 +116,7 @@ class CaptureTrace(Trace[None]):
         return number
 
     def refer(self, x: Value) -> Reference:
+        """Return the reference by which an equation reads a value."""
         number = self.number(x._storage)
         if number == _BLANK:
             raise TracingError(
@@ -123,33 +127,41 @@ class CaptureTrace(Trace[None]):
         return Reference(number, x._layout, x._offset)
 
     def is_constant(self, storage: Storage) -> bool:
+        """Return whether a storage's contents depend on no input, and so can be read."""
         return self._numbers.get(storage) in self._constant
 
     def is_outside(self, storage: Storage) -> bool:
-        """Whether a storage holds what an input does."""
+        """Return whether a storage holds an input, or has not been touched yet."""
         number = self._numbers.get(storage)
         return number is None or number in self._inputs
 
     def _updating(self, storage: Storage) -> None:
+        """Note that a storage is about to be given a value that depends on inputs."""
         if self.is_constant(storage) and storage not in self._before:
             self.updated.add(storage)
 
     def copied(self, source: Storage, target: Storage) -> None:
+        """Note that `target` now has the contents of `source`."""
         number = self.number(source)
         if number not in self._constant:
             self._updating(target)
         self._numbers[target] = number
 
     def uploaded(self, storage: Storage) -> None:
+        """Note that a storage was uploaded by the traced code, which makes it a constant."""
         number = self._new(storage)
         self._constant.add(number)
         self._uploads[number] = clone_storage(storage)
 
     def blanked(self, storage: Storage) -> None:
+        """Note that a storage has become a placeholder."""
         self._numbers[storage] = _BLANK
 
     def make_variable(self, fill: Value) -> Value:
-        """For the result of the latest equation, a fill, one whose value each replay gives."""
+        """Turn the latest equation, a fill, into one whose scalar each replay supplies.
+
+        Return a placeholder for its result.
+        """
         number = self._numbers[fill._storage]
         self._constant.remove(number)
         self._scalars.append(number)
@@ -163,7 +175,7 @@ class CaptureTrace(Trace[None]):
         references = tuple([self.refer(x) for x in operands])
         self.streams.add(stream)
         constant = all(x.number in self._constant for x in references)
-        if constant:  # the stream drops it unless it is read or escapes
+        if constant:  # the stream drops the result unless it is read or escapes
             result = enqueue(op, operands, scalars, stream)
         elif op.is_write:
             result = operands[0]
@@ -180,10 +192,8 @@ class CaptureTrace(Trace[None]):
     def process_higher_order(self, op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
         if op.inline and not self.under_derivative:
             return op.evaluate(inputs)
-        references, stream = (
-            tuple(map(self.refer, inputs)),
-            stream_for(inputs) if inputs else stream_of(),
-        )
+        references = tuple(map(self.refer, inputs))
+        stream = stream_for(inputs) if inputs else stream_of()
         self.streams.update((stream, stream := op.destination or stream))
         results = [placeholder(layout, stream) for layout in op.abstract_eval(inputs)]
         numbers = tuple(self._new(x._storage) for x in results)
@@ -191,14 +201,16 @@ class CaptureTrace(Trace[None]):
         return results
 
     def is_written(self, storage: Storage) -> bool:
+        """Return whether the traced code wrote to a storage from outside."""
         return storage in self._before and self._numbers[storage] != self._before[storage][0]
 
     def graph(
         self, inputs: Sequence[Storage], outputs: Sequence[Reference], written: Sequence[Storage]
     ) -> Graph:
-        """After the end. The final contents of `written` come before the outputs.
+        """Return the graph of a capture that has ended.
 
-        The inputs must include all of `outside`. Any others are not used.
+        Its outputs are the final contents of `written`, and then `outputs`. The inputs must include
+        all of `outside`; the graph ignores any others.
         """
         for storage in inputs:
             if storage not in self._before:
@@ -216,5 +228,5 @@ class CaptureTrace(Trace[None]):
 
 
 def uncaptured() -> "Setting[CaptureTrace | None]":
-    """What is made in here is from outside, as far as any capture knows."""
+    """Return a context in which no capture is open, so new arrays count as from outside."""
     return Setting(current_capture, None)

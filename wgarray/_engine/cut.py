@@ -1,9 +1,12 @@
-"""Where to cut a stream that has grown too long.
+"""Chooses where to cut a stream that has grown too long.
 
 A fixed length would start each flush at a different phase of a loop, and each phase needs its own
-plan. So the cut is chosen by content: where the fewest bytes that could have been fused away must
-be stored, and among those places where the operations that follow are rarest, so that the end of
-an outer loop is preferred to that of an inner one. The least hash of them breaks a tie.
+plan. So the cut is chosen by content, by three rules in turn:
+
+- It stores the fewest bytes that could have been fused away.
+- The operations that follow it are the rarest, which prefers the end of an outer loop to that of
+  an inner one.
+- The hash of those operations is the least. It does not depend on what the process ran earlier.
 """
 
 from collections import Counter
@@ -11,15 +14,17 @@ from collections.abc import Sequence
 
 from wgarray._core.node import Node
 
-WINDOW = 16  # operations in the hash; as many stay on the stream, so no fresh expression is split
+# The hash covers this many operations. As many stay pending, so the newest expression is not split.
+WINDOW = 16
 _SHIFT = 64 // WINDOW
 _MASK = (1 << 64) - 1
 
 
 def choose_cut(nodes: Sequence[Node]) -> int:
-    """How many nodes to run: at least half."""
+    """Return how many of the pending nodes to run, which is at least half of them."""
     places = []
-    crossing = signature = 0  # `crossing` is right up to a constant
+    crossing = 0  # the fusable bytes that a cut here would store, plus some constant
+    signature = 0  # a rolling hash of the operations that follow
     read_later: set[Node] = set()
     for position in range(len(nodes) - 1, len(nodes) // 2 - 1, -1):
         node = nodes[position]
@@ -38,6 +43,6 @@ def choose_cut(nodes: Sequence[Node]) -> int:
     if not places:
         return len(nodes)
     seen = Counter([signature for _, signature, _ in places])
-    # A count varies by one with the phase, so only a far smaller one is rarer.
+    # A count varies by one with the loop's phase, so only a far smaller count is taken as rarer.
     common = 2 * min(seen.values()) + 1
     return min(places, key=lambda p: (p[0], seen[p[1]] > common, p[1]))[2]

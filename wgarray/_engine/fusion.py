@@ -17,13 +17,13 @@ from wgarray._engine.assumptions import Assumptions
 from wgarray._engine.program import Options, Program
 from wgarray._layouts import Shape
 
-# Limits on one kernel, which bound its compile time and its parameters.
+# These limits on one kernel bound its compile time and its parameters.
 MAX_MEMBERS = 256
 MAX_COST = 1500
 MAX_BUFFERS = 16
-# Fusing a running total over the passes of a loop keeps a temporary of each pass alive. Beyond both
-# of these, the total is stored instead.
-MAX_WAITING = 3  # times its own size
+# Fusing a running total over the passes of a loop keeps a temporary of each pass alive. The total
+# is stored instead once those temporaries pass both of these limits.
+MAX_WAITING = 3  # as a multiple of the total's own size
 MAX_WAITING_BYTES = 32 << 20
 
 # Costs are in bytes of memory traffic. An H100 does ten float32 instructions per byte, and a
@@ -34,7 +34,7 @@ MAX_USES = 16  # a value wanted in more ways than this is stored, whatever it co
 
 
 class Edge(NamedTuple):
-    """A `Read`, in the coordinates of the kernel's loop."""
+    """A `Read` of one operand, in the coordinates of the kernel's loop."""
 
     source: Node | None
     dtype: DType | None
@@ -44,7 +44,7 @@ class Edge(NamedTuple):
 
 
 class Member(NamedTuple):
-    """A node, evaluated in a kernel at the positions that `strides` and `offset` give."""
+    """A node that a kernel evaluates, at the positions that `strides` and `offset` give."""
 
     node: Node
     strides: Shape
@@ -53,7 +53,17 @@ class Member(NamedTuple):
 
 
 class FusionGroup:
-    """A stored node and the nodes fused into it, last first."""
+    """A stored node, and the nodes that are fused into its kernel.
+
+    Attributes:
+        root: The stored node.
+        position: The root's position in the program.
+        loop: The index space of the kernel.
+        members: The root and the fused nodes, last first.
+        buffers: The nodes that the kernel would bind, and as which dtypes, if no more were fused.
+        size: A measure of the kernel's length, which MAX_MEMBERS limits.
+        cost: Roughly the kernel's instructions for each point, which MAX_COST limits.
+    """
 
     __slots__ = ("buffers", "cost", "loop", "members", "position", "root", "size")
 
@@ -62,7 +72,7 @@ class FusionGroup:
         self.position = position
         self.loop: Shape = root.op.loop
         self.members: list[Member] = []
-        self.buffers: set[tuple[Node, DType | None]] = set()  # were all of them stored
+        self.buffers: set[tuple[Node, DType | None]] = set()
         self.size = 0
         self.cost = 0
 
@@ -71,7 +81,8 @@ class Fusion:
     """The partition of a program into kernels.
 
     Attributes:
-        groups: The kernels to be, in program order.
+        groups: The fusion groups, in program order.
+        first_word: The position in the program's words at which each node's `args` start.
         in_place: The writes that may overwrite the memory of the value they replace.
     """
 
@@ -83,12 +94,13 @@ class Fusion:
         self._kept = program.kept
         self.first_word = program.first_words()
         self._edges = {node: self._own_edges(node) for node in program.nodes}
-        self._work: dict[Node, float] = {}
+        self._work: dict[Node, float] = {}  # the `_estimate` of each node that may be fused
         last_reader = {}
         for position, node in enumerate(program.nodes):
             last_reader.update(dict.fromkeys(node.inputs, position))
             if options.fuse and node.op.inline and node not in self._kept:
                 self._work[node] = self._estimate(node)
+        # For each node whose memory a write takes over, this has the position of that write.
         self._overwritten = {
             node.inputs[0]: position
             for position, node in enumerate(program.nodes)
@@ -98,14 +110,17 @@ class Fusion:
             and last_reader[node.inputs[0]] == position
         }
         self.in_place = {program.nodes[position] for position in self._overwritten.values()}
+        # For each node not yet placed, this has the groups that read it, with their strides and
+        # offsets, and the words that those offsets came from.
         self._uses: dict[Node, dict[tuple[FusionGroup, Shape, int], set[int]]] = {}
-        self._in_memory: set[Node] = set()
+        self._in_memory: set[Node] = set()  # the nodes that some reader needs stored
         self.groups: list[FusionGroup] = []
         for position in reversed(range(len(program.nodes))):
             self._place(program.nodes[position], position)
         self.groups.reverse()
 
     def _own_edges(self, node: Node) -> list[Edge]:
+        """Return a node's reads, in the coordinates of its own loop."""
         return [self._own_edge(node, read) for read in node.op.reads]
 
     def _own_edge(self, node: Node, read: Read) -> Edge:
@@ -114,16 +129,17 @@ class Fusion:
         source, layout = node.inputs[read.operand], node.op.operands[read.operand]
         offset = Word(self.first_word[node] + read.operand, read.shift)
         if (layout.high - layout.low + 1) * layout.dtype.itemsize == source.layout.nbytes:
-            offset = Word(0, read.shift - layout.low)  # a view this wide can start nowhere else
+            offset = Word(0, read.shift - layout.low)  # a view of the whole span has a fixed offset
         fuse = read.fuse and layout.dtype == source.layout.dtype
         return Edge(source, layout.dtype, read.strides, offset, fuse)
 
     def _cost(self, node: Node) -> int:
+        """Return roughly the instructions for one element of a node, emulation included."""
         layouts = (node.layout, *node.op.operands)
         return int(node.op.cost * max(self._target.slowdown(x.dtype) for x in layouts))
 
     def _estimate(self, node: Node) -> float:
-        """The cost of one element, if all that can be is fused into it."""
+        """Return the cost in bytes of one element, if all that can be fused into it is."""
         instruction = INSTRUCTION_BYTES * max(1, node.layout.dtype.itemsize // 4)
         work = self._cost(node) * instruction
         edges = {(e.source, e.strides, e.offset.plus): e for e in self._edges[node]}
@@ -131,11 +147,12 @@ class Fusion:
             if source is not None and dtype is not None:
                 share = min(1.0, source.layout.size / node.layout.size)
                 fetch = self._work.get(source, dtype.itemsize) if fuse else dtype.itemsize
-                # What is broadcast will be stored if it is costly, and then only loaded.
+                # A broadcast operand will be stored if it is costly, so it costs a load at most.
                 work += min(fetch, dtype.itemsize * share + instruction) if share < 1 else fetch
         return min(work, 1e9)
 
     def _place(self, node: Node, position: int) -> None:
+        """Fuse a node into the kernels that read it, or make it the root of a new group."""
         uses = self._uses.pop(node, {})
         members = self._fused(node, uses)
         if members is None:
@@ -163,7 +180,7 @@ class Fusion:
     def _fused(
         self, node: Node, uses: dict[tuple[FusionGroup, Shape, int], set[int]]
     ) -> list[tuple[FusionGroup, Member]] | None:
-        """The node as a member of each kernel that wants it, or None if it should be stored."""
+        """Return the node as a member of each kernel that reads it, or None to store it."""
         if node not in self._work or node in self._in_memory or len(uses) > MAX_USES:
             return None
         if node.op.primitive.has_effect and not any(_covers(g.loop, s, node) for g, s, _ in uses):
@@ -190,9 +207,11 @@ class Fusion:
         return members
 
     def _is_cheaper_fused(self, node: Node, groups: list[FusionGroup]) -> bool:
+        """Return whether computing a node in each group costs no more than storing it."""
         size, work, op = node.layout.size, self._work[node], node.op
         if len(groups) == len(op.reads) == len(node.inputs) == self._cost(node) == 1:
-            (source,) = node.inputs  # as where a row's index is scaled: one load stands for another
+            # A cheap function of one stored value, such as a scaled index, needs no extra load.
+            (source,) = node.inputs
             if source not in self._work and source.layout.dtype == node.layout.dtype:
                 return True
         repeats = [math.prod(group.loop) / size for group in groups]
@@ -202,12 +221,13 @@ class Fusion:
         return sum(repeats) * work <= work + traffic + dispatch
 
     def _is_temporary(self, x: Node, dtype: DType | None) -> bool:
-        """Whether a value is sure to be stored, but only until its last reader has run."""
+        """Return whether a value is sure to be stored, but only until its last reader runs."""
         if x.op is LEAF or x in self._kept:
             return False
         return x in self._in_memory or not x.op.inline or dtype != x.layout.dtype
 
     def _fits(self, group: FusionGroup, member: Member, times: int) -> bool:
+        """Return whether a group stays within its limits if a member is added some times."""
         node, windows = member.node, self._target.windows
         if group.size + times * _size(member) > MAX_MEMBERS:
             return False
@@ -218,18 +238,18 @@ class Fusion:
         waiting = sum(x.layout.nbytes for x, dtype in buffers if self._is_temporary(x, dtype))
         if waiting > max(MAX_WAITING_BYTES, MAX_WAITING * node.layout.nbytes):
             return False
-        # Room for the result, or for a staged copy of it, and for a search's positions.
+        # The kernel also binds its result or a staged copy of it, and perhaps a search's positions.
         outputs = windows(group.root.layout.nbytes) + (not group.root.op.inline)
         bindings = outputs + sum(windows(source.layout.nbytes) for source, _ in buffers)
         return len(buffers) < MAX_BUFFERS and bindings <= self._target.max_bindings
 
 
 def _covers(loop: Shape, strides: Shape, node: Node) -> bool:
-    """Whether a loop reads every element of a node."""
+    """Return whether a loop reads every element of a node."""
     moving = tuple(size if stride else 1 for size, stride in zip(loop, strides))
     return math.prod(moving) == node.layout.size and _layouts.is_injective(moving, strides)
 
 
 def _size(member: Member) -> int:
-    """One for an ordinary node; more for one that may need many parameters."""
+    """Return what a member counts towards MAX_MEMBERS: more than 1 if it has many parameters."""
     return max(1, sum(1 + len(edge.strides) // 4 for edge in member.edges) // 2)

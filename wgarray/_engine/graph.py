@@ -1,4 +1,4 @@
-"""A captured program, which can be run again under other transforms."""
+"""A graph: a captured program, like JAX's jaxpr, which can be run again under other traces."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -21,12 +21,14 @@ class Reference(NamedTuple):
 
 
 class Equation(NamedTuple):
+    """One operation of a graph, which reads views of numbered values and defines new ones."""
+
     action: Op | HigherOrderOp
     operands: tuple[Reference, ...]
-    results: tuple[int, ...]  # a write's is the new contents of its first operand
+    results: tuple[int, ...]  # for a write, the new contents of its first operand
     scalars: bytes
     stream: Stream
-    line: tuple[str, int]  # the user's
+    line: tuple[str, int]  # the user's file and line
 
     @property
     def has_effect(self) -> bool:
@@ -34,12 +36,13 @@ class Equation(NamedTuple):
 
 
 class Graph:
-    """Instructions over numbered values, each of which is the whole of a storage.
+    """Equations over numbered values, each of which is the whole of a storage.
 
     Attributes:
         inputs: The numbers of the values that a caller gives.
-        outputs: Views of any values.
-        layouts: Of every value, by number.
+        equations: The operations, in order.
+        outputs: The results, which may be views of any values.
+        layouts: The layout of every value, by its number.
         constants: The values that were uploaded during the capture.
         scalars: The numbers of the fills whose value is given at each replay.
     """
@@ -53,54 +56,56 @@ class Graph:
         constants: dict[int, Storage],
         scalars: Sequence[int] = (),
     ) -> None:
-        """Keeps the equations that the outputs need, and the checks that the inputs allow."""
+        """Keep the equations that the outputs need, and those with effects that can run."""
         self.inputs, self.outputs, self.layouts = list(inputs), list(outputs), layouts
         self.scalars = scalars
         given, possible = set(inputs), []
         known = given | set(constants)
-        for step in equations:
-            if not given.issuperset(step.results) and all(x.number in known for x in step.operands):
-                known.update(step.results)
-                possible.append(step)
+        for equation in equations:
+            if not given.issuperset(equation.results) and all(
+                x.number in known for x in equation.operands
+            ):
+                known.update(equation.results)
+                possible.append(equation)
         needed = {x.number for x in outputs}
         self.equations: list[Equation] = []
-        for step in reversed(possible):
-            if step.has_effect or not needed.isdisjoint(set(step.results) - given):
-                needed.update(x.number for x in step.operands)
-                self.equations.append(step)
+        for equation in reversed(possible):
+            if equation.has_effect or not needed.isdisjoint(set(equation.results) - given):
+                needed.update(x.number for x in equation.operands)
+                self.equations.append(equation)
         self.equations.reverse()
         self.constants = {n: x for n, x in constants.items() if n in needed and n not in given}
 
     def part(self, inputs: Sequence[int], outputs: Sequence[Reference]) -> "Graph":
-        """The equations between any values."""
+        """Return the graph that leads from any of this one's values to any others."""
         return Graph(inputs, self.equations, outputs, self.layouts, self.constants)
 
     def reached(self, numbers: Iterable[int]) -> set[int]:
-        """Some values, and all that depend on them."""
+        """Return the numbers of some values, and of all the values that depend on them."""
         found = set(numbers)
-        for step in self.equations:
-            if any(x.number in found for x in step.operands):
-                found.update(step.results)
+        for equation in self.equations:
+            if any(x.number in found for x in equation.operands):
+                found.update(equation.results)
         return found
 
     def depending(self, flags: Sequence[bool]) -> list[bool]:
-        """Which outputs depend on the flagged inputs."""
+        """Return whether each output depends on the inputs that are flagged."""
         found = self.reached(n for n, flag in zip(self.inputs, flags) if flag)
         return [x.number in found for x in self.outputs]
 
     def __call__(self, inputs: Sequence[Value]) -> list[Value]:
-        """Do the equations again, on values that are each the whole of a storage."""
+        """Run the equations under the open traces. Each input is the whole of a storage."""
         held = self.constants | {n: x._storage for n, x in zip(self.inputs, inputs, strict=True)}
-        last = {x.number: step for step in self.equations for x in step.operands}
+        last = {x.number: equation for equation in self.equations for x in equation.operands}
         for x in self.outputs:
             last.pop(x.number, None)
-        for step in self.equations:
-            action, references, numbers, scalars, stream, _ = step
+        for equation in self.equations:
+            action, references, numbers, scalars, stream, _ = equation
             operands = [Value(held[n], layout, offset) for n, layout, offset in references]
             if isinstance(action, Op) and action.is_write:
                 operands[0] = share(operands[0])
             for x in references:  # a value without an owner can be fused, or overwritten
-                if last.get(x.number) is step:
+                if last.get(x.number) is equation:
                     held.pop(x.number, None)
             if isinstance(action, Op):
                 require_on(stream, [x._storage for x in operands])

@@ -1,4 +1,4 @@
-"""What has been worked out from a value, kept for as long as that value lives unchanged."""
+"""Memoizes what is computed from a value, for as long as that value lives unchanged."""
 
 from collections.abc import Callable, Hashable, Sequence
 
@@ -15,10 +15,11 @@ def _has_failed(x: Value) -> bool:
 def memoized(
     x: Value, key: Hashable, compute: Callable[[], Sequence[Value]], at_once: bool = True
 ) -> Sequence[Value]:
-    """`compute()`, which depends only on the key and on `x`, and has no derivative.
+    """Return `compute()`, or its earlier result for the same value and key.
 
-    A value remembers just its latest result. Unless `at_once`, that is kept only from the second
-    time of asking, so that a single use holds no memory.
+    The result must depend only on `x` and `key`, and have no derivative. A node remembers just its
+    latest result. Unless `at_once` is true, the result is kept only from the second request, so
+    that a single use holds no memory.
     """
     if x._storage.marks is not None or capturing() is not None:
         return compute()

@@ -1,4 +1,4 @@
-"""Describes an open device to the code generator."""
+"""Describes an open device to the code generator, by its limits and by a few tiny shaders."""
 
 import numpy
 
@@ -10,7 +10,7 @@ from wgarray._runtime.interface import Runtime
 
 
 def _has_fused_multiply_add(runtime: Runtime, dtype: DType) -> bool:
-    """WGSL allows `fma` to round twice, and Mesa 22 does."""
+    """Test whether `fma` rounds once. WGSL allows it to round twice, and Mesa 22 does so."""
     e = 2.0 ** -(numpy.finfo(dtype).nmant - 2)
     numbers = numpy.array([1 + e, 1 + e, -1 - 2 * e], dtype)
     source = wgsl_file("probe").replace("REAL", f"f{8 * dtype.itemsize}")
@@ -18,7 +18,10 @@ def _has_fused_multiply_add(runtime: Runtime, dtype: DType) -> bool:
 
 
 def _converts_halves(runtime: Runtime) -> bool:
-    """WGSL allows `pack2x16float` to truncate and to flush, and leaves overflow undefined."""
+    """Test whether `pack2x16float` rounds as NumPy does.
+
+    WGSL allows it to truncate and to flush subnormals, and leaves overflow undefined.
+    """
     ties = [1 + 2.0**-11, 1 + 3 * 2.0**-11, 2.0**-25, 3 * 2.0**-25, 65520]
     others = [1 + 2.0**-11 + 2.0**-23, 2.0**-24, 1e-6, 65519, 1e30, numpy.inf, numpy.nan, 0]
     numbers = numpy.outer([1, -1], ties + others).astype(FLOAT32).ravel()
@@ -28,6 +31,7 @@ def _converts_halves(runtime: Runtime) -> bool:
 
 
 def describe_target(device: Device, runtime: Runtime) -> Target:
+    """Return the `Target` for which to write the device's shaders."""
     float64 = FLOAT64 in device.native_dtypes
     return Target(
         int64=INT64 in device.native_dtypes,

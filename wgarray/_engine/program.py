@@ -1,4 +1,4 @@
-"""The live part of a stream, and the key under which its plan is cached."""
+"""A program: the live nodes of one flush, and the key under which their plan is cached."""
 
 from collections.abc import Container, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ class Program:
 
     Attributes:
         nodes: Those nodes, in program order.
-        numbers: A number for each of them and of their inputs, equal in equal programs.
+        numbers: A number for each node and each input. Equal programs number them alike.
         kept: The numbered nodes that must outlive the flush.
         inputs: The numbered nodes that were computed earlier.
         words: A zero, then the `args` of `nodes`, last node first.
@@ -33,7 +33,7 @@ class Program:
     __slots__ = ("inputs", "kept", "key", "nodes", "numbers", "words")
 
     def __init__(self, pending: Sequence[Node], held: Container[Node]) -> None:
-        """`held` are nodes that a later part of the stream reads."""
+        """Find the live nodes among `pending`. A later part of the stream reads those in `held`."""
         nodes, args = [], [b"\0\0\0\0"]
         kept = set()
         key: list[Hashable] = []
@@ -65,7 +65,7 @@ class Program:
         self.key = tuple(key)
 
     def first_words(self) -> dict[Node, int]:
-        """Where each node's `args` start in `words`."""
+        """Return the position in `words` at which each node's `args` start."""
         starts, position = {}, 1
         for node in reversed(self.nodes):
             starts[node] = position

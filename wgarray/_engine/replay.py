@@ -1,4 +1,4 @@
-"""Runs a graph again and again, with no Python for each operation."""
+"""A replay: a graph that is planned once, and then runs with no Python for each operation."""
 
 import itertools
 from collections.abc import Sequence
@@ -22,23 +22,25 @@ from wgarray._errors import run_to_completion
 from wgarray._lru import LruCache
 from wgarray._runtime.interface import Command
 
-MAX_VARIANTS = 8  # plans of one stage, for different sets of inputs that it may overwrite
+MAX_VARIANTS = 8  # the plans of one stage, for different sets of inputs that it may overwrite
 
 
 def _is_sole_owner(storage: Storage) -> bool:
+    """Return whether no other storage shares this one's node."""
     owner = storage.node.owner
     return not isinstance(owner, Owners) or all(x() in (storage, None) for x in owner)
 
 
 def _hand_over(written: Sequence[Storage], outputs: Sequence[Storage]) -> None:
+    """Give each written storage the contents of the output in the same position."""
     for storage, contents in zip(written, outputs):
         rebind(storage, contents)
 
 
-class _Variant:
-    """A stage's plan, and where its inputs, outputs and scalars are."""
+class _StagePlan:
+    """A stage's plan for one set of overwritten inputs, and where its values are in it."""
 
-    def __init__(self, stage: "_Stage", overwritten: Sequence[int]) -> None:
+    def __init__(self, stage: "_PlannedStage", overwritten: Sequence[int]) -> None:
         layouts, stream = stage.graph.layouts, stage.stream
         nodes = {n: Node(LEAF, (), b"", layouts[n], stream, nobody) for n in stage.inputs}
         pending, lines = [], {}
@@ -67,18 +69,22 @@ class _Variant:
         ]
 
 
-class _Stage:
-    """Operations with no routine between them, planned as a whole."""
+class _PlannedStage:
+    """A run of equations on one device with no higher-order op, planned as a whole."""
 
     def __init__(self, graph: Graph, equations: list[Equation], later: set[int]) -> None:
         self.graph, self.equations, self.stream = graph, equations, equations[0].stream
-        made = {step.results[0] for step in equations}
-        self.inputs = sorted({x.number for step in equations for x in step.operands} - made)
+        made = {x.results[0] for x in equations}
+        self.inputs = sorted({x.number for equation in equations for x in equation.operands} - made)
         self.outputs = sorted(made & later)
-        self._variants: LruCache[tuple[int, ...], _Variant] = LruCache(MAX_VARIANTS)
+        self._variants: LruCache[tuple[int, ...], _StagePlan] = LruCache(MAX_VARIANTS)
 
     def run(self, held: dict[int, Storage], spent: Sequence[int], scalars: Sequence[bytes]) -> None:
-        """`spent` are the inputs that nothing needs afterwards, unless it owns them too."""
+        """Queue the stage, and add its outputs to `held`, the storages by value number.
+
+        The graph has no further use for the inputs in `spent`, so they may be overwritten unless
+        another storage shares them.
+        """
         self.stream.run_locked(self._run, held, spent, scalars)
 
     def _run(
@@ -89,7 +95,7 @@ class _Stage:
     def prepare(
         self, held: dict[int, Storage], spent: Sequence[int], scalars: Sequence[bytes]
     ) -> tuple[LoadedPlan, list[Command], list[Line]]:
-        """What to commit. The outputs are added to `held`, and are right once that is done."""
+        """Return the arguments of `Stream.commit`, and add the outputs to come to `held`."""
         stream = self.stream
         if other_streams:
             require_on(stream, [held[n] for n in self.inputs])
@@ -97,7 +103,7 @@ class _Stage:
         overwritten = tuple([n for n in spent if _is_sole_owner(held[n])])
         variant = self._variants.get(overwritten)
         if variant is None:
-            variant = self._variants.put(overwritten, _Variant(self, overwritten))
+            variant = self._variants.put(overwritten, _StagePlan(self, overwritten))
         words, loaded = variant.words, variant.loaded
         if variant.scalars:
             words = words.copy()
@@ -113,8 +119,8 @@ class _Stage:
         return loaded, loaded.commands(words, leases), variant.lines
 
 
-class _Call:
-    """A routine between stages."""
+class _HostStage:
+    """A higher-order op, which Python evaluates between planned stages."""
 
     def __init__(self, equation: Equation) -> None:
         self._equation = equation
@@ -127,25 +133,26 @@ class _Call:
         held.update((n, clone_storage(x._storage)) for n, x in zip(numbers, op.evaluate(inputs)))
 
 
-def _grouping(step: Equation) -> object:
-    return step.stream if isinstance(step.action, Op) else step.results
+def _grouping(equation: Equation) -> object:
+    """Return a key that is equal for neighbouring equations of the same stage."""
+    return equation.stream if isinstance(equation.action, Op) else equation.results
 
 
 class Replay:
-    """A graph as plans. Its outputs must each be the whole of a value."""
+    """A graph as a series of stages. Each of its outputs must be the whole of a value."""
 
-    def __init__(self, graph: Graph, expendable: Sequence[int] = ()) -> None:
-        """`expendable` are the positions of the inputs whose memory may be reused."""
+    def __init__(self, graph: Graph, donated: Sequence[int] = ()) -> None:
+        """Split a graph into stages. The inputs at the `donated` positions may be overwritten."""
         self._graph = graph
         self._outputs = [x.number for x in graph.outputs]
         groups = [list(group) for _, group in itertools.groupby(graph.equations, _grouping)]
-        precious = {*graph.inputs, *graph.constants} - {graph.inputs[i] for i in expendable}
+        protected = {*graph.inputs, *graph.constants} - {graph.inputs[i] for i in donated}
         later = set(self._outputs)
-        self._parts: list[tuple[_Stage | _Call, list[int]]] = []
+        self._parts: list[tuple[_PlannedStage | _HostStage, list[int]]] = []
         for group in reversed(groups):
             is_stage = isinstance(group[0].action, Op)
-            part = _Stage(graph, group, later) if is_stage else _Call(group[0])
-            self._parts.append((part, [n for n in part.inputs if n not in later | precious]))
+            part = _PlannedStage(graph, group, later) if is_stage else _HostStage(group[0])
+            self._parts.append((part, [n for n in part.inputs if n not in later | protected]))
             later.update(part.inputs)
         self._parts.reverse()
         # An output that is an input, or is given twice, needs a storage of its own.
@@ -167,14 +174,15 @@ class Replay:
         scalars: Sequence[bytes] = (),
         written: Sequence[Storage] = (),
     ) -> list[Storage]:
-        """No storage may be given twice if it is expendable. Queues the work without submitting.
+        """Queue the graph's work without submitting it, and return its outputs.
 
-        The storages of `written` take the contents of the first outputs: all of them, or none.
+        No donated storage may be given twice. The storages in `written` take the contents of the
+        first outputs: either all of them do, or none.
         """
         held = dict(zip(self._graph.inputs, inputs))
         held.update(self._graph.constants)
         for part, spent in self._parts:
-            if written and isinstance(part, _Stage) and self.is_atomic:
+            if written and isinstance(part, _PlannedStage) and self.is_atomic:
                 return part.stream.run_locked(self._update, part, held, spent, scalars, written)
             part.run(held, spent, scalars)
             for number in spent:
@@ -186,18 +194,22 @@ class Replay:
 
     def _update(
         self,
-        stage: _Stage,
+        stage: _PlannedStage,
         held: dict[int, Storage],
         spent: Sequence[int],
         scalars: Sequence[bytes],
         written: Sequence[Storage],
     ) -> list[Storage]:
-        """The old contents may be overwritten, so they are given up in the same commit."""
+        """Run the only stage and update `written` in one commit.
+
+        The stage may overwrite their old contents, so no interrupt may come between the two.
+        """
         work, outputs = stage.prepare(held, spent, scalars), self._collect(held)
         stage.stream.commit(*work, partial(_hand_over, written, outputs))
         return outputs
 
     def _collect(self, held: dict[int, Storage]) -> list[Storage]:
+        """Return the outputs, each in a storage of its own."""
         outputs = [held[number] for number in self._outputs]
         for position in self._shared:
             outputs[position] = clone_storage(outputs[position])

@@ -1,4 +1,4 @@
-"""Turns fused groups into steps: stages overlapping writes, and joins loops of one shape."""
+"""Turns fusion groups into steps. It stages overlapping writes, and joins loops of one shape."""
 
 import math
 from collections.abc import Hashable
@@ -19,17 +19,25 @@ from wgarray._kernels import rows
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._layouts import Shape
 
-MAX_STORES = 8  # in one kernel
+MAX_STORES = 8  # the most stores in one kernel
 
-_NOWHERE = Block(0)
+_NOWHERE = Block(0)  # the block of a place that stands for the loop's own positions
 
 
 def _whole(block: Block, shape: Shape, dtype: DType) -> Place:
+    """Return the place of a C-order array that fills a block."""
     return Place(block, dtype, _layouts.moving_strides(_layouts.dense(shape, dtype)))
 
 
 class Schedule:
-    """The steps of a program, and the block of each value that is in memory."""
+    """The kernels of a program, in order.
+
+    Attributes:
+        steps: One step for each dispatch.
+        blocks: The block of each node that is in memory.
+        origins: The node for which each step was begun.
+        efforts: The effort of each step, in simple operations.
+    """
 
     def __init__(
         self, program: Program, target: Target, assumptions: Assumptions, options: Options
@@ -40,8 +48,8 @@ class Schedule:
         self._joins = options.fuse
         self.blocks = {node: Block(node.layout.nbytes) for node in program.inputs}
         self.steps: list[Step] = []
-        self.origins: dict[Step, Node] = {}  # the node for which each step was begun
-        self.efforts: dict[Step, float] = {}  # in simple operations
+        self.origins: dict[Step, Node] = {}
+        self.efforts: dict[Step, float] = {}
         for group in self._fusion.groups:
             last = len(self.steps) - 1
             self._lower(group)
@@ -53,7 +61,7 @@ class Schedule:
             self._join_rows()
 
     def _account(self, group: FusionGroup, last: int) -> None:
-        """For the steps after `last`, or for that one if the group has joined it."""
+        """Charge a group to the steps after number `last`, or to that step if it joined it."""
         begun = self.steps[last + 1 :]
         self.origins.update(dict.fromkeys(begun, group.root))
         steps = begun or self.steps[last:]
@@ -64,6 +72,7 @@ class Schedule:
             self.efforts[step] = self.efforts.get(step, 0) + effort
 
     def _lower(self, group: FusionGroup) -> None:
+        """Add the steps that compute a group's root."""
         root, op = group.root, group.root.op
         if root in self._fusion.in_place:
             block = self.blocks[root.inputs[0]]
@@ -71,7 +80,7 @@ class Schedule:
             block = Block(root.layout.nbytes)
             if op.is_write:
                 self._copy(self.blocks[root.inputs[0]], block)
-        lowering = self._express(group)
+        lowering = self._build_body(group)
         self.blocks[root] = block
         if op.inline:
             store = Store(
@@ -85,12 +94,13 @@ class Schedule:
             self._append(self._without_races(step) if op.is_write else step)
 
     def _copy(self, source: Block, result: Block) -> None:
+        """Add a step that copies one block to another, word by word."""
         body = Body((ceil_div(source.nbytes, 4),))
         value = body.load(Place(source, UINT32, (1,)))
         self.steps.append(ElementwiseStep(body, [Store(Place(result, UINT32, (1,)), value)]))
 
-    def _express(self, group: FusionGroup) -> Lowering:
-        """Build the body of a group, up to the arguments of its root."""
+    def _build_body(self, group: FusionGroup) -> Lowering:
+        """Write a group's members into a body, and return what its root is lowered with."""
         body, peek = Body(group.loop), self._assumptions.peek
         values: dict[tuple[Node, Shape, int], int] = {}
         places: dict[Hashable, Place] = {}
@@ -116,12 +126,13 @@ class Schedule:
         return lowering
 
     def _canonical(self, places: dict[Hashable, Place], place: Place) -> Place:
-        """One name for equal places, so that they are loaded once."""
+        """Return the first place seen that equals this one, so that it is loaded once."""
         first = places.setdefault((*place[:3], self._assumptions.peek(place.offset)), place)
         self._assumptions.keep_distance(first.offset.number, place.offset.number)
         return first
 
     def _races(self, shape: Shape, store: Store, loads: list[Instruction]) -> bool:
+        """Return whether a store may overwrite what another invocation loads."""
         return any(
             load.detail.block is store.place.block
             and (
@@ -133,7 +144,7 @@ class Schedule:
         )
 
     def _without_races(self, step: Step) -> Step:
-        """Where a write overlaps what it reads, compute its operands into temporaries first."""
+        """Return a write's step, with the operands that overlap it staged in temporaries."""
         assert isinstance(step, ElementwiseStep)
         body, (store,) = step.body, step.stores
         staged = {}
@@ -151,6 +162,7 @@ class Schedule:
         return ElementwiseStep(body, [store.renumbered(staged)])
 
     def _append(self, step: Step) -> None:
+        """Add a step, or join it to the last one if both are loops that can be joined."""
         last = self.steps[-1] if self.steps and self._joins else None
         if (
             isinstance(last, ElementwiseStep)
@@ -174,6 +186,7 @@ class Schedule:
         self.steps = steps
 
     def _longest_by_rows(self, start: int, last_read: dict[Block, int]) -> tuple[Step, int]:
+        """Join the longest run of row steps from `start`. Return the step and the run's end."""
         best = self.steps[start], start + 1
         model = next(filter(None, map(rows.as_rows, self.steps[start : start + 2])), None)
         joined = model and rows.beside(self.steps[start], model)
@@ -192,6 +205,7 @@ class Schedule:
         return best
 
     def _can_join(self, first: ElementwiseStep, second: ElementwiseStep) -> bool:
+        """Return whether two loops share data, fit in one kernel, and would not race."""
         shape, stores = first.body.shape, first.stores + second.stores
         if second.body.shape != shape or len(stores) > MAX_STORES:
             return False
@@ -226,7 +240,7 @@ class Schedule:
         )
 
     def _join(self, first: ElementwiseStep, second: ElementwiseStep) -> None:
-        """Extend `first`. What `second` would load of its stores comes from registers instead."""
+        """Add `second` to `first`. What it would load of `first`'s stores stays in registers."""
         body, assumptions = first.body, self._assumptions
         earlier = [load.detail for load in body.loads(first.operands())]
         places: dict[Hashable, Place] = {(*p[:3], assumptions.peek(p.offset)): p for p in earlier}
@@ -252,7 +266,7 @@ class Schedule:
             first.stores.append(store.renumbered(numbers))
 
     def _drop_unread_stores(self) -> None:
-        """Joining loops can leave a stored value with no reader."""
+        """Remove the stores, and then the steps, that joining has left with no reader."""
         read = {block for node, block in self.blocks.items() if node.op.primitive.has_effect}
         steps = []
         for step in reversed(self.steps):

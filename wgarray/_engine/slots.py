@@ -1,4 +1,4 @@
-"""Shares a plan's buffers among its blocks."""
+"""Assigns a plan's blocks to buffer slots, so that a dead value's buffer is used again."""
 
 from collections.abc import Iterable, Sequence
 
@@ -19,27 +19,29 @@ def allocate(
     target: Target,
     reuse: bool,
 ) -> list[int]:
-    """Give each block a slot, and return the slots' capacities; the inputs' come first.
+    """Give each block a slot, and return the slots' capacities. The inputs' slots come first.
 
-    A slot is free again after the last step that uses its block, unless the block is kept.
-    That step itself may overwrite it, where each invocation replaces just what it read.
+    A slot is free again after the last step that uses its block, unless the block is kept. That
+    step may itself write its result there, if each invocation overwrites only what it has read.
     """
     capacities: list[int] = []
     free: list[int] = []
 
     def fits(slot: int, block: Block) -> bool:
+        """Return whether a slot holds a block without wasting too much."""
         needed = capacity_for(block.nbytes)
         # A kept buffer must be of the capacity that later plans will take it to have.
         most = needed if block.kept or needed > target.binding_bytes else needed * MAX_WASTE
         return needed <= capacities[slot] <= most
 
     def assign(block: Block) -> None:
+        """Put a block in the free slot that is nearest its size, or else in a new one."""
         is_apart = block.kept and block.nbytes <= SMALL_RESULT
         options = [] if is_apart else [slot for slot in free if fits(slot, block)]
         needed = capacity_for(block.nbytes)
-        if not options and not is_apart:  # enlarging one costs less than a new one
+        if not options and not is_apart:  # enlarging a free slot costs less than adding one
             own = [slot for slot in free if slot >= len(inputs)]
-            options = [r for r in own if needed // MAX_WASTE <= capacities[r] < needed]
+            options = [slot for slot in own if needed // MAX_WASTE <= capacities[slot] < needed]
         if options:
             block.slot = min(options, key=lambda slot: abs(capacities[slot] - needed))
             capacities[block.slot] = max(capacities[block.slot], needed)
@@ -69,6 +71,6 @@ def allocate(
                 dying.remove(donor)
         free.extend(block.slot for block in dying)
     for block in outputs:
-        if block.slot < 0:  # nothing writes it
+        if block.slot < 0:  # no step writes this output
             assign(block)
     return capacities

@@ -1,4 +1,4 @@
-"""Finding adapters, and what each can do."""
+"""Finds the adapters, describes what each can do, and chooses the default one."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ from wgarray._runtime.allocator import Handle
 from wgarray._runtime.failures import process
 from wgarray._runtime.native import shorten_start
 
-# WebGPU's defaults for the limits that wgarray depends on.
+# These are WebGPU's defaults for the limits that wgarray depends on.
 _BASELINE_LIMITS = {
     "max-buffer-size": 256 << 20,
     "max-storage-buffer-binding-size": 128 << 20,
@@ -107,6 +107,7 @@ def quiet_drivers() -> Iterator[None]:
 
 
 def _rank(adapter: Handle) -> tuple[bool, int, int]:
+    """Return a key that sorts the best adapter first."""
     kind, backend = adapter.info["adapter_type"], adapter.info["backend_type"]
     kinds = list(_KINDS)
     return (
@@ -117,7 +118,7 @@ def _rank(adapter: Handle) -> tuple[bool, int, int]:
 
 
 def _can_compute(info: Mapping[str, str]) -> bool:
-    """wgpu lists OpenGL contexts that are too old for compute shaders, as NVIDIA's can be."""
+    """Return False for an OpenGL context too old for compute shaders, as NVIDIA's can be."""
     version = re.search(r"(ES )?(\d+)\.(\d+)", info["description"])
     if info["backend_type"] != "OpenGL" or version is None:
         return True
@@ -125,8 +126,8 @@ def _can_compute(info: Mapping[str, str]) -> bool:
 
 
 def enumerate_adapters() -> list[Handle]:
-    """wgpu's usable adapters, best first."""
-    import wgpu  # most of a second, so not at import
+    """Return wgpu's usable adapters, best first."""
+    import wgpu  # this takes most of a second, so `import wgarray` leaves it out
 
     process.claim()
     with quiet_drivers():
@@ -137,11 +138,12 @@ def enumerate_adapters() -> list[Handle]:
 
 @cache
 def all_devices() -> tuple[Device, ...]:
+    """Return a device for each usable adapter, best first."""
     return tuple(Device(index, adapter) for index, adapter in enumerate(enumerate_adapters()))
 
 
 def find_device(wanted: str) -> Device:
-    """The best device with this index or with this text in its name or backend."""
+    """Return the device with this index, or the best with this text in its name or backend."""
     found = all_devices()
     if not found:
         raise DeviceError(_NO_ADAPTER)
@@ -157,7 +159,7 @@ def find_device(wanted: str) -> Device:
 
 @cache
 def first_device() -> Device:
-    """The default of the process."""
+    """Return the default device of the process, which WGARRAY_DEVICE chooses."""
     try:
         return find_device(_config.device())
     except ValueError as error:
@@ -170,11 +172,13 @@ preferred_device = _preferred.get
 
 
 def default_device() -> Device:
+    """Return the device on which new arrays are made in this context."""
     return preferred_device() or first_device()
 
 
 @contextlib.contextmanager
 def preferring(device: Device) -> Iterator[None]:
+    """Make a device the default within a `with` block."""
     token = _preferred.set(device)
     try:
         yield

@@ -26,6 +26,8 @@ def capacity_for(nbytes: int) -> int:
 
 
 class Buffer:
+    """A device buffer, and how many bytes it may hold."""
+
     __slots__ = ("capacity", "handle", "serial")
 
     _serials = itertools.count()
@@ -45,9 +47,10 @@ class Lease:
 
 
 class Pool:
-    """Buffers by capacity. All work is on one queue, so a freed buffer can be reused at once.
+    """Lends out buffers, and keeps idle ones by capacity.
 
-    No call comes between moving a buffer and counting it, so that an interrupt cannot either.
+    All work is on one queue, so a freed buffer can be used again at once. No call comes between
+    moving a buffer and counting it, so no interrupt can come between them either.
     """
 
     def __init__(
@@ -56,7 +59,7 @@ class Pool:
         destroy: Callable[[list[Buffer]], None],
         limit: int | None,
     ) -> None:
-        self._limit = limit  # on the bytes of all buffers, idle or not
+        self._limit = limit  # the most bytes in all buffers, idle or not
         self._create = create
         self._destroy = destroy
         self._idle: dict[int, dict[Buffer, None]] = {}  # least recently freed capacity first
@@ -64,10 +67,11 @@ class Pool:
         self._busy_bytes = 0
         self._most_busy = 0
         self._leased: dict[weakref.ref[Lease], Buffer] = {}
-        # Its bound `append` is the finaliser: no Python code runs inside the garbage collector.
+        # A lease's finaliser is this queue's `append`, so the collector runs no Python code.
         self._expired: deque[weakref.ref[Lease]] = deque()
 
     def lease(self, capacity: int) -> Lease:
+        """Lend a buffer of at least this capacity, or raise MemoryError."""
         if self._expired:
             self.collect()
         idle = self._idle.get(capacity) or self._roomier(capacity)
@@ -79,7 +83,11 @@ class Pool:
         return self._lend(buffer)
 
     def _roomier(self, capacity: int) -> dict[Buffer, None] | None:
-        """Sizes that depend on data seldom come twice, and would fill the pool."""
+        """Return idle buffers that are a little larger than a capacity, if the pool is full.
+
+        Sizes that depend on data seldom come twice, so waiting for exact matches would fill it
+        further.
+        """
         if capacity < COSTLY_BYTES or self._idle_bytes < IDLE_BYTES:
             return None
         most = capacity * MAX_SLACK
@@ -87,10 +95,10 @@ class Pool:
         return self._idle[min(near)] if near else None
 
     def lease_again(self, capacities: Sequence[int], past: list[list[Buffer]]) -> list[Lease]:
-        """A buffer of each capacity: if it is idle, the one that had its place last time or the
-        time before. A loop then meets the bind groups that it has made, even if it keeps results.
+        """Lend a buffer of each capacity, preferring those that the same plan had before.
 
-        `past` holds those two lists, and is brought up to date.
+        A loop then meets the bind groups that it has made, even if it keeps its results. `past`
+        holds the buffers of the last two runs, and is brought up to date.
         """
         if self._expired:
             self.collect()
@@ -150,7 +158,7 @@ class Pool:
         self._destroy(doomed)
 
     def set_limit(self, limit: int | None) -> int | None:
-        """Returns the one before."""
+        """Limit the bytes of all buffers, or lift the limit with None. Return the old limit."""
         before, self._limit = self._limit, limit
         if limit is not None:
             self.collect()
@@ -158,6 +166,7 @@ class Pool:
         return before
 
     def shortage(self, needed: int | None = None) -> MemoryError:
+        """Return the error that says that the device is out of memory."""
         self.collect()
         amount = "more" if needed is None else f"{needed:,} more bytes"
         limit = "" if self._limit is None else f", under a limit of {self._limit:,}"
@@ -167,6 +176,7 @@ class Pool:
         )
 
     def _allocate(self, capacity: int) -> Buffer:
+        """Create a buffer, after destroying idle ones if they are too many or in its way."""
         allowed = max(IDLE_BYTES, 2 * self._most_busy)
         if self._idle_bytes > allowed:
             self.trim(allowed // 2)

@@ -1,4 +1,7 @@
-"""Large copies in host memory. One core is slower than the bus, above all into untouched pages."""
+"""Copies large blocks of host memory in several threads.
+
+One core is slower than the bus to the device, above all when it writes to untouched pages.
+"""
 
 import mmap
 import os
@@ -8,7 +11,7 @@ from functools import cache
 
 from wgarray._types import Bytes
 
-MIN_PART = 2 << 20  # bytes; waking a thread takes about as long as copying this many
+MIN_PART = 2 << 20  # waking a thread takes about as long as copying this many bytes
 HUGE_PAGE = 2 << 20
 MAX_THREADS = min(8, (os.cpu_count() or 1) // 2)
 
@@ -19,7 +22,10 @@ def _pool() -> ThreadPoolExecutor:
 
 
 def _in_parts(length: int, least: int, work: Callable[[slice], None]) -> None:
-    """No thread is at work once this has returned, unless the wait for them is interrupted."""
+    """Call `work` on slices of at least `least` bytes that cover a length, in parallel.
+
+    No thread is still at work when this returns, unless the wait for them is interrupted.
+    """
     step = -(-length // max(1, min(MAX_THREADS, length // least)))
     started = []
     try:
@@ -35,7 +41,7 @@ def _in_parts(length: int, least: int, work: Callable[[slice], None]) -> None:
 
 
 def copy_bytes(target: Bytes, source: Bytes) -> None:
-    """Between NumPy's vectors of bytes."""
+    """Copy one vector of bytes to another of the same length."""
     if len(source) < 2 * MIN_PART:
         target[:] = source
     else:
@@ -43,7 +49,7 @@ def copy_bytes(target: Bytes, source: Bytes) -> None:
 
 
 def touch_pages(fresh: Bytes) -> None:
-    """Have the system supply a new vector's memory, which takes longer than filling it."""
+    """Make the system supply a new vector's pages, which takes longer than filling them."""
     if len(fresh) >= 2 * HUGE_PAGE:
         _in_parts(
             len(fresh), HUGE_PAGE, lambda span: fresh[span][:: mmap.PAGESIZE].__setitem__(..., 0)

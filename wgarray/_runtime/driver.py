@@ -1,4 +1,4 @@
-"""The calls made for every submission, through wgpu's public API."""
+"""The driver: the calls that are made for every submission, through wgpu's public API."""
 
 import time
 from collections.abc import Sequence
@@ -11,17 +11,20 @@ from wgarray._runtime.allocator import Handle
 from wgarray._runtime.interface import Command, padded
 from wgarray._types import Bytes
 
-MAX_PARAMETER_BYTES = 16 << 10  # of one dispatch
-MAX_BATCH = 128  # dispatches in one submission; the GPU runs one while the host records the next
+MAX_PARAMETER_BYTES = 16 << 10  # the most for one dispatch
+# The most dispatches in one submission. The GPU runs one batch while the host records the next.
+MAX_BATCH = 128
 
 
-# Source buffer and offset, destination buffer and offset, and a size.
+# A copy has a source buffer and offset, a destination buffer and offset, and a size.
 Copy = tuple[Handle, int, Handle, int, int]
 Window = tuple[Handle, int, int]  # a buffer, an offset and a size
 
 
 class Driver:
-    """Works with any wgpu. A ticket, which `submit` returns, stands for that submission.
+    """Records and submits work. It serves any version of wgpu; `native` has a faster subclass.
+
+    A ticket is the number that `submit` returns, and stands for that submission.
 
     Attributes:
         loss: Why the device can no longer be used, once that is so.
@@ -32,7 +35,7 @@ class Driver:
         self.loss: str | None = None
         self._fence = gpu.create_buffer(size=4, usage="COPY_SRC")
         self._alignment = gpu.limits["min-uniform-buffer-offset-alignment"]
-        self._parameters = bytearray()  # of the batch being recorded
+        self._parameters = bytearray()  # the parameters of the batch being recorded
         self._uniform_buffer = gpu.create_buffer(
             size=MAX_BATCH * MAX_PARAMETER_BYTES, usage="UNIFORM|COPY_DST"
         )
@@ -63,15 +66,17 @@ class Driver:
             raise
 
     def _place(self, parameters: bytes) -> int:
-        """The offset that a dispatch's parameters will have in the uniform buffer."""
+        """Add a dispatch's parameters to the batch, and return their uniform buffer offset."""
         offset = len(self._parameters)
         self._parameters += parameters + bytes(-len(parameters) % self._alignment)
         return offset
 
     def shader_module(self, text: str, trusted: bool) -> Handle:
+        """Parse and validate WGSL. A faster driver omits bounds checks if it is `trusted`."""
         return self.gpu.create_shader_module(code=text)
 
     def bind_group(self, layout: Handle, windows: Sequence[Window]) -> Handle:
+        """Return a bind group that shows each window at the binding of the same number."""
         entries = [
             {"binding": number, "resource": {"buffer": buffer, "offset": offset, "size": size}}
             for number, (buffer, offset, size) in enumerate(windows)
@@ -79,7 +84,7 @@ class Driver:
         return self.gpu.create_bind_group(layout=layout, entries=entries)
 
     def submit(self, pending: list[Command], count: int, copies: Sequence[Copy]) -> int:
-        """Start the first `count` commands and then the copies.
+        """Start the first `count` commands and then the copies, and return their ticket.
 
         Whatever interrupts this, the commands leave `pending` if and only if they were started.
         """
@@ -93,13 +98,14 @@ class Driver:
         return 0
 
     def _start(self, encoder: Handle, pending: list[Command], count: int) -> None:
+        """Submit an encoder's work, and take the first `count` commands off `pending`."""
         batch = encoder.finish()
         if self._parameters:
             self.write_small(self._uniform_buffer, self._parameters)
         try:
             del pending[:count]
             self.gpu.queue.submit([batch])
-        except BaseException:  # somewhere inside wgpu, so the work may or may not have started
+        except BaseException:  # raised inside wgpu, so the work may or may not have started
             self.lose("a submission was interrupted")
             raise
 
@@ -117,11 +123,11 @@ class Driver:
         compute.end()
 
     def tick(self) -> float | None:
-        """The seconds in one step of the device's timestamps, if it has any."""
+        """Return the seconds in one step of the device's timestamps, or None if it has none."""
         return None
 
     def time(self, pending: list[Command], count: int) -> list[tuple[float, float]]:
-        """`submit`, but run each dispatch by itself, and return when it started and stopped."""
+        """Run the first `count` commands one by one, and return when each started and stopped."""
         tick, times = self.tick(), []
         if tick is None:
             self.wait(0)
@@ -147,11 +153,11 @@ class Driver:
         return [(start * tick, stop * tick) for start, stop in ticks.tolist()]
 
     def wait(self, ticket: int) -> None:
-        """Return once that submission, at least, has finished."""
+        """Return once the submission with this ticket, at least, has finished."""
         self.gpu.queue.read_buffer(self._fence)
 
     def read(self, staging: Handle, ticket: int, out: Bytes) -> None:
-        """Copy from the start of a mappable buffer that `ticket` last used."""
+        """Copy from the start of a mappable buffer, once the ticket's submission has finished."""
         staging.map_sync("READ")
         try:
             out[:] = numpy.frombuffer(staging.read_mapped(0, padded(len(out))), "u1", len(out))
@@ -159,7 +165,7 @@ class Driver:
             staging.unmap()
 
     def write(self, staging: Handle, ticket: int, data: Bytes) -> None:
-        """Copy to the start of a mappable buffer that `ticket` last used."""
+        """Copy to the start of a mappable buffer, once the ticket's submission has finished."""
         staging.map_sync("WRITE")
         try:
             staging.write_mapped(data)

@@ -16,29 +16,30 @@ def is_from_wgpu(error: BaseException) -> bool:
 
 
 def is_exhaustion(error: BaseException) -> bool:
-    """wgpu reports most of these as validation errors."""
+    """Return whether an error means no memory. wgpu reports most as validation errors."""
     return is_from_wgpu(error) and (
         "OutOfMemory" in type(error).__name__ or "enough memory" in str(error)
     )
 
 
 def is_loss(error: BaseException) -> bool:
+    """Return whether an error means that the device is gone."""
     return is_from_wgpu(error) and "device is lost" in str(error).lower()
 
 
 def cause(error: BaseException) -> str:
-    """The last line of wgpu's message is the most specific."""
+    """Return the last line of wgpu's message, which is the most specific."""
     return (str(error).strip().splitlines() or [type(error).__name__])[-1].strip()
 
 
 class _Process:
-    """A child that is forked once the drivers have started hangs if it calls them."""
+    """Remembers which process started the drivers. A forked child hangs if it calls them."""
 
     def __init__(self) -> None:
         self._owner: int | None = None
 
     def claim(self) -> None:
-        """Call this before asking the drivers for an adapter or a device."""
+        """Raise DeviceError in a forked child. Call this before asking for an adapter or device."""
         self._owner = self._owner or os.getpid()
         if self._owner != os.getpid():
             raise DeviceError(FORKED)

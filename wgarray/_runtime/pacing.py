@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from wgarray._runtime.allocator import Handle
 from wgarray._runtime.interface import MAX_SUBMISSION_SECONDS, Command
 
-MAX_GROWTH = 16  # of the trust in a kernel, from one timed part to the next
-# Simple operations per second on a slow device of each kind.
+MAX_GROWTH = 16  # a kernel's assumed speed grows at most this many times with each timed part
+# A slow device of each kind does this many simple operations in a second.
 RATES = {"discrete": 1e12, "software": 1e10}
 OTHER_RATE = 1e11
-FIRST_GROUP = slice(4, 8)  # in the parameters of a kernel that can run in parts
+FIRST_GROUP = slice(4, 8)  # the parameter bytes that hold the number of a part's first workgroup
 
 _seconds = operator.attrgetter("seconds")
 
@@ -36,16 +36,19 @@ def _part(command: Command, skipped: int, x: int, y: int) -> Command:
 
 
 class Pace:
+    """Decides how much work one submission takes, and learns how fast long kernels really are."""
+
     def __init__(self, kind: str) -> None:
         self.rate = RATES.get(kind, OTHER_RATE)
         self._speedups: weakref.WeakKeyDictionary[Handle, float] = weakref.WeakKeyDictionary()
 
     def _expected(self, command: Command) -> float:
+        """Return a command's estimated seconds, corrected by the times of its kernel's parts."""
         pipeline, seconds = command.pipeline, command.seconds
         return seconds / self._speedups.get(pipeline.handle, 1) if pipeline.in_parts else seconds
 
     def fitting(self, commands: Sequence[Command]) -> int:
-        """How many of the first commands make a submission. None do if the first must be split."""
+        """Return how many of the commands fit in a submission: 0 if the first must be split."""
         if sum(map(_seconds, commands)) > MAX_SUBMISSION_SECONDS:
             total = 0.0
             for count, command in enumerate(commands):
@@ -55,7 +58,7 @@ class Pace:
         return len(commands)
 
     def split(self, command: Command) -> list[Command]:
-        """Commands for the same workgroups, the first of which is short enough."""
+        """Split a command into several, of which the first fits in a submission."""
         x, y = command.x, command.y
         groups = max(1, int(x * y * MAX_SUBMISSION_SECONDS / self._expected(command)))
         rows = max(1, groups // x)
@@ -63,7 +66,7 @@ class Pace:
         return [_part(command, *p) for p in (*parts, (rows * x, x, y - rows)) if p[2]]
 
     def learn(self, part: Command, seconds: float) -> None:
-        """Half of the measured speed is relied on, since other data may take longer."""
+        """Note how long a part took. Half its speed is trusted, as other data may be slower."""
         handle = part.pipeline.handle
         most = MAX_GROWTH * self._speedups.get(handle, 1)
         self._speedups[handle] = min(most, part.seconds / max(2 * seconds, 1e-6))

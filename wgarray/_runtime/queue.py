@@ -15,8 +15,8 @@ from wgarray._runtime.native import best_driver
 from wgarray._runtime.stats import counters
 from wgarray._types import Bytes
 
-MAX_IN_FLIGHT = 32  # submissions; the host then waits for the older half
-FIRST_BATCH = 16  # dispatches with which an idle device starts while the others are recorded
+MAX_IN_FLIGHT = 32  # beyond this many submissions, the host waits for the older half
+FIRST_BATCH = 16  # an idle device starts on this many dispatches while the others are recorded
 CHUNK_BYTES = 16 << 20  # large transfers alternate between two staging buffers of this size
 SMALL_BYTES = 64 << 10  # smaller transfers need no chunks
 
@@ -24,11 +24,12 @@ Staging = list[tuple[Handle, int]]  # two buffers, each with the ticket of its l
 
 
 class Queue:
-    """Collects dispatches and submits them together. Callers hold the device's lock.
+    """Collects dispatches and submits them together. Callers hold the stream's lock.
 
     Attributes:
         pending: The dispatches yet to be submitted. Arrays already count on their results, so one
             leaves the list only by running, and no transfer overtakes it.
+        times: During a profile, when each dispatch started and stopped.
     """
 
     def __init__(self, gpu: Handle, kind: str) -> None:
@@ -36,17 +37,17 @@ class Queue:
         self.pending: list[Command] = []
         self.driver = best_driver(gpu)
         self.pace = pacing.Pace(kind)
-        self.times: list[tuple[float, float]] | None = None  # of each dispatch, in a profile
+        self.times: list[tuple[float, float]] | None = None
         self._tickets: deque[int] = deque()
         self._staging: dict[tuple[str, int], Staging] = {}
 
     def submit_full_batches(self) -> None:
-        """Submit the full batches."""
+        """Submit pending dispatches until at most one batch of them is left."""
         while len(self.pending) > MAX_BATCH:
             self._send_batch(())
 
     def submit(self, copies: Sequence[Copy] = ()) -> int:
-        """Start the pending dispatches and then `copies`. Returns the ticket of the copies."""
+        """Start the pending dispatches and then the copies. Return the ticket of the copies."""
         while self.pending:
             ticket = self._send_batch(copies)
             if ticket is not None:
@@ -59,7 +60,7 @@ class Queue:
         self._send([command], 1, ())
 
     def _send_batch(self, copies: Sequence[Copy]) -> int | None:
-        """If it is the last, the copies go with it and their ticket is returned."""
+        """Submit one batch. If it is the last, add the copies and return their ticket."""
         pending = self.pending
         is_awaited = not self._tickets and len(pending) > 2 * FIRST_BATCH
         count = self.pace.fitting(pending[: FIRST_BATCH if is_awaited else MAX_BATCH])
@@ -72,18 +73,20 @@ class Queue:
         return None
 
     def _send_part(self) -> None:
+        """Run a part of a first dispatch that is too long for one submission, and time it."""
         parts = self.pace.split(self.pending[0])
         self._wait_for_sent()
         began = time.perf_counter()
         self.pending[:1] = parts
-        counters.dispatches -= len(parts) - 1  # so that the count does not depend on speed
+        counters.dispatches -= len(parts) - 1  # the count must not depend on the device's speed
         self._send(self.pending, 1, ())
         self._wait_for_sent()
         self.pace.learn(parts[0], time.perf_counter() - began)
 
     def _send(self, commands: list[Command], count: int, copies: Sequence[Copy]) -> int:
+        """Submit the first `count` commands and the copies, and return their ticket."""
         tickets = self._tickets
-        tickets.append(0)  # stands for all work, in case the real one never comes
+        tickets.append(0)  # this ticket means all work, in case an interrupt loses the real one
         if self.times is None or not count:
             ticket = tickets[-1] = self.driver.submit(commands, count, copies)
         else:
@@ -98,6 +101,7 @@ class Queue:
         return ticket
 
     def _time(self, commands: list[Command], count: int, times: list[tuple[float, float]]) -> None:
+        """Submit commands one by one, and add their times to `times`. Parts count as one."""
         for command, (start, stop) in zip(commands[:count], self.driver.time(commands, count)):
             if times and pacing.first_group(command):
                 times[-1] = times[-1][0], times[-1][1] + stop - start
@@ -110,14 +114,15 @@ class Queue:
             self._tickets.clear()
 
     def wait(self) -> None:
-        """Submit, and wait for all work."""
+        """Submit the pending dispatches, and wait for all work."""
         self.submit()
         self._wait_for_sent()
 
     def _take_staging(self, usage: str, nbytes: int) -> tuple[Staging, int]:
-        """Buffers for a transfer, and their size. A full device can still be read in small steps.
+        """Take two staging buffers for a transfer, and return them with their size.
 
-        A transfer puts them back only if it succeeds: an interrupted one may leave them mapped.
+        If the device has no room for large ones, small ones serve. A transfer puts them back only
+        if it succeeds, since an interrupted one may leave them mapped.
         """
         size = SMALL_BYTES if nbytes <= SMALL_BYTES else CHUNK_BYTES
         try:
@@ -145,12 +150,13 @@ class Queue:
         self._staging[usage, step] = pair
 
     def download(self, parts: Sequence[tuple[Handle, int, int]]) -> Bytes:
-        """Read and join ranges (buffer, offset, size), each of whole words, after all work."""
+        """Wait for all work, and return some ranges (buffer, offset, size) of words, joined."""
         out = numpy.empty(sum(size for _, _, size in parts), "u1")
         usage = "MAP_READ|COPY_DST"
         pair, step = self._take_staging(usage, len(out))
 
         def request(start: int) -> tuple[Handle, int, Bytes]:
+            """Start copying the chunk at `start`, and return the arguments of `Driver.read`."""
             staging = pair[start // step % 2][0]
             copies, position = [], -start
             for buffer, offset, size in parts:
@@ -161,7 +167,7 @@ class Queue:
             return staging, self.submit(copies), out[start : start + step]
 
         current = request(0)
-        touch_pages(out)  # while the device works
+        touch_pages(out)  # the host does this while the device works
         for start in range(step, len(out), step):
             following = request(start)  # the device fills one buffer while the host drains one
             self.driver.read(*current)

@@ -5,6 +5,8 @@ import dataclasses
 
 @dataclasses.dataclass(slots=True)
 class Counters:
+    """The figures that `wgarray.stats` returns."""
+
     dispatches: int = 0
     submits: int = 0
     compiles: int = 0

@@ -27,6 +27,7 @@ MIN_ARRAYS_PER_KERNEL = 4
 
 @contextlib.contextmanager
 def _as_kernel_error() -> Iterator[None]:
+    """Turn wgpu's complaints about a user's shader into KernelError."""
     try:
         yield
     except Exception as error:
@@ -103,6 +104,7 @@ class WgpuRuntime:
         return Pipeline(handle, storage, source.immediate_size > 0, source.in_parts)
 
     def _layout(self, writable: tuple[bool, ...]) -> Handle:
+        """Return the bind group layout for storage buffers, each of which may be writable."""
         if writable in self._layouts:
             return self._layouts[writable]
         kinds = [{"type": "storage" if w else "read-only-storage"} for w in writable]
