@@ -42,8 +42,9 @@ class JvpTrace(Trace):
         tangents = [self.tangent_of(x) for x in operands]
         if op.is_write:
             self._write_tangent(op, operands, scalars, stream, tangents[1])
+            return run(op, operands, scalars, stream, self.depth)
         result = run(op, operands, scalars, stream, self.depth)
-        if op.result and is_inexact(result.dtype) and any(tangents) and op.primitive.differentiable:
+        if is_inexact(result.dtype) and any(tangents) and op.primitive.differentiable:
             plain, primal = [unwrap(x, self) for x in operands], unwrap(result, self)
             tangent = op.primitive.jvp(op, plain, scalars, primal, tangents)
             return self.following(result, tangent)
