@@ -39,7 +39,7 @@ from wgarray._errors import PerformanceWarning as PerformanceWarning
 from wgarray._errors import TracingError as TracingError
 from wgarray._names import publish as _publish
 from wgarray._numpy import ufunc_methods as _ufunc_methods  # noqa: F401 (registers them)
-from wgarray._numpy.array_api import __array_namespace_info__, finfo, from_dlpack, iinfo
+from wgarray._numpy.array_api import __array_namespace_info__
 from wgarray._numpy.bitwise import packbits, unpackbits
 from wgarray._numpy.creation.from_data import (
     array,
@@ -50,6 +50,8 @@ from wgarray._numpy.creation.from_data import (
     asfortranarray,
     astype,
     copy,
+    from_dlpack,
+    frombuffer,
     fromiter,
     require,
 )
@@ -65,21 +67,18 @@ from wgarray._numpy.creation.from_shape import (
     zeros,
     zeros_like,
 )
+from wgarray._numpy.creation.grids import fromfunction, meshgrid, mgrid, ogrid
 from wgarray._numpy.creation.matrices import diag, diagflat, tri, tril, triu, vander
-from wgarray._numpy.creation.ranges import arange, geomspace, linspace, logspace, meshgrid
-from wgarray._numpy.data_types import (
-    can_cast,
-    iscomplexobj,
-    isfortran,
-    isrealobj,
-    isscalar,
-    may_share_memory,
-    result_type,
-    shares_memory,
+from wgarray._numpy.creation.ranges import arange, geomspace, linspace, logspace
+from wgarray._numpy.data_types import can_cast, finfo, iinfo, result_type
+from wgarray._numpy.functional import (
+    apply_along_axis,
+    apply_over_axes,
+    frompyfunc,
+    piecewise,
+    vectorize,
 )
-from wgarray._numpy.functional import apply_along_axis, apply_over_axes, frompyfunc, vectorize
-from wgarray._numpy.host_only import roots
-from wgarray._numpy.indexing.choose import choose, compress, extract, piecewise, select
+from wgarray._numpy.indexing.choose import choose, compress, extract, select
 from wgarray._numpy.indexing.diagonals import (
     diag_indices,
     diag_indices_from,
@@ -91,7 +90,7 @@ from wgarray._numpy.indexing.diagonals import (
     triu_indices_from,
 )
 from wgarray._numpy.indexing.flat_indices import ravel_multi_index, unravel_index
-from wgarray._numpy.indexing.index_tricks import c_, fromfunction, indices, ix_, mgrid, ogrid, r_
+from wgarray._numpy.indexing.index_tricks import c_, indices, ix_, r_
 from wgarray._numpy.indexing.nditer import nditer
 from wgarray._numpy.indexing.put import copyto, fill_diagonal, place, put, put_along_axis, putmask
 from wgarray._numpy.indexing.take import take, take_along_axis
@@ -99,7 +98,6 @@ from wgarray._numpy.io import (
     array2string,
     array_repr,
     array_str,
-    frombuffer,
     fromfile,
     fromregex,
     fromstring,
@@ -127,7 +125,15 @@ from wgarray._numpy.linalg.products import (
 )
 from wgarray._numpy.linalg.trace import trace
 from wgarray._numpy.logic.comparisons import allclose, array_equal, array_equiv, isclose
-from wgarray._numpy.logic.contents import iscomplex, isneginf, isposinf, isreal
+from wgarray._numpy.logic.contents import isneginf, isposinf
+from wgarray._numpy.logic.type_testing import (
+    iscomplex,
+    iscomplexobj,
+    isfortran,
+    isreal,
+    isrealobj,
+    isscalar,
+)
 from wgarray._numpy.manipulation.adding_removing import append, delete, insert, resize, trim_zeros
 from wgarray._numpy.manipulation.joining import (
     block,
@@ -202,6 +208,7 @@ from wgarray._numpy.maths.reductions import (
 )
 from wgarray._numpy.maths.rounding import fix, round
 from wgarray._numpy.maths.special import i0, sinc
+from wgarray._numpy.memory_ranges import may_share_memory, shares_memory
 from wgarray._numpy.mirror import mirror as _mirror
 from wgarray._numpy.polynomials import (
     poly,
@@ -213,6 +220,7 @@ from wgarray._numpy.polynomials import (
     polymul,
     polysub,
     polyval,
+    roots,
 )
 from wgarray._numpy.sets import (
     intersect1d,

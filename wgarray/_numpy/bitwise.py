@@ -12,7 +12,7 @@ from wgarray._array.dispatch import implements
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, UINT8, UINT32
 from wgarray._engine.apply import stream_for
-from wgarray._numpy.indexing.take import with_axis
+from wgarray._numpy.manipulation.shapes import axis_or_flattened
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import MathValue, copy, fill, iota
@@ -33,7 +33,7 @@ def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Any:
     x = to_device(a)
     # NumPy checks the dtype and the spelling of the order.
     is_big = numpy.packbits(numpy.ones(1, x.dtype), bitorder=bitorder)[0] > 1  # type: ignore[call-overload]
-    x, axis = with_axis(x, axis)
+    x, axis = axis_or_flattened(x, axis)
     bits = _with_length(MathValue.of(x).astype(BOOL), axis, -(-x.shape[axis] // 8) * 8)
     planes = (
         MathValue.of(views.section(bits, axis, slice(place, None, 8))).astype(UINT32)
@@ -48,7 +48,7 @@ def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = "
     """Spread the bits of uint8 numbers into separate zeros and ones."""
     x = to_device(a)
     is_big = not numpy.unpackbits(numpy.ones(1, x.dtype), bitorder=bitorder)[0]  # type: ignore[call-overload]
-    x, axis = with_axis(x, axis)
+    x, axis = axis_or_flattened(x, axis)
     total = 8 * x.shape[axis]
     length = total if count is None else operator.index(count)
     if length < -total:

@@ -1,18 +1,27 @@
 """Calling a user's function on the rows, axes or elements of arrays."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from wgarray._array.convert import to_device
-from wgarray._array.core import Array
+from wgarray._array.convert import stream_among, to_device
+from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements, on_host
 from wgarray._array.ufunc import ufunc
-from wgarray._numpy.arguments.common import NOT_GIVEN, as_integers
+from wgarray._dtypes import BOOL
+from wgarray._engine.stream import Stream
+from wgarray._numpy.arguments.common import (
+    NOT_GIVEN,
+    as_integers,
+)
 from wgarray._numpy.creation import from_data, from_shape
 from wgarray._numpy.manipulation import shapes
+from wgarray._numpy.sorting import searching
+from wgarray._primitives import views
 
 
 @implements(numpy.apply_along_axis, creates=True)
@@ -92,3 +101,50 @@ class _PythonUfunc(ufunc):
 def frompyfunc(func: Callable[..., Any], /, nin: int, nout: int, **kwargs: Any) -> Any:
     """`numpy.frompyfunc` for device arrays. Its results hold objects, so they stay on the host."""
     return _PythonUfunc(numpy.frompyfunc(func, nin, nout, **kwargs))
+
+
+@implements(numpy.piecewise, creates=True)
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+    """Each function is called once, with a device array of the elements that it applies to."""
+    x = to_device(x)
+    stream = stream_among([x])
+    conditions = _conditions(condlist, x, stream)
+    count = len(conditions)
+    if len(funclist) == count + 1:
+        covered = conditions[0]
+        for condition in conditions[1:]:
+            covered = covered | condition
+        conditions.append(~covered)
+    elif len(funclist) != count:
+        raise ValueError(
+            f"with {count} condition(s), either {count} or {count + 1} functions are expected"
+        )
+    tested = conditions[0].shape
+    if tested != x.shape[: len(tested)]:
+        raise IndexError(f"a condition of shape {tested} does not match an array of {x.shape}")
+    rows = x.reshape(conditions[0].size, *x.shape[len(tested) :])
+    found = from_shape.zeros_like(rows)
+    for condition, piece in zip(conditions, funclist):
+        if callable(piece):
+            chosen = searching.flatnonzero(condition)
+            if chosen.size and rows.size:
+                found[chosen] = piece(rows[chosen], *args, **kw)
+        else:
+            found[condition.reshape(-1)] = piece
+    return wrap(views.reshape(found, x.shape))
+
+
+def _conditions(condlist: Any, x: Array, stream: Stream) -> list[Any]:
+    """Boolean arrays of one shape, from a sequence of conditions or from a single one."""
+    if not hasattr(condlist, "__len__") or (x.ndim and not _is_array(condlist[0])):
+        condlist = [condlist]
+    conditions = [to_device(condition, BOOL, stream) for condition in condlist]
+    if not conditions:
+        raise IndexError("piecewise needs at least one condition")
+    if len({condition.shape for condition in conditions}) > 1:
+        raise ValueError("the conditions must all have one shape")
+    return conditions
+
+
+def _is_array(x: Any) -> bool:
+    return isinstance(x, list) or (hasattr(x, "ndim") and hasattr(x, "__len__"))

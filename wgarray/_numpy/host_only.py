@@ -15,8 +15,3 @@ def eig(a: Any) -> Any:
 @runs_on_host(numpy.linalg.eigvals)
 def eigvals(a: Any) -> Any:
     """Eigenvalues of any square matrices. Runs on the host."""
-
-
-@runs_on_host(numpy.roots)
-def roots(p: Any) -> Any:
-    """The zeros of a polynomial whose coefficients start at the highest power. Runs on the host."""

@@ -11,13 +11,6 @@ from wgarray._array.printing import shown
 from wgarray._numpy.mirror import runs_on_host
 
 
-@runs_on_host(numpy.frombuffer, counted=False)
-def frombuffer(
-    buffer: Any, dtype: Any = None, count: Any = -1, offset: Any = 0, *, like: Any = None
-) -> Any:
-    """A vector that holds a copy of a buffer's bytes, read as a dtype."""
-
-
 @runs_on_host(numpy.fromfile, counted=False)
 def fromfile(
     file: Any,

@@ -1,5 +1,7 @@
 """Polynomials as vectors of coefficients, the highest power first."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy
@@ -15,6 +17,7 @@ from wgarray._numpy.creation.matrices import vander
 from wgarray._numpy.linalg import least_squares, solvers
 from wgarray._numpy.manipulation import shapes
 from wgarray._numpy.maths.convolution import convolve
+from wgarray._numpy.mirror import runs_on_host
 
 
 def _coefficients(*given: Any) -> list[Any]:
@@ -191,3 +194,8 @@ def polyfit(
             "the number of data points must exceed order to scale the covariance matrix"
         )
     return found, spread * (residuals / (len(x) - terms))
+
+
+@runs_on_host(numpy.roots)
+def roots(p: Any) -> Any:
+    """The zeros of a polynomial whose coefficients start at the highest power. Runs on the host."""

@@ -1,5 +1,7 @@
 """Making arrays from existing data."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy
@@ -20,13 +22,14 @@ from wgarray._array.value_checks import raise_if_any
 from wgarray._core.value import Value
 from wgarray._dtypes import is_inexact
 from wgarray._numpy.arguments.common import as_copy, host_like, is_fortran
-from wgarray._numpy.creation.from_shape import copy_in_order, refuse_subclass, reversed_axes
+from wgarray._numpy.creation.from_shape import copy_in_order, refuse_subclass
+from wgarray._numpy.mirror import runs_on_host
 from wgarray._primitives import views
 
 
 def _has_order(x: Value, order: Any) -> bool:
     if is_fortran(order):
-        return reversed_axes(x)._layout.contiguous
+        return views.transpose(x)._layout.contiguous
     return order not in ("C", "c") or x._layout.contiguous
 
 
@@ -158,3 +161,20 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> A
         raise TypeError(f"astype needs an array or a scalar with a dtype, not {type(x).__name__}")
     found = from_host(x).astype(dtype, copy=copy)
     return found if device is None else found.to_device(device)
+
+
+def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:
+    """An array from any object with DLPack. Another library's is copied through the host."""
+    if isinstance(x, Array):
+        return asarray(x, device=device, copy=copy)
+    if as_copy(copy) is False:
+        raise BufferError("a wgarray array cannot share memory with another library's")
+    on_host = x.__dlpack_device__()[0] == 1
+    return asarray(numpy.from_dlpack(x, device=None if on_host else "cpu"), device=device)
+
+
+@runs_on_host(numpy.frombuffer, counted=False)
+def frombuffer(
+    buffer: Any, dtype: Any = None, count: Any = -1, offset: Any = 0, *, like: Any = None
+) -> Any:
+    """A vector that holds a copy of a buffer's bytes, read as a dtype."""

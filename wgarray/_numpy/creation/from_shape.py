@@ -28,13 +28,9 @@ from wgarray._primitives import assign, elementwise, views
 from wgarray._primitives.elementwise import fill
 
 
-def reversed_axes(x: Value) -> Value:
-    return views.permute(x, range(x.ndim - 1, -1, -1))
-
-
 def copy_in_order(x: Value, order: Any) -> Value:
     return (
-        reversed_axes(elementwise.copy(reversed_axes(x)))
+        views.transpose(elementwise.copy(views.transpose(x)))
         if is_fortran(order)
         else elementwise.copy(x)
     )
@@ -48,7 +44,7 @@ def refuse_subclass(a: Any, subok: bool = True) -> None:
 
 def _in_order(make: Callable[[Shape], Value], shape: Any, order: Any) -> Any:
     shape = as_shape(shape)
-    return wrap(reversed_axes(make(shape[::-1])) if is_fortran(order) else make(shape))
+    return wrap(views.transpose(make(shape[::-1])) if is_fortran(order) else make(shape))
 
 
 def _like(a: Any, dtype: Any, subok: bool, shape: Any, device: Any) -> tuple[Any, DType, Stream]:

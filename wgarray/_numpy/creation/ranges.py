@@ -22,7 +22,6 @@ from wgarray._dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, is_bool, is_intege
 from wgarray._engine.stream import MAX_ELEMENTS, Stream
 from wgarray._numpy.arguments.operands import beside
 from wgarray._numpy.creation import from_data
-from wgarray._numpy.creation.from_data import asarray
 from wgarray._primitives.elementwise import iota
 from wgarray._primitives.scalar import table
 
@@ -182,20 +181,3 @@ def linspace(
     if dtype is not None:
         found = (numpy.floor(found) if is_integer(dtype) else found).astype(dtype, copy=False)
     return (found, step) if retstep else found
-
-
-@implements(numpy.meshgrid, creates=True)
-def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
-    """For each of several vectors, its coordinate at every point of the grid that they span."""
-    if indexing not in ("xy", "ij"):
-        raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
-    axes = list(range(len(xi)))
-    if indexing == "xy":
-        axes[:2] = axes[1::-1]
-    grids = [
-        asarray(x).reshape([-1 if axis == own else 1 for axis in range(len(xi))])
-        for x, own in zip(xi, axes)
-    ]
-    if not sparse:
-        grids = registry[numpy.broadcast_arrays](*grids)
-    return tuple(x.copy() if copy else x for x in grids)

@@ -17,10 +17,8 @@ from wgarray._engine.stream import Stream
 from wgarray._numpy.arguments.common import deliver, device_output, require_cast
 from wgarray._numpy.arguments.indices import as_mode, index_to_device, wrap_or_clip
 from wgarray._numpy.arguments.operands import as_array
-from wgarray._numpy.creation import from_shape
 from wgarray._numpy.indexing import take
 from wgarray._numpy.manipulation import shapes
-from wgarray._numpy.sorting import searching
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, copy, fill
 from wgarray._primitives.scalar import table
@@ -94,60 +92,13 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     return deliver(_first_match([index == n for n in range(count - 1)], options, shape), out)
 
 
-@implements(numpy.piecewise, creates=True)
-def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
-    """Each function is called once, with a device array of the elements that it applies to."""
-    x = to_device(x)
-    stream = stream_among([x])
-    conditions = _conditions(condlist, x, stream)
-    count = len(conditions)
-    if len(funclist) == count + 1:
-        covered = conditions[0]
-        for condition in conditions[1:]:
-            covered = covered | condition
-        conditions.append(~covered)
-    elif len(funclist) != count:
-        raise ValueError(
-            f"with {count} condition(s), either {count} or {count + 1} functions are expected"
-        )
-    tested = conditions[0].shape
-    if tested != x.shape[: len(tested)]:
-        raise IndexError(f"a condition of shape {tested} does not match an array of {x.shape}")
-    rows = x.reshape(conditions[0].size, *x.shape[len(tested) :])
-    found = from_shape.zeros_like(rows)
-    for condition, piece in zip(conditions, funclist):
-        if callable(piece):
-            chosen = searching.flatnonzero(condition)
-            if chosen.size and rows.size:
-                found[chosen] = piece(rows[chosen], *args, **kw)
-        else:
-            found[condition.reshape(-1)] = piece
-    return wrap(views.reshape(found, x.shape))
-
-
-def _conditions(condlist: Any, x: Array, stream: Stream) -> list[Any]:
-    """Boolean arrays of one shape, from a sequence of conditions or from a single one."""
-    if not hasattr(condlist, "__len__") or (x.ndim and not _is_array(condlist[0])):
-        condlist = [condlist]
-    conditions = [to_device(condition, BOOL, stream) for condition in condlist]
-    if not conditions:
-        raise IndexError("piecewise needs at least one condition")
-    if len({condition.shape for condition in conditions}) > 1:
-        raise ValueError("the conditions must all have one shape")
-    return conditions
-
-
-def _is_array(x: Any) -> bool:
-    return isinstance(x, list) or (hasattr(x, "ndim") and hasattr(x, "__len__"))
-
-
 @implements(numpy.compress)
 def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
     """Keep the slices along an axis for which `condition` is true."""
     out, mask = device_output(out), as_array(condition)
     if mask.ndim != 1:
         raise ValueError("condition must be a 1-d array")
-    x, axis = take.with_axis(to_device(a, None, stream_among([a, mask])), axis)
+    x, axis = shapes.axis_or_flattened(to_device(a, None, stream_among([a, mask])), axis)
     mask, length = mask.astype(BOOL, copy=False), x.shape[axis]
     if mask.size > length and mask[length:].any():
         raise IndexError(f"the condition is true beyond axis {axis}, whose size is {length}")

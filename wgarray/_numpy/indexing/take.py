@@ -10,7 +10,7 @@ from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import is_integer
 from wgarray._engine.apply import stream_for
-from wgarray._numpy.arguments.common import as_axis, as_shape, deliver, device_output
+from wgarray._numpy.arguments.common import as_shape, deliver, device_output
 from wgarray._numpy.arguments.indices import (
     as_integer_array,
     as_mode,
@@ -20,13 +20,6 @@ from wgarray._numpy.arguments.indices import (
 from wgarray._numpy.creation import ranges
 from wgarray._numpy.manipulation import shapes
 from wgarray._primitives.assign import empty
-
-
-def with_axis(x: Array, axis: Any) -> tuple[Any, int]:
-    """The array to work on and its axis. No axis, or no dimension, means a flat vector."""
-    if axis is None or not x.ndim:
-        x, axis = shapes.reshape(x, -1), 0 if axis is None else axis
-    return x, as_axis(axis, x.ndim)
 
 
 def along_axis_key(shape: Any, indices: Any, axis: int, x: Array) -> tuple[Any, ...]:
@@ -59,7 +52,7 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
     """The elements at given positions along an axis, or in the flattened array."""
     out, mode, index = device_output(out), as_mode(mode), as_integer_array(indices, "same_kind")
-    x, axis = with_axis(to_device(a, None, stream_among([a, index])), axis)
+    x, axis = shapes.axis_or_flattened(to_device(a, None, stream_among([a, index])), axis)
     before, length, stream = x.shape[:axis], x.shape[axis], stream_among([x])
     shape = (*before, *index.shape, *x.shape[axis + 1 :])
     if out is not None and out.shape != shape:

@@ -9,19 +9,6 @@ from wgarray._array.convert import stream_among, to_device
 from wgarray._array.dispatch import implements
 from wgarray._dtypes import is_complex
 from wgarray._numpy import ufuncs
-from wgarray._numpy.maths import complex_parts
-
-
-@implements(numpy.iscomplex)
-def iscomplex(x: Any) -> Any:
-    """Where the imaginary part is not zero."""
-    return complex_parts.imag(to_device(x)) != 0
-
-
-@implements(numpy.isreal)
-def isreal(x: Any) -> Any:
-    """Where the imaginary part is zero."""
-    return ~iscomplex(x)
 
 
 def _is_infinity(x: Any, infinity: float, out: Any) -> Any:

@@ -1,5 +1,7 @@
 """Functions that give views."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from functools import lru_cache
@@ -16,6 +18,7 @@ from wgarray._array.dispatch import implements
 from wgarray._layouts import CACHE_SIZE, Shape
 from wgarray._numpy.arguments.common import (
     as_axes,
+    as_axis,
     as_copy,
     as_integers,
     as_shape,
@@ -210,3 +213,10 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> Any:
     arrays = all_to_device(args)
     joint = _layouts.broadcast_shapes([x.shape for x in arrays])
     return tuple(view(x, x) if x.shape == joint else broadcast_to(x, joint) for x in arrays)
+
+
+def axis_or_flattened(x: Array, axis: Any) -> tuple[Any, int]:
+    """The array to work on and its axis. No axis, or no dimension, means a flat vector."""
+    if axis is None or not x.ndim:
+        x, axis = reshape(x, -1), 0 if axis is None else axis
+    return x, as_axis(axis, x.ndim)

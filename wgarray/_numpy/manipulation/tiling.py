@@ -13,7 +13,6 @@ from wgarray._array.index_bounds import exact_facts, known_facts
 from wgarray._dtypes import INT64, is_unsigned
 from wgarray._engine.apply import stream_for
 from wgarray._numpy.arguments.common import as_shape, require_cast
-from wgarray._numpy.indexing.take import with_axis
 from wgarray._numpy.manipulation import shapes
 from wgarray._primitives import views
 from wgarray._primitives.compact import repeated_positions
@@ -32,7 +31,7 @@ def _stretched(x: Array, axes: list[int], counts: list[int], shape: tuple[int, .
 @implements(numpy.repeat, creates=True)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     """Repeat each element in place, a fixed number of times or by its own count."""
-    x, axis = with_axis(to_device(a), axis)
+    x, axis = shapes.axis_or_flattened(to_device(a), axis)
     if not isinstance(repeats, Array):
         repeats = numpy.asarray(repeats, None if isinstance(repeats, numpy.ndarray) else INT64)
     if not is_unsigned(repeats.dtype):
