@@ -1,4 +1,4 @@
-"""`numpy.testing`. Its assertions compare host copies of device arrays."""
+"""The counterpart of `numpy.testing`, whose assertions compare host copies of device arrays."""
 
 import functools as _functools
 from typing import TYPE_CHECKING as _TYPE_CHECKING
@@ -20,6 +20,7 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> _Any:
+    """Return NumPy's attribute. An assertion that compares arrays is wrapped to read them first."""
     if name.startswith("_"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     original = getattr(_testing, name)
@@ -27,8 +28,8 @@ def __getattr__(name: str) -> _Any:
         return original
 
     @_functools.wraps(original)
-    def assertion(*args: _Any, **kwargs: _Any) -> _Any:
-        __tracebackhide__ = True  # for pytest
+    def assertion(*args: object, **kwargs: object) -> object:
+        __tracebackhide__ = True  # pytest leaves this frame out of its tracebacks
         args, kwargs = _tree.map(_to_host, (args, kwargs))
         return original(*args, **kwargs)
 

@@ -1,14 +1,20 @@
-"""Packing truth values into bytes, and unpacking them."""
+"""Packing truth values into bytes, and unpacking them. The bitwise ufuncs are in `ufuncs`."""
+
+from __future__ import annotations
 
 import functools
 import operator
-from typing import Any
+from typing import (
+    Literal,
+    SupportsIndex,
+)
 
 import numpy
 
 from wgarray._array.convert import to_device
 from wgarray._array.core import wrap
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, UINT8, UINT32
 from wgarray._engine.apply import stream_for
@@ -17,10 +23,11 @@ from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import MathValue, copy, fill, iota
 from wgarray._primitives.scalar import table
+from wgarray._types import ArrayLike
 
 
 def _with_length(x: Value, axis: int, length: int) -> Value:
-    """Cut an axis short, or extend it with zeros."""
+    """Return `x` with one axis cut short, or extended with zeros, to `length`."""
     if length <= x.shape[axis]:
         return views.section(x, axis, slice(length))
     missing = (*x.shape[:axis], length - x.shape[axis], *x.shape[axis + 1 :])
@@ -28,11 +35,13 @@ def _with_length(x: Value, axis: int, length: int) -> Value:
 
 
 @implements(numpy.packbits, creates=True)
-def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Any:
-    """Pack truth values into the bits of uint8 numbers, eight to each."""
+def packbits(
+    a: ArrayLike, /, axis: SupportsIndex | None = None, bitorder: Literal["big", "little"] = "big"
+) -> ndarray:
+    """Pack truth values along an axis into the bits of uint8 numbers, eight to each."""
     x = to_device(a)
     # NumPy checks the dtype and the spelling of the order.
-    is_big = numpy.packbits(numpy.ones(1, x.dtype), bitorder=bitorder)[0] > 1  # type: ignore[call-overload]
+    is_big = numpy.packbits(numpy.ones(1, x.dtype), bitorder=bitorder)[0] > 1
     x, axis = axis_or_flattened(x, axis)
     bits = _with_length(MathValue.of(x).astype(BOOL), axis, -(-x.shape[axis] // 8) * 8)
     planes = (
@@ -44,10 +53,16 @@ def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Any:
 
 
 @implements(numpy.unpackbits, creates=True)
-def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = "big") -> Any:
-    """Spread the bits of uint8 numbers into separate zeros and ones."""
+def unpackbits(
+    a: ArrayLike,
+    /,
+    axis: SupportsIndex | None = None,
+    count: SupportsIndex | None = None,
+    bitorder: Literal["big", "little"] = "big",
+) -> ndarray:
+    """Spread the bits of uint8 numbers along an axis into separate zeros and ones."""
     x = to_device(a)
-    is_big = not numpy.unpackbits(numpy.ones(1, x.dtype), bitorder=bitorder)[0]  # type: ignore[call-overload]
+    is_big = not numpy.unpackbits(numpy.ones(1, x.dtype), bitorder=bitorder)[0]
     x, axis = axis_or_flattened(x, axis)
     total = 8 * x.shape[axis]
     length = total if count is None else operator.index(count)

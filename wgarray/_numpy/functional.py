@@ -1,35 +1,48 @@
-"""Calling a user's function on the rows, axes or elements of arrays."""
+"""Functional programming: calling a user's function on the lines, axes or elements of arrays."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import (
+    Any,
+    SupportsIndex,
+)
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array.convert import stream_among, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements, on_host
+from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import ufunc
 from wgarray._dtypes import BOOL
 from wgarray._engine.stream import Stream
+from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import (
     NOT_GIVEN,
     as_integers,
+    normalize_axis_index,
 )
 from wgarray._numpy.creation import from_data, from_shape
 from wgarray._numpy.manipulation import shapes
 from wgarray._numpy.sorting import searching
 from wgarray._primitives import views
+from wgarray._types import ArrayLike, ShapeLike
 
 
 @implements(numpy.apply_along_axis, creates=True)
 def apply_along_axis(
-    func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any
-) -> Any:
-    """Call `func1d` on each row, which it gets as a device array."""
-    x: Any = to_device(arr)
+    func1d: Callable[..., Any],
+    axis: SupportsIndex,
+    arr: ArrayLike,
+    *args: object,
+    **kwargs: object,
+) -> ndarray:
+    """Call `func1d` on each line along an axis, and gather the results in one array.
+
+    The function gets each line as a device array.
+    """
+    x = to_device(arr)
     axis = normalize_axis_index(axis, x.ndim)
     rows = shapes.moveaxis(x, axis, -1)
     others = rows.shape[:-1]
@@ -38,8 +51,9 @@ def apply_along_axis(
     found: Any = None
     for index in numpy.ndindex(others):
         value = func1d(rows[*index, ...], *args, **kwargs)
-        value = value if isinstance(value, Array) else from_data.asarray(value)
-        if found is None:  # the first result decides the dtype, which may be one for the host
+        if not isinstance(value, Array):
+            value = from_data.asarray(value)
+        if found is None:  # the first result decides the dtype, which may be a host-only one
             found = from_shape.empty_like(value, shape=others + value.shape)
         found[*index, ...] = value
     own = range(len(others), found.ndim)
@@ -47,8 +61,13 @@ def apply_along_axis(
 
 
 @implements(numpy.apply_over_axes, creates=True)
-def apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Any:
-    """Call `func(array, axis)` for each axis in turn, with a device array."""
+def apply_over_axes(
+    func: Callable[[ndarray, int], ndarray], a: AnyArray, axes: ShapeLike
+) -> ndarray:
+    """Call `func(array, axis)` for each of `axes` in turn, keeping the number of axes.
+
+    The function gets a device array.
+    """
     found = to_device(a)
     ndim = a.ndim
     for axis in as_integers(axes):
@@ -61,51 +80,19 @@ def apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Any:
     return found
 
 
-class vectorize(numpy.vectorize):
-    """`numpy.vectorize` for device arrays.
-
-    The function is Python, so it runs on the host: each input is read once, and the results are
-    uploaded. That is not counted as a fallback, and has no derivative.
-    """
-
-    __module__ = "wgarray"  # type: ignore[assignment]
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.pyfunc is NOT_GIVEN:  # a decorator with keywords is being given its function
-            return super().__call__(*args, **kwargs)
-        return on_host(super().__call__, args, kwargs, counted=False)
-
-
-def _host_method(name: str) -> Callable[..., Any]:
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return on_host(getattr(self._original, name), args, kwargs, counted=False)
-
-    return method
-
-
-class _PythonUfunc(ufunc):
-    """A ufunc that calls a Python function on host copies of the elements."""
-
-    def __init__(self, original: Any) -> None:
-        self._original = original
-        self.__name__, self.__doc__ = original.__name__, original.__doc__
-
-    __call__ = _host_method("__call__")
-    reduce = _host_method("reduce")
-    accumulate = _host_method("accumulate")
-    reduceat = _host_method("reduceat")
-    outer = _host_method("outer")
-    at = _host_method("at")
-
-
-def frompyfunc(func: Callable[..., Any], /, nin: int, nout: int, **kwargs: Any) -> Any:
-    """`numpy.frompyfunc` for device arrays. Its results hold objects, so they stay on the host."""
-    return _PythonUfunc(numpy.frompyfunc(func, nin, nout, **kwargs))
-
-
 @implements(numpy.piecewise, creates=True)
-def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
-    """Each function is called once, with a device array of the elements that it applies to."""
+def piecewise(
+    x: ArrayLike,
+    condlist: ArrayLike,
+    funclist: Sequence[Callable[..., ArrayLike] | ArrayLike],
+    *args: object,
+    **kw: object,
+) -> ndarray:
+    """Evaluate a function given in pieces, each a function or a constant with a condition.
+
+    Each function is called at most once, with a device array of the elements that it applies to.
+    Counting those waits for the device, but a constant piece does not.
+    """
     x = to_device(x)
     stream = stream_among([x])
     conditions = _conditions(condlist, x, stream)
@@ -134,8 +121,8 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> An
     return wrap(views.reshape(found, x.shape))
 
 
-def _conditions(condlist: Any, x: Array, stream: Stream) -> list[Any]:
-    """Boolean arrays of one shape, from a sequence of conditions or from a single one."""
+def _conditions(condlist: Any, x: Array, stream: Stream) -> list[ndarray]:
+    """Return boolean arrays of one shape, from a sequence of conditions or from a single one."""
     if not hasattr(condlist, "__len__") or (x.ndim and not _is_array(condlist[0])):
         condlist = [condlist]
     conditions = [to_device(condition, BOOL, stream) for condition in condlist]
@@ -146,5 +133,54 @@ def _conditions(condlist: Any, x: Array, stream: Stream) -> list[Any]:
     return conditions
 
 
-def _is_array(x: Any) -> bool:
+def _is_array(x: object) -> bool:
+    """Return whether an item of `condlist` is a whole condition, and not an element of one."""
     return isinstance(x, list) or (hasattr(x, "ndim") and hasattr(x, "__len__"))
+
+
+class vectorize(numpy.vectorize):
+    """A wrapper that calls a Python function on each element of arrays, as NumPy's does.
+
+    The function runs on the host: each input is read once, and the results are uploaded. That is
+    not counted as a fallback, has no derivative, and cannot be traced.
+    """
+
+    __module__ = "wgarray"  # type: ignore[assignment]
+
+    def __call__(self, *args: object, **kwargs: object) -> Any:
+        if self.pyfunc is NOT_GIVEN:  # a decorator with keywords is being given its function
+            return super().__call__(*args, **kwargs)
+        return on_host(super().__call__, args, kwargs, counted=False)
+
+
+def _host_method(name: str) -> Callable[..., Any]:
+    """Return a method that runs the one of this name of NumPy's ufunc, on host copies."""
+
+    def method(self: _PythonUfunc, *args: object, **kwargs: object) -> Any:
+        return on_host(getattr(self._original, name), args, kwargs, counted=False)
+
+    return method
+
+
+class _PythonUfunc(ufunc):
+    """A ufunc that calls a Python function on host copies of the elements."""
+
+    def __init__(self, original: numpy.ufunc) -> None:
+        self._original = original
+        self.__name__, self.__doc__ = original.__name__, original.__doc__
+
+    __call__ = _host_method("__call__")
+    reduce = _host_method("reduce")
+    accumulate = _host_method("accumulate")
+    reduceat = _host_method("reduceat")
+    outer = _host_method("outer")
+    at = _host_method("at")
+
+
+def frompyfunc(func: Callable[..., object], /, nin: int, nout: int, **kwargs: Any) -> ufunc:
+    """Return a ufunc that calls a Python function on each element of its arguments.
+
+    The ufunc reads device arrays and runs on the host. Its results hold objects, so they stay
+    there.
+    """
+    return _PythonUfunc(numpy.frompyfunc(func, nin, nout, **kwargs))

@@ -1,17 +1,38 @@
-"""The numeric functions that have no device code. Each call is a counted host fallback."""
+"""The functions of `linalg` that have no device code. Each call is a counted host fallback."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import (
+    TYPE_CHECKING,
+    NamedTuple,
+)
 
 import numpy
 
+from wgarray._array.ndarray import ndarray
 from wgarray._numpy.mirror import runs_on_host
+from wgarray._types import ArrayLike
+
+if TYPE_CHECKING:
+
+    class EigResult(NamedTuple):
+        """The type of NumPy's named tuple from `eig`, whose fields here are device arrays."""
+
+        eigenvalues: ndarray
+        eigenvectors: ndarray
 
 
 @runs_on_host(numpy.linalg.eig)
-def eig(a: Any) -> Any:
-    """Eigenvalues, and eigenvectors as columns, of any square matrices. Runs on the host."""
+def eig(a: ArrayLike) -> EigResult:  # type: ignore[empty-body]
+    """Return the eigenvalues of any square matrices, and their eigenvectors as columns.
+
+    It runs in NumPy as a counted host fallback, so it has no derivative and cannot be traced.
+    """
 
 
 @runs_on_host(numpy.linalg.eigvals)
-def eigvals(a: Any) -> Any:
-    """Eigenvalues of any square matrices. Runs on the host."""
+def eigvals(a: ArrayLike) -> ndarray:  # type: ignore[empty-body]
+    """Return the eigenvalues of any square matrices.
+
+    It runs in NumPy as a counted host fallback, so it has no derivative and cannot be traced.
+    """

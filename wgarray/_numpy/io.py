@@ -1,121 +1,169 @@
-"""Files and text. NumPy does the reading and writing, so these are not counted as fallbacks."""
+"""Input and output: files, text and printing.
 
-from typing import Any
+NumPy does the reading and writing, on host copies. These calls are not counted as fallbacks.
+"""
+
+# `runs_on_host` supplies the bodies of most functions here.
+# mypy: disable-error-code="empty-body"
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import (
+    IO,
+    Any,
+    Literal,
+    SupportsIndex,
+    TypeAlias,
+)
 
 import numpy
 
 from wgarray._array.convert import from_host
 from wgarray._array.core import Array, is_scalar
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._array.printing import shown
+from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.mirror import runs_on_host
+from wgarray._types import ArrayLike, DTypeLike, HostArray
+
+# A path, or an open file.
+File: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[Any] | io.BufferedIOBase
 
 
 @runs_on_host(numpy.fromfile, counted=False)
 def fromfile(
-    file: Any,
-    dtype: Any = None,
-    count: Any = -1,
+    file: File,
+    dtype: DTypeLike | None = None,
+    count: SupportsIndex = -1,
     sep: str = "",
-    offset: Any = 0,
+    offset: SupportsIndex = 0,
     *,
-    like: Any = None,
-) -> Any:
-    """A vector read from a file of raw bytes, or of text if `sep` is given."""
+    like: object = None,
+) -> ndarray:
+    """Return a vector read from a file of raw bytes, or of text if `sep` is given.
+
+    Numbers go to the device, and records and strings stay on the host. `like` does not change the
+    type of the result.
+    """
 
 
 @runs_on_host(numpy.fromregex, counted=False)
-def fromregex(file: Any, regexp: Any, dtype: Any, encoding: Any = None) -> Any:
-    """Records made of a pattern's matches in a text file. They stay on the host."""
+def fromregex(
+    file: File, regexp: str | bytes | re.Pattern[Any], dtype: DTypeLike, encoding: str | None = None
+) -> HostArray:
+    """Return the records that a pattern's matches in a text file make. They stay on the host."""
 
 
 @runs_on_host(numpy.fromstring, counted=False)
 def fromstring(
-    string: Any, dtype: Any = float, count: Any = -1, *, sep: str, like: Any = None
-) -> Any:
-    """A vector of the numbers in a text, which `sep` divides."""
+    string: str | bytes,
+    dtype: DTypeLike | None = float,
+    count: SupportsIndex = -1,
+    *,
+    sep: str,
+    like: object = None,
+) -> ndarray:
+    """Return a vector of the numbers in a text, which `sep` divides.
+
+    `like` does not change the type of the result.
+    """
 
 
 @runs_on_host(numpy.genfromtxt, counted=False)
 def genfromtxt(
-    fname: Any,
-    dtype: Any = float,
-    comments: Any = "#",
-    delimiter: Any = None,
-    skip_header: Any = 0,
-    skip_footer: Any = 0,
-    converters: Any = None,
-    missing_values: Any = None,
-    filling_values: Any = None,
-    usecols: Any = None,
-    names: Any = None,
-    excludelist: Any = None,
-    deletechars: Any = " !#$%&'()*+,-./:;<=>?@[\\]^{|}~",
+    fname: File | Iterable[str] | Iterable[bytes],
+    dtype: DTypeLike | None = float,
+    comments: str | None = "#",
+    delimiter: str | int | Iterable[int] | None = None,
+    skip_header: int = 0,
+    skip_footer: int = 0,
+    converters: Mapping[Any, Callable[[Any], object]] | Callable[[Any], object] | None = None,
+    missing_values: object = None,
+    filling_values: object = None,
+    usecols: int | str | Iterable[int | str] | None = None,
+    names: bool | str | Collection[str] | None = None,
+    excludelist: Sequence[str] | None = None,
+    deletechars: Iterable[str] = " !#$%&'()*+,-./:;<=>?@[\\]^{|}~",
     replace_space: str = "_",
     autostrip: bool = False,
-    case_sensitive: bool = True,
+    case_sensitive: bool | Literal["upper", "lower"] = True,
     defaultfmt: str = "f%i",
-    unpack: Any = None,
+    unpack: bool | None = None,
     usemask: bool = False,
     loose: bool = True,
     invalid_raise: bool = True,
-    max_rows: Any = None,
-    encoding: Any = None,
+    max_rows: int | None = None,
+    encoding: str | None = None,
     *,
-    ndmin: Any = 0,
-    like: Any = None,
-) -> Any:
-    """Read a table from a text file that may have gaps."""
+    ndmin: int = 0,
+    like: object = None,
+) -> ndarray:
+    """Read a table from a text file that may have missing values.
+
+    Numbers go to the device. Records, strings and masked arrays stay on the host. `like` does not
+    change the type of the result.
+    """
 
 
 @runs_on_host(numpy.loadtxt, counted=False)
 def loadtxt(
-    fname: Any,
-    dtype: Any = float,
-    comments: Any = "#",
-    delimiter: Any = None,
-    converters: Any = None,
-    skiprows: Any = 0,
-    usecols: Any = None,
+    fname: File | Iterable[str] | Iterable[bytes],
+    dtype: DTypeLike | None = float,
+    comments: str | Sequence[str] | None = "#",
+    delimiter: str | None = None,
+    converters: Mapping[Any, Callable[[Any], object]] | Callable[[Any], object] | None = None,
+    skiprows: int = 0,
+    usecols: int | str | Iterable[int | str] | None = None,
     unpack: bool = False,
-    ndmin: Any = 0,
-    encoding: Any = None,
-    max_rows: Any = None,
+    ndmin: int = 0,
+    encoding: str | None = None,
+    max_rows: int | None = None,
     *,
-    quotechar: Any = None,
-    like: Any = None,
-) -> Any:
-    """Read a table from a text file whose rows are all complete."""
+    quotechar: str | None = None,
+    like: object = None,
+) -> ndarray:
+    """Read a table from a text file whose rows are all complete.
+
+    Numbers go to the device, and records and strings stay on the host. `like` does not change the
+    type of the result.
+    """
 
 
 @runs_on_host(numpy.save, counted=False)
-def save(file: Any, arr: Any, allow_pickle: bool = True) -> None:
+def save(file: File, arr: ArrayLike, allow_pickle: bool = True) -> None:
     """Write one array to a .npy file."""
 
 
 @runs_on_host(numpy.savetxt, counted=False)
 def savetxt(
-    fname: Any,
-    X: Any,
-    fmt: Any = "%.18e",
+    fname: File,
+    X: ArrayLike,
+    fmt: str | Sequence[str] = "%.18e",
     delimiter: str = " ",
     newline: str = "\n",
     header: str = "",
     footer: str = "",
-    comments: Any = "# ",
-    encoding: Any = None,
+    comments: str = "# ",
+    encoding: str | None = None,
 ) -> None:
     """Write a vector or a matrix to a text file."""
 
 
 @runs_on_host(numpy.savez, counted=False)
-def savez(file: Any, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None:
-    """Write several arrays to a .npz file, under their keywords or as arr_0, arr_1..."""
+def savez(file: File, *args: ArrayLike, allow_pickle: bool = True, **kwds: ArrayLike) -> None:
+    """Write several arrays to a .npz file, under their keywords or as arr_0, arr_1 and so on."""
 
 
 @runs_on_host(numpy.savez_compressed, counted=False)
-def savez_compressed(file: Any, *args: Any, allow_pickle: bool = True, **kwds: Any) -> None:
-    """Like `savez`, but the file is compressed."""
+def savez_compressed(
+    file: File, *args: ArrayLike, allow_pickle: bool = True, **kwds: ArrayLike
+) -> None:
+    """Write several arrays to a compressed .npz file, named as by `savez`."""
 
 
 class NpzFile(numpy.lib.npyio.NpzFile):
@@ -126,15 +174,19 @@ class NpzFile(numpy.lib.npyio.NpzFile):
 
 
 def load(
-    file: Any,
-    mmap_mode: Any = None,
+    file: File,
+    mmap_mode: Literal["r+", "r", "w+", "c"] | None = None,
     allow_pickle: bool = False,
     fix_imports: bool = True,
-    encoding: Any = "ASCII",
+    encoding: Literal["ASCII", "latin1", "bytes"] = "ASCII",
     *,
-    max_header_size: Any = 10000,
+    max_header_size: int = 10000,
 ) -> Any:
-    """`numpy.load`, giving device arrays. A memory map stays on the host."""
+    """Read an array from a .npy file, an archive of arrays from a .npz file, or a pickle.
+
+    Arrays of numbers go to the device, and an archive uploads each when it is asked for. A memory
+    map stays on the host.
+    """
     found = numpy.load(
         file, mmap_mode, allow_pickle, fix_imports, encoding, max_header_size=max_header_size
     )
@@ -143,21 +195,26 @@ def load(
     return from_host(found)
 
 
-def _for_printing(a: Any, **options: Any) -> Any:
+def _for_printing(a: AnyArray, **options: int | None) -> Any:
+    """Return a host array that prints as a device array would, or anything else as it is."""
     return shown(a, **options)[() if is_scalar(a) else ...] if isinstance(a, Array) else a
 
 
 @implements(numpy.array2string)
 def array2string(
-    a: Any,
-    max_line_width: Any = None,
-    precision: Any = None,
-    suppress_small: Any = None,
+    a: AnyArray,
+    max_line_width: int | None = None,
+    precision: SupportsIndex | None = None,
+    suppress_small: bool | None = None,
     separator: str = " ",
     prefix: str = "",
     **options: Any,
 ) -> str:
-    """The elements as text, under `options` as for `set_printoptions`, and `suffix`."""
+    """Return an array's elements as text.
+
+    `options` are `suffix` and the options of `set_printoptions`. Of an array that is summarised,
+    only the elements that are shown are read.
+    """
     limits = {name: options.get(name) for name in ("threshold", "edgeitems")}
     layout = max_line_width, precision, suppress_small, separator, prefix
     return numpy.array2string(_for_printing(a, **limits), *layout, **options)
@@ -165,15 +222,27 @@ def array2string(
 
 @implements(numpy.array_repr)
 def array_repr(
-    arr: Any, max_line_width: Any = None, precision: Any = None, suppress_small: Any = None
+    arr: AnyArray,
+    max_line_width: int | None = None,
+    precision: SupportsIndex | None = None,
+    suppress_small: bool | None = None,
 ) -> str:
-    """The text that `repr` gives for an array."""
+    """Return the text that `repr` gives for an array.
+
+    Of an array that is summarised, only the elements that are shown are read.
+    """
     return numpy.array_repr(_for_printing(arr), max_line_width, precision, suppress_small)
 
 
 @implements(numpy.array_str)
 def array_str(
-    a: Any, max_line_width: Any = None, precision: Any = None, suppress_small: Any = None
+    a: AnyArray,
+    max_line_width: int | None = None,
+    precision: SupportsIndex | None = None,
+    suppress_small: bool | None = None,
 ) -> str:
-    """The text that `str` gives for an array."""
+    """Return the text that `str` gives for an array.
+
+    Of an array that is summarised, only the elements that are shown are read.
+    """
     return numpy.array_str(_for_printing(a), max_line_width, precision, suppress_small)

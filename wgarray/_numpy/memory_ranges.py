@@ -1,6 +1,8 @@
-"""x"""
+"""Whether two arrays share memory. Neither array is read."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy
 
@@ -9,9 +11,14 @@ from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
 
 
-def _overlap(a: Any, b: Any, host_test: Any) -> bool:
+def _overlap(a: object, b: object, host_test: Callable[..., bool], max_work: int) -> bool:
+    """Return what NumPy's `host_test` says of host arrays that are laid out as `a` and `b` are."""
     if not isinstance(a, Array) or not isinstance(b, Array):
-        return not isinstance(a, Array) and not isinstance(b, Array) and bool(host_test(a, b))
+        return (
+            not isinstance(a, Array)
+            and not isinstance(b, Array)
+            and bool(host_test(a, b, max_work))
+        )
     if a._storage is not b._storage or not a.size or not b.size:
         return False
     distance = b._offset * b.dtype.itemsize - a._offset * a.dtype.itemsize
@@ -19,20 +26,27 @@ def _overlap(a: Any, b: Any, host_test: Any) -> bool:
         return False
     # NumPy's solver looks only at addresses, and untouched host pages cost nothing.
     memory = numpy.empty(a._storage.node.layout.nbytes, "u1")
-    twins = [
+    stand_ins = [
         numpy.ndarray(x.shape, x.dtype, memory, x._offset * x.dtype.itemsize, x.strides)  # type: ignore[attr-defined]
         for x in (a, b)
     ]
-    return bool(host_test(*twins))
+    return bool(host_test(*stand_ins, max_work))
 
 
 @implements(numpy.shares_memory)
-def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> Any:
-    """Whether two arrays have an element's memory in common."""
-    return _overlap(a, b, lambda x, y: numpy.shares_memory(x, y, max_work))
+def shares_memory(a: object, b: object, /, max_work: int = -1) -> bool:
+    """Return whether two arrays have the memory of any element in common.
+
+    A device array never shares memory with a NumPy array, since `asarray` copies.
+    """
+    return _overlap(a, b, numpy.shares_memory, max_work)
 
 
 @implements(numpy.may_share_memory)
-def may_share_memory(a: Any, b: Any, /, max_work: Any = 0) -> Any:
-    """Whether the ranges of memory that two arrays span overlap."""
-    return _overlap(a, b, lambda x, y: numpy.may_share_memory(x, y, max_work))
+def may_share_memory(a: object, b: object, /, max_work: int = 0) -> bool:
+    """Return whether two arrays might share memory, by default judging by the ranges they span.
+
+    A device array never shares memory with a NumPy array, since `asarray` copies. The answer may be
+    False for views that interleave without touching, where NumPy's is True.
+    """
+    return _overlap(a, b, numpy.may_share_memory, max_work)

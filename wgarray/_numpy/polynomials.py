@@ -1,37 +1,52 @@
-"""Polynomials as vectors of coefficients, the highest power first."""
+"""The functions that go with NumPy's `poly1d`, on vectors of coefficients.
+
+Coefficients start at the highest power. The package `numpy.polynomial` is NumPy's own.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import (
+    Any,
+    Literal,
+    SupportsInt,
+    overload,
+)
 
 import numpy
 
 from wgarray._array.convert import HostOnly, all_to_device, stream_among, to_device
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import FLOAT16, FLOAT64, is_complex, is_inexact
 from wgarray._errors import warn
 from wgarray._numpy import ufuncs
 from wgarray._numpy.creation import from_shape, ranges
 from wgarray._numpy.creation.matrices import vander
 from wgarray._numpy.linalg import least_squares, solvers
-from wgarray._numpy.manipulation import shapes
+from wgarray._numpy.manipulation import joining, shapes
 from wgarray._numpy.maths.convolution import convolve
 from wgarray._numpy.mirror import runs_on_host
+from wgarray._types import ArrayLike
 
 
-def _coefficients(*given: Any) -> list[Any]:
+def _coefficients(*given: ArrayLike) -> list[ndarray]:
+    """Return the arguments as device arrays, or raise HostOnly if one is a `poly1d`."""
     if any(isinstance(x, numpy.poly1d) for x in given):
-        raise HostOnly  # the result is to be a poly1d too
+        raise HostOnly  # only NumPy can return a poly1d
     return all_to_device(given)
 
 
-def _vectors(*given: Any) -> list[Any]:
-    return [numpy.atleast_1d(x) for x in _coefficients(*given)]
+def _vectors(*given: ArrayLike) -> list[ndarray]:
+    """Return `_coefficients` of the arguments, each with at least one axis."""
+    return [shapes.atleast_1d(x) for x in _coefficients(*given)]
 
 
-def _without_leading(p: Any, negligible: Any) -> Any:
-    """Drop negligible coefficients from the front, but keep the last."""
+def _without_leading(p: ndarray, negligible: ndarray) -> ndarray:
+    """Drop the leading coefficients where `negligible` is true, but keep the last one.
+
+    The number to drop is read from the device.
+    """
     if len(p) < 2:
         return p
     places = ranges.arange(len(p), device=p.device)
@@ -39,15 +54,19 @@ def _without_leading(p: Any, negligible: Any) -> Any:
 
 
 @implements(numpy.poly)
-def poly(seq_of_zeros: Any) -> Any:
-    """The polynomial with these roots. Of a matrix it needs `eigvals`, a host fallback."""
+def poly(seq_of_zeros: ArrayLike) -> ndarray:
+    """Return the coefficients of the polynomial with these roots, the highest power first.
+
+    A square matrix gives its characteristic polynomial, through `eigvals`, which is a host
+    fallback. For complex roots, the call waits for the device to learn whether the result is real.
+    """
     zeros = shapes.atleast_1d(to_device(seq_of_zeros))
     if zeros.ndim == 2 and zeros.shape[0] == zeros.shape[1] != 0:
-        zeros = numpy.linalg.eigvals(zeros)
+        zeros = to_device(numpy.linalg.eigvals(zeros))
     if zeros.ndim != 1:
         raise ValueError("input must be 1d or non-empty square 2d array.")
     if not zeros.size:
-        return 1.0
+        return 1.0  # type: ignore[return-value]  # as in NumPy
     if not is_inexact(zeros.dtype) or zeros.dtype == FLOAT16:
         zeros = zeros.astype(FLOAT64)
     found = from_shape.zeros(len(zeros) + 1, zeros.dtype, device=zeros.device)
@@ -59,31 +78,50 @@ def poly(seq_of_zeros: Any) -> Any:
     return found
 
 
-def _aligned(a1: Any, a2: Any) -> list[Any]:
+@runs_on_host(numpy.roots)
+def roots(p: ArrayLike) -> ndarray:  # type: ignore[empty-body]
+    """Return the zeros of a polynomial whose coefficients start at the highest power.
+
+    It runs in NumPy as a counted host fallback, so it has no derivative and cannot be traced.
+    """
+
+
+def _padded_to_one_length(a1: ArrayLike, a2: ArrayLike) -> list[ndarray]:
+    """Return two polynomials, with zeros in front of the shorter to make them equally long."""
     both = _vectors(a1, a2)
     length = max(map(len, both))
 
-    def padded(p: Any) -> Any:
-        return numpy.concatenate([from_shape.zeros(length - len(p), p.dtype, device=p.device), p])
+    def padded(p: ndarray) -> ndarray:
+        return joining.concatenate([from_shape.zeros(length - len(p), p.dtype, device=p.device), p])
 
     return [p if len(p) == length else padded(p) for p in both]
 
 
 @implements(numpy.polyadd)
-def polyadd(a1: Any, a2: Any) -> Any:
-    """The sum of two polynomials. Coefficients start at the highest power."""
-    return numpy.add(*_aligned(a1, a2))
+def polyadd(a1: ArrayLike, a2: ArrayLike) -> ndarray:
+    """Return the sum of two polynomials.
+
+    Coefficients start at the highest power. A `poly1d` sends the call to the host.
+    """
+    return ufuncs.add(*_padded_to_one_length(a1, a2))
 
 
 @implements(numpy.polysub)
-def polysub(a1: Any, a2: Any) -> Any:
-    """The difference of two polynomials. Coefficients start at the highest power."""
-    return numpy.subtract(*_aligned(a1, a2))
+def polysub(a1: ArrayLike, a2: ArrayLike) -> ndarray:
+    """Return the difference of two polynomials.
+
+    Coefficients start at the highest power. A `poly1d` sends the call to the host.
+    """
+    return ufuncs.subtract(*_padded_to_one_length(a1, a2))
 
 
 @implements(numpy.polymul)
-def polymul(a1: Any, a2: Any) -> Any:
-    """The product of two polynomials. Coefficients start at the highest power."""
+def polymul(a1: ArrayLike, a2: ArrayLike) -> ndarray:
+    """Return the product of two polynomials.
+
+    Coefficients start at the highest power. A `poly1d` sends the call to the host. The terms are
+    added in another order than NumPy's, so the last bits may differ.
+    """
     both = _vectors(a1, a2)
     if any(p.ndim > 1 for p in both):
         raise ValueError("Polynomial must be 1d only.")
@@ -93,8 +131,11 @@ def polymul(a1: Any, a2: Any) -> Any:
 
 
 @implements(numpy.polydiv)
-def polydiv(u: Any, v: Any) -> Any:
-    """The quotient and remainder of two polynomials. Coefficients start at the highest power."""
+def polydiv(u: ArrayLike, v: ArrayLike) -> tuple[ndarray, ndarray]:
+    """Return the quotient and the remainder of two polynomials.
+
+    Coefficients start at the highest power. A `poly1d` sends the call to the host.
+    """
     u, v = (p + 0.0 for p in _vectors(u, v))
     dtype, scale = (u[0] + v[0]).dtype, 1.0 / v[0]
     steps, rest = len(u) - len(v) + 1, u.astype(dtype)
@@ -105,40 +146,50 @@ def polydiv(u: Any, v: Any) -> Any:
     return quotient, _without_leading(rest, abs(rest) <= 1e-8)
 
 
-def _order(m: Any, what: str) -> int:
+def _as_order(m: SupportsInt, what: str) -> int:
+    """Return the order of a derivative or an integral as an int, which must not be negative."""
     if int(m) < 0:
         raise ValueError(f"Order of {what} must be positive")
     return int(m)
 
 
 @implements(numpy.polyder)
-def polyder(p: Any, m: Any = 1) -> Any:
-    """A polynomial's derivative of order `m`. Coefficients start at the highest power."""
-    m, (p,) = _order(m, "derivative"), _coefficients(p)
+def polyder(p: ArrayLike, m: SupportsInt = 1) -> ndarray:
+    """Return a polynomial's derivative of order `m`.
+
+    Coefficients start at the highest power. A `poly1d` sends the call to the host.
+    """
+    m, (p,) = _as_order(m, "derivative"), _coefficients(p)
     for _ in range(min(m, len(p) + 1)):
         p = ranges.arange(len(p) - 1, 0, -1, device=p.device) * p[:-1]
     return p
 
 
 @implements(numpy.polyint)
-def polyint(p: Any, m: Any = 1, k: Any = None) -> Any:
-    """A polynomial integrated `m` times. Coefficients start at the highest power."""
-    m = _order(m, "integral")
+def polyint(p: ArrayLike, m: SupportsInt = 1, k: ArrayLike | None = None) -> ndarray:
+    """Return a polynomial integrated `m` times, with the constants of integration `k`.
+
+    Coefficients start at the highest power. A `poly1d` sends the call to the host.
+    """
+    m = _as_order(m, "integral")
     p, k = _coefficients(p, 0.0 if k is None else k)
-    k = numpy.atleast_1d(k)
+    k = shapes.atleast_1d(k)
     if len(k) == 1 and m > 1:
         k = k * from_shape.ones(m, device=k.device)
     if len(k) < m:
         raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
     for step in range(m):
         powers = ranges.arange(len(p), 0, -1, device=p.device)
-        p = numpy.concatenate([p / powers, k[step : step + 1]])
+        p = joining.concatenate([p / powers, k[step : step + 1]])
     return p
 
 
 @implements(numpy.polyval)
-def polyval(p: Any, x: Any) -> Any:
-    """A polynomial's values at `x`. Coefficients start at the highest power."""
+def polyval(p: ArrayLike, x: ArrayLike) -> ndarray:
+    """Return a polynomial's values at `x`.
+
+    Coefficients start at the highest power. A `poly1d` as `x` sends the call to the host.
+    """
     if isinstance(x, numpy.poly1d):
         raise HostOnly
     p = p.coeffs if isinstance(p, numpy.poly1d) else p
@@ -149,7 +200,8 @@ def polyval(p: Any, x: Any) -> Any:
     return total
 
 
-def _check_fit(x: Array, y: Array, degree: Any, w: Array | None) -> None:
+def _check_fit(x: Array, y: Array, degree: int, w: Array | None) -> None:
+    """Raise NumPy's errors for a bad degree, or for arrays whose shapes do not suit `polyfit`."""
     if degree < 0:
         raise ValueError("expected deg >= 0")
     if x.ndim != 1 or not x.size:
@@ -160,15 +212,59 @@ def _check_fit(x: Array, y: Array, degree: Any, w: Array | None) -> None:
         raise TypeError("expected a 1D array for weights, of the same length as y")
 
 
+@overload
+def polyfit(
+    x: ArrayLike,
+    y: ArrayLike,
+    deg: int,
+    rcond: float | None = ...,
+    full: Literal[False] = ...,
+    w: ArrayLike | None = ...,
+    cov: Literal[False] = ...,
+) -> ndarray: ...
+@overload
+def polyfit(
+    x: ArrayLike,
+    y: ArrayLike,
+    deg: int,
+    rcond: float | None = ...,
+    full: Literal[False] = ...,
+    w: ArrayLike | None = ...,
+    *,
+    cov: Literal[True, "unscaled"],
+) -> tuple[ndarray, ndarray]: ...
+@overload
+def polyfit(
+    x: ArrayLike,
+    y: ArrayLike,
+    deg: int,
+    rcond: float | None = ...,
+    full: bool = ...,
+    w: ArrayLike | None = ...,
+    cov: bool | Literal["unscaled"] = ...,
+) -> Any: ...
 @implements(numpy.polyfit)
 def polyfit(
-    x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: Any = None, cov: Any = False
-) -> Any:
-    """The least-squares polynomial through points. Coefficients start at the highest power."""
+    x: ArrayLike,
+    y: ArrayLike,
+    deg: int,
+    rcond: float | None = None,
+    full: bool = False,
+    w: ArrayLike | None = None,
+    cov: bool | Literal["unscaled"] = False,
+) -> ndarray | tuple[Any, ...]:
+    """Return the polynomial of degree `deg` that fits points best by least squares.
+
+    Coefficients start at the highest power. `full` adds the residuals, rank, singular values and
+    `rcond` to the result, and otherwise `cov` adds the covariance matrix. Traced code gives no
+    RankWarning.
+    """
     if x is None or y is None:
         raise TypeError("expected arrays for x and y, not None")
     stream, terms = stream_among((x, y, w)), int(deg) + 1
-    x, y, w = (v if v is None else ufuncs.add(to_device(v, None, stream), 0.0) for v in (x, y, w))
+    x = ufuncs.add(to_device(x, None, stream), 0.0)
+    y = ufuncs.add(to_device(y, None, stream), 0.0)
+    w = None if w is None else ufuncs.add(to_device(w, None, stream), 0.0)
     _check_fit(x, y, deg, w)
     rcond = len(x) * numpy.finfo(x.dtype).eps if rcond is None else rcond
     design, per_row = vander(x, terms), (...,) + (None,) * (y.ndim - 1)
@@ -194,8 +290,3 @@ def polyfit(
             "the number of data points must exceed order to scale the covariance matrix"
         )
     return found, spread * (residuals / (len(x) - terms))
-
-
-@runs_on_host(numpy.roots)
-def roots(p: Any) -> Any:
-    """The zeros of a polynomial whose coefficients start at the highest power. Runs on the host."""

@@ -1,4 +1,4 @@
-"""`numpy.lib`."""
+"""The counterpart of `numpy.lib`. Every name but `stride_tricks` comes from NumPy."""
 
 from wgarray._numpy.mirror import mirror as _mirror
 from wgarray.lib import stride_tricks

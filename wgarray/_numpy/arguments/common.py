@@ -1,10 +1,11 @@
 """The arguments that many functions share: shapes, axes, `copy`, `order`, `casting` and `out`."""
 
 import operator
+from collections.abc import Callable
 from typing import Any, SupportsIndex
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib import array_utils
 
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, convert
@@ -19,6 +20,10 @@ from wgarray._types import Axes, Casting, ShapeLike
 
 # NumPy's default for an argument that is left out. It is `Any` so that it suits every parameter.
 NOT_GIVEN: Any = numpy._NoValue
+
+# NumPy's stubs say that these take only `int`, but they take NumPy's and the device's integers too.
+normalize_axis_index: Callable[..., int] = array_utils.normalize_axis_index
+normalize_axis_tuple: Callable[..., Shape] = array_utils.normalize_axis_tuple
 
 
 def host_like(a: object) -> Any:

@@ -25,10 +25,10 @@ IndexMode: TypeAlias = Literal["clip", "wrap", "raise"]
 
 _Index = TypeVar("_Index", bound=AnyArray)
 
-_MODES = ("clip", "wrap", "raise")  # in the order of NumPy's numbers for them
+_MODES: tuple[IndexMode, ...] = ("clip", "wrap", "raise")  # in the order of NumPy's numbers
 
 
-def as_mode(mode: str | bytes | SupportsIndex | None) -> str:
+def as_mode(mode: str | bytes | SupportsIndex | None) -> IndexMode:
     """Return a `mode` argument as "clip", "wrap" or "raise". It may be NumPy's number for one."""
     if mode is None:
         return "raise"
@@ -38,7 +38,7 @@ def as_mode(mode: str | bytes | SupportsIndex | None) -> str:
         mode = _MODES[mode]
     if mode not in _MODES:
         raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got {mode!r})")
-    return str(mode)
+    return _MODES[_MODES.index(mode)]
 
 
 def as_index(x: ArrayLike) -> AnyArray:

@@ -31,3 +31,8 @@ def as_array(x: object, dtype: DType | None = None) -> AnyArray:
     if isinstance(x, Array) or (isinstance(x, list | tuple) and holds_arrays(x)):
         return to_device(x)
     return numpy.asarray(x, None if isinstance(x, numpy.ndarray) else dtype)
+
+
+def dtype_if_on_device(x: object) -> Any:
+    """Return the dtype of a device array, or anything else as it is, for NumPy's dtype rules."""
+    return x.dtype if isinstance(x, Array) else x

@@ -1,8 +1,14 @@
-"""Making arrays from existing data."""
+"""Making arrays from existing data, and changing the dtype or the memory order of an array."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Literal,
+    SupportsIndex,
+)
 
 import numpy
 
@@ -18,16 +24,23 @@ from wgarray._array.convert import (
 )
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import raise_if_any
 from wgarray._core.value import Value
 from wgarray._dtypes import is_inexact
+from wgarray._numpy.arguments.aliases import AnyArray, DeviceLike
 from wgarray._numpy.arguments.common import as_copy, host_like, is_fortran
 from wgarray._numpy.creation.from_shape import copy_in_order, refuse_subclass
 from wgarray._numpy.mirror import runs_on_host
 from wgarray._primitives import views
+from wgarray._types import ArrayLike, DTypeLike, Order
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
 
 
-def _has_order(x: Value, order: Any) -> bool:
+def _has_order(x: Value, order: Order) -> bool:
+    """Return whether `x` is laid out as `order` asks. Any layout satisfies "K", "A" and None."""
     if is_fortran(order):
         return views.transpose(x)._layout.contiguous
     return order not in ("C", "c") or x._layout.contiguous
@@ -35,17 +48,23 @@ def _has_order(x: Value, order: Any) -> bool:
 
 @implements(numpy.array, creates=True)
 def array(
-    object: Any,
-    dtype: Any = None,
+    object: object,
+    dtype: DTypeLike | None = None,
     *,
     copy: bool | None = True,
-    order: Any = "K",
+    order: Order = "K",
     subok: bool = False,
     ndmin: int = 0,
     ndmax: int = 0,
-    like: Any = None,
-) -> Any:
-    """Make a device array. Strings, dates, records and objects give a NumPy array."""
+    like: object = None,
+) -> ndarray:
+    """Return a device array with the values of `object`.
+
+    Strings, dates, records, objects and other dtypes that the device does not hold give a NumPy
+    array. Host memory is never shared, so `copy=False` raises ValueError for host data. A copy is
+    in C order unless `order` is "F", since "K" and "A" do not keep the order of the input. `like`
+    does not change the type of the result.
+    """
     refuse_subclass(object, subok)
     if ndmax:
         if dtype is not None:
@@ -55,7 +74,15 @@ def array(
     return _array(object, dtype, copy, order, ndmin, None)
 
 
-def _array(source: Any, dtype: Any, copy: bool | None, order: Any, ndmin: int, device: Any) -> Any:
+def _array(
+    source: object,
+    dtype: DTypeLike | None,
+    copy: bool | None,
+    order: Order,
+    ndmin: int,
+    device: DeviceLike | None,
+) -> ndarray:
+    """Return `source` as a device array. `array` and all its variants come here."""
     dtype = dtype if dtype is None else device_dtype(dtype)
     copy = copy if copy is None else as_copy(copy)
     if isinstance(source, Array):
@@ -78,48 +105,71 @@ def _array(source: Any, dtype: Any, copy: bool | None, order: Any, ndmin: int, d
 
 @implements(numpy.asarray, creates=True)
 def asarray(
-    a: Any,
-    dtype: Any = None,
-    order: Any = None,
+    a: object,
+    dtype: DTypeLike | None = None,
+    order: Order = None,
     *,
-    device: Any = None,
+    device: DeviceLike | None = None,
     copy: bool | None = None,
-    like: Any = None,
+    like: object = None,
 ) -> Any:
-    """`a` itself if it is a device array that fits, or else a new one."""
+    """Return `a` if it is a device array of this dtype, order and device, or else a copy that is.
+
+    A NumPy array is always copied, so `copy=False` raises ValueError for one. A dtype that the
+    device does not hold gives a NumPy array. A copy is in C order unless `order` is "F", since "K"
+    and "A" do not keep the order of the input.
+
+    `device` is a `Device`, its index, or part of its name. Moving an array to another device goes
+    through the host, and waits for the array. `like` does not change the type of the result.
+    """
     return _array(a, dtype, copy, order, 0, device)
 
 
 @implements(numpy.asanyarray, creates=True)
 def asanyarray(
-    a: Any,
-    dtype: Any = None,
-    order: Any = None,
+    a: object,
+    dtype: DTypeLike | None = None,
+    order: Order = None,
     *,
-    device: Any = None,
+    device: DeviceLike | None = None,
     copy: bool | None = None,
-    like: Any = None,
-) -> Any:
-    """Like `asarray`, but a subclass of NumPy's array stays as it is."""
+    like: object = None,
+) -> ndarray:
+    """Return `asarray(a)`, except that a masked array or a matrix stays as it is, on the host.
+
+    Any other subclass of NumPy's array becomes a plain device array.
+    """
     refuse_subclass(a)
     return _array(a, dtype, copy, order, 0, device)
 
 
 @implements(numpy.ascontiguousarray, creates=True)
-def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
-    """The array in C order with at least one axis, copied only if need be."""
+def ascontiguousarray(
+    a: ArrayLike, dtype: DTypeLike | None = None, *, like: object = None
+) -> ndarray:
+    """Return `a` in C order and with at least one axis, copying it only if need be.
+
+    A NumPy array is always copied to the device. `like` does not change the type of the result.
+    """
     return _array(a, dtype, None, "C", 1, None)
 
 
 @implements(numpy.asfortranarray, creates=True)
-def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
-    """The array in Fortran order with at least one axis, copied only if need be."""
+def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None, *, like: object = None) -> ndarray:
+    """Return `a` in Fortran order and with at least one axis, copying it only if need be.
+
+    A NumPy array is always copied to the device. `like` does not change the type of the result.
+    """
     return _array(a, dtype, None, "F", 1, None)
 
 
 @implements(numpy.asarray_chkfinite, creates=True)
-def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
-    """Like `asarray`, but NaN or an infinity raises ValueError."""
+def asarray_chkfinite(a: ArrayLike, dtype: DTypeLike | None = None, order: Order = None) -> ndarray:
+    """Return `asarray(a)`, but raise ValueError if it holds NaN or an infinity.
+
+    The check waits for the device if the dtype is floating-point or complex. In traced code the
+    error is raised at the next read-back instead.
+    """
     x = _array(a, dtype, None, order, 0, None)
     if is_inexact(x.dtype):
         raise_if_any(~numpy.isfinite(x), ValueError, "array must not contain infs or NaNs")
@@ -127,13 +177,23 @@ def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
 
 
 @implements(numpy.require, creates=True)
-def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> Any:
-    """The array with a dtype and with the flags asked for, copied only if need be."""
+def require(
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    requirements: Iterable[str] | None = None,
+    *,
+    like: object = None,
+) -> ndarray:
+    """Return `a` with a dtype and with the flags in `requirements`, copying it only if need be.
+
+    A NumPy array is always copied to the device, and a device array is always aligned. `like` does
+    not change the type of the result.
+    """
     refuse_subclass(a)
-    names = list(requirements or ())
+    names: list[Any] = list(requirements or ())
     numpy.require(numpy.empty(0), None, names)  # raises NumPy's errors
     wanted = {name[0].upper() for name in names}
-    order = "F" if "F" in wanted else "C" if "C" in wanted else "A"
+    order: Literal["F", "C", "A"] = "F" if "F" in wanted else "C" if "C" in wanted else "A"
     x = _array(a, dtype, None, order, 0, None)
     if ("W" in wanted and not x.flags.writeable) or ("O" in wanted and not x.flags.owndata):
         return x.copy(order)
@@ -141,30 +201,60 @@ def require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = 
 
 
 @implements(numpy.fromiter, creates=True)
-def fromiter(iter: Any, dtype: Any, count: int = -1, *, like: Any = None) -> Any:
-    """Read an iterable on the host, and upload it once."""
+def fromiter(
+    iter: Iterable[object], dtype: DTypeLike, count: SupportsIndex = -1, *, like: object = None
+) -> ndarray:
+    """Return a vector of the items of an iterable.
+
+    The items are collected on the host and uploaded together, so any that are on the device are
+    read. `like` does not change the type of the result.
+    """
     items = numpy.asarray(iter) if isinstance(iter, Array) else iter
     return from_host(numpy.fromiter(items, as_dtype(dtype), count))
 
 
 @implements(numpy.copy, creates=True)
-def copy(a: Any, order: Any = "K", subok: bool = False) -> Any:
-    """An array with the same values, which later writes to either do not share."""
+def copy(a: ArrayLike, order: Order = "K", subok: bool = False) -> ndarray:
+    """Return a copy of `a` on the device.
+
+    A copy is in C order unless `order` is "F", since "K" and "A" do not keep the order of the
+    input.
+    """
     refuse_subclass(a, subok)
     return _array(a, None, True, order, 0, None)
 
 
 @implements(numpy.astype)
-def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
-    """The array's values in another dtype."""
+def astype(
+    x: AnyArray | numpy.generic,
+    dtype: DTypeLike | None,
+    /,
+    *,
+    copy: bool = True,
+    device: DeviceLike | None = None,
+) -> ndarray:
+    """Return the values of `x` in another dtype.
+
+    A copy is in C order. A float outside an integer dtype's range, whose cast NumPy leaves
+    undefined, saturates; for 8 and 16 bits it saturates to int32 and then wraps. NaN gives 0.
+
+    `device` is a `Device`, its index, or part of its name. Moving an array to another device goes
+    through the host, and waits for the array.
+    """
     if not isinstance(x, Array | numpy.ndarray | numpy.generic):
         raise TypeError(f"astype needs an array or a scalar with a dtype, not {type(x).__name__}")
     found = from_host(x).astype(dtype, copy=copy)
     return found if device is None else found.to_device(device)
 
 
-def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:
-    """An array from any object with DLPack. Another library's is copied through the host."""
+def from_dlpack(
+    x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None
+) -> ndarray:
+    """Return a device array with the values of any object that supports DLPack.
+
+    Another library's array is copied through the host, so `copy=False` raises BufferError for one.
+    `device` is a `Device`, its index, or part of its name.
+    """
     if isinstance(x, Array):
         return asarray(x, device=device, copy=copy)
     if as_copy(copy) is False:
@@ -174,7 +264,16 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
 
 
 @runs_on_host(numpy.frombuffer, counted=False)
-def frombuffer(
-    buffer: Any, dtype: Any = None, count: Any = -1, offset: Any = 0, *, like: Any = None
-) -> Any:
-    """A vector that holds a copy of a buffer's bytes, read as a dtype."""
+def frombuffer(  # type: ignore[empty-body]
+    buffer: Buffer,
+    dtype: DTypeLike | None = None,
+    count: SupportsIndex = -1,
+    offset: SupportsIndex = 0,
+    *,
+    like: object = None,
+) -> ndarray:
+    """Return a vector that holds a buffer's bytes, read as a dtype.
+
+    The vector is a writeable copy, where NumPy's shares the buffer's memory. `like` does not change
+    the type of the result.
+    """

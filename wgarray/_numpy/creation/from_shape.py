@@ -1,8 +1,12 @@
-"""Making arrays."""
+"""Making arrays from a shape or a value: `empty`, `zeros`, `ones`, `full`, `eye` and the like."""
+
+from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import (
+    SupportsIndex,
+)
 
 import numpy
 
@@ -19,35 +23,45 @@ from wgarray._array.convert import (
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import HOST_SCALARS, implements
 from wgarray._array.indexing import fitted
+from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
 from wgarray._dtypes import DType
 from wgarray._engine.stream import Stream
 from wgarray._layouts import Shape
+from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.arguments.common import as_shape, is_fortran
 from wgarray._primitives import assign, elementwise, views
 from wgarray._primitives.elementwise import fill
+from wgarray._types import ArrayLike, DTypeLike, Order, ShapeLike
 
 
-def copy_in_order(x: Value, order: Any) -> Value:
-    return (
-        views.transpose(elementwise.copy(views.transpose(x)))
-        if is_fortran(order)
-        else elementwise.copy(x)
-    )
+def copy_in_order(x: Value, order: Order) -> Value:
+    """Return a copy of `x` in Fortran order if `order` is "F", and otherwise in C order."""
+    if is_fortran(order):
+        return views.transpose(elementwise.copy(views.transpose(x)))
+    return elementwise.copy(x)
 
 
-def refuse_subclass(a: Any, subok: bool = True) -> None:
-    """Only NumPy can give back a masked array or a matrix."""
+def refuse_subclass(a: object, subok: bool = True) -> None:
+    """With `subok`, raise HostOnly for a masked array or a matrix, which only NumPy can return."""
     if subok and isinstance(a, HOST_CLASSES):
         raise HostOnly
 
 
-def _in_order(make: Callable[[Shape], Value], shape: Any, order: Any) -> Any:
+def _in_order(make: Callable[[Shape], Value], shape: ShapeLike, order: Order) -> ndarray:
+    """Return an array of this shape and order, given a function that makes values in C order."""
     shape = as_shape(shape)
     return wrap(views.transpose(make(shape[::-1])) if is_fortran(order) else make(shape))
 
 
-def _like(a: Any, dtype: Any, subok: bool, shape: Any, device: Any) -> tuple[Any, DType, Stream]:
+def _shape_dtype_stream(
+    a: ArrayLike,
+    dtype: DTypeLike | None,
+    subok: bool,
+    shape: ShapeLike | None,
+    device: DeviceLike | None,
+) -> tuple[ShapeLike, DType, Stream]:
+    """Return the shape, dtype and stream of an array like `a`, but for those that are given."""
     refuse_subclass(a, subok)
     if not isinstance(a, Array):
         a = to_device(a) if isinstance(a, list | tuple) and holds_arrays(a) else numpy.asarray(a)
@@ -56,11 +70,13 @@ def _like(a: Any, dtype: Any, subok: bool, shape: Any, device: Any) -> tuple[Any
     return a.shape if shape is None else shape, dtype, stream
 
 
-def _empty(shape: Any, dtype: DType, stream: Stream, order: Any) -> Any:
+def _empty(shape: ShapeLike, dtype: DType, stream: Stream, order: Order) -> ndarray:
     return _in_order(lambda shape: assign.empty(shape, dtype, stream), shape, order)
 
 
-def _full(shape: Any, dtype: DType, stream: Stream, order: Any, value: Any) -> Any:
+def _full(
+    shape: ShapeLike, dtype: DType, stream: Stream, order: Order, value: ArrayLike
+) -> ndarray:
     if isinstance(value, HOST_SCALARS):
         number = numpy.full((), value, dtype)
         return _in_order(lambda shape: fill(shape, number, dtype, stream), shape, order)
@@ -70,117 +86,169 @@ def _full(shape: Any, dtype: DType, stream: Stream, order: Any, value: Any) -> A
 
 @implements(numpy.empty, creates=True)
 def empty(
-    shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
-) -> Any:
-    """An array of a shape and dtype, whose values are unspecified."""
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
+    *,
+    device: DeviceLike | None = None,
+    like: object = None,
+) -> ndarray:
+    """Return a new array whose values are unspecified.
+
+    `device` is a `Device`, its index, or part of its name. `like` does not change the type of the
+    result.
+    """
     return _empty(shape, device_dtype(dtype), stream_named(device), order)
 
 
 @implements(numpy.zeros, creates=True)
 def zeros(
-    shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
-) -> Any:
-    """An array that holds 0 throughout."""
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
+    *,
+    device: DeviceLike | None = None,
+    like: object = None,
+) -> ndarray:
+    """Return a new array of zeros.
+
+    `device` is a `Device`, its index, or part of its name. `like` does not change the type of the
+    result.
+    """
     return _full(shape, device_dtype(dtype), stream_named(device), order, 0)
 
 
 @implements(numpy.ones, creates=True)
 def ones(
-    shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
-) -> Any:
-    """An array that holds 1 throughout."""
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
+    *,
+    device: DeviceLike | None = None,
+    like: object = None,
+) -> ndarray:
+    """Return a new array of ones.
+
+    `device` is a `Device`, its index, or part of its name. `like` does not change the type of the
+    result.
+    """
     return _full(shape, device_dtype(dtype), stream_named(device), order, 1)
 
 
 @implements(numpy.full, creates=True)
 def full(
-    shape: Any,
-    fill_value: Any,
-    dtype: Any = None,
-    order: Any = "C",
+    shape: ShapeLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
     *,
-    device: Any = None,
-    like: Any = None,
-) -> Any:
-    """An array that holds `fill_value` throughout."""
-    return _full(*_like(fill_value, dtype, False, shape, device), order, fill_value)
+    device: DeviceLike | None = None,
+    like: object = None,
+) -> ndarray:
+    """Return a new array that holds `fill_value` throughout.
+
+    `device` is a `Device`, its index, or part of its name. `like` does not change the type of the
+    result.
+    """
+    return _full(*_shape_dtype_stream(fill_value, dtype, False, shape, device), order, fill_value)
 
 
 @implements(numpy.empty_like, creates=True)
 def empty_like(
-    prototype: Any,
+    prototype: ArrayLike,
     /,
-    dtype: Any = None,
-    order: Any = "K",
+    dtype: DTypeLike | None = None,
+    order: Order = "K",
     subok: bool = True,
-    shape: Any = None,
+    shape: ShapeLike | None = None,
     *,
-    device: Any = None,
-) -> Any:
-    """An array with another's shape and dtype, whose values are unspecified."""
-    return _empty(*_like(prototype, dtype, subok, shape, device), order)
+    device: DeviceLike | None = None,
+) -> ndarray:
+    """Return a new array with the shape and dtype of `prototype`, whose values are unspecified.
+
+    The result is in C order unless `order` is "F", since "K" and "A" do not keep the order of the
+    input. `device` is a `Device`, its index, or part of its name. By default it is that of the
+    input.
+    """
+    return _empty(*_shape_dtype_stream(prototype, dtype, subok, shape, device), order)
 
 
 @implements(numpy.full_like, creates=True)
 def full_like(
-    a: Any,
-    fill_value: Any,
-    dtype: Any = None,
-    order: Any = "K",
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: Order = "K",
     subok: bool = True,
-    shape: Any = None,
+    shape: ShapeLike | None = None,
     *,
-    device: Any = None,
-) -> Any:
-    """An array with another's shape and dtype that holds `fill_value` throughout."""
-    return _full(*_like(a, dtype, subok, shape, device), order, fill_value)
+    device: DeviceLike | None = None,
+) -> ndarray:
+    """Return a new array with the shape and dtype of `a` that holds `fill_value` throughout.
+
+    The result is in C order unless `order` is "F", since "K" and "A" do not keep the order of the
+    input. `device` is a `Device`, its index, or part of its name. By default it is that of the
+    input.
+    """
+    return _full(*_shape_dtype_stream(a, dtype, subok, shape, device), order, fill_value)
 
 
 @implements(numpy.zeros_like, creates=True)
 def zeros_like(
-    a: Any,
-    dtype: Any = None,
-    order: Any = "K",
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: Order = "K",
     subok: bool = True,
-    shape: Any = None,
+    shape: ShapeLike | None = None,
     *,
-    device: Any = None,
-) -> Any:
-    """An array with another's shape and dtype that holds 0 throughout."""
-    return _full(*_like(a, dtype, subok, shape, device), order, 0)
+    device: DeviceLike | None = None,
+) -> ndarray:
+    """Return a new array of zeros with the shape and dtype of `a`.
+
+    The result is in C order unless `order` is "F", since "K" and "A" do not keep the order of the
+    input. `device` is a `Device`, its index, or part of its name. By default it is that of the
+    input.
+    """
+    return _full(*_shape_dtype_stream(a, dtype, subok, shape, device), order, 0)
 
 
 @implements(numpy.ones_like, creates=True)
 def ones_like(
-    a: Any,
-    dtype: Any = None,
-    order: Any = "K",
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: Order = "K",
     subok: bool = True,
-    shape: Any = None,
+    shape: ShapeLike | None = None,
     *,
-    device: Any = None,
-) -> Any:
-    """An array with another's shape and dtype that holds 1 throughout."""
-    return _full(*_like(a, dtype, subok, shape, device), order, 1)
+    device: DeviceLike | None = None,
+) -> ndarray:
+    """Return a new array of ones with the shape and dtype of `a`.
+
+    The result is in C order unless `order` is "F", since "K" and "A" do not keep the order of the
+    input. `device` is a `Device`, its index, or part of its name. By default it is that of the
+    input.
+    """
+    return _full(*_shape_dtype_stream(a, dtype, subok, shape, device), order, 1)
 
 
 @implements(numpy.eye, creates=True)
 def eye(
-    N: Any,
-    M: Any = None,
-    k: int = 0,
-    dtype: Any = float,
-    order: Any = "C",
+    N: SupportsIndex,
+    M: SupportsIndex | None = None,
+    k: SupportsIndex = 0,
+    dtype: DTypeLike | None = float,
+    order: Order = "C",
     *,
-    device: Any = None,
-    like: Any = None,
-) -> Any:
-    """A matrix of zeros with ones on diagonal `k`."""
-    shape, dtype, stream = (
-        as_shape((N, N if M is None else M)),
-        device_dtype(dtype),
-        stream_named(device),
-    )
+    device: DeviceLike | None = None,
+    like: object = None,
+) -> ndarray:
+    """Return an `N` by `M` matrix with ones on diagonal `k` and zeros elsewhere.
+
+    `device` is a `Device`, its index, or part of its name. `like` does not change the type of the
+    result.
+    """
+    shape = as_shape((N, N if M is None else M))
+    dtype, stream = device_dtype(dtype), stream_named(device)
     found = _full(shape, dtype, stream, order, 0)
     if -shape[0] < operator.index(k) < shape[1]:
         assign.assign(found.diagonal(k), fill((), 1, dtype, stream))
@@ -188,6 +256,9 @@ def eye(
 
 
 @implements(numpy.identity, creates=True)
-def identity(n: Any, dtype: Any = None, *, like: Any = None) -> Any:
-    """The identity matrix with `n` rows."""
+def identity(n: SupportsIndex, dtype: DTypeLike | None = None, *, like: object = None) -> ndarray:
+    """Return the identity matrix with `n` rows.
+
+    `like` does not change the type of the result.
+    """
     return eye(n, dtype=dtype)

@@ -1,10 +1,16 @@
-"""x"""
+"""Grids of coordinates: `meshgrid`, `mgrid`, `ogrid` and `fromfunction`."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    SupportsIndex,
+    TypeVar,
+)
 
 import numpy
 
@@ -13,25 +19,30 @@ from wgarray._array.core import Array, wrap
 from wgarray._array.device_choice import beside_its_arrays
 from wgarray._array.dispatch import implements, on_host
 from wgarray._array.index_bounds import known_facts
+from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import DType, is_integer
 from wgarray._numpy.arguments.common import as_shape
 from wgarray._numpy.arguments.indices import with_bounds
+from wgarray._numpy.arguments.operands import dtype_if_on_device
 from wgarray._numpy.creation import from_data, from_shape, ranges
 from wgarray._numpy.manipulation import joining, shapes
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import copy
+from wgarray._types import ArrayLike, DTypeLike
+
+_Result = TypeVar("_Result")
 
 
-def open_grid(vectors: Sequence[Any]) -> tuple[Any, ...]:
-    """Views that put each vector along an axis of its own."""
+def open_grid(vectors: Sequence[ndarray]) -> tuple[ndarray, ...]:
+    """Return views that put each vector along an axis of its own, so that they broadcast."""
     axes = range(len(vectors))
     return tuple(
         x.reshape([x.size if axis == own else 1 for axis in axes]) for own, x in enumerate(vectors)
     )
 
 
-def _with_bounds_of(grid: Any, vectors: Sequence[Any]) -> Any:
-    """A new array of some vectors' values, given the range that they are known to have."""
+def _with_bounds_of(grid: ndarray, vectors: Sequence[ndarray]) -> ndarray:
+    """Return a new array that holds values of `vectors`, with their bounds if those are known."""
     if not grid.size or not is_integer(grid.dtype):
         return grid
     facts = [x for x in map(known_facts, vectors) if x is not None]
@@ -40,7 +51,8 @@ def _with_bounds_of(grid: Any, vectors: Sequence[Any]) -> Any:
     return with_bounds(grid, min(x.low for x in facts), max(x.high for x in facts))
 
 
-def dense_grid(vectors: Sequence[Any], dtype: DType) -> Any:
+def dense_grid(vectors: Sequence[ndarray], dtype: DType) -> ndarray:
+    """Return the vectors broadcast against each other, and stacked along a new first axis."""
     if not vectors:
         return from_shape.empty(0, dtype)
     planes = shapes.broadcast_arrays(*open_grid(vectors))
@@ -48,8 +60,13 @@ def dense_grid(vectors: Sequence[Any], dtype: DType) -> Any:
 
 
 @implements(numpy.meshgrid, creates=True)
-def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
-    """For each of several vectors, its coordinate at every point of the grid that they span."""
+def meshgrid(
+    *xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: Literal["xy", "ij"] = "xy"
+) -> tuple[ndarray, ...]:
+    """Return, for each of several vectors, its coordinate at every point of the grid they span.
+
+    With `copy=False`, the results that are broadcast are read-only.
+    """
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     axes = list(range(len(xi)))
@@ -66,9 +83,18 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
 
 @implements(numpy.fromfunction, creates=True)
 def fromfunction(
-    function: Callable[..., Any], shape: Any, *, dtype: Any = float, like: Any = None, **kwargs: Any
-) -> Any:
-    """Call a function once, on arrays that hold each element's index along each axis."""
+    function: Callable[..., _Result],
+    shape: Iterable[SupportsIndex],
+    *,
+    dtype: DTypeLike | None = float,
+    like: object = None,
+    **kwargs: object,
+) -> _Result:
+    """Call `function` once, on device arrays that hold each element's index along each axis.
+
+    The arrays are separate, where NumPy's are views of one. `like` does not change the type of the
+    result.
+    """
     sizes = as_shape(tuple(shape))
     work = device_dtype(dtype)
     # Separate arrays, unlike the planes of `indices`, fuse into what the function computes.
@@ -78,19 +104,22 @@ def fromfunction(
     )
 
 
-def dtype_if_on_device(x: Any) -> Any:
-    return x.dtype if isinstance(x, Array) else x
-
-
-def _read_if_on_device(x: Any) -> Any:
+def _read_if_on_device(x: object) -> Any:
+    """Return a host copy of a device array or scalar, or anything else as it is."""
     return numpy.asarray(x)[()] if isinstance(x, Array) else x
 
 
 class SliceRange:
-    """A slice as a range. An imaginary step is a number of points, which include the stop."""
+    """A slice that stands for a range of numbers.
 
-    def __init__(self, part: Any) -> None:
-        if not isinstance(part, slice):  # NumPy's type, though only by accident
+    Attributes:
+        is_count: Whether the step was imaginary. `step` is then the number of points, and the
+            last point is `stop`.
+        numbers: The start, stop and step, as `numpy.result_type` takes them.
+    """
+
+    def __init__(self, part: object) -> None:
+        if not isinstance(part, slice):  # NumPy raises AttributeError too, by accident
             raise AttributeError(f"a grid is indexed by slices, not by {type(part).__name__}")
         self.step = 1 if part.step is None else _read_if_on_device(part.step)
         self.start, self.stop = 0 if part.start is None else part.start, part.stop
@@ -102,11 +131,13 @@ class SliceRange:
         self.numbers = [dtype_if_on_device(x) for x in (self.start, self.stop, self.step)]
 
     def length(self) -> int:
+        """Return the number of points. It may be negative if the range runs backwards."""
         return int(self.step if self.is_count else math.ceil((self.stop - self.start) / self.step))
 
-    def points(self, dtype: DType) -> Any:
+    def points(self, dtype: DType) -> ndarray:
+        """Return the points as a vector."""
         start, step, length = self.start, self.step, self.length()
-        if is_integer(dtype):  # `arange` knows its range
+        if is_integer(dtype):  # `arange` records the bounds, which indexing can then use
             return ranges.arange(int(start), int(start) + length * int(step), int(step), dtype)
         if self.is_count:
             step = 1 if length == 1 else (self.stop - start) / float(length - 1)
@@ -114,8 +145,8 @@ class SliceRange:
         return ranges.arange(length, dtype=dtype, device=device) * step + start
 
 
-class SliceBuilder:
-    """An object that makes an array when it is indexed."""
+class SliceBuilder(Generic[_Result]):
+    """An object that makes an array when it is indexed, as NumPy's object of the same name does."""
 
     def __init__(self, name: str) -> None:
         self._name, self.__module__ = name, "wgarray"
@@ -127,25 +158,31 @@ class SliceBuilder:
         return self._name
 
     @beside_its_arrays
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> _Result:
         try:
             return self._build(key)
         except HostOnly:
             pass
         return on_host(getattr(numpy, self._name).__getitem__, (key,), {})
 
-    def _build(self, key: Any) -> Any:
+    def _build(self, key: object) -> _Result:
+        """Return the result for a key, or raise HostOnly to have NumPy's object make it."""
         raise NotImplementedError
 
 
-class _Grid(SliceBuilder):
-    """Coordinates from slices: `mgrid` stacks full grids, and `ogrid` gives ones that broadcast."""
+class _Grid(SliceBuilder[_Result]):
+    """The class of `mgrid` and `ogrid`, which give the coordinates of a grid that slices span.
+
+    `mgrid` stacks full grids, and `ogrid` gives arrays that broadcast together. An imaginary step
+    is a number of points, of which the last is the stop. A step that is on the device is read, and
+    so are the ends unless the step is imaginary.
+    """
 
     def __init__(self, name: str, sparse: bool) -> None:
         super().__init__(name)
         self.sparse = sparse
 
-    def _build(self, key: Any) -> Any:
+    def _build(self, key: object) -> Any:
         if not isinstance(key, tuple | list):
             span = SliceRange(key)
             if span.is_count:
@@ -160,7 +197,7 @@ class _Grid(SliceBuilder):
         return dense_grid(vectors, dtype)
 
 
-mgrid = _Grid("mgrid", sparse=False)
-"""Indexed with slices, gives each coordinate at every point of the grid that they span."""
-ogrid = _Grid("ogrid", sparse=True)
-"""Like `mgrid`, but each coordinate has one long axis and broadcasts along the rest."""
+mgrid: _Grid[ndarray] = _Grid("mgrid", sparse=False)
+"""An object that, indexed with slices, gives each coordinate at every point of their grid."""
+ogrid: _Grid[Any] = _Grid("ogrid", sparse=True)
+"""An object like `mgrid` that gives one array for each slice, shaped to broadcast with the rest."""

@@ -1,8 +1,15 @@
-"""Geometric progressions."""
+"""Numerical ranges: numbers that are evenly spaced on a linear or a logarithmic scale."""
+
+from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+from typing import (
+    Any,
+    Literal,
+    SupportsIndex,
+    overload,
+)
 
 import numpy
 
@@ -16,64 +23,25 @@ from wgarray._array.convert import (
 )
 from wgarray._array.core import Array, promoted_as, wrap
 from wgarray._array.dispatch import HOST_SCALARS, implements, registry
+from wgarray._array.ndarray import ndarray
 from wgarray._core.node import IndexFacts
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, is_bool, is_integer
 from wgarray._engine.stream import MAX_ELEMENTS, Stream
+from wgarray._numpy import ufuncs
+from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.arguments.operands import beside
 from wgarray._numpy.creation import from_data
 from wgarray._primitives.elementwise import iota
 from wgarray._primitives.scalar import table
+from wgarray._types import ArrayLike, DTypeLike
 
 
-@implements(numpy.logspace, creates=True)
-def logspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
-    endpoint: bool = True,
-    base: Any = 10.0,
-    dtype: Any = None,
-    axis: int = 0,
-) -> Any:
-    """`base` raised to `num` equally spaced powers from `start` to `stop`."""
-    dtype, given = dtype if dtype is None else device_dtype(dtype), (start, stop, base)
-    start, stop, base = (beside(x, *given) for x in given)
-    stream = stream_among(given)
-    if numpy.ndim(base):
-        rank = max(map(numpy.ndim, (start, stop, base)))
-        start, stop, base = (
-            from_data.array(to_device(x, None, stream), copy=None, ndmin=rank)
-            for x in (start, stop, base)
-        )
-        base = numpy.expand_dims(base, axis)
-    found = base ** linspace(start, stop, num, endpoint, axis=axis, device=stream.device)
-    return found if dtype is None else found.astype(dtype, copy=False)
+def _host_number(x: object) -> Any:
+    """Return a bound or the step of a range as a host number, since the length depends on it.
 
-
-@implements(numpy.geomspace, creates=True)
-def geomspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
-) -> Any:
-    """`num` numbers from `start` to `stop`, with a fixed ratio between neighbours."""
-    ends = [beside(x, start, stop) for x in (start, stop)]
-    if any(numpy.any(x == 0) for x in ends):
-        raise ValueError("Geometric sequence cannot include zero")
-    work = device_dtype(numpy.result_type(*ends, FLOAT64, device_dtype(dtype)))
-    start, stop = (x.astype(work) if hasattr(x, "dtype") else work.type(x) for x in ends)
-    # Turned so that it starts on the positive axis, the sequence needs no branch of the logarithm.
-    turn = numpy.sign(start)
-    start, stop = start / turn, stop / turn
-    found = logspace(numpy.log10(start), numpy.log10(stop), num, endpoint)
-    found[:1] = start
-    if endpoint and num > 1:
-        found[-1] = stop
-    found = numpy.moveaxis(found * turn, 0, axis)
-    return found if dtype is None else found.astype(dtype, copy=False)
-
-
-def _number(x: Any) -> Any:
-    """A bound of a range, on the host: the length depends on it."""
+    Anything but a real number raises HostOnly.
+    """
     if isinstance(x, Array | numpy.ndarray) and not x.ndim:
         x = numpy.asarray(x)[()]
     if not isinstance(x, int | float | numpy.integer | numpy.floating):
@@ -81,8 +49,8 @@ def _number(x: Any) -> Any:
     return x
 
 
-def _counting(length: int, stream: Stream) -> Value:
-    """The usual `arange`."""
+def _count_up(length: int, stream: Stream) -> Value:
+    """Return the integers from 0 to `length - 1` with their bounds, for the commonest `arange`."""
     found = iota((length,), stream, INT64)
     found._storage.node.facts = IndexFacts(0, length - 1, True, True)
     return found
@@ -90,15 +58,20 @@ def _counting(length: int, stream: Stream) -> Value:
 
 @implements(numpy.arange, creates=True)
 def arange(
-    start: Any = None,
-    stop: Any = None,
-    step: Any = None,
-    dtype: Any = None,
+    start: ArrayLike | None = None,
+    stop: ArrayLike | None = None,
+    step: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
     *,
-    device: Any = None,
-    like: Any = None,
+    device: DeviceLike | None = None,
+    like: object = None,
 ) -> Any:
-    """Numbers from a start up to a stop, which is left out, a fixed step apart."""
+    """Return the numbers from `start` up to but not including `stop`, `step` apart.
+
+    With one bound, the range starts at 0. A bound or a step that is on the device is read, since
+    the length depends on it. If one is not a real number, the call runs on the host. `device` is a
+    `Device`, its index, or part of its name. `like` does not change the type of the result.
+    """
     if start is None and stop is None:
         raise TypeError("arange() requires stop to be specified.")
     if stop is None:
@@ -111,8 +84,8 @@ def arange(
         and type(stop) is type(start) is int
         and 0 == start < stop - 1 < MAX_ELEMENTS
     ):
-        return wrap(_counting(stop, stream_named(device)))
-    start, stop, step = map(_number, (start, stop, 1 if step is None else step))
+        return wrap(_count_up(stop, stream_named(device)))
+    start, stop, step = map(_host_number, (start, stop, 1 if step is None else step))
     if dtype is None:
         dtype = numpy.result_type(numpy.intp, *map(numpy.asarray, (start, stop, step)))
     dtype = device_dtype(dtype)
@@ -143,19 +116,59 @@ def arange(
     return wrap(found)
 
 
+@overload
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: SupportsIndex = ...,
+    endpoint: bool = ...,
+    retstep: Literal[False] = ...,
+    dtype: DTypeLike | None = ...,
+    axis: SupportsIndex = ...,
+    *,
+    device: DeviceLike | None = ...,
+) -> ndarray: ...
+@overload
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: SupportsIndex = ...,
+    endpoint: bool = ...,
+    *,
+    retstep: Literal[True],
+    dtype: DTypeLike | None = ...,
+    axis: SupportsIndex = ...,
+    device: DeviceLike | None = ...,
+) -> tuple[ndarray, ndarray | numpy.inexact | float]: ...
+@overload
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: SupportsIndex = ...,
+    endpoint: bool = ...,
+    retstep: bool = ...,
+    dtype: DTypeLike | None = ...,
+    axis: SupportsIndex = ...,
+    *,
+    device: DeviceLike | None = ...,
+) -> Any: ...
 @implements(numpy.linspace, creates=True)
 def linspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: SupportsIndex = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
-    axis: int = 0,
+    dtype: DTypeLike | None = None,
+    axis: SupportsIndex = 0,
     *,
-    device: Any = None,
-) -> Any:
-    """`num` numbers at equal distances from `start` to `stop`."""
+    device: DeviceLike | None = None,
+) -> ndarray | tuple[ndarray, Any]:
+    """Return `num` evenly spaced numbers from `start` to `stop`, and the step too if `retstep`.
+
+    The step is a host number if both ends are. `device` is a `Device`, its index, or part of its
+    name.
+    """
     num = operator.index(num)
     if num < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
@@ -170,7 +183,7 @@ def linspace(
     steps = wrap(count.astype(work))
     found = steps * (step if intervals > 0 else distance)
     if intervals > 0 and (distance.size > 1 or not isinstance(step, Array)):
-        # If any step is zero, which may be by underflow, NumPy divides first in all of them.
+        # If any step is zero, perhaps by underflow, NumPy divides before it multiplies in all.
         vanishes = (step == 0).any()  # type: ignore[union-attr]
         if isinstance(vanishes, Array) or vanishes:
             found = registry[numpy.where](vanishes, steps / intervals * distance, found)
@@ -179,5 +192,59 @@ def linspace(
         found = registry[numpy.where](wrap(table.equal(count, num - 1)), stop, found)
     found = registry[numpy.moveaxis](found, 0, axis) if axis else found
     if dtype is not None:
-        found = (numpy.floor(found) if is_integer(dtype) else found).astype(dtype, copy=False)
+        found = (ufuncs.floor(found) if is_integer(dtype) else found).astype(dtype, copy=False)
     return (found, step) if retstep else found
+
+
+@implements(numpy.logspace, creates=True)
+def logspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: SupportsIndex = 50,
+    endpoint: bool = True,
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike | None = None,
+    axis: SupportsIndex = 0,
+) -> ndarray:
+    """Return `base` raised to `num` evenly spaced powers from `start` to `stop`."""
+    dtype, given = dtype if dtype is None else device_dtype(dtype), (start, stop, base)
+    start, stop, base = (beside(x, *given) for x in given)
+    stream = stream_among(given)
+    if numpy.ndim(base):
+        rank = max(map(numpy.ndim, (start, stop, base)))
+        start, stop, base = (
+            from_data.array(to_device(x, None, stream), copy=None, ndmin=rank)
+            for x in (start, stop, base)
+        )
+        base = numpy.expand_dims(base, axis)
+    found = base ** linspace(start, stop, num, endpoint, axis=axis, device=stream.device)
+    return found if dtype is None else found.astype(dtype, copy=False)
+
+
+@implements(numpy.geomspace, creates=True)
+def geomspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: SupportsIndex = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    axis: SupportsIndex = 0,
+) -> ndarray:
+    """Return `num` numbers from `start` to `stop`, with a fixed ratio between neighbours.
+
+    Unless both ends are host scalars, the check that neither is zero waits for the device.
+    """
+    ends = [beside(x, start, stop) for x in (start, stop)]
+    if any(numpy.any(x == 0) for x in ends):
+        raise ValueError("Geometric sequence cannot include zero")
+    work = device_dtype(numpy.result_type(*ends, FLOAT64, device_dtype(dtype)))
+    start, stop = (x.astype(work) if hasattr(x, "dtype") else work.type(x) for x in ends)
+    # Rotate the sequence to start on the positive real axis, away from the logarithm's branch cut.
+    rotation = numpy.sign(start)
+    start, stop = start / rotation, stop / rotation
+    found = logspace(numpy.log10(start), numpy.log10(stop), num, endpoint)
+    found[:1] = start
+    if endpoint and len(found) > 1:
+        found[-1] = stop
+    found = numpy.moveaxis(found * rotation, 0, axis)
+    return found if dtype is None else found.astype(dtype, copy=False)

@@ -1,7 +1,11 @@
-"""Taking each element from one of several arrays, or keeping it by a condition."""
+"""Taking each element from one of several arrays, or keeping elements by a condition."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import (
+    SupportsIndex,
+)
 
 import numpy
 
@@ -9,23 +13,27 @@ from wgarray import _layouts
 from wgarray._array.convert import device_dtype, stream_among, to_device
 from wgarray._array.core import Array, promoted_as, wrap
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import is_host_scalar
 from wgarray._array.value_checks import within
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64
 from wgarray._engine.stream import Stream
+from wgarray._layouts import Shape
+from wgarray._numpy.arguments.aliases import AnyArray, Arrays
 from wgarray._numpy.arguments.common import deliver, device_output, require_cast
-from wgarray._numpy.arguments.indices import as_mode, index_to_device, wrap_or_clip
+from wgarray._numpy.arguments.indices import IndexMode, as_mode, index_to_device, wrap_or_clip
 from wgarray._numpy.arguments.operands import as_array
 from wgarray._numpy.indexing import take
 from wgarray._numpy.manipulation import shapes
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, copy, fill
 from wgarray._primitives.scalar import table
+from wgarray._types import ArrayLike
 
 
-def _promoted(choices: Sequence[Any], stream: Stream) -> list[Value]:
-    """Some arrays and numbers in their common dtype. A Python integer wraps, as in `where`."""
+def _promoted(choices: Iterable[ArrayLike], stream: Stream) -> list[Value]:
+    """Return arrays and numbers in their common dtype. A Python integer wraps, as in `where`."""
     given = [x if is_host_scalar(x) else to_device(x, None, stream) for x in choices]
     dtype = device_dtype(numpy.result_type(*map(promoted_as, given)))
     return [
@@ -34,8 +42,11 @@ def _promoted(choices: Sequence[Any], stream: Stream) -> list[Value]:
     ]
 
 
-def _first_match(conditions: Sequence[Value], choices: Sequence[Value], shape: Any) -> Value:
-    """The choice of the first condition that holds, or else the last choice, which has none."""
+def _first_match(conditions: Sequence[Value], choices: Sequence[Value], shape: Shape) -> Value:
+    """Return, for each element, the choice of the first condition that holds there.
+
+    There is one more choice than there are conditions, and it is taken where none holds.
+    """
     found = choices[-1]
     for condition, choice in reversed(list(zip(conditions, choices))):
         found = table.where(MathValue.of(condition), choice, found)
@@ -43,8 +54,8 @@ def _first_match(conditions: Sequence[Value], choices: Sequence[Value], shape: A
 
 
 @implements(numpy.select)
-def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    """Take each element from the first choice whose condition is true there."""
+def select(condlist: Arrays, choicelist: Arrays, default: ArrayLike = 0) -> ndarray:
+    """Take each element from the first choice whose condition is true there, or from `default`."""
     if len(condlist) != len(choicelist):
         raise ValueError("list of cases must be same length as list of conditions")
     if not len(condlist):
@@ -59,16 +70,23 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return wrap(_first_match(conditions, choices, shape))
 
 
-def _looked_up(stacked: Array, index: Array, shape: _layouts.Shape) -> Value:
-    """One gather, however many choices the first axis holds."""
+def _gather_choices(stacked: ndarray, index: ndarray, shape: Shape) -> Value:
+    """Take each element from the slice of `stacked` that `index` names, in a single gather."""
     stacked = shapes.expand_dims(stacked, tuple(range(1, len(shape) + 2 - stacked.ndim)))
     spread = shapes.broadcast_to(index, (1, *shape))
     return views.reshape(take.take_along_axis(stacked, spread, 0), shape)
 
 
 @implements(numpy.choose)
-def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
-    """Take each element from the one of `choices` that `a` names at that position."""
+def choose(
+    a: ArrayLike, choices: Arrays, out: AnyArray | None = None, mode: IndexMode = "raise"
+) -> ndarray:
+    """Take each element from the one of `choices` that `a` names at that position.
+
+    In the mode "raise", the call waits for an `a` that is on the device, unless its bounds are
+    already known. In traced code the error is raised at the next read-back instead. If `out` is a
+    NumPy array, the call runs on the host.
+    """
     out, mode, count = device_output(out), as_mode(mode), len(choices)
     if not count:
         raise ValueError("0-length sequence.")
@@ -88,13 +106,22 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
         index = within(index, 0, count - 1, ValueError, "invalid entry in choice array")
     index = wrap_or_clip(index, count, "clip" if mode == "raise" else mode)
     if is_stacked:
-        return deliver(_looked_up(wrap(options[0]), index, shape), out)
+        return deliver(_gather_choices(wrap(options[0]), index, shape), out)
     return deliver(_first_match([index == n for n in range(count - 1)], options, shape), out)
 
 
 @implements(numpy.compress)
-def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
-    """Keep the slices along an axis for which `condition` is true."""
+def compress(
+    condition: ArrayLike,
+    a: ArrayLike,
+    axis: SupportsIndex | None = None,
+    out: AnyArray | None = None,
+) -> ndarray:
+    """Return the slices along an axis for which `condition` is true.
+
+    If `condition` is on the device, the call waits for it, since the result's length depends on it.
+    If `out` is a NumPy array, the call runs on the host.
+    """
     out, mask = device_output(out), as_array(condition)
     if mask.ndim != 1:
         raise ValueError("condition must be a 1-d array")
@@ -107,8 +134,11 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
 
 
 @implements(numpy.extract, creates=True)
-def extract(condition: Any, arr: Any) -> Any:
-    """The elements where `condition` is true, as a flat array."""
+def extract(condition: ArrayLike, arr: ArrayLike) -> ndarray:
+    """Return a vector of the elements of `arr` where `condition` is true.
+
+    If `condition` is on the device, the call waits for it, since the result's length depends on it.
+    """
     return compress(
         as_array(condition).reshape(-1), to_device(arr, None, stream_among([condition]))
     )

@@ -1,9 +1,14 @@
-"""Diagonals, and the indices of diagonals and triangles."""
+"""`diagonal`, and the index arrays of diagonals and triangles."""
+
+from __future__ import annotations
 
 import operator
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import (
+    Any,
+    SupportsIndex,
+)
 
 import numpy
 
@@ -11,9 +16,11 @@ from wgarray import _layouts
 from wgarray._array.convert import stream_among, stream_named, to_device
 from wgarray._array.core import view, wrap
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import INT32, INT64, UINT32
 from wgarray._engine.stream import Stream
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
+from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import as_matrix_shape
 from wgarray._numpy.arguments.indices import with_bounds
 from wgarray._numpy.creation import from_shape, ranges
@@ -25,18 +32,22 @@ from wgarray._primitives.reduce import SUM
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import scan
 from wgarray._primitives.search import insertion_points
+from wgarray._types import ArrayLike
 
 
 @implements(numpy.diagonal)
-def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
-    """A read-only view of the diagonals across two axes, which become the last axis."""
+def diagonal(
+    a: ArrayLike, offset: SupportsIndex = 0, axis1: SupportsIndex = 0, axis2: SupportsIndex = 1
+) -> ndarray:
+    """Return a read-only view of the diagonals across two axes, which become the last axis."""
     a = to_device(a)
     numbers = map(operator.index, (offset, axis1, axis2))
-    return view(a, views.restride(a, *_diagonal(a._layout, *numbers)), writeable=False)
+    return view(a, views.restride(a, *_diagonal_layout(a._layout, *numbers)), writeable=False)
 
 
 @lru_cache(CACHE_SIZE)
-def _diagonal(x: Layout, offset: int, first: int, second: int) -> tuple[Shape, Shape, int]:
+def _diagonal_layout(x: Layout, offset: int, first: int, second: int) -> tuple[Shape, Shape, int]:
+    """Return the shape and strides of a diagonal, and how far its start is from the array's."""
     wanted = numpy.diagonal(numpy.broadcast_to(False, x.shape), offset, first, second).shape
     first, second = first % len(x.shape), second % len(x.shape)
     others = [stride for axis, stride in enumerate(x.strides) if axis not in (first, second)]
@@ -45,14 +56,14 @@ def _diagonal(x: Layout, offset: int, first: int, second: int) -> tuple[Shape, S
 
 
 @implements(numpy.diag_indices, creates=True)
-def diag_indices(n: Any, ndim: int = 2) -> Any:
-    """The index of the main diagonal of an array with `ndim` axes of length `n`."""
+def diag_indices(n: int | numpy.integer | ndarray, ndim: int = 2) -> tuple[ndarray, ...]:
+    """Return the indices of the main diagonal of an array with `ndim` axes of length `n`."""
     return (ranges.arange(n),) * ndim
 
 
 @implements(numpy.diag_indices_from)
-def diag_indices_from(arr: Any) -> Any:
-    """The index of an array's main diagonal."""
+def diag_indices_from(arr: AnyArray) -> tuple[ndarray, ...]:
+    """Return the indices of an array's main diagonal."""
     if arr.ndim < 2:
         raise ValueError("input array must be at least 2-d")
     if len(set(arr.shape)) > 1:
@@ -61,7 +72,10 @@ def diag_indices_from(arr: Any) -> Any:
 
 
 def _lower_count(rows: int, columns: int, k: int) -> int:
-    """How many elements are on or below a diagonal: a triangle, less the corners that jut out."""
+    """Return how many elements of a matrix are on or below diagonal `k`.
+
+    They form a triangle, less the corners that jut out of the matrix.
+    """
 
     def triangle(side: int) -> int:
         return max(side, 0) * (side + 1) // 2
@@ -69,8 +83,13 @@ def _lower_count(rows: int, columns: int, k: int) -> int:
     return triangle(rows + k) - triangle(k) - triangle(rows + k - columns) + triangle(k - columns)
 
 
-def _triangle_indices(shape: tuple[int, ...], k: Any, lower: bool, stream: Stream) -> Any:
-    """The count follows from the shape, so this needs neither a mask nor a read-back."""
+def _triangle_indices(
+    shape: Shape, k: SupportsIndex, lower: bool, stream: Stream
+) -> tuple[ndarray, ...]:
+    """Return the rows and columns of the lower or the upper triangle that diagonal `k` bounds.
+
+    Their number follows from the shape, so this needs neither a mask nor a read-back.
+    """
     rows, columns = shape
     k = min(max(operator.index(k) - (not lower), -rows), columns)
     count = _lower_count(rows, columns, k)
@@ -91,37 +110,52 @@ def _triangle_indices(shape: tuple[int, ...], k: Any, lower: bool, stream: Strea
     )
 
 
-def _matrix_shape(arr: Any) -> Any:
+def _matrix_shape(arr: AnyArray) -> Shape:
     if arr.ndim != 2:
         raise ValueError("input array must be 2-d")
     return arr.shape
 
 
 @implements(numpy.tril_indices, creates=True)
-def tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
-    """The index of the elements on and below diagonal `k`, for a matrix's size."""
+def tril_indices(
+    n: SupportsIndex, k: SupportsIndex = 0, m: SupportsIndex | None = None
+) -> tuple[ndarray, ...]:
+    """Return the indices on and below diagonal `k` of an `n` by `m` matrix.
+
+    `n`, `m` and `k` must be integers, where NumPy also takes floats.
+    """
     return _triangle_indices(as_matrix_shape(n, m), k, True, stream_named(None))
 
 
 @implements(numpy.triu_indices, creates=True)
-def triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
-    """The index of the elements on and above diagonal `k`, for a matrix's size."""
+def triu_indices(
+    n: SupportsIndex, k: SupportsIndex = 0, m: SupportsIndex | None = None
+) -> tuple[ndarray, ...]:
+    """Return the indices on and above diagonal `k` of an `n` by `m` matrix.
+
+    `n`, `m` and `k` must be integers, where NumPy also takes floats.
+    """
     return _triangle_indices(as_matrix_shape(n, m), k, False, stream_named(None))
 
 
 @implements(numpy.tril_indices_from)
-def tril_indices_from(arr: Any, k: Any = 0) -> Any:
-    """The index of a matrix's elements on and below diagonal `k`."""
+def tril_indices_from(arr: AnyArray, k: SupportsIndex = 0) -> tuple[ndarray, ...]:
+    """Return the indices of a matrix's elements on and below diagonal `k`."""
     return _triangle_indices(_matrix_shape(arr), k, True, stream_among([arr]))
 
 
 @implements(numpy.triu_indices_from)
-def triu_indices_from(arr: Any, k: Any = 0) -> Any:
-    """The index of a matrix's elements on and above diagonal `k`."""
+def triu_indices_from(arr: AnyArray, k: SupportsIndex = 0) -> tuple[ndarray, ...]:
+    """Return the indices of a matrix's elements on and above diagonal `k`."""
     return _triangle_indices(_matrix_shape(arr), k, False, stream_among([arr]))
 
 
 @implements(numpy.mask_indices, creates=True)
-def mask_indices(n: Any, mask_func: Callable[..., Any], k: Any = 0) -> Any:
-    """The index of the elements of a square matrix that a function such as `triu` keeps."""
+def mask_indices(
+    n: SupportsIndex, mask_func: Callable[[ndarray, Any], ArrayLike], k: object = 0
+) -> tuple[ndarray, ...]:
+    """Return the indices of an `n` by `n` matrix that a function such as `triu` keeps.
+
+    `mask_func` gets a device array.
+    """
     return searching.nonzero(mask_func(from_shape.ones((n, n), int), k))

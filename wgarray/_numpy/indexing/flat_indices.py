@@ -1,7 +1,12 @@
-"""Converting between coordinates and flat positions."""
+"""Converting between an index for each axis and a position in the flattened array."""
+
+from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import (
+    Any,
+)
 
 import numpy
 
@@ -9,11 +14,14 @@ from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.convert import stream_among
 from wgarray._array.dispatch import HOST_SCALARS, implements
+from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import within
 from wgarray._dtypes import INT64, is_bool, is_exact
 from wgarray._layouts import Shape
+from wgarray._numpy.arguments.aliases import AnyArray, Arrays
 from wgarray._numpy.arguments.common import as_shape, is_fortran
 from wgarray._numpy.arguments.indices import (
+    IndexMode,
     as_mode,
     index_to_device,
     position_dtype,
@@ -24,9 +32,15 @@ from wgarray._numpy.arguments.operands import as_array
 from wgarray._primitives.assign import empty
 from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import table
+from wgarray._types import ArrayLike, Order, ShapeLike
+
+# Host scalars go to NumPy, whose results then stand where the signatures say `ndarray`.
+_host_ravel: Callable[..., Any] = numpy.ravel_multi_index
+_host_unravel: Callable[..., Any] = numpy.unravel_index
 
 
-def _integral(x: Any) -> Any:
+def _as_integers(x: ArrayLike) -> AnyArray:
+    """Return `as_array(x)` in an integer dtype. Anything but integers and bools is refused."""
     found = as_array(x)
     if not is_exact(found.dtype):
         raise TypeError("only int indices permitted")
@@ -34,14 +48,15 @@ def _integral(x: Any) -> Any:
 
 
 def _size_of(shape: Shape) -> int:
+    """Return the number of elements in a shape, which must fit in an int64."""
     size = math.prod(shape)
     if size > numpy.iinfo(INT64).max:
         raise ValueError("the dimensions are too large for their size to be an index")
     return size
 
 
-def _direction(order: Any) -> int:
-    """The step that lists the axes from the slowest to the fastest."""
+def _direction(order: Order) -> int:
+    """Return the step, 1 or -1, that lists the axes from the slowest to the fastest."""
     step = -1 if is_fortran(order) else 1
     if order in ("A", "a", "K", "k"):
         raise ValueError("only 'C' or 'F' order is permitted")
@@ -49,22 +64,30 @@ def _direction(order: Any) -> int:
 
 
 @implements(numpy.ravel_multi_index)
-def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Any:
-    """Turn one index array for each axis into positions in the flattened array."""
+def ravel_multi_index(
+    multi_index: Arrays,
+    dims: ShapeLike,
+    mode: IndexMode | list[IndexMode] | tuple[IndexMode, ...] = "raise",
+    order: Order = "C",
+) -> ndarray:
+    """Turn one index array for each axis into positions in the flattened array.
+
+    Host scalars give a host scalar. In the mode "raise", checking the indices waits for the device
+    unless their bounds are already known. In traced code a bad one raises at the next read-back
+    instead.
+    """
     given = list(multi_index)
     if all(isinstance(x, HOST_SCALARS) for x in given):
-        return numpy.ravel_multi_index(tuple(given), as_shape(dims), mode, order)
+        return _host_ravel(tuple(given), as_shape(dims), mode, order)
     shape, step = as_shape(dims), _direction(order)
     modes = list(map(as_mode, mode if isinstance(mode, list | tuple) else [mode] * len(shape)))
     if len(modes) != len(shape):
         raise ValueError(f"list of clipmodes has wrong length ({len(modes)}, not {len(shape)})")
     if len(given) != len(shape):
         raise ValueError(f"parameter multi_index must be a sequence of length {len(shape)}")
-    size, coordinates = _size_of(shape), [_integral(x) for x in given]
-    joint, stream = (
-        _layouts.broadcast_shapes([x.shape for x in coordinates]),
-        stream_among(coordinates),
-    )
+    size, coordinates = _size_of(shape), [_as_integers(x) for x in given]
+    joint = _layouts.broadcast_shapes([x.shape for x in coordinates])
+    stream = stream_among(coordinates)
     if 0 in joint:
         return core.wrap(empty(joint, INT64, stream))
     if not size:
@@ -83,16 +106,17 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: A
 
 
 @implements(numpy.unravel_index)
-def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
-    """Turn positions in the flattened array into one index array for each axis."""
+def unravel_index(indices: ArrayLike, shape: ShapeLike, order: Order = "C") -> tuple[ndarray, ...]:
+    """Turn positions in the flattened array into one index array for each axis.
+
+    A host scalar gives host scalars. Checking the positions waits for the device unless their
+    bounds are already known. In traced code a bad one raises at the next read-back instead.
+    """
     shape = as_shape(shape)
     if isinstance(indices, HOST_SCALARS):
-        return numpy.unravel_index(indices, shape, order)  # type: ignore[arg-type]
-    step, size, index = (
-        _direction(order),
-        _size_of(shape),
-        index_to_device(_integral(indices), None),
-    )
+        return _host_unravel(indices, shape, order)
+    step, size = _direction(order), _size_of(shape)
+    index = index_to_device(_as_integers(indices), None)
     if index.ndim and not shape:
         raise ValueError("multiple indices are not supported for 0d arrays")
     message = f"index {{}} is out of bounds for array with size {size}"

@@ -1,54 +1,86 @@
-"""Grids of coordinates, and the objects that build arrays from slices."""
+"""Generating index arrays: `indices`, `ix_`, `r_` and `c_`."""
 
 from __future__ import annotations
 
 import sys
-from typing import Any
+from collections.abc import Iterable
+from typing import (
+    Any,
+    Literal,
+    SupportsIndex,
+    overload,
+)
 
 import numpy
 
 from wgarray._array.convert import device_dtype, stream_among, to_device
 from wgarray._array.dispatch import HOST_SCALARS, implements
+from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import is_bool
+from wgarray._engine.stream import Stream
 from wgarray._numpy.arguments.common import as_shape
 from wgarray._numpy.arguments.indices import as_index, index_to_device
+from wgarray._numpy.arguments.operands import dtype_if_on_device
 from wgarray._numpy.creation import from_data, ranges
 from wgarray._numpy.creation.grids import (
     SliceBuilder,
     SliceRange,
     dense_grid,
-    dtype_if_on_device,
     open_grid,
 )
 from wgarray._numpy.manipulation import joining, shapes
+from wgarray._types import ArrayLike, DTypeLike
 
 
+@overload
+def indices(
+    dimensions: Iterable[SupportsIndex], dtype: DTypeLike | None = ..., sparse: Literal[False] = ...
+) -> ndarray: ...
+@overload
+def indices(
+    dimensions: Iterable[SupportsIndex], dtype: DTypeLike | None = ..., *, sparse: Literal[True]
+) -> tuple[ndarray, ...]: ...
+@overload
+def indices(
+    dimensions: Iterable[SupportsIndex], dtype: DTypeLike | None = ..., sparse: bool = ...
+) -> Any: ...
 @implements(numpy.indices, creates=True)
-def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
-    """For each axis of a shape, every element's index along that axis."""
-    sizes, work = tuple(dimensions), device_dtype(dtype)
+def indices(
+    dimensions: Iterable[SupportsIndex], dtype: DTypeLike | None = int, sparse: bool = False
+) -> ndarray | tuple[ndarray, ...]:
+    """Return, for each axis of a shape, every element's index along that axis.
+
+    The results are stacked in one array, or with `sparse` are a tuple of arrays that broadcast
+    together.
+    """
+    sizes: tuple[Any, ...] = tuple(dimensions)  # `arange` takes floats too, if `sparse`
+    work = device_dtype(dtype)
     if sparse:
         return open_grid([ranges.arange(size, dtype=dtype) for size in sizes])
     return dense_grid([ranges.arange(size, dtype=work) for size in as_shape(sizes)], work)
 
 
 @implements(numpy.ix_, creates=True)
-def ix_(*args: Any) -> Any:
-    """Shape index vectors so that together they select every combination."""
+def ix_(*args: ArrayLike) -> tuple[ndarray, ...]:
+    """Return index vectors shaped so that together they select every combination.
+
+    If one is a boolean mask on the device, the call waits for it.
+    """
     given = [as_index(x) for x in args]
     if any(x.ndim != 1 for x in given):
         raise ValueError("Cross index must be 1 dimensional")
     stream = stream_among(given)
-    # The length of a host mask's positions needs no read-back.
+    # A host mask becomes positions before it is uploaded, so that their number needs no read-back.
     given = [x.nonzero()[0] if is_bool(x.dtype) else x for x in given]
     return open_grid([index_to_device(x, stream) for x in given])
 
 
-class _Joiner(SliceBuilder):
-    """Joins arrays, numbers and slices: `r_` along the first axis, and `c_` as columns.
+class _Joiner(SliceBuilder[ndarray]):
+    """The class of `r_` and `c_`, which join the arrays, numbers and slices that index them.
 
-    A leading string sets "axis", "axis,ndmin" or "axis,ndmin,place", where `place` is the axis at
-    which the own axes of an item with fewer than `ndmin` start. "r" and "c" ask for a
+    `r_` joins along the first axis, and `c_` joins as columns. A slice stands for a range. A
+    leading string sets "axis", "axis,ndmin" or "axis,ndmin,place". An item with fewer than `ndmin`
+    axes gains some, and its own then start at axis `place`. The strings "r" and "c" ask for a
     `numpy.matrix`, which lives on the host.
     """
 
@@ -59,13 +91,14 @@ class _Joiner(SliceBuilder):
     def __len__(self) -> int:
         return 0
 
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, str):  # names of the caller's variables, as in "a b; c d"
+    def __getitem__(self, key: object) -> ndarray:
+        if isinstance(key, str):  # it names the caller's variables, as in "a b; c d"
             caller = sys._getframe(1)
-            return numpy.bmat(key, caller.f_locals, caller.f_globals)
+            return numpy.bmat(key, caller.f_locals, caller.f_globals)  # type: ignore[return-value]
         return super().__getitem__(key)
 
     def _parse_directive(self, directive: str) -> tuple[int, ...]:
+        """Return the axis, `ndmin` and `place` that a leading string sets, or their defaults."""
         try:
             given = [] if directive in ("r", "c") else [int(x) for x in directive.split(",")]
         except ValueError:
@@ -73,8 +106,8 @@ class _Joiner(SliceBuilder):
         given = given if len(given) <= 3 else given[:2]
         return (*given, *self._settings[len(given) :])
 
-    def _build(self, key: Any) -> Any:
-        items = list(key) if isinstance(key, tuple) else [key]
+    def _build(self, key: object) -> Any:
+        items: list[Any] = list(key) if isinstance(key, tuple) else [key]
         directive = items.pop(0) if items and isinstance(items[0], str) else None
         if any(isinstance(x, str) for x in items):
             raise ValueError("special directives must be the first entry.")
@@ -97,8 +130,8 @@ class _Joiner(SliceBuilder):
         return matrix.T if directive == "c" and found.ndim == 1 else matrix
 
 
-def _with_ndmin(item: Any, ndmin: int, place: int, stream: Any) -> Any:
-    """An item of `r_` with at least `ndmin` axes, among which its own start at `place`."""
+def _with_ndmin(item: object, ndmin: int, place: int, stream: Stream) -> ndarray:
+    """Return an item of `r_` with at least `ndmin` axes, among which its own start at `place`."""
     if isinstance(item, slice):
         span = SliceRange(item)
         if span.is_count:
@@ -116,6 +149,6 @@ def _with_ndmin(item: Any, ndmin: int, place: int, stream: Any) -> Any:
 
 
 r_ = _Joiner("r_", axis=0, ndmin=1, place=-1)
-"""Joins what it is indexed with along the first axis. A slice stands for a range."""
+"""An object that joins what it is indexed with along the first axis. A slice is a range."""
 c_ = _Joiner("c_", axis=-1, ndmin=2, place=0)
-"""Joins what it is indexed with side by side, each vector as a column."""
+"""An object that joins what it is indexed with side by side, with each vector as a column."""

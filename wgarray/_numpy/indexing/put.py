@@ -1,6 +1,10 @@
-"""Functions that write some elements of an array in place."""
+"""Inserting data into an array in place: `copyto`, `put`, `place` and the like."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import (
+    SupportsIndex,
+)
 
 import numpy
 
@@ -9,11 +13,14 @@ from wgarray._array import core, indexing
 from wgarray._array.convert import HostOnly, stream_among, to_device, to_mask
 from wgarray._array.core import Array, require_writeable
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import raise_if_any
 from wgarray._dtypes import BOOL, UINT32
 from wgarray._engine.apply import stream_for
+from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import require_cast
 from wgarray._numpy.arguments.indices import (
+    IndexMode,
     as_integer_array,
     as_mode,
     index_to_device,
@@ -31,20 +38,30 @@ from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.reduce import SUM
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import scan
+from wgarray._types import ArrayLike, Casting
 
 
-def _destination(a: Any) -> Any:
-    """Only NumPy can write to a host array, or refuse what is no array."""
+def _require_destination(a: object) -> ndarray:
+    """Return `a`, which must be a writeable device array.
+
+    Anything that is not on the device raises HostOnly, so that NumPy writes to it or refuses it.
+    """
     if not isinstance(a, Array):
         raise HostOnly
     require_writeable(a)
-    return a
+    return a  # type: ignore[return-value]  # an `Array` that can be written is an `ndarray`
 
 
 @implements(numpy.copyto)
-def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    """Write `src` into `dst`, broadcasting it, at the places that `where` allows."""
-    stream = stream_for([_destination(dst)])
+def copyto(
+    dst: AnyArray, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True
+) -> None:
+    """Write `src` into `dst`, broadcasting it, at the places that `where` allows.
+
+    If `dst` is a NumPy array, the call runs on the host.
+    """
+    dst = _require_destination(dst)
+    stream = stream_for([dst])
     given = numpy.result_type(dst.dtype, src) if type(src) in (int, float, complex) else None
     src = to_device(src, given, stream)
     require_cast(src.dtype, dst.dtype, casting)
@@ -55,8 +72,8 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     indexing.put(dst, ..., src)
 
 
-def _put_flat(a: Any, index: Any, values: Any) -> None:
-    """a.flat[index] = values"""
+def _put_flat(a: ndarray, index: AnyArray, values: ArrayLike) -> None:
+    """Write values at positions in the flattened array, as `a.flat[index] = values` does."""
     if _layouts.reshape(a._layout, (a.size,)) is not None:
         a.reshape(-1)[index] = values
     else:
@@ -66,9 +83,15 @@ def _put_flat(a: Any, index: Any, values: Any) -> None:
 
 
 @implements(numpy.put)
-def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
-    """Write values at positions in the flattened array."""
-    stream, mode = stream_for([_destination(a)]), as_mode(mode)
+def put(a: AnyArray, ind: ArrayLike, v: ArrayLike, mode: IndexMode = "raise") -> None:
+    """Write the values `v`, repeated if need be, at the positions `ind` in the flattened array.
+
+    In the mode "raise", an index out of bounds raises IndexError before anything is written. That
+    check waits for indices on the device, unless their bounds are already known. If `a` is a NumPy
+    array, the call runs on the host.
+    """
+    a = _require_destination(a)
+    stream, mode = stream_for([a]), as_mode(mode)
     index = as_integer_array(ind, "safe").reshape(-1)
     if index.size and not a.size:
         raise IndexError("cannot replace elements of an empty array")
@@ -81,18 +104,27 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
 
 
 @implements(numpy.put_along_axis)
-def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
-    """Write into each line along an axis at its own indices."""
+def put_along_axis(
+    arr: AnyArray, indices: AnyArray, values: ArrayLike, axis: SupportsIndex | None
+) -> None:
+    """Write `values` into each line along an axis, at that line's own indices.
+
+    An index out of bounds raises IndexError before anything is written. That check waits for
+    indices on the device, unless their bounds are already known. If `arr` is a NumPy array, the
+    call runs on the host.
+    """
+    arr = _require_destination(arr)
     if axis is None:
-        _put_flat(_destination(arr), take.along_axis_key(arr.size, indices, 0, arr)[0], values)
+        _put_flat(arr, take.along_axis_key(arr.size, indices, 0, arr)[0], values)
     else:
-        key = take.along_axis_key(_destination(arr).shape, indices, axis, arr)
-        arr[key] = values
+        arr[take.along_axis_key(arr.shape, indices, axis, arr)] = values
 
 
-def _mask_and_values(name: str, a: Any, mask: Any, values: Any) -> tuple[Any, Any]:
-    """The mask in the shape of `a`, and the values as a vector of its dtype."""
-    stream = stream_for([_destination(a)])
+def _mask_and_values(
+    name: str, a: ndarray, mask: ArrayLike, values: ArrayLike
+) -> tuple[ndarray, ndarray]:
+    """Return the mask in the shape of `a`, and the values as a vector of its dtype."""
+    stream = stream_for([a])
     mask = to_device(mask, BOOL, stream)
     if mask.size != a.size:
         raise ValueError(f"{name}: mask and data must be the same size")
@@ -102,24 +134,31 @@ def _mask_and_values(name: str, a: Any, mask: Any, values: Any) -> tuple[Any, An
 
 
 @implements(numpy.putmask)
-def putmask(a: Any, /, mask: Any, values: Any) -> None:
-    """Where a mask is true, write the value that has the same flat position, cycling `values`."""
+def putmask(a: AnyArray, /, mask: ArrayLike, values: ArrayLike) -> None:
+    """Where `mask` is true, write the value that has the same flat position, cycling `values`.
+
+    If `a` is a NumPy array, the call runs on the host.
+    """
+    a = _require_destination(a)
     mask, values = _mask_and_values("putmask", a, mask, values)
     if values.size:
-        assign(
-            a, table.where(MathValue.of(mask), tiling.cycled(values, a.size).reshape(a.shape), a)
-        )
+        spread = tiling.cycled(values, a.size).reshape(a.shape)
+        assign(a, table.where(MathValue.of(mask), spread, a))
 
 
 @implements(numpy.place)
-def place(arr: Any, mask: Any, vals: Any) -> None:
-    """Write successive values at the places where a mask is true."""
+def place(arr: AnyArray, mask: ArrayLike, vals: ArrayLike) -> None:
+    """Write successive values at the places where `mask` is true, cycling `vals`.
+
+    If `arr` is a NumPy array, the call runs on the host.
+    """
+    arr = _require_destination(arr)
     mask, values = _mask_and_values("place", arr, mask, vals)
     if not values.size:
         raise_if_any(mask, ValueError, "Cannot insert from an empty array!")
         return
     if values.size > 1:
-        # Numbering the true places spares reading back how many there are.
+        # The true places are numbered on the device, so their count need not be read back.
         ranks = table.maximum(MathValue.of(scan(SUM, mask.reshape(-1), 0, UINT32)), 1) - 1
         values = values[with_bounds(table.remainder(ranks, values.size), 0, values.size - 1)]
     spread = shapes.broadcast_to(values, arr.size).reshape(arr.shape)
@@ -127,9 +166,13 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 
 
 @implements(numpy.fill_diagonal)
-def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
-    """Write values along an array's main diagonal."""
-    if _destination(a).ndim < 2:
+def fill_diagonal(a: AnyArray, val: ArrayLike, wrap: bool = False) -> None:
+    """Write values along an array's main diagonal.
+
+    If `a` is a NumPy array, the call runs on the host.
+    """
+    a = _require_destination(a)
+    if a.ndim < 2:
         raise ValueError("array must be at least 2-d")
     if a.ndim > 2 and len(set(a.shape)) > 1:
         raise ValueError("All dimensions of input must be of equal length")
@@ -140,14 +183,11 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     if not values.ndim and not wrap:
         assign(views.restride(a, (run,), (sum(strides),)), values)
         return
-    # In a tall matrix the diagonal starts again, one row after it ends.
+    # With `wrap`, the diagonal of a tall matrix skips a row after it ends, and starts again.
     rows = a.shape[0] if wrap else run
     runs, rest = divmod(rows - rows // (run + 1), run)
-    values, restart, step = (
-        tiling.cycled(values, runs * run + rest),
-        (run + 1) * strides[0],
-        sum(strides),
-    )
+    values = tiling.cycled(values, runs * run + rest)
+    restart, step = (run + 1) * strides[0], sum(strides)
     if rest:  # `val` may be a view of what is written first
         values = values.copy()
     assign(views.restride(a, (runs, run), (restart, step)), values[: runs * run].reshape(runs, run))

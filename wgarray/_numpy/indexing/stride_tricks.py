@@ -1,6 +1,8 @@
-"""Views that reach an array's memory directly."""
+"""The functions of `numpy.lib.stride_tricks`, which give views with arbitrary strides."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy
 
@@ -8,12 +10,18 @@ from wgarray import _layouts
 from wgarray._array.convert import to_device
 from wgarray._array.core import Array, view
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
+from wgarray._layouts import Shape
 from wgarray._numpy.arguments.common import as_integers, as_shape, host_like
 from wgarray._primitives import views
+from wgarray._types import ArrayLike, Axes, HostArray, ShapeLike
 
 
-def _strided(x: Array, shape: _layouts.Shape, strides: _layouts.Shape, writeable: bool) -> Any:
-    """Parallel writes to elements that overlap would race, so such a view is read-only."""
+def _strided(x: Array, shape: Shape, strides: Shape, writeable: bool) -> ndarray:
+    """Return a view with strides in elements.
+
+    It is read-only if its elements overlap, since parallel writes to them would race.
+    """
     return view(
         x, views.restride(x, shape, strides), writeable and _layouts.is_injective(shape, strides)
     )
@@ -21,15 +29,20 @@ def _strided(x: Array, shape: _layouts.Shape, strides: _layouts.Shape, writeable
 
 @implements(numpy.lib.stride_tricks.as_strided, creates=True)
 def as_strided(
-    x: Any,
-    shape: Any = None,
-    strides: Any = None,
+    x: ArrayLike,
+    shape: ShapeLike | None = None,
+    strides: ShapeLike | None = None,
     subok: bool = False,
     writeable: bool = True,
     *,
-    check_bounds: Any = None,
-) -> Any:
-    """A view with any shape and strides (in bytes). Its bounds are always checked."""
+    check_bounds: bool | None = None,
+) -> ndarray:
+    """Return a view with any shape and strides, which are in bytes.
+
+    The strides must be multiples of the item size. A view that would reach outside the array's
+    memory raises ValueError, whatever `check_bounds` is. A view whose elements overlap is
+    read-only, whatever `writeable` is.
+    """
     x = to_device(x)
     width, shape = x.dtype.itemsize, x.shape if shape is None else as_shape(shape)
     if strides is None:
@@ -48,11 +61,20 @@ def as_strided(
 
 @implements(numpy.lib.stride_tricks.sliding_window_view)
 def sliding_window_view(
-    x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
-) -> Any:
-    """A view of every window of a shape, with the window's axes last."""
+    x: ArrayLike,
+    window_shape: ShapeLike,
+    axis: Axes = None,
+    *,
+    subok: bool = False,
+    writeable: bool = False,
+) -> ndarray:
+    """Return a view of every window of a shape, with the window's axes last.
+
+    If the windows overlap, the view is read-only, whatever `writeable` is.
+    """
     x = to_device(x)
-    wanted = numpy.lib.stride_tricks.sliding_window_view(host_like(x), window_shape, axis).shape
+    host_windows: Callable[..., HostArray] = numpy.lib.stride_tricks.sliding_window_view
+    wanted = host_windows(host_like(x), window_shape, axis).shape  # raises NumPy's errors too
     strides = x._layout.strides
     axes = range(x.ndim) if axis is None else as_integers(axis)
     return _strided(x, wanted, strides + tuple(strides[a] for a in axes), writeable)

@@ -1,17 +1,23 @@
 """Taking elements along an axis."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import (
+    SupportsIndex,
+)
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array.convert import stream_among, to_device
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import is_integer
 from wgarray._engine.apply import stream_for
-from wgarray._numpy.arguments.common import as_shape, deliver, device_output
+from wgarray._numpy.arguments.aliases import AnyArray
+from wgarray._numpy.arguments.common import as_shape, deliver, device_output, normalize_axis_index
 from wgarray._numpy.arguments.indices import (
+    IndexMode,
     as_integer_array,
     as_mode,
     index_to_device,
@@ -20,10 +26,16 @@ from wgarray._numpy.arguments.indices import (
 from wgarray._numpy.creation import ranges
 from wgarray._numpy.manipulation import shapes
 from wgarray._primitives.assign import empty
+from wgarray._types import ArrayLike, ShapeLike
 
 
-def along_axis_key(shape: Any, indices: Any, axis: int, x: Array) -> tuple[Any, ...]:
-    """The key that takes `indices` along one axis of `x`, when that has this shape."""
+def along_axis_key(
+    shape: ShapeLike, indices: AnyArray, axis: SupportsIndex, x: Array
+) -> tuple[ndarray, ...]:
+    """Return the key that takes `indices` along one axis of an array of this shape.
+
+    The key is made on the device of `x`.
+    """
     shape, stream = as_shape(shape), stream_for([x])
     axis = normalize_axis_index(axis, len(shape))
     if not is_integer(indices.dtype):
@@ -40,17 +52,31 @@ def along_axis_key(shape: Any, indices: Any, axis: int, x: Array) -> tuple[Any, 
 
 
 @implements(numpy.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
-    """Pick from each line along an axis by its own indices, such as those of `argsort`."""
-    x: Any = to_device(arr, None, stream_among([arr, indices]))
+def take_along_axis(arr: ArrayLike, indices: AnyArray, axis: SupportsIndex | None = -1) -> ndarray:
+    """Pick from each line along an axis by that line's own indices, such as those of `argsort`.
+
+    An index that is on the device and out of bounds may raise IndexError only at the next
+    read-back.
+    """
+    x = to_device(arr, None, stream_among([arr, indices]))
     if axis is None:
         x, axis = x.reshape(-1), 0
     return x[along_axis_key(x.shape, indices, axis, x)]
 
 
 @implements(numpy.take)
-def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
-    """The elements at given positions along an axis, or in the flattened array."""
+def take(
+    a: ArrayLike,
+    indices: ArrayLike,
+    axis: SupportsIndex | None = None,
+    out: AnyArray | None = None,
+    mode: IndexMode = "raise",
+) -> ndarray:
+    """Return the elements at some positions along an axis, or in the flattened array.
+
+    In the mode "raise", an index that is on the device and out of bounds may raise IndexError only
+    at the next read-back. If `out` is a NumPy array, the call runs on the host.
+    """
     out, mode, index = device_output(out), as_mode(mode), as_integer_array(indices, "same_kind")
     x, axis = shapes.axis_or_flattened(to_device(a, None, stream_among([a, index])), axis)
     before, length, stream = x.shape[:axis], x.shape[axis], stream_among([x])

@@ -1,37 +1,56 @@
-"""Whether arrays are equal or close."""
+"""Comparing whole arrays, exactly or within a tolerance."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy
 
 from wgarray._array.convert import HostOnly, all_to_device
 from wgarray._array.dispatch import implements, on_host
+from wgarray._array.ndarray import ndarray
 from wgarray._numpy.arguments.operands import beside
+from wgarray._types import ArrayLike
 
 
 @implements(numpy.isclose)
-def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
-    """Where `abs(a - b) <= atol + rtol * abs(b)`."""
+def isclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
+) -> ndarray:
+    """Return where `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     given = (a, b, rtol, atol)
     x, y, rtol, atol = (beside(one, *given) for one in given)
     if isinstance(y, int):
         y = float(y)
-    elif hasattr(y, "dtype"):  # or the difference could wrap
+    elif hasattr(y, "dtype"):  # the difference of two integers could wrap
         y = y.astype(numpy.result_type(y.dtype, 1.0))
     close = ((abs(x - y) <= atol + rtol * abs(y)) & numpy.isfinite(y)) | (x == y)
     return close | (numpy.isnan(x) & numpy.isnan(y)) if equal_nan else close
 
 
 @implements(numpy.allclose)
-def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> bool:
-    """Whether `isclose` holds everywhere."""
+def allclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
+) -> bool:
+    """Return whether `isclose` holds everywhere, as a Python bool."""
     return bool(isclose(a, b, rtol, atol, equal_nan).all())
 
 
-def _all_equal(original: Any, first: Any, second: Any, **options: Any) -> bool:
+def _all_equal(
+    original: Callable[..., bool], first: object, second: object, **options: bool
+) -> bool:
+    """Return the result of `original`, which is NumPy's `array_equal` or `array_equiv`."""
     try:
-        x, y = list[Any](all_to_device([first, second]))
-    except HostOnly:  # None or text, say, which is no fallback
+        x, y = all_to_device([first, second])
+    except HostOnly:  # comparing None or text, say, is not counted as a fallback
         return bool(on_host(original, (first, second), options, counted=False))
     except ValueError:  # a ragged list
         return False
@@ -48,12 +67,19 @@ def _all_equal(original: Any, first: Any, second: Any, **options: Any) -> bool:
 
 
 @implements(numpy.array_equal)
-def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> bool:
-    """Whether two arrays agree in shape and in every element."""
+def array_equal(a1: object, a2: object, equal_nan: bool = False) -> bool:
+    """Return whether two arrays agree in shape and in every element, as a Python bool.
+
+    The call does not wait for the device if the shapes differ.
+    """
     return _all_equal(numpy.array_equal, a1, a2, equal_nan=equal_nan)
 
 
 @implements(numpy.array_equiv)
-def array_equiv(a1: Any, a2: Any) -> bool:
-    """Whether two arrays broadcast together and then agree in every element."""
+def array_equiv(a1: object, a2: object) -> bool:
+    """Return whether two arrays broadcast together and then agree in every element.
+
+    The result is a Python bool. The call does not wait for the device if the shapes do not
+    broadcast.
+    """
     return _all_equal(numpy.array_equiv, a1, a2)

@@ -1,1 +1,5 @@
-"""Array manipulation routines."""
+"""NumPy's array manipulation routines.
+
+`asarray` and its variants are in `creation.from_data`, `copyto` is in `indexing.put`, and `unique`
+is in `sets`.
+"""

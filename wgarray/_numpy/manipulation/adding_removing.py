@@ -1,19 +1,34 @@
-"""Copies of an array with elements added or removed."""
+"""Adding and removing elements: `append`, `insert`, `delete`, `resize` and `trim_zeros`."""
+
+from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import (
+    Any,
+    SupportsIndex,
+    TypeVar,
+    overload,
+)
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from wgarray._array.convert import all_to_device, download, to_device
 from wgarray._array.core import wrap
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64, UINT32, is_integer
 from wgarray._engine.apply import stream_for
-from wgarray._numpy.arguments.common import as_shape
-from wgarray._numpy.arguments.indices import as_index, index_to_device, with_bounds, within_axis
+from wgarray._layouts import Shape
+from wgarray._numpy.arguments.aliases import AnyArray
+from wgarray._numpy.arguments.common import as_shape, normalize_axis_index, normalize_axis_tuple
+from wgarray._numpy.arguments.indices import (
+    as_index,
+    index_to_device,
+    with_bounds,
+    within_axis,
+)
 from wgarray._numpy.creation import from_data, from_shape, ranges
 from wgarray._numpy.manipulation import joining, shapes, tiling
 from wgarray._primitives import views
@@ -24,41 +39,51 @@ from wgarray._primitives.reduce import MAX, reduce
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scatter_add import sort_keys
 from wgarray._primitives.search import insertion_points
+from wgarray._types import ArrayLike, Axes, ShapeLike
+
+_Item = TypeVar("_Item")
 
 
 @implements(numpy.append, creates=True)
-def append(arr: Any, values: Any, axis: Any = None) -> Any:
-    """A new array with `values` after the end of an axis."""
+def append(arr: ArrayLike, values: ArrayLike, axis: SupportsIndex | None = None) -> ndarray:
+    """Return a new array with `values` after the end of an axis, or of the flattened array."""
     return joining.concatenate(all_to_device([arr, values]), axis)
 
 
-def _with_axis(arr: Any, axis: Any) -> tuple[Any, int]:
+def _array_and_axis(arr: ArrayLike, axis: SupportsIndex | None) -> tuple[ndarray, int]:
+    """Return `arr` on the device and its axis. With no axis, the array is flattened."""
     x = to_device(arr)
     return (shapes.reshape(x, -1), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
 
 
-def _resized(x: Value, axis: int, length: int) -> tuple[int, ...]:
+def _shape_with_length(x: Value, axis: int, length: int) -> Shape:
+    """Return the shape of `x` with another length along one axis."""
     return (*x.shape[:axis], length, *x.shape[axis + 1 :])
 
 
-def _positions(part: slice, x: Any, axis: int) -> Any:
+def _slice_positions(part: slice, x: ndarray, axis: int) -> ndarray:
+    """Return the positions that a slice selects along an axis of `x`."""
     return ranges.arange(*part.indices(x.shape[axis]), device=x.device)
 
 
-def _shifted(count: int, gaps: Value) -> Any:
-    """The first `count` positions, each moved up by the number of sorted `gaps` at or below it."""
+def _positions_between_gaps(count: int, gaps: Value) -> ndarray:
+    """Return the first `count` positions, each moved up by the number of `gaps` at or below it.
+
+    `gaps` must be sorted.
+    """
     plain = iota((count,), stream_for([gaps]))
     moved = plain + insertion_points(gaps, plain, right=True)
     return with_bounds(moved, 0, count + gaps.size - 1, distinct=True)
 
 
-def _spliced(x: Any, axis: int, start: int, stop: int, new: list[Value]) -> Any:
-    """`x` with the `new` parts in place of a range."""
+def _spliced(x: ndarray, axis: int, start: int, stop: int, new: list[Value]) -> ndarray:
+    """Return a copy of `x` with the `new` parts in place of a range along an axis."""
     before, after = (views.section(x, axis, part) for part in (slice(start), slice(stop, None)))
     return wrap(concatenate([before, *new, after], axis, x.dtype))
 
 
-def _insert_at_one_place(x: Any, axis: int, index: Any, values: Any) -> Any:
+def _insert_at_one_place(x: ndarray, axis: int, index: AnyArray, values: ArrayLike) -> ndarray:
+    """Return a copy of `x` with all of `values` before the single position in `index`."""
     place = numpy.asarray(index).reshape(())
     place = within_axis(place, x.shape[axis], axis, past_end=True)
     if not is_integer(index.dtype):
@@ -66,16 +91,22 @@ def _insert_at_one_place(x: Any, axis: int, index: Any, values: Any) -> Any:
     values = from_data.array(values, copy=None, ndmin=x.ndim)
     if not index.ndim:  # the first axis of the values counts the new slices
         values = shapes.moveaxis(values, 0, axis)
-    new = from_shape.full_like(x, values, shape=_resized(x, axis, values.shape[axis]))
+    new = from_shape.full_like(x, values, shape=_shape_with_length(x, axis, values.shape[axis]))
     return _spliced(x, axis, int(place), int(place), [new])
 
 
 @implements(numpy.insert, creates=True)
-def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
-    """A new array with `values` put in before the given positions along an axis."""
-    x, axis = _with_axis(arr, axis)
+def insert(
+    arr: ArrayLike, obj: ArrayLike | slice, values: ArrayLike, axis: SupportsIndex | None = None
+) -> ndarray:
+    """Return a new array with `values` before the positions `obj` along an axis.
+
+    The result is always in C order. If `obj` is on the device, the call waits for it, unless it
+    holds several integers whose bounds are already known.
+    """
+    x, axis = _array_and_axis(arr, axis)
     length, stream = x.shape[axis], stream_for([x])
-    index = _positions(obj, x, axis) if isinstance(obj, slice) else as_index(obj)
+    index = _slice_positions(obj, x, axis) if isinstance(obj, slice) else as_index(obj)
     if index.ndim > 1 or (index.dtype == BOOL and not index.ndim):
         raise ValueError("argument obj to insert must be one dimensional, or one integer")
     if index.dtype == BOOL:
@@ -94,20 +125,26 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     gaps, origins = sort_keys(places, length + 1)
     targets = empty(index.shape, UINT32, stream)
     scatter(views.restride(targets, index.shape, (0,)), gaps + iota(index.shape, stream), origins)
-    found, before = wrap(empty(_resized(x, axis, total), x.dtype, stream)), (slice(None),) * axis
+    found, before = (
+        wrap(empty(_shape_with_length(x, axis, total), x.dtype, stream)),
+        (slice(None),) * axis,
+    )
     found[*before, with_bounds(targets, 0, total - 1, distinct=True)] = values
-    found[*before, _shifted(length, gaps)] = x
+    found[*before, _positions_between_gaps(length, gaps)] = x
     return found
 
 
 @implements(numpy.delete, creates=True)
-def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
-    """A new array without the given positions along an axis."""
-    x, axis = _with_axis(arr, axis)
+def delete(arr: ArrayLike, obj: ArrayLike | slice, axis: SupportsIndex | None = None) -> ndarray:
+    """Return a new array without the positions `obj` along an axis.
+
+    The result is always in C order. If `obj` is on the device, the call waits for it.
+    """
+    x, axis = _array_and_axis(arr, axis)
     length, stream, before = x.shape[axis], stream_for([x]), (slice(None),) * axis
     if isinstance(obj, slice):
-        doomed: Any = range(*obj.indices(length))
-        doomed = doomed if doomed.step > 0 else doomed[::-1]
+        removed: Any = range(*obj.indices(length))
+        removed = removed if removed.step > 0 else removed[::-1]
     else:
         index = as_index(obj)
         if index.dtype == BOOL:
@@ -124,30 +161,33 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
             kept = from_shape.ones(length, BOOL, device=x.device)
             kept[index] = False
             return x[*before, kept]
-        doomed = numpy.unique(numpy.asarray(index).astype(INT64) % max(length, 1))
-    count = len(doomed)
+        removed = numpy.unique(numpy.asarray(index).astype(INT64) % max(length, 1))
+    count = len(removed)
     if not count:
         return x.copy()
-    if doomed[-1] - doomed[0] == count - 1:
-        return _spliced(x, axis, int(doomed[0]), int(doomed[-1]) + 1, [])
-    if isinstance(doomed, range):
-        gaps = iota((count,), stream) * (doomed.step - 1) + doomed.start
+    if removed[-1] - removed[0] == count - 1:
+        return _spliced(x, axis, int(removed[0]), int(removed[-1]) + 1, [])
+    if isinstance(removed, range):
+        gaps = iota((count,), stream) * (removed.step - 1) + removed.start
     else:
-        gaps = MathValue.of(to_device(doomed, UINT32, stream)) - iota((count,), stream)
-    return x[*before, _shifted(length - count, gaps)]
+        gaps = MathValue.of(to_device(removed, UINT32, stream)) - iota((count,), stream)
+    return x[*before, _positions_between_gaps(length - count, gaps)]
 
 
 @implements(numpy.resize, creates=True)
-def resize(a: Any, new_shape: Any) -> Any:
-    """A new array of another shape, filled by repeating the elements as often as needed."""
+def resize(a: ArrayLike, new_shape: ShapeLike) -> ndarray:
+    """Return a new array of another shape, filled by repeating the elements as often as needed."""
     x, shape = to_device(a), as_shape(new_shape)
     if not x.size:
         return from_shape.zeros_like(x, shape=shape)
     return tiling.cycled(x, math.prod(shape)).copy().reshape(shape)
 
 
-def _occupied(x: Value, axes: tuple[int, ...]) -> list[slice]:
-    """Along each axis, the least range that holds all that is not zero."""
+def _nonzero_ranges(x: Value, axes: Shape) -> list[slice]:
+    """Return, for each of `axes`, the shortest slice that holds all nonzero elements of `x`.
+
+    The slices are found on the device and read back together.
+    """
     stream, nonzero, reaches = stream_for([x]), MathValue.of(x).astype(BOOL), []
     for axis in axes:
         size = x.shape[axis]
@@ -159,9 +199,18 @@ def _occupied(x: Value, axes: tuple[int, ...]) -> list[slice]:
     return [slice(x.shape[axis] - back, stop) for axis, (back, stop) in zip(axes, found)]
 
 
+@overload
+def trim_zeros(filt: AnyArray, trim: str = ..., axis: Axes = ...) -> ndarray: ...
+@overload
+def trim_zeros(filt: Sequence[_Item], trim: str = ..., axis: Axes = ...) -> Sequence[_Item]: ...
 @implements(numpy.trim_zeros)
-def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
-    """The array without the zeros at its front, its back or both."""
+def trim_zeros(
+    filt: ArrayLike | Sequence[_Item], trim: str = "fb", axis: Axes = None
+) -> ndarray | Sequence[_Item]:
+    """Return `filt` without the zeros at its front, its back or both.
+
+    An array gives a view, and a list or a tuple keeps its type.
+    """
     x, sides = to_device(filt), trim.lower()
     if sides not in ("f", "b", "fb", "bf"):
         raise ValueError(f"unexpected character(s) in `trim`: {trim!r}")
@@ -170,7 +219,7 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Any:
     if not axes:
         return source
     key = [slice(None)] * x.ndim
-    for place, part in zip(axes, _occupied(x, axes)):
+    for place, part in zip(axes, _nonzero_ranges(x, axes)):
         start = part.start if "f" in sides else None
         key[place] = slice(start, part.stop if "b" in sides or not part.stop else None)
     return source[key[0] if x.ndim == 1 else tuple(key)]  # type: ignore[index]

@@ -1,30 +1,40 @@
-"""Joining arrays."""
+"""Joining arrays: `concatenate`, `stack` and its variants, and `block`."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import (
+    Any,
+    SupportsIndex,
+)
 
 import numpy
 
 from wgarray._array.convert import all_to_device, convert, device_dtype
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
+from wgarray._numpy.arguments.aliases import AnyArray, Arrays
 from wgarray._numpy.arguments.common import as_axis, deliver, device_output, require_cast
 from wgarray._numpy.creation import from_data
 from wgarray._numpy.manipulation import shapes
 from wgarray._primitives import assign
+from wgarray._types import ArrayLike, Casting, DTypeLike
 
 
-def _members(arrays: Any, verb: str) -> list[Array]:
+def _arrays_to_join(arrays: Arrays, verb: str) -> list[ndarray]:
+    """Return a sequence of arrays on the device. `verb` names the operation in errors."""
     if not hasattr(arrays, "__getitem__"):
         raise TypeError(
             f'arrays to {verb} must be passed as a "sequence" type such as list or tuple.'
         )
     if not len(arrays):
         raise ValueError(f"need at least one array to {verb}")
-    return [*all_to_device(list(arrays))]
+    return all_to_device(list(arrays))
 
 
 def _check_shapes(parts: Sequence[Array], axis: int) -> None:
+    """Raise ValueError unless the parts have the same shape, apart from their length on `axis`."""
     first = parts[0].shape
     for number, x in enumerate(parts):
         if x.ndim != len(first):
@@ -43,10 +53,19 @@ def _check_shapes(parts: Sequence[Array], axis: int) -> None:
 
 @implements(numpy.concatenate)
 def concatenate(
-    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Any:
-    """Join arrays end to end along an axis that they have."""
-    out, parts = device_output(out), _members(arrays, "concatenate")
+    arrays: Arrays,
+    /,
+    axis: SupportsIndex | None = 0,
+    out: AnyArray | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
+) -> ndarray:
+    """Join arrays end to end along an axis that they have, or flattened if `axis` is None.
+
+    A new result is always in C order. If `out` is a NumPy array, the call runs on the host.
+    """
+    out, parts = device_output(out), _arrays_to_join(arrays, "concatenate")
     members = arrays if isinstance(arrays, list | tuple) else parts
     if axis is None:
         parts, axis = [shapes.reshape(x, -1) for x in parts], 0
@@ -67,10 +86,19 @@ def concatenate(
 
 @implements(numpy.stack)
 def stack(
-    arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Any:
-    """Join arrays of one shape along a new axis."""
-    parts = _members(arrays, "stack")
+    arrays: Arrays,
+    axis: SupportsIndex = 0,
+    out: AnyArray | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
+) -> ndarray:
+    """Join arrays of one shape along a new axis.
+
+    A bool as `axis` raises TypeError, though NumPy takes it for an integer. If `out` is a NumPy
+    array, the call runs on the host.
+    """
+    parts = _arrays_to_join(arrays, "stack")
     if len({x.shape for x in parts}) > 1:
         raise ValueError("all input arrays must have the same shape")
     parts = [shapes.expand_dims(x, axis) for x in parts]
@@ -78,9 +106,11 @@ def stack(
 
 
 @implements(numpy.vstack)
-def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    """Join arrays along the first axis, each vector as a row."""
-    parts = [shapes.atleast_2d(x) for x in _members(tup, "stack")]
+def vstack(
+    tup: Arrays, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> ndarray:
+    """Join arrays along the first axis, with each vector as a row."""
+    parts = [shapes.atleast_2d(x) for x in _arrays_to_join(tup, "stack")]
     return concatenate(parts, 0, dtype=dtype, casting=casting)
 
 
@@ -88,27 +118,29 @@ row_stack = vstack  # an old name, which NumPy deprecates
 
 
 @implements(numpy.hstack)
-def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+def hstack(
+    tup: Arrays, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> ndarray:
     """Join arrays along the second axis, or vectors end to end."""
-    parts = [shapes.atleast_1d(x) for x in _members(tup, "stack")]
+    parts = [shapes.atleast_1d(x) for x in _arrays_to_join(tup, "stack")]
     return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype, casting=casting)
 
 
 @implements(numpy.dstack)
-def dstack(tup: Any) -> Any:
-    """Join arrays along the third axis, after `atleast_3d`."""
-    return concatenate([shapes.atleast_3d(x) for x in _members(tup, "stack")], 2)
+def dstack(tup: Arrays) -> ndarray:
+    """Join arrays along the third axis, after passing each through `atleast_3d`."""
+    return concatenate([shapes.atleast_3d(x) for x in _arrays_to_join(tup, "stack")], 2)
 
 
 @implements(numpy.column_stack)
-def column_stack(tup: Any) -> Any:
-    """Join vectors and matrices side by side, each vector as a column."""
-    parts = _members(tup, "stack")
+def column_stack(tup: Arrays) -> ndarray:
+    """Join vectors and matrices side by side, with each vector as a column."""
+    parts = _arrays_to_join(tup, "stack")
     return concatenate([x if x.ndim > 1 else shapes.reshape(x, (x.size, 1)) for x in parts], 1)
 
 
-def _blocks_in(arrays: Any, depth: int = 0) -> list[tuple[Any, int]]:
-    """Each block in some nested lists, with its depth."""
+def _blocks_in(arrays: object, depth: int = 0) -> list[tuple[object, int]]:
+    """Return each block in some nested lists, with its depth."""
     if isinstance(arrays, tuple):
         raise TypeError("only lists can be used to arrange blocks, not tuples")
     if not isinstance(arrays, list):
@@ -119,17 +151,17 @@ def _blocks_in(arrays: Any, depth: int = 0) -> list[tuple[Any, int]]:
 
 
 @implements(numpy.block, creates=True)
-def block(arrays: Any) -> Any:
+def block(arrays: ArrayLike | list[Any]) -> ndarray:
     """Assemble one array from nested lists of its parts."""
     given, depths = zip(*_blocks_in(arrays))
     if len(set(depths)) > 1:
         raise ValueError(f"List depths are mismatched: there are blocks at {sorted(set(depths))}")
     blocks = all_to_device(given)
-    ndim, supply = max(depths[0], *(x.ndim for x in blocks)), iter(blocks)
+    ndim, remaining = max(depths[0], *(x.ndim for x in blocks)), iter(blocks)
 
-    def assemble(level: Any, axis: int) -> Any:
+    def assemble(nested: Any, axis: int) -> ndarray:
         if not axis:
-            return from_data.array(next(supply), copy=None, ndmin=ndim)
-        return concatenate([assemble(inner, axis + 1) for inner in level], axis)
+            return from_data.array(next(remaining), copy=None, ndmin=ndim)
+        return concatenate([assemble(inner, axis + 1) for inner in nested], axis)
 
     return assemble(arrays, -depths[0]) if depths[0] else from_data.array(blocks[0])

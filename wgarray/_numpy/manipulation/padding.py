@@ -1,27 +1,35 @@
-"""Padding: the array goes in the middle, and the margins are filled one axis at a time."""
+"""`pad`, which copies an array to the middle of a larger one and fills the margins axis by axis."""
+
+from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import (
+    Any,
+    TypeAlias,
+)
 
 import numpy
 
 from wgarray._array.convert import to_device
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import is_integer, is_signed
+from wgarray._layouts import Shape
 from wgarray._numpy.arguments.operands import as_array
 from wgarray._numpy.creation import from_data, from_shape, ranges
 from wgarray._numpy.manipulation import shapes
+from wgarray._types import ArrayLike
 
-_STATISTICS: dict[str, Any] = {
+_STATISTICS: dict[str, Callable[..., Any]] = {
     "maximum": numpy.max,
     "minimum": numpy.min,
     "mean": numpy.mean,
     "median": numpy.median,
 }
 
-# The one keyword that each mode takes.
+# The keyword argument that each mode takes, or None if it takes none.
 _KEYWORDS = {
     **dict.fromkeys(("empty", "edge", "wrap")),
     **dict.fromkeys(("reflect", "symmetric"), "reflect_type"),
@@ -30,17 +38,22 @@ _KEYWORDS = {
     "linear_ramp": "end_values",
 }
 
-Pair = Sequence[Any]  # something for the start of an axis, and something for its end
+Pair: TypeAlias = Sequence[Any]  # a width or a value for the start of an axis, and one for its end
+PadWidth: TypeAlias = (
+    ArrayLike | dict[int, int] | dict[int, tuple[int, int]] | dict[int, int | tuple[int, int]]
+)
 
 
-def _lengths(given: Any, ndim: int) -> list[Pair]:
+def _length_pairs(given: ArrayLike, ndim: int) -> list[Pair]:
+    """Return lengths on the host as a pair of ints for each axis. They must not be negative."""
     lengths = numpy.round(numpy.asarray(given)).astype(numpy.intp)
     if lengths.min() < 0:
         raise ValueError("index can't contain negative values")
     return list(numpy.broadcast_to(lengths, (ndim, 2)).tolist())
 
 
-def _widths(pad_width: Any, ndim: int) -> list[Pair]:
+def _width_pairs(pad_width: PadWidth, ndim: int) -> list[Pair]:
+    """Return `pad_width` as a pair of ints for each axis."""
     if isinstance(pad_width, dict):
         by_axis, pad_width = pad_width, numpy.zeros((ndim, 2), int)
         for axis, width in by_axis.items():
@@ -48,10 +61,11 @@ def _widths(pad_width: Any, ndim: int) -> list[Pair]:
             pad_width[axis] = [operator.index(side) for side in pair]
     if not is_signed(numpy.asarray(pad_width).dtype):
         raise TypeError("`pad_width` must be of integral type.")
-    return _lengths(pad_width, ndim)
+    return _length_pairs(pad_width, ndim)
 
 
-def _values(given: Any, ndim: int) -> list[Pair]:
+def _value_pairs(given: ArrayLike, ndim: int) -> list[Pair]:
+    """Return `constant_values` or `end_values` as a pair for each axis."""
     values = as_array(given)
     pairs = numpy.broadcast_to(values, (ndim, 2))
     # NumPy makes Python numbers of values given by axis, which changes how they promote.
@@ -63,22 +77,27 @@ class _Margins:
     """The two margins of one axis.
 
     Attributes:
-        sides: For each, a view in which that axis is the first and starts with the margin.
+        sides: For each margin, a view in which the axis is the first and starts with that margin.
+        widths: The width of each margin.
+        length: The length of the axis between the margins.
     """
 
-    def __init__(self, region: Any, axis: int, widths: Pair) -> None:
+    def __init__(self, region: ndarray, axis: int, widths: Pair) -> None:
         lines = shapes.moveaxis(region, axis, 0)
         self.sides, self.widths = (lines, lines[::-1]), widths
         self.length = len(lines) - sum(widths)
 
     def fill(self, values: Pair) -> None:
+        """Write one of a pair of values to each margin."""
         for side, width, value in zip(self.sides, self.widths, values):
             side[:width] = value
 
     def edges(self) -> Pair:
+        """Return the slice of the array that lies next to each margin."""
         return [side[width] for side, width in zip(self.sides, self.widths)]
 
     def ramps(self, ends: Pair) -> Pair:
+        """Return, for each margin, a linear ramp from its end value to the array's edge."""
         dtype = self.sides[0].dtype
         return [
             ranges.linspace(end, edge, width, endpoint=False, dtype=dtype)
@@ -86,6 +105,7 @@ class _Margins:
         ]
 
     def statistics(self, mode: str, lengths: Pair) -> Pair:
+        """Return, for each margin, the statistic `mode` of the nearest `lengths` slices."""
         inner = self.sides[0][self.widths[0] :][: self.length]
         first, last = (min(length, self.length) for length in lengths)
         if mode in ("maximum", "minimum") and not (first and last):
@@ -97,8 +117,12 @@ class _Margins:
         return found[0], found[-1]
 
     def repeat(self, mode: str, odd: bool) -> None:
-        """Wrap or mirror. Each pass copies all the whole periods so far, so the passes are few."""
-        skipped = int(mode == "reflect")  # the edge itself
+        """Fill the margins by wrapping or mirroring the array.
+
+        Each pass copies all the whole periods that are there so far, so few passes are needed.
+        `odd` also reflects the values about the edge's.
+        """
+        skipped = int(mode == "reflect")  # this mode does not repeat the edge itself
         period, missing = self.length - skipped, list(self.widths)
         while any(missing):
             reach = (len(self.sides[0]) - sum(missing) - skipped) // period * period
@@ -114,6 +138,7 @@ class _Margins:
 
 
 def _fill_margins(margins: _Margins, mode: str, setting: Any) -> None:
+    """Fill the margins of one axis. `setting` is the mode's keyword argument for that axis."""
     if mode == "constant":
         margins.fill(setting)
     elif mode == "linear_ramp":
@@ -126,18 +151,21 @@ def _fill_margins(margins: _Margins, mode: str, setting: Any) -> None:
         margins.repeat(mode, odd=setting == "odd")
 
 
-def _settings(mode: str, kwargs: dict[str, Any], shape: tuple[int, ...]) -> list[Any]:
-    """The mode's keyword argument, for each axis."""
+def _setting_per_axis(mode: str, kwargs: dict[str, Any], shape: Shape) -> list[Any]:
+    """Return the value of the mode's keyword argument for each axis."""
     keyword = _KEYWORDS[mode]
     if keyword in ("constant_values", "end_values"):
-        return _values(kwargs.get(keyword, 0), len(shape))
+        return _value_pairs(kwargs.get(keyword, 0), len(shape))
     given = kwargs.get(keyword or "")
     if keyword == "stat_length":
-        return [(n, n) for n in shape] if given is None else _lengths(given, len(shape))
+        return [(n, n) for n in shape] if given is None else _length_pairs(given, len(shape))
     return [given] * len(shape)
 
 
-def _padded_by(function: Any, x: Array, widths: list[Pair], kwargs: dict[str, Any]) -> Any:
+def _pad_with_function(
+    function: Callable[..., object], x: ndarray, widths: list[Pair], kwargs: dict[str, Any]
+) -> ndarray:
+    """Pad with zeros, and then let a user's function rewrite each line along each axis."""
     found = pad(x, widths) if x.ndim else from_data.array(x)
     for axis, pair in enumerate(widths):
         rows = shapes.moveaxis(found, axis, -1)
@@ -147,12 +175,22 @@ def _padded_by(function: Any, x: Array, widths: list[Pair], kwargs: dict[str, An
 
 
 @implements(numpy.pad, creates=True)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
-    """Pad on the device. A function as `mode` gets each row as a device array."""
+def pad(
+    array: ArrayLike,
+    pad_width: PadWidth,
+    mode: str | Callable[..., object] = "constant",
+    **kwargs: ArrayLike,
+) -> ndarray:
+    """Return a copy of `array` with margins of `pad_width`, filled as `mode` says.
+
+    The result is always in C order. The mode "mean" adds in another order than NumPy, so its last
+    bits may differ. A function as `mode` gets each line as a device array. If `pad_width` or
+    `stat_length` is on the device, it is read.
+    """
     x = to_device(array)
-    widths = _widths(pad_width, x.ndim)
+    widths = _width_pairs(pad_width, x.ndim)
     if callable(mode):
-        return _padded_by(mode, x, widths, kwargs)
+        return _pad_with_function(mode, x, widths, kwargs)
     if mode not in _KEYWORDS:
         raise ValueError(f"mode '{mode}' is not supported")
     if unknown := set(kwargs) - {_KEYWORDS[mode]}:
@@ -163,12 +201,12 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> An
                 raise ValueError(
                     f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'"
                 )
-    settings = _settings(mode, kwargs, x.shape)
+    settings = _setting_per_axis(mode, kwargs, x.shape)
     found = from_shape.empty_like(
         x, shape=[size + sum(pair) for size, pair in zip(x.shape, widths)]
     )
     middle = [slice(before, before + size) for size, (before, _) in zip(x.shape, widths)]
-    # One pass over the whole is fewer dispatches than one for each margin.
+    # Filling the whole array takes fewer dispatches than filling each margin.
     uniform = mode == "constant" and x.ndim and not shapes.ndim(kwargs.get("constant_values", 0))
     if uniform:
         found[...] = settings[0][0]

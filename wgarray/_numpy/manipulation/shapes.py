@@ -1,20 +1,24 @@
-"""Functions that give views."""
+"""Asking for an array's shape, and changing its shape or the order and the number of its axes."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import (
+    Any,
+    SupportsIndex,
+    overload,
+)
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.convert import all_to_device, to_device
 from wgarray._array.core import Array, view
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._layouts import CACHE_SIZE, Shape
 from wgarray._numpy.arguments.common import (
     as_axes,
@@ -24,31 +28,34 @@ from wgarray._numpy.arguments.common import (
     as_shape,
     host_like,
     is_fortran,
+    normalize_axis_index,
+    normalize_axis_tuple,
 )
 from wgarray._primitives import elementwise, views
+from wgarray._types import ArrayLike, Axes, Order, ShapeLike
 
 
 @implements(numpy.shape)
-def shape(a: Any) -> Any:
-    """The length of each axis."""
+def shape(a: object) -> Shape:
+    """Return the length of each axis."""
     return a.shape if isinstance(a, Array) else host_like(a).shape
 
 
 @implements(numpy.ndim)
-def ndim(a: Any) -> Any:
-    """The number of axes."""
+def ndim(a: object) -> int:
+    """Return the number of axes."""
     return len(shape(a))
 
 
 @implements(numpy.size)
-def size(a: Any, axis: Any = None) -> Any:
-    """The number of elements, in all or along axes."""
-    return numpy.size(host_like(a), axis)
+def size(a: object, axis: Axes = None) -> int:
+    """Return the number of elements, in all or along some axes."""
+    return numpy.size(host_like(a), axis)  # type: ignore[arg-type]  # it takes any integers
 
 
 @lru_cache(CACHE_SIZE)
-def _completed(sizes: Shape, total: int) -> Shape:
-    """A shape of `total` elements, with any negative length worked out."""
+def _inferred_shape(sizes: Shape, total: int) -> Shape:
+    """Return `sizes` as a shape of `total` elements, with any negative length worked out."""
     unknown = [axis for axis, size in enumerate(sizes) if size < 0]
     if len(unknown) > 1:
         raise ValueError("can only specify one unknown dimension")
@@ -62,10 +69,12 @@ def _completed(sizes: Shape, total: int) -> Shape:
 
 
 @implements(numpy.reshape, creates=True)
-def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Any:
-    """The same elements under another shape: a view where strides allow, or else a copy."""
+def reshape(
+    a: ArrayLike, /, shape: ShapeLike, order: Order = "C", *, copy: bool | None = None
+) -> ndarray:
+    """Return the same elements in another shape, as a view if the strides allow or else a copy."""
     a = to_device(a)
-    wanted = _completed(as_integers(shape), a._layout.size)
+    wanted = _inferred_shape(as_integers(shape), a._layout.size)
     if type(order) is str and order == "C" and copy is None:
         return view(a, views.reshape(a, wanted))
     fortran, copy = is_fortran(order), as_copy(copy)
@@ -79,13 +88,14 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: bool | None = None
 
 
 def is_only_fortran(a: Array) -> bool:
+    """Return whether an array is contiguous in Fortran order and not in C order."""
     strides = a._layout.strides
     return not a._layout.contiguous and _layouts.is_contiguous(a.shape[::-1], strides[::-1])
 
 
 @implements(numpy.ravel, creates=True)
-def ravel(a: Any, order: Any = "C") -> Any:
-    """The elements as one contiguous vector: a view if they already are one."""
+def ravel(a: ArrayLike, order: Order = "C") -> ndarray:
+    """Return the elements as one contiguous vector, which is a view if they already form one."""
     a, fortran = to_device(a), is_fortran(order)
     if order in ("K", "k"):
         steps = _layouts.moving_strides(a._layout)  # an axis that does not move keeps its place
@@ -96,13 +106,14 @@ def ravel(a: Any, order: Any = "C") -> Any:
     return reshape(a, a.size, copy=None if a._layout.contiguous else True)
 
 
-def _permuted(a: Array, axes: Sequence[int]) -> Any:
+def _permuted(a: ndarray, axes: Sequence[int]) -> ndarray:
+    """Return a view with these axes of `a`, in this order. A scalar is returned as it is."""
     return a if core.is_scalar(a) else view(a, views.permute(a, axes))
 
 
 @implements(numpy.transpose)
-def transpose(a: Any, axes: Any = None) -> Any:
-    """A view with the axes in another order, by default reversed."""
+def transpose(a: ArrayLike, axes: Axes = None) -> ndarray:
+    """Return a view with the axes in another order, by default reversed."""
     a = to_device(a)
     if axes is None:
         return _permuted(a, range(a.ndim - 1, -1, -1))
@@ -113,8 +124,8 @@ def transpose(a: Any, axes: Any = None) -> Any:
 
 
 @implements(numpy.matrix_transpose, numpy.linalg.matrix_transpose)
-def matrix_transpose(x: Any, /) -> Any:
-    """A view with the last two axes exchanged."""
+def matrix_transpose(x: ArrayLike, /) -> ndarray:
+    """Return a view with the last two axes exchanged."""
     x = to_device(x)
     if x.ndim < 2:
         raise ValueError(f"Input array must be at least 2-dimensional, but it is {x.ndim}")
@@ -122,8 +133,8 @@ def matrix_transpose(x: Any, /) -> Any:
 
 
 @implements(numpy.swapaxes)
-def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
-    """A view with two axes exchanged."""
+def swapaxes(a: ArrayLike, axis1: SupportsIndex, axis2: SupportsIndex) -> ndarray:
+    """Return a view with two axes exchanged."""
     a = to_device(a)
     axes = list(range(a.ndim))
     first, second = (normalize_axis_index(axis, a.ndim) for axis in (axis1, axis2))
@@ -132,8 +143,8 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
 
 
 @implements(numpy.moveaxis)
-def moveaxis(a: Any, source: Any, destination: Any) -> Any:
-    """A view with some axes moved to new places, and the rest in their old order."""
+def moveaxis(a: ArrayLike, source: ShapeLike, destination: ShapeLike) -> Any:
+    """Return a view with some axes moved to new places, and the rest in their old order."""
     a = to_device(a)
     source = normalize_axis_tuple(source, a.ndim, "source")
     destination = normalize_axis_tuple(destination, a.ndim, "destination")
@@ -146,8 +157,8 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Any:
 
 
 @implements(numpy.rollaxis)
-def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
-    """A view with one axis moved to just before position `start`."""
+def rollaxis(a: ArrayLike, axis: SupportsIndex, start: int = 0) -> ndarray:
+    """Return a view with one axis moved to just before position `start`."""
     a = to_device(a)
     axis = normalize_axis_index(axis, a.ndim)
     start = start if start == a.ndim else normalize_axis_index(start, a.ndim)
@@ -155,15 +166,18 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
 
 
 @implements(numpy.expand_dims, creates=True)
-def expand_dims(a: Any, axis: Any = 0) -> Any:
-    """A view with new axes of length 1."""
+def expand_dims(a: ArrayLike, axis: ShapeLike = 0) -> ndarray:
+    """Return a view with new axes of length 1.
+
+    `axis` defaults to 0, where NumPy requires it.
+    """
     a, axes = to_device(a), as_integers(axis)
     return view(a, views.unsqueeze(a, normalize_axis_tuple(axes, a.ndim + len(axes))))
 
 
 @implements(numpy.squeeze)
-def squeeze(a: Any, axis: Any = None) -> Any:
-    """A view without axes of length 1."""
+def squeeze(a: ArrayLike, axis: Axes = None) -> ndarray:
+    """Return a view without some axes of length 1, by default all of them."""
     a = to_device(a)
     if axis is None or (not a.ndim and axis in (0, -1)):
         axis = tuple(place for place, size in enumerate(a.shape) if size == 1)
@@ -173,8 +187,10 @@ def squeeze(a: Any, axis: Any = None) -> Any:
     return _permuted(a, [place for place in range(a.ndim) if place not in axes])
 
 
-def _at_least(arrays: Sequence[Any], new_axes: Sequence[Sequence[int]]) -> Any:
-    """`new_axes[n]` are the axes to give an array of n dimensions."""
+def _at_least(
+    arrays: Sequence[ArrayLike], new_axes: Sequence[Sequence[int]]
+) -> ndarray | tuple[ndarray, ...]:
+    """Return views with more axes. An array with `n` axes gains those in `new_axes[n]`, if any."""
     found = [
         view(a, views.unsqueeze(a, new_axes[a.ndim])) if a.ndim < len(new_axes) else a
         for a in map(to_device, arrays)
@@ -182,41 +198,68 @@ def _at_least(arrays: Sequence[Any], new_axes: Sequence[Sequence[int]]) -> Any:
     return found[0] if len(found) == 1 else tuple(found)
 
 
+@overload
+def atleast_1d(a: ArrayLike, /) -> ndarray: ...
+@overload
+def atleast_1d(a: ArrayLike, b: ArrayLike, /, *arys: ArrayLike) -> tuple[ndarray, ...]: ...
 @implements(numpy.atleast_1d, creates=True)
-def atleast_1d(*arys: Any) -> Any:
-    """Each argument as an array with one axis or more."""
+def atleast_1d(*arys: ArrayLike) -> ndarray | tuple[ndarray, ...]:
+    """Return each argument as an array with one axis or more.
+
+    Several arguments give a tuple.
+    """
     return _at_least(arys, [[0]])
 
 
+@overload
+def atleast_2d(a: ArrayLike, /) -> ndarray: ...
+@overload
+def atleast_2d(a: ArrayLike, b: ArrayLike, /, *arys: ArrayLike) -> tuple[ndarray, ...]: ...
 @implements(numpy.atleast_2d, creates=True)
-def atleast_2d(*arys: Any) -> Any:
-    """Each argument as an array with two axes or more. A vector becomes a row."""
+def atleast_2d(*arys: ArrayLike) -> ndarray | tuple[ndarray, ...]:
+    """Return each argument as an array with two axes or more. A vector becomes a row.
+
+    Several arguments give a tuple.
+    """
     return _at_least(arys, [[0, 1], [0]])
 
 
+@overload
+def atleast_3d(a: ArrayLike, /) -> ndarray: ...
+@overload
+def atleast_3d(a: ArrayLike, b: ArrayLike, /, *arys: ArrayLike) -> tuple[ndarray, ...]: ...
 @implements(numpy.atleast_3d, creates=True)
-def atleast_3d(*arys: Any) -> Any:
-    """Each argument as an array with three axes or more. A matrix gains a last axis."""
+def atleast_3d(*arys: ArrayLike) -> ndarray | tuple[ndarray, ...]:
+    """Return each argument as an array with three axes or more. A matrix gains a last axis.
+
+    Several arguments give a tuple.
+    """
     return _at_least(arys, [[0, 1, 2], [0, 2], [2]])
 
 
 @implements(numpy.broadcast_to, creates=True)
-def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
-    """A read-only view of an array, stretched to a shape."""
+def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> ndarray:
+    """Return a read-only view of an array, broadcast to a shape."""
     array = to_device(array)
     return view(array, views.broadcast(array, as_shape(shape)), writeable=False)
 
 
 @implements(numpy.broadcast_arrays, creates=True)
-def broadcast_arrays(*args: Any, subok: bool = False) -> Any:
-    """Views of several arrays, all stretched to their common shape."""
+def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[ndarray, ...]:
+    """Return views of several arrays, all broadcast to their common shape.
+
+    A view whose shape differs from its array's is read-only, where NumPy lets it be written.
+    """
     arrays = all_to_device(args)
     joint = _layouts.broadcast_shapes([x.shape for x in arrays])
     return tuple(view(x, x) if x.shape == joint else broadcast_to(x, joint) for x in arrays)
 
 
-def axis_or_flattened(x: Array, axis: Any) -> tuple[Any, int]:
-    """The array to work on and its axis. No axis, or no dimension, means a flat vector."""
+def axis_or_flattened(x: ndarray, axis: SupportsIndex | None) -> tuple[ndarray, int]:
+    """Return the array that a function such as `take` works on, and its axis.
+
+    The array is flattened if `axis` is None or if it has no axes.
+    """
     if axis is None or not x.ndim:
         x, axis = reshape(x, -1), 0 if axis is None else axis
     return x, as_axis(axis, x.ndim)
