@@ -12,8 +12,10 @@ ROOT = pathlib.Path(wgarray.__file__).parent
 SOURCES = sorted(ROOT.rglob("*.py"))
 MOST_FILES_IN_A_FOLDER = 30
 
-# A module imports only from its own layer and earlier ones.
+# A module imports only from its own layer and earlier ones. Each file of `_interop` has its own.
 LAYERS = [
+    {"_interop.__init__", "_interop.array_api_compat", "_interop.cffi", "_interop.host_libraries"},
+    {"_interop.numpy", "_interop.pandas", "_interop.wgpu"},
     {"_config", "_dtypes", "_errors", "_layouts", "_lru", "_names", "_report", "_script", "_types"},
     {"_shader_source", "tree"},
     {"_runtime", "_codegen"},
@@ -26,7 +28,12 @@ LAYERS = [
     {"_random", "_custom", "_profile"},
     {"testing", "lib", "linalg", "fft", "emath", "random", "special", "_transforms", "_devices"},
     {"_onnx"},
-    {"nn", "_interop", "dask"},
+    {"nn"},
+    {"_interop.hooks"},
+    {"_interop.dask_values"},
+    {"_interop.dask_backend", "_interop.dask_networks", "_interop.dask_transfer"},
+    {"_interop.dask_worker", "_interop.einops", "_interop.registration"},
+    {"dask"},
     {"_pickles"},
     {"__init__", "__version__", "__main__"},
 ]
@@ -36,8 +43,13 @@ def layer(name):
     return next(number for number, names in enumerate(LAYERS) if name in names)
 
 
+def part_named(words):
+    """The entry of LAYERS for a dotted name within the package."""
+    return ".".join(words[:2]) if words[0] == "_interop" else words[0]
+
+
 def part_of(path):
-    return path.relative_to(ROOT).parts[0].removesuffix(".py")
+    return part_named(path.relative_to(ROOT).with_suffix("").parts)
 
 
 def imports(path):
@@ -62,14 +74,14 @@ def test_imports_point_down():
         f"{path.relative_to(ROOT)} imports {'.'.join(names)}"
         for path in SOURCES
         for names in wgarray_imports(path)
-        if layer(names[0]) > layer(part_of(path))
+        if layer(part_named(names)) > layer(part_of(path))
     ]
     assert upward == []
 
 
 def test_only_the_runtime_imports_wgpu():
     users = {part_of(path) for path in SOURCES if any(x[0] == "wgpu" for x in imports(path))}
-    assert users == {"_runtime"}
+    assert users == {"_runtime", "_interop.wgpu"}
 
 
 @pytest.mark.parametrize(

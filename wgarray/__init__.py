@@ -505,7 +505,7 @@ __all__ = [  # noqa: RUF022
 
 _publish(__name__, linalg.__name__, fft.__name__, random.__name__, lib.stride_tricks.__name__)
 _from_numpy = _mirror("numpy", globals())
-_importlib.import_module("wgarray._interop")  # last, since it may call other libraries back
+_importlib.import_module("wgarray._interop.registration")  # last: adapters need all of wgarray
 
 
 if not _typing.TYPE_CHECKING:  # or no misspelt name would be noticed

@@ -8,6 +8,7 @@ from typing import Any as _Any
 import numpy as _numpy
 from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, BitGenerator, Philox, SeedSequence
 
+from wgarray._interop.numpy import bit_generator_of as _bit_generator_of
 from wgarray._numpy.mirror import mirror as _mirror
 from wgarray._random import generators as _generators
 from wgarray._random import host as _host
@@ -83,7 +84,7 @@ _global = _generators.global_state()
 
 def seed(seed: _Any = None) -> None:
     """Seed the functions of this module and of NumPy's. With no seed, draw on the device again."""
-    if isinstance(_global._host._bit_generator, _numpy.random.MT19937):
+    if isinstance(_bit_generator_of(_global._host), _numpy.random.MT19937):
         _global.seed(seed)
     else:
         _host.draw(_numpy.random.seed, _host.stand_in(seed))

@@ -115,6 +115,16 @@ def download(x: Value) -> HostArray:
     return host if is_large and layout.contiguous else host.copy()
 
 
+def download_with_strides(x: Value) -> HostArray:
+    """Return a read-only view, with the strides of `x`, into a host copy of its whole storage."""
+    width, layout = x.dtype.itemsize, x._layout
+    count = x._storage.node.layout.nbytes // width
+    memory = download(Value(x._storage, _layouts.dense((count,), x.dtype)))
+    memory.flags.writeable = False  # a write would not reach the device
+    strides = [stride * width for stride in layout.strides]
+    return numpy.ndarray(x.shape, x.dtype, memory, x._offset * width, strides)
+
+
 def to_host(x: Any) -> Any:
     """NumPy's array or scalar for a device one; anything else as it is."""
     if not isinstance(x, Array):

@@ -11,11 +11,12 @@ from wgarray import _config, _layouts, _report, tree
 from wgarray._array.convert import HOST_CLASSES, HostOnly, download, from_host, stream_among, upload
 from wgarray._array.core import Array, is_scalar, view
 from wgarray._array.device_choice import away_from_default
-from wgarray._array.errstate import Seen, checked_call, settings
+from wgarray._array.errstate import Lenient, checked_call
 from wgarray._core.trace import hiding_trace, requires_grad
 from wgarray._dtypes import ON_DEVICE
 from wgarray._engine.open_devices import other_streams
 from wgarray._errors import HostFallbackError, HostFallbackWarning, warn, with_user_line
+from wgarray._interop.numpy import errstate_token
 from wgarray._primitives.assign import assign
 from wgarray._primitives.views import restride
 from wgarray._runtime.adapters import preferring
@@ -59,7 +60,7 @@ def implements(*originals: Any, creates: bool = False) -> Callable[[Function], F
                 with preferring(device):  # what it uploads or creates must join its arrays
                     return call(*args, **kwargs)
             try:
-                if settings() is Seen.lenient:
+                if errstate_token() is Lenient.token:
                     return function(*args, **kwargs)
                 return checked_call(original, function, args, kwargs)
             except HostOnly:

@@ -19,15 +19,13 @@ from wgarray._array.core import Array
 from wgarray._core.trace import innermost_hiding_trace
 from wgarray._dtypes import is_bool, is_inexact
 from wgarray._engine.apply import share
-
-_variable = getattr(numpy._core.umath, "_extobj_contextvar", None)  # type: ignore[attr-defined]
-
-# Gives an object that stays the same while the settings do, in a thirtieth of `geterr`'s time.
-settings: Callable[[], object] = object if _variable is None else _variable.get
+from wgarray._interop.numpy import errstate_token
 
 
-class Seen:
-    lenient: object = None  # the latest settings that needed no checks
+class Lenient:
+    """The latest `errstate_token` under which nothing had to be checked. Hot paths compare it."""
+
+    token: object = None
 
 
 _DIVISIONS = ("floor_divide", "remainder", "fmod", "divmod", "reciprocal")
@@ -39,12 +37,12 @@ _MAY_UNDERFLOW = (
 
 def strict_kinds() -> set[str]:
     """Which of "divide", "over", "under" and "invalid" must be checked now. Tracing checks none."""
-    token = settings()
-    if token is Seen.lenient or innermost_hiding_trace() is not None:
+    token = errstate_token()
+    if token is Lenient.token or innermost_hiding_trace() is not None:
         return set()
     kinds = {kind for kind, mode in numpy.geterr().items() if mode not in ("ignore", "warn")}
     if not kinds:
-        Seen.lenient = token
+        Lenient.token = token
     return kinds
 
 

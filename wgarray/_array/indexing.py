@@ -1,9 +1,12 @@
 """NumPy's indexing, to read and to write."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy
 
@@ -41,6 +44,13 @@ from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.elementwise import MathValue, cast, copy, fill
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scatter_add import last_occurrences
+from wgarray._types import ArrayLike
+
+if TYPE_CHECKING:
+    pass
+
+_IndexItem: TypeAlias = SupportsIndex | slice | EllipsisType | ArrayLike | None
+Index: TypeAlias = _IndexItem | tuple[_IndexItem, ...]  # what may stand between the brackets
 
 
 def _device_facts(index: Value, size: int, writing: bool) -> IndexFacts | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from typing import IO, TYPE_CHECKING, Any, SupportsIndex, TypeGuard, TypeVar, cast
 
 import numpy
 
@@ -15,32 +15,40 @@ from wgarray._array.core import Array
 from wgarray._array.device_choice import moved
 from wgarray._array.dispatch import on_host, registry
 from wgarray._array.flat import flatiter
+from wgarray._array.indexing import Index
 from wgarray._array.printing import shown
 from wgarray._array.protocols import Protocols, call
 from wgarray._core.trace import is_traced, requires_grad
 from wgarray._dtypes import component, is_complex
 from wgarray._errors import GradientWarning, warn
 from wgarray._primitives.elementwise import copy
-from wgarray._types import ArrayLike, HostArray
+from wgarray._runtime.adapters import Device
+from wgarray._types import ArrayLike, Axes, Casting, DTypeLike, HostArray, Order, ShapeLike
 
 if TYPE_CHECKING:
     from wgarray._array.ndarray import ndarray
 
-_QUICK_OPERANDS = (Array, float, int)
+    _PairOperator = Callable[[Any, ArrayLike], tuple[ndarray, ndarray]]
+
+Converted = TypeVar("Converted")
+
+_QUICK_OPERANDS = (Array, float, int)  # the commonest operands, for which `_defers` is false
 
 
-def _defers(other: Any) -> bool:
-    """Whether the other operand has asked to handle operators itself."""
+def _defers(other: object) -> bool:
+    """Return whether the other operand has asked to handle operators itself."""
     return getattr(type(other), "__array_ufunc__", True) is None
 
 
 def _operator(original: numpy.ufunc, swap: bool = False) -> Callable[[Any, ArrayLike], ndarray]:
-    def forward(self: Any, other: Any) -> Any:
+    """Make the method of a binary operator, or with `swap`, its reflected method."""
+
+    def forward(self: Methods, other: ArrayLike) -> ndarray:
         if not isinstance(other, _QUICK_OPERANDS) and _defers(other):
             return NotImplemented
         return registry[original]._binary(self, other)
 
-    def reflected(self: Any, other: Any) -> Any:
+    def reflected(self: Methods, other: ArrayLike) -> ndarray:
         return registry[original]._binary(other, self)
 
     return reflected if swap else forward
@@ -50,23 +58,23 @@ _any_power = _operator(numpy.power)
 
 
 def _power(self: Methods, other: ArrayLike) -> ndarray:
-    """As in NumPy, `x ** 2` is `square`, which makes int8 of an array of booleans."""
+    """Compute `self ** other`. As in NumPy, `x ** 2` is `square`, so booleans give int8."""
     if type(other) is int and other == 2 and not (core.is_scalar(self) and self.dtype == bool):
         return registry[numpy.square]._unary(self)
     return _any_power(self, other)
 
 
-def _is_text(x: Any) -> bool:
+def _is_text(x: object) -> TypeGuard[ArrayLike]:
     return isinstance(x, str | bytes) or (isinstance(x, numpy.ndarray) and x.dtype.kind in "SUT")
 
 
-def _equality(original: numpy.ufunc) -> Callable[[Any, object], Any]:
-    """Unlike the ufunc, `==` accepts any operand."""
+def _equality(original: numpy.ufunc) -> Callable[[Any, object], ndarray]:
+    """Make the method of `==` or `!=`, which unlike the ufunc accepts None and text."""
     compare: Callable[[Any, Any], ndarray] = _operator(original)
 
-    def method(self: Any, other: Any) -> Any:
+    def method(self: Methods, other: object) -> ndarray:
         if not isinstance(other, _QUICK_OPERANDS) and (other is None or _is_text(other)):
-            shape = numpy.broadcast_shapes(self.shape, numpy.shape(other))
+            shape = numpy.broadcast_shapes(self.shape, () if other is None else numpy.shape(other))
             return registry[numpy.full](shape, original is numpy.not_equal, device=self.device)[()]
         return compare(self, other)
 
@@ -74,22 +82,23 @@ def _equality(original: numpy.ufunc) -> Callable[[Any, object], Any]:
 
 
 def _unary(original: numpy.ufunc) -> Callable[[Any], ndarray]:
+    """Make the method of a unary operator."""
     return lambda self: registry[original]._unary(self)
 
 
 def _function(original: Callable[..., object]) -> Callable[..., ndarray]:
-    """A method that is a NumPy function of the array."""
+    """Make a method that calls a NumPy function with the array as its first argument."""
 
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def method(self: Methods, *args: object, **kwargs: object) -> ndarray:
         return registry[original](self, *args, **kwargs)
 
     method.__name__ = original.__name__
-    method.__doc__ = f"`wgarray.{original.__name__}` of this array."
+    method.__doc__ = f"Return `wgarray.{original.__name__}` of this array."
     return method
 
 
-class _Unknown(str):
-    """What a traced value prints as, in any format."""
+class _TracedText(str):
+    """The text that a traced value prints as, under `repr` and any format specification."""
 
     __repr__ = str.__str__
 
@@ -98,25 +107,31 @@ class _Unknown(str):
 
 
 class Methods(Protocols):
+    """The base class that gives arrays and device scalars NumPy's interface.
+
+    Most of its methods call functions of `_numpy`. That is a higher layer, so they find them in the
+    `registry`.
+    """
+
     __slots__ = ()
 
     @property
     def itemsize(self) -> int:
-        """The bytes in one element."""
+        """The number of bytes in one element."""
         return self._layout.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
-        """The bytes in all elements."""
+        """The number of bytes in all the elements."""
         return self._layout.nbytes
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """The bytes from one element to the next along each axis."""
+        """The number of bytes from one element to the next along each axis."""
         return tuple(stride * self.itemsize for stride in self._layout.strides)
 
     @property
-    def base(self) -> Any:
+    def base(self) -> ndarray | None:
         """The array that this one is a view of, or None."""
         return self._base
 
@@ -136,54 +151,55 @@ class Methods(Protocols):
         return registry[numpy.real](self)
 
     @real.setter
-    def real(self, value: Any) -> None:
+    def real(self, value: ArrayLike) -> None:
         indexing.put(self.real, ..., value)
 
     @property
     def imag(self) -> ndarray:
-        """The imaginary part, as a view."""
+        """The imaginary part, which is a view if the array is complex."""
         return registry[numpy.imag](self)
 
     @imag.setter
-    def imag(self, value: Any) -> None:
+    def imag(self, value: ArrayLike) -> None:
         if not is_complex(self.dtype):
             raise TypeError("array does not have imaginary part to set")
         indexing.put(self.imag, ..., value)
 
     @property
-    def flat(self) -> Any:
+    def flat(self) -> flatiter:
         """The elements as one axis, to iterate over, read and write."""
-        return flatiter(self)
+        return flatiter(self)  # type: ignore[arg-type]  # `ndarray` stands for scalars too
 
     @flat.setter
-    def flat(self, values: Any) -> None:
-        flatiter(self)[:] = values
+    def flat(self, values: ArrayLike) -> None:
+        self.flat[:] = values
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return pickling.reduce(self)
 
     def __copy__(self) -> ndarray:
         return self.copy()
 
-    def __deepcopy__(self, memo: Any) -> ndarray:
+    def __deepcopy__(self, memo: dict[int, object]) -> ndarray:
         return self.copy()
 
-    def __getitem__(self, key: Any) -> ndarray:
+    def __getitem__(self, key: Index) -> ndarray:
         return indexing.get(self, key)
 
-    # Reading
+    # Reading the elements back
 
     def _host(self) -> Any:
-        """NumPy's array or scalar for this one."""
+        """Read this array or scalar back as NumPy's array or scalar."""
         return to_host(self)
 
-    def _shown(self) -> Any:
+    def _printable(self) -> object:
+        """Return a host object that prints as this array should."""
         if self.size and is_traced(self):
-            return _Unknown(f"<traced {self.dtype} of shape {self.shape}>")
+            return _TracedText(f"<traced {self.dtype} of shape {self.shape}>")
         return shown(self) if self.ndim else to_host(self)
 
-    def _leaving(self) -> Any:
-        """The same, for conversions that look as if a derivative could pass through them."""
+    def _host_or_warn(self) -> Any:
+        """Read the array back like `_host`, but warn if that cuts a derivative."""
         if requires_grad(self) and not is_traced(self):
             warn(
                 "converting a value that is being differentiated to Python numbers cuts its "
@@ -192,53 +208,61 @@ class Methods(Protocols):
             )
         return self._host()
 
-    def _single(self, convert: Callable[[Any], Any], read: Callable[[], Any]) -> Any:
-        """Let NumPy refuse a whole array without reading it."""
+    def _convert_element(
+        self, convert: Callable[[Any], Converted], read: Callable[[], object]
+    ) -> Converted:
+        """Return `convert(read())` for an array of one element.
+
+        For any other size, `convert` is given a host array of zeros, so that NumPy raises its own
+        error and nothing is read.
+        """
         if self.size == 1:
             return convert(read())
         return convert(numpy.broadcast_to(numpy.zeros((), self.dtype), self.shape))
 
     def __bool__(self) -> bool:
-        return bool(self._single(bool, self._host))
+        return bool(self._convert_element(bool, self._host))
 
     def __int__(self) -> int:
-        return int(self._single(int, self._host))
+        return int(self._convert_element(int, self._host))
 
     def __float__(self) -> float:
-        return float(self._single(float, self._leaving))
+        return float(self._convert_element(float, self._host_or_warn))
 
     def __complex__(self) -> complex:
-        return complex(self._single(complex, self._leaving))
+        return complex(self._convert_element(complex, self._host_or_warn))
 
-    def item(self, *index: Any) -> Any:
-        """One element as a Python number."""
+    def item(self, *index: ShapeLike) -> Any:
+        """Return one element as a Python number."""
         if not index:
-            return self._single(lambda host: host.item(), self._leaving)
-        key = index[0] if len(index) == 1 else index
+            return self._convert_element(lambda host: host.item(), self._host_or_warn)
+        key: Any = index[0] if len(index) == 1 else index
         key = key[0] if isinstance(key, tuple) and len(key) == 1 else key
         return (self[key] if isinstance(key, tuple) else self.reshape(-1)[key]).item()
 
     def to_numpy(self) -> HostArray:
-        """A copy on the host, as from `numpy.asarray`. Matplotlib and pandas look for this."""
+        """Return a copy on the host, like `numpy.asarray`. Matplotlib and pandas call this."""
         return self.__array__()
 
     def tolist(self) -> Any:
-        """Nested lists of Python numbers."""
-        return self._leaving().tolist()
+        """Return the elements as nested lists of Python numbers."""
+        return self._host_or_warn().tolist()
 
-    def tobytes(self, order: Any = "C") -> bytes:
-        """The raw bytes of the elements."""
+    def tobytes(self, order: Order = "C") -> bytes:
+        """Return the raw bytes of the elements."""
         return self.ravel("C" if order in ("K", None) else order).__array__().tobytes()
 
-    def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+    def tofile(
+        self, fid: str | bytes | os.PathLike[str] | IO[Any], /, sep: str = "", format: str = "%s"
+    ) -> None:
         """Write the elements in C order, as raw bytes or, with `sep`, as text."""
         self.__array__().tofile(fid, sep, format)
 
     def dumps(self) -> bytes:
-        """The array's pickle."""
+        """Return the array's pickle."""
         return pickle.dumps(self)
 
-    def dump(self, file: Any) -> None:
+    def dump(self, file: str | os.PathLike[str] | IO[bytes]) -> None:
         """Pickle the array to a path or an open file."""
         if hasattr(file, "write"):
             file.write(self.dumps())
@@ -247,18 +271,18 @@ class Methods(Protocols):
                 self.dump(opened)
 
     def __repr__(self) -> str:
-        return repr(self._shown())
+        return repr(self._printable())
 
     def __str__(self) -> str:
-        return str(self._shown())
+        return str(self._printable())
 
     def __format__(self, specification: str) -> str:
-        return format(self._shown(), specification)
+        return format(self._printable(), specification)
 
-    # Methods whose signatures differ from the functions'
+    # Methods that do not just pass their arguments on to a function
 
-    def to_device(self, device: Any, /, *, stream: None = None) -> ndarray:
-        """This array if it is on `device`, or else a copy there, made through the host."""
+    def to_device(self, device: Device | int | str | None, /, *, stream: None = None) -> ndarray:
+        """Return this array if it is on `device`, or else a copy there, made through the host."""
         if stream is not None:
             raise ValueError("the `stream` argument is not supported; pass None")
         target = stream_named(device)
@@ -268,13 +292,13 @@ class Methods(Protocols):
 
     def astype(
         self,
-        dtype: Any,
-        order: str = "K",
-        casting: Any = "unsafe",
+        dtype: DTypeLike | None,
+        order: Order = "K",
+        casting: Casting = "unsafe",
         subok: bool = True,
         copy: bool = True,
     ) -> ndarray:
-        """The values in another dtype."""
+        """Return the values converted to another dtype."""
         dtype = as_dtype(dtype)
         if casting != "unsafe":
             numpy.empty(0, self.dtype).astype(dtype, casting=casting)  # raises NumPy's error
@@ -283,34 +307,36 @@ class Methods(Protocols):
         found = registry[numpy.array](self, dtype, copy=copy or None, order=order)
         return found[()] if core.is_scalar(self) else found
 
-    def copy(self, order: str = "C") -> ndarray:
-        """A copy that shares no memory with this array."""
+    def copy(self, order: Order = "C") -> ndarray:
+        """Return a copy that shares no memory with this array."""
         if core.is_scalar(self):
             return core.result(copy(self))
         return registry[numpy.copy](self, order)
 
-    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> ndarray:
-        """The same elements in another shape; a view where possible."""
+    def reshape(
+        self, *shape: ShapeLike | ArrayLike, order: Order = "C", copy: bool | None = None
+    ) -> ndarray:
+        """Return the same elements in another shape, as a view where possible."""
         if not shape:
             raise TypeError("reshape() takes exactly 1 argument (0 given)")
         return registry[numpy.reshape](
             self, shape[0] if len(shape) == 1 else shape, order, copy=copy
         )
 
-    def transpose(self, *axes: Any) -> ndarray:
-        """A view with the axes in another order."""
+    def transpose(self, *axes: Axes | ArrayLike) -> ndarray:
+        """Return a view with the axes in another order, which by default is reversed."""
         return registry[numpy.transpose](self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self, order: str = "C") -> ndarray:
-        """A one-dimensional copy."""
+    def flatten(self, order: Order = "C") -> ndarray:
+        """Return a one-dimensional copy."""
         return self.ravel(order).copy()
 
-    def view(self, dtype: Any = None, type: Any = None) -> Any:
-        """The same bits as another dtype of the same size."""
+    def view(self, dtype: DTypeLike | None = None, type: type | None = None) -> ndarray:
+        """Return the same bits as another dtype of the same size."""
         return core.view(self, self).view(dtype, type)[()]
 
     def byteswap(self, inplace: bool = False) -> ndarray:
-        """The elements with the bytes of each number reversed."""
+        """Return the elements with the bytes of each number reversed."""
         width = component(self.dtype).itemsize
         raw = core.wrap(copy(self)).reshape(-1).view("u1").reshape(-1, width)
         swapped = raw[:, ::-1].flatten().view(self.dtype).reshape(self.shape)
@@ -320,15 +346,26 @@ class Methods(Protocols):
         return cast("ndarray", self)
 
     def conjugate(self) -> ndarray:
-        """The complex conjugate."""
+        """Return the complex conjugate. A real array returns itself."""
         return registry[numpy.conjugate](self) if is_complex(self.dtype) else cast("ndarray", self)
 
-    def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> ndarray:
-        """The values limited to a range."""
+    def clip(
+        self,
+        min: ArrayLike | None = None,
+        max: ArrayLike | None = None,
+        out: ndarray | HostArray | None = None,
+        **kwargs: object,
+    ) -> ndarray:
+        """Return the values limited to the range from `min` to `max`."""
         return registry[numpy.clip](self, min, max, out, **kwargs)
 
-    def compress(self, condition: Any, axis: Any = None, out: Any = None) -> ndarray:
-        """The slices along an axis for which `condition` holds."""
+    def compress(
+        self,
+        condition: ArrayLike,
+        axis: SupportsIndex | None = None,
+        out: ndarray | HostArray | None = None,
+    ) -> ndarray:
+        """Return the slices along an axis for which `condition` holds."""
         return call(numpy.compress, (condition, self, axis, out), {})
 
     def nonzero(self) -> tuple[ndarray, ...]:
@@ -336,6 +373,9 @@ class Methods(Protocols):
         return registry[numpy.nonzero](self)
 
     conj = conjugate
+
+    # Methods that are NumPy's functions of the array
+
     all = _function(numpy.all)
     any = _function(numpy.any)
     argmax = _function(numpy.argmax)
@@ -372,8 +412,8 @@ class Methods(Protocols):
     __floordiv__ = _operator(numpy.floor_divide)
     __rfloordiv__ = _operator(numpy.floor_divide, swap=True)
     __mod__, __rmod__ = _operator(numpy.remainder), _operator(numpy.remainder, swap=True)
-    __divmod__: Callable[[Any, ArrayLike], Any] = _operator(numpy.divmod)
-    __rdivmod__: Callable[[Any, ArrayLike], Any] = _operator(numpy.divmod, swap=True)
+    __divmod__ = cast("_PairOperator", _operator(numpy.divmod))
+    __rdivmod__ = cast("_PairOperator", _operator(numpy.divmod, swap=True))
     __pow__, __rpow__ = _power, _operator(numpy.power, swap=True)
     __and__, __rand__ = _operator(numpy.bitwise_and), _operator(numpy.bitwise_and, swap=True)
     __or__, __ror__ = _operator(numpy.bitwise_or), _operator(numpy.bitwise_or, swap=True)
@@ -382,13 +422,13 @@ class Methods(Protocols):
     __rshift__, __rrshift__ = _operator(numpy.right_shift), _operator(numpy.right_shift, swap=True)
     __lt__, __le__ = _operator(numpy.less), _operator(numpy.less_equal)
     __gt__, __ge__ = _operator(numpy.greater), _operator(numpy.greater_equal)
-    __eq__ = _equality(numpy.equal)
-    __ne__ = _equality(numpy.not_equal)
+    __eq__ = _equality(numpy.equal)  # type: ignore[assignment]  # `object` gives a bool
+    __ne__ = _equality(numpy.not_equal)  # type: ignore[assignment]
     __neg__, __pos__ = _unary(numpy.negative), _unary(numpy.positive)
     __abs__, __invert__ = _unary(numpy.absolute), _unary(numpy.invert)
 
-    def __matmul__(self, other: Any) -> ndarray:
+    def __matmul__(self, other: ArrayLike) -> ndarray:
         return NotImplemented if _defers(other) else registry[numpy.matmul](self, other)
 
-    def __rmatmul__(self, other: Any) -> ndarray:
+    def __rmatmul__(self, other: ArrayLike) -> ndarray:
         return registry[numpy.matmul](other, self)

@@ -1,11 +1,13 @@
 """The mutable array, and the immutable scalars that reductions and element indexing give."""
 
+from __future__ import annotations
+
 import inspect
 import math
 import numbers
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy
 
@@ -15,27 +17,37 @@ from wgarray._array.convert import as_dtype, device_dtype
 from wgarray._array.core import Array, require_writeable
 from wgarray._array.dispatch import registry
 from wgarray._array.flat import flatiter
+from wgarray._array.indexing import Index
 from wgarray._array.methods import Methods
 from wgarray._array.protocols import call
 from wgarray._core.trace import requires_grad
 from wgarray._core.value import Value
-from wgarray._dtypes import ON_DEVICE, component, is_inexact
+from wgarray._dtypes import ON_DEVICE, DType, component, is_inexact
 from wgarray._engine.apply import replace, stream_for
 from wgarray._errors import with_user_line
+from wgarray._interop.numpy import NO_VALUE
+from wgarray._interop.pandas import ABOVE_DATA_FRAME
+from wgarray._layouts import Shape
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import fill
+from wgarray._types import ArrayLike, DTypeLike, Order, ShapeLike
 
-_SEQUENCES = (list, tuple, str, bytes)  # which an integer repeats
-_ABOVE_DATA_FRAME = 5000  # pandas gives a DataFrame the priority 4000
+_SEQUENCES = (list, tuple, str, bytes)  # the types that multiplying by an integer repeats
 
 
-def _in_place(original: Any) -> Callable[[Any, Any], Any]:
-    def method(self: Any, other: Any) -> Any:
+def _in_place(original: numpy.ufunc) -> Callable[[ndarray, ArrayLike], ndarray]:
+    """Make the method of an in-place operator.
+
+    It first tries the ufunc's fast path. That result serves if it has the array's shape and dtype,
+    and otherwise the ufunc is called with `out`.
+    """
+
+    def method(self: ndarray, other: ArrayLike) -> ndarray:
         function = registry[original]
         if self._writeable and isinstance(other, (Array, float, int)):
             try:
                 value = function._binary(self, other)
-            except ValueError:  # the full call raises too, and puts a bad cast before a bad shape
+            except ValueError:  # the full call raises too, and for a bad cast before a bad shape
                 value = None
             layout = self._layout
             if isinstance(value, Array) and value._layout is _layouts.dense(
@@ -52,14 +64,14 @@ def _in_place(original: Any) -> Callable[[Any, Any], Any]:
 
 
 class Flags:
-    """The memory layout of an array, and whether it may be written."""
+    """The value of `ndarray.flags`: the memory layout, and whether the array may be written."""
 
     __slots__ = ("_array",)
 
     _SHORT = (
-        *(("c", "c_contiguous"), ("f", "f_contiguous"), ("o", "owndata")),
-        *(("w", "writeable"), ("a", "aligned"), ("x", "writebackifcopy")),
-    )
+        ("c", "c_contiguous"), ("f", "f_contiguous"), ("o", "owndata"),
+        ("w", "writeable"), ("a", "aligned"), ("x", "writebackifcopy"),
+    )  # fmt: skip
 
     def __init__(self, array: Array) -> None:
         self._array = array
@@ -90,16 +102,19 @@ class Flags:
 
     @property
     def forc(self) -> bool:
+        """Whether the array is contiguous in Fortran order or in C order."""
         return self.f_contiguous or self.c_contiguous
 
     @property
     def fnc(self) -> bool:
+        """Whether the array is contiguous in Fortran order but not in C order."""
         return self.f_contiguous and not self.c_contiguous
 
     contiguous, fortran = c_contiguous, f_contiguous
     aligned, writebackifcopy = True, False
 
     def _name(self, key: str) -> str:
+        """Return the attribute that a key such as "W" or "WRITEABLE" stands for."""
         name = dict(self._SHORT).get(key.lower(), key.lower())
         if not hasattr(self, name):
             raise KeyError("Unknown flag")
@@ -118,42 +133,57 @@ class Flags:
 class ndarray(Methods):
     """An n-dimensional array on the GPU, with NumPy's interface.
 
-    Operations are recorded, and run fused when a result is read. Make arrays with `array`,
-    `zeros` and the like; `numpy.asarray` copies one to the host.
+    Operations are recorded, and run as fused kernels when a result is read. Make arrays with
+    `array`, `zeros` and the like; `numpy.asarray` copies one to the host.
+
+    >>> import wgarray as np
+    >>> x = np.array([1, 2, 3], "int32")
+    >>> x[1:] += 10
+    >>> x.tolist()
+    [1, 12, 13]
     """
 
     __slots__ = ()
     __module__ = "wgarray"
     __hash__ = None  # type: ignore[assignment]
 
-    def __new__(cls, shape: Any, dtype: Any = float, *, order: str = "C") -> Any:
+    def __new__(
+        cls, shape: ShapeLike, dtype: DTypeLike | None = float, *, order: Order = "C"
+    ) -> ndarray:
         return registry[numpy.empty](shape, dtype, order)
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         pass
 
-    def __class_getitem__(cls, parameters: Any) -> Any:
+    def __class_getitem__(cls, parameters: object) -> type[ndarray]:
         return cls
 
     @property
     def __pandas_priority__(self) -> int:
-        """A DataFrame cannot take another library's matrix as an operand, so it must defer."""
-        return _ABOVE_DATA_FRAME if self.ndim == 2 else 0
+        """The rank by which pandas decides which operand handles an operator."""
+        return ABOVE_DATA_FRAME if self.ndim == 2 else 0
 
     @property
     def flags(self) -> Flags:
         """The memory layout, and whether the array may be written."""
         return Flags(self)
 
-    def setflags(self, write: Any = None, align: Any = None, uic: Any = None) -> None:
+    def setflags(
+        self, write: bool | None = None, align: bool | None = None, uic: bool | None = None
+    ) -> None:
         """Allow or forbid writing. A device array is always aligned."""
         if uic or (align is not None and not align):
             raise ValueError("only the WRITEABLE flag of a device array can be changed")
         if write is not None:
             self.flags.writeable = write
 
-    @Value.shape.setter  # type: ignore[attr-defined]
-    def shape(self, shape: Any) -> None:
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis. Setting it reshapes in place, if that needs no copy."""
+        return self._layout.shape
+
+    @shape.setter
+    def shape(self, shape: ShapeLike) -> None:
         reshaped = self.reshape(shape)
         if reshaped._storage is not self._storage:
             raise AttributeError(
@@ -162,20 +192,25 @@ class ndarray(Methods):
             )
         self._layout = reshaped._layout
 
-    @Value.dtype.setter  # type: ignore[attr-defined]
-    def dtype(self, dtype: Any) -> None:
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements, as a NumPy dtype. Setting it reinterprets their bits."""
+        return self._layout.dtype
+
+    @dtype.setter
+    def dtype(self, dtype: DTypeLike) -> None:
         viewed = self.view(device_dtype(dtype))
         self._layout, self._offset = viewed._layout, viewed._offset
 
-    def resize(self, *new_shape: Any, refcheck: bool = True) -> None:
+    def resize(self, *new_shape: ShapeLike | None, refcheck: bool = True) -> None:
         """Change the shape and size in place, adding zeros. Views keep the old elements."""
-        shape = new_shape[0] if len(new_shape) == 1 else new_shape
+        shape: Any = new_shape[0] if len(new_shape) == 1 else new_shape
         if shape is None or not new_shape:
             return
         flags = self.flags
         if not (flags.c_contiguous or flags.f_contiguous):
             raise ValueError("resize only works on single-segment arrays")
-        order = "C" if flags.c_contiguous else "F"
+        order: Order = "C" if flags.c_contiguous else "F"
         shape = numpy.broadcast_to(0, shape).shape
         old, size = self.ravel(order), math.prod(shape)
         new = old
@@ -192,38 +227,42 @@ class ndarray(Methods):
             raise TypeError("len() of unsized object")
         return self._layout.shape[0]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[ndarray]:
         if not self._layout.shape:
             raise TypeError("iteration over a 0-d array")
         return map(self.__getitem__, range(len(self)))
 
-    def __contains__(self, value: Any) -> bool:
+    def __contains__(self, value: object) -> bool:
         return bool((self == value).any())
 
     def __index__(self) -> int:
-        return int(self._single(operator.index, self._host))
+        return int(self._convert_element(operator.index, self._host))
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Index, value: ArrayLike) -> None:
         indexing.put(self, key, value)
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: Index) -> None:
         raise ValueError("cannot delete array elements")
 
-    def fill(self, value: Any) -> None:
+    def fill(self, value: ArrayLike) -> None:
         """Set every element to one value."""
         if numpy.ndim(value):
             raise ValueError("setting an array element with a sequence.")
         self[...] = value
 
-    def view(self, dtype: Any = numpy._NoValue, type: Any = None) -> Any:
-        """The same memory, perhaps as another dtype; the last axis makes up any change of size."""
+    def view(self, dtype: DTypeLike | None = NO_VALUE, type: type | None = None) -> ndarray:
+        """Return a view of the same memory, perhaps as another dtype.
+
+        The last axis makes up for any change in the size of an element. For a dtype that the device
+        does not hold, or a subclass of NumPy's array, the result is a read-only copy on the host.
+        """
         if inspect.isclass(dtype) and issubclass(dtype, ndarray | numpy.ndarray):
-            dtype, type = self.dtype, dtype
-        dtype = self.dtype if dtype is numpy._NoValue else as_dtype(dtype)
+            dtype, type = self.dtype, dtype  # type: ignore[assignment]
+        dtype = self.dtype if dtype is NO_VALUE else as_dtype(dtype)
         if type is not None and type is not ndarray and issubclass(type, ndarray):
             raise TypeError("a device array cannot be viewed as a subclass")
         if dtype not in ON_DEVICE or type not in (None, ndarray, numpy.ndarray):
-            host = self.__array__()
+            host: Any = self.__array__()
             host.flags.writeable = False  # a write would not reach the device
             return host.view(dtype, numpy.ndarray if type in (None, ndarray) else type)
         if requires_grad(self) and is_inexact(dtype) and component(dtype) != component(self.dtype):
@@ -249,27 +288,29 @@ class ndarray(Methods):
         layout = _layouts.strided(tuple(shape), tuple(s // new for s in strides), ON_DEVICE[dtype])
         return core.view(self, Value(self._storage, layout, self._offset * old // new))
 
-    def getfield(self, dtype: Any, offset: int = 0) -> Any:
-        """A view of some bytes of each element as another dtype."""
+    def getfield(self, dtype: DTypeLike, offset: int = 0) -> ndarray:
+        """Return a view of some bytes of each element as another dtype."""
         numpy.empty(0, self.dtype).getfield(dtype, offset)  # raises NumPy's error
         width = as_dtype(dtype).itemsize
         return self[..., None].view("u1")[..., offset : offset + width].view(dtype)[..., 0]
 
-    def setfield(self, val: Any, /, dtype: Any, offset: int = 0) -> None:
-        """Write through `getfield`."""
+    def setfield(self, val: ArrayLike, /, dtype: DTypeLike, offset: int = 0) -> None:
+        """Write `val` to the bytes of each element that `getfield` would view."""
         self.getfield(dtype, offset)[...] = val
 
-    def sort(self, axis: Any = -1, *args: Any, **kwargs: Any) -> None:
-        """Sort in place."""
+    def sort(self, axis: SupportsIndex = -1, *args: object, **kwargs: object) -> None:
+        """Sort the array in place along an axis."""
         require_writeable(self, "sort array")
         self[...] = call(numpy.sort, (self, operator.index(axis), *args), kwargs)
 
-    def partition(self, kth: Any, axis: Any = -1, *args: Any, **kwargs: Any) -> None:
-        """Partition in place."""
+    def partition(
+        self, kth: ArrayLike, axis: SupportsIndex = -1, *args: object, **kwargs: object
+    ) -> None:
+        """Partition the array in place along an axis, around the elements at `kth`."""
         require_writeable(self, "partition array")
         self[...] = call(numpy.partition, (self, kth, operator.index(axis), *args), kwargs)
 
-    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+    def put(self, indices: ArrayLike, values: ArrayLike, mode: str = "raise") -> None:
         """Write values at flat indices."""
         call(numpy.put, (self, indices, values, mode), {})
 
@@ -286,12 +327,25 @@ class ndarray(Methods):
     __ilshift__ = _in_place(numpy.left_shift)
     __irshift__ = _in_place(numpy.right_shift)
 
-    def __imatmul__(self, other: Any) -> Any:
+    def __imatmul__(self, other: ArrayLike) -> ndarray:
         return registry[numpy.matmul](self, other, out=self)
+
+    if TYPE_CHECKING:  # annotations say `ndarray` for device scalars too, and those have these
+
+        @overload
+        def __round__(self) -> int: ...
+        @overload
+        def __round__(self, digits: int) -> ndarray: ...
+        def __round__(self, digits: int | None = None) -> int | ndarray: ...
+        def __trunc__(self) -> int: ...
+        def is_integer(self) -> bool: ...
 
 
 class Scalar(Methods):
-    """One number on the device. It is usable wherever an array is, and never changes."""
+    """One number on the device. It is usable wherever an array is, and never changes.
+
+    This is the class of boolean scalars, and the base class of the others.
+    """
 
     __slots__ = ()
 
@@ -302,9 +356,11 @@ class Scalar(Methods):
 
 
 class RealScalar(Scalar):
+    """A device scalar of a float dtype, and the base class of integer ones."""
+
     __slots__ = ()
 
-    def __round__(self, digits: int | None = None) -> Any:
+    def __round__(self, digits: int | None = None) -> int | ndarray:
         return round(self._host()) if digits is None else self.round(digits)
 
     def __floor__(self) -> int:
@@ -317,11 +373,13 @@ class RealScalar(Scalar):
         return math.trunc(self._host().item())
 
     def is_integer(self) -> bool:
-        """Whether the value is a whole number."""
+        """Return whether the value is a whole number."""
         return bool(self._host().is_integer())
 
 
 class IntegerScalar(RealScalar):
+    """A device scalar of an integer dtype, which can index and repeat Python's sequences."""
+
     __slots__ = ()
 
     def __index__(self) -> int:
@@ -340,6 +398,8 @@ class IntegerScalar(RealScalar):
 
 
 class ComplexScalar(Scalar):
+    """A device scalar of a complex dtype."""
+
     __slots__ = ()
 
 

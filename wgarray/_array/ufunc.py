@@ -1,4 +1,4 @@
-"""Universal functions: NumPy's type resolution in front of the scalar table."""
+"""Universal functions, which resolve dtypes as NumPy does and then apply a scalar function."""
 
 from __future__ import annotations
 
@@ -24,12 +24,14 @@ from wgarray._array.convert import (
 from wgarray._array.core import Array, make, require_writeable
 from wgarray._array.device_choice import beside_its_arrays
 from wgarray._array.dispatch import HOST_SCALARS, on_host, registry
-from wgarray._array.errstate import Seen, check_ufunc, checked_call, settings, strict_kinds
+from wgarray._array.errstate import Lenient, check_ufunc, checked_call, strict_kinds
 from wgarray._core.primitive import Op
+from wgarray._core.storage import Storage
 from wgarray._core.trace import capturing
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64, ON_DEVICE, UINT64, DType, is_complex, is_integer
 from wgarray._engine.apply import append
+from wgarray._interop.numpy import errstate_token
 from wgarray._layouts import CACHE_SIZE
 from wgarray._lru import LruCache
 from wgarray._primitives import views
@@ -37,39 +39,49 @@ from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import MAP, MathValue, Signature, cast, copy, evaluate, fill
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scalar.table import ScalarFunction
-from wgarray._types import ArrayLike
+from wgarray._types import ArrayLike, HostArray
 
 if TYPE_CHECKING:
     from wgarray._array.ndarray import ndarray
 
-# Computes a ufunc in resolved dtypes; see `evaluate`.
+# A rule computes one result of a ufunc once its dtypes are resolved. The usual one is `evaluate`.
 Rule = Callable[[ScalarFunction, Sequence[Any], tuple[DType, ...], DType], Value]
+# A shortcut holds an op, the function that packs its offsets and scalars, and its result's class.
 _Shortcut = tuple[Op, Callable[..., bytes], type[Array]]
 
 _WEAK = (int, float, complex)  # Python scalars, which take the dtype of what they meet
+# The `struct` format that packs a scalar of each dtype into whole 32-bit words.
 _FORMATS = {
-    **{"b1": "?3x", "i1": "b3x", "u1": "B3x", "i2": "h2x", "u2": "H2x", "i4": "i", "u4": "I"},
-    **{"i8": "q", "u8": "Q", "f2": "e2x", "f4": "f", "f8": "d"},
-}
+    "b1": "?3x", "i1": "b3x", "u1": "B3x", "i2": "h2x", "u2": "H2x", "i4": "i", "u4": "I",
+    "i8": "q", "u8": "Q", "f2": "e2x", "f4": "f", "f8": "d",
+}  # fmt: skip
 
 
 class ufunc:
-    """An elementwise function with NumPy's broadcasting, promotion and keywords."""
+    """An elementwise function with NumPy's broadcasting, promotion and keywords.
+
+    A ufunc with two results, such as `frexp`, returns a tuple. Calls are annotated `ndarray`
+    regardless, which type checkers unpack into arrays as they would the tuple. Attributes that are
+    not defined here, such as `identity` and `types`, are those of NumPy's ufunc.
+
+    Attributes:
+        nin: The number of operands.
+        nout: The number of results.
+    """
 
     __module__ = "wgarray"
 
     def __init__(self, original: Any, *operations: ScalarFunction, rule: Rule = evaluate) -> None:
-        """There is an operation for each result."""
+        """Register a ufunc in place of NumPy's `original`, with an operation for each result."""
         self._original = original
         self._operations = operations
         self._rule = rule
-        # For operand layouts and scalar types seen before: the op, the packer of its offsets and
-        # scalars, and the class of its result.
+        # A shortcut's key has the layout of each array operand, and the type of each host scalar.
         self._shortcuts: LruCache[tuple[object, ...], _Shortcut] = LruCache(CACHE_SIZE)
-        # `_binary` unpacks the result untested, and takes the TypeError of None as a miss.
+        # `_binary` unpacks what this returns without a test, and takes None's TypeError as a miss.
         self._shortcut: Callable[[tuple[object, ...]], Any] = self._shortcuts.get
-        # For their dtypes and types alone: the dtypes to work in, and that of the result.
-        self._loops: dict[Any, tuple[tuple[DType, ...], DType]] = {}
+        # This maps the `_kinds` of operands to the dtypes to work in, and the dtype of the result.
+        self._loops: dict[tuple[object, ...], tuple[tuple[DType, ...], DType]] = {}
         self.__name__: str = original.__name__
         self.__doc__ = f"`numpy.{self.__name__}` on the device."
         self.nin: int = original.nin
@@ -87,7 +99,7 @@ class ufunc:
             raise AttributeError(name)
         return getattr(self._original, name)  # identity, types, resolve_dtypes and so on
 
-    def __call__(self, *args: ArrayLike, **kwargs: object) -> ndarray:
+    def __call__(self, *args: ArrayLike | None, **kwargs: object) -> ndarray:
         if not kwargs and len(args) == self.nin:
             if len(args) == 2:
                 return self._binary(*args)
@@ -95,8 +107,9 @@ class ufunc:
                 return self._unary(args[0])
         return self._call(args, kwargs)
 
-    def _unary(self, x: Any) -> Any:
-        if isinstance(x, Array) and x._storage.marks is None and settings() is Seen.lenient:
+    def _unary(self, x: object) -> ndarray:
+        """Apply the ufunc to one operand, by a shortcut if there is one, and else by `_call`."""
+        if isinstance(x, Array) and x._storage.marks is None and errstate_token() is Lenient.token:
             shortcut = self._shortcut((x._layout,))
             if shortcut is not None and capturing() is None:
                 op, pack, kind = shortcut
@@ -104,13 +117,16 @@ class ufunc:
                 return make(kind, append(op, (storage,), args, storage.node.stream), op.result)
         return self._call((x,), {})
 
-    def _binary(self, x: Any, y: Any) -> Any:
-        """The hot path of the library. Anything unusual goes to `_call`."""
+    def _binary(self, x: Any, y: Any) -> ndarray:
+        """Apply the ufunc to two operands, by a shortcut if there is one, and else by `_call`.
+
+        This is the hottest path of the library.
+        """
         try:
             if not isinstance(x, Array):
                 op, pack, kind = self._shortcut((type(x), y._layout))
                 storage, args = y._storage, pack(y._offset, x)
-                sources: Any = (storage,)
+                sources: tuple[Storage, ...] = (storage,)
             elif not isinstance(y, Array):
                 op, pack, kind = self._shortcut((x._layout, type(y)))
                 storage, args = x._storage, pack(x._offset, y)
@@ -124,13 +140,14 @@ class ufunc:
         except (KeyError, TypeError, AttributeError, struct.error, OverflowError):
             pass
         else:
-            if storage.marks is None and settings() is Seen.lenient and capturing() is None:
+            if storage.marks is None and errstate_token() is Lenient.token and capturing() is None:
                 return make(kind, append(op, sources, args, storage.node.stream), op.result)
         return self._call((x, y), {})
 
     def _call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Apply the ufunc to any arguments, on the device if possible and else on the host."""
         loop = None if kwargs else self._loops.get(_kinds(args))
-        if loop is not None and settings() is Seen.lenient:
+        if loop is not None and errstate_token() is Lenient.token:
             value = self._rule(self._operations[0], args, *loop)
             if value.size:
                 self._remember(args, *loop)
@@ -166,6 +183,7 @@ class ufunc:
         subok: bool = True,
         **others: Any,
     ) -> Any:
+        """Apply the ufunc on the device, or raise HostOnly before anything is written."""
         as_arrays = out is ...
         if self.nout > 1 and not (out is None or as_arrays or isinstance(out, tuple)):
             raise TypeError("'out' must be a tuple of arrays")
@@ -227,8 +245,8 @@ class ufunc:
         found = [_deliver(x, value, mask, finish) for x, value in zip(outs, values)]
         return found[0] if self.nout == 1 else tuple(found)
 
-    def _remember(self, args: Sequence[Any], dtypes: tuple[DType, ...], result: DType) -> None:
-        """Prepare the hot path for arguments like these, if it can serve them."""
+    def _remember(self, args: Sequence[object], dtypes: tuple[DType, ...], result: DType) -> None:
+        """Store a shortcut for arguments of these layouts and types, if one can serve them."""
         key = tuple([x._layout if isinstance(x, Array) else type(x) for x in args])
         if self._shortcut(key) or not _is_plain(self._rule, dtypes):
             return
@@ -248,7 +266,8 @@ class ufunc:
         self._shortcuts.put(key, (op, struct.Struct(packing).pack, core.result_class(op.result)))
 
     @beside_its_arrays
-    def _method(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def _method(self, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Any:
+        """Run a method such as `reduce`, on the device if possible and else on the host."""
         original = getattr(self._original, name)
         try:
             return checked_call(original, functools.partial(registry[name], self), args, kwargs)
@@ -256,47 +275,49 @@ class ufunc:
             pass
         return on_host(original, args, kwargs)
 
-    def reduce(self, *args: Any, **kwargs: Any) -> Any:
-        """Fold an array along axes."""
+    def reduce(self, *args: object, **kwargs: object) -> ndarray:
+        """Combine the elements of an array along axes, as `add.reduce` sums them."""
         return self._method("reduce", args, kwargs)
 
-    def accumulate(self, *args: Any, **kwargs: Any) -> Any:
-        """The running fold along an axis."""
+    def accumulate(self, *args: object, **kwargs: object) -> ndarray:
+        """Return the running reductions along an axis, as `add.accumulate` gives running sums."""
         return self._method("accumulate", args, kwargs)
 
-    def reduceat(self, *args: Any, **kwargs: Any) -> Any:
-        """Fold slices of an axis."""
+    def reduceat(self, *args: object, **kwargs: object) -> ndarray:
+        """Reduce the slices of an axis that start at the given indices."""
         return self._method("reduceat", args, kwargs)
 
-    def outer(self, *args: Any, **kwargs: Any) -> Any:
-        """Apply to all pairs."""
+    def outer(self, *args: object, **kwargs: object) -> ndarray:
+        """Apply the ufunc to every pair of an element of one array and an element of another."""
         return self._method("outer", args, kwargs)
 
-    def at(self, *args: Any, **kwargs: Any) -> Any:
-        """Apply in place at indices, once for each time that an index occurs."""
-        return self._method("at", args, kwargs)
+    def at(self, *args: object, **kwargs: object) -> None:
+        """Apply the ufunc in place at some indices, once for each time that an index occurs."""
+        self._method("at", args, kwargs)
 
 
-def is_host_scalar(x: Any) -> bool:
+def is_host_scalar(x: object) -> bool:
+    """Return whether `x` is a Python number, or a NumPy scalar of a dtype that the device holds."""
     if isinstance(x, numpy.generic):
         return x.dtype in ON_DEVICE
     return type(x) in _WEAK or type(x) is bool
 
 
-def _kinds(args: Sequence[Any]) -> tuple[Any, ...]:
-    """All that the choice of a loop depends on."""
+def _kinds(args: Sequence[object]) -> tuple[object, ...]:
+    """Return all that the choice of dtypes depends on: each operand's dtype or Python type."""
     return tuple(
         [(x._layout.dtype, x._python_type) if isinstance(x, Array) else type(x) for x in args]
     )
 
 
-def _promotion_type(x: Any) -> Any:
+def _promotion_type(x: Any) -> DType | type:
+    """Return what `resolve_dtypes` takes for an operand: its Python type if weak, or its dtype."""
     kind = x._python_type if isinstance(x, Array) else type(x)
     return kind if kind in _WEAK else BOOL if kind is bool else x.dtype
 
 
-def overrides_ufuncs(x: Any) -> bool:
-    """Whether `x` is of another library's type that handles NumPy's ufuncs itself."""
+def overrides_ufuncs(x: object) -> bool:
+    """Return whether `x` is of another library's type that handles NumPy's ufuncs itself."""
     handler = getattr(type(x), "__array_ufunc__", numpy.ndarray.__array_ufunc__)
     return handler is not numpy.ndarray.__array_ufunc__ and not isinstance(x, Array)
 
@@ -305,7 +326,8 @@ def _joint_shape(a: Value, b: Value) -> _layouts.Shape:
     return _layouts.broadcast_shapes([a.shape, b.shape])
 
 
-def _check_output(out: Any, shape: _layouts.Shape) -> None:
+def _check_output(out: Array | HostArray, shape: _layouts.Shape) -> None:
+    """Raise NumPy's error unless a result of this shape broadcasts to that of `out`."""
     joint = _layouts.broadcast_shapes([shape, out.shape])
     if joint != out.shape:
         raise ValueError(
@@ -314,7 +336,13 @@ def _check_output(out: Any, shape: _layouts.Shape) -> None:
         )
 
 
-def _deliver(out: Any, value: Value, mask: Value | None, finish: Callable[..., Any]) -> Any:
+def _deliver(
+    out: Array | HostArray | None,
+    value: Value,
+    mask: Value | None,
+    finish: Callable[[Value], ndarray],
+) -> Array | HostArray:
+    """Write a result to `out` where `mask` is true, or with no `out`, return `finish` of it."""
     if out is None:
         if mask is not None:  # the other elements are unspecified
             value = copy(views.broadcast(value, _joint_shape(value, mask)))
@@ -334,7 +362,11 @@ def _deliver(out: Any, value: Value, mask: Value | None, finish: Callable[..., A
 def compare(
     operation: ScalarFunction, operands: Sequence[Any], dtypes: tuple[DType, ...], _: DType
 ) -> Value:
-    """Integers compare by value: a Python int beyond the dtype, and uint64 against int64."""
+    """Compare two operands. Integers compare by value, whatever their dtypes.
+
+    That takes care for a Python int that is beyond the other operand's dtype, and for uint64
+    against int64.
+    """
     for place, (x, dtype) in enumerate(zip(operands, dtypes)):
         if type(x) is int and is_integer(dtype):
             info, other = numpy.iinfo(dtype), operands[1 - place]
@@ -352,5 +384,5 @@ def compare(
 
 
 def _is_plain(rule: Rule, dtypes: tuple[DType, ...]) -> bool:
-    """Whether a rule is just `evaluate` for all scalars that fit their dtypes."""
+    """Return whether a rule does just what `evaluate` does, for scalars that fit their dtypes."""
     return rule is evaluate or (rule is compare and dtypes[0] == dtypes[1])

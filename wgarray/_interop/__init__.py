@@ -1,8 +1,9 @@
-"""What other libraries need to be told about wgarray. Each is told when the user imports it."""
+"""Everything that knows the insides of another library, in files that are named for the library.
 
-from wgarray._interop.hooks import when_imported
+The files are of two kinds. Those that the package itself imports, such as `numpy` and `wgpu`, give
+public names to private things, and are in the lowest layer. The adapters for Dask and einops are in
+the highest, and `registration` imports each one when the user imports its library.
 
-when_imported("einops", "wgarray._interop.einops_backend")
-when_imported("dask", "wgarray._interop.dask_values")
-when_imported("dask.array", "wgarray._interop.dask_backend")
-when_imported("distributed", "wgarray._interop.dask_transfer")
+The tests in tests/interop and tests/peers/test_interop_*.py fail when a library changes something
+that these files rely on.
+"""

@@ -11,17 +11,14 @@ from wgarray import tree
 from wgarray._array.convert import HostOnly, to_host
 from wgarray._array.core import Array
 from wgarray._engine.open_devices import stream_of
+from wgarray._interop.host_libraries import draws_for_host
+from wgarray._interop.numpy import bit_generator_of, global_random_state
 from wgarray._names import Function, declared_as, stable
 from wgarray._random import distributions, host, legacy, sampling
 from wgarray._random.sources import DeviceSource, ExactSource, VariateSource, can_jump
 from wgarray._random.state import DeviceBitGenerator, PhiloxState
 
 PICKLE_VERSION = 1
-
-# These take a user's generator and hand what it draws to compiled code, so they get NumPy's arrays.
-HOST_LIBRARIES = frozenset(
-    ("scipy", "sklearn", "skimage", "pandas", "statsmodels", "networkx", "matplotlib", "seaborn")
-)
 
 # From a seeded stream, these are computed on the device if it can jump ahead.
 _JUMPING = {distributions.random, distributions.uniform}
@@ -32,11 +29,6 @@ _EXACT = {
     *(legacy.choice, legacy.shuffle, legacy.permutation),
 }
 _NUMBERS = {int, float}
-
-
-def _is_in_host_library(frame: Any) -> bool:
-    module = frame and frame.f_globals.get("__name__")
-    return str(module).partition(".")[0] in HOST_LIBRARIES
 
 
 def _method(original: Any, on_device: Callable[..., Any] | None = None) -> Any:
@@ -56,7 +48,7 @@ def _method(original: Any, on_device: Callable[..., Any] | None = None) -> Any:
 
     def method(self: "_Draws", /, *args: Any, **kwargs: Any) -> Any:
         is_scalar = not kwargs and len(args) <= before_size and _NUMBERS.issuperset(map(type, args))
-        if is_scalar or _is_in_host_library(sys._getframe().f_back):
+        if is_scalar or draws_for_host(sys._getframe().f_back):
             return host.draw(getattr(self._host, name), *args, **kwargs)
         source = on_device and source_for(self, (*args, *kwargs.values()))
         if on_device and source:
@@ -103,7 +95,7 @@ class _Draws:
 
     def _device_stream(self) -> PhiloxState | None:
         """None once NumPy has seeded the bit generator, which replaces its seed sequence."""
-        return self._stream if self._origin is self._host._bit_generator.seed_seq else None
+        return self._stream if self._origin is bit_generator_of(self._host).seed_seq else None
 
     def _leave_unseeded(self) -> PhiloxState:
         self._stream = PhiloxState(self._origin)
@@ -111,7 +103,7 @@ class _Draws:
 
     def _expose(self) -> Any:
         """The bit generator. Its state can now be saved and restored, so draws must follow it."""
-        bits = self._host._bit_generator
+        bits = bit_generator_of(self._host)
         self._origin = bits.seed_seq
         self._stream = bits._stream if isinstance(bits, DeviceBitGenerator) else None
         return bits
@@ -358,7 +350,7 @@ class RandomState(_Draws, numpy.random.RandomState, metaclass=_CountsNumPys):
             self._leave_unseeded()
 
     def _adopt(self, original: Any) -> None:
-        _Old.__init__(self, original._bit_generator)
+        _Old.__init__(self, bit_generator_of(original))
         self._host = original
         self._expose()
 
@@ -463,8 +455,8 @@ def restore_generator(version: int, original: Any, words: list[int] | None) -> A
 
 def global_state() -> RandomState:
     """It shares NumPy's, so that one seed serves a script and the libraries that it calls."""
-    found: RandomState = _around(numpy.random.mtrand._rand)
-    bits = found._host._bit_generator
+    found: RandomState = _around(global_random_state())
+    bits = bit_generator_of(found._host)
     if type(bits) is numpy.random.MT19937 and bits.seed_seq is not None:
         found._leave_unseeded()
     return found

@@ -1,0 +1,44 @@
+"""The private names and undocumented behaviour of NumPy that wgarray relies on."""
+
+import operator
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import numpy
+
+# The default of the arguments for which leaving one out differs from passing None. NumPy's own
+# functions pass it on, so wgarray's must take it to mean the same.
+NO_VALUE: Any = numpy._NoValue
+
+# The value of a `copy` argument that means what None does. It has no truth value.
+COPY_IF_NEEDED = numpy._CopyMode.IF_NEEDED
+
+# The named tuple that `linalg.slogdet` returns.
+SlogdetResult: Any = numpy.linalg._linalg.SlogdetResult
+
+_errstate = getattr(numpy._core.umath, "_extobj_contextvar", None)  # type: ignore[attr-defined]
+
+# Returns an object that stays the same while the settings of `errstate` do, in a thirtieth of the
+# time of `geterr`. Without NumPy's variable it returns a new object, so that nothing is cached.
+errstate_token: Callable[[], object] = object if _errstate is None else _errstate.get
+
+# Returns the bit generator of a `Generator` or a `RandomState`. The latter has no public way.
+bit_generator_of: Callable[[object], Any] = operator.attrgetter("_bit_generator")
+
+# How many 64-bit words PCG64 takes from its seed sequence.
+PCG64_SEED_WORDS = 4
+
+
+def global_random_state() -> numpy.random.RandomState:
+    """Return the generator behind `numpy.random.seed`, `numpy.random.rand` and the like."""
+    return numpy.random.mtrand._rand
+
+
+def is_as_strided(caller: FrameType | None) -> bool:
+    """Return whether a frame is that of NumPy's `as_strided`.
+
+    That function does not dispatch. It converts its argument with `__array__`, and then applies
+    strides that the user worked out for the device's memory.
+    """
+    return caller is not None and caller.f_code is numpy.lib.stride_tricks.as_strided.__code__

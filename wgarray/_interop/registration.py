@@ -1,0 +1,11 @@
+"""The adapter that each library gets when the user imports it.
+
+`wgarray/__init__.py` imports this module last, since the adapters need the whole package.
+"""
+
+from wgarray._interop.hooks import when_imported
+
+when_imported("einops", "wgarray._interop.einops")
+when_imported("dask", "wgarray._interop.dask_values")
+when_imported("dask.array", "wgarray._interop.dask_backend")
+when_imported("distributed", "wgarray._interop.dask_transfer")
