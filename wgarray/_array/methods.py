@@ -368,10 +368,6 @@ class Methods(Protocols):
         """Return the slices along an axis for which `condition` holds."""
         return call(numpy.compress, (condition, self, axis, out), {})
 
-    def nonzero(self) -> tuple[ndarray, ...]:
-        """Return the indices of the nonzero elements, as one array for each axis."""
-        return registry[numpy.nonzero](self)
-
     conj = conjugate
 
     # Methods that are NumPy's functions of the array
@@ -390,6 +386,7 @@ class Methods(Protocols):
     max = _function(numpy.max)
     mean = _function(numpy.mean)
     min = _function(numpy.min)
+    nonzero = cast("Callable[[Any], tuple[ndarray, ...]]", _function(numpy.nonzero))
     prod = _function(numpy.prod)
     ravel = _function(numpy.ravel)
     repeat = _function(numpy.repeat)
