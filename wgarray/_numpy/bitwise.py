@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from typing import (
-    Literal,
-    SupportsIndex,
-)
+from typing import Literal, SupportsIndex
 
 import numpy
 

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import (
-    Any,
-    SupportsIndex,
-)
+from typing import Any, SupportsIndex
 
 import numpy
 
@@ -18,11 +15,7 @@ from wgarray._array.ufunc import ufunc
 from wgarray._dtypes import BOOL
 from wgarray._engine.stream import Stream
 from wgarray._numpy.arguments.aliases import AnyArray
-from wgarray._numpy.arguments.common import (
-    NOT_GIVEN,
-    as_integers,
-    normalize_axis_index,
-)
+from wgarray._numpy.arguments.common import NOT_GIVEN, as_integers, normalize_axis_index
 from wgarray._numpy.creation import from_data, from_shape
 from wgarray._numpy.manipulation import shapes
 from wgarray._numpy.sorting import searching
@@ -91,7 +84,7 @@ def piecewise(
     """Evaluate a function given in pieces, each a function or a constant with a condition.
 
     Each function is called at most once, with a device array of the elements that it applies to.
-    Counting those waits for the device, but a constant piece does not.
+    The call waits for the device to count those, unless every piece is a constant.
     """
     x = to_device(x)
     stream = stream_among([x])
@@ -154,7 +147,7 @@ class vectorize(numpy.vectorize):
 
 
 def _host_method(name: str) -> Callable[..., Any]:
-    """Return a method that runs the one of this name of NumPy's ufunc, on host copies."""
+    """Return a method that calls the NumPy ufunc's method of this name, on host copies."""
 
     def method(self: _PythonUfunc, *args: object, **kwargs: object) -> Any:
         return on_host(getattr(self._original, name), args, kwargs, counted=False)
@@ -180,7 +173,6 @@ class _PythonUfunc(ufunc):
 def frompyfunc(func: Callable[..., object], /, nin: int, nout: int, **kwargs: Any) -> ufunc:
     """Return a ufunc that calls a Python function on each element of its arguments.
 
-    The ufunc reads device arrays and runs on the host. Its results hold objects, so they stay
-    there.
+    It reads device arrays and runs on the host, where its results stay, since they hold objects.
     """
     return _PythonUfunc(numpy.frompyfunc(func, nin, nout, **kwargs))

@@ -12,13 +12,7 @@ import io
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import (
-    IO,
-    Any,
-    Literal,
-    SupportsIndex,
-    TypeAlias,
-)
+from typing import IO, Any, Literal, SupportsIndex, TypeAlias
 
 import numpy
 

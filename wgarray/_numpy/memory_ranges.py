@@ -14,11 +14,8 @@ from wgarray._array.dispatch import implements
 def _overlap(a: object, b: object, host_test: Callable[..., bool], max_work: int) -> bool:
     """Return what NumPy's `host_test` says of host arrays that are laid out as `a` and `b` are."""
     if not isinstance(a, Array) or not isinstance(b, Array):
-        return (
-            not isinstance(a, Array)
-            and not isinstance(b, Array)
-            and bool(host_test(a, b, max_work))
-        )
+        both_on_host = not isinstance(a, Array) and not isinstance(b, Array)
+        return both_on_host and bool(host_test(a, b, max_work))
     if a._storage is not b._storage or not a.size or not b.size:
         return False
     distance = b._offset * b.dtype.itemsize - a._offset * a.dtype.itemsize

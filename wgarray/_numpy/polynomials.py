@@ -5,12 +5,7 @@ Coefficients start at the highest power. The package `numpy.polynomial` is NumPy
 
 from __future__ import annotations
 
-from typing import (
-    Any,
-    Literal,
-    SupportsInt,
-    overload,
-)
+from typing import Any, Literal, SupportsInt, overload
 
 import numpy
 
@@ -200,7 +195,7 @@ def polyval(p: ArrayLike, x: ArrayLike) -> ndarray:
     return total
 
 
-def _check_fit(x: Array, y: Array, degree: int, w: Array | None) -> None:
+def _check_fit(x: Array, y: Array, degree: int | numpy.integer, w: Array | None) -> None:
     """Raise NumPy's errors for a bad degree, or for arrays whose shapes do not suit `polyfit`."""
     if degree < 0:
         raise ValueError("expected deg >= 0")
@@ -216,7 +211,7 @@ def _check_fit(x: Array, y: Array, degree: int, w: Array | None) -> None:
 def polyfit(
     x: ArrayLike,
     y: ArrayLike,
-    deg: int,
+    deg: int | numpy.integer,
     rcond: float | None = ...,
     full: Literal[False] = ...,
     w: ArrayLike | None = ...,
@@ -226,7 +221,7 @@ def polyfit(
 def polyfit(
     x: ArrayLike,
     y: ArrayLike,
-    deg: int,
+    deg: int | numpy.integer,
     rcond: float | None = ...,
     full: Literal[False] = ...,
     w: ArrayLike | None = ...,
@@ -237,7 +232,7 @@ def polyfit(
 def polyfit(
     x: ArrayLike,
     y: ArrayLike,
-    deg: int,
+    deg: int | numpy.integer,
     rcond: float | None = ...,
     full: bool = ...,
     w: ArrayLike | None = ...,
@@ -247,7 +242,7 @@ def polyfit(
 def polyfit(
     x: ArrayLike,
     y: ArrayLike,
-    deg: int,
+    deg: int | numpy.integer,
     rcond: float | None = None,
     full: bool = False,
     w: ArrayLike | None = None,

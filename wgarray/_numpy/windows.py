@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import (
-    Any,
-    SupportsFloat,
-)
+from typing import Any, SupportsFloat
 
 import numpy
 

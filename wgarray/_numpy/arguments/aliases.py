@@ -1,4 +1,4 @@
-"""The type aliases of `_numpy` that `wgarray._types` cannot hold, since they name its classes."""
+"""Type aliases that name the array and device classes, which `wgarray._types` cannot import."""
 
 from collections.abc import Sequence
 from typing import TypeAlias

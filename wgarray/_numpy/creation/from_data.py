@@ -3,12 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Literal,
-    SupportsIndex,
-)
+from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsIndex
 
 import numpy
 
@@ -33,7 +28,7 @@ from wgarray._numpy.arguments.common import as_copy, host_like, is_fortran
 from wgarray._numpy.creation.from_shape import copy_in_order, refuse_subclass
 from wgarray._numpy.mirror import runs_on_host
 from wgarray._primitives import views
-from wgarray._types import ArrayLike, DTypeLike, Order
+from wgarray._types import ArrayLike, DTypeLike, HostArray, Order
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
@@ -247,8 +242,16 @@ def astype(
     return found if device is None else found.to_device(device)
 
 
+class SupportsDLPack(Protocol):
+    """An array of any library that can be exported through DLPack."""
+
+    def __dlpack__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+    def __dlpack_device__(self) -> tuple[Any, int]: ...
+
+
 def from_dlpack(
-    x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None
+    x: SupportsDLPack, /, *, device: DeviceLike | None = None, copy: bool | None = None
 ) -> ndarray:
     """Return a device array with the values of any object that supports DLPack.
 
@@ -259,13 +262,13 @@ def from_dlpack(
         return asarray(x, device=device, copy=copy)
     if as_copy(copy) is False:
         raise BufferError("a wgarray array cannot share memory with another library's")
-    on_host = x.__dlpack_device__()[0] == 1
+    on_host = x.__dlpack_device__()[0] == 1  # DLPack's number for the CPU
     return asarray(numpy.from_dlpack(x, device=None if on_host else "cpu"), device=device)
 
 
 @runs_on_host(numpy.frombuffer, counted=False)
 def frombuffer(  # type: ignore[empty-body]
-    buffer: Buffer,
+    buffer: Buffer | HostArray,
     dtype: DTypeLike | None = None,
     count: SupportsIndex = -1,
     offset: SupportsIndex = 0,

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import (
-    SupportsIndex,
-)
+from typing import SupportsIndex
 
 import numpy
 

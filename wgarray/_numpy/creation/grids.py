@@ -4,13 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import (
-    Any,
-    Generic,
-    Literal,
-    SupportsIndex,
-    TypeVar,
-)
+from typing import Any, Generic, Literal, SupportsIndex, TypeVar
 
 import numpy
 
@@ -42,7 +36,7 @@ def open_grid(vectors: Sequence[ndarray]) -> tuple[ndarray, ...]:
 
 
 def _with_bounds_of(grid: ndarray, vectors: Sequence[ndarray]) -> ndarray:
-    """Return a new array that holds values of `vectors`, with their bounds if those are known."""
+    """Give a new `grid` the bounds of the `vectors` that it is made of, if those are known."""
     if not grid.size or not is_integer(grid.dtype):
         return grid
     facts = [x for x in map(known_facts, vectors) if x is not None]

@@ -3,17 +3,11 @@
 from __future__ import annotations
 
 import operator
-from typing import (
-    SupportsIndex,
-)
+from typing import SupportsIndex
 
 import numpy
 
-from wgarray._array.convert import (
-    device_dtype,
-    stream_named,
-    to_device,
-)
+from wgarray._array.convert import device_dtype, stream_named, to_device
 from wgarray._array.core import wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray

@@ -4,23 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import (
-    Any,
-    Literal,
-    SupportsIndex,
-    overload,
-)
+from typing import Any, Literal, SupportsIndex, overload
 
 import numpy
 
 from wgarray import _layouts
-from wgarray._array.convert import (
-    HostOnly,
-    device_dtype,
-    stream_among,
-    stream_named,
-    to_device,
-)
+from wgarray._array.convert import HostOnly, device_dtype, stream_among, stream_named, to_device
 from wgarray._array.core import Array, promoted_as, wrap
 from wgarray._array.dispatch import HOST_SCALARS, implements, registry
 from wgarray._array.ndarray import ndarray

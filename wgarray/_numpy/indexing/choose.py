@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import (
-    SupportsIndex,
-)
+from typing import SupportsIndex
 
 import numpy
 

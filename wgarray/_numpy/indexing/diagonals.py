@@ -5,10 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import lru_cache
-from typing import (
-    Any,
-    SupportsIndex,
-)
+from typing import Any, SupportsIndex
 
 import numpy
 

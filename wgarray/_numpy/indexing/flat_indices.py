@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import (
-    Any,
-)
+from typing import Any
 
 import numpy
 
@@ -72,9 +70,9 @@ def ravel_multi_index(
 ) -> ndarray:
     """Turn one index array for each axis into positions in the flattened array.
 
-    Host scalars give a host scalar. In the mode "raise", checking the indices waits for the device
-    unless their bounds are already known. In traced code a bad one raises at the next read-back
-    instead.
+    Host scalars give a host scalar. In the mode "raise", the call waits for indices that are on the
+    device, unless their bounds are already known, as those of `arange` are. In traced code a bad
+    one raises at the next read-back instead.
     """
     given = list(multi_index)
     if all(isinstance(x, HOST_SCALARS) for x in given):
@@ -109,8 +107,9 @@ def ravel_multi_index(
 def unravel_index(indices: ArrayLike, shape: ShapeLike, order: Order = "C") -> tuple[ndarray, ...]:
     """Turn positions in the flattened array into one index array for each axis.
 
-    A host scalar gives host scalars. Checking the positions waits for the device unless their
-    bounds are already known. In traced code a bad one raises at the next read-back instead.
+    A host scalar gives host scalars. The call waits for positions that are on the device, unless
+    their bounds are already known, as those of `arange` are. In traced code a bad one raises at the
+    next read-back instead.
     """
     shape = as_shape(shape)
     if isinstance(indices, HOST_SCALARS):

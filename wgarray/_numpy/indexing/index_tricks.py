@@ -4,12 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from typing import (
-    Any,
-    Literal,
-    SupportsIndex,
-    overload,
-)
+from typing import Any, Literal, SupportsIndex, overload
 
 import numpy
 
@@ -22,12 +17,7 @@ from wgarray._numpy.arguments.common import as_shape
 from wgarray._numpy.arguments.indices import as_index, index_to_device
 from wgarray._numpy.arguments.operands import dtype_if_on_device
 from wgarray._numpy.creation import from_data, ranges
-from wgarray._numpy.creation.grids import (
-    SliceBuilder,
-    SliceRange,
-    dense_grid,
-    open_grid,
-)
+from wgarray._numpy.creation.grids import SliceBuilder, SliceRange, dense_grid, open_grid
 from wgarray._numpy.manipulation import joining, shapes
 from wgarray._types import ArrayLike, DTypeLike
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import (
-    SupportsIndex,
-)
+from typing import SupportsIndex
 
 import numpy
 

@@ -4,12 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import (
-    Any,
-    SupportsIndex,
-    TypeVar,
-    overload,
-)
+from typing import Any, SupportsIndex, TypeVar, overload
 
 import numpy
 
@@ -23,12 +18,7 @@ from wgarray._engine.apply import stream_for
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import as_shape, normalize_axis_index, normalize_axis_tuple
-from wgarray._numpy.arguments.indices import (
-    as_index,
-    index_to_device,
-    with_bounds,
-    within_axis,
-)
+from wgarray._numpy.arguments.indices import as_index, index_to_device, with_bounds, within_axis
 from wgarray._numpy.creation import from_data, from_shape, ranges
 from wgarray._numpy.manipulation import joining, shapes, tiling
 from wgarray._primitives import views

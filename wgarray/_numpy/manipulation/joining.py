@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import (
-    Any,
-    SupportsIndex,
-)
+from typing import Any, SupportsIndex
 
 import numpy
 

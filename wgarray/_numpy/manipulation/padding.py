@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import (
-    Any,
-    TypeAlias,
-)
+from typing import Any, TypeAlias
 
 import numpy
 
@@ -179,7 +176,7 @@ def pad(
     array: ArrayLike,
     pad_width: PadWidth,
     mode: str | Callable[..., object] = "constant",
-    **kwargs: ArrayLike,
+    **kwargs: ArrayLike | None,
 ) -> ndarray:
     """Return a copy of `array` with margins of `pad_width`, filled as `mode` says.
 

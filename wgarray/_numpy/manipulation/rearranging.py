@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import (
-    Any,
-)
+from typing import Any
 
 import numpy
 
@@ -76,7 +74,7 @@ def fliplr(m: ArrayLike) -> ndarray:
 
 
 @implements(numpy.rot90)
-def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> ndarray:
+def rot90(m: ArrayLike, k: int | numpy.integer = 1, axes: Sequence[int] = (0, 1)) -> ndarray:
     """Return a view turned by `k` quarter turns, from the first of `axes` towards the second."""
     m = to_device(m)
     numpy.rot90(host_like(m), 0, axes)  # type: ignore[call-overload]  # raises NumPy's errors

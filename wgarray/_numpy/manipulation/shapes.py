@@ -5,11 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import (
-    Any,
-    SupportsIndex,
-    overload,
-)
+from typing import Any, SupportsIndex, overload
 
 import numpy
 

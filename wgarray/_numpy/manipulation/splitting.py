@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from typing import (
-    Any,
-    SupportsIndex,
-)
+from typing import Any, SupportsIndex
 
 import numpy
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import (
-    SupportsIndex,
-)
+from typing import SupportsIndex
 
 import numpy
 
