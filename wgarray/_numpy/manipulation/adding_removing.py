@@ -115,10 +115,8 @@ def insert(
     gaps, origins = sort_keys(places, length + 1)
     targets = empty(index.shape, UINT32, stream)
     scatter(views.restride(targets, index.shape, (0,)), gaps + iota(index.shape, stream), origins)
-    found, before = (
-        wrap(empty(_shape_with_length(x, axis, total), x.dtype, stream)),
-        (slice(None),) * axis,
-    )
+    found = wrap(empty(_shape_with_length(x, axis, total), x.dtype, stream))
+    before: tuple[Any, ...] = (slice(None),) * axis
     found[*before, with_bounds(targets, 0, total - 1, distinct=True)] = values
     found[*before, _positions_between_gaps(length, gaps)] = x
     return found
@@ -131,7 +129,8 @@ def delete(arr: ArrayLike, obj: ArrayLike | slice, axis: SupportsIndex | None = 
     The result is always in C order. If `obj` is on the device, the call waits for it.
     """
     x, axis = _array_and_axis(arr, axis)
-    length, stream, before = x.shape[axis], stream_for([x]), (slice(None),) * axis
+    length, stream = x.shape[axis], stream_for([x])
+    before: tuple[Any, ...] = (slice(None),) * axis
     if isinstance(obj, slice):
         removed: Any = range(*obj.indices(length))
         removed = removed if removed.step > 0 else removed[::-1]
