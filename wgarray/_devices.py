@@ -1,4 +1,6 @@
-"""Devices, waiting, memory and counters."""
+"""The public functions that choose devices, wait for them, and manage and count their memory."""
+
+from __future__ import annotations
 
 import contextlib
 import operator
@@ -12,16 +14,22 @@ from wgarray._runtime.stats import counters
 
 
 def devices() -> list[Device]:
-    """Every adapter, best first. The first is the default, unless `WGARRAY_DEVICE` is set."""
+    """Return every adapter, best first.
+
+    The first is the default device, unless `WGARRAY_DEVICE` is set.
+    """
     return list(all_devices())
 
 
 @contextlib.contextmanager
 def default_device(device: Device | int | str | None) -> Iterator[Device]:
-    """Make new arrays on a device, for a `with` block in this thread or task.
+    """Make new arrays go on a device, during a `with` block in this thread or task.
 
     Args:
         device: A `Device`, its index, part of its name, or None for the present default.
+
+    Returns:
+        A context manager that gives the `Device`.
     """
     found = stream_named(device).device
     with preferring(found):
@@ -35,7 +43,7 @@ def flush() -> None:
 
 
 def synchronize() -> None:
-    """Run all pending work and wait for it. Raises any error that the work met."""
+    """Run all pending work, wait for it to finish, and raise any error that it met."""
     for stream in open_streams():
         stream.synchronize()
 
@@ -54,11 +62,11 @@ def set_memory_limit(
     """Bound the memory that arrays take on a device. Work that needs more raises MemoryError.
 
     Args:
-        limit: Bytes, a text such as "6 GiB", or None for no limit.
+        limit: A number of bytes, a string such as "6 GiB", or None for no limit.
         device: A `Device`, its index, part of its name, or None for the default one.
 
     Returns:
-        The limit that held before.
+        The previous limit in bytes, or None if there was none.
     """
     if isinstance(limit, str):
         limit = _config.size_in_bytes(limit, "limit")
@@ -68,7 +76,8 @@ def set_memory_limit(
     return stream.run_locked(stream.runtime.pool.set_limit, limit)
 
 
-def _collect() -> None:
+def _collect_freed_memory() -> None:
+    """Give each pool the buffers of dropped arrays, so that the counters are up to date."""
     for stream in open_streams():
         with stream.lock:
             if stream.refusal is None:
@@ -76,16 +85,16 @@ def _collect() -> None:
 
 
 def stats() -> dict[str, int]:
-    """Counts since `reset_stats`, over all devices. Pending work is not counted until it runs.
+    """Return the counts of work since `reset_stats`, and the memory in use, over all devices.
 
-    The keys are `dispatches`, `submits`, `compiles`, `uploads`, `downloads`, `host_fallbacks`,
-    `bytes_in_use` and `peak_bytes`.
+    Pending work is not counted until it runs. The keys are `dispatches`, `submits`, `compiles`,
+    `uploads`, `downloads`, `host_fallbacks`, `bytes_in_use` and `peak_bytes`.
     """
-    _collect()
+    _collect_freed_memory()
     return counters.as_dict()
 
 
 def reset_stats() -> None:
-    """Zero the counts, and start `peak_bytes` again from `bytes_in_use`."""
-    _collect()
+    """Set the counts of `stats` to zero, and start `peak_bytes` again from `bytes_in_use`."""
+    _collect_freed_memory()
     counters.reset()

@@ -1,4 +1,6 @@
-"""Seeing which kernels ran, for how long, and for which line."""
+"""`profile`, which shows the kernels that ran, their times, and the lines that asked for them."""
+
+from __future__ import annotations
 
 import collections
 import contextlib
@@ -14,27 +16,43 @@ from wgarray._engine.stream import Line, Stream
 from wgarray._errors import user_line
 from wgarray._names import stable
 
-SHOWN = 20  # rows in the table
+MAX_ROWS = 20  # the most rows in a printed table
 
 
 @stable
 class Dispatch(NamedTuple):
-    """One run of one kernel. A fused kernel has the name and line of the value that it stores."""
+    """One run of one kernel. A fused kernel has the name and line of the value that it stores.
+
+    Attributes:
+        name: The name of the operation.
+        file: The file of the user's code that asked for it.
+        line: The line in that file.
+        start: When it began, in seconds after the profile's first dispatch on its device.
+        seconds: How long it ran.
+        device: The name of the device.
+        wgsl: The source of the kernel.
+    """
 
     name: str
     file: str
     line: int
-    start: float  # in seconds, from the first
+    start: float
     seconds: float
     device: str
     wgsl: str
 
 
-class _Observer(list[Node]):
-    """Stands in for a stream's list of nodes, so that ordinary runs pay nothing for profiling."""
+class _ObservedNodes(list[Node]):
+    """A stream's `Observer`, which is also its list of pending nodes during a profile.
+
+    It learns the user's line when a node is appended, so ordinary runs pay nothing for profiling.
+
+    Attributes:
+        started: The name, source and line of each dispatch so far.
+    """
 
     def __init__(self) -> None:
-        self._lines: dict[int, Line] = {}
+        self._lines: dict[int, Line] = {}  # by the id of the node
         self.started: list[tuple[str, str, Line]] = []
 
     def append(self, node: Node) -> None:
@@ -50,7 +68,11 @@ class _Observer(list[Node]):
 
 @stable
 class Profile:
-    """What `profile` measured. Printing it gives the table."""
+    """What `profile` measured. Printing it gives a table of the time by kernel and line.
+
+    Attributes:
+        dispatches: Every dispatch, device by device. The list is filled when the block ends.
+    """
 
     def __init__(self) -> None:
         self.dispatches: list[Dispatch] = []
@@ -63,20 +85,20 @@ class Profile:
         rows = sorted(groups.items(), key=lambda row: -sum(row[1]))
         lines = [f"{len(self.dispatches):,} dispatches, {1e3 * total:.3f} ms on the device"]
         lines.append(f"{'ms':>10}{'share':>7}{'calls':>8}  {'kernel':18}line")
-        for (name, file, line), times in rows[:SHOWN]:
+        for (name, file, line), times in rows[:MAX_ROWS]:
             figures = f"{1e3 * sum(times):10.3f}{sum(times) / (total or 1):7.0%}{len(times):8,}"
             code = linecache.getline(file, line).strip()
             lines.append(f"{figures}  {name:18}{os.path.basename(file)}:{line}  {code}".rstrip())
-        return "\n".join(lines + [f"    and {len(rows) - SHOWN} more"] * (len(rows) > SHOWN))
+        return "\n".join(lines + [f"    and {len(rows) - MAX_ROWS} more"] * (len(rows) > MAX_ROWS))
 
     def wgsl(self) -> str:
-        """The source of each distinct kernel, under the line that first ran it."""
+        """Return the source of each distinct kernel, headed by the line that first ran it."""
         first = {x.wgsl: x for x in reversed(self.dispatches)}
         ordered = [first[text] for text in dict.fromkeys(x.wgsl for x in self.dispatches)]
         return "\n".join(f"// {x.name}, for {x.file}:{x.line}\n{x.wgsl}" for x in ordered)
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
-        """Write a Chrome trace, which Perfetto and chrome://tracing open."""
+        """Write a Chrome trace to `path`, for Perfetto or chrome://tracing to open."""
         devices = list(dict.fromkeys(x.device for x in self.dispatches))
         events: list[dict[str, object]] = [
             {"name": "thread_name", "ph": "M", "pid": 0, "tid": number, "args": {"name": name}}
@@ -95,8 +117,9 @@ class Profile:
 
 
 @contextlib.contextmanager
-def _observing(stream: Stream, found: list[Dispatch]) -> Iterator[None]:
-    observer, times = _Observer(), list[tuple[float, float]]()
+def _observing(stream: Stream, dispatches: list[Dispatch]) -> Iterator[None]:
+    """Time the work of one stream in a `with` block, and at its end add that to `dispatches`."""
+    observer, times = _ObservedNodes(), list[tuple[float, float]]()
     with stream.lock:
         if stream.observer is not None:
             raise RuntimeError("a profile is already running")
@@ -114,21 +137,33 @@ def _observing(stream: Stream, found: list[Dispatch]) -> Iterator[None]:
                 stream.runtime.record_times(None)
         for (name, wgsl, line), (start, stop) in zip(observer.started, times):
             when = start - times[0][0], max(0.0, stop - start)
-            found.append(Dispatch(name, *line, *when, stream.device.name, wgsl))
+            dispatches.append(Dispatch(name, *line, *when, stream.device.name, wgsl))
 
 
 @contextlib.contextmanager
 def profile(
     trace: str | os.PathLike[str] | None = None, *, quiet: bool = False
 ) -> Iterator[Profile]:
-    """Time each kernel that a block runs, and at its end print them by source line.
+    """Time each kernel that a `with` block runs, and at its end print the times by source line.
 
-    Work whose result is still held at the end is run then. The times are the device's own where it
-    has timestamp queries, and otherwise the host's wait for each dispatch.
+    Pending work whose result is still held at the end of the block is run then. The times are the
+    device's own if it has timestamp queries, and otherwise the host's wait for each dispatch.
 
     Args:
         trace: A path to which to write a Chrome trace.
         quiet: Whether to leave the table unprinted.
+
+    Returns:
+        A context manager that gives a `Profile`. When the block has ended, that has the list
+        `dispatches`, and the methods `wgsl` and `save_trace`.
+
+    Examples:
+        >>> import wgarray as np
+        >>> x = np.array([1, 2, 3], dtype="float32")
+        >>> with np.profile(quiet=True) as measured:
+        ...     y = x * x + x
+        >>> [dispatch.name for dispatch in measured.dispatches]
+        ['add']
     """
     found = Profile()
     with contextlib.ExitStack() as stack:

@@ -1,12 +1,16 @@
-"""Trees: nested dicts, lists, tuples, named tuples, dataclasses and modules, with leaves in them.
+"""Trees, which JAX calls pytrees: nested containers, with leaves such as arrays in them.
 
-`None` is an empty tree, and anything else is a leaf.
+Dicts, lists, tuples, named tuples, dataclasses, modules and registered classes are branches. `None`
+is a branch with no children, and anything else is a leaf.
 """
+
+from __future__ import annotations as _annotations
 
 import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
+from typing import TypeVar as _TypeVar
 
 __all__ = ["Structure", "flatten", "leaves", "map", "register", "unflatten"]
 
@@ -15,38 +19,65 @@ def __dir__() -> list[str]:
     return __all__
 
 
-_Split = Callable[[Any], tuple[Iterable[Any], Any]]
-_Join = Callable[[Any, list[Any]], Any]
+# A leaf that is handed out is typed `Any`, since only the caller knows what its tree holds.
+_Branch = _TypeVar("_Branch")
+_Split = Callable[[Any], tuple[Iterable[object], object]]  # gives the children and the static data
+_Join = Callable[[Any, list[Any]], object]  # builds a branch from the static data and the children
 
 _registry: dict[type, tuple[_Split, _Join]] = {}
 
 
 class Structure(NamedTuple):
-    """What is left of a tree when its leaves are taken out. `kind` is None for a leaf."""
+    """A treedef: what is left of a tree when its leaves are taken out.
+
+    Attributes:
+        kind: The class of the root, or None if the root is a leaf.
+        static: What else the root needs to be rebuilt, such as the keys of a dict.
+        children: The structure of each child of the root.
+        size: The number of leaves.
+    """
 
     kind: type | None
     static: Any
-    children: tuple["Structure", ...]
-    size: int  # the number of leaves
+    children: tuple[Structure, ...]
+    size: int
 
 
 _LEAF = Structure(None, None, (), 1)
 
 
-def register(kind: type, split: _Split, join: _Join) -> None:
-    """Make instances of exactly `kind` branches of trees.
+def register(
+    kind: type[_Branch],
+    split: Callable[[_Branch], tuple[Iterable[object], object]],
+    join: Callable[[Any, list[Any]], _Branch],
+) -> None:
+    """Make the instances of a class branches of trees, instead of leaves.
 
-    `split(x)` returns the children and any static data; `join(static, children)` builds an
-    instance from them. The static data is part of a signature for `jit`, so make it hashable.
+    Args:
+        kind: The class. Its subclasses are not affected.
+        split: `split(x)` returns the children of an instance, and any static data. That data is
+            part of a signature for `jit`, so make it hashable.
+        join: `join(static, children)` builds an instance from the static data and a list.
+
+    Examples:
+        >>> import wgarray as np
+        >>> class Named:
+        ...     def __init__(self, name, value):
+        ...         self.name, self.value = name, value
+        >>> np.tree.register(Named, lambda x: ([x.value], x.name), lambda n, xs: Named(n, *xs))
+        >>> vars(np.tree.map(abs, Named("bias", -1)))
+        {'name': 'bias', 'value': 1}
     """
     _registry[kind] = (split, join)
 
 
-def _split_dict(mapping: dict[Any, Any]) -> tuple[Iterable[Any], Any]:
+def _split_dict(mapping: dict[object, object]) -> tuple[Iterable[object], object]:
     return mapping.values(), (tuple(mapping), None if type(mapping) is dict else _Model(mapping))
 
 
-def _join_dict(static: Any, children: list[Any]) -> Any:
+def _join_dict(
+    static: tuple[tuple[object, ...], _Model | None], children: list[object]
+) -> dict[object, object]:
     keys, model = static
     mapping = {} if model is None else copy.copy(model.empty)
     for key, child in zip(keys, children):
@@ -55,9 +86,12 @@ def _join_dict(static: Any, children: list[Any]) -> Any:
 
 
 class _Model:
-    """An empty dict of a subclass, which keeps its settings, such as a default factory."""
+    """An empty instance of a subclass of dict, which keeps settings such as a default factory.
 
-    def __init__(self, mapping: dict[Any, Any]) -> None:
+    A pickled `Structure` may hold one, so its name must stay.
+    """
+
+    def __init__(self, mapping: dict[object, object]) -> None:
         self.empty = copy.copy(mapping)
         self.empty.clear()
         self._factory = getattr(mapping, "default_factory", None)
@@ -70,10 +104,11 @@ class _Model:
 
 
 def _dataclass_rules(kind: type) -> tuple[_Split, _Join]:
+    """Return the functions that split and join a dataclass, without calling its `__init__`."""
     names = [field.name for field in dataclasses.fields(kind)]
 
-    def join(_: Any, children: list[Any]) -> Any:
-        instance: Any = object.__new__(kind)
+    def join(_: None, children: list[object]) -> object:
+        instance: object = object.__new__(kind)
         for name, child in zip(names, children):
             object.__setattr__(instance, name, child)
         return instance
@@ -81,7 +116,8 @@ def _dataclass_rules(kind: type) -> tuple[_Split, _Join]:
     return lambda x: ([getattr(x, name) for name in names], None), join
 
 
-def _rules(kind: Any) -> tuple[_Split, _Join] | None:
+def _rules(kind: type) -> tuple[_Split, _Join] | None:
+    """Return the functions that split and join a class, or None if its instances are leaves."""
     if kind in _registry:
         return _registry[kind]
     if issubclass(kind, dict):
@@ -98,48 +134,84 @@ register(tuple, lambda x: (x, None), lambda _, children: tuple(children))
 register(type(None), lambda _: ((), None), lambda _, children: None)
 
 
-def _take_apart(tree: Any, found: list[Any]) -> Structure:
+def _flatten_into(tree: object, found: list[object]) -> Structure:
+    """Append the leaves of a tree to `found`, and return its treedef."""
     rules = _rules(type(tree))
     if rules is None:
         found.append(tree)
         return _LEAF
     children, static = rules[0](tree)
     before = len(found)
-    parts = tuple([_take_apart(child, found) for child in children])
+    parts = tuple([_flatten_into(child, found) for child in children])
     return Structure(type(tree), static, parts, len(found) - before)
 
 
-def _put_together(structure: Structure, supply: Iterator[Any]) -> Any:
-    if structure.kind is None:
-        return next(supply)
-    rules = _rules(structure.kind)
+def _unflatten_from(treedef: Structure, remaining: Iterator[object]) -> object:
+    """Build a tree, taking as many leaves as it needs from an iterator."""
+    if treedef.kind is None:
+        return next(remaining)
+    rules = _rules(treedef.kind)
     assert rules is not None
-    return rules[1](structure.static, [_put_together(s, supply) for s in structure.children])
+    return rules[1](treedef.static, [_unflatten_from(x, remaining) for x in treedef.children])
 
 
-def flatten(tree: Any) -> tuple[list[Any], Structure]:
-    """Return the leaves, depth first and in insertion order, and the structure."""
-    found: list[Any] = []
-    return found, _take_apart(tree, found)
+def flatten(tree: object) -> tuple[list[Any], Structure]:
+    """Take a tree apart into its leaves and its structure.
+
+    Args:
+        tree: Any tree.
+
+    Returns:
+        A list of the leaves, depth first and with dicts in insertion order, and the `Structure`
+        from which `unflatten` rebuilds the tree.
+
+    Examples:
+        >>> import wgarray as np
+        >>> leaves, structure = np.tree.flatten({"b": [1, 2], "a": (3, None)})
+        >>> leaves, structure.size
+        ([1, 2, 3], 3)
+    """
+    found: list[object] = []
+    return found, _flatten_into(tree, found)
 
 
-def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
-    """Build a tree of the given structure around `leaves`."""
+def unflatten(structure: Structure, leaves: Iterable[object]) -> Any:
+    """Build a tree from a structure and some leaves.
+
+    Args:
+        structure: A structure that `flatten` returned.
+        leaves: A leaf for each of that tree's, in the same order.
+
+    Examples:
+        >>> import wgarray as np
+        >>> _, structure = np.tree.flatten({"b": [1, 2], "a": 3})
+        >>> np.tree.unflatten(structure, "xyz")
+        {'b': ['x', 'y'], 'a': 'z'}
+    """
     if not isinstance(structure, Structure):
         raise TypeError(f"expected a structure from `flatten`, not {type(structure).__name__}")
     leaves = list(leaves)
     if len(leaves) != structure.size:
         raise ValueError(f"the structure has {structure.size} leaves, but {len(leaves)} were given")
-    return _put_together(structure, iter(leaves))
+    return _unflatten_from(structure, iter(leaves))
 
 
-def leaves(tree: Any) -> list[Any]:
-    """Return the leaves, in the order of `flatten`."""
+def leaves(tree: object) -> list[Any]:
+    """Return a list of the leaves of a tree, depth first and with dicts in insertion order.
+
+    Examples:
+        >>> import wgarray as np
+        >>> np.tree.leaves({"b": [1, 2], "a": (3, None)})
+        [1, 2, 3]
+    """
     return flatten(tree)[0]
 
 
-def _children_like(kind: Any, static: Any, count: int, tree: Any) -> list[Any]:
-    """The children of a branch that must be like another. Dicts match by key."""
+def _children_like(kind: type, static: Any, count: int, tree: Any) -> list[object]:
+    """Return the children of `tree`, which must match a branch of this kind and static data.
+
+    A dict's children come in the order of the other's keys.
+    """
     found = type(tree)
     rules = _rules(found)
     if found is not kind or rules is None:
@@ -157,25 +229,42 @@ def _children_like(kind: Any, static: Any, count: int, tree: Any) -> list[Any]:
     return children
 
 
-def _leaves_like(structure: Structure, tree: Any) -> list[Any]:
-    """What `tree` has in the places of a structure's leaves. Dicts match by key."""
-    kind, static, parts, _ = structure
+def _flatten_up_to(treedef: Structure, tree: object) -> list[object]:
+    """Return the subtrees that `tree` has where a treedef has leaves. Dicts match by key."""
+    kind, static, parts, _ = treedef
     if kind is None:
         return [tree]
     children = _children_like(kind, static, len(parts), tree)
-    return [leaf for part, x in zip(parts, children) for leaf in _leaves_like(part, x)]
+    return [leaf for part, x in zip(parts, children) for leaf in _flatten_up_to(part, x)]
 
 
-def _from_prefix(prefix: Any, structure: Structure) -> list[Any]:
-    """For each leaf of a structure, the leaf or None above it in a tree that may stop short."""
-    if prefix is None or structure.kind is None or _rules(type(prefix)) is None:
-        return [prefix] * structure.size
-    children = _children_like(*structure[:2], len(structure.children), prefix)
-    return [x for pair in zip(children, structure.children) for x in _from_prefix(*pair)]
+def _broadcast_prefix(prefix: object, treedef: Structure) -> list[Any]:
+    """Return, for each leaf of a treedef, the leaf or None that lies above it in `prefix`.
+
+    `prefix` is a tree that matches the top of the treedef, and may end before its leaves.
+    """
+    if prefix is None or treedef.kind is None or _rules(type(prefix)) is None:
+        return [prefix] * treedef.size
+    children = _children_like(treedef.kind, treedef.static, len(treedef.children), prefix)
+    return [x for pair in zip(children, treedef.children) for x in _broadcast_prefix(*pair)]
 
 
-def map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """Apply `function` to the corresponding leaves of trees of one structure."""
-    first, structure = flatten(tree)
-    rest = [_leaves_like(structure, other) for other in others]
-    return unflatten(structure, [function(*group) for group in zip(first, *rest)])
+def map(function: Callable[..., object], tree: object, *others: object) -> Any:
+    """Apply a function to each leaf of a tree, or to the corresponding leaves of several.
+
+    Args:
+        function: Takes a leaf of `tree`, and what each of `others` has in its place.
+        tree: The tree whose structure the result has.
+        *others: Trees with the same branches as `tree`. Dicts match by key, in any order.
+
+    Returns:
+        A tree like `tree`, with the function's results as its leaves.
+
+    Examples:
+        >>> import wgarray as np
+        >>> np.tree.map(lambda x, y: x - y, {"a": 5, "b": [7]}, {"b": [1], "a": 2})
+        {'a': 3, 'b': [6]}
+    """
+    first, treedef = flatten(tree)
+    rest = [_flatten_up_to(treedef, other) for other in others]
+    return unflatten(treedef, [function(*group) for group in zip(first, *rest)])

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 from wgarray._core.value import Value
 from wgarray._layouts import Layout
@@ -11,6 +11,11 @@ from wgarray._layouts import Layout
 if TYPE_CHECKING:
     from wgarray._engine.stream import Stream
     from wgarray._transforms.batch_trace import BatchTrace
+
+# A function whose arguments and results have been flattened from trees to values.
+FlatFunction: TypeAlias = Callable[[list[Value]], Sequence[Value]]
+# A function from the cotangents of some results to those of the inputs. None stands for zero.
+Pullback: TypeAlias = Callable[[list[Value | None]], Sequence[Value | None]]
 
 
 class HigherOrderOp:
@@ -50,8 +55,10 @@ class HigherOrderOp:
         """Return the results and their tangents. None stands for a tangent of zero."""
         raise NotImplementedError
 
-    def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
-        """Return the results, and a function from their cotangents to those of the inputs.
+    def linearize(
+        self, inputs: Sequence[Value], wanted: Sequence[bool]
+    ) -> tuple[list[Value], Pullback] | None:
+        """Return the results and their pullback. `wanted` says which inputs need a cotangent.
 
         If this returns None, reverse mode transposes `jvp` instead.
         """

@@ -1,1 +1,1 @@
-"""Functions that turn NumPy programs into other programs."""
+"""Function transforms: derivatives, `vmap`, `jit` and traced control flow."""

@@ -1,61 +1,89 @@
-"""Loops and branches that `jit` does not unroll, and `checkpoint`."""
+"""`scan`, `while_loop`, `fori_loop` and `cond`: control flow that `jit` does not unroll."""
 
-import functools
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, SupportsIndex, TypeVar
 
 import numpy
 
 from wgarray import tree
 from wgarray._array import core
 from wgarray._array.convert import stream_among
+from wgarray._array.ndarray import ndarray
 from wgarray._array.weak_scalars import is_weak, weak
-from wgarray._core.storage import Storage
-from wgarray._core.trace import capturing, is_traced, under_derivative
+from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64, is_integer
-from wgarray._engine.apply import replace, whole
 from wgarray._primitives.elementwise import cast, copy, iota
-from wgarray._transforms.boundary import Mould, alike, as_value, matching, misuse, split
-from wgarray._transforms.branches import Checkpoint, Cond
+from wgarray._transforms.branches import Cond
+from wgarray._transforms.checkpoint import checkpoint as checkpoint
+from wgarray._transforms.flattening import (
+    TreeDef,
+    as_value,
+    flatten_values,
+    leaves_like,
+    usage_error,
+    values_like,
+)
 from wgarray._transforms.loops import run_scan, run_while
-from wgarray._transforms.tracing import call_traced
+from wgarray._transforms.tracing import trace_and_invoke
+
+T = TypeVar("T")
+U = TypeVar("U")
+# A body's parameters are typed `Any`, not `Carry`: a Python number in `init` reaches the body as a
+# device scalar, and a NumPy array as a device array.
+Carry = TypeVar("Carry")
 
 
 class _Retrace(BaseException):
-    """A Python number has met the dtype that it should have had from the start."""
+    """Raised when a weak scalar has been promoted, so that tracing must start again."""
 
 
-class _Agreement:
-    """Values that two pieces of code must give alike. A Python number takes the other's dtype."""
+class _TypeUnifier:
+    """Gives the same shapes and dtypes to two trees that must agree.
 
-    def __init__(self, first: Any, what: str, beside: Any = None) -> None:
+    They are a loop's first carry and the one that its body returns, or the results of two
+    branches. A weak scalar in one tree is promoted with its counterpart in the other.
+
+    Attributes:
+        what: A description of the trees, for messages.
+        values: The leaves of the first tree.
+        treedef: The treedef of both.
+        dtypes: The dtypes that both must have, as far as they are known.
+    """
+
+    def __init__(self, first: object, what: str, beside: object = None) -> None:
         self.what = what
-        self.values, self.mould = split(first, what, beside)
+        self.values, self.treedef = flatten_values(first, what, beside)
         self.dtypes = [x.dtype for x in self.values]
 
     def first(self) -> list[Value]:
+        """Return the values of the first tree, in the common dtypes."""
         return [cast(x, dtype) for x, dtype in zip(self.values, self.dtypes)]
 
-    def second(self, given: Any) -> list[Value]:
-        leaves, kinds = matching(self.mould, given, self.what), self.mould.kinds
-        values, before = alike(self.mould, self.values, given, self.what), [*kinds, *self.dtypes]
+    def unify(self, second: object) -> list[Value]:
+        """Return the second tree's values in the common dtypes, or retrace if it changes those."""
+        leaves, kinds = leaves_like(self.treedef, second, self.what), self.treedef.kinds
+        values = values_like(self.treedef, self.values, second, self.what)
+        before = [*kinds, *self.dtypes]
         for n, (leaf, x) in enumerate(zip(leaves, values)):
             old = self.dtypes[n]
-            model = old.type().item() if kinds[n] == "weak" else old
+            promotes_as = old.type().item() if kinds[n] == "weak" else old
             if kinds[n] == "weak" or is_weak(leaf):
-                self.dtypes[n] = numpy.result_type(model, core.promoted_as(leaf))
+                self.dtypes[n] = numpy.result_type(promotes_as, core.promoted_as(leaf))
                 kinds[n] = "scalar" if kinds[n] == "weak" and not is_weak(leaf) else kinds[n]
             elif x.dtype != old:
                 problem = f"{self.what} is {old} in one place and {x.dtype} in another"
-                raise misuse(problem, "give both one dtype with astype")
+                raise usage_error(problem, "give both one dtype with astype")
         if before != [*kinds, *self.dtypes]:
             raise _Retrace
         return [cast(x, dtype) for x, dtype in zip(values, self.dtypes)]
 
 
-def _until_agreed(attempt: Callable[[], Any]) -> Any:
+def _until_unified(attempt: Callable[[], T]) -> T:
+    """Call a function again and again, until it returns without raising `_Retrace`."""
     while True:
         try:
             return attempt()
@@ -63,56 +91,71 @@ def _until_agreed(attempt: Callable[[], Any]) -> Any:
             pass
 
 
-def _finished(mould: Mould, values: Sequence[Value]) -> Any:
-    return mould.strong().fill(map(copy, values))
+def _unflatten_results(treedef: TreeDef, values: Sequence[Value]) -> Any:
+    """Build the tree that the user gets, from copies of some values."""
+    return treedef.strong().unflatten(map(copy, values))
 
 
-def _truth(x: Any, name: str) -> Value:
+def _as_predicate(x: object, name: str) -> Value:
+    """Convert the condition of a loop or a branch to a boolean with no axes."""
     value = as_value(x, f"the condition of {name}")
     if value.shape:
-        raise misuse(
-            f"the condition of {name} has shape {value.shape}", "reduce it with any or all"
-        )
+        problem = f"the condition of {name} has shape {value.shape}"
+        raise usage_error(problem, "reduce it with any or all")
     return cast(value, BOOL)
 
 
-def _scan(name: str, f: Callable[..., Any], init: Any, xs: Any, order: range) -> tuple[Any, Any]:
-    carry, (walked, rows) = _Agreement(init, f"the carry of {name}", xs), split(xs, "xs", init)
-    moulds: list[Mould] = []
+def _scan(
+    name: str, f: Callable[[Any, Any], tuple[Carry, T]], init: object, xs: object, order: range
+) -> tuple[Carry, T]:
+    """Flatten the arguments of `scan` or `fori_loop`, run the loop, and unflatten its results."""
+    unifier = _TypeUnifier(init, f"the carry of {name}", xs)
+    flat_xs, xs_treedef = flatten_values(xs, "xs", init)
+    ys_treedefs: list[TreeDef] = []  # one for each time that the body is traced
 
-    def step(state: list[Value], given: list[Value]) -> tuple[list[Value], list[Value]]:
-        slices = [core.result(x) for x in given]
-        for x in slices:
+    def body(carry: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
+        arrays = [core.result(x) for x in rows]
+        for x in arrays:
             x._writeable = False
-        found = f(carry.mould.fill(state), tree.unflatten(rows.structure, slices))
-        if not isinstance(found, tuple | list) or len(found) != 2:
-            raise misuse("the function given to scan must return a pair", "return (carry, y)")
-        stacked, mould = split(found[1], "the output of scan", (state, given))
-        moulds.append(mould)
-        return carry.second(found[0]), stacked
+        output = f(unifier.treedef.unflatten(carry), tree.unflatten(xs_treedef.structure, arrays))
+        if not isinstance(output, tuple | list) or len(output) != 2:
+            raise usage_error("the function given to scan must return a pair", "return (carry, y)")
+        y, treedef = flatten_values(output[1], "the output of scan", (carry, rows))
+        ys_treedefs.append(treedef)
+        return unifier.unify(output[0]), y
 
-    state, stacks = _until_agreed(lambda: run_scan(step, carry.first(), walked, order, name))
-    return _finished(carry.mould, state), _finished(moulds[-1], stacks)
+    carry, ys = _until_unified(lambda: run_scan(body, unifier.first(), flat_xs, order, name))
+    return _unflatten_results(unifier.treedef, carry), _unflatten_results(ys_treedefs[-1], ys)
 
 
 def scan(
-    f: Callable[[Any, Any], tuple[Any, Any]],
-    init: Any,
-    xs: Any = None,
-    length: int | None = None,
+    f: Callable[[Any, Any], tuple[Carry, T]],
+    init: object,
+    xs: object = None,
+    length: SupportsIndex | None = None,
     reverse: bool = False,
-) -> tuple[Any, Any]:
-    """Do `carry, y = f(carry, x)` for each row of `xs`. Returns the last carry and the stacked `y`.
+) -> tuple[Carry, T]:
+    """Loop over the rows of `xs`, doing `carry, y = f(carry, x)` for each row `x`.
 
-    `f` is traced once, and cannot read values. All three may be trees. The carry starts as a copy
-    of `init` and keeps its shapes and dtypes; `f` may write to it in place.
+    `f` is traced, not called for each row, and cannot read values. The carry, `xs` and `y` may be
+    trees. The carry keeps its shapes and dtypes, and `f` may write to it in place.
 
     Args:
-        f: One step.
-        init: The first carry.
-        xs: Arrays with first axes of one length, or None.
-        length: The number of steps, needed only if `xs` holds no array.
-        reverse: Whether to start from the last row.
+        f: One step. It takes the carry and a row, and returns the next carry and a row of output.
+        init: The first carry, which is copied.
+        xs: Arrays whose first axes have the same length, or None.
+        length: The number of steps. It is needed only if `xs` holds no array.
+        reverse: Whether to start from the last row. Each `y` still goes in the row of its `x`.
+
+    Returns:
+        The last carry, and the `y` of every step, stacked along a new first axis.
+
+    Examples:
+        >>> import wgarray as np
+        >>> xs = np.array([1, 2, 3], dtype="float32")
+        >>> total, before = np.scan(lambda total, x: (total + x, total), 0.0, xs)
+        >>> print(total, before)
+        6.0 [0. 1. 3.]
     """
     lengths = {numpy.shape(x)[:1] for x in tree.leaves(xs)}
     lengths |= set() if length is None else {(operator.index(length),)}
@@ -122,107 +165,121 @@ def scan(
 
 
 def while_loop(
-    cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any
-) -> Any:
-    """Do `value = body_fun(value)` while `cond_fun(value)`, and return the last value.
+    cond_fun: Callable[[Any], object], body_fun: Callable[[Any], Carry], init_val: object
+) -> Carry:
+    """Repeat `carry = body_fun(carry)` for as long as `cond_fun(carry)` is true.
 
-    The value is like the carry of `scan`. Each test is a read-back. Only forward mode
-    differentiates it.
+    Both functions are traced, and cannot read values. Each test of the condition is a read-back.
+    Only forward mode can differentiate the loop.
+
+    Args:
+        cond_fun: Takes the carry, and returns a scalar that says whether to take another step.
+        body_fun: Takes the carry, and returns the next one, with the same shapes and dtypes. It may
+            write to the carry in place.
+        init_val: The first carry, which is copied. It may be a tree.
+
+    Returns:
+        The last carry.
+
+    Examples:
+        >>> import wgarray as np
+        >>> print(np.while_loop(lambda x: x < 100, lambda x: x * 2, np.float32(1)))
+        128.0
     """
-    carry = _Agreement(init_val, "the value of while_loop")
+    unifier = _TypeUnifier(init_val, "the value of while_loop")
 
-    def tested(values: list[Value]) -> list[Value]:
-        values = [copy(x) for x in values]
-        return [*values, _truth(cond_fun(carry.mould.fill(values)), "while_loop")]
+    def with_condition(carry: list[Value]) -> list[Value]:
+        carry = [copy(x) for x in carry]
+        return [*carry, _as_predicate(cond_fun(unifier.treedef.unflatten(carry)), "while_loop")]
 
-    def step(state: list[Value]) -> list[Value]:
-        return tested(carry.second(body_fun(carry.mould.fill(state[:-1]))))
+    def body(carry: list[Value]) -> list[Value]:
+        return with_condition(unifier.unify(body_fun(unifier.treedef.unflatten(carry[:-1]))))
 
-    return _finished(
-        carry.mould, _until_agreed(lambda: run_while(step, tested(carry.first())))[:-1]
-    )
+    last = _until_unified(lambda: run_while(body, with_condition(unifier.first())))
+    return _unflatten_results(unifier.treedef, last[:-1])
 
 
-def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Any) -> Any:
-    """Do `value = body_fun(i, value)` for each `i` in `range(lower, upper)`; see `scan`.
+def fori_loop(
+    lower: SupportsIndex,
+    upper: SupportsIndex,
+    body_fun: Callable[[ndarray, Any], Carry],
+    init_val: object,
+) -> Carry:
+    """Do `carry = body_fun(i, carry)` for each `i` in `range(lower, upper)`.
 
-    If a bound is traced, this is a `while_loop`.
+    This is a `scan`, unless a bound is traced. It is then a `while_loop`, which only forward mode
+    can differentiate.
+
+    Args:
+        lower: The first value of `i`.
+        upper: The end of the range, which `i` does not reach.
+        body_fun: Takes `i` and the carry, and returns the next carry, with the same shapes and
+            dtypes. It is traced, so `i` is a device scalar that cannot be read.
+        init_val: The first carry, which is copied. It may be a tree.
+
+    Returns:
+        The last carry.
+
+    Examples:
+        >>> import wgarray as np
+        >>> print(np.fori_loop(1, 5, lambda i, product: product * i, np.int32(1)))
+        24
     """
     traced = [x for x in (lower, upper) if isinstance(x, Value) and is_traced(x)]
     if any(x.ndim or not is_integer(x.dtype) for x in traced):
-        raise misuse("the bounds of fori_loop must be integers", "convert them with astype")
+        raise usage_error("the bounds of fori_loop must be integers", "convert them with astype")
     if traced:
         first = weak(cast(as_value(lower, "the lower bound", traced), INT64))
         return while_loop(
             lambda x: x[0] < upper, lambda x: (x[0] + 1, body_fun(*x)), (first, init_val)
         )[1]
     steps = range(lower, upper)
-    numbers = core.wrap(
-        iota((len(steps),), stream_among(tree.leaves(init_val)), INT64) + steps.start
-    )
+    stream = stream_among(tree.leaves(init_val))
+    indices = core.wrap(iota((len(steps),), stream, INT64) + steps.start)
 
-    def step(value: Any, i: Value) -> tuple[Any, None]:
-        return body_fun(weak(i), value), None
+    def step(carry: object, i: Value) -> tuple[Carry, None]:
+        return body_fun(weak(i), carry), None
 
-    return _scan("fori_loop", step, init_val, numbers, range(len(steps)))[0]
+    return _scan("fori_loop", step, init_val, indices, range(len(steps)))[0]
 
 
 def cond(
-    pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any
-) -> Any:
-    """`true_fun(*operands) if pred else false_fun(*operands)`, where `pred` may be traced.
+    pred: object, true_fun: Callable[..., T], false_fun: Callable[..., U], *operands: object
+) -> T | U:
+    """Compute `true_fun(*operands) if pred else false_fun(*operands)`, even if `pred` is traced.
 
-    Both functions are then traced, and must give the same shapes and dtypes. Just one of them runs,
-    at the cost of a read-back, unless `vmap` maps `pred`. The result is always a copy.
+    If it is, both functions are traced, and their results must have the same shapes and dtypes.
+    Just one of them then runs, at the cost of a read-back, unless `vmap` maps `pred`.
+
+    Args:
+        pred: A scalar that chooses the function.
+        true_fun: The function to call if `pred` is true.
+        false_fun: The function to call otherwise.
+        *operands: The arguments for either function.
+
+    Returns:
+        A copy of the chosen function's result, which may be a tree.
+
+    Examples:
+        >>> import wgarray as np
+        >>> @np.jit
+        ... def magnitude(x):
+        ...     return np.cond(x < 0, lambda x: -x, lambda x: x, x)
+        >>> print(magnitude(np.float32(-3)))
+        3.0
     """
-    chosen = _truth(pred, "cond") if isinstance(pred, Value) else None
-    if chosen is None or not is_traced(chosen):
-        found = (true_fun if pred else false_fun)(*operands)
-        return tree.map(lambda x: x.copy() if isinstance(x, Value) else x, found)  # type: ignore[attr-defined]
-    agreed: list[_Agreement] = []
+    predicate = _as_predicate(pred, "cond") if isinstance(pred, Value) else None
+    if predicate is None or not is_traced(predicate):
+        output = (true_fun if pred else false_fun)(*operands)
+        return tree.map(lambda x: x.copy() if isinstance(x, Value) else x, output)  # type: ignore[attr-defined]
+    unifier: list[_TypeUnifier] = []  # made when the false branch is first traced
 
-    def if_false() -> list[Value]:
+    def false_branch() -> list[Value]:
         output = false_fun(*operands)
-        agreed[:] = agreed or [_Agreement(output, "the result of cond", chosen)]
-        agreed[0].values = split(output, "the result of cond", chosen)[0]
-        return agreed[0].first()
+        unifier[:] = unifier or [_TypeUnifier(output, "the result of cond", predicate)]
+        unifier[0].values = flatten_values(output, "the result of cond", predicate)[0]
+        return unifier[0].first()
 
-    functions = [if_false, lambda: agreed[0].second(true_fun(*operands))]
-    results = _until_agreed(lambda: call_traced("cond", functions, Cond, [chosen]))
-    return _finished(agreed[0].mould, results)
-
-
-def checkpoint(fun: Callable[..., Any], *, static_argnums: Any = ()) -> Callable[..., Any]:
-    """Make a function whose inner values are recomputed in the backward pass, and not saved.
-
-    Under a derivative, `fun` is traced and cannot read values. Its Python code runs once, so its
-    random numbers are the same in both passes, and its writes happen once. All that is not a
-    device array is static, so `static_argnums` is never needed.
-    """
-
-    @functools.wraps(fun)
-    def recomputed(*args: Any, **kwargs: Any) -> Any:
-        if not under_derivative():
-            return fun(*args, **kwargs)
-        output: list[Any] = []
-        made: list[Storage] = []
-
-        def storages() -> list[Value]:
-            """Whole ones, so that the results alias as they did."""
-            output.append(fun(*args, **kwargs))
-            capture, leaves = capturing(), tree.leaves(output)
-            assert capture is not None
-            for storage in dict.fromkeys(x._storage for x in leaves if isinstance(x, Value)):
-                capture.number(storage)
-                if storage not in capture.outside:
-                    made.append(storage)
-            return list(map(whole, made))
-
-        results = call_traced("checkpoint", [storages], Checkpoint)
-        for storage, contents in zip(made, results):
-            if (outer := capturing()) is not None:
-                outer.blanked(storage)  # it is no array from outside
-            replace(whole(storage), copy(contents))
-        return output[0]
-
-    return recomputed
+    branches = [false_branch, lambda: unifier[0].unify(true_fun(*operands))]
+    results = _until_unified(lambda: trace_and_invoke("cond", branches, Cond, [predicate]))
+    return _unflatten_results(unifier[0].treedef, results)

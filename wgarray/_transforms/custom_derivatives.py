@@ -1,9 +1,11 @@
-"""Functions with derivatives of the user's own."""
+"""`custom_vjp` and `custom_jvp`: functions whose derivative rules the user writes."""
+
+from __future__ import annotations
 
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Generic, ParamSpec, TypeVar
 
 import numpy
 
@@ -11,300 +13,313 @@ from wgarray import _layouts, tree
 from wgarray._array import core
 from wgarray._array.convert import stream_among
 from wgarray._array.core import Array
-from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.higher_order import FlatFunction, HigherOrderOp
 from wgarray._core.trace import capturing, in_progress, requires_grad, under_derivative
 from wgarray._core.value import Value
-from wgarray._dtypes import is_inexact
-from wgarray._engine.apply import invoke, placeholder, share, stream_for, whole
-from wgarray._layouts import Layout
+from wgarray._engine.apply import share, whole
 from wgarray._primitives.elementwise import copy, zeros_like
-from wgarray._primitives.reduce import SUM, reduce
-from wgarray._transforms.batch_trace import BatchTrace, over_batch
-from wgarray._transforms.boundary import Mould, alike, as_value, misuse, positions, split
-from wgarray._transforms.closures import Closure, transformed_closure
-from wgarray._transforms.jvp_trace import Function, or_zeros
-from wgarray._transforms.tracing import invoke_with_state, result_layouts, trace
-from wgarray._transforms.vjp_trace import linearize
+from wgarray._transforms.custom_closures import Closure
+from wgarray._transforms.custom_ops import CustomJvpOp, CustomVjpOp, placeholders_like
+from wgarray._transforms.flattening import (
+    TreeDef,
+    as_value,
+    flatten_values,
+    normalize_argnums,
+    usage_error,
+    values_like,
+)
+from wgarray._transforms.jvp_trace import or_zeros
+from wgarray._transforms.tracing import invoke_with_state, trace
+
+P = ParamSpec("P")
+R = TypeVar("R")
+JvpRule = TypeVar("JvpRule", bound=Callable[..., object])
 
 
-def _outlines(values: Sequence[Value]) -> list[Value]:
-    """Their shapes, dtypes and devices, which hold no memory until the backward pass."""
-    return [placeholder(_layouts.dense(x.shape, x.dtype), stream_for([x])) for x in values]
-
-
-class _Custom(HigherOrderOp):
-    """A function of flat values, with one rule of the same form as the method that it serves."""
-
-    inline = True
-
-    def __init__(self, function: Function, rule: Callable[..., Any], closure: Closure) -> None:
-        self.function, self.rule, self.closure = function, rule, closure
-
-    def require_constant_closure(self, moving: Sequence[Any]) -> None:
-        if any(self.closure.own(moving)):
-            raise transformed_closure()
-
-    def abstract_eval(self, inputs: Sequence[Value]) -> list[Layout]:
-        given, stream = [copy(x) for x in inputs], stream_among(inputs)
-        graph, _, written = trace("a custom function", lambda _: self.function(given), [], stream)
-        return result_layouts(graph)[len(written) :]
-
-    def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
-        return [copy(x) for x in self.function([copy(x) for x in inputs])]
-
-    def batch(
-        self, trace: BatchTrace, inputs: Sequence[Value], batched: Sequence[bool]
-    ) -> tuple[list[Value], list[bool]]:
-        """The same trace is entered again, since the functions may close over its values."""
-        function = functools.partial(over_batch, self.function, batched=batched, trace=trace)
-        rule = functools.partial(self.batched_rule, trace, batched)
-        results = invoke(type(self)(function, rule, self.closure), inputs)
-        return results, [True] * len(results)
-
-    def batched_rule(self, trace: BatchTrace, batched: Sequence[bool], *args: Any) -> Any:
-        raise NotImplementedError
-
-
-class _WithTangents(_Custom):
-    def jvp(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
-        self.require_constant_closure(tangents)
-        return self.rule(inputs, or_zeros(tangents, inputs))
-
-    def batched_rule(self, trace: BatchTrace, batched: Sequence[bool], *args: Any) -> Any:
-        n = len(batched)
-
-        def flat(given: list[Value]) -> list[Value]:
-            return [x for part in self.rule(given[:n], given[n:]) for x in part]
-
-        found = over_batch(flat, [*args[0], *args[1]], [*batched, *batched], trace)
-        return found[: len(found) // 2], found[len(found) // 2 :]
-
-
-class _WithPullback(_Custom):
-    def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
-        self.require_constant_closure(wanted)
-        results, pull = self.rule(inputs)
-        models = _outlines(results)
-        return results, lambda given: pull(or_zeros(given, models))
-
-    def jvp(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
-        """The pullback is linear, so its own pullback pushes tangents forward."""
-        self.require_constant_closure(tangents)
-        results, pull = self.rule(inputs)
-        wanted = [is_inexact(x.dtype) for x in results]
-        _, push = linearize(pull, [zeros_like(x) for x in results], wanted)
-        return results, push(tangents, last=True)
-
-    def batched_rule(self, trace: BatchTrace, batched: Sequence[bool], *args: Any) -> Any:
-        pulls = []
-
-        def forward(given: list[Value]) -> Any:
-            results, pull = self.rule(given)
-            pulls.append(pull)
-            return results
-
-        def backward(given: list[Value]) -> list[Value]:
-            found = over_batch(pulls[0], given, [True] * len(given), trace)
-            return [x if b else reduce(SUM, x, (0,)) for x, b in zip(found, batched)]
-
-        return over_batch(forward, args[0], batched, trace), backward
-
-
-def _snapshot(x: Any) -> Any:
+def _snapshot(x: object) -> object:
+    """Copy an array, so that later writes do not reach the copy. Return anything else as it is."""
     if isinstance(x, Array):
         return core.like(x, share(x))
     return x.copy() if isinstance(x, numpy.ndarray) else x
 
 
-class _Call:
-    """One call's arguments. Its device arrays are the flat inputs; `result` is set by each run."""
-
-    result: Mould
-
-    def __init__(self, args: Sequence[Any], fixed: list[int], name: str) -> None:
-        self.name, self._count, self._fixed = name, len(args), fixed
-        self.static = [_snapshot(args[place]) for place in fixed]
-        free = tuple(x for place, x in enumerate(args) if place not in fixed)
-        leaves, self.structure = tree.flatten(free)
-        self.leaves = [_snapshot(x) if isinstance(x, Array) else x for x in leaves]
-        self._places = [place for place, x in enumerate(self.leaves) if isinstance(x, Array)]
-        self.inputs = [as_value(self.leaves[place], name, self.leaves) for place in self._places]
-
-    def free(self, values: Sequence[Value], others: Callable[[Any], Any] = lambda x: x) -> Any:
-        """The differentiable arguments, around other arrays."""
-        given = {n: core.like(self.leaves[n], copy(x)) for n, x in zip(self._places, values)}
-        found = [given[n] if n in given else others(x) for n, x in enumerate(self.leaves)]
-        return tree.unflatten(self.structure, found)
-
-    def arguments(self, values: Sequence[Value]) -> list[Any]:
-        free, static = iter(self.free(values)), iter(self.static)
-        return [next(static if place in self._fixed else free) for place in range(self._count)]
-
-    def flat(self, output: Any) -> list[Value]:
-        values, self.result = split(output, f"the result of {self.name}", self.inputs)
-        return values
-
-    def pair(self, found: Any, second: str) -> Any:
-        if not isinstance(found, tuple | list) or len(found) != 2:
-            raise misuse(
-                f"the rule of {self.name} must return a pair", f"return (result, {second})"
-            )
-        return found
-
-    def cotangents(self, found: Any, inputs: Sequence[Value]) -> list[Value]:
-        """From what a backward rule returned, where None stands for zeros."""
-        what, parts = f"the backward rule of {self.name}", self.structure.children
-        if not isinstance(found, tuple | list) or len(found) != len(parts):
-            problem = f"{what} must return a tuple of {len(parts)}"
-            raise misuse(problem, "give a cotangent or None for each differentiable argument")
-        leaves = [
-            leaf
-            for part, x in zip(parts, found)
-            for leaf in ([None] * part.size if x is None else tree._leaves_like(part, x))
-        ]
-        given = [
-            None if leaves[n] is None else as_value(leaves[n], what, self.inputs)
-            for n in self._places
-        ]
-        for x, model in zip(given, inputs):
-            if x is not None and x.shape != model.shape:
-                raise misuse(f"{what} gave shape {x.shape}", f"it must give shape {model.shape}")
-        return or_zeros(given, inputs)
-
-
-class _CustomFunction:
-    _rule: Any = None
-    _definer: str
-
-    def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
-        functools.update_wrapper(self, fun, updated=())
-        self.fun, self.nondiff_argnums = fun, tuple(nondiff_argnums)
-
-    def _routine(self, call: _Call, function: Function, closure: Closure) -> HigherOrderOp:
-        raise NotImplementedError
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        name = getattr(self.fun, "__name__", "a custom function")
-        if self._rule is None:
-            raise misuse(f"{name} has no rule yet", f"call its {self._definer} first")
-        if inspect.isfunction(self.fun) or kwargs:
-            bound = inspect.signature(self.fun).bind(*args, **kwargs)
-            bound.apply_defaults()
-            if bound.kwargs:
-                raise misuse(f"{name} has keyword-only arguments", "make them positional")
-            args = bound.args
-        call = _Call(args, sorted(positions(self.nondiff_argnums, len(args), name)), name)
-        if not under_derivative() and not any(map(requires_grad, call.inputs)):
-            return self.fun(*call.arguments(call.inputs))
-        if any(isinstance(x, Array) and requires_grad(x) for x in tree.leaves(call.static)):
-            problem = f"an argument in the nondiff_argnums of {name} is being differentiated"
-            raise misuse(problem, "pass it through wgarray.stop_gradient")
-        return self._invoke(call)
-
-    def _invoke(self, call: _Call) -> Any:
-        def flat(values: list[Value]) -> list[Value]:
-            return call.flat(self.fun(*call.arguments(values)))
-
-        def function(values: list[Value]) -> list[Value]:
-            state, results = closure.call(flat, values)
-            return [*state, *results]
-
-        closure, capture = Closure(), capturing()
-        if capture is not None and capture.under_derivative:
-            layouts = [_layouts.dense(x.shape, x.dtype) for x in call.inputs]
-            closure = Closure(*trace(call.name, flat, layouts, stream_among(call.inputs))[1:])
-            for outer in in_progress():  # the routine keeps them, and not the user
-                getattr(outer, "updated", set()).difference_update(closure.storages)
-        inputs = [*call.inputs, *map(whole, closure.storages)]
-        results = invoke_with_state(self._routine(call, function, closure), inputs, closure.written)
-        return call.result.strong().fill(results)
-
-
-class custom_vjp(_CustomFunction):
-    """Wrap a function, to give it a reverse-mode rule with `defvjp`.
-
-    It works on private copies of its arguments. Under `grad` alone the rule's functions get
-    ordinary arrays, and so may read them or call other libraries. Forward mode uses the transpose
-    of the rule. The arguments at `nondiff_argnums` get no cotangent, and may be anything.
-    """
-
-    _definer = "defvjp"
-
-    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
-        """`fwd(*args)` returns `(result, residuals)`.
-
-        `bwd(*nondiff_args, residuals, cotangent)` returns a tuple with a cotangent, or None, for
-        each other argument.
-        """
-        self._rule = fwd, bwd
-
-    def _routine(self, call: _Call, function: Function, closure: Closure) -> HigherOrderOp:
-        fwd, bwd = self._rule
-
-        def forward(inputs: list[Value]) -> tuple[list[Value], Any]:
-            output, residuals = call.pair(fwd(*call.arguments(inputs)), "residuals")
-            return call.flat(output), tree.map(_snapshot, residuals)
-
-        def rule(inputs: Sequence[Value]) -> tuple[list[Value], Function]:
-            state, (results, residuals) = closure.call(forward, inputs)
-            mould, skipped = call.result.strong(), len(state)
-            models, contents = _outlines(inputs), closure.own(inputs)
-
-            def pull(given: list[Value]) -> list[Value]:
-                rest = tree.map(_snapshot, residuals), mould.fill(map(copy, given[skipped:]))
-                _, found = closure.call(lambda _: bwd(*call.static, *rest), contents)
-                others = map(zeros_like, closure.own(models))
-                return [*call.cotangents(found, models[: len(call.inputs)]), *others]
-
-            return state + results, pull
-
-        return _WithPullback(function, rule, closure)
-
-
-class custom_jvp(_CustomFunction):
-    """Wrap a function, to give it a forward-mode rule with `defjvp` or `defjvps`.
-
-    The rule must be linear in the tangents, for reverse mode transposes it. The arguments at
-    `nondiff_argnums` get no tangent, and may be anything.
-    """
-
-    _definer = "defjvp"
-
-    def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
-        """`jvp(*nondiff_args, primals, tangents)` returns `(result, tangent)`."""
-        self._rule = jvp
-        return jvp
-
-    def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
-        """For each argument, `jvp(tangent, result, *primals)` gives its share; or it is None."""
-        if self.nondiff_argnums:
-            raise misuse("defjvps does not go with nondiff_argnums", "use defjvp")
-
-        def rule(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
-            result = self(*primals)
-            shares = [
-                jvp(x, result, *primals) for jvp, x in zip(jvps, tangents, strict=True) if jvp
-            ]
-            return result, tree.map(lambda x, *xs: sum(xs, numpy.zeros_like(x)), result, *shares)
-
-        self.defjvp(rule)
-
-    def _routine(self, call: _Call, function: Function, closure: Closure) -> HigherOrderOp:
-        def both(tangents: Sequence[Value], inputs: list[Value]) -> Any:
-            given = call.free(inputs), call.free(tangents, _no_change)
-            output, tangent = call.pair(self._rule(*call.static, *given), "tangent")
-            results = call.flat(output)
-            return results, alike(call.result, results, tangent, f"the tangent of {call.name}")
-
-        def rule(inputs: Sequence[Value], tangents: Sequence[Value]) -> Any:
-            state, (results, moved) = closure.call(functools.partial(both, tangents), inputs)
-            return state + results, [*map(zeros_like, state), *moved]
-
-        return _WithTangents(function, rule, closure)
-
-
-def _no_change(x: Any) -> Any:
-    """The tangent of a leaf that is on the host."""
+def _host_tangent(x: object) -> object:
+    """Return the tangent of a leaf that is no device array: zero if it is numeric, or else None."""
     if isinstance(x, numpy.ndarray | numpy.generic):
         return numpy.zeros_like(x)[()]
     return 0.0 if isinstance(x, int | float | complex) else None
+
+
+class _CustomCall:
+    """Converts between flat values and the arguments and result of one call of a custom function.
+
+    Attributes:
+        name: The function's name, for messages.
+        nondiff_args: The arguments at `nondiff_argnums`.
+        primals: The device arrays in the other arguments.
+        out_treedef: The treedef of the result. `flatten_result` sets it.
+    """
+
+    out_treedef: TreeDef
+
+    def __init__(self, args: Sequence[object], nondiff_argnums: list[int], name: str) -> None:
+        self.name, self._count, self._nondiff_argnums = name, len(args), nondiff_argnums
+        self.nondiff_args = [_snapshot(args[n]) for n in nondiff_argnums]
+        diff_args = tuple(x for n, x in enumerate(args) if n not in nondiff_argnums)
+        leaves, self._treedef = tree.flatten(diff_args)
+        self._leaves = [_snapshot(x) if isinstance(x, Array) else x for x in leaves]
+        self._arrays = {n: x for n, x in enumerate(self._leaves) if isinstance(x, Array)}
+        self.primals = [as_value(x, name, self._leaves) for x in self._arrays.values()]
+
+    def diff_args(
+        self, values: Sequence[Value], on_host: Callable[[object], object] = lambda x: x
+    ) -> tuple[object, ...]:
+        """Rebuild the differentiable arguments, with copies of `values` as their device arrays.
+
+        Each other leaf is passed through `on_host`.
+        """
+        arrays = {n: core.like(old, copy(x)) for (n, old), x in zip(self._arrays.items(), values)}
+        leaves = [arrays[n] if n in arrays else on_host(x) for n, x in enumerate(self._leaves)]
+        return tree.unflatten(self._treedef, leaves)
+
+    def all_args(self, values: Sequence[Value]) -> list[object]:
+        """Rebuild all the arguments, in the function's order."""
+        diff, nondiff = iter(self.diff_args(values)), iter(self.nondiff_args)
+        return [next(nondiff if n in self._nondiff_argnums else diff) for n in range(self._count)]
+
+    def flatten_result(self, output: object) -> list[Value]:
+        """Return the values in the function's result, and keep its treedef."""
+        what = f"the result of {self.name}"
+        values, self.out_treedef = flatten_values(output, what, self.primals)
+        return values
+
+    def unpack_pair(self, output: object, second: str) -> Sequence[object]:
+        """Check that a rule returned a pair, and return it. `second` names its second item."""
+        if not isinstance(output, tuple | list) or len(output) != 2:
+            problem = f"the rule of {self.name} must return a pair"
+            raise usage_error(problem, f"return (result, {second})")
+        return output
+
+    def flatten_cotangents(self, output: object, primals: Sequence[Value]) -> list[Value]:
+        """Check what a backward rule returned, and flatten it, with zeros for each None."""
+        what, treedefs = f"the backward rule of {self.name}", self._treedef.children
+        if not isinstance(output, tuple | list) or len(output) != len(treedefs):
+            problem = f"{what} must return a tuple of {len(treedefs)}"
+            raise usage_error(problem, "give a cotangent or None for each differentiable argument")
+        leaves = [
+            leaf
+            for treedef, x in zip(treedefs, output)
+            for leaf in ([None] * treedef.size if x is None else tree._flatten_up_to(treedef, x))
+        ]
+        cotangents = [
+            None if leaves[n] is None else as_value(leaves[n], what, self.primals)
+            for n in self._arrays
+        ]
+        for x, primal in zip(cotangents, primals):
+            if x is not None and x.shape != primal.shape:
+                problem = f"{what} gave shape {x.shape}"
+                raise usage_error(problem, f"it must give shape {primal.shape}")
+        return or_zeros(cotangents, primals)
+
+
+class _CustomFunction(Generic[P, R]):
+    """What `custom_vjp` and `custom_jvp` share. Pickles hold the names of its attributes."""
+
+    __name__: str
+    __wrapped__: Callable[P, R]
+    _rule: object = None
+    _define_method: str  # the method that sets `_rule`, for messages
+
+    def __init__(self, fun: Callable[P, R], nondiff_argnums: Sequence[int] = ()) -> None:
+        functools.update_wrapper(self, fun, updated=())
+        self.fun: Callable[P, R] = fun
+        self.nondiff_argnums = tuple(nondiff_argnums)
+
+    def _make_op(
+        self, call: _CustomCall, function: FlatFunction, closure: Closure
+    ) -> HigherOrderOp:
+        """Return the op for one call, with the user's rule adapted to flat values."""
+        raise NotImplementedError
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        fun: Callable[..., R] = self.fun
+        name = getattr(fun, "__name__", "a custom function")
+        if self._rule is None:
+            raise usage_error(f"{name} has no rule yet", f"call its {self._define_method} first")
+        positional: Sequence[object] = args
+        if inspect.isfunction(self.fun) or kwargs:
+            bound = inspect.signature(fun).bind(*args, **kwargs)
+            bound.apply_defaults()
+            if bound.kwargs:
+                raise usage_error(f"{name} has keyword-only arguments", "make them positional")
+            positional = bound.args
+        nondiff_argnums = sorted(normalize_argnums(self.nondiff_argnums, len(positional), name))
+        call = _CustomCall(positional, nondiff_argnums, name)
+        if not under_derivative() and not any(map(requires_grad, call.primals)):
+            return fun(*call.all_args(call.primals))
+        if any(isinstance(x, Array) and requires_grad(x) for x in tree.leaves(call.nondiff_args)):
+            problem = f"an argument in the nondiff_argnums of {name} is being differentiated"
+            raise usage_error(problem, "pass it through wgarray.stop_gradient")
+        return self._invoke(fun, call)
+
+    def _invoke(self, fun: Callable[..., R], call: _CustomCall) -> R:
+        """Make the call as a higher-order op, so that a derivative uses the rule."""
+
+        def flat_fun(values: list[Value]) -> list[Value]:
+            return call.flatten_result(fun(*call.all_args(values)))
+
+        def with_closure(values: list[Value]) -> list[Value]:
+            state, results = closure.call(flat_fun, values)
+            return [*state, *results]
+
+        closure, capture = Closure(), capturing()
+        if capture is not None and capture.under_derivative:  # the op will be part of a graph
+            layouts = [_layouts.dense(x.shape, x.dtype) for x in call.primals]
+            closure = Closure(*trace(call.name, flat_fun, layouts, stream_among(call.primals))[1:])
+            # The op keeps these storages alive, so `jit` must not warn that the user kept them.
+            for outer in in_progress():
+                getattr(outer, "updated", set()).difference_update(closure.storages)
+        inputs = [*call.primals, *map(whole, closure.storages)]
+        op = self._make_op(call, with_closure, closure)
+        results = invoke_with_state(op, inputs, closure.written)
+        return call.out_treedef.strong().unflatten(results)
+
+
+class custom_vjp(_CustomFunction[P, R]):
+    """A function with a reverse-mode rule of your own, which `defvjp` gives it.
+
+    It is called as `fun` is, and works on private copies of its arguments. Under `grad` alone, the
+    rule's functions get ordinary arrays, so they may read them or call other libraries. Forward
+    mode uses the transpose of the rule.
+
+    Args:
+        fun: The function. It may have no keyword-only parameters.
+        nondiff_argnums: The positions of the arguments that get no cotangent. They may be anything.
+
+    Examples:
+        >>> import wgarray as np
+        >>> @np.custom_vjp
+        ... def clip_gradient(x):
+        ...     return x
+        >>> clip_gradient.defvjp(lambda x: (x, None), lambda _, g: (np.clip(g, -1, 1),))
+        >>> print(np.grad(lambda x: 5 * clip_gradient(x))(np.float32(2)))
+        1.0
+    """
+
+    _define_method = "defvjp"
+    _rule: tuple[Callable[..., object], Callable[..., object]] | None
+
+    def defvjp(self, fwd: Callable[..., object], bwd: Callable[..., object]) -> None:
+        """Set the rule, as a forward function and a backward function.
+
+        Args:
+            fwd: `fwd(*args)` returns `(result, residuals)`. The residuals may be any tree.
+            bwd: `bwd(*nondiff_args, residuals, cotangent)` returns a tuple with a cotangent for
+                each differentiable argument. None stands for zero.
+        """
+        self._rule = fwd, bwd
+
+    def _make_op(
+        self, call: _CustomCall, function: FlatFunction, closure: Closure
+    ) -> HigherOrderOp:
+        assert self._rule is not None
+        fwd, bwd = self._rule
+
+        def flat_fwd(primals: list[Value]) -> tuple[list[Value], object]:
+            output, residuals = call.unpack_pair(fwd(*call.all_args(primals)), "residuals")
+            return call.flatten_result(output), tree.map(_snapshot, residuals)
+
+        def rule(inputs: Sequence[Value]) -> tuple[list[Value], FlatFunction]:
+            state, (results, residuals) = closure.call(flat_fwd, inputs)
+            treedef, num_state = call.out_treedef.strong(), len(state)
+            abstract_inputs, consts = placeholders_like(inputs), closure.constants(inputs)
+
+            def flat_bwd(cotangents: list[Value]) -> list[Value]:
+                saved = tree.map(_snapshot, residuals)
+                cotangent = treedef.unflatten(map(copy, cotangents[num_state:]))
+                _, output = closure.call(
+                    lambda _: bwd(*call.nondiff_args, saved, cotangent), consts
+                )
+                flat = call.flatten_cotangents(output, abstract_inputs[: len(call.primals)])
+                return [*flat, *map(zeros_like, closure.constants(abstract_inputs))]
+
+            return state + results, flat_bwd
+
+        return CustomVjpOp(function, rule, closure)
+
+
+class custom_jvp(_CustomFunction[P, R]):
+    """A function with a forward-mode rule of your own, which `defjvp` or `defjvps` gives it.
+
+    It is called as `fun` is, and works on private copies of its arguments. The rule must be linear
+    in the tangents, since reverse mode transposes it.
+
+    Args:
+        fun: The function. It may have no keyword-only parameters.
+        nondiff_argnums: The positions of the arguments that get no tangent. They may be anything.
+
+    Examples:
+        >>> import wgarray as np
+        >>> @np.custom_jvp
+        ... def straight_through(x):
+        ...     return np.floor(x)
+        >>> @straight_through.defjvp
+        ... def rule(primals, tangents):
+        ...     return straight_through(*primals), tangents[0]
+        >>> print(*np.value_and_grad(straight_through)(np.float32(2.5)))
+        2.0 1.0
+    """
+
+    _define_method = "defjvp"
+    _rule: Callable[..., object] | None
+
+    def defjvp(self, jvp: JvpRule) -> JvpRule:
+        """Set the rule, and return it, so that this method can be a decorator.
+
+        Args:
+            jvp: `jvp(*nondiff_args, primals, tangents)` returns `(result, tangent)`. `primals` and
+                `tangents` are tuples, with an entry for each differentiable argument.
+        """
+        self._rule = jvp
+        return jvp
+
+    def defjvps(self, *jvps: Callable[..., object] | None) -> None:
+        """Set the rule, as a sum with a term for each argument. There may be no `nondiff_argnums`.
+
+        Args:
+            *jvps: For each argument, a function `jvp(tangent, result, *primals)` that returns its
+                term of the result's tangent, or None if that term is zero.
+        """
+        if self.nondiff_argnums:
+            raise usage_error("defjvps does not go with nondiff_argnums", "use defjvp")
+        fun: Callable[..., R] = self
+
+        def rule(primals: Sequence[object], tangents: Sequence[object]) -> tuple[R, object]:
+            result = fun(*primals)
+            terms = [jvp(x, result, *primals) for jvp, x in zip(jvps, tangents, strict=True) if jvp]
+            return result, tree.map(lambda x, *xs: sum(xs, numpy.zeros_like(x)), result, *terms)
+
+        self.defjvp(rule)
+
+    def _make_op(
+        self, call: _CustomCall, function: FlatFunction, closure: Closure
+    ) -> HigherOrderOp:
+        assert self._rule is not None
+        jvp = self._rule
+
+        def flat_jvp(
+            tangents: Sequence[Value], primals: list[Value]
+        ) -> tuple[list[Value], list[Value]]:
+            args = call.diff_args(primals), call.diff_args(tangents, _host_tangent)
+            output, tangent = call.unpack_pair(jvp(*call.nondiff_args, *args), "tangent")
+            results, what = call.flatten_result(output), f"the tangent of {call.name}"
+            return results, values_like(call.out_treedef, results, tangent, what)
+
+        def rule(
+            inputs: Sequence[Value], tangents: Sequence[Value]
+        ) -> tuple[list[Value], list[Value]]:
+            on_primals = functools.partial(flat_jvp, tangents)
+            state, (results, tangents_out) = closure.call(on_primals, inputs)
+            return state + results, [*map(zeros_like, state), *tangents_out]
+
+        return CustomJvpOp(function, rule, closure)

@@ -1,136 +1,208 @@
-"""Derivatives of ordinary NumPy code."""
+"""`grad`, `value_and_grad`, `vjp`, `jvp` and `stop_gradient`."""
+
+from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, ParamSpec, TypeVar, overload
 
 from wgarray import tree
 from wgarray._array import core
 from wgarray._array.core import Array
+from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
 from wgarray._dtypes import is_complex, is_inexact
 from wgarray._engine.apply import stream_for
 from wgarray._primitives.elementwise import MathValue, copy, fill, stopped
 from wgarray._primitives.scalar import table
-from wgarray._transforms.boundary import Mould, alike, misuse, positions, split, without_aux
+from wgarray._transforms.flattening import (
+    TreeDef,
+    flatten_values,
+    normalize_argnums,
+    split_aux,
+    usage_error,
+    values_like,
+)
 from wgarray._transforms.jvp_trace import or_zeros, run_jvp
-from wgarray._transforms.vjp_trace import linearize
+from wgarray._transforms.vjp_trace import VjpFunction, linearize
+
+# A derivative is typed `Any`, since it is a tree like the arguments that `argnums` chooses.
+P = ParamSpec("P")
+R = TypeVar("R")
+Aux = TypeVar("Aux")
 
 
-def stop_gradient(x: Any) -> Any:
-    """The same values, as constants to every derivative. `x` may be a tree of arrays."""
+def stop_gradient(x: R) -> R:
+    """Return the same values, as constants to every derivative.
+
+    Args:
+        x: An array, or a tree of them. Leaves that are not device arrays are returned as they are.
+
+    Examples:
+        >>> import wgarray as np
+        >>> print(np.grad(lambda x: x * np.stop_gradient(x))(np.float32(3)))
+        3.0
+    """
     return tree.map(lambda y: core.like(y, stopped(y)) if isinstance(y, Array) else y, x)
 
 
-class Problem:
-    """A call whose chosen arguments are flat `inputs`, and whose result is flat too.
+class FlatCall:
+    """A call of a user's function, as a function from flat primals to flat results.
 
-    After a call, `result` is the mould of the result and `aux` is what came beside it.
+    The arguments that are not differentiated stay fixed.
+
+    Attributes:
+        name: The transform that the user called, for messages.
+        primals: The leaves of the differentiated arguments.
+        in_treedef: The treedef of the tuple of those arguments.
+        out_treedef: The treedef of the result. Calling the object sets it.
+        aux: What the function returned beside its result. Calling the object sets it.
     """
 
-    result: Mould
-    aux: Any
+    out_treedef: TreeDef
+    aux: object
 
     def __init__(
         self,
         name: str,
-        fun: Callable[..., Any],
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
+        fun: Callable[..., object],
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
         argnums: int | Sequence[int],
         has_aux: bool,
     ) -> None:
         self.name, self._has_aux = name, has_aux
-        self._call = functools.partial(fun, **kwargs)
-        self._args, self._places = args, positions(argnums, len(args), name)
+        self._fun = functools.partial(fun, **kwargs)
+        self._args, self._argnums = args, normalize_argnums(argnums, len(args), name)
         self._is_single = not isinstance(argnums, Sequence)
-        chosen = tuple(args[place] for place in self._places)
-        self.inputs, self.mould = split(chosen, f"a differentiated argument of {name}", args)
-        for x in self.inputs:
+        chosen, what = tuple(args[n] for n in self._argnums), f"a differentiated argument of {name}"
+        self.primals, self.in_treedef = flatten_values(chosen, what, args)
+        for x in self.primals:
             if not is_inexact(x.dtype):
-                raise misuse(
+                raise usage_error(
                     f"{name} needs floating-point or complex inputs, but got one of {x.dtype}",
                     "convert it with astype, or leave its argument out of argnums",
                 )
 
-    def __call__(self, inputs: list[Value]) -> list[Value]:
-        replaced = dict(zip(self._places, self.mould.fill(inputs)))
-        output = self._call(*(replaced.get(place, x) for place, x in enumerate(self._args)))
-        output, self.aux = without_aux(output, self._has_aux, self.name)
-        results, mould = split(output, f"the result of the function given to {self.name}", inputs)
-        self.result = mould.strong()
+    def __call__(self, primals: list[Value]) -> list[Value]:
+        replaced = dict(zip(self._argnums, self.in_treedef.unflatten(primals)))
+        output = self._fun(*(replaced.get(n, x) for n, x in enumerate(self._args)))
+        output, self.aux = split_aux(output, self._has_aux, self.name)
+        what = f"the result of the function given to {self.name}"
+        results, treedef = flatten_values(output, what, primals)
+        self.out_treedef = treedef.strong()
         return results
 
-    def linearize(self) -> tuple[list[Value], Any]:
-        return linearize(self, self.inputs, [True] * len(self.inputs), self.name)
+    def linearize(self) -> tuple[list[Value], VjpFunction]:
+        """Make the call in reverse mode, and return its flat results and its pullback."""
+        return linearize(self, self.primals, [True] * len(self.primals), self.name)
 
-    def by_input(self, values: Sequence[Value]) -> Any:
-        """One value for each input, as the chosen arguments were given."""
-        found = self.mould.strong().fill(map(copy, values))
-        return found[0] if self._is_single else found
+    def unflatten_like_arguments(self, values: Sequence[Value]) -> Any:
+        """Arrange a value for each primal like the differentiated argument, or a tuple of them."""
+        arguments = self.in_treedef.strong().unflatten(map(copy, values))
+        return arguments[0] if self._is_single else arguments
 
-    def require_kind(self, values: Sequence[Value], what: str, holomorphic: bool) -> None:
-        """Real values, or complex ones if the function is promised to be holomorphic."""
+    def check_dtypes(self, values: Sequence[Value], what: str, holomorphic: bool) -> None:
+        """Raise TypeError unless the values are real floats or, if `holomorphic`, complex."""
         kind, wanted = ("c", "complex") if holomorphic else ("f", "real floating-point")
         for x in values:
             if x.dtype.kind != kind:
                 remedy = "take its real part or its modulus, or pass holomorphic=True"
-                raise misuse(
+                raise usage_error(
                     f"{self.name} needs a {wanted} {what}, but its dtype is {x.dtype}",
                     remedy if is_complex(x.dtype) else "convert it with astype",
                 )
 
 
 def conjugated(values: Sequence[Value]) -> list[Value]:
-    """Turns the gradients of a holomorphic function into its complex derivatives."""
+    """Conjugate the gradients of a holomorphic function, which gives its complex derivatives."""
     return [table.conjugate(MathValue.of(x)) for x in values]
 
 
-def _differentiate(problem: Problem, holomorphic: bool) -> tuple[Any, Any]:
-    """The value and the gradients."""
-    results, pullback = problem.linearize()
-    need = f"{problem.name} needs a function that returns a scalar"
-    if (kind := problem.result.structure.kind) is not None:
-        raise misuse(
-            f"{need}, not a {kind.__name__}", "to return more beside it, pass has_aux=True"
-        )
+def _value_and_grad(call: FlatCall, holomorphic: bool) -> tuple[ndarray, Any]:
+    """Make a call whose result must be a scalar, and return that scalar and its gradient."""
+    results, pullback = call.linearize()
+    need = f"{call.name} needs a function that returns a scalar"
+    if (kind := call.out_treedef.structure.kind) is not None:
+        remedy = "to return more beside it, pass has_aux=True"
+        raise usage_error(f"{need}, not a {kind.__name__}", remedy)
     (loss,) = results
     if loss.shape:
-        raise misuse(f"{need}, not shape {loss.shape}", "reduce it, with sum or mean for example")
-    problem.require_kind([loss], "result", holomorphic)
-    problem.require_kind(problem.inputs if holomorphic else [], "input", holomorphic)
-    found = or_zeros(
-        pullback([fill((), 1, loss.dtype, stream_for([loss]))], last=True), problem.inputs
+        remedy = "reduce it, with sum or mean for example"
+        raise usage_error(f"{need}, not shape {loss.shape}", remedy)
+    call.check_dtypes([loss], "result", holomorphic)
+    call.check_dtypes(call.primals if holomorphic else [], "input", holomorphic)
+    gradients = or_zeros(
+        pullback([fill((), 1, loss.dtype, stream_for([loss]))], last=True), call.primals
     )
-    return core.result(loss), problem.by_input(conjugated(found) if holomorphic else found)
+    gradients = conjugated(gradients) if holomorphic else gradients
+    return core.result(loss), call.unflatten_like_arguments(gradients)
 
 
+@overload
 def value_and_grad(
-    fun: Callable[..., Any],
+    fun: Callable[P, object],
+    argnums: int | Sequence[int] = 0,
+    has_aux: Literal[False] = False,
+    holomorphic: bool = False,
+) -> Callable[P, tuple[ndarray, Any]]: ...
+@overload
+def value_and_grad(
+    fun: Callable[P, tuple[object, Aux]],
+    argnums: int | Sequence[int] = 0,
+    *,
+    has_aux: Literal[True],
+    holomorphic: bool = False,
+) -> Callable[P, tuple[tuple[ndarray, Aux], Any]]: ...
+@overload
+def value_and_grad(
+    fun: Callable[P, object],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
-) -> Callable[..., tuple[Any, Any]]:
-    """Make a function that returns `(value, gradient)`; see `grad`.
+) -> Callable[P, tuple[Any, Any]]: ...
+def value_and_grad(
+    fun: Callable[P, object],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+) -> Callable[P, tuple[Any, Any]]:
+    """Make a function that computes both `fun` and its gradient, with one call of `fun`.
 
-    With `has_aux`, it returns `((value, aux), gradient)`.
+    Args:
+        fun: A function that returns a real scalar, as for `grad`.
+        argnums: Which positional argument to differentiate by, or a sequence of them for a tuple
+            of gradients.
+        has_aux: Whether `fun` returns `(value, aux)`, where `aux` is not differentiated.
+        holomorphic: Whether `fun` is a holomorphic function with a complex result. The gradient
+            is then its complex derivative.
+
+    Returns:
+        A function with the arguments of `fun`. It returns `(value, gradient)`, or with `has_aux`,
+        `((value, aux), gradient)`.
+
+    Examples:
+        >>> import wgarray as np
+        >>> value, gradient = np.value_and_grad(lambda x: x * x)(np.float32(3))
+        >>> print(value, gradient)
+        9.0 6.0
     """
 
     @functools.wraps(fun)
-    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        problem = Problem("value_and_grad", fun, args, kwargs, argnums, has_aux)
-        value, gradient = _differentiate(problem, holomorphic)
-        return ((value, problem.aux) if has_aux else value), gradient
+    def value_and_grad_fun(*args: P.args, **kwargs: P.kwargs) -> tuple[object, object]:
+        call = FlatCall("value_and_grad", fun, args, kwargs, argnums, has_aux)
+        value, gradient = _value_and_grad(call, holomorphic)
+        return ((value, call.aux) if has_aux else value), gradient
 
-    return both
+    return value_and_grad_fun
 
 
 def grad(
-    fun: Callable[..., Any],
+    fun: Callable[P, object],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
-) -> Callable[..., Any]:
+) -> Callable[P, Any]:
     """Make a function that computes the gradient of `fun`, which must return a real scalar.
 
     `fun` is ordinary NumPy code: it may branch on values and write to arrays in place. It works on
@@ -138,52 +210,123 @@ def grad(
     uphill, so `z -= rate * gradient` descends.
 
     Args:
-        fun: The function.
+        fun: The function to differentiate.
         argnums: Which positional argument to differentiate by, or a sequence of them for a tuple
             of gradients. Each may be an array, a float or a tree of them, such as a module.
-        has_aux: Whether `fun` returns `(value, aux)`. The result is then `(gradient, aux)`.
+        has_aux: Whether `fun` returns `(value, aux)`, where `aux` is not differentiated.
         holomorphic: Whether `fun` is a holomorphic function with a complex result. The gradient
             is then its complex derivative.
+
+    Returns:
+        A function with the arguments of `fun`. It returns the gradient, or with `has_aux`,
+        `(gradient, aux)`. A gradient has the structure, shapes and dtypes of its argument.
+
+    Examples:
+        >>> import wgarray as np
+        >>> x = np.array([1, 2, 3], dtype="float32")
+        >>> print(np.grad(lambda x: (x * x).sum())(x))
+        [2. 4. 6.]
     """
 
     @functools.wraps(fun)
-    def gradient_of(*args: Any, **kwargs: Any) -> Any:
-        problem = Problem("grad", fun, args, kwargs, argnums, has_aux)
-        _, gradient = _differentiate(problem, holomorphic)
-        return (gradient, problem.aux) if has_aux else gradient
+    def grad_fun(*args: P.args, **kwargs: P.kwargs) -> object:
+        call = FlatCall("grad", fun, args, kwargs, argnums, has_aux)
+        _, gradient = _value_and_grad(call, holomorphic)
+        return (gradient, call.aux) if has_aux else gradient
 
-    return gradient_of
+    return grad_fun
 
 
-def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """Call `fun`, and return `(result, pullback)`, or with `has_aux`, `(result, pullback, aux)`.
+@overload
+def vjp(
+    fun: Callable[..., R], *primals: object, has_aux: Literal[False] = False
+) -> tuple[R, Callable[[object], tuple[Any, ...]]]: ...
+@overload
+def vjp(
+    fun: Callable[..., tuple[R, Aux]], *primals: object, has_aux: Literal[True]
+) -> tuple[R, Callable[[object], tuple[Any, ...]], Aux]: ...
+@overload
+def vjp(fun: Callable[..., object], *primals: object, has_aux: bool) -> tuple[Any, ...]: ...
+def vjp(fun: Callable[..., object], *primals: object, has_aux: bool = False) -> tuple[Any, ...]:
+    """Call `fun`, and return its result and a function for its vector-Jacobian products.
 
-    The pullback takes a cotangent like the result and returns a tuple with one for each primal.
-    It may be called any number of times.
+    Args:
+        fun: The function to differentiate, in reverse mode.
+        *primals: Its arguments. Each may be an array, a float or a tree of them.
+        has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
+
+    Returns:
+        `(result, pullback)`, or with `has_aux`, `(result, pullback, aux)`. The pullback takes a
+        cotangent with the structure and shapes of the result, and returns a tuple with a cotangent
+        for each primal. It may be called any number of times.
+
+    Examples:
+        >>> import wgarray as np
+        >>> x = np.array([1, 2, 3], dtype="float32")
+        >>> y, pullback = np.vjp(lambda x: x * x, x)
+        >>> (cotangent,) = pullback(np.array([1, 0, 1], dtype="float32"))
+        >>> print(y, cotangent)
+        [1. 4. 9.] [2. 0. 6.]
     """
-    problem = Problem("vjp", fun, primals, {}, range(len(primals)), has_aux)
-    results, pull = problem.linearize()
+    call = FlatCall("vjp", fun, primals, {}, range(len(primals)), has_aux)
+    results, flat_pullback = call.linearize()
 
-    def pullback(cotangent: Any) -> Any:
-        given = alike(problem.result, results, cotangent, "the cotangent")
-        return problem.by_input(or_zeros(pull(given), problem.inputs))
+    def pullback(cotangent: object) -> tuple[Any, ...]:
+        cotangents = values_like(call.out_treedef, results, cotangent, "the cotangent")
+        return call.unflatten_like_arguments(or_zeros(flat_pullback(cotangents), call.primals))
 
-    return problem.result.fill(map(copy, results)), pullback, *[problem.aux] * has_aux
+    return call.out_treedef.unflatten(map(copy, results)), pullback, *[call.aux] * has_aux
 
 
+@overload
 def jvp(
-    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+    fun: Callable[..., R],
+    primals: Sequence[object],
+    tangents: Sequence[object],
+    has_aux: Literal[False] = False,
+) -> tuple[R, R]: ...
+@overload
+def jvp(
+    fun: Callable[..., tuple[R, Aux]],
+    primals: Sequence[object],
+    tangents: Sequence[object],
+    has_aux: Literal[True],
+) -> tuple[R, R, Aux]: ...
+@overload
+def jvp(
+    fun: Callable[..., object], primals: Sequence[object], tangents: Sequence[object], has_aux: bool
+) -> tuple[Any, ...]: ...
+def jvp(
+    fun: Callable[..., object],
+    primals: Sequence[object],
+    tangents: Sequence[object],
+    has_aux: bool = False,
 ) -> tuple[Any, ...]:
-    """Return `fun(*primals)` and its derivative along `tangents`, then any `aux`."""
+    """Call `fun`, and return its result and its derivative along `tangents`.
+
+    Args:
+        fun: The function to differentiate, in forward mode.
+        primals: A tuple or list of its arguments. Each may be an array, a float or a tree of them.
+        tangents: A tuple or list with a tangent for each primal, of the same structure and shapes.
+        has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
+
+    Returns:
+        `(result, tangent)`, or with `has_aux`, `(result, tangent, aux)`. The tangent is the
+        Jacobian-vector product, and has the structure and shapes of the result.
+
+    Examples:
+        >>> import wgarray as np
+        >>> y, tangent = np.jvp(lambda x: x * x, (np.float32(3),), (np.float32(1),))
+        >>> print(y, tangent)
+        9.0 6.0
+    """
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
-        raise misuse("jvp needs tuples of primals and of tangents", "write jvp(f, (x,), (v,))")
-    problem = Problem("jvp", fun, primals, {}, range(len(primals)), has_aux)
-    given = alike(problem.mould, problem.inputs, tuple(tangents), "a tangent")
-    for x, tangent in zip(problem.inputs, given):
+        raise usage_error("jvp needs tuples of primals and of tangents", "write jvp(f, (x,), (v,))")
+    call = FlatCall("jvp", fun, primals, {}, range(len(primals)), has_aux)
+    tangents_in = values_like(call.in_treedef, call.primals, tuple(tangents), "a tangent")
+    for x, tangent in zip(call.primals, tangents_in):
         if is_complex(tangent.dtype) and not is_complex(x.dtype):
-            raise misuse("a real input has a complex tangent", "convert the input with astype")
-    results, found = run_jvp(problem, problem.inputs, given)
-    pair = (
-        problem.result.fill(map(copy, values)) for values in (results, or_zeros(found, results))
-    )
-    return *pair, *[problem.aux] * has_aux
+            raise usage_error("a real input has a complex tangent", "convert the input with astype")
+    results, tangents_out = run_jvp(call, call.primals, tangents_in)
+    flat = results, or_zeros(tangents_out, results)
+    return *(call.out_treedef.unflatten(map(copy, x)) for x in flat), *[call.aux] * has_aux

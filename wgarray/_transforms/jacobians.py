@@ -1,110 +1,179 @@
-"""Whole matrices of derivatives: one mode or the other, over a batch of unit vectors."""
+"""`jacfwd`, `jacrev` and `hessian`, which apply `jvp` or `vjp` to a batch of unit vectors."""
+
+from __future__ import annotations
 
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ParamSpec
 
 from wgarray import tree
+from wgarray._core.higher_order import FlatFunction
 from wgarray._core.value import Value
 from wgarray._engine.apply import stream_for
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, iota
 from wgarray._primitives.scalar import table
-from wgarray._transforms.batch_trace import BatchTrace, over_batch
-from wgarray._transforms.gradients import Problem, conjugated
-from wgarray._transforms.jvp_trace import Function, or_zeros, run_jvp
+from wgarray._transforms.batch_trace import BatchTrace, run_batched
+from wgarray._transforms.gradients import FlatCall, conjugated
+from wgarray._transforms.jvp_trace import or_zeros, run_jvp
+
+P = ParamSpec("P")
 
 
-def _along_units(name: str, linear: Function, models: list[Value]) -> list[list[Value]]:
-    """For each model and each result: the result for every element, with the model's axes first."""
-    starts = [0, *itertools.accumulate(x.size for x in models)]
-    count, units = starts[-1], []
-    for x, start in zip(models, starts):
+def _apply_to_basis(name: str, linear: FlatFunction, like: list[Value]) -> list[list[Value]]:
+    """Apply a linear function to every unit vector of its inputs, which are shaped as `like` is.
+
+    Return a block for each input and each result. It has that input's axes and then the result's.
+    """
+    starts = [0, *itertools.accumulate(x.size for x in like)]
+    count, basis = starts[-1], []
+    for x, start in zip(like, starts):
         stream = stream_for([x])
         ones = table.equal(iota((count, 1), stream), iota((x.size,), stream) + start)
-        units.append(views.reshape(cast(ones, x.dtype), (count, *x.shape)))
-    found = over_batch(linear, units, [True] * len(units), BatchTrace(name, count))
+        basis.append(views.reshape(cast(ones, x.dtype), (count, *x.shape)))
+    results = run_batched(linear, basis, [True] * len(basis), BatchTrace(name, count))
     return [
-        [views.reshape(views.section(y, 0, slice(*ends)), x.shape + y.shape[1:]) for y in found]
-        for x, ends in zip(models, itertools.pairwise(starts))
+        [views.reshape(views.section(y, 0, slice(*ends)), x.shape + y.shape[1:]) for y in results]
+        for x, ends in zip(like, itertools.pairwise(starts))
     ]
 
 
-def _forward(problem: Problem, holomorphic: bool) -> list[list[Value]]:
-    def tangents_of(given: list[Value]) -> list[Value]:
-        results, found = run_jvp(problem, problem.inputs, given, problem.name)
-        return or_zeros(found, results)
+def _forward_blocks(call: FlatCall, holomorphic: bool) -> list[list[Value]]:
+    """Return the Jacobian's block for each result and each primal, by forward mode."""
 
-    problem.require_kind(problem.inputs, "input", holomorphic)
-    blocks = _along_units(problem.name, tangents_of, problem.inputs)
+    def pushforward(tangents: list[Value]) -> list[Value]:
+        results, tangents_out = run_jvp(call, call.primals, tangents, call.name)
+        return or_zeros(tangents_out, results)
+
+    call.check_dtypes(call.primals, "input", holomorphic)
+    blocks = _apply_to_basis(call.name, pushforward, call.primals)
     if not blocks:
-        return [[] for _ in problem([])]
+        return [[] for _ in call([])]
     return [
         [
             views.permute(y, [*range(x.ndim, y.ndim), *range(x.ndim)])
-            for x, y in zip(problem.inputs, row)
+            for x, y in zip(call.primals, row)
         ]
         for row in zip(*blocks)
     ]
 
 
-def _backward(problem: Problem, holomorphic: bool) -> list[list[Value]]:
-    results, pullback = problem.linearize()
-    problem.require_kind(results, "result", holomorphic)
-    problem.require_kind(problem.inputs if holomorphic else [], "input", holomorphic)
-    rows = _along_units(
-        problem.name, lambda given: or_zeros(pullback(given, last=True), problem.inputs), results
+def _reverse_blocks(call: FlatCall, holomorphic: bool) -> list[list[Value]]:
+    """Return the Jacobian's block for each result and each primal, by reverse mode."""
+    results, pullback = call.linearize()
+    call.check_dtypes(results, "result", holomorphic)
+    call.check_dtypes(call.primals if holomorphic else [], "input", holomorphic)
+    rows = _apply_to_basis(
+        call.name, lambda basis: or_zeros(pullback(basis, last=True), call.primals), results
     )
     return [conjugated(row) if holomorphic else row for row in rows]
 
 
 def _jacobian(
     name: str,
-    rows_of: Callable[[Problem, bool], list[list[Value]]],
-    fun: Callable[..., Any],
+    blocks_of: Callable[[FlatCall, bool], list[list[Value]]],
+    fun: Callable[P, object],
     argnums: int | Sequence[int],
     has_aux: bool,
     holomorphic: bool,
-) -> Callable[..., Any]:
-    @functools.wraps(fun)
-    def jacobian(*args: Any, **kwargs: Any) -> Any:
-        problem = Problem(name, fun, args, kwargs, argnums, has_aux)
-        rows = [problem.by_input(row) for row in rows_of(problem, holomorphic)]
-        found = tree.unflatten(problem.result.structure, rows)
-        return (found, problem.aux) if has_aux else found
+) -> Callable[P, object]:
+    """Make a function that arranges the blocks as the result's tree, of the arguments' trees."""
 
-    return jacobian
+    @functools.wraps(fun)
+    def jacobian_fun(*args: P.args, **kwargs: P.kwargs) -> object:
+        call = FlatCall(name, fun, args, kwargs, argnums, has_aux)
+        rows = [call.unflatten_like_arguments(row) for row in blocks_of(call, holomorphic)]
+        jacobian = tree.unflatten(call.out_treedef.structure, rows)
+        return (jacobian, call.aux) if has_aux else jacobian
+
+    return jacobian_fun
 
 
 def jacfwd(
-    fun: Callable[..., Any],
+    fun: Callable[P, object],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
-) -> Callable[..., Any]:
-    """Make a function that gives the Jacobian, in forward mode, which suits few inputs.
+) -> Callable[P, Any]:
+    """Make a function that computes the Jacobian of `fun` in forward mode, which suits few inputs.
 
-    Each block has a result's axes and then an input's. The arguments are as for `grad`.
+    Args:
+        fun: The function to differentiate. Its result may be an array or a tree of them.
+        argnums: Which positional argument to differentiate by, or a sequence of them for a tuple
+            of Jacobians.
+        has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
+        holomorphic: Whether `fun` is holomorphic. The arguments must then be complex, and
+            otherwise real.
+
+    Returns:
+        A function with the arguments of `fun`. It returns the Jacobian, or with `has_aux`,
+        `(jacobian, aux)`. The Jacobian has the result's axes and then the argument's. For trees, it
+        is a tree like the result, whose leaves are trees like the argument.
+
+    Examples:
+        >>> import wgarray as np
+        >>> print(np.jacfwd(lambda x: x * x)(np.array([1, 2], dtype="float32")))
+        [[2. 0.]
+         [0. 4.]]
     """
-    return _jacobian("jacfwd", _forward, fun, argnums, has_aux, holomorphic)
+    return _jacobian("jacfwd", _forward_blocks, fun, argnums, has_aux, holomorphic)
 
 
 def jacrev(
-    fun: Callable[..., Any],
+    fun: Callable[P, object],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
-) -> Callable[..., Any]:
-    """The same as `jacfwd` in reverse mode, which suits few results."""
-    return _jacobian("jacrev", _backward, fun, argnums, has_aux, holomorphic)
+) -> Callable[P, Any]:
+    """Make a function that computes the Jacobian of `fun` in reverse mode, which suits few results.
+
+    Args:
+        fun: The function to differentiate. Its result may be an array or a tree of them.
+        argnums: Which positional argument to differentiate by, or a sequence of them for a tuple
+            of Jacobians.
+        has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
+        holomorphic: Whether `fun` is holomorphic. The arguments and the result must then be
+            complex. Otherwise the result must be real.
+
+    Returns:
+        A function with the arguments of `fun`. It returns the Jacobian, or with `has_aux`,
+        `(jacobian, aux)`. The Jacobian has the result's axes and then the argument's. For trees, it
+        is a tree like the result, whose leaves are trees like the argument.
+
+    Examples:
+        >>> import wgarray as np
+        >>> print(np.jacrev(lambda x: x * x)(np.array([1, 2], dtype="float32")))
+        [[2. 0.]
+         [0. 4.]]
+    """
+    return _jacobian("jacrev", _reverse_blocks, fun, argnums, has_aux, holomorphic)
 
 
 def hessian(
-    fun: Callable[..., Any],
+    fun: Callable[P, object],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
-) -> Callable[..., Any]:
-    """Make a function that gives the second derivatives, by forward mode over reverse."""
+) -> Callable[P, Any]:
+    """Make a function that computes the second derivatives of `fun`, as `jacfwd(jacrev(fun))`.
+
+    Args:
+        fun: The function to differentiate twice.
+        argnums: Which positional argument to differentiate by, or a sequence of them for a tuple
+            of tuples of blocks.
+        has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
+        holomorphic: Whether `fun` is holomorphic. The arguments and the result must then be
+            complex, and otherwise real.
+
+    Returns:
+        A function with the arguments of `fun`. It returns the Hessian, or with `has_aux`,
+        `(hessian, aux)`. The Hessian has the result's axes, and then the argument's twice.
+
+    Examples:
+        >>> import wgarray as np
+        >>> print(np.hessian(lambda x: (x * x * x).sum())(np.array([1, 2], dtype="float32")))
+        [[ 6.  0.]
+         [ 0. 12.]]
+    """
     return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)

@@ -1,91 +1,101 @@
 """Forward-mode differentiation.
 
-A followed storage is marked with a second one that holds its tangent, so a view of the one is the
-same view of the other, and a write to a row costs a row.
+A primal's storage is marked with a second storage that holds its tangent. A view of the primal has
+the same view of the second storage as its tangent, so a write to one row touches only that row.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.higher_order import FlatFunction, HigherOrderOp
 from wgarray._core.primitive import Op
 from wgarray._core.trace import Trace
 from wgarray._core.value import Value
 from wgarray._dtypes import is_inexact
 from wgarray._engine.apply import invoke, run, share, unwrap, whole
+from wgarray._engine.stream import Stream
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, copy, zeros_like
-from wgarray._transforms.closures import require_no_closure
-
-Function = Callable[[list[Value]], Sequence[Value]]
+from wgarray._transforms.custom_closures import require_no_traced_closure
 
 
-def _through(x: Value, contents: Value) -> Value:
-    return Value(contents._storage, x._layout, x._offset)
+def _same_view(x: Value, other: Value) -> Value:
+    """Return the view of the storage of `other` that `x` is of its own storage."""
+    return Value(other._storage, x._layout, x._offset)
 
 
-class JvpTrace(Trace):
+class JvpTrace(Trace[Value]):
+    """Computes a tangent beside each primal. A storage's mark is the tangent of all of it."""
+
     differentiates = True
 
     def tangent_of(self, x: Value) -> Value | None:
-        found = self.mark_of(x) if is_inexact(x.dtype) else None
-        return found and _through(x, found)
+        """Return the tangent of a value, or None if it is zero."""
+        tangent = self.mark_of(x) if is_inexact(x.dtype) else None
+        return tangent and _same_view(x, tangent)
 
-    def following(self, x: Value, tangent: Value | None) -> Value:
-        """A copy of `x` that has a tangent."""
-        x = copy(x)
+    def with_tangent(self, primal: Value, tangent: Value | None) -> Value:
+        """Return a copy of a primal that has the given tangent in this trace."""
+        x = copy(primal)
         if tangent is not None and is_inexact(x.dtype) and x.size:
             self.mark(x._storage, copy(views.broadcast(cast(tangent, x.dtype), x.shape)))
         return x
 
-    def process_op(self, op: Op, operands: Sequence[Value], scalars: bytes, stream: Any) -> Value:
+    def process_op(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, stream: Stream
+    ) -> Value:
         tangents = [self.tangent_of(x) for x in operands]
         if op.is_write:
             self._write_tangent(op, operands, scalars, stream, tangents[1])
             return run(op, operands, scalars, stream, self.depth)
         result = run(op, operands, scalars, stream, self.depth)
         if is_inexact(result.dtype) and any(tangents) and op.primitive.differentiable:
-            plain, primal = [unwrap(x, self) for x in operands], unwrap(result, self)
-            tangent = op.primitive.jvp(op, plain, scalars, primal, tangents)
-            return self.following(result, tangent)
+            primals, primal_out = [unwrap(x, self) for x in operands], unwrap(result, self)
+            tangent_out = op.primitive.jvp(op, primals, scalars, primal_out, tangents)
+            return self.with_tangent(result, tangent_out)
         return result
 
     def _write_tangent(
-        self, op: Op, operands: Sequence[Value], scalars: bytes, stream: Any, new: Value | None
+        self, op: Op, operands: Sequence[Value], scalars: bytes, stream: Stream, new: Value | None
     ) -> None:
+        """Repeat a write on the target's tangent. `new` is the tangent of what is written."""
         target, value, *others = operands
         old = self.mark_of(target)
         if old or new:
-            contents = share(old) if old else zeros_like(whole(target._storage))
-            self.mark(target._storage, contents)
-            new = new or _through(value, zeros_like(whole(value._storage)))
+            tangent = share(old) if old else zeros_like(whole(target._storage))
+            self.mark(target._storage, tangent)
+            new = new or _same_view(value, zeros_like(whole(value._storage)))
             rest = [unwrap(x, self) for x in others]
-            run(op, [_through(target, contents), new, *rest], scalars, stream)
+            run(op, [_same_view(target, tangent), new, *rest], scalars, stream)
 
     def process_higher_order(self, op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
-        tangents, plain = [self.tangent_of(x) for x in inputs], [unwrap(x, self) for x in inputs]
+        tangents, primals = [self.tangent_of(x) for x in inputs], [unwrap(x, self) for x in inputs]
         if not any(tangents):
-            return invoke(op, plain)
+            return invoke(op, primals)
         with self.suspended():
-            results, found = op.jvp(plain, [x and share(x) for x in tangents])
-        require_no_closure([*results, *(x for x in found if x is not None)], self)
-        return [self.following(*pair) for pair in zip(results, found)]
+            primals_out, tangents_out = op.jvp(primals, [x and share(x) for x in tangents])
+        require_no_traced_closure([*primals_out, *(x for x in tangents_out if x is not None)], self)
+        return [self.with_tangent(*pair) for pair in zip(primals_out, tangents_out)]
 
 
 def run_jvp(
-    function: Function, inputs: Sequence[Value], tangents: Sequence[Value | None], name: str = "jvp"
+    function: FlatFunction,
+    primals: Sequence[Value],
+    tangents: Sequence[Value | None],
+    name: str = "jvp",
 ) -> tuple[list[Value], list[Value | None]]:
-    """A function's results and their tangents. It works on copies of the inputs."""
+    """Call a function on copies of the primals, and return its results and their tangents."""
     trace = JvpTrace(name)
-    followed = [trace.following(*pair) for pair in zip(inputs, tangents, strict=True)]
+    inputs = [trace.with_tangent(*pair) for pair in zip(primals, tangents, strict=True)]
 
-    def follow() -> tuple[list[Value], list[Value | None]]:
-        results = function(followed)
-        found = [trace.tangent_of(x) for x in results]
-        return [unwrap(x, trace) for x in results], [x and share(x) for x in found]
+    def traced() -> tuple[list[Value], list[Value | None]]:
+        results = function(inputs)
+        tangents_out = [trace.tangent_of(x) for x in results]
+        return [unwrap(x, trace) for x in results], [x and share(x) for x in tangents_out]
 
-    return trace.run_inside(follow)
+    return trace.run_inside(traced)
 
 
-def or_zeros(found: Sequence[Value | None], models: Sequence[Value]) -> list[Value]:
-    return [zeros_like(model) if x is None else x for x, model in zip(found, models, strict=True)]
+def or_zeros(values: Sequence[Value | None], primals: Sequence[Value]) -> list[Value]:
+    """Return some tangents or cotangents, with each None replaced by zeros like its primal."""
+    pairs = zip(values, primals, strict=True)
+    return [zeros_like(primal) if x is None else x for x, primal in pairs]

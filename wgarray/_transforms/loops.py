@@ -1,18 +1,25 @@
-"""Loops whose bodies are graphs, and their rules. Each rule is another such loop."""
+"""The higher-order ops behind `scan`, `fori_loop` and `while_loop`.
+
+A loop's body is a graph, and each rule builds another loop with a transformed body. As in JAX,
+`consts` are the closure constants, `carry` passes from step to step, `xs` are the arrays of which
+each step reads one row, and `ys` are the arrays to which each step gives one row.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NoReturn, TypeAlias, TypeVar
 
 from wgarray import _layouts
 from wgarray._array.convert import download, stream_among
-from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.higher_order import FlatFunction, HigherOrderOp, Pullback
+from wgarray._core.storage import Storage
 from wgarray._core.value import Value
 from wgarray._dtypes import UINT32, is_inexact
 from wgarray._engine.apply import invoke, placeholder, whole
 from wgarray._engine.capture import CaptureTrace
 from wgarray._engine.graph import Graph, Reference
 from wgarray._engine.replay import Replay
+from wgarray._engine.stream import Stream
 from wgarray._layouts import Layout
 from wgarray._primitives import views
 from wgarray._primitives.assign import empty
@@ -20,123 +27,155 @@ from wgarray._primitives.elementwise import MathValue, copy, fill, zeros_like
 from wgarray._primitives.gather import gather, scatter
 from wgarray._primitives.reduce import ANY, reduce
 from wgarray._primitives.scalar import table
-from wgarray._transforms.batch_trace import BatchTrace, over_batch, repeated
-from wgarray._transforms.boundary import misuse, picked, spread
-from wgarray._transforms.jvp_trace import Function, or_zeros, run_jvp
+from wgarray._transforms.batch_trace import BatchTrace, repeated, run_batched
+from wgarray._transforms.flattening import usage_error
+from wgarray._transforms.jvp_trace import or_zeros, run_jvp
+from wgarray._transforms.masks import compress, expand
 from wgarray._transforms.tracing import invoke_with_state, result_layouts, trace
 from wgarray._transforms.vjp_trace import linearize
 
-Step = Callable[[list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]]
+T = TypeVar("T")
+
+# One step of a scan: from the carry and a row of each of `xs`, to a new carry and the rows of `ys`.
+ScanBody: TypeAlias = Callable[[list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]]
 
 
 def _dense(x: Value, skip: int = 0) -> Layout:
+    """Return the C-order layout of a value without its first `skip` axes."""
     return _layouts.dense(x.shape[skip:], x.dtype)
 
 
-def _swapped(values: Sequence[Value], flags: Sequence[bool]) -> list[Value]:
-    """With the first two axes exchanged where flagged."""
-    return [views.permute(x, (1, 0, *range(2, x.ndim))) if f else x for x, f in zip(values, flags)]
+def _swap_leading_axes(values: Sequence[Value], mask: Sequence[bool]) -> list[Value]:
+    """Exchange the first two axes of the values in the mask: the steps and the batch."""
+    return [views.permute(x, (1, 0, *range(2, x.ndim))) if f else x for x, f in zip(values, mask)]
 
 
 def _row(x: Value, index: MathValue) -> tuple[Value, Value]:
-    """One row of a C-order value, as `gather` and `scatter` take it."""
+    """Return the view and the offset by which `gather` and `scatter` reach a C-order row."""
     return views.permute(x, range(1, x.ndim)), index * (x.size // x.shape[0])
 
 
+def _split_in_three(items: Sequence[T], first: int, second: int) -> tuple[list[T], ...]:
+    """Split a sequence into lists of the two given lengths, and the rest."""
+    return list(items[:first]), list(items[first : first + second]), list(items[first + second :])
+
+
 class _Loop(HigherOrderOp):
-    """Inputs: constants, the carry, and any arrays to walk. Results: the carry, and any stacks."""
+    """A loop from `consts`, the first carry and any `xs`, to the last carry and any `ys`.
 
-    def __init__(self, graph: Graph, constants: int, carried: int) -> None:
-        self.graph, self.constants, self.carried = graph, constants, carried
+    Attributes:
+        graph: The body. It takes and gives the same, but with one row of each of `xs` and `ys`.
+    """
 
-    def parts(self, items: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
-        a, b = self.constants, self.constants + self.carried
-        return list(items[:a]), list(items[a:b]), list(items[b:])
+    def __init__(self, graph: Graph, num_consts: int, num_carry: int) -> None:
+        self.graph, self.num_consts, self.num_carry = graph, num_consts, num_carry
 
-    def settled(self, given: Sequence[Any], floats: bool) -> tuple[list[bool], list[bool]]:
-        """The inputs and the results that the flagged inputs reach, in any number of steps."""
-        flags, n = [bool(x) for x in given], self.carried
-        possible = [not floats or is_inexact(x.layout.dtype) for x in self.graph.outputs]
+    def parts(self, per_input: Sequence[T]) -> tuple[list[T], ...]:
+        """Split a list with an entry for each input into those of `consts`, the carry and `xs`."""
+        return _split_in_three(per_input, self.num_consts, self.num_carry)
+
+    def _fixed_point(
+        self, mask: Sequence[bool], inexact_only: bool
+    ) -> tuple[list[bool], list[bool]]:
+        """Return which inputs and results depend on those in the mask, after any number of steps.
+
+        With `inexact_only`, integers and booleans never count, since they have no tangents.
+        """
+        mask_in = list(mask)
+        possible = [not inexact_only or is_inexact(x.layout.dtype) for x in self.graph.outputs]
         while True:
-            reached = [a and b for a, b in zip(self.graph.depending(flags), possible)]
-            fixed, carry, walked = self.parts(flags)
+            reached = [a and b for a, b in zip(self.graph.depending(mask_in), possible)]
+            consts, carry, xs = self.parts(mask_in)
             grown = [a or b for a, b in zip(carry, reached)]
             if grown == carry:
-                return flags, carry + reached[n:]
-            flags = fixed + grown + walked
+                return mask_in, carry + reached[self.num_carry :]
+            mask_in = consts + grown + xs
 
-    def batched_carry(
-        self, inputs: Sequence[Value], given: Sequence[bool], wanted: Sequence[bool], size: int
+    def _batched_carry(
+        self, inputs: Sequence[Value], batched: Sequence[bool], batched_out: list[bool], size: int
     ) -> list[Value]:
-        pairs = zip(self.parts(inputs)[1], self.parts(given)[1], wanted)
-        return [repeated(x, size) if needs and not has else x for x, has, needs in pairs]
+        """Return the first carry, with a batch axis on each part that would gain one later."""
+        triples = zip(self.parts(inputs)[1], self.parts(batched)[1], batched_out)
+        return [repeated(x, size) if needs and not has else x for x, has, needs in triples]
 
-    def with_tangents(
-        self, inputs: Sequence[Value], tangents: Sequence[Value | None]
-    ) -> tuple[Step, list[Value], list[Value], list[bool]]:
-        """A step, a carry and arrays to walk that have tangents in front; which results get one."""
-        (flags, moving), n = self.settled(tangents, floats=True), self.carried
-        (fixed, carry, walked), (by_fixed, by_carry, by_walked) = map(
-            self.parts, (inputs, tangents)
-        )
-        first = or_zeros(picked(by_carry, moving[:n]), picked(carry, moving[:n]))
-        walking = self.parts(flags)[2]
-        a, b = len(first), sum(walking)
+    def _jvp_loop(
+        self, primals: Sequence[Value], tangents: Sequence[Value | None]
+    ) -> tuple[ScanBody, list[Value], list[Value], list[bool]]:
+        """Return the body, the first carry and the `xs` of a loop that also computes tangents.
 
-        def step(state: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
-            given = by_fixed + spread(state[:a], moving[:n]) + spread(rows[:b], walking)
-            results, found = run_jvp(self.graph, fixed + state[a:] + rows[b:], given)
-            moved = or_zeros(picked(found, moving), picked(results, moving))
-            return moved[:a] + results[:n], moved[a:] + results[n:]
+        In its carry, `xs` and `ys`, the nonzero tangents come before the primals. The last item
+        returned says which results of the original loop have such a tangent.
+        """
+        given, n = [x is not None for x in tangents], self.num_carry
+        nonzero_in, nonzero_out = self._fixed_point(given, inexact_only=True)
+        nonzero_carry, nonzero_xs = nonzero_out[:n], self.parts(nonzero_in)[2]
+        consts, init, xs = self.parts(primals)
+        consts_dot, init_dot, xs_dot = self.parts(tangents)
+        first_dot = or_zeros(compress(init_dot, nonzero_carry), compress(init, nonzero_carry))
+        a, b = len(first_dot), sum(nonzero_xs)
 
-        return step, first + carry, picked(by_walked, walking) + walked, moving
+        def body(carry: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
+            dots = consts_dot + expand(carry[:a], nonzero_carry) + expand(rows[:b], nonzero_xs)
+            results, tangents_out = run_jvp(self.graph, consts + carry[a:] + rows[b:], dots)
+            dots_out = or_zeros(compress(tangents_out, nonzero_out), compress(results, nonzero_out))
+            return dots_out[:a] + results[:n], dots_out[a:] + results[n:]
+
+        return body, first_dot + init, [x for x in xs_dot if x is not None] + xs, nonzero_out
 
 
-class _Scan(_Loop):
-    def __init__(self, graph: Graph, constants: int, carried: int, order: range) -> None:
-        super().__init__(graph, constants, carried)
+class ScanLoop(_Loop):
+    """A loop with a fixed number of steps.
+
+    Attributes:
+        order: The index of the row that each step reads and writes.
+    """
+
+    name = "scan"
+    _replay: Replay | None = None  # one step, which the first `evaluate` compiles
+    _step_consts: list[Storage]  # what that step takes after the loop's own values
+
+    def __init__(self, graph: Graph, num_consts: int, num_carry: int, order: range) -> None:
+        super().__init__(graph, num_consts, num_carry)
         self.order = order
 
     def abstract_eval(self, inputs: Sequence[Value]) -> list[Layout]:
-        layouts, n = result_layouts(self.graph), self.carried
+        layouts, n = result_layouts(self.graph), self.num_carry
         return layouts[:n] + [
             _layouts.dense((len(self.order), *x.shape), x.dtype) for x in layouts[n:]
         ]
 
-    def _compile(self, values: list[Value], changing: int) -> Replay:
-        """One step, which takes its number as a scalar and writes its rows into the stacks.
+    def _compile(self, values: list[Value], num_results: int) -> Replay:
+        """Compile one step, which takes its index as a scalar and writes its rows into `ys`.
 
-        `values` are the carry, the stacks, the constants and the walked arrays.
+        `values` are the carry, `ys`, `consts` and `xs`. The step replaces the first `num_results`.
         """
-        stream, n, capture = stream_among(values), self.carried, CaptureTrace("scan")
-        given = [placeholder(_dense(x), stream) for x in values]
+        stream, n, capture = stream_among(values), self.num_carry, CaptureTrace("scan")
+        arguments = [placeholder(_dense(x), stream) for x in values]
 
-        def one_step() -> list[Reference]:
+        def step() -> list[Reference]:
             index = MathValue.of(capture.make_variable(fill((), 0, UINT32, stream)))
-            fixed, walked = given[changing:][: self.constants], given[changing + self.constants :]
-            rows = [gather(*_row(x, index), distinct=True) for x in walked]
-            found = self.graph(fixed + given[:n] + rows)
-            for stack, row in zip(given[n:changing], found[n:]):
-                view, offset = _row(stack, index)
+            state, consts, xs = _split_in_three(arguments, num_results, self.num_consts)
+            rows = [gather(*_row(x, index), distinct=True) for x in xs]
+            outputs = self.graph(consts + state[:n] + rows)
+            for y, row in zip(state[n:], outputs[n:]):
+                view, offset = _row(y, index)
                 scatter(view, row, offset)
-            return [capture.refer(x) for x in found[:n] + given[n:changing]]
+            return [capture.refer(x) for x in outputs[:n] + state[n:]]
 
-        outputs = capture.run_inside(one_step)
-        own = [x._storage for x in given]
-        self._others = [storage for storage in capture.outside if storage not in own]
-        return Replay(capture.graph(own + self._others, outputs, []), range(changing))
-
-    _replay: Replay | None = None
+        references = capture.run_inside(step)
+        own = [x._storage for x in arguments]
+        self._step_consts = [storage for storage in capture.outside if storage not in own]
+        return Replay(capture.graph(own + self._step_consts, references, []), range(num_results))
 
     def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
-        fixed, carry, walked = self.parts([copy(x) for x in inputs])
+        consts, results, xs = self.parts([copy(x) for x in inputs])
         stream, layouts = stream_among(inputs), self.abstract_eval(inputs)
-        carry += [empty(x.shape, x.dtype, stream) for x in layouts[self.carried :]]
+        results += [empty(x.shape, x.dtype, stream) for x in layouts[self.num_carry :]]
         if not self.order:
-            return carry
-        self._replay = self._replay or self._compile(carry + fixed + walked, len(carry))
-        state = [x._storage for x in carry]
-        others = [x._storage for x in fixed + walked] + self._others
+            return results
+        self._replay = self._replay or self._compile(results + consts + xs, len(results))
+        state = [x._storage for x in results]
+        others = [x._storage for x in consts + xs] + self._step_consts
         for index in self.order:
             state = self._replay(state + others, [index.to_bytes(4, "little")])
         return list(map(Value, state, layouts))
@@ -144,168 +183,198 @@ class _Scan(_Loop):
     def jvp(
         self, inputs: Sequence[Value], tangents: Sequence[Value | None]
     ) -> tuple[list[Value], list[Value | None]]:
-        step, carry, walked, moving = self.with_tangents(inputs, tangents)
-        state, stacks = run_scan(step, carry, walked, self.order)
-        a, b = sum(moving[: self.carried]), sum(moving[self.carried :])
-        return state[a:] + stacks[b:], spread(state[:a] + stacks[:b], moving)
+        body, init, xs, nonzero = self._jvp_loop(inputs, tangents)
+        carry, ys = run_scan(body, init, xs, self.order)
+        a, b = sum(nonzero[: self.num_carry]), sum(nonzero[self.num_carry :])
+        return carry[a:] + ys[b:], expand(carry[:a] + ys[:b], nonzero)
 
     def batch(
-        self, trace: Any, inputs: Sequence[Value], batched: Sequence[bool]
+        self, trace: BatchTrace, inputs: Sequence[Value], batched: Sequence[bool]
     ) -> tuple[list[Value], list[bool]]:
-        (flags, wanted), n = self.settled(batched, floats=False), self.carried
-        fixed, _, walked = self.parts(inputs)
+        batched_in, batched_out = self._fixed_point(batched, inexact_only=False)
+        (consts, _, xs), n = self.parts(inputs), self.num_carry
 
-        def step(state: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
+        def body(carry: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
             inner = BatchTrace(trace.name, trace.size)
-            found = over_batch(self.graph, fixed + state + rows, flags, inner, wanted)
-            return found[:n], found[n:]
+            outputs = run_batched(self.graph, consts + carry + rows, batched_in, inner, batched_out)
+            return outputs[:n], outputs[n:]
 
-        carry = self.batched_carry(inputs, batched, wanted, trace.size)
-        state, stacks = run_scan(step, carry, _swapped(walked, self.parts(flags)[2]), self.order)
-        return state + _swapped(stacks, wanted[n:]), wanted
+        init = self._batched_carry(inputs, batched, batched_out, trace.size)
+        xs = _swap_leading_axes(xs, self.parts(batched_in)[2])
+        carry, ys = run_scan(body, init, xs, self.order)
+        return carry + _swap_leading_axes(ys, batched_out[n:]), batched_out
 
-    def _halves(
-        self, flags: list[bool], moving: list[bool], stream: Any
+    def _linearize_body(
+        self, nonzero_in: list[bool], nonzero_out: list[bool], stream: Stream
     ) -> tuple[Graph, Graph, list[Value]]:
-        """A step that also gives what its pullback needs, that pullback, and their own constants.
+        """Split the body's vjp into a forward graph and a backward graph.
 
-        The pullback takes the constants, the rows, what was saved, and cotangents: the totals so
-        far for the constants, then the results'. What does not depend on the carry is recomputed.
+        Return the two, and the closure constants of the derivative rules, which both take first.
+        The forward graph is the body with the residuals as further outputs. Those are only values
+        that depend on the carry, since the backward graph recomputes the rest. The backward graph
+        takes `consts`, the rows of `xs`, the residuals, the cotangents of `consts` so far, and the
+        cotangents of the results. It gives the cotangents of the inputs.
         """
-        count, fixed_flags = len(flags), self.parts(flags)[0]
+        count, nonzero_consts = len(nonzero_in), self.parts(nonzero_in)[0]
         layouts = [self.graph.layouts[number] for number in self.graph.inputs]
-        late = picked(layouts, fixed_flags) + picked(result_layouts(self.graph), moving)
+        cotangent_layouts = compress(layouts, nonzero_consts)
+        cotangent_layouts += compress(result_layouts(self.graph), nonzero_out)
 
-        def passing_constants(given: list[Value]) -> list[Value]:
-            return given[: self.constants] + self.graph(given)
+        def body_with_consts(primals: list[Value]) -> list[Value]:
+            """Return `consts` too, so that the pullback adds to their cotangents so far."""
+            return primals[: self.num_consts] + self.graph(primals)
 
-        def both(given: list[Value]) -> list[Value]:
-            results, pullback = linearize(passing_constants, given[:count], flags)
-            found = pullback(spread(given[count:], fixed_flags + moving), last=True)
-            return results[self.constants :] + or_zeros(picked(found, flags), picked(given, flags))
+        def body_vjp(values: list[Value]) -> list[Value]:
+            results, pullback = linearize(body_with_consts, values[:count], nonzero_in)
+            found = pullback(expand(values[count:], nonzero_consts + nonzero_out), last=True)
+            cotangents = or_zeros(compress(found, nonzero_in), compress(values, nonzero_in))
+            return results[self.num_consts :] + cotangents
 
-        joint, read, written = trace("scan", both, layouts + late, stream)
+        joint, read, written = trace("scan", body_vjp, layouts + cotangent_layouts, stream)
         if written:
-            raise misuse("a derivative rule in a loop writes to an outside array", "keep it pure")
-        extra, own, given = (joint.inputs[part] for part in _cuts(len(read), count))
-        fixed, carry, rows = self.parts(own)
-        results, cotangents = joint.outputs[: len(moving)], joint.outputs[len(moving) :]
-        later = joint.reached(given)
-        used = [x for s in joint.equations if s.results[0] in later for x in s.operands]
-        saved = sorted({x.number for x in used + cotangents} & (joint.reached(carry) - later))
-        forward = joint.part(extra + own, results + [Reference(n, joint.layouts[n]) for n in saved])
-        backward = joint.part(extra + fixed + rows + saved + given, cotangents)
+            problem = "a derivative rule in a loop writes to an outside array"
+            raise usage_error(problem, "keep it pure")
+        rule_consts, primals, cotangents_out = _split_in_three(joint.inputs, len(read), count)
+        consts, carry, rows = self.parts(primals)
+        outputs, cotangents_in, _ = _split_in_three(
+            joint.outputs, len(nonzero_out), sum(nonzero_in)
+        )
+        linear = joint.reached(cotangents_out)
+        used = [x for step in joint.equations if step.results[0] in linear for x in step.operands]
+        needed = {x.number for x in used + cotangents_in}
+        residuals = sorted(needed & (joint.reached(carry) - linear))
+        outputs += [Reference(number, joint.layouts[number]) for number in residuals]
+        forward = joint.part(rule_consts + primals, outputs)
+        backward_inputs = rule_consts + consts + rows + residuals + cotangents_out
+        backward = joint.part(backward_inputs, cotangents_in)
         return forward, backward, [copy(whole(storage)) for storage in read]
 
-    def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
-        (flags, moving), n = self.settled(wanted, floats=True), self.carried
-        forward, backward, extra = self._halves(flags, moving, stream_among(inputs))
-        fixed, carry, walked = self.parts(inputs)
+    def linearize(
+        self, inputs: Sequence[Value], wanted: Sequence[bool]
+    ) -> tuple[list[Value], Pullback]:
+        """Run a scan that stacks the residuals. The pullback is a scan in the opposite order."""
+        nonzero_in, nonzero_out = self._fixed_point(wanted, inexact_only=True)
+        stream, n = stream_among(inputs), self.num_carry
+        forward, backward, rule_consts = self._linearize_body(nonzero_in, nonzero_out, stream)
+        consts, init, xs = self.parts(inputs)
 
-        def advance(state: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
-            found = forward(extra + fixed + state + rows)
-            return found[:n], found[n:]
+        def forward_body(carry: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
+            outputs = forward(rule_consts + consts + carry + rows)
+            return outputs[:n], outputs[n:]
 
-        state, stacks = run_scan(advance, carry, walked, self.order)
-        results, known = state + stacks[: len(moving) - n], walked + stacks[len(moving) - n :]
-        models = [placeholder(_dense(x), stream_among(inputs)) for x in picked(results, moving)]
+        carry, stacked = run_scan(forward_body, init, xs, self.order)
+        num_ys = len(nonzero_out) - n
+        results, residuals = carry + stacked[:num_ys], xs + stacked[num_ys:]
+        abstract_results = [placeholder(_dense(x), stream) for x in compress(results, nonzero_out)]
 
-        def retreat(totals: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
-            found = backward(extra + fixed + rows[: len(known)] + totals + rows[len(known) :])
-            return found[: len(totals)], found[len(totals) :]
+        def backward_body(carry: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
+            k = len(residuals)
+            outputs = backward(rule_consts + consts + rows[:k] + carry + rows[k:])
+            return outputs[: len(carry)], outputs[len(carry) :]
 
-        def pull(given: list[Value | None]) -> list[Value | None]:
-            found, a = or_zeros(picked(given, moving), models), sum(moving[:n])
-            totals = [zeros_like(x) for x in picked(fixed, flags)] + found[:a]
-            totals, rows = run_scan(retreat, totals, known + found[a:], self.order[::-1])
-            return spread(totals + rows, flags)
+        def pullback(cotangents: list[Value | None]) -> list[Value | None]:
+            given = or_zeros(compress(cotangents, nonzero_out), abstract_results)
+            a = sum(nonzero_out[:n])
+            first = [zeros_like(x) for x in compress(consts, nonzero_in)] + given[:a]
+            last, xs_bar = run_scan(backward_body, first, residuals + given[a:], self.order[::-1])
+            return expand(last + xs_bar, nonzero_in)
 
-        return results, pull
-
-
-def _cuts(first: int, second: int) -> list[slice]:
-    return [slice(first), slice(first, first + second), slice(first + second, None)]
+        return results, pullback
 
 
-class _While(_Loop):
-    """The last of the carry says whether to take another step."""
+class WhileLoop(_Loop):
+    """A loop that takes another step while the last value of its carry, a boolean, is true."""
+
+    name = "while"
 
     def abstract_eval(self, inputs: Sequence[Value]) -> list[Layout]:
         return result_layouts(self.graph)
 
     @functools.cached_property
     def _replay(self) -> Replay:
-        return Replay(self.graph, range(self.constants, self.constants + self.carried))
+        return Replay(self.graph, range(self.num_consts, self.num_consts + self.num_carry))
 
     def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
-        fixed, state, _ = self.parts([copy(x)._storage for x in inputs])
+        consts, carry, _ = self.parts([copy(x)._storage for x in inputs])
         layouts = self.abstract_eval(inputs)
-        while download(Value(state[-1], layouts[-1])):
-            state = self._replay(fixed + state)
-        return list(map(Value, state, layouts))
+        while download(Value(carry[-1], layouts[-1])):
+            carry = self._replay(consts + carry)
+        return list(map(Value, carry, layouts))
 
     def jvp(
         self, inputs: Sequence[Value], tangents: Sequence[Value | None]
     ) -> tuple[list[Value], list[Value | None]]:
-        step, carry, _, moving = self.with_tangents(inputs, tangents)
-        state = run_while(lambda state: step(state, [])[0], carry)
-        return state[sum(moving) :], spread(state, moving)
+        body, init, _, nonzero = self._jvp_loop(inputs, tangents)
+        carry = run_while(lambda carry: body(carry, [])[0], init)
+        return carry[sum(nonzero) :], expand(carry, nonzero)
 
-    def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
-        error = misuse(
+    def linearize(
+        self, inputs: Sequence[Value], wanted: Sequence[bool]
+    ) -> tuple[list[Value], Pullback]:
+        """Run the loop, and return a pullback that raises if a cotangent ever reaches it."""
+        error = usage_error(
             "while_loop has no derivative in reverse mode",
             "use jvp or jacfwd, or a loop of fixed length: scan or fori_loop",
         )
 
-        def pull(_: Any) -> Any:
+        def pullback(cotangents: list[Value | None]) -> NoReturn:
             raise error
 
-        return invoke(self, inputs), pull
+        return invoke(self, inputs), pullback
 
     def batch(
-        self, trace: Any, inputs: Sequence[Value], batched: Sequence[bool]
+        self, trace: BatchTrace, inputs: Sequence[Value], batched: Sequence[bool]
     ) -> tuple[list[Value], list[bool]]:
-        (flags, wanted), fixed = self.settled(batched, floats=False), self.parts(inputs)[0]
-        together = not wanted[-1]
-        if not together:  # every element steps until the last is done, and then keeps its carry
-            wanted = [True] * self.carried
-            flags = flags[: self.constants] + wanted
+        """Batch the body. If the condition is batched, step until the last element is done."""
+        batched_in, batched_out = self._fixed_point(batched, inexact_only=False)
+        consts, n, has_batched_condition = self.parts(inputs)[0], self.num_carry, batched_out[-1]
+        if has_batched_condition:
+            batched_out = [True] * n
+            batched_in = batched_in[: self.num_consts] + batched_out
 
-        def held_when_done(given: list[Value]) -> list[Value]:
-            pairs = zip(self.graph(given), given[self.constants :])
-            return [table.where(MathValue.of(given[-1]), new, old) for new, old in pairs]
+        def step_unless_done(values: list[Value]) -> list[Value]:
+            pairs = zip(self.graph(values), values[self.num_consts :])
+            return [table.where(MathValue.of(values[-1]), new, old) for new, old in pairs]
 
-        def with_flag(state: list[Value]) -> list[Value]:
-            return state if together else [*state, reduce(ANY, state[-1], (0,))]
+        def with_condition(carry: list[Value]) -> list[Value]:
+            return [*carry, reduce(ANY, carry[-1], (0,))] if has_batched_condition else carry
 
-        def step(state: list[Value]) -> list[Value]:
-            body, inner = (
-                self.graph if together else held_when_done,
-                BatchTrace(trace.name, trace.size),
-            )
-            return with_flag(over_batch(body, fixed + state[: self.carried], flags, inner, wanted))
+        def body(carry: list[Value]) -> list[Value]:
+            step = step_unless_done if has_batched_condition else self.graph
+            inner = BatchTrace(trace.name, trace.size)
+            outputs = run_batched(step, consts + carry[:n], batched_in, inner, batched_out)
+            return with_condition(outputs)
 
-        carry = self.batched_carry(inputs, batched, wanted, trace.size)
-        return run_while(step, with_flag(carry))[: self.carried], wanted
+        init = self._batched_carry(inputs, batched, batched_out, trace.size)
+        return run_while(body, with_condition(init))[:n], batched_out
+
+
+# The ONNX exporter imports the loops under these names.
+_Scan = ScanLoop
+_While = WhileLoop
 
 
 def run_scan(
-    step: Step, carry: list[Value], walked: list[Value], order: range, name: str = "scan"
+    body: ScanBody, init: list[Value], xs: list[Value], order: range, name: str = "scan"
 ) -> tuple[list[Value], list[Value]]:
-    """The last carry, and the stacked rows that the steps gave. `order` numbers the rows."""
-    n, layouts = len(carry), [*map(_dense, carry), *(_dense(x, 1) for x in walked)]
+    """Trace a body and scan it over the rows that `order` gives. Return the last carry and `ys`.
 
-    def flat(given: list[Value]) -> list[Value]:
-        return [x for part in step(given[:n], given[n:]) for x in part]
+    The arrays that the body closes over and writes are carried too.
+    """
+    n, layouts = len(init), [*map(_dense, init), *(_dense(x, 1) for x in xs)]
 
-    graph, read, written = trace(name, flat, layouts, stream_among(carry + walked))
-    inputs = [*map(whole, read + written), *map(copy, carry + walked)]
-    results = invoke_with_state(_Scan(graph, len(read), len(written) + n, order), inputs, written)
+    def flat_body(values: list[Value]) -> list[Value]:
+        return [x for part in body(values[:n], values[n:]) for x in part]
+
+    graph, read, written = trace(name, flat_body, layouts, stream_among(init + xs))
+    inputs = [*map(whole, read + written), *map(copy, init + xs)]
+    loop = ScanLoop(graph, len(read), len(written) + n, order)
+    results = invoke_with_state(loop, inputs, written)
     return results[:n], results[n:]
 
 
-def run_while(step: Function, carry: list[Value]) -> list[Value]:
-    """Step while the last of the carry, a boolean, is true."""
-    graph, read, written = trace("while_loop", step, list(map(_dense, carry)), stream_among(carry))
-    inputs = [*map(whole, read + written), *map(copy, carry)]
-    return invoke_with_state(_While(graph, len(read), len(written) + len(carry)), inputs, written)
+def run_while(body: FlatFunction, init: list[Value]) -> list[Value]:
+    """Trace a body, repeat it while the carry's last value is true, and return the last carry."""
+    graph, read, written = trace("while_loop", body, list(map(_dense, init)), stream_among(init))
+    inputs = [*map(whole, read + written), *map(copy, init)]
+    return invoke_with_state(WhileLoop(graph, len(read), len(written) + len(init)), inputs, written)

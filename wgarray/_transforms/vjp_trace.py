@@ -1,23 +1,25 @@
-"""Reverse-mode differentiation: a record of calls, and the backward walk over it.
+"""Reverse-mode differentiation.
 
-Each recorded value has one accumulator, the size of its storage. The cotangent of a read is added
-through the same view, so reading or writing a row costs a row. Those of large slices, as in a
-stencil, wait to be added all in one pass.
+The forward pass lists each call with its residuals, and the backward pass walks that list from its
+end. Each value has one accumulator for its cotangent, the size of its storage. The cotangent of a
+view is added through the same view of the accumulator, so reading or writing one row touches only
+that row. The cotangents of large slices, as in a stencil, wait to be added all in one pass.
 """
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy
 
 from wgarray import _layouts
-from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.higher_order import FlatFunction, HigherOrderOp, Pullback
 from wgarray._core.primitive import Op, VjpCall, VjpOperand
 from wgarray._core.trace import Trace
 from wgarray._core.value import Value
 from wgarray._dtypes import is_inexact
 from wgarray._engine.apply import invoke, run, share, stream_for, unwrap
+from wgarray._engine.stream import Stream
 from wgarray._layouts import Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
@@ -26,75 +28,88 @@ from wgarray._primitives.gather import Scattered
 from wgarray._primitives.pad import padded
 from wgarray._primitives.reduce import SUM, reduce
 from wgarray._primitives.scatter_add import scatter_add
-from wgarray._transforms.closures import require_no_closure
-from wgarray._transforms.jvp_trace import Function, or_zeros
+from wgarray._transforms.custom_closures import require_no_traced_closure
+from wgarray._transforms.jvp_trace import or_zeros
 
-MAX_SLICES = 9  # that wait for one pass; each holds its cotangent until then
+MAX_SLICES = 9  # the most cotangents of slices that wait for one pass, and hold memory until then
 
 
-class _Joint(NamedTuple):
-    """A recorded routine."""
+class _HigherOrderVjpCall(NamedTuple):
+    """The counterpart of `VjpCall` for a higher-order op. Its pullback holds the residuals."""
 
     sources: list[VjpOperand | None]
     results: list[VjpOperand | None]
-    pull: Callable[[list[Value | None]], Sequence[Value | None]]
+    pullback: Pullback
 
 
-class VjpTrace(Trace):
-    """The calls that depend on some inputs. A storage's mark is the number of its value."""
+class VjpTrace(Trace[int]):
+    """The forward pass. A storage's mark is the number of the value that it holds.
+
+    Attributes:
+        calls: The calls that depend on the differentiated inputs, in program order.
+    """
 
     differentiates = True
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.calls: list[VjpCall | _Joint] = []
+        self.calls: list[VjpCall | _HigherOrderVjpCall] = []
         self._numbers = itertools.count()
 
-    def follow(self, x: Value) -> VjpOperand:
-        """Give a storage's present value a new number."""
+    def new_operand(self, x: Value) -> VjpOperand:
+        """Give the present contents of a value's storage a new number, and return the operand."""
         number = next(self._numbers)
         self.mark(x._storage, number)
         return VjpOperand(number, x._storage.node.layout, x._layout, x._offset)
 
-    def source_of(self, x: Value, any_dtype: bool = False) -> VjpOperand | None:
+    def operand_of(self, x: Value, any_dtype: bool = False) -> VjpOperand | None:
+        """Return which numbered value `x` views and how, or None if it needs no cotangent."""
         number = self.mark_of(x)
         if number is None or not (any_dtype or is_inexact(x._layout.dtype)):
             return None
         return VjpOperand(number, x._storage.node.layout, x._layout, x._offset)
 
-    def process_op(self, op: Op, operands: Sequence[Value], scalars: bytes, stream: Any) -> Value:
-        sources = [self.source_of(x) for x in operands]
-        if op.is_write:  # floats may be kept in a storage that is written as bytes
-            sources[0] = self.source_of(operands[0], any_dtype=True)
+    def process_op(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, stream: Stream
+    ) -> Value:
+        sources = [self.operand_of(x) for x in operands]
+        if op.is_write:  # a storage that holds floats may be written through a view of its bytes
+            sources[0] = self.operand_of(operands[0], any_dtype=True)
         result = run(op, operands, scalars, stream, self.depth)
-        carries = op.is_write or is_inexact(op.result.dtype)
-        if carries and op.primitive.differentiable and any(sources):
-            saved = op.primitive.residuals(op, operands, result, [x is not None for x in sources])
-            self.calls.append(VjpCall(op, sources, self.follow(result), scalars, saved))
+        has_cotangent = op.is_write or is_inexact(op.result.dtype)
+        if has_cotangent and op.primitive.differentiable and any(sources):
+            wanted = [x is not None for x in sources]
+            residuals = op.primitive.residuals(op, operands, result, wanted)
+            self.calls.append(VjpCall(op, sources, self.new_operand(result), scalars, residuals))
         return result
 
     def process_higher_order(self, op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
-        sources, plain = [self.source_of(x) for x in inputs], [unwrap(x, self) for x in inputs]
+        sources, primals = [self.operand_of(x) for x in inputs], [unwrap(x, self) for x in inputs]
         wanted = [x is not None for x in sources]
         if not any(wanted):
-            return invoke(op, plain)
+            return invoke(op, primals)
         with self.suspended():
-            results, pull = op.linearize(plain, wanted) or _transposed(op, plain, wanted)
-        require_no_closure(results, self)
+            results, pullback = op.linearize(primals, wanted) or _transpose_jvp(op, primals, wanted)
+        require_no_traced_closure(results, self)
         results = [copy(x) for x in results]
-        numbered = [self.follow(x) if is_inexact(x.dtype) else None for x in results]
-        self.calls.append(_Joint(sources, numbered, pull))
+        numbered = [self.new_operand(x) if is_inexact(x.dtype) else None for x in results]
+        self.calls.append(_HigherOrderVjpCall(sources, numbered, pullback))
         return results
 
 
-class Cotangents:
+class _BackwardPass:
+    """One walk back over some calls, with the cotangents so far by the numbers of their values."""
+
     def __init__(self) -> None:
-        self._totals: dict[int, Value] = {}  # each with as many elements as its storage, in C order
-        self._private: set[int] = set()  # totals that are whole storages which nothing else views
+        # Each accumulator has as many elements as its value's storage, in C order.
+        self._totals: dict[int, Value] = {}
+        # These accumulators are whole storages that nothing else views, so they may be written.
+        self._private: set[int] = set()
+        # For each value, its layout, and the waiting cotangents of its slices by shape and start.
         self._slices: dict[int, tuple[Layout, dict[tuple[Shape, Shape], Value]]] = {}
 
-    def _has(self, number: int) -> bool:
-        """Whether a value has a cotangent, which is then all in its total."""
+    def _collect(self, number: int) -> bool:
+        """Add a value's waiting slices to its accumulator. Return whether it has a cotangent."""
         if number in self._slices:
             whole, parts = self._slices.pop(number)
             for (_, starts), x in parts.items():
@@ -102,32 +117,33 @@ class Cotangents:
         return number in self._totals
 
     def take(self, source: VjpOperand) -> Value | None:
-        """Remove the finished cotangent of a whole value."""
-        if not self._has(source.number):
+        """Remove and return the finished cotangent of a whole value, or None if it is zero."""
+        if not self._collect(source.number):
             return None
         return views.reshape(self._totals.pop(source.number), source.layout.shape)
 
-    def _open(self, source: VjpOperand, like: Value) -> Value:
-        """A writable view of an accumulator."""
+    def _accumulator_view(self, source: VjpOperand, beside: Value) -> Value:
+        """Return a writable view of an accumulator. A new one goes on the device of `beside`."""
         number, whole, layout, offset = source
         if number not in self._private:
             total = self._totals.get(number)
             if total is None:
-                total = fill(whole.shape, 0, whole.dtype, stream_for([like]))
+                total = fill(whole.shape, 0, whole.dtype, stream_for([beside]))
             self._totals[number] = copy(total)
             self._private.add(number)
         return Value(self._totals[number]._storage, layout, offset)
 
     def add(self, source: VjpOperand, cotangent: Value | Scattered) -> None:
+        """Add the cotangent of a view to the accumulator of the value that it views."""
         if isinstance(cotangent, Scattered):
             values, offsets, distinct = cotangent
-            scatter_add(self._open(source, values), values, offsets, distinct)
+            scatter_add(self._accumulator_view(source, values), values, offsets, distinct)
             return
-        layout, value = _without_repeats(source.layout, cotangent)
+        layout, value = _sum_broadcast_axes(source.layout, cotangent)
         value = cast(value, layout.dtype)
         source = source._replace(layout=layout)
         if not _layouts.is_injective(layout.shape, layout.strides):
-            scatter_add(self._open(source, value), value, None, distinct=False)
+            scatter_add(self._accumulator_view(source, value), value, None, distinct=False)
         elif layout.size == source.whole.size and layout.dtype == source.whole.dtype:
             self._add_whole(source.number, _in_memory_order(value, layout))
         elif (starts := _start_of_large_slice(source)) is not None:
@@ -135,107 +151,125 @@ class Cotangents:
             same = parts.get((layout.shape, starts))
             parts[layout.shape, starts] = value if same is None else MathValue.of(same) + value
             if len(parts) == MAX_SLICES:
-                self._has(source.number)
+                self._collect(source.number)
         else:
-            target = self._open(source, value)
+            target = self._accumulator_view(source, value)
             assign(target, MathValue.of(target) + value)
 
     def _add_whole(self, number: int, value: Value) -> None:
+        """Add a cotangent that covers a value's storage, in the storage's order."""
         total = self._totals.get(number)
         self._totals[number] = (
             value if total is None else MathValue.of(views.reshape(total, value.shape)) + value
         )
         self._private.discard(number)
 
-    def run(self, calls: list[VjpCall | _Joint]) -> None:
-        """Walk the calls backwards. The list is used up, so saved values are freed on the way."""
+    def run(self, calls: list[VjpCall | _HigherOrderVjpCall]) -> None:
+        """Apply the calls' rules from last to first. Emptying the list frees their residuals."""
+        cotangents_in: Sequence[Value | Scattered | None]
         while calls:
             call = calls.pop()
-            if isinstance(call, _Joint):
-                given = [x and self.take(x) for x in call.results]
-                found = call.pull(given) if any(given) else []
-            elif not self._has(call.result.number):
+            if isinstance(call, _HigherOrderVjpCall):
+                cotangents = [x and self.take(x) for x in call.results]
+                cotangents_in = call.pullback(cotangents) if any(cotangents) else []
+            elif not self._collect(call.result.number):
                 continue
             elif call.op.is_write:
-                found = self._undo_write(call)
+                cotangents_in = self._transpose_write(call)
             else:
                 cotangent = self.take(call.result)
                 assert cotangent is not None
-                found = call.op.primitive.vjp(call, cotangent)
-            for source, part in zip(call.sources, found):
+                cotangents_in = call.op.primitive.vjp(call, cotangent)
+            for source, part in zip(call.sources, cotangents_in):
                 if source is not None and part is not None:
                     self.add(source, part)
 
-    def _undo_write(self, call: VjpCall) -> Sequence[Any]:
+    def _transpose_write(self, call: VjpCall) -> Sequence[Value | Scattered | None]:
+        """Return what a write's rule gives, and pass the rest of the cotangent to the old value."""
         number, old = call.result.number, call.sources[0]
-        found = call.op.primitive.vjp(call, self._open(call.result, self._totals[number]))
+        written = self._accumulator_view(call.result, self._totals[number])
+        cotangents_in = call.op.primitive.vjp(call, written)
         total = self._totals.pop(number)
         if old is not None:
             is_first = old.number not in self._totals
             self._add_whole(old.number, total)
             if is_first:
                 self._private.add(old.number)
-        return found
+        return cotangents_in
 
 
-class Pullback:
-    """The function from the cotangents of some results to those of the inputs. None is zero."""
+class VjpFunction:
+    """The pullback of a function that has run under a `VjpTrace`."""
 
     def __init__(
-        self, record: VjpTrace, inputs: list[VjpOperand | None], results: list[VjpOperand | None]
+        self, trace: VjpTrace, inputs: list[VjpOperand | None], results: list[VjpOperand | None]
     ) -> None:
-        self._calls, self._inputs, self._results = record.calls, inputs, results
+        self._calls, self._inputs, self._results = trace.calls, inputs, results
 
-    def __call__(self, given: Sequence[Value | None], last: bool = False) -> list[Value | None]:
-        """The `last` call frees the saved values as it goes."""
-        cotangents = Cotangents()
-        for source, x in zip(self._results, given, strict=True):
+    def __call__(
+        self, cotangents: Sequence[Value | None], last: bool = False
+    ) -> list[Value | None]:
+        """Return the inputs' cotangents, given those of the results. None stands for zero.
+
+        `last` promises that there will be no further call, so residuals are freed on the way.
+        """
+        backward = _BackwardPass()
+        for source, x in zip(self._results, cotangents, strict=True):
             if source is not None and x is not None:
-                cotangents.add(source, share(x))
-        cotangents.run(self._calls if last else list(self._calls))
-        return [source and cotangents.take(source) for source in self._inputs]
+                backward.add(source, share(x))
+        backward.run(self._calls if last else list(self._calls))
+        return [source and backward.take(source) for source in self._inputs]
 
 
 def linearize(
-    function: Function, inputs: Sequence[Value], wanted: Sequence[bool], name: str = "vjp"
-) -> tuple[list[Value], Pullback]:
-    """A function's results and its pullback. It works on copies of the inputs."""
-    record, copies = VjpTrace(name), [copy(x) for x in inputs]
-    sources = [record.follow(x) if w else None for x, w in zip(copies, wanted, strict=True)]
+    function: FlatFunction, primals: Sequence[Value], wanted: Sequence[bool], name: str = "vjp"
+) -> tuple[list[Value], VjpFunction]:
+    """Call a function on copies of the primals, and return its results and its pullback.
 
-    def follow() -> tuple[list[Value], Pullback]:
-        results = function(copies)
-        pullback = Pullback(record, sources, [record.source_of(x) for x in results])
-        return [unwrap(x, record) for x in results], pullback
+    `wanted` says which of the primals need a cotangent.
+    """
+    trace, inputs = VjpTrace(name), [copy(x) for x in primals]
+    sources = [trace.new_operand(x) if w else None for x, w in zip(inputs, wanted, strict=True)]
+
+    def traced() -> tuple[list[Value], VjpFunction]:
+        results = function(inputs)
+        pullback = VjpFunction(trace, sources, [trace.operand_of(x) for x in results])
+        return [unwrap(x, trace) for x in results], pullback
 
     try:
-        return record.run_inside(follow)
+        return trace.run_inside(traced)
     finally:
-        record.calls = []  # marks may outlive the call, and would keep the saved values alive
+        trace.calls = []  # marks may outlive the call, and would keep the residuals alive
 
 
-def _transposed(
-    op: HigherOrderOp, inputs: list[Value], wanted: list[bool]
-) -> tuple[list[Value], Any]:
-    """The pullback of a routine's tangents, which are linear, is its own."""
+def _transpose_jvp(
+    op: HigherOrderOp, primals: list[Value], wanted: list[bool]
+) -> tuple[list[Value], Pullback]:
+    """Return an op's results and pullback, by transposing its `jvp` rule.
+
+    That rule is linear in the tangents, so differentiating it in reverse mode gives its transpose.
+    """
     results: list[Value] = []
 
-    def tangents_of(given: list[Value]) -> list[Value]:
-        found = op.jvp(inputs, [x if w else None for x, w in zip(given, wanted)])
-        results.extend(found[0])
-        return or_zeros(found[1], results)
+    def linear(tangents: list[Value]) -> list[Value]:
+        nonzero = [x if w else None for x, w in zip(tangents, wanted)]
+        primals_out, tangents_out = op.jvp(primals, nonzero)
+        results.extend(primals_out)
+        return or_zeros(tangents_out, results)
 
-    _, pullback = linearize(tangents_of, [zeros_like(x) for x in inputs], wanted)
+    _, pullback = linearize(linear, [zeros_like(x) for x in primals], wanted)
     return results, pullback
 
 
 def _start_of_large_slice(source: VjpOperand) -> Shape | None:
-    """Where a view starts along each axis, if it is plain slices of at least half its storage."""
+    """Return the index at which a view starts in its storage, if it is a large slice.
+
+    Such a slice has a step of one along each axis, and covers at least half the storage.
+    """
     _, whole, layout, offset = source
-    if 2 * layout.size < whole.size or (layout.dtype, len(layout.shape)) != (
-        whole.dtype,
-        len(whole.shape),
-    ):
+    if 2 * layout.size < whole.size or layout.dtype != whole.dtype:
+        return None
+    if len(layout.shape) != len(whole.shape):
         return None
     starts = tuple(map(int, numpy.unravel_index(offset, whole.shape)))
     axes = zip(starts, layout.shape, layout.strides, whole.shape, whole.strides)
@@ -243,11 +277,14 @@ def _start_of_large_slice(source: VjpOperand) -> Shape | None:
     return starts if fits else None
 
 
-def _without_repeats(layout: Layout, x: Value) -> tuple[Layout, Value]:
-    """Sum a cotangent over the axes along which its view stands still."""
-    shape = _layouts.broadcast_shapes([layout.shape, x.shape])
+def _sum_broadcast_axes(layout: Layout, cotangent: Value) -> tuple[Layout, Value]:
+    """Sum a view's cotangent over the axes along which the view was broadcast.
+
+    Return the view's layout with those axes cut to length one, and the sum.
+    """
+    shape = _layouts.broadcast_shapes([layout.shape, cotangent.shape])
     strides = _layouts.walk(layout, shape)
-    x = views.broadcast(x, shape)
+    x = views.broadcast(cotangent, shape)
     repeated = tuple(
         a for a, (size, step) in enumerate(zip(shape, strides)) if size > 1 and not step
     )

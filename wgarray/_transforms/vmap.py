@@ -1,9 +1,11 @@
-"""`vmap`"""
+"""`vmap`, which moves the mapped axes to the front and runs a function under a `BatchTrace`."""
+
+from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import ParamSpec, SupportsIndex, TypeVar
 
 from numpy.lib.array_utils import normalize_axis_index
 
@@ -17,33 +19,38 @@ from wgarray._primitives import views
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import copy, iota
 from wgarray._transforms.batch_trace import BatchTrace
-from wgarray._transforms.boundary import as_value, require_unaliased
+from wgarray._transforms.flattening import as_value, require_unaliased
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
-def _axes(spec: Any, x: Any, name: str) -> list[Any]:
-    """An axis or None for each leaf of `x`, from a tree that may stop short of them."""
+def _flatten_axes(axes: object, x: object, name: str) -> list[int | None]:
+    """Return an axis or None for each leaf of `x`, given a prefix of its tree that holds axes."""
     try:
-        found = tree._from_prefix(spec, tree.flatten(x)[1])
-        return [axis if axis is None else operator.index(axis) for axis in found]
+        flat = tree._broadcast_prefix(axes, tree.flatten(x)[1])
+        return [axis if axis is None else operator.index(axis) for axis in flat]
     except (ValueError, TypeError) as error:
         raise ValueError(with_user_line(f"{name} does not fit what vmap got", str(error))) from None
 
 
-def _moved(x: Value, source: int, destination: int) -> Value:
+def _move_axis(x: Value, source: int, destination: int) -> Value:
     order = list(range(x.ndim))
     order.insert(destination, order.pop(source))
     return views.permute(x, order)
 
 
-def _batch_first(leaves: list[Any], place: int, axis: int) -> Value:
-    x = as_value(leaves[place], "a mapped argument of vmap", leaves)
+def _batch_first(leaves: Sequence[object], position: int, axis: int) -> Value:
+    """Return one of the leaves as a value, with its mapped axis moved to the front."""
+    x = as_value(leaves[position], "a mapped argument of vmap", leaves)
     if not -x.ndim <= axis < x.ndim:
         problem = f"vmap cannot map axis {axis} of an argument of shape {x.shape}"
         raise ValueError(with_user_line(problem, "give None in in_axes for what is not mapped"))
-    return _moved(x, axis % x.ndim, 0)
+    return _move_axis(x, axis % x.ndim, 0)
 
 
-def _batch_size(mapped: list[Value], axis_size: int | None) -> int:
+def _batch_size(mapped: list[Value], axis_size: SupportsIndex | None) -> int:
+    """Return the length of the batch, on which the values and `axis_size` must agree."""
     sizes = {x.shape[0] for x in mapped} | (
         {operator.index(axis_size)} if axis_size is not None else set()
     )
@@ -57,7 +64,8 @@ def _batch_size(mapped: list[Value], axis_size: int | None) -> int:
     return sizes.pop()
 
 
-def _result(trace: BatchTrace, leaf: Any, axis: int | None) -> Any:
+def _stack_result(trace: BatchTrace, leaf: object, axis: int | None) -> object:
+    """Return a leaf of the result for the whole batch, with the batch at `axis` unless None."""
     if axis is None:
         if not isinstance(leaf, Value):
             return leaf
@@ -65,75 +73,100 @@ def _result(trace: BatchTrace, leaf: Any, axis: int | None) -> Any:
             problem = "out_axes is None for a result that differs along the batch"
             raise ValueError(with_user_line(problem, "give it an axis"))
         return core.like(leaf, share(leaf))  # type: ignore[arg-type]
-    found = trace.stacked(as_value(leaf, "the result of the function given to vmap", trace.lanes))
-    return core.wrap(copy(_moved(found, 0, normalize_axis_index(axis, found.ndim))))
+    x = trace.stacked(as_value(leaf, "the result of the function given to vmap", trace.lanes))
+    return core.wrap(copy(_move_axis(x, 0, normalize_axis_index(axis, x.ndim))))
 
 
-def _call(
-    trace: BatchTrace, fun: Callable[..., Any], given: Any, mapped: dict[int, Value], out_axes: Any
-) -> tuple[Any, dict[int, Value]]:
-    """The result, and the new contents of the mapped arguments that were written to."""
-    leaves, structure = tree.flatten(given)
-    for place, x in mapped.items():
-        writeable = getattr(leaves[place], "flags", None) is None or leaves[place].flags.writeable
-        leaves[place] = core.result(trace.element(x))
-        leaves[place]._writeable = writeable
-    rows = {n: Value(leaves[n]._storage, leaves[n]._layout) for n in mapped}
-    before = {place: trace.mark_of(x) for place, x in rows.items()}
-    args, kwargs = tree.unflatten(structure, leaves)
+def _call_on_elements(
+    trace: BatchTrace,
+    fun: Callable[..., R],
+    args_and_kwargs: object,
+    mapped: dict[int, Value],
+    out_axes: object,
+) -> tuple[R, dict[int, Value]]:
+    """Call `fun` with a placeholder for each mapped leaf. `mapped` has those by their positions.
+
+    Return its stacked result, and the new contents of the mapped leaves that it wrote.
+    """
+    leaves, in_treedef = tree.flatten(args_and_kwargs)
+    for n, x in mapped.items():
+        writeable = getattr(leaves[n], "flags", None) is None or leaves[n].flags.writeable
+        leaves[n] = core.result(trace.element(x))
+        leaves[n]._writeable = writeable
+    elements = {n: Value(leaves[n]._storage, leaves[n]._layout) for n in mapped}
+    before = {n: trace.mark_of(x) for n, x in elements.items()}
+    args, kwargs = tree.unflatten(in_treedef, leaves)
     output = fun(*args, **kwargs)
-    results, structure = tree.flatten(output)
-    results = [_result(trace, *pair) for pair in zip(results, _axes(out_axes, output, "out_axes"))]
+    results, out_treedef = tree.flatten(output)
+    axes = _flatten_axes(out_axes, output, "out_axes")
+    results = [_stack_result(trace, *pair) for pair in zip(results, axes)]
     written = {
-        n: share(trace.stacked(x)) for n, x in rows.items() if trace.mark_of(x) is not before[n]
+        n: share(trace.stacked(x)) for n, x in elements.items() if trace.mark_of(x) is not before[n]
     }
-    return tree.unflatten(structure, results), written
+    return tree.unflatten(out_treedef, results), written
 
 
 def vmap(
-    fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, *, axis_size: int | None = None
-) -> Callable[..., Any]:
+    fun: Callable[P, R],
+    in_axes: object = 0,
+    out_axes: object = 0,
+    *,
+    axis_size: SupportsIndex | None = None,
+) -> Callable[P, R]:
     """Make a function that applies `fun` to each slice of its arguments, as one batch.
 
     `fun` runs once, and cannot read the values of the slices. What it writes to a slice reaches
     the argument.
 
     Args:
-        fun: The function.
-        in_axes: The axis to map, or None, for all the positional arguments; or a sequence with one
-            for each, which may go on down into trees. Keyword arguments are mapped along axis 0.
-        out_axes: Likewise, where the mapped axis goes in the result.
-        axis_size: The length of that axis, needed only if no argument is mapped.
+        fun: The function of one slice.
+        in_axes: The axis to map in every positional argument, or a sequence with an entry for each.
+            An entry is an axis, None for an argument that is not mapped, or a tree of those that
+            matches the top of the argument's tree. Keyword arguments are mapped along axis 0.
+        out_axes: Where the mapped axis goes in the result: an axis, None for a result that is the
+            same for every slice, or a tree of those.
+        axis_size: The length of the mapped axis. It is needed only if no argument is mapped.
+
+    Returns:
+        A function like `fun`, whose mapped arguments and results have one more axis.
+
+    Examples:
+        >>> import wgarray as np
+        >>> rows = np.array([[1, 2], [3, 4]], dtype="float32")
+        >>> weights = np.array([10, 1], dtype="float32")
+        >>> print(np.vmap(lambda row, w: (row * w).sum(), in_axes=(0, None))(rows, weights))
+        [12. 34.]
     """
 
     @functools.wraps(fun)
-    def batched(*args: Any, **kwargs: Any) -> Any:
-        spec = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+    def vmapped(*args: P.args, **kwargs: P.kwargs) -> R:
+        positional_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
         leaves = tree.leaves((args, kwargs))
-        axes = _axes((spec, 0), (args, kwargs), "in_axes")
-        mapped = {n: _batch_first(leaves, n, a) for n, a in enumerate(axes) if a is not None}
+        flat_axes = _flatten_axes((positional_axes, 0), (args, kwargs), "in_axes")
+        axes = {n: axis for n, axis in enumerate(flat_axes) if axis is not None}
+        mapped = {n: _batch_first(leaves, n, axis) for n, axis in axes.items()}
         trace = BatchTrace("vmap", _batch_size(list(mapped.values()), axis_size))
         lanes = iota((trace.size,), stream_among(list(mapped.values())))
 
-        def follow() -> Any:
+        def traced() -> tuple[R, dict[int, Value]]:
             trace.lanes = trace.element(lanes)
-            return _call(trace, fun, (args, kwargs), mapped, out_axes)
+            return _call_on_elements(trace, fun, (args, kwargs), mapped, out_axes)
 
         try:
-            output, written = trace.run_inside(follow)
+            output, written = trace.run_inside(traced)
         finally:
-            line = trace.restore_outside()
+            line = trace.undo_escaping_writes()
         if line is not None:
             problem = "inside vmap, a whole batch of values is written to one array from outside"
             raise TracingError(
                 with_user_line(problem, "map that array too, or return the values", line)
             )
-        for place in written:
-            require_unaliased(leaves, place, "vmap")
-        for place, contents in written.items():
-            assign(mapped[place], contents)
-            if not isinstance(leaves[place], Value):
-                leaves[place][...] = core.wrap(_moved(contents, 0, axes[place] % contents.ndim))
+        for n in written:
+            require_unaliased(leaves, n, "vmap")
+        for n, contents in written.items():
+            assign(mapped[n], contents)
+            if not isinstance(leaves[n], Value):  # a NumPy array, of which `mapped` has a copy
+                leaves[n][...] = core.wrap(_move_axis(contents, 0, axes[n] % contents.ndim))
         return output
 
-    return batched
+    return vmapped

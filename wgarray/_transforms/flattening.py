@@ -1,0 +1,131 @@
+"""Converting between the trees that users pass and the flat lists of values that rules take.
+
+Here, `what` describes a tree and `name` is the transform that the user called. Both are only for
+error messages.
+"""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy
+
+from wgarray import tree
+from wgarray._array import core
+from wgarray._array.convert import HostOnly, stream_among, to_device
+from wgarray._array.core import Array
+from wgarray._array.weak_scalars import is_weak, weak
+from wgarray._core.value import Value
+from wgarray._engine.open_devices import other_streams
+from wgarray._engine.stream import Stream
+from wgarray._errors import with_user_line
+
+# A "weak" leaf is a Python number, or a device scalar that promotes as one does.
+LeafKind: TypeAlias = Literal["array", "scalar", "weak"]
+
+
+def usage_error(problem: str, remedy: str) -> TypeError:
+    """Return a TypeError that names the user's line."""
+    return TypeError(with_user_line(problem, remedy))
+
+
+def _leaf_kind(leaf: object) -> LeafKind:
+    if isinstance(leaf, numpy.ndarray) or (isinstance(leaf, Array) and not core.is_scalar(leaf)):
+        return "array"
+    return "weak" if is_weak(leaf) else "scalar"
+
+
+def _wrap_leaf(kind: LeafKind, value: Value) -> Array:
+    return {"array": core.wrap, "scalar": core.result, "weak": weak}[kind](value)
+
+
+class TreeDef(NamedTuple):
+    """A tree without its values: its structure, and the kind of each leaf."""
+
+    structure: tree.Structure
+    kinds: list[LeafKind]
+
+    def unflatten(self, values: Iterable[Value]) -> Any:
+        """Build the tree, with each value wrapped as an array or a scalar of its leaf's kind."""
+        return tree.unflatten(self.structure, map(_wrap_leaf, self.kinds, values))
+
+    def strong(self) -> "TreeDef":
+        """Return the treedef with ordinary scalars for weak ones, which must not leave a trace."""
+        return self._replace(kinds=["scalar" if kind == "weak" else kind for kind in self.kinds])
+
+
+def _stream_in(x: object) -> Stream | None:
+    """Return the stream of a tree's first device array, or None if just one device is open."""
+    return stream_among(tree.leaves(x)) if other_streams else None
+
+
+def as_value(leaf: object, what: str, beside: object = None) -> Value:
+    """Convert a leaf to a plain `Value`, which unlike an array can be tested without a read-back.
+
+    A leaf on the host is uploaded to the device of the first array in the tree `beside`.
+    """
+    try:
+        x = leaf if isinstance(leaf, Array) else to_device(leaf, None, _stream_in(beside))
+    except HostOnly:
+        raise usage_error(f"{what} holds {leaf!r}", "it may hold only arrays and numbers") from None
+    return Value(x._storage, x._layout, x._offset)
+
+
+def flatten_values(x: object, what: str, beside: object = None) -> tuple[list[Value], TreeDef]:
+    """Return the leaves of a tree as values, and its treedef. `beside` is as for `as_value`."""
+    leaves, structure = tree.flatten(x)
+    values = [as_value(leaf, what, (leaves, beside)) for leaf in leaves]
+    return values, TreeDef(structure, list(map(_leaf_kind, leaves)))
+
+
+def leaves_like(treedef: TreeDef, x: object, what: str) -> list[object]:
+    """Return the leaves of a tree that must have the structure of `treedef`."""
+    try:
+        return tree._flatten_up_to(treedef.structure, x)
+    except ValueError as error:
+        raise usage_error(f"{what} has the wrong structure", str(error)) from None
+
+
+def values_like(treedef: TreeDef, expected: Sequence[Value], x: object, what: str) -> list[Value]:
+    """Return the values of a tree that must have the structure and the shapes of another."""
+    values = [as_value(leaf, what, y) for leaf, y in zip(leaves_like(treedef, x, what), expected)]
+    for value, other in zip(values, expected):
+        if value.shape != other.shape:
+            problem = f"{what} has shape {value.shape}"
+            raise usage_error(problem, f"it must have shape {other.shape}")
+    return values
+
+
+def split_aux(output: object, has_aux: bool, name: str) -> tuple[object, object]:
+    """Split a function's output into its result and its auxiliary data, which may be None."""
+    if not has_aux:
+        return output, None
+    if not (isinstance(output, tuple | list) and len(output) == 2):
+        raise usage_error(f"{name} has has_aux=True", "the function must return a pair")
+    return output[0], output[1]
+
+
+def normalize_argnums(argnums: int | Sequence[int], count: int, name: str) -> list[int]:
+    """Return `argnums` as distinct, non-negative positions among `count` arguments."""
+    given = [operator.index(n) for n in (argnums if isinstance(argnums, Sequence) else [argnums])]
+    if not all(-count <= n < count for n in given):
+        problem = f"{name} has argnums={argnums}, but the function got {count} positional arguments"
+        raise usage_error(problem, "pass those arguments by position")
+    positions = [n % count for n in given]
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"{name} has argnums={argnums}, which names an argument twice")
+    return positions
+
+
+def require_unaliased(leaves: Sequence[Any], position: int, name: str) -> None:
+    """Raise TypeError if the array `leaves[position]` shares memory with another leaf.
+
+    A transform calls this when the function wrote to a copy of that array, since the other leaf
+    would have missed the write.
+    """
+    x = leaves[position]
+    kind = Array if isinstance(x, Array) else numpy.ndarray
+    others = (y for n, y in enumerate(leaves) if n != position and isinstance(y, kind))
+    if any(numpy.shares_memory(x, y) for y in others):
+        problem = f"inside {name}, an argument is written that shares memory with another"
+        raise usage_error(problem, "pass it once, or pass a copy")
