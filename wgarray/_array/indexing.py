@@ -49,8 +49,9 @@ from wgarray._types import ArrayLike
 if TYPE_CHECKING:
     pass
 
-_IndexItem: TypeAlias = SupportsIndex | slice | EllipsisType | ArrayLike | None
-Index: TypeAlias = _IndexItem | tuple[_IndexItem, ...]  # what may stand between the brackets
+# What may stand between the brackets. Checkers infer `object` for the items of a tuple that is
+# built from slices and arrays, so those are left open.
+Index: TypeAlias = SupportsIndex | slice | EllipsisType | ArrayLike | tuple[object, ...] | None
 
 
 def _device_facts(index: Value, size: int, writing: bool) -> IndexFacts | None:
