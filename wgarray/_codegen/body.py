@@ -1,4 +1,9 @@
-"""The fused expression inside a kernel: built by the planner, stripped of sizes, then emitted."""
+"""The fused expression inside a kernel, from the planner's description of it to its WGSL.
+
+The planner and the primitives build a `Body`. When its step is launched, `make_template` moves all
+its sizes, strides, offsets and scalars into parameters, and leaves a `BodyTemplate` by which the
+shader is cached. The kernel then emits that with a `PointEvaluator` for each point that it visits.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -7,8 +12,8 @@ from wgarray import _dtypes, _layouts
 from wgarray._codegen.scalar import casts
 from wgarray._codegen.scalar.operation import ScalarEmitter
 from wgarray._codegen.scalar.tracing import when
-from wgarray._codegen.scalar.value import Complex, Expr, from_bits, join_words, u32
-from wgarray._codegen.shader import Shader, unravel
+from wgarray._codegen.scalar.value import Complex, Expr, Scalar, from_bits, join_words, u32
+from wgarray._codegen.shader import Shader, as_real, unravel
 from wgarray._codegen.step import Binder, Place, Word
 from wgarray._codegen.target import Target
 from wgarray._dtypes import DType, is_complex
@@ -16,16 +21,16 @@ from wgarray._layouts import Shape
 
 
 class Instruction(NamedTuple):
-    """One value of a body. `arguments` number earlier instructions.
+    """One value of a body. Its `arguments` are the numbers of earlier instructions.
 
-    kind      detail        arguments
-    load      a place       none, or a uint32 to add to the position
-    position  a place       none; the value is the position itself
-    scalar    a word        none
-    cast      None          the value
-    apply     an Operation  its arguments
-    fold      a Reducer     the value to fold along a row; only in a `RowStep`
-    report    a place       a condition, a uint32 to record there if it holds, and the result
+    kind      detail           arguments
+    load      a Place          none, or a uint32 to add to the position
+    position  a Place          none; the value is the position that a load would read
+    scalar    a word's number  none; the value is read from that run-time word onwards
+    cast      None             the value to convert to `dtype`
+    apply     a ScalarEmitter  the arguments of that function
+    fold      a Reducer        the value to fold along a row; only in a `RowStep`
+    report    a Place          a condition, a uint32 to record there if it holds, and the result
     """
 
     kind: str
@@ -35,7 +40,21 @@ class Instruction(NamedTuple):
 
 
 class Body:
-    """Instructions to run at each point of a loop. Equal instructions are stored once."""
+    """A fused expression: straight-line code to run at each point of a loop over `shape`.
+
+    It is a list of instructions in SSA form. A value is named by the number of its instruction,
+    which is what each method that adds one returns. So `a * b` of two places is:
+
+        body.apply(multiply, FLOAT32, body.load(a), body.load(b))
+
+    A body has no stores. The step that holds it says which values to store, reduce or scan, and
+    instructions that those do not need are never emitted.
+
+    Attributes:
+        shape: The lengths of the loop's axes. Each place has a stride for each of them.
+        instructions: The instructions, each after all of its arguments.
+        numbers: The number of each instruction, by which an equal one is added only once.
+    """
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
@@ -43,32 +62,37 @@ class Body:
         self.numbers: dict[Instruction, int] = {}
 
     def add(self, instruction: Instruction) -> int:
+        """Append an instruction unless an equal one is there already, and return its number."""
         number = self.numbers.setdefault(instruction, len(self.instructions))
         if number == len(self.instructions):
             self.instructions.append(instruction)
         return number
 
     def copy(self) -> "Body":
-        twin = Body(self.shape)
-        twin.instructions, twin.numbers = list(self.instructions), dict(self.numbers)
-        return twin
+        other = Body(self.shape)
+        other.instructions, other.numbers = list(self.instructions), dict(self.numbers)
+        return other
 
     def load(self, place: Place, *extra: int) -> int:
+        """Add a load from a place. `extra` may name one uint32 value to add to the position."""
         return self.add(Instruction("load", place.dtype, place, extra))
 
     def scalar(self, word: int, dtype: DType) -> int:
+        """Add the scalar that starts at the run-time word with this number."""
         return self.add(Instruction("scalar", dtype, word))
 
     def cast(self, value: int, dtype: DType) -> int:
+        """Add a conversion, unless the value has this dtype already."""
         if self.instructions[value].dtype == dtype:
             return value
         return self.add(Instruction("cast", dtype, None, (value,)))
 
     def apply(self, operation: ScalarEmitter, dtype: DType, *arguments: int) -> int:
+        """Add a call of a scalar function whose result has this dtype."""
         return self.add(Instruction("apply", dtype, operation, arguments))
 
     def needed(self, results: Iterable[int]) -> list[int]:
-        """The instructions that `results` depend on, in order."""
+        """Return the numbers of `results` and of all that they depend on, in order."""
         wanted = set(results)
         for number in range(max(wanted), -1, -1):
             if number in wanted:
@@ -76,28 +100,36 @@ class Body:
         return sorted(wanted)
 
     def loads(self, results: Iterable[int]) -> list[Instruction]:
+        """Return the needed instructions that touch memory, which are loads and reports."""
         found = (self.instructions[number] for number in self.needed(results))
         return [x for x in found if x.kind in ("load", "report")]
 
 
 class Access(NamedTuple):
-    """A place without its numbers."""
+    """A `Place` in a template, where its strides and its offset have become parameters."""
 
-    buffer: int
-    pattern: int
-    offset: str  # the name of its parameter; empty where the offset is always zero
+    buffer: int  # the number of the kernel's buffer, or -1 if only the position is used
+    pattern: int  # the index of its strides in `BodyTemplate.patterns`
+    offset: str  # the name of the offset's parameter, or "" if the offset is always zero
 
 
-class Outline(NamedTuple):
-    """A body without its sizes, offsets and scalars, so that one shader serves them all."""
+class BodyTemplate(NamedTuple):
+    """A body without its sizes, strides, offsets and scalars, so that one shader serves many.
 
-    ranks: tuple[int, ...]  # the number of axes left in each group
-    patterns: tuple[tuple[int, ...], ...]  # strides: 0, 1, or 2 for one given at run time
-    instructions: tuple[Instruction, ...]  # with an Access for each place
+    Attributes:
+        ranks: The number of axes in each group of axes, after those that can be have been merged.
+        patterns: Each distinct set of strides. A stride is 0, 1, or 2 for one given at run time.
+        instructions: The needed instructions. The detail is an `Access` in place of a `Place`, and
+            that of a scalar is the stem of the names of its parameters.
+    """
+
+    ranks: tuple[int, ...]
+    patterns: tuple[tuple[int, ...], ...]
+    instructions: tuple[Instruction, ...]
 
 
 def cost(instructions: Sequence[Instruction], target: Target) -> int:
-    """Roughly how many machine instructions some take."""
+    """Return roughly how many machine instructions these instructions take at one point."""
     total = 0
     for kind, dtype, detail, arguments in instructions:
         if kind == "apply":
@@ -108,18 +140,20 @@ def cost(instructions: Sequence[Instruction], target: Target) -> int:
     return total
 
 
-def outline(
+def make_template(
     body: Body,
     results: Sequence[int],
     outputs: Sequence[tuple[Place, str]],
     groups: Sequence[Sequence[int]],
     binder: Binder,
-) -> tuple[Outline, list[int], list[Access]]:
-    """Move a body's numbers into `binder`.
+) -> tuple[BodyTemplate, list[int], list[Access]]:
+    """Bind a body's blocks, and move its numbers into the parameters of `binder`.
 
-    `outputs` are further places, each with the mode it is bound in. The loop's axes are taken in
-    `groups`, and collapsed within each. Returns the outline, the new numbers of `results`, and the
-    accesses of `outputs`.
+    `outputs` are the places that the kernel stores to, each with the mode to bind it in. `groups`
+    divides the loop's axes into lists that the kernel indexes apart, such as the kept axes and the
+    reduced ones. Within a group, neighbouring axes are merged if every place allows it.
+
+    Return the template, the numbers that `results` have in it, and the accesses of `outputs`.
     """
     needed = body.needed(results)
     instructions = [body.instructions[number] for number in needed]
@@ -131,7 +165,7 @@ def outline(
         sizes, parts = _layouts.collapse(
             tuple(body.shape[a] for a in axes), [tuple(v[a] for a in axes) for v in vectors]
         )
-        if not sizes:  # a single point; any stride will do
+        if not sizes:  # The group is a single point, so any stride will do.
             sizes, parts = (1,), [(1,)] * len(vectors)
         ranks.append(len(sizes))
         binder.set_each(f"size{number}_", sizes)
@@ -159,81 +193,103 @@ def outline(
         stripped.append(Instruction(kind, dtype, detail, tuple(renumbered[a] for a in arguments)))
     kinds = tuple(tuple(s if s in (0, 1) else 2 for s in strides) for strides in patterns)
     return (
-        Outline(tuple(ranks), kinds, tuple(stripped)),
+        BodyTemplate(tuple(ranks), kinds, tuple(stripped)),
         [renumbered[number] for number in results],
         [access(place, mode) for place, mode in outputs],
     )
 
 
-def coordinates(shader: Shader, outline: Outline, group: int, index: Expr) -> list[Expr]:
-    """The coordinates of a position within one group of axes."""
-    axes = range(1, outline.ranks[group])
+def coordinates(shader: Shader, template: BodyTemplate, group: int, index: Expr) -> list[Expr]:
+    """Return the coordinates of a C-order position within one group of a template's axes."""
+    axes = range(1, template.ranks[group])
     return unravel(index, [shader.parameter(f"size{group}_{axis}") for axis in axes])
 
 
-def scalar_parameter(shader: Shader, stem: str, dtype: DType, first: int = 0) -> Any:
-    """A number whose words are the parameters `stem_0`, `stem_1` and so on."""
+def _scalar(shader: Shader, stem: str, dtype: DType) -> Scalar:
+    """Return the number whose words are the parameters `stem_0`, `stem_1` and so on."""
     if is_complex(dtype):
         part = _dtypes.component(dtype)
-        return Complex(
-            *(scalar_parameter(shader, stem, part, i * part.itemsize // 4) for i in range(2))
-        )
+        return Complex(*(real_scalar(shader, stem, part, i * part.itemsize // 4) for i in range(2)))
+    return real_scalar(shader, stem, dtype)
+
+
+def real_scalar(shader: Shader, stem: str, dtype: DType, first: int = 0) -> Expr:
+    """Return the real number whose words are the parameters `stem_<first>` and onwards."""
     words = [shader.parameter(f"{stem}_{first + i}") for i in range(_dtypes.word_count(dtype))]
     if dtype.itemsize < 4:
         return casts.decode(words[0], dtype)
     return from_bits(join_words(*words) if len(words) == 2 else words[0], dtype)
 
 
-class Point:
-    """The values of a body at one point of its loop. Nothing is reported unless it is `valid`."""
+class PointEvaluator:
+    """Emits the instructions of a template for one point of its loop, and keeps their values.
+
+    Attributes:
+        values: The value of each instruction that has been emitted, by its number.
+    """
 
     def __init__(
         self,
         shader: Shader,
-        outline: Outline,
+        template: BodyTemplate,
         where: Sequence[Expr],
         valid: Expr,
         numbers: Iterable[int] | None = None,
     ) -> None:
-        """Evaluates the numbered instructions, or else all."""
+        """Emit the instructions with the given `numbers`, or else all of them.
+
+        `where` has the point's coordinates in every group of axes. They must be in range even if
+        the point is not `valid`, because loads are unconditional. Only a valid point reports.
+        """
         self._shader = shader
-        self._outline = outline
+        self._template = template
         self._valid = valid
-        self._starts = [self._start(number, where) for number in range(len(outline.patterns))]
-        self.values: dict[int, Any] = {}
-        self.evaluate(range(len(outline.instructions)) if numbers is None else numbers)
+        self._starts = [self._start(number, where) for number in range(len(template.patterns))]
+        self.values: dict[int, Scalar] = {}
+        self.evaluate(range(len(template.instructions)) if numbers is None else numbers)
+
+    def real(self, number: int) -> Expr:
+        """Return the value of an instruction whose dtype is not complex."""
+        return as_real(self.values[number])
 
     def evaluate(self, numbers: Iterable[int]) -> None:
+        """Emit more instructions, whose arguments must be in `values` by their turn."""
         for number in numbers:
-            self.values[number] = self._evaluate(self._outline.instructions[number])
+            self.values[number] = self._evaluate(self._template.instructions[number])
 
     def _start(self, pattern: int, where: Sequence[Expr]) -> Expr:
+        """Return the dot product of the coordinates with one pattern of strides."""
         terms = [
             x if kind == 1 else x * self._shader.parameter(f"stride{pattern}_{axis}")
-            for axis, (x, kind) in enumerate(zip(where, self._outline.patterns[pattern]))
+            for axis, (x, kind) in enumerate(zip(where, self._template.patterns[pattern]))
             if kind
         ]
         return sum(terms[1:], terms[0]) if terms else u32(0)
 
     def position(self, access: Access) -> Expr:
-        """Arithmetic wraps at 32 bits, which makes negative strides right."""
+        """Return the index of the element that an access uses at this point.
+
+        The arithmetic wraps at 32 bits, which makes negative strides come out right.
+        """
         start = self._starts[access.pattern]
         return start + self._shader.parameter(access.offset) if access.offset else start
 
-    def _evaluate(self, instruction: Instruction) -> Any:
+    def _evaluate(self, instruction: Instruction) -> Scalar:
         kind, dtype, detail, numbers = instruction
         arguments = [self.values[number] for number in numbers]
         if kind == "load":
-            return self._shader.load(detail.buffer, sum(arguments, self.position(detail)))
+            return self._shader.load(
+                detail.buffer, sum(map(as_real, arguments), self.position(detail))
+            )
         if kind == "position":
             return self.position(detail)
         if kind == "scalar":
-            return scalar_parameter(self._shader, detail, dtype)
+            return _scalar(self._shader, detail, dtype)
         if kind == "report":
-            with when(arguments[0] & self._valid):
-                self._shader.atomic("Max", detail.buffer, u32(0), arguments[1])
+            with when(self.real(numbers[0]) & self._valid):
+                self._shader.atomic("Max", detail.buffer, u32(0), self.real(numbers[1]))
             return arguments[2]
-        source = self._outline.instructions[numbers[0]].dtype
+        source = self._template.instructions[numbers[0]].dtype
         if kind == "cast":
             return casts.cast(arguments[0], source, dtype)
         return detail.emit(arguments, source, dtype)

@@ -1,8 +1,8 @@
-"""A step whose kernel indexes its blocks by itself, as those of the factorisations do."""
+"""A step for a kernel that fuses nothing and indexes its blocks itself, as factorisations do."""
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wgarray._codegen.shader import KernelBuffer, build
 from wgarray._codegen.step import Binder, Block, Launch, Step, Word
@@ -12,30 +12,34 @@ from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
 
 
-class Use(NamedTuple):
+class BufferUse(NamedTuple):
+    """A block, with the dtype and the mode in which a `DirectStep` binds it."""
+
     block: Block
     dtype: DType
     mode: str = "write"
 
 
 class DirectStep(Step):
-    """Runs `kernel(shader, *options)`, whose parameters are `numbers`.
+    """A step whose shader is traced from `kernel(shader, *options)`.
 
-    The buffers are the distinct blocks of `uses`, in order.
+    The kernel's buffers are the distinct blocks of `uses`, in order, and `numbers` gives the values
+    of its parameters. Shaders are cached by `kernel` and `options`, so the kernel should be a
+    module-level function.
     """
 
     def __init__(
         self,
-        uses: Sequence[Use],
+        uses: Sequence[BufferUse],
         kernel: Callable[..., None],
         options: tuple[Hashable, ...],
-        groups: int,
+        workgroups: int,
         **numbers: int | Word,
     ) -> None:
         self.uses = uses
         self.kernel = kernel
         self.options = options
-        self.groups = groups
+        self.workgroups = workgroups
         self.words = {name: x if isinstance(x, Word) else Word(0, x) for name, x in numbers.items()}
 
     def reads(self) -> list[Block]:
@@ -49,7 +53,7 @@ class DirectStep(Step):
             binder.bind(*use)
         binder.values.update(self.words)
         source = _source(binder.target, binder.buffers(), self.kernel, self.options)
-        return binder.launch(source, self.groups)
+        return binder.launch(source, self.workgroups)
 
 
 @lru_cache(CACHE_SIZE)
@@ -57,6 +61,6 @@ def _source(
     target: Target,
     buffers: tuple[KernelBuffer, ...],
     kernel: Callable[..., None],
-    options: tuple[Any, ...],
+    options: tuple[Hashable, ...],
 ) -> ShaderSource:
     return build(target, buffers, lambda shader: kernel(shader, *options))

@@ -1,35 +1,56 @@
-"""A whole compute shader: its parameters, its bindings, and every load and store."""
+"""A whole compute shader: its parameters, its bindings, and every load and store.
+
+Only this module knows how elements are stored: that 8- and 16-bit values are packed into 32-bit
+words, and that an array too large for one binding is bound as several windows.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import numpy
 
 from wgarray._codegen.scalar import casts
-from wgarray._codegen.scalar.value import Complex, Expr, machine, u32
+from wgarray._codegen.scalar.value import Complex, Expr, Scalar, machine, rebuild, u32
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import UserCode, block, declare, scope, statement, writing
 from wgarray._dtypes import UINT32, DType, is_complex
 from wgarray._shader_source import Binding, ShaderSource
 
-THREADS = 256  # per workgroup; the most that core WebGPU promises
-QUAD: DType = numpy.dtype("V16")  # a buffer of this dtype is loaded as lists of four words
+THREADS = 256  # the invocations in a workgroup, which is the most that core WebGPU promises
+QUAD: DType = numpy.dtype("V16")  # the dtype of a buffer that is read four words at a time
+
+_Element = TypeVar("_Element", bound=Expr | tuple[Expr, ...])
 
 
 class KernelBuffer(NamedTuple):
-    """A buffer as a kernel sees it. One too large for a binding is seen through several windows."""
+    """One of a kernel's buffers, with all that the text of its shader depends on.
+
+    `Binder.bind` makes these, and a kernel names one by its position in `Shader.buffers`.
+
+    Attributes:
+        dtype: The type of its elements, which is what `Shader.load` gives and indices count.
+        mode: "read"; "write", which allows reading too; or "atomic", whose words are atomics.
+        windows: The number of bindings that it takes, which is 1 unless it is too large for one.
+    """
 
     dtype: DType
-    mode: str  # "read", "write" or "atomic"
+    mode: str
     windows: int
 
 
+def as_real(value: Scalar) -> Expr:
+    """Return a value that its dtype shows not to be complex, typed as an `Expr`."""
+    assert isinstance(value, Expr)
+    return value
+
+
 def per_word(dtype: DType) -> int:
-    """How many values share a 32-bit word."""
+    """Return how many elements of a dtype share one 32-bit word."""
     return max(1, 4 // dtype.itemsize)
 
 
 def _element_type(dtype: DType) -> str:
+    """Return the WGSL type of the array elements in which a dtype is stored."""
     if dtype == QUAD:
         return "vec4<u32>"
     if dtype.itemsize < 4:
@@ -41,7 +62,26 @@ def _element_type(dtype: DType) -> str:
 
 
 class Shader:
-    """What the body of a kernel is written with. `lane` counts invocations within `group`."""
+    """A kernel's access to its buffers, its parameters and its place in the dispatch.
+
+    `build` passes one to the kernel, which is a Python function that describes one invocation (a
+    thread, in CUDA's terms). The methods write WGSL statements and return `Expr`s. This kernel
+    doubles buffer 0 into buffer 1:
+
+        def kernel(shader):
+            index = shader.group * THREADS + shader.lane
+            with when(index < shader.parameter("count")):
+                shader.store(1, index, shader.load_real(0, index) * 2)
+
+    An index is a uint32 that counts elements. The kernel must keep it within the buffer, since
+    generated shaders may run without bounds checks.
+
+    Attributes:
+        buffers: The kernel's buffers, in the order in which they were bound.
+        parameters: The names of the parameters that have been read, as an ordered set.
+        lane: The invocation's number within its workgroup, like CUDA's `threadIdx.x`.
+        group: The workgroup's number within the dispatch, like CUDA's `blockIdx.x`.
+    """
 
     def __init__(self, buffers: Sequence[KernelBuffer]) -> None:
         self.buffers = buffers
@@ -50,11 +90,12 @@ class Shader:
         self.group = u32("group")
 
     def parameter(self, name: str) -> Expr:
+        """Return a uint32 that is given at run time. The step sets it on its `Binder`."""
         self.parameters[name] = None
         return u32(f"params.{name}")
 
     def _at(self, buffer: int, index: Expr, action: Callable[[str], None]) -> None:
-        """Run `action` on the name of one stored element."""
+        """Call `action` with the WGSL that names one stored element, once for each window."""
         dtype, _, windows = self.buffers[buffer]
         if windows == 1:
             action(f"b{buffer}[{index}]")
@@ -67,41 +108,56 @@ class Shader:
                     action(f"b{buffer}_{window}[{inside}]")
 
     def _fetch(self, buffer: int, index: Expr) -> str:
+        """Load one stored element into a new WGSL name, and return that name."""
         dtype, mode, windows = self.buffers[buffer]
-        form = "atomicLoad(&{})" if mode == "atomic" else "{}"
+        template = "atomicLoad(&{})" if mode == "atomic" else "{}"
         name = scope().fresh_name()
         if windows > 1:
             statement(f"var {name}: {_element_type(dtype)};")
         start = f"let {name}" if windows == 1 else name
-        self._at(buffer, index, lambda cell: statement(f"{start} = {form.format(cell)};"))
+        self._at(buffer, index, lambda cell: statement(f"{start} = {template.format(cell)};"))
         return name
 
     def _locate(self, dtype: DType, index: Expr) -> tuple[Expr, Expr]:
-        """The word that holds a packed value, and the value's shift within it."""
+        """Return the index of the word that holds a packed element, and its shift within it."""
         count = per_word(dtype)
         return index >> count.bit_length() - 1, (index & count - 1) * (32 // count)
 
-    def load(self, buffer: int, index: Expr) -> Any:
+    def load(self, buffer: int, index: Expr) -> Scalar:
+        """Read one element. A narrow one is widened to its 32-bit machine type."""
         dtype = self.buffers[buffer].dtype
         if dtype.itemsize < 4:
             word, shift = self._locate(dtype, index)
             return casts.decode(u32(self._fetch(buffer, word)) >> shift, dtype)
         name = self._fetch(buffer, index)
-        if dtype == QUAD:
-            return [u32(f"{name}[{word}]") for word in range(4)]
         kind = machine(dtype)
         if not is_complex(dtype):
             return Expr(kind, name)
         parts = ("xy", "zw") if kind.name.startswith("vec") else "xy"
         return Complex(*(Expr(kind, f"{name}.{part}") for part in parts))
 
-    def store(self, buffer: int, index: Expr, value: Any) -> None:
-        """Write one value. A packed one needs an atomic buffer, for others may share its word."""
+    def load_real(self, buffer: int, index: Expr) -> Expr:
+        """Read one element of a buffer whose dtype is not complex."""
+        return as_real(self.load(buffer, index))
+
+    def load_complex(self, buffer: int, index: Expr) -> Complex:
+        """Read one element of a buffer whose dtype is complex."""
+        value = self.load(buffer, index)
+        assert isinstance(value, Complex)
+        return value
+
+    def load_quad(self, buffer: int, index: Expr) -> list[Expr]:
+        """Read the four words of one element of a `QUAD` buffer, with a single load."""
+        name = self._fetch(buffer, index)
+        return [u32(f"{name}[{word}]") for word in range(4)]
+
+    def store(self, buffer: int, index: Expr, value: Scalar) -> None:
+        """Write one element. A packed one needs an atomic buffer, as others share its word."""
         dtype = self.buffers[buffer].dtype
         if dtype.itemsize < 4:
             word, shift = self._locate(dtype, index)
             mask = ~(u32((1 << 8 * dtype.itemsize) - 1) << shift)
-            bits = casts.encode(value, dtype) << shift
+            bits = casts.encode(as_real(value), dtype) << shift
             self.atomic("And", buffer, word, mask | bits)
             self.atomic("Or", buffer, word, bits)
         elif isinstance(value, Complex):
@@ -110,7 +166,7 @@ class Shader:
             self._put(buffer, index, value.code)
 
     def store_word(self, buffer: int, index: Expr, values: Sequence[Expr]) -> None:
-        """Write the packed values that fill one word; `index` is that of the first."""
+        """Write all the packed elements of one word at once. `index` is that of the first."""
         dtype = self.buffers[buffer].dtype
         word = casts.encode(values[0], dtype)
         for place, value in enumerate(values[1:], 1):
@@ -118,43 +174,65 @@ class Shader:
         self._put(buffer, index >> len(values).bit_length() - 1, word.code)
 
     def _put(self, buffer: int, index: Expr, text: str) -> None:
-        form = "atomicStore(&{}, {});" if self.buffers[buffer].mode == "atomic" else "{} = {};"
-        self._at(buffer, index, lambda cell: statement(form.format(cell, text)))
+        """Store the value that `text` spells as one whole stored element."""
+        template = "atomicStore(&{}, {});" if self.buffers[buffer].mode == "atomic" else "{} = {};"
+        self._at(buffer, index, lambda cell: statement(template.format(cell, text)))
 
     def atomic(self, name: str, buffer: int, word: Expr, value: Expr) -> None:
+        """Apply an atomic operation, such as "Add" or "Max", to one word of an atomic buffer."""
         self._at(buffer, word, lambda cell: statement(f"atomic{name}(&{cell}, {value});"))
 
 
-class Shared:
-    """An array in workgroup memory of values like `model`: a `Expr` or a tuple of them."""
+def _parts(value: Expr | tuple[Expr, ...]) -> tuple[Expr, ...]:
+    return value if isinstance(value, tuple) else (value,)
 
-    def __init__(self, model: Any, length: int) -> None:
+
+class Shared(Generic[_Element]):
+    """An array in workgroup memory, which CUDA calls shared memory.
+
+    Its elements have the type of `model`, which is an `Expr` or a tuple of them, such as a
+    `Complex`. A `barrier` must separate one invocation's store from another's load.
+    """
+
+    def __init__(self, model: _Element, length: int) -> None:
         self._model = model
-        parts = model if isinstance(model, tuple) else (model,)
-        self._arrays = [(scope().fresh_name("tile"), part.type) for part in parts]
+        self._arrays = [(scope().fresh_name("tile"), part.type) for part in _parts(model)]
         for name, kind in self._arrays:
             # A bool in workgroup memory is not portable.
             element = "u32" if kind.name == "bool" else kind.name
             declare(f"var<workgroup> {name}: array<{element}, {length}>;")
 
-    def __getitem__(self, index: Expr) -> Any:
+    def __getitem__(self, index: Expr) -> _Element:
         parts = [
             kind.let(f"{name}[{index}]{' != 0u' if kind.name == 'bool' else ''}")
             for name, kind in self._arrays
         ]
-        return tuple(parts) if isinstance(self._model, tuple) else parts[0]
+        is_tuple = isinstance(self._model, tuple)
+        return cast(_Element, rebuild(type(self._model), parts) if is_tuple else parts[0])
 
-    def __setitem__(self, index: Expr, value: Any) -> None:
-        for (name, kind), x in zip(self._arrays, value if isinstance(value, tuple) else (value,)):
+    def __setitem__(self, index: Expr, value: _Element) -> None:
+        for (name, kind), x in zip(self._arrays, _parts(value)):
             statement(f"{name}[{index}] = {x.to(UINT32) if kind.name == 'bool' else x};")
 
 
 def barrier() -> None:
+    """Wait for the whole workgroup, and make its stores to `Shared` arrays visible to all of it."""
     statement("workgroupBarrier();")
 
 
+def storage_barrier() -> None:
+    """Wait for the whole workgroup, and make its stores to buffers visible to all of it."""
+    statement("storageBarrier();")
+
+
+def full_barrier() -> None:
+    """Order the workgroup's accesses to buffers as well as those to workgroup memory."""
+    storage_barrier()
+    barrier()
+
+
 def unravel(index: Expr, sizes: Sequence[Expr]) -> list[Expr]:
-    """The coordinates of a C-order position, given the lengths of all axes but the first."""
+    """Return the coordinates of a C-order position, given the lengths of all axes but the first."""
     coordinates = []
     for size in reversed(sizes):
         outer = index / size
@@ -166,23 +244,25 @@ def unravel(index: Expr, sizes: Sequence[Expr]) -> list[Expr]:
 def build(
     target: Target,
     buffers: Sequence[KernelBuffer],
-    body: Callable[[Shader], None],
+    kernel: Callable[[Shader], None],
     threads: int = THREADS,
 ) -> ShaderSource:
-    """Trace `body` into a shader.
+    """Trace a kernel into a shader whose workgroups have `threads` invocations.
 
     One axis of a dispatch holds only 65,535 workgroups, so they are numbered across two, and a few
-    too many may run: a body must do nothing for a `group` beyond its work.
+    too many may run. For a `group` beyond its work, a kernel must do nothing or harmlessly repeat
+    the work of another.
     """
     lines, writable = [], []
     bindings: list[Binding] = []
     with writing(target) as main:
         shader = Shader(buffers)
         first = f" + {shader.parameter('first_group')}" if target.in_parts else ""
-        if target.inlines_parameters:  # then the hidden zero cannot be a parameter alone
+        # A driver that inlines parameters would see through a `hidden_zero` that was just one.
+        if target.inlines_parameters:
             declare("var<private> hidden: u32;")
             statement("hidden = params.zero | group_id.z;")
-        body(shader)
+        kernel(shader)
         for number, (dtype, mode, windows) in enumerate(buffers):
             element = "atomic<u32>" if mode == "atomic" else _element_type(dtype)
             access = "read" if mode == "read" else "read_write"

@@ -1,4 +1,13 @@
-"""The steps of a plan, the memory they work on, and how one becomes a dispatch."""
+"""The steps of a plan, the memory that they work on, and how a step becomes a dispatch.
+
+A primitive lowers to a list of `Step`s, which name their memory as `Block`s. The planner asks each
+step what it reads and writes, and gives every block a buffer slot. It then calls `Step.launch` with
+a fresh `Binder`. The step binds its blocks, sets its parameters, finds its shader, and returns a
+`Launch`.
+
+A plan runs many times, with other buffers, offsets and scalars. So none of these objects holds a
+real buffer, and a number that may differ between runs is named by a `Word`.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -11,20 +20,32 @@ from wgarray._shader_source import ShaderSource
 
 
 class Block:
-    """The memory of one value. The planner later puts it in a slot: a plan's buffer."""
+    """The memory of one array in a plan: an input, a result or a temporary.
+
+    A block is like a virtual register. It has only a size and an identity, until the planner
+    assigns it a buffer slot. Blocks whose lifetimes do not overlap may share a slot, so a new block
+    holds rubbish. A kernel that needs scratch memory just makes a `Block`.
+
+    Attributes:
+        nbytes: The size of the array.
+        kept: Whether the array outlives the plan.
+        slot: The number of the plan's buffer that holds it, or -1 until one is assigned.
+    """
 
     __slots__ = ("kept", "nbytes", "slot")
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
-        self.kept = False  # whether it outlives the plan
+        self.kept = False
         self.slot = -1
 
 
 class Word(NamedTuple):
-    """A kernel parameter: one of the run-time words of a flush, plus a constant.
+    """The value of one uint32 kernel parameter: `words[number] + plus`, modulo 2 ** 32.
 
-    The words hold the offsets and scalars of all its operations. Word 0 is always zero.
+    `words` is the array of the offsets and scalars of all the operations in a flush, which is given
+    anew each time that a plan runs. Word 0 is always zero, so `Word(0, n)` is the constant n. A
+    scalar that is wider than 32 bits takes consecutive words.
     """
 
     number: int = 0
@@ -32,7 +53,12 @@ class Word(NamedTuple):
 
 
 class Place(NamedTuple):
-    """The elements of a block that a loop visits."""
+    """A strided view of a block, which says what element a loop uses at each of its points.
+
+    The point (i, j, ...) uses element `offset + i * strides[0] + j * strides[1] + ...`. Both the
+    offset and the strides count elements of `dtype`. A stride of zero broadcasts, and a stride may
+    be negative. A place has no shape: that belongs to the loop.
+    """
 
     block: Block
     dtype: DType
@@ -40,7 +66,7 @@ class Place(NamedTuple):
     offset: Word = Word()
 
     def fills(self, shape: Shape) -> bool:
-        """Whether a loop of this shape visits the whole block, in order."""
+        """Return whether a loop of this shape visits the whole block, in order."""
         size = self.dtype.itemsize
         for length in shape:
             size *= length
@@ -48,14 +74,25 @@ class Place(NamedTuple):
 
 
 class Launch(NamedTuple):
+    """One dispatch as plain data: a shader, and what to run it with."""
+
     source: ShaderSource
-    slots: tuple[int, ...]  # for each buffer
-    parameters: tuple[Word, ...]
-    groups: int
+    slots: tuple[int, ...]  # the buffer slot for each of the kernel's buffers
+    parameters: tuple[Word, ...]  # the value of each of `source.parameters`
+    workgroups: int
 
 
 class Binder:
-    """Gathers the buffers and parameter values of one dispatch."""
+    """Collects the buffers and the parameter values of one dispatch.
+
+    `Step.launch` binds each block that its kernel uses, and sets each parameter that the kernel
+    reads with `Shader.parameter`. It may set others too, since only those that the shader names are
+    sent.
+
+    Attributes:
+        target: The device to generate code for.
+        values: The value of each parameter, by name. Assign to it to give a run-time `Word`.
+    """
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -65,7 +102,11 @@ class Binder:
         self._written: set[int] = set()
 
     def bind(self, block: Block, dtype: DType, mode: str = "read") -> int:
-        """Each slot is bound once per dtype, however many blocks and places name it."""
+        """Give the kernel a block as an array of `dtype`, and return the number of that buffer.
+
+        `mode` is that of a `KernelBuffer`. Buffers are numbered from 0 in the order of binding.
+        Each slot is bound once per dtype, so blocks that share a slot get the same number.
+        """
         number = self._numbers.setdefault((block.slot, dtype), len(self._buffers))
         if number == len(self._buffers):
             self._buffers.append(KernelBuffer(dtype, mode, self.target.windows(block.nbytes)))
@@ -76,43 +117,63 @@ class Binder:
         return number
 
     def buffers(self) -> tuple[KernelBuffer, ...]:
+        """Return the buffers bound so far, for `build`. They belong in a shader's cache key."""
         # A buffer cannot be bound both read-only and writable.
         return tuple(
             buffer._replace(mode="write")
-            if buffer.mode == "read" and r in self._written
+            if buffer.mode == "read" and slot in self._written
             else buffer
-            for (r, _), buffer in zip(self._numbers, self._buffers)
+            for (slot, _), buffer in zip(self._numbers, self._buffers)
         )
 
     def set(self, **numbers: int) -> None:
+        """Set parameters to constants."""
         for name, number in numbers.items():
             self.values[name] = Word(0, number)
 
     def set_each(self, stem: str, numbers: Iterable[int]) -> None:
+        """Set the parameters `stem0`, `stem1` and so on to constants."""
         for axis, number in enumerate(numbers):
             self.values[f"{stem}{axis}"] = Word(0, number)
 
-    def launch(self, source: ShaderSource, groups: int) -> Launch:
+    def launch(self, source: ShaderSource, workgroups: int) -> Launch:
+        """Return the dispatch of a shader, with the buffers and the values collected here."""
         slots = tuple(slot for slot, _ in self._numbers)
-        return Launch(source, slots, tuple(self.values[n] for n in source.parameters), groups)
+        return Launch(source, slots, tuple(self.values[n] for n in source.parameters), workgroups)
 
 
 class Step:
-    """One dispatch of a plan, before its blocks have slots."""
+    """One dispatch of a plan, before its blocks have buffer slots.
+
+    Each kernel subclasses this, or uses `DirectStep`. Steps run in order, and each one sees all
+    that the earlier ones wrote. The planner finds the lifetime of a block from `reads` and
+    `writes`, so between them they must list every block that the kernel touches.
+    """
 
     def reads(self) -> list[Block]:
+        """Return the blocks that the kernel reads."""
         raise NotImplementedError
 
     def writes(self) -> list[Block]:
+        """Return the blocks that the kernel writes."""
         raise NotImplementedError
 
     def donors(self, output: Block) -> list[Block]:
-        """The inputs that `output` could overwrite as it is written."""
+        """Return the inputs that `output` could safely overwrite as it is written.
+
+        If this step is the last to use one of them, the planner may give its slot to `output`.
+        """
         return []
 
     def launch(self, binder: Binder) -> Launch:
+        """Bind the blocks, set the parameters, and return the result of `binder.launch`.
+
+        This runs once for each plan. Pass sizes and strides as parameters wherever speed allows,
+        and cache the shader by what is left, so that one shader serves many shapes.
+        """
         raise NotImplementedError
 
 
 def ceil_div(a: int, b: int) -> int:
+    """Return a / b, rounded up."""
     return -(-a // b)

@@ -4,21 +4,42 @@ from typing import NamedTuple
 
 from wgarray._dtypes import FLOAT64, DType, component
 
-# An emulated float64 operation is about 100 instructions, but a native routine's cost already
-# counts several for each operation.
+# An emulated float64 operation is about 100 instructions, but the cost that a scalar function
+# claims already counts several instructions for each native operation.
 EMULATION_COST = 40
 
 
 class Target(NamedTuple):
-    """All that generated code may depend on. The defaults describe core WebGPU."""
+    """What a device can do. Generated code may depend on nothing else about the device.
+
+    A target is plain data and part of every shader's cache key, so a shader can be generated for a
+    device that is not present. The defaults describe core WebGPU, which every device has.
+
+    Attributes:
+        int64: Whether 64-bit integers are native. If not, they are emulated with pairs of words.
+        float64: Whether float64 is native. If not, it is emulated with integers.
+        fused_float32: Whether `fma` of float32 rounds only once.
+        fused_float64: Whether `fma` of float64 rounds only once.
+        converts_halves: Whether WGSL's builtins pack and unpack float16 just as NumPy does.
+        inlines_parameters: Whether the driver may recompile a shader with its parameters' values.
+        in_parts: Whether a dispatch may run just a range of its workgroups. The planner sets this
+            for a step that could take too long for one submission.
+        immediate_bytes: The room for immediates (push constants). Parameters that do not fit go
+            in a uniform buffer.
+        workgroup_bytes: The workgroup (shared) memory that one shader may declare.
+        max_bindings: The storage bindings that one shader may have.
+        binding_bytes: The size of the largest binding.
+        window_bytes: The size of each of the bindings that show a larger array, a power of two.
+        max_bytes: The size of the largest array.
+    """
 
     int64: bool = False
     float64: bool = False
-    fused_float32: bool = False  # whether `fma` rounds once
+    fused_float32: bool = False
     fused_float64: bool = False
-    converts_halves: bool = False  # whether it packs and unpacks float16 just as NumPy does
-    inlines_parameters: bool = False  # whether the driver may recompile with their values
-    in_parts: bool = False  # whether a dispatch may run just a range of the workgroups
+    converts_halves: bool = False
+    inlines_parameters: bool = False
+    in_parts: bool = False
     immediate_bytes: int = 0
     workgroup_bytes: int = 16 << 10
     max_bindings: int = 8
@@ -27,9 +48,9 @@ class Target(NamedTuple):
     max_bytes: int = 256 << 20
 
     def slowdown(self, dtype: DType) -> int:
-        """What one instruction of a dtype counts for."""
+        """Return the cost of one operation on a dtype, relative to a native operation."""
         return EMULATION_COST if component(dtype) == FLOAT64 and not self.float64 else 1
 
     def windows(self, nbytes: int) -> int:
-        """How many bindings an array of this size takes."""
+        """Return how many bindings an array of this size takes."""
         return 1 if nbytes <= self.binding_bytes else -(-nbytes // self.window_bytes)

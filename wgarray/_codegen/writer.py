@@ -1,13 +1,16 @@
-"""The text of the WGSL function being written, and what the device it is for can do."""
+"""The WGSL function that is being written, to which traced code appends its statements."""
 
 import contextlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import cache
 from importlib import resources
-from typing import Any
+from typing import TYPE_CHECKING
 
 from wgarray._codegen.target import Target
+
+if TYPE_CHECKING:
+    from wgarray._codegen.scalar.batch import Deferred
 
 
 class UserCode(str):
@@ -15,24 +18,36 @@ class UserCode(str):
 
 
 class Scope:
-    """A function body under construction."""
+    """The body of one WGSL function while it is being written. `scope()` returns the current one.
+
+    Attributes:
+        target: The device that the code is for.
+        is_function: Whether this is a function that others call, rather than the entry point.
+        deferred: The values whose statements are yet to be written.
+        write_deferred: Writes the statements of such values. It is set when one is deferred.
+        lines: The statements so far.
+        depth: The number of levels by which the next statement is indented.
+        declarations: The module-level text that the body needs, as an ordered set.
+    """
 
     def __init__(self, target: Target, is_function: bool) -> None:
         self.target = target
         self.is_function = is_function
-        self.deferred: list[Any] = []  # values whose statements are yet to be written; see `batch`
-        self.write_deferred: Callable[[list[Any]], None]
+        self.deferred: list[Deferred] = []
+        self.write_deferred: Callable[[list[Deferred]], None]
         self.lines: list[str] = []
         self.depth = 1
-        self.declarations: dict[str, None] = {}  # module-level text that the body needs
+        self.declarations: dict[str, None] = {}
         self._names = 0
 
     def settle(self) -> None:
+        """Write the statements of all deferred values."""
         waiting, self.deferred = self.deferred, []
         if waiting:
             self.write_deferred(waiting)
 
     def fresh_name(self, stem: str = "v") -> str:
+        """Return a name that nothing else in this function has."""
         self._names += 1
         return f"{stem}{self._names}"
 
@@ -53,6 +68,7 @@ def writing(target: Target, is_function: bool = False) -> Iterator[Scope]:
 
 
 def statement(text: str) -> None:
+    """Append one line to the current function."""
     body = scope()
     body.lines.append("    " * body.depth + text)
 
@@ -64,6 +80,7 @@ def declare(text: str) -> None:
 
 @contextlib.contextmanager
 def block(header: str) -> Iterator[None]:
+    """Write `header { ... }` around the statements of a `with` block."""
     body = scope()
     body.settle()
     statement(header + " {")
@@ -76,4 +93,5 @@ def block(header: str) -> Iterator[None]:
 
 @cache
 def wgsl_file(name: str) -> str:
+    """Return the text of one of the fixed files in the `wgsl` folder."""
     return (resources.files(__package__) / "wgsl" / f"{name}.wgsl").read_text()

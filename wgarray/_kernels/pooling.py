@@ -1,6 +1,7 @@
-"""Pooling over the last two axes. An invocation loops over the window of one result.
+"""Pooling over the last two axes. Each invocation loops over the window of one result.
 
-The transpose loops over the windows that hold one pixel, and so needs no atomics.
+In the transpose, which gives the gradient, each invocation loops over the windows that hold one
+pixel, and so needs no atomics.
 """
 
 import math
@@ -16,24 +17,28 @@ from wgarray._codegen.target import Target
 from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
 
-# ARGMAX gives each window's first greatest pixel, by its position in its plane, and PICK reads
-# those. SUM adds each window. SPREAD is the transpose of SUM, or given positions, that of PICK.
+# The kernel's modes. ARGMAX gives the position within its plane of each window's first greatest
+# pixel, and PICK reads the pixels at such positions. SUM adds up each window. SPREAD is the
+# transpose of SUM or, if it is given positions, of PICK.
 ARGMAX, PICK, SUM, SPREAD = "argmax", "pick", "sum", "spread"
 
 
 class Windows(NamedTuple):
-    """Along one axis. With no taps they adapt: each is the least that covers its equal share."""
+    """The pooling windows along one axis.
 
-    size: int
-    counts: int
-    taps: int = 0
+    With no `taps` they are adaptive: each is the least that covers its equal share of the axis.
+    """
+
+    size: int  # the number of pixels
+    counts: int  # the number of windows
+    taps: int = 0  # the number of pixels in each window
     stride: int = 1
     padding: int = 0
     dilation: int = 1
 
     @property
     def longest(self) -> int:
-        """The most pixels in one window, or windows over one pixel."""
+        """A bound on the pixels in one window, and on the windows over one pixel."""
         if not self.taps:
             return ceil_div(max(self[:2]), min(self[:2])) + 1
         covering = ceil_div((self.taps - 1) * self.dilation + 1, self.stride)
@@ -41,7 +46,10 @@ class Windows(NamedTuple):
 
 
 class PoolStep(Step):
-    """The operands are contiguous: values, and perhaps positions."""
+    """Pools `planes` images in one of the modes.
+
+    `places` has the values, then any positions, and last the result. All are contiguous.
+    """
 
     def __init__(
         self, mode: str, axes: tuple[Windows, ...], planes: int, places: list[Place]
@@ -72,7 +80,10 @@ class PoolStep(Step):
 
 
 def _range(shader: Shader, axis: int, kind: str, index: Expr, backwards: bool) -> tuple[Expr, ...]:
-    """The pixels of a window, or `backwards` the windows whose span holds a pixel."""
+    """Return the start, stop and step of the pixels in window `index` along one axis.
+
+    If `backwards`, return those of the windows whose span holds pixel `index`.
+    """
 
     def get(name: str) -> Expr:
         return (
@@ -103,16 +114,16 @@ def _source(
     output: int,
 ) -> ShaderSource:
     def one(shader: Shader, index: Expr) -> Expr:
+        """Return the element of the result that has this index."""
         names = ("size", "counts") if mode == SPREAD else ("counts", "size")
         own, other = ([shader.parameter(f"{name}{axis}") for axis in range(2)] for name in names)
         plane, *at = unravel(index, own)
         first = plane * other[0] * other[1]
 
         def load(operand: int, position: Expr) -> Expr:
-            found: Expr = shader.load(
+            return shader.load_real(
                 operands[operand], shader.parameter(f"offset{operand}") + position
             )
-            return found
 
         if mode == PICK:
             return load(0, first + load(1, index))

@@ -1,4 +1,8 @@
-"""Random bits as functions of a position: Philox4x32-10, and PCG64 after any number of steps."""
+"""Random bits as functions of a position: Philox4x32-10, and PCG64 after any number of steps.
+
+These are scalar functions, not steps. Each element is computed by itself, so a draw fuses into the
+kernel that uses it.
+"""
 
 from typing import NamedTuple
 
@@ -12,7 +16,7 @@ _PHILOX_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 
 
 class Uint128(NamedTuple):
-    """128 bits, as two uint64."""
+    """An unsigned 128-bit integer, as two uint64."""
 
     low: Expr
     high: Expr
@@ -20,6 +24,7 @@ class Uint128(NamedTuple):
 
 @wgsl_function
 def philox(key: Expr, counter: Uint128) -> Uint128:
+    """Return the block that Philox4x32-10 gives for a uint64 key and a counter."""
     keys, words = split_words(key), (*split_words(counter.low), *split_words(counter.high))
     for number in range(_PHILOX_ROUNDS):
         if number:
@@ -32,7 +37,7 @@ def philox(key: Expr, counter: Uint128) -> Uint128:
 
 @wgsl_function
 def _multiply(x: Expr, y: Expr) -> Uint128:
-    """The whole product of two uint64."""
+    """Return the whole product of two uint64."""
     (x0, x1), (y0, y1) = ([half.to(UINT64) for half in split_words(z)] for z in (x, y))
     lowest = x0 * y0
     first = x1 * y0 + (lowest >> 32)
@@ -42,6 +47,7 @@ def _multiply(x: Expr, y: Expr) -> Uint128:
 
 @wgsl_function
 def _multiply_add(x: Uint128, y: Uint128, z: Uint128) -> Uint128:
+    """Return x * y + z, modulo 2 ** 128."""
     product = _multiply(x.low, y.low)
     low = product.low + z.low
     carry = (low < z.low).to(UINT64)
@@ -59,7 +65,7 @@ def below(bits: Uint128, span: Expr) -> Expr:
 
 
 def pcg64(*halves: Expr) -> Expr:
-    """The output of the state `start + stride * (far + power * near)`.
+    """Return PCG64's output for the state `start + stride * (far + power * near)`.
 
     The arguments are the low and high halves of start, stride, near, far and power.
     """
@@ -70,18 +76,24 @@ def pcg64(*halves: Expr) -> Expr:
 
 
 def pcg64_half(output: Expr, number: Expr, buffered: Expr) -> Expr:
-    """Half `number` of the stream, given the output that holds it. Half 1 was drawn earlier."""
+    """Return the uint32 with this `number` in a sequence, given the output that holds it.
+
+    Even numbers are low halves. Number 1 is `buffered`, the half left over from an earlier draw.
+    """
     low, high = split_words(output)
     return select(number == 1, buffered, select((number & 1) == 1, high, low))
 
 
 def unit(bits: Expr) -> Expr:
-    """A float of the same width in [0, 1), from the top bits as in NumPy."""
+    """Return a float in [0, 1) of the same width as `bits`, made from its top bits as in NumPy."""
     if bits.dtype == UINT64:
         return (bits >> 11).to(FLOAT64) * 2.0**-53
     return (bits >> 8).to(FLOAT32) * 2.0**-24
 
 
 def positive_unit(bits: Expr) -> Expr:
-    """The same but never 0. A float32 uses all its bits, for longer tails, and may round to 1."""
+    """Return a float like that of `unit`, but never 0.
+
+    A float32 uses all the bits, which gives distributions longer tails, and it may round to 1.
+    """
     return unit(bits | 1 << 11) if bits.dtype == UINT64 else (bits | 1).to(FLOAT32) * 2.0**-32

@@ -1,50 +1,65 @@
 """The kernel for work that alternates between rows and their reductions, such as a softmax.
 
-A team of invocations keeps one row in registers, so that memory is read once and written once.
-Each fold has the order that `reduce` gives it, so fusing changes no bit.
+A thread group keeps one row in registers, so that memory is read once and written once. It makes
+one pass along the row, called a phase, for each fold, and a last one for the stores. After a fold,
+the group's invocations combine their totals so that each of them has the result.
+
+The geometry and the order of each fold are those of `reduce`, so fusing changes no bit.
 """
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 from wgarray import _dtypes
 from wgarray._codegen.body import (
     Access,
     Body,
+    BodyTemplate,
     Instruction,
-    Outline,
-    Point,
+    PointEvaluator,
     coordinates,
     cost,
-    outline,
+    make_template,
 )
 from wgarray._codegen.scalar.tracing import Var, counting, when
-from wgarray._codegen.scalar.value import Complex, Expr, constant, select, smaller, u32
+from wgarray._codegen.scalar.value import Complex, Expr, Scalar, constant, select, smaller, u32
 from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, Shared, barrier, build
 from wgarray._codegen.step import Binder, Launch, Place, Step
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import scope, statement
+from wgarray._dtypes import DType
 from wgarray._kernels.elementwise import ElementwiseStep, Store
-from wgarray._kernels.reduce import RUN, Folder, Geometry, Lanes, ReduceStep, State, describe
+from wgarray._kernels.reduce import (
+    RUN,
+    FoldEmitter,
+    FoldState,
+    ReduceCoordinates,
+    ReduceGeometry,
+    ReduceStep,
+    bind_geometry,
+)
 from wgarray._layouts import CACHE_SIZE, Shape, dense, moving_strides
 from wgarray._shader_source import ShaderSource
 
-MIN_POINTS = 1 << 16  # below this, one more shader to compile costs more than fusing saves
-MAX_RUNS = 4  # for one invocation, which makes rows of up to 8,192
-MAX_HELD_WORDS = 128  # of one invocation; a GPU has about 256 registers for each
+MIN_POINTS = 1 << 16  # With fewer points, compiling one more shader costs more than fusing saves.
+MAX_RUNS = 4  # the most runs for one invocation, which allows rows of up to 8,192 elements
+MAX_HELD_WORDS = 128  # the most words that an invocation keeps; a GPU gives it about 256 registers
 # Unrolling makes a softmax a sixth faster on an H100, but a third slower if it must test for the
 # row's end or costs more than this.
 MAX_UNROLLED_COST = 4000
 
 
 class RowStep(ElementwiseStep):
-    """Its body may `fold` over the axes after the first `kept`. What is alike along a row, as a
-    fold is, may be stored through a place that does not move along it.
+    """An elementwise step whose body may also fold along rows.
+
+    The first `kept` axes number the rows, and the others run along a row. A value that is the same
+    all along a row, as a fold is, may be stored through a place whose strides there are zero.
     """
 
-    def __init__(self, body: Body, stores: list[Store], kept: int, geometry: Geometry) -> None:
+    def __init__(
+        self, body: Body, stores: list[Store], kept: int, geometry: ReduceGeometry
+    ) -> None:
         super().__init__(body, stores)
         self.kept = kept
         self.geometry = geometry
@@ -54,11 +69,11 @@ class RowStep(ElementwiseStep):
 
     @property
     def runs(self) -> int:
-        """Rounded up to a power of two, so that a few shaders serve all lengths."""
+        """The runs for each invocation, rounded up to a power of two to need fewer shaders."""
         return 1 << (self.geometry.span // (self.geometry.along * RUN) - 1).bit_length()
 
     def is_practical(self) -> bool:
-        """Whether no store shares a word, and what must be held fits in registers."""
+        """Return whether no store is packed, and all fits in registers and workgroup memory."""
         if any(store.place.dtype.itemsize < 4 for store in self.stores):
             return False
         instructions = self.body.instructions
@@ -78,14 +93,16 @@ class RowStep(ElementwiseStep):
     def launch(self, binder: Binder) -> Launch:
         shape, places = self.body.shape, [(store.place, "write") for store in self.stores]
         groups = [range(self.kept), range(self.kept, len(shape))]
-        stripped, values, accesses = outline(self.body, self.operands(), places, groups, binder)
-        count = describe(binder, self.geometry, shape, groups)
+        template, values, accesses = make_template(
+            self.body, self.operands(), places, groups, binder
+        )
+        count = bind_geometry(binder, self.geometry, shape, groups)
         writes = tuple(zip(accesses, values))
         is_full = math.prod(shape[self.kept :]) == self.geometry.along * self.runs * RUN
         source = _source(
             binder.target,
             binder.buffers(),
-            stripped,
+            template,
             writes,
             self.geometry.along,
             self.runs,
@@ -95,13 +112,16 @@ class RowStep(ElementwiseStep):
 
 
 def _is_simple(step: ElementwiseStep) -> bool:
-    """Spare invocations repeat their neighbours' work, so no position may depend on a value."""
+    """Return whether a step's stores are plain, and no position depends on a value.
+
+    A row step needs this, because its spare invocations repeat their neighbours' work.
+    """
     stores = all(store.plain for store in step.stores)
     return stores and not any(load.arguments for load in step.body.loads(step.operands()))
 
 
 def as_rows(step: Step) -> RowStep | None:
-    """A reduction as a row step, if it can be one."""
+    """Return a reduction as a row step, or None if the step cannot be one."""
     if type(step) is not ReduceStep or len(step.values) > 1 or step.reducer.is_nan:
         return None
     shape, geometry, ((block, dtype),) = step.body.shape, step.geometry, step.outputs
@@ -117,7 +137,11 @@ def as_rows(step: Step) -> RowStep | None:
 
 
 def beside(step: Step, rows: RowStep) -> RowStep | None:
-    """A copy of a step in the loop of a row step, if it has the same points or rows."""
+    """Return a step as a new row step with the loop of `rows`, so that the two can be joined.
+
+    The step must loop over the same points, or have one point for each row. Return None if it does
+    not, or if it cannot be a row step.
+    """
     shape, kept = rows.body.shape, rows.kept
     if type(step) is not ElementwiseStep:
         found = as_rows(step)
@@ -129,27 +153,29 @@ def beside(step: Step, rows: RowStep) -> RowStep | None:
     own, theirs = ([a for a, n in enumerate(s) if n > 1] for s in (step.body.shape, shape[:kept]))
     if [step.body.shape[a] for a in own] != [shape[a] for a in theirs]:
         return None
-    # One invocation writes for its team, and the others might not have read yet.
+    # One invocation stores for its thread group, and the others might not have loaded yet.
     if not set(step.writes()).isdisjoint(step.reads() + rows.reads()):
         return None
 
-    def moved(place: Any) -> Any:
-        if not isinstance(place, Place):
-            return place
+    def moved(place: Place) -> Place:
         strides: dict[int, int] = {b: place.strides[a] for a, b in zip(own, theirs)}
         return place._replace(strides=tuple(strides.get(axis, 0) for axis in range(len(shape))))
 
     body, numbers = Body(shape), list[int]()
     for kind, dtype, detail, arguments in step.body.instructions:
+        detail = moved(detail) if isinstance(detail, Place) else detail
         numbers.append(
-            body.add(Instruction(kind, dtype, moved(detail), tuple(numbers[n] for n in arguments)))
+            body.add(Instruction(kind, dtype, detail, tuple(numbers[n] for n in arguments)))
         )
     stores = [Store(moved(store.place), numbers[store.value]) for store in step.stores]
     return RowStep(body, stores, kept, rows.geometry)
 
 
-def _varying(instructions: Sequence[Instruction], moves: Any) -> set[int]:
-    """The instructions whose values differ along a row."""
+def _varying(instructions: Sequence[Instruction], moves: Callable[..., bool]) -> set[int]:
+    """Return the instructions whose values differ along a row.
+
+    `moves` says whether the place or the access of a load has a stride along the row.
+    """
     found: set[int] = set()
     for number, (kind, _, detail, arguments) in enumerate(instructions):
         if (
@@ -170,7 +196,7 @@ def _phases(
     stored: Sequence[int],
     varying: set[int],
 ) -> list[_Phase]:
-    """A pass for each fold, and a last one for the stores. Nothing is computed twice."""
+    """Return a phase for each fold, and a last one for the stores. Nothing is computed twice."""
     folds = [instructions[n].arguments for n in needed if instructions[n].kind == "fold"]
     phases, left = [], set(varying)
     for results in (*folds, tuple(stored)):
@@ -184,57 +210,64 @@ def _phases(
 
 
 def _uses(instructions: Sequence[Instruction], phase: _Phase) -> set[int]:
+    """Return the instructions whose values a phase reads."""
     return {n for number in phase[0] for n in instructions[number].arguments} | {*phase[1]}
 
 
 def _held(instructions: Sequence[Instruction], phases: list[_Phase]) -> list[int]:
-    """The values that one pass computes and a later one uses."""
+    """Return the instructions that one phase computes and a later one uses."""
     computed = {number for numbers, _ in phases for number in numbers}
     return sorted({n for p in phases for n in (_uses(instructions, p) & computed) - {*p[0]}})
 
 
-class _Registers:
-    """One value for each of an invocation's elements."""
+class _RegisterArray:
+    """A local WGSL array, with a value for each of an invocation's elements of the row."""
 
-    def __init__(self, model: Any, length: int) -> None:
+    def __init__(self, model: Scalar, length: int) -> None:
         self._is_complex = isinstance(model, Complex)
         self._arrays = [(scope().fresh_name("held"), x.type) for x in self._parts(model)]
         for name, kind in self._arrays:
             statement(f"var {name}: array<{kind.name}, {length}>;")
 
-    def _parts(self, value: Any) -> Any:
-        return value if self._is_complex else (value,)
+    def _parts(self, value: Scalar) -> tuple[Expr, ...]:
+        return value if isinstance(value, Complex) else (value,)
 
-    def __getitem__(self, position: Expr) -> Any:
+    def __getitem__(self, position: Expr) -> Scalar:
         parts = [kind.let(f"{name}[{position}]") for name, kind in self._arrays]
         return Complex(*parts) if self._is_complex else parts[0]
 
-    def __setitem__(self, position: Expr, value: Any) -> None:
+    def __setitem__(self, position: Expr, value: Scalar) -> None:
         for (name, _), x in zip(self._arrays, self._parts(value)):
             statement(f"{name}[{position}] = {x};")
 
 
-def _fold_team(lane: Expr, along: int, folder: Folder, total: State, tiles: list[Shared]) -> State:
-    """Give every invocation what `reduce`'s tree gives the first, with just two barriers."""
+def _all_reduce(
+    lane: Expr, along: int, emitter: FoldEmitter, total: FoldState, shared: list[Shared[FoldState]]
+) -> FoldState:
+    """Fold the totals of a row's invocations, and give each of them the result.
 
-    def tree(tile: Shared, first: Expr, count: int, step: int) -> State:
-        found = [tile[first + k * step] for k in range(count)]
+    The order is that of the tree in `reduce`, but this needs just two barriers.
+    """
+
+    def tree(cells: Shared[FoldState], first: Expr, count: int, step: int) -> FoldState:
+        found = [cells[first + k * step] for k in range(count)]
         while len(found) > 1:
-            found = list(map(folder.fold, found[: len(found) // 2], found[len(found) // 2 :]))
+            found = list(map(emitter.fold, found[: len(found) // 2], found[len(found) // 2 :]))
         return found[0]
 
     if along == 1:
         return total
     rank, width = lane & along - 1, 1 << (along.bit_length() - 1) // 2
-    tiles[0][lane] = total
+    shared[0][lane] = total
     barrier()
     with when(rank < width):
-        tiles[1][lane] = tree(tiles[0], lane, along // width, width)
+        shared[1][lane] = tree(shared[0], lane, along // width, width)
     barrier()
-    return tree(tiles[1], lane - rank, width, 1)
+    return tree(shared[1], lane - rank, width, 1)
 
 
-def _each(count: int, unrolled: bool) -> Iterator[Expr]:
+def _repeat(count: int, unrolled: bool) -> Iterator[Expr]:
+    """Run the body of a `for` statement `count` times, either unrolled or as a WGSL loop."""
     if unrolled:
         yield from map(u32, range(count))
         return
@@ -246,13 +279,13 @@ def _each(count: int, unrolled: bool) -> Iterator[Expr]:
 def _source(
     target: Target,
     buffers: tuple[KernelBuffer, ...],
-    body: Outline,
+    body: BodyTemplate,
     writes: tuple[tuple[Access, int], ...],
     along: int,
     runs: int,
     is_full: bool,
 ) -> ShaderSource:
-    """A row `is_full` if no invocation has a spare place, and then needs no tests of its end."""
+    """Return the shader. If `is_full`, a row exactly fills its group, so its end needs no test."""
     instructions = body.instructions
     unrolled = is_full and runs * RUN * cost(instructions, target) <= MAX_UNROLLED_COST
 
@@ -263,22 +296,23 @@ def _source(
     phases = _phases(instructions, range(len(instructions)), [n for _, n in writes], varying)
 
     def kernel(shader: Shader) -> None:
-        lanes, length = Lanes(shader), shader.parameter("length")
-        row = coordinates(shader, body, 0, smaller(lanes.output, shader.parameter("outputs") - 1))
+        thread, length = ReduceCoordinates(shader), shader.parameter("length")
+        row = coordinates(shader, body, 0, smaller(thread.output, shader.parameter("outputs") - 1))
         held = {
-            n: _Registers(constant(0, instructions[n].dtype), runs * RUN)
+            n: _RegisterArray(constant(0, instructions[n].dtype), runs * RUN)
             for n in _held(instructions, phases)
         }
-        whole = Point(shader, body, row + [u32(0)] * body.ranks[1], lanes.active, ())
-        tiles: dict[Any, list[Shared]] = {}
+        whole = PointEvaluator(shader, body, row + [u32(0)] * body.ranks[1], thread.active, ())
+        shared: dict[DType, list[Shared[FoldState]]] = {}
 
-        def element(phase: _Phase, run: Expr, k: Expr) -> tuple[Point, Expr]:
+        def element(phase: _Phase, run: Expr, k: Expr) -> tuple[PointEvaluator, Expr]:
+            """Emit a phase for element `k` of a run. Return it, and whether it is in the row."""
             held_at = run * RUN + k
-            index = lanes.rank + along * held_at
+            index = thread.rank + along * held_at
             where = row + coordinates(
                 shader, body, 1, index if is_full else smaller(index, length - 1)
             )
-            point = Point(shader, body, where, lanes.active, ())
+            point = PointEvaluator(shader, body, where, thread.active, ())
             earlier = (_uses(instructions, phase) & varying).difference(phase[0])
             point.values |= whole.values | {n: held[n][held_at] for n in sorted(earlier)}
             point.evaluate(phase[0])
@@ -286,30 +320,31 @@ def _source(
                 held[number][held_at] = point.values[number]
             return point, constant(True, _dtypes.BOOL) if is_full else index < length
 
-        def fold(instruction: Instruction, phase: _Phase) -> Any:
-            folder = Folder(instruction.detail, instruction.dtype)
-            total = Var(folder.identity)
-            for run in _each(runs, unrolled):
-                part = Var(folder.identity)
-                for k in _each(RUN, unrolled):
+        def fold(instruction: Instruction, phase: _Phase) -> Scalar:
+            """Emit the phase of one fold, and return the fold of the whole row."""
+            emitter = FoldEmitter(instruction.detail, instruction.dtype)
+            total = Var(emitter.identity)
+            for run in _repeat(runs, unrolled):
+                part = Var(emitter.identity)
+                for k in _repeat(RUN, unrolled):
                     point, inside = element(phase, run, k)
-                    state = folder.state(point.values[phase[1][0]], k)
-                    part.set(select(inside, folder.fold(part.get(), state), part.get()))
-                total.set(folder.fold(total.get(), part.get()))
-            if folder.dtype not in tiles:
-                tiles[folder.dtype] = [Shared(folder.identity, THREADS) for _ in range(2)]
-            return folder.value(
-                _fold_team(shader.lane, along, folder, total.get(), tiles[folder.dtype])
+                    state = emitter.state(point.values[phase[1][0]])
+                    part.set(select(inside, emitter.fold(part.get(), state), part.get()))
+                total.set(emitter.fold(total.get(), part.get()))
+            if emitter.dtype not in shared:
+                shared[emitter.dtype] = [Shared(emitter.identity, THREADS) for _ in range(2)]
+            return emitter.value(
+                _all_reduce(shader.lane, along, emitter, total.get(), shared[emitter.dtype])
             )
 
-        passes = iter(phases)
+        remaining = iter(phases)
         for number, instruction in enumerate(instructions):
             if instruction.kind == "fold":
-                whole.values[number] = fold(instruction, next(passes))
+                whole.values[number] = fold(instruction, next(remaining))
             elif number not in varying:
                 whole.evaluate([number])
-        with when(lanes.active):
-            for held_at in _each(runs * RUN, unrolled):
+        with when(thread.active):
+            for held_at in _repeat(runs * RUN, unrolled):
                 point, inside = element(phases[-1], u32(0), held_at)
                 with when(inside):
                     for access, number in writes:
@@ -317,7 +352,7 @@ def _source(
                             shader.store(
                                 access.buffer, point.position(access), point.values[number]
                             )
-            with when(lanes.rank == 0):
+            with when(thread.rank == 0):
                 for access, number in writes:
                     if not moves(access):
                         shader.store(access.buffer, whole.position(access), whole.values[number])

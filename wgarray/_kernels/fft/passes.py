@@ -1,8 +1,9 @@
-"""The discrete Fourier transform along the middle axis of (outer, n, inner).
+"""The steps of a discrete Fourier transform along the middle axis of (outer, n, inner).
 
-`n` is split into as few lengths as fit in workgroup memory, and each is one *pass* over the data,
-in Stockham's arrangement, which leaves the result in order. A workgroup takes a tile of adjacent
-*lines* of that length, so it touches runs of addresses even when a line's points lie far apart.
+`n` is factored into as few lengths as fit in workgroup memory. Each length is one pass over the
+data, in Stockham's arrangement, which leaves the result in order. A pass does many short transforms
+of its length, called lines. A workgroup takes a tile of adjacent lines, so it touches runs of
+addresses even when the points of one line lie far apart. `tile` has the shader.
 """
 
 from typing import NamedTuple
@@ -12,22 +13,24 @@ from wgarray._codegen.step import Binder, Block, Launch, Place, Step, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._dtypes import COMPLEX64, DType, is_complex
 from wgarray._kernels.fft.roots import RootsStep, set_period, set_real
-from wgarray._kernels.fft.tile import MIN_RUN_BYTES, Outline, pass_source
+from wgarray._kernels.fft.tile import MIN_RUN_BYTES, PassConfig, pass_source
 from wgarray._layouts import Shape
 
-TILE_BYTES = 32 << 10  # a power of two, and at most 8192 points: two words hold their radices
+# The size of the largest tile. It must be a power of two, and at most 8192 points, so that the
+# radices of a line fit in two words.
+TILE_BYTES = 32 << 10
 # A tile is narrowed to this if its runs allow. More workgroups then overlap their waits: 2 ** 24
 # points take 15% less time on an H100.
 NARROW_TILE_BYTES = 16 << 10
-MAX_RADIX = 61  # a larger prime costs more as a stage than by Bluestein's method
+MAX_RADIX = 61  # A larger prime costs more as a stage than by Bluestein's method.
 # From this many points on, a pass has a shader for its own length, with butterflies written out.
 # All smaller work shares a few shaders that read their radices at run time.
 SPECIALISED_POINTS = 1 << 17
-ENOUGH_GROUPS = 128
+ENOUGH_GROUPS = 128  # Small work gets narrower tiles until it has this many workgroups.
 
 
 class Transform(NamedTuple):
-    """Pad with zeros to `n` points, transform, scale, and keep the first `keep`."""
+    """What to compute: pad with zeros to `n` points, transform, scale, and keep `keep` of them."""
 
     n: int
     keep: int
@@ -38,7 +41,7 @@ class Transform(NamedTuple):
 
 
 def small_factors(n: int) -> list[int] | None:
-    """The prime factors in rising order, unless one is too large to be a radix."""
+    """Return the prime factors in rising order, or None if one is too large to be a radix."""
     found = []
     for prime in range(2, MAX_RADIX + 1):
         while n % prime == 0:
@@ -48,12 +51,12 @@ def small_factors(n: int) -> list[int] | None:
 
 
 def _capacity(target: Target, dtype: DType) -> int:
-    """The points in a tile."""
+    """Return the most points that a tile can hold."""
     return min(TILE_BYTES, 1 << target.workgroup_bytes.bit_length() - 1) // dtype.itemsize
 
 
 def _pass_lengths(target: Target, dtype: DType, n: int, inner: int) -> list[int]:
-    """As few as leave each tile enough lines to touch memory in runs."""
+    """Factor `n` into as few lengths as leave a tile enough lines to touch memory in runs."""
     capacity, run = _capacity(target, dtype), max(1, MIN_RUN_BYTES // dtype.itemsize)
     if n * min(inner, run) <= capacity:
         return [n]
@@ -66,7 +69,10 @@ def _pass_lengths(target: Target, dtype: DType, n: int, inner: int) -> list[int]
 
 
 def _radices(length: int, most_bits: int) -> Shape:
-    """Odd ones come first: the middle frequency of real data then meets only exact roots."""
+    """Return the radix of each stage of a pass. No even one exceeds `2 ** most_bits`.
+
+    Odd ones come first, so that the middle frequency of real data meets only exact roots.
+    """
     primes = small_factors(length) or []
     bits = primes.count(2)
     stages = ceil_div(bits, most_bits)
@@ -76,7 +82,7 @@ def _radices(length: int, most_bits: int) -> Shape:
 def passes(
     target: Target, source: Place, shape: Shape, transform: Transform, dtype: DType, result: Place
 ) -> list[Step]:
-    """The steps of a transform that works in a complex dtype. The result's place is dense."""
+    """Return the steps of a transform that computes in a complex `dtype`, into a dense `result`."""
     (outer, _, inner), n = shape, transform.n
     lengths = _pass_lengths(target, dtype, n, inner)
     halves = not is_complex(source.dtype) and not transform.real and transform.keep <= n // 2 + 1
@@ -97,7 +103,7 @@ def passes(
 
 
 class PassStep(Step):
-    """Joins `length` transforms of `done` points into each one of `done * length` points.
+    """One pass, which makes each transform of `done * length` points from `length` of `done`.
 
     A `paired` pass is a whole real transform, with two real points in each complex one.
     """
@@ -159,7 +165,7 @@ class PassStep(Step):
         set_real(binder, "scale", scale, dtype)
         set_period(binder, done * span, dtype)
         known, known_bits = (radices, bits) if specialised else (None, 0)
-        outline = Outline(
+        config = PassConfig(
             known,
             known_bits,
             cells,
@@ -170,5 +176,5 @@ class PassStep(Step):
             self.paired,
             hermitian and first,
         )
-        source = pass_source(target, binder.buffers(), outline)
+        source = pass_source(target, binder.buffers(), config)
         return binder.launch(source, ceil_div(lines, 1 << bits))

@@ -1,4 +1,8 @@
-"""Roots of unity, and the short transforms that are written out in full."""
+"""Roots of unity (twiddle factors), and the butterflies: short transforms written out in full.
+
+A root is computed from its power in integers and a short polynomial, either where it is needed or
+by `RootsStep`, which fills a table with an invocation for each entry.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,14 +15,7 @@ from wgarray._codegen.maths.tables import trigonometric as tables
 from wgarray._codegen.maths.wide import Wide, polynomial
 from wgarray._codegen.scalar.complexes import multiply_unscaled
 from wgarray._codegen.scalar.tracing import wgsl_function, when
-from wgarray._codegen.scalar.value import (
-    Complex,
-    Expr,
-    from_bits,
-    join_words,
-    multiply_add,
-    select,
-)
+from wgarray._codegen.scalar.value import Complex, Expr, from_bits, join_words, multiply_add, select
 from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, build
 from wgarray._codegen.step import Binder, Block, Launch, Step, ceil_div
 from wgarray._codegen.target import Target
@@ -26,14 +23,17 @@ from wgarray._dtypes import FLOAT32, INT32, UINT32, UINT64, DType, component
 from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
 
-HALF_PI = (Fraction(math.pi) + Fraction(math.sin(math.pi))) / 2  # the sine is what math.pi lacks
+# The sine of math.pi is the amount by which it falls short of pi.
+HALF_PI = (Fraction(math.pi) + Fraction(math.sin(math.pi))) / 2
 
 
 def set_real(binder: Binder, name: str, number: float, dtype: DType) -> None:
+    """Set the parameters that hold a real number, in the precision of `dtype`."""
     binder.set_each(name, numpy.array([number], component(dtype)).view(UINT32).tolist())
 
 
 def real_parameter(shader: Shader, name: str, dtype: DType) -> Expr:
+    """Return the number that `set_real` gave under this name."""
     dtype, bits = component(dtype), shader.parameter(f"{name}0")
     if dtype.itemsize == 8:
         bits = join_words(bits, shader.parameter(f"{name}1"))
@@ -41,9 +41,10 @@ def real_parameter(shader: Shader, name: str, dtype: DType) -> Expr:
 
 
 def set_period(binder: Binder, period: int, dtype: DType) -> None:
+    """Set the parameters that `root` reads."""
     binder.set(period=period)
     set_real(binder, "quadrants", 4 / period, FLOAT32)
-    # In two parts, for the rounding of one would turn every root the same way.
+    # The unit of angle has two parts, since the rounding of one would bias every root the same way.
     radians = HALF_PI / period
     high = float(component(dtype).type(radians))
     set_real(binder, "radians", high, dtype)
@@ -51,7 +52,7 @@ def set_period(binder: Binder, period: int, dtype: DType) -> None:
 
 
 def root(shader: Shader, power: Expr, dtype: DType) -> Complex:
-    """exp(-2 pi i power / period), for a power below the period that `set_period` gave."""
+    """Return exp(-2 pi i power / period), for a power below the period that `set_period` gave."""
     quadrants = real_parameter(shader, "quadrants", FLOAT32)
     radians = Wide(*(real_parameter(shader, name, dtype) for name in ("radians", "radians_low")))
     return _root(power, shader.parameter("period"), quadrants, radians)
@@ -60,7 +61,10 @@ def root(shader: Shader, power: Expr, dtype: DType) -> Complex:
 def spaced_roots(
     shader: Shader, first: Expr, step: Expr, count: int, dtype: DType
 ) -> list[Complex]:
-    """The roots of evenly spaced powers. Each is a product of at most two, so errors stay small."""
+    """Return the roots of `count` evenly spaced powers.
+
+    Each is the product of at most two that are computed directly, so errors stay small.
+    """
     side = math.isqrt(count)
     fine = [root(shader, step * k, dtype) for k in range(1, side)]
     found = []
@@ -122,14 +126,18 @@ def _source(target: Target, buffers: tuple[KernelBuffer, ...], squared: bool) ->
 
 
 def _plus(x: Expr, y: Expr, factor: float) -> Expr:
-    """x + factor * y. A native sum is spelled as a product to spare it the guard on rounding."""
+    """Return x + factor * y.
+
+    A native sum is written as a multiply-add. That spares it the guard with which `+` keeps the
+    compiler from changing how it rounds.
+    """
     if x.type.native or abs(factor) != 1:
         return multiply_add(y, factor, x)
     return x + y if factor > 0 else x - y
 
 
 def product(x: Complex, y: Complex) -> Complex:
-    """x * y, in four instructions where they are native: none has the guard on rounding."""
+    """Return x * y. On native types it takes four instructions, with no guard on their rounding."""
     kind = x.re.type
     if not kind.native:
         return multiply_unscaled(x, y)
@@ -138,25 +146,25 @@ def product(x: Complex, y: Complex) -> Complex:
 
 
 def plus(x: Complex, y: Complex, factor: float = 1) -> Complex:
-    """x + factor * y."""
+    """Return x + factor * y."""
     return Complex(_plus(x.re, y.re, factor), _plus(x.im, y.im, factor))
 
 
-def plus_turned(x: Complex, y: Complex, sign: int) -> Complex:
-    """x + sign * i * y."""
+def plus_times_i(x: Complex, y: Complex, sign: int) -> Complex:
+    """Return x + sign * i * y."""
     return Complex(_plus(x.re, y.im, -sign), _plus(x.im, y.re, sign))
 
 
 def butterfly(points: Sequence[Complex]) -> list[Complex]:
-    """The forward transform of an odd number of points, or of a power of two."""
+    """Return the forward transform of some points, whose number is odd or a power of two."""
     count = len(points)
     if count % 2:
         return _odd_butterfly(points)
     lower, upper = [], []
     for k, (even, odd) in enumerate(zip(butterfly(points[::2]), butterfly(points[1::2]))):
         if 4 * k == count:
-            lower.append(plus_turned(even, odd, -1))
-            upper.append(plus_turned(even, odd, 1))
+            lower.append(plus_times_i(even, odd, -1))
+            upper.append(plus_times_i(even, odd, 1))
             continue
         if k:
             cosine, sine = _on_circle(-k, count)
@@ -167,6 +175,7 @@ def butterfly(points: Sequence[Complex]) -> list[Complex]:
 
 
 def _on_circle(power: int, period: int) -> tuple[float, float]:
+    """Return the cosine and sine of 2 pi power / period, which are exact at quarter turns."""
     quadrant = round(4 * power / period)
     angle = math.pi / 2 * (4 * power - quadrant * period) / period
     point = complex(math.cos(angle), math.sin(angle)) * (1, 1j, -1, -1j)[quadrant % 4]
@@ -174,7 +183,10 @@ def _on_circle(power: int, period: int) -> tuple[float, float]:
 
 
 def _odd_butterfly(points: Sequence[Complex]) -> list[Complex]:
-    """Points k and -k share their cosines and sines, as do results k and -k."""
+    """Return the forward transform of an odd number of points.
+
+    Points k and -k share their cosines and sines, as do results k and -k.
+    """
     count, half = len(points), range(1, len(points) // 2 + 1)
     sums = [plus(points[k], points[-k]) for k in half]
     differences = [plus(points[k], points[-k], -1) for k in half]
@@ -188,5 +200,5 @@ def _odd_butterfly(points: Sequence[Complex]) -> list[Complex]:
             even = plus(even, pair, cosine)
         for pair, sine in zip(differences[1:], sines[1:]):
             odd = plus(odd, pair, sine)
-        found[p], found[-p] = plus_turned(even, odd, -1), plus_turned(even, odd, 1)
+        found[p], found[-p] = plus_times_i(even, odd, -1), plus_times_i(even, odd, 1)
     return found

@@ -1,25 +1,40 @@
 """A panel of reflections applied at once: Y -= V W, where W comes from V* Y and V* V.
 
-Applied in turn, reflection j would take w_j = tau_j (v_j* y - the sum of (v_j* v_i) w_i over the
-earlier ones). So W is a triangular solve away from those two products, which are one kernel.
+Applied in turn, reflection j would subtract v_j w_j from a column y, where
+
+    w_j = tau_j (v_j* y - the sum of (v_j* v_i) w_i over the earlier reflections i).
+
+So there are three kernels. A tiled product gives V* V and V* Y together, in slabs of rows that a
+reduction then sums. A triangular solve gives W, and another tiled product subtracts V W.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 from wgarray._codegen.body import Body
-from wgarray._codegen.direct_step import DirectStep, Use
+from wgarray._codegen.direct_step import BufferUse, DirectStep
 from wgarray._codegen.scalar.tracing import Var, counting, when
-from wgarray._codegen.scalar.value import Expr, constant, select, smaller, u32
+from wgarray._codegen.scalar.value import Expr, Scalar, constant, select, smaller, u32
 from wgarray._codegen.shader import THREADS, Shader, barrier, unravel
 from wgarray._codegen.step import Block, Place, Step, Word, ceil_div
 from wgarray._codegen.target import Target
+from wgarray._kernels.linalg.arithmetic import (
+    add_product,
+    conjugate,
+    multiply,
+    negative,
+    shared_numbers,
+)
 from wgarray._kernels.linalg.householder import EXTRA_CELLS, SCALE, TAU, Columns
-from wgarray._kernels.linalg.teams import Team, add_product, conjugate, team_step, times
-from wgarray._kernels.linalg.triangular import Numbers, negative
-from wgarray._kernels.linalg.triangular_update import LANES, Lines, TileProduct, reach_for
+from wgarray._kernels.linalg.triangular_update import (
+    LANES,
+    TileOperand,
+    TileProduct,
+    micro_tile_for,
+)
 from wgarray._kernels.reduce import Reducer, reduction
+from wgarray._kernels.thread_groups import ThreadGroup, thread_group_step
 
-# Rows that one workgroup sums. Fewer make more partial sums to store; more make larger errors.
+# The rows that one workgroup sums. Fewer make more partial sums to store; more make larger errors.
 SLAB_ROWS = 512
 
 
@@ -32,9 +47,10 @@ def reflect_panel(
     *,
     thin: bool,
 ) -> list[Step]:
-    """Apply reflections last first; or, to the rest of their own matrix, their adjoints in order.
+    """Return the steps that apply a panel of the reflections in `factored`, last first.
 
-    `thin` asks for the smallest tiles.
+    If `columns` is the factored matrix itself, they instead apply the adjoints, in order, to the
+    columns after the panel. `total` sums the slabs, and `thin` asks for the smallest tiles.
     """
     block, dtype, batch, count, rows = columns
     factoring, width, height = factored.block is block, len(panel), rows - panel.start
@@ -43,9 +59,9 @@ def reflect_panel(
     size = batch * (width + others) * width
     sums = Block(size * dtype.itemsize)
     shares = Block(slabs * sums.nbytes) if slabs > 1 else sums
-    reach = 1 if thin else reach_for(target, dtype)
+    micro_tile = 1 if thin else micro_tile_for(target, dtype)
     corner = factored.offset.plus + panel.start * (rows + EXTRA_CELLS + 1)
-    numbers: dict[str, Any] = {
+    numbers: dict[str, int | Word] = {
         "v_start": Word(factored.offset.number, corner),
         "v_size": factored.strides[0],
         "v_pitch": rows + EXTRA_CELLS,
@@ -56,15 +72,17 @@ def reflect_panel(
         "height": height,
         "others": others,
     }
-    reflectors = Use(factored.block, dtype, "read")
+    reflectors = BufferUse(factored.block, dtype, "read")
 
-    def tiled(kernel: Any, uses: list[Use], layers: int, m: int, n: int, **more: int) -> Step:
-        down, across = (ceil_div(x, LANES * reach) for x in (m, n))
+    def tiled(
+        kernel: Callable[..., None], uses: list[BufferUse], layers: int, m: int, n: int, **more: int
+    ) -> Step:
+        down, across = (ceil_div(x, LANES * micro_tile) for x in (m, n))
         tiles = layers * down * across
-        more.update(numbers, tiles=tiles, down=down, across=across)
-        return DirectStep([*uses, reflectors], kernel, (reach,), tiles, **more)
+        more.update(tiles=tiles, down=down, across=across)
+        return DirectStep([*uses, reflectors], kernel, (micro_tile,), tiles, **numbers, **more)
 
-    uses = [Use(block, dtype, "read"), Use(shares, dtype)]
+    uses = [BufferUse(block, dtype, "read"), BufferUse(shares, dtype)]
     steps = [
         tiled(_project, uses, slabs * batch, width, width + others, batch=batch, span=SLAB_ROWS)
     ]
@@ -73,40 +91,46 @@ def reflect_panel(
         steps += reduction(
             body, body.load(Place(shares, dtype, (size, 1))), (0,), size, total, sums
         )
-    uses, lanes = [Use(sums, dtype), reflectors], 1 << (width - 1).bit_length()
-    steps.append(team_step(uses, _weigh, (), batch * others, lanes, adjoint=factoring, **numbers))
-    uses = [Use(block, dtype), Use(sums, dtype, "read")]
+    uses, lanes = [BufferUse(sums, dtype), reflectors], 1 << (width - 1).bit_length()
+    steps.append(
+        thread_group_step(
+            uses, _solve_weights, (), batch * others, lanes, adjoint=factoring, **numbers
+        )
+    )
+    uses = [BufferUse(block, dtype), BufferUse(sums, dtype, "read")]
     return [*steps, tiled(_subtract, uses, batch, height, others)]
 
 
 def _column(shader: Shader, name: str, matrix: Expr, j: Expr) -> Expr:
-    """Where a column of V or Y meets the panel's first row."""
+    """Return the position at which column j of V or Y meets the panel's first row."""
     start, size, pitch = (shader.parameter(f"{name}_{x}") for x in ("start", "size", "pitch"))
     return start + matrix * size + j * pitch
 
 
-def _reflector(shader: Shader, matrix: Expr, j: Expr, i: Expr) -> Any:
-    """V[i, j], from the third buffer if there is one, and otherwise from the first."""
+def _reflector(shader: Shader, matrix: Expr, j: Expr, i: Expr) -> Scalar:
+    """Load V[i, j], from the third buffer if there is one, and otherwise from the first."""
     buffer, column = 2 if shader.buffers[2:] else 0, _column(shader, "v", matrix, j)
     scale = shader.load(buffer, column + shader.parameter("height") + SCALE)
     zero, one = (constant(x, shader.buffers[0].dtype) for x in (0, 1))
-    return select(i > j, times(shader.load(buffer, column + i), scale), select(i == j, one, zero))
+    return select(
+        i > j, multiply(shader.load(buffer, column + i), scale), select(i == j, one, zero)
+    )
 
 
 def _sums(shader: Shader, layer: Expr, column: Expr) -> Expr:
-    """Where a column of V* [V Y] starts."""
+    """Return the position at which a column of V* [V Y] starts."""
     width = shader.parameter("width")
     return (layer * (width + shader.parameter("others")) + column) * width
 
 
-def _project(shader: Shader, reach: int) -> None:
-    """A slab's share of V* [V Y]."""
+def _project(shader: Shader, micro_tile: int) -> None:
+    """Write the kernel that computes each slab's share of V* [V Y]."""
     parameter = shader.parameter
     width, span = parameter("width"), parameter("span")
     layer, column, row = unravel(shader.group, [parameter("across"), parameter("down")])
     slab, matrix = unravel(layer, [parameter("batch")])
 
-    def right(j: Expr, i: Expr) -> Any:
+    def right(j: Expr, i: Expr) -> Scalar:
         is_v = j < width
         v = _reflector(shader, matrix, select(is_v, j, 0), select(is_v, i, 0))
         y = shader.load(0, _column(shader, "y", matrix, select(is_v, 0, j - width)) + i)
@@ -115,9 +139,9 @@ def _project(shader: Shader, reach: int) -> None:
     with when(shader.group < parameter("tiles")):
         product = TileProduct(
             shader,
-            reach,
-            Lines(lambda j, i: conjugate(_reflector(shader, matrix, j, i)), row, width, True),
-            Lines(right, column, width + parameter("others"), True),
+            micro_tile,
+            TileOperand(lambda j, i: conjugate(_reflector(shader, matrix, j, i)), row, width, True),
+            TileOperand(right, column, width + parameter("others"), True),
         )
         product.add(slab * span, smaller((slab + 1) * span, parameter("height")), by_slice=True)
         for inside, i, j, total in product.results():
@@ -125,40 +149,49 @@ def _project(shader: Shader, reach: int) -> None:
                 shader.store(1, _sums(shader, layer, j) + i, total)
 
 
-def _weigh(shader: Shader) -> None:
-    """Turn V* Y into W. A team takes one column, and each member one reflection."""
-    parameter, team, dtype = shader.parameter, Team(shader), shader.buffers[0].dtype
+def _solve_weights(shader: Shader) -> None:
+    """Write the kernel that turns V* Y into W.
+
+    A thread group takes one column, and each of its invocations one reflection.
+    """
+    parameter, threads, dtype = shader.parameter, ThreadGroup(shader), shader.buffers[0].dtype
     width, forwards = parameter("width"), parameter("adjoint") != 0
-    matrix, column = unravel(select(team.present, team.number, 0), [parameter("others")])
-    turn, solved = smaller(team.member, width - 1), Numbers(dtype, THREADS)
+    matrix, column = unravel(select(threads.active, threads.index, 0), [parameter("others")])
+    turn, solved = smaller(threads.rank, width - 1), shared_numbers(dtype, THREADS)
     row = select(forwards, turn, width - 1 - turn)
-    own, working = _sums(shader, matrix, width + column) + row, team.present & (team.member < width)
+    own, working = (
+        _sums(shader, matrix, width + column) + row,
+        threads.active & (threads.rank < width),
+    )
     tau = shader.load(1, _column(shader, "v", matrix, row) + parameter("height") + TAU)
     tau, rest = select(forwards, conjugate(tau), tau), Var(shader.load(0, own))
     with counting(u32(0), width) as k:
         overlap = shader.load(0, _sums(shader, matrix, select(forwards, k, width - 1 - k)) + row)
-        with when(team.member == k):
-            solved[shader.lane] = times(tau, rest.get())
+        with when(threads.rank == k):
+            solved[shader.lane] = multiply(tau, rest.get())
         barrier()
-        weight = solved[shader.lane - team.member + k]
+        weight = solved[shader.lane - threads.rank + k]
         rest.set(add_product(rest.get(), overlap, negative(weight)))
     with when(working):
         shader.store(0, own, solved[shader.lane])
 
 
-def _subtract(shader: Shader, reach: int) -> None:
+def _subtract(shader: Shader, micro_tile: int) -> None:
+    """Write the kernel that subtracts V W from Y."""
     parameter, width = shader.parameter, shader.parameter("width")
     matrix, row, column = unravel(shader.group, [parameter("down"), parameter("across")])
 
-    def weight(j: Expr, k: Expr) -> Any:
+    def weight(j: Expr, k: Expr) -> Scalar:
         return shader.load(1, _sums(shader, matrix, width + j) + k)
 
     with when(shader.group < parameter("tiles")):
         product = TileProduct(
             shader,
-            reach,
-            Lines(lambda i, k: _reflector(shader, matrix, k, i), row, parameter("height"), False),
-            Lines(weight, column, parameter("others"), True),
+            micro_tile,
+            TileOperand(
+                lambda i, k: _reflector(shader, matrix, k, i), row, parameter("height"), False
+            ),
+            TileOperand(weight, column, parameter("others"), True),
         )
         product.add(u32(0), width)
         product.subtract_from(lambda i, j: _column(shader, "y", matrix, j) + i)

@@ -1,49 +1,51 @@
-"""Cholesky factorisation of one diagonal block."""
+"""Cholesky factorisation of one diagonal block.
+
+A thread group takes one matrix, and each of its invocations one row of the lower triangle. They
+find the columns from left to right, each from the columns before it.
+"""
 
 from functools import partial
-from typing import Any
 
 from wgarray._codegen.scalar import real
 from wgarray._codegen.scalar.tracing import Var, counting, when
-from wgarray._codegen.scalar.value import Expr, constant, select, u32
-from wgarray._codegen.shader import THREADS, Shader, barrier
+from wgarray._codegen.scalar.value import Expr, Scalar, constant, select, u32
+from wgarray._codegen.shader import THREADS, Shader, Shared, barrier, full_barrier
 from wgarray._codegen.step import Step
 from wgarray._dtypes import component
-from wgarray._kernels.linalg.triangular import (
-    Numbers,
-    Stack,
-    Team,
+from wgarray._kernels.linalg.arithmetic import (
     conjugate,
     divide,
     from_real,
-    full_barrier,
     real_part,
     subtract_products,
-    team_step,
 )
+from wgarray._kernels.linalg.matrix_stack import Stack, StackThreadGroup, stack_group_step
 
 
 def diagonal_block(stack: Stack, first: int, width: int) -> Step:
-    """Replace the block's upper triangle with U, and its lower one with the adjoint of U.
+    """Return a step that factorises the block at `first` as U* U.
 
-    A pivot that is not positive leaves a zero on the diagonal.
+    U replaces the block's upper triangle, and U* its lower one. A pivot that is not positive leaves
+    a zero on the diagonal.
     """
     corner = stack.at(first, first)
-    return team_step(stack, _factorise, (), stack.matrices, width, corner=corner, width=width)
+    return stack_group_step(
+        stack, _factorise, (), stack.matrices, width, corner=corner, width=width
+    )
 
 
 def _factorise(shader: Shader) -> None:
-    """Each member takes one row of the lower triangle."""
-    parameter, team, dtype = shader.parameter, Team(shader), shader.buffers[0].dtype
-    width, pitch, i = parameter("width"), parameter("pitch"), team.member
-    corner = team.job * parameter("size") + parameter("corner")
-    roots = Numbers(component(dtype), THREADS)
+    """Write the kernel of `diagonal_block`."""
+    parameter, threads, dtype = shader.parameter, StackThreadGroup(shader), shader.buffers[0].dtype
+    width, pitch, i = parameter("width"), parameter("pitch"), threads.rank
+    corner = threads.index * parameter("size") + parameter("corner")
+    roots: Shared[Expr] = Shared(constant(0, component(dtype)), THREADS)
 
-    def term(j: Expr, k: Expr) -> tuple[list[Any], Any]:
+    def term(j: Expr, k: Expr) -> tuple[list[Scalar], Scalar]:
         return [shader.load(0, corner + k * pitch + i)], shader.load(0, corner + j * pitch + k)
 
     with counting(u32(0), width) as j:
-        working = team.busy & (i >= j) & (i < width)
+        working = threads.active & (i >= j) & (i < width)
         below, above = corner + j * pitch + i, corner + i * pitch + j
         entry = Var(constant(0, dtype))
         with when(working):
@@ -55,7 +57,7 @@ def _factorise(shader: Shader) -> None:
                 roots[shader.lane] = real.sqrt(select(fails, 0, pivot))
         barrier()
         with when(working):
-            root = roots[team.leader + j]
+            root = roots[threads.first_lane + j]
             value = select(i == j, from_real(root, dtype), divide(entry.get(), root))
             shader.store(0, above, conjugate(value))
             shader.store(0, below, value)

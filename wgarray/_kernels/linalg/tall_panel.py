@@ -1,89 +1,85 @@
-"""Householder reflections of a panel so tall that each column is shared among many teams.
+"""Householder reflections of a panel so tall that each column is shared among thread groups.
 
-A reflection needs sums over whole columns, so those cross from one dispatch to the next. Dispatch
-j applies reflection j - 1, and sums the products of column j with the later ones, slab by slab.
-Every team reads column j as it was, so its new values wait in a note until the next dispatch.
+Each thread group takes one slab, a range of rows, of one column. A reflection needs sums over whole
+columns, so those cross from one dispatch to the next. Dispatch j applies reflection j - 1, and sums
+the products of column j with the later ones, slab by slab. Every thread group reads column j as it
+was, so its new values wait in scratch memory until the next dispatch.
 
-A matrix has two pages of notes, which alternate. A page holds that column and then, for each column
-of the panel, its element in row j and its slabs' sums.
+A matrix has two pages of scratch memory, which alternate. A page holds that column and then a
+summary of each column of the panel: its element in row j, and the sum from each slab.
 """
 
 import operator
-from typing import Any
 
-from wgarray._codegen.direct_step import Use
+from wgarray._codegen.direct_step import BufferUse
 from wgarray._codegen.scalar.tracing import Var, counting, otherwise, when
-from wgarray._codegen.scalar.value import Expr, constant, larger, select, smaller
+from wgarray._codegen.scalar.value import Expr, Scalar, constant, larger, select, smaller
 from wgarray._codegen.shader import THREADS, Shader, unravel
 from wgarray._codegen.step import Block, Step, ceil_div
 from wgarray._codegen.target import Target
+from wgarray._kernels.linalg.arithmetic import add_product, conjugate, from_parts, map_parts, parts
 from wgarray._kernels.linalg.householder import EXTRA_CELLS, Columns, reflect_head, reflection
-from wgarray._kernels.linalg.teams import (
-    Team,
-    add_product,
-    conjugate,
-    each,
-    joined,
-    lanes_for,
-    parts,
-    team_step,
-)
+from wgarray._kernels.thread_groups import ThreadGroup, thread_group_size, thread_group_step
 
-SLAB_ROWS = 2048
-MAX_SLABS = THREADS  # every team adds up the sums of all the slabs
-ROWS_IN_FLIGHT = 4  # that a lane loads before it stores any, where arithmetic is native
+SLAB_ROWS = 2048  # the rows in a slab, unless that would make too many slabs
+MAX_SLABS = THREADS  # Every thread group adds up the sums of all the slabs.
+ROWS_IN_FLIGHT = 4  # the rows that an invocation loads before it stores, where arithmetic is native
 
 
 def factor_tall_panel(target: Target, columns: Columns, panel: range) -> list[Step]:
+    """Return the steps that make a panel's reflections, and apply them within the panel."""
     block, dtype, batch, count, rows = columns
     height, pitch, width = rows - panel.start, rows + EXTRA_CELLS, len(panel)
     span = max(SLAB_ROWS, ceil_div(height, MAX_SLABS))
     slabs = ceil_div(height, span)
     page = height + width * (slabs + 1)
-    uses = [Use(block, dtype), Use(Block(2 * batch * page * dtype.itemsize), dtype)]
+    uses = [BufferUse(block, dtype), BufferUse(Block(2 * batch * page * dtype.itemsize), dtype)]
     options = (ROWS_IN_FLIGHT if target.slowdown(dtype) == 1 else 1,)
     numbers = {"corner": panel.start * (pitch + 1), "pitch": pitch, "size": count * pitch}
     numbers |= {"height": height, "width": width, "span": span, "slabs": slabs, "page": page}
     return [
-        team_step(
+        thread_group_step(
             uses,
             _advance,
             options,
             batch * crew * slabs,
-            lanes_for(span),
+            thread_group_size(span),
             j=j,
             crew=crew,
             **numbers,
         )
+        # `crew` is the number of columns that dispatch j works on.
         for j, crew in enumerate([width, *range(width, 0, -1)])
     ]
 
 
 def _advance(shader: Shader, unrolled: int) -> None:
-    """A team takes one slab of column k, which is j - 1 or later."""
-    parameter, team, dtype = shader.parameter, Team(shader), shader.buffers[0].dtype
+    """Write dispatch j, in which a thread group takes one slab of a column k >= j - 1."""
+    parameter, threads, dtype = shader.parameter, ThreadGroup(shader), shader.buffers[0].dtype
     j, height, width, slabs = (parameter(name) for name in ("j", "height", "width", "slabs"))
-    matrix, place, slab = unravel(team.number, [parameter("crew"), slabs])
+    matrix, place, slab = unravel(threads.index, [parameter("crew"), slabs])
     k, zero = width - 1 - place, constant(0, dtype)
     old, new = ((2 * matrix + (turn & 1)) * parameter("page") for turn in (j + 1, j))
-    reflecting, following = team.present & (j > 0), smaller(j, width - 1)
+    reflecting, following = threads.active & (j > 0), smaller(j, width - 1)
     corner = matrix * parameter("size") + parameter("corner")
     own, leading = (corner + column * parameter("pitch") for column in (k, following))
 
-    def note(page: Expr, column: Expr) -> Expr:
+    def summary(page: Expr, column: Expr) -> Expr:
+        """Return where the summary of a column starts in a page."""
         return page + height + column * (slabs + 1)
 
-    notes, sums = [note(old, column) for column in (j - 1, following, k)], []
-    for first in notes:
+    summaries, sums = [summary(old, column) for column in (j - 1, following, k)], []
+    for first in summaries:
         sums.append(Var(zero))
-        with counting(team.member, select(reflecting, slabs, 0), team.lanes) as i:
-            sums[-1].set(each(operator.add, sums[-1].get(), shader.load(1, first + 1 + i)))
+        with counting(threads.rank, select(reflecting, slabs, 0), threads.size) as i:
+            sums[-1].set(map_parts(operator.add, sums[-1].get(), shader.load(1, first + 1 + i)))
 
     def choose(tail: Expr, *products: Expr) -> list[Expr]:
-        heads, half = [shader.load(1, first) for first in notes], len(products) // 2
+        """Make reflection j - 1, and return the multiples of its x to add to columns j and k."""
+        heads, half = [shader.load(1, first) for first in summaries], len(products) // 2
         cells = reflection(heads[0], tail)
         (_, for_leading), (head, for_own) = (
-            reflect_head(x, conjugate(cells[1]), cells[2], joined(product))
+            reflect_head(x, conjugate(cells[1]), cells[2], from_parts(product))
             for x, product in zip(heads[1:], (products[:half], products[half:]))
         )
         with when(slab == 0):
@@ -94,17 +90,17 @@ def _advance(shader: Shader, unrolled: int) -> None:
         return [*parts(for_leading), *parts(for_own)]
 
     tail, *products = (parts(total.get()) for total in sums)
-    found = team.decide([tail[0], *products[0], *products[1]], reflecting, choose)
-    multiples = joined(found[: len(tail)]), joined(found[len(tail) :])
+    found = threads.all_reduce([tail[0], *products[0], *products[1]], reflecting, choose)
+    multiples = from_parts(found[: len(tail)]), from_parts(found[len(tail) :])
 
-    def fetch(i: Expr) -> list[Any]:
+    def fetch(i: Expr) -> list[Scalar]:
         x = select(j > 0, shader.load(1, old + i), zero)
         return [x, shader.load(0, leading + i), shader.load(0, own + i)]
 
     start, dot = slab * parameter("span"), Var(zero)
-    stop = select(team.present, smaller(start + parameter("span"), height), 0)
-    with counting(larger(start, j) + team.member, stop, team.lanes * unrolled) as first:
-        rows = [first + team.lanes * turn for turn in range(unrolled)]
+    stop = select(threads.active, smaller(start + parameter("span"), height), 0)
+    with counting(larger(start, j) + threads.rank, stop, threads.size * unrolled) as first:
+        rows = [first + threads.size * turn for turn in range(unrolled)]
         for i, (x, *pair) in zip(rows, [fetch(smaller(i, stop - 1)) for i in rows]):
             a, b = (add_product(y, multiple, x) for y, multiple in zip(pair, multiples))
             with when(i < stop):
@@ -113,11 +109,11 @@ def _advance(shader: Shader, unrolled: int) -> None:
                 with otherwise():
                     shader.store(0, own + i, select(k < j, x, b))
                 with when(i == j):
-                    shader.store(1, note(new, k), b)
+                    shader.store(1, summary(new, k), b)
                 dot.set(select(i == j, dot.get(), add_product(dot.get(), conjugate(a), b)))
 
     def record(*total: Expr) -> list[Expr]:
-        shader.store(1, note(new, k) + 1 + slab, joined(total))
+        shader.store(1, summary(new, k) + 1 + slab, from_parts(total))
         return []
 
-    team.decide(parts(dot.get()), team.present, record)
+    threads.all_reduce(parts(dot.get()), threads.active, record)

@@ -1,49 +1,58 @@
 """The trailing update of a factorisation: a tiled product, subtracted in place.
 
-The product is only a panel deep, so moving the result is most of its cost. The general matmul
-would write it to a temporary for a second kernel to subtract, and has no complex form.
+A workgroup takes a square tile of the result. It brings slices of both factors into workgroup
+memory, and each of its invocations keeps a small square of sums, its micro-tile, in registers.
+
+The product is only a panel deep, so moving the result is most of its cost. The general matmul would
+write it to a temporary for a second kernel to subtract, and has no complex form.
 """
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wgarray._codegen.scalar.tracing import Var, counting, when
-from wgarray._codegen.scalar.value import Expr, constant, smaller, u32
+from wgarray._codegen.scalar.value import Expr, Scalar, constant, smaller, u32
 from wgarray._codegen.shader import THREADS, Shader, barrier, unravel
 from wgarray._codegen.step import Step, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import scope
 from wgarray._dtypes import DType, is_complex
-from wgarray._kernels.linalg.teams import each
-from wgarray._kernels.linalg.triangular import Numbers, Stack, add_product, conjugate, stack_step
+from wgarray._kernels.linalg.arithmetic import (
+    add_product_real_first,
+    conjugate,
+    map_parts,
+    shared_numbers,
+)
+from wgarray._kernels.linalg.matrix_stack import Stack, stack_step
 
-LANES = 16  # invocations along each side of a tile
-REACH = 4  # results of one invocation along each side, where arithmetic is native
-DEPTHS = (16, 8, 4)  # of a slice; the first that fits in workgroup memory is used
+LANES = 16  # the invocations along each side of a tile
+MICRO_TILE = 4  # the results of one invocation along each side, where arithmetic is native
+DEPTHS = (16, 8, 4)  # the depths of a slice, of which the first that fits in memory is used
 
 
-def reach_for(target: Target, dtype: DType) -> int:
+def micro_tile_for(target: Target, dtype: DType) -> int:
+    """Return how many results an invocation takes along each side of a tile."""
     if target.slowdown(dtype) == 1:
-        return REACH
+        return MICRO_TILE
     return 1 if is_complex(dtype) else 2
 
 
 def update(
     target: Target, stack: Stack, rows: range, inner: range, columns: range, hermitian: bool = False
 ) -> Step:
-    """M[rows, columns] -= M[rows, inner] @ M[inner, columns].
+    """Return a step that does M[rows, columns] -= M[rows, inner] @ M[inner, columns].
 
-    If `hermitian`, the left factor is the adjoint of the right, and tiles that lie wholly below
-    the diagonal are skipped.
+    If `hermitian`, the left factor is the adjoint of the right, and tiles that lie wholly below the
+    diagonal are skipped.
     """
-    reach = reach_for(target, stack.dtype)
-    down, across = (ceil_div(len(x), LANES * reach) for x in (rows, columns))
+    micro_tile = micro_tile_for(target, stack.dtype)
+    down, across = (ceil_div(len(x), LANES * micro_tile) for x in (rows, columns))
     groups, right = stack.matrices * down * across, stack.at(inner.start, columns.start)
     return stack_step(
         stack,
         _update,
-        (reach, hermitian),
+        (micro_tile, hermitian),
         groups,
         tiles=groups,
         down=down,
@@ -57,38 +66,40 @@ def update(
     )
 
 
-class Lines(NamedTuple):
-    """The rows of a left factor, or the columns of a right one."""
+class TileOperand(NamedTuple):
+    """A factor of a `TileProduct`. Its lines are rows on the left, and columns on the right."""
 
-    read: Callable[[Expr, Expr], Any]  # given a line and a place along it, both in range
-    tile: Expr  # the number of this workgroup's along them
-    total: Expr
-    k_fastest: bool  # whether each lies in order in memory
+    read: Callable[[Expr, Expr], Scalar]  # loads element k of a line; both numbers are in range
+    tile: Expr  # the number of this workgroup's tile, counted across the lines
+    total: Expr  # the number of lines
+    k_fastest: bool  # whether the elements of a line are neighbours in memory
 
 
 class TileProduct:
     """A workgroup's tile of a product, in the dtype of buffer 0."""
 
-    def __init__(self, shader: Shader, reach: int, left: Lines, right: Lines) -> None:
-        self._shader, self._factors, self._side = shader, (left, right), LANES * reach
-        self._spots = range(0, self._side, LANES)
-        self._seats = unravel(shader.lane, [u32(LANES)])[::-1]
+    def __init__(
+        self, shader: Shader, micro_tile: int, left: TileOperand, right: TileOperand
+    ) -> None:
+        self._shader, self._factors, self._side = shader, (left, right), LANES * micro_tile
+        self._offsets = range(0, self._side, LANES)
+        self._coordinates = unravel(shader.lane, [u32(LANES)])[::-1]
         self._totals = self._zeros()
 
     def _zeros(self) -> dict[tuple[int, int], Var]:
         zero = constant(0, self._shader.buffers[0].dtype)
-        return {(i, j): Var(zero) for j in self._spots for i in self._spots}
+        return {(i, j): Var(zero) for j in self._offsets for i in self._offsets}
 
     def add(self, start: Expr, stop: Expr, by_slice: bool = False) -> None:
         """Add a range of terms. Summing them `by_slice` keeps the error of a long range small."""
         dtype, side = self._shader.buffers[0].dtype, self._side
-        line = side + 1  # the spare cell spreads stores over the memory banks
+        line = side + 1  # The spare cell spreads stores over the memory banks.
         room = scope().target.workgroup_bytes
         depth = next(d for d in DEPTHS if 2 * d * line * dtype.itemsize <= room)
-        slices = Numbers(dtype, depth * line), Numbers(dtype, depth * line)
+        slices = shared_numbers(dtype, depth * line), shared_numbers(dtype, depth * line)
 
-        def fetch(lines: Lines, done: Expr) -> Iterator[tuple[Expr, Any]]:
-            """This invocation's cells of a slice, and their values. Beyond an edge, it repeats."""
+        def fetch(lines: TileOperand, done: Expr) -> Iterator[tuple[Expr, Scalar]]:
+            """Yield this invocation's cells of a slice, with values clamped to the edges."""
             for turn in range(0, depth * side, THREADS):
                 minor = u32(depth if lines.k_fastest else side)
                 outer, inner = unravel(self._shader.lane + turn, [minor])
@@ -104,36 +115,46 @@ class TileProduct:
             sums = self._zeros() if by_slice else self._totals
             with counting(u32(0), smaller(stop - done, depth) * line, line) as cell:
                 a, b = (
-                    {i: cells[cell + seat + i] for i in self._spots}
-                    for cells, seat in zip(slices, self._seats)
+                    {i: cells[cell + coordinate + i] for i in self._offsets}
+                    for cells, coordinate in zip(slices, self._coordinates)
                 )
                 for (i, j), total in sums.items():
-                    total.set(add_product(total.get(), a[i], b[j]))
-            for spot, total in self._totals.items() if by_slice else ():
-                total.set(each(operator.add, total.get(), sums[spot].get()))
+                    total.set(add_product_real_first(total.get(), a[i], b[j]))
+            for offset, total in self._totals.items() if by_slice else ():
+                total.set(map_parts(operator.add, total.get(), sums[offset].get()))
             barrier()
 
-    def results(self) -> Iterator[tuple[Expr, Expr, Expr, Any]]:
-        """For each of this invocation's: whether it exists, a row and column that do, its value."""
+    def results(self) -> Iterator[tuple[Expr, Expr, Expr, Scalar]]:
+        """Yield whether each of this invocation's results exists, its row, column and value.
+
+        The row and the column are clamped to the matrix, so they are safe to load from.
+        """
         m, n = (lines.total for lines in self._factors)
-        row, column = (x.tile * self._side + seat for x, seat in zip(self._factors, self._seats))
+        row, column = (
+            x.tile * self._side + coordinate
+            for x, coordinate in zip(self._factors, self._coordinates)
+        )
         for (down, across), total in self._totals.items():
             i, j = row + down, column + across
             yield (i < m) & (j < n), smaller(i, m - 1), smaller(j, n - 1), total.get()
 
     def subtract_from(self, locate: Callable[[Expr, Expr], Expr]) -> None:
-        """All loads come before the stores, so that they wait for memory together."""
+        """Subtract the tile from buffer 0, where `locate(row, column)` gives each position.
+
+        All loads come before the stores, so that they wait for memory together.
+        """
         changes = []
         for inside, i, j, total in self.results():
             position = locate(i, j)
-            value = each(operator.sub, self._shader.load(0, position), total)
+            value = map_parts(operator.sub, self._shader.load(0, position), total)
             changes.append((inside, position, value))
         for inside, position, value in changes:
             with when(inside):
                 self._shader.store(0, position, value)
 
 
-def _update(shader: Shader, reach: int, hermitian: bool) -> None:
+def _update(shader: Shader, micro_tile: int, hermitian: bool) -> None:
+    """Write the kernel of `update`."""
     parameter = shader.parameter
     matrix, column, row = unravel(shader.group, [parameter("across"), parameter("down")])
     wanted, origin = shader.group < parameter("tiles"), matrix * parameter("size")
@@ -143,7 +164,7 @@ def _update(shader: Shader, reach: int, hermitian: bool) -> None:
     def at(corner: str, i: Expr, j: Expr) -> Expr:
         return origin + parameter(corner) + j * parameter("pitch") + i
 
-    def left(i: Expr, k: Expr) -> Any:
+    def left(i: Expr, k: Expr) -> Scalar:
         if hermitian:
             return conjugate(shader.load(0, at("left", k, i)))
         return shader.load(0, at("left", i, k))
@@ -151,9 +172,11 @@ def _update(shader: Shader, reach: int, hermitian: bool) -> None:
     with when(wanted):
         product = TileProduct(
             shader,
-            reach,
-            Lines(left, row, parameter("m"), hermitian),
-            Lines(lambda j, k: shader.load(0, at("right", k, j)), column, parameter("n"), True),
+            micro_tile,
+            TileOperand(left, row, parameter("m"), hermitian),
+            TileOperand(
+                lambda j, k: shader.load(0, at("right", k, j)), column, parameter("n"), True
+            ),
         )
         product.add(u32(0), parameter("k"))
         product.subtract_from(lambda i, j: at("result", i, j))

@@ -1,9 +1,13 @@
-"""Attention and its gradients, without the matrix of weights ever being in memory.
+"""Attention and its gradients, as in FlashAttention: the matrix of weights is never in memory.
 
-All four kernels have one shape. A workgroup owns a tile of queries (or of keys) and walks over the
-tiles of the other. For each it forms a square of weights in registers, passes that through
-workgroup memory, and multiplies it into its result. The forward kernel keeps a running maximum and
-sum for its softmax; the others recompute the weights from those two.
+There are four kernels, for the output and for the gradients of the query, the key and the value. In
+each, a workgroup owns a tile of tokens and loops over the tiles of the other tokens. Its own are
+queries for the output and the query's gradient, and keys otherwise. For each other tile it forms a
+square of weights in registers, passes that through workgroup memory, and multiplies it into its
+result.
+
+The forward kernel keeps a running maximum and sum for its softmax. The others recompute the weights
+from those two.
 """
 
 import math
@@ -13,7 +17,7 @@ from typing import NamedTuple
 
 import numpy
 
-from wgarray._codegen.body import scalar_parameter
+from wgarray._codegen.body import real_scalar
 from wgarray._codegen.maths import exponential
 from wgarray._codegen.scalar import real
 from wgarray._codegen.scalar.tracing import Var, counting, when
@@ -22,28 +26,28 @@ from wgarray._codegen.shader import KernelBuffer, Shader, barrier, build, unrave
 from wgarray._codegen.step import Binder, Block, Launch, Place, Step, Word, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._dtypes import FLOAT32, DType, is_float, word_count
-from wgarray._kernels.products.operands import Access, Factor, Reader, bind
+from wgarray._kernels.products.operands import Factor, FactorAccess, MatrixAccessor, bind_factor
 from wgarray._kernels.products.tiles import (
-    Panel,
-    Side,
+    SharedPanel,
     Tile,
     TileLoader,
+    TileSide,
     Totals,
     accumulate,
-    stores,
+    result_positions,
     zeros,
 )
 from wgarray._layouts import CACHE_SIZE, Shape
 from wgarray._shader_source import ShaderSource
 
-# What a kernel gives: the output, or the gradient by one of the inputs.
+# The modes, which say what a kernel gives: the output, or the gradient of one of the inputs.
 OUTPUT, QUERY, KEY, VALUE = "output", "query", "key", "value"
 
-MAX_PASSES = 20_000  # of one invocation's loops
-ENOUGH_GROUPS = 128
-MIN_SHARE = 512  # of the other tokens, for one workgroup, if they are split to fill the GPU
+MAX_PASSES = 20_000  # the most passes that one invocation's loops may make
+ENOUGH_GROUPS = 128  # With fewer workgroups than this, the other tokens are split to fill the GPU.
+MIN_SHARE = 512  # the fewest other tokens that such a split leaves to one workgroup
 
-_LARGE, _SMALL = Side(16, 1), Side(8, 1)
+_LARGE, _SMALL = TileSide(16, 1), TileSide(8, 1)
 TILES = (
     Tile(_LARGE, _LARGE, 16),
     Tile(_LARGE, _LARGE, 8),
@@ -53,6 +57,8 @@ TILES = (
 
 
 def tile_for(target: Target, dtype: DType) -> Tile:
+    """Return the largest tile that fits in workgroup memory."""
+
     def shared_bytes(tile: Tile) -> int:
         cells = tile.rows.pitch * (tile.columns.length + tile.columns.lanes)
         return tile.shared_bytes(dtype) + 4 * cells * dtype.itemsize
@@ -61,7 +67,11 @@ def tile_for(target: Target, dtype: DType) -> Tile:
 
 
 def splits_for(target: Target, dtype: DType, groups: int, others: int, width: int) -> int:
-    """Into how many shares to cut the other tokens. `width` is that of a key and a value."""
+    """Return the number of shares into which to cut the `others` tokens.
+
+    `groups` is the number of workgroups without a split, and `width` is the features of a key plus
+    those of a value.
+    """
     tile = tile_for(target, dtype)
     passes = 4 + (width + tile.columns.length) // (tile.depth if target.slowdown(dtype) == 1 else 1)
     least = ceil_div(ceil_div(others, tile.columns.length), max(1, MAX_PASSES // passes))
@@ -69,7 +79,7 @@ def splits_for(target: Target, dtype: DType, groups: int, others: int, width: in
 
 
 def scrambled(seed: Expr, key: Expr) -> Expr:
-    """The random bits that decide whether one query drops one key: a counter, well mixed."""
+    """Return the random bits that decide whether the query with this `seed` drops a key."""
     x = seed + key * 0x9E3779B9
     x = (x ^ x >> 16) * 0x85EBCA6B
     x = (x ^ x >> 13) * 0xC2B2AE35
@@ -77,16 +87,21 @@ def scrambled(seed: Expr, key: Expr) -> Expr:
 
 
 class AttentionStep(Step):
-    """Each place has strides over (*batch, tokens, features), and the mask over queries and keys.
+    """Computes the output of attention, or one of its gradients.
 
-    They are named "query", "key" and "value", and perhaps "mask" and "seeds". A gradient also needs
-    the output's "cotangent" and, as three features of each query, "statistics": the greatest score,
-    the reciprocal of the sum, and the output's dot product with its cotangent.
+    The operands are named "query", "key" and "value", and perhaps "mask" and "seeds". Each has
+    strides over (*batch, tokens, features), except that the mask's last two are over queries and
+    keys. A gradient also needs the output's "cotangent", and "statistics", which has three features
+    for each query: its greatest score, the reciprocal of its softmax's sum, and the dot product of
+    its output with the cotangent.
 
-    For each matrix and share of the other tokens, the result holds (tokens, features). For the
-    output it is not yet divided by the sum, and is followed by the maxima and then by the sums.
-    The scalars are the scale and the reciprocal of the share that is kept, in the result's dtype,
-    and the uint32 below which a weight is dropped.
+    For each matrix and each share of the other tokens, the result holds (tokens, features). The
+    output is not yet divided by the softmax's sums, and is followed by the maxima and then by the
+    sums.
+
+    `scalars` is the run-time word at which three scalars start. The first two have the result's
+    dtype: the scale of the scores, and the reciprocal of the probability that dropout keeps a
+    weight. The third is the uint32 below which a weight's random bits drop it.
     """
 
     def __init__(
@@ -112,7 +127,7 @@ class AttentionStep(Step):
         tile, accesses = tile_for(binder.target, dtype), []
         for name, (place, (*batch, tokens, features)) in self.operands.items():
             groups = tuple(batch), (tokens,), (features,)
-            accesses.append(bind(binder, name, Factor(place), groups))
+            accesses.append(bind_factor(binder, name, Factor(place), groups))
         (queries, depth), (keys, width) = (self.operands[x][1][-2:] for x in (QUERY, VALUE))
         own, others = (queries, keys) if mode in (OUTPUT, QUERY) else (keys, queries)
         columns, matrices = width if mode in (OUTPUT, VALUE) else depth, math.prod(batch)
@@ -120,7 +135,7 @@ class AttentionStep(Step):
         place = self.result._replace(strides=(pitch, columns, 1))
         layers = (matrices * self.splits,)
         accesses.append(
-            bind(binder, "result", Factor(place), (layers, (own,), (columns,)), "write")
+            bind_factor(binder, "result", Factor(place), (layers, (own,), (columns,)), "write")
         )
         down, across = ceil_div(own, tile.rows.length), ceil_div(columns, tile.columns.length)
         share = ceil_div(ceil_div(others, self.splits), tile.columns.length) * tile.columns.length
@@ -130,53 +145,59 @@ class AttentionStep(Step):
         words = [f"{name}_{n}" for name in ("scale", "boost") for n in range(word_count(dtype))]
         for number, name in enumerate([*words, "threshold"], self.scalars):
             binder.values[name] = Word(number)
-        settings = _Settings(mode, self.is_causal, tile, tuple(accesses))
-        return binder.launch(_source(binder.target, binder.buffers(), settings), count)
+        config = _AttentionConfig(mode, self.is_causal, tile, tuple(accesses))
+        return binder.launch(_source(binder.target, binder.buffers(), config), count)
 
 
-class _Settings(NamedTuple):
+class _AttentionConfig(NamedTuple):
+    """All that an attention shader depends on, apart from its target and its buffers."""
+
     mode: str
     is_causal: bool
     tile: Tile
-    accesses: tuple[Access, ...]
+    accesses: tuple[FactorAccess, ...]
 
 
 def _exp(x: Expr) -> Expr:
-    """For float32 the hardware's, which is within a few ulp where the weight matters."""
+    """Return exp(x). For float32 it is the hardware's, within a few ulp where a weight matters."""
     if x.dtype != FLOAT32:
         return exponential.exp(x)
     found: Expr = select(real.is_nan(x), x, x.type.unary("exp", larger(x, -200)))
     return found
 
 
-_Square = list[list[Expr]]  # an invocation's part, by own token and then by other token
-_Pairs = list[list[tuple[Expr, Expr]]]  # likewise, the query and the key of each
+_Square = list[list[Expr]]  # an invocation's part of a square, by own token and then other token
+_Pairs = list[list[tuple[Expr, Expr]]]  # the query and the key of each element of a `_Square`
 
 
-class _Kernel:
-    def __init__(self, shader: Shader, settings: _Settings) -> None:
-        self.mode, self.is_causal, tile, accesses = settings
+class _AttentionKernel:
+    """Writes the shader of one mode.
+
+    A workgroup's tile of the result has its own tokens for rows, and some features for columns.
+    """
+
+    def __init__(self, shader: Shader, config: _AttentionConfig) -> None:
+        self.mode, self.is_causal, tile, accesses = config
         parameter = self.parameter = shader.parameter
         self.tile, self.owns_queries = tile, self.mode in (OUTPUT, QUERY)
         group = smaller(shader.group, parameter("count") - 1)
         row, layer, column = unravel(group, [parameter("layers"), parameter("across")])
-        if self.owns_queries:  # under a causal mask, the longest work then starts first
+        if self.owns_queries:  # Under a causal mask, this starts the longest work first.
             row = parameter("down") - 1 - row
         matrix, self.split = unravel(layer, [parameter("splits")])
-        self.readers = {x.name: Reader(shader, x, matrix) for x in accesses[:-1]}
-        self.result = Reader(shader, accesses[-1], layer)
+        self.readers = {x.name: MatrixAccessor(shader, x, matrix) for x in accesses[:-1]}
+        self.result = MatrixAccessor(shader, accesses[-1], layer)
         self.corner = row * tile.rows.length, column * tile.columns.length
-        self.seats, kind = tile.seat(shader.lane), self.result.kind
-        self.own = [self.corner[0] + self.seats[0] + line for line in tile.rows.lines]
+        self.coordinates, kind = tile.thread_coordinates(shader.lane), self.result.kind
+        self.own = [self.corner[0] + self.coordinates[0] + line for line in tile.rows.lines]
         self.lowest = kind.constant(numpy.finfo(kind.dtype).min)
-        self.scale, self.boost = (
-            scalar_parameter(shader, x, kind.dtype) for x in ("scale", "boost")
-        )
-        self.left = Panel("left", kind, tile.rows, 2 * tile.depth)
-        self.right = Panel("right", kind, tile.columns, 2 * tile.depth)
-        self.weights = Panel("weights", kind, tile.rows, tile.columns.length)
+        self.scale, self.boost = (real_scalar(shader, x, kind.dtype) for x in ("scale", "boost"))
+        self.left = SharedPanel("left", kind, tile.rows, 2 * tile.depth)
+        self.right = SharedPanel("right", kind, tile.columns, 2 * tile.depth)
+        self.weights = SharedPanel("weights", kind, tile.rows, tile.columns.length)
 
     def _products(self, of_queries: str, of_keys: str, features: str, first: Expr) -> _Square:
+        """Return the dot products of two named operands, for the other tokens from `first` on."""
         names = (of_queries, of_keys) if self.owns_queries else (of_keys, of_queries)
         own, others = (self.readers[name] for name in names)
         left = TileLoader(own, self.left, self.tile, self.corner[0], self.parameter("own"))
@@ -186,14 +207,16 @@ class _Kernel:
         return [[total.get() for total in row] for row in totals]
 
     def _load(self, name: str, token: Expr, feature: Expr) -> Expr:
+        """Load one element of a named operand, in its stored dtype."""
         reader = self.readers[name]
         return reader.fetch(reader.line(token), reader.step(feature)).loaded[0]
 
     def _statistics(self, queries: Sequence[Expr]) -> list[list[Expr]]:
+        """Load the three statistics of each query."""
         return [[self._load("statistics", query, u32(n)) for n in range(3)] for query in queries]
 
     def _scores(self, first: Expr, pairs: _Pairs, exist: list[Expr]) -> tuple[_Square, _Square]:
-        """The scores, and whether each counts."""
+        """Return the scaled and masked scores, and whether each one takes part in the softmax."""
         scores, counted = self._products(QUERY, KEY, "depth", first), []
         for row, row_pairs in zip(scores, pairs):
             counted.append(list(exist))
@@ -210,6 +233,7 @@ class _Kernel:
         return scores, counted
 
     def _dropped(self, square: _Square, pairs: _Pairs) -> _Square:
+        """Return a square after dropout, if there is any."""
         if "seeds" not in self.readers:
             return square
 
@@ -222,8 +246,8 @@ class _Kernel:
 
     def _across(self, values: list[Expr], fold: Callable[[Expr, Expr], Expr]) -> list[Expr]:
         """For each own token, fold the values of all the invocations that share it."""
-        (y, x), side = self.seats, self.tile.rows
-        cells = Panel("folds", self.result.kind, side, self.tile.columns.lanes)
+        (y, x), side = self.coordinates, self.tile.rows
+        cells = SharedPanel("folds", self.result.kind, side, self.tile.columns.lanes)
         for q in range(side.quads):
             cells.put(x, y + q * side.lanes, values[4 * q : 4 * q + 4])
         barrier()
@@ -235,7 +259,10 @@ class _Kernel:
     def _softmax(
         self, scores: _Square, counted: _Square, running: list[Var], totals: Totals
     ) -> _Square:
-        """Weights relative to the greatest score so far, to which the totals are brought too."""
+        """Return weights relative to the greatest score so far, and rescale `totals` to match.
+
+        `running` has each own token's greatest score and this invocation's part of its sum.
+        """
         peaks = []
         for row, flags, state in zip(scores, counted, running):
             peaks.append(state.get()[0])
@@ -252,9 +279,12 @@ class _Kernel:
         return weights
 
     def _weights(self, first: Expr, running: list[Var], totals: Totals) -> _Square:
-        """What multiplies the other tokens from `first` on."""
+        """Return the square that multiplies the other tokens from `first` on.
+
+        It holds the attention weights, or their scores' cotangents for the query and the key.
+        """
         count = self.parameter("others")
-        others = [first + self.seats[1] + line for line in self.tile.columns.lines]
+        others = [first + self.coordinates[1] + line for line in self.tile.columns.lines]
         exist, others = [j < count for j in others], [smaller(j, count - 1) for j in others]
         own = [smaller(i, self.parameter("own") - 1) for i in self.own]
         pairs = [[(i, j) if self.owns_queries else (j, i) for j in others] for i in own]
@@ -272,14 +302,14 @@ class _Kernel:
         ]
         if self.mode == VALUE:
             return self._dropped(shares, pairs)
-        pulls = self._dropped(self._products("cotangent", VALUE, "width", first), pairs)
+        cotangents = self._dropped(self._products("cotangent", VALUE, "width", first), pairs)
         return [
-            [share * (pull - mean) for share, pull, (_, _, mean) in zip(*rows)]
-            for rows in zip(shares, pulls, known_at)
+            [share * (cotangent - mean) for share, cotangent, (_, _, mean) in zip(*rows)]
+            for rows in zip(shares, cotangents, known_at)
         ]
 
     def _range(self) -> tuple[Expr, Expr]:
-        """Of the other tokens. Tiles that a causal mask hides are skipped."""
+        """Return the start and stop of the other tokens, without tiles that a causal mask hides."""
         share, side = self.parameter("share"), self.tile.columns.length
         start = self.split * share
         stop = smaller(start + share, self.parameter("others"))
@@ -290,7 +320,8 @@ class _Kernel:
         return start, stop
 
     def run(self) -> None:
-        tile, kind, (y, x) = self.tile, self.result.kind, self.seats
+        """Write the whole kernel."""
+        tile, kind, (y, x) = self.tile, self.result.kind, self.coordinates
         name = {OUTPUT: VALUE, QUERY: KEY, KEY: QUERY, VALUE: "cotangent"}[self.mode]
         counts = self.parameter("own"), self.parameter("columns")
         totals = zeros(tile, kind)
@@ -303,11 +334,11 @@ class _Kernel:
                     quad = [row[c] for row in weights[4 * q : 4 * q + 4]]
                     self.weights.put(x + line, y + q * tile.rows.lanes, quad)
             right = TileLoader(
-                self.readers[name].swapped(), self.right, tile, self.corner[1], counts[1]
+                self.readers[name].transposed(), self.right, tile, self.corner[1], counts[1]
             )
             last = smaller(first + tile.columns.length, self.parameter("others"))
             accumulate(totals, tile, self.weights, right, first, last)
-        for i, j, line_start, step in stores(self.result, tile, self.corner, counts):
+        for i, j, line_start, step in result_positions(self.result, tile, self.corner, counts):
             total = totals[i][j].get()
             self.result.store(
                 line_start, step, total * self.scale if self.mode in (QUERY, KEY) else total
@@ -322,7 +353,9 @@ class _Kernel:
 
 
 @lru_cache(CACHE_SIZE)
-def _source(target: Target, buffers: tuple[KernelBuffer, ...], settings: _Settings) -> ShaderSource:
+def _source(
+    target: Target, buffers: tuple[KernelBuffer, ...], config: _AttentionConfig
+) -> ShaderSource:
     return build(
-        target, buffers, lambda shader: _Kernel(shader, settings).run(), settings.tile.threads
+        target, buffers, lambda shader: _AttentionKernel(shader, config).run(), config.tile.threads
     )

@@ -1,4 +1,11 @@
-"""Matrix products of factors: the choice of a tile and of a share of K, and the kernels."""
+"""The kernels for matrix products and convolutions, and the choice of their tiling.
+
+A workgroup computes one tile of one matrix of the result; see `tiles`. If the tiles are too few to
+fill the GPU, or the inner length K is very long, K is cut into shares for different workgroups
+(split-K), and a reduction sums their results. A model of the time picks the tile and the split.
+
+A result with only one or two rows or columns has a thread group for each element instead.
+"""
 
 import math
 from functools import lru_cache
@@ -13,36 +20,47 @@ from wgarray._codegen.step import Binder, Block, Launch, Place, Step, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._dtypes import DType
 from wgarray._kernels.elementwise import ElementwiseStep, Store
-from wgarray._kernels.linalg.teams import Team, enlist
-from wgarray._kernels.products.operands import Access, Factor, Reader, bind
-from wgarray._kernels.products.tiles import Panel, Side, Tile, TileLoader, accumulate, stores, zeros
+from wgarray._kernels.products.operands import Factor, FactorAccess, MatrixAccessor, bind_factor
+from wgarray._kernels.products.tiles import (
+    SharedPanel,
+    Tile,
+    TileLoader,
+    TileSide,
+    accumulate,
+    result_positions,
+    zeros,
+)
 from wgarray._kernels.reduce import Reducer, reduction
+from wgarray._kernels.thread_groups import ThreadGroup, bind_thread_groups
 from wgarray._layouts import CACHE_SIZE, Shape
 from wgarray._shader_source import ShaderSource
 
-MAX_DEPTH = 8192  # of K per workgroup; bounds the loop count and the rounding error
-MIN_DEPTH = 32
-ENOUGH_LANES = 1 << 16
-THIN = 2  # a result with no more rows or columns than this would leave a tile nearly empty
+MAX_DEPTH = 8192  # the longest share of K, which bounds the loop count and the rounding error
+MIN_DEPTH = 32  # the shortest share of K that is split off for speed
+ENOUGH_LANES = (
+    1 << 16
+)  # A thin result with this many elements fills a GPU with one invocation each.
+THIN = 2  # A result with no more rows or columns than this would leave a tile nearly empty.
 
 # A model of a product's time, fitted to 35 float32 shapes on an H200, where its choice averaged
 # 2.5% slower than the best. It sees only shapes, so the order of summation never varies.
 # A smaller GPU gets more workgroups than it needs, which costs it little.
 CORES = 132
-START_DEPTH = 11  # what starting and ending a tile costs, as a share of K
-SPLIT_SECONDS = 8.7e-6  # for summing the shares of K
-SHARE_SECONDS = 2.7e-12  # and for each of their elements
+START_DEPTH = 11  # the cost of starting and ending a tile, as an extra length of K
+SPLIT_SECONDS = 8.7e-6  # the fixed cost of summing the shares of K
+SHARE_SECONDS = 2.7e-12  # the further cost for each element of each share
 
-_WIDE, _HALF, _LIGHT, _SMALL = Side(16, 2), Side(8, 2), Side(16, 1), Side(8, 1)
+_WIDE, _HALF, _LIGHT, _SMALL = TileSide(16, 2), TileSide(8, 2), TileSide(16, 1), TileSide(8, 1)
 
-# A core's multiply-adds in a second, and the workgroups' worth of time that it spends waiting.
+# For each tile, the multiply-adds that a core does in a second, and the time that it spends
+# waiting, in units of the time of one workgroup.
 TILES = {
     Tile(_WIDE, _WIDE, 16): (127e9, 0.0),
     Tile(_HALF, _WIDE, 8): (129e9, 0.38),
     Tile(_LIGHT, _LIGHT, 16): (110e9, 0.23),
     Tile(_SMALL, _SMALL, 16): (88e9, 1.67),
 }
-# The same for 64-bit types, whose tiles take twice the registers and twice the memory.
+# The same figures for 64-bit types, whose tiles take twice the registers and twice the memory.
 LONG_TILES = {
     Tile(_WIDE, _WIDE, 8): (72e9, 0.0),
     Tile(_HALF, _LIGHT, 8): (60e9, 0.4),
@@ -51,7 +69,10 @@ LONG_TILES = {
 
 
 class Product(NamedTuple):
-    """result[batch, rows, columns] = the sum of a[batch, rows, inner] * b[batch, columns, inner]"""
+    """A batched matrix product, each of whose dimensions may span several axes.
+
+    result[batch, rows, columns] = sum(a[batch, rows, inner] * b[batch, columns, inner])
+    """
 
     batch: Shape
     rows: Shape
@@ -60,20 +81,21 @@ class Product(NamedTuple):
     a: Factor
     b: Factor
     result: Place
-    k: int = 0  # if not 0, just this many points of the inner axes are summed
+    k: int = 0  # If it is not 0, just this many points of the inner axes are summed.
 
     @property
     def sizes(self) -> tuple[int, int, int, int]:
+        """The number of matrices, and the lengths M, N and K."""
         matrices, m, n, k = map(math.prod, self[:4])
         return matrices, m, n, self.k or k
 
 
-def choose(
+def choose_tiling(
     target: Target, dtype: DType, batch: int, m: int, n: int, k: int, room: int
 ) -> tuple[Tile | None, int]:
-    """The fastest tile that fits, or None for a thin result, and one workgroup's share of K.
+    """Return the fastest tile that fits, or None for a thin result, and the length of a share of K.
 
-    For speed alone, the shares' results take no more than `room` bytes.
+    K is split for speed only as far as the results of the shares fit in `room` bytes.
     """
     size = batch * m * n
     most = max(1, target.max_bytes // (size * dtype.itemsize))
@@ -97,10 +119,13 @@ def choose(
 
 
 def product_steps(target: Target, product: Product, total: Reducer) -> list[Step]:
-    """The result has its factors' accumulator's dtype. `total` sums the shares of a split K."""
+    """Return the steps of a product, whose result must have the `accumulator` dtype of its factors.
+
+    `total` is the reducer that sums the shares if K is split.
+    """
     (*counts, k), result = product.sizes, product.result
     room = product.a.place.block.nbytes + product.b.place.block.nbytes
-    tile, span = choose(target, result.dtype, *product.sizes, room)
+    tile, span = choose_tiling(target, result.dtype, *product.sizes, room)
     splits, size = ceil_div(k, span), math.prod(counts)
     if splits == 1:
         return [_ProductStep(product, tile, span)]
@@ -120,7 +145,7 @@ def product_steps(target: Target, product: Product, total: Reducer) -> list[Step
 
 
 class _ProductStep(Step):
-    """Each share of K has a result of its own, one after the other."""
+    """Multiplies with K cut into shares of `span`. Their results lie one after another."""
 
     def __init__(self, product: Product, tile: Tile | None, span: int) -> None:
         self.product, self.tile, self.span = product, tile, span
@@ -137,9 +162,9 @@ class _ProductStep(Step):
         splits = ceil_div(k, self.span)
         shares = Factor(result._replace(strides=(matrices * m * n, *result.strides)))
         accesses = (
-            bind(binder, "a", a, (batch, rows, inner)),
-            bind(binder, "b", b, (batch, columns, inner)),
-            bind(binder, "c", shares, ((splits, *batch), rows, columns), "write"),
+            bind_factor(binder, "a", a, (batch, rows, inner)),
+            bind_factor(binder, "b", b, (batch, columns, inner)),
+            bind_factor(binder, "c", shares, ((splits, *batch), rows, columns), "write"),
         )
         down = ceil_div(m, tile.rows.length) if tile else m
         across = ceil_div(n, tile.columns.length) if tile else n
@@ -147,49 +172,59 @@ class _ProductStep(Step):
         binder.set(m=m, n=n, k=k, span=self.span, down=down, across=across)
         binder.set(matrices=matrices, count=count)
         if tile is None:
-            count = enlist(binder, count, self.span, THREADS if count < ENOUGH_LANES else 1)
+            count = bind_thread_groups(
+                binder, count, self.span, THREADS if count < ENOUGH_LANES else 1
+            )
         return binder.launch(_source(binder.target, binder.buffers(), tile, accesses), count)
 
 
-def _share(
-    shader: Shader, accesses: tuple[Access, ...], number: Expr
-) -> tuple[list[Reader], Expr, Expr, Expr, Expr]:
-    """For one tile or result: readers of a, b and the result; its row and column; its K."""
+def _locate_work(
+    shader: Shader, accesses: tuple[FactorAccess, ...], number: Expr
+) -> tuple[list[MatrixAccessor], Expr, Expr, Expr, Expr]:
+    """Find the work with this number, which is a tile or one element of a thin result.
+
+    Return the accessors of a, b and the result; the work's row and column; and the start and stop
+    of its share of K.
+    """
     parameter = shader.parameter
     number = smaller(number, parameter("count") - 1)
     layer, row, column = unravel(number, [parameter("down"), parameter("across")])
     split, matrix = unravel(layer, [parameter("matrices")])
-    readers = [Reader(shader, *pair) for pair in zip(accesses, (matrix, matrix, layer))]
+    readers = [MatrixAccessor(shader, *pair) for pair in zip(accesses, (matrix, matrix, layer))]
     start = split * parameter("span")
     return readers, row, column, start, start + smaller(parameter("span"), parameter("k") - start)
 
 
-def _tiled(shader: Shader, tile: Tile, accesses: tuple[Access, ...]) -> None:
-    (a, b, c), row, column, start, stop = _share(shader, accesses, shader.group)
+def _tiled_kernel(shader: Shader, tile: Tile, accesses: tuple[FactorAccess, ...]) -> None:
+    """Compute one tile of the result in each workgroup."""
+    (a, b, c), row, column, start, stop = _locate_work(shader, accesses, shader.group)
     corner = row * tile.rows.length, column * tile.columns.length
     counts = shader.parameter("m"), shader.parameter("n")
     left, right = (
         TileLoader(
-            reader, Panel(f"{reader.access.name}_slices", c.kind, side, 2 * tile.depth), tile, *x
+            reader,
+            SharedPanel(f"{reader.access.name}_slices", c.kind, side, 2 * tile.depth),
+            tile,
+            *x,
         )
         for reader, side, *x in zip((a, b), (tile.rows, tile.columns), corner, counts)
     )
     totals = zeros(tile, c.kind)
     accumulate(totals, tile, left, right, start, stop)
-    for i, j, line, step in stores(c, tile, corner, counts):
+    for i, j, line, step in result_positions(c, tile, corner, counts):
         c.store(line, step, totals[i][j].get())
 
 
-def _direct(shader: Shader, accesses: tuple[Access, ...]) -> None:
-    """A team for each result, as suits a convolution with one channel to a group."""
-    team = Team(shader)
-    (a, b, c), row, column, start, stop = _share(shader, accesses, team.number)
+def _thin_kernel(shader: Shader, accesses: tuple[FactorAccess, ...]) -> None:
+    """Compute one element in each thread group, as suits a depthwise convolution."""
+    threads = ThreadGroup(shader)
+    (a, b, c), row, column, start, stop = _locate_work(shader, accesses, threads.index)
     lines, total = (a.line(row), b.line(column)), Var(c.kind.constant(0))
-    with counting(start + team.member, stop, team.lanes) as k:
+    with counting(start + threads.rank, stop, threads.size) as k:
         x, y = (reader.fetch(line, reader.step(k)).value() for reader, line in zip((a, b), lines))
         total.set(multiply_add(x, y, total.get()))
-    (found,) = team.decide([total.get()], team.present, lambda x: [x])
-    with when(team.present & (team.member == 0)):
+    (found,) = threads.all_reduce([total.get()], threads.active, lambda x: [x])
+    with when(threads.active & (threads.rank == 0)):
         c.store(c.line(row), c.step(column), found)
 
 
@@ -198,8 +233,10 @@ def _source(
     target: Target,
     buffers: tuple[KernelBuffer, ...],
     tile: Tile | None,
-    accesses: tuple[Access, ...],
+    accesses: tuple[FactorAccess, ...],
 ) -> ShaderSource:
     if tile is None:
-        return build(target, buffers, lambda shader: _direct(shader, accesses))
-    return build(target, buffers, lambda shader: _tiled(shader, tile, accesses), tile.threads)
+        return build(target, buffers, lambda shader: _thin_kernel(shader, accesses))
+    return build(
+        target, buffers, lambda shader: _tiled_kernel(shader, tile, accesses), tile.threads
+    )

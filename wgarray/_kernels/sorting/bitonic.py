@@ -1,6 +1,10 @@
-"""Sorts rows, or runs of longer rows, in workgroup memory with a bitonic network.
+"""A bitonic sort in workgroup memory, of short rows or of runs of longer ones.
 
-Each key carries its position as its least significant word, which makes the network stable.
+A workgroup loads a tile of keys, which is one run or several short rows, each padded to a power of
+two. Between two barriers, an invocation takes eight cells and does three stages of the network on
+them in registers.
+
+Each key carries its position as its least significant word, which makes the sort stable.
 """
 
 from functools import lru_cache
@@ -16,16 +20,20 @@ from wgarray._kernels.sorting.keys import ONES, Order, Records, Words, address, 
 from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
 
-# The keys that a workgroup holds with their positions in 16 KiB, by the words in a key.
+# How many keys fit in 16 KiB of workgroup memory with their positions, by the words in a key.
 CAPACITY = {1: 2048, 2: 1024, 4: 512}
-STAGES = 3  # of the network, that an invocation does in registers between two barriers
+STAGES = 3  # the stages of the network that an invocation does in registers between two barriers
 
-# What a step writes. Runs that are yet to be merged are all the keys, and then all the positions.
+# What a step writes: the sorted elements, their positions, or runs that are yet to be merged.
+# Runs are stored as all the keys and then all the positions.
 _ELEMENTS, _POSITIONS, _RUNS = range(3)
 
 
 class RowSort(NamedTuple):
-    """A sort. It gives the elements, or else their uint32 `positions` within their rows."""
+    """A request to sort `rows` rows of `length` elements.
+
+    The result is the elements or, if `positions`, their uint32 positions within their rows.
+    """
 
     source: Records
     rows: int
@@ -38,7 +46,7 @@ class RowSort(NamedTuple):
         return self.rows * self.length
 
     def bind(self, binder: Binder, result: Block, run: int) -> None:
-        """Bind the first two buffers for `store_entry`, for a step that leaves sorted runs."""
+        """Bind buffers 0 and 1 for `store_entry`, in a step that sorts runs of `run` elements."""
         self.source.bind(binder, "source")
         binder.bind(result, UINT32, "write")
         last = _POSITIONS if self.positions else _ELEMENTS
@@ -46,7 +54,7 @@ class RowSort(NamedTuple):
 
 
 def store_entry(shader: Shader, row_start: Expr, column: Expr, origin: Expr, key: Words) -> None:
-    """Write the element that began at `origin` in its row."""
+    """Store at `column` of a row the result for the element that began at column `origin`."""
     gives, width, index = shader.parameter("gives"), len(key), row_start + column
     with when(gives == _POSITIONS):
         shader.store(1, index, origin)
@@ -56,7 +64,7 @@ def store_entry(shader: Shader, row_start: Expr, column: Expr, origin: Expr, key
             shader.store(1, shader.parameter("count") * width + index, origin)
         with otherwise():
             places = (address(shader, "source", row_start + origin, w) for w in range(width))
-            words.set(tuple(shader.load(0, place) for place in places))
+            words.set(tuple(shader.load_real(0, place) for place in places))
         for w, word in enumerate(words.get()):
             shader.store(1, index * width + w, word)
 
@@ -87,22 +95,25 @@ class RowSortStep(Step):
         return binder.launch(_source(binder.target, binder.buffers(), dtype), groups)
 
 
-def _shuffled(cell: Expr) -> Expr:
-    """Spreads what neighbouring invocations touch over the banks. Distributes over exclusive or."""
+def _swizzle(cell: Expr) -> Expr:
+    """Return where a cell is stored, so that neighbouring invocations use different banks.
+
+    The function distributes over exclusive or.
+    """
     return cell ^ cell >> STAGES & 31
 
 
-def _exchange(shared: Shared, number: Expr, top: Expr, falling: Expr) -> None:
-    """Do the stages for bit `top` of the cells' numbers and the next lower bits, on a few cells.
+def _exchange(shared: Shared[Words], number: Expr, top: Expr, falling: Expr) -> None:
+    """Do the stages for bit `top` of the cells' numbers and the next lower bits, on eight cells.
 
-    Cells whose numbers have the `falling` bit are put in falling order.
+    `number` says which eight. Cells whose numbers have the `falling` bit are put in falling order.
     """
     bottom = larger(top, STAGES - 1) - (STAGES - 1)
     below = (u32(1) << bottom) - 1
     first = (number & ~below) << STAGES | number & below
     steps = [u32(k) << bottom for k in range(1 << STAGES)]
-    start = _shuffled(first)
-    cells = [start ^ _shuffled(step) for step in steps]
+    start = _swizzle(first)
+    cells = [start ^ _swizzle(step) for step in steps]
     entries = [Var(shared[cell]) for cell in cells]
     for bit in reversed(range(STAGES)):
         with when(top >= bit):
@@ -129,7 +140,7 @@ def _source(target: Target, buffers: tuple[KernelBuffer, ...], dtype: DType) -> 
         first_row, run = unravel(shader.group, [parameter("runs")])
 
         def locate(cell: Expr) -> tuple[Expr, Expr]:
-            """The row and column of a cell. Runs are padded to a power of two."""
+            """Return the row and column of a cell. Runs are padded to a power of two."""
             return first_row * (tile >> levels) + (cell >> levels), run * tile + (cell & mask)
 
         with when(shader.group < parameter("groups")):
@@ -137,7 +148,7 @@ def _source(target: Target, buffers: tuple[KernelBuffer, ...], dtype: DType) -> 
                 row, column = locate(cell)
                 index = smaller(row, rows - 1) * length + smaller(column, length - 1)
                 key = load_key(shader, 0, "source", index, dtype)
-                shared[_shuffled(cell)] = (column, *(select(column < length, x, ONES) for x in key))
+                shared[_swizzle(cell)] = (column, *(select(column < length, x, ONES) for x in key))
             barrier()
 
             with counting(u32(0), levels) as level, counting(u32(0), level + 1, STAGES) as stage:
@@ -148,7 +159,7 @@ def _source(target: Target, buffers: tuple[KernelBuffer, ...], dtype: DType) -> 
             with counting(lane, tile, threads) as cell:
                 row, column = locate(cell)
                 with when((row < rows) & (column < length)):
-                    origin, *words = shared[_shuffled(cell)]
+                    origin, *words = shared[_swizzle(cell)]
                     store_entry(shader, row * length, column, origin, tuple(words))
 
     return build(target, buffers, kernel, threads)

@@ -1,4 +1,4 @@
-"""The order of each dtype, as unsigned words that compare as its elements do.
+"""Sort keys: for each dtype, unsigned words that compare as its elements do.
 
 Sorting moves the stored words and derives keys from them as it goes, so every bit survives, and no
 dtype needs emulated arithmetic.
@@ -16,15 +16,15 @@ from wgarray._dtypes import UINT32, DType, is_float, is_inexact, is_signed, is_u
 
 ONES = 0xFFFFFFFF
 
-Words = tuple[Expr, ...]  # the least significant first
+Words = tuple[Expr, ...]  # the words of a key, the least significant first
 
 
 class Order(NamedTuple):
-    """NaN is last in both directions."""
+    """The order in which to sort elements of one dtype. NaN is last in both directions."""
 
     dtype: DType
     descending: bool = False
-    idle_bytes: int = 0  # leading bytes that are known to be zero in every element
+    idle_bytes: int = 0  # the leading bytes that are known to be zero in every element
 
     @property
     def width(self) -> int:
@@ -33,11 +33,14 @@ class Order(NamedTuple):
 
     @property
     def passes(self) -> int:
-        """Of a radix sort."""
+        """The number of passes that a radix sort takes."""
         return self.dtype.itemsize - self.idle_bytes
 
     def bind(self, binder: Binder) -> DType:
-        """Set the parameters of `key_of`. Returns the dtype to give it, which integers share."""
+        """Set the parameters of `key_of`, and return the dtype to give it.
+
+        All integers of one `width` get the same dtype, so that they share their shaders.
+        """
         dtype = self.dtype
         sign = 1 << min(32, 8 * dtype.itemsize) - 1 if is_signed(dtype) else 0
         binder.set(flip=ONES * self.descending, sign=sign)
@@ -45,7 +48,10 @@ class Order(NamedTuple):
 
 
 class Records(NamedTuple):
-    """Where elements lie: word `w` of element `i` is at `(offset + i) * step + w * plane`."""
+    """Where the words of some elements lie in a block.
+
+    Word `w` of element `i` is at `(offset + i) * step + w * plane`.
+    """
 
     block: Block
     step: int
@@ -53,23 +59,28 @@ class Records(NamedTuple):
     offset: Word = Word()
 
     def bind(self, binder: Binder, name: str, mode: str = "read") -> int:
+        """Bind the block, set the parameters of `address`, and return the buffer's number."""
         binder.set(**{f"{name}_step": self.step, f"{name}_plane": self.plane})
         binder.values[f"{name}_offset"] = self.offset
         return binder.bind(self.block, UINT32, mode)
 
 
 def address(shader: Shader, name: str, index: Expr, word: Expr | int) -> Expr:
-    """Of one word of the records that were bound under a name."""
+    """Return the position of one word of an element of the records bound under `name`."""
     offset, step, plane = (shader.parameter(f"{name}_{x}") for x in ("offset", "step", "plane"))
     return (offset + index) * step + plane * word
 
 
 def load_key(shader: Shader, buffer: int, name: str, index: Expr, dtype: DType) -> Words:
-    words = [shader.load(buffer, address(shader, name, index, w)) for w in range(word_count(dtype))]
+    """Load one element of the records bound under `name`, and return its key."""
+    words = [
+        shader.load_real(buffer, address(shader, name, index, w)) for w in range(word_count(dtype))
+    ]
     return key_of(shader, words, dtype)
 
 
 def key_of(shader: Shader, words: Sequence[Expr], dtype: DType) -> Words:
+    """Return the key of the element that is stored as `words`."""
     flip = shader.parameter("flip")
     if is_unsigned(dtype):
         return (*(x ^ flip for x in words[:-1]), words[-1] ^ (flip ^ shader.parameter("sign")))
@@ -85,13 +96,13 @@ def key_of(shader: Shader, words: Sequence[Expr], dtype: DType) -> Words:
 
 
 def _real_key(words: Sequence[Expr], dtype: DType, flip: Expr) -> tuple[Words, Expr]:
-    """The key of a float, and whether it is NaN."""
+    """Return the key of a float, and whether the float is NaN."""
     info = numpy.finfo(dtype)
     sign = 1 << min(32, info.bits) - 1
     infinity = sign - (sign >> info.nexp)
     *low, high = words
     size = high & sign - 1
-    if low:  # only whether the low word is zero matters here
+    if low:  # All that matters here is whether the low word is zero.
         size |= (low[0] != 0).to(UINT32)
     is_nan, negative = size > infinity, (high >= sign) & (size != 0)
     flip ^= select(negative, u32(ONES), 0)
@@ -100,6 +111,7 @@ def _real_key(words: Sequence[Expr], dtype: DType, flip: Expr) -> tuple[Words, E
 
 
 def precedes(first: Words, second: Words, if_equal: Expr | None = None) -> Expr:
+    """Return whether one key is less than another. Equal keys give `if_equal`, or else false."""
     less = if_equal
     for a, b in zip(first, second):
         less = a < b if less is None else (a < b) | ((a == b) & less)

@@ -1,6 +1,7 @@
 """A stable merge sort, for rows too long for a workgroup and too short to repay a radix sort.
 
-A pass joins several sorted runs at once. An element's place is its place in its own run, plus the
+A bitonic sort makes the first runs, and each pass then merges several runs at once, with an
+invocation for each element. An element's new place is its place in its own run, plus the number of
 elements of each other run that come before it, which a binary search counts.
 """
 
@@ -18,18 +19,18 @@ from wgarray._kernels.sorting.keys import Words, precedes
 from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
 
-SEARCHES = 3  # that an invocation makes side by side, to wait for their loads together
-MAX_WAYS = 16  # runs that a pass may join; more make a chain of loads longer than a dispatch
+SEARCHES = 3  # the searches that an invocation makes side by side, to wait for their loads together
+MAX_WAYS = 16  # the most runs that a pass merges; with more, its loads take longer than a dispatch
 # Costs, in steps of one binary search, which take 0.7 ps each on an H100.
 DISPATCH_COST = 7_000_000
-NETWORK_COST = 55  # for each element, padding included
-RADIX_PASS_COST = 16  # likewise
+NETWORK_COST = 55  # the bitonic sort's, for each element, padding included
+RADIX_PASS_COST = 16  # one radix pass's, for each element, padding included
 
-_KEY_DTYPES = {1: UINT32, 2: UINT64, 4: QUAD}  # which load a key at once
+_KEY_DTYPES = {1: UINT32, 2: UINT64, 4: QUAD}  # the dtype that loads a whole key, by its words
 
 
 def _ways(work: RowSort) -> list[int] | None:
-    """How many runs each pass joins, unless a radix sort costs less."""
+    """Return how many runs each pass merges, or None if a radix sort costs less."""
     capacity = CAPACITY[work.order.width]
     if work.length <= capacity:
         return []
@@ -53,7 +54,7 @@ def _ways(work: RowSort) -> list[int] | None:
 
 
 def merge_sort(target: Target, work: RowSort, result: Block) -> list[Step] | None:
-    """The steps of a sort, unless a radix sort suits it better."""
+    """Return the steps of a sort, or None if a radix sort suits it better."""
     ways, nbytes = _ways(work), 4 * work.size * (work.order.width + 1)
     if ways is None or (ways and nbytes > target.binding_bytes):
         return None
@@ -67,7 +68,7 @@ def merge_sort(target: Target, work: RowSort, result: Block) -> list[Step] | Non
 
 
 class _MergeStep(Step):
-    """Joins each `ways` neighbouring runs of `run` elements."""
+    """Merges each `ways` neighbouring runs of `run` elements into one."""
 
     def __init__(self, work: RowSort, runs: Block, result: Block, run: int, ways: int) -> None:
         self.work = work
@@ -99,11 +100,13 @@ def _source(target: Target, buffers: tuple[KernelBuffer, ...], width: int) -> Sh
         count, length, run, ways = map(parameter, ("count", "length", "run", "ways"))
 
         def key_at(index: Expr) -> Words:
-            found = shader.load(len(buffers) - 1, index)
-            return (found,) if width == 1 else split_words(found) if width == 2 else tuple(found)
+            if width == 4:
+                return tuple(shader.load_quad(len(buffers) - 1, index))
+            found = shader.load_real(len(buffers) - 1, index)
+            return split_words(found) if width == 2 else (found,)
 
         with when(index < count):
-            key, origin = key_at(index), shader.load(2, count * width + index)
+            key, origin = key_at(index), shader.load_real(2, count * width + index)
             column = unravel(index, [length])[1]
             row_start = index - column
             joined, own, place = unravel(column, [ways, run])

@@ -1,8 +1,10 @@
 """A stable radix sort of long rows, a byte at a time from the least significant.
 
-Each pass counts the digits of every tile, sums the counts over tiles in two levels, and then moves
-the tiles. A tile is first ordered in workgroup memory, so that it is written in runs. Between
-passes each word of the elements, and their positions, lie in a plane of their own.
+A row is cut into tiles, with a workgroup for each. A pass has four dispatches. The first counts the
+digits of every tile, the next two scan those counts over the tiles in two levels, and the last
+moves the elements. It first orders each tile in workgroup memory, so that its stores are in runs.
+
+Between passes, each word of the elements lies in a plane of its own, as do their positions.
 """
 
 import math
@@ -21,23 +23,25 @@ from wgarray._kernels.sorting.keys import Order, Records, address, load_key
 from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
 
-DIGITS = THREADS  # an invocation looks after the count of one digit
-# Elements per invocation. At most 15, for its counts take four bits each and the tile and the
-# digits' offsets then fill 16 KiB; at least 13, for the counters borrow the tile; and odd, so that
-# invocations read their runs from different banks.
+DIGITS = THREADS  # Each invocation keeps the count of one digit.
+# The elements for each invocation. It is at most 15, because an invocation's counts have four bits
+# each, and the tile and the digits' offsets then fill 16 KiB. It is at least 13, because the
+# counters borrow the tile's memory. It is odd, so that invocations read from different banks.
 ITEMS = 15
 TILE = ITEMS * THREADS
-BATCH = 16  # counts that an invocation loads together while summing them
+BATCH = 16  # the counts that an invocation loads together while summing them
 PASS_DISPATCHES = 4
 
 # Where `_order_by_nibble` keeps things in the tile. A row of counters has a gap after every 32,
-# so that neither reading along it nor across rows meets a bank twice.
+# so that there is no bank conflict in reading either along a row or across the rows.
 _ROW = THREADS + 32
 _SCRATCH = 8 * _ROW
 _TOTAL = _SCRATCH + 2 * THREADS
 
 
-class _Pass(NamedTuple):
+class _RadixPass(NamedTuple):
+    """One pass of the sort, which orders the elements by one byte of their keys."""
+
     source: Records
     order: Order
     byte: int
@@ -46,10 +50,11 @@ class _Pass(NamedTuple):
 
     @property
     def tiles(self) -> int:
-        """In each row."""
+        """The number of tiles in each row."""
         return ceil_div(self.length, TILE)
 
     def bind(self, binder: Binder) -> DType:
+        """Bind the source as buffer 0, set the parameters of `_RadixTile`, and return its dtype."""
         self.source.bind(binder, "source")
         binder.set(rows=self.rows, length=self.length, tiles=self.tiles)
         binder.set(key_word=self.byte // 4, key_shift=self.byte % 4 * 8)
@@ -59,7 +64,7 @@ class _Pass(NamedTuple):
 class _CountStep(Step):
     """Writes how often each digit occurs in each tile."""
 
-    def __init__(self, work: _Pass, counts: Block) -> None:
+    def __init__(self, work: _RadixPass, counts: Block) -> None:
         self.work = work
         self.counts = counts
 
@@ -79,7 +84,9 @@ class _CountStep(Step):
 class _SumStep(Step):
     """Replaces each count by the sum of those before it in its span, and writes each span's total.
 
-    At the `top` a span is a whole row, and what is written is where in it each digit starts.
+    A span is a range of tiles, with a workgroup for each span and an invocation for each digit. At
+    the `top` level a span is a whole row, and the step writes where each digit starts in that row
+    instead of its total.
     """
 
     def __init__(
@@ -108,10 +115,13 @@ class _SumStep(Step):
 
 
 class _MoveStep(Step):
-    """Moves some `words` of each element. The one after its last is its position in the input."""
+    """Moves some `words` of each element to the element's place in the order of this pass.
+
+    The word after an element's last is its position in the input.
+    """
 
     def __init__(
-        self, work: _Pass, sums: list[Block], span: int, result: Records, words: range
+        self, work: _RadixPass, sums: list[Block], span: int, result: Records, words: range
     ) -> None:
         self.work = work
         self.sums = sums
@@ -139,6 +149,7 @@ class _MoveStep(Step):
 
 
 def radix_sort(work: RowSort, result: Block) -> list[Step]:
+    """Return the steps of a sort."""
     source, rows, length, order, positions = work
     count, width, tiles = rows * length, order.width, ceil_div(length, TILE)
     span = BATCH * ceil_div(math.isqrt(tiles), BATCH)
@@ -152,7 +163,7 @@ def radix_sort(work: RowSort, result: Block) -> list[Step]:
             moved, words = Records(result, 1, 0), words[width:]
         else:
             moved = Records(result, width, 1)
-        one = _Pass(source, order, byte, rows, length)
+        one = _RadixPass(source, order, byte, rows, length)
         sums = [Block(4 * DIGITS * rows * n) for n in (tiles, spans, 1)]
         steps += [
             _CountStep(one, sums[0]),
@@ -164,8 +175,8 @@ def radix_sort(work: RowSort, result: Block) -> list[Step]:
     return steps
 
 
-class _Tile:
-    """The part of a row that a workgroup takes."""
+class _RadixTile:
+    """The part of a row that one workgroup takes."""
 
     def __init__(self, shader: Shader, dtype: DType) -> None:
         self._shader = shader
@@ -178,10 +189,11 @@ class _Tile:
         self.size = smaller(length - self.column, TILE)
 
     def index(self, cell: Expr) -> Expr:
-        """Of the element in a cell. Cells beyond the end of the row repeat its last."""
+        """Return the index of a cell's element. Cells beyond the row's end repeat its last."""
         return self.row_start + self.column + smaller(cell, self.size - 1)
 
     def digit(self, cell: Expr) -> Expr:
+        """Load the element of a cell, and return the byte of its key that this pass sorts by."""
         parameter = self._shader.parameter
         word, *others = load_key(self._shader, 0, "source", self.index(cell), self._dtype)
         for number, other in enumerate(others, 1):
@@ -189,8 +201,8 @@ class _Tile:
         return word >> parameter("key_shift") & DIGITS - 1
 
 
-def _sum_before(lane: Expr, value: Expr, shared: Shared, start: int) -> Expr:
-    """The sum of a value over earlier lanes. It uses `2 * THREADS` cells from `start`."""
+def _exclusive_sum(lane: Expr, value: Expr, shared: Shared[Expr], start: int) -> Expr:
+    """Return the sum of a value over all earlier lanes. Use `2 * THREADS` cells from `start`."""
     total = value
     for level in range(4):
         # Levels alternate between two halves, so one barrier each is enough.
@@ -205,7 +217,7 @@ def _sum_before(lane: Expr, value: Expr, shared: Shared, start: int) -> Expr:
 @lru_cache(CACHE_SIZE)
 def _count_source(target: Target, buffers: tuple[KernelBuffer, ...], dtype: DType) -> ShaderSource:
     def kernel(shader: Shader) -> None:
-        lane, tile = shader.lane, _Tile(shader, dtype)
+        lane, tile = shader.lane, _RadixTile(shader, dtype)
         declare(f"var<workgroup> counts: array<atomic<u32>, {DIGITS}>;")
         with when(tile.exists):
             statement(f"atomicStore(&counts[{lane}], 0u);")
@@ -234,20 +246,23 @@ def _sum_source(target: Target, buffers: tuple[KernelBuffer, ...]) -> ShaderSour
             total = Var(u32(0))
             with counting(start, stop, BATCH) as first:
                 cells = [smaller(first + k, stop - 1) * DIGITS + lane for k in range(BATCH)]
-                counts = [shader.load(0, cell) for cell in cells]
+                counts = [shader.load_real(0, cell) for cell in cells]
                 for k, (cell, count) in enumerate(zip(cells, counts)):
                     with when(first + k < stop):
                         shader.store(0, cell, total.get())
                         total.set(total.get() + count)
             with when(parameter("top") != 0):
-                total.set(_sum_before(lane, total.get(), Shared(lane, 2 * THREADS), 0))
+                total.set(_exclusive_sum(lane, total.get(), Shared(lane, 2 * THREADS), 0))
             shader.store(1, shader.group * DIGITS + lane, total.get())
 
     return build(target, buffers, kernel)
 
 
-def _order_by_nibble(lane: Expr, shared: Shared, shift: Expr) -> None:
-    """Stably order the tile by four bits. A barrier must come before this, and ends it."""
+def _order_by_nibble(lane: Expr, shared: Shared[Expr], shift: Expr) -> None:
+    """Stably sort the tile's entries by four bits, from bit `shift` up.
+
+    The caller must put a barrier before this, and it ends with one.
+    """
     entries = [shared[lane * ITEMS + k] for k in range(ITEMS)]
     barrier()
 
@@ -268,7 +283,7 @@ def _order_by_nibble(lane: Expr, shared: Shared, shift: Expr) -> None:
     barrier()
     run = (lane >> 5) * _ROW + (lane & 31) * 8 + ((lane & 31) >> 2)
     counts = [shared[run + k] for k in range(8)]
-    total = _sum_before(lane, sum(counts[1:], counts[0]), shared, _SCRATCH)
+    total = _exclusive_sum(lane, sum(counts[1:], counts[0]), shared, _SCRATCH)
     for k, count in enumerate(counts):
         shared[run + k] = total
         total += count
@@ -293,15 +308,16 @@ def _order_by_nibble(lane: Expr, shared: Shared, shift: Expr) -> None:
 @lru_cache(CACHE_SIZE)
 def _move_source(target: Target, buffers: tuple[KernelBuffer, ...], dtype: DType) -> ShaderSource:
     def kernel(shader: Shader) -> None:
-        parameter, lane, tile = shader.parameter, shader.lane, _Tile(shader, dtype)
+        parameter, lane, tile = shader.parameter, shader.lane, _RadixTile(shader, dtype)
         shared, offsets = Shared(lane, TILE), Shared(lane, DIGITS)
         with when(tile.exists):
             span = tile.row * parameter("spans") + tile.number / parameter("span")
             levels = enumerate((shader.group, span, tile.row), 2)
-            sums = [shader.load(buffer, index * DIGITS + lane) for buffer, index in levels]
+            sums = [shader.load_real(buffer, index * DIGITS + lane) for buffer, index in levels]
             offsets[lane] = sum(sums, tile.row_start)
 
-            # An entry is a digit above the cell that it came from. Padding stays at the end.
+            # An entry has a digit in its high half, and the cell that it came from in its low half.
+            # Padding gets the last digit, and so stays at the end.
             with counting(u32(0), ITEMS) as item:
                 cell = item * THREADS + lane
                 shared[cell] = select(cell < tile.size, tile.digit(cell), DIGITS - 1) << 16 | cell
@@ -321,7 +337,9 @@ def _move_source(target: Target, buffers: tuple[KernelBuffer, ...], dtype: DType
                 barrier()
                 with when(word < parameter("stored_words")), counting(u32(0), ITEMS) as item:
                     cell = item * THREADS + lane
-                    shared[cell] = shader.load(0, address(shader, "source", tile.index(cell), word))
+                    shared[cell] = shader.load_real(
+                        0, address(shader, "source", tile.index(cell), word)
+                    )
                 with otherwise(), counting(lane, TILE, THREADS) as cell:
                     shared[cell] = tile.column + cell
                 barrier()

@@ -14,7 +14,7 @@ from wgarray._shader_source import ShaderSource
 
 
 class SearchStep(Step):
-    """Counts the elements of a row before each value, and on the `right` those equal to it too."""
+    """Counts the elements of a sorted row that precede each value, or if `right` also equal it."""
 
     def __init__(
         self, row: Records, length: int, values: Records, result: Block, order: Order, right: bool
@@ -54,15 +54,15 @@ def _source(
     def kernel(shader: Shader) -> None:
         index = shader.group * THREADS + shader.lane
         with when(index < shader.parameter("count")):
-            # The side is a least significant word, which breaks ties.
+            # `right` is the least significant word of the key, and so breaks ties.
             sought = (shader.parameter("right"), *load_key(shader, values, "values", index, dtype))
             bounds = Var((u32(0), shader.parameter("length")))
             with loop():
                 low, high = bounds.get()
                 leave_if(low >= high)
                 middle = low + ((high - low) >> 1)
-                rival = (u32(0), *load_key(shader, row, "row", middle, dtype))
-                bounds.set(select(precedes(rival, sought), (middle + 1, high), (low, middle)))
+                element = (u32(0), *load_key(shader, row, "row", middle, dtype))
+                bounds.set(select(precedes(element, sought), (middle + 1, high), (low, middle)))
             shader.store(result, index, bounds.get()[0])
 
     return build(target, buffers, kernel)
