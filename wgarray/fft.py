@@ -1,4 +1,4 @@
-"""`numpy.fft`: discrete Fourier transforms of any length, on the device."""
+"""Discrete Fourier transforms of any length on the device, with the interface of `numpy.fft`."""
 
 from wgarray._numpy.fft import (
     fft,

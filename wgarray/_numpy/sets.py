@@ -1,19 +1,25 @@
-"""Distinct values and membership. A result whose length depends on the data reads that back."""
+"""NumPy's set routines: the distinct values of an array, membership, and operations on sets.
 
-from typing import Any
+All but `isin` read the length of their result back from the device.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, SupportsIndex, overload
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array import core
 from wgarray._array.convert import all_to_device, to_device
 from wgarray._array.dispatch import implements
 from wgarray._array.index_bounds import exact_facts
+from wgarray._array.ndarray import ndarray
 from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import INT32, INT64, UINT32, UINT64, is_exact, is_float
 from wgarray._engine.apply import stream_for
-from wgarray._numpy.manipulation import joining, shapes
+from wgarray._numpy.arguments.common import normalize_axis_index
+from wgarray._numpy.manipulation import joining, rearranging, shapes
 from wgarray._numpy.sorting.lexical_order import fewer_keys, lexical_order
 from wgarray._numpy.sorting.sort import as_indices, sort
 from wgarray._numpy.statistics.bincount import tally
@@ -27,20 +33,45 @@ from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import scan
 from wgarray._primitives.search import are_among, starts_of_runs
 from wgarray._primitives.sort import reordered, sorted_along, sorting_order
+from wgarray._types import ArrayLike
 
-MANY = 1 << 18  # narrow integers, for which a table of counts is worth the read of their bounds
-MAX_TALLIES = 4096  # a longer table gets too few copies to keep its atomic additions apart
+# From this many narrow integers on, counting them saves more than reading their bounds back costs.
+MANY = 1 << 18
+# The most counters that are used. A longer table gets too few copies on the device to keep the
+# atomic additions from contending.
+MAX_TALLIES = 4096
 
-# NumPy does not export its named tuples.
-_ALL: Any = type(numpy.unique_all([]))
-_COUNTS: Any = type(numpy.unique_counts([]))
-_INVERSE: Any = type(numpy.unique_inverse([]))
+# The results are NumPy's own named tuples. NumPy does not export them, and declares their fields as
+# host arrays, so a type checker is shown these instead.
+if TYPE_CHECKING:
+
+    class UniqueAllResult(NamedTuple):
+        values: ndarray
+        indices: ndarray
+        inverse_indices: ndarray
+        counts: ndarray
+
+    class UniqueCountsResult(NamedTuple):
+        values: ndarray
+        counts: ndarray
+
+    class UniqueInverseResult(NamedTuple):
+        values: ndarray
+        inverse_indices: ndarray
+
+else:
+    UniqueAllResult = type(numpy.unique_all([]))
+    UniqueCountsResult = type(numpy.unique_counts([]))
+    UniqueInverseResult = type(numpy.unique_inverse([]))
 
 
 class _Runs:
-    """The runs of equal elements in a sorted array. `indices` and `inverse` need it `tracked`."""
+    """The runs of equal elements in a flattened array, once it is sorted.
 
-    def __init__(self, x: Any, tracked: bool, equal_nan: bool = False) -> None:
+    `indices` and `inverse` can be called only if `tracked` is true, which keeps the sorting order.
+    """
+
+    def __init__(self, x: ArrayLike, tracked: bool, equal_nan: bool = False) -> None:
         x = to_device(x)
         self._shape, self._size, self._stream = x.shape, x.size, stream_for([x])
         flat = views.reshape(x, (x.size,))
@@ -52,20 +83,24 @@ class _Runs:
         self._is_start = starts_of_runs(self._sorted, equal_nan)
         self._starts = true_positions(self._is_start)
 
-    def values(self) -> Any:
+    def values(self) -> ndarray:
+        """Return the value of each run."""
         return core.wrap(reordered(self._sorted, self._starts, 0))
 
-    def indices(self) -> Any:
+    def indices(self) -> ndarray:
+        """Return the position in the flattened array at which each value first occurs."""
         firsts = reordered(self._order, self._starts, 0)
         return core.wrap(as_indices(firsts, self._size - 1, distinct=True))
 
-    def inverse(self) -> Any:
+    def inverse(self) -> ndarray:
+        """Return the number of the run that each element belongs to, in the array's shape."""
         found = empty(self._shape, UINT32, self._stream)
         numbers = MathValue.of(scan(SUM, self._is_start, 0, UINT32)) - 1
         scatter(views.restride(found, (self._size,), (0,)), numbers, self._order)
         return core.wrap(as_indices(found, self._starts.size - 1))
 
-    def counts(self) -> Any:
+    def counts(self) -> ndarray:
+        """Return the length of each run."""
         bounds = concatenate(
             [self._starts, fill((1,), self._size, UINT32, self._stream)], 0, UINT32
         )
@@ -74,13 +109,13 @@ class _Runs:
 
 
 class _SliceRuns(_Runs):
-    """The same for the slices along an axis. One that holds NaN equals no other."""
+    """The runs of equal slices along an axis. A slice that holds NaN equals no other."""
 
-    def __init__(self, x: Any, axis: int) -> None:
+    def __init__(self, x: ndarray, axis: int) -> None:
         length, self._source, self._axis = x.shape[axis], x, axis
         self._shape, self._size, self._stream = (length,), length, stream_for([x])
         if x.size:
-            keys = numpy.moveaxis(x, axis, -1).reshape(-1, length)
+            keys = shapes.moveaxis(x, axis, -1).reshape(-1, length)
             self._order = lexical_order(fewer_keys(keys[::-1], 0), 0)
             ordered = _taken(keys, self._order, 1)
             changes = starts_of_runs(views.reshape(ordered, (x.size,)), equal_nan=False)
@@ -90,12 +125,16 @@ class _SliceRuns(_Runs):
             self._is_start = table.equal(self._order, 0)
         self._starts = true_positions(self._is_start)
 
-    def values(self) -> Any:
+    def values(self) -> ndarray:
         return _taken(self._source, reordered(self._order, self._starts, 0), self._axis)
 
 
 class _Tallies:
-    """The values and counts of many narrow integers that lie close together. They need no sort."""
+    """The distinct values and counts of narrow integers, found by counting instead of sorting.
+
+    The integers must lie from `low` to `high`, and there is a counter for each number in that
+    range.
+    """
 
     def __init__(self, x: Value, low: int, high: int) -> None:
         flat = MathValue.of(views.reshape(x, (x.size,)))
@@ -103,17 +142,17 @@ class _Tallies:
         self._present = true_positions(self._counts != 0)
         self._low, self._dtype = low, x.dtype
 
-    def values(self) -> Any:
+    def values(self) -> ndarray:
         return core.wrap(
             (MathValue.of(self._present).astype(INT32) + self._low).astype(self._dtype)
         )
 
-    def counts(self) -> Any:
+    def counts(self) -> ndarray:
         return core.wrap(reordered(self._counts, self._present, 0))
 
 
-def _distinct(x: Any, equal_nan: bool = False) -> Any:
-    """What gives the `values` and `counts` of an array."""
+def _distinct(x: ArrayLike, equal_nan: bool = False) -> _Runs | _Tallies:
+    """Return the cheapest object that gives the distinct `values` of `x` and their `counts`."""
     x = to_device(x)
     if is_exact(x.dtype) and x.itemsize <= 2 and x.size >= MANY and not is_traced(x):
         low, high = exact_facts(x)[:2]
@@ -122,29 +161,68 @@ def _distinct(x: Any, equal_nan: bool = False) -> Any:
     return _Runs(x, False, equal_nan)
 
 
-def _taken(x: Value, positions: Value, axis: int) -> Any:
-    """The slices at a vector of distinct uint32 positions."""
+def _taken(x: Value, positions: Value, axis: int) -> ndarray:
+    """Return the slices of `x` along an axis at a vector of distinct uint32 positions."""
     shape = (*x.shape[:axis], positions.size, *x.shape[axis + 1 :])
     spread = views.unsqueeze(positions, range(1, x.ndim - axis))
     return core.wrap(reordered(x, views.broadcast(spread, shape), axis))
 
 
+# fmt: off
+@overload
+def unique(
+    ar: ArrayLike, return_index: Literal[False] = False, return_inverse: Literal[False] = False,
+    return_counts: Literal[False] = False, axis: SupportsIndex | None = None, *,
+    equal_nan: bool = True, sorted: bool = True,
+) -> ndarray: ...
+@overload
+def unique(
+    ar: ArrayLike, return_index: Literal[True], return_inverse: bool = False,
+    return_counts: bool = False, axis: SupportsIndex | None = None, *,
+    equal_nan: bool = True, sorted: bool = True,
+) -> tuple[ndarray, ...]: ...
+@overload
+def unique(
+    ar: ArrayLike, return_index: bool = False, *, return_inverse: Literal[True],
+    return_counts: bool = False, axis: SupportsIndex | None = None,
+    equal_nan: bool = True, sorted: bool = True,
+) -> tuple[ndarray, ...]: ...
+@overload
+def unique(
+    ar: ArrayLike, return_index: bool = False, return_inverse: bool = False,
+    *, return_counts: Literal[True], axis: SupportsIndex | None = None,
+    equal_nan: bool = True, sorted: bool = True,
+) -> tuple[ndarray, ...]: ...
+@overload
+def unique(
+    ar: ArrayLike, return_index: bool = False, return_inverse: bool = False,
+    return_counts: bool = False, axis: SupportsIndex | None = None, *,
+    equal_nan: bool = True, sorted: bool = True,
+) -> Any: ...
+# fmt: on
 @implements(numpy.unique, creates=True)
 def unique(
-    ar: Any,
-    return_index: Any = False,
-    return_inverse: Any = False,
-    return_counts: Any = False,
-    axis: Any = None,
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: SupportsIndex | None = None,
     *,
-    equal_nan: Any = True,
-    sorted: Any = True,
-) -> Any:
-    """The distinct elements, which are always sorted."""
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> ndarray | tuple[ndarray, ...]:
+    """Return the distinct elements of an array, or its distinct slices along `axis`.
+
+    The `return_` flags add, in this order: the index of each value's first occurrence, the indices
+    that rebuild the array from the values, and how often each value occurs.
+
+    The values are always sorted, so `sorted` is ignored. The length of the result depends on the
+    values, so this cannot be used inside `jit` or `vmap`.
+    """
     ar = to_device(ar)
     if axis is not None:
         axis = normalize_axis_index(axis, ar.ndim)
-    runs: Any
+    runs: _Runs | _Tallies
     if axis is not None and ar.ndim > 1:
         runs = _SliceRuns(ar, axis)
     elif return_index or return_inverse:
@@ -158,42 +236,62 @@ def unique(
 
 
 @implements(numpy.unique_all)
-def unique_all(x: Any) -> Any:
-    """The distinct values, their first positions, each element's place among them, and counts."""
+def unique_all(x: ArrayLike) -> UniqueAllResult:
+    """Return the distinct values, their first indices, the inverse indices and the counts.
+
+    The values are always sorted. The length of the result depends on the values, so this cannot be
+    used inside `jit` or `vmap`.
+    """
     runs = _Runs(x, tracked=True)
-    return _ALL(runs.values(), runs.indices(), runs.inverse(), runs.counts())
+    return UniqueAllResult(runs.values(), runs.indices(), runs.inverse(), runs.counts())
 
 
 @implements(numpy.unique_counts)
-def unique_counts(x: Any) -> Any:
-    """The distinct values, and how often each occurs."""
+def unique_counts(x: ArrayLike) -> UniqueCountsResult:
+    """Return the distinct values of an array, and how often each occurs.
+
+    The values are always sorted. The length of the result depends on the values, so this cannot be
+    used inside `jit` or `vmap`.
+    """
     runs = _distinct(x)
-    return _COUNTS(runs.values(), runs.counts())
+    return UniqueCountsResult(runs.values(), runs.counts())
 
 
 @implements(numpy.unique_inverse)
-def unique_inverse(x: Any) -> Any:
-    """The distinct values, and each element's place among them."""
+def unique_inverse(x: ArrayLike) -> UniqueInverseResult:
+    """Return the distinct values of an array, and the indices that rebuild it from them.
+
+    The values are always sorted. The length of the result depends on the values, so this cannot be
+    used inside `jit` or `vmap`.
+    """
     runs = _Runs(x, tracked=True)
-    return _INVERSE(runs.values(), runs.inverse())
+    return UniqueInverseResult(runs.values(), runs.inverse())
 
 
 @implements(numpy.unique_values)
-def unique_values(x: Any) -> Any:
-    """The distinct values, as a flat array."""
+def unique_values(x: ArrayLike) -> ndarray:
+    """Return the distinct values of an array, as a vector.
+
+    The values are always sorted. The length of the result depends on the values, so this cannot be
+    used inside `jit` or `vmap`.
+    """
     return _distinct(x).values()
 
 
 @implements(numpy.isin)
 def isin(
-    element: Any,
-    test_elements: Any,
-    assume_unique: Any = False,
-    invert: Any = False,
+    element: ArrayLike,
+    test_elements: ArrayLike,
+    assume_unique: bool = False,
+    invert: bool = False,
     *,
-    kind: Any = None,
-) -> Any:
-    """Where the elements of one array occur among those of another."""
+    kind: Literal["sort", "table"] | None = None,
+) -> ndarray:
+    """Return whether each value in `element` occurs in `test_elements`.
+
+    It always sorts `test_elements` and searches them, so `assume_unique` is ignored and `kind` is
+    only checked.
+    """
     x, choices = all_to_device([element, test_elements])
     kinds = {x.dtype.kind, choices.dtype.kind}
     if kind not in (None, "sort", "table"):
@@ -205,29 +303,54 @@ def isin(
     dtype = UINT64 if mixed else dtype
     values = MathValue.of(cast(x, dtype))
     found = are_among(values, sorted_along(cast(views.reshape(choices, (choices.size,)), dtype), 0))
-    if mixed:  # the top bit means one thing in each dtype
+    if mixed:  # a set top bit is a negative number on one side and a large one on the other
         found = table.logical_and(found, table.less(values, 1 << 63))
     return core.wrap(table.logical_not(found) if invert else found)
 
 
-def _as_sets(ar1: Any, ar2: Any, assume_unique: Any) -> list[Any]:
+def _as_sets(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool) -> list[ndarray]:
+    """Return two arrays as vectors of distinct values."""
     return [shapes.ravel(x) if assume_unique else unique(x) for x in all_to_device([ar1, ar2])]
 
 
 @implements(numpy.union1d, creates=True)
-def union1d(ar1: Any, ar2: Any) -> Any:
-    """The distinct values that are in either array, ascending."""
-    parts: list[Any] = all_to_device([ar1, ar2])
+def union1d(ar1: ArrayLike, ar2: ArrayLike) -> ndarray:
+    """Return the sorted, distinct values that are in either of two arrays.
+
+    The length of the result depends on the values, so this cannot be used inside `jit` or `vmap`.
+    """
+    parts = all_to_device([ar1, ar2])
     dtypes = (
         x if type(x) in (int, float, complex) else part.dtype for x, part in zip((ar1, ar2), parts)
     )
     dtype = numpy.result_type(*dtypes)  # a Python number does not widen the other set
-    return unique(numpy.concatenate([x.astype(dtype).ravel() for x in parts]))
+    return unique(joining.concatenate([x.astype(dtype).ravel() for x in parts]))
 
 
+# fmt: off
+@overload
+def intersect1d(
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False,
+    return_indices: Literal[False] = False,
+) -> ndarray: ...
+@overload
+def intersect1d(
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, *, return_indices: Literal[True],
+) -> tuple[ndarray, ndarray, ndarray]: ...
+@overload
+def intersect1d(
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False,
+) -> Any: ...
+# fmt: on
 @implements(numpy.intersect1d, creates=True)
-def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: Any = False) -> Any:
-    """The distinct values that are in both arrays, ascending."""
+def intersect1d(
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False
+) -> ndarray | tuple[ndarray, ndarray, ndarray]:
+    """Return the sorted, distinct values that are in both of two arrays.
+
+    With `return_indices`, also return the index of each value's first occurrence in each array. The
+    length of the result depends on the values, so this cannot be used inside `jit` or `vmap`.
+    """
     if return_indices and not assume_unique:
         (x, x_origins), (y, y_origins) = (unique(x, True) for x in all_to_device([ar1, ar2]))
         common, in_x, in_y = intersect1d(x, y, True, True)
@@ -245,16 +368,22 @@ def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: 
 
 
 @implements(numpy.setxor1d, creates=True)
-def setxor1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
-    """The distinct values that are in just one of two arrays, ascending."""
+def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> ndarray:
+    """Return the sorted, distinct values that are in exactly one of two arrays.
+
+    The length of the result depends on the values, so this cannot be used inside `jit` or `vmap`.
+    """
     merged = sort(joining.concatenate(_as_sets(ar1, ar2, assume_unique)))
     is_start = core.wrap(starts_of_runs(merged, equal_nan=False))
-    return merged[is_start & numpy.roll(is_start, -1)]
+    return merged[is_start & rearranging.roll(is_start, -1)]
 
 
 @implements(numpy.setdiff1d, creates=True)
-def setdiff1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
-    """The distinct values of the first array that the second lacks."""
+def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> ndarray:
+    """Return the distinct values of `ar1` that are not in `ar2`.
+
+    The length of the result depends on the values, so this cannot be used inside `jit` or `vmap`.
+    """
     x, y = all_to_device([ar1, ar2])
     kept = shapes.ravel(x) if assume_unique else unique(x)
     return kept[isin(kept, y, invert=True)]

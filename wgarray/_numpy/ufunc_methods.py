@@ -1,14 +1,17 @@
-"""The methods of ufuncs: reduce, accumulate, reduceat, outer and at.
+"""The methods of ufuncs: `reduce`, `accumulate`, `reduceat`, `outer` and `at`.
 
 An operation that may be regrouped runs as a tree or a scan. Any other has to take its steps one
-after another, so it runs on the device only while they are few.
+after another, so it runs on the device only up to `MAX_STEPS` steps, and on the host beyond. The
+`ufunc` class is in a lower layer, and finds these functions through the registry.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
+from types import EllipsisType
 from typing import Any
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array import indexing
 from wgarray._array.convert import (
@@ -21,15 +24,25 @@ from wgarray._array.convert import (
 )
 from wgarray._array.core import Array, require_writeable, wrap
 from wgarray._array.dispatch import registry
+from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import ufunc
 from wgarray._array.value_checks import within
 from wgarray._core.value import Value
 from wgarray._dtypes import INT64, UINT32, DType, is_inexact, is_integer
 from wgarray._engine.apply import stream_for
-from wgarray._numpy.arguments.common import NOT_GIVEN, deliver, device_output, require_cast
-from wgarray._numpy.manipulation import shapes
-from wgarray._numpy.maths.cumulative import running
+from wgarray._numpy import ufuncs
+from wgarray._numpy.arguments.aliases import AnyArray
+from wgarray._numpy.arguments.common import (
+    NOT_GIVEN,
+    deliver,
+    device_output,
+    normalize_axis_index,
+    require_cast,
+)
+from wgarray._numpy.manipulation import joining, shapes
+from wgarray._numpy.maths.cumulative import accumulate_along
 from wgarray._numpy.maths.reductions import fold
+from wgarray._numpy.sorting import searching
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, concatenate
 from wgarray._primitives.compact import repeated_positions
@@ -39,25 +52,28 @@ from wgarray._primitives.reduce import BY_OPERATION, SUM, Reduction
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import scan
 from wgarray._primitives.scatter_add import cell_numbers, occurrence_numbers, scatter_fold
+from wgarray._types import ArrayLike, DTypeLike, HostArray
 
-MAX_STEPS = 256  # each costs about 20 µs of Python; the host is faster beyond
+MAX_STEPS = 256  # a step costs about 20 µs of Python, so beyond this many the host is faster
 
-# Their first step changes an element, so that no value is an identity for them.
-_UNSIGNING = (table.gcd, table.lcm, table.hypot)
-# The low bits of their results depend only on the low bits of their operands.
+# These operations drop the sign of an element, so no value is a true identity for them.
+_SIGN_DROPPING = (table.gcd, table.lcm, table.hypot)
+# The low bits of these operations' results depend only on the low bits of their operands.
 _WRAPPING = (table.add, table.multiply, table.bitwise_and, table.bitwise_or, table.bitwise_xor)
 
 
-def _kind(function: ufunc) -> Reduction | None:
+def _reduction_of(function: ufunc) -> Reduction | None:
+    """Return the reduction of a ufunc's operation, or None if it may not be regrouped."""
     return BY_OPERATION.get(function._operations[0])
 
 
-def _stand_in(x: Any) -> Any:
-    """At most one element, on which NumPy can check a call and choose its dtype."""
-    return None if x is None else numpy.ones([min(n, 1) for n in x.shape], x.dtype)
+def _stand_in(x: ndarray) -> HostArray:
+    """Return a host array of at most one element, on which NumPy can check a call made on `x`."""
+    return numpy.ones([min(n, 1) for n in x.shape], x.dtype)
 
 
-def _fold_dtype(function: ufunc, x: Array, dtype: Any, out: Array | None) -> DType:
+def _fold_dtype(function: ufunc, x: Array, dtype: DTypeLike | None, out: Array | None) -> DType:
+    """Return the dtype in which NumPy would reduce or accumulate `x`."""
     if dtype is None and out is not None:
         dtype = numpy.promote_types(x.dtype, out.dtype)
     dtype = dtype if dtype is None else as_dtype(dtype)
@@ -65,28 +81,40 @@ def _fold_dtype(function: ufunc, x: Array, dtype: Any, out: Array | None) -> DTy
     return device_dtype(getattr(found, "dtype", object))
 
 
-def _steps(function: ufunc, rows: Any, total: Any, masks: Any = None) -> Iterator[Any]:
-    """The fold after each row."""
+def _steps(
+    function: ufunc, rows: ndarray, total: ndarray | None, masks: ndarray | None = None
+) -> Iterator[ndarray]:
+    """Fold the rows into `total` one at a time, and yield the total after each.
+
+    Where a row's mask is false, the total is unchanged. Without masks, `total` may be None, and the
+    first row then starts it.
+    """
     if len(rows) > MAX_STEPS:
         raise HostOnly
     for number, row in enumerate(rows):
-        following = row if total is None else function(total, row)
-        total = following if masks is None else numpy.where(masks[number], following, total)
+        if total is None:
+            total = row
+        elif masks is None:
+            total = function(total, row)
+        else:
+            following = function(total, row)
+            total = searching.where(masks[number], following, total)
         yield total
 
 
 def _reduce(
     function: ufunc,
-    array: Any,
+    array: ArrayLike,
     axis: Any = 0,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = NOT_GIVEN,
-    where: Any = True,
-) -> Any:
+    dtype: DTypeLike | None = None,
+    out: AnyArray | EllipsisType | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = NOT_GIVEN,
+    where: ArrayLike = True,
+) -> ndarray:
+    """Compute `function.reduce`."""
     out, x = device_output(None if out is ... else out), to_device(array)
-    dtype, kind = _fold_dtype(function, x, dtype, out), _kind(function)
+    dtype, kind = _fold_dtype(function, x, dtype, out), _reduction_of(function)
     if kind is not None and (kind.combine is not table.lcm or x.size > 1):
         return fold(kind, x, axis, dtype, out, keepdims, initial, where)
     given = initial is not NOT_GIVEN and initial is not None
@@ -110,33 +138,48 @@ def _reduce(
 
 
 def _accumulate(
-    function: ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None
-) -> Any:
+    function: ufunc,
+    array: ArrayLike,
+    axis: int | tuple[int] | None = 0,
+    dtype: DTypeLike | None = None,
+    out: AnyArray | EllipsisType | None = None,
+) -> ndarray:
+    """Compute `function.accumulate`."""
     out, x = device_output(None if out is ... else out), to_device(array)
-    dtype, kind = _fold_dtype(function, x, dtype, out), _kind(function)
+    dtype, kind = _fold_dtype(function, x, dtype, out), _reduction_of(function)
     function._original.accumulate(_stand_in(x), axis, dtype)
     (axis,) = axis if isinstance(axis, tuple) else (axis or 0,)
-    if kind is not None and kind.combine not in _UNSIGNING:
-        return running(kind, x, axis, dtype, out)
+    if kind is not None and kind.combine not in _SIGN_DROPPING:
+        return accumulate_along(kind, x, axis, dtype, out)
     rows = shapes.moveaxis(to_device(x, dtype), axis, 0)
     if kind is not None:
-        found = numpy.concatenate([rows[:1], running(kind, rows, 0, dtype, None)[1:]])
+        found = joining.concatenate([rows[:1], accumulate_along(kind, rows, 0, dtype, None)[1:]])
     elif function._original is numpy.subtract and (len(rows) > MAX_STEPS or is_integer(dtype)):
-        found = numpy.concatenate([rows[:1], -rows[1:]]).cumsum(0, dtype)
+        found = joining.concatenate([rows[:1], -rows[1:]]).cumsum(0, dtype)
     else:
-        found = numpy.stack(list(_steps(function, rows, None))) if len(rows) else rows
+        found = joining.stack(list(_steps(function, rows, None))) if len(rows) else rows
     return deliver(shapes.moveaxis(found, 0, axis).copy(), out)
 
 
 def _reduceat(
-    function: ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None
-) -> Any:
+    function: ufunc,
+    array: ArrayLike,
+    indices: ArrayLike,
+    axis: int = 0,
+    dtype: DTypeLike | None = None,
+    out: AnyArray | EllipsisType | None = None,
+) -> ndarray:
+    """Compute `function.reduceat`."""
     out, x = device_output(None if out is ... else out), to_device(array)
-    dtype, kind, stream = _fold_dtype(function, x, dtype, out), _kind(function), stream_for([x])
+    dtype, kind, stream = (
+        _fold_dtype(function, x, dtype, out),
+        _reduction_of(function),
+        stream_for([x]),
+    )
     if not x.ndim:
         raise TypeError("cannot reduceat on a scalar")
     axis = normalize_axis_index(axis, x.ndim)
-    starts: Any = to_device(indices, None if hasattr(indices, "dtype") else INT64, stream)
+    starts = to_device(indices, None if hasattr(indices, "dtype") else INT64, stream)
     require_cast(starts.dtype, INT64, "safe")
     if starts.ndim != 1:
         raise ValueError("the indices of reduceat must be one-dimensional")
@@ -147,31 +190,38 @@ def _reduceat(
     if found.size:
         starts = starts.astype(UINT32)
         stops = wrap(concatenate([starts[1:], fill((1,), len(rows), UINT32, stream)], 0, UINT32))
-        lengths = numpy.where(stops > starts, stops - starts, 1)
+        lengths = searching.where(stops > starts, stops - starts, 1)
         found = _fold_slices(function, kind, rows, found, starts, lengths)
     return deliver(shapes.moveaxis(found, 0, axis).copy(), out)
 
 
 def _fold_slices(
-    function: ufunc, kind: Reduction | None, rows: Any, first: Any, starts: Any, lengths: Any
-) -> Any:
+    function: ufunc,
+    kind: Reduction | None,
+    rows: ndarray,
+    first: ndarray,
+    starts: ndarray,
+    lengths: ndarray,
+) -> ndarray:
+    """Return the reduction of each slice of `rows`, given its first row, start and length."""
     column = (-1,) + (1,) * (rows.ndim - 1)
     if kind is None:
         longest = int(lengths.max())
         if longest > MAX_STEPS:
             raise HostOnly
         for step in range(1, longest):
-            following = function(first, rows[starts + numpy.minimum(step, lengths - 1)])
-            first = numpy.where((step < lengths).reshape(column), following, first)
+            following = function(first, rows[starts + ufuncs.minimum(step, lengths - 1)])
+            first = searching.where((step < lengths).reshape(column), following, first)
         return first
     # Slices may overlap, so they are laid end to end first.
     owners, ends = wrap(repeated_positions(lengths)), lengths.cumsum(dtype=UINT32)
     sources = wrap(iota(owners.shape, stream_for([rows]))) + (starts + lengths - ends)[owners]
     found = wrap(scan(kind, rows[sources], 0, None, owners.reshape(column)))[ends - 1]
-    return numpy.where((lengths > 1).reshape(column), found, first)
+    return searching.where((lengths > 1).reshape(column), found, first)
 
 
-def _outer(function: ufunc, A: Any, B: Any, /, **kwargs: Any) -> Any:
+def _outer(function: ufunc, A: ArrayLike, B: ArrayLike, /, **kwargs: Any) -> ndarray:
+    """Compute `function.outer`."""
     if function.nin != 2:
         raise ValueError("outer product only supported for binary functions")
     stream = stream_among([A, B])
@@ -179,7 +229,8 @@ def _outer(function: ufunc, A: Any, B: Any, /, **kwargs: Any) -> Any:
     return function(wrap(views.unsqueeze(x, range(x.ndim, x.ndim + y.ndim))), y, **kwargs)
 
 
-def _at(function: ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
+def _at(function: ufunc, a: object, indices: object, b: ArrayLike | None = None, /) -> None:
+    """Compute `function.at`, which updates an element of `a` each time that an index names it."""
     if not isinstance(a, Array):
         raise HostOnly
     require_writeable(a, "output array")
@@ -192,7 +243,7 @@ def _at(function: ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     if offsets is None:
         assign(target, function(wrap(target), *spread))
         return
-    kind = SUM if function._original is numpy.subtract else _kind(function)
+    kind = SUM if function._original is numpy.subtract else _reduction_of(function)
     dtype = _regrouped_dtype(function, kind, a.dtype, b, values)
     if kind is not None and dtype is not None:
         addend = MathValue.of(cast(values[0], dtype))
@@ -206,9 +257,12 @@ def _at(function: ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
 
 
 def _regrouped_dtype(
-    function: ufunc, kind: Reduction | None, target: DType, b: Any, values: Sequence[Array]
+    function: ufunc, kind: Reduction | None, target: DType, b: object, values: Sequence[Array]
 ) -> DType | None:
-    """The dtype in which the values for one element may be folded together first, if any."""
+    """Return the dtype in which `at` may combine an element's values before applying them.
+
+    Return None if combining them first could change the result by more than rounding.
+    """
     if kind is None:
         return None
     dtype: DType = function._original.resolve_dtypes((target, values[0].dtype, None))[-1]
@@ -218,16 +272,19 @@ def _regrouped_dtype(
     return target if wraps else None
 
 
-def _at_in_rounds(function: ufunc, target: Value, offsets: Value, values: list[Any]) -> None:
-    """The first point that names each element, then the second, and so on."""
+def _at_in_rounds(function: ufunc, target: Value, offsets: Value, values: list[ndarray]) -> None:
+    """Compute `at` for an operation that cannot be regrouped, with indices that may repeat.
+
+    Round k applies the k-th update of every element, so no round writes an element twice.
+    """
     offsets = wrap(offsets).copy()
-    turns = wrap(occurrence_numbers(*cell_numbers(target, offsets)))
-    rounds = int(turns.max()) + 1
+    occurrences = wrap(occurrence_numbers(*cell_numbers(target, offsets)))
+    rounds = int(occurrences.max()) + 1
     if rounds > MAX_STEPS:
         raise HostOnly
     for turn in range(rounds):
         found = function(wrap(gather(target, offsets, False)), *values)
-        scatter(target, found, offsets, turns == turn)
+        scatter(target, found, offsets, occurrences == turn)
 
 
 registry.update(reduce=_reduce, accumulate=_accumulate, reduceat=_reduceat, outer=_outer, at=_at)

@@ -1,11 +1,13 @@
-"""QR, Hermitian eigenvalues and singular values.
+"""The Cholesky, QR and singular value decompositions.
 
-The private functions work on (batch, rows, columns) arrays that are not empty.
+The private functions work on stacks of the shape (batch, rows, columns).
 """
+
+from __future__ import annotations
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy
 from numpy.linalg import LinAlgError
@@ -13,131 +15,116 @@ from numpy.linalg import LinAlgError
 from wgarray._array.convert import HostOnly
 from wgarray._array.core import wrap
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._core.trace import innermost, requires_grad
-from wgarray._dtypes import component, is_complex
-from wgarray._engine.apply import stream_for
+from wgarray._dtypes import component
 from wgarray._errors import with_user_line
-from wgarray._kernels.linalg.inverse_iteration import MAX_ORDER
 from wgarray._kernels.linalg.jacobi import negligible
 from wgarray._names import stable
+from wgarray._numpy import ufuncs
+from wgarray._numpy.indexing import take
 from wgarray._numpy.linalg.decomposition_rules import (
     Decomposition,
-    eigh_rule,
     qr_rule,
     singular_values_rule,
     svd_rule,
 )
-from wgarray._numpy.linalg.solvers import adjoint, as_matrices
+from wgarray._numpy.linalg.eigenvalues import eigh
+from wgarray._numpy.linalg.householder import factorise, times_q, upper_triangle
+from wgarray._numpy.linalg.jacobi import SMALL_ORDER, has_warm_start, orthogonalise, warm_start
+from wgarray._numpy.linalg.matrix_stacks import (
+    adjoint,
+    as_matrices,
+    identities,
+    index_grid,
+    largest_part,
+    raise_if_failed,
+    scale_factors,
+    squared_moduli,
+    stacked,
+    unstacked,
+    zeros_beside,
+)
+from wgarray._numpy.sorting import searching
 from wgarray._numpy.sorting.sort import argsort
-from wgarray._primitives.elementwise import fill, iota
-from wgarray._primitives.linalg import jacobi
-from wgarray._primitives.linalg import qr as householder
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import copy
+from wgarray._primitives.linalg import cholesky as cholesky_primitive
+from wgarray._types import ArrayLike
 
-MAX_SWEEPS = 100  # about ten are usual without a head start
-UNCHECKED_SWEEPS = 2  # hardly any matrix is done sooner, and a check is a read-back
-CONVERGED = 8  # a cosine between rows, in epsilons, that rounding alone does not reach
-PATIENCE = 0.01  # the share of a sweep's largest cosine below which the next puts off large turns
-LOOSE_BOUND_ORDER = 8  # up to here the Frobenius norm is close enough to the spectral one
-SHIFT = 1.25  # times a bound on the eigenvalues
-# Above this order, the rotations start from estimated eigenvectors, and take about two sweeps.
-SMALL_ORDER = 16
-RESOLVED = 16  # the least squared length, in epsilons of the greatest, that a Gram matrix resolves
+# A Gram matrix resolves a row whose squared length is above this many epsilons of the greatest.
+RESOLVED = 16
 
 
 @stable
 class QRResult(NamedTuple):
-    Q: Any
-    R: Any
+    """The factors that `qr` returns."""
 
-
-@stable
-class EighResult(NamedTuple):
-    eigenvalues: Any
-    eigenvectors: Any
+    Q: ndarray
+    R: ndarray
 
 
 @stable
 class SVDResult(NamedTuple):
-    U: Any
-    S: Any
-    Vh: Any
+    """The factors that `svd` returns."""
+
+    U: ndarray
+    S: ndarray
+    Vh: ndarray
 
 
-def stacked(a: Any) -> Any:
-    return a.reshape(math.prod(a.shape[:-2]), *a.shape[-2:])
+@implements(numpy.linalg.cholesky)
+def cholesky(a: ArrayLike, /, *, upper: bool = False) -> ndarray:
+    """Return the lower triangular `L` for which `L @ L.conj().mT == a`.
+
+    With `upper`, return its conjugate transpose. Only that triangle of `a` is read, so only it has
+    a gradient. Single precision is computed in single precision, where NumPy uses double.
+
+    A matrix that is not positive definite raises LinAlgError. Inside `jit` or `vmap`, the error is
+    raised by the next read from the device instead.
+    """
+    a = as_matrices(a, square=True)
+    if not a.size:
+        return wrap(copy(a))
+    factor, failed = cholesky_primitive.cholesky(views.swap_last(a) if upper else a)
+    factor = copy(views.swap_last(factor)) if upper else factor
+    raise_if_failed(failed, "Matrix is not positive definite")
+    return wrap(factor)
 
 
-def unstacked(x: Any, like: Any) -> Any:
-    return x.reshape(*like.shape[:-2], *x.shape[1:])
-
-
-def zeros_beside(like: Any, *shape: int, dtype: Any = None) -> Any:
-    return wrap(fill(shape, 0, dtype or like.dtype, stream_for([like])))
-
-
-def _grid(like: Any, rows: int, columns: int) -> tuple[Any, Any]:
-    stream = stream_for([like])
-    return wrap(iota((rows, 1), stream)), wrap(iota((1, columns), stream))
-
-
-def _identity(like: Any, rows: int, columns: int) -> Any:
-    """One for each matrix of `like`."""
-    i, j = _grid(like, rows, columns)
-    return zeros_beside(like, len(like), rows, columns) + (i == j)
-
-
-def squared_moduli(x: Any) -> Any:
-    return x.real * x.real + x.imag * x.imag if is_complex(x.dtype) else x * x
-
-
-def _largest(x: Any, axis: Any) -> Any:
-    sizes = numpy.maximum(abs(x.real), abs(x.imag)) if is_complex(x.dtype) else abs(x)
-    return sizes.max(axis, keepdims=True)
-
-
-def _scales(largest: Any) -> tuple[Any, Any]:
-    """The power of two that brings a size near 1, so that squares are safe, and its inverse."""
-    limit = numpy.finfo(largest.dtype).maxexp - 2
-    exponent = numpy.clip(numpy.frexp(largest)[1], -limit, limit)
-    one = numpy.ones_like(largest)
-    return numpy.ldexp(one, -exponent), numpy.ldexp(one, exponent)
-
-
-def _factor(columns: Any) -> Any:
-    return wrap(householder.factor(columns))
-
-
-def _times_q(factored: Any, columns: Any) -> Any:
-    return wrap(householder.multiply_by_q(factored, columns))
-
-
-def _triangle(factored: Any, rows: int) -> Any:
-    """The first rows of R."""
-    i, j = _grid(factored, rows, factored.shape[1])
-    diagonal = numpy.where(i == j, factored[:, None, :, -3], 0)
-    return numpy.where(i < j, factored[:, :, :rows].mT, diagonal)
-
-
-def _qr(a: Any, mode: str) -> tuple[Any, ...]:
+def _qr(a: ndarray, mode: str) -> tuple[Any, ndarray]:
+    """Return the two results of `qr` for a stack. In mode "r" the first is None."""
     (batch, m, n), k = a.shape, min(a.shape[1:])
     inner = m if mode == "complete" else k
     if not a.size:
         if mode == "raw":
             return zeros_beside(a, batch, n, m), zeros_beside(a, batch, k)
-        return _identity(a, m, inner), zeros_beside(a, batch, inner, n)
-    down, up = _scales(_largest(a, 1))  # scaling a column changes no reflection
-    factored = _factor((a * down).mT)
-    r = _triangle(factored, m if mode == "raw" else inner) * up
+        return identities(a, m, inner), zeros_beside(a, batch, inner, n)
+    down, up = scale_factors(largest_part(a, 1))  # scaling a column changes no reflection
+    factored = factorise((a * down).mT)
+    r = upper_triangle(factored, m if mode == "raw" else inner) * up
     if mode == "raw":
-        j, i = _grid(a, n, m)
-        packed = numpy.where(i > j, factored[:, :, :m] * factored[:, :, -1:], r.mT)
+        j, i = index_grid(a, n, m)
+        packed = searching.where(i > j, factored[:, :, :m] * factored[:, :, -1:], r.mT)
         return packed, factored[:, :k, -2].copy()
-    return None if mode == "r" else _times_q(factored, _identity(a, inner, m)).mT, r
+    return None if mode == "r" else times_q(factored, identities(a, inner, m)).mT, r
 
 
+@overload
+def qr(a: ArrayLike, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
+@overload
+def qr(a: ArrayLike, mode: Literal["r"]) -> ndarray: ...
+@overload
+def qr(a: ArrayLike, mode: Literal["raw"]) -> tuple[ndarray, ndarray]: ...
+@overload
+def qr(a: ArrayLike, mode: str) -> Any: ...
 @implements(numpy.linalg.qr)
-def qr(a: Any, mode: str = "reduced") -> Any:
-    """Factor matrices as Q @ R, with orthonormal columns in Q and an upper triangular R."""
+def qr(a: ArrayLike, mode: str = "reduced") -> ndarray | tuple[ndarray, ndarray]:
+    """Factorise each matrix as `Q @ R`, with orthonormal columns in Q and R upper triangular.
+
+    Single precision is computed in single precision, where NumPy uses double. Mode "raw" has no
+    derivative. NumPy's deprecated modes, such as "full" and "economic", fall back to the host.
+    """
     if mode in ("f", "full", "e", "economic"):  # deprecated
         raise HostOnly
     if mode not in ("reduced", "complete", "r", "raw"):
@@ -159,180 +146,83 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     return pair if mode == "raw" else QRResult(*pair)
 
 
-def _preconditioned(a: Any) -> tuple[Any, Any]:
-    """A factored matrix, and the square X for which A = QX.
+def _preconditioned(a: ndarray) -> tuple[ndarray, ndarray]:
+    """Return the Householder factorisation of tall matrices A, and the square X for which A = QX.
 
-    Taking the longest columns first leaves X's rows nearer orthogonal. Where their lengths span
-    many decades, that saves two sweeps in three.
+    X is R with its columns permuted, because a large matrix is factorised with its longest columns
+    first. That leaves the rows of X nearer to orthogonal. Where the lengths span many decades, it
+    saves two sweeps in three.
     """
     n = a.shape[2]
     if n <= SMALL_ORDER:
-        factored = _factor(a.mT)
-        return factored, _triangle(factored, n)
+        factored = factorise(a.mT)
+        return factored, upper_triangle(factored, n)
     order = argsort(-squared_moduli(a).sum(1, keepdims=True), axis=2)
-    factored = _factor(numpy.take_along_axis(a, order, 2).mT)
-    return factored, numpy.take_along_axis(_triangle(factored, n), argsort(order, axis=2), 2)
+    factored = factorise(take.take_along_axis(a, order, 2).mT)
+    return factored, take.take_along_axis(upper_triangle(factored, n), argsort(order, axis=2), 2)
 
 
-def _has_head_start(n: int) -> bool:
-    return SMALL_ORDER < n <= MAX_ORDER
+def _resolved_gram(rows: ndarray) -> ndarray:
+    """Return the Gram matrices of some rows, divided by the greatest squared length.
 
-
-def _head_start(hermitian: Any) -> Any:
-    """Unitary matrices U for which U H U* is nearly diagonal. If it is not, only time is lost."""
-    n, eps = hermitian.shape[1], float(numpy.finfo(hermitian.dtype).eps)
-    identity = _identity(hermitian, n, n)
-    # A diagonal matrix keeps its exact eigenvectors, even where its eigenvalues repeat.
-    coupled = ((hermitian != 0) & (identity == 0)).any((1, 2), keepdims=True)
-    estimates = _normalised(wrap(jacobi.estimate_eigenvectors(hermitian)))
-    rows = numpy.where(coupled, estimates, identity)
-    excess = rows @ adjoint(rows) - identity
-    if (_frobenius(excess) < eps**0.25).all():  # each of two Newton steps squares the excess
-        rows = rows - 0.5 * (excess @ rows)
-    else:
-        rows = _times_q(_factor(numpy.where(numpy.isfinite(rows), rows, 0)), identity)
-    # Even Q gains from a step: what is left of the excess counts as an error in H.
-    return rows - 0.5 * ((rows @ adjoint(rows) - identity) @ rows)
-
-
-def _resolved_gram(rows: Any) -> Any:
-    """The products of rows. Those too short to count get eigenvalues apart, and so stay unmixed."""
-    (i, j), n = _grid(rows, *rows.shape[1:]), rows.shape[1]
+    A row that is too short for the Gram matrix to resolve is decoupled from the others and given an
+    eigenvalue of its own, so that `warm_start` does not mix it with them.
+    """
+    (i, j), n = index_grid(rows, *rows.shape[1:]), rows.shape[1]
     squares = squared_moduli(rows).sum(2, keepdims=True)
     greatest = squares.max(1, keepdims=True)
     long = squares > RESOLVED * float(numpy.finfo(rows.dtype).eps) * greatest
-    apart = numpy.where(i == j, (i + 1).astype(rows.dtype) / -n, 0)
-    return numpy.where(long & long.mT, rows @ adjoint(rows) / greatest, apart)
+    apart = searching.where(i == j, (i + 1).astype(rows.dtype) / -n, 0)
+    return searching.where(long & long.mT, rows @ adjoint(rows) / greatest, apart)
 
 
-def _normalised(rows: Any) -> Any:
-    return rows / numpy.sqrt(squared_moduli(rows).sum(2, keepdims=True))
-
-
-def _orthogonalise(rows: Any, followers: list[Any], failure: str) -> Any:
-    """Rotate the rows of square matrices until they are orthogonal, and the followers' alike."""
-    batch, n, _ = rows.shape
-    work: Any = numpy.concatenate([rows, *followers, zeros_beside(rows, batch, n, 2)], axis=2)
-    if n == 1:
-        return work[:, :, :-2]
-    stream, tolerance = stream_for([work]), CONVERGED * float(numpy.finfo(work.dtype).eps)
-    unchecked = 0 if n == 2 or _has_head_start(n) else UNCHECKED_SWEEPS
-    for number in range(MAX_SWEEPS):
-        stream.flush()  # so that one plan serves every sweep
-        work = wrap(jacobi.sweep(work, n))
-        worst = work[:, :, -1].real.max(1, keepdims=True)
-        work[:, :, -2], work[:, :, -1] = PATIENCE * worst, 0
-        unfinished = (worst > tolerance).any()
-        if number >= unchecked and not unfinished:
-            return work[:, :, :-2]
-    raise LinAlgError(failure)
-
-
-def _by_length(work: Any) -> tuple[Any, Any]:
-    """The lengths of orthogonalised rows, longest first, and `work` in that order."""
-    lengths = numpy.sqrt(squared_moduli(work[:, :, : work.shape[1]]).sum(2, keepdims=True))
+def _by_length(work: ndarray) -> tuple[ndarray, ndarray]:
+    """Return the lengths of orthogonalised rows, longest first, and `work` in that order."""
+    lengths = ufuncs.sqrt(squared_moduli(work[:, :, : work.shape[1]]).sum(2, keepdims=True))
     order = argsort(-lengths, axis=1, stable=True)
-    return numpy.take_along_axis(lengths, order, 1), numpy.take_along_axis(work, order, 1)
+    return take.take_along_axis(lengths, order, 1), take.take_along_axis(work, order, 1)
 
 
-def _basis(lengths: Any, rows: Any) -> Any:
-    """Normalise rows from `_by_length`. Any too short to have been rotated are made anew."""
+def _basis(lengths: ndarray, rows: ndarray) -> ndarray:
+    """Return an orthonormal basis, given the lengths and the rows from `_by_length`.
+
+    The rows that were too short to be rotated are replaced by ones that complete the basis.
+    """
     n, rotated = rows.shape[1], lengths > 2 * negligible(rows.dtype)
-    rows = numpy.where(rotated, rows / lengths, 0)
+    rows = searching.where(rotated, rows / lengths, 0)
     if rotated.all():
         return rows
-    factored = _factor(rows)
-    found = _times_q(factored, _identity(rows, n, n))
-    return numpy.where(factored[:, :, -3:-2].real < 0, -found, found)
+    factored = factorise(rows)
+    found = times_q(factored, identities(rows, n, n))
+    return searching.where(factored[:, :, -3:-2].real < 0, -found, found)
 
 
-def _frobenius(a: Any) -> Any:
-    return numpy.sqrt(squared_moduli(a).sum((1, 2), keepdims=True))
+def _tall_svd(a: ndarray, full: bool, vectors: bool) -> tuple[Any, ndarray, Any]:
+    """Return U, S and Vh for scaled matrices that have at least as many rows as columns.
 
-
-def _spectral_bound(a: Any) -> Any:
-    """A positive bound on the sizes of the eigenvalues of scaled Hermitian matrices."""
-    size = _frobenius(a)
-    zero = size == 0
-    size = numpy.where(zero, 1, size)
-    if a.shape[1] <= LOOSE_BOUND_ORDER:
-        return size
-    power = a * (1 / size)
-    for _ in range(3):  # the eighth power gives a bound within a factor of n ** (1 / 16)
-        power = power @ power
-    return numpy.where(zero, 1, size * numpy.sqrt(numpy.sqrt(numpy.sqrt(_frobenius(power)))))
-
-
-def _eigh(a: Any) -> tuple[Any, Any]:
-    """From the lower triangles.
-
-    A shift makes the matrix positive and well conditioned. Its singular vectors are then the
-    eigenvectors, and they are the rotated rows themselves, so no rotations need be accumulated.
+    With A = QX, the rotations J give JX = S Vh, so that U = Q J*. U and Vh are None unless
+    `vectors` is true.
     """
-    n, failure = a.shape[1], "Eigenvalues did not converge"
-    i, j = _grid(a, n, n)
-    a = numpy.where(i > j, a, numpy.where(i == j, a.real, adjoint(a)))
-    largest = _largest(a, (1, 2))
-    finite = numpy.isfinite(largest)
-    if n > 2 and not finite.all():  # LAPACK does not iterate on a smaller one, and gives NaN
-        raise LinAlgError(failure)
-    down, up = _scales(largest)
-    scaled = numpy.where(finite, a * down, 0)
-    rows = scaled + (i == j) * (SHIFT * _spectral_bound(scaled))
-    if _has_head_start(n):
-        rows = _head_start(scaled) @ rows
-    rows = _normalised(_orthogonalise(rows, [], failure))
-    # Rayleigh quotients, unlike the lengths of the rows, lose nothing to the shift.
-    values = ((rows @ scaled) * rows.conj()).real.sum(2)
-    order = argsort(values, axis=1)
-    values = numpy.take_along_axis(values, order, 1) * up[:, 0]
-    vectors = adjoint(numpy.take_along_axis(rows, order[:, :, None], 1))
-    if n == 1:
-        return a[:, 0].real.copy(), vectors
-    return numpy.where(finite[:, 0], values, math.nan), numpy.where(finite, vectors, math.nan)
-
-
-@implements(numpy.linalg.eigh)
-def eigh(a: Any, UPLO: str = "L") -> Any:
-    """Ascending eigenvalues, and eigenvectors as columns, of symmetric or Hermitian matrices."""
-    if UPLO.upper() not in ("L", "U"):
-        raise ValueError("UPLO argument must be 'L' or 'U'")
-    a = as_matrices(a, square=True)
-    if not a.size:
-        return EighResult(
-            zeros_beside(a, *a.shape[:-1], dtype=component(a.dtype)), zeros_beside(a, *a.shape)
-        )
-    kinds = [(a.shape[-1:], component(a.dtype)), (a.shape[-2:], a.dtype)]
-    lower = stacked(a) if UPLO.upper() == "L" else adjoint(stacked(a))
-    values, vectors = Decomposition(_eigh, kinds, eigh_rule)(lower)
-    return EighResult(unstacked(values, a), unstacked(vectors, a))
-
-
-@implements(numpy.linalg.eigvalsh)
-def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    """Ascending eigenvalues of symmetric or Hermitian matrices."""
-    return eigh(a, UPLO).eigenvalues
-
-
-def _tall_svd(a: Any, full: bool, vectors: bool) -> tuple[Any, Any, Any]:
-    """Of scaled matrices. A = QR, and rotations J give JR = S Vh, so that U = Q J*."""
     _, m, n = a.shape
-    (factored, rows), turn = _preconditioned(a), _identity(a, n, n)
-    if _has_head_start(n):
-        turn = _head_start(_resolved_gram(rows))
-        rows = turn @ rows
-    work = _orthogonalise(rows, [turn] if vectors else [], "SVD did not converge")
+    (factored, rows), rotations = _preconditioned(a), identities(a, n, n)
+    if has_warm_start(n):
+        rotations = warm_start(_resolved_gram(rows))
+        rows = rotations @ rows
+    work = orthogonalise(rows, [rotations] if vectors else [], "SVD did not converge")
     lengths, work = _by_length(work)
     if not vectors:
         return None, lengths[:, :, 0], None
-    vh, columns = _basis(lengths, work[:, :, :n]), _identity(a, m if full else n, m)
+    vh, columns = _basis(lengths, work[:, :, :n]), identities(a, m if full else n, m)
     columns[:, :n, :n] = work[:, :, n:].conj()
-    return _times_q(factored, columns).mT, lengths[:, :, 0], vh
+    return times_q(factored, columns).mT, lengths[:, :, 0], vh
 
 
 @functools.cache
 def refuses_infinity() -> bool:
-    """Whether the installed NumPy's SVD does. Before some release of 2.5 it gave NaN."""
+    """Return whether the installed NumPy's SVD raises LinAlgError for an infinite element.
+
+    NumPy 2.4 gives NaN instead, and the change came with some release of 2.5.
+    """
     try:
         with numpy.errstate(all="ignore"):
             numpy.linalg.svdvals([[math.inf]])
@@ -341,60 +231,85 @@ def refuses_infinity() -> bool:
     return False
 
 
-def _svd(a: Any, full: bool, vectors: bool) -> tuple[Any, Any, Any]:
+def _svd(a: ndarray, full: bool, vectors: bool) -> tuple[Any, ndarray, Any]:
+    """Return U, S and Vh for a stack that is not empty. U and Vh are None without `vectors`."""
     if a.shape[1] < a.shape[2]:
         u, values, vh = _svd(a.mT, full, vectors)
         return (vh.mT, values, u.mT) if vectors else (None, values, None)
-    largest = _largest(a, (1, 2))
-    finite, (down, up) = numpy.isfinite(largest), _scales(largest)
-    if (~finite if refuses_infinity() else numpy.isnan(largest)).any():
+    largest = largest_part(a, (1, 2))
+    finite, (down, up) = ufuncs.isfinite(largest), scale_factors(largest)
+    if (~finite if refuses_infinity() else ufuncs.isnan(largest)).any():
         raise LinAlgError("SVD did not converge")
-    u, values, vh = _tall_svd(numpy.where(finite, a * down, 0), full, vectors)
-    return u, numpy.where(finite[:, 0], values * up[:, 0], math.nan), vh
+    u, values, vh = _tall_svd(searching.where(finite, a * down, 0), full, vectors)
+    return u, searching.where(finite[:, 0], values * up[:, 0], math.nan), vh
 
 
-def _svd_routine(a: Any, full: bool, vectors: bool) -> Decomposition:
+def _svd_op(a: ndarray, full: bool, vectors: bool) -> Decomposition:
+    """Return the higher-order op for the SVD, or the singular values alone, of stacks like `a`."""
     (m, n), k = a.shape[1:], min(a.shape[1:])
     values = (k,), component(a.dtype)
     if not vectors:
-        rule = functools.partial(singular_values_rule, _svd_routine(a, False, True))
+        rule = functools.partial(singular_values_rule, _svd_op(a, False, True))
         return Decomposition(lambda x: _svd(x, False, False)[1:2], [values], rule)
-    kinds = [((m, m if full else k), a.dtype), values, ((n if full else k, n), a.dtype)]
-    return Decomposition(lambda x: _svd(x, full, True), kinds, svd_rule)
+    results = [((m, m if full else k), a.dtype), values, ((n if full else k, n), a.dtype)]
+    return Decomposition(lambda x: _svd(x, full, True), results, svd_rule)
 
 
-def _hermitian_svd(a: Any) -> SVDResult:
+def _hermitian_svd(a: ndarray) -> SVDResult:
+    """Return the SVD of Hermitian matrices, from their eigenvalues and eigenvectors."""
     values, vectors = eigh(a)
     order = argsort(abs(values), axis=-1)[..., ::-1]
-    values = numpy.take_along_axis(values, order, -1)
-    u = numpy.take_along_axis(vectors, order[..., None, :], -1)
-    return SVDResult(u, abs(values), adjoint(numpy.where(values[..., None, :] < 0, -u, u)))
+    values = take.take_along_axis(values, order, -1)
+    u = take.take_along_axis(vectors, order[..., None, :], -1)
+    return SVDResult(u, abs(values), adjoint(searching.where(values[..., None, :] < 0, -u, u)))
 
 
+@overload
+def svd(
+    a: ArrayLike,
+    full_matrices: bool = True,
+    compute_uv: Literal[True] = True,
+    hermitian: bool = False,
+) -> SVDResult: ...
+@overload
+def svd(
+    a: ArrayLike, full_matrices: bool = True, *, compute_uv: Literal[False], hermitian: bool = False
+) -> ndarray: ...
+@overload
+def svd(
+    a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any: ...
 @implements(numpy.linalg.svd)
 def svd(
-    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
-) -> Any:
-    """Factor matrices as U @ diag(S) @ Vh, with the singular values S descending."""
+    a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> SVDResult | ndarray:
+    """Factorise each matrix as `U @ diag(S) @ Vh`, with the singular values S descending.
+
+    If `compute_uv` is false, return S alone. The singular vectors may have other signs or phases
+    than NumPy's. Single precision is computed in single precision, where NumPy uses double.
+    """
     a = as_matrices(a, square=hermitian)
     stack, (m, n) = stacked(a), a.shape[-2:]
     if not a.size:
         k = min(m, n)
-        u = _identity(stack, m, m if full_matrices else k)
+        u = identities(stack, m, m if full_matrices else k)
         values = zeros_beside(a, len(stack), k, dtype=component(a.dtype))
-        vh = _identity(stack, n if full_matrices else k, n)
+        vh = identities(stack, n if full_matrices else k, n)
     elif hermitian:
         u, values, vh = _hermitian_svd(stack)
     elif compute_uv:
-        u, values, vh = _svd_routine(stack, full_matrices, True)(stack)
+        u, values, vh = _svd_op(stack, full_matrices, True)(stack)
     else:
-        (values,) = _svd_routine(stack, False, False)(stack)
+        (values,) = _svd_op(stack, False, False)(stack)
     if not compute_uv:
         return unstacked(values, a)
     return SVDResult(*(unstacked(x, a) for x in (u, values, vh)))
 
 
 @implements(numpy.linalg.svdvals)
-def svdvals(x: Any, /) -> Any:
-    """The singular values of matrices, descending."""
+def svdvals(x: ArrayLike, /) -> ndarray:
+    """Return the descending singular values of a matrix, or of each in a stack.
+
+    Single precision is computed in single precision, where NumPy uses double.
+    """
     return svd(x, compute_uv=False)

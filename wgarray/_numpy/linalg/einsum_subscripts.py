@@ -1,12 +1,14 @@
-"""The subscripts of `einsum`, as a tuple of numbers for each operand and for the result.
+"""The parsing of `einsum`'s subscripts into labels: a number for each axis of each array.
 
 Letters are numbered as in NumPy's sublists. The axes of an ellipsis are numbered from -1 backwards,
-so that they broadcast.
+so that they line up from the right, as broadcasting needs.
 """
+
+from __future__ import annotations
 
 import operator
 import string
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -17,7 +19,9 @@ LETTERS = string.ascii_uppercase + string.ascii_lowercase
 Labels = tuple[int, ...]
 
 
-def _spelled(sublist: Any) -> str:
+def _spelled(sublist: Iterable[object]) -> str:
+    """Return the subscripts of a sublist as a string of letters and dots."""
+
     def letter(item: Any) -> str:
         if not hasattr(item, "__index__"):
             raise TypeError("each subscript must be either an integer or an ellipsis")
@@ -29,7 +33,7 @@ def _spelled(sublist: Any) -> str:
 
 
 def separate(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
-    """The subscripts as a string, and the operands, from either form of the call."""
+    """Return the subscripts as a string, and the operands, from either form of the call."""
     if len(arguments) < 2:
         raise ValueError("einsum needs at least one operand, and its subscripts")
     first = arguments[0]
@@ -42,6 +46,7 @@ def separate(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
 
 
 def _around_ellipsis(term: str) -> tuple[Labels, bool, Labels]:
+    """Return the labels before a term's ellipsis, whether it has one, and the labels after it."""
     before, dots, after = (part.replace(" ", "") for part in term.partition("..."))
     for character in before + after:
         if character not in LETTERS:
@@ -52,7 +57,8 @@ def _around_ellipsis(term: str) -> tuple[Labels, bool, Labels]:
     return tuple(map(LETTERS.index, before)), bool(dots), tuple(map(LETTERS.index, after))
 
 
-def _of_operand(term: str, rank: int, number: int) -> Labels:
+def _operand_labels(term: str, rank: int, number: int) -> Labels:
+    """Return the label of each axis of operand `number`, which has `rank` axes."""
     before, dots, after = _around_ellipsis(term)
     spare = rank - len(before) - len(after)
     if spare < 0 or (spare and not dots):
@@ -64,12 +70,16 @@ def _of_operand(term: str, rank: int, number: int) -> Labels:
 
 @lru_cache(CACHE_SIZE)
 def parse(text: str, ranks: tuple[int, ...], sums_ellipsis: bool) -> tuple[list[Labels], Labels]:
-    """NumPy lets the result leave out an ellipsis only when it optimises."""
+    """Return the labels of each operand and of the result. `ranks` gives the operands' `ndim`.
+
+    `sums_ellipsis` lets the result leave out the axes of an ellipsis, which are then summed. NumPy
+    allows that only when it optimises.
+    """
     given, arrow, wanted = text.partition("->")
     terms = given.split(",")
     if len(terms) != len(ranks):
         raise ValueError(f"the subscripts name {len(terms)} operand(s), but there are {len(ranks)}")
-    inputs = list(map(_of_operand, terms, ranks, range(len(ranks))))
+    inputs = list(map(_operand_labels, terms, ranks, range(len(ranks))))
     used = [label for labels in inputs for label in labels]
     if not arrow:
         return inputs, tuple(sorted(x for x in set(used) if x < 0 or used.count(x) == 1))

@@ -1,31 +1,39 @@
-"""Matrix and vector products."""
+"""Matrix and vector products, and `matrix_power`. `einsum` has a module of its own."""
+
+from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from types import EllipsisType
+from typing import Any, SupportsIndex
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_tuple
-from numpy.linalg import LinAlgError
 
 from wgarray import _layouts
 from wgarray._array.convert import all_to_device, as_dtype, device_dtype, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import overrides_ufuncs
 from wgarray._core.value import Value
 from wgarray._layouts import CACHE_SIZE, Shape
-from wgarray._numpy.arguments.common import NOT_GIVEN, deliver, device_output
+from wgarray._numpy.arguments.aliases import AnyArray, Arrays
+from wgarray._numpy.arguments.common import NOT_GIVEN, deliver, device_output, normalize_axis_tuple
 from wgarray._numpy.creation.from_data import copy as ordered_copy
+from wgarray._numpy.linalg.matrix_stacks import require_matrices, require_matrix
+from wgarray._numpy.linalg.solvers import inv
 from wgarray._numpy.manipulation import joining, shapes
 from wgarray._primitives import matmul as primitive
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import cast
+from wgarray._primitives.elementwise import cast, copy
+from wgarray._primitives.linalg import lu
+from wgarray._types import ArrayLike, HostArray, ShapeLike
 
 
 def _product(a: Value, b: Value) -> Value:
-    """`matmul` for operands of one dtype whose lengths match."""
+    """Return `a @ b` for vectors or stacks of matrices, of one dtype, whose inner lengths match."""
     is_row, is_column = len(a._layout.shape) == 1, len(b._layout.shape) == 1
     if not is_row and not is_column:
         return primitive.matmul(a, b)
@@ -37,15 +45,12 @@ def _product(a: Value, b: Value) -> Value:
 
 
 def _inner_axis(b: Value) -> int:
+    """Return the axis of the right operand that a product sums over."""
     return max(b.ndim - 2, 0)
 
 
-def require_matrix(x: Value) -> None:
-    if x.ndim != 2:
-        raise LinAlgError(f"{x.ndim}-dimensional array given. Array must be two-dimensional")
-
-
 def _require_lengths(name: str, first: int, second: int) -> None:
+    """Raise NumPy's ValueError unless the two operands of a product have the same inner length."""
     if first != second:
         raise ValueError(
             f"{name}: Input operand 1 has a mismatch in its core dimension 0 "
@@ -53,11 +58,16 @@ def _require_lengths(name: str, first: int, second: int) -> None:
         )
 
 
-def _core_product(original: Any, a: Any, b: Any) -> Value:
-    """One of the four generalised ufuncs, on the last axes of operands of one dtype."""
+def _checked_product(a: Value, b: Value) -> Value:
+    """Return `a @ b` for operands of one dtype, after checking that their inner lengths match."""
+    _require_lengths("matmul", a.shape[-1], b.shape[_inner_axis(b)])
+    return _product(a, b)
+
+
+def _core_product(original: numpy.ufunc, a: ndarray, b: ndarray) -> Value:
+    """Compute one of the four generalised ufuncs, on the last axes of operands of one dtype."""
     if original is numpy.matmul:
-        _require_lengths("matmul", a.shape[-1], b.shape[_inner_axis(b)])
-        return _product(a, b)
+        return _checked_product(a, b)
     row, column = original is not numpy.matvec, original is not numpy.vecmat
     a, b = a.conj()[..., None, :] if row else a, b[..., None] if column else b
     _require_lengths(original.__name__, a.shape[-1], b.shape[-2])
@@ -66,22 +76,29 @@ def _core_product(original: Any, a: Any, b: Any) -> Value:
     return views.reshape(found, (*batch, *[m] * (not row), *[n] * (not column)))
 
 
-def _core_ranks(original: Any, a: Value, b: Value) -> tuple[int, int]:
+def _core_ranks(original: numpy.ufunc, a: Value, b: Value) -> tuple[int, int]:
+    """Return how many core axes a generalised ufunc takes from each operand."""
     if original is numpy.matmul:
         return min(a.ndim, 2), min(b.ndim, 2)
     return 1 + (original is numpy.matvec), 1 + (original is numpy.vecmat)
 
 
-def _generalised(original: Any, x1: Any, x2: Any, out: Any, options: dict[str, Any]) -> Any:
-    """`matmul`, `vecdot`, `matvec` or `vecmat`, with any keywords of a generalised ufunc."""
+def _generalised(
+    original: numpy.ufunc,
+    x1: ArrayLike,
+    x2: ArrayLike,
+    out: AnyArray | EllipsisType | None,
+    options: dict[str, Any],
+) -> ndarray:
+    """Compute `matmul`, `vecdot`, `matvec` or `vecmat` with any keywords of a generalised ufunc."""
     if overrides_ufuncs(x1) or overrides_ufuncs(x2):
         return original(x1, x2, out=out, **options)
     as_array = out is ...
-    out, (a, b) = device_output(None if as_array else out), all_to_device([x1, x2])
+    out, (a, b) = device_output(None if out is ... else out), all_to_device([x1, x2])
     if options.get("dtype") is not None:
         options["dtype"] = as_dtype(options["dtype"])
     # On operands of one element, NumPy checks the ranks, the dtypes and all the keywords.
-    first, second, third = (x if x is None else _miniature(x) for x in (a, b, out))
+    first, second, third = (x if x is None else _stand_in(x) for x in (a, b, out))
     original(first, second, out=third, **options)
     loop = {key: options[key] for key in ("casting", "dtype", "signature") if key in options}
     work = device_dtype(original(first, second, out=..., **loop).dtype)
@@ -104,42 +121,78 @@ def _generalised(original: Any, x1: Any, x2: Any, out: Any, options: dict[str, A
     return found if as_array else deliver(found, None)
 
 
-def _miniature(x: Value) -> Any:
+def _stand_in(x: Value) -> HostArray:
+    """Return a host array of one element that has the dtype of `x` and as many axes."""
     return numpy.zeros((1,) * x.ndim, x.dtype)
 
 
 @implements(numpy.matmul, numpy.linalg.matmul)
-def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
-    """The matrix product `@`, which broadcasts over all but the last two axes."""
-    plain = out is None and not options and isinstance(x1, Array) and isinstance(x2, Array)
-    if plain and x1.ndim and x2.ndim and x1.dtype == x2.dtype:
-        return deliver(_core_product(numpy.matmul, x1, x2), None)
+def matmul(
+    x1: ArrayLike, x2: ArrayLike, /, out: AnyArray | EllipsisType | None = None, **options: object
+) -> ndarray:
+    """Return the matrix product `x1 @ x2`, which broadcasts over all but the last two axes.
+
+    The terms are added in another order than in NumPy, so the last bits may differ. This takes the
+    keywords of NumPy's generalised ufunc, but is a plain function and not a ufunc object.
+    """
+    if isinstance(x1, Array) and isinstance(x2, Array):
+        is_plain = out is None and not options and x1.dtype == x2.dtype
+        if is_plain and x1.ndim and x2.ndim:
+            return deliver(_checked_product(x1, x2), None)
     return _generalised(numpy.matmul, x1, x2, out, options)
 
 
 @implements(numpy.vecdot, numpy.linalg.vecdot)
-def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = NOT_GIVEN, **options: Any) -> Any:
-    """Dot products along an axis, with the first array conjugated."""
+def vecdot(
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: AnyArray | EllipsisType | None = None,
+    *,
+    axis: SupportsIndex = NOT_GIVEN,
+    **options: object,
+) -> ndarray:
+    """Return the dot products of the vectors along an axis, with those of `x1` conjugated.
+
+    The terms are added in another order than in NumPy, so the last bits may differ. This takes the
+    keywords of NumPy's generalised ufunc, but is a plain function and not a ufunc object.
+    """
     if axis is not NOT_GIVEN:
         options["axis"] = axis
     return _generalised(numpy.vecdot, x1, x2, out, options)
 
 
 @implements(numpy.matvec)
-def matvec(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
-    """Multiply matrices by vectors, broadcasting over the leading axes."""
+def matvec(
+    x1: ArrayLike, x2: ArrayLike, /, out: AnyArray | EllipsisType | None = None, **options: object
+) -> ndarray:
+    """Return the products of the matrices in `x1` with the vectors in `x2`.
+
+    The terms are added in another order than in NumPy, so the last bits may differ. This takes the
+    keywords of NumPy's generalised ufunc, but is a plain function and not a ufunc object.
+    """
     return _generalised(numpy.matvec, x1, x2, out, options)
 
 
 @implements(numpy.vecmat)
-def vecmat(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Any:
-    """Multiply conjugated vectors by matrices, broadcasting over the leading axes."""
+def vecmat(
+    x1: ArrayLike, x2: ArrayLike, /, out: AnyArray | EllipsisType | None = None, **options: object
+) -> ndarray:
+    """Return the products of the conjugated vectors in `x1` with the matrices in `x2`.
+
+    The terms are added in another order than in NumPy, so the last bits may differ. This takes the
+    keywords of NumPy's generalised ufunc, but is a plain function and not a ufunc object.
+    """
     return _generalised(numpy.vecmat, x1, x2, out, options)
 
 
 @implements(numpy.dot)
-def dot(a: Any, b: Any, out: Any = None) -> Any:
-    """Sum products over the last axis of `a` and the last but one, or only, axis of `b`."""
+def dot(a: ArrayLike, b: ArrayLike, out: AnyArray | None = None) -> ndarray:
+    """Return the sums of products over the last axis of `a` and the last but one of `b`.
+
+    If `b` is a vector, its only axis is used. The terms are added in another order than in NumPy,
+    so the last bits may differ.
+    """
     out, (a, b) = device_output(out), all_to_device([a, b])
     dtype = numpy.promote_types(a.dtype, b.dtype)
     if out is not None and (out.dtype != dtype or not out._layout.contiguous):
@@ -163,35 +216,42 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
 
 @implements(numpy.vdot)
-def vdot(a: Any, b: Any, /) -> Any:
-    """The dot product of two flattened arrays, the first conjugated."""
+def vdot(a: ArrayLike, b: ArrayLike, /) -> ndarray:
+    """Return the dot product of two flattened arrays, with the first conjugated.
+
+    The terms are added in another order than in NumPy, so the last bits may differ.
+    """
     a, b = all_to_device([a, b])
     return dot(a.reshape(-1).conj(), b.reshape(a.size))
 
 
 @implements(numpy.outer, creates=True)
-def outer(a: Any, b: Any, out: Any = None) -> Any:
-    """The matrix of products of each element of one array with each of another."""
+def outer(a: ArrayLike, b: ArrayLike, out: AnyArray | None = None) -> ndarray:
+    """Return the matrix of the products of each element of `a` with each element of `b`."""
     a, b = all_to_device([a, b])
-    return numpy.multiply(a.reshape(a.size, 1), b.reshape(1, b.size), out=out)
+    multiply: numpy.ufunc = numpy.multiply  # it dispatches, though its type promises a host array
+    return multiply(a.reshape(a.size, 1), b.reshape(1, b.size), out=out)
 
 
 @implements(numpy.linalg.outer)
-def vector_outer(x1: Any, x2: Any, /) -> Any:
-    """The matrix of products of each element of one vector with each of another."""
+def vector_outer(x1: ArrayLike, x2: ArrayLike, /) -> ndarray:
+    """Return the outer product of two vectors. Each operand must have exactly one axis."""
     if (shapes.ndim(x1), shapes.ndim(x2)) != (1, 1):
         raise ValueError("Input arrays must be one-dimensional")
     return outer(x1, x2)
 
 
 @implements(numpy.tensordot, numpy.linalg.tensordot, creates=True)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
-    """Sum products over chosen pairs of axes."""
+def tensordot(a: ArrayLike, b: ArrayLike, axes: SupportsIndex | Sequence[ShapeLike] = 2) -> ndarray:
+    """Return the sums of products of two arrays over chosen pairs of axes.
+
+    The terms are added in another order than in NumPy, so the last bits may differ.
+    """
     a, b = all_to_device([a, b])
     if not numpy.iterable(axes):
         axes = range(-operator.index(axes), 0), range(operator.index(axes))
     ours, theirs = (normalize_axis_tuple(given, x.ndim) for given, x in zip(axes, (a, b)))
-    (first, left), (second, right), shape = _as_matrices(a.shape, b.shape, ours, theirs)
+    (first, left), (second, right), shape = _plan_tensordot(a.shape, b.shape, ours, theirs)
     dtype = numpy.promote_types(a.dtype, b.dtype)
     found = primitive.matmul(
         cast(views.reshape(views.permute(a, first), left), dtype),
@@ -201,8 +261,14 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
 
 @lru_cache(CACHE_SIZE)
-def _as_matrices(a: Shape, b: Shape, ours: Shape, theirs: Shape) -> tuple[Any, Any, Shape]:
-    """For each operand of `tensordot`, an order of axes and a matrix's shape; then the result's."""
+def _plan_tensordot(
+    a: Shape, b: Shape, ours: Shape, theirs: Shape
+) -> tuple[tuple[Shape, Shape], tuple[Shape, Shape], Shape]:
+    """Plan `tensordot` as one matrix product, given the operands' shapes and their summed axes.
+
+    For each operand, return the order to put its axes in and the shape of its matrix. The third
+    item is the shape of the result.
+    """
     shared = [a[axis] for axis in ours]
     if shared != [b[axis] for axis in theirs]:
         raise ValueError("shape-mismatch for sum")
@@ -214,15 +280,18 @@ def _as_matrices(a: Shape, b: Shape, ours: Shape, theirs: Shape) -> tuple[Any, A
 
 
 @implements(numpy.inner)
-def inner(a: Any, b: Any, /) -> Any:
-    """Sum products over the last axis of both arrays."""
+def inner(a: ArrayLike, b: ArrayLike, /) -> ndarray:
+    """Return the sums of products over the last axis of both arrays.
+
+    The terms are added in another order than in NumPy, so the last bits may differ.
+    """
     a, b = all_to_device([a, b])
     return dot(a, b.mT if a.ndim and b.ndim > 1 else b)
 
 
 @implements(numpy.kron)
-def kron(a: Any, b: Any) -> Any:
-    """The Kronecker product: a copy of `b` scaled by each element of `a`."""
+def kron(a: ArrayLike, b: ArrayLike) -> ndarray:
+    """Return the Kronecker product: a block for each element of `a`, which is `b` times it."""
     a, b = all_to_device([a, b])
     rank = max(a.ndim, b.ndim)
     outside, inside = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
@@ -232,7 +301,10 @@ def kron(a: Any, b: Any) -> Any:
 
 
 def _cheapest_splits(sides: list[int]) -> dict[tuple[int, int], int]:
-    """Where to cut each run of a chain whose matrix i is sides[i] by sides[i + 1]."""
+    """Return the cheapest place to split each run `i:j` of a chain of matrices into two products.
+
+    Matrix i of the chain has the shape `(sides[i], sides[i + 1])`.
+    """
     count = len(sides) - 1
     costs, splits = {(i, i + 1): 0 for i in range(count)}, {}
     for length in range(2, count + 1):
@@ -245,11 +317,14 @@ def _cheapest_splits(sides: list[int]) -> dict[tuple[int, int], int]:
 
 
 @implements(numpy.linalg.multi_dot)
-def multi_dot(arrays: Any, *, out: Any = None) -> Any:
-    """Multiply a chain of matrices, grouped so as to do the least work."""
+def multi_dot(arrays: Arrays, *, out: AnyArray | None = None) -> ndarray:
+    """Return the product of a chain of matrices, grouped so as to do the least work.
+
+    The terms are added in another order than in NumPy, so the last bits may differ.
+    """
     if len(arrays) < 2:
         raise ValueError("Expecting at least two arrays.")
-    out, chain = device_output(out), list[Any](all_to_device(list(arrays)))
+    out, chain = device_output(out), all_to_device(list(arrays))
     if len(chain) == 2:
         return dot(chain[0], chain[1], out)
     row, column = chain[0].ndim == 1, chain[-1].ndim == 1
@@ -259,7 +334,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
         require_matrix(x)
     splits = _cheapest_splits([*map(len, chain), chain[-1].shape[1]])
 
-    def run(i: int, j: int, out: Any = None) -> Any:
+    def run(i: int, j: int, out: ndarray | None = None) -> ndarray:
         return chain[i] if j == i + 1 else dot(run(i, splits[i, j]), run(splits[i, j], j), out)
 
     found = run(0, len(chain), out)
@@ -268,9 +343,14 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
 
 @implements(numpy.cross)
 def cross(
-    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None
-) -> Any:
-    """The cross products of the vectors along an axis of each array."""
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
+) -> ndarray:
+    """Return the cross products of the vectors along an axis of each array."""
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = (shapes.moveaxis(x, own, -1) for x, own in zip(all_to_device([a, b]), (axisa, axisb)))
@@ -279,7 +359,10 @@ def cross(
         numpy.cross(numpy.zeros(min(lengths[0], 4)), numpy.zeros(min(lengths[1], 4)))
 
     def component(i: int, j: int) -> Any:
-        """The third component of a vector of two is left out, since 0 * inf is NaN."""
+        """Return `a[i] * b[j] - a[j] * b[i]` for each pair of vectors.
+
+        A term that needs the third element of a vector of two is left out, since 0 * inf is NaN.
+        """
         first, second = (
             a[..., p] * b[..., q] if p < lengths[0] and q < lengths[1] else None
             for p, q in ((i, j), (j, i))
@@ -293,8 +376,31 @@ def cross(
 
 
 @implements(numpy.linalg.cross)
-def vector_cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
-    """The cross products of the three-element vectors along an axis."""
+def vector_cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> ndarray:
+    """Return the cross products of the vectors along an axis, which must have three elements."""
     if (shapes.shape(x1)[axis], shapes.shape(x2)[axis]) != (3, 3):
         raise ValueError("Both input arrays must be (arrays of) 3-dimensional vectors")
     return cross(x1, x2, axis=axis)
+
+
+@implements(numpy.linalg.matrix_power)
+def matrix_power(a: ArrayLike, n: SupportsIndex) -> ndarray:
+    """Return a square matrix, or each in a stack, raised to an integer power.
+
+    Products are summed in another order than in NumPy, so the last bits may differ. A negative
+    power calls `inv`, and only then does the call wait for the device.
+    """
+    a = to_device(a)
+    require_matrices(a, square=True)
+    try:
+        n = operator.index(n)
+    except TypeError as error:
+        raise TypeError("exponent must be an integer") from error
+    if n == 0:
+        return wrap(copy(views.broadcast(lu.identity(a), a.shape)))
+    power = base = inv(a) if n < 0 else a
+    for digit in f"{abs(n):b}"[1:]:
+        power = matmul(power, power)
+        if digit == "1":
+            power = matmul(power, base)
+    return power

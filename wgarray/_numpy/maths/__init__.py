@@ -1,1 +1,1 @@
-"""Mathematical functions."""
+"""NumPy's chapter of mathematical functions, apart from the ufuncs, which are in `ufuncs`."""

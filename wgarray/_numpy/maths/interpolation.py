@@ -1,5 +1,7 @@
 """Piecewise linear interpolation."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy
@@ -7,25 +9,33 @@ import numpy
 from wgarray._array.convert import all_to_device, to_device
 from wgarray._array.core import Array, result, wrap
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import COMPLEX128, FLOAT64, DType, is_complex
 from wgarray._engine.apply import stream_for
+from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.common import host_like, require_cast
-from wgarray._numpy.maths.convolution import require_vector
-from wgarray._numpy.sorting.sort import as_indices
+from wgarray._numpy.arguments.parameters import require_vector
+from wgarray._numpy.manipulation import joining
+from wgarray._numpy.sorting import searching
+from wgarray._numpy.sorting.sort import argsort, as_indices
 from wgarray._primitives.assign import empty
 from wgarray._primitives.search import insertion_points
+from wgarray._types import ArrayLike, Number
 
 
-def _on_segment(x: Any, x0: Any, x1: Any, y0: Any, y1: Any) -> Any:
+def _on_segment(x: ndarray, x0: ndarray, x1: ndarray, y0: ndarray, y1: ndarray) -> ndarray:
+    """Return the value at `x` of the line through (x0, y0) and (x1, y1)."""
     slope = (y1 - y0) / (x1 - x0)
     from_left, from_right = slope * (x - x0) + y0, slope * (x - x1) + y1
-    # An infinity at one end gives NaN when the line is drawn from there.
-    level = (x == x0) | ((y0 == y1) & ~numpy.isnan(x))
-    return numpy.where(numpy.isnan(from_left), numpy.where(level, y0, from_right), from_left)
+    # An infinite sample gives NaN if the line is measured from it, so the other end is tried too.
+    is_flat = (x == x0) | ((y0 == y1) & ~ufuncs.isnan(x))
+    return searching.where(
+        ufuncs.isnan(from_left), searching.where(is_flat, y0, from_right), from_left
+    )
 
 
-def _between(x: Any, xp: Any, fp: Any) -> Any:
-    """Right for points from the first sample up to, but not including, the last."""
+def _interpolate(x: ndarray, xp: ndarray, fp: ndarray) -> ndarray:
+    """Interpolate between the samples. The result holds only where `xp[0] <= x < xp[-1]`."""
     segment = wrap(as_indices(insertion_points(xp[1:-1], x, right=True), xp.size - 2))
     x0, x1, y0, y1 = (y[part][segment] for y in (xp, fp) for part in (slice(-1), slice(1, None)))
     if not is_complex(fp.dtype):
@@ -36,18 +46,19 @@ def _between(x: Any, xp: Any, fp: Any) -> Any:
     return found
 
 
-def _one_period(xp: Any, fp: Any, period: Any) -> tuple[Any, Any]:
-    """The samples in order within a period, and their nearest copies on either side."""
+def _one_period(xp: ndarray, fp: ndarray, period: float | ndarray) -> tuple[ndarray, ndarray]:
+    """Return the samples sorted within one period, with the nearest one repeated at each end."""
     xp = xp % period
-    order = numpy.argsort(xp)
+    order = argsort(xp)
     xp, fp = xp[order], fp[order]
     return (
-        numpy.concatenate([xp[-1:] - period, xp, xp[:1] + period]),
-        numpy.concatenate([fp[-1:], fp, fp[:1]]),
+        joining.concatenate([xp[-1:] - period, xp, xp[:1] + period]),
+        joining.concatenate([fp[-1:], fp, fp[:1]]),
     )
 
 
-def _beyond(given: Any, default: Any, dtype: DType) -> Any:
+def _end_value(given: Any, default: ndarray, dtype: DType) -> Number | ndarray:
+    """Return the value to use beyond one end of the samples, given `left` or `right`."""
     if given is None:
         return default
     if not isinstance(given, Array):
@@ -59,9 +70,18 @@ def _beyond(given: Any, default: Any, dtype: DType) -> Any:
 
 @implements(numpy.interp)
 def interp(
-    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
-) -> Any:
-    """The values at `x` of the straight lines between points (xp, fp), with `xp` ascending."""
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: Number | ndarray | None = None,
+    right: Number | ndarray | None = None,
+    period: float | ndarray | None = None,
+) -> ndarray:
+    """Return the values at `x` of the straight lines that join the points (xp, fp).
+
+    `xp` must be ascending unless `period` is given. If `period` is a device scalar, the call waits
+    for the device to check that it is not zero.
+    """
     x, xp, fp = all_to_device([x, xp, fp])
     if period is not None and period == 0:
         raise ValueError("period must be a non-zero value")
@@ -69,12 +89,15 @@ def interp(
     require_vector(fp)
     if period is None:
         require_cast(numpy.promote_types(x.dtype, xp.dtype), FLOAT64, "safe")
-    if not xp.size or xp.size != fp.size:  # NumPy raises, or from 2.5 gives nothing for nothing
+    if not xp.size or xp.size != fp.size:
+        # NumPy raises, except that from 2.5 it gives an empty result if `x` is empty too.
         return to_device(numpy.interp(*map(host_like, (x, xp, fp))), None, stream_for([x]))
     dtype = COMPLEX128 if is_complex(fp.dtype) else FLOAT64
     x, xp, fp = to_device(x, FLOAT64), to_device(xp, FLOAT64), to_device(fp, dtype)
     if period is not None:
-        x, (xp, fp), left, right = x % abs(period), _one_period(xp, fp, abs(period)), None, None
-    left, right = _beyond(left, fp[0], dtype), _beyond(right, fp[-1], dtype)
-    found = fp[0] if xp.size == 1 else numpy.where(x == xp[-1], fp[-1], _between(x, xp, fp))
-    return result(numpy.where(x < xp[0], left, numpy.where(x > xp[-1], right, found)))
+        given: Any = period  # mypy cannot take `abs` of a union
+        x, (xp, fp) = x % abs(given), _one_period(xp, fp, abs(given))
+        left = right = None
+    left, right = _end_value(left, fp[0], dtype), _end_value(right, fp[-1], dtype)
+    found = fp[0] if xp.size == 1 else searching.where(x == xp[-1], fp[-1], _interpolate(x, xp, fp))
+    return result(searching.where(x < xp[0], left, searching.where(x > xp[-1], right, found)))

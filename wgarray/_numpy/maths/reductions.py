@@ -1,8 +1,10 @@
-"""Sums, products, extremes and truth tests."""
+"""Reductions over axes: sums, products, extremes and their positions, truth tests and counts."""
+
+from __future__ import annotations
 
 import functools
 import operator
-from typing import Any
+from typing import SupportsIndex
 
 import numpy
 
@@ -10,10 +12,12 @@ from wgarray._array import core
 from wgarray._array.convert import HostOnly, convert, device_dtype, to_device, to_mask
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64, UINT64, DType, is_complex, is_exact, is_unsigned
 from wgarray._engine.apply import stream_for
 from wgarray._layouts import Shape
+from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import (
     NOT_GIVEN,
     as_axes,
@@ -37,9 +41,13 @@ from wgarray._primitives.reduce import (
     reduce,
 )
 from wgarray._primitives.scalar import table
+from wgarray._types import ArrayLike, Axes, DTypeLike
 
 
-def working_dtype(kind: Reduction, given: DType, dtype: Any, out: Array | None) -> DType:
+def working_dtype(
+    kind: Reduction, given: DType, dtype: DTypeLike | None, out: Array | None
+) -> DType:
+    """Return the dtype in which a reduction or a scan of elements of dtype `given` accumulates."""
     if dtype is not None:
         return device_dtype(dtype)
     if kind.combine.returns == "bool":
@@ -53,7 +61,10 @@ def working_dtype(kind: Reduction, given: DType, dtype: Any, out: Array | None) 
 
 @functools.cache
 def _default_dtype(kind: Reduction, given: DType) -> DType | None:
-    """None unless elements reach it by a plain cast, and the device can work in it."""
+    """Return the `working_dtype` of a call with no options, or None if it needs the general path.
+
+    It does if the device cannot reduce in that dtype, or if complex elements must be converted.
+    """
     dtype = working_dtype(kind, given, None, None)
     return (
         dtype
@@ -62,13 +73,15 @@ def _default_dtype(kind: Reduction, given: DType) -> DType | None:
     )
 
 
-def spread_mask(where: Any, like: Value) -> MathValue | None:
+def broadcast_mask(where: ArrayLike, like: Value) -> MathValue | None:
+    """Return a `where` argument broadcast to the shape of `like`, or None if there is no mask."""
     if where is True or where is NOT_GIVEN:
         return None
     return MathValue.of(views.broadcast(to_mask(where, stream_for([like])), like.shape))
 
 
-def with_kept_axes(value: Value, axes: Shape, keepdims: Any) -> Value:
+def with_kept_axes(value: Value, axes: Shape, keepdims: bool) -> Value:
+    """Return a reduced value, with its reduced axes put back at length one if `keepdims`."""
     if keepdims is NOT_GIVEN or keepdims is False:
         return value
     is_kept = keepdims if isinstance(keepdims, numpy.bool_) else operator.index(keepdims)
@@ -77,14 +90,15 @@ def with_kept_axes(value: Value, axes: Shape, keepdims: Any) -> Value:
 
 def fold(
     kind: Reduction,
-    a: Any,
-    axis: Any,
-    dtype: Any,
-    out: Any,
-    keepdims: Any,
-    initial: Any,
-    where: Any,
-) -> Any:
+    a: ArrayLike,
+    axis: Axes,
+    dtype: DTypeLike | None,
+    out: AnyArray | None,
+    keepdims: bool,
+    initial: ArrayLike | None,
+    where: ArrayLike,
+) -> ndarray:
+    """Reduce an array, given the arguments of NumPy's `ufunc.reduce`."""
     plain = dtype is None and out is None and initial is NOT_GIVEN and where is True
     if plain and isinstance(a, Array) and (layout := a._layout).size:  # the usual call
         work = _default_dtype(kind, layout.dtype)
@@ -95,9 +109,9 @@ def fold(
     axes, dtype = as_axes(axis, x.ndim), working_dtype(kind, x.dtype, dtype, out)
     if not kind.combine.supports(dtype):
         raise HostOnly
-    mask, name = spread_mask(where, x), kind.combine.name
-    has_initial = initial is not NOT_GIVEN and initial is not None
-    if not has_initial and (getattr(numpy, name).identity is None or initial is None):
+    mask, name = broadcast_mask(where, x), kind.combine.name
+    start = None if initial is NOT_GIVEN else initial
+    if start is None and (getattr(numpy, name).identity is None or initial is None):
         if mask is not None:
             raise ValueError(
                 f"reduction operation '{name}' does not have an identity, so to use a where mask "
@@ -105,74 +119,89 @@ def fold(
             )
         if 0 in (x.shape[axis] for axis in axes):
             raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
-    if has_initial and numpy.ndim(initial):
+    if start is not None and numpy.ndim(start):
         raise ValueError("setting an array element with a sequence.")
     value = convert(x, dtype) if mask is not None or is_complex(x.dtype) else x
     if mask is not None:
         value = table.where(mask, value, kind.identity(dtype))
     value = reduce(kind, value, axes, dtype)
-    if has_initial:
-        value = kind.combine(MathValue.of(to_device(initial, dtype, stream_for([x]))), value)
+    if start is not None:
+        value = kind.combine(MathValue.of(to_device(start, dtype, stream_for([x]))), value)
     return deliver(with_kept_axes(value, axes, keepdims), out)
 
 
 @implements(numpy.sum)
 def sum(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = NOT_GIVEN,
-    where: Any = True,
-) -> Any:
-    """Add up the elements along axes, by default all."""
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: AnyArray | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = NOT_GIVEN,
+    where: ArrayLike = True,
+) -> ndarray:
+    """Return the sum of the elements along some axes, by default all.
+
+    The terms are added in another order than in NumPy, so the last bits may differ. The result is
+    the same on every run.
+    """
     return fold(SUM, a, axis, dtype, out, keepdims, initial, where)
 
 
 @implements(numpy.prod)
 def prod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = NOT_GIVEN,
-    where: Any = True,
-) -> Any:
-    """Multiply the elements along axes, by default all."""
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: AnyArray | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = NOT_GIVEN,
+    where: ArrayLike = True,
+) -> ndarray:
+    """Return the product of the elements along some axes, by default all.
+
+    The factors are multiplied in another order than in NumPy, so the last bits may differ.
+    """
     return fold(PRODUCT, a, axis, dtype, out, keepdims, initial, where)
 
 
 @implements(numpy.max, numpy.amax)
 def max(
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = NOT_GIVEN,
-    where: Any = True,
-) -> Any:
-    """The largest element along axes, or NaN if there is one."""
+    a: ArrayLike,
+    axis: Axes = None,
+    out: AnyArray | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = NOT_GIVEN,
+    where: ArrayLike = True,
+) -> ndarray:
+    """Return the largest element along some axes, by default all, or NaN if any element is NaN.
+
+    Where 0.0 and -0.0 tie, the result may be either.
+    """
     return fold(MAX, a, axis, None, out, keepdims, initial, where)
 
 
 @implements(numpy.min, numpy.amin)
 def min(
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = NOT_GIVEN,
-    where: Any = True,
-) -> Any:
-    """The smallest element along axes, or NaN if there is one."""
+    a: ArrayLike,
+    axis: Axes = None,
+    out: AnyArray | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = NOT_GIVEN,
+    where: ArrayLike = True,
+) -> ndarray:
+    """Return the smallest element along some axes, by default all, or NaN if any element is NaN.
+
+    Where 0.0 and -0.0 tie, the result may be either.
+    """
     return fold(MIN, a, axis, None, out, keepdims, initial, where)
 
 
 @implements(numpy.ptp)
-def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-    """The largest element less the smallest, along axes."""
+def ptp(
+    a: ArrayLike, axis: Axes = None, out: AnyArray | None = None, keepdims: bool = False
+) -> ndarray:
+    """Return the largest element minus the smallest along some axes, by default all."""
     out, x = device_output(out), to_device(a)
     found = max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims)
     if out is not None:
@@ -182,27 +211,45 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any
 
 @implements(numpy.any)
 def any(
-    a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
-) -> Any:
-    """Whether some element along the axes is true."""
+    a: ArrayLike,
+    axis: Axes = None,
+    out: AnyArray | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> ndarray:
+    """Return whether at least one element is true along some axes, by default all."""
     return fold(ANY, a, axis, None, out, keepdims, NOT_GIVEN, where)
 
 
 @implements(numpy.all)
 def all(
-    a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
-) -> Any:
-    """Whether every element along the axes is true."""
+    a: ArrayLike,
+    axis: Axes = None,
+    out: AnyArray | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> ndarray:
+    """Return whether every element is true along some axes, by default all."""
     return fold(ALL, a, axis, None, out, keepdims, NOT_GIVEN, where)
 
 
 @implements(numpy.count_nonzero)
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    """How many elements along the axes are not zero."""
+def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> ndarray:
+    """Return the number of nonzero elements along some axes, by default all."""
     return sum(to_device(a, BOOL), axis, keepdims=keepdims)
 
 
-def _search(kind: Reduction, name: str, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
+def _arg_extreme(
+    kind: Reduction,
+    name: str,
+    a: ArrayLike,
+    axis: SupportsIndex | None,
+    out: AnyArray | None,
+    keepdims: bool,
+) -> ndarray:
+    """Return the position of the first extreme element, for `argmax` and `argmin`."""
     out, x = device_output(out), to_device(a)
     axes = as_axes(axis if axis is None else as_integer(axis), x.ndim)
     if 0 in (x.shape[axis] for axis in axes):
@@ -214,12 +261,24 @@ def _search(kind: Reduction, name: str, a: Any, axis: Any, out: Any, keepdims: A
 
 
 @implements(numpy.argmax)
-def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
-    """The position of the first largest element, along an axis or in the flattened array."""
-    return _search(ARGMAX, "argmax", a, axis, out, keepdims)
+def argmax(
+    a: ArrayLike,
+    axis: SupportsIndex | None = None,
+    out: AnyArray | None = None,
+    *,
+    keepdims: bool = False,
+) -> ndarray:
+    """Return the index of the first largest element, along an axis or in the flattened array."""
+    return _arg_extreme(ARGMAX, "argmax", a, axis, out, keepdims)
 
 
 @implements(numpy.argmin)
-def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
-    """The position of the first smallest element, along an axis or in the flattened array."""
-    return _search(ARGMIN, "argmin", a, axis, out, keepdims)
+def argmin(
+    a: ArrayLike,
+    axis: SupportsIndex | None = None,
+    out: AnyArray | None = None,
+    *,
+    keepdims: bool = False,
+) -> ndarray:
+    """Return the index of the first smallest element, along an axis or in the flattened array."""
+    return _arg_extreme(ARGMIN, "argmin", a, axis, out, keepdims)

@@ -1,30 +1,39 @@
-"""Rounding to decimal places."""
+"""`round` and `fix`. The other functions that round, such as `floor` and `rint`, are ufuncs."""
+
+from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import SupportsIndex
 
 import numpy
 
 from wgarray._array.convert import HostOnly, to_device
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
 from wgarray._dtypes import is_bool, is_complex, is_integer
 from wgarray._engine.apply import stream_for
 from wgarray._numpy import ufuncs
+from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import deliver, device_output, require_cast
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, empty
+from wgarray._types import ArrayLike
 
 
 def _power_of_ten(exponent: int) -> float:
-    """By repeated multiplication, as NumPy does: beyond 1e22 that differs from 10.0 ** n."""
+    """Return a power of ten by repeated multiplication, as NumPy computes it.
+
+    Beyond 1e22 that differs from `10.0 ** exponent`.
+    """
     power = 1.0
     for _ in range(min(exponent, 400)):
         power *= 10
     return power
 
 
-def _rounded(x: Any, decimals: int) -> Value:
+def _rounded(x: ndarray, decimals: int) -> Value:
+    """Return a new value that holds `x` rounded, in both parts if it is complex."""
     if is_complex(x.dtype):
         found = empty(x.shape, x.dtype, stream_for([x]))
         for which, part in enumerate((x.real, x.imag)):
@@ -40,7 +49,7 @@ def _rounded(x: Any, decimals: int) -> Value:
 
 
 @implements(numpy.round, numpy.around)
-def round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+def round(a: ArrayLike, decimals: SupportsIndex = 0, out: AnyArray | None = None) -> ndarray:
     """Round to a number of decimal places, with ties going to the even digit."""
     out, x, decimals = device_output(out), to_device(a), operator.index(decimals)
     if is_bool(x.dtype) and decimals:
@@ -52,6 +61,6 @@ def round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
 
 
 @implements(numpy.fix)
-def fix(x: Any, out: Any = None) -> Any:
-    """Drop the fraction, which rounds towards zero."""
+def fix(x: ArrayLike, out: AnyArray | None = None) -> ndarray:
+    """Round towards zero to a whole number."""
     return ufuncs.trunc(x, out=out)

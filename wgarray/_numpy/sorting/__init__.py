@@ -1,1 +1,1 @@
-"""Sorting, searching and counting."""
+"""NumPy's chapter on sorting, searching and counting."""

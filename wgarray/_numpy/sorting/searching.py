@@ -1,12 +1,15 @@
-"""Finding, picking and repeating elements."""
+"""Finding the nonzero elements of an array, and choosing elements by a condition."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import overload
 
 import numpy
 
 from wgarray._array.convert import device_dtype, stream_among, to_device
 from wgarray._array.core import Array, promoted_as, wrap
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import is_host_scalar
 from wgarray._dtypes import BOOL, INT64
 from wgarray._numpy.arguments.common import NOT_GIVEN
@@ -14,11 +17,15 @@ from wgarray._numpy.manipulation import joining, shapes
 from wgarray._primitives.compact import coordinates, true_positions
 from wgarray._primitives.elementwise import evaluate
 from wgarray._primitives.scalar import table
+from wgarray._types import ArrayLike
 
 
 @implements(numpy.nonzero)
-def nonzero(a: Any) -> Any:
-    """The positions of the elements that are not zero, as one index array for each axis."""
+def nonzero(a: ArrayLike) -> tuple[ndarray, ...]:
+    """Return the indices of the nonzero elements, as one array for each axis.
+
+    The length of the result depends on the values, so this cannot be used inside `jit` or `vmap`.
+    """
     mask = to_device(a, BOOL)
     if not mask.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed. Use atleast_1d first.")
@@ -26,21 +33,37 @@ def nonzero(a: Any) -> Any:
 
 
 @implements(numpy.flatnonzero, creates=True)
-def flatnonzero(a: Any) -> Any:
-    """The positions in the flattened array of the elements that are not zero."""
+def flatnonzero(a: ArrayLike) -> ndarray:
+    """Return the indices of the nonzero elements in the flattened array.
+
+    The length of the result depends on the values, so this cannot be used inside `jit` or `vmap`.
+    """
     return nonzero(shapes.reshape(to_device(a, BOOL), -1))[0]
 
 
 @implements(numpy.argwhere, creates=True)
-def argwhere(a: Any) -> Any:
-    """The positions of the elements that are not zero, one to a row."""
+def argwhere(a: ArrayLike) -> ndarray:
+    """Return the indices of the nonzero elements, as one row for each element.
+
+    The length of the result depends on the values, so this cannot be used inside `jit` or `vmap`.
+    """
     mask = to_device(a, BOOL)
     return joining.stack(nonzero(shapes.atleast_1d(mask)), axis=1)[:, : mask.ndim].copy()
 
 
+@overload
+def where(condition: ArrayLike, /) -> tuple[ndarray, ...]: ...
+@overload
+def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> ndarray: ...
 @implements(numpy.where)
-def where(condition: Any, x: Any = NOT_GIVEN, y: Any = NOT_GIVEN, /) -> Any:
-    """`x` where the condition holds and `y` elsewhere. With the condition alone, `nonzero`."""
+def where(
+    condition: ArrayLike, x: ArrayLike = NOT_GIVEN, y: ArrayLike = NOT_GIVEN, /
+) -> ndarray | tuple[ndarray, ...]:
+    """Return the elements of `x` where the condition holds, and those of `y` elsewhere.
+
+    With the condition alone, this is `nonzero`. Only that form waits for the device, and it cannot
+    be used inside `jit` or `vmap`.
+    """
     if x is NOT_GIVEN and y is NOT_GIVEN:
         return nonzero(condition)
     if x is NOT_GIVEN or y is NOT_GIVEN:

@@ -1,20 +1,32 @@
-"""Sorting and searching sorted arrays."""
+"""Sorting, partitioning, and `searchsorted`."""
+
+from __future__ import annotations
 
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal, SupportsIndex, TypeAlias
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, all_to_device, to_device
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import within
 from wgarray._core.node import IndexFacts
 from wgarray._core.value import Value
-from wgarray._dtypes import COMPLEX64, COMPLEX128, INT64, UINT32, is_bool, is_complex, is_integer
+from wgarray._dtypes import (
+    COMPLEX64,
+    COMPLEX128,
+    INT64,
+    UINT32,
+    is_bool,
+    is_complex,
+    is_integer,
+)
 from wgarray._engine.apply import stream_for
-from wgarray._numpy.arguments.common import as_integer
+from wgarray._numpy.arguments.aliases import Arrays
+from wgarray._numpy.arguments.common import as_integer, normalize_axis_index
 from wgarray._numpy.arguments.parameters import require_vector
 from wgarray._numpy.manipulation import shapes
 from wgarray._numpy.sorting.lexical_order import fewer_keys, lexical_order
@@ -22,23 +34,36 @@ from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, fill
 from wgarray._primitives.search import insertion_points
 from wgarray._primitives.sort import reordered, sorted_along, sorting_order
+from wgarray._types import ArrayLike, HostArray
+
+SortKind: TypeAlias = Literal["quicksort", "mergesort", "heapsort", "stable"]
+FieldOrder: TypeAlias = str | Sequence[str] | None  # the fields of records, which NumPy sorts
 
 
 def as_indices(positions: Value, high: int, distinct: bool = False) -> Value:
-    """uint32 positions up to `high` as int64, so that indexing with them needs no check."""
+    """Return uint32 positions as int64, and record that they lie from 0 to `high`.
+
+    Indexing with them then needs no bounds check. `distinct` says that no position repeats.
+    """
     found = cast(positions, INT64)
     if found.size:
         found._storage.node.facts = IndexFacts(0, high, distinct)
     return found
 
 
-def _has_no_axes(x: Any) -> bool:
+def _has_no_axes(x: object) -> bool:
     return numpy.isscalar(x) or getattr(x, "shape", None) == ()
 
 
-def _rows(
-    a: Any, axis: Any, kind: Any, order: Any, stable: Any, descending: Any
+def _prepare_sort(
+    a: ArrayLike,
+    axis: SupportsIndex | None,
+    kind: SortKind | None,
+    order: FieldOrder,
+    stable: bool | None,
+    descending: bool,
 ) -> tuple[Value, int]:
+    """Check the arguments of a sort, and return the value to sort and the axis to sort along."""
     try:
         x: Value = to_device(a)
     except HostOnly:
@@ -54,40 +79,50 @@ def _rows(
 
 @implements(numpy.sort)
 def sort(
-    a: Any,
-    axis: Any = -1,
-    kind: Any = None,
-    order: Any = None,
+    a: ArrayLike,
+    axis: SupportsIndex | None = -1,
+    kind: SortKind | None = None,
+    order: FieldOrder = None,
     *,
-    stable: Any = None,
-    descending: Any = False,
-) -> Any:
-    """A sorted copy. The sort is always stable, and NaN is last in both directions."""
-    x, axis = _rows(a, axis, kind, order, stable, descending)
+    stable: bool | None = None,
+    descending: bool = False,
+) -> ndarray:
+    """Return a copy of the array, sorted along an axis.
+
+    The sort is always stable, so `kind` and `stable` have no effect. `descending` comes from the
+    Array API standard, and needs a dtype that the device holds. NaN comes last in both directions.
+    """
+    x, axis = _prepare_sort(a, axis, kind, order, stable, descending)
     return core.wrap(sorted_along(x, axis, bool(descending)))
 
 
 @implements(numpy.argsort, creates=True)
 def argsort(
-    a: Any,
-    axis: Any = -1,
-    kind: Any = None,
-    order: Any = None,
+    a: ArrayLike,
+    axis: SupportsIndex | None = -1,
+    kind: SortKind | None = None,
+    order: FieldOrder = None,
     *,
-    stable: Any = None,
-    descending: Any = False,
-) -> Any:
-    """The indices that `sort` would take the elements from."""
+    stable: bool | None = None,
+    descending: bool = False,
+) -> ndarray:
+    """Return the indices that would sort the array along an axis.
+
+    The sort is always stable, so `kind` and `stable` have no effect. `descending` comes from the
+    Array API standard, and needs a dtype that the device holds. NaN comes last in both directions.
+    """
     if _has_no_axes(a):
         a = numpy.reshape(a, 1)
-    x, axis = _rows(a, axis if axis is None else as_integer(axis), kind, order, stable, descending)
+    x, axis = _prepare_sort(
+        a, axis if axis is None else as_integer(axis), kind, order, stable, descending
+    )
     positions, length = sorting_order(x, axis, bool(descending)), x.shape[axis]
     return core.wrap(as_indices(positions, length - 1, distinct=length == x.size))
 
 
 @implements(numpy.sort_complex, creates=True)
-def sort_complex(a: Any) -> Any:
-    """Sort by real part and then by imaginary part, giving complex numbers."""
+def sort_complex(a: ArrayLike) -> ndarray:
+    """Return a complex copy of the array, sorted by real part and then by imaginary part."""
     found = sort(to_device(a))
     if is_complex(found.dtype):
         return found
@@ -95,8 +130,16 @@ def sort_complex(a: Any) -> Any:
     return found.astype(COMPLEX64 if is_narrow else COMPLEX128)
 
 
-def _check_partition(x: Value, kth: Any, axis: Any, kind: Any, order: Any) -> None:
-    numpy.empty(1).partition(0, kind=kind, order=order)  # raises NumPy's errors
+def _check_partition(
+    x: Value,
+    kth: ArrayLike,
+    axis: SupportsIndex | None,
+    kind: Literal["introselect"],
+    order: FieldOrder,
+) -> None:
+    """Raise NumPy's error if an argument of `partition` or `argpartition` is invalid."""
+    probe: HostArray = numpy.empty(1)
+    probe.partition(0, kind=kind, order=order)  # raises NumPy's errors
     length = x.size if axis is None else x.shape[normalize_axis_index(axis, x.ndim)]
     places = numpy.asarray(kth)
     if places.ndim > 1:
@@ -112,9 +155,17 @@ def _check_partition(x: Value, kth: Any, axis: Any, kind: Any, order: Any) -> No
 
 @implements(numpy.partition)
 def partition(
-    a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
-) -> Any:
-    """A sorted copy, which is partitioned at every place."""
+    a: ArrayLike,
+    kth: ArrayLike,
+    axis: SupportsIndex | None = -1,
+    kind: Literal["introselect"] = "introselect",
+    order: FieldOrder = None,
+) -> ndarray:
+    """Return a copy in which element `kth` along an axis is where sorting would put it.
+
+    The copy is fully sorted, so the other elements may be in another order than in NumPy. `kth` is
+    only checked, and the call waits for the device only if `kth` is a device array.
+    """
     x = to_device(a)
     _check_partition(x, kth, axis, kind, order)
     return sort(x, axis)
@@ -122,35 +173,44 @@ def partition(
 
 @implements(numpy.argpartition, creates=True)
 def argpartition(
-    a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
-) -> Any:
-    """The indices that `partition` would take the elements from."""
+    a: ArrayLike,
+    kth: ArrayLike,
+    axis: SupportsIndex | None = -1,
+    kind: Literal["introselect"] = "introselect",
+    order: FieldOrder = None,
+) -> ndarray:
+    """Return the indices that would partition the array at `kth` along an axis.
+
+    They sort the array fully and stably, so they may be in another order than in NumPy. `kth` is
+    only checked, and the call waits for the device only if `kth` is a device array.
+    """
     x = shapes.atleast_1d(to_device(a))
     _check_partition(x, kth, axis, kind, order)
     return argsort(x, axis)
 
 
 @implements(numpy.lexsort)
-def lexsort(keys: Any, axis: Any = -1) -> Any:
-    """The indices that sort by several keys, of which the last counts most."""
+def lexsort(keys: Arrays, axis: SupportsIndex = -1) -> ndarray:
+    """Return the indices that stably sort by several keys, the last being the most significant."""
     axis = operator.index(axis)
     if isinstance(keys, numpy.ndarray):
         keys = to_device(keys)
     if _has_no_axes(keys) or not len(keys):
         raise TypeError("need sequence of keys with len > 0 in lexsort")
-    is_stacked = isinstance(keys, Value)
-    parts = [keys[0]] if is_stacked else all_to_device(list(keys))
+    stack: Any = keys if isinstance(keys, Value) else None
+    parts = all_to_device(list(keys)) if stack is None else [stack[0]]
     shape = parts[0].shape
     if any(x.shape != shape for x in parts):
         raise ValueError("all keys need to be the same shape")
     axis = normalize_axis_index(axis, len(shape) or 1)
     if parts[0].size < 2:
         return core.result(fill(shape, 0, INT64, stream_for(parts)))
-    order = lexical_order(fewer_keys(keys, axis) if is_stacked else parts, axis)
+    order = lexical_order(parts if stack is None else fewer_keys(stack, axis), axis)
     return core.wrap(as_indices(order, shape[axis] - 1, distinct=shape[axis] == order.size))
 
 
 def _through_sorter(a: Value, sorter: Value) -> Value:
+    """Check the `sorter` of `searchsorted`, and return `a` in the order that it gives."""
     if sorter.ndim != 1:
         raise TypeError("could not parse sorter argument")
     if not is_integer(sorter.dtype):
@@ -164,14 +224,23 @@ def _through_sorter(a: Value, sorter: Value) -> Value:
 
 
 @implements(numpy.searchsorted)
-def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
-    """Where values would go in a sorted vector, to keep it sorted."""
+def searchsorted(
+    a: ArrayLike,
+    v: ArrayLike,
+    side: Literal["left", "right"] = "left",
+    sorter: ArrayLike | None = None,
+) -> ndarray:
+    """Return the indices at which inserting the values `v` would keep the vector `a` sorted.
+
+    If `sorter` is given and its bounds are not known, the call waits for the device to check them.
+    Those of a result of `argsort` are known. Inside `jit` or `vmap`, a bad `sorter` is reported by
+    the next read from the device instead.
+    """
     a, v, *sorters = all_to_device([a, v] if sorter is None else [a, v, sorter])
     if not isinstance(side, str):
         raise TypeError(f"search side must be str, not {type(side).__name__}")
     if side not in ("left", "right"):
         raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
     require_vector(a)
-    if sorters:
-        a = _through_sorter(a, *sorters)
-    return core.result(as_indices(insertion_points(a, v, side == "right"), a.size))
+    row = _through_sorter(a, *sorters) if sorters else a
+    return core.result(as_indices(insertion_points(row, v, side == "right"), a.size))

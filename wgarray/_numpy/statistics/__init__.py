@@ -1,1 +1,1 @@
-"""Statistics."""
+"""NumPy's chapter on statistics: averages, quantiles, correlations and histograms."""

@@ -1,15 +1,17 @@
-"""Means and variances."""
+"""Means, weighted averages, variances and standard deviations."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Literal, overload
 
 import numpy
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.convert import device_dtype, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements, registry
+from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import raise_if_any
 from wgarray._core.value import Value
 from wgarray._dtypes import (
@@ -26,28 +28,43 @@ from wgarray._dtypes import (
 from wgarray._engine.apply import stream_for
 from wgarray._errors import warn
 from wgarray._layouts import Shape
-from wgarray._numpy.arguments.common import NOT_GIVEN, as_axes, deliver, device_output, require_cast
+from wgarray._numpy import ufuncs
+from wgarray._numpy.arguments.aliases import AnyArray
+from wgarray._numpy.arguments.common import (
+    NOT_GIVEN,
+    as_axes,
+    deliver,
+    device_output,
+    normalize_axis_tuple,
+    require_cast,
+)
 from wgarray._numpy.maths import reductions
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast
 from wgarray._primitives.reduce import SUM, reduce
+from wgarray._types import ArrayLike, Axes, DTypeLike
 
 
-def existing_axes(axis: Any, ndim: int) -> Shape:
-    """Unlike a sum, a statistic accepts no axis for an array that has none."""
+def existing_axes(axis: Axes, ndim: int) -> Shape:
+    """Return `as_axes(axis, ndim)`, but refuse any axis of a 0-d array, as NumPy's `mean` does."""
     return as_axes(axis, ndim) if ndim or axis is None else normalize_axis_tuple(axis, ndim)
 
 
-def _count(x: Array, axes: Shape, where: Any) -> Any:
-    """How many elements each result covers, with the reduced axes kept."""
-    mask = reductions.spread_mask(where, x)
+def _count(x: Array, axes: Shape, where: ArrayLike) -> int | ndarray:
+    """Return how many elements each result covers.
+
+    With no mask that is one int. With a mask it is an array that keeps the reduced axes.
+    """
+    mask = reductions.broadcast_mask(where, x)
     if mask is None:
         return _layouts.permute(x._layout, axes).size
     return reductions.sum(wrap(mask), axes, UINT32, keepdims=True)
 
 
-def _average(x: Any, axes: Shape, work: DType, where: Any, count: Any) -> Any:
-    """A sum over a count, with the reduced axes kept."""
+def _average(
+    x: ndarray, axes: Shape, work: DType, where: ArrayLike, count: float | ndarray
+) -> ndarray:
+    """Return the sum along `axes`, made in dtype `work`, divided by `count`. The axes are kept."""
     if where is True and work == x.dtype and is_inexact(work):  # the usual call
         return core.result(views.unsqueeze(reduce(SUM, x, axes), axes)) / count
     total = reductions.sum(x, axes, work, keepdims=True, where=where)
@@ -56,13 +73,19 @@ def _average(x: Any, axes: Shape, work: DType, where: Any, count: Any) -> Any:
     return total / count
 
 
-def moment_dtypes(given: DType, dtype: Any) -> tuple[DType, DType]:
-    """The dtypes of the arithmetic and of the result. float16 is too narrow to hold a count."""
+def moment_dtypes(given: DType, dtype: DTypeLike | None) -> tuple[DType, DType]:
+    """Return the dtype to compute a mean or a variance in, and the dtype of the result.
+
+    They differ only for float16, which is too narrow to hold a count.
+    """
     result = device_dtype(dtype) if dtype is not None else given if is_inexact(given) else FLOAT64
     return FLOAT32 if result == FLOAT16 else result, result
 
 
-def finish(value: Value, dtype: DType, axes: Shape, keepdims: Any, out: Array | None) -> Any:
+def deliver_statistic(
+    value: Value, dtype: DType, axes: Shape, keepdims: bool, out: Array | None
+) -> ndarray:
+    """Return a statistic that still has its reduced axes as `dtype`, `keepdims` and `out` ask."""
     value = views.permute(value, [axis for axis in range(value.ndim) if axis not in axes])
     return deliver(
         reductions.with_kept_axes(value if out is not None else cast(value, dtype), axes, keepdims),
@@ -72,41 +95,49 @@ def finish(value: Value, dtype: DType, axes: Shape, keepdims: Any, out: Array | 
 
 @implements(numpy.mean)
 def mean(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: AnyArray | None = None,
+    keepdims: bool = False,
     *,
-    where: Any = True,
-) -> Any:
-    """The sum along axes over the number of its terms."""
+    where: ArrayLike = True,
+) -> ndarray:
+    """Return the arithmetic mean along some axes, by default all.
+
+    The terms are added in another order than in NumPy, so the last bits may differ. If `where`
+    leaves a slice empty, its mean is NaN, without NumPy's warning.
+    """
     out, x = device_output(out), to_device(a)
     axes, (work, result) = existing_axes(axis, x.ndim), moment_dtypes(x.dtype, dtype)
     count = _count(x, axes, where)
     if isinstance(count, int) and not count:
         warn("Mean of empty slice", RuntimeWarning)
-    return finish(_average(x, axes, work, where, count), result, axes, keepdims, out)
+    return deliver_statistic(_average(x, axes, work, where, count), result, axes, keepdims, out)
 
 
 def variance(
-    a: Any,
-    axis: Any,
-    dtype: Any,
-    ddof: Any,
-    where: Any,
-    centre: Any,
-    correction: Any,
+    a: ArrayLike,
+    axis: Axes,
+    dtype: DTypeLike | None,
+    ddof: float,
+    where: ArrayLike,
+    centre: ArrayLike | None,
+    correction: float,
     no_freedom: float = 0,
-) -> tuple[Any, DType, Shape]:
-    """The arguments of `finish`. `no_freedom` is the divisor where `ddof` leaves nothing."""
+) -> tuple[ndarray, DType, Shape]:
+    """Return the variance with its reduced axes kept, the result's dtype, and those axes.
+
+    `centre` is the caller's `mean` argument. `no_freedom` is the divisor for a slice in which
+    `ddof` leaves no degrees of freedom.
+    """
     if correction is not NOT_GIVEN:
         if ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         ddof = correction
     if type(ddof) is not int and numpy.ndim(ddof):
         raise ValueError("ddof must be one number")
-    x: Any = to_device(a)
+    x = to_device(a)
     axes, (work, result) = existing_axes(axis, x.ndim), moment_dtypes(x.dtype, dtype)
     count = _count(x, axes, where)
     if isinstance(count, int) and ddof >= count:
@@ -127,7 +158,8 @@ def variance(
         squares = deviation * deviation
     if isinstance(count, Array):
         count = to_device(count, component(numpy.result_type(work, 1.0)))
-    freedom = numpy.where(count > ddof, count - ddof, no_freedom)
+    # The count is on the device only if there is a mask, and NumPy dispatches on that.
+    freedom: Any = numpy.where(count > ddof, count - ddof, no_freedom)
     freedom = freedom if isinstance(freedom, Array) else freedom.item()
     spread = _average(squares, axes, component(work), where, freedom)
     return spread, result if dtype is not None else component(result), axes
@@ -135,45 +167,58 @@ def variance(
 
 @implements(numpy.var)
 def var(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: AnyArray | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
     *,
-    where: Any = True,
-    mean: Any = NOT_GIVEN,
-    correction: Any = NOT_GIVEN,
-) -> Any:
-    """The variance along axes: summed squared deviations over the count less `ddof`."""
+    where: ArrayLike = True,
+    mean: ArrayLike = NOT_GIVEN,
+    correction: float = NOT_GIVEN,
+) -> ndarray:
+    """Return the variance along some axes, dividing by the number of elements minus `ddof`.
+
+    The terms are added in another order than in NumPy, so the last bits may differ. If `where`
+    leaves a slice no degrees of freedom, NumPy's warning is not given.
+    """
     out = device_output(out)
-    return finish(*variance(a, axis, dtype, ddof, where, mean, correction), keepdims, out)
+    return deliver_statistic(
+        *variance(a, axis, dtype, ddof, where, mean, correction), keepdims, out
+    )
 
 
 @implements(numpy.std)
 def std(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: AnyArray | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
     *,
-    where: Any = True,
-    mean: Any = NOT_GIVEN,
-    correction: Any = NOT_GIVEN,
-) -> Any:
-    """The standard deviation along axes: the square root of `var`."""
+    where: ArrayLike = True,
+    mean: ArrayLike = NOT_GIVEN,
+    correction: float = NOT_GIVEN,
+) -> ndarray:
+    """Return the standard deviation along some axes, which is the square root of `var`.
+
+    The terms are added in another order than in NumPy, so the last bits may differ. If `where`
+    leaves a slice no degrees of freedom, NumPy's warning is not given.
+    """
     out = device_output(out)
     spread, result, axes = variance(a, axis, dtype, ddof, where, mean, correction)
     if spread.ndim > len(axes) and out is None:
         require_cast(spread.dtype, result, "same_kind")
-    return finish(numpy.sqrt(spread), result, axes, keepdims, out)
+    return deliver_statistic(ufuncs.sqrt(spread), result, axes, keepdims, out)
 
 
-def aligned_weights(weights: Any, x: Array, axis: Any) -> Any:
-    """Weights for all of `x` or for some axes in the order given, as a view that broadcasts."""
+def aligned_weights(weights: ArrayLike, x: Array, axis: Axes) -> ndarray:
+    """Return weights as a device array that broadcasts against `x`.
+
+    They must have the shape of `x`, or the lengths of the axes in `axis`, in the order given there.
+    """
     w = to_device(weights, None, stream_for([x]))
     if w.shape == x.shape:
         return w
@@ -188,12 +233,41 @@ def aligned_weights(weights: Any, x: Array, axis: Any) -> Any:
     return wrap(views.unsqueeze(views.permute(w, numpy.argsort(axes).tolist()), others))
 
 
+# fmt: off
+@overload
+def average(
+    a: ArrayLike, axis: Axes = None, weights: ArrayLike | None = None,
+    returned: Literal[False] = False, *, keepdims: bool = False,
+) -> ndarray: ...
+@overload
+def average(
+    a: ArrayLike, axis: Axes = None, weights: ArrayLike | None = None,
+    *, returned: Literal[True], keepdims: bool = False,
+) -> tuple[ndarray, ndarray]: ...
+@overload
+def average(
+    a: ArrayLike, axis: Axes = None, weights: ArrayLike | None = None,
+    returned: bool = False, *, keepdims: bool = False,
+) -> Any: ...
+# fmt: on
 @implements(numpy.average)
 def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = False
-) -> Any:
-    """The mean along axes, with optional weights."""
-    x: Any = to_device(a)
+    a: ArrayLike,
+    axis: Axes = None,
+    weights: ArrayLike | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> ndarray | tuple[ndarray, ndarray]:
+    """Return the weighted mean along some axes, and the sum of the weights if `returned` is true.
+
+    The terms are added in another order than in NumPy, so the last bits may differ.
+
+    Weights that sum to zero raise ZeroDivisionError. To check for that, a call with `weights` waits
+    for the device. Inside `jit` or `vmap`, the error is raised by the next read from the device
+    instead.
+    """
+    x = to_device(a)
     axis = tuple(axis) if isinstance(axis, list) else axis
     axes = existing_axes(axis, x.ndim)
     if weights is None:

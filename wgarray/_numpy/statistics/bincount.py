@@ -1,6 +1,8 @@
-"""Counting by bin number, and finding the numbers."""
+"""`bincount`, which counts by bin number, and `digitize`, which finds the bin numbers."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import SupportsIndex
 
 import numpy
 
@@ -9,6 +11,7 @@ from wgarray._array import core
 from wgarray._array.convert import all_to_device, stream_among, to_device
 from wgarray._array.dispatch import implements
 from wgarray._array.index_bounds import exact_facts, known_facts
+from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import raise_if_any, within
 from wgarray._core.trace import is_traced, require_known
 from wgarray._core.value import Value
@@ -24,6 +27,7 @@ from wgarray._dtypes import (
 )
 from wgarray._engine.apply import stream_for
 from wgarray._errors import warn
+from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import as_integer, require_cast
 from wgarray._numpy.arguments.parameters import as_parameter, require_vector
 from wgarray._numpy.sorting.sort import as_indices
@@ -33,10 +37,14 @@ from wgarray._primitives.reduce import SUM
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scatter_add import scatter_fold
 from wgarray._primitives.search import insertion_points
+from wgarray._types import ArrayLike
 
 
-def tally(numbers: Value, length: int, weights: Value | None, dtype: DType) -> Any:
-    """How often each number below `length` is in a vector, or the sum of its weights."""
+def tally(numbers: Value, length: int, weights: Value | None, dtype: DType) -> ndarray:
+    """Return how often each bin number occurs in a vector, or the sum of its weights.
+
+    Every number must be from 0 to `length - 1`, and this is not checked.
+    """
     stream, work = stream_for([numbers]), dtype
     if weights is None:
         weights, work = fill((), 1, UINT32, stream), UINT32
@@ -51,6 +59,10 @@ def tally(numbers: Value, length: int, weights: Value | None, dtype: DType) -> A
 
 
 def _bins_needed(numbers: Value, least: int) -> int:
+    """Return the length of the result of `bincount`, which is no less than `least`.
+
+    The bounds of the numbers are read from the device unless they are known to lie within `least`.
+    """
     if is_unsigned(numbers.dtype) and numpy.iinfo(numbers.dtype).max < least:
         return least
     facts = known_facts(numbers)
@@ -62,8 +74,18 @@ def _bins_needed(numbers: Value, least: int) -> int:
 
 
 @implements(numpy.bincount)
-def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
-    """The largest number is read back, unless it is known to be below `minlength`."""
+def bincount(
+    x: ArrayLike, /, weights: ArrayLike | None = None, minlength: SupportsIndex = 0
+) -> ndarray:
+    """Return how often each non-negative integer occurs in `x`, or the sum of its weights.
+
+    The call waits for the device to find the largest number, unless the numbers are known to be
+    below `minlength`. Weights are added in another order than in NumPy, so the last bits may
+    differ.
+
+    Inside `jit` or `vmap`, `minlength` is required and is the length of the result. A number
+    outside that range raises ValueError at the next read from the device.
+    """
     numbers, *given = all_to_device([x] if weights is None else [x, weights])
     require_vector(numbers)
     if isinstance(x, list | tuple) and is_float(numbers.dtype):
@@ -92,8 +114,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     return tally(numbers, length, given[0], FLOAT64)
 
 
-def _is_falling(bins: Any) -> Any:
-    """The first step that is not trace sets the direction. One with a NaN counts as a fall."""
+def _is_falling(bins: AnyArray) -> ArrayLike:
+    """Return whether bin edges decrease, and raise ValueError if they are not monotonic.
+
+    The first two neighbours that differ set the direction. A pair with a NaN counts as a fall.
+    """
     if bins.size < 2:
         return False
     earlier, later = bins[:-1], bins[1:]
@@ -105,8 +130,13 @@ def _is_falling(bins: Any) -> Any:
 
 
 @implements(numpy.digitize)
-def digitize(x: Any, bins: Any, right: Any = False) -> Any:
-    """The number of the bin that each value falls in, given the bins' edges in order."""
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> ndarray:
+    """Return the number of the bin that each value falls in, given the bins' edges in order.
+
+    Edges that are not monotonic raise ValueError. To check for that, the call waits for the device
+    if `bins` is a device array. Inside `jit` or `vmap`, the error is raised by the next read from
+    the device instead.
+    """
     stream = stream_among([x, bins])
     x, bins = to_device(x, None, stream), as_parameter(bins, stream)
     if is_complex(x.dtype):

@@ -1,23 +1,29 @@
-"""Covariance and correlation matrices."""
+"""Covariance and correlation matrices. `correlate` is beside `convolve`, in `maths.convolution`."""
+
+from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy
 
 from wgarray._array.convert import all_to_device, device_dtype, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import raise_if_any
 from wgarray._dtypes import FLOAT64, is_complex
 from wgarray._engine.apply import stream_for
 from wgarray._errors import warn
+from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.parameters import as_parameter
-from wgarray._numpy.manipulation import shapes
+from wgarray._numpy.manipulation import joining, shapes
+from wgarray._numpy.statistics.averages import average
 from wgarray._primitives.assign import empty
+from wgarray._types import ArrayLike, DTypeLike
 
 
-def _weights(given: Any, name: str, rows: Array) -> Any:
+def _weights(given: ArrayLike | None, name: str, rows: Array) -> ndarray | None:
+    """Check the `fweights` or `aweights` of `cov`, and return them on the device as float64."""
     if given is None:
         return None
     weights = as_parameter(given, stream_for([rows])).astype(FLOAT64)
@@ -31,8 +37,11 @@ def _weights(given: Any, name: str, rows: Array) -> Any:
     return to_device(weights, None, stream_for([rows]))
 
 
-def _variables(m: Any, y: Any, rowvar: Any, dtype: Any) -> Any:
-    """A row for each variable. If `m` has none, `y` is left out too."""
+def _variables(m: ArrayLike, y: ArrayLike | None, rowvar: bool, dtype: DTypeLike | None) -> ndarray:
+    """Return the observations of `m` and `y` as one matrix, with a row for each variable.
+
+    As in NumPy, `y` is left out if `m` has no variables.
+    """
     parts = all_to_device([m] if y is None else [m, y])
     for name, x in zip("my", parts):
         if x.ndim > 2:
@@ -43,32 +52,49 @@ def _variables(m: Any, y: Any, rowvar: Any, dtype: Any) -> Any:
     if not rowvar:
         rows = rows if parts[0].ndim == 1 else rows.T
         others = [x if len(x) == 1 else x.T for x in others]
-    return numpy.concatenate([rows, *others]) if others and len(rows) else rows
+    return joining.concatenate([rows, *others]) if others and len(rows) else rows
 
 
 @implements(numpy.cov, creates=True)
 def cov(
-    m: Any,
-    y: Any = None,
-    rowvar: Any = True,
-    bias: Any = False,
-    ddof: Any = None,
-    fweights: Any = None,
-    aweights: Any = None,
+    m: ArrayLike,
+    y: ArrayLike | None = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
     *,
-    dtype: Any = None,
-) -> Any:
-    """The matrix of covariances between variables, one to a row by default."""
+    dtype: DTypeLike | None = None,
+) -> ndarray:
+    """Return the covariance matrix of some variables, each of which is a row by default.
+
+    The terms are added in another order than in NumPy, so the last bits may differ.
+
+    A call with `fweights` or `aweights` waits for the device to check them. Inside `jit` or `vmap`,
+    bad weights are reported by the next read from the device instead, and `fweights` cannot be
+    traced.
+    """
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     ddof = int(bias == 0 if ddof is None else ddof)
     rows = _variables(m, y, rowvar, dtype)
     if not len(rows):
         return wrap(empty((0, 0), FLOAT64, stream_for([rows])))
-    repeats, trust = _weights(fweights, "fweights", rows), _weights(aweights, "aweights", rows)
-    weights = trust if repeats is None else repeats if trust is None else repeats * trust
-    centre = numpy.average(rows, 1, weights, keepdims=True)
+    repeats, reliability = (
+        _weights(fweights, "fweights", rows),
+        _weights(aweights, "aweights", rows),
+    )
+    weights = (
+        reliability
+        if repeats is None
+        else repeats
+        if reliability is None
+        else repeats * reliability
+    )
+    centre = average(rows, 1, weights, keepdims=True)
     rows = (rows - centre).astype(rows.dtype, casting="same_kind")
+    scale: float | ndarray
     if weights is None:
         freedom = rows.shape[1] - ddof
         if freedom <= 0:
@@ -76,18 +102,27 @@ def cov(
         scale, weighted = 1 / freedom if freedom > 0 else math.inf, rows
     else:
         total = weights.sum()
-        lost = ddof if trust is None or not ddof else ddof * (weights * trust).sum() / total
-        scale, weighted = 1 / numpy.maximum(total - lost, 0), rows * weights
+        lost = (
+            ddof
+            if reliability is None or not ddof
+            else ddof * (weights * reliability).sum() / total
+        )
+        scale, weighted = 1 / ufuncs.maximum(total - lost, 0), rows * weights
     return (rows @ weighted.T.conj() * scale).squeeze()
 
 
 @implements(numpy.corrcoef, creates=True)
-def corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) -> Any:
-    """The matrix of Pearson correlations between variables, one to a row by default."""
+def corrcoef(
+    x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
+) -> ndarray:
+    """Return the matrix of Pearson correlations of some variables, each a row by default.
+
+    The terms are added in another order than in NumPy, so the last bits may differ.
+    """
     found = cov(x, y, rowvar, dtype=dtype)
     if not found.ndim:
         return found / found
-    deviations = numpy.sqrt(found.diagonal().real)
+    deviations = ufuncs.sqrt(found.diagonal().real)
     found = found / deviations[:, None] / deviations
     # Rounding can take a coefficient just beyond its range.
     for part in (found.real, found.imag) if is_complex(found.dtype) else (found,):

@@ -1,8 +1,11 @@
 """Histograms. A value's bin is found by searching the edges, so it always agrees with them."""
 
+from __future__ import annotations
+
 import math
 import operator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias
 
 import numpy
 
@@ -10,39 +13,51 @@ from wgarray import _layouts
 from wgarray._array.convert import download, stream_among, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import raise_if_any
 from wgarray._core.trace import requires_grad
 from wgarray._dtypes import BOOL, FLOAT64, INT64, UINT8, DType, is_integer
 from wgarray._engine.apply import stream_for
 from wgarray._errors import warn
+from wgarray._numpy.arguments.aliases import AnyArray, Arrays
 from wgarray._numpy.arguments.common import require_cast
 from wgarray._numpy.arguments.parameters import as_parameter, require_vector
 from wgarray._numpy.creation import ranges
 from wgarray._numpy.manipulation import shapes
+from wgarray._numpy.maths import differences
 from wgarray._numpy.sorting import searching
 from wgarray._numpy.statistics.bin_widths import ESTIMATORS, Ends, distance, edge_dtype, extremes
 from wgarray._numpy.statistics.bincount import tally
 from wgarray._primitives.elementwise import fill
 from wgarray._primitives.search import insertion_points
+from wgarray._types import ArrayLike, HostArray
+
+Bins: TypeAlias = SupportsIndex | ArrayLike | str  # a count, the edges, or the name of a rule
+Range: TypeAlias = Sequence[SupportsFloat] | AnyArray  # the first and the last edge
+# A grid takes one count for all its axes, or the bins and the range of each axis.
+GridBins: TypeAlias = SupportsIndex | Sequence[SupportsIndex | ArrayLike] | AnyArray
+GridRange: TypeAlias = Sequence[Range | None] | AnyArray
 
 
-class _Bins(NamedTuple):
-    """`ends` are the outer edges before they were rounded to the edges' dtype, if they were."""
+class _AxisBins(NamedTuple):
+    """The bins along one axis of a histogram."""
 
-    edges: Any
-    ends: Ends | None = None
+    edges: ndarray
+    ends: Ends | None = None  # the outer edges before any rounding to the dtype of `edges`
 
     @property
     def size(self) -> int:
+        """The number of bins."""
         return max(len(self.edges) - 1, 0)
 
-    def locate(self, x: Any) -> tuple[Any, Any]:
-        """The uint32 number of each value's nearest bin, and whether it is in that bin."""
+    def locate(self, x: ndarray) -> tuple[ndarray, ndarray]:
+        """Return the uint32 number of each value's nearest bin, and whether it is in that bin."""
         low, high = self.ends or (self.edges[0], self.edges[-1])
         return wrap(insertion_points(self.edges[1:-1], x, right=True)), (x >= low) & (x <= high)
 
 
-def _outer_edges(x: Any, given: Any) -> Ends:
+def _outer_edges(x: ndarray, given: Iterable[Any] | None) -> Ends:
+    """Return the first and last edge on the host, from a `range` argument or from the sample."""
     if given is not None:
         low, high = (download(end)[()] if isinstance(end, Array) else end for end in given)
         if low > high:
@@ -55,8 +70,11 @@ def _outer_edges(x: Any, given: Any) -> Ends:
     return (low - 0.5, high + 0.5) if low == high else (low, high)
 
 
-def _placed(edges: Any, x: Any, given: Any) -> Any:
-    """Evenly spaced host edges on the device, with the derivatives of the ends they came from."""
+def _upload_edges(edges: HostArray, x: ndarray, given: Any) -> ndarray:
+    """Upload evenly spaced edges, and give them the derivatives of the two ends.
+
+    The ends are those of the `range` argument `given`, or else the extremes of the sample.
+    """
     found = to_device(edges, None, stream_for([x]))
     if given is None:
         given = (x.min(), x.max()) if requires_grad(x) and x.size else ()
@@ -67,17 +85,22 @@ def _placed(edges: Any, x: Any, given: Any) -> Any:
     return found + ranges.linspace(low, high, len(edges), dtype=found.dtype)
 
 
-def _listed_bins(edges: Any, x: Array, name: str) -> _Bins:
+def _listed_bins(edges: ArrayLike, x: Array, name: str) -> _AxisBins:
+    """Check the edges that the caller gave in the argument `name`, and return their bins."""
     edges = as_parameter(edges, stream_for([x]))
     if edges.ndim != 1:
         raise ValueError(f"`{name}` must be 1d, when an array")
     message = f"`{name}` must increase monotonically, when an array"
     raise_if_any(edges[:-1] > edges[1:], ValueError, message)
-    return _Bins(to_device(edges, None, stream_for([x])))
+    return _AxisBins(to_device(edges, None, stream_for([x])))
 
 
-def _estimated_count(x: Any, rule: str, ends: Ends, is_cut: bool) -> int:
-    if is_cut:
+def _estimated_count(x: ndarray, rule: str, ends: Ends, has_range: bool) -> int:
+    """Return the number of bins that a named rule chooses.
+
+    If `has_range` is true, the rule sees only the values that lie within `ends`.
+    """
+    if has_range:
         x = x[(x >= ends[0]) & (x <= ends[1])]
     width = ESTIMATORS[rule](x, ends) if x.size else 0
     if not width:
@@ -85,7 +108,8 @@ def _estimated_count(x: Any, rule: str, ends: Ends, is_cut: bool) -> int:
     return int(numpy.ceil(distance(*ends) / (max(width, 1) if is_integer(x.dtype) else width)))
 
 
-def _bins(x: Any, bins: Any, range: Any, is_weighted: bool) -> _Bins:
+def _bins(x: ndarray, bins: Any, range: Range | None, is_weighted: bool) -> _AxisBins:
+    """Return the bins of `histogram`, where `bins` is a rule's name, some edges or a count."""
     if isinstance(bins, str):
         if bins not in ESTIMATORS:
             raise ValueError(f"{bins!r} is not a valid estimator for `bins`")
@@ -108,12 +132,15 @@ def _bins(x: Any, bins: Any, range: Any, is_weighted: bool) -> _Bins:
     edges = numpy.linspace(*ends, count + 1, dtype=edge_dtype(x, ends))
     if numpy.any(edges[:-1] >= edges[1:]):
         raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
-    return _Bins(_placed(edges, x, range), ends)
+    return _AxisBins(_upload_edges(edges, x, range), ends)
 
 
-def _flat_sample(a: Any, bins: Any, weights: Any) -> tuple[Any, Any]:
+def _flat_sample(
+    a: ArrayLike, bins: object, weights: ArrayLike | None
+) -> tuple[ndarray, ndarray | None]:
+    """Return the sample and its weights, if it has any, as vectors on the device."""
     stream = stream_among([a, weights, bins])
-    x: Any = to_device(a, None, stream)
+    x = to_device(a, None, stream)
     if x.dtype == BOOL:
         warn("Converting input from bool to uint8 for compatibility.", RuntimeWarning)
         x = x.astype(UINT8)
@@ -125,8 +152,13 @@ def _flat_sample(a: Any, bins: Any, weights: Any) -> tuple[Any, Any]:
     return x.reshape(-1), weights
 
 
-def _totals(columns: list[Any], axes: list[_Bins], weights: Any, dtype: DType) -> Any:
-    """Values outside the bins are counted in one more, which is then dropped."""
+def _totals(
+    columns: list[ndarray], axes: list[_AxisBins], weights: ndarray | None, dtype: DType
+) -> ndarray:
+    """Return the count or the total weight in each bin, given each axis's coordinates and bins.
+
+    Points outside the grid are counted in one extra bin, which is then dropped.
+    """
     shape = tuple(bins.size for bins in axes)
     size = math.prod(shape)
     if not size:
@@ -141,26 +173,45 @@ def _totals(columns: list[Any], axes: list[_Bins], weights: Any, dtype: DType) -
 
 
 @implements(numpy.histogram_bin_edges, creates=True)
-def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
-    """The edges that `histogram` would use."""
+def histogram_bin_edges(
+    a: ArrayLike, bins: Bins = 10, range: Range | None = None, weights: ArrayLike | None = None
+) -> ndarray:
+    """Return the edges of the bins that `histogram` would use.
+
+    Without a `range` or explicit edges, the call waits for the device to find the smallest and
+    largest values, so it cannot be made inside `jit` or `vmap`. It also waits if `range` or the
+    edges are on the device, or if `bins` names a rule.
+    """
     x, weights = _flat_sample(a, bins, weights)
     return _bins(x, bins, range, weights is not None).edges
 
 
 @implements(numpy.histogram, creates=True)
 def histogram(
-    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
-) -> Any:
-    """Without a `range` or a list of edges, the least and greatest value are read back."""
+    a: ArrayLike,
+    bins: Bins = 10,
+    range: Range | None = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[ndarray, ndarray]:
+    """Return how many values fall in each bin, and the bins' edges.
+
+    Weights are added in another order than in NumPy, so the last bits may differ.
+
+    Without a `range` or explicit edges, the call waits for the device to find the smallest and
+    largest values, so it cannot be made inside `jit` or `vmap`. It also waits if `range` or the
+    edges are on the device, or if `bins` names a rule.
+    """
     x, weights = _flat_sample(a, bins, weights)
-    bins = _bins(x, bins, range, weights is not None)
-    found = _totals([x], [bins], weights, INT64 if weights is None else weights.dtype)
+    axis = _bins(x, bins, range, weights is not None)
+    found = _totals([x], [axis], weights, INT64 if weights is None else weights.dtype)
     if density:
-        found = found / numpy.diff(bins.edges).astype(FLOAT64) / found.sum()
-    return found, bins.edges
+        found = found / differences.diff(axis.edges).astype(FLOAT64) / found.sum()
+    return found, axis.edges
 
 
-def _axis_bins(x: Any, bins: Any, range: Any, name: str) -> _Bins:
+def _grid_axis_bins(x: ndarray, bins: Any, range: Range | None, name: str) -> _AxisBins:
+    """Return the bins along one axis of `histogramdd`, where `bins` is some edges or a count."""
     if shapes.ndim(bins):
         if not len(bins):
             raise IndexError(f"`{name}` has no edges")
@@ -168,12 +219,15 @@ def _axis_bins(x: Any, bins: Any, range: Any, name: str) -> _Bins:
     if bins < 1:
         raise ValueError(f"`{name}` must be positive, when an integer")
     ends = _outer_edges(x, range)
-    return _Bins(_placed(numpy.linspace(*ends, operator.index(bins) + 1), x, range))
+    return _AxisBins(_upload_edges(numpy.linspace(*ends, operator.index(bins) + 1), x, range))
 
 
-def _columns(sample: Any, weights: Any) -> list[Any]:
-    """A matrix has a point in each row, but a list has a coordinate in each item."""
-    x: Any = to_device(sample, None, stream_among([sample, weights]))
+def _columns(sample: ArrayLike, weights: ArrayLike | None) -> list[ndarray]:
+    """Return the sample of `histogramdd` as a vector of coordinates for each axis.
+
+    A matrix has one point in each row, but a list has one axis's coordinates in each item.
+    """
+    x = to_device(sample, None, stream_among([sample, weights]))
     x = x.T if len(getattr(sample, "shape", ())) == 2 else shapes.atleast_2d(x)
     if x.ndim != 2 or not len(x):
         raise ValueError("the sample must be a matrix, or a sequence of coordinates")
@@ -182,9 +236,20 @@ def _columns(sample: Any, weights: Any) -> list[Any]:
 
 @implements(numpy.histogramdd, creates=True)
 def histogramdd(
-    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
-) -> Any:
-    """Count points in a grid of bins. Gives the counts and a list of each axis's edges."""
+    sample: ArrayLike,
+    bins: GridBins = 10,
+    range: GridRange | None = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[ndarray, list[ndarray]]:
+    """Return how many points fall in each bin of a grid, and a list of each axis's edges.
+
+    Weights are added in another order than in NumPy, so the last bits may differ.
+
+    Without a `range` or explicit edges, the call waits for the device to find the smallest and
+    largest values, so it cannot be made inside `jit` or `vmap`. It also waits if `range` or the
+    edges are on the device.
+    """
     columns = _columns(sample, weights)
     bins = bins if numpy.iterable(bins) else [bins] * len(columns)
     range = [None] * len(columns) if range is None else range
@@ -192,7 +257,7 @@ def histogramdd(
         raise ValueError("The dimension of bins must be equal to the dimension of the sample x.")
     if len(range) != len(columns):
         raise ValueError("range argument must have one entry per dimension")
-    axes = [_axis_bins(x, bins[i], range[i], f"bins[{i}]") for i, x in enumerate(columns)]
+    axes = [_grid_axis_bins(x, bins[i], range[i], f"bins[{i}]") for i, x in enumerate(columns)]
     if weights is not None:
         weights = to_device(weights, None, stream_for(columns))
         require_vector(weights)
@@ -203,23 +268,35 @@ def histogramdd(
     if density:
         total = found.sum()
         for axis, (edges, _) in enumerate(axes):
-            found = found / numpy.diff(edges)[:, *[None] * (len(axes) - 1 - axis)]
+            found = found / differences.diff(edges)[:, *[None] * (len(axes) - 1 - axis)]
         found = found / total
     return found, [edges for edges, _ in axes]
 
 
 @implements(numpy.histogram2d, creates=True)
 def histogram2d(
-    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
-) -> Any:
-    """Count pairs of values in a grid of bins. Gives the counts and both axes' edges."""
+    x: Arrays,
+    y: Arrays,
+    bins: GridBins = 10,
+    range: GridRange | None = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[ndarray, ndarray, ndarray]:
+    """Return how many points (x, y) fall in each bin of a grid, and the edges along x and y.
+
+    Weights are added in another order than in NumPy, so the last bits may differ.
+
+    Without a `range` or explicit edges, the call waits for the device to find the smallest and
+    largest values, so it cannot be made inside `jit` or `vmap`. It also waits if `range` or the
+    edges are on the device.
+    """
     if len(x) != len(y):
         raise ValueError("x and y must have the same length.")
-    is_listed = bool(numpy.iterable(bins))
-    if is_listed and len(bins) not in (1, 2):  # one list of edges serves both axes
-        bins = [bins, bins]
+    grid: Any = bins
+    if numpy.iterable(bins) and len(grid) not in (1, 2):  # one list of edges serves both axes
+        grid = [bins, bins]
     sample = to_device([x, y], None, stream_among([x, y, weights]))
     if sample.ndim != 2:
         raise ValueError("x and y must have one dimension")
-    found, edges = histogramdd(shapes.transpose(sample), bins, range, density, weights)
-    return found, *edges
+    found, (x_edges, y_edges) = histogramdd(shapes.transpose(sample), grid, range, density, weights)
+    return found, x_edges, y_edges

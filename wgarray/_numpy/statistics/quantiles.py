@@ -1,25 +1,32 @@
 """Medians and quantiles, which are picked from sorted rows.
 
-The input is never changed, which `overwrite_input` allows but does not require. Ranks are found
-with NumPy's calls, and so on the device if either the quantiles or the rows' lengths are there.
+A rank is a position in a sorted row. Ranks are computed with NumPy's own functions, which dispatch
+on their arguments. So that work stays on the host unless the quantiles or the rows' lengths are on
+the device.
 """
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy
 
 from wgarray._array.convert import to_device
 from wgarray._array.core import Array, promoted_as, wrap
 from wgarray._array.dispatch import implements
+from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import raise_if_any
+from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT64, INT64, UINT32, is_complex, is_float, is_inexact
 from wgarray._engine.apply import stream_for
 from wgarray._layouts import Shape
+from wgarray._numpy import ufuncs
+from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import NOT_GIVEN, deliver, device_output, require_cast
 from wgarray._numpy.arguments.parameters import as_parameter
 from wgarray._numpy.manipulation import shapes
-from wgarray._numpy.maths import nan_reductions, reductions
+from wgarray._numpy.maths import cumulative, nan_reductions, reductions
 from wgarray._numpy.sorting import searching
 from wgarray._numpy.statistics import averages
 from wgarray._primitives import views
@@ -28,8 +35,15 @@ from wgarray._primitives.gather import gather
 from wgarray._primitives.reduce import MAX
 from wgarray._primitives.scan import scan
 from wgarray._primitives.sort import reordered, sorted_along, sorting_order
+from wgarray._types import ArrayLike, Axes
 
-# Hyndman and Fan's alpha and beta.
+QuantileMethod: TypeAlias = Literal[
+    "inverted_cdf", "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf",
+    "hazen", "weibull", "linear", "median_unbiased", "normal_unbiased", "lower", "higher",
+    "midpoint", "nearest",
+]  # fmt: skip
+
+# The alpha and beta of each method that Hyndman and Fan define by its plotting positions.
 _PLOTTING_POSITIONS = {
     "interpolated_inverted_cdf": (0, 1),
     "hazen": (1 / 2, 1 / 2),
@@ -39,57 +53,66 @@ _PLOTTING_POSITIONS = {
 }
 _ROUNDINGS = {"lower": numpy.floor, "higher": numpy.ceil, "nearest": numpy.rint}
 _METHODS = (
-    *("inverted_cdf", "averaged_inverted_cdf", "closest_observation", "linear", "midpoint"),
-    *_PLOTTING_POSITIONS,
-    *_ROUNDINGS,
-)
+    "inverted_cdf", "averaged_inverted_cdf", "closest_observation", "linear", "midpoint",
+    *_PLOTTING_POSITIONS, *_ROUNDINGS,
+)  # fmt: skip
 
 
-def _axes(axis: Any, ndim: int) -> Shape:
+def _axes(axis: Axes, ndim: int) -> Shape:
+    """Return an `axis` argument, which may be a list, as sorted axes."""
     return averages.existing_axes(tuple(axis) if isinstance(axis, list) else axis, ndim)
 
 
-def _as_rows(x: Array, axes: Shape) -> Any:
-    """`x` with some axes merged into one, which comes last."""
+def _as_rows(x: Array, axes: Shape) -> ndarray:
+    """Return `x` with `axes` merged into one axis, which comes last."""
     others = [axis for axis in range(x.ndim) if axis not in axes]
     shape = (*(x.shape[axis] for axis in others), math.prod(x.shape[axis] for axis in axes))
     return wrap(views.reshape(views.permute(x, [*others, *axes]), shape))
 
 
-def _sorted_rows(x: Array, axes: Shape) -> Any:
+def _sorted_rows(x: Array, axes: Shape) -> ndarray:
     rows = _as_rows(x, axes)
     return wrap(sorted_along(rows, rows.ndim - 1))
 
 
-def _lengths(rows: Any, skip_nan: bool) -> Any:
-    """How many elements of each sorted row count. A row of nothing but NaN keeps one."""
+def _lengths(rows: ndarray, skip_nan: bool) -> int | ndarray:
+    """Return how many elements of each sorted row count. A row that is all NaN counts one."""
     if not skip_nan:
         return rows.shape[-1]
-    return numpy.maximum(reductions.sum(~numpy.isnan(rows), -1, UINT32), 1)
+    return ufuncs.maximum(reductions.sum(~ufuncs.isnan(rows), -1, UINT32), 1)
 
 
-def _pick(rows: Any, ranks: Any) -> Any:
-    """An element of each row for each rank. Ranks broadcast with the rows, and are within them."""
+def _pick(rows: ndarray, ranks: ArrayLike) -> ndarray:
+    """Return the element of each row at each rank.
+
+    The ranks broadcast against the rows' leading axes. They must be in bounds, which is not
+    checked.
+    """
     ranks = to_device(ranks, UINT32, stream_for([rows]))
     starts = views.restride(rows, rows.shape[:-1], rows._layout.strides[:-1])
     shape = numpy.broadcast_shapes(ranks.shape, starts.shape)
     return wrap(gather(views.broadcast(starts, shape), ranks, distinct=False))
 
 
-def _with_nan(found: Any, rows: Any) -> Any:
-    """NaN for the sorted rows that have one."""
+def _with_nan(found: ndarray, rows: ndarray) -> ndarray:
+    """Return `found`, with NaN for each sorted row that holds a NaN."""
     if not is_inexact(rows.dtype):
         return found
-    return numpy.where(numpy.isnan(rows[..., -1]), rows[..., -1], found)
+    return searching.where(ufuncs.isnan(rows[..., -1]), rows[..., -1], found)
 
 
-def _finish(found: Any, axes: Shape, keepdims: Any, out: Any, as_array: bool = False) -> Any:
+def _finish(
+    found: Value, axes: Shape, keepdims: bool, out: ndarray | None, as_array: bool = False
+) -> ndarray:
+    """Return a result as `keepdims` and `out` ask. With `as_array` it is never a scalar."""
     if keepdims is not NOT_GIVEN and keepdims:
         found, as_array = copy(views.unsqueeze(found, axes)), True
     return wrap(found) if as_array and out is None else deliver(found, out)
 
 
-def _median(a: Any, axis: Any, out: Any, keepdims: Any, skip_nan: bool) -> Any:
+def _median(
+    a: ArrayLike, axis: Axes, out: AnyArray | None, keepdims: bool, skip_nan: bool
+) -> ndarray:
     out, x = device_output(out), to_device(a)
     if skip_nan and not x.size:
         return nan_reductions.nanmean(x, axis, None, out, keepdims)
@@ -99,30 +122,50 @@ def _median(a: Any, axis: Any, out: Any, keepdims: Any, skip_nan: bool) -> Any:
     rows, (work, result) = _sorted_rows(x, axes), averages.moment_dtypes(x.dtype, None)
     length = _lengths(rows, skip_nan)
     low, high = (_pick(rows, rank).astype(work) for rank in ((length - 1) // 2, length // 2))
-    found = numpy.where(length % 2 == 1, low, (low + high) / 2).astype(result)
+    found = searching.where(length % 2 == 1, low, (low + high) / 2).astype(result)
     return _finish(found if skip_nan else _with_nan(found, rows), axes, keepdims, out)
 
 
 @implements(numpy.median)
 def median(
-    a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
-) -> Any:
-    """The middle value along axes, or the mean of the middle two."""
+    a: ArrayLike,
+    axis: Axes = None,
+    out: AnyArray | None = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
+) -> ndarray:
+    """Return the middle value along some axes, or the mean of the middle two.
+
+    The data is sorted in full, and `overwrite_input` is ignored: `a` never changes.
+    """
     return _median(a, axis, out, keepdims, skip_nan=False)
 
 
 @implements(numpy.nanmedian)
 def nanmedian(
-    a: Any, axis: Any = None, out: Any = None, overwrite_input: Any = False, keepdims: Any = False
-) -> Any:
-    """`median`, passing over NaN."""
+    a: ArrayLike,
+    axis: Axes = None,
+    out: AnyArray | None = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
+) -> ndarray:
+    """Return the median along some axes of the elements that are not NaN.
+
+    The data is sorted in full, and `overwrite_input` is ignored: `a` never changes. A slice that is
+    all NaN gives NaN, without NumPy's warning.
+    """
     return _median(a, axis, out, keepdims, skip_nan=True)
 
 
-def _place(method: str, length: Any, q: Any) -> tuple[Any, Any]:
-    """A rank, which may be just outside its row, and the share of the next element or None."""
+def _rank_and_weight(
+    method: str, length: int | ndarray, q: AnyArray
+) -> tuple[AnyArray, AnyArray | None]:
+    """Return the rank of each quantile, and the weight of the element after that rank.
 
-    def times_q(n: Any) -> Any:
+    A rank may be just outside its row. The weight is None if the method does not interpolate.
+    """
+
+    def times_q(n: int | ndarray) -> Any:
         return (to_device(n, q.dtype) if isinstance(n, Array) else n) * q
 
     if method in _ROUNDINGS:
@@ -148,59 +191,75 @@ def _place(method: str, length: Any, q: Any) -> tuple[Any, Any]:
     return rank, place - rank
 
 
-def _unweighted(rows: Any, length: Any, q: Any, method: str, is_weak: bool, out: Any) -> Any:
-    """`is_weak` says that `q` was a Python number, which does not widen the result."""
+def _unweighted(
+    rows: ndarray,
+    length: int | ndarray,
+    q: AnyArray,
+    method: str,
+    is_weak: bool,
+    out: ndarray | None,
+) -> ndarray:
+    """Return the quantiles of sorted rows, each of which has `length` elements that count.
+
+    `is_weak` says that `q` was a Python number, which does not widen the result's dtype.
+    """
     stream = stream_for([rows])
     if isinstance(length, Array):
         q = to_device(q, None, stream)
-    rank, share = _place(method, length, q)
+    rank, weight = _rank_and_weight(method, length, q)
     rank = rank.astype(INT64)
     low = _pick(rows, numpy.clip(rank, 0, length - 1))
-    if share is None:
+    if weight is None:
         return low
     high = _pick(rows, numpy.clip(rank + 1, 0, length - 1))
     # Starting from the nearer end keeps the result between the two.
-    is_late = share >= 0.5
-    step = numpy.where(is_late, -(1 - share), share)
+    is_nearer_high = weight >= 0.5
+    step = numpy.where(is_nearer_high, -(1 - weight), weight)
     if is_weak:
         step = step.astype(numpy.result_type(rows.dtype, 1.0))
-    found = numpy.where(is_late, high, low) + (high - low) * step
+    found = searching.where(is_nearer_high, high, low) + (high - low) * step
     if out is not None:
         require_cast(found.dtype, out.dtype, "same_kind")
     return found
 
 
-def _count_below(rows: Any, limits: Any) -> Any:
-    """A binary search of each rising row for each limit. It never passes the last element."""
-    found: Any = wrap(fill((), 0, UINT32, stream_for([rows])))
+def _count_below(rows: ndarray, limits: AnyArray) -> ndarray:
+    """Return how many elements of each ascending row are below each limit, by binary search.
+
+    The last element is never counted, so the result is a valid rank.
+    """
+    found = wrap(fill((), 0, UINT32, stream_for([rows])))
     left = rows.shape[-1]
     while left > 1:
         half = left // 2
-        found = numpy.where(_pick(rows, found + (half - 1)) < limits, found + half, found)
+        found = searching.where(_pick(rows, found + (half - 1)) < limits, found + half, found)
         left -= half
-    return numpy.broadcast_to(found, numpy.broadcast_shapes(limits.shape, rows.shape[:-1]))
+    return shapes.broadcast_to(found, numpy.broadcast_shapes(limits.shape, rows.shape[:-1]))
 
 
-def _weighted(x: Array, axes: Shape, weights: Any, q: Any, skip_nan: bool) -> tuple[Any, Any]:
-    """The quantiles, and the sorted rows."""
+def _weighted(
+    x: Array, axes: Shape, weights: ndarray, q: AnyArray, skip_nan: bool
+) -> tuple[ndarray, ndarray]:
+    """Return the weighted quantiles by the method "inverted_cdf", and the sorted rows."""
     rows, last = _as_rows(x, axes), x.ndim - len(axes)
     order = sorting_order(rows, last)
     weights = _as_rows(shapes.broadcast_to(weights, x.shape), axes)
     rows, weights = (wrap(reordered(values, order, last)) for values in (rows, weights))
     if skip_nan:
-        weights = numpy.where(numpy.isnan(rows), False, weights)
-    totals: Any = numpy.cumsum(weights, -1, FLOAT64)
-    is_usable = numpy.isfinite(totals[..., -1]) & (totals[..., -1] > 0)
-    is_usable = is_usable | numpy.isnan(rows[..., 0]) if skip_nan else is_usable
+        weights = searching.where(ufuncs.isnan(rows), False, weights)
+    totals = cumulative.cumsum(weights, -1, FLOAT64)
+    is_usable = ufuncs.isfinite(totals[..., -1]) & (totals[..., -1] > 0)
+    is_usable = is_usable | ufuncs.isnan(rows[..., 0]) if skip_nan else is_usable
     raise_if_any(~is_usable, ValueError, "Weights included NaN, inf or were all zero.")
     # A parallel sum may move by a rounding error where a weight is zero. Such an element must
     # never be picked, not even for the quantile 0.
     totals = wrap(scan(MAX, searching.where(weights > 0, totals, 0), last))
     shares = (totals / totals[..., -1:]).astype(q.dtype if is_float(q.dtype) else FLOAT64)
-    return _pick(rows, _count_below(numpy.where(shares == 0, -1, shares), q)), rows
+    return _pick(rows, _count_below(searching.where(shares == 0, -1, shares), q)), rows
 
 
-def _checked_quantiles(q: Any, x: Array, scale: int) -> Any:
+def _checked_quantiles(q: ArrayLike, x: Array, scale: int) -> AnyArray:
+    """Check that `q` lies from 0 to `scale`, and return it divided by `scale`."""
     if is_complex(x.dtype):
         raise TypeError("a must be an array of real numbers")
     q = as_parameter(q, stream_for([x]))
@@ -213,7 +272,8 @@ def _checked_quantiles(q: Any, x: Array, scale: int) -> Any:
     return q if is_float(q.dtype) else q.astype(INT64)
 
 
-def _checked_weights(weights: Any, x: Array, axis: Any, method: Any) -> Any:
+def _checked_weights(weights: ArrayLike, x: Array, axis: Axes, method: str) -> ndarray:
+    """Check the weights of a quantile, and return them so that they broadcast against `x`."""
     if method != "inverted_cdf":
         raise ValueError(f"Only method 'inverted_cdf' supports weights. Got: {method}.")
     weights = averages.aligned_weights(weights, x, axis)
@@ -222,16 +282,17 @@ def _checked_weights(weights: Any, x: Array, axis: Any, method: Any) -> Any:
 
 
 def _quantile(
-    a: Any,
-    q: Any,
-    axis: Any,
-    out: Any,
-    method: Any,
-    keepdims: Any,
-    weights: Any,
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axes,
+    out: AnyArray | None,
+    method: str,
+    keepdims: bool,
+    weights: ArrayLike | None,
     scale: int = 1,
     skip_nan: bool = False,
-) -> Any:
+) -> ndarray:
+    """Compute any of the four quantile functions. `scale` is 100 for percentiles."""
     out, x = device_output(out), to_device(a)
     is_weak, q = type(promoted_as(q)) in (int, float), _checked_quantiles(q, x, scale)
     if weights is not None:
@@ -247,76 +308,106 @@ def _quantile(
         raise IndexError("index -1 is out of bounds for axis 0 with size 0")
     kept = tuple(q.ndim + axis for axis in axes)
     q = q.reshape(q.shape + (1,) * (x.ndim - len(axes)))
-    has_gaps = skip_nan and is_inexact(x.dtype)
+    may_have_nan = skip_nan and is_inexact(x.dtype)
     if weights is None:
         rows = _sorted_rows(x, axes)
-        length = _lengths(rows, has_gaps)
+        length = _lengths(rows, may_have_nan)
         found = _unweighted(rows, length, q, method, is_weak, None if skip_nan else out)
     else:
-        found, rows = _weighted(x, axes, weights, q, has_gaps)
+        found, rows = _weighted(x, axes, weights, q, may_have_nan)
     found = found if skip_nan else _with_nan(found, rows)
     return _finish(found, kept, keepdims, out, as_array=weights is not None)
 
 
 @implements(numpy.quantile)
 def quantile(
-    a: Any,
-    q: Any,
-    axis: Any = None,
-    out: Any = None,
-    overwrite_input: Any = False,
-    method: Any = "linear",
-    keepdims: Any = False,
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axes = None,
+    out: AnyArray | None = None,
+    overwrite_input: bool = False,
+    method: QuantileMethod = "linear",
+    keepdims: bool = False,
     *,
-    weights: Any = None,
-) -> Any:
-    """The values below which the shares `q` of the data lie, with `q` from 0 to 1."""
+    weights: ArrayLike | None = None,
+) -> ndarray:
+    """Return the values below which the fractions `q` of the data lie, for `q` from 0 to 1.
+
+    The data is sorted in full, and `overwrite_input` is ignored: `a` never changes.
+
+    If `q` is a device array or `weights` is given, the call waits for the device to check the
+    values. Inside `jit` or `vmap`, a bad value is reported by the next read from the device
+    instead.
+    """
     return _quantile(a, q, axis, out, method, keepdims, weights)
 
 
 @implements(numpy.percentile)
 def percentile(
-    a: Any,
-    q: Any,
-    axis: Any = None,
-    out: Any = None,
-    overwrite_input: Any = False,
-    method: Any = "linear",
-    keepdims: Any = False,
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axes = None,
+    out: AnyArray | None = None,
+    overwrite_input: bool = False,
+    method: QuantileMethod = "linear",
+    keepdims: bool = False,
     *,
-    weights: Any = None,
-) -> Any:
-    """`quantile`, with `q` from 0 to 100."""
+    weights: ArrayLike | None = None,
+) -> ndarray:
+    """Return the values below which `q` per cent of the data lie, for `q` from 0 to 100.
+
+    The data is sorted in full, and `overwrite_input` is ignored: `a` never changes.
+
+    If `q` is a device array or `weights` is given, the call waits for the device to check the
+    values. Inside `jit` or `vmap`, a bad value is reported by the next read from the device
+    instead.
+    """
     return _quantile(a, q, axis, out, method, keepdims, weights, scale=100)
 
 
 @implements(numpy.nanquantile)
 def nanquantile(
-    a: Any,
-    q: Any,
-    axis: Any = None,
-    out: Any = None,
-    overwrite_input: Any = False,
-    method: Any = "linear",
-    keepdims: Any = False,
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axes = None,
+    out: AnyArray | None = None,
+    overwrite_input: bool = False,
+    method: QuantileMethod = "linear",
+    keepdims: bool = False,
     *,
-    weights: Any = None,
-) -> Any:
-    """`quantile`, passing over NaN."""
+    weights: ArrayLike | None = None,
+) -> ndarray:
+    """Return the quantiles `q`, from 0 to 1, of the elements that are not NaN.
+
+    The data is sorted in full, and `overwrite_input` is ignored: `a` never changes. A slice that is
+    all NaN gives NaN, without NumPy's warning.
+
+    If `q` is a device array or `weights` is given, the call waits for the device to check the
+    values. Inside `jit` or `vmap`, a bad value is reported by the next read from the device
+    instead.
+    """
     return _quantile(a, q, axis, out, method, keepdims, weights, skip_nan=True)
 
 
 @implements(numpy.nanpercentile)
 def nanpercentile(
-    a: Any,
-    q: Any,
-    axis: Any = None,
-    out: Any = None,
-    overwrite_input: Any = False,
-    method: Any = "linear",
-    keepdims: Any = False,
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axes = None,
+    out: AnyArray | None = None,
+    overwrite_input: bool = False,
+    method: QuantileMethod = "linear",
+    keepdims: bool = False,
     *,
-    weights: Any = None,
-) -> Any:
-    """`percentile`, passing over NaN."""
+    weights: ArrayLike | None = None,
+) -> ndarray:
+    """Return the percentiles `q`, from 0 to 100, of the elements that are not NaN.
+
+    The data is sorted in full, and `overwrite_input` is ignored: `a` never changes. A slice that is
+    all NaN gives NaN, without NumPy's warning.
+
+    If `q` is a device array or `weights` is given, the call waits for the device to check the
+    values. Inside `jit` or `vmap`, a bad value is reported by the next read from the device
+    instead.
+    """
     return _quantile(a, q, axis, out, method, keepdims, weights, scale=100, skip_nan=True)
