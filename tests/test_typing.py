@@ -126,6 +126,7 @@ with np.profile(quiet=True) as measured, np.default_device(0) as device:
 assert_type(np.stats()["dispatches"], int)
 
 # NumPy's functions, ufuncs, operators and methods give arrays.
+assert_type(np.sum(x), ndarray)
 assert_type(np.exp(x), ndarray)
 assert_type(x + 1, ndarray)
 assert_type(x @ x, ndarray)
