@@ -5,16 +5,18 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from wgarray._codegen.body import Body
-from wgarray._codegen.step import Block, Step
+from wgarray._codegen.step import Block, Place, Step
 from wgarray._codegen.target import Target
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL
 from wgarray._layouts import CACHE_SIZE, Layout, Shape, dense
 
 Params = TypeVar("Params")  # a primitive's static parameters, which must be hashable
+Residuals = TypeVar("Residuals")  # what a primitive keeps from the forward pass for its `vjp`
+Tangents: TypeAlias = Sequence[Value | None]  # a tangent for each operand, with None for zero
 
 # A stream flushes itself when the weights of its pending operations pass a limit. An operation
 # weighs one, and one more for each WEIGHT_BYTES in its largest operand or result.
@@ -58,7 +60,7 @@ class Op(Generic[Params]):
     )  # fmt: skip
 
     def __init__(
-        self, primitive: Primitive[Params], operands: tuple[Layout, ...], params: Params
+        self, primitive: Primitive[Params, Any], operands: tuple[Layout, ...], params: Params
     ) -> None:
         self.primitive = primitive
         self.params = params
@@ -84,9 +86,19 @@ class Lowering(NamedTuple):
     """What a primitive is given when it writes its part of a kernel."""
 
     body: Body
-    arguments: list[Any]  # for each Read: the number of an instruction of `body`, or a Place
+    arguments: list[Any]  # an int or a Place for each Read; rules use `fused` and `places`
     scalars: int  # the number of the run-time word at which the operation's scalars start
     target: Target
+
+    @property
+    def fused(self) -> list[int]:
+        """For each `Read` that fuses, the number of the instruction of `body` with its value."""
+        return [x for x in self.arguments if isinstance(x, int)]
+
+    @property
+    def places(self) -> list[Place]:
+        """For each `Read` that does not fuse, where its operand is stored."""
+        return [x for x in self.arguments if isinstance(x, Place)]
 
 
 class VjpOperand(NamedTuple):
@@ -98,18 +110,30 @@ class VjpOperand(NamedTuple):
     offset: int
 
 
-class VjpCall(NamedTuple):
+class VjpCall(NamedTuple, Generic[Params, Residuals]):
     """One operation as reverse mode recorded it, for `Primitive.vjp`."""
 
-    op: Op[Any]
+    op: Op[Params]
     sources: list[VjpOperand | None]  # None for each operand that needs no cotangent
     result: VjpOperand
     scalars: bytes
-    residuals: Any  # what `Primitive.residuals` returned
+    residuals: Residuals  # what `Primitive.residuals` returned
 
 
-class Primitive(Generic[Params]):
+class Scattered(NamedTuple):
+    """A sparse cotangent, such as a gather gives its source: `values` to be added at `offsets`."""
+
+    values: Value
+    offsets: Value
+    distinct: bool  # whether no two values are added to the same element
+
+
+class Primitive(Generic[Params, Residuals]):
     """One family of operations, with its shape, lowering, derivative and batching rules.
+
+    A subclass names the type of its parameters and that of its residuals. Either may be None.
+    Parameters are part of an op's identity. Numbers that may change from run to run without a new
+    plan are passed as scalars instead, which are bytes that hold whole 32-bit words.
 
     Attributes:
         op: Returns the interned `Op` for some operands' layouts and some parameters.
@@ -150,11 +174,11 @@ class Primitive(Generic[Params]):
 
     def residuals(
         self, op: Op[Params], operands: Sequence[Value], result: Value, wanted: Sequence[bool]
-    ) -> Any:
+    ) -> Residuals | None:
         """Return snapshots of just the values that `vjp` needs for the wanted operands."""
         return None
 
-    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall[Params, Residuals], cotangent: Value) -> Sequence[Any]:
         """Return the cotangent of each wanted operand. It may be broadcast, and of a wider dtype.
 
         A write is given a live view of the cotangent of what it wrote. It must zero the part that
@@ -168,12 +192,12 @@ class Primitive(Generic[Params]):
         operands: Sequence[Value],
         scalars: bytes,
         result: Value,
-        tangents: Any,
+        tangents: Tangents,
     ) -> Value | None:
         """Return the result's tangent, which may be broadcast, and of a wider dtype.
 
-        `tangents` has a value for each operand, or None for zero. A write needs no rule, since it
-        is linear in its first two operands.
+        None stands for zero, in `tangents` and as the answer. A write needs no rule, since it is
+        linear in its first two operands.
         """
         raise NotImplementedError
 
@@ -185,10 +209,12 @@ class Primitive(Generic[Params]):
         raise NotImplementedError
 
 
-class _Leaf(Primitive[None]):
+class Leaf(Primitive[None, None]):
+    """The primitive of `LEAF`. It is never run or transformed, so it needs no other rules."""
+
     def abstract_eval(self, operands: tuple[Layout, ...], params: None) -> OpSpec:
         return OpSpec(dense((), BOOL), (), ())
 
 
 # The `op` of every node that is not pending: one that was computed, was uploaded or has failed.
-LEAF = Op(_Leaf(), (), None)
+LEAF = Op(Leaf(), (), None)

@@ -1,7 +1,6 @@
-"""Writing through a view, and making the memory to write into."""
+"""Writes through a view, and the uninitialised arrays that are made to be written."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from wgarray import _layouts
 from wgarray._codegen.step import Block, Step
@@ -17,18 +16,22 @@ from wgarray._primitives import views
 from wgarray._primitives.elementwise import BroadcastingPrimitive, cast, copy, fill, is_whole
 
 
-class _Empty(Primitive):
-    """params: the result's layout."""
+class _Empty(Primitive[Layout, None]):
+    """Makes an array and leaves it uninitialised. Its parameter is the layout of the result."""
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: Layout) -> OpSpec:
         return OpSpec(params, (), ())
 
-    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+    def lower(self, op: Op[Layout], lowering: Lowering, result: Block) -> list[Step]:
         return []
 
 
-class _Assign(BroadcastingPrimitive):
-    """Operands: the view to write, and a value of its dtype that broadcasts to it."""
+class _Assign(BroadcastingPrimitive[None, None]):
+    """Writes a value through a view.
+
+    Its operands are the view, and a value of the same dtype that broadcasts to it. It has no
+    parameters.
+    """
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: None) -> OpSpec:
         target, value = operands
@@ -39,10 +42,10 @@ class _Assign(BroadcastingPrimitive):
         )
         return OpSpec(None, loop, reads)
 
-    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
-        return [ElementwiseStep(lowering.body, [Store(*lowering.arguments)])]
+    def lower(self, op: Op[None], lowering: Lowering, result: Block) -> list[Step]:
+        return [ElementwiseStep(lowering.body, [Store(lowering.places[0], lowering.fused[0])])]
 
-    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall[None, None], cotangent: Value) -> list[Value | None]:
         written = copy(cotangent)
         if call.sources[0]:
             assign(cotangent, fill((), 0, cotangent.dtype, stream_for([cotangent])))
@@ -57,13 +60,13 @@ def empty(shape: Shape, dtype: DType, stream: Stream) -> Value:
 
 
 def is_unwritten(x: Value) -> bool:
-    """True only if a value is straight from `empty`."""
+    """Return whether a value is known to come straight from `empty`."""
     op = x._storage.node.op
     return op is not None and op.primitive is _EMPTY and not is_traced(x)
 
 
 def assign(target: Value, value: Value) -> None:
-    """target[...] = value, as if `value` were read in full first."""
+    """Do `target[...] = value`, as if `value` were read in full first."""
     layout, given = target._layout, value._layout
     if value._storage is target._storage and given is layout and value._offset == target._offset:
         return
@@ -71,14 +74,17 @@ def assign(target: Value, value: Value) -> None:
     stretched = value if is_fitted else views.broadcast(cast(value, layout.dtype), layout.shape)
     if not layout.size:
         return
-    if is_whole(target):  # nothing of the old contents is left, so this is no write at all
+    if is_whole(target):  # none of the old contents is left, so they can just be replaced
         replace(target, copy(stretched))
     else:
         overwrite(target, stretched)
 
 
 def overwrite(target: Value, value: Value) -> None:
-    """`assign` for one shape and dtype. Even a whole array keeps its memory, and so its binding."""
+    """Assign a value of the target's shape and dtype, always as a write.
+
+    Unlike with `assign`, even a whole array keeps its memory, and so its binding.
+    """
     if target.size:
         write(_ASSIGN.op((target._layout, value._layout), None), (target, value))
 

@@ -1,4 +1,4 @@
-"""Results whose length depends on the data. Each reads that length back."""
+"""Results whose length depends on the data. Computing one waits for the device to find it."""
 
 from wgarray._core.node import IndexFacts
 from wgarray._core.trace import require_known
@@ -17,7 +17,8 @@ from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import scan
 
 
-def _last(totals: Value) -> int:
+def _read_last(totals: Value) -> int:
+    """Read the last of some running totals back to the host."""
     require_known(
         totals,
         "the shape of a result depends on values",
@@ -28,13 +29,14 @@ def _last(totals: Value) -> int:
     return int(transfers.read(storage, end - width, end).view(totals.dtype)[0])
 
 
-def _known(index: Value, count: int, distinct: bool) -> Value:
+def _with_bounds(index: Value, count: int, distinct: bool) -> Value:
+    """Record on `index` that its elements are below `count`, so that they need no check."""
     index._storage.node.facts = IndexFacts(0, count - 1, distinct)
     return index
 
 
 def true_positions(mask: Value) -> Value:
-    """Where in C order a boolean value is true, as uint32."""
+    """Return the C-order positions at which a boolean value is true, as uint32."""
     return memoized(mask, "true positions", lambda: [_true_positions(mask)])[0]
 
 
@@ -43,28 +45,31 @@ def _true_positions(mask: Value) -> Value:
     if not mask.size:
         return empty((0,), UINT32, stream)
     ranks = MathValue.of(scan(SUM, flat, 0, UINT32))
-    found = empty((_last(ranks),), UINT32, stream)
+    found = empty((_read_last(ranks),), UINT32, stream)
     if found.size:
         scatter(views.restride(found, flat.shape, (0,)), iota(flat.shape, stream), ranks - 1, flat)
-    return _known(found, mask.size, distinct=True)
+    return _with_bounds(found, mask.size, distinct=True)
 
 
 def coordinates(positions: Value, shape: Shape, dtype: DType = UINT32) -> list[Value]:
-    """The index along each axis of some distinct C-order positions."""
+    """Return the index along each axis of `shape` for some distinct C-order positions."""
     rest, found = MathValue.of(positions), []
     for size in reversed(shape[1:]):
         found.append(table.remainder(rest, size))
         rest = table.floor_divide(rest, size)
     indices = [index.astype(dtype) for index in (rest, *reversed(found))]
-    return [_known(index, size, len(shape) == 1) for index, size in zip(indices, shape)]
+    return [_with_bounds(index, size, len(shape) == 1) for index, size in zip(indices, shape)]
 
 
 def repeated_positions(counts: Value) -> Value:
-    """Each position of a vector of counts, none of them negative, that many times; as uint32."""
+    """Return each position of a vector as many times as its count there, as uint32.
+
+    No count may be negative.
+    """
     stream = stream_for([counts])
     ends = MathValue.of(scan(SUM, counts, 0, INT64))
-    marks = fill((_last(ends),), 0, UINT32, stream)
+    marks = fill((_read_last(ends),), 0, UINT32, stream)
     if marks.size:
         starts, used = (ends - counts).astype(UINT32), table.greater(MathValue.of(counts), 0)
         scatter(views.restride(marks, counts.shape, (0,)), iota(counts.shape, stream), starts, used)
-    return _known(scan(MAX, marks, 0), counts.size, distinct=False)
+    return _with_bounds(scan(MAX, marks, 0), counts.size, distinct=False)

@@ -1,19 +1,19 @@
 """Convolution over any number of axes, as a matrix product that reads the image in place.
 
-It relates an image (N, G, C, *sizes), a filter (G, F, C, *taps) and features (N, G, F, *counts),
-where G counts groups. One primitive gives any of the three from the other two, and so is its own
-transpose.
+A convolution relates three arrays: an image (N, G, C, *sizes), a filter (G, F, C, *taps) and
+features (N, G, F, *counts). N counts samples, G groups, C input channels and F output channels. One
+primitive gives any of the three from the other two, and so is its own transpose.
 """
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wgarray import _layouts
 from wgarray._codegen.body import Body
 from wgarray._codegen.step import Block, Place, Step, Word
-from wgarray._core.primitive import Lowering, Op, OpSpec, Read, VjpCall
+from wgarray._core.primitive import Lowering, Op, OpSpec, Read, Tangents, VjpCall
 from wgarray._core.value import Value
 from wgarray._dtypes import UINT32
 from wgarray._engine.apply import apply, stream_for
@@ -23,24 +23,31 @@ from wgarray._kernels.products.operands import Bound, Factor, accumulator
 from wgarray._layouts import Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, fill, total
-from wgarray._primitives.matmul import TOTAL, Bilinear
+from wgarray._primitives.matmul import TOTAL, BilinearPrimitive
 
-IMAGE, FILTER, FEATURES = range(3)  # operands keep this order
+IMAGE, FILTER, FEATURES = range(3)  # the roles of the arrays, and the order of operands
 
 
 class Sliding(NamedTuple):
-    """Along one axis, tap t of feature o meets pixel o * stride + t * dilation - padding."""
+    """How the filter slides along one axis of the image.
 
-    size: int
-    taps: int
-    counts: int
+    For output o, tap t meets the pixel o * stride + t * dilation - padding.
+    """
+
+    size: int  # the length of the image
+    taps: int  # the length of the filter
+    counts: int  # the length of the features
     stride: int
-    padding: int
+    padding: int  # the number of zeros before the first pixel
     dilation: int
 
 
-class _Run(NamedTuple):
-    """Along one axis, a coordinate `start + position * step + tap * spacing` below `limit`."""
+class _PatchAxis(NamedTuple):
+    """One spatial axis of the patches that a product reads from an array.
+
+    The coordinate read is `start + position * step + tap * spacing`. Where that is negative, or not
+    below `limit`, the patch has a zero.
+    """
 
     positions: int
     taps: int
@@ -51,6 +58,7 @@ class _Run(NamedTuple):
 
 
 def _shifted(place: Place, strides: Shape, shift: int) -> Place:
+    """Return a place with new strides, and with `shift` added to its offset."""
     return place._replace(
         strides=strides, offset=Word(place.offset.number, place.offset.plus + shift)
     )
@@ -60,33 +68,44 @@ def _dot(a: Sequence[int], b: Sequence[int]) -> int:
     return sum(x * y for x, y in zip(a, b))
 
 
-def _patches(x: Place, runs: Sequence[_Run], taps_first: bool) -> Factor:
-    """An array (N, G, C, ...) over G, (N, *positions) and (C, *taps), or those two swapped."""
+def _patches(x: Place, patch_axes: Sequence[_PatchAxis], taps_first: bool) -> Factor:
+    """Return an array (N, G, C, ...) as a factor that is a matrix of patches for each group.
+
+    The matrix has (N, *positions) for its side and (C, *taps) for the axes that are summed over.
+    With `taps_first` it is the other way round.
+    """
 
     def walk(sample: int, group: int, channel: int, *strides: int) -> Shape:
-        positions = (sample, *(run.step * s for run, s in zip(runs, strides)))
-        taps = (channel, *(run.spacing * s for run, s in zip(runs, strides)))
+        positions = (sample, *(along.step * s for along, s in zip(patch_axes, strides)))
+        taps = (channel, *(along.spacing * s for along, s in zip(patch_axes, strides)))
         return (group, *taps, *positions) if taps_first else (group, *positions, *taps)
 
     bounds = []
-    for axis, run in enumerate(runs):
-        low, high = _layouts.extent((run.positions, run.taps), (run.step, run.spacing))
-        if run.start + low < 0 or run.start + high >= run.limit:
-            unit = [int(a == axis) for a in range(len(runs))]
-            bounds.append(Bound(walk(0, 0, 0, *unit), run.start, run.limit))
-    start = _dot([run.start for run in runs], x.strides[3:])
+    for axis, along in enumerate(patch_axes):
+        low, high = _layouts.extent((along.positions, along.taps), (along.step, along.spacing))
+        if along.start + low < 0 or along.start + high >= along.limit:
+            unit = [int(a == axis) for a in range(len(patch_axes))]
+            bounds.append(Bound(walk(0, 0, 0, *unit), along.start, along.limit))
+    start = _dot([along.start for along in patch_axes], x.strides[3:])
     return Factor(_shifted(x, walk(*x.strides), start), tuple(bounds))
 
 
 def _by_channel(x: Place, steps: Sequence[int] = (), starts: Sequence[int] = ()) -> Place:
-    """An array (N, G, C, ...) over G, C and (N, *positions)."""
+    """Return an array (N, G, C, ...) with its strides in the order G, C, N and the spatial axes.
+
+    Along the spatial axes it takes the given `steps` from the given `starts`, or else all.
+    """
     sample, group, channel, *strides = x.strides
     moves = [s * step for s, step in zip(strides, steps)] if steps else strides
     return _shifted(x, (group, channel, sample, *moves), _dot(starts, strides))
 
 
-def _phases(axis: Sliding) -> Iterator[tuple[int, range, _Run]]:
-    """The pixels that are alike modulo the stride meet the same taps, at a stride of one."""
+def _phases(axis: Sliding) -> Iterator[tuple[int, range, _PatchAxis]]:
+    """Yield the first pixel, the taps and the patch axis of each phase of a transposed convolution.
+
+    A phase is the pixels that are alike modulo the stride. They all meet the same taps, so together
+    they are a convolution with a stride of one.
+    """
     common = math.gcd(axis.stride, axis.dilation)
     for first in range(min(axis.stride, axis.size)):
         reach, period = first + axis.padding, axis.stride // common
@@ -94,11 +113,15 @@ def _phases(axis: Sliding) -> Iterator[tuple[int, range, _Run]]:
         taps = range(next(fits, axis.taps), axis.taps, period)
         start = (reach - taps.start * axis.dilation) // axis.stride
         pixels = len(range(first, axis.size, axis.stride))
-        yield first, taps, _Run(pixels, len(taps), start, 1, -axis.dilation // common, axis.counts)
+        yield (
+            first,
+            taps,
+            _PatchAxis(pixels, len(taps), start, 1, -axis.dilation // common, axis.counts),
+        )
 
 
 def _shapes(role: int, a: Shape, b: Shape, axes: Sequence[Sliding]) -> list[Shape]:
-    """Of all three arrays, from those of the two that are not in `role`."""
+    """Return the shapes of all three arrays, given those of the two that are not in `role`."""
     if role == IMAGE:
         (groups, features, channels), samples = a[:3], b[0]
     else:
@@ -111,12 +134,20 @@ def _shapes(role: int, a: Shape, b: Shape, axes: Sequence[Sliding]) -> list[Shap
     ]
 
 
-class _Convolution(Bilinear):
-    """params: which of the three arrays is the result, and the axes. Operands: the other two."""
+class ConvolutionParams(NamedTuple):
+    """The parameters of a convolution."""
 
-    def abstract_eval(
-        self, operands: tuple[Layout, ...], params: tuple[int, tuple[Sliding, ...]]
-    ) -> OpSpec:
+    role: int  # which array is the result: IMAGE, FILTER or FEATURES
+    axes: tuple[Sliding, ...]
+
+
+class _Convolution(BilinearPrimitive[ConvolutionParams]):
+    """Computes the image, the filter or the features of a convolution from the other two.
+
+    Those two are its operands, and its parameters are a `ConvolutionParams`.
+    """
+
+    def abstract_eval(self, operands: tuple[Layout, ...], params: ConvolutionParams) -> OpSpec:
         (a, b), (role, axes) = operands, params
         shapes = _shapes(role, a.shape, b.shape, axes)
         reads = Read(0, (), fuse=False), Read(1, (), fuse=False)
@@ -125,9 +156,9 @@ class _Convolution(Bilinear):
             _layouts.dense(shapes[role], accumulator(a.dtype)), (), reads, products=products
         )
 
-    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+    def lower(self, op: Op[ConvolutionParams], lowering: Lowering, result: Block) -> list[Step]:
         role, axes = op.params
-        places = [p._replace(strides=x.strides) for p, x in zip(lowering.arguments, op.operands)]
+        places = [p._replace(strides=x.strides) for p, x in zip(lowering.places, op.operands)]
         places.insert(role, Place(result, op.result.dtype, op.result.strides))
         shapes = _shapes(role, op.operands[0].shape, op.operands[1].shape, axes)
         products = list(_products(role, axes, places, shapes))
@@ -140,7 +171,9 @@ class _Convolution(Bilinear):
             steps += product_steps(lowering.target, product, TOTAL) if product.sizes[3] else []
         return steps
 
-    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+    def vjp(
+        self, call: VjpCall[ConvolutionParams, list[Value | None]], cotangent: Value
+    ) -> list[Value | None]:
         role, axes = call.op.params
         known = list(call.residuals)
         known.insert(role, cast(cotangent, call.op.operands[0].dtype))
@@ -151,13 +184,19 @@ class _Convolution(Bilinear):
         return found
 
     def jvp(
-        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
-    ) -> Any:
+        self,
+        op: Op[ConvolutionParams],
+        operands: Sequence[Value],
+        scalars: bytes,
+        result: Value,
+        tangents: Tangents,
+    ) -> Value | None:
         pairs = (tangents[0], operands[1]), (operands[0], tangents[1])
-        return total([convolution(op.params[0], a, b, op.params[1]) for a, b in pairs if a and b])
+        role, axes = op.params
+        return total([convolution(role, a, b, axes) for a, b in pairs if a and b])
 
-    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
-        """With one filter the batch is more samples, and otherwise it is more groups."""
+    def batch(self, op: Op[ConvolutionParams], operands: Sequence[Value], scalars: bytes) -> Value:
+        """Treat the batch as more samples if it shares one filter, and otherwise as more groups."""
         (role, axes), size = op.params, operands[0].shape[0]
         roles = [other for other in range(3) if other != role]
         is_shared = role != FILTER and not operands[roles.index(FILTER)]._layout.strides[0]
@@ -183,28 +222,31 @@ def _swap_first(x: Value) -> Value:
 def _products(
     role: int, axes: Sequence[Sliding], places: Sequence[Place], shapes: Sequence[Shape]
 ) -> Iterator[Product]:
+    """Yield the matrix products that compute the array in `role`: one, or one for each phase."""
     image, filter, features = places
     (samples, groups, channels, *_), (_, outputs, _, *taps), (_, _, _, *counts) = shapes
-    runs = [_Run(x.counts, x.taps, -x.padding, x.stride, x.dilation, x.size) for x in axes]
+    patch_axes = [
+        _PatchAxis(x.counts, x.taps, -x.padding, x.stride, x.dilation, x.size) for x in axes
+    ]
     batch, pixels, patch = (groups,), (samples, *counts), (channels, *taps)
     if role == FEATURES:
-        factors = Factor(filter), _patches(image, runs, taps_first=False)
+        factors = Factor(filter), _patches(image, patch_axes, taps_first=False)
         yield Product(batch, (outputs,), pixels, patch, *factors, _by_channel(features))
     elif role == FILTER:
-        factors = Factor(_by_channel(features)), _patches(image, runs, taps_first=True)
+        factors = Factor(_by_channel(features)), _patches(image, patch_axes, taps_first=True)
         yield Product(batch, (outputs,), patch, pixels, *factors, filter)
     else:
         group, output, channel, *strides = filter.strides
         for phase in itertools.product(*map(_phases, axes)):
-            firsts, chosen, runs = map(list, zip(*phase))
+            firsts, chosen, patch_axes = map(list, zip(*phase))
             walk = (group, channel, output, *(t.step * s for t, s in zip(chosen, strides)))
             yield Product(
                 batch,
                 (channels,),
-                (samples, *(run.positions for run in runs)),
+                (samples, *(along.positions for along in patch_axes)),
                 (outputs, *map(len, chosen)),
                 Factor(_shifted(filter, walk, _dot([t.start for t in chosen], strides))),
-                _patches(features, runs, taps_first=False),
+                _patches(features, patch_axes, taps_first=False),
                 _by_channel(image, [axis.stride for axis in axes], firsts),
             )
 
@@ -213,8 +255,11 @@ _CONVOLUTION = _Convolution()
 
 
 def convolution(role: int, a: Value, b: Value, axes: tuple[Sliding, ...]) -> Value:
-    """The array in `role`, from the other two. They have one real dtype; it has its accumulator."""
+    """Compute the array in `role` from the other two, which have one real dtype.
+
+    The result has the dtype in which their products are summed.
+    """
     if not a.size or not b.size:
         shape = _shapes(role, a.shape, b.shape, axes)[role]
         return fill(shape, 0, accumulator(a.dtype), stream_for([a, b]))
-    return apply(_CONVOLUTION.op((a._layout, b._layout), (role, axes)), (a, b))
+    return apply(_CONVOLUTION.op((a._layout, b._layout), ConvolutionParams(role, axes)), (a, b))

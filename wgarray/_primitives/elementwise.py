@@ -1,15 +1,37 @@
-"""Functions of each point: the scalar table's operations, casts, constants and positions."""
+"""Operations that compute each element by itself, and so fuse into their readers.
+
+The file has four parts, which depend on each other:
+
+- Primitives without operands: `fill` gives a constant, and `positions` and `iota` give indices.
+- The cast primitive, and the copies built on it: `cast`, `copy`, `snapshot`, `stopped` and
+  `as_stored`.
+- The map primitive, which `evaluate` applies. It runs a function of the scalar table at each
+  element, and its derivative rules apply the chain rule to that function's partials.
+- `MathValue`, a `Value` with arithmetic operators, in which rules are written.
+"""
+
+from __future__ import annotations
 
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy
 
 from wgarray import _dtypes, _layouts
-from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCall
+from wgarray._core.primitive import (
+    Lowering,
+    Op,
+    OpSpec,
+    Params,
+    Primitive,
+    Read,
+    Residuals,
+    Tangents,
+    VjpCall,
+)
 from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, UINT32, DType, is_complex
@@ -18,22 +40,31 @@ from wgarray._engine.stream import Stream
 from wgarray._errors import with_user_line
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives.scalar import table
-from wgarray._primitives.scalar.table import ARGUMENT_NAMES, ScalarFunction, Wirtinger
+from wgarray._primitives.scalar.table import ARGUMENT_NAMES, Derivative, ScalarFunction, Wirtinger
+from wgarray._types import ArrayLike, Number
 
-# A saved view of at least this share of its storage holds on to the storage. A smaller one is
-# copied, so that a later write to the storage costs at most this many times the view.
+# A snapshot shares its storage if that is at most this many times as large as the view. Otherwise
+# the view is copied, since a later write would have to copy the whole of a shared storage.
 SNAPSHOT_RATIO = 4
 
+HostScalar: TypeAlias = Number | numpy.generic
 
-def encode(number: Any, dtype: DType) -> bytes:
-    """A scalar as whole 32-bit words. Raises NumPy's error if it does not fit."""
-    if type(number) is int and dtype is UINT32 and 0 <= number < 1 << 32:  # as strides are
+
+def encode(number: ArrayLike, dtype: DType) -> bytes:
+    """Return one or more numbers as the scalars of an operation, padded to at least one word.
+
+    Raises NumPy's error if a number does not fit the dtype.
+    """
+    if type(number) is int and dtype is UINT32 and 0 <= number < 1 << 32:  # common, for strides
         return number.to_bytes(4, "little")
     return numpy.array(number, dtype).tobytes().ljust(4, b"\0")
 
 
 def with_equal_ranks(operands: Sequence[Value]) -> list[Value]:
-    """Add axes after the first, so that broadcasting keeps batch axes together."""
+    """Give batched operands one rank, by adding axes of length one after the batch axis.
+
+    Broadcasting then keeps their batch axes together.
+    """
     rank, found = max(x.ndim for x in operands), []
     for x in operands:
         shape, strides, extra = x.shape, x._layout.strides, rank - x.ndim
@@ -45,79 +76,99 @@ def with_equal_ranks(operands: Sequence[Value]) -> list[Value]:
     return found
 
 
-class BroadcastingPrimitive(Primitive):
-    """Its operands broadcast together, so a batch is just one more axis."""
+class BroadcastingPrimitive(Primitive[Params, Residuals]):
+    """A primitive whose operands broadcast together, so that a batch is just one more axis."""
 
-    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+    def batch(self, op: Op[Params], operands: Sequence[Value], scalars: bytes) -> Value:
         operands = with_equal_ranks(operands)
         wider = self.op(tuple(x._layout for x in operands), op.params)
         return run(wider, operands, scalars, stream_for(operands))
 
 
-class _Fill(Primitive):
-    """params: the result's layout. Its one scalar is the value."""
+class _Fill(Primitive[Layout, None]):
+    """Makes an array whose elements are all equal.
+
+    It has no operands. Its parameter is the layout of the result, and its one scalar is the value.
+    """
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: Layout) -> OpSpec:
         return OpSpec(params, params.shape, (), inline=True, cost=0)
 
-    def lower_inline(self, op: Op, lowering: Lowering) -> int:
+    def lower_inline(self, op: Op[Layout], lowering: Lowering) -> int:
         return lowering.body.scalar(lowering.scalars, op.result.dtype)
 
 
-class _Positions(Primitive):
-    """params: a layout. The result is each element's distance from the first, modulo 2 ** 32,
-    in the layout's dtype.
+class _Positions(Primitive[Layout, None]):
+    """Makes an array of the distance in memory from a layout's first element to each element.
+
+    It has no operands, and its parameter is that layout. Distances are counted in elements, modulo
+    2 ** 32, and then converted to the layout's dtype.
     """
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: Layout) -> OpSpec:
         reads = (Read(None, _layouts.moving_strides(params)),)
         return OpSpec(_layouts.dense(params.shape, params.dtype), params.shape, reads, inline=True)
 
-    def lower_inline(self, op: Op, lowering: Lowering) -> int:
-        return lowering.body.cast(lowering.arguments[0], op.result.dtype)
+    def lower_inline(self, op: Op[Layout], lowering: Lowering) -> int:
+        return lowering.body.cast(lowering.fused[0], op.result.dtype)
 
 
-class _Cast(BroadcastingPrimitive):
-    """params: the dtype, and whether the operand may be computed again instead of loaded."""
+class _Cast(BroadcastingPrimitive[tuple[DType, bool], None]):
+    """Converts its one operand to a dtype, or copies it if it has that dtype already.
+
+    Its parameters are the dtype, and whether the operand may be computed again instead of loaded.
+    They are a plain tuple, which is quicker to build than a named one.
+    """
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: tuple[DType, bool]) -> OpSpec:
         (x,), (dtype, fuse) = operands, params
         reads = (Read(0, _layouts.moving_strides(x), fuse=fuse),)
         return OpSpec(_layouts.dense(x.shape, dtype), x.shape, reads, True, int(dtype != x.dtype))
 
-    def lower_inline(self, op: Op, lowering: Lowering) -> int:
-        body, (x,) = lowering.body, lowering.arguments
-        return body.cast(x if op.reads[0].fuse else body.load(x), op.result.dtype)
+    def lower_inline(self, op: Op[tuple[DType, bool]], lowering: Lowering) -> int:
+        body = lowering.body
+        x = lowering.fused[0] if op.reads[0].fuse else body.load(lowering.places[0])
+        return body.cast(x, op.result.dtype)
 
-    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall[tuple[DType, bool], None], cotangent: Value) -> list[Value]:
         return [cotangent]
 
     def jvp(
-        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
-    ) -> Any:
+        self,
+        op: Op[tuple[DType, bool]],
+        operands: Sequence[Value],
+        scalars: bytes,
+        result: Value,
+        tangents: Tangents,
+    ) -> Value | None:
         return tangents[0]
 
-    def describe(self, op: Op) -> str:
+    def describe(self, op: Op[tuple[DType, bool]]) -> str:
         return "copy" if op.result.dtype == op.operands[0].dtype else "astype"
 
 
-class _Stop(_Cast):
-    """A copy that no derivative passes."""
+class _StopGradient(_Cast):
+    """Copies its operand as `_Cast` does, but lets no derivative pass."""
 
     differentiable = False
 
 
 class Signature(NamedTuple):
-    """A scalar operation with the dtypes it works in. Array arguments are cast to theirs."""
+    """The parameters of a map: a scalar function, and the dtypes that it works in."""
 
     operation: ScalarFunction
-    dtypes: tuple[DType, ...]
-    is_array: tuple[bool, ...]  # the other arguments are scalars
+    dtypes: tuple[DType, ...]  # the dtype to which each argument is converted
+    is_array: tuple[bool, ...]  # whether each argument is an operand, rather than a scalar
     result: DType
 
 
-class _Map(BroadcastingPrimitive):
-    """params: a Signature."""
+class _Map(BroadcastingPrimitive[Signature, dict[str, Value]]):
+    """Applies a scalar function at each element of its operands, which broadcast together.
+
+    Its parameter is a `Signature`. The function's array arguments are the operands, and its other
+    arguments are the scalars, each in order. The residuals are the values that the partial
+    derivatives use, by the names that the scalar table gives them.
+    """
 
     computes = True
 
@@ -127,8 +178,8 @@ class _Map(BroadcastingPrimitive):
         cost = params.operation.cost(params.dtypes[0])
         return OpSpec(_layouts.dense(shape, params.result), shape, reads, True, cost)
 
-    def lower_inline(self, op: Op, lowering: Lowering) -> int:
-        body, arrays, word = lowering.body, iter(lowering.arguments), lowering.scalars
+    def lower_inline(self, op: Op[Signature], lowering: Lowering) -> int:
+        body, arrays, word = lowering.body, iter(lowering.fused), lowering.scalars
         arguments = []
         for dtype, is_array in zip(op.params.dtypes, op.params.is_array):
             if is_array:
@@ -138,23 +189,30 @@ class _Map(BroadcastingPrimitive):
                 word += _dtypes.word_count(dtype)
         return body.apply(op.params.operation, op.result.dtype, *arguments)
 
-    def describe(self, op: Op) -> str:
-        return str(op.params.operation.name)
+    def describe(self, op: Op[Signature]) -> str:
+        return op.params.operation.name
 
     def residuals(
-        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
-    ) -> Any:
+        self, op: Op[Signature], operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> dict[str, Value]:
         return {name: snapshot(x) for name, x in _needed(op, operands, result, wanted).items()}
 
-    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+    def vjp(
+        self, call: VjpCall[Signature, dict[str, Value]], cotangent: Value
+    ) -> list[Value | None]:
         partials = _partials(
             call.op, call.residuals, call.scalars, call.sources, stream_for([cotangent])
         )
         return [_chain(MathValue.of(cotangent), partial, backwards=True) for partial in partials]
 
     def jvp(
-        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
-    ) -> Any:
+        self,
+        op: Op[Signature],
+        operands: Sequence[Value],
+        scalars: bytes,
+        result: Value,
+        tangents: Tangents,
+    ) -> Value | None:
         known = _needed(op, operands, result, tangents)
         pairs = zip(tangents, _partials(op, known, scalars, tangents, stream_for([result])))
         dtype = numpy.result_type(result.dtype, *(x.dtype for x in tangents if x))
@@ -162,32 +220,39 @@ class _Map(BroadcastingPrimitive):
         return total([term for term in terms if term is not None])
 
 
-def total(terms: Sequence[Value]) -> "MathValue | None":
-    """The sum of some values, or None if there are none."""
+def total(terms: Sequence[Value]) -> MathValue | None:
+    """Return the sum of some values, or None if there are none."""
     return functools.reduce(operator.add, map(MathValue.of, terms)) if terms else None
 
 
-def _array_places(op: Op) -> list[int]:
-    return [place for place, is_array in enumerate(op.params.is_array) if is_array]
+def _array_positions(op: Op[Signature]) -> list[int]:
+    """Return the position of each of a map's operands among the arguments of its function."""
+    return [position for position, is_array in enumerate(op.params.is_array) if is_array]
 
 
 def _needed(
-    op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[Any]
+    op: Op[Signature], operands: Sequence[Value], result: Value, wanted: Sequence[object]
 ) -> dict[str, Value]:
-    """By name, the values that a map's partial derivatives by the wanted operands use."""
-    operation, places = op.params.operation, _array_places(op)
+    """Return, by name, the values that a map's partial derivatives by the wanted operands use."""
+    operation, arrays = op.params.operation, _array_positions(op)
     if not operation.partials:
         remedy = "give it one with wgarray.custom_vjp, or use wgarray.stop_gradient"
         raise TypeError(with_user_line(f"{operation.name} has no derivative", remedy))
-    values = {ARGUMENT_NAMES[place]: x for place, x in zip(places, operands)} | {"out": result}
-    names = {name for place, w in zip(places, wanted) if w for name in operation.needs[place]}
+    values = {ARGUMENT_NAMES[position]: x for position, x in zip(arrays, operands)} | {
+        "out": result
+    }
+    names = {name for position, w in zip(arrays, wanted) if w for name in operation.needs[position]}
     return {name: x for name, x in values.items() if name in names}
 
 
 def _partials(
-    op: Op, needed: dict[str, Value], scalars: bytes, wanted: Sequence[Any], stream: Stream
-) -> list[Any]:
-    """A map's derivative by each wanted operand."""
+    op: Op[Signature],
+    needed: dict[str, Value],
+    scalars: bytes,
+    wanted: Sequence[object],
+    stream: Stream,
+) -> list[Derivative]:
+    """Return a map's partial derivative by each wanted operand, and None for the others."""
     operation, dtypes, is_array, _ = op.params
     known = {"out": MathValue.of(needed["out"])} if "out" in needed else {}
     for name, dtype, array in zip(ARGUMENT_NAMES, dtypes, is_array):
@@ -199,23 +264,24 @@ def _partials(
             scalars = scalars[size:]
         elif name in needed:
             known[name] = MathValue.of(needed[name]).astype(dtype)
-    found = []
-    for place, is_wanted in zip(_array_places(op), wanted):
-        partial = operation.partials[place] if is_wanted else None
+    found: list[Derivative] = []
+    for position, is_wanted in zip(_array_positions(op), wanted):
+        partial = operation.partials[position] if is_wanted else None
         if callable(partial):
-            partial = partial(*(known[name] for name in operation.needs[place]))
+            partial = partial(*(known[name] for name in operation.needs[position]))
         found.append(partial)
     return found
 
 
-def _conjugate(x: Any) -> Any:
-    return table.conjugate(x) if isinstance(x, Value) and is_complex(x.dtype) else x
+def _conjugate(x: MathValue) -> MathValue:
+    return table.conjugate(x) if is_complex(x.dtype) else x
 
 
-def _chain(x: "MathValue", partial: Any, backwards: bool) -> "MathValue | None":
-    """A tangent times a partial, or a cotangent times its conjugate.
+def _chain(x: MathValue, partial: Derivative, backwards: bool) -> MathValue | None:
+    """Multiply a tangent by a partial derivative or, `backwards`, a cotangent by its conjugate.
 
-    The latter is the convention under which `z -= rate * gradient` descends.
+    The conjugate gives the convention under which `z -= rate * gradient` descends. A product that
+    is known to be zero is returned as None.
     """
     if isinstance(partial, Wirtinger):
         crossed = _chain(_conjugate(x), partial.by_conjugate, backwards=False)
@@ -230,42 +296,44 @@ def _chain(x: "MathValue", partial: Any, backwards: bool) -> "MathValue | None":
     return MathValue.of(evaluate(table.scale, (x, partial), (dtype, dtype), dtype))
 
 
-_FILL, _POSITIONS, _CAST, _STOP, MAP = _Fill(), _Positions(), _Cast(), _Stop(), _Map()
+_FILL, _POSITIONS, _CAST, _STOP, MAP = _Fill(), _Positions(), _Cast(), _StopGradient(), _Map()
 
 
-def fill(shape: Shape, number: Any, dtype: DType, stream: Stream) -> Value:
+def fill(shape: Shape, number: ArrayLike, dtype: DType, stream: Stream) -> Value:
+    """Return a new value whose elements all equal one host number."""
     return apply(_FILL.op((), _layouts.dense(shape, dtype)), (), encode(number, dtype), stream)
 
 
-def positions(layout: Layout, stream: Stream) -> "MathValue":
+def positions(layout: Layout, stream: Stream) -> MathValue:
+    """Return the distance from a layout's first element to each element, modulo 2 ** 32."""
     return MathValue.of(apply(_POSITIONS.op((), layout), (), b"", stream))
 
 
-def iota(shape: Shape, stream: Stream, dtype: DType = UINT32) -> "MathValue":
-    """0, 1, 2 and so on in C order."""
+def iota(shape: Shape, stream: Stream, dtype: DType = UINT32) -> MathValue:
+    """Return the numbers 0, 1, 2 and so on, in C order."""
     return positions(_layouts.dense(shape, dtype), stream)
 
 
 def cast(x: Value, dtype: DType) -> Value:
-    """`x` itself if it has that dtype."""
+    """Convert `x` to a dtype. Return `x` itself if it has that dtype."""
     return x if x._layout.dtype == dtype else apply(_CAST.op((x._layout,), (dtype, True)), (x,))
 
 
 def is_whole(x: Value) -> bool:
-    """Whether a view is all of its storage, in order."""
+    """Return whether a view is all of its storage, in order."""
     layout, whole = x._layout, x._storage.node.layout
     return layout.contiguous and layout.size == whole.size and layout.dtype == whole.dtype
 
 
 def copy(x: Value) -> Value:
-    """The same values in C order, in a storage of their own."""
+    """Return the elements of `x` in C order, in a storage of their own."""
     if is_whole(x):
         return Value(share(x)._storage, _layouts.dense(x.shape, x.dtype))
     return apply(_CAST.op((x._layout,), (x.dtype, True)), (x,))
 
 
 def snapshot(x: Value) -> Value:
-    """The values as they are now, whatever is written later."""
+    """Return a value that keeps the present elements of `x`, whatever is written to `x` later."""
     moving = [size for size, stride in zip(x.shape, x._layout.strides) if stride]
     distinct = math.prod(moving) * x.dtype.itemsize
     if distinct * SNAPSHOT_RATIO >= x._storage.node.layout.nbytes:
@@ -278,8 +346,8 @@ def zeros_like(x: Value) -> Value:
 
 
 def stopped(x: Value) -> Value:
-    """The same values, as constants to every derivative."""
-    if is_traced(x):  # a derivative may come later, or be following the values behind it
+    """Return the elements of `x` as a constant, through which no derivative passes."""
+    if is_traced(x):  # the trace may be differentiated later, or may wrap a value that is
         return apply(_STOP.op((x._layout,), (x.dtype, True)), (x,))
     found = share(x)
     found._storage.marks = None
@@ -287,19 +355,26 @@ def stopped(x: Value) -> Value:
 
 
 def as_stored(x: Value) -> Value:
-    """`x` as it is in memory. A second evaluation could differ in its last bit."""
+    """Return `x` as it is stored in memory, since a fused evaluation may differ in its last bit."""
     return apply(_CAST.op((x._layout,), (x.dtype, False)), (x,))
 
 
 def evaluate(
-    operation: ScalarFunction, arguments: Sequence[Any], dtypes: tuple[DType, ...], result: DType
+    operation: ScalarFunction,
+    arguments: Sequence[Value | HostScalar],
+    dtypes: tuple[DType, ...],
+    result: DType,
 ) -> Value:
-    """Apply an operation in the given dtypes to values and host scalars, at least one a value."""
+    """Apply a scalar function to values and host scalars, of which at least one is a value.
+
+    Each argument is converted to its entry of `dtypes`, and the result has the dtype `result`.
+    """
     op = _map_of(operation, dtypes, result, *[getattr(x, "_layout", None) for x in arguments])
     return _mapped(op, arguments)
 
 
-def _mapped(op: Op, arguments: Sequence[Any]) -> Value:
+def _mapped(op: Op[Signature], arguments: Sequence[Any]) -> Value:
+    """Apply a map, with the values among `arguments` as operands and the others as scalars."""
     if len(op.operands) == len(arguments):
         return apply(op, arguments)
     arrays, scalars = [], b""
@@ -314,14 +389,18 @@ def _mapped(op: Op, arguments: Sequence[Any]) -> Value:
 @functools.lru_cache(CACHE_SIZE)
 def _map_of(
     operation: ScalarFunction, dtypes: tuple[DType, ...], result: DType, *layouts: Layout | None
-) -> Op:
+) -> Op[Signature]:
+    """Return the op of a map. None in `layouts` stands for a host scalar."""
     is_array = tuple(x is not None for x in layouts)
     return MAP.op(tuple(x for x in layouts if x), Signature(operation, dtypes, is_array, result))
 
 
 @functools.lru_cache(CACHE_SIZE)
-def _promoted(operation: ScalarFunction, *layouts: Layout | None) -> Op:
-    """`_map_of` in the dtype that the arguments promote to. None stands for a Python number."""
+def _promoted(operation: ScalarFunction, *layouts: Layout | None) -> Op[Signature]:
+    """Return the op of a map that works in the dtype to which its array arguments promote.
+
+    None in `layouts` stands for a host scalar. The condition of `where` is taken as a bool.
+    """
     first = int(operation is table.where)
     dtype = numpy.result_type(*(x.dtype for x in layouts[first:] if x))
     result = {"same": dtype, "bool": BOOL, "real": _dtypes.component(dtype)}[operation.returns]
@@ -329,33 +408,52 @@ def _promoted(operation: ScalarFunction, *layouts: Layout | None) -> Op:
     return _map_of(operation, dtypes, result, *layouts)
 
 
-def _operator(
-    operation: ScalarFunction, swap: bool = False
-) -> Callable[["MathValue", Any], "MathValue"]:
-    return lambda self, other: self.apply(operation, (other, self) if swap else (self, other))
-
-
 class MathValue(Value):
-    """A value with operators, for writing rules. Python numbers take the dtype of the values."""
+    """A value with arithmetic operators, on which the scalar table's functions can be called.
+
+    Values are promoted as in NumPy, and host scalars take the dtype of the values. Unlike an
+    `ndarray`, it checks nothing, so it is for rules and other internal code.
+    """
 
     __slots__ = ()
 
     @staticmethod
-    def of(x: Value) -> "MathValue":
+    def of(x: Value) -> MathValue:
+        """Return the same view as a `MathValue`."""
         return MathValue(x._storage, x._layout, x._offset)
 
     @staticmethod
-    def apply(operation: ScalarFunction, arguments: Sequence[Any]) -> "MathValue":
+    def apply(operation: ScalarFunction, arguments: Sequence[Value | HostScalar]) -> MathValue:
+        """Apply a scalar function in the dtype to which the values among its arguments promote."""
         op = _promoted(operation, *[getattr(x, "_layout", None) for x in arguments])
         return MathValue.of(_mapped(op, arguments))
 
-    def astype(self, dtype: DType) -> "MathValue":
+    def astype(self, dtype: DType) -> MathValue:
         return MathValue.of(cast(self, dtype))
 
-    __add__, __radd__ = _operator(table.add), _operator(table.add, swap=True)
-    __sub__, __rsub__ = _operator(table.subtract), _operator(table.subtract, swap=True)
-    __mul__, __rmul__ = _operator(table.multiply), _operator(table.multiply, swap=True)
-    __truediv__, __rtruediv__ = _operator(table.divide), _operator(table.divide, swap=True)
+    def __add__(self, other: Value | HostScalar) -> MathValue:
+        return self.apply(table.add, (self, other))
 
-    def __neg__(self) -> "MathValue":
+    def __radd__(self, other: Value | HostScalar) -> MathValue:
+        return self.apply(table.add, (other, self))
+
+    def __sub__(self, other: Value | HostScalar) -> MathValue:
+        return self.apply(table.subtract, (self, other))
+
+    def __rsub__(self, other: Value | HostScalar) -> MathValue:
+        return self.apply(table.subtract, (other, self))
+
+    def __mul__(self, other: Value | HostScalar) -> MathValue:
+        return self.apply(table.multiply, (self, other))
+
+    def __rmul__(self, other: Value | HostScalar) -> MathValue:
+        return self.apply(table.multiply, (other, self))
+
+    def __truediv__(self, other: Value | HostScalar) -> MathValue:
+        return self.apply(table.divide, (self, other))
+
+    def __rtruediv__(self, other: Value | HostScalar) -> MathValue:
+        return self.apply(table.divide, (other, self))
+
+    def __neg__(self) -> MathValue:
         return self.apply(table.negative, (self,))

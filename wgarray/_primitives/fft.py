@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy
 
 from wgarray import _layouts
 from wgarray._codegen.step import Block, Place, Step
-from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCall
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, Tangents, VjpCall
 from wgarray._core.value import Value
 from wgarray._dtypes import COMPLEX64, DType, component, is_complex
 from wgarray._engine.apply import apply, stream_for
@@ -31,8 +30,12 @@ def _result_dtype(dtype: DType, transform: Transform) -> DType:
     return component(dtype) if transform.real else _complex(dtype)
 
 
-class _Fourier(Primitive):
-    """Operand: (outer, at most n, inner). params: a Transform whose n has only small factors."""
+class _Fourier(Primitive[Transform, None]):
+    """Computes the discrete Fourier transform along the middle axis of its operand.
+
+    The operand has the shape (outer, at most n, inner). The parameter is a `Transform` whose n has
+    only small prime factors.
+    """
 
     computes = True
 
@@ -43,34 +46,42 @@ class _Fourier(Primitive):
         )
         return OpSpec(result, x.shape, (Read(0, _layouts.moving_strides(x), fuse=False),))
 
-    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
-        (source,), output = lowering.arguments, Place(result, op.result.dtype, op.result.strides)
+    def lower(self, op: Op[Transform], lowering: Lowering, result: Block) -> list[Step]:
+        (source,), output = lowering.places, Place(result, op.result.dtype, op.result.strides)
         return passes(lowering.target, source, op.loop, op.params, _complex(source.dtype), output)
 
-    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall[Transform, None], cotangent: Value) -> list[Value]:
         (x,), (n, _, inverse, scale, _, hermitian) = call.op.operands, call.op.params
         adjoint = Transform(n, x.shape[1], not inverse, scale, real=not is_complex(x.dtype))
         found = fourier(cast(cotangent, call.op.result.dtype), 1, adjoint)
         return [_folded(found, n) if hermitian else found]
 
     def jvp(
-        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
-    ) -> Any:
-        return fourier(tangents[0], 1, op.params)
+        self,
+        op: Op[Transform],
+        operands: Sequence[Value],
+        scalars: bytes,
+        result: Value,
+        tangents: Tangents,
+    ) -> Value | None:
+        return tangents[0] and fourier(tangents[0], 1, op.params)
 
-    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+    def batch(self, op: Op[Transform], operands: Sequence[Value], scalars: bytes) -> Value:
         return fourier(operands[0], 2, op.params)
 
 
-class _Chirp(Primitive):
-    """params: the layout of the result, exp(-pi i k ** 2 / n) for each k below n."""
+class _Chirp(Primitive[Layout, None]):
+    """Makes the chirp of Bluestein's algorithm: exp(-pi i k ** 2 / n) for each k below n.
+
+    It has no operands. Its parameter is the layout of the result, which has n elements.
+    """
 
     computes = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: Layout) -> OpSpec:
         return OpSpec(params, (), ())
 
-    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+    def lower(self, op: Op[Layout], lowering: Lowering, result: Block) -> list[Step]:
         return [RootsStep(result, op.result.dtype, 2 * op.result.size, squared=True)]
 
 
@@ -78,7 +89,10 @@ _FOURIER, _CHIRP = _Fourier(), _Chirp()
 
 
 def fourier(x: Value, axis: int, transform: Transform) -> Value:
-    """Transform real or complex values of single or double precision, cut or padded to length."""
+    """Transform `x` along an axis, which is first cut or padded to the transform's length.
+
+    `x` is real or complex, and of single or double precision.
+    """
     n, stream, before, after = transform.n, stream_for([x]), x.shape[:axis], x.shape[axis + 1 :]
     shape, outer, inner = (*before, transform.keep, *after), math.prod(before), math.prod(after)
     if not x.size:
@@ -92,12 +106,15 @@ def fourier(x: Value, axis: int, transform: Transform) -> Value:
 
 
 def _unpaired(x: Value, n: int) -> Value:
-    """The frequencies that are their own mirror images: 0, and n / 2 if n is even."""
+    """Return a view of the frequencies that are their own mirror images: 0, and n / 2 if whole."""
     return views.section(x, 1, slice(None, None, n if n % 2 else n // 2))
 
 
 def _folded(x: Value, n: int) -> Value:
-    """The half spectrum that alone has the same real transform as `x` with its mirror image."""
+    """Return the half spectrum whose transform has as its real part that of `x` and its mirror.
+
+    Each frequency is doubled, except for the unpaired ones, which lose their imaginary parts.
+    """
     found = MathValue.of(x) + x
     alone = _unpaired(x, n)
     assign(_unpaired(found, n), views.part(alone, 0) if is_complex(x.dtype) else alone)
@@ -105,7 +122,11 @@ def _folded(x: Value, n: int) -> Value:
 
 
 def _bluestein(x: Value, transform: Transform) -> Value:
-    """As 2 j k = j ** 2 + k ** 2 - (k - j) ** 2, a transform is a convolution with a chirp."""
+    """Transform the middle axis by Bluestein's algorithm, which works for any length.
+
+    Since 2 j k = j ** 2 + k ** 2 - (k - j) ** 2, the transform is a convolution with a chirp. That
+    is computed by transforms of a length with small factors.
+    """
     n, keep, inverse, scale, real, hermitian = transform
     dtype, stream, have = _complex(x.dtype), stream_for([x]), x.shape[1]
     size = min(odd << ((have + keep - 2) // odd).bit_length() for odd in (1, 3, 5))

@@ -1,19 +1,19 @@
-"""Reading and writing through integer arrays.
+"""Gather and scatter, which read and write through integer arrays, and the check of indices.
 
-Both take a view whose indexed axes have stride zero, and `offsets`: a uint32 value that broadcasts
-to the view and is added to each position, modulo 2 ** 32. Offsets must stay within the storage,
-which those built from `checked` indices do.
+Gather and scatter both take a view whose indexed axes have stride zero, and `offsets`. The offsets
+are a uint32 value that broadcasts to the view, and is added to each element's position in memory,
+modulo 2 ** 32. The sums must stay within the storage, as they do for offsets that are built from
+`checked` indices.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 from wgarray import _layouts
 from wgarray._codegen.body import Instruction
 from wgarray._codegen.scalar.value import Expr, select
 from wgarray._codegen.step import Block, Step
 from wgarray._core.node import IndexFacts
-from wgarray._core.primitive import Lowering, Op, OpSpec, Read, VjpCall
+from wgarray._core.primitive import Lowering, Op, OpSpec, Read, Scattered, Tangents, VjpCall
 from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, UINT32, is_unsigned
@@ -37,7 +37,7 @@ from wgarray._primitives.scalar.table import ScalarFunction
 
 
 def _wrapped(index: Expr, size: Expr) -> Expr:
-    """The index counted from the start, as an unsigned number that is huge if still negative."""
+    """Return an index counted from the start, as an unsigned number that is huge if negative."""
     if is_unsigned(index.dtype):
         return index
     return select(index < 0, index.bits() + size.to(index.type.unsigned.dtype), index.bits())
@@ -56,8 +56,12 @@ _WRAP = ScalarFunction(
 )
 
 
-class _Check(BroadcastingPrimitive):
-    """Operands: indices, and the stream's fault word. Scalars: the axis length and the fault."""
+class _Check(BroadcastingPrimitive[None, None]):
+    """Counts indices from the start of an axis, as uint32, and reports any that is out of bounds.
+
+    Its operands are the indices and the stream's fault word. Its scalars are the length of the
+    axis, and the number to record in that word. It has no parameters.
+    """
 
     has_effect = True
 
@@ -66,23 +70,19 @@ class _Check(BroadcastingPrimitive):
         reads = tuple(Read(n, _layouts.walk(x, shape), fuse=not n) for n, x in enumerate(operands))
         return OpSpec(_layouts.dense(shape, UINT32), shape, reads, inline=True, cost=6)
 
-    def lower_inline(self, op: Op, lowering: Lowering) -> int:
-        body, (index, word) = lowering.body, lowering.arguments
+    def lower_inline(self, op: Op[None], lowering: Lowering) -> int:
+        body, (index,), (word,) = lowering.body, lowering.fused, lowering.places
         size, fault = (body.scalar(lowering.scalars + i, UINT32) for i in range(2))
         bad, safe = body.apply(_OUTSIDE, BOOL, index, size), body.apply(_WRAP, UINT32, index, size)
         return body.add(Instruction("report", UINT32, word, (bad, fault, safe)))
 
 
-class Scattered(NamedTuple):
-    """The cotangent of a gather's source: `values` to be added at `offsets`."""
+class _Gather(BroadcastingPrimitive[bool, Value]):
+    """Reads each element of a view at an offset from its position.
 
-    values: Value
-    offsets: Value
-    distinct: bool
-
-
-class _Gather(BroadcastingPrimitive):
-    """Operands: the view and the offsets. params: whether no position is read twice."""
+    Its operands are the view and the offsets. Its parameter says whether it is certain that no
+    element is read twice.
+    """
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: bool) -> OpSpec:
         shape = operands[0].shape
@@ -91,29 +91,38 @@ class _Gather(BroadcastingPrimitive):
         )
         return OpSpec(_layouts.dense(shape, operands[0].dtype), shape, reads, inline=True, cost=32)
 
-    def lower_inline(self, op: Op, lowering: Lowering) -> int:
-        return lowering.body.load(*lowering.arguments)
+    def lower_inline(self, op: Op[bool], lowering: Lowering) -> int:
+        return lowering.body.load(lowering.places[0], lowering.fused[0])
 
     def residuals(
-        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
-    ) -> Any:
+        self, op: Op[bool], operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> Value:
         return snapshot(operands[1])
 
-    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall[bool, Value], cotangent: Value) -> list[Scattered | None]:
         return [Scattered(cotangent, call.residuals, call.op.params), None]
 
     def jvp(
-        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
-    ) -> Any:
-        return gather(tangents[0], operands[1], op.params)
+        self,
+        op: Op[bool],
+        operands: Sequence[Value],
+        scalars: bytes,
+        result: Value,
+        tangents: Tangents,
+    ) -> Value | None:
+        return tangents[0] and gather(tangents[0], operands[1], op.params)
 
-    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+    def batch(self, op: Op[bool], operands: Sequence[Value], scalars: bytes) -> Value:
         source, offsets = with_equal_ranks(operands)
         return gather(source, offsets, op.params and source._layout.strides[0] != 0)
 
 
-class _Scatter(BroadcastingPrimitive):
-    """Operands: the view, values, offsets and perhaps a mask. params: as `Store.atomic`."""
+class _Scatter(BroadcastingPrimitive[str, list[Value]]):
+    """Writes each element of a view at an offset from its position.
+
+    Its operands are the view, the values, the offsets and perhaps a mask. Its parameter is the
+    `Store.atomic` of the write: empty, "Max" or "Add".
+    """
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: str) -> OpSpec:
         shape = operands[0].shape
@@ -122,32 +131,32 @@ class _Scatter(BroadcastingPrimitive):
         )
         return OpSpec(None, shape, reads)
 
-    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
-        store = Store(*lowering.arguments)._replace(atomic=op.params)
+    def lower(self, op: Op[str], lowering: Lowering, result: Block) -> list[Step]:
+        (target,), (value, offset, *mask) = lowering.places, lowering.fused
+        store = Store(target, value, offset, mask[0] if mask else None, op.params)
         return [ElementwiseStep(lowering.body, [store])]
 
     def residuals(
-        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
-    ) -> Any:
+        self, op: Op[str], operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> list[Value]:
         return [snapshot(x) for x in operands[2:]]
 
-    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall[str, list[Value]], cotangent: Value) -> list[Value | None]:
         offsets, *mask = call.residuals
         written = gather(cotangent, offsets, distinct=False)
         if mask:
             written = table.where(MathValue.of(mask[0]), written, 0)
         if call.sources[0]:
-            scatter(
-                cotangent, fill((), 0, cotangent.dtype, stream_for([cotangent])), *call.residuals
-            )
-        return [None, written] + [None] * len(call.residuals)
+            zero = fill((), 0, cotangent.dtype, stream_for([cotangent]))
+            scatter(cotangent, zero, offsets, mask[0] if mask else None)
+        return [None, written, *[None] * len(call.residuals)]
 
 
 _CHECK, _GATHER, _SCATTER = _Check(), _Gather(), _Scatter()
 
 
 def wrapped(index: Value, size: int) -> MathValue:
-    """Indices that are known to be within an axis, counted from its start."""
+    """Count indices from the start of an axis, as uint32. They must be known to be in bounds."""
     return MathValue.of(evaluate(_WRAP, (index, size), (index.dtype, UINT32), UINT32))
 
 
@@ -157,7 +166,11 @@ def checked(
     problem: str = "an index is out of bounds",
     kind: type[Exception] = IndexError,
 ) -> MathValue:
-    """The same for any indices. A bad one gives 0, and the next read-back raises."""
+    """Count indices from the start of an axis, as uint32, and check them on the device.
+
+    An index that is out of bounds gives 0, and the next read-back raises `kind` with `problem` and
+    the user's line.
+    """
     file, line = user_line()
     storage, fault = transfers.error_word(
         stream_for([index]), kind, f'{problem} at "{file}", line {line}'
@@ -169,7 +182,10 @@ def checked(
 
 
 def gather(source: Value, offsets: Value, distinct: bool) -> Value:
-    """`distinct` promises that no element is read twice, which makes the gradient cheaper."""
+    """Read each element of `source` at an offset from its position.
+
+    `distinct` promises that no element is read twice, which makes the gradient cheaper.
+    """
     result = apply(_GATHER.op((source._layout, offsets._layout), distinct), (source, offsets))
     facts = source._storage.node.facts
     if facts and source.dtype == source._storage.node.layout.dtype and not is_traced(source):
@@ -180,7 +196,10 @@ def gather(source: Value, offsets: Value, distinct: bool) -> Value:
 def scatter(
     target: Value, value: Value, offsets: Value, mask: Value | None = None, atomic: str = ""
 ) -> None:
-    """Write where `mask` holds. Points that share a position must agree, unless it is `atomic`."""
+    """Write each element of `target` at an offset from its position, wherever `mask` is true.
+
+    Values that go to one position must be equal, unless `atomic` says how to combine them.
+    """
     if target.size:
         stream_for([target]).check_size(target._layout)
         operands = [target, cast(value, target.dtype), offsets] + ([] if mask is None else [mask])

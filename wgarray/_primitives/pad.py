@@ -1,10 +1,10 @@
-"""A value inside a larger box of zeros. It fuses, so several can be summed in one pass."""
+"""Padding with zeros. It fuses, so that several padded values can be summed in one pass."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 from wgarray import _layouts
-from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCall
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, Tangents, VjpCall
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, UINT32
 from wgarray._engine.apply import apply
@@ -18,13 +18,21 @@ def _padded_axes(x: Layout, shape: Shape) -> list[int]:
     return [axis for axis, size in enumerate(shape) if size != x.shape[axis]]
 
 
-class _Pad(Primitive):
-    """params: the box's shape, and where in it the operand starts.
+class PadParams(NamedTuple):
+    """The parameters of a padding."""
 
-    Scalars: zero, and the operand's length along each padded axis.
+    shape: Shape  # the shape of the result
+    starts: Shape  # where the operand starts along each axis of the result
+
+
+class _Pad(Primitive[PadParams, None]):
+    """Places its one operand inside a larger array of zeros.
+
+    Its parameters are a `PadParams`. Its scalars are zero, and then the operand's length along each
+    padded axis.
     """
 
-    def abstract_eval(self, operands: tuple[Layout, ...], params: tuple[Shape, Shape]) -> OpSpec:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: PadParams) -> OpSpec:
         (x,), (shape, starts) = operands, params
         strides, still = _layouts.moving_strides(x), (0,) * len(shape)
         reads = [Read(0, still, fuse=False)]
@@ -33,12 +41,9 @@ class _Pad(Primitive):
             reads.append(Read(None, (*still[:axis], 1, *still[axis + 1 :]), -starts[axis]))
         return OpSpec(_layouts.dense(shape, x.dtype), shape, tuple(reads), inline=True, cost=8)
 
-    def lower_inline(self, op: Op, lowering: Lowering) -> int:
-        body, (source, position, *coordinates), dtype = (
-            lowering.body,
-            lowering.arguments,
-            op.result.dtype,
-        )
+    def lower_inline(self, op: Op[PadParams], lowering: Lowering) -> int:
+        body, dtype = lowering.body, op.result.dtype
+        (source,), (position, *coordinates) = lowering.places, lowering.fused
         zero, *lengths = (
             body.scalar(lowering.scalars + n, UINT32) for n in range(len(op.reads) - 1)
         )
@@ -51,17 +56,23 @@ class _Pad(Primitive):
         value = body.load(source, body.apply(table.where, UINT32, inside, position, zero))
         return body.apply(table.where, dtype, inside, value, body.cast(zero, dtype))
 
-    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
-        for axis, (start, size) in enumerate(zip(call.op.params[1], call.op.operands[0].shape)):
+    def vjp(self, call: VjpCall[PadParams, None], cotangent: Value) -> list[Value]:
+        (x,), starts = call.op.operands, call.op.params.starts
+        for axis, (start, size) in enumerate(zip(starts, x.shape)):
             cotangent = views.section(cotangent, axis, slice(start, start + size))
         return [cotangent]
 
     def jvp(
-        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
-    ) -> Any:
-        return padded(tangents[0], *op.params)
+        self,
+        op: Op[PadParams],
+        operands: Sequence[Value],
+        scalars: bytes,
+        result: Value,
+        tangents: Tangents,
+    ) -> Value | None:
+        return tangents[0] and padded(tangents[0], *op.params)
 
-    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+    def batch(self, op: Op[PadParams], operands: Sequence[Value], scalars: bytes) -> Value:
         shape, starts = op.params
         return padded(operands[0], (operands[0].shape[0], *shape), (0, *starts))
 
@@ -70,6 +81,10 @@ _PAD = _Pad()
 
 
 def padded(x: Value, shape: Shape, starts: Shape) -> Value:
-    """`x` is not empty, and is smaller than `shape` along some axis."""
+    """Return zeros of `shape`, with `x` in the part that begins at the indices `starts`.
+
+    `x` must not be empty, and must be smaller than `shape` along some axis.
+    """
     lengths = [x.shape[axis] for axis in _padded_axes(x._layout, shape)]
-    return apply(_PAD.op((x._layout,), (shape, starts)), (x,), encode([0, *lengths], UINT32))
+    op = _PAD.op((x._layout,), PadParams(shape, starts))
+    return apply(op, (x,), encode([0, *lengths], UINT32))

@@ -1,11 +1,10 @@
 """Products with an int8 matrix that has a scale for each block of each row."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from wgarray import _layouts
 from wgarray._codegen.step import Block, Place, Step
-from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCall
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, Tangents, VjpCall
 from wgarray._core.trace import requires_grad
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT32, INT8
@@ -18,11 +17,15 @@ from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, cast, copy, snapshot
 from wgarray._primitives.matmul import TOTAL, matmul
 
-FEW_VECTORS = 16  # up to this many, reading the matrix for each beats a nearly empty tile
+# For up to this many vectors, reading the matrix once for each beats using a nearly empty tile.
+FEW_VECTORS = 16
 
 
 def dequantized(values: Value, scales: Value, size: int) -> MathValue:
-    """In the dtype of the scales. Blocks of `size` lie along the last axis."""
+    """Multiply int8 values by their scales, and return the products in the dtype of the scales.
+
+    There is a scale for each block of `size` values along the last axis.
+    """
     *outer, blocks = scales.shape
     spread = views.broadcast(views.unsqueeze(scales, [scales.ndim]), (*outer, blocks, size))
     if blocks * size == values.shape[-1]:
@@ -33,13 +36,16 @@ def dequantized(values: Value, scales: Value, size: int) -> MathValue:
 
 
 def _plainly(x: Value, values: Value, scales: Value, size: int) -> Value:
+    """Compute `quantized_product` by dequantizing the matrix and multiplying as usual."""
     return matmul(x, views.swap_last(dequantized(values, cast(scales, x.dtype), size)))
 
 
-class _Quantized(Primitive):
-    """Operands, each a whole storage: float32 (M, K), int8 (N, K) and scales. params: the block.
+class _QuantizedMatmul(Primitive[int, list[Value]]):
+    """Multiplies vectors by the transpose of a quantized matrix, which it never stores as floats.
 
-    The scales are constants to every derivative.
+    Its operands are float32 vectors (M, K), int8 values (N, K) and their scales, and each is a
+    whole storage. Its parameter is the number of values in a block. No derivative passes to the
+    scales.
     """
 
     computes = True
@@ -48,12 +54,15 @@ class _Quantized(Primitive):
         result = _layouts.dense((operands[0].shape[0], operands[1].shape[0]), FLOAT32)
         return OpSpec(result, (), tuple(Read(n, (), fuse=False) for n in range(3)))
 
-    def products(self, op: Op) -> int:
+    def describe(self, op: Op[int]) -> str:
+        return "quantized"
+
+    def products(self, op: Op[int]) -> int:
         return op.operands[0].shape[0] * op.operands[1].size
 
-    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+    def lower(self, op: Op[int], lowering: Lowering, result: Block) -> list[Step]:
         (m, k), (n, blocks), size = op.operands[0].shape, op.operands[2].shape, op.params
-        x, values, scales = (place.block for place in lowering.arguments)
+        x, values, scales = (place.block for place in lowering.places)
         if m <= FEW_VECTORS and k % CHUNK == size % CHUNK == 0 and k <= MAX_LENGTH:
             return [VectorsStep([x, values, scales, result], m, n, k, size)]
         a = Factor(Place(x, FLOAT32, (k, size, 1)))
@@ -62,20 +71,26 @@ class _Quantized(Primitive):
         return product_steps(lowering.target, product, TOTAL)
 
     def residuals(
-        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
-    ) -> Any:
+        self, op: Op[int], operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> list[Value]:
         return [snapshot(x) for x in operands[1:]]
 
-    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall[int, list[Value]], cotangent: Value) -> list[Value | None]:
         values, scales = call.residuals
         return [matmul(cotangent, dequantized(values, scales, call.op.params)), None, None]
 
     def jvp(
-        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
-    ) -> Any:
+        self,
+        op: Op[int],
+        operands: Sequence[Value],
+        scalars: bytes,
+        result: Value,
+        tangents: Tangents,
+    ) -> Value | None:
+        assert tangents[0] is not None  # `quantized_product` keeps other cases from this primitive
         return quantized_product(tangents[0], operands[1], operands[2], op.params)
 
-    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+    def batch(self, op: Op[int], operands: Sequence[Value], scalars: bytes) -> Value:
         x, *matrix = operands
         if any(part._layout.strides[0] for part in matrix):
             return _plainly(x, matrix[0], matrix[1], op.params)
@@ -85,11 +100,11 @@ class _Quantized(Primitive):
         return views.reshape(found, (x.shape[0], *op.result.shape))
 
 
-_QUANTIZED = _Quantized()
+_QUANTIZED = _QuantizedMatmul()
 
 
 def quantized_product(x: Value, values: Value, scales: Value, size: int) -> Value:
-    """x (M, K) times the transpose of a matrix (N, K). `x` is float32 or float64."""
+    """Multiply `x` (M, K), of float32 or float64, by the transpose of a quantized matrix (N, K)."""
     if x.dtype != FLOAT32 or requires_grad(scales) or not values.size:
         return _plainly(x, values, scales, size)
     operands = [copy(part) for part in (x, values, cast(scales, FLOAT32))]

@@ -3,13 +3,12 @@
 import functools
 import struct
 from collections.abc import Sequence
-from typing import Any
 
 import numpy
 
 from wgarray import _layouts
 from wgarray._codegen.scalar import casts
-from wgarray._codegen.scalar.value import Expr
+from wgarray._codegen.scalar.value import Expr, Scalar
 from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read
 from wgarray._core.value import Value
 from wgarray._dtypes import UINT32, UINT64, DType
@@ -24,16 +23,19 @@ from wgarray._primitives.scalar.table import ScalarFunction
 PCG_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 PCG_MODULUS = 1 << 128
 
-# A jump is a multiple of NEAR steps and a remainder. The remainders' table takes 32 KiB, which
-# suits a first-level cache; neighbouring elements all read one entry of the other.
+# A jump is split into a multiple of NEAR steps and a remainder. The table of remainders takes
+# 32 KiB, which suits a first-level cache. Neighbouring elements share an entry of the multiples.
 NEAR_BITS = 11
 NEAR = 1 << NEAR_BITS
-MIN_FAR = 512  # entries; enough for a million numbers
+MIN_FAR = 512  # the fewest multiples in a table, which are enough for a million numbers
 
 
 @functools.cache
 def _philox_half(which: int, dtype: DType) -> ScalarFunction:
-    """A kernel that uses both halves runs the rounds once: compilers merge equal integer code."""
+    """Return the scalar function that gives one half of a Philox block.
+
+    A kernel that uses both halves runs the rounds once, since compilers merge equal integer code.
+    """
 
     def half(key: Expr, low: Expr, high: Expr) -> Expr:
         return code.philox(key, code.Uint128(low, high))[which].to(dtype)
@@ -43,7 +45,9 @@ def _philox_half(which: int, dtype: DType) -> ScalarFunction:
 
 @functools.cache
 def _integers(dtype: DType) -> ScalarFunction:
-    def draw(key: Expr, low: Expr, high: Expr, first: Expr, span: Expr) -> Any:
+    """Return the scalar function that `integers` applies for a dtype."""
+
+    def draw(key: Expr, low: Expr, high: Expr, first: Expr, span: Expr) -> Scalar:
         block = code.philox(key, code.Uint128(low, high))
         return casts.cast(first + code.below(block, span), UINT64, dtype)
 
@@ -63,32 +67,42 @@ _PCG64_HALF = ScalarFunction("pcg64_half", {"u": code.pcg64_half}, closed=True, 
 
 
 def philox(key: Value, low: Value, high: Value, half: int, dtype: DType = UINT64) -> MathValue:
-    """The low (0) or high (1) half of Philox4x32-10's block, for a key and a counter of uint64."""
+    """Return the low (0) or high (1) half of each Philox4x32-10 block.
+
+    The key, and the `low` and `high` halves of the counter, are uint64.
+    """
     return MathValue.of(evaluate(_philox_half(half, dtype), (key, low, high), (UINT64,) * 3, dtype))
 
 
 def integers(block: Sequence[Value], low: Value | int, span: Value | int, dtype: DType) -> Value:
-    """One of `span` integers from `low` on, both modulo 2 ** 64, from the arguments of `philox`.
+    """Draw one of the `span` integers from `low` on. Both numbers are taken modulo 2 ** 64.
 
-    It is one operation so that no value on the way is wider than the result, or too large to hold.
+    `block` is the key and the counter, as `philox` takes them. The draw is one operation, so that
+    no intermediate value is wider than the result, or too large for the device.
     """
     return evaluate(_integers(dtype), (*block, low, span), (UINT64,) * 5, dtype)
 
 
 def bits_for(dtype: DType) -> DType:
+    """Return the dtype of the random bits from which `unit` makes a float of `dtype`."""
     return UINT64 if dtype.itemsize == 8 else UINT32
 
 
 def unit(bits: Value, dtype: DType, positive: bool = False) -> MathValue:
-    """A float32 or float64 in [0, 1). A `positive` one is never 0, and as a float32 may be 1."""
+    """Turn random bits into a float32 or float64 in [0, 1).
+
+    With `positive` the result is never 0, and a float32 may be 1.
+    """
     operation = _POSITIVE_UNIT if positive else _UNIT
     return MathValue.of(evaluate(operation, (bits,), (bits_for(dtype),), dtype))
 
 
-class _Pcg64(Primitive):
-    """Operand: the first entry of the jump table. params: the result's layout.
+class _Pcg64(Primitive[Layout, None]):
+    """Computes a run of PCG64's outputs, each by jumping ahead from one state.
 
-    Scalars: the state, its stride, the number of the first half, and the buffered half.
+    Its operand is the first entry of the jump table, and its parameter is the layout of the result.
+    Its scalars are the state and its stride. Two more serve a result of uint32: the number of the
+    first half of an output to give, and the half that an earlier draw left in the buffer.
     """
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: Layout) -> OpSpec:
@@ -96,8 +110,9 @@ class _Pcg64(Primitive):
         reads = (still, Read(None, _layouts.moving_strides(params)))
         return OpSpec(params, params.shape, reads, inline=True, cost=100)
 
-    def lower_inline(self, op: Op, lowering: Lowering) -> int:
-        body, (table, position), word = lowering.body, lowering.arguments, lowering.scalars
+    def lower_inline(self, op: Op[Layout], lowering: Lowering) -> int:
+        body, word = lowering.body, lowering.scalars
+        (table,), (position,) = lowering.places, lowering.fused
 
         def entry(operation: ScalarFunction, steps: int, length: int) -> list[int]:
             places = [body.apply(operation, UINT32, steps)]
@@ -122,19 +137,26 @@ _PCG64_BITS = _Pcg64()
 
 
 def pcg64_jump(steps: int) -> int:
-    """1 + m + ... + m ** (steps - 1) for the multiplier m: so many strides make so many steps."""
+    """Return how many strides to add to the state to advance it by `steps`.
+
+    That is 1 + m + ... + m ** (steps - 1), for the multiplier m.
+    """
     less = PCG_MULTIPLIER - 1
     return (pow(PCG_MULTIPLIER, steps, less * PCG_MODULUS) - 1) // less
 
 
 def pcg64_stride(state: int, increment: int) -> int:
-    """What the next step adds to the state."""
+    """Return the stride of a state, which is what the next step adds to it."""
     return ((PCG_MULTIPLIER - 1) * state + increment) % PCG_MODULUS
 
 
 @functools.lru_cache(16)
 def _jump_table(stream: Stream, far_count: int) -> Value:
-    """The jumps below NEAR; then for each multiple of NEAR, its jump and its power of m."""
+    """Upload the table of jumps, and return a view of its first entry.
+
+    It holds the jump for each number of steps below NEAR. Then, for each of `far_count` multiples
+    of NEAR, it holds the jump and that power of the multiplier.
+    """
     numbers = [0]
     for _ in range(NEAR - 1):
         numbers.append((numbers[-1] * PCG_MULTIPLIER + 1) % PCG_MODULUS)
@@ -151,7 +173,10 @@ def _jump_table(stream: Stream, far_count: int) -> Value:
 def pcg64(
     layout: Layout, state: int, increment: int, buffered: int | None, stream: Stream
 ) -> Value:
-    """PCG64's next outputs as uint64, or as uint32 their halves, after any `buffered` one."""
+    """Return PCG64's next outputs as uint64, or their halves as uint32.
+
+    The halves start with the `buffered` one, if there is one.
+    """
     stream.check_size(layout)
     steps = layout.nbytes // 8 + 1
     table = _jump_table(stream, max(MIN_FAR, 1 << (steps >> NEAR_BITS).bit_length()))

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy
 
@@ -14,7 +14,7 @@ from wgarray._codegen.scalar import casts
 from wgarray._codegen.shader import per_word
 from wgarray._codegen.step import Block, Place, Step, Word
 from wgarray._core.node import IndexFacts
-from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCall
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, Tangents, VjpCall
 from wgarray._core.value import Value
 from wgarray._dtypes import (
     FLOAT16,
@@ -36,59 +36,70 @@ from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import MathValue, as_stored, cast, encode, fill, snapshot
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._types import Number
 
-# Many reductions this short (over x, y and z, say) are unrolled, and fuse like any map.
+# A reduction of at most UNROLLED_LENGTH elements (x, y and z, say) into each of at least
+# UNROLLED_OUTPUTS outputs is unrolled, and then fuses like any map.
 UNROLLED_LENGTH = 4
 UNROLLED_OUTPUTS = 256
-WORDY_LENGTH = 64  # from here on, a reduction takes a word of narrow values at a time
+WORDWISE_LENGTH = 64  # from this length on, a reduction loads narrow values a word at a time
 
 _LOWEST_COMPLEX, _HIGHEST_COMPLEX = complex(-math.inf, -math.inf), complex(math.inf, math.inf)
 
 
-def _lowest(dtype: DType) -> Any:
+def _lowest(dtype: DType) -> Number:
     ends = {"b": False, "f": -math.inf, "c": _LOWEST_COMPLEX}
     return ends[dtype.kind] if dtype.kind in ends else numpy.iinfo(dtype).min
 
 
-def _highest(dtype: DType) -> Any:
+def _highest(dtype: DType) -> Number:
     ends = {"b": True, "f": math.inf, "c": _HIGHEST_COMPLEX}
     return ends[dtype.kind] if dtype.kind in ends else numpy.iinfo(dtype).max
 
 
-def _absent(end: Callable[[DType], Any]) -> Callable[[DType], Any]:
-    """The identity of an extreme that passes over NaN."""
+def _nan_or(end: Callable[[DType], Number]) -> Callable[[DType], Number]:
+    """Return the identity function of an extreme that ignores NaN: NaN, or for integers `end`."""
     return lambda dtype: math.nan if is_inexact(dtype) else end(dtype)
 
 
-def _all_bits(dtype: DType) -> Any:
+def _all_bits(dtype: DType) -> Number:
     return -1 if is_signed(dtype) else _highest(dtype)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Reduction:
-    """`partial(x, out, axes)` is the derivative by each element; `out` keeps its reduced axes."""
+    """A kind of reduction, such as a sum or an argmax.
+
+    Attributes:
+        combine: The function that folds two values or, in a search, compares them.
+        identity: Returns the result of reducing no elements, for a dtype.
+        partial: `partial(x, out, axes)` returns the derivative by each element of `x`. `out` is
+            the result, with length one along the reduced axes. None stands for 1, as in a sum.
+        search: Whether the result is the position of the first element that no other beats.
+    """
 
     combine: ScalarFunction
-    identity: Callable[[DType], Any]
+    identity: Callable[[DType], Number]
     partial: Callable[[MathValue, MathValue, Shape], MathValue] | None = None
-    search: bool = False  # gives the position of the first element that no other beats
+    search: bool = False
 
 
 def adjacent_outputs(x: Layout, axes: Shape) -> int:
-    """How many outputs have inputs that lie closer together than those of any one output."""
+    """Count the outputs whose inputs lie closer together in memory than those of one output."""
     steps = [abs(stride) for stride in _layouts.moving_strides(x)]
     nearest = min((steps[axis] for axis in axes if steps[axis]), default=math.inf)
     return math.prod(n for n, step in zip(x.shape, steps) if 0 < step < nearest)
 
 
 def _is_whole_words(loop: Shape, strides: Shape, axes: Shape, width: int) -> bool:
-    """Whether a long last axis is reduced, and every row of it is whole runs of `width`."""
-    is_last = len(loop) - 1 in axes and strides[-1] == 1 and loop[-1] >= WORDY_LENGTH
+    """Return whether a long last axis is reduced, and its rows are whole runs of `width` items."""
+    is_last = len(loop) - 1 in axes and strides[-1] == 1 and loop[-1] >= WORDWISE_LENGTH
     return is_last and not any(n % width for n in (loop[-1], *strides[:-1]))
 
 
 @functools.cache
 def _unpacking(dtype: DType, place: int) -> ScalarFunction:
+    """Return the scalar function that takes the narrow value at `place` out of a word."""
     shift = 8 * dtype.itemsize * place
     code = {"u": lambda word: casts.decode(word >> shift, dtype)}
     return ScalarFunction(f"unpack_{dtype}_{place}", code, closed=True, cost=2)
@@ -97,12 +108,15 @@ def _unpacking(dtype: DType, place: int) -> ScalarFunction:
 def _by_words(
     body: Body, values: list[int], axes: Shape, dtype: DType
 ) -> tuple[Body, list[int]] | None:
-    """A loop over the words of narrow values that are simply loaded, if it gives the same bits."""
+    """Return a body that loads narrow values a word at a time, and the values of each word.
+
+    The answer is None unless the values are plain loads, and reducing them so gives the same bits.
+    """
     kind, narrow, place, extra = body.instructions[values[0]]
     width, shape = per_word(narrow), body.shape
     if kind != "load" or extra or width == 1 or place.offset.number or place.offset.plus % width:
         return None
-    if len(values) > 1:  # pairs already, if they have not been fused with a view
+    if len(values) > 1:  # float16 pairs, which are words unless they were fused with a view
         second = place._replace(offset=Word(0, place.offset.plus + 1))
         is_pair = body.instructions[values[1]] == (kind, narrow, second, ())
         if not is_pair or any(stride % 2 for stride in place.strides):
@@ -117,45 +131,57 @@ def _by_words(
     return words, [words.apply(_unpacking(narrow, n), narrow, word) for n in range(width)]
 
 
-class _Reduce(Primitive):
-    """params: a Reduction, sorted axes and the dtype to work in. Its one scalar is the identity."""
+class ReduceParams(NamedTuple):
+    """The parameters of a reduction."""
+
+    kind: Reduction
+    axes: Shape  # the axes to reduce, in rising order
+    dtype: DType  # the dtype to work in
+
+
+class _Reduce(Primitive[ReduceParams, tuple[Value, ...]]):
+    """Reduces some axes of its one operand away.
+
+    Its parameters are a `ReduceParams`. When many short reductions are unrolled, the operation is
+    inline, and its one scalar is the identity.
+    """
 
     computes = True
 
-    def abstract_eval(
-        self, operands: tuple[Layout, ...], params: tuple[Reduction, Shape, DType]
-    ) -> OpSpec:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: ReduceParams) -> OpSpec:
         (x,), (kind, axes, dtype) = operands, params
         kept = _layouts.permute(x, tuple(axis for axis in range(len(x.shape)) if axis not in axes))
-        gone = _layouts.permute(x, axes)
+        reduced = _layouts.permute(x, axes)
         result = _layouts.dense(kept.shape, INT64 if kind.search else dtype)
         cost = kind.combine.cost(dtype)
-        if kind.search or gone.size > UNROLLED_LENGTH or kept.size < UNROLLED_OUTPUTS:
+        if kind.search or reduced.size > UNROLLED_LENGTH or kept.size < UNROLLED_OUTPUTS:
             loop, strides = x.shape, _layouts.moving_strides(x)
             pair = (
                 x.dtype == FLOAT16 and not kind.search and _is_whole_words(loop, strides, axes, 2)
             )
-            if pair:  # in whatever way they are read, so that the order is always the same
+            if pair:  # add in pairs even if words are not loaded, so that the order is fixed
                 loop = (*loop[:-1], loop[-1] // 2)
                 strides = (*strides[:-1], 2)
             return OpSpec(
                 result, loop, tuple(Read(0, strides, n) for n in range(1 + pair)), cost=cost
             )
-        shifts = [sum(map(math.prod, zip(at, gone.strides))) for at in numpy.ndindex(gone.shape)]
+        shifts = [
+            sum(map(math.prod, zip(at, reduced.strides))) for at in numpy.ndindex(reduced.shape)
+        ]
         reads = tuple(Read(0, _layouts.moving_strides(kept), shift) for shift in shifts)
-        return OpSpec(result, kept.shape, reads, inline=True, cost=cost * gone.size)
+        return OpSpec(result, kept.shape, reads, inline=True, cost=cost * reduced.size)
 
-    def lower_inline(self, op: Op, lowering: Lowering) -> int:
+    def lower_inline(self, op: Op[ReduceParams], lowering: Lowering) -> int:
         body, dtype = lowering.body, op.result.dtype
         total = body.scalar(lowering.scalars, dtype)
-        for value in lowering.arguments:
-            total = body.apply(op.params[0].combine, dtype, total, body.cast(value, dtype))
+        for value in lowering.fused:
+            total = body.apply(op.params.kind.combine, dtype, total, body.cast(value, dtype))
         return total
 
-    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+    def lower(self, op: Op[ReduceParams], lowering: Lowering, result: Block) -> list[Step]:
         (x,), (kind, axes, dtype) = op.operands, op.params
         reducer = Reducer(kind.combine, kind.identity(dtype), table.isnan if kind.search else None)
-        body, values = lowering.body, lowering.arguments
+        body, values = lowering.body, lowering.fused
         if not kind.search and (words := _by_words(body, values, axes, dtype)):
             body, values = words
         value, *others = (body.cast(part, dtype) for part in values)
@@ -164,11 +190,11 @@ class _Reduce(Primitive):
         return reduction(body, value, axes, adjacent_outputs(x, axes), reducer, result)
 
     def residuals(
-        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
-    ) -> Any:
-        return op.params[0].partial and (snapshot(operands[0]), snapshot(result))
+        self, op: Op[ReduceParams], operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> tuple[Value, ...]:
+        return (snapshot(operands[0]), snapshot(result)) if op.params.kind.partial else ()
 
-    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall[ReduceParams, tuple[Value, ...]], cotangent: Value) -> list[Value]:
         (x,), (kind, axes, _) = call.op.operands, call.op.params
         spread = MathValue.of(views.broadcast(views.unsqueeze(cotangent, axes), x.shape))
         if kind.partial is None:
@@ -177,25 +203,34 @@ class _Reduce(Primitive):
         return [table.scale(spread, table.conjugate(partial) if is_complex(x.dtype) else partial)]
 
     def jvp(
-        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
-    ) -> Any:
+        self,
+        op: Op[ReduceParams],
+        operands: Sequence[Value],
+        scalars: bytes,
+        result: Value,
+        tangents: Tangents,
+    ) -> Value | None:
+        if tangents[0] is None:
+            return None
         kind, axes, dtype = op.params
         tangent = MathValue.of(tangents[0]).astype(dtype)
         if kind.partial is not None:
             tangent = table.scale(tangent, _partial(op, operands[0], result))
         return reduce(SUM, tangent, axes)
 
-    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+    def batch(self, op: Op[ReduceParams], operands: Sequence[Value], scalars: bytes) -> Value:
         kind, axes, dtype = op.params
         return reduce(kind, operands[0], tuple(axis + 1 for axis in axes), dtype)
 
-    def describe(self, op: Op) -> str:
-        kind = op.params[0]
+    def describe(self, op: Op[ReduceParams]) -> str:
+        kind = op.params.kind
         return f"{kind.combine.name}.{'search' if kind.search else 'reduce'}"
 
 
-def _partial(op: Op, x: Value, result: Value) -> Any:
+def _partial(op: Op[ReduceParams], x: Value, result: Value) -> MathValue:
+    """Return the derivative of a reduction's result by each element of its operand."""
     kind, axes, dtype = op.params
+    assert kind.partial is not None
     return kind.partial(
         MathValue.of(x).astype(dtype), MathValue.of(views.unsqueeze(result, axes)), axes
     )
@@ -205,24 +240,32 @@ _REDUCE = _Reduce()
 
 
 def require_countable(length: int) -> None:
-    """Kernels count in 32 bits, and a broadcast view can be longer than any array."""
+    """Raise ValueError if a reduction is too long for kernels, which count in 32 bits.
+
+    It can be, since a broadcast view may be longer than any array.
+    """
     if length > MAX_ELEMENTS:
         raise ValueError(f"one reduction may cover {MAX_ELEMENTS:,} elements, not {length:,}")
 
 
 @functools.lru_cache(CACHE_SIZE)
-def _prepared(kind: Reduction, x: Layout, axes: Shape, dtype: DType) -> tuple[Op, bytes] | None:
-    """The operation and its scalars, or None if there is nothing to reduce."""
+def _prepared(
+    kind: Reduction, x: Layout, axes: Shape, dtype: DType
+) -> tuple[Op[ReduceParams], bytes] | None:
+    """Return the op and the scalars of a reduction, or None if there is nothing to reduce."""
     length = _layouts.permute(x, axes).size
     require_countable(length)
     if not length:
         return None
-    op = _REDUCE.op((x,), (kind, axes, dtype))
+    op = _REDUCE.op((x,), ReduceParams(kind, axes, dtype))
     return op, encode(kind.identity(dtype), dtype) if op.inline else b""
 
 
 def reduce(kind: Reduction, x: Value, axes: Shape, dtype: DType | None = None) -> Value:
-    """Reduce sorted `axes` away, in `dtype` or that of `x`. An empty one gives the identity."""
+    """Reduce some axes away, in `dtype` or else that of `x`. The axes must be in rising order.
+
+    Reducing no elements gives the identity.
+    """
     layout = x._layout
     dtype = layout.dtype if dtype is None else dtype
     prepared = _prepared(kind, layout, axes, dtype)
@@ -238,30 +281,30 @@ def reduce(kind: Reduction, x: Value, axes: Shape, dtype: DType | None = None) -
 
 
 def _extreme_partial(x: MathValue, out: MathValue, axes: Shape) -> MathValue:
-    """Tied elements share equally."""
+    """Return the derivative of a maximum or a minimum, which tied elements share equally."""
     chosen = table.equal(MathValue.of(as_stored(x)), MathValue.of(as_stored(out)))
     chosen = chosen.astype(numpy.promote_types(x.dtype, FLOAT32))  # float16 cannot hold a count
     return chosen * (1 / MathValue.of(views.unsqueeze(reduce(SUM, chosen, axes), axes)))
 
 
 def _product_partial(x: MathValue, out: MathValue, axes: Shape) -> MathValue:
-    """The product of all the other elements, without dividing, since some may be zero."""
+    """Return the product of all the other elements, without dividing, since some may be zero."""
     order = [axis for axis in range(x.ndim) if axis not in axes] + list(axes)
     moved, last = views.permute(x, order), x.ndim - len(axes)
     outer, stream = moved.shape[:last], stream_for([x])
     rows = views.reshape(moved, (*outer, math.prod(moved.shape[last:])))
     ones = fill((*outer, 1), 1, x.dtype, stream)
-    levels = []
+    rounds = []
     while rows.shape[last] > 1:
         length, half = rows.shape[last], (rows.shape[last] + 1) // 2
         padded = concatenate([rows, ones], last, x.dtype) if length % 2 else rows
         a, b = (
             MathValue.of(views.section(padded, last, s)) for s in (slice(half), slice(half, None))
         )
-        levels.append((a, b, length))
+        rounds.append((a, b, length))
         rows = a * b
     others = ones
-    for a, b, length in reversed(levels):
+    for a, b, length in reversed(rounds):
         others = views.section(
             concatenate([b * others, a * others], last, x.dtype), last, slice(length)
         )
@@ -279,13 +322,13 @@ ALL = Reduction(table.logical_and, lambda _: True)
 ARGMAX = Reduction(table.greater, _lowest, search=True)
 ARGMIN = Reduction(table.less, _highest, search=True)
 
-# The operations that may be regrouped freely, for `ufunc.reduce`.
+# The reduction for each scalar function that may be regrouped freely. `ufunc.reduce` uses it.
 BY_OPERATION = {
     kind.combine: kind
     for kind in (
         *(SUM, PRODUCT, MAX, MIN, ANY, ALL),
-        Reduction(table.fmax, _absent(_lowest), _extreme_partial),
-        Reduction(table.fmin, _absent(_highest), _extreme_partial),
+        Reduction(table.fmax, _nan_or(_lowest), _extreme_partial),
+        Reduction(table.fmin, _nan_or(_highest), _extreme_partial),
         Reduction(table.logical_xor, lambda _: False),
         Reduction(table.bitwise_and, _all_bits),
         Reduction(table.bitwise_or, lambda _: 0),

@@ -1,11 +1,11 @@
-"""Running totals."""
+"""Prefix scans: running sums, products and other folds along an axis."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 from wgarray import _layouts
 from wgarray._codegen.step import Block, Step
-from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCall
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, Tangents, VjpCall
 from wgarray._core.trace import requires_grad
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT16, FLOAT32, DType, is_float, is_inexact
@@ -20,23 +20,31 @@ from wgarray._primitives.reduce import PRODUCT, SUM, Reduction, adjacent_outputs
 from wgarray._primitives.scalar import table
 
 
-class _Scan(Primitive):
-    """Operands: values, and perhaps keys. params: a Reduction, an axis and the dtype to work in.
+class ScanParams(NamedTuple):
+    """The parameters of a prefix scan."""
 
-    Only sums are differentiated here; see `_by_pairs`.
+    kind: Reduction
+    axis: int
+    dtype: DType  # the dtype to work in, which is that of the result
+
+
+class _PrefixScan(Primitive[ScanParams, list[Value]]):
+    """Computes the inclusive running fold along one axis.
+
+    Its operands are the values, and perhaps the keys that `scan` describes. Its parameters are a
+    `ScanParams`. Its derivative rules are right only for sums, so `scan` uses `_by_pairs` for any
+    other fold that is being differentiated.
     """
 
     computes = True
 
-    def abstract_eval(
-        self, operands: tuple[Layout, ...], params: tuple[Reduction, int, DType]
-    ) -> OpSpec:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: ScanParams) -> OpSpec:
         x, (kind, _, dtype) = operands[0], params
         reads = tuple(Read(n, _layouts.walk(y, x.shape)) for n, y in enumerate(operands))
         return OpSpec(_layouts.dense(x.shape, dtype), x.shape, reads, cost=kind.combine.cost(dtype))
 
-    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
-        (kind, axis, dtype), (value, *keys) = op.params, lowering.arguments
+    def lower(self, op: Op[ScanParams], lowering: Lowering, result: Block) -> list[Step]:
+        (kind, axis, dtype), (value, *keys) = op.params, lowering.fused
         values = [lowering.body.cast(value, dtype), *keys]
         identity = kind.identity(dtype)
         if kind is SUM and is_inexact(dtype):  # 0 + -0 would lose the sign of a first element
@@ -46,49 +54,55 @@ class _Scan(Primitive):
         return scanning(lowering.body, values, axis, adjacent, reducer, result)
 
     def residuals(
-        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
-    ) -> Any:
+        self, op: Op[ScanParams], operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> list[Value]:
         return [snapshot(keys) for keys in operands[1:]]
 
-    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
-        axis = call.op.params[1]
+    def vjp(self, call: VjpCall[ScanParams, list[Value]], cotangent: Value) -> list[Value]:
+        axis = call.op.params.axis
         keys = [table.invert(MathValue.of(views.flip(keys, [axis]))) for keys in call.residuals]
         return [views.flip(scan(SUM, views.flip(cotangent, [axis]), axis, None, *keys), [axis])]
 
     def jvp(
-        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
-    ) -> Any:
-        return scan(SUM, tangents[0], *op.params[1:], *operands[1:])
+        self,
+        op: Op[ScanParams],
+        operands: Sequence[Value],
+        scalars: bytes,
+        result: Value,
+        tangents: Tangents,
+    ) -> Value | None:
+        _, axis, dtype = op.params
+        return tangents[0] and scan(SUM, tangents[0], axis, dtype, *operands[1:])
 
-    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+    def batch(self, op: Op[ScanParams], operands: Sequence[Value], scalars: bytes) -> Value:
         kind, axis, dtype = op.params
         return scan(kind, operands[0], axis + 1, dtype, *operands[1:])
 
-    def describe(self, op: Op) -> str:
-        return f"{op.params[0].combine.name}.accumulate"
+    def describe(self, op: Op[ScanParams]) -> str:
+        return f"{op.params.kind.combine.name}.accumulate"
 
 
-_SCAN = _Scan()
+_SCAN = _PrefixScan()
 
 
 def _by_pairs(kind: Reduction, x: MathValue, keys: MathValue | None) -> MathValue:
-    """The scan of the first axis as elementwise operations, which have derivatives.
+    """Scan the first axis by elementwise operations, which have derivatives.
 
     Folding neighbours halves the length, so the work is linear and the depth logarithmic.
     """
     if x.shape[0] < 2:
         return x
 
-    def rows(y: Any, part: slice) -> Any:
-        return y and MathValue.of(views.section(y, 0, part))
+    def rows(y: Value, part: slice) -> MathValue:
+        return MathValue.of(views.section(y, 0, part))
 
-    def fold(earlier: MathValue, before: slice, after: slice) -> Any:
+    def fold(earlier: MathValue, before: slice, after: slice) -> MathValue:
         folded = kind.combine(earlier, rows(x, after))
         same = keys and table.equal(rows(keys, before), rows(keys, after))
         return table.where(same, folded, rows(x, after)) if same else folded
 
     evens, odds = slice(0, -1, 2), slice(1, None, 2)
-    totals = _by_pairs(kind, fold(rows(x, evens), evens, odds), rows(keys, odds))
+    totals = _by_pairs(kind, fold(rows(x, evens), evens, odds), keys and rows(keys, odds))
     found = empty(x.shape, x.dtype, stream_for([x]))
     assign(rows(found, slice(1)), rows(x, slice(1)))
     assign(rows(found, odds), totals)
@@ -100,9 +114,10 @@ def _by_pairs(kind: Reduction, x: MathValue, keys: MathValue | None) -> MathValu
 def scan(
     kind: Reduction, x: Value, axis: int, dtype: DType | None = None, keys: Value | None = None
 ) -> Value:
-    """The inclusive running fold along an axis, in `dtype` or that of `x`.
+    """Return the inclusive running fold along an axis, in `dtype` or else that of `x`.
 
-    With uint32 `keys`, which have as many axes and never fall, it starts afresh at each new key.
+    With `keys`, the fold starts afresh at each new key. They are uint32, have as many axes as `x`,
+    and never fall along the axis.
     """
     dtype = x.dtype if dtype is None else dtype
     if dtype == FLOAT16 and kind in (SUM, PRODUCT):
@@ -115,4 +130,5 @@ def scan(
         )
         return copy(views.permute(found, [order.index(other) for other in range(x.ndim)]))
     operands = (x,) if keys is None else (x, keys)
-    return apply(_SCAN.op(tuple(y._layout for y in operands), (kind, axis, dtype)), operands)
+    layouts = (x._layout,) if keys is None else (x._layout, keys._layout)
+    return apply(_SCAN.op(layouts, ScanParams(kind, axis, dtype)), operands)

@@ -1,4 +1,4 @@
-"""The handling of repeated indices, which rests on a stable sort of uint32 keys."""
+"""Scatters and other work with indices that may repeat, most of it by a stable sort of keys."""
 
 from collections.abc import Hashable, Sequence
 
@@ -16,32 +16,35 @@ from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import scan
 from wgarray._primitives.sort import reordered, sorting_order
 
-# A table with a cell for each possible key is faster than a sort, but takes memory. It is used
-# while it is small, or at most this many times the keys.
+# A table with a cell for each possible key is faster than a sort, but takes memory. It is used if
+# it has at most SMALL_TABLE cells, or at most TABLE_RATIO cells for each key.
 SMALL_TABLE = 1 << 18
 TABLE_RATIO = 8
-# Atomic additions to one address queue up, so a small target is copied until it has this many
-# cells, as long as each still gets several points.
+# Atomic additions to one address queue up, so a small target is replicated until it has
+# UNCROWDED_CELLS cells, as long as each cell still gets POINTS_PER_CELL additions.
 UNCROWDED_CELLS = 1 << 16
 POINTS_PER_CELL = 16
 
 
 def sort_keys(keys: Value, bound: int | None = None) -> tuple[MathValue, MathValue]:
-    """All the keys in order, and where in C order each came from. They are below any `bound`."""
+    """Return all the uint32 keys in order, and the C-order position that each came from.
+
+    Giving a `bound` that the keys are below saves passes.
+    """
     flat = copy(views.reshape(keys, (keys.size,)))
     origins = sorting_order(flat, 0, bound=bound)
     return MathValue.of(reordered(flat, origins, 0)), origins
 
 
 def ends_of_runs(keys: Value) -> Value:
-    """Whether each of some sorted keys is the last of its value."""
+    """Return whether each of some sorted keys is the last of its value."""
     last = fill((1,), True, BOOL, stream_for([keys]))
     earlier, later = (MathValue.of(views.section(keys, 0, s)) for s in (slice(-1), slice(1, None)))
     return concatenate([table.not_equal(earlier, later), last], 0, BOOL)
 
 
 def last_occurrences(keys: Value, count: int) -> Value:
-    """Whether each of some uint32 keys below `count` is the last of its value, in C order."""
+    """Return whether each of some uint32 keys below `count` is the last of its value in C order."""
     stream, still = stream_for([keys]), (0,) * keys.ndim
     if count > max(SMALL_TABLE, TABLE_RATIO * keys.size) or 4 * count > stream.max_bytes:
         ordered, origins = sort_keys(keys, count)
@@ -56,7 +59,10 @@ def last_occurrences(keys: Value, count: int) -> Value:
 
 
 def cell_numbers(target: Value, offsets: Value | None) -> tuple[MathValue, int]:
-    """Where in its storage each point of a view with offsets is, and a bound on that."""
+    """Return the position in its storage of each element of a view, with any offsets added.
+
+    The length of the storage is also returned, as a bound on the positions.
+    """
     walk = _layouts.strided(target.shape, target._layout.strides, UINT32)
     keys = positions(walk, stream_for([target])) + target._offset
     bound = target._storage.node.layout.nbytes // target.dtype.itemsize
@@ -64,7 +70,7 @@ def cell_numbers(target: Value, offsets: Value | None) -> tuple[MathValue, int]:
 
 
 def _add_atomically(target: Value, values: Value, offsets: Value | None) -> None:
-    """32-bit integers, whose sum is the same in any order."""
+    """Add 32-bit integers with atomics, which is safe as their sum is the same in any order."""
     stream, (keys, bound) = stream_for([target]), cell_numbers(target, offsets)
     copies = min(target.size // POINTS_PER_CELL, UNCROWDED_CELLS) // bound
     cells = Value(target._storage, _layouts.dense((bound,), UINT32))
@@ -86,10 +92,12 @@ def scatter_fold(
     distinct: bool,
     basis: tuple[Value, Hashable] | None = None,
 ) -> None:
-    """Fold values in through a view and offsets, as `gather` takes them, even where points collide.
+    """Fold values into the elements that a view and offsets pick, even if some pick the same one.
 
-    The values are sorted by cell and scanned, so the order of the arithmetic is fixed. A
-    `basis` is an array and a key that together fix the offsets; a loop then sorts them just twice.
+    The view and the offsets are as `gather` takes them, and `distinct` promises that no element is
+    picked twice. Otherwise the values are sorted by position and scanned, so that the order of the
+    arithmetic is fixed. A `basis` is an array and a key that together determine the offsets. With
+    one, the sort is memoized, so that a loop does it only twice.
     """
     if not target.size:
         return
@@ -116,11 +124,12 @@ def scatter_fold(
 
 
 def scatter_add(target: Value, values: Value, offsets: Value | None, distinct: bool) -> None:
+    """Add values to the elements that a view and offsets pick, as `scatter_fold` describes."""
     scatter_fold(SUM, target, values, offsets, distinct)
 
 
 def occurrence_numbers(keys: Value, bound: int) -> MathValue:
-    """For each of some uint32 keys, how many equal ones come before it in C order."""
+    """Count, for each of some uint32 keys below `bound`, the equal keys before it in C order."""
     stream, (ordered, origins) = stream_for([keys]), sort_keys(keys, bound)
     ranks = MathValue.of(scan(SUM, fill((keys.size,), 1, UINT32, stream), 0, None, ordered)) - 1
     found = empty(keys.shape, UINT32, stream)

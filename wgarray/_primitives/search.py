@@ -1,4 +1,4 @@
-"""Searching a sorted row: where values belong, whether they occur, and where runs start."""
+"""Searches of a sorted row: where values belong, whether they occur, and where runs start."""
 
 import operator
 from collections.abc import Sequence
@@ -27,10 +27,11 @@ from wgarray._primitives.scan import scan
 from wgarray._primitives.sort import sorting_order
 
 
-class _Search(Primitive):
-    """Operands: the row and the values, contiguous and of one dtype that fills whole words.
+class _Search(Primitive[bool, None]):
+    """Finds by binary search the uint32 position at which each value belongs in a sorted row.
 
-    params: whether a value goes after its equals.
+    Its operands are the row and the values. Both are contiguous, and have one dtype that fills
+    whole words. Its parameter says whether a value goes after its equals.
     """
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: bool) -> OpSpec:
@@ -38,12 +39,12 @@ class _Search(Primitive):
         reads = tuple(Read(number, (0,) * len(shape), fuse=False) for number in range(2))
         return OpSpec(_layouts.dense(shape, UINT32), shape, reads)
 
-    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+    def lower(self, op: Op[bool], lowering: Lowering, result: Block) -> list[Step]:
         order = Order(op.operands[0].dtype)
-        row, values = (Records(x.block, order.width, 1, x.offset) for x in lowering.arguments)
+        row, values = (Records(x.block, order.width, 1, x.offset) for x in lowering.places)
         return [SearchStep(row, op.operands[0].size, values, result, order, op.params)]
 
-    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+    def batch(self, op: Op[bool], operands: Sequence[Value], scalars: bytes) -> Value:
         row, values = operands
         if not row._layout.strides[0]:
             return insertion_points(views.permute(row, [1]), values, op.params)
@@ -53,15 +54,17 @@ class _Search(Primitive):
         order = sorting_order(concatenate(parts, 1, row.dtype), 1)
         counts = scan(SUM, table.less(order - first, length), 1, UINT32)
         start = length if op.params else 0
-        places = views.section(sorting_order(order, 1), 1, slice(start, start + op.result.size))
-        return gather(views.restride(counts, places.shape, (counts.shape[1], 0)), places, True)
+        positions = views.section(sorting_order(order, 1), 1, slice(start, start + op.result.size))
+        return gather(
+            views.restride(counts, positions.shape, (counts.shape[1], 0)), positions, True
+        )
 
 
 _SEARCH = _Search()
 
 
 def insertion_points(row: Value, values: Value, right: bool = False) -> MathValue:
-    """The uint32 position of each value in a sorted row: before its equals, or `right` of them."""
+    """Return the uint32 position of each value in a sorted row: before its equals, or `right`."""
     if not row.size:
         return MathValue.of(fill(values.shape, 0, UINT32, stream_for([row, values])))
     dtype = numpy.promote_types(row.dtype, values.dtype)
@@ -73,7 +76,7 @@ def insertion_points(row: Value, values: Value, right: bool = False) -> MathValu
 
 
 def _equal_by_bits(x: Expr, y: Expr) -> Expr:
-    """Unlike a driver's comparison, this tells subnormals apart, as the sort does."""
+    """Compare floats as the sort does, which unlike a driver tells subnormal numbers apart."""
     return ((x.bits() == y.bits()) & ~real.is_nan(x)) | (real.is_zero(x) & real.is_zero(y))
 
 
@@ -89,17 +92,19 @@ _EQUAL = ScalarFunction(
 
 
 def are_among(values: Value, row: Value) -> MathValue:
-    """Whether each value equals some element of a contiguous sorted row."""
+    """Return whether each value equals some element of a contiguous sorted row."""
     if not row.size:
         return MathValue.of(fill(values.shape, False, BOOL, stream_for([row, values])))
     # Leaving the last element out of the search keeps every position within the row.
-    places = insertion_points(views.section(row, 0, slice(-1)), values)
-    nearest = gather(views.restride(row, values.shape, (0,) * values.ndim), places, distinct=False)
+    positions = insertion_points(views.section(row, 0, slice(-1)), values)
+    nearest = gather(
+        views.restride(row, values.shape, (0,) * values.ndim), positions, distinct=False
+    )
     return MathValue.apply(_EQUAL, (nearest, values))
 
 
 def starts_of_runs(row: Value, equal_nan: bool) -> Value:
-    """Whether each element of a sorted row is the first of its value."""
+    """Return whether each element of a sorted row is the first of its value."""
     first = fill((min(1, row.size),), True, BOOL, stream_for([row]))
     earlier, later = (MathValue.of(views.section(row, 0, s)) for s in (slice(-1), slice(1, None)))
     repeated = _EQUAL(earlier, later)

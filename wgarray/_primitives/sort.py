@@ -1,6 +1,7 @@
 """Stable sorting along an axis."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy
 
@@ -24,23 +25,34 @@ from wgarray._primitives.gather import gather
 
 
 def _conversion(source: Place, result: Block, dtype: DType, count: int) -> Step:
+    """Return a step that converts `count` elements to `dtype`."""
     body = Body((count,))
     value = body.cast(body.load(source), dtype)
     return ElementwiseStep(body, [Store(Place(result, dtype, (1,)), value)])
 
 
-class _Sort(Primitive):
-    """Operand: contiguous rows. params: their Order, and whether to give positions."""
+class SortParams(NamedTuple):
+    """The parameters of a sort."""
 
-    differentiable = False  # `sorted_along` gathers what is being differentiated
+    order: Order
+    positions: bool  # whether the result is the uint32 positions rather than the elements
 
-    def abstract_eval(self, operands: tuple[Layout, ...], params: tuple[Order, bool]) -> OpSpec:
+
+class _Sort(Primitive[SortParams, None]):
+    """Sorts its one operand stably along the last axis.
+
+    The operand is contiguous, and the parameters are a `SortParams`.
+    """
+
+    differentiable = False  # `sorted_along` uses a gather for a value that is differentiated
+
+    def abstract_eval(self, operands: tuple[Layout, ...], params: SortParams) -> OpSpec:
         (x,) = operands
-        result = _layouts.dense(x.shape, UINT32 if params[1] else x.dtype)
+        result = _layouts.dense(x.shape, UINT32 if params.positions else x.dtype)
         return OpSpec(result, x.shape, (Read(0, _layouts.moving_strides(x), fuse=False),))
 
-    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
-        (x,), (order, positions) = lowering.arguments, op.params
+    def lower(self, op: Op[SortParams], lowering: Lowering, result: Block) -> list[Step]:
+        (x,), (order, positions) = lowering.places, op.params
         count, length = op.result.size, op.loop[-1]
         source, ordered = Records(x.block, order.width, 1, x.offset), result
         before, after = [], []
@@ -57,7 +69,7 @@ class _Sort(Primitive):
         steps = merge_sort(lowering.target, work, ordered) or radix_sort(work, ordered)
         return [*before, *steps, *after]
 
-    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+    def batch(self, op: Op[SortParams], operands: Sequence[Value], scalars: bytes) -> Value:
         return _sort(operands[0], operands[0].ndim - 1, *op.params)
 
 
@@ -65,22 +77,23 @@ _SORT = _Sort()
 
 
 def _sort(x: Value, axis: int, order: Order, positions: bool) -> Value:
+    """Apply the sort primitive along any axis. The result is a view that may be transposed."""
     axes = [*range(axis), *range(axis + 1, x.ndim), axis]
     rows = views.permute(x, axes)
     rows = rows if rows._layout.contiguous else copy(rows)
-    # The largest temporary: widened elements, or those and their positions between radix passes.
+    # The largest temporary holds the widened elements and, between radix passes, their positions.
     carried = positions and x.shape[axis] > CAPACITY[order.width] and order.passes > 1
     stream_for([x]).check_size(_layouts.dense((x.size, order.width + carried), UINT32))
-    found = apply(_SORT.op((rows._layout,), (order, positions)), (rows,))
+    found = apply(_SORT.op((rows._layout,), SortParams(order, positions)), (rows,))
     return views.permute(found, [axes.index(a) for a in range(x.ndim)])
 
 
 def sorting_order(
     x: Value, axis: int, descending: bool = False, bound: int | None = None
 ) -> MathValue:
-    """The uint32 positions along an axis that would sort it, as a view that may be transposed.
+    """Return the uint32 positions along an axis that would sort `x`, perhaps as a transposed view.
 
-    A `bound` that all of some unsigned elements are below saves passes.
+    For unsigned elements, giving a `bound` that they are all below saves passes.
     """
     if x.shape[axis] < 2:
         return MathValue.of(fill(x.shape, 0, UINT32, stream_for([x])))
@@ -90,7 +103,7 @@ def sorting_order(
 
 
 def reordered(x: Value, order: Value, axis: int) -> Value:
-    """`x` at uint32 positions along an axis, none of which is repeated within a row."""
+    """Take the elements of `x` at uint32 positions along an axis. None may repeat within a row."""
     strides = list(x._layout.strides)
     stride, strides[axis] = strides[axis], 0
     offsets = order if stride == 1 else MathValue.of(order) * (stride % 2**32)
@@ -99,7 +112,7 @@ def reordered(x: Value, order: Value, axis: int) -> Value:
 
 
 def sorted_along(x: Value, axis: int, descending: bool = False) -> Value:
-    """A new value in C order. Equal elements keep their order, and NaN is last."""
+    """Return a sorted copy in C order. Equal elements keep their order, and NaN is last."""
     if x.shape[axis] < 2 or not x.size:
         return copy(x)
     if requires_grad(x):  # a gather carries the derivative

@@ -1,4 +1,4 @@
-"""Views of values. They add nothing to the stream, except a reshape that has to copy."""
+"""Views of values. None adds an operation to the stream, except a reshape that has to copy."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,16 @@ from wgarray._primitives.elementwise import copy
 
 
 def restride(x: Value, shape: Shape, strides: Shape, shift: int = 0) -> Value:
-    """Any view of the same storage. The caller keeps it within bounds."""
+    """Return a view of the storage of `x` with any strides, starting `shift` elements after `x`.
+
+    The caller must keep the view within the storage.
+    """
     offset = 0 if 0 in shape else x._offset + shift
     return Value(x._storage, _layouts.strided(shape, strides, x._layout.dtype), offset)
 
 
 def reshape(x: Value, shape: Shape) -> Value:
+    """Return `x` in another shape, as a view if its strides allow and otherwise as a copy."""
     layout = _layouts.reshape(x._layout, shape)
     if layout is None:
         return Value(copy(x)._storage, _layouts.dense(shape, x.dtype))
@@ -26,10 +30,12 @@ def permute(x: Value, axes: Sequence[int]) -> Value:
 
 
 def transpose(x: Value) -> Value:
+    """Reverse the order of the axes."""
     return permute(x, range(x.ndim - 1, -1, -1))
 
 
 def swap_last(x: Value) -> Value:
+    """Exchange the last two axes."""
     return permute(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
 
 
@@ -44,7 +50,7 @@ def broadcast(x: Value, shape: Shape) -> Value:
 
 
 def unsqueeze(x: Value, axes: Sequence[int]) -> Value:
-    """Add axes of length one; `axes` are their places in the result."""
+    """Add axes of length one. `axes` are their positions in the result."""
     layout = _layouts.unsqueeze(x._layout, tuple(axes))
     return Value(x._storage, layout, x._offset if layout.size else 0)
 
@@ -65,7 +71,7 @@ def flip(x: Value, axes: Sequence[int]) -> Value:
 
 
 def part(x: Value, which: int) -> Value:
-    """The real (0) or imaginary (1) part of a complex value."""
+    """Return a view of the real (0) or imaginary (1) part of a complex value."""
     strides = tuple(2 * stride for stride in x._layout.strides)
     layout = _layouts.strided(x.shape, strides, _dtypes.component(x.dtype))
     return Value(x._storage, layout, 2 * x._offset + which)

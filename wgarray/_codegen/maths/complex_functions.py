@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wgarray._codegen.maths.exponential import exp_parts, log_near, log_parts, log_wide, twice_atanh
 from wgarray._codegen.maths.tables import exponential as tables
@@ -190,7 +190,10 @@ def _whole_power(x: Complex, count: Expr) -> Complex:
 
 
 def _for_both(
-    function: Callable[..., Wide], first: tuple[Any, ...], second: tuple[Any, ...], like: Expr
+    function: Callable[..., Wide],
+    first: tuple[Expr | Wide, ...],
+    second: tuple[Expr | Wide, ...],
+    like: Expr,
 ) -> tuple[Wide, Wide]:
     """Two calls. For an emulated type they share one copy of the code, which is slow to compile."""
     if like.type.native:

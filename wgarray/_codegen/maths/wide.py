@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from wgarray._codegen.scalar import real, softfloat
 from wgarray._codegen.scalar.tracing import Var, when
 from wgarray._codegen.scalar.value import Expr, from_bits, larger, multiply_add
 from wgarray._dtypes import UINT32
+
+_Entry = TypeVar("_Entry")
 
 
 class Wide(NamedTuple):
@@ -17,7 +19,7 @@ class Wide(NamedTuple):
     low: Expr
 
 
-def for_precision(table: Mapping[int, Any], x: Expr) -> Any:
+def for_precision(table: Mapping[int, _Entry], x: Expr) -> _Entry:
     """The entry of a generated table for the width of `x`."""
     return table[x.type.width]
 

@@ -1,6 +1,6 @@
 """Conversions between dtypes, and the bit patterns of the narrow ones."""
 
-from typing import Any
+from typing import TypeVar
 
 import numpy
 
@@ -31,6 +31,8 @@ from wgarray._dtypes import (
     is_signed,
 )
 
+_ScalarT = TypeVar("_ScalarT", Expr, Scalar)
+
 
 @wgsl_function
 def half_bits(x: Expr) -> Expr:
@@ -57,9 +59,9 @@ def from_half_bits(bits: Expr) -> Expr:
     return from_bits(wide | (bits & 0x8000) << 16, FLOAT32)
 
 
-def narrow(x: Any, dtype: DType) -> Any:
+def narrow(x: _ScalarT, dtype: DType) -> _ScalarT:
     """Wrap or round the result of a machine operation to what `dtype` can hold."""
-    if dtype.itemsize >= 4 or is_bool(dtype):
+    if isinstance(x, Complex) or dtype.itemsize >= 4 or is_bool(dtype):
         return x
     if is_float(dtype):
         return from_half_bits(half_bits(x))

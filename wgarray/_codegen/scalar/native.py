@@ -1,12 +1,11 @@
 """The machine types that WGSL has itself."""
 
-from typing import Any
-
 import numpy
 
 from wgarray import _dtypes
 from wgarray._codegen.scalar.value import (
     Expr,
+    HostReal,
     Machine,
     count_ones,
     hidden_zero,
@@ -22,7 +21,7 @@ from wgarray._dtypes import DType, is_float, is_unsigned
 
 
 class Logical(Machine):
-    def constant(self, number: Any) -> Expr:
+    def constant(self, number: HostReal) -> Expr:
         return Expr(self, "true" if number else "false")
 
     def unary(self, name: str, x: Expr) -> Expr:
@@ -46,7 +45,7 @@ def count_halves(name: str, x: Expr) -> Expr:
 
 
 class Integer(Machine):
-    def constant(self, number: Any) -> Expr:
+    def constant(self, number: HostReal) -> Expr:
         number = int(number)
         if is_unsigned(self.dtype):
             return Expr(self, f"{number % (1 << self.width)}{'u' if self.width == 32 else 'lu'}")
@@ -103,7 +102,7 @@ class Real(Machine):
         """A copy that cannot be recognised, lest x - x become 0 or x == x true."""
         return self._hide("apart", "|", x.code)
 
-    def constant(self, number: Any) -> Expr:
+    def constant(self, number: HostReal) -> Expr:
         value = self.dtype.type(number)
         if numpy.finfo(self.dtype).tiny <= abs(value) < numpy.inf:
             text = f"{float(value)!r}{'f' if self.width == 32 else 'lf'}"

@@ -33,7 +33,7 @@ class ScalarEmitter:
     def __init__(
         self,
         name: str,
-        code: Mapping[str, Callable[..., Any]],
+        code: Mapping[str, Callable[..., Scalar]],
         cost: int | Mapping[str, int] = 1,
         closed: bool = False,
     ) -> None:

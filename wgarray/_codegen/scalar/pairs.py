@@ -1,9 +1,7 @@
 """int64 and uint64 for devices that lack them, on the functions in pairs.wgsl."""
 
-from typing import Any
-
 from wgarray._codegen.scalar.native import count_halves
-from wgarray._codegen.scalar.value import Expr, Machine, implementations, machine, u32
+from wgarray._codegen.scalar.value import Expr, HostReal, Machine, implementations, machine, u32
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import declare, wgsl_file
 from wgarray._dtypes import BOOL, FLOAT32, UINT32, DType, is_integer, is_signed
@@ -26,7 +24,7 @@ class Pair(Machine):
         differs = name in ("divide", "right", "less", "to_f32") and is_signed(self.dtype)
         return f"pair_{name}{'_signed' * differs}({', '.join(map(str, arguments))})"
 
-    def constant(self, number: Any) -> Expr:
+    def constant(self, number: HostReal) -> Expr:
         high, low = divmod(int(number) % (1 << 64), 1 << 32)
         return Expr(self, f"vec2({low:#x}u, {high:#x}u)")
 

@@ -8,6 +8,7 @@ import numpy
 from wgarray._codegen.scalar.tracing import Var, wgsl_function, when
 from wgarray._codegen.scalar.value import (
     Expr,
+    HostReal,
     from_bits,
     hidden_zero,
     larger,
@@ -169,7 +170,7 @@ def has_fused_multiply_add(x: Expr) -> bool:
     return target.fused_float32 if x.dtype == FLOAT32 else target.fused_float64
 
 
-def fused(x: Expr, y: Any, z: Any) -> Expr:
+def fused(x: Expr, y: Expr | HostReal, z: Expr | HostReal) -> Expr:
     """x * y + z rounded once, on a target that `has_fused_multiply_add`."""
     return from_bits(
         multiply_add(x, y, z).bits() ^ hidden_zero().to(x.type.unsigned.dtype), x.dtype

@@ -5,7 +5,6 @@ in a uint64 that may itself be emulated.
 """
 
 import math
-from typing import Any
 
 import numpy
 
@@ -15,6 +14,7 @@ from wgarray._codegen.scalar.remainder import DIGIT_BITS, divide_digit, estimate
 from wgarray._codegen.scalar.tracing import wgsl_function
 from wgarray._codegen.scalar.value import (
     Expr,
+    HostReal,
     Machine,
     constant,
     from_bits,
@@ -203,7 +203,7 @@ def _truncate(x: Expr) -> Expr:
 class SoftFloat(Machine):
     native = False
 
-    def constant(self, number: Any) -> Expr:
+    def constant(self, number: HostReal) -> Expr:
         bits = self.unsigned.constant(numpy.float64(number).view(UINT64))
         if number == 0 and self.unsigned.native:
             # Mesa 22 takes a choice between this and the bits of -1.0 for a negation.

@@ -6,38 +6,39 @@ import inspect
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from wgarray import _dtypes
-from wgarray._codegen.scalar.value import Expr, Machine, machine, rebuild
+from wgarray._codegen.scalar.value import Expr, HostReal, Machine, machine, rebuild
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import block, declare, scope, statement, writing
 from wgarray._dtypes import is_float
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Held = TypeVar("Held", bound=Expr | tuple[object, ...])
 
 
-class Var:
+class Var(Generic[Held]):
     """A mutable variable that holds a `Expr` or a tuple of them."""
 
-    def __init__(self, first: Any) -> None:
-        self._kind = Expr if isinstance(first, Expr) else type(first)
-        self._cells = [Expr(x.type, scope().fresh_name("m")) for x in _parts(first)]
-        for cell, x in zip(self._cells, _parts(first)):
+    def __init__(self, first: Held) -> None:
+        self._kind: Any = Expr if isinstance(first, Expr) else type(first)
+        self._cells = [Expr(x.type, scope().fresh_name("m")) for x in _leaves(first)]
+        for cell, x in zip(self._cells, _leaves(first)):
             statement(f"var {cell}: {cell.type.name} = {x};")
 
-    def get(self) -> Any:
+    def get(self) -> Held:
         values = [cell.type.let(cell.code) for cell in self._cells]
-        return values[0] if self._kind is Expr else rebuild(self._kind, values)
+        return cast(Held, values[0] if self._kind is Expr else rebuild(self._kind, values))
 
-    def set(self, value: Any) -> None:
-        for cell, x in zip(self._cells, _parts(value)):
+    def set(self, value: Held | HostReal | Sequence[object]) -> None:
+        for cell, x in zip(self._cells, _leaves(value)):
             statement(f"{cell} = {cell.like(x)};")
 
 
-def _parts(value: Any) -> list[Any]:
+def _leaves(value: object) -> list[Any]:
     if isinstance(value, tuple):
-        return [leaf for part in value for leaf in _parts(part)]
+        return [leaf for part in value for leaf in _leaves(part)]
     return [value]
 
 
@@ -88,24 +89,24 @@ def lookup(table: Sequence[float], index: Expr, dtype: _dtypes.DType = _dtypes.U
 class _Traced(NamedTuple):
     name: str
     declarations: dict[str, None]
-    result: Any  # the result with each `Expr` replaced by its `Machine`
+    result: object  # the result with each `Expr` replaced by its `Machine`
 
 
-def _outline(value: Any) -> Any:
+def _types_of(value: object) -> object:
     if isinstance(value, tuple):
-        return rebuild(type(value), [_outline(part) for part in value])
+        return rebuild(type(value), [_types_of(part) for part in value])
     return value.type if isinstance(value, Expr) else value
 
 
-def _fill(outline: Any, make: Callable[[Machine], Expr]) -> Any:
-    if isinstance(outline, tuple):
-        return rebuild(type(outline), [_fill(part, make) for part in outline])
-    return make(outline) if isinstance(outline, Machine) else outline
+def _with_exprs(types: object, make: Callable[[Machine], Expr]) -> object:
+    if isinstance(types, tuple):
+        return rebuild(type(types), [_with_exprs(part, make) for part in types])
+    return make(types) if isinstance(types, Machine) else types
 
 
-def _name(function: Callable[..., Any], outlines: tuple[Any, ...]) -> str:
+def _wgsl_name(function: Callable[..., object], types: tuple[object, ...]) -> str:
     words = [
-        f"{x.dtype.kind}{x.width}" if isinstance(x, Machine) else str(x) for x in _parts(outlines)
+        f"{x.dtype.kind}{x.width}" if isinstance(x, Machine) else str(x) for x in _leaves(types)
     ]
     module = function.__module__.rpartition(".")[2]
     words = [module, function.__name__.strip("_"), *(words[:1] if len(set(words)) == 1 else words)]
@@ -113,8 +114,8 @@ def _name(function: Callable[..., Any], outlines: tuple[Any, ...]) -> str:
 
 
 @functools.cache
-def _trace(function: Callable[..., Any], target: Target, outlines: tuple[Any, ...]) -> _Traced:
-    name = _name(function, outlines)
+def _trace(function: Callable[..., object], target: Target, types: tuple[object, ...]) -> _Traced:
+    name = _wgsl_name(function, types)
     parameters: list[Expr] = []
 
     def parameter(stem: str, kind: Machine) -> Expr:
@@ -123,9 +124,9 @@ def _trace(function: Callable[..., Any], target: Target, outlines: tuple[Any, ..
 
     with writing(target, is_function=True) as body:
         stems = inspect.signature(function).parameters
-        arguments = [_fill(x, functools.partial(parameter, s)) for x, s in zip(outlines, stems)]
+        arguments = [_with_exprs(x, functools.partial(parameter, s)) for x, s in zip(types, stems)]
         result = function(*arguments)
-        values = _parts(result)
+        values = _leaves(result)
         if isinstance(result, Expr):
             returned = result.type.name
             statement(f"return {result};")
@@ -136,7 +137,7 @@ def _trace(function: Callable[..., Any], target: Target, outlines: tuple[Any, ..
             statement(f"return {returned}({', '.join(map(str, values))});")
         signature = ", ".join(f"{x}: {x.type.name}" for x in parameters)
         declare("\n".join([f"fn {name}({signature}) -> {returned} {{", *body.lines, "}"]))
-    return _Traced(name, body.declarations, _outline(result))
+    return _Traced(name, body.declarations, _types_of(result))
 
 
 def wgsl_function(function: Function) -> Function:
@@ -147,18 +148,18 @@ def wgsl_function(function: Function) -> Function:
     """
 
     @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: object) -> object:
         body = scope()
-        traced = _trace(function, body.target, _outline(arguments))
+        traced = _trace(function, body.target, _types_of(arguments))
         body.declarations.update(traced.declarations)
         text = (
-            f"{traced.name}({', '.join(x.code for x in _parts(arguments) if isinstance(x, Expr))})"
+            f"{traced.name}({', '.join(x.code for x in _leaves(arguments) if isinstance(x, Expr))})"
         )
         if isinstance(traced.result, Machine):
             return traced.result.let(text)
         name = body.fresh_name()
         statement(f"let {name} = {text};")
-        fields = iter(range(len(_parts(traced.result))))
-        return _fill(traced.result, lambda kind: Expr(kind, f"{name}.f{next(fields)}"))
+        fields = iter(range(len(_leaves(traced.result))))
+        return _with_exprs(traced.result, lambda kind: Expr(kind, f"{name}.f{next(fields)}"))
 
     return cast(Function, call)

@@ -5,8 +5,10 @@ Narrower dtypes are held in the 32-bit type of their kind, and a complex number 
 A Python number beside a `Expr` becomes a constant of its type; two `Expr`s must agree in type.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy
 
@@ -14,6 +16,8 @@ from wgarray import _dtypes
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import scope, statement
 from wgarray._dtypes import DType, is_bool, is_complex, is_float
+
+HostReal: TypeAlias = int | float | numpy.integer | numpy.floating  # what can become a constant
 
 
 class Machine:
@@ -26,63 +30,63 @@ class Machine:
         self.dtype = dtype
         self.width = 8 * dtype.itemsize
 
-    def let(self, expression: str) -> "Expr":
+    def let(self, expression: str) -> Expr:
         name = scope().fresh_name()
         statement(f"let {name} = {expression};")
         return Expr(self, name)
 
-    def constant(self, number: Any) -> "Expr":
+    def constant(self, number: HostReal) -> Expr:
         raise NotImplementedError
 
-    def unary(self, name: str, x: "Expr") -> "Expr":
+    def unary(self, name: str, x: Expr) -> Expr:
         """`-`, `~`, or a function: `floor`, `sqrt`, `leading_zeros`, `count_ones`."""
         raise NotImplementedError
 
-    def binary(self, symbol: str, x: "Expr", y: "Expr") -> "Expr":
+    def binary(self, symbol: str, x: Expr, y: Expr) -> Expr:
         """`+ - * / & | ^`, or `<<` and `>>` by a uint32 below the width."""
         raise NotImplementedError
 
-    def compare(self, symbol: str, x: "Expr", y: "Expr") -> "Expr":
+    def compare(self, symbol: str, x: Expr, y: Expr) -> Expr:
         """`<`, `<=` or `==`."""
         return machine(_dtypes.BOOL).let(f"{x} {symbol} {y}")
 
-    def multiply_add(self, x: "Expr", y: "Expr", z: "Expr") -> "Expr":
+    def multiply_add(self, x: Expr, y: Expr, z: Expr) -> Expr:
         return x * y + z
 
-    def convert(self, x: "Expr", to: "Machine") -> "Expr":
+    def convert(self, x: Expr, to: Machine) -> Expr:
         """Convert to or from this type."""
         raise NotImplementedError
 
-    def bits(self, x: "Expr") -> "Expr":
+    def bits(self, x: Expr) -> Expr:
         """Reinterpret as the unsigned type of the same width."""
         raise NotImplementedError
 
-    def from_bits(self, bits: "Expr") -> "Expr":
+    def from_bits(self, bits: Expr) -> Expr:
         raise NotImplementedError
 
     @property
-    def unsigned(self) -> "Machine":
+    def unsigned(self) -> Machine:
         return machine(_dtypes.UINT64 if self.width == 64 else _dtypes.UINT32)
 
 
-def _arithmetic(symbol: str, swap: bool = False) -> Callable[["Expr", Any], "Expr"]:
-    def method(self: "Expr", other: Any) -> "Expr":
+def _arithmetic(symbol: str, swap: bool = False) -> Callable[[Expr, Expr | HostReal], Expr]:
+    def method(self: Expr, other: Expr | HostReal) -> Expr:
         x, y = (self.like(other), self) if swap else (self, self.like(other))
         return self.type.binary(symbol, x, y)
 
     return method
 
 
-def _comparison(symbol: str, swap: bool = False) -> Callable[["Expr", Any], "Expr"]:
-    def method(self: "Expr", other: Any) -> "Expr":
+def _comparison(symbol: str, swap: bool = False) -> Callable[[Expr, Expr | HostReal], Expr]:
+    def method(self: Expr, other: Expr | HostReal) -> Expr:
         x, y = (self.like(other), self) if swap else (self, self.like(other))
         return self.type.compare(symbol, x, y)
 
     return method
 
 
-def _shift(symbol: str) -> Callable[["Expr", Any], "Expr"]:
-    def method(self: "Expr", count: Any) -> "Expr":
+def _shift(symbol: str) -> Callable[[Expr, Expr | int], Expr]:
+    def method(self: Expr, count: Expr | int) -> Expr:
         if isinstance(count, int):
             assert 0 <= count < self.type.width
             return self.type.binary(symbol, self, u32(count)) if count else self
@@ -117,7 +121,7 @@ class Expr:
     def dtype(self) -> DType:
         return self.type.dtype
 
-    def like(self, other: Any) -> "Expr":
+    def like(self, other: Expr | HostReal) -> Expr:
         """`other` as a value of this type."""
         if not isinstance(other, Expr):
             return self.type.constant(other)
@@ -125,7 +129,7 @@ class Expr:
             raise TypeError(f"cannot mix {self.dtype} and {other.dtype} in a kernel")
         return other
 
-    def to(self, dtype: DType) -> "Expr":
+    def to(self, dtype: DType) -> Expr:
         """Convert as C does. A float must be within the range of an integer type."""
         if dtype == self.dtype:
             return self
@@ -136,7 +140,7 @@ class Expr:
         expert = max(self.type, to, key=lambda m: (not m.native, is_float(m.dtype)))
         return expert.convert(self, to)
 
-    def bits(self) -> "Expr":
+    def bits(self) -> Expr:
         return self.type.bits(self)
 
     __add__, __radd__ = _arithmetic("+"), _arithmetic("+", swap=True)
@@ -150,16 +154,16 @@ class Expr:
     __lt__, __gt__ = _comparison("<"), _comparison("<", swap=True)
     __le__, __ge__ = _comparison("<="), _comparison("<=", swap=True)
 
-    def __eq__(self, other: object) -> "Expr":  # type: ignore[override]
+    def __eq__(self, other: Expr | HostReal) -> Expr:  # type: ignore[override]
         return self.type.compare("==", self, self.like(other))
 
-    def __ne__(self, other: object) -> "Expr":  # type: ignore[override]
+    def __ne__(self, other: Expr | HostReal) -> Expr:  # type: ignore[override]
         return ~(self == other)  # WGSL's own != is false for NaN
 
-    def __neg__(self) -> "Expr":
+    def __neg__(self) -> Expr:
         return self.type.unary("-", self)
 
-    def __invert__(self) -> "Expr":
+    def __invert__(self) -> Expr:
         return self.type.unary("~", self)
 
 
@@ -213,7 +217,13 @@ def from_bits(bits: Expr, dtype: DType) -> Expr:
     return machine(dtype).from_bits(bits)
 
 
-def select(condition: Expr, yes: Any, no: Any) -> Any:
+@overload
+def select(condition: Expr, yes: Expr | HostReal, no: Expr | HostReal) -> Expr: ...
+@overload
+def select(condition: Expr, yes: Complex, no: Complex) -> Complex: ...
+@overload
+def select(condition: Expr, yes: object, no: object) -> Any: ...
+def select(condition: Expr, yes: Any, no: Any) -> object:
     """Choose between two `Expr`s, a `Expr` and a number, or two tuples of them."""
     if isinstance(yes, tuple):
         return rebuild(type(yes), [select(condition, a, b) for a, b in zip(yes, no)])
@@ -221,12 +231,12 @@ def select(condition: Expr, yes: Any, no: Any) -> Any:
     return model.type.let(f"select({model.like(no)}, {model.like(yes)}, {condition})")
 
 
-def rebuild(kind: Any, parts: list[Any]) -> Any:
+def rebuild(kind: Callable[..., tuple[object, ...]], parts: Sequence[object]) -> tuple[object, ...]:
     """A tuple or named tuple of the given class."""
     return tuple(parts) if kind is tuple else kind(*parts)
 
 
-def multiply_add(x: Expr, y: Any, z: Any) -> Expr:
+def multiply_add(x: Expr, y: Expr | HostReal, z: Expr | HostReal) -> Expr:
     """x * y + z, as fast as can be: rounded once or twice, and open to regrouping in a chain."""
     return x.type.multiply_add(x, x.like(y), x.like(z))
 
@@ -241,13 +251,13 @@ def count_ones(x: Expr) -> Expr:
     return x.type.unary("count_ones", x)
 
 
-def smaller(x: Expr, y: Any) -> Expr:
+def smaller(x: Expr, y: Expr | HostReal) -> Expr:
     """The lesser value; either one if there is a NaN."""
     y = x.like(y)
     return x.type.let(f"min({x}, {y})") if x.type.native else select(x < y, x, y)
 
 
-def larger(x: Expr, y: Any) -> Expr:
+def larger(x: Expr, y: Expr | HostReal) -> Expr:
     """The greater value; either one if there is a NaN."""
     y = x.like(y)
     return x.type.let(f"max({x}, {y})") if x.type.native else select(x < y, y, x)

@@ -1,15 +1,15 @@
 """Blocked Cholesky factorisation.
 
-Read as column-major, a lower triangle is the upper one of the transpose. So the steps compute an
-upper factor, with the geometry and the kernels of LU, and memory then holds the lower one.
+A lower triangle that is read as column-major is the upper triangle of the transpose. So the steps
+compute an upper factor, with the geometry and the kernels of LU, and memory then holds the lower
+factor in C order.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from wgarray._codegen.step import Step
 from wgarray._codegen.target import Target
-from wgarray._core.primitive import Op, VjpCall
+from wgarray._core.primitive import Op, Tangents, VjpCall
 from wgarray._core.value import Value
 from wgarray._engine.apply import apply
 from wgarray._kernels.linalg.cholesky import diagonal_block
@@ -29,12 +29,15 @@ from wgarray._primitives.scalar import table
 
 
 def _halve_diagonal(x: Value) -> MathValue:
-    """The lower triangle, with half of the diagonal."""
+    """Return the lower triangle, with its diagonal halved."""
     return (lower_triangle(x) + lower_triangle(x, strict=True)) * 0.5
 
 
-class _Cholesky(Factorisation):
-    """Only the lower triangles of the operand and of the result mean anything."""
+class _Cholesky(Factorisation[Value]):
+    """Computes the lower Cholesky factor of each matrix of its one operand.
+
+    Only the lower triangles of the operand and of the result mean anything.
+    """
 
     def steps(self, target: Target, stack: Stack) -> list[Step]:
         steps = []
@@ -46,19 +49,26 @@ class _Cholesky(Factorisation):
         return steps
 
     def residuals(
-        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
-    ) -> Any:
+        self, op: Op[None], operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> Value:
         return snapshot(result)
 
-    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall[None, Value], cotangent: Value) -> list[Value]:
         upper = adjoint(lower_triangle(call.residuals))
         inner = _halve_diagonal(matmul(upper, cast(cotangent, upper.dtype)))
         half, _ = solve(upper, inner + adjoint(inner))
         return [_halve_diagonal(solve(upper, adjoint(half))[0])]
 
     def jvp(
-        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
-    ) -> Any:
+        self,
+        op: Op[None],
+        operands: Sequence[Value],
+        scalars: bytes,
+        result: Value,
+        tangents: Tangents,
+    ) -> Value | None:
+        if tangents[0] is None:
+            return None
         factor, change = lower_triangle(result), _halve_diagonal(tangents[0])
         half, _ = solve(factor, change + adjoint(change))
         return matmul(factor, _halve_diagonal(solve(factor, adjoint(half))[0]))
@@ -68,6 +78,9 @@ _CHOLESKY = _Cholesky()
 
 
 def cholesky(a: Value) -> tuple[Value, Value]:
-    """The lower factor, from the lower triangle; and whether each pivot failed to be positive."""
+    """Return the lower factor, and whether each pivot failed to be positive.
+
+    Only the lower triangle of `a` is used.
+    """
     packed = apply(_CHOLESKY.op((a._layout,), None), (a,))
     return lower_triangle(packed), table.equal(diagonal(packed), 0)

@@ -1,4 +1,4 @@
-"""Sweeps of one-sided Jacobi rotations over a stack of matrices, and a head start for them."""
+"""Sweeps of one-sided Jacobi rotations, and estimates of eigenvectors from which to start them."""
 
 from wgarray import _layouts
 from wgarray._codegen.step import Block, Place, Step
@@ -11,15 +11,19 @@ from wgarray._kernels.linalg.jacobi import EXTRA_CELLS, RotateStep, VectorBlock,
 from wgarray._kernels.linalg.tridiagonal import tridiagonalise
 from wgarray._layouts import Layout
 from wgarray._primitives.linalg.qr import load_operand, reflection_steps
-from wgarray._primitives.linalg.triangular import Cubic
+from wgarray._primitives.linalg.triangular import CubicPrimitive
 
-# With so few rows, a matrix stays in one workgroup, and a sweep is one dispatch.
+# With at most this many rows, a matrix stays in one workgroup, and a sweep is one dispatch.
 FEW_ROWS = 32
-MANY_MATRICES = 1024  # enough such to fill the GPU with one team for each
+MANY_MATRICES = 1024  # this many small matrices fill the GPU with one thread group each
 
 
-class _Jacobi(Cubic):
-    """Operand: (batch, rows, cells). params: how many cells a sweep measures; None to start."""
+class _Jacobi(CubicPrimitive[int | None, None]):
+    """Does one sweep of Jacobi rotations on a stack of matrices, or estimates their eigenvectors.
+
+    Its operand has the shape (batch, rows, cells). Its parameter is the `length` that `sweep`
+    takes, or None for `estimate_eigenvectors`.
+    """
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: int | None) -> OpSpec:
         (x,) = operands
@@ -27,13 +31,16 @@ class _Jacobi(Cubic):
             _layouts.dense(x.shape, x.dtype), x.shape, (Read(0, _layouts.moving_strides(x)),)
         )
 
-    def describe(self, op: Op) -> str:
+    def describe(self, op: Op[int | None]) -> str:
         return "eigenvectors" if op.params is None else "jacobi"
 
-    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
-        return (self._start if op.params is None else self._sweep)(op, lowering, result)
+    def lower(self, op: Op[int | None], lowering: Lowering, result: Block) -> list[Step]:
+        if op.params is None:
+            return self._estimate(op, lowering, result)
+        return self._sweep(op, lowering, result, op.params)
 
-    def _start(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+    def _estimate(self, op: Op[int | None], lowering: Lowering, result: Block) -> list[Step]:
+        """Return steps that tridiagonalise, do inverse iteration, and undo the reflections."""
         (batch, n, _), dtype = op.loop, op.result.dtype
         columns = householder.Columns(result, dtype, batch, n, n)
         layout = _layouts.dense((batch, n, n + householder.EXTRA_CELLS), dtype)
@@ -45,9 +52,11 @@ class _Jacobi(Cubic):
             *reflection_steps(lowering.target, columns, factored, n),
         ]
 
-    def _sweep(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+    def _sweep(
+        self, op: Op[int | None], lowering: Lowering, result: Block, length: int
+    ) -> list[Step]:
         batch, count, cells = op.loop
-        rows = VectorBlock(result, op.result.dtype, batch, count, op.params, cells - EXTRA_CELLS)
+        rows = VectorBlock(result, op.result.dtype, batch, count, length, cells - EXTRA_CELLS)
         total = rounds_of(count)
         span, alone = (total, batch >= MANY_MATRICES) if count <= FEW_ROWS else (1, False)
         steps = [RotateStep(rows, range(r, r + span), alone) for r in range(0, total, span)]
@@ -58,16 +67,18 @@ _JACOBI = _Jacobi()
 
 
 def sweep(rows: Value, length: int) -> Value:
-    """Rotate each pair of at least two rows so that their first `length` cells are orthogonal.
+    """Rotate each pair of rows once, so as to make their first `length` cells orthogonal.
 
-    The last two cells are not rotated; the kernel says what they hold.
+    There must be at least two rows. The last two cells of a row are not rotated, and the kernel's
+    module says what they hold.
     """
     return apply(_JACOBI.op((rows._layout,), length), (rows,))
 
 
 def estimate_eigenvectors(columns: Value) -> Value:
-    """Of Hermitian matrices of at most MAX_ORDER, whose elements are no larger than about 1.
+    """Estimate the eigenvectors of Hermitian matrices whose elements are at most about 1 in size.
 
-    Nothing is promised of them: those of close eigenvalues may be far from orthogonal.
+    The order of the matrices is at most the kernel's `MAX_ORDER`. Nothing is promised of the
+    estimates: those of close eigenvalues may be far from orthogonal.
     """
     return apply(_JACOBI.op((columns._layout,), None), (columns,))

@@ -1,15 +1,14 @@
 """Blocked Gaussian elimination with partial pivoting.
 
-The right-hand sides ride along as further columns of the matrix, so the steps that factorise it
-also do their exchanges and forward substitution.
+The right-hand sides are stored as further columns of the matrix, so the steps that factorise it
+also do their row exchanges and forward substitution.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from wgarray._codegen.step import Step
 from wgarray._codegen.target import Target
-from wgarray._core.primitive import Op, VjpCall
+from wgarray._core.primitive import Op, Tangents, VjpCall
 from wgarray._core.value import Value
 from wgarray._dtypes import UINT32, is_complex
 from wgarray._engine.apply import apply, stream_for
@@ -32,13 +31,18 @@ from wgarray._primitives.scalar import table
 
 
 def _parts(packed: Value) -> list[Value]:
-    """Views of the matrix, the right-hand sides, and the column of exchanges."""
+    """Return views of a packed array's matrix, right-hand sides and column of row exchanges."""
     n, columns = packed.shape[-1], views.swap_last(packed)
     return [views.section(columns, -1, s) for s in (slice(n), slice(n, -1), slice(-1, None))]
 
 
-class _Elimination(Factorisation):
-    """The operand's `_parts` are A, B and nothing. The result's hold U, X and the exchanges."""
+class _Elimination(Factorisation[tuple[Value, Value]]):
+    """Factorises a stack of matrices A, and solves A X = B for any right-hand sides.
+
+    Its one operand is packed as `_parts` describes, with A, B and an unused column. The result has
+    U, X and the row exchanges in their place. The derivative rules cover only X or, when there are
+    no right-hand sides, the determinant.
+    """
 
     def steps(self, target: Target, stack: Stack) -> list[Step]:
         n, last = stack.rows, stack.size // stack.rows - 1
@@ -54,11 +58,11 @@ class _Elimination(Factorisation):
         return steps + back_substitution(target, stack, range(n, last)) if last > n else steps
 
     def residuals(
-        self, op: Op, operands: Sequence[Value], result: Value, wanted: Sequence[bool]
-    ) -> Any:
+        self, op: Op[None], operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> tuple[Value, Value]:
         return snapshot(operands[0]), snapshot(result)
 
-    def vjp(self, call: VjpCall, cotangent: Value) -> Sequence[Any]:
+    def vjp(self, call: VjpCall[None, tuple[Value, Value]], cotangent: Value) -> list[Value]:
         (a, _, _), (u, x, _) = map(_parts, call.residuals)
         by_u, by_x, _ = _parts(cast(cotangent, a.dtype))
         found = copy(fill(cotangent.shape, 0, a.dtype, stream_for([a])))
@@ -75,8 +79,15 @@ class _Elimination(Factorisation):
         return [found]
 
     def jvp(
-        self, op: Op, operands: Sequence[Value], scalars: bytes, result: Value, tangents: Any
-    ) -> Any:
+        self,
+        op: Op[None],
+        operands: Sequence[Value],
+        scalars: bytes,
+        result: Value,
+        tangents: Tangents,
+    ) -> Value | None:
+        if tangents[0] is None:
+            return None
         (a, _, _), (u, x, _), (da, db, _) = map(_parts, (operands[0], result, tangents[0]))
         found = zeros_like(result)
         du, dx, _ = _parts(found)
@@ -93,6 +104,7 @@ _ELIMINATION = _Elimination()
 
 
 def _eliminate(a: Value, b: Value | None) -> list[Value]:
+    """Pack A and any B, apply the elimination, and return the `_parts` of its result."""
     *batch, n, _ = a.shape
     packed = empty((*batch, n + (0 if b is None else b.shape[-1]) + 1, n), a.dtype, stream_for([a]))
     for part, x in zip(_parts(packed), (a, b)):
@@ -102,19 +114,22 @@ def _eliminate(a: Value, b: Value | None) -> list[Value]:
 
 
 def identity(like: Value) -> Value:
-    """One identity matrix of the order and dtype of some square ones."""
+    """Return one identity matrix with the order and the dtype of some square matrices."""
     n, stream = like.shape[-1], stream_for([like])
     return cast(table.equal(iota((n, 1), stream), iota((n,), stream)), like.dtype)
 
 
 def solve(a: Value, b: Value) -> tuple[Value, Value]:
-    """X with A X = B, and whether each pivot is zero. B broadcasts to the batch of A."""
+    """Return X with A X = B, and whether each pivot is zero. B broadcasts to the batch of A."""
     u, x, _ = _eliminate(a, b)
     return copy(x), table.equal(diagonal(u), 0)
 
 
 def determinant_factors(a: Value) -> Value:
-    """(..., n) numbers whose product is the determinant. Only that has a derivative."""
+    """Return (..., n) numbers whose product is the determinant.
+
+    Only their product has the right derivative.
+    """
     u, _, exchanges = _eliminate(a, None)
     pivots, partners = diagonal(u), views.reshape(exchanges, a.shape[:-1])
     partners = cast(views.part(partners, 0) if is_complex(a.dtype) else partners, UINT32)

@@ -1,4 +1,4 @@
-"""What the factorisations share: their working copy, blocked back substitution, and triangles."""
+"""The base classes of the factorisations, blocked back substitution, and parts of matrices."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from wgarray import _layouts
 from wgarray._codegen.step import Block, Place, Step
 from wgarray._codegen.target import Target
-from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read
+from wgarray._core.primitive import Lowering, Op, OpSpec, Params, Primitive, Read, Residuals
 from wgarray._core.value import Value
 from wgarray._dtypes import is_complex
 from wgarray._engine.apply import apply
@@ -19,17 +19,20 @@ from wgarray._primitives.elementwise import MathValue, iota
 from wgarray._primitives.scalar import table
 
 
-class Cubic(Primitive):
-    """Works on matrices, and visits each element about once for each row or column."""
+class CubicPrimitive(Primitive[Params, Residuals]):
+    """A primitive on matrices that visits each element about once for each row or column."""
 
     computes = True
 
-    def products(self, op: Op) -> int:
+    def products(self, op: Op[Params]) -> int:
         return math.prod(op.loop) * min(op.operands[-1].shape[-2:])
 
 
-class Factorisation(Cubic):
-    """Works in place on a copy of its operand, whose last two axes are columns and then rows."""
+class Factorisation(CubicPrimitive[None, Residuals]):
+    """A primitive that factorises a copy of its one operand in place, and has no parameters.
+
+    The last two axes of the operand are its columns and then its rows.
+    """
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: None) -> OpSpec:
         (x,) = operands
@@ -37,26 +40,28 @@ class Factorisation(Cubic):
             _layouts.dense(x.shape, x.dtype), x.shape, (Read(0, _layouts.moving_strides(x)),)
         )
 
-    def lower(self, op: Op, lowering: Lowering, result: Block) -> list[Step]:
+    def lower(self, op: Op[None], lowering: Lowering, result: Block) -> list[Step]:
         (*batch, columns, rows), dtype = op.loop, op.result.dtype
         whole = Place(result, dtype, _layouts.moving_strides(op.result))
         stack = Stack(result, dtype, math.prod(batch), rows, columns * rows)
-        copy = ElementwiseStep(lowering.body, [Store(whole, lowering.arguments[0])])
+        copy = ElementwiseStep(lowering.body, [Store(whole, lowering.fused[0])])
         return [copy, *self.steps(lowering.target, stack)]
 
-    def batch(self, op: Op, operands: Sequence[Value], scalars: bytes) -> Value:
+    def batch(self, op: Op[None], operands: Sequence[Value], scalars: bytes) -> Value:
         return apply(self.op((operands[0]._layout,), None), operands)
 
     def steps(self, target: Target, stack: Stack) -> list[Step]:
+        """Return the steps that factorise a stack of matrices in place."""
         raise NotImplementedError
 
 
 def panels(n: int) -> list[range]:
+    """Split the indices below `n` into runs of at most `PANEL`."""
     return [range(first, min(first + PANEL, n)) for first in range(0, n, PANEL)]
 
 
 def back_substitution(target: Target, stack: Stack, columns: range) -> list[Step]:
-    """Solve for some columns with the upper triangle of the leading square."""
+    """Return the steps that solve for some columns with the leading square's upper triangle."""
     steps = []
     for block in reversed(panels(stack.rows)):
         steps.append(substitution(stack, block.start, len(block), columns, upper=True))
@@ -66,12 +71,13 @@ def back_substitution(target: Target, stack: Stack, columns: range) -> list[Step
 
 
 def adjoint(x: Value) -> MathValue:
+    """Return the conjugate transpose of each matrix."""
     flipped = MathValue.of(views.swap_last(x))
     return table.conjugate(flipped) if is_complex(x.dtype) else flipped
 
 
 def diagonal(x: Value) -> MathValue:
-    """A view of the diagonal of the last two axes."""
+    """Return a view of the diagonal of the last two axes."""
     *strides, down, across = x._layout.strides
     return MathValue.of(
         views.restride(x, (*x.shape[:-2], min(x.shape[-2:])), (*strides, down + across))
@@ -79,7 +85,7 @@ def diagonal(x: Value) -> MathValue:
 
 
 def lower_triangle(x: Value, strict: bool = False) -> MathValue:
-    """Square matrices with zeros above the diagonal, and on it if `strict`."""
+    """Return square matrices with zeros above the diagonal, and also on it if `strict`."""
     n, stream = x.shape[-1], x._storage.node.stream
     compare = table.less if strict else table.less_equal
     return table.where(compare(iota((n,), stream), iota((n, 1), stream)), MathValue.of(x), 0)

@@ -1,4 +1,4 @@
-"""The scalar table's entries for networks. As single operations, each saves just one value."""
+"""The scalar table's activation functions. As one operation, each needs just one residual."""
 
 import math
 
@@ -16,8 +16,11 @@ _LINEAR = 2 * math.sqrt(2 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
 
 
-def _normal_share(x: Expr) -> Expr:
-    """A third of the cost of `ndtr`, whose relative accuracy far below zero is of no use here."""
+def _normal_cdf(x: Expr) -> Expr:
+    """Return the standard normal distribution function, at a third of the cost of `ndtr`.
+
+    It lacks the relative accuracy of `ndtr` far below zero, which is of no use here.
+    """
     return error_function.erf(x * math.sqrt(0.5)) * 0.5 + 0.5
 
 
@@ -40,10 +43,10 @@ relu = ScalarFunction(
     closed=True,
     cost=2,
 )
-normal_share = ScalarFunction("normal_share", {"f": _normal_share}, _normal_density, cost=38)
+normal_share = ScalarFunction("normal_share", {"f": _normal_cdf}, _normal_density, cost=38)
 gelu = ScalarFunction(
     "gelu",
-    {"f": lambda x: x * _normal_share(x)},
+    {"f": lambda x: x * _normal_cdf(x)},
     lambda x: normal_share(x) + table.scale(_normal_density(x), x),
     cost=40,
 )

@@ -6,7 +6,7 @@ import math
 from wgarray._codegen.maths import error_function, gamma, logistic
 from wgarray._primitives.scalar.table import ScalarFunction, exp, log, scale, tanh
 
-_ERF_SLOPE = 2 / math.sqrt(math.pi)  # at zero
+_ERF_SLOPE = 2 / math.sqrt(math.pi)  # the derivative at zero
 _NDTR_SLOPE = 1 / math.sqrt(2 * math.pi)
 
 erf = ScalarFunction(
@@ -25,7 +25,7 @@ ndtr = ScalarFunction(
 
 @functools.cache
 def polygamma(order: int) -> ScalarFunction:
-    """The derivative of digamma, of an order of at least 1."""
+    """Return the scalar function for a derivative of digamma, of an order of at least 1."""
     return ScalarFunction(
         f"polygamma{order}",
         {"f": lambda x: gamma.polygamma(x, order)},

@@ -1,14 +1,19 @@
-"""The scalar table: each elementwise operation's code for every dtype, and its derivatives.
+"""The scalar table: each elementwise function's code for every dtype, and its derivatives.
 
-A partial derivative is a number, None for zero, or a function. The names of that function's
-parameters (x, y and z for the arguments, out for the result) say which values must be saved for it.
+An entry gives its code by kind of dtype, as `ScalarEmitter` describes, and then its partial
+derivative by each argument. A partial is a number, None for zero, or a function of `MathValue`s.
+The names of that function's parameters say which residuals it needs: x, y and z are the arguments,
+and out is the result. A function with no partials cannot be differentiated.
 """
+
+from __future__ import annotations
 
 import inspect
 import math
 import operator
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy
 
@@ -25,6 +30,14 @@ from wgarray._codegen.scalar.operation import ScalarEmitter
 from wgarray._codegen.scalar.value import Complex, Expr, Scalar, constant, larger, select, smaller
 from wgarray._dtypes import BOOL, COMPLEX64, is_complex
 
+if TYPE_CHECKING:
+    from wgarray._primitives.elementwise import MathValue
+
+# The value of a partial derivative. None stands for zero.
+Derivative: TypeAlias = "MathValue | Wirtinger | float | None"
+Partial: TypeAlias = "Callable[..., Derivative] | Derivative"
+_ScalarT = TypeVar("_ScalarT", bound=Scalar)
+
 ARGUMENT_NAMES = ("x", "y", "z")
 
 _DIVISION_COST = {"iu": 40, "f": 1200}  # a float64 remainder may loop 117 times
@@ -34,25 +47,31 @@ _COMPLEX_FUNCTION_COST = 300
 class Wirtinger(NamedTuple):
     """The derivatives by z and by its conjugate, of a function that is not holomorphic."""
 
-    by_z: Any
-    by_conjugate: Any
+    by_z: MathValue | float | None
+    by_conjugate: MathValue | float | None
 
 
 class ScalarFunction(ScalarEmitter):
-    """A scalar function with derivatives. Calling it on `MathValue`s applies it."""
+    """A scalar function with its derivatives. Calling it with a `MathValue` applies it.
+
+    Attributes:
+        partials: The partial derivative by each argument.
+        needs: For each partial, the names of the values that it is a function of.
+        returns: Whether the result has the "same" dtype as the arguments, is a "bool", or has
+            the dtype of their "real" parts.
+    """
 
     __slots__ = ("needs", "partials", "returns")
 
     def __init__(
         self,
         name: str,
-        code: Mapping[str, Callable[..., Any]],
-        *partials: Any,
+        code: Mapping[str, Callable[..., Scalar]],
+        *partials: Partial,
         cost: int | Mapping[str, int] = 1,
         closed: bool = False,
-        returns: str = "same",
+        returns: Literal["same", "bool", "real"] = "same",
     ) -> None:
-        """`returns` is "same", "bool" or "real": the result's dtype, given the arguments'."""
         super().__init__(name, code, cost, closed or returns == "bool")
         self.partials = partials
         self.returns = returns
@@ -60,7 +79,8 @@ class ScalarFunction(ScalarEmitter):
             tuple(inspect.signature(p).parameters) if callable(p) else () for p in partials
         ]
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Any) -> MathValue:
+        # `MathValue` is built on this table, so it cannot be imported here.
         for x in arguments:
             if hasattr(x, "apply"):
                 break
@@ -72,29 +92,38 @@ def _same(x: Scalar) -> Scalar:
 
 
 def _always(truth: bool) -> Callable[[Expr], Expr]:
+    """Return code for a predicate whose answer does not depend on its argument."""
     return lambda x: (x == x) ^ (not truth)
 
 
-def _swapped(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _swapped(
+    function: Callable[[_ScalarT, _ScalarT], Expr],
+) -> Callable[[_ScalarT, _ScalarT], Expr]:
     return lambda x, y: function(y, x)
 
 
-def _negated(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _negated(
+    function: Callable[[_ScalarT, _ScalarT], Expr],
+) -> Callable[[_ScalarT, _ScalarT], Expr]:
     return lambda x, y: ~function(x, y)
 
 
-def _predicate(name: str, code: Mapping[str, Callable[..., Any]]) -> ScalarFunction:
+def _predicate(name: str, code: Mapping[str, Callable[..., Expr]]) -> ScalarFunction:
     return ScalarFunction(name, code, returns="bool")
 
 
-def _function(name: str, module: Any, partial: Callable[..., Any], cost: int) -> ScalarFunction:
-    """A function of one real or complex argument."""
+def _function(name: str, module: ModuleType, partial: Partial, cost: int) -> ScalarFunction:
+    """Return the entry for the function `name` of one real argument in `module`.
+
+    The code for complex numbers is the function of that name in the matching complex module.
+    """
     twin = complex_trigonometric if module in (hyperbolic, trigonometric) else complex_functions
     code = {"f": getattr(module, name), "c": getattr(twin, name)}
     return ScalarFunction(name, code, partial, cost={"f": cost, "c": _COMPLEX_FUNCTION_COST})
 
 
 def _logical(name: str, function: Callable[..., Expr]) -> ScalarFunction:
+    """Return the entry for a logical function, which takes any nonzero argument as true."""
     return _predicate(name, {"biufc": lambda *xs: function(*map(casts.is_nonzero, xs))})
 
 
@@ -175,7 +204,8 @@ def _one(like: Complex) -> Complex:
     return Complex(like.re.like(1), like.re.like(0))
 
 
-def _sign_partial(x: Any, out: Any) -> Wirtinger | None:
+def _sign_partial(x: MathValue, out: MathValue) -> Wirtinger | None:
+    """Return the derivative of `sign`, which is zero unless the argument is complex."""
     if not is_complex(x.dtype):
         return None
     half = where(equal(x, 0), 0, 0.5 / absolute(x)).astype(x.dtype)
@@ -250,8 +280,11 @@ power: ScalarFunction = ScalarFunction(
 )
 
 
-def _half_power(name: str, code: Callable[[Expr, Expr], Expr], partial: Any) -> ScalarFunction:
-    """A power from the base and its root, in a quarter of the time. No step overflows by itself."""
+def _half_power(name: str, code: Callable[[Expr, Expr], Expr], partial: Partial) -> ScalarFunction:
+    """Return the entry for a power that `code` computes from the base and its square root.
+
+    That takes a quarter of the time of `power`. No step overflows unless the result does.
+    """
 
     def from_root(x: Expr) -> Expr:
         x = select(real.is_zero(x) | real.is_inf(x), real.absolute(x), x)
@@ -260,6 +293,7 @@ def _half_power(name: str, code: Callable[[Expr, Expr], Expr], partial: Any) -> 
     return ScalarFunction(name, {"f": from_root}, partial, cost=45)
 
 
+# The entries that replace `power` for some constant exponents.
 HALF_POWERS = {
     1.5: _half_power("power_3_2", operator.mul, lambda x: 1.5 * sqrt(x)),
     -0.5: _half_power("power_m1_2", lambda _, r: real.divide(1, r), lambda x, out: -0.5 * out / x),
@@ -269,8 +303,8 @@ HALF_POWERS = {
 }
 
 
-def _gap(x: Any, y: Any) -> Any:
-    """x - y, but 0 between equal infinities."""
+def _gap(x: MathValue, y: MathValue) -> MathValue:
+    """Return x - y, but 0 between equal infinities."""
     return where(logical_and(isinf(x), equal(x, y)), 0, x - y)
 
 
@@ -309,12 +343,12 @@ deg2rad = ScalarFunction("deg2rad", {"f": lambda x: x * (math.pi / 180)}, math.p
 rad2deg = ScalarFunction("rad2deg", {"f": lambda x: x * (180 / math.pi)}, 180 / math.pi)
 
 
-def _cosine_of_arcsin(x: Any) -> Any:
-    """On a branch cut, the sign of a zero imaginary part must survive."""
+def _cosine_of_arcsin(x: MathValue) -> MathValue:
+    """Return sqrt(1 - x ** 2), keeping the sign of a zero imaginary part on a branch cut."""
     return sqrt(-(x - 1) if is_complex(x.dtype) else 1 - x) * sqrt(1 + x)
 
 
-def _over_squared_radius(x: Any, radius: Any) -> Any:
+def _over_squared_radius(x: MathValue, radius: MathValue) -> MathValue:
     return scale(scale(x, 1 / radius), 1 / radius)
 
 
@@ -345,8 +379,8 @@ isfinite = _predicate(
 signbit = _predicate("signbit", {"f": real.sign_bit})
 
 
-def _share(wins: Any, tie: Any, like: Any) -> Any:
-    """1 for the winner of a comparison, and a half each in a tie."""
+def _share(wins: MathValue, tie: MathValue, like: MathValue) -> MathValue:
+    """Return 1 where an argument wins a comparison, a half where it ties, and 0 elsewhere."""
     return wins.astype(like.dtype) + 0.5 * tie.astype(like.dtype)
 
 
@@ -368,7 +402,9 @@ minimum = ScalarFunction(
 )
 
 
-def _passing_over_nan(name: str, extreme: ScalarFunction, beats: ScalarFunction) -> ScalarFunction:
+def _ignoring_nan(name: str, extreme: ScalarFunction, beats: ScalarFunction) -> ScalarFunction:
+    """Return the entry for an extreme that gives the other argument where one is NaN."""
+
     def code(x: Scalar, y: Scalar) -> Scalar:
         model = x.re if isinstance(x, Complex) else x
         dtype = numpy.promote_types(model.dtype, COMPLEX64) if isinstance(x, Complex) else x.dtype
@@ -385,8 +421,8 @@ def _passing_over_nan(name: str, extreme: ScalarFunction, beats: ScalarFunction)
     )
 
 
-fmax = _passing_over_nan("fmax", maximum, greater)
-fmin = _passing_over_nan("fmin", minimum, less)
+fmax = _ignoring_nan("fmax", maximum, greater)
+fmin = _ignoring_nan("fmin", minimum, less)
 heaviside = ScalarFunction(
     "heaviside", {"f": real.heaviside}, None, lambda x: equal(x, 0), closed=True
 )
@@ -409,12 +445,14 @@ logical_xor = _logical("logical_xor", operator.xor)
 logical_not: ScalarFunction = _logical("logical_not", operator.invert)
 
 
-# The product in the chain rule. Zero times anything is zero, so that an infinite or undefined
-# derivative along a path that does not matter (the other branch of `where`) adds no NaN.
+# `scale` is the product in the chain rule. Zero times anything is zero, so that an infinite or
+# undefined derivative along a path that does not matter (the other branch of `where`) adds no NaN.
 
 
-def _scale(times: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def code(x: Any, y: Any) -> Any:
+def _scale(times: Callable[[_ScalarT, _ScalarT], Scalar]) -> Callable[[_ScalarT, _ScalarT], Scalar]:
+    """Return code that multiplies with `times`, but gives zero if either factor is zero."""
+
+    def code(x: _ScalarT, y: _ScalarT) -> Scalar:
         zero = (
             Complex(x.re.like(0), x.re.like(0)) if isinstance(x, Complex) else constant(0, x.dtype)
         )
