@@ -35,8 +35,8 @@ def tables() -> dict[str, tuple[str, object]]:
     return {
         "ROOT_HALF": ("sqrt(1 / 2)", split(mpmath.sqrt(0.5))),
         "ERF_SEAM": ("where erf changes formula", ERF_SEAM),
-        "ERF_SATURATED": ("erf rounds to 1 before here", ERF_SATURATED),
-        "ERFC_VANISHED": ("erfc rounds to 0 before here", ERFC_VANISHED),
+        "ERF_SATURATED": ("a point from which on erf rounds to 1", ERF_SATURATED),
+        "ERFC_VANISHED": ("a point from which on erfc rounds to 0", ERFC_VANISHED),
         "ERF_NEAR": (
             "erf(x) / x - 1 in x**2, for |x| <= ERF_SEAM",
             {width: truncated((_erf_near, 0, ERF_SEAM**2), 0, width, -2) for width in PRECISION},

@@ -29,7 +29,7 @@ def tables() -> dict[str, tuple[str, object]]:
             fit(series(lambda n: mpf(2) / (2 * n + 5)), 0, largest_s**2, -1),
         ),
         "ATANH_OR_ARCTAN": (
-            "The same for imaginary s as well",
+            "as ATANH, but for imaginary s as well",
             fit(series(lambda n: mpf(2) / (2 * n + 5)), -(largest_s**2), largest_s**2, -1),
         ),
     }

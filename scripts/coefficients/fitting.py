@@ -21,11 +21,15 @@ _COSINES = [[mpmath.cos(n * angle) for angle in _ANGLES] for n in range(NODES)]
 
 
 def rounded(x: mpf, width: int) -> float:
+    """Round x to a float of `width` bits."""
     return float(numpy.dtype(f"f{width // 8}").type(float(x)))
 
 
 def fit(function: Callable[[mpf], mpf], low: mpf, high: mpf, slack: int) -> dict[int, tuple]:
-    """Coefficients, lowest first, with an absolute error under 2 ** (slack - precision)."""
+    """Return a polynomial's coefficients for each width, lowest first.
+
+    Its absolute error is under 2 ** (slack - precision).
+    """
     table = {}
     for width, bits in PRECISION.items():
         for terms in range(2, 40):
@@ -39,7 +43,10 @@ def fit(function: Callable[[mpf], mpf], low: mpf, high: mpf, slack: int) -> dict
 
 
 def split(x: mpf, parts: int = 2, spare: dict[int, int] | None = None) -> dict[int, tuple]:
-    """Floats that sum to x. All but the last end in `spare` zero bits, so multiples are exact."""
+    """Return floats that sum to x, for each width.
+
+    All but the last end in `spare` zero bits, so that their small multiples are exact.
+    """
     table = {}
     for width, bits in PRECISION.items():
         pieces, rest = [], x
@@ -53,23 +60,24 @@ def split(x: mpf, parts: int = 2, spare: dict[int, int] | None = None) -> dict[i
 
 
 def series(term: Callable[[int], mpf]) -> Callable[[mpf], mpf]:
-    """The function with these Taylor coefficients; the sum has no cancellation at zero."""
+    """Return the function with these Taylor coefficients. Its sum does not cancel at zero."""
     terms = [term(n) for n in reversed(range(120))]
     return lambda x: mpmath.polyval(terms, x)
 
 
 def _chebyshev(function: Callable[[mpf], mpf], low: float, high: float) -> list[mpf]:
+    """Return the coefficients of a function's Chebyshev series on an interval."""
     values = [function((high + low + (high - low) * node) / 2) for node in _COSINES[1]]
     return [mpmath.fdot(values, row) * (2 if n else 1) / NODES for n, row in enumerate(_COSINES)]
 
 
 def _length(series: Sequence[mpf], error: mpf) -> int:
-    """How many terms leave out less than `error`."""
+    """Return how many terms must be kept for the rest to sum to less than `error`."""
     return next(n for n in range(2, NODES - 2) if mpmath.fsum(series[n:], absolute=True) < error)
 
 
 def _powers(series: Sequence[mpf], low: float, high: float, centre: float) -> list[mpf]:
-    """A Chebyshev series on an interval, in powers of x - centre."""
+    """Convert a Chebyshev series on an interval to the coefficients of the powers of x - centre."""
     slope, offset = 2 / mpf(high - low), mpf(2 * centre - high - low) / (high - low)
     zeros = [mpf(0)] * len(series)
     total, now, before = zeros, [mpf(1), *zeros[1:]], [offset, slope, *zeros[2:]]
@@ -81,14 +89,14 @@ def _powers(series: Sequence[mpf], low: float, high: float, centre: float) -> li
 
 
 def truncated(piece: Piece, centre: float, width: int, slack: int) -> tuple[float, ...]:
-    """As `fit`, in powers of x - centre, and with few calls of a slow function."""
+    """Fit as `fit` does, but for one width, in powers of x - centre, and with fewer calls."""
     series = _chebyshev(*piece)
     series = series[: _length(series, mpf(2) ** (slack - PRECISION[width]))]
     return tuple(rounded(c, width) for c in _powers(series, *piece[1:], centre))
 
 
 def rows(pieces: Sequence[Piece], width: int, slack: int) -> tuple[tuple[float, ...], ...]:
-    """A table for `piecewise`. The error is relative to the size of each function."""
+    """Return a table for `piecewise`. The error is relative to the size of each function."""
     expansions = [_chebyshev(*piece) for piece in pieces]
     error = mpf(2) ** (slack - PRECISION[width])
     length = max(_length(series, error * abs(series[0])) for series in expansions)

@@ -15,6 +15,7 @@ ROOT = mpmath.findroot(mpmath.digamma, 1.46)
 
 
 def _by_interval(small: Function, middle: Function, large: Function) -> dict[int, tuple]:
+    """Return a table for `piecewise`, given its functions below, between and above the edges."""
     pieces = [
         (small, 0, EDGES[0]),
         *((middle, *ends) for ends in itertools.pairwise(EDGES)),
@@ -24,6 +25,7 @@ def _by_interval(small: Function, middle: Function, large: Function) -> dict[int
 
 
 def _of_square(function: Function, slack: int) -> dict[int, tuple]:
+    """Fit an even function of r, for |r| <= 1 / 2, as a polynomial in r ** 2."""
     piece = (lambda square: function(mpmath.sqrt(square)), 0, 0.25)
     return {width: truncated(piece, 0, width, slack) for width in PRECISION}
 
@@ -32,7 +34,7 @@ def tables() -> dict[str, tuple[str, object]]:
     return {
         "DIGAMMA_ROOT": ("where digamma is zero on the positive axis", split(ROOT)),
         "BERNOULLI": (
-            "B(2), B(4) and so on",
+            "the Bernoulli numbers B(2), B(4) and so on",
             tuple(float(mpmath.bernoulli(2 * k + 2)) for k in range(BERNOULLI_TERMS)),
         ),
         "SINE": (

@@ -11,7 +11,10 @@ WINDOW_WORDS = {32: 3, 64: 6}
 
 
 def words(x: mpf) -> dict[int, tuple]:
-    """The bits of x below 1, after as many zeros as a window for the argument 1 begins with."""
+    """Return the fraction bits of x as 32-bit words, after precision + 1 zeros.
+
+    Those are the zeros with which the window for the argument 1 begins.
+    """
     table = {}
     for width, bits in PRECISION.items():
         count = LARGEST_EXPONENT[width] // 32 + WINDOW_WORDS[width] + 1
@@ -26,9 +29,12 @@ def tables() -> dict[str, tuple[str, object]]:
     with mpmath.workprec(1400):
         quadrants, ln2_quadrants = words(2 / pi), words(2 * mpmath.log(2) / pi)
     return {
-        "QUADRANT_BITS": ("The size of the multiples that HALF_PI is good for", QUADRANT_BITS),
+        "QUADRANT_BITS": (
+            "the number of bits in the multipliers that HALF_PI serves",
+            QUADRANT_BITS,
+        ),
         "HALF_PI": (
-            "pi / 2; those multiples of every part but the last are exact",
+            "pi / 2; every part but the last, times such a multiplier, is exact",
             {w: split(pi / 2, parts, QUADRANT_BITS)[w] for w, parts in QUADRANT_PARTS.items()},
         ),
         "QUARTER_PI": (
@@ -36,14 +42,17 @@ def tables() -> dict[str, tuple[str, object]]:
             split(pi / 4, spare={32: 2, 64: 2}),
         ),
         "ARCTAN_HALF": (
-            "arctan(1 / 2); the first part adds exactly to those multiples",
+            "arctan(1 / 2); the first part adds exactly to multiples of QUARTER_PI's",
             split(mpmath.acot(2), spare={32: 3, 64: 3}),
         ),
-        "ARCTAN_QUARTER": ("arctan(1 / 4), likewise", split(mpmath.acot(4), spare={32: 4, 64: 4})),
+        "ARCTAN_QUARTER": (
+            "arctan(1 / 4), split likewise",
+            split(mpmath.acot(4), spare={32: 4, 64: 4}),
+        ),
         "QUARTER_PI_BITS": ("pi / 4 * 2**64", int(mpmath.ldexp(pi, 62))),
-        "WINDOW_WORDS": ("How many words of the next two tables one argument needs", WINDOW_WORDS),
+        "WINDOW_WORDS": ("how many words of the next two tables one argument needs", WINDOW_WORDS),
         "QUADRANTS": ("2 / pi in 32-bit words, after precision + 1 zeros", quadrants),
-        "LN2_QUADRANTS": ("log(2) * 2 / pi, likewise", ln2_quadrants),
+        "LN2_QUADRANTS": ("log(2) * 2 / pi, in the form of QUADRANTS", ln2_quadrants),
         "SIN": (
             "(sin(r) - r) / r**3 in r**2, for |r| <= pi / 4",
             fit(series(lambda n: (-1) ** (n + 1) / factorial(2 * n + 3)), 0, reach, -1),

@@ -4,17 +4,17 @@ import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from wgarray._codegen.maths.exponential import exp_parts, log_near, log_parts, log_wide, twice_atanh
-from wgarray._codegen.maths.tables import exponential as tables
-from wgarray._codegen.maths.trigonometric import arctan2, arctan2_parts, sin_cos, sin_cos_ln2
-from wgarray._codegen.maths.wide import (
-    Wide,
+from wgarray._codegen.maths.double_word import (
+    DoubleWord,
     exact_product,
     exact_sum,
-    for_precision,
     ordered_sum,
     times_constant,
 )
+from wgarray._codegen.maths.exponential import exp_parts, log_near, log_parts, log_wide, twice_atanh
+from wgarray._codegen.maths.polynomials import for_precision
+from wgarray._codegen.maths.tables import exponential as tables
+from wgarray._codegen.maths.trigonometric import arctan2, arctan2_parts, sin_cos, sin_cos_ln2
 from wgarray._codegen.scalar import complexes, real
 from wgarray._codegen.scalar.tracing import Var, counting, leave_if, loop, wgsl_function, when
 from wgarray._codegen.scalar.value import (
@@ -31,7 +31,7 @@ from wgarray._codegen.scalar.value import (
 from wgarray._dtypes import INT32, UINT32
 
 MULTIPLIED_POWERS = 100  # NumPy multiplies out whole exponents below this
-TRUSTED_POWERS = 4  # up to this, the product is close enough without a check
+TRUSTED_POWERS = 4  # up to this exponent, the product is close enough without a check
 NEGLIGIBLE_EXPONENT = 60  # 2 ** -this is lost beside 1 in either precision
 
 
@@ -46,10 +46,11 @@ def sqrt(z: Complex) -> Complex:
     return Complex(re, real.copy_sign(im, z.im))
 
 
-class Growth(NamedTuple):
-    """exp(x), and for x > -40 also expm1(x) and 1, each divided by 2 ** exponent.
+class ScaledExp(NamedTuple):
+    """The values exp(x), expm1(x) and 1, each divided by 2 ** exponent.
 
-    A product with a sine can be in range when exp(x) is not, so the scaling comes last.
+    A product with a sine can be in range when exp(x) is not, so the scaling is applied last.
+    `expm1` and `one` are right only for x > -40.
     """
 
     exponent: Expr
@@ -58,53 +59,56 @@ class Growth(NamedTuple):
     one: Expr
 
 
-def growth(x: Expr, extra: Expr) -> Growth:
-    """Of x + extra, where `extra` is at most a few ulp of x."""
+def scaled_exp(x: Expr, extra: Expr) -> ScaledExp:
+    """Return the scaled exponential of x + extra, where `extra` is at most a few ulp of x."""
     limit = (2 * real.bias(x) + real.fraction_bits(x) + 4) * math.log(2)
     k, r, tail = exp_parts(smaller(larger(x, -limit), limit), extra)
     tail = select(real.is_nan(x), x, tail)
     one = real.power_of_two(-smaller(larger(k, -NEGLIGIBLE_EXPONENT), NEGLIGIBLE_EXPONENT), x)
     rest = r + tail
-    return Growth(k, rest + 1, rest + (1 - one), one)
+    return ScaledExp(k, rest + 1, rest + (1 - one), one)
 
 
 def rescale(x: Expr, exponent: Expr) -> Expr:
-    """x * 2 ** exponent, for an int32 of up to three times the largest exponent."""
+    """Return x * 2 ** exponent, for an int32 of up to three times the largest exponent."""
     third = exponent / 3
     step = real.power_of_two(third, x)
     return x * step * step * real.power_of_two(exponent - third * 2, x)
 
 
-def _polar(z: Complex, size: Growth, sine: Expr, cosine: Expr) -> Complex:
-    """exp(z) from its factors."""
-    doubled = size.exp * 2  # above 1, lest the product with a tiny sine be flushed
+def _polar(z: Complex, size: ScaledExp, sine: Expr, cosine: Expr) -> Complex:
+    """Return exp(z), given the exponential of z.re, and the sine and cosine of z.im."""
+    doubled = size.exp * 2  # above 1, so that the product with a tiny sine is not flushed
     re, im = (rescale(doubled * part, size.exponent - 1) for part in (cosine, sine))
-    aimless = real.is_inf(z.re) & ~real.is_finite(z.im)
-    vanishes = aimless & real.sign_bit(z.re)
-    re = select(vanishes, 0, select(aimless, z.re, re))
+    no_angle = real.is_inf(z.re) & ~real.is_finite(z.im)
+    vanishes = no_angle & real.sign_bit(z.re)
+    re = select(vanishes, 0, select(no_angle, z.re, re))
     return Complex(re, select(vanishes | real.is_zero(z.im), real.copy_sign(re.like(0), z.im), im))
 
 
 @wgsl_function
 def exp(z: Complex) -> Complex:
-    return _polar(z, growth(z.re, z.re.like(0)), *sin_cos(z.im))
+    return _polar(z, scaled_exp(z.re, z.re.like(0)), *sin_cos(z.im))
 
 
 def _correction(low: Expr, order: int = 1) -> Expr:
-    """`low`, or zero if it is NaN or so large that a turn to that order would alter a modulus."""
+    """Return `low`, or zero if it is NaN or too large to be a correction.
+
+    It is too large if a rotation by it, expanded to `order`, would change a modulus.
+    """
     limit = complexes.exponent_bits(-(real.fraction_bits(low) + 1) // (2 * order), low)
     return select(real.magnitude_bits(low) < limit, low, 0)
 
 
 @wgsl_function
 def exp2(z: Complex) -> Complex:
-    high, low = times_constant(Wide(z.re, z.re.like(0)), tables.LN2_WIDE)
-    return _polar(z, growth(high, _correction(low)), *sin_cos_ln2(z.im))
+    high, low = times_constant(DoubleWord(z.re, z.re.like(0)), tables.LN2_WIDE)
+    return _polar(z, scaled_exp(high, _correction(low)), *sin_cos_ln2(z.im))
 
 
 @wgsl_function
 def expm1(z: Complex) -> Complex:
-    size, (sine, cosine) = growth(z.re, z.re.like(0)), sin_cos(z.im)
+    size, (sine, cosine) = scaled_exp(z.re, z.re.like(0)), sin_cos(z.im)
     re, im = _polar(z, size, sine, cosine)
     # exp(x) cos(y) - 1 = expm1(x) cos(y) - sin(y)**2 / (1 + cos(y)), which does not cancel near 0.
     near = real.less(real.absolute(z.re), re.like(1)) & real.less(re.like(0.5), cosine)
@@ -113,7 +117,7 @@ def expm1(z: Complex) -> Complex:
 
 
 def _squared_modulus(z: Complex, extra: Expr | None = None) -> tuple[Expr, Expr, Expr]:
-    """s, a small t and a whole e, with log|z + extra| = (log(s) + t) / 2 + e log(2)."""
+    """Return s, a small t and a whole e, with log|z + extra| = (log(s) + t) / 2 + e log(2)."""
     step = complexes.squaring_step(z.re)
     factor = complexes.squaring_scale(z, 2.0**-step, 1, 2.0**step)
     re, im = complexes.times(z, factor)
@@ -126,12 +130,13 @@ def _squared_modulus(z: Complex, extra: Expr | None = None) -> tuple[Expr, Expr,
 
 
 def _special_log(z: Complex, square: Expr, ordinary: Expr) -> Expr:
-    """log|z| where z is zero or not finite, and `ordinary` elsewhere."""
+    """Return log|z| where z is zero or not finite, and `ordinary` elsewhere."""
     found = select(real.is_zero(square), -math.inf, ordinary)
     return select(complexes.is_inf(z), math.inf, select(complexes.is_nan(z), math.nan, found))
 
 
 def _log(z: Complex, extra: Expr | None = None) -> Complex:
+    """Return log(z + extra), where `extra` is a small real correction."""
     square, small, exponent = _squared_modulus(z, extra)
     re = multiply_add(exponent, math.log(2), log_near(square, small) * 0.5)
     return Complex(_special_log(z, square, re), arctan2(z.im, z.re))
@@ -149,18 +154,22 @@ def log1p(z: Complex) -> Complex:
 
 
 @wgsl_function
-def _log_modulus_wide(z: Complex) -> Wide:
+def _log_modulus_wide(z: Complex) -> DoubleWord:
+    """Return log|z| as a double word."""
     square, small, exponent = _squared_modulus(z)
     ln2_high, ln2_low = for_precision(tables.LN2, square)
     logarithm = log_wide(square)
     high, low = exact_sum(exponent * ln2_high, logarithm.high * 0.5)
     low += multiply_add(exponent, ln2_low, (logarithm.low + small) * 0.5)
     high, low = ordered_sum(high, low)
-    return Wide(_special_log(z, square, high), low)
+    return DoubleWord(_special_log(z, square, high), low)
 
 
 def _log_to_base(z: Complex, table: Mapping[int, tuple[float, float]]) -> Complex:
-    """The real part is rounded once, so that a power of the base has a whole logarithm."""
+    """Return log(z) times a generated constant.
+
+    The real part is rounded only once, so that a power of the base has a whole logarithm.
+    """
     factor, _ = for_precision(table, z.re)
     high, low = times_constant(_log_modulus_wide(z), table)
     return Complex(high + _correction(low), arctan2(z.im, z.re) * factor)
@@ -177,28 +186,31 @@ def log10(z: Complex) -> Complex:
 
 
 def _whole_power(x: Complex, count: Expr) -> Complex:
-    """x ** count for a uint32 above 0. Each pass squares or multiplies by x, in the same code."""
+    """Return x ** count for a uint32 above 0. Each pass either squares or multiplies by x."""
     result = Var(x)
     state = Var((u32(1 << 30) >> leading_zeros(count), count == 0))
     with loop():
-        bit, owed = state.get()
-        leave_if((bit == 0) & ~owed)
+        bit, must_multiply = state.get()
+        leave_if((bit == 0) & ~must_multiply)
         so_far = result.get()
-        result.set(complexes.multiply(so_far, select(owed, x, so_far)))
-        state.set((select(owed, bit, bit >> 1), ~owed & ((count & bit) != 0)))
+        result.set(complexes.multiply(so_far, select(must_multiply, x, so_far)))
+        state.set((select(must_multiply, bit, bit >> 1), ~must_multiply & ((count & bit) != 0)))
     return result.get()
 
 
 def _for_both(
-    function: Callable[..., Wide],
-    first: tuple[Expr | Wide, ...],
-    second: tuple[Expr | Wide, ...],
+    function: Callable[..., DoubleWord],
+    first: tuple[Expr | DoubleWord, ...],
+    second: tuple[Expr | DoubleWord, ...],
     like: Expr,
-) -> tuple[Wide, Wide]:
-    """Two calls. For an emulated type they share one copy of the code, which is slow to compile."""
+) -> tuple[DoubleWord, DoubleWord]:
+    """Call a function with each of two tuples of arguments.
+
+    For an emulated type the calls share one copy of the code, since it is slow to compile.
+    """
     if like.type.native:
         return function(*first), function(*second)
-    earlier, later = (Var(Wide(like, like)) for _ in range(2))
+    earlier, later = (Var(DoubleWord(like, like)) for _ in range(2))
     with counting(u32(0), hidden_zero() + 2) as step:  # the hidden zero prevents unrolling
         earlier.set(later.get())
         later.set(function(*select(step == 0, first, second)))
@@ -206,63 +218,70 @@ def _for_both(
 
 
 @wgsl_function
-def _plus_atanh(base: Wide, top: Expr, bottom: Wide, sign: Expr) -> Wide:
-    """base + atanh(top / bottom), or arctan where `sign` is -1. `base` is the larger, or zero."""
+def _plus_atanh(base: DoubleWord, top: Expr, bottom: DoubleWord, sign: Expr) -> DoubleWord:
+    """Return base + atanh(top / bottom), or the same with arctan where `sign` is -1.
+
+    `base` must be the larger term, or zero.
+    """
     twice = twice_atanh(top, bottom, sign)
     high, low = ordered_sum(base.high, twice.high * 0.5)
     return ordered_sum(high, low + multiply_add(twice.low, 0.5, base.low))
 
 
 @wgsl_function
-def _log_wide(z: Complex) -> tuple[Wide, Wide]:
-    """Both parts of log(z) to a dozen more bits than a float holds."""
+def _log_wide(z: Complex) -> tuple[DoubleWord, DoubleWord]:
+    """Return both parts of log(z), to a dozen more bits than a float holds."""
     square, small, exponent = _squared_modulus(z)
     ln2_high, ln2_low = for_precision(tables.LN2, square)
     e, f = log_parts(square)
     octaves = multiply_add(e, 0.5, exponent)
-    base = Wide(octaves * ln2_high, multiply_add(octaves, ln2_low, small * 0.5))
+    base = DoubleWord(octaves * ln2_high, multiply_add(octaves, ln2_low, small * 0.5))
     radial = base, f, ordered_sum(f.like(2), f), f.like(1)
     modulus, angle = _for_both(_plus_atanh, radial, (*arctan2_parts(z.im, z.re), f.like(-1)), f)
     return (
-        Wide(_special_log(z, square, modulus.high), modulus.low),
-        Wide(real.copy_sign(angle.high, z.im), angle.low),
+        DoubleWord(_special_log(z, square, modulus.high), modulus.low),
+        DoubleWord(real.copy_sign(angle.high, z.im), angle.low),
     )
 
 
 @wgsl_function
-def _combination(a: Expr, x: Wide, b: Expr, y: Wide) -> Wide:
-    """a x + b y."""
+def _combination(a: Expr, x: DoubleWord, b: Expr, y: DoubleWord) -> DoubleWord:
+    """Return a * x + b * y."""
     first, second = exact_product(a, x.high), exact_product(b, y.high)
     high, low = exact_sum(first.high, second.high)
     low += multiply_add(a, x.low, first.low) + multiply_add(b, y.low, second.low)
     total = exact_sum(high, select(real.is_finite(low), low, 0))
     # Adding a correction of zero must not change the sign of a zero.
-    return Wide(select(real.is_zero(low), high, total.high), _correction(total.low, 2))
+    return DoubleWord(select(real.is_zero(low), high, total.high), _correction(total.low, 2))
 
 
 def _general_power(x: Complex, y: Complex) -> Complex:
+    """Return x ** y as exp(y * log(x))."""
     modulus, angle = _log_wide(x)
     re, im = _for_both(
         _combination, (y.re, modulus, -y.im, angle), (y.re, angle, y.im, modulus), y.re
     )
     sine, cosine = sin_cos(im.high)
-    # To second order, because y.im * log|x| can be so large that its last place is not small.
+    # Rotate by `im.low` to second order, since y.im * log|x| can be so large that it is not small.
     half = im.low * -0.5
     turned = (
         sine + im.low * multiply_add(half, sine, cosine),
         cosine + im.low * (half * cosine - sine),
     )
-    return _polar(Complex(re.high, im.high), growth(*re), *turned)
+    return _polar(Complex(re.high, im.high), scaled_exp(*re), *turned)
 
 
 def _is_tiny(z: Complex) -> Expr:
-    """Whether an ulp of z is near the subnormals, which a driver may flush."""
+    """Return whether an ulp of z is near the subnormals, which a driver may flush."""
     least = real.fraction_bits(z.re) + 2 - real.bias(z.re)
     return complexes.size_bits(z) < complexes.exponent_bits(least, z.re)
 
 
 def _confirmed(product: Complex, general: Complex) -> Complex:
-    """`product` if it is within a few ulp of `general`; otherwise `general`, with its zeros."""
+    """Return `product` if it is within a few ulp of `general`, and otherwise `general`.
+
+    Even then, a part of `product` that is zero is kept if that part is close enough.
+    """
     point = real.fraction_bits(product.re)
     factor = select(_is_tiny(general), product.re.like(2.0**NEGLIGIBLE_EXPONENT), 1)
     scaled = complexes.times(general, factor)
@@ -279,11 +298,14 @@ def _confirmed(product: Complex, general: Complex) -> Complex:
 
 @wgsl_function
 def power(x: Complex, y: Complex) -> Complex:
-    """Whole exponents are multiplied out, which is exact for the likes of 1j ** 50.
+    """Return x ** y.
 
-    But that loses up to an ulp for each unit of the exponent, so a longer product stands only if
-    the logarithm bears it out. The error is within 8 ulp of the modulus for |y| up to 1000.
-    Past that, the logarithm's own error, magnified by |y|, begins to show.
+    Whole exponents are multiplied out, which is exact for the likes of 1j ** 50. But that loses up
+    to an ulp for each unit of the exponent, so a longer product is used only if it agrees with the
+    result by the logarithm.
+
+    The error is within 8 ulp of the modulus for |y| up to 1000. Beyond that, the logarithm's own
+    error, magnified by |y|, begins to show.
     """
     zero, size = y.re.like(0), real.absolute(y.re)
     one = Complex(zero.like(1), zero)
@@ -291,7 +313,7 @@ def power(x: Complex, y: Complex) -> Complex:
     no_exponent = complexes.size_bits(y) == 0
     result = Var(select(no_exponent, one, Complex(at_zero, at_zero)))
     pending = Var(~no_exponent & (complexes.size_bits(x) != 0))
-    doubtful = Var(no_exponent & False)
+    needs_check = Var(no_exponent & False)
     small = real.less(size, size.like(MULTIPLIED_POWERS)) & real.less(zero, size)
     with when(pending.get() & small & real.is_zero(y.im) & (real.floor(size) == size)):
         product, inverted = _whole_power(x, size.to(INT32).to(UINT32)), real.sign_bit(y.re)
@@ -301,9 +323,9 @@ def power(x: Complex, y: Complex) -> Complex:
         # The reciprocal of a product that left the range is better found through the logarithm.
         tiny, finite = _is_tiny(product), complexes.is_finite(product)
         lost = inverted & (tiny | ~finite)
-        doubtful.set(~lost & finite & (tiny | (size > TRUSTED_POWERS)))
-        pending.set(doubtful.get() | lost)
+        needs_check.set(~lost & finite & (tiny | (size > TRUSTED_POWERS)))
+        pending.set(needs_check.get() | lost)
     with when(pending.get()):
         general = _general_power(x, y)
-        result.set(select(doubtful.get(), _confirmed(result.get(), general), general))
+        result.set(select(needs_check.get(), _confirmed(result.get(), general), general))
     return result.get()

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 
 from wgarray._codegen.maths import exponential, hyperbolic, trigonometric
-from wgarray._codegen.maths.complex_functions import growth, rescale, sqrt
+from wgarray._codegen.maths.complex_functions import rescale, scaled_exp, sqrt
 from wgarray._codegen.scalar import complexes, real
 from wgarray._codegen.scalar.tracing import wgsl_function
 from wgarray._codegen.scalar.value import Complex, Expr, from_bits, multiply_add, select
@@ -16,33 +16,34 @@ HUGE = 2.0**60  # 1 is lost beside this in either precision, and its square is f
 
 
 def _mirrored(function: Callable[[Complex], Complex], z: Complex) -> Complex:
-    """f(i z) / i, for an odd f that commutes with conjugation."""
+    """Return f(i z) / i, for an odd function f that commutes with conjugation."""
     im, re = function(Complex(z.im, z.re))
     return Complex(re, im)
 
 
 def _times_sign(x: Expr, y: Expr) -> Expr:
+    """Return x, negated if the sign bit of y is set."""
     return from_bits(x.bits() ^ y.bits() & 1 << x.type.width - 1, x.dtype)
 
 
 def _hyperbolic(z: Complex, odd: bool) -> Complex:
-    """sinh(z) if `odd`, and cosh(z) if not."""
-    size = growth(real.absolute(z.re), z.re.like(0))
+    """Return sinh(z) if `odd`, and otherwise cosh(z)."""
+    size = scaled_exp(real.absolute(z.re), z.re.like(0))
     sine, cosine = trigonometric.sin_cos(z.im)
-    # Twice sinh(x) and cosh(x), scaled as `size` is.
+    # These are twice sinh(x) and twice cosh(x), scaled as `size` is.
     decay = real.divide(size.one, size.exp)
     sinh_x = real.copy_sign(multiply_add(size.expm1, decay, size.expm1), z.re)
     cosh_x = multiply_add(size.one, decay, size.exp)
 
     def part(rising: Expr, turning: Expr) -> Expr:
-        """The product, in which zero prevails over NaN."""
+        """Return the rescaled product, which is zero if a factor is, even beside NaN."""
         zero = _times_sign(real.copy_sign(rising.like(0), rising), turning)
         vanishes = real.is_zero(rising) | real.is_zero(turning)
         return select(vanishes, zero, rescale(rising * turning, size.exponent - 1))
 
     first, second = (sinh_x, cosh_x) if odd else (cosh_x, sinh_x)
-    aimless = real.is_inf(z.re) & ~real.is_finite(z.im)
-    re = select(aimless, z.re if odd else math.inf, part(first, cosine))
+    no_angle = real.is_inf(z.re) & ~real.is_finite(z.im)
+    re = select(no_angle, z.re if odd else math.inf, part(first, cosine))
     return Complex(re, part(second, sine))
 
 
@@ -59,7 +60,7 @@ def cosh(z: Complex) -> Complex:
 @wgsl_function
 def tanh(z: Complex) -> Complex:
     # With h = tanh(x) and t = tan(y), this is (h (1 + t**2) + i t (1 - h**2)) / (1 + h**2 t**2).
-    size, t = growth(real.absolute(z.re) * 2, z.re.like(0)), trigonometric.tan(z.im)
+    size, t = scaled_exp(real.absolute(z.re) * 2, z.re.like(0)), trigonometric.tan(z.im)
     total = size.exp + size.one
     h = real.divide(size.expm1, total)
     slope = h * t
@@ -89,7 +90,7 @@ def tan(z: Complex) -> Complex:
 
 
 def _arcsin_parts(z: Complex) -> tuple[Expr, Expr, Expr]:
-    """Two sides, opposite and adjacent, of the angle Re arcsin(z), and |Im arcsin(z)|.
+    """Return the sides opposite and adjacent to the angle Re arcsin(z), and |Im arcsin(z)|.
 
     They come from sqrt(1 - z) and sqrt(1 + z), as Kahan showed. In the first quadrant nothing
     cancels.

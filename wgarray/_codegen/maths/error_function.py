@@ -2,18 +2,10 @@
 
 import math
 
+from wgarray._codegen.maths.double_word import DoubleWord, exact_product, exact_sum, ordered_sum
 from wgarray._codegen.maths.exponential import exp_parts, log_near, scale
+from wgarray._codegen.maths.polynomials import for_precision, interval, piecewise, polynomial
 from wgarray._codegen.maths.tables import error_function as tables
-from wgarray._codegen.maths.wide import (
-    Wide,
-    exact_product,
-    exact_sum,
-    for_precision,
-    interval,
-    ordered_sum,
-    piecewise,
-    polynomial,
-)
 from wgarray._codegen.scalar import real
 from wgarray._codegen.scalar.tracing import wgsl_function
 from wgarray._codegen.scalar.value import Expr, multiply_add, select, smaller
@@ -33,11 +25,11 @@ def erf(x: Expr) -> Expr:
     return select(real.is_nan(x), x, real.copy_sign(found, x))
 
 
-def _tail(x: Wide, square: Wide, doublings: int) -> Expr:
-    """erfc(x) * 2 ** doublings, for x from 0 to where it vanishes, given x * x."""
+def _tail(x: DoubleWord, square: DoubleWord, doublings: int) -> Expr:
+    """Return erfc(x) * 2 ** doublings, given x * x. x is between 0 and where erfc vanishes."""
     k, r, tail = exp_parts(-square.high, -square.low)
     excess = polynomial(x.high / (x.high + 2) - 0.375, tables.ERFC)
-    # (1 + r + tail) (1 + excess) / (1 + 2 x), corrected by the remainder of the division.
+    # Compute (1 + r + tail) (1 + excess) / (1 + 2 x), and correct it by the division's remainder.
     high, low = ordered_sum(r.like(1), r)
     low += tail
     top = ordered_sum(high, multiply_add(high + low, excess, low))
@@ -53,7 +45,7 @@ def _tail(x: Wide, square: Wide, doublings: int) -> Expr:
 @wgsl_function
 def erfc(x: Expr) -> Expr:
     size = smaller(real.absolute(x), for_precision(tables.ERFC_VANISHED, x))
-    tail = _tail(Wide(size, x.like(0)), exact_product(size, size), 0)
+    tail = _tail(DoubleWord(size, x.like(0)), exact_product(size, size), 0)
     tail = select(real.is_zero(x), 1, tail)
     return select(real.is_nan(x), x, select(real.sign_bit(x), 2 - tail, tail))
 
@@ -64,7 +56,7 @@ def ndtr(x: Expr) -> Expr:
     high, low = for_precision(tables.ROOT_HALF, x)
     size = smaller(real.absolute(x), for_precision(tables.ERFC_VANISHED, x) / high)
     scaled = exact_product(size, x.like(high))
-    scaled = Wide(scaled.high, multiply_add(size, low, scaled.low))
+    scaled = DoubleWord(scaled.high, multiply_add(size, low, scaled.low))
     tail = select(real.is_zero(x), 0.5, _tail(scaled, exact_product(size, size * 0.5), -1))
     return select(real.is_nan(x), x, select(real.sign_bit(x), tail, 1 - tail))
 

@@ -3,16 +3,15 @@
 import math
 from collections.abc import Callable
 
-from wgarray._codegen.maths.tables import exponential as tables
-from wgarray._codegen.maths.wide import (
-    Wide,
+from wgarray._codegen.maths.double_word import (
+    DoubleWord,
     exact_product,
     exact_sum,
-    for_precision,
     ordered_sum,
-    polynomial,
     times_constant,
 )
+from wgarray._codegen.maths.polynomials import for_precision, polynomial
+from wgarray._codegen.maths.tables import exponential as tables
 from wgarray._codegen.scalar import real
 from wgarray._codegen.scalar.tracing import wgsl_function
 from wgarray._codegen.scalar.value import Expr, from_bits, larger, multiply_add, select, smaller
@@ -20,7 +19,7 @@ from wgarray._dtypes import INT32
 
 
 def scale(x: Expr, exponent: Expr) -> Expr:
-    """x * 2 ** exponent for x near 1 and an int32 of up to twice the largest exponent."""
+    """Return x * 2 ** exponent, for x near 1 and an int32 of up to twice the largest exponent."""
     half = exponent >> 1
     return x * real.power_of_two(half, x) * real.power_of_two(exponent - half, x)
 
@@ -33,9 +32,9 @@ def clamp_exponent(x: Expr) -> Expr:
 
 @wgsl_function
 def exp_parts(x: Expr, extra: Expr) -> tuple[Expr, Expr, Expr]:
-    """An int32 k, and r and t, with exp(x + extra) = 2 ** k * (1 + r + t).
+    """Return an int32 k and floats r and t, with exp(x + extra) = 2 ** k * (1 + r + t).
 
-    x is clamped, and `extra` is at most a few ulp of it.
+    The caller must have clamped x, and `extra` is at most a few ulp of it.
     """
     ln2_high, ln2_low = for_precision(tables.LN2, x)
     k = real.floor(x * (1 / math.log(2)) + 0.5)
@@ -46,14 +45,17 @@ def exp_parts(x: Expr, extra: Expr) -> tuple[Expr, Expr, Expr]:
 
 
 def exp_wide(x: Expr, extra: Expr) -> Expr:
-    """exp(x + extra) for x other than NaN."""
+    """Return exp(x + extra), for x other than NaN."""
     k, r, tail = exp_parts(clamp_exponent(x), extra)
     high, low = ordered_sum(x.like(1), r)
     return scale(high + (low + tail), k)
 
 
 def _exp_float32(x: Expr) -> Expr:
-    """In a third of the instructions of `exp_wide`, with no conversion, which is slow on a GPU."""
+    """Return exp(x) in a third of the instructions of `exp_wide`.
+
+    It converts no float to an integer, which is slow on a GPU.
+    """
     ln2_high, ln2_low = for_precision(tables.LN2, x)
     bounded, shifter = clamp_exponent(x), 1.5 * 2.0**23
     shifted = real.fused(bounded, x.like(1 / math.log(2)), x.like(shifter))  # its low bits are k
@@ -88,7 +90,7 @@ def exp2(x: Expr) -> Expr:
     limit = real.bias(x) + real.fraction_bits(x) + 4
     bounded = smaller(larger(x, -limit), limit)
     k = real.rint(bounded)
-    r, extra = times_constant(Wide(bounded - k, x.like(0)), tables.LN2_WIDE)
+    r, extra = times_constant(DoubleWord(bounded - k, x.like(0)), tables.LN2_WIDE)
     high, low = ordered_sum(x.like(1), r)
     tail = multiply_add(r * r, polynomial(r, tables.EXP), extra * high)
     return select(real.is_nan(x), x, scale(high + (low + tail), k.to(INT32)))
@@ -96,7 +98,7 @@ def exp2(x: Expr) -> Expr:
 
 @wgsl_function
 def log_parts(x: Expr) -> tuple[Expr, Expr]:
-    """Floats e and f with |x| = 2 ** e * (1 + f), and 1 + f between sqrt(1/2) and sqrt(2)."""
+    """Return floats e and f with |x| = 2 ** e * (1 + f), and sqrt(1/2) <= 1 + f <= sqrt(2)."""
     mantissa, exponent = real.unpack(x)
     point = real.fraction_bits(x)
     upper = mantissa > int(math.sqrt(2) * 2**point)
@@ -105,14 +107,14 @@ def log_parts(x: Expr) -> tuple[Expr, Expr]:
 
 
 def special_log(x: Expr, ordinary: Expr) -> Expr:
-    """log(x) where x is not positive and finite, and `ordinary` elsewhere."""
+    """Return `ordinary` where x is positive and finite, and log(x) elsewhere."""
     result = select(real.sign_bit(x), math.nan, select(real.is_finite(x), ordinary, x))
     return select(real.is_zero(x), -math.inf, result)
 
 
 @wgsl_function
 def log_near(x: Expr, extra: Expr) -> Expr:
-    """log(x) + extra, for positive finite x and an `extra` that is small beside log(2)."""
+    """Return log(x) + extra, for a positive finite x and an `extra` that is small beside log(2)."""
     # log(1 + f) = 2 atanh(s) with s = f / (2 + f), and 2 s = f - s f.
     ln2_high, ln2_low = for_precision(tables.LN2, x)
     e, f = log_parts(x)
@@ -135,10 +137,10 @@ def log1p(x: Expr) -> Expr:
     return select(real.magnitude_bits(x) < x.like(1e-18).bits(), x, found)
 
 
-def twice_atanh(top: Expr, bottom: Wide, sign: Expr | None = None) -> Wide:
-    """2 atanh(top / bottom) to a dozen extra bits, for a ratio of size up to 3 - sqrt(8).
+def twice_atanh(top: Expr, bottom: DoubleWord, sign: Expr | None = None) -> DoubleWord:
+    """Return 2 atanh(top / bottom) to a dozen extra bits, for a ratio of size up to 3 - sqrt(8).
 
-    Where `sign` is -1 rather than 1 the terms alternate, which gives 2 arctan instead.
+    Where `sign` is -1 rather than 1, the terms alternate, which gives 2 arctan instead.
     """
     third_high, third_low = for_precision(tables.TWO_THIRDS, top)
     table = tables.ATANH if sign is None else tables.ATANH_OR_ARCTAN
@@ -154,12 +156,12 @@ def twice_atanh(top: Expr, bottom: Wide, sign: Expr | None = None) -> Wide:
     low = series.low + cube.high * (factor.low + third_low) + (cube.low + z.low * s) * factor.high
     low += s_low * 2 * multiply_add(z.high, z.high + 1, 1)
     total = ordered_sum(s * 2, series.high)
-    return Wide(total.high, total.low + low)
+    return DoubleWord(total.high, total.low + low)
 
 
 @wgsl_function
-def log_wide(x: Expr) -> Wide:
-    """log|x| to a dozen more bits than a float holds, for finite x other than zero."""
+def log_wide(x: Expr) -> DoubleWord:
+    """Return log|x| to a dozen more bits than a float holds, for a finite x other than zero."""
     ln2_high, ln2_low = for_precision(tables.LN2, x)
     e, f = log_parts(x)
     fraction = twice_atanh(f, ordered_sum(x.like(2), f))
@@ -188,7 +190,7 @@ def cbrt(x: Expr) -> Expr:
 def _log_add(
     x: Expr, y: Expr, exponential: Callable[[Expr], Expr], base: float
 ) -> tuple[Expr, Expr]:
-    """The larger of two logarithms, and the natural logarithm of what the smaller adds."""
+    """Return the larger of two logarithms, and what the smaller adds to it, in natural units."""
     top = real.maximum(x, y)
     gap, lost = exact_sum(real.minimum(x, y), -top)
     share = exponential(gap)
@@ -205,14 +207,14 @@ def logaddexp(x: Expr, y: Expr) -> Expr:
 @wgsl_function
 def logaddexp2(x: Expr, y: Expr) -> Expr:
     top, gain = _log_add(x, y, exp2, 2)
-    high, low = times_constant(Wide(gain, x.like(0)), tables.LOG2_E)
+    high, low = times_constant(DoubleWord(gain, x.like(0)), tables.LOG2_E)
     return (top + high) + low
 
 
 @wgsl_function
 def power(x: Expr, y: Expr) -> Expr:
-    """C's pow. The error stays near half an ulp, so a representable answer comes out exactly."""
-    huge = 2.0 ** (real.fraction_bits(x) + 16)  # overflows or vanishes unless |x| is 1
+    """Return C's pow. The error stays near half an ulp, so a representable answer is exact."""
+    huge = 2.0 ** (real.fraction_bits(x) + 16)  # this power is out of range unless |x| is 1
     bounded = smaller(larger(y, -huge), huge)
     logarithm = log_wide(x)
     product = exact_product(logarithm.high, bounded)

@@ -1,35 +1,36 @@
 """The logarithm of the gamma function, and its derivatives of every order.
 
-The tables have a row for x below SMALL, which is shifted by 1 away from the pole; one for each
-half octave up to LARGE; and one in 1 / x for the rest. A negative x is reflected.
+The tables have one row for x below SMALL, which is shifted by 1 away from the pole. They have one
+for each half octave up to LARGE, and one in 1 / x for the rest. A negative x is reflected.
 """
 
 import math
 
+from wgarray._codegen.maths.double_word import ordered_sum
 from wgarray._codegen.maths.exponential import log_near
+from wgarray._codegen.maths.polynomials import for_precision, interval, piecewise, polynomial
 from wgarray._codegen.maths.tables import gamma as tables
-from wgarray._codegen.maths.wide import for_precision, interval, ordered_sum, piecewise, polynomial
 from wgarray._codegen.scalar import real
 from wgarray._codegen.scalar.tracing import Var, counting, wgsl_function, when
 from wgarray._codegen.scalar.value import Expr, multiply_add, select, u32
 
 SMALL, LARGE = 0.5, 8.0
-SHIFT = 10  # from this plus the order on, the asymptotic series of polygamma reaches an ulp
+SHIFT = 10  # from this plus the order on, the asymptotic series of polygamma is within an ulp
 
 
 def _past_pole(x: Expr) -> Expr:
-    """x less the nearest whole number, exactly."""
+    """Return x minus the nearest whole number, exactly."""
     return select(real.absolute(x) < SMALL, x, x - real.rint(x))
 
 
 def _sine(r: Expr) -> Expr:
-    """sin(pi r) / pi for |r| <= 1 / 2."""
+    """Return sin(pi r) / pi for |r| <= 1 / 2."""
     square = r * r
     return multiply_add(r * square, polynomial(square, tables.SINE), r)
 
 
 def _cotangent_ratio(r: Expr) -> Expr:
-    """pi r cot(pi r) for |r| <= 1 / 2, with its zeros factored out to keep them exact."""
+    """Return pi r cot(pi r) for |r| <= 1 / 2. Its zeros are factored out, to keep them exact."""
     square, twice = r * r, real.absolute(r) * 2
     gap = 1 - twice
     high, low = ordered_sum(*select(twice < 0.5, (r.like(1), square * -4), (gap, gap * twice)))
@@ -72,7 +73,7 @@ def digamma(x: Expr) -> Expr:
     found = select(large, multiply_add(value, inverse, log_near(size, x.like(0))), found)
     result = Var(found)
     with when(negative | small):
-        # From digamma(1 + |x|), take 1 / x for a positive x and pi cot(pi x) for a negative one.
+        # From digamma(1 + |x|), subtract 1 / x if x is positive, and pi cot(pi x) if negative.
         r = _past_pole(x)
         pole = real.divide(select(negative, _cotangent_ratio(r), 1), r)
         shifted = select(small, found, found + inverse)
@@ -92,7 +93,7 @@ def _whole_power(x: Expr, exponent: int) -> Expr:
 
 
 def _zeta(x: Expr, order: int) -> Expr:
-    """The sum of (x + k) ** -(order + 1) over k >= 0, for x >= 0, by Euler and Maclaurin."""
+    """Return the sum of (x + k) ** -(order + 1) over k >= 0, for x >= 0, by Euler-Maclaurin."""
     shift = SHIFT + order
     inverse = 1 / (x + shift)
     weights = [
@@ -108,7 +109,10 @@ def _zeta(x: Expr, order: int) -> Expr:
 
 
 def _two_sided_zeta(x: Expr, order: int) -> Expr:
-    """The same sum over all whole k. It is a polynomial in c = pi cot(pi x): c' = -pi**2 - c**2."""
+    """Return the sum of (x + k) ** -(order + 1) over all whole k.
+
+    That is a polynomial in c = pi cot(pi x), since c' = -pi**2 - c**2.
+    """
     weights = [0.0, 1.0]
     for step in range(1, order + 1):
         slope = [power * weight / step for power, weight in enumerate(weights)][1:]
@@ -122,7 +126,7 @@ def _two_sided_zeta(x: Expr, order: int) -> Expr:
 
 @wgsl_function
 def polygamma(x: Expr, order: int) -> Expr:
-    """The derivative of digamma, of an order of at least 1."""
+    """Return a derivative of digamma, of an order of at least 1."""
     negative = real.sign_bit(x)
     total = Var(_zeta(select(negative, 1 - x, x), order))
     with when(negative):

@@ -2,6 +2,7 @@
 
 import math
 
+from wgarray._codegen.maths.double_word import DoubleWord, exact_product, exact_sum, ordered_sum
 from wgarray._codegen.maths.exponential import (
     clamp_exponent,
     exp_parts,
@@ -10,7 +11,6 @@ from wgarray._codegen.maths.exponential import (
     log_near,
     scale,
 )
-from wgarray._codegen.maths.wide import Wide, exact_product, exact_sum, ordered_sum
 from wgarray._codegen.scalar import real
 from wgarray._codegen.scalar.tracing import wgsl_function
 from wgarray._codegen.scalar.value import Expr, select, smaller
@@ -20,7 +20,7 @@ HUGE = 2.0**28  # beyond this, 1 is lost beside x * x in either precision
 
 
 def _unless_tiny(x: Expr, result: Expr) -> Expr:
-    """Give an odd function the sign of x. Near zero, and at NaN, it is x."""
+    """Return the result of an odd function with the sign of x, or x itself if it is tiny or NaN."""
     tiny = real.magnitude_bits(x) < x.like(1 / HUGE).bits()
     return select(tiny | real.is_nan(x), x, real.copy_sign(result, x))
 
@@ -58,8 +58,8 @@ def tanh(x: Expr) -> Expr:
     return _unless_tiny(x, ratio - ratio * (below.low / below.high))
 
 
-def _log_with_root(x: Expr, square: Wide) -> Expr:
-    """log(x + sqrt(square)) for finite x >= 0, where square is x * x + 1 or x * x - 1."""
+def _log_with_root(x: Expr, square: DoubleWord) -> Expr:
+    """Return log(x + sqrt(square)) for finite x >= 0, where `square` is x * x + 1 or x * x - 1."""
     root = real.sqrt(square.high)
     back = exact_product(root, root)
     missing = (((square.high - back.high) - back.low) + square.low) / (root * 2)
@@ -68,7 +68,7 @@ def _log_with_root(x: Expr, square: Wide) -> Expr:
     return log_near(*select(x > HUGE, (x, x.like(math.log(2))), (total, extra)))
 
 
-def _square_plus(x: Expr, number: float) -> Wide:
+def _square_plus(x: Expr, number: float) -> DoubleWord:
     square = exact_product(x, x)
     total = exact_sum(square.high, x.like(number))
     return ordered_sum(total.high, total.low + square.low)

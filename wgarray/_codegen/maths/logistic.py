@@ -1,9 +1,9 @@
-"""The logistic function, its inverse, and the terms of an entropy."""
+"""The logistic function, its derivative and its inverse, and `xlogy`."""
 
 import math
 
+from wgarray._codegen.maths.double_word import exact_product, ordered_sum
 from wgarray._codegen.maths.exponential import exp, log, log_near
-from wgarray._codegen.maths.wide import exact_product, ordered_sum
 from wgarray._codegen.scalar import real
 from wgarray._codegen.scalar.tracing import wgsl_function
 from wgarray._codegen.scalar.value import Expr, select
@@ -19,7 +19,7 @@ def expit(x: Expr) -> Expr:
 
 @wgsl_function
 def expit_slope(x: Expr) -> Expr:
-    """The derivative. As expit (1 - expit), it would lose all its digits for a large x."""
+    """Return the derivative of expit. As expit * (1 - expit) it would cancel for a large x."""
     decay = exp(-real.absolute(x))
     return real.divide(decay, decay * (decay + 2) + 1)
 

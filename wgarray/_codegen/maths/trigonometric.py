@@ -3,14 +3,9 @@
 import itertools
 import math
 
+from wgarray._codegen.maths.double_word import DoubleWord, exact_product, ordered_sum
+from wgarray._codegen.maths.polynomials import for_precision, polynomial
 from wgarray._codegen.maths.tables import trigonometric as tables
-from wgarray._codegen.maths.wide import (
-    Wide,
-    exact_product,
-    for_precision,
-    ordered_sum,
-    polynomial,
-)
 from wgarray._codegen.scalar import real
 from wgarray._codegen.scalar.tracing import Var, lookup, wgsl_function, when
 from wgarray._codegen.scalar.value import (
@@ -27,7 +22,8 @@ from wgarray._codegen.scalar.value import (
 )
 from wgarray._dtypes import INT32, UINT32, UINT64
 
-EXTREME = 2.0**60  # times the least float it is normal, with room for a difference to be
+# The least float times this is a normal number, and so is a difference of two such products.
+EXTREME = 2.0**60
 
 
 def _negate_if(condition: Expr, x: Expr) -> Expr:
@@ -36,7 +32,10 @@ def _negate_if(condition: Expr, x: Expr) -> Expr:
 
 
 def _add_multiple(x: Expr, count: Expr, part: float) -> Expr:
-    """x + count * part, where the product is exact. Bare `multiply_add`s would be regrouped."""
+    """Return x + count * part, for an exact product.
+
+    Unlike with `multiply_add`, the compiler cannot regroup a chain of these.
+    """
     return real.fused(count, part, x) if real.has_fused_multiply_add(x) else x + count * part
 
 
@@ -45,10 +44,11 @@ def _long_product(x: Expr, y: Expr) -> Expr:
 
 
 def _count_quadrants(x: Expr, table: tuple[int, ...]) -> list[Expr]:
-    """x times a table's constant, modulo 4, in words from the least. Two bits precede the point.
+    """Return x times a table's constant, modulo 4, as words from the least significant.
 
-    For x >= 1. Earlier bits of the constant add only whole turns and later ones are too small,
-    so a window of it is enough (Payne and Hanek's method).
+    Two bits precede the point, and x must be at least 1. Earlier bits of the constant add only
+    whole turns and later ones are too small, so a window of it is enough (Payne and Hanek's
+    method).
     """
     point, count = real.fraction_bits(x), for_precision(tables.WINDOW_WORDS, x)
     exponent = (x.bits() >> point).to(UINT32) - real.bias(x)
@@ -66,7 +66,10 @@ def _count_quadrants(x: Expr, table: tuple[int, ...]) -> list[Expr]:
 
 
 def _reduce_by_integers(x: Expr, table: tuple[int, ...]) -> tuple[Expr, Expr, Expr]:
-    """The nearest quadrant and two floats that sum to the rest, in radians. Infinity gives NaN."""
+    """Return the nearest quadrant, and two floats that sum to the rest in radians.
+
+    Infinity gives NaN.
+    """
     *_, fourth, third, second, first = [u32(0), *_count_quadrants(x, table)]
     high, low = join_words(second, first), join_words(fourth, third)
     high, low = high << 2 | low >> 62, low << 2
@@ -87,8 +90,8 @@ def _reduce_by_integers(x: Expr, table: tuple[int, ...]) -> tuple[Expr, Expr, Ex
 
 
 @wgsl_function
-def _reduce(x: Expr) -> tuple[Expr, Wide]:
-    """A uint32 whose last two bits are those of k, and r, with |x| = k pi / 2 + r."""
+def _reduce(x: Expr) -> tuple[Expr, DoubleWord]:
+    """Return k and r with |x| = k pi / 2 + r. k is a uint32 whose last two bits are right."""
     size = real.absolute(x)
     *leading, middle, last = for_precision(tables.HALF_PI, x)
     whole = 2.0 ** real.fraction_bits(x)  # adding this leaves the nearest integer in the last bits
@@ -106,7 +109,7 @@ def _reduce(x: Expr) -> tuple[Expr, Wide]:
 
 
 def _sine(quadrant: Expr, r: Expr) -> Expr:
-    """sin(quadrant * pi / 2 + r), by one polynomial whose coefficients the quadrant chooses."""
+    """Return sin(quadrant * pi / 2 + r), by a polynomial whose coefficients the quadrant picks."""
     odd, z = (quadrant & 1) != 0, r * r
     pairs = itertools.zip_longest(
         for_precision(tables.COS, r), for_precision(tables.SIN, r), fillvalue=0
@@ -131,6 +134,7 @@ def cos(x: Expr) -> Expr:
 
 
 def _sine_and_cosine(negative: Expr, quadrant: Expr, r: Expr) -> tuple[Expr, Expr]:
+    """Return the sine and cosine of quadrant * pi / 2 + r, or of minus that if `negative`."""
     z = r * r
     sine = multiply_add(r * z, polynomial(z, tables.SIN), r)
     cosine = multiply_add(z, polynomial(z, tables.COS), 1)
@@ -149,7 +153,7 @@ def sin_cos(x: Expr) -> tuple[Expr, Expr]:
 
 @wgsl_function
 def sin_cos_ln2(x: Expr) -> tuple[Expr, Expr]:
-    """The sine and cosine of x * log(2), which is not rounded before it is reduced."""
+    """Return the sine and cosine of x * log(2), which is not rounded before it is reduced."""
     size = real.absolute(x)
     found = Var((u32(0), size * math.log(2)))
     with when(size.bits() >= x.like(1).bits()):
@@ -158,13 +162,13 @@ def sin_cos_ln2(x: Expr) -> tuple[Expr, Expr]:
     return _sine_and_cosine(real.sign_bit(x), *found.get())
 
 
-def _quotient(top: Wide, bottom: Wide) -> Wide:
-    """An estimate and its correction, from one approximate division by a moderate number."""
+def _quotient(top: DoubleWord, bottom: DoubleWord) -> DoubleWord:
+    """Return top / bottom from one approximate division. `bottom` must be of moderate size."""
     inverse = 1 / bottom.high
     estimate = top.high * inverse
     back = exact_product(estimate, bottom.high)
     rest = ((top.high - back.high) - back.low) + (top.low - estimate * bottom.low)
-    return Wide(estimate, rest * inverse)
+    return DoubleWord(estimate, rest * inverse)
 
 
 @wgsl_function
@@ -179,13 +183,13 @@ def tan(x: Expr) -> Expr:
 
 
 def _plus_octants(octants: Expr, lead: Expr, tail: Expr) -> Expr:
-    """octants * pi / 4 + lead + tail."""
+    """Return octants * pi / 4 + lead + tail."""
     high, low = for_precision(tables.QUARTER_PI, lead)
     return _add_multiple(lead, octants, high) + multiply_add(octants, low, tail)
 
 
 def _arcsin_parts(x: Expr) -> tuple[Expr, Expr, Expr]:
-    """Whether |x| > 1/2, and two terms that sum to arccos|x| if so and to arcsin|x| if not."""
+    """Return whether |x| > 1/2, and two terms that sum to arccos|x| if so, or else to arcsin|x|."""
     size = real.absolute(x)
     steep = size.bits() > x.like(0.5).bits()
     found = Var((size, size * size))
@@ -200,7 +204,7 @@ def _arcsin_parts(x: Expr) -> tuple[Expr, Expr, Expr]:
 @wgsl_function
 def arcsin(x: Expr) -> Expr:
     steep, lead, tail = _arcsin_parts(x)
-    # Subtract pi / 2 in two steps, lest a partial sum above 1 be rounded for a result below it.
+    # Subtract pi / 2 in two steps, so that no sum above 1 is rounded for a result below 1.
     high, low = for_precision(tables.QUARTER_PI, x)
     octant = select(steep, x.like(-1), 0)
     halfway = _add_multiple(lead, octant, high) + multiply_add(octant, 2 * low, tail)
@@ -216,19 +220,20 @@ def arccos(x: Expr) -> Expr:
 
 
 def _fold(y: Expr, x: Expr) -> tuple[Expr, Expr, Expr]:
-    """Whether |y| > |x|, then the lesser and the greater size."""
+    """Return whether |y| > |x|, and then the lesser and the greater of the two magnitudes."""
     y, x = real.absolute(y), real.absolute(x)
     steep = y.bits() > x.bits()
     return steep, select(steep, x, y), select(steep, y, x)
 
 
 def _octants(diagonal: Expr, steep: Expr, backward: Expr) -> Expr:
-    """The int32 n for which the angle before folding is |n pi / 4 + arctan(t)|."""
+    """Return the int32 n for which the angle before `_fold` is |n pi / 4 + arctan(t)|."""
     octants = diagonal.to(INT32) - (steep.to(INT32) << 1)
     return octants + select(backward, select(steep, octants.like(4), -4), 0)
 
 
 def _angle(small: Expr, large: Expr, steep: Expr, backward: Expr) -> Expr:
+    """Return the angle, up to its sign, of a point that `_fold` took apart. `backward` is x < 0."""
     # Past a slope of 1/2 measure from the diagonal. The difference is then exact.
     diagonal = small + small > large
     t = real.divide(*select(diagonal, (small - large, small + large), (small, large)))
@@ -243,8 +248,8 @@ def arctan(x: Expr) -> Expr:
     return real.copy_sign(_angle(small, large, steep, steep.like(False)), x)
 
 
-def _tame(small: Expr, large: Expr, factor: Expr) -> tuple[Expr, Expr]:
-    """Both times `factor`, with a definite slope for two zeros and for two infinities."""
+def _scaled_sides(small: Expr, large: Expr, factor: Expr) -> tuple[Expr, Expr]:
+    """Scale both by `factor`, and give two zeros or two infinities a definite slope."""
     small, large = small * factor, large * factor
     corner = real.is_inf(small) & real.is_inf(large)
     return select(corner, 1, small), select(corner | real.is_zero(large), 1, large)
@@ -254,16 +259,16 @@ def _tame(small: Expr, large: Expr, factor: Expr) -> tuple[Expr, Expr]:
 def arctan2(y: Expr, x: Expr) -> Expr:
     steep, small, large = _fold(y, x)
     factor = select(large < 1 / EXTREME, EXTREME, select(large > EXTREME, x.like(0.25), 1))
-    return real.copy_sign(_angle(*_tame(small, large, factor), steep, real.sign_bit(x)), y)
+    return real.copy_sign(_angle(*_scaled_sides(small, large, factor), steep, real.sign_bit(x)), y)
 
 
 @wgsl_function
-def arctan2_parts(y: Expr, x: Expr) -> tuple[Wide, Expr, Wide]:
-    """An angle a, and exact p and q with |p / q| < 1/6, such that arctan2 is a + arctan(p / q)."""
+def arctan2_parts(y: Expr, x: Expr) -> tuple[DoubleWord, Expr, DoubleWord]:
+    """Return an angle a and exact p and q, with |p / q| < 1/6 and arctan2 = a + arctan(p / q)."""
     steep, small, large = _fold(y, x)
     exponent = (large.bits() >> real.fraction_bits(x)).to(INT32) - real.bias(x)
     factor = real.power_of_two(larger(smaller(-exponent, real.bias(x)), 1 - real.bias(x)), x)
-    small, large = _tame(small, large, factor)
+    small, large = _scaled_sides(small, large, factor)
     small, large = select(real.is_inf(large), (x.like(0), x.like(1)), (small, large))
     # Measure from a slope of 0, 1/4, 1/2 or 1. Turning by a power of two loses nothing.
     edges = [large * edge for edge in (0.125, 0.36, 0.72)]
@@ -278,4 +283,4 @@ def arctan2_parts(y: Expr, x: Expr) -> tuple[Wide, Expr, Wide]:
     high, low = count * pi_high + high, multiply_add(count, pi_low, low)
     top, bottom = small - large * slope, ordered_sum(large, small * slope)
     high, low, top = (_negate_if(backward, part) for part in (high, low, top))
-    return Wide(high, low), top, bottom
+    return DoubleWord(high, low), top, bottom

@@ -1,5 +1,9 @@
 """Scalar arithmetic, written in Python and traced into WGSL.
 
-`value` and `tracing` are the language; `native`, `pairs` and `softfloat` implement its types;
-the other modules give NumPy's meaning to each kind of dtype.
+- `value` and `tracing` are the language: expressions, variables, control flow and functions.
+- `native`, `pairs` and `softfloat` implement its machine types, and `deferred` keeps the code of
+  emulated float64 short.
+- `real`, `integer`, `complexes`, `casts`, `fields` and `remainder` give NumPy's meaning to the
+  operations on each kind of dtype.
+- `operation` gathers the code of one operation for all dtypes.
 """

@@ -36,8 +36,9 @@ _ScalarT = TypeVar("_ScalarT", Expr, Scalar)
 
 @wgsl_function
 def half_bits(x: Expr) -> Expr:
-    """Round a float32 or a float64 to float16 and give its 16 bits."""
-    if scope().target.converts_halves and x.dtype == FLOAT32:  # but a NaN may lose its sign
+    """Round a float32 or a float64 to float16, and return its 16 bits."""
+    if scope().target.converts_halves and x.dtype == FLOAT32:
+        # The builtin may lose the sign of a NaN, so the sign is copied separately.
         packed = x.type.unsigned.let(f"pack2x16float(vec2({x}, 0.0))")
         return (packed & 0x7FFF | x.bits() >> 16 & 0x8000) ^ hidden_zero()
     mantissa, exponent = real.unpack(x)
@@ -50,6 +51,7 @@ def half_bits(x: Expr) -> Expr:
 
 @wgsl_function
 def from_half_bits(bits: Expr) -> Expr:
+    """Return the float32 that equals the float16 in the low bits of a uint32."""
     size = bits & 0x7FFF
     if scope().target.converts_halves:
         wide = u32(f"bitcast<u32>(unpack2x16float({size}).x)")
@@ -70,7 +72,7 @@ def narrow(x: _ScalarT, dtype: DType) -> _ScalarT:
 
 
 def decode(bits: Expr, dtype: DType) -> Expr:
-    """The value whose pattern is in the low bits of a uint32, for a dtype under four bytes."""
+    """Return the value whose bits are the low ones of a uint32, for a dtype under four bytes."""
     if is_bool(dtype):
         return (bits & 0xFF) != 0
     if is_float(dtype):
@@ -79,7 +81,7 @@ def decode(bits: Expr, dtype: DType) -> Expr:
 
 
 def encode(x: Expr, dtype: DType) -> Expr:
-    """The inverse of `decode`, with the other bits zero."""
+    """Return the bits of a value in the low bits of a uint32, with the other bits zero."""
     if is_float(dtype):
         return half_bits(x)
     return x.to(UINT32) & (1 << 8 * dtype.itemsize) - 1
@@ -87,7 +89,7 @@ def encode(x: Expr, dtype: DType) -> Expr:
 
 @wgsl_function
 def _saturate(x: Expr, dtype: DType) -> Expr:
-    """Truncate a float to an integer. Out of range gives the nearest end, and NaN gives 0."""
+    """Truncate a float to an integer. One out of range gives the nearest end, and NaN gives 0."""
     info = numpy.iinfo(dtype)
     high, low = x >= float(info.max + 1), x <= float(info.min)
     inside = select(high | low | real.is_nan(x), 0, x).to(dtype)
@@ -103,7 +105,7 @@ def is_nonzero(x: Scalar) -> Expr:
 
 
 def cast(x: Scalar, source: DType, dtype: DType) -> Scalar:
-    """Convert as `astype` does."""
+    """Convert a value from the dtype `source` to `dtype`, as `astype` does."""
     if dtype == source:
         return x
     if is_bool(dtype):

@@ -16,27 +16,28 @@ def subtract(x: Complex, y: Complex) -> Complex:
 
 
 def times(x: Complex, factor: Expr) -> Complex:
+    """Multiply a complex number by a real one."""
     return Complex(x.re * factor, x.im * factor)
 
 
 def size_bits(x: Complex) -> Expr:
-    """The bits of the larger part's magnitude. NaN is larger than infinity."""
+    """Return the bits of the magnitude of the larger part. NaN is larger than infinity."""
     return larger(real.magnitude_bits(x.re), real.magnitude_bits(x.im))
 
 
 def exponent_bits(exponent: int, like: Expr) -> int:
-    """The bits of 2 ** exponent."""
+    """Return the bits of 2 ** exponent, in the type of `like`."""
     return exponent + real.bias(like) << real.fraction_bits(like)
 
 
 def multiply_unscaled(x: Complex, y: Complex) -> Complex:
-    """The product, where no partial product leaves the range of normal numbers."""
+    """Multiply two numbers whose partial products stay in the range of normal numbers."""
     return Complex(x.re * y.re - x.im * y.im, x.re * y.im + x.im * y.re)
 
 
 @wgsl_function
 def multiply(x: Complex, y: Complex) -> Complex:
-    """The product, computed again to scale if a partial product may have left the range."""
+    """Multiply two numbers, and do so again scaled if a partial product may have left the range."""
     bias, point = real.bias(x.re), real.fraction_bits(x.re)
     plain = multiply_unscaled(x, y)
     result, size = Var(plain), size_bits(plain)
@@ -65,9 +66,9 @@ def conjugate(x: Complex) -> Complex:
 
 
 def headroom(x: Complex, degree: float = 1) -> Expr:
-    """A power of four, raised to `degree`, that moves x clear of either end of the range.
+    """Return a power of four that moves x clear of either end of the range, raised to `degree`.
 
-    It is 1 for nearly every x, so a part much smaller than the other is not lost.
+    It is 1 for nearly every x, so that a part much smaller than the other is not lost.
     """
     size, bias, point = size_bits(x), real.bias(x.re), real.fraction_bits(x.re)
     up = select(size < exponent_bits(2 * point - bias, x.re), x.re.like(4.0 ** (point * degree)), 1)
@@ -76,7 +77,7 @@ def headroom(x: Complex, degree: float = 1) -> Expr:
 
 @wgsl_function
 def divide(x: Complex, y: Complex) -> Complex:
-    """Smith's method: divide through by the larger part of y, so that nothing is squared."""
+    """Divide by Smith's method, which scales by the larger part of y so that nothing is squared."""
     after = headroom(x, -1) * headroom(y)
     by_zero = times(x, after.like(math.inf))
     x, y = times(x, headroom(x)), times(y, headroom(y))
@@ -90,12 +91,12 @@ def divide(x: Complex, y: Complex) -> Complex:
 
 
 def squaring_step(x: Expr) -> int:
-    """Scaling by 2 ** this, one way or the other, lets any float be squared."""
+    """Return the n for which scaling by 2 ** n or 2 ** -n lets any float be squared."""
     return real.bias(x) * 3 // 4
 
 
 def squaring_scale(x: Complex, large: float, ordinary: float, small: float) -> Expr:
-    """Choose by whether the squares of the parts would overflow, be accurate, or underflow."""
+    """Choose a number by whether the squares of x's parts overflow, are accurate or underflow."""
     size, limit = size_bits(x), real.bias(x.re) // 2 - 4
     is_small = size < exponent_bits(real.fraction_bits(x.re) - limit, x.re)
     rest = select(is_small, x.re.like(small), ordinary)
@@ -104,7 +105,7 @@ def squaring_scale(x: Complex, large: float, ordinary: float, small: float) -> E
 
 @wgsl_function
 def hypot(x: Expr, y: Expr) -> Expr:
-    """sqrt(x * x + y * y), scaled by a power of two so that the squares stay in range."""
+    """Return sqrt(x * x + y * y), scaling by a power of two so that the squares stay in range."""
     point, step = Complex(x, y), 2.0 ** squaring_step(x)
     a, b = times(point, squaring_scale(point, 1 / step, 1, step))
     root = real.sqrt(a * a + b * b) * squaring_scale(point, step, 1, 1 / step)
@@ -117,7 +118,7 @@ def absolute(x: Complex) -> Expr:
 
 @wgsl_function
 def sign(x: Complex) -> Complex:
-    """x / |x|. With one infinite part it points along that axis."""
+    """Return x / |x|. If just one part is infinite, the result points along that axis."""
     x = times(x, headroom(x))
     size = absolute(x)
     ordinary = Complex(*(select(real.is_zero(size), 0, real.divide(part, size)) for part in x))

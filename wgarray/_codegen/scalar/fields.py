@@ -7,10 +7,11 @@ from wgarray._codegen.scalar.tracing import wgsl_function
 from wgarray._codegen.scalar.value import Expr, from_bits, larger, select, smaller
 from wgarray._dtypes import INT32
 
-EXPONENT_LIMIT = 4096  # scaling by more than this overflows or vanishes any float
+EXPONENT_LIMIT = 4096  # scaling by 2 to this power, or its inverse, takes any float out of range
 
 
 def _is_ordinary(x: Expr) -> Expr:
+    """Return whether x is finite and not zero."""
     return real.is_finite(x) & ~real.is_zero(x)
 
 
@@ -33,12 +34,12 @@ def frexp_exponent(x: Expr) -> Expr:
 
 
 def fraction(x: Expr) -> Expr:
-    """The first result of `modf`."""
+    """Return the fractional part of x, which is the first result of `modf`."""
     return real.copy_sign(select(real.is_inf(x), 0, x - real.trunc(x)), x)
 
 
 def _step(x: Expr, y: Expr, sign: int) -> Expr:
-    """The bits that come after x on the way to y, where `sign` is the sign bit."""
+    """Return the bits of the next float after x towards y, given their bits and the sign's mask."""
     x_size, y_size = x & sign - 1, y & sign - 1
     inwards = (x_size > y_size) | ((x ^ y) >= sign)
     found = select(x_size == 0, y & sign | 1, select(inwards, x - 1, x + 1))
@@ -51,6 +52,7 @@ def nextafter(x: Expr, y: Expr) -> Expr:
 
 
 def nextafter_half(x: Expr, y: Expr) -> Expr:
+    """Return `nextafter` for float16 values, which are held as float32."""
     found = casts.from_half_bits(_step(casts.half_bits(x), casts.half_bits(y), 0x8000))
     # For float16 alone, NumPy goes from one zero to the other by staying where it is.
     found = select(real.is_zero(x) & real.is_zero(y), x, found)
@@ -59,7 +61,7 @@ def nextafter_half(x: Expr, y: Expr) -> Expr:
 
 @wgsl_function
 def spacing(x: Expr) -> Expr:
-    """The step to the next float away from zero."""
+    """Return the step from x to the next float away from zero."""
     point = real.fraction_bits(x)
     size = real.magnitude_bits(x)
     exponent = larger((size >> point).to(INT32), 1) - (real.bias(x) + point)
@@ -70,5 +72,5 @@ def spacing(x: Expr) -> Expr:
 
 
 def spacing_half(x: Expr) -> Expr:
-    """For float16 alone, NumPy gives the step upwards."""
+    """Return the step to the next float16 above x, as NumPy does for that dtype alone."""
     return select(real.is_finite(x), nextafter_half(x, x.like(math.inf)) - x, math.nan)

@@ -19,9 +19,9 @@ def sign(x: Expr) -> Expr:
 
 @wgsl_function
 def truncated_divmod(x: Expr, y: Expr) -> tuple[Expr, Expr]:
-    """C's quotient and remainder, and zeros for a zero divisor.
+    """Return the quotient and the remainder as in C, or zeros for a zero divisor.
 
-    Works on magnitudes, since signed `%` is wrong on NVIDIA's driver and on OpenGL.
+    It works on magnitudes, since signed `%` is wrong on NVIDIA's driver and on OpenGL.
     """
     quotient = (absolute(x).bits() / larger(absolute(y).bits(), 1)).to(x.dtype)
     if _is_signed(x):
@@ -31,6 +31,7 @@ def truncated_divmod(x: Expr, y: Expr) -> tuple[Expr, Expr]:
 
 @wgsl_function
 def floored_divmod(x: Expr, y: Expr) -> tuple[Expr, Expr]:
+    """Return the quotient and the remainder as in Python, or zeros for a zero divisor."""
     quotient, rest = truncated_divmod(x, y)
     if not _is_signed(x):
         return quotient, rest
@@ -39,7 +40,7 @@ def floored_divmod(x: Expr, y: Expr) -> tuple[Expr, Expr]:
 
 @wgsl_function
 def power(x: Expr, y: Expr) -> Expr:
-    """By squaring. The caller has refused negative exponents."""
+    """Return x ** y by repeated squaring. The caller has refused negative exponents."""
     state = Var((x.like(1), x, y.bits()))
     with loop():
         result, base, rest = state.get()
@@ -53,6 +54,7 @@ def reciprocal(x: Expr) -> Expr:
 
 
 def count_bits(x: Expr) -> Expr:
+    """Count the set bits of |x|."""
     return count_ones(absolute(x).bits())
 
 
@@ -71,12 +73,13 @@ def lcm(x: Expr, y: Expr) -> Expr:
 
 
 def left_shift(x: Expr, count: Expr) -> Expr:
-    """A count that is negative or beyond the width shifts everything out."""
+    """Shift left. A count that is negative, or at least the width, shifts every bit out."""
     width = x.type.width
     return select(count.bits() < width, x << (count & width - 1), 0)
 
 
 def right_shift(x: Expr, count: Expr) -> Expr:
+    """Shift right. A count that is negative, or at least the width, shifts every bit out."""
     width = x.type.width
     shifted = x >> smaller(count.bits(), width - 1)
     return shifted if _is_signed(x) else select(count < width, shifted, 0)

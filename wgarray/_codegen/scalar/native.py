@@ -21,6 +21,8 @@ from wgarray._dtypes import DType, is_float, is_unsigned
 
 
 class Logical(Machine):
+    """WGSL's bool."""
+
     def constant(self, number: HostReal) -> Expr:
         return Expr(self, "true" if number else "false")
 
@@ -37,7 +39,7 @@ class Logical(Machine):
 
 
 def count_halves(name: str, x: Expr) -> Expr:
-    """Count the bits of a uint64 on its halves. Doing it directly aborts some drivers."""
+    """Count the bits of a uint64 by its halves, since doing it directly aborts some drivers."""
     low, high = split_words(x)
     if name == "count_ones":
         return count_ones(low) + count_ones(high)
@@ -45,6 +47,8 @@ def count_halves(name: str, x: Expr) -> Expr:
 
 
 class Integer(Machine):
+    """One of WGSL's signed or unsigned integer types."""
+
     def constant(self, number: HostReal) -> Expr:
         number = int(number)
         if is_unsigned(self.dtype):
@@ -81,12 +85,14 @@ class Integer(Machine):
 
 
 class Real(Machine):
-    """Shader compilers fold, reorder and contract float arithmetic as if it were exact.
+    """One of WGSL's float types, with each operation rounded as it is written.
 
-    So each result passes through `keep`, which XORs its bits with a zero read at run time.
+    Shader compilers fold, reorder and contract float arithmetic as if it were exact. So each result
+    passes through `keep`, which XORs its bits with a zero that is read at run time.
     """
 
     def _hide(self, name: str, symbol: str, expression: str) -> str:
+        """Return WGSL that combines the bits of an expression with the hidden zero by `symbol`."""
         word = self.unsigned.name
         mixed = f"bitcast<{word}>(x) {symbol} {word}({hidden_zero()})"
         name = f"{name}_{self.name}"
@@ -96,10 +102,11 @@ class Real(Machine):
         return f"{name}({expression})"
 
     def keep(self, expression: str) -> Expr:
+        """Name the value of an expression in a way that the compiler cannot see through."""
         return self.let(self._hide("keep", "^", expression))
 
     def _apart(self, x: Expr) -> str:
-        """A copy that cannot be recognised, lest x - x become 0 or x == x true."""
+        """Return a copy that the compiler cannot match with x, to fold x - x or x == x."""
         return self._hide("apart", "|", x.code)
 
     def constant(self, number: HostReal) -> Expr:

@@ -1,4 +1,4 @@
-"""A scalar operation as a kernel sees it: code for each kind of dtype."""
+"""A scalar operation as a kernel sees it, which is its code for each kind of dtype."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,22 +10,26 @@ from wgarray._dtypes import FLOAT16, DType
 __all__ = ["ScalarEmitter", "native", "pairs", "softfloat"]  # importing a machine type registers it
 
 
-COMPLEX_COST = 4  # real operations in a typical complex one
+COMPLEX_COST = 4  # the number of real operations in a typical complex one
 
 
 def kind_of(dtype: DType) -> str:
-    """One of "b", "i", "u", "f" and "c" as in NumPy, or "e" for float16."""
+    """Return a dtype's kind: "b", "i", "u", "f" or "c" as in NumPy, but "e" for float16."""
     return "e" if dtype == FLOAT16 else dtype.kind
 
 
 class ScalarEmitter:
-    """`code` maps strings of kinds to the function that traces the operation for them.
+    """The code of one scalar operation for each kind of dtype, and its cost.
 
-    The kind is that of the first argument. float16 uses the code for "f" unless it has its own:
-    it computes in float32, as in NumPy. An operation that is `closed` gives results that fit the
-    dtype without wrapping or rounding. `cost` is roughly the number of instructions, for all kinds
-    or by kind. Code that loops must claim ten for each pass that it may make: the limit on a
-    kernel's cost is also what keeps it within Mesa's limit on passes.
+    `code` maps a string of kinds, such as "iu", to the function that traces the operation for them.
+    The kind is that of the first argument. float16 uses the code for "f" unless it has its own, and
+    so computes in float32, as in NumPy.
+
+    An operation that is `closed` gives results that fit the dtype without wrapping or rounding.
+
+    `cost` is roughly the number of instructions, for all kinds or by kind. Code that loops must
+    claim ten for each pass that it may make, because the limit on a kernel's cost is also what
+    keeps it within Mesa's limit on passes.
     """
 
     __slots__ = ("_code", "_cost", "closed", "name")
@@ -52,6 +56,7 @@ class ScalarEmitter:
         return self._cost[dtype.kind]
 
     def emit(self, arguments: Sequence[Scalar], dtype: DType, result: DType) -> Any:
+        """Trace the operation for a first argument of `dtype`, and fit its value to `result`."""
         value = self._code[kind_of(dtype)](*arguments)
         return value if self.closed else casts.narrow(value, result)
 

@@ -1,4 +1,4 @@
-"""int64 and uint64 for devices that lack them, on the functions in pairs.wgsl."""
+"""Emulated int64 and uint64 for devices that lack them, by the functions in pairs.wgsl."""
 
 from wgarray._codegen.scalar.native import count_halves
 from wgarray._codegen.scalar.value import Expr, HostReal, Machine, implementations, machine, u32
@@ -17,6 +17,8 @@ _FUNCTIONS = {
 
 
 class Pair(Machine):
+    """A 64-bit integer type, held as a vector of its low and high words."""
+
     native = False
 
     def _call(self, name: str, *arguments: Expr) -> str:

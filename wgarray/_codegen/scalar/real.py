@@ -1,7 +1,6 @@
 """Floating-point operations with IEEE 754's results, NaN and signed zero included."""
 
 import math
-from typing import Any
 
 import numpy
 
@@ -22,10 +21,12 @@ from wgarray._dtypes import FLOAT32, INT32, UINT32
 
 
 def fraction_bits(x: Expr) -> int:
+    """Return the number of bits after the point in the type of x: 23 or 52."""
     return int(numpy.finfo(x.dtype).nmant)
 
 
 def bias(x: Expr) -> int:
+    """Return the bias of the exponent in the type of x: 127 or 1023."""
     return int(numpy.finfo(x.dtype).maxexp) - 1
 
 
@@ -38,6 +39,7 @@ def _infinity_bits(x: Expr) -> int:
 
 
 def magnitude_bits(x: Expr) -> Expr:
+    """Return the bits of |x|. They are in the order of the magnitudes, with NaN above infinity."""
     return x.bits() & _sign_mask(x) - 1
 
 
@@ -69,21 +71,24 @@ def copy_sign(x: Expr, y: Expr) -> Expr:
     return from_bits(magnitude_bits(x) | y.bits() & _sign_mask(y), x.dtype)
 
 
-def settled(condition: Expr) -> Expr:
-    """Hide where a truth came from, or `not (a < b)` becomes `a >= b`, which NaN breaks."""
+def _opaque(condition: Expr) -> Expr:
+    """Hide a comparison from the compiler, which would turn `not (a < b)` into `a >= b`.
+
+    The two differ for NaN.
+    """
     return (condition.to(UINT32) ^ hidden_zero()) != 0
 
 
 def less(x: Expr, y: Expr) -> Expr:
-    return settled(x < y)
+    return _opaque(x < y)
 
 
 def less_equal(x: Expr, y: Expr) -> Expr:
-    return settled(x <= y)
+    return _opaque(x <= y)
 
 
 def equal(x: Expr, y: Expr) -> Expr:
-    return settled(x == y)
+    return _opaque(x == y)
 
 
 def maximum(x: Expr, y: Expr) -> Expr:
@@ -115,23 +120,23 @@ def trunc(x: Expr) -> Expr:
 
 
 def rint(x: Expr) -> Expr:
-    """Round to the nearest whole number, ties to even."""
+    """Round to the nearest whole number, and ties to the even one."""
     whole = 2.0 ** fraction_bits(x)  # from here on every float is whole
     size = absolute(x)
     return select(size < whole, copy_sign((size + whole) - whole, x), x)
 
 
 def power_of_two(exponent: Expr, like: Expr) -> Expr:
-    """2 ** exponent, for an int32 in the range of normal numbers."""
+    """Return 2 ** exponent in the type of `like`, for an int32 in the range of normal numbers."""
     field = (exponent + bias(like)).to(UINT32).to(like.type.unsigned.dtype)
     return from_bits(field << fraction_bits(like), like.dtype)
 
 
 @wgsl_function
 def unpack(x: Expr) -> tuple[Expr, Expr]:
-    """An integer m with its top bit at `fraction_bits`, and an int32 e: |x| is 1.m * 2 ** e.
+    """Return an integer m whose top bit is at `fraction_bits`, and an int32 e: |x| = 1.m * 2 ** e.
 
-    For finite x other than zero. Subnormals are right even where the driver flushes them.
+    x must be finite and not zero. Subnormals are right even where the driver flushes them.
     """
     point, size = fraction_bits(x), magnitude_bits(x)
     field = (size >> point).to(INT32)
@@ -153,7 +158,7 @@ def pack(negative: Expr, exponent: Expr, mantissa: Expr, like: Expr) -> Expr:
 
 @wgsl_function
 def round_fields(negative: Expr, exponent: Expr, mantissa: Expr, point: int, offset: int) -> Expr:
-    """The bits of `pack`, in a format with `point` fraction bits and an exponent bias `offset`."""
+    """Return the bits of `pack`, in a format with `point` fraction bits and the bias `offset`."""
     infinity = (2 * offset + 1) << point
     field = smaller(exponent + offset, 2 * offset + 1)
     shift = smaller(larger(1 - field, 0), point + 4)
@@ -166,19 +171,20 @@ def round_fields(negative: Expr, exponent: Expr, mantissa: Expr, point: int, off
 
 
 def has_fused_multiply_add(x: Expr) -> bool:
+    """Return whether the target's `fma` rounds only once for the type of x."""
     target = scope().target
     return target.fused_float32 if x.dtype == FLOAT32 else target.fused_float64
 
 
 def fused(x: Expr, y: Expr | HostReal, z: Expr | HostReal) -> Expr:
-    """x * y + z rounded once, on a target that `has_fused_multiply_add`."""
+    """Return x * y + z, which is rounded once on a target that `has_fused_multiply_add`."""
     return from_bits(
         multiply_add(x, y, z).bits() ^ hidden_zero().to(x.type.unsigned.dtype), x.dtype
     )
 
 
 def special_quotient(x: Expr, y: Expr, ordinary: Expr) -> Expr:
-    """x / y where either is zero, infinite or NaN, and `ordinary` elsewhere."""
+    """Return x / y where either is zero, infinite or NaN, and `ordinary` elsewhere."""
     large, small = is_inf(x) | is_zero(y), is_zero(x) | is_inf(y)
     signed = from_bits(x.bits() ^ y.bits(), x.dtype)
     limit = copy_sign(select(large, x.like(math.inf), 0), signed)
@@ -188,18 +194,19 @@ def special_quotient(x: Expr, y: Expr, ordinary: Expr) -> Expr:
 
 
 def special_root(x: Expr, ordinary: Expr) -> Expr:
-    """sqrt(x) where x is not positive and finite, and `ordinary` elsewhere."""
+    """Return `ordinary` where x is positive and finite, and sqrt(x) elsewhere."""
     root = select(is_finite(x), ordinary, x)
     return select(is_zero(x), x, select(sign_bit(x), math.nan, root))
 
 
 def _is_moderate(x: Expr) -> Expr:
-    """Whether |x| is within 2 ** -40 and 2 ** 40, where no correction term underflows."""
+    """Return whether |x| is between 2 ** -40 and 2 ** 40, where no correction term underflows."""
     return magnitude_bits(x) - ((127 - 40) << 23) < 80 << 23
 
 
 @wgsl_function
 def _divide_by_integers(x: Expr, y: Expr) -> Expr:
+    """Divide any two float32, correcting an estimate by its exact integer remainder."""
     (top, top_exponent), (bottom, bottom_exponent) = unpack(x), unpack(y)
     below = top < bottom
     top = select(below, top << 1, top)
@@ -231,9 +238,11 @@ def _divide_float32(x: Expr, y: Expr) -> Expr:
     return result.get()
 
 
-def divide(x: Any, y: Any) -> Expr:
-    """The correctly rounded quotient. A GPU's own float32 one is wrong for 29% of pairs."""
-    x, y = (x, x.like(y)) if isinstance(x, Expr) else (y.like(x), y)
+def divide(x: Expr | HostReal, y: Expr | HostReal) -> Expr:
+    """Return the correctly rounded quotient. A GPU's own float32 one is wrong for 29% of pairs."""
+    model = x if isinstance(x, Expr) else y
+    assert isinstance(model, Expr)
+    x, y = model.like(x), model.like(y)
     return _divide_float32(x, y) if x.dtype == FLOAT32 else x / y
 
 
@@ -253,5 +262,5 @@ def _sqrt_float32(x: Expr) -> Expr:
 
 
 def sqrt(x: Expr) -> Expr:
-    """The correctly rounded square root."""
+    """Return the correctly rounded square root."""
     return _sqrt_float32(x) if x.dtype == FLOAT32 else x.type.unary("sqrt", x)

@@ -11,18 +11,19 @@ DIGIT_BITS = 18  # a float32 estimate of a digit this long is off by less than o
 
 
 def _approximate(x: Expr) -> Expr:
-    """A signed mantissa as a float32, in units that depend only on its width."""
+    """Return a signed mantissa as a float32, in units that depend only on its width."""
     return (x >> 24 if x.dtype == INT64 else x).to(INT32).to(FLOAT32)
 
 
 def estimate_inverse(divisor: Expr) -> Expr:
+    """Return the approximate reciprocal of a mantissa, as `divide_digit` takes it."""
     return 1 / _approximate(divisor)
 
 
 def divide_digit(rest: Expr, divisor: Expr, inverse: Expr, bits: Expr) -> tuple[Expr, Expr]:
-    """One digit of (rest << bits) / divisor, and what is left. Both may be negative.
+    """Return one digit of (rest << bits) / divisor, and the remainder. Both may be negative.
 
-    What is left is smaller than the divisor, so wrapping arithmetic finds it exactly.
+    The remainder is smaller than the divisor, so wrapping arithmetic finds it exactly.
     """
     estimate = _approximate(rest) * inverse * real.power_of_two(bits, inverse)
     digit = real.floor(estimate + 0.5).to(INT32).to(rest.dtype)
@@ -31,7 +32,7 @@ def divide_digit(rest: Expr, divisor: Expr, inverse: Expr, bits: Expr) -> tuple[
 
 @wgsl_function
 def fmod(x: Expr, y: Expr) -> Expr:
-    """C's fmod: the remainder with the sign of x."""
+    """Return the remainder that has the sign of x, as C's fmod does."""
     signed = INT64 if x.type.width == 64 else INT32
     (top, top_exponent), (bottom, exponent) = real.unpack(x), real.unpack(y)
     undefined = ~real.is_finite(x) | real.is_nan(y) | real.is_zero(y)
@@ -53,20 +54,20 @@ def fmod(x: Expr, y: Expr) -> Expr:
 
 
 def _wraps(rest: Expr, y: Expr) -> Expr:
-    """Whether a truncated remainder has the wrong sign for floored division."""
+    """Return whether a truncated remainder has the wrong sign for floored division."""
     return (real.sign_bit(rest) ^ real.sign_bit(y)) & ~real.is_zero(rest)
 
 
 @wgsl_function
 def remainder(x: Expr, y: Expr) -> Expr:
-    """Python's %: the remainder with the sign of y."""
+    """Return the remainder that has the sign of y, as Python's % does."""
     rest = fmod(x, y)
     return real.copy_sign(select(_wraps(rest, y), rest + y, rest), y)
 
 
 @wgsl_function
 def floor_divide(x: Expr, y: Expr) -> Expr:
-    """Python's //, which agrees with % even where x / y rounds up to a whole number."""
+    """Return Python's x // y, which agrees with % even where x / y rounds up to a whole number."""
     rest = fmod(x, y)
     quotient = real.divide(x - select(real.is_zero(y), 0, rest), y)
     quotient = select(_wraps(rest, y), quotient - 1, quotient)

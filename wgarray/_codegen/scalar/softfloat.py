@@ -9,7 +9,7 @@ import math
 import numpy
 
 from wgarray._codegen.scalar import real
-from wgarray._codegen.scalar.batch import defer
+from wgarray._codegen.scalar.deferred import defer
 from wgarray._codegen.scalar.remainder import DIGIT_BITS, divide_digit, estimate_inverse
 from wgarray._codegen.scalar.tracing import wgsl_function
 from wgarray._codegen.scalar.value import (
@@ -41,13 +41,13 @@ def _float(bits: Expr) -> Expr:
 
 
 def _shift_sticky(x: Expr, count: Expr | int) -> Expr:
-    """x >> count, with the last bit set if anything nonzero fell off."""
+    """Return x >> count, with the last bit set if any set bit was shifted out."""
     kept = x >> count
     return kept | ((kept << count) != x).to(UINT64)
 
 
 def _fields(size: Expr) -> tuple[Expr, Expr]:
-    """The mantissa and biased exponent of a magnitude's bits; a subnormal is not normalised."""
+    """Split a magnitude's bits into mantissa and biased exponent. Subnormals stay as they are."""
     exponent = larger((size >> POINT).to(UINT32), 1)
     return size - ((exponent - 1).to(UINT64) << POINT), exponent
 
@@ -73,12 +73,15 @@ def _add(x: Expr, y: Expr) -> Expr:
 
 
 def _signed_add(x: Expr, y: Expr, sign: Expr) -> Expr:
-    """x + y or x - y, by the sign of a zero: one function, so that a batch has one copy."""
+    """Return x + y if `sign` is 0.0, and x - y if it is -0.0.
+
+    This is one function so that deferred additions and subtractions share one copy of the code.
+    """
     return _add(x, _float(y.bits() ^ sign.bits()))
 
 
 def _product_high(a: Expr, b: Expr) -> Expr:
-    """The high half of a product of numbers below 2 ** 63, with a sticky last bit."""
+    """Return the high half of a product of numbers below 2 ** 63, with a sticky last bit."""
     (a0, a1), (b0, b1) = ([word.to(UINT64) for word in split_words(x)] for x in (a, b))
     low = a0 * b0
     middle = a0 * b1 + a1 * b0 + (low >> 32)
@@ -100,7 +103,7 @@ def _multiply(x: Expr, y: Expr) -> Expr:
 
 @wgsl_function
 def _scaled_integer(negative: Expr, size: Expr, exponent: Expr) -> Expr:
-    """size * 2 ** exponent, for a uint64."""
+    """Return the float nearest to size * 2 ** exponent for a uint64 size, with the given sign."""
     zeros = leading_zeros(size) & 63
     mantissa = _shift_sticky(size << zeros, 9)
     found = real.pack(negative, exponent + 63 - zeros.to(INT32), mantissa, _float(size))
@@ -108,6 +111,7 @@ def _scaled_integer(negative: Expr, size: Expr, exponent: Expr) -> Expr:
 
 
 def _signed_integer(x: Expr, exponent: Expr) -> Expr:
+    """Return the float nearest to x * 2 ** exponent for an int64 x."""
     return _scaled_integer(x < 0, select(x < 0, -x, x).bits(), exponent)
 
 
@@ -122,7 +126,7 @@ def _product_error(x: Expr, y: Expr, product: Expr) -> Expr:
 
 
 def product_error(x: Expr, y: Expr, product: Expr) -> Expr:
-    """x * y - product, where `product` is their rounded product."""
+    """Return x * y - product, where `product` is their rounded product."""
     return defer(_product_error, x, y, product)
 
 
@@ -178,6 +182,7 @@ def _compare(x: Expr, y: Expr, symbol: str) -> Expr:
 
 @wgsl_function
 def _widen(x: Expr) -> Expr:
+    """Convert a float32 to float64."""
     mantissa, exponent = real.unpack(x)
     size = ((exponent + (BIAS - 1)).to(UINT32).to(UINT64) << POINT) + (mantissa.to(UINT64) << 29)
     size = select(real.is_zero(x), 0, select(real.is_finite(x), size, size | INFINITY))
@@ -186,6 +191,7 @@ def _widen(x: Expr) -> Expr:
 
 @wgsl_function
 def _narrow(x: Expr) -> Expr:
+    """Round a float64 to float32."""
     mantissa, exponent = real.unpack(x)
     short = _shift_sticky(mantissa, 27).to(UINT32)
     found = real.pack(real.sign_bit(x), exponent, short, constant(1, FLOAT32))
@@ -194,13 +200,15 @@ def _narrow(x: Expr) -> Expr:
 
 @wgsl_function
 def _truncate(x: Expr) -> Expr:
-    """To the bits of a 64-bit integer."""
+    """Truncate x towards zero, and return the bits of that 64-bit integer."""
     exponent = (real.magnitude_bits(x) >> POINT).to(INT32) - BIAS
     size = select(exponent < 0, 0, (x.bits() << 11 | SIGN) >> (63 - exponent & 63))
     return select(real.sign_bit(x), -size, size)
 
 
 class SoftFloat(Machine):
+    """The emulated float64 type."""
+
     native = False
 
     def constant(self, number: HostReal) -> Expr:

@@ -19,7 +19,7 @@ Held = TypeVar("Held", bound=Expr | tuple[object, ...])
 
 
 class Var(Generic[Held]):
-    """A mutable variable that holds a `Expr` or a tuple of them."""
+    """A mutable WGSL variable that holds an `Expr`, or a tuple of them."""
 
     def __init__(self, first: Held) -> None:
         self._kind: Any = Expr if isinstance(first, Expr) else type(first)
@@ -28,6 +28,7 @@ class Var(Generic[Held]):
             statement(f"var {cell}: {cell.type.name} = {x};")
 
     def get(self) -> Held:
+        """Return the present contents, which a later `set` does not change."""
         values = [cell.type.let(cell.code) for cell in self._cells]
         return cast(Held, values[0] if self._kind is Expr else rebuild(self._kind, values))
 
@@ -37,6 +38,7 @@ class Var(Generic[Held]):
 
 
 def _leaves(value: object) -> list[Any]:
+    """Return the items of nested tuples as a flat list."""
     if isinstance(value, tuple):
         return [leaf for part in value for leaf in _leaves(part)]
     return [value]
@@ -48,20 +50,21 @@ def when(condition: Expr) -> contextlib.AbstractContextManager[None]:
 
 
 def otherwise() -> contextlib.AbstractContextManager[None]:
-    """The `else` of the `when` that just ended."""
+    """Run a block as the `else` of the `when` that has just ended."""
     return block("else")
 
 
 def loop() -> contextlib.AbstractContextManager[None]:
-    """Repeat a block until `leave_if`.
+    """Repeat a block until a `leave_if` in it ends the loop.
 
-    All loops of one invocation together must stay under about 30,000 passes: Mesa 22 silently
-    ends them at 65,535. A reduction may call a scalar function 256 times.
+    All the loops of one invocation together must stay under about 30,000 passes, because Mesa 22
+    silently ends them at 65,535. A reduction may call a scalar function 256 times.
     """
     return block("loop")
 
 
 def leave_if(condition: Expr) -> None:
+    """Leave the innermost loop if a condition holds."""
     statement(f"if ({condition}) {{ break; }}")
 
 
@@ -75,7 +78,7 @@ def counting(start: Expr, stop: Expr | int, step: Expr | int = 1) -> Iterator[Ex
 
 
 def lookup(table: Sequence[float], index: Expr, dtype: _dtypes.DType = _dtypes.UINT32) -> Expr:
-    """Read a table of constants at an integer that is within it."""
+    """Read a table of constants at an index, which must be in bounds."""
     kind = machine(dtype)
     if is_float(dtype):
         patterns = [int(dtype.type(x).view(f"u{dtype.itemsize}")) for x in table]
@@ -87,24 +90,29 @@ def lookup(table: Sequence[float], index: Expr, dtype: _dtypes.DType = _dtypes.U
 
 
 class _Traced(NamedTuple):
+    """A WGSL function that was traced for some argument types."""
+
     name: str
-    declarations: dict[str, None]
+    declarations: dict[str, None]  # its text, and that of all that it uses, as an ordered set
     result: object  # the result with each `Expr` replaced by its `Machine`
 
 
 def _types_of(value: object) -> object:
+    """Replace each `Expr` in nested tuples by its machine type."""
     if isinstance(value, tuple):
         return rebuild(type(value), [_types_of(part) for part in value])
     return value.type if isinstance(value, Expr) else value
 
 
 def _with_exprs(types: object, make: Callable[[Machine], Expr]) -> object:
+    """Replace each machine type in nested tuples by the `Expr` that `make` gives for it."""
     if isinstance(types, tuple):
         return rebuild(type(types), [_with_exprs(part, make) for part in types])
     return make(types) if isinstance(types, Machine) else types
 
 
 def _wgsl_name(function: Callable[..., object], types: tuple[object, ...]) -> str:
+    """Return a function's name in WGSL, from its module, its own name and its argument types."""
     words = [
         f"{x.dtype.kind}{x.width}" if isinstance(x, Machine) else str(x) for x in _leaves(types)
     ]
@@ -115,6 +123,7 @@ def _wgsl_name(function: Callable[..., object], types: tuple[object, ...]) -> st
 
 @functools.cache
 def _trace(function: Callable[..., object], target: Target, types: tuple[object, ...]) -> _Traced:
+    """Write the WGSL function for some argument types."""
     name = _wgsl_name(function, types)
     parameters: list[Expr] = []
 
@@ -141,10 +150,11 @@ def _trace(function: Callable[..., object], target: Target, types: tuple[object,
 
 
 def wgsl_function(function: Function) -> Function:
-    """Trace a function once per argument types into a WGSL function, and call that.
+    """Make each call of a function into a call of a WGSL function, traced once for its types.
 
-    Arguments and the result are `Expr`s or tuples of them. Any other argument is a constant that
-    the routine is specialised for. Pass arguments by position.
+    The arguments and the result are `Expr`s, or tuples of them. Any other argument is a constant
+    for which the WGSL function is specialised. Arguments must be passed by position. The names of
+    the function, its module and its parameters all appear in the shader.
     """
 
     @functools.wraps(function)

@@ -1,8 +1,8 @@
 """Typed WGSL expressions. Applying an operator to one writes a statement of the shader.
 
-There are seven machine types: bool, int32, uint32, int64, uint64, float32 and float64.
-Narrower dtypes are held in the 32-bit type of their kind, and a complex number is a pair.
-A Python number beside a `Expr` becomes a constant of its type; two `Expr`s must agree in type.
+There are seven machine types: bool, int32, uint32, int64, uint64, float32 and float64. Narrower
+dtypes are held in the 32-bit type of their kind, and a complex number is a pair. A Python number
+beside an `Expr` becomes a constant of its type, and two `Expr`s must agree in type.
 """
 
 from __future__ import annotations
@@ -21,9 +21,9 @@ HostReal: TypeAlias = int | float | numpy.integer | numpy.floating  # what can b
 
 
 class Machine:
-    """How one machine type is spelled and computed on one target."""
+    """The implementation of one machine type on one target: its WGSL name and its operations."""
 
-    native = True
+    native = True  # whether WGSL has the type itself, so that it is not emulated
 
     def __init__(self, name: str, dtype: DType) -> None:
         self.name = name
@@ -31,6 +31,7 @@ class Machine:
         self.width = 8 * dtype.itemsize
 
     def let(self, expression: str) -> Expr:
+        """Write a statement that names some WGSL of this type, and return that name."""
         name = scope().fresh_name()
         statement(f"let {name} = {expression};")
         return Expr(self, name)
@@ -39,33 +40,35 @@ class Machine:
         raise NotImplementedError
 
     def unary(self, name: str, x: Expr) -> Expr:
-        """`-`, `~`, or a function: `floor`, `sqrt`, `leading_zeros`, `count_ones`."""
+        """Apply `-`, `~`, `floor`, `sqrt`, `leading_zeros` or `count_ones`."""
         raise NotImplementedError
 
     def binary(self, symbol: str, x: Expr, y: Expr) -> Expr:
-        """`+ - * / & | ^`, or `<<` and `>>` by a uint32 below the width."""
+        """Apply one of `+ - * / & | ^`, or `<<` or `>>` by a uint32 below the width."""
         raise NotImplementedError
 
     def compare(self, symbol: str, x: Expr, y: Expr) -> Expr:
-        """`<`, `<=` or `==`."""
+        """Apply `<`, `<=` or `==`."""
         return machine(_dtypes.BOOL).let(f"{x} {symbol} {y}")
 
     def multiply_add(self, x: Expr, y: Expr, z: Expr) -> Expr:
         return x * y + z
 
     def convert(self, x: Expr, to: Machine) -> Expr:
-        """Convert to or from this type."""
+        """Convert `x` to the type `to`. One of the two types is this one."""
         raise NotImplementedError
 
     def bits(self, x: Expr) -> Expr:
-        """Reinterpret as the unsigned type of the same width."""
+        """Reinterpret `x` as the unsigned type of the same width."""
         raise NotImplementedError
 
     def from_bits(self, bits: Expr) -> Expr:
+        """Reinterpret an unsigned integer of the same width as this type."""
         raise NotImplementedError
 
     @property
     def unsigned(self) -> Machine:
+        """The unsigned integer type that holds the bits of this one."""
         return machine(_dtypes.UINT64 if self.width == 64 else _dtypes.UINT32)
 
 
@@ -96,11 +99,11 @@ def _shift(symbol: str) -> Callable[[Expr, Expr | int], Expr]:
 
 
 class Expr:
-    """A value of a machine type.
+    """A value of a machine type in the shader being written. `code` is its WGSL text.
 
-    Float `+ - *` round once each, as written: the compiler cannot rearrange them. Float `/` is the
-    hardware's, which may be a few ulp out; integer `/` truncates, and its divisor must not be 0.
-    Float comparisons are not reliable on NaN. `real` has the exact versions of both.
+    Float `+ - *` round once each, as written, and the compiler cannot rearrange them. Float `/` is
+    the hardware's, which may be a few ulp out, and float comparisons are not reliable on NaN. The
+    module `real` has exact versions of both. Integer `/` truncates, and its divisor must not be 0.
     """
 
     __slots__ = ("code", "type")
@@ -122,7 +125,7 @@ class Expr:
         return self.type.dtype
 
     def like(self, other: Expr | HostReal) -> Expr:
-        """`other` as a value of this type."""
+        """Return a number as a constant of this type, or an `Expr` after checking its type."""
         if not isinstance(other, Expr):
             return self.type.constant(other)
         if other.dtype != self.dtype:
@@ -130,17 +133,18 @@ class Expr:
         return other
 
     def to(self, dtype: DType) -> Expr:
-        """Convert as C does. A float must be within the range of an integer type."""
+        """Convert to a dtype as C does. A float must be within the range of an integer dtype."""
         if dtype == self.dtype:
             return self
         to = machine(dtype)
         if is_bool(self.dtype):
             return select(self, to.constant(1), 0)
-        # The emulated side knows how, and of two emulated types the float.
-        expert = max(self.type, to, key=lambda m: (not m.native, is_float(m.dtype)))
-        return expert.convert(self, to)
+        # An emulated type has the code for its conversions. Of two such types, the float has it.
+        converter = max(self.type, to, key=lambda m: (not m.native, is_float(m.dtype)))
+        return converter.convert(self, to)
 
     def bits(self) -> Expr:
+        """Reinterpret the value as an unsigned integer of the same width."""
         return self.type.bits(self)
 
     __add__, __radd__ = _arithmetic("+"), _arithmetic("+", swap=True)
@@ -168,25 +172,27 @@ class Expr:
 
 
 class Complex(NamedTuple):
+    """A complex value in the shader being written."""
+
     re: Expr
     im: Expr
 
 
 Scalar = Expr | Complex
 
-# Filled by the modules that implement the types; each returns None where it does not apply.
+# Each module that implements machine types adds a function here, which returns None for others.
 implementations: list[Callable[[Target, DType], Machine | None]] = []
 _machines: dict[tuple[Target, DType], Machine] = {}
 
 
 def machine_dtype(dtype: DType) -> DType:
-    """The machine type that holds a value of `dtype`, or each part of one."""
+    """Return the machine type that holds a value of `dtype`, or each part of a complex one."""
     dtype = _dtypes.component(dtype)
     return dtype if is_bool(dtype) or dtype.itemsize >= 4 else numpy.dtype(f"{dtype.kind}4")
 
 
 def machine(dtype: DType) -> Machine:
-    """The implementation of `machine_dtype(dtype)` for the shader being written."""
+    """Return the implementation of `machine_dtype(dtype)` for the shader being written."""
     key = (scope().target, dtype)
     if key not in _machines:
         found = (make(key[0], machine_dtype(dtype)) for make in implementations)
@@ -195,7 +201,7 @@ def machine(dtype: DType) -> Machine:
 
 
 def constant(number: Any, dtype: DType) -> Any:
-    """A `Expr`, or a `Complex` for a complex dtype."""
+    """Return a number as an `Expr`, or as a `Complex` if the dtype is complex."""
     kind = machine(dtype)
     if is_complex(dtype):
         return Complex(kind.constant(number.real), kind.constant(number.imag))
@@ -203,17 +209,21 @@ def constant(number: Any, dtype: DType) -> Any:
 
 
 def u32(source: int | str) -> Expr:
-    """A uint32 from a number or from WGSL text."""
+    """Return a uint32, given as a number or as WGSL text."""
     kind = machine(_dtypes.UINT32)
     return Expr(kind, source) if isinstance(source, str) else kind.constant(source)
 
 
 def hidden_zero() -> Expr:
-    """A uint32 zero that arrives at run time. Mixing it into a value hides that value's origin."""
+    """Return a uint32 zero that arrives at run time.
+
+    Mixing it into a value keeps the shader compiler from seeing how that value was computed.
+    """
     return u32("hidden" if scope().target.inlines_parameters else "params.zero")
 
 
 def from_bits(bits: Expr, dtype: DType) -> Expr:
+    """Reinterpret an unsigned integer as a dtype of the same width."""
     return machine(dtype).from_bits(bits)
 
 
@@ -224,7 +234,10 @@ def select(condition: Expr, yes: Complex, no: Complex) -> Complex: ...
 @overload
 def select(condition: Expr, yes: object, no: object) -> Any: ...
 def select(condition: Expr, yes: Any, no: Any) -> object:
-    """Choose between two `Expr`s, a `Expr` and a number, or two tuples of them."""
+    """Return `yes` where a condition holds, and `no` elsewhere.
+
+    They are two `Expr`s, an `Expr` and a number, or two tuples of such pairs.
+    """
     if isinstance(yes, tuple):
         return rebuild(type(yes), [select(condition, a, b) for a, b in zip(yes, no)])
     model = yes if isinstance(yes, Expr) else no
@@ -232,41 +245,45 @@ def select(condition: Expr, yes: Any, no: Any) -> object:
 
 
 def rebuild(kind: Callable[..., tuple[object, ...]], parts: Sequence[object]) -> tuple[object, ...]:
-    """A tuple or named tuple of the given class."""
+    """Return a tuple or a named tuple of the given class."""
     return tuple(parts) if kind is tuple else kind(*parts)
 
 
 def multiply_add(x: Expr, y: Expr | HostReal, z: Expr | HostReal) -> Expr:
-    """x * y + z, as fast as can be: rounded once or twice, and open to regrouping in a chain."""
+    """Return x * y + z as fast as possible: rounded once or twice, as the driver likes.
+
+    The compiler may also regroup a chain of them.
+    """
     return x.type.multiply_add(x, x.like(y), x.like(z))
 
 
 def leading_zeros(x: Expr) -> Expr:
-    """Of an unsigned integer, as a uint32."""
+    """Count the leading zero bits of an unsigned integer, as a uint32."""
     return x.type.unary("leading_zeros", x)
 
 
 def count_ones(x: Expr) -> Expr:
-    """Of an unsigned integer, as a uint32."""
+    """Count the set bits of an unsigned integer, as a uint32."""
     return x.type.unary("count_ones", x)
 
 
 def smaller(x: Expr, y: Expr | HostReal) -> Expr:
-    """The lesser value; either one if there is a NaN."""
+    """Return the lesser of two values. If one is NaN, it may return either."""
     y = x.like(y)
     return x.type.let(f"min({x}, {y})") if x.type.native else select(x < y, x, y)
 
 
 def larger(x: Expr, y: Expr | HostReal) -> Expr:
-    """The greater value; either one if there is a NaN."""
+    """Return the greater of two values. If one is NaN, it may return either."""
     y = x.like(y)
     return x.type.let(f"max({x}, {y})") if x.type.native else select(x < y, y, x)
 
 
 def split_words(x: Expr) -> tuple[Expr, Expr]:
-    """The low and high halves of a uint64."""
+    """Return the low and the high half of a uint64."""
     return x.to(_dtypes.UINT32), (x >> 32).to(_dtypes.UINT32)
 
 
 def join_words(low: Expr, high: Expr) -> Expr:
+    """Return the uint64 that has two uint32 for its halves."""
     return low.to(_dtypes.UINT64) | (high.to(_dtypes.UINT64) << 32)

@@ -1,1 +1,1 @@
-"""Generated constants. A dict here is keyed by the width of the float: 32 or 64."""
+"""Constants that scripts/coefficients generates. Each dict is keyed by a float's width in bits."""

@@ -13,12 +13,12 @@ ERF_SEAM = (
     1.0625
 )
 
-# erf rounds to 1 before here
+# a point from which on erf rounds to 1
 ERF_SATURATED = (
     {32: 4.0, 64: 6.0}
 )
 
-# erfc rounds to 0 before here
+# a point from which on erfc rounds to 0
 ERFC_VANISHED = (
     {32: 10.5, 64: 27.5}
 )

@@ -2,12 +2,12 @@
 
 # fmt: off
 
-# The size of the multiples that HALF_PI is good for
+# the number of bits in the multipliers that HALF_PI serves
 QUADRANT_BITS = (
     {32: 13, 64: 17}
 )
 
-# pi / 2; those multiples of every part but the last are exact
+# pi / 2; every part but the last, times such a multiplier, is exact
 HALF_PI = (
     {32: (1.5703125, 0.0004837512969970703, 7.549533620476723e-08, 2.5633440682570896e-12),
      64: (1.5707963267923333, 2.5633441515839558e-12, 1.0562999066987428e-23)}
@@ -19,13 +19,13 @@ QUARTER_PI = (
      64: (0.7853981633974483, 3.061616997868383e-17)}
 )
 
-# arctan(1 / 2); the first part adds exactly to those multiples
+# arctan(1 / 2); the first part adds exactly to multiples of QUARTER_PI's
 ARCTAN_HALF = (
     {32: (0.46364760398864746, 5.01215868808913e-09),
      64: (0.46364760900080615, -3.281237377829614e-17)}
 )
 
-# arctan(1 / 4), likewise
+# arctan(1 / 4), split likewise
 ARCTAN_QUARTER = (
     {32: (0.244978666305542, -3.1786777654474463e-09),
      64: (0.24497866312686423, -7.256797122815228e-17)}
@@ -36,7 +36,7 @@ QUARTER_PI_BITS = (
     14488038916154245684
 )
 
-# How many words of the next two tables one argument needs
+# how many words of the next two tables one argument needs
 WINDOW_WORDS = (
     {32: 3, 64: 6}
 )
@@ -52,7 +52,7 @@ QUADRANTS = (
           3984508030, 896803160)}
 )
 
-# log(2) * 2 / pi, likewise
+# log(2) * 2 / pi, in the form of QUADRANTS
 LN2_QUADRANTS = (
     {32: (56, 2073239293, 758609499, 69998378, 4286181063, 165635726, 2762873614),
      64: (0, 451, 3701012457, 1773908696, 559987031, 4224677432, 1325085813, 628152437,
