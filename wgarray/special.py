@@ -1,8 +1,23 @@
 """Special functions, with the names, signatures and result dtypes of `scipy.special`.
 
-They run on the device for real arguments, fuse, and differentiate to any order. The error bounds
-hold for float32 and float64, except that a device may flush subnormal numbers to zero.
+They run on the device, fuse, and can be differentiated to any order. The error bounds hold for
+float32 and float64, except that a device may flush subnormal numbers to zero.
+
+Unlike SciPy's, they take only real numbers of up to 64 bits, and raise TypeError for anything else.
+The elementwise ones are ufuncs, with keywords such as `out` and `where`. They give float32 for
+float32 arguments, even beside a Python number, and otherwise float64. Only `erfinv` also gives
+float32 for narrower dtypes.
+
+>>> import wgarray as np
+>>> from wgarray import special
+>>> special.expit(np.zeros(2)).tolist()
+[0.5, 0.5]
 """
+
+# The elementwise functions are declarations, whose bodies `_elementwise` supplies.
+# mypy: disable-error-code="empty-body"
+
+from __future__ import annotations as _annotations
 
 import typing as _typing
 
@@ -12,6 +27,8 @@ from wgarray import _dtypes
 from wgarray._array import convert as _convert
 from wgarray._array import core as _core
 from wgarray._array import ufunc as _ufunc
+from wgarray._array.ndarray import ndarray as _ndarray
+from wgarray._engine.stream import Stream as _Stream
 from wgarray._numpy import ufuncs as _ufuncs
 from wgarray._numpy.manipulation import shapes as _shapes
 from wgarray._numpy.maths import reductions as _reductions
@@ -20,13 +37,15 @@ from wgarray._primitives.elementwise import MathValue as _MathValue
 from wgarray._primitives.scalar import special as _operations
 from wgarray._primitives.scalar import table as _table
 from wgarray._transforms.gradients import stop_gradient as _stop_gradient
+from wgarray._types import ArrayLike as _ArrayLike
+from wgarray._types import Axes as _Axes
+from wgarray._types import Casting as _Casting
+from wgarray._types import DTypeLike as _DTypeLike
 
 __all__ = [
     "digamma", "erf", "erfc", "erfinv", "expit", "gammaln", "log_softmax", "logit", "logsumexp",
     "ndtr", "psi", "softmax", "xlogy",
 ]  # fmt: skip
-
-_Any: _typing.TypeAlias = _typing.Any
 
 
 def _require_real(name: str, dtype: _dtypes.DType) -> None:
@@ -34,7 +53,8 @@ def _require_real(name: str, dtype: _dtypes.DType) -> None:
         raise TypeError(f"wgarray.special.{name} takes real numbers of up to 64 bits, not {dtype}")
 
 
-def _real_array(name: str, x: _Any, stream: _Any = None) -> _Any:
+def _real_array(name: str, x: _ArrayLike, stream: _Stream | None = None) -> _ndarray:
+    """Move an argument of the function `name` to the device. Raise TypeError unless it is real."""
     try:
         array = _convert.to_device(x, None, stream)
     except _convert.HostOnly:
@@ -45,8 +65,8 @@ def _real_array(name: str, x: _Any, stream: _Any = None) -> _Any:
     return array
 
 
-class _Loops:
-    """Stands in for a ufunc of SciPy's: it resolves dtypes, but has no host code."""
+class _StandInUfunc:
+    """A stand-in for one of SciPy's ufuncs, which resolves dtypes but has no host code."""
 
     nout = 1
     identity = signature = None
@@ -56,9 +76,16 @@ class _Loops:
         self.types = [f"{code * nin}->{code}" for code in codes]
 
     def resolve_dtypes(
-        self, dtypes: _Any, *, signature: _Any = None, casting: _Any = None
+        self,
+        dtypes: tuple[_typing.Any, ...],
+        *,
+        signature: tuple[_DTypeLike | None, ...] | None = None,
+        casting: _Casting | None = None,
     ) -> tuple[_dtypes.DType, ...]:
-        """The exact loop, or else the first that is safe. Python's numbers are weak."""
+        """Choose the loop for exactly these dtypes, or else the first to which they cast safely.
+
+        Python's numbers are weak: beside a float32 they count as float32.
+        """
         given, out = [_numpy.dtype(x) for x in dtypes[: self.nin]], dtypes[self.nin]
         if any(isinstance(x, _numpy.dtype) and x == _dtypes.FLOAT32 for x in dtypes[: self.nin]):
             given = [
@@ -84,8 +111,11 @@ class _Loops:
                 )
         return (loop,) * (self.nin + 1)
 
-    def __call__(self, *args: _Any, **kwargs: _Any) -> _Any:
-        """Scalars and other libraries' arrays go to the device, where NumPy would take them."""
+    def __call__(self, *args: _ArrayLike, **kwargs: object) -> _ndarray:
+        """Move scalars and other libraries' arrays to the device, and call the function there.
+
+        These are the arguments that a wgarray ufunc would otherwise hand to NumPy.
+        """
         if not all(map(_ufunc.is_host_scalar, args)) and not any(
             map(_ufunc.overrides_ufuncs, args)
         ):
@@ -98,7 +128,7 @@ class _Loops:
         ]
         return globals()[self.__name__](*arrays, **kwargs)
 
-    def _refuse(self, *args: _Any, **kwargs: _Any) -> _typing.NoReturn:
+    def _refuse(self, *args: object, **kwargs: object) -> _typing.NoReturn:
         raise TypeError(
             f"wgarray.special.{self.__name__} has no device code for these arguments, "
             "and no host version"
@@ -109,14 +139,16 @@ class _Loops:
 
 def _elementwise(
     operation: _table.ScalarFunction, codes: str = "df"
-) -> _typing.Callable[[_Any], _ufunc.ufunc]:
-    """Makes a ufunc of a declaration.
+) -> _typing.Callable[[_typing.Callable[..., _ndarray]], _ufunc.ufunc]:
+    """Return a decorator that replaces a declaration by a ufunc with its docstring.
 
-    `codes` are the dtypes of SciPy's loops in its order, which decides promotion.
+    `codes` are the dtypes of SciPy's loops, in its order, which decides promotion.
     """
 
-    def decorate(declared: _Any) -> _ufunc.ufunc:
-        function = _ufunc.ufunc(_Loops(operation.name, len(operation.partials), codes), operation)
+    def decorate(declared: _typing.Callable[..., _ndarray]) -> _ufunc.ufunc:
+        function = _ufunc.ufunc(
+            _StandInUfunc(operation.name, len(operation.partials), codes), operation
+        )
         function.__doc__, function.__module__ = declared.__doc__, __name__
         return function
 
@@ -124,78 +156,151 @@ def _elementwise(
 
 
 @_elementwise(_operations.erf)
-def erf(x: _Any, /, out: _Any = None) -> _Any:
-    """The error function, within 2 ulp."""
+def erf(x: _ArrayLike, /, out: _ndarray | None = None) -> _ndarray:
+    """Return the error function of `x`, within 2 ulp.
+
+    Unlike SciPy's, it takes no complex numbers.
+
+    See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.erf.html
+    """
 
 
 @_elementwise(_operations.erfc)
-def erfc(x: _Any, /, out: _Any = None) -> _Any:
-    """1 - erf(x), within 3 ulp however small it is."""
+def erfc(x: _ArrayLike, /, out: _ndarray | None = None) -> _ndarray:
+    """Return 1 - erf(x), within 3 ulp however small it is.
+
+    Unlike SciPy's, it takes no complex numbers.
+
+    See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.erfc.html
+    """
 
 
 @_elementwise(_operations.erfinv, "fd")
-def erfinv(x: _Any, /, out: _Any = None) -> _Any:
-    """The inverse of erf on [-1, 1], within 3 ulp."""
+def erfinv(x: _ArrayLike, /, out: _ndarray | None = None) -> _ndarray:
+    """Return the inverse of the error function, within 3 ulp.
+
+    The result is infinite at -1 and 1, and NaN beyond them.
+
+    See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.erfinv.html
+    """
 
 
 @_elementwise(_operations.ndtr)
-def ndtr(x: _Any, /, out: _Any = None) -> _Any:
-    """The standard normal distribution function, within 3 ulp however small it is."""
+def ndtr(x: _ArrayLike, /, out: _ndarray | None = None) -> _ndarray:
+    """Return the standard normal distribution function, within 3 ulp however small it is.
+
+    Unlike SciPy's, it takes no complex numbers.
+
+    See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.ndtr.html
+    """
 
 
 @_elementwise(_operations.gammaln)
-def gammaln(x: _Any, /, out: _Any = None) -> _Any:
-    """log|gamma(x)|, within 4 ulp.
+def gammaln(x: _ArrayLike, /, out: _ndarray | None = None) -> _ndarray:
+    """Return log|gamma(x)|, within 4 ulp.
 
-    For x < 0, where it has zeros, the ulp is of the largest of |result|, gammaln(1 - x) and 1.
+    For x < 0, where it has zeros, the ulp is that of the largest of |result|, gammaln(1 - x) and 1.
+
+    See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.gammaln.html
     """
 
 
 @_elementwise(_operations.digamma)
-def digamma(x: _Any, /, out: _Any = None) -> _Any:
-    """The derivative of gammaln, within 4 ulp.
+def digamma(x: _ArrayLike, /, out: _ndarray | None = None) -> _ndarray:
+    """Return the derivative of `gammaln`, within 4 ulp.
 
-    For x < 0, where it has zeros, the ulp is of the largest of |result|, digamma(1 - x) and 1.
+    For x < 0, where it has zeros, the ulp is that of the largest of |result|, digamma(1 - x) and 1.
+    Unlike SciPy's, it takes no complex numbers.
+
+    See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.digamma.html
     """
 
 
 @_elementwise(_operations.expit)
-def expit(x: _Any, /, out: _Any = None) -> _Any:
-    """The logistic function 1 / (1 + exp(-x)), within 3 ulp."""
+def expit(x: _ArrayLike, /, out: _ndarray | None = None) -> _ndarray:
+    """Return the logistic function 1 / (1 + exp(-x)), within 3 ulp.
+
+    See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.expit.html
+    """
 
 
 @_elementwise(_operations.logit)
-def logit(x: _Any, /, out: _Any = None) -> _Any:
-    """log(x / (1 - x)), the inverse of expit, within 2 ulp."""
+def logit(x: _ArrayLike, /, out: _ndarray | None = None) -> _ndarray:
+    """Return log(x / (1 - x)), the inverse of `expit`, within 2 ulp.
+
+    The result is infinite at 0 and 1, and NaN beyond them.
+
+    See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.logit.html
+    """
 
 
 @_elementwise(_operations.xlogy)
-def xlogy(x: _Any, y: _Any, /, out: _Any = None) -> _Any:
-    """x * log(y), within 3 ulp, but 0 where x is 0 and y is not NaN."""
+def xlogy(x: _ArrayLike, y: _ArrayLike, /, out: _ndarray | None = None) -> _ndarray:
+    """Return x * log(y), within 3 ulp, but 0 where x is 0 and y is not NaN.
+
+    Unlike SciPy's, it takes no complex numbers.
+
+    See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.xlogy.html
+    """
 
 
 psi = digamma
 """Another name for `digamma`."""
 
 
-def _widened(x: _Any, dtype: _dtypes.DType) -> _Any:
-    """`x` in the dtype to work in for a result of `dtype`. A float16 sum would overflow."""
+def _widened(x: _ndarray, dtype: _dtypes.DType) -> _ndarray:
+    """Convert `x` to the dtype to work in for a result of `dtype`. A float16 sum would overflow."""
     return _convert.to_device(x, _numpy.promote_types(dtype, _dtypes.FLOAT32))
 
 
-def _finite_peak(x: _Any, axis: _Any) -> _Any:
-    """A shift that keeps exp(x) from overflowing. It cancels, so it needs no derivative."""
+def _finite_peak(x: _ndarray, axis: _Axes) -> _ndarray:
+    """Return a shift that keeps exp(x) from overflowing. It cancels, so it needs no derivative."""
     peak = _reductions.max(_stop_gradient(x), axis, keepdims=True, initial=-_numpy.inf)
     return _searching.where(_ufuncs.isfinite(peak), peak, 0)
 
 
+@_typing.overload
 def logsumexp(
-    a: _Any, axis: _Any = None, b: _Any = None, keepdims: bool = False, return_sign: bool = False
-) -> _Any:
-    """log(sum(b * exp(a))) without overflow. An element whose weight is zero adds nothing.
+    a: _ArrayLike,
+    axis: _Axes = None,
+    b: _ArrayLike | None = None,
+    keepdims: bool = False,
+    return_sign: _typing.Literal[False] = False,
+) -> _ndarray: ...
+@_typing.overload
+def logsumexp(
+    a: _ArrayLike,
+    axis: _Axes = None,
+    b: _ArrayLike | None = None,
+    keepdims: bool = False,
+    *,
+    return_sign: _typing.Literal[True],
+) -> tuple[_ndarray, _ndarray]: ...
+@_typing.overload
+def logsumexp(
+    a: _ArrayLike,
+    axis: _Axes = None,
+    b: _ArrayLike | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+) -> _ndarray | tuple[_ndarray, _ndarray]: ...
+def logsumexp(
+    a: _ArrayLike,
+    axis: _Axes = None,
+    b: _ArrayLike | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+) -> _ndarray | tuple[_ndarray, _ndarray]:
+    """Return log(sum(b * exp(a))) over `axis`, without overflow.
 
-    A negative sum gives NaN, unless `return_sign` asks for the pair (log|sum|, sign).
-    The error is a few ulp of the larger of the result and max(a), unless weights cancel.
+    `axis` is one axis or several, and by default all. `keepdims` leaves them in the result with
+    length one. The weights `b` broadcast with `a`, and an element whose weight is zero adds
+    nothing. A negative sum gives NaN, unless `return_sign` asks for the pair (log|sum|, sign).
+
+    The error is a few ulp of the larger of the result and max(a), unless weights cancel. Unlike
+    SciPy's, it takes no complex numbers.
+
+    See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.logsumexp.html
     """
     given = (a,) if b is None else (a, b)
     stream = _convert.stream_among(given)
@@ -225,26 +330,38 @@ def logsumexp(
     return found, _narrowed(_ufuncs.sign(total if a.size else found), dtype)
 
 
-def _narrowed(x: _Any, dtype: _dtypes.DType) -> _Any:
+def _narrowed(x: _ndarray, dtype: _dtypes.DType) -> _ndarray:
     return x if x.dtype == dtype else x.astype(dtype)
 
 
-def _logits(name: str, x: _Any) -> tuple[_Any, _dtypes.DType]:
-    """The argument of a softmax, and the dtype of the result, which is that of its exp."""
+def _logits(name: str, x: _ArrayLike) -> tuple[_ndarray, _dtypes.DType]:
+    """Return the argument of a softmax, and the dtype of the result, which is that of its exp."""
     x = _real_array(name, x)
     dtype = _numpy.promote_types(x.dtype, _dtypes.FLOAT16)
     return _widened(x, dtype), dtype
 
 
-def softmax(x: _Any, axis: _Any = None) -> _Any:
-    """exp(x) / sum(exp(x)) without overflow, within a few ulp plus max(x) - x of them."""
+def softmax(x: _ArrayLike, axis: _Axes = None) -> _ndarray:
+    """Return exp(x) / sum(exp(x)), without overflow. The sum is over `axis`, by default all.
+
+    The error of each element, in ulp, is a few plus max(x) - x. Unlike SciPy's, it takes no complex
+    numbers.
+
+    See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.softmax.html
+    """
     x, dtype = _logits("softmax", x)
     terms = _ufuncs.exp(x - _reductions.max(_stop_gradient(x), axis, keepdims=True))
     return _narrowed(terms / _reductions.sum(terms, axis, keepdims=True), dtype)
 
 
-def log_softmax(x: _Any, axis: _Any = None) -> _Any:
-    """log(softmax(x)) without underflow, within a few ulp of the larger of |result| and 1."""
+def log_softmax(x: _ArrayLike, axis: _Axes = None) -> _ndarray:
+    """Return log(softmax(x, axis)), without underflow.
+
+    The error is a few ulp of the larger of |result| and 1. Unlike SciPy's, it takes no complex
+    numbers.
+
+    See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.log_softmax.html
+    """
     x, dtype = _logits("log_softmax", x)
     shifted = x - _finite_peak(x, axis)
     total = _reductions.sum(_ufuncs.exp(shifted), axis, keepdims=True)
