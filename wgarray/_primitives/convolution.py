@@ -8,6 +8,7 @@ primitive gives any of the three from the other two, and so is its own transpose
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from wgarray import _layouts
@@ -20,7 +21,7 @@ from wgarray._engine.apply import apply, stream_for
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.products.matmul import Product, product_steps
 from wgarray._kernels.products.operands import Bound, Factor, accumulator
-from wgarray._layouts import Layout, Shape
+from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, fill, total
 from wgarray._primitives.matmul import TOTAL, BilinearPrimitive
@@ -254,6 +255,11 @@ def _products(
 _CONVOLUTION = _Convolution()
 
 
+@lru_cache(CACHE_SIZE)
+def _op_of(role: int, a: Layout, b: Layout, axes: tuple[Sliding, ...]) -> Op[ConvolutionParams]:
+    return _CONVOLUTION.op((a, b), ConvolutionParams(role, axes))
+
+
 def convolution(role: int, a: Value, b: Value, axes: tuple[Sliding, ...]) -> Value:
     """Compute the array in `role` from the other two, which have one real dtype.
 
@@ -262,4 +268,4 @@ def convolution(role: int, a: Value, b: Value, axes: tuple[Sliding, ...]) -> Val
     if not a.size or not b.size:
         shape = _shapes(role, a.shape, b.shape, axes)[role]
         return fill(shape, 0, accumulator(a.dtype), stream_for([a, b]))
-    return apply(_CONVOLUTION.op((a._layout, b._layout), ConvolutionParams(role, axes)), (a, b))
+    return apply(_op_of(role, a._layout, b._layout, axes), (a, b))

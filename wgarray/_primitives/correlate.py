@@ -1,6 +1,7 @@
 """Sliding dot products of two vectors. No product is stored, even for the gradient."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from wgarray import _layouts
@@ -10,7 +11,7 @@ from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, FLOAT16, FLOAT32, UINT32
 from wgarray._engine.apply import apply
 from wgarray._kernels.reduce import reduction
-from wgarray._layouts import Layout
+from wgarray._layouts import CACHE_SIZE, Layout
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, cast, copy, encode, total
 from wgarray._primitives.matmul import TOTAL, BilinearPrimitive
@@ -95,6 +96,15 @@ class _Correlate(BilinearPrimitive[CorrelateParams]):
 _CORRELATE = _Correlate()
 
 
+@lru_cache(CACHE_SIZE)
+def _prepared(
+    signal: Layout, taps: Layout, count: int, shift: int
+) -> tuple[Op[CorrelateParams], bytes]:
+    """Return the op and the scalars of a correlation."""
+    op = _CORRELATE.op((signal, taps), CorrelateParams(count, shift))
+    return op, encode([shift % 2**32, signal.shape[-1], 0], UINT32)
+
+
 def correlate(signal: Value, taps: Value, count: int, shift: int) -> Value:
     """Return, for each i below `count`, the sum over j of signal[i + j + shift] * taps[j].
 
@@ -104,5 +114,5 @@ def correlate(signal: Value, taps: Value, count: int, shift: int) -> Value:
     if signal.dtype == FLOAT16:
         return cast(correlate(cast(signal, FLOAT32), cast(taps, FLOAT32), count, shift), FLOAT16)
     signal = signal if signal._layout.strides[-1] == 1 else copy(signal)
-    op = _CORRELATE.op((signal._layout, taps._layout), CorrelateParams(count, shift))
-    return apply(op, (signal, taps), encode([shift % 2**32, signal.shape[-1], 0], UINT32))
+    op, scalars = _prepared(signal._layout, taps._layout, count, shift)
+    return apply(op, (signal, taps), scalars)

@@ -1,6 +1,7 @@
 """Padding with zeros. It fuses, so that several padded values can be summed in one pass."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from wgarray import _layouts
@@ -8,7 +9,7 @@ from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, Tange
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, UINT32
 from wgarray._engine.apply import apply
-from wgarray._layouts import Layout, Shape
+from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import encode
 from wgarray._primitives.scalar import table
@@ -80,11 +81,17 @@ class _Pad(Primitive[PadParams, None]):
 _PAD = _Pad()
 
 
+@lru_cache(CACHE_SIZE)
+def _prepared(x: Layout, shape: Shape, starts: Shape) -> tuple[Op[PadParams], bytes]:
+    """Return the op and the scalars of a padding."""
+    lengths = [x.shape[axis] for axis in _padded_axes(x, shape)]
+    return _PAD.op((x,), PadParams(shape, starts)), encode([0, *lengths], UINT32)
+
+
 def padded(x: Value, shape: Shape, starts: Shape) -> Value:
     """Return zeros of `shape`, with `x` in the part that begins at the indices `starts`.
 
     `x` must not be empty, and must be smaller than `shape` along some axis.
     """
-    lengths = [x.shape[axis] for axis in _padded_axes(x._layout, shape)]
-    op = _PAD.op((x._layout,), PadParams(shape, starts))
-    return apply(op, (x,), encode([0, *lengths], UINT32))
+    op, scalars = _prepared(x._layout, shape, starts)
+    return apply(op, (x,), scalars)

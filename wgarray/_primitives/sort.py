@@ -1,6 +1,7 @@
 """Stable sorting along an axis."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy
@@ -18,7 +19,7 @@ from wgarray._kernels.sorting.bitonic import CAPACITY, RowSort
 from wgarray._kernels.sorting.keys import Order, Records
 from wgarray._kernels.sorting.merge import merge_sort
 from wgarray._kernels.sorting.radix import radix_sort
-from wgarray._layouts import Layout
+from wgarray._layouts import CACHE_SIZE, Layout
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, copy, fill
 from wgarray._primitives.gather import gather
@@ -76,6 +77,11 @@ class _Sort(Primitive[SortParams, None]):
 _SORT = _Sort()
 
 
+@lru_cache(CACHE_SIZE)
+def _op_of(rows: Layout, order: Order, positions: bool) -> Op[SortParams]:
+    return _SORT.op((rows,), SortParams(order, positions))
+
+
 def _sort(x: Value, axis: int, order: Order, positions: bool) -> Value:
     """Apply the sort primitive along any axis. The result is a view that may be transposed."""
     axes = [*range(axis), *range(axis + 1, x.ndim), axis]
@@ -84,7 +90,7 @@ def _sort(x: Value, axis: int, order: Order, positions: bool) -> Value:
     # The largest temporary holds the widened elements and, between radix passes, their positions.
     carried = positions and x.shape[axis] > CAPACITY[order.width] and order.passes > 1
     stream_for([x]).check_size(_layouts.dense((x.size, order.width + carried), UINT32))
-    found = apply(_SORT.op((rows._layout,), SortParams(order, positions)), (rows,))
+    found = apply(_op_of(rows._layout, order, positions), (rows,))
     return views.permute(found, [axes.index(a) for a in range(x.ndim)])
 
 
