@@ -114,11 +114,8 @@ def _phases(axis: Sliding) -> Iterator[tuple[int, range, _PatchAxis]]:
         taps = range(next(fits, axis.taps), axis.taps, period)
         start = (reach - taps.start * axis.dilation) // axis.stride
         pixels = len(range(first, axis.size, axis.stride))
-        yield (
-            first,
-            taps,
-            _PatchAxis(pixels, len(taps), start, 1, -axis.dilation // common, axis.counts),
-        )
+        spacing = -axis.dilation // common
+        yield first, taps, _PatchAxis(pixels, len(taps), start, 1, spacing, axis.counts)
 
 
 def _shapes(role: int, a: Shape, b: Shape, axes: Sequence[Sliding]) -> list[Shape]:

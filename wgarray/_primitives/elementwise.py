@@ -238,10 +238,8 @@ def _needed(
     if not operation.partials:
         remedy = "give it one with wgarray.custom_vjp, or use wgarray.stop_gradient"
         raise TypeError(with_user_line(f"{operation.name} has no derivative", remedy))
-    values = {ARGUMENT_NAMES[position]: x for position, x in zip(arrays, operands)} | {
-        "out": result
-    }
-    names = {name for position, w in zip(arrays, wanted) if w for name in operation.needs[position]}
+    values = {ARGUMENT_NAMES[n]: x for n, x in zip(arrays, operands)} | {"out": result}
+    names = {name for n, w in zip(arrays, wanted) if w for name in operation.needs[n]}
     return {name: x for name, x in values.items() if name in names}
 
 

@@ -37,7 +37,7 @@ from wgarray._primitives.scalar.table import ScalarFunction
 
 
 def _wrapped(index: Expr, size: Expr) -> Expr:
-    """Return an index counted from the start, as an unsigned number that is huge if negative."""
+    """Count an index from the start, as an unsigned number that is huge if still negative."""
     if is_unsigned(index.dtype):
         return index
     return select(index < 0, index.bits() + size.to(index.type.unsigned.dtype), index.bits())

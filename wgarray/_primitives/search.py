@@ -64,7 +64,10 @@ _SEARCH = _Search()
 
 
 def insertion_points(row: Value, values: Value, right: bool = False) -> MathValue:
-    """Return the uint32 position of each value in a sorted row: before its equals, or `right`."""
+    """Return the uint32 position at which each value belongs in a sorted row.
+
+    A value goes before its equals or, with `right`, after them.
+    """
     if not row.size:
         return MathValue.of(fill(values.shape, 0, UINT32, stream_for([row, values])))
     dtype = numpy.promote_types(row.dtype, values.dtype)
