@@ -178,7 +178,9 @@ class Primitive(Generic[Params, Residuals]):
         """Return snapshots of just the values that `vjp` needs for the wanted operands."""
         return None
 
-    def vjp(self, call: VjpCall[Params, Residuals], cotangent: Value) -> Sequence[Any]:
+    def vjp(
+        self, call: VjpCall[Params, Residuals], cotangent: Value
+    ) -> Sequence[Value | Scattered | None]:
         """Return the cotangent of each wanted operand. It may be broadcast, and of a wider dtype.
 
         A write is given a live view of the cotangent of what it wrote. It must zero the part that

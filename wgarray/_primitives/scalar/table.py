@@ -13,7 +13,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy
 
@@ -31,7 +31,8 @@ from wgarray._codegen.scalar.value import Complex, Expr, Scalar, constant, large
 from wgarray._dtypes import BOOL, COMPLEX64, is_complex
 
 if TYPE_CHECKING:
-    from wgarray._primitives.elementwise import MathValue
+    from wgarray._core.value import Value
+    from wgarray._primitives.elementwise import HostScalar, MathValue
 
 # The value of a partial derivative. None stands for zero.
 Derivative: TypeAlias = "MathValue | Wirtinger | float | None"
@@ -79,12 +80,12 @@ class ScalarFunction(ScalarEmitter):
             tuple(inspect.signature(p).parameters) if callable(p) else () for p in partials
         ]
 
-    def __call__(self, *arguments: Any) -> MathValue:
+    def __call__(self, *arguments: Value | HostScalar) -> MathValue:
         # `MathValue` is built on this table, so it cannot be imported here.
         for x in arguments:
             if hasattr(x, "apply"):
-                break
-        return x.apply(self, arguments)
+                return x.apply(self, arguments)
+        raise TypeError(f"{self.name} needs a MathValue among its arguments")
 
 
 def _same(x: Scalar) -> Scalar:
