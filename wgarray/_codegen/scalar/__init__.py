@@ -1,7 +1,7 @@
 """Scalar arithmetic, written in Python and traced into WGSL.
 
 - `value` and `tracing` are the language: expressions, variables, control flow and functions.
-- `native`, `pairs` and `softfloat` implement its machine types, and `deferred` keeps the code of
+- `native`, `pairs` and `softfloat` implement its machine types, and `batch` keeps the code of
   emulated float64 short.
 - `real`, `integer`, `complexes`, `casts`, `fields` and `remainder` give NumPy's meaning to the
   operations on each kind of dtype.

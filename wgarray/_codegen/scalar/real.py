@@ -1,6 +1,7 @@
 """Floating-point operations with IEEE 754's results, NaN and signed zero included."""
 
 import math
+from typing import Any
 
 import numpy
 
@@ -238,11 +239,9 @@ def _divide_float32(x: Expr, y: Expr) -> Expr:
     return result.get()
 
 
-def divide(x: Expr | HostReal, y: Expr | HostReal) -> Expr:
+def divide(x: Any, y: Any) -> Expr:
     """Return the correctly rounded quotient. A GPU's own float32 one is wrong for 29% of pairs."""
-    model = x if isinstance(x, Expr) else y
-    assert isinstance(model, Expr)
-    x, y = model.like(x), model.like(y)
+    x, y = (x, x.like(y)) if isinstance(x, Expr) else (y.like(x), y)
     return _divide_float32(x, y) if x.dtype == FLOAT32 else x / y
 
 

@@ -9,7 +9,7 @@ import math
 import numpy
 
 from wgarray._codegen.scalar import real
-from wgarray._codegen.scalar.deferred import defer
+from wgarray._codegen.scalar.batch import defer
 from wgarray._codegen.scalar.remainder import DIGIT_BITS, divide_digit, estimate_inverse
 from wgarray._codegen.scalar.tracing import wgsl_function
 from wgarray._codegen.scalar.value import (

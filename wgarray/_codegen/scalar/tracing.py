@@ -30,7 +30,7 @@ class Var(Generic[Held]):
     def get(self) -> Held:
         """Return the present contents, which a later `set` does not change."""
         values = [cell.type.let(cell.code) for cell in self._cells]
-        return cast(Held, values[0] if self._kind is Expr else rebuild(self._kind, values))
+        return cast(Held, values[0]) if self._kind is Expr else rebuild(self._kind, values)
 
     def set(self, value: Held | HostReal | Sequence[object]) -> None:
         for cell, x in zip(self._cells, _leaves(value)):

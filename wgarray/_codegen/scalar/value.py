@@ -244,7 +244,7 @@ def select(condition: Expr, yes: Any, no: Any) -> object:
     return model.type.let(f"select({model.like(no)}, {model.like(yes)}, {condition})")
 
 
-def rebuild(kind: Callable[..., tuple[object, ...]], parts: Sequence[object]) -> tuple[object, ...]:
+def rebuild(kind: Any, parts: Sequence[object]) -> Any:
     """Return a tuple or a named tuple of the given class."""
     return tuple(parts) if kind is tuple else kind(*parts)
 
