@@ -359,7 +359,7 @@ def as_stored(x: Value) -> Value:
 
 def evaluate(
     operation: ScalarFunction,
-    arguments: Sequence[Value | HostScalar],
+    arguments: Sequence[Value | ArrayLike],
     dtypes: tuple[DType, ...],
     result: DType,
 ) -> Value:
