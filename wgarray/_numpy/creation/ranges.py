@@ -54,7 +54,7 @@ def arange(
     *,
     device: DeviceLike | None = None,
     like: object = None,
-) -> Any:
+) -> ndarray:
     """Return the numbers from `start` up to but not including `stop`, `step` apart.
 
     With one bound, the range starts at 0. A bound or a step that is on the device is read, since

@@ -116,7 +116,7 @@ def insert(
     targets = empty(index.shape, UINT32, stream)
     scatter(views.restride(targets, index.shape, (0,)), gaps + iota(index.shape, stream), origins)
     found = wrap(empty(_shape_with_length(x, axis, total), x.dtype, stream))
-    before: tuple[Any, ...] = (slice(None),) * axis
+    before = (slice(None),) * axis
     found[*before, with_bounds(targets, 0, total - 1, distinct=True)] = values
     found[*before, _positions_between_gaps(length, gaps)] = x
     return found
@@ -130,7 +130,7 @@ def delete(arr: ArrayLike, obj: ArrayLike | slice, axis: SupportsIndex | None = 
     """
     x, axis = _array_and_axis(arr, axis)
     length, stream = x.shape[axis], stream_for([x])
-    before: tuple[Any, ...] = (slice(None),) * axis
+    before = (slice(None),) * axis
     if isinstance(obj, slice):
         removed: Any = range(*obj.indices(length))
         removed = removed if removed.step > 0 else removed[::-1]

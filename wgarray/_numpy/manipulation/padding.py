@@ -202,7 +202,7 @@ def pad(
     found = from_shape.empty_like(
         x, shape=[size + sum(pair) for size, pair in zip(x.shape, widths)]
     )
-    middle: list[Any] = [slice(before, before + size) for size, (before, _) in zip(x.shape, widths)]
+    middle = [slice(before, before + size) for size, (before, _) in zip(x.shape, widths)]
     # Filling the whole array takes fewer dispatches than filling each margin.
     uniform = mode == "constant" and x.ndim and not shapes.ndim(kwargs.get("constant_values", 0))
     if uniform:

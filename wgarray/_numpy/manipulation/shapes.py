@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, SupportsIndex, overload
+from typing import SupportsIndex, overload
 
 import numpy
 
@@ -139,7 +139,7 @@ def swapaxes(a: ArrayLike, axis1: SupportsIndex, axis2: SupportsIndex) -> ndarra
 
 
 @implements(numpy.moveaxis)
-def moveaxis(a: ArrayLike, source: ShapeLike, destination: ShapeLike) -> Any:
+def moveaxis(a: ArrayLike, source: ShapeLike, destination: ShapeLike) -> ndarray:
     """Return a view with some axes moved to new places, and the rest in their old order."""
     a = to_device(a)
     source = normalize_axis_tuple(source, a.ndim, "source")
