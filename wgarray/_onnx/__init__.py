@@ -1,5 +1,5 @@
-"""Export to ONNX. A capture gives a graph of primitives, and each becomes a few ONNX nodes."""
+"""The translation of a captured graph to ONNX, in which each primitive becomes a few ONNX nodes.
 
-from wgarray._onnx.export import export_onnx
-
-__all__ = ["export_onnx"]
+`wgarray.nn._export` traces a model and calls `translate`, which gives expressions (`tensors`).
+`protos` then serialises those.
+"""

@@ -11,7 +11,7 @@ from wgarray._onnx.strides import View
 from wgarray._onnx.tensors import Tensor, cast, constant, flat, where
 
 
-class _Picks(NamedTuple):
+class _ScaledIndices(NamedTuple):
     """The note on offsets that are `stride` times some int64 indices, each below `size`."""
 
     indices: Tensor
@@ -35,34 +35,38 @@ def wrapped(index: Tensor, size: int) -> Tensor:
 
 def _noted(indices: Tensor, size: int) -> Tensor:
     found = tensors.operate("Cast", [indices], indices.shape, UINT32, to=UINT32)
-    found.note = _Picks(indices, size, 1)
+    found.note = _ScaledIndices(indices, size, 1)
     return found
 
 
 def indices_of(x: Tensor) -> Tensor:
     """The int64 behind the result of `checked`, even if that has been broadcast."""
-    picks: _Picks = tensors.unreshaped((*x.parts("Expand"), x)[0]).note
+    picks: _ScaledIndices = tensors.unreshaped((*x.parts("Expand"), x)[0]).note
     return picks.indices
 
 
-def note_product(product: Tensor, x: Tensor, factor: Tensor) -> None:
+def track_stride(product: Tensor, x: Tensor, factor: Tensor) -> None:
     """Remember it if some indices have just been multiplied by a stride."""
     picks = tensors.unreshaped(x).note
-    if isinstance(picks, _Picks) and factor.literal is not None and factor.size == 1:
+    if isinstance(picks, _ScaledIndices) and factor.literal is not None and factor.size == 1:
         product.note = picks._replace(stride=picks.stride * factor.literal.astype(INT32).item())
 
 
-def _picks(offsets: Tensor) -> _Picks | None:
+def _picks(offsets: Tensor) -> _ScaledIndices | None:
     source = tensors.unreshaped(offsets)
     if source.literal is None:
-        return source.note if isinstance(source.note, _Picks) else None
+        return source.note if isinstance(source.note, _ScaledIndices) else None
     signed = source.literal.astype(INT32).astype(INT64)
     stride = (int(numpy.gcd.reduce(signed, None)) or 1) * (-1 if signed.min() < 0 else 1)
     indices = signed // stride
-    return _Picks(constant(indices), int(indices.max()) + 1, stride) if indices.min() >= 0 else None
+    return (
+        _ScaledIndices(constant(indices), int(indices.max()) + 1, stride)
+        if indices.min() >= 0
+        else None
+    )
 
 
-def _along_one_axis(source: View, offsets: Tensor, picks: _Picks) -> Tensor | None:
+def _along_one_axis(source: View, offsets: Tensor, picks: _ScaledIndices) -> Tensor | None:
     """Whole rows at a time, as for an embedding, if each offset picks one."""
     rest = strides.unbroadcast(source.layout)
     if any(min(pair) > 1 for pair in zip(rest.shape, offsets.shape)):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-from wgarray._onnx.tensors import Body, Node, Tensor
+from wgarray._onnx.tensors import OnnxGraph, OnnxNode, Tensor
 
 # Those of ONNX 1.15: the first with Gelu, and with IsInf for every float.
 OPSET, IR_VERSION = 20, 9
@@ -56,9 +56,9 @@ class _Writer:
         is_dtype = isinstance(value, numpy.dtype)
         return self._onnx.helper.np_dtype_to_tensor_dtype(value) if is_dtype else value
 
-    def _write(self, node: Node, scope: Scope, protos: list[Any]) -> None:
+    def _write(self, node: OnnxNode, scope: Scope, protos: list[Any]) -> None:
         inputs = tuple(self._name(x, scope) for x in node.inputs)
-        bodies = {k: x for k, x in node.attributes.items() if isinstance(x, Body)}
+        bodies = {k: x for k, x in node.attributes.items() if isinstance(x, OnnxGraph)}
         key = node if bodies else (node.operator, inputs, repr(node.attributes))
         if key not in scope:
             attributes = {k: self._attribute(x) for k, x in node.attributes.items()}
@@ -69,7 +69,9 @@ class _Writer:
             protos.append(make(node.operator, inputs, names, names[0], **attributes))
         scope[node] = scope[key]
 
-    def graph(self, title: str, body: Body, scope: Scope, output_names: Sequence[str] = ()) -> Any:
+    def graph(
+        self, title: str, body: OnnxGraph, scope: Scope, output_names: Sequence[str] = ()
+    ) -> Any:
         """A node goes in the first graph that needs it. Those inside that one use it by name."""
         helper, protos = self._onnx.helper, list[Any]()
         scope.update((x, x.name or self._fresh("argument")) for x in body.inputs)
@@ -93,7 +95,9 @@ class _Writer:
         return helper.make_graph(protos, title, inputs, outputs)
 
 
-def serialized(title: str, body: Body, output_names: Sequence[str], taken: Iterable[str]) -> bytes:
+def serialized(
+    title: str, body: OnnxGraph, output_names: Sequence[str], taken: Iterable[str]
+) -> bytes:
     """A checked model. `taken` has all the names of the inputs, outputs and weights."""
     onnx, writer = require_onnx(), _Writer(taken)
     graph = writer.graph(title, body, ChainMap(), output_names)

@@ -7,7 +7,7 @@ from wgarray import _layouts
 from wgarray._dtypes import BOOL, FLOAT32, INT64, UINT8, DType, is_float
 from wgarray._layouts import Shape
 from wgarray._onnx import scalars, tensors
-from wgarray._onnx.tensors import Node, Tensor, cast, isnan, reduced, reshape, section, where
+from wgarray._onnx.tensors import OnnxNode, Tensor, cast, isnan, reduced, reshape, section, where
 from wgarray._primitives.reduce import ALL, ANY, ARGMAX, MAX, MIN, PRODUCT, SUM, Reduction
 
 
@@ -50,7 +50,7 @@ def search(operator: str, x: Tensor, last: bool = False) -> Tensor:
     return tensors.operate(operator, [x], shape, INT64, axis=-1, select_last_index=int(last))
 
 
-def best_place(operator: str, x: Tensor, last_nan: bool = False) -> Tensor:
+def arg_extreme(operator: str, x: Tensor, last_nan: bool = False) -> Tensor:
     """`search`, in which a NaN beats any number."""
     found = search(operator, scalars.ordered(x))
     if not is_float(x.dtype):
@@ -80,7 +80,7 @@ def _by_halves(kind: Reduction, x: Tensor) -> Tensor:
 def reduction(kind: Reduction, x: Tensor, axes: Shape) -> Tensor:
     """The result's elements, in any shape."""
     if kind.search:
-        return best_place("ArgMax" if kind is ARGMAX else "ArgMin", _rows(x, axes))
+        return arg_extreme("ArgMax" if kind is ARGMAX else "ArgMin", _rows(x, axes))
     if kind is ANY or (x.dtype == BOOL and kind in (SUM, MAX)):
         return any_along(cast(x, BOOL), axes)
     if kind is ALL or (x.dtype == BOOL and kind in (PRODUCT, MIN)):
@@ -116,7 +116,7 @@ def scan(kind: Reduction, x: Tensor, axis: int) -> Tensor:
 
 def _stable_order(keys: Tensor, descending: bool) -> Tensor:
     inputs = [keys, tensors.constant(keys.shape[-1:])]
-    return Tensor(keys.shape, INT64, Node("TopK", inputs, {"largest": int(descending)}, 2), 1)
+    return Tensor(keys.shape, INT64, OnnxNode("TopK", inputs, {"largest": int(descending)}, 2), 1)
 
 
 def sort(x: Tensor, descending: bool, positions: bool, result: DType) -> Tensor:

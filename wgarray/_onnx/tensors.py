@@ -34,7 +34,7 @@ class Unsupported(Exception):
     """An equation has no translation. Any argument is what to say after the operation's name."""
 
 
-class Node:
+class OnnxNode:
     """One use of an operator. `captured` is what the bodies among its attributes may read."""
 
     __slots__ = ("attributes", "captured", "count", "inputs", "operator")
@@ -63,7 +63,9 @@ class Tensor:
 
     __slots__ = ("data", "dtype", "name", "node", "note", "shape", "slot")
 
-    def __init__(self, shape: Shape, dtype: DType, node: Node | None = None, slot: int = 0) -> None:
+    def __init__(
+        self, shape: Shape, dtype: DType, node: OnnxNode | None = None, slot: int = 0
+    ) -> None:
         self.shape, self.dtype, self.node, self.slot = shape, dtype, node, slot
         self.data: HostArray | None = None
         self.name = ""
@@ -105,7 +107,7 @@ class Tensor:
         return pointwise("Abs", self)
 
 
-class Body(NamedTuple):
+class OnnxGraph(NamedTuple):
     """A model's graph, or that of a loop or a branch."""
 
     inputs: Sequence[Tensor]
@@ -125,7 +127,9 @@ def operate(
     """The result of a node with some attributes. Its dtype defaults to the first input's."""
     if operator in _FLOAT32_ONLY and inputs[0].dtype == FLOAT64:
         raise Unsupported("of float64")
-    return Tensor(shape, inputs[0].dtype if dtype is None else dtype, Node(operator, inputs, given))
+    return Tensor(
+        shape, inputs[0].dtype if dtype is None else dtype, OnnxNode(operator, inputs, given)
+    )
 
 
 def _alike(arguments: Sequence[Any]) -> list[Tensor]:

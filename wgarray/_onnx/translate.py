@@ -13,15 +13,12 @@ from wgarray._dtypes import BOOL, INT64, UINT32, DType, is_complex
 from wgarray._engine.apply import whole
 from wgarray._engine.graph import Equation, Graph
 from wgarray._errors import with_user_line
-from wgarray._kernels.products.attention import OUTPUT
-from wgarray._kernels.products.operands import accumulator
 from wgarray._layouts import Layout
 from wgarray._onnx import indexing, reductions, scalars, strides, tensors, windows
 from wgarray._onnx.strides import View
-from wgarray._onnx.tensors import Body, Node, Tensor, Unsupported, cast, constant, reshape
+from wgarray._onnx.tensors import OnnxGraph, OnnxNode, Tensor, Unsupported, cast, constant, reshape
 from wgarray._primitives import quantized
 from wgarray._primitives.assign import _ASSIGN, _EMPTY
-from wgarray._primitives.attention import _ATTENTION, AttentionSettings
 from wgarray._primitives.convolution import _CONVOLUTION
 from wgarray._primitives.elementwise import _CAST, _FILL, _POSITIONS, _STOP, MAP
 from wgarray._primitives.gather import _CHECK, _GATHER, _SCATTER, _WRAP
@@ -36,7 +33,6 @@ from wgarray._primitives.sort import _SORT
 from wgarray._transforms.branches import Cond
 from wgarray._transforms.loops import _Scan, _While
 from wgarray._transforms.tracing import trace
-from wgarray.nn._functions import attention
 
 _DRAWS = ("philox", "integers_", "pcg64")  # how the names of the sources of random bits begin
 # What users call the primitives that are named for their algorithms.
@@ -51,12 +47,12 @@ _NAMES = {
 }
 
 
-def refusal(what: str, remedy: str, line: tuple[str, int]) -> NotImplementedError:
+def export_error(what: str, remedy: str, line: tuple[str, int]) -> NotImplementedError:
     return NotImplementedError(with_user_line(f"cannot export {what} to ONNX", remedy, line))
 
 
-def _name(step: Equation) -> str:
-    action = step.action
+def _name(equation: Equation) -> str:
+    action = equation.action
     if isinstance(action, Op):
         name = action.primitive.describe(action)
     else:
@@ -64,49 +60,49 @@ def _name(step: Equation) -> str:
     return _NAMES.get(name, name)
 
 
-def _scalar(step: Equation, dtype: DType, word: int = 0) -> Any:
-    return numpy.frombuffer(step.scalars, dtype, 1, 4 * word)[0]
+def scalar_argument(equation: Equation, dtype: DType, word: int = 0) -> Any:
+    return numpy.frombuffer(equation.scalars, dtype, 1, 4 * word)[0]
 
 
 # A rule for a primitive gives a tensor with the result's elements, or one that broadcasts to it.
 
 
-def _positions(op: Op, step: Equation) -> Tensor:
+def _positions(op: Op, equation: Equation) -> Tensor:
     found, layout = strides.positions(op.params, 0), op.params
     is_small = layout.low >= 0 and layout.high < 2**32
     return cast(found if is_small else tensors.wrapped(found), layout.dtype)
 
 
-def _map(op: Op, step: Equation, *operands: View) -> Tensor:
+def _map(op: Op, equation: Equation, *operands: View) -> Tensor:
     operation, dtypes, is_array, result = op.params
     if operation is _WRAP:
-        return indexing.wrapped(operands[0].compact(), int(_scalar(step, UINT32)))
+        return indexing.wrapped(operands[0].compact(), int(scalar_argument(equation, UINT32)))
     arrays, arguments, word = iter(operands), [], 0
     for dtype, array in zip(dtypes, is_array):
         if array:
             arguments.append(scalars.converted(next(arrays).compact(), dtype))
         else:
-            arguments.append(constant(_scalar(step, dtype, word), dtype))
+            arguments.append(constant(scalar_argument(equation, dtype, word), dtype))
             word += _dtypes.word_count(dtype)
     found = scalars.applied(operation, arguments, result)
     if operation is table.multiply:
-        indexing.note_product(found, *arguments)
+        indexing.track_stride(found, *arguments)
     return found
 
 
-def _reduce(op: Op, step: Equation, x: View) -> Tensor:
+def _reduce(op: Op, equation: Equation, x: View) -> Tensor:
     kind, axes, dtype = op.params
     return reductions.reduction(kind, scalars.converted(x.whole(), dtype), axes)
 
 
-def _scan(op: Op, step: Equation, x: View, keys: View | None = None) -> Tensor:
+def _scan(op: Op, equation: Equation, x: View, keys: View | None = None) -> Tensor:
     kind, axis, dtype = op.params
     if keys is not None:
         raise Unsupported("over repeated indices, as in ufunc.at,")
     return reductions.scan(kind, scalars.converted(x.whole(), dtype), axis)
 
 
-def _matmul(op: Op, step: Equation, *operands: View) -> Tensor:
+def _matmul(op: Op, equation: Equation, *operands: View) -> Tensor:
     """The batch axes may stay unbroadcast, as those of shared keys and values are."""
     factors = []
     for base, layout, offset in operands:
@@ -116,8 +112,8 @@ def _matmul(op: Op, step: Equation, *operands: View) -> Tensor:
     return reductions.matmul(*factors)
 
 
-def _by_formula(
-    formula: Callable[[list[Value]], Value], step: Equation, operands: Sequence[View]
+def translate_formula(
+    formula: Callable[[list[Value]], Value], equation: Equation, operands: Sequence[View]
 ) -> Tensor:
     """Trace other primitives in the place of a special kernel."""
 
@@ -125,35 +121,25 @@ def _by_formula(
         return [formula([Value(x._storage, *view[1:]) for x, view in zip(bases, operands)])]
 
     layouts = [_layouts.dense(x.base.shape, x.base.dtype) for x in operands]
-    graph, _, _ = trace("export_onnx", function, layouts, step.stream)
+    graph, _, _ = trace("export_onnx", function, layouts, equation.stream)
     return translate(graph, [x.base for x in operands])[0]
 
 
-def _quantized(op: Op, step: Equation, *operands: View) -> Tensor:
+def _quantized(op: Op, equation: Equation, *operands: View) -> Tensor:
     """Not DequantizeLinear, which lets a runtime round the activations to int8 as well."""
-    return _by_formula(lambda x: quantized._plainly(x[0], x[1], x[2], op.params), step, operands)
+    return translate_formula(
+        lambda x: quantized._plainly(x[0], x[1], x[2], op.params), equation, operands
+    )
 
 
-def _attention(op: Op, step: Equation, *operands: View) -> Tensor:
-    """As traced inside a loop or a checkpoint. Each share is the whole output, with a sum of 1."""
-    mode, is_causal, names, _ = op.params
-    if mode != OUTPUT:
-        raise Unsupported("for a gradient")
-    dtype, batch = accumulator(op.operands[0].dtype), op.result.shape[:-2]
-    settings = AttentionSettings(float(_scalar(step, dtype)), is_causal, 0.0)
-    found = _by_formula(lambda x: attention._plainly(settings, dict(zip(names, x))), step, operands)
-    tokens, features = found.shape[-2:]
-    totals = reshape(cast(found, dtype), (*batch, 1, tokens * features))
-    peaks, sums = (tensors.full((*batch, 1, tokens), value, dtype) for value in (0, 1))
-    return tensors.concatenate([totals, peaks, sums], totals.ndim - 1)
-
-
-def _cast(op: Op, step: Equation, x: View) -> Tensor:
+def _cast(op: Op, equation: Equation, x: View) -> Tensor:
     return scalars.converted(x.compact(), op.result.dtype)
 
 
-_PRIMITIVES: dict[Primitive, Callable[..., Tensor]] = {
-    _FILL: lambda op, step: constant(_scalar(step, op.result.dtype), op.result.dtype),
+PRIMITIVE_RULES: dict[Primitive, Callable[..., Tensor]] = {
+    _FILL: lambda op, equation: constant(
+        scalar_argument(equation, op.result.dtype), op.result.dtype
+    ),
     _EMPTY: lambda op, _: constant(0, op.result.dtype),
     _POSITIONS: _positions,
     _CAST: _cast,
@@ -162,7 +148,9 @@ _PRIMITIVES: dict[Primitive, Callable[..., Tensor]] = {
     _ASSIGN: lambda op, _, target, x: strides.written(target, x.whole()),
     _PAD: lambda op, _, x: windows.padded(x.whole(), *op.params),
     _ROLL: lambda op, _, x: windows.rolled(x.whole(), op.params),
-    _CHECK: lambda op, step, x, _: indexing.checked(x.compact(), int(_scalar(step, UINT32))),
+    _CHECK: lambda op, equation, x, _: indexing.checked(
+        x.compact(), int(scalar_argument(equation, UINT32))
+    ),
     _GATHER: lambda op, _, source, offsets: indexing.gather(source, offsets.compact()),
     _SCATTER: lambda op, _, to, *xs: indexing.scatter(to, op.params, *map(View.compact, xs)),
     _REDUCE: _reduce,
@@ -175,7 +163,6 @@ _PRIMITIVES: dict[Primitive, Callable[..., Tensor]] = {
         op.params[0], op.params[1], a.whole(), b.whole(), op.result.shape
     ),
     _POOL: lambda op, _, *xs: windows.pool(op.params[0], op.params[1], *map(View.whole, xs)),
-    _ATTENTION: _attention,
     quantized._QUANTIZED: _quantized,
 }
 
@@ -187,7 +174,7 @@ def _like(x: Tensor, skip: int = 0) -> Tensor:
     return Tensor(x.shape[skip:], x.dtype)
 
 
-def _scan_loop(loop: _Scan, inputs: list[Tensor]) -> Node:
+def _scan_loop(loop: _Scan, inputs: list[Tensor]) -> OnnxNode:
     fixed, carry, walked = loop.parts(inputs)
     if not loop.order:
         raise Unsupported("with no steps")
@@ -197,43 +184,51 @@ def _scan_loop(loop: _Scan, inputs: list[Tensor]) -> Node:
         walked, given = [tensors.arange(len(loop.order))], [*given, Tensor((), INT64)]
     backwards = (int(loop.order.step < 0),)
     attributes = {
-        "body": Body(given, outputs),
+        "body": OnnxGraph(given, outputs),
         "num_scan_inputs": len(walked),
         "scan_input_directions": backwards * len(walked),
     }
     if len(outputs) > len(carry):
         attributes["scan_output_directions"] = backwards * (len(outputs) - len(carry))
-    return Node("Scan", carry + walked, attributes, len(outputs), fixed)
+    return OnnxNode("Scan", carry + walked, attributes, len(outputs), fixed)
 
 
-def _while_loop(loop: _While, inputs: list[Tensor]) -> Node:
+def _while_loop(loop: _While, inputs: list[Tensor]) -> OnnxNode:
     fixed, carry, _ = loop.parts(inputs)
     given = list(map(_like, carry))
     outputs = translate(loop.graph, fixed + given)
-    body = Body([Tensor((), INT64), Tensor((), BOOL), *given], [reshape(outputs[-1], ()), *outputs])
+    body = OnnxGraph(
+        [Tensor((), INT64), Tensor((), BOOL), *given], [reshape(outputs[-1], ()), *outputs]
+    )
     start = [constant(2**63 - 1), reshape(carry[-1], ()), *carry]
-    return Node("Loop", start, {"body": body}, len(carry), fixed)
+    return OnnxNode("Loop", start, {"body": body}, len(carry), fixed)
 
 
-def _cond(cond: Cond, inputs: list[Tensor]) -> Node:
-    no, yes = (Body([], translate(graph, inputs[1:])) for graph in cond.graphs)
-    return Node("If", inputs[:1], {"then_branch": yes, "else_branch": no}, len(no.outputs), inputs)
+def _cond(cond: Cond, inputs: list[Tensor]) -> OnnxNode:
+    no, yes = (OnnxGraph([], translate(graph, inputs[1:])) for graph in cond.graphs)
+    return OnnxNode(
+        "If", inputs[:1], {"then_branch": yes, "else_branch": no}, len(no.outputs), inputs
+    )
 
 
-_ROUTINES: dict[type, Callable[..., Node]] = {_Scan: _scan_loop, _While: _while_loop, Cond: _cond}
+_HIGHER_ORDER_RULES: dict[type, Callable[..., OnnxNode]] = {
+    _Scan: _scan_loop,
+    _While: _while_loop,
+    Cond: _cond,
+}
 
 
-def _results(step: Equation, operands: list[View], layouts: list[Layout]) -> list[Tensor]:
-    action = step.action
+def _results(equation: Equation, operands: list[View], layouts: list[Layout]) -> list[Tensor]:
+    action = equation.action
     for dtype in (*(x.base.dtype for x in operands), *(x.dtype for x in layouts)):
         if is_complex(dtype):
             raise Unsupported(f"with {dtype}")
-    if isinstance(action, Op) and action.primitive in _PRIMITIVES:
-        found, (layout,) = _PRIMITIVES[action.primitive](action, step, *operands), layouts
+    if isinstance(action, Op) and action.primitive in PRIMITIVE_RULES:
+        found, (layout,) = PRIMITIVE_RULES[action.primitive](action, equation, *operands), layouts
         return [tensors.expand(cast(found, layout.dtype), layout.shape)]
-    if type(action) not in _ROUTINES:
+    if type(action) not in _HIGHER_ORDER_RULES:
         raise Unsupported
-    node = _ROUTINES[type(action)](action, [x.whole() for x in operands])
+    node = _HIGHER_ORDER_RULES[type(action)](action, [x.whole() for x in operands])
     return [Tensor(x.shape, x.dtype, node, slot) for slot, x in enumerate(layouts)]
 
 
@@ -256,22 +251,24 @@ def _after_checks(outputs: list[Tensor], checks: list[Tensor]) -> list[Tensor]:
 
 def translate(graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
     """The graph's outputs. Raises NotImplementedError for what ONNX cannot do."""
-    for step in graph.equations:
-        if _name(step).startswith(_DRAWS):
+    for equation in graph.equations:
+        if _name(equation).startswith(_DRAWS):
             remedy = "for dropout, call the model's eval() first; pass other noise as an input"
-            raise refusal("a random draw", remedy, step.line)
+            raise export_error("a random draw", remedy, equation.line)
     held = dict(zip(graph.inputs, inputs, strict=True))
     held |= {n: constant(download(whole(x)), None) for n, x in graph.constants.items()}
     checks = []
-    for step in graph.equations:
-        operands = [View(held[n], layout, offset) for n, layout, offset in step.operands]
+    for equation in graph.equations:
+        operands = [View(held[n], layout, offset) for n, layout, offset in equation.operands]
         try:
-            results = _results(step, operands, [graph.layouts[n] for n in step.results])
+            results = _results(equation, operands, [graph.layouts[n] for n in equation.results])
         except Unsupported as error:
-            what = " ".join([_name(step), *error.args])
-            raise refusal(what, "do that part outside the exported model", step.line) from None
-        held.update(zip(step.results, results))
-        if step.has_effect:
+            what = " ".join([_name(equation), *error.args])
+            raise export_error(
+                what, "do that part outside the exported model", equation.line
+            ) from None
+        held.update(zip(equation.results, results))
+        if equation.has_effect:
             checks.append(indexing.indices_of(results[0]))
     outputs = [strides.read(held[n], layout, offset) for n, layout, offset in graph.outputs]
     return _after_checks(outputs, checks)

@@ -10,14 +10,14 @@ from wgarray._dtypes import BOOL, FLOAT32, INT64, UINT32
 from wgarray._kernels.pooling import ARGMAX, PICK, SUM, Windows
 from wgarray._layouts import Shape
 from wgarray._onnx import tensors
-from wgarray._onnx.reductions import best_place
+from wgarray._onnx.reductions import arg_extreme
 from wgarray._onnx.tensors import Tensor, Unsupported, cast, constant, reshape, where, widened
 from wgarray._primitives.convolution import FEATURES, FILTER, Sliding
 from wgarray._primitives.pooling import Axes
 from wgarray._types import HostArray
 
 
-class _Maxima(NamedTuple):
+class _MaximaSource(NamedTuple):
     """The note on the positions of the greatest pixels: whose, and in which windows."""
 
     image: Tensor
@@ -144,10 +144,10 @@ def _places_of_maxima(x: Tensor, axes: Axes) -> Tensor:
     places = reshape(down, (rows, 1, height, 1)) * axes[1].size
     places += reshape(across, (columns, 1, width))
     places = reshape(places, (rows * columns, height * width))
-    best = best_place("ArgMax", tensors.take(_planes(x), places, 1), last_nan=True)
+    best = arg_extreme("ArgMax", tensors.take(_planes(x), places, 1), last_nan=True)
     best += reshape(tensors.arange(rows * columns, height * width), (rows * columns, 1))
     found = cast(tensors.take(tensors.flat(places), best), UINT32)
-    found.note = _Maxima(x, axes)
+    found.note = _MaximaSource(x, axes)
     return found
 
 
@@ -160,7 +160,7 @@ def pool(mode: str, axes: Axes, x: Tensor, places: Tensor | None = None) -> Tens
     if mode != PICK or places is None:
         raise Unsupported("for a gradient")
     note = tensors.unreshaped(places).note
-    if isinstance(note, _Maxima) and (note.image.shape, note.axes) == (x.shape, axes):
+    if isinstance(note, _MaximaSource) and (note.image.shape, note.axes) == (x.shape, axes):
         is_own = tensors.unreshaped(note.image) is tensors.unreshaped(x)
         if is_own and _suits_operators(widened(x), axes):
             return _maxima(widened(x), axes)

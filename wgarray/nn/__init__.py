@@ -1,10 +1,10 @@
 """Neural networks, with PyTorch's names and weight layouts, trained through `wgarray.grad`."""
 
 from wgarray._names import publish as _publish
-from wgarray._onnx import export_onnx
 from wgarray.nn import amp, functional, init, losses, optim
 from wgarray.nn._batches import batches
-from wgarray.nn._files import load, save
+from wgarray.nn._checkpoints import load, save
+from wgarray.nn._export import export_onnx
 from wgarray.nn._functions.quantization import Quantized, dequantize, quantize
 from wgarray.nn._layers.activations import (
     GELU,
@@ -44,11 +44,11 @@ from wgarray.nn._layers.pooling import (
     MaxPool1d,
     MaxPool2d,
 )
+from wgarray.nn._layers.quantized import QuantizedLinear, quantize_model
 from wgarray.nn._layers.recurrent import GRU, LSTM, GRUCell, LSTMCell
-from wgarray.nn._layers.shaping import Flatten, Upsample
+from wgarray.nn._layers.shapes import Flatten, Upsample
 from wgarray.nn._module import Module, Parameter
-from wgarray.nn._quantized import QuantizedLinear, quantize_model
-from wgarray.nn._seed import get_rng_state, manual_seed, set_rng_state
+from wgarray.nn._rng import get_rng_state, manual_seed, set_rng_state
 
 __all__ = [
     "GELU",

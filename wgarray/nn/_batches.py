@@ -9,7 +9,7 @@ from wgarray._array.convert import all_to_device
 from wgarray._core.node import IndexFacts
 from wgarray._dtypes import UINT32
 from wgarray._primitives.elementwise import iota
-from wgarray.nn._seed import source_beside
+from wgarray.nn._rng import random_source_for
 
 
 class batches:
@@ -42,7 +42,7 @@ class batches:
         return len(self._starts)
 
     def _order(self) -> Any:
-        source, rows = source_beside(self._arrays[0]), len(self._arrays[0])
+        source, rows = random_source_for(self._arrays[0]), len(self._arrays[0])
         order = source.order((rows,)) if self._shuffle else iota((rows,), source.stream, UINT32)
         order._storage.node.facts = IndexFacts(0, rows - 1, True)  # so that it needs no check
         return core.wrap(order)

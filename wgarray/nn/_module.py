@@ -17,9 +17,9 @@ from wgarray._errors import with_user_line
 from wgarray._names import stable
 from wgarray._numpy.creation.from_data import array, asarray
 from wgarray._runtime.adapters import Device
-from wgarray.nn._parts import Part, Whole, is_parameter, walk
-from wgarray.nn._recipes import join, split
-from wgarray.nn._watching import note_new, watch, watching
+from wgarray.nn._guards import guard_module, guarded, register_module
+from wgarray.nn._traversal import ModuleBase, ModuleEntry, is_parameter, walk
+from wgarray.nn._treedef import flatten_module, unflatten_module
 
 
 @stable
@@ -47,7 +47,7 @@ def _is_dtype(x: Any) -> bool:
         return False
 
 
-class Module(Whole):
+class Module(ModuleBase):
     """A plain class whose floating-point arrays, and those of the modules in it, are parameters.
 
     Define `forward`. A module is a tree whose leaves are its parameters, so it can be passed to
@@ -59,20 +59,20 @@ class Module(Whole):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)
         vars(module)["training"] = True
-        note_new(module)
+        register_module(module)
         return module
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        tree.register(cls, split, join)
+        tree.register(cls, flatten_module, unflatten_module)
         for name, x in list(vars(cls).items()):
             if isinstance(x, types.FunctionType) and not name.startswith("__"):
-                setattr(cls, name, watching(x))
+                setattr(cls, name, guarded(x))
 
     @property
     def training(self) -> bool:
         """Whether the module is in training mode."""
-        watch(self)
+        guard_module(self)
         return bool(vars(self)["training"])
 
     @training.setter
@@ -106,7 +106,7 @@ class Module(Whole):
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        watch(self)
+        guard_module(self)
         return self.forward(*args, **kwargs)
 
     def _check_name(self, name: str) -> None:
@@ -164,7 +164,7 @@ class Module(Whole):
 
     def named_modules(self, *, prefix: str = "") -> Iterator[tuple[str, "Module"]]:
         """This module and all those inside it, with their dotted names."""
-        return (x[:2] for x in walk(self, prefix) if isinstance(x.thing, Module))
+        return (x[:2] for x in walk(self, prefix) if isinstance(x.item, Module))
 
     def modules(self) -> Iterator["Module"]:
         """This module and all those inside it."""
@@ -173,7 +173,7 @@ class Module(Whole):
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
         """The modules directly inside this one, with their names."""
         inside = walk(self, recurse=False)
-        return (x[:2] for x in inside if isinstance(x.thing, Module) and x.thing is not self)
+        return (x[:2] for x in inside if isinstance(x.item, Module) and x.item is not self)
 
     def children(self) -> Iterator["Module"]:
         """The modules directly inside this one."""
@@ -209,13 +209,13 @@ class Module(Whole):
     def _set_frozen(self, names: tuple[str, ...], frozen: bool) -> Self:
         parts = [x for x in walk(self, ties=True) if x.is_parameter]
 
-        def is_under(part: Part, name: str) -> bool:
+        def is_under(part: ModuleEntry, name: str) -> bool:
             return part.name == name or part.name.startswith(f"{name}.")
 
         if unknown := [name for name in names if not any(is_under(x, name) for x in parts)]:
             raise KeyError(f"{type(self).__name__} has no parameters under {unknown}")
-        chosen = {id(x.thing) for x in parts if not names or any(is_under(x, n) for n in names)}
-        changed = {(id(x.owner), x.attribute) for x in parts if id(x.thing) in chosen}
+        chosen = {id(x.item) for x in parts if not names or any(is_under(x, n) for n in names)}
+        changed = {(id(x.owner), x.attribute) for x in parts if id(x.item) in chosen}
         for name, x, owner, attribute in parts:
             if id(x) not in chosen and (id(owner), attribute) in changed:
                 raise ValueError(f"{name} can be frozen only with all of {attribute!r}")
@@ -244,7 +244,7 @@ class Module(Whole):
         them to keep their present values. A tied array comes under each of its names.
         """
         return {
-            prefix + x.name: x.thing
+            prefix + x.name: x.item
             for x in walk(self, ties=True)
             if x.is_parameter or (x.is_buffer and x.attribute not in x.owner._unsaved)
         }
@@ -308,9 +308,7 @@ class Module(Whole):
             raise TypeError(with_user_line(problem, "do that beforehand, or use wgarray.tree.map"))
         device = None if device is None else stream_named(device).device
         moves = []
-        for _, x, owner, attribute in (
-            part for part in walk(self) if isinstance(part.thing, Array)
-        ):
+        for _, x, owner, attribute in (part for part in walk(self) if isinstance(part.item, Array)):
             is_cast = dtype is not None and x.dtype.kind in ("f", dtype.kind)
             is_cast = is_cast and attribute not in owner._uncast
             new = asarray(x, dtype if is_cast else None, device=device)
@@ -338,12 +336,12 @@ class Module(Whole):
         return ""
 
     def __repr__(self) -> str:
-        inside = [x for x in walk(self, recurse=False, ties=True) if x.thing is not self]
-        inner = [f"({x.name}): {x.thing!r}" for x in inside if isinstance(x.thing, Module)]
+        inside = [x for x in walk(self, recurse=False, ties=True) if x.item is not self]
+        inner = [f"({x.name}): {x.item!r}" for x in inside if isinstance(x.item, Module)]
         if not inner:
             return f"{type(self).__name__}({self.extra_repr()})"
         lines = "\n".join(filter(None, [self.extra_repr(), *inner])).replace("\n", "\n  ")
         return f"{type(self).__name__}(\n  {lines}\n)"
 
 
-tree.register(Module, split, join)
+tree.register(Module, flatten_module, unflatten_module)

@@ -11,9 +11,10 @@ from wgarray.nn._functions.activations import (
     tanh,
 )
 from wgarray.nn._functions.attention import scaled_dot_product_attention
-from wgarray.nn._functions.classification import cross_entropy, nll_loss
+from wgarray.nn._functions.classification_losses import cross_entropy, nll_loss
 from wgarray.nn._functions.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
-from wgarray.nn._functions.distances import (
+from wgarray.nn._functions.dropout import dropout
+from wgarray.nn._functions.elementwise_losses import (
     binary_cross_entropy_with_logits,
     huber_loss,
     kl_div,
@@ -21,10 +22,11 @@ from wgarray.nn._functions.distances import (
     mse_loss,
     smooth_l1_loss,
 )
-from wgarray.nn._functions.dropping import dropout
-from wgarray.nn._functions.labels import embedding, one_hot
+from wgarray.nn._functions.embedding import embedding, one_hot
+from wgarray.nn._functions.interpolation import interpolate
 from wgarray.nn._functions.linear import linear
-from wgarray.nn._functions.multihead import multi_head_attention_forward
+from wgarray.nn._functions.manipulation import flatten, pad, topk
+from wgarray.nn._functions.multihead_attention import multi_head_attention_forward
 from wgarray.nn._functions.normalization import batch_norm, group_norm, layer_norm, rms_norm
 from wgarray.nn._functions.pooling import (
     adaptive_avg_pool1d,
@@ -35,9 +37,7 @@ from wgarray.nn._functions.pooling import (
     max_pool2d,
 )
 from wgarray.nn._functions.quantization import quantized_linear
-from wgarray.nn._functions.rearranging import flatten, pad, topk
 from wgarray.nn._functions.recurrent import gru, gru_cell, lstm, lstm_cell
-from wgarray.nn._functions.resizing import interpolate
 
 __all__ = [
     "adaptive_avg_pool1d",

@@ -10,12 +10,12 @@ from wgarray._array import core as _core
 from wgarray._dtypes import FLOAT32 as _FLOAT32
 from wgarray._dtypes import FLOAT64 as _FLOAT64
 from wgarray._dtypes import is_float as _is_float
-from wgarray._numpy.creation import from_shape as _creation
+from wgarray._numpy.creation import from_shape as _from_shape
 from wgarray._numpy.linalg import decompositions as _decompositions
 from wgarray._numpy.maths import clip as _clip
 from wgarray._numpy.sorting import searching as _searching
 from wgarray._primitives.scalar import special as _special
-from wgarray.nn import _seed
+from wgarray.nn import _rng
 
 __all__ = [
     "calculate_gain",
@@ -52,7 +52,7 @@ _FLOAT32_REACH = 2
 _FLOAT64_REACH = 7
 
 
-def _shape(tensor: Any, least_axes: int = 0) -> Any:
+def _checked_shape(tensor: Any, least_axes: int = 0) -> Any:
     if not isinstance(tensor, _core.Array):
         raise TypeError(f"an initializer writes to a wgarray array, not to {type(tensor)}")
     _core.require_writeable(tensor)
@@ -61,17 +61,17 @@ def _shape(tensor: Any, least_axes: int = 0) -> Any:
     return tensor.shape
 
 
-def _drawn(kind: str, tensor: Any, wide: bool = False) -> Any:
+def _standard_draws(kind: str, tensor: Any, wide: bool = False) -> Any:
     """Standard variates of a tensor's shape, in float32 or wider."""
-    shape = _shape(tensor)
+    shape = _checked_shape(tensor)
     if not _is_float(tensor.dtype):
         raise TypeError(f"random weights must be floating-point, not {tensor.dtype}")
     dtype = _FLOAT64 if wide or tensor.dtype == _FLOAT64 else _FLOAT32
-    return getattr(_seed.source_beside(tensor), kind)(shape, dtype)
+    return getattr(_rng.random_source_for(tensor), kind)(shape, dtype)
 
 
 def _written(tensor: Any, values: Any) -> Any:
-    _shape(tensor)
+    _checked_shape(tensor)
     tensor[...] = values
     return tensor
 
@@ -93,24 +93,24 @@ def ones_(tensor: Any) -> Any:
 
 def eye_(tensor: Any) -> Any:
     """1 on a matrix's diagonal, and 0 elsewhere."""
-    if len(_shape(tensor)) != 2:
+    if len(_checked_shape(tensor)) != 2:
         raise ValueError(f"eye_ needs a matrix, but got shape {tensor.shape}")
     rows, columns = tensor.shape
-    return _written(tensor, _creation.eye(rows, columns, 0, tensor.dtype, device=tensor.device))
+    return _written(tensor, _from_shape.eye(rows, columns, 0, tensor.dtype, device=tensor.device))
 
 
 def uniform_(tensor: Any, a: float = 0.0, b: float = 1.0) -> Any:
     """Uniform from a to b."""
     if not a <= b:
         raise ValueError(f"a must not exceed b, but they are {a} and {b}")
-    return _written(tensor, _core.wrap(_drawn("unit", tensor) * (b - a) + a))
+    return _written(tensor, _core.wrap(_standard_draws("unit", tensor) * (b - a) + a))
 
 
 def normal_(tensor: Any, mean: float = 0.0, std: float = 1.0) -> Any:
     """Normal, with a mean and a standard deviation."""
     if not std >= 0:
         raise ValueError(f"std must not be negative, but is {std}")
-    return _written(tensor, _core.wrap(_drawn("normal", tensor) * std + mean))
+    return _written(tensor, _core.wrap(_standard_draws("normal", tensor) * std + mean))
 
 
 def trunc_normal_(
@@ -124,7 +124,7 @@ def trunc_normal_(
         raise ValueError(f"[{a}, {b}] is more than {_FLOAT64_REACH} deviations from the mean")
     scale = std * _math.sqrt(2)
     low, high = (_math.erf((end - mean) / scale) for end in (a, b))
-    unit = _drawn("unit", tensor, wide=distance > _FLOAT32_REACH)
+    unit = _standard_draws("unit", tensor, wide=distance > _FLOAT32_REACH)
     edge = 1 - 2.0 ** (-53 if unit.dtype == _FLOAT64 else -24)  # erfinv(1) is infinite
     inside = _clip.clip(_core.wrap(unit * (high - low) + low), -edge, edge)
     found = _core.wrap(unit.apply(_special.erfinv, [inside]) * scale + mean)
@@ -142,7 +142,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 def _deviation(tensor: Any, gain: float, mode: str) -> float:
     """gain / sqrt(fan), for a weight of shape (out, in, ...)."""
-    outputs, inputs, *window = _shape(tensor, 2)
+    outputs, inputs, *window = _checked_shape(tensor, 2)
     channels = {"fan_in": inputs, "fan_out": outputs, "mean": (inputs + outputs) / 2}[mode]
     return gain / _math.sqrt(channels * _math.prod(window) or 1)
 
@@ -187,8 +187,8 @@ def orthogonal_(tensor: Any, gain: float = 1) -> Any:
 
     All axes after the first count as one.
     """
-    rows, *rest = _shape(tensor, 2)
-    draws = _core.wrap(_drawn("normal", tensor)).reshape(rows, _math.prod(rest))
+    rows, *rest = _checked_shape(tensor, 2)
+    draws = _core.wrap(_standard_draws("normal", tensor)).reshape(rows, _math.prod(rest))
     is_wide = rows < draws.shape[1]
     q, r = _decompositions.qr(draws.T if is_wide else draws)
     q = _searching.where(r.diagonal() < 0, -q, q) * float(gain)  # QR's own signs are biased

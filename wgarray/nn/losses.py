@@ -1,7 +1,7 @@
 """Loss functions. Each takes a `reduction`: "mean", "sum", or "none" for the separate losses."""
 
-from wgarray.nn._functions.classification import cross_entropy, nll_loss
-from wgarray.nn._functions.distances import (
+from wgarray.nn._functions.classification_losses import cross_entropy, nll_loss
+from wgarray.nn._functions.elementwise_losses import (
     binary_cross_entropy_with_logits,
     huber_loss,
     kl_div,

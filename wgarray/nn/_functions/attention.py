@@ -31,14 +31,14 @@ from wgarray._primitives.reduce import SUM, reduce
 from wgarray._transforms.batch_trace import repeated
 from wgarray._transforms.jvp_trace import or_zeros, run_jvp
 from wgarray._transforms.vjp_trace import linearize
-from wgarray.nn import _seed
-from wgarray.nn._functions.operands import floats, widened
+from wgarray.nn import _rng
+from wgarray.nn._functions.operands import float_operands, widened
 
 FEW_TOKENS = 4  # with so few queries or keys, as in decoding, the plain formula is the faster
 MAX_WIDTH = 2048  # of a key or a value in the kernels, whose loops must stay short
 
 
-def _plainly(settings: AttentionSettings, operands: dict[str, Value]) -> Value:
+def attention_formula(settings: AttentionSettings, operands: dict[str, Value]) -> Value:
     query, key, value = (operands[name] for name in (QUERY, KEY, VALUE))
     scores = core.wrap(wide_matmul(query, views.swap_last(key))) * settings.scale
     if "mask" in operands:
@@ -58,7 +58,7 @@ def _plainly(settings: AttentionSettings, operands: dict[str, Value]) -> Value:
     return cast(wide_matmul(weights, cast(value, weights.dtype)), query.dtype)
 
 
-class _Kernels(HigherOrderOp):
+class _AttentionOp(HigherOrderOp):
     """Its inputs have equal leading axes, and are named as the kernels name them."""
 
     inline = True
@@ -69,8 +69,8 @@ class _Kernels(HigherOrderOp):
     def named(self, inputs: Sequence[Value]) -> dict[str, Value]:
         return dict(zip(self.names, inputs))
 
-    def plainly(self, inputs: list[Value]) -> list[Value]:
-        return [_plainly(self.settings, self.named(inputs))]
+    def formula(self, inputs: list[Value]) -> list[Value]:
+        return [attention_formula(self.settings, self.named(inputs))]
 
     def batch(
         self, trace: Any, inputs: Sequence[Value], batched: Sequence[bool]
@@ -79,7 +79,7 @@ class _Kernels(HigherOrderOp):
         return found, [True] * len(found)
 
 
-class _Forward(_Kernels):
+class AttentionForward(_AttentionOp):
     """Results: those of `attend`. Only the first has a derivative."""
 
     def abstract_eval(self, inputs: Sequence[Value]) -> list[Layout]:
@@ -92,16 +92,18 @@ class _Forward(_Kernels):
         return [copy(x) for x in (cast(output, inputs[0].dtype), *statistics)]
 
     def jvp(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
-        return invoke(self, inputs), [*run_jvp(self.plainly, inputs, tangents)[1], None, None]
+        return invoke(self, inputs), [*run_jvp(self.formula, inputs, tangents)[1], None, None]
 
     def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
         results = invoke(self, inputs)
         if any(wanted[3:]):
-            _, pullback = linearize(self.plainly, inputs, wanted)
+            _, pullback = linearize(self.formula, inputs, wanted)
             return results, lambda given: pullback(given[:1])
-        backward = _Backward(self.settings, [*self.names, "cotangent", "statistics"], wanted)
+        backward = _AttentionBackward(
+            self.settings, [*self.names, "cotangent", "statistics"], wanted
+        )
 
-        def pull(given: list[Value | None]) -> list[Value | None]:
+        def pullback_of_kernels(given: list[Value | None]) -> list[Value | None]:
             (output, peak, share), (g,) = results, or_zeros(given[:1], results[:1])
             last, wide = g.ndim - 1, peak.dtype
             mean = reduce(SUM, MathValue.of(cast(g, wide)) * cast(output, wide), (last,))
@@ -109,10 +111,10 @@ class _Forward(_Kernels):
             found = iter(invoke(backward, [*inputs, cast(g, output.dtype), statistics]))
             return [next(found) if w else None for w in wanted]
 
-        return results, pull
+        return results, pullback_of_kernels
 
 
-class _Backward(_Kernels):
+class _AttentionBackward(_AttentionOp):
     """Results: the wanted ones of the gradients by the query, the key and the value."""
 
     def __init__(
@@ -131,7 +133,7 @@ class _Backward(_Kernels):
 
     def jvp(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
         def gradients(given: list[Value]) -> list[Value]:
-            found = linearize(self.plainly, given[:-1], self._wanted)[1](given[-1:])
+            found = linearize(self.formula, given[:-1], self._wanted)[1](given[-1:])
             return [x for x, w in zip(or_zeros(found, given[:-1]), self._wanted) if w]
 
         # The statistics follow from the other inputs, and the plain formula finds them again.
@@ -182,10 +184,10 @@ def _attention(settings: AttentionSettings, query: Any, key: Any, value: Any, ma
     if not math.prod(pairs) * value.shape[-1] or settings.dropped == 1:
         return zeros((*pairs[:-1], value.shape[-1]), query.dtype, device=query.device)
     if settings.dropped:
-        operands["seeds"] = _seed._stream.next_blocks((*pairs[:-1], 1), stream).half(0, UINT32)
+        operands["seeds"] = _rng.global_state.next_blocks((*pairs[:-1], 1), stream).half(0, UINT32)
     if not _suits_kernels(operands):
-        return core.wrap(_plainly(settings, operands))
-    return core.wrap(invoke(_Forward(settings, list(operands)), list(operands.values()))[0])
+        return core.wrap(attention_formula(settings, operands))
+    return core.wrap(invoke(AttentionForward(settings, list(operands)), list(operands.values()))[0])
 
 
 def scaled_dot_product_attention(
@@ -210,7 +212,7 @@ def scaled_dot_product_attention(
         scale: The default is 1 / sqrt(D).
         enable_gqa: Whether neighbouring heads of the query, on axis -3, share a key and a value.
     """
-    query, key, value = floats("scaled_dot_product_attention", query, key, value, needed=3)
+    query, key, value = float_operands("scaled_dot_product_attention", query, key, value, needed=3)
     shapes = [x.shape for x in (query, key, value)]
     if min(map(len, shapes)) < 2 or (query.shape[-1], value.shape[-2]) != key.shape[:-3:-1]:
         raise ValueError(f"attention needs (..., L, D), (..., S, D) and (..., S, E), not {shapes}")

@@ -6,11 +6,11 @@ from typing import Any
 from wgarray._array import core
 from wgarray._layouts import Shape
 from wgarray._primitives.convolution import FEATURES, IMAGE, Sliding, convolution
-from wgarray.nn._functions.operands import MAX_REACH, floats, per_axis
+from wgarray.nn._functions.operands import MAX_REACH, float_operands, per_axis
 
 
 def _operands(name: str, rank: int, groups: int, *arrays: Any) -> list[Any]:
-    x, weight, bias = floats(name, *arrays, needed=2)
+    x, weight, bias = float_operands(name, *arrays, needed=2)
     if x.ndim not in (rank + 1, rank + 2) or weight.ndim != rank + 2:
         raise ValueError(
             f"{name} needs an input of {rank + 1} or {rank + 2} axes and a weight of {rank + 2}, "

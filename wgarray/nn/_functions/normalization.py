@@ -14,7 +14,7 @@ from wgarray._primitives.reduce import SUM, reduce
 from wgarray._transforms.batch_trace import BatchTrace
 from wgarray._transforms.custom_derivatives import custom_vjp
 from wgarray._transforms.gradients import stop_gradient
-from wgarray.nn._functions.operands import floats, widened
+from wgarray.nn._functions.operands import float_operands, widened
 
 
 def _average(x: Any, axes: Shape) -> Any:
@@ -24,11 +24,11 @@ def _average(x: Any, axes: Shape) -> Any:
 def _moments(x: Any, axes: Shape, centred: bool) -> tuple[Any, Any]:
     """The mean, or None, and the mean square about it."""
     mean = _average(widened(x), axes) if centred else None
-    deviation = _less(x, mean)
+    deviation = _centred(x, mean)
     return mean, _average(deviation * deviation, axes)
 
 
-def _less(x: Any, mean: Any) -> Any:
+def _centred(x: Any, mean: Any) -> Any:
     return widened(x) if mean is None else widened(x) - mean
 
 
@@ -49,26 +49,26 @@ def _normalize(x: Any, weight: Any, bias: Any, axes: Shape, centred: bool, eps: 
 def _forward(x: Any, weight: Any, bias: Any, axes: Shape, centred: bool, eps: float) -> Any:
     mean, variance = _moments(x, axes, centred)
     scale = 1 / ufuncs.sqrt(variance + eps)
-    result = _affine(_less(x, mean) * scale, weight, bias).astype(x.dtype, copy=False)
+    result = _affine(_centred(x, mean) * scale, weight, bias).astype(x.dtype, copy=False)
     return (result, mean, variance), (x, weight, bias, mean, scale)
 
 
-def _backward(axes: Shape, centred: bool, eps: float, saved: Any, cotangents: Any) -> Any:
+def _backward(axes: Shape, centred: bool, eps: float, residuals: Any, cotangents: Any) -> Any:
     """Needs the input alone, where the derivative of each step would keep three such arrays."""
-    (x, weight, bias, mean, scale), g = saved, widened(cotangents[0])
-    unit = _less(x, mean) * scale
+    (x, weight, bias, mean, scale), g = residuals, widened(cotangents[0])
+    unit = _centred(x, mean) * scale
     if weight is None or all(weight.shape[axis] == 1 for axis in axes):
         # The weight is alike along the axes, so the same two sums serve all three gradients.
         count = math.prod(x.shape[axis] for axis in axes)
         total, along = g.sum(axes, keepdims=True), (g * unit).sum(axes, keepdims=True)
-        by_x = _less(g, total * (1 / count) if centred else None) - unit * (along * (1 / count))
-        by_x *= _affine(scale, weight, None)
+        d_x = _centred(g, total * (1 / count) if centred else None) - unit * (along * (1 / count))
+        d_x *= _affine(scale, weight, None)
     else:
         inner, total, along = _affine(g, weight, None), g, g * unit
-        by_x = _less(inner, _average(inner, axes) if centred else None)
-        by_x = (by_x - unit * _average(inner * unit, axes)) * scale
-    by_weight = None if weight is None else _summed_to(along, weight)
-    return by_x, by_weight, None if bias is None else _summed_to(total, bias)
+        d_x = _centred(inner, _average(inner, axes) if centred else None)
+        d_x = (d_x - unit * _average(inner * unit, axes)) * scale
+    d_weight = None if weight is None else _summed_to(along, weight)
+    return d_x, d_weight, None if bias is None else _summed_to(total, bias)
 
 
 _NORMALIZE = custom_vjp(_normalize, nondiff_argnums=(3, 4, 5))
@@ -83,7 +83,7 @@ def _shaped(name: str, x: Any, wanted: Shape, shape: Shape) -> Any:
 
 def _inputs(name: str, input: Any, *others: Any) -> list[Any]:
     """float16 activations may have float32 weights and statistics, and still give float16."""
-    (x,), (_, *rest) = floats(name, input), floats(name, input, *others)
+    (x,), (_, *rest) = float_operands(name, input), float_operands(name, input, *others)
     is_wider = any(y is not None and y.itemsize > max(4, x.itemsize) for y in rest)
     return [x.astype("float64") if is_wider else x, *rest]
 
@@ -149,7 +149,7 @@ def _over_mapped_axes(x: Any) -> Any:
     return x
 
 
-def _blend_into(running: Any, new: Any, momentum: Any) -> None:
+def _update_running(running: Any, new: Any, momentum: Any) -> None:
     if running is not None:
         new, old = _over_mapped_axes(stop_gradient(new)).reshape(-1), widened(running)
         running[...] = old * (1 - momentum) + new * momentum
@@ -181,13 +181,13 @@ def batch_norm(
         if mean is None or variance is None:
             raise ValueError("batch_norm needs running_mean and running_var unless it is training")
         scale = _affine(1 / ufuncs.sqrt(widened(variance) + eps), weight, None)
-        return _affine(_less(x, widened(mean)), scale, bias).astype(x.dtype, copy=False)
+        return _affine(_centred(x, widened(mean)), scale, bias).astype(x.dtype, copy=False)
     if not x.size:
         return x.copy()
     count = x.size // channels
     if count == 1:
         raise ValueError(f"training needs more than one value per channel, but got shape {x.shape}")
     result, mean, variance = _NORMALIZE(x, weight, bias, axes, True, eps)
-    _blend_into(running_mean, mean, momentum)
-    _blend_into(running_var, variance * (count / (count - 1)), momentum)
+    _update_running(running_mean, mean, momentum)
+    _update_running(running_var, variance * (count / (count - 1)), momentum)
     return result

@@ -13,7 +13,7 @@ from wgarray._layouts import Shape
 MAX_REACH = 1 << 31  # of a window along an axis, with its padding; kernels count in 32 bits
 
 
-def floats(name: str, *arrays: Any, needed: int = 1) -> list[Any]:
+def float_operands(name: str, *arrays: Any, needed: int = 1) -> list[Any]:
     """The arrays on one device, in their common floating-point dtype.
 
     After the first `needed`, None stays None.

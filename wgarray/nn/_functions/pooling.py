@@ -12,27 +12,27 @@ from wgarray._array import core
 from wgarray._kernels.pooling import ARGMAX, PICK, SUM, Windows
 from wgarray._numpy.creation.ranges import arange
 from wgarray._primitives.pooling import Axes, pool
-from wgarray.nn._functions.operands import MAX_REACH, floats, per_axis, widened
+from wgarray.nn._functions.operands import MAX_REACH, float_operands, per_axis, widened
 
 MAX_WINDOW = 1 << 14  # pixels that one invocation visits; a larger window is taken axis by axis
 
 
-def _image(name: str, input: Any, rank: int) -> Any:
-    (x,) = floats(name, input)
+def _as_image(name: str, input: Any, rank: int) -> Any:
+    (x,) = float_operands(name, input)
     if x.ndim not in (rank + 1, rank + 2) or 0 in x.shape[-rank:]:
         raise ValueError(f"{name} needs {rank + 1} or {rank + 2} axes and pixels, not {x.shape}")
     return x if rank == 2 else x[..., None, :]
 
 
-def _finished(x: Any, dtype: Any, rank: int) -> Any:
+def _from_image(x: Any, dtype: Any, rank: int) -> Any:
     return x.reshape(x.shape if rank == 2 else x.shape[:-2] + x.shape[-1:]).astype(dtype)
 
 
-def _untouched(size: int) -> Windows:
+def _identity_windows(size: int) -> Windows:
     return Windows(size, size, 1)
 
 
-def _sliding(x: Any, rank: int, settings: Sequence[Any], ceil_mode: bool) -> Axes:
+def _sliding_windows(x: Any, rank: int, settings: Sequence[Any], ceil_mode: bool) -> Axes:
     kernel_size, stride, padding, dilation = settings
     given = (
         per_axis("kernel_size", kernel_size, rank),
@@ -40,7 +40,7 @@ def _sliding(x: Any, rank: int, settings: Sequence[Any], ceil_mode: bool) -> Axe
         per_axis("padding", padding, rank, least=0),
         per_axis("dilation", dilation, rank),
     )
-    axes = [_untouched(1)] * (2 - rank)
+    axes = [_identity_windows(1)] * (2 - rank)
     for size, taps, step, pad, d in zip(x.shape[-rank:], *given):
         if 2 * pad > taps:
             raise ValueError(f"padding must be at most half of kernel_size {taps}, not {pad}")
@@ -64,20 +64,20 @@ def _passes(axes: Axes) -> list[Axes]:
             f"a window may span {MAX_WINDOW:,} pixels along an axis; "
             "for more, reshape the input and take its max or mean"
         )
-    return [(_untouched(rows.size), columns), (rows, _untouched(columns.counts))]
+    return [(_identity_windows(rows.size), columns), (rows, _identity_windows(columns.counts))]
 
 
 def _max_pool(rank: int, input: Any, settings: Any, ceil_mode: bool, return_indices: bool) -> Any:
-    x = found = _image(f"max_pool{rank}d", input, rank)
-    places = None
-    for axes in _passes(_sliding(x, rank, settings, ceil_mode)):
+    x = found = _as_image(f"max_pool{rank}d", input, rank)
+    positions = None
+    for axes in _passes(_sliding_windows(x, rank, settings, ceil_mode)):
         best = pool(ARGMAX, axes, found)
-        found, places = (
+        found, positions = (
             pool(PICK, axes, found, best),
-            pool(PICK, axes, places, best) if places else best,
+            pool(PICK, axes, positions, best) if positions else best,
         )
-    result = _finished(core.wrap(found), x.dtype, rank)
-    return (result, _finished(core.wrap(places), "int64", rank)) if return_indices else result  # type: ignore[arg-type]
+    result = _from_image(core.wrap(found), x.dtype, rank)
+    return (result, _from_image(core.wrap(positions), "int64", rank)) if return_indices else result  # type: ignore[arg-type]
 
 
 def _lengths(axis: Windows, with_padding: bool, x: Any) -> Any:
@@ -106,13 +106,13 @@ def _averages(x: Any, axes: Axes, with_padding: bool, divisor: int | None = None
 
 
 def _avg_pool(rank: int, input: Any, settings: Any, ceil_mode: bool, *options: Any) -> Any:
-    x = _image(f"avg_pool{rank}d", input, rank)
-    axes = _sliding(x, rank, (*settings, 1), ceil_mode)
-    return _finished(_averages(x, axes, *options), x.dtype, rank)
+    x = _as_image(f"avg_pool{rank}d", input, rank)
+    axes = _sliding_windows(x, rank, (*settings, 1), ceil_mode)
+    return _from_image(_averages(x, axes, *options), x.dtype, rank)
 
 
 def _adaptive_avg_pool(rank: int, input: Any, output_size: Any) -> Any:
-    x = _image(f"adaptive_avg_pool{rank}d", input, rank)
+    x = _as_image(f"adaptive_avg_pool{rank}d", input, rank)
     if isinstance(output_size, Sequence) and len(output_size) == rank:
         output_size = [size if n is None else n for n, size in zip(output_size, x.shape[-rank:])]
     counts = (1,) * (2 - rank) + per_axis("output_size", output_size, rank)
@@ -120,10 +120,10 @@ def _adaptive_avg_pool(rank: int, input: Any, output_size: Any) -> Any:
     if all(axis.size % axis.counts == 0 for axis in axes):
         blocks = rows.size // rows.counts, columns.size // columns.counts
         tiled = widened(x).reshape(*x.shape[:-2], rows.counts, blocks[0], columns.counts, blocks[1])
-        return _finished(tiled.sum((-3, -1)) / math.prod(blocks), x.dtype, rank)
+        return _from_image(tiled.sum((-3, -1)) / math.prod(blocks), x.dtype, rank)
     if any((axis.size + 1) * (axis.counts + 1) > MAX_REACH for axis in axes):
         raise ValueError(f"sizes of {x.shape[-rank:]} and {output_size} are too large together")
-    return _finished(_averages(x, axes, False), x.dtype, rank)
+    return _from_image(_averages(x, axes, False), x.dtype, rank)
 
 
 def max_pool1d(

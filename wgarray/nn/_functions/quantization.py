@@ -12,7 +12,7 @@ from wgarray._numpy.sorting.searching import where
 from wgarray._primitives.pad import padded
 from wgarray._primitives.quantized import dequantized, quantized_product
 from wgarray._transforms.gradients import stop_gradient
-from wgarray.nn._functions.operands import floats, widened
+from wgarray.nn._functions.operands import float_operands, widened
 
 BLOCK_SIZE = 64
 _LIMIT = 127
@@ -39,19 +39,19 @@ def quantize(input: Any, block_size: int = BLOCK_SIZE) -> Quantized:
     The scales are float32, and a row's last block may be short. A block with an infinity or a NaN
     comes back as NaN.
     """
-    x = stop_gradient(floats("quantize", input)[0]).astype("float32")
+    x = stop_gradient(float_operands("quantize", input)[0]).astype("float32")
     (count, size), outer = _blocks(x.shape, block_size), x.shape[:-1]
-    whole = x
+    full_blocks = x
     if x.size and count * size > x.shape[-1]:
-        whole = core.wrap(padded(x, (*outer, count * size), (0,) * x.ndim))
-    blocks = whole.reshape(*outer, count, size)
+        full_blocks = core.wrap(padded(x, (*outer, count * size), (0,) * x.ndim))
+    blocks = full_blocks.reshape(*outer, count, size)
     scales = abs(blocks).max(-1, keepdims=True) / _LIMIT
     values = where(ufuncs.isfinite(scales) & (scales > 0), ufuncs.rint(blocks / scales), 0)
     values = values.clip(-_LIMIT, _LIMIT).astype(INT8).reshape(*outer, count * size)
     return Quantized(values[..., : x.shape[-1]].copy(), scales[..., 0].copy(), int(block_size))
 
 
-def _parts(weight: Quantized) -> tuple[Any, Any, int]:
+def _checked_parts(weight: Quantized) -> tuple[Any, Any, int]:
     if not isinstance(weight, Quantized):
         raise TypeError(f"this needs what `quantize` gives, not a {type(weight).__name__}")
     values, scales = all_to_device(weight[:2])
@@ -65,12 +65,12 @@ def _parts(weight: Quantized) -> tuple[Any, Any, int]:
 
 def dequantize(quantized: Quantized, dtype: Any = "float32") -> Any:
     """The array that the result of `quantize` stands for."""
-    return core.wrap(dequantized(*_parts(quantized))).astype(dtype)
+    return core.wrap(dequantized(*_checked_parts(quantized))).astype(dtype)
 
 
 def quantized_linear(input: Any, weight: Quantized, bias: Any = None) -> Any:
     """input @ dequantize(weight).T + bias, in the input's dtype, reading the int8 in place."""
-    (x,), (values, scales, size) = floats("quantized_linear", input), _parts(weight)
+    (x,), (values, scales, size) = float_operands("quantized_linear", input), _checked_parts(weight)
     if values.ndim != 2 or x.shape[-1:] != values.shape[1:]:
         raise ValueError(f"an input of shape {x.shape} does not fit a weight of {values.shape}")
     rows = widened(x).reshape(math.prod(x.shape[:-1]), x.shape[-1])

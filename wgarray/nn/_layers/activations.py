@@ -4,27 +4,27 @@ from typing import Any
 
 from wgarray._numpy.manipulation.shapes import ndim
 from wgarray.nn._functions import activations
-from wgarray.nn._functions.dropping import dropout, probability
-from wgarray.nn._layers.making import listed, settings
+from wgarray.nn._functions.dropout import checked_probability, dropout
+from wgarray.nn._layers.reprs import comma_separated, format_settings
 from wgarray.nn._module import Module
 
 
-class _InPlace(Module):
+class _InPlaceActivation(Module):
     def __init__(self, inplace: bool = False) -> None:
         self.inplace = inplace
 
     def extra_repr(self) -> str:
-        return listed(*settings(self, inplace=False))
+        return comma_separated(*format_settings(self, inplace=False))
 
 
-class ReLU(_InPlace):
+class ReLU(_InPlaceActivation):
     """max(x, 0)"""
 
     def forward(self, input: Any) -> Any:
         return activations.relu(input, self.inplace)
 
 
-class SiLU(_InPlace):
+class SiLU(_InPlaceActivation):
     """x * sigmoid(x)"""
 
     def forward(self, input: Any) -> Any:
@@ -42,7 +42,7 @@ class LeakyReLU(Module):
         return activations.leaky_relu(input, self.negative_slope, self.inplace)
 
     def extra_repr(self) -> str:
-        return listed(*settings(self, "negative_slope", inplace=False))
+        return comma_separated(*format_settings(self, "negative_slope", inplace=False))
 
 
 class GELU(Module):
@@ -55,7 +55,7 @@ class GELU(Module):
         return activations.gelu(input, self.approximate)
 
     def extra_repr(self) -> str:
-        return listed(*settings(self, "approximate"))
+        return comma_separated(*format_settings(self, "approximate"))
 
 
 class Sigmoid(Module):
@@ -78,7 +78,7 @@ class Tanh(Module):
         return activations.tanh(input)
 
 
-class _AlongAxis(Module):
+class _SoftmaxBase(Module):
     def __init__(self, dim: int | None = None) -> None:
         self.dim = dim
 
@@ -88,17 +88,17 @@ class _AlongAxis(Module):
         return -1 if self.dim is None else self.dim
 
     def extra_repr(self) -> str:
-        return listed(*settings(self, "dim"))
+        return comma_separated(*format_settings(self, "dim"))
 
 
-class Softmax(_AlongAxis):
+class Softmax(_SoftmaxBase):
     """exp(x) / sum(exp(x)) along `dim`, which for a vector or a matrix defaults to the last."""
 
     def forward(self, input: Any) -> Any:
         return activations.softmax(input, self._axis(input))
 
 
-class LogSoftmax(_AlongAxis):
+class LogSoftmax(_SoftmaxBase):
     """The logarithm of `Softmax`, without overflow or underflow."""
 
     def forward(self, input: Any) -> Any:
@@ -109,11 +109,11 @@ class Dropout(Module):
     """In training, zeroes each element with probability p, and divides the others by 1 - p."""
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
-        self.p = probability("p", p)
+        self.p = checked_probability("p", p)
         self.inplace = inplace
 
     def forward(self, input: Any) -> Any:
         return dropout(input, self.p, self.training, self.inplace)
 
     def extra_repr(self) -> str:
-        return listed(*settings(self, "p inplace"))
+        return comma_separated(*format_settings(self, "p inplace"))

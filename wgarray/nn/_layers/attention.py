@@ -7,13 +7,14 @@ from typing import Any
 from wgarray._array.convert import stream_among, to_device
 from wgarray.nn import init
 from wgarray.nn._functions.activations import gelu, relu
-from wgarray.nn._functions.dropping import probability
-from wgarray.nn._functions.multihead import head_width, multi_head_attention_forward
+from wgarray.nn._functions.dropout import checked_probability
+from wgarray.nn._functions.multihead_attention import head_width, multi_head_attention_forward
 from wgarray.nn._layers.activations import Dropout
 from wgarray.nn._layers.containers import ModuleList
 from wgarray.nn._layers.linear import Linear
-from wgarray.nn._layers.making import at_least, blank, listed, settings
 from wgarray.nn._layers.normalization import LayerNorm
+from wgarray.nn._layers.parameters import new_parameter, require_at_least
+from wgarray.nn._layers.reprs import comma_separated, format_settings
 from wgarray.nn._module import Module
 
 _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {"relu": relu, "gelu": gelu}
@@ -44,14 +45,14 @@ class MultiheadAttention(Module):
         self.head_dim = head_width(embed_dim, num_heads)
         self.embed_dim = embed_dim
         self.num_heads = num_heads
-        self.dropout = probability("dropout", dropout)
+        self.dropout = checked_probability("dropout", dropout)
         self.add_zero_attn = add_zero_attn
         self.kdim = embed_dim if kdim is None else kdim
         self.vdim = embed_dim if vdim is None else vdim
         self.batch_first = batch_first
 
         def parameter(is_needed: bool, *shape: int) -> Any:
-            return blank(shape, device, dtype) if is_needed else None
+            return new_parameter(shape, device, dtype) if is_needed else None
 
         is_packed = self.kdim == self.vdim == embed_dim
         self.in_proj_weight = parameter(is_packed, 3 * embed_dim, embed_dim)
@@ -123,8 +124,12 @@ class MultiheadAttention(Module):
         return self.out_proj(heads), weights
 
     def extra_repr(self) -> str:
-        sizes = settings(self, "embed_dim num_heads", kdim=self.embed_dim, vdim=self.embed_dim)
-        return listed(*sizes, *settings(self, dropout=0, add_zero_attn=False, batch_first=False))
+        sizes = format_settings(
+            self, "embed_dim num_heads", kdim=self.embed_dim, vdim=self.embed_dim
+        )
+        return comma_separated(
+            *sizes, *format_settings(self, dropout=0, add_zero_attn=False, batch_first=False)
+        )
 
 
 class TransformerEncoderLayer(Module):
@@ -201,7 +206,7 @@ class TransformerEncoder(Module):
         enable_nested_tensor: bool = True,
         mask_check: bool = True,
     ) -> None:
-        at_least(1, num_layers=num_layers)
+        require_at_least(1, num_layers=num_layers)
         self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
         self.num_layers = num_layers
         self.norm = norm

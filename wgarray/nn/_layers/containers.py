@@ -5,8 +5,8 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
+from wgarray.nn._guards import guard_module
 from wgarray.nn._module import Module
-from wgarray.nn._watching import watch
 
 
 class Identity(Module):
@@ -21,7 +21,7 @@ class Identity(Module):
 
 class _Container(Module):
     def _members(self) -> dict[str, Module]:
-        watch(self)  # a container may be read without ever being called
+        guard_module(self)  # a container may be read without ever being called
         return {name: x for name, x in vars(self).items() if isinstance(x, Module)}
 
     def _require_modules(self, modules: Iterable[Any]) -> list[Module]:
@@ -40,7 +40,7 @@ class _Container(Module):
         return len(self._members())
 
 
-class _Series(_Container):
+class _ModuleSequence(_Container):
     def __iter__(self) -> Iterator[Any]:
         return iter(self._members().values())
 
@@ -93,14 +93,14 @@ class _Series(_Container):
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return self._holding(dict(list(self._members().items())[index]))
+            return self._from_members(dict(list(self._members().items())[index]))
         return getattr(self, self._name(index))
 
-    def _holding(self, members: dict[str, Module]) -> "_Series":
+    def _from_members(self, members: dict[str, Module]) -> "_ModuleSequence":
         raise NotImplementedError
 
 
-class Sequential(_Series):
+class Sequential(_ModuleSequence):
     """Calls its modules in order. They are named "0", "1" and so on, or by the keys of a dict.
 
     A slice is a Sequential of the same modules, under the same names.
@@ -113,7 +113,7 @@ class Sequential(_Series):
         else:
             self.extend(args)
 
-    def _holding(self, members: dict[str, Module]) -> "Sequential":
+    def _from_members(self, members: dict[str, Module]) -> "Sequential":
         return Sequential(members)
 
     def __add__(self, other: "Sequential") -> "Sequential":
@@ -125,13 +125,13 @@ class Sequential(_Series):
         return input
 
 
-class ModuleList(_Series):
+class ModuleList(_ModuleSequence):
     """A list of modules, named "0", "1" and so on."""
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         self.extend(() if modules is None else modules)
 
-    def _holding(self, members: dict[str, Module]) -> "ModuleList":
+    def _from_members(self, members: dict[str, Module]) -> "ModuleList":
         return ModuleList(members.values())
 
     def __add__(self, other: Iterable[Module]) -> "ModuleList":

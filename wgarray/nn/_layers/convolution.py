@@ -6,41 +6,44 @@ from typing import Any
 
 from wgarray._array.convert import stream_among, to_device
 from wgarray.nn._functions import convolution
+from wgarray.nn._functions.manipulation import pad
 from wgarray.nn._functions.operands import per_axis
-from wgarray.nn._functions.rearranging import pad
-from wgarray.nn._layers.making import at_least, blank, draw_uniform, listed, settings
+from wgarray.nn._layers.parameters import init_uniform, new_parameter, require_at_least
+from wgarray.nn._layers.reprs import comma_separated, format_settings
 from wgarray.nn._module import Module
 
 
-class _Filter(Module):
+class _ConvBase(Module):
     _rank: int
     _function: Any
     padding: Any
     output_padding: tuple[int, ...]
 
-    def _slide(self, kernel_size: Any, stride: Any, dilation: Any) -> None:
+    def _set_window(self, kernel_size: Any, stride: Any, dilation: Any) -> None:
         self.kernel_size = per_axis("kernel_size", kernel_size, self._rank)
         self.stride = per_axis("stride", stride, self._rank)
         self.dilation = per_axis("dilation", dilation, self._rank)
         self.output_padding = (0,) * self._rank
 
-    def _make(self, channels: tuple[int, int], groups: int, bias: bool, *place: Any) -> None:
+    def _create_parameters(
+        self, channels: tuple[int, int], groups: int, bias: bool, *place: Any
+    ) -> None:
         self.in_channels, self.out_channels = channels
-        at_least(0, in_channels=self.in_channels, out_channels=self.out_channels)
-        at_least(1, groups=groups)
+        require_at_least(0, in_channels=self.in_channels, out_channels=self.out_channels)
+        require_at_least(1, groups=groups)
         if any(count % groups for count in channels):
             raise ValueError(f"in_channels and out_channels must be multiples of {groups} groups")
         self.groups = groups
         first, second = channels if isinstance(self, _ConvTranspose) else channels[::-1]
-        self.weight = blank((first, second // groups, *self.kernel_size), *place)
-        self.bias = blank(self.out_channels, *place) if bias else None
+        self.weight = new_parameter((first, second // groups, *self.kernel_size), *place)
+        self.bias = new_parameter(self.out_channels, *place) if bias else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Start the layer afresh, with values as for a new one."""
-        draw_uniform(math.prod(self.weight.shape[1:]), self.weight, self.bias)
+        init_uniform(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
-    def _batched_or_not(self, input: Any) -> Any:
+    def _checked_input(self, input: Any) -> Any:
         x = to_device(input, None, stream_among([self.weight]))
         if x.ndim - self._rank not in (1, 2):
             ranks = f"{self._rank + 1} or {self._rank + 2}"
@@ -49,13 +52,15 @@ class _Filter(Module):
 
     def extra_repr(self) -> str:
         zeros, ones = (0,) * self._rank, (1,) * self._rank
-        usual = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1}
-        parts = settings(self, "kernel_size stride", **usual) + ["bias=False"] * (self.bias is None)
-        parts += settings(self, padding_mode="zeros")
-        return listed(self.in_channels, self.out_channels, *parts)
+        defaults = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1}
+        parts = format_settings(self, "kernel_size stride", **defaults) + ["bias=False"] * (
+            self.bias is None
+        )
+        parts += format_settings(self, padding_mode="zeros")
+        return comma_separated(self.in_channels, self.out_channels, *parts)
 
 
-class _Conv(_Filter):
+class _Conv(_ConvBase):
     def __init__(
         self,
         in_channels: int,
@@ -72,22 +77,22 @@ class _Conv(_Filter):
     ) -> None:
         if padding_mode not in (modes := ("zeros", "reflect", "replicate", "circular")):
             raise ValueError(f"padding_mode must be one of {modes}, not {padding_mode!r}")
-        self._slide(kernel_size, stride, dilation)
+        self._set_window(kernel_size, stride, dilation)
         is_named = isinstance(padding, str)
         self.padding = padding if is_named else per_axis("padding", padding, self._rank, least=0)
         self.padding_mode = padding_mode
-        self._margins()  # raises for a name that is unknown, or that the stride rules out
-        self._make((in_channels, out_channels), groups, bias, device, dtype)
+        self._pad_widths()  # raises for a name that is unknown, or that the stride rules out
+        self._create_parameters((in_channels, out_channels), groups, bias, device, dtype)
 
-    def _margins(self) -> list[int]:
+    def _pad_widths(self) -> list[int]:
         spans = [(taps - 1) * step for taps, step in zip(self.kernel_size, self.dilation)]
         pairs = convolution.paddings(self.padding, spans, self.stride)
         return [width for pair in reversed(pairs) for width in pair]
 
     def forward(self, input: Any) -> Any:
-        x, padding = self._batched_or_not(input), self.padding
+        x, padding = self._checked_input(input), self.padding
         if self.padding_mode != "zeros":
-            x, padding = pad(x, self._margins(), self.padding_mode), 0
+            x, padding = pad(x, self._pad_widths(), self.padding_mode), 0
         options = self.stride, padding, self.dilation, self.groups
         return type(self)._function(x, self.weight, self.bias, *options)
 
@@ -108,7 +113,7 @@ class Conv2d(_Conv):
     _rank, _function = 2, convolution.conv2d
 
 
-class _ConvTranspose(_Filter):
+class _ConvTranspose(_ConvBase):
     def __init__(
         self,
         in_channels: int,
@@ -126,13 +131,13 @@ class _ConvTranspose(_Filter):
     ) -> None:
         if padding_mode != "zeros" or isinstance(padding, str):
             raise ValueError("a transposed convolution takes only integer padding, in mode 'zeros'")
-        self._slide(kernel_size, stride, dilation)
+        self._set_window(kernel_size, stride, dilation)
         self.padding = per_axis("padding", padding, self._rank, least=0)
         self.output_padding = per_axis("output_padding", output_padding, self._rank, least=0)
         self.padding_mode = padding_mode
-        self._make((in_channels, out_channels), groups, bias, device, dtype)
+        self._create_parameters((in_channels, out_channels), groups, bias, device, dtype)
 
-    def _padding_for(self, x: Any, output_size: Sequence[int]) -> list[int]:
+    def _output_padding_for(self, x: Any, output_size: Sequence[int]) -> list[int]:
         if len(output_size) not in (self._rank, x.ndim):
             raise ValueError(f"output_size needs {self._rank} or {x.ndim} lengths: {output_size}")
         found = []
@@ -148,8 +153,10 @@ class _ConvTranspose(_Filter):
         return found
 
     def forward(self, input: Any, output_size: Sequence[int] | None = None) -> Any:
-        x = self._batched_or_not(input)
-        extra = self.output_padding if output_size is None else self._padding_for(x, output_size)
+        x = self._checked_input(input)
+        extra = (
+            self.output_padding if output_size is None else self._output_padding_for(x, output_size)
+        )
         options = self.stride, self.padding, extra, self.groups, self.dilation
         return type(self)._function(x, self.weight, self.bias, *options)
 

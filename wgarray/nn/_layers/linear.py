@@ -4,9 +4,10 @@ from typing import Any, Self
 
 from wgarray._numpy.creation.from_data import asarray
 from wgarray.nn import init
-from wgarray.nn._functions.labels import embedding, padding_row, require_plain_lookup
+from wgarray.nn._functions.embedding import checked_padding_idx, embedding, require_plain_lookup
 from wgarray.nn._functions.linear import linear
-from wgarray.nn._layers.making import at_least, blank, draw_uniform, listed, settings
+from wgarray.nn._layers.parameters import init_uniform, new_parameter, require_at_least
+from wgarray.nn._layers.reprs import comma_separated, format_settings
 from wgarray.nn._module import Module, Parameter
 
 
@@ -24,22 +25,24 @@ class Linear(Module):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        at_least(0, in_features=in_features, out_features=out_features)
+        require_at_least(0, in_features=in_features, out_features=out_features)
         self.in_features = in_features
         self.out_features = out_features
-        self.weight = blank((out_features, in_features), device, dtype)
-        self.bias = blank(out_features, device, dtype) if bias else None
+        self.weight = new_parameter((out_features, in_features), device, dtype)
+        self.bias = new_parameter(out_features, device, dtype) if bias else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Start the layer afresh, with values as for a new one."""
-        draw_uniform(self.in_features, self.weight, self.bias)
+        init_uniform(self.in_features, self.weight, self.bias)
 
     def forward(self, input: Any) -> Any:
         return linear(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
-        return listed(*settings(self, "in_features out_features"), f"bias={self.bias is not None}")
+        return comma_separated(
+            *format_settings(self, "in_features out_features"), f"bias={self.bias is not None}"
+        )
 
 
 class Embedding(Module):
@@ -63,15 +66,15 @@ class Embedding(Module):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        at_least(0, num_embeddings=num_embeddings, embedding_dim=embedding_dim)
+        require_at_least(0, num_embeddings=num_embeddings, embedding_dim=embedding_dim)
         require_plain_lookup(max_norm, sparse)
         self.num_embeddings = num_embeddings
         self.embedding_dim = embedding_dim
-        self.padding_idx = padding_row(padding_idx, num_embeddings)
+        self.padding_idx = checked_padding_idx(padding_idx, num_embeddings)
         self.scale_grad_by_freq = scale_grad_by_freq
         shape = (num_embeddings, embedding_dim)
         if _weight is None:
-            self.weight = blank(shape, device, dtype)
+            self.weight = new_parameter(shape, device, dtype)
             self.reset_parameters()
         else:
             self.weight = Parameter(asarray(_weight, dtype, device=device))
@@ -101,5 +104,5 @@ class Embedding(Module):
         return embedding(input, self.weight, self.padding_idx, scale_grad_by_freq=averaged)
 
     def extra_repr(self) -> str:
-        changed = settings(self, padding_idx=None, scale_grad_by_freq=False)
-        return listed(self.num_embeddings, self.embedding_dim, *changed)
+        changed = format_settings(self, padding_idx=None, scale_grad_by_freq=False)
+        return comma_separated(self.num_embeddings, self.embedding_dim, *changed)

@@ -3,14 +3,14 @@
 from typing import Any
 
 from wgarray.nn import losses
-from wgarray.nn._layers.making import listed, settings
+from wgarray.nn._layers.reprs import comma_separated, format_settings
 from wgarray.nn._module import Module
 
 
 class _Loss(Module):
     _function: Any
 
-    def _hold(self, **options: Any) -> None:
+    def _set_options(self, **options: Any) -> None:
         self._options = tuple(options)
         for name, value in options.items():
             if name.endswith("weight"):
@@ -23,7 +23,9 @@ class _Loss(Module):
         return type(self)._function(input, target, **options)
 
     def extra_repr(self) -> str:
-        return listed(*settings(self, " ".join(x for x in self._options if x not in self._buffers)))
+        return comma_separated(
+            *format_settings(self, " ".join(x for x in self._options if x not in self._buffers))
+        )
 
 
 class CrossEntropyLoss(_Loss):
@@ -39,7 +41,7 @@ class CrossEntropyLoss(_Loss):
         reduction: str = "mean",
         label_smoothing: float = 0.0,
     ) -> None:
-        self._hold(
+        self._set_options(
             weight=weight,
             ignore_index=ignore_index,
             reduction=reduction,
@@ -55,7 +57,7 @@ class NLLLoss(_Loss):
     def __init__(
         self, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
     ) -> None:
-        self._hold(weight=weight, ignore_index=ignore_index, reduction=reduction)
+        self._set_options(weight=weight, ignore_index=ignore_index, reduction=reduction)
 
 
 class MSELoss(_Loss):
@@ -64,7 +66,7 @@ class MSELoss(_Loss):
     _function = losses.mse_loss
 
     def __init__(self, *, reduction: str = "mean") -> None:
-        self._hold(reduction=reduction)
+        self._set_options(reduction=reduction)
 
 
 class L1Loss(_Loss):
@@ -73,7 +75,7 @@ class L1Loss(_Loss):
     _function = losses.l1_loss
 
     def __init__(self, *, reduction: str = "mean") -> None:
-        self._hold(reduction=reduction)
+        self._set_options(reduction=reduction)
 
 
 class HuberLoss(_Loss):
@@ -82,7 +84,7 @@ class HuberLoss(_Loss):
     _function = losses.huber_loss
 
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
-        self._hold(reduction=reduction, delta=delta)
+        self._set_options(reduction=reduction, delta=delta)
 
 
 class SmoothL1Loss(_Loss):
@@ -91,7 +93,7 @@ class SmoothL1Loss(_Loss):
     _function = losses.smooth_l1_loss
 
     def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
-        self._hold(reduction=reduction, beta=beta)
+        self._set_options(reduction=reduction, beta=beta)
 
 
 class BCEWithLogitsLoss(_Loss):
@@ -102,7 +104,7 @@ class BCEWithLogitsLoss(_Loss):
     def __init__(
         self, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
     ) -> None:
-        self._hold(weight=weight, reduction=reduction, pos_weight=pos_weight)
+        self._set_options(weight=weight, reduction=reduction, pos_weight=pos_weight)
 
 
 class KLDivLoss(_Loss):
@@ -111,4 +113,4 @@ class KLDivLoss(_Loss):
     _function = losses.kl_div
 
     def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
-        self._hold(reduction=reduction, log_target=log_target)
+        self._set_options(reduction=reduction, log_target=log_target)

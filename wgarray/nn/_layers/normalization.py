@@ -8,14 +8,17 @@ from wgarray._numpy.creation.from_shape import zeros
 from wgarray.nn import init
 from wgarray.nn._functions.normalization import batch_norm, group_norm, layer_norm, rms_norm
 from wgarray.nn._functions.operands import widened
-from wgarray.nn._layers.making import at_least, blank, listed, settings
+from wgarray.nn._layers.parameters import new_parameter, require_at_least
+from wgarray.nn._layers.reprs import comma_separated, format_settings
 from wgarray.nn._module import Module
 
 
 class _Norm(Module):
-    def _make(self, shape: Any, affine: bool, bias: bool, device: Any, dtype: Any) -> None:
-        self.weight = blank(shape, device, dtype) if affine else None
-        self.bias = blank(shape, device, dtype) if affine and bias else None
+    def _create_parameters(
+        self, shape: Any, affine: bool, bias: bool, device: Any, dtype: Any
+    ) -> None:
+        self.weight = new_parameter(shape, device, dtype) if affine else None
+        self.bias = new_parameter(shape, device, dtype) if affine and bias else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -25,11 +28,11 @@ class _Norm(Module):
         if self.bias is not None:
             init.zeros_(self.bias)
 
-    def _settings(self, names: str) -> list[str]:
-        return [*settings(self, names), f"bias={self.bias is not None}"]
+    def _format_settings(self, names: str) -> list[str]:
+        return [*format_settings(self, names), f"bias={self.bias is not None}"]
 
 
-def _with_channels(module: Module, input: Any, count: int) -> Any:
+def _require_channels(module: Module, input: Any, count: int) -> Any:
     x = to_device(input, None, stream_among(list(vars(module).values())))
     if x.shape[1:2] != (count,):
         raise ValueError(f"{type(module).__name__} needs shape (N, {count}, ...), not {x.shape}")
@@ -51,13 +54,15 @@ class LayerNorm(_Norm):
         self.normalized_shape = as_shape(normalized_shape)
         self.eps = eps
         self.elementwise_affine = elementwise_affine
-        self._make(self.normalized_shape, elementwise_affine, bias, device, dtype)
+        self._create_parameters(self.normalized_shape, elementwise_affine, bias, device, dtype)
 
     def forward(self, input: Any) -> Any:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
-        return listed(self.normalized_shape, *self._settings("eps elementwise_affine"))
+        return comma_separated(
+            self.normalized_shape, *self._format_settings("eps elementwise_affine")
+        )
 
 
 class RMSNorm(_Norm):
@@ -74,13 +79,15 @@ class RMSNorm(_Norm):
         self.normalized_shape = as_shape(normalized_shape)
         self.eps = eps
         self.elementwise_affine = elementwise_affine
-        self._make(self.normalized_shape, elementwise_affine, False, device, dtype)
+        self._create_parameters(self.normalized_shape, elementwise_affine, False, device, dtype)
 
     def forward(self, x: Any) -> Any:
         return rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
     def extra_repr(self) -> str:
-        return listed(self.normalized_shape, *settings(self, "eps elementwise_affine"))
+        return comma_separated(
+            self.normalized_shape, *format_settings(self, "eps elementwise_affine")
+        )
 
 
 class GroupNorm(_Norm):
@@ -97,21 +104,23 @@ class GroupNorm(_Norm):
         *,
         bias: bool = True,
     ) -> None:
-        at_least(1, num_groups=num_groups, num_channels=num_channels)
+        require_at_least(1, num_groups=num_groups, num_channels=num_channels)
         if num_channels % num_groups:
             raise ValueError(f"{num_channels} channels cannot be divided into {num_groups} groups")
         self.num_groups = num_groups
         self.num_channels = num_channels
         self.eps = eps
         self.affine = affine
-        self._make(num_channels, affine, bias, device, dtype)
+        self._create_parameters(num_channels, affine, bias, device, dtype)
 
     def forward(self, input: Any) -> Any:
-        x = _with_channels(self, input, self.num_channels)
+        x = _require_channels(self, input, self.num_channels)
         return group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
-        return listed(self.num_groups, self.num_channels, *self._settings("eps affine"))
+        return comma_separated(
+            self.num_groups, self.num_channels, *self._format_settings("eps affine")
+        )
 
 
 class _BatchNorm(_Norm):
@@ -132,16 +141,16 @@ class _BatchNorm(_Norm):
         *,
         bias: bool = True,
     ) -> None:
-        at_least(0, num_features=num_features)
+        require_at_least(0, num_features=num_features)
         self.num_features = num_features
         self.eps = eps
         self.momentum = momentum
         self.affine = affine
         self.track_running_stats = track_running_stats
-        self._make(num_features, affine, bias, device, dtype)
+        self._create_parameters(num_features, affine, bias, device, dtype)
         buffers = {
-            "running_mean": blank(num_features, device, dtype),
-            "running_var": init.ones_(blank(num_features, device, dtype)),
+            "running_mean": new_parameter(num_features, device, dtype),
+            "running_var": init.ones_(new_parameter(num_features, device, dtype)),
             "num_batches_tracked": zeros((), "int64", device=device),
         }
         for name, x in buffers.items():
@@ -160,7 +169,7 @@ class _BatchNorm(_Norm):
         self.reset_running_stats()
 
     def forward(self, input: Any) -> Any:
-        x = _with_channels(self, input, self.num_features)
+        x = _require_channels(self, input, self.num_features)
         if x.ndim not in self._ranks:
             ranks = " or ".join(map(str, self._ranks))
             raise ValueError(f"{type(self).__name__} needs {ranks} axes, not shape {x.shape}")
@@ -176,8 +185,11 @@ class _BatchNorm(_Norm):
         return found
 
     def extra_repr(self) -> str:
-        rest = *self._settings("eps momentum affine"), *settings(self, "track_running_stats")
-        return listed(self.num_features, *rest)
+        rest = (
+            *self._format_settings("eps momentum affine"),
+            *format_settings(self, "track_running_stats"),
+        )
+        return comma_separated(self.num_features, *rest)
 
 
 class BatchNorm1d(_BatchNorm):

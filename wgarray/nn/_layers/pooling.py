@@ -3,14 +3,14 @@
 from typing import Any
 
 from wgarray.nn._functions import pooling
-from wgarray.nn._layers.making import listed, settings
+from wgarray.nn._layers.reprs import comma_separated, format_settings
 from wgarray.nn._module import Module
 
-_USUAL_AVERAGE = {"ceil_mode": False, "count_include_pad": True}
+_AVERAGE_DEFAULTS = {"ceil_mode": False, "count_include_pad": True}
 
 
-class _Windowed(Module):
-    def _slide(self, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool) -> None:
+class _WindowPool(Module):
+    def _set_window(self, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool) -> None:
         self.kernel_size = kernel_size
         self.stride = kernel_size if stride is None else stride
         self.padding = padding
@@ -20,7 +20,7 @@ class _Windowed(Module):
         return self.kernel_size, self.stride, self.padding
 
 
-class _MaxPool(_Windowed):
+class _MaxPool(_WindowPool):
     _function: Any
 
     def __init__(
@@ -32,7 +32,7 @@ class _MaxPool(_Windowed):
         return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> None:
-        self._slide(kernel_size, stride, padding, ceil_mode)
+        self._set_window(kernel_size, stride, padding, ceil_mode)
         self.dilation = dilation
         self.return_indices = return_indices
 
@@ -42,7 +42,7 @@ class _MaxPool(_Windowed):
 
     def extra_repr(self) -> str:
         names = "kernel_size stride padding dilation ceil_mode"
-        return listed(*settings(self, names, return_indices=False))
+        return comma_separated(*format_settings(self, names, return_indices=False))
 
 
 class MaxPool1d(_MaxPool):
@@ -57,7 +57,7 @@ class MaxPool2d(_MaxPool):
     _function = pooling.max_pool2d
 
 
-class AvgPool1d(_Windowed):
+class AvgPool1d(_WindowPool):
     """The mean of each window of (N, C, L)."""
 
     def __init__(
@@ -68,17 +68,19 @@ class AvgPool1d(_Windowed):
         ceil_mode: bool = False,
         count_include_pad: bool = True,
     ) -> None:
-        self._slide(kernel_size, stride, padding, ceil_mode)
+        self._set_window(kernel_size, stride, padding, ceil_mode)
         self.count_include_pad = count_include_pad
 
     def forward(self, input: Any) -> Any:
         return pooling.avg_pool1d(input, *self._window(), self.ceil_mode, self.count_include_pad)
 
     def extra_repr(self) -> str:
-        return listed(*settings(self, "kernel_size stride padding", **_USUAL_AVERAGE))
+        return comma_separated(
+            *format_settings(self, "kernel_size stride padding", **_AVERAGE_DEFAULTS)
+        )
 
 
-class AvgPool2d(_Windowed):
+class AvgPool2d(_WindowPool):
     """The mean of each window of (N, C, H, W), or its sum over `divisor_override`."""
 
     def __init__(
@@ -90,7 +92,7 @@ class AvgPool2d(_Windowed):
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> None:
-        self._slide(kernel_size, stride, padding, ceil_mode)
+        self._set_window(kernel_size, stride, padding, ceil_mode)
         self.count_include_pad = count_include_pad
         self.divisor_override = divisor_override
 
@@ -100,7 +102,9 @@ class AvgPool2d(_Windowed):
 
     def extra_repr(self) -> str:
         names = "kernel_size stride padding"
-        return listed(*settings(self, names, **_USUAL_AVERAGE, divisor_override=None))
+        return comma_separated(
+            *format_settings(self, names, **_AVERAGE_DEFAULTS, divisor_override=None)
+        )
 
 
 class _AdaptiveAvgPool(Module):
@@ -113,7 +117,7 @@ class _AdaptiveAvgPool(Module):
         return type(self)._function(input, self.output_size)
 
     def extra_repr(self) -> str:
-        return listed(*settings(self, "output_size"))
+        return comma_separated(*format_settings(self, "output_size"))
 
 
 class AdaptiveAvgPool1d(_AdaptiveAvgPool):

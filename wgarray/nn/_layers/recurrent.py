@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from wgarray.nn._functions.dropping import probability
+from wgarray.nn._functions.dropout import checked_probability
 from wgarray.nn._functions.recurrent import gru, gru_cell, lstm, lstm_cell
-from wgarray.nn._layers.making import at_least, blank, draw_uniform, listed, settings
+from wgarray.nn._layers.parameters import init_uniform, new_parameter, require_at_least
+from wgarray.nn._layers.reprs import comma_separated, format_settings
 from wgarray.nn._module import Module
 
 
@@ -19,23 +20,23 @@ class _Cell(Module):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        at_least(1, input_size=input_size, hidden_size=hidden_size)
+        require_at_least(1, input_size=input_size, hidden_size=hidden_size)
         self.input_size = input_size
         self.hidden_size = hidden_size
         self.bias = bias
         rows = self._gates * hidden_size
-        self.weight_ih = blank((rows, input_size), device, dtype)
-        self.weight_hh = blank((rows, hidden_size), device, dtype)
-        self.bias_ih = blank(rows, device, dtype) if bias else None
-        self.bias_hh = blank(rows, device, dtype) if bias else None
+        self.weight_ih = new_parameter((rows, input_size), device, dtype)
+        self.weight_hh = new_parameter((rows, hidden_size), device, dtype)
+        self.bias_ih = new_parameter(rows, device, dtype) if bias else None
+        self.bias_hh = new_parameter(rows, device, dtype) if bias else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Start the layer afresh, with values as for a new one."""
-        draw_uniform(self.hidden_size, *self.parameters())
+        init_uniform(self.hidden_size, *self.parameters())
 
     def extra_repr(self) -> str:
-        return listed(self.input_size, self.hidden_size, *settings(self, bias=True))
+        return comma_separated(self.input_size, self.hidden_size, *format_settings(self, bias=True))
 
 
 class LSTMCell(_Cell):
@@ -72,7 +73,7 @@ class _Recurrent(Module):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        at_least(1, input_size=input_size, hidden_size=hidden_size, num_layers=num_layers)
+        require_at_least(1, input_size=input_size, hidden_size=hidden_size, num_layers=num_layers)
         if proj_size and not isinstance(self, LSTM):
             raise ValueError("only an LSTM takes a proj_size")
         if not 0 <= proj_size < hidden_size:
@@ -82,14 +83,14 @@ class _Recurrent(Module):
         self.num_layers = num_layers
         self.bias = bias
         self.batch_first = batch_first
-        self.dropout = probability("dropout", dropout)
+        self.dropout = checked_probability("dropout", dropout)
         self.bidirectional = bidirectional
         self.proj_size = proj_size
-        for name, shape in self._shapes().items():
-            setattr(self, name, blank(shape, device, dtype))
+        for name, shape in self._parameter_shapes().items():
+            setattr(self, name, new_parameter(shape, device, dtype))
         self.reset_parameters()
 
-    def _shapes(self) -> dict[str, tuple[int, ...]]:
+    def _parameter_shapes(self) -> dict[str, tuple[int, ...]]:
         """Of the parameters, in the order in which the functional forms take them."""
         rows, width = self._gates * self.hidden_size, self.proj_size or self.hidden_size
         suffixes, found = ["", "_reverse"] if self.bidirectional else [""], {}
@@ -105,18 +106,18 @@ class _Recurrent(Module):
         return found
 
     def _arguments(self) -> tuple[Any, ...]:
-        params = [getattr(self, name) for name in self._shapes()]
+        params = [getattr(self, name) for name in self._parameter_shapes()]
         rest = self.dropout, self.training, self.bidirectional, self.batch_first
         return params, self.bias, self.num_layers, *rest
 
     def reset_parameters(self) -> None:
         """Start the layer afresh, with values as for a new one."""
-        draw_uniform(self.hidden_size, *self.parameters())
+        init_uniform(self.hidden_size, *self.parameters())
 
     def extra_repr(self) -> str:
-        shape = settings(self, proj_size=0, num_layers=1, bias=True, batch_first=False)
-        rest = settings(self, dropout=0, bidirectional=False)
-        return listed(self.input_size, self.hidden_size, *shape, *rest)
+        shape = format_settings(self, proj_size=0, num_layers=1, bias=True, batch_first=False)
+        rest = format_settings(self, dropout=0, bidirectional=False)
+        return comma_separated(self.input_size, self.hidden_size, *shape, *rest)
 
 
 class LSTM(_Recurrent):

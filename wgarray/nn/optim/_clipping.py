@@ -14,7 +14,7 @@ from wgarray._numpy.maths.clip import clip
 from wgarray._numpy.sorting.searching import where
 from wgarray._numpy.ufuncs import maximum, minimum, sqrt
 from wgarray.nn._functions.operands import widened
-from wgarray.nn.optim import _settings
+from wgarray.nn.optim import _validation
 from wgarray.nn.optim._groups import working_dtype
 from wgarray.nn.optim._optimizer import as_tree
 
@@ -58,8 +58,8 @@ def clip_grad_norm(grads: Any, max_norm: Any, norm_type: float = 2.0) -> tuple[A
 
     Returns the new tree and the norm of the old one, in float32 or wider. Nothing is read back.
     """
-    order = _settings.positive("norm_type", math.inf if norm_type == "inf" else norm_type)
-    max_norm = _settings.real_or_array("max_norm", max_norm)
+    order = _validation.positive("norm_type", math.inf if norm_type == "inf" else norm_type)
+    max_norm = _validation.real_or_array("max_norm", max_norm)
     leaves, structure = flatten(grads)
     norm = _norm([x for x in leaves if x.size], order)
     factor = minimum(max_norm / (norm + NORM_FLOOR), 1)
@@ -69,5 +69,5 @@ def clip_grad_norm(grads: Any, max_norm: Any, norm_type: float = 2.0) -> tuple[A
 
 def clip_grad_value(grads: Any, clip_value: Any) -> Any:
     """A tree of gradients with each element brought within `clip_value` of zero."""
-    bound = _settings.real_or_array("clip_value", clip_value)
+    bound = _validation.real_or_array("clip_value", clip_value)
     return _limited(lambda x: clip(x, -bound, bound), *flatten(grads))

@@ -14,9 +14,9 @@ from wgarray._numpy.creation.ranges import arange
 from wgarray._numpy.sorting.searching import where
 from wgarray._numpy.ufuncs import maximum
 from wgarray._primitives.assign import overwrite
-from wgarray.nn.optim import _settings
+from wgarray.nn.optim import _validation
+from wgarray.nn.optim._jit_state import Number, persistent_arrays, register_created
 from wgarray.nn.optim._rules import MAX_FACTORS, Rule
-from wgarray.nn.optim._tracing import Number, lasting, note_made
 
 MASTER = "master"  # in a float16 parameter's state, its value in float32
 
@@ -24,16 +24,16 @@ _storage = operator.attrgetter("_storage")
 
 _COLUMNS = MAX_FACTORS + 2  # of the table of factors; a scaler adds two
 _CHECKS: dict[str, Any] = {
-    **dict.fromkeys(("initial_lr", "eps", "weight_decay", "momentum"), _settings.real),
-    **dict.fromkeys(("alpha", "dampening"), lambda name, x: _settings.real(name, x, 0, 1)),
-    **dict.fromkeys(("maximize", "nesterov", "amsgrad", "centered"), _settings.flag),
-    "decoupled_weight_decay": _settings.flag,
-    "betas": _settings.betas,
-    "lr": _settings.real_or_array,
+    **dict.fromkeys(("initial_lr", "eps", "weight_decay", "momentum"), _validation.real),
+    **dict.fromkeys(("alpha", "dampening"), lambda name, x: _validation.real(name, x, 0, 1)),
+    **dict.fromkeys(("maximize", "nesterov", "amsgrad", "centered"), _validation.flag),
+    "decoupled_weight_decay": _validation.flag,
+    "betas": _validation.betas,
+    "lr": _validation.real_or_array,
 }
 
 
-def checked(name: str, value: Any) -> Any:
+def checked_setting(name: str, value: Any) -> Any:
     """The value of any key of a group, other than "params"."""
     if name == "differentiable" and value:
         raise NotImplementedError("differentiable=True is not supported")
@@ -55,7 +55,7 @@ class Group(MutableMapping[str, Any]):
     """
 
     def __init__(self, rule: Rule, params: list[Any], options: Mapping[str, Any]) -> None:
-        note_made(self)
+        register_created(self)
         self._rule, self._params = rule, tuple(params)
         self._settings: dict[str, Any] = {}
         self._notes: dict[str, Any] = {}  # the user's own keys
@@ -64,7 +64,7 @@ class Group(MutableMapping[str, Any]):
         self._steps = zeros(len(params), INT32, device=self._rate.array.device)
         self._tables: dict[DType, Any] = {}
         self._followed: list[Any] = []
-        self._follow()
+        self._sync_with_parameters()
         self.update(options)
 
     def __getitem__(self, name: str) -> Any:
@@ -77,9 +77,9 @@ class Group(MutableMapping[str, Any]):
     def __setitem__(self, name: str, value: Any) -> None:
         if name == "params":
             raise TypeError("a group's parameters are fixed; use add_param_group")
-        value = checked(name, value)
+        value = checked_setting(name, value)
         if name == "lr":
-            self._follow()
+            self._sync_with_parameters()
             self._rate.set(value)
         elif name in _CHECKS:
             self._settings = self._settings | {name: value}
@@ -110,14 +110,14 @@ class Group(MutableMapping[str, Any]):
         """Those of the parameters. They change only when a module is moved or cast."""
         return list(map(_storage, self._params))
 
-    def _follow(self) -> None:
+    def _sync_with_parameters(self) -> None:
         """Bring the state to the parameters' dtypes and device, which `Module.to` may change."""
         if self._storages() == self._followed:
             return
         device, dtypes = self._params[0].device, set(map(working_dtype, self._params))
         if any(x.device is not device for x in self._params):
             raise ValueError("the parameters of a group must all be on one device")
-        with lasting(self):
+        with persistent_arrays(self):
             self._rate.move(max(dtypes), device)
             if self._tables.keys() != dtypes or self._steps.device is not device:
                 self._steps = asarray(self._steps, device=device)
@@ -131,13 +131,13 @@ class Group(MutableMapping[str, Any]):
                         state[name] = asarray(moment, working_dtype(x), device=device)
         self._followed = self._storages()
 
-    def _allocate(self, place: int, names: list[str] | None = None) -> dict[str, Any]:
+    def _allocate(self, index: int, names: list[str] | None = None) -> dict[str, Any]:
         """A parameter's state, with the moments that it needs or that are named."""
-        x, state = self._params[place], self._states[place]
+        x, state = self._params[index], self._states[index]
         names = self._rule.moments(self._settings) if names is None else names
         for name in names + [MASTER] * (x.dtype == FLOAT16):
             if name not in state:
-                with lasting(self):
+                with persistent_arrays(self):
                     state[name] = zeros(x.shape, working_dtype(x), device=x.device)
         return state
 
@@ -155,11 +155,11 @@ class Group(MutableMapping[str, Any]):
         if not scaling and any(x.dtype == FLOAT16 for x in self._params):
             scaling = (ones((), FLOAT32, device=self._steps.device),) * 2  # see `_step_one`
         counts = [self._tabulate(table, scaling) for table in self._tables.values()]
-        for place in numpy.flatnonzero(chosen).tolist():
-            x = self._params[place]
+        for index in numpy.flatnonzero(chosen).tolist():
+            x = self._params[index]
             table = self._tables[working_dtype(x)]
-            row = [table[place, column, ...] for column in range(counts[0])]
-            self._step_one(x, gradients[id(x)], self._allocate(place), row, bool(scaling))
+            row = [table[index, column, ...] for column in range(counts[0])]
+            self._step_one(x, gradients[id(x)], self._allocate(index), row, bool(scaling))
 
     def _tabulate(self, table: Any, scaling: tuple[Any, ...]) -> int:
         """Give each parameter a row of numbers, and return its length.

@@ -14,11 +14,11 @@ from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import INT32, is_float, is_real_number
 from wgarray._engine.apply import share, stream_for
 from wgarray._numpy.creation.from_data import asarray
-from wgarray.nn.optim import _saved, _settings
-from wgarray.nn.optim._groups import MASTER, Group, checked, working_dtype
+from wgarray.nn.optim import _state_dicts, _validation
+from wgarray.nn.optim._groups import MASTER, Group, checked_setting, working_dtype
+from wgarray.nn.optim._jit_state import add_guard, register_created, require_untraced
 from wgarray.nn.optim._pairing import Pairing, frozen_in
 from wgarray.nn.optim._rules import Rule
-from wgarray.nn.optim._tracing import note_made, require_untraced, watch
 
 _frozen = operator.attrgetter("_frozen")
 
@@ -60,9 +60,9 @@ class Optimizer:
     _rule: Rule
 
     def __init__(self, params: Any, differentiable: bool, **defaults: Any) -> None:
-        checked("differentiable", differentiable)
-        note_made(self)
-        self.defaults = {name: checked(name, value) for name, value in defaults.items()}
+        checked_setting("differentiable", differentiable)
+        register_created(self)
+        self.defaults = {name: checked_setting(name, value) for name, value in defaults.items()}
         self._groups: list[Group] = []
         self._pairing = Pairing()
         params = as_tree(params)
@@ -89,7 +89,7 @@ class Optimizer:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self).get("defaults", ()):
-            self._watch()
+            self._add_guard()
             for group in self._groups:
                 group[name] = value
         else:
@@ -119,33 +119,33 @@ class Optimizer:
         self._pairing.add(given, params)
         self._groups.append(group)
         frozen = frozen_in(self._pairing.holders)
-        for place, x in enumerate(params):
+        for index, x in enumerate(params):
             if id(x) not in frozen:
-                group._allocate(place)
+                group._allocate(index)
 
-    def _describe(self) -> list[Any]:
+    def _guard_value(self) -> list[Any]:
         return [(group._settings, group._storages()) for group in self._groups]
 
-    def _watch(self) -> None:
-        watch(self, self._describe)
+    def _add_guard(self) -> None:
+        add_guard(self, self._guard_value)
 
-    def _follow(self) -> None:
-        self._watch()
+    def _sync_with_parameters(self) -> None:
+        self._add_guard()
         for group in self._groups:
-            group._follow()
+            group._sync_with_parameters()
 
     def _gradients(self, grads: Any) -> dict[int, Any]:
         """By the id of each parameter that is to move. This raises all that a step could."""
         pairs = self._pairing(as_tree(grads))
         modules = pairs.modules or self._pairing.holders
-        watch(self, lambda: list(map(_frozen, modules)), modules)
+        add_guard(self, lambda: list(map(_frozen, modules)), modules)
         frozen, found = frozen_in(modules), {}
         for x in self._pairing.params:
-            if pairs.shares[id(x)] and id(x) not in frozen:
+            if pairs.gradients[id(x)] and id(x) not in frozen:
                 _check_parameter(x)
-                first, *others = (_gradient_for(x, given) for given in pairs.shares[id(x)])
+                first, *others = (_gradient_for(x, given) for given in pairs.gradients[id(x)])
                 found[id(x)] = sum(others, first.astype(working_dtype(x))) if others else first
-        self._follow()
+        self._sync_with_parameters()
         return found
 
     def _apply(self, gradients: dict[int, Any], *scaling: Any) -> None:
@@ -163,33 +163,35 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         """The settings and copies of the state. Parameters are numbered in the groups' order."""
         require_untraced("state_dict")
-        self._follow()
+        self._sync_with_parameters()
         state, groups, start = {}, [], 0
         for group in self._groups:
-            for place, steps in enumerate(group._steps.tolist()):
-                if group._states[place]:
-                    moments = {name: x.copy() for name, x in group._allocate(place).items()}
-                    state[start + place] = {"step": steps, **moments}
+            for index, steps in enumerate(group._steps.tolist()):
+                if group._states[index]:
+                    moments = {name: x.copy() for name, x in group._allocate(index).items()}
+                    state[start + index] = {"step": steps, **moments}
             groups.append({**group, "params": list(range(start, start + len(group._params)))})
             start += len(group._params)
-        return _saved.stamped(self._kind, state=state, param_groups=groups)
+        return _state_dicts.with_header(self._kind, state=state, param_groups=groups)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take the settings and the state, in place, so that compiled steps go on working.
 
         If they do not fit, ValueError lists the faults and nothing is changed.
         """
-        _saved.check_stamp(state_dict, self._kind, ["state", "param_groups"])
+        _state_dicts.check_header(state_dict, self._kind, ["state", "param_groups"])
         state, saved = state_dict["state"], state_dict["param_groups"]
         ours, theirs = ([len(x.get("params", ())) for x in xs] for xs in (self._groups, saved))
         if ours != theirs:
-            _saved.refuse(self._kind, [f"its groups have {theirs} parameters, but need {ours}"])
+            _state_dicts.raise_faults(
+                self._kind, [f"its groups have {theirs} parameters, but need {ours}"]
+            )
         known = {number for options in saved for number in options["params"]}
         faults = [f"there is no parameter {number!r}" for number in state if number not in known]
         for number, (group, options) in enumerate(zip(self._groups, saved)):
             faults += [f"group {number}: {x}" for x in self._faults(group, options, state)]
-        _saved.refuse(self._kind, faults)
-        self._follow()
+        _state_dicts.raise_faults(self._kind, faults)
+        self._sync_with_parameters()
         # All are converted first, since that may fail.
         ready = [
             [
@@ -202,15 +204,15 @@ class Optimizer:
             group.update({name: x for name, x in options.items() if name != "params"})
             steps = [int(state[n]["step"]) if n in state else 0 for n in options["params"]]
             group._steps[...] = asarray(steps, INT32, device=group._steps.device)
-            for place, found in enumerate(moments):
-                own = group._allocate(place, list(found)) if found else group._states[place]
+            for index, found in enumerate(moments):
+                own = group._allocate(index, list(found)) if found else group._states[index]
                 for name, x in own.items():
                     x[...] = found.get(name, 0)
 
     def _faults(self, group: Group, options: Any, state: Any) -> list[str]:
         faults = [f"{name!r} is missing" for name in self.defaults if name not in options]
         for name, value in options.items():
-            faults += _saved.complaints(checked, name, value)
+            faults += _state_dicts.faults_of(checked_setting, name, value)
         needed = [] if faults else self._rule.moments(options)
         for x, number in zip(group._params, options["params"]):
             if number in state:
@@ -222,7 +224,7 @@ class Optimizer:
         yield from (f"{name!r} is missing" for name in ("step", *needed) if name not in entry)
         for name, value in entry.items():
             if name == "step":
-                yield from _saved.complaints(_settings.whole, name, value)
+                yield from _state_dicts.faults_of(_validation.integer, name, value)
             elif name not in (MASTER, *self._rule.names):
                 yield f"{name!r} is unexpected"
             elif not isinstance(value, Array | numpy.ndarray) or not is_float(value.dtype):

@@ -9,31 +9,31 @@ import numpy
 
 from wgarray._array.core import Array
 from wgarray._names import stable
-from wgarray.nn._parts import Whole, is_parameter, living, members, walk
+from wgarray.nn._traversal import ModuleBase, all_modules, is_parameter, members, walk
 
 _ABSENT = object()
 _NUMERIC = (Array, numpy.ndarray, numpy.generic, float, int)
 
 
-class Misfit(ValueError):
+class _StructureMismatch(ValueError):
     """A tree of gradients is not that of some parameters."""
 
 
-def _branches(x: Any) -> dict[Any, Any]:
-    if isinstance(x, Whole):
+def _children(x: Any) -> dict[Any, Any]:
+    if isinstance(x, ModuleBase):
         return {name: part for name, part in vars(x).items() if name not in x._buffers}
     return x if isinstance(x, dict) else dict(members(x))
 
 
-def _family(x: Any) -> type:
+def _container_kind(x: Any) -> type:
     return dict if isinstance(x, dict) else list if type(x) is tuple else type(x)
 
 
-def _pieces(x: Any) -> list[Any]:
+def _modules_and_leaves(x: Any) -> list[Any]:
     """The outermost modules of a tree, and the leaves and Nones outside them."""
-    if x is None or isinstance(x, (Whole, *_NUMERIC)):
+    if x is None or isinstance(x, (ModuleBase, *_NUMERIC)):
         return [x]
-    return [piece for part in _branches(x).values() for piece in _pieces(part)]
+    return [piece for part in _children(x).values() for piece in _modules_and_leaves(part)]
 
 
 def holders(params: Iterable[Any]) -> list[Any]:
@@ -41,15 +41,15 @@ def holders(params: Iterable[Any]) -> list[Any]:
     ids = set(map(id, params))
     return [
         module
-        for module in list(living.values())
-        if any(id(part.thing) in ids for part in walk(module, recurse=False))
+        for module in list(all_modules.values())
+        if any(id(part.item) in ids for part in walk(module, recurse=False))
     ]
 
 
 def frozen_in(modules: Iterable[Any]) -> set[int]:
     """The ids of the parameters that some modules hold directly, and have frozen."""
     return {
-        id(part.thing)
+        id(part.item)
         for module in modules
         if module._frozen
         for part in walk(module, recurse=False, ties=True)
@@ -57,7 +57,7 @@ def frozen_in(modules: Iterable[Any]) -> set[int]:
     }
 
 
-class Pairs:
+class GradientPairs:
     """The result of walking a tree of parameters beside a tree of gradients, or else Misfit.
 
     Attributes:
@@ -67,7 +67,7 @@ class Pairs:
     """
 
     def __init__(self, params: Any, grads: Any) -> None:
-        self.shares: dict[int, list[Any]] = {}
+        self.gradients: dict[int, list[Any]] = {}
         self.modules: list[Any] = []
         self._visit(params, grads, "grads", None)
 
@@ -80,46 +80,50 @@ class Pairs:
             if seen is not None:
                 seen.add(id(own))
             return
-        if isinstance(own, Whole):
+        if isinstance(own, ModuleBase):
             self.modules.append(own)
             seen = set() if seen is None else seen
             seen.add(id(own))
-        ours = _branches(own)
-        theirs = _branches(given) if _family(given) is _family(own) else {}
-        frozen = given._frozen if isinstance(given, Whole) else ()
+        ours = _children(own)
+        theirs = _children(given) if _container_kind(given) is _container_kind(own) else {}
+        frozen = given._frozen if isinstance(given, ModuleBase) else ()
         for key, part in ours.items():
             found = None if given is None or key in frozen else theirs.get(key, _ABSENT)
             self._visit(part, found, f"{path}.{key}", seen)
         for key, part in theirs.items():
             is_extra = part is not None and ours.get(key) is None
-            if is_extra and (seen is None or any(map(_is_trained, _pieces(part)))):
-                raise Misfit(f"{path}.{key} has no parameter")
+            if is_extra and (seen is None or any(map(_has_parameters, _modules_and_leaves(part)))):
+                raise _StructureMismatch(f"{path}.{key} has no parameter")
 
     def _pair(self, x: Any, gradient: Any, path: str) -> None:
-        shares = self.shares.setdefault(id(x), [])
+        gradients = self.gradients.setdefault(id(x), [])
         if gradient is None:
             return
         if not isinstance(gradient, _NUMERIC):
-            raise Misfit(f"{path} is {'missing' if gradient is _ABSENT else 'no array'}")
+            raise _StructureMismatch(
+                f"{path} is {'missing' if gradient is _ABSENT else 'no array'}"
+            )
         if (shape := getattr(gradient, "shape", ())) != x.shape:
-            raise Misfit(f"{path} has shape {shape}, but its parameter has shape {x.shape}")
-        shares.append(gradient)
+            raise _StructureMismatch(
+                f"{path} has shape {shape}, but its parameter has shape {x.shape}"
+            )
+        gradients.append(gradient)
 
 
-def _is_trained(piece: Any) -> bool:
-    parts = walk(piece) if isinstance(piece, Whole) else ()
+def _has_parameters(piece: Any) -> bool:
+    parts = walk(piece) if isinstance(piece, ModuleBase) else ()
     return is_parameter(piece) or any(part.is_parameter for part in parts)
 
 
-def _candidates(grads: Any, held: set[int]) -> list[Any]:
+def _candidate_models(grads: Any, held: set[int]) -> list[Any]:
     """The living modules that hold any of some arrays, and of which one could be the gradient."""
     candidates = {}
-    for module in list(living.values()):
+    for module in list(all_modules.values()):
         if type(module) is type(grads):
-            places = frozenset((x.name, id(x.thing)) for x in walk(module) if id(x.thing) in held)
+            places = frozenset((x.name, id(x.item)) for x in walk(module) if id(x.item) in held)
             if places and places not in candidates:
-                with contextlib.suppress(Misfit):
-                    Pairs(module, grads)
+                with contextlib.suppress(_StructureMismatch):
+                    GradientPairs(module, grads)
                     candidates[places] = module
     # A model that shares only a part with the one being trained is no rival.
     return [x for places, x in candidates.items() if not any(places < y for y in candidates)]
@@ -127,10 +131,10 @@ def _candidates(grads: Any, held: set[int]) -> list[Any]:
 
 def _models_of(modules: list[Any], held: set[int]) -> list[Any]:
     """For each module of gradients, its model; or None, if that holds none of some arrays."""
-    options, models = [_candidates(x, held) for x in modules], []
+    options, models = [_candidate_models(x, held) for x in modules], []
     for place, (grads, found) in enumerate(zip(modules, options)):
         others = [x[0] for n, x in enumerate(options) if n != place and len(x) == 1]
-        claimed = {id(part.thing) for model in others for part in walk(model)}
+        claimed = {id(part.item) for model in others for part in walk(model)}
         free = [x for x in found if id(x) not in claimed]
         if found and len(free) != 1:
             raise ValueError(
@@ -168,32 +172,34 @@ class Pairing:
         self.holders += holders(params)
         self._models = []
 
-    def __call__(self, grads: Any) -> Pairs:
+    def __call__(self, grads: Any) -> GradientPairs:
         """Pairs that account for every parameter. Otherwise this raises ValueError."""
         faults = []
-        for params, given in self._readings(grads):
+        for params, given in self._candidate_trees(grads):
             try:
-                pairs = Pairs(params, given)
-            except Misfit as fault:
+                pairs = GradientPairs(params, given)
+            except _StructureMismatch as fault:
                 faults.append(str(fault))
                 continue
-            if not (lacking := [x.shape for x in self.params if id(x) not in pairs.shares]):
+            if not (lacking := [x.shape for x in self.params if id(x) not in pairs.gradients]):
                 return pairs
             faults.append(f"none was found for {len(lacking)} of them, of shapes {lacking[:8]}")
-        is_as_given = len(self.trees) == 1 and _family(self.trees[0]) is _family(grads)
+        is_as_given = len(self.trees) == 1 and _container_kind(self.trees[0]) is _container_kind(
+            grads
+        )
         raise ValueError(
             f"the gradients do not fit the parameters: {faults[0 if is_as_given else -1]}. They "
             "must be those of a model that holds them all, or have the structure that the "
             "optimizer was given"
         )
 
-    def _readings(self, grads: Any) -> Iterator[tuple[Any, Any]]:
+    def _candidate_trees(self, grads: Any) -> Iterator[tuple[Any, Any]]:
         """Trees of parameters and of gradients that may fit each other, the surest first."""
         if len(self.trees) == 1:
             yield self.trees[0], grads
-        pieces = _pieces(grads)
-        loose = [x for x in pieces if isinstance(x, _NUMERIC)]
-        modules = [x for x in pieces if isinstance(x, Whole)]
+        pieces = _modules_and_leaves(grads)
+        leaves = [x for x in pieces if isinstance(x, _NUMERIC)]
+        modules = [x for x in pieces if isinstance(x, ModuleBase)]
         if not modules and len(self.trees) > 1:
             if isinstance(grads, dict) and all(isinstance(x, dict) for x in self.trees):
                 yield self.trees, [{k: grads.get(k, _ABSENT) for k in x} for x in self.trees]
@@ -201,17 +207,17 @@ class Pairing:
         yield [{"params": x} for x in self.trees], grads
         if modules:
             if len(self._models) == len(modules):
-                yield self._with_models(modules, loose)
+                yield self._with_models(modules, leaves)
             self._models = _models_of(modules, set(map(id, self.params)))
-            yield self._with_models(modules, loose)
-        elif len(loose) == len(self.params):
-            yield _by_shape(self.params, loose)
+            yield self._with_models(modules, leaves)
+        elif len(leaves) == len(self.params):
+            yield _by_shape(self.params, leaves)
 
-    def _with_models(self, modules: list[Any], loose: list[Any]) -> tuple[Any, Any]:
+    def _with_models(self, modules: list[Any], leaves: list[Any]) -> tuple[Any, Any]:
         known = [pair for pair in zip(self._models, modules) if pair[0] is not None]
         params, grads = [x for x, _ in known], [x for _, x in known]
-        if not loose:
+        if not leaves:
             return params, grads
-        inside = {id(part.thing) for model in params for part in walk(model)}
-        rest, leaves = _by_shape([x for x in self.params if id(x) not in inside], loose)
+        inside = {id(part.item) for model in params for part in walk(model)}
+        rest, leaves = _by_shape([x for x in self.params if id(x) not in inside], leaves)
         return params + rest, grads + leaves

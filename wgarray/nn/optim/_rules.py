@@ -37,7 +37,7 @@ class Rule:
         raise NotImplementedError
 
 
-def _descending(settings: Settings, x: Any, gradient: Any, decay: float) -> Any:
+def _descent_gradient(settings: Settings, x: Any, gradient: Any, decay: float) -> Any:
     gradient = -gradient if settings["maximize"] else gradient
     return gradient + decay * x if decay else gradient
 
@@ -57,7 +57,7 @@ class Momentum(Rule):
         self, settings: Settings, x: Any, gradient: Any, state: dict[str, Any], factors: list[Any]
     ) -> Updates:
         (rate, share), momentum = factors, settings["momentum"]
-        direction = _descending(settings, x, gradient, settings["weight_decay"])
+        direction = _descent_gradient(settings, x, gradient, settings["weight_decay"])
         if momentum:
             velocity = state["momentum_buffer"]
             yield velocity, momentum * velocity + share * direction
@@ -84,7 +84,7 @@ class AdaptiveMoments(Rule):
     ) -> Updates:
         (rate, correction, shrinkage), (beta1, beta2) = factors, settings["betas"]
         is_decoupled = settings["decoupled_weight_decay"]
-        gradient = _descending(
+        gradient = _descent_gradient(
             settings, x, gradient, 0 if is_decoupled else settings["weight_decay"]
         )
         mean, square = state["exp_avg"], state["exp_avg_sq"]
@@ -113,14 +113,14 @@ class RootMeanSquare(Rule):
         self, settings: Settings, x: Any, gradient: Any, state: dict[str, Any], factors: list[Any]
     ) -> Updates:
         (rate,), alpha = factors, settings["alpha"]
-        gradient = _descending(settings, x, gradient, settings["weight_decay"])
-        spread = state["square_avg"]
-        yield spread, alpha * spread + (1 - alpha) * (gradient * gradient)
+        gradient = _descent_gradient(settings, x, gradient, settings["weight_decay"])
+        square = state["square_avg"]
+        yield square, alpha * square + (1 - alpha) * (gradient * gradient)
         if settings["centered"]:
             mean = state["grad_avg"]
             yield mean, mean + (1 - alpha) * (gradient - mean)
-            spread = maximum(spread - mean * mean, 0)  # rounding could make it negative
-        direction = gradient / (sqrt(spread) + settings["eps"])
+            square = maximum(square - mean * mean, 0)  # rounding could make it negative
+        direction = gradient / (sqrt(square) + settings["eps"])
         if settings["momentum"]:
             velocity = state["momentum_buffer"]
             yield velocity, settings["momentum"] * velocity + direction

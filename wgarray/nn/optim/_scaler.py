@@ -18,10 +18,10 @@ from wgarray._numpy.creation.from_shape import zeros
 from wgarray._numpy.sorting.searching import where
 from wgarray._numpy.ufuncs import isfinite, maximum
 from wgarray.nn._functions.operands import widened
-from wgarray.nn.optim import _saved, _settings
+from wgarray.nn.optim import _state_dicts, _validation
 from wgarray.nn.optim._clipping import flatten, unscaled
+from wgarray.nn.optim._jit_state import Number, add_guard, register_created, require_untraced
 from wgarray.nn.optim._optimizer import Optimizer, as_tree
-from wgarray.nn.optim._tracing import Number, note_made, require_untraced, watch
 
 # Bits of what has happened since the last update. They are on the device, since each call may be
 # in a compiled function of its own.
@@ -32,13 +32,13 @@ LARGEST_SCALE = float(numpy.finfo(FLOAT32).max)
 
 
 def _scale(name: str, value: Any) -> float:
-    return _settings.real(name, value, SMALLEST_SCALE, LARGEST_SCALE)
+    return _validation.real(name, value, SMALLEST_SCALE, LARGEST_SCALE)
 
 
 _CHECKS: dict[str, Any] = {
-    "growth_factor": lambda name, x: _settings.real(name, x, math.nextafter(1, 2)),
-    "backoff_factor": lambda name, x: _settings.positive(name, x, math.nextafter(1, 0)),
-    "growth_interval": lambda name, x: _settings.whole(name, x, 1),
+    "growth_factor": lambda name, x: _validation.real(name, x, math.nextafter(1, 2)),
+    "backoff_factor": lambda name, x: _validation.positive(name, x, math.nextafter(1, 0)),
+    "growth_interval": lambda name, x: _validation.integer(name, x, 1),
 }
 
 
@@ -106,22 +106,22 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        note_made(self)
+        register_created(self)
         device = None if device == "cuda" else device
         given = zip(_CHECKS.items(), (growth_factor, backoff_factor, growth_interval))
         self._settings = {name: check(name, x) for (name, check), x in given}
-        self._enabled = _settings.flag("enabled", enabled)
+        self._enabled = _validation.flag("enabled", enabled)
         self._scale = Number(_scale("init_scale", init_scale), FLOAT32, device)
         self._streak = zeros((), INT32, device=device)
         self._events = zeros((), INT32, device=device)
         self._round = _Round()
 
-    def _present_round(self) -> _Round:
+    def _current_round(self) -> _Round:
         if self._round.node is not self._events._storage.node:  # compiled code has run since
             self._round = _Round()
         return self._round
 
-    def _note(self, events: Any) -> None:
+    def _record_events(self, events: Any) -> None:
         self._events |= events
         self._round.node = self._events._storage.node
 
@@ -145,13 +145,13 @@ class GradScaler:
         """
         if not self._enabled:
             return grads
-        (leaves, structure), seen = flatten(grads), self._present_round()
+        (leaves, structure), seen = flatten(grads), self._current_round()
         if any(id(x) in unscaled or id(x) in seen.taken for x in leaves):
             raise RuntimeError("these gradients have been unscaled already")
         multiplier = 1 / self._scale.array
         results = [widened(x) * multiplier for x in leaves]
         overflowed = ~self._all_finite(results)  # noted now, since clipping could hide it
-        self._note(UNSCALED + UNSCALING_OVERFLOWED * overflowed.astype(INT32))
+        self._record_events(UNSCALED + UNSCALING_OVERFLOWED * overflowed.astype(INT32))
         unscaled.update({id(x): x for x in results})
         seen.scaled.update({id(x): x for x in leaves})
         seen.shapes.update(x.shape for x in leaves)
@@ -168,7 +168,7 @@ class GradScaler:
         if not self._enabled:
             optimizer.step(grads)
             return
-        grads, seen = as_tree(grads), self._present_round()
+        grads, seen = as_tree(grads), self._current_round()
         if id(optimizer) in seen.optimizers:
             raise RuntimeError("this optimizer has been stepped already; call update() first")
         gradients, (leaves, _) = optimizer._gradients(grads), flatten(grads)
@@ -177,10 +177,10 @@ class GradScaler:
         elif any(id(x) in unscaled for x in leaves):
             raise RuntimeError("these gradients were unscaled before the last update()")
         multiplier = where(self._events & UNSCALED, 1, 1 / self._scale.array)
-        is_sound = self._all_finite(widened(x) * multiplier for x in gradients.values())
-        is_sound &= self._events & UNSCALING_OVERFLOWED == 0
-        optimizer._apply(gradients, is_sound, multiplier)
-        self._note(STEP_SKIPPED * (~is_sound).astype(INT32))
+        is_finite = self._all_finite(widened(x) * multiplier for x in gradients.values())
+        is_finite &= self._events & UNSCALING_OVERFLOWED == 0
+        optimizer._apply(gradients, is_finite, multiplier)
+        self._record_events(STEP_SKIPPED * (~is_finite).astype(INT32))
         seen.optimizers.add(id(optimizer))
 
     def update(self, new_scale: Any = None) -> None:
@@ -188,19 +188,19 @@ class GradScaler:
         if not self._enabled:
             return
         if new_scale is not None:
-            new_scale = _settings.real_or_array("new_scale", new_scale)
+            new_scale = _validation.real_or_array("new_scale", new_scale)
             self._scale.set(
                 _scale("new_scale", new_scale) if type(new_scale) is float else new_scale
             )
         else:
-            watch(self, lambda: self._settings)
+            add_guard(self, lambda: self._settings)
             scale, settings = self._scale.array, self._settings
             overflowed = self._events & (UNSCALING_OVERFLOWED | STEP_SKIPPED) != 0
             streak = where(overflowed, 0, self._streak + 1)
             is_due, grown = streak >= settings["growth_interval"], scale * settings["growth_factor"]
-            unwrap = maximum(scale * settings["backoff_factor"], SMALLEST_SCALE)
+            lowered = maximum(scale * settings["backoff_factor"], SMALLEST_SCALE)
             self._scale.set(
-                where(overflowed, unwrap, where(is_due & isfinite(grown), grown, scale))
+                where(overflowed, lowered, where(is_due & isfinite(grown), grown, scale))
             )
             self._streak[...] = where(is_due, 0, streak)
         self._events[...] = 0
@@ -217,16 +217,16 @@ class GradScaler:
         """The scale, the settings and the number of finite steps in a row, as Python values."""
         require_untraced("state_dict")
         progress = {"scale": self._scale.get(), "growth_tracker": self._streak.item()}
-        return _saved.stamped("GradScaler", **progress, **self._settings)
+        return _state_dicts.with_header("GradScaler", **progress, **self._settings)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take them again. If they do not fit, ValueError lists the faults and nothing changes."""
-        checks = _CHECKS | {"scale": _scale, "growth_tracker": _settings.whole}
-        _saved.check_stamp(state_dict, "GradScaler", checks)
+        checks = _CHECKS | {"scale": _scale, "growth_tracker": _validation.integer}
+        _state_dicts.check_header(state_dict, "GradScaler", checks)
         faults = [
-            _saved.complaints(check, name, state_dict[name]) for name, check in checks.items()
+            _state_dicts.faults_of(check, name, state_dict[name]) for name, check in checks.items()
         ]
-        _saved.refuse("GradScaler", [x for found in faults for x in found])
+        _state_dicts.raise_faults("GradScaler", [x for found in faults for x in found])
         found = {name: check(name, state_dict[name]) for name, check in checks.items()}
         self._scale.set(found.pop("scale"))
         self._streak[...] = found.pop("growth_tracker")

@@ -14,20 +14,20 @@ from wgarray._dtypes import INT32
 from wgarray._errors import TracingError
 from wgarray._numpy.sorting.searching import where
 from wgarray._numpy.ufuncs import exp, sin
-from wgarray.nn.optim import _saved, _settings
+from wgarray.nn.optim import _state_dicts, _validation
+from wgarray.nn.optim._jit_state import Number, add_guard, persistent_arrays, require_untraced
 from wgarray.nn.optim._optimizer import Optimizer
-from wgarray.nn.optim._tracing import Number, lasting, require_untraced, watch
 
 
 def _is_traced(x: Any) -> bool:
     return isinstance(x, Array)
 
 
-def _pick(condition: Any, x: Any, y: Any) -> Any:
+def _select(condition: Any, x: Any, y: Any) -> Any:
     return where(condition, x, y) if _is_traced(condition) else x if condition else y
 
 
-def _like(rate: Any, count: Any) -> Any:
+def _as_real(rate: Any, count: Any) -> Any:
     """A count as a real number that does not widen the rate."""
     return count.astype(rate.dtype) if _is_traced(count) else float(count)
 
@@ -40,11 +40,11 @@ def _power(base: float, count: Any) -> Any:
 
 
 def _fraction(name: str, value: Any) -> float:
-    return _settings.real(name, value, 0, 1)
+    return _validation.real(name, value, 0, 1)
 
 
 def _milestones(name: str, values: Iterable[Any]) -> tuple[int, ...]:
-    return tuple(_settings.whole(name, x) for x in values)
+    return tuple(_validation.integer(name, x) for x in values)
 
 
 class Scheduler:
@@ -68,7 +68,7 @@ class Scheduler:
         self._epoch = Number(0, INT32, optimizer._groups[0]._steps.device)
         groups = optimizer._groups
         bases = [group.get("initial_lr", group["lr"]) for group in groups]
-        rates = [self._first(n, bases[n], group["lr"]) for n, group in enumerate(groups)]
+        rates = [self._initial_rate(n, bases[n], group["lr"]) for n, group in enumerate(groups)]
         self._set_rates(rates)
         for group, base in zip(groups, bases):
             group["initial_lr"] = base
@@ -78,31 +78,31 @@ class Scheduler:
             name, self._checks[name](name, value) if name in self._checks else value
         )
 
-    def _shape(self, epoch: Any) -> Any:
+    def _factor(self, epoch: Any) -> Any:
         raise NotImplementedError
 
     def _floor(self) -> float:
         return 0.0
 
-    def _first(self, place: int, base: float, rate: float) -> Any:
+    def _initial_rate(self, index: int, base: float, rate: float) -> Any:
         """The rate at epoch 0 of the group in some place, whose initial rate is `base`."""
-        return rate * self._shape(0.0)
+        return rate * self._factor(0.0)
 
-    def _next(self, place: int, base: float, rate: Any, epoch: Any) -> Any:
+    def _next_rate(self, index: int, base: float, rate: Any, epoch: Any) -> Any:
         """The rate at an epoch, given that at the one before."""
         floor = self._floor()
-        before, now = (self._shape(_like(rate, count)) for count in (epoch - 1, epoch))
+        before, now = (self._factor(_as_real(rate, count)) for count in (epoch - 1, epoch))
         span, is_spent = base - floor, before == 0
-        scaled = floor + (rate - floor) / _pick(is_spent, 1, before) * now
-        changed = _pick(is_spent, rate + span * now, _pick(now == before, rate, scaled))
+        scaled = floor + (rate - floor) / _select(is_spent, 1, before) * now
+        changed = _select(is_spent, rate + span * now, _select(now == before, rate, scaled))
         # The closed form, where it applies, keeps rounding errors from adding up.
-        return _pick(rate == floor + span * before, floor + span * now, changed)
+        return _select(rate == floor + span * before, floor + span * now, changed)
 
-    def _describe(self) -> list[Any]:
+    def _guard_value(self) -> list[Any]:
         return [getattr(self, name) for name in self._checks]
 
     def _set_rates(self, rates: Sequence[Any]) -> None:
-        rates = [_settings.real_or_array("lr", rate) for rate in rates]
+        rates = [_validation.real_or_array("lr", rate) for rate in rates]
         for group, rate in zip(self.optimizer._groups, rates):
             group["lr"] = rate
 
@@ -122,15 +122,15 @@ class Scheduler:
 
     def step(self) -> None:
         """Go on to the next epoch, which may be as short as one step of the optimizer."""
-        watch(self, self._describe)
-        self.optimizer._follow()
+        add_guard(self, self._guard_value)
+        self.optimizer._sync_with_parameters()
         groups = self.optimizer._groups
-        with lasting(self):
+        with persistent_arrays(self):
             self._epoch.move(INT32, groups[0]._steps.device)
         epoch = self._epoch.get() + 1
         self._set_rates(
             [
-                self._next(n, group["initial_lr"], group["lr"], epoch)
+                self._next_rate(n, group["initial_lr"], group["lr"], epoch)
                 for n, group in enumerate(groups)
             ]
         )
@@ -144,7 +144,9 @@ class Scheduler:
             return [f"it has a {saved.get('kind')} in place of a {type(self).__name__}"]
         checks = self._checks.items()
         return [
-            x for name, check in checks for x in _saved.complaints(check, name, saved.get(name))
+            x
+            for name, check in checks
+            for x in _state_dicts.faults_of(check, name, saved.get(name))
         ]
 
     def _load_settings(self, saved: Mapping[str, Any]) -> None:
@@ -155,7 +157,9 @@ class Scheduler:
         """The settings, the epoch and the rates, as Python values."""
         require_untraced("state_dict")
         progress: Any = {"base_lrs": self.base_lrs, "last_lr": self.get_last_lr()}
-        return _saved.stamped(**self._saved_settings(), last_epoch=self.last_epoch, **progress)
+        return _state_dicts.with_header(
+            **self._saved_settings(), last_epoch=self.last_epoch, **progress
+        )
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take the settings and the epoch, and give the optimizer the rates of that time.
@@ -163,14 +167,18 @@ class Scheduler:
         If they do not fit, ValueError lists the faults and nothing is changed.
         """
         kind, groups = type(self).__name__, self.optimizer._groups
-        _saved.check_stamp(state_dict, kind, ["last_epoch", "base_lrs", "last_lr"])
+        _state_dicts.check_header(state_dict, kind, ["last_epoch", "base_lrs", "last_lr"])
         faults = self._settings_faults(state_dict)
-        faults += _saved.complaints(_settings.whole, "last_epoch", state_dict["last_epoch"])
+        faults += _state_dicts.faults_of(
+            _validation.integer, "last_epoch", state_dict["last_epoch"]
+        )
         for name in ("base_lrs", "last_lr"):
             if len(rates := state_dict[name]) != len(groups):
                 faults.append(f"{name} has {len(rates)} rates, but needs {len(groups)}")
-            faults += [x for rate in rates for x in _saved.complaints(_settings.real, name, rate)]
-        _saved.refuse(kind, faults)
+            faults += [
+                x for rate in rates for x in _state_dicts.faults_of(_validation.real, name, rate)
+            ]
+        _state_dicts.raise_faults(kind, faults)
         self._load_settings(state_dict)
         self._epoch.set(int(state_dict["last_epoch"]))
         for group, base, rate in zip(groups, state_dict["base_lrs"], state_dict["last_lr"]):
@@ -181,9 +189,9 @@ class LinearLR(Scheduler):
     """Multiplies the rate by a factor that goes evenly from `start_factor` to `end_factor`."""
 
     _checks: ClassVar = {
-        "start_factor": lambda name, x: _settings.positive(name, x, 1),
+        "start_factor": lambda name, x: _validation.positive(name, x, 1),
         "end_factor": _fraction,
-        "total_iters": _settings.positive,
+        "total_iters": _validation.positive,
     }
     start_factor: float
     end_factor: float
@@ -200,16 +208,16 @@ class LinearLR(Scheduler):
         factors = {"start_factor": start_factor, "end_factor": end_factor}
         super().__init__(optimizer, last_epoch, **factors, total_iters=total_iters)
 
-    def _shape(self, epoch: Any) -> Any:
+    def _factor(self, epoch: Any) -> Any:
         total = self.total_iters
         between = (self.start_factor * (total - epoch) + self.end_factor * epoch) / total
-        return _pick(epoch < total, between, self.end_factor)
+        return _select(epoch < total, between, self.end_factor)
 
 
 class ConstantLR(Scheduler):
     """Multiplies the rate by `factor` for the first `total_iters` epochs."""
 
-    _checks: ClassVar = {"factor": _fraction, "total_iters": _settings.real}
+    _checks: ClassVar = {"factor": _fraction, "total_iters": _validation.real}
     factor: float
     total_iters: float
 
@@ -218,28 +226,28 @@ class ConstantLR(Scheduler):
     ) -> None:
         super().__init__(optimizer, last_epoch, factor=factor, total_iters=total_iters)
 
-    def _shape(self, epoch: Any) -> Any:
-        is_early = _like(epoch, epoch < self.total_iters)
+    def _factor(self, epoch: Any) -> Any:
+        is_early = _as_real(epoch, epoch < self.total_iters)
         return is_early * self.factor + (1 - is_early)
 
 
 class ExponentialLR(Scheduler):
     """Multiplies the rate by `gamma` at each epoch."""
 
-    _checks: ClassVar = {"gamma": _settings.real}
+    _checks: ClassVar = {"gamma": _validation.real}
     gamma: float
 
     def __init__(self, optimizer: Any, gamma: float, last_epoch: int = -1) -> None:
         super().__init__(optimizer, last_epoch, gamma=gamma)
 
-    def _shape(self, epoch: Any) -> Any:
+    def _factor(self, epoch: Any) -> Any:
         return _power(self.gamma, epoch)
 
 
 class StepLR(Scheduler):
     """Multiplies the rate by `gamma` once in every `step_size` epochs."""
 
-    _checks: ClassVar = {"step_size": _settings.positive, "gamma": _settings.real}
+    _checks: ClassVar = {"step_size": _validation.positive, "gamma": _validation.real}
     step_size: float
     gamma: float
 
@@ -248,14 +256,14 @@ class StepLR(Scheduler):
     ) -> None:
         super().__init__(optimizer, last_epoch, step_size=step_size, gamma=gamma)
 
-    def _shape(self, epoch: Any) -> Any:
+    def _factor(self, epoch: Any) -> Any:
         return _power(self.gamma, epoch // self.step_size)
 
 
 class MultiStepLR(Scheduler):
     """Multiplies the rate by `gamma` at each of the epochs in `milestones`."""
 
-    _checks: ClassVar = {"milestones": _milestones, "gamma": _settings.real}
+    _checks: ClassVar = {"milestones": _milestones, "gamma": _validation.real}
     milestones: tuple[int, ...]
     gamma: float
 
@@ -264,15 +272,15 @@ class MultiStepLR(Scheduler):
     ) -> None:
         super().__init__(optimizer, last_epoch, milestones=milestones, gamma=gamma)
 
-    def _shape(self, epoch: Any) -> Any:
-        passed = sum((_like(epoch, epoch >= x) for x in self.milestones), 0 * epoch)
+    def _factor(self, epoch: Any) -> Any:
+        passed = sum((_as_real(epoch, epoch >= x) for x in self.milestones), 0 * epoch)
         return _power(self.gamma, passed)
 
 
 class CosineAnnealingLR(Scheduler):
     """Lowers the rate to `eta_min` along half a cosine in `T_max` epochs, and then raises it."""
 
-    _checks: ClassVar = {"T_max": _settings.positive, "eta_min": _settings.real}
+    _checks: ClassVar = {"T_max": _validation.positive, "eta_min": _validation.real}
     T_max: float
     eta_min: float
 
@@ -284,7 +292,7 @@ class CosineAnnealingLR(Scheduler):
     def _floor(self) -> float:
         return self.eta_min
 
-    def _shape(self, epoch: Any) -> Any:
+    def _factor(self, epoch: Any) -> Any:
         # (1 + cos) / 2 as a square, which keeps its digits near the bottom and is 0 there.
         period = 2 * self.T_max
         return sin((self.T_max - epoch % period) / period * math.pi) ** 2
@@ -302,20 +310,20 @@ class LambdaLR(Scheduler):
         self._functions = tuple(lr_lambda) if is_listed else lr_lambda
         super().__init__(optimizer, last_epoch)
 
-    def _function(self, place: int) -> Any:
+    def _function(self, index: int) -> Any:
         functions, count = self._functions, len(self.optimizer._groups)
         if type(functions) is tuple and len(functions) != count:
             raise ValueError(f"lr_lambda has {len(functions)} functions for {count} groups")
-        return functions[place] if type(functions) is tuple else functions
+        return functions[index] if type(functions) is tuple else functions
 
-    def _first(self, place: int, base: float, rate: float) -> Any:
-        return base * self._function(place)(0)
+    def _initial_rate(self, index: int, base: float, rate: float) -> Any:
+        return base * self._function(index)(0)
 
-    def _next(self, place: int, base: float, rate: Any, epoch: Any) -> Any:
+    def _next_rate(self, index: int, base: float, rate: Any, epoch: Any) -> Any:
         if not _is_traced(epoch):
-            return base * self._function(place)(epoch)
+            return base * self._function(index)(epoch)
         try:
-            factor = self._function(place)(_like(rate, epoch))
+            factor = self._function(index)(_as_real(rate, epoch))
         except TracingError as error:
             error.add_note("lr_lambda may read its epoch if scheduler.step() is called outside")
             raise
@@ -348,25 +356,25 @@ class SequentialLR(Scheduler):
                 f"{len(self._schedulers)} schedulers, but are {list(milestones)}"
             )
 
-    def _first(self, place: int, base: float, rate: float) -> Any:
-        return self._schedulers[self.milestones.count(0)]._first(place, base, base)
+    def _initial_rate(self, index: int, base: float, rate: float) -> Any:
+        return self._schedulers[self.milestones.count(0)]._initial_rate(index, base, base)
 
-    def _next(self, place: int, base: float, rate: Any, epoch: Any) -> Any:
+    def _next_rate(self, index: int, base: float, rate: Any, epoch: Any) -> Any:
         stages = list(zip((0, *self.milestones), self._schedulers))
         if not _is_traced(epoch):
             start, stage = stages[bisect.bisect_right(self.milestones, epoch)]
             if epoch == start:
-                return stage._first(place, base, base)
-            return stage._next(place, base, rate, epoch - start)
+                return stage._initial_rate(index, base, base)
+            return stage._next_rate(index, base, rate, epoch - start)
         found = rate
         for start, stage in stages:
-            found = where(epoch > start, stage._next(place, base, rate, epoch - start), found)
-            first = _settings.real_or_array("lr", stage._first(place, base, base))
+            found = where(epoch > start, stage._next_rate(index, base, rate, epoch - start), found)
+            first = _validation.real_or_array("lr", stage._initial_rate(index, base, base))
             found = where(epoch == start, first, found).astype(rate.dtype)
         return found
 
-    def _describe(self) -> list[Any]:
-        return [self.milestones, *(x._describe() for x in self._schedulers)]
+    def _guard_value(self) -> list[Any]:
+        return [self.milestones, *(x._guard_value() for x in self._schedulers)]
 
     def _saved_settings(self) -> dict[str, Any]:
         inner = [x._saved_settings() for x in self._schedulers]
@@ -377,7 +385,7 @@ class SequentialLR(Scheduler):
             return faults
         if len(inner := saved.get("schedulers", ())) != len(self._schedulers):
             return [f"it has {len(inner)} schedulers, but needs {len(self._schedulers)}"]
-        faults = _saved.complaints(self._check_order, saved["milestones"])
+        faults = _state_dicts.faults_of(self._check_order, saved["milestones"])
         return faults + [
             x for own, y in zip(self._schedulers, inner) for x in own._settings_faults(y)
         ]

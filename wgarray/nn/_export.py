@@ -19,20 +19,30 @@ from wgarray._core.value import Value
 from wgarray._dtypes import is_complex
 from wgarray._engine.apply import placeholder, share, whole
 from wgarray._engine.capture import CaptureTrace
-from wgarray._engine.graph import Reference
+from wgarray._engine.graph import Equation, Reference
 from wgarray._errors import user_line, with_user_line
+from wgarray._kernels.products.attention import OUTPUT
+from wgarray._kernels.products.operands import accumulator
 from wgarray._onnx import protos, strides, tensors
-from wgarray._onnx.tensors import Body, Tensor, Unsupported
-from wgarray._onnx.translate import refusal, translate
+from wgarray._onnx.strides import View
+from wgarray._onnx.tensors import OnnxGraph, Tensor, Unsupported
+from wgarray._onnx.translate import (
+    PRIMITIVE_RULES,
+    export_error,
+    scalar_argument,
+    translate,
+    translate_formula,
+)
+from wgarray._primitives.attention import _ATTENTION, AttentionSettings
 from wgarray._primitives.elementwise import copy, is_whole
-from wgarray.nn._files import replacing
-from wgarray.nn._functions.attention import _Forward
+from wgarray.nn._checkpoints import atomic_write
+from wgarray.nn._functions.attention import AttentionForward, attention_formula
 from wgarray.nn._module import Module
 
 _ARRAYS = (Array, numpy.ndarray, numpy.generic)
 
 
-class _Export(CaptureTrace):
+class _ExportTrace(CaptureTrace):
     """Takes attention in its plain formula, and notes the line that first writes each storage."""
 
     def __init__(self) -> None:
@@ -54,13 +64,34 @@ class _Export(CaptureTrace):
 
     def process_higher_order(self, op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
         found = super().process_higher_order(op, inputs)
-        if isinstance(op, _Forward):  # the graph drops the kernel, which nothing then reads
-            found[0] = copy(op.plainly(list(inputs))[0])
+        if isinstance(op, AttentionForward):  # the graph drops the kernel, which nothing then reads
+            found[0] = copy(op.formula(list(inputs))[0])
         return found
 
 
+def _translate_attention(op: Op, equation: Equation, *operands: View) -> Tensor:
+    """As traced inside a loop or a checkpoint. Each share is the whole output, with a sum of 1."""
+    mode, is_causal, names, _ = op.params
+    if mode != OUTPUT:
+        raise Unsupported("for a gradient")
+    dtype, batch = accumulator(op.operands[0].dtype), op.result.shape[:-2]
+    settings = AttentionSettings(float(scalar_argument(equation, dtype)), is_causal, 0.0)
+    found = translate_formula(
+        lambda x: attention_formula(settings, dict(zip(names, x))), equation, operands
+    )
+    tokens, features = found.shape[-2:]
+    totals = tensors.reshape(tensors.cast(found, dtype), (*batch, 1, tokens * features))
+    peaks, sums = (tensors.full((*batch, 1, tokens), value, dtype) for value in (0, 1))
+    return tensors.concatenate([totals, peaks, sums], totals.ndim - 1)
+
+
+PRIMITIVE_RULES[_ATTENTION] = (
+    _translate_attention  # added here, since the formula belongs to this layer
+)
+
+
 @contextlib.contextmanager
-def _restoring(module: Module) -> Iterator[None]:
+def _preserving_attributes(module: Module) -> Iterator[None]:
     """An attribute that `forward` sets would be left holding a placeholder."""
     saved = [(vars(part), dict(vars(part))) for part in module.modules()]
     try:
@@ -146,9 +177,9 @@ def export_onnx(
     }
     input_names = _names("input", input_names, len(given))
 
-    capture = _Export()
+    capture = _ExportTrace()
 
-    def follow() -> tuple[list[Any], list[Reference]]:
+    def run_model() -> tuple[list[Any], list[Reference]]:
         for place, x in given.items():
             old = leaves[place]
             is_scalar = core.is_scalar(old) if isinstance(old, Array) else numpy.isscalar(old)
@@ -156,8 +187,8 @@ def export_onnx(
         results = tree.leaves(model(*tree.unflatten(structure, leaves)))
         return results, [capture.refer(_result(x)) for x in results]
 
-    with _restoring(module):
-        results, references = capture.run_inside(follow)
+    with _preserving_attributes(module):
+        results, references = capture.run_inside(run_model)
     if not results:
         raise ValueError("an exported model must return at least one array")
     output_names = _names("output", output_names, len(results))
@@ -176,15 +207,17 @@ def export_onnx(
     try:
         outputs = translate(graph, inputs + weights)
     except Unsupported as error:
-        raise refusal(f"a result {error}", "convert it with astype", user_line()) from None
+        raise export_error(f"a result {error}", "convert it with astype", user_line()) from None
     if complexes := [x.dtype for x in (*inputs, *outputs) if is_complex(x.dtype)]:
-        raise refusal(f"an input or a result of {complexes[0]}", "use real arrays", user_line())
+        raise export_error(
+            f"an input or a result of {complexes[0]}", "use real arrays", user_line()
+        )
     for storage in filter(capture.is_written, outside):
         what = repr(keys[storage][0]) if storage in keys else "an array from outside"
         remedy = "for BatchNorm, call the model's eval() first; pass other state in and return it"
-        raise refusal(f"a write to {what}", remedy, capture.lines[storage])
+        raise export_error(f"a write to {what}", remedy, capture.lines[storage])
 
     title = getattr(model, "__name__", type(model).__name__)
-    data = protos.serialized(title, Body(inputs, outputs), output_names, names)
-    with replacing(path) as draft, open(draft, "wb") as file:
+    data = protos.serialized(title, OnnxGraph(inputs, outputs), output_names, names)
+    with atomic_write(path) as draft, open(draft, "wb") as file:
         file.write(data)

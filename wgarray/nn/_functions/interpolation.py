@@ -16,7 +16,7 @@ from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import table
 from wgarray._transforms.custom_derivatives import custom_vjp
 from wgarray._types import HostArray
-from wgarray.nn._functions.operands import floats, per_axis, widened
+from wgarray.nn._functions.operands import float_operands, per_axis, widened
 
 _NEAREST = ("nearest", "nearest-exact")
 _AXES = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
@@ -114,7 +114,7 @@ def interpolate(
     """
     if mode not in (modes := (*_NEAREST, "area", *_AXES)):
         raise ValueError(f"mode must be one of {modes}, not {mode!r}")
-    x = to_device(input) if mode in _NEAREST else floats("interpolate", input)[0]
+    x = to_device(input) if mode in _NEAREST else float_operands("interpolate", input)[0]
     lengths = x.shape[2:]
     if not lengths or 0 in lengths or len(lengths) != _AXES.get(mode, len(lengths)):
         raise ValueError(f"an input of shape {x.shape} cannot be resized with mode {mode!r}")

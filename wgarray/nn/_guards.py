@@ -8,68 +8,68 @@ from typing import Any
 
 from wgarray._array.core import Array
 from wgarray._core.trace import capturing
-from wgarray.nn._parts import Whole, living
+from wgarray.nn._traversal import ModuleBase, all_modules
 
 _storage = operator.attrgetter("_storage")
 
 
-class _Watched:
+class _ModuleGuard:
     """The condition that some modules still hold the same things. No Python runs for each thing."""
 
     def __init__(self) -> None:
-        self._holders: dict[int, Collection[Any]] = {}  # live views of attributes and containers
+        self._views: dict[int, Collection[Any]] = {}  # live views of attributes and containers
         self._lengths: list[int] = []
-        self._things: list[Any] = []
+        self._items: list[Any] = []
         self._arrays: list[Any] = []
         self._storages: list[Any] = []
 
-    def add(self, holder: Any) -> None:
-        pending = [holder]
+    def add(self, container: Any) -> None:
+        pending = [container]
         while pending:
-            holder = pending.pop()
-            if id(holder) in self._holders:
+            container = pending.pop()
+            if id(container) in self._views:
                 continue
-            view = self._holders[id(holder)] = (
-                holder.values() if isinstance(holder, dict) else holder
+            view = self._views[id(container)] = (
+                container.values() if isinstance(container, dict) else container
             )
             arrays = [x for x in view if isinstance(x, Array)]
             self._lengths.append(len(view))
-            self._things += view
+            self._items += view
             self._arrays += arrays
             self._storages += map(_storage, arrays)
             pending += [x for x in view if isinstance(x, list | tuple | dict)]
 
     def __call__(self) -> bool:
-        views = self._holders.values()
+        views = self._views.values()
         return (
             list(map(len, views)) == self._lengths
-            and all(map(operator.is_, itertools.chain.from_iterable(views), self._things))
+            and all(map(operator.is_, itertools.chain.from_iterable(views), self._items))
             and list(map(_storage, self._arrays)) == self._storages
         )
 
 
-def note_new(module: Whole) -> None:
-    living[id(module)] = module
+def register_module(module: ModuleBase) -> None:
+    all_modules[id(module)] = module
     if (capture := capturing()) is not None:
         capture.made[id(module)] = module
 
 
-def watch(module: Whole) -> None:
+def guard_module(module: ModuleBase) -> None:
     """Have `jit` trace again when the module's mode, settings or parts change."""
     capture = capturing()
     if capture and id(module) not in capture.made:
-        watched = capture.conditions.setdefault(id(_Watched), _Watched())
-        assert isinstance(watched, _Watched)
-        watched.add(vars(module))
+        guard = capture.conditions.setdefault(id(_ModuleGuard), _ModuleGuard())
+        assert isinstance(guard, _ModuleGuard)
+        guard.add(vars(module))
 
 
-def watching(method: Any) -> Any:
+def guarded(method: Any) -> Any:
     """A method through which traced code may enter a module."""
 
     @functools.wraps(method)
-    def watched(*args: Any, **kwargs: Any) -> Any:
-        if args and isinstance(args[0], Whole):
-            watch(args[0])
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], ModuleBase):
+            guard_module(args[0])
         return method(*args, **kwargs)
 
-    return watched
+    return wrapper

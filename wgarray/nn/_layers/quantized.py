@@ -37,10 +37,12 @@ class QuantizedLinear(Module):
         dtype: Any = None,
     ) -> None:
         self.in_features, self.out_features = in_features, out_features
-        self._hold(quantize(zeros((out_features, in_features), "f4", device=device), block_size))
+        self._set_weight(
+            quantize(zeros((out_features, in_features), "f4", device=device), block_size)
+        )
         self.bias = zeros(out_features, dtype or "float32", device=device) if bias else None
 
-    def _hold(self, weight: Quantized) -> None:
+    def _set_weight(self, weight: Quantized) -> None:
         self.register_buffer("values", weight.values)
         self.register_buffer("scales", weight.scales)
         self.block_size = weight.block_size
@@ -81,5 +83,5 @@ def quantize_model(
     for layer in layers:  # each keeps its identity, wherever it is held
         weight = weights[id(vars(layer).pop("weight"))]
         layer.__class__ = QuantizedLinear
-        layer._hold(weight)
+        layer._set_weight(weight)
     return model

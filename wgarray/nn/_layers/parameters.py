@@ -10,13 +10,13 @@ from wgarray._numpy.creation.from_shape import zeros
 from wgarray.nn import init
 
 
-def at_least(least: int, **sizes: int) -> None:
+def require_at_least(least: int, **sizes: int) -> None:
     for name, size in sizes.items():
         if operator.index(size) < least:
             raise ValueError(f"{name} must be at least {least}, not {size}")
 
 
-def blank(shape: Any, device: Any, dtype: Any) -> Any:
+def new_parameter(shape: Any, device: Any, dtype: Any) -> Any:
     """Zeros for a parameter, in float32 unless a dtype is given."""
     dtype = FLOAT32 if dtype is None else device_dtype(dtype)
     if not is_float(dtype):
@@ -24,19 +24,9 @@ def blank(shape: Any, device: Any, dtype: Any) -> Any:
     return zeros(shape, dtype, device=device)
 
 
-def draw_uniform(fan: int, *parameters: Any) -> None:
+def init_uniform(fan: int, *parameters: Any) -> None:
     """Within 1 / sqrt(fan). None is passed over."""
     bound = 1 / math.sqrt(fan) if fan else 0
     for x in parameters:
         if x is not None:
             init.uniform_(x, -bound, bound)
-
-
-def settings(module: Any, names: str = "", **defaults: Any) -> list[str]:
-    """`name=value` for some attributes, and then for those that differ from their defaults."""
-    changed = [name for name, default in defaults.items() if getattr(module, name) != default]
-    return [f"{name}={getattr(module, name)!r}" for name in names.split() + changed]
-
-
-def listed(*parts: Any) -> str:
-    return ", ".join(map(str, parts))

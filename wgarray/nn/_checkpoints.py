@@ -103,7 +103,7 @@ def _sync(path: str, flags: int) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: _Path) -> Iterator[str]:
+def atomic_write(path: _Path) -> Iterator[str]:
     """A file to write, which then takes the place of another in one step."""
     target = os.path.realpath(path)  # a link stays a link
     parent, name = os.path.split(target)
@@ -148,7 +148,7 @@ def save(obj: Any, path: _Path, metadata: Mapping[str, str] | None = None) -> No
     if not (isinstance(obj, Mapping) and all(arrays.get(k, arrays) is x for k, x in obj.items())):
         header[STRUCTURE_KEY] = json.dumps({"version": VERSION, "tree": node})
     hosts = _on_host(arrays)
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         try:
             save_file(hosts, draft, header)
         except SafetensorError as error:

@@ -13,10 +13,10 @@ from wgarray._numpy.manipulation.shapes import broadcast_to, shape
 from wgarray._numpy.sorting.searching import where
 from wgarray.nn._functions.activations import softmax
 from wgarray.nn._functions.attention import scaled_dot_product_attention
-from wgarray.nn._functions.dropping import dropout, probability
+from wgarray.nn._functions.dropout import checked_probability, dropout
 from wgarray.nn._functions.linear import linear
-from wgarray.nn._functions.operands import floats, widened
-from wgarray.nn._functions.rearranging import pad
+from wgarray.nn._functions.manipulation import pad
+from wgarray.nn._functions.operands import float_operands, widened
 
 _NAME = "multi-head attention"
 
@@ -27,7 +27,7 @@ def head_width(embed_dim: int, num_heads: int) -> int:
     return embed_dim // num_heads
 
 
-def _fitting(name: str, x: Any, like: Any, *shapes: tuple[int, ...]) -> Any:
+def _require_shape(name: str, x: Any, like: Any, *shapes: tuple[int, ...]) -> Any:
     x = to_device(x, None, stream_among([like]))
     if x.shape not in shapes:
         raise ValueError(f"{name} must have shape {' or '.join(map(str, shapes))}, not {x.shape}")
@@ -41,22 +41,22 @@ def _thirds(x: Any) -> list[Any]:
 
 def _projections(inputs: list[Any], packed: Any, separate: Any, bias: Any) -> list[Any]:
     query, width = inputs[0], inputs[0].shape[-1]
-    bias = None if bias is None else _fitting("in_proj_bias", bias, query, (3 * width,))
+    bias = None if bias is None else _require_shape("in_proj_bias", bias, query, (3 * width,))
     if any(x is None for x in separate or [packed]):
         raise ValueError("give in_proj_weight, or use_separate_proj_weight and three weights")
     if not separate:
-        packed = _fitting("in_proj_weight", packed, query, (3 * width, width))
+        packed = _require_shape("in_proj_weight", packed, query, (3 * width, width))
         if all(x is query for x in inputs):
             return _thirds(linear(query, packed, bias))
         separate = [x.T for x in _thirds(packed.T)]
     biases = [None] * 3 if bias is None else _thirds(bias)
     return [
-        linear(x, _fitting(f"the {name}'s weight", weight, query, (width, x.shape[-1])), part)
+        linear(x, _require_shape(f"the {name}'s weight", weight, query, (width, x.shape[-1])), part)
         for name, x, weight, part in zip(("query", "key", "value"), inputs, separate, biases)
     ]
 
 
-def _added(mask: Any, dtype: Any) -> Any:
+def _additive(mask: Any, dtype: Any) -> Any:
     return where(mask, dtype.type(-math.inf), 0) if mask.dtype == bool else mask.astype(dtype)
 
 
@@ -64,10 +64,12 @@ def _mask(q: Any, keys: int, is_batched: bool, padding: Any, pairs: Any, is_caus
     """All the masks as one, or None. True hides a key, and a float is added to its score."""
     (count, heads, length, _), masks = q.shape, []
     if padding is not None:
-        padding = _fitting("key_padding_mask", padding, q, (count, keys) if is_batched else (keys,))
+        padding = _require_shape(
+            "key_padding_mask", padding, q, (count, keys) if is_batched else (keys,)
+        )
         masks.append(padding.reshape(count, 1, 1, keys))
     if pairs is not None:
-        pairs = _fitting("attn_mask", pairs, q, (length, keys), (count * heads, length, keys))
+        pairs = _require_shape("attn_mask", pairs, q, (length, keys), (count * heads, length, keys))
         masks.append(pairs if pairs.ndim == 2 else pairs.reshape(count, heads, length, keys))
     if is_causal:
         rows, columns = (arange(n, dtype="int32", device=q.device) for n in (length, keys))
@@ -76,7 +78,7 @@ def _mask(q: Any, keys: int, is_batched: bool, padding: Any, pairs: Any, is_caus
         raise TypeError(f"a mask must be boolean or floating-point, not {wrong[0]}")
     if all(x.dtype == bool for x in masks):
         return functools.reduce(operator.or_, masks) if masks else None
-    return functools.reduce(operator.add, (_added(x, widened(q).dtype) for x in masks))
+    return functools.reduce(operator.add, (_additive(x, widened(q).dtype) for x in masks))
 
 
 def _weights(q: Any, k: Any, mask: Any) -> Any:
@@ -85,8 +87,8 @@ def _weights(q: Any, k: Any, mask: Any) -> Any:
     if mask is None:
         return softmax(scores)
     scores = where(mask, -math.inf, scores) if mask.dtype == bool else scores + mask
-    is_blind = (scores == -math.inf).all(-1, keepdims=True)
-    return where(is_blind, 0, softmax(where(is_blind, 0, scores)))
+    sees_no_key = (scores == -math.inf).all(-1, keepdims=True)
+    return where(sees_no_key, 0, softmax(where(sees_no_key, 0, scores)))
 
 
 def multi_head_attention_forward(
@@ -123,8 +125,8 @@ def multi_head_attention_forward(
     `static_k` and `static_v`, of shape (N * num_heads, S, embed_dim / num_heads), take the place of
     the projected key and value. With no output weight or bias, the joined heads are returned.
     """
-    size, p = head_width(embed_dim_to_check, num_heads), probability("dropout_p", dropout_p)
-    inputs = floats(_NAME, query, key, value, needed=3)
+    size, p = head_width(embed_dim_to_check, num_heads), checked_probability("dropout_p", dropout_p)
+    inputs = float_operands(_NAME, query, key, value, needed=3)
     inputs = inputs[:1] * 3 if query is key is value else inputs
     shapes, is_batched = [x.shape for x in inputs], inputs[0].ndim == 3
     order = (0, 2, 1, 3) if batch_first and is_batched else (1, 2, 0, 3)
@@ -147,7 +149,7 @@ def multi_head_attention_forward(
     q, *sources = map(by_heads, _projections(inputs, in_proj_weight, separate, in_proj_bias))
     for n, (name, x) in enumerate({"static_k": static_k, "static_v": static_v}.items()):
         if x is not None:
-            x = _fitting(name, x, q, (len(q) * num_heads, *shape(x)[1:2], size))
+            x = _require_shape(name, x, q, (len(q) * num_heads, *shape(x)[1:2], size))
             sources[n] = x.reshape(len(q), num_heads, *x.shape[1:])
     keys, extra = sources[0].shape[2], (len(q), num_heads, 1, size)
     if (bias_k is None) != (bias_v is None):
@@ -155,7 +157,7 @@ def multi_head_attention_forward(
     for n, (name, x) in enumerate({"bias_k": bias_k, "bias_v": bias_v}.items()):
         more = [zeros_like(q, shape=extra)] if add_zero_attn else []
         if x is not None:
-            x = _fitting(name, x, q, (1, 1, embed_dim_to_check)).reshape(extra[1:])
+            x = _require_shape(name, x, q, (1, 1, embed_dim_to_check)).reshape(extra[1:])
             more.insert(0, broadcast_to(x, extra))
         sources[n] = concatenate([sources[n], *more], 2) if more else sources[n]
     (k, v), added = sources, sources[0].shape[2] - keys

@@ -9,10 +9,10 @@ from wgarray._array.core import Array
 from wgarray._dtypes import is_inexact
 
 # Every module, by id. An optimizer that was given bare arrays looks here for their model.
-living: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+all_modules: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
-class Whole:
+class ModuleBase:
     """What this file needs of a module. Each set holds names of its own attributes."""
 
     _buffers: frozenset[str] = frozenset()
@@ -28,7 +28,7 @@ def is_parameter(x: Any) -> bool:
 
 def members(x: Any) -> list[tuple[str, Any]]:
     """The named things inside a module, or inside any other branch of a tree."""
-    if isinstance(x, Whole):
+    if isinstance(x, ModuleBase):
         return list(vars(x).items())
     if isinstance(x, dict):
         return [(str(key), value) for key, value in x.items()]
@@ -36,27 +36,29 @@ def members(x: Any) -> list[tuple[str, Any]]:
     return [(str(i), value) for i, value in enumerate(rules[0](x)[0])] if rules else []
 
 
-class Part(NamedTuple):
+class ModuleEntry(NamedTuple):
     name: str  # dotted, from the root
-    thing: Any
+    item: Any
     owner: Any  # the nearest module around it
     attribute: str  # of the owner, under which it lies
 
     @property
     def is_buffer(self) -> bool:
-        return isinstance(self.thing, Array) and self.attribute in self.owner._buffers
+        return isinstance(self.item, Array) and self.attribute in self.owner._buffers
 
     @property
     def is_parameter(self) -> bool:
-        return is_parameter(self.thing) and not self.is_buffer
+        return is_parameter(self.item) and not self.is_buffer
 
 
-def walk(root: Any, prefix: str = "", recurse: bool = True, ties: bool = False) -> Iterator[Part]:
+def walk(
+    root: Any, prefix: str = "", recurse: bool = True, ties: bool = False
+) -> Iterator[ModuleEntry]:
     """Everything under a module, depth first. A tied thing comes once, or with `ties` by each name.
 
     Without `recurse`, the modules inside are given but not entered.
     """
-    pending: list[tuple[Part, tuple[int, ...]]] = [(Part(prefix, root, root, ""), ())]
+    pending: list[tuple[ModuleEntry, tuple[int, ...]]] = [(ModuleEntry(prefix, root, root, ""), ())]
     seen: set[int] = set()
     while pending:
         part, path = pending.pop()
@@ -65,9 +67,9 @@ def walk(root: Any, prefix: str = "", recurse: bool = True, ties: bool = False) 
             continue
         seen.add(id(x))
         yield part
-        is_module = isinstance(x, Whole)
+        is_module = isinstance(x, ModuleBase)
         if recurse or not is_module or x is root:
             for key, value in reversed(members(x)):
                 place = (x, key) if is_module else (owner, attribute)
-                inner = Part(f"{name}.{key}" if name else key, value, *place)
+                inner = ModuleEntry(f"{name}.{key}" if name else key, value, *place)
                 pending.append((inner, (*path, id(x))))

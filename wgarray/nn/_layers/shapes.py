@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from wgarray.nn._functions.rearranging import flatten
-from wgarray.nn._functions.resizing import interpolate
-from wgarray.nn._layers.making import listed, settings
+from wgarray.nn._functions.interpolation import interpolate
+from wgarray.nn._functions.manipulation import flatten
+from wgarray.nn._layers.reprs import comma_separated, format_settings
 from wgarray.nn._module import Module
 
 
@@ -19,7 +19,7 @@ class Flatten(Module):
         return flatten(input, self.start_dim, self.end_dim)
 
     def extra_repr(self) -> str:
-        return listed(*settings(self, "start_dim end_dim"))
+        return comma_separated(*format_settings(self, "start_dim end_dim"))
 
 
 class Upsample(Module):
@@ -45,4 +45,6 @@ class Upsample(Module):
 
     def extra_repr(self) -> str:
         names = "scale_factor mode" if self.size is None else "size mode"
-        return listed(*settings(self, names, align_corners=None, recompute_scale_factor=None))
+        return comma_separated(
+            *format_settings(self, names, align_corners=None, recompute_scale_factor=None)
+        )

@@ -70,20 +70,20 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Any:
     return matches(found, num_classes, labels.ndim).astype(INT64)
 
 
-def _rows_at(matrix: Any, numbers: Any) -> tuple[Any, MathValue]:
+def _rows_at(matrix: Any, indices: Any) -> tuple[Any, MathValue]:
     """Some rows of a matrix, as `gather` and `scatter` take them."""
     step, inner = matrix._layout.strides
-    view = views.restride(matrix, (numbers.size, matrix.shape[1]), (0, inner))
-    return view, MathValue.of(views.unsqueeze(numbers, [1])) * (step % 2**32)
+    view = views.restride(matrix, (indices.size, matrix.shape[1]), (0, inner))
+    return view, MathValue.of(views.unsqueeze(indices, [1])) * (step % 2**32)
 
 
-def _look_up(weight: Any, numbers: Any, count: int, padding: int | None, averaged: bool) -> Any:
-    return core.wrap(gather(*_rows_at(weight, numbers), distinct=False))
+def _look_up(weight: Any, indices: Any, count: int, padding: int | None, averaged: bool) -> Any:
+    return core.wrap(gather(*_rows_at(weight, indices), distinct=False))
 
 
-def _add_up_rows(count: int, padding: int | None, averaged: bool, numbers: Any, g: Any) -> Any:
+def _look_up_vjp(count: int, padding: int | None, averaged: bool, indices: Any, g: Any) -> Any:
     """Sorts one key for each row, where the gradient of `gather` would sort one for each number."""
-    (keys, origins), stream = sort_keys(numbers, count), stream_for([g])
+    (keys, origins), stream = sort_keys(indices, count), stream_for([g])
     column, ordered = views.unsqueeze(keys, [1]), gather(*_rows_at(g, origins), distinct=True)
     totals = MathValue.of(scan(SUM, widened(core.wrap(ordered)), 0, None, column))
     if averaged:
@@ -98,10 +98,10 @@ def _add_up_rows(count: int, padding: int | None, averaged: bool, numbers: Any, 
 
 
 _LOOK_UP = custom_vjp(_look_up, nondiff_argnums=(2, 3, 4))
-_LOOK_UP.defvjp(lambda *given: (_look_up(*given), given[1]), _add_up_rows)
+_LOOK_UP.defvjp(lambda *given: (_look_up(*given), given[1]), _look_up_vjp)
 
 
-def padding_row(padding_idx: int | None, count: int) -> int | None:
+def checked_padding_idx(padding_idx: int | None, count: int) -> int | None:
     if padding_idx is not None and not -count <= operator.index(padding_idx) < count:
         raise IndexError(f"padding_idx {padding_idx} is outside the range of {count} embeddings")
     return None if padding_idx is None else int(padding_idx) % count
@@ -134,8 +134,8 @@ def embedding(
     if matrix.ndim != 2:
         raise ValueError(f"an embedding's weight must be a matrix, not of shape {matrix.shape}")
     count, shape = matrix.shape[0], (*indices.shape, matrix.shape[1])
-    padding = padding_row(padding_idx, count)
-    numbers = valid_labels(indices, count, f"an index is outside the range of {count} embeddings")
+    padding = checked_padding_idx(padding_idx, count)
+    indices = valid_labels(indices, count, f"an index is outside the range of {count} embeddings")
     if 0 in shape:
         return zeros_like(matrix, shape=shape)
-    return _LOOK_UP(matrix, numbers.reshape(-1), count, padding, scale_grad_by_freq).reshape(shape)
+    return _LOOK_UP(matrix, indices.reshape(-1), count, padding, scale_grad_by_freq).reshape(shape)

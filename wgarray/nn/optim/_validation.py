@@ -22,7 +22,7 @@ def positive(name: str, value: Any, high: float = math.inf) -> float:
     return found
 
 
-def whole(name: str, value: Any, low: int = 0) -> int:
+def integer(name: str, value: Any, low: int = 0) -> int:
     if not (found := real(name, value, low, 2**31 - 1)).is_integer():
         raise ValueError(f"{name} must be a whole number, not {found}")
     return int(found)

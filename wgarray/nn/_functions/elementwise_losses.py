@@ -17,7 +17,7 @@ from wgarray._numpy.manipulation.shapes import broadcast_to
 from wgarray._numpy.sorting.searching import where
 from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import table
-from wgarray.nn._functions.operands import floats, widened
+from wgarray.nn._functions.operands import float_operands, widened
 
 
 def require_reduction(reduction: str, *more: str) -> str:
@@ -26,7 +26,7 @@ def require_reduction(reduction: str, *more: str) -> str:
     return reduction
 
 
-def beside(x: Any, other: Any) -> Any:
+def loss_operand(x: Any, other: Any) -> Any:
     """Real numbers, or None, on the device of `x` and in the dtype that it is computed in."""
     if other is None:
         return None
@@ -35,11 +35,11 @@ def beside(x: Any, other: Any) -> Any:
     return to_device(other, numpy.promote_types(x.dtype, "float32"), stream_among([x]))
 
 
-def prediction(name: str, input: Any, target: Any) -> Any:
-    return floats(name, to_device(input, None, stream_among([target])))[0]
+def loss_input(name: str, input: Any, target: Any) -> Any:
+    return float_operands(name, to_device(input, None, stream_among([target])))[0]
 
 
-def times(x: Any, y: Any) -> Any:
+def safe_multiply(x: Any, y: Any) -> Any:
     """A product in which zero times infinity is zero."""
     return core.wrap(MathValue.apply(table.scale, [x, y]))
 
@@ -55,8 +55,8 @@ def _reduced(losses: Any, reduction: str, dtype: Any, count: Any = None) -> Any:
 
 
 def _differences(name: str, input: Any, target: Any) -> tuple[Any, Any]:
-    x = prediction(name, input, target)
-    y = beside(x, target)
+    x = loss_input(name, input, target)
+    y = loss_operand(x, target)
     found = widened(x) - y
     if x.shape != y.shape:
         warn(
@@ -65,8 +65,8 @@ def _differences(name: str, input: Any, target: Any) -> tuple[Any, Any]:
     return found, x.dtype
 
 
-def _spread(name: str, weight: Any, like: Any) -> Any:
-    found = beside(like, weight)
+def _broadcast_weight(name: str, weight: Any, like: Any) -> Any:
+    found = loss_operand(like, weight)
     if _layouts.broadcast(found._layout, like.shape) is None:
         raise ValueError(f"{name} has shape {found.shape}, which does not fit {like.shape}")
     return broadcast_to(found, like.shape)
@@ -75,7 +75,7 @@ def _spread(name: str, weight: Any, like: Any) -> Any:
 def _weighted_mean(losses: Any, weight: Any, reduction: str, dtype: Any) -> Any:
     if weight is None:
         return _reduced(losses, reduction, dtype)
-    weight = _spread("weight", weight, losses)
+    weight = _broadcast_weight("weight", weight, losses)
     return _reduced(losses * weight, reduction, dtype, weight.sum())
 
 
@@ -107,7 +107,7 @@ def huber_loss(
         raise ValueError(f"delta must be positive, not {delta}")
     difference, dtype = _differences("huber_loss", input, target)
     losses = _huber(difference, float(delta))
-    losses = losses if weight is None else losses * _spread("weight", weight, losses)
+    losses = losses if weight is None else losses * _broadcast_weight("weight", weight, losses)
     return _reduced(losses, reduction, dtype)
 
 
@@ -129,14 +129,14 @@ def binary_cross_entropy_with_logits(
     """
     if target is None:
         raise TypeError("binary_cross_entropy_with_logits needs a target, not None")
-    x = prediction("binary_cross_entropy_with_logits", input, target)
-    logits, y = widened(x), beside(x, target)
+    x = loss_input("binary_cross_entropy_with_logits", input, target)
+    logits, y = widened(x), loss_operand(x, target)
     if y.shape != x.shape:
         raise ValueError(f"a target of shape {y.shape} does not fit an input of {x.shape}")
-    positive = y if pos_weight is None else y * _spread("pos_weight", pos_weight, y)
-    losses = times(positive, ufuncs.logaddexp(0, -logits))
-    losses = losses + times(1 - y, ufuncs.logaddexp(0, logits))
-    losses = losses if weight is None else losses * _spread("weight", weight, y)
+    positive = y if pos_weight is None else y * _broadcast_weight("pos_weight", pos_weight, y)
+    losses = safe_multiply(positive, ufuncs.logaddexp(0, -logits))
+    losses = losses + safe_multiply(1 - y, ufuncs.logaddexp(0, logits))
+    losses = losses if weight is None else losses * _broadcast_weight("weight", weight, y)
     return _reduced(losses, reduction, x.dtype)
 
 
@@ -146,10 +146,10 @@ def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool
     With `log_target`, the target is one too. The reduction "batchmean" divides the sum by the first
     axis's length, and so gives the mean divergence; "mean" divides by the number of elements.
     """
-    x = prediction("kl_div", input, target)
-    y = beside(x, target)
-    shares, logs = (ufuncs.exp(y), y) if log_target else (y, ufuncs.log(y))
-    losses = times(shares, logs - widened(x))
+    x = loss_input("kl_div", input, target)
+    y = loss_operand(x, target)
+    probabilities, logs = (ufuncs.exp(y), y) if log_target else (y, ufuncs.log(y))
+    losses = safe_multiply(probabilities, logs - widened(x))
     if require_reduction(reduction, "batchmean") == "batchmean":
         return _reduced(losses, "mean", x.dtype, len(x) if x.ndim else 1)
     return _reduced(losses, reduction, x.dtype)

@@ -11,8 +11,8 @@ from wgarray._array import core
 from wgarray._array.core import Array
 from wgarray._engine.apply import share
 from wgarray._names import stable
-from wgarray.nn._parts import Whole, is_parameter
-from wgarray.nn._watching import note_new, watch
+from wgarray.nn._guards import guard_module, register_module
+from wgarray.nn._traversal import ModuleBase, is_parameter
 
 MAX_WRAPPERS = 4  # round a function that is looked into
 _PLAIN = (bool, int, float, str, frozenset, type(None))
@@ -32,7 +32,7 @@ class _Held:
         return id(self.thing)
 
 
-class _Code(_Held):
+class _HeldFunction(_Held):
     """A function, apart from what it closes over."""
 
     def __init__(self, function: types.FunctionType) -> None:
@@ -41,12 +41,12 @@ class _Code(_Held):
         self._keywords = function.__kwdefaults__
 
     def __eq__(self, other: object) -> bool:
-        is_same = isinstance(other, _Code) and self._rest[2] is other._rest[2]
+        is_same = isinstance(other, _HeldFunction) and self._rest[2] is other._rest[2]
         return is_same and super().__eq__(other) and self._keywords is other._keywords  # type: ignore[attr-defined]
 
     __hash__ = _Held.__hash__
 
-    def around(self, cells: list[types.CellType]) -> types.FunctionType:
+    def with_closure(self, cells: list[types.CellType]) -> types.FunctionType:
         function = types.FunctionType(self.thing, *self._rest, tuple(cells))
         function.__kwdefaults__ = self._keywords
         return function
@@ -58,7 +58,7 @@ class Recipe(NamedTuple):
     frozen: frozenset[int]  # positions among the leaves
 
 
-class _Describer:
+class _Flattener:
     """Parameters and modules are numbered, so that ties are kept."""
 
     def __init__(self) -> None:
@@ -78,11 +78,11 @@ class _Describer:
             self._numbers[id(x)] = len(self._numbers)
             self.parameters.append(x)
             return ("parameter",)
-        if isinstance(x, Whole):
+        if isinstance(x, ModuleBase):
             return self._module(x)
         rules = tree._rules(type(x))
         if rules is None:
-            return self._tied(x, MAX_WRAPPERS)
+            return self._callable(x, MAX_WRAPPERS)
         if id(x) in self._open:
             raise ValueError(f"a module holds a {type(x).__name__} that contains itself")
         self._open.add(id(x))
@@ -91,28 +91,32 @@ class _Describer:
         self._open.remove(id(x))
         return "branch", type(x), static, *parts
 
-    def _tied(self, x: Any, depth: int) -> tuple[Any, ...]:
+    def _callable(self, x: Any, depth: int) -> tuple[Any, ...]:
         """In a copy, a method or function that refers to parts met so far must use the copy's."""
         if id(x) in self._numbers:
             return "again", self._numbers[id(x)]
         found: tuple[Any, ...] = ()
         if depth and isinstance(x, types.MethodType):
-            found = "method", x.__func__, self._tied(x.__self__, 0)
+            found = "method", x.__func__, self._callable(x.__self__, 0)
         elif depth and type(x) is functools.partial:
-            things = x.func, *x.args, *x.keywords.values()
-            found = "partial", tuple(x.keywords), *(self._tied(y, depth - 1) for y in things)
+            items = x.func, *x.args, *x.keywords.values()
+            found = "partial", tuple(x.keywords), *(self._callable(y, depth - 1) for y in items)
         elif depth and isinstance(x, types.FunctionType):
-            found = "closure", _Code(x), *(self._cell(y, depth - 1) for y in x.__closure__ or ())
+            found = (
+                "closure",
+                _HeldFunction(x),
+                *(self._cell(y, depth - 1) for y in x.__closure__ or ()),
+            )
         return found if any(part[0] != "held" for part in found[2:]) else ("held", _Held(x))
 
     def _cell(self, cell: types.CellType, depth: int) -> tuple[Any, ...]:
         with contextlib.suppress(ValueError):  # an empty cell
-            if (found := self._tied(cell.cell_contents, depth))[0] != "held":
+            if (found := self._callable(cell.cell_contents, depth))[0] != "held":
                 return "cell", found
         return "held", _Held(cell)
 
-    def _module(self, module: Whole) -> tuple[Any, ...]:
-        watch(module)
+    def _module(self, module: ModuleBase) -> tuple[Any, ...]:
+        guard_module(module)
         self._numbers[id(module)] = len(self._numbers)
         parts = [
             ("held", _Held(x)) if name in module._buffers else self(x, name in module._frozen)
@@ -121,54 +125,54 @@ class _Describer:
         return "module", type(module), tuple(vars(module)), *parts
 
 
-def _build(steps: tuple[Any, ...], supply: Iterator[Any], made: list[Any]) -> Any:
+def _build(steps: tuple[Any, ...], leaves: Iterator[Any], built: list[Any]) -> Any:
     match steps:
         case "plain", _, x:
             return x
         case ("parameter",):
-            made.append(next(supply))
-            return made[-1]
+            built.append(next(leaves))
+            return built[-1]
         case "again", number:
-            return made[number]
+            return built[number]
         case "held", held:
             return held.thing
         case "method", function, owner:
-            return types.MethodType(function, _build(owner, supply, made))
+            return types.MethodType(function, _build(owner, leaves, built))
         case "partial", names, *parts:
-            function, *things = [_build(part, supply, made) for part in parts]
-            count = len(things) - len(names)
-            return functools.partial(function, *things[:count], **dict(zip(names, things[count:])))
+            function, *items = [_build(part, leaves, built) for part in parts]
+            count = len(items) - len(names)
+            return functools.partial(function, *items[:count], **dict(zip(names, items[count:])))
         case "closure", code, *parts:
-            return code.around([_build(part, supply, made) for part in parts])
+            return code.with_closure([_build(part, leaves, built) for part in parts])
         case "cell", part:
-            return types.CellType(_build(part, supply, made))
+            return types.CellType(_build(part, leaves, built))
         case "module", kind, names, *parts:
-            made.append(module := object.__new__(kind))
-            vars(module).update(zip(names, [_build(part, supply, made) for part in parts]))
-            note_new(module)
+            built.append(module := object.__new__(kind))
+            vars(module).update(zip(names, [_build(part, leaves, built) for part in parts]))
+            register_module(module)
             return module
     _, kind, static, *parts = steps
-    return tree._rules(kind)[1](static, [_build(part, supply, made) for part in parts])  # type: ignore[index]
+    return tree._rules(kind)[1](static, [_build(part, leaves, built) for part in parts])  # type: ignore[index]
 
 
-def split(module: Whole) -> tuple[list[Any], Recipe]:
-    describe = _Describer()
-    steps = describe(module)
-    frozen = frozenset(n for n, x in enumerate(describe.parameters) if id(x) in describe.frozen)
-    return describe.parameters, Recipe(steps, frozen)
+def flatten_module(module: ModuleBase) -> tuple[list[Any], Recipe]:
+    flattener = _Flattener()
+    steps = flattener(module)
+    frozen = frozenset(n for n, x in enumerate(flattener.parameters) if id(x) in flattener.frozen)
+    return flattener.parameters, Recipe(steps, frozen)
 
 
-def _unfollowed(x: Any) -> Any:
+def _detached(x: Any) -> Any:
     """The same values without the marks of derivatives. Unlike `stop_gradient`, it never copies."""
     marks = (x._storage.marks if isinstance(x, Array) else None) or {}
-    if not any(level.open and level.differentiates for level in marks):
+    if not any(trace.open and trace.differentiates for trace in marks):
         return x
     found = share(x)
     found._storage.marks = {k: mark for k, mark in marks.items() if not k.differentiates} or None
     return core.like(x, found)
 
 
-def join(recipe: Recipe, leaves: list[Any]) -> Any:
+def unflatten_module(recipe: Recipe, leaves: list[Any]) -> Any:
     if recipe.frozen:
-        leaves = [_unfollowed(x) if n in recipe.frozen else x for n, x in enumerate(leaves)]
+        leaves = [_detached(x) if n in recipe.frozen else x for n, x in enumerate(leaves)]
     return _build(recipe.steps, iter(leaves), [])

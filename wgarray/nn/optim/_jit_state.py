@@ -15,7 +15,7 @@ from wgarray._numpy.creation.from_shape import full
 from wgarray._primitives.elementwise import copy
 
 
-def note_made(owner: Any) -> None:
+def register_created(owner: Any) -> None:
     """An object that traced code makes starts afresh at each call, and needs no watching."""
     if (capture := capturing()) is not None:
         capture.made[id(owner)] = owner
@@ -26,12 +26,12 @@ def _is_from_outside(owner: Any) -> bool:
     return capture is not None and id(owner) not in capture.made
 
 
-def lasting(owner: Any) -> contextlib.AbstractContextManager[None]:
+def persistent_arrays(owner: Any) -> contextlib.AbstractContextManager[None]:
     """Arrays made in here live as long as their owner, even if it is being traced."""
     return uncaptured() if _is_from_outside(owner) else contextlib.nullcontext()
 
 
-def watch(owner: Any, describe: Callable[[], Any], part: Any = None) -> None:
+def add_guard(owner: Any, describe: Callable[[], Any], part: Any = None) -> None:
     """Have `jit` trace again when the description of an object, or of a part of it, changes."""
     key = id(owner if part is None else part)
     capture = capturing()

@@ -1,0 +1,225 @@
+"""Losses over an axis of classes."""
+
+import operator
+from typing import Any, NamedTuple
+
+from wgarray import _layouts
+from wgarray._array import core
+from wgarray._array.convert import stream_among, to_device
+from wgarray._array.index_bounds import known_facts
+from wgarray._dtypes import is_float, is_integer
+from wgarray._kernels.rows import MIN_POINTS
+from wgarray._numpy import ufuncs
+from wgarray._numpy.manipulation.shapes import broadcast_to, expand_dims
+from wgarray._numpy.sorting.searching import where
+from wgarray._primitives.sort import reordered
+from wgarray._transforms.custom_derivatives import custom_vjp
+from wgarray._transforms.gradients import stop_gradient
+from wgarray.nn._functions.dropout import checked_probability
+from wgarray.nn._functions.elementwise_losses import (
+    loss_input,
+    loss_operand,
+    require_reduction,
+    safe_multiply,
+)
+from wgarray.nn._functions.embedding import matches, valid_labels
+from wgarray.nn._functions.operands import widened
+
+# Here every array has the rank of the scores, with length 1 along the axes that it lacks. Each use
+# of a cheap value computes its own: a shared one would be stored, by a dispatch of its own.
+
+
+class _LossOptions(NamedTuple):
+    axis: int
+    classes: int
+    ignored: int
+    smoothing: float
+    summed: bool
+
+
+def _is_soft(target: Any) -> bool:
+    return bool(is_float(target.dtype))
+
+
+def _class_indices(labels: Any, options: _LossOptions) -> Any:
+    """The labels as uint32. One that is ignored is not below the number of classes."""
+    found = labels.astype("uint32")
+    looks_valid = options.ignored % 2**32 < options.classes
+    return where(labels != options.ignored, found, options.classes) if looks_valid else found
+
+
+def _at_labels(x: Any, labels: Any, options: _LossOptions) -> Any:
+    """`x` at each label, or at the first class for one that is ignored."""
+    expanded = broadcast_to(x, _layouts.broadcast_shapes([x.shape, labels.shape]))
+    indices = _class_indices(labels, options)
+    return core.wrap(
+        reordered(expanded, where(indices < options.classes, indices, 0), options.axis)
+    )
+
+
+def _unless_ignored(x: Any, target: Any, options: _LossOptions) -> Any:
+    return x if _is_soft(target) else where(_class_indices(target, options) < options.classes, x, 0)
+
+
+def _class_weights(target: Any, weight: Any, dtype: Any, options: _LossOptions) -> Any:
+    """How much each class's surprise counts."""
+    found = (
+        target
+        if _is_soft(target)
+        else matches(_class_indices(target, options), options.classes, options.axis)
+    )
+    found = found.astype(dtype)
+    if options.smoothing:
+        found = found * (1 - options.smoothing) + options.smoothing / options.classes
+    return found if weight is None else found * weight
+
+
+def _reduced(terms: Any, target: Any, count: Any, options: _LossOptions) -> Any:
+    terms = _unless_ignored(terms, target, options) * (1 / count)
+    return terms.sum() if options.summed else terms.sum(options.axis)
+
+
+def _negative_log_probs(x: Any, largest: Any, total: Any) -> Any:
+    return (largest - widened(x)) + ufuncs.log(total)
+
+
+def _forward(x: Any, target: Any, weight: Any, count: Any, options: _LossOptions) -> Any:
+    largest = stop_gradient(widened(x)).max(options.axis, keepdims=True)
+    total = ufuncs.exp(widened(x) - largest).sum(options.axis, keepdims=True)
+    # Few scores are bound by dispatches, so one sum takes all their terms. Many are bound by
+    # memory, so each row's term is gathered, or summed while the row is in registers.
+    are_many = x.size >= MIN_POINTS
+    if are_many and not _is_soft(target) and not options.smoothing:
+        terms = _negative_log_probs(_at_labels(x, target, options), largest, total)
+        terms = (
+            terms if weight is None else safe_multiply(_at_labels(weight, target, options), terms)
+        )
+    else:
+        terms = safe_multiply(
+            _negative_log_probs(x, largest, total),
+            _class_weights(target, weight, total.dtype, options),
+        )
+        terms = terms.sum(options.axis, keepdims=True) if are_many else terms
+    return _reduced(terms, target, count, options), (x, target, weight, count, largest, total)
+
+
+def _backward(options: _LossOptions, residuals: Any, g: Any) -> Any:
+    x, target, weight, count, largest, total = residuals
+    g, dtype = g if options.summed else expand_dims(g, options.axis), total.dtype
+    is_plain = weight is None and not _is_soft(target)
+    mass = (
+        1
+        if is_plain
+        else _class_weights(target, weight, dtype, options).sum(options.axis, keepdims=True)
+    )
+    slopes = ufuncs.exp(widened(x) - largest) * (mass / total) - _class_weights(
+        target, weight, dtype, options
+    )
+    d_x = safe_multiply(slopes, _unless_ignored(g / count, target, options))
+    if is_plain:
+        return d_x, None, None, None
+    # What nothing asks for is dropped before it runs.
+    d_class_weights = _unless_ignored(
+        _negative_log_probs(x, largest, total) * (g / count), target, options
+    )
+    d_target = d_class_weights * (1 - options.smoothing) if _is_soft(target) else None
+    if weight is None:
+        return d_x, d_target, None, None
+    others = tuple(axis for axis in range(x.ndim) if axis != options.axis)
+    d_weight = safe_multiply(_class_weights(target, None, dtype, options), d_class_weights).sum(
+        others, keepdims=True
+    )
+    d_target = None if d_target is None else d_target * weight
+    return d_x, d_target, d_weight, -(d_weight * weight).sum() / count
+
+
+_CROSS_ENTROPY = custom_vjp(lambda *given: _forward(*given)[0], nondiff_argnums=(4,))
+_CROSS_ENTROPY.defvjp(_forward, _backward)
+
+
+def _nll(x: Any, labels: Any, weight: Any, count: Any, options: _LossOptions) -> Any:
+    terms = -widened(_at_labels(x, labels, options))
+    terms = terms if weight is None else safe_multiply(_at_labels(weight, labels, options), terms)
+    return _reduced(terms, labels, count, options)
+
+
+def _checked_count(x: Any, labels: Any, weight: Any, options: _LossOptions) -> Any:
+    """The labels' total weight. The check of their range fuses into that sum."""
+    facts = known_facts(labels) if labels.size and is_integer(labels.dtype) else None
+    ignored = None if facts and not facts.low <= options.ignored <= facts.high else options.ignored
+    problem = f"a label is outside the range of {options.classes} classes"
+    valid = expand_dims(valid_labels(labels, options.classes, problem, ignored), options.axis)
+    if not labels.size or (ignored is None and weight is None):
+        return labels.size
+    each = widened(x).dtype.type(1) if weight is None else _at_labels(weight, valid, options)
+    return _unless_ignored(each, valid, options).sum()
+
+
+def _loss(
+    function: Any, x: Any, target: Any, weight: Any, ignored: int, reduction: str, smoothing: float
+) -> Any:
+    axis = min(1, x.ndim - 1)
+    if not x.ndim or not x.shape[axis]:
+        raise ValueError(f"the input must have shape (C,) or (N, C, ...) with C > 0, not {x.shape}")
+    is_summed = require_reduction(reduction) != "none"
+    options = _LossOptions(axis, x.shape[axis], operator.index(ignored), smoothing, is_summed)
+    if (weight := loss_operand(x, weight)) is not None:
+        if weight.shape != (options.classes,):
+            raise ValueError(f"weight must have shape ({options.classes},), not {weight.shape}")
+        weight = expand_dims(weight, [other for other in range(x.ndim) if other != axis])
+    if function is _CROSS_ENTROPY and _is_soft(target) and target.shape == x.shape:
+        if ignored >= 0:
+            raise ValueError("ignore_index needs labels, but the target holds probabilities")
+        count = x.size // options.classes
+    elif target.shape == x.shape[:axis] + x.shape[axis + 1 :]:
+        count, target = _checked_count(x, target, weight, options), expand_dims(target, axis)
+    else:
+        raise ValueError(f"a target of shape {target.shape} does not fit an input of {x.shape}")
+    if not x.size:
+        return x.sum(axis) if not options.summed else x.sum() / int(reduction == "sum")
+    count = count if reduction == "mean" else 1
+    return function(x, target, weight, count, options).astype(x.dtype, copy=False)
+
+
+def cross_entropy(
+    input: Any,
+    target: Any,
+    weight: Any = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Any:
+    """The negative log-likelihood of a target under softmax(input).
+
+    It never overflows, and stores nothing of the input's size but its gradient.
+
+    Args:
+        input: Logits of shape (C,), (N, C) or (N, C, ...).
+        target: Integer labels, shaped like `input` without its class axis, or probabilities shaped
+            like `input`. A label out of range raises IndexError: at the call if the host knows the
+            labels, or else at the next read.
+        weight: A weight for each class.
+        ignore_index: A label that counts for nothing.
+        reduction: "mean", "sum" or "none". The mean divides by the labels' total weight, or by the
+            number of distributions.
+        label_smoothing: The share of each target that is spread over all classes.
+    """
+    x = loss_input("cross_entropy", input, target)
+    smoothing = checked_probability("label_smoothing", label_smoothing)
+    y = to_device(target, None, stream_among([x]))
+    return _loss(_CROSS_ENTROPY, x, y, weight, ignore_index, reduction, smoothing)
+
+
+def nll_loss(
+    input: Any,
+    target: Any,
+    weight: Any = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Any:
+    """-weight[label] * input[label], for log-probabilities. The rest is as in `cross_entropy`."""
+    x = loss_input("nll_loss", input, target)
+    y = to_device(target, None, stream_among([x]))
+    return _loss(_nll, x, y, weight, ignore_index, reduction, 0.0)
