@@ -1,4 +1,4 @@
-"""Reading and writing through integer arrays, whose offsets are uint32 and wrap."""
+"""Translation of reads and writes through integer arrays, whose offsets are uint32 and wrap."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ class _ScaledIndices(NamedTuple):
 
 
 def checked(index: Tensor, size: int) -> Tensor:
-    """Indices counted from the start. A bad one makes the runtime raise, as Gather does."""
+    """Return indices counted from the start. A bad one makes the runtime raise, in a Gather."""
     wide = cast(index, INT64)
     if index.dtype == UINT64:
         wide = where(wide < 0, size, wide)
@@ -28,31 +28,34 @@ def checked(index: Tensor, size: int) -> Tensor:
 
 
 def wrapped(index: Tensor, size: int) -> Tensor:
-    """The same for indices that are known to be good."""
+    """Return indices counted from the start, which are known to be in range."""
     wide = cast(index, INT64)
     return _noted(where(wide < 0, wide + size, wide), size)
 
 
 def _noted(indices: Tensor, size: int) -> Tensor:
+    """Return int64 indices as uint32 offsets, with a note that remembers the indices."""
     found = tensors.operate("Cast", [indices], indices.shape, UINT32, to=UINT32)
     found.note = _ScaledIndices(indices, size, 1)
     return found
 
 
 def indices_of(x: Tensor) -> Tensor:
-    """The int64 behind the result of `checked`, even if that has been broadcast."""
-    picks: _ScaledIndices = tensors.unreshaped((*x.parts("Expand"), x)[0]).note
+    """Return the int64 indices behind a result of `checked`, even if that has been broadcast."""
+    picks = tensors.unreshaped((*x.parts("Expand"), x)[0]).note
+    assert isinstance(picks, _ScaledIndices)
     return picks.indices
 
 
 def track_stride(product: Tensor, x: Tensor, factor: Tensor) -> None:
-    """Remember it if some indices have just been multiplied by a stride."""
+    """Put a note on `product` if it is some noted indices `x` times a constant `factor`."""
     picks = tensors.unreshaped(x).note
     if isinstance(picks, _ScaledIndices) and factor.literal is not None and factor.size == 1:
         product.note = picks._replace(stride=picks.stride * factor.literal.astype(INT32).item())
 
 
 def _picks(offsets: Tensor) -> _ScaledIndices | None:
+    """Return offsets as indices times a stride, if their note or their data shows that."""
     source = tensors.unreshaped(offsets)
     if source.literal is None:
         return source.note if isinstance(source.note, _ScaledIndices) else None
@@ -67,7 +70,7 @@ def _picks(offsets: Tensor) -> _ScaledIndices | None:
 
 
 def _along_one_axis(source: View, offsets: Tensor, picks: _ScaledIndices) -> Tensor | None:
-    """Whole rows at a time, as for an embedding, if each offset picks one."""
+    """Gather whole rows at a time, as for an embedding. Return None unless offsets pick rows."""
     rest = strides.unbroadcast(source.layout)
     if any(min(pair) > 1 for pair in zip(rest.shape, offsets.shape)):
         return None
@@ -87,12 +90,13 @@ def _along_one_axis(source: View, offsets: Tensor, picks: _ScaledIndices) -> Ten
 
 
 def _places(view: View, offsets: Tensor) -> Tensor:
+    """Return the position in the storage of each element that a gather or a scatter reaches."""
     places = strides.positions(view.layout, view.offset) + cast(offsets, INT64)
     return tensors.wrapped(places)
 
 
 def gather(source: View, offsets: Tensor) -> Tensor:
-    """It broadcasts to the view's shape."""
+    """Return the gathered elements, in a shape that broadcasts to that of the view."""
     offsets, picks = tensors.with_rank(offsets, len(source.layout.shape)), _picks(offsets)
     base = strides.reinterpreted(source.base, source.layout.dtype)
     rows = picks and _along_one_axis(source, offsets, picks)
@@ -102,7 +106,7 @@ def gather(source: View, offsets: Tensor) -> Tensor:
 def scatter(
     target: View, atomic: str, values: Tensor, offsets: Tensor, mask: Tensor | None = None
 ) -> Tensor:
-    """The storage's new contents. The points that a mask rules out go to a spare cell."""
+    """Return the storage's new contents. The elements that a mask rules out go to a spare cell."""
     shape, dtype, size = target.layout.shape, target.layout.dtype, target.base.size
     cells, places = flat(strides.reinterpreted(target.base, dtype)), _places(target, offsets)
     if mask is not None:

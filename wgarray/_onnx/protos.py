@@ -1,22 +1,33 @@
-"""Expressions as ONNX's protocol buffers. The only user of the onnx package."""
+"""Serialisation of expressions as ONNX's protocol buffers. Only this file uses the onnx package."""
 
 import itertools
 from collections import ChainMap
-from collections.abc import Iterable, Sequence
+from collections.abc import (
+    Iterable,
+    Sequence,
+)
+from types import ModuleType
 from typing import Any
 
 import numpy
 
+from wgarray._dtypes import DType
+from wgarray._layouts import Shape
 from wgarray._onnx.tensors import OnnxGraph, OnnxNode, Tensor
+from wgarray._types import HostArray
 
-# Those of ONNX 1.15: the first with Gelu, and with IsInf for every float.
+# The versions of ONNX 1.15, which is the first with Gelu, and with IsInf for every float.
 OPSET, IR_VERSION = 20, 9
-MAX_BYTES = 2**31 - 2**24  # of constants: protobuf's limit for a message, less room for the nodes
+# The most bytes of constants: protobuf's limit for a message, less room for the nodes.
+MAX_BYTES = 2**31 - 2**24
 
-Scope = ChainMap[Any, Any]  # names by input, and lists of names by node or by a node's contents
+# The names in a graph and those around it: one for each input tensor, and a list of output names
+# for each node and for each node's contents.
+Scope = ChainMap[object, Any]
 
 
-def require_onnx() -> Any:
+def require_onnx() -> ModuleType:
+    """Return the onnx package, or raise ImportError that says how to install it."""
     try:
         import onnx
     except ImportError as error:
@@ -27,19 +38,21 @@ def require_onnx() -> Any:
 
 
 class _Writer:
-    """Names values, and writes each distinct node and constant once."""
+    """Turns expressions into protos. It names values, and writes equal nodes or constants once."""
 
     def __init__(self, taken: Iterable[str]) -> None:
         self._onnx = require_onnx()
         self._taken, self._serials = set(taken), itertools.count()
-        self._literals: dict[Any, str] = {}
-        self.constants: dict[str, Any] = {}
+        self._literals: dict[tuple[DType, Shape, bytes], str] = {}
+        self.constants: dict[str, HostArray] = {}
 
     def _fresh(self, stem: str) -> str:
+        """Return a new name that starts with `stem`."""
         names = (f"{stem}_{serial}" for serial in self._serials)
         return next(name for name in names if name not in self._taken)
 
     def _name(self, x: Tensor, scope: Scope) -> str:
+        """Return the name of `x` in the file. If it is a constant, add it to `constants`."""
         if x.data is None:
             return str(scope[x] if x.node is None else scope[x.node][x.slot])
         name = x.name
@@ -49,14 +62,17 @@ class _Writer:
         self.constants[name] = x.data
         return name
 
-    def _declared(self, name: str, x: Tensor) -> Any:
+    def _declared(self, name: str, x: Tensor) -> object:
+        """Return the proto that declares a graph's input or output."""
         return self._onnx.helper.make_tensor_value_info(name, self._attribute(x.dtype), x.shape)
 
-    def _attribute(self, value: Any) -> Any:
+    def _attribute(self, value: object) -> object:
+        """Return an attribute's value as ONNX takes it, in which a dtype is a number."""
         is_dtype = isinstance(value, numpy.dtype)
         return self._onnx.helper.np_dtype_to_tensor_dtype(value) if is_dtype else value
 
-    def _write(self, node: OnnxNode, scope: Scope, protos: list[Any]) -> None:
+    def _write(self, node: OnnxNode, scope: Scope, protos: list[object]) -> None:
+        """Append the proto for `node`, unless an equal node is in scope already."""
         inputs = tuple(self._name(x, scope) for x in node.inputs)
         bodies = {k: x for k, x in node.attributes.items() if isinstance(x, OnnxGraph)}
         key = node if bodies else (node.operator, inputs, repr(node.attributes))
@@ -71,9 +87,12 @@ class _Writer:
 
     def graph(
         self, title: str, body: OnnxGraph, scope: Scope, output_names: Sequence[str] = ()
-    ) -> Any:
-        """A node goes in the first graph that needs it. Those inside that one use it by name."""
-        helper, protos = self._onnx.helper, list[Any]()
+    ) -> object:
+        """Return the proto for a graph.
+
+        A node goes in the first graph that needs it, and the subgraphs of that one use it by name.
+        """
+        helper, protos = self._onnx.helper, list[object]()
         scope.update((x, x.name or self._fresh("argument")) for x in body.inputs)
         pending = [x.node for x in reversed(body.outputs) if x.node]
         while pending:
@@ -88,7 +107,7 @@ class _Writer:
             else:
                 self._write(node, scope, protos)
         names = output_names or [self._fresh("result") for _ in body.outputs]
-        for x, name in zip(body.outputs, names):  # it may be an input, or the same as another
+        for x, name in zip(body.outputs, names):  # an output may be an input, or a duplicate
             protos.append(helper.make_node("Identity", [self._name(x, scope)], [name], name))
         inputs = [self._declared(scope[x], x) for x in body.inputs]
         outputs = list(map(self._declared, names, body.outputs))
@@ -98,7 +117,10 @@ class _Writer:
 def serialized(
     title: str, body: OnnxGraph, output_names: Sequence[str], taken: Iterable[str]
 ) -> bytes:
-    """A checked model. `taken` has all the names of the inputs, outputs and weights."""
+    """Return the bytes of a model that has passed ONNX's checker.
+
+    `taken` holds all the names of the inputs, outputs and weights.
+    """
     onnx, writer = require_onnx(), _Writer(taken)
     graph = writer.graph(title, body, ChainMap(), output_names)
     nbytes = sum(x.nbytes for x in writer.constants.values())

@@ -1,4 +1,7 @@
-"""Products, reductions, running totals and sorts. ONNX leaves open what most do with NaN."""
+"""Translation of matrix products, reductions, scans and sorts.
+
+ONNX leaves open what most of its operators do with NaN, so the rules handle it themselves.
+"""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +21,10 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _as_matmul(x: Tensor, axes: Shape) -> Tensor | None:
-    """A thin product is traced as a sum of products, which a runtime would store in full."""
+    """Return the sum of `x` over `axes` as a MatMul if it is one, or else None.
+
+    A thin matrix product is traced as a sum of products, which a runtime would store in full.
+    """
     factors = [tensors.with_rank(factor, x.ndim) for factor in x.parts("Mul")]
     if not factors or any(f.shape[axis] != x.shape[axis] for f in factors for axis in axes):
         return None
@@ -45,13 +51,16 @@ def any_along(flags: Tensor, axes: Shape) -> Tensor:
 
 
 def search(operator: str, x: Tensor, last: bool = False) -> Tensor:
-    """ArgMax or ArgMin along the last axis, which stays. Of equals the first wins, or the last."""
+    """Apply ArgMax or ArgMin along the last axis, which stays with a length of one.
+
+    Of equal elements the first wins, or with `last` the last.
+    """
     shape, x = (*x.shape[:-1], 1), cast(x, UINT8) if x.dtype == BOOL else x
     return tensors.operate(operator, [x], shape, INT64, axis=-1, select_last_index=int(last))
 
 
 def arg_extreme(operator: str, x: Tensor, last_nan: bool = False) -> Tensor:
-    """`search`, in which a NaN beats any number."""
+    """Apply `search` such that a NaN beats any number. `last_nan` picks the last of several."""
     found = search(operator, scalars.ordered(x))
     if not is_float(x.dtype):
         return found
@@ -60,14 +69,14 @@ def arg_extreme(operator: str, x: Tensor, last_nan: bool = False) -> Tensor:
 
 
 def _rows(x: Tensor, axes: Shape) -> Tensor:
-    """With some axes made into a single last one."""
+    """Return `x` with `axes` merged into a single last axis."""
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     shape = [x.shape[axis] for axis in kept]
     return reshape(tensors.transpose(x, [*kept, *axes]), [*shape, x.size // math.prod(shape)])
 
 
 def _by_halves(kind: Reduction, x: Tensor) -> Tensor:
-    """Any reduction of the last axis, from its operation."""
+    """Reduce the last axis by combining its halves repeatedly, which serves any reduction."""
     axis, dtype = x.ndim - 1, x.dtype
     while (length := x.shape[axis]) > 1:
         half = length // 2
@@ -78,7 +87,7 @@ def _by_halves(kind: Reduction, x: Tensor) -> Tensor:
 
 
 def reduction(kind: Reduction, x: Tensor, axes: Shape) -> Tensor:
-    """The result's elements, in any shape."""
+    """Return the elements of a reduction's result, in any shape."""
     if kind.search:
         return arg_extreme("ArgMax" if kind is ARGMAX else "ArgMin", _rows(x, axes))
     if kind is ANY or (x.dtype == BOOL and kind in (SUM, MAX)):
@@ -102,7 +111,10 @@ def reduction(kind: Reduction, x: Tensor, axes: Shape) -> Tensor:
 
 
 def scan(kind: Reduction, x: Tensor, axis: int) -> Tensor:
-    """All but sums double the reach of each element until it covers those before it."""
+    """Return the running reduction along an axis.
+
+    A sum is CumSum. Any other doubles the reach of each element until it covers all before it.
+    """
     if kind is SUM:
         inputs = [tensors.widened(x), tensors.constant(axis)]
         return cast(tensors.operate("CumSum", inputs, x.shape), x.dtype)
@@ -115,12 +127,16 @@ def scan(kind: Reduction, x: Tensor, axis: int) -> Tensor:
 
 
 def _stable_order(keys: Tensor, descending: bool) -> Tensor:
+    """Return the indices that sort the last axis stably, as the second output of TopK."""
     inputs = [keys, tensors.constant(keys.shape[-1:])]
     return Tensor(keys.shape, INT64, OnnxNode("TopK", inputs, {"largest": int(descending)}, 2), 1)
 
 
 def sort(x: Tensor, descending: bool, positions: bool, result: DType) -> Tensor:
-    """Along the last axis. A second, stable pass moves any NaN to the end."""
+    """Return the sorted values along the last axis, or with `positions` their indices.
+
+    A second, stable pass moves any NaN to the end.
+    """
     keys, last = scalars.ordered(x), x.ndim - 1
     if is_float(x.dtype):
         order = _stable_order(where(isnan(keys), 0, keys), descending)

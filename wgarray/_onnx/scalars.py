@@ -1,7 +1,7 @@
-"""The scalar table in ONNX's operators.
+"""Translation of the table of scalar functions to ONNX's operators.
 
-Each formula works in float32, float64 or int64, and its result is then rounded or wrapped.
-An operation that no formula gives accurately, for all values, is left out.
+Each formula works in float32, float64 or int64, and its result is then rounded or wrapped. An
+operation that no formula gives accurately, for all values, is left out.
 """
 
 import math
@@ -26,7 +26,7 @@ _fmod = partial(pointwise, "Mod", fmod=1)
 
 
 def converted(x: Tensor, dtype: DType) -> Tensor:
-    """`astype`. A float beyond an integer's range gives the nearest end, and NaN gives 0."""
+    """Cast as `astype` does. A float beyond an integer's range gives the nearest end, and NaN 0."""
     if not is_float(x.dtype) or not is_integer(dtype):
         return cast(x, dtype)
     x, wide = tensors.widened(x), INT32 if dtype.itemsize < 4 else dtype
@@ -36,28 +36,33 @@ def converted(x: Tensor, dtype: DType) -> Tensor:
 
 
 def ordered(x: Tensor) -> Tensor:
-    """Widened so that it compares as before: the highest bit of a uint64 is flipped."""
+    """Widen `x` so that it compares as before, which flips the highest bit of a uint64."""
     wide = tensors.widened(x)
     return pointwise("BitwiseXor", wide, -(2**63)) if x.dtype == UINT64 else wide
 
 
 def _from_ordered(x: Tensor, dtype: DType) -> Tensor:
+    """Undo `ordered`, and cast to `dtype`."""
     return cast(ordered(cast(x, dtype)) if dtype == UINT64 else x, dtype)
 
 
 def _truncated_divmod(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """A divisor of 0, or -1 with the lowest integer, would stop the runtime."""
+    """Return the quotient rounded towards zero, and the remainder.
+
+    It never divides by 0, or by -1, which with the lowest integer would also stop the runtime.
+    """
     is_unsafe = y.equals(0) | y.equals(-1)
     quotient = where(is_unsafe, x * y, x / where(is_unsafe, 1, y))
     return quotient, where(is_unsafe, 0, x - quotient * y)
 
 
 def _wraps(rest: Tensor, y: Tensor) -> Tensor:
-    """Whether a truncated remainder has the wrong sign for floored division."""
+    """Return whether a truncated remainder has the wrong sign for floored division."""
     return ((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0))
 
 
 def _floored(rest: Tensor, y: Tensor) -> Tensor:
+    """Turn the remainder of a truncated division by `y` into that of a floored one."""
     return where(_wraps(rest, y), rest + y, rest)
 
 
@@ -67,7 +72,7 @@ def _integer_floor_divide(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
-    """It agrees with the remainder, which floor(x / y) does not."""
+    """Divide floats so that the result agrees with the remainder, which floor(x / y) does not."""
     rest = _fmod(x, y)
     quotient = (x - rest) / y - cast(_wraps(rest, y), x.dtype)
     whole = _floor(quotient)
@@ -75,7 +80,7 @@ def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _integer_power(x: Tensor, y: Tensor) -> Tensor:
-    """By squaring, since Pow may round through float64."""
+    """Return x ** y by repeated squaring, since Pow may round through float64."""
     found, known = tensors.constant(1), y.literal
     for bit in range(63 if known is None else int(known.max()).bit_length()):
         found = where(pointwise("BitwiseAnd", y, 1 << bit).equals(0), found, found * x)
@@ -84,7 +89,7 @@ def _integer_power(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _power_of_two(count: Tensor, limit: int) -> Tensor:
-    """Or 0 for a count outside range(limit). BitShift takes no signed integers."""
+    """Return 2 ** count, or 0 outside range(limit), by a table: BitShift takes no signed types."""
     powers = numpy.append(1 << numpy.arange(limit), 0)
     entry = where((count < 0) | (count > limit), limit, count)
     return tensors.take(tensors.constant(powers), entry)
@@ -104,7 +109,10 @@ def _sign(x: Tensor) -> Tensor:
 
 
 def _sigmoid(x: Tensor) -> Tensor:
-    """onnxruntime's Sigmoid has no correct digits in the lower tail, where a log needs them."""
+    """Return the sigmoid. onnxruntime's own has no correct digits in the lower tail.
+
+    A logarithm of the result needs those digits.
+    """
     return 1 / (1 + _exp(-x))
 
 
@@ -118,26 +126,26 @@ def _expm1(x: Tensor) -> Tensor:
 
 
 def _log1p(x: Tensor) -> Tensor:
-    """The ratio makes up for the rounding of 1 + x."""
+    """Return log(1 + x), times a ratio that makes up for the rounding of 1 + x."""
     total = 1 + x
     return where(total.equals(1) | x.equals(math.inf), x, _log(total) * (x / (total - 1)))
 
 
 def _logarithm(base: int, x: Tensor) -> Tensor:
-    """Exact at whole powers of the base, where a floor would magnify an error."""
+    """Return a logarithm, exact at whole powers of `base`, where a floor would magnify an error."""
     found = _log(x) / math.log(base)
     whole = pointwise("Round", found)
     return where(pointwise("Pow", base, whole).equals(x), whole, found)
 
 
 def _cbrt(x: Tensor) -> Tensor:
-    """One step of Newton's method makes up for the rounding of a third."""
+    """Return the cube root. One step of Newton's method makes up for the rounding of 1 / 3."""
     root = _sign(x) * pointwise("Pow", abs(x), 1 / 3)
     return where(x.equals(0) | _isinf(x), x, root + (x / (root * root) - root) / 3)
 
 
 def _log_of_sum(unit: float, x: Tensor, y: Tensor) -> Tensor:
-    """`unit` is the natural logarithm of the base."""
+    """Return log(b ** x + b ** y) to the base b, whose natural logarithm is `unit`."""
     gap = where(x.equals(y), 0, abs(x - y))
     return _larger(x, y) + _log1p(_exp(gap * -unit)) / unit
 
@@ -149,7 +157,7 @@ def _hypot(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _arctan2(y: Tensor, x: Tensor) -> Tensor:
-    is_left, is_below = ((v < 0) | (1 / v < 0) for v in (x, y))  # the second finds -0
+    is_left, is_below = ((v < 0) | (1 / v < 0) for v in (x, y))  # 1 / v finds -0
     slope = where(abs(x).equals(abs(y)), abs(_sign(y)), abs(y / x))
     angle = pointwise("Atan", slope)
     angle = where(is_left, math.pi - angle, angle)
@@ -192,6 +200,7 @@ _COMPARISONS: Formulas = {
     table.greater: operator.gt,
     table.greater_equal: operator.ge,
 }
+# These formulas are the same for integers and floats.
 _RING: Formulas = {
     table.add: operator.add,
     table.subtract: operator.sub,
@@ -201,7 +210,7 @@ _RING: Formulas = {
     table.positive: _same,
     table.conjugate: _same,
 }
-# These do not care whether the highest bit is a sign, and so serve uint64 too.
+# These formulas do not care whether the highest bit is a sign, and so serve uint64 too.
 _BITS: Formulas = {
     **_RING,
     **dict.fromkeys([table.floor, table.ceil, table.trunc], _same),
@@ -285,7 +294,10 @@ _FLOAT: Formulas = {
 
 
 def applied(operation: ScalarFunction, arguments: Sequence[Tensor], result: DType) -> Tensor:
-    """It broadcasts to the arguments' shape. They have the dtypes that the operation works in."""
+    """Apply a scalar function to arguments that have the dtypes that it works in.
+
+    The result has the dtype `result`, and broadcasts to the arguments' shape.
+    """
     dtype = arguments[0].dtype
     if operation is table.where:
         return where(*arguments)

@@ -1,4 +1,4 @@
-"""Reading and writing a tensor through a strided view, in ONNX, which has no strides."""
+"""Reads and writes through strided views, for ONNX, which has no strides."""
 
 import math
 from collections.abc import Sequence
@@ -14,22 +14,29 @@ from wgarray._onnx.tensors import Tensor, Unsupported, reshape, section
 
 
 class View(NamedTuple):
-    """An operand: the tensor that holds a whole storage, and a view of that."""
+    """An operand: the tensor that holds a whole storage, and the layout and offset of a view."""
 
     base: Tensor
     layout: Layout
     offset: int
 
     def whole(self) -> Tensor:
+        """Return the view's elements, in its shape."""
         return read(*self)
 
     def compact(self) -> Tensor:
-        """For an operator that does its own broadcasting."""
+        """Return the view's elements unbroadcast, for an operator that broadcasts by itself."""
         return read(self.base, unbroadcast(self.layout), self.offset)
 
 
 class _Box(NamedTuple):
-    """A view as slices of the storage under some shape, and which axis each of its own walks."""
+    """A view described as slices of the storage.
+
+    Attributes:
+        shape: The shape under which the storage is sliced.
+        slices: The indices that the view takes along each axis of that shape.
+        axes: For each axis of the view that moves, the axis of that shape that it runs along.
+    """
 
     shape: Shape
     slices: list[range]
@@ -37,10 +44,15 @@ class _Box(NamedTuple):
 
     @property
     def order(self) -> list[int]:
+        """The permutation that brings the sliced storage into the order of the view's axes."""
         return self.axes + [axis for axis in range(len(self.shape)) if axis not in self.axes]
 
 
 def _fitted(shape: Shape, walks: Sequence[tuple[int, int]], offset: int) -> _Box | None:
+    """Return a view as a box under `shape`, or None if it is not one.
+
+    `walks` holds the length and the stride of each axis of the view that moves.
+    """
     units = _layouts.dense_strides(shape)
     starts = [offset // unit % size for unit, size in zip(units, shape)]
     box = _Box(shape, [range(start, start + 1) for start in starts], [])
@@ -57,7 +69,7 @@ def _fitted(shape: Shape, walks: Sequence[tuple[int, int]], offset: int) -> _Box
 
 
 def _box(shape: Shape, layout: Layout, offset: int) -> _Box | None:
-    """Under the storage's own shape, or else under the one that the strides suggest."""
+    """Return a view as a box under the storage's shape or one that its strides suggest, or None."""
     walks = [pair for pair in zip(layout.shape, _layouts.moving_strides(layout)) if pair[1]]
     units = [math.prod(shape)]
     for stride in [*sorted((abs(stride) for _, stride in walks), reverse=True), 1]:
@@ -72,13 +84,16 @@ def _collapsed(layout: Layout) -> Layout:
 
 
 def unbroadcast(layout: Layout) -> Layout:
-    """With a length of one wherever it repeats an element."""
+    """Return a layout with a length of one along each axis that repeats an element."""
     shape = tuple(n if stride else min(n, 1) for n, stride in zip(layout.shape, layout.strides))
     return _layouts.strided(shape, layout.strides, layout.dtype)
 
 
 def positions(layout: Layout, offset: int) -> Tensor:
-    """Where each element is, as int64 that broadcast to the view. The file holds no table."""
+    """Return each element's position in the storage, as int64 that broadcast to the view.
+
+    They are computed from ranges, so the file holds no table.
+    """
     rank, terms = len(layout.shape), list[Tensor]()
     for axis, (size, stride) in enumerate(zip(layout.shape, _layouts.moving_strides(layout))):
         if stride:
@@ -88,7 +103,7 @@ def positions(layout: Layout, offset: int) -> Tensor:
 
 
 def reinterpreted(x: Tensor, dtype: DType) -> Tensor:
-    """The same bits. ONNX can do that only where a cast does."""
+    """Return the same bits as another dtype. ONNX can do that only where a cast does."""
     keeps_bits = is_exact(x.dtype) and is_exact(dtype) and x.dtype.itemsize == dtype.itemsize
     if x.dtype != dtype and not keeps_bits:
         raise Unsupported(f"through a view of {x.dtype} as {dtype}")
@@ -96,6 +111,7 @@ def reinterpreted(x: Tensor, dtype: DType) -> Tensor:
 
 
 def _sliced(x: Tensor, layout: Layout, offset: int) -> Tensor | None:
+    """Return a view's elements by slices and a transpose, or None if it is not a box."""
     box = _box(x.shape, layout, offset)
     if box is None:
         return None
@@ -106,7 +122,10 @@ def _sliced(x: Tensor, layout: Layout, offset: int) -> Tensor | None:
 
 
 def _sliced_twice(x: Tensor, layout: Layout, offset: int) -> Tensor | None:
-    """For a view that was sliced before it was reshaped: first cut out a stretch of whole rows."""
+    """Do as `_sliced` does, but first cut a stretch of whole rows from the flat storage.
+
+    This serves a view that was sliced before it was reshaped.
+    """
     length = max(size * abs(stride) for size, stride in zip(layout.shape, layout.strides))
     if not layout.high - layout.low < length <= x.size:
         return None
@@ -116,7 +135,7 @@ def _sliced_twice(x: Tensor, layout: Layout, offset: int) -> Tensor | None:
 
 
 def read(x: Tensor, layout: Layout, offset: int) -> Tensor:
-    """The elements of a view of `x`."""
+    """Return the elements of a view of `x`, by slices if possible, or else by a gather."""
     if not layout.size:
         return tensors.full(layout.shape, 0, layout.dtype)
     x, once = reinterpreted(x, layout.dtype), unbroadcast(layout)
@@ -131,13 +150,16 @@ def read(x: Tensor, layout: Layout, offset: int) -> Tensor:
 
 
 def scattered(x: Tensor, places: Tensor, values: Tensor) -> Tensor:
-    """`x` with new values at some positions in C order."""
+    """Return `x` with new values at some positions, which are counted in C order."""
     inputs = [tensors.flat(x), reshape(places, (places.size, 1)), tensors.flat(values)]
     return reshape(tensors.operate("ScatterND", inputs, (x.size,)), x.shape)
 
 
 def _spliced(x: Tensor, box: _Box, values: Tensor) -> Tensor:
-    """Cut down to the box axis by axis, then join the new values to what was cut away."""
+    """Return `x` with new values in a box.
+
+    It cuts down to the box axis by axis, and then joins the values to what was cut away.
+    """
     values = reshape(values, [len(box.slices[axis]) for axis in box.order])
     values = tensors.transpose(values, numpy.argsort(box.order).tolist())
     x, margins = reshape(x, box.shape), []
@@ -154,7 +176,7 @@ def _spliced(x: Tensor, box: _Box, values: Tensor) -> Tensor:
 
 
 def written(target: View, values: Tensor) -> Tensor:
-    """The storage after a write of values, which have the view's shape and dtype."""
+    """Return the storage after a write of `values`, which have the view's shape and dtype."""
     x, layout, offset = target
     old = reinterpreted(x, layout.dtype)
     boxes = (_box(x.shape, view, offset) for view in (layout, _collapsed(layout)))

@@ -1,8 +1,11 @@
-"""ONNX's values as expressions. One that no output needs is never written, so it costs nothing."""
+"""ONNX values as Python expressions, and the functions that build them.
+
+An expression that no output needs is never written to the file, so it costs nothing.
+"""
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy
 
@@ -20,10 +23,10 @@ from wgarray._dtypes import (
     is_integer,
 )
 from wgarray._layouts import Shape
-from wgarray._types import HostArray
+from wgarray._types import ArrayLike, HostArray
 
 _PREDICATES = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf"}
-# onnxruntime would refuse to load a model that has these in float64.
+# onnxruntime would refuse to load a model that has these operators in float64.
 _FLOAT32_ONLY = {
     *("Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"),
     *("Erf", "Gelu", "Conv", "ConvTranspose"),
@@ -31,11 +34,14 @@ _FLOAT32_ONLY = {
 
 
 class Unsupported(Exception):
-    """An equation has no translation. Any argument is what to say after the operation's name."""
+    """An equation has no translation. An argument is text to put after the operation's name."""
 
 
 class OnnxNode:
-    """One use of an operator. `captured` is what the bodies among its attributes may read."""
+    """One use of an ONNX operator, with `count` outputs.
+
+    `captured` holds the tensors that the subgraphs among its attributes may read.
+    """
 
     __slots__ = ("attributes", "captured", "count", "inputs", "operator")
 
@@ -43,7 +49,7 @@ class OnnxNode:
         self,
         operator: str,
         inputs: Sequence["Tensor"],
-        attributes: dict[str, Any],
+        attributes: dict[str, object],
         count: int = 1,
         captured: Sequence["Tensor"] = (),
     ) -> None:
@@ -51,14 +57,16 @@ class OnnxNode:
         self.count, self.captured = count, tuple(captured)
 
 
-def _operator(name: str, swap: bool = False) -> Callable[["Tensor", Any], "Tensor"]:
+def _operator(name: str, swap: bool = False) -> Callable[["Tensor", "Operand"], "Tensor"]:
+    """Return the method for a Python operator, or with `swap` for its reflection."""
     return lambda x, y: pointwise(name, y, x) if swap else pointwise(name, x, y)
 
 
 class Tensor:
-    """Output number `slot` of a `node`, or constant `data`, or with neither a graph's input.
+    """An ONNX value: output number `slot` of a `node`, constant `data`, or else a graph's input.
 
-    `note` is what the rule that made it knows of its meaning, for the rule that reads it.
+    `name` is empty, except for the model's inputs and named weights. `note` is what the rule that
+    made the tensor knows about it, for the rule that reads it.
     """
 
     __slots__ = ("data", "dtype", "name", "node", "note", "shape", "slot")
@@ -69,7 +77,7 @@ class Tensor:
         self.shape, self.dtype, self.node, self.slot = shape, dtype, node, slot
         self.data: HostArray | None = None
         self.name = ""
-        self.note: Any = None
+        self.note: object = None
 
     @property
     def ndim(self) -> int:
@@ -81,11 +89,11 @@ class Tensor:
 
     @property
     def literal(self) -> HostArray | None:
-        """The data, unless it is a weight, which must reach the file as it is."""
+        """A constant's data, or None for a named weight, which must reach the file as it is."""
         return None if self.name else self.data
 
     def parts(self, operator: str) -> tuple["Tensor", ...]:
-        """The inputs of its node if that is of one operator, or else nothing."""
+        """Return the inputs of the tensor's node if that is an `operator`, or else nothing."""
         return self.node.inputs if self.node and self.node.operator == operator else ()
 
     __add__, __radd__ = _operator("Add"), _operator("Add", swap=True)
@@ -107,14 +115,17 @@ class Tensor:
         return pointwise("Abs", self)
 
 
+Operand: TypeAlias = Tensor | float
+
+
 class OnnxGraph(NamedTuple):
-    """A model's graph, or that of a loop or a branch."""
+    """The graph of a model, of a loop's body or of a branch."""
 
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
 
 
-def constant(value: Any, dtype: DType | None = INT64, name: str = "") -> Tensor:
+def constant(value: ArrayLike, dtype: DType | None = INT64, name: str = "") -> Tensor:
     data = numpy.asarray(value, dtype)
     found = Tensor(data.shape, data.dtype)
     found.data, found.name = data, name
@@ -122,9 +133,16 @@ def constant(value: Any, dtype: DType | None = INT64, name: str = "") -> Tensor:
 
 
 def operate(
-    operator: str, inputs: Sequence[Tensor], shape: Shape, dtype: DType | None = None, **given: Any
+    operator: str,
+    inputs: Sequence[Tensor],
+    shape: Shape,
+    dtype: DType | None = None,
+    **given: object,
 ) -> Tensor:
-    """The result of a node with some attributes. Its dtype defaults to the first input's."""
+    """Return the output of a new node whose attributes are `given`.
+
+    Its dtype defaults to that of the first input.
+    """
     if operator in _FLOAT32_ONLY and inputs[0].dtype == FLOAT64:
         raise Unsupported("of float64")
     return Tensor(
@@ -132,13 +150,14 @@ def operate(
     )
 
 
-def _alike(arguments: Sequence[Any]) -> list[Tensor]:
+def _alike(arguments: Sequence[Operand]) -> list[Tensor]:
+    """Return the arguments as tensors. Numbers take the dtype of the first tensor, or int64."""
     dtype = next((x.dtype for x in arguments if isinstance(x, Tensor)), INT64)
     return [x if isinstance(x, Tensor) else constant(x, dtype) for x in arguments]
 
 
-def pointwise(operator: str, *arguments: Any, **attributes: Any) -> Tensor:
-    """Python numbers take the dtype of the tensors."""
+def pointwise(operator: str, *arguments: Operand, **attributes: int) -> Tensor:
+    """Apply an elementwise operator that broadcasts. Numbers take the dtype of the tensors."""
     inputs = _alike(arguments)
     shape = _layouts.broadcast_shapes([x.shape for x in inputs])
     return operate(operator, inputs, shape, BOOL if operator in _PREDICATES else None, **attributes)
@@ -148,7 +167,8 @@ def isnan(x: Tensor) -> Tensor:
     return pointwise("IsNaN", x)
 
 
-def where(condition: Tensor, yes: Any, no: Any) -> Tensor:
+def where(condition: Tensor, yes: Operand, no: Operand) -> Tensor:
+    """Select elements by a condition, in a dtype for which runtimes implement Where."""
     a, b = _alike([yes, no])
     if a.dtype == BOOL:
         return (condition & a) | (~condition & b)
@@ -158,7 +178,7 @@ def where(condition: Tensor, yes: Any, no: Any) -> Tensor:
 
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
-    """ONNX's cast: integers wrap, and a float that does not fit an integer is undefined."""
+    """Apply ONNX's Cast: integers wrap, and a float that does not fit an integer is undefined."""
     for source in x.parts("Cast"):
         is_integers = is_integer(source.dtype) and is_integer(x.dtype)
         is_lossless = is_integers and x.dtype.itemsize >= source.dtype.itemsize
@@ -172,16 +192,20 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
 
 
 def widened(x: Tensor) -> Tensor:
-    """In a dtype for which runtimes have every kernel. A uint64 keeps its bits, not its value."""
+    """Cast `x` to float32, float64 or int64, for which runtimes have every kernel.
+
+    A uint64 keeps its bits, not its value.
+    """
     return cast(x, FLOAT32 if x.dtype == FLOAT16 else x.dtype if is_float(x.dtype) else INT64)
 
 
 def wrapped(x: Tensor) -> Tensor:
-    """int64 modulo 2 ** 32, as kernels count positions."""
+    """Return `x` modulo 2 ** 32 as int64, which is how kernels count positions."""
     return cast(cast(x, UINT32), INT64)
 
 
 def unreshaped(x: Tensor) -> Tensor:
+    """Return the tensor that `x` is a reshape of, or else `x`."""
     return (*x.parts("Reshape"), x)[0]
 
 
@@ -202,10 +226,12 @@ def flat(x: Tensor) -> Tensor:
 
 
 def with_rank(x: Tensor, rank: int) -> Tensor:
+    """Return `x` with leading axes of length 1, up to `rank` axes."""
     return reshape(x, (1,) * (rank - x.ndim) + x.shape)
 
 
 def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """Permute the axes, by a mere reshape if no element moves."""
     shape, moving = tuple(x.shape[a] for a in axes), [a for a in axes if x.shape[a] > 1]
     if moving == sorted(moving):
         return reshape(x, shape)
@@ -213,12 +239,13 @@ def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def expand(x: Tensor, shape: Shape) -> Tensor:
+    """Broadcast `x` to `shape`, or reshape it if it already has that many elements."""
     if x.size == math.prod(shape):
         return reshape(x, shape)
     return operate("Expand", [x, constant(shape)], shape)
 
 
-def full(shape: Shape, value: Any, dtype: DType) -> Tensor:
+def full(shape: Shape, value: float, dtype: DType) -> Tensor:
     if 0 in shape:
         return constant(numpy.empty(shape), dtype)
     return expand(constant(value, dtype), shape)
@@ -229,7 +256,7 @@ def arange(count: int, step: int = 1, start: int = 0) -> Tensor:
 
 
 def with_length(shape: Shape, axis: int, *lengths: int) -> Shape:
-    """A shape with one axis replaced by any number of others."""
+    """Return a shape with one axis replaced by any number of others."""
     return (*shape[:axis], *lengths, *shape[axis + 1 :])
 
 
@@ -242,10 +269,12 @@ def take_along(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 
 def _joined_parts(x: Tensor, axis: int) -> tuple[Tensor, ...]:
+    """Return the parts of `x` if it is a concatenation along `axis`, or else nothing."""
     return x.parts("Concat") if x.node and x.node.attributes.get("axis") == axis else ()
 
 
 def concatenate(parts: Sequence[Tensor], axis: int) -> Tensor:
+    """Join tensors in one Concat, which leaves out empty parts and absorbs nested joins."""
     parts = [y for x in parts if x.size for y in _joined_parts(x, axis) or [x]]
     shape = with_length(parts[0].shape, axis, sum(x.shape[axis] for x in parts))
     return operate("Concat", parts, shape, axis=axis) if len(parts) > 1 else parts[0]
@@ -272,6 +301,6 @@ def section(x: Tensor, axis: int, chosen: range) -> Tensor:
 
 
 def reduced(operator: str, x: Tensor, axes: Sequence[int]) -> Tensor:
-    """The axes stay, with a length of one."""
+    """Apply a reducing operator. The reduced axes stay, with a length of one."""
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
     return x if shape == x.shape else operate(operator, [x, constant(axes)], shape)

@@ -1,4 +1,4 @@
-"""From a captured graph to ONNX expressions: a rule for each primitive and each routine."""
+"""Translation of a captured graph, with a rule for each primitive and each higher-order op."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -34,7 +34,7 @@ from wgarray._transforms.branches import Cond
 from wgarray._transforms.loops import _Scan, _While
 from wgarray._transforms.tracing import trace
 
-_DRAWS = ("philox", "integers_", "pcg64")  # how the names of the sources of random bits begin
+_DRAWS = ("philox", "integers_", "pcg64")  # the prefixes of the names of random operations
 # What users call the primitives that are named for their algorithms.
 _NAMES = {
     "fourier": "fft",
@@ -48,10 +48,12 @@ _NAMES = {
 
 
 def export_error(what: str, remedy: str, line: tuple[str, int]) -> NotImplementedError:
+    """Return the error for something that cannot be exported, pointing at the user's line."""
     return NotImplementedError(with_user_line(f"cannot export {what} to ONNX", remedy, line))
 
 
 def _name(equation: Equation) -> str:
+    """Return the name that users know an equation's operation by."""
     action = equation.action
     if isinstance(action, Op):
         name = action.primitive.describe(action)
@@ -61,6 +63,7 @@ def _name(equation: Equation) -> str:
 
 
 def scalar_argument(equation: Equation, dtype: DType, word: int = 0) -> Any:
+    """Return the scalar of an equation that starts at the given 32-bit word."""
     return numpy.frombuffer(equation.scalars, dtype, 1, 4 * word)[0]
 
 
@@ -103,7 +106,7 @@ def _scan(op: Op, equation: Equation, x: View, keys: View | None = None) -> Tens
 
 
 def _matmul(op: Op, equation: Equation, *operands: View) -> Tensor:
-    """The batch axes may stay unbroadcast, as those of shared keys and values are."""
+    """Translate a matrix product. Batch axes stay unbroadcast, as those of shared keys are."""
     factors = []
     for base, layout, offset in operands:
         shape = strides.unbroadcast(layout).shape[:-2] + layout.shape[-2:]
@@ -115,7 +118,7 @@ def _matmul(op: Op, equation: Equation, *operands: View) -> Tensor:
 def translate_formula(
     formula: Callable[[list[Value]], Value], equation: Equation, operands: Sequence[View]
 ) -> Tensor:
-    """Trace other primitives in the place of a special kernel."""
+    """Translate a special kernel by tracing a formula of other primitives in its place."""
 
     def function(bases: list[Value]) -> list[Value]:
         return [formula([Value(x._storage, *view[1:]) for x, view in zip(bases, operands)])]
@@ -126,7 +129,10 @@ def translate_formula(
 
 
 def _quantized(op: Op, equation: Equation, *operands: View) -> Tensor:
-    """Not DequantizeLinear, which lets a runtime round the activations to int8 as well."""
+    """Translate a product with int8 weights by its formula.
+
+    DequantizeLinear would let a runtime round the activations to int8 as well.
+    """
     return translate_formula(
         lambda x: quantized._plainly(x[0], x[1], x[2], op.params), equation, operands
     )
@@ -136,6 +142,7 @@ def _cast(op: Op, equation: Equation, x: View) -> Tensor:
     return scalars.converted(x.compact(), op.result.dtype)
 
 
+# `wgarray.nn._export` adds the rule for attention.
 PRIMITIVE_RULES: dict[Primitive, Callable[..., Tensor]] = {
     _FILL: lambda op, equation: constant(
         scalar_argument(equation, op.result.dtype), op.result.dtype
@@ -167,10 +174,11 @@ PRIMITIVE_RULES: dict[Primitive, Callable[..., Tensor]] = {
 }
 
 
-# A rule for a routine gives a node, whose outputs are the results.
+# A rule for a higher-order op gives a node, whose outputs are the results.
 
 
 def _like(x: Tensor, skip: int = 0) -> Tensor:
+    """Return a subgraph's input with the dtype of `x`, and its shape less the first `skip` axes."""
     return Tensor(x.shape[skip:], x.dtype)
 
 
@@ -219,6 +227,7 @@ _HIGHER_ORDER_RULES: dict[type, Callable[..., OnnxNode]] = {
 
 
 def _results(equation: Equation, operands: list[View], layouts: list[Layout]) -> list[Tensor]:
+    """Translate one equation, whose results have `layouts`, or raise `Unsupported`."""
     action = equation.action
     for dtype in (*(x.base.dtype for x in operands), *(x.dtype for x in layouts)):
         if is_complex(dtype):
@@ -233,7 +242,7 @@ def _results(equation: Equation, operands: list[View], layouts: list[Layout]) ->
 
 
 def _after_checks(outputs: list[Tensor], checks: list[Tensor]) -> list[Tensor]:
-    """Make the first output wait for the checks that none reads, so that they still run."""
+    """Make the first output depend on the index checks that no output reads, so that they run."""
     reached, pending = set(), list(outputs)
     while checks and pending:
         node = pending.pop().node
@@ -250,7 +259,7 @@ def _after_checks(outputs: list[Tensor], checks: list[Tensor]) -> list[Tensor]:
 
 
 def translate(graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
-    """The graph's outputs. Raises NotImplementedError for what ONNX cannot do."""
+    """Return the graph's outputs. Raise NotImplementedError for what ONNX cannot do."""
     for equation in graph.equations:
         if _name(equation).startswith(_DRAWS):
             remedy = "for dropout, call the model's eval() first; pass other noise as an input"

@@ -1,4 +1,4 @@
-"""Convolution, pooling and padding."""
+"""Translation of convolution, pooling, padding and rolling."""
 
 import math
 from collections.abc import Sequence
@@ -18,25 +18,26 @@ from wgarray._types import HostArray
 
 
 class _MaximaSource(NamedTuple):
-    """The note on the positions of the greatest pixels: whose, and in which windows."""
+    """The note on the positions of greatest pixels: the image and the windows that they are of."""
 
     image: Tensor
     axes: Axes
 
 
 def _overhang(axis: Sliding | Windows) -> int:
-    """How far the last window reaches beyond the last pixel. It is negative if it stops short."""
+    """Return how far the last window reaches beyond the last pixel, or negative if it is short."""
     last = (axis.counts - 1) * axis.stride + (axis.taps - 1) * axis.dilation - axis.padding
     return last + 1 - axis.size
 
 
 def _padding_after(axis: Sliding | Windows) -> int:
-    """The same as before, if that gives the right number of windows."""
+    """Return the padding after an axis: that before it, if that gives the right window count."""
     overhang = _overhang(axis)
     return axis.padding if overhang <= axis.padding < overhang + axis.stride else max(0, overhang)
 
 
 def _settings(axes: Sequence[Sliding | Windows], after: Sequence[int]) -> dict[str, Any]:
+    """Return the attributes that describe some windows to a convolution or pooling operator."""
     return {
         "kernel_shape": tuple(axis.taps for axis in axes),
         "strides": tuple(axis.stride for axis in axes),
@@ -46,7 +47,7 @@ def _settings(axes: Sequence[Sliding | Windows], after: Sequence[int]) -> dict[s
 
 
 def _merged(x: Tensor, axis: int) -> Tensor:
-    """With an axis of groups joined to the next."""
+    """Return `x` widened, and with its axis of groups joined to the next axis."""
     return widened(
         reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:][:2]), *x.shape[axis + 2 :]))
     )
@@ -55,7 +56,10 @@ def _merged(x: Tensor, axis: int) -> Tensor:
 def _transposed(
     axes: Sequence[Sliding], x: Tensor, filter: Tensor, shape: Shape, groups: int
 ) -> Tensor:
-    """output_padding must be below the stride, so features of zeros make up any more."""
+    """Translate a transposed convolution.
+
+    ONNX's output_padding must be below the stride, so zeros added to the input make up any more.
+    """
     axes = [a._replace(counts=a.counts + max(0, -_overhang(a)) // a.stride) for a in axes]
     wider = (*x.shape[:2], *(axis.counts for axis in axes))
     if wider != x.shape:
@@ -67,7 +71,7 @@ def _transposed(
 
 
 def convolution(role: int, axes: Sequence[Sliding], a: Tensor, b: Tensor, shape: Shape) -> Tensor:
-    """The primitive's result, with its groups and channels as one axis."""
+    """Return the convolution primitive's result, with its groups and channels as one axis."""
     if role == FILTER:
         raise Unsupported("for the gradient of a weight")
     samples, groups, channels, *sizes = shape
@@ -85,7 +89,10 @@ def convolution(role: int, axes: Sequence[Sliding], a: Tensor, b: Tensor, shape:
 
 
 def _pixels(axis: Windows) -> tuple[HostArray, HostArray]:
-    """A row for each window, and which entries count. The others repeat the nearest that does."""
+    """Return a row of pixel indices for each window, and a mask of the entries that count.
+
+    An entry that does not count repeats the nearest one that does.
+    """
     index = numpy.arange(axis.counts)[:, None]
     if axis.taps:
         found = index * axis.stride - axis.padding + numpy.arange(axis.taps) * axis.dilation
@@ -99,6 +106,7 @@ def _pixels(axis: Windows) -> tuple[HostArray, HostArray]:
 
 
 def _suits_operators(x: Tensor, axes: Axes) -> bool:
+    """Return whether ONNX's own pooling operators can pool `x` over these windows."""
     return x.dtype == FLOAT32 and all(
         x.taps > max(x.padding, _padding_after(x)) and _padding_after(x) < _overhang(x) + x.stride
         for x in axes
@@ -106,6 +114,7 @@ def _suits_operators(x: Tensor, axes: Axes) -> bool:
 
 
 def _pooled(operator: str, x: Tensor, axes: Axes, **attributes: Any) -> Tensor:
+    """Apply one of ONNX's pooling operators to the last two axes of `x`."""
     outer = x.shape[:-2] if x.ndim == 4 else (1, math.prod(x.shape[:-2]))
     counts = tuple(axis.counts for axis in axes)
     attributes |= _settings(axes, list(map(_padding_after, axes)))
@@ -115,6 +124,7 @@ def _pooled(operator: str, x: Tensor, axes: Axes, **attributes: Any) -> Tensor:
 
 
 def _sums(x: Tensor, axes: Axes) -> Tensor:
+    """Return the sum of each window."""
     if _suits_operators(x, axes):
         taps = math.prod(axis.taps for axis in axes)
         return _pooled("AveragePool", x, axes, count_include_pad=1) * taps
@@ -128,17 +138,22 @@ def _sums(x: Tensor, axes: Axes) -> Tensor:
 
 
 def _maxima(x: Tensor, axes: Axes) -> Tensor:
-    """MaxPool may pass over NaN and lose -inf, so a second one finds the windows that give them."""
+    """Return the greatest value in each window.
+
+    MaxPool may pass over NaN and lose -inf, so a second one finds the windows that give those.
+    """
     kinds = cast(x > -math.inf, FLOAT32) + 2 * cast(tensors.isnan(x), FLOAT32)
     kinds, found = _pooled("MaxPool", kinds, axes), _pooled("MaxPool", x, axes)
     return where(kinds > 1, math.nan, where(kinds < 1, -math.inf, found))
 
 
 def _planes(x: Tensor) -> Tensor:
+    """Return `x` as a matrix with a row for each image plane."""
     return reshape(x, (math.prod(x.shape[:-2]), math.prod(x.shape[-2:])))
 
 
 def _places_of_maxima(x: Tensor, axes: Axes) -> Tensor:
+    """Return the position of each window's greatest pixel within its plane."""
     down, across = (constant(_pixels(axis)[0]) for axis in axes)
     (rows, height), (columns, width) = down.shape, across.shape
     places = reshape(down, (rows, 1, height, 1)) * axes[1].size
@@ -152,7 +167,7 @@ def _places_of_maxima(x: Tensor, axes: Axes) -> Tensor:
 
 
 def pool(mode: str, axes: Axes, x: Tensor, places: Tensor | None = None) -> Tensor:
-    """The result's elements, in any shape."""
+    """Return the elements of the pooling primitive's result, in any shape."""
     if mode == SUM:
         return _sums(widened(x), axes)
     if mode == ARGMAX:
@@ -168,6 +183,7 @@ def pool(mode: str, axes: Axes, x: Tensor, places: Tensor | None = None) -> Tens
 
 
 def padded(x: Tensor, shape: Shape, starts: Shape) -> Tensor:
+    """Return zeros of `shape` with `x` placed at `starts`."""
     ends = [size - start - length for size, start, length in zip(shape, starts, x.shape)]
     return cast(tensors.operate("Pad", [widened(x), constant([*starts, *ends])], shape), x.dtype)
 

@@ -1,9 +1,11 @@
-"""Checkpoints as safetensors files.
+"""Saving and loading of models and checkpoints, as safetensors files.
 
 A nested checkpoint has its arrays under their dotted paths, and under the metadata key "wgarray"
 the JSON of {"version": 1, "tree": node}. A node is null, a boolean, a number, a string, a list of
 nodes, or one of {"array": name}, {"tuple": nodes}, {"dict": pairs of nodes} and {"float": text}.
 """
+
+from __future__ import annotations
 
 import contextlib
 import json
@@ -11,20 +13,25 @@ import math
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
-from typing import Any, BinaryIO
+from collections.abc import (
+    Iterator,
+    Mapping,
+)
+from typing import Any, BinaryIO, TypeGuard
 
 import numpy
 
 from wgarray._array import core
 from wgarray._array.convert import download, stream_named, upload
 from wgarray._array.core import Array
+from wgarray._array.ndarray import ndarray
+from wgarray._numpy.arguments.aliases import AnyArray, DeviceLike
 from wgarray._types import HostArray
 from wgarray.nn._module import Module
 
 VERSION = 1
-STRUCTURE_KEY = "wgarray"
-METADATA_NAME = "__metadata__"  # in the header, beside the arrays' names
+STRUCTURE_KEY = "wgarray"  # the metadata key of a nested checkpoint's structure
+METADATA_NAME = "__metadata__"  # a key of the header, which no array may have as its name
 
 _DTYPES = {
     "BOOL": numpy.dtype("?"),
@@ -35,12 +42,12 @@ _DTYPES = {
 _Path = str | os.PathLike[str]
 
 
-def _is_array(x: Any) -> bool:
+def _is_array(x: object) -> TypeGuard[AnyArray]:
     return isinstance(x, Array | numpy.ndarray)
 
 
-def _encode(x: Any, path: str, arrays: dict[str, Any]) -> Any:
-    """The node for a part of a checkpoint. Its arrays are added to `arrays`."""
+def _encode(x: object, path: str, arrays: dict[str, AnyArray]) -> object:
+    """Return the JSON node for a part of a checkpoint, and add its arrays to `arrays`."""
     if isinstance(x, Module):
         x = x.state_dict()
     if _is_array(x):
@@ -64,7 +71,8 @@ def _encode(x: Any, path: str, arrays: dict[str, Any]) -> Any:
     raise TypeError(f"cannot save {path or 'the object'}, of type {type(x).__name__}{remedy}")
 
 
-def _decode(node: Any, arrays: dict[str, Any]) -> Any:
+def _decode(node: object, arrays: Mapping[str, ndarray]) -> object:
+    """Return the part of a checkpoint that a JSON node describes."""
     match node:
         case {"array": name}:
             return arrays[name]
@@ -81,8 +89,11 @@ def _decode(node: Any, arrays: dict[str, Any]) -> Any:
     return node
 
 
-def _on_host(arrays: dict[str, Any]) -> dict[str, HostArray]:
-    """In C order, as the library needs. A tied array is fetched once."""
+def _on_host(arrays: dict[str, AnyArray]) -> dict[str, HostArray]:
+    """Return the arrays on the host, in the C order that safetensors needs.
+
+    A tied array is downloaded once.
+    """
     for name, x in arrays.items():
         if x.dtype.newbyteorder("<") not in _DTYPES.values():
             raise TypeError(f"cannot save {name!r}: safetensors has no dtype {x.dtype}")
@@ -95,6 +106,7 @@ def _on_host(arrays: dict[str, Any]) -> dict[str, HostArray]:
 
 
 def _sync(path: str, flags: int) -> None:
+    """Wait until a file or a folder has reached the disk."""
     descriptor = os.open(path, flags)
     try:
         os.fsync(descriptor)
@@ -104,12 +116,12 @@ def _sync(path: str, flags: int) -> None:
 
 @contextlib.contextmanager
 def atomic_write(path: _Path) -> Iterator[str]:
-    """A file to write, which then takes the place of another in one step."""
+    """Yield the path of a draft file, which replaces `path` in one step if the block succeeds."""
     target = os.path.realpath(path)  # a link stays a link
     parent, name = os.path.split(target)
     if not os.path.isdir(parent):
         raise FileNotFoundError(f"cannot save {os.fspath(path)!r}: its folder does not exist")
-    # A folder, since the library may make temporary files of its own.
+    # The draft gets a folder, since safetensors may make temporary files of its own.
     folder = tempfile.mkdtemp(prefix=".saving-", dir=parent)
     try:
         draft = os.path.join(folder, name)
@@ -125,25 +137,33 @@ def atomic_write(path: _Path) -> Iterator[str]:
         _sync(parent, os.O_RDONLY)
 
 
-def save(obj: Any, path: _Path, metadata: Mapping[str, str] | None = None) -> None:
-    """Write a safetensors file. If that fails, any file that was there is left as it was.
+def save(obj: object, path: _Path, metadata: Mapping[str, str] | None = None) -> None:
+    """Write a module, a dict of arrays or a checkpoint as a safetensors file.
+
+    If that fails, any file that was there is left as it was.
 
     Args:
         obj: A module, or a dict of arrays by name; PyTorch reads these files too. Or a checkpoint:
             nested dicts, lists and tuples of those, numbers, strings and None.
         path: Where to write.
         metadata: Strings by name, for the file's header.
+
+    >>> from wgarray import nn
+    >>> nn.save({"model": nn.LayerNorm(4), "epoch": 3}, "run.safetensors")
+    >>> checkpoint = nn.load("run.safetensors")
+    >>> checkpoint["epoch"], list(checkpoint["model"])
+    (3, ['weight', 'bias'])
     """
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 
-    header = {"format": "pt", **(metadata or {})}  # transformers looks for the format
+    header = {"format": "pt", **(metadata or {})}  # Hugging Face's loaders need the format
     if not all(isinstance(x, str) for pair in header.items() for x in pair):
         raise TypeError("the keys and values of metadata must be strings")
     if STRUCTURE_KEY in header:
         raise ValueError(f"the metadata key {STRUCTURE_KEY!r} is reserved")
     obj = obj.state_dict() if isinstance(obj, Module) else obj
-    arrays: dict[str, Any] = {}
+    arrays: dict[str, AnyArray] = {}
     node = _encode(obj, "", arrays)
     if not (isinstance(obj, Mapping) and all(arrays.get(k, arrays) is x for k, x in obj.items())):
         header[STRUCTURE_KEY] = json.dumps({"version": VERSION, "tree": node})
@@ -156,7 +176,7 @@ def save(obj: Any, path: _Path, metadata: Mapping[str, str] | None = None) -> No
 
 
 def _read(file: BinaryIO, start: int, entry: dict[str, Any]) -> HostArray:
-    """One array. The library's own reader for NumPy has no bfloat16."""
+    """Read the array that a header entry describes. safetensors' own reader has no bfloat16."""
     is_bfloat = entry["dtype"] == "BF16"
     found = numpy.empty(entry["shape"], "<u2" if is_bfloat else _DTYPES[entry["dtype"]])
     file.seek(start + entry["data_offsets"][0])
@@ -169,7 +189,8 @@ def _read(file: BinaryIO, start: int, entry: dict[str, Any]) -> HostArray:
     return found
 
 
-def _structure(text: str, name: str) -> Any:
+def _structure(text: str, name: str) -> object:
+    """Return the root node from the JSON in the metadata of the file `name`."""
     try:
         saved = json.loads(text)
         if saved["version"] <= VERSION:
@@ -179,10 +200,16 @@ def _structure(text: str, name: str) -> Any:
     raise ValueError(f"{name!r} was saved by a newer wgarray; upgrade to read it")
 
 
-def load(path: _Path, device: Any = None) -> Any:
-    """Read a safetensors file onto a device: a dict of arrays, or a checkpoint as it was saved.
+def load(path: _Path, device: DeviceLike | None = None) -> Any:
+    """Read a safetensors file onto a device, and return a dict of arrays or a saved checkpoint.
 
-    bfloat16 becomes float32, exactly. Give a module's dict to its `load_state_dict`.
+    A module comes back as its state dict, for `load_state_dict`. bfloat16 becomes float32, exactly.
+
+    >>> from wgarray import nn
+    >>> nn.save(nn.LayerNorm(4), "model.safetensors")
+    >>> model = nn.LayerNorm(4)
+    >>> model.load_state_dict(nn.load("model.safetensors"))
+    IncompatibleKeys(missing_keys=[], unexpected_keys=[])
     """
     from safetensors import SafetensorError, safe_open
 

@@ -1,8 +1,17 @@
-"""Tracing a model, and naming what goes into it and comes out."""
+"""`export_onnx`, which traces a model, names its inputs, outputs and weights, and writes the file.
+
+The translation of the traced graph is in `wgarray._onnx`.
+"""
+
+from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import (
+    Callable,
+    Iterator,
+    Sequence,
+)
 from typing import Any
 
 import numpy
@@ -20,6 +29,7 @@ from wgarray._dtypes import is_complex
 from wgarray._engine.apply import placeholder, share, whole
 from wgarray._engine.capture import CaptureTrace
 from wgarray._engine.graph import Equation, Reference
+from wgarray._engine.stream import Stream
 from wgarray._errors import user_line, with_user_line
 from wgarray._kernels.products.attention import OUTPUT
 from wgarray._kernels.products.operands import accumulator
@@ -43,7 +53,10 @@ _ARRAYS = (Array, numpy.ndarray, numpy.generic)
 
 
 class _ExportTrace(CaptureTrace):
-    """Takes attention in its plain formula, and notes the line that first writes each storage."""
+    """A capture that records attention by its formula, rather than as a fused kernel.
+
+    `lines` holds the user's line that first wrote to each storage, for error messages.
+    """
 
     def __init__(self) -> None:
         super().__init__("export_onnx")
@@ -57,7 +70,9 @@ class _ExportTrace(CaptureTrace):
         super().copied(source, target)
         self._note_write(target)
 
-    def process_op(self, op: Op, operands: Sequence[Value], scalars: bytes, stream: Any) -> Value:
+    def process_op(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, stream: Stream
+    ) -> Value:
         found = super().process_op(op, operands, scalars, stream)
         self._note_write(found._storage)
         return found
@@ -70,7 +85,11 @@ class _ExportTrace(CaptureTrace):
 
 
 def _translate_attention(op: Op, equation: Equation, *operands: View) -> Tensor:
-    """As traced inside a loop or a checkpoint. Each share is the whole output, with a sum of 1."""
+    """Translate the attention kernel, which a loop or a checkpoint has traced, by its formula.
+
+    The kernel gives partial outputs with their peaks and sums. Here the partial output is the whole
+    output, with a peak of 0 and a sum of 1.
+    """
     mode, is_causal, names, _ = op.params
     if mode != OUTPUT:
         raise Unsupported("for a gradient")
@@ -92,7 +111,7 @@ PRIMITIVE_RULES[_ATTENTION] = (
 
 @contextlib.contextmanager
 def _preserving_attributes(module: Module) -> Iterator[None]:
-    """An attribute that `forward` sets would be left holding a placeholder."""
+    """Restore all attributes afterwards, since one that `forward` sets would hold a placeholder."""
     saved = [(vars(part), dict(vars(part))) for part in module.modules()]
     try:
         yield
@@ -103,6 +122,7 @@ def _preserving_attributes(module: Module) -> Iterator[None]:
 
 
 def _names(kind: str, given: Sequence[str] | None, count: int) -> list[str]:
+    """Check and return the names of `count` inputs or outputs, or make the default ones."""
     if given is None:
         return [kind] if count == 1 else [f"{kind}_{n}" for n in range(count)]
     names = [given] if isinstance(given, str) else list(given)
@@ -114,7 +134,10 @@ def _names(kind: str, given: Sequence[str] | None, count: int) -> list[str]:
 
 
 def _weight(storage: Storage, name: str, x: Array | None) -> Tensor:
-    """The contents of a storage from outside. `x` is any view of it that a module names."""
+    """Return the contents of a storage from outside the trace, as a constant called `name`.
+
+    `x` is the parameter or buffer that views the storage, if there is one.
+    """
     layout = storage.node.layout
     if x is None or is_whole(x):
         return tensors.constant(download(whole(storage) if x is None else x), None, name)
@@ -126,7 +149,7 @@ def _weight(storage: Storage, name: str, x: Array | None) -> Tensor:
     return strides.written(target, values)
 
 
-def _result(x: Any) -> Value:
+def _result(x: object) -> Value:
     if not isinstance(x, _ARRAYS):
         raise TypeError(f"an exported model must return arrays, not {type(x).__name__}")
     return copy(to_device(x))
@@ -134,7 +157,7 @@ def _result(x: Any) -> Value:
 
 def export_onnx(
     model: Callable[..., Any],
-    args: Any,
+    args: object,
     path: str | os.PathLike[str],
     *,
     input_names: Sequence[str] | None = None,
@@ -147,14 +170,16 @@ def export_onnx(
     rounding and the signs of zeros, and a bad index makes the runtime raise. The model is left as
     it was, and so is any file at `path` if the export fails.
 
+        nn.export_onnx(model.eval(), np.zeros((1, 4), "float32"), "model.onnx")
+
     Args:
         model: A module, whose parameters and buffers keep their state-dict keys, or any function
             of arrays. It returns an array or a tree of them, whose leaves are the file's outputs.
         args: An example array, or a tuple of arguments. The arrays among their leaves are the
             file's inputs; anything else, such as a Python number, is frozen.
         path: Where to write.
-        input_names: One for each input. The default is "input", or "input_0", "input_1" and so on.
-        output_names: Likewise, for "output".
+        input_names: A name for each input, by default "input", or "input_0", "input_1" and so on.
+        output_names: A name for each output, by default "output", or "output_0" and so on.
 
     Raises:
         NotImplementedError: For an operation that has no translation, a random draw, or a write to
@@ -179,7 +204,7 @@ def export_onnx(
 
     capture = _ExportTrace()
 
-    def run_model() -> tuple[list[Any], list[Reference]]:
+    def run_model() -> tuple[list[object], list[Reference]]:
         for place, x in given.items():
             old = leaves[place]
             is_scalar = core.is_scalar(old) if isinstance(old, Array) else numpy.isscalar(old)

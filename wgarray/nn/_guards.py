@@ -1,12 +1,17 @@
-"""Tells `jit` which modules a trace depends on."""
+"""The guards that make `jit` trace again when a module that it used has changed."""
+
+from __future__ import annotations
 
 import functools
 import itertools
 import operator
-from collections.abc import Collection
-from typing import Any
+from collections.abc import (
+    Callable,
+    Collection,
+)
 
 from wgarray._array.core import Array
+from wgarray._core.storage import Storage
 from wgarray._core.trace import capturing
 from wgarray.nn._traversal import ModuleBase, all_modules
 
@@ -14,16 +19,20 @@ _storage = operator.attrgetter("_storage")
 
 
 class _ModuleGuard:
-    """The condition that some modules still hold the same things. No Python runs for each thing."""
+    """The condition that some modules still hold the same objects, with the same storages.
+
+    The check runs at every call of a `jit` function, so it runs no Python code for each object.
+    """
 
     def __init__(self) -> None:
-        self._views: dict[int, Collection[Any]] = {}  # live views of attributes and containers
+        self._views: dict[int, Collection[object]] = {}  # live views of the contents, by id
         self._lengths: list[int] = []
-        self._items: list[Any] = []
-        self._arrays: list[Any] = []
-        self._storages: list[Any] = []
+        self._items: list[object] = []
+        self._arrays: list[Array] = []
+        self._storages: list[Storage] = []
 
-    def add(self, container: Any) -> None:
+    def add(self, container: Collection[object]) -> None:
+        """Guard the contents of a dict, list or tuple, and of those nested in it."""
         pending = [container]
         while pending:
             container = pending.pop()
@@ -49,12 +58,13 @@ class _ModuleGuard:
 
 
 def register_module(module: ModuleBase) -> None:
+    """Record a new module. One that traced code creates needs no guard."""
     all_modules[id(module)] = module
     if (capture := capturing()) is not None:
         capture.made[id(module)] = module
 
 
-def guard_module(module: ModuleBase) -> None:
+def guard_module(module: object) -> None:
     """Have `jit` trace again when the module's mode, settings or parts change."""
     capture = capturing()
     if capture and id(module) not in capture.made:
@@ -63,11 +73,11 @@ def guard_module(module: ModuleBase) -> None:
         guard.add(vars(module))
 
 
-def guarded(method: Any) -> Any:
-    """A method through which traced code may enter a module."""
+def guarded(method: Callable[..., object]) -> Callable[..., object]:
+    """Wrap a method, through which traced code may enter a module, to guard that module."""
 
     @functools.wraps(method)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: object, **kwargs: object) -> object:
         if args and isinstance(args[0], ModuleBase):
             guard_module(args[0])
         return method(*args, **kwargs)

@@ -1,8 +1,14 @@
 """The base class of layers and models."""
 
+from __future__ import annotations
+
 import types
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import (
+    Callable,
+    Iterator,
+    Mapping,
+)
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy
 
@@ -10,27 +16,42 @@ from wgarray import tree
 from wgarray._array import core
 from wgarray._array.convert import device_dtype, stream_named
 from wgarray._array.core import Array
+from wgarray._array.ndarray import ndarray
 from wgarray._core.trace import in_progress
 from wgarray._dtypes import is_inexact, is_numeric
 from wgarray._engine.capture import retire
 from wgarray._errors import with_user_line
 from wgarray._names import stable
+from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.creation.from_data import array, asarray
 from wgarray._runtime.adapters import Device
+from wgarray._types import ArrayLike, DTypeLike
 from wgarray.nn._guards import guard_module, guarded, register_module
 from wgarray.nn._traversal import ModuleBase, ModuleEntry, is_parameter, walk
 from wgarray.nn._treedef import flatten_module, unflatten_module
 
+_Result = TypeVar("_Result", covariant=True)
+
+
+class _HasForward(Protocol[_Result]):
+    """Tells a type checker that calling a module returns what its `forward` does."""
+
+    def forward(self, *args: Any, **kwargs: Any) -> _Result: ...
+
 
 @stable
 class IncompatibleKeys(NamedTuple):
+    """The result of `load_state_dict`: the names that only the module, or only the dict, has."""
+
     missing_keys: list[str]
     unexpected_keys: list[str]
 
 
-def Parameter(data: Any) -> Any:
-    """A copy of `data` on the device. Any floating-point array attribute is a parameter, so this
-    serves only to port code from PyTorch, and to upload host data.
+def Parameter(data: ArrayLike) -> ndarray:
+    """Return a copy of floating-point `data` on the device.
+
+    Any floating-point array attribute of a module is a parameter, so this serves only to port code
+    from PyTorch, and to upload host data.
     """
     found = array(data)
     if not is_parameter(found):
@@ -39,6 +60,7 @@ def Parameter(data: Any) -> Any:
 
 
 def _is_dtype(x: Any) -> bool:
+    """Return whether a positional argument of `Module.to` names a dtype rather than a device."""
     if x is None or isinstance(x, Device | int):
         return False
     try:
@@ -48,12 +70,32 @@ def _is_dtype(x: Any) -> bool:
 
 
 class Module(ModuleBase):
-    """A plain class whose floating-point arrays, and those of the modules in it, are parameters.
+    """The base class of layers and models.
 
-    Define `forward`. A module is a tree whose leaves are its parameters, so it can be passed to
-    `wgarray.grad`, and its gradient is a module of the same class. An array that is used in two
-    places is one parameter. Buffers are state: they have no gradient, are written in place, and
-    are shared with the copies that transforms and `tree.map` make.
+    A subclass assigns arrays and other modules to its attributes, and defines `forward`. Its
+    floating-point arrays, and those of the modules inside it, are its parameters. An array that is
+    used in two places is one parameter.
+
+    A module is a tree whose leaves are its parameters, so it can be passed to `wgarray.grad`, and
+    its gradient is a module of the same class. Buffers (see `register_buffer`) are state: they have
+    no gradient, are written in place, and are shared with the copies that transforms and `tree.map`
+    make.
+
+    >>> import wgarray as np
+    >>> from wgarray import nn
+    >>> class Residual(nn.Module):
+    ...     def __init__(self, size):
+    ...         self.inner = nn.Linear(size, size)
+    ...         self.gain = np.ones(size, "float32")
+    ...
+    ...     def forward(self, x):
+    ...         return x + self.gain * self.inner(x)
+    >>> model, x = Residual(4), np.ones((2, 4), "float32")
+    >>> [name for name, _ in model.named_parameters()]
+    ['inner.weight', 'inner.bias', 'gain']
+    >>> grads = np.grad(lambda model: model(x).sum())(model)
+    >>> grads.inner.weight.shape
+    (4, 4)
     """
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -62,7 +104,7 @@ class Module(ModuleBase):
         register_module(module)
         return module
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         tree.register(cls, flatten_module, unflatten_module)
         for name, x in list(vars(cls).items()):
@@ -90,7 +132,7 @@ class Module(ModuleBase):
         if isinstance(value, numpy.ndarray) and (isinstance(old, Array) or name in self._buffers):
             value = asarray(value)  # or else it would silently stop being trained and saved
         elif is_parameter(value) and core.is_scalar(value):
-            value = array(value)  # a scalar cannot be written
+            value = array(value)  # a parameter must be writeable, and a scalar is not
         if name in self._frozen and value is not old:
             self._frozen -= {name}
         super().__setattr__(name, value)
@@ -102,14 +144,16 @@ class Module(ModuleBase):
                 setattr(self, flags, getattr(self, flags) - {name})
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """Compute the module's result, as its class describes. Call the module, not this."""
+        """Compute the module's result, as its class describes. Call the module rather than this."""
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    # The `Any` in the result lets a subclass override this with another type of result.
+    def __call__(self: _HasForward[_Result], *args: Any, **kwargs: Any) -> _Result | Any:
         guard_module(self)
         return self.forward(*args, **kwargs)
 
     def _check_name(self, name: str) -> None:
+        """Raise unless `name` can be that of a new parameter, buffer or submodule."""
         if not isinstance(name, str):
             raise TypeError(f"a name must be a string, not {type(name).__name__}")
         if not name or "." in name:
@@ -117,8 +161,11 @@ class Module(ModuleBase):
         if hasattr(type(self), name):
             raise KeyError(f"{type(self).__name__} already has an attribute {name!r}")
 
-    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
-        """Add an array, or None, as state. A state dict holds it if it is `persistent`."""
+    def register_buffer(self, name: str, tensor: ArrayLike | None, persistent: bool = True) -> None:
+        """Set an attribute to an array, or None, and mark it as state rather than as a parameter.
+
+        A state dict holds the buffer only if it is `persistent`.
+        """
         self._check_name(name)
         if name in vars(self) and name not in self._buffers:
             raise KeyError(f"{type(self).__name__} already has an attribute {name!r}")
@@ -129,14 +176,13 @@ class Module(ModuleBase):
         self._buffers |= {name}
         self._unsaved = self._unsaved - {name} if persistent else self._unsaved | {name}
 
-    def register_parameter(self, name: str, param: Any) -> None:
-        """The same as assigning a floating-point array, or None, to an attribute."""
+    def register_parameter(self, name: str, param: ArrayLike | None) -> None:
+        """Set an attribute to a floating-point array, or None. Host data is uploaded."""
         self._check_name(name)
-        is_ready = param is None or is_parameter(param)
-        setattr(self, name, param if is_ready else Parameter(param))
+        setattr(self, name, param if param is None or is_parameter(param) else Parameter(param))
 
-    def add_module(self, name: str, module: "Module | None") -> None:
-        """The same as assigning a module to an attribute."""
+    def add_module(self, name: str, module: Module | None) -> None:
+        """Set an attribute to a module, or None."""
         self._check_name(name)
         if module is not None and not isinstance(module, Module):
             raise TypeError(f"{type(self).__name__} takes modules, not {type(module).__name__}")
@@ -144,57 +190,63 @@ class Module(ModuleBase):
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Any]]:
-        """Each parameter with its dotted name, such as `0.weight`."""
+    ) -> Iterator[tuple[str, ndarray]]:
+        """Iterate over the parameters with their dotted names, such as `0.weight`.
+
+        Args:
+            prefix: A name to put before all the names.
+            recurse: Whether to include the parameters of submodules.
+            remove_duplicate: Whether a tied parameter comes only under its first name.
+        """
         return (x[:2] for x in walk(self, prefix, recurse, not remove_duplicate) if x.is_parameter)
 
-    def parameters(self, recurse: bool = True) -> Iterator[Any]:
-        """Each parameter once, in the order of assignment. Frozen ones are among them."""
+    def parameters(self, recurse: bool = True) -> Iterator[ndarray]:
+        """Iterate over the distinct parameters, frozen ones too, in the order of assignment."""
         return (x for _, x in self.named_parameters("", recurse))
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, Any]]:
-        """Each buffer with its dotted name."""
+    ) -> Iterator[tuple[str, ndarray]]:
+        """Iterate over the buffers with their dotted names, as `named_parameters` does."""
         return (x[:2] for x in walk(self, prefix, recurse, not remove_duplicate) if x.is_buffer)
 
-    def buffers(self, recurse: bool = True) -> Iterator[Any]:
-        """Each buffer once."""
+    def buffers(self, recurse: bool = True) -> Iterator[ndarray]:
+        """Iterate over the distinct buffers."""
         return (x for _, x in self.named_buffers("", recurse))
 
-    def named_modules(self, *, prefix: str = "") -> Iterator[tuple[str, "Module"]]:
-        """This module and all those inside it, with their dotted names."""
+    def named_modules(self, *, prefix: str = "") -> Iterator[tuple[str, Module]]:
+        """Iterate over this module and all those inside it, with their dotted names."""
         return (x[:2] for x in walk(self, prefix) if isinstance(x.item, Module))
 
-    def modules(self) -> Iterator["Module"]:
-        """This module and all those inside it."""
+    def modules(self) -> Iterator[Module]:
+        """Iterate over this module and all those inside it."""
         return (x for _, x in self.named_modules())
 
-    def named_children(self) -> Iterator[tuple[str, "Module"]]:
-        """The modules directly inside this one, with their names."""
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """Iterate over the modules directly inside this one, with their names."""
         inside = walk(self, recurse=False)
         return (x[:2] for x in inside if isinstance(x.item, Module) and x.item is not self)
 
-    def children(self) -> Iterator["Module"]:
-        """The modules directly inside this one."""
+    def children(self) -> Iterator[Module]:
+        """Iterate over the modules directly inside this one."""
         return (x for _, x in self.named_children())
 
-    def get_submodule(self, target: str) -> "Module":
-        """The module with a dotted name."""
+    def get_submodule(self, target: str) -> Module:
+        """Return the module that has a dotted name, such as `layers.0`."""
         for name, x, _, _ in walk(self, ties=True):
             if name == target and isinstance(x, Module):
                 return x
         raise AttributeError(f"{type(self).__name__} has no module {target!r}")
 
-    def apply(self, fn: Callable[["Module"], Any]) -> Self:
-        """Call `fn` on each module inside, and then on this one."""
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call `fn` on each module inside and then on this one, and return this one."""
         for child in list(self.children()):
             child.apply(fn)
         fn(self)
         return self
 
     def train(self, mode: bool = True) -> Self:
-        """Set `training` here and in every module inside."""
+        """Set `training` to `mode` here and in every module inside, and return this one."""
         if not isinstance(mode, bool):
             raise ValueError(f"the mode must be True or False, not {mode!r}")
         self.training = mode
@@ -203,10 +255,14 @@ class Module(ModuleBase):
         return self
 
     def eval(self) -> Self:
-        """The same as `train(False)`."""
+        """Switch to evaluation mode, as `train(False)` does, and return the module."""
         return self.train(False)
 
     def _set_frozen(self, names: tuple[str, ...], frozen: bool) -> Self:
+        """Freeze or unfreeze the parameters under `names`, or all if there are no names.
+
+        The flag belongs to an attribute, so the arrays of one list or dict change only together.
+        """
         parts = [x for x in walk(self, ties=True) if x.is_parameter]
 
         def is_under(part: ModuleEntry, name: str) -> bool:
@@ -225,23 +281,26 @@ class Module(ModuleBase):
         return self
 
     def freeze(self, *names: str) -> Self:
-        """Give some parameters, or else all, a gradient of zero; optimizers then leave them alone.
+        """Freeze the named parameters, or all if none is named, and return the module.
 
-        Each name is that of a parameter, such as `fc.weight`, or of a module that holds some.
+        A frozen parameter has a gradient of zero, and optimizers leave it alone. Each name is that
+        of a parameter, such as `fc.weight`, or of a module that holds some.
         """
         return self._set_frozen(names, True)
 
     def unfreeze(self, *names: str) -> Self:
-        """Undo `freeze`."""
+        """Undo `freeze` for the named parameters, or for all, and return the module."""
         return self._set_frozen(names, False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """PyTorch's spelling of `unfreeze()` and `freeze()`."""
+        """Unfreeze all parameters, or with False freeze them. This is PyTorch's spelling."""
         return self._set_frozen((), not requires_grad)
 
-    def state_dict(self, *, prefix: str = "") -> dict[str, Any]:
-        """The parameters and persistent buffers by name. They are the arrays themselves, so copy
-        them to keep their present values. A tied array comes under each of its names.
+    def state_dict(self, *, prefix: str = "") -> dict[str, ndarray]:
+        """Return the parameters and the persistent buffers by dotted name, each after `prefix`.
+
+        They are the arrays themselves, so copy them to keep their present values. A tied array
+        comes under each of its names.
         """
         return {
             prefix + x.name: x.item
@@ -250,12 +309,13 @@ class Module(ModuleBase):
         }
 
     def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True
+        self, state_dict: Mapping[str, ArrayLike], strict: bool = True
     ) -> IncompatibleKeys:
         """Copy values into the module's arrays, which keep their dtype and device.
 
         A tied array needs just one of its names. If any shape is wrong, or with `strict` any key,
-        RuntimeError lists all the faults and nothing is changed.
+        RuntimeError lists all the faults and nothing is changed. The result lists the keys that are
+        missing and those that are unexpected.
         """
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"a state dict is a mapping, not a {type(state_dict).__name__}")
@@ -285,7 +345,8 @@ class Module(ModuleBase):
         if faults:
             heading = f"the state dict does not fit this {type(self).__name__}:"
             raise RuntimeError("\n  ".join([heading, *faults]))
-        # All are converted first, since that may fail, and a value may be another of our arrays.
+        # All the values are copied before any is written, since converting may fail, and since a
+        # value may be another of the module's own arrays.
         ready = {
             name: asarray(x, own[name].dtype, device=own[name].device, copy=True)
             for name, x in values.items()
@@ -294,14 +355,21 @@ class Module(ModuleBase):
             own[name][...] = x
         return keys
 
-    def to(self, *args: Any, device: Any = None, dtype: Any = None) -> Self:
-        """Move all arrays to a device, or cast the floating-point ones, or both.
+    def to(
+        self,
+        *args: Any,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> Self:
+        """Move all arrays to a device, or cast the floating-point ones, and return the module.
 
-        The arrays stay the same objects, so ties hold; earlier views of them are left behind.
+        A positional argument may be a device or a dtype. The arrays stay the same objects, so ties
+        hold, but earlier views of them keep the old storage.
         """
         for x in args:
             device, dtype = (device, x) if _is_dtype(x) else (x, dtype)
-        if dtype is not None and not is_inexact(dtype := device_dtype(dtype)):
+        dtype = None if dtype is None else device_dtype(dtype)
+        if dtype is not None and not is_inexact(dtype):
             raise TypeError(f"a module can be cast only to a floating-point dtype, not {dtype}")
         if in_progress():
             problem = f"inside {in_progress()[-1].name}, a module is moved or cast"
@@ -320,19 +388,19 @@ class Module(ModuleBase):
         return self
 
     def half(self) -> Self:
-        """Cast to float16."""
+        """Cast the floating-point arrays to float16, and return the module."""
         return self.to(dtype="float16")
 
     def float(self) -> Self:
-        """Cast to float32."""
+        """Cast the floating-point arrays to float32, and return the module."""
         return self.to(dtype="float32")
 
     def double(self) -> Self:
-        """Cast to float64."""
+        """Cast the floating-point arrays to float64, and return the module."""
         return self.to(dtype="float64")
 
     def extra_repr(self) -> str:
-        """The settings to show when the module is printed."""
+        """Return the settings to show when the module is printed. Subclasses may override it."""
         return ""
 
     def __repr__(self) -> str:

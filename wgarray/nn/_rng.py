@@ -1,8 +1,11 @@
-"""The one random stream behind first weights, dropout and shuffling."""
+"""The one random generator behind initial weights, dropout and shuffling."""
+
+from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import (
+    Sequence,
+)
 
 import numpy
 
@@ -14,10 +17,14 @@ from wgarray._primitives.assign import assign
 from wgarray._random import host
 from wgarray._random.sources import DeviceSource
 from wgarray._random.state import PhiloxState
+from wgarray._types import ArrayLike, HostArray
 
 
 class _GlobalState(PhiloxState):
-    """It keeps one array on each device for good, since `jit` functions hold on to them."""
+    """A generator's state that never replaces its array on a device.
+
+    `jit` functions hold on to those arrays, so reseeding must write to them in place.
+    """
 
     def __init__(self) -> None:
         super().__init__(numpy.random.SeedSequence())
@@ -32,7 +39,10 @@ class _GlobalState(PhiloxState):
             return self._arrays[stream]
 
     def words(self) -> list[int]:
-        """The furthest, since a `jit` function may have drawn on a device that the stream left."""
+        """Return the most advanced of the devices' states.
+
+        A `jit` function may have drawn on a device after the state moved to another.
+        """
         return max([download(x).tolist() for x in self._arrays.values()] or [super().words()])
 
     def set_words(self, words: Sequence[int]) -> None:
@@ -46,24 +56,24 @@ global_state = _GlobalState()
 
 
 def random_source_for(x: Value) -> DeviceSource:
-    """Draws from the stream, on the device of an array."""
+    """Return a source of draws from the global generator, on the device of `x`."""
     return DeviceSource(None, [x], global_state)
 
 
 def manual_seed(seed: int) -> None:
-    """Make first weights, dropout and shuffling repeatable from now on, in `jit` functions too."""
+    """Seed the generator of initial weights, dropout and shuffling, for `jit` functions too."""
     global_state.set_words(PhiloxState(numpy.random.SeedSequence(operator.index(seed))).words())
 
 
-def get_rng_state() -> Any:
-    """Where the stream that `manual_seed` starts has got to, as a NumPy array of two int64."""
+def get_rng_state() -> HostArray:
+    """Return the state of the generator that `manual_seed` seeds, as a NumPy array of two int64."""
     words = global_state.words()
-    global_state.set_words(words)  # all devices now go on as they would in a resumed run
+    global_state.set_words(words)  # so that all devices go on as they would in a resumed run
     return numpy.array(words, UINT64).view(INT64)
 
 
-def set_rng_state(new_state: Any) -> None:
-    """Continue from what `get_rng_state` gave, bit for bit."""
+def set_rng_state(new_state: ArrayLike) -> None:
+    """Restore a state from `get_rng_state`, so that the same draws follow, bit for bit."""
     state = numpy.array(new_state)
     if state.dtype != INT64:
         raise TypeError(f"a state from get_rng_state has dtype int64, not {state.dtype}")

@@ -1,33 +1,41 @@
-"""What is inside a module."""
+"""Traversal of a module's attributes, which finds its parameters, buffers and submodules."""
+
+from __future__ import annotations
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import (
+    Iterator,
+)
 from typing import Any, NamedTuple
 
 from wgarray import tree
 from wgarray._array.core import Array
 from wgarray._dtypes import is_inexact
 
-# Every module, by id. An optimizer that was given bare arrays looks here for their model.
-all_modules: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+# Every module in the process, by id. An optimizer that was given bare arrays looks here for the
+# model that holds them.
+all_modules: weakref.WeakValueDictionary[int, ModuleBase] = weakref.WeakValueDictionary()
 
 
 class ModuleBase:
-    """What this file needs of a module. Each set holds names of its own attributes."""
+    """The base of `Module`, with the flags that traversal needs.
+
+    Each set holds names of the module's own attributes.
+    """
 
     _buffers: frozenset[str] = frozenset()
     _unsaved: frozenset[str] = frozenset()  # the buffers that a state dict leaves out
     _frozen: frozenset[str] = frozenset()
-    _uncast: frozenset[str] = frozenset()  # the arrays that keep their dtype when it is cast
+    _uncast: frozenset[str] = frozenset()  # the arrays that `Module.to` never casts
 
 
-def is_parameter(x: Any) -> bool:
-    """Unless it is registered as a buffer."""
+def is_parameter(x: object) -> bool:
+    """Return whether `x` is a float or complex array, and so a parameter unless it is a buffer."""
     return isinstance(x, Array) and is_inexact(x.dtype)
 
 
-def members(x: Any) -> list[tuple[str, Any]]:
-    """The named things inside a module, or inside any other branch of a tree."""
+def members(x: object) -> list[tuple[str, object]]:
+    """Return the children of a module, or of any other branch of a tree, with their names."""
     if isinstance(x, ModuleBase):
         return list(vars(x).items())
     if isinstance(x, dict):
@@ -37,10 +45,12 @@ def members(x: Any) -> list[tuple[str, Any]]:
 
 
 class ModuleEntry(NamedTuple):
-    name: str  # dotted, from the root
+    """An object that `walk` found inside a module, and where it was found."""
+
+    name: str  # the dotted name, from the root
     item: Any
-    owner: Any  # the nearest module around it
-    attribute: str  # of the owner, under which it lies
+    owner: ModuleBase  # the nearest module around it
+    attribute: str  # the owner's attribute under which it lies
 
     @property
     def is_buffer(self) -> bool:
@@ -52,11 +62,12 @@ class ModuleEntry(NamedTuple):
 
 
 def walk(
-    root: Any, prefix: str = "", recurse: bool = True, ties: bool = False
+    root: ModuleBase, prefix: str = "", recurse: bool = True, ties: bool = False
 ) -> Iterator[ModuleEntry]:
-    """Everything under a module, depth first. A tied thing comes once, or with `ties` by each name.
+    """Yield a module and everything inside it, depth first.
 
-    Without `recurse`, the modules inside are given but not entered.
+    An object that is held in several places comes once, or with `ties` once under each name.
+    Without `recurse`, submodules are yielded but not entered.
     """
     pending: list[tuple[ModuleEntry, tuple[int, ...]]] = [(ModuleEntry(prefix, root, root, ""), ())]
     seen: set[int] = set()

@@ -1,26 +1,49 @@
-"""A module as a tree: how it is taken apart into its parameters, and put together again."""
+"""The rules that make a module a tree: flattening to parameters and a treedef, and the reverse.
+
+The treedef is a `Recipe`, a nested tuple of steps that rebuilds the module around new parameters.
+Each step starts with a tag:
+
+    "plain"      A Python scalar, a string, a frozenset or None.
+    "parameter"  The next leaf.
+    "again"      A parameter or a module that was met before, by its number.
+    "held"       Any other object, such as a buffer, which the copy shares.
+    "module"     A module, with a step for each attribute.
+    "branch"     Another branch of a tree, with a step for each child.
+    "method", "partial", "closure", "cell"
+                 A callable that refers to parts of the module, or a cell of a closure.
+
+Pickled treedefs hold these tags, so they cannot change.
+"""
+
+from __future__ import annotations
 
 import contextlib
 import functools
 import types
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import (
+    Iterator,
+)
+from typing import Any, NamedTuple, TypeAlias
 
 from wgarray import tree
 from wgarray._array import core
 from wgarray._array.core import Array
+from wgarray._array.ndarray import ndarray
 from wgarray._engine.apply import share
 from wgarray._names import stable
 from wgarray.nn._guards import guard_module, register_module
 from wgarray.nn._traversal import ModuleBase, is_parameter
 
-MAX_WRAPPERS = 4  # round a function that is looked into
+MAX_WRAPPERS = 4  # how many nested methods, partials and closures flattening looks through
 _PLAIN = (bool, int, float, str, frozenset, type(None))
+
+
+_Step: TypeAlias = tuple[Any, ...]  # a tag, and then the fields for that tag
 
 
 @stable
 class _Held:
-    """Something that is compared by identity, such as an array that is no parameter."""
+    """A wrapper that compares an object by identity, such as an array that is not a parameter."""
 
     def __init__(self, thing: Any) -> None:
         self.thing = thing
@@ -33,7 +56,7 @@ class _Held:
 
 
 class _HeldFunction(_Held):
-    """A function, apart from what it closes over."""
+    """A function's code, globals and defaults, without the cells of its closure."""
 
     def __init__(self, function: types.FunctionType) -> None:
         super().__init__(function.__code__)
@@ -47,6 +70,7 @@ class _HeldFunction(_Held):
     __hash__ = _Held.__hash__
 
     def with_closure(self, cells: list[types.CellType]) -> types.FunctionType:
+        """Return a copy of the function that closes over `cells`."""
         function = types.FunctionType(self.thing, *self._rest, tuple(cells))
         function.__kwdefaults__ = self._keywords
         return function
@@ -54,20 +78,26 @@ class _HeldFunction(_Held):
 
 @stable
 class Recipe(NamedTuple):
-    steps: tuple[Any, ...]
-    frozen: frozenset[int]  # positions among the leaves
+    """The treedef of a module: all that is needed to rebuild it from its parameters."""
+
+    steps: _Step
+    frozen: frozenset[int]  # the positions of the frozen parameters among the leaves
 
 
 class _Flattener:
-    """Parameters and modules are numbered, so that ties are kept."""
+    """Collects a module's parameters, and describes everything else as steps.
+
+    Parameters and modules are numbered as they are met, so that a copy keeps their ties.
+    """
 
     def __init__(self) -> None:
-        self.parameters: list[Any] = []
-        self.frozen: set[int] = set()  # ids
-        self._numbers: dict[int, int] = {}
-        self._open: set[int] = set()
+        self.parameters: list[ndarray] = []
+        self.frozen: set[int] = set()  # the ids of what lies under frozen attributes
+        self._numbers: dict[int, int] = {}  # the number of each parameter and module, by id
+        self._open: set[int] = set()  # the ids of the branches that are being flattened
 
-    def __call__(self, x: Any, frozen: bool = False) -> tuple[Any, ...]:
+    def __call__(self, x: Any, frozen: bool = False) -> _Step:
+        """Return the step that rebuilds `x`."""
         if isinstance(x, _PLAIN):
             return "plain", type(x), x
         if frozen:
@@ -91,11 +121,15 @@ class _Flattener:
         self._open.remove(id(x))
         return "branch", type(x), static, *parts
 
-    def _callable(self, x: Any, depth: int) -> tuple[Any, ...]:
-        """In a copy, a method or function that refers to parts met so far must use the copy's."""
+    def _callable(self, x: object, depth: int) -> _Step:
+        """Return the step for an object that is no branch, looking through `depth` wrappers.
+
+        If it is a method or a function that refers to parts met so far, its copy must refer to
+        their copies. Anything else is shared.
+        """
         if id(x) in self._numbers:
             return "again", self._numbers[id(x)]
-        found: tuple[Any, ...] = ()
+        found: _Step = ()
         if depth and isinstance(x, types.MethodType):
             found = "method", x.__func__, self._callable(x.__self__, 0)
         elif depth and type(x) is functools.partial:
@@ -109,13 +143,13 @@ class _Flattener:
             )
         return found if any(part[0] != "held" for part in found[2:]) else ("held", _Held(x))
 
-    def _cell(self, cell: types.CellType, depth: int) -> tuple[Any, ...]:
+    def _cell(self, cell: types.CellType, depth: int) -> _Step:
         with contextlib.suppress(ValueError):  # an empty cell
             if (found := self._callable(cell.cell_contents, depth))[0] != "held":
                 return "cell", found
         return "held", _Held(cell)
 
-    def _module(self, module: ModuleBase) -> tuple[Any, ...]:
+    def _module(self, module: ModuleBase) -> _Step:
         guard_module(module)
         self._numbers[id(module)] = len(self._numbers)
         parts = [
@@ -125,7 +159,11 @@ class _Flattener:
         return "module", type(module), tuple(vars(module)), *parts
 
 
-def _build(steps: tuple[Any, ...], leaves: Iterator[Any], built: list[Any]) -> Any:
+def _build(steps: _Step, leaves: Iterator[object], built: list[object]) -> Any:
+    """Return the object that a step describes.
+
+    `built` collects the parameters and modules, in the order in which they were numbered.
+    """
     match steps:
         case "plain", _, x:
             return x
@@ -155,7 +193,8 @@ def _build(steps: tuple[Any, ...], leaves: Iterator[Any], built: list[Any]) -> A
     return tree._rules(kind)[1](static, [_build(part, leaves, built) for part in parts])  # type: ignore[index]
 
 
-def flatten_module(module: ModuleBase) -> tuple[list[Any], Recipe]:
+def flatten_module(module: ModuleBase) -> tuple[list[ndarray], Recipe]:
+    """Return a module's distinct parameters and its treedef."""
     flattener = _Flattener()
     steps = flattener(module)
     frozen = frozenset(n for n, x in enumerate(flattener.parameters) if id(x) in flattener.frozen)
@@ -163,7 +202,7 @@ def flatten_module(module: ModuleBase) -> tuple[list[Any], Recipe]:
 
 
 def _detached(x: Any) -> Any:
-    """The same values without the marks of derivatives. Unlike `stop_gradient`, it never copies."""
+    """Return the values of `x` unmarked by derivatives. Unlike `stop_gradient`, it never copies."""
     marks = (x._storage.marks if isinstance(x, Array) else None) or {}
     if not any(trace.open and trace.differentiates for trace in marks):
         return x
@@ -172,7 +211,8 @@ def _detached(x: Any) -> Any:
     return core.like(x, found)
 
 
-def unflatten_module(recipe: Recipe, leaves: list[Any]) -> Any:
+def unflatten_module(recipe: Recipe, leaves: list[object]) -> Any:
+    """Return a module with the given parameters. No derivative follows the frozen ones."""
     if recipe.frozen:
         leaves = [_detached(x) if n in recipe.frozen else x for n, x in enumerate(leaves)]
     return _build(recipe.steps, iter(leaves), [])

@@ -1,12 +1,13 @@
-"""Ways to give parameters their first values. Each writes an array in place, and returns it.
+"""Initialisers for parameters. Each writes to an array in place, and returns that array.
 
-The random ones draw on the device, from the stream that `nn.manual_seed` starts.
+The random ones draw on the device, from the generator that `nn.manual_seed` seeds. For a weight of
+shape (out, in, *window), fan_in is in * prod(window), and fan_out is out * prod(window).
 """
 
 import math as _math
-from typing import Any
 
 from wgarray._array import core as _core
+from wgarray._array.ndarray import ndarray as _ndarray
 from wgarray._dtypes import FLOAT32 as _FLOAT32
 from wgarray._dtypes import FLOAT64 as _FLOAT64
 from wgarray._dtypes import is_float as _is_float
@@ -14,6 +15,7 @@ from wgarray._numpy.creation import from_shape as _from_shape
 from wgarray._numpy.linalg import decompositions as _decompositions
 from wgarray._numpy.maths import clip as _clip
 from wgarray._numpy.sorting import searching as _searching
+from wgarray._primitives.elementwise import MathValue as _MathValue
 from wgarray._primitives.scalar import special as _special
 from wgarray.nn import _rng
 
@@ -46,13 +48,14 @@ _GAINS = {
     "selu": 3 / 4,
 }
 
-# A truncated normal is drawn by inverting erf, whose values crowd together near 1. A range that
-# starts this many deviations out leaves them too few digits in float32, and then in float64.
+# A truncated normal is drawn by inverting erf, whose values crowd together near 1. Each constant is
+# the distance from the mean, in standard deviations, beyond which that dtype has too few digits.
 _FLOAT32_REACH = 2
 _FLOAT64_REACH = 7
 
 
-def _checked_shape(tensor: Any, least_axes: int = 0) -> Any:
+def _checked_shape(tensor: _ndarray, least_axes: int = 0) -> tuple[int, ...]:
+    """Return the shape of `tensor`. Raise unless it is writeable and has enough axes."""
     if not isinstance(tensor, _core.Array):
         raise TypeError(f"an initializer writes to a wgarray array, not to {type(tensor)}")
     _core.require_writeable(tensor)
@@ -61,8 +64,8 @@ def _checked_shape(tensor: Any, least_axes: int = 0) -> Any:
     return tensor.shape
 
 
-def _standard_draws(kind: str, tensor: Any, wide: bool = False) -> Any:
-    """Standard variates of a tensor's shape, in float32 or wider."""
+def _standard_draws(kind: str, tensor: _ndarray, wide: bool = False) -> _MathValue:
+    """Return "unit" (uniform) or "normal" draws of the shape of `tensor`, in float32 or wider."""
     shape = _checked_shape(tensor)
     if not _is_float(tensor.dtype):
         raise TypeError(f"random weights must be floating-point, not {tensor.dtype}")
@@ -70,53 +73,57 @@ def _standard_draws(kind: str, tensor: Any, wide: bool = False) -> Any:
     return getattr(_rng.random_source_for(tensor), kind)(shape, dtype)
 
 
-def _written(tensor: Any, values: Any) -> Any:
+def _written(tensor: _ndarray, values: _ndarray | float) -> _ndarray:
     _checked_shape(tensor)
     tensor[...] = values
     return tensor
 
 
-def constant_(tensor: Any, val: float) -> Any:
-    """`val` throughout."""
+def constant_(tensor: _ndarray, val: float) -> _ndarray:
+    """Fill `tensor` with `val`, and return it."""
     return _written(tensor, val)
 
 
-def zeros_(tensor: Any) -> Any:
-    """0 throughout."""
+def zeros_(tensor: _ndarray) -> _ndarray:
+    """Fill `tensor` with zeros, and return it."""
     return _written(tensor, 0)
 
 
-def ones_(tensor: Any) -> Any:
-    """1 throughout."""
+def ones_(tensor: _ndarray) -> _ndarray:
+    """Fill `tensor` with ones, and return it."""
     return _written(tensor, 1)
 
 
-def eye_(tensor: Any) -> Any:
-    """1 on a matrix's diagonal, and 0 elsewhere."""
+def eye_(tensor: _ndarray) -> _ndarray:
+    """Fill a matrix with 1 on its diagonal and 0 elsewhere, and return it."""
     if len(_checked_shape(tensor)) != 2:
         raise ValueError(f"eye_ needs a matrix, but got shape {tensor.shape}")
     rows, columns = tensor.shape
     return _written(tensor, _from_shape.eye(rows, columns, 0, tensor.dtype, device=tensor.device))
 
 
-def uniform_(tensor: Any, a: float = 0.0, b: float = 1.0) -> Any:
-    """Uniform from a to b."""
+def uniform_(tensor: _ndarray, a: float = 0.0, b: float = 1.0) -> _ndarray:
+    """Fill `tensor` with uniform draws from `a` to `b`, and return it."""
     if not a <= b:
         raise ValueError(f"a must not exceed b, but they are {a} and {b}")
     return _written(tensor, _core.wrap(_standard_draws("unit", tensor) * (b - a) + a))
 
 
-def normal_(tensor: Any, mean: float = 0.0, std: float = 1.0) -> Any:
-    """Normal, with a mean and a standard deviation."""
+def normal_(tensor: _ndarray, mean: float = 0.0, std: float = 1.0) -> _ndarray:
+    """Fill `tensor` with normal draws of a mean and a standard deviation, and return it."""
     if not std >= 0:
         raise ValueError(f"std must not be negative, but is {std}")
     return _written(tensor, _core.wrap(_standard_draws("normal", tensor) * std + mean))
 
 
 def trunc_normal_(
-    tensor: Any, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0
-) -> Any:
-    """The part of a normal distribution from a to b, which are values and not multiples of std."""
+    tensor: _ndarray, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0
+) -> _ndarray:
+    """Fill `tensor` with normal draws that are restricted to [a, b], and return it.
+
+    `a` and `b` are values, not multiples of `std`. The range must come within 7 standard deviations
+    of the mean.
+    """
     if not (a <= b and std > 0):
         raise ValueError(f"this needs a <= b and std > 0, but got a={a}, b={b} and std={std}")
     distance = max(a - mean, mean - b) / std
@@ -132,7 +139,11 @@ def trunc_normal_(
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """The factor that makes up for a nonlinearity's shrinking. `param` is leaky_relu's slope."""
+    """Return the factor for initial weights that makes up for a nonlinearity's loss of variance.
+
+    `nonlinearity` is a name such as "linear", "tanh", "relu" or "leaky_relu". `param` is the
+    negative slope of the last, by default 0.01.
+    """
     if nonlinearity == "leaky_relu":
         return _math.sqrt(2 / (1 + (0.01 if param is None else float(param)) ** 2))
     if nonlinearity not in _GAINS:
@@ -140,56 +151,66 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     return _GAINS[nonlinearity]
 
 
-def _deviation(tensor: Any, gain: float, mode: str) -> float:
-    """gain / sqrt(fan), for a weight of shape (out, in, ...)."""
+def _deviation(tensor: _ndarray, gain: float, mode: str) -> float:
+    """Return gain / sqrt(fan), where `mode` is "fan_in", "fan_out", or "mean" for their mean."""
     outputs, inputs, *window = _checked_shape(tensor, 2)
     channels = {"fan_in": inputs, "fan_out": outputs, "mean": (inputs + outputs) / 2}[mode]
     return gain / _math.sqrt(channels * _math.prod(window) or 1)
 
 
-def _uniform_with(tensor: Any, deviation: float) -> Any:
+def _uniform_with(tensor: _ndarray, deviation: float) -> _ndarray:
+    """Fill `tensor` with uniform draws that have mean 0 and a standard deviation."""
     bound = _math.sqrt(3) * deviation
     return uniform_(tensor, -bound, bound)
 
 
-def xavier_uniform_(tensor: Any, gain: float = 1.0) -> Any:
-    """Uniform within gain * sqrt(6 / (fan_in + fan_out))."""
+def xavier_uniform_(tensor: _ndarray, gain: float = 1.0) -> _ndarray:
+    """Fill `tensor` uniformly within gain * sqrt(6 / (fan_in + fan_out)) of 0, and return it."""
     return _uniform_with(tensor, _deviation(tensor, gain, "mean"))
 
 
-def xavier_normal_(tensor: Any, gain: float = 1.0) -> Any:
-    """Normal, with deviation gain * sqrt(2 / (fan_in + fan_out))."""
+def xavier_normal_(tensor: _ndarray, gain: float = 1.0) -> _ndarray:
+    """Fill `tensor` normally with std = gain * sqrt(2 / (fan_in + fan_out)), and return it."""
     return normal_(tensor, 0, _deviation(tensor, gain, "mean"))
 
 
-def _kaiming(tensor: Any, a: float, mode: str, nonlinearity: str) -> float:
+def _kaiming(tensor: _ndarray, a: float, mode: str, nonlinearity: str) -> float:
+    """Return the standard deviation of the Kaiming initialisers."""
     if mode not in ("fan_in", "fan_out"):
         raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}")
     return _deviation(tensor, calculate_gain(nonlinearity, a), mode)
 
 
 def kaiming_uniform_(
-    tensor: Any, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
-) -> Any:
-    """Uniform within calculate_gain(nonlinearity, a) * sqrt(3 / fan)."""
+    tensor: _ndarray, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> _ndarray:
+    """Fill `tensor` uniformly within gain * sqrt(3 / fan) of 0, and return it.
+
+    The gain is `calculate_gain(nonlinearity, a)`. `mode` picks the fan: "fan_in" keeps the variance
+    of the activations, and "fan_out" that of the gradients.
+    """
     return _uniform_with(tensor, _kaiming(tensor, a, mode, nonlinearity))
 
 
 def kaiming_normal_(
-    tensor: Any, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
-) -> Any:
-    """Normal, with deviation calculate_gain(nonlinearity, a) / sqrt(fan)."""
+    tensor: _ndarray, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> _ndarray:
+    """Fill `tensor` normally with std = gain / sqrt(fan), and return it.
+
+    The gain and the fan are as in `kaiming_uniform_`.
+    """
     return normal_(tensor, 0, _kaiming(tensor, a, mode, nonlinearity))
 
 
-def orthogonal_(tensor: Any, gain: float = 1) -> Any:
-    """`gain` times a random matrix with orthonormal rows or columns, whichever are fewer.
+def orthogonal_(tensor: _ndarray, gain: float = 1) -> _ndarray:
+    """Fill `tensor` with `gain` times a random orthogonal matrix, and return it.
 
-    All axes after the first count as one.
+    All axes after the first count as one. The rows or the columns, whichever are fewer, are
+    orthonormal before the gain.
     """
     rows, *rest = _checked_shape(tensor, 2)
     draws = _core.wrap(_standard_draws("normal", tensor)).reshape(rows, _math.prod(rest))
     is_wide = rows < draws.shape[1]
     q, r = _decompositions.qr(draws.T if is_wide else draws)
-    q = _searching.where(r.diagonal() < 0, -q, q) * float(gain)  # QR's own signs are biased
+    q = _searching.where(r.diagonal() < 0, -q, q) * float(gain)  # QR's signs are not uniform
     return _written(tensor, (q.T if is_wide else q).reshape(tensor.shape))

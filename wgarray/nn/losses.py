@@ -1,4 +1,7 @@
-"""Loss functions. Each takes a `reduction`: "mean", "sum", or "none" for the separate losses."""
+"""Loss functions.
+
+Each takes a `reduction`: "mean" or "sum" for a scalar, or "none" for the separate losses.
+"""
 
 from wgarray.nn._functions.classification_losses import cross_entropy, nll_loss
 from wgarray.nn._functions.elementwise_losses import (

@@ -1,1 +1,1 @@
-"""The layers as functions, one family to a file."""
+"""The functions behind the layers and the losses, with a file for each family."""

@@ -1,16 +1,23 @@
 """Scaled dot-product attention.
 
-Its value and its gradient take memory in proportion to the tokens. Forward mode, higher derivatives
-and the gradient of a mask go through the plain formula, which holds a weight for each pair.
+Fused kernels compute its value and its gradient, in memory proportional to the number of tokens.
+Forward mode, higher derivatives and the gradient of a mask go through `attention_formula`, which
+holds a weight for each pair of a query and a key.
 """
 
+from __future__ import annotations
+
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import (
+    Callable,
+    Sequence,
+)
+from typing import Any, TypeAlias
 
 from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.convert import to_device
+from wgarray._array.ndarray import ndarray
 from wgarray._core.higher_order import HigherOrderOp
 from wgarray._core.value import Value
 from wgarray._dtypes import UINT32, is_float
@@ -28,17 +35,21 @@ from wgarray._primitives.attention import AttentionSettings, attend, attention_g
 from wgarray._primitives.elementwise import MathValue, cast, copy, stopped
 from wgarray._primitives.matmul import wide_matmul
 from wgarray._primitives.reduce import SUM, reduce
-from wgarray._transforms.batch_trace import repeated
+from wgarray._transforms.batch_trace import BatchTrace, repeated
 from wgarray._transforms.jvp_trace import or_zeros, run_jvp
 from wgarray._transforms.vjp_trace import linearize
+from wgarray._types import ArrayLike
 from wgarray.nn import _rng
 from wgarray.nn._functions.operands import float_operands, widened
 
-FEW_TOKENS = 4  # with so few queries or keys, as in decoding, the plain formula is the faster
-MAX_WIDTH = 2048  # of a key or a value in the kernels, whose loops must stay short
+FEW_TOKENS = 4  # with so few queries or keys, as in decoding, the plain formula is faster
+MAX_WIDTH = 2048  # the most features of a key or a value, since the kernels' loops must stay short
+
+_Pullback: TypeAlias = Callable[[list[Value | None]], list[Value | None]]
 
 
 def attention_formula(settings: AttentionSettings, operands: dict[str, Value]) -> Value:
+    """Compute attention with ordinary array operations, from operands named as for the kernels."""
     query, key, value = (operands[name] for name in (QUERY, KEY, VALUE))
     scores = core.wrap(wide_matmul(query, views.swap_last(key))) * settings.scale
     if "mask" in operands:
@@ -59,7 +70,10 @@ def attention_formula(settings: AttentionSettings, operands: dict[str, Value]) -
 
 
 class _AttentionOp(HigherOrderOp):
-    """Its inputs have equal leading axes, and are named as the kernels name them."""
+    """The base of the ops that run the fused attention kernels.
+
+    All inputs have the same leading axes. `names` holds the kernels' name for each input.
+    """
 
     inline = True
 
@@ -70,17 +84,18 @@ class _AttentionOp(HigherOrderOp):
         return dict(zip(self.names, inputs))
 
     def formula(self, inputs: list[Value]) -> list[Value]:
+        """Return the attention of `inputs` by `attention_formula`, as a list of one result."""
         return [attention_formula(self.settings, self.named(inputs))]
 
     def batch(
-        self, trace: Any, inputs: Sequence[Value], batched: Sequence[bool]
+        self, trace: BatchTrace, inputs: Sequence[Value], batched: Sequence[bool]
     ) -> tuple[list[Value], list[bool]]:
         found = invoke(self, [x if b else repeated(x, trace.size) for x, b in zip(inputs, batched)])
         return found, [True] * len(found)
 
 
 class AttentionForward(_AttentionOp):
-    """Results: those of `attend`. Only the first has a derivative."""
+    """Fused attention. Its results are those of `attend`, and only the first has a derivative."""
 
     def abstract_eval(self, inputs: Sequence[Value]) -> list[Layout]:
         query, _, value, *_ = inputs
@@ -91,10 +106,14 @@ class AttentionForward(_AttentionOp):
         output, *statistics = attend(self.settings, self.named(inputs))
         return [copy(x) for x in (cast(output, inputs[0].dtype), *statistics)]
 
-    def jvp(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
+    def jvp(
+        self, inputs: Sequence[Value], tangents: Sequence[Value | None]
+    ) -> tuple[list[Value], list[Value | None]]:
         return invoke(self, inputs), [*run_jvp(self.formula, inputs, tangents)[1], None, None]
 
-    def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
+    def linearize(
+        self, inputs: Sequence[Value], wanted: Sequence[bool]
+    ) -> tuple[list[Value], _Pullback]:
         results = invoke(self, inputs)
         if any(wanted[3:]):
             _, pullback = linearize(self.formula, inputs, wanted)
@@ -115,7 +134,7 @@ class AttentionForward(_AttentionOp):
 
 
 class _AttentionBackward(_AttentionOp):
-    """Results: the wanted ones of the gradients by the query, the key and the value."""
+    """Fused attention's vjp. It gives the wanted cotangents among those of query, key and value."""
 
     def __init__(
         self, settings: AttentionSettings, names: Sequence[str], wanted: Sequence[bool]
@@ -131,7 +150,9 @@ class _AttentionBackward(_AttentionOp):
         found = (attention_gradient(mode, self.settings, self.named(inputs)) for mode in modes)
         return [copy(cast(x, inputs[0].dtype)) for x in found]
 
-    def jvp(self, inputs: Sequence[Value], tangents: Sequence[Value | None]) -> Any:
+    def jvp(
+        self, inputs: Sequence[Value], tangents: Sequence[Value | None]
+    ) -> tuple[list[Value], list[Value | None]]:
         def gradients(given: list[Value]) -> list[Value]:
             found = linearize(self.formula, given[:-1], self._wanted)[1](given[-1:])
             return [x for x, w in zip(or_zeros(found, given[:-1]), self._wanted) if w]
@@ -141,6 +162,7 @@ class _AttentionBackward(_AttentionOp):
 
 
 def _suits_kernels(operands: dict[str, Value]) -> bool:
+    """Return whether the fused kernels can take these operands, and are worth using for them."""
     query, value, target = operands[QUERY], operands[VALUE], stream_for([operands[QUERY]]).target
     widest, tokens = max(query.shape[-1], value.shape[-1]), (query.shape[-2], value.shape[-2])
     largest = (
@@ -152,8 +174,11 @@ def _suits_kernels(operands: dict[str, Value]) -> bool:
     return is_shaped and bindings <= target.max_bindings
 
 
-def _grouped(query: Any, key: Any, value: Any, mask: Any) -> list[Any]:
-    """With an axis for the queries' heads that share one key, which is thus never repeated."""
+def _grouped(query: ndarray, key: ndarray, value: ndarray, mask: ndarray | None) -> list[Any]:
+    """Return the operands with an axis for the query heads that share one key and value.
+
+    The key and the value broadcast along that axis, so they are never repeated in memory.
+    """
     if min(x.ndim for x in (query, key, value)) < 3:
         raise ValueError("enable_gqa needs arrays of shape (..., heads, tokens, features)")
     heads, groups = query.shape[-3], key.shape[-3]
@@ -161,7 +186,7 @@ def _grouped(query: Any, key: Any, value: Any, mask: Any) -> list[Any]:
         shared = f"{groups} of the key and {value.shape[-3]} of the value"
         raise ValueError(f"{heads} heads of the query cannot share {shared}")
 
-    def split(x: Any) -> Any:
+    def split(x: ndarray | None) -> ndarray | None:
         if x is None or x.ndim < 3:
             return x
         if x.shape[-3] not in (1, heads):
@@ -172,7 +197,10 @@ def _grouped(query: Any, key: Any, value: Any, mask: Any) -> list[Any]:
     return [split(query), key[..., None, :, :], value[..., None, :, :], split(mask)]
 
 
-def _attention(settings: AttentionSettings, query: Any, key: Any, value: Any, mask: Any) -> Any:
+def _attention(
+    settings: AttentionSettings, query: ndarray, key: ndarray, value: ndarray, mask: ndarray | None
+) -> ndarray:
+    """Broadcast the operands, and compute attention by the kernels or by the formula."""
     batch = _layouts.broadcast_shapes([x.shape[:-2] for x in (query, key, value)])
     stream, pairs = stream_for([query, key, value]), (*batch, query.shape[-2], key.shape[-2])
     given = {QUERY: query, KEY: key, VALUE: value}
@@ -191,25 +219,28 @@ def _attention(settings: AttentionSettings, query: Any, key: Any, value: Any, ma
 
 
 def scaled_dot_product_attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    attn_mask: ArrayLike | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
-    scale: float | None = None,
+    scale: float | ndarray | None = None,
     enable_gqa: bool = False,
-) -> Any:
-    """softmax(query @ key.mT * scale + mask) @ value. A query that sees no key gives zeros.
+) -> ndarray:
+    """Return softmax(query @ key.mT * scale + mask) @ value, of shape (..., L, E).
+
+    A query that sees no key gives zeros.
 
     Args:
-        query: Of shape (..., L, D).
-        key: Of shape (..., S, D).
-        value: Of shape (..., S, E).
-        attn_mask: Broadcasts to (..., L, S). True lets a query see a key; a float is added.
-        dropout_p: The share of the weights to drop, in any mode.
+        query: An array of shape (..., L, D).
+        key: An array of shape (..., S, D).
+        value: An array of shape (..., S, E).
+        attn_mask: A mask that broadcasts to (..., L, S). True lets a query see a key, and a float
+            is added to their score.
+        dropout_p: The probability of dropping each weight. It applies in evaluation too.
         is_causal: Whether query i sees only the keys up to i. It may be combined with a mask.
-        scale: The default is 1 / sqrt(D).
+        scale: The factor of the scores, by default 1 / sqrt(D).
         enable_gqa: Whether neighbouring heads of the query, on axis -3, share a key and a value.
     """
     query, key, value = float_operands("scaled_dot_product_attention", query, key, value, needed=3)

@@ -1,13 +1,19 @@
-"""Losses over an axis of classes."""
+"""The losses that compare scores for classes with labels: `cross_entropy` and `nll_loss`."""
+
+from __future__ import annotations
 
 import operator
-from typing import Any, NamedTuple
+from collections.abc import (
+    Callable,
+)
+from typing import NamedTuple, TypeAlias
 
 from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.convert import stream_among, to_device
 from wgarray._array.index_bounds import known_facts
-from wgarray._dtypes import is_float, is_integer
+from wgarray._array.ndarray import ndarray
+from wgarray._dtypes import DType, is_float, is_integer
 from wgarray._kernels.rows import MIN_POINTS
 from wgarray._numpy import ufuncs
 from wgarray._numpy.manipulation.shapes import broadcast_to, expand_dims
@@ -15,6 +21,7 @@ from wgarray._numpy.sorting.searching import where
 from wgarray._primitives.sort import reordered
 from wgarray._transforms.custom_derivatives import custom_vjp
 from wgarray._transforms.gradients import stop_gradient
+from wgarray._types import ArrayLike
 from wgarray.nn._functions.dropout import checked_probability
 from wgarray.nn._functions.elementwise_losses import (
     loss_input,
@@ -25,31 +32,38 @@ from wgarray.nn._functions.elementwise_losses import (
 from wgarray.nn._functions.embedding import matches, valid_labels
 from wgarray.nn._functions.operands import widened
 
-# Here every array has the rank of the scores, with length 1 along the axes that it lacks. Each use
-# of a cheap value computes its own: a shared one would be stored, by a dispatch of its own.
+# In the private functions here, every array has the rank of the scores, with length 1 along the
+# axes that it lacks. A cheap value is computed again for each use, since a shared one would be
+# stored by a dispatch of its own.
+
+_Count: TypeAlias = ndarray | int  # what the sum of the losses is divided by
+_Residuals: TypeAlias = tuple[ndarray, ndarray, ndarray | None, _Count, ndarray, ndarray]
 
 
 class _LossOptions(NamedTuple):
-    axis: int
+    """The arguments of a loss that are not differentiated."""
+
+    axis: int  # the axis of classes
     classes: int
-    ignored: int
+    ignored: int  # the label that adds nothing
     smoothing: float
-    summed: bool
+    summed: bool  # whether the samples' losses are added up
 
 
-def _is_soft(target: Any) -> bool:
+def _is_soft(target: ndarray) -> bool:
+    """Return whether a target holds probabilities rather than labels."""
     return bool(is_float(target.dtype))
 
 
-def _class_indices(labels: Any, options: _LossOptions) -> Any:
-    """The labels as uint32. One that is ignored is not below the number of classes."""
+def _class_indices(labels: ndarray, options: _LossOptions) -> ndarray:
+    """Return the labels as uint32. An ignored one becomes at least the number of classes."""
     found = labels.astype("uint32")
     looks_valid = options.ignored % 2**32 < options.classes
     return where(labels != options.ignored, found, options.classes) if looks_valid else found
 
 
-def _at_labels(x: Any, labels: Any, options: _LossOptions) -> Any:
-    """`x` at each label, or at the first class for one that is ignored."""
+def _at_labels(x: ndarray, labels: ndarray, options: _LossOptions) -> ndarray:
+    """Return the entry of `x` at each label, or at the first class for an ignored label."""
     expanded = broadcast_to(x, _layouts.broadcast_shapes([x.shape, labels.shape]))
     indices = _class_indices(labels, options)
     return core.wrap(
@@ -57,12 +71,15 @@ def _at_labels(x: Any, labels: Any, options: _LossOptions) -> Any:
     )
 
 
-def _unless_ignored(x: Any, target: Any, options: _LossOptions) -> Any:
+def _unless_ignored(x: ndarray, target: ndarray, options: _LossOptions) -> ndarray:
+    """Return `x` with zeros where the label is ignored."""
     return x if _is_soft(target) else where(_class_indices(target, options) < options.classes, x, 0)
 
 
-def _class_weights(target: Any, weight: Any, dtype: Any, options: _LossOptions) -> Any:
-    """How much each class's surprise counts."""
+def _class_weights(
+    target: ndarray, weight: ndarray | None, dtype: DType, options: _LossOptions
+) -> ndarray:
+    """Return the factor of each class's negative log-probability in the loss."""
     found = (
         target
         if _is_soft(target)
@@ -74,20 +91,25 @@ def _class_weights(target: Any, weight: Any, dtype: Any, options: _LossOptions) 
     return found if weight is None else found * weight
 
 
-def _reduced(terms: Any, target: Any, count: Any, options: _LossOptions) -> Any:
+def _reduced(terms: ndarray, target: ndarray, count: _Count, options: _LossOptions) -> ndarray:
+    """Return the sum of the terms divided by `count`, for each sample or over all of them."""
     terms = _unless_ignored(terms, target, options) * (1 / count)
     return terms.sum() if options.summed else terms.sum(options.axis)
 
 
-def _negative_log_probs(x: Any, largest: Any, total: Any) -> Any:
+def _negative_log_probs(x: ndarray, largest: ndarray, total: ndarray) -> ndarray:
+    """Return -log(softmax(x)), given the largest score and the sum of exp(x - largest)."""
     return (largest - widened(x)) + ufuncs.log(total)
 
 
-def _forward(x: Any, target: Any, weight: Any, count: Any, options: _LossOptions) -> Any:
+def _forward(
+    x: ndarray, target: ndarray, weight: ndarray | None, count: _Count, options: _LossOptions
+) -> tuple[ndarray, _Residuals]:
+    """Return the cross-entropy and the residuals for `_backward`."""
     largest = stop_gradient(widened(x)).max(options.axis, keepdims=True)
     total = ufuncs.exp(widened(x) - largest).sum(options.axis, keepdims=True)
-    # Few scores are bound by dispatches, so one sum takes all their terms. Many are bound by
-    # memory, so each row's term is gathered, or summed while the row is in registers.
+    # With few scores the cost is in dispatches, so one sum takes all the terms. With many it is in
+    # memory traffic, so each row's term is gathered, or summed while the row is in registers.
     are_many = x.size >= MIN_POINTS
     if are_many and not _is_soft(target) and not options.smoothing:
         terms = _negative_log_probs(_at_labels(x, target, options), largest, total)
@@ -103,7 +125,10 @@ def _forward(x: Any, target: Any, weight: Any, count: Any, options: _LossOptions
     return _reduced(terms, target, count, options), (x, target, weight, count, largest, total)
 
 
-def _backward(options: _LossOptions, residuals: Any, g: Any) -> Any:
+def _backward(
+    options: _LossOptions, residuals: _Residuals, g: ndarray
+) -> tuple[ndarray | None, ...]:
+    """Return the cotangents of the scores, the target, the weight and the count."""
     x, target, weight, count, largest, total = residuals
     g, dtype = g if options.summed else expand_dims(g, options.axis), total.dtype
     is_plain = weight is None and not _is_soft(target)
@@ -118,7 +143,7 @@ def _backward(options: _LossOptions, residuals: Any, g: Any) -> Any:
     d_x = safe_multiply(slopes, _unless_ignored(g / count, target, options))
     if is_plain:
         return d_x, None, None, None
-    # What nothing asks for is dropped before it runs.
+    # A cotangent that nothing reads is dropped before it runs.
     d_class_weights = _unless_ignored(
         _negative_log_probs(x, largest, total) * (g / count), target, options
     )
@@ -137,14 +162,19 @@ _CROSS_ENTROPY = custom_vjp(lambda *given: _forward(*given)[0], nondiff_argnums=
 _CROSS_ENTROPY.defvjp(_forward, _backward)
 
 
-def _nll(x: Any, labels: Any, weight: Any, count: Any, options: _LossOptions) -> Any:
+def _nll(
+    x: ndarray, labels: ndarray, weight: ndarray | None, count: _Count, options: _LossOptions
+) -> ndarray:
+    """Return the negative log-likelihood of the labels under the log-probabilities `x`."""
     terms = -widened(_at_labels(x, labels, options))
     terms = terms if weight is None else safe_multiply(_at_labels(weight, labels, options), terms)
     return _reduced(terms, labels, count, options)
 
 
-def _checked_count(x: Any, labels: Any, weight: Any, options: _LossOptions) -> Any:
-    """The labels' total weight. The check of their range fuses into that sum."""
+def _checked_count(
+    x: ndarray, labels: ndarray, weight: ndarray | None, options: _LossOptions
+) -> _Count:
+    """Return the total weight of the labels. The check of their range fuses into that sum."""
     facts = known_facts(labels) if labels.size and is_integer(labels.dtype) else None
     ignored = None if facts and not facts.low <= options.ignored <= facts.high else options.ignored
     problem = f"a label is outside the range of {options.classes} classes"
@@ -156,8 +186,15 @@ def _checked_count(x: Any, labels: Any, weight: Any, options: _LossOptions) -> A
 
 
 def _loss(
-    function: Any, x: Any, target: Any, weight: Any, ignored: int, reduction: str, smoothing: float
-) -> Any:
+    function: Callable[..., ndarray],
+    x: ndarray,
+    target: ndarray,
+    weight: ArrayLike | None,
+    ignored: int,
+    reduction: str,
+    smoothing: float,
+) -> ndarray:
+    """Check the arguments of a loss, give them all the rank of `x`, and call `function`."""
     axis = min(1, x.ndim - 1)
     if not x.ndim or not x.shape[axis]:
         raise ValueError(f"the input must have shape (C,) or (N, C, ...) with C > 0, not {x.shape}")
@@ -167,6 +204,7 @@ def _loss(
         if weight.shape != (options.classes,):
             raise ValueError(f"weight must have shape ({options.classes},), not {weight.shape}")
         weight = expand_dims(weight, [other for other in range(x.ndim) if other != axis])
+    count: _Count
     if function is _CROSS_ENTROPY and _is_soft(target) and target.shape == x.shape:
         if ignored >= 0:
             raise ValueError("ignore_index needs labels, but the target holds probabilities")
@@ -182,17 +220,17 @@ def _loss(
 
 
 def cross_entropy(
-    input: Any,
-    target: Any,
-    weight: Any = None,
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
     *,
     ignore_index: int = -100,
     reduction: str = "mean",
     label_smoothing: float = 0.0,
-) -> Any:
-    """The negative log-likelihood of a target under softmax(input).
+) -> ndarray:
+    """Return the negative log-likelihood of a target under softmax(input).
 
-    It never overflows, and stores nothing of the input's size but its gradient.
+    It never overflows, and stores no array of the input's size except the gradient.
 
     Args:
         input: Logits of shape (C,), (N, C) or (N, C, ...).
@@ -200,10 +238,10 @@ def cross_entropy(
             like `input`. A label out of range raises IndexError: at the call if the host knows the
             labels, or else at the next read.
         weight: A weight for each class.
-        ignore_index: A label that counts for nothing.
-        reduction: "mean", "sum" or "none". The mean divides by the labels' total weight, or by the
-            number of distributions.
-        label_smoothing: The share of each target that is spread over all classes.
+        ignore_index: A label that adds nothing to the loss.
+        reduction: "mean", "sum" or "none". The mean divides by the labels' total weight, or for
+            probabilities by the number of distributions.
+        label_smoothing: The fraction of each target that is spread over all classes.
     """
     x = loss_input("cross_entropy", input, target)
     smoothing = checked_probability("label_smoothing", label_smoothing)
@@ -212,14 +250,17 @@ def cross_entropy(
 
 
 def nll_loss(
-    input: Any,
-    target: Any,
-    weight: Any = None,
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
     *,
     ignore_index: int = -100,
     reduction: str = "mean",
-) -> Any:
-    """-weight[label] * input[label], for log-probabilities. The rest is as in `cross_entropy`."""
+) -> ndarray:
+    """Return -weight[label] * input[label], for an input of log-probabilities.
+
+    The target holds integer labels. The shapes and the other arguments are as in `cross_entropy`.
+    """
     x = loss_input("nll_loss", input, target)
     y = to_device(target, None, stream_among([x]))
     return _loss(_nll, x, y, weight, ignore_index, reduction, 0.0)

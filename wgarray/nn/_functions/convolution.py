@@ -1,15 +1,22 @@
-"""Convolutions. As in PyTorch, the filter is not flipped."""
+"""Convolutions and their transposes. As in PyTorch, the filter is not flipped."""
+
+from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, TypeAlias
 
 from wgarray._array import core
+from wgarray._array.ndarray import ndarray
 from wgarray._layouts import Shape
 from wgarray._primitives.convolution import FEATURES, IMAGE, Sliding, convolution
-from wgarray.nn._functions.operands import MAX_REACH, float_operands, per_axis
+from wgarray._types import ArrayLike
+from wgarray.nn._functions.operands import MAX_REACH, PerAxis, float_operands, per_axis
+
+_Operands: TypeAlias = tuple[ArrayLike, ArrayLike, ArrayLike | None]  # input, weight and bias
 
 
-def _operands(name: str, rank: int, groups: int, *arrays: Any) -> list[Any]:
+def _operands(name: str, rank: int, groups: int, *arrays: ArrayLike | None) -> list[Any]:
+    """Check and return the input, the weight and the bias. The weight gains an axis of groups."""
     x, weight, bias = float_operands(name, *arrays, needed=2)
     if x.ndim not in (rank + 1, rank + 2) or weight.ndim != rank + 2:
         raise ValueError(
@@ -23,7 +30,13 @@ def _operands(name: str, rank: int, groups: int, *arrays: Any) -> list[Any]:
     return [x, weight.reshape(groups, len(weight) // groups, *weight.shape[1:]), bias]
 
 
-def _convolved(role: int, x: Any, filter: Any, bias: Any, axes: list[Sliding]) -> Any:
+def _convolved(
+    role: int, x: ndarray, filter: ndarray, bias: ndarray | None, axes: list[Sliding]
+) -> ndarray:
+    """Apply the convolution primitive, and add the bias.
+
+    `role` is FEATURES for a convolution, and IMAGE for its transpose.
+    """
     rank, (groups, *widths) = len(axes), filter.shape[:3]
     made, used = widths if role == FEATURES else widths[::-1]
     *samples, channels = x.shape[:-rank]
@@ -42,8 +55,11 @@ def _convolved(role: int, x: Any, filter: Any, bias: Any, axes: list[Sliding]) -
     return (found if bias is None else found + bias.reshape(-1, *[1] * rank)).astype(x.dtype)
 
 
-def paddings(padding: Any, spans: list[int], strides: Shape) -> list[tuple[int, int]]:
-    """Before and after each axis."""
+def paddings(padding: PerAxis | str, spans: list[int], strides: Shape) -> list[tuple[int, int]]:
+    """Return the padding before and after each axis.
+
+    `spans` holds the distance from the first tap to the last along each axis.
+    """
     if not isinstance(padding, str):
         return [(n, n) for n in per_axis("padding", padding, len(spans), least=0)]
     if padding not in ("same", "valid"):
@@ -53,7 +69,14 @@ def paddings(padding: Any, spans: list[int], strides: Shape) -> list[tuple[int, 
     return [(n // 2, n - n // 2) if padding == "same" else (0, 0) for n in spans]
 
 
-def _forward(rank: int, arrays: Any, stride: Any, padding: Any, dilation: Any, groups: int) -> Any:
+def _forward(
+    rank: int,
+    arrays: _Operands,
+    stride: PerAxis,
+    padding: PerAxis | str,
+    dilation: PerAxis,
+    groups: int,
+) -> ndarray:
     x, filter, bias = _operands(f"conv{rank}d", rank, groups, *arrays)
     strides, dilations = per_axis("stride", stride, rank), per_axis("dilation", dilation, rank)
     spans = [(taps - 1) * d for taps, d in zip(filter.shape[3:], dilations)]
@@ -66,8 +89,14 @@ def _forward(rank: int, arrays: Any, stride: Any, padding: Any, dilation: Any, g
 
 
 def _transposed(
-    rank: int, arrays: Any, stride: Any, padding: Any, extra: Any, groups: int, dilation: Any
-) -> Any:
+    rank: int,
+    arrays: _Operands,
+    stride: PerAxis,
+    padding: PerAxis,
+    extra: PerAxis,
+    groups: int,
+    dilation: PerAxis,
+) -> ndarray:
     x, filter, bias = _operands(f"conv_transpose{rank}d", rank, groups, *arrays)
     settings = (
         per_axis("stride", stride, rank),
@@ -85,57 +114,71 @@ def _transposed(
 
 
 def conv1d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis | str = 0,
+    dilation: PerAxis = 1,
     groups: int = 1,
-) -> Any:
-    """Correlate (N, C, L) or (C, L) with a weight of shape (F, C / groups, taps)."""
+) -> ndarray:
+    """Return the correlation of a signal with F filters, plus a bias for each filter.
+
+    The input has shape (N, C, L) or (C, L), and the weight (F, C / groups, taps). The other
+    arguments are those of `conv2d`, for one axis.
+    """
     return _forward(1, (input, weight, bias), stride, padding, dilation, groups)
 
 
 def conv2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis | str = 0,
+    dilation: PerAxis = 1,
     groups: int = 1,
-) -> Any:
-    """Correlate (N, C, H, W) or (C, H, W) with a weight of shape (F, C / groups, rows, columns).
+) -> ndarray:
+    """Return the correlation of an image with F filters, plus a bias for each filter.
 
-    `padding` is zeros on both sides of each axis, or "same" or "valid".
+    The input has shape (N, C, H, W) or (C, H, W), and the weight (F, C / groups, rows, columns).
+    `padding` is the number of zeros beyond each edge, or "same" or "valid". `nn.Conv2d` describes
+    the other arguments and the output's shape.
     """
     return _forward(2, (input, weight, bias), stride, padding, dilation, groups)
 
 
 def conv_transpose1d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
     groups: int = 1,
-    dilation: Any = 1,
-) -> Any:
-    """The transpose of `conv1d`, with a weight of shape (C, F / groups, taps)."""
+    dilation: PerAxis = 1,
+) -> ndarray:
+    """Return the transpose of `conv1d` applied to a signal, plus a bias for each of F channels.
+
+    The input has shape (N, C, L) or (C, L), and the weight (C, F / groups, taps). The other
+    arguments are those of `conv_transpose2d`, for one axis.
+    """
     return _transposed(1, (input, weight, bias), stride, padding, output_padding, groups, dilation)
 
 
 def conv_transpose2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
     groups: int = 1,
-    dilation: Any = 1,
-) -> Any:
-    """The transpose of `conv2d`, with a weight of shape (C, F / groups, rows, columns)."""
+    dilation: PerAxis = 1,
+) -> ndarray:
+    """Return the transpose of `conv2d` applied to an image, plus a bias for each of F channels.
+
+    The input has shape (N, C, H, W) or (C, H, W), and the weight (C, F / groups, rows, columns).
+    `nn.ConvTranspose2d` describes the other arguments and the output's shape.
+    """
     return _transposed(2, (input, weight, bias), stride, padding, output_padding, groups, dilation)

@@ -1,26 +1,32 @@
-"""Dropout."""
+"""Dropout, and the check of a probability."""
 
-from typing import Any
+from __future__ import annotations
 
 from wgarray._array import core
+from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import UINT32
 from wgarray._engine.apply import stream_for
 from wgarray._numpy.sorting.searching import where
+from wgarray._types import ArrayLike
 from wgarray.nn._functions.activations import write_back
 from wgarray.nn._functions.operands import float_operands, widened
 from wgarray.nn._rng import global_state
 
 
 def checked_probability(name: str, p: float) -> float:
+    """Return the argument `name` as a float. Raise ValueError unless it is from 0 to 1."""
     if not 0 <= p <= 1:
         raise ValueError(f"{name} must be between 0 and 1, not {p}")
     return float(p)
 
 
-def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
-    """In `training`, zero each element with probability p, and divide the others by 1 - p.
+def dropout(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> ndarray:
+    """Return the input with each element zeroed with probability p, or else divided by 1 - p.
 
-    The mask is new at each call of a `jit` function, and for each element of a `vmap`.
+    Unless `training`, the input is returned unchanged. With `inplace`, the result is written to the
+    input. The mask is new at each call of a `jit` function, and for each element of a `vmap`.
     """
     (x,), p = float_operands("dropout", input), checked_probability("p", p)
     if not training or not p:

@@ -1,33 +1,46 @@
-"""Losses that compare two arrays element by element.
+"""The losses that compare two arrays element by element.
 
-Each gives the dtype of its input, to which the other arrays are cast; float16 works in float32.
+Each returns the dtype of its input, to which the other arrays are cast. Losses of float16 are
+computed in float32.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from typing import overload
 
 import numpy
 
 from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.convert import stream_among, to_device
-from wgarray._dtypes import is_real
+from wgarray._array.ndarray import ndarray
+from wgarray._dtypes import DType, is_real
 from wgarray._errors import warn
 from wgarray._numpy import ufuncs
 from wgarray._numpy.manipulation.shapes import broadcast_to
 from wgarray._numpy.sorting.searching import where
 from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import table
+from wgarray._types import ArrayLike
 from wgarray.nn._functions.operands import float_operands, widened
 
 
 def require_reduction(reduction: str, *more: str) -> str:
+    """Return `reduction`. Raise unless it is "mean", "sum", "none" or one of `more`."""
     if reduction not in (known := ("mean", "sum", "none", *more)):
         raise ValueError(f"reduction must be one of {known}, not {reduction!r}")
     return reduction
 
 
-def loss_operand(x: Any, other: Any) -> Any:
-    """Real numbers, or None, on the device of `x` and in the dtype that it is computed in."""
+@overload
+def loss_operand(x: ndarray, other: ArrayLike) -> ndarray: ...
+@overload
+def loss_operand(x: ndarray, other: None) -> None: ...
+def loss_operand(x: ndarray, other: ArrayLike | None) -> ndarray | None:
+    """Return a target or a weight on the device of `x`, in the dtype that the loss computes in.
+
+    None stays None.
+    """
     if other is None:
         return None
     if not is_real(dtype := getattr(other, "dtype", x.dtype)):
@@ -35,16 +48,20 @@ def loss_operand(x: Any, other: Any) -> Any:
     return to_device(other, numpy.promote_types(x.dtype, "float32"), stream_among([x]))
 
 
-def loss_input(name: str, input: Any, target: Any) -> Any:
+def loss_input(name: str, input: ArrayLike, target: ArrayLike) -> ndarray:
+    """Return the input of the loss `name` as floats. Host data goes to the target's device."""
     return float_operands(name, to_device(input, None, stream_among([target])))[0]
 
 
-def safe_multiply(x: Any, y: Any) -> Any:
-    """A product in which zero times infinity is zero."""
+def safe_multiply(x: ndarray, y: ndarray) -> ndarray:
+    """Return x * y, in which zero times infinity is zero."""
     return core.wrap(MathValue.apply(table.scale, [x, y]))
 
 
-def _reduced(losses: Any, reduction: str, dtype: Any, count: Any = None) -> Any:
+def _reduced(
+    losses: ndarray, reduction: str, dtype: DType, count: ndarray | int | None = None
+) -> ndarray:
+    """Apply a reduction. A mean divides by `count`, which defaults to the number of losses."""
     if require_reduction(reduction) == "mean" and count is None and losses.size:
         losses = (losses * (1 / losses.size)).sum()  # dividing afterwards is one more dispatch
     elif reduction != "none":
@@ -54,7 +71,8 @@ def _reduced(losses: Any, reduction: str, dtype: Any, count: Any = None) -> Any:
     return losses.astype(dtype, copy=False)[()]
 
 
-def _differences(name: str, input: Any, target: Any) -> tuple[Any, Any]:
+def _differences(name: str, input: ArrayLike, target: ArrayLike) -> tuple[ndarray, DType]:
+    """Return input - target and the input's dtype. Warn if the two shapes differ."""
     x = loss_input(name, input, target)
     y = loss_operand(x, target)
     found = widened(x) - y
@@ -65,43 +83,64 @@ def _differences(name: str, input: Any, target: Any) -> tuple[Any, Any]:
     return found, x.dtype
 
 
-def _broadcast_weight(name: str, weight: Any, like: Any) -> Any:
+def _broadcast_weight(name: str, weight: ArrayLike, like: ndarray) -> ndarray:
+    """Return the weight `name`, broadcast to the shape of `like`."""
     found = loss_operand(like, weight)
     if _layouts.broadcast(found._layout, like.shape) is None:
         raise ValueError(f"{name} has shape {found.shape}, which does not fit {like.shape}")
     return broadcast_to(found, like.shape)
 
 
-def _weighted_mean(losses: Any, weight: Any, reduction: str, dtype: Any) -> Any:
+def _weighted_mean(
+    losses: ndarray, weight: ArrayLike | None, reduction: str, dtype: DType
+) -> ndarray:
+    """Weigh the losses and reduce them. A mean divides by the sum of the weights."""
     if weight is None:
         return _reduced(losses, reduction, dtype)
     weight = _broadcast_weight("weight", weight, losses)
     return _reduced(losses * weight, reduction, dtype, weight.sum())
 
 
-def mse_loss(input: Any, target: Any, *, reduction: str = "mean", weight: Any = None) -> Any:
-    """weight * (input - target) ** 2. The mean divides by the sum of the weights."""
+def mse_loss(
+    input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", weight: ArrayLike | None = None
+) -> ndarray:
+    """Return the mean of weight * (input - target) ** 2, or another `reduction` of it.
+
+    `weight` broadcasts to the shape of the losses, and the mean divides by its sum.
+    """
     difference, dtype = _differences("mse_loss", input, target)
     return _weighted_mean(ufuncs.square(difference), weight, reduction, dtype)
 
 
-def l1_loss(input: Any, target: Any, *, reduction: str = "mean", weight: Any = None) -> Any:
-    """weight * |input - target|. The mean divides by the sum of the weights."""
+def l1_loss(
+    input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", weight: ArrayLike | None = None
+) -> ndarray:
+    """Return the mean of weight * |input - target|, or another `reduction` of it.
+
+    `weight` broadcasts to the shape of the losses, and the mean divides by its sum.
+    """
     difference, dtype = _differences("l1_loss", input, target)
     return _weighted_mean(abs(difference), weight, reduction, dtype)
 
 
-def _huber(difference: Any, delta: float) -> Any:
+def _huber(difference: ndarray, delta: float) -> ndarray:
     size = abs(difference)
     return where(size < delta, 0.5 * ufuncs.square(difference), delta * (size - 0.5 * delta))
 
 
 def huber_loss(
-    input: Any, target: Any, reduction: str = "mean", delta: float = 1.0, weight: Any = None
-) -> Any:
-    """d ** 2 / 2 for d = |input - target| below delta, and then delta * (d - delta / 2).
+    input: ArrayLike,
+    target: ArrayLike,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: ArrayLike | None = None,
+) -> ndarray:
+    """Return the mean, or another `reduction`, of a loss that is linear beyond `delta`.
 
-    Any `weight` multiplies that. The mean divides by the number of elements.
+        d = |input - target|
+        loss = weight * (d ** 2 / 2 if d < delta else delta * (d - delta / 2))
+
+    The mean divides by the number of elements, whatever the weights are.
     """
     if not delta > 0:
         raise ValueError(f"delta must be positive, not {delta}")
@@ -111,8 +150,10 @@ def huber_loss(
     return _reduced(losses, reduction, dtype)
 
 
-def smooth_l1_loss(input: Any, target: Any, *, reduction: str = "mean", beta: float = 1.0) -> Any:
-    """`huber_loss` with delta = beta, divided by beta. With beta = 0 it is `l1_loss`."""
+def smooth_l1_loss(
+    input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", beta: float = 1.0
+) -> ndarray:
+    """Return `huber_loss` with delta = beta, divided by beta. With beta = 0 it is `l1_loss`."""
     if not beta >= 0:
         raise ValueError(f"beta must not be negative, but is {beta}")
     difference, dtype = _differences("smooth_l1_loss", input, target)
@@ -121,11 +162,19 @@ def smooth_l1_loss(input: Any, target: Any, *, reduction: str = "mean", beta: fl
 
 
 def binary_cross_entropy_with_logits(
-    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
-) -> Any:
-    """-weight * (pos_weight * target * log(p) + (1 - target) * log(1 - p)), for p = sigmoid(input).
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: ArrayLike | None = None,
+) -> ndarray:
+    """Return the mean, or another `reduction`, of the cross-entropy of sigmoid(input).
 
-    It never overflows. `target` has the input's shape, and the weights broadcast to it.
+        p = sigmoid(input)
+        loss = -weight * (pos_weight * target * log(p) + (1 - target) * log(1 - p))
+
+    It never overflows. `target` has the input's shape, and both weights broadcast to that.
     """
     if target is None:
         raise TypeError("binary_cross_entropy_with_logits needs a target, not None")
@@ -140,11 +189,14 @@ def binary_cross_entropy_with_logits(
     return _reduced(losses, reduction, x.dtype)
 
 
-def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool = False) -> Any:
-    """target * (log(target) - input), for an input of log-probabilities.
+def kl_div(
+    input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", log_target: bool = False
+) -> ndarray:
+    """Return a `reduction` of target * (log(target) - input), for an input of log-probabilities.
 
-    With `log_target`, the target is one too. The reduction "batchmean" divides the sum by the first
-    axis's length, and so gives the mean divergence; "mean" divides by the number of elements.
+    With `log_target`, the target holds log-probabilities too. The reduction "batchmean" divides the
+    sum by the length of the first axis, and so gives the mean divergence. "mean" divides by the
+    number of elements.
     """
     x = loss_input("kl_div", input, target)
     y = loss_operand(x, target)

@@ -1,30 +1,37 @@
 """Resizing, one axis at a time. Each output is a weighted sum of a few inputs."""
 
+from __future__ import annotations
+
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import (
+    Sequence,
+)
 
 import numpy
 
 from wgarray._array import core
 from wgarray._array.convert import to_device
+from wgarray._array.ndarray import ndarray
 from wgarray._engine.apply import stream_for
 from wgarray._numpy.creation.from_data import astype
 from wgarray._numpy.indexing.take import take
 from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import table
 from wgarray._transforms.custom_derivatives import custom_vjp
-from wgarray._types import HostArray
-from wgarray.nn._functions.operands import float_operands, per_axis, widened
+from wgarray._types import ArrayLike, HostArray
+from wgarray.nn._functions.operands import PerAxis, float_operands, per_axis, widened
 
 _NEAREST = ("nearest", "nearest-exact")
-_AXES = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
+_AXES = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}  # spatial axes, by mode
 _SHARPNESS = -0.75  # the free parameter of Keys's cubic, as PyTorch and OpenCV set it
 
 
 class _Taps:
-    """A sparse matrix. Output i is the sum over k of weights[k, i] * input[sources[k, i]]."""
+    """The sparse matrix that resizes an axis of `length` inputs.
+
+    Output i is the sum over k of weights[k, i] * input[sources[k, i]].
+    """
 
     def __init__(self, sources: HostArray, weights: HostArray, length: int) -> None:
         self.sources = sources.clip(0, length - 1).astype("int32")
@@ -32,8 +39,8 @@ class _Taps:
         self.length = length
 
     @functools.cached_property
-    def transposed(self) -> "_Taps":
-        """So that the gradient is a gather too, and needs no sort on the device."""
+    def transposed(self) -> _Taps:
+        """The transposed matrix, with which the vjp is a gather too, and needs no device sort."""
         taps, outputs = self.weights.nonzero()
         order = self.sources[taps, outputs].argsort(kind="stable")
         taps, outputs = taps[order], outputs[order]
@@ -45,13 +52,17 @@ class _Taps:
 
 
 def _cubic(distance: HostArray) -> HostArray:
+    """Return the weight that Keys's cubic gives to an input at each distance, from 0 to 2."""
     near = ((_SHARPNESS + 2) * distance - (_SHARPNESS + 3)) * distance**2 + 1
     return numpy.where(distance <= 1, near, _SHARPNESS * (distance - 1) * (distance - 2) ** 2)
 
 
 @functools.lru_cache(64)
 def _taps(mode: str, old: int, new: int, step: float, align_corners: bool) -> _Taps:
-    """`step` is the distance between outputs, measured in inputs."""
+    """Return the matrix that resizes an axis from `old` to `new` elements.
+
+    `step` is the distance between outputs, measured in inputs.
+    """
     outputs = numpy.arange(new)
     if mode == "area":
         starts, stops = outputs * old // new, -(-(outputs + 1) * old // new)
@@ -67,7 +78,8 @@ def _taps(mode: str, old: int, new: int, step: float, align_corners: bool) -> _T
     return _Taps(sources, _cubic(distances) if mode == "bicubic" else 1 - distances, old)
 
 
-def _resample(x: Any, axis: int, taps: _Taps) -> Any:
+def _resample(x: ndarray, axis: int, taps: _Taps) -> ndarray:
+    """Apply a resizing matrix along one axis of `x`."""
     if len(taps.weights) == 1 and (taps.weights == 1).all():
         return take(x, taps.sources[0], axis)
     values = widened(take(x, taps.sources, axis))
@@ -84,7 +96,8 @@ _RESAMPLE.defvjp(
 )
 
 
-def _factors(scale_factor: Any, count: int) -> list[float]:
+def _factors(scale_factor: float | Sequence[float], count: int) -> list[float]:
+    """Return a scale factor for each of `count` axes."""
     given = list(scale_factor) if isinstance(scale_factor, Sequence) else [scale_factor] * count
     if len(given) != count or not all(0 < factor < math.inf for factor in given):
         raise ValueError(f"scale_factor must be 1 or {count} positive numbers, not {scale_factor}")
@@ -92,25 +105,27 @@ def _factors(scale_factor: Any, count: int) -> list[float]:
 
 
 def interpolate(
-    input: Any,
-    size: Any = None,
-    scale_factor: Any = None,
+    input: ArrayLike,
+    size: PerAxis | None = None,
+    scale_factor: float | Sequence[float] | None = None,
     mode: str = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
-) -> Any:
-    """Resize the axes of (N, C, ...) that come after the first two.
+) -> ndarray:
+    """Return an input of shape (N, C, ...) with the axes after the first two resized.
 
     Args:
-        input: Floating-point, or for the two nearest modes of any dtype.
-        size: The new lengths, or one for all.
-        scale_factor: Instead of `size`, what to multiply the lengths by, rounding down.
+        input: A floating-point array. The two nearest modes take any dtype.
+        size: The new lengths, or one length for all axes.
+        scale_factor: What to multiply the lengths by, rounding down. Give either this or `size`.
         mode: "nearest", "nearest-exact" (which measures from the middles of pixels) or "area"; for
             one axis "linear"; for two "bilinear" or "bicubic"; for three "trilinear".
-        align_corners: Whether the first and last pixels' middles line up, or their outer edges.
-        recompute_scale_factor: Whether to sample by the ratio of the rounded lengths.
-        antialias: Not supported.
+        align_corners: Whether the middles of the first and last pixels line up, rather than their
+            outer edges.
+        recompute_scale_factor: Whether to sample by the ratio of the rounded lengths, rather than
+            by `scale_factor`.
+        antialias: Not supported, and must be False.
     """
     if mode not in (modes := (*_NEAREST, "area", *_AXES)):
         raise ValueError(f"mode must be one of {modes}, not {mode!r}")
@@ -128,6 +143,7 @@ def interpolate(
         raise ValueError("antialias is not supported; mode 'area' shrinks without aliasing")
     steps = None
     if size is None:
+        assert scale_factor is not None
         factors = _factors(scale_factor, len(lengths))
         size = [math.floor(old * factor) for old, factor in zip(lengths, factors)]
         steps = None if recompute_scale_factor else [1 / factor for factor in factors]

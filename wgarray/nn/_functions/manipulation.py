@@ -1,14 +1,19 @@
-"""Flattening, padding and choosing, with PyTorch's arguments."""
+"""The array functions `flatten`, `topk` and `pad`, with PyTorch's arguments."""
+
+from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import (
+    Sequence,
+)
 from typing import Any, NamedTuple
 
 from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray._array import core
 from wgarray._array.convert import to_device
+from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import is_complex
 from wgarray._names import stable
 from wgarray._numpy.creation.from_shape import zeros_like
@@ -18,19 +23,22 @@ from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.pad import padded
 from wgarray._primitives.sort import reordered, sorting_order
+from wgarray._types import ArrayLike
 
 _NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 @stable
 class TopK(NamedTuple):
-    values: Any
-    indices: Any
+    """The result of `topk`: the chosen values, and their indices along the axis."""
+
+    values: ndarray
+    indices: ndarray
 
 
-def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> Any:
-    """Merge the axes from `start_dim` to `end_dim`, both included."""
-    x: Any = to_device(input)
+def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1) -> ndarray:
+    """Return the input with the axes from `start_dim` to `end_dim`, both included, merged."""
+    x = to_device(input)
     shape = x.shape or (1,)
     first, last = (normalize_axis_index(dim, len(shape)) for dim in (start_dim, end_dim))
     if first > last:
@@ -38,12 +46,15 @@ def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> Any:
     return x.reshape(*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
 
 
-def topk(input: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> TopK:
-    """The k largest or smallest values along an axis, and their int64 indices.
+def topk(
+    input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> TopK:
+    """Return the k largest or smallest values along the axis `dim`, and their int64 indices.
 
-    They are always in order, equal ones by index. NaN counts as the largest.
+    They are always in order, whatever `sorted` says, and equal values are in the order of their
+    indices. NaN counts as the largest.
     """
-    given: Any = to_device(input)
+    given = to_device(input)
     if is_complex(given.dtype):
         raise TypeError(f"topk needs real numbers, not {given.dtype}")
     x = given.reshape(given.shape or (1,))
@@ -64,17 +75,25 @@ def topk(input: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool =
     return TopK(*(core.wrap(views.reshape(part, shape)) for part in found))
 
 
-def _cropped(x: Any, pairs: list[tuple[int, int]]) -> Any:
+def _cropped(x: ndarray, pairs: list[tuple[int, int]]) -> ndarray:
+    """Return a view of `x` from which the negative widths among `pairs` have been cut."""
     return x[..., *(slice(max(0, -a), n - max(0, -b)) for n, (a, b) in zip(x.shape, pairs))]
 
 
-def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Any:
-    """Widen the last axes by `pad`: (left, right), or (left, right, top, bottom) and so on.
+def pad(
+    input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> ndarray:
+    """Return a copy of the input with its last axes padded.
 
-    A negative width crops. `mode` is "constant", with `value` or else 0, "reflect", "replicate" or
-    "circular".
+    Args:
+        input: An array of any dtype.
+        pad: The widths before and after each axis, starting from the last: (left, right), or (left,
+            right, top, bottom) and so on. A negative width crops.
+        mode: "constant", "reflect" (mirror about the edge), "replicate" (repeat the edge) or
+            "circular" (wrap round).
+        value: The constant, by default 0.
     """
-    x: Any = to_device(input)
+    x = to_device(input)
     sides = list(map(operator.index, pad))
     if len(sides) % 2 or len(sides) > 2 * x.ndim:
         raise ValueError(f"pad must have two widths for each of some axes of {x.shape}, not {pad}")
@@ -101,4 +120,6 @@ def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: float | N
     shape = tuple(size + sum(width) for size, width in zip(x.shape, widths))
     if value or not x.size or shape == x.shape:
         return padding.pad(x, widths, constant_values=value or 0)
-    return core.wrap(padded(x, shape, tuple(before for before, _ in widths)))  # this one fuses
+    return core.wrap(
+        padded(x, shape, tuple(before for before, _ in widths))
+    )  # this primitive fuses

@@ -1,4 +1,6 @@
-"""Attention with several heads, between projections."""
+"""Multi-head attention with its projections and masks, as a function."""
+
+from __future__ import annotations
 
 import functools
 import math
@@ -6,11 +8,14 @@ import operator
 from typing import Any
 
 from wgarray._array.convert import stream_among, to_device
+from wgarray._array.ndarray import ndarray
+from wgarray._dtypes import DType
 from wgarray._numpy.creation.from_shape import zeros_like
 from wgarray._numpy.creation.ranges import arange
 from wgarray._numpy.manipulation.joining import concatenate
 from wgarray._numpy.manipulation.shapes import broadcast_to, shape
 from wgarray._numpy.sorting.searching import where
+from wgarray._types import ArrayLike
 from wgarray.nn._functions.activations import softmax
 from wgarray.nn._functions.attention import scaled_dot_product_attention
 from wgarray.nn._functions.dropout import checked_probability, dropout
@@ -22,24 +27,33 @@ _NAME = "multi-head attention"
 
 
 def head_width(embed_dim: int, num_heads: int) -> int:
+    """Return the number of features of each head. Raise if the heads do not divide `embed_dim`."""
     if min(map(operator.index, (embed_dim, num_heads))) < 1 or embed_dim % num_heads:
         raise ValueError(f"embed_dim {embed_dim} cannot be divided among {num_heads} heads")
     return embed_dim // num_heads
 
 
-def _require_shape(name: str, x: Any, like: Any, *shapes: tuple[int, ...]) -> Any:
+def _require_shape(name: str, x: ArrayLike, like: ndarray, *shapes: tuple[int, ...]) -> ndarray:
+    """Return the argument `name` on the device of `like`. Raise unless it has one of `shapes`."""
     x = to_device(x, None, stream_among([like]))
     if x.shape not in shapes:
         raise ValueError(f"{name} must have shape {' or '.join(map(str, shapes))}, not {x.shape}")
     return x
 
 
-def _thirds(x: Any) -> list[Any]:
+def _thirds(x: ndarray) -> list[ndarray]:
+    """Split the last axis of `x` into three equal views."""
     size = x.shape[-1] // 3
     return [x[..., n * size : (n + 1) * size] for n in range(3)]
 
 
-def _projections(inputs: list[Any], packed: Any, separate: Any, bias: Any) -> list[Any]:
+def _projections(
+    inputs: list[ndarray], packed: Any, separate: Any, bias: ArrayLike | None
+) -> list[ndarray]:
+    """Return the projected query, key and value.
+
+    `separate` holds a weight for each, or is False if `packed` holds all three weights.
+    """
     query, width = inputs[0], inputs[0].shape[-1]
     bias = None if bias is None else _require_shape("in_proj_bias", bias, query, (3 * width,))
     if any(x is None for x in separate or [packed]):
@@ -56,12 +70,23 @@ def _projections(inputs: list[Any], packed: Any, separate: Any, bias: Any) -> li
     ]
 
 
-def _additive(mask: Any, dtype: Any) -> Any:
+def _additive(mask: ndarray, dtype: DType) -> ndarray:
+    """Return a mask as floats to add to the scores, with -inf for a hidden key."""
     return where(mask, dtype.type(-math.inf), 0) if mask.dtype == bool else mask.astype(dtype)
 
 
-def _mask(q: Any, keys: int, is_batched: bool, padding: Any, pairs: Any, is_causal: bool) -> Any:
-    """All the masks as one, or None. True hides a key, and a float is added to its score."""
+def _mask(
+    q: ndarray,
+    keys: int,
+    is_batched: bool,
+    padding: ArrayLike | None,
+    pairs: ArrayLike | None,
+    is_causal: bool,
+) -> ndarray | None:
+    """Combine all the masks into one, or return None if there are none.
+
+    True hides a key, and a float is added to its score.
+    """
     (count, heads, length, _), masks = q.shape, []
     if padding is not None:
         padding = _require_shape(
@@ -81,8 +106,8 @@ def _mask(q: Any, keys: int, is_batched: bool, padding: Any, pairs: Any, is_caus
     return functools.reduce(operator.add, (_additive(x, widened(q).dtype) for x in masks))
 
 
-def _weights(q: Any, k: Any, mask: Any) -> Any:
-    """A query that sees no key gets zeros."""
+def _weights(q: ndarray, k: ndarray, mask: ndarray | None) -> ndarray:
+    """Return the attention weights. A query that sees no key gets zeros."""
     scores = (widened(q) @ widened(k).mT) * q.shape[-1] ** -0.5
     if mask is None:
         return softmax(scores)
@@ -92,38 +117,50 @@ def _weights(q: Any, k: Any, mask: Any) -> Any:
 
 
 def multi_head_attention_forward(
-    query: Any,
-    key: Any,
-    value: Any,
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
     embed_dim_to_check: int,
     num_heads: int,
-    in_proj_weight: Any,
-    in_proj_bias: Any,
-    bias_k: Any,
-    bias_v: Any,
+    in_proj_weight: ArrayLike | None,
+    in_proj_bias: ArrayLike | None,
+    bias_k: ArrayLike | None,
+    bias_v: ArrayLike | None,
     add_zero_attn: bool,
     dropout_p: float,
-    out_proj_weight: Any,
-    out_proj_bias: Any,
+    out_proj_weight: ArrayLike | None,
+    out_proj_bias: ArrayLike | None,
     training: bool = True,
-    key_padding_mask: Any = None,
+    key_padding_mask: ArrayLike | None = None,
     need_weights: bool = True,
-    attn_mask: Any = None,
+    attn_mask: ArrayLike | None = None,
     use_separate_proj_weight: bool = False,
-    q_proj_weight: Any = None,
-    k_proj_weight: Any = None,
-    v_proj_weight: Any = None,
-    static_k: Any = None,
-    static_v: Any = None,
+    q_proj_weight: ArrayLike | None = None,
+    k_proj_weight: ArrayLike | None = None,
+    v_proj_weight: ArrayLike | None = None,
+    static_k: ArrayLike | None = None,
+    static_v: ArrayLike | None = None,
     average_attn_weights: bool = True,
     is_causal: bool = False,
     *,
     batch_first: bool = False,
-) -> tuple[Any, Any]:
-    """`nn.MultiheadAttention` as a function, which returns (output, weights or None).
+) -> tuple[ndarray, ndarray | Any]:
+    """Compute `nn.MultiheadAttention`, and return the output and the weights or None.
 
-    `static_k` and `static_v`, of shape (N * num_heads, S, embed_dim / num_heads), take the place of
-    the projected key and value. With no output weight or bias, the joined heads are returned.
+    That class and its `forward` describe the inputs, the masks and the other arguments.
+
+    Args:
+        embed_dim_to_check: E, the number of features that the query must have.
+        in_proj_weight: The weights that project the query, the key and the value, stacked to shape
+            (3 * E, E).
+        in_proj_bias: Their biases, of shape (3 * E,).
+        bias_k, bias_v: A key and a value of shape (1, 1, E), to append to each sequence.
+        out_proj_weight, out_proj_bias: The last projection. If both are None, the joined heads are
+            returned as they are.
+        use_separate_proj_weight: Whether to use `q_proj_weight`, `k_proj_weight` and
+            `v_proj_weight` in place of `in_proj_weight`.
+        static_k, static_v: Arrays of shape (N * num_heads, S, E / num_heads), which take the place
+            of the projected key and value.
     """
     size, p = head_width(embed_dim_to_check, num_heads), checked_probability("dropout_p", dropout_p)
     inputs = float_operands(_NAME, query, key, value, needed=3)
@@ -141,8 +178,8 @@ def multi_head_attention_forward(
             f"{embed_dim_to_check}, with batch_first={batch_first}"
         )
 
-    def by_heads(x: Any) -> Any:
-        """A view of shape (N, heads, tokens, size)."""
+    def by_heads(x: ndarray) -> ndarray:
+        """Return a view of `x` of shape (N, heads, tokens, size)."""
         return x.reshape(len(x), x.shape[1] if is_batched else 1, num_heads, size).transpose(order)
 
     separate = use_separate_proj_weight and (q_proj_weight, k_proj_weight, v_proj_weight)
@@ -178,4 +215,4 @@ def multi_head_attention_forward(
     joined = heads.transpose([order.index(axis) for axis in range(4)]).reshape(shapes[0])
     if out_proj_weight is None and out_proj_bias is None:
         return joined, weights
-    return linear(joined, out_proj_weight, out_proj_bias), weights
+    return linear(joined, out_proj_weight, out_proj_bias), weights  # type: ignore[arg-type]

@@ -1,11 +1,16 @@
-"""Normalisation. Statistics are taken in float32 or wider, and in two passes."""
+"""Normalisation functions. They take their statistics in two passes, in float32 or wider."""
+
+from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import (
+    Sequence,
+)
+from typing import Any, TypeAlias
 
 from wgarray._array import core
+from wgarray._array.ndarray import ndarray
 from wgarray._core.trace import in_progress
 from wgarray._layouts import Shape
 from wgarray._numpy import ufuncs
@@ -14,51 +19,71 @@ from wgarray._primitives.reduce import SUM, reduce
 from wgarray._transforms.batch_trace import BatchTrace
 from wgarray._transforms.custom_derivatives import custom_vjp
 from wgarray._transforms.gradients import stop_gradient
-from wgarray.nn._functions.operands import float_operands, widened
+from wgarray._types import ArrayLike
+from wgarray.nn._functions.operands import PerAxis, float_operands, widened
+
+_Normalized: TypeAlias = tuple[ndarray, ndarray | None, ndarray]  # the result, mean and variance
+_Residuals: TypeAlias = tuple[ndarray, ndarray | None, ndarray | None, ndarray | None, ndarray]
 
 
-def _average(x: Any, axes: Shape) -> Any:
+def _average(x: ndarray, axes: Shape) -> ndarray:
     return x.sum(axes, keepdims=True) * (1 / math.prod(x.shape[axis] for axis in axes))
 
 
-def _moments(x: Any, axes: Shape, centred: bool) -> tuple[Any, Any]:
-    """The mean, or None, and the mean square about it."""
+def _moments(x: ndarray, axes: Shape, centred: bool) -> tuple[ndarray | None, ndarray]:
+    """Return the mean and the variance, or unless `centred`, None and the mean square."""
     mean = _average(widened(x), axes) if centred else None
     deviation = _centred(x, mean)
     return mean, _average(deviation * deviation, axes)
 
 
-def _centred(x: Any, mean: Any) -> Any:
+def _centred(x: ndarray, mean: ndarray | None) -> ndarray:
+    """Return `x` in float32 or wider, less `mean` if that is given."""
     return widened(x) if mean is None else widened(x) - mean
 
 
-def _affine(x: Any, weight: Any, bias: Any) -> Any:
+def _affine(x: ndarray, weight: ndarray | None, bias: ndarray | None) -> ndarray:
+    """Return x * weight + bias, leaving out whichever is None."""
     x = x if weight is None else x * widened(weight)
     return x if bias is None else x + widened(bias)
 
 
-def _summed_to(x: Any, like: Any) -> Any:
+def _summed_to(x: ndarray, like: ndarray) -> ndarray:
+    """Sum `x` along the axes on which `like` has length 1."""
     return x.sum(tuple(a for a, n in enumerate(like.shape) if n == 1), keepdims=True)
 
 
-def _normalize(x: Any, weight: Any, bias: Any, axes: Shape, centred: bool, eps: float) -> Any:
-    """The result, and the moments as constants. `weight` and `bias` have the rank of `x`."""
+def _normalize(
+    x: ndarray, weight: ndarray | None, bias: ndarray | None, axes: Shape, centred: bool, eps: float
+) -> _Normalized:
+    """Return the normalised array, and its two moments, which have no derivative.
+
+    `weight` and `bias` have the rank of `x`.
+    """
     return _forward(x, weight, bias, axes, centred, eps)[0]
 
 
-def _forward(x: Any, weight: Any, bias: Any, axes: Shape, centred: bool, eps: float) -> Any:
+def _forward(
+    x: ndarray, weight: ndarray | None, bias: ndarray | None, axes: Shape, centred: bool, eps: float
+) -> tuple[_Normalized, _Residuals]:
+    """Return the results of `_normalize`, and the residuals for `_backward`."""
     mean, variance = _moments(x, axes, centred)
     scale = 1 / ufuncs.sqrt(variance + eps)
     result = _affine(_centred(x, mean) * scale, weight, bias).astype(x.dtype, copy=False)
     return (result, mean, variance), (x, weight, bias, mean, scale)
 
 
-def _backward(axes: Shape, centred: bool, eps: float, residuals: Any, cotangents: Any) -> Any:
-    """Needs the input alone, where the derivative of each step would keep three such arrays."""
+def _backward(
+    axes: Shape, centred: bool, eps: float, residuals: _Residuals, cotangents: _Normalized
+) -> tuple[ndarray, ndarray | None, ndarray | None]:
+    """Return the cotangents of the input, the weight and the bias.
+
+    The input is the only large residual. Differentiating each step would keep three such arrays.
+    """
     (x, weight, bias, mean, scale), g = residuals, widened(cotangents[0])
     unit = _centred(x, mean) * scale
     if weight is None or all(weight.shape[axis] == 1 for axis in axes):
-        # The weight is alike along the axes, so the same two sums serve all three gradients.
+        # The weight is constant along the axes, so the same two sums serve all three gradients.
         count = math.prod(x.shape[axis] for axis in axes)
         total, along = g.sum(axes, keepdims=True), (g * unit).sum(axes, keepdims=True)
         d_x = _centred(g, total * (1 / count) if centred else None) - unit * (along * (1 / count))
@@ -75,20 +100,27 @@ _NORMALIZE = custom_vjp(_normalize, nondiff_argnums=(3, 4, 5))
 _NORMALIZE.defvjp(_forward, _backward)
 
 
-def _shaped(name: str, x: Any, wanted: Shape, shape: Shape) -> Any:
+def _shaped(name: str, x: ndarray | None, wanted: Shape, shape: Shape) -> ndarray | None:
+    """Check that the argument `name` has the shape `wanted`, and reshape it. None stays None."""
     if x is not None and x.shape != wanted:
         raise ValueError(f"{name} must have shape {wanted}, not {x.shape}")
     return None if x is None else x.reshape(shape)
 
 
-def _inputs(name: str, input: Any, *others: Any) -> list[Any]:
-    """float16 activations may have float32 weights and statistics, and still give float16."""
+def _inputs(name: str, input: ArrayLike, *others: ArrayLike | None) -> list[Any]:
+    """Return a normalisation's input and its other operands, or None for each, as float arrays.
+
+    A float16 input stays float16 beside float32 weights and statistics, and so does the result.
+    """
     (x,), (_, *rest) = float_operands(name, input), float_operands(name, input, *others)
     is_wider = any(y is not None and y.itemsize > max(4, x.itemsize) for y in rest)
     return [x.astype("float64") if is_wider else x, *rest]
 
 
-def _over_last_axes(x: Any, sizes: Any, weight: Any, bias: Any, centred: bool, eps: float) -> Any:
+def _over_last_axes(
+    x: ndarray, sizes: PerAxis, weight: Any, bias: Any, centred: bool, eps: float
+) -> ndarray:
+    """Check the shapes, and normalise `x` over its last axes, whose lengths are `sizes`."""
     sizes = tuple(map(operator.index, sizes if isinstance(sizes, Sequence) else [sizes]))
     if not sizes or x.shape[-len(sizes) :] != sizes:
         raise ValueError(f"an input of shape {x.shape} does not end in normalized_shape {sizes}")
@@ -99,35 +131,54 @@ def _over_last_axes(x: Any, sizes: Any, weight: Any, bias: Any, centred: bool, e
 
 
 def layer_norm(
-    input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
-) -> Any:
-    """(x - mean) / sqrt(variance + eps) * weight + bias, over the last axes."""
+    input: ArrayLike,
+    normalized_shape: PerAxis,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
+) -> ndarray:
+    """Return (input - mean) / sqrt(variance + eps) * weight + bias.
+
+    The statistics are over the last axes, whose lengths are `normalized_shape`. That is also the
+    shape of `weight` and `bias`.
+    """
     x, weight, bias = _inputs("layer_norm", input, weight, bias)
     return _over_last_axes(x, normalized_shape, weight, bias, True, eps)
 
 
 def rms_norm(
-    input: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None
-) -> Any:
-    """x / sqrt(mean(x ** 2) + eps) * weight, over the last axes.
+    input: ArrayLike,
+    normalized_shape: PerAxis,
+    weight: ArrayLike | None = None,
+    eps: float | None = None,
+) -> ndarray:
+    """Return input / sqrt(mean(input ** 2) + eps) * weight.
 
-    `eps` defaults to the precision of float32, or of float64 for such an input.
+    The mean is over the last axes, whose lengths are `normalized_shape`. `eps` defaults to the
+    machine epsilon of float32, or of float64 for such an input.
     """
     x, weight = _inputs("rms_norm", input, weight)
     eps = (2.0**-52 if x.itemsize == 8 else 2.0**-23) if eps is None else eps
     return _over_last_axes(x, normalized_shape, weight, None, False, eps)
 
 
-def _channels(name: str, x: Any) -> int:
+def _channels(name: str, x: ndarray) -> int:
     if x.ndim < 2:
         raise ValueError(f"{name} needs an input of shape (N, C, ...), not {x.shape}")
     return int(x.shape[1])
 
 
 def group_norm(
-    input: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
-) -> Any:
-    """Normalise (N, C, ...) within each sample's groups of channels; scale and shift by channel."""
+    input: ArrayLike,
+    num_groups: int,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
+) -> ndarray:
+    """Return an input of shape (N, C, ...), normalised in each group of channels of each sample.
+
+    `weight` and `bias`, of shape (C,), then scale and shift each channel.
+    """
     x, weight, bias = _inputs("group_norm", input, weight, bias)
     channels = _channels("group_norm", x)
     if operator.index(num_groups) < 1 or channels % num_groups:
@@ -141,34 +192,36 @@ def group_norm(
     return _NORMALIZE(grouped, weight, bias, (2, 3), True, eps)[0].reshape(x.shape)
 
 
-def _over_mapped_axes(x: Any) -> Any:
-    """Under `vmap`, the average over the whole batch, which is the same for all its elements."""
+def _over_mapped_axes(x: ndarray) -> ndarray:
+    """Return the average of `x` over the batch of each enclosing `vmap` that maps it."""
     for trace in reversed(in_progress()):
         if isinstance(trace, BatchTrace) and trace.is_batched(x):
             x = core.wrap(MathValue.of(reduce(SUM, trace.stacked(x), (0,))) * (1 / trace.size))
     return x
 
 
-def _update_running(running: Any, new: Any, momentum: Any) -> None:
+def _update_running(running: Any, new: ndarray, momentum: float | ndarray) -> None:
+    """Move a running statistic, unless it is None, towards `new` in place."""
     if running is not None:
         new, old = _over_mapped_axes(stop_gradient(new)).reshape(-1), widened(running)
         running[...] = old * (1 - momentum) + new * momentum
 
 
 def batch_norm(
-    input: Any,
-    running_mean: Any,
-    running_var: Any,
-    weight: Any = None,
-    bias: Any = None,
+    input: ArrayLike,
+    running_mean: ArrayLike | None,
+    running_var: ArrayLike | None,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
     training: bool = False,
-    momentum: Any = 0.1,
+    momentum: float | ndarray = 0.1,
     eps: float = 1e-5,
-) -> Any:
-    """Normalise each channel of (N, C, ...).
+) -> ndarray:
+    """Return an input of shape (N, C, ...) with each channel normalised, scaled and shifted.
 
     In `training` it uses the batch's statistics, and moves the running ones, if given, towards them
-    in place. Under `vmap` each element uses its own, and the running ones move towards their mean.
+    in place by the fraction `momentum`. Otherwise it uses the running ones. Under `vmap` each
+    element uses its own statistics, and the running ones move towards their mean.
     """
     x, *given = _inputs("batch_norm", input, running_mean, running_var, weight, bias)
     channels = _channels("batch_norm", x)
@@ -187,7 +240,8 @@ def batch_norm(
     count = x.size // channels
     if count == 1:
         raise ValueError(f"training needs more than one value per channel, but got shape {x.shape}")
-    result, mean, variance = _NORMALIZE(x, weight, bias, axes, True, eps)
-    _update_running(running_mean, mean, momentum)
-    _update_running(running_var, variance * (count / (count - 1)), momentum)
+    result, batch_mean, batch_var = _NORMALIZE(x, weight, bias, axes, True, eps)
+    assert batch_mean is not None
+    _update_running(running_mean, batch_mean, momentum)
+    _update_running(running_var, batch_var * (count / (count - 1)), momentum)
     return result

@@ -1,22 +1,31 @@
-"""What the layers' functions do to their arguments."""
+"""Checks and conversions of arguments, which the functions of `nn` share."""
+
+from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import (
+    Sequence,
+)
+from typing import Any, TypeAlias, overload
 
 import numpy
 
 from wgarray._array.convert import stream_among, to_device
+from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import FLOAT16, FLOAT32, is_float
 from wgarray._layouts import Shape
+from wgarray._types import ArrayLike
 
-MAX_REACH = 1 << 31  # of a window along an axis, with its padding; kernels count in 32 bits
+PerAxis: TypeAlias = int | Sequence[int]  # one integer for all spatial axes, or one for each
+
+# How far the windows along an axis may reach, padding included, since kernels count in 32 bits.
+MAX_REACH = 1 << 31
 
 
-def float_operands(name: str, *arrays: Any, needed: int = 1) -> list[Any]:
-    """The arrays on one device, in their common floating-point dtype.
+def float_operands(name: str, *arrays: ArrayLike | None, needed: int = 1) -> list[Any]:
+    """Return the operands of the function `name` on one device, in their common float dtype.
 
-    After the first `needed`, None stays None.
+    The first `needed` must be arrays. Any later one may be None, and then stays None.
     """
     if any(x is None for x in arrays[:needed]):
         raise TypeError(f"{name} needs an array, not None")
@@ -28,13 +37,20 @@ def float_operands(name: str, *arrays: Any, needed: int = 1) -> list[Any]:
     return [None if x is None else to_device(x, dtype) for x in found]
 
 
-def widened(x: Any) -> Any:
-    """float16 as float32, in which to compute. The cast fuses, and so costs no memory."""
+@overload
+def widened(x: ndarray) -> ndarray: ...
+@overload
+def widened(x: None) -> None: ...
+def widened(x: ndarray | None) -> ndarray | None:
+    """Return a float16 array as float32, in which to compute, and anything else as it is.
+
+    The cast fuses with what reads it, and so costs no memory.
+    """
     return x.astype(FLOAT32) if x is not None and x.dtype == FLOAT16 else x
 
 
-def per_axis(name: str, given: Any, count: int, least: int = 1) -> Shape:
-    """One integer for each of some axes, from one for all or a sequence."""
+def per_axis(name: str, given: PerAxis, count: int, least: int = 1) -> Shape:
+    """Return the setting `name` as an integer for each of `count` axes, none below `least`."""
     found = tuple(map(operator.index, given if isinstance(given, Sequence) else [given]))
     if len(found) not in (1, count):
         raise ValueError(f"{name} must be an integer or {count} of them, not {given!r}")

@@ -1,48 +1,61 @@
-"""Recurrent networks. The steps are one `scan`, so a longer sequence compiles nothing more."""
+"""LSTM and GRU as functions. The steps are one `scan`, so a longer sequence compiles no more."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from __future__ import annotations
 
+from collections.abc import (
+    Callable,
+    Sequence,
+)
+from typing import Any, NamedTuple, TypeAlias
+
+from wgarray._array.ndarray import ndarray
+from wgarray._dtypes import DType
 from wgarray._numpy.creation.from_shape import zeros_like
 from wgarray._numpy.manipulation.joining import concatenate, stack
 from wgarray._transforms.control_flow import scan
 from wgarray._transforms.custom_derivatives import custom_vjp
 from wgarray._transforms.gradients import vjp
+from wgarray._types import ArrayLike
 from wgarray.nn._functions.activations import sigmoid, tanh
 from wgarray.nn._functions.dropout import checked_probability
 from wgarray.nn._functions.dropout import dropout as _dropout
 from wgarray.nn._functions.linear import linear
 from wgarray.nn._functions.operands import float_operands, widened
 
-CellState = tuple[Any, ...]
+CellState: TypeAlias = tuple[ndarray, ...]  # (h, c) for an LSTM, and (h,) for a GRU
 
 
 class _CellWeights(NamedTuple):
-    """Of one layer in one direction."""
+    """The parameters of one layer in one direction."""
 
-    weight_ih: Any
-    weight_hh: Any
-    bias_ih: Any = None
-    bias_hh: Any = None
-    weight_hr: Any = None
-
-
-CellStep = Callable[[_CellWeights, CellState, Any], CellState]
+    weight_ih: ndarray | Any  # None inside the loop, whose inputs are projected already
+    weight_hh: ndarray
+    bias_ih: ndarray | None = None
+    bias_hh: ndarray | None = None
+    weight_hr: ndarray | None = None
 
 
-def _gates(x: Any, count: int) -> list[Any]:
+# A function from the weights, a state and a projected input to the next state.
+CellStep: TypeAlias = Callable[[_CellWeights, CellState, ndarray], CellState]
+_Residuals: TypeAlias = tuple[_CellWeights, CellState, ndarray, CellState]
+
+
+def _gates(x: ndarray, count: int) -> list[ndarray]:
+    """Split the columns of `x` into `count` equal views."""
     size = x.shape[-1] // count
     return [x[:, n * size : (n + 1) * size] for n in range(count)]
 
 
-def _lstm_step(w: _CellWeights, state: CellState, from_input: Any) -> CellState:
+def _lstm_step(w: _CellWeights, state: CellState, from_input: ndarray) -> CellState:
+    """Return the next (h, c), given the projected input `from_input`."""
     i, f, g, o = _gates(from_input + linear(state[0], w.weight_hh, w.bias_hh), 4)
     c = sigmoid(f) * state[1] + sigmoid(i) * tanh(g)
     h = sigmoid(o) * tanh(c)
     return h if w.weight_hr is None else linear(h, w.weight_hr), c
 
 
-def _gru_step(w: _CellWeights, state: CellState, from_input: Any) -> CellState:
+def _gru_step(w: _CellWeights, state: CellState, from_input: ndarray) -> CellState:
+    """Return the next (h,), given the projected input `from_input`."""
     (h,), (r, z, n) = state, _gates(from_input, 3)
     hidden_r, hidden_z, hidden_n = _gates(linear(h, w.weight_hh, w.bias_hh), 3)
     new = tanh(n + sigmoid(r + hidden_r) * hidden_n)
@@ -50,13 +63,15 @@ def _gru_step(w: _CellWeights, state: CellState, from_input: Any) -> CellState:
 
 
 class _CellKind(NamedTuple):
+    """What tells an LSTM from a GRU: its name in errors, its gates, its states and its step."""
+
     name: str
     gates: int
     states: int
     step: CellStep
 
     def widths(self, w: _CellWeights, inputs: int) -> list[int]:
-        """Those of the state's parts. Raises unless the weights fit each other and the input."""
+        """Return the width of each part of the state. Raise if a weight has a wrong shape."""
         rows, width = w.weight_hh.shape if w.weight_hh.ndim == 2 else (0, 0)
         size = width if w.weight_hr is None else rows // self.gates
         rows = self.gates * size
@@ -69,7 +84,8 @@ class _CellKind(NamedTuple):
                 )
         return [width, size][: self.states]
 
-    def initial_state(self, hx: Any, shapes: list[tuple[int, ...]], like: Any) -> CellState:
+    def initial_state(self, hx: Any, shapes: list[tuple[int, ...]], like: ndarray) -> CellState:
+        """Return the user's state `hx`, or zeros for None, with the dtype and device of `like`."""
         if hx is None:
             return tuple(zeros_like(like, shape=shape) for shape in shapes)
         if self.states > 1 and not (isinstance(hx, Sequence) and len(hx) == self.states):
@@ -80,7 +96,8 @@ class _CellKind(NamedTuple):
                 raise ValueError(f"a state of {self.name} needs shape {shape}, not {part.shape}")
         return tuple(part.astype(like.dtype, copy=False) for part in parts)
 
-    def returned_state(self, state: Sequence[Any], dtype: Any) -> Any:
+    def returned_state(self, state: Sequence[ndarray], dtype: DType) -> Any:
+        """Return a state as users get it: (h, c) for an LSTM, and h alone for a GRU."""
         parts = tuple(x.astype(dtype, copy=False) for x in state)
         return parts if self.states > 1 else parts[0]
 
@@ -88,7 +105,8 @@ class _CellKind(NamedTuple):
 _LSTM, _GRU = _CellKind("an LSTM", 4, 2, _lstm_step), _CellKind("a GRU", 3, 1, _gru_step)
 
 
-def _cell(kind: _CellKind, input: Any, hx: Any, *weights: Any) -> Any:
+def _cell(kind: _CellKind, input: ArrayLike, hx: Any, *weights: ArrayLike | None) -> Any:
+    """Check the arguments of a cell, and return its next state."""
     given = float_operands(kind.name, input, *weights, needed=3)
     x, *rest = map(widened, given)
     if x.ndim not in (1, 2):
@@ -101,43 +119,69 @@ def _cell(kind: _CellKind, input: Any, hx: Any, *weights: Any) -> Any:
 
 
 def lstm_cell(
-    input: Any, hx: Any, w_ih: Any, w_hh: Any, b_ih: Any = None, b_hh: Any = None
-) -> tuple[Any, Any]:
-    """One step of `lstm`, from an input of shape (N, I) or (I,) and (h, c) or None, to (h, c)."""
+    input: ArrayLike,
+    hx: Sequence[ArrayLike] | None,
+    w_ih: ArrayLike,
+    w_hh: ArrayLike,
+    b_ih: ArrayLike | None = None,
+    b_hh: ArrayLike | None = None,
+) -> tuple[ndarray, ndarray]:
+    """Return the (h, c) that follows one step of an LSTM.
+
+    The input has shape (N, I) or (I,), and `hx` is (h, c), or None for zeros. `w_ih` and `b_ih`
+    project the input, and `w_hh` and `b_hh` project h. `nn.LSTM` gives the formula.
+    """
     return _cell(_LSTM, input, hx, w_ih, w_hh, b_ih, b_hh)
 
 
-def gru_cell(input: Any, hx: Any, w_ih: Any, w_hh: Any, b_ih: Any = None, b_hh: Any = None) -> Any:
-    """One step of `gru`, from an input of shape (N, I) or (I,) and h or None, to h."""
+def gru_cell(
+    input: ArrayLike,
+    hx: ArrayLike | None,
+    w_ih: ArrayLike,
+    w_hh: ArrayLike,
+    b_ih: ArrayLike | None = None,
+    b_hh: ArrayLike | None = None,
+) -> ndarray:
+    """Return the h that follows one step of a GRU.
+
+    The input has shape (N, I) or (I,), and `hx` is h, or None for zeros. `w_ih` and `b_ih` project
+    the input, and `w_hh` and `b_hh` project h. `nn.GRU` gives the formula.
+    """
     return _cell(_GRU, input, hx, w_ih, w_hh, b_ih, b_hh)
 
 
 def _steps(
-    step: CellStep, reverse: bool, kept: int, w: _CellWeights, first: CellState, rows: Any
-) -> Any:
-    """The last state, and a stack for each of its first `kept` parts."""
+    step: CellStep, reverse: bool, kept: int, w: _CellWeights, first: CellState, rows: ndarray
+) -> tuple[CellState, CellState]:
+    """Run all steps. Return the last state, and the history of its first `kept` parts."""
 
-    def advance(state: CellState, from_input: Any) -> tuple[CellState, CellState]:
+    def advance(state: CellState, from_input: ndarray) -> tuple[CellState, CellState]:
         state = step(w, state, from_input)
         return state, state[:kept]
 
     return scan(advance, first, rows, reverse=reverse)
 
 
-def _forward(step: CellStep, reverse: bool, w: _CellWeights, first: CellState, rows: Any) -> Any:
+def _forward(
+    step: CellStep, reverse: bool, w: _CellWeights, first: CellState, rows: ndarray
+) -> tuple[tuple[CellState, CellState], _Residuals]:
+    """Return the last state with the history of h, and the residuals for `_backward`."""
     last, stacks = _steps(step, reverse, len(first), w, first, rows)
     return (last, stacks[:1]), (w, first, rows, stacks)
 
 
-def _merged(x: Any) -> Any:
-    """(L, N, features) as a matrix."""
+def _merged(x: ndarray) -> ndarray:
+    """Return an array of shape (L, N, features) as a matrix of L * N rows."""
     return x.reshape(x.shape[0] * x.shape[1], x.shape[2])
 
 
-def _backward(step: CellStep, reverse: bool, residuals: Any, cotangents: Any) -> Any:
-    """Only the states' gradients need a loop; the others then come from all the steps at once.
+def _backward(
+    step: CellStep, reverse: bool, residuals: _Residuals, cotangents: tuple[CellState, CellState]
+) -> tuple[_CellWeights, CellState, ndarray]:
+    """Return the cotangents of the weights, the first state and the projected inputs.
 
-    The derivative of `scan` would stack a dozen arrays, and take twice the dispatches.
+    Only those of the states need a loop. The others then come from all the steps at once. The
+    derivative of `scan` would stack a dozen arrays, and take twice the dispatches.
     """
     (w, first, rows, stacks), (d_last, (d_outputs,)) = residuals, cotangents
     before = tuple(
@@ -145,7 +189,9 @@ def _backward(step: CellStep, reverse: bool, residuals: Any, cotangents: Any) ->
         for start, later in zip(first, stacks)
     )
 
-    def step_back(d_state: CellState, given: Any) -> tuple[CellState, CellState]:
+    def step_back(
+        d_state: CellState, given: tuple[CellState, ndarray, ndarray]
+    ) -> tuple[CellState, CellState]:
         state, from_input, d_output = given
         d_state = (d_state[0] + d_output, *d_state[1:])
         return vjp(lambda state: step(w, state, from_input), state)[1](d_state)[0], d_state
@@ -161,13 +207,13 @@ _STEPS.defvjp(_forward, _backward)
 
 
 def _run_direction(
-    step: CellStep, w: _CellWeights, x: Any, state: CellState, reverse: bool
-) -> tuple[CellState, Any]:
-    """The last state, and each step's h, for x of shape (L, N, I)."""
+    step: CellStep, w: _CellWeights, x: ndarray, state: CellState, reverse: bool
+) -> tuple[CellState, ndarray]:
+    """Return the last state and the h of each step, for an input `x` of shape (L, N, I)."""
     if not len(x) or not state[0].size:
         return state, zeros_like(x, shape=(len(x), *state[0].shape))
     rows = linear(_merged(x), w.weight_ih, w.bias_ih)
-    if len(x) == 1:  # as in decoding, where tracing a loop would cost more than the step
+    if len(x) == 1:  # for one step, as in decoding, tracing a loop would cost more than the step
         state = step(w, state, rows)
         return state, state[0][None].copy()
     w = w._replace(weight_ih=None, bias_ih=None)
@@ -176,8 +222,9 @@ def _run_direction(
 
 
 def _grouped(
-    kind: _CellKind, params: list[Any], has_biases: bool, count: int
+    kind: _CellKind, params: list[ndarray], has_biases: bool, count: int
 ) -> list[_CellWeights]:
+    """Split a flat list of parameters among `count` layers and directions."""
     names = _CellWeights._fields[: 4 if has_biases else 2]
     if kind is _LSTM and len(params) == count * (len(names) + 1):
         names += ("weight_hr",)
@@ -192,15 +239,16 @@ def _grouped(
 
 def _network(
     kind: _CellKind,
-    input: Any,
+    input: ArrayLike,
     hx: Any,
-    params: Sequence[Any],
+    params: Sequence[ArrayLike],
     has_biases: bool,
     num_layers: int,
     p: float,
     directions: int,
     batch_first: bool,
-) -> tuple[Any, Any]:
+) -> tuple[ndarray, Any]:
+    """Check the arguments of `lstm` or `gru`, and return the output and the last state."""
     given = float_operands(kind.name, input, *params, needed=3)
     x, *rest = map(widened, given)
     if x.ndim not in (2, 3):
@@ -226,37 +274,43 @@ def _network(
 
 
 def lstm(
-    input: Any,
-    hx: Any,
-    params: Sequence[Any],
+    input: ArrayLike,
+    hx: Sequence[ArrayLike] | None,
+    params: Sequence[ArrayLike],
     has_biases: bool = True,
     num_layers: int = 1,
     dropout: float = 0.0,
     train: bool = False,
     bidirectional: bool = False,
     batch_first: bool = False,
-) -> tuple[Any, Any, Any]:
-    """`nn.LSTM` as a function, which returns (output, h, c) as `torch.lstm` does.
+) -> tuple[ndarray, ndarray, ndarray]:
+    """Run an LSTM over a sequence, and return (output, h, c) as `torch.lstm` does.
 
-    `hx` is (h, c) or None. For each layer and direction, `params` holds weight_ih, weight_hh, any
-    bias_ih and bias_hh, and any weight_hr.
+    `hx` is (h, c), or None for zeros. For each layer and direction in turn, `params` holds
+    weight_ih and weight_hh, then bias_ih and bias_hh if `has_biases`, and then weight_hr if h is
+    projected. `dropout` applies only if `train`. `nn.LSTM` describes the shapes and the other
+    arguments.
     """
     p, directions = checked_probability("dropout", dropout) * train, 2 if bidirectional else 1
     found = _network(_LSTM, input, hx, params, has_biases, num_layers, p, directions, batch_first)
-    return found[0], *found[1]
+    output, (h, c) = found
+    return output, h, c
 
 
 def gru(
-    input: Any,
-    hx: Any,
-    params: Sequence[Any],
+    input: ArrayLike,
+    hx: ArrayLike | None,
+    params: Sequence[ArrayLike],
     has_biases: bool = True,
     num_layers: int = 1,
     dropout: float = 0.0,
     train: bool = False,
     bidirectional: bool = False,
     batch_first: bool = False,
-) -> tuple[Any, Any]:
-    """`nn.GRU` as a function, which returns (output, h). The arguments are like those of `lstm`."""
+) -> tuple[ndarray, ndarray]:
+    """Run a GRU over a sequence, and return (output, h).
+
+    `hx` is h, or None for zeros. The other arguments are those of `lstm`, without weight_hr.
+    """
     p, directions = checked_probability("dropout", dropout) * train, 2 if bidirectional else 1
     return _network(_GRU, input, hx, params, has_biases, num_layers, p, directions, batch_first)

@@ -1,10 +1,17 @@
-"""Attention, and the transformer's encoder."""
+"""Multi-head attention and the transformer's encoder."""
+
+from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import (
+    Callable,
+)
 from typing import Any
 
 from wgarray._array.convert import stream_among, to_device
+from wgarray._array.ndarray import ndarray
+from wgarray._numpy.arguments.aliases import DeviceLike
+from wgarray._types import DTypeLike
 from wgarray.nn import init
 from wgarray.nn._functions.activations import gelu, relu
 from wgarray.nn._functions.dropout import checked_probability
@@ -17,15 +24,42 @@ from wgarray.nn._layers.parameters import new_parameter, require_at_least
 from wgarray.nn._layers.reprs import comma_separated, format_settings
 from wgarray.nn._module import Module
 
-_ACTIVATIONS: dict[str, Callable[[Any], Any]] = {"relu": relu, "gelu": gelu}
+_ACTIVATIONS: dict[str, Callable[[ndarray], ndarray]] = {"relu": relu, "gelu": gelu}
 
 
 class MultiheadAttention(Module):
-    """Projects a query, key and value, attends in `num_heads` slices, and projects the result.
+    """Attention with several heads: `output, weights = layer(query, key, value)`.
 
-    Each head is softmax(q @ k.T / sqrt(embed_dim / num_heads) + mask) @ v. `add_bias_kv` appends a
-    learned key and value to each sequence, and `add_zero_attn` appends zeros. In training,
-    `dropout` acts on the weights of the attention.
+    The three inputs are projected and split into heads. The heads' results are joined and projected
+    again. `forward` describes the masks. Each head computes:
+
+        softmax(q @ k.T / sqrt(embed_dim / num_heads) + mask) @ v
+
+    Args:
+        embed_dim: The number of features of the query and of the output.
+        num_heads: The number of heads, which must divide `embed_dim`.
+        dropout: The probability of dropout on the attention weights, in training.
+        bias: Whether the projections have biases.
+        add_bias_kv: Whether to append a learned key and value to each sequence.
+        add_zero_attn: Whether to append a key and a value of zeros to each sequence.
+        kdim: The number of features of the key, by default `embed_dim`.
+        vdim: The number of features of the value, by default `embed_dim`.
+        batch_first: Whether the inputs and the output have N as their first axis.
+        device: The device of the parameters.
+        dtype: The dtype of the parameters, by default float32.
+
+    Shapes:
+        query, output: (L, N, embed_dim). Without a batch, no array has the axis N.
+        key: (S, N, kdim).
+        value: (S, N, vdim).
+        weights: (N, L, S).
+
+    >>> import wgarray as np
+    >>> from wgarray import nn
+    >>> x = np.ones((2, 3, 4), "float32")
+    >>> output, weights = nn.MultiheadAttention(4, num_heads=2, batch_first=True)(x, x, x)
+    >>> output.shape, weights.shape
+    ((2, 3, 4), (2, 3, 3))
     """
 
     def __init__(
@@ -39,8 +73,8 @@ class MultiheadAttention(Module):
         kdim: int | None = None,
         vdim: int | None = None,
         batch_first: bool = False,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         self.head_dim = head_width(embed_dim, num_heads)
         self.embed_dim = embed_dim
@@ -51,7 +85,7 @@ class MultiheadAttention(Module):
         self.vdim = embed_dim if vdim is None else vdim
         self.batch_first = batch_first
 
-        def parameter(is_needed: bool, *shape: int) -> Any:
+        def parameter(is_needed: bool, *shape: int) -> ndarray | Any:
             return new_parameter(shape, device, dtype) if is_needed else None
 
         is_packed = self.kdim == self.vdim == embed_dim
@@ -71,28 +105,31 @@ class MultiheadAttention(Module):
 
     def forward(
         self,
-        query: Any,
-        key: Any,
-        value: Any,
-        key_padding_mask: Any = None,
+        query: ndarray,
+        key: ndarray,
+        value: ndarray,
+        key_padding_mask: ndarray | None = None,
         need_weights: bool = True,
-        attn_mask: Any = None,
+        attn_mask: ndarray | None = None,
         average_attn_weights: bool = True,
         is_causal: bool = False,
-    ) -> tuple[Any, Any]:
-        """The output, shaped like the query, and the weights or None.
+    ) -> tuple[ndarray, ndarray | Any]:
+        """Return the output, and the attention weights or None.
 
         In a mask, True hides a key, and a float is added to its score. A query that sees no key has
         weights of zero.
 
         Args:
-            query: Of shape (L, N, embed_dim), or (N, L, embed_dim) with `batch_first`, or no N.
-            key: Likewise, of length S and width kdim.
-            value: Likewise, of length S and width vdim.
-            key_padding_mask: Of shape (N, S).
-            need_weights: If False, no array of L by S is made.
-            attn_mask: Of shape (L, S) or (N * num_heads, L, S).
-            average_attn_weights: Whether the weights are (N, L, S), or (N, num_heads, L, S).
+            query: An array of shape (L, N, embed_dim), or (N, L, embed_dim) with `batch_first`, or
+                (L, embed_dim).
+            key: An array laid out like the query, with S tokens and `kdim` features.
+            value: An array laid out like the query, with S tokens and `vdim` features.
+            key_padding_mask: A mask of shape (N, S), which applies to every query.
+            need_weights: Whether to return the weights. If not, long sequences need no array of L
+                by S.
+            attn_mask: A mask of shape (L, S) or (N * num_heads, L, S).
+            average_attn_weights: Whether the weights are averaged to (N, L, S), rather than left as
+                (N, num_heads, L, S).
             is_causal: Whether to hide the keys after each query, besides what the masks hide.
         """
         heads, weights = multi_head_attention_forward(
@@ -133,10 +170,32 @@ class MultiheadAttention(Module):
 
 
 class TransformerEncoderLayer(Module):
-    """Self-attention, and then a network of two linear layers at each position.
+    """A transformer block: self-attention, and then two linear layers applied to each token.
 
-    Each of the two is a step x = norm(x + f(x)), or with `norm_first`, x = x + f(norm(x)).
-    `activation` is "relu", "gelu" or a function. Shapes and masks are `MultiheadAttention`'s.
+    Each of the two halves is a residual step x = norm(x + f(x)), or with `norm_first`, x = x +
+    f(norm(x)). The masks of a call are those of `MultiheadAttention.forward`.
+
+    Args:
+        d_model: The number of features of a token.
+        nhead: The number of attention heads, which must divide `d_model`.
+        dim_feedforward: The number of features between the two linear layers.
+        dropout: The probability of each dropout in the block, in training.
+        activation: What to apply between the linear layers: "relu", "gelu" or a function.
+        layer_norm_eps: The `eps` of both `LayerNorm` layers.
+        batch_first: Whether the input and the output have N as their first axis.
+        norm_first: Whether to normalise before each half, rather than after it.
+        bias: Whether the linear layers and the norms have biases.
+        device: The device of the parameters.
+        dtype: The dtype of the parameters, by default float32.
+
+    Shapes:
+        src, output: (L, N, d_model) or (L, d_model).
+
+    >>> import wgarray as np
+    >>> from wgarray import nn
+    >>> block = nn.TransformerEncoderLayer(4, nhead=2, dim_feedforward=3, batch_first=True)
+    >>> block.eval()(np.ones((2, 3, 4), "float32")).shape
+    (2, 3, 4)
     """
 
     def __init__(
@@ -145,17 +204,17 @@ class TransformerEncoderLayer(Module):
         nhead: int,
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
-        activation: str | Callable[[Any], Any] = relu,
+        activation: str | Callable[[ndarray], ndarray] = relu,
         layer_norm_eps: float = 1e-5,
         batch_first: bool = False,
         norm_first: bool = False,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         if not callable(activation) and activation not in _ACTIVATIONS:
             raise ValueError(f"activation must be 'relu', 'gelu' or a function, not {activation!r}")
-        common = {"bias": bias, "device": device, "dtype": dtype}
+        common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
         self.self_attn = MultiheadAttention(
             d_model, nhead, dropout, batch_first=batch_first, **common
         )
@@ -171,18 +230,18 @@ class TransformerEncoderLayer(Module):
 
     def forward(
         self,
-        src: Any,
-        src_mask: Any = None,
-        src_key_padding_mask: Any = None,
+        src: ndarray,
+        src_mask: ndarray | None = None,
+        src_key_padding_mask: ndarray | None = None,
         is_causal: bool = False,
-    ) -> Any:
-        def attend(x: Any) -> Any:
+    ) -> ndarray:
+        def attend(x: ndarray) -> ndarray:
             found = self.self_attn(
                 x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal
             )
             return self.dropout1(found[0])
 
-        def transform(x: Any) -> Any:
+        def transform(x: ndarray) -> ndarray:
             return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
 
         x = to_device(src, None, stream_among([self.self_attn.in_proj_weight]))
@@ -192,10 +251,25 @@ class TransformerEncoderLayer(Module):
 
 
 class TransformerEncoder(Module):
-    """`num_layers` copies of a layer, which all start with its weights, and then any `norm`.
+    """A stack of copies of a transformer block, which all start with its weights.
 
-    `enable_nested_tensor` and `mask_check` choose among PyTorch's implementations, and change
-    nothing here: the outputs at padded positions are always computed.
+    Each block is given the masks of the call. The outputs at padded positions are always computed.
+
+    Args:
+        encoder_layer: The block to copy, such as a `TransformerEncoderLayer`.
+        num_layers: The number of copies.
+        norm: A module to apply after the last block.
+        enable_nested_tensor: Ignored. In PyTorch it chooses an implementation.
+        mask_check: Ignored, likewise.
+
+    Shapes:
+        src, output: Those of `encoder_layer`.
+
+    >>> import wgarray as np
+    >>> from wgarray import nn
+    >>> block = nn.TransformerEncoderLayer(4, nhead=2, dim_feedforward=3, batch_first=True)
+    >>> nn.TransformerEncoder(block, num_layers=2).eval()(np.ones((2, 3, 4), "float32")).shape
+    (2, 3, 4)
     """
 
     def __init__(
@@ -213,11 +287,11 @@ class TransformerEncoder(Module):
 
     def forward(
         self,
-        src: Any,
-        mask: Any = None,
-        src_key_padding_mask: Any = None,
+        src: ndarray,
+        mask: ndarray | None = None,
+        src_key_padding_mask: ndarray | None = None,
         is_causal: bool | None = None,
-    ) -> Any:
+    ) -> ndarray:
         masks = {"src_mask": mask, "src_key_padding_mask": src_key_padding_mask}
         for layer in self.layers:
             src = layer(src, **masks, is_causal=bool(is_causal))

@@ -1,8 +1,13 @@
-"""The affine map, and the look-up table."""
+"""The fully connected layer and the embedding table."""
+
+from __future__ import annotations
 
 from typing import Any, Self
 
+from wgarray._array.ndarray import ndarray
+from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.creation.from_data import asarray
+from wgarray._types import ArrayLike, DTypeLike
 from wgarray.nn import init
 from wgarray.nn._functions.embedding import checked_padding_idx, embedding, require_plain_lookup
 from wgarray.nn._functions.linear import linear
@@ -12,18 +17,40 @@ from wgarray.nn._module import Module, Parameter
 
 
 class Linear(Module):
-    """y = x @ weight.T + bias, with weight of shape (out_features, in_features).
+    """A fully connected layer: y = x @ weight.T + bias.
 
-    Both start uniform within 1 / sqrt(in_features). The dtype defaults to float32.
+    The parameters start uniform within 1 / sqrt(in_features) of zero.
+
+    Args:
+        in_features: The length of the input's last axis.
+        out_features: The length of the output's last axis.
+        bias: Whether to add a bias. If not, the attribute `bias` is None.
+        device: The device of the parameters.
+        dtype: The dtype of the parameters, by default float32.
+
+    Shapes:
+        input: (..., in_features).
+        output: (..., out_features).
+        weight: (out_features, in_features).
+        bias: (out_features,).
+
+    >>> import wgarray as np
+    >>> from wgarray import nn
+    >>> layer = nn.Linear(4, 3)
+    >>> layer(np.ones((2, 4), "float32")).shape
+    (2, 3)
     """
+
+    weight: ndarray
+    bias: ndarray | Any
 
     def __init__(
         self,
         in_features: int,
         out_features: int,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         require_at_least(0, in_features=in_features, out_features=out_features)
         self.in_features = in_features
@@ -33,10 +60,10 @@ class Linear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Start the layer afresh, with values as for a new one."""
+        """Draw new initial values for the parameters."""
         init_uniform(self.in_features, self.weight, self.bias)
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: ndarray) -> ndarray:
         return linear(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
@@ -46,11 +73,34 @@ class Linear(Module):
 
 
 class Embedding(Module):
-    """y = weight[indices], with a standard normal weight of shape (num_embeddings, embedding_dim).
+    """A table of learned vectors, looked up by integers: y = weight[indices].
 
-    The row `padding_idx` starts as zeros and gets no gradient. A negative index raises, as one too
-    large does; see `functional.embedding`.
+    The weight starts standard normal. An index that is negative or too large raises IndexError; see
+    `functional.embedding`.
+
+    Args:
+        num_embeddings: The number of vectors.
+        embedding_dim: The length of each vector.
+        padding_idx: A row that starts as zeros and gets no gradient.
+        max_norm: Not supported, and must be None.
+        norm_type: Ignored.
+        scale_grad_by_freq: Whether to divide each row's gradient by the number of its uses.
+        sparse: Not supported, and must be False.
+        device: The device of the parameters.
+        dtype: The dtype of the parameters, by default float32.
+
+    Shapes:
+        input: Integers of any shape (...).
+        output: (..., embedding_dim).
+        weight: (num_embeddings, embedding_dim).
+
+    >>> import wgarray as np
+    >>> from wgarray import nn
+    >>> nn.Embedding(3, 4)(np.asarray([2, 0], "int32")).shape
+    (2, 4)
     """
+
+    weight: ndarray
 
     def __init__(
         self,
@@ -61,10 +111,10 @@ class Embedding(Module):
         norm_type: float = 2.0,
         scale_grad_by_freq: bool = False,
         sparse: bool = False,
-        _weight: Any = None,
+        _weight: ArrayLike | None = None,
         _freeze: bool = False,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         require_at_least(0, num_embeddings=num_embeddings, embedding_dim=embedding_dim)
         require_plain_lookup(max_norm, sparse)
@@ -85,21 +135,25 @@ class Embedding(Module):
 
     @classmethod
     def from_pretrained(
-        cls, embeddings: Any, freeze: bool = True, *args: Any, **kwargs: Any
+        cls, embeddings: ArrayLike, freeze: bool = True, *args: Any, **kwargs: Any
     ) -> Self:
-        """One that holds a copy of a matrix. The other arguments start from `padding_idx`."""
+        """Return an embedding whose weight is a copy of a matrix, and is frozen if `freeze`.
+
+        The other arguments are those of the constructor, from `padding_idx` onwards.
+        """
         weight = asarray(embeddings)
         if weight.ndim != 2:
             raise ValueError(f"embeddings must be a matrix, not of shape {weight.shape}")
-        return cls(*weight.shape, *args, **kwargs | {"_weight": weight, "_freeze": freeze})
+        kwargs |= {"_weight": weight, "_freeze": freeze}
+        return cls(*weight.shape, *args, **kwargs)
 
     def reset_parameters(self) -> None:
-        """Start the layer afresh, with values as for a new one."""
+        """Draw new initial values for the parameters."""
         init.normal_(self.weight)
         if self.padding_idx is not None:
             self.weight[self.padding_idx] = 0
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: ndarray) -> ndarray:
         averaged = self.scale_grad_by_freq
         return embedding(input, self.weight, self.padding_idx, scale_grad_by_freq=averaged)
 

@@ -1,28 +1,43 @@
-"""Normalisation. Each weight starts as ones, and each bias as zeros."""
+"""Normalisation layers."""
+
+from __future__ import annotations
 
 from typing import Any
 
 from wgarray._array.convert import stream_among, to_device
+from wgarray._array.ndarray import ndarray
+from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.arguments.common import as_shape
 from wgarray._numpy.creation.from_shape import zeros
+from wgarray._types import DTypeLike, ShapeLike
 from wgarray.nn import init
 from wgarray.nn._functions.normalization import batch_norm, group_norm, layer_norm, rms_norm
-from wgarray.nn._functions.operands import widened
+from wgarray.nn._functions.operands import PerAxis, widened
 from wgarray.nn._layers.parameters import new_parameter, require_at_least
 from wgarray.nn._layers.reprs import comma_separated, format_settings
 from wgarray.nn._module import Module
 
 
 class _Norm(Module):
+    """The base of the normalisation layers, whose `weight` and `bias` may each be None."""
+
+    weight: ndarray | Any
+    bias: ndarray | Any
+
     def _create_parameters(
-        self, shape: Any, affine: bool, bias: bool, device: Any, dtype: Any
+        self,
+        shape: ShapeLike,
+        affine: bool,
+        bias: bool,
+        device: DeviceLike | None,
+        dtype: DTypeLike | None,
     ) -> None:
         self.weight = new_parameter(shape, device, dtype) if affine else None
         self.bias = new_parameter(shape, device, dtype) if affine and bias else None
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Start the layer afresh, with values as for a new one."""
+        """Set the weight to ones and the bias to zeros."""
         if self.weight is not None:
             init.ones_(self.weight)
         if self.bias is not None:
@@ -32,7 +47,8 @@ class _Norm(Module):
         return [*format_settings(self, names), f"bias={self.bias is not None}"]
 
 
-def _require_channels(module: Module, input: Any, count: int) -> Any:
+def _require_channels(module: Module, input: ndarray, count: int) -> ndarray:
+    """Return the input on the module's device. Raise unless it has `count` channels."""
     x = to_device(input, None, stream_among(list(vars(module).values())))
     if x.shape[1:2] != (count,):
         raise ValueError(f"{type(module).__name__} needs shape (N, {count}, ...), not {x.shape}")
@@ -40,23 +56,43 @@ def _require_channels(module: Module, input: Any, count: int) -> Any:
 
 
 class LayerNorm(_Norm):
-    """(x - mean) / sqrt(variance + eps) * weight + bias, over last axes of `normalized_shape`."""
+    """A layer that normalises each sample over its last axes.
+
+        y = (x - mean) / sqrt(variance + eps) * weight + bias
+
+    Args:
+        normalized_shape: The lengths of those axes, or an integer for just the last.
+        eps: What is added to the variance.
+        elementwise_affine: Whether there is a weight, which starts as ones.
+        bias: Whether there is a bias beside the weight. It starts as zeros.
+        device: The device of the parameters.
+        dtype: The dtype of the parameters, by default float32.
+
+    Shapes:
+        input, output: (..., *normalized_shape).
+        weight, bias: `normalized_shape`.
+
+    >>> import wgarray as np
+    >>> from wgarray import nn
+    >>> nn.LayerNorm(4)(np.ones((2, 3, 4), "float32")).shape
+    (2, 3, 4)
+    """
 
     def __init__(
         self,
-        normalized_shape: Any,
+        normalized_shape: PerAxis,
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         self.normalized_shape = as_shape(normalized_shape)
         self.eps = eps
         self.elementwise_affine = elementwise_affine
         self._create_parameters(self.normalized_shape, elementwise_affine, bias, device, dtype)
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: ndarray) -> ndarray:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
@@ -66,22 +102,42 @@ class LayerNorm(_Norm):
 
 
 class RMSNorm(_Norm):
-    """x / sqrt(mean(x ** 2) + eps) * weight, over last axes of `normalized_shape`."""
+    """A layer that divides each sample by its root mean square over its last axes.
+
+        y = x / sqrt(mean(x ** 2) + eps) * weight
+
+    Args:
+        normalized_shape: The lengths of those axes, or an integer for just the last.
+        eps: What is added to the mean square. It defaults to the machine epsilon of float32, or of
+            float64 for such an input.
+        elementwise_affine: Whether there is a weight, which starts as ones.
+        device: The device of the parameters.
+        dtype: The dtype of the parameters, by default float32.
+
+    Shapes:
+        input, output: (..., *normalized_shape).
+        weight: `normalized_shape`.
+
+    >>> import wgarray as np
+    >>> from wgarray import nn
+    >>> nn.RMSNorm(4)(np.ones((2, 3, 4), "float32")).shape
+    (2, 3, 4)
+    """
 
     def __init__(
         self,
-        normalized_shape: Any,
+        normalized_shape: PerAxis,
         eps: float | None = None,
         elementwise_affine: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         self.normalized_shape = as_shape(normalized_shape)
         self.eps = eps
         self.elementwise_affine = elementwise_affine
         self._create_parameters(self.normalized_shape, elementwise_affine, False, device, dtype)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: ndarray) -> ndarray:
         return rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
     def extra_repr(self) -> str:
@@ -91,7 +147,28 @@ class RMSNorm(_Norm):
 
 
 class GroupNorm(_Norm):
-    """Normalises (N, C, ...) within each sample's groups of channels; then scales by channel."""
+    """A layer that normalises each group of channels of each sample.
+
+        y = (x - mean) / sqrt(variance + eps) * weight + bias
+
+    Args:
+        num_groups: The number of groups, which must divide `num_channels`.
+        num_channels: The number of channels, C.
+        eps: What is added to the variance.
+        affine: Whether there is a weight, which starts as ones.
+        device: The device of the parameters.
+        dtype: The dtype of the parameters, by default float32.
+        bias: Whether there is a bias beside the weight. It starts as zeros.
+
+    Shapes:
+        input, output: (N, C, ...).
+        weight, bias: (C,).
+
+    >>> import wgarray as np
+    >>> from wgarray import nn
+    >>> nn.GroupNorm(num_groups=2, num_channels=4)(np.ones((2, 4, 3), "float32")).shape
+    (2, 4, 3)
+    """
 
     def __init__(
         self,
@@ -99,8 +176,8 @@ class GroupNorm(_Norm):
         num_channels: int,
         eps: float = 1e-5,
         affine: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
         *,
         bias: bool = True,
     ) -> None:
@@ -113,7 +190,7 @@ class GroupNorm(_Norm):
         self.affine = affine
         self._create_parameters(num_channels, affine, bias, device, dtype)
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: ndarray) -> ndarray:
         x = _require_channels(self, input, self.num_channels)
         return group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
 
@@ -124,10 +201,15 @@ class GroupNorm(_Norm):
 
 
 class _BatchNorm(_Norm):
+    """The base of batch normalisation. `_ranks` holds the ranks that an input may have.
+
+    The three buffers are None if the layer tracks no statistics.
+    """
+
     _ranks: tuple[int, ...]
-    running_mean: Any
-    running_var: Any
-    num_batches_tracked: Any
+    running_mean: ndarray | Any
+    running_var: ndarray | Any
+    num_batches_tracked: ndarray | Any
 
     def __init__(
         self,
@@ -136,8 +218,8 @@ class _BatchNorm(_Norm):
         momentum: float | None = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
         *,
         bias: bool = True,
     ) -> None:
@@ -157,18 +239,18 @@ class _BatchNorm(_Norm):
             self.register_buffer(name, x if track_running_stats else None)
 
     def reset_running_stats(self) -> None:
-        """Forget the batches seen so far."""
+        """Reset the running statistics, as if no batch had been seen."""
         if getattr(self, "running_mean", None) is not None:
             init.zeros_(self.running_mean)
             init.ones_(self.running_var)
             init.zeros_(self.num_batches_tracked)
 
     def reset_parameters(self) -> None:
-        """Start the layer afresh, with values as for a new one."""
+        """Set the weight to ones and the bias to zeros, and reset the running statistics."""
         super().reset_parameters()
         self.reset_running_stats()
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: ndarray) -> ndarray:
         x = _require_channels(self, input, self.num_features)
         if x.ndim not in self._ranks:
             ranks = " or ".join(map(str, self._ranks))
@@ -179,8 +261,8 @@ class _BatchNorm(_Norm):
         if mean is None or not self.track_running_stats:
             return batch_norm(x, None, None, self.weight, self.bias, True, eps=self.eps)
         count = self.num_batches_tracked + 1
-        momentum = 1 / count.astype(widened(mean).dtype) if momentum is None else momentum
-        found = batch_norm(x, mean, variance, self.weight, self.bias, True, momentum, self.eps)
+        fraction = 1 / count.astype(widened(mean).dtype) if momentum is None else momentum
+        found = batch_norm(x, mean, variance, self.weight, self.bias, True, fraction, self.eps)
         self.num_batches_tracked[...] = count
         return found
 
@@ -193,17 +275,51 @@ class _BatchNorm(_Norm):
 
 
 class BatchNorm1d(_BatchNorm):
-    """(x - mean) / sqrt(variance + eps) * weight + bias, for each channel of (N, C) or (N, C, L).
+    """A layer that normalises each channel over a batch of vectors or signals.
 
-    In training it uses the batch's statistics, and moves its running ones towards them by
-    `momentum`; with None they are the average over all batches. In evaluation it uses the running
-    ones, if it tracks any.
+        y = (x - mean) / sqrt(variance + eps) * weight + bias
+
+    In training it uses the batch's statistics, and moves the buffers `running_mean` and
+    `running_var` towards them. In evaluation it uses those buffers.
+
+    Args:
+        num_features: The number of channels, C.
+        eps: What is added to the variance.
+        momentum: The fraction of the way that the running statistics move with each batch. With
+            None, they are the average over all batches.
+        affine: Whether there is a weight, which starts as ones.
+        track_running_stats: Whether to keep running statistics. If not, evaluation uses the batch's
+            too.
+        device: The device of the parameters.
+        dtype: The dtype of the parameters, by default float32.
+        bias: Whether there is a bias beside the weight. It starts as zeros.
+
+    Shapes:
+        input, output: (N, C) or (N, C, L).
+        weight, bias: (C,).
+
+    >>> import wgarray as np
+    >>> from wgarray import nn
+    >>> nn.BatchNorm1d(4)(np.ones((2, 4), "float32")).shape
+    (2, 4)
     """
 
     _ranks = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
-    """`BatchNorm1d` for each channel of (N, C, H, W)."""
+    """A layer that normalises each channel over a batch of images.
+
+    The formula, the arguments and the running statistics are those of `BatchNorm1d`.
+
+    Shapes:
+        input, output: (N, C, H, W).
+        weight, bias: (C,).
+
+    >>> import wgarray as np
+    >>> from wgarray import nn
+    >>> nn.BatchNorm2d(3)(np.ones((2, 3, 4, 4), "float32")).shape
+    (2, 3, 4, 4)
+    """
 
     _ranks = (4,)

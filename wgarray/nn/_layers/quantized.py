@@ -1,9 +1,16 @@
-"""Models with int8 weights."""
+"""The linear layer with int8 weights, and the conversion of a model to use it."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import (
+    Callable,
+)
 from typing import Any, TypeVar
 
+from wgarray._array.ndarray import ndarray
+from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.creation.from_shape import zeros
+from wgarray._types import DTypeLike
 from wgarray.nn._functions.quantization import (
     BLOCK_SIZE,
     Quantized,
@@ -18,14 +25,37 @@ _Model = TypeVar("_Model", bound=Module)
 
 
 class QuantizedLinear(Module):
-    """A `Linear` whose weight is two buffers: int8 `values`, and `scales` for blocks of its rows.
+    """A `Linear` whose weight is stored as int8: y = x @ dequantize(weight).T + bias.
 
-    It starts at zero, to be loaded from a state dict. Gradients reach its input and its bias.
+    The weight is two buffers, `values` and `scales`, so gradients reach only the input and the
+    bias. A new layer is all zeros, ready to load a state dict. `quantize_model` converts trained
+    layers.
+
+    Args:
+        in_features: The length of the input's last axis.
+        out_features: The length of the output's last axis.
+        bias: Whether to add a bias.
+        block_size: The number of neighbouring values in a row that share a scale.
+        device: The device of the arrays.
+        dtype: The dtype of the bias, by default float32.
+
+    Shapes:
+        input: (..., in_features).
+        output: (..., out_features).
+        values: (out_features, in_features).
+        scales: (out_features, ceil(in_features / block_size)).
+
+    >>> import wgarray as np
+    >>> from wgarray import nn
+    >>> layer = nn.QuantizedLinear(4, 3, block_size=2)
+    >>> layer(np.ones((2, 4), "float32")).shape, layer.scales.shape
+    ((2, 3), (3, 2))
     """
 
-    _uncast = frozenset({"scales"})  # in float16, those of small weights would be subnormal
-    values: Any
-    scales: Any
+    _uncast = frozenset({"scales"})  # in float16, the scales of small weights would be subnormal
+    values: ndarray
+    scales: ndarray
+    bias: ndarray | Any
 
     def __init__(
         self,
@@ -33,8 +63,8 @@ class QuantizedLinear(Module):
         out_features: int,
         bias: bool = True,
         block_size: int = BLOCK_SIZE,
-        device: Any = None,
-        dtype: Any = None,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         self.in_features, self.out_features = in_features, out_features
         self._set_weight(
@@ -48,14 +78,14 @@ class QuantizedLinear(Module):
         self.block_size = weight.block_size
 
     @property
-    def weight(self) -> Any:
-        """A read-only float copy, for code that uses a layer's weight without calling the layer."""
+    def weight(self) -> ndarray:
+        """A read-only float copy of the weight, for code that uses it without calling the layer."""
         dtype = (self.scales if self.bias is None else self.bias).dtype
         found = dequantize(Quantized(self.values, self.scales, self.block_size), dtype)
         found.flags.writeable = False
         return found
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: ndarray) -> ndarray:
         weight = Quantized(self.values, self.scales, self.block_size)
         return quantized_linear(input, weight, self.bias)
 
@@ -69,8 +99,18 @@ def quantize_model(
 ) -> _Model:
     """Turn a model's `Linear` layers into `QuantizedLinear` ones in place, and return the model.
 
-    `where(name, layer)` may pick just some. Subclasses of `Linear` are left as they are, and so is
-    any other use of a tied weight.
+    Subclasses of `Linear` are left as they are, and so is any other use of a tied weight.
+
+    Args:
+        model: The module to change.
+        block_size: The number of neighbouring values in a row of a weight that share a scale.
+        where: A function of a layer's dotted name and the layer, which says whether to convert it.
+            By default all are converted.
+
+    >>> from wgarray import nn
+    >>> model = nn.quantize_model(nn.Sequential(nn.Linear(4, 3), nn.ReLU()))
+    >>> model[0]
+    QuantizedLinear(in_features=4, out_features=3, bias=True, block_size=64)
     """
     if not isinstance(model, Module):
         raise TypeError(f"expected a Module, not {type(model).__name__}")

@@ -1,4 +1,7 @@
-"""Optimizers, clipping and schedules. A step writes each parameter in place, with one kernel."""
+"""Optimizers, gradient clipping and learning rate schedules.
+
+A step writes each parameter in place, with one kernel.
+"""
 
 from wgarray.nn.optim import lr_scheduler
 from wgarray.nn.optim._algorithms import SGD, Adam, AdamW, RMSprop

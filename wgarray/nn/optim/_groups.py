@@ -1,11 +1,20 @@
-"""A parameter group: its settings, its state on the device, and its step."""
+"""A parameter group, with its settings, its state on the device and its step."""
+
+from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import (
+    Callable,
+    Iterator,
+    Mapping,
+    MutableMapping,
+)
 from typing import Any
 
 import numpy
 
+from wgarray._array.ndarray import ndarray
+from wgarray._core.storage import Storage
 from wgarray._dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, DType
 from wgarray._names import stable
 from wgarray._numpy.creation.from_data import asarray
@@ -18,12 +27,12 @@ from wgarray.nn.optim import _validation
 from wgarray.nn.optim._jit_state import Number, persistent_arrays, register_created
 from wgarray.nn.optim._rules import MAX_FACTORS, Rule
 
-MASTER = "master"  # in a float16 parameter's state, its value in float32
+MASTER = "master"  # the key, in a float16 parameter's state, of its value in float32
 
 _storage = operator.attrgetter("_storage")
 
-_COLUMNS = MAX_FACTORS + 2  # of the table of factors; a scaler adds two
-_CHECKS: dict[str, Any] = {
+_COLUMNS = MAX_FACTORS + 2  # the width of a table of factors; a scaler adds two
+_CHECKS: dict[str, Callable[[str, Any], object]] = {
     **dict.fromkeys(("initial_lr", "eps", "weight_decay", "momentum"), _validation.real),
     **dict.fromkeys(("alpha", "dampening"), lambda name, x: _validation.real(name, x, 0, 1)),
     **dict.fromkeys(("maximize", "nesterov", "amsgrad", "centered"), _validation.flag),
@@ -34,36 +43,42 @@ _CHECKS: dict[str, Any] = {
 
 
 def checked_setting(name: str, value: Any) -> Any:
-    """The value of any key of a group, other than "params"."""
+    """Check and return the value for any key of a group other than "params"."""
     if name == "differentiable" and value:
         raise NotImplementedError("differentiable=True is not supported")
     return _CHECKS[name](name, value) if name in _CHECKS else value
 
 
-def working_dtype(x: Any) -> DType:
+def working_dtype(x: ndarray) -> DType:
+    """Return the dtype of the state and the update of `x`: float32, unless `x` is float64."""
     return FLOAT64 if x.dtype == FLOAT64 else FLOAT32
 
 
 @stable
 class Group(MutableMapping[str, Any]):
-    """Some parameters and their settings. A compiled step sees each change.
+    """An entry of `param_groups`: a mapping that holds "params" and their settings.
+
+    A compiled step sees each change to a setting. Pickles hold the attributes' names.
 
     Attributes:
-        _settings: All that a trace depends on. It is replaced, and never changed.
+        _settings: All the settings that a trace depends on. The dict is replaced, never changed.
         _states: For each parameter, its moments by name. They are made when first needed.
+        _rate: The learning rate, which is on the device so that changing it needs no new trace.
         _steps: For each parameter, how many gradients its moments have taken.
+        _tables: For each working dtype, a row of the rule's factors for each parameter.
+        _followed: The parameters' storages when the state was last matched to them.
     """
 
-    def __init__(self, rule: Rule, params: list[Any], options: Mapping[str, Any]) -> None:
+    def __init__(self, rule: Rule, params: list[ndarray], options: Mapping[str, Any]) -> None:
         register_created(self)
         self._rule, self._params = rule, tuple(params)
         self._settings: dict[str, Any] = {}
         self._notes: dict[str, Any] = {}  # the user's own keys
-        self._states: list[dict[str, Any]] = [{} for _ in params]
+        self._states: list[dict[str, ndarray]] = [{} for _ in params]
         self._rate = Number(0.0, FLOAT32, params[0].device if params else None)
         self._steps = zeros(len(params), INT32, device=self._rate.array.device)
-        self._tables: dict[DType, Any] = {}
-        self._followed: list[Any] = []
+        self._tables: dict[DType, ndarray] = {}
+        self._followed: list[Storage] = []
         self._sync_with_parameters()
         self.update(options)
 
@@ -106,8 +121,8 @@ class Group(MutableMapping[str, Any]):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_followed": []}
 
-    def _storages(self) -> list[Any]:
-        """Those of the parameters. They change only when a module is moved or cast."""
+    def _storages(self) -> list[Storage]:
+        """Return the parameters' storages. They change only when a module is moved or cast."""
         return list(map(_storage, self._params))
 
     def _sync_with_parameters(self) -> None:
@@ -131,8 +146,8 @@ class Group(MutableMapping[str, Any]):
                         state[name] = asarray(moment, working_dtype(x), device=device)
         self._followed = self._storages()
 
-    def _allocate(self, index: int, names: list[str] | None = None) -> dict[str, Any]:
-        """A parameter's state, with the moments that it needs or that are named."""
+    def _allocate(self, index: int, names: list[str] | None = None) -> dict[str, ndarray]:
+        """Return a parameter's state, after creating the moments that are named or else needed."""
         x, state = self._params[index], self._states[index]
         names = self._rule.moments(self._settings) if names is None else names
         for name in names + [MASTER] * (x.dtype == FLOAT16):
@@ -141,8 +156,8 @@ class Group(MutableMapping[str, Any]):
                     state[name] = zeros(x.shape, working_dtype(x), device=x.device)
         return state
 
-    def _step(self, gradients: dict[int, Any], scaling: tuple[Any, ...]) -> None:
-        """`gradients` are by the id of their parameter, and those without one are left alone.
+    def _step(self, gradients: dict[int, ndarray], scaling: tuple[ndarray, ...]) -> None:
+        """Update the parameters that have an entry in `gradients`, whose keys are their ids.
 
         `scaling` is empty, or holds whether to step at all and a multiplier for the gradients.
         """
@@ -161,10 +176,11 @@ class Group(MutableMapping[str, Any]):
             row = [table[index, column, ...] for column in range(counts[0])]
             self._step_one(x, gradients[id(x)], self._allocate(index), row, bool(scaling))
 
-    def _tabulate(self, table: Any, scaling: tuple[Any, ...]) -> int:
-        """Give each parameter a row of numbers, and return its length.
+    def _tabulate(self, table: ndarray, scaling: tuple[ndarray, ...]) -> int:
+        """Write each parameter's factors to its row of `table`, and return how many there are.
 
-        So all of them take one kernel to compute, and one binding of each kernel that reads them.
+        In one table, all the factors take one kernel to compute, and one binding of each kernel
+        that reads them.
         """
         rate, steps = self._rate.array.astype(table.dtype), maximum(self._steps[:, None], 1)
         columns = [*self._rule.factors(self._settings, rate, steps.astype(table.dtype)), *scaling]
@@ -175,19 +191,28 @@ class Group(MutableMapping[str, Any]):
         return len(columns)
 
     def _step_one(
-        self, x: Any, gradient: Any, state: dict[str, Any], row: list[Any], is_scaled: bool
+        self,
+        x: ndarray,
+        gradient: ndarray,
+        state: dict[str, ndarray],
+        row: list[ndarray],
+        is_scaled: bool,
     ) -> None:
-        """Writes join in one kernel only if they share an operand, which for float16 is the row."""
+        """Update one parameter and its state.
+
+        The writes fuse into one kernel only if they share an operand. For float16 that is `row`,
+        which is why such a step is always scaled.
+        """
         wide = state.get(MASTER, x)
         gradient = gradient.astype(wide.dtype, copy=False)
         if is_scaled:
             *row, is_wanted, multiplier = row
             gradient = gradient * multiplier
 
-        def store(target: Any, value: Any) -> None:
+        def store(target: ndarray, value: ndarray) -> None:
             overwrite(target, where(is_wanted, value, target) if is_scaled else value)
 
-        if wide is not x:  # where the two have parted, something else has written the parameter
+        if wide is not x:  # if the two disagree, something else has written the parameter
             store(wide, where(wide.astype(x.dtype) == x, wide, x))
         for target, value in self._rule.update(self._settings, wide, gradient, state, row):
             store(target, value)

@@ -1,38 +1,51 @@
-"""What lets an object with state work inside `jit`."""
+"""Guards and device state that let optimizers, schedules and scalers work inside `jit`."""
+
+from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import (
+    Callable,
+)
 from typing import Any
 
 from wgarray._array import core
 from wgarray._array.core import Array
+from wgarray._array.ndarray import ndarray
+from wgarray._core.node import Node
 from wgarray._core.trace import capturing, innermost_hiding_trace
+from wgarray._dtypes import DType
 from wgarray._engine.capture import uncaptured
 from wgarray._errors import with_user_line
 from wgarray._names import stable
+from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.creation.from_data import asarray
 from wgarray._numpy.creation.from_shape import full
 from wgarray._primitives.elementwise import copy
+from wgarray._runtime.adapters import Device
 
 
-def register_created(owner: Any) -> None:
-    """An object that traced code makes starts afresh at each call, and needs no watching."""
+def register_created(owner: object) -> None:
+    """Record a new object. If traced code created it, it is new at each call and needs no guard."""
     if (capture := capturing()) is not None:
         capture.made[id(owner)] = owner
 
 
-def _is_from_outside(owner: Any) -> bool:
+def _is_from_outside(owner: object) -> bool:
+    """Return whether `jit` is tracing, and `owner` was created outside the traced code."""
     capture = capturing()
     return capture is not None and id(owner) not in capture.made
 
 
-def persistent_arrays(owner: Any) -> contextlib.AbstractContextManager[None]:
-    """Arrays made in here live as long as their owner, even if it is being traced."""
+def persistent_arrays(owner: object) -> contextlib.AbstractContextManager[None]:
+    """Return a context whose new arrays last as long as `owner`, even while `jit` is tracing."""
     return uncaptured() if _is_from_outside(owner) else contextlib.nullcontext()
 
 
-def add_guard(owner: Any, describe: Callable[[], Any], part: Any = None) -> None:
-    """Have `jit` trace again when the description of an object, or of a part of it, changes."""
+def add_guard(owner: object, describe: Callable[[], object], part: object = None) -> None:
+    """Have `jit` trace again when the result of `describe` changes.
+
+    A trace keeps one guard for `owner`, or if `part` is given, one for that part of it.
+    """
     key = id(owner if part is None else part)
     capture = capturing()
     if capture is not None and _is_from_outside(owner) and key not in capture.conditions:
@@ -41,6 +54,7 @@ def add_guard(owner: Any, describe: Callable[[], Any], part: Any = None) -> None
 
 
 def require_untraced(what: str) -> None:
+    """Raise TypeError if the call named `what` is made inside a transform that hides values."""
     if (trace := innermost_hiding_trace()) is not None:
         raise TypeError(with_user_line(f"{what} is called inside {trace.name}", "call it outside"))
 
@@ -52,28 +66,29 @@ class Number:
     What the host last wrote is remembered, unrounded, until anything else writes to `array`.
     """
 
-    def __init__(self, value: Any, dtype: Any, device: Any) -> None:
+    def __init__(self, value: float | ndarray, dtype: DType, device: DeviceLike | None) -> None:
         self.array = full((), 0, dtype, device=device)
-        self._node: Any = None
-        self._given: Any = None
+        self._node: Node | None = None  # the contents of `array` after the host last wrote it
+        self._given: float = 0  # the number that the host wrote then
         self.set(value)
 
-    def set(self, value: Any) -> None:
+    def set(self, value: float | ndarray) -> None:
         self.array[...] = value
         if not isinstance(value, Array) and capturing() is None:
             self._node, self._given = self.array._storage.node, value
 
     def get(self) -> Any:
-        """A Python number, or in traced code a device scalar."""
+        """Return the value as a Python number, or in traced code as a device scalar."""
         if capturing() is not None:
             return core.result(copy(self.array))
         return self._given if self.array._storage.node is self._node else self.array.item()
 
-    def move(self, dtype: Any, device: Any) -> None:
+    def move(self, dtype: DType, device: Device) -> None:
+        """Change the dtype and the device, from the unrounded value if that is still known."""
         if (self.array.dtype, self.array.device) != (dtype, device):
             is_known = self.array._storage.node is self._node
             self.array = asarray(self._given if is_known else self.array, dtype, device=device)
             self._node = self.array._storage.node if is_known else None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Number, (self.get(), self.array.dtype, None)

@@ -1,7 +1,14 @@
-"""What all optimizers share: groups, the way from a tree of gradients to a step, and saving."""
+"""The base class of the optimizers: parameter groups, the step, and state dicts."""
+
+from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Mapping, ValuesView
+from collections.abc import (
+    Iterator,
+    Mapping,
+    MutableMapping,
+    ValuesView,
+)
 from typing import Any
 
 import numpy
@@ -14,6 +21,7 @@ from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import INT32, is_float, is_real_number
 from wgarray._engine.apply import share, stream_for
 from wgarray._numpy.creation.from_data import asarray
+from wgarray._types import ArrayLike
 from wgarray.nn.optim import _state_dicts, _validation
 from wgarray.nn.optim._groups import MASTER, Group, checked_setting, working_dtype
 from wgarray.nn.optim._jit_state import add_guard, register_created, require_untraced
@@ -24,7 +32,10 @@ _frozen = operator.attrgetter("_frozen")
 
 
 def as_tree(given: Any) -> Any:
-    """What `parameters()` or `named_parameters()` gives, as a list or a dict."""
+    """Return an iterator such as `parameters()` as a list, and named pairs as a dict.
+
+    Pairs with a repeated name become a list of their values. Any other tree is returned as it is.
+    """
     given = list(given) if isinstance(given, Iterator | ValuesView) else given
     is_named = isinstance(given, list) and all(
         type(x) is tuple and len(x) == 2 and isinstance(x[0], str) for x in given
@@ -34,7 +45,7 @@ def as_tree(given: Any) -> Any:
     return given
 
 
-def _check_parameter(x: Any) -> None:
+def _check_parameter(x: object) -> None:
     if not isinstance(x, ndarray) or not is_float(x.dtype):
         raise TypeError(
             "an optimizer writes to floating-point wgarray arrays, but got "
@@ -43,8 +54,8 @@ def _check_parameter(x: Any) -> None:
     core.require_writeable(x, "a parameter")
 
 
-def _gradient_for(x: Any, given: Any) -> Any:
-    """On the device, and safe from writes to the parameters, which it might view."""
+def _gradient_for(x: ndarray, given: Any) -> ndarray:
+    """Return a gradient on the device of `x`, safe from writes to any parameter that it views."""
     if not is_real_number(numpy.result_type(core.promoted_as(given))):
         raise TypeError(f"a gradient must hold real numbers, not {given.dtype}")
     if not isinstance(given, Array):
@@ -54,28 +65,32 @@ def _gradient_for(x: Any, given: Any) -> Any:
 
 
 class Optimizer:
-    """Each setting, such as `lr`, is also an attribute that stands for that of every group."""
+    """The base class of the optimizers.
+
+    Each setting, such as `lr`, is also an attribute that stands for that setting of every group. A
+    subclass sets `_rule` to its formulas, and `_kind` to its name in state dicts.
+    """
 
     _kind: str
     _rule: Rule
 
-    def __init__(self, params: Any, differentiable: bool, **defaults: Any) -> None:
+    def __init__(self, params: object, differentiable: bool, **defaults: object) -> None:
         checked_setting("differentiable", differentiable)
         register_created(self)
         self.defaults = {name: checked_setting(name, value) for name, value in defaults.items()}
         self._groups: list[Group] = []
         self._pairing = Pairing()
-        params = as_tree(params)
-        is_grouped = type(params) in (list, tuple) and any(
-            isinstance(x, Mapping) and "params" in x for x in params
+        given = as_tree(params)
+        is_grouped = type(given) in (list, tuple) and any(
+            isinstance(x, Mapping) and "params" in x for x in given
         )
-        for group in params if is_grouped else [{"params": params}]:
+        for group in given if is_grouped else [{"params": given}]:
             self._add(group)
         if not self._pairing.params:
             raise ValueError("the optimizer got no parameters")
 
     @property
-    def param_groups(self) -> list[Any]:
+    def param_groups(self) -> list[MutableMapping[str, Any]]:
         """A mapping for each group, in which the settings may be changed."""
         return list(self._groups)
 
@@ -87,7 +102,7 @@ class Optimizer:
             raise ValueError(f"each group has its own {name}; read param_groups[i][{name!r}]")
         return first
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self).get("defaults", ()):
             self._add_guard()
             for group in self._groups:
@@ -99,7 +114,7 @@ class Optimizer:
         return f"{type(self).__name__}({self._groups})"
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
-        """Train more arrays: those under "params", with any settings that are beside them."""
+        """Add a group: a mapping with a tree of arrays under "params", and any settings."""
         require_untraced("add_param_group")
         self._add(param_group)
 
@@ -123,7 +138,8 @@ class Optimizer:
             if id(x) not in frozen:
                 group._allocate(index)
 
-    def _guard_value(self) -> list[Any]:
+    def _guard_value(self) -> list[object]:
+        """Return all that a compiled step depends on."""
         return [(group._settings, group._storages()) for group in self._groups]
 
     def _add_guard(self) -> None:
@@ -134,8 +150,11 @@ class Optimizer:
         for group in self._groups:
             group._sync_with_parameters()
 
-    def _gradients(self, grads: Any) -> dict[int, Any]:
-        """By the id of each parameter that is to move. This raises all that a step could."""
+    def _gradients(self, grads: object) -> dict[int, ndarray]:
+        """Return the gradient of each parameter that is to move, by the parameter's id.
+
+        Any error that a step could raise is raised here, before anything is written.
+        """
         pairs = self._pairing(as_tree(grads))
         modules = pairs.modules or self._pairing.holders
         add_guard(self, lambda: list(map(_frozen, modules)), modules)
@@ -148,11 +167,11 @@ class Optimizer:
         self._sync_with_parameters()
         return found
 
-    def _apply(self, gradients: dict[int, Any], *scaling: Any) -> None:
+    def _apply(self, gradients: dict[int, ndarray], *scaling: ndarray) -> None:
         for group in self._groups:
             group._step(gradients, scaling)
 
-    def step(self, grads: Any) -> None:
+    def step(self, grads: object) -> None:
         """Update the parameters in place.
 
         `grads` is the gradient of a model that holds them all, or else has the structure in which
@@ -161,7 +180,7 @@ class Optimizer:
         self._apply(self._gradients(grads))
 
     def state_dict(self) -> dict[str, Any]:
-        """The settings and copies of the state. Parameters are numbered in the groups' order."""
+        """Return the settings and copies of the state. Parameters are numbered in group order."""
         require_untraced("state_dict")
         self._sync_with_parameters()
         state, groups, start = {}, [], 0
@@ -175,7 +194,7 @@ class Optimizer:
         return _state_dicts.with_header(self._kind, state=state, param_groups=groups)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Take the settings and the state, in place, so that compiled steps go on working.
+        """Restore the settings and the state in place, so that compiled steps go on working.
 
         If they do not fit, ValueError lists the faults and nothing is changed.
         """
@@ -192,7 +211,7 @@ class Optimizer:
             faults += [f"group {number}: {x}" for x in self._faults(group, options, state)]
         _state_dicts.raise_faults(self._kind, faults)
         self._sync_with_parameters()
-        # All are converted first, since that may fail.
+        # All the moments are converted before any is written, since converting may fail.
         ready = [
             [
                 _converted(x, state.get(number, {}))
@@ -209,7 +228,10 @@ class Optimizer:
                 for name, x in own.items():
                     x[...] = found.get(name, 0)
 
-    def _faults(self, group: Group, options: Any, state: Any) -> list[str]:
+    def _faults(
+        self, group: Group, options: Mapping[str, Any], state: Mapping[int, Mapping[str, object]]
+    ) -> list[str]:
+        """Return what is wrong with the saved settings and state of one group."""
         faults = [f"{name!r} is missing" for name in self.defaults if name not in options]
         for name, value in options.items():
             faults += _state_dicts.faults_of(checked_setting, name, value)
@@ -220,7 +242,10 @@ class Optimizer:
                 faults += [f"parameter {number}: {fault}" for fault in found]
         return faults
 
-    def _entry_faults(self, x: Any, entry: Any, needed: list[str]) -> Iterator[str]:
+    def _entry_faults(
+        self, x: ndarray, entry: Mapping[str, object], needed: list[str]
+    ) -> Iterator[str]:
+        """Yield what is wrong with the saved state of the parameter `x`."""
         yield from (f"{name!r} is missing" for name in ("step", *needed) if name not in entry)
         for name, value in entry.items():
             if name == "step":
@@ -233,7 +258,8 @@ class Optimizer:
                 yield f"{name!r} has shape {value.shape}, but needs {x.shape}"
 
 
-def _converted(x: Any, entry: Mapping[str, Any]) -> dict[str, Any]:
+def _converted(x: ndarray, entry: Mapping[str, ArrayLike]) -> dict[str, ndarray]:
+    """Return copies of a parameter's saved moments, in its working dtype and on its device."""
     unwanted = ("step",) if x.dtype != working_dtype(x) else ("step", MASTER)
     return {
         name: asarray(value, working_dtype(x), device=x.device, copy=True)

@@ -1,43 +1,52 @@
-"""Finds each parameter's gradient in a tree, which may be that of a larger model."""
+"""The search for each parameter's gradient in a tree, which may be that of a larger model."""
+
+from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import (
+    Iterable,
+    Iterator,
+    Sequence,
+)
 from typing import Any
 
 import numpy
 
 from wgarray._array.core import Array
+from wgarray._array.ndarray import ndarray
 from wgarray._names import stable
 from wgarray.nn._traversal import ModuleBase, all_modules, is_parameter, members, walk
 
-_ABSENT = object()
+_ABSENT = object()  # stands for a gradient whose key is missing
 _NUMERIC = (Array, numpy.ndarray, numpy.generic, float, int)
 
 
 class _StructureMismatch(ValueError):
-    """A tree of gradients is not that of some parameters."""
+    """A tree of gradients does not have the structure of a tree of parameters."""
 
 
-def _children(x: Any) -> dict[Any, Any]:
+def _children(x: object) -> dict[Any, object]:
+    """Return the children of a tree's branch by key, leaving out a module's buffers."""
     if isinstance(x, ModuleBase):
         return {name: part for name, part in vars(x).items() if name not in x._buffers}
     return x if isinstance(x, dict) else dict(members(x))
 
 
-def _container_kind(x: Any) -> type:
+def _container_kind(x: object) -> type:
+    """Return the type of `x`, counting all dicts as one type, and a plain tuple as a list."""
     return dict if isinstance(x, dict) else list if type(x) is tuple else type(x)
 
 
-def _modules_and_leaves(x: Any) -> list[Any]:
-    """The outermost modules of a tree, and the leaves and Nones outside them."""
+def _modules_and_leaves(x: object) -> list[object]:
+    """Return the outermost modules of a tree, and the leaves and Nones outside them."""
     if x is None or isinstance(x, (ModuleBase, *_NUMERIC)):
         return [x]
     return [piece for part in _children(x).values() for piece in _modules_and_leaves(part)]
 
 
-def holders(params: Iterable[Any]) -> list[Any]:
-    """The modules that hold any of some arrays directly, and so may freeze them."""
+def holders(params: Iterable[ndarray]) -> list[ModuleBase]:
+    """Return the modules that hold any of `params` directly, and so may freeze them."""
     ids = set(map(id, params))
     return [
         module
@@ -46,8 +55,8 @@ def holders(params: Iterable[Any]) -> list[Any]:
     ]
 
 
-def frozen_in(modules: Iterable[Any]) -> set[int]:
-    """The ids of the parameters that some modules hold directly, and have frozen."""
+def frozen_in(modules: Iterable[ModuleBase]) -> set[int]:
+    """Return the ids of the frozen parameters that some modules hold directly."""
     return {
         id(part.item)
         for module in modules
@@ -58,21 +67,26 @@ def frozen_in(modules: Iterable[Any]) -> set[int]:
 
 
 class GradientPairs:
-    """The result of walking a tree of parameters beside a tree of gradients, or else Misfit.
+    """The result of walking a tree of parameters beside a tree of gradients.
+
+    The constructor raises `_StructureMismatch` if the two trees do not fit.
 
     Attributes:
-        shares: By the id of a parameter, its gradients. An array has one for each module that it
-            is in and each place outside them, unless that one is None or was frozen.
-        modules: Those that were met among the parameters.
+        gradients: The gradients of each parameter, by its id. An array has one for each outermost
+            module that holds it and each place outside modules, unless that one is None or frozen.
+        modules: The modules that were met in the tree of parameters.
     """
 
-    def __init__(self, params: Any, grads: Any) -> None:
-        self.gradients: dict[int, list[Any]] = {}
-        self.modules: list[Any] = []
+    def __init__(self, params: object, grads: object) -> None:
+        self.gradients: dict[int, list[object]] = {}
+        self.modules: list[ModuleBase] = []
         self._visit(params, grads, "grads", None)
 
-    def _visit(self, own: Any, given: Any, path: str, seen: set[int] | None) -> None:
-        """`seen` is None outside modules. Inside one, what is tied counts once."""
+    def _visit(self, own: Any, given: object, path: str, seen: set[int] | None) -> None:
+        """Pair the parameters under `own` with the gradients under `given`.
+
+        `seen` is None outside modules. Inside one it holds ids, so that a tied object counts once.
+        """
         if seen is not None and id(own) in seen:
             return
         if is_parameter(own):
@@ -95,7 +109,7 @@ class GradientPairs:
             if is_extra and (seen is None or any(map(_has_parameters, _modules_and_leaves(part)))):
                 raise _StructureMismatch(f"{path}.{key} has no parameter")
 
-    def _pair(self, x: Any, gradient: Any, path: str) -> None:
+    def _pair(self, x: ndarray, gradient: object, path: str) -> None:
         gradients = self.gradients.setdefault(id(x), [])
         if gradient is None:
             return
@@ -110,13 +124,16 @@ class GradientPairs:
         gradients.append(gradient)
 
 
-def _has_parameters(piece: Any) -> bool:
+def _has_parameters(piece: object) -> bool:
     parts = walk(piece) if isinstance(piece, ModuleBase) else ()
     return is_parameter(piece) or any(part.is_parameter for part in parts)
 
 
-def _candidate_models(grads: Any, held: set[int]) -> list[Any]:
-    """The living modules that hold any of some arrays, and of which one could be the gradient."""
+def _candidate_models(grads: ModuleBase, held: set[int]) -> list[ModuleBase]:
+    """Return the modules whose gradient `grads` could be, and that hold an array of `held`.
+
+    `held` is a set of ids. The search covers every module in the process.
+    """
     candidates = {}
     for module in list(all_modules.values()):
         if type(module) is type(grads):
@@ -125,12 +142,12 @@ def _candidate_models(grads: Any, held: set[int]) -> list[Any]:
                 with contextlib.suppress(_StructureMismatch):
                     GradientPairs(module, grads)
                     candidates[places] = module
-    # A model that shares only a part with the one being trained is no rival.
+    # A model that shares only a part with the one being trained is not a candidate.
     return [x for places, x in candidates.items() if not any(places < y for y in candidates)]
 
 
-def _models_of(modules: list[Any], held: set[int]) -> list[Any]:
-    """For each module of gradients, its model; or None, if that holds none of some arrays."""
+def _models_of(modules: list[ModuleBase], held: set[int]) -> list[ModuleBase | None]:
+    """Return the model of each module of gradients, or None if it holds no array of `held`."""
     options, models = [_candidate_models(x, held) for x in modules], []
     for place, (grads, found) in enumerate(zip(modules, options)):
         others = [x[0] for n, x in enumerate(options) if n != place and len(x) == 1]
@@ -148,8 +165,10 @@ def _models_of(modules: list[Any], held: set[int]) -> list[Any]:
     return models
 
 
-def _by_shape(params: list[Any], leaves: list[Any]) -> tuple[list[Any], list[Any]]:
-    """The parameters whose shape alone tells which gradient is theirs, and those gradients."""
+def _by_shape(
+    params: list[ndarray], leaves: Sequence[object]
+) -> tuple[list[ndarray], list[object]]:
+    """Return the parameters whose shape alone tells which leaf is theirs, and those leaves."""
     shapes = [getattr(x, "shape", ()) for x in leaves]
     ours, theirs = Counter(x.shape for x in params), Counter(shapes)
     clear = [x for x in params if ours[x.shape] == theirs[x.shape] == 1]
@@ -158,22 +177,32 @@ def _by_shape(params: list[Any], leaves: list[Any]) -> tuple[list[Any], list[Any
 
 @stable
 class Pairing:
-    """`trees` are an optimizer's groups as they were given, and `params` are all their arrays."""
+    """An optimizer's parameters, which it calls with a tree of gradients to pair the two.
+
+    Pickles hold the attributes' names.
+
+    Attributes:
+        trees: The parameters of each group, as the tree that the user gave.
+        params: The arrays of all groups.
+        holders: The modules that hold any of those arrays directly.
+        _models: The model of each module of gradients, from the latest search for them.
+    """
 
     def __init__(self) -> None:
         self.trees: list[Any] = []
-        self.params: list[Any] = []
-        self.holders: list[Any] = []
-        self._models: list[Any] = []  # for each module in the latest tree that needed a search
+        self.params: list[ndarray] = []
+        self.holders: list[ModuleBase] = []
+        self._models: list[ModuleBase | None] = []
 
-    def add(self, given: Any, params: list[Any]) -> None:
+    def add(self, given: object, params: list[ndarray]) -> None:
+        """Add a group's tree and its arrays."""
         self.trees.append(given)
         self.params += params
         self.holders += holders(params)
         self._models = []
 
-    def __call__(self, grads: Any) -> GradientPairs:
-        """Pairs that account for every parameter. Otherwise this raises ValueError."""
+    def __call__(self, grads: object) -> GradientPairs:
+        """Return pairs that account for every parameter, or raise ValueError."""
         faults = []
         for params, given in self._candidate_trees(grads):
             try:
@@ -193,8 +222,8 @@ class Pairing:
             "optimizer was given"
         )
 
-    def _candidate_trees(self, grads: Any) -> Iterator[tuple[Any, Any]]:
-        """Trees of parameters and of gradients that may fit each other, the surest first."""
+    def _candidate_trees(self, grads: object) -> Iterator[tuple[object, object]]:
+        """Yield trees of parameters and of gradients that may fit each other, the surest first."""
         if len(self.trees) == 1:
             yield self.trees[0], grads
         pieces = _modules_and_leaves(grads)
@@ -213,11 +242,14 @@ class Pairing:
         elif len(leaves) == len(self.params):
             yield _by_shape(self.params, leaves)
 
-    def _with_models(self, modules: list[Any], leaves: list[Any]) -> tuple[Any, Any]:
-        known = [pair for pair in zip(self._models, modules) if pair[0] is not None]
+    def _with_models(
+        self, modules: list[ModuleBase], leaves: Sequence[object]
+    ) -> tuple[object, object]:
+        """Return trees that pair modules with their known models, and other leaves by shape."""
+        known = [(model, x) for model, x in zip(self._models, modules) if model is not None]
         params, grads = [x for x, _ in known], [x for _, x in known]
         if not leaves:
             return params, grads
         inside = {id(part.item) for model in params for part in walk(model)}
-        rest, leaves = _by_shape([x for x in self.params if id(x) not in inside], leaves)
-        return params + rest, grads + leaves
+        rest, matched = _by_shape([x for x in self.params if id(x) not in inside], leaves)
+        return params + rest, grads + matched

@@ -1,41 +1,51 @@
-"""Dynamic loss scaling."""
+"""Dynamic loss scaling, for training in float16."""
+
+from __future__ import annotations
 
 import functools
 import math
 import operator
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import (
+    Callable,
+    Iterable,
+    Mapping,
+)
 from typing import Any
 
 import numpy
 
 from wgarray import tree
 from wgarray._array.convert import stream_among, to_device
+from wgarray._array.ndarray import ndarray
+from wgarray._core.node import Node
 from wgarray._dtypes import FLOAT16, FLOAT32, INT32
+from wgarray._layouts import Shape
 from wgarray._names import stable
+from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.creation.from_shape import zeros
 from wgarray._numpy.sorting.searching import where
 from wgarray._numpy.ufuncs import isfinite, maximum
 from wgarray.nn._functions.operands import widened
 from wgarray.nn.optim import _state_dicts, _validation
-from wgarray.nn.optim._clipping import flatten, unscaled
+from wgarray.nn.optim._clipping import Tree, flatten, unscaled
 from wgarray.nn.optim._jit_state import Number, add_guard, register_created, require_untraced
 from wgarray.nn.optim._optimizer import Optimizer, as_tree
 
-# Bits of what has happened since the last update. They are on the device, since each call may be
-# in a compiled function of its own.
+# The event bits, which record what has happened since the last update. They are on the device,
+# since each call may be in a compiled function of its own.
 UNSCALED, UNSCALING_OVERFLOWED, STEP_SKIPPED = 1, 2, 4
 
 SMALLEST_SCALE = 2.0**-126  # from zero, a scale could never grow again
 LARGEST_SCALE = float(numpy.finfo(FLOAT32).max)
 
 
-def _scale(name: str, value: Any) -> float:
+def _scale(name: str, value: object) -> float:
     return _validation.real(name, value, SMALLEST_SCALE, LARGEST_SCALE)
 
 
-_CHECKS: dict[str, Any] = {
+_CHECKS: dict[str, Callable[[str, object], float]] = {
     "growth_factor": lambda name, x: _validation.real(name, x, math.nextafter(1, 2)),
     "backoff_factor": lambda name, x: _validation.positive(name, x, math.nextafter(1, 0)),
     "growth_interval": lambda name, x: _validation.integer(name, x, 1),
@@ -44,25 +54,27 @@ _CHECKS: dict[str, Any] = {
 
 @stable
 class _Round:
-    """What the host has seen since the last update. It serves to catch misuse.
+    """What the host has seen of a scaler's calls since its last update, for catching misuse.
 
     Attributes:
-        node: The contents of the device's bits when this was last true.
-        scaled: By id, the arrays that were given to `unscale`.
-        shapes: Those of the arrays that `unscale` gave, less those that a step has taken.
-        taken: By id, the arrays that a step has taken as unscaled.
+        node: The node of the scaler's event bits when this record was last up to date.
+        scaled: The arrays that were given to `unscale`, by id.
+        shapes: The shapes of the arrays that `unscale` returned, less those that a step has taken.
+        taken: The arrays that a step has taken as unscaled, by id.
+        has_unscaled: Whether `unscale` has been called.
+        optimizers: The ids of the optimizers that have been stepped.
     """
 
     def __init__(self) -> None:
-        self.node: Any = None
-        self.scaled: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        self.shapes: Counter[Any] = Counter()
-        self.taken: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.node: Node | None = None
+        self.scaled: weakref.WeakValueDictionary[int, ndarray] = weakref.WeakValueDictionary()
+        self.shapes: Counter[Shape] = Counter()
+        self.taken: weakref.WeakValueDictionary[int, ndarray] = weakref.WeakValueDictionary()
         self.has_unscaled = False
         self.optimizers: set[int] = set()
 
-    def take(self, leaves: list[Any]) -> None:
-        """Raise unless some gradients could have come from `unscale`."""
+    def take(self, leaves: list[ndarray]) -> None:
+        """Record that a step takes these gradients. Raise unless `unscale` could have made them."""
         fresh = [x for x in leaves if id(x) not in self.taken]
         shapes = Counter(x.shape for x in fresh)
         if any(x.dtype == FLOAT16 or id(x) in self.scaled for x in fresh) or shapes - self.shapes:
@@ -73,12 +85,15 @@ class _Round:
         self.shapes -= shapes
         self.taken.update({id(x): x for x in fresh})
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _Round, ()
 
 
 class GradScaler:
-    """Multiplies the loss by as much as float16 gradients can bear. Nothing is read back.
+    """A loss scaler, which keeps small float16 gradients from rounding to zero.
+
+    It multiplies the loss by as much as the gradients can bear, and skips any step in which they
+    overflow. Nothing is read back. A training step goes:
 
         grads = wgarray.grad(lambda m: scaler.scale(loss(m, x, y)))(model)
         grads, norm = clip_grad_norm(scaler.unscale(grads), 1.0)  # optional
@@ -89,17 +104,18 @@ class GradScaler:
     overflows its own gradient at a scale of 65536, so compute the loss in float32 to go higher.
 
     Args:
-        device: Where the model is. PyTorch's "cuda" stands for the default device.
+        device: The device of the model. PyTorch's "cuda" stands for the default device.
         init_scale: The first scale.
-        growth_factor: Multiplies the scale after `growth_interval` steps in a row are finite.
-        backoff_factor: Multiplies it after a step that is not.
-        growth_interval: That number of steps.
-        enabled: If False, nothing is scaled and no step is skipped.
+        growth_factor: What the scale is multiplied by after `growth_interval` finite steps in a
+            row.
+        backoff_factor: What the scale is multiplied by after a step that is not finite.
+        growth_interval: The number of finite steps in a row after which the scale grows.
+        enabled: Whether to scale at all. If not, no step is skipped either.
     """
 
     def __init__(
         self,
-        device: Any = None,
+        device: DeviceLike | None = None,
         init_scale: float = 65536.0,
         growth_factor: float = 2.0,
         backoff_factor: float = 0.5,
@@ -117,20 +133,22 @@ class GradScaler:
         self._round = _Round()
 
     def _current_round(self) -> _Round:
+        """Return the host's record of the calls since the last update, renewed if it is stale."""
         if self._round.node is not self._events._storage.node:  # compiled code has run since
             self._round = _Round()
         return self._round
 
-    def _record_events(self, events: Any) -> None:
+    def _record_events(self, events: ndarray) -> None:
+        """Set some of the event bits on the device."""
         self._events |= events
         self._round.node = self._events._storage.node
 
-    def _all_finite(self, gradients: Iterable[Any]) -> Any:
+    def _all_finite(self, gradients: Iterable[ndarray]) -> ndarray:
         each = (isfinite(x).all() for x in gradients if x.size)
         return functools.reduce(operator.and_, each, self._scale.array > 0)
 
-    def scale(self, outputs: Any) -> Any:
-        """A loss, or a tree of them, times the scale. The result is in float32 or wider."""
+    def scale(self, outputs: Tree) -> Tree:
+        """Return a loss, or a tree of them, times the scale. The result is in float32 or wider."""
         if not self._enabled:
             return outputs
         scale = self._scale.array
@@ -138,8 +156,8 @@ class GradScaler:
             lambda x: widened(to_device(x, None, stream_among([scale]))) * scale, outputs
         )
 
-    def unscale(self, grads: Any) -> Any:
-        """A new tree with the true gradients, in float32 or wider, to clip or to look at.
+    def unscale(self, grads: Tree) -> Tree:
+        """Return a new tree with the true gradients, in float32 or wider, to clip or to inspect.
 
         Until `update`, `step` then expects gradients that came from here.
         """
@@ -158,8 +176,8 @@ class GradScaler:
         seen.has_unscaled = True
         return tree.unflatten(structure, results)
 
-    def step(self, optimizer: Any, grads: Any) -> None:
-        """Step an optimizer, unless a gradient is not finite; then nothing of it changes.
+    def step(self, optimizer: Optimizer, grads: object) -> None:
+        """Step an optimizer, or leave it and its parameters unchanged if a gradient is not finite.
 
         The gradients are unscaled on the way, unless `unscale` was called since the last `update`.
         """
@@ -183,8 +201,11 @@ class GradScaler:
         self._record_events(STEP_SKIPPED * (~is_finite).astype(INT32))
         seen.optimizers.add(id(optimizer))
 
-    def update(self, new_scale: Any = None) -> None:
-        """End a step: lower the scale if it overflowed, and now and then raise it; or set it."""
+    def update(self, new_scale: float | ndarray | None = None) -> None:
+        """End a training step, and adjust the scale, or set it to `new_scale`.
+
+        The scale falls after an overflow, and grows after enough finite steps in a row.
+        """
         if not self._enabled:
             return
         if new_scale is not None:
@@ -205,22 +226,25 @@ class GradScaler:
             self._streak[...] = where(is_due, 0, streak)
         self._events[...] = 0
 
-    def get_scale(self) -> Any:
-        """The scale as a float, which waits for the device; or in traced code, a device scalar."""
+    def get_scale(self) -> float:
+        """Return the scale, which may wait for the device. In traced code it is a device scalar."""
         return self._scale.get() if self._enabled else 1.0
 
     def is_enabled(self) -> bool:
-        """Whether it scales at all."""
+        """Return whether the scaler scales at all."""
         return self._enabled
 
     def state_dict(self) -> dict[str, Any]:
-        """The scale, the settings and the number of finite steps in a row, as Python values."""
+        """Return the scale, the settings and the count of finite steps, as Python values."""
         require_untraced("state_dict")
         progress = {"scale": self._scale.get(), "growth_tracker": self._streak.item()}
         return _state_dicts.with_header("GradScaler", **progress, **self._settings)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Take them again. If they do not fit, ValueError lists the faults and nothing changes."""
+        """Restore the scale, the settings and the count of finite steps.
+
+        If they do not fit, ValueError lists the faults and nothing is changed.
+        """
         checks = _CHECKS | {"scale": _scale, "growth_tracker": _validation.integer}
         _state_dicts.check_header(state_dict, "GradScaler", checks)
         faults = [

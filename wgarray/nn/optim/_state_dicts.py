@@ -1,9 +1,15 @@
-"""What the state dicts of optimizers, schedules and scalers have in common.
+"""The header and the checks that the state dicts of optimizers, schedules and scalers share.
 
-Each is a dict with a "version" and a "kind". Every later release must read every version.
+Each state dict has a "version" and a "kind". Every later release must read every version.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from __future__ import annotations
+
+from collections.abc import (
+    Callable,
+    Iterable,
+    Mapping,
+)
 from typing import Any
 
 from wgarray.nn.optim._jit_state import require_untraced
@@ -11,12 +17,13 @@ from wgarray.nn.optim._jit_state import require_untraced
 VERSION = 1
 
 
-def with_header(kind: str, **contents: Any) -> dict[str, Any]:
+def with_header(kind: str, **contents: object) -> dict[str, Any]:
+    """Return a state dict of a kind, with the current version and some contents."""
     return {"version": VERSION, "kind": kind, **contents}
 
 
-def faults_of(check: Callable[..., Any], *arguments: Any) -> list[str]:
-    """What a check of a setting raises, if anything."""
+def faults_of(check: Callable[..., object], *arguments: object) -> list[str]:
+    """Call a setting's check, and return a list of its error message, or else an empty one."""
     try:
         check(*arguments)
     except (TypeError, ValueError, NotImplementedError) as error:
@@ -25,12 +32,12 @@ def faults_of(check: Callable[..., Any], *arguments: Any) -> list[str]:
 
 
 def raise_faults(kind: str, faults: list[str]) -> None:
-    """Raise if there are any faults."""
+    """Raise a ValueError that lists the faults of a state dict, if there are any."""
     if faults:
         raise ValueError("\n  ".join([f"the state dict does not fit this {kind}:", *faults]))
 
 
-def check_header(state: Any, kind: str, keys: Iterable[str]) -> None:
+def check_header(state: object, kind: str, keys: Iterable[str]) -> None:
     """Raise unless a state dict is of this kind, has these keys, and can be read."""
     require_untraced("load_state_dict")
     if not isinstance(state, Mapping):
