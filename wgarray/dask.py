@@ -20,19 +20,22 @@ _Choice = _adapters.Device | int | str
 
 
 class _Cluster(_distributed.LocalCluster):
-    def new_worker_spec(self) -> dict[int, _typing.Any]:
-        """A worker's number picks its device, so a new one takes the first that is free."""
+    """A local cluster that reuses its workers' numbers."""
+
+    def new_worker_spec(self) -> dict[int, dict[str, object]]:
+        """Give a new worker the lowest number that is free, since the number picks its device."""
         return {next(n for n in _itertools.count() if n not in self.worker_spec): self.new_spec}
 
 
 def _each_gpu(found: _abc.Sequence[_adapters.Device]) -> list[_adapters.Device]:
-    """The best backend's view of each GPU. The adapters come best first, and software last."""
+    """Return each GPU once, under the best backend. `found` is ordered from best to worst."""
     best = found[0]
     is_software = best.kind == "software"
     return [x for x in found if x.backend == best.backend and (x.kind == "software") == is_software]
 
 
 def _indices(devices: _abc.Iterable[_Choice] | None) -> list[int]:
+    """Check the `devices` argument, and return the index of each worker's device."""
     if devices is None:
         _adapters.find_device("")  # raises if there is no adapter
         devices = _each_gpu(_adapters.all_devices())
@@ -55,10 +58,11 @@ def local_cluster(
     """Start a `distributed.LocalCluster` on loopback, with one worker process for each GPU.
 
     Args:
-        devices: One for each worker: a `Device`, its index, or part of its name. One may be
-            repeated. The default is each GPU under the best backend, or software if there is none.
-        options: Passed to `LocalCluster`, such as `memory_limit` or `env`. There is a dashboard
-            only with a `dashboard_address`.
+        devices: The device of each worker, as a `Device`, its index, or part of its name. A device
+            may be repeated. The default is each GPU under the best backend, or the software
+            adapter if there is no GPU.
+        options: Further arguments of `LocalCluster`, such as `memory_limit` or `env`. There is a
+            dashboard only with a `dashboard_address`.
     """
     for name in ("n_workers", "processes", "worker_class"):
         if name in options:
@@ -73,7 +77,7 @@ def local_cluster(
     if "WGARRAY_DEVICE" in env:
         raise ValueError("choose the workers' devices with `devices`, not with WGARRAY_DEVICE")
 
-    def nanny(*args: _typing.Any, name: int, **kwargs: _typing.Any) -> _typing.Any:
+    def nanny(*args: object, name: int, **kwargs: object) -> _distributed.Nanny:
         own = {"WGARRAY_DEVICE": indices[name % len(indices)]}
         return _distributed.Nanny(*args, name=name, env=env | own, **kwargs)
 
@@ -87,7 +91,7 @@ def local_cluster(
     return _Cluster(n_workers=len(indices), processes=True, worker_class=nanny, **options)
 
 
-async def dask_setup(worker: _typing.Any) -> None:
+async def dask_setup(worker: _distributed.Worker) -> None:
     """Prepare a worker that was started with `dask worker --preload wgarray.dask`.
 
     Each of its tasks then waits for its own device work, and raises the errors of that work.

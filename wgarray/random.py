@@ -1,9 +1,7 @@
-"""`numpy.random`, giving device arrays.
+"""`numpy.random` for device arrays.
 
-A seeded generator gives NumPy's exact stream. Unseeded ones and `device_rng` draw on the device.
+A seeded generator gives exactly NumPy's numbers. Unseeded ones and `device_rng` draw on the device.
 """
-
-from typing import Any as _Any
 
 import numpy as _numpy
 from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, BitGenerator, Philox, SeedSequence
@@ -14,6 +12,7 @@ from wgarray._random import generators as _generators
 from wgarray._random import host as _host
 from wgarray._random.generators import Generator, RandomState, default_rng
 from wgarray._random.generators import device_rng as device_rng
+from wgarray._types import ArrayLike as _ArrayLike
 
 __all__ = [
     "MT19937",
@@ -82,7 +81,7 @@ __path__: list[str] = []  # lets NumPy's submodules, such as `mtrand`, be import
 _global = _generators.global_state()
 
 
-def seed(seed: _Any = None) -> None:
+def seed(seed: _ArrayLike | None = None) -> None:
     """Seed the functions of this module and of NumPy's. With no seed, draw on the device again."""
     if isinstance(_bit_generator_of(_global._host), _numpy.random.MT19937):
         _global.seed(seed)
@@ -90,12 +89,12 @@ def seed(seed: _Any = None) -> None:
         _host.draw(_numpy.random.seed, _host.stand_in(seed))
 
 
-def get_bit_generator() -> _Any:
-    """The source of bits of this module's functions, which from now on draw as if seeded."""
+def get_bit_generator() -> BitGenerator:
+    """Return the source of bits of this module's functions, which from now on draw as if seeded."""
     return _global._expose()
 
 
-def set_bit_generator(bitgen: _Any) -> None:
+def set_bit_generator(bitgen: BitGenerator) -> None:
     """Replace the source of bits of this module's functions and of NumPy's."""
     _numpy.random.mtrand.set_bit_generator(bitgen)
 

@@ -1,8 +1,8 @@
-"""Moving data between the host and the device."""
+"""Conversions between host data and device arrays, and of `dtype` and `device` arguments."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy
@@ -22,7 +22,7 @@ from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import cast, copy, fill
 from wgarray._runtime.adapters import Device, find_device
-from wgarray._types import HostArray
+from wgarray._types import DTypeLike, HostArray
 
 if TYPE_CHECKING:
     from wgarray._array.ndarray import ndarray
@@ -34,6 +34,7 @@ _NUMBERS = {bool, int, float, complex}
 # makes it this many times larger than the memory it spans.
 BROADCAST_RATIO = 2
 
+# The advice in the error for reading a traced value.
 READ_REMEDY = (
     "choose with `where` or `cond`, loop with `while_loop`, index with arrays instead of slices, "
     "pass a NumPy array to wgarray.asarray before indexing it, or make the value static"
@@ -41,30 +42,34 @@ READ_REMEDY = (
 
 
 class HostOnly(TypeError):
-    """The device cannot do this call, so NumPy should. The user sees it only where NumPy cannot."""
+    """The device cannot do this call, so NumPy should do it on the host.
+
+    Users see this error only in calls that have no host fallback. Its argument, if it has one, is
+    the dtype that the device does not hold.
+    """
 
     def __str__(self) -> str:
         given = f", not of dtype {self.args[0]}" if self.args else ""
         return f"this needs numbers that the device can hold{given}"
 
 
-def as_dtype(dtype: Any) -> DType:
-    """A `dtype` argument."""
+def as_dtype(dtype: DTypeLike | None) -> DType:
+    """Return the dtype that a `dtype` argument names."""
     if isinstance(dtype, Array) and not is_scalar(dtype):  # NumPy would take its `dtype` attribute
         raise TypeError("Cannot construct a dtype from an array")
     return numpy.dtype(dtype)
 
 
-def device_dtype(dtype: Any) -> DType:
-    """Raises HostOnly for a dtype that the device does not hold."""
+def device_dtype(dtype: DTypeLike | None) -> DType:
+    """Return the dtype that an argument names, or raise HostOnly if the device does not hold it."""
     found = ON_DEVICE.get(as_dtype(dtype))
     if found is None:
         raise HostOnly(numpy.dtype(dtype))
     return found
 
 
-def stream_named(device: Any) -> Stream:
-    """The stream for a `device=` argument: a Device, its index, part of its name, or None."""
+def stream_named(device: object) -> Stream:
+    """Return the stream for a `device` argument: a Device, its index, part of its name, or None."""
     if isinstance(device, int | str):
         device = None if device in ("cpu", "gpu") else find_device(str(device))
     if device is not None and not isinstance(device, Device):
@@ -72,21 +77,20 @@ def stream_named(device: Any) -> Stream:
     return stream_of(device)
 
 
-def stream_among(candidates: Sequence[Any]) -> Stream:
-    """The stream of the first device array among some arguments, or the default one."""
+def stream_among(candidates: Iterable[object]) -> Stream:
+    """Return the stream of the first device array among some arguments, or else the default one."""
     for x in candidates:
         if isinstance(x, Value):
-            stream: Stream = x._storage.node.stream
-            return stream
+            return x._storage.node.stream
     return stream_of()
 
 
 def upload(host: HostArray, stream: Stream | None = None) -> Value:
-    """Copy a host array of a device dtype."""
+    """Copy a host array to a device. Raise HostOnly if the device does not hold its dtype."""
     dtype = device_dtype(host.dtype)
     stream = stream or stream_of()
     layout = _layouts.dense(host.shape, dtype)
-    if host.size == 1:  # travels as a kernel parameter
+    if host.size == 1:  # one element travels as a kernel's parameter
         value = fill(host.shape, host, dtype, stream)
         value._storage.node.host = numpy.frombuffer(host.tobytes(), "u1")
         return value
@@ -98,7 +102,7 @@ def upload(host: HostArray, stream: Stream | None = None) -> Value:
 
 
 def download(x: Value) -> HostArray:
-    """A new C-order host array with the values of `x`."""
+    """Read `x` back into a new host array in C order."""
     layout, node = x._layout, x._storage.node
     width = layout.dtype.itemsize
     if not layout.size:
@@ -125,15 +129,15 @@ def download_with_strides(x: Value) -> HostArray:
     return numpy.ndarray(x.shape, x.dtype, memory, x._offset * width, strides)
 
 
-def to_host(x: Any) -> Any:
-    """NumPy's array or scalar for a device one; anything else as it is."""
+def to_host(x: object) -> Any:
+    """Read a device array or scalar back as NumPy's, and return anything else as it is."""
     if not isinstance(x, Array):
         return x
     return download(x)[()] if is_scalar(x) else download(x)
 
 
-def holds_arrays(sequence: Sequence[Any]) -> bool:
-    """Whether nested lists and tuples hold a device array."""
+def holds_arrays(sequence: Sequence[object]) -> bool:
+    """Return whether a sequence, or a list or tuple nested in it, holds a device array."""
     pending = [(sequence, 0)]
     while pending:
         items, depth = pending.pop()
@@ -147,7 +151,8 @@ def holds_arrays(sequence: Sequence[Any]) -> bool:
     return False
 
 
-def _stack(items: Sequence[Any], dtype: DType | None, stream: Stream | None) -> Value:
+def _stack(items: Sequence[object], dtype: DType | None, stream: Stream | None) -> Value:
+    """Join the items of a sequence along a new first axis, on the device."""
     stream = stream or stream_among(items)
     parts = [to_device(x, dtype, stream) for x in items]
     shapes = list(dict.fromkeys(x.shape for x in parts))
@@ -161,7 +166,7 @@ def _stack(items: Sequence[Any], dtype: DType | None, stream: Stream | None) -> 
 
 
 def convert(x: Value, dtype: DType) -> Value:
-    """`cast`, with NumPy's warning when an imaginary part is lost."""
+    """Cast `x` to a dtype, with NumPy's warning if that discards an imaginary part."""
     if is_complex(x.dtype) and dtype.kind not in "cb":
         warn(
             "Casting complex values to real discards the imaginary part",
@@ -170,8 +175,11 @@ def convert(x: Value, dtype: DType) -> Value:
     return cast(x, dtype)
 
 
-def to_device(x: Any, dtype: DType | None = None, stream: Stream | None = None) -> ndarray:
-    """`x` itself if it is a device array or scalar of that dtype; otherwise a new array."""
+def to_device(x: object, dtype: DType | None = None, stream: Stream | None = None) -> ndarray:
+    """Return `x` itself if it is a device array or scalar of that dtype, and else a new array.
+
+    Host data goes to `stream`, or to the default device. Raise HostOnly if it cannot live there.
+    """
     if isinstance(x, Array):
         if dtype is None or x._layout.dtype == dtype:
             return x  # type: ignore[return-value]  # `ndarray` stands for scalars too
@@ -181,19 +189,20 @@ def to_device(x: Any, dtype: DType | None = None, stream: Stream | None = None) 
     if isinstance(x, HOST_CLASSES):
         raise HostOnly
     if type(x) is core.classes["flat"]:
-        return to_device(x.copy(), dtype)
+        return to_device(x.copy(), dtype)  # type: ignore[attr-defined]
     return wrap(upload(numpy.asarray(x, dtype), stream))
 
 
-def to_mask(where: Any, stream: Stream) -> ndarray:
-    """A `where` argument. An array must be boolean already; anything else is converted."""
+def to_mask(where: object, stream: Stream) -> ndarray:
+    """Convert a `where` argument to a boolean array. If it has a dtype, that must be bool."""
     mask = to_device(where, None if hasattr(where, "dtype") else BOOL, stream)
     if mask.dtype != BOOL:
         raise TypeError(f"Cannot cast array data from {mask.dtype!r} to dtype('bool')")
     return mask
 
 
-def all_to_device(items: Sequence[Any]) -> list[ndarray]:
+def all_to_device(items: Sequence[object]) -> list[ndarray]:
+    """Convert several arguments. Host data goes to the device of the first device array."""
     arrays: list[Any] = [x for x in items if isinstance(x, Array)]
     if len(arrays) == len(items):
         return arrays
@@ -201,8 +210,8 @@ def all_to_device(items: Sequence[Any]) -> list[ndarray]:
     return [to_device(x, None, stream) for x in items]
 
 
-def from_host(x: Any, stream: Stream | None = None) -> Any:
-    """Move a NumPy array or scalar to the device if it can live there; leave anything else."""
+def from_host(x: object, stream: Stream | None = None) -> Any:
+    """Upload a NumPy array or scalar if it can live on the device, and else return `x` as it is."""
     if (type(x) is numpy.ndarray or isinstance(x, numpy.generic)) and x.dtype in ON_DEVICE:
         return (wrap if type(x) is numpy.ndarray else result)(upload(numpy.asarray(x), stream))
     return x

@@ -1,9 +1,11 @@
-"""Which device an array is made on, and moving it to another."""
+"""The choice of the device on which a call makes its arrays, and copies between devices."""
+
+from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from wgarray import _layouts
 from wgarray._array import core
@@ -16,12 +18,17 @@ from wgarray._engine.stream import Stream
 from wgarray._layouts import Layout
 from wgarray._runtime.adapters import Device, default_device, preferring
 
+if TYPE_CHECKING:
+    from wgarray._transforms.batch_trace import BatchTrace
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-SEARCHED_ITEMS = 8  # of a list among the arguments; a long one is all numbers or all arrays
+# Only this many items of a container are searched, since a long one is all numbers or all arrays.
+SEARCHED_ITEMS = 8
 
 
-def _items(x: Any) -> Sequence[Any]:
+def _items(x: Any) -> Sequence[object]:
+    """Return the parts of an argument in which to look for a device array."""
     if isinstance(x, dict):
         return list(itertools.islice(x.values(), SEARCHED_ITEMS))
     if isinstance(x, slice):
@@ -31,27 +38,26 @@ def _items(x: Any) -> Sequence[Any]:
     return x[:SEARCHED_ITEMS] if isinstance(x, list | tuple) else ()
 
 
-def _first_device(arguments: Iterable[Any], depth: int = 2) -> Device | None:
+def _first_device(arguments: Iterable[object], depth: int = 2) -> Device | None:
     for x in arguments:
         if isinstance(x, Value):
-            device: Device = x._storage.node.stream.device
-            return device
+            return x._storage.node.stream.device
         if depth and (found := _first_device(_items(x), depth - 1)):
             return found
     return None
 
 
-def away_from_default(args: Sequence[Any], kwargs: dict[str, Any]) -> Device | None:
-    """The device of a call's first array, unless that is the default one."""
+def away_from_default(args: Sequence[object], kwargs: Mapping[str, object]) -> Device | None:
+    """Return the device of a call's first array, or None if it has none or that is the default."""
     found = _first_device((*args, *kwargs.values()))
     return None if found is default_device() else found
 
 
 def beside_its_arrays(function: Function) -> Function:
-    """Have whatever a function uploads or creates join the arrays that it is given."""
+    """Decorate a function so that it uploads and creates arrays on the device of its arguments."""
 
     @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         if other_streams and (device := away_from_default(args, kwargs)):
             with preferring(device):
                 return function(*args, **kwargs)
@@ -61,7 +67,7 @@ def beside_its_arrays(function: Function) -> Function:
 
 
 class _Transfer(HigherOrderOp):
-    """A copy through the host, since wgpu has none between devices."""
+    """A copy to another device. It goes through the host, since wgpu has no direct way."""
 
     def __init__(self, destination: Stream) -> None:
         self.destination = destination
@@ -72,10 +78,14 @@ class _Transfer(HigherOrderOp):
     def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
         return [upload(download(inputs[0]), self.destination)]
 
-    def batch(self, trace: Any, inputs: Sequence[Value], batched: Sequence[bool]) -> Any:
+    def batch(
+        self, trace: BatchTrace, inputs: Sequence[Value], batched: Sequence[bool]
+    ) -> tuple[list[Value], list[bool]]:
         return invoke(self, inputs), [True]
 
-    def jvp(self, inputs: Sequence[Value], tangents: Sequence[Any]) -> Any:
+    def jvp(
+        self, inputs: Sequence[Value], tangents: Sequence[Any]
+    ) -> tuple[list[Value], list[Any]]:
         return invoke(self, inputs), invoke(self, tangents)
 
     def linearize(self, inputs: Sequence[Value], wanted: Sequence[bool]) -> Any:
@@ -83,5 +93,5 @@ class _Transfer(HigherOrderOp):
 
 
 def moved(x: Value, destination: Stream) -> Value:
-    """A copy on another device, which every transform follows."""
+    """Return a copy of `x` on another device. Every transform can pass through the copy."""
     return invoke(_Transfer(destination), [x])[0]

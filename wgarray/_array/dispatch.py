@@ -1,9 +1,11 @@
 """The registry behind `__array_function__` and the array methods, and the host fallback."""
 
+from __future__ import annotations
+
 import functools
 import time
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy
 
@@ -23,27 +25,34 @@ from wgarray._runtime.adapters import preferring
 from wgarray._runtime.stats import counters
 from wgarray._types import HostArray
 
+if TYPE_CHECKING:
+    from wgarray._array.ndarray import ndarray
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 HOST_SCALARS = (bool, int, float, complex, numpy.generic)
 
-# NumPy's functions, and wgarray's for them. A ufunc method is found by its name.
-registry: dict[Any, Any] = {}
+# This maps NumPy's functions and ufuncs to wgarray's. The key of a ufunc method is its name. The
+# `_numpy` package fills it, and so lower layers can call its functions without importing them.
+registry: dict[object, Any] = {}
 
-_warned: set[str] = set()
+_warned: set[str] = set()  # the functions whose fallback has been warned of
 
 
-def implements(*originals: Any, creates: bool = False) -> Callable[[Function], Function]:
-    """Register a function in place of NumPy's.
+def implements(
+    *originals: Callable[..., Any], creates: bool = False
+) -> Callable[[Function], Function]:
+    """Make a decorator that registers a function in place of one or more of NumPy's.
 
-    Whenever it raises HostOnly, which it must do before it writes anything, NumPy's runs instead.
-    So does a call on host scalars alone, unless the function `creates` arrays from them.
+    If the function raises HostOnly, which it must do before it writes anything, the first original
+    runs on the host instead. A call on host scalars alone that gives a scalar is also left to
+    NumPy, unless the function `creates` arrays from them.
     """
     original = originals[0]
 
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
+        def call(*args: object, **kwargs: object) -> object:
             if (
                 not creates
                 and args
@@ -74,14 +83,14 @@ def implements(*originals: Any, creates: bool = False) -> Callable[[Function], F
     return decorate
 
 
-def _check_like(like: Any) -> None:
-    """It has no other effect."""
+def _check_like(like: object) -> None:
+    """Refuse a `like` argument that NumPy would refuse."""
     if like is not None and not hasattr(type(like), "__array_function__"):
         raise TypeError("`like` must be an array that implements `__array_function__`")
 
 
 def name_of(function: Any) -> str:
-    """The name after "numpy.", as in `linalg.solve` or `add.reduce`."""
+    """Return a NumPy function's name without "numpy.", such as `linalg.solve` or `add.reduce`."""
     owner = getattr(function, "__self__", None)
     if isinstance(owner, numpy.ufunc):
         return f"{owner.__name__}.{function.__name__}"
@@ -90,6 +99,7 @@ def name_of(function: Any) -> str:
 
 
 def _count(name: str) -> None:
+    """Count a host fallback, and warn or raise as WGARRAY_FALLBACK asks."""
     policy = _config.fallback()
     if policy == "error":
         raise HostFallbackError(
@@ -104,8 +114,17 @@ def _count(name: str) -> None:
         )
 
 
-def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = True) -> Any:
-    """Call a NumPy function on host copies. Its results, and what it writes, go to the device."""
+def on_host(
+    function: Callable[..., Any],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    counted: bool = True,
+) -> Any:
+    """Call a NumPy function on host copies, and move its results and its writes to the device.
+
+    The call counts as a host fallback if `counted` is true and the device could hold all its
+    arrays.
+    """
     name, start = name_of(function), time.perf_counter()
     given = tree.leaves((args, kwargs))
     arrays = {id(x): x for x in given if isinstance(x, Array)}
@@ -124,8 +143,8 @@ def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = Tr
         if not x._writeable:
             copies[key].flags.writeable = False
 
-    def for_host(argument: Any) -> Any:
-        """A container with no device array is passed as it is, since NumPy may change it."""
+    def for_host(argument: object) -> object:
+        """Swap in the host copies. A container with none is kept, since NumPy may change it."""
         if not any(id(x) in copies for x in tree.leaves(argument)):
             return argument
         return tree.map(lambda x: copies.get(id(x), x), argument)
@@ -144,11 +163,11 @@ def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = Tr
     for key, x in arrays.items():
         if copies[key].tobytes() != before[key].tobytes():
             assign(x, upload(copies[key], stream))
-    # An argument that comes back, such as `out`, comes back as it was given.
-    originals: dict[int, Any] = {id(copies[key]): x for key, x in arrays.items()}
+    # If NumPy returns an argument, such as `out`, the caller gets the object that it passed.
+    originals: dict[int, object] = {id(copies[key]): x for key, x in arrays.items()}
     originals |= {id(x): x for x in given if isinstance(x, numpy.ndarray)}
 
-    def move(x: Any) -> Any:
+    def move(x: object) -> object:
         if id(x) in originals:
             return originals[id(x)]
         for key, parent in arrays.items():
@@ -159,10 +178,11 @@ def on_host(function: Any, args: Any, kwargs: dict[str, Any], counted: bool = Tr
     return tree.unflatten(structure, map(move, found))
 
 
-def _same_view(host: HostArray, copy: HostArray, parent: Array) -> Any:
-    """The view of `parent` that `host` is of its copy.
+def _same_view(host: HostArray, copy: HostArray, parent: Array) -> ndarray:
+    """Return the view of `parent` that corresponds to `host`, a view of its host `copy`.
 
-    Where strides cannot say that, a read-only copy: writing to it would not reach `parent`.
+    If no strides can express that view, return a copy. It is read-only, since a write to it would
+    not reach `parent`.
     """
     width = copy.itemsize
     start = host.__array_interface__["data"][0] - copy.__array_interface__["data"][0]
@@ -179,11 +199,11 @@ def _same_view(host: HostArray, copy: HostArray, parent: Array) -> Any:
     return found
 
 
-def host_version(function: Any, counted: bool = True) -> Callable[..., Any]:
-    """A NumPy function that takes and gives device arrays, but runs on the host."""
+def host_version(function: Callable[..., Any], counted: bool = True) -> Callable[..., Any]:
+    """Wrap a NumPy function so that it takes and returns device arrays, but runs on the host."""
 
     @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         return on_host(function, args, kwargs, counted)
 
     return call

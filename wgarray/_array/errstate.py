@@ -1,14 +1,16 @@
 """Floating-point errors, for when `errstate` or `seterr` asks for more than a warning.
 
-A GPU keeps no flags. So the device looks for results that an error could have made, such as a NaN
-from operands that had none, and NumPy repeats the call on the host. It then raises, calls or logs
-just as it would have, or does nothing.
+A GPU keeps no error flags. So the device looks for results that an error could have made, such as a
+NaN from operands that had none, and NumPy repeats the call on the host. NumPy then raises, calls or
+logs just as it would have, or does nothing.
 """
+
+from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy
 
@@ -20,6 +22,10 @@ from wgarray._core.trace import innermost_hiding_trace
 from wgarray._dtypes import is_bool, is_inexact
 from wgarray._engine.apply import share
 from wgarray._interop.numpy import errstate_token
+from wgarray._types import ArrayLike, DTypeLike
+
+if TYPE_CHECKING:
+    from wgarray._array.ndarray import ndarray
 
 
 class Lenient:
@@ -28,15 +34,19 @@ class Lenient:
     token: object = None
 
 
+# The ufuncs that can have an error on integers.
 _DIVISIONS = ("floor_divide", "remainder", "fmod", "divmod", "reciprocal")
 _MAY_UNDERFLOW = (
-    *("multiply", "divide", "reciprocal", "square", "power", "float_power", "ldexp"),
-    *("exp", "exp2", "nextafter", "arctan2", "deg2rad", "radians"),
-)
+    "multiply", "divide", "reciprocal", "square", "power", "float_power", "ldexp",
+    "exp", "exp2", "nextafter", "arctan2", "deg2rad", "radians",
+)  # fmt: skip
 
 
 def strict_kinds() -> set[str]:
-    """Which of "divide", "over", "under" and "invalid" must be checked now. Tracing checks none."""
+    """Return which of "divide", "over", "under" and "invalid" must be checked.
+
+    None are checked inside a trace that hides values, such as that of `jit` or `vmap`.
+    """
     token = errstate_token()
     if token is Lenient.token or innermost_hiding_trace() is not None:
         return set()
@@ -46,42 +56,52 @@ def strict_kinds() -> set[str]:
     return kinds
 
 
-def _is_inexact(x: Any) -> bool:
+def _is_inexact(x: object) -> bool:
     if isinstance(x, Array | numpy.ndarray | numpy.generic):
         return is_inexact(x.dtype)
     return isinstance(x, float | complex)
 
 
-def _either(conditions: Any) -> Any:
+def _any_of(conditions: Iterable[Any]) -> Any:
+    """Return the elementwise "or" of some booleans, which is false if there are none."""
     return functools.reduce(operator.or_, conditions, numpy.False_)
 
 
 def _unexplained(
-    operands: Sequence[Any], result: Any, kinds: set[str], fold: Callable[[Any], Any]
+    operands: Sequence[ArrayLike], result: Any, kinds: set[str], fold: Callable[[Any], Any]
 ) -> Any:
-    """Whether a result has an infinity or a NaN that no operand brought."""
+    """Return where a result has an infinity or a NaN that no operand accounts for.
+
+    `fold` is applied to each boolean array before they are combined: the identity gives an answer
+    for each element, and `numpy.any` gives one for the whole result.
+    """
     given = [x for x in operands if _is_inexact(x)]
-    has_nan = _either(fold(numpy.isnan(x)) for x in given)
+    has_nan = _any_of(fold(numpy.isnan(x)) for x in given)
     found = []
     if "invalid" in kinds:
         found.append(fold(numpy.isnan(result)) & ~has_nan)
     if kinds & {"divide", "over"}:
-        has_infinity = _either(fold(numpy.isinf(x)) for x in given)
+        has_infinity = _any_of(fold(numpy.isinf(x)) for x in given)
         found.append(fold(~numpy.isfinite(result)) & ~(has_nan | has_infinity))
-    return _either(found)
+    return _any_of(found)
 
 
 def check_ufunc(
-    original: Any, operands: Sequence[Any], result: Any, mask: Any, kinds: set[str], dtype: Any
+    original: numpy.ufunc,
+    operands: Sequence[Any],
+    result: ndarray,
+    mask: ndarray | None,
+    kinds: set[str],
+    dtype: DTypeLike | None,
 ) -> None:
-    """Repeat a ufunc on the host, for just the elements in doubt."""
+    """Repeat a ufunc on the host for the elements in doubt, so that NumPy reports any error."""
     name = original.__name__
     with numpy.errstate(all="ignore"):
         if _is_inexact(result):
             doubtful = _unexplained(operands, result, kinds, lambda x: x)
             if "under" in kinds and name in _MAY_UNDERFLOW:
                 small = abs(result) < numpy.finfo(result.dtype).tiny
-                doubtful = doubtful | small & ~_either(x == 0 for x in operands)
+                doubtful = doubtful | small & ~_any_of(x == 0 for x in operands)
         elif name in _DIVISIONS:
             lowest = operands[0] == numpy.iinfo(result.dtype).min
             doubtful = (operands[-1] == 0) | lowest & (operands[-1] == -1)
@@ -98,12 +118,13 @@ def check_ufunc(
     original(*parts, dtype=dtype)
 
 
-def _frozen(x: Any) -> Any:
-    """Unchanged by later writes."""
+def _snapshot(x: object) -> object:
+    """Return a snapshot of a device array that later writes do not change, and else `x` itself."""
     return core.like(x, share(x)) if isinstance(x, Array) else x
 
 
 def _is_doubtful(operands: Sequence[Any], result: Any, kinds: set[str]) -> bool:
+    """Return whether a floating-point error may have gone into a function's result."""
     if not isinstance(result, Array):
         return False
     if _is_inexact(result):
@@ -113,12 +134,20 @@ def _is_doubtful(operands: Sequence[Any], result: Any, kinds: set[str]) -> bool:
     return not is_bool(result.dtype) and any(not numpy.all(abs(x) < 2.0**31) for x in sources)
 
 
-def checked_call(original: Any, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Call wgarray's version of a function. Only its results count, not its inner steps."""
+def checked_call(
+    original: Callable[..., object],
+    function: Callable[..., Any],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+) -> Any:
+    """Call wgarray's `function`, and then NumPy's `original` if the results suggest an error.
+
+    Only the results are checked, and not the steps that led to them.
+    """
     kinds, given = strict_kinds(), (*args, *kwargs.values())
     if not kinds or any(callable(x) and not isinstance(x, type) for x in given):
         return function(*args, **kwargs)
-    before = tree.map(_frozen, (args, kwargs))
+    before = tree.map(_snapshot, (args, kwargs))
     with numpy.errstate(all="ignore"):
         found = function(*args, **kwargs)
         operands = tree.leaves((before[0], {k: x for k, x in before[1].items() if k != "out"}))

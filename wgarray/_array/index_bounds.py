@@ -1,4 +1,4 @@
-"""What is known about the values of an integer array, for checking indices."""
+"""Bounds on the elements of integer arrays, which let indices be checked without a read-back."""
 
 import operator
 
@@ -18,14 +18,19 @@ from wgarray._primitives.gather import _GATHER
 from wgarray._primitives.reduce import MAX, MIN, reduce
 from wgarray._primitives.scalar import table
 from wgarray._primitives.views import unsqueeze
+from wgarray._types import HostArray
 
-FEW_INDICES = 64  # which Python goes through faster than NumPy starts
-MAX_STEPS = 8  # of arithmetic between an index and a value with known bounds
+FEW_INDICES = 64  # Python goes through this many in less time than a call of NumPy's takes
+MAX_STEPS = 8  # the most arithmetic operations through which bounds are carried
 _LINEAR = {table.add: operator.add, table.subtract: operator.sub, table.multiply: operator.mul}
 
 
-def host_facts(index: numpy.ndarray, seek_repeats: bool = True) -> IndexFacts:
-    """Of a host array that is not empty. Looking for repeats takes a sort."""
+def host_facts(index: HostArray, seek_repeats: bool = True) -> IndexFacts:
+    """Return the exact bounds of a host array that is not empty.
+
+    Learning whether the elements of a long array are distinct takes a sort, which is done only with
+    `seek_repeats`.
+    """
     if index.size <= FEW_INDICES:
         few = index.ravel().tolist()
         return IndexFacts(min(few), max(few), len(set(few)) == len(few), tight=True)
@@ -61,21 +66,22 @@ def _derive_facts(node: Node) -> None:
 
 
 def known_facts(x: Value, size: int = 0) -> IndexFacts | None:
-    """Bounds that cost no wait for the device. They may be those of the whole storage.
+    """Return bounds on `x` that cost no wait for the device, or None if there are none.
 
-    If those put it within an axis of `size`, no closer ones are sought.
+    They may be the bounds of its whole storage. If those already fit an axis of `size`, no closer
+    ones are sought.
     """
     node = x._storage.node
     if (capture := capturing()) is not None and capture.is_outside(x._storage):
-        return None  # it may hold other values at a replay
-    is_alike = x.dtype == node.layout.dtype
-    if node.facts is None and is_alike:
+        return None  # the storage may hold other values at a replay
+    is_same_dtype = x.dtype == node.layout.dtype
+    if node.facts is None and is_same_dtype:
         if node.host is not None and (size or is_whole(x)):
             node.facts = host_facts(download(whole(x._storage)))
         elif node.op is not LEAF:
             with node.stream.lock:
                 _derive_facts(node)
-    facts = node.facts if is_alike else None
+    facts = node.facts if is_same_dtype else None
     if facts is not None and x._layout is node.layout:
         return facts
     if node.host is not None and not (facts and (is_whole(x) or facts.is_within(size))):
@@ -88,7 +94,7 @@ def known_facts(x: Value, size: int = 0) -> IndexFacts | None:
 
 
 def exact_facts(x: Value) -> IndexFacts:
-    """The least and greatest value, read from the device."""
+    """Return the exact bounds of `x`, which are read back from the device."""
     ends = [unsqueeze(reduce(kind, x, tuple(range(x.ndim))), [0]) for kind in (MIN, MAX)]
     low, high = download(concatenate(ends, 0, x.dtype)).tolist()
     known = known_facts(x)
@@ -99,8 +105,9 @@ def exact_facts(x: Value) -> IndexFacts:
 
 
 def facts_of_source(x: Value) -> IndexFacts | None:
-    """If `x` is being gathered from an array, the bounds of that. They are read just once, and so
-    serve every later batch that is drawn from it.
+    """Return the bounds of the array that `x` is a pending gather from, or else None.
+
+    They are read back just once and kept, and so serve every later batch drawn from that array.
     """
     node = x._storage.node
     with node.stream.lock:

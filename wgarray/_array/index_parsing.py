@@ -1,4 +1,4 @@
-"""What an index means: the view that its slices leave, and the axes that its arrays pick from."""
+"""The parsing of an index into the view that its slices leave and the arrays that pick from it."""
 
 import operator
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from wgarray._dtypes import is_bool, is_exact
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.compact import coordinates, true_positions
+from wgarray._types import HostArray
 
 _VALID_INDICES = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or "
@@ -27,34 +28,51 @@ _ARRAYS = (Array, numpy.ndarray)
 
 
 class Pick(NamedTuple):
-    """An integer array, on the host or the device, and the axis that it indexes."""
+    """An integer array, on the host or the device, and the axis that it indexes.
+
+    Attributes:
+        index: The array.
+        axis: The number of the axis, for messages.
+        size: The length of the axis.
+        stride: The stride of the axis, in elements.
+        of_mask: Whether the array comes from a mask, whose picks never name an element twice.
+    """
 
     index: Any
     axis: int
     size: int
     stride: int
-    of_mask: bool = False  # the picks of one mask never name an element twice
+    of_mask: bool = False
 
 
 class Selection(NamedTuple):
-    """A parsed index: the view that its slices leave, and its arrays."""
+    """A parsed index.
+
+    Attributes:
+        rest: The view that the slices and integers leave, without the axes that arrays index.
+        picks: The integer arrays, including those that stand for masks.
+        place: The position among the axes of `rest` at which the arrays' axes go.
+        is_element: Whether no axis is left and there is no ellipsis, so that a result with no axes
+            is a scalar.
+    """
 
     rest: Value
     picks: Sequence[Pick]
-    place: int  # where among the axes of `rest` the arrays' axes go
-    is_element: bool  # whether every axis got an integer
+    place: int
+    is_element: bool
 
 
 def out_of_bounds(index: int, axis: int, size: int) -> IndexError:
     return IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
 
 
-def is_integer(item: Any) -> bool:
+def is_integer(item: object) -> bool:
+    """Return whether an item of an index is a device scalar of an integer dtype."""
     return isinstance(item, Array) and core.is_scalar(item) and _dtypes.is_integer(item.dtype)
 
 
 def _normalise(item: Any) -> Any:
-    """One of: None, Ellipsis, a slice, an int, or an integer or boolean array."""
+    """Convert an index's item to None, Ellipsis, a slice, an int, or an integer or bool array."""
     if item is None or item is ... or type(item) in (slice, int):
         return item
     if isinstance(item, (list, tuple)) and holds_arrays(item):
@@ -78,24 +96,25 @@ def _normalise(item: Any) -> Any:
     return item
 
 
-def _is_mask(item: Any) -> bool:
+def _is_mask(item: object) -> bool:
     return isinstance(item, _ARRAYS) and is_bool(item.dtype)
 
 
-def _width(item: Any) -> int:
-    """How many axes an index takes."""
+def _axes_used(item: Any) -> int:
+    """Return how many axes an item of an index uses up."""
     return 0 if item is None or item is ... else item.ndim if _is_mask(item) else 1
 
 
 @lru_cache(CACHE_SIZE)
-def _runs(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
-    """The fewest axes that make the same walk, but at least one."""
+def _merged_axes(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
+    """Merge axes into the fewest that visit the same elements in order, but at least one."""
     sizes, (steps,) = _layouts.collapse(shape, [strides])
     return sizes or (1,), steps or (0,)
 
 
 @lru_cache(CACHE_SIZE)
 def check_mask(mask: Shape, shape: Shape, axis: int) -> None:
+    """Raise NumPy's error unless a mask's shape matches the axes of `shape` from `axis` on."""
     for step, (size, wanted) in enumerate(zip(mask, shape[axis:])):
         if size not in (0, wanted):
             raise IndexError(
@@ -104,13 +123,14 @@ def check_mask(mask: Shape, shape: Shape, axis: int) -> None:
             )
 
 
-def _mask_picks(mask: Any, x: Value, axis: int) -> list[Pick]:
+def _mask_picks(mask: Array | HostArray, x: Value, axis: int) -> list[Pick]:
+    """Return the integer arrays that stand for a mask over the axes of `x` from `axis` on."""
     shape, strides = mask.shape, x._layout.strides
     check_mask(shape, x.shape, axis)
     if not shape:
         return [Pick(numpy.zeros(int(bool(mask)), numpy.intp), axis, 1, 0)]
     if isinstance(mask, Array):
-        sizes, steps = _runs(shape, strides[axis : axis + len(shape)])
+        sizes, steps = _merged_axes(shape, strides[axis : axis + len(shape)])
         positions = true_positions(mask)
         if len(sizes) == 1:
             return [Pick(positions, axis, sizes[0], steps[0], True)]
@@ -120,13 +140,14 @@ def _mask_picks(mask: Any, x: Value, axis: int) -> list[Pick]:
 
 
 def select(x: Value, key: Any) -> Selection:
+    """Parse the index in `x[key]`, and raise NumPy's errors for all but its arrays' values."""
     sizes, steps = x._layout.shape, x._layout.strides
     if type(key) is core.classes["array"]:
         given = key._layout
         if is_exact(given.dtype) and 0 < len(given.shape) <= len(sizes):
             return _select_leading(x, key)
     items = list(map(_normalise, key)) if type(key) is tuple else [_normalise(key)]
-    widths = list(map(_width, items))
+    widths = list(map(_axes_used, items))
     taken = sum(widths)
     if taken > len(sizes):
         raise IndexError(
@@ -175,7 +196,7 @@ def select(x: Value, key: Any) -> Selection:
 
 
 def _select_leading(x: Value, index: Array) -> Selection:
-    """`select` for one device array alone."""
+    """Do what `select` does, for an index that is a single device array."""
     shape, strides = x._layout.shape, x._layout.strides
     if is_bool(index._layout.dtype):
         picks, taken = _mask_picks(index, x, 0), len(index._layout.shape)
@@ -185,8 +206,12 @@ def _select_leading(x: Value, index: Array) -> Selection:
     return Selection(rest, picks, 0, len(shape) == taken)
 
 
-def basic_view(layout: Layout, key: Any) -> tuple[Layout, int] | None:
-    """The layout and shift for Python's integers, slices and None alone, in a third of the time."""
+def basic_view(layout: Layout, key: object) -> tuple[Layout, int] | None:
+    """Return the layout of a view and the shift of its offset, in a third of the time of `select`.
+
+    The key may hold only Python's integers, None, and slices of step 1 that are not empty. For any
+    other key, or one that is wrong, the result is None.
+    """
     sizes, steps = layout.shape, layout.strides
     shape, strides, axis, shift = [], [], 0, 0
     for item in key if type(key) is tuple else (key,):
@@ -218,7 +243,10 @@ def basic_view(layout: Layout, key: Any) -> tuple[Layout, int] | None:
 
 
 def as_view(selection: Selection) -> Value | None:
-    """If its one array is a short host one in even steps, such as [0, -1], what that names."""
+    """Return the elements of a selection as a view, or None if they cannot be one.
+
+    They can if its only array is a short one on the host that goes in even steps, such as [0, -1].
+    """
     rest, picks, place, _ = selection
     index, _, size, stride, _ = picks[0]
     if (

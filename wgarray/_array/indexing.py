@@ -1,4 +1,4 @@
-"""NumPy's indexing, to read and to write."""
+"""NumPy's indexing, for both reading and writing."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, SupportsIndex, TypeAlias
 
 import numpy
 
@@ -44,10 +44,10 @@ from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.elementwise import MathValue, cast, copy, fill
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scatter_add import last_occurrences
-from wgarray._types import ArrayLike
+from wgarray._types import ArrayLike, HostArray
 
 if TYPE_CHECKING:
-    pass
+    from wgarray._array.ndarray import ndarray
 
 # What may stand between the brackets. Checkers infer `object` for the items of a tuple that is
 # built from slices and arrays, so those are left open.
@@ -55,7 +55,7 @@ Index: TypeAlias = SupportsIndex | slice | EllipsisType | ArrayLike | tuple[obje
 
 
 def _device_facts(index: Value, size: int, writing: bool) -> IndexFacts | None:
-    """Bounds that settle whether an index fits its axis, or None if the device may check it."""
+    """Return bounds that settle whether an index fits its axis, or None if the device may check."""
     facts = known_facts(index, size)
     if facts is not None and (facts.tight or facts.is_within(size)):
         return facts
@@ -77,8 +77,8 @@ def _joint_shape(picks: Sequence[Pick]) -> Shape:
 
 
 @lru_cache(CACHE_SIZE)
-def _spread(rest: Layout, place: int, shape: Shape) -> Layout:
-    """With some more axes, along which it stands still."""
+def _with_broadcast_axes(rest: Layout, place: int, shape: Shape) -> Layout:
+    """Insert axes of `shape` into a layout at `place`, with strides of zero."""
     sizes, steps = rest.shape, rest.strides
     return _layouts.strided(
         sizes[:place] + shape + sizes[place:],
@@ -87,18 +87,20 @@ def _spread(rest: Layout, place: int, shape: Shape) -> Layout:
     )
 
 
-class _Points:
-    """The elements that a selection with arrays names.
+class _IndexedPoints:
+    """The elements that a selection with index arrays names.
 
     Attributes:
-        view, offsets: As `gather` and `scatter` take them.
+        view: A view with the shape of the result, whose strides are zero along the arrays' axes.
+        offsets: What `gather` and `scatter` add to each position in `view`. It is unset if the view
+            is empty.
         distinct: True only if no element is named twice.
     """
 
     def __init__(self, selection: Selection, writing: bool) -> None:
         rest, picks, place, _ = selection
         shape = picks[0].index.shape if len(picks) == 1 else _joint_shape(picks)
-        layout = _spread(rest._layout, place, shape)
+        layout = _with_broadcast_axes(rest._layout, place, shape)
         self.view = Value(rest._storage, layout, rest._offset if layout.size else 0)
         self._picks, self._rest, self._count = picks, rest._layout, math.prod(shape)
         self._trailing = (1,) * (len(self._rest.shape) - place)
@@ -116,8 +118,8 @@ class _Points:
             shape, strides = (*shape, pick.size), (*strides, pick.stride)
         return _layouts.is_injective(shape, strides)
 
-    def _resolve(self, pick: Pick, writing: bool) -> Any:
-        """Indices counted from the start of their axis: a host array, or a uint32 MathValue."""
+    def _resolve(self, pick: Pick, writing: bool) -> HostArray | MathValue:
+        """Check a pick, and return its indices counted from zero, as uint32 if on the device."""
         index, axis, size, _, of_mask = pick
         if not isinstance(index, Value):
             facts = host_facts(index, not of_mask and (writing or requires_grad(self.view)))
@@ -130,7 +132,7 @@ class _Points:
             facts = known
         if not facts.is_within(size):
             raise out_of_bounds(facts.high if facts.high >= size else facts.low, axis, size)
-        # With both signs, two numbers can name one element.
+        # A negative index and a positive one can name the same element.
         distinct = of_mask or (facts.distinct and facts.high - facts.low < size)
         if distinct and index.size == self._count:
             self.distinct = True
@@ -140,7 +142,7 @@ class _Points:
         return MathValue.of(cast(index, UINT32)) if facts.low >= 0 else gather.wrapped(index, size)
 
     def _combine(self, strides: list[int]) -> Value:
-        """The sum of each index times its stride, shaped to broadcast against `view`."""
+        """Return the sum of each index times its stride, shaped to broadcast against `view`."""
         total = known = None
         for index, stride in zip(self._indices, strides):
             if type(index) is MathValue:
@@ -156,22 +158,22 @@ class _Points:
         assert total is not None
         return views.reshape(total, total.shape + self._trailing) if self._trailing else total
 
-    def winners(self) -> Value:
-        """Which points no later point overwrites."""
+    def last_writes(self) -> Value:
+        """Return a mask of the points that no later point overwrites."""
         sizes = tuple(pick.size for pick in self._picks)
         keys = self._combine(list(_layouts.dense_strides(sizes)))
         return last_occurrences(keys, math.prod(sizes))
 
 
-def _note_stand_in(value: Value) -> None:
-    """A traced integer gives a copy where NumPy gives a view. See that no write to it is lost."""
+def _guard_view_copy(value: Value) -> None:
+    """Have the trace refuse writes to a copy that a traced integer gave in place of a view."""
     trace = innermost_hiding_trace()
     if trace is not None:
         trace.view_copies[value._storage] = version_of(value._storage), user_line()
 
 
-def get(x: Array, key: Any) -> Any:
-    """x[key]"""
+def get(x: Array, key: Index) -> ndarray:
+    """Return `x[key]`."""
     basic = basic_view(x._layout, key)
     if basic is not None:
         value = Value(x._storage, basic[0], x._offset + basic[1])
@@ -181,7 +183,7 @@ def get(x: Array, key: Any) -> Any:
         return _element(selection.rest) if selection.is_element else core.view(x, selection.rest)
     if (view := as_view(selection)) is not None:
         return core.wrap(copy(view))
-    points = _Points(selection, writing=False)
+    points = _IndexedPoints(selection, writing=False)
     if points.view.size:
         value = gather.gather(points.view, points.offsets, points.distinct and points.injective)
     else:
@@ -189,27 +191,27 @@ def get(x: Array, key: Any) -> Any:
     if selection.is_element and not value.ndim:
         return core.result(value)
     if in_progress() and all(is_integer(pick.index) for pick in selection.picks):
-        _note_stand_in(value)
+        _guard_view_copy(value)
     return core.wrap(value)
 
 
-def _element(value: Value) -> Any:
-    """One of a small array reads through that array's host copy."""
+def _element(value: Value) -> ndarray:
+    """Return one element as a scalar, which shares a small array's node and so its host copy."""
     small = value._storage.node.layout.nbytes <= HOST_COPY_BYTES
     return core.result(share(value) if small else copy(value))
 
 
-def points(x: Array, key: Any) -> tuple[Value, Value | None, bool]:
-    """What a write would reach: a view, any offsets, and whether no element is named twice."""
+def points(x: Array, key: Index) -> tuple[Value, Value | None, bool]:
+    """Return what a write to `x[key]` reaches: a view, any offsets, and whether none repeats."""
     selection = select(x, key)
     if not selection.picks:
         return selection.rest, None, True
-    found = _Points(selection, writing=True)
+    found = _IndexedPoints(selection, writing=True)
     return found.view, found.offsets if found.view.size else None, found.distinct
 
 
 def fitted(value: Value, shape: Shape) -> Value:
-    """Assignment ignores leading axes of length one."""
+    """Broadcast a value to a shape as assignment does, which ignores leading axes of length one."""
     given = value._layout.shape
     if given == shape:
         return value
@@ -220,7 +222,7 @@ def fitted(value: Value, shape: Shape) -> Value:
 
 
 def _set_masked(x: Array, mask: Array, value: Value) -> None:
-    """One value, or one row, for all the places of a mask: no need to know how many there are."""
+    """Write one value or row wherever a mask is true, without counting those places."""
     check_mask(mask.shape, x.shape, 0)
     row = fitted(value, x.shape[mask.ndim :])
     if not mask.size:
@@ -229,16 +231,16 @@ def _set_masked(x: Array, mask: Array, value: Value) -> None:
     assign(x, table.where(spread, row, x))
 
 
-def _agrees(value: Value, view: Value) -> bool:
-    """Whether it makes no difference which of the writes to one element wins."""
+def _repeats_agree(value: Value, view: Value) -> bool:
+    """Return whether it makes no difference which of the writes to one element comes last."""
     varies = zip(_layouts.moving_strides(value._layout), view._layout.strides)
     return not requires_grad(value) and not any(ours and not its for ours, its in varies)
 
 
-def put(x: Array, key: Any, new: Any) -> None:
-    """x[key] = new"""
+def put(x: Array, key: Index, new: ArrayLike) -> None:
+    """Do `x[key] = new`."""
     require_writeable(x)
-    if isinstance(new, numpy.generic):  # unlike an array's elements, it must fit
+    if isinstance(new, numpy.generic):  # unlike an array's elements, a scalar must fit the dtype
         new = numpy.array([new.item() if is_real_number(new.dtype) else new], x.dtype).reshape(())
     stream = x._storage.node.stream
     try:
@@ -246,8 +248,8 @@ def put(x: Array, key: Any, new: Any) -> None:
         value = fill((), new, x.dtype, stream) if is_number else to_device(new, x.dtype, stream)
     except HostOnly:
         value = to_device(numpy.asarray(new, x.dtype), None, stream)
-    if in_progress() and (trace := innermost_hiding_trace()) is not None:  # as `x[i] += 1` ends
-        trace.view_copies.pop(value._storage, None)
+    if in_progress() and (trace := innermost_hiding_trace()) is not None:
+        trace.view_copies.pop(value._storage, None)  # `x[i] += 1` ends by writing its copy back
     if isinstance(key, Array) and key.dtype == BOOL and value.ndim <= x.ndim - key.ndim:
         _set_masked(x, key, value)
         return
@@ -264,8 +266,12 @@ def put(x: Array, key: Any, new: Any) -> None:
     if (view := as_view(selection)) is not None:
         assign(view, fitted(value, view.shape))
         return
-    points = _Points(selection, writing=True)
+    points = _IndexedPoints(selection, writing=True)
     stretched = fitted(value, points.view.shape)
     if points.view.size:
-        mask = None if points.distinct or _agrees(stretched, points.view) else points.winners()
+        mask = (
+            None
+            if points.distinct or _repeats_agree(stretched, points.view)
+            else points.last_writes()
+        )
         gather.scatter(points.view, stretched, points.offsets, mask)

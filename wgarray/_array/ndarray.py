@@ -349,7 +349,7 @@ class Scalar(Methods):
 
     __slots__ = ()
 
-    __iter__ = None  # or Python would iterate through __getitem__
+    __iter__ = None  # without this, Python would iterate by calling `__getitem__`
 
     def __hash__(self) -> int:
         return hash(self._host())

@@ -1,22 +1,29 @@
 """The pickled form of an array: a version, a NumPy array, and whether it was a scalar."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from wgarray._array import core
 from wgarray._array.convert import upload
+from wgarray._array.protocols import Protocols
 from wgarray._names import stable
 from wgarray._types import HostArray
+
+if TYPE_CHECKING:
+    from wgarray._array.ndarray import ndarray
 
 VERSION = 1
 
 
-def reduce(x: Any) -> tuple[Any, ...]:
+def reduce(x: Protocols) -> tuple[object, ...]:
+    """Return what `__reduce__` returns for an array or a device scalar."""
     return restore_array, (VERSION, x.__array__(), core.is_scalar(x))
 
 
 @stable
-def restore_array(version: int, host: HostArray, is_scalar: bool) -> Any:
-    """The array on the default device."""
+def restore_array(version: int, host: HostArray, is_scalar: bool) -> ndarray:
+    """Rebuild a pickled array or scalar on the default device."""
     if version > VERSION:
         raise ValueError("this array was pickled by a newer wgarray; upgrade to read it")
     native = host.astype(host.dtype.newbyteorder("="), copy=False)

@@ -1,17 +1,16 @@
-"""What NumPy's printing needs of an array."""
-
-from typing import Any
+"""The read-back of just those elements that NumPy prints of an array."""
 
 import numpy
 
 from wgarray._array.convert import download
+from wgarray._core.value import Value
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
 from wgarray._types import HostArray
 
 
-def shown(x: Any, threshold: int | None = None, edgeitems: int | None = None) -> HostArray:
-    """A host array that prints as `x` would. What a summary leaves out is not read."""
+def shown(x: Value, threshold: int | None = None, edgeitems: int | None = None) -> HostArray:
+    """Return a host array that prints as `x` would. What a summary omits is left unset."""
     options = numpy.get_printoptions()
     edge = options["edgeitems"] if edgeitems is None else edgeitems
     most = options["threshold"] if threshold is None else threshold

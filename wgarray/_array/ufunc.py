@@ -221,7 +221,7 @@ class ufunc:
         is_weak = False
         for n, x in enumerate(operands):
             if isinstance(x, Array) and x._python_type:
-                is_weak = True  # a shortcut would take it for any scalar of its dtype
+                is_weak = True  # a shortcut could not tell it from an ordinary scalar of its dtype
                 if self._rule is compare and is_integer(dtypes[n]) and UINT64 not in dtypes:
                     dtypes = (INT64, INT64)
                 operands[n] = cast(x, dtypes[n])

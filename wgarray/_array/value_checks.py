@@ -1,4 +1,4 @@
-"""Errors that depend on values. In traced code they wait for the next read-back."""
+"""Errors that depend on the elements of arrays. In traced code, the next read-back raises them."""
 
 from typing import Any
 
@@ -11,21 +11,25 @@ from wgarray._core.value import Value
 from wgarray._dtypes import UINT32
 from wgarray._primitives.elementwise import cast
 from wgarray._primitives.gather import checked
+from wgarray._types import ArrayLike
 
 
-def raise_if_any(conditions: Any, kind: type[Exception], message: str) -> None:
-    """`conditions` are booleans, on the host or the device."""
+def raise_if_any(conditions: ArrayLike, kind: type[Exception], message: str) -> None:
+    """Raise `kind(message)` if any of some booleans, on the host or the device, is true."""
     found: Any = numpy.any(conditions)
-    if isinstance(found, Array) and (is_traced(found) or capturing()):  # a branch may never run
+    if isinstance(found, Array) and (
+        is_traced(found) or capturing()
+    ):  # a captured branch may not run
         checked(cast(found, UINT32), 1, message.rstrip("."), kind)
     elif found:
         raise kind(message)
 
 
 def within(index: Any, low: int, high: int, kind: type[Exception], message: str) -> Any:
-    """Integers that must be from `low` to `high`. The device is read only if it must be.
+    """Check that integers are from `low` to `high`, reading them back only if that is needed.
 
-    `message` may have a place for a bad one. Use the result: in traced code it is made safe.
+    `message` may have a `{}` for an integer that is out of range. Use the result in place of
+    `index`: in traced code the error comes late, so the result has such integers replaced.
     """
     if not index.size:
         return index

@@ -1,4 +1,4 @@
-"""The size of a model or its gradient, by which Dask places and spills it."""
+"""The size of an `nn.Module` or its gradient, by which Dask decides where to place and spill it."""
 
 from dask.sizeof import sizeof
 

@@ -1,12 +1,14 @@
-"""Makes each task on a `distributed` worker finish its own device work, and raise its own errors.
+"""A plugin that makes each task on a `distributed` worker finish its device work before it ends.
 
-Left lazy, an error would come from the next read: in another task, or while a chunk is being sent.
+The task then raises its own errors. If its work were left pending, an error would come from the
+next read-back: in another task, or while a chunk is being sent.
 """
 
 import contextlib
+from collections.abc import Callable, Hashable
 from typing import Any
 
-from distributed import WorkerPlugin
+from distributed import Worker, WorkerPlugin
 from distributed.utils import offload
 
 from wgarray import tree
@@ -17,21 +19,21 @@ from wgarray._engine.open_devices import open_streams
 from wgarray._errors import copy_of
 
 
-def _require_computed(result: Any) -> None:
-    """A value that failed in an earlier flush keeps its error for whoever reads it."""
+def _require_computed(result: object) -> None:
+    """Raise the error of any array in a result that an earlier flush failed to compute."""
     try:
         leaves = tree.leaves(result)
-    except RecursionError:  # it contains itself
+    except RecursionError:  # the result contains itself
         return
     for x in leaves:
         if isinstance(x, Array) and isinstance(x._storage.node.data, BaseException):
             raise copy_of(x._storage.node.data)
 
 
-class _Finishing:
-    """Stands in for a task."""
+class _FinishingTask:
+    """A wrapper of a task, which waits for the device after the task has run."""
 
-    def __init__(self, task: Any) -> None:
+    def __init__(self, task: Callable[[object], object]) -> None:
         self._task = task
 
     def __getattr__(self, name: str) -> Any:
@@ -40,11 +42,11 @@ class _Finishing:
     def __repr__(self) -> str:
         return repr(self._task)
 
-    def __call__(self, inputs: Any) -> Any:
+    def __call__(self, inputs: object) -> object:
         try:
             result = self._task(inputs)
         except Exception:
-            with contextlib.suppress(Exception):  # or the next task would get the blame
+            with contextlib.suppress(Exception):  # a late error must not reach the next task
                 synchronize()
             raise
         if open_streams():
@@ -53,21 +55,25 @@ class _Finishing:
         return result
 
 
-def _stand_by() -> None:
+def _become_bystander() -> None:
+    """Keep this thread's read-backs from raising the late errors of other threads' work."""
     this_thread.is_bystander = True
 
 
 class FinishTasks(WorkerPlugin):
+    """A plugin that wraps each task as it starts, by replacing its private `run_spec`."""
+
     name = "wgarray"
 
-    async def setup(self, worker: Any) -> None:
+    async def setup(self, worker: Worker) -> None:
         self._worker = worker
-        # These two threads read chunks to send or spill them, even while a task is running.
-        _stand_by()
-        await offload(_stand_by)
+        # The event loop's thread and the offload thread read chunks to send or spill them, even
+        # while a task is running.
+        _become_bystander()
+        await offload(_become_bystander)
 
-    def transition(self, key: Any, start: str, finish: str, **kwargs: Any) -> None:
+    def transition(self, key: Hashable, start: str, finish: str, **kwargs: object) -> None:
         if finish == "executing":
             state = self._worker.state.tasks[key]
-            if not (isinstance(state.run_spec, _Finishing) or state.run_spec.is_coro):
-                state.run_spec = _Finishing(state.run_spec)
+            if not (isinstance(state.run_spec, _FinishingTask) or state.run_spec.is_coro):
+                state.run_spec = _FinishingTask(state.run_spec)

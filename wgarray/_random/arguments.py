@@ -1,11 +1,11 @@
-"""Checks of a draw's arguments.
+"""The checks and conversions of a draw's arguments.
 
-Whatever is doubtful raises HostOnly before anything is drawn. NumPy then takes the call, and
-raises its own error or serves the odd case.
+Anything doubtful raises HostOnly before a number is drawn. NumPy then takes the call, and either
+raises its own error or serves the unusual case.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy
 
@@ -13,6 +13,7 @@ from wgarray._array import core
 from wgarray._array.convert import HostOnly, as_dtype, holds_arrays, to_device
 from wgarray._array.core import Array
 from wgarray._array.dispatch import HOST_SCALARS
+from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import raise_if_any
 from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
@@ -23,31 +24,39 @@ from wgarray._primitives import views
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import MathValue
 from wgarray._random.sources import VariateSource
+from wgarray._types import ArrayLike, DTypeLike, ShapeLike
+
+Size: TypeAlias = ShapeLike | None  # the `size` argument of a draw
 
 
 def require(condition: Any) -> None:
-    """The condition may be an array, and is read back if it is on the device."""
+    """Raise HostOnly unless a bool, or every element of a boolean array, is true.
+
+    A device array is read back for this. If it is traced, it raises a ValueError later instead.
+    """
     if isinstance(condition, Array) and is_traced(condition):
-        raise_if_any(~condition, ValueError, "a random draw has a parameter out of range")  # type: ignore[operator]
+        failed = ~condition  # type: ignore[operator]
+        raise_if_any(failed, ValueError, "a random draw has a parameter out of range")
     elif condition is not True and (condition is False or not condition.all()):
         raise HostOnly
 
 
-def leave_scalars_to_host(size: Any, parameters: Sequence[Any] = ()) -> None:
+def leave_scalars_to_host(size: Size, parameters: Sequence[object] = ()) -> None:
+    """Raise HostOnly for a draw of one number whose parameters are all host scalars."""
     if size is None and all(isinstance(x, HOST_SCALARS) for x in parameters):
         raise HostOnly
 
 
 def as_array(x: Any, kinds: str) -> Any:
-    """An array of one of some dtype kinds, left on the host if it is there."""
+    """Convert `x` to an array of one of some dtype kinds. Host data stays on the host."""
     if not isinstance(x, Array):
         x = to_device(x) if isinstance(x, list | tuple) and holds_arrays(x) else numpy.asarray(x)
     require(x.dtype.kind in kinds)
     return x
 
 
-def shape_for(size: Any, parameters: Sequence[Any]) -> Shape:
-    """The shape of a draw, to which its parameters must broadcast."""
+def shape_for(size: Size, parameters: Sequence[Any]) -> Shape:
+    """Return the shape of a draw, to which its parameters must broadcast."""
     shapes = [x.shape for x in parameters if getattr(x, "shape", ())]
     wanted = () if size is None else as_shape(size)
     shape = numpy.broadcast_shapes(wanted, *shapes) if shapes else wanted
@@ -58,18 +67,19 @@ def shape_for(size: Any, parameters: Sequence[Any]) -> Shape:
     return shape
 
 
-def finish(value: Value, size: Any) -> Any:
+def finish(value: Value, size: Size) -> ndarray:
+    """Return a draw as an array, or as a scalar if it has no axes and no `size` was given."""
     return core.result(value) if size is None else core.wrap(value)
 
 
 def transformed(
     source: VariateSource,
-    size: Any,
-    parameters: Sequence[Any],
-    is_valid: Callable[..., Any],
+    size: Size,
+    parameters: Sequence[ArrayLike],
+    is_valid: Callable[..., object],
     transform: Callable[..., Value],
-) -> Any:
-    """`transform(shape, *parameters)`, for float64 parameters that pass `is_valid`."""
+) -> ndarray:
+    """Return `transform(shape, *parameters)` for float64 parameters that pass `is_valid`."""
     leave_scalars_to_host(size, parameters)
     arrays = [as_array(x, "biuf").astype(FLOAT64, copy=False) for x in parameters]
     shape = shape_for(size, arrays)
@@ -79,8 +89,10 @@ def transformed(
     return finish(transform(shape, *terms), size)
 
 
-def standard(draw: Callable[[Shape, DType], Value], size: Any, dtype: Any, out: Any) -> Any:
-    """A draw without parameters, in float32 or float64, which may fill `out` in memory order."""
+def standard(
+    draw: Callable[[Shape, DType], Value], size: Any, dtype: DTypeLike | None, out: Any
+) -> ndarray:
+    """Make a draw that has no parameters, in float32 or float64. It fills `out` in memory order."""
     if out is None:
         leave_scalars_to_host(size)
     dtype = as_dtype(dtype)

@@ -1,4 +1,8 @@
-"""Distributions that are simple transforms of standard variates, with `Generator`'s signatures."""
+"""The distributions that are simple transforms of standard variates.
+
+Each public function takes a source of variates, and then the arguments of the `Generator` method of
+the same name.
+"""
 
 import math
 from collections.abc import Callable
@@ -8,12 +12,14 @@ import numpy
 
 from wgarray._array.convert import as_dtype, to_device
 from wgarray._array.core import Array
+from wgarray._array.ndarray import ndarray
 from wgarray._core.node import IndexFacts
-from wgarray._dtypes import INT64, ON_DEVICE, UINT64, is_bool, is_exact
+from wgarray._dtypes import INT64, ON_DEVICE, UINT64, DType, is_bool, is_exact
 from wgarray._layouts import Shape
 from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import table
 from wgarray._random.arguments import (
+    Size,
     as_array,
     finish,
     leave_scalars_to_host,
@@ -23,9 +29,11 @@ from wgarray._random.arguments import (
     transformed,
 )
 from wgarray._random.sources import DeviceSource, VariateSource
+from wgarray._types import ArrayLike, DTypeLike
 
 
 def _is_not_negative(x: Any) -> Any:
+    """Return where the sign bit is clear. NumPy refuses -0.0 as a scale too."""
     return ~numpy.signbit(x)
 
 
@@ -33,9 +41,14 @@ def _is_positive(x: Any) -> Any:
     return x > 0
 
 
-def _placed(
-    source: VariateSource, loc: Any, scale: Any, size: Any, draw: Callable[[Shape], MathValue]
-) -> Any:
+def _location_scale(
+    source: VariateSource,
+    loc: ArrayLike,
+    scale: ArrayLike,
+    size: Size,
+    draw: Callable[[Shape], MathValue],
+) -> ndarray:
+    """Draw `loc + scale * draw(shape)`."""
     return transformed(
         source,
         size,
@@ -47,11 +60,12 @@ def _placed(
 
 def _of_exponential(
     source: VariateSource,
-    parameter: Any,
-    size: Any,
+    parameter: ArrayLike,
+    size: Size,
     is_valid: Callable[[Any], Any],
     transform: Callable[[MathValue, MathValue], MathValue],
-) -> Any:
+) -> ndarray:
+    """Draw `transform(e, parameter)`, where `e` is a standard exponential variate."""
     return transformed(
         source,
         size,
@@ -61,22 +75,30 @@ def _of_exponential(
     )
 
 
-# These give NumPy's bits from NumPy's variates.
+# Given NumPy's variates, these give NumPy's results bit for bit.
 
 
 def random(
-    source: VariateSource, size: Any = None, dtype: Any = numpy.float64, out: Any = None
-) -> Any:
+    source: VariateSource,
+    size: Size = None,
+    dtype: DTypeLike = numpy.float64,
+    out: ndarray | None = None,
+) -> ndarray:
     return standard(source.unit, size, dtype, out)
 
 
 def standard_normal(
-    source: VariateSource, size: Any = None, dtype: Any = numpy.float64, out: Any = None
-) -> Any:
+    source: VariateSource,
+    size: Size = None,
+    dtype: DTypeLike = numpy.float64,
+    out: ndarray | None = None,
+) -> ndarray:
     return standard(source.normal, size, dtype, out)
 
 
-def uniform(source: VariateSource, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+def uniform(
+    source: VariateSource, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None
+) -> ndarray:
     return transformed(
         source,
         size,
@@ -86,94 +108,108 @@ def uniform(source: VariateSource, low: Any = 0.0, high: Any = 1.0, size: Any = 
     )
 
 
-def normal(source: VariateSource, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return _placed(source, loc, scale, size, source.normal)
+def normal(
+    source: VariateSource, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None
+) -> ndarray:
+    return _location_scale(source, loc, scale, size, source.normal)
 
 
-def exponential(source: VariateSource, scale: Any = 1.0, size: Any = None) -> Any:
+def exponential(source: VariateSource, scale: ArrayLike = 1.0, size: Size = None) -> ndarray:
     return _of_exponential(source, scale, size, _is_not_negative, lambda e, scale: scale * e)
 
 
-# The rest are for the device's stream alone.
+# The rest use other methods than NumPy does, and so take only the device's variates.
 
 
 def standard_exponential(
     source: DeviceSource,
-    size: Any = None,
-    dtype: Any = numpy.float64,
+    size: Size = None,
+    dtype: DTypeLike = numpy.float64,
     method: str = "zig",
-    out: Any = None,
-) -> Any:
-    """Both methods name one distribution, which the device always draws by inversion."""
+    out: ndarray | None = None,
+) -> ndarray:
+    """Draw by inversion whatever the `method`, since both methods give the same distribution."""
     return standard(source.exponential, size, dtype, out)
 
 
-def standard_cauchy(source: DeviceSource, size: Any = None) -> Any:
-    def draw(shape: Shape, dtype: Any) -> MathValue:
+def standard_cauchy(source: DeviceSource, size: Size = None) -> ndarray:
+    def draw(shape: Shape, dtype: DType) -> MathValue:
         return table.tan(math.pi * (source.positive_unit(shape) - 0.5))
 
     return standard(draw, size, numpy.float64, None)
 
 
-def lognormal(source: DeviceSource, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+def lognormal(
+    source: DeviceSource, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Size = None
+) -> ndarray:
     return finish(table.exp(MathValue.of(normal(source, mean, sigma, size))), size)
 
 
-def laplace(source: DeviceSource, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+def laplace(
+    source: DeviceSource, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None
+) -> ndarray:
     def draw(shape: Shape) -> MathValue:
         signed = 2 * source.positive_unit(shape) - 1
         return table.copysign(table.log(table.absolute(signed)), signed)
 
-    return _placed(source, loc, scale, size, draw)
+    return _location_scale(source, loc, scale, size, draw)
 
 
-def logistic(source: DeviceSource, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+def logistic(
+    source: DeviceSource, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None
+) -> ndarray:
     def draw(shape: Shape) -> MathValue:
         u = source.positive_unit(shape)
         return table.log(u / (1 - u))
 
-    return _placed(source, loc, scale, size, draw)
+    return _location_scale(source, loc, scale, size, draw)
 
 
-def gumbel(source: DeviceSource, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return _placed(source, loc, scale, size, lambda shape: -table.log(source.exponential(shape)))
+def gumbel(
+    source: DeviceSource, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None
+) -> ndarray:
+    return _location_scale(
+        source, loc, scale, size, lambda shape: -table.log(source.exponential(shape))
+    )
 
 
-def rayleigh(source: DeviceSource, scale: Any = 1.0, size: Any = None) -> Any:
+def rayleigh(source: DeviceSource, scale: ArrayLike = 1.0, size: Size = None) -> ndarray:
     return _of_exponential(
         source, scale, size, _is_not_negative, lambda e, scale: scale * table.sqrt(2 * e)
     )
 
 
-def weibull(source: DeviceSource, a: Any, size: Any = None) -> Any:
+def weibull(source: DeviceSource, a: ArrayLike, size: Size = None) -> ndarray:
     def transform(e: MathValue, a: MathValue) -> MathValue:
         return table.where(table.equal(a, 0), 0, table.exp(table.log(e) / a))
 
     return _of_exponential(source, a, size, _is_not_negative, transform)
 
 
-def pareto(source: DeviceSource, a: Any, size: Any = None) -> Any:
+def pareto(source: DeviceSource, a: ArrayLike, size: Size = None) -> ndarray:
     return _of_exponential(source, a, size, _is_positive, lambda e, a: table.expm1(e / a))
 
 
-def power(source: DeviceSource, a: Any, size: Any = None) -> Any:
+def power(source: DeviceSource, a: ArrayLike, size: Size = None) -> ndarray:
     return _of_exponential(source, a, size, _is_positive, lambda e, a: table.exp(-e / a))
 
 
-def triangular(source: DeviceSource, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
+def triangular(
+    source: DeviceSource, left: ArrayLike, mode: ArrayLike, right: ArrayLike, size: Size = None
+) -> ndarray:
     def transform(shape: Shape, left: MathValue, mode: MathValue, right: MathValue) -> MathValue:
         u, width = source.unit(shape), right - left
         rising = table.less(u * width, mode - left)
         reach = table.sqrt(width * table.where(rising, u * (mode - left), (1 - u) * (right - mode)))
         return table.where(rising, left + reach, right - reach)
 
-    def is_valid(left: Any, mode: Any, right: Any) -> Any:
+    def is_valid(left: Any, mode: Any, right: Any) -> object:
         return (left <= mode) & (mode <= right) & (left < right)
 
     return transformed(source, size, (left, mode, right), is_valid, transform)
 
 
-def geometric(source: DeviceSource, p: Any, size: Any = None) -> Any:
+def geometric(source: DeviceSource, p: ArrayLike, size: Size = None) -> ndarray:
     def transform(e: MathValue, p: MathValue) -> MathValue:
         trials = table.floor(e / -table.log1p(-p)) + 1
         fits = table.less(trials, 2.0**63)
@@ -182,8 +218,8 @@ def geometric(source: DeviceSource, p: Any, size: Any = None) -> Any:
     return _of_exponential(source, p, size, lambda p: (p > 0) & (p <= 1), transform)
 
 
-def binomial(source: DeviceSource, n: Any, p: Any, size: Any = None) -> Any:
-    """Only single trials, as in a dropout mask."""
+def binomial(source: DeviceSource, n: ArrayLike, p: ArrayLike, size: Size = None) -> ndarray:
+    """Draw single trials, as for a dropout mask. Any other `n` is left to the host."""
     require(isinstance(n, int | numpy.integer) and int(n) == 1)
     return transformed(
         source,
@@ -194,8 +230,8 @@ def binomial(source: DeviceSource, n: Any, p: Any, size: Any = None) -> Any:
     )
 
 
-def _bound(x: Any) -> Any:
-    """A Python integer, or an integer array."""
+def _bound(x: object) -> Any:
+    """Convert a bound of `integers` to a Python integer or an integer array."""
     if isinstance(x, int | float | numpy.integer | numpy.floating):
         return int(x)
     return as_array(x, "iu")
@@ -205,10 +241,10 @@ def integers(
     source: DeviceSource,
     low: Any,
     high: Any = None,
-    size: Any = None,
-    dtype: Any = numpy.int64,
+    size: Size = None,
+    dtype: DTypeLike = numpy.int64,
     endpoint: bool = False,
-) -> Any:
+) -> ndarray:
     if high is None:
         low, high = 0, low
     leave_scalars_to_host(size, (low, high))
@@ -221,6 +257,7 @@ def integers(
     require(ordered & (low >= least) & (high <= most + 1 - extra))
 
     def wrapped(x: Any, shift: int = 0) -> Any:
+        """Return `x + shift` modulo 2 ** 64, as a Python integer or as uint64 on the device."""
         if isinstance(x, int):
             return (x + shift) % 2**64
         x = x.astype(UINT64)

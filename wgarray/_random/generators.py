@@ -1,442 +1,414 @@
-"""`Generator` and `RandomState`, which choose for each call where it is drawn."""
+"""`Generator` and `RandomState`, the functions that make them, and their pickled form."""
 
-import inspect
-import sys
-from collections.abc import Callable
-from typing import Any
+# `drawn` supplies the bodies. A Python number is also an ArrayLike, so the overloads overlap.
+# mypy: disable-error-code="empty-body, overload-overlap, override"
+
+from __future__ import annotations
+
+from collections.abc import Mapping, MutableSequence, Sequence
+from typing import Any, TypeAlias, overload
 
 import numpy
+from numpy.random import Generator as NumPyGenerator
+from numpy.random import RandomState as NumPyRandomState
 
 from wgarray import tree
-from wgarray._array.convert import HostOnly, to_host
+from wgarray._array.convert import to_host
 from wgarray._array.core import Array
+from wgarray._array.ndarray import ndarray
 from wgarray._engine.open_devices import stream_of
-from wgarray._interop.host_libraries import draws_for_host
 from wgarray._interop.numpy import bit_generator_of, global_random_state
-from wgarray._names import Function, declared_as, stable
+from wgarray._names import stable
 from wgarray._random import distributions, host, legacy, sampling
-from wgarray._random.sources import DeviceSource, ExactSource, VariateSource, can_jump
-from wgarray._random.state import DeviceBitGenerator, PhiloxState
+from wgarray._random.arguments import Size
+from wgarray._random.dispatch import GeneratorState, drawn
+from wgarray._random.shared_draws import SharedDraws
+from wgarray._random.state import DeviceBitGenerator, Seed
+from wgarray._types import ArrayLike, DTypeLike, HostArray, ShapeLike
 
 PICKLE_VERSION = 1
 
-# From a seeded stream, these are computed on the device if it can jump ahead.
-_JUMPING = {distributions.random, distributions.uniform}
-# And these draw on the host, but leave the arrays among their arguments on the device.
-_EXACT = {
-    *(*_JUMPING, distributions.normal, distributions.standard_normal, distributions.exponential),
-    *(sampling.choice, sampling.shuffle, sampling.permutation, sampling.permuted),
-    *(legacy.choice, legacy.shuffle, legacy.permutation),
-}
-_NUMBERS = {int, float}
+Out: TypeAlias = ndarray | HostArray | None
+Population: TypeAlias = ArrayLike | Sequence[object]  # the elements to draw from, or their number
 
 
-def _method(original: Any, on_device: Callable[..., Any] | None = None) -> Any:
-    """A method of NumPy's class, which first tries `on_device(source, ...)` where it applies."""
-    name, is_exact, jumps = original.__name__, on_device in _EXACT, on_device in _JUMPING
-    parameters = list(inspect.signature(original).parameters)[1:]
-    before_size = parameters.index("size") if "size" in parameters else 0
-
-    def source_for(self: "_Draws", given: tuple[Any, ...]) -> VariateSource | None:
-        stream = self._device_stream()
-        if stream is not None:
-            return DeviceSource(self._host, given, stream)
-        is_jump = jumps and can_jump(self._host)
-        if is_jump or (is_exact and any(isinstance(x, Array) for x in given)):
-            return ExactSource(self._host, given)
-        return None
-
-    def method(self: "_Draws", /, *args: Any, **kwargs: Any) -> Any:
-        is_scalar = not kwargs and len(args) <= before_size and _NUMBERS.issuperset(map(type, args))
-        if is_scalar or draws_for_host(sys._getframe().f_back):
-            return host.draw(getattr(self._host, name), *args, **kwargs)
-        source = on_device and source_for(self, (*args, *kwargs.values()))
-        if on_device and source:
-            try:
-                return on_device(source, *args, **kwargs)
-            except HostOnly:
-                pass
-        return host.sample(getattr(self._host, name), args, kwargs)
-
-    return method
-
-
-def _drawn(
-    original: Any, on_device: Callable[..., Any] | None = None
-) -> Callable[[Function], Function]:
-    """Gives `_method` as the body of a declaration."""
-    return lambda declared: declared_as(declared, _method(original, on_device))
-
-
-def _host_seed(seed: Any) -> Any:
+def _host_seed(seed: object) -> Any:
+    """Read back any device arrays in a seed or a state."""
     return tree.map(to_host, seed) if any(isinstance(x, Array) for x in tree.leaves(seed)) else seed
 
 
-class _CountsNumPys(type):
-    """NumPy's own generators, which libraries may return, are instances too."""
+class _AcceptsNumPy(type):
+    """A metaclass under which NumPy's own generators, which libraries may return, are instances."""
 
-    def __instancecheck__(cls, x: Any) -> bool:
+    def __instancecheck__(cls, x: object) -> bool:
         return type.__instancecheck__(cls.__bases__[-1] if cls in _PUBLIC else cls, x)
 
 
-_New, _Old = numpy.random.Generator, numpy.random.RandomState
+class _Picklable(SharedDraws):
+    """A generator that pickles as NumPy's generator and the words of any Philox state."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        philox = self._device_stream()
+        return restore_generator, (PICKLE_VERSION, self._host, philox and philox.words())
 
 
-class _Draws:
-    """What the two classes share.
-
-    `_host` is a plain NumPy generator on the same bits, since NumPy's methods call one another.
-    `_stream` is the device's stream, or None for NumPy's exact one.
-    """
-
-    _host: Any
-    _stream: PhiloxState | None
-    _origin: Any
-
-    def _device_stream(self) -> PhiloxState | None:
-        """None once NumPy has seeded the bit generator, which replaces its seed sequence."""
-        return self._stream if self._origin is bit_generator_of(self._host).seed_seq else None
-
-    def _leave_unseeded(self) -> PhiloxState:
-        self._stream = PhiloxState(self._origin)
-        return self._stream
-
-    def _expose(self) -> Any:
-        """The bit generator. Its state can now be saved and restored, so draws must follow it."""
-        bits = bit_generator_of(self._host)
-        self._origin = bits.seed_seq
-        self._stream = bits._stream if isinstance(bits, DeviceBitGenerator) else None
-        return bits
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        stream = self._device_stream()
-        return restore_generator, (PICKLE_VERSION, self._host, stream and stream.words())
-
-    @_drawn(_New.beta)
-    def beta(self, a: Any, b: Any, size: Any = None) -> Any:
-        """Numbers in [0, 1] whose density is proportional to x**(a - 1) * (1 - x)**(b - 1)."""
-
-    @_drawn(_New.binomial, distributions.binomial)
-    def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
-        """The number of successes in `n` trials that each succeed with probability `p`."""
-
-    @_drawn(_New.bytes)
-    def bytes(self, length: Any) -> Any:
-        """A Python bytes object of random content."""
-
-    @_drawn(_New.chisquare)
-    def chisquare(self, df: Any, size: Any = None) -> Any:
-        """Sums of `df` squared standard normal numbers."""
-
-    @_drawn(_New.dirichlet)
-    def dirichlet(self, alpha: Any, size: Any = None) -> Any:
-        """Vectors of shares that add up to 1, with concentrations `alpha`."""
-
-    @_drawn(_New.exponential, distributions.exponential)
-    def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
-        """Exponentially distributed numbers whose mean is `scale`."""
-
-    @_drawn(_New.f)
-    def f(self, dfnum: Any, dfden: Any, size: Any = None) -> Any:
-        """Ratios of two chi-square numbers, each over its degrees of freedom."""
-
-    @_drawn(_New.gamma)
-    def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
-        """Positive numbers whose density is proportional to x**(shape - 1) * exp(-x / scale)."""
-
-    @_drawn(_New.geometric, distributions.geometric)
-    def geometric(self, p: Any, size: Any = None) -> Any:
-        """The number of the first trial to succeed, when each does with probability `p`."""
-
-    @_drawn(_New.gumbel, distributions.gumbel)
-    def gumbel(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        """Numbers from Gumbel's distribution of maxima, whose mode is `loc`."""
-
-    @_drawn(_New.hypergeometric)
-    def hypergeometric(self, ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
-        """The number of good items among `nsample` that are drawn and not put back."""
-
-    @_drawn(_New.laplace, distributions.laplace)
-    def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        """Numbers whose density falls exponentially on both sides of `loc`."""
-
-    @_drawn(_New.logistic, distributions.logistic)
-    def logistic(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        """Numbers whose distribution function is expit((x - loc) / scale)."""
-
-    @_drawn(_New.lognormal, distributions.lognormal)
-    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
-        """Numbers whose logarithm is normal, with this mean and deviation."""
-
-    @_drawn(_New.logseries)
-    def logseries(self, p: Any, size: Any = None) -> Any:
-        """Integers k >= 1 with probability proportional to p**k / k."""
-
-    @_drawn(_New.multinomial)
-    def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Any:
-        """How often each outcome occurs in `n` trials, given their probabilities."""
-
-    @_drawn(_New.negative_binomial)
-    def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
-        """The number of failures before `n` successes of probability `p`."""
-
-    @_drawn(_New.noncentral_chisquare)
-    def noncentral_chisquare(self, df: Any, nonc: Any, size: Any = None) -> Any:
-        """Sums of `df` squared normal numbers whose squared means add up to `nonc`."""
-
-    @_drawn(_New.noncentral_f)
-    def noncentral_f(self, dfnum: Any, dfden: Any, nonc: Any, size: Any = None) -> Any:
-        """Like `f`, but the numerator has noncentrality `nonc`."""
-
-    @_drawn(_New.normal, distributions.normal)
-    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        """Normal numbers with mean `loc` and standard deviation `scale`."""
-
-    @_drawn(_New.pareto, distributions.pareto)
-    def pareto(self, a: Any, size: Any = None) -> Any:
-        """Positive numbers whose density is proportional to (1 + x)**-(a + 1)."""
-
-    @_drawn(_New.poisson)
-    def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
-        """Counts of independent events, of which `lam` are expected."""
-
-    @_drawn(_New.power, distributions.power)
-    def power(self, a: Any, size: Any = None) -> Any:
-        """Numbers in [0, 1] whose density is proportional to x**(a - 1)."""
-
-    @_drawn(_New.rayleigh, distributions.rayleigh)
-    def rayleigh(self, scale: Any = 1.0, size: Any = None) -> Any:
-        """Lengths of plane vectors whose components are normal, with deviation `scale`."""
-
-    @_drawn(_New.standard_cauchy, distributions.standard_cauchy)
-    def standard_cauchy(self, size: Any = None) -> Any:
-        """Numbers whose density is proportional to 1 / (1 + x**2)."""
-
-    @_drawn(_New.standard_t)
-    def standard_t(self, df: Any, size: Any = None) -> Any:
-        """Numbers from Student's distribution with `df` degrees of freedom."""
-
-    @_drawn(_New.triangular, distributions.triangular)
-    def triangular(self, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
-        """Numbers whose density rises straight from `left` to `mode`, and falls to `right`."""
-
-    @_drawn(_New.uniform, distributions.uniform)
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        """Numbers spread evenly from `low` up to `high`."""
-
-    @_drawn(_New.vonmises)
-    def vonmises(self, mu: Any, kappa: Any, size: Any = None) -> Any:
-        """Angles in [-pi, pi] that gather round `mu`, more tightly as `kappa` grows."""
-
-    @_drawn(_New.wald)
-    def wald(self, mean: Any, scale: Any, size: Any = None) -> Any:
-        """Positive numbers from the inverse Gaussian distribution."""
-
-    @_drawn(_New.weibull, distributions.weibull)
-    def weibull(self, a: Any, size: Any = None) -> Any:
-        """Standard exponential numbers raised to the power 1 / a."""
-
-    @_drawn(_New.zipf)
-    def zipf(self, a: Any, size: Any = None) -> Any:
-        """Integers k >= 1 with probability proportional to k**-a."""
-
-
-class Generator(_Draws, numpy.random.Generator, metaclass=_CountsNumPys):
-    """`numpy.random.Generator`, giving device arrays. Make one with `default_rng`."""
+class Generator(_Picklable, numpy.random.Generator, metaclass=_AcceptsNumPy):  # type: ignore[misc]
+    """A `numpy.random.Generator` that gives device arrays. Make one with `default_rng`."""
 
     __module__ = "wgarray.random"
 
-    def __init__(self, bit_generator: Any) -> None:
+    def __init__(self, bit_generator: numpy.random.BitGenerator) -> None:
         super().__init__(bit_generator)
-        self._host = _New(bit_generator)
+        self._host = NumPyGenerator(bit_generator)
         self._expose()
 
     @property
-    def bit_generator(self) -> Any:
-        """The source of bits. Once asked for it, an unseeded generator draws as a seeded one."""
+    def bit_generator(self) -> numpy.random.BitGenerator:
+        """The source of bits. Once it is read, an unseeded generator draws as if seeded."""
         return self._expose()
 
-    def spawn(self, n_children: int) -> list[Any]:
-        """Independent child generators, which draw where this one does."""
+    def spawn(self, n_children: int) -> list[Generator]:
+        """Return independent child generators, which draw on the device if this one does."""
         children = [Generator(x) for x in host.draw(self._host.bit_generator.spawn, n_children)]
         for child in children:
-            if self._stream is not None and child._stream is None:
-                child._leave_unseeded()
+            if self._philox is not None and child._philox is None:
+                child._start_philox()
         return children
 
-    @_drawn(_New.choice, sampling.choice)
+    @overload
     def choice(
         self,
-        a: Any,
-        size: Any = None,
+        a: Population,
+        size: None = None,
         replace: bool = True,
-        p: Any = None,
-        axis: Any = 0,
+        p: ArrayLike | None = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> Any: ...
+    @overload
+    def choice(
+        self,
+        a: Population,
+        size: ShapeLike,
+        replace: bool = True,
+        p: ArrayLike | None = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> ndarray: ...
+    @drawn(NumPyGenerator.choice, sampling.choice)
+    def choice(
+        self,
+        a: Population,
+        size: Size = None,
+        replace: bool = True,
+        p: ArrayLike | None = None,
+        axis: int = 0,
         shuffle: bool = True,
     ) -> Any:
-        """Elements picked from an array, or from `range(a)`, with optional probabilities."""
+        """Draw elements of an array, or of `range(a)`, with optional probabilities `p`."""
 
-    @_drawn(_New.integers, distributions.integers)
+    @overload
     def integers(
         self,
-        low: Any,
-        high: Any = None,
-        size: Any = None,
-        dtype: Any = numpy.int64,
+        low: float,
+        high: float | None = None,
+        size: None = None,
+        dtype: DTypeLike = numpy.int64,
         endpoint: bool = False,
-    ) -> Any:
-        """Integers from `low` up to `high`, or from 0 up to `low`."""
+    ) -> int: ...
+    @overload
+    def integers(
+        self,
+        low: ArrayLike,
+        high: ArrayLike | None = None,
+        size: Size = None,
+        dtype: DTypeLike = numpy.int64,
+        endpoint: bool = False,
+    ) -> ndarray: ...
+    @drawn(NumPyGenerator.integers, distributions.integers)
+    def integers(
+        self,
+        low: ArrayLike,
+        high: ArrayLike | None = None,
+        size: Size = None,
+        dtype: DTypeLike = numpy.int64,
+        endpoint: bool = False,
+    ) -> int | ndarray:
+        """Draw integers from `low` up to `high`, or from 0 up to `low`."""
 
-    @_drawn(_New.multivariate_hypergeometric)
+    @drawn(NumPyGenerator.multivariate_hypergeometric)
     def multivariate_hypergeometric(
-        self, colors: Any, nsample: Any, size: Any = None, method: str = "marginals"
-    ) -> Any:
-        """How many of each colour are among `nsample` items drawn and not put back."""
+        self, colors: ArrayLike, nsample: ArrayLike, size: Size = None, method: str = "marginals"
+    ) -> ndarray:
+        """Draw the count of each colour among `nsample` items taken without replacement."""
 
-    @_drawn(_New.multivariate_normal)
+    @drawn(NumPyGenerator.multivariate_normal)
     def multivariate_normal(
         self,
-        mean: Any,
-        cov: Any,
-        size: Any = None,
+        mean: ArrayLike,
+        cov: ArrayLike,
+        size: Size = None,
         check_valid: str = "warn",
-        tol: Any = 1e-08,
+        tol: float = 1e-08,
         *,
         method: str = "svd",
-    ) -> Any:
-        """Normal vectors with a mean and a covariance matrix."""
+    ) -> ndarray:
+        """Draw normal vectors with a mean and a covariance matrix."""
 
-    @_drawn(_New.permutation, sampling.permutation)
-    def permutation(self, x: Any, axis: Any = 0) -> Any:
-        """A shuffled copy of an array, or of `range(x)`."""
+    @drawn(NumPyGenerator.permutation, sampling.permutation)
+    def permutation(self, x: Population, axis: int = 0) -> ndarray:
+        """Return a shuffled copy of an array, or of `range(x)`."""
 
-    @_drawn(_New.permuted, sampling.permuted)
-    def permuted(self, x: Any, *, axis: Any = None, out: Any = None) -> Any:
-        """A copy in which each line along an axis is shuffled by itself."""
+    @drawn(NumPyGenerator.permuted, sampling.permuted)
+    def permuted(self, x: ArrayLike, *, axis: int | None = None, out: Out = None) -> ndarray:
+        """Return a copy in which each line along an axis is shuffled by itself."""
 
-    @_drawn(_New.random, distributions.random)
-    def random(self, size: Any = None, dtype: Any = numpy.float64, out: Any = None) -> Any:
-        """Numbers spread evenly over [0, 1)."""
+    @overload
+    def random(
+        self, size: None = None, dtype: DTypeLike = numpy.float64, out: None = None
+    ) -> float: ...
+    @overload
+    def random(
+        self, size: Size = None, dtype: DTypeLike = numpy.float64, out: Out = None
+    ) -> ndarray: ...
+    @drawn(NumPyGenerator.random, distributions.random)
+    def random(
+        self, size: Size = None, dtype: DTypeLike = numpy.float64, out: Out = None
+    ) -> float | ndarray:
+        """Draw numbers spread evenly over [0, 1)."""
 
-    @_drawn(_New.shuffle, sampling.shuffle)
-    def shuffle(self, x: Any, axis: Any = 0) -> Any:
+    @drawn(NumPyGenerator.shuffle, sampling.shuffle)
+    def shuffle(self, x: ArrayLike | MutableSequence[Any], axis: int = 0) -> None:
         """Put an array's slices in a random order, in place."""
 
-    @_drawn(_New.standard_exponential, distributions.standard_exponential)
+    @overload
     def standard_exponential(
-        self, size: Any = None, dtype: Any = numpy.float64, method: str = "zig", out: Any = None
-    ) -> Any:
-        """Exponentially distributed numbers whose mean is 1."""
+        self,
+        size: None = None,
+        dtype: DTypeLike = numpy.float64,
+        method: str = "zig",
+        out: None = None,
+    ) -> float: ...
+    @overload
+    def standard_exponential(
+        self,
+        size: Size = None,
+        dtype: DTypeLike = numpy.float64,
+        method: str = "zig",
+        out: Out = None,
+    ) -> ndarray: ...
+    @drawn(NumPyGenerator.standard_exponential, distributions.standard_exponential)
+    def standard_exponential(
+        self,
+        size: Size = None,
+        dtype: DTypeLike = numpy.float64,
+        method: str = "zig",
+        out: Out = None,
+    ) -> float | ndarray:
+        """Draw exponentially distributed numbers whose mean is 1."""
 
-    @_drawn(_New.standard_gamma)
+    @overload
     def standard_gamma(
-        self, shape: Any, size: Any = None, dtype: Any = numpy.float64, out: Any = None
-    ) -> Any:
-        """`gamma` with a scale of 1."""
+        self, shape: float, size: None = None, dtype: DTypeLike = numpy.float64, out: None = None
+    ) -> float: ...
+    @overload
+    def standard_gamma(
+        self, shape: ArrayLike, size: Size = None, dtype: DTypeLike = numpy.float64, out: Out = None
+    ) -> ndarray: ...
+    @drawn(NumPyGenerator.standard_gamma)
+    def standard_gamma(
+        self, shape: ArrayLike, size: Size = None, dtype: DTypeLike = numpy.float64, out: Out = None
+    ) -> float | ndarray:
+        """Draw as `gamma` does, with a scale of 1."""
 
-    @_drawn(_New.standard_normal, distributions.standard_normal)
-    def standard_normal(self, size: Any = None, dtype: Any = numpy.float64, out: Any = None) -> Any:
-        """Normal numbers with mean 0 and standard deviation 1."""
+    @overload
+    def standard_normal(
+        self, size: None = None, dtype: DTypeLike = numpy.float64, out: None = None
+    ) -> float: ...
+    @overload
+    def standard_normal(
+        self, size: Size = None, dtype: DTypeLike = numpy.float64, out: Out = None
+    ) -> ndarray: ...
+    @drawn(NumPyGenerator.standard_normal, distributions.standard_normal)
+    def standard_normal(
+        self, size: Size = None, dtype: DTypeLike = numpy.float64, out: Out = None
+    ) -> float | ndarray:
+        """Draw normal numbers with mean 0 and standard deviation 1."""
 
 
-class RandomState(_Draws, numpy.random.RandomState, metaclass=_CountsNumPys):
-    """`numpy.random.RandomState`, giving device arrays. With no seed it draws them there."""
+class RandomState(_Picklable, numpy.random.RandomState, metaclass=_AcceptsNumPy):  # type: ignore[misc]
+    """A `numpy.random.RandomState` that gives device arrays. With no seed, it draws them there."""
 
     __module__ = "wgarray.random"
 
-    def __init__(self, seed: Any = None) -> None:
-        self._adopt(_Old(_host_seed(seed)))
+    def __init__(self, seed: Seed | numpy.random.BitGenerator = None) -> None:
+        self._adopt(NumPyRandomState(_host_seed(seed)))
         if seed is None:
-            self._leave_unseeded()
+            self._start_philox()
 
-    def _adopt(self, original: Any) -> None:
-        _Old.__init__(self, bit_generator_of(original))
+    def _adopt(self, original: NumPyRandomState) -> None:
+        """Share the bit generator of one of NumPy's generators, and use that for host draws."""
+        NumPyRandomState.__init__(self, bit_generator_of(original))
         self._host = original
         self._expose()
 
-    def seed(self, seed: Any = None) -> None:
-        """Start NumPy's exact stream for a seed, or with none, a fresh one on the device."""
+    def seed(self, seed: ArrayLike | None = None) -> None:
+        """Start NumPy's random sequence for a seed, or with none, a fresh one on the device."""
         host.draw(self._host.seed, _host_seed(seed))
         if seed is None:
-            self._host.__init__()  # brings back a seed sequence, by which a later seed is noticed
+            # This gives the generator a seed sequence again, by which a later seed is noticed.
+            self._host.__init__()
             self._adopt(self._host)
-            self._leave_unseeded()
+            self._start_philox()
 
     def get_state(self, legacy: bool = True) -> Any:
-        """NumPy's state, on the host. From now on an unseeded generator draws as a seeded one."""
+        """Return NumPy's state. From now on, an unseeded generator draws as a seeded one does."""
         self._expose()
         return self._host.get_state(legacy)
 
-    def set_state(self, state: Any) -> None:
-        """Continue NumPy's exact stream from a state."""
+    def set_state(self, state: Mapping[str, object] | Sequence[object]) -> None:
+        """Continue NumPy's random sequence from a state that `get_state` returned."""
         host.draw(self._host.set_state, _host_seed(state))
         self._expose()
 
-    @_drawn(_Old.choice, legacy.choice)
-    def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
-        """Elements picked from an array, or from `range(a)`, with optional probabilities."""
-
-    @_drawn(_Old.multivariate_normal)
-    def multivariate_normal(
-        self, mean: Any, cov: Any, size: Any = None, check_valid: str = "warn", tol: Any = 1e-08
+    @overload
+    def choice(
+        self, a: Population, size: None = None, replace: bool = True, p: ArrayLike | None = None
+    ) -> Any: ...
+    @overload
+    def choice(
+        self, a: Population, size: ShapeLike, replace: bool = True, p: ArrayLike | None = None
+    ) -> ndarray: ...
+    @drawn(NumPyRandomState.choice, legacy.choice)
+    def choice(
+        self, a: Population, size: Size = None, replace: bool = True, p: ArrayLike | None = None
     ) -> Any:
-        """Normal vectors with a mean and a covariance matrix."""
+        """Draw elements of an array, or of `range(a)`, with optional probabilities `p`."""
 
-    @_drawn(_Old.permutation, legacy.permutation)
-    def permutation(self, x: Any) -> Any:
-        """A shuffled copy of an array, or of `range(x)`."""
+    @drawn(NumPyRandomState.multivariate_normal)
+    def multivariate_normal(
+        self,
+        mean: ArrayLike,
+        cov: ArrayLike,
+        size: Size = None,
+        check_valid: str = "warn",
+        tol: float = 1e-08,
+    ) -> ndarray:
+        """Draw normal vectors with a mean and a covariance matrix."""
 
-    @_drawn(_Old.rand, legacy.rand)
-    def rand(self, *args: Any) -> Any:
-        """`random`, with the length of each axis as an argument."""
+    @drawn(NumPyRandomState.permutation, legacy.permutation)
+    def permutation(self, x: Population) -> ndarray:
+        """Return a shuffled copy of an array, or of `range(x)`."""
 
-    @_drawn(_Old.randint, legacy.randint)
-    def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
-        """Integers from `low` up to `high`, or from 0 up to `low`. The end is left out."""
+    @overload
+    def rand(self) -> float: ...
+    @overload
+    def rand(self, *args: int) -> ndarray: ...
+    @drawn(NumPyRandomState.rand, legacy.rand)
+    def rand(self, *args: int) -> float | ndarray:
+        """Draw as `random` does, with the length of each axis as an argument."""
 
-    @_drawn(_Old.randn, legacy.randn)
-    def randn(self, *args: Any) -> Any:
-        """`standard_normal`, with the length of each axis as an argument."""
+    @overload
+    def randint(
+        self, low: float, high: float | None = None, size: None = None, dtype: DTypeLike = int
+    ) -> int: ...
+    @overload
+    def randint(
+        self,
+        low: ArrayLike,
+        high: ArrayLike | None = None,
+        size: Size = None,
+        dtype: DTypeLike = int,
+    ) -> ndarray: ...
+    @drawn(NumPyRandomState.randint, legacy.randint)
+    def randint(
+        self,
+        low: ArrayLike,
+        high: ArrayLike | None = None,
+        size: Size = None,
+        dtype: DTypeLike = int,
+    ) -> int | ndarray:
+        """Draw integers from `low` up to `high`, or from 0 up to `low`. The end is left out."""
 
-    @_drawn(_Old.random, legacy.random_sample)
-    def random(self, size: Any = None) -> Any:
-        """Numbers spread evenly over [0, 1)."""
+    @overload
+    def randn(self) -> float: ...
+    @overload
+    def randn(self, *args: int) -> ndarray: ...
+    @drawn(NumPyRandomState.randn, legacy.randn)
+    def randn(self, *args: int) -> float | ndarray:
+        """Draw as `standard_normal` does, with the length of each axis as an argument."""
 
-    @_drawn(_Old.random_integers)
-    def random_integers(self, low: Any, high: Any = None, size: Any = None) -> Any:
-        """Like `randint`, but from 1 by default and including the end. NumPy deprecates it."""
+    @overload
+    def random(self, size: None = None) -> float: ...
+    @overload
+    def random(self, size: Size = None) -> ndarray: ...
+    @drawn(NumPyRandomState.random, legacy.random_sample)
+    def random(self, size: Size = None) -> float | ndarray:
+        """Draw numbers spread evenly over [0, 1)."""
 
-    @_drawn(_Old.random_sample, legacy.random_sample)
-    def random_sample(self, size: Any = None) -> Any:
-        """Numbers spread evenly over [0, 1)."""
+    @overload
+    def random_integers(self, low: float, high: float | None = None, size: None = None) -> int: ...
+    @overload
+    def random_integers(
+        self, low: ArrayLike, high: ArrayLike | None = None, size: Size = None
+    ) -> ndarray: ...
+    @drawn(NumPyRandomState.random_integers)
+    def random_integers(
+        self, low: ArrayLike, high: ArrayLike | None = None, size: Size = None
+    ) -> int | ndarray:
+        """Draw as `randint` does, but from 1 by default and including the end. It is deprecated."""
 
-    @_drawn(_Old.shuffle, legacy.shuffle)
-    def shuffle(self, x: Any) -> Any:
+    @overload
+    def random_sample(self, size: None = None) -> float: ...
+    @overload
+    def random_sample(self, size: Size = None) -> ndarray: ...
+    @drawn(NumPyRandomState.random_sample, legacy.random_sample)
+    def random_sample(self, size: Size = None) -> float | ndarray:
+        """Draw numbers spread evenly over [0, 1)."""
+
+    @drawn(NumPyRandomState.shuffle, legacy.shuffle)
+    def shuffle(self, x: ArrayLike | MutableSequence[Any]) -> None:
         """Put an array's slices in a random order, in place."""
 
-    @_drawn(_Old.standard_exponential, legacy.standard_exponential)
-    def standard_exponential(self, size: Any = None) -> Any:
-        """Exponentially distributed numbers whose mean is 1."""
+    @overload
+    def standard_exponential(self, size: None = None) -> float: ...
+    @overload
+    def standard_exponential(self, size: Size = None) -> ndarray: ...
+    @drawn(NumPyRandomState.standard_exponential, legacy.standard_exponential)
+    def standard_exponential(self, size: Size = None) -> float | ndarray:
+        """Draw exponentially distributed numbers whose mean is 1."""
 
-    @_drawn(_Old.standard_gamma)
-    def standard_gamma(self, shape: Any, size: Any = None) -> Any:
-        """`gamma` with a scale of 1."""
+    @overload
+    def standard_gamma(self, shape: float, size: None = None) -> float: ...
+    @overload
+    def standard_gamma(self, shape: ArrayLike, size: Size = None) -> ndarray: ...
+    @drawn(NumPyRandomState.standard_gamma)
+    def standard_gamma(self, shape: ArrayLike, size: Size = None) -> float | ndarray:
+        """Draw as `gamma` does, with a scale of 1."""
 
-    @_drawn(_Old.standard_normal, legacy.standard_normal)
-    def standard_normal(self, size: Any = None) -> Any:
-        """Normal numbers with mean 0 and standard deviation 1."""
+    @overload
+    def standard_normal(self, size: None = None) -> float: ...
+    @overload
+    def standard_normal(self, size: Size = None) -> ndarray: ...
+    @drawn(NumPyRandomState.standard_normal, legacy.standard_normal)
+    def standard_normal(self, size: Size = None) -> float | ndarray:
+        """Draw normal numbers with mean 0 and standard deviation 1."""
 
-    @_drawn(_Old.tomaxint, legacy.tomaxint)
-    def tomaxint(self, size: Any = None) -> Any:
-        """Integers from 0 to the largest that int64 holds."""
+    @overload
+    def tomaxint(self, size: None = None) -> int: ...
+    @overload
+    def tomaxint(self, size: Size = None) -> ndarray: ...
+    @drawn(NumPyRandomState.tomaxint, legacy.tomaxint)
+    def tomaxint(self, size: Size = None) -> int | ndarray:
+        """Draw integers from 0 to the largest that int64 holds."""
 
 
 _PUBLIC = (Generator, RandomState)
 
 
-def _around(original: Any) -> Any:
-    """Our generator on the state of one of NumPy's."""
-    if isinstance(original, _New):
+def _from_numpy(original: NumPyGenerator | NumPyRandomState) -> Any:
+    """Return wgarray's generator of the same kind, on the state of one of NumPy's."""
+    if isinstance(original, NumPyGenerator):
         return Generator(original.bit_generator)
     found = RandomState.__new__(RandomState)
     found._adopt(original)
@@ -444,40 +416,57 @@ def _around(original: Any) -> Any:
 
 
 @stable
-def restore_generator(version: int, original: Any, words: list[int] | None) -> Any:
+def restore_generator(
+    version: int, original: NumPyGenerator | NumPyRandomState, words: list[int] | None
+) -> Generator | RandomState:
+    """Rebuild a pickled generator from NumPy's generator and the words of any Philox state."""
     if version > PICKLE_VERSION:
         raise ValueError("this generator was pickled by a newer wgarray; upgrade to read it")
-    found = _around(original)
-    if words is not None and found._stream is None:
-        found._leave_unseeded().set_words(words)
+    found = _from_numpy(original)
+    if words is not None and found._philox is None:
+        found._start_philox().set_words(words)
     return found
 
 
 def global_state() -> RandomState:
-    """It shares NumPy's, so that one seed serves a script and the libraries that it calls."""
-    found: RandomState = _around(global_random_state())
+    """Return the generator behind the functions of `wgarray.random`.
+
+    It shares NumPy's global state, so that one seed serves a script and the libraries that it
+    calls.
+    """
+    found: RandomState = _from_numpy(global_random_state())
     bits = bit_generator_of(found._host)
     if type(bits) is numpy.random.MT19937 and bits.seed_seq is not None:
-        found._leave_unseeded()
+        found._start_philox()
     return found
 
 
-def default_rng(seed: Any = None) -> Generator:
-    """A generator with NumPy's exact stream for a seed. With none, it draws on the device."""
-    if isinstance(seed, _Draws):
+def default_rng(
+    seed: Seed | numpy.random.BitGenerator | NumPyGenerator | NumPyRandomState = None,
+) -> Generator:
+    """Return a generator that gives exactly NumPy's numbers for a seed.
+
+    With no seed, it draws arrays on the device instead, which is faster.
+
+    >>> import wgarray as np
+    >>> np.random.default_rng(0).integers(10, size=3).tolist()
+    [8, 6, 5]
+    """
+    if isinstance(seed, GeneratorState):
         return seed if isinstance(seed, Generator) else Generator(seed._expose())
     found = Generator(numpy.random.default_rng(_host_seed(seed)).bit_generator)
     if seed is None:
-        found._leave_unseeded()
+        found._start_philox()
     return found
 
 
-def device_rng(seed: Any = None) -> Generator:
-    """A repeatable generator that draws arrays on the device, from Philox4x32-10.
+def device_rng(seed: Seed = None) -> Generator:
+    """Return a repeatable generator that draws arrays on the device, from Philox4x32-10.
 
-    `seed` is an integer, a sequence of them or a `SeedSequence`. The stream is not NumPy's.
-    Scalars, and distributions with no device code, come from a host stream of the same seed.
+    `seed` is an integer, a sequence of them or a `SeedSequence`. The numbers are not NumPy's.
+    Single numbers, and distributions with no device code, come from a host generator with the same
+    seed.
     """
     bits = DeviceBitGenerator(_host_seed(seed))
-    bits._stream.state_on(stream_of())
+    bits._philox.state_on(stream_of())
     return Generator(bits)

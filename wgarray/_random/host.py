@@ -1,7 +1,7 @@
-"""Draws from the streams whose state is on the host."""
+"""Draws that NumPy's generators make on the host."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy
 
@@ -12,6 +12,9 @@ from wgarray._engine.apply import stream_for
 from wgarray._errors import TracingError, with_user_line
 from wgarray._primitives.assign import assign
 
+T = TypeVar("T")
+
+# The position of `out` among the arguments of the methods that take it positionally.
 _PLACE_OF_OUT = {"random": 2, "standard_normal": 2, "standard_exponential": 3, "standard_gamma": 3}
 
 
@@ -22,17 +25,20 @@ def _require_untraced() -> None:
         raise TracingError(with_user_line(problem, remedy))
 
 
-def draw(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call something that changes a generator's state on the host.
+def draw(function: Callable[..., T], /, *args: object, **kwargs: object) -> T:
+    """Call a function that changes a generator's state on the host, unless values are being traced.
 
-    Every such change passes through here, since a replay of device work would not repeat it.
+    Every such change must pass through here, since a replay of device work would not repeat it.
     """
     _require_untraced()
     return function(*args, **kwargs)
 
 
-def stand_in(x: Any) -> Any:
-    """A host copy of a device array, with the flags that NumPy asks of an `out`."""
+def stand_in(x: object) -> Any:
+    """Return a host copy of a device array, and anything else as it is.
+
+    The copy is contiguous and writeable just as the array is, since NumPy checks both for an `out`.
+    """
     if not isinstance(x, Array):
         return x
     host = numpy.array(x)
@@ -47,7 +53,7 @@ def stand_in(x: Any) -> Any:
     return host
 
 
-def sample(method: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def sample(method: Callable[..., object], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call a method of NumPy's generator. An array that it makes or fills goes to the device."""
     _require_untraced()
     place = _PLACE_OF_OUT.get(method.__name__, len(args))

@@ -3,7 +3,7 @@
 import itertools
 import math
 import operator
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from wgarray._array import core, indexing
 from wgarray._array.convert import to_device
 from wgarray._array.core import Array, require_writeable
+from wgarray._array.ndarray import ndarray
 from wgarray._core.node import IndexFacts
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT64, INT64, is_float, is_integer
@@ -26,8 +27,9 @@ from wgarray._primitives.scan import scan
 from wgarray._primitives.search import insertion_points
 from wgarray._primitives.sort import reordered, sorting_order
 from wgarray._random import host
-from wgarray._random.arguments import as_array, finish, require
+from wgarray._random.arguments import Size, as_array, finish, require
 from wgarray._random.sources import DeviceSource, VariateSource
+from wgarray._types import ArrayLike
 
 # Choosing without replacement sorts the whole population. From one that is both this large and
 # this many times the sample, the host picks the positions, in a time that follows the sample.
@@ -36,13 +38,13 @@ SPARSE_RATIO = 16
 
 
 def _count(x: Any) -> int | None:
-    """The value of an integer scalar, on the host or the device."""
+    """Return the value of a host or device integer scalar, or None for anything else."""
     is_scalar = core.is_scalar(x) if isinstance(x, Array) else isinstance(x, int | numpy.generic)
     return int(x) if is_scalar and (isinstance(x, int) or is_integer(x.dtype)) else None
 
 
-def _elements(source: VariateSource, x: Any) -> Any:
-    """A device array with an axis. Strings and other objects are left to the host."""
+def _elements(source: VariateSource, x: object) -> ndarray:
+    """Convert `x` to a device array with an axis and elements, or else leave it to the host."""
     require(isinstance(x, Array | list | tuple | range) or type(x) is numpy.ndarray)
     x = as_array(x, "biufc")
     require(x.ndim > 0 and x.size > 0)
@@ -50,16 +52,20 @@ def _elements(source: VariateSource, x: Any) -> Any:
 
 
 def _weights(source: VariateSource, p: Any, population: int, needed: int) -> MathValue:
+    """Check probabilities, of which `needed` must be positive, and return them as float64."""
     p = as_array(p, "biuf")
     require(p.shape == (population,))
     precision = numpy.finfo(p.dtype if is_float(p.dtype) else FLOAT64).eps
     p = p.astype(FLOAT64, copy=False)
-    is_whole = abs(p.sum() - 1) <= math.sqrt(precision)
-    require(is_whole & (p >= 0).all() & ((p > 0).sum() >= needed))
+    sums_to_one = abs(p.sum() - 1) <= math.sqrt(precision)
+    require(sums_to_one & (p >= 0).all() & ((p > 0).sum() >= needed))
     return MathValue.of(to_device(p, None, source.stream))
 
 
-def _positions(source: DeviceSource, population: int, shape: Shape, replace: bool, p: Any) -> Value:
+def _positions(
+    source: DeviceSource, population: int, shape: Shape, replace: bool, p: ArrayLike | None
+) -> Value:
+    """Draw positions in `range(population)` on the device, with the probabilities `p` if given."""
     count = math.prod(shape)
     require(count > 0 and 0 < population < 2**63 and (replace or count <= population))
     weights = None if p is None else _weights(source, p, population, 1 if replace else count)
@@ -71,10 +77,10 @@ def _positions(source: DeviceSource, population: int, shape: Shape, replace: boo
         order = source.order((population,))
     elif replace:
         totals = scan(SUM, weights, 0)
-        marks = source.unit(shape) * views.restride(totals, (), (), population - 1)
+        targets = source.unit(shape) * views.restride(totals, (), (), population - 1)
         edges = views.section(totals, 0, slice(-1))
-        return as_indices(insertion_points(edges, marks, right=True), population - 1)
-    else:  # exponential clocks ring in the order of successive weighted draws
+        return as_indices(insertion_points(edges, targets, right=True), population - 1)
+    else:  # sorting exponential variates over their weights orders them as successive draws would
         order = sorting_order(source.exponential((population,)) / table.absolute(weights), 0)
     chosen = views.reshape(views.section(order, 0, slice(count)), shape)
     return as_indices(chosen, population - 1, distinct=True)
@@ -82,13 +88,13 @@ def _positions(source: DeviceSource, population: int, shape: Shape, replace: boo
 
 def choice(
     source: VariateSource,
-    a: Any,
-    size: Any = None,
+    a: ArrayLike,
+    size: Size = None,
     replace: bool = True,
-    p: Any = None,
+    p: ArrayLike | None = None,
     axis: int = 0,
     shuffle: bool = True,
-) -> Any:
+) -> ndarray:
     require(size is not None or isinstance(a, Array) or isinstance(p, Array))
     shape = () if size is None else as_shape(size)
     population, items = _count(a), None
@@ -102,7 +108,7 @@ def choice(
         found = core.wrap(_positions(source, population, shape, bool(replace), p))
     else:
         require(items is not None)
-        options = {} if shuffle else {"shuffle": False}  # RandomState takes none
+        options = {} if shuffle else {"shuffle": False}  # RandomState has no such argument
         method, weights = source.generator.choice, host.stand_in(p)
         found = numpy.asarray(host.draw(method, population, size, replace, weights, **options))
     if items is not None:
@@ -110,7 +116,8 @@ def choice(
     return finish(found, size)
 
 
-def _shuffled(source: VariateSource, x: Any, axis: Any) -> Value:
+def _shuffled(source: VariateSource, x: Value, axis: SupportsIndex) -> Value:
+    """Return a copy of `x` with its slices along an axis in a random order."""
     axis = normalize_axis_index(operator.index(axis), x.ndim)
     order = source.order((x.shape[axis],))
     others = [place for place in range(x.ndim) if place != axis]
@@ -123,7 +130,7 @@ def shuffle(source: VariateSource, x: Any, axis: int = 0) -> None:
     assign(x, _shuffled(source, x, axis))
 
 
-def permutation(source: VariateSource, x: Any, axis: int = 0) -> Any:
+def permutation(source: VariateSource, x: ArrayLike, axis: int = 0) -> ndarray:
     count = _count(x)
     if count is None:
         return core.wrap(_shuffled(source, _elements(source, x), axis))
@@ -136,7 +143,7 @@ def _is_column_major(x: Value) -> bool:
     return all(a < b for a, b in itertools.pairwise(steps))
 
 
-def permuted(source: VariateSource, x: Any, *, axis: Any = None, out: Any = None) -> Any:
+def permuted(source: VariateSource, x: Any, *, axis: int | None = None, out: Any = None) -> ndarray:
     require(out is None or (isinstance(out, Array) and not core.is_scalar(out)))
     x = _elements(source, x)
     if out is not None:
@@ -144,7 +151,7 @@ def permuted(source: VariateSource, x: Any, *, axis: Any = None, out: Any = None
         require_cast(x.dtype, out.dtype, "safe")
     if axis is None:
         backwards = _is_column_major(x) if out is None else out.flags.fnc
-        axes = range(x.ndim)[:: -1 if backwards else 1]  # NumPy shuffles its result's memory
+        axes = range(x.ndim)[:: -1 if backwards else 1]  # NumPy shuffles in memory order
         walked = views.permute(x, axes)
         flat = _shuffled(source, views.reshape(walked, (x.size,)), 0)
         found = copy(views.permute(views.reshape(flat, walked.shape), axes))

@@ -1,4 +1,4 @@
-"""Where one call gets its standard variates: from NumPy's exact stream, or from the device's."""
+"""The sources of one call's standard variates: NumPy's generator, or Philox on the device."""
 
 import functools
 import math
@@ -22,33 +22,40 @@ from wgarray._random.state import Blocks, PhiloxState
 
 
 class VariateSource:
-    """`generator` is NumPy's. Results go to the device of the first array among `arguments`."""
+    """The source of the standard variates from which one call makes its draw.
 
-    def __init__(self, generator: Any, arguments: Sequence[Any]) -> None:
+    Attributes:
+        generator: NumPy's generator, for whatever is drawn on the host.
+    """
+
+    def __init__(self, generator: Any, arguments: Sequence[object]) -> None:
         self.generator = generator
         self._arguments = arguments
 
     @functools.cached_property
     def stream(self) -> Stream:
+        """The stream of the device that gets the results: that of the call's first device array."""
         return stream_among(self._arguments)
 
     def unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
-        """Uniform in [0, 1)."""
+        """Draw variates that are uniform in [0, 1)."""
         raise NotImplementedError
 
     def normal(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
+        """Draw standard normal variates."""
         raise NotImplementedError
 
     def exponential(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
+        """Draw standard exponential variates."""
         raise NotImplementedError
 
     def order(self, shape: Shape, axis: int = 0) -> Value:
-        """uint32 positions along an axis, shuffled afresh in each row."""
+        """Draw a permutation of the uint32 positions along an axis, a separate one for each row."""
         raise NotImplementedError
 
 
 def _pcg64_bits(bit_generator: Any, layout: Layout, stream: Stream) -> Value:
-    """The next outputs, computed on the device. The host's state skips them."""
+    """Compute the next outputs of PCG64 on the device, and move the host's state past them."""
     with bit_generator.lock:
         whole = bit_generator.state
         start, increment = whole["state"]["state"], whole["state"]["inc"]
@@ -68,17 +75,24 @@ def _pcg64_bits(bit_generator: Any, layout: Layout, stream: Stream) -> Value:
 
 
 class ExactBitGenerator(numpy.random.PCG64):
-    """PCG64 as a class of this package, for libraries that find a generator by its bits' module."""
+    """PCG64 as a class of this package, since Dask picks a `Generator` by the bits' module.
+
+    Pickles name this class by its module, so it may not move.
+    """
 
 
-def can_jump(generator: Any) -> bool:
+def can_jump(generator: object) -> bool:
+    """Return whether a generator runs on PCG64, whose outputs the device can compute."""
     bits = getattr(generator, "bit_generator", None)
     return type(bits) in (numpy.random.PCG64, ExactBitGenerator)
 
 
 class ExactSource(VariateSource):
+    """A source of exactly the variates that NumPy's generator would give."""
+
     def _drawn(self, name: str, shape: Shape, dtype: DType) -> MathValue:
-        options = {} if dtype == FLOAT64 else {"dtype": dtype}  # RandomState takes none
+        """Call a method of NumPy's generator, and upload what it draws."""
+        options = {} if dtype == FLOAT64 else {"dtype": dtype}  # RandomState has no `dtype`
         found = host.draw(getattr(self.generator, name), shape, **options)
         return MathValue.of(upload(found, self.stream))
 
@@ -107,23 +121,25 @@ class ExactSource(VariateSource):
 
 
 class DeviceSource(VariateSource):
-    def __init__(self, generator: Any, arguments: Sequence[Any], stream: PhiloxState) -> None:
+    """A source of variates that Philox computes on the device."""
+
+    def __init__(self, generator: Any, arguments: Sequence[object], philox: PhiloxState) -> None:
         super().__init__(generator, arguments)
-        self._stream = stream
+        self._philox = philox
 
     def _blocks(self, shape: Shape, dtype: DType = FLOAT64) -> Blocks:
         self.stream.check_size(_layouts.dense(shape, dtype))
-        return self._stream.next_blocks(shape, self.stream)
+        return self._philox.next_blocks(shape, self.stream)
 
     def unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         return random_bits.unit(self._blocks(shape, dtype).half(0, dtype), dtype)
 
     def positive_unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
-        """Uniform in (0, 1), for taking logarithms."""
+        """Draw variates that are uniform in (0, 1), and so have logarithms."""
         return random_bits.unit(self._blocks(shape, dtype).half(0, dtype), dtype, positive=True)
 
     def normal(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
-        """By Box and Muller's transform."""
+        """Draw standard normal variates by the Box-Muller transform."""
         blocks = self._blocks(shape, dtype)
         size = random_bits.unit(blocks.half(0, dtype), dtype, positive=True)
         turn = random_bits.unit(blocks.half(1, dtype), dtype, positive=True)
@@ -132,8 +148,10 @@ class DeviceSource(VariateSource):
     def exponential(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         return 0 - table.log(self.positive_unit(shape, dtype))
 
-    def integers(self, shape: Shape, low: Any, span: Any, dtype: DType) -> Value:
-        """From `low` on, `span` values. Both are uint64 or ints, modulo 2 ** 64."""
+    def integers(
+        self, shape: Shape, low: int | MathValue, span: int | MathValue, dtype: DType
+    ) -> Value:
+        """Draw from the `span` integers that start at `low`. Both are taken modulo 2 ** 64."""
         return random_bits.integers(self._blocks(shape, dtype), low, span, dtype)
 
     def order(self, shape: Shape, axis: int = 0) -> Value:

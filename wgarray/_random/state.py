@@ -1,11 +1,12 @@
-"""The device generator's state."""
+"""The state of Philox, the counter-based generator that draws on the device."""
 
 import math
 import threading
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy
+from numpy.random.bit_generator import ISeedSequence
 
 from wgarray._array.convert import download, upload
 from wgarray._core.trace import in_progress
@@ -14,6 +15,7 @@ from wgarray._dtypes import UINT64, DType
 from wgarray._engine.apply import share, stream_for
 from wgarray._engine.capture import uncaptured
 from wgarray._engine.stream import Stream
+from wgarray._interop.numpy import PCG64_SEED_WORDS
 from wgarray._layouts import Shape
 from wgarray._names import stable
 from wgarray._primitives import views
@@ -21,24 +23,31 @@ from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import MathValue, iota
 from wgarray._primitives.random_bits import bits_for, philox
 from wgarray._random import host
+from wgarray._types import ArrayLike, HostArray
 
-_HOST_WORDS = 4  # what PCG64 takes of a seed sequence; the device's words come after them
+Seed: TypeAlias = ArrayLike | numpy.random.SeedSequence | None
 
 
 class Blocks(NamedTuple):
-    """What gives each element of one draw its 128 random bits."""
+    """The inputs from which Philox computes a block of 128 random bits for each element of a draw.
+
+    Attributes:
+        key: The generator's key.
+        positions: The number of each element within the draw.
+        counter: The generator's count of draws.
+    """
 
     key: Value
     positions: Value
     counter: Value
 
     def half(self, which: int, dtype: DType = UINT64) -> MathValue:
-        """The low (0) or high (1) half, cut to the width of a dtype."""
+        """Return the low (0) or high (1) half of each block, cut to the width of a dtype."""
         return philox(*self, which, bits_for(dtype))
 
 
 def _positions(shape: Shape, stream: Stream) -> Value:
-    """Under `vmap`, each element of the batch gets blocks of its own."""
+    """Number the elements of a draw. Under `vmap`, each member of the batch has its own numbers."""
     found, count = iota(shape, stream), math.prod(shape)
     for trace in in_progress():
         if trace.lanes is not None:
@@ -48,27 +57,31 @@ def _positions(shape: Shape, stream: Stream) -> Value:
 
 
 class PhiloxState:
-    """Philox's key and a count of draws, as two uint64. A draw's blocks are numbered by element.
+    """Philox's key and a count of draws, as two uint64 words.
 
-    The words are on the host until a device is first needed, and from then on there alone.
+    The words are on the host until a device first needs them, and from then on only on a device.
     """
 
-    def __init__(self, seed_sequence: Any) -> None:
-        self._state: Any = seed_sequence.generate_state(_HOST_WORDS + 2, UINT64)[_HOST_WORDS:]
+    def __init__(self, seed_sequence: ISeedSequence) -> None:
+        # The first words of the seed sequence are those of the host's generator.
+        words = seed_sequence.generate_state(PCG64_SEED_WORDS + 2, UINT64)
+        self._state: Value | HostArray = words[PCG64_SEED_WORDS:]
         self._lock = threading.RLock()
 
     def state_on(self, stream: Stream) -> Value:
-        """The array that holds the words. It moves to whichever device draws."""
+        """Return the array that holds the words, after moving it to this stream's device."""
         with self._lock:
             if not isinstance(self._state, Value) or stream_for([self._state]) is not stream:
                 self._state = upload(numpy.array(self.words(), UINT64), stream)
             return self._state
 
     def words(self) -> list[int]:
+        """Return the two words, which are read back if they are on a device."""
         state = self._state
         return (download(state) if isinstance(state, Value) else state).tolist()
 
     def set_words(self, words: Sequence[int]) -> None:
+        """Replace the two words, wherever they are."""
         new = numpy.array(words, UINT64).reshape(2)
         with self._lock:
             if isinstance(self._state, Value):
@@ -77,38 +90,39 @@ class PhiloxState:
                 self._state = new
 
     def next_blocks(self, shape: Shape, stream: Stream) -> Blocks:
+        """Return the blocks for a draw of some shape, and add one to the count of draws."""
         with self._lock:
-            with uncaptured():  # it outlives any capture
+            with uncaptured():  # the state outlives any capture
                 state = self.state_on(stream)
             before = share(state)
             key, counter = (views.restride(before, (), (), place) for place in range(2))
             blocks = Blocks(key, _positions(shape, stream), counter)
             # Writing the counter alone would overwrite its memory, and so force the draw to be
-            # stored first rather than fused. The key gains 0.
+            # stored first rather than fused. So both words are written, and 0 is added to the key.
             assign(state, MathValue.of(state) + iota((2,), stream))
         return blocks
 
 
 @stable
 class DeviceBitGenerator(numpy.random.PCG64):
-    """The state of a `device_rng`: a Philox stream on the device, and PCG64 for host draws."""
+    """The bit generator of a `device_rng`: Philox for device draws, and PCG64 for host draws."""
 
-    def __init__(self, seed: Any = None) -> None:
-        super().__init__(seed)
-        self._stream = PhiloxState(self.seed_seq)
+    def __init__(self, seed: Seed = None) -> None:
+        super().__init__(seed)  # type: ignore[arg-type]  # NumPy checks that it is integers
+        self._philox = PhiloxState(self.seed_seq)
 
     @property
     def state(self) -> Any:
-        """The state of both streams, as a dict of Python values."""
-        return {**super().state, "philox": self._stream.words()}
+        """The state of both PCG64 and Philox, as a dict of Python values."""
+        return {**super().state, "philox": self._philox.words()}
 
     @state.setter
-    def state(self, value: Any) -> None:
+    def state(self, value: Mapping[str, Any]) -> None:
         host.draw(vars(numpy.random.PCG64)["state"].__set__, self, value)
-        self._stream.set_words(value["philox"])
+        self._philox.set_words(value["philox"])
 
-    def jumped(self, jumps: int = 1) -> Any:
+    def jumped(self, jumps: int = 1) -> NoReturn:
         raise TypeError("a device_rng cannot jump; spawn gives independent streams")
 
-    def advance(self, delta: int) -> Any:
-        return self.jumped(delta)
+    def advance(self, delta: int) -> NoReturn:
+        self.jumped(delta)

@@ -1,0 +1,109 @@
+"""The choice, for each call of a generator's method, of where its numbers are drawn.
+
+A generator follows one of two random sequences. A seeded one gives exactly NumPy's numbers, most of
+which must be drawn on the host. An unseeded one, or a `device_rng`, draws arrays from Philox on the
+device. Either leaves single numbers, and distributions with no device code, to NumPy.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy
+
+from wgarray._array.convert import HostOnly
+from wgarray._array.core import Array
+from wgarray._interop.host_libraries import draws_for_host
+from wgarray._interop.numpy import bit_generator_of
+from wgarray._names import Function, declared_as
+from wgarray._random import distributions, host, legacy, sampling
+from wgarray._random.sources import DeviceSource, ExactSource, VariateSource, can_jump
+from wgarray._random.state import DeviceBitGenerator, PhiloxState
+
+
+class GeneratorState:
+    """The state that `Generator` and `RandomState` add to NumPy's classes.
+
+    Attributes:
+        _host: A plain NumPy generator on the same bit generator. Host draws use it, since NumPy's
+            methods call one another and must not reach the overrides.
+        _philox: The state of the device's random sequence, or None to follow NumPy's.
+        _seed_sequence: The seed sequence that the bit generator had when `_philox` was set.
+    """
+
+    _host: Any
+    _philox: PhiloxState | None
+    _seed_sequence: Any
+
+    def _device_stream(self) -> PhiloxState | None:
+        """Return the Philox state, or None if draws must follow NumPy's random sequence.
+
+        NumPy may seed the bit generator without telling wgarray. That replaces its seed sequence.
+        """
+        is_reseeded = self._seed_sequence is not bit_generator_of(self._host).seed_seq
+        return None if is_reseeded else self._philox
+
+    def _start_philox(self) -> PhiloxState:
+        """Draw arrays on the device from now on, as an unseeded generator does."""
+        self._philox = PhiloxState(self._seed_sequence)
+        return self._philox
+
+    def _expose(self) -> numpy.random.BitGenerator:
+        """Return the bit generator, and make draws follow it, since its state can then be set."""
+        bits = bit_generator_of(self._host)
+        self._seed_sequence = bits.seed_seq
+        self._philox = bits._philox if isinstance(bits, DeviceBitGenerator) else None
+        return bits
+
+
+# For a seeded generator, the device computes these if the bit generator can jump ahead.
+_JUMPING = {distributions.random, distributions.uniform}
+# For a seeded generator, these can take NumPy's variates and leave their arguments on the device.
+_EXACT = {
+    *_JUMPING, distributions.normal, distributions.standard_normal, distributions.exponential,
+    sampling.choice, sampling.shuffle, sampling.permutation, sampling.permuted,
+    legacy.choice, legacy.shuffle, legacy.permutation,
+}  # fmt: skip
+_NUMBERS = {int, float}
+
+
+def _method(
+    original: Callable[..., object], on_device: Callable[..., object] | None = None
+) -> Callable[..., object]:
+    """Make the override of a NumPy method, which calls `on_device(source, ...)` where it can."""
+    name, is_exact, jumps = original.__name__, on_device in _EXACT, on_device in _JUMPING
+    parameters = list(inspect.signature(original).parameters)[1:]
+    before_size = parameters.index("size") if "size" in parameters else 0
+
+    def source_for(self: GeneratorState, given: tuple[object, ...]) -> VariateSource | None:
+        philox = self._device_stream()
+        if philox is not None:
+            return DeviceSource(self._host, given, philox)
+        is_jump = jumps and can_jump(self._host)
+        if is_jump or (is_exact and any(isinstance(x, Array) for x in given)):
+            return ExactSource(self._host, given)
+        return None
+
+    def method(self: GeneratorState, /, *args: object, **kwargs: object) -> object:
+        is_scalar = not kwargs and len(args) <= before_size and _NUMBERS.issuperset(map(type, args))
+        if is_scalar or draws_for_host(sys._getframe().f_back):
+            return host.draw(getattr(self._host, name), *args, **kwargs)
+        source = on_device and source_for(self, (*args, *kwargs.values()))
+        if on_device and source:
+            try:
+                return on_device(source, *args, **kwargs)
+            except HostOnly:
+                pass
+        return host.sample(getattr(self._host, name), args, kwargs)
+
+    return method
+
+
+def drawn(
+    original: Callable[..., object], on_device: Callable[..., object] | None = None
+) -> Callable[[Function], Function]:
+    """Make a decorator that gives a method with no body the one that `_method` makes."""
+    return lambda declared: declared_as(declared, _method(original, on_device))
