@@ -2,6 +2,7 @@
 
 import ast
 import collections
+import graphlib
 import pathlib
 
 import pytest
@@ -82,6 +83,75 @@ def test_imports_point_down():
 def test_only_the_runtime_imports_wgpu():
     users = {part_of(path) for path in SOURCES if any(x[0] == "wgpu" for x in imports(path))}
     assert users == {"_runtime", "_interop.wgpu"}
+
+
+# The standard library documents these, despite their underscores.
+DOCUMENTED = {"_asdict", "_fields", "_getframe", "_make", "_replace"}
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__") and name not in DOCUMENTED
+
+
+def names_defined(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield node.name
+        elif isinstance(getattr(node, "ctx", None), ast.Store):
+            yield getattr(node, "id", None) or getattr(node, "attr", None)
+
+
+def foreign_private_names(tree, our_names):
+    """Private names that are imported or read from another library, or that we never define."""
+    found, foreign = set(), set()
+    for node in ast.walk(tree):
+        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+            words = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
+            if words[0] != "wgarray":
+                found.update(filter(is_private, words))
+                foreign.add(alias.asname or alias.name.partition(".")[0])
+    for node in ast.walk(tree):
+        match node:
+            case ast.Attribute(owner, name) | ast.Call(
+                ast.Name("getattr" | "hasattr" | "setattr"),
+                [owner, ast.Constant(str(name)), *_],
+            ) if is_private(name):
+                if name not in our_names or ast.unparse(owner).partition(".")[0] in foreign:
+                    found.add(name)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("import numpy._core", {"_core"}),
+        ("from numpy._core import umath", {"_core"}),
+        ("from numpy import _NoValue", {"_NoValue"}),
+        ("import numpy as _np; _np.lib._ours", {"_ours"}),
+        ("buffer._internal", {"_internal"}),
+        ("getattr(frame, '_typ', None)", {"_typ"}),
+        ("from wgarray._core import node; node._ours, node.__doc__, node._replace()", set()),
+    ],
+)
+def test_private_names_are_noticed(code, expected):
+    assert foreign_private_names(ast.parse(code), {"_ours"}) == expected
+
+
+def test_only_interop_knows_the_private_names_of_other_libraries():
+    paths = [path for path in SOURCES if not part_of(path).startswith("_interop")]
+    trees = {str(path.relative_to(ROOT)): ast.parse(path.read_text("utf-8")) for path in paths}
+    ours = {name for tree in trees.values() for name in names_defined(tree)}
+    found = {name: foreign_private_names(tree, ours) for name, tree in trees.items()}
+    assert {name: private for name, private in found.items() if private} == {}
+
+
+def test_the_files_of_interop_import_one_another_in_no_cycle():
+    graph = {
+        part_of(path): {part_named(names) for names in wgarray_imports(path)}
+        for path in SOURCES
+        if part_of(path).startswith("_interop")
+    }
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) > len(graph)
 
 
 @pytest.mark.parametrize(
