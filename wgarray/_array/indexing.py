@@ -201,7 +201,7 @@ def _element(value: Value) -> ndarray:
     return core.result(share(value) if small else copy(value))
 
 
-def points(x: Array, key: Index) -> tuple[Value, Value | None, bool]:
+def points(x: Array, key: object) -> tuple[Value, Value | None, bool]:
     """Return what a write to `x[key]` reaches: a view, any offsets, and whether none repeats."""
     selection = select(x, key)
     if not selection.picks:
