@@ -5,6 +5,7 @@ its remaining functions as counted host fallbacks.
 """
 
 import importlib as _importlib
+import sys as _sys
 import typing as _typing
 
 from wgarray import (
@@ -37,8 +38,10 @@ from wgarray._errors import HostFallbackWarning as HostFallbackWarning
 from wgarray._errors import KernelError as KernelError
 from wgarray._errors import PerformanceWarning as PerformanceWarning
 from wgarray._errors import TracingError as TracingError
+from wgarray._help import docstrings as _docstrings
 from wgarray._names import publish as _publish
 from wgarray._numpy import ufunc_methods as _ufunc_methods  # noqa: F401 (registers them)
+from wgarray._numpy import ufuncs as _ufuncs
 from wgarray._numpy.array_api import __array_namespace_info__
 from wgarray._numpy.bitwise import packbits, unpackbits
 from wgarray._numpy.creation.from_data import (
@@ -504,6 +507,11 @@ __all__ = [  # noqa: RUF022
 # fmt: on
 
 _publish(__name__, linalg.__name__, fft.__name__, random.__name__, lib.stride_tricks.__name__)
+_docstrings.document_ufuncs(_ufuncs)
+_docstrings.document_functions(_sys.modules[__name__], linalg, fft, emath, lib.stride_tricks)
+_docstrings.document_methods(ndarray, "ndarray")
+_docstrings.document_methods(random.Generator, "random.Generator")
+_docstrings.document_methods(random.RandomState, "random.RandomState")
 _from_numpy = _mirror("numpy", globals())
 _importlib.import_module("wgarray._interop.registration")  # last: adapters need all of wgarray
 

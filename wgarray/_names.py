@@ -7,31 +7,40 @@ import types
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from wgarray._help import class_source
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 stable_names: dict[str, object] = {}  # filled by `stable`
 
 
 def declared_as(declared: Function, body: Any) -> Function:
-    """`body`, under the name, signature and docstring of a function that has no body."""
+    """Return `body` under the name, signature and docstring of a function that has no body."""
     for name in functools.WRAPPER_ASSIGNMENTS:
         setattr(body, name, getattr(declared, name))
     body.__signature__ = inspect.signature(declared)
     return cast(Function, body)
 
 
-def publish(*modules: str) -> None:
-    """Have the functions and classes of some public modules say that they are defined there.
+def _set_module(x: Callable[..., object], module: str) -> None:
+    if isinstance(x, type):
+        class_source.set_module(x, module)
+    else:
+        x.__module__ = module
 
-    Their pickles then name no private module, so those stay free to move. What is in several of
-    the modules belongs to the first.
+
+def publish(*modules: str) -> None:
+    """Make the functions and classes of some public modules say that they are defined there.
+
+    Their pickles then name no private module, so those stay free to move. A name that is in several
+    of the modules belongs to the first.
     """
     for module in modules:
         for name, x in vars(sys.modules[module]).items():
             if name.startswith("_") or not isinstance(x, type | types.FunctionType):
                 continue
             if x.__module__.startswith("wgarray.") and "._" in x.__module__:
-                x.__module__ = module
+                _set_module(x, module)
                 if vars(sys.modules[module]).get(x.__name__) is not x:
                     x.__name__ = x.__qualname__ = name
 

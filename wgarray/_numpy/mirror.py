@@ -4,9 +4,10 @@ import contextlib
 import importlib
 import importlib.machinery
 import importlib.util
+import inspect
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
@@ -15,12 +16,13 @@ from wgarray._array.dispatch import host_version, registry
 from wgarray._names import Function, declared_as
 
 _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
+_ON_HOST = "This is NumPy's own function. wgarray waits for the device and runs it on host copies."
 
 
 def runs_on_host(original: Any, counted: bool = True) -> Callable[[Function], Function]:
-    """Gives NumPy's function as the body of a declaration.
+    """Return a decorator that gives a declaration NumPy's own function as its body.
 
-    One that is not `counted` is no fallback, so NumPy dispatches to it too.
+    A function that is not `counted` is no fallback, so NumPy dispatches to it too.
     """
 
     def decorate(declared: Function) -> Function:
@@ -33,25 +35,28 @@ def runs_on_host(original: Any, counted: bool = True) -> Callable[[Function], Fu
 
 
 def _version(original: Any) -> Any:
+    """Return what stands for one of NumPy's names: itself, wgarray's version, or a fallback."""
     if isinstance(original, type) or not callable(original) or not hasattr(original, "__name__"):
         return original
     if original in registry:
         return registry[original]
     function: Any = host_version(original)
+    function.__doc__ = f"{_ON_HOST}\n\n{inspect.cleandoc(original.__doc__ or '')}"
     if isinstance(original, numpy.ufunc):
         for name in _UFUNC_METHODS:
             setattr(function, name, host_version(getattr(original, name)))
     return function
 
 
-def mirror(name: str, namespace: dict[str, Any]) -> Callable[[str], Any]:
-    """A module's `__getattr__`: NumPy's types and constants, and its functions on the host.
+def mirror(name: str, namespace: dict[str, Any]) -> Callable[[str], object]:
+    """Return a module's `__getattr__`, which finds the names of NumPy's module `name`.
 
-    The names of NumPy's module also join `__all__` and `dir`.
+    It gives NumPy's types and constants as they are, and its functions as host fallbacks. Those
+    names also join the module's `__all__` and `dir`.
     """
     theirs, ours = importlib.import_module(name), namespace["__name__"]
 
-    def find(attribute: str) -> Any:
+    def find(attribute: str) -> object:
         original = find if attribute.startswith("_") else getattr(theirs, attribute, find)
         if original is find:
             raise AttributeError(f"module {ours!r} has no attribute {attribute!r}")
@@ -68,13 +73,15 @@ def mirror(name: str, namespace: dict[str, Any]) -> Callable[[str], Any]:
 
 
 class _Borrowed:
-    """Imports NumPy's module for any public one that wgarray lacks, such as `wgarray.ma`."""
+    """The import finder that gives NumPy's module for one that wgarray lacks, such as `ma`."""
 
     @staticmethod
     def _theirs(name: str) -> str:
         return "numpy" + name.removeprefix("wgarray")
 
-    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
         if not name.startswith("wgarray.") or "._" in name:
             return None
         parent = sys.modules[name.rpartition(".")[0]]
@@ -87,12 +94,12 @@ class _Borrowed:
             return None
         return importlib.util.spec_from_loader(name, self)  # type: ignore[arg-type]
 
-    def create_module(self, spec: Any) -> None:
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: types.ModuleType) -> None:
         sys.modules[module.__name__] = sys.modules[self._theirs(module.__name__)]
 
 
-# It goes first, or the modules inside a borrowed package would be loaded a second time.
+# The finder goes first, or the modules inside a borrowed package would be loaded a second time.
 sys.meta_path.insert(0, _Borrowed())

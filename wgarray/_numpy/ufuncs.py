@@ -1,4 +1,4 @@
-"""The ufuncs."""
+"""NumPy's ufuncs. The string under each is its docstring, for editors and for `help`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,10 +21,10 @@ _NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 def _power(
     operation: ScalarFunction, operands: Sequence[Any], dtypes: tuple[DType, ...], result: DType
 ) -> Value:
-    """The commonest exponents need no logarithm, and integers refuse negative ones."""
+    """Raise to a power, with no logarithm for the commonest exponents."""
     base, exponent = operands
     if isinstance(exponent, Value):
-        if exponent.dtype.kind == result.kind == "i" and exponent.size:
+        if is_signed(exponent.dtype) and is_signed(result) and exponent.size:
             facts = known_facts(exponent)
             if facts is None or facts.low < 0:
                 raise_if_any(wrap(exponent) < 0, ValueError, _NEGATIVE_POWER)
@@ -45,43 +45,43 @@ def _power(
 
 
 add = ufunc(numpy.add, table.add)
-"""x1 + x2."""
+"""Return x1 + x2."""
 subtract = ufunc(numpy.subtract, table.subtract)
-"""x1 - x2."""
+"""Return x1 - x2."""
 multiply = ufunc(numpy.multiply, table.multiply)
-"""x1 * x2."""
+"""Return x1 * x2."""
 divide = ufunc(numpy.divide, table.divide)
-"""x1 / x2, which is a float even for integers."""
+"""Return x1 / x2, which is a float even for integers."""
 floor_divide = ufunc(numpy.floor_divide, table.floor_divide)
-"""x1 // x2: the quotient, rounded down."""
+"""Return x1 // x2: the quotient, rounded down."""
 remainder = ufunc(numpy.remainder, table.remainder)
-"""x1 % x2, which has the sign of x2."""
+"""Return x1 % x2, which has the sign of x2."""
 divmod = ufunc(numpy.divmod, table.floor_divide, table.remainder)
-"""The pair x1 // x2 and x1 % x2."""
+"""Return the pair x1 // x2 and x1 % x2."""
 fmod = ufunc(numpy.fmod, table.fmod)
-"""The remainder of x1 over x2 that has the sign of x1."""
+"""Return the remainder of x1 over x2 that has the sign of x1."""
 gcd = ufunc(numpy.gcd, table.gcd)
-"""The greatest common divisor of integers."""
+"""Return the greatest common divisor of integers."""
 lcm = ufunc(numpy.lcm, table.lcm)
-"""The least common multiple of integers."""
+"""Return the least common multiple of integers."""
 negative = ufunc(numpy.negative, table.negative)
-"""-x."""
+"""Return -x."""
 positive = ufunc(numpy.positive, table.positive)
-"""+x, which is a copy."""
+"""Return +x, which is a copy."""
 conjugate = ufunc(numpy.conjugate, table.conjugate)
-"""x with the sign of its imaginary part changed."""
+"""Return x with the sign of its imaginary part changed."""
 square = ufunc(numpy.square, table.square)
-"""x * x."""
+"""Return x * x."""
 reciprocal = ufunc(numpy.reciprocal, table.reciprocal)
-"""1 / x, in the dtype of x."""
+"""Return 1 / x, in the dtype of x."""
 absolute = ufunc(numpy.absolute, table.absolute)
-"""The magnitude of real or complex numbers."""
+"""Return the magnitude of real or complex numbers."""
 fabs = ufunc(numpy.fabs, table.absolute)
-"""The magnitude of real numbers, as floats."""
+"""Return the magnitude of real numbers, as floats."""
 sign = ufunc(numpy.sign, table.sign)
-"""-1, 0 or 1 for real numbers, and x / abs(x) for complex ones."""
+"""Return -1, 0 or 1 for real numbers, and x / abs(x) for complex ones."""
 sqrt = ufunc(numpy.sqrt, table.sqrt)
-"""The square root, which is NaN for a negative real number."""
+"""Return the square root, which is NaN for a negative real number."""
 
 floor = ufunc(numpy.floor, table.floor)
 """Round down to a whole number."""
@@ -93,131 +93,131 @@ rint = ufunc(numpy.rint, table.rint)
 """Round to the nearest whole number, with ties going to the even one."""
 
 copysign = ufunc(numpy.copysign, table.copysign)
-"""The magnitude of x1 with the sign of x2."""
+"""Return the magnitude of x1 with the sign of x2."""
 modf = ufunc(numpy.modf, table.fraction, table.trunc)
-"""The fraction and the whole part, both with the sign of x."""
+"""Return the fraction and the whole part, both with the sign of x."""
 frexp = ufunc(numpy.frexp, table.frexp_mantissa, table.frexp_exponent)
-"""A mantissa of magnitude in [0.5, 1) and an exponent, which `ldexp` turns back into x."""
+"""Return a mantissa of magnitude in [0.5, 1) and an exponent, which `ldexp` turns back into x."""
 ldexp = ufunc(numpy.ldexp, table.ldexp)
-"""x1 * 2**x2, for integers x2."""
+"""Return x1 * 2**x2, for integers x2."""
 nextafter = ufunc(numpy.nextafter, table.nextafter)
-"""The float next to x1 on the side of x2."""
+"""Return the float next to x1 on the side of x2."""
 spacing = ufunc(numpy.spacing, table.spacing)
-"""The gap from x to the next float away from zero."""
+"""Return the gap from x to the next float away from zero."""
 
 exp = ufunc(numpy.exp, table.exp)
-"""e**x."""
+"""Return e**x."""
 exp2 = ufunc(numpy.exp2, table.exp2)
-"""2**x."""
+"""Return 2**x."""
 expm1 = ufunc(numpy.expm1, table.expm1)
-"""exp(x) - 1, accurate for small x."""
+"""Return exp(x) - 1, accurate for small x."""
 log = ufunc(numpy.log, table.log)
-"""The natural logarithm."""
+"""Return the natural logarithm."""
 log2 = ufunc(numpy.log2, table.log2)
-"""The logarithm to base 2."""
+"""Return the logarithm to base 2."""
 log10 = ufunc(numpy.log10, table.log10)
-"""The logarithm to base 10."""
+"""Return the logarithm to base 10."""
 log1p = ufunc(numpy.log1p, table.log1p)
-"""log(1 + x), accurate for small x."""
+"""Return log(1 + x), accurate for small x."""
 cbrt = ufunc(numpy.cbrt, table.cbrt)
-"""The real cube root."""
+"""Return the real cube root."""
 logaddexp = ufunc(numpy.logaddexp, table.logaddexp)
-"""log(exp(x1) + exp(x2)), without overflow on the way."""
+"""Return log(exp(x1) + exp(x2)), without overflow on the way."""
 logaddexp2 = ufunc(numpy.logaddexp2, table.logaddexp2)
-"""log2(2**x1 + 2**x2), without overflow on the way."""
+"""Return log2(2**x1 + 2**x2), without overflow on the way."""
 power = ufunc(numpy.power, table.power, rule=_power)
-"""x1 ** x2. Integers refuse negative exponents."""
+"""Return x1 ** x2. Integers refuse negative exponents."""
 float_power = ufunc(numpy.float_power, table.power)
-"""x1 ** x2, in float64 or complex128."""
+"""Return x1 ** x2, in float64 or complex128."""
 
 sinh = ufunc(numpy.sinh, table.sinh)
-"""The hyperbolic sine."""
+"""Return the hyperbolic sine."""
 cosh = ufunc(numpy.cosh, table.cosh)
-"""The hyperbolic cosine."""
+"""Return the hyperbolic cosine."""
 tanh = ufunc(numpy.tanh, table.tanh)
-"""The hyperbolic tangent."""
+"""Return the hyperbolic tangent."""
 arcsinh = ufunc(numpy.arcsinh, table.arcsinh)
-"""The inverse of `sinh`."""
+"""Return the inverse of `sinh`."""
 arccosh = ufunc(numpy.arccosh, table.arccosh)
-"""The inverse of `cosh`."""
+"""Return the inverse of `cosh`."""
 arctanh = ufunc(numpy.arctanh, table.arctanh)
-"""The inverse of `tanh`."""
+"""Return the inverse of `tanh`."""
 
 sin = ufunc(numpy.sin, table.sin)
-"""The sine of an angle in radians."""
+"""Return the sine of an angle in radians."""
 cos = ufunc(numpy.cos, table.cos)
-"""The cosine of an angle in radians."""
+"""Return the cosine of an angle in radians."""
 tan = ufunc(numpy.tan, table.tan)
-"""The tangent of an angle in radians."""
+"""Return the tangent of an angle in radians."""
 arcsin = ufunc(numpy.arcsin, table.arcsin)
-"""The angle in [-pi/2, pi/2] whose sine is x."""
+"""Return the angle in [-pi/2, pi/2] whose sine is x."""
 arccos = ufunc(numpy.arccos, table.arccos)
-"""The angle in [0, pi] whose cosine is x."""
+"""Return the angle in [0, pi] whose cosine is x."""
 arctan = ufunc(numpy.arctan, table.arctan)
-"""The angle in [-pi/2, pi/2] whose tangent is x."""
+"""Return the angle in [-pi/2, pi/2] whose tangent is x."""
 arctan2 = ufunc(numpy.arctan2, table.arctan2)
-"""The angle in [-pi, pi] of the point whose y is x1 and whose x is x2."""
+"""Return the angle in [-pi, pi] of the point whose y is x1 and whose x is x2."""
 hypot = ufunc(numpy.hypot, table.hypot)
-"""sqrt(x1**2 + x2**2), without overflow on the way."""
+"""Return sqrt(x1**2 + x2**2), without overflow on the way."""
 deg2rad = ufunc(numpy.deg2rad, table.deg2rad)
-"""Degrees as radians."""
+"""Convert degrees to radians."""
 rad2deg = ufunc(numpy.rad2deg, table.rad2deg)
-"""Radians as degrees."""
+"""Convert radians to degrees."""
 radians = ufunc(numpy.radians, table.deg2rad)
-"""Degrees as radians."""
+"""Convert degrees to radians."""
 degrees = ufunc(numpy.degrees, table.rad2deg)
-"""Radians as degrees."""
+"""Convert radians to degrees."""
 
 equal = ufunc(numpy.equal, table.equal, rule=compare)
-"""x1 == x2."""
+"""Return x1 == x2."""
 not_equal = ufunc(numpy.not_equal, table.not_equal, rule=compare)
-"""x1 != x2."""
+"""Return x1 != x2."""
 less = ufunc(numpy.less, table.less, rule=compare)
-"""x1 < x2."""
+"""Return x1 < x2."""
 less_equal = ufunc(numpy.less_equal, table.less_equal, rule=compare)
-"""x1 <= x2."""
+"""Return x1 <= x2."""
 greater = ufunc(numpy.greater, table.greater, rule=compare)
-"""x1 > x2."""
+"""Return x1 > x2."""
 greater_equal = ufunc(numpy.greater_equal, table.greater_equal, rule=compare)
-"""x1 >= x2."""
+"""Return x1 >= x2."""
 isnan = ufunc(numpy.isnan, table.isnan)
-"""Where x is NaN."""
+"""Return True where x is NaN."""
 isinf = ufunc(numpy.isinf, table.isinf)
-"""Where x is an infinity of either sign."""
+"""Return True where x is an infinity of either sign."""
 isfinite = ufunc(numpy.isfinite, table.isfinite)
-"""Where x is neither NaN nor an infinity."""
+"""Return True where x is neither NaN nor an infinity."""
 signbit = ufunc(numpy.signbit, table.signbit)
-"""Where the sign bit is set, as it is for -0.0 too."""
+"""Return True where the sign bit is set, as it is for -0.0 too."""
 maximum = ufunc(numpy.maximum, table.maximum)
-"""The larger of x1 and x2, or NaN if either is."""
+"""Return the larger of x1 and x2, or NaN if either is."""
 minimum = ufunc(numpy.minimum, table.minimum)
-"""The smaller of x1 and x2, or NaN if either is."""
+"""Return the smaller of x1 and x2, or NaN if either is."""
 fmax = ufunc(numpy.fmax, table.fmax)
-"""The larger of x1 and x2, passing over a NaN."""
+"""Return the larger of x1 and x2, passing over a NaN."""
 fmin = ufunc(numpy.fmin, table.fmin)
-"""The smaller of x1 and x2, passing over a NaN."""
+"""Return the smaller of x1 and x2, passing over a NaN."""
 heaviside = ufunc(numpy.heaviside, table.heaviside)
-"""0 where x1 is negative, 1 where it is positive, and x2 where it is zero."""
+"""Return 0 where x1 is negative, 1 where it is positive, and x2 where it is zero."""
 
 bitwise_and = ufunc(numpy.bitwise_and, table.bitwise_and)
-"""x1 & x2."""
+"""Return x1 & x2."""
 bitwise_or = ufunc(numpy.bitwise_or, table.bitwise_or)
-"""x1 | x2."""
+"""Return x1 | x2."""
 bitwise_xor = ufunc(numpy.bitwise_xor, table.bitwise_xor)
-"""x1 ^ x2."""
+"""Return x1 ^ x2."""
 invert = ufunc(numpy.invert, table.invert)
-"""~x: every bit flipped."""
+"""Return ~x: every bit flipped."""
 bitwise_count = ufunc(numpy.bitwise_count, table.bitwise_count)
-"""How many bits are set in the magnitude of an integer."""
+"""Return how many bits are set in the magnitude of an integer."""
 left_shift = ufunc(numpy.left_shift, table.left_shift)
-"""x1 << x2."""
+"""Return x1 << x2."""
 right_shift = ufunc(numpy.right_shift, table.right_shift)
-"""x1 >> x2."""
+"""Return x1 >> x2."""
 logical_and = ufunc(numpy.logical_and, table.logical_and)
-"""Where both x1 and x2 are true."""
+"""Return True where both x1 and x2 are true."""
 logical_or = ufunc(numpy.logical_or, table.logical_or)
-"""Where x1 or x2 is true, or both."""
+"""Return True where x1 or x2 is true, or both."""
 logical_xor = ufunc(numpy.logical_xor, table.logical_xor)
-"""Where just one of x1 and x2 is true."""
+"""Return True where just one of x1 and x2 is true."""
 logical_not = ufunc(numpy.logical_not, table.logical_not)
-"""Where x is false."""
+"""Return True where x is false."""

@@ -1,0 +1,80 @@
+"""What `help` and `inspect` show of public names."""
+
+import inspect
+import pickle
+import pydoc
+import re
+import traceback
+
+import public_api
+import pytest
+
+import wgarray as wg
+
+NUMPY_MODULES = ["wgarray", "wgarray.linalg", "wgarray.fft", "wgarray.emath"]
+CLASSES = {
+    f"{x.module}.{x.name}": x.value
+    for module in public_api.modules()
+    for x in public_api.entries(module)
+    if isinstance(x.value, type) and x.value.__module__.startswith("wgarray")
+}
+
+
+def help_of(thing):
+    return " ".join(pydoc.render_doc(thing, renderer=pydoc.plaintext).split())
+
+
+@pytest.mark.parametrize(
+    "function, page, waiting",
+    [
+        (wg.unique, "generated/numpy.unique", "It waits for the device"),
+        (wg.where, "generated/numpy.where", "With some arguments it waits"),
+        (wg.amax, "generated/numpy.max", "It does not wait"),
+        (wg.exp, "generated/numpy.exp", "It does not wait"),
+        (wg.linalg.solve, "generated/numpy.linalg.solve", "It waits for the device"),
+        (wg.ndarray.sum, "generated/numpy.ndarray.sum", ""),
+        (wg.random.Generator.normal, "random/generated/numpy.random.Generator.normal", ""),
+    ],
+)
+def test_help_has_a_link_and_says_whether_the_function_waits(function, page, waiting):
+    text = help_of(function)
+    assert text.count("https://") == 1 and waiting in text
+    assert f"https://numpy.org/doc/stable/reference/{page}.html" in text
+
+
+@pytest.mark.parametrize("module", NUMPY_MODULES)
+def test_each_numpy_function_has_its_written_docstring_and_then_the_notes(module):
+    original = pydoc.locate(module.replace("wgarray", "numpy"))
+    entries = [x for x in public_api.entries(module) if x.name in vars(original)]
+    functions = [x for x in entries if inspect.isfunction(x.value) or type(x.value) is wg.ufunc]
+    functions = [x for x in functions if x.value.__name__ == x.name]  # leaves out other names
+    assert functions
+    for x in functions:
+        assert x.value.__doc__.startswith(x.doc), x.name
+        assert re.search(r"waits? for the device.*numpy\.org", x.value.__doc__, re.S), x.name
+
+
+def test_help_says_that_a_fallback_runs_on_the_host():
+    assert "runs it on host copies" in help_of(wg.busday_count)
+    assert "weekmask" in help_of(wg.busday_count)
+
+
+def test_getsource_finds_each_public_class():
+    assert len(CLASSES) > 80
+    for name, kind in CLASSES.items():
+        source = inspect.getsource(kind)
+        assert re.match(rf"(@.*\n)*class {kind.__name__}\b", source), name
+        assert (kind.__doc__ or "").partition("\n")[0] in source, name
+
+
+def test_pickles_name_a_public_class_by_a_module_that_never_moves():
+    for name, kind in CLASSES.items():
+        assert "._" not in kind.__module__ or kind.__module__ == "wgarray._pickles", name
+        assert pickle.loads(pickle.dumps(kind)) is kind
+
+
+def test_a_traceback_shows_the_right_line_of_a_public_module():
+    with pytest.raises(AttributeError) as caught:
+        wg.no_such_name  # noqa: B018
+    frames = traceback.extract_tb(caught.tb)
+    assert "_from_numpy(name)" in next(x.line for x in frames if x.filename == wg.__file__)
