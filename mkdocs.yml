@@ -21,3 +21,4 @@ nav:
   - conformance.md
   - architecture.md
   - contributing.md
+  - changelog.md

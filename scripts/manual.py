@@ -13,17 +13,22 @@ sys.path.append(str(pathlib.Path(__file__).parent))
 import public_api
 
 ROOT = pathlib.Path(__file__).parents[1]
-OUTSIDE = {"index.md": "README.md", "conformance.md": "conformance/README.md"}
+OUTSIDE = {
+    "index.md": "README.md",
+    "changelog.md": "CHANGELOG.md",
+    "conformance.md": "conformance/README.md",
+}
 
 
 def _relinked(text: str) -> str:
     text = re.sub(r"\]\((\.\./)?conformance/README\.md", "](conformance.md", text)
+    text = text.replace("](CHANGELOG.md", "](changelog.md")
     return re.sub(r"\]\((\.\./)?docs/", "](", text).replace("[MIT](LICENSE)", "MIT")
 
 
 def _entry(entry: public_api.Entry) -> str:
-    """A docstring's first paragraph is Markdown, and sections such as `Args:` keep their layout."""
-    prose, *sections = re.split(r"\n\n(?=\w+:\n)", entry.doc or "", maxsplit=1)
+    """A docstring's prose is Markdown. Sections such as `Args:`, and examples, keep their layout."""
+    prose, *sections = re.split(r"\n\n(?=\w+:\n|>>> )", entry.doc or "", maxsplit=1)
     signature = public_api.signature(entry.value).replace("(self, ", "(").replace("(self)", "()")
     parts = [f"{'###' if '.' in entry.name else '##'} `{entry.name}`"]
     parts += [f"`{entry.name}{signature}`"] * bool(signature)
