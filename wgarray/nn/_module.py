@@ -351,8 +351,8 @@ class Module(ModuleBase):
             name: asarray(x, own[name].dtype, device=own[name].device, copy=True)
             for name, x in values.items()
         }
-        for name, x in ready.items():
-            own[name][...] = x
+        for name, value in ready.items():
+            own[name][...] = value
         return keys
 
     def to(

@@ -16,7 +16,7 @@ from wgarray._dtypes import DType
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._primitives.assign import assign
-from wgarray._types import Axes, Casting, ShapeLike
+from wgarray._types import Axes, Casting, HostArray, ShapeLike
 
 # NumPy's default for an argument that is left out. It is `Any` so that it suits every parameter.
 NOT_GIVEN: Any = numpy._NoValue
@@ -26,7 +26,7 @@ normalize_axis_index: Callable[..., int] = array_utils.normalize_axis_index
 normalize_axis_tuple: Callable[..., Shape] = array_utils.normalize_axis_tuple
 
 
-def host_like(a: object) -> Any:
+def host_like(a: object) -> HostArray:
     """Return a host array with the shape and dtype of `a`, without reading the device.
 
     Zeros stand in for the values of device arrays. NumPy can be called on the result to work out a

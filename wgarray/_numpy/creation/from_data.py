@@ -107,7 +107,7 @@ def asarray(
     device: DeviceLike | None = None,
     copy: bool | None = None,
     like: object = None,
-) -> Any:
+) -> ndarray:
     """Return `a` if it is a device array of this dtype, order and device, or else a copy that is.
 
     A NumPy array is always copied, so `copy=False` raises ValueError for one. A dtype that the

@@ -91,7 +91,8 @@ def interp(
         require_cast(numpy.promote_types(x.dtype, xp.dtype), FLOAT64, "safe")
     if not xp.size or xp.size != fp.size:
         # NumPy raises, except that from 2.5 it gives an empty result if `x` is empty too.
-        return to_device(numpy.interp(*map(host_like, (x, xp, fp))), None, stream_for([x]))
+        empty = numpy.interp(host_like(x), host_like(xp), host_like(fp))
+        return to_device(empty, None, stream_for([x]))
     dtype = COMPLEX128 if is_complex(fp.dtype) else FLOAT64
     x, xp, fp = to_device(x, FLOAT64), to_device(xp, FLOAT64), to_device(fp, dtype)
     if period is not None:

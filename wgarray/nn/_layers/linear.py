@@ -145,7 +145,7 @@ class Embedding(Module):
         if weight.ndim != 2:
             raise ValueError(f"embeddings must be a matrix, not of shape {weight.shape}")
         kwargs |= {"_weight": weight, "_freeze": freeze}
-        return cls(*weight.shape, *args, **kwargs)
+        return cls(weight.shape[0], weight.shape[1], *args, **kwargs)
 
     def reset_parameters(self) -> None:
         """Draw new initial values for the parameters."""
