@@ -27,7 +27,7 @@ def _relinked(text: str) -> str:
 
 
 def _entry(entry: public_api.Entry) -> str:
-    """A docstring's prose is Markdown. Sections such as `Args:`, and examples, keep their layout."""
+    """A docstring's prose is Markdown. Examples and sections such as `Args:` keep their layout."""
     prose, *sections = re.split(r"\n\n(?=\w+:\n|>>> )", entry.doc or "", maxsplit=1)
     signature = public_api.signature(entry.value).replace("(self, ", "(").replace("(self)", "()")
     parts = [f"{'###' if '.' in entry.name else '##'} `{entry.name}`"]

@@ -25,7 +25,7 @@ def examples():
                     yield pytest.param(name, text, id=name, marks=marks)
 
 
-@pytest.mark.parametrize(("name", "text"), examples())
+@pytest.mark.parametrize(("name", "text"), list(examples()))
 def test_example(name, text, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(text, {"__name__": "__main__"}, name, None, 0)

@@ -4,6 +4,7 @@ import ast
 import collections
 import graphlib
 import pathlib
+import re
 
 import pytest
 
@@ -17,6 +18,7 @@ MOST_FILES_IN_A_FOLDER = 30
 LAYERS = [
     {"_interop.__init__", "_interop.array_api_compat", "_interop.cffi", "_interop.host_libraries"},
     {"_interop.numpy", "_interop.pandas", "_interop.wgpu"},
+    {"_help"},
     {"_config", "_dtypes", "_errors", "_layouts", "_lru", "_names", "_report", "_script", "_types"},
     {"_shader_source", "tree"},
     {"_runtime", "_codegen"},
@@ -168,6 +170,22 @@ def test_shaders_are_generated_apart_from_the_runtime(part, other):
 def test_no_folder_is_crowded(top):
     counts = collections.Counter(p.parent for p in top.rglob("*.py") if p.name != "__init__.py")
     assert {folder: n for folder, n in counts.items() if n > MOST_FILES_IN_A_FOLDER} == {}
+
+
+def test_no_two_classes_share_a_name():
+    names = collections.Counter(
+        node.name.lstrip("_")
+        for path in SOURCES
+        for node in ast.parse(path.read_text("utf-8")).body
+        if isinstance(node, ast.ClassDef)
+    )
+    assert len(names) > 300 and [name for name, count in names.items() if count > 1] == []
+
+
+def test_only_dtypes_reads_the_kind_of_a_dtype():
+    reads = re.compile(r"(dtype|dtypes\[.*\]|DTYPE)\.kind\b")
+    readers = [path.name for path in SOURCES if reads.search(path.read_text("utf-8"))]
+    assert readers == ["_dtypes.py"]
 
 
 def test_every_exported_name_exists():

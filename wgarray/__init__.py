@@ -39,6 +39,7 @@ from wgarray._errors import KernelError as KernelError
 from wgarray._errors import PerformanceWarning as PerformanceWarning
 from wgarray._errors import TracingError as TracingError
 from wgarray._help import docstrings as _docstrings
+from wgarray._names import migrate_pickles as _migrate_pickles
 from wgarray._names import publish as _publish
 from wgarray._numpy import ufunc_methods as _ufunc_methods  # noqa: F401 (registers them)
 from wgarray._numpy import ufuncs as _ufuncs
@@ -129,6 +130,7 @@ from wgarray._numpy.linalg.products import (
 from wgarray._numpy.linalg.trace import trace
 from wgarray._numpy.logic.comparisons import allclose, array_equal, array_equiv, isclose
 from wgarray._numpy.logic.contents import isneginf, isposinf
+from wgarray._numpy.logic.truth import all, any
 from wgarray._numpy.logic.type_testing import (
     iscomplex,
     iscomplexobj,
@@ -185,30 +187,14 @@ from wgarray._numpy.maths.cumulative import cumprod, cumsum, cumulative_prod, cu
 from wgarray._numpy.maths.differences import diff, ediff1d, gradient, trapezoid, unwrap
 from wgarray._numpy.maths.interpolation import interp
 from wgarray._numpy.maths.nan_reductions import (
-    nanargmax,
-    nanargmin,
     nancumprod,
     nancumsum,
     nanmax,
-    nanmean,
     nanmin,
     nanprod,
-    nanstd,
     nansum,
-    nanvar,
 )
-from wgarray._numpy.maths.reductions import (
-    all,
-    any,
-    argmax,
-    argmin,
-    count_nonzero,
-    max,
-    min,
-    prod,
-    ptp,
-    sum,
-)
+from wgarray._numpy.maths.reductions import max, min, prod, sum
 from wgarray._numpy.maths.rounding import fix, round
 from wgarray._numpy.maths.special import i0, sinc
 from wgarray._numpy.memory_ranges import may_share_memory, shares_memory
@@ -237,7 +223,8 @@ from wgarray._numpy.sets import (
     unique_inverse,
     unique_values,
 )
-from wgarray._numpy.sorting.searching import argwhere, flatnonzero, nonzero, where
+from wgarray._numpy.sorting.extrema import argmax, argmin, nanargmax, nanargmin
+from wgarray._numpy.sorting.searching import argwhere, count_nonzero, flatnonzero, nonzero, where
 from wgarray._numpy.sorting.sort import (
     argpartition,
     argsort,
@@ -256,12 +243,14 @@ from wgarray._numpy.statistics.histograms import (
     histogram_bin_edges,
     histogramdd,
 )
+from wgarray._numpy.statistics.nan_averages import nanmean, nanstd, nanvar
 from wgarray._numpy.statistics.quantiles import (
     median,
     nanmedian,
     nanpercentile,
     nanquantile,
     percentile,
+    ptp,
     quantile,
 )
 from wgarray._numpy.ufuncs import (
@@ -354,7 +343,7 @@ from wgarray._numpy.ufuncs import (
 from wgarray._numpy.windows import bartlett, blackman, hamming, hanning, kaiser
 from wgarray._profile import profile as profile
 from wgarray._runtime.adapters import Device as Device
-from wgarray._transforms.control_flow import checkpoint as checkpoint
+from wgarray._transforms.checkpoint import checkpoint as checkpoint
 from wgarray._transforms.control_flow import cond as cond
 from wgarray._transforms.control_flow import fori_loop as fori_loop
 from wgarray._transforms.control_flow import scan as scan
@@ -507,6 +496,9 @@ __all__ = [  # noqa: RUF022
 # fmt: on
 
 _publish(__name__, linalg.__name__, fft.__name__, random.__name__, lib.stride_tricks.__name__)
+_migrate_pickles("wgarray._numpy.iterating", nditer=nditer)
+_migrate_pickles("wgarray._random.generators", _Draws=random.Generator)
+_migrate_pickles("wgarray._transforms.custom", custom_jvp=custom_jvp, custom_vjp=custom_vjp)
 _docstrings.document_ufuncs(_ufuncs)
 _docstrings.document_functions(_sys.modules[__name__], linalg, fft, emath, lib.stride_tricks)
 _docstrings.document_methods(ndarray, "ndarray")

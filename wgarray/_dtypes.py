@@ -1,6 +1,6 @@
 """The fourteen dtypes that live on the device, and the questions asked about any dtype.
 
-Other modules classify a dtype with these predicates and never compare its `kind`, so that a dtype
+Other modules classify a dtype with these functions and never read its `kind`, so that a dtype
 whose kind NumPy does not know needs a change here alone.
 """
 
@@ -34,7 +34,7 @@ ALL = (
 ON_DEVICE = {dtype: dtype for dtype in ALL}
 
 
-def kind(dtype: DType) -> str:
+def kind_of(dtype: DType) -> str:
     """Return NumPy's letter for the family of a dtype, to look it up in a table of families."""
     return dtype.kind
 

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from wgarray._dtypes import DType
+from wgarray._dtypes import DType, kind_of
 
 Shape = tuple[int, ...]
 
@@ -20,19 +20,22 @@ class Layout:
     The offset is kept apart so that a loop over rows meets the same layout in every pass.
 
     Attributes:
+        kind: The letter of the dtype's family, kept here for the paths that every call takes.
         contiguous: Whether the elements lie in C order with no gaps.
         low: The position of the lowest element, relative to the first. It is zero or negative.
         high: The position of the highest element, relative to the first.
     """
 
     __slots__ = (
-        "__weakref__", "contiguous", "dtype", "high", "low", "nbytes", "shape", "size", "strides",
+        "__weakref__", "contiguous", "dtype", "high", "kind", "low", "nbytes", "shape", "size",
+        "strides",
     )  # fmt: skip
 
     def __init__(self, shape: Shape, strides: Shape, dtype: DType) -> None:
         self.shape = shape
         self.strides = strides
         self.dtype = dtype
+        self.kind = kind_of(dtype)
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
         self.contiguous = is_contiguous(shape, strides)

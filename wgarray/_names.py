@@ -22,15 +22,23 @@ def declared_as(declared: Function, body: Any) -> Function:
     return cast(Function, body)
 
 
+def _is_private(module: str) -> bool:
+    return module.startswith("wgarray.") and "._" in module
+
+
 def _set_module(x: Callable[..., object], module: str) -> None:
-    if isinstance(x, type):
-        class_source.set_module(x, module)
-    else:
+    if not isinstance(x, type):
         x.__module__ = module
+        return
+    class_source.set_module(x, module)
+    for name in dir(x):
+        method = None if name.startswith("_") else getattr(x, name, None)
+        if isinstance(method, types.FunctionType) and _is_private(method.__module__):
+            method.__module__, method.__qualname__ = module, f"{x.__name__}.{name}"
 
 
 def publish(*modules: str) -> None:
-    """Make the functions and classes of some public modules say that they are defined there.
+    """Make the functions, classes and methods of public modules say that they are defined there.
 
     Their pickles then name no private module, so those stay free to move. A name that is in several
     of the modules belongs to the first.
@@ -39,10 +47,18 @@ def publish(*modules: str) -> None:
         for name, x in vars(sys.modules[module]).items():
             if name.startswith("_") or not isinstance(x, type | types.FunctionType):
                 continue
-            if x.__module__.startswith("wgarray.") and "._" in x.__module__:
+            if _is_private(x.__module__):
                 _set_module(x, module)
                 if vars(sys.modules[module]).get(x.__name__) is not x:
                     x.__name__ = x.__qualname__ = name
+
+
+def migrate_pickles(old_module: str, **classes: type) -> None:
+    """Let pickles of version 0.1.0 find a method by the private class that then defined it.
+
+    Each keyword is the name of such a class, and gives a public class that has its methods.
+    """
+    vars(sys.modules.setdefault(old_module, types.ModuleType(old_module))).update(classes)
 
 
 def stable(thing: Function) -> Function:

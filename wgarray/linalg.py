@@ -6,10 +6,10 @@ others compute single precision in single precision, where NumPy uses double.
 
 from numpy.linalg import LinAlgError
 
-from wgarray._numpy.host_only import eig, eigvals
 from wgarray._numpy.linalg.decompositions import cholesky, qr, svd, svdvals
 from wgarray._numpy.linalg.determinants import det, slogdet
 from wgarray._numpy.linalg.eigenvalues import eigh, eigvalsh
+from wgarray._numpy.linalg.host_only import eig, eigvals
 from wgarray._numpy.linalg.least_squares import lstsq, pinv
 from wgarray._numpy.linalg.norms import cond, matrix_norm, matrix_rank, norm, vector_norm
 from wgarray._numpy.linalg.products import matmul, matrix_power, multi_dot, tensordot, vecdot

@@ -153,7 +153,7 @@ def test_reading_many_results_takes_two_transfers():
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "uint16"])
 def test_unique_of_many_narrow_integers_needs_no_sort(dtype):
     info = numpy.iinfo("u1" if dtype == "bool" else dtype)
-    steps = sample((2, sets.MANY), "uint8") % 40 * 3
+    steps = sample((2, sets.MIN_TALLIED_SIZE), "uint8") % 40 * 3
     for host in (info.min + steps.astype(int), info.max - steps.astype(int)):
         host = host.astype(dtype)
         check(lambda np, x: (*np.unique(x.T, return_counts=True), np.unique(x[1, ::-1])), host)
@@ -166,7 +166,8 @@ def test_unique_of_many_narrow_integers_needs_no_sort(dtype):
 
 def test_unique_of_narrow_integers_that_lie_far_apart():
     check(
-        lambda np, x: np.unique(x, return_counts=True), sample(sets.MANY, "int8") * numpy.int16(200)
+        lambda np, x: np.unique(x, return_counts=True),
+        sample(sets.MIN_TALLIED_SIZE, "int8") * numpy.int16(200),
     )
 
 

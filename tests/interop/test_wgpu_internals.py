@@ -1,12 +1,19 @@
-"""What `_interop/wgpu.py` assumes of wgpu-py, and what the runtime assumes of its messages."""
+"""What `_interop/wgpu.py` assumes of wgpu-py's private names and of its messages."""
 
 import gc
 
 import pytest
 import wgpu
 
-from wgarray._interop.wgpu import TESTED_VERSIONS, can_call_natively, native_library, pointer_of
-from wgarray._runtime import failures
+from wgarray._interop.wgpu import (
+    TESTED_VERSIONS,
+    can_call_natively,
+    is_exhaustion,
+    is_from_wgpu,
+    is_loss,
+    native_library,
+    pointer_of,
+)
 from wgarray._runtime.native import NativeDriver
 
 SHADER = "@compute @workgroup_size(1) fn main() {}"
@@ -48,7 +55,7 @@ def test_objects_hold_pointers_of_the_types_that_the_c_functions_take(driver):
 def test_checked_functions_raise_wgpu_s_errors(driver):
     with pytest.raises(wgpu.GPUError) as caught:
         driver.shader_module("this is not WGSL", trusted=True)
-    assert failures.is_from_wgpu(caught.value)
+    assert is_from_wgpu(caught.value)
 
 
 @pytest.mark.parametrize("kind", [wgpu.GPUShaderModule, wgpu.GPUBindGroup])
@@ -78,6 +85,6 @@ def test_wgpu_native_still_has_the_messages_that_the_runtime_looks_for():
         library = file.read()
     for message in ("Not enough memory left", "Parent device is lost"):
         assert library.count(message.encode()), message
-    assert failures.is_exhaustion(wgpu.GPUValidationError("Not enough memory left"))
-    assert failures.is_exhaustion(wgpu.GPUOutOfMemoryError(""))
-    assert failures.is_loss(wgpu.GPUValidationError("Parent device is lost"))
+    assert is_exhaustion(wgpu.GPUValidationError("Not enough memory left"))
+    assert is_exhaustion(wgpu.GPUOutOfMemoryError(""))
+    assert is_loss(wgpu.GPUValidationError("Parent device is lost"))

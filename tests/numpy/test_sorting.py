@@ -8,7 +8,7 @@ import wgarray as wg
 import wgarray._numpy.sets
 from wgarray._kernels.sorting import merge
 from wgarray._kernels.sorting.bitonic import CAPACITY, RowSort
-from wgarray._kernels.sorting.keys import Order
+from wgarray._kernels.sorting.keys import SortOrder
 from wgarray._kernels.sorting.radix import BATCH, TILE
 
 
@@ -163,7 +163,7 @@ def test_middling_sorts_take_few_dispatches(length, dispatches):
 
 
 def test_long_rows_are_left_to_the_radix_sort():
-    order = Order(numpy.dtype("float32"))
+    order = SortOrder(numpy.dtype("float32"))
     assert merge._ways(RowSort(None, 1, 1 << 24, order, False)) is None
 
 

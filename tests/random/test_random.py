@@ -108,7 +108,7 @@ def test_scalars_touch_no_device():
         for source in (random.default_rng(1), random.default_rng(), random):
             assert list(map(type, draws(source)[:3])) == [float] * 3
         assert type(random.randint(4)) is int and not open_streams()
-        assert random._global._device_stream()"""
+        assert random._global._active_philox()"""
     assert run_python("-c", code).stderr == ""
 
 

@@ -167,7 +167,7 @@ def _stack(items: Sequence[object], dtype: DType | None, stream: Stream | None) 
 
 def convert(x: Value, dtype: DType) -> Value:
     """Cast `x` to a dtype, with NumPy's warning if that discards an imaginary part."""
-    if is_complex(x.dtype) and dtype.kind not in "cb":
+    if is_complex(x.dtype) and not (is_complex(dtype) or dtype == BOOL):
         warn(
             "Casting complex values to real discards the imaginary part",
             numpy.exceptions.ComplexWarning,

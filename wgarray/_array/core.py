@@ -67,7 +67,7 @@ def wrap(value: Value) -> ndarray:
 
 def result_class(layout: Layout) -> type[Array]:
     """Return the class of a result: ndarray, or a scalar class if the layout has no axes."""
-    return classes["array" if layout.shape else layout.dtype.kind]
+    return classes["array" if layout.shape else layout.kind]
 
 
 def result(value: Value) -> ndarray:

@@ -34,7 +34,6 @@ class flatiter:
         index: The position of the next element that iteration gives.
     """
 
-    __module__ = "wgarray"
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, base: ndarray) -> None:

@@ -14,7 +14,7 @@ from wgarray._core.value import Value
 from wgarray._engine.apply import whole
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import MAP, is_whole
-from wgarray._primitives.gather import _GATHER
+from wgarray._primitives.gather import GATHER
 from wgarray._primitives.reduce import MAX, MIN, reduce
 from wgarray._primitives.scalar import table
 from wgarray._primitives.views import unsqueeze
@@ -111,7 +111,7 @@ def facts_of_source(x: Value) -> IndexFacts | None:
     """
     node = x._storage.node
     with node.stream.lock:
-        if node.op.primitive is not _GATHER or is_traced(x):
+        if node.op.primitive is not GATHER or is_traced(x):
             return None
         source = node.inputs[0]
         if source.op is not LEAF or source.layout.dtype != x.dtype or source.facts is not None:

@@ -19,7 +19,7 @@ from wgarray._array.indexing import Index
 from wgarray._array.printing import shown
 from wgarray._array.protocols import Protocols, call
 from wgarray._core.trace import is_traced, requires_grad
-from wgarray._dtypes import component, is_complex
+from wgarray._dtypes import component, is_complex, is_text
 from wgarray._errors import GradientWarning, warn
 from wgarray._primitives.elementwise import copy
 from wgarray._runtime.adapters import Device
@@ -65,7 +65,7 @@ def _power(self: Methods, other: ArrayLike) -> ndarray:
 
 
 def _is_text(x: object) -> TypeGuard[ArrayLike]:
-    return isinstance(x, str | bytes) or (isinstance(x, numpy.ndarray) and x.dtype.kind in "SUT")
+    return isinstance(x, str | bytes) or (isinstance(x, numpy.ndarray) and is_text(x.dtype))
 
 
 def _equality(original: numpy.ufunc) -> Callable[[Any, object], ndarray]:

@@ -144,7 +144,6 @@ class ndarray(Methods):
     """
 
     __slots__ = ()
-    __module__ = "wgarray"
     __hash__ = None  # type: ignore[assignment]
 
     def __new__(

@@ -29,7 +29,7 @@ from wgarray._core.primitive import Op
 from wgarray._core.storage import Storage
 from wgarray._core.trace import capturing
 from wgarray._core.value import Value
-from wgarray._dtypes import BOOL, INT64, ON_DEVICE, UINT64, DType, is_complex, is_integer
+from wgarray._dtypes import BOOL, INT64, ON_DEVICE, UINT64, DType, is_complex, is_integer, kind_of
 from wgarray._engine.apply import append
 from wgarray._interop.numpy import errstate_token
 from wgarray._layouts import CACHE_SIZE
@@ -68,8 +68,6 @@ class ufunc:
         nin: The number of operands.
         nout: The number of results.
     """
-
-    __module__ = "wgarray"
 
     def __init__(self, original: Any, *operations: ScalarFunction, rule: Rule = evaluate) -> None:
         """Register a ufunc in place of NumPy's `original`, with an operation for each result."""
@@ -257,11 +255,11 @@ class ufunc:
             if not isinstance(x, Array):
                 # struct converts an integer or a float as NumPy does, but only to its own kind.
                 kinds = {bool: "biuf", int: "iuf", float: "f", numpy.float64: "f"}.get(type(x), "")
-                if dtype.kind not in kinds and getattr(x, "dtype", None) != dtype:
+                if kind_of(dtype) not in kinds and getattr(x, "dtype", None) != dtype:
                     return
                 if is_complex(dtype):
                     return
-                packing += _FORMATS[f"{dtype.kind}{dtype.itemsize}"]
+                packing += _FORMATS[f"{kind_of(dtype)}{dtype.itemsize}"]
         op = MAP.op(layouts, Signature(self._operations[0], dtypes, is_array, result))
         self._shortcuts.put(key, (op, struct.Struct(packing).pack, core.result_class(op.result)))
 

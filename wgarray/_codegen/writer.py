@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from wgarray._codegen.target import Target
 
 if TYPE_CHECKING:
-    from wgarray._codegen.scalar.batch import Deferred
+    from wgarray._codegen.scalar.deferred import Deferred
 
 
 class UserCode(str):

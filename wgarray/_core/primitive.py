@@ -86,7 +86,7 @@ class Lowering(NamedTuple):
     """What a primitive is given when it writes its part of a kernel."""
 
     body: Body
-    arguments: list[Any]  # an int or a Place for each Read; rules use `fused` and `places`
+    arguments: list[int | Place]  # one for each Read; rules use `fused` and `places`
     scalars: int  # the number of the run-time word at which the operation's scalars start
     target: Target
 

@@ -2,7 +2,7 @@
 
 import re
 
-from wgarray._dtypes import DType, is_real_number
+from wgarray._dtypes import DType, is_real_number, kind_of
 from wgarray._engine.stream import Stream
 from wgarray._errors import KernelError
 
@@ -39,7 +39,7 @@ def wgsl_type(dtype: DType, stream: Stream) -> str:
             f"{stream.device.name} has no {dtype} of its own for a custom kernel to use; "
             f"convert the arrays to {dtype.name[:-2]}32"
         )
-    return f"{dtype.kind}{8 * max(4, dtype.itemsize)}"
+    return f"{kind_of(dtype)}{8 * max(4, dtype.itemsize)}"
 
 
 def invalid_wgsl(origin: tuple[str, int], problem: str | KernelError) -> KernelError:

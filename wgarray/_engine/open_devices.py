@@ -6,7 +6,7 @@ import threading
 from wgarray._engine.stream import Refusal, Stream
 from wgarray._errors import DeviceError
 from wgarray._runtime.adapters import Device, default_device, first_device
-from wgarray._runtime.failures import FORKED
+from wgarray._runtime.forks import FORKED
 from wgarray._runtime.wgpu_runtime import WgpuRuntime
 
 _streams: dict[Device, Stream] = {}

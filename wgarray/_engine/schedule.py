@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable
-from typing import Any
 
 from wgarray import _layouts
 from wgarray._codegen.body import Body, Instruction, cost
@@ -89,7 +88,7 @@ class Schedule:
             self._append(ElementwiseStep(lowering.body, [store]))
             return
         if op.is_write:
-            lowering.arguments[0] = lowering.arguments[0]._replace(block=block)
+            lowering.arguments[0] = lowering.places[0]._replace(block=block)
         for step in op.primitive.lower(op, lowering, block):
             self._append(self._without_races(step) if op.is_write else step)
 
@@ -105,7 +104,7 @@ class Schedule:
         values: dict[tuple[Node, Shape, int], int] = {}
         places: dict[Hashable, Place] = {}
         for node, at_strides, at_offset, edges in reversed(group.members):
-            arguments: list[Any] = []
+            arguments: list[int | Place] = []
             for (source, dtype, strides, offset, _), read in zip(edges, node.op.reads):
                 if source is None or dtype is None:
                     nowhere = Place(_NOWHERE, UINT32, strides, offset)
@@ -188,10 +187,10 @@ class Schedule:
     def _longest_by_rows(self, start: int, last_read: dict[Block, int]) -> tuple[Step, int]:
         """Join the longest run of row steps from `start`. Return the step and the run's end."""
         best = self.steps[start], start + 1
-        model = next(filter(None, map(rows.as_rows, self.steps[start : start + 2])), None)
-        joined = model and rows.beside(self.steps[start], model)
+        model = next(filter(None, map(rows.as_row_step, self.steps[start : start + 2])), None)
+        joined = model and rows.in_loop_of(self.steps[start], model)
         for number in range(start + 1, len(self.steps)):
-            following = joined and rows.beside(self.steps[number], joined)
+            following = joined and rows.in_loop_of(self.steps[number], joined)
             if not joined or not following or not self._can_join(joined, following):
                 break
             self._join(joined, following)

@@ -1,10 +1,11 @@
-"""The private names through which wgpu-py reaches wgpu-native, its C library.
+"""The wording of wgpu-py's errors, and the private names through which it reaches its C library.
 
-They are used only with the versions of wgpu-py that wgarray was tested with. With any other, the
-runtime keeps to the public API.
+The private names are used only with the versions of wgpu-py that wgarray was tested with. With any
+other, the runtime keeps to the public API.
 """
 
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -60,3 +61,24 @@ def shorten_start() -> None:
         from wgpu.backends.wgpu_native._ffi import ffi
 
         replace_type_cache(ffi)
+
+
+def is_from_wgpu(error: BaseException) -> bool:
+    return isinstance(error, getattr(sys.modules.get("wgpu"), "GPUError", ()))
+
+
+def is_exhaustion(error: BaseException) -> bool:
+    """Return whether an error means no memory. wgpu reports most as validation errors."""
+    return is_from_wgpu(error) and (
+        "OutOfMemory" in type(error).__name__ or "enough memory" in str(error)
+    )
+
+
+def is_loss(error: BaseException) -> bool:
+    """Return whether an error means that the device is gone."""
+    return is_from_wgpu(error) and "device is lost" in str(error).lower()
+
+
+def cause(error: BaseException) -> str:
+    """Return the last line of wgpu's message, which is the most specific."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[-1].strip()

@@ -153,7 +153,7 @@ class ReduceStep(Step):
         return binder.launch(source, count)
 
 
-def reduction(
+def reduction_steps(
     body: Body, value: int, axes: Sequence[int], adjacent: int, reducer: Reducer, result: Block
 ) -> list[Step]:
     """Return the steps that reduce a body's `value` over `axes` into a C-order block.

@@ -120,7 +120,7 @@ def _is_simple(step: ElementwiseStep) -> bool:
     return stores and not any(load.arguments for load in step.body.loads(step.operands()))
 
 
-def as_rows(step: Step) -> RowStep | None:
+def as_row_step(step: Step) -> RowStep | None:
     """Return a reduction as a row step, or None if the step cannot be one."""
     if type(step) is not ReduceStep or len(step.values) > 1 or step.reducer.is_nan:
         return None
@@ -136,7 +136,7 @@ def as_rows(step: Step) -> RowStep | None:
     return found if _is_simple(found) else None
 
 
-def beside(step: Step, rows: RowStep) -> RowStep | None:
+def in_loop_of(step: Step, rows: RowStep) -> RowStep | None:
     """Return a step as a new row step with the loop of `rows`, so that the two can be joined.
 
     The step must loop over the same points, or have one point for each row. Return None if it does
@@ -144,7 +144,7 @@ def beside(step: Step, rows: RowStep) -> RowStep | None:
     """
     shape, kept = rows.body.shape, rows.kept
     if type(step) is not ElementwiseStep:
-        found = as_rows(step)
+        found = as_row_step(step)
         return found if found and (found.body.shape, found.kept) == (shape, kept) else None
     if not _is_simple(step):
         return None

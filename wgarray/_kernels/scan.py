@@ -88,7 +88,7 @@ class ScanStep(Step):
         return binder.launch(source, count)
 
 
-def scanning(
+def scan_steps(
     body: Body, values: list[int], axis: int, adjacent: int, reducer: Reducer, result: Block
 ) -> list[Step]:
     """Return the steps that scan a body's value along one axis into a C-order block.
@@ -110,7 +110,7 @@ def scanning(
     upper = Body((geometry.splits, rows))
     loaded = [upper.load(Place(block, d, (rows, 1))) for block, d in sums]
     running = Block(sums[0][0].nbytes)
-    middle = scanning(upper, loaded, 0, rows, reducer, running)
+    middle = scan_steps(upper, loaded, 0, rows, reducer, running)
     return [totals, *middle, ScanStep(totals, place, [(running, dtype), *sums[1:]], scanned=True)]
 
 

@@ -18,8 +18,6 @@ _NUMPY_INFO: Any = numpy.__array_namespace_info__()  # its stubs take only liter
 class __array_namespace_info__:
     """The devices, dtypes and capabilities of the namespace. Every device has every dtype."""
 
-    __module__ = "wgarray"
-
     def capabilities(self) -> dict[str, bool | int]:
         """Return which optional features of the standard are supported."""
         return {

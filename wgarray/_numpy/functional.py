@@ -138,8 +138,6 @@ class vectorize(numpy.vectorize):
     not counted as a fallback, has no derivative, and cannot be traced.
     """
 
-    __module__ = "wgarray"  # type: ignore[assignment]
-
     def __call__(self, *args: object, **kwargs: object) -> Any:
         if self.pyfunc is NOT_GIVEN:  # a decorator with keywords is being given its function
             return super().__call__(*args, **kwargs)

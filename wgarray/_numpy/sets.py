@@ -16,7 +16,7 @@ from wgarray._array.index_bounds import exact_facts
 from wgarray._array.ndarray import ndarray
 from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
-from wgarray._dtypes import INT32, INT64, UINT32, UINT64, is_exact, is_float
+from wgarray._dtypes import INT32, INT64, UINT32, UINT64, is_exact, is_float, kind_of
 from wgarray._engine.apply import stream_for
 from wgarray._numpy.arguments.common import normalize_axis_index
 from wgarray._numpy.manipulation import joining, rearranging, shapes
@@ -36,7 +36,7 @@ from wgarray._primitives.sort import reordered, sorted_along, sorting_order
 from wgarray._types import ArrayLike
 
 # From this many narrow integers on, counting them saves more than reading their bounds back costs.
-MANY = 1 << 18
+MIN_TALLIED_SIZE = 1 << 18
 # The most counters that are used. A longer table gets too few copies on the device to keep the
 # atomic additions from contending.
 MAX_TALLIES = 4096
@@ -154,7 +154,7 @@ class _Tallies:
 def _distinct(x: ArrayLike, equal_nan: bool = False) -> _Runs | _Tallies:
     """Return the cheapest object that gives the distinct `values` of `x` and their `counts`."""
     x = to_device(x)
-    if is_exact(x.dtype) and x.itemsize <= 2 and x.size >= MANY and not is_traced(x):
+    if is_exact(x.dtype) and x.itemsize <= 2 and x.size >= MIN_TALLIED_SIZE and not is_traced(x):
         low, high = exact_facts(x)[:2]
         if high - low < MAX_TALLIES:
             return _Tallies(x, int(low), int(high))
@@ -293,7 +293,7 @@ def isin(
     only checked.
     """
     x, choices = all_to_device([element, test_elements])
-    kinds = {x.dtype.kind, choices.dtype.kind}
+    kinds = {kind_of(x.dtype), kind_of(choices.dtype)}
     if kind not in (None, "sort", "table"):
         raise ValueError(f"Invalid kind: '{kind}'. Please use None, 'sort' or 'table'.")
     if kind == "table" and kinds & set("fc"):

@@ -28,7 +28,7 @@ from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import ufunc
 from wgarray._array.value_checks import within
 from wgarray._core.value import Value
-from wgarray._dtypes import INT64, UINT32, DType, is_inexact, is_integer
+from wgarray._dtypes import INT64, UINT32, DType, is_inexact, is_integer, kind_of
 from wgarray._engine.apply import stream_for
 from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.aliases import AnyArray
@@ -266,7 +266,7 @@ def _regrouped_dtype(
     if kind is None:
         return None
     dtype: DType = function._original.resolve_dtypes((target, values[0].dtype, None))[-1]
-    if dtype == target or (is_inexact(target) and dtype.kind == target.kind):
+    if dtype == target or (is_inexact(target) and kind_of(dtype) == kind_of(target)):
         return target if isinstance(b, float | int) else dtype
     wraps = kind.combine in _WRAPPING and is_integer(target) and is_integer(dtype)
     return target if wraps else None

@@ -18,20 +18,20 @@ from wgarray._onnx import indexing, reductions, scalars, strides, tensors, windo
 from wgarray._onnx.strides import View
 from wgarray._onnx.tensors import OnnxGraph, OnnxNode, Tensor, Unsupported, cast, constant, reshape
 from wgarray._primitives import quantized
-from wgarray._primitives.assign import _ASSIGN, _EMPTY
-from wgarray._primitives.convolution import _CONVOLUTION
-from wgarray._primitives.elementwise import _CAST, _FILL, _POSITIONS, _STOP, MAP
-from wgarray._primitives.gather import _CHECK, _GATHER, _SCATTER, _WRAP
-from wgarray._primitives.matmul import _MATMUL
-from wgarray._primitives.pad import _PAD
-from wgarray._primitives.pooling import _POOL
-from wgarray._primitives.reduce import _REDUCE
-from wgarray._primitives.roll import _ROLL
+from wgarray._primitives.assign import ASSIGN, EMPTY
+from wgarray._primitives.convolution import CONVOLUTION
+from wgarray._primitives.elementwise import CAST, FILL, MAP, POSITIONS, STOP
+from wgarray._primitives.gather import CHECK, GATHER, SCATTER, WRAP
+from wgarray._primitives.matmul import MATMUL
+from wgarray._primitives.pad import PAD
+from wgarray._primitives.pooling import POOL
+from wgarray._primitives.reduce import REDUCE
+from wgarray._primitives.roll import ROLL
 from wgarray._primitives.scalar import table
-from wgarray._primitives.scan import _SCAN
-from wgarray._primitives.sort import _SORT
+from wgarray._primitives.scan import SCAN
+from wgarray._primitives.sort import SORT
 from wgarray._transforms.branches import Cond
-from wgarray._transforms.loops import _Scan, _While
+from wgarray._transforms.loops import ScanLoop, WhileLoop
 from wgarray._transforms.tracing import trace
 
 _DRAWS = ("philox", "integers_", "pcg64")  # the prefixes of the names of random operations
@@ -43,7 +43,6 @@ _NAMES = {
     "householder": "qr",
     "decomposition": "a decomposition (qr, eigh or svd)",
     "search": "searchsorted",
-    "launch": "a custom kernel",
 }
 
 
@@ -78,7 +77,7 @@ def _positions(op: Op, equation: Equation) -> Tensor:
 
 def _map(op: Op, equation: Equation, *operands: View) -> Tensor:
     operation, dtypes, is_array, result = op.params
-    if operation is _WRAP:
+    if operation is WRAP:
         return indexing.wrapped(operands[0].compact(), int(scalar_argument(equation, UINT32)))
     arrays, arguments, word = iter(operands), [], 0
     for dtype, array in zip(dtypes, is_array):
@@ -134,7 +133,7 @@ def _quantized(op: Op, equation: Equation, *operands: View) -> Tensor:
     DequantizeLinear would let a runtime round the activations to int8 as well.
     """
     return translate_formula(
-        lambda x: quantized._plainly(x[0], x[1], x[2], op.params), equation, operands
+        lambda x: quantized.dequantized_product(x[0], x[1], x[2], op.params), equation, operands
     )
 
 
@@ -144,33 +143,33 @@ def _cast(op: Op, equation: Equation, x: View) -> Tensor:
 
 # `wgarray.nn._export` adds the rule for attention.
 PRIMITIVE_RULES: dict[Primitive, Callable[..., Tensor]] = {
-    _FILL: lambda op, equation: constant(
+    FILL: lambda op, equation: constant(
         scalar_argument(equation, op.result.dtype), op.result.dtype
     ),
-    _EMPTY: lambda op, _: constant(0, op.result.dtype),
-    _POSITIONS: _positions,
-    _CAST: _cast,
-    _STOP: _cast,
+    EMPTY: lambda op, _: constant(0, op.result.dtype),
+    POSITIONS: _positions,
+    CAST: _cast,
+    STOP: _cast,
     MAP: _map,
-    _ASSIGN: lambda op, _, target, x: strides.written(target, x.whole()),
-    _PAD: lambda op, _, x: windows.padded(x.whole(), *op.params),
-    _ROLL: lambda op, _, x: windows.rolled(x.whole(), op.params),
-    _CHECK: lambda op, equation, x, _: indexing.checked(
+    ASSIGN: lambda op, _, target, x: strides.written(target, x.whole()),
+    PAD: lambda op, _, x: windows.padded(x.whole(), *op.params),
+    ROLL: lambda op, _, x: windows.rolled(x.whole(), op.params),
+    CHECK: lambda op, equation, x, _: indexing.checked(
         x.compact(), int(scalar_argument(equation, UINT32))
     ),
-    _GATHER: lambda op, _, source, offsets: indexing.gather(source, offsets.compact()),
-    _SCATTER: lambda op, _, to, *xs: indexing.scatter(to, op.params, *map(View.compact, xs)),
-    _REDUCE: _reduce,
-    _SCAN: _scan,
-    _SORT: lambda op, _, x: reductions.sort(
+    GATHER: lambda op, _, source, offsets: indexing.gather(source, offsets.compact()),
+    SCATTER: lambda op, _, to, *xs: indexing.scatter(to, op.params, *map(View.compact, xs)),
+    REDUCE: _reduce,
+    SCAN: _scan,
+    SORT: lambda op, _, x: reductions.sort(
         x.whole(), op.params[0].descending, op.params[1], op.result.dtype
     ),
-    _MATMUL: _matmul,
-    _CONVOLUTION: lambda op, _, a, b: windows.convolution(
+    MATMUL: _matmul,
+    CONVOLUTION: lambda op, _, a, b: windows.convolution(
         op.params[0], op.params[1], a.whole(), b.whole(), op.result.shape
     ),
-    _POOL: lambda op, _, *xs: windows.pool(op.params[0], op.params[1], *map(View.whole, xs)),
-    quantized._QUANTIZED: _quantized,
+    POOL: lambda op, _, *xs: windows.pool(op.params[0], op.params[1], *map(View.whole, xs)),
+    quantized.QUANTIZED: _quantized,
 }
 
 
@@ -182,7 +181,7 @@ def _like(x: Tensor, skip: int = 0) -> Tensor:
     return Tensor(x.shape[skip:], x.dtype)
 
 
-def _scan_loop(loop: _Scan, inputs: list[Tensor]) -> OnnxNode:
+def _scan_loop(loop: ScanLoop, inputs: list[Tensor]) -> OnnxNode:
     fixed, carry, walked = loop.parts(inputs)
     if not loop.order:
         raise Unsupported("with no steps")
@@ -201,7 +200,7 @@ def _scan_loop(loop: _Scan, inputs: list[Tensor]) -> OnnxNode:
     return OnnxNode("Scan", carry + walked, attributes, len(outputs), fixed)
 
 
-def _while_loop(loop: _While, inputs: list[Tensor]) -> OnnxNode:
+def _while_loop(loop: WhileLoop, inputs: list[Tensor]) -> OnnxNode:
     fixed, carry, _ = loop.parts(inputs)
     given = list(map(_like, carry))
     outputs = translate(loop.graph, fixed + given)
@@ -220,8 +219,8 @@ def _cond(cond: Cond, inputs: list[Tensor]) -> OnnxNode:
 
 
 _HIGHER_ORDER_RULES: dict[type, Callable[..., OnnxNode]] = {
-    _Scan: _scan_loop,
-    _While: _while_loop,
+    ScanLoop: _scan_loop,
+    WhileLoop: _while_loop,
     Cond: _cond,
 }
 

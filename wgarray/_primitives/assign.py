@@ -52,17 +52,17 @@ class _Assign(BroadcastingPrimitive[None, None]):
         return [None, written]
 
 
-_EMPTY, _ASSIGN = _Empty(), _Assign()
+EMPTY, ASSIGN = _Empty(), _Assign()
 
 
 def empty(shape: Shape, dtype: DType, stream: Stream) -> Value:
-    return apply(_EMPTY.op((), _layouts.dense(shape, dtype)), (), b"", stream)
+    return apply(EMPTY.op((), _layouts.dense(shape, dtype)), (), b"", stream)
 
 
 def is_unwritten(x: Value) -> bool:
     """Return whether a value is known to come straight from `empty`."""
     op = x._storage.node.op
-    return op is not None and op.primitive is _EMPTY and not is_traced(x)
+    return op is not None and op.primitive is EMPTY and not is_traced(x)
 
 
 def assign(target: Value, value: Value) -> None:
@@ -86,7 +86,7 @@ def overwrite(target: Value, value: Value) -> None:
     Unlike with `assign`, even a whole array keeps its memory, and so its binding.
     """
     if target.size:
-        write(_ASSIGN.op((target._layout, value._layout), None), (target, value))
+        write(ASSIGN.op((target._layout, value._layout), None), (target, value))
 
 
 def concatenate(parts: Sequence[Value], axis: int, dtype: DType) -> Value:

@@ -19,7 +19,7 @@ from wgarray._kernels.products.attention import (
     QUERY,
     VALUE,
     AttentionStep,
-    scrambled,
+    dropout_bits,
     splits_for,
     tile_for,
 )
@@ -31,7 +31,7 @@ from wgarray._primitives.reduce import MAX, SUM, Reduction, reduce
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scalar.table import ScalarFunction
 
-_SCRAMBLED = ScalarFunction("scrambled", {"u": scrambled}, closed=True, cost=10)
+_SCRAMBLED = ScalarFunction("scrambled", {"u": dropout_bits}, closed=True, cost=10)
 
 
 class AttentionSettings(NamedTuple):
@@ -104,7 +104,7 @@ class _Attention(Primitive[AttentionParams, None]):
         return apply(self.op(tuple(x._layout for x in operands), op.params), operands, scalars)
 
 
-_ATTENTION = _Attention()
+ATTENTION = _Attention()
 
 
 def _run_kernel(mode: str, settings: AttentionSettings, operands: dict[str, Value]) -> Value:
@@ -116,7 +116,7 @@ def _run_kernel(mode: str, settings: AttentionSettings, operands: dict[str, Valu
     groups = math.prod(query.shape[:-2]) * ceil_div(own, tile_for(target, dtype).rows.length)
     splits = splits_for(target, dtype, groups, others, query.shape[-1] + value.shape[-1])
     params = AttentionParams(mode, settings.is_causal, tuple(operands), splits)
-    op = _ATTENTION.op(tuple([x._layout for x in operands.values()]), params)
+    op = ATTENTION.op(tuple([x._layout for x in operands.values()]), params)
     scalars = encode([settings.scale, 1 / (1 - settings.dropped)], dtype)
     return apply(op, list(operands.values()), scalars + encode(settings.threshold, UINT32))
 

@@ -249,12 +249,12 @@ def _products(
             )
 
 
-_CONVOLUTION = _Convolution()
+CONVOLUTION = _Convolution()
 
 
 @lru_cache(CACHE_SIZE)
 def _op_of(role: int, a: Layout, b: Layout, axes: tuple[Sliding, ...]) -> Op[ConvolutionParams]:
-    return _CONVOLUTION.op((a, b), ConvolutionParams(role, axes))
+    return CONVOLUTION.op((a, b), ConvolutionParams(role, axes))
 
 
 def convolution(role: int, a: Value, b: Value, axes: tuple[Sliding, ...]) -> Value:

@@ -10,7 +10,7 @@ from wgarray._core.primitive import Lowering, Op, OpSpec, Read, Tangents, VjpCal
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, FLOAT16, FLOAT32, UINT32
 from wgarray._engine.apply import apply
-from wgarray._kernels.reduce import reduction
+from wgarray._kernels.reduce import reduction_steps
 from wgarray._layouts import CACHE_SIZE, Layout
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, cast, copy, encode, total
@@ -61,7 +61,7 @@ class _Correlate(BilinearPrimitive[CorrelateParams]):
         product = body.apply(table.multiply, dtype, sample, tap)
         term = body.apply(table.where, dtype, inside, product, body.cast(zero, dtype))
         adjacent = op.loop[-2] if op.loop[-1] <= SHORT_TAPS else 1
-        return reduction(body, term, (len(op.loop) - 1,), adjacent, TOTAL, result)
+        return reduction_steps(body, term, (len(op.loop) - 1,), adjacent, TOTAL, result)
 
     def vjp(
         self, call: VjpCall[CorrelateParams, list[Value | None]], cotangent: Value

@@ -257,7 +257,7 @@ def _partials(
         if not array:
             size = 4 * _dtypes.word_count(dtype)
             known[name] = MathValue.of(
-                apply(_FILL.op((), _layouts.dense((), dtype)), (), scalars[:size], stream)
+                apply(FILL.op((), _layouts.dense((), dtype)), (), scalars[:size], stream)
             )
             scalars = scalars[size:]
         elif name in needed:
@@ -294,17 +294,17 @@ def _chain(x: MathValue, partial: Derivative, backwards: bool) -> MathValue | No
     return MathValue.of(evaluate(table.scale, (x, partial), (dtype, dtype), dtype))
 
 
-_FILL, _POSITIONS, _CAST, _STOP, MAP = _Fill(), _Positions(), _Cast(), _StopGradient(), _Map()
+FILL, POSITIONS, CAST, STOP, MAP = _Fill(), _Positions(), _Cast(), _StopGradient(), _Map()
 
 
 def fill(shape: Shape, number: ArrayLike, dtype: DType, stream: Stream) -> Value:
     """Return a new value whose elements all equal one host number."""
-    return apply(_FILL.op((), _layouts.dense(shape, dtype)), (), encode(number, dtype), stream)
+    return apply(FILL.op((), _layouts.dense(shape, dtype)), (), encode(number, dtype), stream)
 
 
 def positions(layout: Layout, stream: Stream) -> MathValue:
     """Return the distance from a layout's first element to each element, modulo 2 ** 32."""
-    return MathValue.of(apply(_POSITIONS.op((), layout), (), b"", stream))
+    return MathValue.of(apply(POSITIONS.op((), layout), (), b"", stream))
 
 
 def iota(shape: Shape, stream: Stream, dtype: DType = UINT32) -> MathValue:
@@ -314,7 +314,7 @@ def iota(shape: Shape, stream: Stream, dtype: DType = UINT32) -> MathValue:
 
 def cast(x: Value, dtype: DType) -> Value:
     """Convert `x` to a dtype. Return `x` itself if it has that dtype."""
-    return x if x._layout.dtype == dtype else apply(_CAST.op((x._layout,), (dtype, True)), (x,))
+    return x if x._layout.dtype == dtype else apply(CAST.op((x._layout,), (dtype, True)), (x,))
 
 
 def is_whole(x: Value) -> bool:
@@ -327,7 +327,7 @@ def copy(x: Value) -> Value:
     """Return the elements of `x` in C order, in a storage of their own."""
     if is_whole(x):
         return Value(share(x)._storage, _layouts.dense(x.shape, x.dtype))
-    return apply(_CAST.op((x._layout,), (x.dtype, True)), (x,))
+    return apply(CAST.op((x._layout,), (x.dtype, True)), (x,))
 
 
 def snapshot(x: Value) -> Value:
@@ -346,7 +346,7 @@ def zeros_like(x: Value) -> Value:
 def stopped(x: Value) -> Value:
     """Return the elements of `x` as a constant, through which no derivative passes."""
     if is_traced(x):  # the trace may be differentiated later, or may wrap a value that is
-        return apply(_STOP.op((x._layout,), (x.dtype, True)), (x,))
+        return apply(STOP.op((x._layout,), (x.dtype, True)), (x,))
     found = share(x)
     found._storage.marks = None
     return found
@@ -354,7 +354,7 @@ def stopped(x: Value) -> Value:
 
 def as_stored(x: Value) -> Value:
     """Return `x` as it is stored in memory, since a fused evaluation may differ in its last bit."""
-    return apply(_CAST.op((x._layout,), (x.dtype, False)), (x,))
+    return apply(CAST.op((x._layout,), (x.dtype, False)), (x,))
 
 
 def evaluate(

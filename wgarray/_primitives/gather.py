@@ -49,7 +49,7 @@ def _is_outside(index: Expr, size: Expr) -> Expr:
 
 
 _OUTSIDE = ScalarFunction("is_outside", {"iu": _is_outside}, returns="bool")
-_WRAP = ScalarFunction(
+WRAP = ScalarFunction(
     "wrap_index",
     {"iu": lambda i, size: select(_is_outside(i, size), 0, _wrapped(i, size).to(UINT32))},
     cost=4,
@@ -73,7 +73,7 @@ class _Check(BroadcastingPrimitive[None, None]):
     def lower_inline(self, op: Op[None], lowering: Lowering) -> int:
         body, (index,), (word,) = lowering.body, lowering.fused, lowering.places
         size, fault = (body.scalar(lowering.scalars + i, UINT32) for i in range(2))
-        bad, safe = body.apply(_OUTSIDE, BOOL, index, size), body.apply(_WRAP, UINT32, index, size)
+        bad, safe = body.apply(_OUTSIDE, BOOL, index, size), body.apply(WRAP, UINT32, index, size)
         return body.add(Instruction("report", UINT32, word, (bad, fault, safe)))
 
 
@@ -152,12 +152,12 @@ class _Scatter(BroadcastingPrimitive[str, list[Value]]):
         return [None, written, *[None] * len(call.residuals)]
 
 
-_CHECK, _GATHER, _SCATTER = _Check(), _Gather(), _Scatter()
+CHECK, GATHER, SCATTER = _Check(), _Gather(), _Scatter()
 
 
 def wrapped(index: Value, size: int) -> MathValue:
     """Count indices from the start of an axis, as uint32. They must be known to be in bounds."""
-    return MathValue.of(evaluate(_WRAP, (index, size), (index.dtype, UINT32), UINT32))
+    return MathValue.of(evaluate(WRAP, (index, size), (index.dtype, UINT32), UINT32))
 
 
 def checked(
@@ -177,7 +177,7 @@ def checked(
     )
     word, scalars = whole(storage), encode(size, UINT32) + encode(fault, UINT32)
     return MathValue.of(
-        apply(_CHECK.op((index._layout, word._layout), None), (index, word), scalars)
+        apply(CHECK.op((index._layout, word._layout), None), (index, word), scalars)
     )
 
 
@@ -186,7 +186,7 @@ def gather(source: Value, offsets: Value, distinct: bool) -> Value:
 
     `distinct` promises that no element is read twice, which makes the gradient cheaper.
     """
-    result = apply(_GATHER.op((source._layout, offsets._layout), distinct), (source, offsets))
+    result = apply(GATHER.op((source._layout, offsets._layout), distinct), (source, offsets))
     facts = source._storage.node.facts
     if facts and source.dtype == source._storage.node.layout.dtype and not is_traced(source):
         result._storage.node.facts = IndexFacts(*facts[:2], facts.distinct and distinct)
@@ -203,4 +203,4 @@ def scatter(
     if target.size:
         stream_for([target]).check_size(target._layout)
         operands = [target, cast(value, target.dtype), offsets] + ([] if mask is None else [mask])
-        write(_SCATTER.op(tuple(x._layout for x in operands), atomic), operands)
+        write(SCATTER.op(tuple(x._layout for x in operands), atomic), operands)

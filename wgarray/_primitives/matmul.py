@@ -101,7 +101,7 @@ class _Matmul(BilinearPrimitive[None]):
         return _product(a, b)
 
 
-_MATMUL = _Matmul()
+MATMUL = _Matmul()
 
 
 def matmul(a: Value, b: Value) -> Value:
@@ -173,7 +173,7 @@ def _product(a: Value, b: Value) -> Value:
         if rows is not None:  # one tall matrix fills tiles better than many short ones
             tall = _product(Value(a._storage, rows, a._offset), b)
             return views.reshape(tall, (*a.shape[:-1], b.shape[-1]))
-    return apply(_MATMUL.op((a._layout, b._layout), None), (a, b))
+    return apply(MATMUL.op((a._layout, b._layout), None), (a, b))
 
 
 def _complex_matmul(a: Value, b: Value, shape: Shape) -> Value:

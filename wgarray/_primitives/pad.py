@@ -78,14 +78,14 @@ class _Pad(Primitive[PadParams, None]):
         return padded(operands[0], (operands[0].shape[0], *shape), (0, *starts))
 
 
-_PAD = _Pad()
+PAD = _Pad()
 
 
 @lru_cache(CACHE_SIZE)
 def _prepared(x: Layout, shape: Shape, starts: Shape) -> tuple[Op[PadParams], bytes]:
     """Return the op and the scalars of a padding."""
     lengths = [x.shape[axis] for axis in _padded_axes(x, shape)]
-    return _PAD.op((x,), PadParams(shape, starts)), encode([0, *lengths], UINT32)
+    return PAD.op((x,), PadParams(shape, starts)), encode([0, *lengths], UINT32)
 
 
 def padded(x: Value, shape: Shape, starts: Shape) -> Value:

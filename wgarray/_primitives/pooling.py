@@ -74,10 +74,10 @@ class _Pooling(Primitive[PoolParams, list[Value]]):
         return pool(*op.params, *operands)
 
 
-_POOL = _Pooling()
+POOL = _Pooling()
 
 
 def pool(mode: str, axes: Axes, *operands: Value) -> Value:
     """Apply one mode of pooling. No window may be empty, and float16 values give float32."""
     dense = [x if x._layout.contiguous else copy(x) for x in operands]
-    return apply(_POOL.op(tuple([x._layout for x in dense]), PoolParams(mode, axes)), dense)
+    return apply(POOL.op(tuple([x._layout for x in dense]), PoolParams(mode, axes)), dense)

@@ -11,7 +11,7 @@ from wgarray._dtypes import FLOAT32, INT8
 from wgarray._engine.apply import apply
 from wgarray._kernels.products.matmul import Product, product_steps
 from wgarray._kernels.products.operands import Factor
-from wgarray._kernels.products.quantized import CHUNK, MAX_LENGTH, VectorsStep
+from wgarray._kernels.products.quantized import CHUNK, MAX_LENGTH, QuantizedMatvecStep
 from wgarray._layouts import Layout
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, cast, copy, snapshot
@@ -35,7 +35,7 @@ def dequantized(values: Value, scales: Value, size: int) -> MathValue:
     return MathValue.of(views.section(spread, len(outer), slice(values.shape[-1]))) * values
 
 
-def _plainly(x: Value, values: Value, scales: Value, size: int) -> Value:
+def dequantized_product(x: Value, values: Value, scales: Value, size: int) -> Value:
     """Compute `quantized_product` by dequantizing the matrix and multiplying as usual."""
     return matmul(x, views.swap_last(dequantized(values, cast(scales, x.dtype), size)))
 
@@ -64,7 +64,7 @@ class _QuantizedMatmul(Primitive[int, list[Value]]):
         (m, k), (n, blocks), size = op.operands[0].shape, op.operands[2].shape, op.params
         x, values, scales = (place.block for place in lowering.places)
         if m <= FEW_VECTORS and k % CHUNK == size % CHUNK == 0 and k <= MAX_LENGTH:
-            return [VectorsStep([x, values, scales, result], m, n, k, size)]
+            return [QuantizedMatvecStep([x, values, scales, result], m, n, k, size)]
         a = Factor(Place(x, FLOAT32, (k, size, 1)))
         b = Factor(Place(values, INT8, (k, size, 1)), (), Place(scales, FLOAT32, (blocks, 1, 0)))
         product = Product((), (m,), (n,), (blocks, size), a, b, Place(result, FLOAT32, (n, 1)), k)
@@ -93,19 +93,19 @@ class _QuantizedMatmul(Primitive[int, list[Value]]):
     def batch(self, op: Op[int], operands: Sequence[Value], scalars: bytes) -> Value:
         x, *matrix = operands
         if any(part._layout.strides[0] for part in matrix):
-            return _plainly(x, matrix[0], matrix[1], op.params)
+            return dequantized_product(x, matrix[0], matrix[1], op.params)
         values, scales = (views.permute(part, (1, 2)) for part in matrix)
         rows = views.reshape(x, (x.shape[0] * x.shape[1], x.shape[2]))
         found = quantized_product(rows, values, scales, op.params)
         return views.reshape(found, (x.shape[0], *op.result.shape))
 
 
-_QUANTIZED = _QuantizedMatmul()
+QUANTIZED = _QuantizedMatmul()
 
 
 def quantized_product(x: Value, values: Value, scales: Value, size: int) -> Value:
     """Multiply `x` (M, K), of float32 or float64, by the transpose of a quantized matrix (N, K)."""
     if x.dtype != FLOAT32 or requires_grad(scales) or not values.size:
-        return _plainly(x, values, scales, size)
+        return dequantized_product(x, values, scales, size)
     operands = [copy(part) for part in (x, values, cast(scales, FLOAT32))]
-    return apply(_QUANTIZED.op(tuple(part._layout for part in operands), size), operands)
+    return apply(QUANTIZED.op(tuple(part._layout for part in operands), size), operands)

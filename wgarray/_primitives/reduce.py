@@ -26,10 +26,11 @@ from wgarray._dtypes import (
     is_exact,
     is_inexact,
     is_signed,
+    kind_of,
 )
 from wgarray._engine.apply import apply, stream_for
 from wgarray._engine.stream import MAX_ELEMENTS
-from wgarray._kernels.reduce import Reducer, reduction
+from wgarray._kernels.reduce import Reducer, reduction_steps
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
@@ -49,12 +50,12 @@ _LOWEST_COMPLEX, _HIGHEST_COMPLEX = complex(-math.inf, -math.inf), complex(math.
 
 def _lowest(dtype: DType) -> Number:
     ends = {"b": False, "f": -math.inf, "c": _LOWEST_COMPLEX}
-    return ends[dtype.kind] if dtype.kind in ends else numpy.iinfo(dtype).min
+    return ends[kind_of(dtype)] if kind_of(dtype) in ends else numpy.iinfo(dtype).min
 
 
 def _highest(dtype: DType) -> Number:
     ends = {"b": True, "f": math.inf, "c": _HIGHEST_COMPLEX}
-    return ends[dtype.kind] if dtype.kind in ends else numpy.iinfo(dtype).max
+    return ends[kind_of(dtype)] if kind_of(dtype) in ends else numpy.iinfo(dtype).max
 
 
 def _nan_or(end: Callable[[DType], Number]) -> Callable[[DType], Number]:
@@ -187,7 +188,7 @@ class _Reduce(Primitive[ReduceParams, tuple[Value, ...]]):
         value, *others = (body.cast(part, dtype) for part in values)
         for other in others:
             value = body.apply(kind.combine, dtype, value, other)
-        return reduction(body, value, axes, adjacent_outputs(x, axes), reducer, result)
+        return reduction_steps(body, value, axes, adjacent_outputs(x, axes), reducer, result)
 
     def residuals(
         self, op: Op[ReduceParams], operands: Sequence[Value], result: Value, wanted: Sequence[bool]
@@ -236,7 +237,7 @@ def _partial(op: Op[ReduceParams], x: Value, result: Value) -> MathValue:
     )
 
 
-_REDUCE = _Reduce()
+REDUCE = _Reduce()
 
 
 def require_countable(length: int) -> None:
@@ -257,7 +258,7 @@ def _prepared(
     require_countable(length)
     if not length:
         return None
-    op = _REDUCE.op((x,), ReduceParams(kind, axes, dtype))
+    op = REDUCE.op((x,), ReduceParams(kind, axes, dtype))
     return op, encode(kind.identity(dtype), dtype) if op.inline else b""
 
 

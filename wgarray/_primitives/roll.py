@@ -61,7 +61,7 @@ class _Roll(Primitive[Shape, None]):
         return rolled(operands[0], (0, *op.params))
 
 
-_ROLL = _Roll()
+ROLL = _Roll()
 
 
 @lru_cache(CACHE_SIZE)
@@ -72,7 +72,7 @@ def _prepared(x: Layout, shifts: Shape) -> tuple[Op[Shape], bytes] | None:
     for n, size, stride in zip(shifts, x.shape, x.strides):
         words += [n, size * stride] if n else []
     scalars = encode([word % 2**32 for word in words], UINT32)
-    return (_ROLL.op((x,), shifts), scalars) if any(shifts) else None
+    return (ROLL.op((x,), shifts), scalars) if any(shifts) else None
 
 
 def rolled(x: Value, shifts: Shape) -> Value:

@@ -11,7 +11,7 @@ from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT16, FLOAT32, DType, is_float, is_inexact
 from wgarray._engine.apply import apply, stream_for
 from wgarray._kernels.reduce import Reducer
-from wgarray._kernels.scan import scanning
+from wgarray._kernels.scan import scan_steps
 from wgarray._layouts import Layout
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, empty
@@ -51,7 +51,7 @@ class _PrefixScan(Primitive[ScanParams, list[Value]]):
             identity = -0.0 if is_float(dtype) else complex(-0.0, -0.0)
         reducer = Reducer(kind.combine, identity, keyed=bool(keys))
         adjacent = adjacent_outputs(op.operands[0], (axis,))
-        return scanning(lowering.body, values, axis, adjacent, reducer, result)
+        return scan_steps(lowering.body, values, axis, adjacent, reducer, result)
 
     def residuals(
         self, op: Op[ScanParams], operands: Sequence[Value], result: Value, wanted: Sequence[bool]
@@ -82,7 +82,7 @@ class _PrefixScan(Primitive[ScanParams, list[Value]]):
         return f"{op.params.kind.combine.name}.accumulate"
 
 
-_SCAN = _PrefixScan()
+SCAN = _PrefixScan()
 
 
 def _by_pairs(kind: Reduction, x: MathValue, keys: MathValue | None) -> MathValue:
@@ -131,4 +131,4 @@ def scan(
         return copy(views.permute(found, [order.index(other) for other in range(x.ndim)]))
     operands = (x,) if keys is None else (x, keys)
     layouts = (x._layout,) if keys is None else (x._layout, keys._layout)
-    return apply(_SCAN.op(layouts, ScanParams(kind, axis, dtype)), operands)
+    return apply(SCAN.op(layouts, ScanParams(kind, axis, dtype)), operands)

@@ -13,7 +13,7 @@ from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, UINT32, is_bool, is_inexact
 from wgarray._engine.apply import apply, stream_for
-from wgarray._kernels.sorting.keys import Order, Records
+from wgarray._kernels.sorting.keys import Records, SortOrder
 from wgarray._kernels.sorting.search import SearchStep
 from wgarray._layouts import Layout
 from wgarray._primitives import views
@@ -40,7 +40,7 @@ class _Search(Primitive[bool, None]):
         return OpSpec(_layouts.dense(shape, UINT32), shape, reads)
 
     def lower(self, op: Op[bool], lowering: Lowering, result: Block) -> list[Step]:
-        order = Order(op.operands[0].dtype)
+        order = SortOrder(op.operands[0].dtype)
         row, values = (Records(x.block, order.width, 1, x.offset) for x in lowering.places)
         return [SearchStep(row, op.operands[0].size, values, result, order, op.params)]
 

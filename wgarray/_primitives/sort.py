@@ -16,7 +16,7 @@ from wgarray._dtypes import UINT32, DType
 from wgarray._engine.apply import apply, stream_for
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.sorting.bitonic import CAPACITY, RowSort
-from wgarray._kernels.sorting.keys import Order, Records
+from wgarray._kernels.sorting.keys import Records, SortOrder
 from wgarray._kernels.sorting.merge import merge_sort
 from wgarray._kernels.sorting.radix import radix_sort
 from wgarray._layouts import CACHE_SIZE, Layout
@@ -35,7 +35,7 @@ def _conversion(source: Place, result: Block, dtype: DType, count: int) -> Step:
 class SortParams(NamedTuple):
     """The parameters of a sort."""
 
-    order: Order
+    order: SortOrder
     positions: bool  # whether the result is the uint32 positions rather than the elements
 
 
@@ -74,15 +74,15 @@ class _Sort(Primitive[SortParams, None]):
         return _sort(operands[0], operands[0].ndim - 1, *op.params)
 
 
-_SORT = _Sort()
+SORT = _Sort()
 
 
 @lru_cache(CACHE_SIZE)
-def _op_of(rows: Layout, order: Order, positions: bool) -> Op[SortParams]:
-    return _SORT.op((rows,), SortParams(order, positions))
+def _op_of(rows: Layout, order: SortOrder, positions: bool) -> Op[SortParams]:
+    return SORT.op((rows,), SortParams(order, positions))
 
 
-def _sort(x: Value, axis: int, order: Order, positions: bool) -> Value:
+def _sort(x: Value, axis: int, order: SortOrder, positions: bool) -> Value:
     """Apply the sort primitive along any axis. The result is a view that may be transposed."""
     axes = [*range(axis), *range(axis + 1, x.ndim), axis]
     rows = views.permute(x, axes)
@@ -105,7 +105,7 @@ def sorting_order(
         return MathValue.of(fill(x.shape, 0, UINT32, stream_for([x])))
     size = x.dtype.itemsize
     used = size if bound is None else min(size, ceil_div(max(1, bound - 1).bit_length(), 8))
-    return MathValue.of(_sort(x, axis, Order(x.dtype, descending, size - used), positions=True))
+    return MathValue.of(_sort(x, axis, SortOrder(x.dtype, descending, size - used), positions=True))
 
 
 def reordered(x: Value, order: Value, axis: int) -> Value:
@@ -123,4 +123,4 @@ def sorted_along(x: Value, axis: int, descending: bool = False) -> Value:
         return copy(x)
     if requires_grad(x):  # a gather carries the derivative
         return reordered(x, sorting_order(x, axis, descending), axis)
-    return copy(_sort(x, axis, Order(x.dtype, descending), positions=False))
+    return copy(_sort(x, axis, SortOrder(x.dtype, descending), positions=False))

@@ -17,7 +17,7 @@ from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import raise_if_any
 from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
-from wgarray._dtypes import FLOAT32, FLOAT64, DType
+from wgarray._dtypes import FLOAT32, FLOAT64, DType, kind_of
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.common import as_shape
 from wgarray._primitives import views
@@ -51,7 +51,7 @@ def as_array(x: Any, kinds: str) -> Any:
     """Convert `x` to an array of one of some dtype kinds. Host data stays on the host."""
     if not isinstance(x, Array):
         x = to_device(x) if isinstance(x, list | tuple) and holds_arrays(x) else numpy.asarray(x)
-    require(x.dtype.kind in kinds)
+    require(kind_of(x.dtype) in kinds)
     return x
 
 

@@ -38,7 +38,7 @@ class GeneratorState:
     _philox: PhiloxState | None
     _seed_sequence: Any
 
-    def _device_stream(self) -> PhiloxState | None:
+    def _active_philox(self) -> PhiloxState | None:
         """Return the Philox state, or None if draws must follow NumPy's random sequence.
 
         NumPy may seed the bit generator without telling wgarray. That replaces its seed sequence.
@@ -79,7 +79,7 @@ def _method(
     before_size = parameters.index("size") if "size" in parameters else 0
 
     def source_for(self: GeneratorState, given: tuple[object, ...]) -> VariateSource | None:
-        philox = self._device_stream()
+        philox = self._active_philox()
         if philox is not None:
             return DeviceSource(self._host, given, philox)
         is_jump = jumps and can_jump(self._host)

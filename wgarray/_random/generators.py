@@ -48,14 +48,12 @@ class _Picklable(SharedDraws):
     """A generator that pickles as NumPy's generator and the words of any Philox state."""
 
     def __reduce__(self) -> tuple[object, ...]:
-        philox = self._device_stream()
+        philox = self._active_philox()
         return restore_generator, (PICKLE_VERSION, self._host, philox and philox.words())
 
 
 class Generator(_Picklable, numpy.random.Generator, metaclass=_AcceptsNumPy):  # type: ignore[misc]
     """A `numpy.random.Generator` that gives device arrays. Make one with `default_rng`."""
-
-    __module__ = "wgarray.random"
 
     def __init__(self, bit_generator: numpy.random.BitGenerator) -> None:
         super().__init__(bit_generator)
@@ -238,8 +236,6 @@ class Generator(_Picklable, numpy.random.Generator, metaclass=_AcceptsNumPy):  #
 
 class RandomState(_Picklable, numpy.random.RandomState, metaclass=_AcceptsNumPy):  # type: ignore[misc]
     """A `numpy.random.RandomState` that gives device arrays. With no seed, it draws them there."""
-
-    __module__ = "wgarray.random"
 
     def __init__(self, seed: Seed | numpy.random.BitGenerator = None) -> None:
         self._adopt(NumPyRandomState(_host_seed(seed)))

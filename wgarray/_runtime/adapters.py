@@ -14,7 +14,7 @@ from wgarray import _config, _dtypes
 from wgarray._errors import DeviceError
 from wgarray._interop.wgpu import shorten_start
 from wgarray._runtime.allocator import Handle
-from wgarray._runtime.failures import process
+from wgarray._runtime.forks import process
 
 # These are WebGPU's defaults for the limits that wgarray depends on.
 _BASELINE_LIMITS = {

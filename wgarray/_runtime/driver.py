@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy
 
 from wgarray._errors import DeviceError
-from wgarray._runtime import failures
+from wgarray._interop.wgpu import is_exhaustion
 from wgarray._runtime.allocator import Handle
 from wgarray._runtime.interface import Command, padded
 from wgarray._types import Bytes
@@ -61,7 +61,7 @@ class Driver:
         try:
             self.gpu.queue.write_buffer(buffer, 0, data)
         except Exception as error:
-            if failures.is_exhaustion(error):  # wgpu does not recover from this one
+            if is_exhaustion(error):  # wgpu does not recover from this one
                 raise self.lose("there was no memory for a transfer") from None
             raise
 

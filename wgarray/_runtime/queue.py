@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy
 
-from wgarray._runtime import failures, pacing
+from wgarray._interop.wgpu import is_exhaustion
+from wgarray._runtime import pacing
 from wgarray._runtime.allocator import Handle
 from wgarray._runtime.copying import touch_pages
 from wgarray._runtime.driver import MAX_BATCH, Copy
@@ -130,7 +131,7 @@ class Queue:
                 (self._gpu.create_buffer(size=size, usage=usage), 0) for _ in range(2)
             ], size
         except Exception as error:
-            if size == SMALL_BYTES or not failures.is_exhaustion(error):
+            if size == SMALL_BYTES or not is_exhaustion(error):
                 raise
         return self._take_staging(usage, 0)
 

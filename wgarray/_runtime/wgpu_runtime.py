@@ -8,8 +8,9 @@ import numpy
 
 from wgarray import _config
 from wgarray._errors import DeviceError, KernelError, PerformanceWarning, warn
+from wgarray._interop.wgpu import cause, is_exhaustion, is_from_wgpu, is_loss
 from wgarray._lru import LruCache
-from wgarray._runtime import failures
+from wgarray._runtime import forks
 from wgarray._runtime.adapters import Device, quiet_drivers
 from wgarray._runtime.allocator import Buffer, Handle, Pool
 from wgarray._runtime.interface import BufferLimits, Command, Pipeline, Range
@@ -31,7 +32,7 @@ def _as_kernel_error() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not failures.is_from_wgpu(error) or failures.is_loss(error):
+        if not is_from_wgpu(error) or is_loss(error):
             raise
         raise KernelError(str(error)) from None
 
@@ -63,14 +64,14 @@ class WgpuRuntime:
                 PerformanceWarning,
             )
         limit = _config.memory_limit()
-        failures.process.claim()
+        forks.process.claim()
         try:
             with quiet_drivers():
                 self._gpu = device._adapter.request_device_sync(
                     required_features=features, required_limits=dict(device.limits)
                 )
         except RuntimeError as error:
-            raise DeviceError(f"{device} could not be opened: {failures.cause(error)}") from None
+            raise DeviceError(f"{device} could not be opened: {cause(error)}") from None
         self.queue = Queue(self._gpu, device.kind)
         self.pool = Pool(self._create_buffer, self._destroy_buffers, limit)
         self.limits = _buffer_limits(device)
@@ -150,11 +151,11 @@ class WgpuRuntime:
         return self.queue.download([(x.handle, offset, size) for x, offset, size in ranges])
 
     def explain(self, error: Exception) -> Exception:
-        if failures.is_loss(error):
+        if is_loss(error):
             return self.queue.driver.lose("the driver reset or removed it")
-        if failures.is_exhaustion(error):
+        if is_exhaustion(error):
             return self.pool.shortage()
-        if failures.is_from_wgpu(error):
+        if is_from_wgpu(error):
             return DeviceError(f"the device refused some work: {error}")
         return error
 
@@ -224,7 +225,7 @@ class WgpuRuntime:
                 size=min(capacity, self.limits.max_bytes), usage="STORAGE|COPY_SRC|COPY_DST"
             )
         except Exception as error:
-            if failures.is_exhaustion(error):
+            if is_exhaustion(error):
                 raise MemoryError from None
             raise
 

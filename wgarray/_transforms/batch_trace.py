@@ -170,6 +170,6 @@ def run_batched(
     return trace.run_inside(traced)
 
 
-def repeated(x: Value, size: int) -> Value:
+def broadcast_batch(x: Value, size: int) -> Value:
     """Broadcast a value along a new batch axis of the given length."""
     return views.broadcast(x, (size, *x.shape))

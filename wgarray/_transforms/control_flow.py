@@ -18,7 +18,6 @@ from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64, is_integer
 from wgarray._primitives.elementwise import cast, copy, iota
 from wgarray._transforms.branches import Cond
-from wgarray._transforms.checkpoint import checkpoint as checkpoint
 from wgarray._transforms.flattening import (
     TreeDef,
     as_value,

@@ -28,7 +28,7 @@ from wgarray._transforms.flattening import (
     usage_error,
     values_like,
 )
-from wgarray._transforms.jvp_trace import or_zeros
+from wgarray._transforms.jvp_trace import instantiate_zeros
 from wgarray._transforms.tracing import invoke_with_state, trace
 
 P = ParamSpec("P")
@@ -119,7 +119,7 @@ class _CustomCall:
             if x is not None and x.shape != primal.shape:
                 problem = f"{what} gave shape {x.shape}"
                 raise usage_error(problem, f"it must give shape {primal.shape}")
-        return or_zeros(cotangents, primals)
+        return instantiate_zeros(cotangents, primals)
 
 
 class _CustomFunction(Generic[P, R]):

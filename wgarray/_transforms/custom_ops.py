@@ -15,7 +15,7 @@ from wgarray._primitives.elementwise import copy, zeros_like
 from wgarray._primitives.reduce import SUM, reduce
 from wgarray._transforms.batch_trace import BatchTrace, run_batched
 from wgarray._transforms.custom_closures import Closure, traced_closure_error
-from wgarray._transforms.jvp_trace import or_zeros
+from wgarray._transforms.jvp_trace import instantiate_zeros
 from wgarray._transforms.tracing import result_layouts, trace
 from wgarray._transforms.vjp_trace import linearize
 
@@ -75,7 +75,7 @@ class CustomJvpOp(_CustomOp[FlatJvp]):
         self, inputs: Sequence[Value], tangents: Sequence[Value | None]
     ) -> tuple[list[Value], list[Value | None]]:
         self._require_constant_closure(tangents)
-        results, tangents_out = self.rule(inputs, or_zeros(tangents, inputs))
+        results, tangents_out = self.rule(inputs, instantiate_zeros(tangents, inputs))
         return results, [*tangents_out]
 
     def _batched_rule(self, trace: BatchTrace, batched: Sequence[bool]) -> FlatJvp:
@@ -104,7 +104,7 @@ class CustomVjpOp(_CustomOp[FlatVjp]):
         self._require_constant_closure(wanted)
         results, pullback = self.rule(inputs)
         abstract_results = placeholders_like(results)
-        return results, lambda cotangents: pullback(or_zeros(cotangents, abstract_results))
+        return results, lambda cotangents: pullback(instantiate_zeros(cotangents, abstract_results))
 
     def jvp(
         self, inputs: Sequence[Value], tangents: Sequence[Value | None]

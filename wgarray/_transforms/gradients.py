@@ -11,7 +11,7 @@ from wgarray._array import core
 from wgarray._array.core import Array
 from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
-from wgarray._dtypes import is_complex, is_inexact
+from wgarray._dtypes import is_complex, is_float, is_inexact
 from wgarray._engine.apply import stream_for
 from wgarray._primitives.elementwise import MathValue, copy, fill, stopped
 from wgarray._primitives.scalar import table
@@ -23,7 +23,7 @@ from wgarray._transforms.flattening import (
     usage_error,
     values_like,
 )
-from wgarray._transforms.jvp_trace import or_zeros, run_jvp
+from wgarray._transforms.jvp_trace import instantiate_zeros, run_jvp
 from wgarray._transforms.vjp_trace import VjpFunction, linearize
 
 # A derivative is typed `Any`, since it is a tree like the arguments that `argnums` chooses.
@@ -104,9 +104,9 @@ class FlatCall:
 
     def check_dtypes(self, values: Sequence[Value], what: str, holomorphic: bool) -> None:
         """Raise TypeError unless the values are real floats or, if `holomorphic`, complex."""
-        kind, wanted = ("c", "complex") if holomorphic else ("f", "real floating-point")
+        fits, wanted = (is_complex, "complex") if holomorphic else (is_float, "real floating-point")
         for x in values:
-            if x.dtype.kind != kind:
+            if not fits(x.dtype):
                 remedy = "take its real part or its modulus, or pass holomorphic=True"
                 raise usage_error(
                     f"{self.name} needs a {wanted} {what}, but its dtype is {x.dtype}",
@@ -132,7 +132,7 @@ def _value_and_grad(call: FlatCall, holomorphic: bool) -> tuple[ndarray, Any]:
         raise usage_error(f"{need}, not shape {loss.shape}", remedy)
     call.check_dtypes([loss], "result", holomorphic)
     call.check_dtypes(call.primals if holomorphic else [], "input", holomorphic)
-    gradients = or_zeros(
+    gradients = instantiate_zeros(
         pullback([fill((), 1, loss.dtype, stream_for([loss]))], last=True), call.primals
     )
     gradients = conjugated(gradients) if holomorphic else gradients
@@ -273,7 +273,9 @@ def vjp(fun: Callable[..., object], *primals: object, has_aux: bool = False) -> 
 
     def pullback(cotangent: object) -> tuple[Any, ...]:
         cotangents = values_like(call.out_treedef, results, cotangent, "the cotangent")
-        return call.unflatten_like_arguments(or_zeros(flat_pullback(cotangents), call.primals))
+        return call.unflatten_like_arguments(
+            instantiate_zeros(flat_pullback(cotangents), call.primals)
+        )
 
     return call.out_treedef.unflatten(map(copy, results)), pullback, *[call.aux] * has_aux
 
@@ -328,5 +330,5 @@ def jvp(
         if is_complex(tangent.dtype) and not is_complex(x.dtype):
             raise usage_error("a real input has a complex tangent", "convert the input with astype")
     results, tangents_out = run_jvp(call, call.primals, tangents_in)
-    flat = results, or_zeros(tangents_out, results)
+    flat = results, instantiate_zeros(tangents_out, results)
     return *(call.out_treedef.unflatten(map(copy, x)) for x in flat), *[call.aux] * has_aux

@@ -10,7 +10,7 @@ from wgarray._engine.apply import invoke
 from wgarray._engine.graph import Graph
 from wgarray._layouts import Layout
 from wgarray._transforms.batch_trace import BatchTrace, run_batched
-from wgarray._transforms.jvp_trace import or_zeros, run_jvp
+from wgarray._transforms.jvp_trace import instantiate_zeros, run_jvp
 from wgarray._transforms.masks import compress, expand
 from wgarray._transforms.tracing import result_layouts, trace_and_invoke
 from wgarray._transforms.vjp_trace import linearize
@@ -57,7 +57,9 @@ class GraphCall(HigherOrderOp):
 
         def graph_jvp(graph: Graph) -> list[Value]:
             results, tangents_out = run_jvp(graph, inputs[n:], tangents[n:])
-            return results + or_zeros(compress(tangents_out, nonzero), compress(results, nonzero))
+            return results + instantiate_zeros(
+                compress(tangents_out, nonzero), compress(results, nonzero)
+            )
 
         outputs = self._invoke_transformed(inputs, graph_jvp)
         return outputs[: len(nonzero)], expand(outputs[len(nonzero) :], nonzero)
@@ -70,7 +72,7 @@ class GraphCall(HigherOrderOp):
         def graph_vjp(cotangents: list[Value | None], graph: Graph) -> list[Value]:
             _, graph_pullback = linearize(graph, inputs[n:], wanted[n:])
             cotangents_in = compress(graph_pullback(cotangents, last=True), wanted[n:])
-            return or_zeros(cotangents_in, compress(inputs, wanted))
+            return instantiate_zeros(cotangents_in, compress(inputs, wanted))
 
         def pullback(cotangents: list[Value | None]) -> list[Value | None]:
             transform = functools.partial(graph_vjp, cotangents)

@@ -16,7 +16,7 @@ from wgarray._primitives.elementwise import cast, iota
 from wgarray._primitives.scalar import table
 from wgarray._transforms.batch_trace import BatchTrace, run_batched
 from wgarray._transforms.gradients import FlatCall, conjugated
-from wgarray._transforms.jvp_trace import or_zeros, run_jvp
+from wgarray._transforms.jvp_trace import instantiate_zeros, run_jvp
 
 P = ParamSpec("P")
 
@@ -44,7 +44,7 @@ def _forward_blocks(call: FlatCall, holomorphic: bool) -> list[list[Value]]:
 
     def pushforward(tangents: list[Value]) -> list[Value]:
         results, tangents_out = run_jvp(call, call.primals, tangents, call.name)
-        return or_zeros(tangents_out, results)
+        return instantiate_zeros(tangents_out, results)
 
     call.check_dtypes(call.primals, "input", holomorphic)
     blocks = _apply_to_basis(call.name, pushforward, call.primals)
@@ -65,7 +65,9 @@ def _reverse_blocks(call: FlatCall, holomorphic: bool) -> list[list[Value]]:
     call.check_dtypes(results, "result", holomorphic)
     call.check_dtypes(call.primals if holomorphic else [], "input", holomorphic)
     rows = _apply_to_basis(
-        call.name, lambda basis: or_zeros(pullback(basis, last=True), call.primals), results
+        call.name,
+        lambda basis: instantiate_zeros(pullback(basis, last=True), call.primals),
+        results,
     )
     return [conjugated(row) if holomorphic else row for row in rows]
 

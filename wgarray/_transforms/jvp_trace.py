@@ -95,7 +95,7 @@ def run_jvp(
     return trace.run_inside(traced)
 
 
-def or_zeros(values: Sequence[Value | None], primals: Sequence[Value]) -> list[Value]:
+def instantiate_zeros(values: Sequence[Value | None], primals: Sequence[Value]) -> list[Value]:
     """Return some tangents or cotangents, with each None replaced by zeros like its primal."""
     pairs = zip(values, primals, strict=True)
     return [zeros_like(primal) if x is None else x for x, primal in pairs]

@@ -27,9 +27,9 @@ from wgarray._primitives.elementwise import MathValue, copy, fill, zeros_like
 from wgarray._primitives.gather import gather, scatter
 from wgarray._primitives.reduce import ANY, reduce
 from wgarray._primitives.scalar import table
-from wgarray._transforms.batch_trace import BatchTrace, repeated, run_batched
+from wgarray._transforms.batch_trace import BatchTrace, broadcast_batch, run_batched
 from wgarray._transforms.flattening import usage_error
-from wgarray._transforms.jvp_trace import or_zeros, run_jvp
+from wgarray._transforms.jvp_trace import instantiate_zeros, run_jvp
 from wgarray._transforms.masks import compress, expand
 from wgarray._transforms.tracing import invoke_with_state, result_layouts, trace
 from wgarray._transforms.vjp_trace import linearize
@@ -96,7 +96,7 @@ class _Loop(HigherOrderOp):
     ) -> list[Value]:
         """Return the first carry, with a batch axis on each part that would gain one later."""
         triples = zip(self.parts(inputs)[1], self.parts(batched)[1], batched_out)
-        return [repeated(x, size) if needs and not has else x for x, has, needs in triples]
+        return [broadcast_batch(x, size) if needs and not has else x for x, has, needs in triples]
 
     def _jvp_loop(
         self, primals: Sequence[Value], tangents: Sequence[Value | None]
@@ -111,13 +111,17 @@ class _Loop(HigherOrderOp):
         nonzero_carry, nonzero_xs = nonzero_out[:n], self.parts(nonzero_in)[2]
         consts, init, xs = self.parts(primals)
         consts_dot, init_dot, xs_dot = self.parts(tangents)
-        first_dot = or_zeros(compress(init_dot, nonzero_carry), compress(init, nonzero_carry))
+        first_dot = instantiate_zeros(
+            compress(init_dot, nonzero_carry), compress(init, nonzero_carry)
+        )
         a, b = len(first_dot), sum(nonzero_xs)
 
         def body(carry: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
             dots = consts_dot + expand(carry[:a], nonzero_carry) + expand(rows[:b], nonzero_xs)
             results, tangents_out = run_jvp(self.graph, consts + carry[a:] + rows[b:], dots)
-            dots_out = or_zeros(compress(tangents_out, nonzero_out), compress(results, nonzero_out))
+            dots_out = instantiate_zeros(
+                compress(tangents_out, nonzero_out), compress(results, nonzero_out)
+            )
             return dots_out[:a] + results[:n], dots_out[a:] + results[n:]
 
         return body, first_dot + init, [x for x in xs_dot if x is not None] + xs, nonzero_out
@@ -227,7 +231,9 @@ class ScanLoop(_Loop):
         def body_vjp(values: list[Value]) -> list[Value]:
             results, pullback = linearize(body_with_consts, values[:count], nonzero_in)
             found = pullback(expand(values[count:], nonzero_consts + nonzero_out), last=True)
-            cotangents = or_zeros(compress(found, nonzero_in), compress(values, nonzero_in))
+            cotangents = instantiate_zeros(
+                compress(found, nonzero_in), compress(values, nonzero_in)
+            )
             return results[self.num_consts :] + cotangents
 
         joint, read, written = trace("scan", body_vjp, layouts + cotangent_layouts, stream)
@@ -273,7 +279,7 @@ class ScanLoop(_Loop):
             return outputs[: len(carry)], outputs[len(carry) :]
 
         def pullback(cotangents: list[Value | None]) -> list[Value | None]:
-            given = or_zeros(compress(cotangents, nonzero_out), abstract_results)
+            given = instantiate_zeros(compress(cotangents, nonzero_out), abstract_results)
             a = sum(nonzero_out[:n])
             first = [zeros_like(x) for x in compress(consts, nonzero_in)] + given[:a]
             last, xs_bar = run_scan(backward_body, first, residuals + given[a:], self.order[::-1])
@@ -347,11 +353,6 @@ class WhileLoop(_Loop):
 
         init = self._batched_carry(inputs, batched, batched_out, trace.size)
         return run_while(body, with_condition(init))[:n], batched_out
-
-
-# The ONNX exporter imports the loops under these names.
-_Scan = ScanLoop
-_While = WhileLoop
 
 
 def run_scan(

@@ -14,7 +14,7 @@ import numpy
 
 from wgarray import _layouts
 from wgarray._core.higher_order import FlatFunction, HigherOrderOp, Pullback
-from wgarray._core.primitive import Op, VjpCall, VjpOperand
+from wgarray._core.primitive import Op, Scattered, VjpCall, VjpOperand
 from wgarray._core.trace import Trace
 from wgarray._core.value import Value
 from wgarray._dtypes import is_inexact
@@ -24,12 +24,11 @@ from wgarray._layouts import Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import MathValue, cast, copy, fill, zeros_like
-from wgarray._primitives.gather import Scattered
 from wgarray._primitives.pad import padded
 from wgarray._primitives.reduce import SUM, reduce
 from wgarray._primitives.scatter_add import scatter_add
 from wgarray._transforms.custom_closures import require_no_traced_closure
-from wgarray._transforms.jvp_trace import or_zeros
+from wgarray._transforms.jvp_trace import instantiate_zeros
 
 MAX_SLICES = 9  # the most cotangents of slices that wait for one pass, and hold memory until then
 
@@ -255,7 +254,7 @@ def _transpose_jvp(
         nonzero = [x if w else None for x, w in zip(tangents, wanted)]
         primals_out, tangents_out = op.jvp(primals, nonzero)
         results.extend(primals_out)
-        return or_zeros(tangents_out, results)
+        return instantiate_zeros(tangents_out, results)
 
     _, pullback = linearize(linear, [zeros_like(x) for x in primals], wanted)
     return results, pullback

@@ -1,5 +1,6 @@
 """Neural networks, with PyTorch's names and weight layouts, trained through `wgarray.grad`."""
 
+from wgarray._names import migrate_pickles as _migrate_pickles
 from wgarray._names import publish as _publish
 from wgarray.nn import amp, functional, init, losses, optim
 from wgarray.nn._batches import batches
@@ -120,3 +121,8 @@ __all__ = [
 ]
 
 _publish(__name__, *(x.__name__ for x in (functional, amp, optim, optim.lr_scheduler)))
+_migrate_pickles("wgarray.nn._layers.activations", _AlongAxis=Softmax, _InPlace=ReLU)
+_migrate_pickles("wgarray.nn._layers.containers", _Series=ModuleList)
+_migrate_pickles("wgarray.nn._layers.convolution", _Filter=Conv1d)
+_migrate_pickles("wgarray.nn._layers.shaping", Flatten=Flatten, Upsample=Upsample)
+_migrate_pickles("wgarray.nn._quantized", QuantizedLinear=QuantizedLinear)

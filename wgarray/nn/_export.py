@@ -43,7 +43,7 @@ from wgarray._onnx.translate import (
     translate,
     translate_formula,
 )
-from wgarray._primitives.attention import _ATTENTION, AttentionSettings
+from wgarray._primitives.attention import ATTENTION, AttentionSettings
 from wgarray._primitives.elementwise import copy, is_whole
 from wgarray.nn._checkpoints import atomic_write
 from wgarray.nn._functions.attention import AttentionForward, attention_formula
@@ -104,7 +104,7 @@ def _translate_attention(op: Op, equation: Equation, *operands: View) -> Tensor:
     return tensors.concatenate([totals, peaks, sums], totals.ndim - 1)
 
 
-PRIMITIVE_RULES[_ATTENTION] = (
+PRIMITIVE_RULES[ATTENTION] = (
     _translate_attention  # added here, since the formula belongs to this layer
 )
 

@@ -18,7 +18,7 @@ from wgarray._array.convert import device_dtype, stream_named
 from wgarray._array.core import Array
 from wgarray._array.ndarray import ndarray
 from wgarray._core.trace import in_progress
-from wgarray._dtypes import is_inexact, is_numeric
+from wgarray._dtypes import is_inexact, is_numeric, kind_of
 from wgarray._engine.capture import retire
 from wgarray._errors import with_user_line
 from wgarray._names import stable
@@ -377,7 +377,7 @@ class Module(ModuleBase):
         device = None if device is None else stream_named(device).device
         moves = []
         for _, x, owner, attribute in (part for part in walk(self) if isinstance(part.item, Array)):
-            is_cast = dtype is not None and x.dtype.kind in ("f", dtype.kind)
+            is_cast = dtype is not None and kind_of(x.dtype) in ("f", kind_of(dtype))
             is_cast = is_cast and attribute not in owner._uncast
             new = asarray(x, dtype if is_cast else None, device=device)
             if new._storage is not x._storage:

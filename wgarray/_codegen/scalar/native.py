@@ -6,7 +6,7 @@ from wgarray import _dtypes
 from wgarray._codegen.scalar.value import (
     Expr,
     HostReal,
-    Machine,
+    MachineType,
     count_ones,
     hidden_zero,
     implementations,
@@ -17,10 +17,10 @@ from wgarray._codegen.scalar.value import (
 )
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import declare
-from wgarray._dtypes import DType, is_float, is_unsigned
+from wgarray._dtypes import DType, is_float, is_unsigned, kind_of
 
 
-class Logical(Machine):
+class Logical(MachineType):
     """WGSL's bool."""
 
     def constant(self, number: HostReal) -> Expr:
@@ -46,7 +46,7 @@ def count_halves(name: str, x: Expr) -> Expr:
     return select(high == 0, leading_zeros(low) + 32, leading_zeros(high))
 
 
-class Integer(Machine):
+class Integer(MachineType):
     """One of WGSL's signed or unsigned integer types."""
 
     def constant(self, number: HostReal) -> Expr:
@@ -69,8 +69,8 @@ class Integer(Machine):
     def binary(self, symbol: str, x: Expr, y: Expr) -> Expr:
         return self.let(f"{x} {symbol} {y}")
 
-    def convert(self, x: Expr, to: Machine) -> Expr:
-        resized = machine(numpy.dtype(f"{self.dtype.kind}{to.dtype.itemsize}"))
+    def convert(self, x: Expr, to: MachineType) -> Expr:
+        resized = machine(numpy.dtype(f"{kind_of(self.dtype)}{to.dtype.itemsize}"))
         if resized.width != self.width:
             x = resized.let(f"{resized.name}({x})")
             if resized.dtype == _dtypes.INT64:  # Mesa 22 gets the sign wrong if it sees this
@@ -84,7 +84,7 @@ class Integer(Machine):
         return bits.to(self.dtype)
 
 
-class Real(Machine):
+class Real(MachineType):
     """One of WGSL's float types, with each operation rounded as it is written.
 
     Shader compilers fold, reorder and contract float arithmetic as if it were exact. So each result
@@ -134,7 +134,7 @@ class Real(Machine):
     def multiply_add(self, x: Expr, y: Expr, z: Expr) -> Expr:
         return self.let(f"fma({x}, {y}, {z})")
 
-    def convert(self, x: Expr, to: Machine) -> Expr:
+    def convert(self, x: Expr, to: MachineType) -> Expr:
         text = f"{to.name}({x})"
         return to.keep(text) if isinstance(to, Real) else to.let(text)
 
@@ -145,12 +145,12 @@ class Real(Machine):
         return self.let(f"bitcast<{self.name}>({bits})")
 
 
-def _native(target: Target, dtype: DType) -> Machine | None:
+def _native(target: Target, dtype: DType) -> MachineType | None:
     if dtype == _dtypes.BOOL:
         return Logical("bool", dtype)
     if dtype.itemsize == 8 and not (target.float64 if is_float(dtype) else target.int64):
         return None
-    return (Real if is_float(dtype) else Integer)(f"{dtype.kind}{8 * dtype.itemsize}", dtype)
+    return (Real if is_float(dtype) else Integer)(f"{kind_of(dtype)}{8 * dtype.itemsize}", dtype)
 
 
 implementations.append(_native)

@@ -5,7 +5,7 @@ from typing import Any
 
 from wgarray._codegen.scalar import casts, native, pairs, softfloat
 from wgarray._codegen.scalar.value import Scalar
-from wgarray._dtypes import FLOAT16, DType
+from wgarray._dtypes import FLOAT16, DType, kind_of
 
 __all__ = ["ScalarEmitter", "native", "pairs", "softfloat"]  # importing a machine type registers it
 
@@ -13,9 +13,9 @@ __all__ = ["ScalarEmitter", "native", "pairs", "softfloat"]  # importing a machi
 COMPLEX_COST = 4  # the number of real operations in a typical complex one
 
 
-def kind_of(dtype: DType) -> str:
+def _code_key(dtype: DType) -> str:
     """Return a dtype's kind: "b", "i", "u", "f" or "c" as in NumPy, but "e" for float16."""
-    return "e" if dtype == FLOAT16 else dtype.kind
+    return "e" if dtype == FLOAT16 else kind_of(dtype)
 
 
 class ScalarEmitter:
@@ -50,14 +50,14 @@ class ScalarEmitter:
             self._code.setdefault("e", self._code["f"])
 
     def supports(self, dtype: DType) -> bool:
-        return kind_of(dtype) in self._code
+        return _code_key(dtype) in self._code
 
     def cost(self, dtype: DType) -> int:
-        return self._cost[dtype.kind]
+        return self._cost[kind_of(dtype)]
 
     def emit(self, arguments: Sequence[Scalar], dtype: DType, result: DType) -> Any:
         """Trace the operation for a first argument of `dtype`, and fit its value to `result`."""
-        value = self._code[kind_of(dtype)](*arguments)
+        value = self._code[_code_key(dtype)](*arguments)
         return value if self.closed else casts.narrow(value, result)
 
     def __repr__(self) -> str:

@@ -1,7 +1,7 @@
 """Emulated int64 and uint64 for devices that lack them, by the functions in pairs.wgsl."""
 
 from wgarray._codegen.scalar.native import count_halves
-from wgarray._codegen.scalar.value import Expr, HostReal, Machine, implementations, machine, u32
+from wgarray._codegen.scalar.value import Expr, HostReal, MachineType, implementations, machine, u32
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import declare, wgsl_file
 from wgarray._dtypes import BOOL, FLOAT32, UINT32, DType, is_integer, is_signed
@@ -16,7 +16,7 @@ _FUNCTIONS = {
 }
 
 
-class Pair(Machine):
+class Pair(MachineType):
     """A 64-bit integer type, held as a vector of its low and high words."""
 
     native = False
@@ -48,7 +48,7 @@ class Pair(Machine):
             self._call("less", x, y) if symbol == "<" else "!" + self._call("less", y, x)
         )
 
-    def convert(self, x: Expr, to: Machine) -> Expr:
+    def convert(self, x: Expr, to: MachineType) -> Expr:
         if isinstance(x.type, Pair) and isinstance(to, Pair):
             return Expr(to, x.code)
         if to.dtype == FLOAT32:
@@ -67,7 +67,7 @@ class Pair(Machine):
         return Expr(self, bits.code)
 
 
-def _pair(target: Target, dtype: DType) -> Machine | None:
+def _pair(target: Target, dtype: DType) -> MachineType | None:
     missing = is_integer(dtype) and dtype.itemsize == 8 and not target.int64
     return Pair("vec2<u32>", dtype) if missing else None
 

@@ -9,13 +9,13 @@ import math
 import numpy
 
 from wgarray._codegen.scalar import real
-from wgarray._codegen.scalar.batch import defer
+from wgarray._codegen.scalar.deferred import defer
 from wgarray._codegen.scalar.remainder import DIGIT_BITS, divide_digit, estimate_inverse
 from wgarray._codegen.scalar.tracing import wgsl_function
 from wgarray._codegen.scalar.value import (
     Expr,
     HostReal,
-    Machine,
+    MachineType,
     constant,
     from_bits,
     hidden_zero,
@@ -206,7 +206,7 @@ def _truncate(x: Expr) -> Expr:
     return select(real.sign_bit(x), -size, size)
 
 
-class SoftFloat(Machine):
+class SoftFloat(MachineType):
     """The emulated float64 type."""
 
     native = False
@@ -231,7 +231,7 @@ class SoftFloat(Machine):
     def compare(self, symbol: str, x: Expr, y: Expr) -> Expr:
         return _compare(x, y, {"<": "less", "<=": "at_most", "==": "equal"}[symbol])
 
-    def convert(self, x: Expr, to: Machine) -> Expr:
+    def convert(self, x: Expr, to: MachineType) -> Expr:
         if x.dtype == FLOAT64:
             return _narrow(x) if to.dtype == FLOAT32 else _truncate(x).to(to.dtype)
         if x.dtype == FLOAT32:
@@ -248,7 +248,7 @@ class SoftFloat(Machine):
         return Expr(self, bits.code)
 
 
-def _soft(target: Target, dtype: DType) -> Machine | None:
+def _soft(target: Target, dtype: DType) -> MachineType | None:
     return (
         SoftFloat(machine(UINT64).name, dtype) if dtype == FLOAT64 and not target.float64 else None
     )

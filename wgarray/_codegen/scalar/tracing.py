@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from wgarray import _dtypes
-from wgarray._codegen.scalar.value import Expr, HostReal, Machine, machine, rebuild
+from wgarray._codegen.scalar.value import Expr, HostReal, MachineType, machine, rebuild
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import block, declare, scope, statement, writing
-from wgarray._dtypes import is_float
+from wgarray._dtypes import is_float, kind_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Held = TypeVar("Held", bound=Expr | tuple[object, ...])
@@ -94,7 +94,7 @@ class _Traced(NamedTuple):
 
     name: str
     declarations: dict[str, None]  # its text, and that of all that it uses, as an ordered set
-    result: object  # the result with each `Expr` replaced by its `Machine`
+    result: object  # the result with each `Expr` replaced by its `MachineType`
 
 
 def _types_of(value: object) -> object:
@@ -104,17 +104,18 @@ def _types_of(value: object) -> object:
     return value.type if isinstance(value, Expr) else value
 
 
-def _with_exprs(types: object, make: Callable[[Machine], Expr]) -> object:
+def _with_exprs(types: object, make: Callable[[MachineType], Expr]) -> object:
     """Replace each machine type in nested tuples by the `Expr` that `make` gives for it."""
     if isinstance(types, tuple):
         return rebuild(type(types), [_with_exprs(part, make) for part in types])
-    return make(types) if isinstance(types, Machine) else types
+    return make(types) if isinstance(types, MachineType) else types
 
 
 def _wgsl_name(function: Callable[..., object], types: tuple[object, ...]) -> str:
     """Return a function's name in WGSL, from its module, its own name and its argument types."""
     words = [
-        f"{x.dtype.kind}{x.width}" if isinstance(x, Machine) else str(x) for x in _leaves(types)
+        f"{kind_of(x.dtype)}{x.width}" if isinstance(x, MachineType) else str(x)
+        for x in _leaves(types)
     ]
     module = function.__module__.rpartition(".")[2]
     words = [module, function.__name__.strip("_"), *(words[:1] if len(set(words)) == 1 else words)]
@@ -127,7 +128,7 @@ def _trace(function: Callable[..., object], target: Target, types: tuple[object,
     name = _wgsl_name(function, types)
     parameters: list[Expr] = []
 
-    def parameter(stem: str, kind: Machine) -> Expr:
+    def parameter(stem: str, kind: MachineType) -> Expr:
         parameters.append(Expr(kind, f"{stem}_{len(parameters)}"))
         return parameters[-1]
 
@@ -165,7 +166,7 @@ def wgsl_function(function: Function) -> Function:
         text = (
             f"{traced.name}({', '.join(x.code for x in _leaves(arguments) if isinstance(x, Expr))})"
         )
-        if isinstance(traced.result, Machine):
+        if isinstance(traced.result, MachineType):
             return traced.result.let(text)
         name = body.fresh_name()
         statement(f"let {name} = {text};")

@@ -15,12 +15,12 @@ import numpy
 from wgarray import _dtypes
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import scope, statement
-from wgarray._dtypes import DType, is_bool, is_complex, is_float
+from wgarray._dtypes import DType, is_bool, is_complex, is_float, kind_of
 
 HostReal: TypeAlias = int | float | numpy.integer | numpy.floating  # what can become a constant
 
 
-class Machine:
+class MachineType:
     """The implementation of one machine type on one target: its WGSL name and its operations."""
 
     native = True  # whether WGSL has the type itself, so that it is not emulated
@@ -54,7 +54,7 @@ class Machine:
     def multiply_add(self, x: Expr, y: Expr, z: Expr) -> Expr:
         return x * y + z
 
-    def convert(self, x: Expr, to: Machine) -> Expr:
+    def convert(self, x: Expr, to: MachineType) -> Expr:
         """Convert `x` to the type `to`. One of the two types is this one."""
         raise NotImplementedError
 
@@ -67,7 +67,7 @@ class Machine:
         raise NotImplementedError
 
     @property
-    def unsigned(self) -> Machine:
+    def unsigned(self) -> MachineType:
         """The unsigned integer type that holds the bits of this one."""
         return machine(_dtypes.UINT64 if self.width == 64 else _dtypes.UINT32)
 
@@ -110,7 +110,7 @@ class Expr:
     __hash__ = None  # type: ignore[assignment]
     __array_ufunc__ = None
 
-    def __init__(self, type: Machine, code: str) -> None:
+    def __init__(self, type: MachineType, code: str) -> None:
         self.type = type
         self.code = code
 
@@ -181,17 +181,17 @@ class Complex(NamedTuple):
 Scalar = Expr | Complex
 
 # Each module that implements machine types adds a function here, which returns None for others.
-implementations: list[Callable[[Target, DType], Machine | None]] = []
-_machines: dict[tuple[Target, DType], Machine] = {}
+implementations: list[Callable[[Target, DType], MachineType | None]] = []
+_machines: dict[tuple[Target, DType], MachineType] = {}
 
 
 def machine_dtype(dtype: DType) -> DType:
     """Return the machine type that holds a value of `dtype`, or each part of a complex one."""
     dtype = _dtypes.component(dtype)
-    return dtype if is_bool(dtype) or dtype.itemsize >= 4 else numpy.dtype(f"{dtype.kind}4")
+    return dtype if is_bool(dtype) or dtype.itemsize >= 4 else numpy.dtype(f"{kind_of(dtype)}4")
 
 
-def machine(dtype: DType) -> Machine:
+def machine(dtype: DType) -> MachineType:
     """Return the implementation of `machine_dtype(dtype)` for the shader being written."""
     key = (scope().target, dtype)
     if key not in _machines:

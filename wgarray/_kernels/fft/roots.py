@@ -11,8 +11,9 @@ from functools import lru_cache
 
 import numpy
 
+from wgarray._codegen.maths.double_word import DoubleWord
+from wgarray._codegen.maths.polynomials import polynomial
 from wgarray._codegen.maths.tables import trigonometric as tables
-from wgarray._codegen.maths.wide import Wide, polynomial
 from wgarray._codegen.scalar.complexes import multiply_unscaled
 from wgarray._codegen.scalar.tracing import wgsl_function, when
 from wgarray._codegen.scalar.value import Complex, Expr, from_bits, join_words, multiply_add, select
@@ -54,7 +55,9 @@ def set_period(binder: Binder, period: int, dtype: DType) -> None:
 def root(shader: Shader, power: Expr, dtype: DType) -> Complex:
     """Return exp(-2 pi i power / period), for a power below the period that `set_period` gave."""
     quadrants = real_parameter(shader, "quadrants", FLOAT32)
-    radians = Wide(*(real_parameter(shader, name, dtype) for name in ("radians", "radians_low")))
+    radians = DoubleWord(
+        *(real_parameter(shader, name, dtype) for name in ("radians", "radians_low"))
+    )
     return _root(power, shader.parameter("period"), quadrants, radians)
 
 
@@ -75,7 +78,7 @@ def spaced_roots(
 
 
 @wgsl_function
-def _root(power: Expr, period: Expr, quadrants: Expr, radians: Wide) -> Complex:
+def _root(power: Expr, period: Expr, quadrants: Expr, radians: DoubleWord) -> Complex:
     # Quarter turns are taken off in integers, so the angle is rounded only once it is small.
     quadrant = multiply_add(power.to(FLOAT32), quadrants, 0.5).to(UINT32)
     rest = (quadrant * period - (power << 2)).to(INT32).to(radians.high.dtype)

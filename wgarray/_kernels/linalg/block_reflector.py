@@ -31,7 +31,7 @@ from wgarray._kernels.linalg.triangular_update import (
     TileProduct,
     micro_tile_for,
 )
-from wgarray._kernels.reduce import Reducer, reduction
+from wgarray._kernels.reduce import Reducer, reduction_steps
 from wgarray._kernels.thread_groups import ThreadGroup, thread_group_step
 
 # The rows that one workgroup sums. Fewer make more partial sums to store; more make larger errors.
@@ -88,7 +88,7 @@ def reflect_panel(
     ]
     if slabs > 1:
         body = Body((slabs, size))
-        steps += reduction(
+        steps += reduction_steps(
             body, body.load(Place(shares, dtype, (size, 1))), (0,), size, total, sums
         )
     uses, lanes = [BufferUse(sums, dtype), reflectors], 1 << (width - 1).bit_length()

@@ -78,7 +78,7 @@ def splits_for(target: Target, dtype: DType, groups: int, others: int, width: in
     return max(least, min(ENOUGH_GROUPS // groups, others // MIN_SHARE))
 
 
-def scrambled(seed: Expr, key: Expr) -> Expr:
+def dropout_bits(seed: Expr, key: Expr) -> Expr:
     """Return the random bits that decide whether the query with this `seed` drops a key."""
     x = seed + key * 0x9E3779B9
     x = (x ^ x >> 16) * 0x85EBCA6B
@@ -238,7 +238,7 @@ class _AttentionKernel:
             return square
 
         def kept(x: Expr, query: Expr, key: Expr) -> Expr:
-            bits = scrambled(self._load("seeds", query, u32(0)), key)
+            bits = dropout_bits(self._load("seeds", query, u32(0)), key)
             found: Expr = select(bits < self.parameter("threshold"), 0, x * self.boost)
             return found
 

@@ -30,7 +30,7 @@ from wgarray._kernels.products.tiles import (
     result_positions,
     zeros,
 )
-from wgarray._kernels.reduce import Reducer, reduction
+from wgarray._kernels.reduce import Reducer, reduction_steps
 from wgarray._kernels.thread_groups import ThreadGroup, bind_thread_groups
 from wgarray._layouts import CACHE_SIZE, Shape
 from wgarray._shader_source import ShaderSource
@@ -137,7 +137,7 @@ def product_steps(target: Target, product: Product, total: Reducer) -> list[Step
     shares, body = summed._replace(block=Block(splits * nbytes)), Body((splits, size))
     value = body.load(Place(shares.block, result.dtype, (size, 1)))
     steps: list[Step] = [_ProductStep(product._replace(result=shares), tile, span)]
-    steps += reduction(body, value, (0,), size, total, summed.block)
+    steps += reduction_steps(body, value, (0,), size, total, summed.block)
     if not is_whole:
         body = Body(shape)
         steps.append(ElementwiseStep(body, [Store(result, body.load(summed))]))

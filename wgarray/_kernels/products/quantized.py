@@ -24,7 +24,7 @@ ENOUGH_THREAD_GROUPS = 1024
 MAX_LENGTH = 1 << 20  # the longest row, which bounds the loop count
 
 
-class VectorsStep(Step):
+class QuantizedMatvecStep(Step):
     """Multiplies M vectors by the transpose of an int8 matrix that has a scale per `block_size`.
 
     The blocks are the vectors (M, K), the matrix (N, K), its scales, and the result (M, N). Each is

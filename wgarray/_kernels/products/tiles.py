@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wgarray._codegen.scalar.tracing import Var, counting, when
-from wgarray._codegen.scalar.value import Expr, Machine, multiply_add, smaller, u32
+from wgarray._codegen.scalar.value import Expr, MachineType, multiply_add, smaller, u32
 from wgarray._codegen.shader import barrier
 from wgarray._codegen.writer import declare, statement
 from wgarray._dtypes import DType
@@ -69,7 +69,7 @@ class Tile(NamedTuple):
 class SharedPanel:
     """An array in workgroup memory, with one side's quads for each of `depth` values of k."""
 
-    def __init__(self, name: str, kind: Machine, side: TileSide, depth: int) -> None:
+    def __init__(self, name: str, kind: MachineType, side: TileSide, depth: int) -> None:
         self.kind, self.side = kind, side
         # Eight neighbouring invocations can read 16 bytes each at once, so a quad of 64-bit values
         # is kept as two halves.
@@ -131,7 +131,7 @@ class TileLoader:
 Totals = list[list[Var]]  # an invocation's accumulators, by row and then by column
 
 
-def zeros(tile: Tile, kind: Machine) -> Totals:
+def zeros(tile: Tile, kind: MachineType) -> Totals:
     """Declare an invocation's accumulators, set to zero."""
     return [[Var(kind.constant(0)) for _ in tile.columns.lines] for _ in tile.rows.lines]
 

@@ -16,7 +16,15 @@ from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, Shared, barri
 from wgarray._codegen.step import Binder, Block, Launch, Step, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._dtypes import UINT32, DType, word_count
-from wgarray._kernels.sorting.keys import ONES, Order, Records, Words, address, load_key, precedes
+from wgarray._kernels.sorting.keys import (
+    ONES,
+    Records,
+    SortOrder,
+    Words,
+    address,
+    load_key,
+    precedes,
+)
 from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
 
@@ -38,7 +46,7 @@ class RowSort(NamedTuple):
     source: Records
     rows: int
     length: int
-    order: Order
+    order: SortOrder
     positions: bool
 
     @property

@@ -19,7 +19,7 @@ ONES = 0xFFFFFFFF
 Words = tuple[Expr, ...]  # the words of a key, the least significant first
 
 
-class Order(NamedTuple):
+class SortOrder(NamedTuple):
     """The order in which to sort elements of one dtype. NaN is last in both directions."""
 
     dtype: DType

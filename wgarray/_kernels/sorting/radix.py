@@ -19,7 +19,7 @@ from wgarray._codegen.target import Target
 from wgarray._codegen.writer import declare, statement
 from wgarray._dtypes import UINT32, DType
 from wgarray._kernels.sorting.bitonic import RowSort
-from wgarray._kernels.sorting.keys import Order, Records, address, load_key
+from wgarray._kernels.sorting.keys import Records, SortOrder, address, load_key
 from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
 
@@ -43,7 +43,7 @@ class _RadixPass(NamedTuple):
     """One pass of the sort, which orders the elements by one byte of their keys."""
 
     source: Records
-    order: Order
+    order: SortOrder
     byte: int
     rows: int
     length: int

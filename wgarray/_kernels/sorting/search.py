@@ -8,7 +8,7 @@ from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, build
 from wgarray._codegen.step import Binder, Block, Launch, Step, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._dtypes import UINT32, DType
-from wgarray._kernels.sorting.keys import Order, Records, load_key, precedes
+from wgarray._kernels.sorting.keys import Records, SortOrder, load_key, precedes
 from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
 
@@ -17,7 +17,13 @@ class SearchStep(Step):
     """Counts the elements of a sorted row that precede each value, or if `right` also equal it."""
 
     def __init__(
-        self, row: Records, length: int, values: Records, result: Block, order: Order, right: bool
+        self,
+        row: Records,
+        length: int,
+        values: Records,
+        result: Block,
+        order: SortOrder,
+        right: bool,
     ) -> None:
         self.row = row
         self.length = length

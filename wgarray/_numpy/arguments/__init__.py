@@ -3,5 +3,5 @@
 - `aliases`: the types of the arguments that recur in public signatures.
 - `common`: integers, shapes, axes, `copy`, `order`, `casting` and `out`.
 - `indices`: arrays of indices, their bounds, and `mode`.
-- `operands`, `parameters`: whether an array argument goes to the device or stays on the host.
+- `operands`: whether an array argument goes to the device or stays on the host.
 """

@@ -13,13 +13,14 @@ from wgarray._array.core import Array, require_writeable
 from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
 from wgarray._dtypes import DType
+from wgarray._interop.numpy import COPY_IF_NEEDED, NO_VALUE
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._primitives.assign import assign
 from wgarray._types import Axes, Casting, HostArray, ShapeLike
 
 # NumPy's default for an argument that is left out. It is `Any` so that it suits every parameter.
-NOT_GIVEN: Any = numpy._NoValue
+NOT_GIVEN: Any = NO_VALUE
 
 # NumPy's stubs say that these take only `int`, but they take NumPy's and the device's integers too.
 normalize_axis_index: Callable[..., int] = array_utils.normalize_axis_index
@@ -114,7 +115,7 @@ def as_copy(copy: object) -> bool | None:
     """Return a `copy` argument as True (always), False (never) or None (only if need be)."""
     if isinstance(copy, str):
         raise ValueError("strings are not allowed for 'copy' keyword. Use True/False/None instead.")
-    return None if copy is None or copy is numpy._CopyMode.IF_NEEDED else bool(copy)
+    return None if copy is None or copy is COPY_IF_NEEDED else bool(copy)
 
 
 def is_fortran(order: object) -> bool:

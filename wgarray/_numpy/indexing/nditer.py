@@ -40,8 +40,6 @@ class nditer:
     is closed. Other elements are left alone, so the array may be written meanwhile.
     """
 
-    __module__ = "wgarray"
-
     _host: Any  # NumPy's iterator
     # Each writeable array, its host copy, and the bits of that copy when the two last agreed.
     _written: list[tuple[ndarray, HostArray, HostArray]]

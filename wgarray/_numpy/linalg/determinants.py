@@ -13,6 +13,7 @@ from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import is_complex
 from wgarray._numpy import ufuncs
 from wgarray._numpy.linalg.matrix_stacks import as_matrices
+from wgarray._numpy.logic import truth
 from wgarray._numpy.maths import reductions
 from wgarray._numpy.sorting import searching
 from wgarray._primitives.linalg import lu
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
         logabsdet: ndarray
 
 else:
-    SlogdetResult = numpy.linalg._linalg.SlogdetResult
+    from wgarray._interop.numpy import SlogdetResult
 
 
 def _determinant_factors(a: ArrayLike) -> ndarray:
@@ -39,7 +40,7 @@ def _determinant_factors(a: ArrayLike) -> ndarray:
 def _sign_and_logarithm(factors: ndarray) -> tuple[ndarray, ndarray]:
     """Return the sign of the product along the last axis, and the logarithm of its magnitude."""
     size = abs(factors)
-    singular = reductions.any(size == 0, -1)
+    singular = truth.any(size == 0, -1)
     logarithm = searching.where(singular, -math.inf, reductions.sum(ufuncs.log(size), -1))
     if is_complex(factors.dtype):
         # The outer `sign` restores the modulus of 1, from which the product drifts.

@@ -157,7 +157,7 @@ def matrix_rank(
         return int((a != 0).any())  # type: ignore[return-value]
     values = svd(a, compute_uv=False, hermitian=hermitian)
     if tol is not None:
-        return reductions.count_nonzero(values > per_matrix(tol, a), axis=-1)
+        return searching.count_nonzero(values > per_matrix(tol, a), axis=-1)
     if rtol is None:
         rtol = max(a.shape[-2:]) * float(numpy.finfo(values.dtype).eps)
-    return reductions.count_nonzero(values > values[..., :1] * per_matrix(rtol, a), axis=-1)
+    return searching.count_nonzero(values > values[..., :1] * per_matrix(rtol, a), axis=-1)

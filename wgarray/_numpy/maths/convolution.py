@@ -10,7 +10,7 @@ from wgarray._array.convert import all_to_device, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
-from wgarray._numpy.arguments.parameters import require_vector
+from wgarray._numpy.arguments.operands import require_vector
 from wgarray._numpy.manipulation.shapes import atleast_1d
 from wgarray._primitives import correlate as primitive
 from wgarray._types import ArrayLike

@@ -14,7 +14,7 @@ from wgarray._dtypes import COMPLEX128, FLOAT64, DType, is_complex
 from wgarray._engine.apply import stream_for
 from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.common import host_like, require_cast
-from wgarray._numpy.arguments.parameters import require_vector
+from wgarray._numpy.arguments.operands import require_vector
 from wgarray._numpy.manipulation import joining
 from wgarray._numpy.sorting import searching
 from wgarray._numpy.sorting.sort import argsort, as_indices

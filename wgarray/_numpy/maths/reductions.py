@@ -1,10 +1,9 @@
-"""Reductions over axes: sums, products, extremes and their positions, truth tests and counts."""
+"""Reductions over axes: sums, products and extremes, and the `fold` behind all reductions."""
 
 from __future__ import annotations
 
 import functools
 import operator
-from typing import SupportsIndex
 
 import numpy
 
@@ -21,18 +20,12 @@ from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import (
     NOT_GIVEN,
     as_axes,
-    as_integer,
     deliver,
     device_output,
-    require_cast,
 )
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.reduce import (
-    ALL,
-    ANY,
-    ARGMAX,
-    ARGMIN,
     MAX,
     MIN,
     PRODUCT,
@@ -195,90 +188,3 @@ def min(
     Where 0.0 and -0.0 tie, the result may be either.
     """
     return fold(MIN, a, axis, None, out, keepdims, initial, where)
-
-
-@implements(numpy.ptp)
-def ptp(
-    a: ArrayLike, axis: Axes = None, out: AnyArray | None = None, keepdims: bool = False
-) -> ndarray:
-    """Return the largest element minus the smallest along some axes, by default all."""
-    out, x = device_output(out), to_device(a)
-    found = max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims)
-    if out is not None:
-        require_cast(numpy.promote_types(found.dtype, out.dtype), out.dtype, "same_kind")
-    return deliver(found, out)
-
-
-@implements(numpy.any)
-def any(
-    a: ArrayLike,
-    axis: Axes = None,
-    out: AnyArray | None = None,
-    keepdims: bool = False,
-    *,
-    where: ArrayLike = True,
-) -> ndarray:
-    """Return whether at least one element is true along some axes, by default all."""
-    return fold(ANY, a, axis, None, out, keepdims, NOT_GIVEN, where)
-
-
-@implements(numpy.all)
-def all(
-    a: ArrayLike,
-    axis: Axes = None,
-    out: AnyArray | None = None,
-    keepdims: bool = False,
-    *,
-    where: ArrayLike = True,
-) -> ndarray:
-    """Return whether every element is true along some axes, by default all."""
-    return fold(ALL, a, axis, None, out, keepdims, NOT_GIVEN, where)
-
-
-@implements(numpy.count_nonzero)
-def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> ndarray:
-    """Return the number of nonzero elements along some axes, by default all."""
-    return sum(to_device(a, BOOL), axis, keepdims=keepdims)
-
-
-def _arg_extreme(
-    kind: Reduction,
-    name: str,
-    a: ArrayLike,
-    axis: SupportsIndex | None,
-    out: AnyArray | None,
-    keepdims: bool,
-) -> ndarray:
-    """Return the position of the first extreme element, for `argmax` and `argmin`."""
-    out, x = device_output(out), to_device(a)
-    axes = as_axes(axis if axis is None else as_integer(axis), x.ndim)
-    if 0 in (x.shape[axis] for axis in axes):
-        raise ValueError(f"attempt to get {name} of an empty sequence")
-    if out is not None:
-        require_cast(out.dtype, INT64, "safe")
-    is_kept = keepdims is not NOT_GIVEN and bool(keepdims)
-    return deliver(with_kept_axes(reduce(kind, x, axes), axes, is_kept), out)
-
-
-@implements(numpy.argmax)
-def argmax(
-    a: ArrayLike,
-    axis: SupportsIndex | None = None,
-    out: AnyArray | None = None,
-    *,
-    keepdims: bool = False,
-) -> ndarray:
-    """Return the index of the first largest element, along an axis or in the flattened array."""
-    return _arg_extreme(ARGMAX, "argmax", a, axis, out, keepdims)
-
-
-@implements(numpy.argmin)
-def argmin(
-    a: ArrayLike,
-    axis: SupportsIndex | None = None,
-    out: AnyArray | None = None,
-    *,
-    keepdims: bool = False,
-) -> ndarray:
-    """Return the index of the first smallest element, along an axis or in the flattened array."""
-    return _arg_extreme(ARGMIN, "argmin", a, axis, out, keepdims)

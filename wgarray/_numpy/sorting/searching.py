@@ -1,4 +1,4 @@
-"""Finding the nonzero elements of an array, and choosing elements by a condition."""
+"""Finding and counting the nonzero elements of an array, and choosing elements by a condition."""
 
 from __future__ import annotations
 
@@ -14,10 +14,11 @@ from wgarray._array.ufunc import is_host_scalar
 from wgarray._dtypes import BOOL, INT64
 from wgarray._numpy.arguments.common import NOT_GIVEN
 from wgarray._numpy.manipulation import joining, shapes
+from wgarray._numpy.maths.reductions import sum
 from wgarray._primitives.compact import coordinates, true_positions
 from wgarray._primitives.elementwise import evaluate
 from wgarray._primitives.scalar import table
-from wgarray._types import ArrayLike
+from wgarray._types import ArrayLike, Axes
 
 
 @implements(numpy.nonzero)
@@ -76,3 +77,9 @@ def where(
     branches = [v if isinstance(v, Array) else numpy.where(True, v, zero) for v in branches]
     chosen = to_device(condition, None, stream)
     return wrap(evaluate(table.where, (chosen, *branches), (BOOL, dtype, dtype), dtype))
+
+
+@implements(numpy.count_nonzero)
+def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> ndarray:
+    """Return the number of nonzero elements along some axes, by default all."""
+    return sum(to_device(a, BOOL), axis, keepdims=keepdims)

@@ -27,7 +27,7 @@ from wgarray._dtypes import (
 from wgarray._engine.apply import stream_for
 from wgarray._numpy.arguments.aliases import Arrays
 from wgarray._numpy.arguments.common import as_integer, normalize_axis_index
-from wgarray._numpy.arguments.parameters import require_vector
+from wgarray._numpy.arguments.operands import require_vector
 from wgarray._numpy.manipulation import shapes
 from wgarray._numpy.sorting.lexical_order import fewer_keys, lexical_order
 from wgarray._primitives import views

@@ -24,12 +24,13 @@ from wgarray._dtypes import (
     is_complex,
     is_float,
     is_unsigned,
+    kind_of,
 )
 from wgarray._engine.apply import stream_for
 from wgarray._errors import warn
 from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import as_integer, require_cast
-from wgarray._numpy.arguments.parameters import as_parameter, require_vector
+from wgarray._numpy.arguments.operands import as_parameter, require_vector
 from wgarray._numpy.sorting.sort import as_indices
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, fill
@@ -49,7 +50,7 @@ def tally(numbers: Value, length: int, weights: Value | None, dtype: DType) -> n
     if weights is None:
         weights, work = fill((), 1, UINT32, stream), UINT32
     elif dtype.itemsize < 4:
-        work = numpy.dtype("u4" if is_bool(dtype) else f"{dtype.kind}4")
+        work = numpy.dtype("u4" if is_bool(dtype) else f"{kind_of(dtype)}4")
     stream.check_size(_layouts.dense((length,), dtype))
     totals = fill((length,), 0, work, stream)
     if numbers.size:

@@ -15,7 +15,7 @@ from wgarray._dtypes import FLOAT64, is_complex
 from wgarray._engine.apply import stream_for
 from wgarray._errors import warn
 from wgarray._numpy import ufuncs
-from wgarray._numpy.arguments.parameters import as_parameter
+from wgarray._numpy.arguments.operands import as_parameter
 from wgarray._numpy.manipulation import joining, shapes
 from wgarray._numpy.statistics.averages import average
 from wgarray._primitives.assign import empty

@@ -21,7 +21,7 @@ from wgarray._engine.apply import stream_for
 from wgarray._errors import warn
 from wgarray._numpy.arguments.aliases import AnyArray, Arrays
 from wgarray._numpy.arguments.common import require_cast
-from wgarray._numpy.arguments.parameters import as_parameter, require_vector
+from wgarray._numpy.arguments.operands import as_parameter, require_vector
 from wgarray._numpy.creation import ranges
 from wgarray._numpy.manipulation import shapes
 from wgarray._numpy.maths import differences

@@ -24,11 +24,12 @@ from wgarray._layouts import Shape
 from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import NOT_GIVEN, deliver, device_output, require_cast
-from wgarray._numpy.arguments.parameters import as_parameter
+from wgarray._numpy.arguments.operands import as_parameter
 from wgarray._numpy.manipulation import shapes
-from wgarray._numpy.maths import cumulative, nan_reductions, reductions
+from wgarray._numpy.maths import cumulative, reductions
+from wgarray._numpy.maths.reductions import max, min
 from wgarray._numpy.sorting import searching
-from wgarray._numpy.statistics import averages
+from wgarray._numpy.statistics import averages, nan_averages
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import copy, fill
 from wgarray._primitives.gather import gather
@@ -115,7 +116,7 @@ def _median(
 ) -> ndarray:
     out, x = device_output(out), to_device(a)
     if skip_nan and not x.size:
-        return nan_reductions.nanmean(x, axis, None, out, keepdims)
+        return nan_averages.nanmean(x, axis, None, out, keepdims)
     axes, skip_nan = _axes(axis, x.ndim), skip_nan and is_inexact(x.dtype)
     if not x.size:
         return averages.mean(x, axes, None, out, keepdims)
@@ -298,7 +299,7 @@ def _quantile(
     if weights is not None:
         weights = _checked_weights(weights, x, axis, method)
     if skip_nan and not x.size:
-        return nan_reductions.nanmean(x, axis, None, out, keepdims)
+        return nan_averages.nanmean(x, axis, None, out, keepdims)
     axes = _axes(axis, x.ndim)
     if q.ndim > 2:
         raise ValueError("q must be a scalar or 1d")
@@ -411,3 +412,15 @@ def nanpercentile(
     instead.
     """
     return _quantile(a, q, axis, out, method, keepdims, weights, scale=100, skip_nan=True)
+
+
+@implements(numpy.ptp)
+def ptp(
+    a: ArrayLike, axis: Axes = None, out: AnyArray | None = None, keepdims: bool = False
+) -> ndarray:
+    """Return the largest element minus the smallest along some axes, by default all."""
+    out, x = device_output(out), to_device(a)
+    found = max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims)
+    if out is not None:
+        require_cast(numpy.promote_types(found.dtype, out.dtype), out.dtype, "same_kind")
+    return deliver(found, out)

@@ -13,7 +13,8 @@ from wgarray._core.primitive import Op, Tangents, VjpCall
 from wgarray._core.value import Value
 from wgarray._engine.apply import apply
 from wgarray._kernels.linalg.cholesky import diagonal_block
-from wgarray._kernels.linalg.triangular import Stack, substitution
+from wgarray._kernels.linalg.matrix_stack import Stack
+from wgarray._kernels.linalg.triangular import substitution
 from wgarray._kernels.linalg.triangular_update import update
 from wgarray._primitives.elementwise import MathValue, cast, snapshot
 from wgarray._primitives.linalg.lu import solve

@@ -13,7 +13,8 @@ from wgarray._core.value import Value
 from wgarray._dtypes import UINT32, is_complex
 from wgarray._engine.apply import apply, stream_for
 from wgarray._kernels.linalg.lu import panel
-from wgarray._kernels.linalg.triangular import PANEL, Stack, substitution
+from wgarray._kernels.linalg.matrix_stack import Stack
+from wgarray._kernels.linalg.triangular import PANEL, substitution
 from wgarray._kernels.linalg.triangular_update import update
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, empty

@@ -11,7 +11,8 @@ from wgarray._core.value import Value
 from wgarray._dtypes import is_complex
 from wgarray._engine.apply import apply
 from wgarray._kernels.elementwise import ElementwiseStep, Store
-from wgarray._kernels.linalg.triangular import PANEL, Stack, substitution
+from wgarray._kernels.linalg.matrix_stack import Stack
+from wgarray._kernels.linalg.triangular import PANEL, substitution
 from wgarray._kernels.linalg.triangular_update import update
 from wgarray._layouts import Layout
 from wgarray._primitives import views

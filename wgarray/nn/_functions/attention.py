@@ -20,7 +20,7 @@ from wgarray._array.convert import to_device
 from wgarray._array.ndarray import ndarray
 from wgarray._core.higher_order import HigherOrderOp
 from wgarray._core.value import Value
-from wgarray._dtypes import UINT32, is_float
+from wgarray._dtypes import UINT32, is_bool, is_float
 from wgarray._engine.apply import invoke, stream_for
 from wgarray._kernels.products.attention import KEY, QUERY, VALUE
 from wgarray._kernels.products.operands import accumulator
@@ -35,8 +35,8 @@ from wgarray._primitives.attention import AttentionSettings, attend, attention_g
 from wgarray._primitives.elementwise import MathValue, cast, copy, stopped
 from wgarray._primitives.matmul import wide_matmul
 from wgarray._primitives.reduce import SUM, reduce
-from wgarray._transforms.batch_trace import BatchTrace, repeated
-from wgarray._transforms.jvp_trace import or_zeros, run_jvp
+from wgarray._transforms.batch_trace import BatchTrace, broadcast_batch
+from wgarray._transforms.jvp_trace import instantiate_zeros, run_jvp
 from wgarray._transforms.vjp_trace import linearize
 from wgarray._types import ArrayLike
 from wgarray.nn import _rng
@@ -90,7 +90,9 @@ class _AttentionOp(HigherOrderOp):
     def batch(
         self, trace: BatchTrace, inputs: Sequence[Value], batched: Sequence[bool]
     ) -> tuple[list[Value], list[bool]]:
-        found = invoke(self, [x if b else repeated(x, trace.size) for x, b in zip(inputs, batched)])
+        found = invoke(
+            self, [x if b else broadcast_batch(x, trace.size) for x, b in zip(inputs, batched)]
+        )
         return found, [True] * len(found)
 
 
@@ -123,7 +125,7 @@ class AttentionForward(_AttentionOp):
         )
 
         def pullback_of_kernels(given: list[Value | None]) -> list[Value | None]:
-            (output, peak, share), (g,) = results, or_zeros(given[:1], results[:1])
+            (output, peak, share), (g,) = results, instantiate_zeros(given[:1], results[:1])
             last, wide = g.ndim - 1, peak.dtype
             mean = reduce(SUM, MathValue.of(cast(g, wide)) * cast(output, wide), (last,))
             statistics = concatenate([peak, share, views.unsqueeze(mean, [last])], last, wide)
@@ -155,7 +157,7 @@ class _AttentionBackward(_AttentionOp):
     ) -> tuple[list[Value], list[Value | None]]:
         def gradients(given: list[Value]) -> list[Value]:
             found = linearize(self.formula, given[:-1], self._wanted)[1](given[-1:])
-            return [x for x, w in zip(or_zeros(found, given[:-1]), self._wanted) if w]
+            return [x for x, w in zip(instantiate_zeros(found, given[:-1]), self._wanted) if w]
 
         # The statistics follow from the other inputs, and the plain formula finds them again.
         return invoke(self, inputs), run_jvp(gradients, inputs[:-1], tangents[:-1])[1]
@@ -250,7 +252,7 @@ def scaled_dot_product_attention(
     if not 0 <= dropout_p <= 1:
         raise ValueError(f"dropout_p must be between 0 and 1, not {dropout_p}")
     mask = None if attn_mask is None else to_device(attn_mask, None, stream_for([query]))
-    if mask is not None and mask.dtype.kind not in "bf":
+    if mask is not None and not (is_bool(mask.dtype) or is_float(mask.dtype)):
         raise TypeError(f"attn_mask must be boolean or floating-point, not {mask.dtype}")
     if mask is not None and mask.dtype.itemsize > max(4, query.itemsize):
         mask = to_device(mask, accumulator(query.dtype))

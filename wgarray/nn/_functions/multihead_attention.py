@@ -9,7 +9,7 @@ from typing import Any
 
 from wgarray._array.convert import stream_among, to_device
 from wgarray._array.ndarray import ndarray
-from wgarray._dtypes import DType
+from wgarray._dtypes import DType, is_bool, is_float
 from wgarray._numpy.creation.from_shape import zeros_like
 from wgarray._numpy.creation.ranges import arange
 from wgarray._numpy.manipulation.joining import concatenate
@@ -99,7 +99,7 @@ def _mask(
     if is_causal:
         rows, columns = (arange(n, dtype="int32", device=q.device) for n in (length, keys))
         masks.append(rows[:, None] < columns)
-    if wrong := [x.dtype for x in masks if x.dtype.kind not in "bf"]:
+    if wrong := [x.dtype for x in masks if not (is_bool(x.dtype) or is_float(x.dtype))]:
         raise TypeError(f"a mask must be boolean or floating-point, not {wrong[0]}")
     if all(x.dtype == bool for x in masks):
         return functools.reduce(operator.or_, masks) if masks else None
