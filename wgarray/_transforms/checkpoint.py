@@ -28,6 +28,30 @@ class _Checkpoint(GraphCall):
         return self.graphs[0]([copy(x) for x in inputs])
 
 
+def _call_checkpointed(fun: Callable[[], R]) -> R:
+    """Trace a function, and run its graph as an op that saves no residuals."""
+    output: list[R] = []
+    new_storages: list[Storage] = []
+
+    def thunk() -> list[Value]:
+        """Call `fun`, and return the whole of each new result's storage, to keep aliasing."""
+        output.append(fun())
+        capture, leaves = capturing(), tree.leaves(output)
+        assert capture is not None
+        for storage in dict.fromkeys(x._storage for x in leaves if isinstance(x, Value)):
+            capture.number(storage)
+            if storage not in capture.outside:
+                new_storages.append(storage)
+        return list(map(whole, new_storages))
+
+    results = trace_and_invoke("checkpoint", [thunk], _Checkpoint)
+    for storage, contents in zip(new_storages, results):
+        if (outer := capturing()) is not None:
+            outer.blanked(storage)  # or that capture would take it for a closure constant
+        replace(whole(storage), copy(contents))
+    return output[0]
+
+
 def checkpoint(fun: Callable[P, R], *, static_argnums: int | Sequence[int] = ()) -> Callable[P, R]:
     """Make a function whose intermediate values are recomputed in the backward pass, not kept.
 
@@ -53,25 +77,6 @@ def checkpoint(fun: Callable[P, R], *, static_argnums: int | Sequence[int] = ())
     def checkpointed(*args: P.args, **kwargs: P.kwargs) -> R:
         if not under_derivative():
             return fun(*args, **kwargs)
-        output: list[R] = []
-        new_storages: list[Storage] = []
-
-        def thunk() -> list[Value]:
-            """Call `fun`, and return the whole of each new result's storage, to keep aliasing."""
-            output.append(fun(*args, **kwargs))
-            capture, leaves = capturing(), tree.leaves(output)
-            assert capture is not None
-            for storage in dict.fromkeys(x._storage for x in leaves if isinstance(x, Value)):
-                capture.number(storage)
-                if storage not in capture.outside:
-                    new_storages.append(storage)
-            return list(map(whole, new_storages))
-
-        results = trace_and_invoke("checkpoint", [thunk], _Checkpoint)
-        for storage, contents in zip(new_storages, results):
-            if (outer := capturing()) is not None:
-                outer.blanked(storage)  # or that capture would take it for a closure constant
-            replace(whole(storage), copy(contents))
-        return output[0]
+        return _call_checkpointed(functools.partial(fun, *args, **kwargs))
 
     return checkpointed
