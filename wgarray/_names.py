@@ -18,6 +18,7 @@ def declared_as(declared: Function, body: Any) -> Function:
     """Return `body` under the name, signature and docstring of a function that has no body."""
     for name in functools.WRAPPER_ASSIGNMENTS:
         setattr(body, name, getattr(declared, name))
+    body.__wrapped__ = declared  # `typing` and `inspect` then find its names and its source
     body.__signature__ = inspect.signature(declared)
     return cast(Function, body)
 

@@ -44,6 +44,18 @@ CASES = load_cases() | {
     "iinfo": ["np.iinfo(i.dtype)"],
     "load": ["np.load('array.npy')"],
 }
+# These calls wait, or do not, unlike all the table's cases of their functions.
+for name, call in {
+    "bincount": "np.bincount(i.astype('uint8'), minlength=256)",
+    "fromiter": "np.fromiter(range(3), 'float32')",
+    "histogram_bin_edges": "np.histogram_bin_edges(v, 2, (0, 1))",
+    "histogramdd": "np.histogramdd(v[:, None], 2, [(0, 1)])",
+    "interp": "np.interp(v, r, w, period=r[4])",
+    "searchsorted": "np.searchsorted(v, w, sorter=i)",
+    **{f"emath.{x}": f"np.emath.{x}(v * 1j)" for x in set(wg.emath.__all__) - {"logn", "power"}},
+    **{f"emath.{x}": f"np.emath.{x}(v * 1j, w * 1j)" for x in ("logn", "power")},
+}.items():
+    CASES[name] = [*CASES[name], call]
 
 
 class Watched:

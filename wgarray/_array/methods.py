@@ -284,7 +284,7 @@ class Methods(Protocols):
     def to_device(self, device: Device | int | str | None, /, *, stream: None = None) -> ndarray:
         """Return this array if it is on `device`, or else a copy there, made through the host."""
         if stream is not None:
-            raise ValueError("the `stream` argument is not supported; pass None")
+            raise ValueError("wgarray takes no `stream` argument; pass None")
         target = stream_named(device)
         if target is self._storage.node.stream:
             return cast("ndarray", self)

@@ -6,6 +6,7 @@ import inspect
 import math
 import numbers
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
@@ -20,6 +21,7 @@ from wgarray._array.flat import flatiter
 from wgarray._array.indexing import Index
 from wgarray._array.methods import Methods
 from wgarray._array.protocols import call
+from wgarray._array.ufunc import ufunc
 from wgarray._core.trace import requires_grad
 from wgarray._core.value import Value
 from wgarray._dtypes import ON_DEVICE, DType, component, is_inexact
@@ -401,6 +403,10 @@ class ComplexScalar(Scalar):
 
     __slots__ = ()
 
+
+# These modules name this class in annotations, which `typing.get_type_hints` must resolve.
+for _kind in Methods, flatiter, ufunc:
+    vars(sys.modules[_kind.__module__])["ndarray"] = ndarray
 
 numbers.Integral.register(IntegerScalar)
 numbers.Real.register(RealScalar)

@@ -153,7 +153,7 @@ def whole(storage: Storage) -> Value:
 
 
 def clone_storage(storage: Storage) -> Storage:
-    """Return a new storage with the same contents and marks, without telling a capture."""
+    """Return a new storage with the same contents and marks. A capture does not record it."""
     with storage.node.stream.lock:
         new = new_storage(storage.node)
     new.marks = storage.marks

@@ -56,7 +56,7 @@ class Graph:
         constants: dict[int, Storage],
         scalars: Sequence[int] = (),
     ) -> None:
-        """Keep the equations that the outputs need, and those with effects that can run."""
+        """Keep the equations that the outputs need, and the checks that the inputs suffice for."""
         self.inputs, self.outputs, self.layouts = list(inputs), list(outputs), layouts
         self.scalars = scalars
         given, possible = set(inputs), []
@@ -77,7 +77,7 @@ class Graph:
         self.constants = {n: x for n, x in constants.items() if n in needed and n not in given}
 
     def part(self, inputs: Sequence[int], outputs: Sequence[Reference]) -> "Graph":
-        """Return the graph that leads from any of this one's values to any others."""
+        """Return the subgraph that computes some of this graph's values from some others."""
         return Graph(inputs, self.equations, outputs, self.layouts, self.constants)
 
     def reached(self, numbers: Iterable[int]) -> set[int]:

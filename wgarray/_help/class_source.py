@@ -3,9 +3,11 @@
 Pickles name a class by its `__module__`, so that must be the public module, which never moves.
 But `inspect` looks for the class in that module's file. It reads the file through `linecache`, so
 the cached lines are extended here with the files that really define the module's classes. The
-file's own lines keep their numbers, and tracebacks are not affected.
+file's own lines keep their numbers, so tracebacks are not affected. The price is that a class's
+line number lies beyond the file's end, and that the source of the whole module has those files too.
 """
 
+import inspect
 import linecache
 import sys
 
@@ -21,6 +23,8 @@ def set_module(kind: type, module: str) -> None:
         _starts[public, defining] = len(lines)
         # An entry with no modification time is never checked against the file.
         linecache.cache[public] = 0, None, lines + linecache.getlines(defining), public
+    if vars(kind).get("__annotations__"):  # strings among them need the defining module's names
+        kind.__annotations__ = inspect.get_annotations(kind, eval_str=True)
     first_line = vars(kind).get("__firstlineno__")  # how Python 3.13 and later find a class
     kind.__module__ = module
     if first_line is not None:

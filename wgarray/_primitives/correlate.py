@@ -17,8 +17,8 @@ from wgarray._primitives.elementwise import MathValue, cast, copy, encode, total
 from wgarray._primitives.matmul import TOTAL, BilinearPrimitive
 from wgarray._primitives.scalar import table
 
-# With up to this many taps, a workgroup sums 64 neighbouring outputs in one pass. With more it
-# takes one output, so that there is a partial sum for each 65,536 products, not each 1,024.
+# With up to this many taps, a workgroup sums 64 neighbouring outputs in one pass. With more taps it
+# sums one output, so that a long sum is split into a 64th as many partial sums.
 SHORT_TAPS = 1024
 
 

@@ -8,7 +8,7 @@ from collections.abc import (
     Iterator,
     Mapping,
 )
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy
 
@@ -120,6 +120,10 @@ class Module(ModuleBase):
     @training.setter
     def training(self, mode: bool) -> None:
         vars(self)["training"] = mode
+
+    if TYPE_CHECKING:  # `register_buffer` and the like add attributes that a checker cannot see
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)

@@ -202,7 +202,7 @@ def flatten_module(module: ModuleBase) -> tuple[list[ndarray], Recipe]:
 
 
 def _detached(x: Any) -> Any:
-    """Return the values of `x` unmarked by derivatives. Unlike `stop_gradient`, it never copies."""
+    """Return `x` as a constant to every derivative. Unlike `stop_gradient`, it never copies."""
     marks = (x._storage.marks if isinstance(x, Array) else None) or {}
     if not any(trace.open and trace.differentiates for trace in marks):
         return x

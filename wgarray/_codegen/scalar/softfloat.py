@@ -214,7 +214,8 @@ class SoftFloat(MachineType):
     def constant(self, number: HostReal) -> Expr:
         bits = self.unsigned.constant(numpy.float64(number).view(UINT64))
         if number == 0 and self.unsigned.native:
-            # Mesa 22 takes a choice between this and the bits of -1.0 for a negation.
+            # Mesa 22 compiles a `select` of this zero or the bits of -1.0 as a negation, which
+            # gives -0.0. It cannot do so if the zero is hidden.
             return Expr(self, f"({bits} ^ u64({hidden_zero()}))")
         return self.from_bits(bits)
 

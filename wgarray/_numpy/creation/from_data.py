@@ -32,6 +32,8 @@ from wgarray._types import ArrayLike, DTypeLike, HostArray, Order
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
+else:
+    Buffer = object  # Python 3.11 has no type for the buffer protocol
 
 
 def _has_order(x: Value, order: Order) -> bool:

@@ -70,7 +70,7 @@ def _all_equal(
 def array_equal(a1: object, a2: object, equal_nan: bool = False) -> bool:
     """Return whether two arrays agree in shape and in every element, as a Python bool.
 
-    The call does not wait for the device if the shapes differ.
+    The call waits for the device, unless the shapes differ.
     """
     return _all_equal(numpy.array_equal, a1, a2, equal_nan=equal_nan)
 
@@ -79,7 +79,7 @@ def array_equal(a1: object, a2: object, equal_nan: bool = False) -> bool:
 def array_equiv(a1: object, a2: object) -> bool:
     """Return whether two arrays broadcast together and then agree in every element.
 
-    The result is a Python bool. The call does not wait for the device if the shapes do not
+    The result is a Python bool. The call waits for the device, unless the shapes do not
     broadcast.
     """
     return _all_equal(numpy.array_equiv, a1, a2)
