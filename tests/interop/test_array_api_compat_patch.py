@@ -2,17 +2,26 @@
 
 import importlib
 import inspect
+import sys
 
 import numpy
 import pytest
 
 import wgarray as wg
 
+
+def copy_in(user, package):
+    """The name of the copy of a package that some module's library holds, wherever that is."""
+    importlib.import_module(user)
+    library = user.partition(".")[0]
+    (name,) = [x for x in sys.modules if x.startswith(library) and x.endswith(f".{package}")]
+    return name
+
+
 # Each copy of array-api-compat, and the copy of array-api-extra that uses it.
-COPIES = {
-    "array_api_compat": None,
-    "scipy._lib.array_api_compat": "scipy._lib.array_api_extra",
-    "sklearn.externals.array_api_compat": "sklearn.externals.array_api_extra",
+COPIES = {"array_api_compat": None} | {
+    copy_in(user, "array_api_compat"): copy_in(user, "array_api_extra")
+    for user in ("scipy.stats", "sklearn.utils")
 }
 
 

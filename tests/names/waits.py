@@ -20,6 +20,7 @@ import numpy
 from names_table import load_cases, samples
 
 import wgarray as wg
+from wgarray._engine.open_devices import stream_of
 from wgarray._help import docstrings, waits
 
 MODULES = wg, wg.linalg, wg.fft, wg.emath, wg.lib.stride_tricks
@@ -78,6 +79,7 @@ class Watched:
 
 def computed(host):
     """An array as a kernel would leave it: the host knows nothing about its elements."""
+    stream_of().constants.clear()  # or it could share a node that an earlier case has read
     x = wg.array(host)
     x._storage.node.host = x._storage.node.facts = None
     return x

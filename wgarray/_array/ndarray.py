@@ -405,7 +405,7 @@ class ComplexScalar(Scalar):
 
 
 # These modules name this class in annotations, which `typing.get_type_hints` must resolve.
-for _kind in Methods, flatiter, ufunc:
+for _kind in core.Array, Methods, flatiter, ufunc:
     vars(sys.modules[_kind.__module__])["ndarray"] = ndarray
 
 numbers.Integral.register(IntegerScalar)

@@ -10,6 +10,7 @@ line number lies beyond the file's end, and that the source of the whole module 
 import inspect
 import linecache
 import sys
+import typing
 
 # For a public module's file and a defining file, the number of cached lines before the latter.
 _starts: dict[tuple[str, str], int] = {}
@@ -23,8 +24,9 @@ def set_module(kind: type, module: str) -> None:
         _starts[public, defining] = len(lines)
         # An entry with no modification time is never checked against the file.
         linecache.cache[public] = 0, None, lines + linecache.getlines(defining), public
-    if vars(kind).get("__annotations__"):  # strings among them need the defining module's names
-        kind.__annotations__ = inspect.get_annotations(kind, eval_str=True)
+    if fields := inspect.get_annotations(kind):  # they can be resolved only in the defining module
+        hints = typing.get_type_hints(kind)
+        kind.__annotations__ = {name: hints[name] for name in fields}
     first_line = vars(kind).get("__firstlineno__")  # how Python 3.13 and later find a class
     kind.__module__ = module
     if first_line is not None:

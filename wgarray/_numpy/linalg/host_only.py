@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy
 
@@ -10,13 +10,12 @@ from wgarray._array.ndarray import ndarray
 from wgarray._numpy.mirror import runs_on_host
 from wgarray._types import ArrayLike
 
-if TYPE_CHECKING:
 
-    class EigResult(NamedTuple):
-        """The type of NumPy's named tuple from `eig`, whose fields here are device arrays."""
+class EigResult(NamedTuple):
+    """Stands in annotations for NumPy's named tuple from `eig`, with device arrays as fields."""
 
-        eigenvalues: ndarray
-        eigenvectors: ndarray
+    eigenvalues: ndarray
+    eigenvectors: ndarray
 
 
 @runs_on_host(numpy.linalg.eig)
