@@ -22,27 +22,28 @@ _MASK = (1 << 64) - 1
 
 def choose_cut(nodes: Sequence[Node]) -> int:
     """Return how many of the pending nodes to run, which is at least half of them."""
-    places = []
+    crossings, signatures = [], []  # for a cut before each node of the later half, last first
     crossing = 0  # the fusable bytes that a cut here would store, plus some constant
     signature = 0  # a rolling hash of the operations that follow
     read_later: set[Node] = set()
-    for position in range(len(nodes) - 1, len(nodes) // 2 - 1, -1):
-        node = nodes[position]
-        signature = (
-            (signature << _SHIFT) + (node.op.fingerprint or node.op.compute_fingerprint())
-        ) & _MASK
-        if node.op.inline and (node in read_later or node.owner() is not None):
+    for node in reversed(nodes[len(nodes) // 2 :]):
+        op = node.op
+        signature = ((signature << _SHIFT) + (op.fingerprint or op.compute_fingerprint())) & _MASK
+        if op.inline and (node in read_later or node.owner() is not None):
             crossing -= node.layout.nbytes
         for source in node.inputs:
-            op = source.op
-            if op.inline and source not in read_later and source.owner() is None:
+            if source.op.inline and source not in read_later and source.owner() is None:
                 read_later.add(source)
                 crossing += source.layout.nbytes
-        if len(nodes) - position >= WINDOW:
-            places.append((crossing, signature, position))
-    if not places:
+        crossings.append(crossing)
+        signatures.append(signature)
+    del crossings[: WINDOW - 1], signatures[: WINDOW - 1]
+    if not crossings:
         return len(nodes)
-    seen = Counter([signature for _, signature, _ in places])
+    seen = Counter(signatures)
     # A count varies by one with the loop's phase, so only a far smaller count is taken as rarer.
     common = 2 * min(seen.values()) + 1
-    return min(places, key=lambda p: (p[0], seen[p[1]] > common, p[1]))[2]
+    least = min(crossings)
+    cheapest = [number for number, crossing in enumerate(crossings) if crossing == least]
+    rarest = [number for number in cheapest if seen[signatures[number]] <= common] or cheapest
+    return len(nodes) - WINDOW - min(rarest, key=signatures.__getitem__)
