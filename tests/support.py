@@ -22,7 +22,7 @@ STEP = 1e-6  # of finite differences
 
 
 def sample(shape, dtype="float32", seed=0):
-    """A host array: floats near 1 in size, integers over their whole range."""
+    """Return a host array of floats near 1 in size, or of integers over their whole range."""
     rng, dtype = numpy.random.default_rng(seed), numpy.dtype(dtype)
     if dtype.kind == "b":
         return numpy.asarray(rng.random(shape) < 0.5)
@@ -33,25 +33,34 @@ def sample(shape, dtype="float32", seed=0):
     return numpy.asarray(values, dtype)
 
 
-def assert_same(got, want, rtol=0.0):
-    """Equal kind, shape and dtype; equal values, or within rtol of the largest."""
+def thorough_except(values, *quick):
+    """Return a test's parameters, with all but the `quick` ones marked as thorough."""
+    return [pytest.param(x, marks=[pytest.mark.thorough] * (x not in quick)) for x in values]
+
+
+def assert_same(got, want, rtol=0.0, *, scaled_atol=0.0):
+    """Assert that a result has the kind, shape, dtype and values of NumPy's.
+
+    Inexact values may differ by `rtol` times their own size, plus `scaled_atol` times the size of
+    the largest. The second is for sums that may cancel, and hardly checks the small elements.
+    """
     if isinstance(want, tuple | list):
         assert isinstance(got, type(want)) and len(got) == len(want)
         for pair in zip(got, want):
-            assert_same(*pair, rtol)
+            assert_same(*pair, rtol, scaled_atol=scaled_atol)
         return
     assert isinstance(got, wg.ndarray) == isinstance(want, numpy.ndarray), (type(got), type(want))
     got, want = numpy.asarray(got), numpy.asarray(want)
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
-    if rtol and want.dtype.kind in "fc":
+    if (rtol or scaled_atol) and want.dtype.kind in "fc":
         scale = float(abs(want[numpy.isfinite(want)]).max(initial=0))
-        numpy.testing.assert_allclose(got, want, rtol=0, atol=rtol * scale)
+        numpy.testing.assert_allclose(got, want, rtol, scaled_atol * scale)
     else:
         numpy.testing.assert_array_equal(got, want)
 
 
-def check(function, *arrays, rtol=0.0):
-    """`function(np, *arrays)` must give on wgarray what it gives on NumPy, or raise the same."""
+def check(function, *arrays, rtol=0.0, scaled_atol=0.0):
+    """Assert that `function(np, *arrays)` gives, or raises, the same on wgarray as on NumPy."""
     with warnings.catch_warnings(), numpy.errstate(all="ignore"):
         warnings.simplefilter("ignore", RuntimeWarning)
         try:
@@ -61,10 +70,11 @@ def check(function, *arrays, rtol=0.0):
             with pytest.raises(kind):
                 function(wg, *map(wg.array, arrays))
         else:
-            assert_same(function(wg, *map(wg.array, arrays)), want, rtol)
+            assert_same(function(wg, *map(wg.array, arrays)), want, rtol, scaled_atol=scaled_atol)
 
 
 def difference(f, x, direction):
+    """Return the central finite difference of `f` at `x` along a direction."""
     ends = [numpy.asarray(f(x + sign * STEP * direction)) for sign in (1, -1)]
     return (ends[0] - ends[1]) / (2 * STEP)
 
@@ -74,23 +84,23 @@ def _dot(a, b):
 
 
 def check_derivatives(function, x, v):
-    """Forward mode against finite differences of NumPy, and reverse mode against forward."""
+    """Check forward mode against finite differences on NumPy, and reverse mode against forward."""
     _, tangent = wg.jvp(lambda x: function(wg, x), (x,), (v,))
-    assert_same(tangent, difference(lambda x: function(numpy, x), x, v), 1e-6)
+    assert_same(tangent, difference(lambda x: function(numpy, x), x, v), scaled_atol=1e-6)
     y, pullback = wg.vjp(lambda x: function(wg, x), x)
-    assert_same(y, function(numpy, x.copy()), 1e-13)
+    assert_same(y, function(numpy, x.copy()), scaled_atol=1e-13)
     weights = sample(y.shape, y.dtype, 5)
     assert _dot(pullback(weights)[0], v) == pytest.approx(_dot(weights, tangent), 1e-11)
 
 
 def tolerance(dtype):
-    """For sums and products of many terms, whose order differs from NumPy's."""
+    """Return the tolerance for sums and products of many terms, whose order is not NumPy's."""
     return 16 * float(numpy.finfo(dtype).eps) if numpy.dtype(dtype).kind in "fc" else 1e-14
 
 
 @contextlib.contextmanager
 def counted():
-    """The work of a block. `extra_bytes` is its peak memory beyond what was in use before."""
+    """Count the work of a block. `extra_bytes` is its peak memory beyond what was in use before."""
     wg.synchronize()
     gc.collect()
     wg.reset_stats()
@@ -107,7 +117,7 @@ def use_own_plans(stream, monkeypatch):
 
 
 def layer_names():
-    """Those that PyTorch has too."""
+    """Return the names of the layers that PyTorch has too."""
     kinds = [x for x in vars(wg.nn).values() if isinstance(x, type)]
     found = {x.__name__ for x in kinds if issubclass(x, wg.nn.Module)}
     assert len(found) > 40

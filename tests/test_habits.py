@@ -1,6 +1,6 @@
 """The behaviours in `habits`, on NumPy and on wgarray."""
 
-import contextlib
+import json
 
 import habits
 import numpy
@@ -10,27 +10,39 @@ import wgarray as wg
 
 CASES = {name[5:]: case for name, case in vars(habits).items() if name.startswith("case_")}
 
-# Those that the page of differences lists. Whether subnormals survive depends on the driver.
-DIFFERENT = (
-    "frombuffer_aliases_host_memory",
-    "scalar_is_a_float_and_a_numpy_scalar",
-    "buffer_protocol",
-    "division_warns",
-    "layout_is_inherited",
-    "subclass_through_view",
+# What wgarray gives in the cases that docs/differences.md lists, or the TypeError that it raises.
+DIFFERENT = {
+    "frombuffer_aliases_host_memory": ([0, 0, 9], [7, 0, 0]),  # neither sees the other's write
+    "scalar_is_a_float_and_a_numpy_scalar": TypeError("not JSON serializable"),
+    "buffer_protocol": TypeError("a bytes-like object is required"),
+    "division_warns": ([], [], []),
+    "layout_is_inherited": [False] * 5,
+    "subclass_through_view": TypeError("cannot be viewed as a subclass"),
+}
+DEPENDS_ON_THE_DRIVER = ("subnormals_survive",)
+
+pytestmark = [pytest.mark.filterwarnings("ignore::RuntimeWarning"), pytest.mark.native_only]
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in CASES if n not in (*DIFFERENT, *DEPENDS_ON_THE_DRIVER)]
 )
-
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-
-
-@pytest.mark.parametrize("name", [n for n in CASES if n not in (*DIFFERENT, "subnormals_survive")])
 def test_habit_holds(name):
     assert repr(CASES[name](wg)) == repr(CASES[name](numpy))
 
 
 @pytest.mark.parametrize("name", DIFFERENT)
-def test_documented_difference_is_still_one(name):
-    found = None
-    with contextlib.suppress(TypeError):
-        found = CASES[name](wg)
-    assert repr(found) != repr(CASES[name](numpy))
+def test_difference_is_as_documented(name):
+    want = DIFFERENT[name]
+    assert CASES[name](numpy) != want
+    if isinstance(want, TypeError):
+        with pytest.raises(TypeError, match=str(want)):
+            CASES[name](wg)
+    else:
+        assert CASES[name](wg) == want
+
+
+def test_a_device_scalar_is_no_float_or_numpy_scalar_but_its_item_is_json():
+    total, element = wg.ones(2).sum(), wg.arange(2)[1]
+    assert not any(isinstance(x, float | int | numpy.generic) for x in (total, element))
+    assert json.dumps([total.item(), element.item()]) == "[2.0, 1]"

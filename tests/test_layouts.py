@@ -3,6 +3,7 @@
 import math
 
 import numpy
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -10,12 +11,14 @@ from hypothesis.extra import numpy as arrays
 from wgarray import _layouts
 from wgarray._dtypes import INT64
 
+pytestmark = pytest.mark.native_only
+
 shapes = arrays.array_shapes(min_dims=1, max_dims=3, max_side=6)
 
 
 @st.composite
 def views(draw, shape):
-    """A view of arange(size): its elements are its own positions."""
+    """Draw a view of arange(size), whose elements are their own positions."""
     x = numpy.arange(math.prod(shape))
     x = x.reshape(draw(st.sampled_from([shape, shape[::-1], (-1,)])))
     x = x[tuple(draw(st.slices(n).filter(lambda s, n=n: len(range(n)[s]))) for n in x.shape)]

@@ -8,8 +8,10 @@ import numpy
 import pytest
 from support import counted, run_python
 
+pytestmark = pytest.mark.native_only
+
 HERE = pathlib.Path(__file__).parent
-QUICK = ("groupby_sales", "heat_2d", "image_pipeline", "mlp_backprop", "nbody")
+QUICK = ("heat_2d", "image_pipeline", "mlp_backprop", "nbody")
 PROGRAMS = [
     pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem not in QUICK))
     for path in sorted(HERE.glob("programs/*.py"))
@@ -29,28 +31,29 @@ def test_program_matches_numpy(path):
     got, rtol = run(path, "wgarray")
     for name, want in run(path, "numpy")[0].items():
         if want.dtype.kind in "fc":
+            # A program's RTOL is a share of the largest element, since most results are long sums.
             atol = rtol * abs(want[numpy.isfinite(want)]).max(initial=0)
             numpy.testing.assert_allclose(got[name], want, 0, atol, err_msg=name, strict=True)
         else:
             numpy.testing.assert_array_equal(got[name], want, err_msg=name, strict=True)
 
 
-# At the small sizes: the most dispatches, read-backs and shaders that a run may take. Where a long
-# stream is cut depends on the earlier tests, so the first and the last have a tenth to spare.
+# The dispatches, read-backs and shaders of a run at the small sizes. They are exact on the software
+# adapter, and on others they are the most that a run may take.
 BUDGETS = {
-    "game_of_life": (296, 7, 33),
-    "heat_2d": (590, 3, 18),
-    "kmeans": (223, 38, 28),
-    "mandelbrot": (304, 67, 29),
-    "mlp_backprop": (818, 3, 51),
-    "nbody": (91, 3, 28),
-    "pagerank": (565, 53, 64),
+    "game_of_life": (269, 7, 29),
+    "heat_2d": (537, 3, 16),
+    "kmeans": (203, 38, 25),
+    "mandelbrot": (276, 67, 26),
+    "mlp_backprop": (740, 3, 44),
+    "nbody": (83, 3, 25),
+    "pagerank": (514, 53, 58),
 }
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BUDGETS)
-def test_program_keeps_to_its_counts_and_makes_nothing_new(name, stream, monkeypatch):
+def test_program_keeps_to_its_counts_and_makes_nothing_new(name, stream):
     stream.clear_caches()
     with counted() as first:
         run(HERE / f"programs/{name}.py", "wgarray")
@@ -59,7 +62,8 @@ def test_program_keeps_to_its_counts_and_makes_nothing_new(name, stream, monkeyp
     with counted() as warm:
         run(HERE / f"programs/{name}.py", "wgarray")
     counts = warm["dispatches"], warm["downloads"], first["compiles"]
-    assert all(map(operator.le, counts, BUDGETS[name])), counts
+    fits = operator.eq if stream.device.kind == "software" else operator.le
+    assert all(map(fits, counts, BUDGETS[name])), counts
     assert (warm["compiles"], stream.plans.made) == (0, plans)
 
 
@@ -71,6 +75,7 @@ def test_demo():
     assert " 0 host fallbacks" in done.stdout and "epoch" in done.stderr
 
 
+@pytest.mark.optimised
 @pytest.mark.slow
 def test_heat_source_example(tmp_path):
     done = run_python(str(HERE.parent / "examples/heat_source.py"), str(tmp_path / "plot.png"))
@@ -79,6 +84,7 @@ def test_heat_source_example(tmp_path):
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.optimised
 @pytest.mark.slow
 def test_convolutional_network_learns_the_digits(tmp_path):
     done = run_python(

@@ -34,7 +34,7 @@ SPECIAL = [0.0, -0.0, numpy.inf, -numpy.inf, numpy.nan, 1, -1, 2, -2, 0.5, 1e30,
 
 
 def points(name, dtype, count=150):
-    """Arguments over the whole domain, crowded where the function is hard."""
+    """Return arguments over the whole domain, crowded where the function is hard."""
     rng, info = numpy.random.default_rng(0), numpy.finfo(dtype)
 
     def spread(low, high):
@@ -67,7 +67,7 @@ def points(name, dtype, count=150):
 
 
 def errors(name, *arrays):
-    """In ulp, as each docstring defines them."""
+    """Return the errors in ulp, as each function's docstring defines them."""
     info, found = numpy.finfo(arrays[0].dtype), []
     results = numpy.asarray(getattr(special, name)(*arrays))
     with mpmath.workprec(140):
@@ -88,7 +88,7 @@ def worst_error(name, dtype):
 
 
 def worst_errors():
-    """{(function name, dtype name): worst error in ulp} for the elementwise functions."""
+    """Return the worst error in ulp of each elementwise function, by its name and its dtype's."""
     return {key: worst_error(*key) for key in itertools.product(BOUNDS, FLOATS)}
 
 
@@ -226,7 +226,7 @@ def test_axes(name, axis):
     x = sample((3, 4, 5)) + 1000
     want = getattr(scipy.special, name)(x, axis)
     got = getattr(special, name)(wg.array(x), axis)
-    assert_same(got, want, tolerance(x.dtype))
+    assert_same(got, want, rtol=tolerance(x.dtype))
 
 
 @pytest.mark.parametrize("name", ["logsumexp", "softmax", "log_softmax"])
@@ -249,8 +249,8 @@ def test_logsumexp_weights(return_sign):
     rows = [
         *(([1, 2], b) for b in ([3, 1], [1, -1], [0, 0], [nan, 1], [inf, 1], [1, inf])),
         *(([first, 2], [0, 1]) for first in (inf, nan, 1e4)),
-        *(([2, 2], [1, -1]), ([inf, 2], [-1, 1]), ([-inf, -inf], [1, 1]), ([0, -40], [1, 1])),
-    ]
+        ([2, 2], [1, -1]), ([inf, 2], [-1, 1]), ([-inf, -inf], [1, 1]), ([0, -40], [1, 1]),
+    ]  # fmt: skip
     a, b = numpy.array(rows).transpose(1, 0, 2)
     cases = [(a, 1, b), (a[0], 1, b, True), (a[0].astype("f"), 0, 2), (1.0, None, None, True)]
     for arguments in [*cases, (numpy.zeros((2, 0)), 1)]:

@@ -1,3 +1,5 @@
+"""Flattening, rebuilding and mapping over trees."""
+
 import collections
 import dataclasses
 

@@ -84,7 +84,7 @@ def _values(word, wave, y):
 
 
 def allowed(name, x, y):
-    """The real parts and the imaginary parts that are right for name(x + iy), not finite."""
+    """Return the real parts and the imaginary parts that are right for name(x + iy), not finite."""
     if name in _ROTATED:
         re, im = allowed(name + "h", -y, x)
         return im, -re

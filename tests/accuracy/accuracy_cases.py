@@ -17,11 +17,11 @@ COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_e
 
 # Whatever is not named here must give NumPy's bits.
 INEXACT = {
-    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "logaddexp", "logaddexp2"),
-    *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2"),
-    *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
-    *("power", "float_power", "cbrt", "hypot", "deg2rad", "radians", "rad2deg", "degrees"),
-}
+    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "logaddexp", "logaddexp2",
+    "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2",
+    "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh",
+    "power", "float_power", "cbrt", "hypot", "deg2rad", "radians", "rad2deg", "degrees",
+}  # fmt: skip
 ARITHMETIC = {"multiply", "divide", "square", "reciprocal"}
 INEXACT_IF_COMPLEX = ARITHMETIC | {"absolute", "sign", "sqrt"}
 
@@ -47,7 +47,7 @@ class Case(NamedTuple):
 
     @property
     def promise(self):
-        """One of "refused", "exact", "real" and "complex"."""
+        """What is promised of the result: "refused", "exact", "real" or "complex"."""
         try:
             kind = self.loop[0].kind
         except TypeError:
@@ -63,9 +63,9 @@ def case_of(name, dtype):
 
 _UNLIKE_SIGNS = [("int64", "uint64"), ("uint64", "int64"), ("int8", "uint64"), ("uint32", "int32")]
 _PROMOTED = [
-    *(("int8", "uint8"), ("uint32", "int32"), ("uint64", "int64"), ("bool", "int16")),
-    *(("int8", "float16"), ("float16", "int16"), ("int64", "float32"), ("float32", "float64")),
-]
+    ("int8", "uint8"), ("uint32", "int32"), ("uint64", "int64"), ("bool", "int16"),
+    ("int8", "float16"), ("float16", "int16"), ("int64", "float32"), ("float32", "float64"),
+]  # fmt: skip
 _MIXED = [
     *(Case(name, pair) for name in COMPARISONS for pair in _UNLIKE_SIGNS),
     *(Case(name, pair) for name in ("add", "floor_divide", "less") for pair in _PROMOTED),

@@ -15,7 +15,7 @@ def as_tuple(results):
 
 
 def on_device(case, arrays):
-    """The results of a case, which must be device arrays of NumPy's dtypes."""
+    """Return the results of a case, which must be device arrays of NumPy's dtypes."""
     results = as_tuple(getattr(wg, case.name)(*map(wg.array, arrays)))
     assert all(isinstance(x, wg.ndarray) and x.shape == arrays[0].shape for x in results)
     assert tuple(x.dtype for x in results) == case.loop[len(arrays) :]
@@ -27,7 +27,7 @@ def parts(x):
 
 
 def is_subnormal(x):
-    """Where a driver may flush. It may not in float16, which is computed in float32."""
+    """Return where a driver may flush. It may not in float16, which is computed in float32."""
     if x.dtype.kind == "c":
         return is_subnormal(x.real) | is_subnormal(x.imag)
     if x.dtype.kind != "f" or x.itemsize == 2:
@@ -42,7 +42,7 @@ def flushed(x):
 
 
 def flushed_readings(arrays):
-    """Each way to read some operands' subnormals as zeros: (positions, the operands there)."""
+    """Yield each way to read some operands' subnormals as zeros, as positions and operands."""
     for choice in itertools.product((False, True), repeat=len(arrays)):
         masks = [is_subnormal(x) for x, flush in zip(arrays, choice) if flush]
         if masks and len(where := numpy.flatnonzero(numpy.all(masks, axis=0))):
@@ -50,7 +50,7 @@ def flushed_readings(arrays):
 
 
 def same_bits(got, want, signed_zeros=True):
-    """Where two arrays are identical, taking all NaNs as one."""
+    """Return where two arrays are identical, taking all NaNs as one."""
     if got.dtype.kind == "c":
         return numpy.all([same_bits(*p, signed_zeros) for p in zip(parts(got), parts(want))], 0)
     if got.dtype.kind != "f":
@@ -60,7 +60,7 @@ def same_bits(got, want, signed_zeros=True):
 
 
 def same_or_flushed(got, want, signed_zeros=True):
-    """As `same_bits`, but a zero may stand for a subnormal."""
+    """Return where two arrays are identical, or `got` has a zero for a subnormal."""
     matches = [
         same_bits(a, b, signed_zeros) | (is_subnormal(b) & (a == 0))
         for a, b in zip(parts(got), parts(want))

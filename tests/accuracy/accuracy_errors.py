@@ -14,7 +14,7 @@ MPMATH_SAMPLE = 1200  # inputs; each takes 0.1 to 1 ms
 
 
 def bound(case):
-    """The promised error in ulp."""
+    """Return the promised error in ulp."""
     return 8 if case.promise == "complex" else 1 if case.loop[-1] == "float16" else 4
 
 
@@ -35,7 +35,10 @@ def _modulus_exponent(true):
 
 
 def _part_error(got, true, unit):
-    """In ulp of a number whose exponent is `unit`. A wrong NaN or infinity is infinitely wrong."""
+    """Return the error in ulp of a number whose exponent is `unit`.
+
+    A wrong NaN or infinity is infinitely wrong.
+    """
     info, want = numpy.finfo(got.dtype), true.rounded(got.dtype)
     scaled = numpy.ldexp(got.astype("float64"), -unit)
     # At the very top of the range, infinity counts as the next float.
@@ -61,7 +64,7 @@ def _has_subnormal_product(arrays):
 
 @quiet
 def errors_of(name, arrays, got):
-    """The rounded true results and the errors of `got`, for operands of the computing dtype."""
+    """Return the rounded true results and `got`'s errors. Operands have the loop's dtype."""
     info, true = numpy.finfo(got.dtype), reference(name, arrays)
     rounded = [part.rounded(info.dtype) for part in true]
     want = complex_of(*rounded, got.dtype) if len(true) == 2 else rounded[0]
@@ -94,7 +97,7 @@ def errors_of(name, arrays, got):
 
 
 def _is_partly_flushed(name, z, got, want):
-    """Where a driver that flushes has lost a tiny part of z in some steps and not in others.
+    """Return where a driver has flushed a tiny part of z in some steps and not in others.
 
     Halving a part, as sinh does, is enough to make it subnormal.
     """

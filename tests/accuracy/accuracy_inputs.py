@@ -16,7 +16,7 @@ def quiet(function):
 
 
 def join(dtype, *pieces):
-    """One array of the pieces, with quiet NaNs: C libraries disagree about signalling ones."""
+    """Join the pieces, with quiet NaNs, since C libraries disagree about signalling ones."""
     x = numpy.concatenate([numpy.asarray(piece).astype(dtype).ravel() for piece in pieces])
     return numpy.where(x != x, x.dtype.type("nan"), x) if x.dtype.kind == "f" else x
 
@@ -26,14 +26,14 @@ def cross(x, y):
 
 
 def complex_of(re, im, dtype="complex128"):
-    """Unlike re + 1j * im, this keeps infinities and signed zeros."""
+    """Return re + 1j * im, with its infinities and signed zeros kept."""
     z = numpy.empty(numpy.broadcast(re, im).shape, dtype)
     z.real, z.imag = re, im
     return z
 
 
 def neighbours(x, reach=1):
-    """The values and the floats next to them."""
+    """Return the values and the floats next to them."""
     bits = x.view(f"i{x.itemsize}")
     steps = numpy.arange(-reach, reach + 1, dtype=bits.dtype)
     return join(x.dtype, (bits[:, None] + steps).view(x.dtype))
@@ -69,13 +69,13 @@ def random_bits(dtype, rng, count):
 
 
 def scattered(rng, low, high, count):
-    """Either sign, with sizes spread evenly over the binades from 2**low to 2**high."""
+    """Return values of either sign, spread evenly over the binades from 2**low to 2**high."""
     return rng.choice([-1, 1], count) * 2 ** rng.uniform(low, high, count)
 
 
 @quiet
 def sweep(dtype, rng, count=SWEEP):
-    """Several distributions, one after another, so that two sweeps pair like with like."""
+    """Return several distributions in a row, so that two sweeps pair like with like."""
     dtype = numpy.dtype(dtype)
     if dtype.kind == "b":
         return rng.random(count) < 0.5
@@ -112,7 +112,7 @@ def sweep(dtype, rng, count=SWEEP):
 
 
 def _edges(dtype):
-    """Every power of two and of ten, the ends of the exponentials' ranges, the worst angles."""
+    """Return the powers of two and ten, the ends of exponentials' ranges and the worst angles."""
     info = numpy.finfo(dtype)
     exponents = numpy.arange(info.minexp - info.nmant - 1, info.maxexp + 2)
     ends = numpy.array([info.minexp - info.nmant, info.minexp, info.maxexp, info.maxexp + 1])
@@ -126,7 +126,7 @@ def _edges(dtype):
 @functools.cache
 @quiet
 def singles(dtype):
-    """Operands of a function of one argument; every value, for types of up to 16 bits."""
+    """Return operands for a function of one argument: every value, for types of up to 16 bits."""
     dtype, rng = numpy.dtype(dtype), numpy.random.default_rng(1)
     if dtype.kind != "b" and dtype.itemsize <= 2:
         every = numpy.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}")
@@ -143,7 +143,7 @@ def singles(dtype):
 @functools.cache
 @quiet
 def pairs(first, second):
-    """Operands of a function of two arguments; every pair, for 8-bit types."""
+    """Return operands for a function of two arguments: every pair, for 8-bit types."""
     first, second, rng = numpy.dtype(first), numpy.dtype(second), numpy.random.default_rng(2)
     if first.itemsize == second.itemsize == 1:
         return cross(*(numpy.unique(singles(dtype.name)) for dtype in (first, second)))
@@ -164,7 +164,10 @@ def pairs(first, second):
 
 
 def _real_powers(dtype, rng):
-    """Results of every size, from bases near 1 too, and negative bases with whole exponents."""
+    """Return bases and exponents whose powers have every size.
+
+    They include bases near 1, and negative bases with whole exponents.
+    """
     info = numpy.finfo(dtype)
     x = abs(sweep(dtype, rng, SWEEP // 2))
     y = rng.uniform(info.minexp - 2, info.maxexp + 1, len(x)) / numpy.log2(x.astype("float64"))
@@ -185,7 +188,7 @@ def _complex_powers(dtype, rng):
 
 @quiet
 def operands(case):
-    """All the inputs on which a case is tested."""
+    """Return all the inputs on which a case is tested."""
     name, first, rng = case.name, numpy.dtype(case.dtypes[0]), numpy.random.default_rng(3)
     if len(case.dtypes) == 1:
         x = singles(first.name)

@@ -68,7 +68,7 @@ def needs_mpmath(name, dtype):
 
 @quiet
 def reference(name, arrays):
-    """A `Precise` for each part of the result. Complex operands must be finite."""
+    """Return a `Precise` for each part of the result. Complex operands must be finite."""
     method = by_mpmath if needs_mpmath(name, arrays[0].dtype) else by_wider_type
     return method(name, arrays)
 
@@ -84,14 +84,14 @@ def by_wider_type(name, arrays):
 
 
 def _to_mpmath(x, has_cut):
-    """mpmath has one zero, so a zero part is moved a little to its own side of any cut."""
+    """Convert a number. mpmath has one zero, so a zero part moves to its own side of any cut."""
     if not (has_cut and isinstance(x, complex)):
         return mpmath.mpmathify(x)
     return mpmath.mpc(*(v or mpmath.ldexp(math.copysign(1, v), -5000) for v in (x.real, x.imag)))
 
 
 def by_mpmath(name, arrays):
-    """NumPy's answer stands at the poles, and wherever a real function meets a special value."""
+    """Return mpmath's results, but NumPy's at poles and for special values of real functions."""
     arrays = [x.astype(numpy.result_type(x, "float64")) for x in arrays]
     plain = getattr(numpy, name)(*arrays)
     if arrays[0].dtype.kind == "c":

@@ -10,11 +10,14 @@ from accuracy_inputs import SWEEP, complex_of, join, neighbours, quiet, random_b
 
 import wgarray as wg
 
-pytestmark = pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning"),
+    pytest.mark.optimised,
+]
 
 
 def integer_ties(dtype):
-    """Integers halfway between two floats, and one to either side, where two roundings differ."""
+    """Return integers halfway between two floats, and their neighbours, where roundings differ."""
     rng, info, values = numpy.random.default_rng(5), numpy.iinfo(dtype), []
     for digits in (11, 24, 53):
         for shift in range(info.bits - digits):
@@ -24,7 +27,7 @@ def integer_ties(dtype):
 
 
 def float_ties(dtype):
-    """Floats halfway between two narrower ones, and the limits of the integers."""
+    """Return floats halfway between two narrower ones, and the limits of the integers."""
     rng, pieces = numpy.random.default_rng(6), []
     for narrow in ("float16", "float32"):
         x = join(narrow, random_bits(narrow, rng, 2 * SWEEP), [0, 2.0**-14, 2.0**-24])
@@ -71,7 +74,10 @@ def test_in_range(source):
 
 
 def saturated(value, target):
-    """NaN gives 0. Wide targets saturate; narrow ones saturate to int32 and then wrap."""
+    """Return the defined result of a cast to an integer that is out of range.
+
+    NaN gives 0. Wide targets saturate; narrow ones saturate to int32 and then wrap.
+    """
     info = numpy.iinfo(target if numpy.dtype(target).itemsize >= 4 else "int32")
     return 0 if math.isnan(value) else int(max(info.min, min(value, info.max)))
 

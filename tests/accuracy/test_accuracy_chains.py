@@ -11,6 +11,8 @@ from accuracy_inputs import SWEEP, cross, join, pairs, quiet, scattered
 
 import wgarray as wg
 
+pytestmark = pytest.mark.optimised
+
 INTEGER_CHAINS = {
     "sum wraps": lambda np, a, b: ((a + b) // 3) ^ ((a - b) >> 1),
     "product wraps": lambda np, a, b: (a * b) % (b + 7) + np.maximum(np.square(a), -b),
@@ -42,7 +44,7 @@ ARITHMETIC = [operator.add, operator.sub, operator.mul, operator.floordiv, opera
 
 
 def float_pairs(dtype):
-    """Sizes from which no chain reaches a subnormal, except in float16, where those are exact."""
+    """Return operands from which no chain reaches a subnormal, except float16's exact ones."""
     if dtype == "float16":
         return pairs(dtype, dtype)
     rng = numpy.random.default_rng(7)
@@ -56,7 +58,7 @@ def float_pairs(dtype):
 
 @quiet
 def check_chains(chains, arrays):
-    """Only the last value of a chain is kept, so its steps fuse."""
+    """Check each chain's bits. Only its last value is kept, so its steps fuse."""
     device = list(map(wg.array, arrays))
     wg.synchronize()
     wg.reset_stats()

@@ -14,6 +14,8 @@ from accuracy_compare import assert_all, is_subnormal, on_device, parts, same_bi
 from accuracy_errors import Measurement, bound, errors_of, measure
 from accuracy_inputs import complex_of, cross, operands, quiet
 
+pytestmark = pytest.mark.optimised
+
 NAN = complex(math.nan, math.nan)
 
 
@@ -23,7 +25,7 @@ def grid(dtype, *values):
 
 
 def close(got, want):
-    """Zeros, infinities and NaN exactly; other values to 8 ulp."""
+    """Return where values agree: zeros, infinities and NaN exactly, and others to 8 ulp."""
     near = abs(got - want) <= 8 * numpy.spacing(abs(want).astype(got.dtype))
     return same_bits(got, want) | (near & (want != 0))
 

@@ -17,6 +17,8 @@ from accuracy_inputs import operands, quiet
 
 import wgarray as wg
 
+pytestmark = pytest.mark.optimised
+
 SELECTIONS = {"maximum", "minimum", "fmax", "fmin"}
 
 
@@ -28,7 +30,7 @@ def expected(case, arrays):
 
 
 def with_flushed_step(case, arrays):
-    """Where normal operands lead to a subnormal before the last step, and the results then."""
+    """Yield where normal operands lead to a subnormal before the last step, with the results."""
     if case.loop[0].kind != "f" or case.loop[0].itemsize == 2:
         return
     x, y = arrays[0].astype(case.loop[0]), arrays[-1]
@@ -48,7 +50,7 @@ def with_flushed_step(case, arrays):
 
 @quiet
 def matches(case, arrays, results, number):
-    """Where one of the results is right."""
+    """Return where one of the results is right."""
     got, signed_zeros = results[number], case.name not in SELECTIONS
     good = same_or_flushed(got, expected(case, arrays)[number], signed_zeros)
     if case.name == "nextafter" and got.dtype == "float16":
@@ -63,7 +65,14 @@ def matches(case, arrays, results, number):
     return good
 
 
-@pytest.mark.parametrize("case", cases("exact"), ids=str)
+def marked(case):
+    """Mark an exact case with no 64-bit dtype, whose shader is the same on every feature set."""
+    dtypes = {numpy.dtype(x).name for x in (*case.dtypes, *case.loop)}
+    is_narrow = dtypes.isdisjoint(["int64", "uint64", "float64", "complex128"])
+    return pytest.param(case, marks=[pytest.mark.native_only] * is_narrow, id=str(case))
+
+
+@pytest.mark.parametrize("case", list(map(marked, cases("exact"))))
 @quiet
 def test_numpys_bits(case):
     arrays = operands(case)

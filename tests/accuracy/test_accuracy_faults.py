@@ -3,9 +3,12 @@
 import math
 
 import numpy
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import wgarray as wg
+
+pytestmark = pytest.mark.optimised
 
 
 def f32(*values):

@@ -12,6 +12,8 @@ from accuracy_inputs import quiet, singles
 
 import wgarray as wg
 
+pytestmark = pytest.mark.optimised
+
 
 @pytest.mark.parametrize("case", cases("real"), ids=str)
 def test_error(case):
@@ -19,7 +21,7 @@ def test_error(case):
 
 
 def representable_powers(dtype):
-    """Bases, exponents and results, all of which the dtype holds exactly."""
+    """Return bases, exponents and results, all of which the dtype holds exactly."""
     info = numpy.finfo(dtype)
     least, most = Fraction(float(info.tiny)), Fraction(float(info.max))
     rows = [(2.0, n, 2.0**n) for n in range(info.minexp, info.maxexp)]

@@ -10,6 +10,8 @@ from accuracy_errors import errors_of
 from accuracy_inputs import operands, quiet
 from accuracy_reference import NAIVE_IF_COMPLEX, by_mpmath, by_wider_type
 
+pytestmark = [pytest.mark.optimised, pytest.mark.native_only]
+
 NARROW = [
     case
     for case in cases("real") + cases("complex")

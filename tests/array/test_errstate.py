@@ -6,6 +6,8 @@ from support import counted
 
 import wgarray as wg
 
+pytestmark = pytest.mark.native_only
+
 CALLS = [
     "x / 0",
     "0 / (x - x)",

@@ -14,7 +14,7 @@ ALL = slice(None)
 
 
 def on_device(np, key):
-    """The key with its lists as arrays whose values the host has not seen."""
+    """Return the key with its lists as arrays whose values the host has not seen."""
     return tuple(np.array(k, "i4") + 0 if isinstance(k, list) else k for k in key)
 
 

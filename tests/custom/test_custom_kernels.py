@@ -54,7 +54,7 @@ def test_helpers_may_have_structs_and_constants():
 def test_float64_gets_accurate_functions_or_a_clear_error():
     f, x = wg.elementwise("sin(x) + pow(exp(x), 0.1) + atan2(x, 2)"), sample(5, "float64")
     if x.dtype in wg.devices()[wg.ones(1).device.index].native_dtypes:
-        assert_same(f(x), numpy.sin(x) + numpy.exp(x) ** 0.1 + numpy.arctan2(x, 2), 1e-15)
+        assert_same(f(x), numpy.sin(x) + numpy.exp(x) ** 0.1 + numpy.arctan2(x, 2), rtol=1e-15)
         with pytest.raises(wg.KernelError, match="takes one f64"):
             wg.elementwise("sin(vec2(x, x)).x")(x)
     else:

@@ -25,18 +25,22 @@ class Alarm(Exception):
 
 
 def interrupted(work, at, kind):
-    """Whether `work` came to the point numbered `at`, where Python could handle a signal."""
+    """Interrupt `work` at the point numbered `at`, and return whether it came so far.
+
+    A point is a place where Python could handle a signal.
+    """
     points, is_raised = itertools.count(), False
 
     def watch(frame, event, function):
         nonlocal is_raised
-        is_point = event in ("call", "c_return") and frame.f_code.co_filename.startswith(PACKAGE)
+        if event != "call" and event != "c_return":
+            return
+        code = frame.f_code
         # A generator that is being closed can pass no exception on, and Python handles no signal
         # between taking a lock and entering its `with` block.
-        is_exempt = frame.f_code.co_flags & CO_GENERATOR or (
-            event == "c_return" and function.__name__ == "__enter__"
-        )
-        if is_point and not is_exempt and next(points) == at:
+        if code.co_flags & CO_GENERATOR or (event != "call" and function.__name__ == "__enter__"):
+            return
+        if code.co_filename.startswith(PACKAGE) and next(points) == at:
             is_raised = True
             raise kind
 
@@ -79,7 +83,7 @@ def _step(a, b):
 
 
 def compiled_step():
-    """It has written both of its arguments, or neither."""
+    """Check that an interrupted step has written both of its arguments, or neither."""
     a, b = wg.array(POINT), wg.ones(3, "f4")
     yield lambda: float(_step(a, b))
     assert [a.tolist(), b.tolist()] in ([[1, 2, 3], [1, 1, 1]], [[2, 3, 4], [4, 3, 2]])
@@ -115,7 +119,7 @@ SCENARIOS = {
 
 
 def sweep(scenario, stride):
-    """Each run is interrupted at a later point, until one reaches its end."""
+    """Interrupt each run of a scenario at a later point, until one reaches its end."""
     for at in itertools.chain([-1, -1], itertools.count(0, stride)):
         steps = scenario()
         was_cut = interrupted(next(steps), at, (KeyboardInterrupt, Alarm)[at // stride % 2])
@@ -184,6 +188,7 @@ print("done")
 needs_timers = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no interval timer")
 
 
+@pytest.mark.thorough
 @needs_timers
 def test_real_signals():
     assert (done := run_python("-c", REAL_SIGNALS)).stdout == "done\n", done.stderr

@@ -14,7 +14,7 @@ COUNT = MIB // 4  # of the int32 in one MiB
 
 @pytest.fixture
 def room():
-    """Limits the device to some MiB beyond what is in use."""
+    """Return a function that limits the device to some MiB beyond what is in use."""
 
     def limit(mib):
         wg.empty_cache()
@@ -142,6 +142,7 @@ print(int(block(7)[0]))
 """
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_the_driver_runs_out(stream):
     if stream.device.kind != "software":

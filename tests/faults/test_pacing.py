@@ -2,10 +2,9 @@
 
 import numpy
 import pytest
-from support import assert_same, counted, sample
+from support import assert_same, counted, sample, use_own_plans
 
 import wgarray as wg
-from wgarray._engine.program import Options
 from wgarray._runtime import pacing
 from wgarray._runtime.interface import MAX_SUBMISSION_SECONDS, Command, Pipeline
 
@@ -27,7 +26,10 @@ WORK = {
 
 @pytest.fixture
 def slow_device(stream, monkeypatch):
-    """Call it to make all work look long. It gives the estimated seconds of each submission."""
+    """Return a function that makes all work look long.
+
+    It returns a list, which gains the estimated seconds of each submission.
+    """
     queue = stream.runtime.queue
     submit, seconds = queue.driver.submit, []
 
@@ -39,13 +41,13 @@ def slow_device(stream, monkeypatch):
         monkeypatch.setattr(queue.pace, "rate", 4e6)
         monkeypatch.setattr(queue.pace, "learn", lambda *_: None)
         monkeypatch.setattr(queue.driver, "submit", noting)
-        stream.plans.configure(Options())
+        use_own_plans(stream, monkeypatch)
         return seconds
 
-    yield slow_down
-    stream.plans.configure(Options())
+    return slow_down
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", WORK)
 def test_parts_give_the_same_bits(name, slow_device):
     a = wg.array(sample((256, 256)))

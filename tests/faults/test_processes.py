@@ -7,7 +7,7 @@ from support import run_python
 
 LOSS = """
 import pickle, numpy, wgarray as wg
-from wgarray._engine.stream import stream_of
+from wgarray._engine.open_devices import stream_of
 
 step = wg.jit(lambda x: x + 1)
 x = wg.ones(9000, "f4")
@@ -68,6 +68,8 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.native_only
+@pytest.mark.thorough
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
 def test_a_forked_child_is_told_to_spawn_which_works(tmp_path):
     (script := tmp_path / "forks.py").write_text(FORKS)
@@ -91,11 +93,15 @@ waiting = wg.sort(x) + 1
 """
 
 
+@pytest.mark.native_only
+@pytest.mark.thorough
 def test_an_exit_with_work_pending_is_silent():
     done = run_python("-Wignore", "-c", EXIT)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
+@pytest.mark.native_only
+@pytest.mark.thorough
 def test_a_corrupt_or_unwritable_cache_is_ignored(tmp_path):
     """wgarray keeps nothing on disk, but drivers keep their shaders there."""
 

@@ -3,7 +3,6 @@
 import numpy
 
 import wgarray as wg
-from wgarray._engine.program import Options
 
 NAME = "marker */ } fn main() {"
 
@@ -16,7 +15,7 @@ def test_names_and_strings_stay_out_of_wgsl(stream):
     function.__code__ = function.__code__.replace(co_name=NAME, co_filename=NAME)
     layers = wg.nn.ModuleDict({NAME: wg.nn.Linear(2, 2)})
     x = wg.array(numpy.ones((2, 2), numpy.dtype("f4", metadata={NAME: NAME})))
-    stream.plans.configure(Options())
+    stream.plans.clear()
     with wg.profile() as found:
         assert wg.jit(wg.grad(function))({NAME: x}, NAME)[NAME][0, 0] == 2 * len(NAME)
         wg.vmap(layers[NAME])(x)[wg.array([1])].tolist()

@@ -15,7 +15,7 @@ THREADS = 8
 
 @pytest.fixture
 def together():
-    """Runs a function of the thread's number in each, with frequent switches between them."""
+    """Yield a function that calls `work(number)` in each thread, with frequent switches."""
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
     with ThreadPoolExecutor(THREADS) as pool:

@@ -2,6 +2,6 @@
 
 from .cases import Case, generate
 from .running import check, difference
-from .shrinking import shrink
+from .shrinking import assert_agrees, shrink
 
-__all__ = ["Case", "check", "difference", "generate", "shrink"]
+__all__ = ["Case", "assert_agrees", "check", "difference", "generate", "shrink"]

@@ -15,7 +15,7 @@ from .worker import UNSPECIFIED, Worker
 
 
 def report(worker, case, failure, siblings):
-    """A short script that fails in the same way, with an earlier sibling if it needs its plans."""
+    """Return a short script that fails alike, with an earlier sibling if it needs its plans."""
 
     def fails(candidate):
         return (worker.run(candidate) or "").split(":")[0] == failure.split(":")[0]

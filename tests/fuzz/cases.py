@@ -12,9 +12,9 @@ from .running import DERIVATIVES, Case
 from .statements import Writer
 
 DTYPES = (
-    *("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),
-    *("float16", "float32", "float64", "complex64", "complex128"),
-)
+    "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
+    "float16", "float32", "float64", "complex64", "complex128",
+)  # fmt: skip
 MODES = (*["plain"] * 12, *["jit", "vmap"] * 2, "jit-closure", "jit-vmap", "grad", "jvp")
 # Around a tile, a workgroup, four elements for each invocation, and several workgroups.
 BOUNDARIES = (32, 32, 64, 256, 256, 1024, 1024, 2048, 4096, 16384)

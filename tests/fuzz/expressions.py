@@ -33,26 +33,26 @@ UNARY = {
     **dict.fromkeys(
         "iu",
         (
-            *("-{}", "~{}", "abs({})", "np.sign({})", "np.square({})", "{} ** 3"),
-            *("np.bitwise_count({})", "np.clip({}, 2, 9)", "np.sqrt({})"),
+            "-{}", "~{}", "abs({})", "np.sign({})", "np.square({})", "{} ** 3",
+            "np.bitwise_count({})", "np.clip({}, 2, 9)", "np.sqrt({})",
         ),
     ),
     "f": (
-        *("-{}", "abs({})", "np.sign({})", "{} ** 2", "np.sqrt(abs({}))", "np.reciprocal({})"),
-        *("np.floor({})", "np.ceil({})", "np.rint({})", "np.trunc({})", "np.clip({}, -1.25, 3)"),
-        *("np.isnan({})", "np.isfinite({})", "np.signbit(ordinary({}))"),
+        "-{}", "abs({})", "np.sign({})", "{} ** 2", "np.sqrt(abs({}))", "np.reciprocal({})",
+        "np.floor({})", "np.ceil({})", "np.rint({})", "np.trunc({})", "np.clip({}, -1.25, 3)",
+        "np.isnan({})", "np.isfinite({})", "np.signbit(ordinary({}))",
     ),
     "c": ("-{}", "np.conj({})", "{}.real", "{}.imag", "np.isnan({})", "np.rint({})"),
-}
+}  # fmt: skip
 # Those for derivatives. None has a pole, or a jump where rounding could decide.
 SMOOTH_BINARY = {"f": (*_ARITHMETIC, *EXTREMA), "c": _ARITHMETIC}
 SMOOTH_UNARY = {
     "f": (
-        *("-{}", "abs({})", "{} ** 2", "np.sqrt(abs({}) + 1)", "1 / (abs({}) + 1)"),
-        *("np.tanh({})", "np.clip({}, -1.25, 1.5)"),
+        "-{}", "abs({})", "{} ** 2", "np.sqrt(abs({}) + 1)", "1 / (abs({}) + 1)",
+        "np.tanh({})", "np.clip({}, -1.25, 1.5)",
     ),
     "c": ("-{}", "np.conj({})", "{}.real", "{}.imag", "abs({})", "{} ** 2"),
-}
+}  # fmt: skip
 
 
 class Chooser(random.Random):
@@ -91,13 +91,13 @@ class Expressions:
         return f"data({self.seed()}, {shape}, '{dtype}', '{self.style}')"
 
     def exact(self, terms, *factors):
-        """Arguments for a function that adds or multiplies in an order of its own."""
+        """Return arguments for a function that adds or multiplies in an order of its own."""
         if self.smooth or self.promoted(*factors).kind not in "fc":
             return ", ".join(factors)
         return f"*exact({terms}, {', '.join(factors)})"
 
     def positive_zeros(self, source):
-        """For results whose zeros may have either sign."""
+        """Make the zeros positive in a result whose zeros may have either sign."""
         return f"({source} + 0)" if self.value(source).dtype.kind in "fc" else source
 
     def scalar(self, kind):
@@ -139,19 +139,19 @@ class Expressions:
         return f"{low + span}:{low - 1 if low else ''}:{step}"
 
     def basic(self, n):
-        """An index for one axis that makes a view."""
+        """Return an index for one axis that makes a view."""
         length = max(1, self.form.one(n, n, n - 1, n - 1, n - 1, n - 2, n // 2, n // 2, 1))
         part = self.slice_of(n, 0 if self.form.chance(0.01) else min(n, length))
         return self.form.one(":", part, part, self.integer(n) if n else ":")
 
     def reinterpreted(self, x):
-        """Dtypes through which a write leaves ordinary values."""
+        """Return dtypes through which a write leaves ordinary values."""
         if x.dtype.kind == "c":
             return [x.real.dtype.name]
         return [d for d in (*self.dtypes, "uint8", "int32") if "int" in d and x.dtype.kind in "iu"]
 
     def view_step(self, x):
-        """A template that makes a view of `x`, or a copy where NumPy's would be one."""
+        """Return a template that makes a view of `x`, or a copy where NumPy's would be one."""
         one, axis = self.form.one, self.form.one(*range(x.ndim or 1))
         if not x.ndim:
             return one("{}[...]", "{}[None]", "{}.reshape(1, 1)", "{}")
@@ -174,7 +174,7 @@ class Expressions:
         return source
 
     def operand(self, shape):
-        """A view that broadcasts to `shape`, often of the array that is being written."""
+        """Return a view that broadcasts to `shape`, often of the array that is being written."""
         source = self.form.one(*self.variables()) + self.form.one("", "", "", ".T")
         x = self.value(source)
         wanted = ((None,) * x.ndim + shape)[len(shape) :]
@@ -187,7 +187,7 @@ class Expressions:
         return f"{source}[{', '.join(parts)}]" if parts else source
 
     def other(self, x):
-        """A second argument for an operation on `x`."""
+        """Return a second argument for an operation on `x`."""
         return self.scalar(x.dtype.kind) if self.form.chance(0.3) else self.operand(x.shape)
 
     def condition(self, first):
@@ -201,7 +201,7 @@ class Expressions:
         return f"({first} {self.form.one(*COMPARISONS)} {self.other(x)})"
 
     def mask(self, shape):
-        """A boolean array of just this shape."""
+        """Return a boolean array of just this shape."""
         kind = self.form.one("host", "input", "computed", "computed")
         if kind == "computed":
             return f"new(np.broadcast_to({self.condition(self.operand(shape))}, {shape}))"
@@ -213,7 +213,7 @@ class Expressions:
         return source
 
     def binary(self, a, b):
-        """A ufunc's name, and its arguments."""
+        """Return a ufunc's name, and its arguments."""
         kind = self.promoted(a, b).kind
         name = self.form.one(*(SMOOTH_BINARY if self.smooth else BINARY)[kind])
         return name, self.exact(2, a, b) if (name, kind) == ("multiply", "c") else f"{a}, {b}"
@@ -251,7 +251,7 @@ class Expressions:
         return source
 
     def indices(self, size, shape):
-        """Integers for an axis: a list, or an array from the host, an input or a computation."""
+        """Return indices for an axis: a list, or a host, input or computed array."""
         one = self.form.one
         dtype, distinct = one(*INDEX_DTYPES), self.form.chance(0.25) and size < 128
         host = f"picks({self.seed()}, {size}, {shape}, '{dtype}', {distinct})"
@@ -260,7 +260,7 @@ class Expressions:
         return one(*forms, str(self.value(host).tolist()) if math.prod(shape) < 9 else host)
 
     def fancy(self, x, is_counted=True):
-        """An index with arrays. Unless `is_counted`, nothing needs the number of a mask's trues."""
+        """Return an index with arrays. Unless `is_counted`, no mask's trues need counting."""
         one, parts = self.form.one, [self.basic(n) for n in x.shape]
         axis = one(*range(x.ndim))
         if self.form.chance(0.3):

@@ -27,7 +27,7 @@ def _floats(rng, style, shape, dtype):
 
 
 def sample(lane, seed, shape, dtype, style="tame"):
-    """An input. A transform runs a program on several lanes, each with its own values."""
+    """Return an input. A transform runs a program on several lanes, each with its own values."""
     rng, dtype = numpy.random.default_rng([lane, seed]), numpy.dtype(dtype)
     if dtype.kind == "b":
         return numpy.asarray(rng.random(shape) < 0.5)
@@ -48,12 +48,12 @@ def sample(lane, seed, shape, dtype, style="tame"):
 
 
 def number(lane, seed):
-    """A Python float, which `jit` takes as an argument."""
+    """Return a Python float, which `jit` takes as an argument."""
     return (seed + 3 * lane) % 11 / 2 - 2.25
 
 
 def picks(seed, size, shape, dtype="int64", distinct=False):
-    """Indices into an axis, on the host."""
+    """Return indices into an axis, on the host."""
     rng = numpy.random.default_rng(seed)
     if distinct:
         return numpy.resize(rng.permutation(size), shape).astype(dtype)
@@ -62,12 +62,12 @@ def picks(seed, size, shape, dtype="int64", distinct=False):
 
 
 def flags(seed, shape):
-    """A mask, on the host."""
+    """Return a mask, on the host."""
     return sample(0, seed, shape, "bool")
 
 
 def cut(place, size, length, step):
-    """One of the slices of an axis that have this length and step."""
+    """Return one of the slices of an axis that have this length and step."""
     span = abs(step) * (length - 1)
     low = place % (size - span)
     if step > 0:
@@ -95,7 +95,7 @@ def _parts(x):
 
 
 def _exact(terms, *factors):
-    """Sums of this many products of the factors are exact, in whatever order they are taken."""
+    """Require that sums of this many products of the factors are exact, in any order."""
     dtype = numpy.result_type(*factors)
     if dtype.kind in "fc":
         bound = float(terms)
@@ -112,14 +112,14 @@ def _exact(terms, *factors):
 
 
 def _fits(x, dtype):
-    """A cast to an integer is in range."""
+    """Require that a cast to an integer is in range."""
     info, whole = numpy.iinfo(dtype), numpy.trunc(numpy.real(x), dtype=float)
     _require(((whole >= info.min) & (whole < float(info.max + 1))).all())
     return x
 
 
 def _ordinary(x):
-    """No NaN, whose bits are free, and nothing near the subnormals, which follow the driver."""
+    """Require no NaN, whose bits are free, and nothing near subnormals, which drivers may flush."""
     parts = _parts(x)
     if parts.dtype.kind == "f":
         least = 0 if parts.itemsize == 2 else numpy.finfo(parts.dtype).tiny ** 0.5
@@ -128,14 +128,14 @@ def _ordinary(x):
 
 
 def require_normal(variables):
-    """NumPy reports no underflow for a subnormal that is exact."""
+    """Require that no variable is subnormal. NumPy reports no underflow for an exact one."""
     for parts in map(_parts, variables):
         if parts.dtype.kind == "f" and parts.itemsize > 2:
             _require(not ((parts != 0) & (abs(parts) < numpy.finfo(parts.dtype).tiny)).any())
 
 
 def _new(x):
-    """NumPy's results may inherit an order, and it reads some overlapping values late."""
+    """Copy an array in C order. NumPy's may inherit an order, or be read late if they overlap."""
     return x.copy(order="C") if isinstance(x, numpy.ndarray) else x
 
 

@@ -21,6 +21,10 @@ STEP = 1e-6  # of finite differences
 SLOPE_TOLERANCE = 1e-6
 
 
+class InvalidProgram(Exception):
+    """NumPy raised an error on the program, so the program itself is wrong."""
+
+
 class Case(NamedTuple):
     lines: tuple[str, ...]
     mode: str = "plain"
@@ -29,7 +33,7 @@ class Case(NamedTuple):
     short_stream: bool = False
 
     def script(self):
-        """Python that fails as the case does, when run in the root of the repository."""
+        """Return Python that fails as the case does, when run in the root of the repository."""
         options = ", ".join(f"{name}={x!r}" for name, x in zip(self._fields[1:], self[1:]))
         body = "\n".join(self.lines)
         return f'from tests.fuzz import check\n\ncheck("""\n{body}\n""", {options})'
@@ -37,7 +41,7 @@ class Case(NamedTuple):
 
 @contextlib.contextmanager
 def quietly(under="raise"):
-    """Subnormals follow the driver, so an underflow on NumPy rules a program out."""
+    """Silence warnings, but raise on underflow, since subnormals follow the driver."""
     with warnings.catch_warnings(), numpy.errstate(all="ignore", under=under):
         warnings.simplefilter("ignore")
         yield
@@ -66,19 +70,23 @@ class Program:
         return {name: x for name, x in names.items() if name.startswith("v")}
 
     def reference(self, inputs, numbers):
-        """The variables on NumPy, and the inputs as the program leaves them."""
+        """Return the variables on NumPy, and the inputs as the program leaves them."""
         inputs = {n: x.copy() for n, x in inputs.items()}
         try:
             with quietly():
                 found = self(inputs, numbers, numpy)
                 require_normal(found.values())
                 return found, inputs
-        except Exception as error:  # a guard, or a line that shrinking took away
+        except Unspecified:
+            raise
+        except FloatingPointError as error:  # an underflow
             raise Unspecified from error
+        except Exception as error:
+            raise InvalidProgram(f"NumPy raised {error!r}") from error
 
 
 def _valid(function):
-    """The results of `function` on LANES lanes, with the first in place of any that has none."""
+    """Return the results of `function` on LANES lanes. The first fills in for unspecified ones."""
     found = [function(0)]
     for lane in range(1, 2 * LANES):
         if len(found) < LANES:
@@ -92,11 +100,10 @@ def _stacked(trees, axis=0):
 
 
 def _compare(got, want, label=""):
-    """The same shapes, dtypes and bits, but for those of NaN."""
+    """Require the same shapes, dtypes and bits, but for those of NaN, and count the elements."""
     if isinstance(want, dict | tuple | list):
-        for key in want if isinstance(want, dict) else range(len(want)):
-            _compare(got[key], want[key], f"{label}[{key!r}]")
-        return
+        keys = want if isinstance(want, dict) else range(len(want))
+        return sum(_compare(got[key], want[key], f"{label}[{key!r}]") for key in keys)
     got, want = numpy.asarray(got), numpy.asarray(want)
     assert (got.shape, got.dtype) == (want.shape, want.dtype), (
         f"{label} is {got.dtype}{got.shape}, not {want.dtype}{want.shape}"
@@ -109,19 +116,21 @@ def _compare(got, want, label=""):
             f"{label} differs at {wrong.sum()} of {wrong.size} places, first "
             f"{numpy.argwhere(wrong)[0]}: {got[wrong][:4]}, not {want[wrong][:4]}"
         )
+    return want.size
 
 
 def _plain(program):
     want, _ = program.reference(program.inputs(0), program.numbers(0))
     names = namespace(wg)  # here an input is uploaded at its line, and dies with its variable
     exec(program.code, names)
-    _compare(names, want)
+    compared = _compare(names, want)
     for name, x in want.items():
         assert isinstance(names[name], wg.ndarray) or not isinstance(x, numpy.ndarray), name
+    return compared
 
 
 def _jit(program, closes=False):
-    """Each call's results are held, and read only after the last."""
+    """Check a program under `jit`. Each call's results are held, and read only after the last."""
     lanes = _valid(lambda n: (n, program.reference(program.inputs(n), program.numbers(n))))
     state, found = program.inputs(0, wg), []
     compiled = wg.jit((lambda _, numbers: program(state, numbers)) if closes else program)
@@ -134,11 +143,15 @@ def _jit(program, closes=False):
             found.append(wg.tree.map(lambda x: x.copy(), results))
         else:
             found.append((compiled(inputs, program.numbers(lane)), inputs))
-    _compare(found, [want for _, want in lanes])
+    _compare([inputs for _, inputs in found], [inputs for _, (_, inputs) in lanes], "input")
+    return _compare([variables for variables, _ in found], [want for _, (want, _) in lanes])
 
 
 def _vmap(program, outer=lambda f: f):
-    """Every third input is the same in all lanes, and every third is mapped along its last axis."""
+    """Check a program under `vmap`.
+
+    Every third input is the same in all lanes, and every third is mapped along its last axis.
+    """
     first, numbers = program.inputs(0), program.numbers(0)
     axes = {n: (0, None, -1)[place % 3] for place, n in enumerate(first)} | {-1: 0}
 
@@ -162,8 +175,9 @@ def _vmap(program, outer=lambda f: f):
             n: wg.array(first[n] if axis is None else _stacked([x[n] for x in lanes], axis))
             for n, axis in axes.items()
         }
-        _compare(mapped(batch), _stacked(want))
+        compared = _compare(mapped(batch), _stacked(want))
         _compare(batch, {n: x for n, x in _stacked(left).items() if is_written(n)}, "input")
+    return compared
 
 
 def _inexact(tree):
@@ -195,6 +209,7 @@ class Slopes:
         self.slopes = {key: (above[key] - below[key]) / (2 * STEP) for key in self.values}
         self.scale = max(_size(self.values), _size(self.slopes))
         self.weights = _like(self.values, 200)
+        self.count = sum(x.size for x in self.values.values())
         for key, x in self.values.items():  # a kink or a jump within the step bends the line
             bend = abs(above[key] - 2 * x + below[key]) / STEP
             if not (bend <= SLOPE_TOLERANCE * self.scale * 100).all() or self.scale > 1e9:
@@ -228,8 +243,7 @@ class Slopes:
 
     def check_gradient(self, gradient):
         got, want = _dot(gradient, self.direction), _dot(self.weights, self.slopes)
-        count = 1 + sum(x.size for x in self.values.values())
-        assert abs(got - want) <= SLOPE_TOLERANCE * self.scale * count**0.5, (
+        assert abs(got - want) <= SLOPE_TOLERANCE * self.scale * (1 + self.count) ** 0.5, (
             f"the gradient gives the slope {got}, not {want}"
         )
 
@@ -237,6 +251,7 @@ class Slopes:
 def _jvp(program):
     want = Slopes(program, 0)
     want.check_tangents(*wg.jvp(want.function, (want.point,), (want.direction,)))
+    return want.count
 
 
 def _grad(program, transform=wg.grad):
@@ -244,6 +259,7 @@ def _grad(program, transform=wg.grad):
     function = transform(lanes[0].loss)
     for want in lanes[:2]:
         want.check_gradient(function(want.point))
+    return lanes[0].count
 
 
 def _batched_grad(program, transform):
@@ -251,6 +267,7 @@ def _batched_grad(program, transform):
     found = transform(lanes[0].loss)(_stacked([want.point for want in lanes]))
     for lane, want in enumerate(lanes):
         want.check_gradient({n: numpy.asarray(x)[lane] for n, x in found.items()})
+    return lanes[0].count
 
 
 DERIVATIVES = {
@@ -261,6 +278,7 @@ DERIVATIVES = {
     "jit-vmap-grad": lambda p: _batched_grad(p, lambda f: wg.jit(wg.vmap(wg.grad(f)))),
     "grad-vmap": lambda p: _batched_grad(p, lambda f: wg.grad(lambda x: wg.vmap(f)(x).sum())),
 }
+# Each runs a program in one mode, and returns how many elements of its variables were compared.
 RUNNERS = {
     "plain": _plain,
     "jit": _jit,
@@ -272,9 +290,10 @@ RUNNERS = {
 
 
 def run(case, keep_plans=False):
-    """Raises `Unspecified`, or whatever shows a difference.
+    """Run a case on both libraries, and return how many elements were compared.
 
-    With `keep_plans`, the engine stays as the last such run with the same options left it.
+    This raises `Unspecified`, `InvalidProgram`, or whatever shows a difference. With `keep_plans`,
+    the engine stays as the last such run with the same options left it.
     """
     with quietly():
         stream, options = stream_of(), Options(case.fuse, case.reuse)
@@ -282,10 +301,11 @@ def run(case, keep_plans=False):
     if not keep_plans or stream.plans.options != options:
         stream.plans.configure(options)
     stream.max_weight = min(max_weight, SHORT_STREAM) if case.short_stream else max_weight
+    compared = 0
     try:
         with quietly(under="ignore"):
             for source in "\n".join(case.lines).split(NEXT):
-                RUNNERS[case.mode](Program(source))
+                compared += RUNNERS[case.mode](Program(source))
                 wg.synchronize()
     except ValueError as error:
         if "must be aligned" in str(error):  # a documented limit of `view`
@@ -297,6 +317,7 @@ def run(case, keep_plans=False):
             wg.synchronize()
         if not keep_plans:
             stream.plans.configure(Options())
+    return compared
 
 
 def describe(error):
@@ -306,10 +327,10 @@ def describe(error):
 
 
 def difference(case):
-    """What wgarray does wrong on a case, or None."""
+    """Return what wgarray does wrong on a case, or None if no fault can be shown."""
     try:
         run(case)
-    except Unspecified:
+    except (Unspecified, InvalidProgram):
         return None
     except Exception as error:
         return describe(error)
@@ -317,4 +338,5 @@ def difference(case):
 
 
 def check(source, **options):
+    """Run a program that is given as text, as in the scripts that the fuzzer prints."""
     run(Case(tuple(source.strip().splitlines()), **options))

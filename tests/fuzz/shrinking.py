@@ -4,12 +4,12 @@ import re
 
 import numpy
 
-from .names import namespace
-from .running import DERIVATIVES, NEXT, difference, quietly
+from .names import Unspecified, namespace
+from .running import DERIVATIVES, NEXT, InvalidProgram, difference, quietly, run
 
 
 def _without(lines, place):
-    """A line goes with every later one that needs its variable."""
+    """Remove a line, and every later one that needs its variable."""
     gone, kept = set(), list(lines[:place])
     for number, line in enumerate(lines[place:]):
         if line == NEXT and number:
@@ -22,7 +22,7 @@ def _without(lines, place):
 
 
 def _as_input(case, place):
-    """An input in place of a computed variable, so that the lines it came from can go."""
+    """Replace a computed variable by an input, so that the lines it came from can go."""
     lines, names = list(case.lines), namespace(numpy)
     found = re.match(r"(v\d+) = (?!data)", lines[place])
     if found:
@@ -50,3 +50,14 @@ def shrink(case, fails=difference):
     for simpler in {"short_stream": False}, {"fuse": True}, {"reuse": True}:
         case = better(**simpler)
     return case if case.mode in DERIVATIVES else better(mode="plain")
+
+
+def assert_agrees(case):
+    """Assert that wgarray gives NumPy's results on a case, and that there were some to compare."""
+    try:
+        compared = run(case)
+    except (Unspecified, InvalidProgram) as error:
+        raise AssertionError(f"nothing was compared in:\n{case.script()}") from error
+    except Exception as error:
+        raise AssertionError(shrink(case).script()) from error
+    assert compared, f"nothing was compared in:\n{case.script()}"

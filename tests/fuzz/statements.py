@@ -212,7 +212,7 @@ class Writer(Expressions):
         return one(*forms)
 
     def loop(self):
-        """The same operations at changing offsets, which is what cached plans must survive."""
+        """Write the same operations at changing offsets, which cached plans must survive."""
         one, self.looping, self.names["i"] = self.form.one, True, 0
         try:
             kinds = [
@@ -224,7 +224,7 @@ class Writer(Expressions):
         return f"for i in range({one(2, 3, 5)}): {'; '.join(body)}"
 
     def delete(self):
-        """Of a variable that something has read; the others are compared at the end."""
+        """Delete a variable that something has read. The others are compared at the end."""
         text = "\n".join(self.lines)
         read = [name for name in self.variables() if len(re.findall(rf"\b{name}\b", text)) > 1]
         return f"del {self.form.one(*read)}" if len(self.variables()) > 2 else "flush()"
@@ -242,7 +242,7 @@ class Writer(Expressions):
         return f"v{place} = {source if kind in ('fresh', 'view') else f'({source}).copy()'}"
 
     def attempt(self, place):
-        """A statement that has run on NumPy, or None."""
+        """Return a statement that has run on NumPy, or None."""
         line = None
         try:
             line = self.statement(place)
@@ -261,7 +261,10 @@ class Writer(Expressions):
         return line
 
     def write(self, family, seed, length):
-        """Each attempt has its own streams, so one that fails for a sibling disturbs no other."""
+        """Return a program's lines.
+
+        Each attempt has its own seeds, so one that fails for a sibling disturbs no other.
+        """
         with quietly():
             for place in range(length):
                 for attempt in range(8):

@@ -3,27 +3,27 @@
 import pytest
 
 import fuzz
+from fuzz.names import Unspecified
+from fuzz.running import InvalidProgram, run
 
 
-def seeds(quick, slow):
-    return [pytest.param(n, marks=[pytest.mark.slow] * (n >= quick)) for n in range(quick + slow)]
-
-
-def require_same(case):
-    assert fuzz.difference(case) is None, fuzz.shrink(case).script()
+def seeds(quick, thorough, slow):
+    """Return consecutive seeds, with this many of each kind."""
+    marks = [()] * quick + [pytest.mark.thorough] * thorough + [pytest.mark.slow] * slow
+    return [pytest.param(seed, marks=mark) for seed, mark in enumerate(marks)]
 
 
 @pytest.mark.parametrize(
     "fuse, reuse", [(True, True), (True, False), (False, True), (False, False)]
 )
-@pytest.mark.parametrize("seed", seeds(12, 12))
+@pytest.mark.parametrize("seed", seeds(4, 8, 12))
 def test_random_program(seed, fuse, reuse):
-    require_same(fuzz.generate(seed, mode="plain")._replace(fuse=fuse, reuse=reuse))
+    fuzz.assert_agrees(fuzz.generate(seed, mode="plain")._replace(fuse=fuse, reuse=reuse))
 
 
-@pytest.mark.parametrize("seed", seeds(12, 24))
+@pytest.mark.parametrize("seed", seeds(4, 8, 24))
 def test_random_program_on_a_short_stream(seed):
-    require_same(fuzz.generate(100 + seed, mode="plain")._replace(short_stream=True))
+    fuzz.assert_agrees(fuzz.generate(100 + seed, mode="plain")._replace(short_stream=True))
 
 
 def test_a_wrong_result_is_noticed_and_shrunk():
@@ -34,4 +34,16 @@ def test_a_wrong_result_is_noticed_and_shrunk():
 
 def test_an_exact_subnormal_rules_a_program_out():
     lines = "v0 = np.float32([2.0**-64]) / 2.0**64", "v1 = np.array([np.__name__ == 'numpy'])"
-    assert fuzz.difference(fuzz.Case(lines)) is None
+    with pytest.raises(Unspecified):
+        run(fuzz.Case(lines))
+
+
+def test_an_error_on_numpy_is_not_taken_for_an_unspecified_result():
+    with pytest.raises(InvalidProgram, match="NameError"):
+        run(fuzz.Case(("v1 = v0 + 1",)))
+
+
+@pytest.mark.parametrize("line", ["v0 = np.ones(0)", "v0 = fits(np.inf, 'int8')", "v1 = v0"])
+def test_a_program_that_compares_nothing_fails(line):
+    with pytest.raises(AssertionError, match="nothing was compared"):
+        fuzz.assert_agrees(fuzz.Case((line,)))

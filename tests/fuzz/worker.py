@@ -14,7 +14,7 @@ def _serve(connection):
     while request := connection.recv():
         before = wg.stats()["compiles"]
         try:
-            failure = run(*request)
+            failure = None if run(*request) else UNSPECIFIED
         except Unspecified:
             failure = UNSPECIFIED
         except Exception as error:
@@ -29,7 +29,7 @@ class Worker:
         self._process = None
 
     def run(self, case, keep_plans=False):
-        """None, UNSPECIFIED, or what went wrong."""
+        """Return None, UNSPECIFIED if nothing was compared, or what went wrong."""
         if self._process is None:
             context = multiprocessing.get_context("spawn")
             self._connection, theirs = context.Pipe()

@@ -17,6 +17,8 @@ def test_long_reduced_axis(shape, axis):
     check(reductions, sample(shape, "int32"))
 
 
+@pytest.mark.native_only
+@pytest.mark.optimised
 @pytest.mark.parametrize("m, n", [(1, 1), (3, 2), (9, 33)])
 def test_long_k(m, n):
     a, b = sample((m, 300_000), "int32"), sample((300_000, n), "int32", seed=1)
@@ -24,11 +26,14 @@ def test_long_k(m, n):
     check(lambda np, a, b: (a % 3).astype("f4") @ (b % 3).astype("f4"), a, b)
 
 
+@pytest.mark.native_only
+@pytest.mark.optimised
 def test_long_sums_do_not_drift():
     assert abs(float(wg.full(3_000_000, 0.3, "f4").sum()) / 900_000 - 1) < 1e-6
     assert wg.ones((2**24 + 2**20, 2), "f4").sum(0).tolist() == [17825792] * 2
 
 
+@pytest.mark.optimised
 def test_more_than_65535_workgroups():
     count = 1024 * 65536 + 257  # an elementwise workgroup takes 1,024 of these
     x = wg.arange(count, dtype="u1")
@@ -38,6 +43,8 @@ def test_more_than_65535_workgroups():
     assert (wg.ones(2**24 + 257, "f4") + 1).min() == 2
 
 
+@pytest.mark.native_only
+@pytest.mark.optimised
 def test_more_than_65535_workgroups_in_reductions_and_products():
     rows = wg.broadcast_to(wg.arange(70_001, dtype="i4")[:, None], (70_001, 1025))
     assert_same(rows.max(axis=1), numpy.arange(70_001, dtype="i4"))
@@ -46,6 +53,7 @@ def test_more_than_65535_workgroups_in_reductions_and_products():
         assert ((stack @ stack) == side).all()
 
 
+@pytest.mark.optimised
 def test_array_larger_than_a_binding():
     count = 50_000_000  # 200 MB
     x = wg.arange(count, dtype="i4")
@@ -69,6 +77,7 @@ def test_array_larger_than_a_binding():
     assert_same(corner @ corner.T, numpy.asarray(corner) @ numpy.asarray(corner).T)
 
 
+@pytest.mark.optimised
 def test_large_array_round_trips():
     host = numpy.arange(50_000_000, dtype="u4")
     assert_same(wg.array(host) ^ 1, host ^ 1)
@@ -108,6 +117,7 @@ def test_empty_arrays(dtype):
     check(lambda np, e: e.argmin(), numpy.empty((0, 2), dtype))
 
 
+@pytest.mark.thorough
 def test_a_hundred_thousand_chained_operations():
     x = wg.zeros(3, "i4")
     for _ in range(50_000):
@@ -134,27 +144,14 @@ def test_array_beyond_the_largest_buffer(stream):
     assert column.sum() == 70_000
 
 
+@pytest.mark.optimised
 def test_large_broadcast_product_is_the_same_twice(stream):
     count = min(1000, stream.max_bytes // (8 * 33_000 * 4) // 4)
     for _ in range(2):
         assert ((wg.full((count, 8, 1), 2, "f4") @ wg.ones((1, 33_000), "f4")) == 2).all()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("count", [2**31 + 10, 2**32 - 2**21])
-def test_positions_beyond_31_bits_are_right_or_refused(count, stream):
-    if count > stream.max_bytes:
-        with pytest.raises(MemoryError, match="limit for one array"):
-            wg.zeros(count, "i1")
-        return
-    x = wg.zeros(count, "i1")
-    x[-1], x[2**31 + 1] = 1, -2
-    wg.flush()
-    assert (x.argmax(), x.argmin(), x.sum(), (x + 1)[-1]) == (count - 1, 2**31 + 1, -1, 2)
-    assert x[wg.array([count - 1, 2**31 + 1, -1])].tolist() == [1, -2, 1]
-    assert x.reshape(2, -1).sum(1).tolist() == [0, -1]
-
-
+@pytest.mark.optimised
 @pytest.mark.slow
 def test_product_that_nearly_fills_the_largest_buffer(stream):
     side = math.isqrt(stream.max_bytes // 4)

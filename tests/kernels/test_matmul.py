@@ -1,15 +1,17 @@
+"""Matrix products, in each dtype and with each tile."""
+
 import numpy
 import pytest
-from support import DTYPES, check, counted, sample, tolerance, use_own_plans
+from support import DTYPES, check, counted, sample, thorough_except, tolerance, use_own_plans
 
 import wgarray as wg
 from wgarray._kernels.products import matmul
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", thorough_except(DTYPES, "int8", "float32", "float64"))
 def test_dtypes(dtype):
     a, b = sample((9, 21), dtype), sample((21, 7), dtype, seed=1)
-    check(lambda np, a, b: (a @ b, a @ b[:, 0]), a, b, rtol=tolerance(dtype))
+    check(lambda np, a, b: (a @ b, a @ b[:, 0]), a, b, scaled_atol=tolerance(dtype))
 
 
 @pytest.mark.parametrize(
@@ -36,6 +38,7 @@ def test_shapes(a, b):
     check(lambda np, x, y: np.dot(x, y), x, y)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("tile", matmul.TILES | matmul.LONG_TILES, ids=str)
 @pytest.mark.parametrize("transposed", [False, True])
 def test_every_tile_on_ragged_edges(tile, transposed, stream, monkeypatch):

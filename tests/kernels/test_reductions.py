@@ -1,13 +1,15 @@
+"""Reductions, in each dtype and around each change of geometry."""
+
 import numpy
 import pytest
-from support import DTYPES, check, sample, tolerance
+from support import DTYPES, check, sample, thorough_except, tolerance
 
 import wgarray as wg
 
 NAMES = ("sum", "prod", "mean", "var", "min", "max", "argmin", "argmax", "any", "all")
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", thorough_except(DTYPES, "int8", "float32", "float64"))
 def test_every_reduction_of_every_dtype(dtype):
     x = sample((7, 13), dtype)
     for name in NAMES:
@@ -24,6 +26,7 @@ def test_axes(axis, keepdims):
     check(program, sample((5, 34, 9), "int32"))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("outputs", [1, 3, 65, 300])
 @pytest.mark.parametrize("length", [1, 2, 4, 5, 8, 9, 255, 257, 2049, 8193, 20_001])
 def test_sizes_around_every_boundary(outputs, length):
@@ -33,6 +36,7 @@ def test_sizes_around_every_boundary(outputs, length):
     check(program, sample((outputs, length), "int32"), sample((length, outputs), "int32"))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "complex64"])
 def test_nan_wins_and_the_first_one_is_found(dtype):
     x = sample((3, 30_000), dtype)

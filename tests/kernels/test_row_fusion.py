@@ -3,7 +3,7 @@
 import fuzz
 import numpy
 import pytest
-from support import assert_same, counted, sample, tolerance
+from support import assert_same, counted, sample, tolerance, use_own_plans
 
 import wgarray as wg
 from wgarray._engine.program import Options
@@ -16,7 +16,7 @@ def softmax(np, x):
 
 
 def normalised(np, x):
-    """With a value for each row that is kept, and one that is the same for all rows."""
+    """Normalise rows, with a kept value for each row, and one that is the same for all rows."""
     mean = x.mean(-1, keepdims=True)
     scale = 1 / np.sqrt((abs(x - mean) ** 2).mean(-1, keepdims=True) + 1)
     return (x - mean) * scale * x[0], mean, scale
@@ -31,7 +31,7 @@ def in_place(np, x):
 
 
 def masked(np, x):
-    """Its booleans share words, but are never stored."""
+    """Compute with booleans that would share words, but are never stored."""
     chosen = x == x.max(-1, keepdims=True)
     return chosen / chosen.sum(-1, "float32", keepdims=True) + chosen
 
@@ -44,11 +44,10 @@ def two_axes(np, x):
 @pytest.fixture(autouse=True)
 def any_size(monkeypatch, stream):
     monkeypatch.setattr(rows, "MIN_POINTS", 0)
-    stream.plans.configure(Options())
-    yield
-    stream.plans.configure(Options())
+    use_own_plans(stream, monkeypatch)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "function, dtype, lengths",
     [
@@ -69,7 +68,9 @@ def test_fusing_changes_no_bit(stream, function, dtype, lengths):
             stream.plans.configure(Options(fuse=fuse))
             found.append(wg.tree.map(numpy.asarray, function(wg, wg.array(host))))
         assert_same(wg.tree.map(wg.array, found[1]), found[0])
-        assert_same(wg.tree.map(wg.array, found[1]), function(numpy, host), tolerance(dtype))
+        assert_same(
+            wg.tree.map(wg.array, found[1]), function(numpy, host), scaled_atol=tolerance(dtype)
+        )
 
 
 @pytest.mark.parametrize("function", [softmax, normalised])
@@ -80,7 +81,8 @@ def test_a_row_pattern_is_one_dispatch_with_no_temporary(function):
     assert kept is not None and counts["dispatches"] == 1 and counts["extra_bytes"] < 1.1 * x.nbytes
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("seed", range(200, 206))
 def test_random_program(seed):
     case = fuzz.generate(seed, length=24, mode="plain", dtypes=("int32", "uint32", "int64"))
-    assert fuzz.difference(case) is None
+    fuzz.assert_agrees(case)

@@ -2,18 +2,20 @@
 
 import numpy
 import pytest
-from support import DTYPES, assert_same, check, counted, sample, tolerance
+from support import DTYPES, assert_same, check, counted, sample, thorough_except, tolerance
 
 import wgarray as wg
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", thorough_except(DTYPES, "int8", "float32", "float64"))
 def test_every_dtype(dtype):
     x = sample((3, 9), dtype)
     check(lambda np, x: (x.cumsum(1), x.cumprod(1)), x, rtol=tolerance(dtype))
     check(lambda np, x: np.maximum.accumulate(x, 1), x)
 
 
+@pytest.mark.native_only
+@pytest.mark.thorough
 @pytest.mark.parametrize("rows", [1, 3, 65, 300])
 @pytest.mark.parametrize("length", [1, 2, 4, 5, 9, 33, 1023, 1025, 2049, 8193, 20_001])
 def test_sizes_around_every_boundary(rows, length):
@@ -73,34 +75,19 @@ def test_nonzero_and_masks(shape, share):
 @pytest.mark.parametrize(
     "source",
     [
-        *(
-            "x.cumsum()",
-            "x[:0].cumsum(1)",
-            "x.cumsum(3)",
-            "x[0, 0, 0].cumsum()",
-            "np.cumulative_sum(x)",
-        ),
-        *("np.cumulative_prod(x, axis=1, include_initial=True)", "np.cumsum(x, 0, out=x * 0)"),
-        *("np.logical_xor.accumulate(x > 0, -1)", "np.diff(x, 2)", "np.diff(x > 0, axis=0)"),
-        *("np.diff(x, prepend=0, append=x[..., :1])", "np.diff(x, 9)", "np.diff(x, -1)"),
-        *(
-            "np.where(x)",
-            "np.flatnonzero(x > 0)",
-            "np.argwhere(x[0, 0, 0])",
-            "np.nonzero(x[0, 0, 0])",
-        ),
-        *(
-            "x.repeat(2)",
-            "x.repeat([2, 0, 3], 1)",
-            "x.repeat(x[0, 0] & 3, -1)",
-            "x.repeat([0, 0], 0)",
-        ),
-        *("x.repeat([1, -1], 0)", "x.repeat([1, 2], 1)", "x.repeat(-1)", "np.tile(x, 2)"),
-        *("np.tile(x[0], (2, 1, 3))", "np.tile(x, (0, 1))", "np.take_along_axis(x, x & 1, 1)"),
-        *("np.take_along_axis(x, x[:1, :, :1] & 3, -1)", "np.take_along_axis(x, x[0] & 1, 1)"),
-        *("x[x[:, :, 0] > 0, ::2]", "x[:, x[0] > 0]", "x[[1], x[0, :, 0] > -(2**31), 1]"),
+        "x.cumsum()", "x[:0].cumsum(1)", "x.cumsum(3)", "x[0, 0, 0].cumsum()",
+        "np.cumulative_sum(x)",
+        "np.cumulative_prod(x, axis=1, include_initial=True)", "np.cumsum(x, 0, out=x * 0)",
+        "np.logical_xor.accumulate(x > 0, -1)", "np.diff(x, 2)", "np.diff(x > 0, axis=0)",
+        "np.diff(x, prepend=0, append=x[..., :1])", "np.diff(x, 9)", "np.diff(x, -1)",
+        "np.where(x)", "np.flatnonzero(x > 0)", "np.argwhere(x[0, 0, 0])", "np.nonzero(x[0, 0, 0])",
+        "x.repeat(2)", "x.repeat([2, 0, 3], 1)", "x.repeat(x[0, 0] & 3, -1)", "x.repeat([0, 0], 0)",
+        "x.repeat([1, -1], 0)", "x.repeat([1, 2], 1)", "x.repeat(-1)", "np.tile(x, 2)",
+        "np.tile(x[0], (2, 1, 3))", "np.tile(x, (0, 1))", "np.take_along_axis(x, x & 1, 1)",
+        "np.take_along_axis(x, x[:1, :, :1] & 3, -1)", "np.take_along_axis(x, x[0] & 1, 1)",
+        "x[x[:, :, 0] > 0, ::2]", "x[:, x[0] > 0]", "x[[1], x[0, :, 0] > -(2**31), 1]",
     ],
-)
+)  # fmt: skip
 def test_forms(source):
     check(lambda np, x: eval(source, {"np": np, "x": x}), sample((2, 3, 4), "int32"))
 

@@ -1,10 +1,10 @@
 """Quantiles, reductions that pass over NaN, covariance and histograms."""
 
 METHODS = (
-    *("inverted_cdf", "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf"),
-    *("hazen", "weibull", "linear", "median_unbiased", "normal_unbiased"),
-    *("lower", "higher", "midpoint", "nearest"),
-)
+    "inverted_cdf", "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf",
+    "hazen", "weibull", "linear", "median_unbiased", "normal_unbiased",
+    "lower", "higher", "midpoint", "nearest",
+)  # fmt: skip
 ESTIMATORS = ("auto", "doane", "fd", "rice", "scott", "sqrt", "stone", "sturges")
 
 

@@ -44,11 +44,11 @@ PATIENCE = 10  # seconds for one call
 DTYPES = ("float32", "int32", "uint8")  # a call is spoilt in the first that NumPy accepts
 
 WRONG = (
-    *("None", "'text'", "object()", "{}", "True", "1.5", "2.0", "1j", "np.nan"),
-    *("0", "-1", "7", "-7", "2**62", "2**70"),
-    *("()", "(0, 0)", "(0, 7)", "(-1, -1)", "(1.5, 2)", "(None,)", "[]", "[0]", "[[1], [2, 3]]"),
-    *("z", "v", "t", "m", "i", "a[:0]", "v[:0]", "a[:, :3] * 1j"),
-)
+    "None", "'text'", "object()", "{}", "True", "1.5", "2.0", "1j", "np.nan",
+    "0", "-1", "7", "-7", "2**62", "2**70",
+    "()", "(0, 0)", "(0, 7)", "(-1, -1)", "(1.5, 2)", "(None,)", "[]", "[0]", "[[1], [2, 3]]",
+    "z", "v", "t", "m", "i", "a[:0]", "v[:0]", "a[:, :3] * 1j",
+)  # fmt: skip
 
 ENDLESS = re.compile(r"(num_layers=|8\), )2 ?\*\*")  # valid calls, for more layers than time allows
 
@@ -65,6 +65,7 @@ class Trial(NamedTuple):
     name: str
     call: str
     dtype: str
+    parameter: str  # the name of the spoilt parameter, or its position if it has no known name
 
 
 def evaluate(call, dtype, library):
@@ -86,7 +87,7 @@ def outcome(call, dtype, library):
 
 
 def _targets(tree, name):
-    """The calls of a name in an expression, of its methods, and of what it returns."""
+    """Yield the calls of a name in an expression, of its methods, and of what it returns."""
     word = name.rpartition(".")[2].strip("_")
     for node in ast.walk(tree):
         if isinstance(node, ast.Call):
@@ -96,7 +97,7 @@ def _targets(tree, name):
 
 
 def _parameters(callee, dtype, library):
-    """The names by position, and those that may be keywords."""
+    """Return the names of the parameters by position, and those that may be keywords."""
     try:
         function = outcome(callee, dtype, library)
         signature = inspect.signature(
@@ -112,11 +113,15 @@ def _parameters(callee, dtype, library):
 
 
 def _spoilt(name, call, dtype, library, seen):
-    """Each parameter is spoilt in the first call, and again in the first that gives it."""
+    """Yield each spoilt form of a call, with the parameter that is spoilt in it.
+
+    Each parameter is spoilt in the first call, and again in the first that gives it.
+    """
     tree, hole = ast.parse(call), ast.Name("WRONG")
     for node in list(_targets(tree, name)):
         callee, args, keywords = ast.unparse(node.func), node.args, node.keywords
         by_position, by_name = _parameters(callee, dtype, library)
+        positions = dict(enumerate(by_position))
         forms = {"no arguments": ([], []), "unknown": (args, [ast.keyword("unknown", hole)])}
         taken = {*by_position[: len(args)], *(x.arg for x in keywords)}
         for word in by_name:
@@ -134,7 +139,8 @@ def _spoilt(name, call, dtype, library, seen):
                 values = WRONG[:1] if key in ("no arguments", "unknown") else WRONG
                 text = ast.unparse(tree)
                 calls = (text.replace("WRONG", value) for value in values)
-                yield from (x for x in calls if not ENDLESS.search(x))
+                parameter = key[0] if isinstance(key, tuple) else positions.get(key, str(key))
+                yield from ((x, parameter) for x in calls if not ENDLESS.search(x))
         node.args, node.keywords = args, keywords
 
 
@@ -143,9 +149,8 @@ def trials(name):
     for call in CALLS[name]:
         for dtype in DTYPES:
             if not isinstance(outcome(call, dtype, library), Exception):
-                yield from (
-                    Trial(name, x, dtype) for x in _spoilt(name, call, dtype, library, seen)
-                )
+                for spoilt, parameter in _spoilt(name, call, dtype, library, seen):
+                    yield Trial(name, spoilt, dtype, parameter)
                 break
 
 
@@ -169,7 +174,7 @@ GRADES = ("FAULT", "stricter", "lenient", "other", "NumPy")
 
 
 def _is_expected(error):
-    """Whether it is of an ordinary type, or comes from a `raise` or from the caller's own code."""
+    """Return whether an error is of an ordinary type, or is from a `raise` or the caller's code."""
     last = error.__traceback__
     while last.tb_next:
         last = last.tb_next
@@ -204,8 +209,8 @@ def reference(trial):
 
 
 def departure(trial, want, values=False):
-    """A grade and a description, or None."""
-    name, call, dtype = trial
+    """Return a grade and a description if a trial ends otherwise than on NumPy, or else None."""
+    name, call, dtype, _ = trial
     is_run = values or isinstance(want, IndexError)
     got = _finished(call, dtype) if is_run else outcome(call, dtype, wg)
     is_refused, text = isinstance(want, Exception), f"{_described(got)}, not {_described(want)}"
@@ -223,7 +228,7 @@ def departure(trial, want, values=False):
         return "FAULT", f"{_outline(got)}, not {_outline(want)}"[:200]
     if values and name not in UNSEEDED and not name.startswith("empty"):
         try:
-            assert_alike(got, want, Variant(dtype, "dense"))
+            assert_alike(got, want, Variant(dtype, "dense"), cancels=True)
         except Exception as error:
             return "FAULT", f"other values: {_described(error)}"
     return None

@@ -129,7 +129,7 @@ WITHOUT_TWINS = {
         "np",
         {
             "grad value_and_grad hessian jacfwd jacrev jit vmap checkpoint": "{}(squared)(a)",
-            "custom_jvp": "((f := {}(squared)).defjvp(lambda x, dx: (z, z)), np.grad(f)(a))",
+            "custom_jvp": "((f := {}(squared)).defjvp(lambda x, t: (x[0], t[0])), np.grad(f)(z))",
             "custom_vjp": "((f := {}(squared)).defvjp(lambda x: (z, x), lambda x, _: (x,)), f(a))",
             "jvp": "{}(squared, (a,), (b,))",
             "vjp": "{}(squared, a)[1](z)",

@@ -16,6 +16,7 @@ some variant tests that wgarray raises the same error.
 import functools
 import importlib
 import pathlib
+import re
 import warnings
 from typing import NamedTuple
 
@@ -28,6 +29,9 @@ import wgarray as wg
 HERE = pathlib.Path(__file__).parent
 LISTED = (HERE / "numpy_names.txt").read_text().split()
 SLACK = 8  # times the tolerance of one sum, since a call may chain several
+# The calls whose small results are what is left of a cancellation. Their error is measured against
+# their largest result, and that of all others against each element.
+CANCELLING = re.compile("fft|linalg|gradient|polyfit")
 
 
 def load_cases():
@@ -100,17 +104,18 @@ def _is_group(x):
     return isinstance(x, tuple | list)
 
 
-def assert_alike(got, want, variant):
+def assert_alike(got, want, variant, cancels=False):
     if _is_group(want):
         assert _is_group(got) and len(got) == len(want)
         assert type(got).__name__ == type(want).__name__
         for pair in zip(got, want):
-            assert_alike(*pair, variant)
+            assert_alike(*pair, variant, cancels)
     elif isinstance(want, numpy.ndarray | numpy.generic):
         if isinstance(got, numpy.ndarray) and variant.form == "dispatch":
             got = wg.array(got)  # NumPy made it without meeting a device array
         inexact = [x for x in (want.dtype, numpy.dtype(variant.dtype)) if x.kind in "fc"]
-        assert_same(got, want, SLACK * max(map(tolerance, inexact), default=0))
+        allowed = SLACK * max(map(tolerance, inexact), default=0)
+        assert_same(got, want, **{"scaled_atol" if cancels else "rtol": allowed})
     elif isinstance(want, float | complex):
         assert complex(got) == pytest.approx(want, SLACK * tolerance(variant.dtype), nan_ok=True)
     else:
@@ -118,16 +123,16 @@ def assert_alike(got, want, variant):
 
 
 def _aliases(library, found, given):
-    """For each result, the inputs that it is a view of."""
+    """Return, for each result, the inputs that it is a view of."""
     arrays = [x for x in _results(found) if isinstance(x, numpy.ndarray | wg.ndarray) and x.size]
     inputs = {name: x for name, x in given.items() if isinstance(x, library.ndarray)}
     return [[name for name, y in inputs.items() if library.shares_memory(x, y)] for x in arrays]
 
 
 def compare(call, variant):
-    """Values, dtypes, shapes, views, writes to the inputs, or else the type of the exception.
+    """Compare values, dtypes, shapes, views and writes to the inputs, or the exceptions' types.
 
-    Returns whether NumPy accepted the call.
+    Return whether NumPy accepted the call.
     """
     code = compile(call, call, "eval")
     with warnings.catch_warnings(), numpy.errstate(all="ignore"):
@@ -140,7 +145,7 @@ def compare(call, variant):
                 str(_run(code, variant, wg)[0])
             return False
         got, inputs = _run(code, variant, wg)
-        assert_alike(got, want, variant)
+        assert_alike(got, want, variant, bool(CANCELLING.search(call)))
         if variant.form != "list":
             assert_alike(list(inputs.values()), list(host_inputs.values()), variant)
             assert _aliases(wg, got, inputs) == _aliases(numpy, want, host_inputs)

@@ -10,6 +10,8 @@ from names_table import LISTED, Variant, compare, load_cases
 
 import wgarray as wg
 
+pytestmark = pytest.mark.native_only
+
 CASES = load_cases()
 ON_HOST = ("linalg.eig", "linalg.eigvals", "roots")  # all need non-symmetric eigenvalues
 

@@ -1,3 +1,5 @@
+"""Training in mixed precision."""
+
 import numpy
 import pytest
 from support import assert_same, counted
@@ -9,6 +11,7 @@ from wgarray.nn.amp import GradScaler
 from wgarray.nn.optim import SGD, Adam, AdamW, clip_grad_norm, clip_grad_value
 
 
+@pytest.mark.thorough
 def test_a_float16_model_trains_without_reading_back():
     model, x, y = square_network().half(), wg.array(X, "f2"), wg.array(X.argmax(1), "i4")
     optimizer, scaler = AdamW(model, 0.05), GradScaler()

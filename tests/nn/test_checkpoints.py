@@ -1,3 +1,5 @@
+"""Saving and loading models, optimizers and whole runs."""
+
 import json
 import math
 import os
@@ -13,6 +15,8 @@ from training import counting_jit, moved, square_network, squared_error, values
 import wgarray as wg
 from wgarray import nn
 from wgarray.nn.optim import SGD, Adam, AdamW, lr_scheduler
+
+pytestmark = pytest.mark.native_only
 
 
 @pytest.fixture
@@ -194,6 +198,7 @@ class Run:
         return values(self.state())
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("is_inside", [False, True])
 def test_a_resumed_run_continues_bit_for_bit(path, is_inside):
     first, second = Run(0, is_inside), Run(1, is_inside)

@@ -25,6 +25,7 @@ def plainly(monkeypatch, *arrays, **options):
         return list(map(numpy.asarray, value_and_gradients(*arrays, **options)))
 
 
+@pytest.mark.thorough
 def test_row_that_sees_nothing_gives_zeros():
     for tokens in (2, 9):
         x, seen = wg.ones((1, tokens, 4), "f4"), numpy.zeros((tokens, tokens), bool)
@@ -34,13 +35,14 @@ def test_row_that_sees_nothing_gives_zeros():
         assert all(wg.isfinite(gradient).all() for gradient in gradients)
 
 
+@pytest.mark.thorough
 def test_dropout_and_shares_of_keys_agree_with_the_plain_formula(monkeypatch, stream):
     arrays = [sample((2, n, 8), seed=seed) for seed, n in enumerate((70, 150, 150))]
     options = {"dropout_p": 0.3, "is_causal": True, "attn_mask": sample((70, 150), bool)}
     want = plainly(monkeypatch, *arrays, **options)
-    assert_same(value_and_gradients(*arrays, **options), want, 1e-5)
+    assert_same(value_and_gradients(*arrays, **options), want, scaled_atol=1e-5)
     monkeypatch.setattr(kernels, "MAX_PASSES", 1)
-    assert_same(value_and_gradients(*arrays, **options), want, 1e-5)
+    assert_same(value_and_gradients(*arrays, **options), want, scaled_atol=1e-5)
 
 
 def test_dropout_drops_its_share_afresh_and_independently():
@@ -54,13 +56,14 @@ def test_dropout_drops_its_share_afresh_and_independently():
         assert ((first == 0) & (other == 0))[pairs].mean() == pytest.approx(1 / 16, abs=0.008)
 
 
+@pytest.mark.thorough
 def test_huge_scores_and_nan(monkeypatch):
     arrays, bias = [sample((9, 8), seed=seed) for seed in range(3)], numpy.zeros((9, 9), "f4")
     bias[1], bias[2, 3:], bias[3, 3] = -1e9, numpy.finfo("f4").min, 1e30
     assert_same(
         value_and_gradients(*arrays, attn_mask=bias),
         plainly(monkeypatch, *arrays, attn_mask=bias),
-        1e-5,
+        scaled_atol=1e-5,
     )
     arrays[0][4, 0] = numpy.nan
     assert wg.isnan(attention(*arrays)).all(1).tolist() == [n == 4 for n in range(9)]
@@ -72,6 +75,7 @@ def test_traced_scale_is_applied_in_float32():
     assert_same(found, numpy.asarray(attention(x, x, x, scale=1000.0)))
 
 
+@pytest.mark.thorough
 def test_attention_trains_in_memory_linear_in_its_length():
     x = wg.array(sample((2048, 8)))
     with counted() as counts:
@@ -79,6 +83,7 @@ def test_attention_trains_in_memory_linear_in_its_length():
     assert counts["extra_bytes"] < 20 * x.nbytes < 2048**2 and wg.isfinite(gradient).all()
 
 
+@pytest.mark.thorough
 def test_convolution_stores_no_patches():
     x, weight = wg.array(sample((2, 8, 40, 40))), wg.array(sample((8, 8, 5, 5)))
     with counted() as counts:
@@ -98,8 +103,8 @@ def test_empty_batches():
 def test_batch_norm_under_vmap_averages_its_running_statistics():
     x, mean, variance = sample((4, 6, 3)), wg.zeros(3, "f4"), wg.zeros(3, "f4")
     found = wg.vmap(lambda x: F.batch_norm(x, mean, variance, training=True, momentum=1, eps=0))(x)
-    assert_same(found, (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True), 1e-6)
-    assert_same([mean, variance], [x.mean((0, 1)), x.var(1, ddof=1).mean(0)], 1e-6)
+    assert_same(found, (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True), scaled_atol=1e-6)
+    assert_same([mean, variance], [x.mean((0, 1)), x.var(1, ddof=1).mean(0)], scaled_atol=1e-6)
 
 
 IMAGES, WEIGHT = numpy.ones((1, 4, 5, 5), "f4"), numpy.ones((6, 4, 3, 3), "f4")

@@ -9,6 +9,8 @@ from support import assert_same, check_derivatives, counted, layer_names, sample
 import wgarray as wg
 from wgarray import nn, tree
 
+pytestmark = pytest.mark.native_only
+
 F = nn.functional
 GRU_WEIGHTS = sample((6, 4), "f8"), sample((6, 2), "f8")
 NAMES = {**vars(nn), "F": F, "wg": wg, "z": lambda *shape: wg.zeros(shape, "f4")}
@@ -56,7 +58,7 @@ each_layer = pytest.mark.parametrize("source, shape, call", LAYERS, ids=[x[0] fo
 
 
 def trainer(source, call, dtype="float32"):
-    """A module, and a function that gives its outputs and its gradients."""
+    """Make a layer, and return a function that gives its outputs and its gradients."""
     nn.manual_seed(0)
     holder = nn.Module()
     holder.layer = eval(source, NAMES)
@@ -84,6 +86,7 @@ def test_every_layer_is_in_the_table():
     assert [x for x in layer_names() if f"{x}(" not in tested] == ["ModuleDict", "ModuleList"]
 
 
+@pytest.mark.thorough
 @each_layer
 def test_jit_and_vmap_agree_with_plain_calls(source, shape, call):
     run, xs = trainer(source, call), wg.array(sample((3, *shape)))
@@ -268,7 +271,7 @@ def test_batch_norm_counts_only_the_batches_that_it_accepts():
     with pytest.raises(ValueError, match="more than one value"):
         layer(wg.ones((1, 2), "f4"))
     assert layer.num_batches_tracked == 3
-    assert_same(layer.running_mean, numpy.array([3, 3], "f4"), 1e-6)
+    assert_same(layer.running_mean, numpy.array([3, 3], "f4"), rtol=1e-6)
 
 
 @pytest.mark.parametrize("need_weights", [True, False])
@@ -286,7 +289,9 @@ def test_attention_to_nothing_gives_zeros_and_finite_gradients(need_weights):
 def test_is_causal_needs_no_mask(need_weights, add_zero_attn):
     layer, x = nn.MultiheadAttention(4, 2, add_zero_attn=add_zero_attn), sample((3, 4))
     want, _ = layer(x, x, x, attn_mask=~numpy.tri(3, dtype=bool))
-    assert_same(layer(x, x, x, None, need_weights, is_causal=True)[0], numpy.asarray(want), 1e-6)
+    assert_same(
+        layer(x, x, x, None, need_weights, is_causal=True)[0], numpy.asarray(want), scaled_atol=1e-6
+    )
 
 
 @pytest.mark.slow

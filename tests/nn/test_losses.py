@@ -1,3 +1,5 @@
+"""What comparing with PyTorch does not show of the losses."""
+
 import numpy
 import pytest
 from support import assert_same, check_derivatives, counted, sample
@@ -10,7 +12,7 @@ each_way = pytest.mark.parametrize("transform", [lambda f: f, wg.jit], ids=["eag
 
 
 def on_device(shape, dtype="float32"):
-    """Logits, and labels of which the host knows nothing."""
+    """Return logits, and labels of which the host knows nothing."""
     logits, labels = wg.array(sample(shape, dtype)), wg.array(numpy.arange(shape[0]) % shape[1])
     labels = labels ^ 0
     wg.synchronize()
@@ -70,7 +72,7 @@ def test_a_bad_label_raises_even_if_only_the_gradient_is_read(name, bad, dtype):
 def test_an_ignored_row_may_hold_anything():
     logits = numpy.array([[0, 0], [numpy.nan, numpy.inf]], "f4")
     value, gradient = wg.value_and_grad(cross_entropy)(logits, [0, -100])
-    assert_same(value, numpy.log(numpy.float32(2)), 1e-6)
+    assert_same(value, numpy.log(numpy.float32(2)), rtol=1e-6)
     assert gradient.tolist() == [[-0.5, 0.5], [0, 0]]
 
 

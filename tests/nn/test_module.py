@@ -1,3 +1,5 @@
+"""Modules: their parameters, their state and their use under the transforms."""
+
 import copy
 import functools
 import pickle

@@ -1,3 +1,5 @@
+"""Small models, losses and optimizers against formulas in NumPy."""
+
 import collections
 import copy
 
@@ -42,7 +44,9 @@ def test_gradient_is_a_module_and_matches_backpropagation():
     p[range(7), y] -= 1
     back = (p / 7) @ w2 * (hidden > 0)
     assert type(grads) is nn.Sequential
-    assert_same(list(grads.parameters()), [back.T @ x, back.sum(0), p.T @ hidden / 7], rtol=1e-5)
+    assert_same(
+        list(grads.parameters()), [back.T @ x, back.sum(0), p.T @ hidden / 7], scaled_atol=1e-5
+    )
 
 
 def test_tied_and_nested_parameters():
@@ -82,7 +86,9 @@ def test_infinitely_unlikely_classes_do_no_harm():
     logits = numpy.array([[0, -numpy.inf, 0]], "f4")
     value, gradient = wg.value_and_grad(nn.losses.cross_entropy)(logits, [0])
     assert_same(
-        (value, gradient), (numpy.log(numpy.float32(2)), numpy.array([[-0.5, 0, 0.5]], "f4")), 1e-6
+        (value, gradient),
+        (numpy.log(numpy.float32(2)), numpy.array([[-0.5, 0, 0.5]], "f4")),
+        rtol=1e-6,
     )
 
 

@@ -1,3 +1,5 @@
+"""What comparing with PyTorch does not show of the optimizers."""
+
 import copy
 import functools
 import pickle
@@ -22,6 +24,7 @@ HEAVIEST = {
 }
 
 
+@pytest.mark.thorough
 @each_mode
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize("make", HEAVIEST.values(), ids=HEAVIEST)
@@ -90,7 +93,7 @@ def test_any_subset_in_any_order_gets_its_own_gradients(wrap):
     optimizer = SGD(groups, lr=0.25)
     wrap(lambda: optimizer.step(gradient(model)))()
     want = [x - rate * g for x, g, rate in zip(before, grads, (0, 0.5, 0.25, 0.5))]
-    assert_same(list(model.parameters()), want, 1e-6)
+    assert_same(list(model.parameters()), want, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -229,7 +232,7 @@ def test_the_state_follows_a_cast_or_a_move(wrap):
         step(), step()
         plain.step(grads), plain.step(grads)
         want = [x.astype(move[0]) for x in values(reference)]
-        assert_same(list(model.parameters()), want, 2e-3)
+        assert_same(list(model.parameters()), want, scaled_atol=2e-3)
 
 
 def test_copies_train_on_their_own():
@@ -276,7 +279,7 @@ def test_clipping_float16_neither_overflows_nor_reads_back(norm_type, want):
             grads, 3.0
         )
     assert counts["downloads"] == 0 and clipped["none"] is None
-    assert_same(norm, numpy.float32(want), 1e-6)
+    assert_same(norm, numpy.float32(want), rtol=1e-6)
     assert_same(clipped["w"], numpy.full(100, 3 * 6e4 / want, "f2"))
 
 

@@ -1,3 +1,5 @@
+"""Quantized weights, and the products with them."""
+
 import numpy
 import pytest
 from support import assert_same, counted, sample
@@ -36,7 +38,7 @@ def test_special_blocks():
 def test_product_with_every_byte(rows, k, size):
     weight = nn.Quantized(sample((13, k), "int8"), sample((13, -(-k // size))), size)
     x, bias = sample((rows, k), seed=1), sample(13, seed=2)
-    assert_same(quantized_linear(x, weight, bias), x @ restored(weight).T + bias, 1e-6)
+    assert_same(quantized_linear(x, weight, bias), x @ restored(weight).T + bias, scaled_atol=1e-6)
 
 
 @pytest.mark.parametrize("rows", [1, 40])
@@ -54,19 +56,21 @@ def test_transforms():
     def f(x):
         return quantized_linear(x, weight)
 
-    assert_same(wg.jit(wg.vmap(f))(x), x @ matrix.T, 1e-6)
-    assert_same(wg.jvp(f, (x,), (v,))[1], v @ matrix.T, 1e-6)
-    assert_same(wg.grad(lambda x: (f(x) ** 2).sum())(x), 2 * x @ matrix.T @ matrix, 1e-6)
-    assert_same(f(x.astype("f2")), (x.astype("f2") @ matrix.T).astype("f2"), 1e-3)
+    assert_same(wg.jit(wg.vmap(f))(x), x @ matrix.T, scaled_atol=1e-6)
+    assert_same(wg.jvp(f, (x,), (v,))[1], v @ matrix.T, scaled_atol=1e-6)
+    assert_same(
+        wg.grad(lambda x: (f(x) ** 2).sum())(x), 2 * x @ matrix.T @ matrix, scaled_atol=1e-6
+    )
+    assert_same(f(x.astype("f2")), (x.astype("f2") @ matrix.T).astype("f2"), scaled_atol=1e-3)
 
     def with_scales(scales):
         return quantized_linear(x[0], weight._replace(scales=scales))
 
     products = numpy.asarray(weight.values) * x[0].sum(0)
     by_scales = wg.grad(lambda scales: with_scales(scales).sum())(weight.scales)
-    assert_same(by_scales, products.reshape(6, 2, 8).sum(-1), 1e-6)
+    assert_same(by_scales, products.reshape(6, 2, 8).sum(-1), scaled_atol=1e-6)
     both = wg.vmap(with_scales)(wg.stack([weight.scales, -weight.scales]))
-    assert_same(both, numpy.stack([x[0] @ matrix.T, -x[0] @ matrix.T]), 1e-6)
+    assert_same(both, numpy.stack([x[0] @ matrix.T, -x[0] @ matrix.T]), scaled_atol=1e-6)
 
 
 def test_quantized_model_is_close_and_loads():
@@ -82,7 +86,9 @@ def test_quantized_model_is_close_and_loads():
     after = numpy.asarray(compiled(x))
     assert 0 < abs(after - before).max() < 0.02 * abs(before).max()
     assert_same(
-        nn.functional.linear(x, model[0].weight, model[0].bias), model[0](x).__array__(), 1e-6
+        nn.functional.linear(x, model[0].weight, model[0].bias),
+        model[0](x).__array__(),
+        scaled_atol=1e-6,
     )
     fresh = nn.Sequential(
         nn.QuantizedLinear(64, 32), nn.ReLU(), nn.QuantizedLinear(32, 32), network()[3]
@@ -107,4 +113,4 @@ def test_scales_of_small_weights_survive_half_precision():
     model, x = nn.Linear(64, 8, bias=False), sample((2, 64), "f2") * 1000
     model.weight *= 1e-4
     want = numpy.asarray(model(x)).astype("f2")
-    assert_same(nn.quantize_model(model).half()(x), want, 0.02)
+    assert_same(nn.quantize_model(model).half()(x), want, scaled_atol=0.02)

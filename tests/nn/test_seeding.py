@@ -10,6 +10,8 @@ from wgarray import nn
 from wgarray.nn import init
 from wgarray.nn.functional import dropout
 
+pytestmark = pytest.mark.native_only
+
 
 @pytest.fixture(autouse=True)
 def seeded():
@@ -84,7 +86,7 @@ def test_fixed_initializers_write_through_views():
 def test_orthogonal(shape):
     x = init.orthogonal_(wg.empty(shape, "f4"), 2).reshape(shape[0], numpy.prod(shape[1:]))
     product = x.T @ x if len(x) > x.shape[1] else x @ x.T
-    assert_same(product, 4 * numpy.eye(min(x.shape), dtype="f4"), 1e-5)
+    assert_same(product, 4 * numpy.eye(min(x.shape), dtype="f4"), scaled_atol=1e-5)
 
 
 def test_a_truncated_normal_has_no_outliers_at_distant_bounds(monkeypatch):

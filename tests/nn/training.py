@@ -10,7 +10,7 @@ X, Y = sample((16, 4)), sample((16, 4), seed=1)
 
 
 def square_network(seed=0):
-    """Its layers are alike, so that shapes cannot tell them apart."""
+    """Return a network whose layers are alike, so that shapes cannot tell them apart."""
     nn.manual_seed(seed)
     return nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
 
@@ -22,16 +22,16 @@ def squared_error(model):
 
 
 def values(x):
-    """Host copies of a tree's leaves."""
+    """Return host copies of a tree's leaves."""
     return [numpy.array(leaf) for leaf in wg.tree.leaves(x)]
 
 
 def moved(x, before):
-    """For each leaf, whether it differs from its old value."""
+    """Return, for each leaf, whether it differs from its old value."""
     return [not numpy.array_equal(*pair) for pair in zip(values(x), before, strict=True)]
 
 
 def counting_jit(function):
-    """With a list that grows at each trace."""
+    """Return a function under `jit`, and a list that grows at each trace."""
     traces = []
     return wg.jit(lambda *args: traces.append(0) or function(*args)), traces

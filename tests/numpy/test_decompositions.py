@@ -3,7 +3,7 @@
 import numpy
 import pytest
 from numpy.linalg import LinAlgError
-from support import assert_same, check, counted, sample
+from support import assert_same, check, counted, sample, thorough_except, use_own_plans
 
 import wgarray as wg
 from wgarray._array.core import wrap
@@ -19,7 +19,7 @@ def adjoint(x):
 
 
 def awkward(m, n, dtype):
-    """A stack with a matrix of each kind. The square ones are Hermitian."""
+    """Return a stack with a matrix of each kind. The square ones are Hermitian."""
     k, wide = min(m, n), numpy.promote_types(dtype, "float64")
     u = numpy.linalg.qr(sample((m, k), wide, 1)).Q
     v = u if m == n else numpy.linalg.qr(sample((n, k), wide, 2)).Q
@@ -37,7 +37,10 @@ def widened(results):
 
 
 def assert_rebuilds(a, product):
-    """LAPACK's relative residual is 1.3 epsilons at order 3, and 5 to 10 from order 33 to 200."""
+    """Assert that the product of some factors is near the matrix.
+
+    LAPACK's relative residual is 1.3 epsilons at order 3, and 5 to 10 from order 33 to 200.
+    """
     size = abs(a).max((-2, -1), keepdims=True).astype("float64")
     size[size == 0] = 1
     error, whole = (numpy.linalg.matrix_norm(x / size) for x in (product - a, a))
@@ -46,7 +49,7 @@ def assert_rebuilds(a, product):
 
 
 def assert_orthonormal(columns, dtype):
-    """LAPACK's departure is about one epsilon for each column."""
+    """Assert that columns are orthonormal. LAPACK's depart by about an epsilon for each column."""
     k = columns.shape[-1]
     error = numpy.linalg.matrix_norm(adjoint(columns) @ columns - numpy.eye(k))
     assert (error <= (6 + 2 * k) * numpy.finfo(dtype).eps).all(), error
@@ -84,7 +87,7 @@ def check_svd(a, **options):
     assert_orthonormal(adjoint(vh), a.dtype)
 
 
-@pytest.mark.parametrize("dtype", INEXACT)
+@pytest.mark.parametrize("dtype", thorough_except(INEXACT, "float32"))
 def test_awkward_matrices(dtype):
     a = awkward(9, 9, dtype)
     check_qr(a)
@@ -92,6 +95,7 @@ def test_awkward_matrices(dtype):
     check_svd(a)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("n", [1, 2, 3, 4, 5, 8, 16, 17, 33])
 def test_orders_around_each_change_of_method(n):
     a = awkward(n, n, "float32")
@@ -112,8 +116,9 @@ def test_oblong_matrices(shape):
 
 
 @pytest.fixture
-def small_panels(monkeypatch):
-    """Plans are cached, so the tests that use this have shapes of their own."""
+def small_panels(stream, monkeypatch):
+    """Make small matrices take the paths of large ones."""
+    use_own_plans(stream, monkeypatch)
     for name, value in {"PANEL": 5, "FEW_REFLECTIONS": 5, "TALL_ROWS": 40}.items():
         monkeypatch.setattr(qr, name, value)
     monkeypatch.setattr(block_reflector, "SLAB_ROWS", 20)
@@ -121,6 +126,7 @@ def small_panels(monkeypatch):
     monkeypatch.setattr(tall_panel, "MAX_SLABS", 7)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("shape", "dtype"),
     [((201, 3), "float32"), ((23, 11), "float32"), ((11, 23), "float32"), ((43, 47), "complex64")],
@@ -128,12 +134,14 @@ def small_panels(monkeypatch):
 def test_panels_and_slabs_of_ragged_sizes(small_panels, shape, dtype):
     a = awkward(*shape, dtype)
     check_qr(a)
-    check(lambda np, a: np.linalg.qr(a, "raw"), sample(a.shape, dtype), rtol=1e-4)
+    check(lambda np, a: np.linalg.qr(a, "raw"), sample(a.shape, dtype), scaled_atol=1e-4)
     if dtype == "float32":
         check_svd(a, full_matrices=False)
         assert_spectra(wg.linalg.svdvals(wg.array(a)), numpy.linalg.svdvals(a))
 
 
+@pytest.mark.native_only
+@pytest.mark.thorough
 @pytest.mark.parametrize("shape", [(4500, 3), (4200, 18), (600, 131)])
 def test_a_large_qr_takes_about_a_dispatch_for_each_column(shape):
     a = awkward(*shape, "float32")[[KINDS.index(kind) for kind in ("ones", "low rank")]]
@@ -149,21 +157,21 @@ def test_qr_has_lapacks_signs(mode, shape):
         found = np.linalg.qr(a, mode)
         return found if mode == "r" else tuple(found)
 
-    check(factors, sample(shape, "complex64"), rtol=2e-6)
+    check(factors, sample(shape, "complex64"), scaled_atol=2e-6)
 
 
 def test_qr_leaves_a_triangle_alone_and_scales_each_column():
     check(lambda np, a: tuple(np.linalg.qr(a)), numpy.triu(sample((4, 4))))
     a = sample((4, 4)) * numpy.float32([1e30, 1, 1e-30, 1])
-    check(lambda np, a: np.linalg.qr(a).Q, a, rtol=2e-6)
+    check(lambda np, a: np.linalg.qr(a).Q, a, scaled_atol=2e-6)
 
 
 @pytest.mark.parametrize("triangle", ["L", "u", "X"])
 def test_eigh_reads_one_triangle(triangle):
     a = sample((2, 3, 4, 4), "complex64")
     a[..., *((0, 3) if triangle == "L" else (3, 0))] = numpy.nan
-    check(lambda np, a: np.linalg.eigvalsh(a[:, ::-1], triangle), a, rtol=2e-6)
-    check(lambda np, a: abs(np.linalg.eigh(a, triangle).eigenvectors), a, rtol=2e-5)
+    check(lambda np, a: np.linalg.eigvalsh(a[:, ::-1], triangle), a, scaled_atol=2e-6)
+    check(lambda np, a: abs(np.linalg.eigh(a, triangle).eigenvectors), a, scaled_atol=2e-5)
 
 
 def test_hermitian_svd():
@@ -181,7 +189,7 @@ def test_empty_and_misshapen_input(shape):
 
 
 def test_integers_become_float64_and_float16_is_refused():
-    check(lambda np, a: np.linalg.svdvals(a), numpy.arange(6).reshape(2, 3), rtol=1e-15)
+    check(lambda np, a: np.linalg.svdvals(a), numpy.arange(6).reshape(2, 3), scaled_atol=1e-15)
     check(lambda np, a: np.linalg.svdvals(a), sample((2, 2), "float16"))
 
 
@@ -190,18 +198,18 @@ def test_input_that_is_not_finite(bad):
     a = sample((2, 3, 3))
     a[1, 2, 0] = bad
     check(lambda np, a: np.linalg.eigvalsh(a), a)
-    check(lambda np, a: np.linalg.eigvalsh(a[:, ::2, ::2]), a, rtol=2e-6)
-    check(lambda np, a: np.linalg.svdvals(a), a, rtol=2e-6)
+    check(lambda np, a: np.linalg.eigvalsh(a[:, ::2, ::2]), a, scaled_atol=2e-6)
+    check(lambda np, a: np.linalg.svdvals(a), a, scaled_atol=2e-6)
     check(lambda np, a: np.linalg.cond(a), a, rtol=2e-5)
     r = numpy.asarray(wg.linalg.qr(wg.array(a), "r"))
-    assert_same(wg.array(r[0]), numpy.linalg.qr(a[0], "r"), 2e-6)
+    assert_same(wg.array(r[0]), numpy.linalg.qr(a[0], "r"), scaled_atol=2e-6)
     assert numpy.isnan(r[1]).any()
     with pytest.raises(LinAlgError):
         wg.linalg.lstsq(wg.array(a[1]), wg.array(a[0]))
 
 
 def deficient(dtype):
-    """Of rank 2 exactly."""
+    """Return a matrix whose rank is exactly 2."""
     rng = numpy.random.default_rng(0)
     return (rng.integers(-4, 5, (6, 2)) @ rng.integers(-4, 5, (2, 4))).astype(dtype)
 
@@ -211,13 +219,13 @@ def deficient(dtype):
 )
 def test_pinv(options):
     a = numpy.stack([deficient("float32"), sample((6, 4))])
-    check(lambda np, a: np.linalg.pinv(a, **options), a, rtol=4e-6)
+    check(lambda np, a: np.linalg.pinv(a, **options), a, scaled_atol=4e-6)
 
 
 def test_pinv_of_complex_matrices():
     a = sample((3, 3), "complex64")
-    check(lambda np, a: np.linalg.pinv(a[:2]), a, rtol=4e-6)
-    check(lambda np, a: np.linalg.pinv(a, hermitian=True), a + adjoint(a), rtol=1e-5)
+    check(lambda np, a: np.linalg.pinv(a[:2]), a, scaled_atol=4e-6)
+    check(lambda np, a: np.linalg.pinv(a, hermitian=True), a + adjoint(a), scaled_atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -243,7 +251,7 @@ def test_matrix_rank(options):
     ],
 )
 def test_lstsq(a, b, rcond):
-    check(lambda np, a, b: np.linalg.lstsq(a, b, rcond), a, b, rtol=4e-6)
+    check(lambda np, a, b: np.linalg.lstsq(a, b, rcond), a, b, scaled_atol=4e-6)
 
 
 def test_many_small_matrices_take_few_dispatches():
@@ -256,6 +264,7 @@ def test_many_small_matrices_take_few_dispatches():
         assert counts["dispatches"] <= most, (function, found)
 
 
+@pytest.mark.thorough
 def test_repeated_and_graded_spectra_take_few_sweeps(monkeypatch):
     sweeps, sweep = [], jacobi.sweep
     monkeypatch.setattr(jacobi, "sweep", lambda *given: sweeps.append(1) or sweep(*given))
@@ -268,6 +277,7 @@ def test_repeated_and_graded_spectra_take_few_sweeps(monkeypatch):
     assert len(sweeps) <= 8
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("n", "dtype"), [(33, "complex64"), (131, "float32")])
 def test_a_head_start_leaves_few_sweeps(n, dtype):
     a = sample((n, n), dtype)

@@ -1,3 +1,5 @@
+"""Fourier transforms, at each length and dtype that takes another path."""
+
 import numpy
 import pytest
 from support import DTYPES, assert_same, check, counted, sample, tolerance, use_own_plans
@@ -15,12 +17,12 @@ def signal(name, shape, dtype="complex64"):
     return x.real.copy() if name.startswith(("rfft", "ihfft")) else x
 
 
-def compare(name, x, rtol=SINGLE, **options):
-    check(lambda np, x: getattr(np.fft, name)(x, **options), x, rtol=rtol)
+def compare(name, x, scaled_atol=SINGLE, **options):
+    check(lambda np, x: getattr(np.fft, name)(x, **options), x, scaled_atol=scaled_atol)
 
 
 def assert_accurate(x, axis=-1):
-    """The root-mean-square error may grow only as the root of the number of stages."""
+    """Assert that the root-mean-square error grows only as the root of the number of stages."""
     got, want = numpy.asarray(wg.fft.fft(x, axis=axis)), numpy.fft.fft(x.astype("G"), axis=axis)
     assert got.dtype == x.dtype
     bound = numpy.finfo(x.dtype).eps * numpy.log2(2 * x.shape[axis]) ** 0.5
@@ -63,6 +65,7 @@ def test_many_short_lines(lines):
     assert_accurate(sample((3, lines), "complex64"), axis=0)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "shape, dtype",
     [
@@ -83,6 +86,7 @@ def test_specialised_shaders(shape, dtype, tune):
     assert_accurate(sample(shape, dtype), axis=1)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ONE_AXIS[2:])
 @pytest.mark.parametrize("n, dtype", [(2, "c8"), (45, "c8"), (90, "c8"), (6, "c16")])
 def test_specialised_real_transforms(name, n, dtype, tune):
@@ -91,6 +95,7 @@ def test_specialised_real_transforms(name, n, dtype, tune):
         compare(name, signal(name, shape, dtype), tolerance(dtype), n=n, axis=1, norm="ortho")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["ifft", "rfft", "irfft"])
 def test_specialised_passes_pad_and_cut(name, tune):
     tune(SPECIALISED_POINTS=1)
@@ -98,11 +103,12 @@ def test_specialised_passes_pad_and_cut(name, tune):
     compare(name, signal(name, (19, 200)), n=512)
 
 
+@pytest.mark.thorough
 def test_large_real_images():
     x = sample((3, 240, 240))
-    check(lambda np, x: (np.fft.rfft2(x), np.fft.irfft2(np.fft.rfft2(x))), x, rtol=SINGLE)
+    check(lambda np, x: (np.fft.rfft2(x), np.fft.irfft2(np.fft.rfft2(x))), x, scaled_atol=SINGLE)
     gradient = wg.grad(lambda x: (wg.fft.irfft2(wg.fft.rfft2(x)) ** 2).sum())(wg.array(x))
-    assert_same(gradient, 2 * x, SINGLE)
+    assert_same(gradient, 2 * x, scaled_atol=SINGLE)
 
 
 @pytest.mark.parametrize("name", ONE_AXIS)
@@ -112,6 +118,7 @@ def test_three_passes(name, tune):
     compare(name, signal(name, (2, 5000, 3)), n=4725, axis=1, norm="ortho")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ONE_AXIS)
 @pytest.mark.parametrize("n", [None, 1, 2, 7, 12, 14, 45, 67, 134, 4500])
 def test_padding_and_cutting(name, n):
@@ -127,9 +134,11 @@ def test_whole_real_spectra(name, n):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_dtypes(dtype):
-    rtol = 1e-3 if dtype == "float16" else tolerance(dtype)  # NumPy rounds 1 / n to that dtype
+    scaled_atol = (
+        1e-3 if dtype == "float16" else tolerance(dtype)
+    )  # NumPy rounds 1 / n to that dtype
     for name in ("fft", "rfft", "irfft"):
-        compare(name, sample((3, 10), dtype), rtol)
+        compare(name, sample((3, 10), dtype), scaled_atol)
 
 
 @pytest.mark.parametrize(
@@ -145,9 +154,17 @@ def test_dtypes(dtype):
 )
 def test_views(view):
     x = sample((4, 6, 10), "complex64")
-    check(lambda np, x: [np.fft.fft(view(np, x), axis=axis) for axis in (0, 1, -1)], x, rtol=SINGLE)
-    check(lambda np, x: [np.fft.rfft(view(np, x).real, axis=a) for a in (0, -1)], x, rtol=SINGLE)
-    check(lambda np, x: [np.fft.irfft(view(np, x), axis=a) for a in (0, -1)], x, rtol=SINGLE)
+    check(
+        lambda np, x: [np.fft.fft(view(np, x), axis=axis) for axis in (0, 1, -1)],
+        x,
+        scaled_atol=SINGLE,
+    )
+    check(
+        lambda np, x: [np.fft.rfft(view(np, x).real, axis=a) for a in (0, -1)],
+        x,
+        scaled_atol=SINGLE,
+    )
+    check(lambda np, x: [np.fft.irfft(view(np, x), axis=a) for a in (0, -1)], x, scaled_atol=SINGLE)
 
 
 @pytest.mark.parametrize("name", MANY_AXES)
@@ -170,9 +187,9 @@ def test_several_axes(name, options):
 def test_deprecated_forms_warn():
     x = sample((4, 6), "complex64")
     with pytest.warns(DeprecationWarning, match="axes"):
-        assert_same(wg.fft.fftn(x, (5,)), numpy.fft.fft(x, 5), SINGLE)
+        assert_same(wg.fft.fftn(x, (5,)), numpy.fft.fft(x, 5), scaled_atol=SINGLE)
     with pytest.warns(DeprecationWarning, match="None"):
-        assert_same(wg.fft.irfftn(x, (4, None), (0, 1)), numpy.fft.irfft2(x), SINGLE)
+        assert_same(wg.fft.irfftn(x, (4, None), (0, 1)), numpy.fft.irfft2(x), scaled_atol=SINGLE)
 
 
 @pytest.mark.parametrize("name", ONE_AXIS)
@@ -191,7 +208,7 @@ def test_out():
         return x
 
     x = sample((4, 6), "complex64")
-    check(in_place, x, rtol=SINGLE)
+    check(in_place, x, scaled_atol=SINGLE)
     check(lambda np, x: np.fft.fft(x, out=np.empty((4, 6), "f4")), x)
     check(lambda np, x: np.fft.fft(x, out=np.empty((4, 5), "c8")), x)
 
@@ -242,7 +259,7 @@ def test_gradient_is_the_conjugate_transpose(name, n):
         if x.dtype.kind == "c":
             want += 1j * (transform(numpy, 1j * basis) @ weights).real
         gradient = wg.grad(lambda x, weights: (transform(wg, x) * weights).real.sum())
-        assert_same(gradient(wg.array(x), weights), want, SINGLE)
+        assert_same(gradient(wg.array(x), weights), want, scaled_atol=SINGLE)
 
 
 def test_second_derivative():
@@ -250,7 +267,7 @@ def test_second_derivative():
         return (wg.fft.irfft(wg.fft.rfft(x)) ** 2).sum()
 
     found = wg.grad(lambda x: wg.grad(energy)(x).sum())(wg.array(sample(10)))
-    assert_same(found, numpy.full(10, 2, "f4"), SINGLE)
+    assert_same(found, numpy.full(10, 2, "f4"), rtol=SINGLE)
 
 
 def test_work(stream):

@@ -1,6 +1,5 @@
 """Saving, loading and pickling."""
 
-import base64
 import copy
 import io
 import pickle
@@ -13,13 +12,6 @@ import wgarray as wg
 from wgarray._array import pickling
 
 # An array and a scalar in the first version of the format. Every release must open them.
-VERSION_1 = """
-gASVFgEAAAAAAABdlCiMF3dnYXJyYXkuX2FycmF5LnBpY2tsaW5nlIwHcmVzdG9yZZSTlEsBjBZudW1weS5fY29yZS5tdWx0
-aWFycmF5lIwMX3JlY29uc3RydWN0lJOUjAVudW1weZSMB25kYXJyYXmUk5RLAIWUQwFilIeUUpQoSwFLAksDhpRoB4wFZHR5
-cGWUk5SMAmkylImIh5RSlChLA4wBPJROTk5K/////0r/////SwB0lGKJQwwAAAEAAgADAAQABQCUdJRiiYeUUpRoA0sBaAZo
-CUsAhZRoC4eUUpQoSwEpaBCMAmY4lImIh5RSlChLA2gUTk5OSv////9K/////0sAdJRiiUMIAAAAAAAACECUdJRiiIeUUpRl
-Lg==
-"""
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -81,8 +73,7 @@ def test_pickle_and_copy():
     assert pickle.loads(pickle.dumps(wg.add)) is wg.add
 
 
-def test_pickles_of_every_version_open():
-    found = pickle.loads(base64.b64decode(VERSION_1))
-    assert_same(found, [numpy.arange(6, dtype="i2").reshape(2, 3), numpy.float64(3)])
+def test_a_pickle_from_a_newer_version_is_refused():
+    """tests/compatibility opens those of each released version."""
     with pytest.raises(ValueError, match="newer wgarray"):
         pickling.restore_array(pickling.VERSION + 1, numpy.ones(2), False)

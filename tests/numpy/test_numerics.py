@@ -7,6 +7,8 @@ from support import assert_same, check, counted, sample, tolerance
 
 import wgarray as wg
 
+pytestmark = pytest.mark.native_only
+
 CLOSE = 8 * tolerance("float64")
 
 
@@ -32,7 +34,7 @@ def test_einsum_orders_a_chain_that_no_single_loop_could_finish():
     with counted() as counts:
         found = wg.einsum(text, *operands)
     assert counts["extra_bytes"] < 8 * t.nbytes and not counts["downloads"]
-    assert_same(found, numpy.einsum(text, c, c, t, c, c, optimize=True), CLOSE)
+    assert_same(found, numpy.einsum(text, c, c, t, c, c, optimize=True), scaled_atol=CLOSE)
 
 
 def test_einsum_over_windows_is_one_kernel():
@@ -45,7 +47,7 @@ def test_einsum_over_windows_is_one_kernel():
     with counted() as counts:
         found = blur(wg, *arrays)
     assert counts["dispatches"] == 1
-    assert_same(found, blur(numpy, *hosts), CLOSE)
+    assert_same(found, blur(numpy, *hosts), scaled_atol=CLOSE)
 
 
 def test_a_write_to_an_einsum_diagonal_reaches_the_matrix():
@@ -63,6 +65,7 @@ def test_multi_dot_avoids_the_large_intermediate():
     assert found.shape == (600, 2) and counts["extra_bytes"] < 600 * 600
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("taps", [3, 200, 2500])
 def test_convolution_and_its_gradient_store_no_products(taps):
     x, k, g = (sample(n, "float64", n) for n in (3000, taps, 2999 + taps))
@@ -71,8 +74,8 @@ def test_convolution_and_its_gradient_store_no_products(taps):
         found = wg.convolve(*arrays[:2])
         slopes = wg.grad(lambda x, k: wg.convolve(x, k) @ arrays[2], (0, 1))(*arrays[:2])
     assert counts["extra_bytes"] < 20 * g.nbytes and not counts["downloads"]
-    assert_same(found, numpy.convolve(x, k), CLOSE)
-    assert_same(slopes, (numpy.correlate(g, k), numpy.correlate(g, x)), CLOSE)
+    assert_same(found, numpy.convolve(x, k), scaled_atol=CLOSE)
+    assert_same(slopes, (numpy.correlate(g, k), numpy.correlate(g, x)), scaled_atol=CLOSE)
 
 
 def test_a_gap_spreads_no_further_than_the_window():
@@ -102,6 +105,7 @@ FUNCTIONS = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_gradients(name):
     def loss(np, x):
@@ -109,7 +113,7 @@ def test_gradients(name):
 
     x, step = numpy.array([0.3, 0.9, 0.5, 0.2, 0.75]), 1e-6
     want = [(loss(numpy, x + e) - loss(numpy, x - e)) / (2 * step) for e in step * numpy.eye(5)]
-    assert_same(wg.grad(lambda x: loss(wg, x))(wg.array(x)), numpy.array(want), 1e-6)
+    assert_same(wg.grad(lambda x: loss(wg, x))(wg.array(x)), numpy.array(want), scaled_atol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -133,5 +137,5 @@ def test_polyfit_warns_of_a_lost_rank_and_feeds_poly1d():
     with pytest.warns(numpy.exceptions.RankWarning):
         wg.polyfit(x * 0 + 1, x, 1)
     line = wg.poly1d(wg.polyfit(x, 2 * x + 1, 1).tolist())
-    assert_same(line(x), numpy.arange(1.0, 10, 2), CLOSE)
+    assert_same(line(x), numpy.arange(1.0, 10, 2), scaled_atol=CLOSE)
     assert isinstance(wg.polyder(line), numpy.poly1d)

@@ -6,6 +6,8 @@ from support import assert_same, check, check_derivatives, counted, sample
 
 import wgarray as wg
 
+pytestmark = pytest.mark.native_only
+
 LENGTH = 5003
 
 

@@ -1,8 +1,10 @@
+"""Solvers, inverses, determinants and Cholesky factors, against LAPACK's errors."""
+
 import numpy
 import pytest
 import scipy.linalg
 from numpy.linalg import LinAlgError
-from support import assert_same, check, counted, sample
+from support import assert_same, check, counted, sample, thorough_except
 
 import wgarray as wg
 import wgarray._numpy.linalg.solvers
@@ -34,9 +36,10 @@ def definite(shape, dtype="float64"):
 
 
 def assert_near_lapack(error, ours, lapacks):
-    """SciPy is the reference because NumPy does single precision in double.
+    """Assert that our error is at most ten times LAPACK's.
 
-    LAPACK's error counts as at least a twentieth of an ulp, since it can be zero by luck.
+    SciPy is the reference because NumPy does single precision in double. LAPACK's error counts as
+    at least a twentieth of an ulp, since it can be zero by luck.
     """
     assert (ours.shape, ours.dtype) == (lapacks.shape, lapacks.dtype)
     assert error(wide(ours)) <= 10 * max(error(wide(lapacks)), numpy.finfo(ours.dtype).eps / 20)
@@ -59,7 +62,7 @@ def check_cholesky(a):
     assert_near_lapack(error, found, scipy.linalg.cholesky(a, lower=True))
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", thorough_except(FLOATS, "float32"))
 def test_residuals_around_each_boundary(dtype):
     for n in SIZES:
         a, b = sample((n, n), dtype, n), sample((n, 3), dtype)
@@ -67,6 +70,7 @@ def test_residuals_around_each_boundary(dtype):
         check_cholesky(definite((n, n), dtype))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("dtype", "n"), [("float32", THREADS), ("float32", 2 * THREADS + 9), ("complex64", THREADS + 1)]
 )
@@ -113,21 +117,26 @@ def test_batches(shape):
         return linalg.solve(a, h), linalg.inv(a), linalg.slogdet(a), linalg.cholesky(h)
 
     a = sample(shape) + 3 * shape[-1] * numpy.eye(shape[-1], dtype="float32")[::-1]
-    check(everything, a, definite(shape, "float32"), rtol=1e-5)
+    check(everything, a, definite(shape, "float32"), scaled_atol=1e-5)
 
 
 @pytest.mark.parametrize(
     ("left", "right"),
     [
-        *[((3, 3), (3,)), ((2, 3, 3), (3,)), ((3, 3, 3), (3, 3)), ((3, 3), (4, 3, 2))],
-        *[((2, 1, 3, 3), (4, 3, 2)), ((4, 3, 3), (2, 1, 3, 1)), ((1, 3, 3), (3, 2))],
-        *[((0, 0), (0,)), ((0, 3, 3), (3, 2)), ((3, 3), (3, 0)), ((3, 3), (0, 3, 2))],
-        *[((3, 3), (2,)), ((3, 3), ()), ((2, 3, 3), (2, 3)), ((2, 3, 3), (4, 3, 1))],
-        *[((3,), (3,)), ((2, 3), (2,))],
+        ((3, 3), (3,)), ((2, 3, 3), (3,)), ((3, 3, 3), (3, 3)), ((3, 3), (4, 3, 2)),
+        ((2, 1, 3, 3), (4, 3, 2)), ((4, 3, 3), (2, 1, 3, 1)), ((1, 3, 3), (3, 2)),
+        ((0, 0), (0,)), ((0, 3, 3), (3, 2)), ((3, 3), (3, 0)), ((3, 3), (0, 3, 2)),
+        ((3, 3), (2,)), ((3, 3), ()), ((2, 3, 3), (2, 3)), ((2, 3, 3), (4, 3, 1)),
+        ((3,), (3,)), ((2, 3), (2,)),
     ],
-)
+)  # fmt: skip
 def test_solve_shapes(left, right):
-    check(lambda np, a, b: np.linalg.solve(a, b), sample(left), sample(right, seed=1), rtol=1e-4)
+    check(
+        lambda np, a, b: np.linalg.solve(a, b),
+        sample(left),
+        sample(right, seed=1),
+        scaled_atol=1e-4,
+    )
 
 
 @pytest.mark.parametrize(
@@ -135,7 +144,7 @@ def test_solve_shapes(left, right):
 )
 def test_solve_dtypes(dtypes):
     a, b = sample((3, 3), dtypes[0]), sample((3, 2), dtypes[1])
-    check(lambda np, a, b: np.linalg.solve(a, b), a, b, rtol=1e-5)
+    check(lambda np, a, b: np.linalg.solve(a, b), a, b, scaled_atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["inv", "det", "slogdet", "cholesky"])
@@ -149,7 +158,7 @@ def test_views_are_read_and_left_alone():
     def run(np, a):
         return np.linalg.solve(a[::-2, 1::2].T, a[3, 2:7]), a
 
-    check(run, sample((10, 10)), rtol=1e-5)
+    check(run, sample((10, 10)), scaled_atol=1e-5)
     assert isinstance(numpy.linalg.inv(wg.array(sample((3, 3)))), wg.ndarray)
 
 
@@ -157,8 +166,8 @@ def test_views_are_read_and_left_alone():
 def test_cholesky_reads_one_triangle(dtype):
     a = definite((2, 40, 40), dtype)
     lower = numpy.where(numpy.tri(40, dtype=bool), a, numpy.nan)
-    check(lambda np, a: np.linalg.cholesky(a), lower, rtol=1e-5)
-    check(lambda np, a: np.linalg.cholesky(a, upper=True), lower.mT.copy(), rtol=1e-5)
+    check(lambda np, a: np.linalg.cholesky(a), lower, scaled_atol=1e-5)
+    check(lambda np, a: np.linalg.cholesky(a, upper=True), lower.mT.copy(), scaled_atol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
@@ -200,17 +209,17 @@ def test_repeated_rows_cancel_exactly():
 def test_nan_stays_in_its_matrix(n):
     a = definite((3, n, n), "float32")
     a[0], a[1, 1, 1] = numpy.nan, numpy.nan
-    check(lambda np, a: np.linalg.cholesky(a), a, rtol=1e-4)
+    check(lambda np, a: np.linalg.cholesky(a), a, scaled_atol=1e-4)
     # OpenBLAS drops a NaN pivot, so NumPy is no reference for entries that all depend on one.
     inverse = wg.linalg.inv(a)
     assert numpy.isnan(numpy.asarray(inverse[:2])).all()
-    assert_same(inverse[2], numpy.linalg.inv(a[2]), 1e-4)
+    assert_same(inverse[2], numpy.linalg.inv(a[2]), scaled_atol=1e-4)
     assert numpy.isnan(numpy.asarray(wg.linalg.det(a))[:2]).all()
 
 
 @pytest.mark.parametrize("power", [0, 1, 2, 3, 10, -1, -3, 1.5])
 def test_matrix_power(power):
-    check(lambda np, a: np.linalg.matrix_power(a, power), sample((2, 5, 5)), rtol=1e-4)
+    check(lambda np, a: np.linalg.matrix_power(a, power), sample((2, 5, 5)), scaled_atol=1e-4)
     if power >= 0:
         check(lambda np, a: np.linalg.matrix_power(a, power), sample((5, 5), "int32"))
 
@@ -218,9 +227,9 @@ def test_matrix_power(power):
 def test_tensors():
     a, b = sample((6, 2, 3)), sample((6,), seed=1)
     for ind in (1, 2, 0):
-        check(lambda np, a, ind=ind: np.linalg.tensorinv(a, ind), a, rtol=1e-4)
-    check(lambda np, a, b: np.linalg.tensorsolve(a, b), a, b, rtol=1e-4)
-    check(lambda np, a, b: np.linalg.tensorsolve(a.T, b, axes=(1, 0)), a, b, rtol=1e-4)
+        check(lambda np, a, ind=ind: np.linalg.tensorinv(a, ind), a, scaled_atol=1e-4)
+    check(lambda np, a, b: np.linalg.tensorsolve(a, b), a, b, scaled_atol=1e-4)
+    check(lambda np, a, b: np.linalg.tensorsolve(a.T, b, axes=(1, 0)), a, b, scaled_atol=1e-4)
     check(lambda np, a, b: np.linalg.tensorsolve(a[:5], b), a, b)
 
 

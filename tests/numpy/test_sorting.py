@@ -1,8 +1,10 @@
+"""Sorting, searching and sets, by each method and around each boundary."""
+
 import math
 
 import numpy
 import pytest
-from support import DTYPES, assert_same, check, counted, sample, use_own_plans
+from support import DTYPES, assert_same, check, counted, sample, thorough_except, use_own_plans
 
 import wgarray as wg
 import wgarray._numpy.sets
@@ -13,7 +15,7 @@ from wgarray._kernels.sorting.radix import BATCH, TILE
 
 
 def awkward(shape, dtype, seed=0):
-    """Values with many ties, and the extremes and special values of the dtype."""
+    """Return values with many ties, and the extremes and special values of the dtype."""
     rng, x = numpy.random.default_rng(seed), sample(shape, dtype, seed)
     if x.dtype.kind == "b":
         return x
@@ -31,7 +33,7 @@ def awkward(shape, dtype, seed=0):
 
 
 def descending_order(x):
-    """Reversing a dtype's order leaves NaN last."""
+    """Return the order of a stable descending sort, which leaves NaN last."""
     return numpy.argsort(-x if x.dtype.kind in "fc" else ~x, stable=True)
 
 
@@ -56,7 +58,7 @@ def use(stream, monkeypatch):
     return choose
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", thorough_except(DTYPES, "float32", "int64"))
 @pytest.mark.parametrize("descending", [False, True])
 def test_dtypes(dtype, descending, use):
     check_sort(awkward((9, 301), dtype), descending)
@@ -65,6 +67,7 @@ def test_dtypes(dtype, descending, use):
         check_sort(awkward((2, TILE + 77), dtype), descending)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("dtype", ["float32", "int64", "complex128"])
 def test_lengths_around_each_boundary(dtype, use):
     capacity = CAPACITY[numpy.dtype(dtype).itemsize // 4]
@@ -78,6 +81,7 @@ def test_lengths_around_each_boundary(dtype, use):
         check_sort(awkward((rows, 2), dtype))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("dtype", ["float32", "int64", "complex128"])
 @pytest.mark.parametrize("rows, runs, most, passes", [(3, 16, 16, 1), (2, 17, 4, 3), (1, 23, 7, 2)])
 def test_merging_many_runs(dtype, rows, runs, most, passes, use, monkeypatch):

@@ -42,28 +42,18 @@ def test_dlpack_goes_through_a_copy(dtype):
 @pytest.mark.parametrize(
     "source",
     [
-        *(
-            "np.tril(x)",
-            "np.triu(x, 1)",
-            "np.tril(x[0, 0], -1)",
-            "np.triu(x, -9)",
-            "np.tri(3, 4, 1)",
-        ),
-        *("x.trace()", "np.linalg.trace(x, offset=1)", "np.linalg.diagonal(x, offset=-1)"),
-        *(
-            "np.tensordot(x, x, ([0, 2], [0, 2]))",
-            "np.tensordot(x, x[0], 2)",
-            "np.tensordot(x, x, 1)",
-        ),
-        *("np.tensordot(x[0, 0], x[0], 0)", "np.tensordot(x, x, 3)", "np.vecdot(x, x[0])"),
-        *("np.vecdot(x, x[::-1], axis=0)", "np.vecdot(x[0, 0], x[1, 1])", "np.vecdot(x, x.T)"),
-        *("np.cross(x, x[::-1], axis=1)", "np.linalg.cross(x.mT, x[0].T)", "np.linalg.cross(x, x)"),
-        *("np.linalg.outer(x[0, 0], x[1, 1])", "np.linalg.outer(x, x)"),
+        "np.tril(x)", "np.triu(x, 1)", "np.tril(x[0, 0], -1)", "np.triu(x, -9)", "np.tri(3, 4, 1)",
+        "x.trace()", "np.linalg.trace(x, offset=1)", "np.linalg.diagonal(x, offset=-1)",
+        "np.tensordot(x, x, ([0, 2], [0, 2]))", "np.tensordot(x, x[0], 2)", "np.tensordot(x, x, 1)",
+        "np.tensordot(x[0, 0], x[0], 0)", "np.tensordot(x, x, 3)", "np.vecdot(x, x[0])",
+        "np.vecdot(x, x[::-1], axis=0)", "np.vecdot(x[0, 0], x[1, 1])", "np.vecdot(x, x.T)",
+        "np.cross(x, x[::-1], axis=1)", "np.linalg.cross(x.mT, x[0].T)", "np.linalg.cross(x, x)",
+        "np.linalg.outer(x[0, 0], x[1, 1])", "np.linalg.outer(x, x)",
         "[np.linalg.vector_norm(x, axis=(0, 2), ord=p, keepdims=True) for p in (2, 1, -1, np.inf)]",
         "[np.linalg.matrix_norm(x, ord=p) for p in ('fro', 'nuc', 1, -1, 2, -2, np.inf, -np.inf)]",
-        *("np.linalg.norm(x, 1, (2, 0), True)", "np.linalg.norm(x, 2)", "np.linalg.norm(x[0], 3)"),
+        "np.linalg.norm(x, 1, (2, 0), True)", "np.linalg.norm(x, 2)", "np.linalg.norm(x[0], 3)",
     ],
-)
+)  # fmt: skip
 def test_forms(source, dtype):
     x = sample((2, 3, 4), "int8").astype(dtype)
     x = x + 1j * x[::-1] if dtype == "complex64" else x

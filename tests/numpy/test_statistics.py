@@ -6,6 +6,8 @@ from support import assert_same, check, counted, sample
 
 import wgarray as wg
 
+pytestmark = pytest.mark.native_only
+
 LONG = 70_001  # beyond one workgroup's sort, and beyond a driver's loop limit
 
 
@@ -13,6 +15,7 @@ def with_gaps(shape, dtype="float32"):
     return numpy.where(sample(shape, "bool", 1), sample(shape, dtype), numpy.nan)
 
 
+@pytest.mark.thorough
 def test_quantiles_of_long_rows():
     x, q = with_gaps((2, LONG)), [0, 0.001, 0.5, 0.77, 1]
     weights = sample(x.shape, "uint8") % 3
@@ -30,7 +33,7 @@ def test_counts_when_most_numbers_collide():
     numbers = numpy.where(numpy.arange(LONG) % 50, 3, sample(LONG, "uint8")).astype("int32")
     weights = sample(LONG, "float64")
     check(lambda np, x: np.bincount(x), numbers)
-    check(lambda np, x, w: np.bincount(x, w), numbers, weights, rtol=1e-13)
+    check(lambda np, x, w: np.bincount(x, w), numbers, weights, scaled_atol=1e-13)
     with counted() as work:
         first = wg.bincount(numbers, weights)
     assert work["dispatches"] < 30
@@ -84,6 +87,7 @@ def test_read_backs(call, downloads):
     assert work["downloads"] == downloads
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "call",
     [

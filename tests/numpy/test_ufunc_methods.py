@@ -10,11 +10,12 @@ COUNT = 50_000
 
 
 def crowded():
-    """Nine in ten are the same index."""
+    """Return indices of which nine in ten are the same."""
     rng = numpy.random.default_rng(0)
     return numpy.where(rng.random(COUNT) < 0.9, 3, rng.integers(-20, 20, COUNT))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("dtype", ["int8", "int32", "int64", "float32", "complex128"])
 @pytest.mark.parametrize("name", ["add", "subtract", "maximum"])
 def test_at_with_colliding_indices(name, dtype):
@@ -41,6 +42,7 @@ def test_at_with_a_bad_device_index_writes_nothing():
     assert not x.any()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["add", "minimum", "bitwise_xor"])
 def test_reduceat_with_long_and_overlapping_slices(name):
     starts = numpy.array([0, 7, 7, 30_000, 5, 49_999, 2])

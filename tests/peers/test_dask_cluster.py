@@ -25,14 +25,14 @@ ROWS, COLUMNS = 8400, 8192  # 262.5 MiB of float32
 
 
 def task(function):
-    """Workers cannot import this file, so its functions travel by value."""
+    """Make a function travel by value, since workers cannot import this file."""
     function.__module__ = "__main__"
     return function
 
 
 @pytest.fixture(scope="module")
 def devices():
-    """Two different adapters if there are two, so that a mix-up shows."""
+    """Return two different adapters if there are two, so that a mix-up shows."""
     return [wg.devices()[-1].index, wg.empty(0).device.index]
 
 
@@ -58,7 +58,7 @@ def devices_in_use(client):
 
 @task
 def plate(rows):
-    """Small whole numbers, whose sums are exact. It runs under NumPy or wgarray, as `rows` does."""
+    """Return small whole numbers, whose sums are exact, as an array of the kind that `rows` is."""
     columns = np.arange(COLUMNS, dtype="int32", like=rows)
     return ((rows[:, None] * (rows[:, None] + columns) >> 4) & 7).astype("float32")
 
@@ -142,7 +142,7 @@ def test_a_spilled_chunk_frees_the_device_and_comes_back(client):
 
 @task
 def bad_gather():
-    """Only the device can tell that the index is too large."""
+    """Gather with an index that only the device can tell is too large."""
     return wg.arange(4, dtype="int32")[wg.full(3, 9, "float32").cumsum().astype("int32")]
 
 

@@ -169,9 +169,9 @@ CASES = {
 
 # These read sizes, or values that they check or branch on.
 READING = {
-    *("std", "centred", "percentile", "device index", "mask", "mask of rows", "compress"),
-    *("svd", "singular values", "cholesky", "digitize", "choose", "bincount", "unravel_index"),
-}
+    "std", "centred", "percentile", "device index", "mask", "mask of rows", "compress",
+    "svd", "singular values", "cholesky", "digitize", "choose", "bincount", "unravel_index",
+}  # fmt: skip
 
 # Dask itself makes NumPy's chunks for these: it uses records, SciPy, or arrays of its own.
 LEAVING = {
@@ -190,7 +190,7 @@ LEAVING = {
 
 
 def computed(x):
-    """Unlike an upload, it has no host copy, so a read of it is counted."""
+    """Return a device array with no host copy, so that a read of it is counted."""
     return wg.asarray(x) + 0
 
 

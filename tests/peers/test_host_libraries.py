@@ -20,26 +20,17 @@ def names(np):
 @pytest.mark.parametrize(
     "call",
     [
-        *("plot(x, y)", "plot(m)", "semilogy(abs(y))", "step(x, y)", "stem(x, y)"),
-        *("scatter(x, y, abs(y) * 9, x)", "bar(x, y)", "hist(m.ravel(), 7)", "hist(m[:, :2])"),
-        *("hist2d(x, y)", "errorbar(x, y, abs(y))", "fill_between(x, y, 0, where=mask)"),
-        *(
-            "imshow(m, vmax=m.max() / 2)",
-            "imshow(abs(m.reshape(6, 8, 3)) / 9)",
-            "pcolormesh(x, x, m)",
-        ),
-        *("contour(m)", "contourf(*np.meshgrid(x, x), m)", "quiver(m, m.T)", "boxplot(m)"),
-        *("streamplot(x, x, m, m.T, density=0.3)", "violinplot(m[:, :2])", "pie(abs(y))"),
-        *("axhline(y.mean())", "set_xlim(y.min(), y.max())", "text(y[0], y[1], f'{y[2]:.2f}')"),
-        *(
-            "hlines(y, 0, x)",
-            "stackplot(x, abs(m[:3]))",
-            "set_xticks(x)",
-            "psd(m.ravel(), NFFT=32)",
-        ),
-        *("plot_surface(*np.meshgrid(x, x), m)", "plot3D(x, y, y)", "scatter3D(x, y, y)"),
+        "plot(x, y)", "plot(m)", "semilogy(abs(y))", "step(x, y)", "stem(x, y)",
+        "scatter(x, y, abs(y) * 9, x)", "bar(x, y)", "hist(m.ravel(), 7)", "hist(m[:, :2])",
+        "hist2d(x, y)", "errorbar(x, y, abs(y))", "fill_between(x, y, 0, where=mask)",
+        "imshow(m, vmax=m.max() / 2)", "imshow(abs(m.reshape(6, 8, 3)) / 9)", "pcolormesh(x, x, m)",
+        "contour(m)", "contourf(*np.meshgrid(x, x), m)", "quiver(m, m.T)", "boxplot(m)",
+        "streamplot(x, x, m, m.T, density=0.3)", "violinplot(m[:, :2])", "pie(abs(y))",
+        "axhline(y.mean())", "set_xlim(y.min(), y.max())", "text(y[0], y[1], f'{y[2]:.2f}')",
+        "hlines(y, 0, x)", "stackplot(x, abs(m[:3]))", "set_xticks(x)", "psd(m.ravel(), NFFT=32)",
+        "plot_surface(*np.meshgrid(x, x), m)", "plot3D(x, y, y)", "scatter3D(x, y, y)",
     ],
-)
+)  # fmt: skip
 def test_a_plot_has_the_same_pixels(call):
     def pixels(np):
         figure = Figure((2, 2), 50)
@@ -55,21 +46,15 @@ def test_a_plot_has_the_same_pixels(call):
 @pytest.mark.parametrize(
     "call",
     [
-        *("pd.Series(y)", "pd.Series(y, index=x)", "pd.DataFrame(m)", "pd.Series(pd.Index(y))"),
-        *("pd.DataFrame({'a': x, 'b': y, 'c': mask})", "f.assign(z=y, w=y.max())"),
-        *("s[mask]", "s.loc[mask]", "s.iloc[mask]", "f[mask]", "f.loc[mask, 1]"),
-        *("s.iloc[y.argsort()]", "s.where(mask)", "s.isin(x)", "f.iloc[int(y.argmax())]"),
-        *("s + y", "y + s", "s * y.max()", "y.max() * s", "s > y", "np.maximum(s, y)"),
-        *(
-            "f - y",
-            "f * m",
-            "m * f",
-            "f @ y",
-            "f.assign(k=mask).groupby('k').sum()",
-            "pd.Series(pd.cut(y, 3))",
-        ),
+        "pd.Series(y)", "pd.Series(y, index=x)", "pd.DataFrame(m)", "pd.Series(pd.Index(y))",
+        "pd.DataFrame({'a': x, 'b': y, 'c': mask})", "f.assign(z=y, w=y.max())",
+        "s[mask]", "s.loc[mask]", "s.iloc[mask]", "f[mask]", "f.loc[mask, 1]",
+        "s.iloc[y.argsort()]", "s.where(mask)", "s.isin(x)", "f.iloc[int(y.argmax())]",
+        "s + y", "y + s", "s * y.max()", "y.max() * s", "s > y", "np.maximum(s, y)",
+        "f - y", "f * m", "m * f", "f @ y", "f.assign(k=mask).groupby('k').sum()",
+        "pd.Series(pd.cut(y, 3))",
     ],
-)
+)  # fmt: skip
 def test_pandas(call):
     def run(np):
         return eval(call, names(np) | {"s": pandas.Series(M[1]), "f": pandas.DataFrame(M)})

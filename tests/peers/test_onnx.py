@@ -50,7 +50,7 @@ def path(tmp_path):
 
 @pytest.fixture
 def check(path):
-    """Traces on zeros and compares on `args`. It returns how often each operator is used."""
+    """Trace on zeros and compare on `args`. Return how often each operator is used."""
 
     def check(model, *args, compare=assert_close):
         export_onnx(model, tree.map(numpy.zeros_like, args), path)
@@ -65,7 +65,7 @@ def check(path):
 
 
 def irregular(model):
-    """In evaluation mode, and with no weight or statistic left at a neutral value."""
+    """Put a model in evaluation mode, with no weight or statistic left at a neutral value."""
     state = {name: numpy.asarray(x) for name, x in model.state_dict().items()}
     for seed, x in enumerate(state.values()):
         if x.dtype.kind == "f" and x.ndim == 1:
@@ -333,7 +333,7 @@ def test_integer_indexing(check):
 
 
 def random_view(rng, x, reshapes):
-    """Of a device array or a host one alike."""
+    """Return a random view of a device array or a host one."""
     for _ in range(4):
         kind = rng.integers(3 if reshapes else 2)
         if kind == 0:
@@ -391,7 +391,7 @@ def test_unusual_views(check):
 
 
 def awkward(shape, dtype):
-    """With ties, and among floats NaN and infinities."""
+    """Return values with ties, and among floats NaN and infinities."""
     x = sample(shape, dtype)
     x[2, :, 3] = x[2, :, 1]
     if x.dtype.kind == "f":
@@ -452,7 +452,7 @@ def edges(dtype):
 
 
 def assert_each_close(got, want, label):
-    """Within a few units of the last place, and for results near 0, of the last place of 1."""
+    """Assert agreement within a few ulp, or for results near 0 within the last place of 1."""
     if want.dtype.kind != "f":
         numpy.testing.assert_array_equal(got, want, label, strict=True)
         return
@@ -467,9 +467,9 @@ def arity(operation):
 
 
 NO_FLOAT64 = {
-    *("tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh"),
-    *("arcsinh", "arccosh", "arctanh", "erf", "normal_share", "gelu"),
-}
+    "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh",
+    "arcsinh", "arccosh", "arctanh", "erf", "normal_share", "gelu",
+}  # fmt: skip
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,9 @@ import wgarray as wg
 
 ESTIMATORS = dict(utils.all_estimators())
 METHODS = (
-    *("predict", "predict_proba", "predict_log_proba", "decision_function"),
-    *("transform", "score_samples"),
-)
+    "predict", "predict_proba", "predict_log_proba", "decision_function",
+    "transform", "score_samples",
+)  # fmt: skip
 
 
 def data(dtype, rows=120):
@@ -88,7 +88,7 @@ def compare(estimator, inputs, dtype):
         assert isinstance(result, wg.ndarray), name
         if expected.dtype.kind == "f":  # some estimators widen NumPy's float32
             expected = expected.astype(result.dtype)
-        assert_same(result, expected, tolerance)
+        assert_same(result, expected, scaled_atol=tolerance)
     if score is not None:
         assert float(score) == pytest.approx(want.score(*inputs), tolerance)
     for name in {"coef_", "components_", "mean_", "means_", "scale_", "theta_"} & set(vars(want)):
@@ -129,8 +129,12 @@ def test_a_pipeline_is_cross_validated_and_frozen():
     want = model_selection.cross_val_score(model, x, y, cv=3), model.fit(x, y).predict(x)
     x, y = wg.array(x), wg.array(y)
     with on_device():
-        assert_same(wg.array(model_selection.cross_val_score(model, x, y, cv=3)), want[0], 1e-9)
-        assert_same(FrozenEstimator(model.fit(x, y)).fit(x, y).predict(x), want[1], 1e-9)
+        assert_same(
+            wg.array(model_selection.cross_val_score(model, x, y, cv=3)), want[0], scaled_atol=1e-9
+        )
+        assert_same(
+            FrozenEstimator(model.fit(x, y)).fit(x, y).predict(x), want[1], scaled_atol=1e-9
+        )
 
 
 @pytest.mark.parametrize("name", ["PCA", "Ridge", "LogisticRegression", "StandardScaler"])
@@ -152,10 +156,10 @@ def test_the_data_is_never_read_back(name, stream, monkeypatch):
 @pytest.mark.parametrize(
     "name",
     [
-        *("accuracy_score", "confusion_matrix", "zero_one_loss", "mean_squared_error", "r2_score"),
-        *("mean_absolute_error", "max_error", "explained_variance_score"),
+        "accuracy_score", "confusion_matrix", "zero_one_loss", "mean_squared_error", "r2_score",
+        "mean_absolute_error", "max_error", "explained_variance_score",
     ],
-)
+)  # fmt: skip
 def test_metrics(name):
     labels = data("float64")[2]
     guesses = numpy.where(numpy.arange(120) % 4, labels, 0)

@@ -34,22 +34,22 @@ CALLS = {
         *each("circmean circvar median_abs_deviation differential_entropy", "v"),
         *each("jarque_bera normaltest skewtest kurtosistest describe", "v"),
         *each("ttest_ind ttest_rel pearsonr f_oneway bartlett kruskal zmap", "a[0], b[0]"),
-        *("moment(a, 3)", "ttest_1samp(a, 0.1)", "quantile(a, 0.3)", "trim_mean(a, 0.2)"),
-        *("chisquare(p)", "combine_pvalues(p[0])", "pmean(p, 2)", "lmoment(v)"),
+        "moment(a, 3)", "ttest_1samp(a, 0.1)", "quantile(a, 0.3)", "trim_mean(a, 0.2)",
+        "chisquare(p)", "combine_pvalues(p[0])", "pmean(p, 2)", "lmoment(v)",
     ],
     "signal": [
         *each("fftconvolve oaconvolve convolve correlate", "v, k"),
         *each("hilbert detrend", "a"),
-        *("fftconvolve(a, b[:2, :3], 'same')", "resample(v, 25)", "lfilter(k, xp.ones(1), v)"),
-        *("savgol_filter(v, 5, 2)", "windows.hann(9, xp=xp)", "freqz(k, worN=8)"),
+        "fftconvolve(a, b[:2, :3], 'same')", "resample(v, 25)", "lfilter(k, xp.ones(1), v)",
+        "savgol_filter(v, 5, 2)", "windows.hann(9, xp=xp)", "freqz(k, worN=8)",
     ],
     "cluster": [
-        *("vq.whiten(a.T)", "vq.vq(a.T, b.T[:3])", "vq.kmeans(a.T, a.T[:3])"),
-        *("vq.kmeans2(a.T, a.T[:3])", "hierarchy.linkage(a)"),
+        "vq.whiten(a.T)", "vq.vq(a.T, b.T[:3])", "vq.kmeans(a.T, a.T[:3])",
+        "vq.kmeans2(a.T, a.T[:3])", "hierarchy.linkage(a)",
     ],
     "integrate": ["trapezoid(a)", "cumulative_trapezoid(a)"],
     "ndimage": ["gaussian_filter(a, 1)"],
-}
+}  # fmt: skip
 
 
 def assert_alike(got, want):
@@ -59,7 +59,7 @@ def assert_alike(got, want):
             assert_alike(*pair)
     else:
         assert isinstance(got, wg.ndarray) or not numpy.ndim(want)
-        assert_same(wg.asarray(got), numpy.asarray(want), 1e-11)
+        assert_same(wg.asarray(got), numpy.asarray(want), scaled_atol=1e-11)
 
 
 @pytest.mark.parametrize("call", [f"{module}.{x}" for module in CALLS for x in CALLS[module]])
@@ -77,7 +77,7 @@ def test_special_functions_have_gradients(name):
     def slope(module):
         return wg.grad(lambda x: (getattr(module, name)(x) ** 2).sum())(INPUTS["p"])
 
-    assert_same(slope(scipy.special), numpy.asarray(slope(wg.special)), 1e-12)
+    assert_same(slope(scipy.special), numpy.asarray(slope(wg.special)), scaled_atol=1e-12)
 
 
 WITHOUT_THE_VARIABLE = """

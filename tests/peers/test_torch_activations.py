@@ -1,3 +1,5 @@
+"""Activations against PyTorch's."""
+
 import numpy
 import pytest
 import torch

@@ -1,3 +1,5 @@
+"""Attention against PyTorch's."""
+
 import numpy
 import pytest
 import torch

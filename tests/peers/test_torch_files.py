@@ -1,3 +1,5 @@
+"""Files of weights that PyTorch and wgarray exchange."""
+
 import numpy
 import pytest
 import safetensors.torch

@@ -1,3 +1,5 @@
+"""Layers against PyTorch's."""
+
 import collections
 import inspect
 
@@ -122,7 +124,7 @@ def test_first_weights_have_pytorch_s_distributions(source):
 
 
 def assert_alike(got, want):
-    """By Kolmogorov and Smirnov's test, at a level of one in a thousand."""
+    """Assert that two samples are alike, by a Kolmogorov-Smirnov test at the 0.1% level."""
     got, want = (numpy.sort(x, None) for x in (numpy.asarray(got), want.numpy()))
     assert got.dtype == want.dtype
     gaps = got.searchsorted(want, "right") - want.searchsorted(want, "right")

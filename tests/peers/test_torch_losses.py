@@ -1,3 +1,5 @@
+"""Losses against PyTorch's."""
+
 import numpy
 import pytest
 import torch
@@ -22,7 +24,7 @@ def positive(shape, dtype="float32", seed=5):
 
 
 def check_loss(name, *arrays, **options):
-    """Arrays among the options are constants."""
+    """Compare a loss with PyTorch's. Arrays among the options are constants."""
     tensors = {k: to_torch(x).detach() if hasattr(x, "shape") else x for k, x in options.items()}
     ours, theirs = getattr(nn.losses, name), getattr(torch.nn.functional, name)
     assert getattr(nn.functional, name) is ours

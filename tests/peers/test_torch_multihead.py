@@ -1,3 +1,5 @@
+"""Multi-head attention against PyTorch's."""
+
 import numpy
 import pytest
 import torch
@@ -12,7 +14,7 @@ each_way = pytest.mark.parametrize("need_weights", [True, False])
 
 
 def hiding(*shape):
-    """A boolean mask that leaves each query its first key."""
+    """Return a boolean mask that leaves each query its first key."""
     found = sample(shape, "bool", 7)
     found[..., 0] = False
     return found

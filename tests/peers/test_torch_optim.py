@@ -1,3 +1,5 @@
+"""Optimizers and schedules against PyTorch's."""
+
 import math
 
 import numpy
@@ -31,7 +33,7 @@ def parameters(dtype="float32"):
 
 
 def gradients(tensors, seed, dtype="float32", missing=()):
-    """Host arrays, which the tensors are given too."""
+    """Return gradients as host arrays, and give them to the tensors too."""
     found = [None if n in missing else sample(x, dtype, 9 * seed + n) for n, x in enumerate(SHAPES)]
     for tensor, x in zip(tensors, found):
         tensor.grad = None if x is None else to_torch(x).detach()

@@ -1,3 +1,5 @@
+"""Recurrent layers against PyTorch's."""
+
 import pytest
 from support import sample
 from twins import check_layer, twins

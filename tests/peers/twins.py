@@ -10,7 +10,7 @@ from wgarray import nn, tree
 
 
 def twins(build, dtype="float32"):
-    """`build(nn)` for both libraries. Ours loads PyTorch's state, which is first made irregular."""
+    """Return `build(nn)` for both libraries. Ours loads PyTorch's state, first made irregular."""
     torch.manual_seed(0)
     ours, theirs = build(nn).to(dtype), build(torch.nn).double()
     state = theirs.state_dict()
@@ -29,7 +29,7 @@ def _is_float(x):
 
 
 def check_layer(ours, theirs, *args, **options):
-    """The outputs, the gradients of `args` and of the parameters, and then the state must agree."""
+    """Compare the outputs, the gradients of `args` and of the parameters, and then the state."""
     leaves, structure = tree.flatten(args)
     places = [n for n, x in enumerate(leaves) if _is_float(x)]
     dtype = next(iter([*(leaves[n] for n in places), *ours.parameters()])).dtype

@@ -13,7 +13,7 @@ TOLERANCES = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-12}
 
 
 def to_torch(x):
-    """A float64 tensor with a gradient for a floating-point array; other things as they are."""
+    """Turn an array into a tensor. One of floats becomes float64, and gets a gradient."""
     if not isinstance(x, numpy.ndarray | wg.ndarray):
         return x
     x = numpy.array(x)
@@ -22,7 +22,7 @@ def to_torch(x):
 
 
 def assert_close(got, want, dtype=None):
-    """`got` is ours and `want` is a tensor. Floats must have `dtype`, if that is given."""
+    """Assert that our result is near a tensor. Floats must have `dtype`, if that is given."""
     got, want = numpy.asarray(got), want.detach().numpy()
     assert got.shape == want.shape
     if want.dtype.kind != "f":
@@ -34,7 +34,7 @@ def assert_close(got, want, dtype=None):
 
 
 def check_function(ours, theirs, *arrays):
-    """Two functions of host arrays must agree, as must their gradients by those of floats."""
+    """Assert that two functions of host arrays agree, as do their gradients by those of floats."""
     places = [n for n, x in enumerate(arrays) if x.dtype.kind == "f"]
     given, tensors = list(map(wg.array, arrays)), list(map(to_torch, arrays))
 
@@ -53,6 +53,6 @@ def check_function(ours, theirs, *arrays):
 
 
 def check_functional(name, *arrays, **options):
-    """`check_function` for a name that both `nn.functional`s have."""
+    """Run `check_function` on a name that both `nn.functional`s have."""
     ours, theirs = (getattr(module.nn.functional, name) for module in (wg, torch))
     check_function(lambda *xs: ours(*xs, **options), lambda *xs: theirs(*xs, **options), *arrays)

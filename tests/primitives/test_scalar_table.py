@@ -13,7 +13,7 @@ NAMES = sorted(
 
 
 def accepts(name, code):
-    """Whether a ufunc maps this dtype to an inexact one."""
+    """Return whether a ufunc maps this dtype to an inexact one."""
     loops = [loop.split("->") for loop in getattr(numpy, name).types]
     return any(given[0] == code and result[0] in "dD" for given, result in loops)
 

@@ -72,13 +72,13 @@ def test_seeded_draws_on_device_arrays(bits):
         rng.shuffle(x, axis=1)
         rng.shuffle(x[::2])
         return (
-            *(x, *filled, rng.normal(x, 2), rng.uniform(x, 9), rng.exponential(abs(x))),
-            *(rng.permutation(x, 1), rng.permuted(x, axis=0), rng.permuted(x.T), rng.permuted(x)),
+            x, *filled, rng.normal(x, 2), rng.uniform(x, 9), rng.exponential(abs(x)),
+            rng.permutation(x, 1), rng.permuted(x, axis=0), rng.permuted(x.T), rng.permuted(x),
             rng.choice(x, (2, 1), False, axis=-1, shuffle=False),
-            *(rng.choice(x), rng.choice(x[0]), rng.choice(x[0], ()), rng.poisson(abs(x))),
+            rng.choice(x), rng.choice(x[0]), rng.choice(x[0], ()), rng.poisson(abs(x)),
             rng.choice(x, 5, p=np.array([0.2, 0.3, 0.5])),
-            *(rng.permutation(np.ones(5, int).sum()), rng.spawn(2)[1].random(3)),
-        )
+            rng.permutation(np.ones(5, int).sum()), rng.spawn(2)[1].random(3),
+        )  # fmt: skip
 
     check(draws, sample((3, 4), "float64"))
 
@@ -101,7 +101,7 @@ def test_seeded_legacy_draws():
 def test_scalars_touch_no_device():
     code = """if True:
         import numpy, wgarray.random as random
-        from wgarray._engine.stream import open_streams
+        from wgarray._engine.open_devices import open_streams
         def draws(g): return [g.random(), g.uniform(1, 2), g.normal(), g.choice([1, 2])]
         want = draws(numpy.random.default_rng(1))
         assert draws(random.default_rng(1)) == want
@@ -333,7 +333,7 @@ def test_gradients_pass_through_parameters_and_shuffles(make):
         return rng.normal(1.0, scale).sum() + rng.permutation(scale).sum()
 
     noise = numpy.asarray(make(0).standard_normal(5))
-    assert_same(wg.grad(total)(wg.full(5, 2.0)), noise + 1, 1e-15)
+    assert_same(wg.grad(total)(wg.full(5, 2.0)), noise + 1, rtol=1e-15)
 
 
 # Generators as objects

@@ -43,15 +43,15 @@ def test_moving(dtype, stream, second):
 @pytest.mark.parametrize(
     "source",
     [
-        *("x + y", "x @ y", "x[y]", "x.__setitem__(..., y)", "x.__iadd__(y)", "wg.add(x, 1, y)"),
-        *("wg.concatenate([x, y])", "wg.array([x, y])", "wg.where(x > 0, x, y)", "x[y > 0]"),
-        *("wg.searchsorted(x, y)", "wg.add.at(x, y, 1)", "wg.sum(x, where=y > 0)"),
-        *("wg.jit(wg.add)(x, y)", "wg.vmap(wg.add)(x, y)", "wg.einsum('i,i', x, y)"),
+        "x + y", "x @ y", "x[y]", "x.__setitem__(..., y)", "x.__iadd__(y)", "wg.add(x, 1, y)",
+        "wg.concatenate([x, y])", "wg.array([x, y])", "wg.where(x > 0, x, y)", "x[y > 0]",
+        "wg.searchsorted(x, y)", "wg.add.at(x, y, 1)", "wg.sum(x, where=y > 0)",
+        "wg.jit(wg.add)(x, y)", "wg.vmap(wg.add)(x, y)", "wg.einsum('i,i', x, y)",
         "wg.scan(lambda c, row: (c + row, c), x, y)",
         "wg.fori_loop(0, 2, lambda i, c: (c + 1).to_device(y.device), x)",
         "wg.grad(lambda x: wg.scan(lambda c, row: (c * row, c), x, y)[0].sum())(x * 1.0)",
     ],
-)
+)  # fmt: skip
 def test_mixing_names_both_devices(source, stream, second):
     x, y = wg.arange(3), wg.arange(3, device=second)
     with pytest.raises(ValueError, match="different devices") as caught:
@@ -61,11 +61,11 @@ def test_mixing_names_both_devices(source, stream, second):
 
 
 CREATIONS = (
-    *("wg.ones(3)", "wg.array([1, 2])", "wg.tri(3)", "wg.hanning(4)", "wg.r_[1:3, 5]"),
-    *("wg.sin([1.0])", "wg.fft.fftfreq(4)", "pickle.loads(saved)", "nn.Linear(2, 3)"),
-    *("wg.random.default_rng(0).normal(size=3)", "wg.random.device_rng(0).random(3)"),
-    *("wg.random.default_rng().random(3)", "compiled(2.0)"),
-)
+    "wg.ones(3)", "wg.array([1, 2])", "wg.tri(3)", "wg.hanning(4)", "wg.r_[1:3, 5]",
+    "wg.sin([1.0])", "wg.fft.fftfreq(4)", "pickle.loads(saved)", "nn.Linear(2, 3)",
+    "wg.random.default_rng(0).normal(size=3)", "wg.random.device_rng(0).random(3)",
+    "wg.random.default_rng().random(3)", "compiled(2.0)",
+)  # fmt: skip
 
 
 def test_default_device_holds_for_its_block(stream, second):
@@ -96,17 +96,17 @@ def test_default_device_leaves_other_arrays_and_threads_alone(stream, second):
 @pytest.mark.parametrize(
     "source",
     [
-        *("np.select([x > 0], [h])", "np.cov(x, fweights=[1, 2, 3])", "np.average(h, weights=x)"),
-        *("np.histogram(x, 2)", "np.quantile(h, x[:1] * 0)", "np.add.reduce(h, where=x > 0)"),
-        *("np.mgrid[: x[1] * 0 + 2]", "np.array(x.flat)", "x.flat == x.flat", "np.r_[h, x]"),
-        *("numpy.ones(2, like=x)", "np.linalg.svd(np.outer(h, x))[1]", "np.fft.fft(x)"),
+        "np.select([x > 0], [h])", "np.cov(x, fweights=[1, 2, 3])", "np.average(h, weights=x)",
+        "np.histogram(x, 2)", "np.quantile(h, x[:1] * 0)", "np.add.reduce(h, where=x > 0)",
+        "np.mgrid[: x[1] * 0 + 2]", "np.array(x.flat)", "x.flat == x.flat", "np.r_[h, x]",
+        "numpy.ones(2, like=x)", "np.linalg.svd(np.outer(h, x))[1]", "np.fft.fft(x)",
     ],
-)
+)  # fmt: skip
 def test_host_arguments_join_the_arrays(source, second):
     h = numpy.array([1.5, -2, 4])
     got = eval(source, {"np": wg, "numpy": numpy, "h": h, "x": wg.asarray(h, device=second)})
     assert_on(second, got)
-    assert_same(got, eval(source, {"np": numpy, "numpy": numpy, "h": h, "x": h}), 1e-12)
+    assert_same(got, eval(source, {"np": numpy, "numpy": numpy, "h": h, "x": h}), scaled_atol=1e-12)
 
 
 def test_transforms_follow_a_move(stream, second):
@@ -128,8 +128,8 @@ def test_transforms_follow_a_move(stream, second):
 @pytest.mark.parametrize(
     "source",
     [
-        *("wg.hessian(f)(x)", "wg.jacfwd(f)(x)", "wg.jacrev(wg.sin)(x)", "wg.vjp(f, x)[1](1.0)"),
-        *("wg.jvp(f, (x,), (numpy.ones(3),))", "wg.grad(lambda x, h: f(x * h), 1)(x, 2.0)"),
+        "wg.hessian(f)(x)", "wg.jacfwd(f)(x)", "wg.jacrev(wg.sin)(x)", "wg.vjp(f, x)[1](1.0)",
+        "wg.jvp(f, (x,), (numpy.ones(3),))", "wg.grad(lambda x, h: f(x * h), 1)(x, 2.0)",
         "wg.grad(lambda x: wg.scan(lambda c, x: (c + x, c), 0.0, x)[0])(x)",
         "wg.fori_loop(0, 3, lambda i, x: x * i, x)",
         "wg.while_loop(lambda c: c[0] < 2, lambda c: (c[0] + 1, c[1] * 2), (0, x))",
@@ -139,7 +139,7 @@ def test_transforms_follow_a_move(stream, second):
         "wg.random.default_rng(0).permutation(x)",
         "wg.special.logsumexp([1.0, 2, 3], b=x)",
     ],
-)
+)  # fmt: skip
 def test_transforms_and_draws_stay_on_their_device(source, second):
     names = {"wg": wg, "numpy": numpy, "f": lambda x: (x**3).sum()}
     got = eval(source, names | {"x": wg.arange(1.0, 4, device=second)})
@@ -148,6 +148,7 @@ def test_transforms_and_draws_stay_on_their_device(source, second):
         assert_same(pair[0], numpy.asarray(pair[1])[()])
 
 
+@pytest.mark.thorough
 def test_training_on_another_device(stream, second):
     first = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Dropout(), nn.Linear(6, 3))
     found = []

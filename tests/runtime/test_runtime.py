@@ -31,6 +31,7 @@ def test_no_adapter_says_what_to_install(monkeypatch):
         adapters.find_device("")
 
 
+@pytest.mark.native_only
 def test_command_line_lists_adapters_and_native_dtypes():
     done = run_python("-m", "wgarray", WGARRAY_FEATURES="baseline")
     assert all(device.name in done.stdout for device in wg.devices())
@@ -69,6 +70,7 @@ def test_device_arguments(stream):
         wg.zeros(3, device=2.5)
 
 
+@pytest.mark.native_only
 def test_baseline_has_core_limits_and_eager_runs_each_call():
     code = """
 import wgarray as np
@@ -83,6 +85,8 @@ assert float((y[None] @ np.ones((1000, 5), "f4")).max()) == 501500
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.native_only
+@pytest.mark.thorough
 @pytest.mark.parametrize("features", ["baseline", "baseline+shader-int64"])
 def test_first_emulated_float64_operation_warns_once(features):
     code = """import wgarray as np
@@ -98,9 +102,9 @@ print((x / 7).tolist())
 
 def test_stats_keys():
     assert set(wg.stats()) == {
-        *("dispatches", "submits", "compiles", "uploads", "downloads"),
-        *("host_fallbacks", "bytes_in_use", "peak_bytes"),
-    }
+        "dispatches", "submits", "compiles", "uploads", "downloads",
+        "host_fallbacks", "bytes_in_use", "peak_bytes",
+    }  # fmt: skip
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -114,11 +118,12 @@ def test_storage_is_packed_and_round_trips(dtype):
     assert (counts["uploads"], counts["downloads"], counts["dispatches"]) == (1, 2, 0)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("public_api", [False, True])
 def test_transfers_of_several_chunks(public_api, stream, monkeypatch):
-    lane = stream.runtime.queue
+    transfers = stream.runtime.queue
     if public_api:
-        monkeypatch.setattr(lane, "driver", Driver(lane.driver.gpu))
+        monkeypatch.setattr(transfers, "driver", Driver(transfers.driver.gpu))
     host = sample(3 * queue.CHUNK_BYTES + 5, "uint8")
     x = wg.array(host)
     for _ in range(100):  # too many scalars for immediates

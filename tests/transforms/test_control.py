@@ -8,6 +8,8 @@ from support import assert_same, counted, sample
 
 import wgarray as wg
 
+pytestmark = pytest.mark.native_only
+
 
 def python_scan(f, carry, xs, reverse=False):
     ys, carry = [], wg.tree.map(wg.copy, carry)
@@ -110,12 +112,13 @@ CASES = [
 ]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("program, name", [*CASES, (until_small, "plain"), (until_small, "jvp")])
 def test_compiled_and_batched(program, name):
     ours, plain = (TRANSFORMS[name](lambda x, flow=flow: program(flow, x)) for flow in (wg, PYTHON))
     want, f = numpy.stack([plain(wg.array(x)).__array__() for x in BATCH]), wg.jit(ours)
-    assert_same(wg.stack([f(x) for x in BATCH]), want, 1e-12)
-    assert_same(wg.vmap(ours)(BATCH), want, 1e-12)
+    assert_same(wg.stack([f(x) for x in BATCH]), want, rtol=1e-12)
+    assert_same(wg.vmap(ours)(BATCH), want, rtol=1e-12)
 
 
 @pytest.mark.slow
@@ -123,9 +126,11 @@ def test_compiled_and_batched(program, name):
 def test_derivatives_from_outside(program):
     x = wg.array(BATCH)
     want = numpy.stack([wg.hessian(lambda x: program(PYTHON, x))(row).__array__() for row in x])
-    assert_same(wg.stack([wg.hessian(lambda x: program(wg, x))(row) for row in x]), want, 1e-11)
+    assert_same(
+        wg.stack([wg.hessian(lambda x: program(wg, x))(row) for row in x]), want, rtol=1e-11
+    )
     want = numpy.stack([wg.grad(lambda x: program(PYTHON, x))(row).__array__() for row in x])
-    assert_same(wg.grad(lambda x: wg.vmap(lambda y: program(wg, y))(x).sum())(x), want, 1e-12)
+    assert_same(wg.grad(lambda x: wg.vmap(lambda y: program(wg, y))(x).sum())(x), want, rtol=1e-12)
 
 
 def test_a_loop_is_traced_once_and_not_unrolled(stream):

@@ -113,7 +113,7 @@ def test_a_misshapen_rule(bwd, message):
 
 
 def drawing(kind, noise):
-    """x * noise(), with a true rule."""
+    """Return x * noise() as a function with a custom rule that is true."""
     f = kind(lambda x: x * noise())
     if kind is wg.custom_vjp:
         f.defvjp(lambda x: (x * (m := noise()), m.copy()), lambda m, g: (g * m,))

@@ -219,8 +219,10 @@ def test_a_python_float_stays_weak():
 
 def test_equal_eigenvalues_and_singular_values_give_finite_gradients():
     for f in (wg.linalg.eigvalsh, wg.linalg.svdvals):
-        assert_same(wg.grad(lambda a, f=f: f(a).sum())(wg.eye(3)), numpy.eye(3), 1e-14)
-    assert_same(wg.grad(lambda a: wg.linalg.pinv(a).trace())(wg.eye(3)), -numpy.eye(3), 1e-14)
+        assert_same(wg.grad(lambda a, f=f: f(a).sum())(wg.eye(3)), numpy.eye(3), scaled_atol=1e-14)
+    assert_same(
+        wg.grad(lambda a: wg.linalg.pinv(a).trace())(wg.eye(3)), -numpy.eye(3), scaled_atol=1e-14
+    )
 
 
 def test_a_derivative_crosses_threads():

@@ -12,7 +12,7 @@ from wgarray import nn
 
 
 def compiled(f, **options):
-    """With a list that grows at each trace."""
+    """Return a function under `jit`, and a list that grows at each trace."""
     traces = []
     return wg.jit(lambda *a, **k: traces.append(0) or f(*a, **k), **options), traces
 

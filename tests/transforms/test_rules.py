@@ -12,6 +12,8 @@ from wgarray._core.primitive import Primitive
 from wgarray._primitives import random_bits
 from wgarray._primitives.linalg import jacobi, qr
 
+pytestmark = pytest.mark.native_only
+
 ITERATIVE = ("qr", "eigh", "svd", "singular values", "least squares")
 CASES = [
     pytest.param(f, "float64", id=name, marks=[pytest.mark.slow] * (name in ITERATIVE))
@@ -41,15 +43,16 @@ def test_second_order(function, dtype):
 
     (x, v), gradient = inputs(dtype, 2), wg.grad(loss)
     want = difference(gradient, x, v)
-    assert_same(wg.jvp(gradient, (x,), (v,))[1], want, 1e-6)
-    assert_same(wg.grad(lambda x: (gradient(x).conj() * v).sum().real)(x), want, 1e-6)
+    assert_same(wg.jvp(gradient, (x,), (v,))[1], want, scaled_atol=1e-6)
+    assert_same(wg.grad(lambda x: (gradient(x).conj() * v).sum().real)(x), want, scaled_atol=1e-6)
 
 
+@pytest.mark.thorough
 @each_case
 def test_vmap_matches_a_loop(function, dtype):
     batch = numpy.stack(inputs(dtype, 2))
     want = numpy.stack([function(numpy, x.copy()) for x in batch])
-    assert_same(wg.vmap(lambda x: function(wg, x))(wg.array(batch)), want, 1e-12)
+    assert_same(wg.vmap(lambda x: function(wg, x))(wg.array(batch)), want, rtol=1e-12)
 
 
 @pytest.mark.slow
@@ -60,13 +63,13 @@ def test_compiled_gradients_of_a_batch_match_a_loop(function, dtype):
 
     batch = numpy.stack(inputs(dtype, 2))
     want = numpy.stack([numpy.asarray(wg.grad(loss)(x)) for x in batch])
-    assert_same(wg.jit(wg.vmap(wg.grad(loss)))(batch), want, 1e-11)
+    assert_same(wg.jit(wg.vmap(wg.grad(loss)))(batch), want, rtol=1e-11)
 
 
 def test_vmap_of_a_loop_of_attention():
     batch = wg.array(inputs("float64", 2))
     want = numpy.stack([numpy.asarray(attention_in_a_loop(wg, x)) for x in batch])
-    assert_same(wg.vmap(functools.partial(attention_in_a_loop, wg))(batch), want, 1e-12)
+    assert_same(wg.vmap(functools.partial(attention_in_a_loop, wg))(batch), want, scaled_atol=1e-12)
 
 
 def primitives(base=Primitive):

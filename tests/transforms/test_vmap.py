@@ -36,7 +36,7 @@ def test_the_work_does_not_grow_with_the_batch(size):
     with counted() as counts:
         found = wg.vmap(f)(x)
     assert counts["dispatches"] < 8
-    assert_same(found, (numpy.sort(host)[:, :2] ** 2).sum(1), 1e-6)
+    assert_same(found, (numpy.sort(host)[:, :2] ** 2).sum(1), rtol=1e-6)
 
 
 def test_writes_reach_mapped_arguments():
@@ -80,8 +80,10 @@ def test_a_gradient_passes_through_from_either_side():
         return ((row @ w) ** 2).sum() + wg.stop_gradient(row @ w).sum()
 
     each = 2 * x[:, :, None] * (x @ w)[:, None]
-    assert_same(wg.vmap(wg.grad(loss), (None, 0))(w, x), each, 1e-6)
-    assert_same(wg.grad(lambda w: wg.vmap(loss, (None, 0))(w, x).sum())(w), each.sum(0), 1e-6)
+    assert_same(wg.vmap(wg.grad(loss), (None, 0))(w, x), each, scaled_atol=1e-6)
+    assert_same(
+        wg.grad(lambda w: wg.vmap(loss, (None, 0))(w, x).sum())(w), each.sum(0), scaled_atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("outer", [lambda f: f, wg.jit])
@@ -114,8 +116,8 @@ def test_a_gradient_passes_through_a_wider_view():
 
     x = sample((3, 5), "float64")
     want = numpy.stack([numpy.asarray(wg.grad(lambda r: f(r * 1))(row)) for row in x])
-    assert_same(wg.grad(lambda x: wg.vmap(f)(x * 1).sum())(x), want, 1e-12)
-    assert_same(wg.vmap(wg.grad(lambda r: f(r * 1)))(x), want, 1e-12)
+    assert_same(wg.grad(lambda x: wg.vmap(f)(x * 1).sum())(x), want, rtol=1e-12)
+    assert_same(wg.vmap(wg.grad(lambda r: f(r * 1)))(x), want, rtol=1e-12)
 
 
 @pytest.mark.parametrize(

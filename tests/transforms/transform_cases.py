@@ -61,7 +61,7 @@ def square(np, x):
 
 
 def wide(np, x):
-    """Large enough for the tiled product."""
+    """Return an operand that is large enough for the tiled product."""
     return np.concatenate([x, x * x])
 
 
@@ -101,7 +101,7 @@ def norms(x):
 
 
 def on_device(function):
-    """NumPy has no such function, so its values are checked against PyTorch's elsewhere."""
+    """Wrap a function that NumPy lacks. Its values are checked against PyTorch's elsewhere."""
     return lambda np, x: np.asarray(function(wg.asarray(x)))
 
 
@@ -110,7 +110,7 @@ def quantized(np, x):
 
 
 def attention_in_a_loop(np, x):
-    """A loop's graph holds the kernels themselves, unless a derivative is under way."""
+    """Run attention in a loop, whose graph holds the kernels unless a derivative is under way."""
     return wg.fori_loop(0, 1, lambda _, y: attention(y)[:3], x)
 
 
