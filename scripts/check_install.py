@@ -60,18 +60,19 @@ def main() -> None:
         subprocess.run([sys.executable, "-m", "venv", folder / "env"], check=True)
         source: object = f"git+{ROOT.as_uri()}"
         if not sys.argv[1:]:  # from a copy, since a stale build folder would get into the wheel
-            shutil.copytree(ROOT / "wgarray", folder / "source/wgarray")
+            bytecode = shutil.ignore_patterns("__pycache__")  # which tests may be writing
+            shutil.copytree(ROOT / "wgarray", folder / "source/wgarray", ignore=bytecode)
             for file in SOURCES:
                 shutil.copy(ROOT / file, folder / "source")
             run("-m", "pip", "wheel", "--quiet", "--no-deps", "./source")
             (source,) = folder.glob("*.whl")
-        run("-m", "pip", "install", "--quiet", source)
+        run("-m", "pip", "install", "--quiet", "--no-compile", source)
         (folder / "job.py").write_text(JOB)
         run("job.py")
         # Float64 is emulated here, which needs the package's WGSL files.
         os.environ["WGARRAY_FEATURES"] = "baseline"
         run("-c", "import wgarray as np; assert np.arange(3.0).sum() / 2 == 1.5")
-        run("-m", "pip", "install", "--quiet", "mypy")
+        run("-m", "pip", "install", "--quiet", "--no-compile", "mypy")
         run("-m", "mypy", "--disallow-untyped-defs", "--disallow-untyped-calls", "job.py")
 
 
