@@ -177,9 +177,9 @@ for n in range(400):
         signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-3))
         for _ in range(3):
             work(n)
+        signal.setitimer(signal.ITIMER_REAL, 0)
     except KeyboardInterrupt:
         pass
-    signal.setitimer(signal.ITIMER_REAL, 0)
     assert (2 * a == b).all() and (x == x[0]).all() and (a == a[0]).all()
 work(0)
 print("done")
@@ -191,7 +191,8 @@ needs_timers = pytest.mark.skipif(sys.platform == "win32", reason="Windows has n
 @pytest.mark.thorough
 @needs_timers
 def test_real_signals():
-    assert (done := run_python("-c", REAL_SIGNALS)).stdout == "done\n", done.stderr
+    done = run_python("-X", "faulthandler", "-c", REAL_SIGNALS)
+    assert (done.returncode, done.stdout) == (0, "done\n"), done.stderr
 
 
 @needs_timers

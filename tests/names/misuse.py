@@ -35,7 +35,7 @@ sys.path.append(str(pathlib.Path(__file__).parents[1]))
 
 import numpy
 from misuse_calls import UNSEEDED, WITH_TWINS, WITHOUT_TWINS, helpers
-from names_table import Variant, assert_alike, load_cases, samples
+from names_table import Variant, assert_alike, load_cases, names_in, samples
 
 import wgarray as wg
 
@@ -70,7 +70,7 @@ class Trial(NamedTuple):
 
 def evaluate(call, dtype, library):
     code = compile(call, "<call>", "eval")
-    given = {k: library.array(x) for k, x in samples(dtype).items() if k in code.co_names}
+    given = {k: library.array(x) for k, x in samples(dtype).items() if k in names_in(code)}
     return eval(code, {"numpy": numpy, "operator": operator, **helpers(library), **given})
 
 

@@ -17,6 +17,7 @@ import functools
 import importlib
 import pathlib
 import re
+import types
 import warnings
 from typing import NamedTuple
 
@@ -90,8 +91,14 @@ def _present(host, form, library):
     return library.array(host)
 
 
+def names_in(code):
+    """The global names of an expression, with those inside its comprehensions and lambdas."""
+    inner = [names_in(x) for x in code.co_consts if isinstance(x, types.CodeType)]
+    return set(code.co_names).union(*inner)
+
+
 def _run(code, variant, library):
-    given = {k: x for k, x in samples(variant.dtype).items() if k in code.co_names}
+    given = {k: x for k, x in samples(variant.dtype).items() if k in names_in(code)}
     given = {k: _present(x, variant.form, library) for k, x in given.items()}
     return eval(code, {"np": numpy if variant.form == "dispatch" else library, **given}), given
 
@@ -139,6 +146,8 @@ def compare(call, variant):
         warnings.simplefilter("ignore")
         try:
             want, host_inputs = _run(code, variant, numpy)
+        except NameError:  # the case is at fault, and would fail alike on both libraries
+            raise
         except Exception as error:
             public = (c for c in type(error).__mro__ if not c.__name__.startswith(("_", "UFunc")))
             with pytest.raises(next(public)):

@@ -5,7 +5,6 @@
 rewrites wgarray/_help/waits.py from the cases in this folder.
 """
 
-import ast
 import contextlib
 import os
 import pathlib
@@ -17,7 +16,7 @@ import warnings
 sys.path.append(str(pathlib.Path(__file__).parents[1]))
 
 import numpy
-from names_table import load_cases, samples
+from names_table import load_cases, names_in, samples
 
 import wgarray as wg
 from wgarray._engine.open_devices import stream_of
@@ -89,7 +88,7 @@ def waits_of(name):
     """Whether each valid call of a function, among its cases, waits for the device."""
     waited = []
     for call in CASES[name]:
-        used = {x.id for x in ast.walk(ast.parse(call)) if isinstance(x, ast.Name)}
+        used = names_in(compile(call, call, "eval"))
         for dtype in DTYPES:
             given = {k: computed(x) for k, x in samples(dtype).items() if k in used}
             with contextlib.suppress(*REFUSALS):  # many cases are calls that NumPy refuses too
