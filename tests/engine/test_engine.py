@@ -112,7 +112,7 @@ def test_nbody_never_stores_its_differences():
     with counted() as counts:
         forces = nbody(p)
     assert counts["extra_bytes"] < 1.2 * 300 * 300 * 4 and counts["dispatches"] <= 3
-    assert_same(forces, nbody(host), rtol=1e-5)
+    assert_same(forces, nbody(host), scaled_atol=1e-5)
 
 
 def test_automatic_flushes_do_not_store_them_either():

@@ -54,7 +54,9 @@ ENDLESS = re.compile(r"(num_layers=|8\), )2 ?\*\*")  # valid calls, for more lay
 
 # NumPy's generators read `out` as an array without checking that it is one, so whether these end
 # the process depends on what lies beside it in memory.
-UNCHECKED_OUT = re.compile(r"default_rng\(\d*\)\.(random|standard_\w+)\(.*out=(?!None|[a-z]\b)")
+UNCHECKED_OUT = re.compile(
+    r"(default_rng|Generator)\(.*\)\.(random|standard_\w+)\(.*out=(?!None|[a-z]\b)"
+)
 
 CALLS = load_cases()
 for _name, _calls in (WITH_TWINS | WITHOUT_TWINS).items():

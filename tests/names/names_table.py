@@ -100,7 +100,8 @@ def names_in(code):
 def _run(code, variant, library):
     given = {k: x for k, x in samples(variant.dtype).items() if k in names_in(code)}
     given = {k: _present(x, variant.form, library) for k, x in given.items()}
-    return eval(code, {"np": numpy if variant.form == "dispatch" else library, **given}), given
+    np = numpy if variant.form == "dispatch" else library
+    return eval(code, {"np": np, "numpy": numpy, **given}), given
 
 
 def _results(found):

@@ -3,6 +3,7 @@
 import random
 
 import misuse
+import numpy
 import pytest
 from names_table import HERE, Variant, compare
 
@@ -61,6 +62,8 @@ def test_a_sample_has_no_fault_and_no_new_leniency(part, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rng, faults = random.Random(part), []
     for name in list(misuse.CALLS)[part::PARTS]:
+        if name.isidentifier() and name not in misuse.WITHOUT_TWINS and not hasattr(numpy, name):
+            continue  # NumPy drops a name now and then, and wgarray keeps it
         # Some of the others end the process, in NumPy.
         trials = [x for x in misuse.trials(name) if "2**" not in x.call and "out=z" not in x.call]
         assert trials, f"no call of {name} is valid, so none can be spoilt"
