@@ -82,7 +82,9 @@ def libraries(with_peers: bool, with_jax: bool = True) -> list[Library]:
     return found
 
 
-def seconds_per_call(call: Callable[[], Any], wait: Callable[[Any], Any]) -> dict[str, float]:
+def seconds_per_call(
+    call: Callable[[], Any], wait: Callable[[Any], Any], repeat: bool = True
+) -> dict[str, float]:
     """In batches, and for one call with its own wait."""
 
     def batch(calls: int) -> float:
@@ -92,7 +94,9 @@ def seconds_per_call(call: Callable[[], Any], wait: Callable[[Any], Any]) -> dic
         wait(result)
         return (time.perf_counter() - start) / calls
 
-    batch(1)
+    first = batch(1)
+    if not repeat:
+        return {"batched": first, "single": first}
     warm = time.perf_counter() + WARM_UP_SECONDS
     once = batch(1)
     while time.perf_counter() < warm:
@@ -105,11 +109,11 @@ def seconds_per_call(call: Callable[[], Any], wait: Callable[[Any], Any]) -> dic
 
 
 def measure(
-    library: Library, workload: Workload, inputs: list[Any]
+    library: Library, workload: Workload, inputs: list[Any], repeat: bool = True
 ) -> tuple[Any, dict[str, float]]:
     """The answer, and `seconds_per_call`."""
     call = partial(library.prepare(workload.function), *map(library.upload, inputs))
-    return library.download(call()), seconds_per_call(call, library.wait)
+    return library.download(call()), seconds_per_call(call, library.wait, repeat)
 
 
 def agrees(got: Any, want: Any, rtol: float) -> bool:
@@ -123,6 +127,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="run the work whose name matches this pattern")
     parser.add_argument("--json", help="also write the figures to this file")
     parser.add_argument("--alone", action="store_true", help="leave out CuPy and JAX")
+    parser.add_argument("--once", action="store_true", help="time one call, just to check answers")
     options = parser.parse_args()
     os.environ["WGARRAY_FALLBACK"] = "error"
 
@@ -136,7 +141,7 @@ def main() -> None:
     for workload in (w for w in WORKLOADS if re.search(options.only, w.name)):
         inputs, times, want = workload.inputs(options.shrink), {}, None
         for library in peers:
-            got, times[library.name] = measure(library, workload, inputs)
+            got, times[library.name] = measure(library, workload, inputs, not options.once)
             want = got if want is None else want
             if not agrees(got, want, workload.rtol):
                 wrong.append(f"{library.name} on {workload.name}")

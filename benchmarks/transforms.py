@@ -26,7 +26,7 @@ import wgarray
 CALLS = 12  # in a batch; few enough that the host never waits for the device
 
 
-def replay_seconds(length: int) -> tuple[int, float]:
+def replay_seconds(length: int, batches: int) -> tuple[int, float]:
     """The dispatches in one call of a chain that cannot fuse, and the host's time for it."""
 
     @wgarray.jit
@@ -36,7 +36,7 @@ def replay_seconds(length: int) -> tuple[int, float]:
         return x
 
     x, times = wgarray.ones((16, 16), "float32"), []
-    for _ in range(60):
+    for _ in range(batches):
         wgarray.synchronize()
         wgarray.reset_stats()
         start = time.perf_counter()
@@ -56,13 +56,14 @@ def main() -> None:
     parser.add_argument("--shrink", type=int, default=1, help="divide the long axes by this")
     parser.add_argument("--alone", action="store_true", help="leave out JAX")
     parser.add_argument("--json", help="also write the figures to this file")
+    parser.add_argument("--once", action="store_true", help="time one call, just to check answers")
     options = parser.parse_args()
     figures: dict[str, Any] = {}
     os.environ["WGARRAY_FALLBACK"] = "error"
 
     print(wgarray.zeros(1).device)
     for length in (1, 10, 100, 250):
-        count, seconds = replay_seconds(length)
+        count, seconds = replay_seconds(length, 1 if options.once else 60)
         figures[f"replay of {count}"] = seconds
         print(f"a replay of {count:3} dispatches: {1e6 * seconds:7.1f} µs on the host")
 
@@ -76,8 +77,8 @@ def main() -> None:
         backward = work._replace(function=lambda np, x, f=work.function: with_gradient(np, f)(x))
         gradients = []
         for library in compiled:
-            got, seconds = measure(library, work, inputs)
-            gradient, more = measure(library, backward, inputs)
+            got, seconds = measure(library, work, inputs, not options.once)
+            gradient, more = measure(library, backward, inputs, not options.once)
             gradients.append(gradient)
             # By the mean, since rounding alone makes up the gradient through softmax's maximum.
             is_close = abs(gradient - gradients[0]).mean() <= 1e-4 * abs(gradient).mean()

@@ -4,7 +4,6 @@
     python3 scripts/run.py test [pytest's arguments]      # ruff, mypy and the quick tests
     python3 scripts/run.py pytest [pytest's arguments]    # the tests alone
     python3 scripts/run.py peers [pytest's arguments]     # tests/peers
-    python3 scripts/run.py install-peers                  # only the environment for those
 
 Each makes a virtual environment: .venv, or .venv-peers for the comparisons with PyTorch and other
 large packages. On Linux with no Vulkan driver they also install Mesa's software one, and say so
@@ -25,10 +24,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 ROOT = pathlib.Path(__file__).resolve().parent.parent
 # The extra of pyproject.toml that each task installs.
-EXTRAS = {
-    "demo": "demo", "test": "test", "pytest": "test", "peers": "peers", "install-peers": "peers",
-}  # fmt: skip
-ENVIRONMENT = ROOT / (".venv-peers" if "peers" in "".join(sys.argv[1:2]) else ".venv")
+EXTRAS = {"demo": "demo", "test": "test", "pytest": "test", "peers": "peers"}
+ENVIRONMENT = ROOT / (".venv-peers" if sys.argv[1:2] == ["peers"] else ".venv")
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 # Each package manager's commands, and its packages for Mesa's Vulkan driver and the loader.
@@ -151,7 +148,7 @@ def main() -> None:
     elif task == "demo":
         ensure_driver()
         run(PYTHON, "examples/demo.py", *arguments)
-    elif task != "install-peers":
+    else:
         ensure_driver()
         is_chosen = any(word.startswith("tests/") for word in arguments)
         run_tests(*arguments, *["tests/peers"] * (task == "peers" and not is_chosen))

@@ -114,6 +114,6 @@ def test_minimize_example():
 @pytest.mark.slow
 @pytest.mark.parametrize("script", ["run.py", "transforms.py"])
 def test_benchmark_command_checks_its_answers(script):
-    done = run_python(str(HERE.parent / "benchmarks" / script), "--shrink", "32")
+    done = run_python(str(HERE.parent / "benchmarks" / script), "--shrink", "32", "--once")
     assert done.returncode == 0, done.stderr
     assert "n-body" in done.stdout
