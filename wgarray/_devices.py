@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from wgarray import _config
 from wgarray._array.convert import stream_named
 from wgarray._engine.open_devices import open_streams
-from wgarray._runtime.adapters import Device, all_devices, preferring
+from wgarray._runtime.adapters import Device, DeviceLike, all_devices, preferring
 from wgarray._runtime.stats import counters
 
 
@@ -22,7 +22,7 @@ def devices() -> list[Device]:
 
 
 @contextlib.contextmanager
-def default_device(device: Device | int | str | None) -> Iterator[Device]:
+def default_device(device: DeviceLike | None) -> Iterator[Device]:
     """Make new arrays go on a device, during a `with` block in this thread or task.
 
     Args:
@@ -56,9 +56,7 @@ def empty_cache() -> None:
         stream.run_locked(stream.runtime.pool.trim, 0)
 
 
-def set_memory_limit(
-    limit: int | str | None, device: Device | int | str | None = None
-) -> int | None:
+def set_memory_limit(limit: int | str | None, device: DeviceLike | None = None) -> int | None:
     """Bound the memory that arrays take on a device. Work that needs more raises MemoryError.
 
     Args:

@@ -16,8 +16,6 @@ from wgarray._runtime import adapters as _adapters
 
 __all__ = ["dask_setup", "local_cluster"]
 
-_Choice = _adapters.Device | int | str
-
 
 class _Cluster(_distributed.LocalCluster):
     """A local cluster that reuses its workers' numbers."""
@@ -34,16 +32,16 @@ def _each_gpu(found: _abc.Sequence[_adapters.Device]) -> list[_adapters.Device]:
     return [x for x in found if x.backend == best.backend and (x.kind == "software") == is_software]
 
 
-def _indices(devices: _abc.Iterable[_Choice] | None) -> list[int]:
+def _indices(devices: _abc.Iterable[_adapters.DeviceLike] | None) -> list[int]:
     """Check the `devices` argument, and return the index of each worker's device."""
     if devices is None:
         _adapters.find_device("")  # raises if there is no adapter
         devices = _each_gpu(_adapters.all_devices())
-    if isinstance(devices, _Choice):
+    if isinstance(devices, _adapters.DeviceLike):
         raise TypeError(f"devices must be a list with one device for each worker, not {devices!r}")
     found = []
     for x in devices:
-        if not isinstance(x, _Choice):
+        if not isinstance(x, _adapters.DeviceLike):
             raise TypeError(f"{x!r} is not a device, an index or a name; see wgarray.devices()")
         device = x if isinstance(x, _adapters.Device) else _adapters.find_device(str(x))
         found.append(device.index)
@@ -53,7 +51,7 @@ def _indices(devices: _abc.Iterable[_Choice] | None) -> list[int]:
 
 
 def local_cluster(
-    devices: _abc.Iterable[_Choice] | None = None, **options: _typing.Any
+    devices: _abc.Iterable[_adapters.DeviceLike] | None = None, **options: _typing.Any
 ) -> _distributed.LocalCluster:
     """Start a `distributed.LocalCluster` on loopback, with one worker process for each GPU.
 

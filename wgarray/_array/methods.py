@@ -22,7 +22,7 @@ from wgarray._core.trace import is_traced, requires_grad
 from wgarray._dtypes import component, is_complex, is_text
 from wgarray._errors import GradientWarning, warn
 from wgarray._primitives.elementwise import copy
-from wgarray._runtime.adapters import Device
+from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import ArrayLike, Axes, Casting, DTypeLike, HostArray, Order, ShapeLike
 
 if TYPE_CHECKING:
@@ -281,7 +281,7 @@ class Methods(Protocols):
 
     # Methods that do not just pass their arguments on to a function
 
-    def to_device(self, device: Device | int | str | None, /, *, stream: None = None) -> ndarray:
+    def to_device(self, device: DeviceLike | None, /, *, stream: None = None) -> ndarray:
         """Return this array if it is on `device`, or else a copy there, made through the host."""
         if stream is not None:
             raise ValueError("wgarray takes no `stream` argument; pass None")

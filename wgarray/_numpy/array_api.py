@@ -9,8 +9,7 @@ import numpy
 from wgarray._array.convert import stream_named
 from wgarray._array.core import MAX_DIMENSIONS
 from wgarray._dtypes import DType
-from wgarray._numpy.arguments.aliases import DeviceLike
-from wgarray._runtime.adapters import Device, all_devices, default_device
+from wgarray._runtime.adapters import Device, DeviceLike, all_devices, default_device
 
 _NUMPY_INFO: Any = numpy.__array_namespace_info__()  # its stubs take only literal arguments
 

@@ -16,7 +16,7 @@ from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT32, component, is_complex, is_float
 from wgarray._errors import warn
-from wgarray._numpy.arguments.aliases import AnyArray, DeviceLike
+from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import (
     as_integer,
     deliver,
@@ -29,6 +29,7 @@ from wgarray._numpy.manipulation import rearranging
 from wgarray._numpy.sorting import searching
 from wgarray._primitives.elementwise import cast, copy
 from wgarray._primitives.fft import Transform, fourier
+from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import ArrayLike, Axes, DTypeLike
 
 Normalisation: TypeAlias = Literal["backward", "ortho", "forward"] | None

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from functools import cache
 from types import MappingProxyType
+from typing import TypeAlias
 
 from wgarray import _config, _dtypes
 from wgarray._errors import DeviceError
@@ -90,6 +91,9 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device {self.index}: {self.name} ({self.backend})>"
+
+
+DeviceLike: TypeAlias = Device | int | str  # a device, its index, or part of its name
 
 
 @contextlib.contextmanager

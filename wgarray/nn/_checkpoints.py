@@ -25,7 +25,8 @@ from wgarray._array import core
 from wgarray._array.convert import download, stream_named, upload
 from wgarray._array.core import Array
 from wgarray._array.ndarray import ndarray
-from wgarray._numpy.arguments.aliases import AnyArray, DeviceLike
+from wgarray._numpy.arguments.aliases import AnyArray
+from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import HostArray
 from wgarray.nn._module import Module
 

@@ -22,9 +22,8 @@ from wgarray._dtypes import is_inexact, is_numeric, kind_of
 from wgarray._engine.capture import retire
 from wgarray._errors import with_user_line
 from wgarray._names import stable
-from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.creation.from_data import array, asarray
-from wgarray._runtime.adapters import Device
+from wgarray._runtime.adapters import Device, DeviceLike
 from wgarray._types import ArrayLike, DTypeLike
 from wgarray.nn._guards import guard_module, guarded, register_module
 from wgarray.nn._traversal import ModuleBase, ModuleEntry, is_parameter, walk

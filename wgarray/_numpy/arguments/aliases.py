@@ -1,12 +1,10 @@
-"""Type aliases that name the array and device classes, which `wgarray._types` cannot import."""
+"""Type aliases that name the array class, which `wgarray._types` cannot import."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
 
 from wgarray._array.ndarray import ndarray
-from wgarray._runtime.adapters import Device
 from wgarray._types import ArrayLike, HostArray
 
 AnyArray: TypeAlias = ndarray | HostArray  # an array on either side
 Arrays: TypeAlias = Sequence[ArrayLike] | AnyArray  # a sequence of arrays, or the rows of one
-DeviceLike: TypeAlias = Device | int | str  # a device, its index, or part of its name

@@ -23,11 +23,12 @@ from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import raise_if_any
 from wgarray._core.value import Value
 from wgarray._dtypes import is_inexact
-from wgarray._numpy.arguments.aliases import AnyArray, DeviceLike
+from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import as_copy, host_like, is_fortran
 from wgarray._numpy.creation.from_shape import copy_in_order, refuse_subclass
 from wgarray._numpy.mirror import runs_on_host
 from wgarray._primitives import views
+from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import ArrayLike, DTypeLike, HostArray, Order
 
 if TYPE_CHECKING:

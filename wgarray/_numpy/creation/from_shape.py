@@ -26,10 +26,10 @@ from wgarray._core.value import Value
 from wgarray._dtypes import DType
 from wgarray._engine.stream import Stream
 from wgarray._layouts import Shape
-from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.arguments.common import as_shape, is_fortran
 from wgarray._primitives import assign, elementwise, views
 from wgarray._primitives.elementwise import fill
+from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import ArrayLike, DTypeLike, Order, ShapeLike
 
 

@@ -18,11 +18,11 @@ from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, is_bool, is_integer
 from wgarray._engine.stream import MAX_ELEMENTS, Stream
 from wgarray._numpy import ufuncs
-from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.arguments.operands import beside
 from wgarray._numpy.creation import from_data
 from wgarray._primitives.elementwise import iota
 from wgarray._primitives.scalar import table
+from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import ArrayLike, DTypeLike
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from wgarray._array.convert import stream_among, to_device
 from wgarray._array.ndarray import ndarray
-from wgarray._numpy.arguments.aliases import DeviceLike
+from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import DTypeLike
 from wgarray.nn import init
 from wgarray.nn._functions.activations import gelu, relu

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from wgarray._array.convert import stream_among, to_device
 from wgarray._array.ndarray import ndarray
-from wgarray._numpy.arguments.aliases import DeviceLike
+from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import DTypeLike
 from wgarray.nn._functions import convolution
 from wgarray.nn._functions.manipulation import pad

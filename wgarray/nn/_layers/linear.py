@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, Self
 
 from wgarray._array.ndarray import ndarray
-from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.creation.from_data import asarray
+from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import ArrayLike, DTypeLike
 from wgarray.nn import init
 from wgarray.nn._functions.embedding import checked_padding_idx, embedding, require_plain_lookup

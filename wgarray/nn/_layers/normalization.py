@@ -6,9 +6,9 @@ from typing import Any
 
 from wgarray._array.convert import stream_among, to_device
 from wgarray._array.ndarray import ndarray
-from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.arguments.common import as_shape
 from wgarray._numpy.creation.from_shape import zeros
+from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import DTypeLike, ShapeLike
 from wgarray.nn import init
 from wgarray.nn._functions.normalization import batch_norm, group_norm, layer_norm, rms_norm

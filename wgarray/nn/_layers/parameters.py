@@ -8,8 +8,8 @@ import operator
 from wgarray._array.convert import device_dtype
 from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import FLOAT32, is_float
-from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.creation.from_shape import zeros
+from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import DTypeLike, ShapeLike
 from wgarray.nn import init
 

@@ -8,8 +8,8 @@ from collections.abc import (
 from typing import Any, TypeVar
 
 from wgarray._array.ndarray import ndarray
-from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.creation.from_shape import zeros
+from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import DTypeLike
 from wgarray.nn._functions.quantization import (
     BLOCK_SIZE,

@@ -9,7 +9,7 @@ from typing import Any
 
 from wgarray._array.ndarray import ndarray
 from wgarray._layouts import Shape
-from wgarray._numpy.arguments.aliases import DeviceLike
+from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import DTypeLike
 from wgarray.nn._functions.dropout import checked_probability
 from wgarray.nn._functions.recurrent import gru, gru_cell, lstm, lstm_cell

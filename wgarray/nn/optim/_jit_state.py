@@ -17,11 +17,10 @@ from wgarray._dtypes import DType
 from wgarray._engine.capture import uncaptured
 from wgarray._errors import with_user_line
 from wgarray._names import stable
-from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.creation.from_data import asarray
 from wgarray._numpy.creation.from_shape import full
 from wgarray._primitives.elementwise import copy
-from wgarray._runtime.adapters import Device
+from wgarray._runtime.adapters import Device, DeviceLike
 
 
 def register_created(owner: object) -> None:

@@ -23,10 +23,10 @@ from wgarray._core.node import Node
 from wgarray._dtypes import FLOAT16, FLOAT32, INT32
 from wgarray._layouts import Shape
 from wgarray._names import stable
-from wgarray._numpy.arguments.aliases import DeviceLike
 from wgarray._numpy.creation.from_shape import zeros
 from wgarray._numpy.sorting.searching import where
 from wgarray._numpy.ufuncs import isfinite, maximum
+from wgarray._runtime.adapters import DeviceLike
 from wgarray.nn._functions.operands import widened
 from wgarray.nn.optim import _state_dicts, _validation
 from wgarray.nn.optim._clipping import Tree, flatten, unscaled
