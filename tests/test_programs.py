@@ -117,3 +117,11 @@ def test_benchmark_command_checks_its_answers(script):
     done = run_python(str(HERE.parent / "benchmarks" / script), "--shrink", "32", "--once")
     assert done.returncode == 0, done.stderr
     assert "n-body" in done.stdout
+
+
+@pytest.mark.slow
+def test_benchmark_command_times_in_batches():
+    """`--once` leaves out the loop that repeats a call, so this runs it on one workload."""
+    done = run_python(str(HERE.parent / "benchmarks/run.py"), "--shrink", "32", "--only", "^a . b")
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"^a \+ b.*\d+\.\d+x +\d+\.\d+x$", done.stdout, re.M), done.stdout
