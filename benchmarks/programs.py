@@ -1,11 +1,15 @@
 """Time the whole programs of tests/programs on NumPy, wgarray and, if it is installed, CuPy.
 
-    python benchmarks/programs.py [--small] [--only PATTERN] [--without LIBRARY] [--json FILE]
+    python benchmarks/programs.py [--loops] [--small] [--only PATTERN] [--without LIBRARY]
+                                  [--json FILE]
 
 Only a program's import changes. Its inputs are made by NumPy and uploaded beforehand; a time covers
-`run` and reading all its results back, which must agree with NumPy's. Each program and library has
-a new process with empty shader caches. A few of those do their first runs side by side, and then
-each is timed warm while all the others wait.
+`run` and reading all its results back, which must agree with NumPy's. With `--without numpy`, only
+the small size's results are checked.
+
+Each program and library has a new process with empty shader caches. A few processes of one library
+do their first runs side by side, and then each is timed warm while the others wait. Two libraries
+never overlap, because NVIDIA holds its clocks up while any process has a CUDA context.
 """
 
 import argparse
@@ -20,18 +24,20 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy
 from turns import take_turns
 
-PROGRAMS = sorted(pathlib.Path(__file__).parent.parent.glob("tests/programs/*.py"))
+TESTS = pathlib.Path(__file__).parent.parent / "tests"
 CACHES = (
     "CUPY_CACHE_DIR",
     "CUDA_CACHE_PATH",
     "__GL_SHADER_DISK_CACHE_PATH",
     "MESA_SHADER_CACHE_DIR",
 )
+COUNTS = ("dispatches", "downloads", "host_operations")
 WARM_SECONDS = 0.4  # of repeats, after the first warm one
 MAX_REPEATS = 7
 MIB = 2**20
@@ -46,6 +52,22 @@ def load(path: pathlib.Path, library: str) -> dict[str, Any]:
 
 def to_host(x: Any) -> numpy.ndarray:
     return x.get() if type(x).__module__.startswith("cupy") else numpy.asarray(x)
+
+
+def wait(np: ModuleType) -> None:
+    """Wait for all the work that a library has started."""
+    if np.__name__ == "cupy":
+        np.cuda.Device().synchronize()
+    elif np.__name__ == "wgarray":
+        np.synchronize()
+
+
+def open_device(np: ModuleType) -> None:
+    """Run one kernel, so that no time includes opening the device."""
+    if np.__name__ == "wgarray":  # under `jit`, even small work runs on the device
+        to_host(np.jit(lambda x: x + 1)(np.zeros(1)))
+    else:
+        to_host(np.zeros(1) + 1)
 
 
 def agrees(got: numpy.ndarray, want: numpy.ndarray, rtol: float) -> bool:
@@ -69,7 +91,7 @@ class Runner:
 
     def once(self) -> float:
         inputs = [self.np.array(x) if isinstance(x, numpy.ndarray) else x for x in self.inputs]
-        to_host(self.np.zeros(1) + 1)  # opens the device, and waits for the uploads
+        wait(self.np)
         self.results = {}
         start = time.perf_counter()
         self.results = {name: to_host(x) for name, x in self.run(*inputs).items()}
@@ -109,7 +131,7 @@ def our_details(runner: Runner) -> dict[str, float]:
     with _replaced(host, "draw", timed):
         runner.once()
     counts = runner.np.stats()
-    found = {name: counts[name] for name in ("dispatches", "downloads", "compiles")}
+    found = {name: counts[name] for name in (*COUNTS, "compiles") if name in counts}
     return found | {"MiB": counts["peak_bytes"] / MIB, "draws": drawing[0]}
 
 
@@ -132,6 +154,8 @@ def job(path: pathlib.Path, library: str, size: str, folder: str) -> Iterator[di
     figures: dict[str, Any] = {}
     try:
         runner, small = Runner(path, library, size), Runner(path, library, "SMALL")
+        if size == "LARGE":
+            open_device(runner.np)
         if library != "numpy":
             figures["first"] = runner.once()
             small.once()
@@ -144,42 +168,65 @@ def job(path: pathlib.Path, library: str, size: str, folder: str) -> Iterator[di
     figures |= {"warm": runner.warm(), "small": small.warm()}
     figures |= {"wgarray": our_details, "cupy": cupy_details}.get(library, lambda _: {})(runner)
     yield figures
-    numpy.savez(pathlib.Path(folder, "results.npz"), **runner.results)
+    numpy.savez(pathlib.Path(folder, f"{size}.npz"), **runner.results)
+    numpy.savez(pathlib.Path(folder, "SMALL.npz"), **small.results)
+
+
+def faults(path: pathlib.Path, folder: pathlib.Path, reference: pathlib.Path) -> list[str]:
+    """Name the saved results that are not NumPy's: the small ones, and the large if it has them."""
+    rtol, small = load(path, "numpy")["RTOL"], Runner(path, "numpy", "SMALL")
+    small.once()
+    wanted = {"SMALL": small.results}
+    if (reference / "LARGE.npz").exists():
+        wanted["LARGE"] = numpy.load(reference / "LARGE.npz")
+    wrong = []
+    for size, want in wanted.items():
+        got = numpy.load(folder / f"{size}.npz")
+        wrong += [f"{x} ({size.lower()})" for x in want if not agrees(got[x], want[x], rtol)]
+    return wrong
 
 
 def measure(paths: list[pathlib.Path], libraries: list[str], size: str) -> dict[str, Any]:
-    """By program and library. The first library's results are taken as the truth."""
+    """Return the figures by program and library. NumPy, if it is among them, must be first."""
     rows: dict[str, Any] = {path.stem: {} for path in paths}
     with tempfile.TemporaryDirectory() as root:
-        calls = [(path, x, size, tempfile.mkdtemp(dir=root)) for path in paths for x in libraries]
-        for (path, library, _, folder), found in zip(calls, take_turns(job, calls)):
-            if "warm" in found:
-                got, rtol = (
-                    numpy.load(pathlib.Path(folder, "results.npz")),
-                    load(path, "numpy")["RTOL"],
-                )
-                if library == libraries[0]:
-                    want = got
-                elif wrong := [name for name in want if not agrees(got[name], want[name], rtol)]:
-                    found = {"error": f"other results for {wrong}"}
-            rows[path.stem][library] = found
+        for library in libraries:
+            folders = [pathlib.Path(root, library, path.stem) for path in paths]
+            for folder in folders:
+                folder.mkdir(parents=True)
+            calls = [(path, library, size, str(folder)) for path, folder in zip(paths, folders)]
+            for path, folder, found in zip(paths, folders, take_turns(job, calls)):
+                reference = pathlib.Path(root, "numpy", path.stem)
+                checked = library != "numpy" and "warm" in found
+                if checked and (wrong := faults(path, folder, reference)):
+                    found = {"error": f"other results for {', '.join(wrong)}"}
+                rows[path.stem][library] = found
     return rows
 
 
-def summary(rows: dict[str, Any]) -> dict[str, float]:
-    """How many times as fast wgarray is, in geometric means, and at worst."""
-    found = {}
-    for peer, kind in (("cupy", "warm"), ("cupy", "first"), ("cupy", "small"), ("numpy", "warm")):
-        pairs = [
-            (x[peer], x["wgarray"])
-            for x in rows.values()
-            if kind in x.get(peer, ()) and kind in x["wgarray"]
-        ]
-        if pairs:
-            found[f"{peer} {kind}"] = statistics.geometric_mean(a[kind] / b[kind] for a, b in pairs)
-        if pairs and peer == "numpy":
-            ratios = [(a[kind] - b["draws"]) / max(1e-3, b[kind] - b["draws"]) for a, b in pairs]
-            found["numpy warm, least, without draws"] = min(ratios)
+def speeds(rows: dict[str, Any], library: str, peer: str, kind: str) -> dict[str, float]:
+    """Return how many times as fast as a peer a library is, for each program that both ran."""
+    return {
+        name: row[peer][kind] / row[library][kind]
+        for name, row in rows.items()
+        if kind in row.get(peer, ()) and kind in row.get(library, ())
+    }
+
+
+def summary(rows: dict[str, Any]) -> dict[str, Any]:
+    """Return how many times as fast wgarray is, in geometric means, and at worst."""
+    found: dict[str, Any] = {}
+    for peer in ("cupy", "numpy"):
+        for kind in ("warm", "first", "small"):
+            if ratios := speeds(rows, "wgarray", peer, kind):
+                found[f"{peer} {kind}"] = statistics.geometric_mean(ratios.values())
+    if ratios := speeds(rows, "wgarray", "numpy", "small"):
+        slowest = min(ratios, key=ratios.__getitem__)
+        found |= {"numpy small, least": ratios[slowest], "slowest small program": slowest}
+        pairs = [(rows[name]["numpy"], rows[name]["wgarray"]) for name in ratios]
+        found["numpy warm, least, without draws"] = min(
+            (a["warm"] - b["draws"]) / max(1e-3, b["warm"] - b["draws"]) for a, b in pairs
+        )
     return found
 
 
@@ -191,40 +238,50 @@ def _cells(found: dict[str, Any]) -> str:
     columns = [
         ("warm", 1e3, "8.1f"),
         ("first", 1, "6.1f"),
-        ("small", 1e3, "7.1f"),
+        ("small", 1e3, "8.1f"),
         ("MiB", 1, "6.0f"),
     ]
     pairs = [cell(library, *column) for column in columns for library in ("wgarray", "cupy")]
-    counts = [cell("wgarray", name, 1, "6") for name in ("dispatches", "downloads")]
-    return "".join([cell("numpy", "warm", 1e3, "8.0f"), *pairs, *counts])
+    counts = [cell("wgarray", name, 1, "7") for name in COUNTS]
+    reference = [cell("numpy", "warm", 1e3, "8.0f"), cell("numpy", "small", 1e3, "8.2f")]
+    return "".join([*reference, *pairs, *counts])
 
 
-def run_all(size: str = "LARGE", only: str = "", without: tuple[str, ...] = ()) -> dict[str, Any]:
+def run_all(paths: list[pathlib.Path], size: str, without: list[str]) -> dict[str, Any]:
     names = [x for x in ("numpy", "wgarray", "cupy") if x not in without]
     libraries = [x for x in names if importlib.util.find_spec(x)]
-    paths = [path for path in PROGRAMS if re.search(only, path.stem)]
-    together = max(1, (os.cpu_count() or 1) // len(libraries))
-    print("Milliseconds for NumPy; then for wgarray and CuPy, warm ms, first s, small ms and MiB;")
-    print("then wgarray's dispatches and read-backs.")
+    together = max(1, (os.cpu_count() or 1) // 2)
+    print("For NumPy, warm ms and small ms; then for wgarray and CuPy, warm ms, first s, small ms")
+    print("and MiB; then wgarray's dispatches, read-backs and host operations.")
     rows = {}
     for start in range(0, len(paths), together):
         for name, found in measure(paths[start : start + together], libraries, size).items():
             print(f"{name:20}{_cells(found)}", found["wgarray"].get("error", ""), flush=True)
             rows[name] = found
-    print(
-        *(f"Against {name}: {x:.2f} times as fast" for name, x in summary(rows).items()), sep="\n"
-    )
-    return {"size": size, "programs": rows, "summary": summary(rows)}
+    totals = summary(rows)
+    for name, x in totals.items():
+        print(
+            f"The {name}: {x}" if isinstance(x, str) else f"Against {name}: {x:.3g} times as fast"
+        )
+    checked = sorted({"SMALL", size} if "numpy" in libraries else {"SMALL"})
+    if size not in checked:
+        print("Without NumPy, only the results at the small sizes were checked.")
+    return {"size": size, "checked": checked, "programs": rows, "summary": totals}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--loops", action="store_true", help="time tests/loops instead")
     parser.add_argument("--small", action="store_true", help="use the small sizes throughout")
     parser.add_argument("--only", default="", help="run the programs that match this pattern")
     parser.add_argument("--without", action="append", default=[], choices=("numpy", "cupy"))
     parser.add_argument("--json", help="also write the figures to this file")
     options = parser.parse_args()
-    figures = run_all("SMALL" if options.small else "LARGE", options.only, tuple(options.without))
+    folder = TESTS / ("loops" if options.loops else "programs")
+    paths = [path for path in sorted(folder.glob("*.py")) if re.search(options.only, path.stem)]
+    if not paths:
+        parser.error(f"no program in {folder} matches {options.only!r}")
+    figures = run_all(paths, "SMALL" if options.small else "LARGE", options.without)
     if options.json:
         pathlib.Path(options.json).write_text(json.dumps(figures, indent=1))
     if any("error" in found["wgarray"] for found in figures["programs"].values()):
