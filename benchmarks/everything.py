@@ -1,9 +1,9 @@
 """Reproduce every figure of docs/performance.md, and write them as JSON.
 
-    python benchmarks/everything.py FILE [--only PATTERN] [--chart FILE]
+    python benchmarks/everything.py FILE [--npbench CHECKOUT] [--only PATTERN] [--chart FILE]
 
 Each part is one of the scripts beside this. The file is written after each, and one that fails
-does not stop the others.
+does not stop the others. NPBench is a part only if the path of a checkout is given.
 """
 
 import argparse
@@ -26,6 +26,7 @@ PACKAGES = re.compile(r"(numpy|wgpu|jax|torch|transformers|scikit-learn|cupy.*)"
 # The script, its arguments, and any features that it is held to.
 PARTS = {
     "programs": ("programs.py", [], None),
+    "npbench": ("npbench.py", [], None),
     "kernels": ("run.py", [], None),
     "grid": ("grid.py", [], None),
     "host": ("host.py", [], None),
@@ -34,6 +35,9 @@ PARTS = {
     "estimators": ("estimators.py", [], None),
     "emulated": ("run.py", ["--alone", "--only=stencil|haversine|matmul, float64"], "baseline"),
 }
+# NVIDIA holds its clocks up while any process has a CUDA context. These parts come first, and time
+# wgarray without one, as a user runs it. The others time single kernels, and have one throughout.
+WITHOUT_CUDA = ("programs", "npbench")
 
 
 def machine() -> dict[str, Any]:
@@ -59,15 +63,19 @@ def part(script: str, arguments: list[str], features: str | None) -> Any:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("file", type=pathlib.Path)
+    parser.add_argument("--npbench", metavar="CHECKOUT", help="the path of a spcl/npbench checkout")
     parser.add_argument("--only", default="", help=f"run some of: {', '.join(PARTS)}")
     parser.add_argument("--chart", help="also draw the programs' speeds in this image")
     options = parser.parse_args()
-    if importlib.util.find_spec("cupy"):  # NVIDIA holds its clocks up while CUDA is open
-        importlib.import_module("cupy").zeros(1)
+    parts = PARTS | {"npbench": ("npbench.py", [options.npbench], None)}
+    if not options.npbench:
+        del parts["npbench"]
     figures = machine()
-    for name in filter(re.compile(options.only).search, PARTS):
+    for name in filter(re.compile(options.only).search, parts):
         print(f"\n{name}", flush=True)
-        figures[name] = part(*PARTS[name])
+        if name not in WITHOUT_CUDA and importlib.util.find_spec("cupy"):
+            importlib.import_module("cupy").zeros(1)
+        figures[name] = part(*parts[name])
         options.file.write_text(json.dumps(figures, indent=1))
     if options.chart and figures.get("programs"):
         from chart import draw
