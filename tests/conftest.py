@@ -19,6 +19,7 @@ hypothesis.settings.load_profile("seeded")
 
 # A test that passes by running on the host has tested nothing.
 os.environ.setdefault("WGARRAY_FALLBACK", "error")
+os.environ.setdefault("WGARRAY_PLACEMENT", "device")
 
 # Mesa's software driver compiles a third faster without LLVM's optimiser, and a tenth faster again
 # with narrow vectors. .ci/run runs the tests marked `optimised` with neither setting.

@@ -26,6 +26,7 @@ LAYERS = [
     {"_core"},
     {"_engine"},
     {"_primitives"},
+    {"_placement"},
     {"_array"},
     {"_numpy"},
     {"_random", "_custom", "_profile"},

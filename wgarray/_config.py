@@ -25,6 +25,11 @@ def fallback() -> str:
     return _choice("WGARRAY_FALLBACK", ("warn", "ignore", "error"))
 
 
+def placement() -> str:
+    """Return where work runs: "auto" for wherever it is cheaper, or "device"."""
+    return _choice("WGARRAY_PLACEMENT", ("auto", "device"))
+
+
 def eager() -> bool:
     """Return whether each operation runs at its call."""
     return _choice("WGARRAY_EAGER", ("0", "1")) == "1"

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import operator
+import sys
 from collections.abc import Iterator
 
 from wgarray import _config
-from wgarray._array.convert import stream_named
+from wgarray._array.convert import home_named, stream_named
 from wgarray._engine.open_devices import open_streams
 from wgarray._runtime.adapters import Device, DeviceLike, all_devices, preferring
 from wgarray._runtime.stats import counters
@@ -31,7 +32,7 @@ def default_device(device: DeviceLike | None) -> Iterator[Device]:
     Returns:
         A context manager that gives the `Device`.
     """
-    found = stream_named(device).device
+    found = home_named(device).device
     with preferring(found):
         yield found
 
@@ -49,10 +50,14 @@ def synchronize() -> None:
 
 
 def empty_cache() -> None:
-    """Run all pending work, and give the memory that no array uses back to the drivers."""
+    """Run all pending work, and give the memory that no array uses back to the drivers.
+
+    The host copies of large arrays are dropped too, if the device has the same elements.
+    """
     for stream in open_streams():
         stream.flush()
         stream.run_locked(stream.free_cached_arrays)
+        stream.run_locked(stream.home.age_mirrors, sys.maxsize)
         stream.run_locked(stream.runtime.pool.trim, 0)
 
 
@@ -86,7 +91,8 @@ def stats() -> dict[str, int]:
     """Return the counts of work since `reset_stats`, and the memory in use, over all devices.
 
     Pending work is not counted until it runs. The keys are `dispatches`, `submits`, `compiles`,
-    `uploads`, `downloads`, `host_fallbacks`, `bytes_in_use` and `peak_bytes`.
+    `uploads`, `downloads`, `host_operations`, `host_fallbacks`, `bytes_in_use` and `peak_bytes`.
+    The last two count the device's memory alone.
     """
     _collect_freed_memory()
     return counters.as_dict()

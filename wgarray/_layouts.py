@@ -6,7 +6,8 @@ import weakref
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from wgarray._dtypes import DType, kind_of
+from wgarray._dtypes import ON_DEVICE, DType, kind_of
+from wgarray._types import HostArray
 
 Shape = tuple[int, ...]
 
@@ -64,6 +65,11 @@ def strided(shape: Shape, strides: Shape, dtype: DType) -> Layout:
 def dense(shape: Shape, dtype: DType) -> Layout:
     """Return the C-order layout of a shape."""
     return strided(shape, dense_strides(shape), dtype)
+
+
+def dense_like(host: HostArray) -> Layout:
+    """Return the C-order layout with the shape and dtype of a NumPy array."""
+    return dense(host.shape, ON_DEVICE[host.dtype])
 
 
 def dense_strides(shape: Shape) -> Shape:

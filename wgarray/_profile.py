@@ -148,6 +148,7 @@ def profile(
 
     Pending work whose result is still held at the end of the block is run then. The times are the
     device's own if it has timestamp queries, and otherwise the host's wait for each dispatch.
+    Small work that ran on the host has no kernel, and so is not shown.
 
     Args:
         trace: A path to which to write a Chrome trace.
@@ -159,7 +160,8 @@ def profile(
 
     Examples:
         >>> import wgarray as np
-        >>> x = np.array([1, 2, 3], dtype="float32")
+        >>> x = np.arange(1_000_000, dtype="float32")
+        >>> np.synchronize()
         >>> with np.profile(quiet=True) as measured:
         ...     y = x * x + x
         >>> [dispatch.name for dispatch in measured.dispatches]

@@ -146,7 +146,7 @@ def _elementwise(
     """
 
     def decorate(declared: _typing.Callable[..., _ndarray]) -> _ufunc.ufunc:
-        function = _ufunc.ufunc(
+        function = _ufunc.DeviceUfunc(
             _StandInUfunc(operation.name, len(operation.partials), codes), operation
         )
         function.__doc__, function.__module__ = declared.__doc__, __name__

@@ -103,7 +103,7 @@ print((x / 7).tolist())
 def test_stats_keys():
     assert set(wg.stats()) == {
         "dispatches", "submits", "compiles", "uploads", "downloads",
-        "host_fallbacks", "bytes_in_use", "peak_bytes",
+        "host_operations", "host_fallbacks", "bytes_in_use", "peak_bytes",
     }  # fmt: skip
 
 

@@ -10,7 +10,18 @@ import numpy
 from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.core import Array, is_scalar, result, wrap
-from wgarray._core.trace import require_known
+from wgarray._array.hosted import (
+    PLACED_CLASSES,
+    bind,
+    home_of_array,
+    host_copy,
+    hosted,
+    is_followed,
+    is_newborn_size,
+)
+from wgarray._core.home import Home, home_of, other_homes
+from wgarray._core.policy import policy
+from wgarray._core.trace import open_captures, require_known
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, ON_DEVICE, DType, is_complex
 from wgarray._engine import transfers
@@ -18,9 +29,10 @@ from wgarray._engine.open_devices import stream_of
 from wgarray._engine.stream import Stream
 from wgarray._engine.transfers import HOST_COPY_BYTES
 from wgarray._errors import warn
-from wgarray._primitives import views
-from wgarray._primitives.assign import concatenate
-from wgarray._primitives.elementwise import cast, copy, fill
+from wgarray._placement.accounts import READ_PRICE, account_of
+from wgarray._placement.mirror import whole_layout
+from wgarray._primitives import assign, views
+from wgarray._primitives.elementwise import cast, copy
 from wgarray._runtime.adapters import Device, find_device
 from wgarray._types import DTypeLike, HostArray
 
@@ -68,13 +80,28 @@ def device_dtype(dtype: DTypeLike | None) -> DType:
     return found
 
 
-def stream_named(device: object) -> Stream:
-    """Return the stream for a `device` argument: a Device, its index, part of its name, or None."""
+def _device_named(device: object) -> Device | None:
+    """Return the device that an argument names: a Device, its index, part of its name, or None."""
     if isinstance(device, int | str):
         device = None if device in ("cpu", "gpu") else find_device(str(device))
     if device is not None and not isinstance(device, Device):
         raise ValueError(f"{device!r} is not a device; wgarray.devices() lists them")
-    return stream_of(device)
+    return device
+
+
+def stream_named(device: object) -> Stream:
+    """Return the stream for a `device` argument."""
+    return stream_of(_device_named(device))
+
+
+def home_named(device: object) -> Home:
+    """Return the home for a `device` argument. Unlike `stream_named`, this opens no device."""
+    return home_of(_device_named(device))
+
+
+def home_among(candidates: Iterable[object]) -> Home:
+    """Return the home of the first array among some arguments, or else the default one."""
+    return next((home_of_array(x) for x in candidates if isinstance(x, Value)), None) or home_of()
 
 
 def stream_among(candidates: Iterable[object]) -> Stream:
@@ -87,31 +114,54 @@ def stream_among(candidates: Iterable[object]) -> Stream:
 
 def upload(host: HostArray, stream: Stream | None = None) -> Value:
     """Copy a host array to a device. Raise HostOnly if the device does not hold its dtype."""
-    dtype = device_dtype(host.dtype)
-    stream = stream or stream_of()
-    layout = _layouts.dense(host.shape, dtype)
-    if host.size == 1:  # one element travels as a kernel's parameter
-        value = fill(host.shape, host, dtype, stream)
-        value._storage.node.host = numpy.frombuffer(host.tobytes(), "u1")
-        return value
-    stream.check_size(layout)
-    return Value(
-        transfers.store(stream, layout, numpy.ascontiguousarray(host).reshape(-1).view("u1")),
-        layout,
-    )
+    device_dtype(host.dtype)
+    return assign.upload(host, stream or stream_of())
+
+
+def copy_of_host(host: HostArray, home: Home | None = None) -> ndarray:
+    """Return an array with the values of a NumPy one. Unless it is large, it waits on the host.
+
+    Raise HostOnly if the device does not hold its dtype.
+    """
+    dtype, home = device_dtype(host.dtype), home or home_of()
+    if is_newborn_size(host.nbytes):
+        return hosted(numpy.array(host, dtype, order="C"), home)
+    return wrap(upload(host, stream_of(home.device)))
 
 
 def download(x: Value) -> HostArray:
-    """Read `x` back into a new host array in C order."""
+    """Return the elements of `x` as a new NumPy array in C order, from whichever side has them."""
+    if not x.size:
+        return numpy.empty(x.shape, x.dtype)
+    if open_captures or not (isinstance(x, Array) and x._gate.readable):
+        require_known(x, "a value is read", READ_REMEDY)
+        if isinstance(x, Array) and x.size <= policy.limit and not open_captures:
+            _note_small_read(x)
+    found = host_copy(x)
+    return _read_back(x) if found is None else found
+
+
+def _note_small_read(x: Array) -> None:
+    """Charge a read to the array's account, and keep its elements on the host if that is due."""
+    with home_of_array(x).lock:
+        storage = x._storage
+        if storage.mirror is None and type(x) in PLACED_CLASSES and not is_followed(x):
+            is_tiny = storage.node.layout.nbytes <= HOST_COPY_BYTES  # it is read whole in any case
+            account = storage.account if is_tiny else account_of(storage)
+            if account is not None:
+                account.charged += READ_PRICE
+            if is_tiny or (account is not None and account.is_paid):
+                bind(x)
+
+
+def _read_back(x: Value) -> HostArray:
+    """Read `x` back from the device."""
     layout, node = x._layout, x._storage.node
     width = layout.dtype.itemsize
-    if not layout.size:
-        return numpy.empty(layout.shape, layout.dtype)
-    require_known(x, "a value is read", READ_REMEDY)
     span = layout.high - layout.low + 1
     is_large = node.layout.nbytes > HOST_COPY_BYTES
     if is_large and not layout.contiguous and span * BROADCAST_RATIO > layout.size:
-        return download(copy(x))
+        return _read_back(copy(x))
     start = (x._offset + layout.low) * width
     data = transfers.read(x._storage, start, start + span * width)
     strides = [stride * width for stride in layout.strides]
@@ -122,7 +172,7 @@ def download(x: Value) -> HostArray:
 def download_with_strides(x: Value) -> HostArray:
     """Return a read-only view, with the strides of `x`, into a host copy of its whole storage."""
     width, layout = x.dtype.itemsize, x._layout
-    count = x._storage.node.layout.nbytes // width
+    count = whole_layout(x._storage).nbytes // width
     memory = download(Value(x._storage, _layouts.dense((count,), x.dtype)))
     memory.flags.writeable = False  # a write would not reach the device
     strides = [stride * width for stride in layout.strides]
@@ -162,7 +212,7 @@ def _stack(items: Sequence[object], dtype: DType | None, stream: Stream | None) 
             f"shape: its items have shapes {shapes}"
         )
     dtype = dtype or numpy.result_type(*{x.dtype for x in parts})
-    return concatenate([views.unsqueeze(x, [0]) for x in parts], 0, dtype)
+    return assign.concatenate([views.unsqueeze(x, [0]) for x in parts], 0, dtype)
 
 
 def convert(x: Value, dtype: DType) -> Value:
@@ -178,10 +228,11 @@ def convert(x: Value, dtype: DType) -> Value:
 def to_device(x: object, dtype: DType | None = None, stream: Stream | None = None) -> ndarray:
     """Return `x` itself if it is a device array or scalar of that dtype, and else a new array.
 
-    Host data goes to `stream`, or to the default device. Raise HostOnly if it cannot live there.
+    Host data is uploaded to `stream`, or else joins the default device as `copy_of_host` says.
+    Raise HostOnly if it cannot live on a device.
     """
     if isinstance(x, Array):
-        if dtype is None or x._layout.dtype == dtype:
+        if dtype is None or x.dtype == dtype:
             return x  # type: ignore[return-value]  # `ndarray` stands for scalars too
         return wrap(convert(x, dtype))
     if isinstance(x, list | tuple) and holds_arrays(x):
@@ -190,7 +241,8 @@ def to_device(x: object, dtype: DType | None = None, stream: Stream | None = Non
         raise HostOnly
     if type(x) is core.classes["flat"]:
         return to_device(x.copy(), dtype)  # type: ignore[attr-defined]
-    return wrap(upload(numpy.asarray(x, dtype), stream))
+    host = numpy.asarray(x, dtype)
+    return copy_of_host(host) if stream is None else wrap(upload(host, stream))
 
 
 def to_mask(where: object, stream: Stream) -> ndarray:
@@ -206,12 +258,18 @@ def all_to_device(items: Sequence[object]) -> list[ndarray]:
     arrays: list[Any] = [x for x in items if isinstance(x, Array)]
     if len(arrays) == len(items):
         return arrays
-    stream = stream_among(items) if any(isinstance(x, Value) for x in items) else None
+    is_elsewhere = other_homes and any(isinstance(x, Value) for x in items)
+    stream = stream_among(items) if is_elsewhere else None
     return [to_device(x, None, stream) for x in items]
 
 
-def from_host(x: object, stream: Stream | None = None) -> Any:
-    """Upload a NumPy array or scalar if it can live on the device, and else return `x` as it is."""
-    if (type(x) is numpy.ndarray or isinstance(x, numpy.generic)) and x.dtype in ON_DEVICE:
-        return (wrap if type(x) is numpy.ndarray else result)(upload(numpy.asarray(x), stream))
+def from_host(x: object, home: Home | None = None) -> Any:
+    """Convert a NumPy array or scalar if the device holds its dtype, and else return `x`."""
+    if type(x) is numpy.ndarray and x.dtype in ON_DEVICE:
+        return copy_of_host(x, home)
+    if isinstance(x, numpy.generic) and x.dtype in ON_DEVICE:
+        home = home or home_of()
+        if is_newborn_size(x.nbytes):
+            return hosted(x.dtype.type(x), home)
+        return result(upload(numpy.asarray(x), stream_of(home.device)))
     return x

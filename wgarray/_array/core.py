@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast
 
+import numpy
+
+from wgarray import _layouts
+from wgarray._core.home import CLOSED, Gate, Home
 from wgarray._core.storage import Storage
+from wgarray._core.trace import capturing
 from wgarray._core.value import Value
+from wgarray._dtypes import ON_DEVICE, DType
 from wgarray._engine.apply import share
-from wgarray._layouts import Layout
+from wgarray._layouts import Layout, Shape
+from wgarray._placement.mirror import Mirror, address, host_storage
 
 if TYPE_CHECKING:
     from wgarray._array.ndarray import ndarray
@@ -18,17 +26,102 @@ class Array(Value):
 
     The subclasses in the `ndarray` module add NumPy's methods.
 
+    An array that NumPy made has no storage, layout or offset until they are asked for, since
+    making them would take longer than most small operations do.
+
     Attributes:
+        _host_view: A NumPy view of the elements, a NumPy scalar, or None. Its shape and dtype are
+            always right, and its elements are while the gate is readable.
+        _gate: Says whether `_host_view` may be read or written.
         _base: The array that this one is a view of, or None.
         _writeable: The array's WRITEABLE flag. A scalar cannot be written, whatever this says.
         _python_type: For a weak scalar, the type of the Python number that it stands for.
     """
 
-    __slots__ = ("__weakref__", "_base", "_writeable")
+    __slots__ = ("__weakref__", "_base", "_gate", "_host_view", "_writeable")
 
+    _host_view: Any
+    _gate: Gate
     _base: ndarray | None
     _writeable: bool
     _python_type: type | None = None
+
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis."""
+        data = self._host_view
+        return self._layout.shape if data is None else data.shape
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements, as a NumPy dtype."""
+        data = self._host_view
+        return self._layout.dtype if data is None else data.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        data = self._host_view
+        return len(self._layout.shape) if data is None else data.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        data = self._host_view
+        return self._layout.size if data is None else data.size
+
+    def _complete(self, name: str) -> object:
+        """Work out and return an attribute that an array on the host was made without."""
+        if name == "_storage":
+            self._make_storage()
+        elif name in ("_layout", "_offset"):
+            self._describe_view()
+        elif name in ("_base", "_writeable"):
+            self._base, self._writeable = None, True
+        else:
+            message = f"{type(self).__name__!r} object has no attribute {name!r}"
+            raise AttributeError(message, name=name, obj=self)
+        return object.__getattribute__(self, name)
+
+    if not TYPE_CHECKING:  # or no misspelt name would be noticed
+        __getattr__ = _complete
+
+    def _make_storage(self) -> None:
+        """Give an array whose gate is its home a storage, so that others can reach its elements."""
+        home, data = self._gate, self._host_view
+        if type(home) is not Home:  # another thread has just made it
+            return
+        with home.lock:
+            if is_scalar(self):
+                self._storage = host_storage(home, numpy.asarray(data))
+            elif self._gate is home:
+                storage = host_storage(home, data if data.flags.c_contiguous else data.T)
+                if storage.mirror.views is not None:
+                    storage.mirror.watch(self)
+                self._storage, self._gate = storage, storage.mirror
+
+    def _describe_view(self) -> None:
+        """Set the layout and the offset from the NumPy view."""
+        data, gate = self._host_view, self._gate
+        if data is None:  # another thread has just set them, and taken the view away
+            return
+        if self._base is None and data.flags.c_contiguous:
+            self._layout, self._offset = _layouts.dense_like(data), 0
+            return
+        width = data.itemsize
+        strides = tuple([stride // width for stride in data.strides])
+        is_inside = isinstance(gate, Mirror) and data.size
+        self._offset = (address(data) - cast(Mirror, gate).address) // width if is_inside else 0
+        self._layout = _layouts.strided(data.shape, strides, ON_DEVICE[data.dtype])
+
+    def _forget_view(self, gate: Gate) -> None:
+        if self._gate is gate:
+            self._point_at(self)
+
+    def _point_at(self, value: Value) -> None:
+        """Make this array view what a value does. It gets a NumPy view again when it needs one."""
+        parts = value._storage, value._layout, value._offset, CLOSED, None
+        self._storage, self._layout, self._offset, self._gate, self._host_view = parts
 
 
 # The `ndarray` module imports this one, so it puts its classes here: `ndarray` under "array",
@@ -37,7 +130,7 @@ classes: dict[str, Any] = {}
 
 MAX_DIMENSIONS = 64
 
-_new = object.__new__
+new_object: Callable[[type], Any] = object.__new__
 
 
 def too_many_axes(count: int) -> ValueError:
@@ -51,7 +144,9 @@ def make(kind: type[Value], storage: Storage, layout: Layout, offset: int = 0) -
     """Return an array or scalar of a class, without calling the constructor that users call."""
     if len(layout.shape) > MAX_DIMENSIONS:
         raise too_many_axes(len(layout.shape))
-    x: Any = _new(kind)
+    x = new_object(kind)
+    x._host_view = None
+    x._gate = CLOSED
     x._storage = storage
     x._layout = layout
     x._offset = offset
@@ -91,7 +186,9 @@ def view(parent: Array, value: Value, writeable: bool = True) -> ndarray:
         return wrap(value)
     kind = type(parent)
     if kind is not classes["array"]:  # a scalar never changes, so its view is a copy
-        x = wrap(share(value))
+        home = None if capturing() else parent._gate.readable
+        copy = host_storage(home, numpy.array(parent._host_view)) if home else share(value)._storage
+        x = make(classes["array"], copy, value._layout, value._offset)
         x._writeable = writeable
         return x
     x = make(kind, value._storage, value._layout, value._offset)

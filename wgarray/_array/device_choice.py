@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.convert import download, upload
+from wgarray._array.hosted import home_of_array
 from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.home import other_homes
 from wgarray._core.value import Value
 from wgarray._engine.apply import invoke, stream_for
-from wgarray._engine.open_devices import other_streams
 from wgarray._engine.stream import Stream
 from wgarray._layouts import Layout
 from wgarray._runtime.adapters import Device, default_device, preferring
@@ -41,7 +42,7 @@ def _items(x: Any) -> Sequence[object]:
 def _first_device(arguments: Iterable[object], depth: int = 2) -> Device | None:
     for x in arguments:
         if isinstance(x, Value):
-            return x._storage.node.stream.device
+            return home_of_array(x).device
         if depth and (found := _first_device(_items(x), depth - 1)):
             return found
     return None
@@ -58,7 +59,7 @@ def beside_its_arrays(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*args: object, **kwargs: object) -> object:
-        if other_streams and (device := away_from_default(args, kwargs)):
+        if other_homes and (device := away_from_default(args, kwargs)):
             with preferring(device):
                 return function(*args, **kwargs)
         return function(*args, **kwargs)

@@ -10,16 +10,21 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy
 
 from wgarray import _config, _layouts, _report, tree
-from wgarray._array.convert import HOST_CLASSES, HostOnly, download, from_host, stream_among, upload
+from wgarray._array.convert import HOST_CLASSES, HostOnly, download, from_host, home_among
 from wgarray._array.core import Array, is_scalar, view
 from wgarray._array.device_choice import away_from_default
 from wgarray._array.errstate import Lenient, checked_call
+from wgarray._array.hosted import home_of_array, is_large_on_device
+from wgarray._array.placement import place
+from wgarray._array.products import small_product
+from wgarray._core.home import other_homes
+from wgarray._core.policy import policy
 from wgarray._core.trace import hiding_trace, requires_grad
 from wgarray._dtypes import ON_DEVICE
-from wgarray._engine.open_devices import other_streams
 from wgarray._errors import HostFallbackError, HostFallbackWarning, warn, with_user_line
+from wgarray._help import waits
 from wgarray._interop.numpy import errstate_token
-from wgarray._primitives.assign import assign
+from wgarray._placement.rules import rule_for
 from wgarray._primitives.views import restride
 from wgarray._runtime.adapters import preferring
 from wgarray._runtime.stats import counters
@@ -44,6 +49,7 @@ def implements(
 ) -> Callable[[Function], Function]:
     """Make a decorator that registers a function in place of one or more of NumPy's.
 
+    The function is the device code: a small call runs in NumPy instead, by the placement rule.
     If the function raises HostOnly, which it must do before it writes anything, the first original
     runs on the host instead. A call on host scalars alone that gives a scalar is also left to
     NumPy, unless the function `creates` arrays from them.
@@ -51,23 +57,14 @@ def implements(
     original = originals[0]
 
     def decorate(function: Function) -> Function:
-        @functools.wraps(function)
-        def call(*args: object, **kwargs: object) -> object:
-            if (
-                not creates
-                and args
-                and not isinstance(args[0], Array)
-                and all(isinstance(x, HOST_SCALARS) for x in args)
-                and not any(isinstance(x, Array) for x in kwargs.values())
-            ):
-                found = original(*args, **kwargs)
-                if isinstance(found, HOST_SCALARS):
-                    return found
-            if kwargs and "like" in kwargs:
-                _check_like(kwargs["like"])
-            if other_streams and (device := away_from_default(args, kwargs)):
+        name = name_of(original)
+        rule = rule_for(name, original, function, name in waits.ALWAYS)
+        reads_all, is_dot = rule is None or rule.touched is None, original is numpy.dot
+
+        def on_device(*args: object, **kwargs: object) -> object:
+            if other_homes and (device := away_from_default(args, kwargs)):
                 with preferring(device):  # what it uploads or creates must join its arrays
-                    return call(*args, **kwargs)
+                    return on_device(*args, **kwargs)
             try:
                 if errstate_token() is Lenient.token:
                     return function(*args, **kwargs)
@@ -76,7 +73,31 @@ def implements(
                 pass
             return on_host(original, args, kwargs)
 
-        call.__doc__ = function.__doc__ or f"`numpy.{name_of(original)}` on the device."
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: object) -> object:
+            if kwargs and "like" in kwargs:
+                _check_like(kwargs["like"])
+            if args and isinstance(first := args[0], Array):
+                if is_dot and len(args) == 2 and not kwargs:
+                    found = small_product(numpy.ndarray.dot, first, args[1])
+                    if found is not None:
+                        return found
+                if reads_all and is_large_on_device(first):
+                    return on_device(*args, **kwargs)
+            elif (
+                not creates
+                and args
+                and all(isinstance(x, HOST_SCALARS) for x in args)
+                and not any(isinstance(x, Array) for x in kwargs.values())
+            ):
+                found = original(*args, **kwargs)
+                if isinstance(found, HOST_SCALARS):
+                    return found
+            if rule is None or "like" in kwargs:
+                return on_device(*args, **kwargs)
+            return place(rule, on_device, args, kwargs)
+
+        call.__doc__ = function.__doc__ or f"`numpy.{name}` on the device."
         registry.update(dict.fromkeys(originals, call))
         return cast(Function, call)
 
@@ -122,8 +143,8 @@ def on_host(
 ) -> Any:
     """Call a NumPy function on host copies, and move its results and its writes to the device.
 
-    The call counts as a host fallback if `counted` is true and the device could hold all its
-    arrays.
+    The call counts as a host fallback if `counted` is true, its work is not small, and the device
+    could hold all its arrays.
     """
     name, start = name_of(function), time.perf_counter()
     given = tree.leaves((args, kwargs))
@@ -135,6 +156,7 @@ def on_host(
         problem = f"numpy.{name} would run on the host, where its derivative would be lost"
         remedy = "pass its arguments through wgarray.stop_gradient if none is wanted"
         raise HostFallbackError(with_user_line(problem, remedy))
+    home = home_among(given)
     before = {key: download(x) for key, x in arrays.items()}
     copies = {
         key: host[()] if is_scalar(arrays[key]) else host.copy() for key, host in before.items()
@@ -156,13 +178,14 @@ def on_host(
     numeric = all(x.dtype in ON_DEVICE and not isinstance(x, HOST_CLASSES) for x in hosts)
     if not arrays and not any(type(x) is numpy.ndarray for x in found):
         return returned
-    if counted and numeric:
+    if policy.limit >= 0 and all(x.size <= policy.limit for x in (*hosts, *before.values())):
+        counters.host_operations += 1  # small work belongs on the host, so it is no fallback
+    elif counted and numeric:
         _count(name)
         _report.note(f"numpy.{name}", sum(x.nbytes for x in (*hosts, *before.values())), start)
-    stream = stream_among(given) if arrays else None
     for key, x in arrays.items():
         if copies[key].tobytes() != before[key].tobytes():
-            assign(x, upload(copies[key], stream))
+            x[...] = copies[key]  # type: ignore[index]
     # If NumPy returns an argument, such as `out`, the caller gets the object that it passed.
     originals: dict[int, object] = {id(copies[key]): x for key, x in arrays.items()}
     originals |= {id(x): x for x in given if isinstance(x, numpy.ndarray)}
@@ -173,7 +196,7 @@ def on_host(
         for key, parent in arrays.items():
             if type(x) is numpy.ndarray and numpy.may_share_memory(x, copies[key]):
                 return _same_view(x, copies[key], parent)
-        return from_host(x, stream)
+        return from_host(x, home)
 
     return tree.unflatten(structure, map(move, found))
 
@@ -194,7 +217,7 @@ def _same_view(host: HostArray, copy: HostArray, parent: Array) -> ndarray:
         if seen is not None:
             writeable = host.flags.writeable and _layouts.is_injective(host.shape, seen[0])
             return view(parent, restride(parent, host.shape, *seen), writeable)
-    found = from_host(host, stream_among([parent]))
+    found = from_host(host, home_of_array(parent))
     found.flags.writeable = False
     return found
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Sequence
 from functools import lru_cache
 from types import EllipsisType
@@ -14,6 +15,7 @@ from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, to_device, upload
 from wgarray._array.core import Array, require_writeable
+from wgarray._array.hosted import as_parameter
 from wgarray._array.index_bounds import exact_facts, facts_of_source, host_facts, known_facts
 from wgarray._array.index_parsing import (
     Pick,
@@ -27,6 +29,7 @@ from wgarray._array.index_parsing import (
 )
 from wgarray._core.node import IndexFacts
 from wgarray._core.trace import (
+    capturing,
     in_progress,
     innermost_hiding_trace,
     is_traced,
@@ -36,7 +39,6 @@ from wgarray._core.trace import (
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, UINT32, is_real_number
 from wgarray._engine.apply import share, stream_for
-from wgarray._engine.transfers import HOST_COPY_BYTES
 from wgarray._errors import user_line
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives import gather, views
@@ -44,6 +46,7 @@ from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.elementwise import MathValue, cast, copy, fill
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scatter_add import last_occurrences
+from wgarray._runtime.allocator import MIN_CAPACITY
 from wgarray._types import ArrayLike, HostArray
 
 if TYPE_CHECKING:
@@ -196,9 +199,18 @@ def get(x: Array, key: Index) -> ndarray:
 
 
 def _element(value: Value) -> ndarray:
-    """Return one element as a scalar, which shares a small array's node and so its host copy."""
-    small = value._storage.node.layout.nbytes <= HOST_COPY_BYTES
-    return core.result(share(value) if small else copy(value))
+    """Return one element as a scalar, which keeps no more memory alive than one buffer.
+
+    A copy remembers its source. While that is unchanged, a loop that reads many elements is served
+    from one read-back.
+    """
+    source = value._storage.node
+    if source.layout.nbytes <= MIN_CAPACITY:
+        return core.result(share(value))
+    found = copy(value)
+    if value._storage.marks is None and capturing() is None:
+        found._storage.node.origin = weakref.ref(source), value._offset * value.dtype.itemsize
+    return core.result(found)
 
 
 def points(x: Array, key: object) -> tuple[Value, Value | None, bool]:
@@ -242,6 +254,8 @@ def put(x: Array, key: Index, new: ArrayLike) -> None:
     require_writeable(x)
     if isinstance(new, numpy.generic):  # unlike an array's elements, a scalar must fit the dtype
         new = numpy.array([new.item() if is_real_number(new.dtype) else new], x.dtype).reshape(())
+    elif isinstance(new, Array) and new._host_view is not None and as_parameter(new) is not new:
+        new = core.wrap(upload(numpy.asarray(new._host_view), stream_for([x])))  # this one can fuse
     stream = x._storage.node.stream
     try:
         is_number = type(new) in (int, float)

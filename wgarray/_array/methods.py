@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import pickle
 from collections.abc import Callable
-from typing import IO, TYPE_CHECKING, Any, SupportsIndex, TypeGuard, TypeVar, cast
+from typing import IO, TYPE_CHECKING, Any, SupportsIndex, TypeVar, cast
 
 import numpy
 
-from wgarray._array import core, indexing, pickling
-from wgarray._array.convert import as_dtype, stream_named, to_host
-from wgarray._array.core import Array
+from wgarray._array import core, operators, pickling, subscripts
+from wgarray._array.convert import as_dtype, home_named, stream_named, to_host
 from wgarray._array.device_choice import moved
 from wgarray._array.dispatch import on_host, registry
 from wgarray._array.flat import flatiter
+from wgarray._array.hosted import home_of_array, host_result
 from wgarray._array.indexing import Index
+from wgarray._array.operators import binary
+from wgarray._array.placement import ATOMS
 from wgarray._array.printing import shown
 from wgarray._array.protocols import Protocols, call
-from wgarray._core.trace import is_traced, requires_grad
-from wgarray._dtypes import component, is_complex, is_text
+from wgarray._core.policy import policy
+from wgarray._core.trace import is_traced, open_captures, requires_grad
+from wgarray._dtypes import component, is_complex
 from wgarray._errors import GradientWarning, warn
 from wgarray._primitives.elementwise import copy
 from wgarray._runtime.adapters import DeviceLike
@@ -28,62 +32,7 @@ from wgarray._types import ArrayLike, Axes, Casting, DTypeLike, HostArray, Order
 if TYPE_CHECKING:
     from wgarray._array.ndarray import ndarray
 
-    _PairOperator = Callable[[Any, ArrayLike], tuple[ndarray, ndarray]]
-
 Converted = TypeVar("Converted")
-
-_QUICK_OPERANDS = (Array, float, int)  # the commonest operands, for which `_defers` is false
-
-
-def _defers(other: object) -> bool:
-    """Return whether the other operand has asked to handle operators itself."""
-    return getattr(type(other), "__array_ufunc__", True) is None
-
-
-def _operator(original: numpy.ufunc, swap: bool = False) -> Callable[[Any, ArrayLike], ndarray]:
-    """Make the method of a binary operator, or with `swap`, its reflected method."""
-
-    def forward(self: Methods, other: ArrayLike) -> ndarray:
-        if not isinstance(other, _QUICK_OPERANDS) and _defers(other):
-            return NotImplemented
-        return registry[original]._binary(self, other)
-
-    def reflected(self: Methods, other: ArrayLike) -> ndarray:
-        return registry[original]._binary(other, self)
-
-    return reflected if swap else forward
-
-
-_any_power = _operator(numpy.power)
-
-
-def _power(self: Methods, other: ArrayLike) -> ndarray:
-    """Compute `self ** other`. As in NumPy, `x ** 2` is `square`, so booleans give int8."""
-    if type(other) is int and other == 2 and not (core.is_scalar(self) and self.dtype == bool):
-        return registry[numpy.square]._unary(self)
-    return _any_power(self, other)
-
-
-def _is_text(x: object) -> TypeGuard[ArrayLike]:
-    return isinstance(x, str | bytes) or (isinstance(x, numpy.ndarray) and is_text(x.dtype))
-
-
-def _equality(original: numpy.ufunc) -> Callable[[Any, object], ndarray]:
-    """Make the method of `==` or `!=`, which unlike the ufunc accepts None and text."""
-    compare: Callable[[Any, Any], ndarray] = _operator(original)
-
-    def method(self: Methods, other: object) -> ndarray:
-        if not isinstance(other, _QUICK_OPERANDS) and (other is None or _is_text(other)):
-            shape = numpy.broadcast_shapes(self.shape, () if other is None else numpy.shape(other))
-            return registry[numpy.full](shape, original is numpy.not_equal, device=self.device)[()]
-        return compare(self, other)
-
-    return method
-
-
-def _unary(original: numpy.ufunc) -> Callable[[Any], ndarray]:
-    """Make the method of a unary operator."""
-    return lambda self: registry[original]._unary(self)
 
 
 def _function(original: Callable[..., object]) -> Callable[..., ndarray]:
@@ -94,6 +43,35 @@ def _function(original: Callable[..., object]) -> Callable[..., ndarray]:
 
     method.__name__ = original.__name__
     method.__doc__ = f"Return `wgarray.{original.__name__}` of this array."
+    return method
+
+
+def _is_plain(kwargs: dict[str, object]) -> bool:
+    """Return whether the keywords of a reduction can go to NumPy with no check."""
+    return kwargs.keys() <= {"axis", "keepdims"} and ATOMS.issuperset(map(type, kwargs.values()))
+
+
+def _reduction(original: Callable[..., object]) -> Callable[..., ndarray]:
+    """Make a method as `_function` does, but one that calls NumPy's quicker method if it can."""
+    otherwise = _function(original)
+    function = getattr(numpy.ndarray, original.__name__)
+
+    @functools.wraps(otherwise)
+    def method(self: Methods, *args: object, **kwargs: object) -> ndarray:
+        home, data = self._gate.readable, self._host_view
+        if (
+            home is None
+            or open_captures
+            or type(data) is not numpy.ndarray
+            or data.size > policy.limit
+            or (args and (len(args) > 1 or type(args[0]) is not int))
+            or (kwargs and not _is_plain(kwargs))
+        ):
+            return otherwise(self, *args, **kwargs)
+        with home.lock:
+            found = function(data, *args, **kwargs)
+        return host_result(found, home)
+
     return method
 
 
@@ -118,12 +96,12 @@ class Methods(Protocols):
     @property
     def itemsize(self) -> int:
         """The number of bytes in one element."""
-        return self._layout.dtype.itemsize
+        return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
         """The number of bytes in all the elements."""
-        return self._layout.nbytes
+        return self.size * self.dtype.itemsize
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -152,7 +130,7 @@ class Methods(Protocols):
 
     @real.setter
     def real(self, value: ArrayLike) -> None:
-        indexing.put(self.real, ..., value)
+        subscripts.placed_setitem(self.real, ..., value)
 
     @property
     def imag(self) -> ndarray:
@@ -163,7 +141,7 @@ class Methods(Protocols):
     def imag(self, value: ArrayLike) -> None:
         if not is_complex(self.dtype):
             raise TypeError("array does not have imaginary part to set")
-        indexing.put(self.imag, ..., value)
+        subscripts.placed_setitem(self.imag, ..., value)
 
     @property
     def flat(self) -> flatiter:
@@ -184,12 +162,15 @@ class Methods(Protocols):
         return self.copy()
 
     def __getitem__(self, key: Index) -> ndarray:
-        return indexing.get(self, key)
+        return subscripts.placed_getitem(self, key)
 
     # Reading the elements back
 
     def _host(self) -> Any:
         """Read this array or scalar back as NumPy's array or scalar."""
+        data = self._host_view
+        if data is not None and not open_captures and type(data) is not numpy.ndarray:
+            return data
         return to_host(self)
 
     def _printable(self) -> object:
@@ -200,7 +181,7 @@ class Methods(Protocols):
 
     def _host_or_warn(self) -> Any:
         """Read the array back like `_host`, but warn if that cuts a derivative."""
-        if requires_grad(self) and not is_traced(self):
+        if self._gate.readable is None and requires_grad(self) and not is_traced(self):
             warn(
                 "converting a value that is being differentiated to Python numbers cuts its "
                 "derivative; pass it through wgarray.stop_gradient if that is intended",
@@ -285,9 +266,9 @@ class Methods(Protocols):
         """Return this array if it is on `device`, or else a copy there, made through the host."""
         if stream is not None:
             raise ValueError("wgarray takes no `stream` argument; pass None")
-        target = stream_named(device)
-        if target is self._storage.node.stream:
+        if home_named(device) is home_of_array(self):
             return cast("ndarray", self)
+        target = stream_named(device)
         return (core.result if core.is_scalar(self) else core.wrap)(moved(self, target))
 
     def astype(
@@ -309,6 +290,10 @@ class Methods(Protocols):
 
     def copy(self, order: Order = "C") -> ndarray:
         """Return a copy that shares no memory with this array."""
+        home, data = self._gate.readable, self._host_view
+        if home is not None and not open_captures and order == "C" and data.size <= policy.limit:
+            with home.lock:
+                return host_result(data.copy(), home)
         if core.is_scalar(self):
             return core.result(copy(self))
         return registry[numpy.copy](self, order)
@@ -338,11 +323,11 @@ class Methods(Protocols):
     def byteswap(self, inplace: bool = False) -> ndarray:
         """Return the elements with the bytes of each number reversed."""
         width = component(self.dtype).itemsize
-        raw = core.wrap(copy(self)).reshape(-1).view("u1").reshape(-1, width)
+        raw = registry[numpy.array](self).reshape(-1).view("u1").reshape(-1, width)
         swapped = raw[:, ::-1].flatten().view(self.dtype).reshape(self.shape)
         if not inplace:
-            return core.like(self, swapped)
-        indexing.put(self, ..., swapped)
+            return swapped[()] if core.is_scalar(self) else swapped.copy()
+        subscripts.placed_setitem(self, ..., swapped)
         return cast("ndarray", self)
 
     def conjugate(self) -> ndarray:
@@ -372,10 +357,10 @@ class Methods(Protocols):
 
     # Methods that are NumPy's functions of the array
 
-    all = _function(numpy.all)
-    any = _function(numpy.any)
-    argmax = _function(numpy.argmax)
-    argmin = _function(numpy.argmin)
+    all = _reduction(numpy.all)
+    any = _reduction(numpy.any)
+    argmax = _reduction(numpy.argmax)
+    argmin = _reduction(numpy.argmin)
     argpartition = _function(numpy.argpartition)
     argsort = _function(numpy.argsort)
     choose = _function(numpy.choose)
@@ -383,49 +368,47 @@ class Methods(Protocols):
     cumsum = _function(numpy.cumsum)
     diagonal = _function(numpy.diagonal)
     dot = _function(numpy.dot)
-    max = _function(numpy.max)
-    mean = _function(numpy.mean)
-    min = _function(numpy.min)
+    max = _reduction(numpy.max)
+    mean = _reduction(numpy.mean)
+    min = _reduction(numpy.min)
     nonzero = cast("Callable[[Any], tuple[ndarray, ...]]", _function(numpy.nonzero))
-    prod = _function(numpy.prod)
+    prod = _reduction(numpy.prod)
     ravel = _function(numpy.ravel)
     repeat = _function(numpy.repeat)
     round = _function(numpy.round)
     searchsorted = _function(numpy.searchsorted)
     squeeze = _function(numpy.squeeze)
-    std = _function(numpy.std)
-    sum = _function(numpy.sum)
+    std = _reduction(numpy.std)
+    sum = _reduction(numpy.sum)
     swapaxes = _function(numpy.swapaxes)
     take = _function(numpy.take)
     trace = _function(numpy.trace)
-    var = _function(numpy.var)
+    var = _reduction(numpy.var)
 
     # Operators
 
-    __add__, __radd__ = _operator(numpy.add), _operator(numpy.add, swap=True)
-    __sub__, __rsub__ = _operator(numpy.subtract), _operator(numpy.subtract, swap=True)
-    __mul__, __rmul__ = _operator(numpy.multiply), _operator(numpy.multiply, swap=True)
-    __truediv__, __rtruediv__ = _operator(numpy.divide), _operator(numpy.divide, swap=True)
-    __floordiv__ = _operator(numpy.floor_divide)
-    __rfloordiv__ = _operator(numpy.floor_divide, swap=True)
-    __mod__, __rmod__ = _operator(numpy.remainder), _operator(numpy.remainder, swap=True)
-    __divmod__ = cast("_PairOperator", _operator(numpy.divmod))
-    __rdivmod__ = cast("_PairOperator", _operator(numpy.divmod, swap=True))
-    __pow__, __rpow__ = _power, _operator(numpy.power, swap=True)
-    __and__, __rand__ = _operator(numpy.bitwise_and), _operator(numpy.bitwise_and, swap=True)
-    __or__, __ror__ = _operator(numpy.bitwise_or), _operator(numpy.bitwise_or, swap=True)
-    __xor__, __rxor__ = _operator(numpy.bitwise_xor), _operator(numpy.bitwise_xor, swap=True)
-    __lshift__, __rlshift__ = _operator(numpy.left_shift), _operator(numpy.left_shift, swap=True)
-    __rshift__, __rrshift__ = _operator(numpy.right_shift), _operator(numpy.right_shift, swap=True)
-    __lt__, __le__ = _operator(numpy.less), _operator(numpy.less_equal)
-    __gt__, __ge__ = _operator(numpy.greater), _operator(numpy.greater_equal)
-    __eq__ = _equality(numpy.equal)  # type: ignore[assignment]  # `object` gives a bool
-    __ne__ = _equality(numpy.not_equal)  # type: ignore[assignment]
-    __neg__, __pos__ = _unary(numpy.negative), _unary(numpy.positive)
-    __abs__, __invert__ = _unary(numpy.absolute), _unary(numpy.invert)
-
-    def __matmul__(self, other: ArrayLike) -> ndarray:
-        return NotImplemented if _defers(other) else registry[numpy.matmul](self, other)
+    __add__, __radd__ = binary("add"), binary("add", swap=True)
+    __sub__, __rsub__ = binary("sub"), binary("sub", swap=True)
+    __mul__, __rmul__ = binary("mul"), binary("mul", swap=True)
+    __truediv__, __rtruediv__ = binary("truediv"), binary("truediv", swap=True)
+    __floordiv__, __rfloordiv__ = binary("floordiv"), binary("floordiv", swap=True)
+    __mod__, __rmod__ = binary("mod"), binary("mod", swap=True)
+    __pow__, __rpow__ = binary("pow"), binary("pow", swap=True)
+    __and__, __rand__ = binary("and"), binary("and", swap=True)
+    __or__, __ror__ = binary("or"), binary("or", swap=True)
+    __xor__, __rxor__ = binary("xor"), binary("xor", swap=True)
+    __lshift__, __rlshift__ = binary("lshift"), binary("lshift", swap=True)
+    __rshift__, __rrshift__ = binary("rshift"), binary("rshift", swap=True)
+    __lt__, __le__ = binary("lt"), binary("le")
+    __gt__, __ge__ = binary("gt"), binary("ge")
+    __eq__ = binary("eq")  # type: ignore[assignment]  # `object` gives a bool
+    __ne__ = binary("ne")  # type: ignore[assignment]
+    __divmod__, __rdivmod__ = operators.pair(), operators.pair(swap=True)
+    __neg__ = operators.unary("neg", numpy.negative)
+    __pos__ = operators.unary("pos", numpy.positive)
+    __abs__ = operators.unary("abs", numpy.absolute)
+    __invert__ = operators.unary("invert", numpy.invert)
+    __matmul__ = operators.matmul
 
     def __rmatmul__(self, other: ArrayLike) -> ndarray:
         return registry[numpy.matmul](other, self)

@@ -7,62 +7,33 @@ import math
 import numbers
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy
 
 from wgarray import _layouts
-from wgarray._array import core, indexing
+from wgarray._array import core, subscripts
 from wgarray._array.convert import as_dtype, device_dtype
 from wgarray._array.core import Array, require_writeable
 from wgarray._array.dispatch import registry
 from wgarray._array.flat import flatiter
+from wgarray._array.hosted import NUMPY_SCALARS, PLACED_CLASSES, PLACED_SCALARS, SCALAR_CLASSES
 from wgarray._array.indexing import Index
 from wgarray._array.methods import Methods
+from wgarray._array.operators import in_place, scalar_binary
 from wgarray._array.protocols import call
 from wgarray._array.ufunc import ufunc
-from wgarray._core.trace import requires_grad
+from wgarray._core.trace import open_captures, requires_grad
 from wgarray._core.value import Value
-from wgarray._dtypes import ON_DEVICE, DType, component, is_inexact
-from wgarray._engine.apply import replace, stream_for
+from wgarray._dtypes import ON_DEVICE, DType, component, is_inexact, kind_of
 from wgarray._errors import with_user_line
 from wgarray._interop.numpy import NO_VALUE
 from wgarray._interop.pandas import ABOVE_DATA_FRAME
 from wgarray._layouts import Shape
-from wgarray._primitives.assign import assign
-from wgarray._primitives.elementwise import fill
 from wgarray._types import ArrayLike, DTypeLike, Order, ShapeLike
 
 _SEQUENCES = (list, tuple, str, bytes)  # the types that multiplying by an integer repeats
-
-
-def _in_place(original: numpy.ufunc) -> Callable[[ndarray, ArrayLike], ndarray]:
-    """Make the method of an in-place operator.
-
-    It first tries the ufunc's fast path. That result serves if it has the array's shape and dtype,
-    and otherwise the ufunc is called with `out`.
-    """
-
-    def method(self: ndarray, other: ArrayLike) -> ndarray:
-        function = registry[original]
-        if self._writeable and isinstance(other, (Array, float, int)):
-            try:
-                value = function._binary(self, other)
-            except ValueError:  # the full call raises too, and for a bad cast before a bad shape
-                value = None
-            layout = self._layout
-            if isinstance(value, Array) and value._layout is _layouts.dense(
-                layout.shape, layout.dtype
-            ):
-                if value._layout is layout is self._storage.node.layout:
-                    replace(self, value)
-                else:
-                    assign(self, value)
-                return self
-        return function(self, other, out=self)
-
-    return method
 
 
 class Flags:
@@ -100,6 +71,7 @@ class Flags:
         overlaps = not _layouts.is_injective(x.shape, x._layout.strides) and x.size > 0
         if allowed and (overlaps or (x._base is not None and not x._base._writeable)):
             raise ValueError("cannot set WRITEABLE flag to True of this array")
+        x._point_at(x)  # its NumPy view may be read-only
         x._writeable = bool(allowed)
 
     @property
@@ -181,7 +153,8 @@ class ndarray(Methods):
     @property
     def shape(self) -> Shape:
         """The length of each axis. Setting it reshapes in place, if that needs no copy."""
-        return self._layout.shape
+        data = self._host_view
+        return self._layout.shape if data is None else data.shape
 
     @shape.setter
     def shape(self, shape: ShapeLike) -> None:
@@ -191,17 +164,17 @@ class ndarray(Methods):
                 "Incompatible shape for in-place modification. Use `.reshape()` to make a copy "
                 "with the desired shape."
             )
-        self._layout = reshaped._layout
+        self._point_at(reshaped)
 
     @property
     def dtype(self) -> DType:
         """The type of the elements, as a NumPy dtype. Setting it reinterprets their bits."""
-        return self._layout.dtype
+        data = self._host_view
+        return self._layout.dtype if data is None else data.dtype
 
     @dtype.setter
     def dtype(self, dtype: DTypeLike) -> None:
-        viewed = self.view(device_dtype(dtype))
-        self._layout, self._offset = viewed._layout, viewed._offset
+        self._point_at(self.view(device_dtype(dtype)))
 
     def resize(self, *new_shape: ShapeLike | None, refcheck: bool = True) -> None:
         """Change the shape and size in place, adding zeros. Views keep the old elements."""
@@ -218,18 +191,18 @@ class ndarray(Methods):
         if size != self.size:
             if self._base is not None:
                 raise ValueError("cannot resize this array: it does not own its data")
-            new = core.wrap(fill((size,), 0, self.dtype, stream_for([self])))
+            new = registry[numpy.zeros_like](self, shape=size)
             new[: self.size] = old[:size]
-        new = new.reshape(shape, order=order)
-        self._storage, self._layout, self._offset = new._storage, new._layout, new._offset
+        self._point_at(new.reshape(shape, order=order))
 
     def __len__(self) -> int:
-        if not self._layout.shape:
+        shape = self.shape
+        if not shape:
             raise TypeError("len() of unsized object")
-        return self._layout.shape[0]
+        return shape[0]
 
     def __iter__(self) -> Iterator[ndarray]:
-        if not self._layout.shape:
+        if not self.ndim:
             raise TypeError("iteration over a 0-d array")
         return map(self.__getitem__, range(len(self)))
 
@@ -239,8 +212,8 @@ class ndarray(Methods):
     def __index__(self) -> int:
         return int(self._convert_element(operator.index, self._host))
 
-    def __setitem__(self, key: Index, value: ArrayLike) -> None:
-        indexing.put(self, key, value)
+    __getitem__ = subscripts.getitem
+    __setitem__ = subscripts.setitem
 
     def __delitem__(self, key: Index) -> None:
         raise ValueError("cannot delete array elements")
@@ -315,18 +288,18 @@ class ndarray(Methods):
         """Write values at flat indices."""
         call(numpy.put, (self, indices, values, mode), {})
 
-    __iadd__ = _in_place(numpy.add)
-    __isub__ = _in_place(numpy.subtract)
-    __imul__ = _in_place(numpy.multiply)
-    __itruediv__ = _in_place(numpy.divide)
-    __ifloordiv__ = _in_place(numpy.floor_divide)
-    __imod__ = _in_place(numpy.remainder)
-    __ipow__ = _in_place(numpy.power)
-    __iand__ = _in_place(numpy.bitwise_and)
-    __ior__ = _in_place(numpy.bitwise_or)
-    __ixor__ = _in_place(numpy.bitwise_xor)
-    __ilshift__ = _in_place(numpy.left_shift)
-    __irshift__ = _in_place(numpy.right_shift)
+    __iadd__ = in_place("add")
+    __isub__ = in_place("sub")
+    __imul__ = in_place("mul")
+    __itruediv__ = in_place("truediv")
+    __ifloordiv__ = in_place("floordiv")
+    __imod__ = in_place("mod")
+    __ipow__ = in_place("pow")
+    __iand__ = in_place("and")
+    __ior__ = in_place("or")
+    __ixor__ = in_place("xor")
+    __ilshift__ = in_place("lshift")
+    __irshift__ = in_place("rshift")
 
     def __imatmul__(self, other: ArrayLike) -> ndarray:
         return registry[numpy.matmul](self, other, out=self)
@@ -354,6 +327,31 @@ class Scalar(Methods):
 
     def __hash__(self) -> int:
         return hash(self._host())
+
+    def __bool__(self) -> bool:
+        data = self._host_view
+        return bool(self._host() if data is None or open_captures else data)
+
+    def __float__(self) -> float:
+        data = self._host_view
+        return float(self._host_or_warn() if data is None or open_captures else data)
+
+    __add__, __radd__ = scalar_binary("add"), scalar_binary("add", swap=True)
+    __sub__, __rsub__ = scalar_binary("sub"), scalar_binary("sub", swap=True)
+    __mul__, __rmul__ = scalar_binary("mul"), scalar_binary("mul", swap=True)
+    __truediv__, __rtruediv__ = scalar_binary("truediv"), scalar_binary("truediv", swap=True)
+    __floordiv__, __rfloordiv__ = scalar_binary("floordiv"), scalar_binary("floordiv", swap=True)
+    __mod__, __rmod__ = scalar_binary("mod"), scalar_binary("mod", swap=True)
+    __pow__, __rpow__ = scalar_binary("pow"), scalar_binary("pow", swap=True)
+    __and__, __rand__ = scalar_binary("and"), scalar_binary("and", swap=True)
+    __or__, __ror__ = scalar_binary("or"), scalar_binary("or", swap=True)
+    __xor__, __rxor__ = scalar_binary("xor"), scalar_binary("xor", swap=True)
+    __lshift__, __rlshift__ = scalar_binary("lshift"), scalar_binary("lshift", swap=True)
+    __rshift__, __rrshift__ = scalar_binary("rshift"), scalar_binary("rshift", swap=True)
+    __lt__, __le__ = scalar_binary("lt"), scalar_binary("le")
+    __gt__, __ge__ = scalar_binary("gt"), scalar_binary("ge")
+    __eq__ = scalar_binary("eq")  # type: ignore[assignment]  # `object` gives a bool
+    __ne__ = scalar_binary("ne")  # type: ignore[assignment]
 
 
 class RealScalar(Scalar):
@@ -384,10 +382,11 @@ class IntegerScalar(RealScalar):
     __slots__ = ()
 
     def __index__(self) -> int:
-        return int(self._host())
+        data = self._host_view
+        return int(self._host() if data is None or open_captures else data)
 
     def __mul__(self, other: Any) -> Any:
-        return other * int(self) if isinstance(other, _SEQUENCES) else Methods.__mul__(self, other)
+        return other * int(self) if isinstance(other, _SEQUENCES) else Scalar.__mul__(self, other)
 
     __rmul__ = __mul__
 
@@ -420,3 +419,6 @@ core.classes.update(
     f=RealScalar,
     c=ComplexScalar,
 )
+SCALAR_CLASSES.update({x: core.classes[kind_of(numpy.dtype(x))] for x in NUMPY_SCALARS})
+PLACED_SCALARS.update(SCALAR_CLASSES.values())
+PLACED_CLASSES.update((ndarray, *PLACED_SCALARS))

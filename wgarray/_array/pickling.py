@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from wgarray._array import core
-from wgarray._array.convert import upload
+from wgarray._array.convert import from_host
 from wgarray._array.protocols import Protocols
 from wgarray._names import stable
 from wgarray._types import HostArray
@@ -27,4 +27,4 @@ def restore_array(version: int, host: HostArray, is_scalar: bool) -> ndarray:
     if version > VERSION:
         raise ValueError("this array was pickled by a newer wgarray; upgrade to read it")
     native = host.astype(host.dtype.newbyteorder("="), copy=False)
-    return (core.result if is_scalar else core.wrap)(upload(native))
+    return from_host(native[()] if is_scalar else native)

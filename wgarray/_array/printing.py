@@ -3,6 +3,8 @@
 import numpy
 
 from wgarray._array.convert import download
+from wgarray._array.core import Array
+from wgarray._core.trace import open_captures
 from wgarray._core.value import Value
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
@@ -14,6 +16,9 @@ def shown(x: Value, threshold: int | None = None, edgeitems: int | None = None) 
     options = numpy.get_printoptions()
     edge = options["edgeitems"] if edgeitems is None else edgeitems
     most = options["threshold"] if threshold is None else threshold
+    is_on_host = isinstance(x, Array) and x._gate.readable is not None
+    if is_on_host and not open_captures and x.size > most:
+        return x._host_view  # type: ignore[attr-defined, no-any-return]
     if x.size <= most or edge < 1 or options.get("override_repr") is not None:
         return download(x)
     corners, places = x, []

@@ -12,9 +12,10 @@ import numpy
 from wgarray._array.convert import download, download_with_strides, to_host
 from wgarray._array.core import Array, is_scalar
 from wgarray._array.dispatch import on_host, registry
+from wgarray._array.hosted import NUMBERS, home_of_array
 from wgarray._array.ufunc import overrides_ufuncs
+from wgarray._core.home import other_homes
 from wgarray._core.trace import is_traced, requires_grad
-from wgarray._engine.open_devices import other_streams
 from wgarray._errors import with_user_line
 from wgarray._interop.array_api_compat import patch_is_writeable_array
 from wgarray._interop.host_libraries import converts_for_host
@@ -51,13 +52,13 @@ class Protocols(Array, UnwrappedByPandas):
 
     @property
     def device(self) -> Device:
-        """The device that holds the data."""
-        return self._storage.node.stream.device
+        """The device that the array belongs to, whichever side has its elements just now."""
+        return home_of_array(self).device
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
         if copy is False:
             raise ValueError("a device array cannot be seen from the host without a copy")
-        if requires_grad(self) and not is_traced(self):
+        if self._gate.readable is None and requires_grad(self) and not is_traced(self):
             problem = (
                 "a NumPy array of a value that is being differentiated would lose its derivative"
             )
@@ -69,6 +70,9 @@ class Protocols(Array, UnwrappedByPandas):
     def __array_ufunc__(
         self, original: numpy.ufunc, method: str, *args: object, **kwargs: Any
     ) -> Any:
+        is_simple = len(args) == 2 and type(args[0]) in NUMBERS and args[1] is self and not kwargs
+        if is_simple and method == "__call__" and original in registry:  # as in `float64 * x`
+            return registry[original](*args)
         others = [x for x in (*args, *kwargs.get("out", ())) if overrides_ufuncs(x)]
         if others and all(map(is_pandas_object, others)):  # pandas declines types it does not know
             function = original if method == "__call__" else getattr(original, method)
@@ -93,7 +97,7 @@ class Protocols(Array, UnwrappedByPandas):
             map(_must_stay_on_device, args)
         ):
             return original(*map(to_host, args), **kwargs)
-        if other_streams:  # NumPy drops a `like` argument, which is what names the device
+        if other_homes:  # NumPy drops a `like` argument, which is what names the device
             with preferring(self.device):
                 return call(original, args, kwargs)
         return call(original, args, kwargs)

@@ -25,15 +25,20 @@ from wgarray._array.core import Array, make, require_writeable
 from wgarray._array.device_choice import beside_its_arrays
 from wgarray._array.dispatch import HOST_SCALARS, on_host, registry
 from wgarray._array.errstate import Lenient, check_ufunc, checked_call, strict_kinds
+from wgarray._array.hosted import NUMBERS, PLACED_CLASSES, as_parameter, host_result
+from wgarray._array.placement import place
+from wgarray._core.policy import policy
 from wgarray._core.primitive import Op
 from wgarray._core.storage import Storage
-from wgarray._core.trace import capturing
+from wgarray._core.trace import capturing, open_captures
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64, ON_DEVICE, UINT64, DType, is_complex, is_integer, kind_of
 from wgarray._engine.apply import append
 from wgarray._interop.numpy import errstate_token
 from wgarray._layouts import CACHE_SIZE
 from wgarray._lru import LruCache
+from wgarray._placement.rules import HostRule, ufunc_rule
+from wgarray._placement.work import broadcast_size
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import MAP, MathValue, Signature, cast, copy, evaluate, fill
@@ -86,6 +91,10 @@ class ufunc:
         self.nout: int = original.nout
         registry[original] = self
 
+    @functools.cached_property
+    def _host_rule(self) -> HostRule:
+        return ufunc_rule(self._original, "__call__")
+
     def __repr__(self) -> str:
         return f"<ufunc '{self.__name__}'>"
 
@@ -98,11 +107,55 @@ class ufunc:
         return getattr(self._original, name)  # identity, types, resolve_dtypes and so on
 
     def __call__(self, *args: ArrayLike | None, **kwargs: object) -> ndarray:
-        if not kwargs and len(args) == self.nin:
-            if len(args) == 2:
-                return self._binary(*args)
-            if len(args) == 1:
-                return self._unary(args[0])
+        if kwargs or len(args) != self.nin:
+            if not self.nin <= len(args) <= self.nin + self.nout or _are_numbers(args, kwargs):
+                return self._call(args, kwargs)
+            return place(self._host_rule, self._call_with, args, kwargs)
+        if len(args) == 1:
+            return self._place_unary(self._host_rule, args[0])
+        return self._place_binary(*args)
+
+    def _place_unary(self, rule: HostRule, x: Any) -> ndarray:
+        """Apply the ufunc to one operand, by the rule's function if that is cheaper."""
+        kind = type(x)
+        if kind in NUMBERS:
+            return self._original(x)
+        if kind in PLACED_CLASSES:
+            home, data = x._gate.readable, x._host_view
+            if home is None:
+                if x._layout.size > policy.limit and type(x._storage) is Storage:
+                    return self._unary(x)
+            elif data.size <= policy.limit and not open_captures and self.nout == 1:
+                with home.lock:
+                    return host_result(rule.function(data), home)
+        elif isinstance(x, HOST_SCALARS):
+            return self._original(x)
+        return place(rule, self._unary, (x,), {})
+
+    def _place_binary(self, x: Any, y: Any) -> ndarray:
+        """Apply the ufunc to two operands, on the host if that is cheaper."""
+        first, second = (y, x) if type(x) in NUMBERS else (x, y)
+        if type(first) in PLACED_CLASSES:
+            home, a = first._gate.readable, first._host_view
+            if home is None:
+                if first._layout.size > policy.limit and type(first._storage) is Storage:
+                    return self._binary(x, y)
+            elif not open_captures and self.nout == 1:
+                size = policy.limit + 1
+                if type(second) in NUMBERS:
+                    b, size = second, a.size
+                elif type(second) in PLACED_CLASSES and second._gate.readable is home:
+                    b = second._host_view
+                    size = broadcast_size(a.shape, b.shape)
+                if size <= policy.limit:
+                    with home.lock:
+                        found = self._original(a, b) if first is x else self._original(b, a)
+                    return host_result(found, home)
+        elif _are_numbers((x, y), {}):
+            return self._original(x, y)
+        return place(self._host_rule, self._binary, (x, y), {})
+
+    def _call_with(self, /, *args: object, **kwargs: object) -> ndarray:
         return self._call(args, kwargs)
 
     def _unary(self, x: object) -> ndarray:
@@ -118,8 +171,12 @@ class ufunc:
     def _binary(self, x: Any, y: Any) -> ndarray:
         """Apply the ufunc to two operands, by a shortcut if there is one, and else by `_call`.
 
-        This is the hottest path of the library.
+        This is the hottest path to the device. A scalar on the host becomes a parameter.
         """
+        if isinstance(y, Array) and y._host_view is not None and isinstance(x, Array):
+            y = as_parameter(y)
+        if isinstance(x, Array) and x._host_view is not None and isinstance(y, Array):
+            x = as_parameter(x)
         try:
             if not isinstance(x, Array):
                 op, pack, kind = self._shortcut((type(x), y._layout))
@@ -160,7 +217,7 @@ class ufunc:
                 raise TypeError("cannot specify 'out' as both a positional and keyword argument")
             out = (*args[self.nin :], *[None] * (self.nin + self.nout - len(args)))
             args, kwargs = args[: self.nin], {**kwargs, "out": out}
-        if all(isinstance(x, HOST_SCALARS) for x in args) and not {"out", "where"} & set(kwargs):
+        if _are_numbers(args, kwargs):
             return self._original(*args, **kwargs)
         if any(map(overrides_ufuncs, args)):
             return self._original(*args, **kwargs)
@@ -263,8 +320,13 @@ class ufunc:
         op = MAP.op(layouts, Signature(self._operations[0], dtypes, is_array, result))
         self._shortcuts.put(key, (op, struct.Struct(packing).pack, core.result_class(op.result)))
 
-    @beside_its_arrays
     def _method(self, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Any:
+        """Run a method such as `reduce`, on whichever side is cheaper."""
+        on_device = functools.partial(self._method_on_device, name)
+        return place(ufunc_rule(self._original, name), on_device, args, kwargs)
+
+    @beside_its_arrays
+    def _method_on_device(self, name: str, /, *args: object, **kwargs: object) -> Any:
         """Run a method such as `reduce`, on the device if possible and else on the host."""
         original = getattr(self._original, name)
         try:
@@ -294,6 +356,23 @@ class ufunc:
         self._method("at", args, kwargs)
 
 
+class DeviceUfunc(ufunc):
+    """A ufunc that NumPy lacks, and that therefore runs on the device however small the work."""
+
+    def __call__(self, *args: ArrayLike | None, **kwargs: object) -> ndarray:
+        if not kwargs and len(args) == self.nin == 1:
+            return self._unary(args[0])
+        return self._call(args, kwargs)
+
+    def _method(self, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Any:
+        return self._method_on_device(name, *args, **kwargs)
+
+
+def _are_numbers(args: Sequence[object], kwargs: dict[str, object]) -> bool:
+    """Return whether a call has only Python's and NumPy's scalars, and so gives NumPy's."""
+    return all(isinstance(x, HOST_SCALARS) for x in args) and not {"out", "where"} & set(kwargs)
+
+
 def is_host_scalar(x: object) -> bool:
     """Return whether `x` is a Python number, or a NumPy scalar of a dtype that the device holds."""
     if isinstance(x, numpy.generic):
@@ -303,9 +382,7 @@ def is_host_scalar(x: object) -> bool:
 
 def _kinds(args: Sequence[object]) -> tuple[object, ...]:
     """Return all that the choice of dtypes depends on: each operand's dtype or Python type."""
-    return tuple(
-        [(x._layout.dtype, x._python_type) if isinstance(x, Array) else type(x) for x in args]
-    )
+    return tuple([(x.dtype, x._python_type) if isinstance(x, Array) else type(x) for x in args])
 
 
 def _promotion_type(x: Any) -> DType | type:
@@ -365,20 +442,20 @@ def compare(
     That takes care for a Python int that is beyond the other operand's dtype, and for uint64
     against int64.
     """
-    for place, (x, dtype) in enumerate(zip(operands, dtypes)):
+    for side, (x, dtype) in enumerate(zip(operands, dtypes)):
         if type(x) is int and is_integer(dtype):
-            info, other = numpy.iinfo(dtype), operands[1 - place]
+            info, other = numpy.iinfo(dtype), operands[1 - side]
             if not info.min <= x <= info.max:
-                truth = getattr(numpy, operation.name)(*((0, x) if place else (x, 0)))
+                truth = getattr(numpy, operation.name)(*((0, x) if side else (x, 0)))
                 return fill(other.shape, truth, BOOL, stream_among([other]))
     if dtypes[0] == dtypes[1]:
         return evaluate(operation, operands, dtypes, BOOL)
-    place = dtypes.index(INT64)
+    side = dtypes.index(INT64)
     stream = stream_among(operands)
     x, y = (to_device(x, dtype, stream) for x, dtype in zip(operands, dtypes))
-    if_negative = bool(getattr(numpy, operation.name)(*((0, -1) if place else (-1, 0))))
+    if_negative = bool(getattr(numpy, operation.name)(*((0, -1) if side else (-1, 0))))
     unsigned = MathValue.of(evaluate(operation, (x, y), (UINT64, UINT64), BOOL))
-    return table.where(table.less(MathValue.of((x, y)[place]), 0), if_negative, unsigned)
+    return table.where(table.less(MathValue.of((x, y)[side]), 0), if_negative, unsigned)
 
 
 def _is_plain(rule: Rule, dtypes: tuple[DType, ...]) -> bool:

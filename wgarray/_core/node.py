@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -44,14 +45,17 @@ class Node:
         facts: What is known about the elements of an integer node.
         memo: The latest result that `memoized` derived from the node.
         token: A name that no other node has. It is unset until Dask asks for one.
+        origin: For a copy of one element, its source and the position of its bytes. It is unset
+            for other nodes.
     """
 
     __slots__ = (
-        "args", "data", "facts", "host", "inputs", "layout", "memo", "op", "owner", "stream",
-        "token",
+        "__weakref__", "args", "data", "facts", "host", "inputs", "layout", "memo", "op", "origin",
+        "owner", "stream", "token",
     )  # fmt: skip
 
     token: str
+    origin: tuple[weakref.ref[Node], int]
 
     def __init__(
         self,

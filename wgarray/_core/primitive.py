@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 from wgarray._codegen.body import Body
 from wgarray._codegen.step import Block, Place, Step
 from wgarray._codegen.target import Target
+from wgarray._core.policy import SMALL_WORK
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL
 from wgarray._layouts import CACHE_SIZE, Layout, Shape, dense
@@ -51,12 +52,13 @@ class Op(Generic[Params]):
     """A primitive with its parameters and its operands' layouts, but no offsets or scalars.
 
     `Primitive.op` interns ops, so they compare by identity. An op has the fields of its `OpSpec`,
-    except that a write has `is_write` set, and the layout of operand 0 as its `result`.
+    except that a write has `is_write` set, and the layout of operand 0 as its `result`. With
+    `is_large`, an operand or the result has more elements than small work touches.
     """
 
     __slots__ = (
-        "cost", "fingerprint", "inline", "is_write", "loop", "operands", "params", "primitive",
-        "products", "reads", "result", "weight",
+        "cost", "fingerprint", "inline", "is_large", "is_write", "loop", "operands", "params",
+        "primitive", "products", "reads", "result", "weight",
     )  # fmt: skip
 
     def __init__(
@@ -69,6 +71,7 @@ class Op(Generic[Params]):
         self.is_write = spec.result is None
         self.result = spec.result or operands[0]
         self.loop, self.reads, self.inline, self.cost, self.products = spec[1:]
+        self.is_large = max([layout.size for layout in (*operands, self.result)]) > SMALL_WORK
         nbytes = max([layout.nbytes for layout in (*operands, self.result)])
         self.weight = min(MAX_WEIGHT, 1 + nbytes // WEIGHT_BYTES)
         self.weight += min(MAX_PRODUCT_WEIGHT, spec.products // WEIGHT_PRODUCTS)

@@ -7,6 +7,7 @@ other nodes can read the node, so it may be fused away or overwritten.
 from __future__ import annotations
 
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,8 @@ from wgarray._core.node import Node
 
 if TYPE_CHECKING:
     from wgarray._core.trace import Trace
+    from wgarray._placement.accounts import Account
+    from wgarray._placement.mirror import Mirror
 
 
 class Storage:
@@ -23,53 +26,79 @@ class Storage:
         node: The present contents. A write points the storage at a new node.
         marks: The mark of each trace that follows the storage. Storages may share this dict, so it
             is replaced and never changed.
+        mirror: The host's copy of the contents, if it has one.
+        account: The charges for small uses of the contents on the device, if there have been any.
     """
 
-    __slots__ = ("__weakref__", "marks", "node")
+    __slots__ = ("__weakref__", "account", "marks", "mirror", "node")
 
     node: Node
     marks: dict[Trace[Any], Any] | None
+    mirror: Mirror | None
+    account: Account | None
 
 
 def nobody() -> None:
     """Stand in as the `owner` of a node that has none."""
 
 
-class Owners(list[Callable[[], Storage | None]]):
-    """The `owner` of a node that several storages share until one of them is written."""
+class Owners(OrderedDict[Callable[[], Storage | None], None]):
+    """The `owner` of a node that several storages share until one of them is written.
+
+    Its keys are weak references to them, so that one is found and removed in constant time.
+    """
 
     prune_at = 8  # the length at which dead references are next removed
 
     def __call__(self) -> Storage | None:
         while self:
-            storage = self[-1]()
+            reference = next(reversed(self))
+            storage = reference()
             if storage is not None:
                 return storage
-            self.pop()
+            del self[reference]
         return None
 
 
 def attach(storage: Storage, node: Node) -> None:
     """Point a storage at a node that may have other owners."""
     reference, owner = weakref.ref(storage), node.owner
-    if owner() is None:
+    if (other := owner()) is None:
         node.owner = reference
     elif isinstance(owner, Owners):
         if len(owner) >= owner.prune_at:
-            owner[:] = [other for other in owner if other() is not None]
+            for dead in [x for x in owner if x() is None]:
+                del owner[dead]
             owner.prune_at = 2 * len(owner) + 8
-        owner.append(reference)
-    else:
-        node.owner = Owners([owner, reference])
+        owner[reference] = None
+    elif other is not storage:
+        node.owner = Owners.fromkeys((owner, reference))  # type: ignore[assignment]
     storage.node = node
+
+
+def disown(storage: Storage, node: Node) -> None:
+    """Remove a storage from the owners of a node that it no longer points at."""
+    if isinstance(node.owner, Owners):
+        node.owner.pop(weakref.ref(storage), None)
+    else:
+        node.owner = nobody
 
 
 def new_storage(node: Node) -> Storage:
     """Return an unmarked storage that owns a node."""
     storage = Storage()
-    storage.marks = None
+    storage.marks = storage.mirror = storage.account = None
     attach(storage, node)
     return storage
+
+
+def discard_mirror(storage: Storage) -> None:
+    """Leave a storage's contents on the device alone, as a write there or a transform requires."""
+    if storage.mirror is not None:
+        with storage.mirror.home.lock:
+            storage.node  # noqa: B018  # asking for the node uploads the host's changes
+            if storage.mirror is not None:
+                storage.mirror.discard(storage)
 
 
 def move(storage: Storage, node: Node) -> None:
@@ -77,9 +106,8 @@ def move(storage: Storage, node: Node) -> None:
 
     An interrupt can leave the old node with an owner too many, but no node with too few.
     """
+    if storage.mirror is not None:
+        discard_mirror(storage)
     old = storage.node
     attach(storage, node)
-    if isinstance(old.owner, Owners):
-        old.owner[:] = [other for other in old.owner if other() is not storage]
-    else:
-        old.owner = nobody
+    disown(storage, old)

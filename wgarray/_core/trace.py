@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from wgarray._core.higher_order import HigherOrderOp
 from wgarray._core.primitive import Op
-from wgarray._core.storage import Storage
+from wgarray._core.storage import Storage, discard_mirror
 from wgarray._core.value import Value
 from wgarray._dtypes import is_inexact
 from wgarray._errors import TracingError, with_user_line
@@ -32,6 +32,9 @@ current_capture: ContextVar[CaptureTrace | None] = ContextVar("capture", default
 
 in_progress = _stack.get  # returns this thread's traces, outermost first
 capturing = current_capture.get  # returns this thread's innermost capture, or None
+
+# The captures that are open in any thread. Testing this is quicker than calling `capturing`.
+open_captures: list[CaptureTrace] = []
 
 
 class Setting(Generic[T]):
@@ -101,7 +104,8 @@ class Trace(Generic[Mark]):
         return Setting(_stack, tuple(trace for trace in _stack.get() if trace.depth < self.depth))
 
     def mark(self, storage: Storage, mark: Mark) -> None:
-        """Follow a storage from now on."""
+        """Follow a storage from now on. Its elements then stay on the device."""
+        discard_mirror(storage)
         storage.marks = {**storage.marks, self: mark} if storage.marks else {self: mark}
 
     def mark_of(self, x: Value) -> Mark | None:

@@ -1,5 +1,6 @@
 """A strided view of a storage, which is what every rule takes and returns."""
 
+from wgarray._core.home import Gate
 from wgarray._core.storage import Storage
 from wgarray._dtypes import DType
 from wgarray._layouts import Layout, Shape
@@ -34,3 +35,6 @@ class Value:
     def size(self) -> int:
         """The number of elements."""
         return self._layout.size
+
+    def _forget_view(self, gate: Gate) -> None:
+        """Let go of any NumPy view that is behind this gate. Only arrays have such views."""

@@ -8,13 +8,13 @@ from weakref import ref
 import numpy
 
 from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.home import other_homes
 from wgarray._core.node import Node
 from wgarray._core.primitive import LEAF, Op
-from wgarray._core.storage import Storage, move, new_storage, nobody
+from wgarray._core.storage import Storage, discard_mirror, move, new_storage, nobody
 from wgarray._core.trace import Trace, capturing, innermost
 from wgarray._core.value import Value
 from wgarray._engine import transfers
-from wgarray._engine.open_devices import other_streams
 from wgarray._engine.stream import Stream
 from wgarray._errors import TracingError
 from wgarray._layouts import Layout
@@ -40,7 +40,7 @@ def append(op: Op, sources: Sequence[Storage], args: bytes, stream: Stream) -> S
     if layout.nbytes > stream.max_bytes or stream.owes_emulation_warning:
         _check(op, stream)
     storage = Storage()
-    storage.marks = None
+    storage.marks = storage.mirror = storage.account = None
     with stream.lock:  # another thread's write could otherwise free a source's old node
         if stream.refusal is not None:
             stream.refuse()
@@ -54,6 +54,10 @@ def append(op: Op, sources: Sequence[Storage], args: bytes, stream: Stream) -> S
                 inputs = tuple([x.node for x in sources])
         storage.node = node = Node(op, inputs, args, layout, stream, ref(storage))
         stream.nodes.append(node)
+        if op.is_large:
+            for x in sources:
+                if x.account is not None:
+                    x.account.note_large_use(x)
         stream.weight += op.weight
         if stream.weight > stream.max_weight:
             stream.flush_prefix()
@@ -74,7 +78,7 @@ def require_on(stream: Stream, storages: Iterable[Storage]) -> None:
 def stream_for(operands: Sequence[Value]) -> Stream:
     """Return the stream of some operands, or raise ValueError if they are on several devices."""
     stream = operands[0]._storage.node.stream
-    if other_streams:
+    if other_homes:
         require_on(stream, [x._storage for x in operands])
     return stream
 
@@ -97,6 +101,10 @@ def enqueue(op: Op, operands: Sequence[Value], scalars: bytes, stream: Stream) -
         node = Node(op, inputs, args, storage.node.layout, stream, nobody)
         stream.nodes.append(node)
         move(storage, node)
+        if op.is_large:
+            for source in [x._storage for x in operands]:
+                if source.account is not None:
+                    source.account.note_large_use(source)
         stream.weight += op.weight
         if stream.weight > stream.max_weight:
             stream.flush_prefix()
@@ -195,6 +203,7 @@ def replace(target: Value, value: Value) -> None:
     if capture is not None:
         capture.number(storage)
         capture.copied(source, storage)
+    discard_mirror(storage)
     rebind(storage, source)
     storage.marks = source.marks
 

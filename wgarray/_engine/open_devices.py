@@ -3,16 +3,14 @@
 import os
 import threading
 
+from wgarray._core.home import replace_locks
 from wgarray._engine.stream import Refusal, Stream
 from wgarray._errors import DeviceError
-from wgarray._runtime.adapters import Device, default_device, first_device
+from wgarray._runtime.adapters import Device, default_device
 from wgarray._runtime.forks import FORKED
 from wgarray._runtime.wgpu_runtime import WgpuRuntime
 
 _streams: dict[Device, Stream] = {}
-# The streams of all devices but the process's default. While this list is empty, no operation needs
-# to check that its operands are on one device.
-other_streams: list[Stream] = []
 _opening = threading.RLock()
 
 
@@ -22,9 +20,7 @@ def stream_of(device: Device | None = None) -> Stream:
     if device not in _streams:
         with _opening:
             if device not in _streams:
-                stream = Stream(device, WgpuRuntime(device))
-                other_streams.extend([stream] * (device is not first_device()))
-                _streams[device] = stream
+                _streams[device] = Stream(device, WgpuRuntime(device))
     return _streams[device]
 
 
@@ -36,8 +32,9 @@ def _refuse_after_fork() -> None:
     """Make every stream refuse work, and replace the locks that the parent's threads may hold."""
     global _opening
     _opening = threading.RLock()
+    replace_locks()
     for stream in open_streams():
-        stream.lock, stream.refusal = threading.RLock(), Refusal(DeviceError, FORKED)
+        stream.lock, stream.refusal = stream.home.lock, Refusal(DeviceError, FORKED)
 
 
 if hasattr(os, "register_at_fork"):

@@ -8,6 +8,7 @@ from weakref import ref
 import numpy
 
 from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.home import other_homes
 from wgarray._core.node import Node
 from wgarray._core.primitive import LEAF, Op
 from wgarray._core.storage import Owners, Storage, nobody
@@ -15,7 +16,6 @@ from wgarray._core.value import Value
 from wgarray._engine.apply import clone_storage, pack_offsets, rebind, require_on
 from wgarray._engine.graph import Equation, Graph
 from wgarray._engine.loaded_plan import LoadedPlan
-from wgarray._engine.open_devices import other_streams
 from wgarray._engine.program import Program
 from wgarray._engine.stream import Line
 from wgarray._errors import run_to_completion
@@ -85,7 +85,7 @@ class _PlannedStage:
         The graph has no further use for the inputs in `spent`, so they may be overwritten unless
         another storage shares them.
         """
-        self.stream.run_locked(self._run, held, spent, scalars)
+        self.stream.run_on([held[n] for n in self.inputs], self._run, held, spent, scalars)
 
     def _run(
         self, held: dict[int, Storage], spent: Sequence[int], scalars: Sequence[bytes]
@@ -97,7 +97,7 @@ class _PlannedStage:
     ) -> tuple[LoadedPlan, list[Command], list[Line]]:
         """Return the arguments of `Stream.commit`, and add the outputs to come to `held`."""
         stream = self.stream
-        if other_streams:
+        if other_homes:
             require_on(stream, [held[n] for n in self.inputs])
         inputs = dict(zip(self.inputs, stream.leases([held[n].node for n in self.inputs])))
         overwritten = tuple([n for n in spent if _is_sole_owner(held[n])])
@@ -113,7 +113,7 @@ class _PlannedStage:
         leases = stream.with_room(loaded.reserve, [inputs[n] for n in variant.inputs])
         for number, layout, slot in variant.outputs:
             storage = held[number] = Storage()
-            storage.marks = None
+            storage.marks = storage.mirror = storage.account = None
             storage.node = Node(LEAF, (), b"", layout, stream, ref(storage))
             storage.node.data = leases[slot]
         return loaded, loaded.commands(words, leases), variant.lines
@@ -183,7 +183,8 @@ class Replay:
         held.update(self._graph.constants)
         for part, spent in self._parts:
             if written and isinstance(part, _PlannedStage) and self.is_atomic:
-                return part.stream.run_locked(self._update, part, held, spent, scalars, written)
+                arguments = part, held, spent, scalars, written
+                return part.stream.run_on([*inputs, *written], self._update, *arguments)
             part.run(held, spent, scalars)
             for number in spent:
                 del held[number]

@@ -6,12 +6,13 @@ is safe to repeat.
 """
 
 import gc
-import threading
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Literal, NamedTuple, NoReturn, Protocol, TypeVar, TypeVarTuple, cast
 
 from wgarray import _config
+from wgarray._core.home import home_of
 from wgarray._core.memo import Memo
 from wgarray._core.node import Node
 from wgarray._core.primitive import LEAF
@@ -29,6 +30,7 @@ from wgarray._lru import LruCache
 from wgarray._runtime.adapters import Device
 from wgarray._runtime.allocator import Lease
 from wgarray._runtime.interface import Command, Runtime
+from wgarray._types import Bytes
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -68,7 +70,7 @@ class Stream:
     """The operations that wait to run on one device, in program order.
 
     Attributes:
-        lock: Guards the nodes, their owners and the runtime.
+        lock: The lock of its home. It guards the nodes, their owners and the runtime.
         nodes: The pending nodes.
         weight: The sum of their operations' weights.
         refusal: Why the stream takes no work just now, or None.
@@ -76,10 +78,13 @@ class Stream:
             False at first, and to a storage once it has come twice.
         latest_results: The `owner` of each node that the latest flush stored.
         uploaded_bytes: How much has been uploaded since that flush.
+        page: The part of a large node that was last read for one element's sake: the node, the
+            position of the first byte, and the bytes.
     """
 
     def __init__(self, device: Device, runtime: Runtime) -> None:
         self.device = device
+        self.home = home_of(device)
         self.runtime = runtime
         self.eager = _config.eager()
         self.target = describe_target(device, runtime)
@@ -89,7 +94,7 @@ class Stream:
         self.plans = PlanCache(self.target, runtime)
         self.late_errors = LateErrors(runtime)
         self.observer: Observer | None = None
-        self.lock = threading.RLock()
+        self.lock = self.home.lock
         self.nodes: list[Node] = []
         self.weight = 0
         self.refusal: Refusal | None = None
@@ -97,6 +102,7 @@ class Stream:
         self.constants = LruCache(MAX_CONSTANTS)
         self.latest_results: list[Callable[[], Storage | None]] = []
         self.uploaded_bytes = 0
+        self.page: tuple[weakref.ref[Node], int, Bytes] | None = None
 
     def check_size(self, layout: Layout) -> None:
         """Raise an error if an array of this layout is too large for the device."""
@@ -143,6 +149,14 @@ class Stream:
                 self.refusal = None
                 if (loss := self.runtime.loss) is not None:
                     self.refusal = Refusal(DeviceError, loss)
+
+    def run_on(self, storages: Iterable[Storage], work: Callable[[*Ts], T], *arguments: *Ts) -> T:
+        """Do `run_locked` for work that needs some storages' nodes, and cannot upload them."""
+        with self.lock:
+            for storage in storages:
+                if type(storage) is not Storage:
+                    storage.node  # noqa: B018  # asking for the node uploads the host's elements
+            return self.run_locked(work, *arguments)
 
     def flush(self) -> None:
         """Start all pending work, without waiting for it."""
@@ -233,6 +247,8 @@ class Stream:
                     dispatch.name, dispatch.source.text, lines[dispatch.position]
                 )
         self.runtime.enqueue(commands, settle)
+        if self.home.large_mirrors:
+            self.home.age_mirrors()
 
     def _finish(self) -> None:
         failure = self._run(0)

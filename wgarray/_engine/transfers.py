@@ -1,6 +1,7 @@
 """Moving bytes between the host and the nodes of a stream."""
 
 import time
+import weakref
 
 import numpy
 
@@ -15,7 +16,7 @@ from wgarray._layouts import Layout
 from wgarray._runtime.allocator import Lease, capacity_for
 from wgarray._runtime.interface import padded
 from wgarray._runtime.stats import counters
-from wgarray._types import Bytes
+from wgarray._types import Bytes, HostArray
 
 # Uploads beyond this much force a flush, since pending nodes may be all that keeps them alive.
 MAX_UPLOADED_BYTES = 128 << 20
@@ -86,12 +87,45 @@ def read(storage: Storage, start: int, stop: int) -> Bytes:
     """
     node = storage.node
     if node.host is None:
-        return node.stream.run_locked(_download, storage, start, stop)
+        return node.stream.run_on((storage,), _download_present, storage, start, stop)
     return node.host[start:stop]
 
 
-def _download(storage: Storage, start: int, stop: int) -> Bytes:
-    node, began = storage.node, time.perf_counter()
+def read_whole(storage: Storage) -> HostArray:
+    """Return a new NumPy array of all the elements of a storage."""
+    layout = storage.node.layout
+    if not layout.size:
+        return numpy.empty(layout.shape, layout.dtype)
+    data = read(storage, 0, layout.nbytes)
+    data = data.copy() if layout.nbytes <= HOST_COPY_BYTES else data
+    return data.view(layout.dtype).reshape(layout.shape)
+
+
+def _download_present(storage: Storage, start: int, stop: int) -> Bytes:
+    """Read a storage's bytes. Those of one element come from its source, if that is unchanged."""
+    node = storage.node
+    reference, shift = getattr(node, "origin", (nobody, 0))
+    source = reference()
+    if source is None or source.owner() is None:
+        return _download(node, start, stop)
+    node.host = _read_page(source, shift, shift + node.layout.nbytes).copy()
+    return node.host[start:stop]
+
+
+def _read_page(node: Node, start: int, stop: int) -> Bytes:
+    """Read one element's bytes along with their neighbours', which a loop will want next."""
+    stream, nbytes = node.stream, node.layout.nbytes
+    if nbytes <= HOST_COPY_BYTES:
+        return _download(node, start, stop) if node.host is None else node.host[start:stop]
+    first = start - start % HOST_COPY_BYTES
+    if stream.page is None or stream.page[0]() is not node or stream.page[1] != first:
+        data = _download(node, first, min(nbytes, first + HOST_COPY_BYTES))
+        stream.page = weakref.ref(node), first, data
+    return stream.page[2][start - first : stop - first]
+
+
+def _download(node: Node, start: int, stop: int) -> Bytes:
+    began = time.perf_counter()
     stream, nbytes = node.stream, node.layout.nbytes
     was_idle = not stream.nodes
     (lease,) = stream.leases([node])

@@ -9,6 +9,7 @@ import numpy
 from wgarray import _layouts
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
+from wgarray._placement.mirror import whole_layout
 
 
 def _overlap(a: object, b: object, host_test: Callable[..., bool], max_work: int) -> bool:
@@ -22,7 +23,7 @@ def _overlap(a: object, b: object, host_test: Callable[..., bool], max_work: int
     if _layouts.disjoint(a._layout, b._layout, distance):
         return False
     # NumPy's solver looks only at addresses, and untouched host pages cost nothing.
-    memory = numpy.empty(a._storage.node.layout.nbytes, "u1")
+    memory = numpy.empty(whole_layout(a._storage).nbytes, "u1")
     stand_ins = [
         numpy.ndarray(x.shape, x.dtype, memory, x._offset * x.dtype.itemsize, x.strides)  # type: ignore[attr-defined]
         for x in (a, b)

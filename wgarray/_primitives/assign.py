@@ -1,6 +1,8 @@
-"""Writes through a view, and the uninitialised arrays that are made to be written."""
+"""Writes through a view, and new arrays that are uninitialised or hold host data."""
 
 from collections.abc import Sequence
+
+import numpy
 
 from wgarray import _layouts
 from wgarray._codegen.step import Block, Step
@@ -8,12 +10,14 @@ from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, VjpCa
 from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import DType
+from wgarray._engine import transfers
 from wgarray._engine.apply import apply, replace, stream_for, write
 from wgarray._engine.stream import Stream
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._layouts import Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import BroadcastingPrimitive, cast, copy, fill, is_whole
+from wgarray._types import HostArray
 
 
 class _Empty(Primitive[Layout, None]):
@@ -57,6 +61,18 @@ EMPTY, ASSIGN = _Empty(), _Assign()
 
 def empty(shape: Shape, dtype: DType, stream: Stream) -> Value:
     return apply(EMPTY.op((), _layouts.dense(shape, dtype)), (), b"", stream)
+
+
+def upload(host: HostArray, stream: Stream) -> Value:
+    """Return a copy on a device of a NumPy array, whose dtype the device must hold."""
+    layout = _layouts.dense_like(host)
+    if host.size == 1:  # one element travels as a kernel's parameter
+        value = fill(host.shape, host, layout.dtype, stream)
+        value._storage.node.host = numpy.frombuffer(host.tobytes(), "u1")
+        return value
+    stream.check_size(layout)
+    data = numpy.ascontiguousarray(host).reshape(-1).view("u1")
+    return Value(transfers.store(stream, layout, data), layout)
 
 
 def is_unwritten(x: Value) -> bool:

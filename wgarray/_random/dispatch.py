@@ -3,10 +3,14 @@
 A generator follows one of two random sequences. A seeded one gives exactly NumPy's numbers, most of
 which must be drawn on the host. An unseeded one, or a `device_rng`, draws arrays from Philox on the
 device. Either leaves single numbers, and distributions with no device code, to NumPy.
+
+A small draw is made by NumPy too, by the placement rule. The exception is a `device_rng`, whose
+seed must give the same numbers wherever work is placed.
 """
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 from collections.abc import Callable
@@ -16,9 +20,12 @@ import numpy
 
 from wgarray._array.convert import HostOnly
 from wgarray._array.core import Array
+from wgarray._array.placement import place
+from wgarray._core.trace import innermost_hiding_trace
 from wgarray._interop.host_libraries import draws_for_host
 from wgarray._interop.numpy import bit_generator_of
 from wgarray._names import Function, declared_as
+from wgarray._placement.rules import draw_rule
 from wgarray._random import distributions, host, legacy, sampling
 from wgarray._random.sources import DeviceSource, ExactSource, VariateSource, can_jump
 from wgarray._random.state import DeviceBitGenerator, PhiloxState
@@ -77,6 +84,7 @@ def _method(
     name, is_exact, jumps = original.__name__, on_device in _EXACT, on_device in _JUMPING
     parameters = list(inspect.signature(original).parameters)[1:]
     before_size = parameters.index("size") if "size" in parameters else 0
+    rule = draw_rule(original, parameters)
 
     def source_for(self: GeneratorState, given: tuple[object, ...]) -> VariateSource | None:
         philox = self._active_philox()
@@ -87,10 +95,7 @@ def _method(
             return ExactSource(self._host, given)
         return None
 
-    def method(self: GeneratorState, /, *args: object, **kwargs: object) -> object:
-        is_scalar = not kwargs and len(args) <= before_size and _NUMBERS.issuperset(map(type, args))
-        if is_scalar or draws_for_host(sys._getframe().f_back):
-            return host.draw(getattr(self._host, name), *args, **kwargs)
+    def draw_arrays(self: GeneratorState, /, *args: object, **kwargs: object) -> object:
         source = on_device and source_for(self, (*args, *kwargs.values()))
         if on_device and source:
             try:
@@ -98,6 +103,15 @@ def _method(
             except HostOnly:
                 pass
         return host.sample(getattr(self._host, name), args, kwargs)
+
+    def method(self: GeneratorState, /, *args: object, **kwargs: object) -> object:
+        is_scalar = not kwargs and len(args) <= before_size and _NUMBERS.issuperset(map(type, args))
+        if is_scalar or draws_for_host(sys._getframe().f_back):
+            return host.draw(getattr(self._host, name), *args, **kwargs)
+        if isinstance(bit_generator_of(self._host), DeviceBitGenerator) or innermost_hiding_trace():
+            return draw_arrays(self, *args, **kwargs)
+        on_host = getattr(self._host, name)
+        return place(rule, functools.partial(draw_arrays, self), args, kwargs, on_host)
 
     return method
 

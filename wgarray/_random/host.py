@@ -5,12 +5,10 @@ from typing import Any, TypeVar
 
 import numpy
 
-from wgarray._array.convert import from_host, stream_among, upload
+from wgarray._array.convert import from_host, home_among
 from wgarray._array.core import Array, is_scalar
 from wgarray._core.trace import innermost_hiding_trace
-from wgarray._engine.apply import stream_for
 from wgarray._errors import TracingError, with_user_line
-from wgarray._primitives.assign import assign
 
 T = TypeVar("T")
 
@@ -69,7 +67,6 @@ def sample(method: Callable[..., object], args: Sequence[Any], kwargs: dict[str,
     for x, copy in zip(given, copies):
         if found is copy:
             if x is not copy:
-                assign(x, upload(found, stream_for([x])))
+                x[...] = found
             return x
-    on_device = any(isinstance(x, Array) for x in given)
-    return from_host(found, stream_among(given) if on_device else None)
+    return from_host(found, home_among(given))

@@ -145,9 +145,11 @@ class WgpuRuntime:
         self.queue.wait()
 
     def upload(self, buffer: Buffer, data: Bytes) -> None:
+        counters.moved_bytes += len(data)
         self.queue.upload(buffer.handle, data)
 
     def download(self, ranges: Sequence[Range]) -> Bytes:
+        counters.moved_bytes += sum([size for _, _, size in ranges])
         return self.queue.download([(x.handle, offset, size) for x, offset, size in ranges])
 
     def explain(self, error: Exception) -> Exception:
@@ -160,7 +162,8 @@ class WgpuRuntime:
         return error
 
     def probe(self, text: str, data: bytes) -> bytes:
-        before = counters.dispatches, counters.submits  # a probe is not the user's work
+        # A probe is not the user's work.
+        before = counters.dispatches, counters.submits, counters.moved_bytes
         buffer = Buffer(self._create_buffer(len(data)), len(data))
         source = ShaderSource(text, (), 0, (True,), (Binding(0, 0, len(data)),))
         pipeline = self._create_pipeline(source)
@@ -168,7 +171,7 @@ class WgpuRuntime:
         group = self.bind(pipeline.layout, source.bindings, [buffer])
         self.queue.pending.append(Command(pipeline, group, bytes(4), 1, 1, 1, 0.0))
         result = self.download([(buffer, 0, len(data))]).tobytes()
-        counters.dispatches, counters.submits = before
+        counters.dispatches, counters.submits, counters.moved_bytes = before
         return result
 
     def validate(self, text: str) -> Handle:

@@ -15,8 +15,8 @@ from wgarray._array import core
 from wgarray._array.convert import HostOnly, stream_among, to_device
 from wgarray._array.core import Array
 from wgarray._array.weak_scalars import is_weak, weak
+from wgarray._core.home import other_homes
 from wgarray._core.value import Value
-from wgarray._engine.open_devices import other_streams
 from wgarray._engine.stream import Stream
 from wgarray._errors import with_user_line
 
@@ -56,7 +56,7 @@ class TreeDef(NamedTuple):
 
 def _stream_in(x: object) -> Stream | None:
     """Return the stream of a tree's first device array, or None if just one device is open."""
-    return stream_among(tree.leaves(x)) if other_streams else None
+    return stream_among(tree.leaves(x)) if other_homes else None
 
 
 def as_value(leaf: object, what: str, beside: object = None) -> Value:

@@ -387,7 +387,8 @@ class Module(ModuleBase):
                 moves.append((x, new))
         for x, new in moves:
             retire(x._storage)
-            x._storage, x._layout, x._offset, x._base = new._storage, new._layout, new._offset, None
+            x._point_at(new)
+            x._base = None
         return self
 
     def half(self) -> Self:

@@ -11,9 +11,11 @@ from wgarray import tree
 from wgarray._array import core
 from wgarray._array.convert import (
     as_dtype,
+    copy_of_host,
     device_dtype,
     from_host,
     holds_arrays,
+    home_named,
     stream_named,
     to_device,
 )
@@ -88,8 +90,9 @@ def _array(
     else:
         if not (isinstance(source, list | tuple) and holds_arrays(source)):
             source = numpy.asarray(source, dtype)
-            device_dtype(source.dtype)
-        x = to_device(source, dtype, None if device is None else stream_named(device))
+            x = copy_of_host(source, home_named(device))
+        else:
+            x = to_device(source, dtype, None if device is None else stream_named(device))
     if x is not source and core.is_scalar(x):  # it has moved
         x = wrap(x)
     if x is source and core.is_scalar(x):

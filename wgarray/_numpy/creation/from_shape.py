@@ -8,29 +8,34 @@ from typing import SupportsIndex
 
 import numpy
 
+from wgarray import _layouts
 from wgarray._array.convert import (
     HOST_CLASSES,
     HostOnly,
     convert,
     device_dtype,
     holds_arrays,
-    stream_among,
+    home_among,
+    home_named,
     stream_named,
     to_device,
 )
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import HOST_SCALARS, implements
+from wgarray._array.hosted import is_newborn_size
 from wgarray._array.indexing import fitted
 from wgarray._array.ndarray import ndarray
+from wgarray._core.home import Home
 from wgarray._core.value import Value
 from wgarray._dtypes import DType
-from wgarray._engine.stream import Stream
+from wgarray._engine.open_devices import stream_of
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.common import as_shape, is_fortran
+from wgarray._placement.mirror import UNSPECIFIED, uniform_storage
 from wgarray._primitives import assign, elementwise, views
 from wgarray._primitives.elementwise import fill
 from wgarray._runtime.adapters import DeviceLike
-from wgarray._types import ArrayLike, DTypeLike, Order, ShapeLike
+from wgarray._types import ArrayLike, DTypeLike, HostArray, Order, ShapeLike
 
 
 def copy_in_order(x: Value, order: Order) -> Value:
@@ -52,33 +57,45 @@ def _in_order(make: Callable[[Shape], Value], shape: ShapeLike, order: Order) ->
     return wrap(views.transpose(make(shape[::-1])) if is_fortran(order) else make(shape))
 
 
-def _shape_dtype_stream(
+def _shape_dtype_home(
     a: ArrayLike,
     dtype: DTypeLike | None,
     subok: bool,
     shape: ShapeLike | None,
     device: DeviceLike | None,
-) -> tuple[ShapeLike, DType, Stream]:
-    """Return the shape, dtype and stream of an array like `a`, but for those that are given."""
+) -> tuple[ShapeLike, DType, Home]:
+    """Return the shape, dtype and home of an array like `a`, but for those that are given."""
     refuse_subclass(a, subok)
     if not isinstance(a, Array):
         a = to_device(a) if isinstance(a, list | tuple) and holds_arrays(a) else numpy.asarray(a)
     dtype = device_dtype(a.dtype if dtype is None else dtype)
-    stream = stream_among([a]) if device is None else stream_named(device)
-    return a.shape if shape is None else shape, dtype, stream
+    home = home_among([a]) if device is None else home_named(device)
+    return a.shape if shape is None else shape, dtype, home
 
 
-def _empty(shape: ShapeLike, dtype: DType, stream: Stream, order: Order) -> ndarray:
-    return _in_order(lambda shape: assign.empty(shape, dtype, stream), shape, order)
+def _uniform(shape: Shape, dtype: DType, home: Home, number: HostArray) -> Value:
+    """Return a value whose elements all equal a number, which may be `UNSPECIFIED`.
+
+    Unless it is large, its first use decides on which side it is made.
+    """
+    layout = _layouts.dense(shape, dtype)
+    if is_newborn_size(layout.nbytes):
+        return Value(uniform_storage(home, layout, number), layout)
+    stream = stream_of(home.device)
+    if number is UNSPECIFIED:
+        return assign.empty(shape, dtype, stream)
+    return fill(shape, number, dtype, stream)
 
 
-def _full(
-    shape: ShapeLike, dtype: DType, stream: Stream, order: Order, value: ArrayLike
-) -> ndarray:
+def _empty(shape: ShapeLike, dtype: DType, home: Home, order: Order) -> ndarray:
+    return _in_order(lambda shape: _uniform(shape, dtype, home, UNSPECIFIED), shape, order)
+
+
+def _full(shape: ShapeLike, dtype: DType, home: Home, order: Order, value: ArrayLike) -> ndarray:
     if isinstance(value, HOST_SCALARS):
         number = numpy.full((), value, dtype)
-        return _in_order(lambda shape: fill(shape, number, dtype, stream), shape, order)
-    spread = fitted(convert(to_device(value, None, stream), dtype), as_shape(shape))
+        return _in_order(lambda shape: _uniform(shape, dtype, home, number), shape, order)
+    spread = fitted(convert(to_device(value, None, stream_of(home.device)), dtype), as_shape(shape))
     return wrap(copy_in_order(spread, order))
 
 
@@ -96,7 +113,7 @@ def empty(
     `device` is a `Device`, its index, or part of its name. `like` does not change the type of the
     result.
     """
-    return _empty(shape, device_dtype(dtype), stream_named(device), order)
+    return _empty(shape, device_dtype(dtype), home_named(device), order)
 
 
 @implements(numpy.zeros, creates=True)
@@ -113,7 +130,7 @@ def zeros(
     `device` is a `Device`, its index, or part of its name. `like` does not change the type of the
     result.
     """
-    return _full(shape, device_dtype(dtype), stream_named(device), order, 0)
+    return _full(shape, device_dtype(dtype), home_named(device), order, 0)
 
 
 @implements(numpy.ones, creates=True)
@@ -130,7 +147,7 @@ def ones(
     `device` is a `Device`, its index, or part of its name. `like` does not change the type of the
     result.
     """
-    return _full(shape, device_dtype(dtype), stream_named(device), order, 1)
+    return _full(shape, device_dtype(dtype), home_named(device), order, 1)
 
 
 @implements(numpy.full, creates=True)
@@ -148,7 +165,7 @@ def full(
     `device` is a `Device`, its index, or part of its name. `like` does not change the type of the
     result.
     """
-    return _full(*_shape_dtype_stream(fill_value, dtype, False, shape, device), order, fill_value)
+    return _full(*_shape_dtype_home(fill_value, dtype, False, shape, device), order, fill_value)
 
 
 @implements(numpy.empty_like, creates=True)
@@ -168,7 +185,7 @@ def empty_like(
     input. `device` is a `Device`, its index, or part of its name. By default it is that of the
     input.
     """
-    return _empty(*_shape_dtype_stream(prototype, dtype, subok, shape, device), order)
+    return _empty(*_shape_dtype_home(prototype, dtype, subok, shape, device), order)
 
 
 @implements(numpy.full_like, creates=True)
@@ -188,7 +205,7 @@ def full_like(
     input. `device` is a `Device`, its index, or part of its name. By default it is that of the
     input.
     """
-    return _full(*_shape_dtype_stream(a, dtype, subok, shape, device), order, fill_value)
+    return _full(*_shape_dtype_home(a, dtype, subok, shape, device), order, fill_value)
 
 
 @implements(numpy.zeros_like, creates=True)
@@ -207,7 +224,7 @@ def zeros_like(
     input. `device` is a `Device`, its index, or part of its name. By default it is that of the
     input.
     """
-    return _full(*_shape_dtype_stream(a, dtype, subok, shape, device), order, 0)
+    return _full(*_shape_dtype_home(a, dtype, subok, shape, device), order, 0)
 
 
 @implements(numpy.ones_like, creates=True)
@@ -226,7 +243,7 @@ def ones_like(
     input. `device` is a `Device`, its index, or part of its name. By default it is that of the
     input.
     """
-    return _full(*_shape_dtype_stream(a, dtype, subok, shape, device), order, 1)
+    return _full(*_shape_dtype_home(a, dtype, subok, shape, device), order, 1)
 
 
 @implements(numpy.eye, creates=True)
@@ -247,7 +264,7 @@ def eye(
     """
     shape = as_shape((N, N if M is None else M))
     dtype, stream = device_dtype(dtype), stream_named(device)
-    found = _full(shape, dtype, stream, order, 0)
+    found = _full(shape, dtype, stream.home, order, 0)
     if -shape[0] < operator.index(k) < shape[1]:
         assign.assign(found.diagonal(k), fill((), 1, dtype, stream))
     return found

@@ -13,6 +13,7 @@ from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.common import as_integers, as_shape, host_like
+from wgarray._placement.mirror import whole_layout
 from wgarray._primitives import views
 from wgarray._types import ArrayLike, Axes, HostArray, ShapeLike
 
@@ -54,7 +55,7 @@ def as_strided(
     if len(steps) != len(shape):
         raise ValueError("mismatch in length of strides and shape")
     low, high = (x._offset + end for end in _layouts.extent(shape, steps))
-    if 0 not in shape and (low < 0 or (high + 1) * width > x._storage.node.layout.nbytes):
+    if 0 not in shape and (low < 0 or (high + 1) * width > whole_layout(x._storage).nbytes):
         raise ValueError("the view would reach outside the array's memory")
     return _strided(x, shape, steps, bool(writeable))
 

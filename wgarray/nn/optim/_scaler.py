@@ -218,7 +218,9 @@ class GradScaler:
             scale, settings = self._scale.array, self._settings
             overflowed = self._events & (UNSCALING_OVERFLOWED | STEP_SKIPPED) != 0
             streak = where(overflowed, 0, self._streak + 1)
-            is_due, grown = streak >= settings["growth_interval"], scale * settings["growth_factor"]
+            is_due = streak >= settings["growth_interval"]
+            with numpy.errstate(over="ignore"):
+                grown = scale * settings["growth_factor"]
             lowered = maximum(scale * settings["backoff_factor"], SMALLEST_SCALE)
             self._scale.set(
                 where(overflowed, lowered, where(is_due & isfinite(grown), grown, scale))

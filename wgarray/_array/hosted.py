@@ -1,0 +1,138 @@
+"""Arrays whose elements are on the host: making them, and giving an array its NumPy view."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy
+
+from wgarray import _layouts
+from wgarray._array.core import Array, classes, is_scalar, new_object
+from wgarray._core.home import Home
+from wgarray._core.policy import policy
+from wgarray._core.storage import Storage
+from wgarray._core.trace import capturing, innermost
+from wgarray._core.value import Value
+from wgarray._dtypes import ON_DEVICE
+from wgarray._placement.mirror import Mirror, fetch, home_of_storage
+from wgarray._runtime.stats import counters
+from wgarray._types import HostArray
+
+if TYPE_CHECKING:
+    from wgarray._array.ndarray import ndarray
+
+# The types of NumPy's scalars that the device holds. Some dtypes have two, as long and long long.
+NUMPY_SCALARS = {
+    dtype.type for dtype in map(numpy.dtype, numpy.typecodes["All"]) if dtype in ON_DEVICE
+}
+NUMBERS = frozenset({bool, int, float, complex, *NUMPY_SCALARS})
+
+# The `ndarray` module fills these. The first maps each of NUMPY_SCALARS to wgarray's class for it.
+# The others have the classes whose objects may be on the host, which weak scalars may not.
+SCALAR_CLASSES: dict[type, type[Array]] = {}
+PLACED_SCALARS: set[type] = set()
+PLACED_CLASSES: set[type] = set()
+
+
+def hosted(data: Any, home: Home) -> ndarray:
+    """Return an array or a scalar that takes over a NumPy one, which nothing else may refer to.
+
+    An array must be contiguous, in C order or in Fortran order.
+    """
+    x = new_object(SCALAR_CLASSES.get(type(data)) or classes["array"])
+    x._host_view = data
+    x._gate = home
+    x._base = None
+    x._writeable = True
+    return x
+
+
+def host_result(found: Any, home: Home) -> ndarray:
+    """Count an operation on the host, and return its new array or scalar, in C order."""
+    counters.host_operations += 1
+    return hosted(found if found.ndim < 2 or found.flags.c_contiguous else found.copy(), home)
+
+
+def as_parameter(x: Array) -> Any:
+    """Return NumPy's scalar for a scalar on the host, which a kernel takes with no upload."""
+    data = x._host_view
+    return x if data is None or type(data) is numpy.ndarray or capturing() is not None else data
+
+
+def hosted_view(parent: Array, data: HostArray) -> ndarray:
+    """Return the view of an array that a view of its `_host_view` stands for."""
+    x = new_object(classes["array"])
+    x._storage = parent._storage  # this comes first, since it may give the parent another gate
+    x._host_view = data
+    gate = x._gate = parent._gate
+    x._base = parent if parent._base is None else parent._base
+    x._writeable = parent._writeable and data.flags.writeable
+    if isinstance(gate, Mirror) and gate.views is not None:
+        gate.watch(x)
+    return x
+
+
+def is_newborn_size(nbytes: int) -> bool:
+    """Return whether a new array of this size waits on the host until large work needs it."""
+    return policy.limit >= 0 and nbytes <= policy.newborn_bytes and capturing() is None
+
+
+def home_of_array(x: Value) -> Home:
+    """Return the home of an array or a value, without moving its elements."""
+    return (isinstance(x, Array) and x._gate.readable) or home_of_storage(x._storage)
+
+
+def is_on_host(x: Array) -> bool:
+    """Return whether an array's elements count as on the host, and so may be bound for free."""
+    return x._gate.readable is not None or x._storage.mirror is not None
+
+
+def is_large_on_device(x: Array) -> bool:
+    """Return whether work on all of an array plainly belongs on the device."""
+    return not x._gate.readable and x._layout.size > policy.limit and type(x._storage) is Storage
+
+
+def is_followed(x: Array) -> bool:
+    """Return whether a transform follows an array, which must then stay on the device."""
+    return x._gate.readable is None and x._storage.marks is not None and bool(innermost([x]))
+
+
+def view_in(memory: HostArray, x: Value) -> HostArray:
+    """Return the elements of `x` as a view of a host copy of its whole storage."""
+    layout = x._layout
+    if not layout.size:
+        return numpy.empty(layout.shape, layout.dtype)
+    width = layout.dtype.itemsize
+    strides = [stride * width for stride in layout.strides]
+    return numpy.ndarray(layout.shape, layout.dtype, memory, x._offset * width, strides)
+
+
+def bind(x: Array) -> None:
+    """Give an array an up-to-date NumPy view, fetching if need be. The caller holds the lock."""
+    if x._gate.readable is not None:
+        return
+    mirror = fetch(x._storage)
+    assert mirror.data is not None
+    if is_scalar(x):
+        x._host_view, x._gate = view_in(mirror.data, x)[()], mirror.home
+    elif x._gate is not mirror:
+        data = view_in(mirror.data, x)
+        if mirror.views is not None:
+            mirror.watch(x)
+        x._host_view, x._gate = data, mirror
+
+
+def host_copy(x: Value) -> HostArray | None:
+    """Return a copy in C order of the elements of `x`, or None if only the device has them."""
+    with home_of_array(x).lock:
+        if isinstance(x, Array) and x._gate.readable is not None:
+            return numpy.array(x._host_view, order="C")
+        mirror = x._storage.mirror
+        if mirror is None or (mirror.data is None and mirror.uniform is None):
+            return None
+        return view_in(mirror.elements(), x).copy()
+
+
+def overlaps_itself(data: HostArray) -> bool:
+    """Return whether two elements of a NumPy view may share memory."""
+    return data.size > 1 and not _layouts.is_injective(data.shape, data.strides)

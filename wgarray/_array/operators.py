@@ -1,0 +1,244 @@
+"""The methods of Python's operators.
+
+Each first tries the host, in line, since a loop of small steps spends its time here: every Python
+call would add a tenth to it. Any other case goes to the placement rule, or if an operand is large
+and on the device, straight to the ufunc.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeGuard
+
+import numpy
+
+from wgarray import _layouts
+from wgarray._array import core
+from wgarray._array.core import Array, classes, new_object
+from wgarray._array.dispatch import registry
+from wgarray._array.hosted import NUMBERS, PLACED_CLASSES, PLACED_SCALARS, SCALAR_CLASSES
+from wgarray._array.placement import place
+from wgarray._array.products import small_product
+from wgarray._core.policy import policy
+from wgarray._core.storage import Storage
+from wgarray._core.trace import open_captures
+from wgarray._dtypes import is_text
+from wgarray._engine.apply import replace
+from wgarray._placement.rules import HostRule
+from wgarray._placement.work import broadcast_size
+from wgarray._primitives.assign import assign
+from wgarray._runtime.stats import counters
+from wgarray._types import ArrayLike
+
+if TYPE_CHECKING:
+    from wgarray._array.ndarray import ndarray
+
+    Method = Callable[[Any, ArrayLike], ndarray]
+
+Operator = Callable[[Any, Any], Any]
+
+# The ufunc of each binary operator, by the name of its method.
+UFUNCS = {
+    "add": numpy.add, "sub": numpy.subtract, "mul": numpy.multiply, "truediv": numpy.divide,
+    "floordiv": numpy.floor_divide, "mod": numpy.remainder, "pow": numpy.power,
+    "and": numpy.bitwise_and, "or": numpy.bitwise_or, "xor": numpy.bitwise_xor,
+    "lshift": numpy.left_shift, "rshift": numpy.right_shift,
+    "lt": numpy.less, "le": numpy.less_equal, "gt": numpy.greater, "ge": numpy.greater_equal,
+    "eq": numpy.equal, "ne": numpy.not_equal,
+}  # fmt: skip
+
+_QUICK_OPERANDS = (Array, float, int)  # the commonest operands, for which `defers` is false
+_SEQUENCES = (list, tuple, str, bytes)
+
+
+def defers(other: object) -> bool:
+    """Return whether the other operand has asked to handle operators itself."""
+    return getattr(type(other), "__array_ufunc__", True) is None
+
+
+def _is_text(x: object) -> TypeGuard[ArrayLike]:
+    return isinstance(x, str | bytes) or (isinstance(x, numpy.ndarray) and is_text(x.dtype))
+
+
+def _placed(name: str, swap: bool) -> Method:
+    """Make the method of a binary operator, for operands of any kind and in any place."""
+    original = UFUNCS[name]
+    rule = HostRule(getattr(operator, f"__{name}__"), is_strict=True)
+    is_power, is_equality = name == "pow" and not swap, name in ("eq", "ne")
+
+    def method(self: ndarray, other: Any) -> Any:
+        if not isinstance(other, _QUICK_OPERANDS):
+            if not swap and defers(other):
+                return NotImplemented
+            if is_equality and (other is None or _is_text(other)):  # the ufunc would refuse these
+                shape = numpy.broadcast_shapes(self.shape, numpy.shape(other))
+                return registry[numpy.full_like](self, name == "ne", bool, shape=shape)[()]
+            if isinstance(other, _SEQUENCES) and core.is_scalar(self):  # NumPy's scalars differ
+                return registry[original](*((other, self) if swap else (self, other)))
+        elif is_power and type(other) is int and other == 2:
+            return place(rule, _square, (self, other), {})
+        function = registry[original]
+        if (
+            self._gate.readable is None
+            and self._layout.size > policy.limit
+            and type(self._storage) is Storage
+        ):
+            return function._binary(other, self) if swap else function._binary(self, other)
+        return place(rule, function._binary, (other, self) if swap else (self, other), {})
+
+    return method
+
+
+def _square(x: ndarray, two: int) -> ndarray:
+    """Compute `x ** 2`. As in NumPy, that is `square` for an array, so booleans give int8."""
+    if core.is_scalar(x) and x.dtype == bool:
+        return registry[numpy.power]._binary(x, two)
+    return registry[numpy.square]._unary(x)
+
+
+def binary(name: str, swap: bool = False) -> Method:
+    """Make an array's method for a binary operator, or with `swap`, its reflected method."""
+    function: Operator = getattr(operator, f"__{name}__")
+    otherwise = _placed(name, swap)
+
+    def method(self: ndarray, other: Any) -> ndarray:
+        home, a = self._gate.readable, self._host_view
+        if home is None or open_captures:
+            return otherwise(self, other)
+        kind = type(other)
+        if kind in NUMBERS:
+            b, size = other, a.size
+        elif kind in PLACED_CLASSES and other._gate.readable is home:
+            b = other._host_view
+            size = a.size * b.size
+            if size > policy.limit:
+                size = broadcast_size(a.shape, b.shape)
+        else:
+            return otherwise(self, other)
+        if size > policy.limit:
+            return otherwise(self, other)
+        with home.lock:
+            found = function(b, a) if swap else function(a, b)
+        counters.host_operations += 1
+        if found.ndim == 1:
+            x = new_object(classes["array"])
+        elif found.ndim:
+            x = new_object(classes["array"])
+            if not found.flags.c_contiguous:
+                found = found.copy()
+        else:
+            x = new_object(SCALAR_CLASSES[type(found)])
+        x._host_view = found
+        x._gate = home
+        x._base = None
+        x._writeable = True
+        return x
+
+    return method
+
+
+def scalar_binary(name: str, swap: bool = False) -> Method:
+    """Make a scalar's method for a binary operator. Scalars never change, so it needs no lock."""
+    function: Operator = getattr(operator, f"__{name}__")
+    otherwise = binary(name, swap)
+
+    def method(self: ndarray, other: Any) -> ndarray:
+        home = self._gate.readable
+        kind = type(other)
+        if swap and kind is complex:  # it would take a float64 for a float, and give its own type
+            return registry[UFUNCS[name]](other, self)
+        if home is None or open_captures:
+            return otherwise(self, other)
+        if kind in NUMBERS:
+            b = other
+        elif kind in PLACED_SCALARS and other._gate is home:
+            b = other._host_view
+        else:
+            return otherwise(self, other)
+        found = function(b, self._host_view) if swap else function(self._host_view, b)
+        counters.host_operations += 1
+        x = new_object(SCALAR_CLASSES[type(found)])
+        x._host_view = found
+        x._gate = home
+        return x
+
+    return method
+
+
+def unary(name: str, original: numpy.ufunc) -> Callable[[Any], ndarray]:
+    """Make the method of a unary operator."""
+    rule = HostRule(getattr(operator, name), is_strict=True)
+    return lambda self: registry[original]._place_unary(rule, self)
+
+
+def pair(swap: bool = False) -> Callable[[Any, ArrayLike], tuple[ndarray, ndarray]]:
+    """Make the method of `divmod`, or with `swap`, its reflected method."""
+
+    def method(self: ndarray, other: ArrayLike) -> tuple[ndarray, ndarray]:
+        if not swap and defers(other):
+            return NotImplemented  # type: ignore[no-any-return]
+        return registry[numpy.divmod](*((other, self) if swap else (self, other)))
+
+    return method
+
+
+def matmul(self: ndarray, other: ArrayLike) -> ndarray:
+    """Return `self @ other`."""
+    found = small_product(operator.matmul, self, other)
+    if found is not None:
+        return found
+    return NotImplemented if defers(other) else registry[numpy.matmul](self, other)
+
+
+def _in_place_on_device(original: numpy.ufunc) -> Method:
+    """Make the device code of an in-place operator.
+
+    It first tries the ufunc's fast path. That result serves if it has the array's shape and dtype,
+    and otherwise the ufunc is called with `out`.
+    """
+
+    def method(self: ndarray, other: ArrayLike) -> ndarray:
+        function = registry[original]
+        if self._writeable and isinstance(other, _QUICK_OPERANDS):
+            try:
+                value = function._binary(self, other)
+            except ValueError:  # the full call raises too, and for a bad cast before a bad shape
+                value = None
+            layout = self._layout
+            if isinstance(value, Array) and value._layout is _layouts.dense(
+                layout.shape, layout.dtype
+            ):
+                if value._layout is layout is self._storage.node.layout:
+                    replace(self, value)
+                else:
+                    assign(self, value)
+                return self
+        return function._call((self, other), {"out": self})
+
+    return method
+
+
+def in_place(name: str) -> Method:
+    """Make the method of an in-place operator."""
+    function: Operator = getattr(operator, f"__i{name}__")
+    rule = HostRule(function, is_strict=True, outputs=range(1))
+    on_device = _in_place_on_device(UFUNCS[name])
+
+    def method(self: ndarray, other: Any) -> ndarray:
+        home, a = self._gate.readable, self._host_view
+        if home is None:
+            if self._layout.size > policy.limit and type(self._storage) is Storage:
+                return on_device(self, other)
+        elif not open_captures and self._writeable and a.size <= policy.limit:
+            kind = type(other)
+            if kind in NUMBERS or (kind in PLACED_CLASSES and other._gate.readable is home):
+                b = other if kind in NUMBERS else other._host_view
+                with home.lock:
+                    if self._gate.writable and self._host_view is a:
+                        function(a, b)
+                        counters.host_operations += 1
+                        return self
+        return place(rule, on_device, (self, other), {})
+
+    return method

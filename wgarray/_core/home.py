@@ -1,0 +1,93 @@
+"""Homes, which say which device an array belongs to without opening that device."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from typing import TYPE_CHECKING
+
+from wgarray._core.policy import policy
+from wgarray._runtime.adapters import Device, first_device, preferred_device
+
+if TYPE_CHECKING:
+    from wgarray._core.value import Value
+    from wgarray._placement.mirror import Mirror
+
+
+class Gate:
+    """What an array consults before it uses its NumPy view. This base class always says no.
+
+    Attributes:
+        readable: The array's home if the view is up to date, and otherwise None.
+        writable: Whether the view may be written with no further notice.
+        views: The arrays that hold views, if the memory is large enough to be taken back from them.
+    """
+
+    __slots__ = ("readable", "views", "writable")
+
+    def __init__(self) -> None:
+        self.readable: Home | None = None
+        self.writable = False
+        self.views: list[weakref.ref[Value]] | None = None
+
+
+CLOSED = Gate()  # the gate of an array that has no NumPy view
+
+
+class Home(Gate):
+    """One device's side of the host.
+
+    It is also the gate of scalars and of arrays that have no views and no storage. Nothing else can
+    reach their elements, so it is always open.
+
+    Attributes:
+        lock: Makes each operation atomic, on the host and on the device's stream.
+        large_mirrors: The large host copies whose elements are on the device too.
+    """
+
+    __slots__ = ("_device", "large_mirrors", "lock")
+
+    def __init__(self, device: Device | None) -> None:
+        """Make the home of a device, or with None, of the process's default device."""
+        super().__init__()
+        self.readable, self.writable = self, True
+        self.lock = threading.RLock()
+        self.large_mirrors: weakref.WeakSet[Mirror] = weakref.WeakSet()
+        self._device = device
+
+    @property
+    def device(self) -> Device:
+        """The device. Asking for it may list the adapters, but opens none."""
+        return self._device or first_device()
+
+    def age_mirrors(self, ticks: int = 1) -> None:
+        """Tell the large host copies that time has passed, so that unused ones are dropped."""
+        for mirror in list(self.large_mirrors):
+            mirror.age(ticks)
+
+
+_homes: dict[Device | None, Home] = {}  # None stands for the process's default device
+# The homes of all devices but the process's default. While this list is empty, no operation needs
+# to check that its operands are on one device.
+other_homes: list[Home] = []
+
+
+def home_of(device: Device | None = None) -> Home:
+    """Return the home of a device, or of the default one. This opens no device."""
+    device = device or preferred_device()
+    home = _homes.get(device)
+    if home is not None:
+        return home
+    if not _homes:
+        policy.read_environment()
+    first = _homes.setdefault(None, Home(None))
+    if device is None or device is first_device():
+        return _homes.setdefault(device, first)
+    other_homes.append(home := Home(device))
+    return _homes.setdefault(device, home)
+
+
+def replace_locks() -> None:
+    """Give each home a new lock. In a forked child, the parent's threads may hold the old ones."""
+    for home in _homes.values():
+        home.lock = threading.RLock()

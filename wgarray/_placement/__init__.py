@@ -1,0 +1,1 @@
+"""Placement: the host copies of storages, and the estimates that choose where a call runs."""

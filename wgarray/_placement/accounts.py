@@ -1,0 +1,88 @@
+"""Rent, then buy: the accounts that decide when elements are fetched from the device.
+
+Small work on elements that only the device has runs there, and is charged to their account. Once
+the charges reach the price of a fetch, the next small use fetches them. So a program never spends
+much more than twice what the better choice would have cost. Prices are in microseconds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from wgarray._core.policy import policy
+from wgarray._core.storage import Storage
+
+CALL_PRICE = 8.0  # what the device adds to a call on a few elements
+ELEMENTS_PER_MICROSECOND = 512  # NumPy's speed, which the device saves
+READ_PRICE = 150.0
+WAITING_CALL_PRICE = 500.0  # a call that has to read a value back, such as indexing by a mask
+PLAN_PRICE = 400.0  # a call on a shape that needs a new plan
+UPLOAD_PRICE = 20.0
+UPLOADED_PER_MICROSECOND = 16_000  # bytes
+FETCHED_PER_MICROSECOND = 5_000  # bytes, allowing for an upload afterwards
+
+# A loop meets a few sizes again and again. Each size beyond that many is taken to need a plan.
+USUAL_SIZES = 6
+REMEMBERED_SIZES = 256
+
+
+class Account:
+    """The charges for small uses of one storage on the device.
+
+    The results of those uses share the account. So reading them counts against their source, and a
+    chain of small results comes to the host as a whole.
+
+    Attributes:
+        markup: The factor by which earlier fetches, which did not last, have raised the price.
+        price: The charges at which a fetch is due.
+        charged: The charges since the latest large use.
+    """
+
+    __slots__ = ("_sizes", "charged", "markup", "price")
+
+    def __init__(self, nbytes: int, markup: float = 1.0) -> None:
+        self.markup = markup
+        self.price = markup * (policy.wait_price + nbytes / FETCHED_PER_MICROSECOND)
+        self.charged = 0.0
+        self._sizes: set[int] = set()
+
+    @property
+    def is_paid(self) -> bool:
+        return self.charged >= self.price
+
+    def charge(self, fee: float, size: int) -> None:
+        """Add the fee for one use of `size` elements, and the price of a plan if it needs one."""
+        if size not in self._sizes:
+            if len(self._sizes) >= USUAL_SIZES:
+                fee += PLAN_PRICE
+            if len(self._sizes) < REMEMBERED_SIZES:
+                self._sizes.add(size)
+        self.charged += fee
+
+    def note_large_use(self, storage: Storage) -> None:
+        """Cancel the charges, since large work shows that the elements belong on the device."""
+        self.charged = 0.0
+        if storage.mirror is not None:
+            storage.mirror.note_large_use(storage)
+
+
+def account_of(storage: Storage) -> Account:
+    """Return the account of a storage that is on the device, opening one if need be."""
+    if storage.account is None:
+        storage.account = Account(storage.node.layout.nbytes)
+    return storage.account
+
+
+def call_fee(work: int) -> float:
+    """Return how much more a call on this many elements costs on the device than on the host."""
+    return max(0.0, CALL_PRICE - work / ELEMENTS_PER_MICROSECOND)
+
+
+def rent(storages: Iterable[Storage], fee: float, work: int) -> Account | None:
+    """Charge one small call to some storages. Return the least paid account, or None if all are."""
+    least, share = None, 1.0
+    for account in dict.fromkeys(map(account_of, storages)):
+        account.charge(fee, work)
+        if account.charged < share * account.price:
+            least, share = account, account.charged / account.price
+    return least

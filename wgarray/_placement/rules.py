@@ -1,0 +1,308 @@
+"""For each of NumPy's functions, how it runs on the host and how its work is estimated.
+
+A function that is in none of the tables does work in proportion to its largest argument, or to its
+arrays broadcast together. `tests/placement` checks that of every function.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy
+
+from wgarray._dtypes import COMPLEX128, FLOAT64, DType
+from wgarray._placement import conventions, work
+from wgarray._runtime.adapters import Device
+from wgarray._types import HostArray
+
+T = TypeVar("T")
+Estimate = Callable[..., float]
+
+NOWHERE = sys.maxsize  # the position of a parameter that cannot be given by position
+
+# These factors raise the limit on small work, while its large operands are only on the host.
+COPY_SLACK = 8  # a copy is quick, and the device would first need an upload of as many bytes
+FACTOR_SLACK = 2  # a factorisation takes many dispatches
+SHARED_MEMORY_SLACK = 2  # for an adapter that is not a discrete GPU
+EMULATION_SLACK = 4  # for float64 on a device that emulates it
+MAX_SLACK = 16
+
+
+def device_slack(device: Device, dtypes: Sequence[DType]) -> int:
+    """Return the factor on the limit that a device's class and features call for."""
+    is_double = FLOAT64 in dtypes or COMPLEX128 in dtypes
+    is_emulated = is_double and FLOAT64 not in device.native_dtypes
+    slack = 1 if device.kind == "discrete" else SHARED_MEMORY_SLACK
+    return slack * EMULATION_SLACK if is_emulated else slack
+
+
+def _never(args: Sequence[object]) -> bool:
+    return False
+
+
+def _always(args: Sequence[object]) -> bool:
+    return True
+
+
+@dataclasses.dataclass(slots=True)
+class HostRule:
+    """How one function runs on the host, and what it costs.
+
+    Attributes:
+        function: NumPy's function, or a wrapper from `conventions`.
+        touched: Estimates the work from shapes alone, in place of the sizes of the operands.
+        work: Estimates further work. It gets NumPy's arrays, so it may look at their values.
+        changed: Returns a view that spans the part of the written array that will change.
+        waits: Says, from the arguments, whether the device code would read a value back.
+        slack: The factor by which more work than usual is still cheaper on the host.
+        reads: Whether the call needs its operands' elements, rather than making views or blanks.
+        is_strict: Whether the device code refuses all the types that NumPy does, as for a ufunc.
+        is_fortran: Whether the result is always in Fortran order.
+        wraps_scalars: Whether a NumPy scalar that it gives becomes wgarray's.
+        outputs: The positions of the arguments that are written.
+        first_written: The first of those.
+        target: The name of the first parameter, if that is what is written.
+        dtype_at: The position of the `dtype` parameter.
+        order_at: The position of the `order` parameter.
+        first_option: The lesser of those two.
+    """
+
+    function: Callable[..., Any]
+    touched: Estimate | None = None
+    work: Estimate | None = None
+    changed: Callable[..., HostArray] | None = None
+    waits: Callable[[Sequence[Any]], bool] = _never
+    slack: int = 1
+    reads: bool = True
+    is_strict: bool = False
+    is_fortran: bool = False
+    wraps_scalars: bool = True
+    outputs: range = range(NOWHERE, NOWHERE)
+    target: str = "out"
+    dtype_at: int = NOWHERE
+    order_at: int = NOWHERE
+    first_written: int = dataclasses.field(init=False)
+    first_option: int = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        self.first_written = self.outputs.start
+        self.first_option = min(self.dtype_at, self.order_at)
+
+    @staticmethod
+    def estimate(estimate: Estimate, args: Sequence[object], kwargs: Mapping[str, object]) -> float:
+        """Call an estimate. Bad arguments count as no work, so that NumPy raises its own error."""
+        try:
+            return float(estimate(*args, **kwargs))
+        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError):
+            return 0
+
+    def written(self, args: Sequence[object], kwargs: Mapping[str, object]) -> list[object]:
+        """Return the arguments that a call writes to."""
+        found = list(args[self.outputs.start : self.outputs.stop])
+        named = kwargs.get(self.target)
+        found += named if isinstance(named, tuple) else [named]
+        return [x for x in found if x is not None and x is not ...]
+
+    def dtypes(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[DType]:
+        """Return the dtype that a call asks for, if it asks for a valid one."""
+        given = args[self.dtype_at] if len(args) > self.dtype_at else kwargs.get("dtype")
+        try:
+            return [] if given is None else [numpy.dtype(given)]
+        except (TypeError, ValueError):
+            return []
+
+    def asks_fortran(self, args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
+        """Return whether a call asks for a result in Fortran order."""
+        given = args[self.order_at] if len(args) > self.order_at else kwargs.get("order")
+        return isinstance(given, str) and given.upper() == "F"
+
+
+def _table(rows: Mapping[str, T]) -> dict[str, T]:
+    """Expand a table whose keys each list the names of several functions."""
+    return {name: x for names, x in rows.items() for name in names.split()}
+
+
+# Their own code serves on both sides: it reads no elements, or is made of calls that are placed.
+_UNPLACED = {
+    "shape", "ndim", "size", "result_type", "can_cast", "iscomplexobj", "isrealobj", "isfortran",
+    "shares_memory", "may_share_memory", "einsum_path", "array2string", "array_repr", "array_str",
+    "apply_along_axis", "apply_over_axes", "piecewise", "fromfunction", "fromiter", "require",
+    "mask_indices", "broadcast_arrays", "lib.stride_tricks.as_strided",
+    "lib.stride_tricks.sliding_window_view",
+}  # fmt: skip
+
+# The functions that need no elements of their operands, with their estimates.
+_VIEWS_AND_BLANKS: dict[str, Estimate] = _table({
+    "transpose matrix_transpose swapaxes moveaxis rollaxis expand_dims squeeze atleast_1d"
+    " atleast_2d atleast_3d broadcast_to flip flipud fliplr rot90 array_split split vsplit hsplit"
+    " dsplit unstack diagonal linalg.diagonal real": work.viewed,
+    "reshape ravel": work.reshaped,
+    "empty_like zeros_like ones_like": work.filled_like,
+})  # fmt: skip
+
+_TOUCHED: dict[str, Estimate] = _table({
+    "take": work.taken,
+    "put searchsorted": work.later_operands,
+    "trace fill_diagonal": work.diagonal,
+})  # fmt: skip
+
+_WORK: dict[str, Estimate] = _table({
+    "empty zeros ones full": work.filled,
+    "full_like": work.full_like,
+    "eye tri": work.matrix,
+    "identity": work.identity,
+    "tril_indices triu_indices": work.triangle,
+    "diag_indices bartlett blackman hamming hanning kaiser fft.fftfreq fft.rfftfreq": work.length,
+    "arange": work.stepped,
+    "linspace logspace geomspace": work.spaced,
+    "meshgrid": work.all_pairs,
+    "outer linalg.outer kron": work.outer,
+    "indices": work.grid,
+    "diag": work.diag,
+    "diagflat": work.square,
+    "tril triu": work.triangular,
+    "vander": work.vander,
+    "tile": work.tiled,
+    "repeat": work.repeated,
+    "resize": work.resized,
+    "pad": work.padded,
+    "insert": work.inserted,
+    "unpackbits": work.unpacked,
+    "bincount": work.counted,
+    "histogram histogram_bin_edges": work.binned,
+    "histogramdd": work.binned_jointly,
+    "histogram2d": work.binned_in_pairs,
+    "quantile percentile nanquantile nanpercentile": work.quantiles,
+    "fft.fft fft.ifft fft.rfft fft.irfft fft.hfft fft.ihfft": work.transformed,
+    "fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn":
+        work.transformed_jointly,
+    "matmul": work.matmul,
+    "matvec": work.matvec,
+    "vecmat": work.vecmat,
+    "dot inner": work.dot,
+    "tensordot": work.tensordot,
+    "linalg.multi_dot": work.chained,
+    "einsum": work.einsum,
+    "convolve correlate": work.convolved,
+    "cov": work.covariance,
+    "corrcoef": work.correlation,
+    "linalg.svd": work.svd,
+    "linalg.qr": work.qr,
+    "linalg.solve": work.solve,
+    "polyfit": work.polyfit,
+})  # fmt: skip
+
+_WRITERS = {"copyto", "put", "put_along_axis", "putmask", "place", "fill_diagonal"}
+_SLACK = _table({
+    "array asarray asanyarray ascontiguousarray asfortranarray copy astype": COPY_SLACK,
+    "linalg.cholesky linalg.qr linalg.svd linalg.svdvals linalg.det linalg.slogdet linalg.eigh"
+    " linalg.eigvalsh linalg.pinv linalg.lstsq linalg.solve linalg.inv": FACTOR_SLACK,
+})  # fmt: skip
+
+_FUNCTIONS: dict[str, Callable[..., object]] = {
+    "sort": conventions.sort,
+    "argsort": conventions.argsort,
+    "partition": conventions.partition,
+    "argpartition": conventions.argpartition,
+    "unique": conventions.unique,
+    "unique_values": conventions.unique_values,
+    "put": conventions.put,
+    "nan_to_num": conventions.nan_to_num,
+}
+_ITERATIVE = {
+    "linalg.svd", "linalg.svdvals", "linalg.eigh", "linalg.eigvalsh", "linalg.pinv", "linalg.lstsq",
+    "linalg.matrix_rank", "linalg.cond", "linalg.norm", "linalg.matrix_norm", "polyfit",
+}  # fmt: skip
+_ACCUMULATIONS = {
+    "cumsum", "cumprod", "nancumsum", "nancumprod", "cumulative_sum", "cumulative_prod",
+}  # fmt: skip
+_VECTOR_DRAWS = {"dirichlet", "multivariate_normal", "multivariate_hypergeometric"}
+_OVERWRITE_INPUT_AT = _table(
+    {"median nanmedian": 3, "quantile percentile nanquantile nanpercentile": 4}
+)
+
+
+def _position(parameters: Sequence[str], name: str) -> int:
+    return parameters.index(name) if name in parameters else NOWHERE
+
+
+def rule_for(
+    name: str, original: Callable[..., object], ours: Callable[..., object], waits: bool
+) -> HostRule | None:
+    """Return the rule for NumPy's function of a name, or None if its calls are not to be placed.
+
+    `ours` is wgarray's version, whose parameters are in the same places.
+    """
+    if name in _UNPLACED:
+        return None
+    code = inspect.unwrap(ours).__code__
+    parameters = code.co_varnames[: code.co_argcount]
+    function = _FUNCTIONS.get(name, original)
+    if name in _OVERWRITE_INPUT_AT:
+        function = conventions.keeping_input(original, _OVERWRITE_INPUT_AT[name])
+    elif name in ("array", "asarray", "asanyarray"):
+        function = conventions.copying(original)
+    elif name in _ITERATIVE:
+        function = conventions.of_finite(original, name.endswith("norm"))
+    elif name in _ACCUMULATIONS:
+        function = conventions.accumulating(original, _position(parameters, "out"))
+    first = 0 if name in _WRITERS else _position(parameters, "out")
+    return HostRule(
+        function,
+        touched=_VIEWS_AND_BLANKS.get(name) or _TOUCHED.get(name),
+        work=_WORK.get(name),
+        waits=_always if waits else _never,
+        slack=_SLACK.get(name, 1),
+        reads=name not in _VIEWS_AND_BLANKS,
+        is_fortran=name == "asfortranarray",
+        outputs=range(first, first + (first < NOWHERE)),
+        target=parameters[0] if name in _WRITERS else "out",
+        dtype_at=_position(parameters, "dtype"),
+        order_at=_position(parameters, "order"),
+    )
+
+
+@functools.cache
+def ufunc_rule(original: numpy.ufunc, method: str) -> HostRule:
+    """Return the rule for a call of a ufunc, or for one of its methods."""
+    if method == "__call__":
+        return HostRule(original, is_strict=True, outputs=range(original.nin, original.nargs))
+    function = getattr(original, method)
+    if method == "at":
+        return HostRule(
+            function, work.indexed, changed=conventions.changed_by_setitem, outputs=range(1)
+        )
+    if method == "outer":
+        return HostRule(function, work=work.outer)
+    if method == "reduceat":
+        function = conventions.accumulating(function, 4)
+        return HostRule(function, work=work.reduceat, outputs=range(4, 5), dtype_at=3)
+    if method == "accumulate":
+        function = conventions.accumulating(function, 3)
+    return HostRule(function, outputs=range(3, 4), dtype_at=2)
+
+
+def draw_rule(original: Callable[..., object], parameters: Sequence[str]) -> HostRule:
+    """Return the rule for a method of a random generator, which has these parameters."""
+    name = original.__name__
+    if name == "shuffle":
+        return HostRule(original, outputs=range(1), target="x", wraps_scalars=False)
+    size_at, out_at = _position(parameters, "size"), _position(parameters, "out")
+
+    def estimate(*args: object, **kwargs: object) -> int:
+        if name in ("rand", "randn"):
+            return work.count_of(args)
+        size = args[size_at] if len(args) > size_at else kwargs.get("size")
+        count = 1 if size is None else work.count_of(size)
+        first = args[0] if args else kwargs.get(parameters[0])
+        if name == "permutation" and not work.shape_of(first):
+            return work.count_of(first)
+        return count * work.size_of(first) if name in _VECTOR_DRAWS else count
+
+    outputs = range(out_at, out_at + (out_at < NOWHERE))
+    return HostRule(original, work=estimate, outputs=outputs, wraps_scalars=False)
