@@ -96,8 +96,7 @@ class Array(Value):
                 self._storage = host_storage(home, numpy.asarray(data))
             elif self._gate is home:
                 storage = host_storage(home, data if data.flags.c_contiguous else data.T)
-                if storage.mirror.views is not None:
-                    storage.mirror.watch(self)
+                storage.mirror.watch(self)
                 self._storage, self._gate = storage, storage.mirror
 
     def _describe_view(self) -> None:
@@ -113,6 +112,10 @@ class Array(Value):
         is_inside = isinstance(gate, Mirror) and data.size
         self._offset = (address(data) - cast(Mirror, gate).address) // width if is_inside else 0
         self._layout = _layouts.strided(data.shape, strides, ON_DEVICE[data.dtype])
+        if isinstance(gate, Mirror) and gate.data is None:  # the mirror has given up its memory
+            self._forget_view(gate)
+        elif not gate.is_huge:
+            gate.watch(self)
 
     def _forget_view(self, gate: Gate) -> None:
         if self._gate is gate:

@@ -11,11 +11,11 @@ import numpy
 
 from wgarray import _config, _layouts, _report, tree
 from wgarray._array.convert import HOST_CLASSES, HostOnly, download, from_host, home_among
-from wgarray._array.core import Array, is_scalar, view
+from wgarray._array.core import Array, classes, is_scalar, view
 from wgarray._array.device_choice import away_from_default
 from wgarray._array.errstate import Lenient, checked_call
 from wgarray._array.hosted import home_of_array, is_large_on_device
-from wgarray._array.placement import place
+from wgarray._array.placement import place, place_one
 from wgarray._array.products import small_product
 from wgarray._core.home import other_homes
 from wgarray._core.policy import policy
@@ -60,6 +60,7 @@ def implements(
         name = name_of(original)
         rule = rule_for(name, original, function, name in waits.ALWAYS)
         reads_all, is_dot = rule is None or rule.touched is None, original is numpy.dot
+        is_simple = rule is not None and rule.is_bounded and rule.work is None
 
         def on_device(*args: object, **kwargs: object) -> object:
             if other_homes and (device := away_from_default(args, kwargs)):
@@ -82,8 +83,11 @@ def implements(
                     found = small_product(numpy.ndarray.dot, first, args[1])
                     if found is not None:
                         return found
-                if reads_all and is_large_on_device(first):
-                    return on_device(*args, **kwargs)
+                if first._gate.readable is None:
+                    if reads_all and is_large_on_device(first):
+                        return on_device(*args, **kwargs)
+                elif is_simple and type(first) is classes["array"] and "like" not in kwargs:
+                    return place_one(rule, on_device, args, kwargs)
             elif (
                 not creates
                 and args

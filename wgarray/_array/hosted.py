@@ -14,7 +14,7 @@ from wgarray._core.storage import Storage
 from wgarray._core.trace import capturing, innermost
 from wgarray._core.value import Value
 from wgarray._dtypes import ON_DEVICE
-from wgarray._placement.mirror import Mirror, fetch, home_of_storage
+from wgarray._placement.mirror import fetch, home_of_storage
 from wgarray._runtime.stats import counters
 from wgarray._types import HostArray
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 NUMPY_SCALARS = {
     dtype.type for dtype in map(numpy.dtype, numpy.typecodes["All"]) if dtype in ON_DEVICE
 }
+HOST_ARRAY = numpy.ndarray  # CPython cannot cache the attributes of a module such as NumPy
 NUMBERS = frozenset({bool, int, float, complex, *NUMPY_SCALARS})
 
 # The `ndarray` module fills these. The first maps each of NUMPY_SCALARS to wgarray's class for it.
@@ -50,7 +51,17 @@ def hosted(data: Any, home: Home) -> ndarray:
 def host_result(found: Any, home: Home) -> ndarray:
     """Count an operation on the host, and return its new array or scalar, in C order."""
     counters.host_operations += 1
-    return hosted(found if found.ndim < 2 or found.flags.c_contiguous else found.copy(), home)
+    if type(found) is not HOST_ARRAY:
+        x: Any = SCALAR_CLASSES[type(found)]()
+    else:
+        x = new_object(classes["array"])
+        x._base = None
+        x._writeable = True
+        if found.ndim > 1 and not found.flags.c_contiguous:
+            found = found.copy()
+    x._host_view = found
+    x._gate = home
+    return x
 
 
 def as_parameter(x: Array) -> Any:
@@ -62,12 +73,16 @@ def as_parameter(x: Array) -> Any:
 def hosted_view(parent: Array, data: HostArray) -> ndarray:
     """Return the view of an array that a view of its `_host_view` stands for."""
     x = new_object(classes["array"])
-    x._storage = parent._storage  # this comes first, since it may give the parent another gate
+    if type(parent._gate) is Home:
+        parent._make_storage()
+    x._storage = parent._storage
     x._host_view = data
     gate = x._gate = parent._gate
     x._base = parent if parent._base is None else parent._base
     x._writeable = parent._writeable and data.flags.writeable
-    if isinstance(gate, Mirror) and gate.views is not None:
+    if 0 in data.strides and data.size and not _layouts.is_injective(data.shape, data.strides):
+        x._writeable = False
+    if gate.is_huge:
         gate.watch(x)
     return x
 
@@ -117,8 +132,7 @@ def bind(x: Array) -> None:
         x._host_view, x._gate = view_in(mirror.data, x)[()], mirror.home
     elif x._gate is not mirror:
         data = view_in(mirror.data, x)
-        if mirror.views is not None:
-            mirror.watch(x)
+        mirror.watch(x)
         x._host_view, x._gate = data, mirror
 
 
@@ -131,8 +145,3 @@ def host_copy(x: Value) -> HostArray | None:
         if mirror is None or (mirror.data is None and mirror.uniform is None):
             return None
         return view_in(mirror.elements(), x).copy()
-
-
-def overlaps_itself(data: HostArray) -> bool:
-    """Return whether two elements of a NumPy view may share memory."""
-    return data.size > 1 and not _layouts.is_injective(data.shape, data.strides)

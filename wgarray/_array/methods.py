@@ -15,7 +15,7 @@ from wgarray._array.convert import as_dtype, home_named, stream_named, to_host
 from wgarray._array.device_choice import moved
 from wgarray._array.dispatch import on_host, registry
 from wgarray._array.flat import flatiter
-from wgarray._array.hosted import home_of_array, host_result
+from wgarray._array.hosted import HOST_ARRAY, home_of_array, host_result, hosted_view
 from wgarray._array.indexing import Index
 from wgarray._array.operators import binary
 from wgarray._array.placement import ATOMS
@@ -62,7 +62,7 @@ def _reduction(original: Callable[..., object]) -> Callable[..., ndarray]:
         if (
             home is None
             or open_captures
-            or type(data) is not numpy.ndarray
+            or type(data) is not HOST_ARRAY
             or data.size > policy.limit
             or (args and (len(args) > 1 or type(args[0]) is not int))
             or (kwargs and not _is_plain(kwargs))
@@ -116,6 +116,9 @@ class Methods(Protocols):
     @property
     def T(self) -> ndarray:
         """A view with the axes reversed."""
+        data = self._host_view
+        if self._gate.readable is not None and type(data) is HOST_ARRAY:
+            return hosted_view(self, data.T)
         return registry[numpy.transpose](self)
 
     @property
@@ -169,7 +172,7 @@ class Methods(Protocols):
     def _host(self) -> Any:
         """Read this array or scalar back as NumPy's array or scalar."""
         data = self._host_view
-        if data is not None and not open_captures and type(data) is not numpy.ndarray:
+        if data is not None and not open_captures and type(data) is not HOST_ARRAY:
             return data
         return to_host(self)
 
@@ -304,6 +307,8 @@ class Methods(Protocols):
         """Return the same elements in another shape, as a view where possible."""
         if not shape:
             raise TypeError("reshape() takes exactly 1 argument (0 given)")
+        if type(order) is str and order == "C" and copy is None:
+            return registry[numpy.reshape](self, shape[0] if len(shape) == 1 else shape)
         return registry[numpy.reshape](
             self, shape[0] if len(shape) == 1 else shape, order, copy=copy
         )

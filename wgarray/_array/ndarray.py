@@ -323,6 +323,7 @@ class Scalar(Methods):
 
     __slots__ = ()
 
+    __init__ = object.__init__  # calling the class is then the quickest way to make a scalar
     __iter__ = None  # without this, Python would iterate by calling `__getitem__`
 
     def __hash__(self) -> int:

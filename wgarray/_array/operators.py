@@ -17,14 +17,22 @@ from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.core import Array, classes, new_object
 from wgarray._array.dispatch import registry
-from wgarray._array.hosted import NUMBERS, PLACED_CLASSES, PLACED_SCALARS, SCALAR_CLASSES
+from wgarray._array.hosted import (
+    NUMBERS,
+    PLACED_CLASSES,
+    PLACED_SCALARS,
+    SCALAR_CLASSES,
+    host_result,
+)
 from wgarray._array.placement import place
 from wgarray._array.products import small_product
+from wgarray._core.home import CLOSED
 from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
 from wgarray._core.trace import open_captures
 from wgarray._dtypes import is_text
 from wgarray._engine.apply import replace
+from wgarray._names import Function
 from wgarray._placement.rules import HostRule
 from wgarray._placement.work import broadcast_size
 from wgarray._primitives.assign import assign
@@ -61,6 +69,15 @@ def _is_text(x: object) -> TypeGuard[ArrayLike]:
     return isinstance(x, str | bytes) or (isinstance(x, numpy.ndarray) and is_text(x.dtype))
 
 
+def with_own_code(method: Function) -> Function:
+    """Give a function from a factory a copy of its code.
+
+    CPython adapts code to the types that it meets, and would otherwise see every operator's types.
+    """
+    method.__code__ = method.__code__.replace()
+    return method
+
+
 def _placed(name: str, swap: bool) -> Method:
     """Make the method of a binary operator, for operands of any kind and in any place."""
     original = UFUNCS[name]
@@ -87,7 +104,7 @@ def _placed(name: str, swap: bool) -> Method:
             return function._binary(other, self) if swap else function._binary(self, other)
         return place(rule, function._binary, (other, self) if swap else (self, other), {})
 
-    return method
+    return with_own_code(method)
 
 
 def _square(x: ndarray, two: int) -> ndarray:
@@ -120,22 +137,17 @@ def binary(name: str, swap: bool = False) -> Method:
             return otherwise(self, other)
         with home.lock:
             found = function(b, a) if swap else function(a, b)
+        if found.ndim != 1:
+            return host_result(found, home)
         counters.host_operations += 1
-        if found.ndim == 1:
-            x = new_object(classes["array"])
-        elif found.ndim:
-            x = new_object(classes["array"])
-            if not found.flags.c_contiguous:
-                found = found.copy()
-        else:
-            x = new_object(SCALAR_CLASSES[type(found)])
+        x = new_object(classes["array"])
         x._host_view = found
         x._gate = home
         x._base = None
         x._writeable = True
         return x
 
-    return method
+    return with_own_code(method)
 
 
 def scalar_binary(name: str, swap: bool = False) -> Method:
@@ -143,27 +155,36 @@ def scalar_binary(name: str, swap: bool = False) -> Method:
     function: Operator = getattr(operator, f"__{name}__")
     otherwise = binary(name, swap)
 
-    def method(self: ndarray, other: Any) -> ndarray:
-        home = self._gate.readable
-        kind = type(other)
-        if swap and kind is complex:  # it would take a float64 for a float, and give its own type
-            return registry[UFUNCS[name]](other, self)
-        if home is None or open_captures:
+    def forward(self: ndarray, other: Any) -> ndarray:
+        home, kind = self._gate, type(other)
+        if home is CLOSED or open_captures:
             return otherwise(self, other)
         if kind in NUMBERS:
-            b = other
+            found = function(self._host_view, other)
         elif kind in PLACED_SCALARS and other._gate is home:
-            b = other._host_view
+            found = function(self._host_view, other._host_view)
         else:
             return otherwise(self, other)
-        found = function(b, self._host_view) if swap else function(self._host_view, b)
         counters.host_operations += 1
-        x = new_object(SCALAR_CLASSES[type(found)])
+        x = SCALAR_CLASSES[type(found)]()
         x._host_view = found
         x._gate = home
         return x
 
-    return method
+    def reflected(self: ndarray, other: Any) -> ndarray:
+        home, kind = self._gate, type(other)
+        if kind is complex:  # it would take a float64 for a float, and give its own type
+            return registry[UFUNCS[name]](other, self)
+        if home is CLOSED or open_captures or kind not in NUMBERS:
+            return otherwise(self, other)
+        found = function(other, self._host_view)
+        counters.host_operations += 1
+        x = SCALAR_CLASSES[type(found)]()
+        x._host_view = found
+        x._gate = home
+        return x
+
+    return with_own_code(reflected if swap else forward)
 
 
 def unary(name: str, original: numpy.ufunc) -> Callable[[Any], ndarray]:
@@ -241,4 +262,4 @@ def in_place(name: str) -> Method:
                         return self
         return place(rule, on_device, (self, other), {})
 
-    return method
+    return with_own_code(method)

@@ -6,6 +6,7 @@ Those make the same choice and the same NumPy call, and come here in every other
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import EllipsisType, NoneType
 from typing import Any
@@ -15,16 +16,17 @@ import numpy
 from wgarray._array.convert import home_named
 from wgarray._array.core import Array, classes
 from wgarray._array.hosted import (
+    HOST_ARRAY,
     NUMBERS,
     PLACED_CLASSES,
     SCALAR_CLASSES,
     bind,
     home_of_array,
+    host_result,
     hosted,
     hosted_view,
     is_followed,
     is_on_host,
-    overlaps_itself,
 )
 from wgarray._core.home import Home, home_of
 from wgarray._core.policy import policy
@@ -32,6 +34,7 @@ from wgarray._core.storage import Storage
 from wgarray._core.trace import capturing, open_captures
 from wgarray._dtypes import ALL, ON_DEVICE, is_inexact, is_integer
 from wgarray._interop.numpy import NO_VALUE
+from wgarray._layouts import Shape
 from wgarray._placement import accounts
 from wgarray._placement.accounts import Account
 from wgarray._placement.conventions import NeedsDevice, require_castable
@@ -40,7 +43,6 @@ from wgarray._placement.rules import MAX_SLACK, HostRule, device_slack
 from wgarray._placement.work import broadcast_size
 from wgarray._runtime.adapters import Device
 from wgarray._runtime.stats import counters
-from wgarray._types import HostArray
 
 # The types of the arguments that hold no array, and that NumPy takes as they are.
 ATOMS = frozenset({
@@ -64,59 +66,65 @@ class _Operands:
         home: The home of the arrays if they all have views and share it, and otherwise None.
     """
 
-    __slots__ = ("args", "arrays", "home", "is_ready", "kwargs", "shapes", "size")
+    __slots__ = ("args", "arrays", "home", "is_ready", "kwargs", "size")
 
     def __init__(self, args: Arguments, kwargs: Keywords) -> None:
         """Gather the arguments, or raise NeedsDevice if NumPy must not be given one."""
         self.arrays: list[Array] = []
         self.home: Home | None = None
         self.is_ready = True
-        self.shapes: list[tuple[int, ...]] = []
         self.size = 0
-        self.args = self._gather(args, 0)[0]
-        self.kwargs = dict(zip(kwargs, self._gather(kwargs.values(), 0)[0])) if kwargs else {}
-        if len(self.shapes) > 1:
-            self.size = max(self.size, broadcast_size(*self.shapes))
+        shapes: list[Shape] = []
+        self.args = self._gather(args, shapes, 0)
+        self.kwargs = dict(kwargs)
+        if kwargs and not ATOMS.issuperset(map(type, kwargs.values())):
+            self.kwargs = dict(zip(kwargs, self._gather(kwargs.values(), shapes, 0)))
+        if len(shapes) > 1:
+            self.size = max(self.size, broadcast_size(*shapes))
 
-    def _gather(self, items: Iterable[Any], depth: int) -> tuple[list[Any], int]:
-        """Return NumPy's versions of some items, and how many elements they have in all."""
-        found, total = [], 0
+    def _gather(self, items: Iterable[Any], shapes: list[Shape], depth: int) -> list[Any]:
+        """Return NumPy's versions of some items, and add the shapes of their arrays to `shapes`."""
+        found = []
         for x in items:
             kind = type(x)
-            if kind in ATOMS:
-                found.append(x)
-                total += 1
-                continue
             if kind in PLACED_CLASSES:
                 self.arrays.append(x)
-                home, data = x._gate.readable, x._host_view
+                home = x._gate.readable
                 if home is None or (self.home is not home and self.home is not None):
-                    self.is_ready, data = False, x
+                    self.is_ready = False
+                else:
+                    x = x._host_view
                 self.home = home
-                x = data
-            elif kind is not numpy.ndarray or x.dtype not in ON_DEVICE:
-                x, size = self._gather_sequence(x, depth)
+            elif kind in ATOMS:
                 found.append(x)
-                total += size
-                self.size = max(self.size, size)
+                continue
+            elif kind is not HOST_ARRAY or x.dtype not in ON_DEVICE:
+                found.append(self._gather_sequence(x, shapes, depth))
                 continue
             found.append(x)
-            size = x.size
-            total += size
-            if size > 1 and not depth:
-                self.shapes.append(x.shape)
-            if size > self.size:
-                self.size = size
-        return found, total
+            shapes.append(x.shape)
+            if x.size > self.size:
+                self.size = x.size
+        return found
 
-    def _gather_sequence(self, x: object, depth: int) -> tuple[object, int]:
-        most = MAX_SLACK * max(policy.limit, MAX_DEPTH)
-        if not isinstance(x, Sequence) or depth > MAX_DEPTH or len(x) > most or self.size > most:
+    def _gather_sequence(self, x: Any, shapes: list[Shape], depth: int) -> object:
+        """Return NumPy's version of a sequence, which counts as one array of all its elements."""
+        kind = type(x)
+        if kind is not tuple and kind is not list and not isinstance(x, Sequence):
             raise NeedsDevice
-        if type(x) is range or ATOMS.issuperset(map(type, x)):
-            return x, len(x)
-        items, size = self._gather(x, depth + 1)
-        return tuple(items) if isinstance(x, tuple) else items, size
+        size = len(x)
+        if depth > MAX_DEPTH or size + self.size > MAX_SLACK * policy.limit + MAX_DEPTH:
+            raise NeedsDevice
+        if kind is not range and not ATOMS.issuperset(map(type, x)):
+            inner: list[Shape] = []
+            items = self._gather(x, inner, depth + 1)
+            size += sum(map(math.prod, inner)) - len(inner)
+            x = tuple(items) if isinstance(x, tuple) else items
+        if depth:
+            shapes.append((size,))
+        if size > self.size:
+            self.size = size
+        return x
 
 
 def place(
@@ -130,11 +138,20 @@ def place(
 
     `on_host` takes the place of the rule's function, if that must be bound to an object.
     """
-    if policy.limit < 0 or (open_captures and capturing() is not None):
+    limit = policy.limit
+    if limit < 0 or (open_captures and capturing() is not None):
         return on_device(*args, **kwargs)
     try:
         operands = _Operands(args, kwargs)
-        home, account = _choose(rule, operands, args, kwargs)
+        if (
+            operands.is_ready
+            and operands.size <= limit
+            and rule.is_bounded
+            and not (kwargs and "device" in kwargs)
+        ):
+            home, account = operands.home or home_of(), None
+        else:
+            home, account = _choose(rule, operands, args, kwargs)
         if account is None:
             with home.lock:
                 return _run_on_host(rule, on_host or rule.function, operands, home, args, kwargs)
@@ -144,6 +161,55 @@ def place(
     if account is not None:
         _share_account(account, [*rule.written(args, kwargs), *_parts(found)])
     return found
+
+
+def place_one(
+    rule: HostRule, on_device: Callable[..., Any], args: Arguments, kwargs: Keywords
+) -> Any:
+    """Do what `place` does, but more quickly for a small array on the host and a few numbers.
+
+    The first argument is an ndarray, and the rule is one whose work that array's size bounds.
+    """
+    x, rest = args[0], args[1:]
+    home, data = x._gate.readable, x._host_view
+    if (
+        home is None
+        or open_captures
+        or data.size > policy.limit
+        or len(args) > rule.first_option
+        or (rest and not _are_plain(rest))
+        or (kwargs and not (rule.options.isdisjoint(kwargs) and _are_plain(kwargs.values())))
+    ):
+        return place(rule, on_device, args, kwargs)
+    try:
+        with home.lock:
+            found = rule.function(data, *rest, **kwargs)
+    except (NeedsDevice, TypeError, AttributeError):
+        return place(rule, on_device, args, kwargs)
+    kind = type(found)
+    if kind in SCALAR_CLASSES:
+        return host_result(found, home)
+    if kind is HOST_ARRAY and found is not data and found.dtype is data.dtype:
+        base = found.base
+        if base is None and found.flags.writeable and not rule.is_fortran:
+            return host_result(found, home)
+        if base is not None and (base is data or base is data.base) and x._host_view is data:
+            return hosted_view(x, found)
+    counters.host_operations += rule.reads
+    try:
+        return _adopt(found, _Operands(args, kwargs), home, (), rule.is_fortran)
+    except NeedsDevice:
+        return on_device(*args, **kwargs)
+
+
+def _are_plain(values: Iterable[object]) -> bool:
+    """Return whether some arguments are numbers and the like, or short tuples of them."""
+    for x in values:
+        if type(x) not in ATOMS and not (
+            type(x) is tuple and len(x) <= MAX_DEPTH and ATOMS.issuperset(map(type, x))
+        ):
+            return False
+    return True
 
 
 def _choose(
@@ -168,10 +234,8 @@ def _choose(
     work = operands.size if rule.touched is None else rule.estimate(rule.touched, args, kwargs)
     _require_small(work, rule, home, arrays)
     absent = () if operands.is_ready else [x._storage for x in arrays if not is_on_host(x)]
-    if not rule.reads:  # the device code then moves nothing either, and is needed for host data
-        is_array = args and type(args[0]) is classes["array"]
-        if not (is_array and (operands.is_ready or all(map(_has_elements_here, arrays)))):
-            raise NeedsDevice
+    if not rule.reads and not operands.is_ready and not all(map(_has_elements_here, arrays)):
+        raise NeedsDevice  # whose code moves no elements either
     if not absent:
         return home, None
     if work > policy.limit:
@@ -223,29 +287,31 @@ def _run_on_host(
     kwargs: Keywords,
 ) -> Any:
     """Call NumPy, under the home's lock. Raise NeedsDevice only before anything is written."""
-    written = rule.written(args, kwargs) if kwargs or len(args) > rule.first_written else ()
+    if not rule.reads and not (args and type(args[0]) is classes["array"]):
+        raise NeedsDevice  # a view is of a copy of host data, which the device code makes
+    has_options = len(args) > rule.first_option or (kwargs and not rule.options.isdisjoint(kwargs))
+    written = rule.written(args, kwargs) if has_options else ()
     if written or not operands.is_ready:
         for x in operands.arrays:
             bind(x)
         operands = _Operands(args, kwargs)
-    hosts, options = operands.args, operands.kwargs
-    if rule.work is not None:
-        _require_small(rule.estimate(rule.work, hosts, options), rule, home, operands.arrays)
-    if options and "device" in options:
-        options["device"] = None
-    if written or options or len(args) > rule.first_option:
+    hosts, options, is_fortran = operands.args, operands.kwargs, rule.is_fortran
+    if rule.work is not None and (work := rule.estimate(rule.work, hosts, options)) > policy.limit:
+        _require_small(work, rule, home, operands.arrays)
+    if has_options:
+        if "device" in options:
+            options["device"] = None
+        is_fortran = is_fortran or rule.asks_fortran(args, kwargs)
         _check_casts(rule, operands, written)
-    if written:
-        hosts = _prepare_writes(rule, operands, written)
+        hosts = _prepare_writes(rule, operands, written) if written else hosts
     try:
         found = function(*hosts, **options)
     except (TypeError, AttributeError):
         if written or rule.is_strict:
             raise
         raise NeedsDevice from None  # the device code takes a few arguments that NumPy refuses
-    is_fortran = (options or len(args) > rule.first_option) and rule.asks_fortran(args, kwargs)
-    if rule.wraps_scalars or type(found) is numpy.ndarray:
-        found = _adopt(found, operands, home, written, bool(is_fortran or rule.is_fortran))
+    if rule.wraps_scalars or type(found) is HOST_ARRAY:
+        found = _adopt(found, operands, home, written, is_fortran)
     counters.host_operations += rule.reads
     return found
 
@@ -268,7 +334,7 @@ def _prepare_writes(rule: HostRule, operands: _Operands, written: Sequence[Any])
     hosts, ours = operands.args, [x for x in written if isinstance(x, Array)]
     for x in written:
         is_ours = type(x) is classes["array"] and x._writeable
-        if not is_ours and type(x) is not numpy.ndarray:
+        if not is_ours and type(x) is not HOST_ARRAY:
             raise NeedsDevice  # whose code raises the error, or writes to a list
     for x in ours:
         if isinstance(x._gate, Mirror) and not x._gate.writable:
@@ -294,7 +360,7 @@ def _adopt(
     kind = type(found)
     if kind in SCALAR_CLASSES:
         return hosted(found, home)
-    if kind is not numpy.ndarray:
+    if kind is not HOST_ARRAY:
         if not isinstance(found, tuple | list):
             return found
         parts = [_adopt(x, operands, home, written, is_fortran) for x in found]
@@ -303,16 +369,18 @@ def _adopt(
         if operands.arrays and not written:  # it may hold or view their memory
             raise NeedsDevice
         return found
-    is_shared = found.base is not None
+    base = found.base
+    is_shared = base is not None
     for x in operands.arrays:
         if found is x._host_view:
             return x
     for x in operands.arrays if is_shared else ():
-        if type(x) is classes["array"] and _is_view(found, x._host_view):
-            view = hosted_view(x, found)
-            view._writeable = view._writeable and not overlaps_itself(found)
-            return view
-    for x in (*operands.args, *operands.kwargs.values()):
+        data = x._host_view
+        if type(data) is kind and (
+            base is data or base is data.base or numpy.may_share_memory(found, data)
+        ):
+            return hosted_view(x, found)
+    for x in (*operands.args, *operands.kwargs.values()) if operands.kwargs else operands.args:
         if found is x:
             if any(found is out for out in written):
                 return found
@@ -323,11 +391,6 @@ def _adopt(
     result = hosted(found, home)
     result._writeable = flags.writeable
     return result
-
-
-def _is_view(found: HostArray, data: HostArray) -> bool:
-    base = found.base
-    return base is data or base is data.base or numpy.may_share_memory(found, data)
 
 
 def _parts(found: object) -> Sequence[object]:

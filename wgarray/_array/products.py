@@ -36,7 +36,7 @@ def small_product(function: Callable[[Any, Any], Any], x: Any, y: Any) -> ndarra
         if not found.flags.c_contiguous:
             found = found.copy()
     else:
-        result = new_object(SCALAR_CLASSES[type(found)])
+        result = SCALAR_CLASSES[type(found)]()
     result._host_view = found
     result._gate = home
     return result

@@ -13,7 +13,7 @@ from wgarray._array.convert import download, download_with_strides, to_host
 from wgarray._array.core import Array, is_scalar
 from wgarray._array.dispatch import on_host, registry
 from wgarray._array.hosted import NUMBERS, home_of_array
-from wgarray._array.ufunc import overrides_ufuncs
+from wgarray._array.ufunc import overrides_ufuncs, ufunc
 from wgarray._core.home import other_homes
 from wgarray._core.trace import is_traced, requires_grad
 from wgarray._errors import with_user_line
@@ -71,8 +71,8 @@ class Protocols(Array, UnwrappedByPandas):
         self, original: numpy.ufunc, method: str, *args: object, **kwargs: Any
     ) -> Any:
         is_simple = len(args) == 2 and type(args[0]) in NUMBERS and args[1] is self and not kwargs
-        if is_simple and method == "__call__" and original in registry:  # as in `float64 * x`
-            return registry[original](*args)
+        if is_simple and method == "__call__" and type(ours := registry.get(original)) is ufunc:
+            return ours._place_binary(args[0], self)  # as for `float64(2) * x`
         others = [x for x in (*args, *kwargs.get("out", ())) if overrides_ufuncs(x)]
         if others and all(map(is_pandas_object, others)):  # pandas declines types it does not know
             function = original if method == "__call__" else getattr(original, method)

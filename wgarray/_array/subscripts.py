@@ -15,6 +15,7 @@ import numpy
 from wgarray._array import core, indexing
 from wgarray._array.core import Array, new_object
 from wgarray._array.hosted import (
+    HOST_ARRAY,
     NUMBERS,
     NUMPY_SCALARS,
     PLACED_CLASSES,
@@ -65,17 +66,19 @@ def getitem(self: ndarray, key: Index) -> ndarray:
             if basic is not None and basic[0].shape:
                 return core.view(self, Value(self._storage, basic[0], self._offset + basic[1]))
         return placed_getitem(self, key)
-    if type(key) is tuple:
+    kind = type(key)
+    if kind is tuple:
         for item in key:
-            if type(item) not in _BASIC:
+            if type(item) is not int and type(item) not in _BASIC:
                 return _pick(self, key, home, data)
-    elif type(key) not in _BASIC:
+    elif kind not in _BASIC:
+        if kind in PLACED_SCALARS and type(key._host_view) in _INTEGERS:
+            return getitem(self, key._host_view)
         return _pick(self, key, home, data)
     found = data[key]
-    kind = type(found)
-    if kind is not numpy.ndarray:
+    if type(found) is not HOST_ARRAY:
         counters.host_operations += 1
-        x = new_object(SCALAR_CLASSES[kind])
+        x = SCALAR_CLASSES[type(found)]()
         x._host_view = found
         x._gate = home
         return x
@@ -88,8 +91,8 @@ def getitem(self: ndarray, key: Index) -> ndarray:
     x._storage = self._storage
     x._base = self if self._base is None else self._base
     x._writeable = self._writeable
-    if gate.views is not None:
-        gate.watch(x)  # type: ignore[attr-defined]  # only a mirror has views
+    if gate.is_huge:
+        gate.watch(x)
     return x
 
 
@@ -160,40 +163,71 @@ def placed_getitem(x: Array, key: Index) -> ndarray:
 def setitem(self: ndarray, key: Any, value: Any) -> None:
     """Do `self[key] = value`."""
     gate, data = self._gate, self._host_view
-    home = gate.readable
-    if not gate.writable or home is None or open_captures or not self._writeable:
+    if not gate.writable or open_captures or not self._writeable:
         return placed_setitem(self, key, value)
     kind = type(value)
     if kind in NUMBERS:
         new = value
-    elif kind in PLACED_CLASSES and value._gate.readable is home:
+    elif kind in PLACED_SCALARS and value._gate is gate.readable:
         new = value._host_view
         if new.dtype is not data.dtype and data.dtype not in _INEXACT:
             return placed_setitem(self, key, value)
-        if kind is type(self):
-            if new.size > policy.limit:
-                return placed_setitem(self, key, value)
-            if (value._gate is gate and gate is not home) or value is self:
-                new = new.copy()  # NumPy does not always read an overlapping value first
     else:
+        return _put(self, key, value, None)
+    if type(key) is tuple:
+        for item in key:
+            if type(item) is not int:
+                return _put(self, key, value, new)
+        if len(key) != data.ndim:
+            return _put(self, key, value, new)
+    elif type(key) is not int or data.ndim != 1:
+        return _put(self, key, value, new)
+    # One element needs no lock. If another thread uploads meanwhile, the write is just repeated.
+    data[key] = new
+    if self._gate is not gate or not gate.writable:
         return placed_setitem(self, key, value)
-    index, size = key, -1
+    counters.host_operations += 1
+    return None
+
+
+def _put(x: ndarray, key: Any, value: Any, new: Any) -> None:
+    """Write to an array that the host may write. `new` is NumPy's version of a scalar value."""
+    gate, data = x._gate, x._host_view
+    home = gate.readable
+    if home is None:
+        return placed_setitem(x, key, value)
+    if new is None:
+        if type(value) is not type(x) or value._gate.readable is not home:
+            return placed_setitem(x, key, value)
+        new = value._host_view
+        if new.size > policy.limit or (new.dtype is not data.dtype and data.dtype not in _INEXACT):
+            return placed_setitem(x, key, value)
+        is_shared = (value._gate is gate and gate is not home) or value is x
+    else:
+        is_shared = False
+    index, target = key, None
     for item in key if type(key) is tuple else (key,):
         if type(item) not in _BASIC:
             known = _host_key(key, home, data)
-            if known is None or known[1] > policy.limit:
-                return placed_setitem(self, key, value)
-            index, size = known
-            if size >= 0 and _is_among(self, key):
-                return placed_setitem(self, key, value)
+            if known is None or known[1] > policy.limit or (known[1] >= 0 and _is_among(x, key)):
+                return placed_setitem(x, key, value)
+            if known[1] < 0:
+                return setitem(x, known[0], value)
+            index = known[0]
             break
-    if data.size <= policy.limit or size >= 0 or data[index].size <= policy.limit:
-        with home.lock:
-            if self._gate.writable and self._host_view is data:
-                data[index] = new
-                counters.host_operations += 1
-                return None
-    return placed_setitem(self, key, value)
+    else:
+        if is_shared or data.size > policy.limit:
+            target = data[key]
+            if target.size > policy.limit:
+                return placed_setitem(x, key, value)
+    if is_shared and (target is None or target.strides != new.strides):
+        new = new.copy()  # NumPy allows for overlap only between views that step alike
+    with home.lock:
+        if x._gate.writable and x._host_view is data:
+            data[index] = new
+            counters.host_operations += 1
+            return None
+    return placed_setitem(x, key, value)
 
 
 def _is_among(x: Array, key: Any) -> bool:

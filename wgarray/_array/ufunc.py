@@ -146,7 +146,9 @@ class ufunc:
                     b, size = second, a.size
                 elif type(second) in PLACED_CLASSES and second._gate.readable is home:
                     b = second._host_view
-                    size = broadcast_size(a.shape, b.shape)
+                    size = a.size * b.size
+                    if size > policy.limit:
+                        size = broadcast_size(a.shape, b.shape)
                 if size <= policy.limit:
                     with home.lock:
                         found = self._original(a, b) if first is x else self._original(b, a)

@@ -20,15 +20,19 @@ class Gate:
     Attributes:
         readable: The array's home if the view is up to date, and otherwise None.
         writable: Whether the view may be written with no further notice.
-        views: The arrays that hold views, if the memory is large enough to be taken back from them.
+        is_huge: Whether each array that takes a view must be passed to `watch` at once. Any other
+            is passed when it is first used on the device.
     """
 
-    __slots__ = ("readable", "views", "writable")
+    __slots__ = ("is_huge", "readable", "writable")
 
     def __init__(self) -> None:
         self.readable: Home | None = None
         self.writable = False
-        self.views: list[weakref.ref[Value]] | None = None
+        self.is_huge = False
+
+    def watch(self, x: Value) -> None:
+        """Remember an array that holds a view, if the memory may have to be taken back from it."""
 
 
 CLOSED = Gate()  # the gate of an array that has no NumPy view

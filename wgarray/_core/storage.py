@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from wgarray._core.node import Node
+from wgarray._core.policy import policy
 
 if TYPE_CHECKING:
     from wgarray._core.trace import Trace
@@ -108,6 +109,8 @@ def move(storage: Storage, node: Node) -> None:
     """
     if storage.mirror is not None:
         discard_mirror(storage)
+    if storage.account is not None and node.layout.size <= policy.limit:
+        storage.account = None  # the charges were for the old contents
     old = storage.node
     attach(storage, node)
     disown(storage, old)

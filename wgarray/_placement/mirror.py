@@ -86,6 +86,7 @@ class Mirror(Gate):
     Attributes:
         home: The home of the storage.
         data: The elements in C order, or None if they are to be made or fetched when wanted.
+        views: The arrays that hold views of a large mirror, which gives up its memory in the end.
         uniform: The value of every element, if none has been written. It may be `UNSPECIFIED`.
         changes: What the device lacks, if that is known to be a part.
         markup: The factor on the price of the next fetch, should this mirror be lost.
@@ -93,7 +94,7 @@ class Mirror(Gate):
 
     __slots__ = (
         "__weakref__", "_address", "_idle_ticks", "_idle_uses", "_layout", "_patience", "_storage",
-        "changes", "data", "home", "markup", "prune_at", "uniform",
+        "changes", "data", "home", "markup", "prune_at", "uniform", "views",
     )  # fmt: skip
 
     def __init__(self, storage: Storage, home: Home, data: HostArray | None) -> None:
@@ -101,7 +102,9 @@ class Mirror(Gate):
         self.data = data
         self.readable = None if data is None else home
         self.writable = False
-        self.views = [] if data is not None and data.nbytes > policy.kept_bytes else None
+        nbytes = 0 if data is None else data.nbytes
+        self.views: list[weakref.ref[Value]] | None = [] if nbytes > policy.kept_bytes else None
+        self.is_huge = nbytes > policy.newborn_bytes
         self.prune_at = 64
         self.uniform: HostArray | None = None
         self.changes: Changes | None = None
@@ -151,11 +154,10 @@ class Mirror(Gate):
         self._idle_ticks = self._idle_uses = 0
 
     def watch(self, x: Value) -> None:
-        """Remember an array that holds a view of a large mirror."""
-        assert self.views is not None
-        self.views.append(weakref.ref(x))
-        if len(self.views) > self.prune_at:
-            self.prune()
+        if self.views is not None:
+            self.views.append(weakref.ref(x))
+            if len(self.views) > self.prune_at:
+                self.prune()
 
     def prune(self) -> None:
         """Forget the arrays that are gone."""

@@ -69,7 +69,9 @@ class HostRule:
         target: The name of the first parameter, if that is what is written.
         dtype_at: The position of the `dtype` parameter.
         order_at: The position of the `order` parameter.
-        first_option: The lesser of those two.
+        first_option: The first position of an output, a dtype or an order.
+        options: The keywords that name those, or a device.
+        is_bounded: Whether `touched` is small whenever the operands are.
     """
 
     function: Callable[..., Any]
@@ -88,10 +90,14 @@ class HostRule:
     order_at: int = NOWHERE
     first_written: int = dataclasses.field(init=False)
     first_option: int = dataclasses.field(init=False)
+    options: frozenset[str] = dataclasses.field(init=False)
+    is_bounded: bool = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
         self.first_written = self.outputs.start
-        self.first_option = min(self.dtype_at, self.order_at)
+        self.first_option = min(self.first_written, self.dtype_at, self.order_at)
+        self.options = frozenset((self.target, "dtype", "order", "device"))
+        self.is_bounded = self.touched in (None, work.viewed, work.reshaped)
 
     @staticmethod
     def estimate(estimate: Estimate, args: Sequence[object], kwargs: Mapping[str, object]) -> float:
