@@ -63,17 +63,19 @@ class _Operands:
     Attributes:
         arrays: wgarray's arrays and scalars.
         size: The elements of the largest argument, or of the arrays broadcast together.
-        home: The home of the arrays if they all have views and share it, and otherwise None.
+        items: How many items the sequences among the arguments have.
+        is_ready: Whether all the arrays have up-to-date views, and belong to one home.
+        home: That home, or None if there are no arrays.
     """
 
-    __slots__ = ("args", "arrays", "home", "is_ready", "kwargs", "size")
+    __slots__ = ("args", "arrays", "home", "is_ready", "items", "kwargs", "size")
 
     def __init__(self, args: Arguments, kwargs: Keywords) -> None:
         """Gather the arguments, or raise NeedsDevice if NumPy must not be given one."""
         self.arrays: list[Array] = []
         self.home: Home | None = None
         self.is_ready = True
-        self.size = 0
+        self.size = self.items = 0
         shapes: list[Shape] = []
         self.args = self._gather(args, shapes, 0)
         self.kwargs = dict(kwargs)
@@ -113,7 +115,8 @@ class _Operands:
         if kind is not tuple and kind is not list and not isinstance(x, Sequence):
             raise NeedsDevice
         size = len(x)
-        if depth > MAX_DEPTH or size + self.size > MAX_SLACK * policy.limit + MAX_DEPTH:
+        self.items += size
+        if depth > MAX_DEPTH or self.items > MAX_SLACK * policy.limit + MAX_DEPTH:
             raise NeedsDevice
         if kind is not range and not ATOMS.issuperset(map(type, x)):
             inner: list[Shape] = []

@@ -16,10 +16,10 @@ CALL_PRICE = 8.0  # what the device adds to a call on a few elements
 ELEMENTS_PER_MICROSECOND = 512  # NumPy's speed, which the device saves
 READ_PRICE = 150.0
 WAITING_CALL_PRICE = 500.0  # a call that has to read a value back, such as indexing by a mask
-PLAN_PRICE = 400.0  # a call on a shape that needs a new plan
+PLAN_PRICE = 800.0  # a call on a shape that needs a new plan
 UPLOAD_PRICE = 20.0
 UPLOADED_PER_MICROSECOND = 16_000  # bytes
-FETCHED_PER_MICROSECOND = 5_000  # bytes, allowing for an upload afterwards
+FETCHED_PER_MICROSECOND = 8_000  # bytes
 
 # A loop meets a few sizes again and again. Each size beyond that many is taken to need a plan.
 USUAL_SIZES = 6
