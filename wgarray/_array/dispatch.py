@@ -14,11 +14,12 @@ from wgarray._array.convert import HOST_CLASSES, HostOnly, download, from_host, 
 from wgarray._array.core import Array, classes, is_scalar, view
 from wgarray._array.device_choice import away_from_default
 from wgarray._array.errstate import Lenient, checked_call
-from wgarray._array.hosted import home_of_array, is_large_on_device
+from wgarray._array.hosted import home_of_array
 from wgarray._array.placement import place, place_one
 from wgarray._array.products import small_product
 from wgarray._core.home import other_homes
 from wgarray._core.policy import policy
+from wgarray._core.storage import Storage
 from wgarray._core.trace import hiding_trace, requires_grad
 from wgarray._dtypes import ON_DEVICE
 from wgarray._errors import HostFallbackError, HostFallbackWarning, warn, with_user_line
@@ -60,6 +61,7 @@ def implements(
         name = name_of(original)
         rule = rule_for(name, original, function, name in waits.ALWAYS)
         reads_all, is_dot = rule is None or rule.touched is None, original is numpy.dot
+        is_view = rule is not None and not rule.reads
         is_simple = rule is not None and rule.is_bounded and rule.work is None
 
         def on_device(*args: object, **kwargs: object) -> object:
@@ -84,7 +86,11 @@ def implements(
                     if found is not None:
                         return found
                 if first._gate.readable is None:
-                    if reads_all and is_large_on_device(first):
+                    if type(storage := first._storage) is Storage and (
+                        first._layout.size > policy.limit
+                        if reads_all
+                        else is_view and not storage.mirror
+                    ):
                         return on_device(*args, **kwargs)
                 elif is_simple and type(first) is classes["array"] and "like" not in kwargs:
                     return place_one(rule, on_device, args, kwargs)

@@ -23,6 +23,7 @@ from wgarray._array.hosted import (
     PLACED_SCALARS,
     SCALAR_CLASSES,
     host_result,
+    is_large_on_device,
 )
 from wgarray._array.placement import place
 from wgarray._array.products import small_product
@@ -94,17 +95,15 @@ def _placed(name: str, swap: bool) -> Method:
             if isinstance(other, _SEQUENCES) and core.is_scalar(self):  # NumPy's scalars differ
                 return registry[original](*((other, self) if swap else (self, other)))
         elif is_power and type(other) is int and other == 2:
-            return place(rule, _square, (self, other), {})
-        function = registry[original]
-        if (
-            self._gate.readable is None
-            and self._layout.size > policy.limit
-            and type(self._storage) is Storage
-        ):
-            return function._binary(other, self) if swap else function._binary(self, other)
-        return place(rule, function._binary, (other, self) if swap else (self, other), {})
+            is_large = is_large_on_device(self)
+            return _square(self, 2) if is_large else place(rule, _square, (self, 2), {})
+        on_device = registry[original]._binary
+        operands = (other, self) if swap else (self, other)
+        if isinstance(other, Array) and is_large_on_device(other):
+            return on_device(*operands)
+        return place(rule, on_device, operands, {})
 
-    return with_own_code(method)
+    return method
 
 
 def _square(x: ndarray, two: int) -> ndarray:
@@ -117,11 +116,22 @@ def _square(x: ndarray, two: int) -> ndarray:
 def binary(name: str, swap: bool = False) -> Method:
     """Make an array's method for a binary operator, or with `swap`, its reflected method."""
     function: Operator = getattr(operator, f"__{name}__")
-    otherwise = _placed(name, swap)
+    original, otherwise, is_power = UFUNCS[name], _placed(name, swap), name == "pow"
 
     def method(self: ndarray, other: Any) -> ndarray:
         home, a = self._gate.readable, self._host_view
-        if home is None or open_captures:
+        if home is None:
+            if (
+                self._layout.size > policy.limit
+                and type(self._storage) is Storage
+                and isinstance(other, _QUICK_OPERANDS)
+                and not is_power
+            ):
+                if swap:
+                    return registry[original]._binary(other, self)
+                return registry[original]._binary(self, other)
+            return otherwise(self, other)
+        if open_captures:
             return otherwise(self, other)
         kind = type(other)
         if kind in NUMBERS:

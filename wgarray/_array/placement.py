@@ -38,7 +38,7 @@ from wgarray._layouts import Shape
 from wgarray._placement import accounts
 from wgarray._placement.accounts import Account
 from wgarray._placement.conventions import NeedsDevice, require_castable
-from wgarray._placement.mirror import Mirror, whole_layout
+from wgarray._placement.mirror import Mirror
 from wgarray._placement.rules import MAX_SLACK, HostRule, device_slack
 from wgarray._placement.work import broadcast_size
 from wgarray._runtime.adapters import Device
@@ -144,6 +144,24 @@ def place(
     limit = policy.limit
     if limit < 0 or (open_captures and capturing() is not None):
         return on_device(*args, **kwargs)
+    # Most calls that stay on the device show that by their positional arguments.
+    absent, size = [], 0
+    for x in args[0] if rule.takes_sequence and args and type(args[0]) in (list, tuple) else args:
+        if type(x) in PLACED_CLASSES and x._gate.readable is None:
+            storage, count = x._storage, x._layout.size
+            if type(storage) is Storage:
+                if rule.touched is None or x is not args[0]:
+                    if count > limit:
+                        return on_device(*args, **kwargs)
+                    size = max(size, count)
+                if storage.mirror is None:
+                    if storage.marks is not None and is_followed(x):
+                        return on_device(*args, **kwargs)
+                    absent.append(storage)
+    if absent and not rule.reads:
+        return on_device(*args, **kwargs)
+    if absent and not accounts.are_paid(absent) and not _is_dear(rule, args):
+        return _rent(rule, on_device, args, kwargs, absent, size)
     try:
         operands = _Operands(args, kwargs)
         if (
@@ -163,6 +181,35 @@ def place(
     found = on_device(*args, **kwargs)
     if account is not None:
         _share_account(account, [*rule.written(args, kwargs), *_parts(found)])
+    return found
+
+
+def _is_dear(rule: HostRule, args: Arguments) -> bool:
+    """Return whether one call on the device might cost as much as a fetch."""
+    for x in args:
+        if type(x) is classes["array"] and x._gate.writable and x._gate.is_huge:
+            return True  # all of it would have to be uploaded
+    return rule.waits is not None and rule.waits(args)
+
+
+def _rent(
+    rule: HostRule,
+    on_device: Callable[..., Any],
+    args: Arguments,
+    kwargs: Keywords,
+    absent: list[Storage],
+    size: int,
+) -> Any:
+    """Run a call on the device, and then charge it. Its result shows its work with no estimate."""
+    owing = list(map(accounts.account_of, absent))  # a write would replace its target's account
+    found = on_device(*args, **kwargs)
+    result = args[0] if found is None and rule.first_written == 0 else found
+    is_single = type(result) in PLACED_CLASSES
+    if is_single and found is not None:
+        size = max(size, result.size)
+    if size <= policy.limit:
+        account = accounts.rent(owing, accounts.call_fee(size), size)
+        _share_account(account, (result,) if is_single else _parts(found))
     return found
 
 
@@ -243,9 +290,12 @@ def _choose(
         return home, None
     if work > policy.limit:
         raise NeedsDevice
-    fee = accounts.WAITING_CALL_PRICE if rule.waits(args) else accounts.call_fee(work)
+    fee = (
+        accounts.WAITING_CALL_PRICE if rule.waits and rule.waits(args) else accounts.call_fee(work)
+    )
     fee += sum(_upload_price(x) for x in arrays if is_on_host(x))
-    return home, accounts.rent(absent, fee, work)
+    account = accounts.rent(list(map(accounts.account_of, absent)), fee, work)
+    return home, None if account.is_paid else account
 
 
 def _has_elements_here(x: Array) -> bool:
@@ -403,7 +453,7 @@ def _parts(found: object) -> Sequence[object]:
 def _share_account(account: Account, results: Iterable[object]) -> None:
     """Give the small results of a call on the device the account that kept the call there."""
     for x in results:
-        if isinstance(x, Array) and not is_on_host(x):
-            storage: Storage = x._storage
-            if whole_layout(storage).size <= policy.limit:
+        if isinstance(x, Array) and x._gate.readable is None:
+            storage = x._storage
+            if storage.mirror is None and storage.node.layout.size <= policy.limit:
                 storage.account = account

@@ -29,10 +29,9 @@ from wgarray._array.hosted import (
 from wgarray._array.index_parsing import basic_view, is_integer
 from wgarray._array.indexing import Index
 from wgarray._array.placement import place
-from wgarray._core.home import Home
+from wgarray._core.home import CLOSED, Home
 from wgarray._core.policy import policy
 from wgarray._core.trace import capturing, open_captures
-from wgarray._core.value import Value
 from wgarray._dtypes import ALL, BOOL, is_inexact
 from wgarray._placement import conventions, work
 from wgarray._placement.rules import HostRule
@@ -61,10 +60,17 @@ def getitem(self: ndarray, key: Index) -> ndarray:
     gate, data = self._gate, self._host_view
     home = gate.readable
     if home is None or open_captures:
-        if self._storage.mirror is None:
-            basic = basic_view(self._layout, key)
-            if basic is not None and basic[0].shape:
-                return core.view(self, Value(self._storage, basic[0], self._offset + basic[1]))
+        storage = self._storage
+        if storage.mirror is None and (basic := basic_view(self._layout, key)) and basic[0].shape:
+            x = new_object(type(self))
+            x._storage = storage
+            x._layout = basic[0]
+            x._offset = self._offset + basic[1]
+            x._gate = CLOSED
+            x._host_view = None
+            x._base = self if self._base is None else self._base
+            x._writeable = self._writeable
+            return x
         return placed_getitem(self, key)
     kind = type(key)
     if kind is tuple:
@@ -146,7 +152,7 @@ def _is_view(x: Array, key: object) -> bool:
 
 def placed_getitem(x: Array, key: Index) -> ndarray:
     """Return `x[key]` for an array or a scalar in any place, and any index."""
-    if policy.limit < 0 or capturing() is not None:
+    if policy.limit < 0 or (open_captures and capturing()):
         return indexing.get(x, key)
     key = _with_integers(key)
     if not _is_view(x, key):
@@ -164,6 +170,8 @@ def setitem(self: ndarray, key: Any, value: Any) -> None:
     """Do `self[key] = value`."""
     gate, data = self._gate, self._host_view
     if not gate.writable or open_captures or not self._writeable:
+        if type(value) is type(self) and is_large_on_device(value):
+            return indexing.put(self, key, value)
         return placed_setitem(self, key, value)
     kind = type(value)
     if kind in NUMBERS:
@@ -240,9 +248,7 @@ def _is_among(x: Array, key: Any) -> bool:
 
 def placed_setitem(x: Array, key: Index, value: ArrayLike) -> None:
     """Do `x[key] = value` for an array in any place, and any index and value."""
-    if policy.limit < 0 or capturing() is not None:
-        return indexing.put(x, key, value)
-    if isinstance(value, Array) and is_large_on_device(value):
+    if policy.limit < 0 or (open_captures and capturing()):
         return indexing.put(x, key, value)
     place(_SET, indexing.put, (x, _with_integers(key), value), {})
     return None

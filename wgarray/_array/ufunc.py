@@ -21,12 +21,13 @@ from wgarray._array.convert import (
     to_device,
     to_mask,
 )
-from wgarray._array.core import Array, make, require_writeable
+from wgarray._array.core import Array, make, new_object, require_writeable
 from wgarray._array.device_choice import beside_its_arrays
 from wgarray._array.dispatch import HOST_SCALARS, on_host, registry
 from wgarray._array.errstate import Lenient, check_ufunc, checked_call, strict_kinds
 from wgarray._array.hosted import NUMBERS, PLACED_CLASSES, as_parameter, host_result
 from wgarray._array.placement import place
+from wgarray._core.home import CLOSED, other_homes
 from wgarray._core.policy import policy
 from wgarray._core.primitive import Op
 from wgarray._core.storage import Storage
@@ -164,7 +165,7 @@ class ufunc:
         """Apply the ufunc to one operand, by a shortcut if there is one, and else by `_call`."""
         if isinstance(x, Array) and x._storage.marks is None and errstate_token() is Lenient.token:
             shortcut = self._shortcut((x._layout,))
-            if shortcut is not None and capturing() is None:
+            if shortcut is not None and not (open_captures and capturing()):
                 op, pack, kind = shortcut
                 storage, args = x._storage, pack(x._offset)
                 return make(kind, append(op, (storage,), args, storage.node.stream), op.result)
@@ -175,16 +176,18 @@ class ufunc:
 
         This is the hottest path to the device. A scalar on the host becomes a parameter.
         """
-        if isinstance(y, Array) and y._host_view is not None and isinstance(x, Array):
-            y = as_parameter(y)
-        if isinstance(x, Array) and x._host_view is not None and isinstance(y, Array):
-            x = as_parameter(x)
+        is_left, is_right = isinstance(x, Array), isinstance(y, Array)
+        if is_left and is_right and (x._host_view is not None or y._host_view is not None):
+            if (number := as_parameter(y)) is not y:
+                y, is_right = number, False
+            elif (number := as_parameter(x)) is not x:
+                x, is_left = number, False
         try:
-            if not isinstance(x, Array):
+            if not is_left:
                 op, pack, kind = self._shortcut((type(x), y._layout))
                 storage, args = y._storage, pack(y._offset, x)
                 sources: tuple[Storage, ...] = (storage,)
-            elif not isinstance(y, Array):
+            elif not is_right:
                 op, pack, kind = self._shortcut((x._layout, type(y)))
                 storage, args = x._storage, pack(x._offset, y)
                 sources = (storage,)
@@ -192,13 +195,23 @@ class ufunc:
                 op, pack, kind = self._shortcut((x._layout, y._layout))
                 storage, other, args = x._storage, y._storage, pack(x._offset, y._offset)
                 sources = (storage, other)
-                if other.marks is not None or storage.node.stream is not other.node.stream:
+                if other.marks is not None or (
+                    other_homes and storage.node.stream is not other.node.stream
+                ):
                     raise KeyError
         except (KeyError, TypeError, AttributeError, struct.error, OverflowError):
             pass
         else:
-            if storage.marks is None and errstate_token() is Lenient.token and capturing() is None:
-                return make(kind, append(op, sources, args, storage.node.stream), op.result)
+            is_free = storage.marks is None and not (open_captures and capturing())
+            if is_free and errstate_token() is Lenient.token:
+                result = new_object(kind)  # this is `make`, whose call would add a tenth
+                result._storage = append(op, sources, args, storage.node.stream)
+                result._layout = op.result
+                result._offset = 0
+                result._gate = CLOSED
+                result._host_view = result._base = None
+                result._writeable = True
+                return result
         return self._call((x, y), {})
 
     def _call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

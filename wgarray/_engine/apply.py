@@ -12,7 +12,7 @@ from wgarray._core.home import other_homes
 from wgarray._core.node import Node
 from wgarray._core.primitive import LEAF, Op
 from wgarray._core.storage import Storage, discard_mirror, move, new_storage, nobody
-from wgarray._core.trace import Trace, capturing, innermost
+from wgarray._core.trace import Trace, capturing, innermost, open_captures
 from wgarray._core.value import Value
 from wgarray._engine import transfers
 from wgarray._engine.stream import Stream
@@ -56,8 +56,10 @@ def append(op: Op, sources: Sequence[Storage], args: bytes, stream: Stream) -> S
         stream.nodes.append(node)
         if op.is_large:
             for x in sources:
-                if x.account is not None:
-                    x.account.note_large_use(x)
+                if x.account is not None:  # large work shows that it belongs on the device
+                    x.account.charged = 0.0
+                    if x.mirror is not None:
+                        x.mirror.note_large_use(x)
         stream.weight += op.weight
         if stream.weight > stream.max_weight:
             stream.flush_prefix()
@@ -102,9 +104,9 @@ def enqueue(op: Op, operands: Sequence[Value], scalars: bytes, stream: Stream) -
         stream.nodes.append(node)
         move(storage, node)
         if op.is_large:
-            for source in [x._storage for x in operands]:
-                if source.account is not None:
-                    source.account.note_large_use(source)
+            for x in operands:
+                if (account := x._storage.account) is not None:
+                    account.charged = 0.0
         stream.weight += op.weight
         if stream.weight > stream.max_weight:
             stream.flush_prefix()
@@ -127,7 +129,9 @@ def apply(
     `scalars` are the packed values that the kernel takes at run time. `stream` is needed only if
     there are no operands.
     """
-    if op.result.size and capturing() is None:  # the hot path, for when no trace is involved
+    if op.result.size and not (
+        open_captures and capturing()
+    ):  # the hot path, for when no trace is involved
         own, sources, offsets = stream or operands[0]._storage.node.stream, [], []
         for x in operands:
             storage = x._storage
@@ -146,7 +150,15 @@ def apply(
 
 def write(op: Op, operands: Sequence[Value], scalars: bytes = b"") -> None:
     """Do an operation that changes the contents of `operands[0]`."""
-    run(op, operands, scalars, stream_for(operands))
+    stream = stream_for(operands)
+    for x in operands:
+        if x._storage.marks is not None:
+            break
+    else:
+        if not open_captures:  # the hot path, for when no trace is involved
+            enqueue(op, operands, scalars, stream)
+            return
+    run(op, operands, scalars, stream)
 
 
 def invoke(op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
@@ -203,7 +215,8 @@ def replace(target: Value, value: Value) -> None:
     if capture is not None:
         capture.number(storage)
         capture.copied(source, storage)
-    discard_mirror(storage)
+    if storage.mirror is not None:
+        discard_mirror(storage)
     rebind(storage, source)
     storage.marks = source.marks
 

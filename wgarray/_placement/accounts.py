@@ -7,7 +7,7 @@ much more than twice what the better choice would have cost. Prices are in micro
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
@@ -59,12 +59,6 @@ class Account:
                 self._sizes.add(size)
         self.charged += fee
 
-    def note_large_use(self, storage: Storage) -> None:
-        """Cancel the charges, since large work shows that the elements belong on the device."""
-        self.charged = 0.0
-        if storage.mirror is not None:
-            storage.mirror.note_large_use(storage)
-
 
 def account_of(storage: Storage) -> Account:
     """Return the account of a storage that is on the device, opening one if need be."""
@@ -78,11 +72,22 @@ def call_fee(work: int) -> float:
     return max(0.0, CALL_PRICE - work / ELEMENTS_PER_MICROSECOND)
 
 
-def rent(storages: Iterable[Storage], fee: float, work: int) -> Account | None:
-    """Charge one small call to some storages. Return the least paid account, or None if all are."""
-    least, share = None, 1.0
-    for account in dict.fromkeys(map(account_of, storages)):
-        account.charge(fee, work)
-        if account.charged < share * account.price:
-            least, share = account, account.charged / account.price
+def are_paid(storages: Iterable[Storage]) -> bool:
+    """Return whether a fetch is due for each of some storages."""
+    for storage in storages:
+        account = storage.account
+        if account is None or account.charged < account.price:
+            return False
+    return True
+
+
+def rent(owing: Sequence[Account], fee: float, work: int) -> Account:
+    """Charge one small call to some accounts, and return the one that is furthest from paid."""
+    least = owing[0]
+    least.charge(fee, work)
+    if len(owing) > 1:
+        for account in list(dict.fromkeys(owing))[1:]:
+            account.charge(fee, work)
+            if account.charged * least.price < least.charged * account.price:
+                least = account
     return least

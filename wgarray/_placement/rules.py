@@ -41,10 +41,6 @@ def device_slack(device: Device, dtypes: Sequence[DType]) -> int:
     return slack * EMULATION_SLACK if is_emulated else slack
 
 
-def _never(args: Sequence[object]) -> bool:
-    return False
-
-
 def _always(args: Sequence[object]) -> bool:
     return True
 
@@ -61,6 +57,7 @@ class HostRule:
         waits: Says, from the arguments, whether the device code would read a value back.
         slack: The factor by which more work than usual is still cheaper on the host.
         reads: Whether the call needs its operands' elements, rather than making views or blanks.
+        takes_sequence: Whether the first argument is a sequence of arrays.
         is_strict: Whether the device code refuses all the types that NumPy does, as for a ufunc.
         is_fortran: Whether the result is always in Fortran order.
         wraps_scalars: Whether a NumPy scalar that it gives becomes wgarray's.
@@ -78,9 +75,10 @@ class HostRule:
     touched: Estimate | None = None
     work: Estimate | None = None
     changed: Callable[..., HostArray] | None = None
-    waits: Callable[[Sequence[Any]], bool] = _never
+    waits: Callable[[Sequence[Any]], bool] | None = None
     slack: int = 1
     reads: bool = True
+    takes_sequence: bool = False
     is_strict: bool = False
     is_fortran: bool = False
     wraps_scalars: bool = True
@@ -203,6 +201,7 @@ _WORK: dict[str, Estimate] = _table({
     "polyfit": work.polyfit,
 })  # fmt: skip
 
+_JOINERS = {"concatenate", "stack", "vstack", "hstack", "dstack", "column_stack"}
 _WRITERS = {"copyto", "put", "put_along_axis", "putmask", "place", "fill_diagonal"}
 _SLACK = _table({
     "array asarray asanyarray ascontiguousarray asfortranarray copy astype": COPY_SLACK,
@@ -262,9 +261,10 @@ def rule_for(
         function,
         touched=_VIEWS_AND_BLANKS.get(name) or _TOUCHED.get(name),
         work=_WORK.get(name),
-        waits=_always if waits else _never,
+        waits=_always if waits else None,
         slack=_SLACK.get(name, 1),
         reads=name not in _VIEWS_AND_BLANKS,
+        takes_sequence=name in _JOINERS,
         is_fortran=name == "asfortranarray",
         outputs=range(first, first + (first < NOWHERE)),
         target=parameters[0] if name in _WRITERS else "out",

@@ -22,9 +22,13 @@ FILL_WEIGHT = 8  # a new array of one value costs the device nothing, so few are
 
 def shape_of(x: Any) -> Shape:
     """Return the shape of an array, or that of nested sequences as their first items show it."""
-    if isinstance(x, Sequence) and not isinstance(x, str):
+    if type(x) is int or x is None:
+        return ()
+    if hasattr(x, "shape"):
+        return tuple(x.shape)
+    if isinstance(x, tuple | list | Sequence) and not isinstance(x, str):
         return (len(x), *(shape_of(x[0]) if len(x) else ()))
-    return getattr(x, "shape", ())
+    return ()
 
 
 def size_of(x: object) -> int:
@@ -33,7 +37,8 @@ def size_of(x: object) -> int:
 
 def count_of(shape: Any) -> int:
     """Return the number of elements that a shape or a length asks for."""
-    return math.prod(map(operator.index, shape)) if shape_of(shape) else operator.index(shape)
+    is_shape = type(shape) is tuple or shape_of(shape)
+    return math.prod(map(operator.index, shape)) if is_shape else operator.index(shape)
 
 
 @lru_cache(CACHE_SIZE)
@@ -54,7 +59,10 @@ def is_mask(item: object) -> bool:
 
 
 def has_mask(key: object) -> bool:
-    return any(map(is_mask, _items(key)))
+    for item in key if type(key) is tuple else (key,):
+        if type(item) is not slice and type(item) is not int and is_mask(item):
+            return True
+    return False
 
 
 def indexed(a: Any, key: object, *values: object) -> int:

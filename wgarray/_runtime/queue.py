@@ -21,6 +21,9 @@ FIRST_BATCH = 16  # an idle device starts on this many dispatches while the othe
 CHUNK_BYTES = 16 << 20  # large transfers alternate between two staging buffers of this size
 SMALL_BYTES = 64 << 10  # smaller transfers need no chunks
 
+# An upload up to this size takes no staging buffer, since mapping one waits for its earlier use.
+UNSTAGED_BYTES = 256 << 10
+
 Staging = list[tuple[Handle, int]]  # two buffers, each with the ticket of its last use
 
 
@@ -138,7 +141,7 @@ class Queue:
     def upload(self, buffer: Handle, data: Bytes) -> None:
         """Write `data` to the start of a buffer."""
         self.submit()  # a small write would otherwise overtake the collected dispatches
-        if len(data) <= SMALL_BYTES:
+        if len(data) <= UNSTAGED_BYTES:
             self.driver.write_small(buffer, data.tobytes() + bytes(-len(data) % 4))
             return
         usage = "MAP_WRITE|COPY_SRC"
