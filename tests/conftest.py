@@ -6,6 +6,7 @@ import zlib
 
 import hypothesis
 import pytest
+from placements import placement
 
 import wgarray as wg
 from wgarray._engine.open_devices import stream_of
@@ -19,7 +20,7 @@ hypothesis.settings.load_profile("seeded")
 
 # A test that passes by running on the host has tested nothing.
 os.environ.setdefault("WGARRAY_FALLBACK", "error")
-os.environ.setdefault("WGARRAY_PLACEMENT", "device")
+os.environ.setdefault("WGARRAY_PLACEMENT", "device")  # see the `auto` fixture
 
 # Mesa's software driver compiles a third faster without LLVM's optimiser, and a tenth faster again
 # with narrow vectors. .ci/run runs the tests marked `optimised` with neither setting.
@@ -74,6 +75,14 @@ def stream():
     """Return the default device's stream, with no work left over from another test."""
     wg.synchronize()
     return stream_of()
+
+
+@pytest.fixture
+def auto(monkeypatch):
+    """Place work as users have it by default, in this process and in those that it starts."""
+    monkeypatch.setenv("WGARRAY_PLACEMENT", "auto")
+    with placement("auto"):
+        yield
 
 
 @pytest.fixture

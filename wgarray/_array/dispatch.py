@@ -11,12 +11,11 @@ import numpy
 
 from wgarray import _config, _layouts, _report, tree
 from wgarray._array.convert import HOST_CLASSES, HostOnly, download, from_host, home_among
-from wgarray._array.core import Array, classes, is_scalar, view
+from wgarray._array.core import Array, is_scalar, view
 from wgarray._array.device_choice import away_from_default
 from wgarray._array.errstate import Lenient, checked_call
 from wgarray._array.hosted import home_of_array
-from wgarray._array.placement import place, place_one
-from wgarray._array.products import small_product
+from wgarray._array.quick_calls import quick_call, small_product
 from wgarray._core.home import other_homes
 from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
@@ -62,7 +61,6 @@ def implements(
         rule = rule_for(name, original, function, name in waits.ALWAYS)
         reads_all, is_dot = rule is None or rule.touched is None, original is numpy.dot
         is_view = rule is not None and not rule.reads
-        is_simple = rule is not None and rule.is_bounded and rule.work is None
 
         def on_device(*args: object, **kwargs: object) -> object:
             if other_homes and (device := away_from_default(args, kwargs)):
@@ -85,15 +83,10 @@ def implements(
                     found = small_product(numpy.ndarray.dot, first, args[1])
                     if found is not None:
                         return found
-                if first._gate.readable is None:
-                    if type(storage := first._storage) is Storage and (
-                        first._layout.size > policy.limit
-                        if reads_all
-                        else is_view and not storage.mirror
-                    ):
+                if first._gate.readable is None and type(storage := first._storage) is Storage:
+                    is_large = reads_all and first._layout.size > policy.limit
+                    if is_large or (is_view and storage.mirror is None):
                         return on_device(*args, **kwargs)
-                elif is_simple and type(first) is classes["array"] and "like" not in kwargs:
-                    return place_one(rule, on_device, args, kwargs)
             elif (
                 not creates
                 and args
@@ -105,7 +98,7 @@ def implements(
                     return found
             if rule is None or "like" in kwargs:
                 return on_device(*args, **kwargs)
-            return place(rule, on_device, args, kwargs)
+            return quick_call(rule, on_device, args, kwargs)
 
         call.__doc__ = function.__doc__ or f"`numpy.{name}` on the device."
         registry.update(dict.fromkeys(originals, call))

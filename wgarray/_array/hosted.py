@@ -30,7 +30,7 @@ NUMBERS = frozenset({bool, int, float, complex, *NUMPY_SCALARS})
 
 # The `ndarray` module fills these. The first maps each of NUMPY_SCALARS to wgarray's class for it.
 # The others have the classes whose objects may be on the host, which weak scalars may not.
-SCALAR_CLASSES: dict[type, type[Array]] = {}
+SCALAR_CLASSES: dict[type, Any] = {}
 PLACED_SCALARS: set[type] = set()
 PLACED_CLASSES: set[type] = set()
 
@@ -71,7 +71,7 @@ def as_parameter(x: Array) -> Any:
 
 
 def hosted_view(parent: Array, data: HostArray) -> ndarray:
-    """Return the view of an array that a view of its `_host_view` stands for."""
+    """Return the view of an array that a view of its `_host_view` stands for, under the lock."""
     x = new_object(classes["array"])
     if type(parent._gate) is Home:
         parent._make_storage()

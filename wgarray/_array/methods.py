@@ -15,10 +15,10 @@ from wgarray._array.convert import as_dtype, home_named, stream_named, to_host
 from wgarray._array.device_choice import moved
 from wgarray._array.dispatch import on_host, registry
 from wgarray._array.flat import flatiter
+from wgarray._array.host_call import ATOMS
 from wgarray._array.hosted import HOST_ARRAY, home_of_array, host_result, hosted_view
 from wgarray._array.indexing import Index
 from wgarray._array.operators import binary
-from wgarray._array.placement import ATOMS
 from wgarray._array.printing import shown
 from wgarray._array.protocols import Protocols, call
 from wgarray._core.policy import policy
@@ -31,6 +31,8 @@ from wgarray._types import ArrayLike, Axes, Casting, DTypeLike, HostArray, Order
 
 if TYPE_CHECKING:
     from wgarray._array.ndarray import ndarray
+
+    _Equality = Callable[[Any, object], ndarray]
 
 Converted = TypeVar("Converted")
 
@@ -116,9 +118,11 @@ class Methods(Protocols):
     @property
     def T(self) -> ndarray:
         """A view with the axes reversed."""
-        data = self._host_view
-        if self._gate.readable is not None and type(data) is HOST_ARRAY:
-            return hosted_view(self, data.T)
+        home = self._gate.readable
+        if home is not None:
+            with home.lock:
+                if type(self._host_view) is HOST_ARRAY:
+                    return hosted_view(self, self._host_view.T)
         return registry[numpy.transpose](self)
 
     @property
@@ -406,14 +410,19 @@ class Methods(Protocols):
     __rshift__, __rrshift__ = binary("rshift"), binary("rshift", swap=True)
     __lt__, __le__ = binary("lt"), binary("le")
     __gt__, __ge__ = binary("gt"), binary("ge")
-    __eq__ = binary("eq")  # type: ignore[assignment]  # `object` gives a bool
-    __ne__ = binary("ne")  # type: ignore[assignment]
+    __eq__ = cast("_Equality", binary("eq"))  # type: ignore[assignment]  # `object` gives a bool
+    __ne__ = cast("_Equality", binary("ne"))  # type: ignore[assignment]
     __divmod__, __rdivmod__ = operators.pair(), operators.pair(swap=True)
     __neg__ = operators.unary("neg", numpy.negative)
     __pos__ = operators.unary("pos", numpy.positive)
     __abs__ = operators.unary("abs", numpy.absolute)
     __invert__ = operators.unary("invert", numpy.invert)
-    __matmul__ = operators.matmul
+    if TYPE_CHECKING:
+
+        def __matmul__(self, other: ArrayLike) -> ndarray: ...
+
+    else:
+        __matmul__ = operators.matmul
 
     def __rmatmul__(self, other: ArrayLike) -> ndarray:
         return registry[numpy.matmul](other, self)

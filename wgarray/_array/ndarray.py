@@ -18,10 +18,16 @@ from wgarray._array.convert import as_dtype, device_dtype
 from wgarray._array.core import Array, require_writeable
 from wgarray._array.dispatch import registry
 from wgarray._array.flat import flatiter
-from wgarray._array.hosted import NUMPY_SCALARS, PLACED_CLASSES, PLACED_SCALARS, SCALAR_CLASSES
+from wgarray._array.hosted import (
+    NUMPY_SCALARS,
+    PLACED_CLASSES,
+    PLACED_SCALARS,
+    SCALAR_CLASSES,
+    hosted_view,
+)
 from wgarray._array.indexing import Index
 from wgarray._array.methods import Methods
-from wgarray._array.operators import in_place, scalar_binary
+from wgarray._array.operators import in_place, scalar_binary, scalar_unary
 from wgarray._array.protocols import call
 from wgarray._array.ufunc import ufunc
 from wgarray._core.trace import open_captures, requires_grad
@@ -196,7 +202,8 @@ class ndarray(Methods):
         self._point_at(new.reshape(shape, order=order))
 
     def __len__(self) -> int:
-        shape = self.shape
+        data = self._host_view
+        shape = self._layout.shape if data is None else data.shape
         if not shape:
             raise TypeError("len() of unsized object")
         return shape[0]
@@ -212,8 +219,13 @@ class ndarray(Methods):
     def __index__(self) -> int:
         return int(self._convert_element(operator.index, self._host))
 
-    __getitem__ = subscripts.getitem
-    __setitem__ = subscripts.setitem
+    if TYPE_CHECKING:
+
+        def __setitem__(self, key: Index, value: ArrayLike) -> None: ...
+
+    else:
+        __getitem__ = subscripts.getitem
+        __setitem__ = subscripts.setitem
 
     def __delitem__(self, key: Index) -> None:
         raise ValueError("cannot delete array elements")
@@ -239,6 +251,11 @@ class ndarray(Methods):
             host: Any = self.__array__()
             host.flags.writeable = False  # a write would not reach the device
             return host.view(dtype, numpy.ndarray if type in (None, ndarray) else type)
+        home = self._gate.readable
+        if home is not None and dtype.itemsize == self.itemsize and not open_captures:
+            with home.lock:
+                if self._host_view is not None:
+                    return hosted_view(self, self._host_view.view(dtype))
         if requires_grad(self) and is_inexact(dtype) and component(dtype) != component(self.dtype):
             problem = f"the bits of {self.dtype} seen as {dtype} have no derivative"
             raise TypeError(with_user_line(problem, "use wgarray.stop_gradient if none is wanted"))
@@ -349,10 +366,11 @@ class Scalar(Methods):
     __xor__, __rxor__ = scalar_binary("xor"), scalar_binary("xor", swap=True)
     __lshift__, __rlshift__ = scalar_binary("lshift"), scalar_binary("lshift", swap=True)
     __rshift__, __rrshift__ = scalar_binary("rshift"), scalar_binary("rshift", swap=True)
+    __neg__, __abs__ = scalar_unary("neg", numpy.negative), scalar_unary("abs", numpy.absolute)
     __lt__, __le__ = scalar_binary("lt"), scalar_binary("le")
     __gt__, __ge__ = scalar_binary("gt"), scalar_binary("ge")
-    __eq__ = scalar_binary("eq")  # type: ignore[assignment]  # `object` gives a bool
-    __ne__ = scalar_binary("ne")  # type: ignore[assignment]
+    if not TYPE_CHECKING:  # the base class gives their types
+        __eq__, __ne__ = scalar_binary("eq"), scalar_binary("ne")
 
 
 class RealScalar(Scalar):

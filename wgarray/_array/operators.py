@@ -25,8 +25,8 @@ from wgarray._array.hosted import (
     host_result,
     is_large_on_device,
 )
-from wgarray._array.placement import place
-from wgarray._array.products import small_product
+from wgarray._array.placement import charge, is_rented, place
+from wgarray._array.quick_calls import small_product
 from wgarray._core.home import CLOSED
 from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
@@ -79,7 +79,7 @@ def with_own_code(method: Function) -> Function:
     return method
 
 
-def _placed(name: str, swap: bool) -> Method:
+def _placed(name: str, swap: bool) -> Callable[[ndarray, Any], ndarray]:
     """Make the method of a binary operator, for operands of any kind and in any place."""
     original = UFUNCS[name]
     rule = HostRule(getattr(operator, f"__{name}__"), is_strict=True)
@@ -90,13 +90,20 @@ def _placed(name: str, swap: bool) -> Method:
             if not swap and defers(other):
                 return NotImplemented
             if is_equality and (other is None or _is_text(other)):  # the ufunc would refuse these
-                shape = numpy.broadcast_shapes(self.shape, numpy.shape(other))
+                shape = numpy.broadcast_shapes(
+                    self.shape, () if other is None else numpy.shape(other)
+                )
                 return registry[numpy.full_like](self, name == "ne", bool, shape=shape)[()]
             if isinstance(other, _SEQUENCES) and core.is_scalar(self):  # NumPy's scalars differ
                 return registry[original](*((other, self) if swap else (self, other)))
         elif is_power and type(other) is int and other == 2:
-            is_large = is_large_on_device(self)
-            return _square(self, 2) if is_large else place(rule, _square, (self, 2), {})
+            if is_large_on_device(self):
+                return _square(self, 2)
+            if self._gate.readable is None and is_rented(self):
+                found = _square(self, 2)
+                charge(self, None, found, found.size)
+                return found
+            return place(rule, _square, (self, 2), {})
         on_device = registry[original]._binary
         operands = (other, self) if swap else (self, other)
         if isinstance(other, Array) and is_large_on_device(other):
@@ -122,15 +129,19 @@ def binary(name: str, swap: bool = False) -> Method:
         home, a = self._gate.readable, self._host_view
         if home is None:
             if (
-                self._layout.size > policy.limit
-                and type(self._storage) is Storage
-                and isinstance(other, _QUICK_OPERANDS)
-                and not is_power
+                is_power
+                or type(self._storage) is not Storage
+                or not isinstance(other, _QUICK_OPERANDS)
             ):
-                if swap:
-                    return registry[original]._binary(other, self)
-                return registry[original]._binary(self, other)
-            return otherwise(self, other)
+                return otherwise(self, other)
+            is_large = self._layout.size > policy.limit
+            if not is_large and not is_rented(self):
+                return otherwise(self, other)
+            on_device = registry[original]._binary
+            x = on_device(other, self) if swap else on_device(self, other)
+            if not is_large:
+                charge(self, other, x, x._layout.size)
+            return x
         if open_captures:
             return otherwise(self, other)
         kind = type(other)
@@ -203,18 +214,35 @@ def unary(name: str, original: numpy.ufunc) -> Callable[[Any], ndarray]:
     return lambda self: registry[original]._place_unary(rule, self)
 
 
+def scalar_unary(name: str, original: numpy.ufunc) -> Callable[[Any], ndarray]:
+    """Make a scalar's method for a unary operator."""
+    function, otherwise = getattr(operator, name), unary(name, original)
+
+    def method(self: ndarray) -> ndarray:
+        if self._gate is CLOSED or open_captures:
+            return otherwise(self)
+        found = function(self._host_view)
+        counters.host_operations += 1
+        x = SCALAR_CLASSES[type(found)]()
+        x._host_view = found
+        x._gate = self._gate
+        return x
+
+    return method
+
+
 def pair(swap: bool = False) -> Callable[[Any, ArrayLike], tuple[ndarray, ndarray]]:
     """Make the method of `divmod`, or with `swap`, its reflected method."""
 
     def method(self: ndarray, other: ArrayLike) -> tuple[ndarray, ndarray]:
         if not swap and defers(other):
-            return NotImplemented  # type: ignore[no-any-return]
+            return NotImplemented
         return registry[numpy.divmod](*((other, self) if swap else (self, other)))
 
     return method
 
 
-def matmul(self: ndarray, other: ArrayLike) -> ndarray:
+def matmul(self: Any, other: ArrayLike) -> ndarray:
     """Return `self @ other`."""
     found = small_product(operator.matmul, self, other)
     if found is not None:

@@ -18,7 +18,7 @@ def shown(x: Value, threshold: int | None = None, edgeitems: int | None = None) 
     most = options["threshold"] if threshold is None else threshold
     is_on_host = isinstance(x, Array) and x._gate.readable is not None
     if is_on_host and not open_captures and x.size > most:
-        return x._host_view  # type: ignore[attr-defined, no-any-return]
+        return x._host_view  # type: ignore[attr-defined]
     if x.size <= most or edge < 1 or options.get("override_repr") is not None:
         return download(x)
     corners, places = x, []

@@ -28,7 +28,7 @@ from wgarray._array.hosted import (
 )
 from wgarray._array.index_parsing import basic_view, is_integer
 from wgarray._array.indexing import Index
-from wgarray._array.placement import place
+from wgarray._array.placement import charge, is_rented, place
 from wgarray._core.home import CLOSED, Home
 from wgarray._core.policy import policy
 from wgarray._core.trace import capturing, open_captures
@@ -55,7 +55,7 @@ _SET = HostRule(
 )
 
 
-def getitem(self: ndarray, key: Index) -> ndarray:
+def getitem(self: ndarray, key: Any) -> ndarray:
     """Return `self[key]`."""
     gate, data = self._gate, self._host_view
     home = gate.readable
@@ -172,6 +172,12 @@ def setitem(self: ndarray, key: Any, value: Any) -> None:
     if not gate.writable or open_captures or not self._writeable:
         if type(value) is type(self) and is_large_on_device(value):
             return indexing.put(self, key, value)
+        if gate is CLOSED and is_rented(self) and not work.has_mask(key):
+            size = value.size if isinstance(value, Array) else 1
+            account = self._storage.account  # the write replaces that of a small array
+            indexing.put(self, key, value)
+            self._storage.account = account
+            return charge(self, value, self, size)
         return placed_setitem(self, key, value)
     kind = type(value)
     if kind in NUMBERS:

@@ -26,7 +26,8 @@ from wgarray._array.device_choice import beside_its_arrays
 from wgarray._array.dispatch import HOST_SCALARS, on_host, registry
 from wgarray._array.errstate import Lenient, check_ufunc, checked_call, strict_kinds
 from wgarray._array.hosted import NUMBERS, PLACED_CLASSES, as_parameter, host_result
-from wgarray._array.placement import place
+from wgarray._array.placement import charge, is_rented, place
+from wgarray._array.quick_calls import quick_call
 from wgarray._core.home import CLOSED, other_homes
 from wgarray._core.policy import policy
 from wgarray._core.primitive import Op
@@ -111,21 +112,25 @@ class ufunc:
         if kwargs or len(args) != self.nin:
             if not self.nin <= len(args) <= self.nin + self.nout or _are_numbers(args, kwargs):
                 return self._call(args, kwargs)
-            return place(self._host_rule, self._call_with, args, kwargs)
+            return quick_call(self._host_rule, self._call_with, args, kwargs)
         if len(args) == 1:
+            if type(args[0]) in NUMBERS:
+                return self._original(args[0])
             return self._place_unary(self._host_rule, args[0])
         return self._place_binary(*args)
 
     def _place_unary(self, rule: HostRule, x: Any) -> ndarray:
         """Apply the ufunc to one operand, by the rule's function if that is cheaper."""
         kind = type(x)
-        if kind in NUMBERS:
-            return self._original(x)
         if kind in PLACED_CLASSES:
             home, data = x._gate.readable, x._host_view
             if home is None:
                 if x._layout.size > policy.limit and type(x._storage) is Storage:
                     return self._unary(x)
+                if self.nout == 1 and is_rented(x):
+                    found = self._unary(x)
+                    charge(x, None, found, x.size)
+                    return found
             elif data.size <= policy.limit and not open_captures and self.nout == 1:
                 with home.lock:
                     return host_result(rule.function(data), home)
@@ -141,6 +146,10 @@ class ufunc:
             if home is None:
                 if first._layout.size > policy.limit and type(first._storage) is Storage:
                     return self._binary(x, y)
+                if self.nout == 1 and isinstance(second, Array | float | int) and is_rented(first):
+                    found = self._binary(x, y)
+                    charge(first, second, found, found.size)
+                    return found
             elif not open_captures and self.nout == 1:
                 size = policy.limit + 1
                 if type(second) in NUMBERS:
@@ -156,7 +165,7 @@ class ufunc:
                     return host_result(found, home)
         elif _are_numbers((x, y), {}):
             return self._original(x, y)
-        return place(self._host_rule, self._binary, (x, y), {})
+        return quick_call(self._host_rule, self._binary, (x, y), {})
 
     def _call_with(self, /, *args: object, **kwargs: object) -> ndarray:
         return self._call(args, kwargs)
@@ -338,7 +347,7 @@ class ufunc:
     def _method(self, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Any:
         """Run a method such as `reduce`, on whichever side is cheaper."""
         on_device = functools.partial(self._method_on_device, name)
-        return place(ufunc_rule(self._original, name), on_device, args, kwargs)
+        return quick_call(ufunc_rule(self._original, name), on_device, args, kwargs)
 
     @beside_its_arrays
     def _method_on_device(self, name: str, /, *args: object, **kwargs: object) -> Any:

@@ -13,7 +13,7 @@ from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
 
 CALL_PRICE = 8.0  # what the device adds to a call on a few elements
-ELEMENTS_PER_MICROSECOND = 512  # NumPy's speed, which the device saves
+FREE_WORK = 4096  # the elements on which NumPy would take that long
 READ_PRICE = 150.0
 WAITING_CALL_PRICE = 500.0  # a call that has to read a value back, such as indexing by a mask
 PLAN_PRICE = 800.0  # a call on a shape that needs a new plan
@@ -44,13 +44,13 @@ class Account:
         self.markup = markup
         self.price = markup * (policy.wait_price + nbytes / FETCHED_PER_MICROSECOND)
         self.charged = 0.0
-        self._sizes: set[int] = set()
+        self._sizes: set[float] = set()
 
     @property
     def is_paid(self) -> bool:
         return self.charged >= self.price
 
-    def charge(self, fee: float, size: int) -> None:
+    def charge(self, fee: float, size: float) -> None:
         """Add the fee for one use of `size` elements, and the price of a plan if it needs one."""
         if size not in self._sizes:
             if len(self._sizes) >= USUAL_SIZES:
@@ -67,9 +67,11 @@ def account_of(storage: Storage) -> Account:
     return storage.account
 
 
-def call_fee(work: int) -> float:
+def call_fee(work: float, waits: bool = False) -> float:
     """Return how much more a call on this many elements costs on the device than on the host."""
-    return max(0.0, CALL_PRICE - work / ELEMENTS_PER_MICROSECOND)
+    if work >= FREE_WORK:
+        return 0.0
+    return WAITING_CALL_PRICE if waits else CALL_PRICE - work * (CALL_PRICE / FREE_WORK)
 
 
 def are_paid(storages: Iterable[Storage]) -> bool:
@@ -81,12 +83,12 @@ def are_paid(storages: Iterable[Storage]) -> bool:
     return True
 
 
-def rent(owing: Sequence[Account], fee: float, work: int) -> Account:
+def rent(owing: Sequence[Account], fee: float, work: float) -> Account:
     """Charge one small call to some accounts, and return the one that is furthest from paid."""
     least = owing[0]
     least.charge(fee, work)
-    if len(owing) > 1:
-        for account in list(dict.fromkeys(owing))[1:]:
+    if len(owing) > 2 or owing[-1] is not least:
+        for account in owing[1:] if len(owing) == 2 else list(dict.fromkeys(owing))[1:]:
             account.charge(fee, work)
             if account.charged * least.price < least.charged * account.price:
                 least = account

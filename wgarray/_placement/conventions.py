@@ -128,10 +128,10 @@ def keeping_input(function: Callable[..., Any], place: int) -> Callable[..., Any
     return call
 
 
-def copying(function: Callable[..., HostArray]) -> Callable[..., HostArray]:
+def copying(function: Callable[..., object]) -> Callable[..., object]:
     """Make a version of `array` or `asarray` that never shares the memory of a user's data."""
 
-    def call(*args: object, **kwargs: object) -> HostArray:
+    def call(*args: object, **kwargs: object) -> object:
         if kwargs and kwargs.get("copy", True) not in (True, None):
             raise NeedsDevice  # which knows whether the array is wgarray's
         return function(*args, **kwargs)

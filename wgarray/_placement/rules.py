@@ -68,6 +68,7 @@ class HostRule:
         order_at: The position of the `order` parameter.
         first_option: The first position of an output, a dtype or an order.
         options: The keywords that name those, or a device.
+        is_product: Whether `work` is at most the product of the operands' sizes.
         is_bounded: Whether `touched` is small whenever the operands are.
     """
 
@@ -89,12 +90,14 @@ class HostRule:
     first_written: int = dataclasses.field(init=False)
     first_option: int = dataclasses.field(init=False)
     options: frozenset[str] = dataclasses.field(init=False)
+    is_product: bool = dataclasses.field(init=False)
     is_bounded: bool = dataclasses.field(init=False)
 
     def __post_init__(self) -> None:
         self.first_written = self.outputs.start
         self.first_option = min(self.first_written, self.dtype_at, self.order_at)
         self.options = frozenset((self.target, "dtype", "order", "device"))
+        self.is_product = self.work in work.AT_MOST_ALL_PAIRS
         self.is_bounded = self.touched in (None, work.viewed, work.reshaped)
 
     @staticmethod
@@ -195,6 +198,9 @@ _WORK: dict[str, Estimate] = _table({
     "convolve correlate": work.convolved,
     "cov": work.covariance,
     "corrcoef": work.correlation,
+    "unique": work.unique,
+    "linalg.det linalg.slogdet linalg.inv linalg.cholesky": work.stacked,
+    "linalg.eigh linalg.eigvalsh": work.stacked,
     "linalg.svd": work.svd,
     "linalg.qr": work.qr,
     "linalg.solve": work.solve,

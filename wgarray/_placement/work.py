@@ -17,6 +17,8 @@ from wgarray._layouts import CACHE_SIZE, Shape
 
 PRODUCTS_PER_ELEMENT = 32  # BLAS does this many multiply-adds in the time of one elementwise step
 PLAIN_PRODUCTS_PER_ELEMENT = 2  # and NumPy's own loops this many
+ROW_SORT_WEIGHT = 8
+STACK_WEIGHT = 4
 FILL_WEIGHT = 8  # a new array of one value costs the device nothing, so few are made at the call
 
 
@@ -327,6 +329,15 @@ def correlation(x: object, y: object = None, rowvar: bool = True, **_: object) -
     return covariance(x, y, rowvar)
 
 
+def unique(ar: object, *args: object, axis: object = None, **_: object) -> int:
+    return size_of(ar) * (1 if axis is None and len(args) < 4 else ROW_SORT_WEIGHT)
+
+
+def stacked(a: object, /, *_: object, **__: object) -> int:
+    """Estimate a factorisation. LAPACK takes a stack of matrices one by one."""
+    return size_of(a) * (STACK_WEIGHT if len(shape_of(a)) > 2 else 1)
+
+
 def _with_square_factors(a: object) -> int:
     shape = shape_of(a)
     return math.prod(shape[:-2]) * max(shape[-2:]) ** 2
@@ -350,3 +361,17 @@ def polyfit(x: object, y: object, deg: int, *_: object, **__: object) -> int:
 
 def reduceat(array: object, indices: object, axis: int = 0, *_: object, **__: object) -> int:
     return size_of(indices) * _line_count(array, axis)
+
+
+AT_MOST_ALL_PAIRS = {
+    all_pairs,
+    outer,
+    matmul,
+    matvec,
+    vecmat,
+    dot,
+    tensordot,
+    einsum,
+    convolved,
+    solve,
+}
