@@ -1,32 +1,27 @@
 """Runs seeded random programs on wgarray and on NumPy, and prints each difference, shrunk.
 
-The programs run in a worker process. If it dies or hangs, that is a difference like any other.
+The programs run in worker processes. If one dies or hangs, that is a difference like any other.
 """
 
 import argparse
 import collections
+import itertools
+import multiprocessing
 import os
 import sys
+from concurrent.futures import ProcessPoolExecutor, as_completed
 
-from .cases import generate
-from .running import NEXT, RUNNERS
-from .shrinking import shrink
-from .worker import UNSPECIFIED, Worker
+from .families import run_family
+from .running import PLACEMENTS, RUNNERS
+from .worker import UNSPECIFIED
+
+OUTCOMES = ("same", "different", UNSPECIFIED)
+REPORT_EVERY = 200  # programs
 
 
-def report(worker, case, failure, siblings):
-    """Return a short script that fails alike, with an earlier sibling if it needs its plans."""
-
-    def fails(candidate):
-        return (worker.run(candidate) or "").split(":")[0] == failure.split(":")[0]
-
-    paired = [case._replace(lines=(*x.lines, NEXT, *case.lines)) for x in reversed(siblings)]
-    if not failure.startswith("Hang") and (found := next(filter(fails, [case, *paired]), None)):
-        case = shrink(found, fails)
-        failure = worker.run(case) or failure
-    else:
-        failure += "\nNot shrunk: it hung, or it did not fail again."
-    return "".join(f"# {line}\n" for line in failure.splitlines()) + case.script()
+def summary(counts):
+    groups = (*OUTCOMES, "shaders"), PLACEMENTS, filter(counts.get, RUNNERS)
+    return "; ".join(", ".join(f"{counts[name]} {name}" for name in names) for names in groups)
 
 
 def main():
@@ -35,40 +30,33 @@ def main():
     add("first", type=int, help="the first seed")
     add("count", type=int, help="the number of seeds")
     add("--family", type=int, default=20, help="how many seeds in a row share their operations")
-    add("--length", type=int, default=14, help="statements in a program")
+    add("--length", type=int, default=14, help="statements in a program, apart from small steps")
     add("--mode", choices=RUNNERS, help="the transforms to run under; by default each family draws")
+    add("--placement", choices=PLACEMENTS, help="where work runs; by default each family draws")
+    add("--jobs", type=int, default=1, help="how many families run at a time")
     add("--patience", type=float, default=300, help="seconds after which a program has hung")
     options = parser.parse_args()
     os.environ.setdefault("WGARRAY_FALLBACK", "error")
     os.environ.setdefault("GALLIVM_PERF", "nopt")  # see tests/conftest.py
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-    worker, siblings, is_reported = Worker(options.patience), [], False
-    modes, outcomes = collections.Counter(), collections.Counter(same=0, different=0)
-    last = options.first + options.count - 1
-    for seed in range(options.first, last + 1):
-        if seed % options.family == 0:
-            siblings, is_reported = [], False
-        case = generate(seed, options.family, options.length, options.mode)
-        failure = worker.run(case, keep_plans=True)
-        outcome = {None: "same", UNSPECIFIED: UNSPECIFIED}.get(failure, "different")
-        outcomes[outcome] += 1
-        modes[case.mode] += outcome != UNSPECIFIED
-        if outcome == "different":
-            text = (
-                f"# {failure.splitlines()[0]}"
-                if is_reported
-                else report(worker, case, failure, siblings)
-            )
-            print(f"# seed {seed}\n{text}\n", flush=True)
-            is_reported = True
-        siblings.append(case)
-        if seed == last or (seed + 1) % 200 == 0:
-            counts = ", ".join(f"{n} {name}" for name, n in outcomes.items())
-            print(
-                f"# to seed {seed}: {counts}; {worker.compiles} shaders; {dict(modes)}", flush=True
-            )
-    worker.stop()
-    return outcomes["different"] > 0
+    seeds = range(options.first, options.first + options.count)
+    families = [list(x) for _, x in itertools.groupby(seeds, lambda seed: seed // options.family)]
+    totals, reported = collections.Counter(), 0
+    pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"))
+    try:
+        for future in as_completed([pool.submit(run_family, x, options) for x in families]):
+            texts, counts = future.result()
+            totals.update(counts)
+            done = sum(totals[name] for name in OUTCOMES)
+            if done == options.count or done >= reported + REPORT_EVERY:
+                texts.append(f"# {done} programs: {summary(totals)}")
+                reported = done
+            for text in texts:
+                print(text, flush=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return totals["different"] > 0
 
 
 if __name__ == "__main__":

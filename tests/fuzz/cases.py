@@ -8,7 +8,8 @@ of sizes between them. They share most shaders, and meet each other's cached pla
 import math
 
 from .expressions import Chooser
-from .running import DERIVATIVES, Case
+from .running import DERIVATIVES, PLACEMENTS, Case
+from .small_steps import SmallStepWriter
 from .statements import Writer
 
 DTYPES = (
@@ -30,8 +31,10 @@ def _shapes(form, sizes):
     return [shape if math.prod(shape) < 80_000 else (large,) for shape in chosen]
 
 
-def generate(seed, family_size=1, length=14, mode=None, dtypes=None):
+def generate(seed, family_size=1, length=14, mode=None, dtypes=None, placement="device"):
+    """Return a seed's case. Its family draws the mode, the dtypes or the placement if that is None."""
     family, sibling = divmod(seed, family_size)
+    placement = placement or Chooser(f"{family} placement").one(*PLACEMENTS)
     form = Chooser(f"{family}")
     drawn = form.one(*MODES) if form.chance(0.94) else form.one(*DERIVATIVES)
     mode, style = mode or drawn, form.one("tame", "tame", "wild")
@@ -39,6 +42,7 @@ def generate(seed, family_size=1, length=14, mode=None, dtypes=None):
         style, dtypes = "smooth", ("float64", form.one("float64", "float64", "complex128"))
     dtypes = [form.one(*(dtypes or DTYPES)) for _ in range(form.one(1, 2, 2, 3))]
     shapes = _shapes(form, Chooser(f"{family} sizes {2 * sibling // family_size}"))
-    lines = Writer(dtypes, shapes, style, mode != "plain").write(family, seed, length)
+    writer = Writer if placement == "device" else SmallStepWriter
+    lines = writer(dtypes, shapes, style, mode != "plain").write(family, seed, length)
     fuse, reuse, short_stream = form.chance(0.85), form.chance(0.85), form.chance(0.15)
-    return Case(tuple(lines), mode, fuse, reuse, short_stream)
+    return Case(tuple(lines), mode, fuse, reuse, short_stream, placement)

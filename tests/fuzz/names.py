@@ -143,7 +143,11 @@ def _first(x, *_):
     return x
 
 
-_SHARED = {"picks": picks, "flags": flags, "cut": cut, "refused": refused}
+def on_host(x):
+    return numpy.array(x, order="C")
+
+
+_SHARED = {"picks": picks, "flags": flags, "cut": cut, "refused": refused, "on_host": on_host}
 _GUARDS = {
     numpy: {"exact": _exact, "fits": _fits, "ordinary": _ordinary, "new": _new},
     wg: {"exact": lambda _, *xs: xs, "fits": _first, "ordinary": _first, "new": _first},

@@ -14,6 +14,12 @@ from wgarray._engine.program import Options
 
 from .names import Unspecified, namespace, number, require_normal, sample
 
+if __package__ == "fuzz":  # pytest has put the folder of tests on the path
+    import placements
+else:
+    from .. import placements
+
+PLACEMENTS = tuple(placements.PLACEMENTS)
 NEXT = "# next program"  # a line that parts programs which run one after the other
 LANES = 3
 SHORT_STREAM = 34  # automatic flushes then fall in the middle of expressions
@@ -31,6 +37,7 @@ class Case(NamedTuple):
     fuse: bool = True
     reuse: bool = True
     short_stream: bool = False
+    placement: str = "device"
 
     def script(self):
         """Return Python that fails as the case does, when run in the root of the repository."""
@@ -303,7 +310,7 @@ def run(case, keep_plans=False):
     stream.max_weight = min(max_weight, SHORT_STREAM) if case.short_stream else max_weight
     compared = 0
     try:
-        with quietly(under="ignore"):
+        with quietly(under="ignore"), placements.placement(case.placement):
             for source in "\n".join(case.lines).split(NEXT):
                 compared += RUNNERS[case.mode](Program(source))
                 wg.synchronize()

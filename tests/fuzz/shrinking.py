@@ -47,7 +47,12 @@ def shrink(case, fails=difference):
             case = better(lines=_without(case.lines, place))
             if place < len(case.lines):
                 case = better(lines=_as_input(case, place))
-    for simpler in {"short_stream": False}, {"fuse": True}, {"reuse": True}:
+    for simpler in (
+        {"short_stream": False},
+        {"fuse": True},
+        {"reuse": True},
+        {"placement": "device"},
+    ):
         case = better(**simpler)
     return case if case.mode in DERIVATIVES else better(mode="plain")
 

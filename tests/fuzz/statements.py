@@ -1,5 +1,6 @@
 """Writes a random program, statement by statement."""
 
+import contextlib
 import math
 import re
 
@@ -20,12 +21,14 @@ WRITES = {"assign": 5, "update": 4, "output": 3, "scatter": 3, "at": 2, "overwri
 OTHERS = {"loop": 3, "delete": 5, "flush": 1}
 
 
-def _weighted(*tables):
+def weighted(*tables):
     return [name for table in tables for name, weight in table.items() for _ in range(weight)]
 
 
 class Writer(Expressions):
     """No name is bound twice, so a program that loses a line keeps the dtypes of the others."""
+
+    results = RESULTS
 
     def __init__(self, dtypes, shapes, style, traced):
         super().__init__(dtypes, style, traced)
@@ -211,17 +214,22 @@ class Writer(Expressions):
             )
         return one(*forms)
 
-    def loop(self):
-        """Write the same operations at changing offsets, which cached plans must survive."""
-        one, self.looping, self.names["i"] = self.form.one, True, 0
+    @contextlib.contextmanager
+    def in_loop(self):
+        """Let offsets and scalars depend on `i` during a `with` block."""
+        self.looping, self.names["i"] = True, 0
         try:
-            kinds = [
-                one(*_weighted(WRITES), *["assign", "update"] * 6) for _ in range(one(1, 1, 2))
-            ]
-            body = [getattr(self, kind)() for kind in kinds] + ["flush()"] * self.form.chance(0.7)
+            yield
         finally:
             self.looping = False
-        return f"for i in range({one(2, 3, 5)}): {'; '.join(body)}"
+
+    def loop(self, passes=(2, 3, 5)):
+        """Write the same operations at changing offsets, which cached plans must survive."""
+        one = self.form.one
+        with self.in_loop():
+            kinds = [one(*weighted(WRITES), *["assign", "update"] * 6) for _ in range(one(1, 1, 2))]
+            body = [getattr(self, kind)() for kind in kinds] + ["flush()"] * self.form.chance(0.7)
+        return f"for i in range({one(*passes)}): {'; '.join(body)}"
 
     def delete(self):
         """Delete a variable that something has read. The others are compared at the end."""
@@ -232,14 +240,21 @@ class Writer(Expressions):
     def flush(self):
         return "flush()"
 
+    def places(self, length):
+        """Return the numbers of the statements, which seed them and name their variables."""
+        return range(length)
+
+    def kind(self, place):
+        return self.form.one(*weighted(RESULTS, WRITES, OTHERS)) if place > 1 else "fresh"
+
     def statement(self, place):
-        kind = self.form.one(*_weighted(RESULTS, WRITES, OTHERS)) if place > 1 else "fresh"
+        kind = self.kind(place)
         source = getattr(self, kind)()
-        if kind not in RESULTS:
+        if kind not in self.results:
             return source
         if self.value(source).size > MAX_ELEMENTS:
             raise Unspecified
-        return f"v{place} = {source if kind in ('fresh', 'view') else f'({source}).copy()'}"
+        return f"v{place} = {source if kind in ('fresh', 'view', 'kept') else f'({source}).copy()'}"
 
     def attempt(self, place):
         """Return a statement that has run on NumPy, or None."""
@@ -265,8 +280,9 @@ class Writer(Expressions):
 
         Each attempt has its own seeds, so one that fails for a sibling disturbs no other.
         """
+        self.family, self.length = family, length
         with quietly():
-            for place in range(length):
+            for place in self.places(length):
                 for attempt in range(8):
                     self.form.seed(f"{family} {place} {attempt}")
                     self.numbers.seed(f"{seed} {place} {attempt} numbers")
