@@ -32,7 +32,7 @@ def _shapes(form, sizes):
 
 
 def generate(seed, family_size=1, length=14, mode=None, dtypes=None, placement="device"):
-    """Return a seed's case. Its family draws the mode, the dtypes or the placement if that is None."""
+    """Return a seed's case. Its family draws each option that is None."""
     family, sibling = divmod(seed, family_size)
     placement = placement or Chooser(f"{family} placement").one(*PLACEMENTS)
     form = Chooser(f"{family}")

@@ -1,6 +1,7 @@
 """Writes programs that also have the small steps which move arrays between host and device."""
 
 import math
+import re
 
 import numpy
 
@@ -97,7 +98,12 @@ class SmallStepWriter(Writer):
             kind = self.form.one("number", kind)
         x = self.value(a)
         if kind == "update":
-            return self.updated(a)
+            line = self.updated(a)
+            if x.ndim or x.dtype.kind not in "iu":
+                return line
+            # An element is updated by a new scalar, which may be a float, and is then cast.
+            outcome = re.sub(r" ([-+*/%&|^<>]+)= ", r" \1 ", line, count=1)
+            return f"{self.cast_safely(outcome, x.dtype)}; {line}"
         if kind == "number":
             source = self.scalar(x.dtype.kind)
         elif kind == "element":

@@ -180,6 +180,7 @@ class Mirror(Gate):
             return
         if type(storage) is Storage:
             node = storage.node
+            node.stream.latest_results = []  # prefetching this storage would upload it
             self.changes = None if self.views is None else Changes(new_storage(node))
             self.home.large_mirrors.discard(self)
             self.uniform = None
