@@ -138,3 +138,29 @@ def run_page(page, folder):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
     (folder / "page.py").write_text("\n".join(blocks), "utf-8")
     return run_python("page.py", cwd=folder)
+
+
+def _load_program(path, library):
+    program = {}
+    source = re.sub(r"^(import|from) numpy\b", rf"\1 {library}", path.read_text(), flags=re.M)
+    exec(compile(source, str(path), "exec"), program)
+    return program
+
+
+def run_program(path, library):
+    """Run a NumPy program at its small sizes on a library, and return its results on the host."""
+    program = _load_program(path, library)
+    results = program["run"](*program["setup"](**program["SMALL"]))
+    return {name: numpy.asarray(value) for name, value in results.items()}
+
+
+def assert_program_agrees(path, results):
+    """Assert that a program's results are those that it gives on NumPy."""
+    rtol = _load_program(path, "numpy")["RTOL"]
+    for name, want in run_program(path, "numpy").items():
+        if want.dtype.kind in "fc":
+            # A program's RTOL is a share of the largest element, since most results are long sums.
+            atol = rtol * abs(want[numpy.isfinite(want)]).max(initial=0)
+            numpy.testing.assert_allclose(results[name], want, 0, atol, err_msg=name, strict=True)
+        else:
+            numpy.testing.assert_array_equal(results[name], want, err_msg=name, strict=True)

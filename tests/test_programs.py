@@ -4,9 +4,8 @@ import operator
 import pathlib
 import re
 
-import numpy
 import pytest
-from support import counted, run_python
+from support import assert_program_agrees, counted, run_program, run_python
 
 pytestmark = pytest.mark.native_only
 
@@ -18,24 +17,14 @@ PROGRAMS = [
 ]
 
 
-def run(path, library):
-    program = {}
-    source = re.sub(r"^(import|from) numpy\b", rf"\1 {library}", path.read_text(), flags=re.M)
-    exec(compile(source, str(path), "exec"), program)
-    results = program["run"](*program["setup"](**program["SMALL"]))
-    return {name: numpy.asarray(value) for name, value in results.items()}, program["RTOL"]
+@pytest.mark.parametrize("path", PROGRAMS)
+def test_program_matches_numpy(path):
+    assert_program_agrees(path, run_program(path, "wgarray"))
 
 
 @pytest.mark.parametrize("path", PROGRAMS)
-def test_program_matches_numpy(path):
-    got, rtol = run(path, "wgarray")
-    for name, want in run(path, "numpy")[0].items():
-        if want.dtype.kind in "fc":
-            # A program's RTOL is a share of the largest element, since most results are long sums.
-            atol = rtol * abs(want[numpy.isfinite(want)]).max(initial=0)
-            numpy.testing.assert_allclose(got[name], want, 0, atol, err_msg=name, strict=True)
-        else:
-            numpy.testing.assert_array_equal(got[name], want, err_msg=name, strict=True)
+def test_program_matches_numpy_when_its_work_is_placed(path, auto):
+    assert_program_agrees(path, run_program(path, "wgarray"))
 
 
 # The dispatches, read-backs and shaders of a run at the small sizes. They are exact on the software
@@ -56,11 +45,11 @@ BUDGETS = {
 def test_program_keeps_to_its_counts_and_makes_nothing_new(name, stream):
     stream.clear_caches()
     with counted() as first:
-        run(HERE / f"programs/{name}.py", "wgarray")
-    run(HERE / f"programs/{name}.py", "wgarray")
+        run_program(HERE / f"programs/{name}.py", "wgarray")
+    run_program(HERE / f"programs/{name}.py", "wgarray")
     plans = stream.plans.made
     with counted() as warm:
-        run(HERE / f"programs/{name}.py", "wgarray")
+        run_program(HERE / f"programs/{name}.py", "wgarray")
     counts = warm["dispatches"], warm["downloads"], first["compiles"]
     fits = operator.eq if stream.device.kind == "software" else operator.le
     assert all(map(fits, counts, BUDGETS[name])), counts
