@@ -8,6 +8,7 @@ nav:
   - Start: index.md
   - install.md
   - usage.md
+  - placement.md
   - porting.md
   - transforms.md
   - nn.md
