@@ -16,3 +16,9 @@ def test_a_read_does_not_prefetch_a_result_that_the_host_has_since_written():
         assert other.tolist() == [2, 3, 4, 5]
         assert wg.stats()["uploads"] == 0
         assert written.tolist() == [7, 8, 3, 4]
+
+
+def test_a_masked_ufunc_that_overlaps_its_output_keeps_the_masked_elements(auto):
+    x = wg.array([5, 6, 7, 8])
+    wg.logical_not(x[2:3], out=x[::-1], where=wg.array([True, False, False, True]))
+    assert x.tolist() == [0, 6, 7, 0]

@@ -180,16 +180,25 @@ def _prepare_writes(rule: HostRule, operands: Operands, written: Sequence[Any]) 
             part = x._host_view if rule.changed is None else rule.changed(*hosts, **operands.kwargs)
             x._gate.before_write(x._storage, part)
     if rule.first_written:  # NumPy's functions with `out` allow for overlap
+        if rule.is_strict and "where" in operands.kwargs:  # but a ufunc may spoil what is masked
+            outputs = [x._host_view for x in ours]
+            count = rule.first_written
+            return [*(_apart(x, outputs) for x in hosts[:count]), *hosts[count:]]
         return hosts
+    targets = hosts[:1]
+    operands.kwargs.update({name: _apart(x, targets) for name, x in operands.kwargs.items()})
+    return [*targets, *[_apart(x, targets) for x in hosts[1:]]]
 
-    def apart(value: object) -> object:
-        if type(value) is tuple:
-            return tuple(map(apart, value))
-        is_shared = isinstance(value, numpy.ndarray) and numpy.may_share_memory(value, hosts[0])
-        return numpy.array(value) if is_shared else value
 
-    operands.kwargs.update({name: apart(x) for name, x in operands.kwargs.items()})
-    return [*hosts[:1], *map(apart, hosts[1:])]
+def _apart(value: object, targets: Sequence[Any]) -> object:
+    """Return an argument with a copy in place of each array that may overlap one of `targets`."""
+    if type(value) is tuple:
+        return tuple([_apart(x, targets) for x in value])
+    if isinstance(value, numpy.ndarray):
+        for target in targets:
+            if numpy.may_share_memory(value, target):
+                return numpy.array(value)
+    return value
 
 
 def adopt(
