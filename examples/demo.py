@@ -10,6 +10,7 @@ import numpy
 import wgarray
 
 HEAT = pathlib.Path(__file__).with_name("heat.py")
+MIN_DISPATCHES = 100  # each part has at least this many steps, and each step must use the device
 
 
 def simulate(library):
@@ -32,18 +33,23 @@ def main():
     print(f"   NumPy:   mean temperature {want.mean():.12f} in {host_seconds:.2f} s")
     print(f"   wgarray: mean temperature {got.mean():.12f} in {seconds:.2f} s, with compiling")
     print(f"   The largest difference is {difference:.1e}: {'a match' if matches else 'WRONG'}")
+    simulating = wgarray.stats()["dispatches"]
+    print(f"   The device ran {simulating} dispatches")
 
     print("\n2. A classifier for handwritten digits, trained with wgarray.grad", flush=True)
     accuracy = digits.train()
     print(f"   Accuracy on held-out images: {accuracy:.1%}")
-
     counts = wgarray.stats()
+    training = counts["dispatches"] - simulating
+    print(f"   The device ran {training} dispatches")
+
     print(
         "\n{dispatches} dispatches of {compiles} shaders, {host_fallbacks} host fallbacks".format(
             **counts
         )
     )
-    return not (matches and accuracy >= 0.95 and not counts["host_fallbacks"])
+    is_on_device = min(simulating, training) >= MIN_DISPATCHES and not counts["host_fallbacks"]
+    return not (matches and accuracy >= 0.95 and is_on_device)
 
 
 if __name__ == "__main__":

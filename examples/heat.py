@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def simulate(n=256, steps=300):
+def simulate(n=520, steps=100):
     x = np.linspace(0, 1, n)
     u = 20 + 60 * np.exp(-((x[:, None] - 0.4) ** 2 + (x - 0.6) ** 2) / 0.01)
     for _ in range(steps):
