@@ -94,7 +94,7 @@ def _started(function: Callable[..., Any], *arrays: Any) -> Any:
 
 def job(name: str, shrink: int) -> Iterator[dict[str, Any]]:
     """Seconds by case and library. The inputs are small integers, so that all sums are exact."""
-    os.environ["WGARRAY_FALLBACK"] = "error"
+    os.environ.update(WGARRAY_FALLBACK="error", WGARRAY_PLACEMENT="device")
     cupy: Any = importlib.util.find_spec("cupy") and importlib.import_module("cupy")
     calls, last = [], None
     for label, function, inputs in _cases(name, shrink):

@@ -1,12 +1,15 @@
 """Time what the host does: small calls, reads, transfers, starting up, and how loops scale.
 
 python benchmarks/host.py [--shrink N] [--json FILE]
+
+All work is forced onto the device, except in the rows marked `auto`, where it is placed by size.
 """
 
 import argparse
 import importlib
 import importlib.util
 import json
+import multiprocessing
 import os
 import pathlib
 import statistics
@@ -14,6 +17,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy
@@ -38,7 +43,7 @@ def common(np: Any, wait: Callable[[], Any], download: Any, shrink: int) -> dict
     small, host = np.ones(1024, "float32"), numpy.ones(256 * MIB // shrink, "uint8")
     large = np.array(host)
     return {
-        "small call, µs": 1e6 / 10_000 * _seconds(lambda: _fifty_times(np, small, wait), 5),
+        "small call, µs": _small_call(np, wait),
         "scalar read, µs": 1e6 * _seconds(lambda: float(large[5, ...]), 200),
         "sum and read, µs": 1e6 * _seconds(lambda: float(small.sum()), 200),
         "upload, GB/s": host.nbytes / 1e9 / _seconds(lambda: (np.array(host), wait()), 5),
@@ -46,11 +51,25 @@ def common(np: Any, wait: Callable[[], Any], download: Any, shrink: int) -> dict
     }
 
 
-def _fifty_times(np: Any, x: Any, wait: Callable[[], Any]) -> Any:
-    for _ in range(50):
-        x = small_operations(np, x)
-    wait()
-    return x
+def _small_call(np: Any, wait: Callable[[], Any]) -> float:
+    """The microseconds of one operator on 1,024 elements."""
+
+    def run(x: Any) -> Any:
+        for _ in range(50):
+            x = small_operations(np, x)
+        wait()
+        return x
+
+    return 1e6 / 10_000 * _seconds(partial(run, np.ones(1024, "float32")), 5)
+
+
+def _small_calls_on_host() -> dict[str, float]:
+    """Time small calls under `auto` and in NumPy. This needs a process that has made no array."""
+    os.environ["WGARRAY_PLACEMENT"] = "auto"
+    return {
+        "small call, auto, µs": _small_call(wgarray, wgarray.synchronize),
+        "small call in NumPy, µs": _small_call(numpy, lambda: None),
+    }
 
 
 def _diffuse(side: int, steps: int) -> tuple[float, float]:
@@ -78,13 +97,18 @@ def scaling(shrink: int) -> dict[str, float]:
 
 
 def run_all(shrink: int = 1) -> dict[str, Any]:
-    def start() -> None:
+    def start(placement: str) -> None:
         variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # as pip leaves a package
+        variables["WGARRAY_PLACEMENT"] = placement
         command = [sys.executable, "-c", FIRST_RESULT]
         subprocess.run(command, env=variables, check=True, capture_output=True)
 
+    os.environ["WGARRAY_PLACEMENT"] = "device"
     ours = scaling(shrink) | common(wgarray, wgarray.synchronize, numpy.asarray, shrink)
-    found = {"wgarray": ours | {"import and first result, s": _seconds(start, 3)}}
+    ours["import and first result, s"] = _seconds(partial(start, "device"), 3)
+    ours["import and first result, auto, s"] = _seconds(partial(start, "auto"), 3)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        found = {"wgarray": ours | pool.submit(_small_calls_on_host).result()}
     if importlib.util.find_spec("cupy"):
         cupy = importlib.import_module("cupy")
         found["cupy"] = common(cupy, cupy.cuda.Device().synchronize, cupy.asnumpy, shrink)

@@ -129,7 +129,7 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="leave out CuPy and JAX")
     parser.add_argument("--once", action="store_true", help="time one call, just to check answers")
     options = parser.parse_args()
-    os.environ["WGARRAY_FALLBACK"] = "error"
+    os.environ.update(WGARRAY_FALLBACK="error", WGARRAY_PLACEMENT="device")
 
     peers, device = libraries(not options.alone), wgarray.zeros(1).device
     versions = {library.name: library.version for library in peers}

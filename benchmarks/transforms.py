@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("--once", action="store_true", help="time one call, just to check answers")
     options = parser.parse_args()
     figures: dict[str, Any] = {}
-    os.environ["WGARRAY_FALLBACK"] = "error"
+    os.environ.update(WGARRAY_FALLBACK="error", WGARRAY_PLACEMENT="device")
 
     print(wgarray.zeros(1).device)
     for length in (1, 10, 100, 250):

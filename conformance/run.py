@@ -3,7 +3,8 @@
     python conformance/run.py PATH [pytest's arguments]
 
 PATH is a checkout of github.com/data-apis/array-api-tests with its submodule, and with its
-requirements installed. A host fallback is an error, except in `eig` and `eigvals`.
+requirements installed. A host fallback is an error, except in `eig` and `eigvals`. All work runs on
+the device, unless WGARRAY_PLACEMENT is set to `auto`.
 """
 
 import os
@@ -21,6 +22,7 @@ def main() -> int:
         "ARRAY_API_TESTS_MODULE": "wgarray",
         "ARRAY_API_TESTS_VERSION": "2025.12",
         "WGARRAY_FALLBACK": "error",
+        "WGARRAY_PLACEMENT": os.environ.get("WGARRAY_PLACEMENT") or "device",
         "PYTHONPATH": os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")])),
     }
     command = [

@@ -68,7 +68,8 @@ def main():
     )
     parser.add_argument("--print", action="store_true", help="print the table and write nothing")
     options = parser.parse_args()
-    os.environ["WGARRAY_FALLBACK"] = "error"  # or the table could show NumPy's errors
+    # Without these settings the table could show NumPy's errors.
+    os.environ.update(WGARRAY_FALLBACK="error", WGARRAY_PLACEMENT="device")
     sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "tests" / "accuracy")]
     if options.print:
         print(table())

@@ -68,7 +68,9 @@ def main() -> None:
             (source,) = folder.glob("*.whl")
         run("-m", "pip", "install", "--quiet", "--no-compile", source)
         (folder / "job.py").write_text(JOB)
-        run("job.py")
+        for placement in "auto", "device":  # the job is small, so only the last tests its shaders
+            os.environ["WGARRAY_PLACEMENT"] = placement
+            run("job.py")
         # Float64 is emulated here, which needs the package's WGSL files.
         os.environ["WGARRAY_FEATURES"] = "baseline"
         run("-c", "import wgarray as np; assert np.arange(3.0).sum() / 2 == 1.5")

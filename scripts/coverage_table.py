@@ -42,7 +42,7 @@ def place_of(name):
 
 
 def main():
-    os.environ["WGARRAY_FALLBACK"] = "ignore"
+    os.environ.update(WGARRAY_FALLBACK="ignore", WGARRAY_PLACEMENT="device")
     sys.path += [str(ROOT / "tests"), str(ROOT / "tests/names")]
     from names_table import LISTED
 

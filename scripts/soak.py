@@ -11,6 +11,7 @@ import argparse
 import functools
 import gc
 import math
+import os
 import sys
 from collections.abc import Iterator
 
@@ -140,6 +141,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.steps < SAMPLES:
         parser.error(f"--steps must be at least {SAMPLES}")
+    os.environ["WGARRAY_PLACEMENT"] = "device"  # or these small steps would hardly use it
     if grown := soak(jobs[options.job](options.steps), options.steps):
         sys.exit(f"these grew: {', '.join(grown)}")
 
