@@ -1,8 +1,10 @@
 """Faults of placement that the random programs have found."""
 
+import pytest
 from placements import placement
 
 import wgarray as wg
+from wgarray._core.policy import policy
 
 
 def test_a_read_does_not_prefetch_a_result_that_the_host_has_since_written():
@@ -22,3 +24,18 @@ def test_a_masked_ufunc_that_overlaps_its_output_keeps_the_masked_elements(auto)
     x = wg.array([5, 6, 7, 8])
     wg.logical_not(x[2:3], out=x[::-1], where=wg.array([True, False, False, True]))
     assert x.tolist() == [0, 6, 7, 0]
+
+
+@pytest.mark.parametrize("count", [1, 12])
+def test_fetching_one_operand_leaves_the_others_on_the_host(count):
+    """Each fetch of a large array ages the other host copies, and a dozen drop the first."""
+    with placement("device"):
+        target, *sources = [wg.arange(20.0) + n for n in range(1 + count)]
+    with placement("restless"):
+        policy.limit = 16
+        for x in target, *sources:
+            x[:2] + 1  # this pays for a fetch
+        wg.reset_stats()
+        wg.concatenate([x[1:2] for x in sources], out=target[:count])
+        assert wg.stats()["host_operations"] == 1
+        assert target.tolist() == [*range(2, 2 + count), *range(count, 20)]

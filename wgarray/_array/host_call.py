@@ -130,10 +130,12 @@ def run_on_host(
         raise NeedsDevice  # a view is of a copy of host data, which the device code makes
     has_options = len(args) > rule.first_option or (kwargs and not rule.options.isdisjoint(kwargs))
     written = rule.written(args, kwargs) if has_options else ()
-    if written or not operands.is_ready or not rule.reads:  # these need the present views
+    is_stale = written or not operands.is_ready or not rule.reads  # these need the present views
+    while is_stale:
         for x in operands.arrays:
             bind(x)
         operands = Operands(args, kwargs)
+        is_stale = not operands.is_ready  # a fetch ages the other mirrors, which shuts their gates
     hosts, options, is_fortran = operands.args, operands.kwargs, rule.is_fortran
     if rule.work is not None and (work := rule.estimate(rule.work, hosts, options)) > policy.limit:
         require_small(work, rule, home, operands.arrays)
