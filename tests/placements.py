@@ -15,6 +15,9 @@ PLACEMENTS = {
     # More stays on the host, a fetch is due after a few rented calls, and uploads are partial.
     "thrifty": Policy(limit=48, newborn_bytes=1024, kept_bytes=96, page_bytes=16, wait_price=25.0),
 }
+# "thrifty" also replaces these constants of `mirror`. Otherwise uploading several patches would pay
+# only for arrays beyond a megabyte, and few short programs would leave a mirror idle so long.
+IMPATIENT = {"NOTE_PRICE": 0.0, "PATCH_PRICE": 0.0, "IDLE_TICKS": 2, "IDLE_USES": 2}
 
 
 def _adopt(figures):
@@ -26,12 +29,11 @@ def _adopt(figures):
 def placement(name):
     """Place work by one of `PLACEMENTS` during a `with` block."""
     home_of()  # the first call reads WGARRAY_PLACEMENT, which must not undo this
-    before, prices = dataclasses.replace(policy), (mirror.NOTE_PRICE, mirror.PATCH_PRICE)
+    before, constants = dataclasses.replace(policy), {x: vars(mirror)[x] for x in IMPATIENT}
     try:
         _adopt(PLACEMENTS[name])
-        if name == "thrifty":  # or several patches would pay only for arrays beyond a megabyte
-            mirror.NOTE_PRICE = mirror.PATCH_PRICE = 0.0
+        vars(mirror).update(IMPATIENT if name == "thrifty" else {})
         yield
     finally:
         _adopt(before)
-        mirror.NOTE_PRICE, mirror.PATCH_PRICE = prices
+        vars(mirror).update(constants)

@@ -9,14 +9,14 @@ from .names import Unspecified
 from .statements import MAX_ELEMENTS, Writer, weighted
 
 # As in `statements`, these are methods and their weights.
-SMALL_RESULTS = {"collected": 4, "kept": 2, "read": 2, "iterated": 1, "dotted": 1}
+SMALL_RESULTS = {"collected": 4, "kept": 2, "read": 2, "iterated": 1, "dotted": 1, "blank": 1}
 SMALL_WRITES = {"poke": 4, "poke_loop": 5, "update_whole": 2, "long_loop": 2, "set_shape": 1}
 
 
 class SmallStepWriter(Writer):
     """Follows most statements with a small step, which uses a variable with no view between."""
 
-    results = Writer.results | SMALL_RESULTS
+    results, uncopied = Writer.results | SMALL_RESULTS, (*Writer.uncopied, "kept", "blank")
 
     def places(self, length):
         for place in range(length):
@@ -90,12 +90,24 @@ class SmallStepWriter(Writer):
         function = self.form.one("(lambda a, b: a @ b)", "np.dot")
         return self.positive_zeros(f"{function}({self.exact(2 * inner, a, b)})")
 
+    def blank(self):
+        """Make an array whose elements neither side has until they are needed."""
+        x, one = self.value(a := self.array()), self.form.one
+        made = f"np.{one('zeros', 'ones')}({x.shape}, '{x.dtype}')"
+        halves = f"lambda x: (np.copyto(x[::2], {a}[::2]), np.copyto(x[1::2], {a}[1::2]), x)[2]"
+        return one(
+            made, f"np.zeros_like({a}, order='C')", f"({halves})(np.empty({x.shape}, '{x.dtype}'))"
+        )
+
     def poke(self):
         name = self.array()
         a, kind = self.piece(name), self.form.one("number", "element", "any", "any", "update")
         if self.form.chance(0.2):
             a = f"{name}[{self.fancy(self.value(name))}]"
             kind = self.form.one("number", kind)
+        elif self.form.chance(0.2) and self.value(name).dtype.kind in "bi" and not self.traced:
+            index = self.form.one(name, f"{name}[::-1]")  # the write changes its own index
+            a, kind = f"{name}[new({index})]", "number"
         x = self.value(a)
         if kind == "update":
             line = self.updated(a)

@@ -28,7 +28,7 @@ def weighted(*tables):
 class Writer(Expressions):
     """No name is bound twice, so a program that loses a line keeps the dtypes of the others."""
 
-    results = RESULTS
+    results, uncopied = RESULTS, ("fresh", "view")
 
     def __init__(self, dtypes, shapes, style, traced):
         super().__init__(dtypes, style, traced)
@@ -254,7 +254,7 @@ class Writer(Expressions):
             return source
         if self.value(source).size > MAX_ELEMENTS:
             raise Unspecified
-        return f"v{place} = {source if kind in ('fresh', 'view', 'kept') else f'({source}).copy()'}"
+        return f"v{place} = {source if kind in self.uncopied else f'({source}).copy()'}"
 
     def attempt(self, place):
         """Return a statement that has run on NumPy, or None."""

@@ -3,8 +3,9 @@
 import pytest
 
 import fuzz
+import wgarray as wg
 from fuzz.names import Unspecified
-from fuzz.running import InvalidProgram, run
+from fuzz.running import RUNNERS, InvalidProgram, run
 
 
 def seeds(quick, thorough, slow):
@@ -24,6 +25,35 @@ def test_random_program(seed, fuse, reuse):
 @pytest.mark.parametrize("seed", seeds(4, 8, 24))
 def test_random_program_on_a_short_stream(seed):
     fuzz.assert_agrees(fuzz.generate(100 + seed, mode="plain")._replace(short_stream=True))
+
+
+@pytest.mark.native_only
+@pytest.mark.parametrize("seed", seeds(20, 20, 30))
+def test_random_program_under_the_default_placement(seed):
+    fuzz.assert_agrees(fuzz.generate(200 + seed, mode="plain", placement="auto"))
+
+
+@pytest.mark.native_only
+@pytest.mark.parametrize("placement", ["restless", "thrifty"])
+@pytest.mark.parametrize("seed", seeds(2, 2, 4))
+def test_random_program_whose_arrays_keep_moving(seed, placement):
+    fuzz.assert_agrees(fuzz.generate(seed, mode="plain", placement=placement))
+
+
+@pytest.mark.parametrize("placement, count", [("auto", 2), ("thrifty", 1), ("device", 0)])
+def test_a_case_runs_under_its_placement(placement, count):
+    wg.reset_stats()
+    fuzz.check("v0, v1 = np.arange(4), np.arange(1000)", placement=placement)
+    assert wg.stats()["host_operations"] == count
+
+
+@pytest.mark.native_only
+@pytest.mark.thorough
+@pytest.mark.parametrize("placement", ["auto", "restless", "thrifty"])
+@pytest.mark.parametrize("mode", [mode for mode in RUNNERS if mode != "plain"])
+def test_random_program_under_a_transform_and_a_placement(mode, placement):
+    seed = 300 + 10 * list(RUNNERS).index(mode)  # tests/transforms has compiled most of its shaders
+    fuzz.assert_agrees(fuzz.generate(seed, mode=mode, placement=placement))
 
 
 def test_a_wrong_result_is_noticed_and_shrunk():
