@@ -12,8 +12,8 @@ import numpy
 from wgarray._array.convert import download, download_with_strides, to_host
 from wgarray._array.core import Array, is_scalar
 from wgarray._array.dispatch import on_host, registry
-from wgarray._array.hosted import NUMBERS, home_of_array
-from wgarray._array.ufunc import overrides_ufuncs, ufunc
+from wgarray._array.hosted import NUMPY_SCALARS, home_of_array
+from wgarray._array.ufunc import overrides_ufuncs
 from wgarray._core.home import other_homes
 from wgarray._core.trace import is_traced, requires_grad
 from wgarray._errors import with_user_line
@@ -26,6 +26,12 @@ from wgarray._types import DTypeLike, HostArray
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")  # of the array API standard
 DLPACK_CPU = (1, 0)  # DLPack's device type and device number for host memory
+
+# `float64(2) * x` arrives as a call of a ufunc. For these, the operator's method is quicker.
+_REFLECTED = {
+    numpy.add: "__radd__", numpy.subtract: "__rsub__", numpy.multiply: "__rmul__",
+    numpy.divide: "__rtruediv__",
+}  # fmt: skip
 
 
 def _is_writeable(x: Array) -> bool:
@@ -70,9 +76,15 @@ class Protocols(Array, UnwrappedByPandas):
     def __array_ufunc__(
         self, original: numpy.ufunc, method: str, *args: object, **kwargs: Any
     ) -> Any:
-        is_simple = len(args) == 2 and type(args[0]) in NUMBERS and args[1] is self and not kwargs
-        if is_simple and method == "__call__" and type(ours := registry.get(original)) is ufunc:
-            return ours._place_binary(args[0], self)  # as for `float64(2) * x`
+        if (
+            type(args[0]) in NUMPY_SCALARS
+            and args[-1] is self
+            and method == "__call__"
+            and not kwargs
+        ):
+            name = _REFLECTED.get(original)
+            if name is not None and len(args) == 2:
+                return getattr(self, name)(args[0])
         others = [x for x in (*args, *kwargs.get("out", ())) if overrides_ufuncs(x)]
         if others and all(map(is_pandas_object, others)):  # pandas declines types it does not know
             function = original if method == "__call__" else getattr(original, method)
