@@ -17,7 +17,7 @@ PLACEMENTS = {
 }
 # "thrifty" also replaces these constants of `mirror`. Otherwise uploading several patches would pay
 # only for arrays beyond a megabyte, and few short programs would leave a mirror idle so long.
-IMPATIENT = {"NOTE_PRICE": 0.0, "PATCH_PRICE": 0.0, "IDLE_TICKS": 2, "IDLE_USES": 2}
+IMPATIENT = {"NOTE_PRICE": 0.0, "PATCH_PRICE": 0.0, "IDLE_TICKS": 2, "IDLE_USES": 1}
 
 
 def _adopt(figures):
