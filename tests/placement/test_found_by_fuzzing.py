@@ -39,3 +39,13 @@ def test_fetching_one_operand_leaves_the_others_on_the_host(count):
         wg.concatenate([x[1:2] for x in sources], out=target[:count])
         assert wg.stats()["host_operations"] == 1
         assert target.tolist() == [*range(2, 2 + count), *range(count, 20)]
+
+
+def test_a_view_of_a_fetched_element_forgets_its_place_in_the_array():
+    with placement("device"):
+        element = wg.array([1 + 2j, 3 + 4j, 5 + 6j])[2]
+    with placement("auto"):
+        assert complex(element) == 5 + 6j
+        assert element.reshape(1, 1).tolist() == [[5 + 6j]]
+        assert (element.real, element.imag) == (5, 6)
+        assert element[None].view("float64").tolist() == [5, 6]

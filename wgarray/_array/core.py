@@ -191,7 +191,9 @@ def view(parent: Array, value: Value, writeable: bool = True) -> ndarray:
     if kind is not classes["array"]:  # a scalar never changes, so its view is a copy
         home = None if capturing() else parent._gate.readable
         copy = host_storage(home, numpy.array(parent._host_view)) if home else share(value)._storage
-        x = make(classes["array"], copy, value._layout, value._offset)
+        # The host's copy has just the one element, whereas the old storage may have had others.
+        skipped = parent._offset * parent.dtype.itemsize // value.dtype.itemsize if home else 0
+        x = make(classes["array"], copy, value._layout, value._offset - skipped)
         x._writeable = writeable
         return x
     x = make(kind, value._storage, value._layout, value._offset)
