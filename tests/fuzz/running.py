@@ -97,7 +97,8 @@ def _valid(function):
     found = [function(0)]
     for lane in range(1, 2 * LANES):
         if len(found) < LANES:
-            with contextlib.suppress(Unspecified):
+            # The program was written for the first lane. Another's scalar may not fit its target.
+            with contextlib.suppress(Unspecified, InvalidProgram):
                 found.append(function(lane))
     return (found * LANES)[:LANES]
 
