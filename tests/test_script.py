@@ -1,6 +1,7 @@
 """`python -m wgarray script.py`"""
 
 import os
+import re
 import sys
 import textwrap
 
@@ -42,25 +43,22 @@ def test_only_the_script_s_own_imports_are_redirected(run, tmp_path):
     done = run(source, "--report", "x", PYTHONPATH=path)
     lines = ["wgarray wgarray.linalg wgarray", "numpy numpy", "__main__ ['--report', 'x'] 4"]
     assert (done.stdout.splitlines(), done.returncode) == (lines, 3), done.stderr
-    assert "Read-backs" not in done.stderr
+    assert "on the device" not in done.stderr
 
 
 def test_report_names_the_lines_even_after_an_error(run):
     source = """\
         import numpy as np
         np.linalg.eigvals(np.ones((2, 2)))
-        for n in range(3):
+        for n in range(30):
             float(np.arange(4).sum())
         raise KeyError
     """
     done = run(source, options=["--report"], WGARRAY_FALLBACK="ignore")
-    rows = {row[3].rpartition(":")[2]: row for row in rows_of(done.stderr)[::-1]}
-    assert rows["2"][4] == "numpy.linalg.eigvals" and rows["4"][1:3] == ["3", "24"]
+    rows = dict(re.findall(r"script.py:(\d+)  .*\n(.*)", done.stderr))
+    assert "1 host fallback of numpy.linalg.eigvals" in rows["2"]
+    assert "30 read-backs (240 B)" in rows["4"]
     assert done.returncode == 1 and "KeyError" in done.stderr
-
-
-def rows_of(report):
-    return [line.split() for line in report.splitlines() if "script.py:" in line]
 
 
 def test_a_missing_script_is_named():

@@ -17,7 +17,7 @@ MOST_FILES_IN_A_FOLDER = 30
 # A module imports only from its own layer and earlier ones. Each file of `_interop` has its own.
 LAYERS = [
     {"_interop.__init__", "_interop.array_api_compat", "_interop.cffi", "_interop.host_libraries"},
-    {"_interop.numpy", "_interop.pandas", "_interop.wgpu"},
+    {"_interop.numpy", "_interop.pandas", "_interop.python", "_interop.wgpu"},
     {"_help"},
     {"_config", "_dtypes", "_errors", "_layouts", "_lru", "_names", "_report", "_script", "_types"},
     {"_shader_source", "tree"},
@@ -29,7 +29,7 @@ LAYERS = [
     {"_placement"},
     {"_array"},
     {"_numpy"},
-    {"_random", "_custom", "_profile"},
+    {"_random", "_custom", "_profile", "_verdict"},
     {"testing", "lib", "linalg", "fft", "emath", "random", "special", "_transforms", "_devices"},
     {"_onnx"},
     {"nn"},

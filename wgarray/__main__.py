@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from wgarray import __version__, _dtypes, _report, _script
+from wgarray import __version__, _dtypes, _script
 from wgarray._errors import DeviceError
 from wgarray._runtime.adapters import all_devices, default_device
 
@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument(
         "--report",
         action="store_true",
-        help="afterwards, list the lines whose host fallbacks and read-backs cost most",
+        help="afterwards, say where the time went, and which lines cost most",
     )
     parser.add_argument(
         "script", nargs=argparse.REMAINDER, help="the script, and its own arguments"
@@ -47,15 +47,12 @@ def main() -> None:
     script, *arguments = options.script
     if not os.path.exists(script):
         parser.error(f"cannot open {script!r}: no such file")
-    if not options.report:
+    if options.report:
+        from wgarray._verdict.run import run_with_report  # other runs do without its imports
+
+        run_with_report(script, arguments)
+    else:
         _script.run(script, arguments)
-        return
-    with _report.recording() as ledger:
-        try:
-            _script.run(script, arguments)
-        finally:
-            sys.stdout.flush()
-            print(ledger.report(), file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -121,9 +121,10 @@ def _observing(stream: Stream, dispatches: list[Dispatch]) -> Iterator[None]:
     """Time the work of one stream in a `with` block, and at its end add that to `dispatches`."""
     observer, times = _ObservedNodes(), list[tuple[float, float]]()
     with stream.lock:
-        if stream.observer is not None:
+        if isinstance(stream.observer, _ObservedNodes):
             raise RuntimeError("a profile is already running")
         stream.flush()
+        nodes, earlier = stream.nodes, stream.observer  # `--report` has an observer too
         stream.nodes = stream.observer = observer
         stream.runtime.record_times(times)
     try:
@@ -133,7 +134,8 @@ def _observing(stream: Stream, dispatches: list[Dispatch]) -> Iterator[None]:
             try:
                 stream.flush()
             finally:
-                stream.nodes, stream.observer = list(observer), None
+                nodes[:] = observer
+                stream.nodes, stream.observer = nodes, earlier
                 stream.runtime.record_times(None)
         for (name, wgsl, line), (start, stop) in zip(observer.started, times):
             when = start - times[0][0], max(0.0, stop - start)

@@ -7,7 +7,7 @@ import pathlib
 import runpy
 import sys
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy
 
@@ -17,18 +17,31 @@ _LIBRARIES = [
 ]
 
 
-def _redirect(folder: pathlib.Path) -> None:
-    """Make `import numpy` give wgarray in a folder's modules, but not in installed packages."""
-    ordinary = builtins.__import__
+def folder_of(script: str) -> pathlib.Path:
+    """Return the folder whose modules belong with a script."""
+    path = pathlib.Path(script).resolve()
+    return path if path.is_dir() else path.parent
+
+
+def ownership(folder: pathlib.Path) -> Callable[[str], bool]:
+    """Make the test of whether a file is the user's: in a folder, and in no installed package."""
 
     @functools.cache
     def is_own(file: str) -> bool:
         path = pathlib.Path(file).resolve()
         return (
-            path.is_relative_to(folder)
+            not file.startswith("<")  # as in "<string>", which is no file
+            and path.is_relative_to(folder)
             and not _INSTALLED.intersection(path.relative_to(folder).parts)
             and not any(map(path.is_relative_to, _LIBRARIES))
         )
+
+    return is_own
+
+
+def _redirect(is_own: Callable[[str], bool]) -> None:
+    """Make `import numpy` give wgarray in the user's own modules."""
+    ordinary = builtins.__import__
 
     def redirecting(
         name: str,
@@ -49,10 +62,9 @@ def _redirect(folder: pathlib.Path) -> None:
     builtins.__import__ = redirecting
 
 
-def run(script: str, arguments: Sequence[str]) -> None:
-    """Run a script as `python script arguments` would, with its NumPy redirected."""
-    path = pathlib.Path(script).resolve()
-    folder = path if path.is_dir() else path.parent
-    _redirect(folder)
+def run(script: str, arguments: Sequence[str]) -> dict[str, object]:
+    """Run a script as `python` would, with its NumPy redirected, and return its variables."""
+    folder = folder_of(script)
+    _redirect(ownership(folder))
     sys.argv[:], sys.path[0] = [script, *arguments], str(folder)
-    runpy.run_path(os.path.abspath(script), run_name="__main__")
+    return runpy.run_path(os.path.abspath(script), run_name="__main__")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -149,7 +148,7 @@ def on_host(
     The call counts as a host fallback if `counted` is true, its work is not small, and the device
     could hold all its arrays.
     """
-    name, start = name_of(function), time.perf_counter()
+    name = name_of(function)
     given = tree.leaves((args, kwargs))
     arrays = {id(x): x for x in given if isinstance(x, Array)}
     for trace in filter(None, map(hiding_trace, arrays.values())):
@@ -185,7 +184,7 @@ def on_host(
         counters.host_operations += 1  # small work belongs on the host, so it is no fallback
     elif counted and numeric:
         _count(name)
-        _report.note(f"numpy.{name}", sum(x.nbytes for x in (*hosts, *before.values())), start)
+        _report.note(f"numpy.{name}", sum(x.nbytes for x in (*hosts, *before.values())))
     for key, x in arrays.items():
         if copies[key].tobytes() != before[key].tobytes():
             x[...] = copies[key]  # type: ignore[index]

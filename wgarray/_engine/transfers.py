@@ -1,6 +1,5 @@
 """Moving bytes between the host and the nodes of a stream."""
 
-import time
 import weakref
 
 import numpy
@@ -68,6 +67,7 @@ def _upload(stream: Stream, data: Bytes) -> Lease:
     lease = stream.with_room(stream.runtime.pool.lease, capacity_for(len(data)))
     stream.runtime.upload(lease.buffer, data)
     counters.uploads += 1
+    _report.note(_report.UPLOAD, len(data), data)
     return lease
 
 
@@ -125,7 +125,6 @@ def _read_page(node: Node, start: int, stop: int) -> Bytes:
 
 
 def _download(node: Node, start: int, stop: int) -> Bytes:
-    began = time.perf_counter()
     stream, nbytes = node.stream, node.layout.nbytes
     was_idle = not stream.nodes
     (lease,) = stream.leases([node])
@@ -133,11 +132,11 @@ def _download(node: Node, start: int, stop: int) -> Bytes:
     if nbytes > HOST_COPY_BYTES:
         first = start & ~15  # the caller's array must be aligned
         found = stream.late_errors.download([(lease.buffer, first, padded(stop) - first)])
-        _report.note(_report.READ_BACK, stop - start, began)
+        _report.note(_report.READ_BACK, stop - start)
         return found[start - first : stop - first]
     # A read that follows a read is seldom the last one.
     _fetch_host_copies(stream, [(node, lease), *(_unread_results(node) if was_idle else ())])
-    _report.note(_report.READ_BACK, nbytes, began)
+    _report.note(_report.READ_BACK, nbytes)
     assert node.host is not None
     return node.host[start:stop]
 

@@ -11,7 +11,7 @@ from functools import cache
 from types import MappingProxyType
 from typing import TypeAlias
 
-from wgarray import _config, _dtypes
+from wgarray import _config, _dtypes, _report
 from wgarray._errors import DeviceError
 from wgarray._interop.wgpu import shorten_start
 from wgarray._runtime.allocator import Handle
@@ -143,7 +143,8 @@ def enumerate_adapters() -> list[Handle]:
 @cache
 def all_devices() -> tuple[Device, ...]:
     """Return a device for each usable adapter, best first."""
-    return tuple(Device(index, adapter) for index, adapter in enumerate(enumerate_adapters()))
+    with _report.timed(_report.OPENING):
+        return tuple(Device(index, adapter) for index, adapter in enumerate(enumerate_adapters()))
 
 
 def find_device(wanted: str) -> Device:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy
 
+from wgarray import _report
 from wgarray._errors import DeviceError
 from wgarray._interop.wgpu import is_exhaustion
 from wgarray._runtime.allocator import Handle
@@ -158,7 +159,8 @@ class Driver:
 
     def read(self, staging: Handle, ticket: int, out: Bytes) -> None:
         """Copy from the start of a mappable buffer, once the ticket's submission has finished."""
-        staging.map_sync("READ")
+        with _report.timed(_report.WAIT):
+            staging.map_sync("READ")
         try:
             out[:] = numpy.frombuffer(staging.read_mapped(0, padded(len(out))), "u1", len(out))
         finally:
@@ -166,7 +168,8 @@ class Driver:
 
     def write(self, staging: Handle, ticket: int, data: Bytes) -> None:
         """Copy to the start of a mappable buffer, once the ticket's submission has finished."""
-        staging.map_sync("WRITE")
+        with _report.timed(_report.WAIT):
+            staging.map_sync("WRITE")
         try:
             staging.write_mapped(data)
         finally:

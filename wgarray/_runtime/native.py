@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy
 
+from wgarray import _report
 from wgarray._interop.wgpu import can_call_natively, native_library, pointer_of
 from wgarray._runtime.allocator import Handle
 from wgarray._runtime.copying import MIN_PART, copy_bytes
@@ -153,11 +154,12 @@ class NativeDriver(Driver):
         self._outcomes.clear()
         lib.wgpuBufferMapAsync(pointer_of(staging), mode, 0, padded(nbytes), self._map_request[0])
         deadline = time.perf_counter() + self._spin_seconds
-        while not self._outcomes and time.perf_counter() < deadline:
-            lib.wgpuDevicePoll(self._device, False, self._ffi.NULL)
-        while not self._outcomes:
-            self.wait(ticket)
-            ticket = 0
+        with _report.timed(_report.WAIT):
+            while not self._outcomes and time.perf_counter() < deadline:
+                lib.wgpuDevicePoll(self._device, False, self._ffi.NULL)
+            while not self._outcomes:
+                self.wait(ticket)
+                ticket = 0
         outcome = self._outcomes.pop()
         if isinstance(outcome, BaseException):
             raise outcome

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy
 
+from wgarray import _report
 from wgarray._interop.wgpu import is_exhaustion
 from wgarray._runtime import pacing
 from wgarray._runtime.allocator import Handle
@@ -101,7 +102,8 @@ class Queue:
         if len(tickets) > MAX_IN_FLIGHT:
             for _ in range(MAX_IN_FLIGHT // 2):
                 oldest = tickets.popleft()
-            self.driver.wait(oldest)
+            with _report.timed(_report.WAIT):
+                self.driver.wait(oldest)
         return ticket
 
     def _time(self, commands: list[Command], count: int, times: list[tuple[float, float]]) -> None:
@@ -114,7 +116,8 @@ class Queue:
 
     def _wait_for_sent(self) -> None:
         if self._tickets:
-            self.driver.wait(self._tickets[-1])
+            with _report.timed(_report.WAIT if self.pending else _report.DRAIN):
+                self.driver.wait(self._tickets[-1])
             self._tickets.clear()
 
     def wait(self) -> None:
@@ -141,9 +144,13 @@ class Queue:
     def upload(self, buffer: Handle, data: Bytes) -> None:
         """Write `data` to the start of a buffer."""
         self.submit()  # a small write would otherwise overtake the collected dispatches
-        if len(data) <= UNSTAGED_BYTES:
-            self.driver.write_small(buffer, data.tobytes() + bytes(-len(data) % 4))
-            return
+        with _report.timed(_report.UPLOAD):
+            if len(data) <= UNSTAGED_BYTES:
+                self.driver.write_small(buffer, data.tobytes() + bytes(-len(data) % 4))
+            else:
+                self._upload_in_chunks(buffer, data)
+
+    def _upload_in_chunks(self, buffer: Handle, data: Bytes) -> None:
         usage = "MAP_WRITE|COPY_SRC"
         pair, step = self._take_staging(usage, len(data))
         for start in range(0, len(data), step):
@@ -171,12 +178,13 @@ class Queue:
             return staging, self.submit(copies), out[start : start + step]
 
         current = request(0)
-        touch_pages(out)  # the host does this while the device works
-        for start in range(step, len(out), step):
-            following = request(start)  # the device fills one buffer while the host drains one
+        with _report.timed(_report.READ_BACK):
+            touch_pages(out)  # the host does this while the device works
+            for start in range(step, len(out), step):
+                following = request(start)  # the device fills one buffer while the host drains one
+                self.driver.read(*current)
+                current = following
             self.driver.read(*current)
-            current = following
-        self.driver.read(*current)
         self._tickets.clear()
         self._staging[usage, step] = pair
         return out

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy
 
-from wgarray import _config
+from wgarray import _config, _report
 from wgarray._errors import DeviceError, KernelError, PerformanceWarning, warn
 from wgarray._interop.wgpu import cause, is_exhaustion, is_from_wgpu, is_loss
 from wgarray._lru import LruCache
@@ -66,7 +66,7 @@ class WgpuRuntime:
         limit = _config.memory_limit()
         forks.process.claim()
         try:
-            with quiet_drivers():
+            with _report.timed(_report.OPENING), quiet_drivers():
                 self._gpu = device._adapter.request_device_sync(
                     required_features=features, required_limits=dict(device.limits)
                 )
@@ -88,7 +88,8 @@ class WgpuRuntime:
     def compile(self, source: ShaderSource) -> Pipeline:
         pipeline = self._pipelines.get(source.text)
         if pipeline is None:
-            pipeline = self._pipelines.put(source.text, self._create_pipeline(source))
+            with _report.timed(_report.COMPILING):
+                pipeline = self._pipelines.put(source.text, self._create_pipeline(source))
             counters.compiles += 1
         return pipeline
 
@@ -202,7 +203,7 @@ class WgpuRuntime:
         pipeline = self._pipelines.get(key)
         if pipeline is None:
             layout = self._layout(writable)
-            with _as_kernel_error():
+            with _report.timed(_report.COMPILING), _as_kernel_error():
                 handle = self._gpu.create_compute_pipeline(
                     layout=self._gpu.create_pipeline_layout(bind_group_layouts=[layout]),
                     compute={"module": self.validate(text)},

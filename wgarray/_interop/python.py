@@ -1,0 +1,16 @@
+"""What wgarray needs of Python's own threads, under names that start with an underscore."""
+
+import _thread
+import sys
+from collections.abc import Callable
+from types import FrameType
+
+
+def stacks() -> dict[int, FrameType]:
+    """Return the innermost frame of each thread, by the thread's identifier."""
+    return sys._current_frames()
+
+
+def start_unlisted_thread(work: Callable[[], None]) -> None:
+    """Start a thread that `threading` does not list, so that no script waits for it to end."""
+    _thread.start_new_thread(work, ())

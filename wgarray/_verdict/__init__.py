@@ -1,0 +1,1 @@
+"""What `--report` observes while a script runs, and the verdict that it prints afterwards."""
