@@ -1,6 +1,6 @@
 """Special functions, with the names, signatures and result dtypes of `scipy.special`.
 
-They run on the device, fuse, and can be differentiated to any order. The error bounds hold for
+They have device code, fuse, and can be differentiated to any order. The error bounds hold for
 float32 and float64, except that a device may flush subnormal numbers to zero.
 
 Unlike SciPy's, they take only real numbers of up to 64 bits, and raise TypeError for anything else.
@@ -28,7 +28,6 @@ from wgarray._array import convert as _convert
 from wgarray._array import core as _core
 from wgarray._array import ufunc as _ufunc
 from wgarray._array.ndarray import ndarray as _ndarray
-from wgarray._engine.stream import Stream as _Stream
 from wgarray._numpy import ufuncs as _ufuncs
 from wgarray._numpy.manipulation import shapes as _shapes
 from wgarray._numpy.maths import reductions as _reductions
@@ -53,10 +52,10 @@ def _require_real(name: str, dtype: _dtypes.DType) -> None:
         raise TypeError(f"wgarray.special.{name} takes real numbers of up to 64 bits, not {dtype}")
 
 
-def _real_array(name: str, x: _ArrayLike, stream: _Stream | None = None) -> _ndarray:
-    """Move an argument of the function `name` to the device. Raise TypeError unless it is real."""
+def _real_array(name: str, x: _ArrayLike, beside: _typing.Sequence[object] = ()) -> _ndarray:
+    """Convert an argument of `name`, on the device of those `beside` it. It must be real."""
     try:
-        array = _convert.to_device(x, None, stream)
+        array = _convert.all_to_device([x, *(y for y in beside if isinstance(y, _core.Array))])[0]
     except _convert.HostOnly:
         raise TypeError(
             f"wgarray.special.{name} cannot move this {type(x).__name__} to the device"
@@ -120,10 +119,9 @@ class _StandInUfunc:
             map(_ufunc.overrides_ufuncs, args)
         ):
             self._refuse()
-        stream = _convert.stream_among(args)
         weak = [type(x) in (int, float) for x in args]
         arrays = [
-            x if is_weak and not all(weak) else _real_array(self.__name__, x, stream)
+            x if is_weak and not all(weak) else _real_array(self.__name__, x, args)
             for x, is_weak in zip(args, weak)
         ]
         return globals()[self.__name__](*arrays, **kwargs)
@@ -248,6 +246,10 @@ psi = digamma
 """Another name for `digamma`."""
 
 
+# The steps of the functions below may run in NumPy, and meet infinities and NaNs by design.
+_quietly = _numpy.errstate(all="ignore")
+
+
 def _widened(x: _ndarray, dtype: _dtypes.DType) -> _ndarray:
     """Convert `x` to the dtype to work in for a result of `dtype`. A float16 sum would overflow."""
     return _convert.to_device(x, _numpy.promote_types(dtype, _dtypes.FLOAT32))
@@ -284,6 +286,7 @@ def logsumexp(
     keepdims: bool = False,
     return_sign: bool = False,
 ) -> _ndarray | tuple[_ndarray, _ndarray]: ...
+@_quietly
 def logsumexp(
     a: _ArrayLike,
     axis: _Axes = None,
@@ -303,8 +306,7 @@ def logsumexp(
     See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.logsumexp.html
     """
     given = (a,) if b is None else (a, b)
-    stream = _convert.stream_among(given)
-    arrays = [_real_array("logsumexp", x, stream) for x in given]
+    arrays = [_real_array("logsumexp", x, given) for x in given]
     kinds = [x if type(x) in (int, float) else y.dtype for x, y in zip(given, arrays)]
     dtype = _numpy.result_type(*kinds, 1.0)
     arrays = [_widened(x, dtype) for x in arrays]
@@ -341,6 +343,7 @@ def _logits(name: str, x: _ArrayLike) -> tuple[_ndarray, _dtypes.DType]:
     return _widened(x, dtype), dtype
 
 
+@_quietly
 def softmax(x: _ArrayLike, axis: _Axes = None) -> _ndarray:
     """Return exp(x) / sum(exp(x)), without overflow. The sum is over `axis`, by default all.
 
@@ -354,6 +357,7 @@ def softmax(x: _ArrayLike, axis: _Axes = None) -> _ndarray:
     return _narrowed(terms / _reductions.sum(terms, axis, keepdims=True), dtype)
 
 
+@_quietly
 def log_softmax(x: _ArrayLike, axis: _Axes = None) -> _ndarray:
     """Return log(softmax(x, axis)), without underflow.
 

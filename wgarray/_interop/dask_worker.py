@@ -13,6 +13,7 @@ from distributed.utils import offload
 
 from wgarray import tree
 from wgarray._array.core import Array
+from wgarray._array.hosted import is_on_host
 from wgarray._devices import synchronize
 from wgarray._engine.late_errors import this_thread
 from wgarray._engine.open_devices import open_streams
@@ -26,8 +27,10 @@ def _require_computed(result: object) -> None:
     except RecursionError:  # the result contains itself
         return
     for x in leaves:
-        if isinstance(x, Array) and isinstance(x._storage.node.data, BaseException):
-            raise copy_of(x._storage.node.data)
+        if isinstance(x, Array) and not is_on_host(x):
+            data = x._storage.node.data
+            if isinstance(data, BaseException):
+                raise copy_of(data)
 
 
 class _FinishingTask:

@@ -9,7 +9,10 @@ from typing import Any, Literal, ParamSpec, TypeVar, overload
 from wgarray import tree
 from wgarray._array import core
 from wgarray._array.core import Array
+from wgarray._array.hosted import is_on_host
 from wgarray._array.ndarray import ndarray
+from wgarray._core.policy import policy
+from wgarray._core.trace import capturing
 from wgarray._core.value import Value
 from wgarray._dtypes import is_complex, is_float, is_inexact
 from wgarray._engine.apply import stream_for
@@ -43,7 +46,15 @@ def stop_gradient(x: R) -> R:
         >>> print(np.grad(lambda x: x * np.stop_gradient(x))(np.float32(3)))
         3.0
     """
-    return tree.map(lambda y: core.like(y, stopped(y)) if isinstance(y, Array) else y, x)
+    return tree.map(_as_constant, x)
+
+
+def _as_constant(x: Any) -> Any:
+    if not isinstance(x, Array):
+        return x
+    if x.size <= policy.limit and is_on_host(x) and capturing() is None:  # so nothing follows it
+        return x.copy()  # type: ignore[attr-defined]
+    return core.like(x, stopped(x))
 
 
 class FlatCall:
