@@ -271,3 +271,16 @@ def test_an_empty_axis_of_a_mask_fits_any_length():
         return x, x[mask], x[:, mask[0]]
 
     check(program, sample((2, 3, 4)), numpy.zeros((2, 0), bool))
+
+
+@pytest.mark.parametrize("key", [0, slice(None), ..., [0], numpy.array([True, False])])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("number", [100, 300, -300])
+@pytest.mark.parametrize("is_computed", [False, True])
+def test_an_integer_scalar_must_fit_where_numpy_checks(key, dtype, number, is_computed):
+    def write(np, numbers):
+        x = np.zeros(2, dtype)
+        x[key] = (numbers * 1).max() if is_computed else numpy.int64(number)
+        return numpy.asarray(x), x
+
+    check(lambda np, numbers: write(np, numbers)[1], numpy.array([number, number]))

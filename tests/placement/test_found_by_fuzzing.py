@@ -49,3 +49,19 @@ def test_a_view_of_a_fetched_element_forgets_its_place_in_the_array():
         assert element.reshape(1, 1).tolist() == [[5 + 6j]]
         assert (element.real, element.imag) == (5, 6)
         assert element[None].view("float64").tolist() == [5, 6]
+
+
+@pytest.mark.parametrize("name", ["auto", "device"])
+def test_an_element_takes_an_array_of_one_as_in_numpy(name):
+    with placement(name):
+        flags, one = wg.zeros(2, bool), wg.ones(1)
+        flags[1] = one
+        assert flags.tolist() == [False, True]
+        with pytest.raises(TypeError):
+            wg.zeros(2, complex)[0] = one
+
+
+def test_complex_special_values_are_the_standards_on_the_host_too(auto):
+    infinity = float("inf")
+    assert wg.expm1(wg.array([complex(-infinity, infinity)])).tolist() == [-1]
+    assert not wg.signbit(wg.tanh(wg.array([complex(infinity, 2)])).imag)

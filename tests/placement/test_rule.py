@@ -230,3 +230,28 @@ def test_what_a_transform_follows_runs_on_the_device():
         with counted() as counts:
             assert transformed(x).tolist() == [2, 4, 6]
         assert counts["dispatches"] >= 1
+
+
+@pytest.fixture
+def discrete(monkeypatch):
+    """Place work as on a discrete GPU."""
+    monkeypatch.setattr("wgarray._placement.rules.SHARED_MEMORY_SLACK", 1)
+
+
+@pytest.mark.parametrize("step", [lambda x: x * 0.5, lambda x: x.__imul__(0.5)])
+def test_middling_work_moves_to_the_device_when_it_is_repeated(step, discrete):
+    x = wg.array(sample(50_000))
+    with counted() as counts:
+        for _ in range(40):
+            x = step(x)
+    assert (counts["host_operations"], counts["uploads"]) == (16, 1)
+    assert_same(x, sample(50_000) * numpy.float32(0.5) ** 40)
+
+
+def test_middling_work_with_masks_stays_on_the_host(discrete):
+    x = wg.array(sample(50_000))
+    with counted() as counts:
+        for _ in range(40):
+            x[x > 0] *= -0.5
+            x = -x
+    assert is_idle(counts)

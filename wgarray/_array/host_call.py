@@ -26,7 +26,13 @@ from wgarray._interop.numpy import NO_VALUE
 from wgarray._layouts import Shape
 from wgarray._placement.conventions import NeedsDevice, require_castable
 from wgarray._placement.mirror import Mirror
-from wgarray._placement.rules import MAX_SLACK, HostRule, device_slack
+from wgarray._placement.rules import (
+    MAX_SLACK,
+    MIDDLING_SLACK,
+    MIDDLING_USES,
+    HostRule,
+    device_slack,
+)
 from wgarray._placement.work import broadcast_size
 from wgarray._runtime.adapters import Device
 from wgarray._runtime.stats import counters
@@ -50,19 +56,20 @@ class Operands:
     Attributes:
         arrays: wgarray's arrays and scalars.
         size: The elements of the largest argument, or of the arrays broadcast together.
+        middling_uses: For middling work, how many such calls have led up to it, this one included.
         items: How many items the sequences among the arguments have.
         is_ready: Whether all the arrays have up-to-date views, and belong to one home.
         home: That home, or None if there are no arrays.
     """
 
-    __slots__ = ("args", "arrays", "home", "is_ready", "items", "kwargs", "size")
+    __slots__ = ("args", "arrays", "home", "is_ready", "items", "kwargs", "middling_uses", "size")
 
     def __init__(self, args: Arguments, kwargs: Keywords) -> None:
         """Gather the arguments, or raise NeedsDevice if NumPy must not be given one."""
         self.arrays: list[Array] = []
         self.home: Home | None = None
         self.is_ready = True
-        self.size = self.items = 0
+        self.size = self.items = self.middling_uses = 0
         shapes: list[Shape] = []
         self.args = self._gather(args, shapes, 0)
         self.kwargs = dict(kwargs)
@@ -134,11 +141,12 @@ def run_on_host(
     while is_stale:
         for x in operands.arrays:
             bind(x)
-        operands = Operands(args, kwargs)
+        uses, operands = operands.middling_uses, Operands(args, kwargs)
+        operands.middling_uses = uses
         is_stale = not operands.is_ready  # a fetch ages the other mirrors, which shuts their gates
     hosts, options, is_fortran = operands.args, operands.kwargs, rule.is_fortran
     if rule.work is not None and (work := rule.estimate(rule.work, hosts, options)) > policy.limit:
-        require_small(work, rule, home, operands.arrays)
+        require_small(work, rule, home, operands)
     if has_options:
         if "device" in options:
             options["device"] = None
@@ -153,6 +161,9 @@ def run_on_host(
         raise NeedsDevice from None  # the device code takes a few arguments that NumPy refuses
     if rule.wraps_scalars or type(found) is HOST_ARRAY:
         found = adopt(found, operands, home, written, is_fortran)
+    if operands.middling_uses:  # a call that would have waited for the device cancels the count
+        uses = 0 if rule.waits and rule.waits(args) else operands.middling_uses
+        _count_middling_use([*operands.arrays, found], uses)
     counters.host_operations += rule.reads
     return found
 
@@ -254,17 +265,30 @@ def upload_price(x: Array) -> float:
     return 0.0 if mirror is None else mirror.upload_price(x._storage)
 
 
-def require_small(work: float, rule: HostRule, home: Home, arrays: Sequence[Array]) -> None:
+def require_small(work: float, rule: HostRule, home: Home, operands: Operands) -> None:
     """Raise NeedsDevice unless this much work is cheaper on the host.
 
-    Somewhat more than the limit is, for calls and devices that gain little, unless a large operand
-    is on the device already.
+    Somewhat more than the limit is, unless a large operand is on the device already: for calls and
+    devices that gain little, and for middling work until it has been repeated often.
     """
-    limit = policy.limit
+    limit, arrays = policy.limit, operands.arrays
     if work <= limit:
         return
     if work > limit * MAX_SLACK or not all(_is_only_on_host(x) for x in arrays if x.size > limit):
         raise NeedsDevice
-    limit *= rule.slack
-    if work > limit and work > limit * device_slack(home.device, [x.dtype for x in arrays]):
+    if work <= limit * rule.slack:
+        return
+    if work <= limit * MIDDLING_SLACK:
+        uses = [x._gate.middling_uses for x in arrays if isinstance(x._gate, Mirror)]
+        if max(uses, default=0) < MIDDLING_USES:
+            operands.middling_uses = max(uses, default=0) + 1
+            return
+    if work > limit * rule.slack * device_slack(home.device, [x.dtype for x in arrays]):
         raise NeedsDevice
+
+
+def _count_middling_use(arrays: Iterable[object], uses: int) -> None:
+    """Give the operands and results of middling work on the host their count of such calls."""
+    for x in arrays:
+        if isinstance(x, Array) and x.size > policy.limit // 2 and (mirror := x._storage.mirror):
+            mirror.middling_uses = uses

@@ -37,10 +37,11 @@ from wgarray._core.trace import (
     version_of,
 )
 from wgarray._core.value import Value
-from wgarray._dtypes import BOOL, UINT32, is_real_number
+from wgarray._dtypes import BOOL, UINT32, DType, is_real_number, is_signed
 from wgarray._engine.apply import share, stream_for
 from wgarray._errors import user_line
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
+from wgarray._placement.work import shape_of
 from wgarray._primitives import gather, views
 from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.elementwise import MathValue, cast, copy, fill
@@ -249,11 +250,40 @@ def _repeats_agree(value: Value, view: Value) -> bool:
     return not requires_grad(value) and not any(ours and not its for ours, its in varies)
 
 
+def _must_fit(given: DType, x: Array, key: Index) -> bool:
+    """Return whether NumPy checks the range of an integer scalar that is written to `x[key]`."""
+    if not is_signed(x.dtype) or numpy.can_cast(given, x.dtype):
+        return False
+    items = key if isinstance(key, tuple) else (key,)
+    return not any(shape_of(item) or isinstance(item, bool) for item in items)
+
+
+def _require_fit(number: Array, dtype: DType) -> None:
+    """Raise OverflowError if an integer scalar is outside a dtype's range, but without a wait."""
+    info, problem = numpy.iinfo(dtype), f"an integer is out of bounds for {dtype}"
+    facts = known_facts(number)
+    if facts is not None and info.min <= facts.low and facts.high <= info.max:
+        return
+    if facts is not None and facts.tight:
+        raise OverflowError(problem)
+    value = MathValue.of(number)
+    outside = table.greater(value, info.max)
+    if is_signed(number.dtype):
+        outside = table.where(outside, outside, table.less(value, info.min))
+    gather.checked(cast(outside, UINT32), 1, problem, OverflowError)
+
+
 def put(x: Array, key: Index, new: ArrayLike) -> None:
     """Do `x[key] = new`."""
     require_writeable(x)
-    if isinstance(new, numpy.generic):  # unlike an array's elements, a scalar must fit the dtype
+    if isinstance(new, numpy.integer):
+        new = numpy.array(
+            new.item() if _must_fit(new.dtype, x, key) else new.astype(x.dtype), x.dtype
+        )
+    elif isinstance(new, numpy.generic):  # unlike an array's elements, a scalar must fit the dtype
         new = numpy.array([new.item() if is_real_number(new.dtype) else new], x.dtype).reshape(())
+    elif is_integer(new) and _must_fit(new.dtype, x, key):  # type: ignore[union-attr]
+        _require_fit(new, x.dtype)  # type: ignore[arg-type]
     elif isinstance(new, Array) and new._host_view is not None and as_parameter(new) is not new:
         new = core.wrap(upload(numpy.asarray(new._host_view), stream_for([x])))  # this one can fuse
     stream = x._storage.node.stream
@@ -274,7 +304,10 @@ def put(x: Array, key: Index, new: ArrayLike) -> None:
     selection = select(x, key)
     if not selection.picks:
         if selection.is_element and value.ndim:
-            raise ValueError("setting an array element with a sequence.")
+            if not isinstance(new, Array | numpy.ndarray):
+                raise ValueError("setting an array element with a sequence.")
+            # This raises NumPy's error, which depends on the dtype. A bool takes an array of one.
+            numpy.empty(1, x.dtype)[0] = numpy.broadcast_to(0, value.shape)
         assign(selection.rest, fitted(value, selection.rest.shape))
         return
     if (view := as_view(selection)) is not None:

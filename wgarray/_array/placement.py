@@ -94,7 +94,7 @@ def is_rented(x: Array) -> bool:
     storage = x._storage
     account = storage.account
     is_unpaid = account is None or account.charged < account.price
-    return is_unpaid and storage.mirror is None and not open_captures
+    return is_unpaid and storage.mirror is None and not (open_captures and capturing())
 
 
 def charge(x: Array, other: object, result: Array, size: int) -> None:
@@ -163,7 +163,7 @@ def _choose(
             raise NeedsDevice
         home = named
     work = operands.size if rule.touched is None else rule.estimate(rule.touched, args, kwargs)
-    require_small(work, rule, home, arrays)
+    require_small(work, rule, home, operands)
     absent = () if operands.is_ready else [x._storage for x in arrays if not is_on_host(x)]
     if not rule.reads and not operands.is_ready and not all(map(_has_elements_here, arrays)):
         raise NeedsDevice  # whose code moves no elements either

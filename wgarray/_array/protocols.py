@@ -28,7 +28,7 @@ API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")  # of the
 DLPACK_CPU = (1, 0)  # DLPack's device type and device number for host memory
 
 # `float64(2) * x` arrives as a call of a ufunc. For these, the operator's method is quicker.
-_REFLECTED = {
+_REFLECTED: dict[object, str] = {
     numpy.add: "__radd__", numpy.subtract: "__rsub__", numpy.multiply: "__rmul__",
     numpy.divide: "__rtruediv__",
 }  # fmt: skip

@@ -5,7 +5,7 @@ They choose as the placement rule does and make the same NumPy call, with less P
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import repeat
 from operator import is_
 from typing import TYPE_CHECKING, Any
@@ -34,15 +34,16 @@ if TYPE_CHECKING:
     from wgarray._array.ndarray import ndarray
 
 
-FEW_ITEMS = 256
-_BROADCAST = (HOST_ARRAY, list)
+FEW_ITEMS = 64
+FEW_LEVELS = 1
+_BROADCAST = (HOST_ARRAY, list, range)
 _BLAS = {FLOAT32, FLOAT64, COMPLEX64, COMPLEX128}
 
 
 def quick_call(
     rule: HostRule, on_device: Callable[..., Any], args: Arguments, kwargs: Keywords
 ) -> Any:
-    """Do what `place` does. The quick way takes arrays, numbers and flat sequences of them."""
+    """Do what `place` does. The quick way takes arrays, numbers and short sequences of them."""
     limit, out = policy.limit, None
     if limit < 0 or open_captures or len(args) > rule.first_option or not rule.is_bounded:
         return place(rule, on_device, args, kwargs)
@@ -59,19 +60,14 @@ def quick_call(
         elif kind in ATOMS:
             hosts.append(x)
             continue
-        elif (kind is tuple or kind is list) and len(x) <= FEW_ITEMS:
-            items, size = [], 0
-            for item in x:
-                if type(item) in PLACED_CLASSES:
-                    its = item._gate.readable
-                    if its is None or (its is not home and home is not None):
-                        return place(rule, on_device, args, kwargs)
-                    home, item = its, item._host_view
-                    size += item.size - 1
-                elif type(item) not in ATOMS:
+        elif kind is tuple or kind is list or kind is range:
+            size = len(x)
+            if size > FEW_ITEMS:
+                return place(rule, on_device, args, kwargs)
+            if kind is not range and not ATOMS.issuperset(map(type, x)):
+                x, size, home = _gather(x, home, 0)
+                if x is None:
                     return place(rule, on_device, args, kwargs)
-                items.append(item)
-            x, size = items if kind is list else tuple(items), size + len(items)
         else:
             return place(rule, on_device, args, kwargs)
         hosts.append(x)
@@ -130,6 +126,33 @@ def quick_call(
             return adopt(found, Operands(args, kwargs), home, [out], rule.is_fortran)
     except NeedsDevice:
         return on_device(*args, **kwargs)
+
+
+def _gather(items: Sequence[Any], home: Home | None, depth: int) -> tuple[Any, int, Home | None]:
+    """Return NumPy's version of a short sequence, its elements in all, and the home of its arrays.
+
+    The first is None if the sequence needs the general way.
+    """
+    found, size = [], 0
+    for x in items:
+        kind = type(x)
+        if kind in PLACED_CLASSES:
+            its = x._gate.readable
+            if its is None or (its is not home and home is not None):
+                return None, 0, None
+            home, x = its, x._host_view
+            size += x.size
+        elif kind in ATOMS:
+            size += 1
+        elif kind in (tuple, list, range) and depth < FEW_LEVELS and len(x) <= FEW_ITEMS:
+            x, count, home = (x, len(x), home) if kind is range else _gather(x, home, depth + 1)
+            if x is None:
+                return None, 0, None
+            size += count
+        else:
+            return None, 0, None
+        found.append(x)
+    return found if type(items) is list else tuple(found), size, home
 
 
 def _is_view(found: object, data: HostArray | None) -> bool:

@@ -39,6 +39,7 @@ from wgarray._engine.apply import append
 from wgarray._interop.numpy import errstate_token
 from wgarray._layouts import CACHE_SIZE
 from wgarray._lru import LruCache
+from wgarray._placement.conventions import NeedsDevice
 from wgarray._placement.rules import HostRule, ufunc_rule
 from wgarray._placement.work import broadcast_size
 from wgarray._primitives import views
@@ -132,8 +133,11 @@ class ufunc:
                     charge(x, None, found, x.size)
                     return found
             elif data.size <= policy.limit and not open_captures and self.nout == 1:
-                with home.lock:
-                    return host_result(rule.function(data), home)
+                try:
+                    with home.lock:
+                        return host_result(rule.function(data), home)
+                except NeedsDevice:
+                    return self._unary(x)
         elif isinstance(x, HOST_SCALARS):
             return self._original(x)
         return place(rule, self._unary, (x,), {})

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from wgarray._dtypes import DType, is_exact, is_signed
+from wgarray._dtypes import DType, is_complex, is_exact, is_signed
 from wgarray._types import ArrayLike, HostArray
 
 
@@ -149,6 +149,20 @@ def of_finite(function: Callable[..., Any], is_norm: bool) -> Callable[..., Any]
                 if isinstance(x, numpy.ndarray | list | tuple) and not numpy.isfinite(x).all():
                     raise NeedsDevice
         return function(*args, **kwargs)
+
+    return call
+
+
+def of_ordinary(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a version of a ufunc that leaves complex special values to the device.
+
+    NumPy's results for them are not always those of the Array API standard.
+    """
+
+    def call(x: Any, /, *args: object, **kwargs: object) -> object:
+        if is_complex(numpy.asarray(x).dtype) and not (numpy.isfinite(x).all() and numpy.all(x)):
+            raise NeedsDevice
+        return function(x, *args, **kwargs)
 
     return call
 

@@ -89,12 +89,13 @@ class Mirror(Gate):
         views: The arrays that hold views of a large mirror, which gives up its memory in the end.
         uniform: The value of every element, if none has been written. It may be `UNSPECIFIED`.
         changes: What the device lacks, if that is known to be a part.
+        middling_uses: The calls of middling size that the host has run on or towards the elements.
         markup: The factor on the price of the next fetch, should this mirror be lost.
     """
 
     __slots__ = (
         "__weakref__", "_address", "_idle_ticks", "_idle_uses", "_layout", "_patience", "_storage",
-        "changes", "data", "home", "markup", "prune_at", "uniform", "views",
+        "changes", "data", "home", "markup", "middling_uses", "prune_at", "uniform", "views",
     )  # fmt: skip
 
     def __init__(self, storage: Storage, home: Home, data: HostArray | None) -> None:
@@ -109,6 +110,7 @@ class Mirror(Gate):
         self.uniform: HostArray | None = None
         self.changes: Changes | None = None
         self.markup = 1.0
+        self.middling_uses = 0
         self._storage = weakref.ref(storage)
         self._layout: Layout | None = None
         self._address: int | None = None

@@ -32,6 +32,11 @@ SHARED_MEMORY_SLACK = 2  # for an adapter that is not a discrete GPU
 EMULATION_SLACK = 4  # for float64 on a device that emulates it
 MAX_SLACK = 16
 
+# Work up to this factor over the limit is middling. The device does it only a little more quickly,
+# so it takes this many such calls on the same data to pay for moving there.
+MIDDLING_SLACK = 2
+MIDDLING_USES = 16
+
 
 def device_slack(device: Device, dtypes: Sequence[DType]) -> int:
     """Return the factor on the limit that a device's class and features call for."""
@@ -232,6 +237,7 @@ _ITERATIVE = {
 _ACCUMULATIONS = {
     "cumsum", "cumprod", "nancumsum", "nancumprod", "cumulative_sum", "cumulative_prod",
 }  # fmt: skip
+_UNLIKE_STANDARD = (numpy.expm1, numpy.sign, numpy.tanh)
 _VECTOR_DRAWS = {"dirichlet", "multivariate_normal", "multivariate_hypergeometric"}
 _OVERWRITE_INPUT_AT = _table(
     {"median nanmedian": 3, "quantile percentile nanquantile nanpercentile": 4}
@@ -283,7 +289,8 @@ def rule_for(
 def ufunc_rule(original: numpy.ufunc, method: str) -> HostRule:
     """Return the rule for a call of a ufunc, or for one of its methods."""
     if method == "__call__":
-        return HostRule(original, is_strict=True, outputs=range(original.nin, original.nargs))
+        call = conventions.of_ordinary(original) if original in _UNLIKE_STANDARD else original
+        return HostRule(call, is_strict=True, outputs=range(original.nin, original.nargs))
     function = getattr(original, method)
     if method == "at":
         return HostRule(
