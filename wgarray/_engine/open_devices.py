@@ -2,16 +2,20 @@
 
 import os
 import threading
+from collections.abc import Callable
 
 from wgarray._core.home import replace_locks
 from wgarray._engine.stream import Refusal, Stream
 from wgarray._errors import DeviceError
 from wgarray._runtime.adapters import Device, default_device
 from wgarray._runtime.forks import FORKED
+from wgarray._runtime.interface import Runtime
 from wgarray._runtime.wgpu_runtime import WgpuRuntime
 
 _streams: dict[Device, Stream] = {}
 _opening = threading.RLock()
+# The last of these makes the stream of a device that is opened. A report adds its own.
+stream_makers: list[Callable[[Device, Runtime], Stream]] = [Stream]
 
 
 def stream_of(device: Device | None = None) -> Stream:
@@ -20,7 +24,7 @@ def stream_of(device: Device | None = None) -> Stream:
     if device not in _streams:
         with _opening:
             if device not in _streams:
-                _streams[device] = Stream(device, WgpuRuntime(device))
+                _streams[device] = stream_makers[-1](device, WgpuRuntime(device))
     return _streams[device]
 
 

@@ -135,11 +135,11 @@ class WatchedStream(Stream):
 
 @contextlib.contextmanager
 def watching(ledger: Ledger, sampler: Sampler) -> Iterator[None]:
-    """Watch the streams that a `with` block opens. Ordinary streams have no hook for this."""
-    vars(open_devices)["Stream"] = functools.partial(WatchedStream, ledger, sampler)
+    """Watch the streams that a `with` block opens."""
+    open_devices.stream_makers.append(functools.partial(WatchedStream, ledger, sampler))
     try:
         yield
     finally:
-        vars(open_devices)["Stream"] = Stream
+        open_devices.stream_makers.pop()
         ledger.settle()
         ledger.share_out(COMPILING, {})
