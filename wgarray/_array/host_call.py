@@ -21,6 +21,7 @@ from wgarray._array.hosted import (
 )
 from wgarray._core.home import Home
 from wgarray._core.policy import policy
+from wgarray._core.storage import Storage
 from wgarray._dtypes import ALL, ON_DEVICE, is_inexact, is_integer
 from wgarray._interop.numpy import NO_VALUE
 from wgarray._layouts import Shape
@@ -30,6 +31,7 @@ from wgarray._placement.rules import (
     MAX_SLACK,
     MIDDLING_SLACK,
     MIDDLING_USES,
+    WAIT_IN_USES,
     HostRule,
     device_slack,
 )
@@ -161,9 +163,9 @@ def run_on_host(
         raise NeedsDevice from None  # the device code takes a few arguments that NumPy refuses
     if rule.wraps_scalars or type(found) is HOST_ARRAY:
         found = adopt(found, operands, home, written, is_fortran)
-    if operands.middling_uses:  # a call that would have waited for the device cancels the count
-        uses = 0 if rule.waits and rule.waits(args) else operands.middling_uses
-        _count_middling_use([*operands.arrays, found], uses)
+    if operands.middling_uses:
+        saved = WAIT_IN_USES if rule.waits and rule.waits(args) else 0
+        _count_middling_use([*operands.arrays, found], max(0, operands.middling_uses - saved))
     counters.host_operations += rule.reads
     return found
 
@@ -254,10 +256,6 @@ def adopt(
     return result
 
 
-def _is_only_on_host(x: Array) -> bool:
-    return type(x._gate) is Home or upload_price(x) > 0
-
-
 def upload_price(x: Array) -> float:
     if x.size <= 1 and type(x._gate) is Home:
         return 0.0
@@ -274,11 +272,19 @@ def require_small(work: float, rule: HostRule, home: Home, operands: Operands) -
     limit, arrays = policy.limit, operands.arrays
     if work <= limit:
         return
-    if work > limit * MAX_SLACK or not all(_is_only_on_host(x) for x in arrays if x.size > limit):
+    is_middling = work <= limit * MIDDLING_SLACK
+    if work > limit * MAX_SLACK:
         raise NeedsDevice
+    for x in arrays:
+        if x.size > limit and type(x._gate) is not Home:
+            mirror = x._storage.mirror
+            if type(x._storage) is Storage or (
+                mirror and mirror.uniform is not None and not is_middling
+            ):
+                raise NeedsDevice
     if work <= limit * rule.slack:
         return
-    if work <= limit * MIDDLING_SLACK:
+    if is_middling:
         uses = [x._gate.middling_uses for x in arrays if isinstance(x._gate, Mirror)]
         if max(uses, default=0) < MIDDLING_USES:
             operands.middling_uses = max(uses, default=0) + 1

@@ -6,8 +6,6 @@ They choose as the placement rule does and make the same NumPy call, with less P
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import repeat
-from operator import is_
 from typing import TYPE_CHECKING, Any
 
 from wgarray._array.core import classes, new_object
@@ -116,7 +114,7 @@ def quick_call(
         if out is not None and found is options["out"]:
             counters.host_operations += 1
             return out
-        if found.base is None and found.flags.writeable and not any(map(is_, hosts, repeat(found))):
+        if found.flags.writeable and _is_new(found, hosts):
             return host_result(found, home)
     if not rule.reads and args[0]._host_view is not hosts[0]:  # another thread has moved it
         return place(rule, on_device, args, kwargs)
@@ -153,6 +151,17 @@ def _gather(items: Sequence[Any], home: Home | None, depth: int) -> tuple[Any, i
             return None, 0, None
         found.append(x)
     return found if type(items) is list else tuple(found), size, home
+
+
+def _is_new(found: HostArray, hosts: Sequence[object]) -> bool:
+    """Return whether a result shares no memory with some arguments. False may mean unknown."""
+    owner = found if found.base is None else found.base
+    if owner is not found and (type(owner) is not HOST_ARRAY or owner.base is not None):
+        return False
+    for x in hosts:
+        if x is owner or (type(x) is HOST_ARRAY and x.base is owner):
+            return False
+    return True
 
 
 def _is_view(found: object, data: HostArray | None) -> bool:

@@ -184,7 +184,7 @@ def setitem(self: ndarray, key: Any, value: Any) -> None:
         new = value
     elif kind in PLACED_SCALARS and value._gate is gate.readable:
         new = value._host_view
-        if new.dtype is not data.dtype and data.dtype not in _INEXACT:
+        if new.dtype is not data.dtype and _may_overflow(new, data):
             return placed_setitem(self, key, value)
     else:
         return _put(self, key, value, None)
@@ -214,7 +214,7 @@ def _put(x: ndarray, key: Any, value: Any, new: Any) -> None:
         if type(value) is not type(x) or value._gate.readable is not home:
             return placed_setitem(x, key, value)
         new = value._host_view
-        if new.size > policy.limit or (new.dtype is not data.dtype and data.dtype not in _INEXACT):
+        if new.size > policy.limit or (new.dtype is not data.dtype and _may_overflow(new, data)):
             return placed_setitem(x, key, value)
         is_shared = (value._gate is gate and gate is not home) or value is x
     else:
@@ -242,6 +242,11 @@ def _put(x: ndarray, key: Any, value: Any, new: Any) -> None:
             counters.host_operations += 1
             return None
     return placed_setitem(x, key, value)
+
+
+def _may_overflow(new: HostArray, data: HostArray) -> bool:
+    """Return whether a write casts floats to integers, whose range must then be checked."""
+    return new.dtype in _INEXACT and data.dtype not in _INEXACT
 
 
 def _is_among(x: Array, key: Any) -> bool:

@@ -36,6 +36,7 @@ MAX_SLACK = 16
 # so it takes this many such calls on the same data to pay for moving there.
 MIDDLING_SLACK = 2
 MIDDLING_USES = 16
+WAIT_IN_USES = 5  # a call that would have waited for the device takes this many off the count
 
 
 def device_slack(device: Device, dtypes: Sequence[DType]) -> int:
