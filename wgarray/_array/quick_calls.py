@@ -158,7 +158,7 @@ def _is_new(found: HostArray, hosts: Sequence[object]) -> bool:
     owner = found if found.base is None else found.base
     if owner is not found and (type(owner) is not HOST_ARRAY or owner.base is not None):
         return False
-    for x in hosts:
+    for x in hosts:  # noqa: SIM110  # a generator would be slower
         if x is owner or (type(x) is HOST_ARRAY and x.base is owner):
             return False
     return True
