@@ -14,6 +14,11 @@ _INTERNAL = (
     contextlib.__file__,
 )
 
+CALLED_BY_HANDLER = (
+    "wgarray was called from a signal handler or a finaliser while it was running work; "
+    "set a flag there, and use the arrays afterwards"
+)
+
 
 class PerformanceWarning(RuntimeWarning):
     """The result will be right, but far slower than it could be."""

@@ -11,6 +11,8 @@ except ModuleNotFoundError as _error:
     _error.add_note('wgarray.dask needs Dask: pip install "wgarray[dask]"')
     raise
 
+from wgarray._core.home import change_default_device as _change_default_device
+from wgarray._engine.open_devices import open_streams as _open_streams
 from wgarray._interop.dask_worker import FinishTasks as _FinishTasks
 from wgarray._runtime import adapters as _adapters
 
@@ -96,5 +98,5 @@ async def dask_setup(worker: _distributed.Worker) -> None:
     `local_cluster` does this by itself.
     """
     # A spawned worker imports the user's script before it is given WGARRAY_DEVICE.
-    _adapters.first_device.cache_clear()
+    _change_default_device(lambda x: any(stream.device is x for stream in _open_streams()))
     await worker.plugin_add(_FinishTasks(), catch_errors=False)

@@ -118,3 +118,28 @@ def test_a_library_s_small_work_runs_on_the_host(name):
         found = CALLS[name](wg.array(host))
     assert isinstance(found, wg.ndarray) and device_work(counts) == 0
     np.testing.assert_allclose(np.asarray(found), CALLS[name](host), 1e-12, 1e-13)
+
+
+WORKER = """
+import asyncio, os, unittest.mock, wgarray as wg
+from wgarray._runtime import adapters
+from wgarray.dask import dask_setup
+
+both = tuple(adapters.Device(n, adapters.enumerate_adapters()[0]) for n in range(2))
+adapters.all_devices = lambda: both
+early = wg.ones({size}, "i4") + 1
+early.tolist()
+os.environ["WGARRAY_DEVICE"] = "1"
+asyncio.run(dask_setup(unittest.mock.AsyncMock()))
+late = wg.ones(early.size, "i4")
+try:
+    print(early.device.index, late.device.index, (early * 2).max(), (early + late).max())
+except ValueError as error:
+    print(early.device.index, late.device.index, "different devices" in str(error))
+"""
+
+
+@pytest.mark.parametrize(("size", "want"), [(4, "1 1 4 3"), (100_000, "0 1 True")])
+def test_arrays_that_a_worker_made_before_it_was_given_its_device(size, want):
+    done = run_python("-c", WORKER.format(size=size), WGARRAY_DEVICE=None)
+    assert done.stdout.strip() == want, done.stderr

@@ -28,14 +28,16 @@ RESULTS = [
     "wg.zeros(2, like=x)", "wg.array([1], like=x)", "wg.special.softmax(x)",
     "wg.special.logsumexp(HOST, b=x)", "nn.functional.linear(HOST, x)", "wg.grad(wg.sum)(x)",
     "wg.jit(wg.add)(x, HOST)", "wg.random.default_rng(0).permutation(x)",
-    "wg.random.default_rng(0).normal(x)",
+    "wg.random.default_rng(0).normal(x)", "wg.random.default_rng(0).choice(x)",
 ]  # fmt: skip
 
 MIXTURES = [
-    "x + y", "x == y", "x @ y", "wg.dot(x, y)", "wg.maximum(x, y)", "wg.where(x > 0, x, y)",
-    "wg.concatenate([x, y])", "wg.array([x, y])", "wg.array([x[0], y[0]])", "wg.add(x, 1, out=y)",
-    "x.__iadd__(y)", "x.__setitem__(..., y)", "x[y > 1]", "x[y.astype('i4') - 1]",
-    "wg.copyto(x, y)", "wg.outer(x, y)", "x.sum(where=y > 1)", "wg.jit(wg.add)(x, y)",
+    "x + y", "x[0] + y[0]", "x * y[0]", "x[0] * y", "x == y", "x @ y", "wg.dot(x, y)",
+    "wg.maximum(x, y)", "wg.maximum(x, y[0])", "wg.where(x > 0, x, y)", "wg.concatenate([x, y])",
+    "wg.array([x, y])", "wg.array([x[0], y[0]])", "wg.add(x, 1, out=y)", "x.__iadd__(y)",
+    "x.__iadd__(y[0])", "x.__setitem__(0, y[0])", "x.__setitem__(..., y)", "x[y > 1]",
+    "x[y.astype('i4') - 1]", "x.clip(y[0], 9)", "wg.copyto(x, y)", "x.fill(y[0])",
+    "wg.outer(x, y)", "x.sum(where=y > 1)", "wg.add.at(x, [0], y[0])", "wg.jit(wg.add)(x, y)",
     "wg.grad(lambda x: x @ y)(x)", "nn.functional.mse_loss(x, y)",
 ]  # fmt: skip
 

@@ -99,7 +99,7 @@ threading.Thread(target=hold_the_lock).start()
 held.wait()
 with multiprocessing.get_context("fork").Pool(1) as pool:
     forked.set()
-    print(*[outcome(pool, wg.ones(size, "i4")) for size in (5, 500_000, 7)])
+    print(*[outcome(pool, wg.ones(size, "i4")) for size in (5, 500_000, 2_000_000, 7)])
 """
 needs_fork = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
 
@@ -110,4 +110,4 @@ needs_fork = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no 
 @pytest.mark.parametrize("placed", ["auto"], indirect=True)
 def test_a_forked_worker_does_small_work_and_refuses_large_work():
     done = run_python("-Wignore", "-c", FORKS)
-    assert done.stdout == "15 True 21\n", done.stderr
+    assert done.stdout == "15 True True 21\n", done.stderr

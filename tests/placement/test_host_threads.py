@@ -6,7 +6,7 @@ import numpy
 import pytest
 from faults.test_threads import THREADS, together  # noqa: F401
 from sides import assert_both_sides, in_state, large_size, placed  # noqa: F401
-from support import assert_same, counted, sample
+from support import assert_same, counted, run_python, sample
 
 import wgarray as wg
 
@@ -113,8 +113,17 @@ def test_another_thread_s_jit_leaves_small_work_on_the_host():
     assert while_another_thread_traces(small_work) == (small_work()[0], 0, 0, 0)
 
 
-def test_another_thread_s_jit_changes_no_placement():
-    assert while_another_thread_traces(mixed_work) == mixed_work()
+def read_and_go_on():
+    x = in_state(sample(5), "device")
+    x.tolist()
+    with counted() as counts:
+        y = wg.sin(x)
+    return y.tolist(), counts["dispatches"]
+
+
+@pytest.mark.parametrize("work", [mixed_work, read_and_go_on])
+def test_another_thread_s_jit_changes_no_placement(work):
+    assert while_another_thread_traces(work) == work()
 
 
 @pytest.mark.parametrize(
@@ -135,3 +144,31 @@ def test_a_callback_may_wait_for_another_thread(call):
         return y
 
     assert_same(call(callback, wg.array([0.0, 1, 2])), numpy.arange(3.0))
+
+
+OPENING = """
+import sys, threading, wgarray as wg
+from concurrent.futures import ThreadPoolExecutor
+
+sys.setswitchinterval(1e-5)
+x, start = wg.array([0] * 8, "i4"), threading.Barrier(8)
+
+def work(number):
+    start.wait()
+    for step in range(20):
+        x[number] += 1
+        if number % 2:
+            assert (wg.ones((200_000, 1), "i4") * x)[-1, number] == step + 1
+    return x.device
+
+with ThreadPoolExecutor(8) as pool:
+    print(len(set(pool.map(work, range(8)))), set(x.tolist()))
+"""
+
+
+@pytest.mark.native_only
+@pytest.mark.thorough
+@pytest.mark.parametrize("placed", ["auto"], indirect=True)
+def test_threads_go_on_while_the_device_opens():
+    done = run_python("-c", OPENING)
+    assert done.stdout == "1 {20}\n", done.stderr

@@ -19,6 +19,7 @@ from wgarray._array.hosted import (
     is_followed,
     is_newborn_size,
 )
+from wgarray._core.device_only import is_device_only
 from wgarray._core.home import Home, home_of, other_homes
 from wgarray._core.policy import policy
 from wgarray._core.trace import open_captures, require_known
@@ -34,6 +35,7 @@ from wgarray._placement.mirror import whole_layout
 from wgarray._primitives import assign, views
 from wgarray._primitives.elementwise import cast, copy
 from wgarray._runtime.adapters import Device, find_device
+from wgarray._runtime.forks import process
 from wgarray._types import DTypeLike, HostArray
 
 if TYPE_CHECKING:
@@ -124,7 +126,7 @@ def copy_of_host(host: HostArray, home: Home | None = None) -> ndarray:
     Raise HostOnly if the device does not hold its dtype.
     """
     dtype, home = device_dtype(host.dtype), home or home_of()
-    if is_newborn_size(host.nbytes):
+    if is_newborn_size(host.nbytes) or process.is_forked:  # a pool hangs if unpickling raises
         return hosted(numpy.array(host, dtype, order="C"), home)
     return wrap(upload(host, stream_of(home.device)))
 
@@ -135,7 +137,7 @@ def download(x: Value) -> HostArray:
         return numpy.empty(x.shape, x.dtype)
     if open_captures or not (isinstance(x, Array) and x._gate.readable):
         require_known(x, "a value is read", READ_REMEDY)
-        if isinstance(x, Array) and x.size <= policy.limit and not open_captures:
+        if isinstance(x, Array) and x.size <= policy.limit and not is_device_only():
             _note_small_read(x)
     found = host_copy(x)
     return _read_back(x) if found is None else found

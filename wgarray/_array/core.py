@@ -97,7 +97,8 @@ class Array(Value):
             elif self._gate is home:
                 storage = host_storage(home, data if data.flags.c_contiguous else data.T)
                 storage.mirror.watch(self)
-                self._storage, self._gate = storage, storage.mirror
+                if self._gate is home:  # or a signal handler has just made one
+                    self._storage, self._gate = storage, storage.mirror
 
     def _describe_view(self) -> None:
         """Set the layout and the offset from the NumPy view."""

@@ -154,9 +154,14 @@ def run_on_host(
             options["device"] = None
         is_fortran = is_fortran or rule.asks_fortran(args, kwargs)
         _check_casts(rule, operands, written)
-        hosts = _prepare_writes(rule, operands, written) if written else hosts
     try:
-        found = function(*hosts, **options)
+        if written:
+            storages = [x._storage for x in written if isinstance(x, Array)]
+            found = home.exclusively(
+                storages, lambda: function(*_prepare_writes(rule, operands, written), **options)
+            )
+        else:
+            found = function(*hosts, **options)
     except (TypeError, AttributeError):
         if written or rule.is_strict:
             raise
@@ -190,6 +195,8 @@ def _prepare_writes(rule: HostRule, operands: Operands, written: Sequence[Any]) 
         is_ours = type(x) is classes["array"] and x._writeable
         if not is_ours and type(x) is not HOST_ARRAY:
             raise NeedsDevice  # whose code raises the error, or writes to a list
+    if any(x._gate is not x._storage.mirror for x in ours):
+        raise NeedsDevice  # a signal handler has just taken one from the host
     for x in ours:
         if isinstance(x._gate, Mirror) and not x._gate.writable:
             part = x._host_view if rule.changed is None else rule.changed(*hosts, **operands.kwargs)

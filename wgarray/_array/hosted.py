@@ -8,7 +8,7 @@ import numpy
 
 from wgarray import _layouts
 from wgarray._array.core import Array, classes, is_scalar, new_object
-from wgarray._core.home import Home
+from wgarray._core.home import Home, other_homes
 from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
 from wgarray._core.trace import capturing, innermost
@@ -67,7 +67,9 @@ def host_result(found: Any, home: Home) -> ndarray:
 def as_parameter(x: Array) -> Any:
     """Return NumPy's scalar for a scalar on the host, which a kernel takes with no upload."""
     data = x._host_view
-    return x if data is None or type(data) is numpy.ndarray or capturing() is not None else data
+    if data is None or type(data) is numpy.ndarray or other_homes:  # a number has no device
+        return x
+    return data if capturing() is None else x
 
 
 def hosted_view(parent: Array, data: HostArray) -> ndarray:
@@ -124,8 +126,11 @@ def view_in(memory: HostArray, x: Value) -> HostArray:
 
 def bind(x: Array) -> None:
     """Give an array an up-to-date NumPy view, fetching if need be. The caller holds the lock."""
-    if x._gate.readable is not None:
-        return
+    if x._gate.readable is None:
+        home_of_array(x).exclusively([x._storage], lambda: _bind(x))
+
+
+def _bind(x: Array) -> None:
     mirror = fetch(x._storage)
     assert mirror.data is not None
     if is_scalar(x):

@@ -25,10 +25,11 @@ from wgarray._array.hosted import (
     is_followed,
     is_on_host,
 )
+from wgarray._core.device_only import is_device_only
 from wgarray._core.home import Home, home_of
 from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
-from wgarray._core.trace import capturing, open_captures
+from wgarray._core.trace import open_captures
 from wgarray._placement import accounts
 from wgarray._placement.accounts import Account
 from wgarray._placement.conventions import NeedsDevice
@@ -47,7 +48,7 @@ def place(
     `on_host` takes the place of the rule's function, if that must be bound to an object.
     """
     limit = policy.limit
-    if limit < 0 or (open_captures and capturing() is not None):
+    if limit < 0 or (open_captures and is_device_only()):
         return on_device(*args, **kwargs)
     # Most calls that stay on the device show that by their positional arguments.
     absent, size = [], 0
@@ -94,7 +95,7 @@ def is_rented(x: Array) -> bool:
     storage = x._storage
     account = storage.account
     is_unpaid = account is None or account.charged < account.price
-    return is_unpaid and storage.mirror is None and not (open_captures and capturing())
+    return is_unpaid and storage.mirror is None and not (open_captures and is_device_only())
 
 
 def charge(x: Array, other: object, result: Array, size: int) -> None:

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import threading
 import weakref
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, TypeVar
 
 from wgarray._core.policy import policy
+from wgarray._errors import CALLED_BY_HANDLER
 from wgarray._runtime.adapters import Device, first_device, preferred_device
 
 if TYPE_CHECKING:
+    from wgarray._core.storage import Storage
     from wgarray._core.value import Value
     from wgarray._placement.mirror import Mirror
+
+T = TypeVar("T")
 
 
 class Gate:
@@ -47,9 +52,10 @@ class Home(Gate):
     Attributes:
         lock: Makes each operation atomic, on the host and on the device's stream.
         large_mirrors: The large host copies whose elements are on the device too.
+        moving: The storages that the thread which holds the lock is moving, or writing on the host.
     """
 
-    __slots__ = ("_device", "large_mirrors", "lock")
+    __slots__ = ("_device", "large_mirrors", "lock", "moving")
 
     def __init__(self, device: Device | None) -> None:
         """Make the home of a device, or with None, of the process's default device."""
@@ -57,12 +63,25 @@ class Home(Gate):
         self.readable, self.writable = self, True
         self.lock = threading.RLock()
         self.large_mirrors: weakref.WeakSet[Mirror] = weakref.WeakSet()
+        self.moving: tuple[Storage, ...] = ()
         self._device = device
 
     @property
     def device(self) -> Device:
         """The device. Asking for it may list the adapters, but opens none."""
         return self._device or first_device()
+
+    def exclusively(self, storages: Iterable[Storage], work: Callable[[], T]) -> T:
+        """Call `work` under the lock, and keep signal handlers from moving some storages."""
+        with self.lock:
+            before, own = self.moving, tuple(storages)
+            if any(storage in before for storage in own):
+                raise RuntimeError(CALLED_BY_HANDLER)
+            try:
+                self.moving = before + own
+                return work()
+            finally:
+                self.moving = before
 
     def age_mirrors(self, ticks: int = 1) -> None:
         """Tell the large host copies that time has passed, so that unused ones are dropped."""
@@ -91,7 +110,22 @@ def home_of(device: Device | None = None) -> Home:
     return _homes.setdefault(device, home)
 
 
+def change_default_device(is_open: Callable[[Device], bool]) -> None:
+    """Read WGARRAY_DEVICE again. The arrays so far follow it, unless their device is open."""
+    home = _homes.get(None)
+    old = next((device for device, x in _homes.items() if device and x is home), None)
+    first_device.cache_clear()
+    if home is None or old is None or old is first_device():
+        return
+    if is_open(old):
+        home._device = old
+        other_homes.append(home)
+        _homes[None] = _homes.setdefault(first_device(), Home(None))
+    else:
+        del _homes[old]
+
+
 def replace_locks() -> None:
     """Give each home a new lock. In a forked child, the parent's threads may hold the old ones."""
     for home in _homes.values():
-        home.lock = threading.RLock()
+        home.lock, home.moving = threading.RLock(), ()

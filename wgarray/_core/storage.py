@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from wgarray._core.node import Node
 from wgarray._core.policy import policy
+from wgarray._errors import CALLED_BY_HANDLER
 
 if TYPE_CHECKING:
     from wgarray._core.trace import Trace
@@ -97,9 +98,15 @@ def discard_mirror(storage: Storage) -> None:
     """Leave a storage's contents on the device alone, as a write there or a transform requires."""
     if storage.mirror is not None:
         with storage.mirror.home.lock:
-            storage.node  # noqa: B018  # asking for the node uploads the host's changes
-            if storage.mirror is not None:
-                storage.mirror.discard(storage)
+            home = storage.node.stream.home  # asking for the node uploads the host's changes
+            home.exclusively([storage], lambda: _discard(storage))
+
+
+def _discard(storage: Storage) -> None:
+    if type(storage) is not Storage:  # a handler has written it since the upload
+        raise RuntimeError(CALLED_BY_HANDLER)
+    if storage.mirror is not None:
+        storage.mirror.discard(storage)
 
 
 def move(storage: Storage, node: Node) -> None:
@@ -107,10 +114,14 @@ def move(storage: Storage, node: Node) -> None:
 
     An interrupt can leave the old node with an owner too many, but no node with too few.
     """
+    if (moving := node.stream.home.moving) and storage in moving:
+        raise RuntimeError(CALLED_BY_HANDLER)
     if storage.mirror is not None:
         discard_mirror(storage)
     if storage.account is not None and node.layout.size <= policy.limit:
         storage.account = None  # the charges were for the old contents
     old = storage.node
     attach(storage, node)
+    if storage.mirror is not None:  # a signal handler has just fetched the old contents
+        storage.mirror.discard(storage)
     disown(storage, old)

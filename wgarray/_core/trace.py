@@ -33,8 +33,9 @@ current_capture: ContextVar[CaptureTrace | None] = ContextVar("capture", default
 in_progress = _stack.get  # returns this thread's traces, outermost first
 capturing = current_capture.get  # returns this thread's innermost capture, or None
 
-# The captures that are open in any thread. Testing this is quicker than calling `capturing`.
-open_captures: list[CaptureTrace] = []
+# The captures that are open in any thread, and None for each call of a `device_only` function.
+# Testing this is quicker than calling `capturing`.
+open_captures: list[CaptureTrace | None] = []
 
 
 class Setting(Generic[T]):

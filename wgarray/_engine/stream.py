@@ -24,7 +24,14 @@ from wgarray._engine.loaded_plan import LoadedPlan
 from wgarray._engine.plan_cache import PlanCache
 from wgarray._engine.probes import describe_target
 from wgarray._engine.program import Program
-from wgarray._errors import DeviceError, PerformanceWarning, copy_of, run_to_completion, warn
+from wgarray._errors import (
+    CALLED_BY_HANDLER,
+    DeviceError,
+    PerformanceWarning,
+    copy_of,
+    run_to_completion,
+    warn,
+)
 from wgarray._layouts import Layout
 from wgarray._lru import LruCache
 from wgarray._runtime.adapters import Device
@@ -49,11 +56,7 @@ class Refusal(NamedTuple):
     lasts: bool = True  # False refuses only the next call
 
 
-_BUSY = Refusal(
-    RuntimeError,
-    "wgarray was called from a signal handler or a finaliser while it was running work; "
-    "set a flag there, and use the arrays afterwards",
-)
+_BUSY = Refusal(RuntimeError, CALLED_BY_HANDLER)
 
 
 class Observer(Protocol):
@@ -124,6 +127,11 @@ class Stream:
                 "emulates it exactly in integer arithmetic; float32 would be much faster here",
                 PerformanceWarning,
             )
+
+    def require_idle(self) -> None:
+        """Refuse a signal handler or a finaliser that has come in the middle of some work."""
+        if self.refusal is _BUSY:
+            self.refuse()
 
     def refuse(self) -> NoReturn:
         """Raise the present refusal."""

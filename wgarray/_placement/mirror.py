@@ -15,6 +15,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Iterator
+from functools import partial
 
 import numpy
 
@@ -22,7 +23,7 @@ from wgarray import _layouts
 from wgarray._core.home import Gate, Home
 from wgarray._core.node import Node
 from wgarray._core.policy import policy
-from wgarray._core.storage import Storage, attach, disown, new_storage
+from wgarray._core.storage import Storage, attach, discard_mirror, disown, new_storage
 from wgarray._core.value import Value
 from wgarray._engine import transfers
 from wgarray._engine.capture import uncaptured
@@ -182,6 +183,7 @@ class Mirror(Gate):
             return
         if type(storage) is Storage:
             node = storage.node
+            node.stream.require_idle()
             node.stream.latest_results = []  # prefetching this storage would upload it
             self.changes = None if self.views is None else Changes(new_storage(node))
             self.home.large_mirrors.discard(self)
@@ -202,7 +204,7 @@ class Mirror(Gate):
             self.readable = None
             self._idle_uses += 1
             if self._idle_uses > IDLE_USES:
-                self.discard(storage)
+                discard_mirror(storage)
 
     def age(self, ticks: int) -> None:
         """Count some flushes, and give up the memory if the host has not used it during many.
@@ -211,6 +213,10 @@ class Mirror(Gate):
         flushes, never changes where an operation runs.
         """
         storage = self._storage()
+        if storage is not None and storage not in self.home.moving:
+            self.home.exclusively([storage], partial(self._age, storage, ticks))
+
+    def _age(self, storage: Storage, ticks: int) -> None:
         if type(storage) is not Storage or storage.mirror is not self:
             return
         self.readable = None
@@ -274,22 +280,28 @@ class HostStorage(Storage):
 
     @property
     def node(self) -> Node:
-        mirror = self.mirror
+        mirror: Mirror | None = self.mirror
+        if mirror is None:  # another thread has just uploaded the storage, and written it
+            return self.node
         stream_of(mirror.home.device)  # opening a device must not hold up other threads' work
         with mirror.home.lock, uncaptured():
-            if type(self) is HostStorage:
-                mirror = self.mirror
-                mirror.writable = False
-                uploaded = mirror._uploaded()
-                attach(self, uploaded.node)
-                mirror.changes = None
-                mirror._join_device(self)
+            mirror.home.exclusively([self], partial(_upload, self))
             return self.node
 
     @node.setter
     def node(self, node: Node) -> None:
         self.__class__ = Storage  # type: ignore[assignment]  # no interrupt can part these lines
         self.node = node
+
+
+def _upload(storage: Storage) -> None:
+    mirror = storage.mirror
+    if type(storage) is HostStorage and mirror is not None:
+        mirror.writable = False
+        uploaded = mirror._uploaded()
+        attach(storage, uploaded.node)
+        mirror.changes = None
+        mirror._join_device(storage)
 
 
 def host_storage(home: Home, data: HostArray | None) -> HostStorage:

@@ -18,8 +18,9 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.convert import HostOnly
+from wgarray._array.convert import HostOnly, from_host
 from wgarray._array.core import Array
+from wgarray._array.hosted import home_of_array
 from wgarray._array.placement import place
 from wgarray._core.trace import innermost_hiding_trace
 from wgarray._interop.host_libraries import draws_for_host
@@ -111,7 +112,10 @@ def _method(
         if isinstance(bit_generator_of(self._host), DeviceBitGenerator) or innermost_hiding_trace():
             return draw_arrays(self, *args, **kwargs)
         on_host = getattr(self._host, name)
-        return place(rule, functools.partial(draw_arrays, self), args, kwargs, on_host)
+        found = place(rule, functools.partial(draw_arrays, self), args, kwargs, on_host)
+        if name == "choice" and args and isinstance(args[0], Array) and args[0].ndim:
+            return from_host(found, home_of_array(args[0]))  # an element keeps its array's device
+        return found
 
     return method
 

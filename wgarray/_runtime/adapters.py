@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from functools import cache
@@ -140,11 +141,21 @@ def enumerate_adapters() -> list[Handle]:
     return sorted((adapter for adapter in found if _can_compute(adapter.info)), key=_rank)
 
 
+_listing = threading.RLock()
+
+
 @cache
-def all_devices() -> tuple[Device, ...]:
-    """Return a device for each usable adapter, best first."""
+def _listed() -> tuple[Device, ...]:
     with _report.timed(_report.OPENING):
         return tuple(Device(index, adapter) for index, adapter in enumerate(enumerate_adapters()))
+
+
+def all_devices() -> tuple[Device, ...]:
+    """Return a device for each usable adapter, best first. Every thread gets the same objects."""
+    if process.is_forked:  # one of the parent's threads may hold the lock
+        return _listed()
+    with _listing:
+        return _listed()
 
 
 def find_device(wanted: str) -> Device:

@@ -16,10 +16,14 @@ class _Process:
     def __init__(self) -> None:
         self._owner: int | None = None
 
+    @property
+    def is_forked(self) -> bool:
+        return self._owner is not None and self._owner != os.getpid()
+
     def claim(self) -> None:
         """Raise DeviceError in a forked child. Call this before asking for an adapter or device."""
         self._owner = self._owner or os.getpid()
-        if self._owner != os.getpid():
+        if self.is_forked:
             raise DeviceError(FORKED)
 
 

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Sequence
 
 from wgarray import _layouts
+from wgarray._core.device_only import device_only
 from wgarray._core.higher_order import FlatFunction, HigherOrderOp
 from wgarray._core.primitive import Op
 from wgarray._core.storage import Storage
@@ -127,6 +128,7 @@ class BatchTrace(Trace[Value]):
         """Undo `outer_value` for some values. `batched` says which have a batch axis."""
         return [self.element(x) if b else share(x) for x, b in zip(values, batched, strict=True)]
 
+    @device_only
     def process_higher_order(self, op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
         batched = [self.is_batched(x) for x in inputs]
         values = [self.outer_value(x) for x in inputs]

@@ -6,6 +6,7 @@ the same view of the second storage as its tangent, so a write to one row touche
 
 from collections.abc import Sequence
 
+from wgarray._core.device_only import device_only
 from wgarray._core.higher_order import FlatFunction, HigherOrderOp
 from wgarray._core.primitive import Op
 from wgarray._core.trace import Trace
@@ -67,6 +68,7 @@ class JvpTrace(Trace[Value]):
             rest = [unwrap(x, self) for x in others]
             run(op, [_same_view(target, tangent), new, *rest], scalars, stream)
 
+    @device_only
     def process_higher_order(self, op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
         tangents, primals = [self.tangent_of(x) for x in inputs], [unwrap(x, self) for x in inputs]
         if not any(tangents):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy
 
 from wgarray import _layouts
+from wgarray._core.device_only import device_only
 from wgarray._core.higher_order import FlatFunction, HigherOrderOp, Pullback
 from wgarray._core.primitive import Op, Scattered, VjpCall, VjpOperand
 from wgarray._core.trace import Trace
@@ -82,6 +83,7 @@ class VjpTrace(Trace[int]):
             self.calls.append(VjpCall(op, sources, self.new_operand(result), scalars, residuals))
         return result
 
+    @device_only
     def process_higher_order(self, op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
         sources, primals = [self.operand_of(x) for x in inputs], [unwrap(x, self) for x in inputs]
         wanted = [x is not None for x in sources]
@@ -205,6 +207,7 @@ class VjpFunction:
     ) -> None:
         self._calls, self._inputs, self._results = trace.calls, inputs, results
 
+    @device_only
     def __call__(
         self, cotangents: Sequence[Value | None], last: bool = False
     ) -> list[Value | None]:

@@ -11,6 +11,7 @@ from typing import Any
 from wgarray._array import core
 from wgarray._array.convert import all_to_device
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._core.node import IndexFacts
 from wgarray._dtypes import UINT32
 from wgarray._primitives.elementwise import iota
@@ -64,6 +65,7 @@ class batches:
         order = self._order()
         return (self._batch(order[start : start + self._starts.step]) for start in self._starts)
 
+    @device_only
     def _batch(self, rows: ndarray) -> ndarray | tuple[ndarray, ...]:
         found = tuple(x[rows] for x in self._arrays)
         return found if len(found) > 1 else found[0]

@@ -17,6 +17,7 @@ from wgarray._array import core
 from wgarray._array.convert import device_dtype, stream_named
 from wgarray._array.core import Array
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._core.trace import in_progress
 from wgarray._dtypes import is_inexact, is_numeric, kind_of
 from wgarray._engine.capture import retire
@@ -151,6 +152,7 @@ class Module(ModuleBase):
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     # The `Any` in the result lets a subclass override this with another type of result.
+    @device_only
     def __call__(self: _HasForward[_Result], *args: Any, **kwargs: Any) -> _Result | Any:
         guard_module(self)
         return self.forward(*args, **kwargs)

@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from wgarray._array import core
 from wgarray._array.convert import to_device
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._dtypes import is_real_number
 from wgarray._numpy import ufuncs
 from wgarray._numpy.sorting.searching import where
@@ -39,6 +40,7 @@ def _applied(name: str, operation: ScalarFunction, input: ArrayLike) -> ndarray:
     return core.result(MathValue.apply(operation, [widened(x)]).astype(x.dtype))
 
 
+@device_only
 def relu(input: ArrayLike, inplace: bool = False) -> ndarray:
     """Return max(input, 0), whose gradient at 0 is 0. `inplace` writes it to the input."""
     x = to_device(input)
@@ -47,6 +49,7 @@ def relu(input: ArrayLike, inplace: bool = False) -> ndarray:
     return write_back(input, core.result(MathValue.apply(activations.relu, [x])), inplace)
 
 
+@device_only
 def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = False) -> ndarray:
     """Return the input where it is positive, and negative_slope * input elsewhere.
 
@@ -57,6 +60,7 @@ def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = F
     return write_back(input, result, inplace)
 
 
+@device_only
 def gelu(input: ArrayLike, approximate: str = "none") -> ndarray:
     """Return input * (1 + erf(input / sqrt(2))) / 2.
 
@@ -68,16 +72,19 @@ def gelu(input: ArrayLike, approximate: str = "none") -> ndarray:
     return _applied("gelu", operation, input)
 
 
+@device_only
 def silu(input: ArrayLike, inplace: bool = False) -> ndarray:
     """Return input * sigmoid(input). `inplace` writes it to the input."""
     return write_back(input, _applied("silu", activations.silu, input), inplace)
 
 
+@device_only
 def sigmoid(input: ArrayLike) -> ndarray:
     """Return 1 / (1 + exp(-input))."""
     return _applied("sigmoid", special.expit, input)
 
 
+@device_only
 def tanh(input: ArrayLike) -> ndarray:
     """Return the hyperbolic tangent of a floating-point input."""
     return _applied("tanh", table.tanh, input)
@@ -123,6 +130,7 @@ def _along_axis(
     return (function(rows, axis) if x.size else rows).reshape(x.shape).astype(x.dtype)
 
 
+@device_only
 def softmax(input: ArrayLike, dim: int = -1, dtype: DTypeLike | None = None) -> ndarray:
     """Return exp(input) / sum(exp(input)) along the axis `dim`, without overflow.
 
@@ -131,6 +139,7 @@ def softmax(input: ArrayLike, dim: int = -1, dtype: DTypeLike | None = None) -> 
     return _along_axis("softmax", _SOFTMAX, input, dim, dtype)
 
 
+@device_only
 def log_softmax(input: ArrayLike, dim: int = -1, dtype: DTypeLike | None = None) -> ndarray:
     """Return log(softmax(input)) along the axis `dim`, without overflow or underflow.
 

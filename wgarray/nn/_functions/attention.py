@@ -18,6 +18,7 @@ from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.convert import to_device
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._core.higher_order import HigherOrderOp
 from wgarray._core.value import Value
 from wgarray._dtypes import UINT32, is_bool, is_float
@@ -220,6 +221,7 @@ def _attention(
     return core.wrap(invoke(AttentionForward(settings, list(operands)), list(operands.values()))[0])
 
 
+@device_only
 def scaled_dot_product_attention(
     query: ArrayLike,
     key: ArrayLike,

@@ -13,6 +13,7 @@ from wgarray._array import core
 from wgarray._array.convert import stream_among, to_device
 from wgarray._array.index_bounds import known_facts
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._dtypes import DType, is_float, is_integer
 from wgarray._kernels.rows import MIN_POINTS
 from wgarray._numpy import ufuncs
@@ -219,6 +220,7 @@ def _loss(
     return function(x, target, weight, count, options).astype(x.dtype, copy=False)
 
 
+@device_only
 def cross_entropy(
     input: ArrayLike,
     target: ArrayLike,
@@ -249,6 +251,7 @@ def cross_entropy(
     return _loss(_CROSS_ENTROPY, x, y, weight, ignore_index, reduction, smoothing)
 
 
+@device_only
 def nll_loss(
     input: ArrayLike,
     target: ArrayLike,

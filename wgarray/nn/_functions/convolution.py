@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from wgarray._array import core
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._layouts import Shape
 from wgarray._primitives.convolution import FEATURES, IMAGE, Sliding, convolution
 from wgarray._types import ArrayLike
@@ -113,6 +114,7 @@ def _transposed(
     return _convolved(IMAGE, x, filter, bias, axes)
 
 
+@device_only
 def conv1d(
     input: ArrayLike,
     weight: ArrayLike,
@@ -130,6 +132,7 @@ def conv1d(
     return _forward(1, (input, weight, bias), stride, padding, dilation, groups)
 
 
+@device_only
 def conv2d(
     input: ArrayLike,
     weight: ArrayLike,
@@ -148,6 +151,7 @@ def conv2d(
     return _forward(2, (input, weight, bias), stride, padding, dilation, groups)
 
 
+@device_only
 def conv_transpose1d(
     input: ArrayLike,
     weight: ArrayLike,
@@ -166,6 +170,7 @@ def conv_transpose1d(
     return _transposed(1, (input, weight, bias), stride, padding, output_padding, groups, dilation)
 
 
+@device_only
 def conv_transpose2d(
     input: ArrayLike,
     weight: ArrayLike,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from wgarray._array import core
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._dtypes import UINT32
 from wgarray._engine.apply import stream_for
 from wgarray._numpy.sorting.searching import where
@@ -20,6 +21,7 @@ def checked_probability(name: str, p: float) -> float:
     return float(p)
 
 
+@device_only
 def dropout(
     input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> ndarray:

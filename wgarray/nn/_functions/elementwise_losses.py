@@ -14,6 +14,7 @@ from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.convert import stream_among, to_device
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._dtypes import DType, is_real
 from wgarray._errors import warn
 from wgarray._numpy import ufuncs
@@ -101,6 +102,7 @@ def _weighted_mean(
     return _reduced(losses * weight, reduction, dtype, weight.sum())
 
 
+@device_only
 def mse_loss(
     input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", weight: ArrayLike | None = None
 ) -> ndarray:
@@ -112,6 +114,7 @@ def mse_loss(
     return _weighted_mean(ufuncs.square(difference), weight, reduction, dtype)
 
 
+@device_only
 def l1_loss(
     input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", weight: ArrayLike | None = None
 ) -> ndarray:
@@ -128,6 +131,7 @@ def _huber(difference: ndarray, delta: float) -> ndarray:
     return where(size < delta, 0.5 * ufuncs.square(difference), delta * (size - 0.5 * delta))
 
 
+@device_only
 def huber_loss(
     input: ArrayLike,
     target: ArrayLike,
@@ -150,6 +154,7 @@ def huber_loss(
     return _reduced(losses, reduction, dtype)
 
 
+@device_only
 def smooth_l1_loss(
     input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", beta: float = 1.0
 ) -> ndarray:
@@ -161,6 +166,7 @@ def smooth_l1_loss(
     return _reduced(losses, reduction, dtype)
 
 
+@device_only
 def binary_cross_entropy_with_logits(
     input: ArrayLike,
     target: ArrayLike,
@@ -189,6 +195,7 @@ def binary_cross_entropy_with_logits(
     return _reduced(losses, reduction, x.dtype)
 
 
+@device_only
 def kl_div(
     input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", log_target: bool = False
 ) -> ndarray:

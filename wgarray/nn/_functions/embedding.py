@@ -8,6 +8,7 @@ from wgarray._array import core
 from wgarray._array.convert import all_to_device, download, to_device
 from wgarray._array.index_bounds import known_facts
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import INT64, UINT32, UINT64, is_integer
@@ -63,6 +64,7 @@ def matches(labels: ndarray, count: int, axis: int) -> ndarray:
     return labels == core.wrap(iota(shape, stream_for([labels])))
 
 
+@device_only
 def one_hot(tensor: ArrayLike, num_classes: int = -1) -> ndarray:
     """Return int64 zeros of shape (..., num_classes), with a 1 at each label in `tensor`.
 
@@ -132,6 +134,7 @@ def require_plain_lookup(max_norm: float | None, sparse: bool) -> None:
         raise ValueError("sparse gradients are not supported")
 
 
+@device_only
 def embedding(
     input: ArrayLike,
     weight: ArrayLike,

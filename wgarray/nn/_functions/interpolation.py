@@ -13,6 +13,7 @@ import numpy
 from wgarray._array import core
 from wgarray._array.convert import to_device
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._engine.apply import stream_for
 from wgarray._numpy.creation.from_data import astype
 from wgarray._numpy.indexing.take import take
@@ -104,6 +105,7 @@ def _factors(scale_factor: float | Sequence[float], count: int) -> list[float]:
     return list(map(float, given))
 
 
+@device_only
 def interpolate(
     input: ArrayLike,
     size: PerAxis | None = None,

@@ -5,12 +5,14 @@ from __future__ import annotations
 from wgarray._array import core
 from wgarray._array.convert import all_to_device
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._dtypes import FLOAT16
 from wgarray._primitives import views
 from wgarray._primitives.matmul import wide_matmul
 from wgarray._types import ArrayLike
 
 
+@device_only
 def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> ndarray:
     """Return input @ weight.T + bias. In float16 it is summed in float32, and rounded once."""
     arrays = all_to_device([input, weight] + [bias] * (bias is not None))

@@ -14,6 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from wgarray._array import core
 from wgarray._array.convert import to_device
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._dtypes import is_complex
 from wgarray._names import stable
 from wgarray._numpy.creation.from_shape import zeros_like
@@ -46,6 +47,7 @@ def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1) -> ndarray:
     return x.reshape(*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
 
 
+@device_only
 def topk(
     input: ArrayLike, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> TopK:
@@ -80,6 +82,7 @@ def _cropped(x: ndarray, pairs: list[tuple[int, int]]) -> ndarray:
     return x[..., *(slice(max(0, -a), n - max(0, -b)) for n, (a, b) in zip(x.shape, pairs))]
 
 
+@device_only
 def pad(
     input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> ndarray:

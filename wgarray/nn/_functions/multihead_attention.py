@@ -9,6 +9,7 @@ from typing import Any
 
 from wgarray._array.convert import stream_among, to_device
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._dtypes import DType, is_bool, is_float
 from wgarray._numpy.creation.from_shape import zeros_like
 from wgarray._numpy.creation.ranges import arange
@@ -116,6 +117,7 @@ def _weights(q: ndarray, k: ndarray, mask: ndarray | None) -> ndarray:
     return where(sees_no_key, 0, softmax(where(sees_no_key, 0, scores)))
 
 
+@device_only
 def multi_head_attention_forward(
     query: ArrayLike,
     key: ArrayLike,

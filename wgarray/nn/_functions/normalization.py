@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from wgarray._array import core
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._core.trace import in_progress
 from wgarray._layouts import Shape
 from wgarray._numpy import ufuncs
@@ -130,6 +131,7 @@ def _over_last_axes(
     return _NORMALIZE(x, weight, bias, axes, centred, eps)[0] if x.size else x.copy()
 
 
+@device_only
 def layer_norm(
     input: ArrayLike,
     normalized_shape: PerAxis,
@@ -146,6 +148,7 @@ def layer_norm(
     return _over_last_axes(x, normalized_shape, weight, bias, True, eps)
 
 
+@device_only
 def rms_norm(
     input: ArrayLike,
     normalized_shape: PerAxis,
@@ -168,6 +171,7 @@ def _channels(name: str, x: ndarray) -> int:
     return int(x.shape[1])
 
 
+@device_only
 def group_norm(
     input: ArrayLike,
     num_groups: int,
@@ -207,6 +211,7 @@ def _update_running(running: Any, new: ndarray, momentum: float | ndarray) -> No
         running[...] = old * (1 - momentum) + new * momentum
 
 
+@device_only
 def batch_norm(
     input: ArrayLike,
     running_mean: ArrayLike | None,

@@ -14,6 +14,7 @@ import numpy
 
 from wgarray._array import core
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._core.value import Value
 from wgarray._kernels.pooling import ARGMAX, PICK, SUM, Windows
 from wgarray._numpy.creation.ranges import arange
@@ -152,6 +153,7 @@ def _adaptive_avg_pool(rank: int, input: ArrayLike, output_size: Any) -> ndarray
     return _from_image(_averages(x, axes, False), x.dtype, rank)
 
 
+@device_only
 def max_pool1d(
     input: ArrayLike,
     kernel_size: PerAxis,
@@ -168,6 +170,7 @@ def max_pool1d(
     return _max_pool(1, input, (kernel_size, stride, padding, dilation), ceil_mode, return_indices)
 
 
+@device_only
 def max_pool2d(
     input: ArrayLike,
     kernel_size: PerAxis,
@@ -186,6 +189,7 @@ def max_pool2d(
     return _max_pool(2, input, (kernel_size, stride, padding, dilation), ceil_mode, return_indices)
 
 
+@device_only
 def avg_pool1d(
     input: ArrayLike,
     kernel_size: PerAxis,
@@ -201,6 +205,7 @@ def avg_pool1d(
     return _avg_pool(1, input, (kernel_size, stride, padding), ceil_mode, count_include_pad)
 
 
+@device_only
 def avg_pool2d(
     input: ArrayLike,
     kernel_size: PerAxis,
@@ -219,11 +224,13 @@ def avg_pool2d(
     return _avg_pool(2, input, settings, ceil_mode, count_include_pad, divisor_override)
 
 
+@device_only
 def adaptive_avg_pool1d(input: ArrayLike, output_size: int | Sequence[int | None]) -> ndarray:
     """Return the means of `output_size` windows that cover (N, C, L) or (C, L) evenly."""
     return _adaptive_avg_pool(1, input, output_size)
 
 
+@device_only
 def adaptive_avg_pool2d(input: ArrayLike, output_size: int | Sequence[int | None]) -> ndarray:
     """Return the means of a grid of windows that covers (N, C, H, W) or (C, H, W) evenly.
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from wgarray._array import core
 from wgarray._array.convert import all_to_device
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._dtypes import INT8, is_float
 from wgarray._numpy import ufuncs
 from wgarray._numpy.sorting.searching import where
@@ -40,6 +41,7 @@ def _blocks(shape: tuple[int, ...], block_size: int) -> tuple[int, int]:
     return -(-shape[-1] // block_size), max(1, min(block_size, shape[-1]))
 
 
+@device_only
 def quantize(input: ArrayLike, block_size: int = BLOCK_SIZE) -> Quantized:
     """Round an array to int8, scaling each block so that its largest magnitude becomes 127.
 
@@ -77,6 +79,7 @@ def _checked_parts(weight: Quantized) -> tuple[ndarray, ndarray, int]:
     return values, widened(scales), size
 
 
+@device_only
 def dequantize(quantized: Quantized, dtype: DTypeLike = "float32") -> ndarray:
     """Return the floating-point array that a result of `quantize` stands for.
 
@@ -89,6 +92,7 @@ def dequantize(quantized: Quantized, dtype: DTypeLike = "float32") -> ndarray:
     return core.wrap(dequantized(*_checked_parts(quantized))).astype(dtype)
 
 
+@device_only
 def quantized_linear(input: ArrayLike, weight: Quantized, bias: ArrayLike | None = None) -> ndarray:
     """Return input @ dequantize(weight).T + bias in the input's dtype, without dequantising."""
     (x,), (values, scales, size) = float_operands("quantized_linear", input), _checked_parts(weight)

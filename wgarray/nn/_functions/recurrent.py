@@ -9,6 +9,7 @@ from collections.abc import (
 from typing import Any, NamedTuple, TypeAlias
 
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._dtypes import DType
 from wgarray._numpy.creation.from_shape import zeros_like
 from wgarray._numpy.manipulation.joining import concatenate, stack
@@ -118,6 +119,7 @@ def _cell(kind: _CellKind, input: ArrayLike, hx: Any, *weights: ArrayLike | None
     return kind.returned_state([y if x.ndim == 2 else y[0] for y in state], given[0].dtype)
 
 
+@device_only
 def lstm_cell(
     input: ArrayLike,
     hx: Sequence[ArrayLike] | None,
@@ -134,6 +136,7 @@ def lstm_cell(
     return _cell(_LSTM, input, hx, w_ih, w_hh, b_ih, b_hh)
 
 
+@device_only
 def gru_cell(
     input: ArrayLike,
     hx: ArrayLike | None,
@@ -273,6 +276,7 @@ def _network(
     return x.astype(given[0].dtype, copy=False), kind.returned_state(states, given[0].dtype)
 
 
+@device_only
 def lstm(
     input: ArrayLike,
     hx: Sequence[ArrayLike] | None,
@@ -297,6 +301,7 @@ def lstm(
     return output, h, c
 
 
+@device_only
 def gru(
     input: ArrayLike,
     hx: ArrayLike | None,

@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeVar
 from wgarray import tree
 from wgarray._array.convert import all_to_device
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._dtypes import FLOAT32, is_float
 from wgarray._numpy.creation.from_shape import zeros
 from wgarray._numpy.maths.clip import clip
@@ -64,6 +65,7 @@ def _norm(leaves: list[ndarray], order: float) -> ndarray:
     return unit * sum(((abs(widened(x)) / unit) ** order).sum() for x in leaves) ** (1 / order)
 
 
+@device_only
 def clip_grad_norm(
     grads: Tree, max_norm: float | ndarray, norm_type: float | Literal["inf"] = 2.0
 ) -> tuple[Tree, ndarray]:
@@ -81,6 +83,7 @@ def clip_grad_norm(
     return _limited(lambda x: x * factors[x.dtype], leaves, structure), norm
 
 
+@device_only
 def clip_grad_value(grads: Tree, clip_value: float | ndarray) -> Tree:
     """Return a tree of gradients with each element clipped to within `clip_value` of zero."""
     bound = _validation.real_or_array("clip_value", clip_value)

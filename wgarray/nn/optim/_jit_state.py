@@ -11,6 +11,7 @@ from typing import Any
 from wgarray._array import core
 from wgarray._array.core import Array
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._core.node import Node
 from wgarray._core.trace import capturing, innermost_hiding_trace
 from wgarray._dtypes import DType
@@ -71,6 +72,7 @@ class Number:
         self._given: float = 0  # the number that the host wrote then
         self.set(value)
 
+    @device_only
     def set(self, value: float | ndarray) -> None:
         self.array[...] = value
         if not isinstance(value, Array) and capturing() is None:

@@ -18,6 +18,7 @@ from wgarray._array import core
 from wgarray._array.convert import stream_among, to_device
 from wgarray._array.core import Array
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._dtypes import INT32, is_float, is_real_number
 from wgarray._engine.apply import share, stream_for
 from wgarray._numpy.creation.from_data import asarray
@@ -171,6 +172,7 @@ class Optimizer:
         for group in self._groups:
             group._step(gradients, scaling)
 
+    @device_only
     def step(self, grads: object) -> None:
         """Update the parameters in place.
 

@@ -19,6 +19,7 @@ import numpy
 from wgarray import tree
 from wgarray._array.convert import stream_among, to_device
 from wgarray._array.ndarray import ndarray
+from wgarray._core.device_only import device_only
 from wgarray._core.node import Node
 from wgarray._dtypes import FLOAT16, FLOAT32, INT32
 from wgarray._layouts import Shape
@@ -147,6 +148,7 @@ class GradScaler:
         each = (isfinite(x).all() for x in gradients if x.size)
         return functools.reduce(operator.and_, each, self._scale.array > 0)
 
+    @device_only
     def scale(self, outputs: Tree) -> Tree:
         """Return a loss, or a tree of them, times the scale. The result is in float32 or wider."""
         if not self._enabled:
@@ -156,6 +158,7 @@ class GradScaler:
             lambda x: widened(to_device(x, None, stream_among([scale]))) * scale, outputs
         )
 
+    @device_only
     def unscale(self, grads: Tree) -> Tree:
         """Return a new tree with the true gradients, in float32 or wider, to clip or to inspect.
 
@@ -176,6 +179,7 @@ class GradScaler:
         seen.has_unscaled = True
         return tree.unflatten(structure, results)
 
+    @device_only
     def step(self, optimizer: Optimizer, grads: object) -> None:
         """Step an optimizer, or leave it and its parameters unchanged if a gradient is not finite.
 
@@ -201,6 +205,7 @@ class GradScaler:
         self._record_events(STEP_SKIPPED * (~is_finite).astype(INT32))
         seen.optimizers.add(id(optimizer))
 
+    @device_only
     def update(self, new_scale: float | ndarray | None = None) -> None:
         """End a training step, and adjust the scale, or set it to `new_scale`.
 
