@@ -57,6 +57,20 @@ def test_a_reader_sees_whole_writes(together):
     assert_both_sides(x, 100)
 
 
+@pytest.mark.parametrize("placed", ["auto"], indirect=True)
+def test_an_element_is_not_read_in_the_middle_of_a_write(together):
+    x = wg.zeros(30_000, "i8")
+
+    def work(number):
+        for _ in range(3000):
+            if number == 0:
+                x.__iadd__(1)
+            else:
+                assert x[0] <= x[-1]
+
+    together(work)
+
+
 def test_the_first_views_of_an_array_share_its_elements(together):
     arrays = [wg.arange(THREADS // 2, dtype="i4") * 0 for _ in range(300)]
     together(lambda number: [x[number % 4 :][:1].fill(number % 4) for x in arrays])

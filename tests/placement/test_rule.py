@@ -114,7 +114,7 @@ def test_a_new_array_of_one_value_is_made_on_the_side_that_uses_it():
 
 
 def test_a_step_length_is_not_waited_for():
-    b = on_device(sample(LARGE))
+    b = on_device(sample(70_000))
     x, r, total, history = wg.zeros_like(b), b.copy(), 0.0, wg.zeros(150, "f4")
     with counted() as counts:
         for step in range(150):

@@ -143,7 +143,9 @@ def _bind(x: Array) -> None:
 
 def host_copy(x: Value) -> HostArray | None:
     """Return a copy in C order of the elements of `x`, or None if only the device has them."""
-    with home_of_array(x).lock:
+    home = home_of_array(x)
+    with home.lock:
+        home.is_busy = True
         if isinstance(x, Array) and x._gate.readable is not None:
             return numpy.array(x._host_view, order="C")
         mirror = x._storage.mirror

@@ -71,6 +71,7 @@ def _reduction(original: Callable[..., object]) -> Callable[..., ndarray]:
         ):
             return otherwise(self, *args, **kwargs)
         with home.lock:
+            home.is_busy = True
             found = function(data, *args, **kwargs)
         return host_result(found, home)
 
@@ -300,6 +301,7 @@ class Methods(Protocols):
         home, data = self._gate.readable, self._host_view
         if home is not None and not open_captures and order == "C" and data.size <= policy.limit:
             with home.lock:
+                home.is_busy = True
                 return host_result(data.copy(), home)
         if core.is_scalar(self):
             return core.result(copy(self))

@@ -157,7 +157,9 @@ def binary(name: str, swap: bool = False) -> Method:
         if size > policy.limit:
             return otherwise(self, other)
         with home.lock:
+            home.is_busy = True
             found = function(b, a) if swap else function(a, b)
+            home.is_busy = False
         if found.ndim != 1:
             return host_result(found, home)
         counters.host_operations += 1
@@ -294,8 +296,10 @@ def in_place(name: str) -> Method:
             if kind in NUMBERS or (kind in PLACED_CLASSES and other._gate.readable is home):
                 b = other if kind in NUMBERS else other._host_view
                 with home.lock:
+                    home.is_busy = True
                     if self._gate.writable and self._host_view is a:
                         function(a, b)
+                        home.is_busy = False
                         counters.host_operations += 1
                         return self
         return place(rule, on_device, (self, other), {})

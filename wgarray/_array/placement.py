@@ -81,6 +81,7 @@ def place(
             home, account = _choose(rule, operands, args, kwargs)
         if account is None and policy.limit >= 0:  # making the first home reads the setting
             with home.lock:
+                home.is_busy = True
                 return run_on_host(rule, on_host or rule.function, operands, home, args, kwargs)
     except NeedsDevice:
         account = None

@@ -100,9 +100,11 @@ def quick_call(
             return on_device(*args, **kwargs)
     try:
         with home.lock:
+            home.is_busy = True
             if out is not None and not (out._gate.writable and out._host_view is options["out"]):
                 raise NeedsDevice  # or rather, its mirror must first be told of the write
             found = rule.function(*hosts, **options)
+            home.is_busy = False
             if not rule.reads and _is_view(found, args[0]._host_view):
                 return hosted_view(args[0], found)
     except (NeedsDevice, TypeError, AttributeError):  # nothing has been written
@@ -200,7 +202,9 @@ def small_product(function: Callable[[Any, Any], Any], x: Any, y: Any) -> ndarra
             ):
                 return None
     with home.lock:
+        home.is_busy = True
         found = function(a, b)
+        home.is_busy = False
     counters.host_operations += 1
     if found.ndim:
         result = new_object(kind)

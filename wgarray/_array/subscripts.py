@@ -81,8 +81,11 @@ def getitem(self: ndarray, key: Any) -> ndarray:
         if kind in PLACED_SCALARS and type(key._host_view) in _INTEGERS:
             return getitem(self, key._host_view)
         return _pick(self, key, home, data)
-    found = data[key]
+    found, is_doubtful = data[key], home.is_busy
     if type(found) is not HOST_ARRAY:
+        if is_doubtful:
+            with home.lock:
+                home.is_busy, found = False, data[key]
         counters.host_operations += 1
         x = SCALAR_CLASSES[type(found)]()
         x._host_view = found
@@ -131,6 +134,7 @@ def _pick(x: ndarray, key: Index, home: Home, data: HostArray) -> ndarray:
     if known[1] < 0:
         return getitem(x, known[0])
     with home.lock:
+        home.is_busy = True
         found = data[known[0]]
     return host_result(found, home)
 
@@ -196,7 +200,9 @@ def setitem(self: ndarray, key: Any, value: Any) -> None:
             return _put(self, key, value, new)
     elif type(key) is not int or data.ndim != 1:
         return _put(self, key, value, new)
-    # One element needs no lock. If another thread uploads meanwhile, the write is just repeated.
+    if gate.readable is None or gate.readable.is_busy:
+        return _put(self, key, value, new)
+    # If another thread uploads the array meanwhile, the write is just repeated.
     data[key] = new
     if self._gate is not gate or not gate.writable:
         return placed_setitem(self, key, value)
@@ -237,8 +243,10 @@ def _put(x: ndarray, key: Any, value: Any, new: Any) -> None:
     if is_shared and (target is None or target.strides != new.strides):
         new = new.copy()  # NumPy allows for overlap only between views that step alike
     with home.lock:
+        home.is_busy = True
         if x._gate.writable and x._host_view is data:
             data[index] = new
+            home.is_busy = False
             counters.host_operations += 1
             return None
     return placed_setitem(x, key, value)

@@ -135,6 +135,7 @@ class ufunc:
             elif data.size <= policy.limit and not open_captures and self.nout == 1:
                 try:
                     with home.lock:
+                        home.is_busy = True
                         return host_result(rule.function(data), home)
                 except NeedsDevice:
                     return self._unary(x)
@@ -165,6 +166,7 @@ class ufunc:
                         size = broadcast_size(a.shape, b.shape)
                 if size <= policy.limit:
                     with home.lock:
+                        home.is_busy = True
                         found = self._original(a, b) if first is x else self._original(b, a)
                     return host_result(found, home)
         elif _are_numbers((x, y), {}):

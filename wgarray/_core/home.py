@@ -51,17 +51,21 @@ class Home(Gate):
 
     Attributes:
         lock: Makes each operation atomic, on the host and on the device's stream.
+        is_busy: Whether NumPy may be part-way through an operation, during which it lets other
+            threads run. While this is false, one element can be read or written without the lock,
+            which would cost as much again. Any holder of the lock may clear it, and none must.
         large_mirrors: The large host copies whose elements are on the device too.
         moving: The storages that the thread which holds the lock is moving, or writing on the host.
     """
 
-    __slots__ = ("_device", "large_mirrors", "lock", "moving")
+    __slots__ = ("_device", "is_busy", "large_mirrors", "lock", "moving")
 
     def __init__(self, device: Device | None) -> None:
         """Make the home of a device, or with None, of the process's default device."""
         super().__init__()
         self.readable, self.writable = self, True
         self.lock = threading.RLock()
+        self.is_busy = False
         self.large_mirrors: weakref.WeakSet[Mirror] = weakref.WeakSet()
         self.moving: tuple[Storage, ...] = ()
         self._device = device
