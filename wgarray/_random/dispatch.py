@@ -12,17 +12,21 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
 
-from wgarray._array.convert import HostOnly, from_host
-from wgarray._array.core import Array
-from wgarray._array.hosted import home_of_array
+from wgarray._array.convert import HostOnly, from_host, home_among
+from wgarray._array.core import MAX_DIMENSIONS, Array
+from wgarray._array.host_call import Keywords
+from wgarray._array.hosted import HOST_ARRAY, NUMBERS, host_result
 from wgarray._array.placement import place
-from wgarray._core.trace import innermost_hiding_trace
+from wgarray._core.home import home_of
+from wgarray._core.policy import policy
+from wgarray._core.trace import in_progress, innermost_hiding_trace
 from wgarray._interop.host_libraries import draws_for_host
 from wgarray._interop.numpy import bit_generator_of
 from wgarray._names import Function, declared_as
@@ -75,7 +79,18 @@ _EXACT = {
     sampling.choice, sampling.shuffle, sampling.permutation, sampling.permuted,
     legacy.choice, legacy.shuffle, legacy.permutation,
 }  # fmt: skip
-_NUMBERS = {int, float}
+_INTEGERS = frozenset({int})
+
+
+def _is_plainly_small(size: object, args: Sequence[object], kwargs: Keywords) -> bool:
+    """Return whether a draw has a small `size`, and only Python numbers as its other arguments."""
+    for x in (*args, *kwargs.values()):
+        if x is not size and type(x) is not float and type(x) is not int:
+            return False
+    if type(size) is tuple and _INTEGERS.issuperset(map(type, size)):
+        size = math.prod(size)
+    count = 1 if size is None else size
+    return type(count) is int and count <= policy.limit and "out" not in kwargs
 
 
 def _method(
@@ -86,6 +101,11 @@ def _method(
     parameters = list(inspect.signature(original).parameters)[1:]
     before_size = parameters.index("size") if "size" in parameters else 0
     rule = draw_rule(original, parameters)
+    takes_lengths = name in ("rand", "randn")
+    # The quick way for small arrays takes no argument after `size`, and no method that lacks one.
+    most_arguments = before_size + 1 if "size" in parameters else -1
+    if takes_lengths:
+        most_arguments = MAX_DIMENSIONS
 
     def source_for(self: GeneratorState, given: tuple[object, ...]) -> VariateSource | None:
         philox = self._active_philox()
@@ -105,17 +125,37 @@ def _method(
                 pass
         return host.sample(getattr(self._host, name), args, kwargs)
 
-    def method(self: GeneratorState, /, *args: object, **kwargs: object) -> object:
-        is_scalar = not kwargs and len(args) <= before_size and _NUMBERS.issuperset(map(type, args))
-        if is_scalar or draws_for_host(sys._getframe().f_back):
-            return host.draw(getattr(self._host, name), *args, **kwargs)
+    def draw_placed(self: GeneratorState, args: Sequence[object], kwargs: Keywords) -> object:
+        """Draw on the cheaper side, with a result whose type does not show which that was."""
         if isinstance(bit_generator_of(self._host), DeviceBitGenerator) or innermost_hiding_trace():
-            return draw_arrays(self, *args, **kwargs)
-        on_host = getattr(self._host, name)
-        found = place(rule, functools.partial(draw_arrays, self), args, kwargs, on_host)
-        if name == "choice" and args and isinstance(args[0], Array) and args[0].ndim:
-            return from_host(found, home_of_array(args[0]))  # an element keeps its array's device
+            found = draw_arrays(self, *args, **kwargs)
+        else:
+            on_host = getattr(self._host, name)
+            found = place(rule, functools.partial(draw_arrays, self), args, kwargs, on_host)
+        if type(found) in NUMBERS and on_device and (is_exact or self._active_philox()):
+            arrays = [x for x in (*args, *kwargs.values()) if isinstance(x, Array)]
+            if arrays:  # the device code gives its own scalar
+                return from_host(numpy.asarray(found)[()], home_among(arrays))
         return found
+
+    def method(self: GeneratorState, /, *args: object, **kwargs: object) -> object:
+        on_host = getattr(self._host, name)
+        if not kwargs and len(args) <= before_size:
+            for x in args:
+                if type(x) is not float and type(x) is not int:
+                    break
+            else:  # it is a single number
+                return host.draw(on_host, *args) if in_progress() else on_host(*args)
+        if draws_for_host(sys._getframe().f_back):
+            return host.draw(on_host, *args, **kwargs)
+        is_numpys = not isinstance(bit_generator_of(self._host), DeviceBitGenerator)
+        if is_numpys and len(args) <= most_arguments and not in_progress():
+            home = home_of()  # the first call reads WGARRAY_PLACEMENT
+            size = args[before_size] if len(args) > before_size else kwargs.get("size")
+            if _is_plainly_small(args if takes_lengths else size, args, kwargs):
+                found = on_host(*args, **kwargs)
+                return host_result(found, home) if type(found) is HOST_ARRAY else found
+        return draw_placed(self, args, kwargs)
 
     return method
 
