@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy
 
-from wgarray._array.convert import to_device
-from wgarray._array.core import require_writeable, wrap
+from wgarray import _layouts
+from wgarray._array.convert import holds_arrays
+from wgarray._array.core import require_writeable
+from wgarray._array.device_choice import beside_its_arrays
+from wgarray._array.dispatch import registry
 from wgarray._array.indexing import Index
-from wgarray._dtypes import UINT32
-from wgarray._engine.apply import stream_for
-from wgarray._primitives.elementwise import iota
+from wgarray._core.policy import SMALL_WORK
+from wgarray._dtypes import INT32, INT64, is_integer
 from wgarray._types import ArrayLike, DTypeLike, HostArray
 
 if TYPE_CHECKING:
@@ -23,7 +26,11 @@ Position = TypeVar("Position", int, "ndarray")
 
 def _comparison(name: str) -> Callable[[flatiter, object], ndarray]:
     """Make a comparison operator that compares a flat copy of the array."""
-    return lambda self, other: getattr(self.copy(), name)(other)
+
+    def compare(self: flatiter, other: object) -> ndarray:
+        return getattr(self.copy(), name)(other.copy() if isinstance(other, flatiter) else other)
+
+    return compare
 
 
 class flatiter:
@@ -72,34 +79,77 @@ class flatiter:
         return found
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
-        return self.base.ravel().__array__(dtype, copy)
+        return self.base.__array__(dtype, copy).reshape(-1)
+
+    def _row(self) -> ndarray | None:
+        """Return the elements as a view with one axis, or None if no strides can express that."""
+        base = self.base
+        return None if _layouts.reshape(base._layout, (base.size,)) is None else base.reshape(-1)
+
+    @beside_its_arrays
+    def _positions(self, key: Index) -> Any:
+        """Return the flat positions that an index names, at a cost that follows their number."""
+        size = len(self)
+        index: Any = key[0] if isinstance(key, tuple) and len(key) == 1 else key
+        if isinstance(index, slice):
+            span = range(size)[index]
+            # Positions on the host are checked with no read-back.
+            arange: Any = numpy.arange if len(span) <= SMALL_WORK else registry[numpy.arange]
+            return arange(span.start, span.stop, span.step, INT32 if size < 1 << 31 else INT64)
+        if isinstance(index, list) and holds_arrays(index):
+            index = registry[numpy.asarray](index)
+        elif isinstance(index, int | list | range):
+            index = numpy.asarray(index)
+        if not (hasattr(index, "astype") and is_integer(index.dtype)):
+            return registry[numpy.arange](size)[key]
+        return index if size <= numpy.iinfo(index.dtype).max else index.astype(INT64)
+
+    @contextlib.contextmanager
+    def _naming_flat_bounds(self) -> Iterator[None]:
+        """Reword the error for a position out of bounds, which only the first axis can notice."""
+        try:
+            yield
+        except IndexError as error:
+            raise IndexError(f"an index is out of bounds for size {len(self)}") from error
 
     def __getitem__(self, key: Index) -> ndarray:
+        base = self.base
         if type(key) is int and 0 <= key < len(self):
-            return self.base[self._coordinates(key)]
-        return self.base.reshape(-1)[key].copy()
+            return base[self._coordinates(key)]
+        row = self._row()
+        if row is None:
+            places = self._positions(key)
+            if places.size < base.size:
+                with self._naming_flat_bounds():
+                    return base[self._coordinates(places)]
+            row = base.flatten()
+        found = row[key]
+        return found if found.base is None else found.copy()
 
+    @beside_its_arrays
     def __setitem__(self, key: Index, values: ArrayLike) -> None:
         """Write to flat positions. The values are repeated or cut short to fit."""
         base = self.base
         require_writeable(base, "underlying array")
-        new = to_device(values, base.dtype, stream_for([base]))
+        if type(key) is int and 0 <= key < len(self) and type(values) in (int, float):
+            base[self._coordinates(key)] = values
+            return
+        given = values.copy() if isinstance(values, flatiter) else values
+        new = registry[numpy.asarray](given, base.dtype)
         if not new.size and not isinstance(key, int):
             return
-        places = wrap(iota((base.size,), stream_for([base])))[key]
-        if not places.ndim and new.ndim:
+        row = self._row()
+        named = self._positions(key) if row is None else row[key]
+        if not named.ndim and new.ndim:
             raise ValueError("Error setting single item of array.")
-        if not places.size:
+        if not named.size:
             return
-        new = new.reshape(-1)
-        if new.size not in (1, places.size):
-            new = new[wrap(iota((places.size,), stream_for([base]))) % numpy.uint32(new.size)]
-        new = new.reshape(places.shape if new.size > 1 else ())
-        row = base.reshape(-1)
-        if row._storage is base._storage:
+        new = new.reshape(()) if new.size == 1 else registry[numpy.resize](new, named.shape)
+        if row is not None:
             row[key] = new
-        else:
-            base[self._coordinates(places.astype(UINT32))] = new
+            return
+        with self._naming_flat_bounds():
+            base[self._coordinates(named)] = new
 
     __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")  # type: ignore[assignment]
     __lt__, __le__ = _comparison("__lt__"), _comparison("__le__")

@@ -7,19 +7,18 @@ from typing import Any, SupportsIndex
 
 import numpy
 
-from wgarray._array.convert import stream_among, to_device
-from wgarray._array.core import Array, wrap
+from wgarray._array.core import Array
 from wgarray._array.dispatch import implements, on_host
 from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import ufunc
 from wgarray._dtypes import BOOL
-from wgarray._engine.stream import Stream
 from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import NOT_GIVEN, as_integers, normalize_axis_index
+from wgarray._numpy.arguments.operands import to_array
+from wgarray._numpy.arguments.results import owning
 from wgarray._numpy.creation import from_data, from_shape
 from wgarray._numpy.manipulation import shapes
 from wgarray._numpy.sorting import searching
-from wgarray._primitives import views
 from wgarray._types import ArrayLike, ShapeLike
 
 
@@ -35,7 +34,7 @@ def apply_along_axis(
 
     The function gets each line as a device array.
     """
-    x = to_device(arr)
+    x = to_array(arr)
     axis = normalize_axis_index(axis, x.ndim)
     rows = shapes.moveaxis(x, axis, -1)
     others = rows.shape[:-1]
@@ -61,7 +60,7 @@ def apply_over_axes(
 
     The function gets a device array.
     """
-    found = to_device(a)
+    found = to_array(a)
     ndim = a.ndim
     for axis in as_integers(axes):
         axis += ndim if axis < 0 else 0
@@ -86,9 +85,8 @@ def piecewise(
     Each function is called at most once, with a device array of the elements that it applies to.
     The call waits for the device to count those, unless every piece is a constant.
     """
-    x = to_device(x)
-    stream = stream_among([x])
-    conditions = _conditions(condlist, x, stream)
+    x = to_array(x)
+    conditions = _conditions(condlist, x)
     count = len(conditions)
     if len(funclist) == count + 1:
         covered = conditions[0]
@@ -111,14 +109,14 @@ def piecewise(
                 found[chosen] = piece(rows[chosen], *args, **kw)
         else:
             found[condition.reshape(-1)] = piece
-    return wrap(views.reshape(found, x.shape))
+    return owning(found.reshape(x.shape))
 
 
-def _conditions(condlist: Any, x: Array, stream: Stream) -> list[ndarray]:
+def _conditions(condlist: Any, x: Array) -> list[ndarray]:
     """Return boolean arrays of one shape, from a sequence of conditions or from a single one."""
     if not hasattr(condlist, "__len__") or (x.ndim and not _is_array(condlist[0])):
         condlist = [condlist]
-    conditions = [to_device(condition, BOOL, stream) for condition in condlist]
+    conditions = [to_array(condition, BOOL) for condition in condlist]
     if not conditions:
         raise IndexError("piecewise needs at least one condition")
     if len({condition.shape for condition in conditions}) > 1:

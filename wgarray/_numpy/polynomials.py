@@ -16,6 +16,8 @@ from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import FLOAT16, FLOAT64, is_complex, is_inexact
 from wgarray._errors import warn
 from wgarray._numpy import ufuncs
+from wgarray._numpy.arguments.operands import to_array
+from wgarray._numpy.arguments.results import giving_host_scalars, owning
 from wgarray._numpy.creation import from_shape, ranges
 from wgarray._numpy.creation.matrices import vander
 from wgarray._numpy.linalg import least_squares, solvers
@@ -138,7 +140,7 @@ def polydiv(u: ArrayLike, v: ArrayLike) -> tuple[ndarray, ndarray]:
     for k in range(steps):
         quotient[k] = scale * rest[k]
         rest[k : k + len(v)] -= quotient[k] * v
-    return quotient, _without_leading(rest, abs(rest) <= 1e-8)
+    return quotient, owning(_without_leading(rest, abs(rest) <= 1e-8))
 
 
 def _as_order(m: SupportsInt, what: str) -> int:
@@ -188,7 +190,7 @@ def polyval(p: ArrayLike, x: ArrayLike) -> ndarray:
     if isinstance(x, numpy.poly1d):
         raise HostOnly
     p = p.coeffs if isinstance(p, numpy.poly1d) else p
-    p, x = all_to_device([p, x])
+    p, x = to_array(p), to_array(x)
     total = from_shape.zeros_like(x)
     for coefficient in p:
         total = total * x + coefficient
@@ -238,6 +240,7 @@ def polyfit(
     w: ArrayLike | None = ...,
     cov: bool | Literal["unscaled"] = ...,
 ) -> Any: ...
+@giving_host_scalars()
 @implements(numpy.polyfit)
 def polyfit(
     x: ArrayLike,
@@ -279,7 +282,7 @@ def polyfit(
         return found
     spread = (solvers.inv(design.T @ design) / (lengths[:, None] * lengths))[per_row]
     if cov == "unscaled":
-        return found, spread
+        return found, owning(spread)
     if len(x) <= terms:
         raise ValueError(
             "the number of data points must exceed order to scale the covariance matrix"

@@ -1,16 +1,17 @@
 """For each of NumPy's functions, how it runs on the host and how its work is estimated.
 
-A function that is in none of the tables does work in proportion to its largest argument, or to its
-arrays broadcast together. `tests/placement` checks that of every function.
+A function that has no estimate here is taken to do work in proportion to its largest argument, or
+to its arrays broadcast together. One that has no convention runs as NumPy wrote it.
 """
 
 from __future__ import annotations
 
 import dataclasses
-import functools
 import inspect
+import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy
@@ -72,6 +73,7 @@ class HostRule:
         target: The name of the first parameter, if that is what is written.
         dtype_at: The position of the `dtype` parameter.
         order_at: The position of the `order` parameter.
+        takes_order: Whether an `order` argument is the memory order of the result.
         first_option: The first position of an output, a dtype or an order.
         options: The keywords that name those, or a device.
         is_product: Whether `work` is at most the product of the operands' sizes.
@@ -93,6 +95,7 @@ class HostRule:
     target: str = "out"
     dtype_at: int = NOWHERE
     order_at: int = NOWHERE
+    takes_order: bool = True
     first_written: int = dataclasses.field(init=False)
     first_option: int = dataclasses.field(init=False)
     options: frozenset[str] = dataclasses.field(init=False)
@@ -132,7 +135,7 @@ class HostRule:
     def asks_fortran(self, args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
         """Return whether a call asks for a result in Fortran order."""
         given = args[self.order_at] if len(args) > self.order_at else kwargs.get("order")
-        return isinstance(given, str) and given.upper() == "F"
+        return self.takes_order and isinstance(given, str) and given.upper() == "F"
 
 
 def _table(rows: Mapping[str, T]) -> dict[str, T]:
@@ -145,8 +148,8 @@ _UNPLACED = {
     "shape", "ndim", "size", "result_type", "can_cast", "iscomplexobj", "isrealobj", "isfortran",
     "shares_memory", "may_share_memory", "einsum_path", "array2string", "array_repr", "array_str",
     "apply_along_axis", "apply_over_axes", "piecewise", "fromfunction", "fromiter", "require",
-    "mask_indices", "broadcast_arrays", "lib.stride_tricks.as_strided",
-    "lib.stride_tricks.sliding_window_view",
+    "mask_indices", "diag_indices", "diag_indices_from", "broadcast_arrays",
+    "lib.stride_tricks.as_strided", "lib.stride_tricks.sliding_window_view",
 }  # fmt: skip
 
 # The functions that need no elements of their operands, with their estimates.
@@ -158,22 +161,35 @@ _VIEWS_AND_BLANKS: dict[str, Estimate] = _table({
     "empty_like zeros_like ones_like": work.filled_like,
 })  # fmt: skip
 
-_TOUCHED: dict[str, Estimate] = _table({
+# The functions that may touch only a little of a large operand.
+_TOUCHED: dict[str, Estimate] = {
     "take": work.taken,
-    "put searchsorted": work.later_operands,
-    "trace fill_diagonal": work.diagonal,
-})  # fmt: skip
+    "take_along_axis": work.taken_along,
+    "put": work.put,
+    "put_along_axis": work.put_along,
+    "searchsorted": work.searched,
+    "interp": work.interpolated,
+    "trace": work.trace,
+    "linalg.trace": work.matrix_trace,
+    "fill_diagonal": work.filled_diagonal,
+}
 
+# The functions whose work may be much larger than their operands.
 _WORK: dict[str, Estimate] = _table({
-    "empty zeros ones full": work.filled,
+    "empty zeros ones": work.filled,
+    "full": work.full,
     "full_like": work.full_like,
     "eye tri": work.matrix,
     "identity": work.identity,
     "tril_indices triu_indices": work.triangle,
-    "diag_indices bartlett blackman hamming hanning kaiser fft.fftfreq fft.rfftfreq": work.length,
+    "bartlett blackman hamming hanning kaiser": work.window,
+    "fft.fftfreq fft.rfftfreq": work.frequencies,
     "arange": work.stepped,
     "linspace logspace geomspace": work.spaced,
-    "meshgrid": work.all_pairs,
+    "meshgrid": work.mesh,
+    "choose": work.chosen,
+    "select": work.selected,
+    "ravel_multi_index": work.ravelled,
     "outer linalg.outer kron": work.outer,
     "indices": work.grid,
     "diag": work.diag,
@@ -194,7 +210,9 @@ _WORK: dict[str, Estimate] = _table({
     "fft.fft fft.ifft fft.rfft fft.irfft fft.hfft fft.ihfft": work.transformed,
     "fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn":
         work.transformed_jointly,
-    "matmul": work.matmul,
+    "matmul linalg.matmul": work.matmul,
+    "linalg.matrix_power": work.matrix_power,
+    "cross": work.crossed,
     "matvec": work.matvec,
     "vecmat": work.vecmat,
     "dot inner": work.dot,
@@ -210,7 +228,10 @@ _WORK: dict[str, Estimate] = _table({
     "linalg.svd": work.svd,
     "linalg.qr": work.qr,
     "linalg.solve": work.solve,
+    "linalg.lstsq": work.lstsq,
     "polyfit": work.polyfit,
+    "polymul": work.polymul,
+    "polyval": work.polyval,
 })  # fmt: skip
 
 _JOINERS = {"concatenate", "stack", "vstack", "hstack", "dstack", "column_stack"}
@@ -221,28 +242,58 @@ _SLACK = _table({
     " linalg.eigvalsh linalg.pinv linalg.lstsq linalg.solve linalg.inv": FACTOR_SLACK,
 })  # fmt: skip
 
-_FUNCTIONS: dict[str, Callable[..., object]] = {
-    "sort": conventions.sort,
-    "argsort": conventions.argsort,
-    "partition": conventions.partition,
-    "argpartition": conventions.argpartition,
-    "unique": conventions.unique,
-    "unique_values": conventions.unique_values,
-    "put": conventions.put,
-    "nan_to_num": conventions.nan_to_num,
+_CHANGED: dict[str, Callable[..., HostArray]] = {"put": conventions.changed_by_put}
+
+# The functions of `conventions` that take the place of NumPy's of the same name.
+_REPLACED = {
+    "sort", "argsort", "partition", "argpartition", "unique", "unique_values", "isin", "take",
+    "put", "take_along_axis", "put_along_axis", "nan_to_num", "imag", "meshgrid", "tile", "stack",
+    "histogramdd", "histogram2d",
+}  # fmt: skip
+_UFUNCS: dict[object, Callable[..., Any]] = {
+    numpy.power: conventions.power,
+    numpy.reciprocal: conventions.reciprocal,
+    **{x: conventions.of_ordinary(x) for x in (numpy.expm1, numpy.sign, numpy.tanh)},
 }
-_ITERATIVE = {
-    "linalg.svd", "linalg.svdvals", "linalg.eigh", "linalg.eigvalsh", "linalg.pinv", "linalg.lstsq",
-    "linalg.matrix_rank", "linalg.cond", "linalg.norm", "linalg.matrix_norm", "polyfit",
+
+# Each of these makes a version of a function that keeps one of wgarray's guarantees.
+_WRAPPERS: dict[str, Callable[[Callable[..., Any]], Callable[..., Any]]] = _table({
+    "array asarray asanyarray": conventions.copying,
+    "median nanmedian": partial(conventions.keeping_input, place=3),
+    "quantile percentile nanquantile nanpercentile": partial(conventions.keeping_input, place=4),
+    "linalg.svd linalg.svdvals linalg.eigh linalg.eigvalsh linalg.pinv linalg.matrix_rank"
+    " linalg.inv linalg.tensorinv linalg.solve linalg.tensorsolve linalg.det linalg.slogdet":
+        partial(conventions.of_finite, count=1),
+    "linalg.lstsq polyfit": partial(conventions.of_finite, count=2),
+    "linalg.norm linalg.matrix_norm":
+        partial(conventions.of_finite, count=1, orders=(2, -2, "nuc")),
+    "linalg.cond": partial(conventions.of_finite, count=1, orders=(None, 2, -2, "nuc")),
+    "cumsum cumprod nancumsum nancumprod": partial(conventions.accumulating, place=3),
+    "cumulative_sum cumulative_prod": partial(conventions.accumulating, place=NOWHERE),
+    "tri tril_indices triu_indices": partial(conventions.of_integers, places=range(3)),
+    "var std nanvar nanstd": conventions.of_fitting_mean,
+    "linspace logspace": partial(conventions.spacing, place=5),
+    "geomspace": partial(conventions.spacing, place=4),
+    "full_like insert pad": conventions.filling,
+    "fft.fftfreq fft.rfftfreq": conventions.with_dtype,
+})  # fmt: skip
+
+# These are each one call of a ufunc or of BLAS, and so allow for an `out` that overlaps the input.
+_SAFE_OUTPUTS = {
+    "sum", "prod", "max", "min", "all", "any", "cumsum", "cumprod", "clip", "dot", "matmul",
 }  # fmt: skip
-_ACCUMULATIONS = {
-    "cumsum", "cumprod", "nancumsum", "nancumprod", "cumulative_sum", "cumulative_prod",
+# The device code refuses all the types that NumPy does, and no input is cast to a result's dtype.
+_STRICT = {
+    "argmax", "argmin", "nanargmax", "nanargmin", "average", "digitize", "ediff1d", "gradient",
+    "histogram_bin_edges", "interp", "select",
 }  # fmt: skip
-_UNLIKE_STANDARD = (numpy.expm1, numpy.sign, numpy.tanh)
-_VECTOR_DRAWS = {"dirichlet", "multivariate_normal", "multivariate_hypergeometric"}
-_OVERWRITE_INPUT_AT = _table(
-    {"median nanmedian": 3, "quantile percentile nanquantile nanpercentile": 4}
-)
+_INDEX_ORDERS = {"ravel_multi_index", "unravel_index"}  # their `order` is not that of the result
+_VECTOR_DRAWS = {  # the position and the name of the parameter that gives each vector's length
+    "dirichlet": (0, "alpha"),
+    "multinomial": (1, "pvals"),
+    "multivariate_hypergeometric": (0, "colors"),
+    "multivariate_normal": (0, "mean"),
+}
 
 
 def _position(parameters: Sequence[str], name: str) -> int:
@@ -260,38 +311,38 @@ def rule_for(
         return None
     code = inspect.unwrap(ours).__code__
     parameters = code.co_varnames[: code.co_argcount]
-    function = _FUNCTIONS.get(name, original)
-    if name in _OVERWRITE_INPUT_AT:
-        function = conventions.keeping_input(original, _OVERWRITE_INPUT_AT[name])
-    elif name in ("array", "asarray", "asanyarray"):
-        function = conventions.copying(original)
-    elif name in _ITERATIVE:
-        function = conventions.of_finite(original, name.endswith("norm"))
-    elif name in _ACCUMULATIONS:
-        function = conventions.accumulating(original, _position(parameters, "out"))
     first = 0 if name in _WRITERS else _position(parameters, "out")
+    function = getattr(conventions, name) if name in _REPLACED else original
+    if name in _WRAPPERS:
+        function = _WRAPPERS[name](function)
+    has_out = "out" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    if has_out and name not in _SAFE_OUTPUTS:
+        function = conventions.reading_first(function, first)
     return HostRule(
         function,
         touched=_VIEWS_AND_BLANKS.get(name) or _TOUCHED.get(name),
         work=_WORK.get(name),
+        changed=_CHANGED.get(name),
         waits=_always if waits else None,
         slack=_SLACK.get(name, 1),
         reads=name not in _VIEWS_AND_BLANKS,
         takes_sequence=name in _JOINERS,
+        is_strict=name in _STRICT,
         is_fortran=name == "asfortranarray",
         outputs=range(first, first + (first < NOWHERE)),
         target=parameters[0] if name in _WRITERS else "out",
         dtype_at=_position(parameters, "dtype"),
         order_at=_position(parameters, "order"),
+        takes_order=name not in _INDEX_ORDERS,
     )
 
 
-@functools.cache
+@cache
 def ufunc_rule(original: numpy.ufunc, method: str) -> HostRule:
     """Return the rule for a call of a ufunc, or for one of its methods."""
     if method == "__call__":
-        call = conventions.of_ordinary(original) if original in _UNLIKE_STANDARD else original
-        return HostRule(call, is_strict=True, outputs=range(original.nin, original.nargs))
+        function = _UFUNCS.get(original, original)
+        return HostRule(function, is_strict=True, outputs=range(original.nin, original.nargs))
     function = getattr(original, method)
     if method == "at":
         return HostRule(
@@ -319,10 +370,13 @@ def draw_rule(original: Callable[..., object], parameters: Sequence[str]) -> Hos
             return work.count_of(args)
         size = args[size_at] if len(args) > size_at else kwargs.get("size")
         count = 1 if size is None else work.count_of(size)
-        first = args[0] if args else kwargs.get(parameters[0])
-        if name == "permutation" and not work.shape_of(first):
-            return work.count_of(first)
-        return count * work.size_of(first) if name in _VECTOR_DRAWS else count
+        place, word = _VECTOR_DRAWS.get(name) or (0, parameters[0])
+        given = args[place] if len(args) > place else kwargs.get(word)
+        if name == "permutation" and not work.shape_of(given):
+            return work.count_of(given)
+        if name == "choice":  # of rows
+            return count * math.prod(work.shape_of(given)[1:])
+        return count * work.size_of(given) if name in _VECTOR_DRAWS else count
 
     outputs = range(out_at, out_at + (out_at < NOWHERE))
     return HostRule(original, work=estimate, outputs=outputs, wraps_scalars=False)

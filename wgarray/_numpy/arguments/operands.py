@@ -4,12 +4,15 @@ A Python number that stays on the host keeps its weak type in promotion. An arra
 can be checked without waiting for the device.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
 
 from wgarray._array.convert import device_dtype, holds_arrays, stream_among, to_device
 from wgarray._array.core import Array
+from wgarray._array.dispatch import registry
+from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import is_host_scalar
 from wgarray._core.value import Value
 from wgarray._dtypes import DType
@@ -24,6 +27,24 @@ def beside(x: object, *others: object) -> Any:
     What is uploaded goes to the device of the first device array among `others`.
     """
     return x if is_host_scalar(x) else to_device(x, None, stream_among(others))
+
+
+def to_array(x: object, dtype: DType | None = None) -> ndarray:
+    """Return `to_device(x, dtype)`, but cast or stack on whichever side is cheaper."""
+    if isinstance(x, Array):
+        if dtype is None:
+            return x  # type: ignore[return-value]  # `ndarray` stands for scalars too
+    elif not isinstance(x, list | tuple):
+        return to_device(x, dtype)
+    return to_device(registry[numpy.asarray](x, dtype))
+
+
+def stream_for_numbers(operands: Sequence[object]) -> Stream:
+    """Return `stream_among(operands)`, but open no device if one has a dtype that it lacks."""
+    for x in operands:
+        if isinstance(x, numpy.ndarray | numpy.generic):
+            device_dtype(x.dtype)
+    return stream_among(operands)
 
 
 def as_array(x: object, dtype: DType | None = None) -> AnyArray:

@@ -101,7 +101,10 @@ def _array(
         x = wrap(copy_in_order(x, order))
     if copy is False and x is not source:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
-    return core.view(x, views.unsqueeze(x, range(ndmin - x.ndim))) if ndmin > x.ndim else x
+    if ndmin <= x.ndim:
+        return x
+    padded = views.unsqueeze(x, range(ndmin - x.ndim))
+    return core.view(x, padded) if x is source else wrap(padded)
 
 
 @implements(numpy.asarray, creates=True)
@@ -195,7 +198,7 @@ def require(
     numpy.require(numpy.empty(0), None, names)  # raises NumPy's errors
     wanted = {name[0].upper() for name in names}
     order: Literal["F", "C", "A"] = "F" if "F" in wanted else "C" if "C" in wanted else "A"
-    x = _array(a, dtype, None, order, 0, None)
+    x = asarray(a, dtype, order)
     if ("W" in wanted and not x.flags.writeable) or ("O" in wanted and not x.flags.owndata):
         return x.copy(order)
     return x

@@ -22,7 +22,7 @@ from wgarray._array.convert import (
 )
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import HOST_SCALARS, implements
-from wgarray._array.hosted import is_newborn_size
+from wgarray._array.hosted import as_parameter, is_newborn_size
 from wgarray._array.indexing import fitted
 from wgarray._array.ndarray import ndarray
 from wgarray._core.home import Home
@@ -31,6 +31,7 @@ from wgarray._dtypes import DType
 from wgarray._engine.open_devices import stream_of
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.common import as_shape, is_fortran
+from wgarray._numpy.arguments.operands import to_array
 from wgarray._placement.mirror import UNSPECIFIED, uniform_storage
 from wgarray._primitives import assign, elementwise, views
 from wgarray._primitives.elementwise import fill
@@ -67,7 +68,7 @@ def _shape_dtype_home(
     """Return the shape, dtype and home of an array like `a`, but for those that are given."""
     refuse_subclass(a, subok)
     if not isinstance(a, Array):
-        a = to_device(a) if isinstance(a, list | tuple) and holds_arrays(a) else numpy.asarray(a)
+        a = to_array(a) if isinstance(a, list | tuple) and holds_arrays(a) else numpy.asarray(a)
     dtype = device_dtype(a.dtype if dtype is None else dtype)
     home = home_among([a]) if device is None else home_named(device)
     return a.shape if shape is None else shape, dtype, home
@@ -92,6 +93,8 @@ def _empty(shape: ShapeLike, dtype: DType, home: Home, order: Order) -> ndarray:
 
 
 def _full(shape: ShapeLike, dtype: DType, home: Home, order: Order, value: ArrayLike) -> ndarray:
+    if isinstance(value, Array) and numpy.can_cast(value.dtype, dtype, "same_kind"):
+        value = as_parameter(value)
     if isinstance(value, HOST_SCALARS):
         number = numpy.full((), value, dtype)
         return _in_order(lambda shape: _uniform(shape, dtype, home, number), shape, order)

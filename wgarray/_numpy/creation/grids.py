@@ -8,13 +8,16 @@ from typing import Any, Generic, Literal, SupportsIndex, TypeVar
 
 import numpy
 
-from wgarray._array.convert import HostOnly, device_dtype, stream_among
+from wgarray._array.convert import HostOnly, device_dtype
 from wgarray._array.core import Array, wrap
 from wgarray._array.device_choice import beside_its_arrays
 from wgarray._array.dispatch import implements, on_host
+from wgarray._array.hosted import is_on_host
 from wgarray._array.index_bounds import known_facts
 from wgarray._array.ndarray import ndarray
+from wgarray._core.policy import policy
 from wgarray._dtypes import DType, is_integer
+from wgarray._layouts import Shape
 from wgarray._numpy.arguments.common import as_shape
 from wgarray._numpy.arguments.indices import with_bounds
 from wgarray._numpy.arguments.operands import dtype_if_on_device
@@ -35,9 +38,16 @@ def open_grid(vectors: Sequence[ndarray]) -> tuple[ndarray, ...]:
     )
 
 
+def _spread(x: ndarray, shape: Shape) -> ndarray:
+    """Return a new array of `x` broadcast to a shape. A large one is left to fuse on the device."""
+    if math.prod(shape) <= policy.limit:
+        return shapes.broadcast_to(x, shape).copy()
+    return wrap(copy(views.broadcast(x, shape)))
+
+
 def _with_bounds_of(grid: ndarray, vectors: Sequence[ndarray]) -> ndarray:
     """Give a new `grid` the bounds of the `vectors` that it is made of, if those are known."""
-    if not grid.size or not is_integer(grid.dtype):
+    if not grid.size or not is_integer(grid.dtype) or is_on_host(grid):
         return grid
     facts = [x for x in map(known_facts, vectors) if x is not None]
     if len(facts) < len(vectors):
@@ -59,7 +69,7 @@ def meshgrid(
 ) -> tuple[ndarray, ...]:
     """Return, for each of several vectors, its coordinate at every point of the grid they span.
 
-    With `copy=False`, the results that are broadcast are read-only.
+    With `copy=False`, the results are views of device arrays, and read-only if they are broadcast.
     """
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
@@ -72,7 +82,10 @@ def meshgrid(
     ]
     if not sparse:
         grids = [*shapes.broadcast_arrays(*grids)]
-    return tuple(x.copy() if copy else x for x in grids)
+    return tuple(
+        _spread(x, x.shape) if copy or not isinstance(given, Array) else x
+        for x, given in zip(grids, xi)
+    )
 
 
 @implements(numpy.fromfunction, creates=True)
@@ -93,9 +106,7 @@ def fromfunction(
     work = device_dtype(dtype)
     # Separate arrays, unlike the planes of `indices`, fuse into what the function computes.
     axes = open_grid([ranges.arange(size, dtype=work) for size in sizes])
-    return function(
-        *(_with_bounds_of(wrap(copy(views.broadcast(x, sizes))), [x]) for x in axes), **kwargs
-    )
+    return function(*(_with_bounds_of(_spread(x, sizes), [x]) for x in axes), **kwargs)
 
 
 def _read_if_on_device(x: object) -> Any:
@@ -135,8 +146,7 @@ class SliceRange:
             return ranges.arange(int(start), int(start) + length * int(step), int(step), dtype)
         if self.is_count:
             step = 1 if length == 1 else (self.stop - start) / float(length - 1)
-        device = stream_among([start, self.stop]).device
-        return ranges.arange(length, dtype=dtype, device=device) * step + start
+        return ranges.arange(length, dtype=dtype) * step + start
 
 
 class SliceBuilder(Generic[_Result]):

@@ -84,7 +84,10 @@ def diag(v: ArrayLike, k: SupportsIndex = 0) -> ndarray:
     x = to_device(v)
     if x.ndim not in (1, 2):
         raise ValueError("Input must be 1- or 2-d.")
-    return diagflat(x, k) if x.ndim == 1 else diagonals.diagonal(x, k)
+    if x.ndim == 1:
+        return diagflat(x, k)
+    found = diagonals.diagonal(x, k)
+    return found if x is v else found.copy()
 
 
 @implements(numpy.vander)

@@ -19,6 +19,7 @@ from wgarray._dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, is_bool, is_intege
 from wgarray._engine.stream import MAX_ELEMENTS, Stream
 from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.operands import beside
+from wgarray._numpy.arguments.results import are_host_data, giving_host_scalars, owning
 from wgarray._numpy.creation import from_data
 from wgarray._primitives.elementwise import iota
 from wgarray._primitives.scalar import table
@@ -141,6 +142,7 @@ def linspace(
     *,
     device: DeviceLike | None = ...,
 ) -> Any: ...
+@giving_host_scalars(lambda start, stop, *_, **__: are_host_data(start, stop))
 @implements(numpy.linspace, creates=True)
 def linspace(
     start: ArrayLike,
@@ -179,7 +181,7 @@ def linspace(
     found = found + start
     if endpoint and num > 1:
         found = registry[numpy.where](wrap(table.equal(count, num - 1)), stop, found)
-    found = registry[numpy.moveaxis](found, 0, axis) if axis else found
+    found = owning(registry[numpy.moveaxis](found, 0, axis)) if axis else found
     if dtype is not None:
         found = (ufuncs.floor(found) if is_integer(dtype) else found).astype(dtype, copy=False)
     return (found, step) if retstep else found
@@ -235,5 +237,5 @@ def geomspace(
     found[:1] = start
     if endpoint and len(found) > 1:
         found[-1] = stop
-    found = numpy.moveaxis(found * rotation, 0, axis)
+    found = owning(registry[numpy.moveaxis](found * rotation, 0, axis))
     return found if dtype is None else found.astype(dtype, copy=False)

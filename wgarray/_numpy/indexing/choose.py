@@ -21,7 +21,7 @@ from wgarray._layouts import Shape
 from wgarray._numpy.arguments.aliases import AnyArray, Arrays
 from wgarray._numpy.arguments.common import deliver, device_output, require_cast
 from wgarray._numpy.arguments.indices import IndexMode, as_mode, index_to_device, wrap_or_clip
-from wgarray._numpy.arguments.operands import as_array
+from wgarray._numpy.arguments.operands import as_array, stream_for_numbers
 from wgarray._numpy.indexing import take
 from wgarray._numpy.manipulation import shapes
 from wgarray._primitives import views
@@ -58,7 +58,7 @@ def select(condlist: Arrays, choicelist: Arrays, default: ArrayLike = 0) -> ndar
         raise ValueError("list of cases must be same length as list of conditions")
     if not len(condlist):
         raise ValueError("select with an empty condition list is not possible")
-    stream = stream_among([*condlist, *choicelist, default])
+    stream = stream_for_numbers([*condlist, *choicelist, default])
     choices = _promoted([*choicelist, default], stream)
     conditions = [to_device(x, None, stream) for x in condlist]
     shape = _layouts.broadcast_shapes([x.shape for x in (*conditions, *choices)])
@@ -89,7 +89,7 @@ def choose(
     if not count:
         raise ValueError("0-length sequence.")
     is_stacked = isinstance(choices, Array | numpy.ndarray)
-    stream = stream_among([a, choices] if is_stacked else [a, *choices])
+    stream = stream_for_numbers([a, choices] if is_stacked else [a, *choices])
     options = [to_device(choices, None, stream)] if is_stacked else _promoted(choices, stream)
     index = index_to_device(as_array(a), stream)
     require_cast(index.dtype, INT64, "safe")
@@ -123,7 +123,10 @@ def compress(
     out, mask = device_output(out), as_array(condition)
     if mask.ndim != 1:
         raise ValueError("condition must be a 1-d array")
-    x, axis = shapes.axis_or_flattened(to_device(a, None, stream_among([a, mask])), axis)
+    x = to_device(a, None, stream_for_numbers([a, mask]))
+    if axis is None and mask.size < x.size:
+        x = x.flat[: mask.size]
+    x, axis = shapes.axis_or_flattened(x, axis)
     mask, length = mask.astype(BOOL, copy=False), x.shape[axis]
     if mask.size > length and mask[length:].any():
         raise IndexError(f"the condition is true beyond axis {axis}, whose size is {length}")

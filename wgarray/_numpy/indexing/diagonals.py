@@ -10,7 +10,7 @@ from typing import Any, SupportsIndex
 import numpy
 
 from wgarray import _layouts
-from wgarray._array.convert import stream_among, stream_named, to_device
+from wgarray._array.convert import stream_among, stream_named
 from wgarray._array.core import view, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
@@ -20,6 +20,7 @@ from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import as_matrix_shape
 from wgarray._numpy.arguments.indices import with_bounds
+from wgarray._numpy.arguments.operands import to_array
 from wgarray._numpy.creation import from_shape, ranges
 from wgarray._numpy.sorting import searching
 from wgarray._primitives import views
@@ -37,7 +38,7 @@ def diagonal(
     a: ArrayLike, offset: SupportsIndex = 0, axis1: SupportsIndex = 0, axis2: SupportsIndex = 1
 ) -> ndarray:
     """Return a read-only view of the diagonals across two axes, which become the last axis."""
-    a = to_device(a)
+    a = to_array(a)
     numbers = map(operator.index, (offset, axis1, axis2))
     return view(a, views.restride(a, *_diagonal_layout(a._layout, *numbers)), writeable=False)
 
@@ -65,7 +66,7 @@ def diag_indices_from(arr: AnyArray) -> tuple[ndarray, ...]:
         raise ValueError("input array must be at least 2-d")
     if len(set(arr.shape)) > 1:
         raise ValueError("All dimensions of input must be of equal length")
-    return (ranges.arange(arr.shape[0], device=stream_among([arr]).device),) * arr.ndim
+    return diag_indices(arr.shape[0], arr.ndim)
 
 
 def _lower_count(rows: int, columns: int, k: int) -> int:

@@ -27,6 +27,7 @@ from wgarray._numpy.arguments.indices import (
     wrap_or_clip,
 )
 from wgarray._numpy.arguments.operands import as_array
+from wgarray._numpy.arguments.results import are_host_data, giving_host_scalars
 from wgarray._primitives.assign import empty
 from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import table
@@ -61,6 +62,7 @@ def _direction(order: Order) -> int:
     return step
 
 
+@giving_host_scalars(lambda multi_index, *_, **__: are_host_data(multi_index))
 @implements(numpy.ravel_multi_index)
 def ravel_multi_index(
     multi_index: Arrays,
@@ -103,6 +105,7 @@ def ravel_multi_index(
     return core.result(with_bounds(total.astype(INT64), 0, size - 1))
 
 
+@giving_host_scalars(lambda indices, *_, **__: are_host_data(indices))
 @implements(numpy.unravel_index)
 def unravel_index(indices: ArrayLike, shape: ShapeLike, order: Order = "C") -> tuple[ndarray, ...]:
     """Turn positions in the flattened array into one index array for each axis.

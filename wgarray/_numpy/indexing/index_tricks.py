@@ -8,14 +8,15 @@ from typing import Any, Literal, SupportsIndex, overload
 
 import numpy
 
-from wgarray._array.convert import device_dtype, stream_among, to_device
+from wgarray._array.convert import device_dtype, stream_among
+from wgarray._array.device_choice import beside_its_arrays
 from wgarray._array.dispatch import HOST_SCALARS, implements
 from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import is_bool
-from wgarray._engine.stream import Stream
 from wgarray._numpy.arguments.common import as_shape
 from wgarray._numpy.arguments.indices import as_index, index_to_device
-from wgarray._numpy.arguments.operands import dtype_if_on_device
+from wgarray._numpy.arguments.operands import dtype_if_on_device, to_array
+from wgarray._numpy.arguments.results import owning
 from wgarray._numpy.creation import from_data, ranges
 from wgarray._numpy.creation.grids import SliceBuilder, SliceRange, dense_grid, open_grid
 from wgarray._numpy.manipulation import joining, shapes
@@ -46,7 +47,7 @@ def indices(
     sizes: tuple[Any, ...] = tuple(dimensions)  # `arange` takes floats too, if `sparse`
     work = device_dtype(dtype)
     if sparse:
-        return open_grid([ranges.arange(size, dtype=dtype) for size in sizes])
+        return tuple(map(owning, open_grid([ranges.arange(size, dtype=dtype) for size in sizes])))
     return dense_grid([ranges.arange(size, dtype=work) for size in as_shape(sizes)], work)
 
 
@@ -62,7 +63,11 @@ def ix_(*args: ArrayLike) -> tuple[ndarray, ...]:
     stream = stream_among(given)
     # A host mask becomes positions before it is uploaded, so that their number needs no read-back.
     given = [x.nonzero()[0] if is_bool(x.dtype) else x for x in given]
-    return open_grid([index_to_device(x, stream) for x in given])
+    vectors = [index_to_device(x, stream) for x in given]
+    return tuple(
+        x if vector is argument else owning(x)
+        for x, vector, argument in zip(open_grid(vectors), vectors, args)
+    )
 
 
 class _Joiner(SliceBuilder[ndarray]):
@@ -97,22 +102,20 @@ class _Joiner(SliceBuilder[ndarray]):
         return (*given, *self._settings[len(given) :])
 
     def _build(self, key: object) -> Any:
-        items: list[Any] = list(key) if isinstance(key, tuple) else [key]
+        return self._join(*key) if isinstance(key, tuple) else self._join(key)
+
+    @beside_its_arrays
+    def _join(self, *given: object) -> Any:
+        items: list[Any] = list(given)
         directive = items.pop(0) if items and isinstance(items[0], str) else None
         if any(isinstance(x, str) for x in items):
             raise ValueError("special directives must be the first entry.")
         axis, ndmin, place = (
             self._settings if directive is None else self._parse_directive(directive)
         )
-        stream = stream_among(items)
-        parts = [
-            x if isinstance(x, HOST_SCALARS) else _with_ndmin(x, ndmin, place, stream)
-            for x in items
-        ]
+        parts = [x if isinstance(x, HOST_SCALARS) else _with_ndmin(x, ndmin, place) for x in items]
         dtype = device_dtype(numpy.result_type(*map(dtype_if_on_device, parts)) if parts else None)
-        parts = [
-            from_data.array(to_device(x, dtype, stream), copy=None, ndmin=ndmin) for x in parts
-        ]
+        parts = [from_data.array(x, dtype, copy=None, ndmin=ndmin) for x in parts]
         found = joining.concatenate(parts, axis)
         if directive not in ("r", "c"):
             return found
@@ -120,15 +123,15 @@ class _Joiner(SliceBuilder[ndarray]):
         return matrix.T if directive == "c" and found.ndim == 1 else matrix
 
 
-def _with_ndmin(item: object, ndmin: int, place: int, stream: Stream) -> ndarray:
+def _with_ndmin(item: object, ndmin: int, place: int) -> ndarray:
     """Return an item of `r_` with at least `ndmin` axes, among which its own start at `place`."""
     if isinstance(item, slice):
         span = SliceRange(item)
         if span.is_count:
-            item = ranges.linspace(span.start, span.stop, span.length(), device=stream.device)
+            item = ranges.linspace(span.start, span.stop, span.length())
         else:
-            item = ranges.arange(span.start, span.stop, span.step, device=stream.device)
-    x = to_device(item, None, stream)
+            item = ranges.arange(span.start, span.stop, span.step)
+    x = to_array(item)
     added = ndmin - x.ndim
     if added <= 0:
         return x

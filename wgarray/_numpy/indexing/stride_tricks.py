@@ -7,12 +7,12 @@ from collections.abc import Callable
 import numpy
 
 from wgarray import _layouts
-from wgarray._array.convert import to_device
 from wgarray._array.core import Array, view
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.common import as_integers, as_shape, host_like
+from wgarray._numpy.arguments.operands import to_array
 from wgarray._placement.mirror import whole_layout
 from wgarray._primitives import views
 from wgarray._types import ArrayLike, Axes, HostArray, ShapeLike
@@ -44,7 +44,7 @@ def as_strided(
     memory raises ValueError, whatever `check_bounds` is. A view whose elements overlap is
     read-only, whatever `writeable` is.
     """
-    x = to_device(x)
+    x = to_array(x)
     width, shape = x.dtype.itemsize, x.shape if shape is None else as_shape(shape)
     if strides is None:
         steps = _layouts.dense_strides(shape) if x._layout.contiguous else x._layout.strides
@@ -73,9 +73,9 @@ def sliding_window_view(
 
     If the windows overlap, the view is read-only, whatever `writeable` is.
     """
-    x = to_device(x)
+    x = to_array(x)
     host_windows: Callable[..., HostArray] = numpy.lib.stride_tricks.sliding_window_view
     wanted = host_windows(host_like(x), window_shape, axis).shape  # raises NumPy's errors too
     strides = x._layout.strides
     axes = range(x.ndim) if axis is None else as_integers(axis)
-    return _strided(x, wanted, strides + tuple(strides[a] for a in axes), writeable)
+    return _strided(x, wanted, strides + tuple(strides[a] for a in axes), bool(writeable))

@@ -13,7 +13,13 @@ from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import is_integer
 from wgarray._engine.apply import stream_for
 from wgarray._numpy.arguments.aliases import AnyArray
-from wgarray._numpy.arguments.common import as_shape, deliver, device_output, normalize_axis_index
+from wgarray._numpy.arguments.common import (
+    as_axis,
+    as_shape,
+    deliver,
+    device_output,
+    normalize_axis_index,
+)
 from wgarray._numpy.arguments.indices import (
     IndexMode,
     as_integer_array,
@@ -21,8 +27,8 @@ from wgarray._numpy.arguments.indices import (
     index_to_device,
     wrap_or_clip,
 )
+from wgarray._numpy.arguments.operands import stream_for_numbers
 from wgarray._numpy.creation import ranges
-from wgarray._numpy.manipulation import shapes
 from wgarray._primitives.assign import empty
 from wgarray._types import ArrayLike, ShapeLike
 
@@ -56,9 +62,9 @@ def take_along_axis(arr: ArrayLike, indices: AnyArray, axis: SupportsIndex | Non
     An index that is on the device and out of bounds may raise IndexError only at the next
     read-back.
     """
-    x = to_device(arr, None, stream_among([arr, indices]))
+    x = to_device(arr, None, stream_for_numbers([arr, indices]))
     if axis is None:
-        x, axis = x.reshape(-1), 0
+        return x.flat[along_axis_key(x.size, indices, 0, x)[0]]
     return x[along_axis_key(x.shape, indices, axis, x)]
 
 
@@ -76,9 +82,11 @@ def take(
     at the next read-back. If `out` is a NumPy array, the call runs on the host.
     """
     out, mode, index = device_output(out), as_mode(mode), as_integer_array(indices, "same_kind")
-    x, axis = shapes.axis_or_flattened(to_device(a, None, stream_among([a, index])), axis)
-    before, length, stream = x.shape[:axis], x.shape[axis], stream_among([x])
-    shape = (*before, *index.shape, *x.shape[axis + 1 :])
+    x = to_device(a, None, stream_for_numbers([a, index]))
+    sizes = (x.size,) if axis is None or not x.ndim else x.shape
+    axis = as_axis(0 if axis is None else axis, len(sizes))
+    before, length, stream = sizes[:axis], sizes[axis], stream_among([x])
+    shape = (*before, *index.shape, *sizes[axis + 1 :])
     if out is not None and out.shape != shape:
         raise ValueError(f"the output has shape {out.shape}, but the result has {shape}")
     if 0 in (before if mode == "raise" and length else shape):  # no index is looked at
@@ -87,5 +95,5 @@ def take(
         raise IndexError("cannot do a non-empty take from an empty axes.")
     if mode != "raise":
         index = wrap_or_clip(to_device(index, None, stream), length, mode)
-    found = x[(slice(None),) * axis + (index,)]
+    found = x[(slice(None),) * axis + (index,)] if len(sizes) == x.ndim else x.flat[index]
     return deliver(found.copy() if found.base is not None else found, out)

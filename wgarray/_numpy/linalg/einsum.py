@@ -217,7 +217,8 @@ def einsum(
     if len(arrays) == 1 and out is None and set(inputs[0]) == set(output):
         # As in NumPy, a view is given whatever dtype and order were asked for.
         seen = _diagonal(arrays[0], inputs[0]).seen_as(output)
-        return core.view(arrays[0], seen) if output else core.result(copy(seen))
+        is_view = output and arrays[0] is given[0]
+        return core.view(arrays[0], seen) if is_view else core.result(copy(seen))
     work = _working_dtype(arrays, out, dtype, casting)
     wide = FLOAT32 if work == FLOAT16 else work
     labelled = [_diagonal(cast(convert(x, work), wide), own) for x, own in zip(arrays, inputs)]

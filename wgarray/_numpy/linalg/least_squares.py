@@ -17,6 +17,7 @@ from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT32, FLOAT64, component
 from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.common import NOT_GIVEN
+from wgarray._numpy.arguments.results import giving_host_scalars
 from wgarray._numpy.linalg.decomposition_rules import Decomposition, hermitian_from_lower, pinv_rule
 from wgarray._numpy.linalg.decompositions import SVDResult, svd
 from wgarray._numpy.linalg.matrix_stacks import (
@@ -97,6 +98,7 @@ def pinv(
     )
 
 
+@giving_host_scalars()
 @implements(numpy.linalg.lstsq)
 def lstsq(
     a: ArrayLike, b: ArrayLike, rcond: SupportsFloat | None = None

@@ -18,6 +18,7 @@ from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT16, FLOAT64, DType, is_complex, is_inexact
 from wgarray._engine.apply import stream_for
 from wgarray._numpy import ufuncs
+from wgarray._numpy.arguments.results import owning
 from wgarray._numpy.creation import from_shape
 from wgarray._numpy.manipulation import shapes
 from wgarray._numpy.maths.clip import clip
@@ -74,7 +75,7 @@ def stacked(a: ndarray) -> ndarray:
 
 def unstacked(x: ndarray, like: ndarray) -> ndarray:
     """Return a stack with its first axis split into the batch axes of the matrices `like`."""
-    return x.reshape(*like.shape[:-2], *x.shape[1:])
+    return owning(x.reshape(*like.shape[:-2], *x.shape[1:]))
 
 
 def zeros_beside(like: ndarray, *shape: int, dtype: DType | None = None) -> ndarray:

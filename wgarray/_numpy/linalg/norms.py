@@ -16,6 +16,7 @@ from wgarray._dtypes import FLOAT64, is_complex, is_inexact
 from wgarray._layouts import Shape
 from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.common import normalize_axis_tuple
+from wgarray._numpy.arguments.results import owning
 from wgarray._numpy.linalg.decompositions import refuses_infinity, svd, svdvals
 from wgarray._numpy.linalg.matrix_stacks import as_matrices, per_matrix
 from wgarray._numpy.manipulation import shapes
@@ -71,7 +72,7 @@ def _matrix_norm(x: ndarray, ord: Any, axes: Shape, keepdims: bool) -> ndarray:
         found = _vector_norm(sizes, 1 if ord == "nuc" else ord * math.inf, (x.ndim - 2,), False)
     else:
         raise ValueError("Invalid norm order for matrices.")
-    return shapes.expand_dims(found, axes) if keepdims else found
+    return owning(shapes.expand_dims(found, axes)) if keepdims else found
 
 
 @implements(numpy.linalg.norm)

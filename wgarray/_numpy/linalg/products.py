@@ -338,7 +338,9 @@ def multi_dot(arrays: Arrays, *, out: AnyArray | None = None) -> ndarray:
         return chain[i] if j == i + 1 else dot(run(i, splits[i, j]), run(splits[i, j], j), out)
 
     found = run(0, len(chain), out)
-    return found[0, 0] if row and column else found.ravel() if row or column else found
+    if row == column:
+        return found[0, 0] if row else found
+    return found.flatten() if out is None else found.ravel()
 
 
 @implements(numpy.cross)

@@ -14,6 +14,7 @@ from wgarray._array.convert import all_to_device, to_device
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
+from wgarray._numpy.arguments.results import owning
 from wgarray._numpy.linalg.matrix_stacks import as_inexact, as_matrices, raise_if_failed
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, copy
@@ -94,7 +95,8 @@ def tensorinv(a: ArrayLike, ind: int = 2) -> ndarray:
     a = to_device(a)
     if ind <= 0:
         raise ValueError("Invalid ind argument.")
-    return inv(a.reshape(math.prod(a.shape[ind:]), -1)).reshape(a.shape[ind:] + a.shape[:ind])
+    inverse = inv(a.reshape(math.prod(a.shape[ind:]), -1))
+    return owning(inverse.reshape(a.shape[ind:] + a.shape[:ind]))
 
 
 @implements(numpy.linalg.tensorsolve)
@@ -118,4 +120,4 @@ def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Iterable[int] | None = None) -
             "Input arrays must satisfy the requirement "
             "prod(a.shape[b.ndim:]) == prod(a.shape[:b.ndim])"
         )
-    return solve(a.reshape(n, n), b.reshape(b.size)).reshape(shape)
+    return owning(solve(a.reshape(n, n), b.reshape(b.size)).reshape(shape))

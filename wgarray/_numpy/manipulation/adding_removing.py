@@ -169,7 +169,7 @@ def resize(a: ArrayLike, new_shape: ShapeLike) -> ndarray:
     x, shape = to_device(a), as_shape(new_shape)
     if not x.size:
         return from_shape.zeros_like(x, shape=shape)
-    return tiling.cycled(x, math.prod(shape)).copy().reshape(shape)
+    return tiling.cycled(x, math.prod(shape)).reshape(shape).copy()
 
 
 def _nonzero_ranges(x: Value, axes: Shape) -> list[slice]:

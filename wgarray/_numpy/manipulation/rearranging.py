@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.convert import to_device
 from wgarray._array.core import view, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
 from wgarray._numpy.arguments.common import host_like, normalize_axis_index, normalize_axis_tuple
+from wgarray._numpy.arguments.operands import to_array
+from wgarray._numpy.arguments.results import owning
 from wgarray._numpy.manipulation.shapes import ndim, swapaxes
 from wgarray._primitives import views
 from wgarray._primitives.roll import rolled
@@ -25,9 +26,9 @@ def roll(a: ArrayLike, shift: ArrayLike, axis: Axes = None) -> ndarray:
 
     Elements that leave one end come in at the other. A `shift` that is on the device is read.
     """
-    a = to_device(a)
+    a = to_array(a)
     if axis is None:
-        return roll(a.reshape(-1), shift, 0).reshape(a.shape)
+        return owning(roll(a.reshape(-1), shift, 0).reshape(a.shape))
     totals = [0] * a.ndim
     for step, place in _shifts_and_axes(shift, axis):
         totals[normalize_axis_index(operator.index(place), a.ndim)] += int(step)
@@ -50,7 +51,7 @@ def _shifts_and_axes(shift: Any, axis: Any) -> Iterable[tuple[Any, ...]]:
 @implements(numpy.flip)
 def flip(m: ArrayLike, axis: Axes = None) -> ndarray:
     """Return a view that runs backwards along some axes, by default all of them."""
-    m = to_device(m)
+    m = to_array(m)
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
     return view(m, views.flip(m, axes)) if m.ndim else m[()]
 
@@ -76,7 +77,7 @@ def fliplr(m: ArrayLike) -> ndarray:
 @implements(numpy.rot90)
 def rot90(m: ArrayLike, k: int | numpy.integer = 1, axes: Sequence[int] = (0, 1)) -> ndarray:
     """Return a view turned by `k` quarter turns, from the first of `axes` towards the second."""
-    m = to_device(m)
+    m = to_array(m)
     numpy.rot90(host_like(m), 0, axes)  # type: ignore[call-overload]  # raises NumPy's errors
     m = view(m, m)
     turns = k % 4

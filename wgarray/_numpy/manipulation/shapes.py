@@ -11,10 +11,11 @@ import numpy
 
 from wgarray import _layouts
 from wgarray._array import core
-from wgarray._array.convert import all_to_device, to_device
 from wgarray._array.core import Array, view
 from wgarray._array.dispatch import implements
+from wgarray._array.hosted import is_on_host
 from wgarray._array.ndarray import ndarray
+from wgarray._core.policy import policy
 from wgarray._layouts import CACHE_SIZE, Shape
 from wgarray._numpy.arguments.common import (
     as_axes,
@@ -27,6 +28,7 @@ from wgarray._numpy.arguments.common import (
     normalize_axis_index,
     normalize_axis_tuple,
 )
+from wgarray._numpy.arguments.operands import to_array
 from wgarray._primitives import elementwise, views
 from wgarray._types import ArrayLike, Axes, Order, ShapeLike
 
@@ -69,18 +71,27 @@ def reshape(
     a: ArrayLike, /, shape: ShapeLike, order: Order = "C", *, copy: bool | None = None
 ) -> ndarray:
     """Return the same elements in another shape, as a view if the strides allow or else a copy."""
-    a = to_device(a)
+    a = to_array(a)
     wanted = _inferred_shape(as_integers(shape), a._layout.size)
     if type(order) is str and order == "C" and copy is None:
-        return view(a, views.reshape(a, wanted))
+        return _reshaped(a, wanted)
     fortran, copy = is_fortran(order), as_copy(copy)
     if order in ("K", "k"):
         raise ValueError("order 'K' is not permitted for reshaping")
     if fortran or (order in ("A", "a") and is_only_fortran(a)):
-        return reshape(transpose(a), wanted[::-1], copy=copy).T
+        found = reshape(transpose(a), wanted[::-1], copy=copy)
+        return found.T if found.base is not None else core.wrap(views.transpose(found))
     if copy is False and _layouts.reshape(a._layout, wanted) is None:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
-    return view(a, views.reshape(elementwise.copy(a) if copy else a, wanted))
+    return _reshaped(a, wanted, bool(copy))
+
+
+def _reshaped(a: ndarray, shape: Shape, copy: bool = False) -> ndarray:
+    """Return a view in another shape, or a copy if one is asked for or needed."""
+    is_small = is_on_host(a) and a.size <= policy.limit
+    if is_small and (copy or _layouts.reshape(a._layout, shape) is None):
+        return core.wrap(views.reshape(a.copy(), shape))
+    return view(a, views.reshape(elementwise.copy(a) if copy else a, shape))
 
 
 def is_only_fortran(a: Array) -> bool:
@@ -92,7 +103,7 @@ def is_only_fortran(a: Array) -> bool:
 @implements(numpy.ravel, creates=True)
 def ravel(a: ArrayLike, order: Order = "C") -> ndarray:
     """Return the elements as one contiguous vector, which is a view if they already form one."""
-    a, fortran = to_device(a), is_fortran(order)
+    a, fortran = to_array(a), is_fortran(order)
     if order in ("K", "k"):
         steps = _layouts.moving_strides(a._layout)  # an axis that does not move keeps its place
         moving = iter(sorted((i for i in range(a.ndim) if steps[i]), key=lambda i: -abs(steps[i])))
@@ -110,7 +121,7 @@ def _permuted(a: ndarray, axes: Sequence[int]) -> ndarray:
 @implements(numpy.transpose)
 def transpose(a: ArrayLike, axes: Axes = None) -> ndarray:
     """Return a view with the axes in another order, by default reversed."""
-    a = to_device(a)
+    a = to_array(a)
     if axes is None:
         return _permuted(a, range(a.ndim - 1, -1, -1))
     axes = as_integers(axes)
@@ -122,7 +133,7 @@ def transpose(a: ArrayLike, axes: Axes = None) -> ndarray:
 @implements(numpy.matrix_transpose, numpy.linalg.matrix_transpose)
 def matrix_transpose(x: ArrayLike, /) -> ndarray:
     """Return a view with the last two axes exchanged."""
-    x = to_device(x)
+    x = to_array(x)
     if x.ndim < 2:
         raise ValueError(f"Input array must be at least 2-dimensional, but it is {x.ndim}")
     return view(x, views.swap_last(x))
@@ -131,7 +142,7 @@ def matrix_transpose(x: ArrayLike, /) -> ndarray:
 @implements(numpy.swapaxes)
 def swapaxes(a: ArrayLike, axis1: SupportsIndex, axis2: SupportsIndex) -> ndarray:
     """Return a view with two axes exchanged."""
-    a = to_device(a)
+    a = to_array(a)
     axes = list(range(a.ndim))
     first, second = (normalize_axis_index(axis, a.ndim) for axis in (axis1, axis2))
     axes[first], axes[second] = second, first
@@ -141,7 +152,7 @@ def swapaxes(a: ArrayLike, axis1: SupportsIndex, axis2: SupportsIndex) -> ndarra
 @implements(numpy.moveaxis)
 def moveaxis(a: ArrayLike, source: ShapeLike, destination: ShapeLike) -> ndarray:
     """Return a view with some axes moved to new places, and the rest in their old order."""
-    a = to_device(a)
+    a = to_array(a)
     source = normalize_axis_tuple(source, a.ndim, "source")
     destination = normalize_axis_tuple(destination, a.ndim, "destination")
     if len(source) != len(destination):
@@ -155,7 +166,7 @@ def moveaxis(a: ArrayLike, source: ShapeLike, destination: ShapeLike) -> ndarray
 @implements(numpy.rollaxis)
 def rollaxis(a: ArrayLike, axis: SupportsIndex, start: int = 0) -> ndarray:
     """Return a view with one axis moved to just before position `start`."""
-    a = to_device(a)
+    a = to_array(a)
     axis = normalize_axis_index(axis, a.ndim)
     start = start if start == a.ndim else normalize_axis_index(start, a.ndim)
     return moveaxis(a, axis, start - (axis < start))
@@ -167,30 +178,33 @@ def expand_dims(a: ArrayLike, axis: ShapeLike = 0) -> ndarray:
 
     `axis` defaults to 0, where NumPy requires it.
     """
-    a, axes = to_device(a), as_integers(axis)
+    a, axes = to_array(a), as_integers(axis)
     return view(a, views.unsqueeze(a, normalize_axis_tuple(axes, a.ndim + len(axes))))
 
 
 @implements(numpy.squeeze)
 def squeeze(a: ArrayLike, axis: Axes = None) -> ndarray:
     """Return a view without some axes of length 1, by default all of them."""
-    a = to_device(a)
+    a = to_array(a)
     if axis is None or (not a.ndim and axis in (0, -1)):
         axis = tuple(place for place, size in enumerate(a.shape) if size == 1)
     axes = as_axes(axis, a.ndim)
     if any(a.shape[place] != 1 for place in axes):
         raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
-    return _permuted(a, [place for place in range(a.ndim) if place not in axes])
+    return _permuted(a, [place for place in range(a.ndim) if place not in axes]) if axes else a
 
 
 def _at_least(
     arrays: Sequence[ArrayLike], new_axes: Sequence[Sequence[int]]
 ) -> ndarray | tuple[ndarray, ...]:
     """Return views with more axes. An array with `n` axes gains those in `new_axes[n]`, if any."""
-    found = [
-        view(a, views.unsqueeze(a, new_axes[a.ndim])) if a.ndim < len(new_axes) else a
-        for a in map(to_device, arrays)
-    ]
+    found = []
+    for given in arrays:
+        a = to_array(given)
+        if a.ndim < len(new_axes):
+            padded = views.unsqueeze(a, new_axes[a.ndim])
+            a = view(a, padded) if a is given else core.wrap(padded)
+        found.append(a)
     return found[0] if len(found) == 1 else tuple(found)
 
 
@@ -236,7 +250,7 @@ def atleast_3d(*arys: ArrayLike) -> ndarray | tuple[ndarray, ...]:
 @implements(numpy.broadcast_to, creates=True)
 def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> ndarray:
     """Return a read-only view of an array, broadcast to a shape."""
-    array = to_device(array)
+    array = to_array(array)
     return view(array, views.broadcast(array, as_shape(shape)), writeable=False)
 
 
@@ -246,7 +260,7 @@ def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[ndarray, ..
 
     A view whose shape differs from its array's is read-only, where NumPy lets it be written.
     """
-    arrays = all_to_device(args)
+    arrays = list(map(to_array, args))
     joint = _layouts.broadcast_shapes([x.shape for x in arrays])
     return tuple(view(x, x) if x.shape == joint else broadcast_to(x, joint) for x in arrays)
 

@@ -8,10 +8,10 @@ from typing import Any, SupportsIndex
 
 import numpy
 
-from wgarray._array.convert import to_device
 from wgarray._array.core import view
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
+from wgarray._numpy.arguments.operands import to_array
 from wgarray._numpy.manipulation.shapes import moveaxis, ndim, shape
 from wgarray._primitives import views
 from wgarray._types import ArrayLike
@@ -25,7 +25,7 @@ def array_split(
 
     If `indices_or_sections` is on the device, it is read.
     """
-    ary = to_device(ary)
+    ary = to_array(ary)
     length, axis = ary.shape[axis], operator.index(axis)
     if ndim(indices_or_sections):
         cuts = [0, *numpy.asarray(indices_or_sections).tolist(), length]

@@ -74,6 +74,8 @@ def cycled(x: ndarray, length: int) -> ndarray:
 
     `x` must not be empty. The result may be a view of it.
     """
+    if length < x.size and not x.flags.c_contiguous:
+        return x.flat[:length]
     flat = shapes.reshape(x, -1)
     if x.size == 1:
         return shapes.broadcast_to(flat, length)

@@ -7,13 +7,13 @@ import math
 import numpy
 
 from wgarray._array import core
-from wgarray._array.convert import to_device
 from wgarray._array.core import Array, view, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import is_complex
 from wgarray._engine.apply import stream_for
 from wgarray._numpy import ufuncs
+from wgarray._numpy.arguments.operands import to_array
 from wgarray._primitives import elementwise, views
 from wgarray._types import ArrayLike
 
@@ -21,14 +21,14 @@ from wgarray._types import ArrayLike
 @implements(numpy.real)
 def real(val: ArrayLike) -> ndarray:
     """Return the real part of each element, as a view."""
-    val = to_device(val)
+    val = to_array(val)
     return _part(val, 0) if is_complex(val.dtype) else val
 
 
 @implements(numpy.imag)
 def imag(val: ArrayLike) -> ndarray:
     """Return the imaginary part of each element: a view, or read-only zeros for real input."""
-    val = to_device(val)
+    val = to_array(val)
     if is_complex(val.dtype):
         return _part(val, 1)
     zeros = elementwise.fill(val.shape, 0, val.dtype, stream_for([val]))
@@ -48,7 +48,7 @@ def _part(x: Array, which: int) -> ndarray:
 @implements(numpy.angle)
 def angle(z: ArrayLike, deg: bool = False) -> ndarray:
     """Return the phase of each complex number, in radians, or in degrees if `deg` is true."""
-    z = to_device(z)
+    z = to_array(z)
     found = ufuncs.arctan2(z.imag if is_complex(z.dtype) else 0, z.real)
     return found * (180 / math.pi) if deg else found
 
@@ -60,7 +60,7 @@ def real_if_close(a: ArrayLike, tol: float = 100) -> ndarray:
     The dtype of the result depends on the values, so a call on complex input waits for the device,
     and cannot be made inside `jit` or `vmap`.
     """
-    a = to_device(a)
+    a = to_array(a)
     a = core.view(a, a) if core.is_scalar(a) else a
     if not is_complex(a.dtype):
         return a

@@ -6,13 +6,14 @@ from typing import overload
 
 import numpy
 
-from wgarray._array.convert import device_dtype, stream_among, to_device
+from wgarray._array.convert import device_dtype, to_device
 from wgarray._array.core import Array, promoted_as, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import is_host_scalar
 from wgarray._dtypes import BOOL, INT64
 from wgarray._numpy.arguments.common import NOT_GIVEN
+from wgarray._numpy.arguments.operands import stream_for_numbers
 from wgarray._numpy.manipulation import joining, shapes
 from wgarray._numpy.maths.reductions import sum
 from wgarray._primitives.compact import coordinates, true_positions
@@ -69,7 +70,7 @@ def where(
         return nonzero(condition)
     if x is NOT_GIVEN or y is NOT_GIVEN:
         raise ValueError("either both or neither of x and y should be given")
-    stream = stream_among((condition, x, y))
+    stream = stream_for_numbers((condition, x, y))
     branches = [v if is_host_scalar(v) else to_device(v, None, stream) for v in (x, y)]
     dtype = device_dtype(numpy.result_type(*map(promoted_as, branches)))
     # A Python integer that does not fit wraps before NumPy 2.5, and raises from then on.

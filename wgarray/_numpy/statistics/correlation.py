@@ -16,6 +16,7 @@ from wgarray._engine.apply import stream_for
 from wgarray._errors import warn
 from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.operands import as_parameter
+from wgarray._numpy.arguments.results import owning
 from wgarray._numpy.manipulation import joining, shapes
 from wgarray._numpy.statistics.averages import average
 from wgarray._primitives.assign import empty
@@ -108,7 +109,7 @@ def cov(
             else ddof * (weights * reliability).sum() / total
         )
         scale, weighted = 1 / ufuncs.maximum(total - lost, 0), rows * weights
-    return (rows @ weighted.T.conj() * scale).squeeze()
+    return owning((rows @ weighted.T.conj() * scale).squeeze())
 
 
 @implements(numpy.corrcoef, creates=True)

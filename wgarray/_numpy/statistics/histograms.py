@@ -270,7 +270,7 @@ def histogramdd(
         for axis, (edges, _) in enumerate(axes):
             found = found / differences.diff(edges)[:, *[None] * (len(axes) - 1 - axis)]
         found = found / total
-    return found, [edges for edges, _ in axes]
+    return found, [x[...] if x is given else x for (x, _), given in zip(axes, bins)]
 
 
 @implements(numpy.histogram2d, creates=True)
