@@ -35,7 +35,7 @@ sys.path.append(str(pathlib.Path(__file__).parents[1]))
 
 import numpy
 from misuse_calls import UNSEEDED, WITH_TWINS, WITHOUT_TWINS, helpers
-from names_table import Variant, assert_alike, load_cases, names_in, samples
+from names_table import Variant, assert_alike, load_cases, names_in, public_type, samples
 
 import wgarray as wg
 
@@ -159,10 +159,6 @@ def trials(name):
 # Judging one
 
 
-def _public_type(error):
-    return next(c for c in type(error).__mro__ if not c.__name__.startswith(("_", "UFunc")))
-
-
 def _described(found):
     if not isinstance(found, Exception):
         return "a result"
@@ -217,7 +213,7 @@ def departure(trial, want, values=False):
     got = _finished(call, dtype) if is_run else outcome(call, dtype, wg)
     is_refused, text = isinstance(want, Exception), f"{_described(got)}, not {_described(want)}"
     if isinstance(got, Exception):
-        if is_refused and isinstance(got, _public_type(want)):
+        if is_refused and isinstance(got, public_type(want)):
             return None
         if not _is_expected(got):
             return "FAULT", text

@@ -97,15 +97,23 @@ def names_in(code):
     return set(code.co_names).union(*inner)
 
 
-def _run(code, variant, library):
-    given = {k: x for k, x in samples(variant.dtype).items() if k in names_in(code)}
-    given = {k: _present(x, variant.form, library) for k, x in given.items()}
+def evaluate(call, variant, library, given=None):
+    """Return the result of a call, and its inputs. They are put in `given` before the call."""
+    code, given = compile(call, call, "eval"), {} if given is None else given
+    names = names_in(code)
+    for name, x in samples(variant.dtype).items():
+        if name in names:
+            given[name] = _present(x, variant.form, library)
     np = numpy if variant.form == "dispatch" else library
     return eval(code, {"np": np, "numpy": numpy, **given}), given
 
 
-def _results(found):
-    return [x for part in found for x in _results(part)] if _is_group(found) else [found]
+def leaves_of(found):
+    return [x for part in found for x in leaves_of(part)] if _is_group(found) else [found]
+
+
+def public_type(error):
+    return next(c for c in type(error).__mro__ if not c.__name__.startswith(("_", "UFunc")))
 
 
 def _is_group(x):
@@ -132,7 +140,7 @@ def assert_alike(got, want, variant, cancels=False):
 
 def _aliases(library, found, given):
     """Return, for each result, the inputs that it is a view of."""
-    arrays = [x for x in _results(found) if isinstance(x, numpy.ndarray | wg.ndarray) and x.size]
+    arrays = [x for x in leaves_of(found) if isinstance(x, numpy.ndarray | wg.ndarray) and x.size]
     inputs = {name: x for name, x in given.items() if isinstance(x, library.ndarray)}
     return [[name for name, y in inputs.items() if library.shares_memory(x, y)] for x in arrays]
 
@@ -142,19 +150,17 @@ def compare(call, variant):
 
     Return whether NumPy accepted the call.
     """
-    code = compile(call, call, "eval")
     with warnings.catch_warnings(), numpy.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         try:
-            want, host_inputs = _run(code, variant, numpy)
+            want, host_inputs = evaluate(call, variant, numpy)
         except NameError:  # the case is at fault, and would fail alike on both libraries
             raise
         except Exception as error:
-            public = (c for c in type(error).__mro__ if not c.__name__.startswith(("_", "UFunc")))
-            with pytest.raises(next(public)):
-                str(_run(code, variant, wg)[0])
+            with pytest.raises(public_type(error)):
+                str(evaluate(call, variant, wg)[0])
             return False
-        got, inputs = _run(code, variant, wg)
+        got, inputs = evaluate(call, variant, wg)
         assert_alike(got, want, variant, bool(CANCELLING.search(call)))
         if variant.form != "list":
             assert_alike(list(inputs.values()), list(host_inputs.values()), variant)
