@@ -303,7 +303,11 @@ def of_ordinary(function: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     def call(x: Any, /, *args: object, **kwargs: object) -> object:
-        if is_complex(numpy.asarray(x).dtype) and not (numpy.isfinite(x).all() and numpy.all(x)):
+        data = numpy.asarray(x)
+        # A zero is special only if one of its parts has a sign.
+        if is_complex(data.dtype) and (
+            not numpy.isfinite(data).all() or any(data[data == 0].tobytes())
+        ):
             raise NeedsDevice
         return function(x, *args, **kwargs)
 
