@@ -27,6 +27,7 @@ LARGE_WORK = [
     "c + v", "np.hypot(c, v)", "np.add(c, v, dtype='f8')", "np.where(c > 0, v, 0)",
     "np.clip(v, c, 9)", "np.clip(v, max=c)", "np.isclose(c, v)", "np.subtract.outer(v, v)",
     "np.broadcast_to(v, (N, N)) * 2", "np.choose(i * 0, (c,))", "np.select([v > 0], [c])",
+    "np.add(c.tolist(), v)",
     "np.ravel_multi_index((i, i[:, None]), (N, N))", "np.polyval(c[None], v)",
     "np.zeros((N, N))", "np.ones(shape=(N, N))", "np.empty(N * N)", "np.full((N, N), v)",
     "np.zeros_like(v, shape=(N, N))", "np.full_like(v, 2, None, 'K', True, (N, N))",
@@ -110,8 +111,9 @@ FEW_ELEMENTS = [
     "np.take_along_axis(a, i, None)", "a.flat.__setitem__(5, 1)", "a.flat.__setitem__(-5, 1)",
     "a.flat.__setitem__([1, 2], [3, 4])", "a.flat.__setitem__(slice(3, 9), i)",
     "a.flat.__setitem__(i, 1)", "a.put(5, 1)", "a.put(i, i, 'clip')", "a.item(1, 2)",
+    "a.item(5)",
 ]  # fmt: skip
-FEW_ON_THE_DEVICE = ["np.compress([1, 0, 1], a)", "np.resize(a, 3)", "a.item(5)"]
+FEW_ON_THE_DEVICE = ["np.compress([1, 0, 1], a)", "np.resize(a, 3)"]
 
 
 @pytest.mark.parametrize("view", ["T", "[:, 1:]"])

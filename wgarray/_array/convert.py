@@ -22,7 +22,7 @@ from wgarray._array.hosted import (
 from wgarray._core.device_only import is_device_only
 from wgarray._core.home import Home, home_of, other_homes
 from wgarray._core.policy import policy
-from wgarray._core.trace import open_captures, require_known
+from wgarray._core.trace import device_only_scopes, require_known
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, ON_DEVICE, DType, is_complex
 from wgarray._engine import transfers
@@ -135,7 +135,7 @@ def download(x: Value) -> HostArray:
     """Return the elements of `x` as a new NumPy array in C order, from whichever side has them."""
     if not x.size:
         return numpy.empty(x.shape, x.dtype)
-    if open_captures or not (isinstance(x, Array) and x._gate.readable):
+    if device_only_scopes or not (isinstance(x, Array) and x._gate.readable):
         require_known(x, "a value is read", READ_REMEDY)
         if isinstance(x, Array) and x.size <= policy.limit and not is_device_only():
             _note_small_read(x)

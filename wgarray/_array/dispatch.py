@@ -60,6 +60,7 @@ def implements(
         rule = rule_for(name, original, function, name in waits.ALWAYS)
         reads_all, is_dot = rule is None or rule.touched is None, original is numpy.dot
         is_view = rule is not None and not rule.reads
+        takes_like = "like" in (function.__kwdefaults__ or ())
 
         def on_device(*args: object, **kwargs: object) -> object:
             if other_homes and (device := away_from_default(args, kwargs)):
@@ -77,6 +78,8 @@ def implements(
         def call(*args: Any, **kwargs: object) -> object:
             if kwargs and "like" in kwargs:
                 _check_like(kwargs["like"])
+                if takes_like and not other_homes:  # it could only name the default device
+                    del kwargs["like"]
             if args and isinstance(first := args[0], Array):
                 if is_dot and len(args) == 2 and not kwargs:
                     found = small_product(numpy.ndarray.dot, first, args[1])

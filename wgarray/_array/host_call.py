@@ -35,7 +35,7 @@ from wgarray._placement.rules import (
     HostRule,
     device_slack,
 )
-from wgarray._placement.work import broadcast_size
+from wgarray._placement.work import broadcast_size, shape_of
 from wgarray._runtime.adapters import Device
 from wgarray._runtime.stats import counters
 
@@ -120,7 +120,8 @@ class Operands:
             size += sum(map(math.prod, inner)) - len(inner)
             x = tuple(items) if isinstance(x, tuple) else items
         if depth or kind is list:
-            shapes.append((size,))
+            shape = shape_of(x)  # nested lists broadcast by their shape, unless they are ragged
+            shapes.append(shape if math.prod(shape) == size else (size,))
         if size > self.size:
             self.size = size
         return x

@@ -22,7 +22,7 @@ from wgarray._array.operators import binary
 from wgarray._array.printing import shown
 from wgarray._array.protocols import Protocols, call
 from wgarray._core.policy import policy
-from wgarray._core.trace import is_traced, open_captures, requires_grad
+from wgarray._core.trace import device_only_scopes, is_traced, requires_grad
 from wgarray._dtypes import component, is_complex
 from wgarray._errors import GradientWarning, warn
 from wgarray._primitives.elementwise import copy
@@ -63,7 +63,7 @@ def _reduction(original: Callable[..., object]) -> Callable[..., ndarray]:
         home, data = self._gate.readable, self._host_view
         if (
             home is None
-            or open_captures
+            or device_only_scopes
             or type(data) is not HOST_ARRAY
             or data.size > policy.limit
             or (args and (len(args) > 1 or type(args[0]) is not int))
@@ -177,7 +177,7 @@ class Methods(Protocols):
     def _host(self) -> Any:
         """Read this array or scalar back as NumPy's array or scalar."""
         data = self._host_view
-        if data is not None and not open_captures and type(data) is not HOST_ARRAY:
+        if data is not None and not device_only_scopes and type(data) is not HOST_ARRAY:
             return data
         return to_host(self)
 
@@ -227,7 +227,7 @@ class Methods(Protocols):
             return self._convert_element(lambda host: host.item(), self._host_or_warn)
         key: Any = index[0] if len(index) == 1 else index
         key = key[0] if isinstance(key, tuple) and len(key) == 1 else key
-        return (self[key] if isinstance(key, tuple) else self.reshape(-1)[key]).item()
+        return (self[key] if isinstance(key, tuple) else self.flat[key]).item()
 
     def to_numpy(self) -> HostArray:
         """Return a copy on the host, like `numpy.asarray`. Matplotlib and pandas call this."""
@@ -299,7 +299,12 @@ class Methods(Protocols):
     def copy(self, order: Order = "C") -> ndarray:
         """Return a copy that shares no memory with this array."""
         home, data = self._gate.readable, self._host_view
-        if home is not None and not open_captures and order == "C" and data.size <= policy.limit:
+        if (
+            home is not None
+            and not device_only_scopes
+            and order == "C"
+            and data.size <= policy.limit
+        ):
             with home.lock:
                 home.is_busy = True
                 return host_result(data.copy(), home)

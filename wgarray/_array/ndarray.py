@@ -30,7 +30,7 @@ from wgarray._array.methods import Methods
 from wgarray._array.operators import in_place, scalar_binary, scalar_unary
 from wgarray._array.protocols import call
 from wgarray._array.ufunc import ufunc
-from wgarray._core.trace import open_captures, requires_grad
+from wgarray._core.trace import device_only_scopes, requires_grad
 from wgarray._core.value import Value
 from wgarray._dtypes import ON_DEVICE, DType, component, is_inexact, kind_of
 from wgarray._errors import with_user_line
@@ -164,6 +164,8 @@ class ndarray(Methods):
 
     @shape.setter
     def shape(self, shape: ShapeLike) -> None:
+        if shape is None:  # NumPy's `reshape` takes it
+            raise TypeError("Use () not None as shape arguments")
         reshaped = self.reshape(shape)
         if reshaped._storage is not self._storage:
             raise AttributeError(
@@ -252,7 +254,7 @@ class ndarray(Methods):
             host.flags.writeable = False  # a write would not reach the device
             return host.view(dtype, numpy.ndarray if type in (None, ndarray) else type)
         home = self._gate.readable
-        if home is not None and dtype.itemsize == self.itemsize and not open_captures:
+        if home is not None and dtype.itemsize == self.itemsize and not device_only_scopes:
             with home.lock:
                 if self._host_view is not None:
                     return hosted_view(self, self._host_view.view(dtype))
@@ -348,11 +350,11 @@ class Scalar(Methods):
 
     def __bool__(self) -> bool:
         data = self._host_view
-        return bool(self._host() if data is None or open_captures else data)
+        return bool(self._host() if data is None or device_only_scopes else data)
 
     def __float__(self) -> float:
         data = self._host_view
-        return float(self._host_or_warn() if data is None or open_captures else data)
+        return float(self._host_or_warn() if data is None or device_only_scopes else data)
 
     __add__, __radd__ = scalar_binary("add"), scalar_binary("add", swap=True)
     __sub__, __rsub__ = scalar_binary("sub"), scalar_binary("sub", swap=True)
@@ -402,7 +404,7 @@ class IntegerScalar(RealScalar):
 
     def __index__(self) -> int:
         data = self._host_view
-        return int(self._host() if data is None or open_captures else data)
+        return int(self._host() if data is None or device_only_scopes else data)
 
     def __mul__(self, other: Any) -> Any:
         return other * int(self) if isinstance(other, _SEQUENCES) else Scalar.__mul__(self, other)

@@ -30,10 +30,11 @@ from wgarray._array.quick_calls import small_product
 from wgarray._core.home import CLOSED
 from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
-from wgarray._core.trace import open_captures
+from wgarray._core.trace import device_only_scopes
 from wgarray._dtypes import is_text
 from wgarray._engine.apply import replace
 from wgarray._names import Function
+from wgarray._placement import conventions
 from wgarray._placement.rules import HostRule
 from wgarray._placement.work import broadcast_size
 from wgarray._primitives.assign import assign
@@ -142,7 +143,7 @@ def binary(name: str, swap: bool = False) -> Method:
             if not is_large:
                 charge(self, other, x, x._layout.size)
             return x
-        if open_captures:
+        if device_only_scopes:
             return otherwise(self, other)
         kind = type(other)
         if kind in NUMBERS:
@@ -180,7 +181,7 @@ def scalar_binary(name: str, swap: bool = False) -> Method:
 
     def forward(self: ndarray, other: Any) -> ndarray:
         home, kind = self._gate, type(other)
-        if home is CLOSED or open_captures:
+        if home is CLOSED or device_only_scopes:
             return otherwise(self, other)
         if kind in NUMBERS:
             found = function(self._host_view, other)
@@ -198,7 +199,7 @@ def scalar_binary(name: str, swap: bool = False) -> Method:
         home, kind = self._gate, type(other)
         if kind is complex:  # it would take a float64 for a float, and give its own type
             return registry[UFUNCS[name]](other, self)
-        if home is CLOSED or open_captures or kind not in NUMBERS:
+        if home is CLOSED or device_only_scopes or kind not in NUMBERS:
             return otherwise(self, other)
         found = function(other, self._host_view)
         counters.host_operations += 1
@@ -221,7 +222,7 @@ def scalar_unary(name: str, original: numpy.ufunc) -> Callable[[Any], ndarray]:
     function, otherwise = getattr(operator, name), unary(name, original)
 
     def method(self: ndarray) -> ndarray:
-        if self._gate is CLOSED or open_captures:
+        if self._gate is CLOSED or device_only_scopes:
             return otherwise(self)
         found = function(self._host_view)
         counters.host_operations += 1
@@ -280,9 +281,14 @@ def _in_place_on_device(original: numpy.ufunc) -> Method:
     return method
 
 
+def _power_in_place(a: Any, b: Any) -> Any:
+    """Do `a **= b` on the host, where NumPy would write what precedes a negative integer power."""
+    return operator.ipow(a, b) if type(b) in NUMBERS else conventions.power(a, b, out=a)
+
+
 def in_place(name: str) -> Method:
     """Make the method of an in-place operator."""
-    function: Operator = getattr(operator, f"__i{name}__")
+    function: Operator = _power_in_place if name == "pow" else getattr(operator, f"__i{name}__")
     rule = HostRule(function, is_strict=True, outputs=range(1))
     on_device = _in_place_on_device(UFUNCS[name])
 
@@ -291,7 +297,7 @@ def in_place(name: str) -> Method:
         if home is None:
             if self._layout.size > policy.limit and type(self._storage) is Storage:
                 return on_device(self, other)
-        elif not open_captures and self._writeable and a.size <= policy.limit:
+        elif not device_only_scopes and self._writeable and a.size <= policy.limit:
             kind = type(other)
             if kind in NUMBERS or (kind in PLACED_CLASSES and other._gate.readable is home):
                 b = other if kind in NUMBERS else other._host_view

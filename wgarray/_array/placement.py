@@ -29,7 +29,7 @@ from wgarray._core.device_only import is_device_only
 from wgarray._core.home import Home, home_of
 from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
-from wgarray._core.trace import open_captures
+from wgarray._core.trace import device_only_scopes
 from wgarray._placement import accounts
 from wgarray._placement.accounts import Account
 from wgarray._placement.conventions import NeedsDevice
@@ -48,7 +48,7 @@ def place(
     `on_host` takes the place of the rule's function, if that must be bound to an object.
     """
     limit = policy.limit
-    if limit < 0 or (open_captures and is_device_only()):
+    if limit < 0 or (device_only_scopes and is_device_only()):
         return on_device(*args, **kwargs)
     # Most calls that stay on the device show that by their positional arguments.
     absent, size = [], 0
@@ -85,6 +85,10 @@ def place(
                 return run_on_host(rule, on_host or rule.function, operands, home, args, kwargs)
     except NeedsDevice:
         account = None
+        flats = [n for n, x in enumerate(args) if type(x) is classes["flat"]]
+        if flats and not any(n in rule.outputs for n in flats):
+            copies = [x.copy() if n in flats else x for n, x in enumerate(args)]
+            return place(rule, on_device, copies, kwargs, on_host)
     found = on_device(*args, **kwargs)
     if account is not None:
         _share_account(account, [*rule.written(args, kwargs), *_parts(found)])
@@ -96,7 +100,7 @@ def is_rented(x: Array) -> bool:
     storage = x._storage
     account = storage.account
     is_unpaid = account is None or account.charged < account.price
-    return is_unpaid and storage.mirror is None and not (open_captures and is_device_only())
+    return is_unpaid and storage.mirror is None and not (device_only_scopes and is_device_only())
 
 
 def charge(x: Array, other: object, result: Array, size: int) -> None:

@@ -20,7 +20,7 @@ from wgarray._array.hosted import (
 from wgarray._array.placement import place
 from wgarray._core.home import Home, home_of
 from wgarray._core.policy import policy
-from wgarray._core.trace import open_captures
+from wgarray._core.trace import device_only_scopes
 from wgarray._dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, ON_DEVICE, is_inexact
 from wgarray._placement.conventions import NeedsDevice
 from wgarray._placement.rules import HostRule
@@ -43,7 +43,7 @@ def quick_call(
 ) -> Any:
     """Do what `place` does. The quick way takes arrays, numbers and short sequences of them."""
     limit, out = policy.limit, None
-    if limit < 0 or open_captures or len(args) > rule.first_option or not rule.is_bounded:
+    if limit < 0 or device_only_scopes or len(args) > rule.first_option or not rule.is_bounded:
         return place(rule, on_device, args, kwargs)
     home: Home | None = None
     hosts, largest, product = [], 0, 1
@@ -184,7 +184,7 @@ def _is_plain_output(out: Any, home: Home | None) -> bool:
 def small_product(function: Callable[[Any, Any], Any], x: Any, y: Any) -> ndarray | None:
     """Return NumPy's product of two arrays if it is plainly small work, and otherwise None."""
     kind = classes["array"]
-    if type(x) is not kind or type(y) is not kind or open_captures:
+    if type(x) is not kind or type(y) is not kind or device_only_scopes:
         return None
     home, a, b = x._gate.readable, x._host_view, y._host_view
     if home is None or y._gate.readable is not home:

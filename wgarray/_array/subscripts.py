@@ -31,7 +31,7 @@ from wgarray._array.indexing import Index
 from wgarray._array.placement import charge, is_rented, place
 from wgarray._core.home import CLOSED, Home
 from wgarray._core.policy import policy
-from wgarray._core.trace import capturing, open_captures
+from wgarray._core.trace import capturing, device_only_scopes
 from wgarray._dtypes import ALL, BOOL, is_inexact
 from wgarray._placement import conventions, work
 from wgarray._placement.rules import HostRule
@@ -59,7 +59,7 @@ def getitem(self: ndarray, key: Any) -> ndarray:
     """Return `self[key]`."""
     gate, data = self._gate, self._host_view
     home = gate.readable
-    if home is None or open_captures:
+    if home is None or device_only_scopes:
         storage = self._storage
         if storage.mirror is None and (basic := basic_view(self._layout, key)) and basic[0].shape:
             x = new_object(type(self))
@@ -156,7 +156,7 @@ def _is_view(x: Array, key: object) -> bool:
 
 def placed_getitem(x: Array, key: Index) -> ndarray:
     """Return `x[key]` for an array or a scalar in any place, and any index."""
-    if policy.limit < 0 or (open_captures and capturing()):
+    if policy.limit < 0 or (device_only_scopes and capturing()):
         return indexing.get(x, key)
     key = _with_integers(key)
     if not _is_view(x, key):
@@ -173,7 +173,7 @@ def placed_getitem(x: Array, key: Index) -> ndarray:
 def setitem(self: ndarray, key: Any, value: Any) -> None:
     """Do `self[key] = value`."""
     gate, data = self._gate, self._host_view
-    if not gate.writable or open_captures or not self._writeable:
+    if not gate.writable or device_only_scopes or not self._writeable:
         if type(value) is type(self) and is_large_on_device(value):
             return indexing.put(self, key, value)
         if gate is CLOSED and is_rented(self) and not work.has_mask(key):
@@ -267,7 +267,7 @@ def _is_among(x: Array, key: Any) -> bool:
 
 def placed_setitem(x: Array, key: Index, value: ArrayLike) -> None:
     """Do `x[key] = value` for an array in any place, and any index and value."""
-    if policy.limit < 0 or (open_captures and capturing()):
+    if policy.limit < 0 or (device_only_scopes and capturing()):
         return indexing.put(x, key, value)
     place(_SET, indexing.put, (x, _with_integers(key), value), {})
     return None

@@ -13,6 +13,7 @@ import numpy
 from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.convert import (
+    HOST_CLASSES,
     HostOnly,
     as_dtype,
     convert,
@@ -32,7 +33,7 @@ from wgarray._core.home import CLOSED, other_homes
 from wgarray._core.policy import policy
 from wgarray._core.primitive import Op
 from wgarray._core.storage import Storage
-from wgarray._core.trace import capturing, open_captures
+from wgarray._core.trace import capturing, device_only_scopes
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64, ON_DEVICE, UINT64, DType, is_complex, is_integer, kind_of
 from wgarray._engine.apply import append
@@ -132,7 +133,7 @@ class ufunc:
                     found = self._unary(x)
                     charge(x, None, found, x.size)
                     return found
-            elif data.size <= policy.limit and not open_captures and self.nout == 1:
+            elif data.size <= policy.limit and not device_only_scopes and self.nout == 1:
                 try:
                     with home.lock:
                         home.is_busy = True
@@ -155,7 +156,7 @@ class ufunc:
                     found = self._binary(x, y)
                     charge(first, second, found, found.size)
                     return found
-            elif not open_captures and self.nout == 1:
+            elif not device_only_scopes and self.nout == 1:
                 size = policy.limit + 1
                 if type(second) in NUMBERS:
                     b, size = second, a.size
@@ -180,7 +181,7 @@ class ufunc:
         """Apply the ufunc to one operand, by a shortcut if there is one, and else by `_call`."""
         if isinstance(x, Array) and x._storage.marks is None and errstate_token() is Lenient.token:
             shortcut = self._shortcut((x._layout,))
-            if shortcut is not None and not (open_captures and capturing()):
+            if shortcut is not None and not (device_only_scopes and capturing()):
                 op, pack, kind = shortcut
                 storage, args = x._storage, pack(x._offset)
                 return make(kind, append(op, (storage,), args, storage.node.stream), op.result)
@@ -217,7 +218,7 @@ class ufunc:
         except (KeyError, TypeError, AttributeError, struct.error, OverflowError):
             pass
         else:
-            is_free = storage.marks is None and not (open_captures and capturing())
+            is_free = storage.marks is None and not (device_only_scopes and capturing())
             if is_free and errstate_token() is Lenient.token:
                 result = new_object(kind)  # this is `make`, whose call would add a tenth
                 result._storage = append(op, sources, args, storage.node.stream)
@@ -286,6 +287,11 @@ class ufunc:
         for x in outs:
             if isinstance(x, Array):
                 require_writeable(x, "output array")
+        for x in args:  # a call that only NumPy can do must open no device
+            if isinstance(x, HOST_CLASSES):
+                raise HostOnly
+            if isinstance(x, numpy.ndarray | numpy.generic):
+                device_dtype(x.dtype)
         stream = stream_among((*args, *outs))
         operands = [x if is_host_scalar(x) else to_device(x, None, stream) for x in args]
         given = [_promotion_type(x) for x in operands]

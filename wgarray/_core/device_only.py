@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 from wgarray._core.policy import policy
-from wgarray._core.trace import capturing, open_captures
+from wgarray._core.trace import capturing, device_only_scopes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,7 +18,10 @@ _is_inside: ContextVar[bool] = ContextVar("device only", default=False)
 
 
 def is_device_only() -> bool:
-    """Return whether this thread's work must stay on the device. Test `open_captures` first."""
+    """Return whether this thread's work must stay on the device.
+
+    Hot paths test `device_only_scopes` first, which is quicker.
+    """
     return _is_inside.get() or capturing() is not None
 
 
@@ -30,13 +33,13 @@ def device_only(function: Function) -> Function:
         if policy.limit < 0 or _is_inside.get():
             return function(*args, **kwargs)
         try:
-            open_captures.append(None)
+            device_only_scopes.append(None)
             _is_inside.set(True)
             return function(*args, **kwargs)
         finally:
             try:
                 _is_inside.set(False)
             finally:  # an interrupt may come after any call
-                open_captures.remove(None)
+                device_only_scopes.remove(None)
 
     return cast(Function, call)

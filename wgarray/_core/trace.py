@@ -35,7 +35,7 @@ capturing = current_capture.get  # returns this thread's innermost capture, or N
 
 # The captures that are open in any thread, and None for each call of a `device_only` function.
 # Testing this is quicker than calling `capturing`.
-open_captures: list[CaptureTrace | None] = []
+device_only_scopes: list[CaptureTrace | None] = []
 
 
 class Setting(Generic[T]):

@@ -12,7 +12,7 @@ from wgarray._core.home import other_homes
 from wgarray._core.node import Node
 from wgarray._core.primitive import LEAF, Op
 from wgarray._core.storage import Storage, discard_mirror, move, new_storage, nobody
-from wgarray._core.trace import Trace, capturing, innermost, open_captures
+from wgarray._core.trace import Trace, capturing, device_only_scopes, innermost
 from wgarray._core.value import Value
 from wgarray._engine import transfers
 from wgarray._engine.stream import Stream
@@ -131,7 +131,7 @@ def apply(
     there are no operands.
     """
     if op.result.size and not (
-        open_captures and capturing()
+        device_only_scopes and capturing()
     ):  # the hot path, for when no trace is involved
         own, sources, offsets = stream or operands[0]._storage.node.stream, [], []
         for x in operands:
@@ -156,7 +156,7 @@ def write(op: Op, operands: Sequence[Value], scalars: bytes = b"") -> None:
         if x._storage.marks is not None:
             break
     else:
-        if not open_captures:  # the hot path, for when no trace is involved
+        if not device_only_scopes:  # the hot path, for when no trace is involved
             enqueue(op, operands, scalars, stream)
             return
     run(op, operands, scalars, stream)

@@ -6,7 +6,14 @@ from collections.abc import Callable, Sequence
 from wgarray._core.higher_order import HigherOrderOp
 from wgarray._core.primitive import Op
 from wgarray._core.storage import Storage
-from wgarray._core.trace import Setting, T, Trace, current_capture, open_captures, under_derivative
+from wgarray._core.trace import (
+    Setting,
+    T,
+    Trace,
+    current_capture,
+    device_only_scopes,
+    under_derivative,
+)
 from wgarray._core.value import Value
 from wgarray._engine.apply import blank, clone_storage, enqueue, placeholder, rebind, stream_for
 from wgarray._engine.graph import Equation, Graph, Reference
@@ -81,7 +88,7 @@ class CaptureTrace(Trace[None]):
     def run_inside(self, work: Callable[[], T]) -> T:
         outer = current_capture.get()
         try:
-            open_captures.append(self)
+            device_only_scopes.append(self)
             current_capture.set(self)
             return super().run_inside(work)
         finally:
@@ -94,8 +101,8 @@ class CaptureTrace(Trace[None]):
 
     def _restore(self) -> None:
         """Close the capture, and give the storages from outside the contents that they had."""
-        if self in open_captures:
-            open_captures.remove(self)
+        if self in device_only_scopes:
+            device_only_scopes.remove(self)
         for storage, (_, old) in self._before.items():
             if self.is_written(storage):
                 rebind(storage, old)
