@@ -137,3 +137,31 @@ def test_a_write_to_one_of_many_equal_arrays_takes_constant_work():
 
     events(10)
     assert events(1000) == events(10)
+
+
+@pytest.mark.parametrize("side", [250, 500])
+def test_kept_views_pin_no_old_host_copies(side, auto, held_bytes):
+    u, kept = wg.ones((side, side), "f4") * wg.ones((2, 1000, 1000), "f4").max(), []
+    for step in range(12):
+        u *= u.max()
+        for column in range(40):
+            float(u[0, column])
+        kept.append(u[step])
+    assert held_bytes() < 2 * u.nbytes and kept[0][3] == 1
+
+
+def test_an_idle_array_that_the_host_wrote_leaves_the_device(auto):
+    x, _ = swept()
+    x[0] = -1
+    before = wg.stats()["bytes_in_use"]
+    work_on_other_arrays(x)
+    assert wg.stats()["bytes_in_use"] <= before - x.nbytes
+    assert_same((x + 1)[:3], numpy.float32([0, 2, 3]))
+
+
+def test_temporary_owners_of_a_node_leave_no_pile_behind():
+    step = wg.ones(2)
+    positions = [wg.zeros(2) for _ in range(1000)]
+    for position in positions:
+        position[...] = step
+    assert len(step._storage.node.owner) < 1100

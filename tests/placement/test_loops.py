@@ -14,7 +14,7 @@ FOLDER = pathlib.Path(__file__).parents[1] / "loops"
 # The most dispatches, read-backs and bytes moved that a run at the small sizes may take,
 # with its inputs and results.
 BUDGETS = {
-    "claims_reserve": (19, 4, 8_561_448),
+    "claims_reserve": (17, 4, 8_561_464),
     "crystal_growth": (26, 17, 8_008_608),
     "enzyme_posterior": (0, 0, 0),
     "fibre_pulse": (0, 0, 0),

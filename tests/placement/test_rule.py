@@ -255,3 +255,35 @@ def test_middling_work_with_masks_stays_on_the_host(discrete):
             x[x > 0] *= -0.5
             x = -x
     assert is_idle(counts)
+
+
+@pytest.mark.parametrize(
+    "look_up", [lambda x, k: wg.searchsorted(x, k + 0.5), lambda x, k: wg.interp(k + 1, x, x)]
+)
+def test_look_ups_bring_a_large_table_to_the_host(look_up):
+    x = on_device(numpy.arange(200_000.0))
+    with counted() as counts:
+        assert [int(look_up(x, k)) for k in range(100)] == list(range(1, 101))
+    assert counts["downloads"] < 10
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])
+def test_a_cast_saturates_on_the_host_as_on_the_device(dtype):
+    edges = [sign * 2.0**bits + 0.5 for sign in (1, -1) for bits in (7, 8, 16, 31, 32, 63, 64)]
+    host = numpy.array([*edges, numpy.nan, numpy.inf, -numpy.inf, -0.9, -1, 300.7])
+    with counted() as counts:
+        found = wg.array(host).astype(dtype)
+    assert is_idle(counts)
+    assert_same(found, numpy.asarray(wg.jit(lambda x: x.astype(dtype))(host)))
+
+
+@pytest.mark.parametrize("size", [10, LARGE])
+def test_a_numpy_float_must_fit_an_integer_array_on_either_side(size):
+    x = wg.zeros(size, "u1")
+    with pytest.raises(OverflowError):
+        x[:] = numpy.float64(1e20)
+    assert not x.any()
+
+
+def test_a_scalar_s_view_keeps_its_dtype():
+    assert_same(wg.array([3], "i4")[0].view(), numpy.int32(3))

@@ -115,7 +115,7 @@ class Array(Value):
         self._layout = _layouts.strided(data.shape, strides, ON_DEVICE[data.dtype])
         if isinstance(gate, Mirror) and gate.data is None:  # the mirror has given up its memory
             self._forget_view(gate)
-        elif not gate.is_huge:
+        elif not gate.is_watched:
             gate.watch(self)
 
     def _forget_view(self, gate: Gate) -> None:

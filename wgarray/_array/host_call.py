@@ -93,7 +93,7 @@ class Operands:
                 else:
                     x = x._host_view
                 self.home = home
-            elif kind in ATOMS:
+            elif kind in ATOMS or isinstance(x, int):  # as an IntEnum is
                 found.append(x)
                 continue
             elif kind is not HOST_ARRAY or x.dtype not in ON_DEVICE:
@@ -114,6 +114,7 @@ class Operands:
         self.items += size
         if depth > MAX_DEPTH or self.items > MAX_SLACK * policy.limit + MAX_DEPTH:
             raise NeedsDevice
+        count = len(self.arrays)
         if kind is not range and not ATOMS.issuperset(map(type, x)):
             inner: list[Shape] = []
             items = self._gather(x, inner, depth + 1)
@@ -121,7 +122,8 @@ class Operands:
             x = tuple(items) if isinstance(x, tuple) else items
         if depth or kind is list:
             shape = shape_of(x)  # nested lists broadcast by their shape, unless they are ragged
-            shapes.append(shape if math.prod(shape) == size else (size,))
+            is_regular = math.prod(shape) == size and len(self.arrays) == count
+            shapes.append(shape if is_regular else (size,))
         if size > self.size:
             self.size = size
         return x
@@ -283,17 +285,12 @@ def require_small(work: float, rule: HostRule, home: Home, operands: Operands) -
     is_middling = work <= limit * MIDDLING_SLACK
     if work > limit * MAX_SLACK:
         raise NeedsDevice
-    for x in arrays:
-        if x.size > limit and type(x._gate) is not Home:
-            mirror = x._storage.mirror
-            if type(x._storage) is Storage or (
-                mirror and mirror.uniform is not None and not is_middling
-            ):
-                raise NeedsDevice
+    if any(x.size > limit and type(x._storage) is Storage for x in arrays):
+        raise NeedsDevice
     if work <= limit * rule.slack:
         return
     if is_middling:
-        uses = [x._gate.middling_uses for x in arrays if isinstance(x._gate, Mirror)]
+        uses = [gate.middling_uses for x in arrays if isinstance(gate := x._gate, Mirror)]
         if max(uses, default=0) < MIDDLING_USES:
             operands.middling_uses = max(uses, default=0) + 1
             return

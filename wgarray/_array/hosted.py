@@ -84,7 +84,7 @@ def hosted_view(parent: Array, data: HostArray) -> ndarray:
     x._writeable = parent._writeable and data.flags.writeable
     if 0 in data.strides and data.size and not _layouts.is_injective(data.shape, data.strides):
         x._writeable = False
-    if gate.is_huge:
+    if gate.is_watched:
         gate.watch(x)
     return x
 

@@ -23,8 +23,10 @@ from wgarray._array.printing import shown
 from wgarray._array.protocols import Protocols, call
 from wgarray._core.policy import policy
 from wgarray._core.trace import device_only_scopes, is_traced, requires_grad
-from wgarray._dtypes import component, is_complex
+from wgarray._dtypes import ON_DEVICE, component, is_complex
 from wgarray._errors import GradientWarning, warn
+from wgarray._interop.numpy import NO_VALUE
+from wgarray._placement import conventions
 from wgarray._primitives.elementwise import copy
 from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import ArrayLike, Axes, Casting, DTypeLike, HostArray, Order, ShapeLike
@@ -289,6 +291,13 @@ class Methods(Protocols):
     ) -> ndarray:
         """Return the values converted to another dtype."""
         dtype = as_dtype(dtype)
+        home, data = self._gate.readable, self._host_view
+        is_plain = (order, casting, copy) == ("K", "unsafe", True) and dtype in ON_DEVICE
+        is_small = type(data) is HOST_ARRAY and data.size <= policy.limit
+        if home and is_small and is_plain and not device_only_scopes:
+            with home.lock:
+                home.is_busy = True
+                return host_result(conventions.cast(data, dtype), home)
         if casting != "unsafe":
             numpy.empty(0, self.dtype).astype(dtype, casting=casting)  # raises NumPy's error
             if casting == "same_value":
@@ -332,7 +341,7 @@ class Methods(Protocols):
         """Return a one-dimensional copy."""
         return self.ravel(order).copy()
 
-    def view(self, dtype: DTypeLike | None = None, type: type | None = None) -> ndarray:
+    def view(self, dtype: DTypeLike | None = NO_VALUE, type: type | None = None) -> ndarray:
         """Return the same bits as another dtype of the same size."""
         return core.view(self, self).view(dtype, type)[()]
 

@@ -197,8 +197,9 @@ def scalar_binary(name: str, swap: bool = False) -> Method:
 
     def reflected(self: ndarray, other: Any) -> ndarray:
         home, kind = self._gate, type(other)
-        if kind is complex:  # it would take a float64 for a float, and give its own type
-            return registry[UFUNCS[name]](other, self)
+        if kind is complex and type(self._host_view) is numpy.float64:
+            # Python would take the float64 for a float, and give a complex of its own type.
+            return reflected(self, numpy.complex128(other))
         if home is CLOSED or device_only_scopes or kind not in NUMBERS:
             return otherwise(self, other)
         found = function(other, self._host_view)

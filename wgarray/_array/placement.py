@@ -26,13 +26,14 @@ from wgarray._array.hosted import (
     is_on_host,
 )
 from wgarray._core.device_only import is_device_only
-from wgarray._core.home import Home, home_of
+from wgarray._core.home import Gate, Home, home_of
 from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
 from wgarray._core.trace import device_only_scopes
 from wgarray._placement import accounts
 from wgarray._placement.accounts import Account
 from wgarray._placement.conventions import NeedsDevice
+from wgarray._placement.mirror import Mirror
 from wgarray._placement.rules import HostRule
 
 
@@ -56,7 +57,7 @@ def place(
         if type(x) in PLACED_CLASSES and x._gate.readable is None:
             storage, count = x._storage, x._layout.size
             if type(storage) is Storage:
-                if rule.touched is None or x is not args[0]:
+                if rule.touched is None:
                     if count > limit:
                         return on_device(*args, **kwargs)
                     size = max(size, count)
@@ -120,10 +121,14 @@ def charge(x: Array, other: object, result: Array, size: int) -> None:
         result._storage.account = account
 
 
+def _is_huge(gate: Gate) -> bool:
+    return isinstance(gate, Mirror) and gate.layout.nbytes > policy.newborn_bytes
+
+
 def _is_dear(rule: HostRule, args: Arguments) -> bool:
     """Return whether one call on the device might cost as much as a fetch."""
     for x in args:
-        if type(x) is classes["array"] and x._gate.writable and x._gate.is_huge:
+        if type(x) is classes["array"] and x._gate.writable and _is_huge(x._gate):
             return True  # all of it would have to be uploaded
     return rule.waits is not None and rule.waits(args)
 
@@ -138,7 +143,13 @@ def _rent(
 ) -> Any:
     """Run a call on the device, and then charge it. Its result shows its work with no estimate."""
     owing = list(map(accounts.account_of, absent))  # a write would replace its target's account
+    before = [account.charged for account in owing]
     found = on_device(*args, **kwargs)
+    if rule.touched is not None and before != [account.charged for account in owing]:
+        # A kernel's operand was large, but a look-up in a large table is no large use of it.
+        size = int(rule.estimate(rule.touched, args, kwargs))
+        for account, charged in zip(owing, before if size <= policy.limit else ()):
+            account.charged = charged
     result = args[0] if found is None and rule.first_written == 0 else found
     is_single = type(result) in PLACED_CLASSES
     if is_single and found is not None:

@@ -4,9 +4,9 @@ import numpy
 
 from wgarray._array.convert import download
 from wgarray._array.core import Array
-from wgarray._core.policy import policy
 from wgarray._core.trace import device_only_scopes
 from wgarray._core.value import Value
+from wgarray._placement.mirror import HostStorage
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
 from wgarray._types import HostArray
@@ -20,8 +20,8 @@ def shown(x: Value, threshold: int | None = None, edgeitems: int | None = None) 
     is_on_host = isinstance(x, Array) and x._gate.readable is not None
     if is_on_host and not device_only_scopes and x.size > most:
         return x._host_view  # type: ignore[attr-defined]
-    is_small = isinstance(x, Array) and x.size <= policy.limit and x._storage.mirror is not None
-    if x.size <= most or is_small or edge < 1 or options.get("override_repr") is not None:
+    is_only_here = isinstance(x, Array) and type(x._storage) is HostStorage
+    if x.size <= most or is_only_here or edge < 1 or options.get("override_repr") is not None:
         return download(x)
     corners, places = x, []
     for axis, size in enumerate(x.shape):

@@ -21,7 +21,15 @@ from wgarray._array.placement import place
 from wgarray._core.home import Home, home_of
 from wgarray._core.policy import policy
 from wgarray._core.trace import device_only_scopes
-from wgarray._dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, ON_DEVICE, is_inexact
+from wgarray._dtypes import (
+    COMPLEX64,
+    COMPLEX128,
+    FLOAT32,
+    FLOAT64,
+    ON_DEVICE,
+    is_inexact,
+    is_integer,
+)
 from wgarray._placement.conventions import NeedsDevice
 from wgarray._placement.rules import HostRule
 from wgarray._placement.work import PRODUCTS_PER_ELEMENT, broadcast_size, shape_of
@@ -43,7 +51,12 @@ def quick_call(
 ) -> Any:
     """Do what `place` does. The quick way takes arrays, numbers and short sequences of them."""
     limit, out = policy.limit, None
-    if limit < 0 or device_only_scopes or len(args) > rule.first_option or not rule.is_bounded:
+    if (
+        limit < 0
+        or device_only_scopes
+        or len(args) > rule.first_written
+        or len(args) > rule.order_at
+    ):
         return place(rule, on_device, args, kwargs)
     home: Home | None = None
     hosts, largest, product = [], 0, 1
@@ -81,8 +94,14 @@ def quick_call(
             options = {**kwargs, "out": out._host_view}
         for name, x in kwargs.items():
             is_plain = type(x) in ATOMS or (type(x) is tuple and ATOMS.issuperset(map(type, x)))
-            if name != "out" and (name in rule.options or not is_plain):
+            if name != "out" and ((name in rule.options and name != "dtype") or not is_plain):
                 return place(rule, on_device, args, kwargs)
+    if home is not None and (len(args) > rule.dtype_at or "dtype" in kwargs):
+        dtypes = rule.dtypes(args, kwargs)
+        if dtypes and is_integer(dtypes[0]):  # the cast may need a check
+            return place(rule, on_device, args, kwargs)
+    if not rule.is_bounded and rule.touched and rule.estimate(rule.touched, hosts, options) > limit:
+        return place(rule, on_device, args, kwargs)
     if product > limit and (
         largest > limit
         or broadcast_size((), *[shape_of(x) for x in hosts if type(x) in _BROADCAST]) > limit

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 _INTEGERS = frozenset({int, *(x for x in NUMPY_SCALARS if issubclass(x, numpy.integer))})
 _BASIC = _INTEGERS | {slice, NoneType, EllipsisType}  # the items that give a view or an element
 _INEXACT = frozenset(filter(is_inexact, ALL))
+_WRITTEN_AS_THEY_ARE = _INTEGERS | {bool, float, complex}  # unlike NumPy's floats into integers
 
 _GET = HostRule(operator.getitem, work.indexed, waits=lambda args: work.has_mask(args[1]))
 _SET = HostRule(
@@ -100,7 +101,7 @@ def getitem(self: ndarray, key: Any) -> ndarray:
     x._storage = self._storage
     x._base = self if self._base is None else self._base
     x._writeable = self._writeable
-    if gate.is_huge:
+    if gate.is_watched:
         gate.watch(x)
     return x
 
@@ -117,11 +118,13 @@ def _host_key(key: Any, home: Home, data: HostArray) -> tuple[Any, int] | None:
             item = item._host_view
             if type(item) not in _INTEGERS:
                 bound = (data.size if bound < 0 else bound) * (item.dtype is BOOL or item.size)
+        elif kind is range or (kind is list and _INTEGERS.issuperset(map(type, item))):
+            bound = (data.size if bound < 0 else bound) * len(item)
         elif kind not in _BASIC:
             return None
         items.append(item)
     if bound > policy.limit:
-        is_flat = data.ndim == len(items) == 1 and items[0].ndim
+        is_flat = data.ndim == len(items) == 1 and type(items[0]) is HOST_ARRAY
         bound = items[0].size if is_flat else int(_GET.estimate(work.indexed, (data, key), {}))
     return tuple(items) if type(key) is tuple else items[0], bound
 
@@ -184,7 +187,7 @@ def setitem(self: ndarray, key: Any, value: Any) -> None:
             return charge(self, value, self, size)
         return placed_setitem(self, key, value)
     kind = type(value)
-    if kind in NUMBERS:
+    if kind in _WRITTEN_AS_THEY_ARE or (kind in NUMBERS and data.dtype in _INEXACT):
         new = value
     elif kind in PLACED_SCALARS and value._gate is gate.readable:
         new = value._host_view
@@ -269,5 +272,7 @@ def placed_setitem(x: Array, key: Index, value: ArrayLike) -> None:
     """Do `x[key] = value` for an array in any place, and any index and value."""
     if policy.limit < 0 or (device_only_scopes and capturing()):
         return indexing.put(x, key, value)
+    if isinstance(value, numpy.floating) and x.dtype not in _INEXACT:
+        value = value.item()  # it must then fit, as on the device
     place(_SET, indexing.put, (x, _with_integers(key), value), {})
     return None

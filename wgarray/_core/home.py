@@ -25,16 +25,16 @@ class Gate:
     Attributes:
         readable: The array's home if the view is up to date, and otherwise None.
         writable: Whether the view may be written with no further notice.
-        is_huge: Whether each array that takes a view must be passed to `watch` at once. Any other
-            is passed when it is first used on the device.
+        is_watched: Whether each array that takes a view must be passed to `watch` at once. If not,
+            it is passed when it is first used on the device.
     """
 
-    __slots__ = ("is_huge", "readable", "writable")
+    __slots__ = ("is_watched", "readable", "writable")
 
     def __init__(self) -> None:
         self.readable: Home | None = None
         self.writable = False
-        self.is_huge = False
+        self.is_watched = False
 
     def watch(self, x: Value) -> None:
         """Remember an array that holds a view, if the memory may have to be taken back from it."""

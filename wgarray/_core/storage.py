@@ -44,21 +44,21 @@ def nobody() -> None:
     """Stand in as the `owner` of a node that has none."""
 
 
-class Owners(OrderedDict[Callable[[], Storage | None], None]):
+class Owners(OrderedDict[int, Callable[[], Storage | None]]):
     """The `owner` of a node that several storages share until one of them is written.
 
-    Its keys are weak references to them, so that one is found and removed in constant time.
+    It maps the id of each to a weak reference, so that one is found and removed in constant time.
     """
 
     prune_at = 8  # the length at which dead references are next removed
 
     def __call__(self) -> Storage | None:
         while self:
-            reference = next(reversed(self))
-            storage = reference()
+            key = next(reversed(self))
+            storage = self[key]()
             if storage is not None:
                 return storage
-            del self[reference]
+            del self[key]
         return None
 
 
@@ -69,19 +69,19 @@ def attach(storage: Storage, node: Node) -> None:
         node.owner = reference
     elif isinstance(owner, Owners):
         if len(owner) >= owner.prune_at:
-            for dead in [x for x in owner if x() is None]:
+            for dead in [key for key, x in owner.items() if x() is None]:
                 del owner[dead]
             owner.prune_at = 2 * len(owner) + 8
-        owner[reference] = None
+        owner[id(storage)] = reference
     elif other is not storage:
-        node.owner = Owners.fromkeys((owner, reference))  # type: ignore[assignment]
+        node.owner = Owners({id(other): owner, id(storage): reference})
     storage.node = node
 
 
 def disown(storage: Storage, node: Node) -> None:
     """Remove a storage from the owners of a node that it no longer points at."""
     if isinstance(node.owner, Owners):
-        node.owner.pop(weakref.ref(storage), None)
+        node.owner.pop(id(storage), None)
     else:
         node.owner = nobody
 

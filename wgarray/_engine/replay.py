@@ -28,7 +28,7 @@ MAX_VARIANTS = 8  # the plans of one stage, for different sets of inputs that it
 def _is_sole_owner(storage: Storage) -> bool:
     """Return whether no other storage shares this one's node."""
     owner = storage.node.owner
-    return not isinstance(owner, Owners) or all(x() in (storage, None) for x in owner)
+    return not isinstance(owner, Owners) or all(x() in (storage, None) for x in owner.values())
 
 
 def _hand_over(written: Sequence[Storage], outputs: Sequence[Storage]) -> None:

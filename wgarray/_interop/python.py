@@ -5,10 +5,8 @@ import sys
 from collections.abc import Callable
 from types import FrameType
 
-
-def stacks() -> dict[int, FrameType]:
-    """Return the innermost frame of each thread, by the thread's identifier."""
-    return sys._current_frames()
+# Returns the innermost frame of each thread, by the thread's identifier. It runs no Python code.
+stacks: Callable[[], dict[int, FrameType]] = sys._current_frames
 
 
 def start_unlisted_thread(work: Callable[[], None]) -> None:

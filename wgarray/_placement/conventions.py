@@ -4,6 +4,7 @@ A program must not be able to tell where a call ran. So sorts are stable here to
 whole or absent. A call that NumPy cannot be made to do in wgarray's way goes to the device.
 """
 
+import contextlib
 import operator
 from collections.abc import Callable, Collection
 from typing import Any
@@ -11,7 +12,17 @@ from typing import Any
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
-from wgarray._dtypes import DType, is_complex, is_exact, is_float, is_inexact, is_integer, is_signed
+from wgarray._dtypes import (
+    FLOAT64,
+    INT32,
+    DType,
+    is_complex,
+    is_exact,
+    is_float,
+    is_inexact,
+    is_integer,
+    is_signed,
+)
 from wgarray._interop.numpy import NO_VALUE
 from wgarray._types import ArrayLike, Casting, HostArray
 
@@ -29,6 +40,20 @@ def require_castable(data: HostArray, dtype: DType) -> None:
         low = -(2.0**bits) if is_signed(dtype) else 0.0
         if not low - 1 < float(data.real.min()) <= float(data.real.max()) < 2.0**bits:
             raise NeedsDevice
+
+
+def cast(data: HostArray, dtype: DType) -> HostArray:
+    """Convert to a dtype. Floats beyond an integer's range saturate, as they do on the device."""
+    if not (is_integer(dtype) and is_inexact(data.dtype)):
+        return data.astype(dtype)
+    with contextlib.suppress(NeedsDevice):
+        require_castable(data, dtype)
+        return data.astype(dtype)
+    wide = numpy.iinfo(dtype if dtype.itemsize >= 4 else INT32)
+    x = numpy.nan_to_num(data.astype(FLOAT64))
+    is_high = x >= float(wide.max + 1)
+    found = numpy.where(is_high, 0, numpy.maximum(x, wide.min)).astype(wide.dtype)
+    return numpy.where(is_high, wide.dtype.type(wide.max), found).astype(dtype)
 
 
 def _check_sort(kind: Any, order: Any, stable: bool | None) -> None:

@@ -87,7 +87,7 @@ class Mirror(Gate):
     Attributes:
         home: The home of the storage.
         data: The elements in C order, or None if they are to be made or fetched when wanted.
-        views: The arrays that hold views of a large mirror, which gives up its memory in the end.
+        views: The arrays that hold views, if the mirror is to take its memory back when it ends.
         uniform: The value of every element, if none has been written. It may be `UNSPECIFIED`.
         changes: What the device lacks, if that is known to be a part.
         middling_uses: The calls of middling size that the host has run on or towards the elements.
@@ -106,7 +106,7 @@ class Mirror(Gate):
         self.writable = False
         nbytes = 0 if data is None else data.nbytes
         self.views: list[weakref.ref[Value]] | None = [] if nbytes > policy.kept_bytes else None
-        self.is_huge = nbytes > policy.newborn_bytes
+        self.is_watched = nbytes > policy.newborn_bytes
         self.prune_at = 64
         self.uniform: HostArray | None = None
         self.changes: Changes | None = None
@@ -170,12 +170,10 @@ class Mirror(Gate):
         self.prune_at = 2 * len(self.views) + 256
 
     def upload_price(self, storage: Storage) -> float:
-        """Return the microseconds that it would take to bring the device up to date."""
+        """Return the most microseconds that it could take to bring the device up to date."""
         if type(storage) is Storage or self.uniform is not None or self.layout.size <= 1:
             return 0.0
-        changes = self.changes
-        nbytes = self.layout.nbytes if changes is None else len(changes.pages) * policy.page_bytes
-        return accounts.UPLOAD_PRICE + nbytes / accounts.UPLOADED_PER_MICROSECOND
+        return accounts.UPLOAD_PRICE + self.layout.nbytes / accounts.UPLOADED_PER_MICROSECOND
 
     def before_write(self, storage: Storage, part: HostArray) -> None:
         """Make the host the only one to have the elements, since a `part` is about to change."""
@@ -185,13 +183,13 @@ class Mirror(Gate):
             node = storage.node
             node.stream.require_idle()
             node.stream.latest_results = []  # prefetching this storage would upload it
-            self.changes = None if self.views is None else Changes(new_storage(node))
-            self.home.large_mirrors.discard(self)
+            is_large = node.layout.nbytes > policy.kept_bytes
+            self.changes = Changes(new_storage(node)) if is_large else None
             self.uniform = None
             storage.__class__ = HostStorage
             disown(storage, node)
             _NODE.__delete__(storage)
-        self.uniform = None
+        self.uniform, self._idle_ticks = None, 0
         if self.changes is not None and part.size:
             start, stop = (x - self.address for x in numpy.lib.array_utils.byte_bounds(part))
             if not self.changes.add(start, stop):
@@ -217,10 +215,15 @@ class Mirror(Gate):
             self.home.exclusively([storage], partial(self._age, storage, ticks))
 
     def _age(self, storage: Storage, ticks: int) -> None:
-        if type(storage) is not Storage or storage.mirror is not self:
+        if storage.mirror is not self:
+            return
+        self._idle_ticks += ticks
+        if type(storage) is not Storage:  # the host has written, so the older copy is the device's
+            if self._idle_ticks > self._patience:
+                self.changes = None
+                self.home.large_mirrors.discard(self)
             return
         self.readable = None
-        self._idle_ticks += ticks
         if self._idle_ticks > self._patience:
             new = self.successor(storage, None)
             new._patience *= 2
@@ -347,6 +350,8 @@ def fetch(storage: Storage) -> Mirror:
         mirror.markup = min(MAX_MARKUP, 2 * (storage.account.markup if storage.account else 1))
     else:
         mirror = old.successor(storage, data)
+    if type(storage) is Storage:  # it may be fetched many times, and no old view must keep a copy
+        mirror.views, mirror.is_watched = [], True
     storage.mirror = mirror
     if type(storage) is Storage:
         mirror._join_device(storage)

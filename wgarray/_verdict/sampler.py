@@ -5,11 +5,11 @@ import linecache
 import os
 import re
 import time
-from types import FrameType
 
 from wgarray import _report
 from wgarray._report import COMPILING, DEVICE, NO_LINE, Ledger, Line
 from wgarray._runtime.stats import counters
+from wgarray._verdict.ticker import Stack
 
 # The kinds of cost that only samples find. Time in a library goes under LIBRARY and its name.
 SMALL_STEPS = "small steps"
@@ -44,9 +44,9 @@ def _part_of(file: str) -> str | None:
     return next(kind for kind, starts in _PARTS.items() if name.startswith(starts))
 
 
-def _is_waiting(frame: FrameType) -> bool:
+def _is_waiting(stack: Stack) -> bool:
     """Return whether a thread's innermost line looks as if it waits for something."""
-    return bool(_WAITS.search(linecache.getline(frame.f_code.co_filename, frame.f_lineno or 0)))
+    return bool(_WAITS.search(linecache.getline(stack[0].file, stack[0].line)))
 
 
 class Sampler:
@@ -63,30 +63,28 @@ class Sampler:
         self._sampled_at = time.perf_counter()
         self._operations = counters.host_operations
 
-    def _read(self, frame: FrameType | None) -> tuple[str, Line]:
+    def _read(self, stack: Stack) -> tuple[str, Line]:
         """Return what a thread is doing, and for which of the user's lines."""
-        parts, called = set(), None
-        while frame is not None and not self._ledger.is_own(frame.f_code.co_filename):
-            parts.add(_part_of(frame.f_code.co_filename))
-            called, frame = frame, frame.f_back
-        if frame is None:
+        depth = next((n for n, x in enumerate(stack) if self._ledger.is_own(x.file)), None)
+        if depth is None:
             return PYTHON, NO_LINE
+        parts = {_part_of(x.file) for x in stack[:depth]}
         what = next((kind for kind in _PARTS if kind in parts), None)
-        if what is None and called is not None:
-            package = str(called.f_globals.get("__name__")).partition(".")[0]
+        if what is None and depth:
+            package = stack[depth - 1].module.partition(".")[0]
             what = PYTHON if package == "__main__" else LIBRARY + package
-        return what or PYTHON, (frame.f_code.co_filename, frame.f_lineno or 0)
+        return what or PYTHON, (stack[depth].file, stack[depth].line)
 
-    def sample(self, frames: dict[int, FrameType]) -> None:
+    def sample(self, stacks: dict[int, Stack]) -> None:
         """Share the time since the latest sample among the busy threads, less their spans."""
         ledger, now = self._ledger, time.perf_counter()
         elapsed, self._sampled_at = now - self._sampled_at, now
         steps = abs(counters.host_operations - self._operations)  # a script may reset the counter
         self._operations = counters.host_operations
-        seen = {thread: self._read(frame) for thread, frame in frames.items()}
+        seen = {thread: self._read(stack) for thread, stack in stacks.items()}
         threads = [x for x in seen if seen[x][1] is not NO_LINE or x in ledger.spans]
         if len(threads) > 1:
-            busy = [x for x in threads if x in ledger.spans or not _is_waiting(frames[x])]
+            busy = [x for x in threads if x in ledger.spans or not _is_waiting(stacks[x])]
             threads = busy or threads[:1]
         ledger.share = 1 / max(1, len(threads))
         for thread in threads:

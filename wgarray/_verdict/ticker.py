@@ -9,6 +9,8 @@ takes those that the signal is late for. Windows has only the thread.
 import contextlib
 import dis
 import functools
+import itertools
+import operator
 import os
 import signal
 import sys
@@ -16,6 +18,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from types import FrameType
+from typing import Any, NamedTuple
 
 from wgarray._interop.python import stacks, start_unlisted_thread
 
@@ -27,14 +30,51 @@ OVERDUE = 4  # after this many intervals, the thread waits for the timer no long
 # only on a later line. So for a while after seeing one, the thread looks this often.
 ALERT_INTERVAL, ALERT_SECONDS = 0.0004, 0.25
 _OPERATORS = ("BINARY_", "UNARY_", "COMPARE_OP", "STORE_SUBSCR", "STORE_SLICE")
+_PLACE = operator.attrgetter("f_code", "f_lineno", "f_globals")
+_INSTRUCTION = operator.attrgetter("f_code", "f_lasti")
+
+
+class Call(NamedTuple):
+    """One frame of a stack."""
+
+    file: str
+    line: int
+    module: str
+
+
+Stack = list[Call]  # innermost first
+
+
+def _innermost(thread: int, own: FrameType | None = None) -> Iterator[FrameType | None]:
+    """Give a thread's innermost frame, or `own` for this thread, when it is asked for."""
+    if thread == threading.get_ident():
+        return iter([own])
+    return map(operator.methodcaller("get", thread), itertools.starmap(stacks, [()]))
+
+
+def _snapshots(own: FrameType | None) -> dict[int, Stack]:
+    """Describe each thread's stack, with `own` for this one's.
+
+    A frame that outlived its call would keep temporary arrays alive, and so change the kernels.
+    Frames are therefore held only by compiled iterators, during which no other thread runs.
+    """
+    found: dict[int, Stack] = {}
+    threads: list[int] = next(map(list, itertools.starmap(stacks, [()])))
+    for thread in threads:
+        steps: Iterator[Any] = itertools.chain(_innermost(thread, own), itertools.repeat("f_back"))
+        frames = itertools.takewhile(bool, itertools.accumulate(steps, getattr))
+        for code, line, names in list(map(_PLACE, frames)):
+            call = Call(code.co_filename, line or 0, str(names.get("__name__")))
+            found.setdefault(thread, []).append(call)
+    return found
 
 
 class Ticker:
-    """Calls `sample` with each thread's frame, and `visit` in the main thread with its own."""
+    """Calls `sample` with each thread's stack, and `visit` in the main thread with its own."""
 
     def __init__(
         self,
-        sample: Callable[[dict[int, FrameType]], None],
+        sample: Callable[[dict[int, Stack]], None],
         visit: Callable[[FrameType], None],
         is_own: Callable[[str], bool],
     ) -> None:
@@ -57,9 +97,7 @@ class Ticker:
             return
         with self._sampling:
             if self._is_on:
-                frames = stacks()
-                del frames[threading.get_ident()]
-                self._sample(frames | ({threading.get_ident(): frame} if frame else {}))
+                self._sample(_snapshots(frame))
                 self._sampled_at = time.perf_counter()
                 age = self._sampled_at - self._began
                 self._interval = min(max(INTERVAL_SHARE * age, SHORTEST), LONGEST)
@@ -75,10 +113,11 @@ class Ticker:
 
     def _is_in_operator(self) -> bool:
         """Return whether the main thread is in a compiled operator of the user's own code."""
-        frame = stacks().get(threading.main_thread().ident or 0)
-        if frame is None or not self._is_own(frame.f_code.co_filename):
+        main = _innermost(threading.main_thread().ident or 0)
+        code, position = next(map(_INSTRUCTION, filter(None, main)), (None, 0))
+        if code is None or not self._is_own(code.co_filename):
             return False
-        return dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith(_OPERATORS)
+        return dis.opname[code.co_code[position]].startswith(_OPERATORS)
 
     def _watch(self) -> None:
         alert_until = 0.0
