@@ -79,7 +79,7 @@ def test_nothing_shows_where_the_elements_are():
 
 def test_a_small_function_with_no_device_code_is_no_fallback():
     with counted() as counts:
-        assert_same(wg.linalg.eigvals(wg.eye(2)), numpy.ones(2))
+        assert_same(wg.linalg.eigvals(wg.eye(2)), numpy.linalg.eigvals(numpy.eye(2)))
     assert is_idle(counts) and counts["host_fallbacks"] == 0 and counts["host_operations"] == 2
 
 
@@ -287,3 +287,8 @@ def test_a_numpy_float_must_fit_an_integer_array_on_either_side(size):
 
 def test_a_scalar_s_view_keeps_its_dtype():
     assert_same(wg.array([3], "i4")[0].view(), numpy.int32(3))
+
+
+def test_a_result_that_numpy_gives_with_gaps_reaches_the_device_whole():
+    diagonal = wg.einsum("ii->i", [[1.0, 2.0], [3.0, 4.0]])
+    assert wg.jit(lambda x: x + 1)(diagonal).tolist() == [2, 5]

@@ -35,7 +35,6 @@ from wgarray._placement.mirror import whole_layout
 from wgarray._primitives import assign, views
 from wgarray._primitives.elementwise import cast, copy
 from wgarray._runtime.adapters import Device, find_device
-from wgarray._runtime.forks import process
 from wgarray._types import DTypeLike, HostArray
 
 if TYPE_CHECKING:
@@ -126,7 +125,7 @@ def copy_of_host(host: HostArray, home: Home | None = None) -> ndarray:
     Raise HostOnly if the device does not hold its dtype.
     """
     dtype, home = device_dtype(host.dtype), home or home_of()
-    if is_newborn_size(host.nbytes) or process.is_forked:  # a pool hangs if unpickling raises
+    if is_newborn_size(host.nbytes):
         return hosted(numpy.array(host, dtype, order="C"), home)
     return wrap(upload(host, stream_of(home.device)))
 

@@ -27,6 +27,7 @@ from wgarray._array.index_parsing import (
     out_of_bounds,
     select,
 )
+from wgarray._array.value_checks import within
 from wgarray._core.node import IndexFacts
 from wgarray._core.trace import (
     capturing,
@@ -258,21 +259,6 @@ def _must_fit(given: DType, x: Array, key: Index) -> bool:
     return not any(shape_of(item) or isinstance(item, bool) for item in items)
 
 
-def _require_fit(number: Array, dtype: DType) -> None:
-    """Raise OverflowError if an integer scalar is outside a dtype's range, but without a wait."""
-    info, problem = numpy.iinfo(dtype), f"an integer is out of bounds for {dtype}"
-    facts = known_facts(number)
-    if facts is not None and info.min <= facts.low and facts.high <= info.max:
-        return
-    if facts is not None and facts.tight:
-        raise OverflowError(problem)
-    value = MathValue.of(number)
-    outside = table.greater(value, info.max)
-    if is_signed(number.dtype):
-        outside = table.where(outside, outside, table.less(value, info.min))
-    gather.checked(cast(outside, UINT32), 1, problem, OverflowError)
-
-
 def put(x: Array, key: Index, new: ArrayLike) -> None:
     """Do `x[key] = new`."""
     require_writeable(x)
@@ -283,7 +269,8 @@ def put(x: Array, key: Index, new: ArrayLike) -> None:
     elif isinstance(new, numpy.generic):  # unlike an array's elements, a scalar must fit the dtype
         new = numpy.array([new.item() if is_real_number(new.dtype) else new], x.dtype).reshape(())
     elif is_integer(new) and _must_fit(new.dtype, x, key):  # type: ignore[union-attr]
-        _require_fit(new, x.dtype)  # type: ignore[arg-type]
+        info, problem = numpy.iinfo(x.dtype), f"integer {{}} is out of bounds for {x.dtype}"
+        new = within(new, info.min, info.max, OverflowError, problem)
     elif isinstance(new, Array) and new._host_view is not None and as_parameter(new) is not new:
         new = core.wrap(upload(numpy.asarray(new._host_view), stream_for([x])))  # this one can fuse
     stream = x._storage.node.stream

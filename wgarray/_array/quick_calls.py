@@ -175,9 +175,11 @@ def _gather(items: Sequence[Any], home: Home | None, depth: int) -> tuple[Any, i
 
 
 def _is_new(found: HostArray, hosts: Sequence[object]) -> bool:
-    """Return whether a result shares no memory with some arguments. False may mean unknown."""
+    """Return True only if a result has no gaps, and shares no memory with some arguments."""
     owner = found if found.base is None else found.base
-    if owner is not found and (type(owner) is not HOST_ARRAY or owner.base is not None):
+    if owner is not found and not (
+        type(owner) is HOST_ARRAY and owner.base is None and found.flags.c_contiguous
+    ):
         return False
     for x in hosts:  # noqa: SIM110  # a generator would be slower
         if x is owner or (type(x) is HOST_ARRAY and x.base is owner):

@@ -309,6 +309,7 @@ def _upload(storage: Storage) -> None:
 
 def host_storage(home: Home, data: HostArray | None) -> HostStorage:
     """Return a new storage whose elements are those of a NumPy array in C order, which it takes."""
+    assert data is None or data.flags.c_contiguous  # or kernels would read beyond their buffers
     storage = HostStorage()
     storage.marks = storage.account = None
     storage.mirror = Mirror(storage, home, data)

@@ -40,7 +40,7 @@ def open_grid(vectors: Sequence[ndarray]) -> tuple[ndarray, ...]:
 
 def _spread(x: ndarray, shape: Shape) -> ndarray:
     """Return a new array of `x` broadcast to a shape. A large one is left to fuse on the device."""
-    if math.prod(shape) <= policy.limit:
+    if math.prod(shape) <= policy.limit or not isinstance(x, Array):  # text stays NumPy's
         return shapes.broadcast_to(x, shape).copy()
     return wrap(copy(views.broadcast(x, shape)))
 
