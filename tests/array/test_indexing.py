@@ -284,3 +284,10 @@ def test_an_integer_scalar_must_fit_where_numpy_checks(key, dtype, number, is_co
         return numpy.asarray(x), x
 
     check(lambda np, numbers: write(np, numbers)[1], numpy.array([number, number]))
+
+
+def test_writing_a_count_to_a_narrower_dtype_needs_no_read():
+    board, totals = wg.array(numpy.arange(200, dtype="u1")), wg.zeros(3, "i4")
+    with counted() as counts:
+        totals[0], totals[1], totals[2] = board.sum(), (board > 9).sum(), board.argmax()
+    assert counts["downloads"] == 0 and totals.tolist() == [19_900, 190, 199]

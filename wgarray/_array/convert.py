@@ -151,7 +151,9 @@ def _note_small_read(x: Array) -> None:
             account = storage.account if is_tiny else account_of(storage)
             if account is not None:
                 account.charged += READ_PRICE
-            if is_tiny or (account is not None and account.is_paid):
+            if is_tiny and is_scalar(x):  # it never changes, so it needs no mirror
+                x._host_view, x._gate = _read_back(x)[()], storage.node.stream.home
+            elif is_tiny or (account is not None and account.is_paid):
                 bind(x)
 
 

@@ -19,7 +19,7 @@ from wgarray._types import Bytes, HostArray
 
 # Uploads beyond this much force a flush, since pending nodes may be all that keeps them alive.
 MAX_UPLOADED_BYTES = 128 << 20
-CONSTANT_BYTES = 8 << 10  # an upload up to this size shares its node with equal ones
+CONSTANT_BYTES = 32 << 10  # an upload up to this size shares its node with equal ones
 HOST_COPY_BYTES = 32 << 10  # a node up to this size keeps its bytes on the host too
 # A read also fetches up to MAX_PREFETCHED results of the latest flush, if each is this small.
 TINY_BYTES = 1024

@@ -22,9 +22,11 @@ from wgarray._dtypes import (
     INT64,
     UINT32,
     DType,
+    is_bool,
     is_complex,
     is_exact,
     is_inexact,
+    is_integer,
     is_signed,
     kind_of,
 )
@@ -278,7 +280,20 @@ def reduce(kind: Reduction, x: Value, axes: Shape, dtype: DType | None = None) -
     result = apply(prepared[0], (x,), prepared[1])
     if kind.search:
         result._storage.node.facts = IndexFacts(0, _layouts.permute(layout, axes).size - 1, False)
+    elif kind is SUM and layout.dtype is not dtype and is_integer(dtype):
+        result._storage.node.facts = _sum_bounds(layout, axes, dtype)
     return result
+
+
+@functools.lru_cache(CACHE_SIZE)
+def _sum_bounds(x: Layout, axes: Shape, dtype: DType) -> IndexFacts | None:
+    """Return the range of a sum of narrow integers, which can spare a check of it later."""
+    if not is_exact(x.dtype):
+        return None
+    count, wide = _layouts.permute(x, axes).size, numpy.iinfo(dtype)
+    low, high = (0, 1) if is_bool(x.dtype) else (numpy.iinfo(x.dtype).min, numpy.iinfo(x.dtype).max)
+    fits = wide.min <= count * low and count * high <= wide.max
+    return IndexFacts(count * low, count * high, False) if fits else None
 
 
 def _extreme_partial(x: MathValue, out: MathValue, axes: Shape) -> MathValue:
