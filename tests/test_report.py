@@ -12,7 +12,6 @@ import numpy
 import pytest
 from support import run_python
 
-from wgarray import _report, _script
 from wgarray._report import COMPILING, DEVICE, READ_BACK, UPLOAD, Cost, Ledger
 from wgarray._verdict import advice, sampler
 from wgarray._verdict.findings import Findings
@@ -161,10 +160,10 @@ def test_a_library_s_work_belongs_to_the_line_that_called_it_in_any_thread(repor
 )
 def test_the_report_comes_last_however_the_script_ends(report, ending, status):
     done = report(f"""
-        import importlib, signal, sys
+        import signal, sys
         signal.signal(signal.SIGINT, signal.default_int_handler)
         def main():
-            table = {{"a": importlib.import_module("numpy").ones((500, 500))}}
+            table = {{"a": sys.modules["numpy"].ones((500, 500))}}
             {ending}
         main()
     """)
@@ -200,14 +199,6 @@ def test_the_report_changes_no_count_and_no_result(report, tmp_path):
     (tmp_path / "dump.py").write_text("")
     plain = run_python("-m", "wgarray", str(tmp_path / "script.py"))
     assert len(done.printed) == 1 and done.printed == plain.stdout.splitlines()
-
-
-def test_ownership(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    is_own = _script.ownership(tmp_path.resolve())
-    own = ["script.py", str(tmp_path / "package/module.py")]
-    others = ["<string>", "env/site-packages/x.py", "../x.py", os.__file__, _report.__file__]
-    assert [file for file in own + others if is_own(file)] == own
 
 
 def test_looking_for_arrays_keeps_none_alive_and_leaves_locals_alone():

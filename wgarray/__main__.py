@@ -4,9 +4,22 @@ import argparse
 import os
 import sys
 
-from wgarray import __version__, _dtypes, _script
+from wgarray import __version__, _dtypes
 from wgarray._errors import DeviceError
 from wgarray._runtime.adapters import all_devices, default_device
+from wgarray._script.importlib_bootstrap import redirected
+from wgarray._script.launch import CODE, MODULE, PATH, PIPED, EntryPoint
+from wgarray._script.ownership import Choices, choose, files_of, needs_numpy, places_of
+from wgarray._script.workers import redirect
+
+_CHOOSING = {
+    "--own": "give wgarray to this package, module or path, though it is installed",
+    "--library": "leave the real NumPy to this package, module or path, though it is not installed",
+}
+_UNUSED = (
+    "wgarray: no file of yours imported numpy in this process. {0} is an installed library, and "
+    "keeps the real NumPy unless you add --own {0}"
+)
 
 
 def list_adapters() -> None:
@@ -24,35 +37,91 @@ def list_adapters() -> None:
         print(f"   emulated: {' '.join(emulated) or 'none'}")
 
 
-def main() -> None:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m wgarray",
-        usage="%(prog)s [--report] [script [arguments]]",
-        description="Run a NumPy script on the GPU, unedited. With no script, list the adapters.",
+        usage="%(prog)s [options] [script | -m module | -c code | -] [arguments]",
+        description="Run a NumPy program on the GPU, unedited. With none, list the adapters.",
+        epilog="The program is named as for python. Python's own options go before -m wgarray.",
     )
     parser.add_argument(
         "--report",
         action="store_true",
         help="afterwards, say where the time went, and which lines cost most",
     )
-    parser.add_argument(
-        "script", nargs=argparse.REMAINDER, help="the script, and its own arguments"
-    )
-    options = parser.parse_args()
-    if not options.script:
-        if options.report:
-            parser.error("--report needs a script")
-        list_adapters()
-        return
-    script, *arguments = options.script
-    if not os.path.exists(script):
-        parser.error(f"cannot open {script!r}: no such file")
-    if options.report:
-        from wgarray._verdict.run import run_with_report  # other runs do without its imports
+    for option, purpose in _CHOOSING.items():
+        parser.add_argument(option, action="append", default=[], metavar="NAME", help=purpose)
+    return parser
 
-        run_with_report(script, arguments)
+
+def _split(words: list[str]) -> tuple[list[str], list[str]]:
+    """Split the command line into wgarray's options, and the program with its arguments."""
+    for n, word in enumerate(words):
+        is_value = n > 0 and words[n - 1] in _CHOOSING
+        is_option = word.startswith("-") and word[:2] not in (MODULE, CODE, PIPED) and word != "--"
+        if not is_value and not is_option:
+            return words[:n], words[n:]
+    return words, []
+
+
+def _entry_point(words: list[str], parser: argparse.ArgumentParser) -> EntryPoint:
+    """Read the part of the command line that names a program."""
+    first, *rest = words
+    if (kind := first[:2]) in (MODULE, CODE):
+        rest = [first[2:], *rest] if first[2:] else rest
+        if not rest:
+            parser.error(f"{kind} needs an argument")
+        return EntryPoint(kind, rest[0], rest[1:])
+    if first == "--":
+        if not rest:
+            parser.error("-- needs a script after it")
+        first, *rest = rest
+    if first != PIPED and not os.access(first, os.R_OK):
+        reason = "permission denied" if os.path.exists(first) else "no such file"
+        parser.error(f"cannot open {first!r}: {reason}")
+    return EntryPoint(PIPED if first == PIPED else PATH, first, rest)
+
+
+def _named(names: list[str], is_own: bool, parser: argparse.ArgumentParser) -> Choices:
+    """Return the choices that `--own` or `--library` makes."""
+    places = []
+    for name in names:
+        found = places_of(name) or ([name] if os.path.exists(name) else [])
+        if not found:
+            parser.error(f"{name!r} is neither a package that can be imported nor a path")
+        if is_own and any(map(needs_numpy, found)):
+            parser.error(f"{name!r} must keep the real NumPy")
+        places += found
+    return choose(places, is_own)
+
+
+def _run(entry: EntryPoint, chosen: Choices, is_reported: bool) -> None:
+    is_own = redirect({**entry.choices, **chosen})
+    try:
+        if is_reported:
+            from wgarray._verdict.run import run_with_report  # other runs do without its imports
+
+            run_with_report(entry, is_own)
+        else:
+            entry.run()
+    finally:
+        tool = entry.tool
+        if tool and not redirected and not all(map(is_own, files_of(tool))):
+            print(_UNUSED.format(tool), file=sys.__stderr__)
+
+
+def main() -> None:
+    parser = _parser()
+    ours, theirs = _split(sys.argv[1:])
+    options = parser.parse_args(ours)
+    if theirs:
+        entry = _entry_point(theirs, parser)
+        chosen = {**_named(options.own, True, parser), **_named(options.library, False, parser)}
+        _run(entry, chosen, options.report)
+    elif ours:
+        parser.error(f"{ours[0]} needs a script")
     else:
-        _script.run(script, arguments)
+        list_adapters()
 
 
 if __name__ == "__main__":

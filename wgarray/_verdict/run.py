@@ -2,18 +2,16 @@
 
 import atexit
 import contextlib
-import linecache
 import os
 import sys
 import time
 import traceback
-import warnings
-from collections.abc import Sequence
-from types import CodeType
+from collections.abc import Callable
 
-from wgarray import _report, _script
+from wgarray import _report
 from wgarray._engine.open_devices import open_streams
 from wgarray._runtime.stats import counters
+from wgarray._script.launch import EntryPoint
 from wgarray._verdict.findings import Findings
 from wgarray._verdict.plain_arrays import ArrayFinder
 from wgarray._verdict.sampler import Sampler
@@ -22,17 +20,9 @@ from wgarray._verdict.text import render
 from wgarray._verdict.ticker import Ticker
 
 
-def _code_of(file: object) -> CodeType | None:
-    """Compile a script that has ended, to learn which lines assign its variables."""
-    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
-        return compile("".join(linecache.getlines(str(file))), str(file), "exec")
-    return None
-
-
-def run_with_report(script: str, arguments: Sequence[str]) -> None:
-    """Run a script. The report comes after its threads have ended, and after any traceback."""
-    folder, process, output = _script.folder_of(script), os.getpid(), sys.stderr
-    is_own = _script.ownership(folder)
+def run_with_report(entry: EntryPoint, is_own: Callable[[str], bool]) -> None:
+    """Run a program. The report comes after its threads have ended, and after any traceback."""
+    folder, process, output = entry.folder, os.getpid(), sys.stderr
     observing, arrays = contextlib.ExitStack(), ArrayFinder(is_own)
     ledger = observing.enter_context(_report.recording(is_own))
     ledger.on_first_upload = arrays.look_along
@@ -53,9 +43,9 @@ def run_with_report(script: str, arguments: Sequence[str]) -> None:
         print(text, file=output)
 
     try:
-        variables = _script.run(script, arguments)
+        variables, code = entry.run(keeps_source=True)
     except BaseException as error:
         for frame, _ in traceback.walk_tb(error.__traceback__):
             arrays.look_at(frame)
         raise
-    arrays.look_in(variables, _code_of(variables.get("__file__")), sys.maxsize)
+    arrays.look_in(variables, code, sys.maxsize)

@@ -28,7 +28,8 @@ _PARTS = {
     COMPILING: ("_engine/plan.py",),
     _FLUSH: ("_engine/stream.py", "_runtime/"),
     DEVICE: ("_engine/", "_primitives/", "_transforms/", "_custom/", "nn/", "_verdict/streams.py"),
-    IMPORTS: ("_script.py",),
+    IMPORTS: ("_script/importlib_bootstrap.py",),
+    PYTHON: ("_script/workers.py",),
     DRAWS: ("_random/",),
     HOST: ("",),
 }

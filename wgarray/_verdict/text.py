@@ -1,5 +1,6 @@
 """Lays the report out, so that it fits on one screen."""
 
+import contextlib
 import linecache
 import os
 import pathlib
@@ -39,7 +40,10 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _place(line: Line, folder: pathlib.Path) -> str:
-    name = os.path.relpath(os.path.realpath(line[0]), folder)
+    name = line[0]
+    if not name.startswith("<"):
+        with contextlib.suppress(ValueError):  # the file may be on another drive
+            name = os.path.relpath(os.path.realpath(name), folder)
     return f"{name if len(name) <= WIDTH // 2 else '...' + name[-WIDTH // 2 :]}:{line[1]}"
 
 
