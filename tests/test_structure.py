@@ -20,7 +20,7 @@ LAYERS = [
     {"_interop.numpy", "_interop.pandas", "_interop.python", "_interop.wgpu"},
     {"_help"},
     {"_config", "_dtypes", "_errors", "_layouts", "_lru", "_names", "_report", "_script", "_types"},
-    {"_shader_source", "tree"},
+    {"_orders", "_shader_source", "tree"},
     {"_runtime", "_codegen"},
     {"_kernels"},
     {"_core"},

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from wgarray import _layouts
+from wgarray import _layouts, _orders
 from wgarray._array import core
 from wgarray._array.core import Array, is_scalar, result, wrap
 from wgarray._array.hosted import (
@@ -114,9 +114,14 @@ def stream_among(candidates: Iterable[object]) -> Stream:
 
 
 def upload(host: HostArray, stream: Stream | None = None) -> Value:
-    """Copy a host array to a device. Raise HostOnly if the device does not hold its dtype."""
+    """Copy a host array to a device, in its own order in memory.
+
+    Raise HostOnly if the device does not hold its dtype.
+    """
     device_dtype(host.dtype)
-    return assign.upload(host, stream or stream_of())
+    axes = _orders.of_host(host)
+    arranged = host if axes is None else host.transpose(axes)
+    return views.restore(assign.upload(arranged, stream or stream_of()), axes)
 
 
 def copy_of_host(host: HostArray, home: Home | None = None) -> ndarray:
@@ -126,7 +131,11 @@ def copy_of_host(host: HostArray, home: Home | None = None) -> ndarray:
     """
     dtype, home = device_dtype(host.dtype), home or home_of()
     if is_newborn_size(host.nbytes):
-        return hosted(numpy.array(host, dtype, order="C"), home)
+        axes = _orders.of_host(host)
+        if axes is None:
+            return hosted(numpy.array(host, dtype, order="C"), home)
+        arranged = numpy.array(host.transpose(axes), dtype, order="C")
+        return hosted(arranged.transpose(numpy.argsort(axes)), home)
     return wrap(upload(host, stream_of(home.device)))
 
 
@@ -140,6 +149,15 @@ def download(x: Value) -> HostArray:
             _note_small_read(x)
     found = host_copy(x)
     return _read_back(x) if found is None else found
+
+
+def download_in_order(x: Value) -> HostArray:
+    """Return what `download` does, but in the order in memory that `x` has."""
+    if x.ndim < 2 or (axes := _orders.of_elementwise(x._layout)) is None:
+        return download(x)
+    arranged = views.arrange(x, axes)
+    found = download(core.view(x, arranged) if isinstance(x, Array) else arranged)
+    return found.transpose(numpy.argsort(axes))
 
 
 def _note_small_read(x: Array) -> None:
@@ -186,7 +204,7 @@ def to_host(x: object) -> Any:
     """Read a device array or scalar back as NumPy's, and return anything else as it is."""
     if not isinstance(x, Array):
         return x
-    return download(x)[()] if is_scalar(x) else download(x)
+    return download(x)[()] if is_scalar(x) else download_in_order(x)
 
 
 def holds_arrays(sequence: Sequence[object]) -> bool:
@@ -219,13 +237,16 @@ def _stack(items: Sequence[object], dtype: DType | None, stream: Stream | None) 
 
 
 def convert(x: Value, dtype: DType) -> Value:
-    """Cast `x` to a dtype, with NumPy's warning if that discards an imaginary part."""
+    """Cast `x` in its order in memory, with NumPy's warning if that discards an imaginary part."""
     if is_complex(x.dtype) and not (is_complex(dtype) or dtype == BOOL):
         warn(
             "Casting complex values to real discards the imaginary part",
             numpy.exceptions.ComplexWarning,
         )
-    return cast(x, dtype)
+    if x.dtype == dtype:
+        return x
+    axes = _orders.of_elementwise(x._layout)
+    return views.restore(cast(views.arrange(x, axes), dtype), axes)
 
 
 def to_device(x: object, dtype: DType | None = None, stream: Stream | None = None) -> ndarray:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy
 
-from wgarray import _layouts
+from wgarray import _layouts, _orders
 from wgarray._core.home import CLOSED, Gate, Home
 from wgarray._core.storage import Storage
 from wgarray._core.trace import capturing
@@ -95,7 +95,8 @@ class Array(Value):
             if is_scalar(self):
                 self._storage = host_storage(home, numpy.asarray(data))
             elif self._gate is home:
-                storage = host_storage(home, data if data.flags.c_contiguous else data.T)
+                axes = _orders.of_host(data)
+                storage = host_storage(home, data if axes is None else data.transpose(axes))
                 storage.mirror.watch(self)
                 if self._gate is home:  # or a signal handler has just made one
                     self._storage, self._gate = storage, storage.mirror

@@ -149,13 +149,12 @@ def run_on_host(
         uses, operands = operands.middling_uses, Operands(args, kwargs)
         operands.middling_uses = uses
         is_stale = not operands.is_ready  # a fetch ages the other mirrors, which shuts their gates
-    hosts, options, is_fortran = operands.args, operands.kwargs, rule.is_fortran
+    hosts, options = operands.args, operands.kwargs
     if rule.work is not None and (work := rule.estimate(rule.work, hosts, options)) > policy.limit:
         require_small(work, rule, home, operands)
     if has_options:
         if "device" in options:
             options["device"] = None
-        is_fortran = is_fortran or rule.asks_fortran(args, kwargs)
         _check_casts(rule, operands, written)
     try:
         if written:
@@ -170,7 +169,7 @@ def run_on_host(
             raise
         raise NeedsDevice from None  # the device code takes a few arguments that NumPy refuses
     if rule.wraps_scalars or type(found) is HOST_ARRAY:
-        found = adopt(found, operands, home, written, is_fortran)
+        found = adopt(found, operands, home, written)
     if operands.middling_uses:
         saved = WAIT_IN_USES if rule.waits and rule.waits(args) else 0
         _count_middling_use([*operands.arrays, found], max(0, operands.middling_uses - saved))
@@ -226,9 +225,7 @@ def _apart(value: object, targets: Sequence[Any]) -> object:
     return value
 
 
-def adopt(
-    found: Any, operands: Operands, home: Home, written: Sequence[Any], is_fortran: bool
-) -> Any:
+def adopt(found: Any, operands: Operands, home: Home, written: Sequence[Any]) -> Any:
     """Turn NumPy's result into wgarray's: an operand, a view of one, or a new array."""
     kind = type(found)
     if kind in SCALAR_CLASSES:
@@ -236,7 +233,7 @@ def adopt(
     if kind is not HOST_ARRAY:
         if not isinstance(found, tuple | list):
             return found
-        parts = [adopt(x, operands, home, written, is_fortran) for x in found]
+        parts = [adopt(x, operands, home, written) for x in found]
         return kind(*parts) if hasattr(kind, "_fields") else kind(parts)
     if found.dtype not in ON_DEVICE:
         if operands.arrays and not written:  # it may hold or view their memory
@@ -258,11 +255,10 @@ def adopt(
             if any(found is out for out in written):
                 return found
             is_shared = True
-    flags = found.flags
-    if is_shared or not (flags.f_contiguous if is_fortran else flags.c_contiguous):
-        return hosted(found.copy("F" if is_fortran else "C"), home)
+    if is_shared:
+        return hosted(found.copy("K"), home)
     result = hosted(found, home)
-    result._writeable = flags.writeable
+    result._writeable = found.flags.writeable
     return result
 
 

@@ -38,7 +38,7 @@ PLACED_CLASSES: set[type] = set()
 def hosted(data: Any, home: Home) -> ndarray:
     """Return an array or a scalar that takes over a NumPy one, which nothing else may refer to.
 
-    An array must be contiguous, in C order or in Fortran order.
+    An array must have no gaps and no negative strides, but its axes may be in any order.
     """
     x = new_object(SCALAR_CLASSES.get(type(data)) or classes["array"])
     x._host_view = data
@@ -49,7 +49,7 @@ def hosted(data: Any, home: Home) -> ndarray:
 
 
 def host_result(found: Any, home: Home) -> ndarray:
-    """Count an operation on the host, and return its new array or scalar, in C order."""
+    """Count an operation on the host, and return its new array or scalar, as `hosted` does."""
     counters.host_operations += 1
     if type(found) is not HOST_ARRAY:
         x: Any = SCALAR_CLASSES[type(found)]()
@@ -57,8 +57,6 @@ def host_result(found: Any, home: Home) -> ndarray:
         x = new_object(classes["array"])
         x._base = None
         x._writeable = True
-        if found.ndim > 1 and not found.flags.c_contiguous:
-            found = found.copy()
     x._host_view = found
     x._gate = home
     return x

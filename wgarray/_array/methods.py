@@ -26,6 +26,7 @@ from wgarray._core.trace import device_only_scopes, is_traced, requires_grad
 from wgarray._dtypes import ON_DEVICE, component, is_complex
 from wgarray._errors import GradientWarning, warn
 from wgarray._interop.numpy import NO_VALUE
+from wgarray._orders import is_only_fortran
 from wgarray._placement import conventions
 from wgarray._primitives.elementwise import copy
 from wgarray._runtime.adapters import DeviceLike
@@ -166,10 +167,10 @@ class Methods(Protocols):
         return pickling.reduce(self)
 
     def __copy__(self) -> ndarray:
-        return self.copy()
+        return self.copy("K")
 
     def __deepcopy__(self, memo: dict[int, object]) -> ndarray:
-        return self.copy()
+        return self.copy("K")
 
     def __getitem__(self, key: Index) -> ndarray:
         return subscripts.placed_getitem(self, key)
@@ -241,7 +242,9 @@ class Methods(Protocols):
 
     def tobytes(self, order: Order = "C") -> bytes:
         """Return the raw bytes of the elements."""
-        return self.ravel("C" if order in ("K", None) else order).__array__().tobytes()
+        is_fortran = order in ("F", "f") or (order in ("A", "a") and is_only_fortran(self._layout))
+        numpy.empty(0).tobytes(order)  # raises NumPy's errors
+        return (self.T if is_fortran else self).__array__().tobytes()
 
     def tofile(
         self, fid: str | bytes | os.PathLike[str] | IO[Any], /, sep: str = "", format: str = "%s"
@@ -311,12 +314,12 @@ class Methods(Protocols):
         if (
             home is not None
             and not device_only_scopes
-            and order == "C"
+            and order in ("C", "K")
             and data.size <= policy.limit
         ):
             with home.lock:
                 home.is_busy = True
-                return host_result(data.copy(), home)
+                return host_result(data.copy(order), home)
         if core.is_scalar(self):
             return core.result(copy(self))
         return registry[numpy.copy](self, order)

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy
 
-from wgarray import _layouts
 from wgarray._array import core
 from wgarray._array.core import Array, classes, new_object
 from wgarray._array.dispatch import registry
 from wgarray._array.hosted import (
+    HOST_ARRAY,
     NUMBERS,
     PLACED_CLASSES,
     PLACED_SCALARS,
@@ -161,7 +161,7 @@ def binary(name: str, swap: bool = False) -> Method:
             home.is_busy = True
             found = function(b, a) if swap else function(a, b)
             home.is_busy = False
-        if found.ndim != 1:
+        if type(found) is not HOST_ARRAY:
             return host_result(found, home)
         counters.host_operations += 1
         x = new_object(classes["array"])
@@ -269,8 +269,8 @@ def _in_place_on_device(original: numpy.ufunc) -> Method:
             except ValueError:  # the full call raises too, and for a bad cast before a bad shape
                 value = None
             layout = self._layout
-            if isinstance(value, Array) and value._layout is _layouts.dense(
-                layout.shape, layout.dtype
+            if isinstance(value, Array) and (
+                value._layout is layout or (value.shape, value.dtype) == (self.shape, self.dtype)
             ):
                 if value._layout is layout is self._storage.node.layout:
                     replace(self, value)

@@ -33,5 +33,5 @@ def restore_array(version: int, host: HostArray, is_scalar: bool) -> ndarray:
         raise ValueError("this array was pickled by a newer wgarray; upgrade to read it")
     native = host.astype(host.dtype.newbyteorder("="), copy=False)
     if process.is_forked and not is_scalar:  # a pool hangs if its worker fails to unpickle a task
-        return hosted(numpy.array(native, order="C"), home_of())
+        return hosted(numpy.array(native), home_of())
     return from_host(native[()] if is_scalar else native)

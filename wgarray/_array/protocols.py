@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.convert import download, download_with_strides, to_host
+from wgarray._array.convert import download_in_order, download_with_strides, to_host
 from wgarray._array.core import Array, is_scalar
 from wgarray._array.dispatch import on_host, registry
 from wgarray._array.hosted import NUMPY_SCALARS, home_of_array
@@ -71,7 +71,8 @@ class Protocols(Array, UnwrappedByPandas):
             raise TypeError(with_user_line(problem, "use wgarray.stop_gradient if none is wanted"))
         if self.size and is_as_strided(sys._getframe().f_back):
             return download_with_strides(self)
-        return download(self) if dtype is None else download(self).astype(dtype, copy=False)
+        found = download_in_order(self)
+        return found if dtype is None else found.astype(dtype, copy=False)
 
     def __array_ufunc__(
         self, original: numpy.ufunc, method: str, *args: object, **kwargs: Any

@@ -51,12 +51,7 @@ def quick_call(
 ) -> Any:
     """Do what `place` does. The quick way takes arrays, numbers and short sequences of them."""
     limit, out = policy.limit, None
-    if (
-        limit < 0
-        or device_only_scopes
-        or len(args) > rule.first_written
-        or len(args) > rule.order_at
-    ):
+    if limit < 0 or device_only_scopes or len(args) > rule.first_written:
         return place(rule, on_device, args, kwargs)
     home: Home | None = None
     hosts, largest, product = [], 0, 1
@@ -131,7 +126,7 @@ def quick_call(
     kind = type(found)
     if kind in SCALAR_CLASSES:
         return host_result(found, home)
-    if kind is HOST_ARRAY and found.dtype in ON_DEVICE and not rule.is_fortran:
+    if kind is HOST_ARRAY and found.dtype in ON_DEVICE:
         if out is not None and found is options["out"]:
             counters.host_operations += 1
             return out
@@ -142,7 +137,7 @@ def quick_call(
     counters.host_operations += rule.reads
     try:
         with home.lock:
-            return adopt(found, Operands(args, kwargs), home, [out], rule.is_fortran)
+            return adopt(found, Operands(args, kwargs), home, [out])
     except NeedsDevice:
         return on_device(*args, **kwargs)
 
@@ -231,8 +226,6 @@ def small_product(function: Callable[[Any, Any], Any], x: Any, y: Any) -> ndarra
         result = new_object(kind)
         result._base = None
         result._writeable = True
-        if not found.flags.c_contiguous:
-            found = found.copy()
     else:
         result = SCALAR_CLASSES[type(found)]()
     result._host_view = found

@@ -72,6 +72,8 @@ def getitem(self: ndarray, key: Any) -> ndarray:
             x._base = self if self._base is None else self._base
             x._writeable = self._writeable
             return x
+        if type(key) is type(self) and is_large_on_device(key):
+            return indexing.get(self, key)
         return placed_getitem(self, key)
     kind = type(key)
     if kind is tuple:
@@ -177,7 +179,9 @@ def setitem(self: ndarray, key: Any, value: Any) -> None:
     """Do `self[key] = value`."""
     gate, data = self._gate, self._host_view
     if not gate.writable or device_only_scopes or not self._writeable:
-        if type(value) is type(self) and is_large_on_device(value):
+        if (type(value) is type(self) and is_large_on_device(value)) or (
+            type(key) is type(self) and is_large_on_device(key)
+        ):
             return indexing.put(self, key, value)
         if gate is CLOSED and is_rented(self) and not work.has_mask(key):
             size = value.size if isinstance(value, Array) else 1

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from wgarray import _layouts
+from wgarray import _layouts, _orders
 from wgarray._array import core
 from wgarray._array.convert import (
     HOST_CLASSES,
@@ -38,14 +38,15 @@ from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64, ON_DEVICE, UINT64, DType, is_complex, is_integer, kind_of
 from wgarray._engine.apply import append
 from wgarray._interop.numpy import errstate_token
-from wgarray._layouts import CACHE_SIZE
+from wgarray._layouts import CACHE_SIZE, Layout
 from wgarray._lru import LruCache
+from wgarray._orders import AxisOrder
 from wgarray._placement.conventions import NeedsDevice
 from wgarray._placement.rules import HostRule, ufunc_rule
 from wgarray._placement.work import broadcast_size
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
-from wgarray._primitives.elementwise import MAP, MathValue, Signature, cast, copy, evaluate, fill
+from wgarray._primitives.elementwise import MAP, MathValue, Signature, cast, evaluate, fill
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scalar.table import ScalarFunction
 from wgarray._types import ArrayLike, HostArray
@@ -55,8 +56,9 @@ if TYPE_CHECKING:
 
 # A rule computes one result of a ufunc once its dtypes are resolved. The usual one is `evaluate`.
 Rule = Callable[[ScalarFunction, Sequence[Any], tuple[DType, ...], DType], Value]
-# A shortcut holds an op, the function that packs its offsets and scalars, and its result's class.
-_Shortcut = tuple[Op, Callable[..., bytes], type[Array]]
+# A shortcut holds an op, the function that packs its offsets and scalars, and its result's class
+# and layout.
+_Shortcut = tuple[Op, Callable[..., bytes], type[Array], Layout]
 
 _WEAK = (int, float, complex)  # Python scalars, which take the dtype of what they meet
 # The `struct` format that packs a scalar of each dtype into whole 32-bit words.
@@ -182,9 +184,9 @@ class ufunc:
         if isinstance(x, Array) and x._storage.marks is None and errstate_token() is Lenient.token:
             shortcut = self._shortcut((x._layout,))
             if shortcut is not None and not (device_only_scopes and capturing()):
-                op, pack, kind = shortcut
+                op, pack, kind, layout = shortcut
                 storage, args = x._storage, pack(x._offset)
-                return make(kind, append(op, (storage,), args, storage.node.stream), op.result)
+                return make(kind, append(op, (storage,), args, storage.node.stream), layout)
         return self._call((x,), {})
 
     def _binary(self, x: Any, y: Any) -> ndarray:
@@ -200,15 +202,15 @@ class ufunc:
                 x, is_left = number, False
         try:
             if not is_left:
-                op, pack, kind = self._shortcut((type(x), y._layout))
+                op, pack, kind, layout = self._shortcut((type(x), y._layout))
                 storage, args = y._storage, pack(y._offset, x)
                 sources: tuple[Storage, ...] = (storage,)
             elif not is_right:
-                op, pack, kind = self._shortcut((x._layout, type(y)))
+                op, pack, kind, layout = self._shortcut((x._layout, type(y)))
                 storage, args = x._storage, pack(x._offset, y)
                 sources = (storage,)
             else:
-                op, pack, kind = self._shortcut((x._layout, y._layout))
+                op, pack, kind, layout = self._shortcut((x._layout, y._layout))
                 storage, other, args = x._storage, y._storage, pack(x._offset, y._offset)
                 sources = (storage, other)
                 if other.marks is not None or (
@@ -222,7 +224,7 @@ class ufunc:
             if is_free and errstate_token() is Lenient.token:
                 result = new_object(kind)  # this is `make`, whose call would add a tenth
                 result._storage = append(op, sources, args, storage.node.stream)
-                result._layout = op.result
+                result._layout = layout
                 result._offset = 0
                 result._gate = CLOSED
                 result._host_view = result._base = None
@@ -234,7 +236,7 @@ class ufunc:
         """Apply the ufunc to any arguments, on the device if possible and else on the host."""
         loop = None if kwargs else self._loops.get(_kinds(args))
         if loop is not None and errstate_token() is Lenient.token:
-            value = self._rule(self._operations[0], args, *loop)
+            value = self._evaluate(self._operations[0], args, *loop, _order_of(args))
             if value.size:
                 self._remember(args, *loop)
             return core.result(value)
@@ -318,12 +320,16 @@ class ufunc:
                 operands[n] = cast(x, dtypes[n])
         if not any(isinstance(x, Value) for x in operands):
             operands[0] = fill((), operands[0], dtypes[0], stream)
-        values = [self._rule(op, operands, dtypes, r) for op, r in zip(self._operations, results)]
+        mask = None if where is True else to_mask(where, stream)
+        axes = None if all(x is not None for x in outs) else _order_of([*operands, mask], order)
+        values = [
+            self._evaluate(op, operands, dtypes, r, axes)
+            for op, r in zip(self._operations, results)
+        ]
         is_usual = out is None and choices == {"casting": "same_kind"} and self.nout == 1
         if is_usual and not is_weak and values[0].size and all(map(is_, operands, args)):
             self._loops[_kinds(args)] = dtypes, results[0]
             self._remember(args, dtypes, results[0])
-        mask = None if where is True else to_mask(where, stream)
         for x, value in zip(outs, values):
             if x is not None:
                 _check_output(x, value.shape if mask is None else _joint_shape(value, mask))
@@ -331,10 +337,24 @@ class ufunc:
             arrays = [core.wrap(x) if isinstance(x, Value) else x for x in operands]
             check_ufunc(self._original, arrays, core.wrap(values[0]), mask, kinds, dtype)
         finish = core.wrap if as_arrays else core.result
-        if order == "F":
-            values = [views.transpose(copy(views.transpose(value))) for value in values]
-        found = [_deliver(x, value, mask, finish) for x, value in zip(outs, values)]
+        found = [_deliver(x, value, mask, axes, finish) for x, value in zip(outs, values)]
         return found[0] if self.nout == 1 else tuple(found)
+
+    def _evaluate(
+        self,
+        operation: ScalarFunction,
+        operands: Sequence[Any],
+        dtypes: tuple[DType, ...],
+        result: DType,
+        axes: AxisOrder,
+    ) -> Value:
+        """Compute one result, which lies in memory in an order."""
+        if axes is None or len(axes) != max(getattr(x, "ndim", 0) for x in operands):
+            return self._rule(operation, operands, dtypes, result)
+        arranged = [
+            core.wrap(views.arrange(x, axes)) if getattr(x, "ndim", 0) else x for x in operands
+        ]
+        return views.restore(self._rule(operation, arranged, dtypes, result), axes)
 
     def _remember(self, args: Sequence[object], dtypes: tuple[DType, ...], result: DType) -> None:
         """Store a shortcut for arguments of these layouts and types, if one can serve them."""
@@ -353,8 +373,13 @@ class ufunc:
                 if is_complex(dtype):
                     return
                 packing += _FORMATS[f"{kind_of(dtype)}{dtype.itemsize}"]
+        axes = _orders.of_elementwise(*layouts)
+        if axes is not None:
+            layouts = tuple(_orders.arrange(x, axes) if x.shape else x for x in layouts)
         op = MAP.op(layouts, Signature(self._operations[0], dtypes, is_array, result))
-        self._shortcuts.put(key, (op, struct.Struct(packing).pack, core.result_class(op.result)))
+        layout = op.result if axes is None else _orders.restore(op.result, axes)
+        pack = struct.Struct(packing).pack
+        self._shortcuts.put(key, (op, pack, core.result_class(layout), layout))
 
     def _method(self, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Any:
         """Run a method such as `reduce`, on whichever side is cheaper."""
@@ -421,6 +446,17 @@ def _kinds(args: Sequence[object]) -> tuple[object, ...]:
     return tuple([(x.dtype, x._python_type) if isinstance(x, Array) else type(x) for x in args])
 
 
+def _order_of(operands: Sequence[object], order: str | None = "K") -> AxisOrder:
+    """Return the order in memory of a result, for an `order` argument."""
+    layouts = [x._layout for x in operands if isinstance(x, Value)]
+    if order is None or order == "K":
+        return _orders.of_elementwise(*layouts)
+    is_fortran = all(_layouts.is_contiguous(x.shape[::-1], x.strides[::-1]) for x in layouts)
+    if order == "F" or (order == "A" and is_fortran):
+        return _orders.fortran(_layouts.broadcast_shapes([x.shape for x in layouts]))
+    return None
+
+
 def _promotion_type(x: Any) -> DType | type:
     """Return what `resolve_dtypes` takes for an operand: its Python type if weak, or its dtype."""
     kind = x._python_type if isinstance(x, Array) else type(x)
@@ -451,12 +487,13 @@ def _deliver(
     out: Array | HostArray | None,
     value: Value,
     mask: Value | None,
+    axes: AxisOrder,
     finish: Callable[[Value], ndarray],
 ) -> Array | HostArray:
     """Write a result to `out` where `mask` is true, or with no `out`, return `finish` of it."""
     if out is None:
         if mask is not None:  # the other elements are unspecified
-            value = copy(views.broadcast(value, _joint_shape(value, mask)))
+            value = views.copy_in_order(views.broadcast(value, _joint_shape(value, mask)), axes)
         return finish(value)
     if not isinstance(out, Array):  # as in `host += device`
         chosen = True if mask is None else numpy.asarray(mask)

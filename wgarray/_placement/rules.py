@@ -66,15 +66,12 @@ class HostRule:
         reads: Whether the call needs its operands' elements, rather than making views or blanks.
         takes_sequence: Whether the first argument is a sequence of arrays.
         is_strict: Whether the device code refuses all the types that NumPy does, as for a ufunc.
-        is_fortran: Whether the result is always in Fortran order.
         wraps_scalars: Whether a NumPy scalar that it gives becomes wgarray's.
         outputs: The positions of the arguments that are written.
         first_written: The first of those.
         target: The name of the first parameter, if that is what is written.
         dtype_at: The position of the `dtype` parameter.
-        order_at: The position of the `order` parameter.
-        takes_order: Whether an `order` argument is the memory order of the result.
-        first_option: The first position of an output, a dtype or an order.
+        first_option: The first position of an output or a dtype.
         options: The keywords that name those, or a device.
         is_product: Whether `work` is at most the product of the operands' sizes.
         is_bounded: Whether `touched` is small whenever the operands are.
@@ -89,13 +86,10 @@ class HostRule:
     reads: bool = True
     takes_sequence: bool = False
     is_strict: bool = False
-    is_fortran: bool = False
     wraps_scalars: bool = True
     outputs: range = range(NOWHERE, NOWHERE)
     target: str = "out"
     dtype_at: int = NOWHERE
-    order_at: int = NOWHERE
-    takes_order: bool = True
     first_written: int = dataclasses.field(init=False)
     first_option: int = dataclasses.field(init=False)
     options: frozenset[str] = dataclasses.field(init=False)
@@ -104,8 +98,8 @@ class HostRule:
 
     def __post_init__(self) -> None:
         self.first_written = self.outputs.start
-        self.first_option = min(self.first_written, self.dtype_at, self.order_at)
-        self.options = frozenset((self.target, "dtype", "order", "device"))
+        self.first_option = min(self.first_written, self.dtype_at)
+        self.options = frozenset((self.target, "dtype", "device"))
         self.is_product = self.work in work.AT_MOST_ALL_PAIRS
         self.is_bounded = self.touched in (None, work.viewed, work.reshaped)
 
@@ -131,11 +125,6 @@ class HostRule:
             return [] if given is None else [numpy.dtype(given)]
         except (TypeError, ValueError):
             return []
-
-    def asks_fortran(self, args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
-        """Return whether a call asks for a result in Fortran order."""
-        given = args[self.order_at] if len(args) > self.order_at else kwargs.get("order")
-        return self.takes_order and isinstance(given, str) and given.upper() == "F"
 
 
 def _table(rows: Mapping[str, T]) -> dict[str, T]:
@@ -287,7 +276,6 @@ _STRICT = {
     "argmax", "argmin", "nanargmax", "nanargmin", "average", "digitize", "ediff1d", "gradient",
     "histogram_bin_edges", "interp", "select",
 }  # fmt: skip
-_INDEX_ORDERS = {"ravel_multi_index", "unravel_index"}  # their `order` is not that of the result
 _VECTOR_DRAWS = {  # the position and the name of the parameter that gives each vector's length
     "dirichlet": (0, "alpha"),
     "multinomial": (1, "pvals"),
@@ -328,12 +316,9 @@ def rule_for(
         reads=name not in _VIEWS_AND_BLANKS,
         takes_sequence=name in _JOINERS,
         is_strict=name in _STRICT,
-        is_fortran=name == "asfortranarray",
         outputs=range(first, first + (first < NOWHERE)),
         target=parameters[0] if name in _WRITERS else "out",
         dtype_at=_position(parameters, "dtype"),
-        order_at=_position(parameters, "order"),
-        takes_order=name not in _INDEX_ORDERS,
     )
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from wgarray import _dtypes, _layouts
+from wgarray import _dtypes, _layouts, _orders
 from wgarray._core.value import Value
 from wgarray._layouts import Shape
+from wgarray._orders import AxisOrder
 from wgarray._primitives.elementwise import copy
 
 
@@ -27,6 +28,23 @@ def reshape(x: Value, shape: Shape) -> Value:
 
 def permute(x: Value, axes: Sequence[int]) -> Value:
     return Value(x._storage, _layouts.permute(x._layout, tuple(axes)), x._offset)
+
+
+def arrange(x: Value, axes: AxisOrder) -> Value:
+    """Put the axes in an order, so that a value computed from `x` lies in memory in that order."""
+    if axes is None or not x.ndim:
+        return x
+    return Value(x._storage, _orders.arrange(x._layout, axes), x._offset)
+
+
+def restore(x: Value, axes: AxisOrder) -> Value:
+    """Undo `arrange` for a value that was computed from arranged ones."""
+    return x if axes is None else Value(x._storage, _orders.restore(x._layout, axes), x._offset)
+
+
+def copy_in_order(x: Value, axes: AxisOrder) -> Value:
+    """Return a copy that lies in memory in an order."""
+    return restore(copy(arrange(x, axes)), axes)
 
 
 def transpose(x: Value) -> Value:

@@ -119,10 +119,7 @@ def as_copy(copy: object) -> bool | None:
 
 
 def is_fortran(order: object) -> bool:
-    """Check an `order` argument, and return whether it is "F".
-
-    "A" and "K" give False, because a result does not inherit the order of its operands.
-    """
+    """Check an `order` argument, and return whether it is "F"."""
     if order is not None and not isinstance(order, str):
         raise TypeError(f"order must be str, not {type(order).__name__}")
     if order is not None and order.upper() not in tuple("CFAK"):

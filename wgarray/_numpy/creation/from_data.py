@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsIndex
 
 import numpy
 
-from wgarray import tree
+from wgarray import _orders, tree
 from wgarray._array import core
 from wgarray._array.convert import (
     as_dtype,
@@ -27,7 +27,7 @@ from wgarray._core.value import Value
 from wgarray._dtypes import is_inexact
 from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import as_copy, host_like, is_fortran
-from wgarray._numpy.creation.from_shape import copy_in_order, refuse_subclass
+from wgarray._numpy.creation.from_shape import order_like, refuse_subclass
 from wgarray._numpy.mirror import runs_on_host
 from wgarray._primitives import views
 from wgarray._runtime.adapters import DeviceLike
@@ -61,8 +61,7 @@ def array(
     """Return a device array with the values of `object`.
 
     Strings, dates, records, objects and other dtypes that the device does not hold give a NumPy
-    array. Host memory is never shared, so `copy=False` raises ValueError for host data. A copy is
-    in C order unless `order` is "F", since "K" and "A" do not keep the order of the input. `like`
+    array. Host memory is never shared, so `copy=False` raises ValueError for host data. `like`
     does not change the type of the result.
     """
     refuse_subclass(object, subok)
@@ -84,7 +83,7 @@ def _array(
 ) -> ndarray:
     """Return `source` as a device array. `array` and all its variants come here."""
     dtype = dtype if dtype is None else device_dtype(dtype)
-    copy = copy if copy is None else as_copy(copy)
+    copy, given = copy if copy is None else as_copy(copy), source
     if isinstance(source, Array):
         x = to_device(source if device is None else source.to_device(device), dtype)  # type: ignore[attr-defined]
     else:
@@ -97,8 +96,10 @@ def _array(
         x = wrap(x)
     if x is source and core.is_scalar(x):
         x = core.view(x, x)
-    if not _has_order(x, order) or (copy and x is source):
-        x = wrap(copy_in_order(x, order))
+    if copy or not _has_order(x, order) or getattr(given, "dtype", x.dtype) != x.dtype:
+        axes = order_like(given if isinstance(given, Array | numpy.ndarray) else x, order, x.shape)
+        if x is source or (x.ndim > 1 and axes != _orders.like(x._layout, "K")):
+            x = wrap(views.copy_in_order(x, axes))
     if copy is False and x is not source:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
     if ndmin <= x.ndim:
@@ -120,8 +121,7 @@ def asarray(
     """Return `a` if it is a device array of this dtype, order and device, or else a copy that is.
 
     A NumPy array is always copied, so `copy=False` raises ValueError for one. A dtype that the
-    device does not hold gives a NumPy array. A copy is in C order unless `order` is "F", since "K"
-    and "A" do not keep the order of the input.
+    device does not hold gives a NumPy array.
 
     `device` is a `Device`, its index, or part of its name. Moving an array to another device goes
     through the host, and waits for the array. `like` does not change the type of the result.
@@ -219,11 +219,7 @@ def fromiter(
 
 @implements(numpy.copy, creates=True)
 def copy(a: ArrayLike, order: Order = "K", subok: bool = False) -> ndarray:
-    """Return a copy of `a` on the device.
-
-    A copy is in C order unless `order` is "F", since "K" and "A" do not keep the order of the
-    input.
-    """
+    """Return a copy of `a` on the device."""
     refuse_subclass(a, subok)
     return _array(a, None, True, order, 0, None)
 
@@ -239,8 +235,8 @@ def astype(
 ) -> ndarray:
     """Return the values of `x` in another dtype.
 
-    A copy is in C order. A float outside an integer dtype's range, whose cast NumPy leaves
-    undefined, saturates; for 8 and 16 bits it saturates to int32 and then wraps. NaN gives 0.
+    A float outside an integer dtype's range, whose cast NumPy leaves undefined, saturates; for 8
+    and 16 bits it saturates to int32 and then wraps. NaN gives 0.
 
     `device` is a `Device`, its index, or part of its name. Moving an array to another device goes
     through the host, and waits for the array.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import SupportsIndex
+from typing import NamedTuple, SupportsIndex
 
 import numpy
 
-from wgarray import _layouts
+from wgarray import _layouts, _orders
 from wgarray._array.convert import (
     HOST_CLASSES,
     HostOnly,
@@ -27,23 +27,17 @@ from wgarray._array.indexing import fitted
 from wgarray._array.ndarray import ndarray
 from wgarray._core.home import Home
 from wgarray._core.value import Value
-from wgarray._dtypes import DType
+from wgarray._dtypes import BOOL, DType
 from wgarray._engine.open_devices import stream_of
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.common import as_shape, is_fortran
 from wgarray._numpy.arguments.operands import to_array
+from wgarray._orders import AxisOrder
 from wgarray._placement.mirror import UNSPECIFIED, uniform_storage
-from wgarray._primitives import assign, elementwise, views
+from wgarray._primitives import assign, views
 from wgarray._primitives.elementwise import fill
 from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import ArrayLike, DTypeLike, HostArray, Order, ShapeLike
-
-
-def copy_in_order(x: Value, order: Order) -> Value:
-    """Return a copy of `x` in Fortran order if `order` is "F", and otherwise in C order."""
-    if is_fortran(order):
-        return views.transpose(elementwise.copy(views.transpose(x)))
-    return elementwise.copy(x)
 
 
 def refuse_subclass(a: object, subok: bool = True) -> None:
@@ -52,26 +46,55 @@ def refuse_subclass(a: object, subok: bool = True) -> None:
         raise HostOnly
 
 
-def _in_order(make: Callable[[Shape], Value], shape: ShapeLike, order: Order) -> ndarray:
+def _in_order(make: Callable[[Shape], Value], shape: Shape, axes: AxisOrder) -> ndarray:
     """Return an array of this shape and order, given a function that makes values in C order."""
-    shape = as_shape(shape)
-    return wrap(views.transpose(make(shape[::-1])) if is_fortran(order) else make(shape))
+    arranged = shape if axes is None else tuple(shape[axis] for axis in axes)
+    return wrap(views.restore(make(arranged), axes))
 
 
-def _shape_dtype_home(
+class _Blank(NamedTuple):
+    """All that describes a new array, apart from its values."""
+
+    shape: Shape
+    axes: AxisOrder
+    dtype: DType
+    home: Home
+
+
+def _new(
+    shape: ShapeLike, dtype: DTypeLike | None, order: Order, device: DeviceLike | None
+) -> _Blank:
+    """Describe the array that the arguments of `empty` ask for."""
+    dtype, home, shape = device_dtype(dtype), home_named(device), as_shape(shape)
+    if not is_fortran(order) and order not in ("C", "c", None):
+        raise ValueError("only 'C' or 'F' order is permitted")
+    return _Blank(shape, _orders.fortran(shape) if is_fortran(order) else None, dtype, home)
+
+
+def _like(
     a: ArrayLike,
     dtype: DTypeLike | None,
-    subok: bool,
+    order: Order,
     shape: ShapeLike | None,
     device: DeviceLike | None,
-) -> tuple[ShapeLike, DType, Home]:
-    """Return the shape, dtype and home of an array like `a`, but for those that are given."""
-    refuse_subclass(a, subok)
+) -> _Blank:
+    """Describe an array like `a`, but for what is given."""
     if not isinstance(a, Array):
         a = to_array(a) if isinstance(a, list | tuple) and holds_arrays(a) else numpy.asarray(a)
     dtype = device_dtype(a.dtype if dtype is None else dtype)
     home = home_among([a]) if device is None else home_named(device)
-    return a.shape if shape is None else shape, dtype, home
+    shape = a.shape if shape is None else as_shape(shape)
+    return _Blank(shape, order_like(a, order, shape), dtype, home)
+
+
+def order_like(a: Array | HostArray, order: Order, shape: Shape) -> AxisOrder:
+    """Return the order in memory that an `order` argument asks for, in a new array like `a`."""
+    if is_fortran(order):
+        return _orders.fortran(shape)
+    if isinstance(a, Array):
+        return _orders.like(a._layout, order, shape)
+    strides = tuple(stride // max(1, a.itemsize) for stride in a.strides)
+    return _orders.like(_layouts.strided(a.shape, strides, BOOL), order, shape)
 
 
 def _uniform(shape: Shape, dtype: DType, home: Home, number: HostArray) -> Value:
@@ -88,18 +111,19 @@ def _uniform(shape: Shape, dtype: DType, home: Home, number: HostArray) -> Value
     return fill(shape, number, dtype, stream)
 
 
-def _empty(shape: ShapeLike, dtype: DType, home: Home, order: Order) -> ndarray:
-    return _in_order(lambda shape: _uniform(shape, dtype, home, UNSPECIFIED), shape, order)
+def _filled(blank: _Blank, number: HostArray) -> ndarray:
+    shape, axes, dtype, home = blank
+    return _in_order(lambda shape: _uniform(shape, dtype, home, number), shape, axes)
 
 
-def _full(shape: ShapeLike, dtype: DType, home: Home, order: Order, value: ArrayLike) -> ndarray:
+def _full(blank: _Blank, value: ArrayLike) -> ndarray:
+    shape, axes, dtype, home = blank
     if isinstance(value, Array) and numpy.can_cast(value.dtype, dtype, "same_kind"):
         value = as_parameter(value)
     if isinstance(value, HOST_SCALARS):
-        number = numpy.full((), value, dtype)
-        return _in_order(lambda shape: _uniform(shape, dtype, home, number), shape, order)
-    spread = fitted(convert(to_device(value, None, stream_of(home.device)), dtype), as_shape(shape))
-    return wrap(copy_in_order(spread, order))
+        return _filled(blank, numpy.full((), value, dtype))
+    spread = fitted(convert(to_device(value, None, stream_of(home.device)), dtype), shape)
+    return wrap(views.copy_in_order(spread, axes))
 
 
 @implements(numpy.empty, creates=True)
@@ -116,7 +140,7 @@ def empty(
     `device` is a `Device`, its index, or part of its name. `like` does not change the type of the
     result.
     """
-    return _empty(shape, device_dtype(dtype), home_named(device), order)
+    return _filled(_new(shape, dtype, order, device), UNSPECIFIED)
 
 
 @implements(numpy.zeros, creates=True)
@@ -133,7 +157,7 @@ def zeros(
     `device` is a `Device`, its index, or part of its name. `like` does not change the type of the
     result.
     """
-    return _full(shape, device_dtype(dtype), home_named(device), order, 0)
+    return _full(_new(shape, dtype, order, device), 0)
 
 
 @implements(numpy.ones, creates=True)
@@ -150,7 +174,7 @@ def ones(
     `device` is a `Device`, its index, or part of its name. `like` does not change the type of the
     result.
     """
-    return _full(shape, device_dtype(dtype), home_named(device), order, 1)
+    return _full(_new(shape, dtype, order, device), 1)
 
 
 @implements(numpy.full, creates=True)
@@ -168,7 +192,9 @@ def full(
     `device` is a `Device`, its index, or part of its name. `like` does not change the type of the
     result.
     """
-    return _full(*_shape_dtype_home(fill_value, dtype, False, shape, device), order, fill_value)
+    model = _like(fill_value, dtype, "C", (), device)
+    blank = _new(shape, model.dtype, order, device)
+    return _full(blank._replace(home=model.home), fill_value)
 
 
 @implements(numpy.empty_like, creates=True)
@@ -184,11 +210,10 @@ def empty_like(
 ) -> ndarray:
     """Return a new array with the shape and dtype of `prototype`, whose values are unspecified.
 
-    The result is in C order unless `order` is "F", since "K" and "A" do not keep the order of the
-    input. `device` is a `Device`, its index, or part of its name. By default it is that of the
-    input.
+    `device` is a `Device`, its index, or part of its name. By default it is that of the input.
     """
-    return _empty(*_shape_dtype_home(prototype, dtype, subok, shape, device), order)
+    refuse_subclass(prototype, subok)
+    return _filled(_like(prototype, dtype, order, shape, device), UNSPECIFIED)
 
 
 @implements(numpy.full_like, creates=True)
@@ -204,11 +229,10 @@ def full_like(
 ) -> ndarray:
     """Return a new array with the shape and dtype of `a` that holds `fill_value` throughout.
 
-    The result is in C order unless `order` is "F", since "K" and "A" do not keep the order of the
-    input. `device` is a `Device`, its index, or part of its name. By default it is that of the
-    input.
+    `device` is a `Device`, its index, or part of its name. By default it is that of the input.
     """
-    return _full(*_shape_dtype_home(a, dtype, subok, shape, device), order, fill_value)
+    refuse_subclass(a, subok)
+    return _full(_like(a, dtype, order, shape, device), fill_value)
 
 
 @implements(numpy.zeros_like, creates=True)
@@ -223,11 +247,10 @@ def zeros_like(
 ) -> ndarray:
     """Return a new array of zeros with the shape and dtype of `a`.
 
-    The result is in C order unless `order` is "F", since "K" and "A" do not keep the order of the
-    input. `device` is a `Device`, its index, or part of its name. By default it is that of the
-    input.
+    `device` is a `Device`, its index, or part of its name. By default it is that of the input.
     """
-    return _full(*_shape_dtype_home(a, dtype, subok, shape, device), order, 0)
+    refuse_subclass(a, subok)
+    return _full(_like(a, dtype, order, shape, device), 0)
 
 
 @implements(numpy.ones_like, creates=True)
@@ -242,11 +265,10 @@ def ones_like(
 ) -> ndarray:
     """Return a new array of ones with the shape and dtype of `a`.
 
-    The result is in C order unless `order` is "F", since "K" and "A" do not keep the order of the
-    input. `device` is a `Device`, its index, or part of its name. By default it is that of the
-    input.
+    `device` is a `Device`, its index, or part of its name. By default it is that of the input.
     """
-    return _full(*_shape_dtype_home(a, dtype, subok, shape, device), order, 1)
+    refuse_subclass(a, subok)
+    return _full(_like(a, dtype, order, shape, device), 1)
 
 
 @implements(numpy.eye, creates=True)
@@ -267,7 +289,7 @@ def eye(
     """
     shape = as_shape((N, N if M is None else M))
     dtype, stream = device_dtype(dtype), stream_named(device)
-    found = _full(shape, dtype, stream.home, order, 0)
+    found = _full(_new(shape, dtype, order, device), 0)
     if -shape[0] < operator.index(k) < shape[1]:
         assign.assign(found.diagonal(k), fill((), 1, dtype, stream))
     return found

@@ -9,7 +9,7 @@ from typing import SupportsIndex, overload
 
 import numpy
 
-from wgarray import _layouts
+from wgarray import _layouts, _orders
 from wgarray._array import core
 from wgarray._array.core import Array, view
 from wgarray._array.dispatch import implements
@@ -96,8 +96,7 @@ def _reshaped(a: ndarray, shape: Shape, copy: bool = False) -> ndarray:
 
 def is_only_fortran(a: Array) -> bool:
     """Return whether an array is contiguous in Fortran order and not in C order."""
-    strides = a._layout.strides
-    return not a._layout.contiguous and _layouts.is_contiguous(a.shape[::-1], strides[::-1])
+    return _orders.is_only_fortran(a._layout)
 
 
 @implements(numpy.ravel, creates=True)

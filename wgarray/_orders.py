@@ -1,0 +1,97 @@
+"""The order in memory that NumPy gives to a new array, which follows that of its operands.
+
+An order lists the axes from the one with the longest steps to the one with the shortest. None
+stands for C order, in which the engine makes every value.
+"""
+
+import itertools
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy
+
+from wgarray import _layouts
+from wgarray._layouts import CACHE_SIZE, Layout, Shape
+from wgarray._types import HostArray
+
+AxisOrder = Shape | None
+
+
+def _unless_c(axes: Sequence[int], shape: Shape) -> AxisOrder:
+    """Return an order, or None if it would put the elements of a shape where C order does."""
+    moving = [axis for axis in axes if shape[axis] > 1]
+    return None if 0 in shape or moving == sorted(moving) else tuple(axes)
+
+
+def fortran(shape: Shape) -> AxisOrder:
+    """Return Fortran order for a shape."""
+    return _unless_c(range(len(shape) - 1, -1, -1), shape)
+
+
+def by_strides(shape: Shape, strides: Sequence[int]) -> AxisOrder:
+    """Return the order of a copy with `order="K"`, which sorts the axes by their steps."""
+    return _unless_c(sorted(range(len(shape)), key=lambda axis: -abs(strides[axis])), shape)
+
+
+def is_only_fortran(layout: Layout) -> bool:
+    """Return whether a layout is contiguous in Fortran order and not in C order."""
+    shape, strides = layout.shape[::-1], layout.strides[::-1]
+    return not layout.contiguous and _layouts.is_contiguous(shape, strides)
+
+
+def like(layout: Layout, order: str | None, shape: Shape | None = None) -> AxisOrder:
+    """Return the order that an `order` argument asks for, in an array like that of a layout.
+
+    None means "K". `shape` is that of the new array, if it has another.
+    """
+    shape, letter = layout.shape if shape is None else shape, (order or "K").upper()
+    if letter == "F" or (letter == "A" and is_only_fortran(layout)):
+        return fortran(shape)
+    if letter != "K" or layout.contiguous or len(shape) != len(layout.shape):
+        return None
+    return fortran(shape) if is_only_fortran(layout) else by_strides(shape, layout.strides)
+
+
+def _descends(layout: Layout) -> bool:
+    steps = [abs(stride) for stride in _layouts.moving_strides(layout) if stride]
+    return all(a >= b for a, b in itertools.pairwise(steps))
+
+
+@lru_cache(CACHE_SIZE)
+def of_elementwise(*layouts: Layout) -> AxisOrder:
+    """Return the order of the result of a ufunc, whose operands broadcast together.
+
+    The operands may disagree, so NumPy's iterator is asked. It is given stand-ins, and reads none.
+    """
+    if all(map(_descends, layouts)):
+        return None
+    shape = _layouts.broadcast_shapes([x.shape for x in layouts])
+    if 0 in shape:
+        return None
+    stand_ins = [
+        numpy.lib.stride_tricks.as_strided(
+            numpy.empty(1, "u1"), [min(size, 2) for size in x.shape], x.strides, writeable=False
+        )
+        for x in layouts
+    ]
+    return by_strides(shape, numpy.nditer([*stand_ins, None]).operands[-1].strides)
+
+
+def of_host(host: HostArray) -> AxisOrder:
+    """Return the order that a NumPy array has. An axis along which it repeats keeps its place."""
+    if host.flags.c_contiguous:
+        return None
+    return of_elementwise(_layouts.strided(host.shape, host.strides, numpy.dtype("u1")))
+
+
+@lru_cache(CACHE_SIZE)
+def arrange(layout: Layout, axes: Shape) -> Layout:
+    """Return a layout with its axes in an order, after it has gained any leading axes it lacks."""
+    padded = _layouts.unsqueeze(layout, tuple(range(len(axes) - len(layout.shape))))
+    return _layouts.permute(padded, axes)
+
+
+@lru_cache(CACHE_SIZE)
+def restore(layout: Layout, axes: Shape) -> Layout:
+    """Return a layout whose axes were arranged in an order, with each back in its own place."""
+    return _layouts.permute(layout, tuple(map(axes.index, range(len(axes)))))
