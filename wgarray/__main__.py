@@ -17,8 +17,8 @@ _CHOOSING = {
     "--library": "leave the real NumPy to this package, module or path, though it is not installed",
 }
 _UNUSED = (
-    "wgarray: no file of yours imported numpy in this process. {0} is an installed library, and "
-    "keeps the real NumPy unless you add --own {0}"
+    "wgarray: none of your files imported numpy in this process, and installed libraries keep "
+    "the real one. If {0} is your own package, add --own {0}"
 )
 
 

@@ -1,6 +1,7 @@
 """Which files get wgarray under `python -m wgarray`, and what their imports give."""
 
 import os
+import shutil
 
 import numpy
 import pytest
@@ -17,10 +18,12 @@ REPORTS = {"app/__init__.py": WHICH, "app/__main__.py": "import app; print(app.w
 
 def test_ownership(tmp_path, monkeypatch):
     write(tmp_path, installed("target", "library", {"library/x.py": ""}))
+    shutil.make_archive(tmp_path / "app", "zip", tmp_path / "target")
     monkeypatch.chdir(tmp_path)
-    own = ["script.py", str(tmp_path / "package/module.py"), "../x.py", "target/mine.py"]
+    own = ["app.zip/__main__.py", "script.py", str(tmp_path / "package/module.py"), "../x.py"]
+    own.append("target/mine.py")
     others = ["", "<string>", f"{SITE}/x.py", "x-1.egg/x.py", "target/library/x.py"]
-    others += [os.__file__, wgarray.__file__, numpy.__file__]
+    others += ["app.zip/library/x.py", os.__file__, wgarray.__file__, numpy.__file__]
     assert list(filter(ownership({}), own + others)) == own
 
 

@@ -1,8 +1,7 @@
 """Tells the user's files, which get wgarray, from those of libraries, which keep NumPy."""
 
-import csv
+import fnmatch
 import functools
-import importlib.metadata
 import importlib.util
 import os
 from collections.abc import Callable, Mapping
@@ -16,6 +15,7 @@ Choices = Mapping[Path, bool]
 COMMAND, STANDARD_INPUT = "<command>", "<stdin>"  # the names of programs that have no file
 
 _SITES = frozenset({"site-packages", "dist-packages"})
+_RECORDS = "*.dist-info/RECORD"
 _ARCHIVES = (".egg", ".whl")
 _STANDARD_LIBRARY = Path(os.__file__).resolve().parent
 _NEVER_OWN = (Path(__file__).resolve().parents[1], Path(numpy.__file__).resolve().parent)
@@ -29,12 +29,26 @@ def needs_numpy(place: str) -> bool:
     return path.is_relative_to(_STANDARD_LIBRARY) and _SITES.isdisjoint(path.parts)
 
 
+def _records(folder: Path) -> list[bytes]:
+    """Return the lists of files that installers have left in a folder or a zip file."""
+    if not folder.is_file():
+        return [path.read_bytes() for path in folder.glob(_RECORDS)]
+    import zipfile  # this is slow, and few programs need it
+
+    if not zipfile.is_zipfile(folder):
+        return []
+    with zipfile.ZipFile(folder) as archive:
+        return [archive.read(name) for name in fnmatch.filter(archive.namelist(), _RECORDS)]
+
+
 @functools.cache
 def _installed_in(folder: Path) -> frozenset[str]:
     """Return the files that an installer has put in a folder or zip file, as `--target` does."""
-    found = importlib.metadata.distributions(path=[str(folder)])
-    lines = [line for x in found for line in (x.read_text("RECORD") or "").splitlines()]
-    return frozenset(row[0] for row in csv.reader(lines) if row)
+    try:
+        rows = b"\n".join(_records(folder)).decode(errors="replace").splitlines()
+    except OSError:
+        return frozenset()
+    return frozenset(row.rsplit(",", 2)[0].strip('"') for row in rows)
 
 
 def _nearest_answer(path: Path, choices: Choices) -> bool | None:
@@ -111,6 +125,8 @@ def package_of(module: str) -> str:
 
 def is_from_an_index(package: str) -> bool:
     """Return whether a package was installed by its name, and not from a folder, file or URL."""
+    import importlib.metadata  # this is slow, and few programs need it
+
     names = importlib.metadata.packages_distributions().get(package.partition(".")[0], [])
     return bool(names) and not any(
         # Conda's packages keep the address of the folder in which they were built.

@@ -70,8 +70,8 @@ def _preload_only_libraries(is_own: Callable[[str], bool]) -> None:
         files = files_of(name)
         return bool(files) and name != "__main__" and not any(map(is_own, files))
 
-    def preload(modules_names: Iterable[str]) -> None:
-        ordinary([x for x in modules_names if not isinstance(x, str) or is_library(x)])
+    def preload(modules_names: Iterable[str], **options: object) -> None:
+        ordinary([x for x in modules_names if not isinstance(x, str) or is_library(x)], **options)
 
     ordinary([])  # in place of the default, which is the main module
     forkserver.set_forkserver_preload = preload
