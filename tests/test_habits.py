@@ -1,6 +1,7 @@
 """The behaviours in `habits`, on NumPy and on wgarray."""
 
 import json
+import sys
 
 import habits
 import numpy
@@ -12,13 +13,11 @@ CASES = {name[5:]: case for name, case in vars(habits).items() if name.startswit
 
 # What wgarray gives in the cases that docs/differences.md lists, or the TypeError that it raises.
 DIFFERENT = {
-    "frombuffer_aliases_host_memory": ([0, 0, 9], [7, 0, 0]),  # neither sees the other's write
     "scalar_is_a_float_and_a_numpy_scalar": TypeError("not JSON serializable"),
-    "buffer_protocol": TypeError("a bytes-like object is required"),
     "division_warns": ([], [], []),
-    "layout_is_inherited": [False] * 5,
-    "subclass_through_view": TypeError("cannot be viewed as a subclass"),
 }
+if sys.version_info < (3, 12):  # which lets a class written in Python be a buffer
+    DIFFERENT["buffer_protocol"] = TypeError("a bytes-like object is required")
 DEPENDS_ON_THE_DRIVER = ("subnormals_survive",)
 
 pytestmark = [pytest.mark.filterwarnings("ignore::RuntimeWarning"), pytest.mark.native_only]

@@ -19,7 +19,7 @@ from wgarray import (
 from wgarray import special as special
 from wgarray import tree as tree
 from wgarray._array.flat import flatiter
-from wgarray._array.ndarray import ndarray
+from wgarray._array.ndarray import is_wgarray, ndarray
 from wgarray._array.ufunc import ufunc
 from wgarray._custom.expressions import elementwise as elementwise
 from wgarray._custom.shaders import kernel as kernel
@@ -459,7 +459,8 @@ __all__ = [  # noqa: RUF022
     "histogram", "histogram2d", "histogram_bin_edges", "histogramdd", "hsplit", "hstack", "hypot",
     "i0", "identity", "iinfo", "imag", "index_exp", "indices", "inexact", "inf", "info", "inner",
     "insert", "int16", "int32", "int64", "int8", "int_", "intc", "integer", "interp", "intersect1d",
-    "intp", "invert", "is_busday", "isclose", "iscomplex", "iscomplexobj", "isdtype", "isfinite",
+    "intp", "invert", "is_busday", "is_wgarray",
+    "isclose", "iscomplex", "iscomplexobj", "isdtype", "isfinite",
     "isfortran", "isin", "isinf", "isnan", "isnat", "isneginf", "isposinf", "isreal", "isrealobj",
     "isscalar", "issubdtype", "iterable", "ix_", "kaiser", "kron", "lcm", "ldexp", "left_shift",
     "less", "less_equal", "lexsort", "lib", "linalg", "linspace", "little_endian", "load",

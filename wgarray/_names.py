@@ -14,6 +14,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 stable_names: dict[str, object] = {}  # filled by `stable`
 
 
+class NonBinding(staticmethod):
+    """A function that does not become a method in a class, as NumPy's compiled functions do not."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> "NonBinding":
+        return self
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __repr__(self) -> str:
+        return f"<function {self.__name__}>"
+
+
 def declared_as(declared: Function, body: Any) -> Function:
     """Return `body` under the name, signature and docstring of a function that has no body."""
     for name in functools.WRAPPER_ASSIGNMENTS:
@@ -46,7 +59,7 @@ def publish(*modules: str) -> None:
     """
     for module in modules:
         for name, x in vars(sys.modules[module]).items():
-            if name.startswith("_") or not isinstance(x, type | types.FunctionType):
+            if name.startswith("_") or not isinstance(x, type | types.FunctionType | NonBinding):
                 continue
             if _is_private(x.__module__):
                 _set_module(x, module)

@@ -21,6 +21,7 @@ NO_LINE: Line = ("", 0)
 DEVICE = "device"
 READ_BACK = "read-back"
 UPLOAD = "upload"
+LOAN = "loan check"  # looking for what other libraries have written to an array
 COMPILING = "compiling"
 OPENING = "opening"
 WAIT = "wait"  # for some of the device's work

@@ -28,6 +28,8 @@ from wgarray._array import convert as _convert
 from wgarray._array import core as _core
 from wgarray._array import ufunc as _ufunc
 from wgarray._array.ndarray import ndarray as _ndarray
+from wgarray._array.neighbours import is_foreign as _is_foreign
+from wgarray._array.neighbours import overrides as _overrides
 from wgarray._numpy import ufuncs as _ufuncs
 from wgarray._numpy.manipulation import shapes as _shapes
 from wgarray._numpy.maths import reductions as _reductions
@@ -115,9 +117,8 @@ class _StandInUfunc:
 
         These are the arguments that a wgarray ufunc would otherwise hand to NumPy.
         """
-        if not all(map(_ufunc.is_host_scalar, args)) and not any(
-            map(_ufunc.overrides_ufuncs, args)
-        ):
+        is_other = any(_is_foreign(x) and _overrides(x, "__array_ufunc__") for x in args)
+        if not (is_other or all(map(_ufunc.is_host_scalar, args))):
             self._refuse()
         weak = [type(x) in (int, float) for x in args]
         arrays = [

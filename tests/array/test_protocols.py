@@ -11,7 +11,7 @@ from support import DTYPES, assert_same, check, counted, sample
 
 import wgarray as wg
 from wgarray import _report
-from wgarray._array import dispatch
+from wgarray._array import fallback
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -100,8 +100,9 @@ def test_namespace():
 def test_array_protocol():
     x = wg.ones(2, "f4")
     assert numpy.asarray(x, "i2").dtype == "i2"
-    with pytest.raises(ValueError, match="without a copy"):
-        numpy.asarray(x, copy=False)
+    with pytest.raises(ValueError, match="Unable to avoid copy"):
+        numpy.asarray(x, "i2", copy=False)
+    assert wg.shares_memory(numpy.asarray(x, copy=False), x)
 
 
 def test_other_types_can_take_over():
@@ -120,7 +121,7 @@ def test_other_types_can_take_over():
 
 def test_fallback_is_counted_and_warns_once(monkeypatch):
     monkeypatch.setenv("WGARRAY_FALLBACK", "warn")
-    monkeypatch.setattr(dispatch, "_warned", set())
+    monkeypatch.setattr(fallback, "_warned", set())
     host = sample((3, 3), "float64")
     with counted() as counts, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", wg.HostFallbackWarning)
@@ -152,7 +153,7 @@ def test_fallback_honours_writes_and_out(allow_fallback):
 
 def test_fallback_keeps_views(allow_fallback):
     x = wg.zeros((2, 2))
-    dispatch.on_host(numpy.einsum, ("ii->i", x[::-1]), {})[1:] = 9
+    fallback.on_host(numpy.einsum, ("ii->i", x[::-1]), {})[1:] = 9
     assert x.tolist() == [[0, 9], [0, 0]]
 
 

@@ -60,7 +60,7 @@ def test_each_numpy_function_has_its_written_docstring_and_then_the_notes(module
 
 
 def test_help_says_that_a_fallback_runs_on_the_host():
-    assert "runs it on host copies" in help_of(wg.busday_count)
+    assert "runs it on the host" in help_of(wg.busday_count)
     assert "weekmask" in help_of(wg.busday_count)
 
 

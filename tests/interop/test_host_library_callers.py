@@ -15,8 +15,8 @@ import wgarray as wg
 from wgarray._interop import host_libraries
 
 
-def packages_found(list_name, call, monkeypatch):
-    """Run `call`, and return the packages of a list that were recognised as callers."""
+def packages_found(call, monkeypatch):
+    """Run `call`, and return the packages that were recognised as callers."""
     found = set()
 
     class Recording(frozenset):
@@ -24,7 +24,7 @@ def packages_found(list_name, call, monkeypatch):
             found.update(self & {package})
             return super().__contains__(package)
 
-    monkeypatch.setattr(host_libraries, list_name, Recording(getattr(host_libraries, list_name)))
+    monkeypatch.setattr(host_libraries, "HOST_PACKAGES", Recording(host_libraries.HOST_PACKAGES))
     call()
     return found
 
@@ -41,10 +41,10 @@ DRAWING = {
 }
 
 
-@pytest.mark.parametrize("package", sorted(host_libraries.CONVERTING_PACKAGES))
+@pytest.mark.parametrize("package", CONVERTING)
 def test_a_package_converts_with_a_function_that_dispatches(package, monkeypatch):
     m = wg.array([[1.0, 2.0], [3.0, 4.0]])
-    found = packages_found("CONVERTING_PACKAGES", lambda: CONVERTING[package](m), monkeypatch)
+    found = packages_found(lambda: CONVERTING[package](m), monkeypatch)
     assert package in found
 
 
@@ -62,18 +62,18 @@ def test_numpy_dispatches_a_conversion_with_no_frame_of_its_own(name):
 def test_scipy_keeps_what_a_conversion_gives_it(monkeypatch):
     x = wg.array([1.0, 2.0])
     assert type(scipy.optimize.Bounds(x, x).lb) is numpy.ndarray
-    monkeypatch.setattr(host_libraries, "CONVERTING_PACKAGES", frozenset())
+    monkeypatch.setattr(host_libraries, "HOST_PACKAGES", frozenset())
     assert type(scipy.optimize.Bounds(x, x).lb) is wg.ndarray
 
 
 @pytest.mark.parametrize("package", DRAWING)
 def test_a_package_draws_from_the_user_s_generator(package, monkeypatch):
     rng = wg.random.RandomState(0)
-    found = packages_found("DRAWING_PACKAGES", lambda: DRAWING[package](rng), monkeypatch)
+    found = packages_found(lambda: DRAWING[package](rng), monkeypatch)
     assert found == {package}
 
 
 def test_scipy_does_not_convert_what_it_draws(monkeypatch):
     assert type(DRAWING["scipy"](wg.random.RandomState(0))) is numpy.ndarray
-    monkeypatch.setattr(host_libraries, "DRAWING_PACKAGES", frozenset())
+    monkeypatch.setattr(host_libraries, "HOST_PACKAGES", frozenset())
     assert type(DRAWING["scipy"](wg.random.RandomState(0))) is wg.ndarray

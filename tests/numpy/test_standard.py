@@ -23,18 +23,15 @@ def test_inspection(stream):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_dlpack_goes_through_a_copy(dtype):
+def test_dlpack_imports_a_copy_and_exports_a_loan(dtype):
     host = sample((3, 4), dtype)
     x = wg.from_dlpack(host.T)
     assert_same(x, host.T)
     for exported in (numpy.from_dlpack(x), numpy.from_dlpack(x, device="cpu", copy=True)):
         numpy.testing.assert_array_equal(exported, host.T, strict=True)
-    for share in (
-        lambda: numpy.from_dlpack(x, copy=False),
-        lambda: wg.from_dlpack(host, copy=False),
-    ):
-        with pytest.raises(BufferError):
-            share()
+    assert wg.shares_memory(numpy.from_dlpack(x, copy=False), x)
+    with pytest.raises(BufferError):
+        wg.from_dlpack(host, copy=False)
     assert wg.from_dlpack(x) is x and not wg.shares_memory(wg.from_dlpack(x, copy=True), x)
 
 

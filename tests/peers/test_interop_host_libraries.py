@@ -26,7 +26,7 @@ def test_a_package_gets_device_arrays_unless_it_is_listed(package, monkeypatch):
     monkeypatch.setattr(host, "sample", recording)
     DRAWING[package](wg.random.RandomState(0))
     assert uploaded == []
-    others = host_libraries.DRAWING_PACKAGES - {package}
-    monkeypatch.setattr(host_libraries, "DRAWING_PACKAGES", others)
+    others = host_libraries.HOST_PACKAGES - {package}
+    monkeypatch.setattr(host_libraries, "HOST_PACKAGES", others)
     DRAWING[package](wg.random.RandomState(0))
     assert [type(x) for x in uploaded] == [wg.ndarray]

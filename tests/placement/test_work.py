@@ -10,7 +10,8 @@ from placements import placement
 from support import ROOT, assert_same, counted, sample
 
 import wgarray as wg
-from wgarray._array.dispatch import name_of, registry
+from wgarray._array.dispatch import registry
+from wgarray._array.fallback import name_of
 from wgarray._array.hosted import is_on_host
 from wgarray._placement import rules
 from wgarray._runtime.stats import counters

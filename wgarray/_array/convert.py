@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from wgarray import _layouts, _orders
+from wgarray import _orders
 from wgarray._array import core
 from wgarray._array.core import Array, is_scalar, result, wrap
 from wgarray._array.hosted import (
@@ -31,7 +31,6 @@ from wgarray._engine.stream import Stream
 from wgarray._engine.transfers import HOST_COPY_BYTES
 from wgarray._errors import warn
 from wgarray._placement.accounts import READ_PRICE, account_of
-from wgarray._placement.mirror import whole_layout
 from wgarray._primitives import assign, views
 from wgarray._primitives.elementwise import cast, copy
 from wgarray._runtime.adapters import Device, find_device
@@ -190,16 +189,6 @@ def _read_back(x: Value) -> HostArray:
     return host if is_large and layout.contiguous else host.copy()
 
 
-def download_with_strides(x: Value) -> HostArray:
-    """Return a read-only view, with the strides of `x`, into a host copy of its whole storage."""
-    width, layout = x.dtype.itemsize, x._layout
-    count = whole_layout(x._storage).nbytes // width
-    memory = download(Value(x._storage, _layouts.dense((count,), x.dtype)))
-    memory.flags.writeable = False  # a write would not reach the device
-    strides = [stride * width for stride in layout.strides]
-    return numpy.ndarray(x.shape, x.dtype, memory, x._offset * width, strides)
-
-
 def to_host(x: object) -> Any:
     """Read a device array or scalar back as NumPy's, and return anything else as it is."""
     if not isinstance(x, Array):
@@ -249,6 +238,16 @@ def convert(x: Value, dtype: DType) -> Value:
     return views.restore(cast(views.arrange(x, axes), dtype), axes)
 
 
+def elements_of(x: Any, dtype: DType | None) -> HostArray | Array:
+    """Return `numpy.asarray(x, dtype)`, or the array of wgarray's that `x.__array__` gives."""
+    try:
+        return numpy.asarray(x, dtype)
+    except ValueError:  # as for an `__array__` that gives anything but NumPy's array
+        if hasattr(x, "__array__") and isinstance(found := x.__array__(), Array):
+            return found
+        raise
+
+
 def to_device(x: object, dtype: DType | None = None, stream: Stream | None = None) -> ndarray:
     """Return `x` itself if it is a device array or scalar of that dtype, and else a new array.
 
@@ -265,7 +264,9 @@ def to_device(x: object, dtype: DType | None = None, stream: Stream | None = Non
         raise HostOnly
     if type(x) is core.classes["flat"]:
         return to_device(x.copy(), dtype)  # type: ignore[attr-defined]
-    host = numpy.asarray(x, dtype)
+    host = elements_of(x, dtype)
+    if isinstance(host, Array):
+        return to_device(host, dtype)
     return copy_of_host(host) if stream is None else wrap(upload(host, stream))
 
 

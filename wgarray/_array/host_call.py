@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.core import Array, classes
+from wgarray._array.core import Array, classes, is_scalar
 from wgarray._array.hosted import (
     HOST_ARRAY,
     NUMBERS,
@@ -26,6 +26,7 @@ from wgarray._dtypes import ALL, ON_DEVICE, is_inexact, is_integer
 from wgarray._interop.numpy import NO_VALUE
 from wgarray._layouts import Shape
 from wgarray._placement.conventions import NeedsDevice, require_castable
+from wgarray._placement.loans import cut_loose
 from wgarray._placement.mirror import Mirror
 from wgarray._placement.rules import (
     MAX_SLACK,
@@ -142,6 +143,9 @@ def run_on_host(
         raise NeedsDevice  # a view is of a copy of host data, which the device code makes
     has_options = len(args) > rule.first_option or (kwargs and not rule.options.isdisjoint(kwargs))
     written = rule.written(args, kwargs) if has_options else ()
+    for out in written:
+        if isinstance(out, Array) and not (out._gate.writable or is_scalar(out)) and out._writeable:
+            cut_loose(out._storage)
     is_stale = written or not operands.is_ready or not rule.reads  # these need the present views
     while is_stale:
         for x in operands.arrays:

@@ -14,7 +14,7 @@ from wgarray._core.storage import Storage
 from wgarray._core.trace import capturing, innermost
 from wgarray._core.value import Value
 from wgarray._dtypes import ON_DEVICE
-from wgarray._placement.mirror import fetch, home_of_storage
+from wgarray._placement.mirror import fetch, home_of_storage, view_at
 from wgarray._runtime.stats import counters
 from wgarray._types import HostArray
 
@@ -112,16 +112,6 @@ def is_followed(x: Array) -> bool:
     return x._gate.readable is None and x._storage.marks is not None and bool(innermost([x]))
 
 
-def view_in(memory: HostArray, x: Value) -> HostArray:
-    """Return the elements of `x` as a view of a host copy of its whole storage."""
-    layout = x._layout
-    if not layout.size:
-        return numpy.empty(layout.shape, layout.dtype)
-    width = layout.dtype.itemsize
-    strides = [stride * width for stride in layout.strides]
-    return numpy.ndarray(layout.shape, layout.dtype, memory, x._offset * width, strides)
-
-
 def bind(x: Array) -> None:
     """Give an array an up-to-date NumPy view, fetching if need be. The caller holds the lock."""
     if x._gate.readable is None:
@@ -132,9 +122,9 @@ def _bind(x: Array) -> None:
     mirror = fetch(x._storage)
     assert mirror.data is not None
     if is_scalar(x):
-        x._host_view, x._gate = view_in(mirror.data, x)[()], mirror.home
+        x._host_view, x._gate = view_at(mirror.data, x._layout, x._offset)[()], mirror.home
     elif x._gate is not mirror:
-        data = view_in(mirror.data, x)
+        data = view_at(mirror.data, x._layout, x._offset)
         mirror.watch(x)
         x._host_view, x._gate = data, mirror
 
@@ -149,4 +139,4 @@ def host_copy(x: Value) -> HostArray | None:
         mirror = x._storage.mirror
         if mirror is None or (mirror.data is None and mirror.uniform is None):
             return None
-        return view_in(mirror.elements(), x).copy()
+        return view_at(mirror.elements(), x._layout, x._offset).copy()

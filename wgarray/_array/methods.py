@@ -13,11 +13,14 @@ import numpy
 from wgarray._array import core, operators, pickling, subscripts
 from wgarray._array.convert import as_dtype, home_named, stream_named, to_host
 from wgarray._array.device_choice import moved
-from wgarray._array.dispatch import on_host, registry
+from wgarray._array.dispatch import registry
+from wgarray._array.fallback import on_host
 from wgarray._array.flat import flatiter
 from wgarray._array.host_call import ATOMS
 from wgarray._array.hosted import HOST_ARRAY, home_of_array, host_result, hosted_view
 from wgarray._array.indexing import Index
+from wgarray._array.lending import copy_out
+from wgarray._array.neighbours import is_foreign
 from wgarray._array.operators import binary
 from wgarray._array.printing import shown
 from wgarray._array.protocols import Protocols, call
@@ -233,8 +236,8 @@ class Methods(Protocols):
         return (self[key] if isinstance(key, tuple) else self.flat[key]).item()
 
     def to_numpy(self) -> HostArray:
-        """Return a copy on the host, like `numpy.asarray`. Matplotlib and pandas call this."""
-        return self.__array__()
+        """Return a copy on the host, which lends nothing. Matplotlib and pandas call this."""
+        return copy_out(self)
 
     def tolist(self) -> Any:
         """Return the elements as nested lists of Python numbers."""
@@ -242,15 +245,15 @@ class Methods(Protocols):
 
     def tobytes(self, order: Order = "C") -> bytes:
         """Return the raw bytes of the elements."""
-        is_fortran = order in ("F", "f") or (order in ("A", "a") and is_only_fortran(self._layout))
-        numpy.empty(0).tobytes(order)  # raises NumPy's errors
-        return (self.T if is_fortran else self).__array__().tobytes()
+        if order in ("A", "a"):  # the copy may be contiguous where the array is not
+            order = "F" if is_only_fortran(self._layout) else "C"
+        return copy_out(self).tobytes(order)
 
     def tofile(
         self, fid: str | bytes | os.PathLike[str] | IO[Any], /, sep: str = "", format: str = "%s"
     ) -> None:
         """Write the elements in C order, as raw bytes or, with `sep`, as text."""
-        self.__array__().tofile(fid, sep, format)
+        copy_out(self).tofile(fid, sep, format)
 
     def dumps(self) -> bytes:
         """Return the array's pickle."""
@@ -444,4 +447,6 @@ class Methods(Protocols):
         __matmul__ = operators.matmul
 
     def __rmatmul__(self, other: ArrayLike) -> ndarray:
+        if is_foreign(other):
+            return operators.with_foreign("matmul", self, other, swap=True)
         return registry[numpy.matmul](other, self)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import abc
 import inspect
 import math
 import numbers
 import operator
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeGuard, overload
 
 import numpy
 
@@ -26,13 +27,15 @@ from wgarray._array.hosted import (
     hosted_view,
 )
 from wgarray._array.indexing import Index
+from wgarray._array.lending import lend
 from wgarray._array.methods import Methods
-from wgarray._array.operators import in_place, scalar_binary, scalar_unary
-from wgarray._array.protocols import call
+from wgarray._array.neighbours import is_foreign
+from wgarray._array.operators import in_place, scalar_binary, scalar_unary, with_foreign
+from wgarray._array.protocols import Lender, call
 from wgarray._array.ufunc import ufunc
 from wgarray._core.trace import device_only_scopes, requires_grad
 from wgarray._core.value import Value
-from wgarray._dtypes import ON_DEVICE, DType, component, is_inexact, kind_of
+from wgarray._dtypes import ON_DEVICE, DType, component, is_inexact, is_integer, kind_of
 from wgarray._errors import with_user_line
 from wgarray._interop.numpy import NO_VALUE
 from wgarray._interop.pandas import ABOVE_DATA_FRAME
@@ -106,15 +109,44 @@ class Flags:
     def __setitem__(self, key: str, value: bool) -> None:
         setattr(self, self._name(key), value)
 
+    def __eq__(self, other: object) -> bool:
+        if not hasattr(other, "writebackifcopy"):  # as NumPy's flags have too
+            return NotImplemented
+        return all(getattr(self, name) == getattr(other, name) for _, name in self._SHORT)
+
+    __hash__ = None  # type: ignore[assignment]
+
     def __repr__(self) -> str:
         return "".join(f"  {name.upper()} : {self[name]}\n" for _, name in self._SHORT)
 
 
-class ndarray(Methods):
+class _ArrayType(abc.ABCMeta):
+    """The class of `ndarray`, by which a script's `np.ndarray` stands for NumPy's class too."""
+
+    def __new__(
+        cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any], **options: Any
+    ) -> Any:
+        if not any(type(base) is cls for base in bases):
+            return super().__new__(cls, name, bases, namespace, **options)
+        # Only NumPy can keep a subclass through views and ufuncs, so it becomes one of NumPy's.
+        bases = tuple(numpy.ndarray if type(base) is cls else base for base in bases)
+        return type(name, bases, namespace, **options)
+
+    def __instancecheck__(cls, x: object) -> bool:
+        return type(x) is cls or isinstance(x, numpy.ndarray)
+
+    def __subclasscheck__(cls, kind: type) -> bool:
+        return kind is cls or issubclass(kind, numpy.ndarray)
+
+
+class ndarray(Methods, Lender, metaclass=_ArrayType):
     """An n-dimensional array on the GPU, with NumPy's interface.
 
     Operations are recorded, and run as fused kernels when a result is read. Make arrays with
-    `array`, `zeros` and the like; `numpy.asarray` copies one to the host.
+    `array`, `zeros` and the like; `numpy.asarray` lends one to the host; `numpy.array` copies it.
+
+    `isinstance(x, ndarray)` is true of NumPy's arrays too, and `is_wgarray` tells the two apart. A
+    subclass becomes a subclass of NumPy's array, and lives on the host.
 
     >>> import wgarray as np
     >>> x = np.array([1, 2, 3], "int32")
@@ -127,9 +159,20 @@ class ndarray(Methods):
     __hash__ = None  # type: ignore[assignment]
 
     def __new__(
-        cls, shape: ShapeLike, dtype: DTypeLike | None = float, *, order: Order = "C"
+        cls,
+        shape: ShapeLike,
+        dtype: DTypeLike | None = float,
+        buffer: object = None,
+        offset: SupportsIndex = 0,
+        strides: ShapeLike | None = None,
+        order: Order = "C",
     ) -> ndarray:
-        return registry[numpy.empty](shape, dtype, order)
+        if cls is ndarray and buffer is None and strides is None and not operator.index(offset):
+            return registry[numpy.empty](shape, dtype, order)
+        make: Any = numpy.ndarray.__new__
+        memory = buffer.data if isinstance(buffer, Lender) else buffer
+        kind = numpy.ndarray if cls is ndarray else cls
+        return make(kind, shape, dtype, memory, offset, strides, order)
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         pass
@@ -215,6 +258,9 @@ class ndarray(Methods):
             raise TypeError("iteration over a 0-d array")
         return map(self.__getitem__, range(len(self)))
 
+    def __bytes__(self) -> bytes:
+        return bytes(int(self)) if not self.ndim and is_integer(self.dtype) else self.tobytes()
+
     def __contains__(self, value: object) -> bool:
         return bool((self == value).any())
 
@@ -242,16 +288,13 @@ class ndarray(Methods):
         """Return a view of the same memory, perhaps as another dtype.
 
         The last axis makes up for any change in the size of an element. For a dtype that the device
-        does not hold, or a subclass of NumPy's array, the result is a read-only copy on the host.
+        does not hold, or a subclass of NumPy's array, the result is a view of a loan, on the host.
         """
-        if inspect.isclass(dtype) and issubclass(dtype, ndarray | numpy.ndarray):
+        if inspect.isclass(dtype) and issubclass(dtype, ndarray):
             dtype, type = self.dtype, dtype  # type: ignore[assignment]
         dtype = self.dtype if dtype is NO_VALUE else as_dtype(dtype)
-        if type is not None and type is not ndarray and issubclass(type, ndarray):
-            raise TypeError("a device array cannot be viewed as a subclass")
         if dtype not in ON_DEVICE or type not in (None, ndarray, numpy.ndarray):
-            host: Any = self.__array__()
-            host.flags.writeable = False  # a write would not reach the device
+            host: Any = lend(self)
             return host.view(dtype, numpy.ndarray if type in (None, ndarray) else type)
         home = self._gate.readable
         if home is not None and dtype.itemsize == self.itemsize and not device_only_scopes:
@@ -321,6 +364,8 @@ class ndarray(Methods):
     __irshift__ = in_place("rshift")
 
     def __imatmul__(self, other: ArrayLike) -> ndarray:
+        if is_foreign(other):
+            return with_foreign("matmul", self, other, prefix="i")
         return registry[numpy.matmul](self, other, out=self)
 
     if TYPE_CHECKING:  # annotations say `ndarray` for device scalars too, and those have these
@@ -422,6 +467,18 @@ class ComplexScalar(Scalar):
     """A device scalar of a complex dtype."""
 
     __slots__ = ()
+
+
+def is_wgarray(x: object) -> TypeGuard[ndarray]:
+    """Return whether `x` is an array of wgarray's, whichever side has its elements just now.
+
+    It is false of NumPy's arrays, for which `isinstance(x, ndarray)` is true, and of scalars.
+
+    >>> import numpy, wgarray
+    >>> wgarray.is_wgarray(wgarray.ones(3)), wgarray.is_wgarray(numpy.ones(3))
+    (True, False)
+    """
+    return type(x) is ndarray
 
 
 # These modules name this class in annotations, which `typing.get_type_hints` must resolve.

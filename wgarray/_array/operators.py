@@ -16,6 +16,7 @@ import numpy
 from wgarray._array import core
 from wgarray._array.core import Array, classes, new_object
 from wgarray._array.dispatch import registry
+from wgarray._array.fallback import on_host
 from wgarray._array.hosted import (
     HOST_ARRAY,
     NUMBERS,
@@ -25,6 +26,7 @@ from wgarray._array.hosted import (
     host_result,
     is_large_on_device,
 )
+from wgarray._array.neighbours import is_foreign, wraps_arrays
 from wgarray._array.placement import charge, is_rented, place
 from wgarray._array.quick_calls import small_product
 from wgarray._core.home import CLOSED
@@ -58,13 +60,23 @@ UFUNCS = {
     "eq": numpy.equal, "ne": numpy.not_equal,
 }  # fmt: skip
 
-_QUICK_OPERANDS = (Array, float, int)  # the commonest operands, for which `defers` is false
+_QUICK_OPERANDS = (Array, float, int)  # the commonest operands, none of which is foreign
 _SEQUENCES = (list, tuple, str, bytes)
 
 
-def defers(other: object) -> bool:
-    """Return whether the other operand has asked to handle operators itself."""
-    return getattr(type(other), "__array_ufunc__", True) is None
+def with_foreign(name: str, x: Array, other: object, swap: bool = False, prefix: str = "") -> Any:
+    """Do an operator whose other operand is a foreign array, as a NumPy array would.
+
+    `prefix` is "i" for an operator that works in place.
+    """
+    if getattr(other, "__array_ufunc__", True) is None and not (swap or prefix):
+        return NotImplemented
+    operands = (other, x) if swap else (x, other)
+    if wraps_arrays(other, "__array_ufunc__"):
+        original = {**UFUNCS, "matmul": numpy.matmul, "divmod": numpy.divmod}[name]
+        return original(*operands, **{"out": (x,)} if prefix else {})
+    function = divmod if name == "divmod" else getattr(operator, f"__{prefix}{name}__")
+    return on_host(function, operands, {}, written=[x] if prefix else [])
 
 
 def _is_text(x: object) -> TypeGuard[ArrayLike]:
@@ -88,8 +100,8 @@ def _placed(name: str, swap: bool) -> Callable[[ndarray, Any], ndarray]:
 
     def method(self: ndarray, other: Any) -> Any:
         if not isinstance(other, _QUICK_OPERANDS):
-            if not swap and defers(other):
-                return NotImplemented
+            if is_foreign(other):
+                return with_foreign(name, self, other, swap)
             if is_equality and (other is None or _is_text(other)):  # the ufunc would refuse these
                 shape = numpy.broadcast_shapes(
                     self.shape, () if other is None else numpy.shape(other)
@@ -239,8 +251,8 @@ def pair(swap: bool = False) -> Callable[[Any, ArrayLike], tuple[ndarray, ndarra
     """Make the method of `divmod`, or with `swap`, its reflected method."""
 
     def method(self: ndarray, other: ArrayLike) -> tuple[ndarray, ndarray]:
-        if not swap and defers(other):
-            return NotImplemented
+        if is_foreign(other):
+            return with_foreign("divmod", self, other, swap)
         return registry[numpy.divmod](*((other, self) if swap else (self, other)))
 
     return method
@@ -251,15 +263,18 @@ def matmul(self: Any, other: ArrayLike) -> ndarray:
     found = small_product(operator.matmul, self, other)
     if found is not None:
         return found
-    return NotImplemented if defers(other) else registry[numpy.matmul](self, other)
+    if not isinstance(other, Array) and is_foreign(other):
+        return with_foreign("matmul", self, other)
+    return registry[numpy.matmul](self, other)
 
 
-def _in_place_on_device(original: numpy.ufunc) -> Method:
+def _in_place_on_device(name: str) -> Method:
     """Make the device code of an in-place operator.
 
     It first tries the ufunc's fast path. That result serves if it has the array's shape and dtype,
     and otherwise the ufunc is called with `out`.
     """
+    original = UFUNCS[name]
 
     def method(self: ndarray, other: ArrayLike) -> ndarray:
         function = registry[original]
@@ -277,6 +292,8 @@ def _in_place_on_device(original: numpy.ufunc) -> Method:
                 else:
                     assign(self, value)
                 return self
+        elif is_foreign(other):
+            return with_foreign(name, self, other, prefix="i")
         return function._call((self, other), {"out": self})
 
     return method
@@ -291,7 +308,7 @@ def in_place(name: str) -> Method:
     """Make the method of an in-place operator."""
     function: Operator = _power_in_place if name == "pow" else getattr(operator, f"__i{name}__")
     rule = HostRule(function, is_strict=True, outputs=range(1))
-    on_device = _in_place_on_device(UFUNCS[name])
+    on_device = _in_place_on_device(name)
 
     def method(self: ndarray, other: Any) -> ndarray:
         home, a = self._gate.readable, self._host_view

@@ -9,6 +9,7 @@ import numpy
 from wgarray._array import core
 from wgarray._array.convert import from_host
 from wgarray._array.hosted import hosted
+from wgarray._array.lending import copy_out
 from wgarray._array.protocols import Protocols
 from wgarray._core.home import home_of
 from wgarray._names import stable
@@ -23,7 +24,7 @@ VERSION = 1
 
 def reduce(x: Protocols) -> tuple[object, ...]:
     """Return what `__reduce__` returns for an array or a device scalar."""
-    return restore_array, (VERSION, x.__array__(), core.is_scalar(x))
+    return restore_array, (VERSION, copy_out(x), core.is_scalar(x))
 
 
 @stable

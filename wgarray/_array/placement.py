@@ -7,6 +7,7 @@ Those make the same choice and the same NumPy call, and come here in every other
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, cast
 
 from wgarray._array.convert import home_named
@@ -33,6 +34,7 @@ from wgarray._core.trace import device_only_scopes
 from wgarray._placement import accounts
 from wgarray._placement.accounts import Account
 from wgarray._placement.conventions import NeedsDevice
+from wgarray._placement.loans import checking_once, lenders
 from wgarray._placement.mirror import Mirror
 from wgarray._placement.rules import HostRule
 
@@ -49,6 +51,8 @@ def place(
     `on_host` takes the place of the rule's function, if that must be bound to an object.
     """
     limit = policy.limit
+    if lenders:
+        on_device = partial(checking_once, on_device)
     if limit < 0 or (device_only_scopes and is_device_only()):
         return on_device(*args, **kwargs)
     # Most calls that stay on the device show that by their positional arguments.

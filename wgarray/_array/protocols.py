@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.convert import download_in_order, download_with_strides, to_host
 from wgarray._array.core import Array, is_scalar
-from wgarray._array.dispatch import on_host, registry
+from wgarray._array.dispatch import registry
+from wgarray._array.fallback import on_host
 from wgarray._array.hosted import NUMPY_SCALARS, home_of_array
-from wgarray._array.ufunc import overrides_ufuncs
+from wgarray._array.lending import copy_out, lend
+from wgarray._array.neighbours import foreign_among, wraps_arrays
 from wgarray._core.home import other_homes
 from wgarray._core.trace import is_traced, requires_grad
-from wgarray._errors import with_user_line
 from wgarray._interop.array_api_compat import patch_is_writeable_array
 from wgarray._interop.host_libraries import converts_for_host
 from wgarray._interop.numpy import is_as_strided
-from wgarray._interop.pandas import UnwrappedByPandas, is_pandas_object
+from wgarray._interop.pandas import UnwrappedByPandas
 from wgarray._runtime.adapters import Device, preferring
 from wgarray._types import DTypeLike, HostArray
 
@@ -43,6 +43,17 @@ def _must_stay_on_device(x: object) -> bool:
     return isinstance(x, Array) and (requires_grad(x) or is_traced(x))
 
 
+def _is_among(x: object, args: Sequence[object], kwargs: dict[str, Any]) -> bool:
+    """Return whether NumPy offers a call of a ufunc to an object."""
+    return any(x is y for y in (*args, *kwargs.get("out", ()), kwargs.get("where")))
+
+
+def _for_host(x: object) -> object:
+    if not isinstance(x, Array):
+        return x
+    return copy_out(x)[()] if is_scalar(x) else lend(x)
+
+
 def call(original: Callable[..., object], args: Sequence[object], kwargs: dict[str, object]) -> Any:
     """Call wgarray's version of a NumPy function, or NumPy's on the host if there is none."""
     function = registry.get(original)
@@ -62,17 +73,11 @@ class Protocols(Array, UnwrappedByPandas):
         return home_of_array(self).device
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
-        if copy is False:
-            raise ValueError("a device array cannot be seen from the host without a copy")
-        if self._gate.readable is None and requires_grad(self) and not is_traced(self):
-            problem = (
-                "a NumPy array of a value that is being differentiated would lose its derivative"
-            )
-            raise TypeError(with_user_line(problem, "use wgarray.stop_gradient if none is wanted"))
-        if self.size and is_as_strided(sys._getframe().f_back):
-            return download_with_strides(self)
-        found = download_in_order(self)
-        return found if dtype is None else found.astype(dtype, copy=False)
+        if copy is False and is_scalar(self):
+            raise ValueError("Unable to avoid copy while creating an array from a scalar.")
+        if copy is False or (copy is None and (dtype is None or self.dtype == dtype)):
+            return numpy.asarray(lend(self), dtype, copy=copy)
+        return numpy.asarray(copy_out(self), dtype)
 
     def __array_ufunc__(
         self, original: numpy.ufunc, method: str, *args: object, **kwargs: Any
@@ -86,12 +91,12 @@ class Protocols(Array, UnwrappedByPandas):
             name = _REFLECTED.get(original)
             if name is not None and len(args) == 2:
                 return getattr(self, name)(args[0])
-        others = [x for x in (*args, *kwargs.get("out", ())) if overrides_ufuncs(x)]
-        if others and all(map(is_pandas_object, others)):  # pandas declines types it does not know
-            function = original if method == "__call__" else getattr(original, method)
-            return on_host(function, args, kwargs, counted=False)
-        if others:
+        foreign = foreign_among((*args, *kwargs.values()))
+        if any(wraps_arrays(x, "__array_ufunc__") for x in foreign if _is_among(x, args, kwargs)):
             return NotImplemented
+        if foreign:
+            function = original if method == "__call__" else getattr(original, method)
+            return on_host(function, args, kwargs, written=args[:1] if method == "at" else ())
         if method == "__call__":
             return call(original, args, kwargs)
         ours = getattr(registry.get(original), method, None)
@@ -109,7 +114,7 @@ class Protocols(Array, UnwrappedByPandas):
         if converts_for_host(original, sys._getframe().f_back) and not any(
             map(_must_stay_on_device, args)
         ):
-            return original(*map(to_host, args), **kwargs)
+            return original(*map(_for_host, args), **kwargs)
         if other_homes:  # NumPy drops a `like` argument, which is what names the device
             with preferring(self.device):
                 return call(original, args, kwargs)
@@ -133,8 +138,52 @@ class Protocols(Array, UnwrappedByPandas):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """Export a copy in host memory, since wgpu's buffers cannot be shared."""
-        if copy is False:
-            raise BufferError("a device array cannot be exported without a copy")
-        host: Any = self.__array__()
-        return host.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
+        """Export a loan of the elements in host memory, or else a copy that is marked as one.
+
+        Consumers cannot take negative strides, nor before version 1 a read-only array.
+        """
+        can_lend = not is_scalar(self) and min(self._layout.strides, default=0) >= 0
+        host: Any = lend(self) if can_lend and not copy else copy_out(self)
+        if not can_lend or not (host.flags.writeable or (max_version or (0, 0)) >= (1, 0)):
+            if copy is False:
+                raise BufferError("this array cannot be exported without a copy")
+            copy = True
+        return host.__dlpack__(
+            stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
+
+
+class Lender(Array):
+    """The base class that lets other libraries use an array's memory. Scalars have none."""
+
+    __slots__ = ()
+
+    @property
+    def __array_struct__(self) -> object:
+        """A loan, as NumPy asks for it."""
+        reaches_beyond = is_as_strided(sys._getframe().f_back)
+        return lend(self, reaches_beyond=reaches_beyond).__array_struct__
+
+    @property
+    def __array_interface__(self) -> dict[str, object]:
+        """The address and the layout of a loan. It is valid until the array is next written."""
+        if _must_stay_on_device(self):  # libraries ask with `hasattr`
+            raise AttributeError("an array under a transform has no __array_interface__")
+        host = lend(self, is_pinned=True)
+        found = host.__array_interface__ | {"__ref": host}
+        if sys.version_info < (3, 12):  # without strides, Pillow would ask for a buffer
+            found["strides"] = host.strides
+        return found
+
+    def __buffer__(self, flags: int, /) -> memoryview:
+        return lend(self, reaches_beyond=is_as_strided(sys._getframe().f_back)).data
+
+    @property
+    def data(self) -> memoryview:
+        """A buffer that holds a loan of the elements, as `numpy.asarray` gives one."""
+        return lend(self).data
+
+    @property
+    def ctypes(self) -> Any:
+        """NumPy's helper for `ctypes`, over a loan that lasts until the array is next written."""
+        return lend(self, is_pinned=True).ctypes

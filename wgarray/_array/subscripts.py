@@ -7,6 +7,7 @@ As for operators, the commonest cases on the host are written in line. The devic
 from __future__ import annotations
 
 import operator
+import sys
 from types import EllipsisType, NoneType
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,7 @@ from wgarray._core.home import CLOSED, Home
 from wgarray._core.policy import policy
 from wgarray._core.trace import capturing, device_only_scopes
 from wgarray._dtypes import ALL, BOOL, is_inexact
+from wgarray._interop.numpy import is_shuffling
 from wgarray._placement import conventions, work
 from wgarray._placement.rules import HostRule
 from wgarray._runtime.stats import counters
@@ -179,6 +181,8 @@ def setitem(self: ndarray, key: Any, value: Any) -> None:
     """Do `self[key] = value`."""
     gate, data = self._gate, self._host_view
     if not gate.writable or device_only_scopes or not self._writeable:
+        if type(key) is int and type(value) is type(self) and _shuffled(self, key, value):
+            return None
         if (type(value) is type(self) and is_large_on_device(value)) or (
             type(key) is type(self) and is_large_on_device(key)
         ):
@@ -197,6 +201,8 @@ def setitem(self: ndarray, key: Any, value: Any) -> None:
         new = value._host_view
         if new.dtype is not data.dtype and _may_overflow(new, data):
             return placed_setitem(self, key, value)
+    elif type(key) is int and kind is type(self) and _shuffled(self, key, value):
+        return None
     else:
         return _put(self, key, value, None)
     if type(key) is tuple:
@@ -215,6 +221,20 @@ def setitem(self: ndarray, key: Any, value: Any) -> None:
         return placed_setitem(self, key, value)
     counters.host_operations += 1
     return None
+
+
+def _shuffled(x: ndarray, key: int, row: ndarray) -> bool:
+    """Return whether `x[key] = row` is half of a swap by NumPy's `shuffle`, and if so do it."""
+    if (
+        row._base is None
+        or row._storage is not x._storage
+        or not is_shuffling(sys._getframe(1).f_back)
+    ):
+        return False
+    other = (row._offset - x._offset) // x._layout.strides[0] if x.size else key
+    if other < key:  # the first half does the whole swap
+        x[[key, other]] = x[[other, key]]
+    return True
 
 
 def _put(x: ndarray, key: Any, value: Any, new: Any) -> None:

@@ -13,7 +13,6 @@ import numpy
 from wgarray import _layouts, _orders
 from wgarray._array import core
 from wgarray._array.convert import (
-    HOST_CLASSES,
     HostOnly,
     as_dtype,
     convert,
@@ -24,9 +23,12 @@ from wgarray._array.convert import (
 )
 from wgarray._array.core import Array, make, new_object, require_writeable
 from wgarray._array.device_choice import beside_its_arrays
-from wgarray._array.dispatch import HOST_SCALARS, on_host, registry
+from wgarray._array.dispatch import HOST_SCALARS, registry
 from wgarray._array.errstate import Lenient, check_ufunc, checked_call, strict_kinds
+from wgarray._array.fallback import defer, on_host
 from wgarray._array.hosted import NUMBERS, PLACED_CLASSES, as_parameter, host_result
+from wgarray._array.lending import copy_out
+from wgarray._array.neighbours import PLAIN_ARRAYS, foreign_among
 from wgarray._array.placement import charge, is_rented, place
 from wgarray._array.quick_calls import quick_call
 from wgarray._core.home import CLOSED, other_homes
@@ -252,13 +254,16 @@ class ufunc:
             args, kwargs = args[: self.nin], {**kwargs, "out": out}
         if _are_numbers(args, kwargs):
             return self._original(*args, **kwargs)
-        if any(map(overrides_ufuncs, args)):
-            return self._original(*args, **kwargs)
+        if foreign := foreign_among((*args, *kwargs.values())):
+            return self._defer(args, kwargs, foreign)
         try:
             return self._on_device(args, **kwargs)
         except HostOnly:
             pass
         return on_host(self._original, args, kwargs)
+
+    def _defer(self, args: Sequence[object], kwargs: dict[str, Any], foreign: list[object]) -> Any:
+        return defer(self._original, args, kwargs, foreign, "__array_ufunc__")
 
     def _on_device(
         self,
@@ -284,14 +289,12 @@ class ufunc:
         is_order = order is None or (isinstance(order, str) and order in ("K", "C", "A", "F"))
         if others or not is_order or len(outs) != self.nout:
             raise HostOnly
-        if not all(x is None or isinstance(x, Array) or type(x) is numpy.ndarray for x in outs):
+        if not all(x is None or isinstance(x, Array) or type(x) in PLAIN_ARRAYS for x in outs):
             raise HostOnly
         for x in outs:
             if isinstance(x, Array):
                 require_writeable(x, "output array")
         for x in args:  # a call that only NumPy can do must open no device
-            if isinstance(x, HOST_CLASSES):
-                raise HostOnly
             if isinstance(x, numpy.ndarray | numpy.generic):
                 device_dtype(x.dtype)
         stream = stream_among((*args, *outs))
@@ -390,11 +393,14 @@ class ufunc:
     def _method_on_device(self, name: str, /, *args: object, **kwargs: object) -> Any:
         """Run a method such as `reduce`, on the device if possible and else on the host."""
         original = getattr(self._original, name)
+        if foreign := foreign_among((*args, *kwargs.values())):
+            return defer(original, args, kwargs, foreign, "__array_ufunc__")
         try:
             return checked_call(original, functools.partial(registry[name], self), args, kwargs)
         except HostOnly:
             pass
-        return on_host(original, args, kwargs)
+        written = ufunc_rule(self._original, name).written(args, kwargs)
+        return on_host(original, args, kwargs, written=written)
 
     def reduce(self, *args: object, **kwargs: object) -> ndarray:
         """Combine the elements of an array along axes, as `add.reduce` sums them."""
@@ -427,6 +433,9 @@ class DeviceUfunc(ufunc):
 
     def _method(self, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Any:
         return self._method_on_device(name, *args, **kwargs)
+
+    def _defer(self, args: Sequence[object], kwargs: dict[str, Any], foreign: list[object]) -> Any:
+        return self._original(*args, **kwargs)  # which moves their elements to the device
 
 
 def _are_numbers(args: Sequence[object], kwargs: dict[str, object]) -> bool:
@@ -463,12 +472,6 @@ def _promotion_type(x: Any) -> DType | type:
     return kind if kind in _WEAK else BOOL if kind is bool else x.dtype
 
 
-def overrides_ufuncs(x: object) -> bool:
-    """Return whether `x` is of another library's type that handles NumPy's ufuncs itself."""
-    handler = getattr(type(x), "__array_ufunc__", numpy.ndarray.__array_ufunc__)
-    return handler is not numpy.ndarray.__array_ufunc__ and not isinstance(x, Array)
-
-
 def _joint_shape(a: Value, b: Value) -> _layouts.Shape:
     return _layouts.broadcast_shapes([a.shape, b.shape])
 
@@ -496,8 +499,8 @@ def _deliver(
             value = views.copy_in_order(views.broadcast(value, _joint_shape(value, mask)), axes)
         return finish(value)
     if not isinstance(out, Array):  # as in `host += device`
-        chosen = True if mask is None else numpy.asarray(mask)
-        numpy.copyto(out, numpy.asarray(core.wrap(value)), "unsafe", chosen)
+        chosen = True if mask is None else copy_out(core.wrap(mask))
+        numpy.copyto(out, copy_out(core.wrap(value)), "unsafe", chosen)
         return out
     value = convert(value, out.dtype)
     assign(out, value if mask is None else table.where(MathValue.of(mask), value, out))

@@ -18,6 +18,7 @@ from wgarray._errors import CALLED_BY_HANDLER
 if TYPE_CHECKING:
     from wgarray._core.trace import Trace
     from wgarray._placement.accounts import Account
+    from wgarray._placement.loans import Loan
     from wgarray._placement.mirror import Mirror
 
 
@@ -30,14 +31,19 @@ class Storage:
             is replaced and never changed.
         mirror: The host's copy of the contents, if it has one.
         account: The charges for small uses of the contents on the device, if there have been any.
+        loan: What other libraries have borrowed. It is set only while the storage is lent.
     """
 
-    __slots__ = ("__weakref__", "account", "marks", "mirror", "node")
+    __slots__ = ("__weakref__", "account", "loan", "marks", "mirror", "node")
 
     node: Node
     marks: dict[Trace[Any], Any] | None
     mirror: Mirror | None
     account: Account | None
+    loan: Loan
+
+
+NODE = Storage.__dict__["node"]  # the slot itself, which the subclasses hide behind a property
 
 
 def nobody() -> None:
@@ -62,8 +68,8 @@ class Owners(OrderedDict[int, Callable[[], Storage | None]]):
         return None
 
 
-def attach(storage: Storage, node: Node) -> None:
-    """Point a storage at a node that may have other owners."""
+def own(storage: Storage, node: Node) -> None:
+    """Add a storage to the owners of a node that it is about to point at."""
     reference, owner = weakref.ref(storage), node.owner
     if (other := owner()) is None:
         node.owner = reference
@@ -75,6 +81,11 @@ def attach(storage: Storage, node: Node) -> None:
         owner[id(storage)] = reference
     elif other is not storage:
         node.owner = Owners({id(other): owner, id(storage): reference})
+
+
+def attach(storage: Storage, node: Node) -> None:
+    """Point a storage at a node that may have other owners."""
+    own(storage, node)
     storage.node = node
 
 
@@ -103,8 +114,8 @@ def discard_mirror(storage: Storage) -> None:
 
 
 def _discard(storage: Storage) -> None:
-    if type(storage) is not Storage:  # a handler has written it since the upload
-        raise RuntimeError(CALLED_BY_HANDLER)
+    if type(storage) is not Storage and not hasattr(storage, "loan"):
+        raise RuntimeError(CALLED_BY_HANDLER)  # a handler has written it since the upload
     if storage.mirror is not None:
         storage.mirror.discard(storage)
 

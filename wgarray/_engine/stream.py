@@ -128,6 +128,11 @@ class Stream:
                 PerformanceWarning,
             )
 
+    @property
+    def is_running(self) -> bool:
+        """Whether the holder of the lock is in the middle of work that uses the runtime."""
+        return self.refusal is _BUSY
+
     def require_idle(self) -> None:
         """Refuse a signal handler or a finaliser that has come in the middle of some work."""
         if self.refusal is _BUSY:

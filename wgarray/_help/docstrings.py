@@ -26,7 +26,7 @@ def _waiting(name: str, function: object) -> str:
         return "It waits for the device, to read values back."
     if name in SOMETIMES:
         return "With some arguments it waits for the device, to read values back."
-    if isinstance(function, types.FunctionType):
+    if isinstance(function, types.FunctionType | staticmethod):
         return "It does not wait for the device, unless an option such as a size is a device array."
     return "It does not wait for the device, unless `errstate` asks for checks."
 

@@ -13,7 +13,7 @@ from wgarray._interop.dask_values import without_repeats
 
 @dask_serialize.register(Array)
 def _serialize(x: ndarray) -> tuple[dict[str, object], list[memoryview]]:
-    host = numpy.asarray(without_repeats(x))
+    host = without_repeats(x).to_numpy()
     header = {"dtype": x.dtype.str, "shape": x.shape, "sent": host.shape, "scalar": is_scalar(x)}
     return header, [host.reshape(-1).view("u1").data]
 

@@ -1,6 +1,5 @@
 """The backend through which einops works on wgarray's arrays."""
 
-import numpy
 from einops._backends import AbstractBackend
 
 from wgarray._array.core import Array
@@ -30,7 +29,7 @@ class EinopsBackend(AbstractBackend):
         return asarray(x)
 
     def to_numpy(self, x: ndarray) -> HostArray:
-        return numpy.asarray(x)
+        return x.to_numpy()
 
     def arange(self, start: int, stop: int) -> ndarray:
         return arange(start, stop)

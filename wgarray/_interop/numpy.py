@@ -1,5 +1,6 @@
 """The private names and undocumented behaviour of NumPy that wgarray relies on."""
 
+import dis
 import operator
 from collections.abc import Callable
 from types import FrameType
@@ -38,7 +39,22 @@ def global_random_state() -> numpy.random.RandomState:
 def is_as_strided(caller: FrameType | None) -> bool:
     """Return whether a frame is that of NumPy's `as_strided`.
 
-    That function does not dispatch. It converts its argument with `__array__`, and then applies
-    strides that the user worked out for the device's memory.
+    That function does not dispatch. It borrows its argument, and may then reach other elements of
+    the memory that the argument views.
     """
     return caller is not None and caller.f_code is numpy.lib.stride_tricks.as_strided.__code__
+
+
+def is_shuffling(caller: FrameType | None) -> bool:
+    """Return whether a frame is in a call of the `shuffle` of one of NumPy's own generators.
+
+    That compiled method does not dispatch. It exchanges the items of anything but its own arrays by
+    `x[i], x[j] = x[j], x[i]` with `j <= i`, which would leave a row twice, since rows are views.
+    """
+    if caller is None:
+        return False
+    code = caller.f_code
+    if "CALL" not in dis.opname[code.co_code[caller.f_lasti]]:
+        return False
+    names = {*code.co_names, *code.co_varnames, *code.co_freevars}
+    return "shuffle" in names and names.isdisjoint(("setitem", "__setitem__"))

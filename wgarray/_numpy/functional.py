@@ -8,7 +8,8 @@ from typing import Any, SupportsIndex
 import numpy
 
 from wgarray._array.core import Array
-from wgarray._array.dispatch import implements, on_host
+from wgarray._array.dispatch import implements
+from wgarray._array.fallback import on_host
 from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import ufunc
 from wgarray._dtypes import BOOL

@@ -9,14 +9,15 @@ import numpy
 from wgarray import _layouts
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
+from wgarray._array.lending import lent_memory
 from wgarray._placement.mirror import whole_layout
 
 
 def _overlap(a: object, b: object, host_test: Callable[..., bool], max_work: int) -> bool:
     """Return what NumPy's `host_test` says of host arrays that are laid out as `a` and `b` are."""
     if not isinstance(a, Array) or not isinstance(b, Array):
-        both_on_host = not isinstance(a, Array) and not isinstance(b, Array)
-        return both_on_host and bool(host_test(a, b, max_work))
+        hosts = [lent_memory(x) if isinstance(x, Array) else x for x in (a, b)]
+        return all(x is not None for x in hosts) and bool(host_test(*hosts, max_work))
     if a._storage is not b._storage or not a.size or not b.size:
         return False
     distance = b._offset * b.dtype.itemsize - a._offset * a.dtype.itemsize
@@ -35,7 +36,7 @@ def _overlap(a: object, b: object, host_test: Callable[..., bool], max_work: int
 def shares_memory(a: object, b: object, /, max_work: int = -1) -> bool:
     """Return whether two arrays have the memory of any element in common.
 
-    A device array never shares memory with a NumPy array, since `asarray` copies.
+    A device array shares memory with a NumPy array only if that is a loan of it.
     """
     return _overlap(a, b, numpy.shares_memory, max_work)
 
@@ -44,7 +45,7 @@ def shares_memory(a: object, b: object, /, max_work: int = -1) -> bool:
 def may_share_memory(a: object, b: object, /, max_work: int = 0) -> bool:
     """Return whether two arrays might share memory, by default judging by the ranges they span.
 
-    A device array never shares memory with a NumPy array, since `asarray` copies. The answer may be
+    A device array shares memory with a NumPy array only if that is a loan of it. The answer may be
     False for views that interleave without touching, where NumPy's is True.
     """
     return _overlap(a, b, numpy.may_share_memory, max_work)

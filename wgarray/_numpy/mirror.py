@@ -12,21 +12,23 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.dispatch import host_version, registry
+from wgarray._array.dispatch import registry
+from wgarray._array.fallback import host_version
 from wgarray._names import Function, declared_as
 
 _UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
-_ON_HOST = "This is NumPy's own function. wgarray waits for the device and runs it on host copies."
+_ON_HOST = "This is NumPy's own function. wgarray waits for the device and runs it on the host."
 
 
 def runs_on_host(original: Any, counted: bool = True) -> Callable[[Function], Function]:
     """Return a decorator that gives a declaration NumPy's own function as its body.
 
-    A function that is not `counted` is no fallback, so NumPy dispatches to it too.
+    A function that is not `counted` reads or writes files. It is no fallback, so NumPy dispatches
+    to it too, and it is given copies rather than loans.
     """
 
     def decorate(declared: Function) -> Function:
-        function = declared_as(declared, host_version(original, counted))
+        function = declared_as(declared, host_version(original, counted, not counted))
         if not counted:
             registry[original] = function
         return function

@@ -6,6 +6,8 @@ A storage is in one of three states:
 - Both have them. It has a mirror, which is readable but not writable.
 - Only the host has them. Its class is then `HostStorage`, and asking for its node uploads them.
 
+The `loans` module adds the states in which another library may write the host's copy.
+
 So the code that runs on the device needs to know nothing of mirrors. A write on the device discards
 the mirror. All changes are made under the home's lock, in an order that an interrupt cannot harm.
 """
@@ -23,7 +25,7 @@ from wgarray import _layouts
 from wgarray._core.home import Gate, Home
 from wgarray._core.node import Node
 from wgarray._core.policy import policy
-from wgarray._core.storage import Storage, attach, discard_mirror, disown, new_storage
+from wgarray._core.storage import NODE, Storage, attach, discard_mirror, disown, new_storage
 from wgarray._core.value import Value
 from wgarray._engine import transfers
 from wgarray._engine.capture import uncaptured
@@ -49,6 +51,15 @@ UNSPECIFIED: HostArray = numpy.zeros(())
 def address(data: HostArray) -> int:
     """Return where a NumPy array's first element is."""
     return int(data.__array_interface__["data"][0])
+
+
+def view_at(memory: HostArray, layout: Layout, offset: int) -> HostArray:
+    """Return the elements that a layout picks from a host copy of a whole storage."""
+    if not layout.size:
+        return numpy.empty(layout.shape, layout.dtype)
+    width = layout.dtype.itemsize
+    strides = [stride * width for stride in layout.strides]
+    return numpy.ndarray(layout.shape, layout.dtype, memory, offset * width, strides)
 
 
 class Changes:
@@ -188,7 +199,7 @@ class Mirror(Gate):
             self.uniform = None
             storage.__class__ = HostStorage
             disown(storage, node)
-            _NODE.__delete__(storage)
+            NODE.__delete__(storage)
         self.uniform, self._idle_ticks = None, 0
         if self.changes is not None and part.size:
             start, stop = (x - self.address for x in numpy.lib.array_utils.byte_bounds(part))
@@ -229,16 +240,16 @@ class Mirror(Gate):
             new._patience *= 2
             new._idle_uses = self._idle_uses
             storage.mirror = new
-            self._close()
+            self.close()
 
     def discard(self, storage: Storage) -> None:
         """End the mirror of a storage whose elements are on the device."""
         self.readable, self.writable = None, False
         storage.mirror = None
         storage.account = Account(self.layout.nbytes, self.markup)
-        self._close()
+        self.close()
 
-    def _close(self) -> None:
+    def close(self) -> None:
         """Shut the gate for good, and take a large mirror's memory back from the arrays."""
         self.readable, self.writable = None, False
         if self.views is not None:
@@ -248,7 +259,7 @@ class Mirror(Gate):
                     x._forget_view(self)
             self._address, self.data = self.address, None
 
-    def _join_device(self, storage: Storage) -> None:
+    def join_device(self, storage: Storage) -> None:
         """Start to watch a large mirror for disuse, now that the device has its elements too."""
         if self.layout.nbytes > policy.kept_bytes:
             storage.account = storage.account or Account(self.layout.nbytes)
@@ -269,9 +280,6 @@ class Mirror(Gate):
             patch = upload(self.data.reshape(-1)[run], stream)
             overwrite(Value(self.changes.before, patch._layout, run.start), patch)
         return self.changes.before
-
-
-_NODE = Storage.__dict__["node"]
 
 
 class HostStorage(Storage):
@@ -304,7 +312,7 @@ def _upload(storage: Storage) -> None:
         uploaded = mirror._uploaded()
         attach(storage, uploaded.node)
         mirror.changes = None
-        mirror._join_device(storage)
+        mirror.join_device(storage)
 
 
 def host_storage(home: Home, data: HostArray | None) -> HostStorage:
@@ -326,14 +334,14 @@ def uniform_storage(home: Home, layout: Layout, value: HostArray) -> Storage:
 
 def home_of_storage(storage: Storage) -> Home:
     """Return a storage's home, without uploading it."""
-    mirror = storage.mirror
-    return storage.node.stream.home if mirror is None else mirror.home
+    copy = storage.mirror or (type(storage) is not Storage and getattr(storage, "loan", None))
+    return copy.home if copy else storage.node.stream.home
 
 
 def whole_layout(storage: Storage) -> Layout:
     """Return the layout of all of a storage's elements, without uploading them."""
-    mirror = storage.mirror
-    return storage.node.layout if mirror is None else mirror.layout
+    copy = storage.mirror or (type(storage) is not Storage and getattr(storage, "loan", None))
+    return copy.layout if copy else storage.node.layout
 
 
 def fetch(storage: Storage) -> Mirror:
@@ -345,7 +353,12 @@ def fetch(storage: Storage) -> Mirror:
     home, layout = home_of_storage(storage), whole_layout(storage)
     if layout.nbytes > policy.kept_bytes:
         home.age_mirrors(FETCH_TICKS)
-    data = transfers.read_whole(storage) if old is None or old.uniform is None else old.elements()
+    if hasattr(storage, "loan"):
+        data = storage.loan.complete(storage)
+    elif old is not None and old.uniform is not None:
+        data = old.elements()
+    else:
+        data = transfers.read_whole(storage)
     if old is None:
         mirror = Mirror(storage, home, data)
         mirror.markup = min(MAX_MARKUP, 2 * (storage.account.markup if storage.account else 1))
@@ -355,5 +368,5 @@ def fetch(storage: Storage) -> Mirror:
         mirror.views, mirror.is_watched = [], True
     storage.mirror = mirror
     if type(storage) is Storage:
-        mirror._join_device(storage)
+        mirror.join_device(storage)
     return mirror

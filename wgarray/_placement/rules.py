@@ -137,6 +137,7 @@ _UNPLACED = {
     "shape", "ndim", "size", "result_type", "can_cast", "iscomplexobj", "isrealobj", "isfortran",
     "shares_memory", "may_share_memory", "einsum_path", "array2string", "array_repr", "array_str",
     "apply_along_axis", "apply_over_axes", "piecewise", "fromfunction", "fromiter", "require",
+    "frombuffer",
     "mask_indices", "diag_indices", "diag_indices_from", "broadcast_arrays",
     "lib.stride_tricks.as_strided", "lib.stride_tricks.sliding_window_view",
 }  # fmt: skip

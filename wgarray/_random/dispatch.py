@@ -27,7 +27,7 @@ from wgarray._array.placement import place
 from wgarray._core.home import home_of
 from wgarray._core.policy import policy
 from wgarray._core.trace import in_progress, innermost_hiding_trace
-from wgarray._interop.host_libraries import draws_for_host
+from wgarray._interop.host_libraries import is_host_library
 from wgarray._interop.numpy import bit_generator_of
 from wgarray._names import Function, declared_as
 from wgarray._placement.rules import draw_rule
@@ -146,7 +146,7 @@ def _method(
                     break
             else:  # it is a single number
                 return host.draw(on_host, *args) if in_progress() else on_host(*args)
-        if draws_for_host(sys._getframe().f_back):
+        if is_host_library(sys._getframe().f_back):
             return host.draw(on_host, *args, **kwargs)
         is_numpys = not isinstance(bit_generator_of(self._host), DeviceBitGenerator)
         if is_numpys and len(args) <= most_arguments and not in_progress():

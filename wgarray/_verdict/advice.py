@@ -3,7 +3,7 @@
 import linecache
 import re
 
-from wgarray._report import COMPILING, DEVICE, OPENING, READ_BACK, UPLOAD
+from wgarray._report import COMPILING, DEVICE, LOAN, OPENING, READ_BACK, UPLOAD
 from wgarray._verdict.findings import (
     ELSEWHERE,
     IN_TRANSFERS,
@@ -78,6 +78,8 @@ def remedy(costs: LineCosts, found: Findings) -> str | None:
     what = max(costs.costs, key=lambda kind: costs[kind].seconds)
     if costs.fallbacks:
         return "this call has no device code; keep it out of loops, or see docs/coverage.md"
+    if costs[LOAN].calls >= MANY:
+        return "a NumPy array shares this array's memory; make that one with numpy.array, a copy"
     if costs[UPLOAD].repeats >= MANY:
         return "the same data is uploaded again and again; do x = np.asarray(x) before the loop"
     if what == DRAWS and costs[UPLOAD].calls:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from wgarray._report import (
     COMPILING,
     DEVICE,
+    LOAN,
     NO_LINE,
     OPENING,
     READ_BACK,
@@ -29,7 +30,8 @@ STARTING = "compiling, and opening the device"
 ELSEWHERE = "in Python and other libraries"
 _PART_OF = {
     DEVICE: ON_DEVICE, SMALL_STEPS: ON_HOST, HOST: ON_HOST, DRAWS: ON_HOST,
-    READ_BACK: IN_TRANSFERS, UPLOAD: IN_TRANSFERS, COMPILING: STARTING, OPENING: STARTING,
+    READ_BACK: IN_TRANSFERS, UPLOAD: IN_TRANSFERS, LOAN: IN_TRANSFERS,
+    COMPILING: STARTING, OPENING: STARTING,
 }  # fmt: skip
 
 
@@ -52,7 +54,8 @@ class LineCosts:
     @property
     def is_avoidable(self) -> bool:
         """Whether the counts show a fault that will cost more on larger data or a faster GPU."""
-        return bool(self.fallbacks) or max(self[READ_BACK].calls, self[UPLOAD].repeats) >= MANY
+        counts = self[READ_BACK].calls, self[UPLOAD].repeats, self[LOAN].calls
+        return bool(self.fallbacks) or max(counts) >= MANY
 
     def __getitem__(self, what: str) -> Cost:
         return self.costs.get(what) or Cost()

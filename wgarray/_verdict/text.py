@@ -7,7 +7,7 @@ import pathlib
 import textwrap
 from collections.abc import Iterator
 
-from wgarray._report import DEVICE, READ_BACK, UPLOAD, Line
+from wgarray._report import DEVICE, LOAN, READ_BACK, UPLOAD, Line
 from wgarray._verdict import advice
 from wgarray._verdict.findings import Findings, LineCosts
 from wgarray._verdict.sampler import HOST
@@ -53,7 +53,7 @@ def _kinds(costs: LineCosts) -> Iterator[str]:
         yield f"{_counted(costs[name].calls, 'host fallback')} of {name}"
     for what, cost in sorted(costs.costs.items(), key=lambda item: -item[1].seconds):
         is_large = cost.seconds > LEAST_KIND * costs.seconds
-        if what in (READ_BACK, UPLOAD):
+        if what in (READ_BACK, UPLOAD, LOAN):
             if cost.calls:
                 yield f"{_counted(cost.calls, what)} ({_size(cost.nbytes)})"
         elif is_large and what == DEVICE and cost.calls:

@@ -13,6 +13,7 @@ from wgarray._array.convert import (
     as_dtype,
     copy_of_host,
     device_dtype,
+    elements_of,
     from_host,
     holds_arrays,
     home_named,
@@ -21,14 +22,15 @@ from wgarray._array.convert import (
 )
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
+from wgarray._array.lending import copy_out
 from wgarray._array.ndarray import ndarray
+from wgarray._array.protocols import Lender
 from wgarray._array.value_checks import raise_if_any
 from wgarray._core.value import Value
 from wgarray._dtypes import is_inexact
 from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import as_copy, host_like, is_fortran
-from wgarray._numpy.creation.from_shape import order_like, refuse_subclass
-from wgarray._numpy.mirror import runs_on_host
+from wgarray._numpy.creation.from_shape import order_like
 from wgarray._primitives import views
 from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import ArrayLike, DTypeLike, HostArray, Order
@@ -61,10 +63,9 @@ def array(
     """Return a device array with the values of `object`.
 
     Strings, dates, records, objects and other dtypes that the device does not hold give a NumPy
-    array. Host memory is never shared, so `copy=False` raises ValueError for host data. `like`
-    does not change the type of the result.
+    array. Host data is copied, so `copy=False` raises ValueError for it, unless it is a writable
+    memory map or buffer. `like` does not change the type of the result.
     """
-    refuse_subclass(object, subok)
     if ndmax:
         if dtype is not None:
             device_dtype(dtype)
@@ -88,7 +89,9 @@ def _array(
         x = to_device(source if device is None else source.to_device(device), dtype)  # type: ignore[attr-defined]
     else:
         if not (isinstance(source, list | tuple) and holds_arrays(source)):
-            source = numpy.asarray(source, dtype)
+            source = elements_of(source, dtype)
+            if isinstance(source, Array):
+                return _array(source, dtype, copy, order, ndmin, device)
             x = copy_of_host(source, home_named(device))
         else:
             x = to_device(source, dtype, None if device is None else stream_named(device))
@@ -120,8 +123,9 @@ def asarray(
 ) -> ndarray:
     """Return `a` if it is a device array of this dtype, order and device, or else a copy that is.
 
-    A NumPy array is always copied, so `copy=False` raises ValueError for one. A dtype that the
-    device does not hold gives a NumPy array.
+    A NumPy array is copied, so `copy=False` raises ValueError for one. But a writable memory map
+    or buffer gives NumPy's view of it, so that writes reach it; `array` copies those too. A dtype
+    that the device does not hold gives a NumPy array.
 
     `device` is a `Device`, its index, or part of its name. Moving an array to another device goes
     through the host, and waits for the array. `like` does not change the type of the result.
@@ -139,11 +143,7 @@ def asanyarray(
     copy: bool | None = None,
     like: object = None,
 ) -> ndarray:
-    """Return `asarray(a)`, except that a masked array or a matrix stays as it is, on the host.
-
-    Any other subclass of NumPy's array becomes a plain device array.
-    """
-    refuse_subclass(a)
+    """Return `asarray(a)`, except that a subclass of NumPy's array stays as it is, on the host."""
     return _array(a, dtype, copy, order, 0, device)
 
 
@@ -153,7 +153,7 @@ def ascontiguousarray(
 ) -> ndarray:
     """Return `a` in C order and with at least one axis, copying it only if need be.
 
-    A NumPy array is always copied to the device. `like` does not change the type of the result.
+    Host data is copied as `asarray` says. `like` does not change the type of the result.
     """
     return _array(a, dtype, None, "C", 1, None)
 
@@ -162,7 +162,7 @@ def ascontiguousarray(
 def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None, *, like: object = None) -> ndarray:
     """Return `a` in Fortran order and with at least one axis, copying it only if need be.
 
-    A NumPy array is always copied to the device. `like` does not change the type of the result.
+    Host data is copied as `asarray` says. `like` does not change the type of the result.
     """
     return _array(a, dtype, None, "F", 1, None)
 
@@ -190,10 +190,9 @@ def require(
 ) -> ndarray:
     """Return `a` with a dtype and with the flags in `requirements`, copying it only if need be.
 
-    A NumPy array is always copied to the device, and a device array is always aligned. `like` does
+    Host data is copied as `asarray` says, and a device array is always aligned. `like` does
     not change the type of the result.
     """
-    refuse_subclass(a)
     names: list[Any] = list(requirements or ())
     numpy.require(numpy.empty(0), None, names)  # raises NumPy's errors
     wanted = {name[0].upper() for name in names}
@@ -213,14 +212,13 @@ def fromiter(
     The items are collected on the host and uploaded together, so any that are on the device are
     read. `like` does not change the type of the result.
     """
-    items = numpy.asarray(iter) if isinstance(iter, Array) else iter
+    items = copy_out(iter) if isinstance(iter, Array) else iter
     return from_host(numpy.fromiter(items, as_dtype(dtype), count))
 
 
 @implements(numpy.copy, creates=True)
 def copy(a: ArrayLike, order: Order = "K", subok: bool = False) -> ndarray:
     """Return a copy of `a` on the device."""
-    refuse_subclass(a, subok)
     return _array(a, None, True, order, 0, None)
 
 
@@ -271,8 +269,8 @@ def from_dlpack(
     return asarray(numpy.from_dlpack(x, device=None if on_host else "cpu"), device=device)
 
 
-@runs_on_host(numpy.frombuffer, counted=False)
-def frombuffer(  # type: ignore[empty-body]
+@implements(numpy.frombuffer, creates=True)
+def frombuffer(
     buffer: Buffer | HostArray,
     dtype: DTypeLike | None = None,
     count: SupportsIndex = -1,
@@ -282,6 +280,9 @@ def frombuffer(  # type: ignore[empty-body]
 ) -> ndarray:
     """Return a vector that holds a buffer's bytes, read as a dtype.
 
-    The vector is a writeable copy, where NumPy's shares the buffer's memory. `like` does not change
-    the type of the result.
+    A writable buffer gives NumPy's view of it, so that writes reach it. A read-only one gives a
+    writeable copy on the device. `like` does not change the type of the result.
     """
+    source: Any = buffer.data if isinstance(buffer, Lender) else buffer
+    host: Any = numpy.frombuffer(source, as_dtype(dtype), count, offset)
+    return host if host.flags.writeable else from_host(host)

@@ -10,8 +10,6 @@ import numpy
 
 from wgarray import _layouts, _orders
 from wgarray._array.convert import (
-    HOST_CLASSES,
-    HostOnly,
     convert,
     device_dtype,
     holds_arrays,
@@ -38,12 +36,6 @@ from wgarray._primitives import assign, views
 from wgarray._primitives.elementwise import fill
 from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import ArrayLike, DTypeLike, HostArray, Order, ShapeLike
-
-
-def refuse_subclass(a: object, subok: bool = True) -> None:
-    """With `subok`, raise HostOnly for a masked array or a matrix, which only NumPy can return."""
-    if subok and isinstance(a, HOST_CLASSES):
-        raise HostOnly
 
 
 def _in_order(make: Callable[[Shape], Value], shape: Shape, axes: AxisOrder) -> ndarray:
@@ -212,7 +204,6 @@ def empty_like(
 
     `device` is a `Device`, its index, or part of its name. By default it is that of the input.
     """
-    refuse_subclass(prototype, subok)
     return _filled(_like(prototype, dtype, order, shape, device), UNSPECIFIED)
 
 
@@ -231,7 +222,6 @@ def full_like(
 
     `device` is a `Device`, its index, or part of its name. By default it is that of the input.
     """
-    refuse_subclass(a, subok)
     return _full(_like(a, dtype, order, shape, device), fill_value)
 
 
@@ -249,7 +239,6 @@ def zeros_like(
 
     `device` is a `Device`, its index, or part of its name. By default it is that of the input.
     """
-    refuse_subclass(a, subok)
     return _full(_like(a, dtype, order, shape, device), 0)
 
 
@@ -267,7 +256,6 @@ def ones_like(
 
     `device` is a `Device`, its index, or part of its name. By default it is that of the input.
     """
-    refuse_subclass(a, subok)
     return _full(_like(a, dtype, order, shape, device), 1)
 
 

@@ -11,7 +11,8 @@ import numpy
 from wgarray._array.convert import HostOnly, device_dtype
 from wgarray._array.core import Array, wrap
 from wgarray._array.device_choice import beside_its_arrays
-from wgarray._array.dispatch import implements, on_host
+from wgarray._array.dispatch import implements
+from wgarray._array.fallback import on_host
 from wgarray._array.hosted import is_on_host
 from wgarray._array.index_bounds import known_facts
 from wgarray._array.ndarray import ndarray

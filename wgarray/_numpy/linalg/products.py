@@ -16,7 +16,6 @@ from wgarray._array.convert import all_to_device, as_dtype, device_dtype, to_dev
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
-from wgarray._array.ufunc import overrides_ufuncs
 from wgarray._core.value import Value
 from wgarray._layouts import CACHE_SIZE, Shape
 from wgarray._numpy.arguments.aliases import AnyArray, Arrays
@@ -91,8 +90,6 @@ def _generalised(
     options: dict[str, Any],
 ) -> ndarray:
     """Compute `matmul`, `vecdot`, `matvec` or `vecmat` with any keywords of a generalised ufunc."""
-    if overrides_ufuncs(x1) or overrides_ufuncs(x2):
-        return original(x1, x2, out=out, **options)
     as_array = out is ...
     out, (a, b) = device_output(None if out is ... else out), all_to_device([x1, x2])
     if options.get("dtype") is not None:

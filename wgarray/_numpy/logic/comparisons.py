@@ -7,7 +7,8 @@ from collections.abc import Callable
 import numpy
 
 from wgarray._array.convert import HostOnly, all_to_device
-from wgarray._array.dispatch import implements, on_host
+from wgarray._array.dispatch import implements
+from wgarray._array.fallback import on_host
 from wgarray._array.ndarray import ndarray
 from wgarray._numpy.arguments.operands import beside
 from wgarray._types import ArrayLike
@@ -51,7 +52,7 @@ def _all_equal(
     try:
         x, y = all_to_device([first, second])
     except HostOnly:  # comparing None or text, say, is not counted as a fallback
-        return bool(on_host(original, (first, second), options, counted=False))
+        return bool(on_host(original, (first, second), options, counted=False, only_reads=True))
     except ValueError:  # a ragged list
         return False
     if original is numpy.array_equal:

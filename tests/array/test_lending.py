@@ -1,0 +1,249 @@
+"""Loans: writes to `numpy.asarray(x)` and its kin reach `x`, until wgarray next writes `x`."""
+
+import ctypes
+import gc
+import io
+import pickle
+import sys
+import threading
+
+import numpy as np
+import pytest
+from placements import PLACEMENTS, placement
+from support import assert_same, counted
+
+import wgarray as wg
+from wgarray import _report
+from wgarray._array import lending
+from wgarray._placement import loans
+
+LARGE = 1 << 20  # float32 elements, too many to be given a shadow before the device needs one
+
+
+@pytest.fixture(params=["auto", "device"])
+def either(request):
+    with placement(request.param):
+        yield
+
+
+def computed(size):
+    """Return the numbers from 1, which only the device has if they are many."""
+    return wg.arange(size, dtype="float32") + 1
+
+
+def through_address(x):
+    address, _ = x.__array_interface__["data"]
+    return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_float)), x.shape)
+
+
+BORROWERS = {
+    "asarray": np.asarray,
+    "__array__": lambda x: x.__array__(),
+    "data": lambda x: x.data,
+    "interface": through_address,
+    "ctypes": lambda x: x.ctypes.data_as(ctypes.POINTER(ctypes.c_float)),
+    "dlpack": np.from_dlpack,
+    "masked array": np.ma.masked_array,
+    "subclass": lambda x: x.view(np.recarray),
+    "frombuffer": lambda x: wg.frombuffer(x, "float32"),
+    "asmatrix": lambda x: wg.asmatrix(x).flat,
+}
+if sys.version_info >= (3, 12):
+    BORROWERS["memoryview"] = memoryview
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("size", [4, LARGE])
+@pytest.mark.parametrize("borrow", BORROWERS.values(), ids=BORROWERS)
+def test_every_write_to_a_loan_arrives(borrow, size, either, allow_fallback):
+    x = computed(size)
+    loan = borrow(x)
+    for value in (7.0, 8.0):
+        loan[1] = value
+        assert (x * 2)[:3].tolist() == [2, 2 * value, 6]
+    loan[2] = 9.0
+    del loan
+    assert (-x)[:3].tolist() == [-1, -8, -9]
+
+
+WRITES = {
+    "operator": lambda x: x.__iadd__(1),
+    "element": lambda x: x.__setitem__(0, 2),
+    "slice": lambda x: x.__setitem__(slice(None), x + 1),
+    "view": lambda x: x[::-1].__iadd__(1),
+    "out": lambda x: wg.add(x, 1, out=x),
+    "fill": lambda x: x.fill(2),
+    "at": lambda x: wg.add.at(x, [0], 1),
+    "jit": wg.jit(lambda x: x.__iadd__(1)),
+    "masked operand": lambda x: x.__iadd__(np.ma.ones(1, "float32")),
+}
+
+
+@pytest.mark.parametrize("size", [4, LARGE])
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_a_write_by_wgarray_cuts_a_loan_loose(write, size, either):
+    x = computed(size)
+    before = np.asarray(x)
+    write(x)
+    assert before[0] == 1 and x[0] == 2
+    before[0] = 5
+    assert x[0] == 2 and not np.shares_memory(before, x)
+
+
+def test_loans_share_memory_with_the_array_and_with_each_other(either):
+    x = computed(LARGE).reshape(-1, 4)
+    row, column = np.asarray(x[1]), np.asarray(x[:3, 2])
+    assert np.shares_memory(row, column) and np.shares_memory(row, x)
+    assert not np.shares_memory(row, x[0]) and not np.may_share_memory(np.array(x), x)
+    row[2] = 0
+    assert column.tolist() == [3, 0, 11] and np.asarray(x)[1, 2] == 0
+
+
+def test_a_loan_has_the_layout_and_the_flags_of_its_array(either):
+    x = wg.arange(12.0).reshape(3, 4)
+    for view in (x.T, x[::-1, 1::2], wg.broadcast_to(x[0], (2, 4)), x[1, 2, ...]):
+        loan = np.asarray(view)
+        assert (loan.strides, loan.flags.writeable) == (view.strides, view.flags.writeable)
+        assert_same(view, loan)
+
+
+def test_copies_and_own_reads_lend_nothing(either):
+    x = computed(LARGE)
+    x.sum()
+    np.array(x)[0], x.to_numpy()[0], np.from_dlpack(x, copy=True)[0] = 7, 7, 7
+    assert (x + 0)[0] == 1
+    with counted() as counts:
+        repr(x), x.tolist(), x.tobytes(), bytes(x), x.to_numpy(), pickle.dumps(x)
+        wg.save(io.BytesIO(), x)
+        wg.testing.assert_array_equal(x, x)
+        assert (x + 0)[0] == 1
+    assert counts["uploads"] == 0
+
+
+def test_a_small_view_is_lent_without_the_rest(either):
+    x = computed(LARGE).reshape(-1, 4)
+    wg.synchronize()
+    with _report.recording() as ledger:
+        np.asarray(x[5])[:2] = 0
+        assert (x + 0)[5].tolist() == [0, 0, 23, 24]
+    assert sum(cost.nbytes for cost in ledger.values()) < 1000
+
+
+def test_a_loan_that_is_not_written_is_uploaded_at_most_once(either):
+    x = computed(LARGE)
+    loan = np.asarray(x)
+    with counted() as counts, _report.recording() as ledger:
+        for _ in range(5):
+            x + 1
+    checks = sum(cost.calls for (what, _), cost in ledger.items() if what == _report.LOAN)
+    assert (counts["uploads"], checks) == (1, 5)
+    del loan
+    with _report.recording() as ledger:
+        x + 1, x + 1
+    assert not any(cost.calls for (what, _), cost in ledger.items() if what == _report.LOAN)
+
+
+@pytest.mark.parametrize("part", [slice(None), slice(4)])
+def test_old_snapshots_do_not_fill_the_device(part, monkeypatch):
+    monkeypatch.setattr(loans, "KEPT_BYTES", 0)
+    gc.collect()
+    before, x, snapshots = wg.stats()["bytes_in_use"], computed(LARGE), []
+    for _ in range(12):
+        snapshots.append(np.asarray(x[part]))
+        x = x + 1
+        wg.synchronize()
+    assert wg.stats()["bytes_in_use"] - before <= 4 * x.nbytes
+    assert [snapshot[0] for snapshot in snapshots] == list(range(1, 13))
+
+
+def test_threads_may_write_the_rows_that_they_borrow(either):
+    x = wg.zeros((16, 1 << 14), "float32") + 0
+
+    def fill(number):
+        row = np.asarray(x[number])
+        for start in range(0, len(row), 64):
+            row[start : start + 64] = number
+
+    threads = [threading.Thread(target=fill, args=(number,)) for number in range(16)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert_same(x + 0, np.repeat(np.arange(16, dtype="float32"), 1 << 14).reshape(16, -1))
+
+
+def test_transforms_see_what_was_written_to_a_loan():
+    x = computed(4)
+    loan, scaled = np.asarray(x), wg.jit(lambda y: x * y)
+    for value in (7, 8):
+        loan[0] = value
+        assert scaled(x)[0] == value**2
+        assert wg.grad(lambda y: (y * y).sum())(x)[0] == 2 * value
+
+
+def test_an_array_under_a_transform_is_not_lent():
+    constant = computed(4)
+
+    def write(x):
+        assert not hasattr(x, "__array_interface__")
+        np.asarray(constant)[0] = 7
+
+    with pytest.raises((ValueError, wg.TracingError)):
+        wg.jit(write)(constant + 1)
+    assert constant[0] == 1
+
+
+def is_marked_as_a_copy(capsule):
+    get = ctypes.pythonapi["PyCapsule_GetPointer"]
+    get.restype, get.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
+    flags = get(capsule, b"dltensor_versioned") + 8 + 2 * ctypes.sizeof(ctypes.c_void_p)
+    return bool(ctypes.c_uint64.from_address(flags).value & 2)
+
+
+def test_dlpack_marks_a_copy_as_one():
+    x = computed(4)
+    exports = [(x, None), (x, True), (x[::-1], None), (x[0], None)]
+    marks = [is_marked_as_a_copy(y.__dlpack__(max_version=(1, 0), copy=c)) for y, c in exports]
+    assert marks == [False, True, True, True]
+    with pytest.raises(BufferError):
+        np.from_dlpack(x[::-1], copy=False)
+
+
+def test_bytes_are_those_of_the_elements():
+    for host in (np.arange(6, dtype="int16").reshape(2, 3).T, np.array(3), np.array(1.5)):
+        assert bytes(wg.array(host)) == bytes(host)
+
+
+VIEWS = [
+    lambda a: a, lambda a: a.T, lambda a: a[1], lambda a: a[5], lambda a: a[:, 2],
+    lambda a: a[::-3, :2], lambda a: a[3, 1:2], lambda a: a[1].view("int32"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("where", PLACEMENTS)
+def test_random_loans_act_as_views_that_a_write_cuts_loose(where, monkeypatch):
+    monkeypatch.setattr(lending, "HOST_COPY_BYTES", 0)  # so that small views are lent alone
+    monkeypatch.setattr(loans, "MAX_PARTS", 3)
+    rng = np.random.default_rng(0)
+    with placement(where):
+        for _ in range(40):
+            model = np.arange(48, dtype="float32").reshape(8, 6)
+            x, pairs = wg.array(model) + 0, []
+            for step in range(30):
+                action, view = rng.integers(7), VIEWS[rng.integers(len(VIEWS))]
+                if action < 2:
+                    pairs.append((np.asarray(view(x)), view(model)))
+                elif action == 2 and pairs:
+                    for array in pairs[rng.integers(len(pairs))]:
+                        array[..., -1] = step
+                elif action == 3 and pairs:
+                    del pairs[rng.integers(len(pairs))]
+                elif action == 4 and rng.integers(2):
+                    model = model.copy()
+                    view(x)[...], view(model)[...] = step, step
+                elif action == 5:
+                    assert_same(view(x).copy(), view(model))
+                elif action == 6:
+                    assert_same(x + 0, model)
+                assert all(np.array_equal(*pair) for pair in pairs)
+            assert_same(x + 0, model)

@@ -1,0 +1,211 @@
+"""Calls that NumPy makes in wgarray's place: host fallbacks, and calls with foreign arrays."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy
+
+from wgarray import _config, _report, tree
+from wgarray._array.convert import from_host, home_among, to_host
+from wgarray._array.core import Array, is_scalar
+from wgarray._array.lending import lend, view_of_lender
+from wgarray._array.neighbours import foreign_among, has_memory, is_foreign, wraps_arrays
+from wgarray._core.policy import policy
+from wgarray._core.trace import hiding_trace, requires_grad
+from wgarray._dtypes import ON_DEVICE
+from wgarray._errors import HostFallbackError, HostFallbackWarning, warn, with_user_line
+from wgarray._placement.loans import cut_loose
+from wgarray._runtime.stats import counters
+
+_warned: set[str] = set()  # the functions whose fallback has been warned of
+# The function that is being offered to a foreign array, and the id of that array.
+_offered: contextvars.ContextVar[object] = contextvars.ContextVar("offered", default=None)
+# These give one result for each argument.
+FOR_EACH = ("atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "meshgrid")
+
+
+def name_of(function: Any) -> str:
+    """Return a NumPy function's name without "numpy.", such as `linalg.solve` or `add.reduce`."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, numpy.ufunc):
+        return f"{owner.__name__}.{function.__name__}"
+    module = (getattr(function, "__module__", None) or "numpy").removeprefix("numpy")
+    return f"{module}.{getattr(function, '__qualname__', function.__name__)}".lstrip(".")
+
+
+def _count(name: str) -> None:
+    """Count a host fallback, and warn or raise as WGARRAY_FALLBACK asks."""
+    policy = _config.fallback()
+    if policy == "error":
+        raise HostFallbackError(
+            f"numpy.{name} has no device code for these arguments, and WGARRAY_FALLBACK=error"
+        )
+    counters.host_fallbacks += 1
+    if policy == "warn" and name not in _warned:
+        _warned.add(name)
+        warn(
+            f"numpy.{name} has no device code for these arguments, so it ran on the host",
+            HostFallbackWarning,
+        )
+
+
+def _account_for(name: str, met: Sequence[object], is_counted: bool) -> None:
+    """Count a call, by its arguments and results, as small work or as a fallback."""
+    arrays: list[Any] = [x for x in met if isinstance(x, Array | numpy.ndarray | numpy.generic)]
+    if policy.limit >= 0 and all(x.size <= policy.limit for x in arrays):
+        counters.host_operations += 1  # small work belongs on the host, so it is no fallback
+    elif is_counted and all(x.dtype in ON_DEVICE and not is_foreign(x) for x in arrays):
+        _count(name)
+        _report.note(f"numpy.{name}", sum(x.nbytes for x in arrays))
+
+
+def _require_untransformed(name: str, arrays: Sequence[Array], foreign: Sequence[object]) -> None:
+    """Raise unless the host may compute with some arrays."""
+    arrays = [x for x in arrays if x._gate.readable is None]
+    if foreign:
+        subject = f"this call has a {type(foreign[0]).__name__}, and so would run on the host"
+        remedy = "convert it with wgarray.asarray first"
+    else:
+        subject, remedy = f"numpy.{name} would run on the host", ""
+    for trace in filter(None, map(hiding_trace, arrays)):
+        problem = f"{subject}, which has no values inside {trace.name}"
+        raise HostFallbackError(with_user_line(problem, remedy or f"call it outside {trace.name}"))
+    if any(map(requires_grad, arrays)):
+        remedy = remedy or "pass its arguments through wgarray.stop_gradient if none is wanted"
+        problem = f"{subject}, where its derivative would be lost"
+        raise HostFallbackError(with_user_line(problem, remedy))
+
+
+def on_host(
+    function: Callable[..., Any],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    counted: bool = True,
+    only_reads: bool = False,
+    written: Sequence[object] = (),
+) -> Any:
+    """Call a NumPy function on loans of wgarray's arrays, and make its plain results wgarray's.
+
+    Args:
+        function: NumPy's function.
+        args: Its arguments.
+        kwargs: Its keywords.
+        counted: Whether the call counts as a host fallback, provided that its work is not small
+            and the device could hold all its arrays.
+        only_reads: Whether it neither writes nor keeps its arguments, so that copies will do.
+        written: The arguments that it writes, apart from `out`.
+    """
+    name, given = name_of(function), tree.leaves((args, kwargs))
+    arrays = {id(x): x for x in given if isinstance(x, Array)}
+    foreign = foreign_among(given)
+    _require_untransformed(name, list(arrays.values()), foreign)
+    home = home_among(given)
+    targets = tree.leaves((written, kwargs.get("out")))
+    is_counted = counted and not foreign
+    if targets := [x for x in targets if x is not None]:  # an error must come before any write
+        _account_for(name, given, is_counted)
+    for x in targets:
+        if isinstance(x, Array) and not is_scalar(x) and x._writeable:
+            cut_loose(x._storage)
+    hosts = {k: to_host(x) if only_reads or is_scalar(x) else lend(x) for k, x in arrays.items()}
+
+    def for_host(argument: object) -> object:
+        """Swap in NumPy's arrays. A container with none is kept, since NumPy may change it."""
+        if not any(id(x) in hosts for x in tree.leaves(argument)):
+            return argument
+        return tree.map(lambda x: hosts.get(id(x), x), argument)
+
+    returned = function(*map(for_host, args), **{k: for_host(x) for k, x in kwargs.items()})
+    found, structure = tree.flatten(returned)
+    if not arrays and not any(type(x) is numpy.ndarray for x in found):
+        return returned
+
+    if not targets:
+        _account_for(name, given + found, is_counted)
+    # If NumPy returns an argument, such as `out`, the caller gets the object that it passed.
+    originals = {id(hosts[key]): x for key, x in arrays.items()}
+    theirs = [x for x in given if isinstance(x, numpy.ndarray)]
+
+    def adopt(x: object) -> object:
+        if id(x) in originals:
+            return originals[id(x)]
+        if type(x) is not numpy.ndarray:
+            return from_host(x, home)
+        if any(x is other or numpy.may_share_memory(x, other) for other in theirs):
+            return x
+        for key, parent in arrays.items():
+            if not only_reads and numpy.may_share_memory(x, hosts[key]):
+                view = view_of_lender(x, parent)
+                return x if view is None else view
+        may_be_view = foreign and x.base is not None and x.flags.writeable
+        return x if may_be_view else from_host(x, home)
+
+    return tree.unflatten(structure, map(adopt, found))
+
+
+def defer(
+    function: Callable[..., Any],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    foreign: Sequence[object],
+    protocol: str,
+) -> Any:
+    """Leave a call that has foreign arrays to NumPy, which offers it to them by a protocol."""
+    # NumPy comes straight back if it does not consult the argument that is foreign.
+    if all(wraps_arrays(x, protocol) for x in foreign) and _offered.get() != (
+        function,
+        id(foreign[0]),
+    ):
+        token = _offered.set((function, id(foreign[0])))
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _offered.reset(token)
+    return on_host(function, args, kwargs)
+
+
+def host_version(
+    function: Callable[..., Any], counted: bool = True, only_reads: bool = False
+) -> Callable[..., Any]:
+    """Wrap a NumPy function so that it takes and returns device arrays, but runs on the host."""
+
+    @functools.wraps(function)
+    def call(*args: object, **kwargs: object) -> object:
+        return on_host(function, args, kwargs, counted, only_reads)
+
+    return call
+
+
+def host_views(
+    function: Callable[..., Any],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    otherwise: Callable[..., Any],
+) -> Any:
+    """Call a function that may give views of the host's memory, and leave those views to NumPy.
+
+    With wgarray's arrays beside the host's, as `broadcast_arrays` may have, `otherwise` makes the
+    results that correspond to them.
+    """
+    is_ours = [isinstance(x, Array) and not is_scalar(x) for x in args]
+    if name_of(function) in FOR_EACH and any(is_ours):
+        blanks = [numpy.broadcast_to(0, getattr(x, "shape", ())) for x in args]
+        theirs = function(
+            *[y if ours else x for x, y, ours in zip(args, blanks, is_ours)], **kwargs
+        )
+        return tuple(map(_pick, is_ours, otherwise(*args, **kwargs), theirs))
+    args, kwargs = tree.map(to_host, (tuple(args), dict(kwargs)))
+    found = function(*args, **kwargs)
+    if type(found) is numpy.ndarray and found.size:
+        sources = [numpy.asarray(x) for x in args if has_memory(x)]
+        if not any(numpy.may_share_memory(found, x) for x in sources):
+            return from_host(found)
+    return found
+
+
+def _pick(is_ours: bool, ours: object, theirs: object) -> object:
+    return ours if is_ours else theirs

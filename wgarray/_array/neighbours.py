@@ -1,0 +1,187 @@
+"""Recognising the arguments that wgarray must leave to NumPy.
+
+They are of two kinds. A foreign array, such as a matrix, a Series or a quantity, has rules of its
+own that NumPy's functions follow. And a NumPy array that is asked for a view cannot be copied,
+since writes to the view must reach it.
+"""
+
+from __future__ import annotations
+
+import array
+import ctypes
+import functools
+import mmap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy
+
+from wgarray._array.core import MAX_DIMENSIONS, classes
+from wgarray._array.host_call import ATOMS
+from wgarray._array.hosted import PLACED_CLASSES
+from wgarray._core.value import Value
+from wgarray._interop.pandas import is_pandas_object
+
+# NumPy treats a memory map as any other array, except that its views are memory maps too.
+PLAIN_ARRAYS = (numpy.ndarray, numpy.memmap)
+_ORDINARY = ATOMS | {*PLAIN_ARRAYS, range, bytes}
+
+# NumPy's functions look for these on their arguments.
+_HOOKS = ("__array_function__", "__array_ufunc__", "__array_wrap__", "__array_priority__")
+_METHODS = (
+    "all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "compress",
+    "cumprod", "cumsum", "max", "mean", "min", "nonzero", "prod", "put", "repeat", "reshape",
+    "round", "searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "transpose", "var",
+)  # fmt: skip
+
+# These make plain arrays of their operands, whatever those are.
+_NEVER_DEFERRING = {
+    "array", "asarray", "ascontiguousarray", "asfortranarray", "asarray_chkfinite", "fromiter",
+    "frombuffer",
+}  # fmt: skip
+# These do so unless an operand is a subclass of NumPy's array, or takes over the whole function.
+_CONVERTING = {
+    "asanyarray", "require", "copy", "dot", "vdot", "inner", "outer", "tensordot", "einsum",
+    "cross", "where", "select", "concatenate", "stack", "vstack", "hstack", "dstack",
+    "column_stack", "append", "tile", "pad", "roll", "sort", "partition", "lexsort", "unique",
+    "isin", "median", "percentile", "quantile", "average", "cov", "corrcoef", "convolve",
+    "correlate", "interp", "diff", "gradient", "bincount", "digitize", "histogram", "histogram2d",
+    "polyfit", "empty_like", "zeros_like", "ones_like", "full_like", "linalg.norm", "linalg.det",
+    "linalg.slogdet", "linalg.eigvalsh", "linalg.multi_dot",
+}  # fmt: skip
+# These do so too, but give their results to an operand's `__array_wrap__`.
+_WRAPPING = {
+    "linalg.solve", "linalg.inv", "linalg.pinv", "linalg.lstsq", "linalg.cholesky", "linalg.qr",
+    "linalg.svd", "linalg.eigh",
+}  # fmt: skip
+
+
+def is_foreign(x: object) -> bool:
+    """Return whether NumPy lets an object decide what its functions and operators do."""
+    return _is_foreign_class(type(x))  # type: ignore[arg-type]  # classes can be hashed
+
+
+@functools.lru_cache(256)
+def _is_foreign_class(kind: type) -> bool:
+    if kind in PLAIN_ARRAYS or kind is classes["flat"] or issubclass(kind, Value | numpy.generic):
+        return False
+    return issubclass(kind, numpy.poly1d) or any(hasattr(kind, x) for x in (*_HOOKS, *_METHODS))
+
+
+def foreign_among(items: Iterable[object], depth: int = 0) -> list[object]:
+    """Return the foreign arrays among some arguments, and inside their lists and tuples."""
+    found: list[object] = []
+    for x in items:
+        kind = type(x)
+        if kind in PLACED_CLASSES or kind in _ORDINARY:
+            continue
+        if kind is not list and kind is not tuple and is_foreign(x):
+            found.append(x)
+        elif isinstance(x, list | tuple) and not _ORDINARY.issuperset(map(type, x)):
+            found += foreign_among(x, depth + 1) if depth < MAX_DIMENSIONS else ()
+    return found
+
+
+def overrides(x: object, protocol: str) -> bool:
+    """Return whether a foreign array has its own `__array_function__` or `__array_ufunc__`."""
+    usual = getattr(numpy.ndarray, protocol)
+    return getattr(type(x), protocol, usual) is not usual
+
+
+def wraps_arrays(x: object, protocol: str) -> bool:
+    """Return whether a foreign array takes wgarray's as they are, through one of those protocols.
+
+    Those of xarray, Dask and pint do, and leave them on the device. pandas declines them.
+    """
+    return overrides(x, protocol) and not (isinstance(x, numpy.ndarray) or is_pandas_object(x))
+
+
+def are_only_data(name: str, foreign: Sequence[object], kwargs: Mapping[str, object]) -> bool:
+    """Return whether a function of NumPy's would take nothing but elements from foreign arrays."""
+    if any(x is kwargs.get("like") or x is kwargs.get("out") for x in foreign):
+        return False
+    if name in _NEVER_DEFERRING:
+        return not kwargs.get("subok")
+    if not (name in _CONVERTING or name in _WRAPPING or name.startswith("fft.")):
+        return False
+    return all(
+        hasattr(x, "__array__")
+        and not isinstance(x, numpy.ndarray | numpy.poly1d)
+        and not overrides(x, "__array_function__")
+        and not (name in _WRAPPING and hasattr(x, "__array_wrap__"))
+        for x in foreign
+    )
+
+
+# Views
+
+ViewTest = Callable[[Sequence[Any], Mapping[str, Any]], bool]
+
+_BUFFERS = (bytearray, memoryview, array.array, mmap.mmap, ctypes.Array)
+
+
+def is_shared_memory(x: object) -> bool:
+    """Return whether `x` is a writable buffer, or an array over memory that others can see."""
+    if isinstance(x, _BUFFERS):
+        return not memoryview(x).readonly
+    if not (isinstance(x, numpy.ndarray) and x.flags.writeable):
+        return False
+    while isinstance(x, numpy.ndarray | memoryview):
+        x = x.base if isinstance(x, numpy.ndarray) else x.obj
+    return isinstance(x, mmap.mmap | ctypes.Array)
+
+
+def has_memory(x: object) -> bool:
+    """Return whether NumPy would give a view of `x` that wgarray must not copy."""
+    return isinstance(x, numpy.ndarray) or is_shared_memory(x)
+
+
+def _of_first(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    return has_memory(args[0])
+
+
+def _of_any(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    return any(map(has_memory, args))
+
+
+def _of_shared(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    return is_shared_memory(args[0]) and not kwargs.get("copy") and kwargs.get("device") is None
+
+
+def _unless_copied(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    return not kwargs.get("copy", True) and _of_any(args, kwargs)
+
+
+def _of_matrix(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    return isinstance(args[0], numpy.ndarray) and args[0].ndim == 2
+
+
+def _of_one_operand(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Return whether a call of `einsum` gives a view of a NumPy array."""
+    operand = args[1] if len(args) == 2 and isinstance(args[0], str) else args[0]
+    if len(args) > 3 or not isinstance(operand, numpy.ndarray) or kwargs.get("out") is not None:
+        return False
+    corner: Any = (..., *[slice(1)] * operand.ndim)
+    small = operand[corner]
+    return numpy.may_share_memory(
+        numpy.einsum(*(small if x is operand else x for x in args)), small
+    )
+
+
+_VIEW_TESTS: dict[str, ViewTest] = {
+    "reshape ravel transpose matrix_transpose swapaxes moveaxis rollaxis expand_dims squeeze flip"
+    " flipud fliplr rot90 split array_split vsplit hsplit dsplit unstack diagonal linalg.diagonal"
+    " real imag real_if_close trim_zeros broadcast_to lib.stride_tricks.as_strided"
+    " lib.stride_tricks.sliding_window_view": _of_first,
+    "atleast_1d atleast_2d atleast_3d broadcast_arrays": _of_any,
+    "asarray asanyarray ascontiguousarray asfortranarray asarray_chkfinite require": _of_shared,
+    "array": lambda args, kwargs: not kwargs.get("copy", True) and _of_shared(args, kwargs),
+    "astype meshgrid": _unless_copied,
+    "diag": _of_matrix,
+    "einsum": _of_one_operand,
+}  # fmt: skip
+
+
+def view_test(name: str) -> ViewTest | None:
+    """Return the test of whether a call of a function may give a view of memory on the host."""
+    return next((test for names, test in _VIEW_TESTS.items() if name in names.split()), None)
