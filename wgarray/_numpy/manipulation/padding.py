@@ -200,7 +200,7 @@ def pad(
                 )
     settings = _setting_per_axis(mode, kwargs, x.shape)
     found = from_shape.empty_like(
-        x, shape=[size + sum(pair) for size, pair in zip(x.shape, widths)]
+        x, order="A", shape=[size + sum(pair) for size, pair in zip(x.shape, widths)]
     )
     middle = [slice(before, before + size) for size, (before, _) in zip(x.shape, widths)]
     # Filling the whole array takes fewer dispatches than filling each margin.
