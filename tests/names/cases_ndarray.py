@@ -67,7 +67,7 @@ _METHODS = {
     "flat": [
         "(a.flat[5], a.flat[-1], a.flat[1::3], a.flat[i], len(a.flat), list(a.T.flat))",
         "a.flat[12]",
-        "(np.array(a.T.flat), a.flat == b.flat, a.flat.copy())",
+        "(np.array(a.T.flat).copy(), a.flat == b.flat, a.flat.copy())",
         "a.flat.__setitem__(slice(None, None, 5), 1)",
         "a.T.flat.__setitem__([1, 7, 7, 2], v[:3])",
         "setattr(a, 'flat', v)",

@@ -221,7 +221,7 @@ CASES = {
         "np.pad(a, ((1, 0), (2, 1)), 'constant', constant_values=((1, 2), (3, 4)))",
         "np.pad(t, {-1: (1, 2), 0: 1})",
         "np.pad(a, (1, 2), 'edge')",
-        "np.pad(a, 1, 'empty')[1:-1, 1:-1]",
+        "np.pad(a, 1, 'empty')[(slice(1, -1),) * np.ndim(a)]",
         "np.pad(a, (2, 9), 'wrap')",
         "np.pad(a, (2, 9), 'reflect')",
         "np.pad(a[:1], (7, 2), 'symmetric')",

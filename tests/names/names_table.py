@@ -33,6 +33,11 @@ SLACK = 8  # times the tolerance of one sum, since a call may chain several
 # The calls whose small results are what is left of a cancellation. Their error is measured against
 # their largest result, and that of all others against each element.
 CANCELLING = re.compile("fft|linalg|gradient|polyfit")
+# The calls whose results need not lie in memory as NumPy's do; see docs/differences.md.
+OWN_ORDER = re.compile(
+    r"cross\(.*axis|quantile|percentile|qr\(|einsum|hermitian|base=\[|fft.*out=|meshgrid.*copy="
+    r"|vectorize"
+)
 
 
 def load_cases():
@@ -45,7 +50,7 @@ def load_cases():
 
 class Variant(NamedTuple):
     dtype: str
-    form: str  # dense, strided, empty, list, or dispatch: NumPy's function on device arrays
+    form: str  # dense, strided, empty, list, one of ORDERS, or dispatch: NumPy's on device arrays
 
     def __str__(self):
         return "-".join(self)
@@ -80,7 +85,30 @@ def samples(dtype):
     }
 
 
+def _lay(host, axes):
+    """Return a copy whose axes lie in memory in an order, from the longest steps down."""
+    return host.transpose(axes).copy().transpose(numpy.argsort(axes))
+
+
+def _stack(host):
+    return numpy.stack([host, host[::-1, ::-1], host]) if host.ndim == 2 else host
+
+
+# These forms lay out the inputs that have several axes. Some make each matrix a stack.
+ORDERS = {
+    "transposed": lambda xp, x: xp.array(x, order="F"),
+    "rotated": lambda xp, x: xp.array(_lay(_stack(x), (1, 2, 0))),
+    "swapped": lambda xp, x: xp.array(_lay(_stack(x), (0, 2, 1))),
+    "reversed": lambda xp, x: xp.array(_stack(x).repeat(2, 0), order="F")[::-2],
+    "thin": lambda xp, x: xp.array(_stack(x), order="F")[:, :1],
+    "mixed": lambda xp, x: xp.array(x, order="F" if x.flat[0] > x.flat[1] else "C"),
+    "broadcast": lambda xp, x: xp.broadcast_to(xp.array(_stack(x)[:1]), _stack(x).shape),
+}
+
+
 def _present(host, form, library):
+    if form in ORDERS and host.ndim > 1:
+        return ORDERS[form](library, host)
     if form == "list":
         return host.tolist()
     if form == "strided" and host.ndim:
@@ -145,8 +173,15 @@ def _aliases(library, found, given):
     return [[name for name, y in inputs.items() if library.shares_memory(x, y)] for x in arrays]
 
 
+def orders(found):
+    """Return, for each result, its axes that are longer than 1, from the longest steps down."""
+    arrays = [x for x in leaves_of(found) if hasattr(x, "strides") and x.size and x.ndim > 1]
+    moving = [[axis for axis, size in enumerate(x.shape) if size > 1] for x in arrays]
+    return [sorted(axes, key=lambda n: -abs(x.strides[n])) for x, axes in zip(arrays, moving)]
+
+
 def compare(call, variant):
-    """Compare values, dtypes, shapes, views and writes to the inputs, or the exceptions' types.
+    """Compare values, dtypes, shapes, orders, views and writes to the inputs, or the errors' types.
 
     Return whether NumPy accepted the call.
     """
@@ -162,6 +197,7 @@ def compare(call, variant):
             return False
         got, inputs = evaluate(call, variant, wg)
         assert_alike(got, want, variant, bool(CANCELLING.search(call)))
+        assert OWN_ORDER.search(call) or orders(got) == orders(want)
         if variant.form != "list":
             assert_alike(list(inputs.values()), list(host_inputs.values()), variant)
             assert _aliases(wg, got, inputs) == _aliases(numpy, want, host_inputs)

@@ -59,6 +59,12 @@ def test_name_in_other_dtypes(name):
     run(name, THOROUGH)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES, indirect=True)
+def test_name_in_other_orders(name):
+    run(name, [Variant("float64", form) for form in ("transposed", "rotated")])
+
+
 def test_every_listed_name_has_cases():
     assert not [name for name in LISTED if name not in CASES]
 

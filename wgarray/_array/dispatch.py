@@ -17,6 +17,7 @@ from wgarray._array.errstate import Lenient, checked_call
 from wgarray._array.fallback import FOR_EACH, defer, host_views, name_of, on_host
 from wgarray._array.neighbours import are_only_data, foreign_among, view_test
 from wgarray._array.quick_calls import quick_call, small_product
+from wgarray._array.result_order import device_code_in_order, host_rule_in_order
 from wgarray._core.home import other_homes
 from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
@@ -51,6 +52,8 @@ def implements(
     def decorate(function: Function) -> Function:
         name = name_of(original)
         rule = rule_for(name, original, function, name in waits.ALWAYS)
+        rule = host_rule_in_order(name, function, rule)
+        device_code = device_code_in_order(name, function)
         reads_all, is_dot = rule is None or rule.touched is None, original is numpy.dot
         is_view = rule is not None and not rule.reads
         takes_like = "like" in (function.__kwdefaults__ or ())
@@ -68,8 +71,8 @@ def implements(
                     return on_device(*args, **kwargs)
             try:
                 if errstate_token() is Lenient.token:
-                    return function(*args, **kwargs)
-                return checked_call(original, function, args, kwargs)
+                    return device_code(*args, **kwargs)
+                return checked_call(original, device_code, args, kwargs)
             except HostOnly:
                 pass
             return on_host(

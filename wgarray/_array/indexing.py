@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, SupportsIndex, TypeAlias
 
 import numpy
 
-from wgarray import _layouts
+from wgarray import _layouts, _orders
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, to_device, upload
 from wgarray._array.core import Array, require_writeable
@@ -42,6 +42,7 @@ from wgarray._dtypes import BOOL, UINT32, DType, is_real_number, is_signed
 from wgarray._engine.apply import share, stream_for
 from wgarray._errors import user_line
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
+from wgarray._orders import AxisOrder
 from wgarray._placement.work import shape_of
 from wgarray._primitives import gather, views
 from wgarray._primitives.assign import assign, empty
@@ -177,6 +178,15 @@ def _guard_view_copy(value: Value) -> None:
         trace.view_copies[value._storage] = version_of(value._storage), user_line()
 
 
+def _order_of(selection: Selection) -> AxisOrder:
+    """Return the order in memory of the copy that a selection with index arrays gives."""
+    indices = [
+        x._layout if isinstance(x := pick.index, Value) else _orders.layout_of_host(x)
+        for pick in selection.picks
+    ]
+    return _orders.of_picked(selection.rest._layout, selection.place, *indices)
+
+
 def get(x: Array, key: Index) -> ndarray:
     """Return `x[key]`."""
     basic = basic_view(x._layout, key)
@@ -187,10 +197,13 @@ def get(x: Array, key: Index) -> ndarray:
     if not selection.picks:
         return _element(selection.rest) if selection.is_element else core.view(x, selection.rest)
     if (view := as_view(selection)) is not None:
-        return core.wrap(copy(view))
+        return core.wrap(views.copy_in_order(view, _order_of(selection)))
     points = _IndexedPoints(selection, writing=False)
     if points.view.size:
-        value = gather.gather(points.view, points.offsets, points.distinct and points.injective)
+        axes = _order_of(selection)
+        source, offsets = views.arrange(points.view, axes), views.arrange(points.offsets, axes)
+        value = gather.gather(source, offsets, points.distinct and points.injective)
+        value = views.restore(value, axes)
     else:
         value = empty(points.view.shape, x.dtype, stream_for([x]))
     if selection.is_element and not value.ndim:

@@ -31,6 +31,7 @@ from wgarray._array.lending import copy_out
 from wgarray._array.neighbours import PLAIN_ARRAYS, foreign_among
 from wgarray._array.placement import charge, is_rented, place
 from wgarray._array.quick_calls import quick_call
+from wgarray._array.result_order import device_code_in_order
 from wgarray._core.home import CLOSED, other_homes
 from wgarray._core.policy import policy
 from wgarray._core.primitive import Op
@@ -396,7 +397,7 @@ class ufunc:
         if foreign := foreign_among((*args, *kwargs.values())):
             return defer(original, args, kwargs, foreign, "__array_ufunc__")
         try:
-            return checked_call(original, functools.partial(registry[name], self), args, kwargs)
+            return checked_call(original, _method_code(self, name), args, kwargs)
         except HostOnly:
             pass
         written = ufunc_rule(self._original, name).written(args, kwargs)
@@ -436,6 +437,12 @@ class DeviceUfunc(ufunc):
 
     def _defer(self, args: Sequence[object], kwargs: dict[str, Any], foreign: list[object]) -> Any:
         return self._original(*args, **kwargs)  # which moves their elements to the device
+
+
+@functools.cache
+def _method_code(function: ufunc, name: str) -> Callable[..., Any]:
+    """Return the device code of a ufunc's method."""
+    return device_code_in_order(f"ufunc.{name}", functools.partial(registry[name], function))
 
 
 def _are_numbers(args: Sequence[object], kwargs: dict[str, object]) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex
 import numpy
 from numpy.lib.array_utils import normalize_axis_index
 
+from wgarray import _orders
 from wgarray._array import core, indexing
 from wgarray._array.convert import to_device
 from wgarray._array.core import Array, require_writeable
@@ -113,6 +114,7 @@ def choice(
         found = numpy.asarray(host.draw(method, population, size, replace, weights, **options))
     if items is not None:
         found = indexing.get(items, (slice(None),) * axis + (found,))
+        found = found if found._layout.contiguous else core.wrap(copy(found))
     return finish(found, size)
 
 
@@ -133,7 +135,9 @@ def shuffle(source: VariateSource, x: Any, axis: int = 0) -> None:
 def permutation(source: VariateSource, x: ArrayLike, axis: int = 0) -> ndarray:
     count = _count(x)
     if count is None:
-        return core.wrap(_shuffled(source, _elements(source, x), axis))
+        items = _elements(source, x)
+        found = _shuffled(source, items, axis)
+        return core.wrap(views.copy_in_order(found, _orders.along(items._layout, axis)))
     require(count > 0)
     return core.wrap(as_indices(source.order((count,)), count - 1, distinct=True))
 
@@ -154,11 +158,11 @@ def permuted(source: VariateSource, x: Any, *, axis: int | None = None, out: Any
         axes = range(x.ndim)[:: -1 if backwards else 1]  # NumPy shuffles in memory order
         walked = views.permute(x, axes)
         flat = _shuffled(source, views.reshape(walked, (x.size,)), 0)
-        found = copy(views.permute(views.reshape(flat, walked.shape), axes))
+        found = views.permute(views.reshape(flat, walked.shape), axes)
     else:
         axis = normalize_axis_index(operator.index(axis), x.ndim)
         found = reordered(x, source.order(x.shape, axis), axis)
     if out is None:
-        return core.wrap(found)
+        return core.wrap(views.copy_in_order(found, _orders.like(x._layout, "K")))
     assign(out, found)
     return out
