@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy
 
-from wgarray import _layouts
-from wgarray._array.convert import holds_arrays
+from wgarray import _layouts, tree
+from wgarray._array.convert import holds_arrays, to_host
 from wgarray._array.core import require_writeable
 from wgarray._array.device_choice import beside_its_arrays
 from wgarray._array.dispatch import registry
 from wgarray._array.indexing import Index
 from wgarray._core.policy import SMALL_WORK
-from wgarray._dtypes import INT32, INT64, is_integer
+from wgarray._dtypes import BOOL, INT32, INT64, is_integer
 from wgarray._types import ArrayLike, DTypeLike, HostArray
 
 if TYPE_CHECKING:
@@ -38,14 +38,18 @@ class flatiter:
 
     Attributes:
         base: The array.
-        index: The position of the next element that iteration gives.
     """
 
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, base: ndarray) -> None:
         self.base = base
-        self.index = 0
+        self._index = 0
+
+    @property
+    def index(self) -> int:
+        """The position of the next element that iteration gives."""
+        return self._index
 
     @property
     def coords(self) -> tuple[int, ...]:
@@ -75,11 +79,25 @@ class flatiter:
         if self.index >= len(self):
             raise StopIteration
         found = self.base[self.coords]
-        self.index += 1
+        self._index += 1
         return found
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
-        return self.base.__array__(dtype, copy).reshape(-1)
+        whole = self.base.__array__(dtype, copy)
+        found = whole.reshape(-1)
+        if not (copy or whole.flags.c_contiguous):
+            found.flags.writeable = False  # a write might not reach the array
+        return found
+
+    def _plain(self, key: Index) -> Index:
+        """Return an index for one axis. NumPy reads the kinds that mean something else here."""
+        index: Any = key[0] if isinstance(key, tuple) and len(key) == 1 else key
+        is_truth = isinstance(index, bool) or (
+            getattr(index, "dtype", None) == BOOL and not index.ndim
+        )
+        if is_truth or index is None or (isinstance(key, tuple) and len(key) > 1):
+            return numpy.arange(min(len(self), 1)).flat[tree.map(to_host, key)]
+        return key
 
     def _row(self) -> ndarray | None:
         """Return the elements as a view with one axis, or None if no strides can express that."""
@@ -116,7 +134,7 @@ class flatiter:
         base = self.base
         if type(key) is int and 0 <= key < len(self):
             return base[self._coordinates(key)]
-        row = self._row()
+        key, row = self._plain(key), self._row()
         if row is None:
             places = self._positions(key)
             if places.size < base.size:
@@ -134,6 +152,7 @@ class flatiter:
         if type(key) is int and 0 <= key < len(self) and type(values) in (int, float):
             base[self._coordinates(key)] = values
             return
+        key = self._plain(key)
         given = values.copy() if isinstance(values, flatiter) else values
         new = registry[numpy.asarray](given, base.dtype)
         if not new.size and not isinstance(key, int):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex
 
 import numpy
 
+from wgarray._array.convert import to_host
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
 from wgarray._array.fallback import on_host
@@ -41,9 +43,15 @@ def apply_along_axis(
     others = rows.shape[:-1]
     if 0 in others:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    calls = (func1d(rows[*index, ...], *args, **kwargs) for index in numpy.ndindex(others))
+    first = next(calls)
+    values = itertools.chain([first], calls)
+    if type(first) is not numpy.ndarray and isinstance(first, numpy.ndarray):
+        # NumPy gathers the results of a subclass, so that they keep their masks or their units.
+        lines = numpy.broadcast_to(False, x.shape)
+        return numpy.apply_along_axis(lambda _: to_host(next(values)), axis, lines)  # type: ignore[return-value]
     found: Any = None
-    for index in numpy.ndindex(others):
-        value = func1d(rows[*index, ...], *args, **kwargs)
+    for index, value in zip(numpy.ndindex(others), values):
         if not isinstance(value, Array):
             value = from_data.asarray(value)
         if found is None:  # the first result decides the dtype, which may be a host-only one

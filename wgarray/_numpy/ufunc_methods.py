@@ -46,7 +46,7 @@ from wgarray._numpy.sorting import searching
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, concatenate
 from wgarray._primitives.compact import repeated_positions
-from wgarray._primitives.elementwise import MathValue, cast, fill, iota
+from wgarray._primitives.elementwise import MathValue, cast, copy, fill, iota
 from wgarray._primitives.gather import gather, scatter
 from wgarray._primitives.reduce import BY_OPERATION, SUM, Reduction
 from wgarray._primitives.scalar import table
@@ -74,7 +74,7 @@ def _stand_in(x: ndarray) -> HostArray:
 
 def _fold_dtype(function: ufunc, x: Array, dtype: DTypeLike | None, out: Array | None) -> DType:
     """Return the dtype in which NumPy would reduce or accumulate `x`."""
-    if dtype is None and out is not None:
+    if dtype is None and out is not None and not function.__name__.startswith("logical_"):
         dtype = numpy.promote_types(x.dtype, out.dtype)
     dtype = dtype if dtype is None else as_dtype(dtype)
     found = function._original.reduce(numpy.ones(1, x.dtype), 0, dtype)
@@ -113,7 +113,10 @@ def _reduce(
     where: ArrayLike = True,
 ) -> ndarray:
     """Compute `function.reduce`."""
-    out, x = device_output(None if out is ... else out), to_device(array)
+    if out is ...:  # this asks for an array even where the result has no axes
+        found = _reduce(function, array, axis, dtype, None, keepdims, initial, where)
+        return found if found.ndim else wrap(copy(found))
+    out, x = device_output(out), to_device(array)
     dtype, kind = _fold_dtype(function, x, dtype, out), _reduction_of(function)
     if kind is not None and (kind.combine is not table.lcm or x.size > 1):
         return fold(kind, x, axis, dtype, out, keepdims, initial, where)

@@ -8,7 +8,7 @@ from typing import Any, SupportsFloat
 
 import numpy
 
-from wgarray._array.convert import stream_among, to_device
+from wgarray._array.convert import HostOnly, stream_among, to_device
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import FLOAT64
@@ -22,6 +22,8 @@ def _host_length(length: Any) -> float:
     """Return the length of a window as a Python float. A device scalar is read."""
     if numpy.ndim(length):
         raise ValueError("the length of a window must be a scalar")
+    if isinstance(length, numpy.longdouble):  # the window has that dtype too
+        raise HostOnly(length.dtype)
     return float(length + 0.0)
 
 

@@ -48,7 +48,7 @@ def as_strided(
     width, shape = x.dtype.itemsize, x.shape if shape is None else as_shape(shape)
     if strides is None:
         steps = _layouts.dense_strides(shape) if x._layout.contiguous else x._layout.strides
-    elif any(stride % width for stride in as_integers(strides)):
+    elif any(stride % width and n > 1 for stride, n in zip(as_integers(strides), shape)):
         raise ValueError(f"strides on the device must be multiples of the item size, {width}")
     else:
         steps = tuple(stride // width for stride in as_integers(strides))

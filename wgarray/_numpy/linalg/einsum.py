@@ -219,7 +219,14 @@ def einsum(
         seen = _diagonal(arrays[0], inputs[0]).seen_as(output)
         is_view = output and arrays[0] is given[0]
         return core.view(arrays[0], seen) if is_view else core.result(copy(seen))
-    work = _working_dtype(arrays, out, dtype, casting)
+    is_paired = optimize is not False and len(arrays) > 1  # NumPy then casts only the result
+    work = _working_dtype(arrays, None if is_paired else out, dtype, casting)
+    if is_paired and out is not None and not numpy.can_cast(work, out.dtype, casting):
+        # Whether NumPy allows this depends on how it contracts the last pair, so it is asked.
+        small = [numpy.zeros([min(n, 2) for n in x.shape], x.dtype) for x in (out, *arrays)]
+        keywords: dict[str, Any] = {} if casting == "safe" else {"casting": casting}
+        keywords |= {"optimize": optimize, "dtype": dtype}
+        numpy.einsum(text, *small[1:], out=small[0], **keywords)
     wide = FLOAT32 if work == FLOAT16 else work
     labelled = [_diagonal(cast(convert(x, work), wide), own) for x, own in zip(arrays, inputs)]
     found = cast(_evaluate(labelled, output, optimize), work)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import isfinite
 
 import numpy
 
@@ -25,6 +26,8 @@ def isclose(
     """Return where `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     given = (a, b, rtol, atol)
     x, y, rtol, atol = (beside(one, *given) for one in given)
+    if isinstance(rtol, float) and isinstance(atol, float) and not isfinite(rtol + atol):
+        numpy.isclose(0, 0, rtol, atol)  # this warns of a tolerance that is not finite
     if isinstance(y, int):
         y = float(y)
     elif hasattr(y, "dtype"):  # the difference of two integers could wrap

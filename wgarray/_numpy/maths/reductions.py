@@ -13,7 +13,16 @@ from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
-from wgarray._dtypes import BOOL, INT64, UINT64, DType, is_complex, is_exact, is_unsigned
+from wgarray._dtypes import (
+    BOOL,
+    INT64,
+    UINT64,
+    DType,
+    is_complex,
+    is_exact,
+    is_inexact,
+    is_unsigned,
+)
 from wgarray._engine.apply import stream_for
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.aliases import AnyArray
@@ -24,7 +33,7 @@ from wgarray._numpy.arguments.common import (
     device_output,
 )
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import MathValue
+from wgarray._primitives.elementwise import MathValue, copy
 from wgarray._primitives.reduce import (
     MAX,
     MIN,
@@ -81,6 +90,21 @@ def with_kept_axes(value: Value, axes: Shape, keepdims: bool) -> Value:
     return views.unsqueeze(value, axes) if is_kept else value
 
 
+def _has_negative_zero(x: object) -> bool:
+    """Return whether `x` is a number on the host with a part that is -0.0."""
+    is_number = isinstance(x, float | complex | numpy.inexact)
+    return is_number and any(p == 0 and numpy.signbit(p) for p in (x.real, x.imag))  # type: ignore[attr-defined]
+
+
+def _with_signs_of_zero(total: Value, x: ndarray, mask: Value | None, axes: Shape) -> Value:
+    """Return the sums of `x` as if they had started from -0.0, and not from the device's 0.0."""
+    found = core.wrap(copy(total))
+    for part, terms in ((found.real, x.real), (found.imag, x.imag))[: 1 + is_complex(x.dtype)]:
+        is_negative = numpy.signbit(terms).all(axes, where=mask is None or core.wrap(mask))
+        part[...] = numpy.where(is_negative, -abs(part), part)
+    return found
+
+
 def fold(
     kind: Reduction,
     a: ArrayLike,
@@ -118,6 +142,8 @@ def fold(
     if mask is not None:
         value = table.where(mask, value, kind.identity(dtype))
     value = reduce(kind, value, axes, dtype)
+    if kind is SUM and is_inexact(dtype) and _has_negative_zero(start):
+        value = _with_signs_of_zero(value, to_device(x, dtype), mask, axes)
     if start is not None:
         value = kind.combine(MathValue.of(to_device(start, dtype, stream_for([x]))), value)
     return deliver(with_kept_axes(value, axes, keepdims), out)

@@ -22,13 +22,18 @@ from wgarray._primitives.scalar import table
 from wgarray._types import ArrayLike, Axes
 
 
+def _truth(a: ArrayLike) -> ndarray:
+    """Return which elements are nonzero. Records have no cast to bool, so they raise HostOnly."""
+    return to_device(to_device(a), BOOL)
+
+
 @implements(numpy.nonzero)
 def nonzero(a: ArrayLike) -> tuple[ndarray, ...]:
     """Return the indices of the nonzero elements, as one array for each axis.
 
     The length of the result depends on the values, so this cannot be used inside `jit` or `vmap`.
     """
-    mask = to_device(a, BOOL)
+    mask = _truth(a)
     if not mask.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed. Use atleast_1d first.")
     return tuple(map(wrap, coordinates(true_positions(mask), mask.shape, INT64)))
@@ -40,7 +45,7 @@ def flatnonzero(a: ArrayLike) -> ndarray:
 
     The length of the result depends on the values, so this cannot be used inside `jit` or `vmap`.
     """
-    return nonzero(shapes.reshape(to_device(a, BOOL), -1))[0]
+    return nonzero(shapes.reshape(_truth(a), -1))[0]
 
 
 @implements(numpy.argwhere, creates=True)
@@ -49,7 +54,7 @@ def argwhere(a: ArrayLike) -> ndarray:
 
     The length of the result depends on the values, so this cannot be used inside `jit` or `vmap`.
     """
-    mask = to_device(a, BOOL)
+    mask = _truth(a)
     return joining.stack(nonzero(shapes.atleast_1d(mask)), axis=1)[:, : mask.ndim].copy()
 
 
@@ -83,4 +88,4 @@ def where(
 @implements(numpy.count_nonzero)
 def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> ndarray:
     """Return the number of nonzero elements along some axes, by default all."""
-    return sum(to_device(a, BOOL), axis, keepdims=keepdims)
+    return sum(_truth(a), axis, keepdims=keepdims)

@@ -314,6 +314,8 @@ def _quantile(
         rows = _sorted_rows(x, axes)
         length = _lengths(rows, may_have_nan)
         found = _unweighted(rows, length, q, method, is_weak, None if skip_nan else out)
+        if out is not None and keepdims in (False, NOT_GIVEN):  # NumPy writes it by a ufunc
+            found = shapes.broadcast_to(found, out.shape)
     else:
         found, rows = _weighted(x, axes, weights, q, may_have_nan)
     found = found if skip_nan else _with_nan(found, rows)
