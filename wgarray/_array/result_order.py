@@ -319,7 +319,6 @@ _EXACT = _table({
     "insert packbits unpackbits": _Ordering(_fortran_if_so),
     "roll": _Ordering(lambda call, _: None if call.given["axis"] is None else _copied(call)),
     "piecewise": _Ordering(_blank_like),
-    "argwhere": _Ordering(lambda _, made: _orders.fortran(made.shape), is_plain=None),
     "tile": _Ordering(_tiled),
     "where": _Ordering(_broadcast(3)),
     "unravel_index": _Ordering(_broadcast(1)),

@@ -55,7 +55,7 @@ def argwhere(a: ArrayLike) -> ndarray:
     The length of the result depends on the values, so this cannot be used inside `jit` or `vmap`.
     """
     mask = _truth(a)
-    return joining.stack(nonzero(shapes.atleast_1d(mask)), axis=1)[:, : mask.ndim].copy()
+    return wrap(joining.stack(nonzero(shapes.atleast_1d(mask)))[: mask.ndim].copy().T)
 
 
 @overload
