@@ -84,6 +84,22 @@ def of_elementwise(*layouts: Layout) -> AxisOrder:
     return by_strides(shape, numpy.nditer([*stand_ins, None]).operands[-1].strides)
 
 
+def of_layout(layout: Layout) -> AxisOrder:
+    """Return the order that a layout has. An axis along which it repeats keeps its place."""
+    return None if layout.contiguous else of_elementwise(layout)
+
+
+def of_rows(layout: Layout) -> AxisOrder:
+    """Return the order that each row of a layout has."""
+    rest = tuple(range(1, len(layout.shape)))
+    return None if layout.contiguous else of_elementwise(_layouts.permute(layout, rest))
+
+
+def stacked(axes: AxisOrder) -> AxisOrder:
+    """Return the order of a stack of rows that each have an order."""
+    return axes and (0, *(axis + 1 for axis in axes))
+
+
 @lru_cache(CACHE_SIZE)
 def of_joined(*layouts: Layout) -> Shape:
     """Return the order in which to join layouts of one rank, even if that is C order.

@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex, TypeVar
 
 import numpy
 
-from wgarray import tree
+from wgarray import _orders, tree
 from wgarray._array import core
 from wgarray._array.convert import stream_among
 from wgarray._array.ndarray import ndarray
@@ -16,6 +16,8 @@ from wgarray._array.weak_scalars import is_weak, weak
 from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64, is_integer
+from wgarray._orders import AxisOrder
+from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, copy, iota
 from wgarray._transforms.branches import Cond
 from wgarray._transforms.flattening import (
@@ -41,7 +43,7 @@ class _Retrace(BaseException):
 
 
 class _TypeUnifier:
-    """Gives the same shapes and dtypes to two trees that must agree.
+    """Gives the same shapes, orders and dtypes to two trees that must agree.
 
     They are a loop's first carry and the one that its body returns, or the results of two
     branches. A weak scalar in one tree is promoted with its counterpart in the other.
@@ -53,9 +55,15 @@ class _TypeUnifier:
         dtypes: The dtypes that both must have, as far as they are known.
     """
 
-    def __init__(self, first: object, what: str, beside: object = None) -> None:
+    def __init__(
+        self,
+        first: object,
+        what: str,
+        beside: object = None,
+        orders: Sequence[AxisOrder] | None = None,
+    ) -> None:
         self.what = what
-        self.values, self.treedef = flatten_values(first, what, beside)
+        self.values, self.treedef = flatten_values(first, what, beside, orders)
         self.dtypes = [x.dtype for x in self.values]
 
     def first(self) -> list[Value]:
@@ -109,18 +117,20 @@ def _scan(
 ) -> tuple[Carry, T]:
     """Flatten the arguments of `scan` or `fori_loop`, run the loop, and unflatten its results."""
     unifier = _TypeUnifier(init, f"the carry of {name}", xs)
-    flat_xs, xs_treedef = flatten_values(xs, "xs", init)
+    flat_xs, xs_treedef = flatten_values(xs, "xs", init, orders=())
+    row_orders = [_orders.of_rows(x._layout) for x in flat_xs]
+    flat_xs = [views.arrange(x, _orders.stacked(axes)) for x, axes in zip(flat_xs, row_orders)]
     ys_treedefs: list[TreeDef] = []  # one for each time that the body is traced
 
     def body(carry: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
-        arrays = [core.result(x) for x in rows]
+        arrays = [core.result(x) for x in map(views.restore, rows, row_orders)]
         for x in arrays:
             x._writeable = False
         output = f(unifier.treedef.unflatten(carry), tree.unflatten(xs_treedef.structure, arrays))
         if not isinstance(output, tuple | list) or len(output) != 2:
             raise usage_error("the function given to scan must return a pair", "return (carry, y)")
         y, treedef = flatten_values(output[1], "the output of scan", (carry, rows))
-        ys_treedefs.append(treedef)
+        ys_treedefs.append(treedef._replace(orders=list(map(_orders.stacked, treedef.orders))))
         return unifier.unify(output[0]), y
 
     carry, ys = _until_unified(lambda: run_scan(body, unifier.first(), flat_xs, order, name))
@@ -137,7 +147,7 @@ def scan(
     """Loop over the rows of `xs`, doing `carry, y = f(carry, x)` for each row `x`.
 
     `f` is traced, not called for each row, and cannot read values. The carry, `xs` and `y` may be
-    trees. The carry keeps its shapes and dtypes, and `f` may write to it in place.
+    trees. The carry keeps its shapes, dtypes and memory order, and `f` may write to it in place.
 
     Args:
         f: One step. It takes the carry and a row, and returns the next carry and a row of output.
@@ -275,8 +285,8 @@ def cond(
 
     def false_branch() -> list[Value]:
         output = false_fun(*operands)
-        unifier[:] = unifier or [_TypeUnifier(output, "the result of cond", predicate)]
-        unifier[0].values = flatten_values(output, "the result of cond", predicate)[0]
+        unifier[:] = unifier or [_TypeUnifier(output, "the result of cond", predicate, ())]
+        unifier[0].values = flatten_values(output, "the result of cond", predicate, ())[0]
         return unifier[0].first()
 
     branches = [false_branch, lambda: unifier[0].unify(true_fun(*operands))]

@@ -17,6 +17,8 @@ from wgarray._core.higher_order import FlatFunction, HigherOrderOp
 from wgarray._core.trace import capturing, in_progress, requires_grad, under_derivative
 from wgarray._core.value import Value
 from wgarray._engine.apply import share, whole
+from wgarray._orders import AxisOrder
+from wgarray._primitives import views
 from wgarray._primitives.elementwise import copy, zeros_like
 from wgarray._transforms.custom_closures import Closure
 from wgarray._transforms.custom_ops import CustomJvpOp, CustomVjpOp, placeholders_like
@@ -40,7 +42,7 @@ def _snapshot(x: object) -> object:
     """Copy an array, so that later writes do not reach the copy. Return anything else as it is."""
     if isinstance(x, Array):
         return core.like(x, share(x))
-    return x.copy() if isinstance(x, numpy.ndarray) else x
+    return x.copy("K") if isinstance(x, numpy.ndarray) else x
 
 
 def _host_tangent(x: object) -> object:
@@ -69,7 +71,9 @@ class _CustomCall:
         leaves, self._treedef = tree.flatten(diff_args)
         self._leaves = [_snapshot(x) if isinstance(x, Array) else x for x in leaves]
         self._arrays = {n: x for n, x in enumerate(self._leaves) if isinstance(x, Array)}
-        self.primals = [as_value(x, name, self._leaves) for x in self._arrays.values()]
+        self.primals, treedef = flatten_values([*self._arrays.values()], name)
+        self._orders = treedef.orders
+        self._result_orders: Sequence[AxisOrder] | None = None
 
     def diff_args(
         self, values: Sequence[Value], on_host: Callable[[object], object] = lambda x: x
@@ -78,7 +82,8 @@ class _CustomCall:
 
         Each other leaf is passed through `on_host`.
         """
-        arrays = {n: core.like(old, copy(x)) for (n, old), x in zip(self._arrays.items(), values)}
+        copies = map(views.restore, map(copy, values), self._orders)
+        arrays = {n: core.like(old, x) for (n, old), x in zip(self._arrays.items(), copies)}
         leaves = [arrays[n] if n in arrays else on_host(x) for n, x in enumerate(self._leaves)]
         return tree.unflatten(self._treedef, leaves)
 
@@ -88,9 +93,13 @@ class _CustomCall:
         return [next(nondiff if n in self._nondiff_argnums else diff) for n in range(self._count)]
 
     def flatten_result(self, output: object) -> list[Value]:
-        """Return the values in the function's result, and keep its treedef."""
+        """Return the values in the function's result, and keep its treedef.
+
+        The function and its rules must agree on the orders, so the first to return decides them.
+        """
         what = f"the result of {self.name}"
-        values, self.out_treedef = flatten_values(output, what, self.primals)
+        values, self.out_treedef = flatten_values(output, what, self.primals, self._result_orders)
+        self._result_orders = self.out_treedef.orders
         return values
 
     def unpack_pair(self, output: object, second: str) -> Sequence[object]:
@@ -115,11 +124,12 @@ class _CustomCall:
             None if leaves[n] is None else as_value(leaves[n], what, self.primals)
             for n in self._arrays
         ]
-        for x, primal in zip(cotangents, primals):
+        for x, primal in zip(cotangents, self._arrays.values()):
             if x is not None and x.shape != primal.shape:
                 problem = f"{what} gave shape {x.shape}"
                 raise usage_error(problem, f"it must give shape {primal.shape}")
-        return instantiate_zeros(cotangents, primals)
+        arranged = [x and views.arrange(x, axes) for x, axes in zip(cotangents, self._orders)]
+        return instantiate_zeros(arranged, primals)
 
 
 class _CustomFunction(Generic[P, R]):

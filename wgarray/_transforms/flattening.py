@@ -2,15 +2,19 @@
 
 Here, `what` describes a tree and `name` is the transform that the user called. Both are only for
 error messages.
+
+Rules work in C order. So a leaf's axes are arranged in the order that it has in memory, and are
+restored for the user's code, which then sees what it would without the transform.
 """
 
+import itertools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy
 
-from wgarray import tree
+from wgarray import _orders, tree
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, stream_among, to_device
 from wgarray._array.core import Array
@@ -19,6 +23,8 @@ from wgarray._core.home import other_homes
 from wgarray._core.value import Value
 from wgarray._engine.stream import Stream
 from wgarray._errors import with_user_line
+from wgarray._orders import AxisOrder
+from wgarray._primitives import views
 
 # A "weak" leaf is a Python number, or a device scalar that promotes as one does.
 LeafKind: TypeAlias = Literal["array", "scalar", "weak"]
@@ -40,14 +46,16 @@ def _wrap_leaf(kind: LeafKind, value: Value) -> Array:
 
 
 class TreeDef(NamedTuple):
-    """A tree without its values: its structure, and the kind of each leaf."""
+    """A tree without its values: its structure, and the kind and the order of each leaf."""
 
     structure: tree.Structure
     kinds: list[LeafKind]
+    orders: Sequence[AxisOrder]
 
     def unflatten(self, values: Iterable[Value]) -> Any:
         """Build the tree, with each value wrapped as an array or a scalar of its leaf's kind."""
-        return tree.unflatten(self.structure, map(_wrap_leaf, self.kinds, values))
+        restored = map(views.restore, values, self.orders) if any(self.orders) else values
+        return tree.unflatten(self.structure, map(_wrap_leaf, self.kinds, restored))
 
     def strong(self) -> "TreeDef":
         """Return the treedef with ordinary scalars for weak ones, which must not leave a trace."""
@@ -71,11 +79,23 @@ def as_value(leaf: object, what: str, beside: object = None) -> Value:
     return Value(x._storage, x._layout, x._offset)
 
 
-def flatten_values(x: object, what: str, beside: object = None) -> tuple[list[Value], TreeDef]:
-    """Return the leaves of a tree as values, and its treedef. `beside` is as for `as_value`."""
+def flatten_values(
+    x: object, what: str, beside: object = None, orders: Sequence[AxisOrder] | None = None
+) -> tuple[list[Value], TreeDef]:
+    """Return the leaves of a tree as arranged values, and its treedef.
+
+    `beside` is as for `as_value`. `orders` replace the leaves' own, and C order is the default of
+    a leaf for which they have none that fits.
+    """
     leaves, structure = tree.flatten(x)
     values = [as_value(leaf, what, (leaves, beside)) for leaf in leaves]
-    return values, TreeDef(structure, list(map(_leaf_kind, leaves)))
+    if orders is None:
+        orders = [_orders.of_layout(value._layout) for value in values]
+    else:
+        pairs = zip(values, itertools.chain(orders, itertools.repeat(None)))
+        orders = [axes if axes and len(axes) == value.ndim else None for value, axes in pairs]
+    values = list(map(views.arrange, values, orders)) if any(orders) else values
+    return values, TreeDef(structure, list(map(_leaf_kind, leaves)), orders)
 
 
 def leaves_like(treedef: TreeDef, x: object, what: str) -> list[object]:
@@ -89,11 +109,10 @@ def leaves_like(treedef: TreeDef, x: object, what: str) -> list[object]:
 def values_like(treedef: TreeDef, expected: Sequence[Value], x: object, what: str) -> list[Value]:
     """Return the values of a tree that must have the structure and the shapes of another."""
     values = [as_value(leaf, what, y) for leaf, y in zip(leaves_like(treedef, x, what), expected)]
-    for value, other in zip(values, expected):
-        if value.shape != other.shape:
-            problem = f"{what} has shape {value.shape}"
-            raise usage_error(problem, f"it must have shape {other.shape}")
-    return values
+    for value, other, axes in zip(values, expected, treedef.orders):
+        if value.shape != (shape := views.restore(other, axes).shape):
+            raise usage_error(f"{what} has shape {value.shape}", f"it must have shape {shape}")
+    return list(map(views.arrange, values, treedef.orders))
 
 
 def split_aux(output: object, has_aux: bool, name: str) -> tuple[object, object]:

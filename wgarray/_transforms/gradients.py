@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, ParamSpec, TypeVar, overload
 
-from wgarray import tree
+from wgarray import _orders, tree
 from wgarray._array import core
 from wgarray._array.core import Array
 from wgarray._array.hosted import is_on_host
@@ -16,6 +16,7 @@ from wgarray._core.trace import capturing
 from wgarray._core.value import Value
 from wgarray._dtypes import is_complex, is_float, is_inexact
 from wgarray._engine.apply import stream_for
+from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, copy, fill, stopped
 from wgarray._primitives.scalar import table
 from wgarray._transforms.flattening import (
@@ -53,8 +54,9 @@ def _as_constant(x: Any) -> Any:
     if not isinstance(x, Array):
         return x
     if x.size <= policy.limit and is_on_host(x) and capturing() is None:  # so nothing follows it
-        return x.copy()  # type: ignore[attr-defined]
-    return core.like(x, stopped(x))
+        return x.copy("K")  # type: ignore[attr-defined]
+    axes = _orders.of_layout(x._layout)
+    return core.like(x, views.restore(stopped(views.arrange(x, axes)), axes))
 
 
 class FlatCall:
@@ -140,7 +142,8 @@ def _value_and_grad(call: FlatCall, holomorphic: bool) -> tuple[ndarray, Any]:
     (loss,) = results
     if loss.shape:
         remedy = "reduce it, with sum or mean for example"
-        raise usage_error(f"{need}, not shape {loss.shape}", remedy)
+        shape = views.restore(loss, call.out_treedef.orders[0]).shape
+        raise usage_error(f"{need}, not shape {shape}", remedy)
     call.check_dtypes([loss], "result", holomorphic)
     call.check_dtypes(call.primals if holomorphic else [], "input", holomorphic)
     gradients = instantiate_zeros(

@@ -11,6 +11,7 @@ from wgarray import tree
 from wgarray._core.higher_order import FlatFunction
 from wgarray._core.value import Value
 from wgarray._engine.apply import stream_for
+from wgarray._orders import AxisOrder
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, iota
 from wgarray._primitives.scalar import table
@@ -72,6 +73,13 @@ def _reverse_blocks(call: FlatCall, holomorphic: bool) -> list[list[Value]]:
     return [conjugated(row) if holomorphic else row for row in rows]
 
 
+def _restored(block: Value, primal: Value, inner: AxisOrder, outer: AxisOrder) -> Value:
+    """Restore a block's axes, which are those of an arranged result and an arranged primal."""
+    count = block.ndim - primal.ndim
+    axes = *(outer or range(count)), *(count + axis for axis in inner or range(primal.ndim))
+    return views.restore(block, axes)
+
+
 def _jacobian(
     name: str,
     blocks_of: Callable[[FlatCall, bool], list[list[Value]]],
@@ -85,7 +93,14 @@ def _jacobian(
     @functools.wraps(fun)
     def jacobian_fun(*args: P.args, **kwargs: P.kwargs) -> object:
         call = FlatCall(name, fun, args, kwargs, argnums, has_aux)
-        rows = [call.unflatten_like_arguments(row) for row in blocks_of(call, holomorphic)]
+        blocks, orders = blocks_of(call, holomorphic), call.in_treedef.orders
+        call.in_treedef = call.in_treedef._replace(orders=())  # each block is restored as a whole
+        rows = [
+            call.unflatten_like_arguments(
+                [_restored(*block, outer) for block in zip(row, call.primals, orders)]
+            )
+            for row, outer in zip(blocks, call.out_treedef.orders)
+        ]
         jacobian = tree.unflatten(call.out_treedef.structure, rows)
         return (jacobian, call.aux) if has_aux else jacobian
 

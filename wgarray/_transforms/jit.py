@@ -149,7 +149,7 @@ class _Executable(Generic[R]):
                 results[position] = core.make(x.kind, value._storage, value._layout, value._offset)
                 results[position]._writeable = x.writeable
             elif isinstance(x, numpy.ndarray):
-                results[position] = x.copy()
+                results[position] = x.copy("K")
         return tree.unflatten(self._out_treedef, results)
 
 

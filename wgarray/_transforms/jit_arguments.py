@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from wgarray import _layouts
+from wgarray import _layouts, _orders
 from wgarray._array.convert import download, stream_among, to_device
 from wgarray._array.core import Array
 from wgarray._core.storage import Storage
@@ -15,7 +15,7 @@ from wgarray._dtypes import FLOAT64, ON_DEVICE
 from wgarray._engine.apply import whole
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
-from wgarray._primitives.elementwise import copy, encode
+from wgarray._primitives.elementwise import encode
 from wgarray._transforms.flattening import require_unaliased, usage_error
 
 
@@ -25,6 +25,10 @@ def _spans_storage(x: Value) -> bool:
     return layout is all_of_it or (
         layout.dtype == all_of_it.dtype and layout.high - layout.low + 1 == all_of_it.size
     )
+
+
+def _packed(x: Value) -> Value:
+    return views.copy_in_order(x, _orders.of_layout(x._layout))
 
 
 class JitArguments:
@@ -51,7 +55,7 @@ class JitArguments:
         key: list[object] = []
         for position, x in enumerate(leaves):
             if isinstance(x, Array):
-                view = self.views[position] = x if _spans_storage(x) else copy(x)
+                view = self.views[position] = x if _spans_storage(x) else _packed(x)
                 key += type(x), view._layout, x._writeable, x._storage.node.stream
             elif type(x) is float or (isinstance(x, numpy.generic) and x.dtype in ON_DEVICE):
                 self.scalars.append(encode(x, getattr(x, "dtype", FLOAT64)))
@@ -102,7 +106,8 @@ class JitArguments:
         for position, view in self.views.items():
             given = self.leaves[position]
             if view._storage is x._storage and isinstance(given, Array) and x.dtype == view.dtype:
-                steps = x.shape, x._layout.strides, x._offset, given.shape, given._layout.strides
+                inner = views.arrange(given, _orders.of_layout(given._layout))._layout
+                steps = x.shape, x._layout.strides, x._offset, inner.shape, inner.strides
                 composed = _layouts.compose(*steps) if view is not given and x.size else None
                 return x if composed is None else views.restride(given, x.shape, *composed)
         return x

@@ -9,7 +9,7 @@ from typing import ParamSpec, SupportsIndex, TypeVar
 
 from numpy.lib.array_utils import normalize_axis_index
 
-from wgarray import tree
+from wgarray import _orders, tree
 from wgarray._array import core
 from wgarray._array.convert import stream_among
 from wgarray._core.value import Value
@@ -17,7 +17,7 @@ from wgarray._engine.apply import share
 from wgarray._errors import TracingError, with_user_line
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
-from wgarray._primitives.elementwise import copy, iota
+from wgarray._primitives.elementwise import iota
 from wgarray._transforms.batch_trace import BatchTrace
 from wgarray._transforms.flattening import as_value, require_unaliased
 
@@ -73,8 +73,10 @@ def _stack_result(trace: BatchTrace, leaf: object, axis: int | None) -> object:
             problem = "out_axes is None for a result that differs along the batch"
             raise ValueError(with_user_line(problem, "give it an axis"))
         return core.like(leaf, share(leaf))  # type: ignore[arg-type]
-    x = trace.stacked(as_value(leaf, "the result of the function given to vmap", trace.lanes))
-    return core.wrap(copy(_move_axis(x, 0, normalize_axis_index(axis, x.ndim))))
+    element = as_value(leaf, "the result of the function given to vmap", trace.lanes)
+    axis, inner = normalize_axis_index(axis, element.ndim + 1), _orders.of_layout(element._layout)
+    axes = inner and (axis, *(n + (n >= axis) for n in inner))
+    return core.wrap(views.copy_in_order(_move_axis(trace.stacked(element), 0, axis), axes))
 
 
 def _call_on_elements(
@@ -91,7 +93,9 @@ def _call_on_elements(
     leaves, in_treedef = tree.flatten(args_and_kwargs)
     for n, x in mapped.items():
         writeable = getattr(leaves[n], "flags", None) is None or leaves[n].flags.writeable
-        leaves[n] = core.result(trace.element(x))
+        inner = _orders.of_rows(x._layout)
+        element = trace.element(views.arrange(x, _orders.stacked(inner)))
+        leaves[n] = core.result(views.restore(element, inner))
         leaves[n]._writeable = writeable
     elements = {n: Value(leaves[n]._storage, leaves[n]._layout) for n in mapped}
     before = {n: trace.mark_of(x) for n, x in elements.items()}
