@@ -15,7 +15,14 @@ from wgarray._array.core import Array
 from wgarray._array.device_choice import away_from_default
 from wgarray._array.errstate import Lenient, checked_call
 from wgarray._array.fallback import FOR_EACH, defer, host_views, name_of, on_host
-from wgarray._array.neighbours import are_only_data, foreign_among, view_test
+from wgarray._array.neighbours import (
+    are_only_data,
+    as_data,
+    foreign_among,
+    ignores_types,
+    takes_over,
+    view_test,
+)
 from wgarray._array.quick_calls import quick_call, small_product
 from wgarray._array.result_order import device_code_in_order, host_rule_in_order
 from wgarray._core.home import other_homes
@@ -64,8 +71,10 @@ def implements(
 
         def on_device(*args: object, **kwargs: object) -> object:
             foreign = foreign_among((*args, *kwargs.values()) if kwargs else args)
-            if foreign and not are_only_data(name, foreign, kwargs):
-                return defer(original, args, kwargs, foreign, protocol)
+            if foreign and not ignores_types(name, kwargs):
+                if not are_only_data(name, foreign, kwargs):
+                    return defer(original, args, kwargs, foreign, protocol)
+                args, kwargs = tuple(map(as_data, args)), {k: as_data(x) for k, x in kwargs.items()}
             if other_homes and (device := away_from_default(args, kwargs)):
                 with preferring(device):  # what it uploads or creates must join its arrays
                     return on_device(*args, **kwargs)
@@ -88,7 +97,7 @@ def implements(
             if gives_host_views and not (args and isinstance(args[0], Array) and is_unary):
                 if not args and first_name in kwargs:
                     args = (kwargs.pop(first_name),)
-                if args and gives_host_views(args, kwargs) and not foreign_among(args[1:]):
+                if args and gives_host_views(args, kwargs) and not any(map(takes_over, args[1:])):
                     return host_views(original, args, kwargs, on_device)
             if args and isinstance(first := args[0], Array):
                 if is_dot and len(args) == 2 and not kwargs:

@@ -14,6 +14,7 @@ from wgarray._array.core import require_writeable
 from wgarray._array.device_choice import beside_its_arrays
 from wgarray._array.dispatch import registry
 from wgarray._array.indexing import Index
+from wgarray._array.neighbours import is_foreign
 from wgarray._core.policy import SMALL_WORK
 from wgarray._dtypes import BOOL, INT32, INT64, is_integer
 from wgarray._types import ArrayLike, DTypeLike, HostArray
@@ -116,7 +117,7 @@ class flatiter:
             return arange(span.start, span.stop, span.step, INT32 if size < 1 << 31 else INT64)
         if isinstance(index, list) and holds_arrays(index):
             index = registry[numpy.asarray](index)
-        elif isinstance(index, int | list | range):
+        elif isinstance(index, int | list | range) or is_foreign(index):
             index = numpy.asarray(index)
         if not (hasattr(index, "astype") and is_integer(index.dtype)):
             return registry[numpy.arange](size)[key]

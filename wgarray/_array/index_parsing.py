@@ -80,8 +80,11 @@ def _normalise(item: Any) -> Any:
             item = to_device(item)
         except HostOnly:
             raise IndexError(_VALID_INDICES) from None
-    elif not isinstance(item, _ARRAYS):
-        if hasattr(item, "__index__") and not isinstance(item, bool | numpy.bool_):
+    elif isinstance(item, numpy.ndarray):
+        item = numpy.asarray(item)  # NumPy ignores a subclass, and so a mask
+    elif not isinstance(item, Array):
+        is_scalar = not getattr(item, "ndim", 0) and not isinstance(item, bool | numpy.bool_)
+        if hasattr(item, "__index__") and is_scalar:
             return operator.index(item)
         is_range = type(item) is range and max(abs(item.start), abs(item.stop)) < 2**62
         item = numpy.arange(item.start, item.stop, item.step) if is_range else numpy.asarray(item)

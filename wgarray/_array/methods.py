@@ -20,7 +20,7 @@ from wgarray._array.host_call import ATOMS
 from wgarray._array.hosted import HOST_ARRAY, home_of_array, host_result, hosted_view
 from wgarray._array.indexing import Index
 from wgarray._array.lending import copy_out
-from wgarray._array.neighbours import is_foreign
+from wgarray._array.neighbours import as_data, foreign_among, is_foreign
 from wgarray._array.operators import binary
 from wgarray._array.printing import shown
 from wgarray._array.protocols import Protocols, call
@@ -47,6 +47,13 @@ def _function(original: Callable[..., object]) -> Callable[..., ndarray]:
     """Make a method that calls a NumPy function with the array as its first argument."""
 
     def method(self: Methods, *args: object, **kwargs: object) -> ndarray:
+        if (args or kwargs) and (foreign := foreign_among((*args, *kwargs.values()))):
+            # Unlike NumPy's functions, its methods are never offered to another type.
+            if any(isinstance(x, numpy.ndarray) for x in foreign):
+                return on_host(
+                    getattr(numpy.ndarray, original.__name__), (self[...], *args), kwargs
+                )
+            args, kwargs = tuple(map(as_data, args)), {k: as_data(x) for k, x in kwargs.items()}
         return registry[original](self, *args, **kwargs)
 
     method.__name__ = original.__name__

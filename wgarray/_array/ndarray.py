@@ -366,6 +366,8 @@ class ndarray(Methods, Lender, metaclass=_ArrayType):
     def __imatmul__(self, other: ArrayLike) -> ndarray:
         if is_foreign(other):
             return with_foreign("matmul", self, other, prefix="i")
+        if numpy.ndim(other) < 2:
+            raise ValueError("in-place matrix multiplication needs a matrix as its second operand")
         return registry[numpy.matmul](self, other, out=self)
 
     if TYPE_CHECKING:  # annotations say `ndarray` for device scalars too, and those have these

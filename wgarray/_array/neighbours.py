@@ -68,6 +68,11 @@ def _is_foreign_class(kind: type) -> bool:
     return issubclass(kind, numpy.poly1d) or any(hasattr(kind, x) for x in (*_HOOKS, *_METHODS))
 
 
+def takes_over(x: object) -> bool:
+    """Return whether NumPy's functions offer their whole call to an object."""
+    return is_foreign(x) and overrides(x, "__array_function__")
+
+
 def foreign_among(items: Iterable[object], depth: int = 0) -> list[object]:
     """Return the foreign arrays among some arguments, and inside their lists and tuples."""
     found: list[object] = []
@@ -96,21 +101,32 @@ def wraps_arrays(x: object, protocol: str) -> bool:
     return overrides(x, protocol) and not (isinstance(x, numpy.ndarray) or is_pandas_object(x))
 
 
+def ignores_types(name: str, kwargs: Mapping[str, object]) -> bool:
+    """Return whether a call makes a plain array of its operand, whatever that is."""
+    is_asked = kwargs.get("subok") or is_foreign(kwargs.get("like"))
+    return name in _NEVER_DEFERRING and not is_asked
+
+
 def are_only_data(name: str, foreign: Sequence[object], kwargs: Mapping[str, object]) -> bool:
     """Return whether a function of NumPy's would take nothing but elements from foreign arrays."""
     if any(x is kwargs.get("like") or x is kwargs.get("out") for x in foreign):
         return False
-    if name in _NEVER_DEFERRING:
-        return not kwargs.get("subok")
     if not (name in _CONVERTING or name in _WRAPPING or name.startswith("fft.")):
         return False
     return all(
         hasattr(x, "__array__")
         and not isinstance(x, numpy.ndarray | numpy.poly1d)
-        and not overrides(x, "__array_function__")
+        and not takes_over(x)
         and not (name in _WRAPPING and hasattr(x, "__array_wrap__"))
         for x in foreign
     )
+
+
+def as_data(x: object) -> object:
+    """Return an argument with NumPy's array in place of each foreign one."""
+    if type(x) is list or type(x) is tuple:
+        return type(x)(map(as_data, x)) if foreign_among(x) else x
+    return numpy.asarray(x) if is_foreign(x) else x
 
 
 # Views
@@ -133,6 +149,10 @@ def is_shared_memory(x: object) -> bool:
 
 def has_memory(x: object) -> bool:
     """Return whether NumPy would give a view of `x` that wgarray must not copy."""
+    if type(x) in PLACED_CLASSES or type(x) in ATOMS:
+        return False
+    if is_foreign(x):
+        return isinstance(x, numpy.ndarray) or not takes_over(x)
     return isinstance(x, numpy.ndarray) or is_shared_memory(x)
 
 
@@ -153,16 +173,16 @@ def _unless_copied(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
 
 
 def _of_matrix(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    return isinstance(args[0], numpy.ndarray) and args[0].ndim == 2
+    return has_memory(args[0]) and getattr(args[0], "ndim", None) == 2
 
 
 def _of_one_operand(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """Return whether a call of `einsum` gives a view of a NumPy array."""
     operand = args[1] if len(args) == 2 and isinstance(args[0], str) else args[0]
-    if len(args) > 3 or not isinstance(operand, numpy.ndarray) or kwargs.get("out") is not None:
+    if len(args) > 3 or not has_memory(operand) or kwargs.get("out") is not None:
         return False
-    corner: Any = (..., *[slice(1)] * operand.ndim)
-    small = operand[corner]
+    corner: Any = (..., *[slice(1)] * numpy.ndim(operand))
+    small = numpy.asarray(operand)[corner]
     return numpy.may_share_memory(
         numpy.einsum(*(small if x is operand else x for x in args)), small
     )

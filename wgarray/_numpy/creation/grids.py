@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, Literal, SupportsIndex, TypeVar
@@ -16,6 +17,7 @@ from wgarray._array.fallback import on_host
 from wgarray._array.hosted import is_on_host
 from wgarray._array.index_bounds import known_facts
 from wgarray._array.ndarray import ndarray
+from wgarray._array.neighbours import foreign_among
 from wgarray._core.policy import policy
 from wgarray._dtypes import DType, is_integer
 from wgarray._layouts import Shape
@@ -164,10 +166,9 @@ class SliceBuilder(Generic[_Result]):
 
     @beside_its_arrays
     def __getitem__(self, key: object) -> _Result:
-        try:
-            return self._build(key)
-        except HostOnly:
-            pass
+        if not foreign_among([key]):
+            with contextlib.suppress(HostOnly):
+                return self._build(key)
         return on_host(getattr(numpy, self._name).__getitem__, (key,), {})
 
     def _build(self, key: object) -> _Result:
