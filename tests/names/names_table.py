@@ -23,6 +23,7 @@ from typing import NamedTuple
 
 import numpy
 import pytest
+from subclasses import subclassed
 from support import assert_same, tolerance
 
 import wgarray as wg
@@ -35,7 +36,7 @@ SLACK = 8  # times the tolerance of one sum, since a call may chain several
 CANCELLING = re.compile("fft|linalg|gradient|polyfit")
 # The calls whose results need not lie in memory as NumPy's do; see docs/differences.md.
 OWN_ORDER = re.compile(
-    r"cross\(.*axis|quantile|percentile|qr\(|einsum|hermitian|base=\[|fft.*out=|meshgrid.*copy="
+    r"cross\(.*axis|quantile|percentile|qr\(|einsum|hermitian|logspace.*base=.*axis|fft.*out=|meshgrid.*copy="
     r"|vectorize"
 )
 
@@ -133,7 +134,7 @@ def evaluate(call, variant, library, given=None):
         if name in names:
             given[name] = _present(x, variant.form, library)
     np = numpy if variant.form == "dispatch" else library
-    return eval(code, {"np": np, "numpy": numpy, **given}), given
+    return eval(code, {"np": np, "numpy": numpy, "subclassed": subclassed, **given}), given
 
 
 def leaves_of(found):

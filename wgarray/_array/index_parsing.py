@@ -149,7 +149,7 @@ def select(x: Value, key: Any) -> Selection:
         given = key._layout
         if is_exact(given.dtype) and 0 < len(given.shape) <= len(sizes):
             return _select_leading(x, key)
-    items = list(map(_normalise, key)) if type(key) is tuple else [_normalise(key)]
+    items = list(map(_normalise, key)) if isinstance(key, tuple) else [_normalise(key)]
     widths = list(map(_axes_used, items))
     taken = sum(widths)
     if taken > len(sizes):

@@ -147,9 +147,15 @@ def _pick(x: ndarray, key: Index, home: Home, data: HostArray) -> ndarray:
 
 
 def _with_integers(key: Any) -> Any:
-    """Read the integer scalars in an index. The device's code would too, since they give a view."""
-    if type(key) is tuple:
-        return key if PLACED_SCALARS.isdisjoint(map(type, key)) else tuple(map(_with_integers, key))
+    """Return an index in which subclasses of `tuple` and `int` have become their bases.
+
+    Integer scalars are read. The device's code would read them too, since they give a view.
+    """
+    if isinstance(key, tuple):
+        is_plain = type(key) is tuple and _BASIC.issuperset(map(type, key))
+        return key if is_plain else tuple(map(_with_integers, key))
+    if isinstance(key, int):
+        return key if type(key) is bool else int(key)
     is_known = type(key) in PLACED_SCALARS and is_integer(key) and not is_followed(key)
     return operator.index(key) if is_known else key
 

@@ -53,7 +53,7 @@ def count_of(shape: Any) -> int:
     """Return the number of elements that a shape or a length asks for."""
     if type(shape) is int:
         return shape
-    is_shape = type(shape) is tuple or shape_of(shape)
+    is_shape = isinstance(shape, tuple) or shape_of(shape)
     return math.prod(map(operator.index, shape)) if is_shape else operator.index(shape)
 
 
@@ -86,7 +86,7 @@ def is_mask(item: object) -> bool:
 
 
 def has_mask(key: object) -> bool:
-    for item in key if type(key) is tuple else (key,):
+    for item in key if isinstance(key, tuple) else (key,):
         if type(item) is not slice and type(item) is not int and is_mask(item):
             return True
     return False
