@@ -36,6 +36,7 @@ LAYERS = [
     {"_interop.hooks"},
     {"_interop.dask_values"},
     {"_interop.dask_backend", "_interop.dask_networks", "_interop.dask_transfer"},
+    {"_interop.numba", "_interop.sqlite3"},
     {"_interop.dask_worker", "_interop.einops", "_interop.registration"},
     {"dask"},
     {"_pickles"},

@@ -25,6 +25,7 @@ from wgarray._array.hosted import (
     PLACED_SCALARS,
     SCALAR_CLASSES,
     hosted_view,
+    is_followed,
 )
 from wgarray._array.indexing import Index
 from wgarray._array.lending import lend
@@ -33,7 +34,7 @@ from wgarray._array.neighbours import is_foreign
 from wgarray._array.operators import in_place, scalar_binary, scalar_unary, with_foreign
 from wgarray._array.protocols import Lender, call
 from wgarray._array.ufunc import ufunc
-from wgarray._core.trace import device_only_scopes, requires_grad
+from wgarray._core.trace import capturing, device_only_scopes, requires_grad
 from wgarray._core.value import Value
 from wgarray._dtypes import ON_DEVICE, DType, component, is_inexact, is_integer, kind_of
 from wgarray._errors import with_user_line
@@ -428,7 +429,10 @@ class RealScalar(Scalar):
     __slots__ = ()
 
     def __round__(self, digits: int | None = None) -> int | ndarray:
-        return round(self._host()) if digits is None else self.round(digits)
+        """Return a number on the host, which JSON and tables take, unless a transform needs it."""
+        if digits is not None and (capturing() is not None or is_followed(self)):
+            return self.round(digits)
+        return round(self._host(), digits)
 
     def __floor__(self) -> int:
         return math.floor(self._host().item())

@@ -10,7 +10,6 @@ import weakref
 from types import ModuleType
 from typing import Any
 
-import numpy
 from numba import typeof, types
 from numba.core import cgutils, ir
 from numba.core.imputils import lower_constant
@@ -23,6 +22,7 @@ from wgarray._array.core import Array, is_scalar
 from wgarray._array.lending import copy_out, lend
 from wgarray._array.ndarray import Scalar, ndarray
 from wgarray._array.ufunc import ufunc
+from wgarray._dtypes import kind_of
 
 # The modules that both packages have, and in which numba knows some functions.
 _SHARED_MODULES = ("", ".linalg", ".fft", ".random", ".lib", ".lib.stride_tricks")
@@ -46,7 +46,7 @@ def _type_of_array(x: ndarray, context: Any) -> types.Array:
 
 @typeof_impl.register(Scalar)
 def _type_of_scalar(x: Scalar, context: Any) -> types.Type:
-    if x.dtype.kind == "c" and context.purpose is Purpose.argument:
+    if kind_of(x.dtype) == "c" and context.purpose is Purpose.argument:
         # numba would unbox it with `float`, and lose the imaginary part.
         raise TypeError("numba cannot take a complex scalar of wgarray's; pass complex(z)")
     return typeof(x.dtype.type())
