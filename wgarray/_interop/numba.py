@@ -38,10 +38,17 @@ class LentArray(types.Array):
 
 register_model(LentArray)(models.ArrayModel)
 
+_array_types: dict[object, LentArray] = {}  # numba asks at each call, and making a type is slow
+
 
 @typeof_impl.register(ndarray)
 def _type_of_array(x: ndarray, context: Any) -> types.Array:
-    return LentArray(typeof(lend(x)))
+    loan = lend(x)
+    flags = loan.flags
+    key = loan.dtype, loan.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable
+    if key not in _array_types:
+        _array_types[key] = LentArray(typeof(loan))
+    return _array_types[key]
 
 
 @typeof_impl.register(Scalar)
