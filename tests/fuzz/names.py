@@ -135,8 +135,20 @@ def require_normal(variables):
 
 
 def _new(x):
-    """Copy an array in C order. NumPy's may inherit an order, or be read late if they overlap."""
-    return x.copy(order="C") if isinstance(x, numpy.ndarray) else x
+    """Copy an array in its own order, since NumPy may read it late if it overlaps a target."""
+    if not isinstance(x, numpy.ndarray):
+        return x
+    distinct = x[..., *(slice(None if stride else 1) for stride in x.strides)]
+    return (
+        x.copy("K") if distinct.size == x.size else numpy.broadcast_to(distinct.copy("K"), x.shape)
+    )
+
+
+def _noted(orders, x):
+    """Add the order in memory of a result's axes to a list."""
+    moving = [axis for axis, size in enumerate(numpy.shape(x)) if size > 1 and x.size]
+    orders.append(sorted(moving, key=lambda axis: -abs(x.strides[axis])))
+    return x
 
 
 def _first(x, *_):
@@ -155,7 +167,10 @@ _GUARDS = {
 
 
 def namespace(np, lane=0):
+    orders = []
     return {
+        "orders": orders,
+        "noted": functools.partial(_noted, orders),
         "np": np,
         "data": lambda *call: np.array(sample(lane, *call)),
         "number": functools.partial(number, lane),

@@ -23,6 +23,7 @@ PLACEMENTS = tuple(placements.PLACEMENTS)
 NEXT = "# next program"  # a line that parts programs which run one after the other
 LANES = 3
 SHORT_STREAM = 34  # automatic flushes then fall in the middle of expressions
+FEW_ELEMENTS = 2000  # NumPy may reuse a large temporary, which gives a result another order
 STEP = 1e-6  # of finite differences
 SLOPE_TOLERANCE = 1e-6
 
@@ -74,6 +75,7 @@ class Program:
     def __call__(self, inputs, numbers, np=wg):
         names = namespace(np) | {"data": lambda n, *_: inputs[n], "number": numbers.get}
         exec(self.code, names)
+        self.orders = names["orders"]  # those of the latest run's results
         return {name: x for name, x in names.items() if name.startswith("v")}
 
     def reference(self, inputs, numbers):
@@ -132,6 +134,8 @@ def _plain(program):
     names = namespace(wg)  # here an input is uploaded at its line, and dies with its variable
     exec(program.code, names)
     compared = _compare(names, want)
+    if max(x.size for x in (*program.inputs(0).values(), *want.values())) <= FEW_ELEMENTS:
+        assert names["orders"] == program.orders, f"orders {names['orders']}, not {program.orders}"
     for name, x in want.items():
         assert isinstance(names[name], wg.ndarray) or not isinstance(x, numpy.ndarray), name
     return compared

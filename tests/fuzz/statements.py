@@ -254,7 +254,7 @@ class Writer(Expressions):
             return source
         if self.value(source).size > MAX_ELEMENTS:
             raise Unspecified
-        return f"v{place} = {source if kind in self.uncopied else f'({source}).copy()'}"
+        return f"v{place} = {source if kind in self.uncopied else f'noted({source}).copy()'}"
 
     def attempt(self, place):
         """Return a statement that has run on NumPy, or None."""

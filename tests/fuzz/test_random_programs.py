@@ -62,6 +62,11 @@ def test_a_wrong_result_is_noticed_and_shrunk():
     assert fuzz.difference(case) and fuzz.shrink(case).lines == (wrong,)
 
 
+def test_a_wrong_order_is_noticed():
+    line = "v0 = noted(np.ones((2, 3), order='F' if np.__name__ == 'numpy' else 'C')).copy()"
+    assert "orders" in fuzz.difference(fuzz.Case((line,)))
+
+
 def test_an_exact_subnormal_rules_a_program_out():
     lines = "v0 = np.float32([2.0**-64]) / 2.0**64", "v1 = np.array([np.__name__ == 'numpy'])"
     with pytest.raises(Unspecified):

@@ -81,7 +81,7 @@ def run(names, dtype):
     """Compare the variations of some names' calls. Of those that NumPy refuses, only keys count."""
     variant, accepted = Variant(dtype, "dense"), 0
     for name in names:
-        for call in (x for call in CALLS[name] for x in variations(call)):
+        for call in (x for plain in CALLS[name] for x in variations(plain)):
             try:
                 if name in ("reads", "writes") or is_accepted(call, variant):
                     accepted += compare(call, variant)
