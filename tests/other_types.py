@@ -38,7 +38,7 @@ CALLS["ndarray.view"].remove("a.view(np.ndarray)")
 # For some arguments these return an input, where wgarray returns a copy as `asarray` does.
 MAY_RETURN_AN_INPUT = {
     "apply_over_axes", "diff", "histogram", "histogram2d", "ix_", "linalg.matrix_power", "polyder",
-    "tile",
+    "nan_to_num", "tile",
 }  # fmt: skip
 
 
@@ -111,16 +111,16 @@ def _differences(name, convert, describe):
                 yield call, converted, got, want
 
 
-def assert_like_numpy(convert, describe, refused=(), accepted=(), endless=()):
+def assert_like_numpy(convert, describe, refused=(), accepted=(), skipped=()):
     """Check every call on the arrays that `convert` makes. It may give None for some.
 
     `refused` are the calls that may raise with wgarray alone, and `accepted` are those that may
-    raise with NumPy alone. The functions in `endless` never return with NumPy either.
+    raise with NumPy alone. The functions named in `skipped` are not called.
     """
     faults = []
     with warnings.catch_warnings(), numpy.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        for name in [name for name in CALLS if name not in endless]:
+        for name in [name for name in CALLS if name not in skipped]:
             for call, converted, got, want in _differences(name, convert, describe):
                 allowed = refused if isinstance(got, Exception) else ()
                 if call not in (accepted if isinstance(want, Exception) else allowed):

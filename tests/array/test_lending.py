@@ -6,10 +6,13 @@ import io
 import pickle
 import sys
 import threading
+import weakref
 
 import numpy as np
 import pytest
+import scipy.linalg
 from placements import PLACEMENTS, placement
+from scipy.linalg import lapack
 from support import assert_same, counted
 
 import wgarray as wg
@@ -247,3 +250,33 @@ def test_random_loans_act_as_views_that_a_write_cuts_loose(where, monkeypatch):
                     assert_same(x + 0, model)
                 assert all(np.array_equal(*pair) for pair in pairs)
             assert_same(x + 0, model)
+
+
+def test_numpy_s_array_causes_no_upload_and_asarray_does_not_keep_the_array():
+    x = computed(LARGE)
+    with counted() as counts:
+        np.array(x)
+        x + 1
+    assert counts["uploads"] == 0
+    loan, reference = np.asarray(x), weakref.ref(x)
+    del x
+    loan.flags.writeable = False
+    loan.flags.writeable = True
+    assert reference() is None and loan[0] == 1
+
+
+def test_a_wrapper_made_by_f2py_does_not_overwrite_its_input(either):
+    x = wg.arange(3.0)
+    results = [
+        lapack.dgtsv([1.0] * 2, [4.0] * 3, [1.0] * 2, x)[3],
+        scipy.linalg.lapack.dgtsv([1.0] * 2, [4.0] * 3, [1.0] * 2, b=x)[3],
+    ]
+    solve = lapack.dgtsv
+    results.append(solve([1.0] * 2, [4.0] * 3, [1.0] * 2, x)[3])
+    assert x.tolist() == [0, 1, 2]
+    assert np.allclose(results, np.linalg.solve([[4, 1, 0], [1, 4, 1], [0, 1, 4]], [0, 1, 2]))
+
+
+def test_an_array_is_no_dtype():
+    with pytest.raises(TypeError, match="dtype from an array"):
+        np.empty(2, wg.ones(2))

@@ -7,6 +7,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.stats
 from other_types import assert_like_numpy
 from placements import placement
 from support import assert_same, counted
@@ -194,9 +195,20 @@ def test_flags_compare_by_value():
     x = wg.ones((2, 2))
     assert x.flags == wg.ones(2).reshape(1, 2).repeat(2, 0).copy().flags == np.ones((2, 2)).flags
     assert x.flags != x.T.flags
+    for key in ("B", "BEHAVED", "CA", "CARRAY", "FA", "FARRAY", "FNC", "FORC"):
+        for view in (lambda a: a, lambda a: a.T):
+            assert view(x).flags[key] == view(np.ones((2, 2))).flags[key], key
 
 
 def test_a_memory_map_s_large_work_runs_on_the_device(tmp_path):
     with counted() as counts:
         assert wg.sum(np.memmap(tmp_path / "data", "float32", "w+", shape=4)) == 0
     assert counts["dispatches"] and not counts["host_operations"]
+
+
+def test_scipy_takes_a_scalar_as_a_number(either, allow_fallback):
+    def density(xp):
+        x = xp.arange(9.0)
+        return scipy.stats.gaussian_kde(x, bw_method=1 / x.std())(x[:2])
+
+    np.testing.assert_allclose(density(wg), density(np))

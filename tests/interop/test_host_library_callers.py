@@ -77,3 +77,14 @@ def test_scipy_does_not_convert_what_it_draws(monkeypatch):
     assert type(DRAWING["scipy"](wg.random.RandomState(0))) is numpy.ndarray
     monkeypatch.setattr(host_libraries, "HOST_PACKAGES", frozenset())
     assert type(DRAWING["scipy"](wg.random.RandomState(0))) is wg.ndarray
+
+
+@pytest.mark.parametrize("source", ["host * s", "s * host", "s < host", "numpy.hypot(s, host)"])
+def test_a_library_s_array_stays_numpy_s_beside_a_scalar(source):
+    def result_in(module):
+        names = {"__name__": module, "numpy": numpy, "host": numpy.ones(2), "s": wg.ones(3).sum()}
+        return eval(source, names)
+
+    theirs, ours = result_in("scipy.stats"), result_in("mine")
+    assert type(theirs) is numpy.ndarray and type(ours) is wg.ndarray
+    numpy.testing.assert_allclose(theirs, ours)

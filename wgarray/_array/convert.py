@@ -67,8 +67,6 @@ class HostOnly(TypeError):
 
 def as_dtype(dtype: DTypeLike | None) -> DType:
     """Return the dtype that a `dtype` argument names."""
-    if isinstance(dtype, Array) and not is_scalar(dtype):  # NumPy would take its `dtype` attribute
-        raise TypeError("Cannot construct a dtype from an array")
     return numpy.dtype(dtype)
 
 

@@ -10,11 +10,12 @@ from typing import Any, TypeVar, cast
 
 import numpy
 
-from wgarray._array.convert import HostOnly
-from wgarray._array.core import Array
+from wgarray._array.convert import HostOnly, holds_arrays, to_host
+from wgarray._array.core import Array, is_scalar
 from wgarray._array.device_choice import away_from_default
 from wgarray._array.errstate import Lenient, checked_call
 from wgarray._array.fallback import FOR_EACH, defer, host_views, name_of, on_host
+from wgarray._array.host_call import Arguments, Keywords
 from wgarray._array.neighbours import (
     are_only_data,
     as_data,
@@ -28,6 +29,7 @@ from wgarray._array.result_order import device_code_in_order, host_rule_in_order
 from wgarray._core.home import other_homes
 from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
+from wgarray._core.trace import is_traced
 from wgarray._help import waits
 from wgarray._interop.numpy import errstate_token
 from wgarray._names import NonBinding
@@ -72,9 +74,7 @@ def implements(
         def on_device(*args: object, **kwargs: object) -> object:
             foreign = foreign_among((*args, *kwargs.values()) if kwargs else args)
             if foreign and not ignores_types(name, kwargs):
-                if not are_only_data(name, foreign, kwargs):
-                    return defer(original, args, kwargs, foreign, protocol)
-                args, kwargs = tuple(map(as_data, args)), {k: as_data(x) for k, x in kwargs.items()}
+                return with_foreign(foreign, args, kwargs)
             if other_homes and (device := away_from_default(args, kwargs)):
                 with preferring(device):  # what it uploads or creates must join its arrays
                     return on_device(*args, **kwargs)
@@ -84,8 +84,23 @@ def implements(
                 return checked_call(original, device_code, args, kwargs)
             except HostOnly:
                 pass
-            return on_host(
-                original, args, kwargs, written=rule.written(args, kwargs) if rule else ()
+            return on_host(original, args, kwargs, written=written(args, kwargs))
+
+        def written(args: Arguments, kwargs: Keywords) -> list[object]:
+            return rule.written(args, kwargs) if rule else []
+
+        def with_foreign(foreign: list[object], args: Arguments, kwargs: Keywords) -> object:
+            """Defer to foreign arrays, or if NumPy would only convert them, do that."""
+            is_output = foreign_among([*written(args, kwargs), kwargs.get("like")])
+            if is_output or not are_only_data(name, foreign):
+                return defer(original, args, kwargs, foreign, protocol)
+            found = call(*map(as_data, args), **{key: as_data(x) for key, x in kwargs.items()})
+            is_number = isinstance(found, Array) and is_scalar(found) and not is_traced(found)
+            # pandas makes a column of objects from any scalars but NumPy's.
+            return (
+                to_host(found)
+                if is_number and not holds_arrays([*args, *kwargs.values()])
+                else found
             )
 
         @functools.wraps(function)

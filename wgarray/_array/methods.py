@@ -242,9 +242,9 @@ class Methods(Protocols):
         key = key[0] if isinstance(key, tuple) and len(key) == 1 else key
         return (self[key] if isinstance(key, tuple) else self.flat[key]).item()
 
-    def to_numpy(self) -> HostArray:
+    def to_numpy(self, dtype: DTypeLike | None = None) -> HostArray:
         """Return a copy on the host, which lends nothing. Matplotlib and pandas call this."""
-        return copy_out(self)
+        return numpy.asarray(copy_out(self), dtype)
 
     def tolist(self) -> Any:
         """Return the elements as nested lists of Python numbers."""

@@ -94,12 +94,24 @@ class Flags:
         """Whether the array is contiguous in Fortran order but not in C order."""
         return self.f_contiguous and not self.c_contiguous
 
+    @property
+    def carray(self) -> bool:
+        """Whether the array is contiguous in C order, and may be written."""
+        return self.c_contiguous and self.writeable
+
+    @property
+    def farray(self) -> bool:
+        """Whether the array is contiguous in Fortran order alone, and may be written."""
+        return self.fnc and self.writeable
+
+    behaved = property(writeable.fget)  # type: ignore[attr-defined]
     contiguous, fortran = c_contiguous, f_contiguous
     aligned, writebackifcopy = True, False
 
     def _name(self, key: str) -> str:
         """Return the attribute that a key such as "W" or "WRITEABLE" stands for."""
-        name = dict(self._SHORT).get(key.lower(), key.lower())
+        short = dict(self._SHORT, b="behaved", ca="carray", fa="farray")
+        name = short.get(key.lower(), key.lower())
         if not hasattr(self, name):
             raise KeyError("Unknown flag")
         return name

@@ -16,10 +16,11 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.core import MAX_DIMENSIONS, classes
+from wgarray._array.core import MAX_DIMENSIONS, Array, classes, is_scalar
 from wgarray._array.host_call import ATOMS
-from wgarray._array.hosted import PLACED_CLASSES
+from wgarray._array.hosted import PLACED_CLASSES, is_followed
 from wgarray._core.value import Value
+from wgarray._interop.host_libraries import is_called_by_host_library
 from wgarray._interop.pandas import is_pandas_object
 
 # NumPy treats a memory map as any other array, except that its views are memory maps too.
@@ -43,9 +44,9 @@ _NEVER_DEFERRING = {
 _CONVERTING = {
     "asanyarray", "require", "copy", "dot", "vdot", "inner", "outer", "tensordot", "einsum",
     "cross", "where", "select", "concatenate", "stack", "vstack", "hstack", "dstack",
-    "column_stack", "append", "tile", "pad", "roll", "sort", "partition", "lexsort", "unique",
+    "column_stack", "append", "tile", "pad", "roll", "sort", "partition", "unique",
     "isin", "median", "percentile", "quantile", "average", "cov", "corrcoef", "convolve",
-    "correlate", "interp", "diff", "gradient", "bincount", "digitize", "histogram", "histogram2d",
+    "correlate", "interp", "gradient", "bincount", "digitize", "histogram", "histogram2d",
     "polyfit", "empty_like", "zeros_like", "ones_like", "full_like", "linalg.norm", "linalg.det",
     "linalg.slogdet", "linalg.eigvalsh", "linalg.multi_dot",
 }  # fmt: skip
@@ -107,10 +108,8 @@ def ignores_types(name: str, kwargs: Mapping[str, object]) -> bool:
     return name in _NEVER_DEFERRING and not is_asked
 
 
-def are_only_data(name: str, foreign: Sequence[object], kwargs: Mapping[str, object]) -> bool:
-    """Return whether a function of NumPy's would take nothing but elements from foreign arrays."""
-    if any(x is kwargs.get("like") or x is kwargs.get("out") for x in foreign):
-        return False
+def are_only_data(name: str, foreign: Sequence[object]) -> bool:
+    """Return whether a function of NumPy's takes nothing but elements from foreign inputs."""
     if not (name in _CONVERTING or name in _WRAPPING or name.startswith("fft.")):
         return False
     return all(
@@ -122,11 +121,26 @@ def are_only_data(name: str, foreign: Sequence[object], kwargs: Mapping[str, obj
     )
 
 
+def is_for_host_library(operands: Sequence[object]) -> bool:
+    """Return whether a library that needs NumPy's arrays is combining one with wgarray's scalars.
+
+    The result must then be NumPy's, as it would be with a Python number.
+    """
+    ours = [x for x in operands if isinstance(x, Array)]
+    return (
+        any(type(x) is numpy.ndarray for x in operands)
+        and all(is_scalar(x) and not is_followed(x) for x in ours)
+        and is_called_by_host_library()
+    )
+
+
 def as_data(x: object) -> object:
     """Return an argument with NumPy's array in place of each foreign one."""
-    if type(x) is list or type(x) is tuple:
-        return type(x)(map(as_data, x)) if foreign_among(x) else x
-    return numpy.asarray(x) if is_foreign(x) else x
+    if is_foreign(x):
+        return numpy.asarray(x)
+    if isinstance(x, list | tuple) and foreign_among(x):
+        return [*map(as_data, x)] if isinstance(x, list) else (*map(as_data, x),)
+    return x
 
 
 # Views

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 import numpy
 
 from wgarray._array import core
+from wgarray._array.convert import to_host
 from wgarray._array.core import Array, classes, new_object
 from wgarray._array.dispatch import registry
 from wgarray._array.fallback import on_host
@@ -26,7 +27,7 @@ from wgarray._array.hosted import (
     host_result,
     is_large_on_device,
 )
-from wgarray._array.neighbours import is_foreign, wraps_arrays
+from wgarray._array.neighbours import is_for_host_library, is_foreign, wraps_arrays
 from wgarray._array.placement import charge, is_rented, place
 from wgarray._array.quick_calls import small_product
 from wgarray._core.home import CLOSED
@@ -102,6 +103,8 @@ def _placed(name: str, swap: bool) -> Callable[[ndarray, Any], ndarray]:
         if not isinstance(other, _QUICK_OPERANDS):
             if is_foreign(other):
                 return with_foreign(name, self, other, swap)
+            if core.is_scalar(self) and is_for_host_library((self, other)):
+                return rule.function(*(other, to_host(self))[:: 1 if swap else -1])
             if is_equality and (other is None or _is_text(other)):  # the ufunc would refuse these
                 shape = numpy.broadcast_shapes(
                     self.shape, () if other is None else numpy.shape(other)

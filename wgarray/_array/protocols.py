@@ -5,27 +5,36 @@ from __future__ import annotations
 import sys
 import types
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy
 
+from wgarray import tree
+from wgarray._array.convert import to_host
 from wgarray._array.core import Array, is_scalar
 from wgarray._array.dispatch import registry
 from wgarray._array.fallback import on_host
 from wgarray._array.hosted import NUMPY_SCALARS, home_of_array
 from wgarray._array.lending import copy_out, lend
-from wgarray._array.neighbours import foreign_among, wraps_arrays
+from wgarray._array.neighbours import foreign_among, is_for_host_library, wraps_arrays
 from wgarray._core.home import other_homes
 from wgarray._core.trace import is_traced, requires_grad
 from wgarray._interop.array_api_compat import patch_is_writeable_array
 from wgarray._interop.host_libraries import converts_for_host
-from wgarray._interop.numpy import is_as_strided
+from wgarray._interop.numpy import (
+    is_as_strided,
+    is_conversion,
+    note_conversion,
+    overwrites_conversions,
+)
 from wgarray._interop.pandas import UnwrappedByPandas
+from wgarray._interop.python import callee
 from wgarray._runtime.adapters import Device, preferring
 from wgarray._types import DTypeLike, HostArray
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")  # of the array API standard
 DLPACK_CPU = (1, 0)  # DLPack's device type and device number for host memory
+_CONVERTERS = (numpy.array, numpy.asarray, numpy.asanyarray)
 
 # `float64(2) * x` arrives as a call of a ufunc. For these, the operator's method is quicker.
 _REFLECTED: dict[object, str] = {
@@ -75,8 +84,11 @@ class Protocols(Array, UnwrappedByPandas):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
         if copy is False and is_scalar(self):
             raise ValueError("Unable to avoid copy while creating an array from a scalar.")
-        if copy is False or (copy is None and (dtype is None or self.dtype == dtype)):
-            return numpy.asarray(lend(self), dtype, copy=copy)
+        caller = sys._getframe().f_back
+        is_shared = copy is False or (copy is None and (dtype is None or self.dtype == dtype))
+        if is_shared and not overwrites_conversions(callee(caller)):
+            loan = lend(self, reaches_beyond=is_as_strided(caller))
+            return numpy.asarray(loan, dtype, copy=copy)
         return numpy.asarray(copy_out(self), dtype)
 
     def __array_ufunc__(
@@ -98,6 +110,8 @@ class Protocols(Array, UnwrappedByPandas):
             function = original if method == "__call__" else getattr(original, method)
             return on_host(function, args, kwargs, written=args[:1] if method == "at" else ())
         if method == "__call__":
+            if is_scalar(self) and is_for_host_library([*args, *tree.leaves(kwargs)]):
+                return original(*map(to_host, args), **tree.map(to_host, kwargs))
             return call(original, args, kwargs)
         ours = getattr(registry.get(original), method, None)
         return ours(*args, **kwargs) if ours else on_host(getattr(original, method), args, kwargs)
@@ -160,13 +174,14 @@ class Lender(Array):
 
     @property
     def __array_struct__(self) -> object:
-        """A loan, as NumPy asks for it."""
-        reaches_beyond = is_as_strided(sys._getframe().f_back)
-        return lend(self, reaches_beyond=reaches_beyond).__array_struct__
+        note_conversion(self, sys._getframe().f_back)
+        raise AttributeError("NumPy is to use __array__ instead")
 
     @property
     def __array_interface__(self) -> dict[str, object]:
         """The address and the layout of a loan. It is valid until the array is next written."""
+        if is_conversion(self, sys._getframe().f_back):
+            raise AttributeError("NumPy is to use __array__ instead")
         if _must_stay_on_device(self):  # libraries ask with `hasattr`
             raise AttributeError("an array under a transform has no __array_interface__")
         host = lend(self, is_pinned=True)
@@ -176,7 +191,15 @@ class Lender(Array):
         return found
 
     def __buffer__(self, flags: int, /) -> memoryview:
-        return lend(self, reaches_beyond=is_as_strided(sys._getframe().f_back)).data
+        function = callee(sys._getframe().f_back)
+        if any(function is x for x in _CONVERTERS) or overwrites_conversions(function):
+            raise BufferError("NumPy is to use __array__ instead")
+        return lend(self).data
+
+    @property
+    def __numpy_dtype__(self) -> NoReturn:
+        """Refuse to stand for a dtype, as NumPy would otherwise let anything that has one."""
+        raise TypeError("Cannot construct a dtype from an array")
 
     @property
     def data(self) -> memoryview:

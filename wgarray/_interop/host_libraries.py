@@ -4,6 +4,7 @@ They have no way to ask for those, so wgarray looks at the name of the calling m
 about them is known here, which is why SciPy, Matplotlib, scikit-learn and the rest share this file.
 """
 
+import sys
 from types import FrameType
 
 import numpy
@@ -19,10 +20,21 @@ CONVERSIONS = frozenset((
 ))  # fmt: skip
 
 
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
 def is_host_library(caller: FrameType | None) -> bool:
     """Return whether a frame is in one of the packages that need NumPy's arrays."""
-    module = caller and caller.f_globals.get("__name__")
-    return str(module).partition(".")[0] in HOST_PACKAGES
+    return caller is not None and _package(caller) in HOST_PACKAGES
+
+
+def is_called_by_host_library() -> bool:
+    """Return whether the innermost frame outside wgarray is in one of those packages."""
+    caller: FrameType | None = sys._getframe()
+    while caller is not None and _package(caller) == "wgarray":
+        caller = caller.f_back
+    return is_host_library(caller)
 
 
 def converts_for_host(function: object, caller: FrameType | None) -> bool:

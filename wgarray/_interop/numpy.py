@@ -1,5 +1,6 @@
 """The private names and undocumented behaviour of NumPy that wgarray relies on."""
 
+import contextvars
 import dis
 import operator
 from collections.abc import Callable
@@ -58,3 +59,34 @@ def is_shuffling(caller: FrameType | None) -> bool:
         return False
     names = {*code.co_names, *code.co_varnames, *code.co_freevars}
     return "shuffle" in names and names.isdisjoint(("setitem", "__setitem__"))
+
+
+def overwrites_conversions(function: object) -> bool:
+    """Return whether a function was made by f2py, and has inputs that it copies by default.
+
+    Those of `scipy.linalg.lapack` do. They take the conversion of anything but NumPy's own array
+    for a new copy, and overwrite that.
+    """
+    return type(function).__name__ == "fortran" and "overwrite_" in (function.__doc__ or "")
+
+
+# NumPy converts an object by the first that works of its buffer, `__array_struct__`,
+# `__array_interface__` and `__array__`. Only the last says whether a copy is wanted, and only its
+# result does not keep the object alive. So the second notes the call, for the third to decline it.
+_conversion: contextvars.ContextVar[object] = contextvars.ContextVar("conversion", default=None)
+
+
+def _call_of(x: object, caller: FrameType | None) -> object:
+    return id(x), id(caller), caller and caller.f_lasti
+
+
+def note_conversion(x: object, caller: FrameType | None) -> None:
+    """Note that a frame has had an object asked for its `__array_struct__`."""
+    _conversion.set(_call_of(x, caller))
+
+
+def is_conversion(x: object, caller: FrameType | None) -> bool:
+    """Return whether a request for `__array_interface__` is part of the call just noted."""
+    noted = _conversion.get()
+    _conversion.set(None)
+    return noted == _call_of(x, caller)

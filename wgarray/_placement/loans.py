@@ -47,10 +47,6 @@ lenders: dict[int, weakref.ref[Storage]] = {}
 _call: contextvars.ContextVar[object | None] = contextvars.ContextVar("call", default=None)
 
 
-def _bytes(memory: HostArray) -> HostArray:
-    return memory.reshape(-1).view("u1")
-
-
 def _same_bits(a: HostArray, b: HostArray) -> bool:
     """Return whether two arrays of one shape and dtype have the same bytes."""
     words = f"u{min(8, a.itemsize)}"
@@ -106,7 +102,7 @@ class Loan:
         self.checked_in = None
         root = part.root()
         if root is None:  # NumPy gives a view of a view the first base that is over a buffer
-            root = numpy.asarray(memoryview(_bytes(self.memory)))  # type: ignore[arg-type]
+            root = numpy.asarray(self.memory.reshape(-1).data)
             part.root = weakref.ref(root)
         found = view_at(root, x._layout, x._offset)
         found.flags.writeable = writeable

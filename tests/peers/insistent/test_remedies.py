@@ -53,8 +53,7 @@ SILENT = [
     ("f = pd.DataFrame(m); f.loc[«n»] = 0.0; f", r"int(\1)"),
     ("f = pd.DataFrame(m); f[«n»] = 0.0; f", r"int(\1)"),
     ("«n» in pd.Series(x).index", r"int(\1)"),
-    ("scipy.linalg.lapack.dgtsv([1] * 5, [4] * 6, [1] * 5, «x»)[3]", LOAN),
-    ("ndimage.label(«labels.copy()», output=«labels»); 0", LOAN),
+    ("[scipy.linalg.lapack.dgtsv][0]([1] * 5, [4] * 6, [1] * 5, «x»)[3]", LOAN),
     ("ndimage.binary_erosion(«mask.copy()», output=«mask»); 0", LOAN),
     ("ndimage.morphological_gradient(«x.copy()», 3, output=«x»); 0", LOAN),
     ("ndimage.distance_transform_edt(«i», distances=«x»); 0", LOAN),
@@ -69,8 +68,9 @@ LOUD = [
     ("statistics.mean(«x»)", r"\1.tolist()", "TypeError: can't convert type 'RealScalar' to"),
     ("pd.Series(x).iloc[«n»]", r"int(\1)", "TypeError: Cannot index by location index with a non-"),
     ("pd.Series(x)[«n»]", r"int(\1)", "KeyError: np.int64(2)"),
-    ("pd.Series(x).replace(«s», 0)", ITEM, "TypeError: ndarray.to_numpy() got an unexpected"),
     ("pd.DataFrame(m).groupby(«mask»).sum()", LOAN, "TypeError: 'ndarray' object is not callable"),
+    ("ndimage.label(«labels.copy()», output=«labels»)", LOAN, "TypeError: Cannot construct a"),
+    ("f = pd.DataFrame(m); f += «m»; f", LOAN, "AttributeError: 'NotImplementedType' object has"),
     ("pd.factorize(«x»)", LOAN, "AttributeError: 'ndarray' object has no attribute 'factorize'"),
     ("dataset(x)[«mask»]", LOAN, "TypeError: Use other code for boolean selection on 1D dataset"),
     ("dataset(m)[«labels.astype(bool)»]", LOAN, "TypeError: Selection can't process"),
@@ -105,7 +105,6 @@ NEED_A_BUFFER = [
     ("hashlib.sha256(«x»).hexdigest()", LOAN, "TypeError: object supporting the buffer API"),
     ("sparse.linalg.eigsh(«square», 2)[0]", LOAN, "TypeError: type not understood"),
     ("sparse.linalg.cg(«square», x)", LOAN, "TypeError: type not understood"),
-    ("sparse.csr_array(square)[«i», «i»]", r"\1.__array__()", "ValueError: cannot set WRITEABLE"),
 ]
 
 
