@@ -43,7 +43,13 @@ NO_COPY = [  # these libraries ignore `copy=False` and cast
     "np.array(m, float, copy=False)",
 ]
 # In wgarray these are the functions of other names, which Dask and pint treat otherwise.
-ALIASES = ["linalg.matmul", "linalg.matrix_transpose", "linalg.tensordot", "linalg.vecdot", "row_stack"]
+ALIASES = [
+    "linalg.matmul",
+    "linalg.matrix_transpose",
+    "linalg.tensordot",
+    "linalg.vecdot",
+    "row_stack",
+]
 # Each of these ends in an error on one side. None gives another value.
 EXCEPTIONS = {
     # A DataFrame takes no other library's matrix as the operand of an in-place operator.
