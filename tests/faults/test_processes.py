@@ -1,5 +1,6 @@
 """Faults that need a process of their own: a lost device, forks, exits and broken caches."""
 
+import os
 import sys
 
 import pytest
@@ -138,3 +139,22 @@ def test_a_bad_setting_names_the_valid_ones(stream):
     assert len(errors) == len(valid) and answer == "2.0", errors
     for error, words in zip(errors, valid):
         assert error.startswith("ValueError") and "maybe" in error and words in error
+
+
+FORKED_DRAWS = """
+import os, wgarray as wg
+{seeding}
+for _ in range(2):
+    if not (child := os.fork()):
+        print(wg.random.rand(), wg.random.rand(2).tolist(), flush=True)
+        os._exit(0)
+    os.waitpid(child, 0)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.parametrize("seeding, distinct", [("", 2), ("wg.random.seed(0)", 1)])
+def test_forked_children_draw_their_own_numbers_unless_seeded(seeding, distinct, auto):
+    done = run_python("-Wignore", "-c", FORKED_DRAWS.format(seeding=seeding))
+    lines = done.stdout.splitlines()
+    assert (len(lines), len(set(lines))) == (2, distinct), done.stderr

@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+import functools
+import os
 from collections.abc import Mapping, MutableSequence, Sequence
 from typing import Any, TypeAlias, overload
 
@@ -434,7 +436,18 @@ def global_state() -> RandomState:
     bits = bit_generator_of(found._host)
     if type(bits) is numpy.random.MT19937 and bits.seed_seq is not None:
         found._start_philox()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=functools.partial(_reseed_unless_seeded, found))
     return found
+
+
+def _reseed_unless_seeded(state: RandomState) -> None:
+    """Give a forked child numbers of its own, as NumPy does when it loads `random` in the child."""
+    bits = bit_generator_of(state._host)
+    is_unseeded = type(bits) is numpy.random.MT19937 and state._active_philox() is not None
+    if is_unseeded and bits.lock.acquire(blocking=False):  # or its holder would never free it
+        bits.lock.release()
+        state.seed()
 
 
 def default_rng(
