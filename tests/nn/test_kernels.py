@@ -141,3 +141,14 @@ IMAGES, WEIGHT = numpy.ones((1, 4, 5, 5), "f4"), numpy.ones((6, 4, 3, 3), "f4")
 def test_errors(call, kind, words):
     with pytest.raises(kind, match=words):
         call()
+
+
+def test_layer_norm_over_strided_rows_is_as_few_kernels_as_over_dense_ones():
+    host = sample((2, 32, 8, 8))
+    counts = []
+    for x in wg.array(host).transpose(0, 2, 3, 1), wg.array(host.transpose(0, 2, 3, 1).copy()):
+        with counted() as work:
+            found = wg.nn.functional.layer_norm(x, 32)
+        counts.append(work["dispatches"])
+        assert found.flags.c_contiguous
+    assert counts[0] == counts[1]

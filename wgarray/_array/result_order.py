@@ -32,6 +32,7 @@ from wgarray._primitives import views
 Function = Callable[..., Any]
 Order = Sequence[int] | None  # unlike an `AxisOrder`, this may spell out C order
 
+_SEQUENCES = (list, tuple)
 _COMPANIONS = ("where", "mean", "discont", "period")  # these broadcast against the first argument
 
 
@@ -303,11 +304,17 @@ def _any_layout(layout: Layout) -> bool:
     return True
 
 
+def _is_plain_to_reduce(layout: Layout) -> bool:
+    """Return whether reducing any of a layout's axes leaves C order."""
+    return len(layout.shape) < 3 or is_plain(layout)
+
+
 _C_ORDER = _Ordering(lambda call, made: None, is_plain=_any_layout)
 
 # These rules give NumPy's order, and so are needed only on the device.
 _EXACT = _table({
-    "sum prod max min any all mean var std ufunc.reduce": _along(_iterated, _before_reducing),
+    "sum prod max min any all mean var std ufunc.reduce":
+        _along(_iterated, _before_reducing, is_plain=_is_plain_to_reduce),
     "cumsum cumprod ufunc.accumulate": _along(_iterated, _iterated),
     "ufunc.reduceat": _Ordering(_sliced),
     "sort unwrap gradient": _along(_copied, _copied),
@@ -461,8 +468,10 @@ def _are_plain(arguments: Iterable[Any], test: Callable[[Layout], bool], is_nest
         elif type(x) is HOST_ARRAY:
             if not (x.flags.c_contiguous or test(_layout(x))):
                 return False
-        elif is_nested and isinstance(x, list | tuple) and not _are_plain(x, test, False):
-            return False
+        elif isinstance(x, _SEQUENCES):
+            is_empty = not x  # as the axes of a reduction are, if it leaves them all
+            if is_empty or (is_nested and not _are_plain(x, test, False)):
+                return False
     return True
 
 

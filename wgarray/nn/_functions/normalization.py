@@ -9,6 +9,7 @@ from collections.abc import (
 )
 from typing import Any, TypeAlias
 
+from wgarray import _orders
 from wgarray._array import core
 from wgarray._array.ndarray import ndarray
 from wgarray._core.device_only import device_only
@@ -127,6 +128,8 @@ def _over_last_axes(
         raise ValueError(f"an input of shape {x.shape} does not end in normalized_shape {sizes}")
     first = x.ndim - len(sizes)
     shape, axes = (1,) * first + sizes, tuple(range(first, x.ndim))
+    if (_orders.of_layout(x._layout) or axes)[-len(axes) :] != axes:
+        x = x.copy()  # in C order, one kernel does all of each row
     weight, bias = _shaped("weight", weight, sizes, shape), _shaped("bias", bias, sizes, shape)
     return _NORMALIZE(x, weight, bias, axes, centred, eps)[0] if x.size else x.copy()
 
