@@ -37,7 +37,6 @@ CANCELLING = re.compile("fft|linalg|gradient|polyfit")
 # The calls whose results need not lie in memory as NumPy's do; see docs/differences.md.
 OWN_ORDER = re.compile(
     r"cross\(.*axis|quantile|percentile|qr\(|einsum|hermitian|logspace.*base=.*axis|fft.*out=|meshgrid.*copy="
-    r"|vectorize"
 )
 
 

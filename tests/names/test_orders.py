@@ -104,3 +104,10 @@ def test_einsum_follows_operands_that_are_not_in_c_order(form, where):
     with placement(where):
         for call in calls:
             assert orders_of(call, variant, wg) == orders_of(call, variant, numpy), call
+
+
+def test_a_long_einsum_asks_numpy_nothing():
+    """NumPy would take 2 ** 40 steps over this ring of matrices, even on stand-ins."""
+    ring = [x for n in range(40) for x in (wg.ones((2, 2)).T, [n, n + 1])]
+    found = wg.einsum(*ring, [0, 40])
+    assert found.flags.c_contiguous and found.tolist() == [[2.0**39] * 2] * 2

@@ -32,6 +32,8 @@ from wgarray._primitives import views
 Function = Callable[..., Any]
 Order = Sequence[int] | None  # unlike an `AxisOrder`, this may spell out C order
 
+MAX_CONTRACTED_AXES = 20  # of `einsum`'s operands, whose stand-ins may take 2 ** this many steps
+
 _SEQUENCES = (list, tuple)
 _COMPANIONS = ("where", "mean", "discont", "period")  # these broadcast against the first argument
 
@@ -44,7 +46,9 @@ def _layout(x: Any) -> Layout:
     """Return the layout of an argument, in which anything but an array has C order."""
     if isinstance(x, Array):
         return x._layout
-    return _orders.layout_of_host(x) if type(x) is HOST_ARRAY else _layouts.dense(shape_of(x), BOOL)
+    if isinstance(x, HOST_ARRAY):
+        return _orders.layout_of_host(x)
+    return _layouts.dense(shape_of(x), BOOL)
 
 
 @functools.cache
@@ -163,11 +167,11 @@ def _left(call: _BoundCall, axes: AxisOrder, made: Layout) -> AxisOrder:
     return tuple(map(sorted(kept).index, kept))
 
 
-def _with_axis(rest: Order, axis: int, count: int, is_outermost: bool) -> Order:
-    """Return an order for `count` axes, from that of all but one."""
+def _led_by(axis: int, rest: Order, made: Layout) -> Order:
+    """Return the order in which one axis has the longest steps, and the others have an order."""
+    count = len(made.shape)
     axis = range(count)[operator.index(axis)]
-    others = [n + (n >= axis) for n in rest or range(count - 1)]
-    return [axis, *others] if is_outermost else [*others, axis]
+    return [axis, *(n + (n >= axis) for n in rest or range(count - 1))]
 
 
 def _as_made(call: _BoundCall, made: Layout) -> Order:
@@ -216,12 +220,12 @@ def _sliced(call: _BoundCall, made: Layout) -> Order:
 
 def _spaced(call: _BoundCall, made: Layout) -> Order:
     ends = of_elementwise(*map(_layout, call.operands[:2]))
-    return _with_axis(ends, call.given["axis"], len(made.shape), is_outermost=True)
+    return _led_by(call.given["axis"], ends, made)
 
 
 def _distinct(call: _BoundCall, made: Layout) -> Order:
     axis = call.given["axis"]
-    return None if axis is None else _with_axis(None, axis, len(made.shape), is_outermost=True)
+    return None if axis is None else _led_by(axis, None, made)
 
 
 def _scaled(call: _BoundCall, made: Layout) -> Order:
@@ -244,11 +248,10 @@ def _stacked(*ranks: int) -> _Ordering:
         given, count = call.given, len(made.shape)
         if isinstance(letter := given.get("order"), str) and letter.upper() != "K":
             return _as_made(call, made)
-        axis = given.get("axis")
-        named = given.get("axes") or [axis] * 3 * hasattr(axis, "__index__")
-        owns: list[Any] = [x if shape_of(x) else [x] for x in named] or [
-            range(-n, 0) for n in ranks
-        ]
+        named = given.get("axes") or [range(-rank, 0) for rank in ranks]
+        if hasattr(given.get("axis"), "__index__"):
+            named = [given["axis"]] * (len(ranks) + 1)
+        owns: list[Any] = [x if shape_of(x) else [x] for x in named]
         stacks = [_stack(_layout(x), own) for x, own, _ in zip(call.operands, owns, ranks)]
         depth = max(len(x.shape) for x in stacks)
         is_named = len(owns) > len(ranks) and depth < count
@@ -264,13 +267,14 @@ def _stacked(*ranks: int) -> _Ordering:
 
 
 def _contracted(call: _BoundCall, made: Layout) -> Order:
-    """Return the order of `einsum`, which is C order if it is optimised or has plain operands."""
+    """Return the order of `einsum`, which is C order if it is optimised, long or plain."""
     arrays, letter = [_layout(x) for x in call.args if _is_array(x)], call.given["order"]
     if (letter := (letter or "K").upper()) != "K":
         are_fortran = all(_layouts.is_contiguous(x.shape[::-1], x.strides[::-1]) for x in arrays)
         is_fortran = letter == "F" or (letter == "A" and are_fortran)
         return _orders.fortran(made.shape) if is_fortran else None
-    if call.given["optimize"] is not False or all(map(is_plain, arrays)):
+    is_long = sum(len(shape_of(x)) for x in call.args) > MAX_CONTRACTED_AXES
+    if call.given["optimize"] is not False or is_long or all(map(is_plain, arrays)):
         return None
     if isinstance(call.args[0], str | bytes):
         return _contracted_by_numpy(call.args[0], *map(_layout, call.args[1:]))
@@ -415,17 +419,15 @@ def _each(change: Callable[[Any], object], found: Any) -> Any:
 
 
 def _run_arranged(rule: _Ordering, call: _BoundCall) -> Any:
-    """Make a call, on arranged operands if that gives its results their order."""
+    """Make a call on arranged operands, or return None if it needs none or can have none."""
     try:
         axes = rule.arrangement(call) if rule.arrangement else None
-        if axes is None or list(axes) == sorted(axes):
-            raise ValueError
+        if axes is None or list(axes) == sorted(axes) or call.given.get("out") is not None:
+            return None
         first, changes = _arranged_call(rule, call, axes)
     except (TypeError, ValueError, LookupError):  # the function knows what to make of bad arguments
-        first, changes, axes = call.operands[0], {}, None
+        return None
     found = call.run(first, changes)
-    if axes is None:
-        return found
     return _each(lambda x: core.wrap(views.restore(x, _left(call, axes, x._layout))), found)
 
 
@@ -465,7 +467,7 @@ def _are_plain(arguments: Iterable[Any], test: Callable[[Layout], bool], is_nest
         if isinstance(x, Array):
             if not (x._layout.contiguous or test(x._layout)):
                 return False
-        elif type(x) is HOST_ARRAY:
+        elif isinstance(x, HOST_ARRAY):
             if not (x.flags.c_contiguous or test(_layout(x))):
                 return False
         elif isinstance(x, _SEQUENCES):
@@ -495,10 +497,8 @@ def _following(rule: _Ordering, function: Function, ours: Function) -> Function:
             and (not kwargs or ("axes" not in kwargs and _are_plain(kwargs.values(), test, nests)))
         )
         call = _BoundCall(ours, args, kwargs) if arranges and not is_usual else None
-        if call is None or call.given.get("out") is not None:
+        if call is None or (found := _run_arranged(rule, call)) is None:
             found = function(*args, **kwargs)
-        else:
-            found = _run_arranged(rule, call)
         if (is_usual and _is_in_c_order(found)) or getattr(found, "ndim", 2) < 2:
             return found
         call = call or _BoundCall(ours, args, kwargs)
