@@ -137,7 +137,7 @@ def _plain(program):
     if max(x.size for x in (*program.inputs(0).values(), *want.values())) <= FEW_ELEMENTS:
         assert names["orders"] == program.orders, f"orders {names['orders']}, not {program.orders}"
     for name, x in want.items():
-        assert isinstance(names[name], wg.ndarray) or not isinstance(x, numpy.ndarray), name
+        assert wg.is_wgarray(names[name]) or not isinstance(x, numpy.ndarray), name
     return compared
 
 

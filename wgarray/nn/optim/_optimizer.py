@@ -47,7 +47,7 @@ def as_tree(given: Any) -> Any:
 
 
 def _check_parameter(x: object) -> None:
-    if not isinstance(x, ndarray) or not is_float(x.dtype):
+    if type(x) is not ndarray or not is_float(x.dtype):
         raise TypeError(
             "an optimizer writes to floating-point wgarray arrays, but got "
             f"{getattr(x, 'dtype', '')} {type(x).__module__}.{type(x).__name__}"
