@@ -212,3 +212,11 @@ def test_scipy_takes_a_scalar_as_a_number(either, allow_fallback):
         return scipy.stats.gaussian_kde(x, bw_method=1 / x.std())(x[:2])
 
     np.testing.assert_allclose(density(wg), density(np))
+
+
+@pytest.mark.parametrize("name", ["subclass", "matrix", "masked"])
+def test_what_only_the_device_can_do_refuses_a_subclass(name, tmp_path):
+    x = TYPES[name](np.ones((2, 2)))
+    for use in (wg.jit(wg.sum), wg.grad(wg.sum), lambda x: wg.nn.save({"x": x}, tmp_path / "x")):
+        with pytest.raises(TypeError, match="Tagged|matrix|[Mm]asked"):
+            use(x)

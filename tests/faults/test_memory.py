@@ -13,12 +13,13 @@ COUNT = MIB // 4  # of the int32 in one MiB
 
 
 @pytest.fixture
-def room():
+def room(stream):
     """Return a function that limits the device to some MiB beyond what is in use."""
 
     def limit(mib):
         wg.empty_cache()
-        wg.set_memory_limit(wg.stats()["bytes_in_use"] + int(mib * MIB))
+        in_use = stream.runtime.pool._busy_bytes  # `stats` would add that of other devices
+        wg.set_memory_limit(in_use + int(mib * MIB))
 
     yield limit
     wg.set_memory_limit(None)

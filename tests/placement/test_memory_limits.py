@@ -83,8 +83,9 @@ LOSS = """
 import pickle, numpy, wgarray as wg
 from wgarray._engine.open_devices import stream_of
 
-host, both = wg.array(numpy.arange(100_000.0)), wg.array(numpy.arange(100_000.0))
-equal, only_there = wg.ones(100_000), both + 1
+# Work of this size in emulated float64 would stay on the host.
+host, both = (wg.array(numpy.arange(100_000, dtype="f4")) for _ in range(2))
+equal, only_there = wg.ones(100_000, "f4"), both + 1
 wg.synchronize()
 stream_of().runtime._gpu.destroy()
 for x in (only_there, host, both, equal):

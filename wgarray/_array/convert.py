@@ -39,7 +39,8 @@ from wgarray._types import DTypeLike, HostArray
 if TYPE_CHECKING:
     from wgarray._array.ndarray import ndarray
 
-HOST_CLASSES = (numpy.ma.MaskedArray, numpy.matrix)  # their meaning would be lost on the device
+# NumPy treats a memory map as any other array, except that its views are memory maps too.
+PLAIN_ARRAYS = (numpy.ndarray, numpy.memmap)
 _NUMBERS = {bool, int, float, complex}
 
 # A view that is not contiguous is packed on the device before it is read, unless broadcasting
@@ -57,10 +58,12 @@ class HostOnly(TypeError):
     """The device cannot do this call, so NumPy should do it on the host.
 
     Users see this error only in calls that have no host fallback. Its argument, if it has one, is
-    the dtype that the device does not hold.
+    the dtype or the class that the device does not hold.
     """
 
     def __str__(self) -> str:
+        if self.args and isinstance(kind := self.args[0], type):
+            return f"this needs a plain array, not a {kind.__name__}; asarray takes its elements"
         given = f", not of dtype {self.args[0]}" if self.args else ""
         return f"this needs numbers that the device can hold{given}"
 
@@ -236,6 +239,12 @@ def convert(x: Value, dtype: DType) -> Value:
     return views.restore(cast(views.arrange(x, axes), dtype), axes)
 
 
+def require_plain(x: object) -> None:
+    """Raise HostOnly for a subclass of NumPy's array, whose meaning the device would lose."""
+    if isinstance(x, numpy.ndarray) and type(x) not in PLAIN_ARRAYS:
+        raise HostOnly(type(x))
+
+
 def elements_of(x: Any, dtype: DType | None) -> HostArray | Array:
     """Return `numpy.asarray(x, dtype)`, or the array of wgarray's that `x.__array__` gives."""
     try:
@@ -258,8 +267,7 @@ def to_device(x: object, dtype: DType | None = None, stream: Stream | None = Non
         return wrap(convert(x, dtype))
     if isinstance(x, list | tuple) and holds_arrays(x):
         return wrap(_stack(x, dtype, stream))
-    if isinstance(x, HOST_CLASSES):
-        raise HostOnly
+    require_plain(x)
     if type(x) is core.classes["flat"]:
         return to_device(x.copy(), dtype)  # type: ignore[attr-defined]
     host = elements_of(x, dtype)

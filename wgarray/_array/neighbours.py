@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy
 
+from wgarray._array.convert import PLAIN_ARRAYS
 from wgarray._array.core import MAX_DIMENSIONS, Array, classes, is_scalar
 from wgarray._array.host_call import ATOMS
 from wgarray._array.hosted import PLACED_CLASSES, is_followed
@@ -23,8 +24,6 @@ from wgarray._core.value import Value
 from wgarray._interop.host_libraries import is_called_by_host_library
 from wgarray._interop.pandas import is_pandas_object
 
-# NumPy treats a memory map as any other array, except that its views are memory maps too.
-PLAIN_ARRAYS = (numpy.ndarray, numpy.memmap)
 _ORDINARY = ATOMS | {*PLAIN_ARRAYS, range, bytes}
 
 # NumPy's functions look for these on their arguments.

@@ -13,6 +13,7 @@ import numpy
 from wgarray import _layouts, _orders
 from wgarray._array import core
 from wgarray._array.convert import (
+    PLAIN_ARRAYS,
     HostOnly,
     as_dtype,
     convert,
@@ -28,7 +29,7 @@ from wgarray._array.errstate import Lenient, check_ufunc, checked_call, strict_k
 from wgarray._array.fallback import defer, on_host
 from wgarray._array.hosted import NUMBERS, PLACED_CLASSES, as_parameter, host_result
 from wgarray._array.lending import copy_out
-from wgarray._array.neighbours import PLAIN_ARRAYS, foreign_among
+from wgarray._array.neighbours import foreign_among
 from wgarray._array.placement import charge, is_rented, place
 from wgarray._array.quick_calls import quick_call
 from wgarray._array.result_order import device_code_in_order

@@ -22,7 +22,7 @@ from typing import Any, BinaryIO, TypeGuard
 import numpy
 
 from wgarray._array import core
-from wgarray._array.convert import download, stream_named, upload
+from wgarray._array.convert import download, require_plain, stream_named, upload
 from wgarray._array.core import Array
 from wgarray._array.ndarray import ndarray
 from wgarray._numpy.arguments.aliases import AnyArray
@@ -96,6 +96,7 @@ def _on_host(arrays: dict[str, AnyArray]) -> dict[str, HostArray]:
     A tied array is downloaded once.
     """
     for name, x in arrays.items():
+        require_plain(x)
         if x.dtype.newbyteorder("<") not in _DTYPES.values():
             raise TypeError(f"cannot save {name!r}: safetensors has no dtype {x.dtype}")
     distinct = {id(x): x for x in arrays.values()}
