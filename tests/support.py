@@ -49,8 +49,8 @@ def assert_same(got, want, rtol=0.0, *, scaled_atol=0.0):
         for pair in zip(got, want):
             assert_same(*pair, rtol, scaled_atol=scaled_atol)
         return
-    assert isinstance(got, wg.ndarray) == isinstance(want, numpy.ndarray), (type(got), type(want))
-    got, want = numpy.asarray(got), numpy.asarray(want)
+    assert wg.is_wgarray(got) == isinstance(want, numpy.ndarray), (type(got), type(want))
+    got, want = numpy.array(got), numpy.asarray(want)
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
     if (rtol or scaled_atol) and want.dtype.kind in "fc":
         scale = float(abs(want[numpy.isfinite(want)]).max(initial=0))

@@ -17,7 +17,7 @@ def as_tuple(results):
 def on_device(case, arrays):
     """Return the results of a case, which must be device arrays of NumPy's dtypes."""
     results = as_tuple(getattr(wg, case.name)(*map(wg.array, arrays)))
-    assert all(isinstance(x, wg.ndarray) and x.shape == arrays[0].shape for x in results)
+    assert all(wg.is_wgarray(x) and x.shape == arrays[0].shape for x in results)
     assert tuple(x.dtype for x in results) == case.loop[len(arrays) :]
     return tuple(map(numpy.asarray, results))
 

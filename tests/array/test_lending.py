@@ -11,6 +11,7 @@ import weakref
 import numpy as np
 import pytest
 import scipy.linalg
+from faults.test_interrupts import sweep
 from placements import PLACEMENTS, placement
 from scipy.linalg import lapack
 from support import assert_same, counted
@@ -280,3 +281,33 @@ def test_a_wrapper_made_by_f2py_does_not_overwrite_its_input(either):
 def test_an_array_is_no_dtype():
     with pytest.raises(TypeError, match="dtype from an array"):
         np.empty(2, wg.ones(2))
+
+
+INTERRUPTED = {
+    "lending more": lambda x: np.asarray(x[2:]),
+    "lending another part": lambda x: np.asarray(x[1:3]),
+    "an upload": lambda x: x + 1,
+    "a write": lambda x: x[:1].fill(1),
+}
+
+
+@pytest.mark.parametrize("where", ["device", "thrifty"])
+@pytest.mark.parametrize("part", [slice(None), slice(4)], ids=["whole", "part"])
+@pytest.mark.parametrize("work", INTERRUPTED.values(), ids=INTERRUPTED)
+def test_an_interrupt_loses_no_write_to_a_loan(work, part, where, monkeypatch):
+    monkeypatch.setattr(lending, "HOST_COPY_BYTES", 0)
+
+    def scenario():
+        x, want = computed(64), np.arange(1, 65, dtype="float32")
+        loan = np.asarray(x[part])
+        loan[1] = want[1] = 7
+        yield lambda: work(x)
+        if work is not INTERRUPTED["a write"]:
+            loan[2] = want[2] = 8
+        assert_same(x + 0, want)
+        x[3] = want[3] = 9
+        assert_same(x + 0, want)
+        assert loan[3] == 4
+
+    with placement(where):
+        assert sweep(scenario, 1) >= 7

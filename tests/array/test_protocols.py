@@ -42,7 +42,7 @@ def test_printing_reads_back_only_what_it_shows():
 def test_scalars_behave_as_numbers():
     x = wg.array([1, 2, 2], "i4")
     n, mean = x.max(), x.astype("f4")[:2].mean()
-    assert not isinstance(n, wg.ndarray) and wg.isscalar(n) and (n.shape, n.dtype) == ((), "i4")
+    assert not wg.is_wgarray(n) and wg.isscalar(n) and (n.shape, n.dtype) == ((), "i4")
     assert isinstance(n, numbers.Integral) and isinstance(mean, numbers.Real)
     assert (list(range(n)), "abc"[n], {2: "two"}[n], len(set(x))) == ([0, 1], "c", "two", 2)
     assert (math.floor(mean), round(mean), mean.item(), mean.is_integer()) == (1, 2, 1.5, False)

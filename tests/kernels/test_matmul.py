@@ -83,4 +83,4 @@ def test_other_forms(call):
 
 def test_real_numpy_dispatches():
     a = sample((6, 6), "int32")
-    assert all(isinstance(x, wg.ndarray) for x in (a @ wg.array(a), numpy.dot(wg.array(a), a)))
+    assert all(wg.is_wgarray(x) for x in (a @ wg.array(a), numpy.dot(wg.array(a), a)))

@@ -159,7 +159,7 @@ def test_views_are_read_and_left_alone():
         return np.linalg.solve(a[::-2, 1::2].T, a[3, 2:7]), a
 
     check(run, sample((10, 10)), scaled_atol=1e-5)
-    assert isinstance(numpy.linalg.inv(wg.array(sample((3, 3)))), wg.ndarray)
+    assert wg.is_wgarray(numpy.linalg.inv(wg.array(sample((3, 3)))))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])

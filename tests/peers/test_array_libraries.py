@@ -41,7 +41,7 @@ def test_call(call):
     got, want = (
         eval(call, LIBRARIES | {"numpy": numpy, "xp": xp, "t": xp.array(T)}) for xp in (wg, numpy)
     )
-    assert isinstance(got, wg.ndarray) or wg.isscalar(got)
+    assert wg.is_wgarray(got) or wg.isscalar(got)
     assert_same(wg.asarray(got), numpy.asarray(want), scaled_atol=1e-13)
 
 

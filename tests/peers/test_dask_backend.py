@@ -55,7 +55,7 @@ def test_creation_gives_numpys_values_on_the_device(name):
     with on_device():
         lazy = CREATIONS[name]()
     found = lazy.compute()
-    assert isinstance(found, wg.ndarray)
+    assert wg.is_wgarray(found)
     np.testing.assert_array_equal(np.asarray(found), CREATIONS[name]().compute(), strict=True)
 
 
@@ -74,9 +74,9 @@ def test_creation_with_a_name_no_axes_or_a_host_dtype():
     with on_device():
         assert da.ones(4, name="mine").name == "mine"
         assert da.full((), 3).compute().device == wg.empty(0).device
-        assert isinstance(da.empty(4, chunks=2).compute(), wg.ndarray)
+        assert wg.is_wgarray(da.empty(4, chunks=2).compute())
         assert da.full(2, "ab", dtype="U2").compute().tolist() == ["ab", "ab"]
-        assert isinstance(da.random.random(4, chunks=2).compute(), wg.ndarray)
+        assert wg.is_wgarray(da.random.random(4, chunks=2).compute())
 
 
 def test_unseeded_and_device_generators_draw_each_chunk_afresh_on_the_device():
@@ -107,8 +107,8 @@ def test_building_a_graph_does_no_device_work():
 def test_to_backend_and_back():
     host = np.arange(12.0).reshape(3, 4)
     lazy = da.from_array(host, 2).to_backend("wgarray")
-    assert isinstance(lazy._meta, wg.ndarray)
-    assert isinstance(lazy.compute(), wg.ndarray)
+    assert wg.is_wgarray(lazy._meta)
+    assert wg.is_wgarray(lazy.compute())
     back = lazy.to_backend("numpy").compute()
     assert type(back) is np.ndarray
     np.testing.assert_array_equal(back, host)

@@ -97,7 +97,7 @@ def test_reduction_and_stencil_of_an_array_too_large_for_one_buffer(client):
     curved = u.map_overlap(laplacian, {0: 1}, boundary="periodic", meta=u._meta)
     results = [u.sum(0), (curved**2).sum(1), curved[:, ::1001]]
     found = client.gather(client.compute(results))
-    assert all(isinstance(x, wg.ndarray) for x in found)
+    assert all(wg.is_wgarray(x) for x in found)
     whole = plate(np.arange(ROWS, dtype="int32"))
     expected = laplacian(whole)
     for x, y in zip(found, [whole.sum(0), (expected**2).sum(1), expected[:, ::1001]]):

@@ -254,7 +254,7 @@ def test_operators_between_the_two_kinds_of_array_give_dask_arrays():
     x, lazy = wg.arange(6.0), da.arange(6.0, chunks=3)
     for found in (x + lazy, lazy + x, np.add(x, lazy), wg.add(x, lazy), lazy * x[2], x[2] * lazy):
         assert isinstance(found, da.Array)
-        assert isinstance(found.compute(), wg.ndarray)
+        assert wg.is_wgarray(found.compute())
         assert found.compute().tolist() == [0, 2, 4, 6, 8, 10]
 
 

@@ -116,7 +116,7 @@ def test_a_library_s_small_work_runs_on_the_host(name):
     host = sample((20, 4), "f8")
     with sklearn.config_context(array_api_dispatch=True), counted() as counts:
         found = CALLS[name](wg.array(host))
-    assert isinstance(found, wg.ndarray) and device_work(counts) == 0
+    assert wg.is_wgarray(found) and device_work(counts) == 0
     np.testing.assert_allclose(np.asarray(found), CALLS[name](host), 1e-12, 1e-13)
 
 

@@ -85,14 +85,14 @@ def compare(estimator, inputs, dtype):
     assert methods
     for name, result in zip(methods, results):
         expected = getattr(want, name)(inputs[0])
-        assert isinstance(result, wg.ndarray), name
+        assert wg.is_wgarray(result), name
         if expected.dtype.kind == "f":  # some estimators widen NumPy's float32
             expected = expected.astype(result.dtype)
         assert_same(result, expected, scaled_atol=tolerance)
     if score is not None:
         assert float(score) == pytest.approx(want.score(*inputs), tolerance)
     for name in {"coef_", "components_", "mean_", "means_", "scale_", "theta_"} & set(vars(want)):
-        assert isinstance(getattr(got, name), wg.ndarray), name
+        assert wg.is_wgarray(getattr(got, name)), name
 
 
 def test_the_tags_are_found():

@@ -58,7 +58,7 @@ def assert_alike(got, want):
         for pair in zip(got, want):
             assert_alike(*pair)
     else:
-        assert isinstance(got, wg.ndarray) or not numpy.ndim(want)
+        assert wg.is_wgarray(got) or not numpy.ndim(want)
         assert_same(wg.asarray(got), numpy.asarray(want), scaled_atol=1e-11)
 
 

@@ -136,10 +136,10 @@ def traits(call, variant):
         except Exception:
             return "an error"
     results = leaves_of(found)
-    arrays = {k: x for k, x in [*given.items(), *enumerate(results)] if isinstance(x, wg.ndarray)}
+    arrays = {k: x for k, x in [*given.items(), *enumerate(results)] if wg.is_wgarray(x)}
 
     def describe(x):
-        if not isinstance(x, wg.ndarray):
+        if not wg.is_wgarray(x):
             return type(x), getattr(x, "dtype", None), getattr(x, "shape", None)
         flags = [x.flags[name] for name in "CFWO"]
         kin = {k: (x is y, x.base is y, wg.shares_memory(x, y)) for k, y in arrays.items()}

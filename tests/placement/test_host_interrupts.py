@@ -38,7 +38,7 @@ MOVES = {
     "write on the device": ("patched", lambda x: x[1:].__iadd__(1)),
     "discard": ("both", use_until_dropped),
     "eviction": ("both", lambda x: stream_of().home.age_mirrors(100)),
-    "jit": ("patched", lambda x: _increment(x) if isinstance(x, wg.ndarray) else x[1:].__iadd__(1)),
+    "jit": ("patched", lambda x: _increment(x) if wg.is_wgarray(x) else x[1:].__iadd__(1)),
 }
 
 

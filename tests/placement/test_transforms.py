@@ -117,7 +117,7 @@ def test_reading_a_followed_value_does_not_lose_its_derivative():
 def test_a_closure_cannot_be_read_inside_jit(state, read):
     x = in_state(HOST, state)
     for closed_over in (x[0, ...], x[0]):
-        if isinstance(closed_over, wg.ndarray) or read is not wg.ndarray.tolist:
+        if wg.is_wgarray(closed_over) or read is not wg.ndarray.tolist:
             with pytest.raises(wg.TracingError):
                 wg.jit(lambda y=closed_over: read(y))()
 

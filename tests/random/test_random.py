@@ -224,7 +224,7 @@ CONTINUOUS = [
 @pytest.mark.parametrize(("name", "options", "law"), CONTINUOUS, ids=[x[0] for x in CONTINUOUS])
 def test_continuous_distributions(name, options, law, device_only):
     found = getattr(wg.random.device_rng(3), name)(size=N, **options)
-    assert isinstance(found, wg.ndarray) and found.dtype == options.get("dtype", "float64")
+    assert wg.is_wgarray(found) and found.dtype == options.get("dtype", "float64")
     assert stats.kstest(numpy.asarray(found), law.cdf).pvalue > LEVEL
 
 
@@ -301,7 +301,7 @@ def test_other_draws_come_from_a_host_stream_of_the_seed():
         names = rng.choice(["a", "b"], 20)
         assert type(names) is numpy.ndarray
         found = rng.gamma(2, size=3), rng.choice(10**12, 3, False), rng.integers(5, size=0)
-        assert all(isinstance(x, wg.ndarray) for x in found)
+        assert all(wg.is_wgarray(x) for x in found)
         return names.tolist(), [x.tolist() for x in found], rng.random()
 
     assert draws(wg.random.device_rng(9)) == draws(wg.random.device_rng(9))
