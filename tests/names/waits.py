@@ -109,7 +109,7 @@ def measure():
 
 
 def main():
-    os.environ["WGARRAY_FALLBACK"] = "ignore"
+    os.environ.update(WGARRAY_FALLBACK="ignore", WGARRAY_PLACEMENT="device")
     text = '"""The NumPy functions that wait for the device. tests/names/waits.py writes this."""\n'
     for title, names in zip(("ALWAYS", "SOMETIMES"), measure()):
         listed = " ".join(f'"{name}",' for name in sorted(names))
