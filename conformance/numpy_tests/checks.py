@@ -7,9 +7,10 @@ import types
 
 import pytest
 
-MESSAGE_LENGTH = 500
+MESSAGE_LENGTH = 1200
 
-# The problems of the test that is running. Those that differ only in numbers share a key.
+# The problems of the test that is running. Those of one statement share a key if their messages
+# begin with the same words, and report errors of the same order of magnitude.
 problems: dict[str, str] = {}
 # The text of the statement at each line of each test file.
 _statements: dict[tuple[str, int], str] = {}
@@ -24,7 +25,8 @@ def note(error: BaseException) -> None:
         return note(error.__cause__)  # the test has only added the name of its case
     message = " ".join(str(error).split())[:MESSAGE_LENGTH]
     problem = f"{statement} => {type(error).__name__}: {message}"
-    gist = re.sub(r"[\d.]+", "", message)[:40]
+    scale = re.search(r"Max relative difference[a-z :]*[\d.]+(e-\d+|)", message)
+    gist = re.sub(r"[\d.]+", "", message)[:40] + (scale[1] if scale else "")
     problems.setdefault(f"{statement} {type(error)} {gist}", problem)
 
 

@@ -171,6 +171,9 @@ class flatiter:
         with self._naming_flat_bounds():
             base[self._coordinates(named)] = new
 
+    def __delitem__(self, key: Index) -> None:
+        raise TypeError("the elements of a flat iterator cannot be deleted")
+
     __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")  # type: ignore[assignment]
     __lt__, __le__ = _comparison("__lt__"), _comparison("__le__")
     __gt__, __ge__ = _comparison("__gt__"), _comparison("__ge__")

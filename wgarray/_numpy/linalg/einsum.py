@@ -216,6 +216,7 @@ def einsum(
     )
     if len(arrays) == 1 and out is None and set(inputs[0]) == set(output):
         # As in NumPy, a view is given whatever dtype and order were asked for.
+        numpy.can_cast(arrays[0].dtype, numpy.dtype(dtype), casting)  # this checks their names
         seen = _diagonal(arrays[0], inputs[0]).seen_as(output)
         is_view = output and arrays[0] is given[0]
         return core.view(arrays[0], seen) if is_view else core.result(copy(seen))
