@@ -23,6 +23,8 @@ def note(error: BaseException) -> None:
     statement = next((_statements[x] for x in reversed(places) if x in _statements), "pytest")
     if isinstance(error, AssertionError) and error.__cause__ is not None:
         return note(error.__cause__)  # the test has only added the name of its case
+    if isinstance(error, pytest.fail.Exception) and isinstance(error.__context__, Exception):
+        note(error.__context__)  # `warns` would hide an exception behind the missing warning
     message = " ".join(str(error).split())[:MESSAGE_LENGTH]
     problem = f"{statement} => {type(error).__name__}: {message}"
     scale = re.search(r"Max relative difference[a-z :]*[\d.]+(e-\d+|)", message)

@@ -40,7 +40,7 @@ def _import(
 @functools.cache
 def _versions() -> dict[int, object]:
     """Map the `id` of each public function and class of NumPy's to wgarray's version."""
-    found = {}
+    found: dict[int, object] = {}
     for suffix in COUNTERPARTS:
         theirs, ours = (importlib.import_module(x + suffix) for x in ("numpy", "wgarray"))
         names = [x for x, value in vars(theirs).items() if callable(value) and x[0] != "_"]
