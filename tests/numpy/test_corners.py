@@ -1,5 +1,6 @@
 """Rare arguments and dtypes, each compared with NumPy under both placements."""
 
+import inspect
 import warnings
 
 import numpy
@@ -94,3 +95,69 @@ def test_flat_takes_only_the_indices_of_one_axis(key):
 def test_a_flat_copy_refuses_a_write_that_it_would_lose():
     with pytest.raises(ValueError, match="read-only"):
         numpy.asarray(wg.array(GRID).T.flat)[0] = 0
+
+
+def test_a_flat_iterator_refuses_deletion():
+    with pytest.raises(TypeError):
+        del wg.array(GRID).flat[0]
+
+
+def test_einsum_checks_the_keywords_that_a_view_ignores():
+    check(lambda np, a: np.einsum("ij->ji", a, casting="some"), GRID)
+    check(lambda np, a: np.einsum("ij->ji", a, dtype="none"), GRID)
+
+
+def test_einsum_takes_an_array_of_subscripts_beside_a_numpy_array():
+    assert wg.einsum(numpy.eye(3), wg.array([0, 0])) == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "call"),
+    [
+        ("invalid", lambda np: np.divmod(np.ones(2), np.zeros(2))),
+        ("invalid", lambda np: np.add(np.full(2, np.nan), 1, dtype=int, casting="unsafe")),
+        ("divide", lambda np: np.floor_divide.reduce(np.array([4, 0]))),
+        ("over", lambda np: np.floor_divide.accumulate(np.array([-128, -1], "int8"))),
+    ],
+)
+def test_errstate_sees_errors_that_the_first_result_does_not_show(kind, call):
+    for np in (numpy, wg):
+        with np.errstate(all="ignore", **{kind: "raise"}), pytest.raises(FloatingPointError):
+            call(np)
+
+
+def test_where_without_out_warns_once():
+    x = wg.array(GRID)
+    with pytest.warns(UserWarning, match="without 'out'") as seen:
+        wg.negative(x, where=x > 2)
+    assert len(seen) == 1
+    assert wg.negative(x, where=x > 2, out=None)[1].tolist() == [-4, -5, -6]
+
+
+def test_an_override_finds_its_handler_under_our_ufunc():
+    class Handled:
+        def __array_ufunc__(self, ufunc, method, *args):
+            return {wg.add: method}[ufunc]
+
+    assert wg.add(Handled(), 1) == "__call__"
+    assert wg.add.at(Handled(), [0], 1) == "at"
+    assert wg.add != numpy.subtract
+
+
+def test_a_ufunc_has_numpys_signature():
+    assert inspect.signature(wg.add) == inspect.signature(numpy.add)
+
+
+def test_a_subclass_can_be_viewed_as_the_plain_class():
+    class Tagged(wg.ndarray):
+        pass
+
+    tagged = wg.array(GRID).view(Tagged)
+    assert type(tagged.view(wg.ndarray)) is type(tagged.view(type=wg.ndarray)) is numpy.ndarray
+    assert type(tagged.view("int64")) is Tagged
+
+
+def test_the_rarer_forms_of_methods():
+    check(lambda np, a: np.array([1, 0, 1]).choose(a[0], a[1]), GRID)
+    check(lambda np, a: (a * 1j).conjugate(np.empty((2, 3), complex)), GRID)
+    assert wg.ndarray(2, "S0").dtype == numpy.ndarray(2, "S0").dtype

@@ -67,6 +67,11 @@ def _any_of(conditions: Iterable[Any]) -> Any:
     return functools.reduce(operator.or_, conditions, numpy.False_)
 
 
+def _may_not_fit(x: Any) -> Any:
+    """Return where floats may be invalid to cast to an integer."""
+    return ~numpy.less(abs(x), 2.0**31)
+
+
 def _unexplained(
     operands: Sequence[ArrayLike], result: Any, kinds: set[str], fold: Callable[[Any], Any]
 ) -> Any:
@@ -89,22 +94,24 @@ def _unexplained(
 def check_ufunc(
     original: numpy.ufunc,
     operands: Sequence[Any],
-    result: ndarray,
+    results: Sequence[ndarray],
     mask: ndarray | None,
     kinds: set[str],
     dtype: DTypeLike | None,
 ) -> None:
     """Repeat a ufunc on the host for the elements in doubt, so that NumPy reports any error."""
-    name = original.__name__
+    name, result = original.__name__, results[0]
     with numpy.errstate(all="ignore"):
         if _is_inexact(result):
-            doubtful = _unexplained(operands, result, kinds, lambda x: x)
+            doubtful = _any_of(_unexplained(operands, y, kinds, lambda x: x) for y in results)
             if "under" in kinds and name in _MAY_UNDERFLOW:
                 small = abs(result) < numpy.finfo(result.dtype).tiny
                 doubtful = doubtful | small & ~_any_of(x == 0 for x in operands)
         elif name in _DIVISIONS:
             lowest = operands[0] == numpy.iinfo(result.dtype).min
             doubtful = (operands[-1] == 0) | lowest & (operands[-1] == -1)
+        elif not is_bool(result.dtype) and any(map(_is_inexact, operands)):  # `dtype` casts them
+            doubtful = _any_of(_may_not_fit(x) for x in operands if _is_inexact(x))
         else:
             return
         if not (doubtful if mask is None else (doubtful := doubtful & mask)).any():
@@ -115,7 +122,7 @@ def check_ufunc(
             to_host(numpy.broadcast_to(x, shape)[chosen]) if numpy.ndim(x) else to_host(x)
             for x in operands
         ]
-    original(*parts, dtype=dtype)
+    original(*parts, dtype=dtype, casting="unsafe")
 
 
 def _snapshot(x: object) -> object:
@@ -131,7 +138,7 @@ def _is_doubtful(operands: Sequence[Any], result: Any, kinds: set[str]) -> bool:
         return bool(_unexplained(operands, result, kinds, numpy.any))
     # An integer result may be a cast of something that does not fit.
     sources = [x for x in operands if _is_inexact(x) and numpy.shape(x) == result.shape]
-    return not is_bool(result.dtype) and any(not numpy.all(abs(x) < 2.0**31) for x in sources)
+    return not is_bool(result.dtype) and any(_may_not_fit(x).any() for x in sources)
 
 
 def checked_call(
@@ -154,7 +161,9 @@ def checked_call(
         results = tree.leaves(args[:1] if found is None else found)
         computed = [x for x in results if found is None or getattr(x, "base", None) is None]
         doubtful = any(_is_doubtful(operands, x, kinds) for x in computed)
-    if doubtful:
+    owner = getattr(original, "__self__", None)  # no result shows an error in dividing integers
+    divides = isinstance(owner, numpy.ufunc) and owner.__name__ in _DIVISIONS
+    if doubtful or (divides and not any(map(_is_inexact, computed))):
         host_args, host_kwargs = tree.map(to_host, before)
         original(*host_args, **host_kwargs)
     return found

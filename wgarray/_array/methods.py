@@ -368,8 +368,10 @@ class Methods(Protocols):
         subscripts.placed_setitem(self, ..., swapped)
         return cast("ndarray", self)
 
-    def conjugate(self) -> ndarray:
-        """Return the complex conjugate. A real array returns itself."""
+    def conjugate(self, out: ndarray | None = None, /) -> ndarray:
+        """Return the complex conjugate. Without `out`, a real array returns itself."""
+        if out is not None:
+            return registry[numpy.conjugate](self, out)
         return registry[numpy.conjugate](self) if is_complex(self.dtype) else cast("ndarray", self)
 
     def clip(
@@ -391,6 +393,11 @@ class Methods(Protocols):
         """Return the slices along an axis for which `condition` holds."""
         return call(numpy.compress, (condition, self, axis, out), {})
 
+    def choose(self, *args: object, **kwargs: object) -> ndarray:
+        """Return `wgarray.choose` of this array. The choices may be separate arguments."""
+        choices = [args] if len(args) > 1 else args
+        return registry[numpy.choose](self, *choices, **kwargs)
+
     conj = conjugate
 
     # Methods that are NumPy's functions of the array
@@ -401,7 +408,6 @@ class Methods(Protocols):
     argmin = _reduction(numpy.argmin)
     argpartition = _function(numpy.argpartition)
     argsort = _function(numpy.argsort)
-    choose = _function(numpy.choose)
     cumprod = _function(numpy.cumprod)
     cumsum = _function(numpy.cumsum)
     diagonal = _function(numpy.diagonal)

@@ -133,6 +133,18 @@ class Flags:
         return "".join(f"  {name.upper()} : {self[name]}\n" for _, name in self._SHORT)
 
 
+class _HostBase(numpy.ndarray):
+    """The base class of a script's subclasses, whose `view` takes its `np.ndarray` for NumPy's."""
+
+    __slots__ = ()
+
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        def for_numpy(x: object) -> Any:
+            return numpy.ndarray if x is ndarray else x
+
+        return super().view(*map(for_numpy, args), **{k: for_numpy(x) for k, x in kwargs.items()})
+
+
 class _ArrayType(abc.ABCMeta):
     """The class of `ndarray`, by which a script's `np.ndarray` stands for NumPy's class too."""
 
@@ -142,7 +154,7 @@ class _ArrayType(abc.ABCMeta):
         if not any(type(base) is cls for base in bases):
             return super().__new__(cls, name, bases, namespace, **options)
         # Only NumPy can keep a subclass through views and ufuncs, so it becomes one of NumPy's.
-        bases = tuple(numpy.ndarray if type(base) is cls else base for base in bases)
+        bases = tuple(_HostBase if type(base) is cls else base for base in bases)
         return type(name, bases, namespace, **options)
 
     def __instancecheck__(cls, x: object) -> bool:
@@ -180,7 +192,8 @@ class ndarray(Methods, Lender, metaclass=_ArrayType):
         strides: ShapeLike | None = None,
         order: Order = "C",
     ) -> ndarray:
-        if cls is ndarray and buffer is None and strides is None and not operator.index(offset):
+        is_new = buffer is None and strides is None and not operator.index(offset)
+        if cls is ndarray and is_new and as_dtype(dtype) in ON_DEVICE:
             return registry[numpy.empty](shape, dtype, order)
         make: Any = numpy.ndarray.__new__
         memory = buffer.data if isinstance(buffer, Lender) else buffer

@@ -196,6 +196,8 @@ def _of_one_operand(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
         return False
     corner: Any = (..., *[slice(1)] * numpy.ndim(operand))
     small = numpy.asarray(operand)[corner]
+    # Subscripts in one of wgarray's arrays would make NumPy hand the call back.
+    args = [x.tolist() if type(x) in PLACED_CLASSES else x for x in args]
     return numpy.may_share_memory(
         numpy.einsum(*(small if x is operand else x for x in args)), small
     )

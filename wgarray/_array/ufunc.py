@@ -41,6 +41,7 @@ from wgarray._core.trace import capturing, device_only_scopes
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64, ON_DEVICE, UINT64, DType, is_complex, is_integer, kind_of
 from wgarray._engine.apply import append
+from wgarray._errors import warn
 from wgarray._interop.numpy import errstate_token
 from wgarray._layouts import CACHE_SIZE, Layout
 from wgarray._lru import LruCache
@@ -108,11 +109,18 @@ class ufunc:
     def __repr__(self) -> str:
         return f"<ufunc '{self.__name__}'>"
 
+    def __eq__(self, other: object) -> bool:
+        """Return whether `other` is this ufunc or NumPy's, which `__array_ufunc__` is given."""
+        return other is self or other is self._original
+
+    def __hash__(self) -> int:
+        return hash(self._original)
+
     def __reduce__(self) -> str:
         return self.__name__
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        if name.startswith("_") and name != "__signature__":
             raise AttributeError(name)
         return getattr(self._original, name)  # identity, types, resolve_dtypes and so on
 
@@ -258,6 +266,9 @@ class ufunc:
             return self._original(*args, **kwargs)
         if foreign := foreign_among((*args, *kwargs.values())):
             return self._defer(args, kwargs, foreign)
+        if kwargs.get("where", True) is not True and "out" not in kwargs:
+            warn("'where' used without 'out' leaves the other elements unspecified", UserWarning)
+            kwargs = {**kwargs, "out": (None,) * self.nout}  # so NumPy does not warn as well
         try:
             return self._on_device(args, **kwargs)
         except HostOnly:
@@ -340,7 +351,7 @@ class ufunc:
                 _check_output(x, value.shape if mask is None else _joint_shape(value, mask))
         if kinds := strict_kinds():
             arrays = [core.wrap(x) if isinstance(x, Value) else x for x in operands]
-            check_ufunc(self._original, arrays, core.wrap(values[0]), mask, kinds, dtype)
+            check_ufunc(self._original, arrays, [*map(core.wrap, values)], mask, kinds, dtype)
         finish = core.wrap if as_arrays else core.result
         found = [_deliver(x, value, mask, axes, finish) for x, value in zip(outs, values)]
         return found[0] if self.nout == 1 else tuple(found)
@@ -422,7 +433,7 @@ class ufunc:
 
     def at(self, *args: object, **kwargs: object) -> None:
         """Apply the ufunc in place at some indices, once for each time that an index occurs."""
-        self._method("at", args, kwargs)
+        return self._method("at", args, kwargs)  # an `__array_ufunc__` may give a result
 
 
 class DeviceUfunc(ufunc):
