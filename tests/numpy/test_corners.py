@@ -144,6 +144,15 @@ def test_an_override_finds_its_handler_under_our_ufunc():
     assert wg.add != numpy.subtract
 
 
+@pytest.mark.parametrize("name", ["matmul", "vecdot", "matvec", "vecmat"])
+def test_a_product_stands_for_numpys_ufunc(name):
+    ours, theirs = getattr(wg, name), getattr(numpy, name)
+    assert {ours: "found"}[theirs] == "found" and ours != numpy.add
+    assert (ours.signature, ours.nin) == (theirs.signature, theirs.nin)
+    backend = type("Backend", (), {"product": ours})()
+    assert_same(backend.product(wg.eye(2), wg.eye(2)), theirs(numpy.eye(2), numpy.eye(2)))
+
+
 def test_a_ufunc_has_numpys_signature():
     assert inspect.signature(wg.add) == inspect.signature(numpy.add)
 

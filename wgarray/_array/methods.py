@@ -368,7 +368,7 @@ class Methods(Protocols):
         subscripts.placed_setitem(self, ..., swapped)
         return cast("ndarray", self)
 
-    def conjugate(self, out: ndarray | None = None, /) -> ndarray:
+    def conjugate(self, out: ndarray | None = None) -> ndarray:
         """Return the complex conjugate. Without `out`, a real array returns itself."""
         if out is not None:
             return registry[numpy.conjugate](self, out)

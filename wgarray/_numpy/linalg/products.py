@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import typing
 from collections.abc import Sequence
 from functools import lru_cache
 from types import EllipsisType
@@ -18,6 +19,7 @@ from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
 from wgarray._layouts import CACHE_SIZE, Shape
+from wgarray._names import Function, NonBinding
 from wgarray._numpy.arguments.aliases import AnyArray, Arrays
 from wgarray._numpy.arguments.common import NOT_GIVEN, deliver, device_output, normalize_axis_tuple
 from wgarray._numpy.creation.from_data import copy as ordered_copy
@@ -123,6 +125,30 @@ def _stand_in(x: Value) -> HostArray:
     return numpy.zeros((1,) * x.ndim, x.dtype)
 
 
+class _GeneralisedUfunc(NonBinding):
+    """A function that stands for one of NumPy's generalised ufuncs.
+
+    It has the attributes that describe that ufunc, and equals it, since `__array_ufunc__` is
+    given NumPy's.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("signature", "nin", "nout", "nargs", "types", "ntypes", "identity"):
+            raise AttributeError(f"the function {self.__name__} has no attribute {name!r}")
+        return getattr(getattr(numpy, self.__name__), name)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is getattr(numpy, self.__name__)
+
+    def __hash__(self) -> int:
+        return hash(getattr(numpy, self.__name__))
+
+
+def _like_ufunc(function: Function) -> Function:
+    return typing.cast(Function, _GeneralisedUfunc(function))
+
+
+@_like_ufunc
 @implements(numpy.matmul, numpy.linalg.matmul)
 def matmul(
     x1: ArrayLike, x2: ArrayLike, /, out: AnyArray | EllipsisType | None = None, **options: object
@@ -139,6 +165,7 @@ def matmul(
     return _generalised(numpy.matmul, x1, x2, out, options)
 
 
+@_like_ufunc
 @implements(numpy.vecdot, numpy.linalg.vecdot)
 def vecdot(
     x1: ArrayLike,
@@ -159,6 +186,7 @@ def vecdot(
     return _generalised(numpy.vecdot, x1, x2, out, options)
 
 
+@_like_ufunc
 @implements(numpy.matvec)
 def matvec(
     x1: ArrayLike, x2: ArrayLike, /, out: AnyArray | EllipsisType | None = None, **options: object
@@ -171,6 +199,7 @@ def matvec(
     return _generalised(numpy.matvec, x1, x2, out, options)
 
 
+@_like_ufunc
 @implements(numpy.vecmat)
 def vecmat(
     x1: ArrayLike, x2: ArrayLike, /, out: AnyArray | EllipsisType | None = None, **options: object
