@@ -106,7 +106,8 @@ def on_host(
     home = home_among(given)
     targets = tree.leaves((written, kwargs.get("out")))
     is_counted = counted and not foreign
-    if targets := [x for x in targets if x is not None]:  # an error must come before any write
+    targets = [x for x in targets if isinstance(x, Array | numpy.ndarray)]
+    if targets:  # an error must come before any write
         _account_for(name, given, is_counted)
     for x in targets:
         if isinstance(x, Array) and not is_scalar(x) and x._writeable:
