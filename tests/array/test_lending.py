@@ -243,7 +243,8 @@ def test_random_loans_act_as_views_that_a_write_cuts_loose(where, monkeypatch):
                 elif action == 3 and pairs:
                     del pairs[rng.integers(len(pairs))]
                 elif action == 4 and rng.integers(2):
-                    model = model.copy()
+                    if any(np.shares_memory(view(model), theirs) for _, theirs in pairs):
+                        model = model.copy()
                     view(x)[...], view(model)[...] = step, step
                 elif action == 5:
                     assert_same(view(x).copy(), view(model))
@@ -305,9 +306,59 @@ def test_an_interrupt_loses_no_write_to_a_loan(work, part, where, monkeypatch):
         if work is not INTERRUPTED["a write"]:
             loan[2] = want[2] = 8
         assert_same(x + 0, want)
-        x[3] = want[3] = 9
+        x[:] = want[:] = 9
         assert_same(x + 0, want)
         assert loan[3] == 4
 
     with placement(where):
         assert sweep(scenario, 1) >= 7
+
+
+@pytest.mark.parametrize("width", [4, LARGE // 8])
+def test_a_write_to_other_elements_leaves_loans_attached(width, either):
+    x, rows = computed(8 * width).reshape(8, -1), []
+    for number in range(8):
+        x[number] = x[number] * 0 + number
+        rows.append(np.asarray(x[number]))
+    for row in rows:
+        row[0] += 10
+    assert (x + 0)[:, :2].tolist() == [[number + 10, number] for number in range(8)]
+    assert all(np.shares_memory(row, x) for row in rows)
+
+
+LASTING = {
+    "masked array": np.ma.masked_array,
+    "matrix": lambda x: np.asarray(wg.asmatrix(x))[0],
+    "subclass": lambda x: x.view(np.recarray),
+    "buffer": lambda x: wg.ndarray(x.shape, x.dtype, x),
+    "frombuffer": lambda x: wg.frombuffer(x, "float32"),
+}
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("size", [4, LARGE])
+@pytest.mark.parametrize("make", LASTING.values(), ids=LASTING)
+def test_a_script_s_own_views_show_writes_both_ways(make, size, either, allow_fallback):
+    x = computed(size)
+    view = make(x)
+    x += 1
+    x[1:2] = 7
+    view[2] = 8
+    x[wg.array([3])] = 9
+    assert view[:4].tolist() == (x + 0)[:4].tolist() == [2, 7, 8, 9]
+
+
+def test_ctypeslib_takes_an_array():
+    x = computed(4)
+    np.ctypeslib.as_ctypes(x)[0] = 7
+    assert x[0] == 7
+
+
+def test_a_conversion_keeps_no_local_alive():
+    import numpy
+
+    other = computed(4)
+    reference = weakref.ref(other)
+    numpy.asarray(other), other.__array__()
+    del other
+    assert reference() is None

@@ -2,6 +2,7 @@
 
 import abc
 import array
+import collections
 import multiprocessing
 import pickle
 
@@ -142,6 +143,10 @@ def test_a_writable_buffer_is_never_silently_copied(make, either):
     wg.asarray(buffer)[1] = 2
     wg.ndarray(3, "uint8", buffer)[2] = 3
     assert list(buffer) == [1, 2, 3]
+    wg.asarray(wg.frombuffer(buffer, "uint8")[1:])[0] = 4
+    wg.asarray(wg.asarray(buffer), device="cpu")[2] = 5
+    assert list(buffer) == [1, 4, 5]
+    assert wg.is_wgarray(wg.asarray(pickle.loads(pickle.dumps(np.ones(3), 5))))
     assert wg.is_wgarray(wg.frombuffer(b"ab", "uint8")) and wg.is_wgarray(wg.array(buffer))
 
 
@@ -168,6 +173,13 @@ def test_a_subclass_of_ndarray_is_one_of_numpy_s(either):
     assert (type(x), x.label, x.tolist()) == (Labelled, "side", [3, 4])
     assert type(wg.ndarray.__new__(Labelled, 2)) is Labelled
     assert not isinstance(wg.ones(1), Labelled)
+    wg.asarray(x)[0], x.view(wg.ndarray)[1] = 0, 1
+    assert x.tolist() == [0, 1]
+
+
+def test_fields_named_as_methods_make_no_foreign_array():
+    Moments = collections.namedtuple("Moments", "mean std")
+    assert wg.grad(lambda w: wg.stack(Moments(w, 2 * w)).sum())(wg.ones(2)).tolist() == [3, 3]
 
 
 @pytest.mark.filterwarnings("ignore:you are shuffling")
@@ -218,5 +230,5 @@ def test_scipy_takes_a_scalar_as_a_number(either, allow_fallback):
 def test_what_only_the_device_can_do_refuses_a_subclass(name, tmp_path):
     x = TYPES[name](np.ones((2, 2)))
     for use in (wg.jit(wg.sum), wg.grad(wg.sum), lambda x: wg.nn.save({"x": x}, tmp_path / "x")):
-        with pytest.raises(TypeError, match="Tagged|matrix|[Mm]asked"):
+        with pytest.raises(TypeError, match=r"Tagged|matrix|[Mm]asked"):
             use(x)

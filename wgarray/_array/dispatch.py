@@ -92,7 +92,7 @@ def implements(
         def with_foreign(foreign: list[object], args: Arguments, kwargs: Keywords) -> object:
             """Defer to foreign arrays, or if NumPy would only convert them, do that."""
             is_output = foreign_among([*written(args, kwargs), kwargs.get("like")])
-            if is_output or not are_only_data(name, foreign):
+            if is_output or not are_only_data(name, foreign, args):
                 return defer(original, args, kwargs, foreign, protocol)
             found = call(*map(as_data, args), **{key: as_data(x) for key, x in kwargs.items()})
             is_number = isinstance(found, Array) and is_scalar(found) and not is_traced(found)

@@ -13,12 +13,19 @@ from wgarray import _config, _report, tree
 from wgarray._array.convert import from_host, home_among, to_host
 from wgarray._array.core import Array, is_scalar
 from wgarray._array.lending import lend, view_of_lender
-from wgarray._array.neighbours import foreign_among, has_memory, is_foreign, wraps_arrays
+from wgarray._array.neighbours import (
+    foreign_among,
+    has_memory,
+    is_foreign,
+    is_shared_memory,
+    note_shared,
+    wraps_arrays,
+)
 from wgarray._core.policy import policy
 from wgarray._core.trace import hiding_trace, requires_grad
 from wgarray._dtypes import ON_DEVICE
 from wgarray._errors import HostFallbackError, HostFallbackWarning, warn, with_user_line
-from wgarray._placement.loans import cut_loose
+from wgarray._placement.loans import View, cut_loose
 from wgarray._runtime.stats import counters
 
 _warned: set[str] = set()  # the functions whose fallback has been warned of
@@ -111,8 +118,9 @@ def on_host(
         _account_for(name, given, is_counted)
     for x in targets:
         if isinstance(x, Array) and not is_scalar(x) and x._writeable:
-            cut_loose(x._storage)
-    hosts = {k: to_host(x) if only_reads or is_scalar(x) else lend(x) for k, x in arrays.items()}
+            cut_loose(x._storage, View(x._layout, x._offset))
+    borrow = functools.partial(lend, is_lasting=function is numpy.asmatrix)
+    hosts = {k: to_host(x) if only_reads or is_scalar(x) else borrow(x) for k, x in arrays.items()}
 
     def for_host(argument: object) -> object:
         """Swap in NumPy's arrays. A container with none is kept, since NumPy may change it."""
@@ -205,6 +213,8 @@ def host_views(
         sources = [numpy.asarray(x) for x in args if has_memory(x)]
         if not any(numpy.may_share_memory(found, x) for x in sources):
             return from_host(found)
+        if is_shared_memory(args[0]):
+            note_shared(found)
     return found
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from wgarray._array.core import Array, classes, is_scalar
+from wgarray._array.core import Array, classes
 from wgarray._array.hosted import (
     HOST_ARRAY,
     NUMBERS,
@@ -26,7 +26,7 @@ from wgarray._dtypes import ALL, ON_DEVICE, is_inexact, is_integer
 from wgarray._interop.numpy import NO_VALUE
 from wgarray._layouts import Shape
 from wgarray._placement.conventions import NeedsDevice, require_castable
-from wgarray._placement.loans import cut_loose
+from wgarray._placement.loans import cut_loose, view_of
 from wgarray._placement.mirror import Mirror
 from wgarray._placement.rules import (
     MAX_SLACK,
@@ -39,6 +39,7 @@ from wgarray._placement.rules import (
 from wgarray._placement.work import broadcast_size, shape_of
 from wgarray._runtime.adapters import Device
 from wgarray._runtime.stats import counters
+from wgarray._types import HostArray
 
 # The types of the arguments that hold no array, and that NumPy takes as they are.
 ATOMS = frozenset({
@@ -143,9 +144,6 @@ def run_on_host(
         raise NeedsDevice  # a view is of a copy of host data, which the device code makes
     has_options = len(args) > rule.first_option or (kwargs and not rule.options.isdisjoint(kwargs))
     written = rule.written(args, kwargs) if has_options else ()
-    for out in written:
-        if isinstance(out, Array) and not (out._gate.writable or is_scalar(out)) and out._writeable:
-            cut_loose(out._storage)
     is_stale = written or not operands.is_ready or not rule.reads  # these need the present views
     while is_stale:
         for x in operands.arrays:
@@ -153,6 +151,7 @@ def run_on_host(
         uses, operands = operands.middling_uses, Operands(args, kwargs)
         operands.middling_uses = uses
         is_stale = not operands.is_ready  # a fetch ages the other mirrors, which shuts their gates
+        is_stale = is_stale or (bool(written) and _ends_loans(rule, operands, written))
     hosts, options = operands.args, operands.kwargs
     if rule.work is not None and (work := rule.estimate(rule.work, hosts, options)) > policy.limit:
         require_small(work, rule, home, operands)
@@ -181,6 +180,23 @@ def run_on_host(
     return found
 
 
+def _ends_loans(rule: HostRule, operands: Operands, written: Sequence[Any]) -> bool:
+    """Cut loose the loans whose elements a call will write, and return whether there were any."""
+    found = False
+    for x in written:
+        is_guarded = type(x) is classes["array"] and x._writeable and not x._gate.writable
+        if is_guarded and (loan := getattr(x._storage, "loan", None)):
+            part = _changed(rule, operands, x)
+            view = view_of(part, loan.memory) if part.size else None
+            found |= view is not None and cut_loose(x._storage, view)
+    return found
+
+
+def _changed(rule: HostRule, operands: Operands, x: Array) -> HostArray:
+    """Return a view that spans the elements of an array that a call will write."""
+    return x._host_view if rule.changed is None else rule.changed(*operands.args, **operands.kwargs)
+
+
 def _check_casts(rule: HostRule, operands: Operands, written: Sequence[Any]) -> None:
     """Leave a cast of floats beyond an integer's range to the device, which defines it."""
     dtypes = [x.dtype for x in written if hasattr(x, "dtype")]
@@ -205,8 +221,7 @@ def _prepare_writes(rule: HostRule, operands: Operands, written: Sequence[Any]) 
         raise NeedsDevice  # a signal handler has just taken one from the host
     for x in ours:
         if isinstance(x._gate, Mirror) and not x._gate.writable:
-            part = x._host_view if rule.changed is None else rule.changed(*hosts, **operands.kwargs)
-            x._gate.before_write(x._storage, part)
+            x._gate.before_write(x._storage, _changed(rule, operands, x))
     if rule.first_written:  # NumPy's functions with `out` allow for overlap
         if rule.is_strict and "where" in operands.kwargs:  # but a ufunc may spoil what is masked
             outputs = [x._host_view for x in ours]

@@ -13,12 +13,12 @@ from wgarray._core.home import Home
 from wgarray._core.policy import policy
 from wgarray._core.trace import capturing, is_traced, require_known, requires_grad
 from wgarray._core.value import Value
-from wgarray._dtypes import ON_DEVICE
 from wgarray._engine.transfers import HOST_COPY_BYTES
 from wgarray._errors import with_user_line
 from wgarray._placement import loans
 from wgarray._placement.accounts import READ_PRICE, account_of
-from wgarray._placement.mirror import address, view_at, whole_layout
+from wgarray._placement.loans import View
+from wgarray._placement.mirror import view_at, whole_layout
 from wgarray._types import HostArray
 
 PART_RATIO = 4  # a view is lent by itself only if its storage is this many times as large
@@ -37,7 +37,9 @@ def copy_out(x: Array) -> HostArray:
     return download_in_order(x)
 
 
-def lend(x: Array, is_pinned: bool = False, reaches_beyond: bool = False) -> HostArray:
+def lend(
+    x: Array, *, is_pinned: bool = False, reaches_beyond: bool = False, is_lasting: bool = False
+) -> HostArray:
     """Return a NumPy array whose writes reach `x`, until wgarray next writes `x`.
 
     A scalar gives a copy. So does an array under a transform that no write could reach, and that
@@ -47,6 +49,8 @@ def lend(x: Array, is_pinned: bool = False, reaches_beyond: bool = False) -> Hos
         x: The array.
         is_pinned: Whether the borrower may keep just an address, so that its end cannot be seen.
         reaches_beyond: Whether the borrower may use elements of the storage that `x` does not view.
+        is_lasting: Whether the loan is one of a script's own views, such as a masked array. It then
+            shows wgarray's writes too, rather than being cut loose.
     """
     if is_scalar(x) or not x.size:
         found = copy_out(x)
@@ -57,12 +61,14 @@ def lend(x: Array, is_pinned: bool = False, reaches_beyond: bool = False) -> Hos
     home = home_of_array(x)
     with home.lock:
         home.is_busy, storage = True, x._storage
-        if not reaches_beyond and _is_small_part(x):
+        if not (reaches_beyond or is_lasting) and _is_small_part(x):
             elements = download(Value(storage, x._layout, x._offset))
             found = home.exclusively([storage], lambda: loans.lend_part(x, elements, x._writeable))
         else:
             bind(x)
-            found = home.exclusively([storage], lambda: loans.lend_whole(x, x._writeable))
+            reach = View(whole_layout(storage), 0) if reaches_beyond else View(x._layout, x._offset)
+            view = None if is_lasting else reach
+            found = home.exclusively([storage], lambda: loans.lend_whole(x, x._writeable, view))
         if is_pinned:
             storage.loan.pinned[id(found.base)] = found
     if len(loans.lenders) > 2:
@@ -109,13 +115,10 @@ def _loan_of(x: Array) -> loans.Loan | None:
 
 def view_of_lender(host: HostArray, x: Array) -> Array | None:
     """Return the view of `x` that a view of its loan stands for, if wgarray can express it."""
-    loan, width = _loan_of(x), host.itemsize
-    if loan is None or host.dtype not in ON_DEVICE or not numpy.may_share_memory(host, loan.memory):
+    loan = _loan_of(x)
+    is_lent = loan is not None and numpy.may_share_memory(host, loan.memory)
+    view = loans.view_of(host, loan.memory) if loan and is_lent else None
+    if view is None:
         return None
-    start = address(host) - address(loan.memory)
-    if any(distance % width for distance in (start, *host.strides)):
-        return None
-    strides = tuple(stride // width for stride in host.strides)
-    layout = _layouts.strided(host.shape, strides, ON_DEVICE[host.dtype])
-    writeable = host.flags.writeable and _layouts.is_injective(host.shape, strides)
-    return core.view(x, Value(x._storage, layout, start // width), writeable)
+    writeable = host.flags.writeable and _layouts.is_injective(host.shape, view.layout.strides)
+    return core.view(x, Value(x._storage, *view), writeable)

@@ -364,7 +364,8 @@ class Methods(Protocols):
         raw = registry[numpy.array](self).reshape(-1).view("u1").reshape(-1, width)
         swapped = raw[:, ::-1].flatten().view(self.dtype).reshape(self.shape)
         if not inplace:
-            return swapped[()] if core.is_scalar(self) else swapped.copy()
+            order: Order = "F" if is_only_fortran(self._layout) else "C"
+            return swapped[()] if core.is_scalar(self) else swapped.copy(order)
         subscripts.placed_setitem(self, ..., swapped)
         return cast("ndarray", self)
 

@@ -9,7 +9,7 @@ import numbers
 import operator
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeGuard, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeGuard, cast, overload
 
 import numpy
 
@@ -30,7 +30,7 @@ from wgarray._array.hosted import (
 from wgarray._array.indexing import Index
 from wgarray._array.lending import lend
 from wgarray._array.methods import Methods
-from wgarray._array.neighbours import is_foreign
+from wgarray._array.neighbours import ScriptArray, is_foreign, note_shared
 from wgarray._array.operators import in_place, scalar_binary, scalar_unary, with_foreign
 from wgarray._array.protocols import Lender, call
 from wgarray._array.ufunc import ufunc
@@ -133,18 +133,6 @@ class Flags:
         return "".join(f"  {name.upper()} : {self[name]}\n" for _, name in self._SHORT)
 
 
-class _HostBase(numpy.ndarray):
-    """The base class of a script's subclasses, whose `view` takes its `np.ndarray` for NumPy's."""
-
-    __slots__ = ()
-
-    def view(self, *args: Any, **kwargs: Any) -> Any:
-        def for_numpy(x: object) -> Any:
-            return numpy.ndarray if x is ndarray else x
-
-        return super().view(*map(for_numpy, args), **{k: for_numpy(x) for k, x in kwargs.items()})
-
-
 class _ArrayType(abc.ABCMeta):
     """The class of `ndarray`, by which a script's `np.ndarray` stands for NumPy's class too."""
 
@@ -154,7 +142,7 @@ class _ArrayType(abc.ABCMeta):
         if not any(type(base) is cls for base in bases):
             return super().__new__(cls, name, bases, namespace, **options)
         # Only NumPy can keep a subclass through views and ufuncs, so it becomes one of NumPy's.
-        bases = tuple(_HostBase if type(base) is cls else base for base in bases)
+        bases = tuple(ScriptArray if type(base) is cls else base for base in bases)
         return type(name, bases, namespace, **options)
 
     def __instancecheck__(cls, x: object) -> bool:
@@ -196,9 +184,10 @@ class ndarray(Methods, Lender, metaclass=_ArrayType):
         if cls is ndarray and is_new and as_dtype(dtype) in ON_DEVICE:
             return registry[numpy.empty](shape, dtype, order)
         make: Any = numpy.ndarray.__new__
-        memory = buffer.data if isinstance(buffer, Lender) else buffer
+        memory = lend(buffer, is_lasting=True) if isinstance(buffer, Lender) else buffer
         kind = numpy.ndarray if cls is ndarray else cls
-        return make(kind, shape, dtype, memory, offset, strides, order)
+        found: Any = make(kind, shape, dtype, memory, offset, strides, order)
+        return found if buffer is None else cast("ndarray", note_shared(found))
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         pass
@@ -314,13 +303,13 @@ class ndarray(Methods, Lender, metaclass=_ArrayType):
         """Return a view of the same memory, perhaps as another dtype.
 
         The last axis makes up for any change in the size of an element. For a dtype that the device
-        does not hold, or a subclass of NumPy's array, the result is a view of a loan, on the host.
+        does not hold, or a subclass of NumPy's array, the result is NumPy's view of that memory.
         """
         if inspect.isclass(dtype) and issubclass(dtype, ndarray):
             dtype, type = self.dtype, dtype  # type: ignore[assignment]
         dtype = self.dtype if dtype is NO_VALUE else as_dtype(dtype)
         if dtype not in ON_DEVICE or type not in (None, ndarray, numpy.ndarray):
-            host: Any = lend(self)
+            host: Any = lend(self, is_lasting=True)
             return host.view(dtype, numpy.ndarray if type in (None, ndarray) else type)
         home = self._gate.readable
         if home is not None and dtype.itemsize == self.itemsize and not device_only_scopes:

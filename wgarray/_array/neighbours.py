@@ -11,6 +11,7 @@ import array
 import ctypes
 import functools
 import mmap
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ from wgarray._array.hosted import PLACED_CLASSES, is_followed
 from wgarray._core.value import Value
 from wgarray._interop.host_libraries import is_called_by_host_library
 from wgarray._interop.pandas import is_pandas_object
+from wgarray._types import HostArray
 
 _ORDINARY = ATOMS | {*PLAIN_ARRAYS, range, bytes}
 
@@ -49,6 +51,8 @@ _CONVERTING = {
     "polyfit", "empty_like", "zeros_like", "ones_like", "full_like", "linalg.norm", "linalg.det",
     "linalg.slogdet", "linalg.eigvalsh", "linalg.multi_dot",
 }  # fmt: skip
+# These do so for all but their first argument.
+_INDEXING = {"take", "take_along_axis", "repeat", "searchsorted", "delete"}
 # These do so too, but give their results to an operand's `__array_wrap__`.
 _WRAPPING = {
     "linalg.solve", "linalg.inv", "linalg.pinv", "linalg.lstsq", "linalg.cholesky", "linalg.qr",
@@ -65,7 +69,10 @@ def is_foreign(x: object) -> bool:
 def _is_foreign_class(kind: type) -> bool:
     if kind in PLAIN_ARRAYS or kind is classes["flat"] or issubclass(kind, Value | numpy.generic):
         return False
-    return issubclass(kind, numpy.poly1d) or any(hasattr(kind, x) for x in (*_HOOKS, *_METHODS))
+    if any(hasattr(kind, name) for name in _HOOKS):
+        return True
+    is_function = any("__call__" in vars(base) for base in kind.__mro__)
+    return not is_function and any(callable(getattr(kind, name, None)) for name in _METHODS)
 
 
 def takes_over(x: object) -> bool:
@@ -107,13 +114,14 @@ def ignores_types(name: str, kwargs: Mapping[str, object]) -> bool:
     return name in _NEVER_DEFERRING and not is_asked
 
 
-def are_only_data(name: str, foreign: Sequence[object]) -> bool:
+def are_only_data(name: str, foreign: Sequence[object], args: Sequence[object]) -> bool:
     """Return whether a function of NumPy's takes nothing but elements from foreign inputs."""
-    if not (name in _CONVERTING or name in _WRAPPING or name.startswith("fft.")):
+    are_indices = name in _INDEXING and bool(args) and not foreign_among(args[:1])
+    if not (are_indices or name in _CONVERTING or name in _WRAPPING or name.startswith("fft.")):
         return False
     return all(
         hasattr(x, "__array__")
-        and not isinstance(x, numpy.ndarray | numpy.poly1d)
+        and not isinstance(x, numpy.ndarray)
         and not takes_over(x)
         and not (name in _WRAPPING and hasattr(x, "__array_wrap__"))
         for x in foreign
@@ -149,15 +157,40 @@ ViewTest = Callable[[Sequence[Any], Mapping[str, Any]], bool]
 _BUFFERS = (bytearray, memoryview, array.array, mmap.mmap, ctypes.Array)
 
 
+# The arrays that wgarray has made over writable buffers, by their ids. NumPy makes others over
+# buffers that nothing else can see, as when it unpickles.
+_over_buffers: weakref.WeakValueDictionary[int, HostArray] = weakref.WeakValueDictionary()
+
+
+class ScriptArray(numpy.ndarray):
+    """The base class that a script's subclass of `wgarray.ndarray` gets in its place."""
+
+    __slots__ = ()
+
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        """Return a view. wgarray's class stands for NumPy's."""
+        given = [numpy.ndarray if x is classes["array"] else x for x in (*args, *kwargs.values())]
+        return super().view(*given[: len(args)], **dict(zip(kwargs, given[len(args) :])))
+
+
+def note_shared(x: HostArray) -> HostArray:
+    """Remember that an array, and so each view of it, is over memory that must not be copied."""
+    root = x.base if type(x.base) is numpy.ndarray and x.base.base is not None else x
+    _over_buffers[id(root)] = root
+    return x
+
+
 def is_shared_memory(x: object) -> bool:
     """Return whether `x` is a writable buffer, or an array over memory that others can see."""
     if isinstance(x, _BUFFERS):
         return not memoryview(x).readonly
     if not (isinstance(x, numpy.ndarray) and x.flags.writeable):
         return False
-    while isinstance(x, numpy.ndarray | memoryview):
-        x = x.base if isinstance(x, numpy.ndarray) else x.obj
-    return isinstance(x, mmap.mmap | ctypes.Array)
+    while x is not None:
+        if isinstance(x, mmap.mmap | ctypes.Array | ScriptArray) or id(x) in _over_buffers:
+            return True
+        x = x.obj if isinstance(x, memoryview) else getattr(x, "base", None)
+    return False
 
 
 def has_memory(x: object) -> bool:
@@ -178,7 +211,8 @@ def _of_any(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
 
 
 def _of_shared(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    return is_shared_memory(args[0]) and not kwargs.get("copy") and kwargs.get("device") is None
+    is_kept = is_shared_memory(args[0]) and not kwargs.get("copy")
+    return is_kept and kwargs.get("device") in (None, "cpu")
 
 
 def _unless_copied(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:

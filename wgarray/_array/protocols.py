@@ -24,6 +24,7 @@ from wgarray._interop.host_libraries import converts_for_host
 from wgarray._interop.numpy import (
     is_as_strided,
     is_conversion,
+    keeps_a_view,
     note_conversion,
     overwrites_conversions,
 )
@@ -87,7 +88,7 @@ class Protocols(Array, UnwrappedByPandas):
         caller = sys._getframe().f_back
         is_shared = copy is False or (copy is None and (dtype is None or self.dtype == dtype))
         if is_shared and not overwrites_conversions(callee(caller)):
-            loan = lend(self, reaches_beyond=is_as_strided(caller))
+            loan = lend(self, reaches_beyond=is_as_strided(caller), is_lasting=keeps_a_view(caller))
             return numpy.asarray(loan, dtype, copy=copy)
         return numpy.asarray(copy_out(self), dtype)
 
@@ -167,6 +168,16 @@ class Protocols(Array, UnwrappedByPandas):
         )
 
 
+class _DenseStrides(tuple[int, ...]):
+    """The strides of a C-order array, in place of None where arrays have no buffer.
+
+    Given None, Pillow would ask for a buffer. Given true strides, `ctypeslib` would refuse.
+    """
+
+    def __bool__(self) -> bool:
+        return False
+
+
 class Lender(Array):
     """The base class that lets other libraries use an array's memory. Scalars have none."""
 
@@ -186,8 +197,8 @@ class Lender(Array):
             raise AttributeError("an array under a transform has no __array_interface__")
         host = lend(self, is_pinned=True)
         found = host.__array_interface__ | {"__ref": host}
-        if sys.version_info < (3, 12):  # without strides, Pillow would ask for a buffer
-            found["strides"] = host.strides
+        if sys.version_info < (3, 12) and found["strides"] is None:
+            found["strides"] = _DenseStrides(host.strides)
         return found
 
     def __buffer__(self, flags: int, /) -> memoryview:

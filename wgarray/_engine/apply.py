@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from weakref import ref
 
 import numpy
@@ -149,9 +149,26 @@ def apply(
     return run(op, operands, scalars, stream)
 
 
-def write(op: Op, operands: Sequence[Value], scalars: bytes = b"") -> None:
-    """Do an operation that changes the contents of `operands[0]`."""
-    stream = stream_for(operands)
+def _passes_to_loan(
+    written: Value, operands: Sequence[Value], act: Callable[[Storage], None]
+) -> bool:
+    """Return whether a view has a loan that outlasts a write to it, and if so do that by `act`."""
+    loan = getattr(written._storage, "loan", None)
+    return bool(loan and innermost(operands) is None and loan.write_through(written, act))
+
+
+def write(op: Op, operands: Sequence[Value], scalars: bytes = b"", is_within: bool = False) -> None:
+    """Do an operation that changes the contents of `operands[0]`.
+
+    `is_within` promises that it changes only that view's elements, as a scatter does not.
+    """
+    stream, target = stream_for(operands), operands[0]
+    if type(target._storage) is not Storage and _passes_to_loan(
+        target if is_within else whole(target._storage),
+        operands,
+        lambda new: write(op, [Value(new, target._layout, target._offset), *operands[1:]], scalars),
+    ):
+        return
     for x in operands:
         if x._storage.marks is not None:
             break
@@ -209,6 +226,10 @@ def unwrap(value: Value, trace: Trace) -> Value:
 def replace(target: Value, value: Value) -> None:
     """Give the storage of `target` the contents and marks of the storage of `value`."""
     stream_for((target, value))
+    if type(target._storage) is not Storage and _passes_to_loan(
+        whole(target._storage), (target, value), lambda new: replace(whole(new), value)
+    ):
+        return
     storage, source, capture = target._storage, value._storage, capturing()
     for trace in source.marks or ():
         if trace.open:

@@ -46,6 +46,13 @@ def is_as_strided(caller: FrameType | None) -> bool:
     return caller is not None and caller.f_code is numpy.lib.stride_tricks.as_strided.__code__
 
 
+def keeps_a_view(caller: FrameType | None) -> bool:
+    """Return whether a frame is making one of NumPy's objects that stay views of their argument."""
+    name = caller and caller.f_code.co_qualname
+    is_maker = name in ("MaskedArray.__new__", "matrix.__new__", "ndenumerate.__init__")
+    return is_maker and caller is not None and caller.f_globals["__name__"].startswith("numpy.")
+
+
 def is_shuffling(caller: FrameType | None) -> bool:
     """Return whether a frame is in a call of the `shuffle` of one of NumPy's own generators.
 

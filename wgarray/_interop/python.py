@@ -2,7 +2,7 @@
 
 import _thread
 import dis
-import functools
+import inspect
 import sys
 from collections.abc import Callable
 from types import CodeType, FrameType, ModuleType
@@ -16,25 +16,32 @@ def start_unlisted_thread(work: Callable[[], None]) -> None:
     _thread.start_new_thread(work, ())
 
 
-@functools.lru_cache(1024)
-def _called_name(code: CodeType, place: int) -> tuple[bool, list[str]]:
-    """Return whether the call at a place in some code starts from a local, and its dotted name.
+# For some code objects, by their ids: the object, and what `_called_names` gives for it.
+_calls: dict[int, tuple[CodeType, dict[int, tuple[bool, list[str]]]]] = {}
+MAX_CODE_OBJECTS = 512
+# Reading a function's locals keeps them alive, so only these are looked for there as modules.
+_LOCAL_MODULES = ("scipy", "linalg", "lapack", "blas")
 
-    The instructions that load what is called start where the call does in the source. The name is
-    empty if they do more than load a variable and its attributes.
+
+def _called_names(code: CodeType) -> dict[int, tuple[bool, list[str]]]:
+    """Return, by the place of each call, whether it starts from a local, and its dotted name.
+
+    The instructions that load what is called start where the call does in the source. A call is
+    left out if they do more than load a variable and its attributes.
     """
-    steps = [x for x in dis.get_instructions(code) if x.offset <= place and x.positions]
-    if not steps or "CALL" not in steps[-1].opname:
-        return False, []
-    starts = [x.positions and (x.positions.lineno, x.positions.col_offset) for x in steps]
-    own = [x for x, start in zip(steps, starts) if start == starts[-1]]
-    loads = [x for x in own if x.opname.startswith("LOAD_") and isinstance(x.argval, str)]
-    is_plain = sum(x.opname.startswith("CALL") for x in own) <= 1 and not any(
-        x.opname.startswith("BINARY") for x in own
-    )
-    if not (loads and is_plain):
-        return False, []
-    return loads[0].opname != "LOAD_GLOBAL", [x.argval for x in loads]
+    found: dict[int, tuple[bool, list[str]]] = {}
+    loads: dict[object, list[dis.Instruction] | None] = {}
+    for step in dis.get_instructions(code):
+        start = step.positions and (step.positions.lineno, step.positions.col_offset)
+        steps = loads.setdefault(start, [])
+        if steps and "CALL" in step.opname:
+            is_local = steps[0].opname not in ("LOAD_GLOBAL", "LOAD_NAME")
+            found[step.offset] = is_local, [x.argval for x in steps]
+        if step.opname.startswith(("CALL", "BINARY")):
+            loads[start] = None
+        elif steps is not None and step.opname.startswith("LOAD_") and type(step.argval) is str:
+            steps.append(step)
+    return found
 
 
 def callee(frame: FrameType | None) -> object:
@@ -44,12 +51,18 @@ def callee(frame: FrameType | None) -> object:
     """
     if frame is None:
         return None
-    is_local, names = _called_name(frame.f_code, frame.f_lasti)
-    if not names:
+    code = frame.f_code
+    if (known := _calls.get(id(code))) is None:
+        if len(_calls) > MAX_CODE_OBJECTS:
+            _calls.clear()
+        known = _calls[id(code)] = code, _called_names(code)
+    is_local, (first, *attributes) = known[1].get(frame.f_lasti) or (True, ["", ""])
+    if is_local and attributes and first not in _LOCAL_MODULES:
         return None
-    found = frame.f_globals.get(names[0])
-    if is_local:
-        found = frame.f_locals.get(names[0], found)
-    for name in names[1:]:
+    is_module = not code.co_flags & inspect.CO_OPTIMIZED
+    found = None if is_local else frame.f_globals.get(first)
+    if is_local or is_module:
+        found = frame.f_locals.get(first, found)
+    for name in attributes:
         found = vars(found).get(name) if isinstance(found, ModuleType) else None
     return found

@@ -5,7 +5,8 @@ writes, so a lent storage has the class `LentStorage`, whose `node` first looks 
 compares each lent part with a shadow of what the device has, and uploads the parts that differ.
 
 A loan ends when the device is next used after the last borrower has gone. It is cut loose when
-wgarray writes the storage, and its borrowers then keep the old memory.
+wgarray writes an element that is borrowed, and all its borrowers then keep the old memory. Any
+other write goes through to that memory, since threads may be filling other rows.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import contextvars
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import numpy
 
@@ -24,12 +25,14 @@ from wgarray._core.node import Node
 from wgarray._core.policy import policy
 from wgarray._core.storage import NODE, Storage, disown, new_storage, own
 from wgarray._core.value import Value
+from wgarray._dtypes import ON_DEVICE
 from wgarray._engine import transfers
 from wgarray._engine.capture import uncaptured
 from wgarray._engine.open_devices import stream_of
 from wgarray._layouts import Layout
-from wgarray._placement.mirror import HostStorage, fetch, view_at
+from wgarray._placement.mirror import HostStorage, address, fetch, view_at
 from wgarray._primitives.assign import overwrite, upload
+from wgarray._primitives.elementwise import copy
 from wgarray._types import HostArray
 
 P = ParamSpec("P")
@@ -53,21 +56,37 @@ def _same_bits(a: HostArray, b: HostArray) -> bool:
     return bool((a[..., None].view(words) == b[..., None].view(words)).all())
 
 
+class View(NamedTuple):
+    """Some elements of a storage."""
+
+    layout: Layout
+    offset: int
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The first byte, and the byte after the last."""
+        layout, width = self.layout, self.layout.dtype.itemsize
+        return (self.offset + layout.low) * width, (self.offset + layout.high + 1) * width
+
+    def overlaps(self, other: View) -> bool:
+        """Return False only if two views share no byte."""
+        start, its_start = (x.offset * x.layout.dtype.itemsize for x in (self, other))
+        return not _layouts.disjoint(self.layout, other.layout, its_start - start)
+
+
 class Part:
     """A view of a storage that has been lent.
 
     Attributes:
         shadow: The elements as the device has them, or None if they must be uploaded regardless.
-        root: A weak reference to the array of which each borrower is a view.
         may_change: Whether any borrower has been allowed to write.
     """
 
-    __slots__ = ("layout", "may_change", "offset", "root", "shadow")
+    __slots__ = ("may_change", "shadow", "view")
 
-    def __init__(self, layout: Layout, offset: int) -> None:
-        self.layout, self.offset = layout, offset
+    def __init__(self, view: View) -> None:
+        self.view = view
         self.shadow: HostArray | None = None
-        self.root: Callable[[], HostArray | None] = lambda: None
         self.may_change = False
 
 
@@ -79,64 +98,100 @@ class Loan:
             the parts are filled.
         is_whole: Whether there is one part, which is all of the storage. The memory is then that of
             the storage's mirror, if it has one.
+        borrowers: For each view that is borrowed, the array of which its borrowers are views. None
+            stands for the lasting borrowers, which no write cuts loose.
         pinned: The borrowers that are kept alive, since only their addresses were handed out.
         checked_in: The call in which the device was last brought up to date.
     """
 
-    __slots__ = ("checked_in", "home", "is_whole", "layout", "memory", "parts", "pinned")
+    __slots__ = (
+        "_bounds", "borrowers", "checked_in", "home", "is_whole", "layout", "memory", "parts",
+        "pinned",
+    )  # fmt: skip
 
     def __init__(self, home: Home, memory: HostArray) -> None:
         self.home, self.memory, self.layout = home, memory, _layouts.dense_like(memory)
         self.parts: list[Part] = []
         self.is_whole = False
-        self.pinned: dict[int, HostArray] = {}  # one for each part, by the id of its root
+        self.borrowers: dict[View | None, weakref.ref[HostArray]] = {}
+        self.pinned: dict[int, HostArray] = {}  # one for each view, by the id of its base
         self.checked_in: object | None = None
+        self._bounds = memory.nbytes, 0  # of all the views that have been borrowed
 
-    def is_borrowed(self) -> bool:
-        """Return whether any borrower is alive."""
-        return any(part.root() is not None for part in self.parts)
-
-    def borrow(self, part: Part, x: Value, writeable: bool) -> HostArray:
-        """Return a new borrower, which views what `x` does."""
+    def borrow(self, part: Part, x: Value, writeable: bool, view: View | None) -> HostArray:
+        """Return a new borrower that views what `x` does, and may reach the elements of `view`."""
         part.may_change |= writeable
         self.checked_in = None
-        root = part.root()
+        reference = self.borrowers.get(view)
+        root = None if reference is None else reference()
         if root is None:  # NumPy gives a view of a view the first base that is over a buffer
             root = numpy.asarray(self.memory.reshape(-1).data)
-            part.root = weakref.ref(root)
+            self.borrowers[view] = weakref.ref(root, partial(self.borrowers.pop, view))
+            if view is not None:
+                (start, stop), (low, high) = view.bounds, self._bounds
+                self._bounds = min(start, low), max(stop, high)
         found = view_at(root, x._layout, x._offset)
         found.flags.writeable = writeable
         return found
 
-    def fill(self, layout: Layout, offset: int, elements: HostArray) -> None:
+    def survives(self, layout: Layout, offset: int) -> bool:
+        """Return whether the loan has borrowers, and a write to a view would cut none loose."""
+        view, borrowed = View(layout, offset), list(self.borrowers)
+        (start, stop), (low, high) = view.bounds, self._bounds
+        is_apart = stop <= low or high <= start
+        return bool(borrowed) and (is_apart or not any(x and view.overlaps(x) for x in borrowed))
+
+    def note_write(self) -> None:
+        """Note that wgarray is about to write to the memory of a whole loan."""
+        self.parts[0].may_change, self.checked_in = True, None
+
+    def write_through(self, target: Value, write: Callable[[Storage], None]) -> bool:
+        """Do a write on the device and in the loan, or return False if it would cut that loose."""
+        storage = target._storage
+        with self.home.lock:
+            scratch = Value(new_storage(storage.node), target._layout, target._offset)
+            is_lent = type(storage) is LentStorage and storage.loan is self
+            if not (is_lent and self.survives(target._layout, target._offset)):
+                return False
+            write(scratch._storage)
+            if not self.is_whole:
+                _set_node(storage, scratch._storage.node)
+                return True
+            packed = copy(scratch)
+            elements = transfers.read_whole(packed._storage).reshape(target.shape)
+            (part,), was_watched = self.parts, self.parts[0].may_change
+            shadow, part.shadow, part.may_change = (
+                part.shadow,
+                None,
+                True,
+            )  # in case of an interrupt
+            for memory in (self.memory, *([] if shadow is None else [shadow])):
+                view_at(memory, target._layout, target._offset)[...] = elements
+            _set_node(storage, scratch._storage.node)
+            part.shadow, part.may_change = shadow, was_watched
+        return True
+
+    def fill(self, view: View, elements: HostArray) -> None:
         """Put elements in their places, but for those that another thread may be writing."""
-        place, width = view_at(self.memory, layout, offset), layout.dtype.itemsize
-        near = [
-            x
-            for x in self.parts
-            if not _layouts.disjoint(
-                layout, x.layout, x.offset * x.layout.dtype.itemsize - offset * width
-            )
-        ]
+        place = view_at(self.memory, *view)
+        near = [part.view for part in self.parts if view.overlaps(part.view)]
         if not near:
             place[...] = elements
             return
         is_lent = numpy.zeros(self.memory.nbytes, "u1")  # untouched pages cost nothing
-        for x in near:
-            view_at(is_lent, x.layout, x.offset)[..., None].view("u1")[...] = 1
-        is_free = view_at(is_lent, layout, offset)[..., None].view("u1") == 0
+        for other in near:
+            view_at(is_lent, *other)[..., None].view("u1")[...] = 1
+        is_free = view_at(is_lent, *view)[..., None].view("u1") == 0
         numpy.copyto(place[..., None].view("u1"), elements[..., None].view("u1"), where=is_free)
 
     def complete(self, storage: Storage) -> HostArray:
         """Make the loan whole, and return its memory."""
         if not self.is_whole:
             elements = transfers.read_whole(new_storage(NODE.__get__(storage)))
-            self.fill(self.layout, 0, elements)
-            whole, earlier = Part(self.layout, 0), self.parts
-            whole.may_change = any(x.may_change for x in earlier)
+            whole = Part(View(self.layout, 0))
+            self.fill(whole.view, elements)
+            whole.may_change = any(part.may_change for part in self.parts)
             whole.shadow = elements if elements.nbytes <= policy.newborn_bytes else None
-            # Any of the earlier roots serves for new borrowers, as each spans all the memory.
-            whole.root = lambda: next((r for x in earlier if (r := x.root()) is not None), None)
             self.parts, self.is_whole = [whole], True
         return self.memory
 
@@ -163,9 +218,10 @@ class LentStorage(Storage):
 
     @node.setter
     def node(self, node: Node) -> None:
+        _prepare_end(self)
         self.__class__ = Storage  # type: ignore[assignment]  # no interrupt can part these lines
         self.node = node
-        _forget(self)
+        del self.loan
 
 
 def _node_of(storage: Storage) -> Node | None:
@@ -176,13 +232,20 @@ def _node_of(storage: Storage) -> Node | None:
         return None
 
 
-def _forget(storage: Storage) -> None:
-    """Drop the loan of a storage that is no longer lent. Pinned memory must stay valid."""
-    loan = storage.loan
-    del storage.loan
+def _set_node(storage: Storage, new: Node) -> None:
+    """Point a lent storage at a node, and leave its loan as it is."""
+    old = _node_of(storage)
+    own(storage, new)
+    NODE.__set__(storage, new)
+    if old is not None and old is not new:
+        disown(storage, old)
+
+
+def _prepare_end(storage: Storage) -> None:
+    """Do what may be interrupted before a loan ends. Pinned memory must stay valid."""
     lenders.pop(id(storage), None)
-    if loan.pinned:
-        _pinned[storage] = loan.memory
+    if storage.loan.pinned:
+        _pinned[storage] = storage.loan.memory
 
 
 _pinned: weakref.WeakKeyDictionary[Storage, HostArray] = weakref.WeakKeyDictionary()
@@ -193,8 +256,8 @@ def _bring_up_to_date(storage: Storage) -> None:
     loan, stream = storage.loan, stream_of(storage.loan.home.device)
     kept = []
     for part in loan.parts:
-        is_borrowed, old = part.root() is not None, _node_of(storage)
-        now = view_at(loan.memory, part.layout, part.offset)
+        is_borrowed = bool(loan.borrowers) if loan.is_whole else part.view in loan.borrowers
+        old, now = _node_of(storage), view_at(loan.memory, *part.view)
         if is_borrowed:
             kept.append(part)
             if part.may_change and now.nbytes > policy.kept_bytes:
@@ -207,21 +270,18 @@ def _bring_up_to_date(storage: Storage) -> None:
         sent = now.copy() if is_borrowed and part.may_change else now
         patch = upload(sent, stream)
         if old is not None and not loan.is_whole:
-            target = Value(new_storage(old), part.layout, part.offset)
+            target = Value(new_storage(old), *part.view)
             overwrite(target, patch)
             patch = target
-        new = patch._storage.node
-        own(storage, new)
-        NODE.__set__(storage, new)
-        if old is not None and old is not new:
-            disown(storage, old)
+        _set_node(storage, patch._storage.node)
         part.shadow = None if sent is now else sent
     if kept:
         loan.parts = kept
         _note_lender(storage)
         return
+    _prepare_end(storage)
     storage.__class__ = Storage
-    _forget(storage)
+    del storage.loan
     if storage.mirror is not None:
         storage.mirror.join_device(storage)
 
@@ -231,14 +291,17 @@ def _begin(storage: Storage, loan: Loan) -> None:
     storage.__class__ = LentStorage
 
 
-def lend_whole(x: Value, writeable: bool) -> HostArray:
-    """Lend the memory of the mirror of `x`, which is fetched if need be. Hold the home's lock."""
+def lend_whole(x: Value, writeable: bool, view: View | None) -> HostArray:
+    """Lend the memory of the mirror of `x`, which is fetched if need be. Hold the home's lock.
+
+    `view` has the elements that the borrower may reach, or is None for a lasting borrower.
+    """
     storage = x._storage
     mirror = fetch(storage)
     assert mirror.data is not None
     if type(storage) is not LentStorage:
         loan = Loan(mirror.home, mirror.data)
-        loan.parts, loan.is_whole = [Part(loan.layout, 0)], True
+        loan.parts, loan.is_whole = [Part(View(loan.layout, 0))], True
         mirror.writable, mirror.uniform, mirror.changes = False, None, None
         _begin(storage, loan)
     loan, (part,) = storage.loan, storage.loan.parts
@@ -249,7 +312,7 @@ def lend_whole(x: Value, writeable: bool) -> HostArray:
             else:  # an upload is quicker than a copy and a comparison
                 _leave_device(storage)
         _note_lender(storage)
-    return loan.borrow(part, x, writeable)
+    return loan.borrow(part, x, writeable, view)
 
 
 def has_room_for_a_part(storage: Storage) -> bool:
@@ -266,12 +329,15 @@ def lend_part(x: Value, elements: HostArray, writeable: bool) -> HostArray:
         node = storage.node
         loan = Loan(node.stream.home, numpy.zeros(node.layout.shape, node.layout.dtype))
         _begin(storage, loan)
-    loan, part = storage.loan, Part(x._layout, x._offset)
-    loan.fill(part.layout, part.offset, elements)
-    part.shadow = elements
-    loan.parts.append(part)
+    loan, view = storage.loan, View(x._layout, x._offset)
+    part = next((part for part in loan.parts if part.view == view), None)
+    if part is None:
+        loan.fill(view, elements)
+        part = Part(view)
+        part.shadow = elements
+        loan.parts.append(part)
     _note_lender(storage)
-    return loan.borrow(part, x, writeable)
+    return loan.borrow(part, x, writeable, view)
 
 
 def _leave_device(storage: Storage) -> None:
@@ -285,11 +351,25 @@ def _leave_device(storage: Storage) -> None:
     storage.loan.parts[0].shadow = None
 
 
-def cut_loose(storage: Storage) -> None:
-    """End a storage's loan before the host writes it. Its arrays must then be bound again."""
+def cut_loose(storage: Storage, written: View) -> bool:
+    """End a storage's loan before the host writes some elements, unless the loan survives that.
+
+    Return whether it has ended. The storage's arrays must then be bound again.
+    """
     loan: Loan | None = getattr(storage, "loan", None)
-    if loan is not None:
-        loan.home.exclusively([storage], partial(_cut_loose, storage))
+    if loan is None or loan.survives(*written):
+        return False
+    loan.home.exclusively([storage], partial(_cut_loose, storage))
+    return True
+
+
+def view_of(host: HostArray, memory: HostArray) -> View | None:
+    """Return which elements of a loan's memory a NumPy array views, if wgarray can express that."""
+    start, width = address(host) - address(memory), host.itemsize
+    if host.dtype not in ON_DEVICE or any(x % width for x in (start, *host.strides)):
+        return None
+    strides = tuple(stride // width for stride in host.strides)
+    return View(_layouts.strided(host.shape, strides, ON_DEVICE[host.dtype]), start // width)
 
 
 def _cut_loose(storage: Storage) -> None:
@@ -297,12 +377,14 @@ def _cut_loose(storage: Storage) -> None:
         return
     old = fetch(storage)
     _leave_device(storage)
-    new = old.successor(storage, storage.loan.memory.copy()) if storage.loan.is_borrowed() else old
+    new = old.successor(storage, storage.loan.memory.copy()) if storage.loan.borrowers else old
+    _prepare_end(storage)
     storage.mirror, storage.__class__ = new, HostStorage  # type: ignore[assignment]
+    del storage.loan
     new.writable = True
     if new is not old:
+        old.readable = None  # at once, since the call may be interrupted
         old.close()
-    _forget(storage)
 
 
 def _note_lender(storage: Storage) -> None:
@@ -317,7 +399,7 @@ def evict_old_lenders() -> None:
     for key, reference in reversed(lenders.copy().items()):
         storage = reference()
         loan: Loan | None = getattr(storage, "loan", None)
-        if storage is None or loan is None or not loan.is_borrowed():
+        if storage is None or loan is None or not loan.borrowers:
             lenders.pop(key, None)
             continue
         count, nbytes = count + 1, nbytes + loan.layout.nbytes

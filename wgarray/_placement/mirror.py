@@ -190,6 +190,9 @@ class Mirror(Gate):
         """Make the host the only one to have the elements, since a `part` is about to change."""
         if self.writable:
             return
+        if hasattr(storage, "loan"):  # each write must ask whether it cuts the loan loose
+            storage.loan.note_write()
+            return
         if type(storage) is Storage:
             node = storage.node
             node.stream.require_idle()

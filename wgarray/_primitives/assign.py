@@ -102,7 +102,7 @@ def overwrite(target: Value, value: Value) -> None:
     Unlike with `assign`, even a whole array keeps its memory, and so its binding.
     """
     if target.size:
-        write(ASSIGN.op((target._layout, value._layout), None), (target, value))
+        write(ASSIGN.op((target._layout, value._layout), None), (target, value), is_within=True)
 
 
 def concatenate(parts: Sequence[Value], axis: int, dtype: DType) -> Value:

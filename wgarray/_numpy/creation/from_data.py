@@ -22,8 +22,9 @@ from wgarray._array.convert import (
 )
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
-from wgarray._array.lending import copy_out
+from wgarray._array.lending import copy_out, lend
 from wgarray._array.ndarray import ndarray
+from wgarray._array.neighbours import is_shared_memory, note_shared
 from wgarray._array.protocols import Lender
 from wgarray._array.value_checks import raise_if_any
 from wgarray._core.value import Value
@@ -197,7 +198,7 @@ def require(
     numpy.require(numpy.empty(0), None, names)  # raises NumPy's errors
     wanted = {name[0].upper() for name in names}
     order: Literal["F", "C", "A"] = "F" if "F" in wanted else "C" if "C" in wanted else "A"
-    x = asarray(a, dtype, order)
+    x = asarray(a, dtype, order if wanted else None)
     if ("W" in wanted and not x.flags.writeable) or ("O" in wanted and not x.flags.owndata):
         return x.copy(order)
     return x
@@ -219,6 +220,7 @@ def fromiter(
 @implements(numpy.copy, creates=True)
 def copy(a: ArrayLike, order: Order = "K", subok: bool = False) -> ndarray:
     """Return a copy of `a` on the device."""
+    bool(subok)  # raises NumPy's error for an array
     return _array(a, None, True, order, 0, None)
 
 
@@ -263,6 +265,8 @@ def from_dlpack(
     """
     if isinstance(x, Array):
         return asarray(x, device=device, copy=copy)
+    if is_shared_memory(x) and not copy and device is None:
+        return asarray(x)
     if as_copy(copy) is False:
         raise BufferError("a wgarray array cannot share memory with another library's")
     on_host = x.__dlpack_device__()[0] == 1  # DLPack's number for the CPU
@@ -283,6 +287,7 @@ def frombuffer(
     A writable buffer gives NumPy's view of it, so that writes reach it. A read-only one gives a
     writeable copy on the device. `like` does not change the type of the result.
     """
-    source: Any = buffer.data if isinstance(buffer, Lender) else buffer
+    source: Any = lend(buffer, is_lasting=True) if isinstance(buffer, Lender) else buffer
     host: Any = numpy.frombuffer(source, as_dtype(dtype), count, offset)
-    return host if host.flags.writeable else from_host(host)
+    found: Any = note_shared(host) if host.flags.writeable else from_host(host)
+    return found

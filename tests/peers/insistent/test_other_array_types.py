@@ -130,6 +130,8 @@ def test_a_frame_that_numpy_would_only_convert_goes_to_the_device():
     frame = pandas.DataFrame(numpy.arange(6.0).reshape(2, 3))
     slope = wg.grad(lambda w: wg.dot(frame, w).sum())(wg.ones(3))
     assert_same(slope, numpy.array([3.0, 5, 7]))
+    slope = wg.grad(lambda w: wg.take(w, pandas.Series([2, 2])).sum())(wg.ones(3))
+    assert_same(slope, numpy.array([0.0, 0, 2]))
 
 
 def test_arrays_that_other_types_wrap_stay_on_the_device():
