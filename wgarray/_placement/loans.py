@@ -357,10 +357,9 @@ def cut_loose(storage: Storage, written: View) -> bool:
     Return whether it has ended. The storage's arrays must then be bound again.
     """
     loan: Loan | None = getattr(storage, "loan", None)
-    if loan is None or loan.survives(*written):
-        return False
-    loan.home.exclusively([storage], partial(_cut_loose, storage))
-    return True
+    return loan is not None and loan.home.exclusively(
+        [storage], partial(_cut_loose, storage, written)
+    )
 
 
 def view_of(host: HostArray, memory: HostArray) -> View | None:
@@ -372,9 +371,9 @@ def view_of(host: HostArray, memory: HostArray) -> View | None:
     return View(_layouts.strided(host.shape, strides, ON_DEVICE[host.dtype]), start // width)
 
 
-def _cut_loose(storage: Storage) -> None:
-    if type(storage) is not LentStorage:
-        return
+def _cut_loose(storage: Storage, written: View) -> bool:
+    if type(storage) is not LentStorage or storage.loan.survives(*written):
+        return False
     old = fetch(storage)
     _leave_device(storage)
     new = old.successor(storage, storage.loan.memory.copy()) if storage.loan.borrowers else old
@@ -385,6 +384,7 @@ def _cut_loose(storage: Storage) -> None:
     if new is not old:
         old.readable = None  # at once, since the call may be interrupted
         old.close()
+    return True
 
 
 def _note_lender(storage: Storage) -> None:
@@ -416,8 +416,6 @@ def _evict(storage: Storage) -> None:
 
 def checking_once(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Make a call that runs no code of the user's, and so needs to check each loan only once."""
-    token = _call.set(object())
-    try:
-        return function(*args, **kwargs)
-    finally:
-        _call.reset(token)
+    context = contextvars.copy_context()  # so that no interrupt can leave the variable set
+    context.run(_call.set, object())
+    return context.run(function, *args, **kwargs)
