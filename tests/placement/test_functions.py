@@ -318,3 +318,10 @@ def test_small_uses_never_import_wgpu(auto, tmp_path):
     script = f"import sys; sys.path += {folders}{SMALL_USES}"
     done = run_python("-c", script, *STATEMENTS, cwd=tmp_path)
     assert not done.returncode, done.stderr
+
+
+@pytest.mark.parametrize("name", ["ifft2", "irfft2", "hfft"])
+def test_a_transform_fills_its_output_on_the_host(name, auto):
+    x, function = wg.arange(12.0).reshape(3, 4), getattr(wg.fft, name)
+    out = wg.zeros_like(want := function(x))
+    assert function(x, out=out) is out and out.tolist() == want.tolist()

@@ -14,15 +14,15 @@ from wgarray._array.convert import HostOnly, holds_arrays, to_host
 from wgarray._array.core import Array, is_scalar
 from wgarray._array.device_choice import away_from_default
 from wgarray._array.errstate import Lenient, checked_call
-from wgarray._array.fallback import FOR_EACH, defer, host_views, name_of, on_host
+from wgarray._array.fallback import defer, name_of, on_host
 from wgarray._array.host_call import Arguments, Keywords
+from wgarray._array.host_views import FOR_EACH, host_views, view_test
 from wgarray._array.neighbours import (
     are_only_data,
     as_data,
     foreign_among,
     ignores_types,
     takes_over,
-    view_test,
 )
 from wgarray._array.quick_calls import quick_call, small_product
 from wgarray._array.result_order import device_code_in_order, host_rule_in_order

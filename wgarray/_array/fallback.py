@@ -13,14 +13,7 @@ from wgarray import _config, _report, tree
 from wgarray._array.convert import from_host, home_among, to_host
 from wgarray._array.core import Array, is_scalar
 from wgarray._array.lending import lend, view_of_lender
-from wgarray._array.neighbours import (
-    foreign_among,
-    has_memory,
-    is_foreign,
-    is_shared_memory,
-    note_shared,
-    wraps_arrays,
-)
+from wgarray._array.neighbours import foreign_among, is_foreign, wraps_arrays
 from wgarray._core.policy import policy
 from wgarray._core.trace import hiding_trace, requires_grad
 from wgarray._dtypes import ON_DEVICE
@@ -31,8 +24,6 @@ from wgarray._runtime.stats import counters
 _warned: set[str] = set()  # the functions whose fallback has been warned of
 # The function that is being offered to a foreign array, and the id of that array.
 _offered: contextvars.ContextVar[object] = contextvars.ContextVar("offered", default=None)
-# These give one result for each argument.
-FOR_EACH = ("atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "meshgrid")
 
 
 def name_of(function: Any) -> str:
@@ -187,36 +178,3 @@ def host_version(
         return on_host(function, args, kwargs, counted, only_reads)
 
     return call
-
-
-def host_views(
-    function: Callable[..., Any],
-    args: Sequence[object],
-    kwargs: Mapping[str, object],
-    otherwise: Callable[..., Any],
-) -> Any:
-    """Call a function that may give views of the host's memory, and leave those views to NumPy.
-
-    With wgarray's arrays beside the host's, as `broadcast_arrays` may have, `otherwise` makes the
-    results that correspond to them.
-    """
-    is_ours = [isinstance(x, Array) and not is_scalar(x) for x in args]
-    if name_of(function) in FOR_EACH and any(is_ours):
-        blanks = [numpy.broadcast_to(0, getattr(x, "shape", ())) for x in args]
-        theirs = function(
-            *[y if ours else x for x, y, ours in zip(args, blanks, is_ours)], **kwargs
-        )
-        return tuple(map(_pick, is_ours, otherwise(*args, **kwargs), theirs))
-    args, kwargs = tree.map(to_host, (tuple(args), dict(kwargs)))
-    found = function(*args, **kwargs)
-    if type(found) is numpy.ndarray and found.size:
-        sources = [numpy.asarray(x) for x in args if has_memory(x)]
-        if not any(numpy.may_share_memory(found, x) for x in sources):
-            return from_host(found)
-        if is_shared_memory(args[0]):
-            note_shared(found)
-    return found
-
-
-def _pick(is_ours: bool, ours: object, theirs: object) -> object:
-    return ours if is_ours else theirs

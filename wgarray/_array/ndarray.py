@@ -19,6 +19,7 @@ from wgarray._array.convert import as_dtype, device_dtype
 from wgarray._array.core import Array, require_writeable
 from wgarray._array.dispatch import registry
 from wgarray._array.flat import flatiter
+from wgarray._array.host_views import ScriptArray, note_shared
 from wgarray._array.hosted import (
     NUMPY_SCALARS,
     PLACED_CLASSES,
@@ -30,7 +31,7 @@ from wgarray._array.hosted import (
 from wgarray._array.indexing import Index
 from wgarray._array.lending import lend
 from wgarray._array.methods import Methods
-from wgarray._array.neighbours import ScriptArray, is_foreign, note_shared
+from wgarray._array.neighbours import is_foreign
 from wgarray._array.operators import in_place, scalar_binary, scalar_unary, with_foreign
 from wgarray._array.protocols import Lender, call
 from wgarray._array.ufunc import ufunc

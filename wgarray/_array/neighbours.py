@@ -1,19 +1,12 @@
-"""Recognising the arguments that wgarray must leave to NumPy.
+"""Recognising foreign arrays, such as a matrix, a Series or a quantity.
 
-They are of two kinds. A foreign array, such as a matrix, a Series or a quantity, has rules of its
-own that NumPy's functions follow. And a NumPy array that is asked for a view cannot be copied,
-since writes to the view must reach it.
+They have rules of their own, which NumPy's functions follow. So wgarray leaves them to NumPy.
 """
 
 from __future__ import annotations
 
-import array
-import ctypes
 import functools
-import mmap
-import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy
 
@@ -24,7 +17,6 @@ from wgarray._array.hosted import PLACED_CLASSES, is_followed
 from wgarray._core.value import Value
 from wgarray._interop.host_libraries import is_called_by_host_library
 from wgarray._interop.pandas import is_pandas_object
-from wgarray._types import HostArray
 
 _ORDINARY = ATOMS | {*PLAIN_ARRAYS, range, bytes}
 
@@ -148,109 +140,3 @@ def as_data(x: object) -> object:
     if isinstance(x, list | tuple) and foreign_among(x):
         return [*map(as_data, x)] if isinstance(x, list) else (*map(as_data, x),)
     return x
-
-
-# Views
-
-ViewTest = Callable[[Sequence[Any], Mapping[str, Any]], bool]
-
-_BUFFERS = (bytearray, memoryview, array.array, mmap.mmap, ctypes.Array)
-
-
-# The arrays that wgarray has made over writable buffers, by their ids. NumPy makes others over
-# buffers that nothing else can see, as when it unpickles.
-_over_buffers: weakref.WeakValueDictionary[int, HostArray] = weakref.WeakValueDictionary()
-
-
-class ScriptArray(numpy.ndarray):
-    """The base class that a script's subclass of `wgarray.ndarray` gets in its place."""
-
-    __slots__ = ()
-
-    def view(self, *args: Any, **kwargs: Any) -> Any:
-        """Return a view. wgarray's class stands for NumPy's."""
-        given = [numpy.ndarray if x is classes["array"] else x for x in (*args, *kwargs.values())]
-        return super().view(*given[: len(args)], **dict(zip(kwargs, given[len(args) :])))
-
-
-def note_shared(x: HostArray) -> HostArray:
-    """Remember that an array, and so each view of it, is over memory that must not be copied."""
-    root = x.base if type(x.base) is numpy.ndarray and x.base.base is not None else x
-    _over_buffers[id(root)] = root
-    return x
-
-
-def is_shared_memory(x: object) -> bool:
-    """Return whether `x` is a writable buffer, or an array over memory that others can see."""
-    if isinstance(x, _BUFFERS):
-        return not memoryview(x).readonly
-    if not (isinstance(x, numpy.ndarray) and x.flags.writeable):
-        return False
-    while x is not None:
-        if isinstance(x, mmap.mmap | ctypes.Array | ScriptArray) or id(x) in _over_buffers:
-            return True
-        x = x.obj if isinstance(x, memoryview) else getattr(x, "base", None)
-    return False
-
-
-def has_memory(x: object) -> bool:
-    """Return whether NumPy would give a view of `x` that wgarray must not copy."""
-    if type(x) in PLACED_CLASSES or type(x) in ATOMS:
-        return False
-    if is_foreign(x):
-        return isinstance(x, numpy.ndarray) or not takes_over(x)
-    return isinstance(x, numpy.ndarray) or is_shared_memory(x)
-
-
-def _of_first(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    return has_memory(args[0])
-
-
-def _of_any(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    return any(map(has_memory, args))
-
-
-def _of_shared(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    is_kept = is_shared_memory(args[0]) and not kwargs.get("copy")
-    return is_kept and kwargs.get("device") in (None, "cpu")
-
-
-def _unless_copied(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    return not kwargs.get("copy", True) and _of_any(args, kwargs)
-
-
-def _of_matrix(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    return has_memory(args[0]) and getattr(args[0], "ndim", None) == 2
-
-
-def _of_one_operand(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    """Return whether a call of `einsum` gives a view of a NumPy array."""
-    operand = args[1] if len(args) == 2 and isinstance(args[0], str) else args[0]
-    if len(args) > 3 or not has_memory(operand) or kwargs.get("out") is not None:
-        return False
-    corner: Any = (..., *[slice(1)] * numpy.ndim(operand))
-    small = numpy.asarray(operand)[corner]
-    # Subscripts in one of wgarray's arrays would make NumPy hand the call back.
-    args = [x.tolist() if type(x) in PLACED_CLASSES else x for x in args]
-    return numpy.may_share_memory(
-        numpy.einsum(*(small if x is operand else x for x in args)), small
-    )
-
-
-_VIEW_TESTS: dict[str, ViewTest] = {
-    "reshape ravel transpose matrix_transpose swapaxes moveaxis rollaxis expand_dims squeeze flip"
-    " flipud fliplr rot90 split array_split vsplit hsplit dsplit unstack diagonal linalg.diagonal"
-    " real imag real_if_close trim_zeros broadcast_to lib.stride_tricks.as_strided"
-    " lib.stride_tricks.sliding_window_view": _of_first,
-    "atleast_1d atleast_2d atleast_3d broadcast_arrays": _of_any,
-    "asarray asanyarray ascontiguousarray asfortranarray asarray_chkfinite require": _of_shared,
-    "array": lambda args, kwargs: not kwargs.get("copy", True) and _of_shared(args, kwargs),
-    "astype meshgrid": _unless_copied,
-    "diag": _of_matrix,
-    "einsum": _of_one_operand,
-}  # fmt: skip
-
-
-def view_test(name: str) -> ViewTest | None:
-    """Return the test of whether a call of a function may give a view of memory on the host."""
-    return next((test for names, test in _VIEW_TESTS.items() if name in names.split()), None)

@@ -445,3 +445,19 @@ def accumulating(function: Callable[..., Any], place: int) -> Callable[..., Any]
         return function(*args, **kwargs)
 
     return call
+
+
+def filling_output(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a version of a transform that fills its `out`, which some versions of NumPy drop."""
+
+    def call(*args: Any, **kwargs: Any) -> object:
+        out = args[4] if len(args) > 4 else kwargs.get("out")
+        if out is None:
+            return function(*args, **kwargs)
+        found = function(*args[:4], **{name: x for name, x in kwargs.items() if name != "out"})
+        if not isinstance(out, numpy.ndarray) or out.shape != found.shape:
+            raise NeedsDevice  # whose code raises the error
+        numpy.copyto(out, found)
+        return out
+
+    return call

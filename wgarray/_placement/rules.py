@@ -266,6 +266,7 @@ _WRAPPERS: dict[str, Callable[[Callable[..., Any]], Callable[..., Any]]] = _tabl
     "geomspace": partial(conventions.spacing, place=4),
     "full_like insert pad": conventions.filling,
     "fft.fftfreq fft.rfftfreq": conventions.with_dtype,
+    "fft.ifft2 fft.irfft2 fft.hfft": conventions.filling_output,
 })  # fmt: skip
 
 # These are each one call of a ufunc or of BLAS, and so allow for an `out` that overlaps the input.

@@ -22,9 +22,9 @@ from wgarray._array.convert import (
 )
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
+from wgarray._array.host_views import is_shared_memory, note_shared
 from wgarray._array.lending import copy_out, lend
 from wgarray._array.ndarray import ndarray
-from wgarray._array.neighbours import is_shared_memory, note_shared
 from wgarray._array.protocols import Lender
 from wgarray._array.value_checks import raise_if_any
 from wgarray._core.value import Value
