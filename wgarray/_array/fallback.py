@@ -18,7 +18,7 @@ from wgarray._core.policy import policy
 from wgarray._core.trace import hiding_trace, requires_grad
 from wgarray._dtypes import ON_DEVICE
 from wgarray._errors import HostFallbackError, HostFallbackWarning, warn, with_user_line
-from wgarray._placement.loans import View, cut_loose
+from wgarray._placement.loans import Region, cut_loose
 from wgarray._runtime.stats import counters
 
 _warned: set[str] = set()  # the functions whose fallback has been warned of
@@ -109,7 +109,7 @@ def on_host(
         _account_for(name, given, is_counted)
     for x in targets:
         if isinstance(x, Array) and not is_scalar(x) and x._writeable:
-            cut_loose(x._storage, View(x._layout, x._offset))
+            cut_loose(x._storage, Region(x._layout, x._offset))
     borrow = functools.partial(lend, is_lasting=function is numpy.asmatrix)
     hosts = {k: to_host(x) if only_reads or is_scalar(x) else borrow(x) for k, x in arrays.items()}
 

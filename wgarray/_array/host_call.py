@@ -26,7 +26,7 @@ from wgarray._dtypes import ALL, ON_DEVICE, is_inexact, is_integer
 from wgarray._interop.numpy import NO_VALUE
 from wgarray._layouts import Shape
 from wgarray._placement.conventions import NeedsDevice, require_castable
-from wgarray._placement.loans import cut_loose, view_of
+from wgarray._placement.loans import cut_loose, region_of
 from wgarray._placement.mirror import Mirror
 from wgarray._placement.rules import (
     MAX_SLACK,
@@ -187,7 +187,7 @@ def _ends_loans(rule: HostRule, operands: Operands, written: Sequence[Any]) -> b
         is_guarded = type(x) is classes["array"] and x._writeable and not x._gate.writable
         if is_guarded and (loan := getattr(x._storage, "loan", None)):
             part = _changed(rule, operands, x)
-            view = view_of(part, loan.memory) if part.size else None
+            view = region_of(part, loan.memory) if part.size else None
             found |= view is not None and cut_loose(x._storage, view)
     return found
 

@@ -17,7 +17,7 @@ from wgarray._engine.transfers import HOST_COPY_BYTES
 from wgarray._errors import with_user_line
 from wgarray._placement import loans
 from wgarray._placement.accounts import READ_PRICE, account_of
-from wgarray._placement.loans import View
+from wgarray._placement.loans import Region
 from wgarray._placement.mirror import view_at, whole_layout
 from wgarray._types import HostArray
 
@@ -66,7 +66,9 @@ def lend(
             found = home.exclusively([storage], lambda: loans.lend_part(x, elements, x._writeable))
         else:
             bind(x)
-            reach = View(whole_layout(storage), 0) if reaches_beyond else View(x._layout, x._offset)
+            reach = (
+                Region(whole_layout(storage), 0) if reaches_beyond else Region(x._layout, x._offset)
+            )
             view = None if is_lasting else reach
             found = home.exclusively([storage], lambda: loans.lend_whole(x, x._writeable, view))
         if is_pinned:
@@ -117,7 +119,7 @@ def view_of_lender(host: HostArray, x: Array) -> Array | None:
     """Return the view of `x` that a view of its loan stands for, if wgarray can express it."""
     loan = _loan_of(x)
     is_lent = loan is not None and numpy.may_share_memory(host, loan.memory)
-    view = loans.view_of(host, loan.memory) if loan and is_lent else None
+    view = loans.region_of(host, loan.memory) if loan and is_lent else None
     if view is None:
         return None
     writeable = host.flags.writeable and _layouts.is_injective(host.shape, view.layout.strides)

@@ -56,8 +56,8 @@ def _same_bits(a: HostArray, b: HostArray) -> bool:
     return bool((a[..., None].view(words) == b[..., None].view(words)).all())
 
 
-class View(NamedTuple):
-    """Some elements of a storage."""
+class Region(NamedTuple):
+    """The elements of a storage that a view picks."""
 
     layout: Layout
     offset: int
@@ -68,7 +68,7 @@ class View(NamedTuple):
         layout, width = self.layout, self.layout.dtype.itemsize
         return (self.offset + layout.low) * width, (self.offset + layout.high + 1) * width
 
-    def overlaps(self, other: View) -> bool:
+    def overlaps(self, other: Region) -> bool:
         """Return False only if two views share no byte."""
         start, its_start = (x.offset * x.layout.dtype.itemsize for x in (self, other))
         return not _layouts.disjoint(self.layout, other.layout, its_start - start)
@@ -84,7 +84,7 @@ class Part:
 
     __slots__ = ("may_change", "shadow", "view")
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: Region) -> None:
         self.view = view
         self.shadow: HostArray | None = None
         self.may_change = False
@@ -113,12 +113,12 @@ class Loan:
         self.home, self.memory, self.layout = home, memory, _layouts.dense_like(memory)
         self.parts: list[Part] = []
         self.is_whole = False
-        self.borrowers: dict[View | None, weakref.ref[HostArray]] = {}
+        self.borrowers: dict[Region | None, weakref.ref[HostArray]] = {}
         self.pinned: dict[int, HostArray] = {}  # one for each view, by the id of its base
         self.checked_in: object | None = None
         self._bounds = memory.nbytes, 0  # of all the views that have been borrowed
 
-    def borrow(self, part: Part, x: Value, writeable: bool, view: View | None) -> HostArray:
+    def borrow(self, part: Part, x: Value, writeable: bool, view: Region | None) -> HostArray:
         """Return a new borrower that views what `x` does, and may reach the elements of `view`."""
         part.may_change |= writeable
         self.checked_in = None
@@ -136,7 +136,7 @@ class Loan:
 
     def survives(self, layout: Layout, offset: int) -> bool:
         """Return whether the loan has borrowers, and a write to a view would cut none loose."""
-        view, borrowed = View(layout, offset), list(self.borrowers)
+        view, borrowed = Region(layout, offset), list(self.borrowers)
         (start, stop), (low, high) = view.bounds, self._bounds
         is_apart = stop <= low or high <= start
         return bool(borrowed) and (is_apart or not any(x and view.overlaps(x) for x in borrowed))
@@ -171,7 +171,7 @@ class Loan:
             part.shadow, part.may_change = shadow, was_watched
         return True
 
-    def fill(self, view: View, elements: HostArray) -> None:
+    def fill(self, view: Region, elements: HostArray) -> None:
         """Put elements in their places, but for those that another thread may be writing."""
         place = view_at(self.memory, *view)
         near = [part.view for part in self.parts if view.overlaps(part.view)]
@@ -188,7 +188,7 @@ class Loan:
         """Make the loan whole, and return its memory."""
         if not self.is_whole:
             elements = transfers.read_whole(new_storage(NODE.__get__(storage)))
-            whole = Part(View(self.layout, 0))
+            whole = Part(Region(self.layout, 0))
             self.fill(whole.view, elements)
             whole.may_change = any(part.may_change for part in self.parts)
             whole.shadow = elements if elements.nbytes <= policy.newborn_bytes else None
@@ -291,7 +291,7 @@ def _begin(storage: Storage, loan: Loan) -> None:
     storage.__class__ = LentStorage
 
 
-def lend_whole(x: Value, writeable: bool, view: View | None) -> HostArray:
+def lend_whole(x: Value, writeable: bool, view: Region | None) -> HostArray:
     """Lend the memory of the mirror of `x`, which is fetched if need be. Hold the home's lock.
 
     `view` has the elements that the borrower may reach, or is None for a lasting borrower.
@@ -301,7 +301,7 @@ def lend_whole(x: Value, writeable: bool, view: View | None) -> HostArray:
     assert mirror.data is not None
     if type(storage) is not LentStorage:
         loan = Loan(mirror.home, mirror.data)
-        loan.parts, loan.is_whole = [Part(View(loan.layout, 0))], True
+        loan.parts, loan.is_whole = [Part(Region(loan.layout, 0))], True
         mirror.writable, mirror.uniform, mirror.changes = False, None, None
         _begin(storage, loan)
     loan, (part,) = storage.loan, storage.loan.parts
@@ -329,7 +329,7 @@ def lend_part(x: Value, elements: HostArray, writeable: bool) -> HostArray:
         node = storage.node
         loan = Loan(node.stream.home, numpy.zeros(node.layout.shape, node.layout.dtype))
         _begin(storage, loan)
-    loan, view = storage.loan, View(x._layout, x._offset)
+    loan, view = storage.loan, Region(x._layout, x._offset)
     part = next((part for part in loan.parts if part.view == view), None)
     if part is None:
         loan.fill(view, elements)
@@ -351,7 +351,7 @@ def _leave_device(storage: Storage) -> None:
     storage.loan.parts[0].shadow = None
 
 
-def cut_loose(storage: Storage, written: View) -> bool:
+def cut_loose(storage: Storage, written: Region) -> bool:
     """End a storage's loan before the host writes some elements, unless the loan survives that.
 
     Return whether it has ended. The storage's arrays must then be bound again.
@@ -362,16 +362,16 @@ def cut_loose(storage: Storage, written: View) -> bool:
     )
 
 
-def view_of(host: HostArray, memory: HostArray) -> View | None:
+def region_of(host: HostArray, memory: HostArray) -> Region | None:
     """Return which elements of a loan's memory a NumPy array views, if wgarray can express that."""
     start, width = address(host) - address(memory), host.itemsize
     if host.dtype not in ON_DEVICE or any(x % width for x in (start, *host.strides)):
         return None
     strides = tuple(stride // width for stride in host.strides)
-    return View(_layouts.strided(host.shape, strides, ON_DEVICE[host.dtype]), start // width)
+    return Region(_layouts.strided(host.shape, strides, ON_DEVICE[host.dtype]), start // width)
 
 
-def _cut_loose(storage: Storage, written: View) -> bool:
+def _cut_loose(storage: Storage, written: Region) -> bool:
     if type(storage) is not LentStorage or storage.loan.survives(*written):
         return False
     old = fetch(storage)
