@@ -7,6 +7,7 @@ import pickle
 import sys
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -362,3 +363,18 @@ def test_a_conversion_keeps_no_local_alive():
     numpy.asarray(other), other.__array__()
     del other
     assert reference() is None
+
+
+def test_threads_may_write_their_own_rows_both_ways(either):
+    x = wg.zeros((16, 1 << 16), "float32") + 0
+
+    def work(number):
+        row = np.asarray(x[number])
+        for start in range(0, len(row), 256):
+            row[start : start + 256] = number
+        del row
+        x[number] *= 2
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(16)))
+    assert_same(x + 0, np.repeat(np.arange(0, 32, 2, dtype="float32"), 1 << 16).reshape(16, -1))

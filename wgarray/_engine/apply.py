@@ -163,19 +163,22 @@ def write(op: Op, operands: Sequence[Value], scalars: bytes = b"", is_within: bo
     `is_within` promises that it changes only that view's elements, as a scatter does not.
     """
     stream, target = stream_for(operands), operands[0]
-    if type(target._storage) is not Storage and _passes_to_loan(
-        target if is_within else whole(target._storage),
-        operands,
-        lambda new: write(op, [Value(new, target._layout, target._offset), *operands[1:]], scalars),
-    ):
-        return
-    for x in operands:
-        if x._storage.marks is not None:
-            break
-    else:
-        if not device_only_scopes:  # the hot path, for when no trace is involved
-            enqueue(op, operands, scalars, stream)
+    with stream.lock:  # or another thread could borrow a row, and be cut loose
+        if type(target._storage) is not Storage and _passes_to_loan(
+            target if is_within else whole(target._storage),
+            operands,
+            lambda new: write(
+                op, [Value(new, target._layout, target._offset), *operands[1:]], scalars
+            ),
+        ):
             return
+        for x in operands:
+            if x._storage.marks is not None:
+                break
+        else:
+            if not (device_only_scopes and capturing()):  # the hot path: no trace is involved
+                enqueue(op, operands, scalars, stream)
+                return
     run(op, operands, scalars, stream)
 
 

@@ -39,7 +39,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 MAX_PARTS = 8  # with more parts lent at once, the whole storage is lent instead
-# A borrower keeps its lender alive. So that old snapshots cannot fill the device, only the latest
+# A buffer keeps its lender alive. So that old snapshots cannot fill the device, only the latest
 # lenders stay there: any two, and more up to these limits.
 KEPT_LENDERS = 64
 KEPT_BYTES = 64 << 20
@@ -126,6 +126,7 @@ class Loan:
         root = None if reference is None else reference()
         if root is None:  # NumPy gives a view of a view the first base that is over a buffer
             root = numpy.asarray(self.memory.reshape(-1).data)
+            # A callback written in Python could swallow an interrupt.
             self.borrowers[view] = weakref.ref(root, partial(self.borrowers.pop, view))
             if view is not None:
                 (start, stop), (low, high) = view.bounds, self._bounds
@@ -149,9 +150,11 @@ class Loan:
         """Do a write on the device and in the loan, or return False if it would cut that loose."""
         storage = target._storage
         with self.home.lock:
+            survives = self.survives(target._layout, target._offset)
+            if not self.borrowers:  # the last may have written since the check in this call
+                self.checked_in = None
             scratch = Value(new_storage(storage.node), target._layout, target._offset)
-            is_lent = type(storage) is LentStorage and storage.loan is self
-            if not (is_lent and self.survives(target._layout, target._offset)):
+            if not (survives and getattr(storage, "loan", None) is self):
                 return False
             write(scratch._storage)
             if not self.is_whole:
@@ -160,11 +163,8 @@ class Loan:
             packed = copy(scratch)
             elements = transfers.read_whole(packed._storage).reshape(target.shape)
             (part,), was_watched = self.parts, self.parts[0].may_change
-            shadow, part.shadow, part.may_change = (
-                part.shadow,
-                None,
-                True,
-            )  # in case of an interrupt
+            shadow = part.shadow
+            part.shadow, part.may_change = None, True  # so that an interrupt leaves an upload due
             for memory in (self.memory, *([] if shadow is None else [shadow])):
                 view_at(memory, target._layout, target._offset)[...] = elements
             _set_node(storage, scratch._storage.node)
