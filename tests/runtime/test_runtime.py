@@ -140,7 +140,7 @@ def test_host_input_is_copied_at_the_call():
     host = numpy.ones(50_000, "f4")
     x = wg.zeros(50_000, "f4") + host
     host[:] = 7
-    numpy.asarray(x)[:] = 9
+    numpy.array(x)[:] = 9
     assert x.max() == 1
 
 
