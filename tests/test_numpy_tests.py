@@ -55,3 +55,8 @@ def test_a_journal_keeps_the_last_outcome_of_each_test(part, tmp_path):
     record.add(*(journal.Outcome(name, "passed") for name in "ab"))
     record.forget(record.outcomes()[:1])
     assert [x.state for x in record.outcomes()] == ["waiting", "passed"]
+
+
+def test_a_handler_that_only_rewords_hides_no_later_case(problems_of):
+    cases = "    assert 1 == 2", "    assert 1 == 3"
+    assert len(problems_of("try:", *cases, "except Exception: raise ValueError")) == 2

@@ -25,10 +25,12 @@ def note(error: BaseException) -> None:
         return note(error.__cause__)  # the test has only added the name of its case
     if isinstance(error, pytest.fail.Exception) and isinstance(error.__context__, Exception):
         note(error.__context__)  # `warns` would hide an exception behind the missing warning
-    message = " ".join(str(error).split())[:MESSAGE_LENGTH]
+    # For complex values, only the failure of one part says how large the error is.
+    is_reworded = isinstance(error, AssertionError) and "violations" in str(error.__context__)
+    message = " ".join(str(error.__context__ if is_reworded else error).split())[:MESSAGE_LENGTH]
     problem = f"{statement} => {type(error).__name__}: {message}"
-    scale = re.search(r"Max relative difference[a-z :]*[\d.]+(e-\d+|)", message)
-    gist = re.sub(r"[\d.]+", "", message)[:40] + (scale[1] if scale else "")
+    scales = re.findall(r"among violations: [\d.]+(e-\d+|)", message)
+    gist = re.sub(r"[\d.]+", "", message)[:40], scales
     problems.setdefault(f"{statement} {type(error)} {gist}", problem)
 
 
@@ -73,7 +75,7 @@ class _Wrapper(ast.NodeTransformer):
         lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
         _statements.update({(self.path, line): text for line in lines})
         self.generic_visit(node)
-        if isinstance(node, ast.Try) and node.handlers:
+        if isinstance(node, ast.Try) and not all(map(_raises_again, node.handlers)):
             node.body = [_checked(node.body, forgives=False, catches=True)]
         elif isinstance(node, ast.FunctionDef) and _yields_cases(node):
             node.body = [_checked(node.body, forgives=True, catches=False)]
@@ -82,6 +84,11 @@ class _Wrapper(ast.NodeTransformer):
             if re.search("assert|raises|warns", called):
                 return _checked([node], forgives=True, catches="raises" in called)
         return node
+
+
+def _raises_again(handler: ast.ExceptHandler) -> bool:
+    """Return whether a handler only rewords a failure, as one around a loop's cases does."""
+    return isinstance(handler.body[-1], ast.Raise)
 
 
 def _yields_cases(function: ast.FunctionDef) -> bool:
