@@ -61,6 +61,9 @@ def _function(original: Callable[..., object]) -> Callable[..., ndarray]:
     return method
 
 
+_choose = _function(numpy.choose)
+
+
 def _is_plain(kwargs: dict[str, object]) -> bool:
     """Return whether the keywords of a reduction can go to NumPy with no check."""
     return kwargs.keys() <= {"axis", "keepdims"} and ATOMS.issuperset(map(type, kwargs.values()))
@@ -397,7 +400,7 @@ class Methods(Protocols):
     def choose(self, *args: object, **kwargs: object) -> ndarray:
         """Return `wgarray.choose` of this array. The choices may be separate arguments."""
         choices = [args] if len(args) > 1 else args
-        return registry[numpy.choose](self, *choices, **kwargs)
+        return _choose(self, *choices, **kwargs)
 
     conj = conjugate
 

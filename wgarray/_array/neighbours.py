@@ -15,6 +15,7 @@ from wgarray._array.core import MAX_DIMENSIONS, Array, classes, is_scalar
 from wgarray._array.host_call import ATOMS
 from wgarray._array.hosted import PLACED_CLASSES, is_followed
 from wgarray._core.value import Value
+from wgarray._dtypes import is_exact
 from wgarray._interop.host_libraries import is_called_by_host_library
 from wgarray._interop.pandas import is_pandas_object
 
@@ -43,8 +44,8 @@ _CONVERTING = {
     "polyfit", "empty_like", "zeros_like", "ones_like", "full_like", "linalg.norm", "linalg.det",
     "linalg.slogdet", "linalg.eigvalsh", "linalg.multi_dot",
 }  # fmt: skip
-# These do so for all but their first argument.
-_INDEXING = {"take", "take_along_axis", "repeat", "searchsorted", "delete"}
+# These do so for integers, in any argument but the first.
+_INDEXING = {"take", "take_along_axis", "repeat", "delete"}
 # These do so too, but give their results to an operand's `__array_wrap__`.
 _WRAPPING = {
     "linalg.solve", "linalg.inv", "linalg.pinv", "linalg.lstsq", "linalg.cholesky", "linalg.qr",
@@ -106,9 +107,19 @@ def ignores_types(name: str, kwargs: Mapping[str, object]) -> bool:
     return name in _NEVER_DEFERRING and not is_asked
 
 
+def _is_exact(x: object) -> bool:
+    dtype = getattr(x, "dtype", None)
+    return isinstance(dtype, numpy.dtype) and is_exact(dtype)
+
+
 def are_only_data(name: str, foreign: Sequence[object], args: Sequence[object]) -> bool:
     """Return whether a function of NumPy's takes nothing but elements from foreign inputs."""
-    are_indices = name in _INDEXING and bool(args) and not foreign_among(args[:1])
+    are_indices = (
+        name in _INDEXING
+        and bool(args)
+        and not foreign_among(args[:1])
+        and all(map(_is_exact, foreign))
+    )
     if not (are_indices or name in _CONVERTING or name in _WRAPPING or name.startswith("fft.")):
         return False
     return all(

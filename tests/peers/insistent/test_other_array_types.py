@@ -56,7 +56,13 @@ EXCEPTIONS = {
     "pandas": {"refused": [f"operator.{name}(s, h)" for name in IN_PLACE], "accepted": [WHERE]},
     "xarray": {"refused": NO_COPY, "accepted": [WHERE]},
     "dask": {
-        "refused": [*NO_COPY, "np.mgrid[: i[0], i[1] : i[2] : 3j]"],
+        "refused": [
+            *NO_COPY,
+            "np.mgrid[: i[0], i[1] : i[2] : 3j]",
+            # Under SCIPY_ARRAY_API=1, SciPy refuses one chunk of NumPy's beside one of wgarray's.
+            "np.linalg.lstsq(np.transpose(s[:2]), np.ravel(h)[:4])",
+            "np.linalg.solve(s, h)",
+        ],
         "accepted": [WHERE],
         # The first five may recurse without end on NumPy too. Dask wraps wgarray's bins.
         "skipped": ["isclose", "allclose", "matvec", "vecmat", "vecdot", "histogram", *ALIASES],
