@@ -129,7 +129,7 @@ def block(n):
     return x
 
 held = [block(0)]
-assert numpy.asarray(held[0][:1 << 22]).sum() == 0
+assert numpy.array(held[0][:1 << 22]).sum() == 0
 mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (mapped + (300 << 20),) * 2)
 try:
