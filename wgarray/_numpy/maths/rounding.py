@@ -53,7 +53,9 @@ def round(a: ArrayLike, decimals: SupportsIndex = 0, out: AnyArray | None = None
     """Round to a number of decimal places, with ties going to the even digit."""
     out, x, decimals = device_output(out), to_device(a), operator.index(decimals)
     if is_bool(x.dtype) and decimals:
-        raise HostOnly  # NumPy refuses
+        blank = None if out is None else numpy.zeros(1, out.dtype)
+        numpy.round(numpy.zeros(1, bool), decimals, blank)  # NumPy refuses most such calls
+        raise HostOnly
     found = _rounded(x, decimals)
     if out is not None and out.shape == found.shape:
         require_cast(found.dtype, out.dtype, "same_kind")
