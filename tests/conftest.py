@@ -85,6 +85,13 @@ def auto(monkeypatch):
         yield
 
 
+@pytest.fixture(params=["auto", "device"])
+def either(request):
+    """Run a test under each of the two placements that users can choose."""
+    with placement(request.param):
+        yield
+
+
 @pytest.fixture
 def allow_fallback(monkeypatch):
     monkeypatch.setenv("WGARRAY_FALLBACK", "ignore")

@@ -25,12 +25,6 @@ from wgarray._placement import loans
 LARGE = 1 << 20  # float32 elements, too many to be given a shadow before the device needs one
 
 
-@pytest.fixture(params=["auto", "device"])
-def either(request):
-    with placement(request.param):
-        yield
-
-
 def computed(size):
     """Return the numbers from 1, which only the device has if they are many."""
     return wg.arange(size, dtype="float32") + 1
@@ -161,13 +155,17 @@ def test_old_snapshots_do_not_fill_the_device(part, monkeypatch):
     assert [snapshot[0] for snapshot in snapshots] == list(range(1, 13))
 
 
+def fill_through_a_loan(row, number, step):
+    loan = np.asarray(row)
+    for start in range(0, len(loan), step):
+        loan[start : start + step] = number
+
+
 def test_threads_may_write_the_rows_that_they_borrow(either):
     x = wg.zeros((16, 1 << 14), "float32") + 0
 
     def fill(number):
-        row = np.asarray(x[number])
-        for start in range(0, len(row), 64):
-            row[start : start + 64] = number
+        fill_through_a_loan(x[number], number, 64)
 
     threads = [threading.Thread(target=fill, args=(number,)) for number in range(16)]
     for thread in threads:
@@ -369,10 +367,7 @@ def test_threads_may_write_their_own_rows_both_ways(either):
     x = wg.zeros((16, 1 << 16), "float32") + 0
 
     def work(number):
-        row = np.asarray(x[number])
-        for start in range(0, len(row), 256):
-            row[start : start + 256] = number
-        del row
+        fill_through_a_loan(x[number], number, 256)
         x[number] *= 2
 
     with ThreadPoolExecutor(4) as pool:

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import scipy.stats
 from other_types import assert_like_numpy
-from placements import placement
 from support import assert_same, counted
 
 import wgarray as wg
@@ -45,12 +44,6 @@ def describe(x):
     if isinstance(x, np.ma.MaskedArray):
         return [np.ma.getmaskarray(x), np.array(x.filled(0))]
     return [getattr(x, "tag", None), np.array(x)] if isinstance(x, np.ndarray) else None
-
-
-@pytest.fixture(params=["auto", "device"])
-def either(request):
-    with placement(request.param):
-        yield
 
 
 @pytest.mark.slow

@@ -6,18 +6,11 @@ import tracemalloc
 
 import numpy
 import pytest
-from placements import placement
 from support import assert_same, counted, sample
 
 import wgarray as wg
 
 SIZE = 1 << 20  # of a large float32 array
-
-
-@pytest.fixture(params=["auto", "device"])
-def either(request):
-    with placement(request.param):
-        yield
 
 
 @pytest.fixture

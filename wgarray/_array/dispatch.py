@@ -16,7 +16,7 @@ from wgarray._array.device_choice import away_from_default
 from wgarray._array.errstate import Lenient, checked_call
 from wgarray._array.fallback import defer, name_of, on_host
 from wgarray._array.host_call import Arguments, Keywords
-from wgarray._array.host_views import FOR_EACH, host_views, view_test
+from wgarray._array.host_views import FOR_EACH, VIEW_TESTS, host_views
 from wgarray._array.neighbours import (
     are_only_data,
     as_data,
@@ -66,7 +66,7 @@ def implements(
         reads_all, is_dot = rule is None or rule.touched is None, original is numpy.dot
         is_view = rule is not None and not rule.reads
         takes_like = "like" in (function.__kwdefaults__ or ())
-        gives_host_views, is_unary = view_test(name), name not in (*FOR_EACH, "einsum")
+        gives_host_views, is_unary = VIEW_TESTS.get(name), name not in (*FOR_EACH, "einsum")
         code = inspect.unwrap(function).__code__
         first_name = code.co_varnames[0] if code.co_argcount > 0 == code.co_posonlyargcount else ""
         protocol = "__array_ufunc__" if isinstance(original, numpy.ufunc) else "__array_function__"

@@ -156,11 +156,9 @@ def defer(
 ) -> Any:
     """Leave a call that has foreign arrays to NumPy, which offers it to them by a protocol."""
     # NumPy comes straight back if it does not consult the argument that is foreign.
-    if all(wraps_arrays(x, protocol) for x in foreign) and _offered.get() != (
-        function,
-        id(foreign[0]),
-    ):
-        token = _offered.set((function, id(foreign[0])))
+    offer = function, id(foreign[0])
+    if all(wraps_arrays(x, protocol) for x in foreign) and _offered.get() != offer:
+        token = _offered.set(offer)
         try:
             return function(*args, **kwargs)
         finally:

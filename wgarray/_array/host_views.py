@@ -18,6 +18,7 @@ from wgarray._array.fallback import name_of
 from wgarray._array.host_call import ATOMS
 from wgarray._array.hosted import PLACED_CLASSES
 from wgarray._array.neighbours import is_foreign, takes_over
+from wgarray._placement.rules import by_name
 from wgarray._types import HostArray
 
 # These give one result for each argument.
@@ -108,7 +109,8 @@ def _of_one_operand(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     )
 
 
-_VIEW_TESTS: dict[str, ViewTest] = {
+# For each function that may give a view of memory on the host, the test of whether a call does.
+VIEW_TESTS: dict[str, ViewTest] = by_name({
     "reshape ravel transpose matrix_transpose swapaxes moveaxis rollaxis expand_dims squeeze flip"
     " flipud fliplr rot90 split array_split vsplit hsplit dsplit unstack diagonal linalg.diagonal"
     " real imag real_if_close trim_zeros broadcast_to lib.stride_tricks.as_strided"
@@ -119,12 +121,7 @@ _VIEW_TESTS: dict[str, ViewTest] = {
     "astype meshgrid": _unless_copied,
     "diag": _of_matrix,
     "einsum": _of_one_operand,
-}  # fmt: skip
-
-
-def view_test(name: str) -> ViewTest | None:
-    """Return the test of whether a call of a function may give a view of memory on the host."""
-    return next((test for names, test in _VIEW_TESTS.items() if name in names.split()), None)
+})  # fmt: skip
 
 
 def host_views(
@@ -144,7 +141,8 @@ def host_views(
         theirs = function(
             *[y if ours else x for x, y, ours in zip(args, blanks, is_ours)], **kwargs
         )
-        return tuple(map(_pick, is_ours, otherwise(*args, **kwargs), theirs))
+        results = zip(otherwise(*args, **kwargs), theirs, is_ours)
+        return tuple(x if ours else y for x, y, ours in results)
     args, kwargs = tree.map(to_host, (tuple(args), dict(kwargs)))
     found = function(*args, **kwargs)
     if type(found) is numpy.ndarray and found.size:
@@ -154,7 +152,3 @@ def host_views(
         if is_shared_memory(args[0]):
             note_shared(found)
     return found
-
-
-def _pick(is_ours: bool, ours: object, theirs: object) -> object:
-    return ours if is_ours else theirs

@@ -6,12 +6,12 @@ import numpy
 
 from wgarray import _layouts
 from wgarray._array import core
-from wgarray._array.convert import READ_REMEDY, download, download_in_order
+from wgarray._array.convert import download, download_in_order
 from wgarray._array.core import Array, is_scalar
 from wgarray._array.hosted import bind, home_of_array, is_followed
 from wgarray._core.home import Home
 from wgarray._core.policy import policy
-from wgarray._core.trace import capturing, is_traced, require_known, requires_grad
+from wgarray._core.trace import capturing, is_traced, requires_grad
 from wgarray._core.value import Value
 from wgarray._engine.transfers import HOST_COPY_BYTES
 from wgarray._errors import with_user_line
@@ -95,7 +95,6 @@ def _is_small_part(x: Array) -> bool:
 
 def _read_only_copy(x: Array, reaches_beyond: bool) -> HostArray:
     _require_readable(x)
-    require_known(x, "a value is read", READ_REMEDY)
     if reaches_beyond:
         memory = download(Value(x._storage, whole_layout(x._storage)))
         found = view_at(memory, x._layout, x._offset)

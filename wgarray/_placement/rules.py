@@ -127,7 +127,7 @@ class HostRule:
             return []
 
 
-def _table(rows: Mapping[str, T]) -> dict[str, T]:
+def by_name(rows: Mapping[str, T]) -> dict[str, T]:
     """Expand a table whose keys each list the names of several functions."""
     return {name: x for names, x in rows.items() for name in names.split()}
 
@@ -143,7 +143,7 @@ _UNPLACED = {
 }  # fmt: skip
 
 # The functions that need no elements of their operands, with their estimates.
-_VIEWS_AND_BLANKS: dict[str, Estimate] = _table({
+_VIEWS_AND_BLANKS: dict[str, Estimate] = by_name({
     "transpose matrix_transpose swapaxes moveaxis rollaxis expand_dims squeeze atleast_1d"
     " atleast_2d atleast_3d broadcast_to flip flipud fliplr rot90 array_split split vsplit hsplit"
     " dsplit unstack diagonal linalg.diagonal real": work.viewed,
@@ -165,7 +165,7 @@ _TOUCHED: dict[str, Estimate] = {
 }
 
 # The functions whose work may be much larger than their operands.
-_WORK: dict[str, Estimate] = _table({
+_WORK: dict[str, Estimate] = by_name({
     "empty zeros ones": work.filled,
     "full": work.full,
     "full_like": work.full_like,
@@ -226,7 +226,7 @@ _WORK: dict[str, Estimate] = _table({
 
 _JOINERS = {"concatenate", "stack", "vstack", "hstack", "dstack", "column_stack"}
 _WRITERS = {"copyto", "put", "put_along_axis", "putmask", "place", "fill_diagonal"}
-_SLACK = _table({
+_SLACK = by_name({
     "array asarray asanyarray ascontiguousarray asfortranarray copy astype": COPY_SLACK,
     "linalg.cholesky linalg.qr linalg.svd linalg.svdvals linalg.det linalg.slogdet linalg.eigh"
     " linalg.eigvalsh linalg.pinv linalg.lstsq linalg.solve linalg.inv": FACTOR_SLACK,
@@ -247,7 +247,7 @@ _UFUNCS: dict[object, Callable[..., Any]] = {
 }
 
 # Each of these makes a version of a function that keeps one of wgarray's guarantees.
-_WRAPPERS: dict[str, Callable[[Callable[..., Any]], Callable[..., Any]]] = _table({
+_WRAPPERS: dict[str, Callable[[Callable[..., Any]], Callable[..., Any]]] = by_name({
     "array asarray asanyarray": conventions.copying,
     "median nanmedian": partial(conventions.keeping_input, place=3),
     "quantile percentile nanquantile nanpercentile": partial(conventions.keeping_input, place=4),

@@ -13,7 +13,6 @@ import scipy.stats
 import xarray
 from other_types import IN_PLACE, agree, assert_like_numpy, described
 from PIL import Image
-from placements import placement
 from support import assert_same, counted
 
 import wgarray as wg
@@ -86,12 +85,6 @@ def describe(x):
     if isinstance(x, dask.array.Array | numpy.ndarray):
         return [numpy.array(x)]
     return [x.toarray()] if scipy.sparse.issparse(x) else None
-
-
-@pytest.fixture(params=["auto", "device"])
-def either(request):
-    with placement(request.param):
-        yield
 
 
 @pytest.mark.parametrize("name", TYPES)

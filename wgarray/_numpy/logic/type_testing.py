@@ -10,8 +10,8 @@ from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import is_complex
 from wgarray._numpy.arguments.aliases import AnyArray
-from wgarray._numpy.manipulation.shapes import is_only_fortran
 from wgarray._numpy.maths import complex_parts
+from wgarray._orders import is_only_fortran
 from wgarray._types import ArrayLike
 
 
@@ -45,7 +45,7 @@ def isfortran(a: AnyArray) -> bool:
 
     Results are in C order unless "F" is asked for, so this can be False where NumPy's is True.
     """
-    return is_only_fortran(a) if isinstance(a, Array) else a.flags.fnc
+    return is_only_fortran(a._layout) if isinstance(a, Array) else a.flags.fnc
 
 
 def isscalar(element: object) -> bool:

@@ -78,7 +78,7 @@ def reshape(
     fortran, copy = is_fortran(order), as_copy(copy)
     if order in ("K", "k"):
         raise ValueError("order 'K' is not permitted for reshaping")
-    if fortran or (order in ("A", "a") and is_only_fortran(a)):
+    if fortran or (order in ("A", "a") and _orders.is_only_fortran(a._layout)):
         found = reshape(transpose(a), wanted[::-1], copy=copy)
         return found.T if found.base is not None else core.wrap(views.transpose(found))
     if copy is False and _layouts.reshape(a._layout, wanted) is None:
@@ -94,11 +94,6 @@ def _reshaped(a: ndarray, shape: Shape, copy: bool = False) -> ndarray:
     return view(a, views.reshape(elementwise.copy(a) if copy else a, shape))
 
 
-def is_only_fortran(a: Array) -> bool:
-    """Return whether an array is contiguous in Fortran order and not in C order."""
-    return _orders.is_only_fortran(a._layout)
-
-
 @implements(numpy.ravel, creates=True)
 def ravel(a: ArrayLike, order: Order = "C") -> ndarray:
     """Return the elements as one contiguous vector, which is a view if they already form one."""
@@ -107,7 +102,7 @@ def ravel(a: ArrayLike, order: Order = "C") -> ndarray:
         steps = _layouts.moving_strides(a._layout)  # an axis that does not move keeps its place
         moving = iter(sorted((i for i in range(a.ndim) if steps[i]), key=lambda i: -abs(steps[i])))
         a = transpose(a, [next(moving) if step else i for i, step in enumerate(steps)])
-    elif fortran or (order in ("A", "a") and is_only_fortran(a)):
+    elif fortran or (order in ("A", "a") and _orders.is_only_fortran(a._layout)):
         a = transpose(a)
     return reshape(a, a.size, copy=None if a._layout.contiguous else True)
 
