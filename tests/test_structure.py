@@ -18,6 +18,8 @@ MOST_FILES_IN_A_FOLDER = 30
 LAYERS = [
     {"_interop.__init__", "_interop.array_api_compat", "_interop.cffi", "_interop.host_libraries"},
     {"_interop.numpy", "_interop.pandas", "_interop.python", "_interop.wgpu"},
+    {"_interop.calls"},
+    {"_interop.f2py"},
     {"_help"},
     {"_config", "_dtypes", "_errors", "_layouts", "_lru", "_names", "_report", "_script", "_types"},
     {"_orders", "_shader_source", "tree"},
@@ -36,7 +38,7 @@ LAYERS = [
     {"_interop.hooks"},
     {"_interop.dask_values"},
     {"_interop.dask_backend", "_interop.dask_networks", "_interop.dask_transfer"},
-    {"_interop.numba", "_interop.sqlite3"},
+    {"_interop.numba", "_interop.pandas_scalars", "_interop.scipy", "_interop.sqlite3"},
     {"_interop.dask_worker", "_interop.einops", "_interop.registration"},
     {"dask"},
     {"_pickles"},

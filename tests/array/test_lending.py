@@ -11,10 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import scipy.linalg
 from faults.test_interrupts import sweep
 from placements import PLACEMENTS, placement
-from scipy.linalg import lapack
 from support import assert_same, counted
 
 import wgarray as wg
@@ -238,7 +236,7 @@ def test_random_loans_act_as_views_that_a_write_cuts_loose(where, monkeypatch):
                     pairs.append((np.asarray(view(x)), view(model)))
                 elif action == 2 and pairs:
                     for array in pairs[rng.integers(len(pairs))]:
-                        array[..., -1] = step
+                        array[..., -1] = 2**30 + 128 * step  # as bits too, no GPU flushes this
                 elif action == 3 and pairs:
                     del pairs[rng.integers(len(pairs))]
                 elif action == 4 and rng.integers(2):
@@ -264,18 +262,6 @@ def test_numpy_s_array_causes_no_upload_and_asarray_does_not_keep_the_array():
     loan.flags.writeable = False
     loan.flags.writeable = True
     assert reference() is None and loan[0] == 1
-
-
-def test_a_wrapper_made_by_f2py_does_not_overwrite_its_input(either):
-    x = wg.arange(3.0)
-    results = [
-        lapack.dgtsv([1.0] * 2, [4.0] * 3, [1.0] * 2, x)[3],
-        scipy.linalg.lapack.dgtsv([1.0] * 2, [4.0] * 3, [1.0] * 2, b=x)[3],
-    ]
-    solve = lapack.dgtsv
-    results.append(solve([1.0] * 2, [4.0] * 3, [1.0] * 2, x)[3])
-    assert x.tolist() == [0, 1, 2]
-    assert np.allclose(results, np.linalg.solve([[4, 1, 0], [1, 4, 1], [0, 1, 4]], [0, 1, 2]))
 
 
 def test_an_array_is_no_dtype():

@@ -40,6 +40,9 @@ def interrupted(work, at, kind):
         # between taking a lock and entering its `with` block.
         if code.co_flags & CO_GENERATOR or (event != "call" and function.__name__ == "__enter__"):
             return
+        # NumPy clears what `__buffer__` raises, and no code can catch it before that has begun.
+        if event == "call" and code.co_name == "__buffer__":
+            return
         if code.co_filename.startswith(PACKAGE) and next(points) == at:
             is_raised = True
             raise kind

@@ -5,6 +5,7 @@ tests/peers/test_interop_host_libraries.py has pandas and NetworkX.
 
 import numpy
 import pytest
+import scipy.ndimage
 import scipy.optimize
 import scipy.signal
 import scipy.stats
@@ -88,3 +89,15 @@ def test_a_library_s_array_stays_numpy_s_beside_a_scalar(source):
     theirs, ours = result_in("scipy.stats"), result_in("mine")
     assert type(theirs) is numpy.ndarray and type(ours) is wg.ndarray
     numpy.testing.assert_allclose(theirs, ours)
+
+
+def test_ndimage_fills_only_what_passes_for_numpy_s_array(monkeypatch):
+    def filled():
+        output = wg.zeros(3, bool)
+        scipy.ndimage.binary_dilation(wg.array([False, True, False]), output=output)
+        assert not isinstance(output, numpy.ndarray)
+        return output.all()
+
+    assert filled()
+    monkeypatch.setattr(host_libraries, "TYPE_TESTERS", ())
+    assert not filled()

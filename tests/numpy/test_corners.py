@@ -170,3 +170,9 @@ def test_the_rarer_forms_of_methods():
     check(lambda np, a: np.array([1, 0, 1]).choose(a[0], a[1]), GRID)
     check(lambda np, a: (a * 1j).conjugate(np.empty((2, 3), complex)), GRID)
     assert wg.ndarray(2, "S0").dtype == numpy.ndarray(2, "S0").dtype
+
+
+def test_apply_along_axis_lets_the_function_edit_a_numpy_array(either):
+    host = numpy.ones((2, 3))
+    found = wg.apply_along_axis(lambda row: row.__imul__(2).sum(), 1, host)
+    assert found.tolist() == [6, 6] and host.tolist() == [[2] * 3] * 2

@@ -1,5 +1,7 @@
 """What `_interop/pandas.py` assumes of pandas."""
 
+import contextlib
+
 import numpy
 import pandas
 import pytest
@@ -20,12 +22,22 @@ def test_pandas_unwraps_what_has_the_mark():
 
 
 def test_the_mark_is_still_needed(monkeypatch):
-    def column():
-        return pandas.DataFrame({"a": [1, 2]}).assign(b=wg.array([1.5, 2.5])[0])["b"]
+    def picked():
+        return pandas.Series([5, 6, 7])[wg.array([False, True, True])].tolist()
 
-    assert column().dtype == "f8"
+    assert picked() == [6, 7]
     monkeypatch.delattr(UnwrappedByPandas, "_typ")
-    assert column().dtype == object
+    with contextlib.suppress(KeyError):
+        assert picked() != [6, 7]
+
+
+def test_pandas_still_needs_numpy_s_scalars():
+    n = wg.arange(3)[1]
+    assert not pandas.RangeIndex.__contains__.__wrapped__(pandas.RangeIndex(3), n)
+    assert (
+        pandas._libs.lib.maybe_convert_objects.__wrapped__(numpy.fromiter([n], object)).dtype
+        == object
+    )
 
 
 @pytest.mark.parametrize("x", OBJECTS, ids=type)

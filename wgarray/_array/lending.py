@@ -38,7 +38,12 @@ def copy_out(x: Array) -> HostArray:
 
 
 def lend(
-    x: Array, *, is_pinned: bool = False, reaches_beyond: bool = False, is_lasting: bool = False
+    x: Array,
+    *,
+    is_pinned: bool = False,
+    reaches_beyond: bool = False,
+    is_lasting: bool = False,
+    may_write: bool = True,
 ) -> HostArray:
     """Return a NumPy array whose writes reach `x`, until wgarray next writes `x`.
 
@@ -51,7 +56,9 @@ def lend(
         reaches_beyond: Whether the borrower may use elements of the storage that `x` does not view.
         is_lasting: Whether the loan is one of a script's own views, such as a masked array. It then
             shows wgarray's writes too, rather than being cut loose.
+        may_write: Whether the borrower may write, if `x` can be written.
     """
+    writeable = may_write and x._writeable
     if is_scalar(x) or not x.size:
         found = copy_out(x)
         found.flags.writeable = is_scalar(x) or x._writeable
@@ -63,14 +70,14 @@ def lend(
         home.is_busy, storage = True, x._storage
         if not (reaches_beyond or is_lasting) and _is_small_part(x):
             elements = download(Value(storage, x._layout, x._offset))
-            found = home.exclusively([storage], lambda: loans.lend_part(x, elements, x._writeable))
+            found = home.exclusively([storage], lambda: loans.lend_part(x, elements, writeable))
         else:
             bind(x)
             reach = (
                 Region(whole_layout(storage), 0) if reaches_beyond else Region(x._layout, x._offset)
             )
             view = None if is_lasting else reach
-            found = home.exclusively([storage], lambda: loans.lend_whole(x, x._writeable, view))
+            found = home.exclusively([storage], lambda: loans.lend_whole(x, writeable, view))
         if is_pinned:
             storage.loan.pinned[id(found.base)] = found
     if len(loans.lenders) > 2:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import types
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy
 
@@ -20,22 +20,22 @@ from wgarray._array.neighbours import foreign_among, is_for_host_library, wraps_
 from wgarray._core.home import other_homes
 from wgarray._core.trace import is_traced, requires_grad
 from wgarray._interop.array_api_compat import patch_is_writeable_array
+from wgarray._interop.f2py import is_plain_conversion, needs_protection
 from wgarray._interop.host_libraries import converts_for_host
 from wgarray._interop.numpy import (
     is_as_strided,
     is_conversion,
     keeps_a_view,
+    note_buffer_error,
     note_conversion,
-    overwrites_conversions,
 )
 from wgarray._interop.pandas import UnwrappedByPandas
-from wgarray._interop.python import callee
 from wgarray._runtime.adapters import Device, preferring
 from wgarray._types import DTypeLike, HostArray
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")  # of the array API standard
 DLPACK_CPU = (1, 0)  # DLPack's device type and device number for host memory
-_CONVERTERS = (numpy.array, numpy.asarray, numpy.asanyarray)
+_WRITABLE = 1  # the flag by which a request for a buffer says that it will write
 
 # `float64(2) * x` arrives as a call of a ufunc. For these, the operator's method is quicker.
 _REFLECTED: dict[object, str] = {
@@ -87,8 +87,13 @@ class Protocols(Array, UnwrappedByPandas):
             raise ValueError("Unable to avoid copy while creating an array from a scalar.")
         caller = sys._getframe().f_back
         is_shared = copy is False or (copy is None and (dtype is None or self.dtype == dtype))
-        if is_shared and not overwrites_conversions(callee(caller)):
-            loan = lend(self, reaches_beyond=is_as_strided(caller), is_lasting=keeps_a_view(caller))
+        if is_shared:
+            loan = lend(
+                self,
+                reaches_beyond=is_as_strided(caller),
+                is_lasting=keeps_a_view(caller),
+                may_write=not needs_protection(self, caller),
+            )
             return numpy.asarray(loan, dtype, copy=copy)
         return numpy.asarray(copy_out(self), dtype)
 
@@ -183,6 +188,9 @@ class Lender(Array):
 
     __slots__ = ()
 
+    if not TYPE_CHECKING:
+        __class__ = property(type)  # the adapter for SciPy gives this another function
+
     @property
     def __array_struct__(self) -> object:
         note_conversion(self, sys._getframe().f_back)
@@ -202,10 +210,16 @@ class Lender(Array):
         return found
 
     def __buffer__(self, flags: int, /) -> memoryview:
-        function = callee(sys._getframe().f_back)
-        if any(function is x for x in _CONVERTERS) or overwrites_conversions(function):
-            raise BufferError("NumPy is to use __array__ instead")
-        return lend(self).data
+        try:
+            caller = sys._getframe().f_back
+            note_buffer_error(self, caller, None)
+            if flags & _WRITABLE or not is_plain_conversion(caller):
+                may_write = bool(flags & _WRITABLE) or not needs_protection(self, caller)
+                return lend(self, may_write=may_write).data
+        except BaseException as error:
+            note_buffer_error(self, sys._getframe().f_back, error)
+            raise
+        raise BufferError("NumPy is to use __array__ instead")
 
     @property
     def __numpy_dtype__(self) -> NoReturn:

@@ -18,6 +18,8 @@ HOST_PACKAGES = frozenset((
 CONVERSIONS = frozenset((
     numpy.atleast_1d, numpy.atleast_2d, numpy.atleast_3d, numpy.broadcast_arrays, numpy.ravel,
 ))  # fmt: skip
+# These modules ignore an `output`, or skip a cast, unless `isinstance` finds NumPy's own array.
+TYPE_TESTERS = ("scipy.ndimage.", "scipy.sparse.linalg._matfuncs")
 
 
 def _package(frame: FrameType) -> str:
@@ -40,3 +42,8 @@ def is_called_by_host_library() -> bool:
 def converts_for_host(function: object, caller: FrameType | None) -> bool:
     """Return whether a call of a NumPy function is a library's way to get host arrays."""
     return function in CONVERSIONS and is_host_library(caller)
+
+
+def tests_for_numpy(caller: FrameType | None) -> bool:
+    """Return whether a frame is in one of the modules in which arrays must pass for NumPy's."""
+    return caller is not None and str(caller.f_globals.get("__name__")).startswith(TYPE_TESTERS)

@@ -68,19 +68,15 @@ def is_shuffling(caller: FrameType | None) -> bool:
     return "shuffle" in names and names.isdisjoint(("setitem", "__setitem__"))
 
 
-def overwrites_conversions(function: object) -> bool:
-    """Return whether a function was made by f2py, and has inputs that it copies by default.
-
-    Those of `scipy.linalg.lapack` do. They take the conversion of anything but NumPy's own array
-    for a new copy, and overwrite that.
-    """
-    return type(function).__name__ == "fortran" and "overwrite_" in (function.__doc__ or "")
-
-
 # NumPy converts an object by the first that works of its buffer, `__array_struct__`,
 # `__array_interface__` and `__array__`. Only the last says whether a copy is wanted, and only its
 # result does not keep the object alive. So the second notes the call, for the third to decline it.
 _conversion: contextvars.ContextVar[object] = contextvars.ContextVar("conversion", default=None)
+
+
+# NumPy clears any exception from a request for a buffer, even Ctrl-C. The next request raises it.
+_cleared: contextvars.ContextVar[tuple[object, BaseException] | None]
+_cleared = contextvars.ContextVar("cleared", default=None)
 
 
 def _call_of(x: object, caller: FrameType | None) -> object:
@@ -89,7 +85,17 @@ def _call_of(x: object, caller: FrameType | None) -> object:
 
 def note_conversion(x: object, caller: FrameType | None) -> None:
     """Note that a frame has had an object asked for its `__array_struct__`."""
-    _conversion.set(_call_of(x, caller))
+    call, cleared = _call_of(x, caller), _cleared.get()
+    if cleared is not None:
+        _cleared.set(None)
+        if cleared[0] == call:
+            raise cleared[1]
+    _conversion.set(call)
+
+
+def note_buffer_error(x: object, caller: FrameType | None, error: BaseException | None) -> None:
+    """Note the exception, if any, that ended a frame's request for the buffer of an object."""
+    _cleared.set(None if error is None else (_call_of(x, caller), error))
 
 
 def is_conversion(x: object, caller: FrameType | None) -> bool:

@@ -9,7 +9,7 @@ class UnwrappedByPandas:
     """A base class for arrays that pandas should convert by calling their `to_numpy`.
 
     The mark is that of pandas' own wrapper of NumPy arrays. Without it, pandas would take a mask
-    for a list of the labels or positions 0 and 1, and a scalar would make a column of objects.
+    for a list of the labels or positions 0 and 1.
     """
 
     __slots__ = ()

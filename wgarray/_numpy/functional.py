@@ -35,9 +35,9 @@ def apply_along_axis(
 ) -> ndarray:
     """Call `func1d` on each line along an axis, and gather the results in one array.
 
-    The function gets each line as a device array.
+    The function gets each line as a view of `arr`, which for a NumPy array is NumPy's.
     """
-    x = to_array(arr)
+    x = arr if type(arr) is numpy.ndarray else to_array(arr)
     axis = normalize_axis_index(axis, x.ndim)
     rows = shapes.moveaxis(x, axis, -1)
     others = rows.shape[:-1]

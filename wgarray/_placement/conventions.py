@@ -89,7 +89,9 @@ def sort(
     _check_sort(kind, order, stable)
     x = numpy.asarray(a)
     if descending:
-        return numpy.take_along_axis(x, argsort(x, axis, descending=True), axis)
+        found = x.flatten() if axis is None else x.copy("K")
+        found[...] = numpy.take_along_axis(x, argsort(x, axis, descending=True), axis)
+        return found
     # The quicker sort is as good unless equal elements differ, as zeros and NaNs may.
     is_plain = is_exact(x.dtype) or (x.real.all() and x.imag.dtype == x.dtype and (x == x).all())
     return numpy.sort(x, axis, stable=not is_plain)
