@@ -163,3 +163,38 @@ def test_flags_end_with_their_attribute():
     assert grads.first.bias.any() and grads.shift == 6 and not grads.first.weight.any()
     nn.optim.SGD(model, lr=0.5).step(grads)
     assert model.shift == -1
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [lambda x: x, lambda x: wg.reshape(x, (2, 2)), lambda x: wg.split(x, 2), lambda x: {"a": (x,)}],
+)
+def test_assigning_a_numpy_array_of_floats_is_refused(hold):
+    model = nn.Linear(2, 2)
+    with pytest.raises(TypeError, match=r"Linear\.table .*test_module\.py.*nn\.Parameter"):
+        model.table = hold(sample(4))
+    model.table = hold(numpy.arange(4))
+    assert list(model.state_dict()) == ["weight", "bias"]
+
+
+def test_a_numpy_array_that_has_a_role_is_uploaded():
+    model = nn.Linear(2, 2)
+    model.bias = sample(2)
+    model.register_parameter("gain", sample(2))
+    model.register_buffer("mean", sample(2))
+    assert [type(x) for x in model.state_dict().values()] == [wg.ndarray] * 4
+
+
+def test_a_numpy_array_that_is_appended_later_is_not_overlooked():
+    model = Counting()
+    model.extras[0] = numpy.ones(3, "f4")
+    assert "extras.0" in model.state_dict()
+    assert wg.grad(lambda m: m(sample((2, 3))))(model).extras[0].all()
+    for use in (nn.optim.SGD, Counting.half, lambda m: m.load_state_dict(m.state_dict())):
+        with pytest.raises(TypeError, match=r"(?i)numpy"):
+            use(model)
+
+
+def test_gradients_on_the_host_are_still_trees():
+    ones = wg.tree.map(lambda x: numpy.ones(x.shape), nn.Linear(2, 1))
+    assert wg.tree.map(numpy.add, ones, ones).weight.tolist() == [[2, 2]]

@@ -27,7 +27,7 @@ from wgarray._numpy.creation.from_data import array, asarray
 from wgarray._runtime.adapters import Device, DeviceLike
 from wgarray._types import ArrayLike, DTypeLike
 from wgarray.nn._guards import guard_module, guarded, register_module
-from wgarray.nn._traversal import ModuleBase, ModuleEntry, is_parameter, walk
+from wgarray.nn._traversal import ModuleBase, ModuleEntry, is_parameter, members, walk
 from wgarray.nn._treedef import flatten_module, unflatten_module
 
 _Result = TypeVar("_Result", covariant=True)
@@ -57,6 +57,22 @@ def Parameter(data: ArrayLike) -> ndarray:
     if not is_parameter(found):
         raise TypeError(f"a parameter must be floating-point, not {found.dtype}")
     return found
+
+
+def _holds_host_parameter(x: object, seen: set[int]) -> bool:
+    """Return whether `x` is a floating-point NumPy array, or has one outside any module."""
+    if isinstance(x, numpy.ndarray):
+        return is_parameter(x)
+    if isinstance(x, ModuleBase) or id(x) in seen:
+        return False
+    seen.add(id(x))
+    return any(_holds_host_parameter(part, seen) for _, part in members(x))
+
+
+def _host_parameter_error(name: str) -> TypeError:
+    problem = f"{name} holds a floating-point NumPy array, which cannot be trained in place"
+    remedy = "wrap it in nn.Parameter to train it, or give it to register_buffer to keep it fixed"
+    return TypeError(with_user_line(problem, remedy))
 
 
 def _is_dtype(x: Any) -> bool:
@@ -134,9 +150,11 @@ class Module(ModuleBase):
             )
             raise TypeError(with_user_line(problem, remedy))
         if isinstance(value, numpy.ndarray) and (isinstance(old, Array) or name in self._buffers):
-            value = asarray(value)  # or else it would silently stop being trained and saved
-        elif is_parameter(value) and core.is_scalar(value):
+            value = asarray(value)  # it takes the role of the array that it replaces
+        elif isinstance(value, Array) and is_parameter(value) and core.is_scalar(value):
             value = array(value)  # a parameter must be writeable, and a scalar is not
+        elif _holds_host_parameter(value, set()):
+            raise _host_parameter_error(f"{type(self).__name__}.{name}")
         if name in self._frozen and value is not old:
             self._frozen -= {name}
         super().__setattr__(name, value)
@@ -184,7 +202,8 @@ class Module(ModuleBase):
     def register_parameter(self, name: str, param: ArrayLike | None) -> None:
         """Set an attribute to a floating-point array, or None. Host data is uploaded."""
         self._check_name(name)
-        setattr(self, name, param if param is None or is_parameter(param) else Parameter(param))
+        is_ready = param is None or (isinstance(param, Array) and is_parameter(param))
+        setattr(self, name, param if is_ready else Parameter(param))  # type: ignore[arg-type]
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Set an attribute to a module, or None."""
@@ -345,6 +364,8 @@ class Module(ModuleBase):
                 faults.append(f"{name!r} has shape {x.shape}, but needs {own[name].shape}")
             elif not numpy.can_cast(x.dtype, own[name].dtype, "same_kind"):
                 faults.append(f"{name!r} has dtype {x.dtype}, but needs {own[name].dtype}")
+            elif isinstance(own[name], numpy.ndarray):
+                raise _host_parameter_error(name)
             elif core.is_scalar(own[name]) or not own[name]._writeable:
                 faults.append(f"the module's {name!r} is read-only")
         if faults:
@@ -381,7 +402,11 @@ class Module(ModuleBase):
             raise TypeError(with_user_line(problem, "do that beforehand, or use wgarray.tree.map"))
         device = None if device is None else stream_named(device).device
         moves = []
-        for _, x, owner, attribute in (part for part in walk(self) if isinstance(part.item, Array)):
+        for name, x, owner, attribute in walk(self):
+            if not isinstance(x, Array):
+                if is_parameter(x):
+                    raise _host_parameter_error(name)
+                continue
             is_cast = dtype is not None and kind_of(x.dtype) in ("f", kind_of(dtype))
             is_cast = is_cast and attribute not in owner._uncast
             new = asarray(x, dtype if is_cast else None, device=device)

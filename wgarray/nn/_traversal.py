@@ -8,6 +8,8 @@ from collections.abc import (
 )
 from typing import Any, NamedTuple
 
+import numpy
+
 from wgarray import tree
 from wgarray._array.core import Array
 from wgarray._dtypes import is_inexact
@@ -31,7 +33,7 @@ class ModuleBase:
 
 def is_parameter(x: object) -> bool:
     """Return whether `x` is a float or complex array, and so a parameter unless it is a buffer."""
-    return isinstance(x, Array) and is_inexact(x.dtype)
+    return isinstance(x, Array | numpy.ndarray) and is_inexact(x.dtype)
 
 
 def members(x: object) -> list[tuple[str, object]]:
