@@ -270,3 +270,66 @@ def test_checkpoint_keeps_aliasing(wrap):
         wg.ones(2)
     )
     assert (value, gradient.tolist()) == (10, [3, 7])
+
+
+def scanned(block, x, w):
+    return wg.scan(lambda y, _: (block(y, w), None), x, length=16)[0]
+
+
+def counted_loop(block, x, w):
+    return wg.fori_loop(0, 16, lambda i, y: block(y, w), x)
+
+
+def nested_scans(block, x, w):
+    def inner(y, _):
+        return wg.scan(lambda y, _: (block(y, w), None), y, length=4)[0], None
+
+    return wg.scan(inner, x, length=4)[0]
+
+
+def second_derivative(f):
+    return wg.grad(lambda w: wg.grad(f)(w).sum())
+
+
+# Each way of differentiating, and how many values it may keep for each step of a loop.
+DERIVATIVES = {
+    "grad": (wg.grad, 1),
+    "jit": (lambda f: wg.jit(wg.grad(f)), 1),
+    "vmap outside": (lambda f: lambda w: wg.vmap(wg.grad(f))(w[None])[0], 1),
+    "vmap inside": (lambda f: wg.grad(lambda w: wg.vmap(f)(w[None]).sum()), 1),
+    "forward over reverse": (lambda f: lambda w: wg.jvp(wg.grad(f), (w,), (w,))[1], 2),
+    "reverse over reverse": (second_derivative, 4),
+}
+
+
+@pytest.mark.parametrize(
+    "loop, name",
+    [(counted_loop, "grad"), (nested_scans, "jit"), *((scanned, name) for name in DERIVATIVES)],
+)
+def test_checkpoint_inside_a_loop_keeps_only_the_carry(loop, name):
+    def block(y, w):
+        for _ in range(6):
+            y = wg.tanh(y * w)
+        return y
+
+    def peak(block):
+        with counted() as counts:
+            gradient = derivative(lambda w: loop(block, x, w).sum())(w).item()
+        return counts["extra_bytes"] / x.nbytes, gradient
+
+    (derivative, per_step), x, w = DERIVATIVES[name], wg.ones(2**13, "f4"), wg.full(1, 1.5, "f4")
+    (plain, want), (less, got) = peak(block), peak(wg.checkpoint(block))
+    assert plain >= 16 * 6 * per_step and less <= (16 + 20) * per_step
+    assert got == pytest.approx(want, 1e-5)
+
+
+def test_checkpoint_inside_a_scan_repeats_random_numbers_and_writes_once():
+    rng, calls = wg.random.device_rng(0), wg.zeros((), int)
+
+    @wg.checkpoint
+    def masked(x, _):
+        calls[...] += 1
+        return x * (rng.random(64) < 0.8), None
+
+    y, pullback = wg.vjp(lambda x: wg.scan(masked, x, length=3)[0], wg.ones(64))
+    assert (pullback(wg.ones(64))[0] == y).all() and 0 < y.sum() < 45 and calls == 3

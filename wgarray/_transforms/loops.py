@@ -236,7 +236,9 @@ class ScanLoop(_Loop):
             )
             return results[self.num_consts :] + cotangents
 
-        joint, read, written = trace("scan", body_vjp, layouts + cotangent_layouts, stream)
+        # If a checkpoint were traced through, what it recomputes would count as residuals.
+        layouts += cotangent_layouts
+        joint, read, written = trace("scan", body_vjp, layouts, stream, keeps_ops=True)
         if written:
             problem = "a derivative rule in a loop writes to an outside array"
             raise usage_error(problem, "keep it pure")

@@ -19,23 +19,32 @@ from wgarray._primitives.elementwise import copy
 Thunk: TypeAlias = Callable[[], Sequence[Value]]
 
 
-def _capture(name: str, thunk: Thunk) -> tuple[CaptureTrace, list[Reference]]:
+def _capture(
+    name: str, thunk: Thunk, keeps_ops: bool = False
+) -> tuple[CaptureTrace, list[Reference]]:
     """Run a thunk under a new capture. Return the capture, and references to the results."""
     capture = CaptureTrace(name)
+    capture.under_derivative |= keeps_ops
     return capture, capture.run_inside(lambda: [capture.refer(copy(x)) for x in thunk()])
 
 
 def trace(
-    name: str, function: FlatFunction, layouts: Sequence[Layout], stream: Stream
+    name: str,
+    function: FlatFunction,
+    layouts: Sequence[Layout],
+    stream: Stream,
+    keeps_ops: bool = False,
 ) -> tuple[Graph, list[Storage], list[Storage]]:
     """Trace a function on placeholders that have the given layouts.
 
     Return its graph, the storages that it closes over and only reads, and those that it writes.
     The graph's inputs are those two lists and then the function's arguments. Its outputs are the
     new contents of the second list and then the function's results.
+
+    With `keeps_ops`, each higher-order op stays one equation, as it does under a derivative.
     """
     arguments = [placeholder(layout, stream) for layout in layouts]
-    capture, outputs = _capture(name, lambda: function([share(x) for x in arguments]))
+    capture, outputs = _capture(name, lambda: function([share(x) for x in arguments]), keeps_ops)
     own = [x._storage for x in arguments]
     written = [storage for storage in capture.outside if capture.is_written(storage)]
     read = [storage for storage in capture.outside if storage not in {*own, *written}]
