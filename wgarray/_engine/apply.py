@@ -14,8 +14,10 @@ from wgarray._core.primitive import LEAF, Op
 from wgarray._core.storage import Storage, discard_mirror, move, new_storage, nobody
 from wgarray._core.trace import Trace, capturing, device_only_scopes, innermost
 from wgarray._core.value import Value
+from wgarray._dtypes import is_integer
 from wgarray._engine import transfers
 from wgarray._engine.stream import Stream
+from wgarray._engine.terms import note_term
 from wgarray._errors import TracingError
 from wgarray._layouts import Layout
 
@@ -119,7 +121,12 @@ def run(
 ) -> Value:
     """Hand an operation to the innermost trace whose depth is below a bound, or to the stream."""
     trace = innermost(operands, below)
-    return (enqueue if trace is None else trace.process_op)(op, operands, scalars, stream)
+    if trace is None:
+        return enqueue(op, operands, scalars, stream)
+    result = trace.process_op(op, operands, scalars, stream)
+    if trace.hides_values and not (op.is_write or result.ndim) and is_integer(result.dtype):
+        note_term(trace, result, op, operands, scalars)
+    return result
 
 
 def apply(
