@@ -403,3 +403,51 @@ def test_libraries_draw_host_arrays():
 
     for ours, theirs in zip(results(wg.random), results(numpy.random)):
         assert type(ours) is numpy.ndarray and (ours == theirs).all()
+
+
+SINGLE_DRAWS = [
+    "random()", "random(dtype='f4')", "normal()", "normal(1, 2.0)", "standard_normal()",
+    "uniform(-1, high=1)", "exponential()", "standard_cauchy()", "lognormal()", "geometric(0.01)",
+    "integers(1000)", "integers(5, 200, dtype='u1')", "integers(1000, dtype=int)", "choice(1000)",
+    "choice(range(0, 3000, 3))", "choice(numpy.arange(1000.0))", "binomial(1, 0.5)",
+]  # fmt: skip
+
+
+@pytest.mark.native_only
+@pytest.mark.parametrize("call", SINGLE_DRAWS)
+def test_a_single_draw_inside_jit_is_fresh_and_promotes_as_it_does_outside(call, either):
+    def draw(rng):
+        return eval(f"rng.{call}", {"rng": rng, "numpy": numpy})
+
+    rng, twin = wg.random.device_rng(0), wg.random.device_rng(0)
+    f = wg.jit(lambda: [(x := draw(rng)), wg.zeros(1, "f2") + x, wg.zeros(1, "i2") + x])
+    found = [f() for _ in range(8)]
+    sized = call[:-1] + ("size=())" if call.endswith("()") else ", size=())")
+    want = [eval(f"rng.{sized}", {"rng": twin, "numpy": numpy}).item() for _ in found]
+    assert [x[0].item() for x in found] == want and len(set(want)) > 1
+    plain = draw(numpy.random.default_rng(0))
+    assert [x.dtype for x in found[0][1:]] == [
+        (numpy.zeros(1, t) + plain).dtype for t in ("f2", "i2")
+    ]
+
+
+@pytest.mark.native_only
+def test_single_draws_under_the_other_transforms():
+    rng, ones = wg.random.device_rng(0), wg.ones(4, "f4")
+    calls = [
+        lambda: wg.vmap(lambda x: x * rng.random())(ones),
+        lambda: wg.scan(lambda _, x: (None, x * rng.random()), None, ones)[1],
+        lambda: wg.grad(lambda x: wg.vmap(wg.checkpoint(lambda y: y * rng.random()))(x).sum())(
+            ones
+        ),
+    ]
+    found = wg.concatenate([call() for call in calls * 2])
+    assert found.dtype == "f4" and len(set(found.tolist())) == 24
+    assert type(rng.random()) is float
+    scaled = wg.jit(lambda sigma: ones * rng.normal(0, sigma))
+    assert scaled(2.0).dtype == "f4" and scaled(0.0).tolist() == [0] * 4
+    legacy = wg.random.RandomState()
+    f = wg.jit(lambda: ones * (legacy.rand() + legacy.randn() + legacy.randint(9)))
+    assert f().dtype == "f4" and f()[0] != f()[0]
+    with pytest.raises(wg.TracingError, match="device_rng"):
+        wg.jit(wg.random.default_rng(0).random)()

@@ -15,7 +15,7 @@ from wgarray._array.core import Array
 from wgarray._array.dispatch import HOST_SCALARS
 from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import raise_if_any
-from wgarray._core.trace import is_traced
+from wgarray._core.trace import innermost_hiding_trace, is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT32, FLOAT64, DType, kind_of
 from wgarray._layouts import Shape
@@ -42,9 +42,12 @@ def require(condition: Any) -> None:
 
 
 def leave_scalars_to_host(size: Size, parameters: Sequence[object] = ()) -> None:
-    """Raise HostOnly for a draw of one number whose parameters are all host scalars."""
+    """Raise HostOnly for a draw of one number whose parameters are all host scalars.
+
+    Traced code cannot draw on the host, so there the device draws single numbers too.
+    """
     if size is None and all(isinstance(x, HOST_SCALARS) for x in parameters):
-        raise HostOnly
+        require(innermost_hiding_trace() is not None)
 
 
 def as_array(x: Any, kinds: str) -> Any:
@@ -60,10 +63,10 @@ def shape_for(size: Size, parameters: Sequence[Any]) -> Shape:
     shapes = [x.shape for x in parameters if getattr(x, "shape", ())]
     wanted = () if size is None else as_shape(size)
     shape = numpy.broadcast_shapes(wanted, *shapes) if shapes else wanted
-    if size is None:
-        require(bool(shape) or any(isinstance(x, Array) for x in parameters))
-    else:
+    if size is not None:
         require(shape == wanted)
+    elif not shape and not any(isinstance(x, Array) for x in parameters):
+        leave_scalars_to_host(size)
     return shape
 
 
@@ -98,7 +101,7 @@ def standard(
     dtype = as_dtype(dtype)
     require(dtype in (FLOAT32, FLOAT64))
     if out is None:
-        return core.wrap(draw(as_shape(size), dtype))
+        return finish(draw(shape_for(size, ()), dtype), size)
     require(isinstance(out, Array) and not core.is_scalar(out) and out.dtype == dtype)
     require(out.flags.writeable and out.flags.forc)
     require(size is None or as_shape(size) == out.shape)

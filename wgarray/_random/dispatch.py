@@ -2,7 +2,8 @@
 
 A generator follows one of two random sequences. A seeded one gives exactly NumPy's numbers, most of
 which must be drawn on the host. An unseeded one, or a `device_rng`, draws arrays from Philox on the
-device. Either leaves single numbers, and distributions with no device code, to NumPy.
+device. Either leaves distributions with no device code to NumPy, and single numbers too, except in
+traced code.
 
 A small draw is made by NumPy too, by the placement rule. The exception is a `device_rng`, whose
 seed must give the same numbers wherever work is placed.
@@ -20,17 +21,20 @@ from typing import Any
 import numpy
 
 from wgarray._array.convert import HostOnly, from_host, home_among
-from wgarray._array.core import MAX_DIMENSIONS, Array
+from wgarray._array.core import MAX_DIMENSIONS, Array, is_scalar
 from wgarray._array.host_call import Keywords
 from wgarray._array.hosted import HOST_ARRAY, NUMBERS, host_result
 from wgarray._array.placement import place
+from wgarray._array.weak_scalars import is_weak, weak
 from wgarray._core.home import home_of
 from wgarray._core.policy import policy
 from wgarray._core.trace import in_progress, innermost_hiding_trace
+from wgarray._dtypes import FLOAT64, is_float
 from wgarray._interop.host_libraries import is_host_library
 from wgarray._interop.numpy import bit_generator_of
 from wgarray._names import Function, declared_as
 from wgarray._placement.rules import draw_rule
+from wgarray._primitives.elementwise import cast
 from wgarray._random import distributions, host, legacy, sampling
 from wgarray._random.sources import DeviceSource, ExactSource, VariateSource, can_jump
 from wgarray._random.state import DeviceBitGenerator, PhiloxState
@@ -93,12 +97,26 @@ def _is_plainly_small(size: object, args: Sequence[object], kwargs: Keywords) ->
     return type(count) is int and count <= policy.limit and "out" not in kwargs
 
 
+def _as_single_draw(found: Array, arguments: Keywords) -> object:
+    """Return a traced draw of one number, as a weak scalar if NumPy would give a Python number."""
+    if any(isinstance(x, Array) and not is_weak(x) for x in arguments.values()):
+        return found
+    if is_float(found.dtype) and "replace" not in arguments:
+        return weak(cast(found, FLOAT64))
+    if "replace" in arguments:  # `choice` gives an element, unless it is given a count
+        is_pythons = not numpy.ndim(arguments["a"])
+    else:
+        is_pythons = arguments.get("dtype", int) is int or arguments["dtype"] is bool
+    return weak(found) if is_pythons else found
+
+
 def _method(
     original: Callable[..., object], on_device: Callable[..., object] | None = None
 ) -> Callable[..., object]:
     """Make the override of a NumPy method, which calls `on_device(source, ...)` where it can."""
     name, is_exact, jumps = original.__name__, on_device in _EXACT, on_device in _JUMPING
-    parameters = list(inspect.signature(original).parameters)[1:]
+    signature = inspect.signature(original)
+    parameters = list(signature.parameters)[1:]
     before_size = parameters.index("size") if "size" in parameters else 0
     rule = draw_rule(original, parameters)
     takes_lengths = name in ("rand", "randn")
@@ -127,7 +145,13 @@ def _method(
 
     def draw_placed(self: GeneratorState, args: Sequence[object], kwargs: Keywords) -> object:
         """Draw on the cheaper side, with a result whose type does not show which that was."""
-        if isinstance(bit_generator_of(self._host), DeviceBitGenerator) or innermost_hiding_trace():
+        if innermost_hiding_trace():
+            found = draw_arrays(self, *args, **kwargs)
+            if isinstance(found, Array) and is_scalar(found):
+                given = signature.bind(self, *args, **kwargs)
+                given.apply_defaults()
+                return _as_single_draw(found, given.arguments)
+        elif isinstance(bit_generator_of(self._host), DeviceBitGenerator):
             found = draw_arrays(self, *args, **kwargs)
         else:
             on_host = getattr(self._host, name)
@@ -145,7 +169,8 @@ def _method(
                 if type(x) is not float and type(x) is not int:
                     break
             else:  # it is a single number
-                return host.draw(on_host, *args) if in_progress() else on_host(*args)
+                if not in_progress() or innermost_hiding_trace() is None:
+                    return on_host(*args)
         if is_host_library(sys._getframe().f_back):
             return host.draw(on_host, *args, **kwargs)
         is_numpys = not isinstance(bit_generator_of(self._host), DeviceBitGenerator)

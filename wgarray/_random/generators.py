@@ -473,8 +473,8 @@ def device_rng(seed: Seed = None) -> Generator:
     """Return a repeatable generator that draws arrays on the device, from Philox4x32-10.
 
     `seed` is an integer, a sequence of them or a `SeedSequence`. The numbers are not NumPy's.
-    Single numbers, and distributions with no device code, come from a host generator with the same
-    seed.
+    Distributions with no device code come from a host generator with the same seed. So do single
+    numbers, except inside `jit` and other traced code, which draws them as `size=()` would.
     """
     bits = DeviceBitGenerator(_host_seed(seed))
     bits._philox.state_on(stream_of())

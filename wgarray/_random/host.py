@@ -19,7 +19,10 @@ _PLACE_OF_OUT = {"random": 2, "standard_normal": 2, "standard_exponential": 3, "
 def _require_untraced() -> None:
     if (trace := innermost_hiding_trace()) is not None:
         problem = f"a random draw on the host would be made just once inside {trace.name}"
-        remedy = "draw arrays from wgarray.random.device_rng(seed), or draw outside"
+        remedy = (
+            "use wgarray.random.device_rng(seed) and a distribution that the device draws, "
+            "or draw outside"
+        )
         raise TracingError(with_user_line(problem, remedy))
 
 

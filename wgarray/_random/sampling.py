@@ -28,7 +28,7 @@ from wgarray._primitives.scan import scan
 from wgarray._primitives.search import insertion_points
 from wgarray._primitives.sort import reordered, sorting_order
 from wgarray._random import host
-from wgarray._random.arguments import Size, as_array, finish, require
+from wgarray._random.arguments import Size, as_array, finish, leave_scalars_to_host, require
 from wgarray._random.sources import DeviceSource, VariateSource
 from wgarray._types import ArrayLike
 
@@ -96,7 +96,8 @@ def choice(
     axis: int = 0,
     shuffle: bool = True,
 ) -> ndarray:
-    require(size is not None or isinstance(a, Array) or isinstance(p, Array))
+    if not isinstance(a, Array) and not isinstance(p, Array):
+        leave_scalars_to_host(size)
     shape = () if size is None else as_shape(size)
     population, items = _count(a), None
     if population is None:
