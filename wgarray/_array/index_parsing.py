@@ -12,9 +12,11 @@ from wgarray._array import core
 from wgarray._array.convert import HostOnly, download, holds_arrays, to_device
 from wgarray._array.core import MAX_DIMENSIONS, Array
 from wgarray._array.index_bounds import FEW_INDICES
+from wgarray._array.traced_slices import window_of
 from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import is_bool, is_exact
+from wgarray._errors import TracingError
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.compact import coordinates, true_positions
@@ -36,6 +38,7 @@ class Pick(NamedTuple):
         size: The length of the axis.
         stride: The stride of the axis, in elements.
         of_mask: Whether the array comes from a mask, whose picks never name an element twice.
+        of_slice: Whether it is the checked shift of a slice with a traced start.
     """
 
     index: Any
@@ -43,6 +46,7 @@ class Pick(NamedTuple):
     size: int
     stride: int
     of_mask: bool = False
+    of_slice: bool = False
 
 
 class Selection(NamedTuple):
@@ -50,7 +54,7 @@ class Selection(NamedTuple):
 
     Attributes:
         rest: The view that the slices and integers leave, without the axes that arrays index.
-        picks: The integer arrays, including those that stand for masks.
+        picks: The integer arrays, including those that stand for masks and for traced slices.
         place: The position among the axes of `rest` at which the arrays' axes go.
         is_element: Whether no axis is left and there is no ellipsis, so that a result with no axes
             is a scalar.
@@ -164,7 +168,13 @@ def select(x: Value, key: Any) -> Selection:
     axis = shift = ellipses = 0
     for number, item in enumerate(items):
         if type(item) is slice:
-            chosen = range(*item.indices(sizes[axis]))
+            try:
+                chosen = range(*item.indices(sizes[axis]))
+            except TracingError:
+                if (window := window_of(item, sizes[axis], axis)) is None:
+                    raise
+                chosen = window.steps
+                picks.append(Pick(window.shift, axis, window.shifts, steps[axis], of_slice=True))
             shape.append(len(chosen))
             strides.append(steps[axis] * chosen.step if len(chosen) > 1 else steps[axis])
             shift += steps[axis] * chosen.start
@@ -227,7 +237,10 @@ def basic_view(layout: Layout, key: object) -> tuple[Layout, int] | None:
         size, stride = sizes[axis], steps[axis]
         axis += 1
         if type(item) is slice:
-            start, stop, step = item.indices(size)
+            try:
+                start, stop, step = item.indices(size)
+            except TracingError:
+                return None
             if start >= stop or step != 1:
                 return None
             shift += stride * start
@@ -251,7 +264,7 @@ def as_view(selection: Selection) -> Value | None:
     They can if its only array is a short one on the host that goes in even steps, such as [0, -1].
     """
     rest, picks, place, _ = selection
-    index, _, size, stride, _ = picks[0]
+    index, _, size, stride = picks[0][:4]
     if (
         isinstance(index, Value)
         or picks[1:]

@@ -121,15 +121,16 @@ class _IndexedPoints:
         """Whether different indices name different memory."""
         shape, strides = self._rest.shape, self._rest.strides
         for pick in self._picks:
-            shape, strides = (*shape, pick.size), (*strides, pick.stride)
+            if not pick.of_slice:  # it moves all the points alike
+                shape, strides = (*shape, pick.size), (*strides, pick.stride)
         return _layouts.is_injective(shape, strides)
 
     def _resolve(self, pick: Pick, writing: bool) -> HostArray | MathValue:
         """Check a pick, and return its indices counted from zero, as uint32 if on the device."""
-        index, axis, size, _, of_mask = pick
+        index, axis, size, _, of_mask, of_slice = pick
         if not isinstance(index, Value):
             facts = host_facts(index, not of_mask and (writing or requires_grad(self.view)))
-        elif of_mask:
+        elif of_mask or of_slice:
             self.distinct |= index.size == self._count
             return MathValue.of(index)
         elif (known := _device_facts(index, size, writing)) is None:
@@ -208,7 +209,7 @@ def get(x: Array, key: Index) -> ndarray:
         value = empty(points.view.shape, x.dtype, stream_for([x]))
     if selection.is_element and not value.ndim:
         return core.result(value)
-    if in_progress() and all(is_integer(pick.index) for pick in selection.picks):
+    if in_progress() and all(pick.of_slice or is_integer(pick.index) for pick in selection.picks):
         _guard_view_copy(value)
     return core.wrap(value)
 

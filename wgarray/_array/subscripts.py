@@ -30,10 +30,12 @@ from wgarray._array.hosted import (
 from wgarray._array.index_parsing import basic_view, is_integer
 from wgarray._array.indexing import Index
 from wgarray._array.placement import charge, is_rented, place
+from wgarray._array.traced_slices import has_traced_slice
 from wgarray._core.home import CLOSED, Home
 from wgarray._core.policy import policy
 from wgarray._core.trace import capturing, device_only_scopes
 from wgarray._dtypes import ALL, BOOL, is_inexact
+from wgarray._errors import TracingError
 from wgarray._interop.numpy import is_shuffling
 from wgarray._placement import conventions, work
 from wgarray._placement.rules import HostRule
@@ -86,7 +88,10 @@ def getitem(self: ndarray, key: Any) -> ndarray:
         if kind in PLACED_SCALARS and type(key._host_view) in _INTEGERS:
             return getitem(self, key._host_view)
         return _pick(self, key, home, data)
-    found, is_doubtful = data[key], home.is_busy
+    try:
+        found, is_doubtful = data[key], home.is_busy
+    except TracingError:  # a slice has a traced bound
+        return indexing.get(self, key)
     if type(found) is not HOST_ARRAY:
         if is_doubtful:
             with home.lock:
@@ -124,7 +129,7 @@ def _host_key(key: Any, home: Home, data: HostArray) -> tuple[Any, int] | None:
                 bound = (data.size if bound < 0 else bound) * (item.dtype is BOOL or item.size)
         elif kind is range or (kind is list and _INTEGERS.issuperset(map(type, item))):
             bound = (data.size if bound < 0 else bound) * len(item)
-        elif kind not in _BASIC:
+        elif kind not in _BASIC or (kind is slice and has_traced_slice(item)):
             return None
         items.append(item)
     if bound > policy.limit:
@@ -169,7 +174,7 @@ def _is_view(x: Array, key: object) -> bool:
 
 def placed_getitem(x: Array, key: Index) -> ndarray:
     """Return `x[key]` for an array or a scalar in any place, and any index."""
-    if policy.limit < 0 or (device_only_scopes and capturing()):
+    if policy.limit < 0 or (device_only_scopes and capturing()) or has_traced_slice(key):
         return indexing.get(x, key)
     key = _with_integers(key)
     if not _is_view(x, key):
@@ -270,7 +275,10 @@ def _put(x: ndarray, key: Any, value: Any, new: Any) -> None:
             break
     else:
         if is_shared or data.size > policy.limit:
-            target = data[key]
+            try:
+                target = data[key]
+            except TracingError:  # a slice has a traced bound
+                return indexing.put(x, key, value)
             if target.size > policy.limit:
                 return placed_setitem(x, key, value)
     if is_shared and (target is None or target.strides != new.strides):
@@ -278,7 +286,10 @@ def _put(x: ndarray, key: Any, value: Any, new: Any) -> None:
     with home.lock:
         home.is_busy = True
         if x._gate.writable and x._host_view is data:
-            data[index] = new
+            try:
+                data[index] = new
+            except TracingError:
+                return indexing.put(x, key, value)
             home.is_busy = False
             counters.host_operations += 1
             return None
@@ -300,7 +311,7 @@ def _is_among(x: Array, key: Any) -> bool:
 
 def placed_setitem(x: Array, key: Index, value: ArrayLike) -> None:
     """Do `x[key] = value` for an array in any place, and any index and value."""
-    if policy.limit < 0 or (device_only_scopes and capturing()):
+    if policy.limit < 0 or (device_only_scopes and capturing()) or has_traced_slice(key):
         return indexing.put(x, key, value)
     if isinstance(value, numpy.floating) and x.dtype not in _INEXACT:
         value = value.item()  # it must then fit, as on the device

@@ -1,0 +1,180 @@
+"""Slices of a fixed length at a traced start, beside NumPy's."""
+
+import numpy
+import pytest
+from support import assert_same, counted, sample
+
+import wgarray as wg
+
+pytestmark = pytest.mark.native_only
+
+HOST = sample((7, 6), "float32")
+KEYS = {
+    "after": lambda i: numpy.s_[i : i + 2],
+    "around": lambda i: numpy.s_[i - 1 : i + 2],
+    "before": lambda i: numpy.s_[i - 2 : i],
+    "blocks": lambda i: numpy.s_[i * 3 : (i + 1) * 3],
+    "mirrored": lambda i: numpy.s_[-i - 2 : -i],
+    "rounded": lambda i: numpy.s_[i // 2 * 2 : 2 + 2 * (i // 2)],
+    "stepped": lambda i: numpy.s_[i : i + 6 : 2],
+    "backwards": lambda i: numpy.s_[i + 2 : i : -1],
+    "backwards in steps": lambda i: numpy.s_[i : i - 4 : -3],
+    "columns": lambda i: numpy.s_[..., None, i : i + 2],
+    "both axes": lambda i: numpy.s_[i : i + 2, i + 1 : i + 4],
+    "beside an integer": lambda i: numpy.s_[i % 5, i : i + 2],
+    "beside an array": lambda i: numpy.s_[i : i + 2, [3, 0, 3]],
+    "beside a mask": lambda i: numpy.s_[HOST[:, 0] > 0, i : i + 2],
+}
+
+
+def read(x, key):
+    return x[key].copy()
+
+
+def assign(x, key):
+    x[key] = 2 * x[key][::-1]
+    return x
+
+
+def fill(x, key):
+    x[key] = 5
+    return x
+
+
+def add(x, key):
+    x[key] += 1
+    return x
+
+
+def fitting(key):
+    """Return the starts at which a slice has its full length, and then some others."""
+    sizes = {i: HOST[key(i)].size for i in range(-10, 11)}
+    full = [i for i, size in sizes.items() if size == max(sizes.values())]
+    return full, [i for i in sizes if i not in full]
+
+
+@pytest.mark.parametrize("name", KEYS)
+@pytest.mark.parametrize("use", [read, assign, add])
+def test_every_start_gives_numpys_value_or_raises(name, use):
+    key = KEYS[name]
+    f, (full, others) = wg.jit(lambda x, i: use(x, key(i))), fitting(key)
+    for i in full:
+        assert_same(f(wg.array(HOST), wg.asarray(i)), use(HOST.copy(), key(i)))
+    for i in others:
+        with pytest.raises(IndexError, match=r"traced start.*test_traced_slices\.py"):
+            f(wg.array(HOST), wg.asarray(i)).tolist()
+
+
+@pytest.mark.parametrize("name", ["around", "beside an array", "beside an integer"])
+@pytest.mark.parametrize("use", [read, assign, fill, add])
+def test_batched_starts(name, use, either):
+    key = KEYS[name]
+    starts = fitting(key)[0]
+    want = numpy.stack([use(HOST.copy(), key(i)) for i in starts])
+    f = wg.vmap(lambda i: use(wg.array(HOST), key(i)))
+    assert_same(f(wg.array(starts)), want)
+    assert_same(wg.jit(f)(wg.array(starts)), want)
+    rows = wg.array([HOST] * len(starts))
+    assert_same(wg.vmap(lambda x, i: use(x, key(i)))(rows, wg.array(starts)), want)
+
+
+def test_a_batched_start_that_does_not_fit():
+    with pytest.raises(IndexError, match="length 2"):
+        wg.vmap(lambda i: wg.arange(5)[i : i + 2])(wg.array([0, 4])).tolist()
+
+
+def test_derivatives_through_a_loop():
+    def energy(loop, x):
+        def step(i, u):
+            u[i : i + 2] += wg.sin(u[i - 1 : i + 2]).sum(0) * x[i : i + 1]
+            u[:, i - 1 : i + 1] = u[:, i : i + 2] * 0.5
+            return u
+
+        return (loop(1, 4, step, x) ** 2).sum()
+
+    def unrolled(lower, upper, step, x):
+        x = x.copy()
+        for i in range(lower, upper):
+            x = step(i, x)
+        return x
+
+    x = wg.array(HOST)
+    for derivative in wg.grad, lambda f: lambda x: wg.jvp(f, (x,), (x,))[1]:
+        want = numpy.array(derivative(lambda x: energy(unrolled, x))(x))[()]
+        assert_same(derivative(lambda x: energy(wg.fori_loop, x))(x), want, scaled_atol=1e-6)
+
+
+def test_starts_of_any_origin():
+    x, starts, width = wg.arange(10), wg.array([4, 1]), wg.int32(2)
+    found = wg.scan(lambda _, i: (None, x[i : i + 2]), None, starts)[1]
+    assert found.tolist() == [[4, 5], [1, 2]]
+    assert wg.jit(lambda s: x[s[1] : s[1] + 2])(starts).tolist() == [1, 2]
+    assert wg.jit(lambda k: x[starts[k] : starts[k] + 2])(wg.asarray(0)).tolist() == [4, 5]
+    assert wg.jit(lambda i: x[i : i + wg.int32(2)])(numpy.uint8(3)).tolist() == [3, 4]
+    assert wg.jit(lambda i: x[i.astype("i4") : i + 1])(numpy.uint64(3)).tolist() == [3]
+    assert wg.vmap(lambda i: x[i * width : (i + 1) * width])(starts).tolist() == [[8, 9], [2, 3]]
+
+
+def test_bounds_that_overflow_raise():
+    f = wg.jit(lambda i: wg.arange(300)[i : i + 2])
+    assert f(numpy.uint8(253)).tolist() == [253, 254]
+    with pytest.raises(IndexError):
+        f(numpy.uint8(254)).tolist()
+
+
+def changed_between(x, i, j):
+    i = wg.array(i)
+    stop = i + 2
+    i[...] = j
+    return x[i:stop]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i, j: x[i:],
+        lambda x, i, j: x[i:4],
+        lambda x, i, j: x[i : j + 1],
+        lambda x, i, j: x[i : 2 * i + 1],
+        lambda x, i, j: x[i * j : (i + 1) * j],
+        lambda x, i, j: x[i : i - 1],
+        lambda x, i, j: x[i : i + 2 : j],
+        lambda x, i, j: x[i : wg.minimum(i + 2, 4)],
+        changed_between,
+    ],
+)
+def test_a_length_that_may_vary_is_refused(function):
+    x, i = wg.arange(5), wg.asarray(1)
+    j = i.copy()
+    calls = [
+        lambda: wg.jit(lambda: function(x, i, j))(),
+        lambda: wg.vmap(function, (None, 0, 0))(x, wg.array([1]), wg.array([1])),
+    ]
+    for call in calls:
+        with pytest.raises(wg.TracingError, match="a value is read"):
+            call()
+
+
+def test_a_slice_that_never_fits_raises_at_the_call():
+    with pytest.raises(IndexError, match=r"length 6.*size 5"):
+        wg.jit(lambda i: wg.arange(5)[i : i + 6])(wg.asarray(0))
+
+
+def test_a_write_to_the_copy_is_refused():
+    def f(x, i):
+        x[i : i + 2][0] = 1
+
+    with pytest.raises(wg.TracingError, match="is a copy"):
+        wg.jit(f)(wg.zeros(5), wg.asarray(1))
+
+
+def test_a_write_and_its_gradient_touch_only_the_window():
+    x, i = wg.zeros(100_000, "f4"), wg.asarray(7)
+    step = wg.jit(lambda x, i: add(x, numpy.s_[i : i + 2]).size)
+    step(x, i)
+    with counted() as counts:
+        step(x, i)
+    assert counts["extra_bytes"] < 4096 and counts["downloads"] == 0
+    with counted() as counts:
+        wg.jit(wg.grad(lambda x, i: x[i : i + 50].sum()))(x, i)
+    assert counts["dispatches"] <= 3  # nothing is sorted
