@@ -17,6 +17,7 @@ MOST_FILES_IN_A_FOLDER = 30
 # A module imports only from its own layer and earlier ones. Each file of `_interop` has its own.
 LAYERS = [
     {"_interop.__init__", "_interop.array_api_compat", "_interop.cffi", "_interop.host_libraries"},
+    {"_interop.bytecode", "_interop.stepping"},
     {"_interop.numpy", "_interop.pandas", "_interop.python", "_interop.wgpu"},
     {"_interop.calls"},
     {"_interop.f2py"},

@@ -5,15 +5,15 @@ import concurrent.futures
 
 import numpy
 import pytest
-from support import assert_same, counted, sample
+from support import Tally, assert_same, counted, sample
 
 import wgarray as wg
 from wgarray import nn
 
 
 def compiled(f, **options):
-    """Return a function under `jit`, and a list that grows at each trace."""
-    traces = []
+    """Return a function under `jit`, and the tally of its traces."""
+    traces = Tally()
     return wg.jit(lambda *a, **k: traces.append(0) or f(*a, **k), **options), traces
 
 
@@ -294,14 +294,17 @@ def test_a_result_may_view_a_slice_but_never_an_earlier_result():
     assert x.tolist() == [0, 1, 9, 1, 9]
 
 
-def test_state_that_is_made_inside_warns():
+def test_state_that_is_made_inside_lasts():
     state = {}
 
     def f(x):
         state.setdefault("total", wg.zeros(2))[...] += x
 
-    with pytest.warns(RuntimeWarning, match="make it beforehand"):
-        wg.jit(f)(wg.ones(2))
+    f, traces = compiled(f)
+    for count in range(1, 5):
+        f(wg.ones(2))
+        assert state["total"].tolist() == [count, count]
+    assert len(traces) == 2
 
 
 def test_state_that_is_reset_and_then_updated_does_not_warn():

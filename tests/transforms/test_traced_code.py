@@ -85,9 +85,12 @@ def test_constants_can_be_read_and_values_printed(traced):
     assert str(traced(f)) == "[nan inf]"
 
 
-def test_an_array_that_escapes_has_no_value(traced):
+def test_an_array_that_escapes_is_right_or_has_no_value(traced, request):
     kept = []
-    traced(lambda x: kept.extend([x + 1, wg.ones(2) * 3]) or x)
+    found = traced(lambda x: kept.extend([x + 1, wg.ones(2) * 3]) or x)
     assert kept[1].tolist() == [3, 3]
+    if request.node.callspec.id == "jit":
+        assert kept[0].tolist() == (found + 1).tolist()
+        return
     with pytest.raises(wg.TracingError, match="no value outside"):
         (kept[0] * 2).tolist()

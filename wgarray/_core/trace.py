@@ -127,6 +127,9 @@ class Trace(Generic[Mark]):
     def before_replace(self, storage: Storage) -> None:
         """Prepare for a marked value to replace the whole contents of a storage."""
 
+    def before_overwrite(self, target: Value, source: Value) -> None:
+        """Prepare for one value to replace the whole of another, if either of them is marked."""
+
 
 def version_of(storage: Storage) -> tuple[object, ...]:
     """Return a token that changes whenever the storage is written."""

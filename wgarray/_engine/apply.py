@@ -244,6 +244,9 @@ def replace(target: Value, value: Value) -> None:
     for trace in source.marks or ():
         if trace.open:
             trace.before_replace(storage)
+    for trace in (*(storage.marks or ()), *(source.marks or ())):
+        if trace.open:
+            trace.before_overwrite(target, value)
     if capture is not None:
         capture.number(storage)
         capture.copied(source, storage)

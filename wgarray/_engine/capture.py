@@ -1,7 +1,9 @@
 """The trace that turns one run of Python code into a graph."""
 
+import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from typing import NoReturn, cast
 
 from wgarray._core.higher_order import HigherOrderOp
 from wgarray._core.primitive import Op
@@ -10,6 +12,7 @@ from wgarray._core.trace import (
     Setting,
     T,
     Trace,
+    capturing,
     current_capture,
     device_only_scopes,
     under_derivative,
@@ -25,27 +28,50 @@ from wgarray._layouts import Layout
 _BLANK = -1  # the number of a placeholder that an inner trace made
 
 
-_retired: weakref.WeakSet[Storage] = weakref.WeakSet()
-_retirements = [0]  # counts the calls of `retire`, so that a guard is quick while none has come
+class _OtherThreads(Trace[bool]):
+    """Refuses the work of other threads on a capture's values, which its graph would lack.
 
+    Its mark says whether a value is a constant, which any thread may read. It lies outside every
+    other trace, so in the capture's own thread it sees nothing.
 
-def retire(storage: Storage) -> None:
-    """Note that an array has left this storage, so graphs that close over it are out of date."""
-    _retired.add(storage)
-    _retirements[0] += 1
+    Attributes:
+        refusal: The first error that it raised about a value which the traced code had made.
+    """
 
+    def __init__(self, name: str, outside: Container[Storage]) -> None:
+        super().__init__(name)
+        self.depth, self.outside = -1, outside
+        self.refusal: TracingError | None = None
 
-class StorageGuard:
-    """A condition that holds until one of some storages is retired."""
+    def refuse(self, storages: Sequence[Storage]) -> NoReturn:
+        """Raise TracingError for another thread's use of some storages."""
+        if storages and all(x in self.outside for x in storages):
+            problem = f"an array is used while another thread traces a write to it in {self.name}"
+            raise TracingError(with_user_line(problem, "start this thread after that call"))
+        problem = f"code inside {self.name} hands work on its arrays to another thread"
+        error = TracingError(with_user_line(problem, "do that work in the calling thread"))
+        self.refusal = self.refusal or TracingError(*error.args)  # the thread may swallow it
+        raise error
 
-    def __init__(self, storages: Sequence[Storage]) -> None:
-        self._storages = [storage for storage in storages if storage not in _retired]
-        self._checked = _retirements[0]
+    def _require_constants(self, operands: Sequence[Value], is_write: bool) -> None:
+        marks = [self.mark_of(x) for x in operands]
+        unknown = [x._storage for x, mark in zip(operands, marks) if mark is False]
+        if unknown or (is_write and marks[0]):
+            self.refuse(unknown or [operands[0]._storage])
 
-    def __call__(self) -> bool:
-        if self._checked != _retirements[0] and _retired.isdisjoint(self._storages):
-            self._checked = _retirements[0]
-        return self._checked == _retirements[0]
+    def process_op(
+        self, op: Op, operands: Sequence[Value], scalars: bytes, stream: Stream
+    ) -> Value:
+        self._require_constants(operands, op.is_write)
+        return enqueue(op, operands, scalars, stream)
+
+    def process_higher_order(self, op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
+        self._require_constants(inputs, False)
+        return op.evaluate(inputs)
+
+    def before_overwrite(self, target: Value, source: Value) -> None:
+        if capturing() is None:
+            self._require_constants([target, source], True)
 
 
 class CaptureTrace(Trace[None]):
@@ -56,9 +82,8 @@ class CaptureTrace(Trace[None]):
 
     Attributes:
         outside: The storages from outside, in the order in which they were touched.
-        conditions: What must stay true for the graph to stand for the code, by an object's id.
         streams: The streams of the devices that the code used.
-        made: The objects that the code itself made, by id, which need no conditions.
+        made: The objects that the code itself made, by id.
         updated: The living storages that began as constants, and were then given traced values.
     """
 
@@ -69,7 +94,6 @@ class CaptureTrace(Trace[None]):
         self.under_derivative = under_derivative()
         self.outside: list[Storage] = []
         outer = current_capture.get()
-        self.conditions: dict[int, Callable[[], bool]] = outer.conditions if outer else {}
         self.streams: set[Stream] = outer.streams if outer else set()
         self.made: weakref.WeakValueDictionary[int, object]
         self.made = outer.made if outer else weakref.WeakValueDictionary()
@@ -84,15 +108,26 @@ class CaptureTrace(Trace[None]):
         self._inputs: set[int] = set()
         self._constant: set[int] = set()
         self._scalars: list[int] = []
+        self._thread = threading.get_ident()
+        self._closed_over: set[Storage] = set()  # those of `outside` that are no arguments
+        self._others = _OtherThreads(name, self._closed_over)
+        self._enclosing: tuple[Trace[bool], ...] = (
+            (*outer._enclosing, outer._others) if outer else ()
+        )
 
     def run_inside(self, work: Callable[[], T]) -> T:
         outer = current_capture.get()
         try:
             device_only_scopes.append(self)
             current_capture.set(self)
-            return super().run_inside(work)
+            self._others.open = True
+            found = super().run_inside(work)
+            if self._others.refusal is not None:
+                raise self._others.refusal
+            return found
         finally:
             try:
+                self._others.open, self._others.outside = False, ()
                 current_capture.set(outer)
                 self._restore()
             except BaseException:  # an interrupt could stop `run_to_completion` before it began
@@ -118,12 +153,32 @@ class CaptureTrace(Trace[None]):
     def number(self, storage: Storage) -> int:
         """Return the number of a storage's contents. An unknown storage becomes an input."""
         number = self._numbers.get(storage)
+        if threading.get_ident() != self._thread:  # it runs in a copy of this thread's context
+            self._others.refuse([])
         if number is None:
+            for trace, is_constant in (storage.marks or {}).items():
+                is_foreign = type(trace) is _OtherThreads and trace not in self._enclosing
+                if is_foreign and trace.open and not is_constant:
+                    cast(_OtherThreads, trace).refuse([storage])
             number = self._new(storage)
             self._before[storage] = number, clone_storage(storage)
             self.outside.append(storage)
+            self._closed_over.add(storage)
             self._inputs.add(number)
         return number
+
+    def _claim(self, storage: Storage) -> None:
+        """Keep other threads from a storage whose contents the traced code has just set."""
+        self._others.mark(storage, self.is_constant(storage))
+
+    def take_argument(self, layout: Layout, stream: Stream) -> Storage:
+        """Return a placeholder that is the next input, and that stands for an argument."""
+        storage = placeholder(layout, stream)._storage
+        del self._numbers[storage]
+        self.number(storage)
+        self._claim(storage)
+        self._closed_over.discard(storage)
+        return storage
 
     def refer(self, x: Value) -> Reference:
         """Return the reference by which an equation reads a value."""
@@ -156,12 +211,14 @@ class CaptureTrace(Trace[None]):
         if number not in self._constant:
             self._updating(target)
         self._numbers[target] = number
+        self._claim(target)
 
     def uploaded(self, storage: Storage) -> None:
         """Note that a storage was uploaded by the traced code, which makes it a constant."""
         number = self._new(storage)
         self._constant.add(number)
         self._uploads[number] = clone_storage(storage)
+        self._claim(storage)
 
     def blanked(self, storage: Storage) -> None:
         """Note that a storage has become a placeholder."""
@@ -177,6 +234,7 @@ class CaptureTrace(Trace[None]):
         self._scalars.append(number)
         found = placeholder(fill._layout, stream_for([fill]))
         self._numbers[found._storage] = number
+        self._claim(found._storage)
         return found
 
     def process_op(
@@ -196,6 +254,7 @@ class CaptureTrace(Trace[None]):
         number = self._new(result._storage)
         if constant:
             self._constant.add(number)
+        self._claim(result._storage)
         self._equations.append(Equation(op, references, (number,), scalars, stream, user_line()))
         return result
 
@@ -207,12 +266,26 @@ class CaptureTrace(Trace[None]):
         self.streams.update((stream, stream := op.destination or stream))
         results = [placeholder(layout, stream) for layout in op.abstract_eval(inputs)]
         numbers = tuple(self._new(x._storage) for x in results)
+        for x in results:
+            self._claim(x._storage)
         self._equations.append(Equation(op, references, numbers, b"", stream, user_line()))
         return results
 
     def is_written(self, storage: Storage) -> bool:
         """Return whether the traced code wrote to a storage from outside."""
         return storage in self._before and self._numbers[storage] != self._before[storage][0]
+
+    def written_elsewhere(self) -> bool:
+        """Return whether another thread has written a storage that the traced code only read."""
+        return any(
+            not self.is_written(storage) and storage.node is not old.node
+            for storage, (_, old) in self._before.items()
+        )
+
+    def living(self) -> list[Storage]:
+        """Return the storages that the traced code made, and that something still holds."""
+        numbered = list(self._numbers.items())
+        return [x for x, number in numbered if number != _BLANK and x not in self._before]
 
     def graph(
         self, inputs: Sequence[Storage], outputs: Sequence[Reference], written: Sequence[Storage]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import types
 from collections.abc import (
     Callable,
     Iterator,
@@ -20,14 +19,12 @@ from wgarray._array.ndarray import ndarray
 from wgarray._core.device_only import device_only
 from wgarray._core.trace import in_progress
 from wgarray._dtypes import is_inexact, is_numeric, kind_of
-from wgarray._engine.capture import retire
 from wgarray._errors import with_user_line
 from wgarray._names import stable
 from wgarray._numpy.creation.from_data import array, asarray
 from wgarray._runtime.adapters import Device, DeviceLike
 from wgarray._types import ArrayLike, DTypeLike
-from wgarray.nn._guards import guard_module, guarded, register_module
-from wgarray.nn._traversal import ModuleBase, ModuleEntry, is_parameter, members, walk
+from wgarray.nn._traversal import ModuleBase, ModuleEntry, all_modules, is_parameter, members, walk
 from wgarray.nn._treedef import flatten_module, unflatten_module
 
 _Result = TypeVar("_Result", covariant=True)
@@ -117,20 +114,16 @@ class Module(ModuleBase):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)
         vars(module)["training"] = True
-        register_module(module)
+        all_modules[id(module)] = module
         return module
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         tree.register(cls, flatten_module, unflatten_module)
-        for name, x in list(vars(cls).items()):
-            if isinstance(x, types.FunctionType) and not name.startswith("__"):
-                setattr(cls, name, guarded(x))
 
     @property
     def training(self) -> bool:
         """Whether the module is in training mode."""
-        guard_module(self)
         return bool(vars(self)["training"])
 
     @training.setter
@@ -172,7 +165,6 @@ class Module(ModuleBase):
     # The `Any` in the result lets a subclass override this with another type of result.
     @device_only
     def __call__(self: _HasForward[_Result], *args: Any, **kwargs: Any) -> _Result | Any:
-        guard_module(self)
         return self.forward(*args, **kwargs)
 
     def _check_name(self, name: str) -> None:
@@ -413,7 +405,6 @@ class Module(ModuleBase):
             if new._storage is not x._storage:
                 moves.append((x, new))
         for x, new in moves:
-            retire(x._storage)
             x._point_at(new)
             x._base = None
         return self

@@ -31,8 +31,7 @@ from wgarray._array.core import Array
 from wgarray._array.ndarray import ndarray
 from wgarray._engine.apply import share
 from wgarray._names import stable
-from wgarray.nn._guards import guard_module, register_module
-from wgarray.nn._traversal import ModuleBase, is_parameter
+from wgarray.nn._traversal import ModuleBase, all_modules, is_parameter
 
 MAX_WRAPPERS = 4  # how many nested methods, partials and closures flattening looks through
 _PLAIN = (bool, int, float, str, frozenset, type(None))
@@ -150,7 +149,6 @@ class _Flattener:
         return "held", _Held(cell)
 
     def _module(self, module: ModuleBase) -> _Step:
-        guard_module(module)
         self._numbers[id(module)] = len(self._numbers)
         parts = [
             ("held", _Held(x)) if name in module._buffers else self(x, name in module._frozen)
@@ -187,7 +185,7 @@ def _build(steps: _Step, leaves: Iterator[object], built: list[object]) -> Any:
         case "module", kind, names, *parts:
             built.append(module := object.__new__(kind))
             vars(module).update(zip(names, [_build(part, leaves, built) for part in parts]))
-            register_module(module)
+            all_modules[id(module)] = module
             return module
     _, kind, static, *parts = steps
     return tree._rules(kind)[1](static, [_build(part, leaves, built) for part in parts])  # type: ignore[index]

@@ -18,7 +18,6 @@ from collections.abc import (
 )
 from typing import Any, Self, TypeAlias
 
-from wgarray.nn._guards import guard_module
 from wgarray.nn._module import Module
 
 _NamedModules: TypeAlias = Mapping[str, Module] | Iterable[tuple[str, Module]]
@@ -47,7 +46,6 @@ class _Container(Module):
     """A module whose members are those of its attributes that are modules."""
 
     def _members(self) -> dict[str, Module]:
-        guard_module(self)  # a container may be read without ever being called
         return {name: x for name, x in vars(self).items() if isinstance(x, Module)}
 
     def _require_modules(self, modules: Iterable[Any]) -> list[Module]:

@@ -61,7 +61,7 @@ class Group(MutableMapping[str, Any]):
     A compiled step sees each change to a setting. Pickles hold the attributes' names.
 
     Attributes:
-        _settings: All the settings that a trace depends on. The dict is replaced, never changed.
+        _settings: All the settings that a trace depends on.
         _states: For each parameter, its moments by name. They are made when first needed.
         _rate: The learning rate, which is on the device so that changing it needs no new trace.
         _steps: For each parameter, how many gradients its moments have taken.
@@ -97,7 +97,7 @@ class Group(MutableMapping[str, Any]):
             self._sync_with_parameters()
             self._rate.set(value)
         elif name in _CHECKS:
-            self._settings = self._settings | {name: value}
+            self._settings[name] = value
         else:
             self._notes[name] = value
 

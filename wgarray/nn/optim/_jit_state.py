@@ -1,11 +1,8 @@
-"""Guards and device state that let optimizers, schedules and scalers work inside `jit`."""
+"""The device state that lets optimizers, schedules and scalers work inside `jit`."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import (
-    Callable,
-)
 from typing import Any
 
 from wgarray._array import core
@@ -25,7 +22,7 @@ from wgarray._runtime.adapters import Device, DeviceLike
 
 
 def register_created(owner: object) -> None:
-    """Record a new object. If traced code created it, it is new at each call and needs no guard."""
+    """Record a new object. If traced code created it, it is new at each call."""
     if (capture := capturing()) is not None:
         capture.made[id(owner)] = owner
 
@@ -41,18 +38,6 @@ def persistent_arrays(owner: object) -> contextlib.AbstractContextManager[None]:
     return uncaptured() if _is_from_outside(owner) else contextlib.nullcontext()
 
 
-def add_guard(owner: object, describe: Callable[[], object], part: object = None) -> None:
-    """Have `jit` trace again when the result of `describe` changes.
-
-    A trace keeps one guard for `owner`, or if `part` is given, one for that part of it.
-    """
-    key = id(owner if part is None else part)
-    capture = capturing()
-    if capture is not None and _is_from_outside(owner) and key not in capture.conditions:
-        before = describe()
-        capture.conditions[key] = lambda: describe() == before
-
-
 def require_untraced(what: str) -> None:
     """Raise TypeError if the call named `what` is made inside a transform that hides values."""
     if (trace := innermost_hiding_trace()) is not None:
@@ -65,6 +50,8 @@ class Number:
 
     What the host last wrote is remembered, unrounded, until anything else writes to `array`.
     """
+
+    _unguarded = "_node", "_given"  # `jit` need not trace again when these change
 
     def __init__(self, value: float | ndarray, dtype: DType, device: DeviceLike | None) -> None:
         self.array = full((), 0, dtype, device=device)

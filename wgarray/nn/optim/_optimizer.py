@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import (
     Iterator,
     Mapping,
@@ -25,11 +24,9 @@ from wgarray._numpy.creation.from_data import asarray
 from wgarray._types import ArrayLike
 from wgarray.nn.optim import _state_dicts, _validation
 from wgarray.nn.optim._groups import MASTER, Group, checked_setting, working_dtype
-from wgarray.nn.optim._jit_state import add_guard, register_created, require_untraced
+from wgarray.nn.optim._jit_state import register_created, require_untraced
 from wgarray.nn.optim._pairing import Pairing, frozen_in
 from wgarray.nn.optim._rules import Rule
-
-_frozen = operator.attrgetter("_frozen")
 
 
 def as_tree(given: Any) -> Any:
@@ -105,7 +102,6 @@ class Optimizer:
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self).get("defaults", ()):
-            self._add_guard()
             for group in self._groups:
                 group[name] = value
         else:
@@ -139,15 +135,7 @@ class Optimizer:
             if id(x) not in frozen:
                 group._allocate(index)
 
-    def _guard_value(self) -> list[object]:
-        """Return all that a compiled step depends on."""
-        return [(group._settings, group._storages()) for group in self._groups]
-
-    def _add_guard(self) -> None:
-        add_guard(self, self._guard_value)
-
     def _sync_with_parameters(self) -> None:
-        self._add_guard()
         for group in self._groups:
             group._sync_with_parameters()
 
@@ -158,7 +146,6 @@ class Optimizer:
         """
         pairs = self._pairing(as_tree(grads))
         modules = pairs.modules or self._pairing.holders
-        add_guard(self, lambda: list(map(_frozen, modules)), modules)
         frozen, found = frozen_in(modules), {}
         for x in self._pairing.params:
             if pairs.gradients[id(x)] and id(x) not in frozen:

@@ -31,7 +31,7 @@ from wgarray._runtime.adapters import DeviceLike
 from wgarray.nn._functions.operands import widened
 from wgarray.nn.optim import _state_dicts, _validation
 from wgarray.nn.optim._clipping import Tree, flatten, unscaled
-from wgarray.nn.optim._jit_state import Number, add_guard, register_created, require_untraced
+from wgarray.nn.optim._jit_state import Number, require_untraced
 from wgarray.nn.optim._optimizer import Optimizer, as_tree
 
 # The event bits, which record what has happened since the last update. They are on the device,
@@ -114,6 +114,8 @@ class GradScaler:
         enabled: Whether to scale at all. If not, no step is skipped either.
     """
 
+    _unguarded = ("_round",)  # `jit` need not trace again when this changes
+
     def __init__(
         self,
         device: DeviceLike | None = None,
@@ -123,7 +125,6 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        register_created(self)
         device = None if device == "cuda" else device
         given = zip(_CHECKS.items(), (growth_factor, backoff_factor, growth_interval))
         self._settings = {name: check(name, x) for (name, check), x in given}
@@ -219,7 +220,6 @@ class GradScaler:
                 _scale("new_scale", new_scale) if type(new_scale) is float else new_scale
             )
         else:
-            add_guard(self, lambda: self._settings)
             scale, settings = self._scale.array, self._settings
             overflowed = self._events & (UNSCALING_OVERFLOWED | STEP_SKIPPED) != 0
             streak = where(overflowed, 0, self._streak + 1)

@@ -23,7 +23,7 @@ from wgarray._errors import TracingError
 from wgarray._numpy.sorting.searching import where
 from wgarray._numpy.ufuncs import exp, sin
 from wgarray.nn.optim import _state_dicts, _validation
-from wgarray.nn.optim._jit_state import Number, add_guard, persistent_arrays, require_untraced
+from wgarray.nn.optim._jit_state import Number, persistent_arrays, require_untraced
 from wgarray.nn.optim._optimizer import Optimizer
 
 _Scalar: TypeAlias = float | ndarray  # a Python number, or in traced code a device scalar
@@ -114,10 +114,6 @@ class Scheduler:
         # The closed form, where it applies, keeps rounding errors from adding up.
         return _select(rate == floor + span * before, floor + span * now, changed)
 
-    def _guard_value(self) -> list[object]:
-        """Return all that a compiled `step` depends on."""
-        return [getattr(self, name) for name in self._checks]
-
     def _set_rates(self, rates: Sequence[_Scalar]) -> None:
         rates = [_validation.real_or_array("lr", rate) for rate in rates]
         for group, rate in zip(self.optimizer._groups, rates):
@@ -139,7 +135,6 @@ class Scheduler:
 
     def step(self) -> None:
         """Set the rates for the next epoch, which may be as short as one step of the optimizer."""
-        add_guard(self, self._guard_value)
         self.optimizer._sync_with_parameters()
         groups = self.optimizer._groups
         with persistent_arrays(self):
@@ -428,9 +423,6 @@ class SequentialLR(Scheduler):
             first = _validation.real_or_array("lr", stage._initial_rate(index, base, base))
             found = where(epoch == start, first, found).astype(rate.dtype)
         return found
-
-    def _guard_value(self) -> list[object]:
-        return [self.milestones, *(x._guard_value() for x in self._schedulers)]
 
     def _saved_settings(self) -> dict[str, Any]:
         inner = [x._saved_settings() for x in self._schedulers]

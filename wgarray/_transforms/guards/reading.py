@@ -1,0 +1,242 @@
+"""Reading each line that traced code is about to run, to learn what it uses of its surroundings."""
+
+from __future__ import annotations
+
+import builtins
+import importlib.util
+import inspect
+import io
+import random
+import sys
+import types
+from collections.abc import Mapping
+from typing import Any
+
+from wgarray._interop.bytecode import Lookup, Action, Origin, SourceLine, Use, lines_of
+from wgarray._interop.stepping import Interest
+from wgarray._transforms.guards import authors
+from wgarray._transforms.guards.facts import ABSENT
+from wgarray._transforms.guards.surroundings import UNKNOWN, Key, Surroundings, is_plain_key
+
+_ENTROPY = random.SystemRandom.getrandbits.__code__
+_STARRED = inspect.CO_VARARGS, inspect.CO_VARKEYWORDS
+
+
+def _text(x: Lookup) -> str:
+    """Return an expression much as the source has it."""
+    if x.origin is Origin.CONSTANT:
+        return repr(x.name)
+    steps = [f".{step}" if isinstance(step, str) else f"[{_text(step)}]" for step in x.steps]
+    return "".join([x.name if isinstance(x.name, str) else "...", *steps])
+
+
+class CodeReader:
+    """An observer of a `Stepper`, which records in some surroundings what the code uses."""
+
+    def __init__(self, surroundings: Surroundings) -> None:
+        self._surroundings = surroundings
+        self._interests: dict[int, Interest] = {}
+        self._kept: list[object] = []  # the globals whose ids are keys of `_interests`
+
+    def interest_in(self, frame: types.FrameType) -> Interest:
+        interest = self._interests.get(id(frame.f_globals))
+        if interest is Interest.SKIP and frame.f_code is not _ENTROPY:
+            return interest
+        if interest is None:
+            namespace = frame.f_globals
+            interest = Interest.FOLLOW if authors.follows_namespace(namespace) else Interest.SKIP
+            interest = Interest.MUTE if authors.mutes_namespace(namespace) else interest
+            self._interests[id(namespace)] = interest
+            self._kept.append(namespace)
+        code = frame.f_code
+        if code is _ENTROPY:
+            self._note_entropy(frame)
+        elif (
+            interest is Interest.FOLLOW and code.co_name in ("write", "flush") and code.co_argcount
+        ):
+            stream = frame.f_locals.get(code.co_varnames[0])  # printing is no part of the result
+            if issubclass(type(stream), io.IOBase) or stream is sys.stdout or stream is sys.stderr:
+                return Interest.MUTE
+        return interest
+
+    def _note_entropy(self, frame: types.FrameType | None) -> None:
+        """Note a new generator with no seed, unless it is ours, whose draws a replay advances."""
+        while frame is not None and not authors.follows_namespace(frame.f_globals):
+            if frame.f_globals["__name__"].startswith("wgarray"):
+                return
+            frame = frame.f_back
+        self._surroundings.unrepeatable = "makes a random generator with no seed"
+
+    def enter(self, frame: types.FrameType, variables: Mapping[str, Any]) -> None:
+        code, surroundings = frame.f_code, self._surroundings
+        surroundings.line = code.co_filename, code.co_firstlineno
+        surroundings.begin(code)
+        starred = code.co_varnames[code.co_argcount + code.co_kwonlyargcount :]
+        for name in starred[: sum(bool(code.co_flags & flag) for flag in _STARRED)]:
+            given = variables.get(name)
+            if type(given) is tuple or type(given) is dict:
+                for x in given.values() if type(given) is dict else given:
+                    surroundings.escape(x)
+
+    def step(self, frame: types.FrameType, variables: Mapping[str, Any], line: int | None) -> None:
+        found = lines_of(frame.f_code).get(line)
+        if found is not None:
+            self._surroundings.line = frame.f_code.co_filename, line or frame.f_code.co_firstlineno
+            reader = _LineReader(self._surroundings, frame, variables, found, line is None)
+            for use in found.uses:
+                reader.read(use)
+
+
+class _LineReader:
+    """Works out the expressions of one line, or of a whole function, without running any code."""
+
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        frame: types.FrameType,
+        variables: Mapping[str, Any],
+        line: SourceLine,
+        is_whole_function: bool,
+    ) -> None:
+        self._surroundings, self._frame, self._variables = surroundings, frame, variables
+        self._line, self._is_whole_function = line, is_whole_function
+
+    def read(self, use: Use) -> None:
+        """Record what a use needs."""
+        action, target = use.action, use.target
+        if action is Action.CALL:
+            self._call(target, use.arguments)
+        elif action is Action.SEARCH:
+            self._search(target, use.arguments[0], Action.PEEK)
+        elif action is Action.PEEK and use.local in self._line.loaded:  # we shall not see it there
+            self._value(target, Action.ESCAPE)
+        else:
+            self._value(target, action)
+
+    def _start(self, x: Lookup, is_store: bool) -> Any:
+        """Return the value from which an expression starts."""
+        origin, name, surroundings = x.origin, x.name, self._surroundings
+        if origin is Origin.LOCAL or (origin is Origin.NAME and name in self._variables):
+            if self._variables is not self._frame.f_globals:
+                return self._variables.get(name, UNKNOWN)
+        elif origin is Origin.FREE:
+            found = self._variables.get(name, ABSENT)
+            surroundings.free_variable(name, found, is_store)
+            return found
+        elif origin is Origin.IMPORT:
+            return self._imported(*name)
+        elif origin is Origin.SLICE:
+            bounds = [self._key(bound) for bound in name]
+            return slice(*bounds) if all(map(is_plain_key, bounds)) else UNKNOWN
+        elif origin in (Origin.CONSTANT, Origin.COMPUTED):
+            return name if origin is Origin.CONSTANT else UNKNOWN
+        found = surroundings.entry(self._frame.f_globals, name, is_store)
+        if found is ABSENT:
+            found = vars(builtins).get(name, ABSENT)
+            surroundings.admit(found)
+        return found
+
+    def _imported(self, name: str, level: int, has_from: bool) -> object:
+        try:
+            package = self._frame.f_globals.get("__package__")
+            name = importlib.util.resolve_name("." * level + name, package)
+        except ImportError:
+            return UNKNOWN
+        # A first import changes this entry. So the next call traces again, and sees the module.
+        found = self._surroundings.entry(sys.modules, name)
+        return found if has_from else self._surroundings.entry(sys.modules, name.partition(".")[0])
+
+    def _key(self, x: Lookup) -> Any:
+        """Return the value of a key or a name, or UNKNOWN if it may differ when it is used."""
+        found = self._value(x, Action.ESCAPE)
+        return UNKNOWN if self._may_differ(x) else found
+
+    def _may_differ(self, x: Lookup) -> bool:
+        return (
+            isinstance(x.name, str)
+            and x.origin is not Origin.CONSTANT
+            and x.name in self._line.rebound
+        )
+
+    def _value(self, x: Lookup, action: Action) -> Any:
+        """Record the steps of an expression, and return its present value, if that is known."""
+        surroundings = self._surroundings
+        steps = tuple([y if isinstance(y, str) else Key(self._key(y)) for y in x.steps])
+        surroundings.name = _Text(x)
+        start = self._start(x, action is Action.STORE and not steps)
+        if steps and (self._may_differ(x) or self._is_whole_function):
+            surroundings.follow(UNKNOWN, steps, action)
+        return surroundings.follow(start, steps, action)
+
+    def _search(self, container: Lookup, key: Lookup, action: Action) -> None:
+        """Record a look-up that may fail, which in a dict needs only the one key."""
+        found = self._value(container, Action.PEEK)
+        if type(found) is dict and not self._may_differ(container):
+            self._value(container.then(key), action)
+        else:
+            self._value(container, Action.ESCAPE)
+            self._value(key, Action.ESCAPE)
+
+    def _call(self, target: Lookup, arguments: tuple[Lookup, ...]) -> None:
+        """Record a call. Its arguments escape, unless the code that takes them is followed."""
+        surroundings, rest = self._surroundings, arguments
+        owner = target._replace(steps=target.steps[:-1])
+        if (
+            target.steps[-1:] == ("get",)
+            and arguments
+            and type(self._value(owner, Action.PEEK)) is dict
+        ):
+            self._search(owner, arguments[0], Action.ESCAPE)
+            function, rest = None, arguments[1:]
+        else:
+            function = self._value(target, Action.PEEK)
+            function = UNKNOWN if self._may_differ(target) else function
+        if any(function is x for x in (getattr, hasattr, setattr, delattr)) and len(arguments) > 1:
+            if type(name := self._key(arguments[1])) is str:
+                is_store = function is setattr or function is delattr
+                self._value(arguments[0].then(name), Action.STORE if is_store else Action.ESCAPE)
+                rest = arguments[2:]
+            else:
+                self._reflect_on(arguments[0])
+        elif function is vars and arguments:
+            self._reflect_on(arguments[0])
+        elif function is globals:
+            surroundings.escape_members([self._frame.f_globals])
+        elif function is len and len(arguments) == 1 and not self._may_differ(arguments[0]):
+            surroundings.measure_length(self._value(arguments[0], Action.PEEK))
+            rest = ()
+        elif function is isinstance or authors.follows_function(_function_of(function)):
+            rest = tuple([x for x in arguments if not self._is_passed_plainly(x)])
+        elif function is not None:
+            self._value(target, Action.ESCAPE)
+        for x in rest:
+            self._value(x, Action.ESCAPE)
+
+    def _is_passed_plainly(self, x: Lookup) -> bool:
+        """Record an argument of a followed function, and return whether it is identified."""
+        found = self._value(x, Action.PEEK)
+        return found is not UNKNOWN and not self._may_differ(x)
+
+    def _reflect_on(self, x: Lookup) -> None:
+        """Record that the code may read any attribute of a value."""
+        found = self._value(x, Action.ESCAPE)
+        if self._surroundings.is_outside(found) and not self._may_differ(x):
+            self._surroundings.all_attributes(found)
+        else:
+            self._surroundings.reflect()
+
+
+def _function_of(x: object) -> object:
+    return x.__func__ if type(x) is types.MethodType else x
+
+
+class _Text:
+    """An expression's text, which is only worked out if a message needs it."""
+
+    __slots__ = ("_expression",)
+
+    def __init__(self, expression: Lookup) -> None:
+        self._expression = expression
+
+    def __str__(self) -> str:
+        return _text(self._expression)
