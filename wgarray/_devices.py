@@ -44,7 +44,11 @@ def flush() -> None:
 
 
 def synchronize() -> None:
-    """Run all pending work, wait for it to finish, and raise any error that it met."""
+    """Run all pending work, wait for it to finish, and raise any error that it met.
+
+    A late error, such as a bad index, is raised here only in the thread that caused it, and only if
+    no read has raised it yet.
+    """
     for stream in open_streams():
         stream.synchronize()
 

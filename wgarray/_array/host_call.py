@@ -23,6 +23,7 @@ from wgarray._core.home import Home
 from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
 from wgarray._dtypes import ALL, ON_DEVICE, is_inexact, is_integer
+from wgarray._engine.late_errors import has_failed
 from wgarray._interop.numpy import NO_VALUE
 from wgarray._layouts import Shape
 from wgarray._placement.conventions import NeedsDevice, require_castable
@@ -147,7 +148,12 @@ def run_on_host(
     is_stale = written or not operands.is_ready or not rule.reads  # these need the present views
     while is_stale:
         for x in operands.arrays:
-            bind(x)
+            try:
+                bind(x)
+            except Exception:
+                if has_failed(x._storage.node):  # the call may overwrite it, or must pass that on
+                    raise NeedsDevice from None
+                raise
         uses, operands = operands.middling_uses, Operands(args, kwargs)
         operands.middling_uses = uses
         is_stale = not operands.is_ready  # a fetch ages the other mirrors, which shuts their gates

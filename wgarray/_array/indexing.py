@@ -44,7 +44,7 @@ from wgarray._errors import user_line
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._orders import AxisOrder
 from wgarray._placement.work import shape_of
-from wgarray._primitives import gather, views
+from wgarray._primitives import checks, gather, views
 from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.elementwise import MathValue, cast, copy, fill
 from wgarray._primitives.scalar import table
@@ -134,7 +134,7 @@ class _IndexedPoints:
             self.distinct |= index.size == self._count
             return MathValue.of(index)
         elif (known := _device_facts(index, size, writing)) is None:
-            return gather.checked(index, size)
+            return checks.checked(index, size)
         else:
             facts = known
         if not facts.is_within(size):
@@ -146,7 +146,7 @@ class _IndexedPoints:
         if not isinstance(index, Value):
             index = index.astype(numpy.int64, copy=False)
             return index % size if facts.low < 0 else index
-        return MathValue.of(cast(index, UINT32)) if facts.low >= 0 else gather.wrapped(index, size)
+        return MathValue.of(cast(index, UINT32)) if facts.low >= 0 else checks.wrapped(index, size)
 
     def _combine(self, strides: list[int]) -> Value:
         """Return the sum of each index times its stride, shaped to broadcast against `view`."""

@@ -14,8 +14,8 @@ from wgarray._core.value import Value
 from wgarray._dtypes import INT64, UINT64, is_integer
 from wgarray._engine.capture import uncaptured
 from wgarray._engine.terms import Term, term_of
+from wgarray._primitives.checks import checked
 from wgarray._primitives.elementwise import CAST, MAP, MathValue
-from wgarray._primitives.gather import checked
 from wgarray._primitives.scalar import table
 
 _SIGNS = {table.add: (1, 1), table.subtract: (1, -1), table.negative: (-1,)}

@@ -1,28 +1,40 @@
-"""Errors that depend on the elements of arrays. In traced code, the next read-back raises them."""
+"""Errors that depend on the elements of arrays. In traced code, they come late."""
 
-from typing import Any
+import typing
+from typing import Any, TypeVar
 
 import numpy
 
+from wgarray._array import core
+from wgarray._array.convert import to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.index_bounds import exact_facts, host_facts, known_facts
 from wgarray._core.trace import capturing, is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import UINT32
+from wgarray._engine.apply import stream_for
+from wgarray._primitives.checks import after, checked
 from wgarray._primitives.elementwise import cast
-from wgarray._primitives.gather import checked
 from wgarray._types import ArrayLike
 
+T = TypeVar("T", bound=ArrayLike | Value)
 
-def raise_if_any(conditions: ArrayLike, kind: type[Exception], message: str) -> None:
-    """Raise `kind(message)` if any of some booleans, on the host or the device, is true."""
+
+def unless_any(x: T, conditions: ArrayLike, kind: type[Exception], message: str) -> T:
+    """Return `x`, unless any of some booleans on the host or the device is true.
+
+    That raises `kind(message)`. In traced code the error comes late, and belongs to the copy of `x`
+    that is returned. So the caller's results must be computed from that.
+    """
     found: Any = numpy.any(conditions)
-    if isinstance(found, Array) and (
-        is_traced(found) or capturing()
-    ):  # a captured branch may not run
-        checked(cast(found, UINT32), 1, message.rstrip("."), kind)
-    elif found:
+    # A captured branch may not run, so even a constant is checked late there.
+    if isinstance(found, Array) and (is_traced(found) or capturing()):
+        check = checked(cast(found, UINT32), 1, message.rstrip("."), kind)
+        value = after(x if isinstance(x, Value) else to_device(x, None, stream_for([check])), check)
+        return typing.cast(T, core.like(x, value) if isinstance(x, Array) else wrap(value))
+    if found:
         raise kind(message)
+    return x
 
 
 def within(index: Any, low: int, high: int, kind: type[Exception], message: str) -> Any:
@@ -39,8 +51,8 @@ def within(index: Any, low: int, high: int, kind: type[Exception], message: str)
         return index
     if on_device and is_traced(index):
         outside = (wrap(index) < low) | (wrap(index) > high)
-        raise_if_any(outside, kind, message.replace(" {}", ""))
-        return numpy.where(outside, max(low, 0), wrap(index))
+        safe = numpy.where(outside, max(low, 0), wrap(index))
+        return unless_any(safe, outside, kind, message.replace(" {}", ""))
     facts = facts if facts and facts.tight else exact_facts(index)
     if facts.low < low or facts.high > high:
         raise kind(message.format(facts.high if facts.high > high else facts.low))

@@ -287,7 +287,8 @@ class PointEvaluator:
             return _scalar(self._shader, detail, dtype)
         if kind == "report":
             with when(self.real(numbers[0]) & self._valid):
-                self._shader.atomic("Max", detail.buffer, u32(0), self.real(numbers[1]))
+                bit = self.real(numbers[1])
+                self._shader.atomic("Or", detail.buffer, bit >> 5, u32(1) << (bit & 31))
             return arguments[2]
         source = self._template.instructions[numbers[0]].dtype
         if kind == "cast":

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from wgarray._core.memo import Memo
     from wgarray._core.primitive import Op
     from wgarray._core.storage import Storage
+    from wgarray._engine.late_errors import Doubt
     from wgarray._engine.stream import Stream
 
 
@@ -41,6 +42,7 @@ class Node:
         stream: The stream of the device that holds the node.
         owner: Returns a storage that points at the node, or None if only other nodes do.
         data: A leaf's device memory, or the exception that kept it from being computed.
+        doubt: The checks whose late errors a leaf would raise, or None if it depends on none.
         host: The bytes of a small node, once the host has seen them.
         facts: What is known about the elements of an integer node.
         memo: The latest result that `memoized` derived from the node.
@@ -50,8 +52,8 @@ class Node:
     """
 
     __slots__ = (
-        "__weakref__", "args", "data", "facts", "host", "inputs", "layout", "memo", "op", "origin",
-        "owner", "stream", "token",
+        "__weakref__", "args", "data", "doubt", "facts", "host", "inputs", "layout", "memo", "op",
+        "origin", "owner", "stream", "token",
     )  # fmt: skip
 
     token: str
@@ -73,6 +75,7 @@ class Node:
         self.stream = stream
         self.owner = owner
         self.data: Lease | BaseException | None = None
+        self.doubt: Doubt = None
         self.host: Bytes | None = None
         self.facts: IndexFacts | None = None
         self.memo: Memo | None = None

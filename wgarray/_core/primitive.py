@@ -142,11 +142,13 @@ class Primitive(Generic[Params, Residuals]):
         op: Returns the interned `Op` for some operands' layouts and some parameters.
         has_effect: Whether an operation must run in full even if nothing uses its result, as a
             check of indices must.
+        overwrites: Whether it is a write that leaves nothing of the old elements of its view.
         computes: Whether it does arithmetic, rather than moving or converting values.
         differentiable: Whether derivatives pass through it. If not, its result is a constant.
     """
 
     has_effect = False
+    overwrites = False
     computes = False
     differentiable = True
 

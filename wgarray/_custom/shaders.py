@@ -70,6 +70,9 @@ class _ShaderCall(HigherOrderOp):
         stream = self._stream
         buffers = [lease.buffer for lease in stream.leases([storage.node for storage in bound])]
         sizes = [padded(storage.node.layout.nbytes) for storage in bound]
+        doubt = stream.late_errors.joined([storage.node.doubt for storage in bound])
+        for storage in bound[num_inputs:]:
+            storage.node.doubt = doubt
         try:
             stream.runtime.launch(self._text, num_inputs, buffers, sizes, self._groups)
         except KernelError as error:

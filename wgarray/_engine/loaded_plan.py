@@ -4,6 +4,7 @@ import numpy
 
 from wgarray._codegen.step import Word, ceil_div
 from wgarray._engine.assumptions import Guard
+from wgarray._engine.dependence import DoubtSpreader
 from wgarray._engine.plan import Plan
 from wgarray._engine.program import Words
 from wgarray._runtime.allocator import Buffer, Handle, Lease
@@ -21,12 +22,16 @@ class LoadedPlan:
     def __init__(self, plan: Plan, runtime: Runtime) -> None:
         self.plan = plan
         self.guard = Guard(plan.conditions)
+        self.doubts = DoubtSpreader(plan.dependence)
         self._runtime = runtime
         # The number of each distinct bind group, by its layout, its bindings and their slots.
         self._groups: dict[tuple[Handle, tuple[Binding, ...], tuple[int, ...]], int] = {}
         # For each dispatch: its pipeline, its bind group's number, its range of the parameters'
         # bytes, its workgroups along two axes, and its estimated seconds.
         self._dispatches: list[tuple[Pipeline, int, slice, int, int, float]] = []
+        # For each parameter that is the bit of a check: its dispatch, its byte and its check.
+        self._bits: list[tuple[int, int, int]] = []
+        checks = {word: check for check, word in enumerate(plan.dependence.checks)}
         words: list[Word] = []
         for source, slots, parameters, workgroups, effort, *_ in plan.dispatches:
             pipeline = runtime.compile(source)
@@ -34,6 +39,11 @@ class LoadedPlan:
             group = self._groups.setdefault(key, len(self._groups))
             span = slice(4 * len(words), 4 * (len(words) + len(parameters)))
             words += parameters
+            self._bits += [
+                (len(self._dispatches), 4 * position, checks[word.number])
+                for position, word in enumerate(parameters)
+                if word.number in checks
+            ]
             y = ceil_div(workgroups, MAX_GROUPS_PER_AXIS)
             x = ceil_div(workgroups, y)
             self._dispatches.append((pipeline, group, span, x, y, effort / runtime.rate))
@@ -49,8 +59,11 @@ class LoadedPlan:
         """Return a buffer for each slot, the inputs' first. A failure here loses nothing."""
         return inputs + self._runtime.pool.lease_again(self.plan.capacities, self._past_buffers)
 
-    def commands(self, words: Words, leases: list[Lease]) -> list[Command]:
-        """Return the commands that run the plan on some buffers, with a program's words."""
+    def commands(self, words: Words, leases: list[Lease], first_bit: int = 0) -> list[Command]:
+        """Return the commands that run the plan on some buffers, with a program's words.
+
+        Its checks report in the bits of the device's table from `first_bit` on.
+        """
         parameters = (words[self._numbers] + self._constants).tobytes()
         buffers = [lease.buffer for lease in leases]
         if (buffers, parameters) != self._latest:
@@ -66,4 +79,12 @@ class LoadedPlan:
                 for pipeline, group, span, x, y, seconds in self._dispatches
             ]
             self._latest = buffers, parameters
-        return self._commands
+        if not self._bits:
+            return self._commands
+        commands = self._commands.copy()  # the bits change at each run, though nothing else may
+        for number, start, check in self._bits:
+            pipeline, group, old, *rest = commands[number]
+            assert old is not None
+            new = old[:start] + (first_bit + check).to_bytes(4, "little") + old[start + 4 :]
+            commands[number] = _new(Command, (pipeline, group, new, *rest))
+        return commands

@@ -7,6 +7,7 @@ from wgarray._codegen.step import Binder, Word
 from wgarray._codegen.target import Target
 from wgarray._engine import slots
 from wgarray._engine.assumptions import Assumptions, Conditions
+from wgarray._engine.dependence import Dependence, find_dependence
 from wgarray._engine.program import Options, Program
 from wgarray._engine.schedule import Schedule
 from wgarray._shader_source import ShaderSource
@@ -35,7 +36,7 @@ class Plan(NamedTuple):
     capacities: tuple[int, ...]  # the bytes in each buffer slot after those of the inputs
     results: tuple[tuple[int, int], ...]  # the position and the slot of each node that is kept
     conditions: Conditions
-    has_effect: bool  # whether a kernel may report a late error
+    dependence: Dependence
 
 
 def make_plan(
@@ -65,5 +66,5 @@ def make_plan(
         tuple(capacities[len(inputs) :]),
         tuple((position, block.slot) for position, block in kept),
         assumptions.conditions(),
-        any(node.op.primitive.has_effect for node in program.nodes),
+        find_dependence(program, [position for position, _ in kept]),
     )

@@ -15,6 +15,7 @@ from wgarray._core.storage import Owners, Storage, nobody
 from wgarray._core.value import Value
 from wgarray._engine.apply import clone_storage, pack_offsets, rebind, require_on
 from wgarray._engine.graph import Equation, Graph
+from wgarray._engine.late_errors import this_thread
 from wgarray._engine.loaded_plan import LoadedPlan
 from wgarray._engine.program import Program
 from wgarray._engine.stream import Line
@@ -116,7 +117,12 @@ class _PlannedStage:
             storage.marks = storage.mirror = storage.account = None
             storage.node = Node(LEAF, (), b"", layout, stream, ref(storage))
             storage.node.data = leases[slot]
-        return loaded, loaded.commands(words, leases), variant.lines
+        first_bit = 0
+        if stream.late_errors.is_active or loaded.plan.dependence.checks:
+            sources = [held[n].node for n in variant.inputs]
+            results = [held[n].node for n, _, _ in variant.outputs]
+            first_bit = stream.prepare_checks(loaded, words, sources, results, this_thread.serial)
+        return loaded, loaded.commands(words, leases, first_bit), variant.lines
 
 
 class _HostStage:

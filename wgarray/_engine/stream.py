@@ -23,7 +23,7 @@ from wgarray._engine.late_errors import LateErrors
 from wgarray._engine.loaded_plan import LoadedPlan
 from wgarray._engine.plan_cache import PlanCache
 from wgarray._engine.probes import describe_target
-from wgarray._engine.program import Program
+from wgarray._engine.program import Program, Words
 from wgarray._errors import (
     CALLED_BY_HANDLER,
     DeviceError,
@@ -193,7 +193,7 @@ class Stream:
         self.run_locked(self.runtime.submit)
 
     def synchronize(self) -> None:
-        """Run all pending work, wait for it, and raise any error that it met."""
+        """Run all pending work, wait for it, and raise any error that no read has raised."""
         self.run_locked(self._finish)
 
     def clear_caches(self) -> None:
@@ -241,6 +241,30 @@ class Stream:
         self.free_cached_arrays()
         return allocate(*arguments)
 
+    def prepare_checks(
+        self,
+        loaded: LoadedPlan,
+        words: Words,
+        inputs: Sequence[Node],
+        results: Iterable[Node],
+        thread: int | None = None,
+    ) -> int:
+        """Give a plan's checks their bits and its results their doubts, and return the first bit.
+
+        No download may come between this and the commit. If `thread` is given, the checks are its,
+        whichever thread recorded them.
+        """
+        errors, first = self.late_errors, 0
+        if checks := loaded.plan.dependence.checks:
+            owners = [
+                (words.item(n - 1), words.item(n) if thread is None else thread) for n in checks
+            ]
+            first = errors.reserve(owners)
+        if errors.is_active:
+            for node, doubt in zip(results, loaded.doubts.spread(errors, inputs, first)):
+                node.doubt = doubt
+        return first
+
     def commit(
         self,
         loaded: LoadedPlan,
@@ -252,8 +276,6 @@ class Stream:
 
         `lines` has the user's line for each of the plan's operations, if there is an observer.
         """
-        if loaded.plan.has_effect:
-            self.late_errors.is_possible = True
         if self.observer is not None:
             for dispatch in loaded.plan.dispatches:
                 self.observer.starting(
@@ -265,10 +287,7 @@ class Stream:
 
     def _finish(self) -> None:
         failure = self._run(0)
-        if self.late_errors.is_possible:
-            self.late_errors.download([])
-        else:
-            self.runtime.wait()
+        self.late_errors.synchronize()
         if failure is not None:
             raise copy_of(failure)
 
@@ -353,7 +372,9 @@ class Stream:
     ) -> tuple[LoadedPlan, list[Lease], list[Command]]:
         loaded = self.plans.find(program)
         leases = loaded.reserve(inputs)
-        return loaded, leases, loaded.commands(program.words, leases)
+        results = (program.nodes[position] for position, _ in loaded.plan.results)
+        first_bit = self.prepare_checks(loaded, program.words, program.inputs, results)
+        return loaded, leases, loaded.commands(program.words, leases, first_bit)
 
     def _diagnose(
         self, error: Exception, program: Program, inputs: list[Lease]

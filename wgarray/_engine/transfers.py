@@ -10,6 +10,7 @@ from wgarray._core.primitive import LEAF
 from wgarray._core.storage import Storage, new_storage, nobody
 from wgarray._core.trace import capturing
 from wgarray._dtypes import UINT32
+from wgarray._engine.late_errors import TABLE_BITS, has_failed, require_sound
 from wgarray._engine.stream import Stream
 from wgarray._layouts import Layout
 from wgarray._runtime.allocator import Lease, capacity_for
@@ -71,13 +72,13 @@ def _upload(stream: Stream, data: Bytes) -> Lease:
     return lease
 
 
-def error_word(stream: Stream, kind: type[Exception], message: str) -> tuple[Storage, int]:
-    """Return the device's error word, and the code that a kernel writes there to raise an error."""
-    errors = stream.late_errors
+def table_of_checks(stream: Stream, kind: type[Exception], message: str) -> tuple[Storage, int]:
+    """Return the table in which a device's kernels report late errors, and an error's code."""
+    errors, layout = stream.late_errors, _layouts.dense((TABLE_BITS // 32,), UINT32)
     with stream.lock:
-        if errors.word is None:
-            errors.word = _store_new(stream, _layouts.dense((), UINT32), numpy.zeros(4, "u1"))
-        return errors.word, errors.code(kind, message)
+        if errors.table is None:
+            errors.table = _store_new(stream, layout, numpy.zeros(layout.nbytes, "u1"))
+        return errors.table, errors.code(kind, message)
 
 
 def read(storage: Storage, start: int, stop: int) -> Bytes:
@@ -128,15 +129,18 @@ def _download(node: Node, start: int, stop: int) -> Bytes:
     stream, nbytes = node.stream, node.layout.nbytes
     was_idle = not stream.nodes
     (lease,) = stream.leases([node])
+    require_sound(node)
     counters.downloads += 1
     if nbytes > HOST_COPY_BYTES:
         first = start & ~15  # the caller's array must be aligned
         found = stream.late_errors.download([(lease.buffer, first, padded(stop) - first)])
         _report.note(_report.READ_BACK, stop - start)
+        require_sound(node)
         return found[start - first : stop - first]
     # A read that follows a read is seldom the last one.
     _fetch_host_copies(stream, [(node, lease), *(_unread_results(node) if was_idle else ())])
     _report.note(_report.READ_BACK, nbytes)
+    require_sound(node)
     assert node.host is not None
     return node.host[start:stop]
 
@@ -152,9 +156,9 @@ def _unread_results(besides: Node) -> list[tuple[Node, Lease]]:
 
 
 def _fetch_host_copies(stream: Stream, nodes: list[tuple[Node, Lease]]) -> None:
-    """Give some small nodes their host copies, all in one transfer."""
+    """Give some small nodes their host copies, all in one transfer. One with an error gets none."""
     # Each size is rounded up, so that the next copy is aligned.
     ranges = [(lease.buffer, 0, -(-node.layout.nbytes // 16) * 16) for node, lease in nodes]
     found = stream.late_errors.download(ranges)
     for (node, _), (_, _, size) in zip(nodes, ranges):
-        node.host, found = found[:size], found[size:]
+        node.host, found = None if has_failed(node) else found[:size], found[size:]

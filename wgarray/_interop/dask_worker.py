@@ -1,7 +1,7 @@
 """A plugin that makes each task on a `distributed` worker finish its device work before it ends.
 
-The task then raises its own errors. If its work were left pending, an error would come from the
-next read-back: in another task, or while a chunk is being sent.
+The task then raises its own errors. If its work were left pending, an error would come only when
+its result is read: in another task, or while a chunk is being sent.
 """
 
 import contextlib
@@ -9,13 +9,12 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from distributed import Worker, WorkerPlugin
-from distributed.utils import offload
 
 from wgarray import tree
 from wgarray._array.core import Array
 from wgarray._array.hosted import is_on_host
 from wgarray._devices import synchronize
-from wgarray._engine.late_errors import this_thread
+from wgarray._engine.late_errors import require_sound
 from wgarray._engine.open_devices import open_streams
 from wgarray._errors import copy_of
 
@@ -31,6 +30,7 @@ def _require_computed(result: object) -> None:
             data = x._storage.node.data
             if isinstance(data, BaseException):
                 raise copy_of(data)
+            require_sound(x._storage.node)
 
 
 class _FinishingTask:
@@ -58,11 +58,6 @@ class _FinishingTask:
         return result
 
 
-def _become_bystander() -> None:
-    """Keep this thread's read-backs from raising the late errors of other threads' work."""
-    this_thread.is_bystander = True
-
-
 class FinishTasks(WorkerPlugin):
     """A plugin that wraps each task as it starts, by replacing its private `run_spec`."""
 
@@ -70,10 +65,6 @@ class FinishTasks(WorkerPlugin):
 
     async def setup(self, worker: Worker) -> None:
         self._worker = worker
-        # The event loop's thread and the offload thread read chunks to send or spill them, even
-        # while a task is running.
-        _become_bystander()
-        await offload(_become_bystander)
 
     def transition(self, key: Hashable, start: str, finish: str, **kwargs: object) -> None:
         if finish == "executing":

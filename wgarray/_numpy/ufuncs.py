@@ -8,7 +8,7 @@ import numpy
 from wgarray._array.core import wrap
 from wgarray._array.index_bounds import known_facts
 from wgarray._array.ufunc import compare, ufunc
-from wgarray._array.value_checks import raise_if_any
+from wgarray._array.value_checks import unless_any
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT16, DType, is_float, is_signed
 from wgarray._primitives.elementwise import MathValue, cast, evaluate
@@ -27,7 +27,10 @@ def _power(
         if is_signed(exponent.dtype) and is_signed(result) and exponent.size:
             facts = known_facts(exponent)
             if facts is None or facts.low < 0:
-                raise_if_any(wrap(exponent) < 0, ValueError, _NEGATIVE_POWER)
+                operands = (
+                    base,
+                    unless_any(exponent, wrap(exponent) < 0, ValueError, _NEGATIVE_POWER),
+                )
         exponent = 0
     elif isinstance(base, Value):
         x = MathValue.of(cast(base, result))

@@ -19,9 +19,10 @@ from wgarray._onnx.strides import View
 from wgarray._onnx.tensors import OnnxGraph, OnnxNode, Tensor, Unsupported, cast, constant, reshape
 from wgarray._primitives import quantized
 from wgarray._primitives.assign import ASSIGN, EMPTY
+from wgarray._primitives.checks import AFTER, CHECK, WRAP
 from wgarray._primitives.convolution import CONVOLUTION
 from wgarray._primitives.elementwise import CAST, FILL, MAP, POSITIONS, STOP
-from wgarray._primitives.gather import CHECK, GATHER, SCATTER, WRAP
+from wgarray._primitives.gather import GATHER, SCATTER
 from wgarray._primitives.matmul import MATMUL
 from wgarray._primitives.pad import PAD
 from wgarray._primitives.pooling import POOL
@@ -157,6 +158,7 @@ PRIMITIVE_RULES: dict[Primitive, Callable[..., Tensor]] = {
     CHECK: lambda op, equation, x, _: indexing.checked(
         x.compact(), int(scalar_argument(equation, UINT32))
     ),
+    AFTER: lambda op, _, x, check: x.whole(),
     GATHER: lambda op, _, source, offsets: indexing.gather(source, offsets.compact()),
     SCATTER: lambda op, _, to, *xs: indexing.scatter(to, op.params, *map(View.compact, xs)),
     REDUCE: _reduce,

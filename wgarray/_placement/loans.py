@@ -28,6 +28,7 @@ from wgarray._core.value import Value
 from wgarray._dtypes import ON_DEVICE
 from wgarray._engine import transfers
 from wgarray._engine.capture import uncaptured
+from wgarray._engine.late_errors import has_failed
 from wgarray._engine.open_devices import stream_of
 from wgarray._layouts import Layout
 from wgarray._placement.mirror import HostStorage, address, fetch, view_at
@@ -410,7 +411,12 @@ def evict_old_lenders() -> None:
 def _evict(storage: Storage) -> None:
     lenders.pop(id(storage), None)
     if type(storage) is LentStorage and not any(trace.open for trace in storage.marks or ()):
-        fetch(storage)
+        try:
+            fetch(storage)
+        except Exception:
+            if has_failed(NODE.__get__(storage)):  # that error is for the storage's own reads
+                return
+            raise
         _leave_device(storage)
 
 

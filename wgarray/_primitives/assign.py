@@ -37,6 +37,8 @@ class _Assign(BroadcastingPrimitive[None, None]):
     parameters.
     """
 
+    overwrites = True
+
     def abstract_eval(self, operands: tuple[Layout, ...], params: None) -> OpSpec:
         target, value = operands
         loop = target.shape

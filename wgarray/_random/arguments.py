@@ -14,7 +14,7 @@ from wgarray._array.convert import HostOnly, as_dtype, holds_arrays, to_device
 from wgarray._array.core import Array
 from wgarray._array.dispatch import HOST_SCALARS
 from wgarray._array.ndarray import ndarray
-from wgarray._array.value_checks import raise_if_any
+from wgarray._array.value_checks import T, unless_any
 from wgarray._core.trace import innermost_hiding_trace, is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT32, FLOAT64, DType, kind_of
@@ -30,15 +30,23 @@ Size: TypeAlias = ShapeLike | None  # the `size` argument of a draw
 
 
 def require(condition: Any) -> None:
-    """Raise HostOnly unless a bool, or every element of a boolean array, is true.
+    """Raise HostOnly unless a bool, or every element of a boolean array, is true."""
+    if condition is not True and (condition is False or not condition.all()):
+        raise HostOnly
 
-    A device array is read back for this. If it is traced, it raises a ValueError later instead.
+
+def provided(condition: Any, parameter: T) -> T:
+    """Do `require` for a condition on the values of parameters, and return one of those.
+
+    A device array is read back for this. If it is traced, the parameter has a late error instead.
     """
     if isinstance(condition, Array) and is_traced(condition):
         failed = ~condition  # type: ignore[operator]
-        raise_if_any(failed, ValueError, "a random draw has a parameter out of range")
-    elif condition is not True and (condition is False or not condition.all()):
-        raise HostOnly
+        return unless_any(
+            parameter, failed, ValueError, "a random draw has a parameter out of range"
+        )
+    require(condition)
+    return parameter
 
 
 def leave_scalars_to_host(size: Size, parameters: Sequence[object] = ()) -> None:
@@ -87,7 +95,7 @@ def transformed(
     arrays = [as_array(x, "biuf").astype(FLOAT64, copy=False) for x in parameters]
     shape = shape_for(size, arrays)
     with numpy.errstate(all="ignore"):
-        require(is_valid(*arrays))
+        arrays[-1] = provided(is_valid(*arrays), arrays[-1])
     terms = [MathValue.of(to_device(x, None, source.stream)) for x in arrays]
     return finish(transform(shape, *terms), size)
 

@@ -23,6 +23,7 @@ from wgarray._random.arguments import (
     as_array,
     finish,
     leave_scalars_to_host,
+    provided,
     require,
     shape_for,
     standard,
@@ -254,7 +255,11 @@ def integers(
     shape = shape_for(size, (low, high))
     least, most = (0, 1) if is_bool(dtype) else (numpy.iinfo(dtype).min, numpy.iinfo(dtype).max)
     ordered = low <= high if extra else low < high
-    require(ordered & (low >= least) & (high <= most + 1 - extra))
+    is_valid = ordered & (low >= least) & (high <= most + 1 - extra)
+    if isinstance(low, Array):
+        low = provided(is_valid, low)
+    else:
+        high = provided(is_valid, high)
 
     def wrapped(x: Any, shift: int = 0) -> Any:
         """Return `x + shift` modulo 2 ** 64, as a Python integer or as uint64 on the device."""

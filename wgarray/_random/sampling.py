@@ -28,7 +28,14 @@ from wgarray._primitives.scan import scan
 from wgarray._primitives.search import insertion_points
 from wgarray._primitives.sort import reordered, sorting_order
 from wgarray._random import host
-from wgarray._random.arguments import Size, as_array, finish, leave_scalars_to_host, require
+from wgarray._random.arguments import (
+    Size,
+    as_array,
+    finish,
+    leave_scalars_to_host,
+    provided,
+    require,
+)
 from wgarray._random.sources import DeviceSource, VariateSource
 from wgarray._types import ArrayLike
 
@@ -59,7 +66,7 @@ def _weights(source: VariateSource, p: Any, population: int, needed: int) -> Mat
     precision = numpy.finfo(p.dtype if is_float(p.dtype) else FLOAT64).eps
     p = p.astype(FLOAT64, copy=False)
     sums_to_one = abs(p.sum() - 1) <= math.sqrt(precision)
-    require(sums_to_one & (p >= 0).all() & ((p > 0).sum() >= needed))
+    p = provided(sums_to_one & (p >= 0).all() & ((p > 0).sum() >= needed), p)
     return MathValue.of(to_device(p, None, source.stream))
 
 

@@ -26,7 +26,7 @@ from wgarray._array.host_views import is_shared_memory, note_shared
 from wgarray._array.lending import copy_out, lend
 from wgarray._array.ndarray import ndarray
 from wgarray._array.protocols import Lender
-from wgarray._array.value_checks import raise_if_any
+from wgarray._array.value_checks import unless_any
 from wgarray._core.value import Value
 from wgarray._dtypes import is_inexact
 from wgarray._numpy.arguments.aliases import AnyArray
@@ -173,11 +173,15 @@ def asarray_chkfinite(a: ArrayLike, dtype: DTypeLike | None = None, order: Order
     """Return `asarray(a)`, but raise ValueError if it holds NaN or an infinity.
 
     The check waits for the device if the dtype is floating-point or complex. In traced code the
-    error is raised at the next read-back instead.
+    error is raised by reading the result instead, so that is read-only where it would be `a`.
     """
     x = _array(a, dtype, None, order, 0, None)
     if is_inexact(x.dtype):
-        raise_if_any(~numpy.isfinite(x), ValueError, "array must not contain infs or NaNs")
+        found = unless_any(x, ~numpy.isfinite(x), ValueError, "array must not contain infs or NaNs")
+        if found is not x:
+            found = _array(found, None, None, "F" if x.flags.fnc else "C", 0, None)
+            found.flags.writeable = not (isinstance(a, Array) and a._storage is x._storage)
+        return found
     return x
 
 

@@ -82,7 +82,7 @@ def choose(
     """Take each element from the one of `choices` that `a` names at that position.
 
     In the mode "raise", the call waits for an `a` that is on the device, unless its bounds are
-    already known. In traced code the error is raised at the next read-back instead. If `out` is a
+    already known. In traced code the error is raised when the result is read instead. If `out` is a
     NumPy array, the call runs on the host.
     """
     out, mode, count = device_output(out), as_mode(mode), len(choices)

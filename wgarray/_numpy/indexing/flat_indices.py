@@ -74,7 +74,7 @@ def ravel_multi_index(
 
     Host scalars give a host scalar. In the mode "raise", the call waits for indices that are on the
     device, unless their bounds are already known, as those of `arange` are. In traced code a bad
-    one raises at the next read-back instead.
+    one raises when the result is read instead.
     """
     given = list(multi_index)
     if all(isinstance(x, HOST_SCALARS) for x in given):
@@ -111,8 +111,8 @@ def unravel_index(indices: ArrayLike, shape: ShapeLike, order: Order = "C") -> t
     """Turn positions in the flattened array into one index array for each axis.
 
     A host scalar gives host scalars. The call waits for positions that are on the device, unless
-    their bounds are already known, as those of `arange` are. In traced code a bad one raises at the
-    next read-back instead.
+    their bounds are already known, as those of `arange` are. In traced code a bad one raises when
+    the result is read instead.
     """
     shape = as_shape(shape)
     if isinstance(indices, HOST_SCALARS):

@@ -12,7 +12,7 @@ from wgarray._array.convert import HostOnly, stream_among, to_device, to_mask
 from wgarray._array.core import Array, require_writeable
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
-from wgarray._array.value_checks import raise_if_any
+from wgarray._array.value_checks import unless_any
 from wgarray._dtypes import BOOL, UINT32
 from wgarray._engine.apply import stream_for
 from wgarray._numpy.arguments.aliases import AnyArray
@@ -153,7 +153,7 @@ def place(arr: AnyArray, mask: ArrayLike, vals: ArrayLike) -> None:
     arr = _require_destination(arr)
     mask, values = _mask_and_values("place", arr, mask, vals)
     if not values.size:
-        raise_if_any(mask, ValueError, "Cannot insert from an empty array!")
+        assign(arr, unless_any(arr, mask, ValueError, "Cannot insert from an empty array!"))
         return
     if values.size > 1:
         # The true places are numbered on the device, so their count need not be read back.

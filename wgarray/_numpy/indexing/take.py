@@ -59,8 +59,8 @@ def along_axis_key(
 def take_along_axis(arr: ArrayLike, indices: AnyArray, axis: SupportsIndex | None = -1) -> ndarray:
     """Pick from each line along an axis by that line's own indices, such as those of `argsort`.
 
-    An index that is on the device and out of bounds may raise IndexError only at the next
-    read-back.
+    An index that is on the device and out of bounds may raise IndexError only when the result is
+    read.
     """
     x = to_device(arr, None, stream_for_numbers([arr, indices]))
     if axis is None:
@@ -79,7 +79,7 @@ def take(
     """Return the elements at some positions along an axis, or in the flattened array.
 
     In the mode "raise", an index that is on the device and out of bounds may raise IndexError only
-    at the next read-back. If `out` is a NumPy array, the call runs on the host.
+    when the result is read. If `out` is a NumPy array, the call runs on the host.
     """
     out, mode, index = device_output(out), as_mode(mode), as_integer_array(indices, "same_kind")
     x = to_device(a, None, stream_for_numbers([a, index]))

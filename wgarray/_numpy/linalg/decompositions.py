@@ -38,10 +38,10 @@ from wgarray._numpy.linalg.matrix_stacks import (
     identities,
     index_grid,
     largest_part,
-    raise_if_failed,
     scale_factors,
     squared_moduli,
     stacked,
+    unless_failed,
     unstacked,
     zeros_beside,
 )
@@ -81,15 +81,14 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False) -> ndarray:
     a gradient. Single precision is computed in single precision, where NumPy uses double.
 
     A matrix that is not positive definite raises LinAlgError. Inside `jit` or `vmap`, the error is
-    raised by the next read from the device instead.
+    raised when the result is read instead.
     """
     a = as_matrices(a, square=True)
     if not a.size:
         return wrap(copy(a))
     factor, failed = cholesky_primitive.cholesky(views.swap_last(a) if upper else a)
     factor = copy(views.swap_last(factor)) if upper else factor
-    raise_if_failed(failed, "Matrix is not positive definite")
-    return wrap(factor)
+    return wrap(unless_failed(factor, failed, "Matrix is not positive definite"))
 
 
 def _qr(a: ndarray, mode: str) -> tuple[Any, ndarray]:

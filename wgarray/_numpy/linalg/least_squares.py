@@ -11,7 +11,7 @@ from numpy.linalg import LinAlgError
 from wgarray._array.convert import all_to_device
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
-from wgarray._array.value_checks import raise_if_any
+from wgarray._array.value_checks import unless_any
 from wgarray._core.trace import is_traced, requires_grad
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT32, FLOAT64, component
@@ -125,7 +125,8 @@ def lstsq(
     cutoff = eps * max(m, n) if rcond is None else float(rcond)
     if not 0 < cutoff < 1:  # as in LAPACK
         cutoff = eps / 2
-    raise_if_any(~ufuncs.isfinite(a), LinAlgError, "SVD did not converge in Linear Least Squares")
+    message = "SVD did not converge in Linear Least Squares"
+    a = unless_any(a, ~ufuncs.isfinite(a), LinAlgError, message)
     (u, values, vh), kept = _truncated_svd(a.astype(dtype, copy=False), cutoff)
     rank: Any = kept.sum(dtype="int32")
     rank = rank if is_traced(rank) else numpy.int32(int(rank))

@@ -13,7 +13,7 @@ from numpy.linalg import LinAlgError
 from wgarray._array.convert import to_device
 from wgarray._array.core import wrap
 from wgarray._array.ndarray import ndarray
-from wgarray._array.value_checks import raise_if_any
+from wgarray._array.value_checks import unless_any
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT16, FLOAT64, DType, is_complex, is_inexact
 from wgarray._engine.apply import stream_for
@@ -50,10 +50,9 @@ def as_matrices(a: ArrayLike, square: bool) -> ndarray:
     return as_inexact(matrices)
 
 
-def raise_if_failed(failed: Value, message: str) -> None:
-    """Raise LinAlgError if any element of `failed` is true. In traced code it is raised later."""
-    if failed.size:
-        raise_if_any(wrap(failed), LinAlgError, message)
+def unless_failed(x: Value, failed: Value, message: str) -> Value:
+    """Return `x`, or raise LinAlgError if any of `failed` is true. In traced code it comes late."""
+    return unless_any(x, wrap(failed), LinAlgError, message) if failed.size else x
 
 
 def adjoint(x: ndarray) -> ndarray:

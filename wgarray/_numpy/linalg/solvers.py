@@ -15,7 +15,7 @@ from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
 from wgarray._numpy.arguments.results import owning
-from wgarray._numpy.linalg.matrix_stacks import as_inexact, as_matrices, raise_if_failed
+from wgarray._numpy.linalg.matrix_stacks import as_inexact, as_matrices, unless_failed
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, copy
 from wgarray._primitives.linalg import lu
@@ -41,8 +41,7 @@ def _solve(a: Value, b: Value) -> Value:
     columns = math.prod(b.shape[len(rows) :])
     x, singular = lu.solve(views.reshape(a, (*rows, n)), views.reshape(b, (*rows, columns)))
     x = copy(views.permute(views.reshape(x, b.shape), [order.index(i) for i in range(rank + 2)]))
-    raise_if_failed(singular, "Singular matrix")
-    return x
+    return unless_failed(x, singular, "Singular matrix")
 
 
 @implements(numpy.linalg.solve)
@@ -50,8 +49,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> ndarray:
     """Return the `x` for which `a @ x == b`, where `a` is a square matrix or a stack of them.
 
     Single precision is computed in single precision, where NumPy uses double. A singular matrix
-    raises LinAlgError. Inside `jit` or `vmap`, the error is raised by the next read from the device
-    instead.
+    raises LinAlgError. Inside `jit` or `vmap`, the error is raised when the result is read instead.
     """
     a, b = all_to_device([a, b])
     a, b = as_matrices(a, square=True), as_inexact(b)
@@ -73,15 +71,13 @@ def inv(a: ArrayLike) -> ndarray:
     """Return the inverse of a square matrix, or of each in a stack.
 
     Single precision is computed in single precision, where NumPy uses double. A singular matrix
-    raises LinAlgError. Inside `jit` or `vmap`, the error is raised by the next read from the device
-    instead.
+    raises LinAlgError. Inside `jit` or `vmap`, the error is raised when the result is read instead.
     """
     a = as_matrices(a, square=True)
     if not a.size:
         return core.wrap(copy(a))
     x, singular = lu.solve(a, lu.identity(a))
-    raise_if_failed(singular, "Singular matrix")
-    return core.wrap(x)
+    return core.wrap(unless_failed(x, singular, "Singular matrix"))
 
 
 @implements(numpy.linalg.tensorinv)
@@ -89,8 +85,7 @@ def tensorinv(a: ArrayLike, ind: int = 2) -> ndarray:
     """Return the inverse of an array with respect to `tensordot` over `ind` axes.
 
     Single precision is computed in single precision, where NumPy uses double. A singular array
-    raises LinAlgError. Inside `jit` or `vmap`, the error is raised by the next read from the device
-    instead.
+    raises LinAlgError. Inside `jit` or `vmap`, the error is raised when the result is read instead.
     """
     a = to_device(a)
     if ind <= 0:
@@ -104,8 +99,7 @@ def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Iterable[int] | None = None) -
     """Return the `x` for which `tensordot(a, x, x.ndim) == b`.
 
     Single precision is computed in single precision, where NumPy uses double. A singular array
-    raises LinAlgError. Inside `jit` or `vmap`, the error is raised by the next read from the device
-    instead.
+    raises LinAlgError. Inside `jit` or `vmap`, the error is raised when the result is read instead.
     """
     a, b = all_to_device([a, b])
     order = list(range(a.ndim))

@@ -23,8 +23,9 @@ from wgarray._numpy.creation import from_data, from_shape, ranges
 from wgarray._numpy.manipulation import joining, shapes, tiling
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate, empty
+from wgarray._primitives.checks import wrapped
 from wgarray._primitives.elementwise import MathValue, iota
-from wgarray._primitives.gather import scatter, wrapped
+from wgarray._primitives.gather import scatter
 from wgarray._primitives.reduce import MAX, reduce
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scatter_add import sort_keys

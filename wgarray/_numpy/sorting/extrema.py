@@ -10,7 +10,7 @@ import numpy
 from wgarray._array.convert import to_device
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
-from wgarray._array.value_checks import raise_if_any
+from wgarray._array.value_checks import unless_any
 from wgarray._dtypes import INT64, is_inexact
 from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.aliases import AnyArray
@@ -76,7 +76,7 @@ def _prepare_search(a: ArrayLike, axis: SupportsIndex | None, worst: float) -> n
     """Return `a` with `worst` in place of each NaN. A slice that is all NaN raises ValueError."""
     x = to_device(a)
     if is_inexact(x.dtype) and x.size:
-        raise_if_any(truth.all(ufuncs.isnan(x), axis), ValueError, "All-NaN slice encountered")
+        x = unless_any(x, truth.all(ufuncs.isnan(x), axis), ValueError, "All-NaN slice encountered")
     return replace_nan(x, worst)
 
 
@@ -91,8 +91,8 @@ def nanargmax(
     """Return the index of the first largest element along an axis, ignoring NaN.
 
     A slice that is all NaN raises ValueError. To check for one, a call on floating-point input
-    waits for the device. Inside `jit` or `vmap`, the error is raised by the next read from the
-    device instead.
+    waits for the device. Inside `jit` or `vmap`, the error is raised when the result is read
+    instead.
     """
     return argmax(_prepare_search(a, axis, -math.inf), axis, out, keepdims=keepdims)
 
@@ -108,7 +108,7 @@ def nanargmin(
     """Return the index of the first smallest element along an axis, ignoring NaN.
 
     A slice that is all NaN raises ValueError. To check for one, a call on floating-point input
-    waits for the device. Inside `jit` or `vmap`, the error is raised by the next read from the
-    device instead.
+    waits for the device. Inside `jit` or `vmap`, the error is raised when the result is read
+    instead.
     """
     return argmin(_prepare_search(a, axis, math.inf), axis, out, keepdims=keepdims)

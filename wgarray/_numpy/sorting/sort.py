@@ -233,8 +233,8 @@ def searchsorted(
     """Return the indices at which inserting the values `v` would keep the vector `a` sorted.
 
     If `sorter` is given and its bounds are not known, the call waits for the device to check them.
-    Those of a result of `argsort` are known. Inside `jit` or `vmap`, a bad `sorter` is reported by
-    the next read from the device instead.
+    Those of a result of `argsort` are known. Inside `jit` or `vmap`, a bad `sorter` is reported
+    when the result is read instead.
     """
     a, v, *sorters = all_to_device([a, v] if sorter is None else [a, v, sorter])
     if not isinstance(side, str):

@@ -12,7 +12,7 @@ from wgarray._array.convert import device_dtype, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements, registry
 from wgarray._array.ndarray import ndarray
-from wgarray._array.value_checks import raise_if_any
+from wgarray._array.value_checks import unless_any
 from wgarray._core.value import Value
 from wgarray._dtypes import (
     FLOAT16,
@@ -264,8 +264,7 @@ def average(
     The terms are added in another order than in NumPy, so the last bits may differ.
 
     Weights that sum to zero raise ZeroDivisionError. To check for that, a call with `weights` waits
-    for the device. Inside `jit` or `vmap`, the error is raised by the next read from the device
-    instead.
+    for the device. Inside `jit` or `vmap`, the error is raised when the result is read instead.
     """
     x = to_device(a)
     axis = tuple(axis) if isinstance(axis, list) else axis
@@ -278,7 +277,8 @@ def average(
         dtype = numpy.result_type(x.dtype, w.dtype, *([FLOAT64] if is_exact(x.dtype) else []))
         scaled = wrap(cast(w, dtype))
         total = reductions.sum(scaled, axes, keepdims=keepdims)
-        raise_if_any(total == 0, ZeroDivisionError, "Weights sum to zero, can't be normalized")
+        message = "Weights sum to zero, can't be normalized"
+        total = unless_any(total, total == 0, ZeroDivisionError, message)
         found = reductions.sum(x * scaled, axes, keepdims=keepdims) / total
     if not returned:
         return found

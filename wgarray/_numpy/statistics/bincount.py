@@ -12,7 +12,7 @@ from wgarray._array.convert import all_to_device, stream_among, to_device
 from wgarray._array.dispatch import implements
 from wgarray._array.index_bounds import exact_facts, known_facts
 from wgarray._array.ndarray import ndarray
-from wgarray._array.value_checks import raise_if_any, within
+from wgarray._array.value_checks import unless_any, within
 from wgarray._core.trace import is_traced, require_known
 from wgarray._core.value import Value
 from wgarray._dtypes import (
@@ -85,7 +85,7 @@ def bincount(
     differ.
 
     Inside `jit` or `vmap`, `minlength` is required and is the length of the result. A number
-    outside that range raises ValueError at the next read from the device.
+    outside that range raises ValueError when the result is read.
     """
     numbers, *given = all_to_device([x] if weights is None else [x, weights])
     require_vector(numbers)
@@ -126,8 +126,7 @@ def _is_falling(bins: AnyArray) -> ArrayLike:
     moves, rises, falls = earlier != later, earlier < later, earlier > later
     is_falling = (moves & ~rises)[moves.argmax(keepdims=True)]
     message = "bins must be monotonically increasing or decreasing"
-    raise_if_any(numpy.where(is_falling, rises, falls), ValueError, message)
-    return is_falling[0]
+    return unless_any(is_falling[0], numpy.where(is_falling, rises, falls), ValueError, message)
 
 
 @implements(numpy.digitize)
@@ -135,8 +134,8 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> ndarray:
     """Return the number of the bin that each value falls in, given the bins' edges in order.
 
     Edges that are not monotonic raise ValueError. To check for that, the call waits for the device
-    if `bins` is a device array. Inside `jit` or `vmap`, the error is raised by the next read from
-    the device instead.
+    if `bins` is a device array. Inside `jit` or `vmap`, the error is raised when the result is read
+    instead.
     """
     stream = stream_among([x, bins])
     x, bins = to_device(x, None, stream), as_parameter(bins, stream)

@@ -10,7 +10,7 @@ from wgarray._array.convert import all_to_device, device_dtype, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
-from wgarray._array.value_checks import raise_if_any
+from wgarray._array.value_checks import unless_any
 from wgarray._dtypes import FLOAT64, is_complex
 from wgarray._engine.apply import stream_for
 from wgarray._errors import warn
@@ -34,7 +34,7 @@ def _weights(given: ArrayLike | None, name: str, rows: Array) -> ndarray | None:
         raise RuntimeError(f"cannot handle multidimensional {name}")
     if weights.shape[0] != rows.shape[1]:
         raise RuntimeError(f"incompatible numbers of samples and {name}")
-    raise_if_any(weights < 0, ValueError, f"{name} cannot be negative")
+    weights = unless_any(weights, weights < 0, ValueError, f"{name} cannot be negative")
     return to_device(weights, None, stream_for([rows]))
 
 
@@ -73,8 +73,7 @@ def cov(
     The terms are added in another order than in NumPy, so the last bits may differ.
 
     A call with `fweights` or `aweights` waits for the device to check them. Inside `jit` or `vmap`,
-    bad weights are reported by the next read from the device instead, and `fweights` cannot be
-    traced.
+    bad weights are reported when the result is read instead, and `fweights` cannot be traced.
     """
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")

@@ -14,7 +14,7 @@ from wgarray._array.convert import download, stream_among, to_device
 from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
-from wgarray._array.value_checks import raise_if_any
+from wgarray._array.value_checks import unless_any
 from wgarray._core.trace import requires_grad
 from wgarray._dtypes import BOOL, FLOAT64, INT64, UINT8, DType, is_integer
 from wgarray._engine.apply import stream_for
@@ -91,7 +91,7 @@ def _listed_bins(edges: ArrayLike, x: Array, name: str) -> _AxisBins:
     if edges.ndim != 1:
         raise ValueError(f"`{name}` must be 1d, when an array")
     message = f"`{name}` must increase monotonically, when an array"
-    raise_if_any(edges[:-1] > edges[1:], ValueError, message)
+    edges = unless_any(edges, edges[:-1] > edges[1:], ValueError, message)
     return _AxisBins(to_device(edges, None, stream_for([x])))
 
 

@@ -16,7 +16,7 @@ from wgarray._array.convert import to_device
 from wgarray._array.core import Array, promoted_as, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
-from wgarray._array.value_checks import raise_if_any
+from wgarray._array.value_checks import unless_any
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT64, INT64, UINT32, is_complex, is_float, is_inexact
 from wgarray._engine.apply import stream_for
@@ -251,7 +251,9 @@ def _weighted(
     totals = cumulative.cumsum(weights, -1, FLOAT64)
     is_usable = ufuncs.isfinite(totals[..., -1]) & (totals[..., -1] > 0)
     is_usable = is_usable | ufuncs.isnan(rows[..., 0]) if skip_nan else is_usable
-    raise_if_any(~is_usable, ValueError, "Weights included NaN, inf or were all zero.")
+    totals = unless_any(
+        totals, ~is_usable, ValueError, "Weights included NaN, inf or were all zero."
+    )
     # A parallel sum may move by a rounding error where a weight is zero. Such an element must
     # never be picked, not even for the quantile 0.
     totals = wrap(scan(MAX, searching.where(weights > 0, totals, 0), last))
@@ -269,7 +271,9 @@ def _checked_quantiles(q: ArrayLike, x: Array, scale: int) -> AnyArray:
     if scale != 1:
         q = q / scale
     name = "Quantiles" if scale == 1 else "Percentiles"
-    raise_if_any(~((q >= 0) & (q <= 1)), ValueError, f"{name} must be in the range [0, {scale}]")
+    q = unless_any(
+        q, ~((q >= 0) & (q <= 1)), ValueError, f"{name} must be in the range [0, {scale}]"
+    )
     return q if is_float(q.dtype) else q.astype(INT64)
 
 
@@ -278,8 +282,7 @@ def _checked_weights(weights: ArrayLike, x: Array, axis: Axes, method: str) -> n
     if method != "inverted_cdf":
         raise ValueError(f"Only method 'inverted_cdf' supports weights. Got: {method}.")
     weights = averages.aligned_weights(weights, x, axis)
-    raise_if_any(weights < 0, ValueError, "Weights must be non-negative.")
-    return weights
+    return unless_any(weights, weights < 0, ValueError, "Weights must be non-negative.")
 
 
 def _quantile(
@@ -339,8 +342,7 @@ def quantile(
     The data is sorted in full, and `overwrite_input` is ignored: `a` never changes.
 
     If `q` is a device array or `weights` is given, the call waits for the device to check the
-    values. Inside `jit` or `vmap`, a bad value is reported by the next read from the device
-    instead.
+    values. Inside `jit` or `vmap`, a bad value is reported when the result is read instead.
     """
     return _quantile(a, q, axis, out, method, keepdims, weights)
 
@@ -362,8 +364,7 @@ def percentile(
     The data is sorted in full, and `overwrite_input` is ignored: `a` never changes.
 
     If `q` is a device array or `weights` is given, the call waits for the device to check the
-    values. Inside `jit` or `vmap`, a bad value is reported by the next read from the device
-    instead.
+    values. Inside `jit` or `vmap`, a bad value is reported when the result is read instead.
     """
     return _quantile(a, q, axis, out, method, keepdims, weights, scale=100)
 
@@ -386,8 +387,7 @@ def nanquantile(
     all NaN gives NaN, without NumPy's warning.
 
     If `q` is a device array or `weights` is given, the call waits for the device to check the
-    values. Inside `jit` or `vmap`, a bad value is reported by the next read from the device
-    instead.
+    values. Inside `jit` or `vmap`, a bad value is reported when the result is read instead.
     """
     return _quantile(a, q, axis, out, method, keepdims, weights, skip_nan=True)
 
@@ -410,8 +410,7 @@ def nanpercentile(
     all NaN gives NaN, without NumPy's warning.
 
     If `q` is a device array or `weights` is given, the call waits for the device to check the
-    values. Inside `jit` or `vmap`, a bad value is reported by the next read from the device
-    instead.
+    values. Inside `jit` or `vmap`, a bad value is reported when the result is read instead.
     """
     return _quantile(a, q, axis, out, method, keepdims, weights, scale=100, skip_nan=True)
 

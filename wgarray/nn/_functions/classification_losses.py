@@ -238,7 +238,7 @@ def cross_entropy(
         input: Logits of shape (C,), (N, C) or (N, C, ...).
         target: Integer labels, shaped like `input` without its class axis, or probabilities shaped
             like `input`. A label out of range raises IndexError: at the call if the host knows the
-            labels, or else at the next read.
+            labels, or else when the result is read.
         weight: A weight for each class.
         ignore_index: A label that adds nothing to the loss.
         reduction: "mean", "sum" or "none". The mean divides by the labels' total weight, or for

@@ -16,8 +16,9 @@ from wgarray._engine.apply import stream_for
 from wgarray._numpy.creation.from_shape import zeros_like
 from wgarray._numpy.sorting.searching import where
 from wgarray._primitives import views
+from wgarray._primitives.checks import checked
 from wgarray._primitives.elementwise import MathValue, fill, iota
-from wgarray._primitives.gather import checked, gather, scatter
+from wgarray._primitives.gather import gather, scatter
 from wgarray._primitives.reduce import SUM
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import scan
@@ -31,7 +32,7 @@ def valid_labels(labels: ndarray, count: int, problem: str, ignored: int | None 
     """Return labels from 0 to count - 1 as uint32, with `count` in place of the `ignored` one.
 
     Any other label raises IndexError with the message `problem`: at the call if the host knows the
-    labels, or else at the next read.
+    labels, or else when the result is read.
     """
     if not is_integer(labels.dtype):
         raise TypeError(f"labels and indices must be integers, not {labels.dtype}")
@@ -146,10 +147,10 @@ def embedding(
 ) -> ndarray:
     """Return weight[input], of shape (..., D) for a weight of shape (V, D).
 
-    An index outside 0 to V - 1 raises IndexError: at the call if the host knows it, or else at the
-    next read. The row `padding_idx` gets no gradient. With `scale_grad_by_freq`, each row's
-    gradient is divided by the number of its uses. `max_norm` and `sparse` are not supported, and
-    `norm_type` is ignored.
+    An index outside 0 to V - 1 raises IndexError: at the call if the host knows it, or else when
+    the result is read. The row `padding_idx` gets no gradient. With `scale_grad_by_freq`, each
+    row's gradient is divided by the number of its uses. `max_norm` and `sparse` are not supported,
+    and `norm_type` is ignored.
     """
     require_plain_lookup(max_norm, sparse)
     matrix, indices = all_to_device([weight, input])
