@@ -5,6 +5,7 @@ Run `python -m fuzz.bad_indices FIRST COUNT` in `tests/` for more seeds than the
 
 import collections
 import contextlib
+import os
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -146,5 +147,5 @@ if __name__ == "__main__":
     total = collections.Counter()
     for number in range(first, first + count):
         print(f"\rseed {number}", end="", flush=True)
-        total += run(number, may_raise_early=True)
+        total += run(number, os.environ.get("WGARRAY_PLACEMENT") != "device")
     print("", dict(total))

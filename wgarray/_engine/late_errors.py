@@ -51,7 +51,7 @@ class Failure:
         return self.kind(self.message)
 
 
-class _Round:
+class _CheckRound:
     """The checks that ran between two reads of the table.
 
     Attributes:
@@ -71,7 +71,7 @@ class Unsettled:
 
     __slots__ = ("bits", "round")
 
-    def __init__(self, of_round: _Round, bits: int) -> None:
+    def __init__(self, of_round: _CheckRound, bits: int) -> None:
         self.round, self.bits = of_round, bits
 
 
@@ -112,7 +112,7 @@ class LateErrors:
         self.is_active = False
         self._runtime = runtime
         self._codes: dict[tuple[type[Exception], str], int] = {}
-        self._round = _Round()
+        self._round = _CheckRound()
         self._has_failed = self._needs_clearing = False
         self._unraised: LruCache[int, list[Failure]] = LruCache(MAX_THREADS)
 
@@ -156,7 +156,7 @@ class LateErrors:
         return found[:-size]
 
     def _end_round(self, table: bytes) -> None:
-        ended, new, failed = self._round, _Round(), int.from_bytes(table, "little")
+        ended, new, failed = self._round, _CheckRound(), int.from_bytes(table, "little")
         if failed:
             errors, by_thread = list(self._codes), dict[int, list[Failure]]()
             bits = numpy.unpackbits(numpy.frombuffer(table, "u1"), bitorder="little")
