@@ -11,7 +11,7 @@ from wgarray._array.core import Array, is_scalar
 from wgarray._array.hosted import bind, home_of_array, is_followed
 from wgarray._core.home import Home
 from wgarray._core.policy import policy
-from wgarray._core.trace import capturing, is_traced, requires_grad
+from wgarray._core.trace import capturing, drop_optional_marks, is_traced, requires_grad
 from wgarray._core.value import Value
 from wgarray._engine.transfers import HOST_COPY_BYTES
 from wgarray._errors import with_user_line
@@ -63,6 +63,8 @@ def lend(
         found = copy_out(x)
         found.flags.writeable = is_scalar(x) or x._writeable
         return found
+    if is_followed(x):
+        drop_optional_marks(x._storage)
     if capturing() is not None or is_followed(x):
         return _read_only_copy(x, reaches_beyond)
     home = home_of_array(x)

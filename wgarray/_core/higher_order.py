@@ -27,9 +27,12 @@ class HigherOrderOp:
     Attributes:
         inline: Whether `evaluate` reads no value back, so that `jit` may trace through it.
         destination: The stream of the results, if that is not the stream of the inputs.
+        has_plain_jvp: Whether `jvp` does ordinary arithmetic on tangents, and so would not keep
+            their structural zeros without a `LinearTrace`.
     """
 
     inline = False
+    has_plain_jvp = False
     destination: Stream | None = None
 
     def abstract_eval(self, inputs: Sequence[Value]) -> list[Layout]:

@@ -111,6 +111,7 @@ class VjpOperand(NamedTuple):
     whole: Layout  # the layout of the whole value
     layout: Layout
     offset: int
+    is_final: bool = False  # whether its cotangent goes to the user, and needs no structural zeros
 
 
 class VjpCall(NamedTuple, Generic[Params, Residuals]):
@@ -145,12 +146,16 @@ class Primitive(Generic[Params, Residuals]):
         overwrites: Whether it is a write that leaves nothing of the old elements of its view.
         computes: Whether it does arithmetic, rather than moving or converting values.
         differentiable: Whether derivatives pass through it. If not, its result is a constant.
+        is_linear: Whether it is linear in its first operand, whatever its parameters.
+        finishes_cotangents: Whether `vjp` gives only ordinary zeros to an operand that `is_final`.
     """
 
     has_effect = False
     overwrites = False
     computes = False
     differentiable = True
+    is_linear = False
+    finishes_cotangents = False
 
     def __init__(self) -> None:
         self.op: Callable[[tuple[Layout, ...], Params], Op[Params]] = lru_cache(CACHE_SIZE)(
@@ -187,6 +192,9 @@ class Primitive(Generic[Params, Residuals]):
         self, call: VjpCall[Params, Residuals], cotangent: Value
     ) -> Sequence[Value | Scattered | None]:
         """Return the cotangent of each wanted operand. It may be broadcast, and of a wider dtype.
+
+        Cotangents and tangents hold each structural zero as -0.0, and rules must keep it so; see
+        `scalar/chain_rule.py` and `mixing.py` among the primitives.
 
         A write is given a live view of the cotangent of what it wrote. It must zero the part that
         it overwrote, and the rest then belongs to the old contents.

@@ -64,6 +64,7 @@ class Trace(Generic[Mark]):
         open: Whether the trace is in progress. The marks of a closed trace mean nothing.
         differentiates: Whether it takes a derivative.
         hides_values: Whether the values that it marks have no elements to read.
+        is_optional: Whether its marks may be dropped from a value that another library needs.
         lanes: In `vmap`, the number of each element within the batch.
         view_copies: The copies that stand in for views, each with its version and the user's line.
             Writing to one is an error, since the write would not reach the array.
@@ -71,6 +72,7 @@ class Trace(Generic[Mark]):
 
     differentiates = False
     hides_values = False
+    is_optional = False
     lanes: Value | None = None
 
     def __init__(self, name: str) -> None:
@@ -152,6 +154,12 @@ def innermost(operands: Sequence[Value], below: float = math.inf) -> Trace[Any] 
         if stale:
             x._storage.marks = None
     return found
+
+
+def drop_optional_marks(storage: Storage) -> None:
+    """Stop following a storage in each trace that can do without it."""
+    if storage.marks and any(trace.is_optional for trace in storage.marks):
+        storage.marks = {k: x for k, x in storage.marks.items() if not k.is_optional} or None
 
 
 def under_derivative() -> bool:

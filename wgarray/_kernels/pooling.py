@@ -48,13 +48,19 @@ class Windows(NamedTuple):
 class PoolStep(Step):
     """Pools `planes` images in one of the modes.
 
-    `places` has the values, then any positions, and last the result. All are contiguous.
+    `places` has the values, then any positions, and last the result. All are contiguous. The sums
+    of a derivative start from a structural zero.
     """
 
     def __init__(
-        self, mode: str, axes: tuple[Windows, ...], planes: int, places: list[Place]
+        self,
+        mode: str,
+        axes: tuple[Windows, ...],
+        is_derivative: bool,
+        planes: int,
+        places: list[Place],
     ) -> None:
-        self.mode, self.axes, self.planes = mode, axes, planes
+        self.mode, self.axes, self.is_derivative, self.planes = mode, axes, is_derivative, planes
         *self.operands, self.result = places
 
     def reads(self) -> list[Block]:
@@ -75,7 +81,9 @@ class PoolStep(Step):
             "adaptive" if not x.taps else "dense" if x.dilation == 1 else "dilated"
             for x in self.axes
         )
-        source = _source(binder.target, binder.buffers(), self.mode, kinds, buffers, output)
+        source = _source(
+            binder.target, binder.buffers(), self.mode, self.is_derivative, kinds, buffers, output
+        )
         return binder.launch(source, ceil_div(count, THREADS))
 
 
@@ -109,6 +117,7 @@ def _source(
     target: Target,
     buffers: tuple[KernelBuffer, ...],
     mode: str,
+    is_derivative: bool,
     kinds: tuple[str, ...],
     operands: tuple[int, ...],
     output: int,
@@ -129,7 +138,8 @@ def _source(
             return load(0, first + load(1, index))
         rows, columns = (_range(shader, a, kinds[a], at[a], mode == SPREAD) for a in range(2))
         kind = machine(buffers[operands[0]].dtype)
-        total = Var(kind.constant(-math.inf if mode == ARGMAX else 0))
+        zero = -0.0 if is_derivative else 0.0
+        total = Var(kind.constant(-math.inf if mode == ARGMAX else zero))
         best = Var(rows[0] * other[1] + columns[0])
         with counting(*rows) as i, counting(*columns) as j:
             position = i * other[1] + j
@@ -140,7 +150,7 @@ def _source(
                 best.set(select(wins, position, best.get()))
             elif len(operands) > 1:
                 is_picked = load(1, first + position) == at[0] * own[1] + at[1]
-                total.set(so_far + select(is_picked, x, 0))
+                total.set(so_far + select(is_picked, x, zero))
             else:
                 total.set(so_far + x)
         found: Expr = (best if mode == ARGMAX else total).get()

@@ -5,12 +5,17 @@ from typing import Any
 
 import numpy
 
+from wgarray import _orders
+from wgarray._array import core
 from wgarray._array.core import wrap
 from wgarray._array.index_bounds import known_facts
+from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import compare, ufunc
 from wgarray._array.value_checks import unless_any
+from wgarray._core.trace import requires_grad
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT16, DType, is_float, is_signed
+from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, cast, evaluate
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scalar.table import ScalarFunction
@@ -45,6 +50,14 @@ def _power(
     if is_signed(result) and exponent < 0:
         raise ValueError(_NEGATIVE_POWER)
     return evaluate(operation, operands, dtypes, result)
+
+
+def root_of_squares(x: ndarray) -> ndarray:
+    """Return the square root of a sum of squares. Its gradient at zero is zero, as for `abs`."""
+    if not (is_float(x.dtype) and requires_grad(x)):
+        return sqrt(x)
+    axes = _orders.of_layout(x._layout)
+    return core.result(views.restore(table.length(MathValue.of(views.arrange(x, axes))), axes))
 
 
 add = ufunc(numpy.add, table.add)

@@ -11,7 +11,17 @@ from wgarray._dtypes import BOOL, FLOAT32, INT64, UINT8, DType, is_float
 from wgarray._layouts import Shape
 from wgarray._onnx import scalars, tensors
 from wgarray._onnx.tensors import OnnxNode, Tensor, cast, isnan, reduced, reshape, section, where
-from wgarray._primitives.reduce import ALL, ANY, ARGMAX, MAX, MIN, PRODUCT, SUM, Reduction
+from wgarray._primitives.reduce import (
+    ALL,
+    ANY,
+    ARGMAX,
+    DERIVATIVE_SUM,
+    MAX,
+    MIN,
+    PRODUCT,
+    SUM,
+    Reduction,
+)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
@@ -99,7 +109,7 @@ def reduction(kind: Reduction, x: Tensor, axes: Shape) -> Tensor:
             return _by_halves(kind, _rows(x, axes))
         rows = _rows(x, axes)
         return section(scan(SUM, rows, rows.ndim - 1), rows.ndim - 1, range(rows.shape[-1])[-1:])
-    if kind is SUM:
+    if kind in (SUM, DERIVATIVE_SUM):
         return _as_matmul(x, axes) or reduced("ReduceSum", x, axes)
     if kind is PRODUCT:
         return reduced("ReduceProd", x, axes)

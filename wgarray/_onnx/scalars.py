@@ -14,7 +14,7 @@ import numpy
 from wgarray._dtypes import BOOL, INT32, INT64, UINT64, DType, is_float, is_integer
 from wgarray._onnx import tensors
 from wgarray._onnx.tensors import Tensor, Unsupported, cast, isnan, pointwise, where
-from wgarray._primitives.scalar import activations, special, table
+from wgarray._primitives.scalar import activations, chain_rule, special, table
 from wgarray._primitives.scalar.table import ScalarFunction
 
 Formulas = dict[ScalarFunction, Callable[..., Tensor]]
@@ -283,6 +283,16 @@ _FLOAT: Formulas = {
     table.fmin: partial(_passing_over_nan, _smaller),
     table.heaviside: lambda x, y: where(x.equals(0), y, where(x < 0, 0, _sign(x))),
     table.scale: lambda x, y: where(x.equals(0) | y.equals(0), 0, x * y),
+    table.length: partial(pointwise, "Sqrt"),
+    table.length_slope: lambda x: where(x.equals(0), 0, 0.5 / x),
+    # Runtimes lose the sign of a zero, so here any zero of a derivative counts as structural.
+    chain_rule.by_slope: lambda x, y: where(x.equals(0), 0, x * y),
+    chain_rule.by_share: lambda x, y: where(x.equals(0) | y.equals(0), 0, x * y),
+    chain_rule.by_derivative: lambda x, y: where(x.equals(0) | y.equals(0), 0, x * y),
+    chain_rule.plain: lambda x: x,
+    chain_rule.seed: lambda x: x,
+    chain_rule.add: operator.add,
+    chain_rule.is_absent: lambda x: x.equals(0),
     special.expit: _sigmoid,
     special.expit_slope: lambda x: _sigmoid(x) * _sigmoid(-x),
     special.logit: lambda x: where(x < 0.25, _log(x / (1 - x)), _log1p((2 * x - 1) / (1 - x))),
@@ -301,6 +311,10 @@ def applied(operation: ScalarFunction, arguments: Sequence[Tensor], result: DTyp
     dtype = arguments[0].dtype
     if operation is table.where:
         return where(*arguments)
+    if operation is chain_rule.restore:
+        return where(arguments[1] & isnan(arguments[0]), 0, arguments[0])
+    if operation.name.startswith(chain_rule.CONVERSION):
+        return cast(arguments[0], result)
     if operation in (_BOOLEAN if dtype == BOOL else _LOGICAL):
         return _BOOLEAN[operation](*(cast(x, BOOL) for x in arguments))
     if dtype == UINT64 and operation in _ORDER:

@@ -153,7 +153,7 @@ PRIMITIVE_RULES: dict[Primitive, Callable[..., Tensor]] = {
     STOP: _cast,
     MAP: _map,
     ASSIGN: lambda op, _, target, x: strides.written(target, x.whole()),
-    PAD: lambda op, _, x: windows.padded(x.whole(), *op.params),
+    PAD: lambda op, _, x: windows.padded(x.whole(), *op.params[:2]),
     ROLL: lambda op, _, x: windows.rolled(x.whole(), op.params),
     CHECK: lambda op, equation, x, _: indexing.checked(
         x.compact(), int(scalar_argument(equation, UINT32))

@@ -16,7 +16,14 @@ from wgarray._engine.stream import Stream
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._layouts import Layout, Shape
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import BroadcastingPrimitive, cast, copy, fill, is_whole
+from wgarray._primitives.elementwise import (
+    BroadcastingPrimitive,
+    absent_like,
+    cast,
+    copy,
+    fill,
+    is_whole,
+)
 from wgarray._types import HostArray
 
 
@@ -54,7 +61,7 @@ class _Assign(BroadcastingPrimitive[None, None]):
     def vjp(self, call: VjpCall[None, None], cotangent: Value) -> list[Value | None]:
         written = copy(cotangent)
         if call.sources[0]:
-            assign(cotangent, fill((), 0, cotangent.dtype, stream_for([cotangent])))
+            assign(cotangent, absent_like(cotangent, ()))
         return [None, written]
 
 

@@ -27,7 +27,7 @@ from wgarray._kernels.products.operands import accumulator
 from wgarray._layouts import Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, encode, iota
-from wgarray._primitives.reduce import MAX, SUM, Reduction, reduce
+from wgarray._primitives.reduce import DERIVATIVE_SUM, MAX, SUM, Reduction, reduce
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scalar.table import ScalarFunction
 
@@ -156,4 +156,4 @@ def attend(settings: AttentionSettings, operands: dict[str, Value]) -> tuple[Val
 def attention_gradient(mode: str, settings: AttentionSettings, operands: dict[str, Value]) -> Value:
     """Return the cotangent of the operand that `mode` names: the query, the key or the value."""
     shape = _result_matrix(mode, operands[QUERY].shape, operands[VALUE].shape)
-    return _over_shares(_field(_run_kernel(mode, settings, operands), shape, 0))
+    return _over_shares(_field(_run_kernel(mode, settings, operands), shape, 0), DERIVATIVE_SUM)

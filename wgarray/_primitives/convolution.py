@@ -19,12 +19,14 @@ from wgarray._core.value import Value
 from wgarray._dtypes import UINT32
 from wgarray._engine.apply import apply, stream_for
 from wgarray._kernels.elementwise import ElementwiseStep, Store
+from wgarray._kernels.products.absent_terms import ORDINARY, Derivatives
 from wgarray._kernels.products.matmul import Product, product_steps
 from wgarray._kernels.products.operands import Bound, Factor, accumulator
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import cast, fill, total
-from wgarray._primitives.matmul import TOTAL, BilinearPrimitive
+from wgarray._primitives.elementwise import converted, fill, total
+from wgarray._primitives.matmul import BilinearPrimitive, needs_structure, tangent_pairs, total_for
+from wgarray._primitives.scalar import chain_rule
 
 IMAGE, FILTER, FEATURES = range(3)  # the roles of the arrays, and the order of operands
 
@@ -137,6 +139,7 @@ class ConvolutionParams(NamedTuple):
 
     role: int  # which array is the result: IMAGE, FILTER or FEATURES
     axes: tuple[Sliding, ...]
+    derivatives: Derivatives = ORDINARY  # for the operands in their order, and the result
 
 
 class _Convolution(BilinearPrimitive[ConvolutionParams]):
@@ -146,7 +149,7 @@ class _Convolution(BilinearPrimitive[ConvolutionParams]):
     """
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: ConvolutionParams) -> OpSpec:
-        (a, b), (role, axes) = operands, params
+        (a, b), (role, axes, _) = operands, params
         shapes = _shapes(role, a.shape, b.shape, axes)
         reads = Read(0, (), fuse=False), Read(1, (), fuse=False)
         products = math.prod(shapes[FEATURES] + shapes[FILTER][2:])
@@ -155,30 +158,35 @@ class _Convolution(BilinearPrimitive[ConvolutionParams]):
         )
 
     def lower(self, op: Op[ConvolutionParams], lowering: Lowering, result: Block) -> list[Step]:
-        role, axes = op.params
+        role, axes, derivatives = op.params
         places = [p._replace(strides=x.strides) for p, x in zip(lowering.places, op.operands)]
         places.insert(role, Place(result, op.result.dtype, op.result.strides))
         shapes = _shapes(role, op.operands[0].shape, op.operands[1].shape, axes)
-        products = list(_products(role, axes, places, shapes))
+        flags = derivatives if role == IMAGE else derivatives.swapped()  # the image comes second
+        products = [x._replace(derivatives=flags) for x in _products(role, axes, places, shapes)]
         steps: list[Step] = []
         if not all(product.sizes[3] for product in products):  # some pixels meet no tap
             body = Body((op.result.size,))
             zero = body.cast(body.scalar(0, UINT32), op.result.dtype)
+            if derivatives.result:
+                zero = body.apply(chain_rule.seed, op.result.dtype, zero)
             steps.append(ElementwiseStep(body, [Store(Place(result, op.result.dtype, (1,)), zero)]))
         for product in products:
-            steps += product_steps(lowering.target, product, TOTAL) if product.sizes[3] else []
+            if product.sizes[3]:
+                steps += product_steps(lowering.target, product, total_for(derivatives))
         return steps
 
     def vjp(
         self, call: VjpCall[ConvolutionParams, list[Value | None]], cotangent: Value
     ) -> list[Value | None]:
-        role, axes = call.op.params
-        known = list(call.residuals)
-        known.insert(role, cast(cotangent, call.op.operands[0].dtype))
+        role, axes, derivatives = call.op.params
+        known = list(zip(call.residuals, derivatives))
+        known.insert(role, (converted(cotangent, call.op.operands[0].dtype), True))
         found = []
-        for wanted in (other for other in range(3) if other != role):
-            a, b = known[:wanted] + known[wanted + 1 :]
-            found.append(a and b and convolution(wanted, a, b, axes))
+        for wanted, source in zip((other for other in range(3) if other != role), call.sources):
+            (a, left), (b, right) = known[:wanted] + known[wanted + 1 :]
+            flags = Derivatives(left, right, needs_structure(source))
+            found.append(a and b and convolution(wanted, a, b, axes, flags))
         return found
 
     def jvp(
@@ -189,13 +197,13 @@ class _Convolution(BilinearPrimitive[ConvolutionParams]):
         result: Value,
         tangents: Tangents,
     ) -> Value | None:
-        pairs = (tangents[0], operands[1]), (operands[0], tangents[1])
-        role, axes = op.params
-        return total([convolution(role, a, b, axes) for a, b in pairs if a and b])
+        role, axes, derivatives = op.params
+        terms = tangent_pairs(operands, tangents, derivatives)
+        return total([convolution(role, a, b, axes, flags) for a, b, flags in terms])
 
     def batch(self, op: Op[ConvolutionParams], operands: Sequence[Value], scalars: bytes) -> Value:
         """Treat the batch as more samples if it shares one filter, and otherwise as more groups."""
-        (role, axes), size = op.params, operands[0].shape[0]
+        (role, axes, derivatives), size = op.params, operands[0].shape[0]
         roles = [other for other in range(3) if other != role]
         is_shared = role != FILTER and not operands[roles.index(FILTER)]._layout.strides[0]
         merged = []
@@ -207,7 +215,7 @@ class _Convolution(BilinearPrimitive[ConvolutionParams]):
             x = _swap_first(x) if axis else x
             shape = (*x.shape[:axis], size * x.shape[axis + 1], *x.shape[axis + 2 :])
             merged.append(views.reshape(x, shape))
-        found, shape = convolution(role, merged[0], merged[1], axes), op.result.shape
+        found, shape = convolution(role, merged[0], merged[1], axes, derivatives), op.result.shape
         if role == FILTER or is_shared:
             return views.reshape(found, (size, *shape))
         return _swap_first(views.reshape(found, (shape[0], size, *shape[1:])))
@@ -253,16 +261,22 @@ CONVOLUTION = _Convolution()
 
 
 @lru_cache(CACHE_SIZE)
-def _op_of(role: int, a: Layout, b: Layout, axes: tuple[Sliding, ...]) -> Op[ConvolutionParams]:
-    return CONVOLUTION.op((a, b), ConvolutionParams(role, axes))
+def _op_of(
+    role: int, a: Layout, b: Layout, axes: tuple[Sliding, ...], derivatives: Derivatives
+) -> Op[ConvolutionParams]:
+    return CONVOLUTION.op((a, b), ConvolutionParams(role, axes, derivatives))
 
 
-def convolution(role: int, a: Value, b: Value, axes: tuple[Sliding, ...]) -> Value:
+def convolution(
+    role: int, a: Value, b: Value, axes: tuple[Sliding, ...], derivatives: Derivatives = ORDINARY
+) -> Value:
     """Compute the array in `role` from the other two, which have one real dtype.
 
     The result has the dtype in which their products are summed.
     """
     if not a.size or not b.size:
         shape = _shapes(role, a.shape, b.shape, axes)[role]
-        return fill(shape, 0, accumulator(a.dtype), stream_for([a, b]))
-    return apply(_op_of(role, a._layout, b._layout, axes), (a, b))
+        return fill(
+            shape, -0.0 if derivatives.result else 0, accumulator(a.dtype), stream_for([a, b])
+        )
+    return apply(_op_of(role, a._layout, b._layout, axes, derivatives), (a, b))

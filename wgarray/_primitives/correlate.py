@@ -10,12 +10,27 @@ from wgarray._core.primitive import Lowering, Op, OpSpec, Read, Tangents, VjpCal
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, FLOAT16, FLOAT32, UINT32
 from wgarray._engine.apply import apply
-from wgarray._kernels.reduce import reduction_steps
+from wgarray._kernels.products.absent_terms import ORDINARY, Derivatives
+from wgarray._kernels.reduce import Reducer, reduction_steps
 from wgarray._layouts import CACHE_SIZE, Layout
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import MathValue, cast, copy, encode, total
-from wgarray._primitives.matmul import TOTAL, BilinearPrimitive
-from wgarray._primitives.scalar import table
+from wgarray._primitives.elementwise import (
+    MathValue,
+    cast,
+    conjugated_derivative,
+    converted,
+    copy,
+    encode,
+    total,
+)
+from wgarray._primitives.matmul import (
+    BilinearPrimitive,
+    needs_structure,
+    product_for,
+    tangent_pairs,
+)
+from wgarray._primitives.reduce import DERIVATIVE_SUM, SUM
+from wgarray._primitives.scalar import chain_rule, table
 
 # With up to this many taps, a workgroup sums 64 neighbouring outputs in one pass. With more taps it
 # sums one output, so that a long sum is split into a 64th as many partial sums.
@@ -27,6 +42,7 @@ class CorrelateParams(NamedTuple):
 
     length: int  # the length of each row of the result
     shift: int  # the sample that the first tap meets in the first sum
+    derivatives: Derivatives = ORDINARY
 
 
 class _Correlate(BilinearPrimitive[CorrelateParams]):
@@ -58,24 +74,34 @@ class _Correlate(BilinearPrimitive[CorrelateParams]):
         inside = body.apply(table.less, BOOL, index, length)
         sample = body.load(signal, body.apply(table.where, UINT32, inside, index, zero))
         # Padding with zeros instead would turn an infinite tap into NaN.
-        product = body.apply(table.multiply, dtype, sample, tap)
-        term = body.apply(table.where, dtype, inside, product, body.cast(zero, dtype))
+        derivatives, outside, kind = op.params.derivatives, body.cast(zero, dtype), SUM
+        if derivatives.result:
+            outside, kind = body.apply(chain_rule.seed, dtype, outside), DERIVATIVE_SUM
+        pair = (tap, sample) if derivatives.right else (sample, tap)
+        product = body.apply(product_for(derivatives), dtype, *pair)
+        term = body.apply(table.where, dtype, inside, product, outside)
         adjacent = op.loop[-2] if op.loop[-1] <= SHORT_TAPS else 1
-        return reduction_steps(body, term, (len(op.loop) - 1,), adjacent, TOTAL, result)
+        reducer = Reducer(kind.combine, kind.identity(dtype))
+        return reduction_steps(body, term, (len(op.loop) - 1,), adjacent, reducer, result)
 
     def vjp(
         self, call: VjpCall[CorrelateParams, list[Value | None]], cotangent: Value
     ) -> list[Value | None]:
+        _, shift, (left, right, _) = call.op.params
         signal, taps = (
-            x if x is None else table.conjugate(MathValue.of(x)) for x in call.residuals
+            x and (conjugated_derivative(x) if flag else table.conjugate(MathValue.of(x)))
+            for x, flag in zip(call.residuals, (left, right))
         )
-        (n, m), shift = (x.shape[-1] for x in call.op.operands), call.op.params.shift
-        cotangent = cast(cotangent, call.op.result.dtype)
+        n, m = (x.shape[-1] for x in call.op.operands)
+        by_signal, by_taps = map(needs_structure, call.sources)
+        cotangent = converted(cotangent, call.op.result.dtype)
+        flipped, flags = (
+            taps and views.flip(taps, [taps.ndim - 1]),
+            Derivatives(True, right, by_signal),
+        )
         return [
-            None
-            if taps is None
-            else correlate(cotangent, views.flip(taps, [taps.ndim - 1]), n, 1 - m - shift),
-            None if signal is None else correlate(signal, cotangent, m, shift),
+            flipped and correlate(cotangent, flipped, n, 1 - m - shift, flags),
+            signal and correlate(signal, cotangent, m, shift, Derivatives(left, True, by_taps)),
         ]
 
     def jvp(
@@ -86,8 +112,9 @@ class _Correlate(BilinearPrimitive[CorrelateParams]):
         result: Value,
         tangents: Tangents,
     ) -> Value | None:
-        pairs = (tangents[0], operands[1]), (operands[0], tangents[1])
-        return total([correlate(a, b, *op.params) for a, b in pairs if a and b])
+        count, shift, derivatives = op.params
+        terms = tangent_pairs(operands, tangents, derivatives)
+        return total([correlate(a, b, count, shift, flags) for a, b, flags in terms])
 
     def batch(self, op: Op[CorrelateParams], operands: Sequence[Value], scalars: bytes) -> Value:
         return correlate(operands[0], operands[1], *op.params)
@@ -98,21 +125,24 @@ _CORRELATE = _Correlate()
 
 @lru_cache(CACHE_SIZE)
 def _prepared(
-    signal: Layout, taps: Layout, count: int, shift: int
+    signal: Layout, taps: Layout, count: int, shift: int, derivatives: Derivatives
 ) -> tuple[Op[CorrelateParams], bytes]:
     """Return the op and the scalars of a correlation."""
-    op = _CORRELATE.op((signal, taps), CorrelateParams(count, shift))
+    op = _CORRELATE.op((signal, taps), CorrelateParams(count, shift, derivatives))
     return op, encode([shift % 2**32, signal.shape[-1], 0], UINT32)
 
 
-def correlate(signal: Value, taps: Value, count: int, shift: int) -> Value:
+def correlate(
+    signal: Value, taps: Value, count: int, shift: int, derivatives: Derivatives = ORDINARY
+) -> Value:
     """Return, for each i below `count`, the sum over j of signal[i + j + shift] * taps[j].
 
     Terms whose sample is outside the signal are left out. The signal and the taps have one dtype
     and the same leading axes, and neither is empty.
     """
     if signal.dtype == FLOAT16:
-        return cast(correlate(cast(signal, FLOAT32), cast(taps, FLOAT32), count, shift), FLOAT16)
+        wide = correlate(cast(signal, FLOAT32), cast(taps, FLOAT32), count, shift, derivatives)
+        return (converted if derivatives.result else cast)(wide, FLOAT16)
     signal = signal if signal._layout.strides[-1] == 1 else copy(signal)
-    op, scalars = _prepared(signal._layout, taps._layout, count, shift)
+    op, scalars = _prepared(signal._layout, taps._layout, count, shift, derivatives)
     return apply(op, (signal, taps), scalars)

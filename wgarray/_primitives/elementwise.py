@@ -6,7 +6,8 @@ The file has four parts, which depend on each other:
 - The cast primitive, and the copies built on it: `cast`, `copy`, `snapshot`, `stopped` and
   `as_stored`.
 - The map primitive, which `evaluate` applies. It runs a function of the scalar table at each
-  element, and its derivative rules apply the chain rule to that function's partials.
+  element, and its derivative rules apply the chain rule to that function's partials. `chained`,
+  `converted` and `absent_like` are the arithmetic on derivatives that keeps structural zeros.
 - `MathValue`, a `Value` with arithmetic operators, in which rules are written.
 """
 
@@ -39,8 +40,16 @@ from wgarray._engine.apply import apply, run, share, stream_for
 from wgarray._engine.stream import Stream
 from wgarray._errors import with_user_line
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
-from wgarray._primitives.scalar import table
-from wgarray._primitives.scalar.table import ARGUMENT_NAMES, Derivative, ScalarFunction, Wirtinger
+from wgarray._primitives.scalar import chain_rule, table
+from wgarray._primitives.scalar.chain_rule import structural_zero
+from wgarray._primitives.scalar.table import (
+    ARGUMENT_NAMES,
+    Carried,
+    Derivative,
+    ScalarFunction,
+    Share,
+    Wirtinger,
+)
 from wgarray._types import ArrayLike, Number
 
 # A snapshot shares its storage if that is at most this many times as large as the view. Otherwise
@@ -119,6 +128,8 @@ class _Cast(BroadcastingPrimitive[tuple[DType, bool], None]):
     Its parameters are the dtype, and whether the operand may be computed again instead of loaded.
     They are a plain tuple, which is quicker to build than a named one.
     """
+
+    is_linear = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: tuple[DType, bool]) -> OpSpec:
         (x,), (dtype, fuse) = operands, params
@@ -203,7 +214,7 @@ class _Map(BroadcastingPrimitive[Signature, dict[str, Value]]):
         partials = _partials(
             call.op, call.residuals, call.scalars, call.sources, stream_for([cotangent])
         )
-        return [_chain(MathValue.of(cotangent), partial, backwards=True) for partial in partials]
+        return [chained(cotangent, partial, backwards=True) for partial in partials]
 
     def jvp(
         self,
@@ -216,7 +227,7 @@ class _Map(BroadcastingPrimitive[Signature, dict[str, Value]]):
         known = _needed(op, operands, result, tangents)
         pairs = zip(tangents, _partials(op, known, scalars, tangents, stream_for([result])))
         dtype = numpy.result_type(result.dtype, *(x.dtype for x in tangents if x))
-        terms = [_chain(MathValue.of(x).astype(dtype), p, backwards=False) for x, p in pairs if x]
+        terms = [chained(converted(x, dtype), p) for x, p in pairs if x]
         return total([term for term in terms if term is not None])
 
 
@@ -252,6 +263,8 @@ def _partials(
 ) -> list[Derivative]:
     """Return a map's partial derivative by each wanted operand, and None for the others."""
     operation, dtypes, is_array, _ = op.params
+    if operation is table.multiply and (masks := [x for x in needed.values() if x.dtype == BOOL]):
+        return [MathValue.of(masks[0]) if w else None for w in wanted]  # a mask selects
     known = {"out": MathValue.of(needed["out"])} if "out" in needed else {}
     for name, dtype, array in zip(ARGUMENT_NAMES, dtypes, is_array):
         if not array:
@@ -271,27 +284,47 @@ def _partials(
     return found
 
 
-def _conjugate(x: MathValue) -> MathValue:
-    return table.conjugate(x) if is_complex(x.dtype) else x
+def conjugated_derivative(x: Value) -> MathValue:
+    """Return the conjugate of a tangent or a cotangent, with the same structural zeros."""
+    return chain_rule.conjugate(MathValue.of(x)) if is_complex(x.dtype) else MathValue.of(x)
 
 
-def _chain(x: MathValue, partial: Derivative, backwards: bool) -> MathValue | None:
+def chained(x: Value, partial: Derivative, backwards: bool = False) -> MathValue | None:
     """Multiply a tangent by a partial derivative or, `backwards`, a cotangent by its conjugate.
 
     The conjugate gives the convention under which `z -= rate * gradient` descends. A product that
     is known to be zero is returned as None.
     """
+    if partial is None:
+        return None
     if isinstance(partial, Wirtinger):
-        crossed = _chain(_conjugate(x), partial.by_conjugate, backwards=False)
-        terms = [_chain(x, partial.by_z, backwards), crossed]
+        crossed = chained(conjugated_derivative(x), partial.by_conjugate)
+        terms = [chained(x, partial.by_z, backwards), crossed]
         return total([term for term in terms if term is not None])
-    if not isinstance(partial, Value):
-        return None if partial is None else x if partial == 1 else x * partial
-    if partial.dtype == BOOL:
-        return table.where(partial, x, 0)
-    dtype = numpy.promote_types(x.dtype, partial.dtype)
-    partial = _conjugate(partial) if backwards else partial
-    return MathValue.of(evaluate(table.scale, (x, partial), (dtype, dtype), dtype))
+    product = chain_rule.by_slope
+    if isinstance(partial, Carried):
+        factor = conjugated_derivative(partial.derivative) if backwards else partial.derivative
+        product = chain_rule.by_derivative
+    elif isinstance(partial, Share):
+        factor, product = partial.share, chain_rule.by_share
+    elif not isinstance(partial, Value):
+        return MathValue.of(x) if partial == 1 else _times_number(x, partial)
+    elif partial.dtype == BOOL:
+        return table.where(partial, x, structural_zero(x.dtype))
+    else:
+        factor = table.conjugate(partial) if backwards and is_complex(partial.dtype) else partial
+    dtype = numpy.promote_types(x.dtype, factor.dtype)
+    if is_complex(dtype):
+        x = converted(x, dtype)
+        if product is chain_rule.by_slope and not is_complex(factor.dtype):
+            factor, product = chain_rule.plain(factor), chain_rule.by_derivative
+        factor = MathValue.of(converted(factor, dtype))
+    return MathValue.of(evaluate(product, (x, factor), (dtype, dtype), dtype))
+
+
+def _times_number(x: Value, number: float) -> MathValue:
+    """Multiply a derivative by a real number other than zero. Each part is scaled by itself."""
+    return MathValue.apply(chain_rule.by_share, (x, number))
 
 
 FILL, POSITIONS, CAST, STOP, MAP = _Fill(), _Positions(), _Cast(), _StopGradient(), _Map()
@@ -341,6 +374,28 @@ def snapshot(x: Value) -> Value:
 
 def zeros_like(x: Value) -> Value:
     return fill(x.shape, 0, x.dtype, stream_for([x]))
+
+
+def absent_like(x: Value, shape: Shape | None = None) -> Value:
+    """Return structural zeros of the dtype of `x`, in a shape that is by default that of `x`."""
+    number = structural_zero(x.dtype) if _dtypes.is_inexact(x.dtype) else 0
+    return fill(x.shape if shape is None else shape, number, x.dtype, stream_for([x]))
+
+
+def converted(x: Value, dtype: DType) -> Value:
+    """Convert a tangent or a cotangent to a dtype, and keep its structural zeros."""
+    source = x._layout.dtype
+    if source == dtype or not (_dtypes.is_inexact(source) and _dtypes.is_inexact(dtype)):
+        return cast(x, dtype)
+    is_wider = _dtypes.component(dtype).itemsize >= _dtypes.component(source).itemsize
+    if is_wider and is_complex(dtype) <= is_complex(source):
+        return cast(x, dtype)
+    return evaluate(chain_rule.conversion(source, dtype), (x,), (source,), dtype)
+
+
+def plain(x: Value) -> Value:
+    """Return a value with +0.0 for each zero: as a user sees a derivative, or as a computed one."""
+    return chain_rule.plain(MathValue.of(x)) if _dtypes.is_inexact(x.dtype) else x
 
 
 def stopped(x: Value) -> Value:

@@ -17,6 +17,7 @@ from wgarray._layouts import Layout
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import MathValue, cast, copy, fill
+from wgarray._primitives.mixing import mixed
 from wgarray._primitives.scalar import table
 
 __all__ = ["Transform", "fourier"]
@@ -38,6 +39,7 @@ class _Fourier(Primitive[Transform, None]):
     """
 
     computes = True
+    is_linear = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: Transform) -> OpSpec:
         (x,) = operands
@@ -54,7 +56,7 @@ class _Fourier(Primitive[Transform, None]):
         (x,), (n, _, inverse, scale, _, hermitian) = call.op.operands, call.op.params
         adjoint = Transform(n, x.shape[1], not inverse, scale, real=not is_complex(x.dtype))
         found = fourier(cast(cotangent, call.op.result.dtype), 1, adjoint)
-        return [_folded(found, n) if hermitian else found]
+        return [mixed(_folded(found, n) if hermitian else found, cotangent, [1])]
 
     def jvp(
         self,
@@ -64,7 +66,7 @@ class _Fourier(Primitive[Transform, None]):
         result: Value,
         tangents: Tangents,
     ) -> Value | None:
-        return tangents[0] and fourier(tangents[0], 1, op.params)
+        return tangents[0] and mixed(fourier(tangents[0], 1, op.params), tangents[0], [1])
 
     def batch(self, op: Op[Transform], operands: Sequence[Value], scalars: bytes) -> Value:
         return fourier(operands[0], 2, op.params)

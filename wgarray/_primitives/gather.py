@@ -20,12 +20,13 @@ from wgarray._layouts import Layout
 from wgarray._primitives.elementwise import (
     BroadcastingPrimitive,
     MathValue,
+    absent_like,
     cast,
-    fill,
     snapshot,
     with_equal_ranks,
 )
 from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar.chain_rule import structural_zero
 
 
 class _Gather(BroadcastingPrimitive[bool, Value]):
@@ -34,6 +35,8 @@ class _Gather(BroadcastingPrimitive[bool, Value]):
     Its operands are the view and the offsets. Its parameter says whether it is certain that no
     element is read twice.
     """
+
+    is_linear = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: bool) -> OpSpec:
         shape = operands[0].shape
@@ -96,10 +99,9 @@ class _Scatter(BroadcastingPrimitive[str, list[Value]]):
         offsets, *mask = call.residuals
         written = gather(cotangent, offsets, distinct=False)
         if mask:
-            written = table.where(MathValue.of(mask[0]), written, 0)
+            written = table.where(MathValue.of(mask[0]), written, structural_zero(written.dtype))
         if call.sources[0]:
-            zero = fill((), 0, cotangent.dtype, stream_for([cotangent]))
-            scatter(cotangent, zero, offsets, mask[0] if mask else None)
+            scatter(cotangent, absent_like(cotangent, ()), offsets, mask[0] if mask else None)
         return [None, written, *[None] * len(call.residuals)]
 
 

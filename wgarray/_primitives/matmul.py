@@ -6,10 +6,21 @@ from functools import lru_cache
 
 from wgarray import _layouts
 from wgarray._codegen.step import Block, Place, Step
-from wgarray._core.primitive import Lowering, Op, OpSpec, Params, Primitive, Read, Tangents, VjpCall
+from wgarray._core.primitive import (
+    Lowering,
+    Op,
+    OpSpec,
+    Params,
+    Primitive,
+    Read,
+    Tangents,
+    VjpCall,
+    VjpOperand,
+)
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT16, FLOAT32, DType, is_complex
 from wgarray._engine.apply import apply, stream_for
+from wgarray._kernels.products.absent_terms import ORDINARY, Derivatives
 from wgarray._kernels.products.matmul import Product, product_steps
 from wgarray._kernels.products.operands import Factor, accumulator
 from wgarray._kernels.reduce import Reducer
@@ -19,17 +30,47 @@ from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.elementwise import (
     MathValue,
     cast,
+    converted,
     copy,
     fill,
     snapshot,
     total,
     with_equal_ranks,
 )
-from wgarray._primitives.reduce import SUM, reduce, require_countable
-from wgarray._primitives.scalar import table
+from wgarray._primitives.reduce import DERIVATIVE_SUM, SUM, reduce, require_countable
+from wgarray._primitives.scalar import chain_rule, table
+from wgarray._primitives.scalar.table import ScalarFunction
 
 TINY_MATRIX = 16  # a result with no more elements than this would leave a tile nearly empty
 TOTAL = Reducer(table.add, 0)  # how a kernel adds up partial sums
+_DERIVATIVE_TOTAL = Reducer(chain_rule.add, -0.0)
+
+
+def total_for(derivatives: Derivatives) -> Reducer:
+    """Return how a kernel adds up the partial sums of a product."""
+    return _DERIVATIVE_TOTAL if derivatives.result else TOTAL
+
+
+def product_for(derivatives: Derivatives) -> ScalarFunction:
+    """Return the function that gives a term of a product. It takes any derivative first."""
+    products = table.multiply, chain_rule.by_slope, chain_rule.by_derivative
+    return products[derivatives.left + derivatives.right]
+
+
+def needs_structure(source: VjpOperand | None) -> bool:
+    """Return whether a rule must give an operand's cotangent its structural zeros."""
+    return source is not None and not source.is_final
+
+
+def tangent_pairs(
+    operands: Sequence[Value], tangents: Tangents, derivatives: Derivatives
+) -> list[tuple[Value, Value, Derivatives]]:
+    """Return the factors of each term of a product's tangent, and which are derivatives."""
+    terms = (
+        (tangents[0], operands[1], Derivatives(True, derivatives.right, True)),
+        (operands[0], tangents[1], Derivatives(derivatives.left, True, True)),
+    )
+    return [(a, b, flags) for a, b, flags in terms if a and b]
 
 
 class BilinearPrimitive(Primitive[Params, list[Value | None]]):
@@ -40,6 +81,7 @@ class BilinearPrimitive(Primitive[Params, list[Value | None]]):
     """
 
     computes = True
+    finishes_cotangents = True
 
     def residuals(
         self, op: Op[Params], operands: Sequence[Value], result: Value, wanted: Sequence[bool]
@@ -47,14 +89,14 @@ class BilinearPrimitive(Primitive[Params, list[Value | None]]):
         return [snapshot(x) if w else None for x, w in zip(operands, reversed(wanted))]
 
 
-class _Matmul(BilinearPrimitive[None]):
+class _Matmul(BilinearPrimitive[Derivatives]):
     """Multiplies stacks of matrices, with the tiled kernel.
 
     Its operands are (..., M, K) and (..., K, N), of one real dtype. The result has the dtype in
-    which their products are summed. It has no parameters.
+    which their products are summed. Its parameter says which of the three are derivatives.
     """
 
-    def abstract_eval(self, operands: tuple[Layout, ...], params: None) -> OpSpec:
+    def abstract_eval(self, operands: tuple[Layout, ...], params: Derivatives) -> OpSpec:
         a, b = operands
         batch = _layouts.broadcast_shapes([a.shape[:-2], b.shape[:-2]])
         shape = (*batch, a.shape[-2], b.shape[-1])
@@ -66,62 +108,64 @@ class _Matmul(BilinearPrimitive[None]):
         result = _layouts.dense(shape, accumulator(a.dtype))
         return OpSpec(result, shape, reads, products=result.size * a.shape[-1])
 
-    def lower(self, op: Op[None], lowering: Lowering, result: Block) -> list[Step]:
+    def lower(self, op: Op[Derivatives], lowering: Lowering, result: Block) -> list[Step]:
         (*batch, m, n), k = op.loop, op.operands[0].shape[-1]
         a, b = map(Factor, lowering.places)
         place = Place(result, op.result.dtype, op.result.strides)
-        return product_steps(
-            lowering.target, Product(tuple(batch), (m,), (n,), (k,), a, b, place), TOTAL
-        )
+        product = Product(tuple(batch), (m,), (n,), (k,), a, b, place, derivatives=op.params)
+        return product_steps(lowering.target, product, total_for(op.params))
 
-    def vjp(self, call: VjpCall[None, list[Value | None]], cotangent: Value) -> list[Value | None]:
-        a, b = call.residuals
-        cotangent = cast(cotangent, call.op.operands[0].dtype)
+    def vjp(
+        self, call: VjpCall[Derivatives, list[Value | None]], cotangent: Value
+    ) -> list[Value | None]:
+        (a, b), (left, right, _) = call.residuals, call.op.params
+        by_a, by_b = map(needs_structure, call.sources)
+        cotangent = converted(cotangent, call.op.operands[0].dtype)
         return [
-            None if b is None else matmul(cotangent, views.swap_last(b)),
-            None if a is None else matmul(views.swap_last(a), cotangent),
+            b and matmul(cotangent, views.swap_last(b), Derivatives(True, right, by_a)),
+            a and matmul(views.swap_last(a), cotangent, Derivatives(left, True, by_b)),
         ]
 
     def jvp(
         self,
-        op: Op[None],
+        op: Op[Derivatives],
         operands: Sequence[Value],
         scalars: bytes,
         result: Value,
         tangents: Tangents,
     ) -> Value | None:
-        pairs = (tangents[0], operands[1]), (operands[0], tangents[1])
-        return total([_product(a, b) for a, b in pairs if a and b])
+        return total([_product(*term) for term in tangent_pairs(operands, tangents, op.params)])
 
-    def batch(self, op: Op[None], operands: Sequence[Value], scalars: bytes) -> Value:
+    def batch(self, op: Op[Derivatives], operands: Sequence[Value], scalars: bytes) -> Value:
         a, b = with_equal_ranks(operands)
         if not any(_layouts.moving_strides(b._layout)[:-2]):  # `b` is one matrix, such as weights
             a = views.broadcast(a, (a.shape[0], *op.loop[:-2], *a.shape[-2:]))
             b = views.permute(b, (b.ndim - 2, b.ndim - 1))
-        return _product(a, b)
+        return _product(a, b, op.params)
 
 
 MATMUL = _Matmul()
 
 
-def matmul(a: Value, b: Value) -> Value:
+def matmul(a: Value, b: Value, derivatives: Derivatives = ORDINARY) -> Value:
     """Multiply (..., M, K) by (..., K, N). Both have one dtype, which is that of the result."""
-    return cast(wide_matmul(a, b), a.dtype)
+    return (converted if derivatives.result else cast)(wide_matmul(a, b, derivatives), a.dtype)
 
 
-def wide_matmul(a: Value, b: Value) -> Value:
+def wide_matmul(a: Value, b: Value, derivatives: Derivatives = ORDINARY) -> Value:
     """Multiply as `matmul` does, but leave the result in the dtype in which it was summed."""
     dtype, stream = a._layout.dtype, stream_for([a, b])
     shape, terms, is_thin = _measure(a._layout.shape, b._layout.shape)
     if not terms:
-        return fill(shape, 0, dtype, stream)
+        return fill(shape, -0.0 if derivatives.result else 0, dtype, stream)
     wide = FLOAT32 if dtype == FLOAT16 else dtype
     if is_thin and terms * wide.itemsize <= stream.max_bytes:
         # A thin product is limited by memory, and as a reduction it fuses with its operands.
-        return _reduced_products(a, b, wide)
+        return _reduced_products(a, b, wide, derivatives)
     if is_complex(dtype):
+        assert derivatives == ORDINARY  # rules see only the four real products
         return _complex_matmul(a, b, shape)
-    return _product(a, b)
+    return _product(a, b, derivatives)
 
 
 @lru_cache(CACHE_SIZE)
@@ -157,23 +201,25 @@ def _as_factors(a: Layout, b: Layout) -> tuple[list[Layout], int, bool]:
     )
 
 
-def _reduced_products(a: Value, b: Value, dtype: DType) -> Value:
+def _reduced_products(a: Value, b: Value, dtype: DType, derivatives: Derivatives) -> Value:
     """Compute a matrix product in `dtype`, as an elementwise product and a sum."""
     factors, axis, is_swapped = _as_factors(a._layout, b._layout)
     left = cast(Value(a._storage, factors[0], a._offset), dtype)
     right = cast(Value(b._storage, factors[1], b._offset), dtype)
-    found = reduce(SUM, table.multiply(MathValue.of(left), right), (axis,))
+    pair = (right, left) if derivatives.right else (left, right)
+    terms = MathValue.apply(product_for(derivatives), pair)
+    found = reduce(DERIVATIVE_SUM if derivatives.result else SUM, terms, (axis,))
     return copy(views.swap_last(found)) if is_swapped else found
 
 
-def _product(a: Value, b: Value) -> Value:
+def _product(a: Value, b: Value, derivatives: Derivatives) -> Value:
     """Multiply real matrices with the tiled kernel. The result has the dtype of the sums."""
     if a.ndim > 2 and b.ndim == 2:
         rows = _layouts.reshape(a._layout, (a.size // a.shape[-1], a.shape[-1]))
         if rows is not None:  # one tall matrix fills tiles better than many short ones
-            tall = _product(Value(a._storage, rows, a._offset), b)
+            tall = _product(Value(a._storage, rows, a._offset), b, derivatives)
             return views.reshape(tall, (*a.shape[:-1], b.shape[-1]))
-    return apply(MATMUL.op((a._layout, b._layout), None), (a, b))
+    return apply(MATMUL.op((a._layout, b._layout), derivatives), (a, b))
 
 
 def _complex_matmul(a: Value, b: Value, shape: Shape) -> Value:

@@ -12,7 +12,7 @@ from wgarray._engine.apply import apply
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import encode
-from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar import chain_rule, table
 
 
 def _padded_axes(x: Layout, shape: Shape) -> list[int]:
@@ -24,6 +24,7 @@ class PadParams(NamedTuple):
 
     shape: Shape  # the shape of the result
     starts: Shape  # where the operand starts along each axis of the result
+    is_derivative: bool = False  # whether the zeros are structural
 
 
 class _Pad(Primitive[PadParams, None]):
@@ -33,8 +34,10 @@ class _Pad(Primitive[PadParams, None]):
     padded axis.
     """
 
+    is_linear = True
+
     def abstract_eval(self, operands: tuple[Layout, ...], params: PadParams) -> OpSpec:
-        (x,), (shape, starts) = operands, params
+        (x,), (shape, starts, _) = operands, params
         strides, still = _layouts.moving_strides(x), (0,) * len(shape)
         reads = [Read(0, still, fuse=False)]
         reads.append(Read(None, strides, -sum(a * b for a, b in zip(starts, strides))))
@@ -55,7 +58,10 @@ class _Pad(Primitive[PadParams, None]):
         for other in others:
             inside = body.apply(table.bitwise_and, BOOL, inside, other)
         value = body.load(source, body.apply(table.where, UINT32, inside, position, zero))
-        return body.apply(table.where, dtype, inside, value, body.cast(zero, dtype))
+        outside = body.cast(zero, dtype)
+        if op.params.is_derivative:
+            outside = body.apply(chain_rule.seed, dtype, outside)
+        return body.apply(table.where, dtype, inside, value, outside)
 
     def vjp(self, call: VjpCall[PadParams, None], cotangent: Value) -> list[Value]:
         (x,), starts = call.op.operands, call.op.params.starts
@@ -71,27 +77,28 @@ class _Pad(Primitive[PadParams, None]):
         result: Value,
         tangents: Tangents,
     ) -> Value | None:
-        return tangents[0] and padded(tangents[0], *op.params)
+        return tangents[0] and padded(tangents[0], *op.params[:2], is_derivative=True)
 
     def batch(self, op: Op[PadParams], operands: Sequence[Value], scalars: bytes) -> Value:
-        shape, starts = op.params
-        return padded(operands[0], (operands[0].shape[0], *shape), (0, *starts))
+        shape, starts, is_derivative = op.params
+        return padded(operands[0], (operands[0].shape[0], *shape), (0, *starts), is_derivative)
 
 
 PAD = _Pad()
 
 
 @lru_cache(CACHE_SIZE)
-def _prepared(x: Layout, shape: Shape, starts: Shape) -> tuple[Op[PadParams], bytes]:
+def _prepared(x: Layout, params: PadParams) -> tuple[Op[PadParams], bytes]:
     """Return the op and the scalars of a padding."""
-    lengths = [x.shape[axis] for axis in _padded_axes(x, shape)]
-    return PAD.op((x,), PadParams(shape, starts)), encode([0, *lengths], UINT32)
+    lengths = [x.shape[axis] for axis in _padded_axes(x, params.shape)]
+    return PAD.op((x,), params), encode([0, *lengths], UINT32)
 
 
-def padded(x: Value, shape: Shape, starts: Shape) -> Value:
+def padded(x: Value, shape: Shape, starts: Shape, is_derivative: bool = False) -> Value:
     """Return zeros of `shape`, with `x` in the part that begins at the indices `starts`.
 
-    `x` must not be empty, and must be smaller than `shape` along some axis.
+    `x` must not be empty, and must be smaller than `shape` along some axis. The zeros around a
+    derivative are structural.
     """
-    op, scalars = _prepared(x._layout, shape, starts)
+    op, scalars = _prepared(x._layout, PadParams(shape, starts, is_derivative))
     return apply(op, (x,), scalars)

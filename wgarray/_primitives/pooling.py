@@ -23,6 +23,7 @@ class PoolParams(NamedTuple):
 
     mode: str  # SUM, ARGMAX, PICK or SPREAD
     axes: Axes  # the windows along each of the last two axes
+    is_derivative: bool = False  # whether sums keep structural zeros
 
 
 class _Pooling(Primitive[PoolParams, list[Value]]):
@@ -33,9 +34,10 @@ class _Pooling(Primitive[PoolParams, list[Value]]):
     """
 
     computes = True
+    is_linear = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: PoolParams) -> OpSpec:
-        x, (mode, axes) = operands[0], params
+        x, (mode, axes, _) = operands[0], params
         shape = (*x.shape[:-2], *(axis.size if mode == SPREAD else axis.counts for axis in axes))
         result = _layouts.dense(shape, UINT32 if mode == ARGMAX else accumulator(x.dtype))
         return OpSpec(result, (), tuple(Read(n, (), fuse=False) for n in range(len(operands))))
@@ -56,9 +58,9 @@ class _Pooling(Primitive[PoolParams, list[Value]]):
         return [snapshot(x) for x in operands[1:]]
 
     def vjp(self, call: VjpCall[PoolParams, list[Value]], cotangent: Value) -> list[Value | None]:
-        mode, axes = call.op.params
+        mode, axes, _ = call.op.params
         transpose = SPREAD if mode != SPREAD else PICK if call.residuals else SUM
-        return [pool(transpose, axes, cotangent, *call.residuals), None]
+        return [pool(transpose, axes, cotangent, *call.residuals, is_derivative=True), None]
 
     def jvp(
         self,
@@ -68,16 +70,19 @@ class _Pooling(Primitive[PoolParams, list[Value]]):
         result: Value,
         tangents: Tangents,
     ) -> Value | None:
-        return tangents[0] and pool(*op.params, tangents[0], *operands[1:])
+        mode, axes, _ = op.params
+        return tangents[0] and pool(mode, axes, tangents[0], *operands[1:], is_derivative=True)
 
     def batch(self, op: Op[PoolParams], operands: Sequence[Value], scalars: bytes) -> Value:
-        return pool(*op.params, *operands)
+        mode, axes, is_derivative = op.params
+        return pool(mode, axes, *operands, is_derivative=is_derivative)
 
 
 POOL = _Pooling()
 
 
-def pool(mode: str, axes: Axes, *operands: Value) -> Value:
+def pool(mode: str, axes: Axes, *operands: Value, is_derivative: bool = False) -> Value:
     """Apply one mode of pooling. No window may be empty, and float16 values give float32."""
     dense = [x if x._layout.contiguous else copy(x) for x in operands]
-    return apply(POOL.op(tuple([x._layout for x in dense]), PoolParams(mode, axes)), dense)
+    params = PoolParams(mode, axes, is_derivative and mode != PICK)
+    return apply(POOL.op(tuple([x._layout for x in dense]), params), dense)

@@ -9,6 +9,7 @@ from wgarray._core.trace import requires_grad
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT32, INT8
 from wgarray._engine.apply import apply
+from wgarray._kernels.products.absent_terms import Derivatives
 from wgarray._kernels.products.matmul import Product, product_steps
 from wgarray._kernels.products.operands import Factor
 from wgarray._kernels.products.quantized import CHUNK, MAX_LENGTH, QuantizedMatvecStep
@@ -16,6 +17,7 @@ from wgarray._layouts import Layout
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, cast, copy, snapshot
 from wgarray._primitives.matmul import TOTAL, matmul
+from wgarray._primitives.mixing import mixed
 
 # For up to this many vectors, reading the matrix once for each beats using a nearly empty tile.
 FEW_VECTORS = 16
@@ -49,6 +51,7 @@ class _QuantizedMatmul(Primitive[int, list[Value]]):
     """
 
     computes = True
+    is_linear = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: int) -> OpSpec:
         result = _layouts.dense((operands[0].shape[0], operands[1].shape[0]), FLOAT32)
@@ -77,7 +80,8 @@ class _QuantizedMatmul(Primitive[int, list[Value]]):
 
     def vjp(self, call: VjpCall[int, list[Value]], cotangent: Value) -> list[Value | None]:
         values, scales = call.residuals
-        return [matmul(cotangent, dequantized(values, scales, call.op.params)), None, None]
+        matrix = dequantized(values, scales, call.op.params)
+        return [matmul(cotangent, matrix, Derivatives(left=True, result=True)), None, None]
 
     def jvp(
         self,
@@ -88,7 +92,8 @@ class _QuantizedMatmul(Primitive[int, list[Value]]):
         tangents: Tangents,
     ) -> Value | None:
         assert tangents[0] is not None  # `quantized_product` keeps other cases from this primitive
-        return quantized_product(tangents[0], operands[1], operands[2], op.params)
+        found = quantized_product(tangents[0], operands[1], operands[2], op.params)
+        return mixed(found, tangents[0], [1])
 
     def batch(self, op: Op[int], operands: Sequence[Value], scalars: bytes) -> Value:
         x, *matrix = operands

@@ -23,7 +23,6 @@ from wgarray._dtypes import (
     UINT32,
     DType,
     is_bool,
-    is_complex,
     is_exact,
     is_inexact,
     is_integer,
@@ -36,9 +35,18 @@ from wgarray._kernels.reduce import Reducer, reduction_steps
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
-from wgarray._primitives.elementwise import MathValue, as_stored, cast, encode, fill, snapshot
-from wgarray._primitives.scalar import table
-from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._primitives.elementwise import (
+    MathValue,
+    as_stored,
+    cast,
+    chained,
+    converted,
+    encode,
+    fill,
+    snapshot,
+)
+from wgarray._primitives.scalar import chain_rule, table
+from wgarray._primitives.scalar.table import Derivative, ScalarFunction, Share
 from wgarray._types import Number
 
 # A reduction of at most UNROLLED_LENGTH elements (x, y and z, say) into each of at least
@@ -83,7 +91,7 @@ class Reduction:
 
     combine: ScalarFunction
     identity: Callable[[DType], Number]
-    partial: Callable[[MathValue, MathValue, Shape], MathValue] | None = None
+    partial: Callable[[MathValue, MathValue, Shape], Derivative] | None = None
     search: bool = False
 
 
@@ -197,13 +205,14 @@ class _Reduce(Primitive[ReduceParams, tuple[Value, ...]]):
     ) -> tuple[Value, ...]:
         return (snapshot(operands[0]), snapshot(result)) if op.params.kind.partial else ()
 
-    def vjp(self, call: VjpCall[ReduceParams, tuple[Value, ...]], cotangent: Value) -> list[Value]:
+    def vjp(
+        self, call: VjpCall[ReduceParams, tuple[Value, ...]], cotangent: Value
+    ) -> list[Value | None]:
         (x,), (kind, axes, _) = call.op.operands, call.op.params
         spread = MathValue.of(views.broadcast(views.unsqueeze(cotangent, axes), x.shape))
         if kind.partial is None:
             return [spread]
-        partial = _partial(call.op, *call.residuals)
-        return [table.scale(spread, table.conjugate(partial) if is_complex(x.dtype) else partial)]
+        return [chained(spread, _partial(call.op, *call.residuals), backwards=True)]
 
     def jvp(
         self,
@@ -216,10 +225,9 @@ class _Reduce(Primitive[ReduceParams, tuple[Value, ...]]):
         if tangents[0] is None:
             return None
         kind, axes, dtype = op.params
-        tangent = MathValue.of(tangents[0]).astype(dtype)
-        if kind.partial is not None:
-            tangent = table.scale(tangent, _partial(op, operands[0], result))
-        return reduce(SUM, tangent, axes)
+        partial = _partial(op, operands[0], result) if kind.partial else 1
+        terms = chained(converted(tangents[0], dtype), partial)
+        return terms and sum_derivative(terms, axes)
 
     def batch(self, op: Op[ReduceParams], operands: Sequence[Value], scalars: bytes) -> Value:
         kind, axes, dtype = op.params
@@ -230,7 +238,7 @@ class _Reduce(Primitive[ReduceParams, tuple[Value, ...]]):
         return f"{kind.combine.name}.{'search' if kind.search else 'reduce'}"
 
 
-def _partial(op: Op[ReduceParams], x: Value, result: Value) -> MathValue:
+def _partial(op: Op[ReduceParams], x: Value, result: Value) -> Derivative:
     """Return the derivative of a reduction's result by each element of its operand."""
     kind, axes, dtype = op.params
     assert kind.partial is not None
@@ -296,11 +304,17 @@ def _sum_bounds(x: Layout, axes: Shape, dtype: DType) -> IndexFacts | None:
     return IndexFacts(count * low, count * high, False) if fits else None
 
 
-def _extreme_partial(x: MathValue, out: MathValue, axes: Shape) -> MathValue:
+def sum_derivative(x: Value, axes: Shape) -> Value:
+    """Sum a tangent or a cotangent. A sum of only structural zeros is one too."""
+    dtype = FLOAT32 if x.dtype == FLOAT16 else x.dtype
+    return cast(reduce(DERIVATIVE_SUM, x, axes, dtype), x.dtype)
+
+
+def _extreme_partial(x: MathValue, out: MathValue, axes: Shape) -> Share:
     """Return the derivative of a maximum or a minimum, which tied elements share equally."""
     chosen = table.equal(MathValue.of(as_stored(x)), MathValue.of(as_stored(out)))
     chosen = chosen.astype(numpy.promote_types(x.dtype, FLOAT32))  # float16 cannot hold a count
-    return chosen * (1 / MathValue.of(views.unsqueeze(reduce(SUM, chosen, axes), axes)))
+    return Share(chosen * (1 / MathValue.of(views.unsqueeze(reduce(SUM, chosen, axes), axes))))
 
 
 def _product_partial(x: MathValue, out: MathValue, axes: Shape) -> MathValue:
@@ -330,6 +344,7 @@ def _product_partial(x: MathValue, out: MathValue, axes: Shape) -> MathValue:
 
 
 SUM = Reduction(table.add, lambda _: 0)
+DERIVATIVE_SUM = Reduction(chain_rule.add, chain_rule.structural_zero)
 PRODUCT = Reduction(table.multiply, lambda _: 1, _product_partial)
 MAX = Reduction(table.maximum, _lowest, _extreme_partial)
 MIN = Reduction(table.minimum, _highest, _extreme_partial)

@@ -30,6 +30,8 @@ class _Roll(Primitive[Shape, None]):
     more follow for each shifted axis: the shift, and the length of the axis in memory.
     """
 
+    is_linear = True
+
     def abstract_eval(self, operands: tuple[Layout, ...], params: Shape) -> OpSpec:
         (x,), still = operands, (0,) * len(params)
         reads = [Read(0, _layouts.moving_strides(x), fuse=False)]

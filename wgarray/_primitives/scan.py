@@ -15,7 +15,7 @@ from wgarray._kernels.scan import scan_steps
 from wgarray._layouts import Layout
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, empty
-from wgarray._primitives.elementwise import MathValue, cast, copy, snapshot
+from wgarray._primitives.elementwise import MathValue, cast, converted, copy, snapshot
 from wgarray._primitives.reduce import PRODUCT, SUM, Reduction, adjacent_outputs
 from wgarray._primitives.scalar import table
 
@@ -72,7 +72,7 @@ class _PrefixScan(Primitive[ScanParams, list[Value]]):
         tangents: Tangents,
     ) -> Value | None:
         _, axis, dtype = op.params
-        return tangents[0] and scan(SUM, tangents[0], axis, dtype, *operands[1:])
+        return tangents[0] and scan(SUM, converted(tangents[0], dtype), axis, dtype, *operands[1:])
 
     def batch(self, op: Op[ScanParams], operands: Sequence[Value], scalars: bytes) -> Value:
         kind, axis, dtype = op.params

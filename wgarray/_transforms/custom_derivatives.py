@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Sequence
-from typing import Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy
 
@@ -30,7 +31,7 @@ from wgarray._transforms.flattening import (
     usage_error,
     values_like,
 )
-from wgarray._transforms.jvp_trace import instantiate_zeros
+from wgarray._transforms.linear_trace import as_rule_zeros
 from wgarray._transforms.tracing import invoke_with_state, trace
 
 P = ParamSpec("P")
@@ -50,6 +51,13 @@ def _host_tangent(x: object) -> object:
     if isinstance(x, numpy.ndarray | numpy.generic):
         return numpy.zeros_like(x)[()]
     return 0.0 if isinstance(x, int | float | complex) else None
+
+
+def _sum_of_terms(result: Any, *terms: Any) -> object:
+    """Return the sum of the terms of a result's tangent, in the shape of that result."""
+    if not terms:
+        return numpy.zeros_like(result)
+    return numpy.broadcast_to(functools.reduce(operator.add, terms), numpy.shape(result))
 
 
 class _CustomCall:
@@ -129,7 +137,7 @@ class _CustomCall:
                 problem = f"{what} gave shape {x.shape}"
                 raise usage_error(problem, f"it must give shape {primal.shape}")
         arranged = [x and views.arrange(x, axes) for x, axes in zip(cotangents, self._orders)]
-        return instantiate_zeros(arranged, primals)
+        return as_rule_zeros(arranged, primals)
 
 
 class _CustomFunction(Generic[P, R]):
@@ -307,7 +315,7 @@ class custom_jvp(_CustomFunction[P, R]):
         def rule(primals: Sequence[object], tangents: Sequence[object]) -> tuple[R, object]:
             result = fun(*primals)
             terms = [jvp(x, result, *primals) for jvp, x in zip(jvps, tangents, strict=True) if jvp]
-            return result, tree.map(lambda x, *xs: sum(xs, numpy.zeros_like(x)), result, *terms)
+            return result, tree.map(_sum_of_terms, result, *terms)
 
         self.defjvp(rule)
 

@@ -16,6 +16,7 @@ from wgarray._primitives.reduce import SUM, reduce
 from wgarray._transforms.batch_trace import BatchTrace, run_batched
 from wgarray._transforms.custom_closures import Closure, traced_closure_error
 from wgarray._transforms.jvp_trace import instantiate_zeros
+from wgarray._transforms.linear_trace import as_rule_zeros, run_linear
 from wgarray._transforms.tracing import result_layouts, trace
 from wgarray._transforms.vjp_trace import linearize
 
@@ -69,13 +70,13 @@ class _CustomOp(HigherOrderOp, Generic[Rule]):
 class CustomJvpOp(_CustomOp[FlatJvp]):
     """A call of a `custom_jvp` function. Reverse mode transposes its rule."""
 
-    name = "custom_jvp"
+    name, has_plain_jvp = "custom_jvp", True
 
     def jvp(
         self, inputs: Sequence[Value], tangents: Sequence[Value | None]
     ) -> tuple[list[Value], list[Value | None]]:
         self._require_constant_closure(tangents)
-        results, tangents_out = self.rule(inputs, instantiate_zeros(tangents, inputs))
+        results, tangents_out = self.rule(inputs, as_rule_zeros(tangents, inputs))
         return results, [*tangents_out]
 
     def _batched_rule(self, trace: BatchTrace, batched: Sequence[bool]) -> FlatJvp:
@@ -104,7 +105,12 @@ class CustomVjpOp(_CustomOp[FlatVjp]):
         self._require_constant_closure(wanted)
         results, pullback = self.rule(inputs)
         abstract_results = placeholders_like(results)
-        return results, lambda cotangents: pullback(instantiate_zeros(cotangents, abstract_results))
+
+        def backward(cotangents: list[Value | None]) -> list[Value | None]:
+            given = instantiate_zeros(cotangents, abstract_results)
+            return run_linear(self.name, lambda x: (None, pullback([*filter(None, x)])), given)[1]
+
+        return results, backward
 
     def jvp(
         self, inputs: Sequence[Value], tangents: Sequence[Value | None]

@@ -17,7 +17,7 @@ from wgarray._core.value import Value
 from wgarray._dtypes import is_complex, is_float, is_inexact
 from wgarray._engine.apply import stream_for
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import MathValue, copy, fill, stopped
+from wgarray._primitives.elementwise import MathValue, copy, fill, plain, stopped, zeros_like
 from wgarray._primitives.scalar import table
 from wgarray._transforms.flattening import (
     TreeDef,
@@ -27,7 +27,8 @@ from wgarray._transforms.flattening import (
     usage_error,
     values_like,
 )
-from wgarray._transforms.jvp_trace import instantiate_zeros, run_jvp
+from wgarray._transforms.jvp_trace import run_jvp
+from wgarray._transforms.linear_trace import seeded
 from wgarray._transforms.vjp_trace import VjpFunction, linearize
 
 # A derivative is typed `Any`, since it is a tree like the arguments that `argnums` chooses.
@@ -108,7 +109,7 @@ class FlatCall:
 
     def linearize(self) -> tuple[list[Value], VjpFunction]:
         """Make the call in reverse mode, and return its flat results and its pullback."""
-        return linearize(self, self.primals, [True] * len(self.primals), self.name)
+        return linearize(self, self.primals, [True] * len(self.primals), self.name, is_final=True)
 
     def unflatten_like_arguments(self, values: Sequence[Value]) -> Any:
         """Arrange a value for each primal like the differentiated argument, or a tuple of them."""
@@ -127,9 +128,16 @@ class FlatCall:
                 )
 
 
+def or_zeros(values: Sequence[Value | None], primals: Sequence[Value]) -> list[Value]:
+    """Return some derivatives for the user, with each None replaced by zeros like its primal."""
+    return [
+        zeros_like(primal) if x is None else x for x, primal in zip(values, primals, strict=True)
+    ]
+
+
 def conjugated(values: Sequence[Value]) -> list[Value]:
     """Conjugate the gradients of a holomorphic function, which gives its complex derivatives."""
-    return [table.conjugate(MathValue.of(x)) for x in values]
+    return [plain(table.conjugate(MathValue.of(x))) for x in values]
 
 
 def _value_and_grad(call: FlatCall, holomorphic: bool) -> tuple[ndarray, Any]:
@@ -146,7 +154,7 @@ def _value_and_grad(call: FlatCall, holomorphic: bool) -> tuple[ndarray, Any]:
         raise usage_error(f"{need}, not shape {shape}", remedy)
     call.check_dtypes([loss], "result", holomorphic)
     call.check_dtypes(call.primals if holomorphic else [], "input", holomorphic)
-    gradients = instantiate_zeros(
+    gradients = or_zeros(
         pullback([fill((), 1, loss.dtype, stream_for([loss]))], last=True), call.primals
     )
     gradients = conjugated(gradients) if holomorphic else gradients
@@ -288,7 +296,7 @@ def vjp(fun: Callable[..., object], *primals: object, has_aux: bool = False) -> 
     def pullback(cotangent: object) -> tuple[Any, ...]:
         cotangents = values_like(call.out_treedef, results, cotangent, "the cotangent")
         return call.unflatten_like_arguments(
-            instantiate_zeros(flat_pullback(cotangents), call.primals)
+            or_zeros(flat_pullback([*map(seeded, cotangents)]), call.primals)
         )
 
     return call.out_treedef.unflatten(map(copy, results)), pullback, *[call.aux] * has_aux
@@ -343,6 +351,6 @@ def jvp(
     for x, tangent in zip(call.primals, tangents_in):
         if is_complex(tangent.dtype) and not is_complex(x.dtype):
             raise usage_error("a real input has a complex tangent", "convert the input with astype")
-    results, tangents_out = run_jvp(call, call.primals, tangents_in)
-    flat = results, instantiate_zeros(tangents_out, results)
+    results, tangents_out = run_jvp(call, call.primals, [*map(seeded, tangents_in)])
+    flat = results, or_zeros([x and plain(x) for x in tangents_out], results)
     return *(call.out_treedef.unflatten(map(copy, x)) for x in flat), *[call.aux] * has_aux

@@ -10,14 +10,15 @@ from typing import Any, ParamSpec
 from wgarray import tree
 from wgarray._core.higher_order import FlatFunction
 from wgarray._core.value import Value
+from wgarray._dtypes import component
 from wgarray._engine.apply import stream_for
 from wgarray._orders import AxisOrder
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import cast, iota
+from wgarray._primitives.elementwise import converted, fill, iota, plain
 from wgarray._primitives.scalar import table
 from wgarray._transforms.batch_trace import BatchTrace, run_batched
-from wgarray._transforms.gradients import FlatCall, conjugated
-from wgarray._transforms.jvp_trace import instantiate_zeros, run_jvp
+from wgarray._transforms.gradients import FlatCall, conjugated, or_zeros
+from wgarray._transforms.jvp_trace import run_jvp
 
 P = ParamSpec("P")
 
@@ -32,7 +33,8 @@ def _apply_to_basis(name: str, linear: FlatFunction, like: list[Value]) -> list[
     for x, start in zip(like, starts):
         stream = stream_for([x])
         ones = table.equal(iota((count, 1), stream), iota((x.size,), stream) + start)
-        basis.append(views.reshape(cast(ones, x.dtype), (count, *x.shape)))
+        units = table.where(ones, fill((), 1, component(x.dtype), stream), -0.0)  # structural zeros
+        basis.append(views.reshape(converted(units, x.dtype), (count, *x.shape)))
     results = run_batched(linear, basis, [True] * len(basis), BatchTrace(name, count))
     return [
         [views.reshape(views.section(y, 0, slice(*ends)), x.shape + y.shape[1:]) for y in results]
@@ -45,7 +47,7 @@ def _forward_blocks(call: FlatCall, holomorphic: bool) -> list[list[Value]]:
 
     def pushforward(tangents: list[Value]) -> list[Value]:
         results, tangents_out = run_jvp(call, call.primals, tangents, call.name)
-        return instantiate_zeros(tangents_out, results)
+        return or_zeros([x and plain(x) for x in tangents_out], results)
 
     call.check_dtypes(call.primals, "input", holomorphic)
     blocks = _apply_to_basis(call.name, pushforward, call.primals)
@@ -67,7 +69,7 @@ def _reverse_blocks(call: FlatCall, holomorphic: bool) -> list[list[Value]]:
     call.check_dtypes(call.primals if holomorphic else [], "input", holomorphic)
     rows = _apply_to_basis(
         call.name,
-        lambda basis: instantiate_zeros(pullback(basis, last=True), call.primals),
+        lambda basis: or_zeros(pullback(basis, last=True), call.primals),
         results,
     )
     return [conjugated(row) if holomorphic else row for row in rows]

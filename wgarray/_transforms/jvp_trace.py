@@ -4,6 +4,7 @@ A primal's storage is marked with a second storage that holds its tangent. A vie
 the same view of the second storage as its tangent, so a write to one row touches only that row.
 """
 
+import functools
 from collections.abc import Sequence
 
 from wgarray._core.device_only import device_only
@@ -15,13 +16,9 @@ from wgarray._dtypes import is_inexact
 from wgarray._engine.apply import invoke, run, share, unwrap, whole
 from wgarray._engine.stream import Stream
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import cast, copy, zeros_like
+from wgarray._primitives.elementwise import absent_like, converted, copy
 from wgarray._transforms.custom_closures import require_no_traced_closure
-
-
-def _same_view(x: Value, other: Value) -> Value:
-    """Return the view of the storage of `other` that `x` is of its own storage."""
-    return Value(other._storage, x._layout, x._offset)
+from wgarray._transforms.linear_trace import run_linear, same_view
 
 
 class JvpTrace(Trace[Value]):
@@ -32,13 +29,13 @@ class JvpTrace(Trace[Value]):
     def tangent_of(self, x: Value) -> Value | None:
         """Return the tangent of a value, or None if it is zero."""
         tangent = self.mark_of(x) if is_inexact(x.dtype) else None
-        return tangent and _same_view(x, tangent)
+        return tangent and same_view(x, tangent)
 
     def with_tangent(self, primal: Value, tangent: Value | None) -> Value:
         """Return a copy of a primal that has the given tangent in this trace."""
         x = copy(primal)
         if tangent is not None and is_inexact(x.dtype) and x.size:
-            self.mark(x._storage, copy(views.broadcast(cast(tangent, x.dtype), x.shape)))
+            self.mark(x._storage, copy(views.broadcast(converted(tangent, x.dtype), x.shape)))
         return x
 
     def process_op(
@@ -62,11 +59,11 @@ class JvpTrace(Trace[Value]):
         target, value, *others = operands
         old = self.mark_of(target)
         if old or new:
-            tangent = share(old) if old else zeros_like(whole(target._storage))
+            tangent = share(old) if old else absent_like(whole(target._storage))
             self.mark(target._storage, tangent)
-            new = new or _same_view(value, zeros_like(whole(value._storage)))
+            new = new or same_view(value, absent_like(whole(value._storage)))
             rest = [unwrap(x, self) for x in others]
-            run(op, [_same_view(target, tangent), new, *rest], scalars, stream)
+            run(op, [same_view(target, tangent), new, *rest], scalars, stream)
 
     @device_only
     def process_higher_order(self, op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
@@ -74,7 +71,10 @@ class JvpTrace(Trace[Value]):
         if not any(tangents):
             return invoke(op, primals)
         with self.suspended():
-            primals_out, tangents_out = op.jvp(primals, [x and share(x) for x in tangents])
+            rule, given = functools.partial(op.jvp, primals), [x and share(x) for x in tangents]
+            primals_out, tangents_out = (
+                run_linear(self.name, rule, given) if op.has_plain_jvp else rule(given)
+            )
         require_no_traced_closure([*primals_out, *(x for x in tangents_out if x is not None)], self)
         return [self.with_tangent(*pair) for pair in zip(primals_out, tangents_out)]
 
@@ -98,6 +98,6 @@ def run_jvp(
 
 
 def instantiate_zeros(values: Sequence[Value | None], primals: Sequence[Value]) -> list[Value]:
-    """Return some tangents or cotangents, with each None replaced by zeros like its primal."""
+    """Return some tangents or cotangents, with each None replaced by structural zeros."""
     pairs = zip(values, primals, strict=True)
-    return [zeros_like(primal) if x is None else x for x, primal in pairs]
+    return [absent_like(primal) if x is None else x for x, primal in pairs]

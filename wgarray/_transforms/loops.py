@@ -23,7 +23,7 @@ from wgarray._engine.stream import Stream
 from wgarray._layouts import Layout
 from wgarray._primitives import views
 from wgarray._primitives.assign import empty
-from wgarray._primitives.elementwise import MathValue, copy, fill, zeros_like
+from wgarray._primitives.elementwise import MathValue, absent_like, copy, fill
 from wgarray._primitives.gather import gather, scatter
 from wgarray._primitives.reduce import ANY, reduce
 from wgarray._primitives.scalar import table
@@ -283,7 +283,7 @@ class ScanLoop(_Loop):
         def pullback(cotangents: list[Value | None]) -> list[Value | None]:
             given = instantiate_zeros(compress(cotangents, nonzero_out), abstract_results)
             a = sum(nonzero_out[:n])
-            first = [zeros_like(x) for x in compress(consts, nonzero_in)] + given[:a]
+            first = [absent_like(x) for x in compress(consts, nonzero_in)] + given[:a]
             last, xs_bar = run_scan(backward_body, first, residuals + given[a:], self.order[::-1])
             return expand(last + xs_bar, nonzero_in)
 

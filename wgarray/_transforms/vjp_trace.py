@@ -4,6 +4,9 @@ The forward pass lists each call with its residuals, and the backward pass walks
 end. Each value has one accumulator for its cotangent, the size of its storage. The cotangent of a
 view is added through the same view of the accumulator, so reading or writing one row touches only
 that row. The cotangents of large slices, as in a stencil, wait to be added all in one pass.
+
+An accumulator starts as structural zeros, which mask infinite slopes in elements that were never
+read. Only the final cotangents, which go to the user, have ordinary zeros instead.
 """
 
 import itertools
@@ -18,15 +21,16 @@ from wgarray._core.higher_order import FlatFunction, HigherOrderOp, Pullback
 from wgarray._core.primitive import Op, Scattered, VjpCall, VjpOperand
 from wgarray._core.trace import Trace
 from wgarray._core.value import Value
-from wgarray._dtypes import is_inexact
+from wgarray._dtypes import is_complex, is_inexact
 from wgarray._engine.apply import invoke, run, share, stream_for, unwrap
 from wgarray._engine.stream import Stream
 from wgarray._layouts import Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
-from wgarray._primitives.elementwise import MathValue, cast, copy, fill, zeros_like
+from wgarray._primitives.elementwise import MathValue, converted, copy, fill, plain, zeros_like
 from wgarray._primitives.pad import padded
-from wgarray._primitives.reduce import SUM, reduce
+from wgarray._primitives.reduce import SUM, reduce, sum_derivative
+from wgarray._primitives.scalar.chain_rule import structural_zero
 from wgarray._primitives.scatter_add import scatter_add
 from wgarray._transforms.custom_closures import require_no_traced_closure
 from wgarray._transforms.jvp_trace import instantiate_zeros
@@ -47,6 +51,7 @@ class VjpTrace(Trace[int]):
 
     Attributes:
         calls: The calls that depend on the differentiated inputs, in program order.
+        num_final: How many of the first values are inputs whose cotangents go to the user.
     """
 
     differentiates = True
@@ -54,20 +59,25 @@ class VjpTrace(Trace[int]):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.calls: list[VjpCall | _HigherOrderVjpCall] = []
+        self.num_final = 0
         self._numbers = itertools.count()
 
     def new_operand(self, x: Value) -> VjpOperand:
         """Give the present contents of a value's storage a new number, and return the operand."""
         number = next(self._numbers)
         self.mark(x._storage, number)
-        return VjpOperand(number, x._storage.node.layout, x._layout, x._offset)
+        return VjpOperand(
+            number, x._storage.node.layout, x._layout, x._offset, number < self.num_final
+        )
 
     def operand_of(self, x: Value, any_dtype: bool = False) -> VjpOperand | None:
         """Return which numbered value `x` views and how, or None if it needs no cotangent."""
         number = self.mark_of(x)
         if number is None or not (any_dtype or is_inexact(x._layout.dtype)):
             return None
-        return VjpOperand(number, x._storage.node.layout, x._layout, x._offset)
+        return VjpOperand(
+            number, x._storage.node.layout, x._layout, x._offset, number < self.num_final
+        )
 
     def process_op(
         self, op: Op, operands: Sequence[Value], scalars: bytes, stream: Stream
@@ -106,6 +116,8 @@ class _BackwardPass:
         self._totals: dict[int, Value] = {}
         # These accumulators are whole storages that nothing else views, so they may be written.
         self._private: set[int] = set()
+        # These final accumulators are known to have no structural zeros left.
+        self._plain: set[int] = set()
         # For each value, its layout, and the waiting cotangents of its slices by shape and start.
         self._slices: dict[int, tuple[Layout, dict[tuple[Shape, Shape], Value]]] = {}
 
@@ -114,39 +126,54 @@ class _BackwardPass:
         if number in self._slices:
             whole, parts = self._slices.pop(number)
             for (_, starts), x in parts.items():
-                self._add_whole(number, padded(x, whole.shape, starts))
+                self._add_whole(number, padded(x, whole.shape, starts, is_derivative=True))
         return number in self._totals
 
     def take(self, source: VjpOperand) -> Value | None:
         """Remove and return the finished cotangent of a whole value, or None if it is zero."""
         if not self._collect(source.number):
             return None
-        return views.reshape(self._totals.pop(source.number), source.layout.shape)
+        total = views.reshape(self._totals.pop(source.number), source.layout.shape)
+        return plain(total) if source.is_final and source.number not in self._plain else total
 
     def _accumulator_view(self, source: VjpOperand, beside: Value) -> Value:
         """Return a writable view of an accumulator. A new one goes on the device of `beside`."""
-        number, whole, layout, offset = source
+        number, whole, layout, offset, is_final = source
         if number not in self._private:
             total = self._totals.get(number)
             if total is None:
-                total = fill(whole.shape, 0, whole.dtype, stream_for([beside]))
+                is_plain = is_final or not is_inexact(whole.dtype)
+                zero = 0 if is_plain else structural_zero(whole.dtype)
+                total = fill(whole.shape, zero, whole.dtype, stream_for([beside]))
+                if is_plain:
+                    self._plain.add(number)
             self._totals[number] = copy(total)
             self._private.add(number)
         return Value(self._totals[number]._storage, layout, offset)
 
-    def add(self, source: VjpOperand, cotangent: Value | Scattered) -> None:
-        """Add the cotangent of a view to the accumulator of the value that it views."""
+    def add(
+        self, source: VjpOperand, cotangent: Value | Scattered, is_finished: bool = False
+    ) -> None:
+        """Add the cotangent of a view to the accumulator of the value that it views.
+
+        `is_finished` promises that it has only ordinary zeros if the value is final.
+        """
         if isinstance(cotangent, Scattered):
             values, offsets, distinct = cotangent
+            values = converted(values, source.layout.dtype)
             scatter_add(self._accumulator_view(source, values), values, offsets, distinct)
             return
-        layout, value = _sum_broadcast_axes(source.layout, cotangent)
-        value = cast(value, layout.dtype)
+        layout, value = _sum_broadcast_axes(source, cotangent)
+        is_finished = is_finished or value.size < max(cotangent.size, source.layout.size)
+        is_finished = is_finished and is_complex(value.dtype) >= is_complex(layout.dtype)
+        value = converted(value, layout.dtype)
         source = source._replace(layout=layout)
         if not _layouts.is_injective(layout.shape, layout.strides):
             scatter_add(self._accumulator_view(source, value), value, None, distinct=False)
         elif layout.size == source.whole.size and layout.dtype == source.whole.dtype:
             self._add_whole(source.number, _in_memory_order(value, layout))
+            if is_finished and source.is_final:
+                self._plain.add(source.number)
         elif (starts := _start_of_large_slice(source)) is not None:
             parts = self._slices.setdefault(source.number, (source.whole, {}))[1]
             same = parts.get((layout.shape, starts))
@@ -169,7 +196,7 @@ class _BackwardPass:
         """Apply the calls' rules from last to first. Emptying the list frees their residuals."""
         cotangents_in: Sequence[Value | Scattered | None]
         while calls:
-            call = calls.pop()
+            call, is_finished = calls.pop(), False
             if isinstance(call, _HigherOrderVjpCall):
                 cotangents = [x and self.take(x) for x in call.results]
                 cotangents_in = call.pullback(cotangents) if any(cotangents) else []
@@ -181,9 +208,10 @@ class _BackwardPass:
                 cotangent = self.take(call.result)
                 assert cotangent is not None
                 cotangents_in = call.op.primitive.vjp(call, cotangent)
+                is_finished = call.op.primitive.finishes_cotangents
             for source, part in zip(call.sources, cotangents_in):
                 if source is not None and part is not None:
-                    self.add(source, part)
+                    self.add(source, part, is_finished)
 
     def _transpose_write(self, call: VjpCall) -> Sequence[Value | Scattered | None]:
         """Return what a write's rule gives, and pass the rest of the cotangent to the old value."""
@@ -224,13 +252,19 @@ class VjpFunction:
 
 
 def linearize(
-    function: FlatFunction, primals: Sequence[Value], wanted: Sequence[bool], name: str = "vjp"
+    function: FlatFunction,
+    primals: Sequence[Value],
+    wanted: Sequence[bool],
+    name: str = "vjp",
+    is_final: bool = False,
 ) -> tuple[list[Value], VjpFunction]:
     """Call a function on copies of the primals, and return its results and its pullback.
 
-    `wanted` says which of the primals need a cotangent.
+    `wanted` says which of the primals need a cotangent. With `is_final`, those cotangents have only
+    ordinary zeros, as a user expects.
     """
     trace, inputs = VjpTrace(name), [copy(x) for x in primals]
+    trace.num_final = sum(wanted) if is_final else 0
     sources = [trace.new_operand(x) if w else None for x, w in zip(inputs, wanted, strict=True)]
 
     def traced() -> tuple[list[Value], VjpFunction]:
@@ -268,7 +302,7 @@ def _start_of_large_slice(source: VjpOperand) -> Shape | None:
 
     Such a slice has a step of one along each axis, and covers at least half the storage.
     """
-    _, whole, layout, offset = source
+    _, whole, layout, offset, _ = source
     if 2 * layout.size < whole.size or layout.dtype != whole.dtype:
         return None
     if len(layout.shape) != len(whole.shape):
@@ -279,11 +313,12 @@ def _start_of_large_slice(source: VjpOperand) -> Shape | None:
     return starts if fits else None
 
 
-def _sum_broadcast_axes(layout: Layout, cotangent: Value) -> tuple[Layout, Value]:
+def _sum_broadcast_axes(source: VjpOperand, cotangent: Value) -> tuple[Layout, Value]:
     """Sum a view's cotangent over the axes along which the view was broadcast.
 
     Return the view's layout with those axes cut to length one, and the sum.
     """
+    layout = source.layout
     shape = _layouts.broadcast_shapes([layout.shape, cotangent.shape])
     strides = _layouts.walk(layout, shape)
     x = views.broadcast(cotangent, shape)
@@ -291,7 +326,8 @@ def _sum_broadcast_axes(layout: Layout, cotangent: Value) -> tuple[Layout, Value
         a for a, (size, step) in enumerate(zip(shape, strides)) if size > 1 and not step
     )
     if repeated:
-        x = views.unsqueeze(reduce(SUM, x, repeated), repeated)
+        x = reduce(SUM, x, repeated) if source.is_final else sum_derivative(x, repeated)
+        x = views.unsqueeze(x, repeated)
     return _layouts.strided(x.shape, strides, layout.dtype), x
 
 

@@ -20,12 +20,14 @@ import numpy
 from wgarray._codegen.body import real_scalar
 from wgarray._codegen.maths import exponential
 from wgarray._codegen.scalar import real
+from wgarray._codegen.scalar.structural import is_structural, marked
 from wgarray._codegen.scalar.tracing import Var, counting, when
 from wgarray._codegen.scalar.value import Expr, larger, select, smaller, u32
 from wgarray._codegen.shader import KernelBuffer, Shader, barrier, build, unravel
 from wgarray._codegen.step import Binder, Block, Launch, Place, Step, Word, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._dtypes import FLOAT32, DType, is_float, word_count
+from wgarray._kernels.products.absent_terms import any_of
 from wgarray._kernels.products.operands import Factor, FactorAccess, MatrixAccessor, bind_factor
 from wgarray._kernels.products.tiles import (
     SharedPanel,
@@ -93,7 +95,8 @@ class AttentionStep(Step):
     strides over (*batch, tokens, features), except that the mask's last two are over queries and
     keys. A gradient also needs the output's "cotangent", and "statistics", which has three features
     for each query: its greatest score, the reciprocal of its softmax's sum, and the dot product of
-    its output with the cotangent.
+    its output with the cotangent. Where that is a structural zero, the query is left out, and a
+    token that takes part in no pair gets structural zeros.
 
     For each matrix and each share of the other tokens, the result holds (tokens, features). The
     output is not yet divided by the softmax's sums, and is followed by the maxima and then by the
@@ -281,7 +284,8 @@ class _AttentionKernel:
     def _weights(self, first: Expr, running: list[Var], totals: Totals) -> _Square:
         """Return the square that multiplies the other tokens from `first` on.
 
-        It holds the attention weights, or their scores' cotangents for the query and the key.
+        It holds the attention weights, or their scores' cotangents for the query and the key. For
+        a gradient, `running` is set to 1 for each own token that takes part in a pair.
         """
         count = self.parameter("others")
         others = [first + self.coordinates[1] + line for line in self.tile.columns.lines]
@@ -296,6 +300,12 @@ class _AttentionKernel:
             [known[r if self.owns_queries else c] for c in range(len(others))]
             for r in range(len(own))
         ]
+        counted = [
+            [c & ~is_structural(mean) for c, (_, _, mean) in zip(*rows)]
+            for rows in zip(counted, known_at)
+        ]
+        for state, flags in zip(running, counted):
+            state.set(select(any_of(flags), 1, state.get()))
         shares = [
             [select(c, _exp(s - peak) * share, 0) for s, c, (peak, share, _) in zip(*rows)]
             for rows in zip(scores, counted, known_at)
@@ -304,8 +314,8 @@ class _AttentionKernel:
             return self._dropped(shares, pairs)
         cotangents = self._dropped(self._products("cotangent", VALUE, "width", first), pairs)
         return [
-            [share * (cotangent - mean) for share, cotangent, (_, _, mean) in zip(*rows)]
-            for rows in zip(shares, cotangents, known_at)
+            [select(c, share * (g - mean), 0) for c, share, g, (_, _, mean) in zip(*rows)]
+            for rows in zip(counted, shares, cotangents, known_at)
         ]
 
     def _range(self) -> tuple[Expr, Expr]:
@@ -325,7 +335,8 @@ class _AttentionKernel:
         name = {OUTPUT: VALUE, QUERY: KEY, KEY: QUERY, VALUE: "cotangent"}[self.mode]
         counts = self.parameter("own"), self.parameter("columns")
         totals = zeros(tile, kind)
-        running = [Var((self.lowest, kind.constant(0))) for _ in self.own if self.mode == OUTPUT]
+        zero, is_gradient = kind.constant(0), self.mode != OUTPUT
+        running: list[Var] = [Var(zero if is_gradient else (self.lowest, zero)) for _ in self.own]
         start, stop = self._range()
         with counting(start, stop, tile.columns.length) as first:
             weights = self._weights(first, running, totals)
@@ -336,13 +347,16 @@ class _AttentionKernel:
             right = TileLoader(
                 self.readers[name].transposed(), self.right, tile, self.corner[1], counts[1]
             )
+            # A query or a key that is not finite has weights of NaN, unless it is left out.
+            right.only_finite = self.mode in (QUERY, KEY)
             last = smaller(first + tile.columns.length, self.parameter("others"))
             accumulate(totals, tile, self.weights, right, first, last)
+        taking_part = self._across([x.get() for x in running], larger) if is_gradient else []
         for i, j, line_start, step in result_positions(self.result, tile, self.corner, counts):
             total = totals[i][j].get()
-            self.result.store(
-                line_start, step, total * self.scale if self.mode in (QUERY, KEY) else total
-            )
+            total = total * self.scale if self.mode in (QUERY, KEY) else total
+            total = marked(real.is_zero(taking_part[i]), total) if is_gradient else total
+            self.result.store(line_start, step, total)
         if self.mode == OUTPUT:
             peaks, sums = zip(*(state.get() for state in running))
             ends = self.result.line(counts[0])

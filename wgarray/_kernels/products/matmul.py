@@ -13,13 +13,22 @@ from typing import NamedTuple
 
 from wgarray import _layouts
 from wgarray._codegen.body import Body
+from wgarray._codegen.scalar.structural import computed
 from wgarray._codegen.scalar.tracing import Var, counting, when
-from wgarray._codegen.scalar.value import Expr, multiply_add, smaller
+from wgarray._codegen.scalar.value import Expr, multiply_add, select, smaller
 from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, build, unravel
 from wgarray._codegen.step import Binder, Block, Launch, Place, Step, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._dtypes import DType
 from wgarray._kernels.elementwise import ElementwiseStep, Store
+from wgarray._kernels.products.absent_terms import (
+    ORDINARY,
+    Derivatives,
+    Lines,
+    any_of,
+    mark_absent,
+    resum_if_nan,
+)
 from wgarray._kernels.products.operands import Factor, FactorAccess, MatrixAccessor, bind_factor
 from wgarray._kernels.products.tiles import (
     SharedPanel,
@@ -82,6 +91,7 @@ class Product(NamedTuple):
     b: Factor
     result: Place
     k: int = 0  # If it is not 0, just this many points of the inner axes are summed.
+    derivatives: Derivatives = ORDINARY
 
     @property
     def sizes(self) -> tuple[int, int, int, int]:
@@ -157,7 +167,7 @@ class _ProductStep(Step):
         return [self.product.result.block]
 
     def launch(self, binder: Binder) -> Launch:
-        (batch, rows, columns, inner, a, b, result, _), tile = self.product, self.tile
+        (batch, rows, columns, inner, a, b, result, _, derivatives), tile = self.product, self.tile
         matrices, m, n, k = self.product.sizes
         splits = ceil_div(k, self.span)
         shares = Factor(result._replace(strides=(matrices * m * n, *result.strides)))
@@ -175,7 +185,8 @@ class _ProductStep(Step):
             count = bind_thread_groups(
                 binder, count, self.span, THREADS if count < ENOUGH_LANES else 1
             )
-        return binder.launch(_source(binder.target, binder.buffers(), tile, accesses), count)
+        source = _source(binder.target, binder.buffers(), tile, accesses, derivatives)
+        return binder.launch(source, count)
 
 
 def _locate_work(
@@ -195,7 +206,9 @@ def _locate_work(
     return readers, row, column, start, start + smaller(parameter("span"), parameter("k") - start)
 
 
-def _tiled_kernel(shader: Shader, tile: Tile, accesses: tuple[FactorAccess, ...]) -> None:
+def _tiled_kernel(
+    shader: Shader, tile: Tile, accesses: tuple[FactorAccess, ...], derivatives: Derivatives
+) -> None:
     """Compute one tile of the result in each workgroup."""
     (a, b, c), row, column, start, stop = _locate_work(shader, accesses, shader.group)
     corner = row * tile.rows.length, column * tile.columns.length
@@ -211,18 +224,39 @@ def _tiled_kernel(shader: Shader, tile: Tile, accesses: tuple[FactorAccess, ...]
     )
     totals = zeros(tile, c.kind)
     accumulate(totals, tile, left, right, start, stop)
+    if derivatives != ORDINARY:
+        firsts = [x + y for x, y in zip(corner, tile.thread_coordinates(shader.lane))]
+        rows, columns = (
+            Lines(reader, [smaller(first + line, count - 1) for line in side.lines], flag)
+            for reader, side, first, count, flag in zip(
+                (a, b), (tile.rows, tile.columns), firsts, counts, derivatives
+            )
+        )
+        resum_if_nan(totals, rows, columns, start, stop)
+        if derivatives.result:
+            mark_absent(totals, rows, columns, start, stop)
     for i, j, line, step in result_positions(c, tile, corner, counts):
         c.store(line, step, totals[i][j].get())
 
 
-def _thin_kernel(shader: Shader, accesses: tuple[FactorAccess, ...]) -> None:
+def _thin_kernel(
+    shader: Shader, accesses: tuple[FactorAccess, ...], derivatives: Derivatives
+) -> None:
     """Compute one element in each thread group, as suits a depthwise convolution."""
     threads = ThreadGroup(shader)
     (a, b, c), row, column, start, stop = _locate_work(shader, accesses, threads.index)
-    lines, total = (a.line(row), b.line(column)), Var(c.kind.constant(0))
+    lines = Lines(a, [row], derivatives.left), Lines(b, [column], derivatives.right)
+    starts, total = (
+        [x.starts() for x in lines],
+        Var(c.kind.constant(-0.0 if derivatives.result else 0)),
+    )
     with counting(start + threads.rank, stop, threads.size) as k:
-        x, y = (reader.fetch(line, reader.step(k)).value() for reader, line in zip((a, b), lines))
-        total.set(multiply_add(x, y, total.get()))
+        (x, no_x), (y, no_y) = (line.load(first, k)[0] for line, first in zip(lines, starts))
+        so_far = total.get()
+        found = multiply_add(x, y, so_far)
+        if derivatives != ORDINARY:
+            found = select(any_of(no_x + no_y), so_far, computed(found))
+        total.set(found)
     (found,) = threads.all_reduce([total.get()], threads.active, lambda x: [x])
     with when(threads.active & (threads.rank == 0)):
         c.store(c.line(row), c.step(column), found)
@@ -234,9 +268,13 @@ def _source(
     buffers: tuple[KernelBuffer, ...],
     tile: Tile | None,
     accesses: tuple[FactorAccess, ...],
+    derivatives: Derivatives,
 ) -> ShaderSource:
     if tile is None:
-        return build(target, buffers, lambda shader: _thin_kernel(shader, accesses))
+        return build(target, buffers, lambda shader: _thin_kernel(shader, accesses, derivatives))
     return build(
-        target, buffers, lambda shader: _tiled_kernel(shader, tile, accesses), tile.threads
+        target,
+        buffers,
+        lambda shader: _tiled_kernel(shader, tile, accesses, derivatives),
+        tile.threads,
     )

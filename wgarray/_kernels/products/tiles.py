@@ -11,8 +11,9 @@ Each invocation thus writes whole quads, and neighbouring invocations touch neig
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from wgarray._codegen.scalar import real
 from wgarray._codegen.scalar.tracing import Var, counting, when
-from wgarray._codegen.scalar.value import Expr, MachineType, multiply_add, smaller, u32
+from wgarray._codegen.scalar.value import Expr, MachineType, multiply_add, select, smaller, u32
 from wgarray._codegen.shader import barrier
 from wgarray._codegen.writer import declare, statement
 from wgarray._dtypes import DType
@@ -94,7 +95,13 @@ class SharedPanel:
 
 
 class TileLoader:
-    """Moves a factor's slices from its buffer, through registers, to a panel that holds two."""
+    """Moves a factor's slices from its buffer, through registers, to a panel that holds two.
+
+    Attributes:
+        only_finite: Whether it puts zero in place of infinities and NaN.
+    """
+
+    only_finite = False
 
     def __init__(
         self, reader: MatrixAccessor, panel: SharedPanel, tile: Tile, first: Expr, count: Expr
@@ -125,7 +132,10 @@ class TileLoader:
         for k in self._ks:
             inside = first + k < stop
             for quad, _ in self._quads:
-                self.panel.put(half + k, quad, [x.value(inside) for x in next(supply)])
+                values = [x.value(inside) for x in next(supply)]
+                if self.only_finite:
+                    values = [select(real.is_finite(x), x, 0) for x in values]
+                self.panel.put(half + k, quad, values)
 
 
 Totals = list[list[Var]]  # an invocation's accumulators, by row and then by column

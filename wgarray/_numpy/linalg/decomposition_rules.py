@@ -43,6 +43,8 @@ class Decomposition(HigherOrderOp):
         rule: The jvp rule. `rule(self, a, da)` returns the results and their tangents.
     """
 
+    has_plain_jvp = True
+
     def __init__(
         self,
         compute: Callable[[ndarray], Sequence[ndarray]],

@@ -12,6 +12,7 @@ from wgarray._array.convert import to_device
 from wgarray._array.core import result, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
+from wgarray._core.trace import requires_grad
 from wgarray._dtypes import FLOAT64, is_complex, is_inexact
 from wgarray._layouts import Shape
 from wgarray._numpy import ufuncs
@@ -47,7 +48,7 @@ def _vector_norm(x: ndarray, ord: NormOrder, axes: Shape, keepdims: bool) -> nda
         raise ValueError(f"Invalid norm order '{ord}' for vectors")
     if ord is None or ord == 2:
         squares = x.real * x.real + x.imag * x.imag if is_complex(x.dtype) else x * x
-        return ufuncs.sqrt(reductions.sum(squares, axes, keepdims=keepdims))
+        return ufuncs.root_of_squares(reductions.sum(squares, axes, keepdims=keepdims))
     size = abs(x)
     if ord == math.inf:
         return reductions.max(size, axes, keepdims=keepdims, initial=0)
@@ -55,7 +56,11 @@ def _vector_norm(x: ndarray, ord: NormOrder, axes: Shape, keepdims: bool) -> nda
         return reductions.min(size, axes, keepdims=keepdims)
     if ord in (0, 1):
         return reductions.sum(size if ord else size != 0, axes, size.dtype, keepdims=keepdims)
-    return reductions.sum(size ** float(ord), axes, keepdims=keepdims) ** (1 / float(ord))
+    total = reductions.sum(size ** float(ord), axes, keepdims=keepdims)
+    found = total ** (1 / float(ord))
+    if ord > 1 and requires_grad(total):  # at zero it has the same kink as the Euclidean norm
+        return searching.where(total == 0, ufuncs.root_of_squares(total), found)[()]
+    return found
 
 
 def _matrix_norm(x: ndarray, ord: Any, axes: Shape, keepdims: bool) -> ndarray:

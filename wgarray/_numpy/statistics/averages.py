@@ -211,7 +211,7 @@ def std(
     spread, result, axes = variance(a, axis, dtype, ddof, where, mean, correction)
     if spread.ndim > len(axes) and out is None:
         require_cast(spread.dtype, result, "same_kind")
-    return deliver_statistic(ufuncs.sqrt(spread), result, axes, keepdims, out)
+    return deliver_statistic(ufuncs.root_of_squares(spread), result, axes, keepdims, out)
 
 
 def aligned_weights(weights: ArrayLike, x: Array, axis: Axes) -> ndarray:

@@ -88,7 +88,7 @@ def _nan_variance(
         math.nan if may_have_nan else 0,
     )
     return averages.deliver_statistic(
-        ufuncs.sqrt(found) if root else found, result, axes, keepdims, out
+        ufuncs.root_of_squares(found) if root else found, result, axes, keepdims, out
     )
 
 

@@ -20,6 +20,7 @@ from wgarray._primitives.elementwise import MathValue, cast, snapshot
 from wgarray._primitives.linalg.lu import solve
 from wgarray._primitives.linalg.triangular import (
     Factorisation,
+    across_matrices,
     adjoint,
     diagonal,
     lower_triangle,
@@ -27,6 +28,7 @@ from wgarray._primitives.linalg.triangular import (
 )
 from wgarray._primitives.matmul import matmul
 from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar.chain_rule import structural_zero
 
 
 def _halve_diagonal(x: Value) -> MathValue:
@@ -58,7 +60,8 @@ class _Cholesky(Factorisation[Value]):
         upper = adjoint(lower_triangle(call.residuals))
         inner = _halve_diagonal(matmul(upper, cast(cotangent, upper.dtype)))
         half, _ = solve(upper, inner + adjoint(inner))
-        return [_halve_diagonal(solve(upper, adjoint(half))[0])]
+        found = across_matrices(_halve_diagonal(solve(upper, adjoint(half))[0]), cotangent)
+        return [lower_triangle(found, zero=structural_zero(found.dtype))]
 
     def jvp(
         self,
@@ -72,7 +75,10 @@ class _Cholesky(Factorisation[Value]):
             return None
         factor, change = lower_triangle(result), _halve_diagonal(tangents[0])
         half, _ = solve(factor, change + adjoint(change))
-        return matmul(factor, _halve_diagonal(solve(factor, adjoint(half))[0]))
+        found = matmul(factor, _halve_diagonal(solve(factor, adjoint(half))[0]))
+        return across_matrices(
+            found, lower_triangle(tangents[0], zero=structural_zero(found.dtype))
+        )
 
 
 _CHOLESKY = _Cholesky()

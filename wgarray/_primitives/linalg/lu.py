@@ -21,6 +21,7 @@ from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.elementwise import MathValue, cast, copy, fill, iota, snapshot, zeros_like
 from wgarray._primitives.linalg.triangular import (
     Factorisation,
+    across_matrices,
     adjoint,
     back_substitution,
     diagonal,
@@ -77,7 +78,7 @@ class _Elimination(Factorisation[tuple[Value, Value]]):
             by_pivot, pivot = (views.section(diagonal(y), -1, slice(1)) for y in (by_u, adjoint(u)))
             weight = views.unsqueeze(MathValue.of(by_pivot) * pivot, [a.ndim - 1])
             assign(by_a, MathValue.of(solve(adjoint(a), identity(a))[0]) * weight)
-        return [found]
+        return [across_matrices(found, cotangent)]
 
     def jvp(
         self,
@@ -98,7 +99,7 @@ class _Elimination(Factorisation[tuple[Value, Value]]):
             change = reduce(SUM, diagonal(solve(a, da)[0]), (a.ndim - 2,))
             first, pivot = (views.section(diagonal(y), -1, slice(1)) for y in (du, u))
             assign(first, MathValue.of(pivot) * views.unsqueeze(change, [a.ndim - 2]))
-        return found
+        return across_matrices(found, tangents[0])
 
 
 _ELIMINATION = _Elimination()

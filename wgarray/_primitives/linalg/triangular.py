@@ -17,6 +17,7 @@ from wgarray._kernels.linalg.triangular_update import update
 from wgarray._layouts import Layout
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, iota
+from wgarray._primitives.mixing import mixed
 from wgarray._primitives.scalar import table
 
 
@@ -77,6 +78,11 @@ def adjoint(x: Value) -> MathValue:
     return table.conjugate(flipped) if is_complex(x.dtype) else flipped
 
 
+def across_matrices(result: Value, derivative: Value) -> MathValue:
+    """Return a rule's result, with structural zeros for each matrix whose input had no others."""
+    return mixed(result, derivative, [derivative.ndim - 2, derivative.ndim - 1])
+
+
 def diagonal(x: Value) -> MathValue:
     """Return a view of the diagonal of the last two axes."""
     *strides, down, across = x._layout.strides
@@ -85,8 +91,8 @@ def diagonal(x: Value) -> MathValue:
     )
 
 
-def lower_triangle(x: Value, strict: bool = False) -> MathValue:
+def lower_triangle(x: Value, strict: bool = False, zero: complex = 0) -> MathValue:
     """Return square matrices with zeros above the diagonal, and also on it if `strict`."""
     n, stream = x.shape[-1], x._storage.node.stream
     compare = table.less if strict else table.less_equal
-    return table.where(compare(iota((n,), stream), iota((n, 1), stream)), MathValue.of(x), 0)
+    return table.where(compare(iota((n,), stream), iota((n, 1), stream)), MathValue.of(x), zero)

@@ -4,6 +4,9 @@ An entry gives its code by kind of dtype, as `ScalarEmitter` describes, and then
 derivative by each argument. A partial is a number, None for zero, or a function of `MathValue`s.
 The names of that function's parameters say which residuals it needs: x, y and z are the arguments,
 and out is the result. A function with no partials cannot be differentiated.
+
+A zero that a partial computes is an ordinary number, and gives NaN beside an infinite slope. Only
+None, a False in a boolean partial, and a zero in a `Share` are structural, and mask one.
 """
 
 from __future__ import annotations
@@ -35,7 +38,7 @@ if TYPE_CHECKING:
     from wgarray._primitives.elementwise import HostScalar, MathValue
 
 # The value of a partial derivative. None stands for zero.
-Derivative: TypeAlias = "MathValue | Wirtinger | float | None"
+Derivative: TypeAlias = "MathValue | Wirtinger | Share | Carried | float | None"
 Partial: TypeAlias = "Callable[..., Derivative] | Derivative"
 _ScalarT = TypeVar("_ScalarT", bound=Scalar)
 
@@ -50,6 +53,18 @@ class Wirtinger(NamedTuple):
 
     by_z: MathValue | float | None
     by_conjugate: MathValue | float | None
+
+
+class Share(NamedTuple):
+    """A partial derivative that is zero just where the function did not pick the argument."""
+
+    share: MathValue
+
+
+class Carried(NamedTuple):
+    """A partial derivative that is itself a tangent or a cotangent, with structural zeros."""
+
+    derivative: MathValue
 
 
 class ScalarFunction(ScalarEmitter):
@@ -199,6 +214,16 @@ sign: ScalarFunction = ScalarFunction(
     cost=3,
 )
 sqrt = _function("sqrt", real, lambda out: 0.5 / out, cost=20)
+
+# The square root of a sum of squares, as in a norm. At its kink the slope is taken to be zero, and
+# there is no second derivative.
+length = ScalarFunction("length", {"f": real.sqrt}, lambda out: length_slope(out), cost=20)
+length_slope: ScalarFunction = ScalarFunction(
+    "length_slope",
+    {"f": lambda x: select(real.is_zero(x), 0, real.divide(0.5, x))},
+    lambda x, out: -out / x,
+    cost=13,
+)
 
 
 def _one(like: Complex) -> Complex:
@@ -380,9 +405,9 @@ isfinite = _predicate(
 signbit = _predicate("signbit", {"f": real.sign_bit})
 
 
-def _share(wins: MathValue, tie: MathValue, like: MathValue) -> MathValue:
+def _share(wins: MathValue, tie: MathValue, like: MathValue) -> Share:
     """Return 1 where an argument wins a comparison, a half where it ties, and 0 elsewhere."""
-    return wins.astype(like.dtype) + 0.5 * tie.astype(like.dtype)
+    return Share(wins.astype(like.dtype) + 0.5 * tie.astype(like.dtype))
 
 
 maximum = ScalarFunction(
@@ -446,8 +471,7 @@ logical_xor = _logical("logical_xor", operator.xor)
 logical_not: ScalarFunction = _logical("logical_not", operator.invert)
 
 
-# `scale` is the product in the chain rule. Zero times anything is zero, so that an infinite or
-# undefined derivative along a path that does not matter (the other branch of `where`) adds no NaN.
+# `scale` is a product in which zero times anything is zero, for formulas whose limit that is.
 
 
 def _scale(times: Callable[[_ScalarT, _ScalarT], Scalar]) -> Callable[[_ScalarT, _ScalarT], Scalar]:

@@ -12,7 +12,7 @@ import types
 from collections.abc import Mapping
 from typing import Any
 
-from wgarray._interop.bytecode import Lookup, Action, Origin, SourceLine, Use, lines_of
+from wgarray._interop.bytecode import Action, Lookup, Origin, SourceLine, Use, lines_of
 from wgarray._interop.stepping import Interest
 from wgarray._transforms.guards import authors
 from wgarray._transforms.guards.facts import ABSENT

@@ -33,9 +33,10 @@ from wgarray._numpy.sorting.searching import where
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.attention import AttentionSettings, attend, attention_gradient
-from wgarray._primitives.elementwise import MathValue, cast, copy, stopped
+from wgarray._primitives.elementwise import MathValue, cast, converted, copy, stopped
 from wgarray._primitives.matmul import wide_matmul
-from wgarray._primitives.reduce import SUM, reduce
+from wgarray._primitives.reduce import sum_derivative
+from wgarray._primitives.scalar import chain_rule
 from wgarray._transforms.batch_trace import BatchTrace, broadcast_batch
 from wgarray._transforms.jvp_trace import instantiate_zeros, run_jvp
 from wgarray._transforms.vjp_trace import linearize
@@ -128,9 +129,10 @@ class AttentionForward(_AttentionOp):
         def pullback_of_kernels(given: list[Value | None]) -> list[Value | None]:
             (output, peak, share), (g,) = results, instantiate_zeros(given[:1], results[:1])
             last, wide = g.ndim - 1, peak.dtype
-            mean = reduce(SUM, MathValue.of(cast(g, wide)) * cast(output, wide), (last,))
+            terms = chain_rule.by_slope(MathValue.of(converted(g, wide)), cast(output, wide))
+            mean = sum_derivative(terms, (last,))
             statistics = concatenate([peak, share, views.unsqueeze(mean, [last])], last, wide)
-            found = iter(invoke(backward, [*inputs, cast(g, output.dtype), statistics]))
+            found = iter(invoke(backward, [*inputs, converted(g, output.dtype), statistics]))
             return [next(found) if w else None for w in wanted]
 
         return results, pullback_of_kernels
@@ -151,7 +153,7 @@ class _AttentionBackward(_AttentionOp):
     def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
         modes = [name for name, w in zip(self.names, self._wanted) if w]
         found = (attention_gradient(mode, self.settings, self.named(inputs)) for mode in modes)
-        return [copy(cast(x, inputs[0].dtype)) for x in found]
+        return [copy(converted(x, inputs[0].dtype)) for x in found]
 
     def jvp(
         self, inputs: Sequence[Value], tangents: Sequence[Value | None]
