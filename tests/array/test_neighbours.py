@@ -225,3 +225,21 @@ def test_what_only_the_device_can_do_refuses_a_subclass(name, tmp_path):
     for use in (wg.jit(wg.sum), wg.grad(wg.sum), lambda x: wg.nn.save({"x": x}, tmp_path / "x")):
         with pytest.raises(TypeError, match=r"Tagged|matrix|[Mm]asked"):
             use(x)
+
+
+OWN_TYPE = """
+class Doubled:
+    def __array_function__(self, function, kinds, args, kwargs):
+        if function in (np.sum, np.concatenate, np.linalg.norm):
+            return function.__name__, kinds == (Doubled,), kwargs
+        return "default"
+
+x = Doubled()
+found = [np.sum(x, axis=0), np.concatenate([x, x]), np.linalg.norm(x), np.mean(x)]
+"""
+
+
+def test_a_script_s_own_type_recognises_the_script_s_functions(either):
+    ours, theirs = {"np": wg}, {"np": np}
+    exec(OWN_TYPE, ours), exec(OWN_TYPE, theirs)
+    assert ours["found"] == theirs["found"]

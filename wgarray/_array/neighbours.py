@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
+from types import ModuleType
 
 import numpy
 
@@ -151,3 +152,14 @@ def as_data(x: object) -> object:
     if isinstance(x, list | tuple) and foreign_among(x):
         return [*map(as_data, x)] if isinstance(x, list) else (*map(as_data, x),)
     return x
+
+
+def expects_our_functions(x: object) -> bool:
+    """Return whether a class's `__array_function__` is in a module whose `np` is wgarray.
+
+    It would compare the function that it is given with wgarray's, which are not NumPy's.
+    """
+    method = getattr(type(x), "__array_function__", None)
+    values = list(getattr(method, "__globals__", {}).values())
+    modules = {value.__name__ for value in values if issubclass(type(value), ModuleType)}
+    return "wgarray" in modules and "numpy" not in modules and not isinstance(x, numpy.ndarray)
