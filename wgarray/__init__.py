@@ -41,6 +41,7 @@ from wgarray._errors import TracingError as TracingError
 from wgarray._help import docstrings as _docstrings
 from wgarray._names import migrate_pickles as _migrate_pickles
 from wgarray._names import publish as _publish
+from wgarray._numpy import scalar_types as _scalar_types
 from wgarray._numpy import ufunc_methods as _ufunc_methods  # noqa: F401 (registers them)
 from wgarray._numpy import ufuncs as _ufuncs
 from wgarray._numpy.array_api import __array_namespace_info__
@@ -506,11 +507,14 @@ _docstrings.document_methods(ndarray, "ndarray")
 _docstrings.document_methods(random.Generator, "random.Generator")
 _docstrings.document_methods(random.RandomState, "random.RandomState")
 _from_numpy = _mirror("numpy", globals())
+_scalar_type = _scalar_types.finder(globals())
 _importlib.import_module("wgarray._interop.registration")  # last: adapters need all of wgarray
 
 
 if not _typing.TYPE_CHECKING:  # or no misspelt name would be noticed
 
     def __getattr__(name: str) -> _typing.Any:
+        if name in _scalar_types.TYPES:
+            return _scalar_type(name, _sys._getframe(1))
         # The networks would add a fifth to every script's import.
         return _importlib.import_module("wgarray.nn") if name == "nn" else _from_numpy(name)

@@ -29,7 +29,7 @@ class HostFallbackWarning(RuntimeWarning):
 
 
 class GradientWarning(RuntimeWarning):
-    """A value left the device while being differentiated, which cuts its derivative."""
+    """A category that filters may still name. What would cut a derivative raises TypeError."""
 
 
 class HostFallbackError(RuntimeError):

@@ -130,7 +130,7 @@ def test_misuse(function, argument, message):
 def test_leaving_the_device_is_never_silent(allow_fallback):
     with pytest.raises(wg.HostFallbackError, match="derivative"):
         wg.grad(lambda x: wg.linalg.eigvals(x).real.sum())(numpy.eye(2))
-    with pytest.warns(wg.GradientWarning, match="stop_gradient"):
+    with pytest.raises(TypeError, match="stop_gradient"):
         wg.grad(lambda x: x * float(x))(2.0)
     value, _ = wg.value_and_grad(lambda x: x * int(x) if x else x)(2.0)
     assert float(value) == 4

@@ -10,11 +10,11 @@ from wgarray._array.convert import download, download_in_order
 from wgarray._array.core import Array, is_scalar
 from wgarray._array.hosted import bind, home_of_array, is_followed
 from wgarray._core.home import Home
+from wgarray._core.lost_derivatives import lost_derivative
 from wgarray._core.policy import policy
 from wgarray._core.trace import capturing, drop_optional_marks, is_traced, requires_grad
 from wgarray._core.value import Value
 from wgarray._engine.transfers import HOST_COPY_BYTES
-from wgarray._errors import with_user_line
 from wgarray._placement import loans
 from wgarray._placement.accounts import READ_PRICE, account_of
 from wgarray._placement.loans import Region
@@ -27,8 +27,7 @@ PART_RATIO = 4  # a view is lent by itself only if its storage is this many time
 def _require_readable(x: Array) -> None:
     """Raise unless NumPy may be given the elements of an array."""
     if x._gate.readable is None and requires_grad(x) and not is_traced(x):
-        problem = "a NumPy array of a value that is being differentiated would lose its derivative"
-        raise TypeError(with_user_line(problem, "use wgarray.stop_gradient if none is wanted"))
+        raise lost_derivative("a NumPy array")
 
 
 def copy_out(x: Array) -> HostArray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import pickle
+import sys
 from collections.abc import Callable
 from typing import IO, TYPE_CHECKING, Any, SupportsIndex, TypeVar, cast
 
@@ -24,11 +25,12 @@ from wgarray._array.neighbours import as_data, foreign_among, is_foreign
 from wgarray._array.operators import binary
 from wgarray._array.printing import shown
 from wgarray._array.protocols import Protocols, call
+from wgarray._core.lost_derivatives import lost_derivative
 from wgarray._core.policy import policy
 from wgarray._core.trace import device_only_scopes, is_traced, requires_grad
 from wgarray._dtypes import ON_DEVICE, component, is_complex
-from wgarray._errors import GradientWarning, warn
 from wgarray._interop.numpy import NO_VALUE
+from wgarray._interop.python import is_formatting
 from wgarray._orders import is_only_fortran
 from wgarray._placement import conventions
 from wgarray._primitives.elementwise import copy
@@ -203,14 +205,10 @@ class Methods(Protocols):
             return _TracedText(f"<traced {self.dtype} of shape {self.shape}>")
         return shown(self) if self.ndim else to_host(self)
 
-    def _host_or_warn(self) -> Any:
-        """Read the array back like `_host`, but warn if that cuts a derivative."""
+    def _host_numbers(self) -> Any:
+        """Read the array back like `_host`, but raise if that would cut a derivative."""
         if self._gate.readable is None and requires_grad(self) and not is_traced(self):
-            warn(
-                "converting a value that is being differentiated to Python numbers cuts its "
-                "derivative; pass it through wgarray.stop_gradient if that is intended",
-                GradientWarning,
-            )
+            raise lost_derivative("a Python number")
         return self._host()
 
     def _convert_element(
@@ -232,15 +230,16 @@ class Methods(Protocols):
         return int(self._convert_element(int, self._host))
 
     def __float__(self) -> float:
-        return float(self._convert_element(float, self._host_or_warn))
+        read = self._host if is_formatting(sys._getframe().f_back) else self._host_numbers
+        return float(self._convert_element(float, read))
 
     def __complex__(self) -> complex:
-        return complex(self._convert_element(complex, self._host_or_warn))
+        return complex(self._convert_element(complex, self._host_numbers))
 
     def item(self, *index: ShapeLike) -> Any:
         """Return one element as a Python number."""
         if not index:
-            return self._convert_element(lambda host: host.item(), self._host_or_warn)
+            return self._convert_element(lambda host: host.item(), self._host_numbers)
         key: Any = index[0] if len(index) == 1 else index
         key = key[0] if isinstance(key, tuple) and len(key) == 1 else key
         return (self[key] if isinstance(key, tuple) else self.flat[key]).item()
@@ -251,7 +250,7 @@ class Methods(Protocols):
 
     def tolist(self) -> Any:
         """Return the elements as nested lists of Python numbers."""
-        return self._host_or_warn().tolist()
+        return self._host_numbers().tolist()
 
     def tobytes(self, order: Order = "C") -> bytes:
         """Return the raw bytes of the elements."""

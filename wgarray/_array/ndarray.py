@@ -42,6 +42,7 @@ from wgarray._dtypes import ON_DEVICE, DType, component, is_inexact, is_integer,
 from wgarray._errors import with_user_line
 from wgarray._interop.numpy import NO_VALUE
 from wgarray._interop.pandas import ABOVE_DATA_FRAME
+from wgarray._interop.python import is_formatting
 from wgarray._layouts import Shape
 from wgarray._types import ArrayLike, DTypeLike, Order, ShapeLike
 
@@ -331,7 +332,9 @@ class Scalar(Methods):
 
     def __float__(self) -> float:
         data = self._host_view
-        return float(self._host_or_warn() if data is None or device_only_scopes else data)
+        if data is None or device_only_scopes:
+            data = self._host() if is_formatting(sys._getframe().f_back) else self._host_numbers()
+        return float(data)
 
     __add__, __radd__ = scalar_binary("add"), scalar_binary("add", swap=True)
     __sub__, __rsub__ = scalar_binary("sub"), scalar_binary("sub", swap=True)

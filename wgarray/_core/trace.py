@@ -37,6 +37,10 @@ capturing = current_capture.get  # returns this thread's innermost capture, or N
 # Testing this is quicker than calling `capturing`.
 device_only_scopes: list[CaptureTrace | None] = []
 
+# The traces of all threads that lie inside no other, and what to call as one of them begins.
+outermost: set[Trace[Any]] = set()
+before_outermost: list[Callable[[], None]] = []
+
 
 class Setting(Generic[T]):
     """Sets a context variable for a `with` block.
@@ -90,6 +94,10 @@ class Trace(Generic[Mark]):
         try:
             self.depth, self.open = next(_depths), True
             _stack.set((*outer, self))
+            if not outer:
+                outermost.add(self)
+                for prepare in before_outermost:
+                    prepare()
             found = work()
             for storage, (version, line) in self.view_copies.items():
                 if version_of(storage) != version:
@@ -100,7 +108,10 @@ class Trace(Generic[Mark]):
         finally:
             self.view_copies = {}
             self.depth, self.open = before
-            _stack.set(outer)
+            try:
+                _stack.set(outer)
+            finally:  # an interrupt may come after any call
+                outermost.discard(self)
 
     def suspended(self) -> Setting[tuple[Trace[Any], ...]]:
         """Hide this trace and those inside it for a `with` block, in which it calls a rule."""

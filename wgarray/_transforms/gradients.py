@@ -11,6 +11,7 @@ from wgarray._array import core
 from wgarray._array.core import Array
 from wgarray._array.hosted import is_on_host
 from wgarray._array.ndarray import ndarray
+from wgarray._core.lost_derivatives import with_refusals_restored
 from wgarray._core.policy import policy
 from wgarray._core.trace import capturing
 from wgarray._core.value import Value
@@ -100,7 +101,8 @@ class FlatCall:
 
     def __call__(self, primals: list[Value]) -> list[Value]:
         replaced = dict(zip(self._argnums, self.in_treedef.unflatten(primals)))
-        output = self._fun(*(replaced.get(n, x) for n, x in enumerate(self._args)))
+        args = [replaced.get(n, x) for n, x in enumerate(self._args)]
+        output = with_refusals_restored(functools.partial(self._fun, *args))
         output, self.aux = split_aux(output, self._has_aux, self.name)
         what = f"the result of the function given to {self.name}"
         results, treedef = flatten_values(output, what, primals)
