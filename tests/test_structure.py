@@ -31,7 +31,7 @@ LAYERS = [
     {"_primitives"},
     {"_placement"},
     {"_array"},
-    {"_numpy"},
+    {"_numpy", "_modules"},
     {"_random", "_custom", "_profile", "_verdict"},
     {"testing", "lib", "linalg", "fft", "emath", "random", "special", "_transforms", "_devices"},
     {"_onnx"},

@@ -46,6 +46,22 @@ class Structure(NamedTuple):
 _LEAF = Structure(None, None, (), 1)
 
 
+class _ModuleRules(NamedTuple):
+    """What the class of a module needs beyond splitting and joining. Its children are all leaves.
+
+    Attributes:
+        children_like: Takes static data and a module, and returns its children in that order.
+        mapped: Returns the static data for a result of `map`. It takes that of the first module,
+            the function, the other modules, the first one's leaves and the function's results.
+    """
+
+    children_like: Callable[[Any, Any], list[object]]
+    mapped: Callable[[Any, Callable[..., object], list[Any], list[Any], list[Any]], object]
+
+
+_module_rules: dict[type | None, _ModuleRules] = {}
+
+
 def register(
     kind: type[_Branch],
     split: Callable[[_Branch], tuple[Iterable[object], object]],
@@ -142,6 +158,9 @@ def _flatten_into(tree: object, found: list[object]) -> Structure:
         return _LEAF
     children, static = rules[0](tree)
     before = len(found)
+    if type(tree) in _module_rules:
+        found += children
+        return Structure(type(tree), static, (_LEAF,) * (len(found) - before), len(found) - before)
     parts = tuple([_flatten_into(child, found) for child in children])
     return Structure(type(tree), static, parts, len(found) - before)
 
@@ -221,6 +240,8 @@ def _children_like(kind: type, static: Any, count: int, tree: Any) -> list[objec
         if set(keys) != set(tree):
             raise ValueError(f"the trees differ: expected keys {list(keys)}, got {list(tree)}")
         return [tree[key] for key in keys]
+    if kind in _module_rules:
+        return _module_rules[kind].children_like(static, tree)
     children = list(rules[0](tree)[0])
     if len(children) != count:
         raise ValueError(
@@ -229,13 +250,52 @@ def _children_like(kind: type, static: Any, count: int, tree: Any) -> list[objec
     return children
 
 
-def _flatten_up_to(treedef: Structure, tree: object) -> list[object]:
-    """Return the subtrees that `tree` has where a treedef has leaves. Dicts match by key."""
+def _flatten_up_to(
+    treedef: Structure, tree: object, modules: list[object] | None = None
+) -> list[object]:
+    """Return the subtrees that `tree` has where a treedef has leaves.
+
+    Dicts match by key and modules by name. The modules of `tree` are appended to `modules`.
+    """
     kind, static, parts, _ = treedef
     if kind is None:
         return [tree]
     children = _children_like(kind, static, len(parts), tree)
-    return [leaf for part, x in zip(parts, children) for leaf in _flatten_up_to(part, x)]
+    if kind not in _module_rules:
+        return [leaf for pair in zip(parts, children) for leaf in _flatten_up_to(*pair, modules)]
+    if modules is not None:
+        modules.append(tree)
+    return children
+
+
+def _modules_in(tree: object) -> list[Any]:
+    """Return the outermost modules of a tree."""
+    if type(tree) in _module_rules:
+        return [tree]
+    rules = _rules(type(tree))
+    return [x for child in rules[0](tree)[0] for x in _modules_in(child)] if rules else []
+
+
+def _module_nodes(treedef: Structure, start: int = 0) -> list[tuple[int, Structure]]:
+    """Return the treedef of each outermost module, after the position of its first leaf."""
+    if treedef.kind in _module_rules:
+        return [(start, treedef)]
+    found = []
+    for child in treedef.children if _module_rules else ():
+        if child.kind is not None:
+            found += _module_nodes(child, start)
+        start += child.size
+    return found
+
+
+def _replace_modules(treedef: Structure, replace: Callable[[Structure], Structure]) -> Structure:
+    """Return a treedef in which that of each outermost module has been passed to a function."""
+    if treedef.kind in _module_rules:
+        return replace(treedef)
+    if not (treedef.children and _module_rules):
+        return treedef
+    children = tuple([x if x.kind is None else _replace_modules(x, replace) for x in treedef[2]])
+    return Structure(treedef.kind, treedef.static, children, sum([x.size for x in children]))
 
 
 def _broadcast_prefix(prefix: object, treedef: Structure) -> list[Any]:
@@ -252,10 +312,15 @@ def _broadcast_prefix(prefix: object, treedef: Structure) -> list[Any]:
 def map(function: Callable[..., object], tree: object, *others: object) -> Any:
     """Apply a function to each leaf of a tree, or to the corresponding leaves of several.
 
+    A module's leaves are its parameters, and the result shares the buffers of the first module. But
+    a function that stacks several modules into an ensemble is applied to their buffers too, and so
+    is one that changes the shapes of an ensemble, as by picking a member.
+
     Args:
         function: Takes a leaf of `tree`, and what each of `others` has in its place.
         tree: The tree whose structure the result has.
-        *others: Trees with the same branches as `tree`. Dicts match by key, in any order.
+        *others: Trees with the same branches as `tree`. Dicts match by key and modules by name,
+            in any order.
 
     Returns:
         A tree like `tree`, with the function's results as its leaves.
@@ -266,5 +331,17 @@ def map(function: Callable[..., object], tree: object, *others: object) -> Any:
         {'a': 3, 'b': [6]}
     """
     first, treedef = flatten(tree)
-    rest = [_flatten_up_to(treedef, other) for other in others]
-    return unflatten(treedef, [function(*group) for group in zip(first, *rest)])
+    modules: list[list[object]] = [[] for _ in others]
+    rest = [_flatten_up_to(treedef, *pair) for pair in zip(others, modules)]
+    results = [function(*group) for group in zip(first, *rest)]
+    if nodes := _module_nodes(treedef):
+        remaining = zip(nodes, *modules)
+
+        def mapped(node: Structure) -> Structure:
+            (start, _), *peers = next(remaining)
+            old, new = first[start : start + node.size], results[start : start + node.size]
+            rule = _module_rules[node.kind].mapped
+            return node._replace(static=rule(node.static, function, peers, old, new))
+
+        treedef = _replace_modules(treedef, mapped)
+    return unflatten(treedef, results)

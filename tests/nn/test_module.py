@@ -119,7 +119,6 @@ def test_list_that_contains_itself():
     "keep",
     [
         lambda m: m.inner,
-        lambda m: lambda x: m.layer(x),
         lambda m: functools.partial(type(m).inner, m),
         lambda m: wg.jit(m.inner),
     ],

@@ -119,7 +119,9 @@ def test_several_modules_and_loose_arrays():
     everything = layer, scale, model
     before = values(everything)
     grads = wg.tree.map(lambda x: x * 2, everything)
-    SGD([*model.parameters(), scale, *layer.parameters()], 0.25).step(grads)
+    with pytest.raises(ValueError, match="none was found for 1 of them, such as parameter 4"):
+        SGD([*model.parameters(), scale, *layer.parameters()], 0.25).step(grads)
+    SGD([{"params": x} for x in (layer.parameters(), scale, model)], 0.25).step(grads)
     assert_same(wg.tree.leaves(everything), [numpy.asarray(x / 2) for x in before])
 
 
@@ -137,8 +139,8 @@ def test_doubtful_gradients_raise_and_change_nothing():
     for params, given, message in (
         (both, (grads, grads), "cannot tell"),
         (first.parameters(), (grads, grads), "cannot tell"),
-        (first, grads[0], "cannot tell"),
-        (first[1], (grads, second[0]), "cannot tell"),
+        (first, grads[0], "none was found for 2 of them, such as Sequential.1.weight"),
+        (first[1], (grads, grads[1]), "cannot tell"),
         (first, grads[:1], "do not fit"),
         (first, misshapen, r"grads.1.bias has shape \(5,\)"),
         (first, values(grads), "do not fit"),
@@ -151,7 +153,7 @@ def test_doubtful_gradients_raise_and_change_nothing():
     with pytest.raises(TypeError, match="real numbers"):
         SGD(both[:2], 0.1).step([both[0], both[1] * 1j])
     assert not any(moved((first, second), before))
-    SGD((first, second), 0.1).step((None, grads))
+    SGD((first, second), 0.1).step((None, gradient(second)))
     assert moved((first, second), before) == [False] * 4 + [True] * 4
 
 
@@ -168,7 +170,7 @@ def test_freezing_at_any_time(form):
     model, reference = square_network().freeze("0"), square_network()
     optimizer, plain = AdamW(model.parameters(), 0.1), AdamW(reference, 0.1)
     assert list(optimizer.state_dict()["state"]) == [2, 3]
-    grads = gradient(reference)
+    grads, others = gradient(model.unfreeze()), gradient(reference)
     step = {
         "eager": lambda: optimizer.step(wg.tree.map(lambda _, g: g, model, grads)),
         "closed over": wg.jit(lambda: optimizer.step(grads)),
@@ -178,7 +180,7 @@ def test_freezing_at_any_time(form):
     for frozen in ("0", "0", "1", "1", "0"):
         model.unfreeze().freeze(frozen)
         step()
-        partial = copy.copy(grads)
+        partial = copy.copy(others)
         setattr(partial, frozen, None)
         plain.step(partial)
         assert_same(list(model.parameters()), values(reference))
@@ -224,13 +226,13 @@ def test_an_optimizer_made_inside_jit_starts_afresh():
 def test_the_state_follows_a_cast_or_a_move(wrap):
     model, reference = square_network(), square_network()
     optimizer, plain = SGD(model, 0.1, 0.9), SGD(reference, 0.1, 0.9)
-    grads = wg.tree.map(numpy.asarray, gradient(model))
+    grads, others = (wg.tree.map(numpy.asarray, gradient(x)) for x in (model, reference))
     step = wrap(lambda: optimizer.step(grads))
     moves = [("float32",), ("float16",), ("float64",), ("float32", wg.devices()[-1])]
     for move in moves:
         model.to(*move)
         step(), step()
-        plain.step(grads), plain.step(grads)
+        plain.step(others), plain.step(others)
         want = [x.astype(move[0]) for x in values(reference)]
         assert_same(list(model.parameters()), want, scaled_atol=2e-3)
 
@@ -240,9 +242,9 @@ def test_copies_train_on_their_own():
     optimizer, grads = AdamW(model.parameters()), gradient(model)
     optimizer.step(grads)
     copies = [copy.deepcopy((model, optimizer)), pickle.loads(pickle.dumps((model, optimizer)))]
-    optimizer.step(grads)
+    optimizer.step(gradient(model))
     for twin, own in copies:
-        own.step(grads)
+        own.step(gradient(twin))
         assert_same(list(twin.parameters()), values(model))
 
 

@@ -11,6 +11,7 @@ from wgarray._core.storage import Storage
 from wgarray._core.trace import capturing, under_derivative
 from wgarray._core.value import Value
 from wgarray._engine.apply import replace, whole
+from wgarray._modules.wrapped import keeps_parts
 from wgarray._primitives.elementwise import copy
 from wgarray._transforms.graph_call import GraphCall
 from wgarray._transforms.tracing import trace_and_invoke
@@ -52,6 +53,7 @@ def _call_checkpointed(fun: Callable[[], R]) -> R:
     return output[0]
 
 
+@keeps_parts
 def checkpoint(fun: Callable[P, R], *, static_argnums: int | Sequence[int] = ()) -> Callable[P, R]:
     """Make a function whose intermediate values are recomputed in the backward pass, not kept.
 

@@ -16,6 +16,7 @@ from wgarray._array.weak_scalars import is_weak, weak
 from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64, is_integer
+from wgarray._modules.ensembles import with_stacked_state
 from wgarray._orders import AxisOrder
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, copy, iota
@@ -24,11 +25,13 @@ from wgarray._transforms.flattening import (
     TreeDef,
     as_value,
     flatten_values,
+    leaf_values,
     leaves_like,
     usage_error,
     values_like,
 )
 from wgarray._transforms.loops import run_scan, run_while
+from wgarray._transforms.module_arguments import call_on_copies
 from wgarray._transforms.tracing import trace_and_invoke
 
 T = TypeVar("T")
@@ -117,7 +120,7 @@ def _scan(
 ) -> tuple[Carry, T]:
     """Flatten the arguments of `scan` or `fori_loop`, run the loop, and unflatten its results."""
     unifier = _TypeUnifier(init, f"the carry of {name}", xs)
-    flat_xs, xs_treedef = flatten_values(xs, "xs", init, orders=())
+    flat_xs, xs_treedef = leaf_values(*with_stacked_state(*tree.flatten(xs)), "xs", init, ())
     row_orders = [_orders.of_rows(x._layout) for x in flat_xs]
     flat_xs = [views.arrange(x, _orders.stacked(axes)) for x, axes in zip(flat_xs, row_orders)]
     ys_treedefs: list[TreeDef] = []  # one for each time that the body is traced
@@ -126,7 +129,8 @@ def _scan(
         arrays = [core.result(x) for x in map(views.restore, rows, row_orders)]
         for x in arrays:
             x._writeable = False
-        output = f(unifier.treedef.unflatten(carry), tree.unflatten(xs_treedef.structure, arrays))
+        copies = unifier.treedef.unflatten(carry), tree.unflatten(xs_treedef.structure, arrays)
+        output = call_on_copies(name, lambda pair: f(*pair), (init, xs), copies, is_replayed=True)
         if not isinstance(output, tuple | list) or len(output) != 2:
             raise usage_error("the function given to scan must return a pair", "return (carry, y)")
         y, treedef = flatten_values(output[1], "the output of scan", (carry, rows))
@@ -166,7 +170,7 @@ def scan(
         >>> print(total, before)
         6.0 [0. 1. 3.]
     """
-    lengths = {numpy.shape(x)[:1] for x in tree.leaves(xs)}
+    lengths = {numpy.shape(x)[:1] for x in with_stacked_state(*tree.flatten(xs))[0]}
     lengths |= set() if length is None else {(operator.index(length),)}
     if len(lengths) != 1 or min(lengths) < (0,):
         raise ValueError(f"scan needs one length, from xs or length, but got {sorted(lengths)}")

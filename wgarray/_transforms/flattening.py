@@ -23,6 +23,7 @@ from wgarray._core.home import other_homes
 from wgarray._core.value import Value
 from wgarray._engine.stream import Stream
 from wgarray._errors import with_user_line
+from wgarray._modules.treedef import differences, flatten_module
 from wgarray._orders import AxisOrder
 from wgarray._primitives import views
 
@@ -54,8 +55,12 @@ class TreeDef(NamedTuple):
 
     def unflatten(self, values: Iterable[Value]) -> Any:
         """Build the tree, with each value wrapped as an array or a scalar of its leaf's kind."""
+        return tree.unflatten(self.structure, self.leaves(values))
+
+    def leaves(self, values: Iterable[Value]) -> list[Array]:
+        """Return the leaves that `unflatten` would put in the tree."""
         restored = map(views.restore, values, self.orders) if any(self.orders) else values
-        return tree.unflatten(self.structure, map(_wrap_leaf, self.kinds, restored))
+        return list(map(_wrap_leaf, self.kinds, restored))
 
     def strong(self) -> "TreeDef":
         """Return the treedef with ordinary scalars for weak ones, which must not leave a trace."""
@@ -87,7 +92,17 @@ def flatten_values(
     `beside` is as for `as_value`. `orders` replace the leaves' own, and C order is the default of
     a leaf for which they have none that fits.
     """
-    leaves, structure = tree.flatten(x)
+    return leaf_values(*tree.flatten(x), what, beside, orders)
+
+
+def leaf_values(
+    leaves: list[object],
+    structure: tree.Structure,
+    what: str,
+    beside: object = None,
+    orders: Sequence[AxisOrder] | None = None,
+) -> tuple[list[Value], TreeDef]:
+    """Return what `flatten_values` does, for a tree that has been flattened already."""
     values = [as_value(leaf, what, (leaves, beside)) for leaf in leaves]
     if orders is None:
         orders = [_orders.of_layout(value._layout) for value in values]
@@ -98,7 +113,7 @@ def flatten_values(
     return values, TreeDef(structure, list(map(_leaf_kind, leaves)), orders)
 
 
-def leaves_like(treedef: TreeDef, x: object, what: str) -> list[object]:
+def _leaves_at(treedef: TreeDef, x: object, what: str) -> list[object]:
     """Return the leaves of a tree that must have the structure of `treedef`."""
     try:
         return tree._flatten_up_to(treedef.structure, x)
@@ -106,9 +121,22 @@ def leaves_like(treedef: TreeDef, x: object, what: str) -> list[object]:
         raise usage_error(f"{what} has the wrong structure", str(error)) from None
 
 
+def leaves_like(treedef: TreeDef, x: object, what: str) -> list[object]:
+    """Return the leaves of a tree that will be rebuilt from `treedef`.
+
+    It must have that structure, and its modules must differ from those in nothing but parameters.
+    """
+    leaves = _leaves_at(treedef, x, what)
+    for (_, node), module in zip(tree._module_nodes(treedef.structure), tree._modules_in(x)):
+        if odd := differences(node.static, flatten_module(module)[1], ["plain", "held"]):
+            problem = f"in {what}, one {type(module).__name__} differs from the other in {odd[:8]}"
+            raise usage_error(problem, "only parameters may differ, so write to a buffer in place")
+    return leaves
+
+
 def values_like(treedef: TreeDef, expected: Sequence[Value], x: object, what: str) -> list[Value]:
     """Return the values of a tree that must have the structure and the shapes of another."""
-    values = [as_value(leaf, what, y) for leaf, y in zip(leaves_like(treedef, x, what), expected)]
+    values = [as_value(leaf, what, y) for leaf, y in zip(_leaves_at(treedef, x, what), expected)]
     for value, other, axes in zip(values, expected, treedef.orders):
         if value.shape != (shape := views.restore(other, axes).shape):
             raise usage_error(f"{what} has shape {value.shape}", f"it must have shape {shape}")

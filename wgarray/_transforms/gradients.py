@@ -17,12 +17,15 @@ from wgarray._core.trace import capturing
 from wgarray._core.value import Value
 from wgarray._dtypes import is_complex, is_float, is_inexact
 from wgarray._engine.apply import stream_for
+from wgarray._modules.treedef import as_gradient
+from wgarray._modules.wrapped import keeps_parts
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, copy, fill, plain, stopped, zeros_like
 from wgarray._primitives.scalar import table
 from wgarray._transforms.flattening import (
     TreeDef,
     flatten_values,
+    leaf_values,
     normalize_argnums,
     split_aux,
     usage_error,
@@ -30,6 +33,8 @@ from wgarray._transforms.flattening import (
 )
 from wgarray._transforms.jvp_trace import run_jvp
 from wgarray._transforms.linear_trace import seeded
+from wgarray._transforms.module_arguments import call_differentiated
+from wgarray._transforms.other_paths import unfollowed
 from wgarray._transforms.vjp_trace import VjpFunction, linearize
 
 # A derivative is typed `Any`, since it is a tree like the arguments that `argnums` chooses.
@@ -58,7 +63,7 @@ def _as_constant(x: Any) -> Any:
     if x.size <= policy.limit and is_on_host(x) and capturing() is None:  # so nothing follows it
         return x.copy("K")  # type: ignore[attr-defined]
     axes = _orders.of_layout(x._layout)
-    return core.like(x, views.restore(stopped(views.arrange(x, axes)), axes))
+    return core.like(x, views.restore(stopped(views.arrange(unfollowed(x), axes)), axes))
 
 
 class FlatCall:
@@ -91,7 +96,11 @@ class FlatCall:
         self._args, self._argnums = args, normalize_argnums(argnums, len(args), name)
         self._is_single = not isinstance(argnums, Sequence)
         chosen, what = tuple(args[n] for n in self._argnums), f"a differentiated argument of {name}"
-        self.primals, self.in_treedef = flatten_values(chosen, what, args)
+        leaves, structure = tree.flatten(chosen)
+        self._given = chosen, leaves, structure
+        self._constants = [x for n, x in enumerate(args) if n not in self._argnums]
+        self._constants += kwargs.values()
+        self.primals, self.in_treedef = leaf_values(leaves, structure, what, args)
         for x in self.primals:
             if not is_inexact(x.dtype):
                 raise usage_error(
@@ -100,7 +109,11 @@ class FlatCall:
                 )
 
     def __call__(self, primals: list[Value]) -> list[Value]:
-        replaced = dict(zip(self._argnums, self.in_treedef.unflatten(primals)))
+        call, leaves = functools.partial(self._call, primals), self.in_treedef.leaves(primals)
+        return call_differentiated(self.name, call, self._given, leaves, self._constants)
+
+    def _call(self, primals: list[Value], arguments: Sequence[object]) -> list[Value]:
+        replaced = dict(zip(self._argnums, arguments))
         args = [replaced.get(n, x) for n, x in enumerate(self._args)]
         output = with_refusals_restored(functools.partial(self._fun, *args))
         output, self.aux = split_aux(output, self._has_aux, self.name)
@@ -115,7 +128,8 @@ class FlatCall:
 
     def unflatten_like_arguments(self, values: Sequence[Value]) -> Any:
         """Arrange a value for each primal like the differentiated argument, or a tuple of them."""
-        arguments = self.in_treedef.strong().unflatten(map(copy, values))
+        leaves = self.in_treedef.strong().leaves(map(copy, values))
+        arguments = tree.unflatten(as_gradient(self.in_treedef.structure), leaves)
         return arguments[0] if self._is_single else arguments
 
     def check_dtypes(self, values: Sequence[Value], what: str, holomorphic: bool) -> None:
@@ -185,6 +199,7 @@ def value_and_grad(
     has_aux: bool = False,
     holomorphic: bool = False,
 ) -> Callable[P, tuple[Any, Any]]: ...
+@keeps_parts
 def value_and_grad(
     fun: Callable[P, object],
     argnums: int | Sequence[int] = 0,
@@ -221,6 +236,7 @@ def value_and_grad(
     return value_and_grad_fun
 
 
+@keeps_parts
 def grad(
     fun: Callable[P, object],
     argnums: int | Sequence[int] = 0,

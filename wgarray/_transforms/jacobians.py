@@ -12,6 +12,7 @@ from wgarray._core.higher_order import FlatFunction
 from wgarray._core.value import Value
 from wgarray._dtypes import component
 from wgarray._engine.apply import stream_for
+from wgarray._modules.wrapped import keeps_parts
 from wgarray._orders import AxisOrder
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import converted, fill, iota, plain
@@ -109,6 +110,7 @@ def _jacobian(
     return jacobian_fun
 
 
+@keeps_parts
 def jacfwd(
     fun: Callable[P, object],
     argnums: int | Sequence[int] = 0,
@@ -139,6 +141,7 @@ def jacfwd(
     return _jacobian("jacfwd", _forward_blocks, fun, argnums, has_aux, holomorphic)
 
 
+@keeps_parts
 def jacrev(
     fun: Callable[P, object],
     argnums: int | Sequence[int] = 0,
@@ -169,6 +172,7 @@ def jacrev(
     return _jacobian("jacrev", _reverse_blocks, fun, argnums, has_aux, holomorphic)
 
 
+@keeps_parts
 def hessian(
     fun: Callable[P, object],
     argnums: int | Sequence[int] = 0,

@@ -15,6 +15,8 @@ from wgarray._core.trace import in_progress, innermost
 from wgarray._engine.apply import whole
 from wgarray._errors import PerformanceWarning, warn
 from wgarray._lru import LruCache
+from wgarray._modules.treedef import origins_in
+from wgarray._modules.wrapped import keeps_parts
 from wgarray._names import stable
 from wgarray._runtime.adapters import preferred_device
 from wgarray._transforms.jit_arguments import JitArguments, static_key
@@ -87,9 +89,12 @@ class _Compiled(Generic[R]):
 
         self._calls += 1
         static_values = static_key(tuple(static.items())) if static else None
-        call_key = treedef, bool(named), static_values, preferred_device()
+        call_key: Hashable = treedef, bool(named), static_values, preferred_device()
         call = self.fun, args, kwargs, static, treedef
         executable = self._find_or_trace(call_key, arguments, call)
+        if executable.origins and executable.origins != (origins := origins_in(treedef)):
+            call_key = call_key, origins
+            executable = self._find_or_trace(call_key, arguments, call)
         closed_over, written = executable.closed_over, executable.written
         if written and arguments.writes_to_alias(closed_over, written):
             executable.abandon()
@@ -170,6 +175,7 @@ def jit(
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
 ) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+@keeps_parts
 def jit(
     fun: Callable[..., object] | None = None,
     /,
@@ -216,7 +222,6 @@ def jit(
 
     @functools.wraps(fun, updated=())
     def jitted(*args: object, **kwargs: object) -> object:
-        # A copy of a module has a copy of this closure, in which `fun` is a method of the copy.
-        return compiled(args, kwargs) if fun is compiled.fun else fun(*args, **kwargs)
+        return compiled(args, kwargs)
 
     return jitted

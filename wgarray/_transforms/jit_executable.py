@@ -25,9 +25,11 @@ from wgarray._engine.graph import Reference
 from wgarray._engine.replay import Replay
 from wgarray._errors import run_to_completion
 from wgarray._layouts import Layout
+from wgarray._modules.treedef import origins_in
 from wgarray._primitives.elementwise import fill
 from wgarray._transforms.guards.watch import Watch
 from wgarray._transforms.jit_arguments import JitArguments
+from wgarray._transforms.module_arguments import call_on_copies
 
 R = TypeVar("R")
 
@@ -72,6 +74,8 @@ class Executable(Generic[R]):
         guard: What must still hold for this to stand for the function.
         unrepeatable: What the function did that no replay can, if anything. The executable then
             serves only the call that traced it.
+        origins: Which modules the arguments were, if the function returns modules or may have
+            stepped an optimizer. Other modules of the same structure cannot then replay it.
     """
 
     def __init__(self, call: JitCall[R], arguments: JitArguments) -> None:
@@ -108,6 +112,7 @@ class Executable(Generic[R]):
         self.guard = watch.guard()
         self.closed_over = inputs[count:]
         self.written = [n for n, storage in enumerate(inputs) if capture.is_written(storage)]
+        self.origins = origins_in(call[4]) if self.written or origins_in(self._out_treedef) else ()
         self._streams = sorted(capture.streams, key=id)  # the order in which all threads lock them
         graph = capture.graph(inputs, references, [inputs[n] for n in self.written])
         self._replay = Replay(graph, self.written)
@@ -121,13 +126,20 @@ class Executable(Generic[R]):
 
         Return the references to the result's new storages, and the position of each among them.
         """
-        fun, _, kwargs, static, treedef = call
+        fun, args, kwargs, static, treedef = call
         own = [capture.take_argument(x.node.layout, x.node.stream) for x in arguments.storages]
         rebuilt = tree.unflatten(treedef, _traced_leaves(capture, arguments, own))
         dynamic, named = rebuilt if kwargs.keys() - static.keys() else (rebuilt, {})
         dynamic = [static.get(n, x) for n, x in enumerate(dynamic)]
         others = [x for n, x in enumerate(arguments.leaves) if n not in arguments.views]
-        output = watch.run(fun, dynamic, kwargs | named, [*static.values(), *others], treedef)
+        given = [x for key, x in [*enumerate(args), *kwargs.items()] if key not in static]
+        output = call_on_copies(
+            "jit",
+            lambda _: watch.run(fun, dynamic, kwargs | named, [*static.values(), *others], treedef),
+            given,
+            rebuilt,
+            is_replayed=True,
+        )
         watch.require_no_lost_change(capture)
         self._results, self._out_treedef = tree.flatten(output)
         arrays = {n: x for n, x in enumerate(self._results) if isinstance(x, Array)}

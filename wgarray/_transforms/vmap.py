@@ -5,30 +5,34 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import ParamSpec, SupportsIndex, TypeVar
+from typing import Any, ParamSpec, SupportsIndex, TypeVar
 
 from numpy.lib.array_utils import normalize_axis_index
 
 from wgarray import _orders, tree
 from wgarray._array import core
 from wgarray._array.convert import stream_among
+from wgarray._core.trace import version_of
 from wgarray._core.value import Value
 from wgarray._engine.apply import share
 from wgarray._errors import TracingError, with_user_line
+from wgarray._modules import ensembles
+from wgarray._modules.wrapped import keeps_parts
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import iota
 from wgarray._transforms.batch_trace import BatchTrace
-from wgarray._transforms.flattening import as_value, require_unaliased
+from wgarray._transforms.flattening import as_value, require_unaliased, usage_error
+from wgarray._transforms.module_arguments import call_on_copies
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def _flatten_axes(axes: object, x: object, name: str) -> list[int | None]:
-    """Return an axis or None for each leaf of `x`, given a prefix of its tree that holds axes."""
+def _flatten_axes(axes: object, treedef: tree.Structure, name: str) -> list[int | None]:
+    """Return an axis or None for each leaf of a tree, given a prefix of it that holds axes."""
     try:
-        flat = tree._broadcast_prefix(axes, tree.flatten(x)[1])
+        flat = tree._broadcast_prefix(axes, treedef)
         return [axis if axis is None else operator.index(axis) for axis in flat]
     except (ValueError, TypeError) as error:
         raise ValueError(with_user_line(f"{name} does not fit what vmap got", str(error))) from None
@@ -82,15 +86,17 @@ def _stack_result(trace: BatchTrace, leaf: object, axis: int | None) -> object:
 def _call_on_elements(
     trace: BatchTrace,
     fun: Callable[..., R],
-    args_and_kwargs: object,
+    given: tuple[object, list[Any], tree.Structure],
     mapped: dict[int, Value],
     out_axes: object,
 ) -> tuple[R, dict[int, Value]]:
     """Call `fun` with a placeholder for each mapped leaf. `mapped` has those by their positions.
 
-    Return its stacked result, and the new contents of the mapped leaves that it wrote.
+    `given` is the pair of positional and keyword arguments, its leaves and its structure.
+
+    Return the stacked result, and the new contents of the mapped leaves that it wrote.
     """
-    leaves, in_treedef = tree.flatten(args_and_kwargs)
+    originals, leaves, in_treedef = given[0], list(given[1]), given[2]
     for n, x in mapped.items():
         writeable = getattr(leaves[n], "flags", None) is None or leaves[n].flags.writeable
         inner = _orders.of_rows(x._layout)
@@ -99,10 +105,10 @@ def _call_on_elements(
         leaves[n]._writeable = writeable
     elements = {n: Value(leaves[n]._storage, leaves[n]._layout) for n in mapped}
     before = {n: trace.mark_of(x) for n, x in elements.items()}
-    args, kwargs = tree.unflatten(in_treedef, leaves)
-    output = fun(*args, **kwargs)
-    results, out_treedef = tree.flatten(output)
-    axes = _flatten_axes(out_axes, output, "out_axes")
+    copies = tree.unflatten(in_treedef, leaves)
+    output = call_on_copies("vmap", lambda x: fun(*x[0], **x[1]), originals, copies)
+    results, out_treedef = ensembles.with_varying_state(*tree.flatten(output), trace.is_batched)
+    axes = _flatten_axes(out_axes, out_treedef, "out_axes")
     results = [_stack_result(trace, *pair) for pair in zip(results, axes)]
     written = {
         n: share(trace.stacked(x)) for n, x in elements.items() if trace.mark_of(x) is not before[n]
@@ -110,6 +116,7 @@ def _call_on_elements(
     return tree.unflatten(out_treedef, results), written
 
 
+@keeps_parts
 def vmap(
     fun: Callable[P, R],
     in_axes: object = 0,
@@ -120,7 +127,7 @@ def vmap(
     """Make a function that applies `fun` to each slice of its arguments, as one batch.
 
     `fun` runs once, and cannot read the values of the slices. What it writes to a slice reaches
-    the argument.
+    the argument. Mapping a stacked ensemble of modules maps its buffers too.
 
     Args:
         fun: The function of one slice.
@@ -145,8 +152,11 @@ def vmap(
     @functools.wraps(fun)
     def vmapped(*args: P.args, **kwargs: P.kwargs) -> R:
         positional_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
-        leaves = tree.leaves((args, kwargs))
-        flat_axes = _flatten_axes((positional_axes, 0), (args, kwargs), "in_axes")
+        leaves, treedef = ensembles.with_stacked_state(*tree.flatten((args, kwargs)))
+        flat_axes = _flatten_axes((positional_axes, 0), treedef, "in_axes")
+        common = {
+            x._storage: version_of(x._storage) for x in ensembles.common_state(treedef, flat_axes)
+        }
         axes = {n: axis for n, axis in enumerate(flat_axes) if axis is not None}
         mapped = {n: _batch_first(leaves, n, axis) for n, axis in axes.items()}
         trace = BatchTrace("vmap", _batch_size(list(mapped.values()), axis_size))
@@ -154,7 +164,9 @@ def vmap(
 
         def traced() -> tuple[R, dict[int, Value]]:
             trace.lanes = trace.element(lanes)
-            return _call_on_elements(trace, fun, (args, kwargs), mapped, out_axes)
+            return _call_on_elements(
+                trace, fun, ((args, kwargs), leaves, treedef), mapped, out_axes
+            )
 
         try:
             output, written = trace.run_inside(traced)
@@ -165,6 +177,9 @@ def vmap(
             raise TracingError(
                 with_user_line(problem, "map that array too, or return the values", line)
             )
+        if any(version_of(storage) != version for storage, version in common.items()):
+            problem = "inside vmap, the members of a mapped module write to one common buffer"
+            raise usage_error(problem, "stack the members with tree.map, so that each has its own")
         for n in written:
             require_unaliased(leaves, n, "vmap")
         for n, contents in written.items():

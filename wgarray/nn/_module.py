@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import (
     Callable,
     Iterator,
     Mapping,
 )
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy
@@ -20,14 +22,22 @@ from wgarray._core.device_only import device_only
 from wgarray._core.trace import in_progress
 from wgarray._dtypes import is_inexact, is_numeric, kind_of
 from wgarray._errors import with_user_line
+from wgarray._modules.base import ModuleBase, ModuleOrigin, is_parameter, note_holder
+from wgarray._modules.copies import current_copies
+from wgarray._modules.ensembles import mapped_recipe
+from wgarray._modules.hidden import require_no_hidden_parts, without_closures
+from wgarray._modules.traversal import ModuleEntry, members, walk
+from wgarray._modules.treedef import flatten_module, parameters_like, unflatten_module
+from wgarray._modules.wrapped import is_part
 from wgarray._names import stable
 from wgarray._numpy.creation.from_data import array, asarray
 from wgarray._runtime.adapters import Device, DeviceLike
 from wgarray._types import ArrayLike, DTypeLike
-from wgarray.nn._traversal import ModuleBase, ModuleEntry, all_modules, is_parameter, members, walk
-from wgarray.nn._treedef import flatten_module, unflatten_module
 
 _Result = TypeVar("_Result", covariant=True)
+
+# The ids of the modules that `train` or `apply` is inside. A part may hold its owner's method.
+_entered: ContextVar[tuple[int, ...]] = ContextVar("modules", default=())
 
 
 class _HasForward(Protocol[_Result]):
@@ -53,7 +63,19 @@ def Parameter(data: ArrayLike) -> ndarray:
     found = array(data)
     if not is_parameter(found):
         raise TypeError(f"a parameter must be floating-point, not {found.dtype}")
+    note_holder(found, None)
     return found
+
+
+_TREE_RULES = tree._ModuleRules(
+    parameters_like, lambda recipe, *rest: without_closures(mapped_recipe(recipe, *rest))
+)
+
+
+def _register(kind: type[Module]) -> None:
+    """Make the instances of a class of modules branches of trees."""
+    tree.register(kind, flatten_module, unflatten_module)
+    tree._module_rules[kind] = _TREE_RULES
 
 
 def _holds_host_parameter(x: object, seen: set[int]) -> bool:
@@ -87,12 +109,13 @@ class Module(ModuleBase):
 
     A subclass assigns arrays and other modules to its attributes, and defines `forward`. Its
     floating-point arrays, and those of the modules inside it, are its parameters. An array that is
-    used in two places is one parameter.
+    used in two places is one parameter. A module inside a list, a dict, a bound method, a
+    `functools.partial` or a transform such as `checkpoint` is a part like any other.
 
     A module is a tree whose leaves are its parameters, so it can be passed to `wgarray.grad`, and
     its gradient is a module of the same class. Buffers (see `register_buffer`) are state: they have
     no gradient, are written in place, and are shared with the copies that transforms and `tree.map`
-    make.
+    make. An ensemble that `tree.map` stacks has the buffers of each member.
 
     >>> import wgarray as np
     >>> from wgarray import nn
@@ -113,13 +136,12 @@ class Module(ModuleBase):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)
-        vars(module)["training"] = True
-        all_modules[id(module)] = module
+        vars(module).update(training=True, _origin=ModuleOrigin())
         return module
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
-        tree.register(cls, flatten_module, unflatten_module)
+        _register(cls)
 
     @property
     def training(self) -> bool:
@@ -148,6 +170,8 @@ class Module(ModuleBase):
             value = array(value)  # a parameter must be writeable, and a scalar is not
         elif _holds_host_parameter(value, set()):
             raise _host_parameter_error(f"{type(self).__name__}.{name}")
+        if isinstance(value, Array) and is_parameter(value) and name not in self._buffers:
+            note_holder(value, self)
         if name in self._frozen and value is not old:
             self._frozen -= {name}
         super().__setattr__(name, value)
@@ -165,7 +189,9 @@ class Module(ModuleBase):
     # The `Any` in the result lets a subclass override this with another type of result.
     @device_only
     def __call__(self: _HasForward[_Result], *args: Any, **kwargs: Any) -> _Result | Any:
-        return self.forward(*args, **kwargs)
+        if (copies := current_copies.get()) is None:
+            return self.forward(*args, **kwargs)
+        return copies.call_forward(self.forward, args, kwargs)
 
     def _check_name(self, name: str) -> None:
         """Raise unless `name` can be that of a new parameter, buffer or submodule."""
@@ -187,8 +213,8 @@ class Module(ModuleBase):
         found = None if tensor is None else asarray(tensor)
         if found is not None and not isinstance(found, Array):
             raise TypeError(f"a buffer must be an array of numbers, not of {found.dtype}")
-        setattr(self, name, found)
         self._buffers |= {name}
+        setattr(self, name, found)
         self._unsaved = self._unsaved - {name} if persistent else self._unsaved | {name}
 
     def register_parameter(self, name: str, param: ArrayLike | None) -> None:
@@ -197,10 +223,10 @@ class Module(ModuleBase):
         is_ready = param is None or (isinstance(param, Array) and is_parameter(param))
         setattr(self, name, param if is_ready else Parameter(param))  # type: ignore[arg-type]
 
-    def add_module(self, name: str, module: Module | None) -> None:
-        """Set an attribute to a module, or None."""
+    def add_module(self, name: str, module: Callable[..., object] | None) -> None:
+        """Set an attribute to a module, a wrapper of one such as `checkpoint(module)`, or None."""
         self._check_name(name)
-        if module is not None and not isinstance(module, Module):
+        if module is not None and not is_part(module):
             raise TypeError(f"{type(self).__name__} takes modules, not {type(module).__name__}")
         setattr(self, name, module)
 
@@ -214,7 +240,11 @@ class Module(ModuleBase):
             recurse: Whether to include the parameters of submodules.
             remove_duplicate: Whether a tied parameter comes only under its first name.
         """
-        return (x[:2] for x in walk(self, prefix, recurse, not remove_duplicate) if x.is_parameter)
+        for part in walk(self, prefix, recurse, not remove_duplicate):
+            if part.is_parameter:
+                note_holder(part.item, part.owner)
+                note_holder(part.item, self)
+                yield part[:2]
 
     def parameters(self, recurse: bool = True) -> Iterator[ndarray]:
         """Iterate over the distinct parameters, frozen ones too, in the order of assignment."""
@@ -254,10 +284,19 @@ class Module(ModuleBase):
                 return x
         raise AttributeError(f"{type(self).__name__} has no module {target!r}")
 
+    def _for_each_child(self, act: Callable[[Module], object]) -> None:
+        """Call a function on each module directly inside, unless it is one around this one."""
+        outer = _entered.get()
+        try:
+            _entered.set(entered := (*outer, id(self)))
+            for child in [x for x in self.children() if id(x) not in entered]:
+                act(child)
+        finally:
+            _entered.set(outer)
+
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` on each module inside and then on this one, and return this one."""
-        for child in list(self.children()):
-            child.apply(fn)
+        self._for_each_child(lambda child: child.apply(fn))
         fn(self)
         return self
 
@@ -265,10 +304,25 @@ class Module(ModuleBase):
         """Set `training` to `mode` here and in every module inside, and return this one."""
         if not isinstance(mode, bool):
             raise ValueError(f"the mode must be True or False, not {mode!r}")
+        if not _entered.get():
+            self._require_no_hidden_parts(for_mode=True)
         self.training = mode
-        for child in list(self.children()):
-            child.train(mode)  # a subclass may override it, to keep a part in one mode
+        self._keep_private("training")
+        # A subclass may override `train`, to keep a part in one mode.
+        self._for_each_child(lambda child: child.train(mode))
         return self
+
+    def _keep_private(self, name: str) -> None:
+        """If this is the copy that a transform made, keep a flag from reaching the original."""
+        if (copies := current_copies.get()) is not None:
+            copies.keep_private(self, name)
+
+    def _require_no_hidden_parts(self, for_mode: bool = False) -> None:
+        try:
+            recipe = flatten_module(self)[1]
+        except ValueError:  # a list that contains itself, which only a tree must not have
+            return
+        require_no_hidden_parts(recipe, for_mode)
 
     def eval(self) -> Self:
         """Switch to evaluation mode, as `train(False)` does, and return the module."""
@@ -291,9 +345,11 @@ class Module(ModuleBase):
         for name, x, owner, attribute in parts:
             if id(x) not in chosen and (id(owner), attribute) in changed:
                 raise ValueError(f"{name} can be frozen only with all of {attribute!r}")
-        for _, _, owner, attribute in parts:
+        for _, x, owner, attribute in parts:
+            note_holder(x, owner)
             if (id(owner), attribute) in changed and frozen != (attribute in owner._frozen):
                 owner._frozen ^= {attribute}
+                owner._keep_private("_frozen")  # type: ignore[attr-defined]
         return self
 
     def freeze(self, *names: str) -> Self:
@@ -318,6 +374,7 @@ class Module(ModuleBase):
         They are the arrays themselves, so copy them to keep their present values. A tied array
         comes under each of its names.
         """
+        self._require_no_hidden_parts()
         return {
             prefix + x.name: x.item
             for x in walk(self, ties=True)
@@ -425,6 +482,7 @@ class Module(ModuleBase):
         """Return the settings to show when the module is printed. Subclasses may override it."""
         return ""
 
+    @reprlib.recursive_repr()
     def __repr__(self) -> str:
         inside = [x for x in walk(self, recurse=False, ties=True) if x.item is not self]
         inner = [f"({x.name}): {x.item!r}" for x in inside if isinstance(x.item, Module)]
@@ -434,4 +492,4 @@ class Module(ModuleBase):
         return f"{type(self).__name__}(\n  {lines}\n)"
 
 
-tree.register(Module, flatten_module, unflatten_module)
+_register(Module)

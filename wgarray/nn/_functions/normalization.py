@@ -199,10 +199,10 @@ def group_norm(
     return _NORMALIZE(grouped, weight, bias, (2, 3), True, eps)[0].reshape(x.shape)
 
 
-def _over_mapped_axes(x: ndarray) -> ndarray:
-    """Return the average of `x` over the batch of each enclosing `vmap` that maps it."""
+def _over_mapped_axes(x: ndarray, running: ndarray) -> ndarray:
+    """Return the average of `x` over the batch of each `vmap` that maps it but not `running`."""
     for trace in reversed(in_progress()):
-        if isinstance(trace, BatchTrace) and trace.is_batched(x):
+        if isinstance(trace, BatchTrace) and trace.is_batched(x) and not trace.is_batched(running):
             x = core.wrap(MathValue.of(reduce(SUM, trace.stacked(x), (0,))) * (1 / trace.size))
     return x
 
@@ -210,7 +210,8 @@ def _over_mapped_axes(x: ndarray) -> ndarray:
 def _update_running(running: Any, new: ndarray, momentum: float | ndarray) -> None:
     """Move a running statistic, unless it is None, towards `new` in place."""
     if running is not None:
-        new, old = _over_mapped_axes(stop_gradient(new)).reshape(-1), widened(running)
+        old = widened(running)
+        new = _over_mapped_axes(stop_gradient(new), old).reshape(-1)
         running[...] = old * (1 - momentum) + new * momentum
 
 
@@ -229,7 +230,7 @@ def batch_norm(
 
     In `training` it uses the batch's statistics, and moves the running ones, if given, towards them
     in place by the fraction `momentum`. Otherwise it uses the running ones. Under `vmap` each
-    element uses its own statistics, and the running ones move towards their mean.
+    element uses its own statistics, and running ones that are not mapped move towards their mean.
     """
     x, *given = _inputs("batch_norm", input, running_mean, running_var, weight, bias)
     channels = _channels("batch_norm", x)

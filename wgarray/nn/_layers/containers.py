@@ -18,6 +18,7 @@ from collections.abc import (
 )
 from typing import Any, Self, TypeAlias
 
+from wgarray._modules.wrapped import is_part
 from wgarray.nn._module import Module
 
 _NamedModules: TypeAlias = Mapping[str, Module] | Iterable[tuple[str, Module]]
@@ -43,15 +44,15 @@ class Identity(Module):
 
 
 class _Container(Module):
-    """A module whose members are those of its attributes that are modules."""
+    """A module whose members are those of its attributes that are modules, or wrap one."""
 
     def _members(self) -> dict[str, Module]:
-        return {name: x for name, x in vars(self).items() if isinstance(x, Module)}
+        return {name: x for name, x in vars(self).items() if is_part(x)}
 
     def _require_modules(self, modules: Iterable[Any]) -> list[Module]:
         found = list(modules)
         for x in found:
-            if not isinstance(x, Module):
+            if not is_part(x):
                 raise TypeError(f"{type(self).__name__} takes modules, not {type(x).__name__}")
         return found
 

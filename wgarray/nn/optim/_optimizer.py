@@ -163,8 +163,9 @@ class Optimizer:
     def step(self, grads: object) -> None:
         """Update the parameters in place.
 
-        `grads` is the gradient of a model that holds them all, or else has the structure in which
-        they were given. A parameter that is frozen, or whose gradient is None, is left alone.
+        `grads` is the gradient of the model that holds them, or else has the structure in which
+        they were given. Anything else raises ValueError and changes nothing, even the gradient of
+        a like model. A parameter that is frozen, or whose gradient is None, is left alone.
         """
         self._apply(self._gradients(grads))
 

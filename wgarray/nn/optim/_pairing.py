@@ -1,29 +1,26 @@
-"""The search for each parameter's gradient in a tree, which may be that of a larger model."""
+"""The matching of parameters with their gradients, by path or by identity and never by shape."""
 
 from __future__ import annotations
 
-import contextlib
 from collections import Counter
-from collections.abc import (
-    Iterable,
-    Iterator,
-    Sequence,
-)
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy
 
+from wgarray import tree
 from wgarray._array.core import Array
 from wgarray._array.ndarray import ndarray
+from wgarray._modules.base import ModuleBase, holders, is_parameter
+from wgarray._modules.traversal import dotted, members, name_in, walk
+from wgarray._modules.treedef import origins_in
+from wgarray._modules.wrapped import is_part
 from wgarray._names import stable
-from wgarray.nn._traversal import ModuleBase, all_modules, is_parameter, members, walk
 
 _ABSENT = object()  # stands for a gradient whose key is missing
 _NUMERIC = (Array, numpy.ndarray, numpy.generic, float, int)
-
-
-class _StructureMismatch(ValueError):
-    """A tree of gradients does not have the structure of a tree of parameters."""
+_PLAIN = frozenset((bool, int, float, str, frozenset, type(None)))
+MOST_FAULTS = 8  # how many an error lists
 
 
 def _children(x: object) -> dict[Any, object]:
@@ -38,21 +35,8 @@ def _container_kind(x: object) -> type:
     return dict if isinstance(x, dict) else list if type(x) is tuple else type(x)
 
 
-def _modules_and_leaves(x: object) -> list[object]:
-    """Return the outermost modules of a tree, and the leaves and Nones outside them."""
-    if x is None or isinstance(x, (ModuleBase, *_NUMERIC)):
-        return [x]
-    return [piece for part in _children(x).values() for piece in _modules_and_leaves(part)]
-
-
-def holders(params: Iterable[ndarray]) -> list[ModuleBase]:
-    """Return the modules that hold any of `params` directly, and so may freeze them."""
-    ids = set(map(id, params))
-    return [
-        module
-        for module in list(all_modules.values())
-        if any(id(part.item) in ids for part in walk(module, recurse=False))
-    ]
+def _has_parameters(x: object) -> bool:
+    return any(map(is_parameter, tree.leaves(x)))
 
 
 def frozen_in(modules: Iterable[ModuleBase]) -> set[int]:
@@ -67,23 +51,25 @@ def frozen_in(modules: Iterable[ModuleBase]) -> set[int]:
 
 
 class GradientPairs:
-    """The result of walking a tree of parameters beside a tree of gradients.
-
-    The constructor raises `_StructureMismatch` if the two trees do not fit.
+    """The result of one attempt to match some parameters with a tree of gradients.
 
     Attributes:
         gradients: The gradients of each parameter, by its id. An array has one for each outermost
             module that holds it and each place outside modules, unless that one is None or frozen.
-        modules: The modules that were met in the tree of parameters.
+        modules: The modules that were matched with a gradient.
+        faults: What did not match. The attempt has failed unless this is empty.
     """
 
-    def __init__(self, params: object, grads: object) -> None:
+    def __init__(self, params: list[ndarray]) -> None:
         self.gradients: dict[int, list[object]] = {}
         self.modules: list[ModuleBase] = []
-        self._visit(params, grads, "grads", None)
+        self.faults: list[str] = []
+        self._params = params
+        self._models: dict[int, list[ModuleBase]] | None = None  # the holders, by their origins
+        self._outermost: list[ModuleBase] = []  # the gradients that identity has matched
 
-    def _visit(self, own: Any, given: object, path: str, seen: set[int] | None) -> None:
-        """Pair the parameters under `own` with the gradients under `given`.
+    def by_path(self, own: Any, given: object, path: str, seen: set[int] | None = None) -> None:
+        """Pair the parameters under `own` with the gradients at the same paths under `given`.
 
         `seen` is None outside modules. Inside one it holds ids, so that a tied object counts once.
         """
@@ -94,85 +80,120 @@ class GradientPairs:
             if seen is not None:
                 seen.add(id(own))
             return
+        if seen is None and isinstance(given, ModuleBase) and not isinstance(own, ModuleBase):
+            self.by_identity(given, path)
+            return
+        ours = _children(own)
+        if not ours and seen is not None and not isinstance(given, ModuleBase | dict | list):
+            return
+        theirs = _children(given) if _container_kind(given) is _container_kind(own) else {}
         if isinstance(own, ModuleBase):
+            if seen is None and isinstance(given, dict):
+                self._by_name(own, given, path)
+                return
             self.modules.append(own)
             seen = set() if seen is None else seen
             seen.add(id(own))
-        ours = _children(own)
-        theirs = _children(given) if _container_kind(given) is _container_kind(own) else {}
+            self._check_origin(own, given, path)
         frozen = given._frozen if isinstance(given, ModuleBase) else ()
         for key, part in ours.items():
-            found = None if given is None or key in frozen else theirs.get(key, _ABSENT)
-            self._visit(part, found, f"{path}.{key}", seen)
+            if type(part) not in _PLAIN:
+                found = None if given is None or key in frozen else theirs.get(key, _ABSENT)
+                self.by_path(part, found, dotted(path, str(key)), seen)
         for key, part in theirs.items():
-            is_extra = part is not None and ours.get(key) is None
-            if is_extra and (seen is None or any(map(_has_parameters, _modules_and_leaves(part)))):
-                raise _StructureMismatch(f"{path}.{key} has no parameter")
+            is_extra = part is not None and type(ours.get(key)) in _PLAIN
+            if is_extra and (seen is None or (type(part) not in _PLAIN and _has_parameters(part))):
+                self.faults.append(f"{path}.{key} has no parameter")
+
+    def _by_name(self, own: ModuleBase, given: dict[Any, object], path: str) -> None:
+        """Pair a module's parameters with a dict that has their dotted names."""
+        parts = list(walk(own))
+        self.modules += [x.item for x in parts if isinstance(x.item, ModuleBase)]
+        self.by_path({x.name: x.item for x in parts if x.is_parameter}, given, path)
+
+    def _check_origin(self, own: ModuleBase, given: object, path: str) -> None:
+        """Note a fault if `given` was made from another module, and `own` has parameters.
+
+        A module that only holds others, such as a slice of a `Sequential`, need not be the same.
+        """
+        if isinstance(given, ModuleBase) and own._origin.number != given._origin.number:
+            is_known = own._origin.number and given._origin.number
+            if is_known and any(x.is_parameter for x in walk(own, recurse=False)):
+                self.faults.append(f"{path} is the gradient of another {type(given).__name__}")
 
     def _pair(self, x: ndarray, gradient: object, path: str) -> None:
         gradients = self.gradients.setdefault(id(x), [])
         if gradient is None:
             return
         if not isinstance(gradient, _NUMERIC):
-            raise _StructureMismatch(
-                f"{path} is {'missing' if gradient is _ABSENT else 'no array'}"
-            )
-        if (shape := getattr(gradient, "shape", ())) != x.shape:
-            raise _StructureMismatch(
-                f"{path} has shape {shape}, but its parameter has shape {x.shape}"
-            )
-        gradients.append(gradient)
+            self.faults.append(f"{path} is {'missing' if gradient is _ABSENT else 'no array'}")
+        elif (shape := getattr(gradient, "shape", ())) != x.shape:
+            self.faults.append(f"{path} has shape {shape}, but its parameter has shape {x.shape}")
+        else:
+            gradients.append(gradient)
 
+    def by_identity(self, given: object, path: str) -> None:
+        """Pair each module of gradients under `given` with the module that it was made from."""
+        if not isinstance(given, ModuleBase):
+            for key, part in _children(given).items():
+                self.by_identity(part, dotted(path, str(key)))
+            return
+        found = list(self._with_models(given, path, set()))
+        origins = [x._origin.number for _, x, _ in found]
+        if len(set(origins)) < len(origins):
+            self.faults.append(f"cannot tell which of several gradients is meant, at {path}")
+        self._outermost += [given] if found else []
+        seen: set[int] = set()
+        for models, part, name in found:
+            self._pair_with_any(models, part, name, seen)
 
-def _has_parameters(piece: object) -> bool:
-    parts = walk(piece) if isinstance(piece, ModuleBase) else ()
-    return is_parameter(piece) or any(part.is_parameter for part in parts)
+    def _is_repeated(self) -> bool:
+        """Return whether two outermost gradients are for one module, or for it and its part."""
+        if len(self._outermost) < 2:
+            return False
+        counts = Counter(n for x in self._outermost for n in set(origins_in(tree.flatten(x)[1])))
+        return any(counts[x._origin.number] > 1 for x in self._outermost)
 
+    def finish(self) -> bool:
+        """Return whether the attempt has matched every parameter, and with no fault."""
+        if self._is_repeated():
+            self.faults.append("cannot tell which of several gradients of one module is meant")
+        return not self.faults and all(id(x) in self.gradients for x in self._params)
 
-def _candidate_models(grads: ModuleBase, held: set[int]) -> list[ModuleBase]:
-    """Return the modules whose gradient `grads` could be, and that hold an array of `held`.
+    def _with_models(
+        self, given: object, path: str, seen: set[int]
+    ) -> Iterator[tuple[list[ModuleBase], ModuleBase, str]]:
+        """Yield the outermost modules of gradients whose origins have any of the parameters.
 
-    `held` is a set of ids. The search covers every module in the process.
-    """
-    candidates = {}
-    for module in list(all_modules.values()):
-        if type(module) is type(grads):
-            places = frozenset((x.name, id(x.item)) for x in walk(module) if id(x.item) in held)
-            if places and places not in candidates:
-                with contextlib.suppress(_StructureMismatch):
-                    GradientPairs(module, grads)
-                    candidates[places] = module
-    # A model that shares only a part with the one being trained is not a candidate.
-    return [x for places, x in candidates.items() if not any(places < y for y in candidates)]
+        Each comes after the modules of that origin that hold parameters, and before its path.
+        """
+        if self._models is None:
+            self._models = {}
+            for model in holders(self._params):
+                self._models.setdefault(model._origin.number, []).append(model)
+        if id(given) in seen:
+            return
+        seen.add(id(given))
+        if isinstance(given, ModuleBase) and given._origin.number in self._models:
+            yield self._models[given._origin.number], given, path
+            return
+        for key, part in _children(given).items():
+            if is_part(part) or tree._rules(type(part)):
+                yield from self._with_models(part, dotted(path, str(key)), seen)
 
-
-def _models_of(modules: list[ModuleBase], held: set[int]) -> list[ModuleBase | None]:
-    """Return the model of each module of gradients, or None if it holds no array of `held`."""
-    options, models = [_candidate_models(x, held) for x in modules], []
-    for place, (grads, found) in enumerate(zip(modules, options)):
-        others = [x[0] for n, x in enumerate(options) if n != place and len(x) == 1]
-        claimed = {id(part.item) for model in others for part in walk(model)}
-        free = [x for x in found if id(x) not in claimed]
-        if found and len(free) != 1:
-            raise ValueError(
-                f"cannot tell which {type(grads).__name__} a gradient is for, since several are "
-                "alike; put them in one module, or give the optimizer the tree that is "
-                "differentiated"
-            )
-        models.append(free[0] if free else None)
-    if len(set(map(id, found := [x for x in models if x is not None]))) < len(found):
-        raise ValueError("cannot tell which of several gradients is that of a model")
-    return models
-
-
-def _by_shape(
-    params: list[ndarray], leaves: Sequence[object]
-) -> tuple[list[ndarray], list[object]]:
-    """Return the parameters whose shape alone tells which leaf is theirs, and those leaves."""
-    shapes = [getattr(x, "shape", ()) for x in leaves]
-    ours, theirs = Counter(x.shape for x in params), Counter(shapes)
-    clear = [x for x in params if ours[x.shape] == theirs[x.shape] == 1]
-    return clear, [leaves[shapes.index(x.shape)] for x in clear]
+    def _pair_with_any(
+        self, models: list[ModuleBase], given: ModuleBase, path: str, seen: set[int]
+    ) -> None:
+        """Pair a gradient with its model, among modules that were made from one another."""
+        held = set(map(id, self._params))
+        if len(models) > 1:
+            places = [{(x.name, id(x.item)) for x in walk(y) if id(x.item) in held} for y in models]
+            most = max(places, key=len)
+            if not all(x <= most for x in places):
+                name = type(given).__name__
+                self.faults.append(f"cannot tell which copy of one {name} {path} is for")
+            models = [models[places.index(most)]]
+        self.by_path(models[0], given, path, seen)
 
 
 @stable
@@ -184,72 +205,70 @@ class Pairing:
     Attributes:
         trees: The parameters of each group, as the tree that the user gave.
         params: The arrays of all groups.
-        holders: The modules that hold any of those arrays directly.
-        _models: The model of each module of gradients, from the latest search for them.
+        holders: The modules that hold any of those arrays directly, and so may freeze them.
     """
 
     def __init__(self) -> None:
         self.trees: list[Any] = []
         self.params: list[ndarray] = []
         self.holders: list[ModuleBase] = []
-        self._models: list[ModuleBase | None] = []
 
     def add(self, given: object, params: list[ndarray]) -> None:
         """Add a group's tree and its arrays."""
         self.trees.append(given)
         self.params += params
-        self.holders += holders(params)
-        self._models = []
+        ids = set(map(id, params))
+        for module in holders(params):
+            if any(id(part.item) in ids for part in walk(module, recurse=False)):
+                self.holders.append(module)
 
     def __call__(self, grads: object) -> GradientPairs:
         """Return pairs that account for every parameter, or raise ValueError."""
-        faults = []
-        for params, given in self._candidate_trees(grads):
-            try:
-                pairs = GradientPairs(params, given)
-            except _StructureMismatch as fault:
-                faults.append(str(fault))
-                continue
-            if not (lacking := [x.shape for x in self.params if id(x) not in pairs.gradients]):
+        attempts = []
+        for params, given in self._readings(grads):
+            attempts.append(pairs := GradientPairs(self.params))
+            if params is None:
+                pairs.by_identity(given, "grads")
+            else:
+                pairs.by_path(params, given, "grads")
+            if pairs.finish():
                 return pairs
-            faults.append(f"none was found for {len(lacking)} of them, of shapes {lacking[:8]}")
-        is_as_given = len(self.trees) == 1 and _container_kind(self.trees[0]) is _container_kind(
-            grads
-        )
+        faults = self._faults(attempts[0])
+        more = f" and {len(faults) - MOST_FAULTS} more" if len(faults) > MOST_FAULTS else ""
         raise ValueError(
-            f"the gradients do not fit the parameters: {faults[0 if is_as_given else -1]}. They "
-            "must be those of a model that holds them all, or have the structure that the "
-            "optimizer was given"
+            f"the gradients do not fit the parameters: {'; '.join(faults[:MOST_FAULTS])}{more}. "
+            "They must be those of the model that holds them, or have the structure that the "
+            "optimizer was given. To apply another model's on purpose, pass "
+            "tree.map(lambda _, g: g, model, grads)"
         )
 
-    def _candidate_trees(self, grads: object) -> Iterator[tuple[object, object]]:
-        """Yield trees of parameters and of gradients that may fit each other, the surest first."""
-        if len(self.trees) == 1:
-            yield self.trees[0], grads
-        pieces = _modules_and_leaves(grads)
-        leaves = [x for x in pieces if isinstance(x, _NUMERIC)]
-        modules = [x for x in pieces if isinstance(x, ModuleBase)]
-        if not modules and len(self.trees) > 1:
-            if isinstance(grads, dict) and all(isinstance(x, dict) for x in self.trees):
-                yield self.trees, [{k: grads.get(k, _ABSENT) for k in x} for x in self.trees]
-            yield self.trees, grads
-        yield [{"params": x} for x in self.trees], grads
-        if modules:
-            if len(self._models) == len(modules):
-                yield self._with_models(modules, leaves)
-            self._models = _models_of(modules, set(map(id, self.params)))
-            yield self._with_models(modules, leaves)
-        elif len(leaves) == len(self.params):
-            yield _by_shape(self.params, leaves)
+    def _readings(self, grads: object) -> Iterator[tuple[object, object]]:
+        """Yield each tree of parameters whose paths the gradients may have, with the gradients.
 
-    def _with_models(
-        self, modules: list[ModuleBase], leaves: Sequence[object]
-    ) -> tuple[object, object]:
-        """Return trees that pair modules with their known models, and other leaves by shape."""
-        known = [(model, x) for model, x in zip(self._models, modules) if model is not None]
-        params, grads = [x for x, _ in known], [x for _, x in known]
-        if not leaves:
-            return params, grads
-        inside = {id(part.item) for model in params for part in walk(model)}
-        rest, matched = _by_shape([x for x in self.params if id(x) not in inside], leaves)
-        return params + rest, grads + matched
+        None stands for matching by identity. The first is the one whose faults an error lists.
+        """
+        given = self.trees[0] if len(self.trees) == 1 else self.trees
+        has_modules = bool(tree._modules_in(grads))
+        is_alike = _container_kind(given) is _container_kind(grads)
+        if has_modules and not (is_alike and tree._modules_in(given)):
+            yield None, grads
+        elif isinstance(grads, list | tuple) and all(_is_group(x) for x in grads) and grads:
+            yield [{"params": x} for x in self.trees], grads
+        elif isinstance(grads, dict) and all(isinstance(x, dict) for x in self.trees):
+            merged = {key: x for group in self.trees for key, x in group.items()}
+            yield merged if len(merged) == sum(map(len, self.trees)) else given, grads
+        yield given, grads
+        if has_modules:
+            yield None, grads
+
+    def _faults(self, pairs: GradientPairs) -> list[str]:
+        """Return the faults of an attempt, or else the parameters for which it found nothing."""
+        if pairs.faults:
+            return pairs.faults
+        lacking = [(n, x) for n, x in enumerate(self.params) if id(x) not in pairs.gradients]
+        names = [name_in(holders([x]), x) or f"parameter {n}" for n, x in lacking[:MOST_FAULTS]]
+        return [f"none was found for {len(lacking)} of them, such as {', '.join(names)}"]
+
+
+def _is_group(x: object) -> bool:
+    return isinstance(x, dict) and "params" in x

@@ -2,48 +2,30 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import (
-    Iterator,
-)
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
-
-import numpy
 
 from wgarray import tree
 from wgarray._array.core import Array
-from wgarray._dtypes import is_inexact
-
-# Every module in the process, by id. An optimizer that was given bare arrays looks here for the
-# model that holds them.
-all_modules: weakref.WeakValueDictionary[int, ModuleBase] = weakref.WeakValueDictionary()
-
-
-class ModuleBase:
-    """The base of `Module`, with the flags that traversal needs.
-
-    Each set holds names of the module's own attributes.
-    """
-
-    _buffers: frozenset[str] = frozenset()
-    _unsaved: frozenset[str] = frozenset()  # the buffers that a state dict leaves out
-    _frozen: frozenset[str] = frozenset()
-    _uncast: frozenset[str] = frozenset()  # the arrays that `Module.to` never casts
-
-
-def is_parameter(x: object) -> bool:
-    """Return whether `x` is a float or complex array, and so a parameter unless it is a buffer."""
-    return isinstance(x, Array | numpy.ndarray) and is_inexact(x.dtype)
+from wgarray._modules.base import ModuleBase, is_parameter
+from wgarray._modules.wrapped import WRAPPERS, is_part, wrapped_items
 
 
 def members(x: object) -> list[tuple[str, object]]:
-    """Return the children of a module, or of any other branch of a tree, with their names."""
+    """Return the children of a module, of a wrapper of one, or of any other branch, by name."""
     if isinstance(x, ModuleBase):
         return list(vars(x).items())
     if isinstance(x, dict):
         return [(str(key), value) for key, value in x.items()]
+    if type(x) in WRAPPERS:
+        return [pair for pair in wrapped_items(x) if is_part(pair[1])]
     rules = tree._rules(type(x))
     return [(str(i), value) for i, value in enumerate(rules[0](x)[0])] if rules else []
+
+
+def dotted(prefix: str, name: str) -> str:
+    """Join two names, either of which may be empty."""
+    return f"{prefix}.{name}" if prefix and name else prefix or name
 
 
 class ModuleEntry(NamedTuple):
@@ -69,6 +51,7 @@ def walk(
     """Yield a module and everything inside it, depth first.
 
     An object that is held in several places comes once, or with `ties` once under each name.
+    A wrapper adds nothing to the name of its module, and gives no second name to one.
     Without `recurse`, submodules are yielded but not entered.
     """
     pending: list[tuple[ModuleEntry, tuple[int, ...]]] = [(ModuleEntry(prefix, root, root, ""), ())]
@@ -83,6 +66,14 @@ def walk(
         is_module = isinstance(x, ModuleBase)
         if recurse or not is_module or x is root:
             for key, value in reversed(members(x)):
+                if type(x) in WRAPPERS and id(value) in seen:
+                    continue
                 place = (x, key) if is_module else (owner, attribute)
-                inner = ModuleEntry(f"{name}.{key}" if name else key, value, *place)
+                inner = ModuleEntry(dotted(name, key), value, *place)
                 pending.append((inner, (*path, id(x))))
+
+
+def name_in(roots: Iterable[ModuleBase], x: object) -> str:
+    """Return the longest name that `x` has in some modules, such as `Net.fc.bias`, or ""."""
+    found = (part for root in roots for part in walk(root, type(root).__name__))
+    return max((part.name for part in found if part.item is x), key=len, default="")

@@ -1,0 +1,151 @@
+"""Ensembles: modules whose parameters are stacked, and whose buffers must be stacked with them.
+
+A buffer is no leaf, since arithmetic on parameters and gradients must leave it alone. But where
+members are stacked, mapped or picked out, the buffers have to go along. Here "state" is the buffers
+and any arrays of integers.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from wgarray import tree
+from wgarray._array import core
+from wgarray._array.core import Array
+from wgarray._errors import with_user_line
+from wgarray._modules.base import ModuleBase, ModuleOrigin
+from wgarray._modules.treedef import Recipe, differences, flatten_module, unflatten_module
+
+
+def _state(recipe: Recipe, is_stacked: bool | None = None) -> list[Array]:
+    """Return a module's distinct state: all of it, or the arrays that are or are not stacked."""
+    origins = recipe.notes.origins
+    chosen = (x for x, n in recipe.notes.state if is_stacked in (None, origins[n].stacked > 0))
+    return list({id(x): x for x in chosen}.values())
+
+
+def _writeable(x: Any) -> Any:
+    """Return a device scalar as an array with no axes, since a buffer is written in place."""
+    return core.wrap(x) if isinstance(x, Array) and core.is_scalar(x) else x
+
+
+def _with_state(recipe: Recipe, old: Sequence[Array], new: Sequence[Any], axes: int) -> Recipe:
+    """Return a treedef with other state, for a module whose arrays have gained some axes."""
+    origins = [
+        ModuleOrigin(x.number, x.is_gradient, max(x.stacked + axes, 0))
+        for x in recipe.notes.origins
+    ]
+    return recipe.holding({id(x): _writeable(y) for x, y in zip(old, new)}).with_origins(origins)
+
+
+class _WithState(NamedTuple):
+    """The static data of a module whose leaves are its parameters and then some of its state."""
+
+    recipe: Recipe
+    state: list[Array]
+
+    def join(self, leaves: list[Any]) -> Any:
+        count = len(leaves) - len(self.state)
+        axes = leaves[count].ndim - self.state[0].ndim
+        recipe = _with_state(self.recipe, self.state, leaves[count:], axes)
+        return unflatten_module(recipe, leaves[:count])
+
+
+class _Ensemble:
+    """The kind of a branch whose static data is a `_WithState`. It has no instances."""
+
+
+tree.register(_Ensemble, lambda _: ((), None), _WithState.join)
+
+
+def _exposing(
+    leaves: list[Any], structure: tree.Structure, choose: Callable[[Recipe], list[Array]]
+) -> tuple[list[Any], tree.Structure]:
+    """Return a flattened tree, with the chosen state of each module as further leaves."""
+    chosen = [(at + x.size, choose(x.static)) for at, x in tree._module_nodes(structure)]
+    if not any(state for _, state in chosen):
+        return leaves, structure
+    leaves, remaining = list(leaves), (state for _, state in chosen)
+    for end, state in reversed(chosen):
+        leaves[end:end] = state
+
+    def widened(node: tree.Structure) -> tree.Structure:
+        if not (state := next(remaining)):
+            return node
+        size = node.size + len(state)
+        return tree.Structure(_Ensemble, _WithState(node.static, state), (tree._LEAF,) * size, size)
+
+    return leaves, tree._replace_modules(structure, widened)
+
+
+def with_stacked_state(
+    leaves: list[Any], structure: tree.Structure
+) -> tuple[list[Any], tree.Structure]:
+    """Return a flattened tree, in which the stacked state of its ensembles counts as leaves."""
+    return _exposing(leaves, structure, lambda recipe: _state(recipe, True))
+
+
+def with_varying_state(
+    leaves: list[Any], structure: tree.Structure, varies: Callable[[Array], bool]
+) -> tuple[list[Any], tree.Structure]:
+    """Return a flattened tree, in which a module's state counts as leaves if any of it varies."""
+    return _exposing(leaves, structure, lambda x: _state(x) if any(map(varies, _state(x))) else [])
+
+
+def common_state(structure: tree.Structure, axes: Sequence[int | None]) -> list[Array]:
+    """Return the state that all the members of a mapped module share, given each leaf's axis."""
+    nodes = tree._module_nodes(structure)
+    mapped = [node.static for at, node in nodes if node.size and axes[at] is not None]
+    return [x for recipe in mapped for x in _state(recipe, False)]
+
+
+def _is_stack(old: Any, new: object, count: int) -> bool:
+    """Return whether `new` has the shape of a stack of `count` arrays like `old`."""
+    shape = getattr(new, "shape", ())
+    return len(shape) == old.ndim + 1 and math.prod(shape) == count * old.size
+
+
+def _is_regrouped(recipe: Recipe, old: Sequence[Any], new: Sequence[Any], count: int) -> bool:
+    """Return whether a function of `count` modules stacked them, or reshaped an ensemble."""
+    if recipe.notes.origins[0].stacked:
+        return all(getattr(y, "shape", x.shape) != x.shape for x, y in zip(old, new))
+    return all(_is_stack(x, y, count) for x, y in zip(old, new))
+
+
+def _state_by_name(recipe: Recipe) -> dict[str, Array]:
+    state, steps = set(map(id, _state(recipe))), recipe.named_steps().items()
+    return {name: x[1].thing for name, x in steps if x[0] == "held" and id(x[1].thing) in state}
+
+
+def mapped_recipe(
+    recipe: Recipe,
+    function: Callable[..., Any],
+    others: Sequence[ModuleBase],
+    old: Sequence[Any],
+    new: Sequence[Any],
+) -> Recipe:
+    """Return the treedef of what `tree.map` makes of some modules, given the first one's treedef.
+
+    `old` are the first one's parameters, and `new` the function's results for them. If it has
+    stacked them, or changed the shapes of an ensemble's, it is applied to the state too.
+    """
+    count, is_stacked = len(others) + 1, recipe.notes.origins and recipe.notes.origins[0].stacked
+    if not (others or is_stacked) or not recipe.notes.origins or not (old or recipe.notes.state):
+        return recipe
+    if not _is_regrouped(recipe, old, new, count):
+        return recipe
+    recipes = [flatten_module(x)[1] for x in others]
+    first, *rest = map(_state_by_name, [recipe, *recipes])
+    odd = [name for x in rest for name in first.keys() ^ x.keys()]
+    groups = {} if odd else {id(x): [x, *(y[name] for y in rest)] for name, x in first.items()}
+    state, results = [x[0] for x in groups.values()], [function(*x) for x in groups.values()]
+    if not old and not _is_regrouped(recipe, state, results, count):
+        return recipe
+    if not recipe.notes.origins[0].is_gradient:
+        odd += [name for x in recipes for name in differences(recipe, x, ["plain"])]
+    if odd:
+        problem = f"the modules that are stacked differ in {sorted(set(odd))[:8]}"
+        raise ValueError(with_user_line(problem, "make those equal, or make them buffers"))
+    return _with_state(recipe, state, results, [*new, *results][0].ndim - [*old, *state][0].ndim)

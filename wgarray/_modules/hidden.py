@@ -1,0 +1,102 @@
+"""The search for parts that a module holds where flattening cannot follow, as in a closure."""
+
+from __future__ import annotations
+
+import gc
+import types
+from collections.abc import Callable, Iterator
+from typing import NoReturn
+
+from wgarray._core.storage import Storage
+from wgarray._core.value import Value
+from wgarray._errors import with_user_line
+from wgarray._modules.base import ModuleBase, holders, is_known_parameter
+from wgarray._modules.treedef import Recipe, flatten_module
+from wgarray._modules.wrapped import WRAPPERS
+
+# A logger or a data loader may lead to much of the process, and the search runs at each gradient.
+# It is breadth first, and enters this many objects, which takes about a millisecond.
+MAX_OBJECTS = 1000
+
+_NOT_ENTERED = (type, types.ModuleType, types.FrameType, types.BuiltinFunctionType, Storage)
+
+
+def _referents(x: object) -> list[object]:
+    """Return what an object holds. Of a function's globals, only a lambda's count."""
+    if not isinstance(x, types.FunctionType):
+        return gc.get_referents(x)
+    if x.__globals__.get("__name__", "").startswith("wgarray.") and hasattr(x, "__wrapped__"):
+        return [x.__wrapped__]
+    found = [*gc.get_referents(*x.__closure__ or ()), x.__defaults__, x.__kwdefaults__]
+    names = x.__code__.co_names if x.__name__ == "<lambda>" else ()
+    return found + [x.__globals__.get(name) for name in names]
+
+
+def _parts_in(holder: object) -> Iterator[object]:
+    """Yield the outermost modules and the known parameters that an object leads to."""
+    pending, seen = [holder], {id(holder)}
+    for count, x in enumerate(pending):
+        if isinstance(x, ModuleBase) or is_known_parameter(x):
+            yield x
+        elif count < MAX_OBJECTS and not isinstance(x, (Value, *_NOT_ENTERED)):
+            new = {id(y): y for y in filter(gc.is_tracked, _referents(x)) if id(y) not in seen}
+            seen.update(new)
+            pending += new.values()
+
+
+def _is_own(part: object, recipe: Recipe) -> bool:
+    """Return whether a module or a parameter belongs to a treedef's module, or to its original."""
+    own = {x.number for x in recipe.notes.origins}
+    modules = [part] if isinstance(part, ModuleBase) else holders([part])
+    return any(x._origin.number in own for x in modules)
+
+
+def _is_missed(part: object, recipe: Recipe, for_mode: bool) -> bool:
+    """Return whether a part that lies out of reach would fail to be trained, or to change mode."""
+    if _is_own(part, recipe):
+        return False
+    if not isinstance(part, ModuleBase):
+        return not for_mode
+    params, inner = flatten_module(part)
+    if any(x.number == recipe.notes.origins[0].number for x in inner.notes.origins):
+        return False  # it is a module around this one
+    return len(inner.frozen) < len(params) if params else for_mode or bool(inner.notes.state)
+
+
+def require_no_hidden_parts(recipe: Recipe, for_mode: bool = False) -> None:
+    """Raise TypeError if a module holds a part that cannot be trained and saved with it.
+
+    With `for_mode`, the question is whether `train` and `eval` would miss one.
+    """
+    for holder, name in recipe.notes.opaque:
+        for part in _parts_in(holder):
+            if _is_missed(part, recipe, for_mode):
+                what = type(part).__name__ if isinstance(part, ModuleBase) else "parameter"
+                problem = (
+                    f"{name} hides a {what} in a {type(holder).__name__}, where it is not "
+                    "trained, saved or switched by eval()"
+                )
+                remedy = (
+                    "assign it to an attribute too, or hold it in a list, a dict or "
+                    "functools.partial; freeze a module that is meant to stay apart"
+                )
+                raise TypeError(with_user_line(problem, remedy))
+
+
+def _stranded(name: str) -> Callable[..., NoReturn]:
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
+        problem = f"{name} is a function that closes over the module of which this is a copy"
+        raise TypeError(with_user_line(problem, "make it a method, or a functools.partial of one"))
+
+    return refuse
+
+
+def without_closures(recipe: Recipe) -> Recipe:
+    """Return the treedef for a copy, in which a function that would use the original raises."""
+    new = {
+        id(holder): _stranded(name)
+        for holder, name in recipe.notes.opaque
+        if type(holder) in (types.FunctionType, *WRAPPERS)
+        and any(_is_own(part, recipe) for part in _parts_in(holder))
+    }
+    return recipe.holding(new) if new else recipe
