@@ -314,7 +314,7 @@ def map(function: Callable[..., object], tree: object, *others: object) -> Any:
 
     A module's leaves are its parameters, and the result shares the buffers of the first module. But
     a function that stacks several modules into an ensemble is applied to their buffers too, and so
-    is one that changes the shapes of an ensemble, as by picking a member.
+    is one that picks or reorders an ensemble's members. To tell that, it may be called once more.
 
     Args:
         function: Takes a leaf of `tree`, and what each of `others` has in its place.

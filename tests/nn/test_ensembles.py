@@ -137,3 +137,17 @@ def test_modules_match_by_name():
     second.tail = vars(second).pop("part")
     with pytest.raises(ValueError, match=r"part\.weight.*tail\.weight"):
         wg.tree.map(wg.add, first, second)
+
+
+@pytest.mark.parametrize("affine", [True, False])
+def test_buffers_follow_members_that_are_reordered(affine):
+    stacked, other = (stack([shifted(x, affine) for x in means]) for means in ((0, 10), (2, 3)))
+    for function, want in (
+        (lambda a, _: a[::-1], [-9, 1]),
+        (lambda a, _: a[wg.asarray([1, 1])], [-9, -9]),
+        (lambda a, _: wg.roll(a, 1, 0), [-9, 1]),
+        (lambda a, b: wg.where(wg.asarray([True, False]), a.T, b.T).T, [1, -2]),
+    ):
+        assert outputs(wg.tree.map(function, stacked, other)) == want
+    for function in (wg.copy, wg.zeros_like, wg.stop_gradient, lambda x: x / 2, wg.tanh):
+        assert wg.tree.map(function, stacked).running_mean is stacked.running_mean

@@ -11,11 +11,15 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy
+
 from wgarray import tree
 from wgarray._array import core
+from wgarray._array.convert import download, stream_among, to_device
 from wgarray._array.core import Array
+from wgarray._core.trace import is_traced
 from wgarray._errors import with_user_line
-from wgarray._modules.base import ModuleBase, ModuleOrigin
+from wgarray._modules.base import ModuleBase, ModuleOrigin, is_parameter
 from wgarray._modules.treedef import Recipe, differences, flatten_module, unflatten_module
 
 
@@ -114,6 +118,45 @@ def _is_regrouped(recipe: Recipe, old: Sequence[Any], new: Sequence[Any], count:
     return all(_is_stack(x, y, count) for x, y in zip(old, new))
 
 
+def _moves_members(function: Callable[..., Any], like: Any, count: int) -> bool:
+    """Return whether a function of `count` ensembles reorders their members, or picks among them.
+
+    It is tried on arrays like a parameter, in which each member is filled with a value of its own.
+    """
+    if not isinstance(like, Array) or not (like.size and like.ndim):
+        return False
+    total = count * like.shape[0]
+    labels = (numpy.arange(1, total + 1) * math.sqrt(2) / total).astype(like.dtype)
+    columns = labels.reshape(count, -1, *[1] * (like.ndim - 1))
+    filled = [numpy.broadcast_to(x, like.shape).copy() for x in columns]
+    try:
+        found = function(*[to_device(x, None, stream_among([like])) for x in filled])
+    except Exception:  # it needs the real leaves, so it does more than move them
+        return False
+    if not isinstance(found, Array) or is_traced(found) or found.shape != like.shape:
+        return False
+    values = download(found)
+    return bool(numpy.isin(values, labels).all() and (values != filled[0]).any())
+
+
+def _is_reordered(
+    recipe: Recipe,
+    function: Callable[..., Any],
+    others: Sequence[ModuleBase],
+    old: Sequence[Any],
+    new: Sequence[Any],
+) -> bool:
+    """Return whether a function moved the members of ensembles, though it changed no shape."""
+    origins = [recipe.notes.origins[0], *(x._origin for x in others)]
+    if not recipe.notes.state or any(x.is_gradient or not x.stacked for x in origins):
+        return False
+    for x, y in zip(old, new):
+        if not isinstance(y, Array) or (x.shape, x.dtype) != (y.shape, y.dtype):
+            return False
+    like = min(old or filter(is_parameter, _state(recipe)), key=lambda x: x.size, default=None)
+    return _moves_members(function, like, len(origins))
+
+
 def _state_by_name(recipe: Recipe) -> dict[str, Array]:
     state, steps = set(map(id, _state(recipe))), recipe.named_steps().items()
     return {name: x[1].thing for name, x in steps if x[0] == "held" and id(x[1].thing) in state}
@@ -129,19 +172,20 @@ def mapped_recipe(
     """Return the treedef of what `tree.map` makes of some modules, given the first one's treedef.
 
     `old` are the first one's parameters, and `new` the function's results for them. If it has
-    stacked them, or changed the shapes of an ensemble's, it is applied to the state too.
+    stacked them, or reshaped or reordered an ensemble's, it is applied to the state too.
     """
-    count, is_stacked = len(others) + 1, recipe.notes.origins and recipe.notes.origins[0].stacked
-    if not (others or is_stacked) or not recipe.notes.origins or not (old or recipe.notes.state):
+    count, origins = len(others) + 1, recipe.notes.origins
+    if not (origins and (others or origins[0].stacked) and (old or recipe.notes.state)):
         return recipe
-    if not _is_regrouped(recipe, old, new, count):
+    is_moved = _is_reordered(recipe, function, others, old, new)
+    if not (is_moved or _is_regrouped(recipe, old, new, count)):
         return recipe
     recipes = [flatten_module(x)[1] for x in others]
     first, *rest = map(_state_by_name, [recipe, *recipes])
     odd = [name for x in rest for name in first.keys() ^ x.keys()]
     groups = {} if odd else {id(x): [x, *(y[name] for y in rest)] for name, x in first.items()}
     state, results = [x[0] for x in groups.values()], [function(*x) for x in groups.values()]
-    if not old and not _is_regrouped(recipe, state, results, count):
+    if not (old or is_moved or _is_regrouped(recipe, state, results, count)):
         return recipe
     if not recipe.notes.origins[0].is_gradient:
         odd += [name for x in recipes for name in differences(recipe, x, ["plain"])]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import itertools
 import types
 from collections.abc import Callable, Iterator
 from typing import NoReturn
@@ -15,7 +16,7 @@ from wgarray._modules.treedef import Recipe, flatten_module
 from wgarray._modules.wrapped import WRAPPERS
 
 # A logger or a data loader may lead to much of the process, and the search runs at each gradient.
-# It is breadth first, and enters this many objects, which takes about a millisecond.
+# It is breadth first, and enters this many objects, which takes a few milliseconds.
 MAX_OBJECTS = 1000
 
 _NOT_ENTERED = (type, types.ModuleType, types.FrameType, types.BuiltinFunctionType, Storage)
@@ -39,7 +40,8 @@ def _parts_in(holder: object) -> Iterator[object]:
         if isinstance(x, ModuleBase) or is_known_parameter(x):
             yield x
         elif count < MAX_OBJECTS and not isinstance(x, (Value, *_NOT_ENTERED)):
-            new = {id(y): y for y in filter(gc.is_tracked, _referents(x)) if id(y) not in seen}
+            found = itertools.islice(filter(gc.is_tracked, _referents(x)), MAX_OBJECTS)
+            new = {id(y): y for y in found if id(y) not in seen}
             seen.update(new)
             pending += new.values()
 
