@@ -16,6 +16,8 @@ LASTING = {
     "vmap": lambda m: wg.vmap(lambda m, x: m(x), (None, 0))(m, one()),
     "vmap of grad": lambda m: wg.vmap(lambda m, _: gradient(m), (None, 0))(m, one()),
 }
+custom_total = wg.custom_vjp(total)
+custom_total.defvjp(lambda m: (total(m), m), lambda m, _: (m,))
 each_transform = pytest.mark.parametrize("transform", LASTING.values(), ids=LASTING)
 
 
@@ -76,6 +78,8 @@ def test_a_layer_that_initialises_itself_does_so_once():
         lambda m: wg.scan(lambda m, _: (m, total(m)), m, length=2),
         lambda m: wg.scan(lambda x, m: (m(x), None), one(), wg.tree.map(lambda x: x[None], m)),
         lambda m: wg.while_loop(lambda m: m.layer.weight.sum() < 0, lambda m: (total(m), m)[1], m),
+        custom_total,
+        wg.grad(custom_total),
         lambda m: wg.fori_loop(0, 2, lambda _, m: wg.tree.map(wg.add, m, gradient(m)), m),
     ],
 )

@@ -137,7 +137,7 @@ class Copies:
             if _holds_arrays([first.get(key), now.get(key)]) or not is_known:
                 remedy = "write to a buffer in place, or if it is no state, return it"
             elif is_replayed:
-                remedy = "a replay would not set it, so keep it in a buffer, or set it beforehand"
+                remedy = "only a copy would change, so keep it in a buffer, or set it beforehand"
             else:
                 continue
             problem = f"inside {self.name}, {name_in(self._roots, copy)}.{key} is set"

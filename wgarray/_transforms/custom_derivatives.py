@@ -32,6 +32,7 @@ from wgarray._transforms.flattening import (
     values_like,
 )
 from wgarray._transforms.linear_trace import as_rule_zeros
+from wgarray._transforms.module_arguments import call_on_copies
 from wgarray._transforms.tracing import invoke_with_state, trace
 
 P = ParamSpec("P")
@@ -74,6 +75,7 @@ class _CustomCall:
 
     def __init__(self, args: Sequence[object], nondiff_argnums: list[int], name: str) -> None:
         self.name, self._count, self._nondiff_argnums = name, len(args), nondiff_argnums
+        self._modules = tree._modules_in(tuple(args))
         self.nondiff_args = [_snapshot(args[n]) for n in nondiff_argnums]
         diff_args = tuple(x for n, x in enumerate(args) if n not in nondiff_argnums)
         leaves, self._treedef = tree.flatten(diff_args)
@@ -99,6 +101,11 @@ class _CustomCall:
         """Rebuild all the arguments, in the function's order."""
         diff, nondiff = iter(self.diff_args(values)), iter(self.nondiff_args)
         return [next(nondiff if n in self._nondiff_argnums else diff) for n in range(self._count)]
+
+    def run(self, function: Callable[..., R], values: Sequence[Value]) -> R:
+        """Call a function on the rebuilt arguments. It must set nothing in a module's copy."""
+        args = self.all_args(values)
+        return call_on_copies(self.name, lambda x: function(*x), self._modules, args, True)
 
     def flatten_result(self, output: object) -> list[Value]:
         """Return the values in the function's result, and keep its treedef.
@@ -174,7 +181,7 @@ class _CustomFunction(Generic[P, R]):
         nondiff_argnums = sorted(normalize_argnums(self.nondiff_argnums, len(positional), name))
         call = _CustomCall(positional, nondiff_argnums, name)
         if not under_derivative() and not any(map(requires_grad, call.primals)):
-            return fun(*call.all_args(call.primals))
+            return call.run(fun, call.primals)
         if any(isinstance(x, Array) and requires_grad(x) for x in tree.leaves(call.nondiff_args)):
             problem = f"an argument in the nondiff_argnums of {name} is being differentiated"
             raise usage_error(problem, "pass it through wgarray.stop_gradient")
@@ -184,7 +191,7 @@ class _CustomFunction(Generic[P, R]):
         """Make the call as a higher-order op, so that a derivative uses the rule."""
 
         def flat_fun(values: list[Value]) -> list[Value]:
-            return call.flatten_result(fun(*call.all_args(values)))
+            return call.flatten_result(call.run(fun, values))
 
         def with_closure(values: list[Value]) -> list[Value]:
             state, results = closure.call(flat_fun, values)
@@ -244,7 +251,7 @@ class custom_vjp(_CustomFunction[P, R]):
         fwd, bwd = self._rule
 
         def flat_fwd(primals: list[Value]) -> tuple[list[Value], object]:
-            output, residuals = call.unpack_pair(fwd(*call.all_args(primals)), "residuals")
+            output, residuals = call.unpack_pair(call.run(fwd, primals), "residuals")
             return call.flatten_result(output), tree.map(_snapshot, residuals)
 
         def rule(inputs: Sequence[Value]) -> tuple[list[Value], FlatFunction]:
