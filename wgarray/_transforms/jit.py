@@ -82,15 +82,16 @@ class _Compiled(Generic[R]):
             static |= {name: x for name, x in kwargs.items() if name in self._names}
         dynamic = tuple(None if n in static else x for n, x in enumerate(args)) if static else args
         named = {name: x for name, x in kwargs.items() if name not in static}
-        leaves, treedef = tree.flatten((dynamic, named) if named else dynamic)
-        arguments = JitArguments(leaves)
+        given = (dynamic, named) if named else dynamic
+        leaves, treedef = tree.flatten(given)
+        arguments = JitArguments(given, leaves)
         if innermost(list(arguments.views.values())) or _config.eager():
             return self.fun(*args, **kwargs)
 
         self._calls += 1
         static_values = static_key(tuple(static.items())) if static else None
         call_key: Hashable = treedef, bool(named), static_values, preferred_device()
-        call = self.fun, args, kwargs, static, treedef
+        call = self.fun, kwargs, static, treedef
         executable = self._find_or_trace(call_key, arguments, call)
         if executable.origins and executable.origins != (origins := origins_in(treedef)):
             call_key = call_key, origins
@@ -124,15 +125,20 @@ class _Compiled(Generic[R]):
         culprit = variants[0].guard.culprit() if variants else None
         executable = Executable(call, arguments)
         with self._lock:
-            for other in self._executables.keys():  # noqa: SIM118
-                held = self._executables.get(other) or []
-                if other != key and any(x.guard.holds_old_arrays() for x in held):
-                    self._executables.discard_if(functools.partial(operator.is_, other))
+            self._drop_outdated(but=key)
             if executable.unrepeatable is None:
                 older = (self._executables.get(key) or [])[: MAX_VARIANTS - 1]
                 self._executables.put(key, [executable, *older])
         self._cause = executable.unrepeatable, culprit
         return executable
+
+    def _drop_outdated(self, but: Hashable) -> None:
+        """Drop the executables that keep arrays alive which their surroundings have given up."""
+        for key in filter(functools.partial(operator.ne, but), self._executables.keys()):
+            variants = self._executables.get(key) or []
+            kept = [x for x in variants if not x.guard.holds_old_arrays()]
+            if len(kept) < len(variants):
+                self._executables.put(key, kept)
 
     def _warn_if_retracing(self) -> None:
         calls, (effect, culprit) = self._traced_at, self._cause or (None, None)

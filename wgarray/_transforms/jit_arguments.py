@@ -39,7 +39,8 @@ class JitArguments:
     it can reach in two ways. `keep_aliasing` then puts the real views in the signature.
 
     Attributes:
-        leaves: The leaves, as the caller gave them.
+        given: The tree of the arguments that are not static, as the caller gave it.
+        leaves: Its leaves.
         views: The value that the function gets for each array, by the position of its leaf.
         storages: The storages of those values, less any that `keep_aliasing` found in the closure.
         scalars: The encoded value of each Python float and NumPy scalar.
@@ -47,8 +48,8 @@ class JitArguments:
         keeps_aliasing: Whether `keep_aliasing` has been called.
     """
 
-    def __init__(self, leaves: list[Any]) -> None:
-        self.leaves = leaves
+    def __init__(self, given: object, leaves: list[Any]) -> None:
+        self.given, self.leaves = given, leaves
         self.views: dict[int, Value] = {}
         self.scalars: list[bytes] = []
         self.keeps_aliasing = False

@@ -29,13 +29,14 @@ from wgarray._modules.treedef import origins_in
 from wgarray._primitives.elementwise import fill
 from wgarray._transforms.guards.watch import Watch
 from wgarray._transforms.jit_arguments import JitArguments
+from wgarray._transforms.jit_edits import ArgumentBranches, repeat_edits
 from wgarray._transforms.module_arguments import call_on_copies
 
 R = TypeVar("R")
 
-# The function, its arguments and keywords, the static ones among them, and the others' treedef.
+# The function, its keyword arguments, its static arguments, and the treedef of the others.
 JitCall: TypeAlias = tuple[
-    Callable[..., R], tuple[object, ...], dict[str, object], dict[int | str, object], tree.Structure
+    Callable[..., R], dict[str, object], dict[int | str, object], tree.Structure
 ]
 
 
@@ -112,7 +113,7 @@ class Executable(Generic[R]):
         self.guard = watch.guard()
         self.closed_over = inputs[count:]
         self.written = [n for n, storage in enumerate(inputs) if capture.is_written(storage)]
-        self.origins = origins_in(call[4]) if self.written or origins_in(self._out_treedef) else ()
+        self.origins = origins_in(call[3]) if self.written or origins_in(self._out_treedef) else ()
         self._streams = sorted(capture.streams, key=id)  # the order in which all threads lock them
         graph = capture.graph(inputs, references, [inputs[n] for n in self.written])
         self._replay = Replay(graph, self.written)
@@ -126,22 +127,23 @@ class Executable(Generic[R]):
 
         Return the references to the result's new storages, and the position of each among them.
         """
-        fun, args, kwargs, static, treedef = call
+        fun, kwargs, static, treedef = call
         own = [capture.take_argument(x.node.layout, x.node.stream) for x in arguments.storages]
         rebuilt = tree.unflatten(treedef, _traced_leaves(capture, arguments, own))
         dynamic, named = rebuilt if kwargs.keys() - static.keys() else (rebuilt, {})
         dynamic = [static.get(n, x) for n, x in enumerate(dynamic)]
         others = [x for n, x in enumerate(arguments.leaves) if n not in arguments.views]
-        given = [x for key, x in [*enumerate(args), *kwargs.items()] if key not in static]
+        before = ArgumentBranches(rebuilt)
         output = call_on_copies(
             "jit",
             lambda _: watch.run(fun, dynamic, kwargs | named, [*static.values(), *others], treedef),
-            given,
+            arguments.given,
             rebuilt,
             is_replayed=True,
         )
         watch.require_no_lost_change(capture)
-        self._results, self._out_treedef = tree.flatten(output)
+        self._edits, stored = before.edits()
+        self._results, self._out_treedef = tree.flatten((output, stored) if self._edits else output)
         arrays = {n: x for n, x in enumerate(self._results) if isinstance(x, Array)}
         outputs = {x._storage: capture.refer(whole(x._storage)) for x in arrays.values()}
         numbers = {storage: number for number, storage in enumerate(capture.outside)}
@@ -208,7 +210,11 @@ class Executable(Generic[R]):
                 results[position]._writeable = x.writeable
             elif isinstance(x, numpy.ndarray):
                 results[position] = x.copy("K")
-        return tree.unflatten(self._out_treedef, results)
+        output = tree.unflatten(self._out_treedef, results)
+        if self._edits:
+            output, stored = output
+            repeat_edits(self._edits, arguments.given, stored)
+        return output
 
 
 def _complete(leftovers: _Leftovers, values: list[Storage], arguments: JitArguments) -> None:

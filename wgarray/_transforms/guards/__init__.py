@@ -1,6 +1,7 @@
 """The guard of a jitted function: what it read from its surroundings, and whether that has changed.
 
-While the function is traced, `reading` follows its code line by line, `surroundings` finds the
-outside objects that the code reaches, and `facts` records what they held. `guard` checks those
-facts at each later call.
+While the function is traced under a `watch`, `reading` works out the expressions on each line that
+runs. `surroundings` follows their attributes and items through the objects from outside, and
+`escapes` opens those that it cannot follow. Both write `facts` in a `ledger`. At each later call, a
+`guard` checks the facts.
 """

@@ -58,8 +58,3 @@ def has_settings(kind: type) -> bool:
     The other classes of wgarray, such as that of ufuncs, hold only caches and the engine's state.
     """
     return any(f"{base.__module__}.".startswith(_WITH_SETTINGS) for base in kind.__mro__)
-
-
-def package_of(kind: type) -> str:
-    """Return the top-level package that a class comes from."""
-    return str(kind.__module__).partition(".")[0]

@@ -6,20 +6,21 @@ import contextlib
 import functools
 import itertools
 import operator
-from collections import OrderedDict, deque
-from collections.abc import Callable, Collection, Iterable
+import weakref
+from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
 import numpy
 
+from wgarray._transforms.guards.kinds import ABSENT, base_container, is_same
 from wgarray._types import HostArray
 
-ABSENT: Any = object()  # the value of a name or a key that is not there
 # Up to this size, copying a NumPy array's bytes to compare them is quicker than taking its buffer.
 SMALL_BYTES = 4096
 
-_CONTAINERS = OrderedDict, dict, list, tuple, deque, set, frozenset
 _form = operator.attrgetter("shape", "strides", "dtype")
+# The copies of large arrays by their addresses and forms, so that many traces need only one.
+_copies: weakref.WeakValueDictionary[Hashable, HostArray] = weakref.WeakValueDictionary()
 
 
 class Fact:
@@ -47,6 +48,13 @@ class Fact:
         return [], []
 
 
+def _value_or_absent(read: Callable[[], object], absent: object = ABSENT) -> object:
+    try:
+        return read()
+    except (LookupError, ValueError):  # a list is too short, or a cell is empty
+        return absent
+
+
 class Referent(Fact):
     """A variable, an attribute or an item is one object, or is absent."""
 
@@ -55,13 +63,13 @@ class Referent(Fact):
     def __init__(self, read: Callable[[], object], write: Callable[[object], None] | None) -> None:
         """Take the present value. `read` should run no Python code, since each replay calls it."""
         self.read, self.write, self.is_written = read, write, False
-        self.value = self.now()
+        self.value = _value_or_absent(read)
+        if self.value is ABSENT and _value_or_absent(read, None) is None:
+            self.read = functools.partial(_value_or_absent, read)
 
     def now(self) -> object:
-        try:
-            return self.read()
-        except (LookupError, ValueError):  # a list is too short, or a cell is empty
-            return ABSENT
+        """Return the present value."""
+        return _value_or_absent(self.read)
 
     def holds(self) -> bool:
         return is_same(self.now(), self.value)
@@ -80,8 +88,8 @@ def _write_item(owner: Any, key: object, value: object) -> None:
     kind.__delitem__(owner, key) if value is ABSENT else kind.__setitem__(owner, key, value)
 
 
-def item_binding(owner: Any, key: object) -> Referent:
-    """Return the binding of a key of a dict, or of a position in a list or a deque."""
+def item_fact(owner: Any, key: object) -> Referent:
+    """Return the fact of a key of a dict, or of a position in a list or a deque."""
     kind = base_container(type(owner))
     if issubclass(kind, dict):
         read = functools.partial(dict.get, owner, key, ABSENT)
@@ -90,10 +98,8 @@ def item_binding(owner: Any, key: object) -> Referent:
     return Referent(read, functools.partial(_write_item, owner, key))
 
 
-def attribute_binding(
-    owner: object, name: str, read: Callable[[], object] | None = None
-) -> Referent:
-    """Return the binding of an attribute that no Python code computes."""
+def attribute_fact(owner: object, name: str, read: Callable[[], object] | None = None) -> Referent:
+    """Return the fact of an attribute that no Python code computes."""
 
     def write(value: object) -> None:
         kind: Any = next(x for x in type(owner).__mro__ if not _sets_in_python(x))
@@ -104,13 +110,6 @@ def attribute_binding(
 
 def _sets_in_python(kind: type) -> bool:
     return hasattr(kind.__setattr__, "__code__") or hasattr(kind.__delattr__, "__code__")
-
-
-def base_container(kind: type) -> Any:
-    """Return the built-in container that a class derives from, or None."""
-    if issubclass(kind, _CONTAINERS):
-        return next(x for x in _CONTAINERS if issubclass(kind, x))
-    return None
 
 
 class Contents(Fact):
@@ -183,7 +182,7 @@ class Measure(Fact):
         return bool(self.read() == self.value)
 
 
-def form_of(array: HostArray) -> Measure:
+def form_fact(array: HostArray) -> Measure:
     """Return the fact of a NumPy array's shape, strides and dtype."""
     return Measure(_form, array)
 
@@ -197,19 +196,29 @@ class Elements(Measure):
         array = numpy.ndarray.view(array, numpy.ndarray)
         array = array[(..., *(slice(None if n else 1) for n in array.strides))]  # undo broadcasting
         array = array.transpose(numpy.argsort([-abs(n) for n in array.strides], kind="stable"))
-        self._array, self._saved = array, array.copy()
+        self._array, self._saved = array, _copy_of(array)
         if array.nbytes <= SMALL_BYTES or array.dtype.hasobject:
             super().__init__(array.tobytes)
         elif array.flags.c_contiguous:  # a bytearray compares itself with a buffer by `memcmp`
-            saved = bytearray(array.reshape(-1).view("u1").data)
-            self._saved = numpy.ndarray(array.shape, array.dtype, saved)
-            super().__init__(saved.__eq__, array.reshape(-1).view("u1"))
+            super().__init__(self._saved.base.__eq__, array.reshape(-1).view("u1"))
         else:
             super().__init__(_same_bytes, array, self._saved)
 
     def restore(self) -> None:
         if self._array.flags.writeable:
             self._array[...] = self._saved
+
+
+def _copy_of(array: HostArray) -> HostArray:
+    """Return a copy of an array. A large one is over a bytearray, and is shared while it fits."""
+    if array.nbytes <= SMALL_BYTES or array.dtype.hasobject:
+        return array.copy()
+    place = array.__array_interface__["data"][0], *_form(array)
+    found = _copies.get(place)
+    if found is None or not _same_bytes(array, found):
+        found = _copies[place] = numpy.ndarray(array.shape, array.dtype, bytearray(array.nbytes))
+        found[...] = array
+    return found
 
 
 def _same_bytes(x: HostArray, y: HostArray) -> bool:
@@ -249,33 +258,3 @@ class Unchanged(Measure):
 
     def restore(self) -> None:
         self._undo()
-
-
-_EQUATABLE = frozenset({int, float, complex, str, bytes, range, slice})
-
-
-def is_same(x: Any, y: Any) -> bool:
-    """Return whether two values are one object, or immutable and alike in every way."""
-    if x is y or type(x) is not type(y):
-        return x is y
-    if type(x) is tuple:
-        return len(x) == len(y) and all(map(is_same, x, y))
-    if type(x) is frozenset:
-        return x == y and all(type(item) is str for item in x)
-    if issubclass(type(x), numpy.number):
-        return bool(x.tobytes() == y.tobytes() and x.dtype == y.dtype)
-    if type(x) is int:  # `repr` refuses a huge one
-        return bool(x == y)
-    return type(x) in _EQUATABLE and repr(x) == repr(y)
-
-
-def nested(values: Iterable[object]) -> Iterable[object]:
-    """Yield some values, and all that lies in the built-in containers among them."""
-    pending, seen = deque(values), set()
-    while pending:
-        x: Any = pending.pop()
-        if id(x) not in seen:
-            seen.add(id(x))
-            yield x
-            if (kind := base_container(type(x))) is not None:
-                pending += kind.values(x) if issubclass(kind, dict) else kind.__iter__(x)

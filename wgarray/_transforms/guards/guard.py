@@ -11,12 +11,14 @@ from typing import Any
 
 from wgarray._array.core import Array
 from wgarray._core.storage import Storage
-from wgarray._transforms.guards.facts import Contents, Elements, Fact, Measure, Referent, is_same
+from wgarray._transforms.guards.facts import Contents, Elements, Fact, Measure, Referent
+from wgarray._transforms.guards.kinds import is_same
 
 _storage = attrgetter("_storage")
 _layout = attrgetter("_layout")
 _form = attrgetter("__class__", "_layout", "_offset", "_writeable", "_storage.node.layout")
 _stream = attrgetter("_storage.node.stream")
+_SETTINGS = frozenset({bool, int, float, str, frozenset, type(None)})
 # What a fact raises if a list has become too short, a cell empty, or a dict changes meanwhile.
 _BROKEN = LookupError, ValueError, RuntimeError
 
@@ -29,17 +31,17 @@ class JitGuard:
     """
 
     def __init__(self, facts: Collection[Fact], arrays: Iterable[Array]) -> None:
-        bindings = [x for x in facts if isinstance(x, Referent)]
+        referents = [x for x in facts if isinstance(x, Referent)]
         contents = [x for x in facts if isinstance(x, Contents)]
         self._measures = [x for x in facts if isinstance(x, Measure)]
         self._measuring = [x.read for x in self._measures]
         self._measured = [x.value for x in self._measures]
-        self._reading = [x.read for x in bindings]
+        self._reading = [x.read for x in referents]
         self._views = [view for x in contents for view in x.views]
         self._lengths = [len(x.items) // len(x.views) for x in contents for _ in x.views]
         self._view_names = [x.name for x in contents for _ in x.views]
-        self._names = [x.name for x in bindings] + [x.name for x in contents for _ in x.items]
-        self._values = [x.value for x in bindings] + [y for x in contents for y in x.items]
+        self._names = [x.name for x in referents] + [x.name for x in contents for _ in x.items]
+        self._values = [x.value for x in referents] + [y for x in contents for y in x.items]
         self._watch(list(arrays))
 
     def _watch(self, arrays: list[Array]) -> None:
@@ -137,6 +139,3 @@ class JitGuard:
             (x.name for x in self._measures if not x.holds()),
         )
         return next(names, None)
-
-
-_SETTINGS = frozenset({bool, int, float, str, frozenset, type(None)})

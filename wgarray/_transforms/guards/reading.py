@@ -15,10 +15,13 @@ from typing import Any
 from wgarray._interop.bytecode import Action, Lookup, Origin, SourceLine, Use, lines_of
 from wgarray._interop.stepping import Interest
 from wgarray._transforms.guards import authors
-from wgarray._transforms.guards.facts import ABSENT
-from wgarray._transforms.guards.surroundings import UNKNOWN, Key, Surroundings, is_plain_key
+from wgarray._transforms.guards.kinds import ABSENT, ATOMS, UNKNOWN, is_plain_key
+from wgarray._transforms.guards.ledger import Ledger
+from wgarray._transforms.guards.surroundings import Key, Surroundings
 
-_ENTROPY = random.SystemRandom.getrandbits.__code__
+# The functions through which NumPy's generators and Python's own are seeded by the system.
+_ENTROPY, _SEED = random.SystemRandom.getrandbits.__code__, random.Random.seed.__code__
+_RANDOM = vars(random)
 _STARRED = inspect.CO_VARARGS, inspect.CO_VARKEYWORDS
 
 
@@ -33,14 +36,14 @@ def _text(x: Lookup) -> str:
 class CodeReader:
     """An observer of a `Stepper`, which records in some surroundings what the code uses."""
 
-    def __init__(self, surroundings: Surroundings) -> None:
-        self._surroundings = surroundings
+    def __init__(self, ledger: Ledger, surroundings: Surroundings) -> None:
+        self._ledger, self._surroundings = ledger, surroundings
         self._interests: dict[int, Interest] = {}
         self._kept: list[object] = []  # the globals whose ids are keys of `_interests`
 
     def interest_in(self, frame: types.FrameType) -> Interest:
         interest = self._interests.get(id(frame.f_globals))
-        if interest is Interest.SKIP and frame.f_code is not _ENTROPY:
+        if interest is Interest.SKIP and frame.f_globals is not _RANDOM:
             return interest
         if interest is None:
             namespace = frame.f_globals
@@ -49,7 +52,7 @@ class CodeReader:
             self._interests[id(namespace)] = interest
             self._kept.append(namespace)
         code = frame.f_code
-        if code is _ENTROPY:
+        if code is _ENTROPY or (code is _SEED and frame.f_locals[code.co_varnames[1]] is None):
             self._note_entropy(frame)
         elif (
             interest is Interest.FOLLOW and code.co_name in ("write", "flush") and code.co_argcount
@@ -65,12 +68,12 @@ class CodeReader:
             if frame.f_globals["__name__"].startswith("wgarray"):
                 return
             frame = frame.f_back
-        self._surroundings.unrepeatable = "makes a random generator with no seed"
+        self._ledger.unrepeatable = "makes a random generator with no seed"
 
     def enter(self, frame: types.FrameType, variables: Mapping[str, Any]) -> None:
         code, surroundings = frame.f_code, self._surroundings
-        surroundings.line = code.co_filename, code.co_firstlineno
-        surroundings.begin(code)
+        self._ledger.line = code.co_filename, code.co_firstlineno
+        surroundings.escape_all(self._ledger.begin(code))
         starred = code.co_varnames[code.co_argcount + code.co_kwonlyargcount :]
         for name in starred[: sum(bool(code.co_flags & flag) for flag in _STARRED)]:
             given = variables.get(name)
@@ -81,8 +84,10 @@ class CodeReader:
     def step(self, frame: types.FrameType, variables: Mapping[str, Any], line: int | None) -> None:
         found = lines_of(frame.f_code).get(line)
         if found is not None:
-            self._surroundings.line = frame.f_code.co_filename, line or frame.f_code.co_firstlineno
-            reader = _LineReader(self._surroundings, frame, variables, found, line is None)
+            self._ledger.line = frame.f_code.co_filename, line or frame.f_code.co_firstlineno
+            reader = _LineReader(
+                self._ledger, self._surroundings, frame, variables, found, line is None
+            )
             for use in found.uses:
                 reader.read(use)
 
@@ -92,18 +97,23 @@ class _LineReader:
 
     def __init__(
         self,
+        ledger: Ledger,
         surroundings: Surroundings,
         frame: types.FrameType,
         variables: Mapping[str, Any],
         line: SourceLine,
         is_whole_function: bool,
     ) -> None:
-        self._surroundings, self._frame, self._variables = surroundings, frame, variables
+        self._ledger, self._surroundings = ledger, surroundings
+        self._frame, self._variables = frame, variables
         self._line, self._is_whole_function = line, is_whole_function
 
     def read(self, use: Use) -> None:
         """Record what a use needs."""
         action, target = use.action, use.target
+        is_local = target.origin is Origin.LOCAL and not target.steps and not use.arguments
+        if is_local and type(self._variables.get(target.name, self)) in ATOMS:
+            return  # there is nothing to record
         if action is Action.CALL:
             self._call(target, use.arguments)
         elif action is Action.SEARCH:
@@ -115,13 +125,13 @@ class _LineReader:
 
     def _start(self, x: Lookup, is_store: bool) -> Any:
         """Return the value from which an expression starts."""
-        origin, name, surroundings = x.origin, x.name, self._surroundings
+        origin, name, ledger = x.origin, x.name, self._ledger
         if origin is Origin.LOCAL or (origin is Origin.NAME and name in self._variables):
             if self._variables is not self._frame.f_globals:
                 return self._variables.get(name, UNKNOWN)
         elif origin is Origin.FREE:
             found = self._variables.get(name, ABSENT)
-            surroundings.free_variable(name, found, is_store)
+            ledger.free_variable(name, found, is_store)
             return found
         elif origin is Origin.IMPORT:
             return self._imported(*name)
@@ -130,10 +140,10 @@ class _LineReader:
             return slice(*bounds) if all(map(is_plain_key, bounds)) else UNKNOWN
         elif origin in (Origin.CONSTANT, Origin.COMPUTED):
             return name if origin is Origin.CONSTANT else UNKNOWN
-        found = surroundings.entry(self._frame.f_globals, name, is_store)
+        found = ledger.item(self._frame.f_globals, name, is_store)
         if found is ABSENT:
             found = vars(builtins).get(name, ABSENT)
-            surroundings.admit(found)
+            ledger.admit(found)
         return found
 
     def _imported(self, name: str, level: int, has_from: bool) -> object:
@@ -143,8 +153,8 @@ class _LineReader:
         except ImportError:
             return UNKNOWN
         # A first import changes this entry. So the next call traces again, and sees the module.
-        found = self._surroundings.entry(sys.modules, name)
-        return found if has_from else self._surroundings.entry(sys.modules, name.partition(".")[0])
+        found = self._ledger.item(sys.modules, name)
+        return found if has_from else self._ledger.item(sys.modules, name.partition(".")[0])
 
     def _key(self, x: Lookup) -> Any:
         """Return the value of a key or a name, or UNKNOWN if it may differ when it is used."""
@@ -162,7 +172,7 @@ class _LineReader:
         """Record the steps of an expression, and return its present value, if that is known."""
         surroundings = self._surroundings
         steps = tuple([y if isinstance(y, str) else Key(self._key(y)) for y in x.steps])
-        surroundings.name = _Text(x)
+        self._ledger.name = _Text(x)
         start = self._start(x, action is Action.STORE and not steps)
         if steps and (self._may_differ(x) or self._is_whole_function):
             surroundings.follow(UNKNOWN, steps, action)
@@ -194,14 +204,14 @@ class _LineReader:
         if any(function is x for x in (getattr, hasattr, setattr, delattr)) and len(arguments) > 1:
             if type(name := self._key(arguments[1])) is str:
                 is_store = function is setattr or function is delattr
-                self._value(arguments[0].then(name), Action.STORE if is_store else Action.ESCAPE)
+                self._value(arguments[0].then(name), Action.STORE if is_store else Action.SEARCH)
                 rest = arguments[2:]
             else:
                 self._reflect_on(arguments[0])
         elif function is vars and arguments:
             self._reflect_on(arguments[0])
         elif function is globals:
-            surroundings.escape_members([self._frame.f_globals])
+            surroundings.escape_all([self._frame.f_globals])
         elif function is len and len(arguments) == 1 and not self._may_differ(arguments[0]):
             surroundings.measure_length(self._value(arguments[0], Action.PEEK))
             rest = ()
@@ -220,10 +230,7 @@ class _LineReader:
     def _reflect_on(self, x: Lookup) -> None:
         """Record that the code may read any attribute of a value."""
         found = self._value(x, Action.ESCAPE)
-        if self._surroundings.is_outside(found) and not self._may_differ(x):
-            self._surroundings.all_attributes(found)
-        else:
-            self._surroundings.reflect()
+        self._surroundings.reflect_on(UNKNOWN if self._may_differ(x) else found)
 
 
 def _function_of(x: object) -> object:

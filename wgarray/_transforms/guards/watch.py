@@ -13,8 +13,10 @@ from wgarray._engine.capture import CaptureTrace
 from wgarray._errors import TracingError, with_user_line
 from wgarray._interop.stepping import Stepper
 from wgarray._transforms.guards import authors
-from wgarray._transforms.guards.facts import DrawState, Fact, Unchanged, nested
+from wgarray._transforms.guards.facts import DrawState, Fact, Unchanged
 from wgarray._transforms.guards.guard import JitGuard
+from wgarray._transforms.guards.kinds import nested
+from wgarray._transforms.guards.ledger import Ledger
 from wgarray._transforms.guards.reading import CodeReader
 from wgarray._transforms.guards.surroundings import Surroundings
 
@@ -35,8 +37,9 @@ class Watch:
     """Follows a function while it is traced."""
 
     def __init__(self) -> None:
-        self._surroundings = Surroundings()
-        self._stepper = Stepper(CodeReader(self._surroundings))
+        self._ledger = Ledger()
+        self._surroundings = Surroundings(self._ledger)
+        self._stepper = Stepper(CodeReader(self._ledger, self._surroundings))
         self._changed: list[Fact] = []
 
     def run(
@@ -48,17 +51,16 @@ class Watch:
         treedef: tree.Structure,
     ) -> R:
         """Call a function. `static` are the objects among its arguments that are not copies."""
-        surroundings = self._surroundings
-        surroundings.escape_members([fun])
-        surroundings.name = "an argument"
-        surroundings.escape_members([*static, *_static_parts(treedef)])
+        self._surroundings.escape_all([fun])
+        self._ledger.name = "an argument"
+        self._surroundings.escape_all([*static, *_static_parts(treedef)])
         found = self._stepper.run(lambda: fun(*args, **kwargs))
-        self._changed = [x for x in surroundings.facts.values() if not x.holds()]
+        self._changed = [x for x in self._ledger.facts.values() if not x.holds()]
         return found
 
     def undo(self) -> None:
         """Put back all that the function has changed outside itself."""
-        for fact in reversed(self._surroundings.facts.values()):
+        for fact in reversed(self._ledger.facts.values()):
             if not fact.holds():
                 fact.restore()
 
@@ -76,10 +78,10 @@ class Watch:
                 problem = f"inside jit, an array from outside is rebound through {fact.name}"
                 remedy = "write it in place, as in x[...] = value, or return the new value"
                 raise TracingError(with_user_line(problem, remedy, fact.line))
-        if self._surroundings.threads_line is not None and capture.written_elsewhere():
+        if self._ledger.threads_line is not None and capture.written_elsewhere():
             problem = "code inside jit uses another thread, which writes an array that it reads"
             remedy = "do that work in the calling thread"
-            raise TracingError(with_user_line(problem, remedy, self._surroundings.threads_line))
+            raise TracingError(with_user_line(problem, remedy, self._ledger.threads_line))
 
     def unrepeatable(self, results: Sequence[object]) -> str | None:
         """Return what the function did that no replay can, given the leaves of its result."""
@@ -91,9 +93,9 @@ class Watch:
         for x in results:
             is_mutable = isinstance(x, types.SimpleNamespace | set | deque | bytearray)
             is_instance = authors.follows_class(type(x)) and hasattr(x, "__dict__")
-            if (is_mutable or is_instance) and not self._surroundings.is_outside(x):
+            if (is_mutable or is_instance) and not self._ledger.is_outside(x):
                 return f"returns a new {type(x).__name__} that is not a tree"
-        return self._surroundings.unrepeatable
+        return self._ledger.unrepeatable
 
     def stored_arrays(self) -> list[Array]:
         """Return the device arrays that the function has put into outside objects."""
@@ -101,6 +103,6 @@ class Watch:
 
     def guard(self) -> JitGuard:
         """Return the guard of all that the function read."""
-        facts = self._surroundings.facts.values()
+        facts = self._ledger.facts.values()
         kept = [x for x in facts if not isinstance(x, DrawState | Unchanged)]
-        return JitGuard(kept, self._surroundings.arrays)
+        return JitGuard(kept, self._ledger.arrays)
