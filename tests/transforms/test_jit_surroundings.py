@@ -183,6 +183,21 @@ def test_attributes_that_come_and_go():
     )
 
 
+def test_attributes_that_the_code_does_not_name():
+    class Options:
+        gain = 1
+
+    def matched(x):
+        match options:
+            case Options(gain=gain):
+                return x * gain
+
+    options, template = Options(), "{0.gain}"
+    assert_follows(matched, setter(options, "gain", 2))
+    assert_follows(lambda x: x * int(template.format(options)), setter(options, "gain", 3))
+    assert_follows(lambda x: x * sum(vars(options).values()), setter(options, "shift", 4))
+
+
 def test_rarer_holders(monkeypatch):
     local, variable = threading.local(), contextvars.ContextVar("gain", default=1)
     local.gain, table, box = 1, {"gain": 1}, nn.Module()

@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -86,6 +87,21 @@ def test_a_thread_may_not_write_what_jit_has_read():
         return x
 
     assert_refused(wg.jit, f)
+
+
+def test_threads_make_their_first_calls_at_once(pool):
+    total, is_tracing = wg.zeros(3), threading.Event()
+
+    @wg.jit
+    def bump():
+        total[...] += 1
+        is_tracing.set()
+        time.sleep(0.05)  # the other thread calls meanwhile
+
+    first = pool.submit(bump)
+    assert is_tracing.wait(60)
+    bump(), first.result()
+    assert total.tolist() == [2] * 3
 
 
 def test_an_unrelated_thread_uses_the_same_weights_meanwhile(way, pool):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
@@ -57,7 +58,7 @@ def _static_arguments(
 class _Compiled(Generic[R]):
     """A jitted function's cache of executables. `numbers` and `names` are its static arguments."""
 
-    _unguarded = "_executables", "_calls", "_traced_at", "_cause"
+    _unguarded = "_executables", "_calls", "_traced_at", "_cause", "_process", "_lock"
 
     def __init__(self, fun: Callable[..., R], numbers: set[int], names: set[str]) -> None:
         self.fun, self._numbers, self._names = fun, numbers, names
@@ -67,7 +68,7 @@ class _Compiled(Generic[R]):
         self._traced_at: deque[int] | None = deque(maxlen=RETRACES)
         # After a trace: what it did that cannot be replayed, and what had changed before it.
         self._cause: tuple[str | None, object] | None = None
-        self._lock = threading.RLock()
+        self._process, self._lock = os.getpid(), threading.RLock()
 
     def __reduce__(self) -> tuple[object, ...]:
         return _Compiled, (self.fun, self._numbers, self._names)  # executables are not pickled
@@ -114,21 +115,31 @@ class _Compiled(Generic[R]):
     ) -> Executable[R]:
         """Return the executable for a signature, which is `call_key` and the leaves' key."""
         key = call_key, arguments.key
-        variants = self._executables.get(key) or []
-        for executable in variants:
+        for executable in self._executables.get(key) or ():
             if executable.guard.holds():
                 return executable
+        if self._process != os.getpid():  # a thread of the parent may have held the lock
+            self._process, self._lock = os.getpid(), threading.RLock()
+        with self._lock:  # what a trace writes has no value meanwhile, so other threads must wait
+            return self._revise(key, arguments) or self._trace(key, arguments, call)
+
+    def _revise(self, key: Hashable, arguments: JitArguments) -> Executable[R] | None:
+        """Return a kept executable whose surroundings have changed only harmlessly, if any."""
+        variants = self._executables.get(key) or []
         for executable in variants:
             if (revised := executable.revised(arguments)) is not None:
                 self._executables.put(key, [revised if x is executable else x for x in variants])
                 return revised
+        return None
+
+    def _trace(self, key: Hashable, arguments: JitArguments, call: JitCall[R]) -> Executable[R]:
+        """Trace the function, and keep the executable if later calls may replay it."""
+        variants = self._executables.get(key) or []
         culprit = variants[0].guard.culprit() if variants else None
         executable = Executable(call, arguments)
-        with self._lock:
-            self._drop_outdated(but=key)
-            if executable.unrepeatable is None:
-                older = (self._executables.get(key) or [])[: MAX_VARIANTS - 1]
-                self._executables.put(key, [executable, *older])
+        self._drop_outdated(but=key)
+        if executable.unrepeatable is None:
+            self._executables.put(key, [executable, *variants[: MAX_VARIANTS - 1]])
         self._cause = executable.unrepeatable, culprit
         return executable
 

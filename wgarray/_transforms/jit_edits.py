@@ -84,7 +84,9 @@ def _is_alike(x: object, y: object) -> bool:
     """Return whether two trees have the same leaves, since a registered class may make its own."""
     (ours, treedef), (theirs, other) = tree.flatten(x), tree.flatten(y)
     pairs = zip(ours, theirs)
-    return treedef == other and all(a is b or (not isinstance(a, Array) and a == b) for a, b in pairs)
+    return treedef == other and all(
+        a is b or (not isinstance(a, Array) and a == b) for a, b in pairs
+    )
 
 
 def repeat_edits(edits: list[BranchEdit], root: object, stored: list[object]) -> None:

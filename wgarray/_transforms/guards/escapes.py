@@ -23,7 +23,7 @@ from wgarray._array.core import Array
 from wgarray._interop.numpy import bit_generator_of
 from wgarray._transforms.guards import authors, facts, kinds
 from wgarray._transforms.guards.facts import Contents, DrawState, Fact, Measure, Referent
-from wgarray._transforms.guards.ledger import Ledger
+from wgarray._transforms.guards.ledger import FactLedger
 
 _OPAQUE = Array, io.IOBase, numpy.generic, numpy.dtype
 _GENERATORS = numpy.random.Generator, numpy.random.RandomState
@@ -75,7 +75,7 @@ def is_reflective(x: Any) -> bool:
     return is_named and x.__name__ in _REFLECTIVE and not authors.follows_function(x)
 
 
-def open_object(ledger: Ledger, x: object) -> Opened:
+def open_object(ledger: FactLedger, x: object) -> Opened:
     """Record all of an outside object that code which is not followed may read."""
     opener = _Opener(ledger, x)
     members = [] if issubclass(type(x), _OPAQUE) else [*opener.contents(), *opener.attributes()]
@@ -94,7 +94,7 @@ def _type_in(namespace: dict[str, object], name: str) -> type:
 class _Opener:
     """Opens one object. Each method records some of it, and yields what that holds."""
 
-    def __init__(self, ledger: Ledger, x: Any) -> None:
+    def __init__(self, ledger: FactLedger, x: Any) -> None:
         self.facts: list[Fact] = []
         self._ledger, self._x, self._kind = ledger, x, type(x)
 

@@ -89,7 +89,7 @@ class JitGuard:
         same form. The dict has the storages that then take the place of others.
         """
         changes, swaps = self._changes(), {}
-        if not changes or not self._arrays_hold():
+        if changes is None or not self._arrays_hold():
             return None
         values = list(self._values)
         for n, new in changes.items():

@@ -20,7 +20,7 @@ from wgarray._transforms.guards.kinds import ABSENT, ATOMS
 F = TypeVar("F", bound=Fact)
 
 
-class Ledger:
+class FactLedger:
     """The outside objects that a trace has met, and what they held then.
 
     Attributes:

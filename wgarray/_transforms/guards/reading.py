@@ -7,6 +7,7 @@ import importlib.util
 import inspect
 import io
 import random
+import re
 import sys
 import types
 from collections.abc import Mapping
@@ -16,12 +17,13 @@ from wgarray._interop.bytecode import Action, Lookup, Origin, SourceLine, Use, l
 from wgarray._interop.stepping import Interest
 from wgarray._transforms.guards import authors
 from wgarray._transforms.guards.kinds import ABSENT, ATOMS, UNKNOWN, is_plain_key
-from wgarray._transforms.guards.ledger import Ledger
+from wgarray._transforms.guards.ledger import FactLedger
 from wgarray._transforms.guards.surroundings import Key, Surroundings
 
 # The functions through which NumPy's generators and Python's own are seeded by the system.
 _ENTROPY, _SEED = random.SystemRandom.getrandbits.__code__, random.Random.seed.__code__
 _RANDOM = vars(random)
+_DOTTED_FIELD = re.compile(r"\{[^{}:]*\.")  # as in "{0.rate}"
 _STARRED = inspect.CO_VARARGS, inspect.CO_VARKEYWORDS
 
 
@@ -36,7 +38,7 @@ def _text(x: Lookup) -> str:
 class CodeReader:
     """An observer of a `Stepper`, which records in some surroundings what the code uses."""
 
-    def __init__(self, ledger: Ledger, surroundings: Surroundings) -> None:
+    def __init__(self, ledger: FactLedger, surroundings: Surroundings) -> None:
         self._ledger, self._surroundings = ledger, surroundings
         self._interests: dict[int, Interest] = {}
         self._kept: list[object] = []  # the globals whose ids are keys of `_interests`
@@ -97,7 +99,7 @@ class _LineReader:
 
     def __init__(
         self,
-        ledger: Ledger,
+        ledger: FactLedger,
         surroundings: Surroundings,
         frame: types.FrameType,
         variables: Mapping[str, Any],
@@ -201,6 +203,10 @@ class _LineReader:
         else:
             function = self._value(target, Action.PEEK)
             function = UNKNOWN if self._may_differ(target) else function
+        if target.steps[-1:] == ("format",):
+            text = self._value(owner, Action.PEEK)
+            if type(text) is str and _DOTTED_FIELD.search(text):
+                surroundings.reflect_on(UNKNOWN)
         if any(function is x for x in (getattr, hasattr, setattr, delattr)) and len(arguments) > 1:
             if type(name := self._key(arguments[1])) is str:
                 is_store = function is setattr or function is delattr

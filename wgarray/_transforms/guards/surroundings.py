@@ -22,7 +22,7 @@ from wgarray._interop.bytecode import Action
 from wgarray._transforms.guards import authors, escapes, facts, kinds
 from wgarray._transforms.guards.facts import Fact, Measure
 from wgarray._transforms.guards.kinds import ABSENT, ATOMS, UNKNOWN
-from wgarray._transforms.guards.ledger import Ledger
+from wgarray._transforms.guards.ledger import FactLedger
 
 MAX_PARTS = 16  # after this many look-ups of rows or slices, a NumPy array is recorded whole
 
@@ -50,7 +50,7 @@ class _LoosePath(NamedTuple):
 class Surroundings:
     """Follows look-ups through outside objects, and records them in a ledger."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: FactLedger) -> None:
         self._ledger = ledger
         self._escaped: dict[int, list[Fact]] = {}  # with the facts that record each as a whole
         self._pending: list[tuple[object, bool]] = []

@@ -16,7 +16,7 @@ from wgarray._transforms.guards import authors
 from wgarray._transforms.guards.facts import DrawState, Fact, Unchanged
 from wgarray._transforms.guards.guard import JitGuard
 from wgarray._transforms.guards.kinds import nested
-from wgarray._transforms.guards.ledger import Ledger
+from wgarray._transforms.guards.ledger import FactLedger
 from wgarray._transforms.guards.reading import CodeReader
 from wgarray._transforms.guards.surroundings import Surroundings
 
@@ -37,7 +37,7 @@ class Watch:
     """Follows a function while it is traced."""
 
     def __init__(self) -> None:
-        self._ledger = Ledger()
+        self._ledger = FactLedger()
         self._surroundings = Surroundings(self._ledger)
         self._stepper = Stepper(CodeReader(self._ledger, self._surroundings))
         self._changed: list[Fact] = []
