@@ -24,7 +24,7 @@ NEXT = "# next program"  # a line that parts programs which run one after the ot
 LANES = 3
 SHORT_STREAM = 34  # automatic flushes then fall in the middle of expressions
 FEW_ELEMENTS = 2000  # NumPy may reuse a large temporary, which gives a result another order
-STEP = 1e-6  # of finite differences
+STEPS = 1e-6, 1e-7  # of finite differences; the second is tried if the first crosses a kink
 SLOPE_TOLERANCE = 1e-6
 
 
@@ -217,15 +217,34 @@ class Slopes:
         self.program, self.fixed = program, program.inputs(0)
         self.point = _inexact(program.inputs(lane))
         self.direction = _like(self.point, 100 + lane)
-        below, self.values, above = (self._at(side * STEP) for side in (-1, 0, 1))
-        self.slopes = {key: (above[key] - below[key]) / (2 * STEP) for key in self.values}
-        self.scale = max(_size(self.values), _size(self.slopes))
+        self.values = self._at(0.0)
         self.weights = _like(self.values, 200)
         self.count = sum(x.size for x in self.values.values())
-        for key, x in self.values.items():  # a kink or a jump within the step bends the line
-            bend = abs(above[key] - 2 * x + below[key]) / STEP
-            if not (bend <= SLOPE_TOLERANCE * self.scale * 100).all() or self.scale > 1e9:
-                raise Unspecified
+        if not any(self._measure(step) for step in STEPS) or self.scale > 1e9:
+            raise Unspecified
+
+    def _differences(self, step):
+        """Return the central slope of each variable, and how much it bends within the step."""
+        below, above = self._at(-step), self._at(step)
+        return (
+            {key: (above[key] - below[key]) / (2 * step) for key in self.values},
+            {key: (above[key] - 2 * x + below[key]) / step for key, x in self.values.items()},
+        )
+
+    def _measure(self, step):
+        """Find the slopes with one step, and return whether the line is smooth within it.
+
+        Halving the step keeps the slope of a smooth line, and halves its bend. A kink or a jump
+        breaks one of those rules by at least a third of the error that it causes, wherever it lies.
+        """
+        (self.slopes, bends), (near_slopes, near_bends) = map(self._differences, (step, step / 2))
+        self.scale = max(_size(self.values), _size(self.slopes))
+        limit = SLOPE_TOLERANCE * self.scale / 4
+        return all(
+            (abs(self.slopes[key] - near_slopes[key]) <= limit).all()
+            and (abs(bends[key] - 2 * near_bends[key]) <= limit).all()
+            for key in self.values
+        )
 
     def _at(self, step):
         moved = {n: numpy.asarray(x + step * self.direction[n]) for n, x in self.point.items()}

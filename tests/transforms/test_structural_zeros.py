@@ -4,7 +4,7 @@ import math
 
 import numpy
 import pytest
-from support import assert_same, sample
+from support import assert_same, counted, sample
 
 import wgarray as wg
 from wgarray.nn import functional
@@ -357,10 +357,9 @@ def test_zeros_keep_their_kind_under_jit_and_vmap():
     assert_true_or_nan(got[:, 2], -0.5)
 
 
-def test_a_rule_sees_ordinary_zeros_and_may_lend_them():
+def test_a_rule_may_lend_its_cotangent_or_clip_it():
     def on_host(g):
         host = numpy.asarray(g)
-        assert not numpy.signbit(host).any()
         host *= -1
         return -g
 
@@ -369,3 +368,26 @@ def test_a_rule_sees_ordinary_zeros_and_may_lend_them():
     assert_gradient(wg.grad(lambda x: wg.where(x < 0, root(x), 0).sum())(x), [0, 0, 0])
     clipped = identity_with_vjp(lambda g: wg.clip(g, -1, 1))
     assert_gradient(wg.grad(lambda x: 5 * clipped(x)[1:].sum())(x), SLOPES)
+
+
+def test_a_network_leaves_out_the_rows_that_its_loss_ignores():
+    x, keep, w = padded_rows(20, 20, 20)
+    labels = wg.array(numpy.where(keep, 3, -100))
+
+    def loss(w, gain, x):
+        hidden = functional.layer_norm(functional.relu(x @ w), 20, gain, gain)
+        return functional.cross_entropy(functional.softmax(functional.gelu(hidden) @ w), labels)
+
+    points = x, numpy.nan_to_num(x, nan=1)
+    got, want = (wg.grad(loss, (0, 1, 2))(w / 8, wg.ones(20, "f4"), y) for y in points)
+    assert numpy.isfinite(numpy.array(want[0])).all() and want[0].any()
+    assert_same(got, tuple(map(numpy.array, want)), rtol=1e-6)
+
+
+def test_masking_costs_no_dispatch_of_its_own():
+    x, w = (wg.array(sample((20, 20), "f4", seed)) for seed in range(2))
+    with counted() as counts:
+        gradient = wg.grad(lambda w: functional.relu(functional.relu(x @ w[0]) @ w[1]).sum())(
+            [w, w]
+        )
+    assert counts["dispatches"] == 8 and gradient[0].any()

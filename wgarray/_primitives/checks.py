@@ -65,6 +65,8 @@ class _After(Primitive[None, Value]):
     Its derivatives depend on the check too. It has no parameters.
     """
 
+    is_linear = True
+
     def abstract_eval(self, operands: tuple[Layout, ...], params: None) -> OpSpec:
         x = operands[0]
         reads = (Read(0, _layouts.moving_strides(x)),)

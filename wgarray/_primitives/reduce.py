@@ -44,6 +44,7 @@ from wgarray._primitives.elementwise import (
     encode,
     fill,
     snapshot,
+    stopped,
 )
 from wgarray._primitives.scalar import chain_rule, table
 from wgarray._primitives.scalar.table import Derivative, ScalarFunction, Share
@@ -317,6 +318,25 @@ def _extreme_partial(x: MathValue, out: MathValue, axes: Shape) -> Share:
     return Share(chosen * (1 / MathValue.of(views.unsqueeze(reduce(SUM, chosen, axes), axes))))
 
 
+def _hypot_partial(x: MathValue, out: MathValue, axes: Shape) -> MathValue:
+    """Return the derivative of a length, which at zero has the kink of a norm."""
+    return table.where(table.equal(out, 0), table.length_slope(out), x / out)
+
+
+def _shares_by(power: ScalarFunction) -> Callable[[MathValue, MathValue, Shape], MathValue]:
+    """Return the `partial` of the logarithm of a sum of powers, which is each term's share.
+
+    The result only shifts the terms. It may have been rounded by far more than their logarithms.
+    """
+
+    def partial(x: MathValue, out: MathValue, axes: Shape) -> MathValue:
+        wide = numpy.promote_types(x.dtype, FLOAT32)  # float16 cannot hold a count
+        terms = power(x.astype(wide) - stopped(out))
+        return terms / views.unsqueeze(reduce(SUM, terms, axes), axes)
+
+    return partial
+
+
 def _product_partial(x: MathValue, out: MathValue, axes: Shape) -> MathValue:
     """Return the product of all the other elements, without dividing, since some may be zero."""
     order = [axis for axis in range(x.ndim) if axis not in axes] + list(axes)
@@ -366,8 +386,8 @@ BY_OPERATION = {
         Reduction(table.bitwise_xor, lambda _: 0),
         Reduction(table.gcd, lambda _: 0),
         Reduction(table.lcm, lambda _: 1),
-        Reduction(table.hypot, lambda _: 0, lambda x, out, _: table.scale(x, 1 / out)),
-        Reduction(table.logaddexp, _lowest, lambda x, out, _: table.exp(x - out)),
-        Reduction(table.logaddexp2, _lowest, lambda x, out, _: table.exp2(x - out)),
+        Reduction(table.hypot, lambda _: 0, _hypot_partial),
+        Reduction(table.logaddexp, _lowest, _shares_by(table.exp)),
+        Reduction(table.logaddexp2, _lowest, _shares_by(table.exp2)),
     )
 }

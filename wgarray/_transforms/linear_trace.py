@@ -1,9 +1,9 @@
 """Structural zeros across a rule that treats derivatives as ordinary arrays, as a user's does.
 
-The rule gets ordinary values. Each is marked with a shadow, which has the same numbers but keeps
-the structural zeros, and the work is done on the shadows. The engine drops the ordinary values that
-nothing reads. A shadow can always be given up, as it is when the rule calls another library. The
-zeros then count as computed ones.
+The rule gets ordinary values. Each is marked with a shadow, which has the same numbers, and in
+which the sign of a zero can be trusted. The two share their memory until they are written. An
+operation that is linear is done by its `jvp` rule. A shadow can always be given up, as it is when
+the rule calls another library. The zeros then count as computed ones.
 """
 
 import functools
@@ -59,7 +59,7 @@ class LinearTrace(Trace[Value]):
     def following(self, derivative: Value) -> Value:
         """Return a derivative as an ordinary value, whose shadow it is."""
         shadow = copy(derivative)
-        x = plain(shadow)
+        x = share(shadow)
         if is_inexact(x.dtype) and x.size:
             self.mark(x._storage, shadow)
         return x
@@ -76,16 +76,13 @@ class LinearTrace(Trace[Value]):
             run(op, [target, value, *(unwrap(x, self) for x in operands[2:])], scalars, stream)
             self.mark(operands[0]._storage, whole(target._storage))
             return run(op, operands, scalars, stream, self.depth)
-        shadows, primals = (
-            [self.shadow_of(x) for x in operands],
-            [unwrap(x, self) for x in operands],
-        )
+        shadows = [self.shadow_of(x) for x in operands]
         shadow: Value | None = None
         if is_inexact(op.result.dtype) and any(shadows) and op.primitive.differentiable:
+            primals = [y or unwrap(x, self) for x, y in zip(operands, shadows)]
             if _is_linear(op, shadows):  # then it is its own derivative, and needs no result
-                shadow = op.primitive.jvp(
-                    op, primals, scalars, placeholder(op.result, stream), shadows
-                )
+                unused = placeholder(op.result, stream)
+                shadow = op.primitive.jvp(op, primals, scalars, unused, shadows)
             elif op.primitive is MAP:
                 shadow = _shadow_of_map(op, primals, scalars, shadows)
         if shadow is None:
@@ -112,11 +109,8 @@ def _is_linear(op: Op, shadows: Derivatives) -> bool:
 
 
 def _shadow_of_map(op: Op, primals: list[Value], scalars: bytes, shadows: Derivatives) -> Value:
-    """Repeat a map on the shadows. Its result is absent where all that it takes from them is."""
-    numbers = [
-        x if y is None else same_view(x, plain(whole(y._storage))) for x, y in zip(primals, shadows)
-    ]
-    result = run(op, numbers, scalars, stream_for(numbers))
+    """Do a map. Its result is absent where all that it takes from the shadows is."""
+    result = run(op, primals, scalars, stream_for(primals))
     flags = [x and chain_rule.is_absent(MathValue.of(x)) for x in shadows]
     operation, _, is_array, _ = op.params
     if operation is table.where and is_array[0]:
