@@ -168,10 +168,13 @@ def test_flags_end_with_their_attribute():
     "hold",
     [lambda x: x, lambda x: wg.reshape(x, (2, 2)), lambda x: wg.split(x, 2), lambda x: {"a": (x,)}],
 )
-def test_assigning_a_numpy_array_of_floats_is_refused(hold):
-    model = nn.Linear(2, 2)
+def test_a_module_with_a_numpy_array_of_floats_runs_but_is_not_differentiated(hold):
+    model, x = nn.Linear(2, 2), wg.ones((1, 2), "f4")
+    model.table = hold(sample(4))
+    model.load_state_dict(nn.Linear(2, 2).state_dict())
+    assert model.eval()(x).shape == (1, 2)
     with pytest.raises(TypeError, match=r"Linear\.table .*test_module\.py.*nn\.Parameter"):
-        model.table = hold(sample(4))
+        wg.grad(lambda m: m(x).sum())(model)
     model.table = hold(numpy.arange(4))
     assert list(model.state_dict()) == ["weight", "bias"]
 
@@ -187,11 +190,8 @@ def test_a_numpy_array_that_has_a_role_is_uploaded():
 def test_a_numpy_array_that_is_appended_later_is_not_overlooked():
     model = Counting()
     model.extras[0] = numpy.ones(3, "f4")
-    assert "extras.0" in model.state_dict()
-    assert wg.grad(lambda m: m(sample((2, 3))))(model).extras[0].all()
-    for use in (nn.optim.SGD, Counting.half, lambda m: m.load_state_dict(m.state_dict())):
-        with pytest.raises(TypeError, match=r"(?i)numpy"):
-            use(model)
+    with pytest.raises(TypeError, match="NumPy array"):
+        wg.grad(lambda m: m(sample((2, 3))))(model)
 
 
 def test_gradients_on_the_host_are_still_trees():

@@ -57,8 +57,12 @@ class ModuleBase:
 
 
 def is_parameter(x: object) -> bool:
-    """Return whether `x` is a float or complex array, and so a parameter unless it is a buffer."""
-    return isinstance(x, (Array, numpy.ndarray)) and is_inexact(x.dtype)
+    """Return whether `x` is a float or complex array, and so a parameter unless it is a buffer.
+
+    A NumPy array is one only if `tree.map` has put it in the place of one.
+    """
+    is_array = isinstance(x, Array) or (isinstance(x, numpy.ndarray) and id(x) in _holders)
+    return is_array and is_inexact(x.dtype)  # type: ignore[attr-defined]
 
 
 # For each parameter by its id, a reference that removes the entry, and then one to each holder.

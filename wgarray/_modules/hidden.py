@@ -8,8 +8,11 @@ import types
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
+import numpy
+
 from wgarray._core.storage import Storage
 from wgarray._core.value import Value
+from wgarray._dtypes import is_inexact
 from wgarray._errors import with_user_line
 from wgarray._modules.base import ModuleBase, holders, is_known_parameter
 from wgarray._modules.treedef import Recipe, flatten_module
@@ -83,6 +86,20 @@ def require_no_hidden_parts(recipe: Recipe, for_mode: bool = False) -> None:
                     "functools.partial; freeze a module that is meant to stay apart"
                 )
                 raise TypeError(with_user_line(problem, remedy))
+
+
+def host_array_error(name: str) -> TypeError:
+    """Return the error for a module's NumPy array that would have to be trained or written."""
+    problem = f"{name} holds a floating-point NumPy array, which cannot be trained in place"
+    remedy = "wrap it in nn.Parameter to train it, or give it to register_buffer to keep it fixed"
+    return TypeError(with_user_line(problem, remedy))
+
+
+def require_no_host_arrays(recipe: Recipe) -> None:
+    """Raise TypeError if a module has a NumPy array that may have been meant as a parameter."""
+    for x, name in recipe.notes.opaque:
+        if isinstance(x, numpy.ndarray) and is_inexact(x.dtype):
+            raise host_array_error(name)
 
 
 def _stranded(name: str) -> Callable[..., NoReturn]:

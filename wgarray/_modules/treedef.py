@@ -23,6 +23,8 @@ import types
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy
+
 from wgarray import tree
 from wgarray._array import core
 from wgarray._array.core import Array
@@ -226,8 +228,10 @@ def _build(step: Step, leaves: Iterator[object], built: list[object], notes: Rec
     """
     tag = step[0]
     if tag == "parameter":
-        built.append(next(leaves))
-        return built[-1]
+        built.append(leaf := next(leaves))
+        if type(leaf) is numpy.ndarray:
+            note_holder(leaf, None)
+        return leaf
     if tag == "held":
         return step[1].thing
     if tag == "origin":

@@ -11,7 +11,7 @@ from wgarray._array.core import Array
 from wgarray._core.storage import Storage
 from wgarray._core.value import Value
 from wgarray._modules.copies import Copies
-from wgarray._modules.hidden import require_no_hidden_parts
+from wgarray._modules.hidden import require_no_hidden_parts, require_no_host_arrays
 from wgarray._modules.traversal import name_in
 from wgarray._modules.treedef import flatten_module
 from wgarray._transforms.other_paths import OtherPathsTrace
@@ -53,6 +53,7 @@ def call_differentiated(
     trained = []
     for start, node in nodes:
         require_no_hidden_parts(node.static)
+        require_no_host_arrays(node.static)
         for n, x in enumerate(own[start : start + node.size]):
             if n not in node.static.frozen:
                 trained.append(start + n)

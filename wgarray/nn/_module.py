@@ -25,8 +25,8 @@ from wgarray._errors import with_user_line
 from wgarray._modules.base import ModuleBase, ModuleOrigin, is_parameter, note_holder
 from wgarray._modules.copies import current_copies
 from wgarray._modules.ensembles import mapped_recipe
-from wgarray._modules.hidden import require_no_hidden_parts, without_closures
-from wgarray._modules.traversal import ModuleEntry, members, walk
+from wgarray._modules.hidden import host_array_error, require_no_hidden_parts, without_closures
+from wgarray._modules.traversal import ModuleEntry, walk
 from wgarray._modules.treedef import flatten_module, parameters_like, unflatten_module
 from wgarray._modules.wrapped import is_part
 from wgarray._names import stable
@@ -76,22 +76,6 @@ def _register(kind: type[Module]) -> None:
     """Make the instances of a class of modules branches of trees."""
     tree.register(kind, flatten_module, unflatten_module)
     tree._module_rules[kind] = _TREE_RULES
-
-
-def _holds_host_parameter(x: object, seen: set[int]) -> bool:
-    """Return whether `x` is a floating-point NumPy array, or has one outside any module."""
-    if isinstance(x, numpy.ndarray):
-        return is_parameter(x)
-    if isinstance(x, ModuleBase) or id(x) in seen:
-        return False
-    seen.add(id(x))
-    return any(_holds_host_parameter(part, seen) for _, part in members(x))
-
-
-def _host_parameter_error(name: str) -> TypeError:
-    problem = f"{name} holds a floating-point NumPy array, which cannot be trained in place"
-    remedy = "wrap it in nn.Parameter to train it, or give it to register_buffer to keep it fixed"
-    return TypeError(with_user_line(problem, remedy))
 
 
 def _is_dtype(x: Any) -> bool:
@@ -168,8 +152,6 @@ class Module(ModuleBase):
             value = asarray(value)  # it takes the role of the array that it replaces
         elif isinstance(value, Array) and is_parameter(value) and core.is_scalar(value):
             value = array(value)  # a parameter must be writeable, and a scalar is not
-        elif _holds_host_parameter(value, set()):
-            raise _host_parameter_error(f"{type(self).__name__}.{name}")
         if isinstance(value, Array) and is_parameter(value) and name not in self._buffers:
             note_holder(value, self)
         if name in self._frozen and value is not old:
@@ -414,7 +396,7 @@ class Module(ModuleBase):
             elif not numpy.can_cast(x.dtype, own[name].dtype, "same_kind"):
                 faults.append(f"{name!r} has dtype {x.dtype}, but needs {own[name].dtype}")
             elif isinstance(own[name], numpy.ndarray):
-                raise _host_parameter_error(name)
+                raise host_array_error(name)
             elif core.is_scalar(own[name]) or not own[name]._writeable:
                 faults.append(f"the module's {name!r} is read-only")
         if faults:
@@ -454,7 +436,7 @@ class Module(ModuleBase):
         for name, x, owner, attribute in walk(self):
             if not isinstance(x, Array):
                 if is_parameter(x):
-                    raise _host_parameter_error(name)
+                    raise host_array_error(name)
                 continue
             is_cast = dtype is not None and kind_of(x.dtype) in ("f", kind_of(dtype))
             is_cast = is_cast and attribute not in owner._uncast
