@@ -155,6 +155,28 @@ def test_rebound_arrays_that_alias_or_change_shape():
     assert f().shape == (1, 1)
 
 
+def test_a_rebound_array_that_is_also_held_elsewhere():
+    state = {"weight": wg.ones(1, "f4")}
+    pair, add = (state["weight"],), functools.partial(wg.add, state["weight"])
+    for f in (lambda x: state["weight"] * 10 + pair[0], lambda x: add(state["weight"] * 10)):
+        state["weight"] = pair[0]
+        assert_follows(f, lambda: state.update(weight=wg.full(1, 2, "f4")))
+
+
+def test_a_class_that_has_no_module():
+    names = {}
+    exec("class Options:\n    gain = 1", names)
+    options = names["Options"]()
+    assert_follows(lambda x: x * options.gain, setter(names["Options"], "gain", 2))
+
+
+def test_an_array_that_is_too_large_to_copy_is_not_replayed(monkeypatch):
+    monkeypatch.setattr("wgarray._transforms.guards.facts.MAX_BYTES", 8)
+    host = numpy.ones(2)
+    f, traces = compiled(lambda x: x * float(host.sum()))
+    assert [f().item() for host[0] in (1, 1, 2)] == [2, 2, 3] and len(traces) == 3
+
+
 def test_code_defaults_and_methods_that_are_replaced():
     class Base:
         def __call__(self, x, by=2):
@@ -301,7 +323,7 @@ def test_the_warning_names_what_keeps_changing():
     reads, writes = wg.jit(lambda: wg.ones(1) * options.step), wg.jit(lambda: log.append(0))
     with pytest.warns(wg.PerformanceWarning, match=r"It reads options\.step, which keeps"):
         assert [reads().item() for options.step in range(6)] == list(range(6))
-    with pytest.warns(wg.PerformanceWarning, match=r"It changes log.*surroundings\.py\", line"):
+    with pytest.warns(wg.PerformanceWarning, match=r"since it changes log.*surroundings\.py\", line"):
         for _ in range(6):
             writes()
 
@@ -440,6 +462,18 @@ def test_stores_in_the_arguments_reach_the_caller():
         f(state, box, log=log)
     assert (state["total"].item(), box.value.item(), log[0].item()) == (12, 10, 1)
     assert state["inner"] is inner and not inner
+
+
+def test_a_store_in_a_registered_argument_is_refused():
+    class Named:
+        def __init__(self, name, value):
+            self.name, self.value = name, value
+
+    wg.tree.register(Named, lambda x: ([x.value], x.name), lambda name, xs: Named(name, *xs))
+    assert wg.jit(lambda x: x.value)(Named("a", wg.ones(1))) == 1
+    for name, value in (("name", "b"), ("value", wg.zeros(1))):
+        with pytest.raises(TypeError, match="type Named is rebound"):
+            wg.jit(setattr, static_argnums=1)(Named("a", wg.ones(1)), name, value)
 
 
 def test_printing_and_logging_happen_only_while_tracing(capsys, caplog):

@@ -78,6 +78,11 @@ def test_a_pool_s_work_on_closed_over_arrays_is_right(way, pool):
         assert f(wg.ones(3)).tolist() == [2 * value] * 3
 
 
+def test_a_pool_s_work_on_the_argument_of_a_checkpoint_has_its_gradient(pool):
+    f = wg.checkpoint(lambda x: sum(pool.map(lambda k: (x * k).sum(), [1, 2])))
+    assert wg.grad(f)(wg.ones(3)).tolist() == [3] * 3
+
+
 def test_a_thread_may_not_write_what_jit_has_read():
     weights = wg.ones(3)
 

@@ -161,7 +161,7 @@ class _Compiled(Generic[R]):
             return
         self._traced_at = None
         if effect is not None:
-            advice = f"It {effect}, which a replay cannot do; do that outside the function"
+            advice = f"It cannot be replayed, since it {effect}; do that outside the function"
         elif culprit is not None:
             advice = (
                 f"It reads {culprit}, which keeps changing; pass that as an argument, or keep it "

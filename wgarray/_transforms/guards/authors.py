@@ -6,6 +6,7 @@ import sys
 from types import FunctionType, ModuleType
 
 _PACKAGES = frozenset({"wgarray", "numpy", "wgpu", "cffi", "_cffi_backend"})
+_IMMUTABLE = 1 << 8  # the flag of a class whose attributes cannot be set
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 # What these do is no part of a function's result, so nothing that they call is followed.
 _MUTED = ("importlib", "_frozen_importlib", "logging", "warnings", "_py_warnings", "wgpu", "pdb")
@@ -47,6 +48,8 @@ def follows_class(kind: type) -> bool:
     """Return whether a class comes from a module whose code is followed."""
     name = str(kind.__module__)
     module = sys.modules.get(name)
+    if name in ("builtins", "types", "abc") and not kind.__flags__ & _IMMUTABLE:
+        return getattr(module, kind.__name__, None) is not kind  # as `exec` and `type` name them
     if isinstance(module, ModuleType):
         return follows_namespace(vars(module))
     return _is_followed(name, None)

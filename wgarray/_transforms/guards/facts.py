@@ -17,6 +17,7 @@ from wgarray._types import HostArray
 
 # Up to this size, copying a NumPy array's bytes to compare them is quicker than taking its buffer.
 SMALL_BYTES = 4096
+MAX_BYTES = 1 << 30  # comparing this much takes 0.1 s, in which most functions are traced again
 
 _form = operator.attrgetter("shape", "strides", "dtype")
 # The copies of large arrays by their addresses and forms, so that many traces need only one.
@@ -179,7 +180,7 @@ class Measure(Fact):
         self.value = self.read()
 
     def holds(self) -> bool:
-        return bool(self.read() == self.value)
+        return bool(_value_or_absent(self.read) == self.value)
 
 
 def form_fact(array: HostArray) -> Measure:
@@ -196,6 +197,8 @@ class Elements(Measure):
         array = numpy.ndarray.view(array, numpy.ndarray)
         array = array[(..., *(slice(None if n else 1) for n in array.strides))]  # undo broadcasting
         array = array.transpose(numpy.argsort([-abs(n) for n in array.strides], kind="stable"))
+        if array.nbytes > MAX_BYTES:
+            raise MemoryError(f"it has more than {MAX_BYTES} bytes")
         self._array, self._saved = array, _copy_of(array)
         if array.nbytes <= SMALL_BYTES or array.dtype.hasobject:
             super().__init__(array.tobytes)

@@ -16,8 +16,9 @@ from wgarray._transforms.guards.kinds import is_same
 
 _storage = attrgetter("_storage")
 _layout = attrgetter("_layout")
-_form = attrgetter("__class__", "_layout", "_offset", "_writeable", "_storage.node.layout")
-_stream = attrgetter("_storage.node.stream")
+_form = attrgetter(
+    "__class__", "_layout", "_offset", "_writeable", "_storage.node.layout", "_storage.node.stream"
+)
 _SETTINGS = frozenset({bool, int, float, str, frozenset, type(None)})
 # What a fact raises if a list has become too short, a cell empty, or a dict changes meanwhile.
 _BROKEN = LookupError, ValueError, RuntimeError
@@ -30,7 +31,9 @@ class JitGuard:
     alive, since it compares them by identity.
     """
 
-    def __init__(self, facts: Collection[Fact], arrays: Iterable[Array]) -> None:
+    def __init__(self, facts: Collection[Fact], arrays: Iterable[Array], pinned: set[int]) -> None:
+        """`pinned` has the ids of the arrays whose places no other may take."""
+        self._pinned = pinned
         referents = [x for x in facts if isinstance(x, Referent)]
         contents = [x for x in facts if isinstance(x, Contents)]
         self._measures = [x for x in facts if isinstance(x, Measure)]
@@ -97,7 +100,7 @@ class JitGuard:
             if not is_same(old, new):
                 if not (isinstance(old, Array) and isinstance(new, Array)):
                     return None
-                if (_form(old), _stream(old)) != (_form(new), _stream(new)):
+                if id(old) in self._pinned or _form(old) != _form(new):
                     return None
                 swaps[id(old)] = old._storage, new
             values[n] = new
@@ -109,7 +112,7 @@ class JitGuard:
                 [id(new) for _, new in swaps.values()]
             ):
                 return None
-        if list(map(call, self._measuring)) != self._measured:
+        if not all(x.holds() for x in self._measures):
             return None
         return found, {storage: new._storage for storage, new in swaps.values()}
 

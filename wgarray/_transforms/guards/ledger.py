@@ -26,6 +26,7 @@ class FactLedger:
     Attributes:
         facts: The facts, in the order in which they were recorded.
         arrays: The device arrays among the outside objects.
+        pinned: The ids of those that were found in more than one place.
         classes: The classes whose methods are known.
         unrepeatable: What the code does that no replay can repeat, if anything.
         threads_line: Where it may hand work to another thread, if anywhere.
@@ -35,6 +36,7 @@ class FactLedger:
     def __init__(self) -> None:
         self.facts: dict[Hashable, Fact] = {}
         self.arrays: list[Array] = []
+        self.pinned: set[int] = set()
         self.classes: set[type] = set()
         self.unrepeatable: str | None = None
         self.threads_line: tuple[str, int] | None = None
@@ -51,10 +53,18 @@ class FactLedger:
         """Return whether an object is known to come from outside the trace."""
         return id(x) in self._outside
 
+    def give_up(self, error: Exception) -> None:
+        """Note that the present object could not be recorded, so that no replay may rely on it."""
+        self.unrepeatable = f"reads {self.name}, which cannot be guarded ({error})"
+
     def admit(self, x: Any) -> None:
         """Note that an object comes from outside."""
         kind = type(x)
-        if kind in ATOMS or id(x) in self._outside:
+        if kind in ATOMS:
+            return
+        if id(x) in self._outside:
+            if issubclass(kind, Array):
+                self.pinned.add(id(x))
             return
         self._outside[id(x)] = x
         if issubclass(kind, Array):

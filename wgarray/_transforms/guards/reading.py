@@ -91,7 +91,10 @@ class CodeReader:
                 self._ledger, self._surroundings, frame, variables, found, line is None
             )
             for use in found.uses:
-                reader.read(use)
+                try:
+                    reader.read(use)
+                except Exception as error:  # it would seem to come from the user's line
+                    self._ledger.give_up(error)
 
 
 class _LineReader:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy
 
+from wgarray._array.convert import PLAIN_ARRAYS
 from wgarray._array.core import Array
 from wgarray._interop.bytecode import Action
 from wgarray._transforms.guards import authors, escapes, facts, kinds
@@ -86,7 +87,7 @@ class Surroundings:
         """Return an item of a value, and record it if the value is from outside."""
         kind, is_outside = type(x), self._ledger.is_outside(x)
         base = kinds.base_container(kind) if kinds.is_plain_key(key) else None
-        if kind is numpy.ndarray and type(key) in (int, slice) and self._record_part(x, key):
+        if kind in PLAIN_ARRAYS and type(key) in (int, slice) and self._record_part(x, key):
             return None
         if base and getattr(kind, "__getitem__", None) is getattr(base, "__getitem__", ABSENT):
             if base is tuple and type(key) is int:
@@ -259,7 +260,12 @@ class Surroundings:
     def _open(self, x: object, is_direct: bool) -> None:
         if id(x) in self._escaped:
             return
-        self._escaped[id(x)], members = escapes.open_object(self._ledger, x)
+        self._escaped[id(x)] = []
+        try:
+            self._escaped[id(x)], members = escapes.open_object(self._ledger, x)
+        except Exception as error:  # it is too large, or another thread is changing it
+            self._ledger.give_up(error)
+            return
         is_holder = kinds.namespace_of(x) is not None and type(x) not in kinds.WRAPPED
         self.escape_all(members, is_direct and not is_holder)
         if escapes.is_reflective(x):

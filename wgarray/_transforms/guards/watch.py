@@ -105,4 +105,4 @@ class Watch:
         """Return the guard of all that the function read."""
         facts = self._ledger.facts.values()
         kept = [x for x in facts if not isinstance(x, DrawState | Unchanged)]
-        return JitGuard(kept, self._ledger.arrays)
+        return JitGuard(kept, self._ledger.arrays, self._ledger.pinned)
