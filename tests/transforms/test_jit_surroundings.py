@@ -323,7 +323,9 @@ def test_the_warning_names_what_keeps_changing():
     reads, writes = wg.jit(lambda: wg.ones(1) * options.step), wg.jit(lambda: log.append(0))
     with pytest.warns(wg.PerformanceWarning, match=r"It reads options\.step, which keeps"):
         assert [reads().item() for options.step in range(6)] == list(range(6))
-    with pytest.warns(wg.PerformanceWarning, match=r"since it changes log.*surroundings\.py\", line"):
+    with pytest.warns(
+        wg.PerformanceWarning, match=r"since it changes log.*surroundings\.py\", line"
+    ):
         for _ in range(6):
             writes()
 
