@@ -1,12 +1,12 @@
 """Strided layouts and their algebra. Strides and offsets count elements, not bytes."""
 
 import math
-import threading
 import weakref
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from wgarray._dtypes import ON_DEVICE, DType, kind_of
+from wgarray._locks import new_lock
 from wgarray._types import HostArray
 
 Shape = tuple[int, ...]
@@ -51,7 +51,7 @@ class Layout:
 
 _interned: weakref.WeakValueDictionary[tuple[Shape, Shape, DType], Layout]
 _interned = weakref.WeakValueDictionary()
-_interning = threading.RLock()  # a signal handler may make a layout too
+_interning = new_lock()  # a signal handler may make a layout too
 
 
 @lru_cache(CACHE_SIZE)

@@ -1,6 +1,7 @@
 """Faults that need a process of their own: a lost device, forks, exits and broken caches."""
 
 import os
+import platform
 import sys
 
 import pytest
@@ -158,3 +159,122 @@ def test_forked_children_draw_their_own_numbers_unless_seeded(seeding, distinct,
     done = run_python("-Wignore", "-c", FORKED_DRAWS.format(seeding=seeding))
     lines = done.stdout.splitlines()
     assert (len(lines), len(set(lines))) == (2, distinct), done.stderr
+
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+
+POOLS = """
+import multiprocessing, sys, threading, wgarray as wg
+from concurrent.futures import ProcessPoolExecutor
+from wgarray import _layouts, nn
+from wgarray._core.home import home_of
+from wgarray._engine import open_devices
+from wgarray._runtime import adapters
+
+LARGE, is_open = 1_000_000, sys.argv[1] == "open"
+size = LARGE if is_open else 5
+small, inherited, rng = wg.arange(3, dtype="f4"), wg.ones(size, "f4") + 0, wg.random.default_rng()
+if is_open:
+    inherited.sum().item()
+
+def same(x): return x
+def total(x): return x.sum()
+def inherited_total(_): return inherited.sum() / size
+def inherited_array(_): return inherited[:2]
+def made(n): return wg.ones(n, "f4") * 2
+def drawn(_): return (rng.random(LARGE, "f4") < 1).all()
+def badly_indexed(_): return [small[(wg.ones(LARGE, "f4") * 7).astype("i4")]]
+def failing(x): raise KeyError(x)
+
+def tasks():
+    large = wg.ones(LARGE, "f4")
+    yield from [(len, small, 3), (total, small, 3), (same, small.sum(), 3), (len, large, LARGE)]
+    yield from [(same, large, LARGE), (total, large, LARGE), (made, 3, 6), (made, LARGE, 2 * LARGE)]
+    yield from [(inherited_total, 0, 1), (inherited_array, 0, 2), (drawn, 0, 1)]
+    yield from [(failing, large, 0), (badly_indexed, 0, 0)]
+
+def hold_the_locks():
+    with home_of().lock, _layouts._interning, adapters._starting, open_devices._opening:
+        with rng._philox._lock:
+            held.set()
+            forked.wait()
+
+def outcome(wait, want):
+    try:
+        return "=" if wg.sum(wait(60)) == want else "wrong"
+    except Exception as error:
+        return next(x for x in ("spawn", "KeyError", "IndexError", "") if x in repr(error))
+
+held, forked = threading.Event(), threading.Event()
+threading.Thread(target=hold_the_locks).start()
+held.wait()
+context = multiprocessing.get_context("fork")
+with ProcessPoolExecutor(1, context) as executor:
+    executor.submit(int).result()
+    with context.Pool(1) as pool:
+        forked.set()
+        print(*[outcome(pool.apply_async(f, [x]).get, want) for f, x, want in tasks()])
+    print(*[outcome(executor.submit(f, x).result, want) for f, x, want in tasks()])
+"""
+
+
+@needs_fork
+@pytest.mark.native_only
+@pytest.mark.parametrize(
+    "state, placement, outcomes",
+    [
+        ("open", "auto", "= = = = = spawn = spawn spawn spawn spawn KeyError spawn"),
+        pytest.param(
+            "closed", "auto", "= " * 11 + "KeyError IndexError", marks=pytest.mark.thorough
+        ),
+        pytest.param(
+            "open",
+            "device",
+            "= spawn = = = " + "spawn " * 6 + "KeyError spawn",
+            marks=pytest.mark.thorough,
+        ),
+    ],
+)
+def test_a_forked_pool_gives_each_result_or_error(state, placement, outcomes):
+    done = run_python("-Wignore", "-c", POOLS, state, WGARRAY_PLACEMENT=placement)
+    assert done.stdout.splitlines() == [outcomes] * 2, done.stderr
+
+
+ENDINGS = """
+import atexit, ctypes, os, signal, sys, wgarray as wg, wgpu
+from wgarray._engine.open_devices import stream_of
+
+x = wg.ones(9000, "f4") + 1
+x.tolist()
+parent, library = os.getpid(), ctypes.CDLL(None)
+library["__cxa_atexit"](library.pause, None, None)  # as a driver that waits for its threads does
+
+def release(self):
+    if os.getpid() != parent:
+        os._exit(99)
+
+for kind in type(x.device._adapter), *wgpu.backends.wgpu_native._api.GPUObjectBase.__subclasses__():
+    kind._release = release
+
+for ending in x.tolist, lambda: sys.exit(3), stream_of().runtime.clear_caches:
+    if not os.fork():
+        signal.alarm(60)
+        atexit.register(print, "finished")
+        ending()
+        break
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+else:
+    print(x.sum(), flush=True)
+    os._exit(0)
+"""
+
+
+@pytest.mark.native_only
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs the GNU C library")
+def test_a_forked_child_ends_without_calling_the_driver():
+    done = run_python("-Wignore", "-c", ENDINGS)
+    assert done.stdout.split() == [
+        *["finished", "1", "finished", "3", "finished", "0"],
+        "18000.0",
+    ], done.stderr
+    assert "DeviceError" in done.stderr

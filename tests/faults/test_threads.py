@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 import pytest
-from support import assert_same
+from support import assert_same, run_python
 
 import wgarray as wg
 
@@ -74,3 +74,31 @@ def test_a_reader_sees_whole_writes(together):
 
     together(work)
     assert x[0] == 40
+
+
+FIRST_USE = """
+import os, sys, threading, wgarray as wg
+from concurrent.futures import ThreadPoolExecutor
+from wgarray._runtime import adapters
+
+def on_another_device():
+    return wg.ones(3, "f4", device=adapters.Device(99, adapters.enumerate_adapters()[0])).sum()
+
+def use(work):
+    start.wait()
+    return work()
+
+uses = [wg.devices, lambda: wg.ones(3, "f4").sum(), on_another_device, adapters.enumerate_adapters]
+start = threading.Barrier(8)
+sys.setswitchinterval(1e-6)
+with ThreadPoolExecutor(8) as pool:
+    found = list(pool.map(use, uses * 2))
+print(found[0] == found[4], found[1] + found[5], found[2], repr(os.environ.get("XDG_RUNTIME_DIR")))
+"""
+
+
+@pytest.mark.native_only
+@pytest.mark.parametrize("folder", [None, pytest.param("", marks=pytest.mark.thorough)])
+def test_first_use_from_several_threads(folder):
+    done = run_python("-Wignore", "-c", FIRST_USE, XDG_RUNTIME_DIR=folder)
+    assert (done.stdout, done.stderr) == (f"True 6.0 3.0 {folder!r}\n", "")

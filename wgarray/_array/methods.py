@@ -30,7 +30,7 @@ from wgarray._core.policy import policy
 from wgarray._core.trace import device_only_scopes, is_traced, requires_grad
 from wgarray._dtypes import ON_DEVICE, component, is_complex
 from wgarray._interop.numpy import NO_VALUE
-from wgarray._interop.python import is_formatting
+from wgarray._interop.python import is_formatting, is_pool_reporting
 from wgarray._orders import is_only_fortran
 from wgarray._placement import conventions
 from wgarray._primitives.elementwise import copy
@@ -203,7 +203,12 @@ class Methods(Protocols):
         """Return a host object that prints as this array should."""
         if self.size and is_traced(self):
             return _TracedText(f"<traced {self.dtype} of shape {self.shape}>")
-        return shown(self) if self.ndim else to_host(self)
+        try:
+            return shown(self) if self.ndim else to_host(self)
+        except Exception:
+            if not is_pool_reporting():  # an error would end the worker, and the pool would hang
+                raise
+            return _TracedText(f"<unreadable {self.dtype} of shape {self.shape}>")
 
     def _host_numbers(self) -> Any:
         """Read the array back like `_host`, but raise if that would cut a derivative."""
@@ -270,11 +275,7 @@ class Methods(Protocols):
 
     def dump(self, file: str | os.PathLike[str] | IO[bytes]) -> None:
         """Pickle the array to a path or an open file."""
-        if hasattr(file, "write"):
-            file.write(self.dumps())
-        else:
-            with open(os.fspath(file), "wb") as opened:
-                self.dump(opened)
+        pickling.dump(self, file)
 
     def __repr__(self) -> str:
         return repr(self._printable())

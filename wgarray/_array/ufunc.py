@@ -44,6 +44,7 @@ from wgarray._engine.apply import append
 from wgarray._errors import warn
 from wgarray._interop.numpy import errstate_token
 from wgarray._layouts import CACHE_SIZE, Layout
+from wgarray._locks import cached_property
 from wgarray._lru import LruCache
 from wgarray._orders import AxisOrder
 from wgarray._placement.conventions import NeedsDevice
@@ -102,7 +103,7 @@ class ufunc:
         self.nout: int = original.nout
         registry[original] = self
 
-    @functools.cached_property
+    @cached_property
     def _host_rule(self) -> HostRule:
         return ufunc_rule(self._original, "__call__")
 

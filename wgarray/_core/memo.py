@@ -1,11 +1,11 @@
 """Values that are derived from a node and kept on it, until the device runs short of memory."""
 
-import threading
 import weakref
 from collections.abc import Hashable, Sequence
 from typing import ClassVar
 
 from wgarray._core.value import Value
+from wgarray._locks import new_lock
 
 
 class Memo:
@@ -14,7 +14,7 @@ class Memo:
     __slots__ = ("__weakref__", "key", "values")
 
     _holding: ClassVar["weakref.WeakSet[Memo]"] = weakref.WeakSet()
-    _lock = threading.RLock()
+    _lock = new_lock()
 
     def __init__(self, key: Hashable, values: Sequence[Value] | None) -> None:
         self.key, self.values = key, values

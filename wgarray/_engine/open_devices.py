@@ -1,19 +1,19 @@
 """The devices that this process has opened, each with its stream."""
 
 import os
-import threading
 from collections.abc import Callable
 
 from wgarray._core.home import replace_locks
 from wgarray._engine.stream import Refusal, Stream
 from wgarray._errors import DeviceError
+from wgarray._locks import new_lock
 from wgarray._runtime.adapters import Device, default_device
 from wgarray._runtime.forks import FORKED
 from wgarray._runtime.interface import Runtime
 from wgarray._runtime.wgpu_runtime import WgpuRuntime
 
 _streams: dict[Device, Stream] = {}
-_opening = threading.RLock()
+_opening = new_lock()
 # The last of these makes the stream of a device that is opened. A report adds its own.
 stream_makers: list[Callable[[Device, Runtime], Stream]] = [Stream]
 
@@ -34,8 +34,6 @@ def open_streams() -> list[Stream]:
 
 def _refuse_after_fork() -> None:
     """Make every stream refuse work, and replace the locks that the parent's threads may hold."""
-    global _opening
-    _opening = threading.RLock()
     replace_locks()
     for stream in open_streams():
         stream.lock, stream.refusal = stream.home.lock, Refusal(DeviceError, FORKED)

@@ -103,3 +103,10 @@ def is_conversion(x: object, caller: FrameType | None) -> bool:
     noted = _conversion.get()
     _conversion.set(None)
     return noted == _call_of(x, caller)
+
+
+def set_seed_sequence(
+    bits: numpy.random.BitGenerator, seed_sequence: numpy.random.SeedSequence | None
+) -> None:
+    """Give a bit generator another seed sequence, as unpickling does, and keep its state."""
+    bits.__setstate__((bits.state, seed_sequence))  # type: ignore[attr-defined]

@@ -4,6 +4,7 @@ import _thread
 import dis
 import functools
 import sys
+import threading
 from collections.abc import Callable
 from types import CodeType, FrameType
 
@@ -55,3 +56,16 @@ def _callee_loads(code: CodeType) -> frozenset[int]:
         if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
             waiting[start] = step
     return frozenset(found)
+
+
+def reset_lock(lock: "threading.RLock") -> None:
+    """Free a lock in a forked child, where the thread that holds it does not exist."""
+    lock._at_fork_reinit()  # type: ignore[attr-defined]
+
+
+def is_pool_reporting() -> bool:
+    """Return whether a worker of a `multiprocessing.Pool` is describing a result it cannot send."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_qualname != "MaybeEncodingError.__init__":
+        frame = frame.f_back
+    return frame is not None

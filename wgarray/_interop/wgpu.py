@@ -63,6 +63,13 @@ def shorten_start() -> None:
         replace_type_cache(ffi)
 
 
+def abandon_objects() -> None:
+    """Keep wgpu-py's objects from calling the driver when they are collected."""
+    for name in "GPUAdapter", "GPUObjectBase":
+        if kind := getattr(sys.modules.get("wgpu"), name, None):
+            kind.__del__ = lambda self: None
+
+
 def is_from_wgpu(error: BaseException) -> bool:
     return isinstance(error, getattr(sys.modules.get("wgpu"), "GPUError", ()))
 

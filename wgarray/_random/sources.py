@@ -1,6 +1,5 @@
 """The sources of one call's standard variates: NumPy's generator, or Philox on the device."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +12,7 @@ from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT64, UINT32, DType
 from wgarray._engine.stream import Stream
 from wgarray._layouts import Layout, Shape
+from wgarray._locks import cached_property
 from wgarray._primitives import random_bits
 from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import table
@@ -32,7 +32,7 @@ class VariateSource:
         self.generator = generator
         self._arguments = arguments
 
-    @functools.cached_property
+    @cached_property
     def stream(self) -> Stream:
         """The stream of the device that gets the results: that of the call's first device array."""
         return stream_among(self._arguments)

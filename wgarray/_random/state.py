@@ -1,7 +1,6 @@
 """The state of Philox, the counter-based generator that draws on the device."""
 
 import math
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
@@ -17,6 +16,7 @@ from wgarray._engine.capture import uncaptured
 from wgarray._engine.stream import Stream
 from wgarray._interop.numpy import PCG64_SEED_WORDS
 from wgarray._layouts import Shape
+from wgarray._locks import new_lock
 from wgarray._names import stable
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
@@ -66,7 +66,7 @@ class PhiloxState:
         # The first words of the seed sequence are those of the host's generator.
         words = seed_sequence.generate_state(PCG64_SEED_WORDS + 2, UINT64)
         self._state: Value | HostArray = words[PCG64_SEED_WORDS:]
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def state_on(self, stream: Stream) -> Value:
         """Return the array that holds the words, after moving it to this stream's device."""

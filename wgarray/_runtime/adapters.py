@@ -5,7 +5,6 @@ import os
 import re
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from functools import cache
@@ -15,6 +14,7 @@ from typing import TypeAlias
 from wgarray import _config, _dtypes, _report
 from wgarray._errors import DeviceError
 from wgarray._interop.wgpu import shorten_start
+from wgarray._locks import new_lock
 from wgarray._runtime.allocator import Handle
 from wgarray._runtime.forks import process
 
@@ -97,18 +97,32 @@ class Device:
 DeviceLike: TypeAlias = Device | int | str  # a device, its index, or part of its name
 
 
+_starting = new_lock()  # held to list the adapters, or to open one
+
+
 @contextlib.contextmanager
-def quiet_drivers() -> Iterator[None]:
+def _quiet_drivers() -> Iterator[None]:
     """Keep Mesa's search for a Wayland display from printing when there is no desktop."""
-    if sys.platform != "linux" or os.environ.get("XDG_RUNTIME_DIR"):
+    before = os.environ.get("XDG_RUNTIME_DIR")
+    if sys.platform != "linux" or before:
         yield
         return
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["XDG_RUNTIME_DIR"] = folder
         try:
+            os.environ["XDG_RUNTIME_DIR"] = folder
             yield
         finally:
-            del os.environ["XDG_RUNTIME_DIR"]
+            os.environ.pop("XDG_RUNTIME_DIR", None)
+            if before is not None:
+                os.environ["XDG_RUNTIME_DIR"] = before
+
+
+@contextlib.contextmanager
+def starting_drivers() -> Iterator[None]:
+    """Let one thread at a time start drivers, and raise DeviceError in a forked child."""
+    process.claim()
+    with _starting, _quiet_drivers():
+        yield
 
 
 def _rank(adapter: Handle) -> tuple[bool, int, int]:
@@ -132,16 +146,12 @@ def _can_compute(info: Mapping[str, str]) -> bool:
 
 def enumerate_adapters() -> list[Handle]:
     """Return wgpu's usable adapters, best first."""
-    import wgpu  # this takes most of a second, so `import wgarray` leaves it out
+    with starting_drivers():
+        import wgpu  # this takes most of a second, so `import wgarray` leaves it out
 
-    process.claim()
-    with quiet_drivers():
         shorten_start()
         found = wgpu.gpu.enumerate_adapters_sync()
     return sorted((adapter for adapter in found if _can_compute(adapter.info)), key=_rank)
-
-
-_listing = threading.RLock()
 
 
 @cache
@@ -152,9 +162,7 @@ def _listed() -> tuple[Device, ...]:
 
 def all_devices() -> tuple[Device, ...]:
     """Return a device for each usable adapter, best first. Every thread gets the same objects."""
-    if process.is_forked:  # one of the parent's threads may hold the lock
-        return _listed()
-    with _listing:
+    with _starting:
         return _listed()
 
 

@@ -10,8 +10,7 @@ from wgarray import _config, _report
 from wgarray._errors import DeviceError, KernelError, PerformanceWarning, warn
 from wgarray._interop.wgpu import cause, is_exhaustion, is_from_wgpu, is_loss
 from wgarray._lru import LruCache
-from wgarray._runtime import forks
-from wgarray._runtime.adapters import Device, quiet_drivers
+from wgarray._runtime.adapters import Device, starting_drivers
 from wgarray._runtime.allocator import Buffer, Handle, Pool
 from wgarray._runtime.interface import BufferLimits, Command, Pipeline, Range
 from wgarray._runtime.queue import Queue
@@ -64,12 +63,13 @@ class WgpuRuntime:
                 PerformanceWarning,
             )
         limit = _config.memory_limit()
-        forks.process.claim()
         try:
-            with _report.timed(_report.OPENING), quiet_drivers():
+            with _report.timed(_report.OPENING), starting_drivers():
                 self._gpu = device._adapter.request_device_sync(
                     required_features=features, required_limits=dict(device.limits)
                 )
+        except DeviceError:
+            raise
         except RuntimeError as error:
             raise DeviceError(f"{device} could not be opened: {cause(error)}") from None
         self.queue = Queue(self._gpu, device.kind)

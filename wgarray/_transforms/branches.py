@@ -1,12 +1,12 @@
 """The higher-order op behind `cond`."""
 
-import functools
 from collections.abc import Sequence
 
 from wgarray._array.convert import download
 from wgarray._core.value import Value
 from wgarray._engine.graph import Graph
 from wgarray._engine.replay import Replay
+from wgarray._locks import cached_property
 from wgarray._primitives.elementwise import MathValue, copy
 from wgarray._primitives.scalar import table
 from wgarray._transforms.batch_trace import BatchTrace, run_batched
@@ -18,7 +18,7 @@ class Cond(GraphCall):
 
     name, num_selectors = "cond", 1
 
-    @functools.cached_property
+    @cached_property
     def _replays(self) -> list[Replay]:
         return [Replay(graph) for graph in self.graphs]
 

@@ -5,7 +5,6 @@ A loop's body is a graph, and each rule builds another loop with a transformed b
 each step reads one row, and `ys` are the arrays to which each step gives one row.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import NoReturn, TypeAlias, TypeVar
 
@@ -21,6 +20,7 @@ from wgarray._engine.graph import Graph, Reference
 from wgarray._engine.replay import Replay
 from wgarray._engine.stream import Stream
 from wgarray._layouts import Layout
+from wgarray._locks import cached_property
 from wgarray._primitives import views
 from wgarray._primitives.assign import empty
 from wgarray._primitives.elementwise import MathValue, absent_like, copy, fill
@@ -298,7 +298,7 @@ class WhileLoop(_Loop):
     def abstract_eval(self, inputs: Sequence[Value]) -> list[Layout]:
         return result_layouts(self.graph)
 
-    @functools.cached_property
+    @cached_property
     def _replay(self) -> Replay:
         return Replay(self.graph, range(self.num_consts, self.num_consts + self.num_carry))
 

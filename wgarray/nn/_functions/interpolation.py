@@ -15,6 +15,7 @@ from wgarray._array.convert import to_device
 from wgarray._array.ndarray import ndarray
 from wgarray._core.device_only import device_only
 from wgarray._engine.apply import stream_for
+from wgarray._locks import cached_property
 from wgarray._numpy.creation.from_data import astype
 from wgarray._numpy.indexing.take import take
 from wgarray._primitives.elementwise import MathValue
@@ -39,7 +40,7 @@ class _Taps:
         self.weights = weights
         self.length = length
 
-    @functools.cached_property
+    @cached_property
     def transposed(self) -> _Taps:
         """The transposed matrix, with which the vjp is a gather too, and needs no device sort."""
         taps, outputs = self.weights.nonzero()
