@@ -3,13 +3,14 @@
 import json
 import math
 import os
+import random
 import re
 import tracemalloc
 
 import numpy
 import pytest
 import safetensors.numpy
-from support import assert_same, sample
+from support import assert_same, run_python, sample
 from training import counting_jit, moved, square_network, squared_error, values
 
 import wgarray as wg
@@ -148,10 +149,10 @@ def test_permissions_and_links_are_as_for_any_file(path):
     assert link.is_symlink() and nn.load(path) == [7] and path.stat().st_mode & 0o777 == 0o640
 
 
-def test_the_host_holds_at_most_one_copy(path):
+def test_the_host_holds_one_array_at_a_time(path):
     arrays = {str(n): wg.full(1 << 18, n, "f4") for n in range(8)}
     wg.synchronize()
-    for action, megabytes in ((lambda: nn.save(arrays, path), 10), (lambda: nn.load(path), 3)):
+    for action, megabytes in ((lambda: nn.save(arrays, path), 3), (lambda: nn.load(path), 3)):
         tracemalloc.start()
         try:
             action()
@@ -245,3 +246,141 @@ def test_a_state_dict_that_does_not_fit_changes_nothing():
         with pytest.raises(ValueError, match=message):
             target.load_state_dict(state)
         assert not any(moved(target.state_dict(), before))
+
+
+class Tagged(numpy.ndarray):
+    pass
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        numpy.ma.array([1.0, 2.0], mask=[0, 1]),
+        numpy.ma.masked,
+        numpy.eye(2).view(numpy.matrix),
+        numpy.ones(2).view(Tagged),
+        numpy.timedelta64(3, "ns"),
+    ],
+    ids=lambda x: type(x).__name__,
+)
+def test_what_would_lose_its_meaning_is_refused(path, x):
+    for saved, where in (
+        (x, "the object"),
+        ({"a": x}, "a"),
+        ({"a": [0, ({"b": x},)]}, r"a\.1\.0\.b"),
+    ):
+        with pytest.raises(TypeError, match=f"cannot save {where}.*{type(x).__name__}"):
+            nn.save(saved, path)
+    assert not path.exists()
+
+
+def draws(rng):
+    """Return small, large and single draws. An odd count of normals leaves one in reserve."""
+    if isinstance(rng, random.Random) or rng is random:
+        return [rng.random(), rng.gauss(0, 1)]
+    found = [rng.standard_normal(3), rng.random(40_000)[-2:], rng.permutation(5), rng.random()]
+    if hasattr(rng, "spawn"):
+        found += [rng.integers(99, dtype="u4"), rng.spawn(1)[0].random(2)]
+    return [numpy.array(x).tolist() for x in found]
+
+
+def reseeded(module, seed):
+    module.seed(seed)
+    return module
+
+
+GENERATORS = {
+    "default_rng": wg.random.default_rng,
+    "RandomState": wg.random.RandomState,
+    "device_rng": wg.random.device_rng,
+    "SFC64": lambda seed: wg.random.Generator(wg.random.SFC64(seed)),
+    "wgarray.random": lambda seed: reseeded(wg.random, seed),
+    "numpy.random": lambda seed: reseeded(numpy.random, seed),
+    "NumPy's default_rng": numpy.random.default_rng,
+    "NumPy's Philox": lambda seed: numpy.random.Generator(numpy.random.Philox(seed)),
+    "NumPy's RandomState": numpy.random.RandomState,
+    "random": lambda seed: reseeded(random, seed),
+    "Random": random.Random,
+}
+
+
+@pytest.mark.parametrize("seeds", [(1, 2), (None, None), (1, None), (None, 2)], ids=str)
+@pytest.mark.parametrize("name", GENERATORS)
+def test_a_generator_goes_on_from_its_saved_state(path, name, seeds, either):
+    first = GENERATORS[name](seeds[0])
+    draws(first)
+    nn.save({"rng": nn.get_rng_state(first)}, path)
+    want = draws(first)
+    for rng in first, GENERATORS[name](seeds[1]):
+        draws(rng)
+        nn.set_rng_state(nn.load(path)["rng"], rng)
+        assert draws(rng) == want
+
+
+@pytest.mark.parametrize("name", ["default_rng", "device_rng", "wgarray.random"])
+def test_a_jit_function_follows_a_restored_generator(path, name):
+    rng = GENERATORS[name](None)
+    step = wg.jit(lambda: rng.random(2) + rng.random())
+    step()
+    nn.save(nn.get_rng_state(rng), path)
+    want = [step().tolist() for _ in range(2)]
+    nn.set_rng_state(nn.load(path), rng)
+    assert [step().tolist() for _ in range(2)] == want and want[0] != want[1]
+
+
+RESUMED = """
+import os, random, numpy, wgarray as np
+from wgarray import nn
+
+nn.manual_seed(0), np.random.seed(1), random.seed(2)
+noise, order = np.random.device_rng(3), numpy.random.default_rng(4)
+model = nn.Sequential(nn.Dropout(0.5), nn.Linear(4, 1))
+optimizer = nn.optim.SGD(model, 0.1, momentum=0.5)
+parts, generators = {"model": model, "optimizer": optimizer}, [noise, order, np.random, random]
+
+@np.jit
+def step(x):
+    optimizer.step(np.grad(lambda m: m(x * noise.random()).sum())(model))
+
+def train():
+    for _ in range(2):
+        step(np.asarray(order.random(4) + np.random.randn(4) * random.random(), "f4"))
+
+if os.path.exists("run"):
+    state = nn.load("run")
+    for name, part in parts.items():
+        part.load_state_dict(state[name])
+    for saved, generator in zip(state["random"], [None, *generators]):
+        nn.set_rng_state(saved, generator)
+else:
+    train()
+    state = {name: part.state_dict() for name, part in parts.items()}
+    nn.save(state | {"random": [nn.get_rng_state(x) for x in [None, *generators]]}, "run")
+train()
+print(model[1].weight.tolist())
+"""
+
+
+@pytest.mark.thorough
+def test_another_process_resumes_a_run_that_has_generators_of_its_own(tmp_path, auto):
+    whole, resumed = (run_python("-Wignore", "-c", RESUMED, cwd=tmp_path) for _ in range(2))
+    assert whole.stdout == resumed.stdout != "", whole.stderr + resumed.stderr
+
+
+def test_a_state_that_does_not_fit_a_generator_changes_nothing(path):
+    rng, twin = wg.random.device_rng(0), wg.random.device_rng(0)
+    state = nn.get_rng_state(rng)
+    for kind, message, *arguments in (
+        (ValueError, "RandomState does not fit", nn.get_rng_state(wg.random), rng),
+        (ValueError, "state must be for", nn.get_rng_state(wg.random.default_rng(0)), rng),
+        (ValueError, "draws on the device", state, numpy.random.default_rng()),
+        (ValueError, "newer wgarray", state | {"version": 2}, rng),
+        (TypeError, r"get_rng_state\(generator\)", nn.get_rng_state(), rng),
+        (TypeError, "pass that generator", state),
+        (TypeError, "must be a Generator", state, numpy),
+    ):
+        with pytest.raises(kind, match=message):
+            nn.set_rng_state(*arguments)
+    assert draws(rng) == draws(twin)
+    with pytest.raises(TypeError, match=r"get_rng_state\(generator\)"):
+        nn.save({"rng": rng}, path)

@@ -1,14 +1,19 @@
 """Saving, loading and pickling."""
 
+import collections
 import copy
 import io
+import os
 import pickle
+import threading
+import tracemalloc
 
 import numpy
 import pytest
-from support import DTYPES, assert_same, check, sample
+from support import DTYPES, assert_same, check, run_python, sample
 
 import wgarray as wg
+from wgarray import nn
 from wgarray._array import pickling
 
 # An array and a scalar in the first version of the format. Every release must open them.
@@ -77,3 +82,151 @@ def test_a_pickle_from_a_newer_version_is_refused():
     """tests/compatibility opens those of each released version."""
     with pytest.raises(ValueError, match="newer wgarray"):
         pickling.restore_array(pickling.VERSION + 1, numpy.ones(2), False)
+
+
+def boxed(x):
+    box = numpy.empty(1, object)
+    box[0] = x
+    return box
+
+
+# Each writer, with the suffix that it would add. The first array of an archive can be computed.
+WRITERS = {
+    "dump": ("", lambda path, x: x.dump(path)),
+    "tofile": ("", lambda path, x: x.tofile(path)),
+    "save": (".npy", wg.save),
+    "numpy.save": (".npy", numpy.save),
+    "save of a deque": (".npy", lambda path, x: wg.save(path, collections.deque([x]))),
+    "save of objects": (".npy", lambda path, x: wg.save(path, boxed(x))),
+    "savetxt": ("", wg.savetxt),
+    "savetxt of a deque": ("", lambda path, x: wg.savetxt(path, collections.deque([x]))),
+    "savez": (".npz", lambda path, x: wg.savez(path, wg.arange(3), x=x)),
+    "numpy.savez": (".npz", lambda path, x: numpy.savez(path, wg.arange(3), x)),
+    "savez_compressed": (".npz", lambda path, x: wg.savez_compressed(path, wg.arange(3), [x])),
+    "nn.save": ("", lambda path, x: nn.save({"a": wg.arange(3), "x": x}, path)),
+}
+
+
+def bad_index(stream, monkeypatch):
+    return wg.arange(10, dtype="f4")[(wg.arange(3, dtype="f4") * 7).astype("i4")], IndexError
+
+
+def no_memory(stream, monkeypatch):
+    wg.set_memory_limit(wg.stats()["bytes_in_use"] + (1 << 20))
+    return wg.ones(3_000_000, "f4") * 2, MemoryError
+
+
+def interrupt(stream, monkeypatch):
+    def download(ranges):
+        if sum(size for _, _, size in ranges) >= 40_000:
+            raise KeyboardInterrupt
+        return original(ranges)
+
+    original = stream.runtime.download
+    monkeypatch.setattr(stream.runtime, "download", download)
+    return wg.ones(10_000, "f4") * 2, KeyboardInterrupt
+
+
+@pytest.mark.native_only
+@pytest.mark.parametrize("fault", [bad_index, no_memory, interrupt])
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_failure_in_computing_leaves_the_old_file_whole(
+    name, fault, tmp_path, stream, monkeypatch
+):
+    suffix, write = WRITERS[name]
+    (old := tmp_path / f"old{suffix}").write_bytes(b"precious")
+    for stem in "old", "new":
+        try:
+            x, kind = fault(stream, monkeypatch)
+            with pytest.raises(kind):
+                write(tmp_path / stem, x)
+        finally:
+            del x
+            wg.set_memory_limit(None)
+    assert list(tmp_path.iterdir()) == [old] and old.read_bytes() == b"precious"
+
+
+def without_times(data):
+    """Return what a file holds, without the dates that an archive gives its members."""
+    if data[:2] != b"PK":
+        return data
+    return {name: x.tolist() for name, x in numpy.load(io.BytesIO(data)).items()}
+
+
+@pytest.mark.native_only
+@pytest.mark.skipif(os.name != "posix", reason="needs permission bits, links and pipes")
+@pytest.mark.parametrize("name", WRITERS)
+def test_links_permissions_and_pipes_stay_as_they_are(name, tmp_path):
+    (suffix, write), x = WRITERS[name], wg.arange(3, dtype="f4")
+    fresh, old, link, pipe = (tmp_path / f"{stem}{suffix}" for stem in "abcd")
+    write(fresh, x)
+    want = without_times(fresh.read_bytes())
+    old.write_bytes(b"old" * 1000)
+    old.chmod(0o640)
+    link.symlink_to(old)
+    with open(old, "rb") as held:
+        write(link, x)
+        assert name == "nn.save" or without_times(held.read()) == want
+    assert link.is_symlink() and old.stat().st_mode & 0o777 == 0o640
+    assert without_times(old.read_bytes()) == want
+    if name not in ("tofile", "save", "numpy.save", "savetxt"):  # NumPy seeks, or opens it twice
+        os.mkfifo(pipe)
+        received = []
+        reader = threading.Thread(target=lambda: received.append(pipe.read_bytes()), daemon=True)
+        reader.start()
+        write(pipe, x)
+        reader.join(60)
+        assert pipe.is_fifo() and list(map(without_times, received)) == [want]
+    assert {*tmp_path.iterdir()} <= {fresh, old, link, pipe}
+
+
+STANDARD_OUTPUT = """
+import collections, os, sys, wgarray as wg
+from wgarray import nn
+for name, write in (
+    ("text", lambda: wg.savetxt("/dev/stdout", collections.deque([wg.arange(2)]), "%d")),
+    ("checkpoint", lambda: nn.save([7], "/dev/stdout")),
+):
+    with open(name, "w+b") as file:
+        os.dup2(file.fileno(), 1)
+        write()
+        found = file.read() == b"0 1\\n" or nn.load(name)
+        print(found, os.fstat(1).st_nlink, file=sys.stderr)
+"""
+
+
+@pytest.mark.native_only
+@pytest.mark.skipif(not os.path.exists("/dev/stdout"), reason="needs /dev/stdout")
+def test_standard_output_may_be_a_file(tmp_path, auto):
+    assert run_python("-Wignore", "-c", STANDARD_OUTPUT, cwd=tmp_path).stderr == "True 1\n[7] 1\n"
+
+
+def test_the_host_holds_one_array_at_a_time(tmp_path):
+    arrays = [wg.full((512, 512), n, "f4") for n in range(8)]
+    wg.synchronize()
+    for write, megabytes in (
+        (lambda: wg.savez(tmp_path / "all", *arrays), 2.5),  # NumPy copies what it zips
+        (lambda: wg.savez(tmp_path / "all", *arrays), 2.5),
+        (lambda: arrays[1].T.dump(tmp_path / "one"), 1.5),
+    ):
+        tracemalloc.start()
+        try:
+            write()
+            assert tracemalloc.get_traced_memory()[1] < megabytes * 2**20
+        finally:
+            tracemalloc.stop()
+    assert wg.load(tmp_path / "all.npz")["arr_7"].min() == 7
+    loaded = pickle.loads((tmp_path / "one").read_bytes())
+    assert loaded.min() == 1 and loaded.flags.f_contiguous and loaded.flags.writeable
+
+
+def test_an_array_that_finds_no_room_is_unpickled_all_the_same():
+    data = pickle.dumps(wg.ones(3_000_000, "f4"))
+    wg.set_memory_limit(wg.stats()["bytes_in_use"] + (1 << 20))
+    try:
+        x = pickle.loads(data)
+        with pytest.raises(MemoryError):
+            x.sum().item()
+    finally:
+        wg.set_memory_limit(None)
+    assert x.sum() == 3_000_000

@@ -644,3 +644,11 @@ def test_without_the_onnx_package(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"pip install wgarray\[onnx\]"):
         export_onnx(wg.exp, sample(2), path)
+
+
+def test_an_export_that_fails_in_computing_leaves_the_old_file_whole(tmp_path):
+    (path := tmp_path / "old.onnx").write_bytes(b"precious")
+    weight = wg.arange(10, dtype="f4")[(wg.arange(3, dtype="f4") * 7).astype("i4")]
+    with pytest.raises(IndexError):
+        nn.export_onnx(lambda x: x + weight, (wg.ones(3, "f4"),), path)
+    assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"precious"

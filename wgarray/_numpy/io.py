@@ -8,6 +8,7 @@ NumPy does the reading and writing, on host copies. These calls are not counted 
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 import re
@@ -16,11 +17,17 @@ from typing import IO, Any, Literal, SupportsIndex, TypeAlias
 
 import numpy
 
-from wgarray._array.convert import from_host
+from wgarray import tree
+from wgarray._array.convert import PLAIN_ARRAYS, from_host
 from wgarray._array.core import Array, is_scalar
-from wgarray._array.dispatch import implements
+from wgarray._array.dispatch import implements, registry
+from wgarray._array.fallback import on_host
+from wgarray._array.lending import copy_out
 from wgarray._array.ndarray import ndarray
 from wgarray._array.printing import shown
+from wgarray._core.trace import in_progress
+from wgarray._drafts import rewriting
+from wgarray._names import Function
 from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.mirror import runs_on_host
 from wgarray._types import ArrayLike, DTypeLike, HostArray
@@ -128,12 +135,73 @@ def loadtxt(
     """
 
 
-@runs_on_host(numpy.save, counted=False)
+def _dispatched(original: Callable[..., None]) -> Callable[[Function], Function]:
+    """Return a decorator that sends NumPy's own function to ours, wherever its arrays are."""
+
+    def decorate(function: Function) -> Function:
+        registry[original] = function
+        return function
+
+    return decorate
+
+
+def _is_plain(x: object) -> bool:
+    """Return whether NumPy can write a value, once its arrays are read, without computing."""
+    return all(
+        isinstance(leaf, Array | numpy.number | numpy.bool | int | float | complex | str)
+        or (type(leaf) in PLAIN_ARRAYS and not leaf.dtype.hasobject)
+        for leaf in tree.leaves(x)
+    )
+
+
+def _path_of(file: File, suffix: str) -> str | None:
+    """Return the path that NumPy writes to, which has a suffix, or None for an open file."""
+    path = os.fspath(file) if isinstance(file, os.PathLike) else file
+    if not isinstance(path, str) or hasattr(file, "write"):
+        return None
+    return path if path.endswith(suffix) else path + suffix
+
+
+def _write_one(
+    function: Callable[..., None], file: File, suffix: str, x: object, *options: object
+) -> None:
+    """Call one of NumPy's writers, by way of a draft if it may compute after opening its file."""
+    path = None if _is_plain(x) else _path_of(file, suffix)
+    with contextlib.nullcontext(file) if path is None else rewriting(path) as target:
+        on_host(function, (target, x, *options), {}, counted=False, only_reads=True)
+
+
+class _Unread:
+    """An array for an archive, which is read back only when its turn comes."""
+
+    def __init__(self, x: Array) -> None:
+        self._array = x
+
+    def __array__(self, dtype: None = None, copy: bool | None = None) -> HostArray:
+        return copy_out(self._array)
+
+
+def _write_archive(
+    function: Callable[..., None], file: File, args: Sequence[object], kwds: Mapping[str, object]
+) -> None:
+    """Call one of NumPy's writers of archives. For a path, the host holds one array at a time."""
+    path = _path_of(file, ".npz")
+
+    def member(x: object) -> object:
+        return _Unread(x) if path and isinstance(x, Array) and not in_progress() else x
+
+    with contextlib.nullcontext(file) if path is None else rewriting(path) as target:
+        named = {name: member(x) for name, x in kwds.items()}
+        on_host(function, (target, *map(member, args)), named, counted=False, only_reads=True)
+
+
+@_dispatched(numpy.save)
 def save(file: File, arr: ArrayLike, allow_pickle: bool = True) -> None:
-    """Write one array to a .npy file."""
+    """Write one array to a .npy file. If computing it fails, any old file is left whole."""
+    _write_one(numpy.save, file, ".npy", arr, allow_pickle)
 
 
-@runs_on_host(numpy.savetxt, counted=False)
+@_dispatched(numpy.savetxt)
 def savetxt(
     fname: File,
     X: ArrayLike,
@@ -145,19 +213,26 @@ def savetxt(
     comments: str = "# ",
     encoding: str | None = None,
 ) -> None:
-    """Write a vector or a matrix to a text file."""
+    """Write a vector or a matrix as text. If computing it fails, any old file is left whole."""
+    options = fmt, delimiter, newline, header, footer, comments, encoding
+    _write_one(numpy.savetxt, fname, "", X, *options)
 
 
-@runs_on_host(numpy.savez, counted=False)
+@_dispatched(numpy.savez)
 def savez(file: File, *args: ArrayLike, allow_pickle: bool = True, **kwds: ArrayLike) -> None:
-    """Write several arrays to a .npz file, under their keywords or as arr_0, arr_1 and so on."""
+    """Write several arrays to a .npz file, under their keywords or as arr_0, arr_1 and so on.
+
+    If computing one of them fails, any old file is left whole.
+    """
+    _write_archive(numpy.savez, file, args, {**kwds, "allow_pickle": allow_pickle})
 
 
-@runs_on_host(numpy.savez_compressed, counted=False)
+@_dispatched(numpy.savez_compressed)
 def savez_compressed(
     file: File, *args: ArrayLike, allow_pickle: bool = True, **kwds: ArrayLike
 ) -> None:
-    """Write several arrays to a compressed .npz file, named as by `savez`."""
+    """Write several arrays to a compressed .npz file, as `savez` does."""
+    _write_archive(numpy.savez_compressed, file, args, {**kwds, "allow_pickle": allow_pickle})
 
 
 class NpzFile(numpy.lib.npyio.NpzFile):

@@ -67,6 +67,14 @@ class GeneratorState:
         self._philox = PhiloxState(self._seed_sequence)
         return self._philox
 
+    def _follow(self, words: Sequence[int] | None) -> None:
+        """Go on from some words of Philox, or with None, follow NumPy's random sequence."""
+        earlier = self._philox
+        self._expose()
+        if words is not None:  # a `jit` function may hold the array of the earlier state
+            self._philox = self._philox or earlier or PhiloxState(numpy.random.SeedSequence(0))
+            self._philox.set_words(words)
+
     def _expose(self) -> numpy.random.BitGenerator:
         """Return the bit generator, and make draws follow it, since its state can then be set."""
         bits = bit_generator_of(self._host)

@@ -426,6 +426,7 @@ def restore_generator(
     return found
 
 
+@functools.cache
 def global_state() -> RandomState:
     """Return the generator behind the functions of `wgarray.random`.
 

@@ -7,14 +7,11 @@ nodes, or one of {"array": name}, {"tuple": nodes}, {"dict": pairs of nodes} and
 
 from __future__ import annotations
 
-import contextlib
 import json
 import math
 import os
-import shutil
-import tempfile
+import random
 from collections.abc import (
-    Iterator,
     Mapping,
 )
 from typing import Any, BinaryIO, TypeGuard
@@ -22,9 +19,10 @@ from typing import Any, BinaryIO, TypeGuard
 import numpy
 
 from wgarray._array import core
-from wgarray._array.convert import download, require_plain, stream_named, upload
+from wgarray._array.convert import PLAIN_ARRAYS, download, stream_named, upload
 from wgarray._array.core import Array
 from wgarray._array.ndarray import ndarray
+from wgarray._drafts import FilePath, atomic_write
 from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._runtime.adapters import DeviceLike
 from wgarray._types import HostArray
@@ -33,6 +31,7 @@ from wgarray.nn._module import Module
 VERSION = 1
 STRUCTURE_KEY = "wgarray"  # the metadata key of a nested checkpoint's structure
 METADATA_NAME = "__metadata__"  # a key of the header, which no array may have as its name
+MAX_HEADER_BYTES = 100_000_000  # safetensors reads no longer header
 
 _DTYPES = {
     "BOOL": numpy.dtype("?"),
@@ -40,7 +39,7 @@ _DTYPES = {
     **{f"F{8 * size}": numpy.dtype(f"<f{size}") for size in (2, 4, 8)},
     **{f"{kind}{8 * n}": numpy.dtype(f"<{kind.lower()}{n}") for kind in "IU" for n in (1, 2, 4, 8)},
 }
-_Path = str | os.PathLike[str]
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 
 def _is_array(x: object) -> TypeGuard[AnyArray]:
@@ -51,12 +50,18 @@ def _encode(x: object, path: str, arrays: dict[str, AnyArray]) -> object:
     """Return the JSON node for a part of a checkpoint, and add its arrays to `arrays`."""
     if isinstance(x, Module):
         x = x.state_dict()
+    if isinstance(x, numpy.ndarray) and type(x) not in PLAIN_ARRAYS:
+        raise TypeError(
+            f"cannot save {path or 'the object'}: the file would keep only the elements of a "
+            f"{type(x).__name__}; save plain arrays, such as those that asarray gives"
+        )
     if _is_array(x):
         while path in arrays or path == METADATA_NAME:
             path += "_"
         arrays[path] = x
         return {"array": path}
-    x = x.item() if isinstance(x, numpy.number | numpy.bool) else x
+    if isinstance(x, numpy.number | numpy.bool) and not isinstance(x, numpy.timedelta64):
+        x = x.item()
     if isinstance(x, float) and not math.isfinite(x):
         return {"float": repr(x)}
     if x is None or isinstance(x, int | float | str):
@@ -69,6 +74,8 @@ def _encode(x: object, path: str, arrays: dict[str, AnyArray]) -> object:
         nodes = [_encode(item, f"{prefix}{n}", arrays) for n, item in enumerate(x)]
         return nodes if isinstance(x, list) else {"tuple": nodes}
     remedy = "; save its state_dict()" if hasattr(x, "state_dict") else ""
+    if isinstance(x, numpy.random.Generator | numpy.random.RandomState | random.Random):
+        remedy = "; save its state, from nn.get_rng_state(generator)"
     raise TypeError(f"cannot save {path or 'the object'}, of type {type(x).__name__}{remedy}")
 
 
@@ -90,56 +97,30 @@ def _decode(node: object, arrays: Mapping[str, ndarray]) -> object:
     return node
 
 
-def _on_host(arrays: dict[str, AnyArray]) -> dict[str, HostArray]:
-    """Return the arrays on the host, in the C order that safetensors needs.
-
-    A tied array is downloaded once.
-    """
+def _header(arrays: dict[str, AnyArray], metadata: Mapping[str, str]) -> bytes:
+    """Return the start of a safetensors file whose arrays follow in the order given."""
+    entries: dict[str, object] = {METADATA_NAME: metadata}
+    start = 0
     for name, x in arrays.items():
-        require_plain(x)
-        if x.dtype.newbyteorder("<") not in _DTYPES.values():
+        code = _CODES.get(x.dtype.newbyteorder("<"))
+        if code is None:
             raise TypeError(f"cannot save {name!r}: safetensors has no dtype {x.dtype}")
-    distinct = {id(x): x for x in arrays.values()}
-    hosts = {
-        key: numpy.asarray(download(x) if isinstance(x, Array) else x, order="C")
-        for key, x in distinct.items()
-    }
-    return {name: hosts[id(x)] for name, x in arrays.items()}
+        end = start + x.size * x.dtype.itemsize
+        entries[name], start = {"dtype": code, "shape": x.shape, "data_offsets": [start, end]}, end
+    text = json.dumps(entries, ensure_ascii=False, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)  # so that the arrays are aligned
+    if len(text) > MAX_HEADER_BYTES:
+        raise ValueError("the checkpoint has too many Python values; put them in arrays")
+    return len(text).to_bytes(8, "little") + text
 
 
-def _sync(path: str, flags: int) -> None:
-    """Wait until a file or a folder has reached the disk."""
-    descriptor = os.open(path, flags)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _bytes_of(x: AnyArray) -> memoryview:
+    """Return the elements of an array as safetensors has them: little-endian, and in C order."""
+    host = download(x) if isinstance(x, Array) else x
+    return numpy.ascontiguousarray(host, x.dtype.newbyteorder("<")).reshape(-1).view("u1").data
 
 
-@contextlib.contextmanager
-def atomic_write(path: _Path) -> Iterator[str]:
-    """Yield the path of a draft file, which replaces `path` in one step if the block succeeds."""
-    target = os.path.realpath(path)  # a link stays a link
-    parent, name = os.path.split(target)
-    if not os.path.isdir(parent):
-        raise FileNotFoundError(f"cannot save {os.fspath(path)!r}: its folder does not exist")
-    # The draft gets a folder, since safetensors may make temporary files of its own.
-    folder = tempfile.mkdtemp(prefix=".saving-", dir=parent)
-    try:
-        draft = os.path.join(folder, name)
-        with open(draft, "xb"):
-            mode = os.stat(target if os.path.isfile(target) else draft).st_mode
-        yield draft
-        _sync(draft, os.O_RDWR)
-        os.chmod(draft, mode & 0o777)
-        os.replace(draft, target)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-    with contextlib.suppress(OSError):  # not every system can sync a folder
-        _sync(parent, os.O_RDONLY)
-
-
-def save(obj: object, path: _Path, metadata: Mapping[str, str] | None = None) -> None:
+def save(obj: object, path: FilePath, metadata: Mapping[str, str] | None = None) -> None:
     """Write a module, a dict of arrays or a checkpoint as a safetensors file.
 
     If that fails, any file that was there is left as it was.
@@ -156,9 +137,6 @@ def save(obj: object, path: _Path, metadata: Mapping[str, str] | None = None) ->
     >>> checkpoint["epoch"], list(checkpoint["model"])
     (3, ['weight', 'bias'])
     """
-    from safetensors import SafetensorError
-    from safetensors.numpy import save_file
-
     header = {"format": "pt", **(metadata or {})}  # Hugging Face's loaders need the format
     if not all(isinstance(x, str) for pair in header.items() for x in pair):
         raise TypeError("the keys and values of metadata must be strings")
@@ -169,12 +147,12 @@ def save(obj: object, path: _Path, metadata: Mapping[str, str] | None = None) ->
     node = _encode(obj, "", arrays)
     if not (isinstance(obj, Mapping) and all(arrays.get(k, arrays) is x for k, x in obj.items())):
         header[STRUCTURE_KEY] = json.dumps({"version": VERSION, "tree": node})
-    hosts = _on_host(arrays)
-    with atomic_write(path) as draft:
-        try:
-            save_file(hosts, draft, header)
-        except SafetensorError as error:
-            raise OSError(f"cannot save {os.fspath(path)!r}: {error}") from error
+    arrays = dict(sorted(arrays.items(), key=lambda item: (-item[1].dtype.itemsize, item[0])))
+    start = _header(arrays, header)
+    with atomic_write(path) as draft, open(draft, "wb") as file:
+        file.write(start)
+        for x in arrays.values():  # the host holds one at a time
+            file.write(_bytes_of(x))
 
 
 def _read(file: BinaryIO, start: int, entry: dict[str, Any]) -> HostArray:
@@ -202,7 +180,7 @@ def _structure(text: str, name: str) -> object:
     raise ValueError(f"{name!r} was saved by a newer wgarray; upgrade to read it")
 
 
-def load(path: _Path, device: DeviceLike | None = None) -> Any:
+def load(path: FilePath, device: DeviceLike | None = None) -> Any:
     """Read a safetensors file onto a device, and return a dict of arrays or a saved checkpoint.
 
     A module comes back as its state dict, for `load_state_dict`. bfloat16 becomes float32, exactly.

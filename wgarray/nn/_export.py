@@ -25,6 +25,7 @@ from wgarray._core.primitive import Op
 from wgarray._core.storage import Storage
 from wgarray._core.trace import in_progress
 from wgarray._core.value import Value
+from wgarray._drafts import atomic_write
 from wgarray._dtypes import is_complex
 from wgarray._engine.apply import placeholder, share, whole
 from wgarray._engine.capture import CaptureTrace
@@ -45,7 +46,6 @@ from wgarray._onnx.translate import (
 )
 from wgarray._primitives.attention import ATTENTION, AttentionSettings
 from wgarray._primitives.elementwise import copy, is_whole
-from wgarray.nn._checkpoints import atomic_write
 from wgarray.nn._functions.attention import AttentionForward, attention_formula
 from wgarray.nn._module import Module
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import (
-    Sequence,
-)
+from collections.abc import Mapping, Sequence
+from typing import Any, overload
 
 import numpy
 
@@ -15,6 +14,7 @@ from wgarray._dtypes import INT64, UINT64
 from wgarray._engine.stream import Stream
 from wgarray._primitives.assign import assign
 from wgarray._random import host
+from wgarray._random.snapshots import AnyGenerator, restore, snapshot
 from wgarray._random.sources import DeviceSource
 from wgarray._random.state import PhiloxState
 from wgarray._types import ArrayLike, HostArray
@@ -65,15 +65,37 @@ def manual_seed(seed: int) -> None:
     global_state.set_words(PhiloxState(numpy.random.SeedSequence(operator.index(seed))).words())
 
 
-def get_rng_state() -> HostArray:
-    """Return the state of the generator that `manual_seed` seeds, as a NumPy array of two int64."""
+@overload
+def get_rng_state(generator: None = None) -> HostArray: ...
+@overload
+def get_rng_state(generator: AnyGenerator) -> dict[str, Any]: ...
+def get_rng_state(generator: AnyGenerator | None = None) -> HostArray | dict[str, Any]:
+    """Return the state of a random generator, in a form that `save` can write.
+
+    Args:
+        generator: A `Generator` or a `RandomState` of wgarray's or NumPy's, a `random.Random`, or
+            one of the modules `wgarray.random`, `numpy.random` and `random`. By default it is the
+            generator that `manual_seed` seeds.
+
+    Returns:
+        A dict of Python values, or for the default generator a NumPy array of two int64.
+    """
+    if generator is not None:
+        return snapshot(generator)
     words = global_state.words()
     global_state.set_words(words)  # so that all devices go on as they would in a resumed run
     return numpy.array(words, UINT64).view(INT64)
 
 
-def set_rng_state(new_state: ArrayLike) -> None:
-    """Restore a state from `get_rng_state`, so that the same draws follow, bit for bit."""
+def set_rng_state(
+    new_state: ArrayLike | Mapping[str, Any], generator: AnyGenerator | None = None
+) -> None:
+    """Restore a state from `get_rng_state` in place, so that the same draws follow, bit for bit."""
+    if generator is not None:
+        restore(generator, new_state)
+        return
+    if isinstance(new_state, Mapping):
+        raise TypeError("this is the state of a generator of your own; pass that generator too")
     state = numpy.array(new_state)
     if state.dtype != INT64:
         raise TypeError(f"a state from get_rng_state has dtype int64, not {state.dtype}")
