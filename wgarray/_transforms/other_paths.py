@@ -24,9 +24,10 @@ from wgarray._dtypes import is_inexact
 from wgarray._engine.apply import invoke, run, share, unwrap
 from wgarray._engine.stream import Stream
 from wgarray._errors import user_line, with_user_line
+from wgarray._locks import new_lock
 from wgarray._primitives.elementwise import copy
 
-_marking = threading.RLock()  # several threads may differentiate one module at once
+_marking = new_lock()  # several threads may differentiate one module at once
 
 
 class _ParameterRead(NamedTuple):
