@@ -24,6 +24,7 @@ from wgarray._primitives.elementwise import (
     absent_like,
     converted,
     copy,
+    is_whole,
     plain,
     zeros_like,
 )
@@ -58,10 +59,9 @@ class LinearTrace(Trace[Value]):
 
     def following(self, derivative: Value) -> Value:
         """Return a derivative as an ordinary value, whose shadow it is."""
-        shadow = copy(derivative)
-        x = share(shadow)
-        if is_inexact(x.dtype) and x.size:
-            self.mark(x._storage, shadow)
+        x = copy(derivative)
+        if is_inexact(x.dtype) and x.size:  # a shadow is never written, so it may be shared
+            self.mark(x._storage, derivative if is_whole(derivative) else share(x))
         return x
 
     def _stand_in(self, x: Value) -> Value:
