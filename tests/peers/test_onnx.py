@@ -436,6 +436,22 @@ def test_control_flow_and_transforms(check):
     check(function, sample((5, 6)))
 
 
+def test_only_structural_zeros_mask_in_an_exported_gradient(check):
+    losses = {
+        "where": lambda y: wg.where(y > 0, wg.where(y < 9, -y, 0), 0).sum(),
+        "slice": lambda y: y[1:].sum(),
+        "element": lambda y: y[2],
+        "broadcast": lambda y: (y[:, None] * wg.ones(5, "f4"))[1:].sum(),
+        "maximum": lambda y: wg.maximum(y, 0.5).sum(),
+        "computed": lambda y: wg.cos(y).sum(),
+    }
+
+    def function(x):
+        return {name: wg.grad(lambda x, f=f: f(wg.sqrt(x)))(x) for name, f in losses.items()}
+
+    check(function, numpy.array([0, 1, 4], "float32"))
+
+
 # Elementwise operations
 
 

@@ -10,6 +10,7 @@ from wgarray import _layouts
 from wgarray._dtypes import BOOL, FLOAT32, INT64, UINT8, DType, is_float
 from wgarray._layouts import Shape
 from wgarray._onnx import scalars, tensors
+from wgarray._onnx.structural import is_structural, marked
 from wgarray._onnx.tensors import OnnxNode, Tensor, cast, isnan, reduced, reshape, section, where
 from wgarray._primitives.reduce import (
     ALL,
@@ -109,7 +110,10 @@ def reduction(kind: Reduction, x: Tensor, axes: Shape) -> Tensor:
             return _by_halves(kind, _rows(x, axes))
         rows = _rows(x, axes)
         return section(scan(SUM, rows, rows.ndim - 1), rows.ndim - 1, range(rows.shape[-1])[-1:])
-    if kind in (SUM, DERIVATIVE_SUM):
+    if kind is DERIVATIVE_SUM:
+        absent = ~any_along(~is_structural(x), axes)
+        return marked(absent, reshape(reduction(SUM, x, axes), absent.shape))
+    if kind is SUM:
         return _as_matmul(x, axes) or reduced("ReduceSum", x, axes)
     if kind is PRODUCT:
         return reduced("ReduceProd", x, axes)

@@ -13,6 +13,7 @@ import numpy
 
 from wgarray._dtypes import BOOL, INT32, INT64, UINT64, DType, is_float, is_integer
 from wgarray._onnx import tensors
+from wgarray._onnx.structural import computed, is_structural, marked
 from wgarray._onnx.tensors import Tensor, Unsupported, cast, isnan, pointwise, where
 from wgarray._primitives.scalar import activations, chain_rule, special, table
 from wgarray._primitives.scalar.table import ScalarFunction
@@ -285,14 +286,12 @@ _FLOAT: Formulas = {
     table.scale: lambda x, y: where(x.equals(0) | y.equals(0), 0, x * y),
     table.length: partial(pointwise, "Sqrt"),
     table.length_slope: lambda x: where(x.equals(0), 0, 0.5 / x),
-    # Runtimes lose the sign of a zero, so here any zero of a derivative counts as structural.
-    chain_rule.by_slope: lambda x, y: where(x.equals(0), 0, x * y),
-    chain_rule.by_share: lambda x, y: where(x.equals(0) | y.equals(0), 0, x * y),
-    chain_rule.by_derivative: lambda x, y: where(x.equals(0) | y.equals(0), 0, x * y),
-    chain_rule.plain: lambda x: x,
-    chain_rule.seed: lambda x: x,
+    chain_rule.by_slope: lambda x, y: marked(is_structural(x), x * y),
+    chain_rule.by_share: lambda x, y: marked(is_structural(x) | y.equals(0), x * y),
+    chain_rule.by_derivative: lambda x, y: marked(is_structural(x) | is_structural(y), x * y),
+    chain_rule.plain: computed,
+    chain_rule.seed: lambda x: marked(x.equals(0), x),
     chain_rule.add: operator.add,
-    chain_rule.is_absent: lambda x: x.equals(0),
     special.expit: _sigmoid,
     special.expit_slope: lambda x: _sigmoid(x) * _sigmoid(-x),
     special.logit: lambda x: where(x < 0.25, _log(x / (1 - x)), _log1p((2 * x - 1) / (1 - x))),
@@ -310,11 +309,23 @@ def applied(operation: ScalarFunction, arguments: Sequence[Tensor], result: DTyp
     """
     dtype = arguments[0].dtype
     if operation is table.where:
-        return where(*arguments)
+        condition, yes, no = arguments
+        found = where(condition, yes, no)
+        if (
+            is_float(no.dtype)
+            and no.literal is not None
+            and numpy.signbit(no.literal).all()
+            and not numpy.any(no.literal)
+        ):
+            return marked(~condition | is_structural(yes), found)  # it selects a derivative
+        return found
     if operation is chain_rule.restore:
-        return where(arguments[1] & isnan(arguments[0]), 0, arguments[0])
+        x, absent = arguments
+        return marked(absent & (x.equals(0) | isnan(x)), x)
+    if operation is chain_rule.is_absent:
+        return is_structural(arguments[0])
     if operation.name.startswith(chain_rule.CONVERSION):
-        return cast(arguments[0], result)
+        return marked(is_structural(arguments[0]), cast(arguments[0], result))
     if operation in (_BOOLEAN if dtype == BOOL else _LOGICAL):
         return _BOOLEAN[operation](*(cast(x, BOOL) for x in arguments))
     if dtype == UINT64 and operation in _ORDER:

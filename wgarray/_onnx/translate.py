@@ -14,7 +14,7 @@ from wgarray._engine.apply import whole
 from wgarray._engine.graph import Equation, Graph
 from wgarray._errors import with_user_line
 from wgarray._layouts import Layout
-from wgarray._onnx import indexing, reductions, scalars, strides, tensors, windows
+from wgarray._onnx import indexing, reductions, scalars, strides, structural, tensors, windows
 from wgarray._onnx.strides import View
 from wgarray._onnx.tensors import OnnxGraph, OnnxNode, Tensor, Unsupported, cast, constant, reshape
 from wgarray._primitives import quantized
@@ -112,7 +112,21 @@ def _matmul(op: Op, equation: Equation, *operands: View) -> Tensor:
         shape = strides.unbroadcast(layout).shape[:-2] + layout.shape[-2:]
         view = _layouts.strided(shape, layout.strides, layout.dtype)
         factors.append(strides.read(base, view, offset))
-    return reductions.matmul(*factors)
+    found = reductions.matmul(*factors)
+    return structural.computed(found) if op.params.result else found
+
+
+def _convolution(op: Op, equation: Equation, a: View, b: View) -> Tensor:
+    role, axes, derivatives = op.params
+    found = windows.convolution(role, axes, a.whole(), b.whole(), op.result.shape)
+    return structural.computed(found) if derivatives.result else found
+
+
+def _pad(op: Op, equation: Equation, x: View) -> Tensor:
+    shape, starts, is_derivative = op.params
+    if is_derivative:  # negating twice makes the new zeros structural
+        return -windows.padded(-x.whole(), shape, starts)
+    return windows.padded(x.whole(), shape, starts)
 
 
 def translate_formula(
@@ -153,7 +167,7 @@ PRIMITIVE_RULES: dict[Primitive, Callable[..., Tensor]] = {
     STOP: _cast,
     MAP: _map,
     ASSIGN: lambda op, _, target, x: strides.written(target, x.whole()),
-    PAD: lambda op, _, x: windows.padded(x.whole(), *op.params[:2]),
+    PAD: _pad,
     ROLL: lambda op, _, x: windows.rolled(x.whole(), op.params),
     CHECK: lambda op, equation, x, _: indexing.checked(
         x.compact(), int(scalar_argument(equation, UINT32))
@@ -167,9 +181,7 @@ PRIMITIVE_RULES: dict[Primitive, Callable[..., Tensor]] = {
         x.whole(), op.params[0].descending, op.params[1], op.result.dtype
     ),
     MATMUL: _matmul,
-    CONVOLUTION: lambda op, _, a, b: windows.convolution(
-        op.params[0], op.params[1], a.whole(), b.whole(), op.result.shape
-    ),
+    CONVOLUTION: _convolution,
     POOL: lambda op, _, *xs: windows.pool(op.params[0], op.params[1], *map(View.whole, xs)),
     quantized.QUANTIZED: _quantized,
 }
