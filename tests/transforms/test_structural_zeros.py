@@ -35,7 +35,7 @@ def assert_true_or_nan(got, true):
 def assert_gradient(got, want):
     """Check the values, and that no zero shows a sign."""
     got = numpy.array(got)
-    numpy.testing.assert_allclose(got, want, rtol=2e-3 if got.dtype == "f2" else 1e-5)
+    numpy.testing.assert_allclose(got, want, 2e-3 if got.dtype == "f2" else 1e-5, equal_nan=False)
     assert not (numpy.signbit(got.real) & (got.real == 0)).any()
 
 
@@ -391,3 +391,18 @@ def test_masking_costs_no_dispatch_of_its_own():
             [w, w]
         )
     assert counts["dispatches"] == 8 and gradient[0].any()
+
+
+@pytest.mark.parametrize("kind", [wg.nn.LSTM, wg.nn.GRU])
+def test_a_recurrent_layer_leaves_out_the_steps_after_the_last_that_is_read(kind):
+    x, keep = abs(sample((4, 2, 3), "f4")) + 1, numpy.arange(4)[:, None] < [4, 2]
+    x[~keep] = NAN
+
+    def loss(layer, x):
+        return wg.where(keep[..., None], layer(wg.sqrt(x))[0], 0).sum()
+
+    layer, points = kind(3, 3), (x, numpy.nan_to_num(x, nan=1))
+    got, want = (wg.tree.leaves(wg.grad(loss, (0, 1))(layer, y)) for y in points)
+    for found, other in zip(got, want, strict=True):
+        assert other.any()
+        assert_gradient(found, numpy.array(other))

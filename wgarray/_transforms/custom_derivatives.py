@@ -22,7 +22,12 @@ from wgarray._orders import AxisOrder
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import copy, zeros_like
 from wgarray._transforms.custom_closures import Closure
-from wgarray._transforms.custom_ops import CustomJvpOp, CustomVjpOp, placeholders_like
+from wgarray._transforms.custom_ops import (
+    CustomJvpOp,
+    CustomVjpOp,
+    StructuralVjpOp,
+    placeholders_like,
+)
 from wgarray._transforms.flattening import (
     TreeDef,
     as_value,
@@ -231,7 +236,7 @@ class custom_vjp(_CustomFunction[P, R]):
         1.0
     """
 
-    _define_method = "defvjp"
+    _define_method, _op_class = "defvjp", CustomVjpOp
     _rule: tuple[Callable[..., object], Callable[..., object]] | None
 
     def defvjp(self, fwd: Callable[..., object], bwd: Callable[..., object]) -> None:
@@ -270,7 +275,16 @@ class custom_vjp(_CustomFunction[P, R]):
 
             return state + results, flat_bwd
 
-        return CustomVjpOp(function, rule, closure)
+        return self._op_class(function, rule, closure)
+
+
+class StructuralRule(custom_vjp[P, R]):
+    """A `custom_vjp` whose backward rule only adds and moves cotangents, and calls `pulled_back`.
+
+    Such a rule keeps structural zeros even inside a loop, where no `LinearTrace` can follow them.
+    """
+
+    _op_class = StructuralVjpOp
 
 
 class custom_jvp(_CustomFunction[P, R]):

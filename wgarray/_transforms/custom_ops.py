@@ -108,9 +108,13 @@ class CustomVjpOp(_CustomOp[FlatVjp]):
 
         def backward(cotangents: list[Value | None]) -> list[Value | None]:
             given = instantiate_zeros(cotangents, abstract_results)
-            return run_linear(self.name, lambda x: (None, pullback([*filter(None, x)])), given)[1]
+            return self._pull_back(pullback, given)
 
         return results, backward
+
+    def _pull_back(self, pullback: FlatFunction, given: list[Value]) -> list[Value | None]:
+        """Call the rule's pullback, and follow the structural zeros through it."""
+        return run_linear(self.name, lambda x: (None, pullback([*filter(None, x)])), given)[1]
 
     def jvp(
         self, inputs: Sequence[Value], tangents: Sequence[Value | None]
@@ -138,3 +142,10 @@ class CustomVjpOp(_CustomOp[FlatVjp]):
             return run_batched(forward, primals, batched, trace), backward
 
         return rule
+
+
+class StructuralVjpOp(CustomVjpOp):
+    """A call of a function whose backward rule keeps structural zeros by itself."""
+
+    def _pull_back(self, pullback: FlatFunction, given: list[Value]) -> list[Value | None]:
+        return [*pullback(given)]

@@ -31,7 +31,7 @@ from wgarray._transforms.flattening import (
     usage_error,
     values_like,
 )
-from wgarray._transforms.jvp_trace import run_jvp
+from wgarray._transforms.jvp_trace import instantiate_zeros, run_jvp
 from wgarray._transforms.linear_trace import seeded
 from wgarray._transforms.module_arguments import call_differentiated
 from wgarray._transforms.other_paths import unfollowed
@@ -318,6 +318,14 @@ def vjp(fun: Callable[..., object], *primals: object, has_aux: bool = False) -> 
         )
 
     return call.out_treedef.unflatten(map(copy, results)), pullback, *[call.aux] * has_aux
+
+
+def pulled_back(fun: Callable[..., object], primals: Sequence[object], cotangent: object) -> Any:
+    """Return what the pullback of `vjp` does, but take and give structural zeros as rules do."""
+    call = FlatCall("vjp", fun, primals, {}, range(len(primals)), False)
+    results, pullback = linearize(call, call.primals, [True] * len(call.primals))
+    found = pullback(values_like(call.out_treedef, results, cotangent, "the cotangent"), last=True)
+    return call.unflatten_like_arguments(instantiate_zeros(found, call.primals))
 
 
 @overload

@@ -14,8 +14,8 @@ from wgarray._dtypes import DType
 from wgarray._numpy.creation.from_shape import zeros_like
 from wgarray._numpy.manipulation.joining import concatenate, stack
 from wgarray._transforms.control_flow import scan
-from wgarray._transforms.custom_derivatives import custom_vjp
-from wgarray._transforms.gradients import vjp
+from wgarray._transforms.custom_derivatives import StructuralRule
+from wgarray._transforms.gradients import pulled_back
 from wgarray._types import ArrayLike
 from wgarray.nn._functions.activations import sigmoid, tanh
 from wgarray.nn._functions.dropout import checked_probability
@@ -197,15 +197,18 @@ def _backward(
     ) -> tuple[CellState, CellState]:
         state, from_input, d_output = given
         d_state = (d_state[0] + d_output, *d_state[1:])
-        return vjp(lambda state: step(w, state, from_input), state)[1](d_state)[0], d_state
+        return pulled_back(lambda state: step(w, state, from_input), [state], d_state)[0], d_state
 
     d_first, d_states = scan(step_back, d_last, (before, rows, d_outputs), reverse=not reverse)
-    _, pullback = vjp(lambda w, x: step(w, tuple(map(_merged, before)), _merged(x)), w, rows)
-    d_w, d_rows = pullback(tuple(map(_merged, d_states)))
+    d_w, d_rows = pulled_back(
+        lambda w, x: step(w, tuple(map(_merged, before)), _merged(x)),
+        [w, rows],
+        tuple(map(_merged, d_states)),
+    )
     return d_w, d_first, d_rows
 
 
-_STEPS = custom_vjp(lambda step, reverse, *rest: _steps(step, reverse, 1, *rest), (0, 1))
+_STEPS = StructuralRule(lambda step, reverse, *rest: _steps(step, reverse, 1, *rest), (0, 1))
 _STEPS.defvjp(_forward, _backward)
 
 
