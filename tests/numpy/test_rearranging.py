@@ -156,6 +156,42 @@ def _writing_both_ways(np, x):
         items.iternext()
 
 
-@pytest.mark.parametrize("loop", [_in_a_block, _breaking_off, _buffered, _writing_both_ways])
-def test_nditer_writes_back(loop):
-    check(lambda np, x: loop(np, x) or x, sample((2, 3)))
+def _reading_both_ways(np, x):
+    for number, item in enumerate(np.nditer(x, op_flags=["readwrite"])):
+        item[...] += x.sum()
+        x.flat[(number + 1) % x.size] += float(item)
+
+
+def _left_open(np, x):
+    next(np.nditer(x, op_flags=["readwrite"]))[...] = 5
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [_in_a_block, _breaking_off, _buffered, _writing_both_ways, _reading_both_ways, _left_open],
+)
+def test_nditer_writes_back(loop, either):
+    check(lambda np, x: loop(np, x) or x, sample((2, 3), "int8").astype("f4"))
+    if loop is not _reading_both_ways:  # its sums would be rounded in another order
+        check(lambda np, x: loop(np, x) or x, sample((2, 3)))
+
+
+def test_nditer_raises_if_its_loan_is_cut_loose():
+    x = wg.zeros(3)
+    with pytest.raises(RuntimeError, match="cut the loans"):
+        for _ in wg.nditer(x, op_flags=["readwrite"]):
+            before = numpy.asarray(x)
+            x += 1
+    assert not before.any()
+
+
+def test_resize_refuses_to_leave_a_view_behind(either):
+    x = wg.arange(4)
+    alias, view = x, x[1:].reshape(3, 1)
+    with pytest.raises(ValueError, match="has views"):
+        x.resize(6)
+    x.resize(2, 2)
+    view[0] = 7
+    del view
+    x.resize(5)
+    assert alias.tolist() == [0, 7, 2, 3, 0]

@@ -118,6 +118,12 @@ def lent_memory(x: Array) -> HostArray | None:
     return None if loan is None or not x.size else view_at(loan.memory, x._layout, x._offset)
 
 
+def lends_to(x: Array, host: HostArray) -> bool:
+    """Return whether a NumPy array is a loan of the elements of `x` that has not been cut loose."""
+    loan = _loan_of(x)
+    return loan is not None and numpy.may_share_memory(host, loan.memory)
+
+
 def _loan_of(x: Array) -> loans.Loan | None:
     return None if type(x._gate) is Home else getattr(x._storage, "loan", None)
 

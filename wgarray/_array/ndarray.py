@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import gc
 import inspect
 import math
 import numbers
@@ -159,7 +160,10 @@ class ndarray(Methods, Lender, metaclass=_ArrayType):
         self._point_at(self.view(device_dtype(dtype)))
 
     def resize(self, *new_shape: ShapeLike | None, refcheck: bool = True) -> None:
-        """Change the shape and size in place, adding zeros. Views keep the old elements."""
+        """Change the shape and size in place, adding zeros.
+
+        The size cannot change while the array has views, unless `refcheck` is false.
+        """
         shape: Any = new_shape[0] if len(new_shape) == 1 else new_shape
         if shape is None or not new_shape:
             return
@@ -168,14 +172,22 @@ class ndarray(Methods, Lender, metaclass=_ArrayType):
             raise ValueError("resize only works on single-segment arrays")
         order: Order = "C" if flags.c_contiguous else "F"
         shape = numpy.broadcast_to(0, shape).shape
-        old, size = self.ravel(order), math.prod(shape)
-        new = old
+        size = math.prod(shape)
+        if size != self.size and self._base is not None:
+            raise ValueError("cannot resize this array: it does not own its data")
+        if size != self.size and refcheck and self._has_views():
+            raise ValueError("cannot resize an array that has views; np.resize gives a new one")
+        old = new = self.ravel(order)
         if size != self.size:
-            if self._base is not None:
-                raise ValueError("cannot resize this array: it does not own its data")
             new = registry[numpy.zeros_like](self, shape=size)
             new[: self.size] = old[:size]
         self._point_at(new.reshape(shape, order=order))
+
+    def _has_views(self) -> bool:
+        if sys.getrefcount(self._storage) <= 2:  # this array and the call; the search is slow
+            return False
+        holders = gc.get_referrers(self._storage)
+        return any(isinstance(x, ndarray) and x is not self for x in holders)
 
     def __len__(self) -> int:
         data = self._host_view

@@ -1,4 +1,4 @@
-"""`nditer`: NumPy's element iterator, over host copies of device arrays."""
+"""`nditer`: NumPy's element iterator, over loans of device arrays."""
 
 from __future__ import annotations
 
@@ -8,62 +8,47 @@ from typing import Any, SupportsIndex
 import numpy
 
 from wgarray._array.core import Array, is_scalar
-from wgarray._array.ndarray import ndarray
-from wgarray._numpy.indexing.put import copyto
+from wgarray._array.lending import lend, lends_to
+from wgarray._errors import with_user_line
 from wgarray._types import ArrayLike, HostArray
 
 
-def _host_copy(x: Array) -> HostArray:
-    """Return a host copy with the strides of `x`, since they decide the order of iteration."""
-    layout, width = x._layout, x.dtype.itemsize
-    if x.size:
-        memory = numpy.empty((layout.high - layout.low + 1) * width, "u1")
-        strides = [stride * width for stride in layout.strides]
-        host = numpy.ndarray(x.shape, x.dtype, memory, -layout.low * width, strides)
-        host[...] = numpy.asarray(x)
-    else:
-        host = numpy.asarray(x)
-    host.flags.writeable = x._writeable and not is_scalar(x)
+def _borrow(x: Array) -> HostArray:
+    host = lend(x, is_lasting=True)
+    if is_scalar(x):
+        host.flags.writeable = False
     return host
 
 
-def _bits(host: HostArray) -> HostArray:
-    """Return a copy as raw bytes, in which NaN equals itself and zeros of two signs differ."""
-    return host.copy().view(f"V{host.itemsize}")
+def _is_lending(x: object, host: HostArray) -> bool:
+    """Return whether `x` is an array whose elements are those of a NumPy array."""
+    return isinstance(x, Array) and lends_to(x, host)
 
 
 class nditer:
     """An iterator over the elements of arrays, with the arguments and attributes of NumPy's.
 
-    It reads each device array once, when it is made, and yields NumPy arrays. The elements that
-    were changed through it are written back when a loop over it ends, when it runs out, and when it
-    is closed. Other elements are left alone, so the array may be written meanwhile.
+    It borrows the elements of device arrays, and yields NumPy arrays. So what is written through
+    it reaches an array at once, and it sees what is written to the array meanwhile.
     """
 
     _host: Any  # NumPy's iterator
-    # Each writeable array, its host copy, and the bits of that copy when the two last agreed.
-    _written: list[tuple[ndarray, HostArray, HostArray]]
+    _borrowed: list[tuple[Array, HostArray]]  # each array that has lent its memory, and the loan
 
     def __init__(
         self, op: ArrayLike | Sequence[ArrayLike | None], *args: Any, **kwargs: Any
     ) -> None:
         given: Sequence[Any] = op if isinstance(op, list | tuple) else [op]
-        copies = {id(x): _host_copy(x) for x in given if isinstance(x, Array)}
-        host = numpy.nditer([copies.get(id(x), x) for x in given], *args, **kwargs)
-        written = [
-            (x, copies[id(x)], _bits(copies[id(x)]))
-            for x in given
-            if id(x) in copies and x._writeable
-        ]
-        vars(self).update(_host=host, _written=written)
+        hosts = [_borrow(x) if isinstance(x, Array) else x for x in given]
+        borrowed = [(x, host) for x, host in zip(given, hosts) if _is_lending(x, host)]
+        vars(self).update(_host=numpy.nditer(hosts, *args, **kwargs), _borrowed=borrowed)
 
-    def _write_back(self) -> None:
-        """Write to each device array the elements that have changed in its host copy."""
-        for x, host_copy, before in self._written:
-            now = _bits(host_copy)
-            if (changed := now != before).any():
-                copyto(x, host_copy, where=changed)
-                before[...] = now
+    def _require_loans(self) -> None:
+        """Raise if the iterator has been working on memory that an array has left."""
+        if not all(_is_lending(x, host) for x, host in self._borrowed):
+            problem = "a write cut the loans of an array loose while nditer was going through it"
+            remedy = "take copies of it with numpy.array, not loans with numpy.asarray"
+            raise RuntimeError(with_user_line(problem, remedy))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -83,37 +68,28 @@ class nditer:
         self._host[key] = value
 
     def __iter__(self) -> Iterator[Any]:
-        # Being a generator, this writes back after a `break` too. With `yield from`, the `break`
-        # would also close NumPy's iterator.
-        try:
-            for item in self._host:  # noqa: UP028
-                yield item
-        finally:
-            self._write_back()
+        return self
 
     def __next__(self) -> Any:
-        try:
-            return next(self._host)
-        except StopIteration:
-            self._write_back()
-            raise
+        self._require_loans()
+        return next(self._host)
 
     def iternext(self) -> bool:
         """Move to the next element, and return whether there is one."""
-        if not (more := bool(self._host.iternext())):
-            self._write_back()
-        return more
+        self._require_loans()
+        return bool(self._host.iternext())
 
     def copy(self) -> nditer:
-        """Return an iterator at the same place, over the same host copies."""
+        """Return an iterator at the same place, over the same elements."""
         other = object.__new__(nditer)
-        vars(other).update(_host=self._host.copy(), _written=self._written)
+        vars(other).update(_host=self._host.copy(), _borrowed=self._borrowed)
         return other
 
     def close(self) -> None:
-        """Close the iterator, and write the changed elements back to the device."""
+        """Close the iterator, which writes out any buffers, and give the elements back."""
         self._host.close()
-        self._write_back()
+        self._require_loans()
+        vars(self).update(_borrowed=[])
 
     def __enter__(self) -> nditer:
         self._host.__enter__()
