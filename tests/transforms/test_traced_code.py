@@ -17,10 +17,14 @@ def traced(request):
     return lambda f: TRACERS[request.param](f, wg.array([2.0, 0.0, 7.0]))
 
 
-def lost_write(x):
+def written_through_a_row(x):
     a = wg.zeros((3, 3))
     a[x.argmax()][0] = 1
     return a
+
+
+def test_a_write_to_a_traced_row_reaches_its_array(traced):
+    assert traced(written_through_a_row).ravel().tolist() == [0] * 6 + [1, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -35,7 +39,6 @@ def lost_write(x):
         (lambda x: wg.bincount(x.astype(int)), "minlength"),
         (lambda x: x + wg.random.default_rng(0).random(3), "device_rng"),
         (lambda x: x + wg.random.device_rng(0).gamma(2.0), "device_rng"),
-        (lost_write, r"a\[i, j\] = x"),
     ],
 )
 def test_misuse_names_the_line_and_the_remedy(traced, function, remedy):

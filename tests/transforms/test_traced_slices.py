@@ -1,10 +1,13 @@
-"""Slices of a fixed length at a traced start, beside NumPy's."""
+"""Slices of a fixed length at a traced start, and traced rows, beside NumPy's."""
+
+import contextlib
 
 import numpy
 import pytest
 from support import assert_same, counted, sample
 
 import wgarray as wg
+from wgarray._core.links import links
 
 pytestmark = pytest.mark.native_only
 
@@ -63,6 +66,8 @@ def test_every_start_gives_numpys_value_or_raises(name, use):
     for i in others:
         with pytest.raises(IndexError, match=r"traced start.*test_traced_slices\.py"):
             f(wg.array(HOST), wg.asarray(i)).tolist()
+    with contextlib.suppress(IndexError):  # a second slice may have failed too
+        wg.synchronize()
 
 
 @pytest.mark.parametrize("name", ["around", "beside an array", "beside an integer"])
@@ -160,12 +165,99 @@ def test_a_slice_that_never_fits_raises_at_the_call():
         wg.jit(lambda i: wg.arange(5)[i : i + 6])(wg.asarray(0))
 
 
-def test_a_write_to_the_copy_is_refused():
-    def f(x, i):
-        x[i : i + 2][0] = 1
+def chained(x, i):
+    x[i][0] = 1
+    x[i : i + 2][1][i : i + 2] *= 3
+    x.T[i].fill(2)
 
-    with pytest.raises(wg.TracingError, match="is a copy"):
-        wg.jit(f)(wg.zeros(5), wg.asarray(1))
+
+def swapped(x, i):
+    x[i], x[i + 1] = x[i + 1], x[i]  # as these are views, both rows end up equal
+
+
+def read_later(x, i):
+    window, row = x[i : i + 2], x[i]
+    x[1:3] += 1
+    window[:, 0] = 9
+    x[6] = row
+    x *= 2
+    x[4:6] = window
+
+
+def stored_elsewhere(x, i):
+    row = x[i]
+    row += 1
+    x[6] = row
+    x[i] = row[::-1]
+    x[i + 1] = row
+
+
+def transposed(x, i):
+    block = x[i : i + 2, i : i + 2]
+    x[i : i + 2, i : i + 2] = block.T
+    x.T[i : i + 3] += block[0, 1]
+
+
+def across_a_loop(x, i):
+    row = x[i]
+
+    def step(k, _):
+        x[k] += row
+        row[k] = 0.5
+
+    if isinstance(x, numpy.ndarray):
+        step(0, None), step(1, None), step(2, None)
+    else:
+        wg.fori_loop(0, 3, step, None)
+    x[6] = row
+
+
+@pytest.mark.parametrize(
+    "change", [chained, swapped, read_later, stored_elsewhere, transposed, across_a_loop]
+)
+def test_traced_rows_and_slices_are_views(change):
+    def changed(x, i):
+        x = x.copy()
+        change(x, i)
+        return x
+
+    def slope(i):
+        """Return the gradient of the sum, which is linear, from NumPy's results."""
+        units = numpy.eye(HOST.size, dtype="f4").reshape(-1, *HOST.shape)
+        sums = numpy.array([changed(unit, i).sum() for unit in units])
+        return (sums - changed(0 * HOST, i).sum()).reshape(HOST.shape)
+
+    x, want = wg.array(HOST), numpy.stack([changed(HOST, i) for i in (1, 2)])
+    assert_same(wg.jit(changed)(x, numpy.int64(1)), want[0])
+    assert_same(wg.vmap(changed)(wg.stack([x, x]), wg.array([1, 2])), want)
+    gradient = wg.jit(wg.grad(lambda x, i: changed(x, i).sum()))
+    assert_same(gradient(x, numpy.int64(1)), slope(1))
+    assert not links
+
+
+def test_a_batched_row_follows_small_writes_to_an_array_from_outside(either):
+    x = wg.zeros((3, 2))
+
+    def f(i):
+        row = x[i]
+        for _ in range(100):
+            x[1, 0] += 1
+        return row
+
+    assert wg.vmap(f)(wg.arange(2)).tolist() == [[0, 0], [100, 0]]
+
+
+def test_a_traced_row_is_as_writeable_as_its_array_and_take_copies():
+    def taken(x, i):
+        x.take(i, 0)[...] = 1
+        wg.take(x, i, 1)[...] = 1
+        x[wg.array(i)][...] = 1
+
+    x = wg.zeros((2, 2))
+    wg.jit(taken)(x, numpy.int64(1))
+    assert not x.any()
+    with pytest.raises(ValueError, match="read-only"):
+        wg.jit(lambda i: wg.broadcast_to(x, (2, 2, 2))[i].fill(1))(numpy.int64(1))
 
 
 def test_a_write_and_its_gradient_touch_only_the_window():

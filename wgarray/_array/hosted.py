@@ -9,6 +9,7 @@ import numpy
 from wgarray import _layouts
 from wgarray._array.core import Array, classes, is_scalar, new_object
 from wgarray._core.home import Home, other_homes
+from wgarray._core.links import links
 from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
 from wgarray._core.trace import capturing, innermost
@@ -109,7 +110,10 @@ def is_large_on_device(x: Array) -> bool:
 
 def is_followed(x: Array) -> bool:
     """Return whether a transform follows an array, which must then stay on the device."""
-    return x._gate.readable is None and x._storage.marks is not None and bool(innermost([x]))
+    if x._gate.readable is not None:
+        return False
+    storage = x._storage
+    return (storage.marks is not None and bool(innermost([x]))) or id(storage) in links
 
 
 def bind(x: Array) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from types import EllipsisType
 from typing import TYPE_CHECKING, SupportsIndex, TypeAlias
@@ -28,25 +28,26 @@ from wgarray._array.index_parsing import (
     select,
 )
 from wgarray._array.value_checks import within
+from wgarray._core.links import Link, links
 from wgarray._core.node import IndexFacts
+from wgarray._core.storage import Storage, discard_mirror
 from wgarray._core.trace import (
     capturing,
     in_progress,
     innermost_hiding_trace,
     is_traced,
     requires_grad,
-    version_of,
 )
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, UINT32, DType, is_real_number, is_signed
-from wgarray._engine.apply import share, stream_for
-from wgarray._errors import user_line
+from wgarray._engine.apply import replace, share, stream_for
+from wgarray._engine.terms import term_of
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._orders import AxisOrder
 from wgarray._placement.work import shape_of
 from wgarray._primitives import checks, gather, views
 from wgarray._primitives.assign import assign, empty
-from wgarray._primitives.elementwise import MathValue, cast, copy, fill
+from wgarray._primitives.elementwise import MathValue, cast, copy, fill, is_whole
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scatter_add import last_occurrences
 from wgarray._runtime.allocator import MIN_CAPACITY
@@ -172,11 +173,39 @@ class _IndexedPoints:
         return last_occurrences(keys, math.prod(sizes))
 
 
-def _guard_view_copy(value: Value) -> None:
-    """Have the trace refuse writes to a copy that a traced integer gave in place of a view."""
+def _place_of_view(selection: Selection) -> Hashable | None:
+    """Return what identifies a selection that is a view in NumPy but is traced, or else None."""
+    rest, picks, _, _ = selection
     trace = innermost_hiding_trace()
-    if trace is not None:
-        trace.view_copies[value._storage] = version_of(value._storage), user_line()
+    if trace is None or not all(pick.of_slice or is_integer(pick.index) for pick in picks):
+        return None
+    shifts = [(term_of(pick.index, trace), pick.size, pick.stride) for pick in picks]
+    return id(rest._storage), rest._layout, rest._offset, *shifts
+
+
+def _link_copy(picked: Value, source: Value, offsets: Value, place: Hashable) -> None:
+    """Make what `gather` has picked act as a view of its source, until the trace ends."""
+    trace, layout = innermost_hiding_trace(), picked._layout
+    assert trace is not None
+    offsets, distinct = share(offsets), _layouts.is_injective(source.shape, source._layout.strides)
+
+    def read(copy: Storage) -> None:
+        replace(Value(copy, layout), gather.gather(source, offsets, distinct))
+
+    def write(copy: Storage) -> None:
+        gather.scatter(source, Value(copy, layout), offsets)
+
+    discard_mirror(source._storage)  # a write on the host would go unnoticed
+    trace.links.append(Link(source._storage, picked._storage, place, read, write))
+
+
+def _is_own_view(value: Value, selection: Selection) -> bool:
+    """Return whether a value is the linked copy of a selection, as at the end of `x[i] += 1`."""
+    ours = [x for x in links.get(id(value._storage), ()) if x.has_copy(value._storage)]
+    if not ours or value.shape != selection.rest.shape:
+        return False
+    is_all = is_whole(views.arrange(value, _order_of(selection)))
+    return is_all and ours[0].place == _place_of_view(selection)
 
 
 def _order_of(selection: Selection) -> AxisOrder:
@@ -200,18 +229,24 @@ def get(x: Array, key: Index) -> ndarray:
     if (view := as_view(selection)) is not None:
         return core.wrap(views.copy_in_order(view, _order_of(selection)))
     points = _IndexedPoints(selection, writing=False)
+    is_element = selection.is_element and not points.view.ndim
+    place = _place_of_view(selection) if in_progress() and not is_element else None
     if points.view.size:
         axes = _order_of(selection)
         source, offsets = views.arrange(points.view, axes), views.arrange(points.offsets, axes)
         value = gather.gather(source, offsets, points.distinct and points.injective)
+        if place is not None:
+            _link_copy(value, source, offsets, place)
         value = views.restore(value, axes)
     else:
         value = empty(points.view.shape, x.dtype, stream_for([x]))
-    if selection.is_element and not value.ndim:
+    if is_element:
         return core.result(value)
-    if in_progress() and all(pick.of_slice or is_integer(pick.index) for pick in selection.picks):
-        _guard_view_copy(value)
-    return core.wrap(value)
+    found = core.wrap(value)
+    if place is not None:
+        whole = core.view(x, x)
+        found._base, found._writeable = whole._base, whole._writeable
+    return found
 
 
 def _element(value: Value) -> ndarray:
@@ -293,8 +328,6 @@ def put(x: Array, key: Index, new: ArrayLike) -> None:
         value = fill((), new, x.dtype, stream) if is_number else to_device(new, x.dtype, stream)
     except HostOnly:
         value = to_device(numpy.asarray(new, x.dtype), None, stream)
-    if in_progress() and (trace := innermost_hiding_trace()) is not None:
-        trace.view_copies.pop(value._storage, None)  # `x[i] += 1` ends by writing its copy back
     if isinstance(key, Array) and key.dtype == BOOL and value.ndim <= x.ndim - key.ndim:
         _set_masked(x, key, value)
         return
@@ -313,6 +346,8 @@ def put(x: Array, key: Index, new: ArrayLike) -> None:
         return
     if (view := as_view(selection)) is not None:
         assign(view, fitted(value, view.shape))
+        return
+    if links and _is_own_view(value, selection):
         return
     points = _IndexedPoints(selection, writing=True)
     stretched = fitted(value, points.view.shape)

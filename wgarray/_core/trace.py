@@ -13,6 +13,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.links import Link
 from wgarray._core.primitive import Op
 from wgarray._core.storage import Storage, discard_mirror
 from wgarray._core.value import Value
@@ -71,8 +72,7 @@ class Trace(Generic[Mark]):
         hides_values: Whether the values that it marks have no elements to read.
         is_optional: Whether its marks may be dropped from a value that another library needs.
         lanes: In `vmap`, the number of each element within the batch.
-        view_copies: The copies that stand in for views, each with its version and the user's line.
-            Writing to one is an error, since the write would not reach the array.
+        links: What ties the copies that stand in for views to their arrays, while it is open.
     """
 
     open_elsewhere = False
@@ -85,7 +85,7 @@ class Trace(Generic[Mark]):
         self.name = name
         self.depth = 0
         self.open = False
-        self.view_copies: dict[Storage, tuple[tuple[object, ...], tuple[str, int]]] = {}
+        self.links: list[Link] = []
 
     def run_inside(self, work: Callable[[], T]) -> T:
         """Call `work` with this as the innermost trace.
@@ -100,20 +100,15 @@ class Trace(Generic[Mark]):
                 outermost.add(self)
                 for prepare in before_outermost:
                     prepare()
-            found = work()
-            for storage, (version, line) in self.view_copies.items():
-                if version_of(storage) != version:
-                    problem = f"inside {self.name}, a row picked by a traced integer is a copy"
-                    remedy = "it was written to, so write to the array itself, as in a[i, j] = x"
-                    raise TracingError(with_user_line(problem, remedy, line))
-            return found
+            return work()
         finally:
-            self.view_copies = {}
             self.depth, self.open = before
             try:
                 _stack.set(outer)
             finally:  # an interrupt may come after any call
                 outermost.discard(self)
+                while self.links:
+                    self.links.pop().cut()
 
     def suspended(self) -> Setting[tuple[Trace[Any], ...]]:
         """Hide this trace and those inside it for a `with` block, in which it calls a rule."""

@@ -9,6 +9,7 @@ import numpy
 
 from wgarray._core.higher_order import HigherOrderOp
 from wgarray._core.home import other_homes
+from wgarray._core.links import links, pass_on_write
 from wgarray._core.node import Node
 from wgarray._core.primitive import LEAF, Op
 from wgarray._core.storage import Storage, discard_mirror, move, new_storage, nobody
@@ -178,15 +179,18 @@ def write(op: Op, operands: Sequence[Value], scalars: bytes = b"", is_within: bo
                 op, [Value(new, target._layout, target._offset), *operands[1:]], scalars
             ),
         ):
+            pass_on_write(target._storage)
             return
         for x in operands:
             if x._storage.marks is not None:
                 break
         else:
-            if not (device_only_scopes and capturing()):  # the hot path: no trace is involved
+            if not (links or (device_only_scopes and capturing())):  # the hot path, with no trace
                 enqueue(op, operands, scalars, stream)
                 return
     run(op, operands, scalars, stream)
+    if links:
+        pass_on_write(target._storage)
 
 
 def invoke(op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
@@ -239,6 +243,7 @@ def replace(target: Value, value: Value) -> None:
     if type(target._storage) is not Storage and _passes_to_loan(
         whole(target._storage), (target, value), lambda new: replace(whole(new), value)
     ):
+        pass_on_write(target._storage)
         return
     storage, source, capture = target._storage, value._storage, capturing()
     for trace in source.marks or ():
@@ -254,6 +259,8 @@ def replace(target: Value, value: Value) -> None:
         discard_mirror(storage)
     rebind(storage, source)
     storage.marks = source.marks
+    if links:
+        pass_on_write(storage)
 
 
 def _unknown(layout: Layout, stream: Stream) -> Node:
