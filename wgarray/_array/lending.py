@@ -118,10 +118,10 @@ def lent_memory(x: Array) -> HostArray | None:
     return None if loan is None or not x.size else view_at(loan.memory, x._layout, x._offset)
 
 
-def lends_to(x: Array, host: HostArray) -> bool:
-    """Return whether a NumPy array is a loan of the elements of `x` that has not been cut loose."""
+def memory_on_loan(x: Array) -> HostArray | None:
+    """Return all the memory of an array's loan, which is another object once that is cut loose."""
     loan = _loan_of(x)
-    return loan is not None and numpy.may_share_memory(host, loan.memory)
+    return None if loan is None else loan.memory
 
 
 def _loan_of(x: Array) -> loans.Loan | None:

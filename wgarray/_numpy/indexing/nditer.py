@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex
 import numpy
 
 from wgarray._array.core import Array, is_scalar
-from wgarray._array.lending import lend, lends_to
+from wgarray._array.lending import lend, memory_on_loan
 from wgarray._errors import with_user_line
 from wgarray._types import ArrayLike, HostArray
 
@@ -20,11 +20,6 @@ def _borrow(x: Array) -> HostArray:
     return host
 
 
-def _is_lending(x: object, host: HostArray) -> bool:
-    """Return whether `x` is an array whose elements are those of a NumPy array."""
-    return isinstance(x, Array) and lends_to(x, host)
-
-
 class nditer:
     """An iterator over the elements of arrays, with the arguments and attributes of NumPy's.
 
@@ -33,22 +28,27 @@ class nditer:
     """
 
     _host: Any  # NumPy's iterator
-    _borrowed: list[tuple[Array, HostArray]]  # each array that has lent its memory, and the loan
+    _borrowed: list[tuple[Array, HostArray | None]]  # each array, and the memory that it lent
 
     def __init__(
         self, op: ArrayLike | Sequence[ArrayLike | None], *args: Any, **kwargs: Any
     ) -> None:
         given: Sequence[Any] = op if isinstance(op, list | tuple) else [op]
         hosts = [_borrow(x) if isinstance(x, Array) else x for x in given]
-        borrowed = [(x, host) for x, host in zip(given, hosts) if _is_lending(x, host)]
+        borrowed = [
+            (x, memory_on_loan(x))
+            for x, host in zip(given, hosts)
+            if isinstance(x, Array) and numpy.may_share_memory(host, memory_on_loan(x))
+        ]
         vars(self).update(_host=numpy.nditer(hosts, *args, **kwargs), _borrowed=borrowed)
 
     def _require_loans(self) -> None:
         """Raise if the iterator has been working on memory that an array has left."""
-        if not all(_is_lending(x, host) for x, host in self._borrowed):
-            problem = "a write cut the loans of an array loose while nditer was going through it"
-            remedy = "take copies of it with numpy.array, not loans with numpy.asarray"
-            raise RuntimeError(with_user_line(problem, remedy))
+        for x, memory in self._borrowed:
+            if memory_on_loan(x) is not memory:
+                problem = "a write cut the loans of an array loose while nditer was using it"
+                remedy = "take copies of it with numpy.array, not loans with numpy.asarray"
+                raise RuntimeError(with_user_line(problem, remedy))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
