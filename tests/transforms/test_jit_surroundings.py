@@ -360,6 +360,15 @@ def test_changes_that_the_function_makes_happen_at_each_call():
     assert (calls, counter.count, host[0], [x.item() for x in log]) == (3, 3, 3, [1, 2, 3])
 
 
+def test_a_generator_function_that_is_left_unfinished():
+    def scaled(x):
+        while True:
+            yield x * options.gain
+
+    options = types.SimpleNamespace(gain=1)
+    assert_follows(lambda x: next(scaled(x)), setter(options, "gain", 2))
+
+
 def test_a_mode_that_is_set_inside():
     layer = nn.Dropout(1.0)
 
@@ -393,15 +402,15 @@ def test_a_step_that_rebinds_its_state_is_refused_and_changes_nothing():
 
 
 def test_an_error_undoes_the_changes_before_it():
-    options, weights = types.SimpleNamespace(), [wg.zeros(1)]
+    options, weights, box = types.SimpleNamespace(), [wg.zeros(1)], type("Box", (), {})()
 
     def f(x):
-        options.last = weights[0] = x + 1
+        options.last = weights[0] = type(box).shared = x + 1
         raise KeyError
 
     with pytest.raises(KeyError):
         wg.jit(f)(wg.ones(1))
-    assert not vars(options) and weights[0].item() == 0
+    assert not vars(options) and weights[0].item() == 0 and not hasattr(box, "shared")
 
 
 def test_caches_are_filled_and_then_replayed():
@@ -561,6 +570,15 @@ def test_a_debugger_and_a_profiler_see_the_traced_code():
         assert sys.gettrace() is note and seen["line"] >= 2
     finally:
         sys.settrace(before)
+
+
+def test_a_debugger_that_takes_over_one_frame():
+    def f(x):
+        sys._getframe().f_trace = None
+        return x * options.gain
+
+    options, f = types.SimpleNamespace(), wg.jit(f)
+    assert [f(wg.ones(1)).item() for options.gain in (1, 2)] == [1, 2]
 
 
 def test_a_debugger_that_starts_midway_keeps_its_hook(hook):

@@ -35,6 +35,12 @@ class CodeObserver(Protocol):
         """Note that a frame is about to run a line, or with None that it may run any."""
 
 
+def _is_monitored_by_debugger() -> bool:
+    """Return whether a debugger uses `sys.monitoring`. It may still take over frames' hooks."""
+    monitoring: Any = getattr(sys, "monitoring", None)
+    return monitoring is not None and monitoring.get_tool(monitoring.DEBUGGER_ID) is not None
+
+
 class Stepper:
     """Runs some work, and tells an observer of its code.
 
@@ -48,12 +54,14 @@ class Stepper:
         self._observer = observer
         self._muted: FrameType | None = None
         self._has_heard = False
+        self._unfinished = 0  # the frames whose lines were asked for, and whose ends have not come
 
     def run(self, work: Callable[[], T]) -> T:
         """Call `work`, and return its result."""
         get: Callable[[], object]
         put: Callable[[Any], None]
-        if sys.gettrace() is None:
+        is_debugged = _is_monitored_by_debugger()
+        if sys.gettrace() is None and not is_debugged:
             get, put, hook = sys.gettrace, sys.settrace, self._on_call
         elif sys.getprofile() is None:
             get, put, hook = sys.getprofile, sys.setprofile, self._on_profile
@@ -64,7 +72,9 @@ class Stepper:
             return work()
         finally:
             try:
-                self.is_complete = self._has_heard and get() is hook
+                is_undisturbed = is_debugged or not _is_monitored_by_debugger()
+                is_whole = self._has_heard and not self._unfinished and get() is hook
+                self.is_complete = is_whole and is_undisturbed
             finally:  # an interrupt may come after any call
                 self._muted = None
                 if get() is hook:
@@ -85,6 +95,7 @@ class Stepper:
         self._has_heard, interest = True, self._observer.interest_in(frame)
         if interest is Interest.SKIP:
             return None
+        self._unfinished += 1
         if interest is Interest.MUTE:
             self._muted, frame.f_trace_lines = frame, False
         else:
@@ -95,6 +106,7 @@ class Stepper:
         if event == "line" and self._muted is None:
             self._tell(frame, frame.f_lineno, is_entry=False)
         elif event == "return":
+            self._unfinished -= 1
             if frame is self._muted:
                 self._muted, frame.f_trace_lines = None, True
             frame.f_trace = None  # a generator's frame outlives the work

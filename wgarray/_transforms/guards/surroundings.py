@@ -337,3 +337,5 @@ class Surroundings:
         has_it = name in (kinds.namespace_of(x) or ()) or kinds.inherited(owner, name) is not ABSENT
         if has_it or kind is not None or (action is not Action.ESCAPE and len(steps) == 1):
             self.follow(x, steps, action)
+        if action is Action.STORE and kind is None and len(steps) == 1 and owner is not x:
+            self.follow(owner, steps, action)  # as in `type(x).count = 1`
