@@ -238,6 +238,10 @@ def test_rarer_holders(monkeypatch):
         setter(box, "gain", 2),
         lambda: monkeypatch.setenv("WGARRAY_TEST_GAIN", "2"),
     )
+    assert_follows(
+        lambda x: x * int(os.getenv("WGARRAY_TEST_GAIN")),
+        lambda: monkeypatch.setenv("WGARRAY_TEST_GAIN", "3"),
+    )
 
 
 def test_a_module_that_is_imported_inside(tmp_path, monkeypatch):
@@ -274,7 +278,7 @@ def test_the_functions_of_loops_and_of_custom_rules():
 def test_what_a_training_loop_changes_beside_the_step_does_not_retrace(monkeypatch):
     class Net(nn.Module):
         def __init__(self):
-            self.layer, self.history, self.epoch = nn.Linear(1, 1), [0.5], 0
+            self.layer, self.history, self._epoch = nn.Linear(1, 1), [0.5], 0
 
         def forward(self, x):
             return self.layer(x)
@@ -298,10 +302,29 @@ def test_what_a_training_loop_changes_beside_the_step_does_not_retrace(monkeypat
     for step in range(4):
         trainer.losses.append(update())
         trainer.model.history.append(float(trainer.losses[-1]))
-        trainer.step = trainer.model.epoch = trainer.state["seen"] = step
+        trainer.step = trainer.model._epoch = trainer.state["seen"] = step
         trainer.state["scale"] = float("1")
         monkeypatch.setitem(globals(), "STEP", step)
     assert len(traces) == 1 and trainer.losses[-1] < trainer.losses[0]
+
+
+@pytest.mark.parametrize("parameters", [lambda x: x, lambda x: list(x.parameters())])
+def test_an_optimizer_and_a_schedule_follow_what_only_they_reach(parameters):
+    def run(wrap):
+        layer, decay = nn.Linear(1, 1, bias=False), types.SimpleNamespace(rate=0.5)
+        layer.weight[...] = 0
+        optimizer = nn.optim.SGD(parameters(layer), lr=1)
+        schedule = nn.optim.lr_scheduler.LambdaLR(optimizer, lambda n: decay.rate**n)
+        grads = wg.tree.map(wg.ones_like, parameters(layer))
+        step, found = wrap(lambda: (optimizer.step(grads), schedule.step())), []
+        changes = layer.freeze, layer.unfreeze, setter(decay, "rate", 2.0), layer.double
+        for change in (*changes, setter(optimizer, "momentum", 0.5), tuple, tuple):
+            step()
+            change()
+            found.append(layer.weight.item())
+        return found
+
+    assert run(wg.jit) == pytest.approx(run(lambda f: f), 1e-6)
 
 
 def test_a_branch_that_is_not_taken_is_not_guarded(hook):

@@ -10,6 +10,7 @@ import gc
 import inspect
 import io
 import operator
+import os
 import random
 import types
 import weakref
@@ -161,7 +162,7 @@ class _Opener:
         x, kind = self._x, self._kind
         if kind is types.FunctionType and not authors.follows_function(x):
             held = [*map(kinds.contents_of, x.__closure__ or ()), getattr(x, "__wrapped__", None)]
-            yield from filter(_may_call_back, held)
+            yield from [os.environ] if x is os.getenv else filter(_may_call_back, held)
         elif kind is types.MethodType:
             yield x.__func__
             if not authors.follows_function(x.__func__):
@@ -215,7 +216,7 @@ class _Opener:
             # code reads them, or if they turn into something else, such as a parameter.
             names = kinds.names_in_library(x.__class__)
             for name, value in namespace.items():
-                if name not in names and not name.startswith("_") and kinds.is_record(value):
+                if name not in names and kinds.is_record(value):
                     ledger.record((id(x), "type", name), Measure, _type_in, namespace, name)
                     skipped.add(name)
         if not skipped:

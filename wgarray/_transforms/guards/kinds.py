@@ -147,9 +147,9 @@ def is_hidden_iterator(kind: type) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def names_in_library(kind: type) -> frozenset[str]:
-    """Return the names that a class's methods mention, of those methods that are not followed."""
+    """Return the names that the bases of a class hold or mention, if they are not followed."""
     bases = [base for base in kind.__mro__ if not authors.follows_class(base)]
-    pending = [x for base in bases for x in vars(base).values()]
+    pending: list[object] = [x for base in bases for x in vars(base).items()]
     names: set[str] = set()
     while pending:
         x = pending.pop()
