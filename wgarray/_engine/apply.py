@@ -185,7 +185,8 @@ def write(op: Op, operands: Sequence[Value], scalars: bytes = b"", is_within: bo
             if x._storage.marks is not None:
                 break
         else:
-            if not (links or (device_only_scopes and capturing())):  # the hot path, with no trace
+            is_linked = links and id(target._storage) in links
+            if not (is_linked or (device_only_scopes and capturing())):  # the hot path: no trace
                 enqueue(op, operands, scalars, stream)
                 return
     run(op, operands, scalars, stream)
