@@ -143,6 +143,7 @@ UNREAD = {
     "narrowed": lambda y: y.astype("f2")[1:].sum(),
     "complex": lambda y: ((y * 1j).conj() * 1j)[1:].real.sum(),
     "correlate": lambda y: wg.correlate(y, wg.ones(2, "f4"))[1],
+    "embedding": lambda y: functional.embedding(wg.array([2, 1]), y[:, None]).sum(),
     "max pool": lambda y: functional.max_pool1d(y[None, None], 2, 1).sum(),
     "mean pool": lambda y: 2 * functional.avg_pool1d(y[None, None], 2, 1)[0, 0, 1],
     "fft": lambda y: wg.fft.fft(y[:, None], 2)[1:, 0].real.sum(),

@@ -24,6 +24,7 @@ from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import scan
 from wgarray._primitives.scatter_add import ends_of_runs, sort_keys
 from wgarray._transforms.custom_derivatives import custom_vjp
+from wgarray._transforms.linear_trace import as_rule_zeros
 from wgarray._types import ArrayLike
 from wgarray.nn._functions.operands import widened
 
@@ -110,7 +111,7 @@ def _look_up_vjp(
     is_total = MathValue.of(ends_of_runs(keys))
     if padding is not None:
         is_total = table.logical_and(is_total, table.not_equal(keys, padding))
-    found = fill((count, g.shape[1]), 0, g.dtype, stream)
+    (found,) = as_rule_zeros([None], [fill((count, g.shape[1]), 0, g.dtype, stream)])
     view, offsets = _rows_at(found, keys)
     scatter(view, totals, offsets, views.unsqueeze(is_total, [1]))
     return core.wrap(found), None
