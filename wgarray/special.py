@@ -30,6 +30,7 @@ from wgarray._array import ufunc as _ufunc
 from wgarray._array.ndarray import ndarray as _ndarray
 from wgarray._array.neighbours import is_foreign as _is_foreign
 from wgarray._array.neighbours import overrides as _overrides
+from wgarray._core.trace import requires_grad as _requires_grad
 from wgarray._numpy import ufuncs as _ufuncs
 from wgarray._numpy.manipulation import shapes as _shapes
 from wgarray._numpy.maths import reductions as _reductions
@@ -37,6 +38,7 @@ from wgarray._numpy.sorting import searching as _searching
 from wgarray._primitives.elementwise import MathValue as _MathValue
 from wgarray._primitives.scalar import special as _operations
 from wgarray._primitives.scalar import table as _table
+from wgarray._transforms import softmax_rules as _rules
 from wgarray._transforms.gradients import stop_gradient as _stop_gradient
 from wgarray._types import ArrayLike as _ArrayLike
 from wgarray._types import Axes as _Axes
@@ -215,7 +217,7 @@ def digamma(x: _ArrayLike, /, out: _ndarray | None = None) -> _ndarray:
     """
 
 
-@_elementwise(_operations.expit)
+@_elementwise(_table.expit)
 def expit(x: _ArrayLike, /, out: _ndarray | None = None) -> _ndarray:
     """Return the logistic function 1 / (1 + exp(-x)), within 3 ulp.
 
@@ -312,7 +314,9 @@ def logsumexp(
     dtype = _numpy.result_type(*kinds, 1.0)
     arrays = [_widened(x, dtype) for x in arrays]
     shape = _numpy.broadcast_shapes((1,), *(x.shape for x in arrays))
-    a, b = _shapes.broadcast_to(arrays[0], shape), None if b is None else arrays[1]
+    has_slopes = any(map(_requires_grad, arrays))
+    scores, *weights = (_shapes.broadcast_to(x, shape) for x in arrays)
+    a, b = _stop_gradient((scores, weights[0] if weights else None))
 
     peak = _finite_peak(a if b is None else _searching.where(b == 0, -_numpy.inf, a), axis)
     # The terms at the peak are summed apart, so that the others are not lost beside them.
@@ -324,9 +328,13 @@ def logsumexp(
         others = _core.wrap(_table.scale(_MathValue.of(b), _MathValue.of(others)))
     leading, others = (_reductions.sum(x, axis, keepdims=keepdims) for x in (leading, others))
     total = leading + others
-    lost = _stop_gradient((others - (total - leading)) / total)
+    lost = (others - (total - leading)) / total
     lost = _searching.where(_ufuncs.isfinite(lost), lost, 0)
     found = _ufuncs.log(abs(total) if return_sign else total) + lost + peak.reshape(total.shape)
+    if has_slopes:
+        kept = found.reshape(peak.shape)
+        kept = _rules.as_logsumexp(kept, scores, weights[0] if weights else None, peak, axis)
+        found = kept.reshape(found.shape)[()]
     found = _narrowed(found, dtype)
     if not return_sign:
         return found
@@ -344,6 +352,19 @@ def _logits(name: str, x: _ArrayLike) -> tuple[_ndarray, _dtypes.DType]:
     return _widened(x, dtype), dtype
 
 
+def _softmax(x: _ndarray, axis: _Axes) -> _ndarray:
+    terms = _ufuncs.exp(x - _reductions.max(x, axis, keepdims=True))
+    return terms / _reductions.sum(terms, axis, keepdims=True)
+
+
+def _log_softmax(x: _ndarray, axis: _Axes) -> _ndarray:
+    shifted = x - _finite_peak(x, axis)
+    return shifted - _ufuncs.log(_reductions.sum(_ufuncs.exp(shifted), axis, keepdims=True))
+
+
+_SOFTMAX, _LOG_SOFTMAX = _rules.as_softmax(_softmax), _rules.as_log_softmax(_log_softmax)
+
+
 @_quietly
 def softmax(x: _ArrayLike, axis: _Axes = None) -> _ndarray:
     """Return exp(x) / sum(exp(x)), without overflow. The sum is over `axis`, by default all.
@@ -354,8 +375,7 @@ def softmax(x: _ArrayLike, axis: _Axes = None) -> _ndarray:
     See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.softmax.html
     """
     x, dtype = _logits("softmax", x)
-    terms = _ufuncs.exp(x - _reductions.max(_stop_gradient(x), axis, keepdims=True))
-    return _narrowed(terms / _reductions.sum(terms, axis, keepdims=True), dtype)
+    return _narrowed((_SOFTMAX if _requires_grad(x) else _softmax)(x, axis), dtype)
 
 
 @_quietly
@@ -368,6 +388,4 @@ def log_softmax(x: _ArrayLike, axis: _Axes = None) -> _ndarray:
     See https://docs.scipy.org/doc/scipy/reference/generated/scipy.special.log_softmax.html
     """
     x, dtype = _logits("log_softmax", x)
-    shifted = x - _finite_peak(x, axis)
-    total = _reductions.sum(_ufuncs.exp(shifted), axis, keepdims=True)
-    return _narrowed(shifted - _ufuncs.log(total), dtype)
+    return _narrowed((_LOG_SOFTMAX if _requires_grad(x) else _log_softmax)(x, axis), dtype)

@@ -484,7 +484,7 @@ def arity(operation):
 
 NO_FLOAT64 = {
     "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh",
-    "arcsinh", "arccosh", "arctanh", "erf", "normal_share", "gelu",
+    "arcsinh", "arccosh", "arctanh", "erf", "gelu_slope", "gelu",
 }  # fmt: skip
 
 

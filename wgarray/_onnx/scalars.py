@@ -165,6 +165,12 @@ def _arctan2(y: Tensor, x: Tensor) -> Tensor:
     return where(is_below, -angle, angle)
 
 
+def _gelu_slope(x: Tensor) -> Tensor:
+    density = _exp(x * x * -0.5) / math.sqrt(2 * math.pi)
+    share = pointwise("Erf", x * math.sqrt(0.5)) * 0.5 + 0.5
+    return share + where(_isinf(x), 0, x * density)
+
+
 def _passing_over_nan(extreme: Callable[..., Tensor], x: Tensor, y: Tensor) -> Tensor:
     return where(isnan(y), x, where(isnan(x), y, extreme(x, y)))
 
@@ -292,11 +298,13 @@ _FLOAT: Formulas = {
     chain_rule.plain: computed,
     chain_rule.seed: lambda x: marked(x.equals(0), x),
     chain_rule.add: operator.add,
-    special.expit: _sigmoid,
-    special.expit_slope: lambda x: _sigmoid(x) * _sigmoid(-x),
+    table.constant_copy: _same,
+    table.nonnegative: lambda x: where(x < 0, math.nan, x),
+    table.expit: _sigmoid,
+    table.expit_slope: lambda x: _sigmoid(x) * _sigmoid(-x),
     special.logit: lambda x: where(x < 0.25, _log(x / (1 - x)), _log1p((2 * x - 1) / (1 - x))),
     special.xlogy: lambda x, y: where(x.equals(0) & ~isnan(y), 0, x * _log(y)),
-    activations.normal_share: lambda x: pointwise("Erf", x * math.sqrt(0.5)) * 0.5 + 0.5,
+    activations.gelu_slope: _gelu_slope,
     activations.gelu_tanh: _gelu_tanh,
     activations.silu: lambda x: x * _sigmoid(x),
 }
@@ -326,6 +334,8 @@ def applied(operation: ScalarFunction, arguments: Sequence[Tensor], result: DTyp
         return is_structural(arguments[0])
     if operation.name.startswith(chain_rule.CONVERSION):
         return marked(is_structural(arguments[0]), cast(arguments[0], result))
+    if operation is table.following:
+        return arguments[0]
     if operation in (_BOOLEAN if dtype == BOOL else _LOGICAL):
         return _BOOLEAN[operation](*(cast(x, BOOL) for x in arguments))
     if dtype == UINT64 and operation in _ORDER:

@@ -332,7 +332,12 @@ def _shares_by(power: ScalarFunction) -> Callable[[MathValue, MathValue, Shape],
     def partial(x: MathValue, out: MathValue, axes: Shape) -> MathValue:
         wide = numpy.promote_types(x.dtype, FLOAT32)  # float16 cannot hold a count
         terms = power(x.astype(wide) - stopped(out))
-        return terms / views.unsqueeze(reduce(SUM, terms, axes), axes)
+        shares = terms / views.unsqueeze(reduce(SUM, terms, axes), axes)
+        # They add up to 1. The derivative of one near 1 would cancel, so it comes from the others.
+        is_dominant = table.greater(shares, 0.75)
+        others = views.unsqueeze(reduce(SUM, table.where(is_dominant, 0, shares), axes), axes)
+        twin = table.where(is_dominant, -MathValue.of(others), shares)
+        return table.with_slopes(shares, (twin, lambda: 1))
 
     return partial
 

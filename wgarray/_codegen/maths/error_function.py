@@ -42,6 +42,11 @@ def _tail(x: DoubleWord, square: DoubleWord, doublings: int) -> Expr:
     return scale(multiply_add(rest, inverse, quotient), k + doublings)
 
 
+def scaled_erfc(x: Expr) -> Expr:
+    """Return erfc(x) * exp(x * x), for x between 0 and where erfc vanishes."""
+    return (polynomial(x / (x + 2) - 0.375, tables.ERFC) + 1) / (x * 2 + 1)
+
+
 @wgsl_function
 def erfc(x: Expr) -> Expr:
     size = smaller(real.absolute(x), for_precision(tables.ERFC_VANISHED, x))

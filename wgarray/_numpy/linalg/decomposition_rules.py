@@ -24,9 +24,8 @@ from wgarray._numpy.linalg.matrix_stacks import adjoint
 from wgarray._numpy.manipulation import joining
 from wgarray._numpy.sorting import searching
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import MathValue, copy
+from wgarray._primitives.elementwise import copy
 from wgarray._primitives.linalg import lu
-from wgarray._primitives.scalar import table
 
 if TYPE_CHECKING:
     from wgarray._transforms.batch_trace import BatchTrace
@@ -81,11 +80,6 @@ class Decomposition(HigherOrderOp):
         return [copy(x) for x in results], [copy(x) for x in changes]
 
 
-def _scaled(x: ndarray, factors: ndarray) -> ndarray:
-    """Return `x * factors`, but zero where `x` is zero, even if the factor is not finite."""
-    return wrap(table.scale(MathValue.of(x), MathValue.of(factors).astype(x.dtype)))
-
-
 def _diagonal(x: ndarray) -> ndarray:
     return diagonals.diagonal(x, axis1=1, axis2=2)
 
@@ -98,7 +92,7 @@ def _on_diagonal(x: ndarray) -> ndarray:
 def _over_gaps(x: ndarray, values: ndarray) -> ndarray:
     """Return `x[i, j] / (values[j] - values[i])` for each matrix, with zero on the diagonal."""
     on_diagonal, gaps = _on_diagonal(x), values[:, None, :] - values[:, :, None]
-    return _scaled(x, searching.where(on_diagonal, 0, 1 / searching.where(on_diagonal, 1, gaps)))
+    return searching.where(on_diagonal, 0, x * (1 / searching.where(on_diagonal, 1, gaps)))
 
 
 def hermitian_from_lower(x: ndarray) -> ndarray:
@@ -150,12 +144,12 @@ def svd_rule(svd: Decomposition, a: ndarray, da: ndarray) -> Jvp:
     inner = adjoint(u) @ da @ v
     left, right = (_over_gaps(x + adjoint(x), values**2) for x in (inner * across, inner * down))
     if is_complex(a.dtype):
-        left += _scaled(searching.where(_on_diagonal(inner), inner - inner.real, 0), 1 / across)
+        left += searching.where(_on_diagonal(inner), (inner - inner.real) * (1 / across), 0)
     du, dv = u @ left, v @ right
     if a.shape[1] > k:
-        du += _scaled(da @ v - u @ inner, 1 / across)
+        du += (da @ v - u @ inner) * (1 / across)
     if a.shape[2] > k:
-        dv += _scaled(adjoint(da) @ u - v @ adjoint(inner), 1 / across)
+        dv += (adjoint(da) @ u - v @ adjoint(inner)) * (1 / across)
     tangents = _completed(whole_u, du), _diagonal(inner).real, adjoint(_completed(whole_v, dv))
     return [whole_u, values, whole_vh], tangents
 

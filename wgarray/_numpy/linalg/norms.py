@@ -18,11 +18,13 @@ from wgarray._layouts import Shape
 from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.common import normalize_axis_tuple
 from wgarray._numpy.arguments.results import owning
+from wgarray._numpy.arguments.slopes import differentiated_as, with_slope
 from wgarray._numpy.linalg.decompositions import refuses_infinity, svd, svdvals
 from wgarray._numpy.linalg.matrix_stacks import as_matrices, per_matrix
 from wgarray._numpy.manipulation import shapes
 from wgarray._numpy.maths import reductions
 from wgarray._numpy.sorting import searching
+from wgarray._primitives.elementwise import stopped
 from wgarray._primitives.linalg import lu
 from wgarray._types import ArrayLike, Axes
 
@@ -56,11 +58,27 @@ def _vector_norm(x: ndarray, ord: NormOrder, axes: Shape, keepdims: bool) -> nda
         return reductions.min(size, axes, keepdims=keepdims)
     if ord in (0, 1):
         return reductions.sum(size if ord else size != 0, axes, size.dtype, keepdims=keepdims)
-    total = reductions.sum(size ** float(ord), axes, keepdims=keepdims)
-    found = total ** (1 / float(ord))
-    if ord > 1 and requires_grad(total):  # at zero it has the same kink as the Euclidean norm
-        return searching.where(total == 0, ufuncs.root_of_squares(total), found)[()]
-    return found
+    found = _power_norm(size, float(ord), axes, keepdims)
+    if not (x.size and requires_grad(x)):
+        return found
+    terms = with_slope(size, size, lambda: _power_norm_slopes(size, float(ord), axes))
+    return differentiated_as(found, reductions.sum(terms, axes, keepdims=keepdims))
+
+
+def _power_norm(size: ndarray, ord: float, axes: Shape, keepdims: bool) -> ndarray:
+    return reductions.sum(size**ord, axes, keepdims=keepdims) ** (1 / ord)
+
+
+def _power_norm_slopes(size: ndarray, ord: float, axes: Shape) -> ndarray:
+    """Return the slopes of `_power_norm`, which are taken to be zero where the norm is zero.
+
+    They do not depend on the scale, so it is divided out, and no power leaves the range.
+    """
+    leading = reductions.max if ord > 0 else reductions.min
+    unit = leading(wrap(stopped(size)), axes, keepdims=True)
+    scaled = size / unit
+    slopes = (scaled / _power_norm(scaled, ord, axes, True)) ** (ord - 1)
+    return differentiated_as(searching.where(unit == 0, 0, slopes), slopes)
 
 
 def _matrix_norm(x: ndarray, ord: Any, axes: Shape, keepdims: bool) -> ndarray:
@@ -138,9 +156,11 @@ def cond(x: ArrayLike, p: NormOrder = None) -> ndarray:
         x = as_matrices(x, square=True)
         inverse, zero_pivots = lu.solve(x, lu.identity(x))
         ratio = matrix_norm(x, ord=p) * matrix_norm(wrap(inverse), ord=p)
-        ratio = searching.where(wrap(zero_pivots).any(-1), math.nan, ratio)
+        ratio = differentiated_as(
+            searching.where(wrap(zero_pivots).any(-1), math.nan, ratio), ratio
+        )
     singular = ufuncs.isnan(ratio) & ~ufuncs.isnan(x).any((-2, -1))
-    return result(searching.where(singular, math.inf, ratio))
+    return result(differentiated_as(searching.where(singular, math.inf, ratio), ratio))
 
 
 @implements(numpy.linalg.matrix_rank)

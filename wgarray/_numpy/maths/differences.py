@@ -12,10 +12,12 @@ from wgarray._array.convert import convert, stream_among, to_device
 from wgarray._array.core import wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
+from wgarray._core.trace import requires_grad
 from wgarray._dtypes import FLOAT64, DType, is_bool, is_inexact, is_integer
 from wgarray._engine.apply import stream_for
 from wgarray._numpy.arguments.common import NOT_GIVEN, normalize_axis_index, normalize_axis_tuple
 from wgarray._numpy.arguments.operands import beside
+from wgarray._numpy.arguments.slopes import differentiated_as
 from wgarray._numpy.manipulation import joining, shapes
 from wgarray._numpy.maths.cumulative import cumsum
 from wgarray._numpy.sorting import searching
@@ -81,6 +83,8 @@ def _derivative(f: ndarray, axis: int, gaps: Any, edge_order: int, dtype: DType)
     if uneven:  # with equal gaps the sample itself has no weight, and its NaN must not spread
         weighted = (slope(0, -1) * after + slope(1, None) * before) / (before + after)
         middle = searching.where((gaps == gaps[:1]).all(), middle, weighted)
+        if isinstance(gaps, ndarray) and requires_grad(gaps):  # equal gaps may part
+            middle = differentiated_as(middle, weighted)
     parts = edge((0, 1), (1, 2)), middle, edge((-1, None), (-2, -1))
     return wrap(concatenate([convert(x, dtype) for x in parts], axis, dtype))
 

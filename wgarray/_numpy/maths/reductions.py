@@ -32,6 +32,7 @@ from wgarray._numpy.arguments.common import (
     deliver,
     device_output,
 )
+from wgarray._numpy.arguments.slopes import differentiated_as
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, copy
 from wgarray._primitives.reduce import (
@@ -102,7 +103,7 @@ def _with_signs_of_zero(total: Value, x: ndarray, mask: Value | None, axes: Shap
     for part, terms in ((found.real, x.real), (found.imag, x.imag))[: 1 + is_complex(x.dtype)]:
         is_negative = numpy.signbit(terms).all(axes, where=mask is None or core.wrap(mask))
         part[...] = numpy.where(is_negative, -abs(part), part)
-    return found
+    return differentiated_as(found, core.wrap(total))
 
 
 def fold(

@@ -17,6 +17,7 @@ from wgarray._errors import warn
 from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.operands import as_parameter
 from wgarray._numpy.arguments.results import owning
+from wgarray._numpy.arguments.slopes import differentiated_as
 from wgarray._numpy.manipulation import joining, shapes
 from wgarray._numpy.statistics.averages import average
 from wgarray._primitives.assign import empty
@@ -125,6 +126,7 @@ def corrcoef(
     deviations = ufuncs.sqrt(found.diagonal().real)
     found = found / deviations[:, None] / deviations
     # Rounding can take a coefficient just beyond its range.
-    for part in (found.real, found.imag) if is_complex(found.dtype) else (found,):
+    clipped = found.copy("K")
+    for part in (clipped.real, clipped.imag) if is_complex(found.dtype) else (clipped,):
         part.clip(-1, 1, out=part)
-    return found
+    return differentiated_as(clipped, found)

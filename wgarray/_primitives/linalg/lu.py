@@ -25,6 +25,7 @@ from wgarray._primitives.linalg.triangular import (
     adjoint,
     back_substitution,
     diagonal,
+    lower_triangle,
     panels,
 )
 from wgarray._primitives.matmul import matmul
@@ -43,8 +44,13 @@ class _Elimination(Factorisation[tuple[Value, Value]]):
 
     Its one operand is packed as `_parts` describes, with A, B and an unused column. The result has
     U, X and the row exchanges in their place. The derivative rules cover only X or, when there are
-    no right-hand sides, the determinant.
+    no right-hand sides, the determinant. Unless it `solves`, it stops before the back
+    substitution, which would divide by a zero pivot, and has no derivative.
     """
+
+    def __init__(self, solves: bool) -> None:
+        super().__init__()
+        self.solves = self.differentiable = solves
 
     def steps(self, target: Target, stack: Stack) -> list[Step]:
         n, last = stack.rows, stack.size // stack.rows - 1
@@ -57,7 +63,9 @@ class _Elimination(Factorisation[tuple[Value, Value]]):
                 steps.append(substitution(stack, first, width, rest, upper=False, pivots=pivots))
             if block.stop < n:
                 steps.append(update(target, stack, range(block.stop, n), block, rest))
-        return steps + back_substitution(target, stack, range(n, last)) if last > n else steps
+        if last > n and self.solves:
+            steps += back_substitution(target, stack, range(n, last))
+        return steps
 
     def residuals(
         self, op: Op[None], operands: Sequence[Value], result: Value, wanted: Sequence[bool]
@@ -102,17 +110,17 @@ class _Elimination(Factorisation[tuple[Value, Value]]):
         return across_matrices(found, tangents[0])
 
 
-_ELIMINATION = _Elimination()
+_ELIMINATION, _FORWARD_ELIMINATION = _Elimination(solves=True), _Elimination(solves=False)
 
 
-def _eliminate(a: Value, b: Value | None) -> list[Value]:
+def _eliminate(a: Value, b: Value | None, kind: _Elimination = _ELIMINATION) -> list[Value]:
     """Pack A and any B, apply the elimination, and return the `_parts` of its result."""
     *batch, n, _ = a.shape
     packed = empty((*batch, n + (0 if b is None else b.shape[-1]) + 1, n), a.dtype, stream_for([a]))
     for part, x in zip(_parts(packed), (a, b)):
         if x is not None:
             assign(part, x)
-    return _parts(apply(_ELIMINATION.op((packed._layout,), None), (packed,)))
+    return _parts(apply(kind.op((packed._layout,), None), (packed,)))
 
 
 def identity(like: Value) -> Value:
@@ -127,13 +135,29 @@ def solve(a: Value, b: Value) -> tuple[Value, Value]:
     return copy(x), table.equal(diagonal(u), 0)
 
 
+def _stayed(exchanges: Value) -> MathValue:
+    """Return whether each row was its own pivot's, given the column of row exchanges."""
+    partners = views.reshape(exchanges, exchanges.shape[:-1])
+    partners = cast(views.part(partners, 0) if is_complex(partners.dtype) else partners, UINT32)
+    places = iota(partners.shape[-1:], stream_for([exchanges]))
+    return table.equal(table.remainder(places, PANEL), partners)
+
+
 def determinant_factors(a: Value) -> Value:
     """Return (..., n) numbers whose product is the determinant.
 
-    Only their product has the right derivative.
+    Only their product has the right derivative, and only if it is not zero.
     """
     u, _, exchanges = _eliminate(a, None)
-    pivots, partners = diagonal(u), views.reshape(exchanges, a.shape[:-1])
-    partners = cast(views.part(partners, 0) if is_complex(a.dtype) else partners, UINT32)
-    stayed = table.equal(table.remainder(iota(a.shape[-1:], stream_for([a])), PANEL), partners)
-    return table.where(stayed, pivots, -pivots)
+    pivots = diagonal(u)
+    return table.where(_stayed(exchanges), pivots, -pivots)
+
+
+def triangular_form(a: Value) -> tuple[Value, Value, Value]:
+    """Return an upper triangle U, the M with M A = U, and (..., n) signs whose product is det M.
+
+    They have no derivatives.
+    """
+    u, steps, exchanges = _eliminate(a, identity(a), _FORWARD_ELIMINATION)
+    upper = views.swap_last(lower_triangle(views.swap_last(u)))
+    return upper, steps, 2 * _stayed(exchanges).astype(a.dtype) - 1

@@ -2,18 +2,18 @@
 
 import math
 
-from wgarray._codegen.maths import error_function, logistic
+from wgarray._codegen.maths import error_function, exponential, logistic
 from wgarray._codegen.scalar import real
-from wgarray._codegen.scalar.value import Expr, select
+from wgarray._codegen.scalar.value import Expr, select, smaller
 from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import table
-from wgarray._primitives.scalar.special import expit, expit_slope
-from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._primitives.scalar.table import ScalarFunction, expit, expit_slope
 
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 # The tanh form of GELU is x * expit(_LINEAR * x + _CUBIC * x ** 3).
 _LINEAR = 2 * math.sqrt(2 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
+_SATURATED = 40  # beyond this, the slope of either form is 0 or 1 in either precision
 
 
 def _normal_cdf(x: Expr) -> Expr:
@@ -24,13 +24,27 @@ def _normal_cdf(x: Expr) -> Expr:
     return error_function.erf(x * math.sqrt(0.5)) * 0.5 + 0.5
 
 
-def _normal_density(x: MathValue) -> MathValue:
-    return MathValue.of(_NORMAL_PEAK * table.exp(-0.5 * x * x))
+def _gelu_slope(x: Expr) -> Expr:
+    """Return ndtr(x) + x times the normal density, with one exponential for both terms."""
+    size = smaller(real.absolute(x), _SATURATED)
+    tail = 0.5 * error_function.scaled_erfc(size * math.sqrt(0.5)) - _NORMAL_PEAK * size
+    below = exponential.exp(size * size * -0.5) * tail
+    return select(real.is_nan(x), x, select(real.sign_bit(x), below, 1 - below))
+
+
+def _clamped(x: MathValue) -> MathValue:
+    return table.minimum(table.maximum(x, -_SATURATED), _SATURATED)
+
+
+def _gelu_curvature(x: MathValue) -> MathValue:
+    square = table.square(_clamped(x))
+    return table.exp(-0.5 * square) * (_NORMAL_PEAK * (2 - square))
 
 
 def _gelu_tanh_slope(x: MathValue) -> MathValue:
+    x = _clamped(x)
     inner, steepness = x * (_LINEAR + _CUBIC * x * x), _LINEAR + 3 * _CUBIC * x * x
-    return MathValue.of(expit(inner) + table.scale(expit_slope(inner), x * steepness))
+    return expit(inner) + expit_slope(inner) * (x * steepness)
 
 
 relu = ScalarFunction(
@@ -43,11 +57,11 @@ relu = ScalarFunction(
     closed=True,
     cost=2,
 )
-normal_share = ScalarFunction("normal_share", {"f": _normal_cdf}, _normal_density, cost=38)
+gelu_slope = ScalarFunction("gelu_slope", {"f": _gelu_slope}, _gelu_curvature, cost=65)
 gelu = ScalarFunction(
     "gelu",
     {"f": lambda x: x * _normal_cdf(x)},
-    lambda x: normal_share(x) + table.scale(_normal_density(x), x),
+    lambda x: gelu_slope(x),
     cost=40,
 )
 gelu_tanh = ScalarFunction(

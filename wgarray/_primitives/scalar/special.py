@@ -4,7 +4,17 @@ import functools
 import math
 
 from wgarray._codegen.maths import error_function, gamma, logistic
-from wgarray._primitives.scalar.table import ScalarFunction, exp, log, scale, tanh
+from wgarray._primitives.elementwise import MathValue
+from wgarray._primitives.scalar.table import (
+    ScalarFunction,
+    equal,
+    exp,
+    log,
+    nonnegative,
+    scale,
+    where,
+    with_slopes,
+)
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)  # the derivative at zero
 _NDTR_SLOPE = 1 / math.sqrt(2 * math.pi)
@@ -37,11 +47,15 @@ def polygamma(order: int) -> ScalarFunction:
 digamma = ScalarFunction("digamma", {"f": gamma.digamma}, lambda x: polygamma(1)(x), cost=130)
 gammaln = ScalarFunction("gammaln", {"f": gamma.gammaln}, lambda x: digamma(x), cost=150)
 
-expit_slope = ScalarFunction(
-    "expit_slope", {"f": logistic.expit_slope}, lambda x, out: out * tanh(-0.5 * x), cost=50
+
+def _xlogy_by_y(x: MathValue, y: MathValue) -> MathValue:
+    """Return x / y, which is zero for x = 0 whatever y is."""
+    inverse = 1 / nonnegative(y)
+    slope = where(equal(x, 0), 0, x / nonnegative(y))
+    return with_slopes(slope, (x, lambda: inverse), (y, lambda: -scale(slope, inverse)))
+
+
+logit = ScalarFunction(
+    "logit", {"f": logistic.logit}, lambda x: 1 / nonnegative(x * (1 - x)), cost=75
 )
-expit = ScalarFunction("expit", {"f": logistic.expit}, lambda x: expit_slope(x), cost=50)
-logit = ScalarFunction("logit", {"f": logistic.logit}, lambda x: 1 / (x * (1 - x)), cost=75)
-xlogy = ScalarFunction(
-    "xlogy", {"f": logistic.xlogy}, lambda y: log(y), lambda x, y: scale(x, 1 / y), cost=50
-)
+xlogy = ScalarFunction("xlogy", {"f": logistic.xlogy}, lambda y: log(y), _xlogy_by_y, cost=50)

@@ -25,12 +25,14 @@ from wgarray._codegen.maths import (
     complex_trigonometric,
     exponential,
     hyperbolic,
+    logistic,
     trigonometric,
 )
 from wgarray._codegen.scalar import casts, complexes, fields, integer, real
 from wgarray._codegen.scalar import remainder as remainders
 from wgarray._codegen.scalar.operation import ScalarEmitter
 from wgarray._codegen.scalar.value import Complex, Expr, Scalar, constant, larger, select, smaller
+from wgarray._core.trace import requires_grad
 from wgarray._dtypes import BOOL, COMPLEX64, is_complex
 
 if TYPE_CHECKING:
@@ -143,6 +145,41 @@ def _logical(name: str, function: Callable[..., Expr]) -> ScalarFunction:
     return _predicate(name, {"biufc": lambda *xs: function(*map(casts.is_nonzero, xs))})
 
 
+# Slopes. A formula may be accurate while its derivative, taken step by step, cancels or leaves the
+# range. `with_slopes` then states that derivative too.
+
+constant_copy = ScalarFunction("constant_copy", {"fc": _same}, None, closed=True)
+# This gives x, and adds z times the derivative of y to that of x.
+following = ScalarFunction(
+    "following", {"fc": lambda x, y, z: x}, 1, lambda z: z, None, closed=True, cost=0
+)
+# A slope that goes through this is NaN, to every order, outside its function's domain.
+nonnegative = ScalarFunction(
+    "nonnegative", {"f": lambda x: select(real.less(x, x.like(0)), math.nan, x)}, 1, closed=True
+)
+
+
+def with_slopes(
+    value: MathValue, *slopes: tuple[MathValue, Callable[[], MathValue | float]]
+) -> MathValue:
+    """Return `value`, with stated derivatives in place of those of the steps that computed it.
+
+    Each of `slopes` is an argument, and a function that computes the derivative by it. That is
+    called only if the argument is being differentiated, so a first derivative pays nothing for
+    the second.
+    """
+    found = constant_copy(value) if any(requires_grad(x) for x, _ in slopes) else value
+    for x, slope in slopes:
+        if requires_grad(x):
+            found = following(found, x, slope())
+    return found
+
+
+def _log_domain(x: MathValue) -> MathValue:
+    """Return `x`, but NaN where it is real and has no logarithm."""
+    return x if is_complex(x.dtype) else nonnegative(x)
+
+
 # Arithmetic
 
 add = ScalarFunction("add", {"b": operator.or_, "iuf": operator.add, "c": complexes.add}, 1, 1)
@@ -157,7 +194,7 @@ divide = ScalarFunction(
     "divide",
     {"f": real.divide, "c": complexes.divide},
     lambda y: 1 / y,
-    lambda y, out: out * -(1 / y),
+    lambda y, out: -(out / y),
     cost=12,
 )
 floor_divide = ScalarFunction(
@@ -204,7 +241,7 @@ reciprocal = ScalarFunction(
 absolute = ScalarFunction(
     "absolute",
     {"b": _same, "iu": integer.absolute, "f": real.absolute, "c": complexes.absolute},
-    lambda x: conjugate(sign(x)),
+    lambda x: conjugate(sign(x)) if is_complex(x.dtype) else _kinked_sign(x),
     returns="real",
 )
 sign: ScalarFunction = ScalarFunction(
@@ -216,11 +253,15 @@ sign: ScalarFunction = ScalarFunction(
 sqrt = _function("sqrt", real, lambda out: 0.5 / out, cost=20)
 
 # The square root of a sum of squares, as in a norm. At its kink the slope is taken to be zero, and
-# there is no second derivative.
+# there is no second derivative. Where the sum has overflowed, the slope is NaN rather than zero.
 length = ScalarFunction("length", {"f": real.sqrt}, lambda out: length_slope(out), cost=20)
 length_slope: ScalarFunction = ScalarFunction(
     "length_slope",
-    {"f": lambda x: select(real.is_zero(x), 0, real.divide(0.5, x))},
+    {
+        "f": lambda x: select(
+            real.is_zero(x), 0, select(real.is_inf(x), math.nan, real.divide(0.5, x))
+        )
+    },
     lambda x, out: -out / x,
     cost=13,
 )
@@ -234,8 +275,14 @@ def _sign_partial(x: MathValue, out: MathValue) -> Wirtinger | None:
     """Return the derivative of `sign`, which is zero unless the argument is complex."""
     if not is_complex(x.dtype):
         return None
-    half = where(equal(x, 0), 0, 0.5 / absolute(x)).astype(x.dtype)
+    half = (0.5 / absolute(x)).astype(x.dtype)
     return Wirtinger(half, -(out * out) * half)
+
+
+def _kinked_sign(x: MathValue) -> MathValue:
+    """Return the slope of |x|. At zero it is taken to be zero, and has no derivative."""
+    found = sign(x)
+    return following(found, where(equal(x, 0), x, 0), math.nan) if requires_grad(x) else found
 
 
 # Rounding
@@ -250,7 +297,7 @@ rint: ScalarFunction = ScalarFunction(
 # The fields of a float
 
 copysign = ScalarFunction(
-    "copysign", {"f": real.copy_sign}, lambda x, out: sign(x) * sign(out), None, closed=True
+    "copysign", {"f": real.copy_sign}, lambda x, out: _kinked_sign(x) * sign(out), None, closed=True
 )
 fraction = ScalarFunction("fraction", {"f": fields.fraction}, 1, closed=True, cost=5)
 ldexp = ScalarFunction(
@@ -259,7 +306,7 @@ ldexp = ScalarFunction(
 frexp_mantissa = ScalarFunction(
     "frexp_mantissa",
     {"f": fields.frexp_mantissa},
-    lambda x, out: where(equal(x, 0), 1, out / x),
+    lambda x, out: constant_copy(out / x),
     closed=True,
     cost=15,
 )
@@ -278,32 +325,75 @@ _LN2, _LN10 = math.log(2), math.log(10)
 exp = _function("exp", exponential, lambda out: out, cost=35)
 exp2: ScalarFunction = _function("exp2", exponential, lambda out: out * _LN2, cost=40)
 expm1 = _function("expm1", exponential, lambda x: exp(x), cost=40)
-log = _function("log", exponential, lambda x: 1 / x, cost=45)
-log2 = _function("log2", exponential, lambda x: (1 / _LN2) / x, cost=90)
-log10 = _function("log10", exponential, lambda x: (1 / _LN10) / x, cost=90)
-log1p = _function("log1p", exponential, lambda x: 1 / (1 + x), cost=60)
+log = _function("log", exponential, lambda x: 1 / _log_domain(x), cost=45)
+log2 = _function("log2", exponential, lambda x: (1 / _LN2) / _log_domain(x), cost=90)
+log10 = _function("log10", exponential, lambda x: (1 / _LN10) / _log_domain(x), cost=90)
+log1p = _function("log1p", exponential, lambda x: 1 / _log_domain(1 + x), cost=60)
 cbrt = ScalarFunction("cbrt", {"f": exponential.cbrt}, lambda out: 1 / (3 * out * out), cost=120)
+expit_slope = ScalarFunction(
+    "expit_slope", {"f": logistic.expit_slope}, lambda x, out: out * tanh(-0.5 * x), cost=50
+)
+expit = ScalarFunction("expit", {"f": logistic.expit}, lambda x: expit_slope(x), cost=50)
 logaddexp = ScalarFunction(
     "logaddexp",
     {"f": exponential.logaddexp},
-    lambda x, y: 1 / (1 + exp(_gap(y, x))),
-    lambda x, y: 1 / (1 + exp(_gap(x, y))),
+    lambda x, y: expit(_gap(x, y)),
+    lambda x, y: expit(_gap(y, x)),
     cost=100,
 )
 logaddexp2 = ScalarFunction(
     "logaddexp2",
     {"f": exponential.logaddexp2},
-    lambda x, y: 1 / (1 + exp2(_gap(y, x))),
-    lambda x, y: 1 / (1 + exp2(_gap(x, y))),
+    lambda x, y: expit(_gap(x, y) * _LN2),
+    lambda x, y: expit(_gap(y, x) * _LN2),
     cost=110,
 )
 power: ScalarFunction = ScalarFunction(
     "power",
     {"iu": integer.power, "f": exponential.power, "c": complex_functions.power},
-    lambda x, y: scale(y, power(x, y - 1)),
-    lambda x, out: scale(out, log(where(equal(x, 0), 1, x))),
+    lambda x, y: _power_by_base(x, y),
+    lambda x, y, out: _power_by_exponent(x, y, out),
     cost={"iu": 640, "f": 150, "c": 700},
 )
+
+
+def _lowered_power(x: MathValue, y: MathValue) -> tuple[MathValue, MathValue]:
+    """Return x ** (y - 1) as a numerator and a denominator, since y - 1 would round a small y."""
+    size = absolute(x)
+    divides = logical_and(less(absolute(y), 0.5), logical_and(greater(size, 0), isfinite(size)))
+    return power(x, where(divides, y, y - 1)), where(divides, x, 1)
+
+
+def _power_by_base(x: MathValue, y: MathValue) -> MathValue:
+    """Return y * x ** (y - 1), which is zero for y = 0 whatever x is."""
+    above, below = _lowered_power(x, y)
+    slope = scale(y, above) / below
+
+    def curvature() -> MathValue:
+        direct = scale(y, scale(y - 1, power(x, y - 2)))
+        return where(equal(below, 1), direct, (y - 1) * slope / below)
+
+    return with_slopes(slope, (x, curvature), (y, lambda: _power_by_both(x, y)))
+
+
+def _power_by_exponent(x: MathValue, y: MathValue, out: MathValue) -> MathValue:
+    """Return x ** y * log(x), which is zero for x = 0 and y > 0."""
+    logarithm = log(x)
+    found = _times_logarithm(out, logarithm)
+    return with_slopes(
+        found, (x, lambda: _power_by_both(x, y)), (y, lambda: _times_logarithm(found, logarithm))
+    )
+
+
+def _power_by_both(x: MathValue, y: MathValue) -> MathValue:
+    """Return the mixed second derivative of x ** y."""
+    above, below = _lowered_power(x, y)
+    return _times_logarithm(above, 1 + y * log(x)) / below
+
+
+def _times_logarithm(x: MathValue, logarithm: MathValue) -> MathValue:
+    """Multiply a power by a logarithm of its base. A zero outweighs an infinity, but not NaN."""
+    return where(isinf(logarithm), scale(x, logarithm), x * logarithm)
 
 
 def _half_power(name: str, code: Callable[[Expr, Expr], Expr], partial: Partial) -> ScalarFunction:
@@ -331,51 +421,137 @@ HALF_POWERS = {
 
 def _gap(x: MathValue, y: MathValue) -> MathValue:
     """Return x - y, but 0 between equal infinities."""
-    return where(logical_and(isinf(x), equal(x, y)), 0, x - y)
+    gap = x - y
+    return with_slopes(where(logical_and(isinf(x), equal(x, y)), 0, gap), (gap, lambda: 1))
 
 
 # Hyperbolic functions
 
 sinh: ScalarFunction = _function("sinh", hyperbolic, lambda x: cosh(x), cost=70)
 cosh: ScalarFunction = _function("cosh", hyperbolic, lambda x: sinh(x), cost=70)
-tanh = _function("tanh", hyperbolic, lambda out: 1 - out * out, cost=65)
-arcsinh = _function("arcsinh", hyperbolic, lambda out: 1 / cosh(out), cost=100)
-arccosh = _function("arccosh", hyperbolic, lambda x: 1 / (sqrt(x - 1) * sqrt(x + 1)), cost=100)
-arctanh = _function("arctanh", hyperbolic, lambda x: 1 / ((1 - x) * (1 + x)), cost=80)
+tanh: ScalarFunction = _function("tanh", hyperbolic, lambda x: _tanh_slope(x), cost=65)
+arcsinh = _function("arcsinh", hyperbolic, lambda x: _arcsinh_slope(x), cost=100)
+arccosh = _function("arccosh", hyperbolic, lambda x: _arccosh_slope(x), cost=100)
+arctanh = _function("arctanh", hyperbolic, lambda x: _arctanh_slope(x), cost=80)
+
+
+def _tanh_slope(x: MathValue) -> MathValue:
+    """Return 1 / cosh(x) ** 2. As 1 - tanh(x) ** 2, it would lose every digit far from zero."""
+    if not is_complex(x.dtype):
+        return 4 * expit_slope(2 * x)
+    decay = exp(where(less(x, 0), 2 * x, -2 * x))
+    slope = 4 * decay / square(1 + decay)
+    return with_slopes(slope, (x, lambda: -2 * tanh(x) * slope))
+
+
+def _over_root(x: MathValue, root: MathValue, factor: float) -> MathValue:
+    """Return 1 / root, where the square of `root` is a constant plus factor * x ** 2."""
+    slope = 1 / root
+    return with_slopes(slope, (x, lambda: x * slope * -factor * slope * slope))
+
+
+def _over_quadratic(x: MathValue, slope: MathValue, factor: float) -> MathValue:
+    """Return `slope`, which is 1 / (1 + factor * x ** 2), with its derivative."""
+    return with_slopes(slope, (x, lambda: x * slope * (-2 * factor) * slope))
+
+
+def _arcsinh_slope(x: MathValue) -> MathValue:
+    if not is_complex(x.dtype):
+        return _over_root(x, hypot(x, 1), 1)
+    return _over_root(x, _cosine_of_arcsin(_times_i(x)), 1)
+
+
+def _arccosh_slope(x: MathValue) -> MathValue:
+    return _over_root(x, sqrt(x - 1) * sqrt(_plus_one(x)), 1)
+
+
+def _arctanh_slope(x: MathValue) -> MathValue:
+    return _over_quadratic(x, 1 / _log_domain(1 - x) / _log_domain(1 + x), -1)
+
 
 # Trigonometry
 
 sin: ScalarFunction = _function("sin", trigonometric, lambda x: cos(x), cost=60)
 cos: ScalarFunction = _function("cos", trigonometric, lambda x: -sin(x), cost=60)
-tan = _function("tan", trigonometric, lambda out: 1 + out * out, cost=80)
-arcsin = _function("arcsin", trigonometric, lambda x: 1 / _cosine_of_arcsin(x), cost=60)
-arccos = _function("arccos", trigonometric, lambda x: -1 / _cosine_of_arcsin(x), cost=60)
-arctan = _function("arctan", trigonometric, lambda x: 1 / (1 + x * x), cost=60)
+tan = _function("tan", trigonometric, lambda x: _tan_slope(x), cost=80)
+arcsin = _function("arcsin", trigonometric, lambda x: _arcsin_slope(x), cost=60)
+arccos = _function("arccos", trigonometric, lambda x: -_arcsin_slope(x), cost=60)
+arctan = _function("arctan", trigonometric, lambda x: _arctan_slope(x), cost=60)
 arctan2 = ScalarFunction(
     "arctan2",
     {"f": trigonometric.arctan2},
-    lambda x, y: _over_squared_radius(y, hypot(x, y)),
-    lambda x, y: _over_squared_radius(-x, hypot(x, y)),
+    lambda x, y: _turning(x, y),
+    lambda x, y: -_turning(y, x),
     cost=80,
 )
 hypot: ScalarFunction = ScalarFunction(
     "hypot",
     {"f": complexes.hypot},
-    lambda x, out: scale(x, 1 / out),
-    lambda y, out: scale(y, 1 / out),
+    lambda x, y: _stretching(x, y),
+    lambda x, y: _stretching(y, x),
     cost=35,
 )
 deg2rad = ScalarFunction("deg2rad", {"f": lambda x: x * (math.pi / 180)}, math.pi / 180)
 rad2deg = ScalarFunction("rad2deg", {"f": lambda x: x * (180 / math.pi)}, 180 / math.pi)
 
 
+# A product with 1j would lose the sign of a zero, which tells the sides of a branch cut apart.
+# The slope is an array because a number may not be complex.
+_times_i = ScalarFunction(
+    "times_i", {"c": lambda x: Complex(-x.im, x.re)}, lambda x: where(isnan(x), x, 1j)
+)
+
+
+def _tan_slope(x: MathValue) -> MathValue:
+    return _tanh_slope(_times_i(x)) if is_complex(x.dtype) else 1 + square(tan(x))
+
+
+def _arcsin_slope(x: MathValue) -> MathValue:
+    return _over_root(x, _cosine_of_arcsin(x), -1)
+
+
+def _arctan_slope(x: MathValue) -> MathValue:
+    if not is_complex(x.dtype):
+        return _over_quadratic(x, 1 / (1 + x * x), 1)
+    return _over_quadratic(x, 1 / (x + 1j) / (x - 1j), 1)
+
+
+def _plus_one(x: MathValue) -> MathValue:
+    """Return x + 1, keeping the sign of a zero imaginary part."""
+    return x - -1
+
+
 def _cosine_of_arcsin(x: MathValue) -> MathValue:
     """Return sqrt(1 - x ** 2), keeping the sign of a zero imaginary part on a branch cut."""
-    return sqrt(-(x - 1) if is_complex(x.dtype) else 1 - x) * sqrt(1 + x)
+    return sqrt(-(x - 1) if is_complex(x.dtype) else 1 - x) * sqrt(_plus_one(x))
 
 
-def _over_squared_radius(x: MathValue, radius: MathValue) -> MathValue:
-    return scale(scale(x, 1 / radius), 1 / radius)
+def _direction(x: MathValue, y: MathValue) -> tuple[MathValue, MathValue, MathValue]:
+    """Return x / r, y / r and r, where r is hypot(x, y). The ratios survive an overflow of r."""
+    radius = hypot(x, y)
+    shrink = 1 - 0.5 * isinf(radius).astype(x.dtype)
+    x, y = x * shrink, y * shrink
+    shrunk = hypot(x, y)
+    return x / shrunk, y / shrunk, radius
+
+
+def _stretching(x: MathValue, y: MathValue) -> MathValue:
+    """Return the slope of hypot(x, y) by x, which is taken to be zero at the origin."""
+    along, across, radius = _direction(x, y)
+    return with_slopes(
+        where(equal(radius, 0), 0, along),
+        (x, lambda: across / radius * across),
+        (y, lambda: -(across / radius * along)),
+    )
+
+
+def _turning(x: MathValue, y: MathValue) -> MathValue:
+    """Return the slope of arctan2(x, y) by x."""
+    radius = hypot(x, y)
+    along, across = x / radius / radius, y / radius / radius
+    return with_slopes(
+        across, (x, lambda: -2 * along * across), (y, lambda: (along - across) * (along + across))
+    )
 
 
 # Comparison and selection
@@ -397,7 +573,9 @@ greater_equal = _predicate(
     "greater_equal",
     {"biu": operator.ge, "f": _swapped(real.less_equal), "c": _swapped(complexes.less_equal)},
 )
-isnan = _predicate("isnan", {"biu": _always(False), "f": real.is_nan, "c": complexes.is_nan})
+isnan: ScalarFunction = _predicate(
+    "isnan", {"biu": _always(False), "f": real.is_nan, "c": complexes.is_nan}
+)
 isinf = _predicate("isinf", {"biu": _always(False), "f": real.is_inf, "c": complexes.is_inf})
 isfinite = _predicate(
     "isfinite", {"biu": _always(True), "f": real.is_finite, "c": complexes.is_finite}
@@ -413,16 +591,16 @@ def _share(wins: MathValue, tie: MathValue, like: MathValue) -> Share:
 maximum = ScalarFunction(
     "maximum",
     {"b": operator.or_, "iu": larger, "f": real.maximum, "c": complexes.maximum},
-    lambda x, y: _share(greater(x, y), equal(x, y), x),
-    lambda x, y: _share(greater(y, x), equal(x, y), x),
+    lambda x, y: _share(logical_or(greater(x, y), isnan(x)), equal(x, y), x),
+    lambda x, y: _share(logical_or(greater(y, x), isnan(y)), equal(x, y), x),
     closed=True,
     cost=3,
 )
 minimum = ScalarFunction(
     "minimum",
     {"b": operator.and_, "iu": smaller, "f": real.minimum, "c": complexes.minimum},
-    lambda x, y: _share(less(x, y), equal(x, y), x),
-    lambda x, y: _share(less(y, x), equal(x, y), x),
+    lambda x, y: _share(logical_or(less(x, y), isnan(x)), equal(x, y), x),
+    lambda x, y: _share(logical_or(less(y, x), isnan(y)), equal(x, y), x),
     closed=True,
     cost=3,
 )
@@ -466,7 +644,7 @@ bitwise_count = ScalarFunction("bitwise_count", {"iu": integer.count_bits}, clos
 left_shift = ScalarFunction("left_shift", {"iu": integer.left_shift}, cost=3)
 right_shift = ScalarFunction("right_shift", {"iu": integer.right_shift}, closed=True, cost=3)
 logical_and = _logical("logical_and", operator.and_)
-logical_or = _logical("logical_or", operator.or_)
+logical_or: ScalarFunction = _logical("logical_or", operator.or_)
 logical_xor = _logical("logical_xor", operator.xor)
 logical_not: ScalarFunction = _logical("logical_not", operator.invert)
 

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import (
-    Callable,
-)
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
@@ -17,13 +14,11 @@ from wgarray._dtypes import is_real_number
 from wgarray._numpy import ufuncs
 from wgarray._numpy.sorting.searching import where
 from wgarray._primitives.elementwise import MathValue
-from wgarray._primitives.scalar import activations, special, table
+from wgarray._primitives.scalar import activations, table
 from wgarray._primitives.scalar.table import ScalarFunction
-from wgarray._transforms.custom_derivatives import custom_vjp
-from wgarray._types import ArrayLike, DTypeLike
+from wgarray._transforms.softmax_rules import AlongAxes, as_log_softmax, as_softmax
+from wgarray._types import ArrayLike, Axes, DTypeLike
 from wgarray.nn._functions.operands import float_operands, widened
-
-_AlongAxis: TypeAlias = Callable[[ndarray, int], ndarray]  # a function of an array and an axis
 
 
 def write_back(input: Any, result: ndarray, inplace: bool) -> ndarray:
@@ -81,7 +76,7 @@ def silu(input: ArrayLike, inplace: bool = False) -> ndarray:
 @device_only
 def sigmoid(input: ArrayLike) -> ndarray:
     """Return 1 / (1 + exp(-input))."""
-    return _applied("sigmoid", special.expit, input)
+    return _applied("sigmoid", table.expit, input)
 
 
 @device_only
@@ -90,38 +85,20 @@ def tanh(input: ArrayLike) -> ndarray:
     return _applied("tanh", table.tanh, input)
 
 
-def _softmax(x: ndarray, axis: int) -> ndarray:
+@as_softmax
+def _softmax(x: ndarray, axis: Axes) -> ndarray:
     powers = ufuncs.exp(x - x.max(axis, keepdims=True))
     return powers * (1 / powers.sum(axis, keepdims=True))
 
 
-def _log_softmax(x: ndarray, axis: int) -> ndarray:
+@as_log_softmax
+def _log_softmax(x: ndarray, axis: Axes) -> ndarray:
     shifted = x - x.max(axis, keepdims=True)
     return shifted - ufuncs.log(ufuncs.exp(shifted).sum(axis, keepdims=True))
 
 
-def _with_vjp_from_output(
-    function: _AlongAxis, vjp: Callable[[int, ndarray, ndarray], ndarray]
-) -> _AlongAxis:
-    """Return `function` with the rule `vjp(axis, output, cotangent)`.
-
-    Its only residual is its output.
-    """
-    rule = custom_vjp(function, nondiff_argnums=(1,))
-    rule.defvjp(lambda x, axis: (rule(x, axis),) * 2, lambda *given: (vjp(*given),))
-    return rule
-
-
-_SOFTMAX = _with_vjp_from_output(
-    _softmax, lambda axis, y, g: y * (g - (g * y).sum(axis, keepdims=True))
-)
-_LOG_SOFTMAX = _with_vjp_from_output(
-    _log_softmax, lambda axis, y, g: g - ufuncs.exp(y) * g.sum(axis, keepdims=True)
-)
-
-
 def _along_axis(
-    name: str, function: _AlongAxis, input: ArrayLike, dim: int, dtype: DTypeLike | None
+    name: str, function: AlongAxes, input: ArrayLike, dim: int, dtype: DTypeLike | None
 ) -> ndarray:
     """Check the arguments of a softmax, and apply `function` in float32 or wider."""
     (x,) = float_operands(name, input if dtype is None else to_device(input).astype(dtype))
@@ -136,7 +113,7 @@ def softmax(input: ArrayLike, dim: int = -1, dtype: DTypeLike | None = None) -> 
 
     If `dtype` is given, the input is first cast to it.
     """
-    return _along_axis("softmax", _SOFTMAX, input, dim, dtype)
+    return _along_axis("softmax", _softmax, input, dim, dtype)
 
 
 @device_only
@@ -145,4 +122,4 @@ def log_softmax(input: ArrayLike, dim: int = -1, dtype: DTypeLike | None = None)
 
     If `dtype` is given, the input is first cast to it.
     """
-    return _along_axis("log_softmax", _LOG_SOFTMAX, input, dim, dtype)
+    return _along_axis("log_softmax", _log_softmax, input, dim, dtype)

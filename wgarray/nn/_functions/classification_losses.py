@@ -14,14 +14,17 @@ from wgarray._array.convert import stream_among, to_device
 from wgarray._array.index_bounds import known_facts
 from wgarray._array.ndarray import ndarray
 from wgarray._core.device_only import device_only
+from wgarray._core.trace import requires_grad
 from wgarray._dtypes import DType, is_float, is_integer
 from wgarray._kernels.rows import MIN_POINTS
 from wgarray._numpy import ufuncs
+from wgarray._numpy.creation.from_shape import zeros_like
 from wgarray._numpy.manipulation.shapes import broadcast_to, expand_dims
 from wgarray._numpy.sorting.searching import where
 from wgarray._primitives.sort import reordered
 from wgarray._transforms.custom_derivatives import custom_vjp
 from wgarray._transforms.gradients import stop_gradient
+from wgarray._transforms.softmax_rules import DOMINANT, balanced
 from wgarray._types import ArrayLike
 from wgarray.nn._functions.dropout import checked_probability
 from wgarray.nn._functions.elementwise_losses import (
@@ -85,8 +88,7 @@ def _class_weights(
         target
         if _is_soft(target)
         else matches(_class_indices(target, options), options.classes, options.axis)
-    )
-    found = found.astype(dtype)
+    ).astype(dtype)
     if options.smoothing:
         found = found * (1 - options.smoothing) + options.smoothing / options.classes
     return found if weight is None else found * weight
@@ -98,9 +100,20 @@ def _reduced(terms: ndarray, target: ndarray, count: _Count, options: _LossOptio
     return terms.sum() if options.summed else terms.sum(options.axis)
 
 
-def _negative_log_probs(x: ndarray, largest: ndarray, total: ndarray) -> ndarray:
-    """Return -log(softmax(x)), given the largest score and the sum of exp(x - largest)."""
-    return (largest - widened(x)) + ufuncs.log(total)
+def _excesses(x: ndarray, target: ndarray, largest: ndarray, options: _LossOptions) -> ndarray:
+    """Return exp(x - largest), less 1 at the label, or at the first class for a soft target.
+
+    Where the label's probability is near 1, their sum keeps the digits of the other classes. Its
+    loss and its slope consist of those.
+    """
+    labels = zeros_like(x, "uint32", shape=(1,) * x.ndim) if _is_soft(target) else target
+    is_label = matches(labels, options.classes, options.axis)
+    return ufuncs.exp(widened(x) - largest) - is_label.astype(largest.dtype)
+
+
+def _negative_log_probs(x: ndarray, largest: ndarray, excess: ndarray) -> ndarray:
+    """Return -log(softmax(x)), given the largest score and the sum of `_excesses`."""
+    return (largest - widened(x)) + ufuncs.log1p(excess)
 
 
 def _forward(
@@ -108,45 +121,56 @@ def _forward(
 ) -> tuple[ndarray, _Residuals]:
     """Return the cross-entropy and the residuals for `_backward`."""
     largest = stop_gradient(widened(x)).max(options.axis, keepdims=True)
-    total = ufuncs.exp(widened(x) - largest).sum(options.axis, keepdims=True)
+    excess = _excesses(x, target, largest, options).sum(options.axis, keepdims=True)
     # With few scores the cost is in dispatches, so one sum takes all the terms. With many it is in
     # memory traffic, so each row's term is gathered, or summed while the row is in registers.
     are_many = x.size >= MIN_POINTS
     if are_many and not _is_soft(target) and not options.smoothing:
-        terms = _negative_log_probs(_at_labels(x, target, options), largest, total)
+        terms = _negative_log_probs(_at_labels(x, target, options), largest, excess)
         terms = (
             terms if weight is None else safe_multiply(_at_labels(weight, target, options), terms)
         )
     else:
         terms = safe_multiply(
-            _negative_log_probs(x, largest, total),
-            _class_weights(target, weight, total.dtype, options),
+            _negative_log_probs(x, largest, excess),
+            _class_weights(target, weight, excess.dtype, options),
         )
         terms = terms.sum(options.axis, keepdims=True) if are_many else terms
-    return _reduced(terms, target, count, options), (x, target, weight, count, largest, total)
+    return _reduced(terms, target, count, options), (x, target, weight, count, largest, excess)
 
 
 def _backward(
     options: _LossOptions, residuals: _Residuals, g: ndarray
 ) -> tuple[ndarray | None, ...]:
     """Return the cotangents of the scores, the target, the weight and the count."""
-    x, target, weight, count, largest, total = residuals
-    g, dtype = g if options.summed else expand_dims(g, options.axis), total.dtype
+    x, target, weight, count, largest, excess = residuals
+    g, dtype = g if options.summed else expand_dims(g, options.axis), excess.dtype
     is_plain = weight is None and not _is_soft(target)
     mass = (
         1
         if is_plain
         else _class_weights(target, weight, dtype, options).sum(options.axis, keepdims=True)
     )
-    slopes = ufuncs.exp(widened(x) - largest) * (mass / total) - _class_weights(
-        target, weight, dtype, options
-    )
+
+    def differences() -> ndarray:
+        shares = ufuncs.exp(widened(x) - largest) * (mass / (excess + 1))
+        return shares - _class_weights(target, weight, dtype, options)
+
+    if _is_soft(target) or requires_grad(x):
+        slopes = balanced(
+            differences, lambda: (widened(x) == largest) & (excess < 1 / DOMINANT - 1), options.axis
+        )
+    elif options.smoothing:
+        slopes = differences()
+    else:
+        lost = where(matches(target, options.classes, options.axis), excess, 0)
+        slopes = (_excesses(x, target, largest, options) - lost) * (mass / (excess + 1))
     d_x = safe_multiply(slopes, _unless_ignored(g / count, target, options))
     if is_plain:
         return d_x, None, None, None
     # A cotangent that nothing reads is dropped before it runs.
     d_class_weights = _unless_ignored(
-        _negative_log_probs(x, largest, total) * (g / count), target, options
+        _negative_log_probs(x, largest, excess) * (g / count), target, options
     )
     d_target = d_class_weights * (1 - options.smoothing) if _is_soft(target) else None
     if weight is None:

@@ -15,9 +15,11 @@ from wgarray._array import core
 from wgarray._array.convert import stream_among, to_device
 from wgarray._array.ndarray import ndarray
 from wgarray._core.device_only import device_only
+from wgarray._core.trace import requires_grad
 from wgarray._dtypes import DType, is_real
 from wgarray._errors import warn
 from wgarray._numpy import ufuncs
+from wgarray._numpy.arguments.slopes import differentiated_as
 from wgarray._numpy.manipulation.shapes import broadcast_to
 from wgarray._numpy.sorting.searching import where
 from wgarray._primitives.elementwise import MathValue
@@ -191,6 +193,9 @@ def binary_cross_entropy_with_logits(
     positive = y if pos_weight is None else y * _broadcast_weight("pos_weight", pos_weight, y)
     losses = safe_multiply(positive, ufuncs.logaddexp(0, -logits))
     losses = losses + safe_multiply(1 - y, ufuncs.logaddexp(0, logits))
+    if pos_weight is None and requires_grad(y):  # near zero, the target's two slopes would cancel
+        near_zero = ufuncs.logaddexp(0, logits) - logits * y
+        losses = differentiated_as(losses, where(abs(logits) < 1, near_zero, losses))
     losses = losses if weight is None else losses * _broadcast_weight("weight", weight, y)
     return _reduced(losses, reduction, x.dtype)
 
@@ -208,7 +213,10 @@ def kl_div(
     x = loss_input("kl_div", input, target)
     y = loss_operand(x, target)
     probabilities, logs = (ufuncs.exp(y), y) if log_target else (y, ufuncs.log(y))
-    losses = safe_multiply(probabilities, logs - widened(x))
+    gaps = logs - widened(x)
+    if log_target and requires_grad(y):  # the slope by a logarithm of -inf is zero
+        gaps = where(y == -numpy.inf, 0, gaps)
+    losses = safe_multiply(probabilities, gaps)
     if require_reduction(reduction, "batchmean") == "batchmean":
         return _reduced(losses, "mean", x.dtype, len(x) if x.ndim else 1)
     return _reduced(losses, reduction, x.dtype)

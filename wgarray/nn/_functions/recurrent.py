@@ -60,7 +60,8 @@ def _gru_step(w: _CellWeights, state: CellState, from_input: ndarray) -> CellSta
     (h,), (r, z, n) = state, _gates(from_input, 3)
     hidden_r, hidden_z, hidden_n = _gates(linear(h, w.weight_hh, w.bias_hh), 3)
     new = tanh(n + sigmoid(r + hidden_r) * hidden_n)
-    return (new + sigmoid(z + hidden_z) * (h - new),)
+    kept = z + hidden_z  # as 1 - sigmoid(kept), the new state's share would cancel
+    return (sigmoid(-kept) * new + sigmoid(kept) * h,)
 
 
 class _CellKind(NamedTuple):
