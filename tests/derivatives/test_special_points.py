@@ -60,6 +60,12 @@ def test_a_nan_that_an_extreme_picks_gets_the_slope():
         assert math.isnan(slopes(lambda x, f=function: f(wg.sqrt(x), 1), x)[0])
 
 
+def test_a_norm_of_any_order_gives_a_zero_element_no_slope():
+    x = numpy.float32([[0, 0], [0, -4]])
+    for order in (0.5, 3):
+        assert slopes(lambda x, p=order: wg.linalg.norm(x, p, 1), x).tolist() == [[0, 0], [0, -1]]
+
+
 def test_a_norm_that_overflows_has_no_finite_slope():
     assert numpy.isnan(slopes(wg.linalg.norm, numpy.full(2, 1e30, "float32"))).all()
 

@@ -291,7 +291,7 @@ _FLOAT: Formulas = {
     table.heaviside: lambda x, y: where(x.equals(0), y, where(x < 0, 0, _sign(x))),
     table.scale: lambda x, y: where(x.equals(0) | y.equals(0), 0, x * y),
     table.length: partial(pointwise, "Sqrt"),
-    table.length_slope: lambda x: where(x.equals(0), 0, 0.5 / x),
+    table.length_slope: lambda x: where(x.equals(0), 0, where(_isinf(x), math.nan, 0.5 / x)),
     chain_rule.by_slope: lambda x, y: marked(is_structural(x), x * y),
     chain_rule.by_share: lambda x, y: marked(is_structural(x) | y.equals(0), x * y),
     chain_rule.by_derivative: lambda x, y: marked(is_structural(x) | is_structural(y), x * y),

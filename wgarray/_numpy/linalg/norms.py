@@ -70,7 +70,7 @@ def _power_norm(size: ndarray, ord: float, axes: Shape, keepdims: bool) -> ndarr
 
 
 def _power_norm_slopes(size: ndarray, ord: float, axes: Shape) -> ndarray:
-    """Return the slopes of `_power_norm`, which are taken to be zero where the norm is zero.
+    """Return the slopes of `_power_norm`, which are taken to be zero where it or a size is zero.
 
     They do not depend on the scale, so it is divided out, and no power leaves the range.
     """
@@ -78,7 +78,7 @@ def _power_norm_slopes(size: ndarray, ord: float, axes: Shape) -> ndarray:
     unit = leading(wrap(stopped(size)), axes, keepdims=True)
     scaled = size / unit
     slopes = (scaled / _power_norm(scaled, ord, axes, True)) ** (ord - 1)
-    return differentiated_as(searching.where(unit == 0, 0, slopes), slopes)
+    return differentiated_as(searching.where((unit == 0) | (size == 0), 0, slopes), slopes)
 
 
 def _matrix_norm(x: ndarray, ord: Any, axes: Shape, keepdims: bool) -> ndarray:
