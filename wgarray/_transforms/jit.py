@@ -31,6 +31,8 @@ MAX_VARIANTS = 4  # the most executables for one signature, each for a state of 
 # A function is warned about if it was traced in RETRACES of its latest LATEST_CALLS calls.
 RETRACES, LATEST_CALLS = 5, 10
 
+_marks = operator.attrgetter("marks")
+
 
 def _static_arguments(
     fun: Callable[..., object], argnums: int | Iterable[int], argnames: str | Iterable[str]
@@ -78,11 +80,12 @@ class _Compiled(Generic[R]):
         if in_progress():
             return self.fun(*args, **kwargs)
         static: dict[int | str, object] = {}
+        dynamic, named = args, kwargs
         if self._numbers or self._names:
             static = {n % len(args): args[n] for n in self._numbers if -len(args) <= n < len(args)}
             static |= {name: x for name, x in kwargs.items() if name in self._names}
-        dynamic = tuple(None if n in static else x for n, x in enumerate(args)) if static else args
-        named = {name: x for name, x in kwargs.items() if name not in static}
+            dynamic = tuple([None if n in static else x for n, x in enumerate(args)])
+            named = {name: x for name, x in kwargs.items() if name not in static}
         given = (dynamic, named) if named else dynamic
         leaves, treedef = tree.flatten(given)
         arguments = JitArguments(given, leaves)
@@ -102,7 +105,8 @@ class _Compiled(Generic[R]):
             executable.abandon()
             arguments.keep_aliasing(closed_over)
             executable = self._find_or_trace(call_key, arguments, call)
-        if innermost([whole(x) for x in executable.closed_over if x.marks]):
+            closed_over = executable.closed_over
+        if any(map(_marks, closed_over)) and innermost([whole(x) for x in closed_over if x.marks]):
             executable.abandon()
             return self.fun(*args, **kwargs)
         result = executable(arguments)

@@ -184,7 +184,7 @@ class Executable(Generic[R]):
     def __call__(self, arguments: JitArguments) -> R:
         """Replay the function on some arguments, and return its result."""
         inputs = arguments.storages + self.closed_over
-        written = [inputs[number] for number in self.written]
+        written = list(map(inputs.__getitem__, self.written))
         try:
             if written:
                 arguments.require_unaliased_host_arrays(written)
