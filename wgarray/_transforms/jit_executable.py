@@ -210,6 +210,8 @@ class Executable(Generic[R]):
                 results[position]._writeable = x.writeable
             elif isinstance(x, numpy.ndarray):
                 results[position] = x.copy("K")
+        if self._out_treedef.kind is None:
+            return results[0]
         output = tree.unflatten(self._out_treedef, results)
         if self._edits:
             output, stored = output

@@ -20,7 +20,7 @@ _WITH_SETTINGS = (
 @functools.lru_cache(maxsize=4096)
 def _is_followed(name: str, file: str | None) -> bool:
     package = name.partition(".")[0]
-    if package in _PACKAGES:
+    if package in _PACKAGES or (name.startswith("namedtuple_") and file is None):
         return False
     is_standard = package in sys.stdlib_module_names or package in sys.builtin_module_names
     # A script may have a module of its own with the name of a standard one.

@@ -26,7 +26,7 @@ from wgarray._transforms.guards import authors, facts, kinds
 from wgarray._transforms.guards.facts import Contents, DrawState, Fact, Measure, Referent
 from wgarray._transforms.guards.ledger import FactLedger
 
-_OPAQUE = Array, io.IOBase, numpy.generic, numpy.dtype
+_OPAQUE = Array, io.IOBase, numpy.generic, numpy.dtype, numpy.ufunc
 _GENERATORS = numpy.random.Generator, numpy.random.RandomState
 _CACHE = type(functools.cache(len))
 _VIEWS: tuple[type, ...]

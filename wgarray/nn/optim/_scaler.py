@@ -262,4 +262,4 @@ class GradScaler:
         self._scale.set(found.pop("scale"))
         self._streak[...] = found.pop("growth_tracker")
         self._events[...] = 0
-        self._settings = found
+        self._settings.update(found)  # in place, so that equal settings need no new trace
