@@ -32,7 +32,6 @@ from wgarray._devices import set_memory_limit as set_memory_limit
 from wgarray._devices import stats as stats
 from wgarray._devices import synchronize as synchronize
 from wgarray._errors import DeviceError as DeviceError
-from wgarray._errors import GradientWarning as GradientWarning
 from wgarray._errors import HostFallbackError as HostFallbackError
 from wgarray._errors import HostFallbackWarning as HostFallbackWarning
 from wgarray._errors import KernelError as KernelError

@@ -28,10 +28,6 @@ class HostFallbackWarning(RuntimeWarning):
     """A function has no device code, so NumPy ran it on the host."""
 
 
-class GradientWarning(RuntimeWarning):
-    """A category that filters may still name. What would cut a derivative raises TypeError."""
-
-
 class HostFallbackError(RuntimeError):
     """A function has no device code, and running it on the host is not allowed here."""
 
