@@ -25,6 +25,7 @@ from support import Tally
 
 import wgarray as wg
 from wgarray import nn
+from wgarray._transforms.guards.ledger import FactLedger
 
 pytestmark = pytest.mark.native_only
 
@@ -339,6 +340,19 @@ def test_a_branch_that_is_not_taken_is_not_guarded(hook):
     for options.step in range(3):
         f()
     assert len(traces) == (1 if hook else 3)
+
+
+def test_the_work_of_a_trace_grows_linearly(monkeypatch):
+    def count(n):
+        closures = [(lambda gain: lambda: gain)(1) for _ in range(n)]
+        calls = Tally()
+        with monkeypatch.context() as patch:
+            patch.setattr(FactLedger, "record", lambda *args: calls.append() or record(*args))
+            assert compiled(lambda x: x * sum(f() for f in closures))[0]() == n
+        return len(calls)
+
+    record = FactLedger.record
+    assert count(200) <= 4 * count(50)
 
 
 def test_the_warning_names_what_keeps_changing():

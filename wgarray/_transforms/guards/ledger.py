@@ -48,6 +48,7 @@ class FactLedger:
         self._functions: dict[int, list[types.FunctionType]] = defaultdict(list)
         self._methods: dict[int, list[tuple[type, str]]] = defaultdict(list)
         self._cells: dict[tuple[str, int], list[types.CellType]] = defaultdict(list)
+        self._unwritten: dict[tuple[str, int], list[types.CellType]] = defaultdict(list)
 
     def is_outside(self, x: object) -> bool:
         """Return whether an object is known to come from outside the trace."""
@@ -152,7 +153,11 @@ class FactLedger:
 
     def free_variable(self, name: str, value: object, is_store: bool) -> None:
         """Record each outside function's cell that may be the one behind a variable."""
-        for cell in list(self._cells.get((name, id(value)), ())):
+        key = name, id(value)
+        for cell in self._cells.pop(key, ()):
+            self.attribute(cell, "cell_contents")
+            self._unwritten[key].append(cell)
+        for cell in self._unwritten.pop(key, ()) if is_store else ():
             self.attribute(cell, "cell_contents", is_store)
 
     def begin(self, code: types.CodeType) -> list[object]:

@@ -26,6 +26,7 @@ from wgarray._transforms.guards.kinds import ABSENT, ATOMS, UNKNOWN
 from wgarray._transforms.guards.ledger import FactLedger
 
 MAX_PARTS = 16  # after this many look-ups of rows or slices, a NumPy array is recorded whole
+MAX_KEYED_PATHS = 512  # later loose paths lose their keys, so that a loop cannot keep adding more
 
 _FORM = frozenset({"shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides"})
 _SLOTS = types.MemberDescriptorType, types.GetSetDescriptorType
@@ -316,7 +317,8 @@ class Surroundings:
             steps = ()
         elif not isinstance(steps[0], str):  # an escaped container has been recorded whole
             return
-        named = [x if isinstance(x, str) or type(x.value) is str else Key(UNKNOWN) for x in steps]
+        kept = str if len(self._loose_paths) < MAX_KEYED_PATHS else None
+        named = [x if isinstance(x, str) or type(x.value) is kept else Key(UNKNOWN) for x in steps]
         action = Action.ESCAPE if action is Action.PEEK else action
         self._add(_LoosePath(kind, tuple(named), action))
 
