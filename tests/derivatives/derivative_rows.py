@@ -233,6 +233,7 @@ ROWS = {
     "sinh": unary(wg.sinh, mp.sinh, "fc", IN_RANGE),
     "cosh": unary(wg.cosh, mp.cosh, "fc", IN_RANGE),
     "tanh": unary(wg.tanh, mp.tanh, "fc", IN_RANGE),
+    "sech_squared": unary(row(table.sech_squared), lambda x: 4 * expit(2 * x) * expit(-2 * x)),
     "arcsinh": unary(wg.arcsinh, mp.asinh, "fc"),
     "arccosh": unary(wg.arccosh, mp.acosh, "fc", CUT_BELOW_ONE),
     "arctanh": unary(wg.arctanh, mp.atanh, "fc"),

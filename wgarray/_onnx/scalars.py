@@ -300,6 +300,7 @@ _FLOAT: Formulas = {
     chain_rule.add: operator.add,
     table.constant_copy: _same,
     table.nonnegative: lambda x: where(x < 0, math.nan, x),
+    table.sech_squared: lambda x: _sigmoid(x * 2) * _sigmoid(x * -2) * 4,
     table.expit: _sigmoid,
     table.expit_slope: lambda x: _sigmoid(x) * _sigmoid(-x),
     special.logit: lambda x: where(x < 0.25, _log(x / (1 - x)), _log1p((2 * x - 1) / (1 - x))),

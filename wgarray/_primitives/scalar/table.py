@@ -430,6 +430,12 @@ def _gap(x: MathValue, y: MathValue) -> MathValue:
 sinh: ScalarFunction = _function("sinh", hyperbolic, lambda x: cosh(x), cost=70)
 cosh: ScalarFunction = _function("cosh", hyperbolic, lambda x: sinh(x), cost=70)
 tanh: ScalarFunction = _function("tanh", hyperbolic, lambda x: _tanh_slope(x), cost=65)
+sech_squared = ScalarFunction(
+    "sech_squared",
+    {"f": lambda x: logistic.expit_slope(x * 2) * 4},
+    lambda x, out: -2 * tanh(x) * out,
+    cost=52,
+)
 arcsinh = _function("arcsinh", hyperbolic, lambda x: _arcsinh_slope(x), cost=100)
 arccosh = _function("arccosh", hyperbolic, lambda x: _arccosh_slope(x), cost=100)
 arctanh = _function("arctanh", hyperbolic, lambda x: _arctanh_slope(x), cost=80)
@@ -438,7 +444,7 @@ arctanh = _function("arctanh", hyperbolic, lambda x: _arctanh_slope(x), cost=80)
 def _tanh_slope(x: MathValue) -> MathValue:
     """Return 1 / cosh(x) ** 2. As 1 - tanh(x) ** 2, it would lose every digit far from zero."""
     if not is_complex(x.dtype):
-        return 4 * expit_slope(2 * x)
+        return sech_squared(x)
     decay = exp(where(less(x, 0), 2 * x, -2 * x))
     slope = 4 * decay / square(1 + decay)
     return with_slopes(slope, (x, lambda: -2 * tanh(x) * slope))
