@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import ParamSpec, TypeVar
 
 from wgarray import tree
+from wgarray._core.higher_order import Pullback
 from wgarray._core.storage import Storage
 from wgarray._core.trace import capturing, under_derivative
 from wgarray._core.value import Value
 from wgarray._engine.apply import replace, whole
 from wgarray._modules.wrapped import keeps_parts
-from wgarray._primitives.elementwise import copy
+from wgarray._primitives.elementwise import as_stored, copy
 from wgarray._transforms.graph_call import GraphCall
 from wgarray._transforms.tracing import trace_and_invoke
 
@@ -27,6 +28,13 @@ class _Checkpoint(GraphCall):
 
     def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
         return self.graphs[0]([copy(x) for x in inputs])
+
+    def linearize(
+        self, inputs: Sequence[Value], wanted: Sequence[bool]
+    ) -> tuple[list[Value], Pullback]:
+        """Store the cotangents that arrive. Fused, two calls would hold their residuals at once."""
+        results, pullback = super().linearize(inputs, wanted)
+        return results, lambda cotangents: pullback([x and as_stored(x) for x in cotangents])
 
 
 def _call_checkpointed(fun: Callable[[], R]) -> R:
