@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import io
 import os
 import pathlib
 import re
@@ -20,19 +19,6 @@ from wgarray._engine.plan_cache import PlanCache
 ROOT = pathlib.Path(__file__).parents[1]
 DTYPES = [dtype.name for dtype in _dtypes.ALL]
 STEP = 1e-6  # of finite differences
-
-
-class Tally(io.StringIO):
-    """Counts the traces of a function, as `print` shows them.
-
-    A list would not do, since `jit` does not replay a call that appends to one.
-    """
-
-    def append(self, _=None):
-        self.write(".")
-
-    def __len__(self):
-        return self.tell()
 
 
 def sample(shape, dtype="float32", seed=0):

@@ -1,6 +1,6 @@
 """Random programs with some bad indices, in which just the values that depend on one must raise.
 
-Run `python -m fuzz.bad_indices FIRST COUNT` in `tests/` for more seeds than the test has.
+Run `python -m tests.fuzz.bad_indices FIRST COUNT` for more seeds than the test has.
 """
 
 import collections

@@ -1,7 +1,7 @@
 """A small model and its data, for the tests of optimizers."""
 
 import numpy
-from support import Tally, sample
+from support import sample
 
 import wgarray as wg
 from wgarray import nn
@@ -32,6 +32,6 @@ def moved(x, before):
 
 
 def counting_jit(function):
-    """Return a function under `jit`, and the tally of its traces."""
-    traces = Tally()
+    """Return a function under `jit`, and a list that grows at each trace."""
+    traces = []
     return wg.jit(lambda *args: traces.append(0) or function(*args)), traces

@@ -4,7 +4,7 @@ import numpy
 import pytest
 from placements import placement
 from sides import STATES, assert_both_sides, in_state, large_size, placed  # noqa: F401
-from support import Tally, assert_same, counted
+from support import assert_same, counted
 
 import wgarray as wg
 from wgarray import special
@@ -17,7 +17,7 @@ HOST = numpy.float32([1, 2, 3, 4])
 def test_jit_and_the_host_take_turns_to_write_a_closure(state, is_large):
     want = numpy.arange(large_size() if is_large else 4, dtype="f4")
     x, total = in_state(want, state), wg.zeros(2, "f4")
-    view, traces = x[:2], Tally()
+    view, traces = x[:2], []
 
     @wg.jit
     def step():

@@ -5,15 +5,15 @@ import concurrent.futures
 
 import numpy
 import pytest
-from support import Tally, assert_same, counted, sample
+from support import assert_same, counted, sample
 
 import wgarray as wg
 from wgarray import nn
 
 
 def compiled(f, **options):
-    """Return a function under `jit`, and the tally of its traces."""
-    traces = Tally()
+    """Return a function under `jit`, and a list with an entry for each trace."""
+    traces = []
     return wg.jit(lambda *a, **k: traces.append(0) or f(*a, **k), **options), traces
 
 

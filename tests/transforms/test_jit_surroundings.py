@@ -21,7 +21,6 @@ import weakref
 import numpy
 import pytest
 from fuzz.surroundings import hook_taken
-from support import Tally
 
 import wgarray as wg
 from wgarray import nn
@@ -40,8 +39,8 @@ def hook(request):
 
 
 def compiled(f):
-    traces = Tally()
-    return wg.jit(lambda: traces.append() or f(wg.ones(1, "f4"))), traces
+    traces = []
+    return wg.jit(lambda: traces.append(0) or f(wg.ones(1, "f4"))), traces
 
 
 def assert_follows(f, *changes):
@@ -345,9 +344,9 @@ def test_a_branch_that_is_not_taken_is_not_guarded(hook):
 def test_the_work_of_a_trace_grows_linearly(monkeypatch):
     def count(n):
         closures = [(lambda gain: lambda: gain)(1) for _ in range(n)]
-        calls = Tally()
+        calls = []
         with monkeypatch.context() as patch:
-            patch.setattr(FactLedger, "record", lambda *args: calls.append() or record(*args))
+            patch.setattr(FactLedger, "record", lambda *args: calls.append(0) or record(*args))
             assert compiled(lambda x: x * sum(f() for f in closures))[0]() == n
         return len(calls)
 
@@ -357,7 +356,7 @@ def test_the_work_of_a_trace_grows_linearly(monkeypatch):
 
 def test_the_warning_names_what_keeps_changing():
     options, log = types.SimpleNamespace(step=0), []
-    reads, writes = wg.jit(lambda: wg.ones(1) * options.step), wg.jit(lambda: log.append(0))
+    reads, writes = wg.jit(lambda: wg.ones(1) * options.step), wg.jit(lambda: log.append(len(log)))
     with pytest.warns(wg.PerformanceWarning, match=r"It reads options\.step, which keeps"):
         assert [reads().item() for options.step in range(6)] == list(range(6))
     with pytest.warns(
@@ -632,3 +631,34 @@ def test_a_debugger_that_starts_midway_keeps_its_hook(hook):
             assert f(wg.ones(1)).item() == options.gain and sys.gettrace() is debugger
         finally:
             sys.settrace(before)
+
+
+def test_a_list_that_is_appended_to_and_then_read_grows_at_each_call():
+    def f(x):
+        marks.append(1)
+        return x * sum(marks)
+
+    marks, (f, _) = [], compiled(f)
+    assert [f().item() for _ in range(3)] == [1, 2, 3]
+
+
+ONCE_FOR_MANY = {
+    "scan": lambda f: wg.scan(lambda c, _: (f(c), None), wg.ones(1, "f4"), None, 2),
+    "fori_loop": lambda f: wg.fori_loop(0, 2, lambda _, c: f(c), wg.ones(1, "f4")),
+    "while_loop": lambda f: wg.while_loop(lambda c: c[0] < 0, f, wg.ones(1, "f4")),
+    "vmap": lambda f: wg.vmap(f)(wg.ones(2, "f4")),
+}
+
+
+@pytest.mark.parametrize("transform", ONCE_FOR_MANY.values(), ids=ONCE_FOR_MANY)
+def test_a_loop_or_vmap_refuses_a_draw_on_the_host(transform):
+    rng, normal = numpy.random.default_rng(0), numpy.random.normal
+    options = types.SimpleNamespace(rng=random.Random(0), is_noisy=False)
+    draws = [
+        lambda: numpy.random.rand(), lambda: random.random(), lambda: rng.random(),
+        lambda: options.rng.random(), normal,
+    ]  # fmt: skip
+    for draw in draws:
+        with pytest.raises(wg.TracingError, match="just once inside"):
+            transform(functools.partial(lambda draw, x: x + draw(), draw))
+    transform(lambda x: x + rng.random() if options.is_noisy else x)

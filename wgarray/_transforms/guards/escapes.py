@@ -144,19 +144,9 @@ class _Opener:
             namespace = self._ledger.namespace(x)
             self._ledger.item(namespace, "_seed_sequence")
             yield self._ledger.item(namespace, "_philox")
-        elif isinstance(x, numpy.random.RandomState):  # its state has a variate in reserve
-            get = functools.partial(numpy.random.RandomState.get_state, x, legacy=False)
-            self._whole(DrawState, get, functools.partial(numpy.random.RandomState.set_state, x))
-        elif isinstance(x, numpy.random.Generator):
-            yield x.bit_generator
-        elif isinstance(x, numpy.random.BitGenerator):
-            base = next(y for y in self._kind.__mro__ if y.__module__.startswith("numpy."))
-            state = kinds.inherited(base, "state")
-            self._whole(
-                DrawState, *(functools.partial(f, x) for f in (state.__get__, state.__set__))
-            )
-        elif not isinstance(x, random.SystemRandom):
-            self._whole(DrawState, x.getstate, x.setstate)
+        elif (state := facts.draw_state(x)) is not None:
+            key = id(getattr(x, "bit_generator", x)), DrawState
+            self.facts.append(self._ledger.record(key, lambda: state))
 
     def _callable(self) -> Iterator[object]:
         x, kind = self._x, self._kind

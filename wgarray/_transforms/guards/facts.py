@@ -6,13 +6,15 @@ import contextlib
 import functools
 import itertools
 import operator
+import random
 import weakref
 from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
 import numpy
 
-from wgarray._transforms.guards.kinds import ABSENT, base_container, is_same
+from wgarray._errors import TracingError, with_user_line
+from wgarray._transforms.guards.kinds import ABSENT, base_container, inherited, is_same
 from wgarray._types import HostArray
 
 # Up to this size, copying a NumPy array's bytes to compare them is quicker than taking its buffer.
@@ -154,6 +156,24 @@ class Contents(Fact):
         return [old[n] for n in old.keys() - new], [new[n] for n in new.keys() - old]
 
 
+class Log(Fact):
+    """A list that the code appends to has gained nothing. No replay needs to check this."""
+
+    __slots__ = ("_length", "items")
+
+    def __init__(self, items: list[object]) -> None:
+        self.items, self._length = items, len(items)
+
+    def holds(self) -> bool:
+        return len(self.items) <= self._length
+
+    def restore(self) -> None:
+        del self.items[self._length :]
+
+    def exchanged(self) -> tuple[list[object], list[object]]:
+        return [], self.items[self._length :]
+
+
 class _Members:
     """A live view of a subclass of list, deque or set, which calls none of its overrides."""
 
@@ -242,6 +262,31 @@ class DrawState(Fact):
 
     def restore(self) -> None:
         self._put(self._state)
+
+
+def draw_state(x: Any) -> DrawState | None:
+    """Return the fact of a generator of NumPy's or of Python's, unless it needs none.
+
+    One of wgarray's itself refuses to draw on the host.
+    """
+    if hasattr(x, "_active_philox") or isinstance(x, random.SystemRandom):
+        return None
+    if isinstance(x, numpy.random.RandomState):  # its state has a variate in reserve
+        get = functools.partial(numpy.random.RandomState.get_state, x, legacy=False)
+        return DrawState(get, functools.partial(numpy.random.RandomState.set_state, x))
+    if isinstance(x, random.Random):
+        return DrawState(x.getstate, x.setstate)
+    x = x.bit_generator if isinstance(x, numpy.random.Generator) else x
+    base = next(y for y in type(x).__mro__ if y.__module__.startswith("numpy."))
+    state = inherited(base, "state")
+    return DrawState(functools.partial(state.__get__, x), functools.partial(state.__set__, x))
+
+
+def host_draw_error(name: str, line: tuple[str, int] | None = None) -> TracingError:
+    """Return the error for a draw on the host inside the transform that has a name."""
+    problem = f"a random draw on the host would be made just once inside {name}"
+    remedy = "draw arrays from wgarray.random.device_rng(seed), or draw outside"
+    return TracingError(with_user_line(problem, remedy, line))
 
 
 def _flat(state: object) -> object:

@@ -34,7 +34,7 @@ class FactLedger:
     """
 
     def __init__(self) -> None:
-        self.facts: dict[Hashable, Fact] = {}
+        self.facts: dict[tuple[Hashable, ...], Fact] = {}
         self.arrays: list[Array] = []
         self.pinned: set[int] = set()
         self.classes: set[type] = set()
@@ -94,7 +94,7 @@ class FactLedger:
                     self.admit(function)
                     self._methods[id(function.__code__)].append((kind, name))
 
-    def record(self, key: Hashable, make: Callable[..., F], *args: object) -> F:
+    def record(self, key: tuple[Hashable, ...], make: Callable[..., F], *args: object) -> F:
         """Return the fact that has a key, after making it if it is new."""
         fact: Any = self.facts.get(key)
         if fact is None:

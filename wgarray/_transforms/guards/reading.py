@@ -16,6 +16,7 @@ from typing import Any
 from wgarray._interop.bytecode import Action, Lookup, Origin, SourceLine, Use, lines_of
 from wgarray._interop.stepping import Interest
 from wgarray._transforms.guards import authors
+from wgarray._transforms.guards.facts import Log
 from wgarray._transforms.guards.kinds import ABSENT, ATOMS, UNKNOWN, is_plain_key
 from wgarray._transforms.guards.ledger import FactLedger
 from wgarray._transforms.guards.surroundings import Key, Surroundings
@@ -203,6 +204,8 @@ class _LineReader:
         ):
             self._search(owner, arguments[0], Action.ESCAPE)
             function, rest = None, arguments[1:]
+        elif target.steps[-1:] == ("append",) and self._is_log(owner):
+            function = None
         else:
             function = self._value(target, Action.PEEK)
             function = UNKNOWN if self._may_differ(target) else function
@@ -230,6 +233,14 @@ class _LineReader:
             self._value(target, Action.ESCAPE)
         for x in rest:
             self._value(x, Action.ESCAPE)
+
+    def _is_log(self, x: Lookup) -> bool:
+        """Record a list that the code appends to, and return whether it is a plain one outside."""
+        found = self._value(x, Action.PEEK)
+        if type(found) is not list or self._may_differ(x) or not self._ledger.is_outside(found):
+            return False
+        self._ledger.record((Log, id(found)), Log, found)
+        return True
 
     def _is_passed_plainly(self, x: Lookup) -> bool:
         """Record an argument of a followed function, and return whether it is identified."""

@@ -7,20 +7,24 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
+import numpy
+
 from wgarray import tree
 from wgarray._array.core import Array
 from wgarray._engine.capture import CaptureTrace
 from wgarray._errors import TracingError, with_user_line
 from wgarray._interop.stepping import Stepper
 from wgarray._transforms.guards import authors
-from wgarray._transforms.guards.facts import DrawState, Fact, Unchanged
+from wgarray._transforms.guards.facts import DrawState, Fact, Log, Unchanged, host_draw_error
 from wgarray._transforms.guards.guard import JitGuard
-from wgarray._transforms.guards.kinds import nested
+from wgarray._transforms.guards.kinds import ATOMS, nested
 from wgarray._transforms.guards.ledger import FactLedger
 from wgarray._transforms.guards.reading import CodeReader
 from wgarray._transforms.guards.surroundings import Surroundings
 
 R = TypeVar("R")
+
+_CONSTANTS = tuple, numpy.dtype
 
 
 def _arrays_in(values: Iterable[object]) -> list[Array]:
@@ -55,8 +59,17 @@ class Watch:
         self._ledger.name = "an argument"
         self._surroundings.escape_all([*static, *_static_parts(treedef)])
         found = self._stepper.run(lambda: fun(*args, **kwargs))
-        self._changed = [x for x in self._ledger.facts.values() if not x.holds()]
+        facts = self._ledger.facts.values()
+        self._changed = [x for x in facts if not (x.holds() or self._is_printing(x))]
         return found
+
+    def _is_printing(self, fact: Fact) -> bool:
+        """Return whether a change only adds constants to a list that the function never reads."""
+        if type(fact) is not Log:
+            return False
+        is_read = any(key[0] == id(fact.items) for key in self._ledger.facts)
+        added = nested(fact.exchanged()[1])
+        return not is_read and all(type(x) in ATOMS or isinstance(x, _CONSTANTS) for x in added)
 
     def undo(self) -> None:
         """Put back all that the function has changed outside itself."""
@@ -69,9 +82,7 @@ class Watch:
         outside = set(capture.outside)
         for fact in self._changed:
             if isinstance(fact, DrawState):
-                problem = "a random draw on the host would be made just once inside jit"
-                remedy = "draw arrays from wgarray.random.device_rng(seed), or draw outside"
-                raise TracingError(with_user_line(problem, remedy, fact.line))
+                raise host_draw_error("jit", fact.line)
             lost, gained = map(_arrays_in, fact.exchanged())
             storages = [x._storage for x in gained]
             if lost and not all(capture.is_constant(x) or x in outside for x in storages):
