@@ -38,6 +38,7 @@ from wgarray._numpy.sorting import searching as _searching
 from wgarray._primitives.elementwise import MathValue as _MathValue
 from wgarray._primitives.scalar import special as _operations
 from wgarray._primitives.scalar import table as _table
+from wgarray._primitives.scalar import transcendental as _transcendental
 from wgarray._transforms import softmax_rules as _rules
 from wgarray._transforms.gradients import stop_gradient as _stop_gradient
 from wgarray._types import ArrayLike as _ArrayLike
@@ -217,7 +218,7 @@ def digamma(x: _ArrayLike, /, out: _ndarray | None = None) -> _ndarray:
     """
 
 
-@_elementwise(_table.expit)
+@_elementwise(_transcendental.expit)
 def expit(x: _ArrayLike, /, out: _ndarray | None = None) -> _ndarray:
     """Return the logistic function 1 / (1 + exp(-x)), within 3 ulp.
 

@@ -11,7 +11,7 @@ import wgarray as wg
 from wgarray import special
 from wgarray._array.core import wrap
 from wgarray._primitives.elementwise import MathValue
-from wgarray._primitives.scalar import activations, table
+from wgarray._primitives.scalar import activations, table, transcendental
 from wgarray._primitives.scalar.special import polygamma
 from wgarray.nn import functional as F
 
@@ -191,7 +191,7 @@ ROWS = {
     "negative": unary(wg.negative, lambda x: -x, "fc"),
     "positive": unary(wg.positive, lambda x: x, "fc"),
     "conjugate": unary(wg.conjugate, mp.conj, "fc"),
-    "times_i": unary(row(table._times_i), lambda x: 1j * x, "c"),
+    "times_i": unary(row(transcendental._times_i), lambda x: 1j * x, "c"),
     "square": unary(wg.square, lambda x: x * x, "fc"),
     "reciprocal": unary(wg.reciprocal, lambda x: 1 / x, "fc"),
     "absolute": unary(wg.absolute, abs, "fc", kinks=SHARED),
@@ -223,7 +223,7 @@ ROWS = {
     "log1p": unary(wg.log1p, lambda x: mp.log(1 + x), "fc"),
     "cbrt": unary(wg.cbrt, lambda x: mp.sign(x) * mp.cbrt(abs(x))),
     "expit": unary(special.expit, expit),
-    "expit_slope": unary(row(table.expit_slope), lambda x: expit(x) * expit(-x)),
+    "expit_slope": unary(row(transcendental.expit_slope), lambda x: expit(x) * expit(-x)),
     "logaddexp": binary(wg.logaddexp, logaddexp),
     "logaddexp2": binary(wg.logaddexp2, lambda x, y: logaddexp(x * mp.ln2, y * mp.ln2) / mp.ln2),
     "power": binary(wg.power, power, "fc", only(plane, lambda x, y: x != -INF)),
@@ -233,7 +233,9 @@ ROWS = {
     "sinh": unary(wg.sinh, mp.sinh, "fc", IN_RANGE),
     "cosh": unary(wg.cosh, mp.cosh, "fc", IN_RANGE),
     "tanh": unary(wg.tanh, mp.tanh, "fc", IN_RANGE),
-    "sech_squared": unary(row(table.sech_squared), lambda x: 4 * expit(2 * x) * expit(-2 * x)),
+    "sech_squared": unary(
+        row(transcendental.sech_squared), lambda x: 4 * expit(2 * x) * expit(-2 * x)
+    ),
     "arcsinh": unary(wg.arcsinh, mp.asinh, "fc"),
     "arccosh": unary(wg.arccosh, mp.acosh, "fc", CUT_BELOW_ONE),
     "arctanh": unary(wg.arctanh, mp.atanh, "fc"),

@@ -21,7 +21,7 @@ import wgarray as wg
 from wgarray import special
 from wgarray._array.dispatch import registry
 from wgarray._primitives import scalar
-from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._primitives.scalar.function import ScalarFunction
 from wgarray.nn import functional as F
 
 pytestmark = pytest.mark.native_only

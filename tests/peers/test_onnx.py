@@ -16,7 +16,7 @@ import wgarray as wg
 from wgarray import nn, tree
 from wgarray._onnx import protos, scalars
 from wgarray._primitives.elementwise import MathValue
-from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar import transcendental
 from wgarray.nn import export_onnx
 from wgarray.nn import functional as F
 
@@ -502,7 +502,7 @@ def test_every_elementwise_operation(check, dtype):
         found = {"where": wg.where(x < y, x, y)}
         for op in operations:
             arguments = [x, y][: arity(op)]
-            if op is table.power and dtype.kind == "i":
+            if op is transcendental.power and dtype.kind == "i":
                 arguments[1] = wg.maximum(y, 0)
             found[op.name] = wg._array.core.wrap(MathValue.apply(op, arguments))
         return found

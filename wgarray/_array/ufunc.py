@@ -54,7 +54,7 @@ from wgarray._primitives import views
 from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import MAP, MathValue, Signature, cast, evaluate, fill
 from wgarray._primitives.scalar import table
-from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._primitives.scalar.function import ScalarFunction
 from wgarray._types import ArrayLike, HostArray
 
 if TYPE_CHECKING:

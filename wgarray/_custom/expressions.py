@@ -25,8 +25,8 @@ from wgarray._engine.apply import stream_for
 from wgarray._engine.stream import Stream
 from wgarray._errors import KernelError, user_line
 from wgarray._primitives.elementwise import cast, evaluate, fill
-from wgarray._primitives.scalar import table
-from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._primitives.scalar import transcendental
+from wgarray._primitives.scalar.function import ScalarFunction
 from wgarray._types import ArrayLike, DTypeLike
 
 COST = 60  # a guess at an expression's instructions: about those of a transcendental function
@@ -38,7 +38,7 @@ _serials = itertools.count()
 @wgsl_function
 def _accurate(name: str, x: Expr, y: Expr) -> Expr:
     """Compute a transcendental builtin with wgarray's own code. Unary ones ignore `y`."""
-    operation = getattr(table, re.sub("^a", "arc", name).replace("pow", "power"))
+    operation = getattr(transcendental, re.sub("^a", "arc", name).replace("pow", "power"))
     return operation.emit([x, y][: len(operation.partials)], x.dtype, x.dtype)
 
 

@@ -49,7 +49,7 @@ from wgarray._primitives.compact import repeated_positions
 from wgarray._primitives.elementwise import MathValue, cast, copy, fill, iota
 from wgarray._primitives.gather import gather, scatter
 from wgarray._primitives.reduce import BY_OPERATION, SUM, Reduction
-from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar import table, transcendental
 from wgarray._primitives.scan import scan
 from wgarray._primitives.scatter_add import cell_numbers, occurrence_numbers, scatter_fold
 from wgarray._types import ArrayLike, DTypeLike, HostArray
@@ -57,7 +57,7 @@ from wgarray._types import ArrayLike, DTypeLike, HostArray
 MAX_STEPS = 256  # a step costs about 20 µs of Python, so beyond this many the host is faster
 
 # These operations drop the sign of an element, so no value is a true identity for them.
-_SIGN_DROPPING = (table.gcd, table.lcm, table.hypot)
+_SIGN_DROPPING = (table.gcd, table.lcm, transcendental.hypot)
 # The low bits of these operations' results depend only on the low bits of their operands.
 _WRAPPING = (table.add, table.multiply, table.bitwise_and, table.bitwise_or, table.bitwise_xor)
 

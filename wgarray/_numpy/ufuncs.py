@@ -17,8 +17,8 @@ from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT16, DType, is_float, is_signed
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, cast, evaluate
-from wgarray._primitives.scalar import table
-from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._primitives.scalar import table, transcendental
+from wgarray._primitives.scalar.function import ScalarFunction
 
 _NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 
@@ -43,8 +43,8 @@ def _power(
             return table.square(x)
         if is_float(result) and exponent in (-1, 0.5):
             return table.sqrt(x) if exponent > 0 else table.reciprocal(x)
-        if is_float(result) and exponent in table.HALF_POWERS:
-            return table.HALF_POWERS[exponent](x)
+        if is_float(result) and exponent in transcendental.HALF_POWERS:
+            return transcendental.HALF_POWERS[exponent](x)
         if is_float(result) and result != FLOAT16 and exponent in (3, 4):
             return table.square(x) * x if exponent == 3 else table.square(table.square(x))
     if is_signed(result) and exponent < 0:
@@ -114,74 +114,74 @@ modf = ufunc(numpy.modf, table.fraction, table.trunc)
 """Return the fraction and the whole part, both with the sign of x."""
 frexp = ufunc(numpy.frexp, table.frexp_mantissa, table.frexp_exponent)
 """Return a mantissa of magnitude in [0.5, 1) and an exponent, which `ldexp` turns back into x."""
-ldexp = ufunc(numpy.ldexp, table.ldexp)
+ldexp = ufunc(numpy.ldexp, transcendental.ldexp)
 """Return x1 * 2**x2, for integers x2."""
 nextafter = ufunc(numpy.nextafter, table.nextafter)
 """Return the float next to x1 on the side of x2."""
 spacing = ufunc(numpy.spacing, table.spacing)
 """Return the gap from x to the next float away from zero."""
 
-exp = ufunc(numpy.exp, table.exp)
+exp = ufunc(numpy.exp, transcendental.exp)
 """Return e**x."""
-exp2 = ufunc(numpy.exp2, table.exp2)
+exp2 = ufunc(numpy.exp2, transcendental.exp2)
 """Return 2**x."""
-expm1 = ufunc(numpy.expm1, table.expm1)
+expm1 = ufunc(numpy.expm1, transcendental.expm1)
 """Return exp(x) - 1, accurate for small x."""
-log = ufunc(numpy.log, table.log)
+log = ufunc(numpy.log, transcendental.log)
 """Return the natural logarithm."""
-log2 = ufunc(numpy.log2, table.log2)
+log2 = ufunc(numpy.log2, transcendental.log2)
 """Return the logarithm to base 2."""
-log10 = ufunc(numpy.log10, table.log10)
+log10 = ufunc(numpy.log10, transcendental.log10)
 """Return the logarithm to base 10."""
-log1p = ufunc(numpy.log1p, table.log1p)
+log1p = ufunc(numpy.log1p, transcendental.log1p)
 """Return log(1 + x), accurate for small x."""
-cbrt = ufunc(numpy.cbrt, table.cbrt)
+cbrt = ufunc(numpy.cbrt, transcendental.cbrt)
 """Return the real cube root."""
-logaddexp = ufunc(numpy.logaddexp, table.logaddexp)
+logaddexp = ufunc(numpy.logaddexp, transcendental.logaddexp)
 """Return log(exp(x1) + exp(x2)), without overflow on the way."""
-logaddexp2 = ufunc(numpy.logaddexp2, table.logaddexp2)
+logaddexp2 = ufunc(numpy.logaddexp2, transcendental.logaddexp2)
 """Return log2(2**x1 + 2**x2), without overflow on the way."""
-power = ufunc(numpy.power, table.power, rule=_power)
+power = ufunc(numpy.power, transcendental.power, rule=_power)
 """Return x1 ** x2. Integers refuse negative exponents."""
-float_power = ufunc(numpy.float_power, table.power)
+float_power = ufunc(numpy.float_power, transcendental.power)
 """Return x1 ** x2, in float64 or complex128."""
 
-sinh = ufunc(numpy.sinh, table.sinh)
+sinh = ufunc(numpy.sinh, transcendental.sinh)
 """Return the hyperbolic sine."""
-cosh = ufunc(numpy.cosh, table.cosh)
+cosh = ufunc(numpy.cosh, transcendental.cosh)
 """Return the hyperbolic cosine."""
-tanh = ufunc(numpy.tanh, table.tanh)
+tanh = ufunc(numpy.tanh, transcendental.tanh)
 """Return the hyperbolic tangent."""
-arcsinh = ufunc(numpy.arcsinh, table.arcsinh)
+arcsinh = ufunc(numpy.arcsinh, transcendental.arcsinh)
 """Return the inverse of `sinh`."""
-arccosh = ufunc(numpy.arccosh, table.arccosh)
+arccosh = ufunc(numpy.arccosh, transcendental.arccosh)
 """Return the inverse of `cosh`."""
-arctanh = ufunc(numpy.arctanh, table.arctanh)
+arctanh = ufunc(numpy.arctanh, transcendental.arctanh)
 """Return the inverse of `tanh`."""
 
-sin = ufunc(numpy.sin, table.sin)
+sin = ufunc(numpy.sin, transcendental.sin)
 """Return the sine of an angle in radians."""
-cos = ufunc(numpy.cos, table.cos)
+cos = ufunc(numpy.cos, transcendental.cos)
 """Return the cosine of an angle in radians."""
-tan = ufunc(numpy.tan, table.tan)
+tan = ufunc(numpy.tan, transcendental.tan)
 """Return the tangent of an angle in radians."""
-arcsin = ufunc(numpy.arcsin, table.arcsin)
+arcsin = ufunc(numpy.arcsin, transcendental.arcsin)
 """Return the angle in [-pi/2, pi/2] whose sine is x."""
-arccos = ufunc(numpy.arccos, table.arccos)
+arccos = ufunc(numpy.arccos, transcendental.arccos)
 """Return the angle in [0, pi] whose cosine is x."""
-arctan = ufunc(numpy.arctan, table.arctan)
+arctan = ufunc(numpy.arctan, transcendental.arctan)
 """Return the angle in [-pi/2, pi/2] whose tangent is x."""
-arctan2 = ufunc(numpy.arctan2, table.arctan2)
+arctan2 = ufunc(numpy.arctan2, transcendental.arctan2)
 """Return the angle in [-pi, pi] of the point whose y is x1 and whose x is x2."""
-hypot = ufunc(numpy.hypot, table.hypot)
+hypot = ufunc(numpy.hypot, transcendental.hypot)
 """Return sqrt(x1**2 + x2**2), without overflow on the way."""
-deg2rad = ufunc(numpy.deg2rad, table.deg2rad)
+deg2rad = ufunc(numpy.deg2rad, transcendental.deg2rad)
 """Convert degrees to radians."""
-rad2deg = ufunc(numpy.rad2deg, table.rad2deg)
+rad2deg = ufunc(numpy.rad2deg, transcendental.rad2deg)
 """Convert radians to degrees."""
-radians = ufunc(numpy.radians, table.deg2rad)
+radians = ufunc(numpy.radians, transcendental.deg2rad)
 """Convert degrees to radians."""
-degrees = ufunc(numpy.degrees, table.rad2deg)
+degrees = ufunc(numpy.degrees, transcendental.rad2deg)
 """Convert radians to degrees."""
 
 equal = ufunc(numpy.equal, table.equal, rule=compare)

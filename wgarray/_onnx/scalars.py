@@ -15,8 +15,8 @@ from wgarray._dtypes import BOOL, INT32, INT64, UINT64, DType, is_float, is_inte
 from wgarray._onnx import tensors
 from wgarray._onnx.structural import computed, is_structural, marked
 from wgarray._onnx.tensors import Tensor, Unsupported, cast, isnan, pointwise, where
-from wgarray._primitives.scalar import activations, chain_rule, special, table
-from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._primitives.scalar import activations, chain_rule, special, table, transcendental
+from wgarray._primitives.scalar.function import ScalarFunction
 
 Formulas = dict[ScalarFunction, Callable[..., Tensor]]
 
@@ -244,43 +244,62 @@ _INTEGER: Formulas = {
     table.remainder: lambda x, y: _floored(_truncated_divmod(x, y)[1], y),
     table.fmod: lambda x, y: _truncated_divmod(x, y)[1],
     table.reciprocal: lambda x: where(abs(x).equals(1), x, 0),
-    table.power: _integer_power,
+    transcendental.power: _integer_power,
     table.right_shift: _right_shift,
     activations.relu: lambda x: where(x < 0, 0, x),
 }
 _FLOAT: Formulas = {
     **_RING,
     **_COMPARISONS,
-    **_operators({table.divide: "Div", table.reciprocal: "Reciprocal", table.power: "Pow"}),
-    **_operators({table.sin: "Sin", table.cos: "Cos", table.tan: "Tan"}),
-    **_operators({table.arcsin: "Asin", table.arccos: "Acos", table.arctan: "Atan"}),
-    **_operators({table.sinh: "Sinh", table.cosh: "Cosh", table.tanh: "Tanh"}),
-    **_operators({table.arcsinh: "Asinh", table.arccosh: "Acosh", table.arctanh: "Atanh"}),
+    **_operators(
+        {table.divide: "Div", table.reciprocal: "Reciprocal", transcendental.power: "Pow"}
+    ),
+    **_operators({transcendental.sin: "Sin", transcendental.cos: "Cos", transcendental.tan: "Tan"}),
+    **_operators(
+        {
+            transcendental.arcsin: "Asin",
+            transcendental.arccos: "Acos",
+            transcendental.arctan: "Atan",
+        }
+    ),
+    **_operators(
+        {transcendental.sinh: "Sinh", transcendental.cosh: "Cosh", transcendental.tanh: "Tanh"}
+    ),
+    **_operators(
+        {
+            transcendental.arcsinh: "Asinh",
+            transcendental.arccosh: "Acosh",
+            transcendental.arctanh: "Atanh",
+        }
+    ),
     **_operators({table.floor: "Floor", table.ceil: "Ceil", table.rint: "Round"}),
     **_operators({special.erf: "Erf", activations.relu: "Relu", activations.gelu: "Gelu"}),
-    **{op: partial(lambda n, x: pointwise("Pow", x, n), n) for n, op in table.HALF_POWERS.items()},
+    **{
+        op: partial(lambda n, x: pointwise("Pow", x, n), n)
+        for n, op in transcendental.HALF_POWERS.items()
+    },
     table.absolute: abs,
     table.sign: _sign,
     table.sqrt: _sqrt,
-    table.cbrt: _cbrt,
+    transcendental.cbrt: _cbrt,
     table.trunc: _trunc,
     table.fraction: lambda x: where(_isinf(x), 0, x - _trunc(x)),
     table.floor_divide: _floor_divide,
     table.remainder: lambda x, y: _floored(_fmod(x, y), y),
     table.fmod: _fmod,
-    table.exp: _exp,
-    table.exp2: partial(pointwise, "Pow", 2),
-    table.expm1: _expm1,
-    table.log: _log,
-    table.log2: partial(_logarithm, 2),
-    table.log10: partial(_logarithm, 10),
-    table.log1p: _log1p,
-    table.logaddexp: partial(_log_of_sum, 1),
-    table.logaddexp2: partial(_log_of_sum, math.log(2)),
-    table.arctan2: _arctan2,
-    table.hypot: _hypot,
-    table.deg2rad: lambda x: x * (math.pi / 180),
-    table.rad2deg: lambda x: x * (180 / math.pi),
+    transcendental.exp: _exp,
+    transcendental.exp2: partial(pointwise, "Pow", 2),
+    transcendental.expm1: _expm1,
+    transcendental.log: _log,
+    transcendental.log2: partial(_logarithm, 2),
+    transcendental.log10: partial(_logarithm, 10),
+    transcendental.log1p: _log1p,
+    transcendental.logaddexp: partial(_log_of_sum, 1),
+    transcendental.logaddexp2: partial(_log_of_sum, math.log(2)),
+    transcendental.arctan2: _arctan2,
+    transcendental.hypot: _hypot,
+    transcendental.deg2rad: lambda x: x * (math.pi / 180),
+    transcendental.rad2deg: lambda x: x * (180 / math.pi),
     table.isnan: isnan,
     table.isinf: _isinf,
     table.isfinite: lambda x: abs(x) < math.inf,
@@ -300,9 +319,9 @@ _FLOAT: Formulas = {
     chain_rule.add: operator.add,
     table.constant_copy: _same,
     table.nonnegative: lambda x: where(x < 0, math.nan, x),
-    table.sech_squared: lambda x: _sigmoid(x * 2) * _sigmoid(x * -2) * 4,
-    table.expit: _sigmoid,
-    table.expit_slope: lambda x: _sigmoid(x) * _sigmoid(-x),
+    transcendental.sech_squared: lambda x: _sigmoid(x * 2) * _sigmoid(x * -2) * 4,
+    transcendental.expit: _sigmoid,
+    transcendental.expit_slope: lambda x: _sigmoid(x) * _sigmoid(-x),
     special.logit: lambda x: where(x < 0.25, _log(x / (1 - x)), _log1p((2 * x - 1) / (1 - x))),
     special.xlogy: lambda x, y: where(x.equals(0) & ~isnan(y), 0, x * _log(y)),
     activations.gelu_slope: _gelu_slope,

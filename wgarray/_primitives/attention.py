@@ -28,8 +28,8 @@ from wgarray._layouts import Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, encode, iota
 from wgarray._primitives.reduce import DERIVATIVE_SUM, MAX, SUM, Reduction, reduce
-from wgarray._primitives.scalar import table
-from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._primitives.scalar import table, transcendental
+from wgarray._primitives.scalar.function import ScalarFunction
 
 _SCRAMBLED = ScalarFunction("scrambled", {"u": dropout_bits}, closed=True, cost=10)
 
@@ -146,7 +146,7 @@ def attend(settings: AttentionSettings, operands: dict[str, Value]) -> tuple[Val
     peaks, sums = (_field(shares, (tokens, 1), tokens * (features + n)) for n in range(2))
     peak = _over_shares(peaks, MAX)
     if shares.shape[-2] > 1:
-        shrink = table.exp(peaks - views.unsqueeze(peak, [peak.ndim - 2]))
+        shrink = transcendental.exp(peaks - views.unsqueeze(peak, [peak.ndim - 2]))
         totals, sums = totals * shrink, sums * shrink
     total = _over_shares(sums)
     reciprocal = table.where(table.equal(total, 0), 0, 1 / total)

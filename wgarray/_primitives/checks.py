@@ -15,7 +15,7 @@ from wgarray._engine.late_errors import this_thread
 from wgarray._errors import user_line
 from wgarray._layouts import Layout
 from wgarray._primitives.elementwise import BroadcastingPrimitive, MathValue, evaluate
-from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._primitives.scalar.function import ScalarFunction
 
 
 def _wrapped(index: Expr, size: Expr) -> Expr:

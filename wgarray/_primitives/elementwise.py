@@ -42,7 +42,7 @@ from wgarray._errors import with_user_line
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives.scalar import chain_rule, table
 from wgarray._primitives.scalar.chain_rule import structural_zero
-from wgarray._primitives.scalar.table import (
+from wgarray._primitives.scalar.function import (
     ARGUMENT_NAMES,
     Carried,
     Derivative,

@@ -39,7 +39,7 @@ from wgarray._primitives.elementwise import (
 )
 from wgarray._primitives.reduce import DERIVATIVE_SUM, SUM, reduce, require_countable
 from wgarray._primitives.scalar import chain_rule, table
-from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._primitives.scalar.function import ScalarFunction
 
 TINY_MATRIX = 16  # a result with no more elements than this would leave a tile nearly empty
 TOTAL = Reducer(table.add, 0)  # how a kernel adds up partial sums

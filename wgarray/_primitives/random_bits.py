@@ -18,7 +18,7 @@ from wgarray._engine.stream import Stream
 from wgarray._kernels import random_bits as code
 from wgarray._layouts import Layout
 from wgarray._primitives.elementwise import MathValue, evaluate
-from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._primitives.scalar.function import ScalarFunction
 
 PCG_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 PCG_MODULUS = 1 << 128

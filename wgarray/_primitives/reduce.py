@@ -46,8 +46,8 @@ from wgarray._primitives.elementwise import (
     snapshot,
     stopped,
 )
-from wgarray._primitives.scalar import chain_rule, table
-from wgarray._primitives.scalar.table import Derivative, ScalarFunction, Share
+from wgarray._primitives.scalar import chain_rule, table, transcendental
+from wgarray._primitives.scalar.function import Derivative, ScalarFunction, Share
 from wgarray._types import Number
 
 # A reduction of at most UNROLLED_LENGTH elements (x, y and z, say) into each of at least
@@ -391,8 +391,8 @@ BY_OPERATION = {
         Reduction(table.bitwise_xor, lambda _: 0),
         Reduction(table.gcd, lambda _: 0),
         Reduction(table.lcm, lambda _: 1),
-        Reduction(table.hypot, lambda _: 0, _hypot_partial),
-        Reduction(table.logaddexp, _lowest, _shares_by(table.exp)),
-        Reduction(table.logaddexp2, _lowest, _shares_by(table.exp2)),
+        Reduction(transcendental.hypot, lambda _: 0, _hypot_partial),
+        Reduction(transcendental.logaddexp, _lowest, _shares_by(transcendental.exp)),
+        Reduction(transcendental.logaddexp2, _lowest, _shares_by(transcendental.exp2)),
     )
 }

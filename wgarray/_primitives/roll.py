@@ -11,7 +11,7 @@ from wgarray._dtypes import UINT32
 from wgarray._engine.apply import apply
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives.elementwise import copy, encode
-from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._primitives.scalar.function import ScalarFunction
 
 
 def _carry(so_far: Expr, coordinate: Expr, shift: Expr, period: Expr) -> Expr:

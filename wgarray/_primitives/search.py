@@ -22,7 +22,7 @@ from wgarray._primitives.elementwise import MathValue, cast, copy, fill
 from wgarray._primitives.gather import gather
 from wgarray._primitives.reduce import SUM
 from wgarray._primitives.scalar import table
-from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._primitives.scalar.function import ScalarFunction
 from wgarray._primitives.scan import scan
 from wgarray._primitives.sort import sorting_order
 

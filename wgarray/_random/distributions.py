@@ -17,7 +17,7 @@ from wgarray._core.node import IndexFacts
 from wgarray._dtypes import INT64, ON_DEVICE, UINT64, DType, is_bool, is_exact
 from wgarray._layouts import Shape
 from wgarray._primitives.elementwise import MathValue
-from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar import table, transcendental
 from wgarray._random.arguments import (
     Size,
     as_array,
@@ -135,7 +135,7 @@ def standard_exponential(
 
 def standard_cauchy(source: DeviceSource, size: Size = None) -> ndarray:
     def draw(shape: Shape, dtype: DType) -> MathValue:
-        return table.tan(math.pi * (source.positive_unit(shape) - 0.5))
+        return transcendental.tan(math.pi * (source.positive_unit(shape) - 0.5))
 
     return standard(draw, size, numpy.float64, None)
 
@@ -143,7 +143,7 @@ def standard_cauchy(source: DeviceSource, size: Size = None) -> ndarray:
 def lognormal(
     source: DeviceSource, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: Size = None
 ) -> ndarray:
-    return finish(table.exp(MathValue.of(normal(source, mean, sigma, size))), size)
+    return finish(transcendental.exp(MathValue.of(normal(source, mean, sigma, size))), size)
 
 
 def laplace(
@@ -151,7 +151,7 @@ def laplace(
 ) -> ndarray:
     def draw(shape: Shape) -> MathValue:
         signed = 2 * source.positive_unit(shape) - 1
-        return table.copysign(table.log(table.absolute(signed)), signed)
+        return table.copysign(transcendental.log(table.absolute(signed)), signed)
 
     return _location_scale(source, loc, scale, size, draw)
 
@@ -161,7 +161,7 @@ def logistic(
 ) -> ndarray:
     def draw(shape: Shape) -> MathValue:
         u = source.positive_unit(shape)
-        return table.log(u / (1 - u))
+        return transcendental.log(u / (1 - u))
 
     return _location_scale(source, loc, scale, size, draw)
 
@@ -170,7 +170,7 @@ def gumbel(
     source: DeviceSource, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None
 ) -> ndarray:
     return _location_scale(
-        source, loc, scale, size, lambda shape: -table.log(source.exponential(shape))
+        source, loc, scale, size, lambda shape: -transcendental.log(source.exponential(shape))
     )
 
 
@@ -182,17 +182,17 @@ def rayleigh(source: DeviceSource, scale: ArrayLike = 1.0, size: Size = None) ->
 
 def weibull(source: DeviceSource, a: ArrayLike, size: Size = None) -> ndarray:
     def transform(e: MathValue, a: MathValue) -> MathValue:
-        return table.where(table.equal(a, 0), 0, table.exp(table.log(e) / a))
+        return table.where(table.equal(a, 0), 0, transcendental.exp(transcendental.log(e) / a))
 
     return _of_exponential(source, a, size, _is_not_negative, transform)
 
 
 def pareto(source: DeviceSource, a: ArrayLike, size: Size = None) -> ndarray:
-    return _of_exponential(source, a, size, _is_positive, lambda e, a: table.expm1(e / a))
+    return _of_exponential(source, a, size, _is_positive, lambda e, a: transcendental.expm1(e / a))
 
 
 def power(source: DeviceSource, a: ArrayLike, size: Size = None) -> ndarray:
-    return _of_exponential(source, a, size, _is_positive, lambda e, a: table.exp(-e / a))
+    return _of_exponential(source, a, size, _is_positive, lambda e, a: transcendental.exp(-e / a))
 
 
 def triangular(
@@ -212,7 +212,7 @@ def triangular(
 
 def geometric(source: DeviceSource, p: ArrayLike, size: Size = None) -> ndarray:
     def transform(e: MathValue, p: MathValue) -> MathValue:
-        trials = table.floor(e / -table.log1p(-p)) + 1
+        trials = table.floor(e / -transcendental.log1p(-p)) + 1
         fits = table.less(trials, 2.0**63)
         return table.where(fits, trials.astype(INT64), numpy.iinfo(INT64).max)
 

@@ -15,7 +15,7 @@ from wgarray._layouts import Layout, Shape
 from wgarray._locks import cached_property
 from wgarray._primitives import random_bits
 from wgarray._primitives.elementwise import MathValue
-from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar import table, transcendental
 from wgarray._primitives.sort import sorting_order
 from wgarray._random import host
 from wgarray._random.state import Blocks, PhiloxState
@@ -143,10 +143,10 @@ class DeviceSource(VariateSource):
         blocks = self._blocks(shape, dtype)
         size = random_bits.unit(blocks.half(0, dtype), dtype, positive=True)
         turn = random_bits.unit(blocks.half(1, dtype), dtype, positive=True)
-        return table.sqrt(-2 * table.log(size)) * table.cos(math.pi * turn)
+        return table.sqrt(-2 * transcendental.log(size)) * transcendental.cos(math.pi * turn)
 
     def exponential(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
-        return 0 - table.log(self.positive_unit(shape, dtype))
+        return 0 - transcendental.log(self.positive_unit(shape, dtype))
 
     def integers(
         self, shape: Shape, low: int | MathValue, span: int | MathValue, dtype: DType

@@ -6,8 +6,9 @@ from wgarray._codegen.maths import error_function, exponential, logistic
 from wgarray._codegen.scalar import real
 from wgarray._codegen.scalar.value import Expr, select, smaller
 from wgarray._primitives.elementwise import MathValue
-from wgarray._primitives.scalar import table
-from wgarray._primitives.scalar.table import ScalarFunction, expit, expit_slope
+from wgarray._primitives.scalar import table, transcendental
+from wgarray._primitives.scalar.function import ScalarFunction
+from wgarray._primitives.scalar.transcendental import expit, expit_slope
 
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 # The tanh form of GELU is x * expit(_LINEAR * x + _CUBIC * x ** 3).
@@ -38,7 +39,7 @@ def _clamped(x: MathValue) -> MathValue:
 
 def _gelu_curvature(x: MathValue) -> MathValue:
     square = table.square(_clamped(x))
-    return table.exp(-0.5 * square) * (_NORMAL_PEAK * (2 - square))
+    return transcendental.exp(-0.5 * square) * (_NORMAL_PEAK * (2 - square))
 
 
 def _gelu_tanh_slope(x: MathValue) -> MathValue:

@@ -14,7 +14,7 @@ from wgarray._codegen.scalar.structural import computed, is_structural, marked
 from wgarray._codegen.scalar.value import Complex, Expr, Scalar, select
 from wgarray._dtypes import FLOAT16, DType, component, is_complex
 from wgarray._primitives.scalar import table
-from wgarray._primitives.scalar.table import Carried, Partial, ScalarFunction, Share, Wirtinger
+from wgarray._primitives.scalar.function import Carried, Partial, ScalarFunction, Share, Wirtinger
 
 CONVERSION = "convert_derivative"  # the start of the name of each function from `conversion`
 

@@ -5,16 +5,9 @@ import math
 
 from wgarray._codegen.maths import error_function, gamma, logistic
 from wgarray._primitives.elementwise import MathValue
-from wgarray._primitives.scalar.table import (
-    ScalarFunction,
-    equal,
-    exp,
-    log,
-    nonnegative,
-    scale,
-    where,
-    with_slopes,
-)
+from wgarray._primitives.scalar.function import ScalarFunction
+from wgarray._primitives.scalar.table import equal, nonnegative, scale, where, with_slopes
+from wgarray._primitives.scalar.transcendental import exp, log
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)  # the derivative at zero
 _NDTR_SLOPE = 1 / math.sqrt(2 * math.pi)

@@ -14,8 +14,8 @@ from wgarray._dtypes import is_real_number
 from wgarray._numpy import ufuncs
 from wgarray._numpy.sorting.searching import where
 from wgarray._primitives.elementwise import MathValue
-from wgarray._primitives.scalar import activations, table
-from wgarray._primitives.scalar.table import ScalarFunction
+from wgarray._primitives.scalar import activations, transcendental
+from wgarray._primitives.scalar.function import ScalarFunction
 from wgarray._transforms.softmax_rules import AlongAxes, as_log_softmax, as_softmax
 from wgarray._types import ArrayLike, Axes, DTypeLike
 from wgarray.nn._functions.operands import float_operands, widened
@@ -76,13 +76,13 @@ def silu(input: ArrayLike, inplace: bool = False) -> ndarray:
 @device_only
 def sigmoid(input: ArrayLike) -> ndarray:
     """Return 1 / (1 + exp(-input))."""
-    return _applied("sigmoid", table.expit, input)
+    return _applied("sigmoid", transcendental.expit, input)
 
 
 @device_only
 def tanh(input: ArrayLike) -> ndarray:
     """Return the hyperbolic tangent of a floating-point input."""
-    return _applied("tanh", table.tanh, input)
+    return _applied("tanh", transcendental.tanh, input)
 
 
 @as_softmax
