@@ -270,3 +270,62 @@ def test_a_write_and_its_gradient_touch_only_the_window():
     with counted() as counts:
         wg.jit(wg.grad(lambda x, i: x[i : i + 50].sum()))(x, i)
     assert counts["dispatches"] <= 3  # nothing is sorted
+
+
+WINDOWS = {
+    "row": lambda x, i: x[i],
+    "rows": lambda x, i: x[i : i + 2],
+    "column": lambda x, i: x[:, i],
+    "reversed row": lambda x, i: x[i, ::-1],
+    "patch": lambda x, i: x[i : i + 2, i : i + 3],
+    "row of a patch": lambda x, i: x[i : i + 2, i : i + 3][1],
+    "traced row of a patch": lambda x, i: x[i : i + 2, i : i + 3][i],
+    "traced rows of a patch": lambda x, i: x[i : i + 3, i : i + 3][i : i + 2],
+    "transposed patch": lambda x, i: x.T[i : i + 2, i : i + 3],
+    "transposed rows": lambda x, i: x[i : i + 2].T,
+}
+VIEWS_OR_COPIES = [
+    lambda np, x: x.ravel(),
+    lambda np, x: x.ravel("A"),
+    lambda np, x: x.ravel("K"),
+    lambda np, x: x.reshape(-1),
+    lambda np, x: x.reshape(-1, order="F"),
+    lambda np, x: x.reshape(1, *x.shape),
+    lambda np, x: np.ascontiguousarray(x),
+    lambda np, x: np.asfortranarray(x),
+    lambda np, x: x.astype(x.dtype, order="C", copy=False),
+]
+
+
+@pytest.mark.parametrize("window", WINDOWS.values(), ids=WINDOWS)
+def test_a_traced_view_is_copied_just_where_numpy_s_would_be(window):
+    def run(np, x, i):
+        part = window(x, i)
+        made = [make(np, part) for make in VIEWS_OR_COPIES]
+        x[...] = -x
+        return made, [part.flags.c_contiguous, part.flags.f_contiguous]
+
+    found, flags = wg.jit(lambda x, i: run(wg, x, i))(wg.array(HOST), numpy.int64(1))
+    wanted, its_flags = run(numpy, HOST.copy(), 1)
+    assert [x.tolist() for x in found] == [x.tolist() for x in wanted] and flags == its_flags
+
+
+def test_a_write_to_a_flattened_patch_leaves_the_image_alone():
+    image = wg.array(HOST)
+
+    def centred(i):
+        patch = image[i : i + 2, i : i + 2].ravel()
+        patch -= patch[0]
+        return patch
+
+    wanted = [HOST[i : i + 2, i : i + 2].ravel() - HOST[i, i] for i in range(3)]
+    assert_same(wg.vmap(centred)(wg.arange(3)), numpy.array(wanted))
+    assert_same(image, HOST)
+
+
+def test_a_traced_view_may_share_memory_with_its_array():
+    x, i = wg.array(HOST), numpy.int64(1)
+    assert wg.jit(lambda x, i: wg.may_share_memory(x[i], x[0]))(x, i)
+    assert not wg.jit(lambda x, i: wg.shares_memory(x[i], x.copy()))(x, i)
+    with pytest.raises(wg.TracingError, match="may_share_memory"):
+        wg.jit(lambda x, i: wg.shares_memory(x[i], x[0]))(x, i)

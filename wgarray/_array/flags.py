@@ -2,6 +2,7 @@
 
 from wgarray import _layouts
 from wgarray._array.core import Array
+from wgarray._core.links import apparent_layout
 
 
 class Flags:
@@ -19,11 +20,12 @@ class Flags:
 
     @property
     def c_contiguous(self) -> bool:
-        return self._array._layout.contiguous
+        return apparent_layout(self._array).contiguous
 
     @property
     def f_contiguous(self) -> bool:
-        return _layouts.is_contiguous(self._array.shape[::-1], self._array._layout.strides[::-1])
+        layout = apparent_layout(self._array)
+        return _layouts.is_contiguous(layout.shape[::-1], layout.strides[::-1])
 
     @property
     def owndata(self) -> bool:

@@ -28,7 +28,7 @@ from wgarray._array.index_parsing import (
     select,
 )
 from wgarray._array.value_checks import within
-from wgarray._core.links import Link, links
+from wgarray._core.links import Link, apparent_layout, link_of_copy, links
 from wgarray._core.node import IndexFacts
 from wgarray._core.storage import Storage, discard_mirror
 from wgarray._core.trace import (
@@ -196,16 +196,17 @@ def _link_copy(picked: Value, source: Value, offsets: Value, place: Hashable) ->
         gather.scatter(source, Value(copy, layout), offsets)
 
     discard_mirror(source._storage)  # a write on the host would go unnoticed
-    trace.links.append(Link(source._storage, picked._storage, place, read, write))
+    link = Link(source._storage, picked._storage, place, apparent_layout(source), read, write)
+    trace.links.append(link)
 
 
 def _is_own_view(value: Value, selection: Selection) -> bool:
     """Return whether a value is the linked copy of a selection, as at the end of `x[i] += 1`."""
-    ours = [x for x in links.get(id(value._storage), ()) if x.has_copy(value._storage)]
-    if not ours or value.shape != selection.rest.shape:
+    ours = link_of_copy(value._storage)
+    if ours is None or value.shape != selection.rest.shape:
         return False
     is_all = is_whole(views.arrange(value, _order_of(selection)))
-    return is_all and ours[0].place == _place_of_view(selection)
+    return is_all and ours.place == _place_of_view(selection)
 
 
 def _order_of(selection: Selection) -> AxisOrder:

@@ -10,6 +10,8 @@ from wgarray import _layouts
 from wgarray._array.core import Array
 from wgarray._array.dispatch import implements
 from wgarray._array.lending import lent_memory
+from wgarray._core.links import true_owner
+from wgarray._errors import TracingError, with_user_line
 from wgarray._placement.mirror import whole_layout
 
 
@@ -18,8 +20,13 @@ def _overlap(a: object, b: object, host_test: Callable[..., bool], max_work: int
     if not isinstance(a, Array) or not isinstance(b, Array):
         hosts = [lent_memory(x) if isinstance(x, Array) else x for x in (a, b)]
         return all(x is not None for x in hosts) and bool(host_test(*hosts, max_work))
-    if a._storage is not b._storage or not a.size or not b.size:
+    if true_owner(a._storage) is not true_owner(b._storage) or not a.size or not b.size:
         return False
+    if a._storage is not b._storage:
+        if host_test is numpy.may_share_memory:
+            return True
+        problem = "whether a view at a traced position shares memory depends on that position"
+        raise TracingError(with_user_line(problem, "use may_share_memory"))
     distance = b._offset * b.dtype.itemsize - a._offset * a.dtype.itemsize
     if _layouts.disjoint(a._layout, b._layout, distance):
         return False

@@ -27,6 +27,7 @@ from wgarray._array.lending import copy_out, lend
 from wgarray._array.ndarray import ndarray
 from wgarray._array.protocols import Lender
 from wgarray._array.value_checks import unless_any
+from wgarray._core.links import apparent_layout
 from wgarray._core.value import Value
 from wgarray._dtypes import is_inexact
 from wgarray._numpy.arguments.aliases import AnyArray
@@ -45,8 +46,8 @@ else:
 def _has_order(x: Value, order: Order) -> bool:
     """Return whether `x` is laid out as `order` asks. Any layout satisfies "K", "A" and None."""
     if is_fortran(order):
-        return views.transpose(x)._layout.contiguous
-    return order not in ("C", "c") or x._layout.contiguous
+        return apparent_layout(views.transpose(x)).contiguous
+    return order not in ("C", "c") or apparent_layout(x).contiguous
 
 
 @implements(numpy.array, creates=True)

@@ -15,6 +15,7 @@ from wgarray._array.core import Array, view
 from wgarray._array.dispatch import implements
 from wgarray._array.hosted import is_on_host
 from wgarray._array.ndarray import ndarray
+from wgarray._core.links import apparent_layout, links
 from wgarray._core.policy import policy
 from wgarray._layouts import CACHE_SIZE, Shape
 from wgarray._numpy.arguments.common import (
@@ -78,16 +79,18 @@ def reshape(
     fortran, copy = is_fortran(order), as_copy(copy)
     if order in ("K", "k"):
         raise ValueError("order 'K' is not permitted for reshaping")
-    if fortran or (order in ("A", "a") and _orders.is_only_fortran(a._layout)):
+    if fortran or (order in ("A", "a") and _orders.is_only_fortran(apparent_layout(a))):
         found = reshape(transpose(a), wanted[::-1], copy=copy)
         return found.T if found.base is not None else core.wrap(views.transpose(found))
-    if copy is False and _layouts.reshape(a._layout, wanted) is None:
+    if copy is False and _layouts.reshape(apparent_layout(a), wanted) is None:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
     return _reshaped(a, wanted, bool(copy))
 
 
 def _reshaped(a: ndarray, shape: Shape, copy: bool = False) -> ndarray:
     """Return a view in another shape, or a copy if one is asked for or needed."""
+    if links and not copy:
+        copy = _layouts.reshape(apparent_layout(a), shape) is None
     is_small = is_on_host(a) and a.size <= policy.limit
     if is_small and (copy or _layouts.reshape(a._layout, shape) is None):
         return core.wrap(views.reshape(a.copy(), shape))
@@ -102,9 +105,9 @@ def ravel(a: ArrayLike, order: Order = "C") -> ndarray:
         steps = _layouts.moving_strides(a._layout)  # an axis that does not move keeps its place
         moving = iter(sorted((i for i in range(a.ndim) if steps[i]), key=lambda i: -abs(steps[i])))
         a = transpose(a, [next(moving) if step else i for i, step in enumerate(steps)])
-    elif fortran or (order in ("A", "a") and _orders.is_only_fortran(a._layout)):
+    elif fortran or (order in ("A", "a") and _orders.is_only_fortran(apparent_layout(a))):
         a = transpose(a)
-    return reshape(a, a.size, copy=None if a._layout.contiguous else True)
+    return reshape(a, a.size, copy=None if apparent_layout(a).contiguous else True)
 
 
 def _permuted(a: ndarray, axes: Sequence[int]) -> ndarray:
