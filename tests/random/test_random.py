@@ -451,3 +451,42 @@ def test_single_draws_under_the_other_transforms():
     assert f().dtype == "f4" and f()[0] != f()[0]
     with pytest.raises(wg.TracingError, match="device_rng"):
         wg.jit(wg.random.default_rng(0).random)()
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, x: rng.normal(0, -1),
+        lambda rng, x: rng.normal(x, -1),
+        lambda rng, x: rng.normal(x, size=2),
+        lambda rng, x: rng.exponential(scale=[1, -1]),
+        lambda rng, x: rng.integers(3, 3),
+        lambda rng, x: rng.choice(x, 5, replace=False),
+        lambda rng, x: rng.choice(2, p=[0.5, 0.6]),
+        lambda rng, x: rng.random(2, "int32"),
+        lambda rng, x: rng.random(out=x[0]),
+    ],
+)
+def test_bad_arguments_in_traced_code_get_the_error_that_they_do_outside(draw):
+    rng, x = wg.random.device_rng(0), wg.ones(3)
+    before = rng.bit_generator.state
+    with pytest.raises((TypeError, ValueError)) as outside:
+        draw(rng, x)
+    with pytest.raises(outside.type) as inside:
+        wg.jit(lambda x: draw(rng, x))(x)
+    assert str(inside.value) == str(outside.value) and rng.bit_generator.state == before
+
+
+def test_numpy_s_own_functions_restore_the_unseeded_global_state():
+    wg.random.seed()
+    state = numpy.random.get_state()
+    first = wg.random.rand(N)
+    wg.random.seed()  # as in a new process
+    numpy.random.set_state(state)
+    assert_same(wg.random.rand(N), first.to_numpy())
+
+
+def test_a_valid_draw_that_only_the_host_can_make_is_refused_in_traced_code():
+    rng = wg.random.device_rng(0)
+    with pytest.raises(wg.TracingError, match="on the host"):
+        wg.jit(lambda p: rng.binomial(5, p))(wg.full(3, 0.5))

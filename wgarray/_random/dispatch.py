@@ -148,7 +148,8 @@ def _method(
             try:
                 return on_device(source, *args, **kwargs)
             except HostOnly:
-                pass
+                if innermost_hiding_trace() is not None:
+                    host.rehearse(self._host, name, args, kwargs)
         return host.sample(getattr(self._host, name), args, kwargs)
 
     def draw_placed(self: GeneratorState, args: Sequence[object], kwargs: Keywords) -> object:

@@ -7,7 +7,8 @@ import numpy
 
 from wgarray._array.convert import from_host, home_among
 from wgarray._array.core import Array, is_scalar
-from wgarray._core.trace import innermost_hiding_trace
+from wgarray._core.trace import innermost_hiding_trace, is_traced
+from wgarray._dtypes import is_float
 from wgarray._errors import TracingError, with_user_line
 
 T = TypeVar("T")
@@ -54,9 +55,32 @@ def stand_in(x: object) -> Any:
     return host
 
 
+def _expendable(x: object) -> object:
+    """Return a host copy of a draw's argument, with any traced elements made up."""
+    if isinstance(x, Array) and is_traced(x):
+        element = 1 / max(x.size, 1) if is_float(x.dtype) else 1  # they may be probabilities
+        return numpy.full(x.shape, element, x.dtype)[() if is_scalar(x) else ...]
+    if type(x) in (list, tuple):
+        return type(x)(map(_expendable, x))  # type: ignore[call-arg, call-overload]
+    return x.copy("K") if isinstance(x, numpy.ndarray) else stand_in(x)
+
+
+def rehearse(generator: object, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """Raise any error that NumPy has for the arguments of a draw, and change nothing."""
+    is_legacy = isinstance(generator, numpy.random.RandomState)
+    spare = numpy.random.RandomState(0) if is_legacy else numpy.random.default_rng(0)
+    if name != "shuffle":  # it could change a sequence of any type
+        options = {key: _expendable(x) for key, x in kwargs.items()}
+        _call(getattr(spare, name), list(map(_expendable, args)), options)
+
+
 def sample(method: Callable[..., object], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call a method of NumPy's generator. An array that it makes or fills goes to the device."""
     _require_untraced()
+    return _call(method, args, kwargs)
+
+
+def _call(method: Callable[..., object], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     place = _PLACE_OF_OUT.get(method.__name__, len(args))
     out = args[place] if place < len(args) else kwargs.get("out")
     is_array = not is_scalar(out) if isinstance(out, Array) else isinstance(out, numpy.ndarray)
@@ -64,12 +88,12 @@ def sample(method: Callable[..., object], args: Sequence[Any], kwargs: dict[str,
         raise ValueError("out must be an array")
     given = (*args, *kwargs.values())
     copies = [stand_in(x) for x in given]
-    found = draw(method, *copies[: len(args)], **dict(zip(kwargs, copies[len(args) :])))
+    found = method(*copies[: len(args)], **dict(zip(kwargs, copies[len(args) :])))
     if not isinstance(found, numpy.ndarray):
         return found
-    for x, copy in zip(given, copies):
-        if found is copy:
-            if x is not copy:
+    for x, used in zip(given, copies):
+        if found is used:
+            if x is not used:
                 x[...] = found
             return x
     return from_host(found, home_among(given))
