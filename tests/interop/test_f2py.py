@@ -1,6 +1,7 @@
 """A wrapper made by f2py overwrites just the arguments that it would if they were NumPy's."""
 
 import functools
+import operator
 import types
 
 import numpy
@@ -26,7 +27,7 @@ def after(code, library):
     names = {
         "numpy": numpy, "scipy": scipy, "lapack": lapack, "blas": blas, "functools": functools,
         "slotted": slotted, "holder": types.SimpleNamespace(solve=lapack.dgtsv, flag=True),
-        "off": [1.0, 1.0],
+        "off": [1.0, 1.0], "operator": operator,
     }  # fmt: skip
     *first, last = code.split("; ")
     exec(f"def run(d, x, a, solve, yes): {''.join(f'{x}; ' for x in first)}return {last}", names)
@@ -56,7 +57,12 @@ def after(code, library):
         "list(map(solve, [off], [d], [off], [x]))[0][3]",
         "found = map(solve, [off], [d], [off], [x]); [y[3] for y in found]",
         "(y,) = map(solve, [off], [d], [off], [x]); y[3]",
+        "numpy.array(list(map(solve, [off], [d], [off], [x]))[0][3])",
+        "numpy.asarray([y[3] for y in map(solve, [off], [d], [off], [x])])",
+        "operator.call(solve, off, d, off, x)[3]",
+        "solve.__call__(off, d, off, x)[3]",
         "solve(off, d, off, x, overwrite_b=True)[3]",
+        "solve(off, d[:], off, x, overwrite_b=True)[3]",
         "solve(off, d, off, x, overwrite_b=False)[3]",
         "solve(off, d, off, x, overwrite_d=yes)[3]",
         "solve(off, d, off, b=x[:], overwrite_b=holder.flag)[3]",

@@ -32,13 +32,13 @@ class CallSite(NamedTuple):
     Attributes:
         function: What it calls, or None if it advances an iterator.
         keywords: Its keyword arguments, where they are written out.
-        nearby: The names that its lines of source mention.
+        passed: The last names of the positional arguments of the calls so far on its lines.
     """
 
     function: Expression | None
     positional: tuple[Expression, ...]
     keywords: dict[str, Expression]
-    nearby: frozenset[str]
+    passed: frozenset[str]
 
 
 _OTHER, _NULL = Expression("unknown"), Expression("null")
@@ -80,18 +80,10 @@ def _follow(step: dis.Instruction, stack: list[Expression], jump: bool = False) 
         stack += [_OTHER] * max(effect, 1)
 
 
-def _names_by_line(steps: list[dis.Instruction]) -> dict[int | None, set[str]]:
-    found: dict[int | None, set[str]] = {}
-    for step in steps:
-        if step.positions and step.opname.startswith("LOAD_") and type(step.argval) is str:
-            found.setdefault(step.positions.lineno, set()).add(step.argval)
-    return found
-
-
 def _find_sites(code: CodeType) -> dict[int, CallSite]:
     """Return the call sites of some code by their offsets."""
     steps, found = list(dis.get_instructions(code)), {}
-    mentioned = _names_by_line(steps)
+    passed: dict[int | None, set[str]] = {}  # by line
     stack: list[Expression] | None = []
     at_targets: dict[int, list[Expression]] = {}
     keywords: tuple[str, ...] = ()
@@ -105,7 +97,7 @@ def _find_sites(code: CodeType) -> dict[int, CallSite]:
         first, last = step.positions[:2] if step.positions else (None, None)
         if step.opname in _CALLS or step.opname in _ITERATIONS:
             lines = range(first, (last or first) + 1)[:8] if first else ()
-            site = CallSite(None, (), {}, frozenset(x for n in lines for x in mentioned.get(n, ())))
+            site = CallSite(None, (), {}, frozenset(x for n in lines for x in passed.get(n, ())))
             found[step.offset] = site
         if step.opname == "KW_NAMES":
             keywords = code.co_consts[step.arg or 0]
@@ -119,11 +111,12 @@ def _find_sites(code: CodeType) -> dict[int, CallSite]:
                 keywords = given.pop().constant  # type: ignore[assignment]
             given = [] if step.opname == "CALL_FUNCTION_EX" else given
             count = len(given) - len(keywords)
+            passed.setdefault(first, set()).update(x.names[-1] for x in given[:count] if x.names)
             found[step.offset] = found[(precall or step).offset] = CallSite(
                 other if one is _NULL else one,
                 tuple(given[:count]),
                 dict(zip(keywords, given[count:])),
-                site.nearby,
+                site.passed,
             )
             stack.append(_OTHER)
             keywords, precall = (), None

@@ -6,6 +6,7 @@ only where the borrower is seen to be something else, or has been told to overwr
 """
 
 import functools
+import operator
 import re
 from types import FrameType
 
@@ -46,9 +47,10 @@ def _is_kept(x: object, doc: str, site: CallSite, caller: FrameType) -> bool:
     if not given:  # the arguments are unpacked
         return bool(kept) or "overwrite_" in doc
     values = {name: evaluate(expression, caller) for name, expression in given.items()}
+    is_seen = any(value is x for value in values.values())
     for name, value in values.items():
         allowed = values.get(f"overwrite_{name}", name not in kept)
-        if (value is x or value is UNKNOWN) and not (isinstance(allowed, int) and allowed):
+        if value is (x if is_seen else UNKNOWN) and not (isinstance(allowed, int) and allowed):
             return True
     return False
 
@@ -59,8 +61,10 @@ def needs_protection(x: object, caller: FrameType | None) -> bool:
     if site is None or caller is None or (name := _name(site)) in _CONVERSIONS:
         return False
     if site.function is None or name in _CONSUMERS:
-        return site.nearby.isdisjoint(_CONVERSIONS)
+        return site.passed.isdisjoint(_CONVERSIONS)
     function = called = evaluate(site.function, caller)
+    if name == "__call__" or function is operator.call or type(function) is operator.methodcaller:
+        return True  # it passes the call on
     while type(function) is functools.partial:
         function = function.func
     if type(function).__name__ != "fortran":

@@ -44,8 +44,7 @@ def _with_plain_elements(convert: Callable[..., HostArray]) -> Callable[..., Hos
     @functools.wraps(convert)
     def call(objects: HostArray, *args: object, **kwargs: object) -> HostArray:
         found = convert(objects, *args, **kwargs)
-        is_doubtful = found.dtype == object and objects.size and type(objects[0]) is not str
-        if not is_doubtful or PLACED_SCALARS.isdisjoint(map(type, objects)):
+        if found.dtype != object or PLACED_SCALARS.isdisjoint(map(type, objects)):
             return found
         plain = numpy.fromiter(map(_plain, objects), object, len(objects))
         return convert(plain, *args, **kwargs)

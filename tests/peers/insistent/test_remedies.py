@@ -135,6 +135,7 @@ def test_a_call_that_raises(call, remedy, error):
         "scipy.interpolate.splev(x, scipy.interpolate.splrep(i, x))",
         "scipy.spatial.KDTree(m).query(m, n)",
         "pd.Series([s, s * np.nan]).isna(), pd.Series([None, n, 1.5]), pd.Index([n, n + 1])",
+        "pd.Series({'name': 'a', 'loss': s * np.nan}).isna(), pd.Series(['a', n]).to_json()",
         "pd.DataFrame(m).apply(lambda c: np.linalg.norm(c.values)).dtype.name",
         "pd.Series([1.0, 2.0]).apply(lambda v: s * v), pd.Series([1, 2]).map(lambda v: n)",
         "pd.Series(x).groupby([0, 0, 1, 1, 2, 2]).agg(lambda c: np.array(c).max()).dtype.name",
