@@ -333,6 +333,50 @@ def test_a_script_s_own_views_show_writes_both_ways(make, size, either, allow_fa
     assert view[:4].tolist() == (x + 0)[:4].tolist() == [2, 7, 8, 9]
 
 
+def doubling(x):
+    x *= 2
+
+
+def doubling_by(x, factor):
+    x *= factor
+    return x.sum()
+
+
+DOUBLINGS = {
+    "jit": wg.jit(doubling),
+    "jit of a closure": lambda x: wg.jit(lambda: doubling(x))(),
+    "vmap": lambda x: wg.vmap(doubling)(x.reshape(2, -1)),
+    "grad": lambda x: wg.grad(lambda factor: doubling_by(x, factor))(2.0),
+    "jvp": lambda x: wg.jvp(lambda factor: doubling_by(x, factor), (2.0,), (1.0,)),
+    "loop": lambda x: wg.fori_loop(0, 1, lambda i, carry: doubling(x) or carry, 0),
+    "cond": lambda x: wg.cond(x[0] > 0, lambda: doubling(x), lambda: None),
+    "beside a loan": lambda x: (np.asarray(x), doubling(x)),
+}
+
+
+@pytest.mark.parametrize("size", [4, LARGE])
+@pytest.mark.parametrize("double", DOUBLINGS.values(), ids=DOUBLINGS)
+def test_a_script_s_own_views_outlast_any_write(double, size, either):
+    x = computed(size)
+    view = np.ma.masked_array(x)
+    double(x)
+    assert view[:4].tolist() == [2, 4, 6, 8]
+    view[1] = 5
+    double(x)
+    double(x)
+    view[2] = 1
+    assert view[:4].tolist() == (x + 0)[:4].tolist() == [8, 20, 1, 32]
+
+
+def test_a_script_s_own_views_outlast_a_trace_that_fails(either):
+    x = computed(4)
+    view = np.ma.masked_array(x)
+    with pytest.raises(ZeroDivisionError):
+        wg.jit(lambda: doubling(x) or 1 / 0)()
+    view[0] = 7
+    assert view.tolist() == (x + 0).tolist() == [7, 2, 3, 4]
+
+
 def test_ctypeslib_takes_an_array():
     x = computed(4)
     np.ctypeslib.as_ctypes(x)[0] = 7

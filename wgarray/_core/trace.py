@@ -42,6 +42,20 @@ device_only_scopes: list[CaptureTrace | None] = []
 outermost: set[Trace[Any]] = set()
 before_outermost: list[Callable[[], None]] = []
 
+# What to call once, as soon as a thread has left all its traces or has replayed a write.
+postponed: list[Callable[[], None]] = []
+
+
+def run_postponed() -> None:
+    """Make the calls in `postponed`, unless this thread is inside a trace."""
+    if not in_progress() and capturing() is None:
+        for _ in range(len(postponed)):  # a call may postpone itself again
+            try:
+                call = postponed.pop(0)
+            except IndexError:  # another thread has made it
+                return
+            call()
+
 
 class Setting(Generic[T]):
     """Sets a context variable for a `with` block.
@@ -109,6 +123,8 @@ class Trace(Generic[Mark]):
                 outermost.discard(self)
                 while self.links:
                     self.links.pop().cut()
+                if postponed:
+                    run_postponed()
 
     def suspended(self) -> Setting[tuple[Trace[Any], ...]]:
         """Hide this trace and those inside it for a `with` block, in which it calls a rule."""

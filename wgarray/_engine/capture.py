@@ -15,6 +15,7 @@ from wgarray._core.trace import (
     capturing,
     current_capture,
     device_only_scopes,
+    run_postponed,
     under_derivative,
 )
 from wgarray._core.value import Value
@@ -133,6 +134,7 @@ class CaptureTrace(Trace[None]):
             except BaseException:  # an interrupt could stop `run_to_completion` before it began
                 self._restore()
                 raise
+            run_postponed()
 
     def _restore(self) -> None:
         """Close the capture, and give the storages from outside the contents that they had."""

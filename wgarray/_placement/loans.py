@@ -7,6 +7,9 @@ compares each lent part with a shadow of what the device has, and uploads the pa
 A loan ends when the device is next used after the last borrower has gone. It is cut loose when
 wgarray writes an element that is borrowed, and all its borrowers then keep the old memory. Any
 other write goes through to that memory, since threads may be filling other rows.
+
+A lasting borrower, such as a masked array, keeps the loan through every write. Only a transform
+must end it, and the loan then begins again as the transform returns.
 """
 
 from __future__ import annotations
@@ -23,7 +26,8 @@ from wgarray import _layouts, _report
 from wgarray._core.home import Home
 from wgarray._core.node import Node
 from wgarray._core.policy import policy
-from wgarray._core.storage import NODE, Storage, disown, new_storage, own
+from wgarray._core.storage import NODE, Storage, discard_mirror, disown, new_storage, own
+from wgarray._core.trace import postponed
 from wgarray._core.value import Value
 from wgarray._dtypes import ON_DEVICE
 from wgarray._engine import transfers
@@ -137,10 +141,13 @@ class Loan:
         return found
 
     def survives(self, layout: Layout, offset: int) -> bool:
-        """Return whether the loan has borrowers, and a write to a view would cut none loose."""
+        """Return whether the loan has borrowers, and a write to a view would cut none loose.
+
+        While there is a lasting borrower, the others share its memory and so last too.
+        """
         view, borrowed = Region(layout, offset), list(self.borrowers)
         (start, stop), (low, high) = view.bounds, self._bounds
-        is_apart = stop <= low or high <= start
+        is_apart = None in borrowed or stop <= low or high <= start
         return bool(borrowed) and (is_apart or not any(x and view.overlaps(x) for x in borrowed))
 
     def note_write(self) -> None:
@@ -219,6 +226,8 @@ class LentStorage(Storage):
 
     @node.setter
     def node(self, node: Node) -> None:
+        if None in self.loan.borrowers:
+            postponed.append(partial(_resume, weakref.ref(self), self.loan))
         _prepare_end(self)
         self.__class__ = Storage  # type: ignore[assignment]  # no interrupt can part these lines
         self.node = node
@@ -290,6 +299,23 @@ def _bring_up_to_date(storage: Storage) -> None:
 def _begin(storage: Storage, loan: Loan) -> None:
     storage.loan = loan
     storage.__class__ = LentStorage
+
+
+def _resume(reference: weakref.ref[Storage], loan: Loan) -> None:
+    """Begin a lasting loan again, with the elements that a transform has left in its storage."""
+    storage = reference()
+    if storage is None or None not in loan.borrowers:
+        return
+    with loan.home.lock:
+        if any(trace.open for trace in storage.marks or ()):  # another thread still follows it
+            postponed.append(partial(_resume, reference, loan))
+        elif type(storage) is not LentStorage:
+            elements = transfers.read_whole(new_storage(storage.node))
+            discard_mirror(storage)
+            loan.memory[...] = loan.parts[0].shadow = elements
+            loan.checked_in = None
+            _begin(storage, loan)
+            _note_lender(storage)
 
 
 def lend_whole(x: Value, writeable: bool, view: Region | None) -> HostArray:

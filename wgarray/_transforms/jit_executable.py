@@ -17,6 +17,7 @@ from wgarray._array.convert import stream_among
 from wgarray._array.core import Array
 from wgarray._array.weak_scalars import weak
 from wgarray._core.storage import Storage
+from wgarray._core.trace import postponed, run_postponed
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT64, ON_DEVICE
 from wgarray._engine.apply import rebind, whole
@@ -197,6 +198,8 @@ class Executable(Generic[R]):
             raise
         if written:
             arguments.write_back(written)
+            if postponed:
+                run_postponed()
         inputs += outputs[len(written) :]
         if self._leftovers is not None:
             _complete(self._leftovers, inputs, arguments)
