@@ -18,8 +18,8 @@ HOST_PACKAGES = frozenset((
 CONVERSIONS = frozenset((
     numpy.atleast_1d, numpy.atleast_2d, numpy.atleast_3d, numpy.broadcast_arrays, numpy.ravel,
 ))  # fmt: skip
-# These modules ignore an `output`, or skip a cast, unless `isinstance` finds NumPy's own array.
-TYPE_TESTERS = ("scipy.ndimage.", "scipy.sparse.linalg._matfuncs")
+# These modules ignore an `output`, or skip a step, unless `isinstance` finds NumPy's own array.
+TYPE_TESTERS = ("scipy.ndimage.", "scipy.signal._peak_finding", "scipy.sparse.linalg._matfuncs")
 
 
 def _package(frame: FrameType) -> str:

@@ -71,10 +71,6 @@ LOUD = [
         "TypeError: argument 1 must be numpy.ndarray, not ndarray",
     ),
     (
-        "scipy.signal.find_peaks([0, 1, 0, 0, 0, 0], height=«x»)[0]", LOAN,
-        "ValueError: non-broadcastable output operand",
-    ),
-    (
         "sk.measure.marching_cubes(«m.reshape(2, 3, 4)»)[0]", LOAN,
         "ValueError: Input volume should be a 3D numpy array",
     ),
@@ -134,6 +130,7 @@ def test_a_call_that_raises(call, remedy, error):
         "a = sparse.csr_array(square); sparse.linalg.cg(a, x), sparse.linalg.spsolve(a, x)",
         "scipy.interpolate.splev(x, scipy.interpolate.splrep(i, x))",
         "scipy.spatial.KDTree(m).query(m, n)",
+        "scipy.signal.find_peaks([0, 1, 0, 0.01, 0, 0], height=x)[0]",
         "pd.Series([s, s * np.nan]).isna(), pd.Series([None, n, 1.5]), pd.Index([n, n + 1])",
         "pd.Series({'name': 'a', 'loss': s * np.nan}).isna(), pd.Series(['a', n]).to_json()",
         "pd.DataFrame(m).apply(lambda c: np.linalg.norm(c.values)).dtype.name",
