@@ -8,7 +8,9 @@ from __future__ import annotations as _annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 from typing import TypeVar as _TypeVar
 
@@ -87,17 +89,61 @@ def register(
     _registry[kind] = (split, join)
 
 
+def _is_same_setting(x: Any, y: Any) -> bool:
+    """Return whether two values are one object, or are equal plain data."""
+    if x is y or type(x) is not type(y):
+        return x is y
+    if type(x) in (tuple, list):
+        return len(x) == len(y) and all(_is_same_setting(*pair) for pair in zip(x, y))
+    return type(x) in (int, float, str, frozenset) and x == y
+
+
+class _Attributes(tuple[tuple[str, object], ...]):
+    """The names and values of those attributes of a dataclass or a dict that are not children.
+
+    A pickled `Structure` may hold one, so its name must stay.
+    """
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Attributes) and _is_same_setting(tuple(self), tuple(other))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return len(self)
+
+
+def _attributes_of(x: Any) -> _Attributes:
+    """Return the attributes of a dataclass or a dict, other than its children and its caches."""
+    kind = type(x)
+
+    def is_child(name: str, value: object) -> bool:
+        if isinstance(x, dict):
+            return name in x and dict.get(x, name) is value
+        return name in _field_names(kind)
+
+    return _Attributes(
+        (name, value)
+        for name, value in getattr(x, "__dict__", {}).items()
+        if not is_child(name, value)
+        and not isinstance(getattr(kind, name, None), functools.cached_property)
+    )
+
+
 def _split_dict(mapping: dict[object, object]) -> tuple[Iterable[object], object]:
-    return mapping.values(), (tuple(mapping), None if type(mapping) is dict else _Model(mapping))
+    if type(mapping) is dict:
+        return mapping.values(), (tuple(mapping), None)
+    return mapping.values(), (tuple(mapping), _Model(mapping), _attributes_of(mapping))
 
 
-def _join_dict(
-    static: tuple[tuple[object, ...], _Model | None], children: list[object]
-) -> dict[object, object]:
-    keys, model = static
+def _join_dict(static: tuple[Any, ...], children: list[object]) -> dict[object, object]:
+    keys, model = static[:2]
     mapping = {} if model is None else copy.copy(model.empty)
     for key, child in zip(keys, children):
         mapping[key] = child
+    if model is not None:
+        model.mirror(mapping)
     return mapping
 
 
@@ -107,10 +153,23 @@ class _Model:
     A pickled `Structure` may hold one, so its name must stay.
     """
 
+    _is_own_namespace = False
+    _mirrored: Sequence[str] = ()  # the keys that are attributes too
+
     def __init__(self, mapping: dict[object, object]) -> None:
         self.empty = copy.copy(mapping)
         self.empty.clear()
-        self._factory = getattr(mapping, "default_factory", None)
+        self._factory = mapping.default_factory if isinstance(mapping, defaultdict) else None
+        namespace = getattr(mapping, "__dict__", {})
+        self._is_own_namespace = namespace is mapping
+        self._mirrored = [k for k, x in namespace.items() if k in mapping and mapping[k] is x]
+
+    def mirror(self, mapping: dict[Any, object]) -> None:
+        """Give a rebuilt dict its items as attributes too, if the first one had them so."""
+        if self._is_own_namespace:
+            object.__setattr__(mapping, "__dict__", mapping)
+        for key in self._mirrored:
+            vars(mapping)[key] = mapping[key]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Model) and self._factory == other._factory
@@ -119,17 +178,47 @@ class _Model:
         return 0
 
 
-def _dataclass_rules(kind: type) -> tuple[_Split, _Join]:
-    """Return the functions that split and join a dataclass, without calling its `__init__`."""
-    names = [field.name for field in dataclasses.fields(kind)]
+def _field_names(kind: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]
 
-    def join(_: None, children: list[object]) -> object:
+
+def _dataclass_rules(kind: type) -> tuple[_Split, _Join]:
+    """Return the functions that split and join a dataclass, without calling its `__init__`.
+
+    Any other attribute may have been computed from the old children, so joining leaves it out,
+    unless the class's value would then be read in its place.
+    """
+    names = _field_names(kind)
+
+    def split(x: object) -> tuple[list[object], object]:
+        others = getattr(x, "__dict__", {}).keys() - names and _attributes_of(x)
+        return [getattr(x, name) for name in names], others or None
+
+    def join(others: _Attributes | None, children: list[object]) -> object:
         instance: object = object.__new__(kind)
         for name, child in zip(names, children):
             object.__setattr__(instance, name, child)
+        if others:
+            vars(instance).update(pair for pair in others if hasattr(kind, pair[0]))
         return instance
 
-    return lambda x: ([getattr(x, name) for name in names], None), join
+    return split, join
+
+
+def _join_whole(kind: type, static: object, children: list[object]) -> object:
+    """Build a branch whose children stand for the old ones, so that it keeps all its attributes."""
+    found = _rules(kind)[1](static, children)  # type: ignore[index]
+    if type(static) is _Attributes:
+        vars(found).update(static)
+    return found
+
+
+def _unflatten_whole(treedef: Structure, remaining: Iterator[object]) -> Any:
+    """Build a tree whose leaves stand for the old ones, as `_join_whole` builds a branch."""
+    if treedef.kind is None:
+        return next(remaining)
+    children = [_unflatten_whole(x, remaining) for x in treedef.children]
+    return _join_whole(treedef.kind, treedef.static, children)
 
 
 def _rules(kind: type) -> tuple[_Split, _Join] | None:

@@ -151,3 +151,51 @@ def test_buffers_follow_members_that_are_reordered(affine):
         assert outputs(wg.tree.map(function, stacked, other)) == want
     for function in (wg.copy, wg.zeros_like, wg.stop_gradient, lambda x: x / 2, wg.tanh):
         assert wg.tree.map(function, stacked).running_mean is stacked.running_mean
+
+
+def replacing(x, index):
+    x = x.copy()
+    x[index[0]] = x[index[1]]
+    return x
+
+
+@pytest.mark.parametrize("affine", [True, False])
+@pytest.mark.parametrize(
+    ("function", "want"),
+    [
+        (lambda a, _, index: a[index], [-9, 1]),
+        (lambda a, _, index: replacing(a, index), [1, 1]),
+        (lambda a, _, index: wg.concatenate([a[index[:1]], a[:1]]), [-9, 1]),
+        (lambda a, b, index: wg.where(index > 0, a.T, b.T).T, [1, -2]),
+    ],
+)
+def test_buffers_follow_members_that_a_traced_index_moves(affine, function, want):
+    stacked, other = (stack([shifted(x, affine) for x in means]) for means in ((0, 10), (2, 3)))
+
+    def moved(index):
+        return wg.tree.map(lambda a, b: function(a, b, index), stacked, other)
+
+    assert outputs(wg.jit(moved)(wg.asarray([1, 0]))) == want
+
+
+def test_traced_arithmetic_leaves_an_ensemble_s_buffers_alone():
+    stacked = stack([shifted(0), shifted(10)])
+
+    def scaled(k):
+        for function in (lambda x: wg.where(k > 0, x, 0), lambda x: x * (k > 0), lambda x: x * k):
+            found = wg.tree.map(function, stacked)
+            assert found.running_mean is stacked.running_mean
+        return wg.vmap(lambda m: m(one()))(found).sum()
+
+    assert wg.jit(scaled)(2.0) == -16 and wg.grad(scaled)(2.0) == -8
+
+
+def test_each_module_that_jit_returns_has_the_buffers_made_for_it():
+    stacked = stack([shifted(0), shifted(10)])
+    pick, clone, make = wg.jit(member), wg.jit(copy.deepcopy), wg.jit(lambda: shifted(5))
+    assert [pick(stacked, wg.asarray(n))(one()).item() for n in (1, 0)] == [-9, 1]
+    for first, second in ((clone(stacked), clone(stacked)), (make(), make())):
+        want = second.running_mean.tolist()
+        first.running_mean += 1
+        assert second.running_mean.tolist() == want != first.running_mean.tolist()
+    assert outputs(clone(stacked)) == outputs(stacked) == [1, -9]

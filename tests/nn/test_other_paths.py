@@ -214,3 +214,19 @@ def test_a_borrowed_parameter_stays_lent(auto):
     gradient(model)
     borrowed[...] = 7
     assert total(model) == 7
+
+
+@pytest.mark.parametrize("is_placed", [False, True])
+@pytest.mark.parametrize("name", ["plain", "jit", "scan", "vmap", "grad"])
+def test_a_worker_s_read_of_the_closed_over_model_is_refused(name, is_placed, request):
+    if is_placed:
+        request.getfixturevalue("auto")
+    model = scaling()
+
+    def loss(m, prepare):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(lambda: total(m) * INSIDE[name](prepare(model)).sum()).result()
+
+    with refused():
+        wg.grad(loss)(model, lambda x: x)
+    assert numbers(wg.grad(loss)(model, stop)) == [2]

@@ -166,3 +166,30 @@ def test_nothing_keeps_a_model_alive():
     del model
     gc.collect()
     assert [x() for x in references] == [None, None]
+
+
+def test_one_trace_gives_the_gradients_of_many_models():
+    traces, models = [], [scaling(n) for n in (1, 2, 3)]
+    jitted = wg.jit(lambda m: traces.append(0) or gradient(m))
+    for model in models:
+        nn.optim.SGD(model.parameters(), 1).step(jitted(model))
+    assert numbers(models) == [0, 1, 2] and len(traces) == 1
+    with pytest.raises(ValueError, match="do not fit"):
+        nn.optim.SGD(models[0], 1).step(jitted(models[1]))
+
+
+def test_the_gradient_of_a_closed_over_model_stays_that_model_s():
+    first, second = scaling(), scaling()
+    jitted = wg.jit(lambda m: (gradient(first), gradient(m)))
+    for model in (first, second):
+        for owner, found in zip((first, model), jitted(model)):
+            nn.optim.SGD(owner, 1).step(found)
+    assert numbers([first, second]) == [-1, 1]
+
+
+def test_a_module_that_was_built_past_its_constructor_trains():
+    model = nn.Sequential(scaling(), scaling())
+    for part in model.modules():
+        del vars(part)["_origin"]
+    nn.optim.SGD(model.parameters(), 1).step(gradient(model))
+    assert numbers(model) == [0, 0]

@@ -149,3 +149,28 @@ def test_a_branch_cannot_pick_between_modules_with_different_buffers():
     assert numbers(pick(scaling(2), scaling(3))) == [2]
     with pytest.raises(TypeError, match="running_mean"):
         pick(nn.BatchNorm1d(1), nn.BatchNorm1d(1))
+
+
+def test_what_a_custom_rule_sets_is_refused():
+    forward, backward = wg.custom_jvp(total), wg.custom_vjp(total)
+    forward.defjvp(lambda ms, ts: (setattr(ms[0], "calls", 1) or total(*ms), total(*ts)))
+    backward.defvjp(lambda m: (total(m), m), lambda m, _: (setattr(m, "calls", 1) or m,))
+    for function in (forward, backward):
+        with pytest.raises(TypeError, match=r"Linear\.calls is set"):
+            wg.grad(function)(scaling())
+
+
+@pytest.mark.parametrize("is_argument", [False, True])
+def test_steps_that_switch_modes_and_frozen_sets_are_replayed(is_argument):
+    model, traces = Holder(nn.Dropout(1.0)), []
+
+    def step(mode, m):
+        traces.append(0)
+        m = (m or model).train(mode).requires_grad_(not mode)
+        return gradient(m).head.weight
+
+    jitted = wg.jit(step)
+    for mode in [False, True] * 5 + [True]:
+        assert jitted(mode, model if is_argument else None).item() == (not mode)
+        assert (model.part.training, bool(model.head._frozen)) == (mode, mode)
+    assert len(traces) == 5  # one for each mode and each state that it was called in

@@ -128,3 +128,31 @@ def test_an_unrelated_thread_uses_the_same_weights_meanwhile(way, pool):
     other = pool.submit(unrelated)
     assert way(f)(wg.ones(3)).tolist() == [2] * 3
     assert other.result() == ([6] * 3, [2] * 3)
+
+
+LOOPS = {
+    "scan": lambda f: wg.scan(lambda x, _: (f(x), None), wg.ones(3), length=2),
+    "while_loop": lambda f: wg.while_loop(lambda x: x[0] < 3, f, wg.ones(3)),
+    "jit": lambda f: wg.jit(lambda: wg.fori_loop(0, 2, lambda _, x: f(x), wg.ones(3)))(),
+}
+
+
+@pytest.mark.parametrize("is_placed", [False, True])
+@pytest.mark.parametrize("loop", LOOPS.values(), ids=LOOPS)
+def test_a_loop_may_not_share_writes_with_a_thread(loop, pool, is_placed, request):
+    if is_placed:
+        request.getfixturevalue("auto")
+    state = {"count": wg.ones(3)}
+
+    def thread_writes(x):
+        in_thread(lambda: state["count"].__iadd__(1))
+        return x + 1
+
+    def thread_reads(x):
+        x = x + pool.submit(lambda: state["count"] * 2).result()
+        state["count"] += 1
+        return x
+
+    for body in (thread_writes, thread_reads):
+        with pytest.raises(wg.TracingError, match=r"another thread.*threads\.py.*calling thread"):
+            loop(body)

@@ -81,7 +81,6 @@ class Trace(Generic[Mark]):
         name: The transform that the user called, for messages.
         depth: A number that is larger for a trace that began later, and so lies further inside.
         open: Whether the trace is in progress. The marks of a closed trace mean nothing.
-        open_elsewhere: Whether it may be in progress for one other thread, which needs its marks.
         differentiates: Whether it takes a derivative.
         hides_values: Whether the values that it marks have no elements to read.
         is_optional: Whether its marks may be dropped from a value that another library needs.
@@ -89,7 +88,6 @@ class Trace(Generic[Mark]):
         links: What ties the copies that stand in for views to their arrays, while it is open.
     """
 
-    open_elsewhere = False
     differentiates = False
     hides_values = False
     is_optional = False
@@ -175,8 +173,6 @@ def innermost(operands: Sequence[Value], below: float = math.inf) -> Trace[Any] 
                 stale = False
                 if trace.depth < below and (found is None or trace.depth > found.depth):
                     found = trace
-            elif trace.open_elsewhere:
-                stale = False
         if stale:
             x._storage.marks = None
     return found

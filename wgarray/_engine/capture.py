@@ -19,7 +19,15 @@ from wgarray._core.trace import (
     under_derivative,
 )
 from wgarray._core.value import Value
-from wgarray._engine.apply import blank, clone_storage, enqueue, placeholder, rebind, stream_for
+from wgarray._engine.apply import (
+    blank,
+    clone_storage,
+    enqueue,
+    placeholder,
+    rebind,
+    run,
+    stream_for,
+)
 from wgarray._engine.graph import Equation, Graph, Reference
 from wgarray._engine.open_devices import stream_of
 from wgarray._engine.stream import Stream
@@ -64,7 +72,7 @@ class _OtherThreads(Trace[bool]):
         self, op: Op, operands: Sequence[Value], scalars: bytes, stream: Stream
     ) -> Value:
         self._require_constants(operands, op.is_write)
-        return enqueue(op, operands, scalars, stream)
+        return run(op, operands, scalars, stream, self.depth)
 
     def process_higher_order(self, op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
         self._require_constants(inputs, False)
@@ -202,6 +210,10 @@ class CaptureTrace(Trace[None]):
         number = self._numbers.get(storage)
         return number is None or number in self._inputs
 
+    def has_made(self, storage: Storage) -> bool:
+        """Return whether the traced code itself made a storage."""
+        return storage in self._numbers and storage not in self._before
+
     def _updating(self, storage: Storage) -> None:
         """Note that a storage is about to be given a value that depends on inputs."""
         if self.is_constant(storage) and storage not in self._before:
@@ -276,6 +288,10 @@ class CaptureTrace(Trace[None]):
     def is_written(self, storage: Storage) -> bool:
         """Return whether the traced code wrote to a storage from outside."""
         return storage in self._before and self._numbers[storage] != self._before[storage][0]
+
+    def has_written_closure(self) -> bool:
+        """Return whether the traced code wrote to a storage that it closes over."""
+        return any(map(self.is_written, self._closed_over))
 
     def written_elsewhere(self) -> bool:
         """Return whether another thread has written a storage that the traced code only read."""

@@ -150,16 +150,7 @@ def _changed(branch: object, first: Mapping[Any, object]) -> list[Any]:
     if all(map(operator.is_, now.values(), first.values())) and now.keys() == first.keys():
         return []
     pairs = {key: (first.get(key, _ABSENT), now.get(key, _ABSENT)) for key in {**first, **now}}
-    return [key for key, (x, y) in pairs.items() if not _is_same(x, y)]
-
-
-def _is_same(x: Any, y: Any) -> bool:
-    """Return whether two objects are one, or are equal plain values."""
-    if x is y or type(x) is not type(y):
-        return x is y
-    if type(x) in (tuple, list):
-        return len(x) == len(y) and all(map(_is_same, x, y))
-    return type(x) in (int, float, str, frozenset) and x == y
+    return [key for key, (x, y) in pairs.items() if not tree._is_same_setting(x, y)]
 
 
 def _repeat(copy: Any, original: Any, keys: list[Any]) -> None:

@@ -17,7 +17,13 @@ from wgarray import tree
 from wgarray._array import core
 from wgarray._array.convert import download, stream_among, to_device
 from wgarray._array.core import Array
-from wgarray._core.trace import is_traced
+from wgarray._core.higher_order import HigherOrderOp
+from wgarray._core.primitive import Op
+from wgarray._core.trace import Trace, is_traced, requires_grad
+from wgarray._core.value import Value
+from wgarray._dtypes import is_inexact
+from wgarray._engine.apply import invoke, run, unwrap
+from wgarray._engine.stream import Stream
 from wgarray._errors import with_user_line
 from wgarray._modules.base import ModuleBase, ModuleOrigin, is_parameter
 from wgarray._modules.treedef import Recipe, differences, flatten_module, unflatten_module
@@ -118,10 +124,29 @@ def _is_regrouped(recipe: Recipe, old: Sequence[Any], new: Sequence[Any], count:
     return all(_is_stack(x, y, count) for x, y in zip(old, new))
 
 
+class _MovesTrace(Trace[bool]):
+    """Marks each value whose elements were all picked from marked values, with no arithmetic."""
+
+    def process_op(
+        self, op: Op[Any], operands: Sequence[Value], scalars: bytes, stream: Stream
+    ) -> Value:
+        is_choice = op.primitive.describe(op) == "where" and len(operands) == 3
+        sources = [x for x in operands[op.is_write :] if is_inexact(x.dtype)]
+        is_move = (is_choice or not op.primitive.computes) and all(map(self.mark_of, sources))
+        is_move = is_move and not (op.is_write and self.mark_of(operands[0]) is False)
+        result = run(op, operands, scalars, stream, self.depth)
+        self.mark(result._storage, is_move)
+        return result
+
+    def process_higher_order(self, op: HigherOrderOp, inputs: Sequence[Value]) -> list[Value]:
+        return invoke(op, [unwrap(x, self) for x in inputs])
+
+
 def _moves_members(function: Callable[..., Any], like: Any, count: int) -> bool:
     """Return whether a function of `count` ensembles reorders their members, or picks among them.
 
     It is tried on arrays like a parameter, in which each member is filled with a value of its own.
+    If the result cannot be read, as with a traced index, then its operations decide.
     """
     if not isinstance(like, Array) or not (like.size and like.ndim):
         return False
@@ -129,12 +154,18 @@ def _moves_members(function: Callable[..., Any], like: Any, count: int) -> bool:
     labels = (numpy.arange(1, total + 1) * math.sqrt(2) / total).astype(like.dtype)
     columns = labels.reshape(count, -1, *[1] * (like.ndim - 1))
     filled = [numpy.broadcast_to(x, like.shape).copy() for x in columns]
+    trace = _MovesTrace("tree.map")
+    probes = [to_device(x, None, stream_among([like])) for x in filled]
+    for x in probes:
+        trace.mark(x._storage, True)
     try:
-        found = function(*[to_device(x, None, stream_among([like])) for x in filled])
+        found = trace.run_inside(lambda: function(*probes))
     except Exception:  # it needs the real leaves, so it does more than move them
         return False
-    if not isinstance(found, Array) or is_traced(found) or found.shape != like.shape:
+    if not isinstance(found, Array) or found.shape != like.shape:
         return False
+    if is_traced(found) or requires_grad(found):
+        return bool(trace.mark_of(found))
     values = download(found)
     return bool(numpy.isin(values, labels).all() and (values != filled[0]).any())
 

@@ -147,6 +147,8 @@ class _Flattener:
     def module(self, module: ModuleBase) -> Step:
         """Return the step that rebuilds a module that has not been met before."""
         self._numbers[id(module)], position = len(self._numbers), len(self.origins)
+        if not module._origin.number:  # it has been given its attributes past `__new__`
+            module._origin = ModuleOrigin()
         self.origins.append(module._origin)
         attributes, buffers, parts = vars(module), module._buffers, list[Step]()
         for name, x in attributes.items():
@@ -254,7 +256,7 @@ def _build(step: Step, leaves: Iterator[object], built: list[object], notes: Rec
     if tag == "partial":
         count = len(parts) - len(step[1])
         return functools.partial(parts[0], *parts[1:count], **dict(zip(step[1], parts[count:])))
-    return tree._rules(step[1])[1](step[2], parts)  # type: ignore[index]
+    return tree._join_whole(step[1], step[2], parts)
 
 
 def flatten_module(module: ModuleBase) -> tuple[list[Any], Recipe]:
@@ -323,6 +325,19 @@ def as_gradient(structure: tree.Structure) -> tree.Structure:
         return node._replace(static=node.static.with_origins(origins))
 
     return tree._replace_modules(structure, marked)
+
+
+def with_other_origins(structure: tree.Structure, numbers: Mapping[int, int]) -> tree.Structure:
+    """Return a structure in which some origins have other numbers, which are given by the old."""
+
+    def renumbered(node: tree.Structure) -> tree.Structure:
+        origins = [
+            ModuleOrigin(numbers.get(x.number, x.number), x.is_gradient, x.stacked)
+            for x in node.static.notes.origins
+        ]
+        return node._replace(static=node.static.with_origins(origins))
+
+    return tree._replace_modules(structure, renumbered)
 
 
 def origins_in(structure: tree.Structure) -> tuple[int, ...]:

@@ -71,7 +71,7 @@ class _CustomCall:
 
     Attributes:
         name: The function's name, for messages.
-        nondiff_args: The arguments at `nondiff_argnums`.
+        nondiff_argnums, nondiff_args: The positions of the constant arguments, and their values.
         primals: The device arrays in the other arguments.
         out_treedef: The treedef of the result. `flatten_result` sets it.
     """
@@ -79,7 +79,7 @@ class _CustomCall:
     out_treedef: TreeDef
 
     def __init__(self, args: Sequence[object], nondiff_argnums: list[int], name: str) -> None:
-        self.name, self._count, self._nondiff_argnums = name, len(args), nondiff_argnums
+        self.name, self._count, self.nondiff_argnums = name, len(args), nondiff_argnums
         self._modules = tree._modules_in(tuple(args))
         self.nondiff_args = [_snapshot(args[n]) for n in nondiff_argnums]
         diff_args = tuple(x for n, x in enumerate(args) if n not in nondiff_argnums)
@@ -105,7 +105,7 @@ class _CustomCall:
     def all_args(self, values: Sequence[Value]) -> list[object]:
         """Rebuild all the arguments, in the function's order."""
         diff, nondiff = iter(self.diff_args(values)), iter(self.nondiff_args)
-        return [next(nondiff if n in self._nondiff_argnums else diff) for n in range(self._count)]
+        return [next(nondiff if n in self.nondiff_argnums else diff) for n in range(self._count)]
 
     def run(self, function: Callable[..., R], values: Sequence[Value]) -> R:
         """Call a function on the rebuilt arguments. It must set nothing in a module's copy."""
@@ -267,8 +267,12 @@ class custom_vjp(_CustomFunction[P, R]):
             def flat_bwd(cotangents: list[Value]) -> list[Value]:
                 saved = tree.map(_snapshot, residuals)
                 cotangent = treedef.unflatten(map(copy, cotangents[num_state:]))
+
+                def on_saved(saved: object) -> object:
+                    return bwd(*call.nondiff_args, saved, cotangent)
+
                 _, output = closure.call(
-                    lambda _: bwd(*call.nondiff_args, saved, cotangent), consts
+                    lambda _: call_on_copies(call.name, on_saved, residuals, saved, True), consts
                 )
                 flat = call.flatten_cotangents(output, abstract_inputs[: len(call.primals)])
                 return [*flat, *map(zeros_like, closure.constants(abstract_inputs))]
@@ -349,8 +353,11 @@ class custom_jvp(_CustomFunction[P, R]):
         def flat_jvp(
             tangents: Sequence[Value], primals: list[Value]
         ) -> tuple[list[Value], list[Value]]:
-            args = call.diff_args(primals), call.diff_args(tangents, _host_tangent)
-            output, tangent = call.unpack_pair(jvp(*call.nondiff_args, *args), "tangent")
+            def on_arguments(*args: object) -> object:
+                own = tuple(x for n, x in enumerate(args) if n not in call.nondiff_argnums)
+                return jvp(*call.nondiff_args, own, call.diff_args(tangents, _host_tangent))
+
+            output, tangent = call.unpack_pair(call.run(on_arguments, primals), "tangent")
             results, what = call.flatten_result(output), f"the tangent of {call.name}"
             return results, values_like(call.out_treedef, results, tangent, what)
 

@@ -97,9 +97,6 @@ class _Compiled(Generic[R]):
         call_key: Hashable = treedef, bool(named), static_values, preferred_device()
         call = self.fun, kwargs, static, treedef
         executable = self._find_or_trace(call_key, arguments, call)
-        if executable.origins and executable.origins != (origins := origins_in(treedef)):
-            call_key = call_key, origins
-            executable = self._find_or_trace(call_key, arguments, call)
         closed_over, written = executable.closed_over, executable.written
         if written and arguments.writes_to_alias(closed_over, written):
             executable.abandon()
@@ -117,8 +114,14 @@ class _Compiled(Generic[R]):
     def _find_or_trace(
         self, call_key: Hashable, arguments: JitArguments, call: JitCall[R]
     ) -> Executable[R]:
-        """Return the executable for a signature, which is `call_key` and the leaves' key."""
+        """Return the executable for `call_key`, the leaves' key and the modules' origins."""
         key = call_key, arguments.key
+        found = self._for_key(key, arguments, call)
+        if found.origins and found.origins != (origins := origins_in(call[3])):
+            return found.for_origins(origins) or self._for_key((key, origins), arguments, call)
+        return found
+
+    def _for_key(self, key: Hashable, arguments: JitArguments, call: JitCall[R]) -> Executable[R]:
         for executable in self._executables.get(key) or ():
             if executable.guard.holds():
                 return executable
@@ -173,8 +176,9 @@ class _Compiled(Generic[R]):
             )
         else:
             advice = (
-                "Each new shape, dtype, integer or other static argument needs a trace; pad the "
-                "shapes, and pass a changing integer as an array or a NumPy scalar"
+                "Each new shape, dtype, integer or other static argument needs a trace, as does "
+                "a module with other buffers; pad the shapes, and pass a changing integer as an "
+                "array or a NumPy scalar"
             )
         name = getattr(self.fun, "__name__", "a function")
         warn(f"jit keeps retracing {name}. {advice}", PerformanceWarning)

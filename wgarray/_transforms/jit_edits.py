@@ -43,6 +43,11 @@ def _contents(x: Any) -> tuple[tuple[Any, ...] | None, list[object]]:
     return None, children if static is None else [*children, static]
 
 
+def _attributes(x: object) -> object:
+    """Return the attributes of a dict or a dataclass that are not among its children."""
+    return tree._attributes_of(x) if _contents(x)[0] is not None else None
+
+
 def _nodes(root: object) -> list[Any]:
     """Return the branches and the leaves of a tree, level by level."""
     found = [root]
@@ -57,6 +62,7 @@ class ArgumentBranches:
     def __init__(self, root: object) -> None:
         self._nodes = _nodes(root)
         self._before = list(map(_contents, self._nodes))
+        self._attributes = list(map(_attributes, self._nodes))
 
     def edits(self) -> tuple[list[BranchEdit], list[object]]:
         """Return the changes since then, and the new children to which they refer."""
@@ -64,6 +70,9 @@ class ArgumentBranches:
         found: list[BranchEdit] = []
         stored: list[object] = []
         for node, (x, (old_keys, old)) in enumerate(zip(self._nodes, self._before)):
+            if _attributes(x) != self._attributes[node]:
+                problem = f"inside jit, an attribute of a {type(x).__name__} argument is set"
+                raise usage_error(problem, "make it a field or an item, or set it beforehand")
             keys, children = _contents(x)
             is_editable = keys is not None or type(x) is list
             is_same = operator.is_ if is_editable else _is_alike

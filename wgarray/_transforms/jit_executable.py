@@ -26,7 +26,9 @@ from wgarray._engine.graph import Reference
 from wgarray._engine.replay import Replay
 from wgarray._errors import run_to_completion
 from wgarray._layouts import Layout
-from wgarray._modules.treedef import origins_in
+from wgarray._modules.ensembles import with_varying_state
+from wgarray._modules.switches import Switches
+from wgarray._modules.treedef import origins_in, with_other_origins
 from wgarray._primitives.elementwise import fill
 from wgarray._transforms.guards.watch import Watch
 from wgarray._transforms.jit_arguments import JitArguments
@@ -77,7 +79,7 @@ class Executable(Generic[R]):
         unrepeatable: What the function did that no replay can, if anything. The executable then
             serves only the call that traced it.
         origins: Which modules the arguments were, if the function returns modules or may have
-            stepped an optimizer. Other modules of the same structure cannot then replay it.
+            stepped an optimizer. Other modules of the same structure then need `for_origins`.
     """
 
     def __init__(self, call: JitCall[R], arguments: JitArguments) -> None:
@@ -114,7 +116,8 @@ class Executable(Generic[R]):
         self.guard = watch.guard()
         self.closed_over = inputs[count:]
         self.written = [n for n, storage in enumerate(inputs) if capture.is_written(storage)]
-        self.origins = origins_in(call[3]) if self.written or origins_in(self._out_treedef) else ()
+        self.origins = origins_in(call[3]) if self.written or self._returns_modules else ()
+        self._needs_origins = not watch.outside_origins().isdisjoint(self.origins)
         self._streams = sorted(capture.streams, key=id)  # the order in which all threads lock them
         graph = capture.graph(inputs, references, [inputs[n] for n in self.written])
         self._replay = Replay(graph, self.written)
@@ -130,21 +133,28 @@ class Executable(Generic[R]):
         """
         fun, kwargs, static, treedef = call
         own = [capture.take_argument(x.node.layout, x.node.stream) for x in arguments.storages]
-        rebuilt = tree.unflatten(treedef, _traced_leaves(capture, arguments, own))
+        rebuilt = tree._unflatten_whole(treedef, iter(_traced_leaves(capture, arguments, own)))
         dynamic, named = rebuilt if kwargs.keys() - static.keys() else (rebuilt, {})
         dynamic = [static.get(n, x) for n, x in enumerate(dynamic)]
         others = [x for n, x in enumerate(arguments.leaves) if n not in arguments.views]
-        before = ArgumentBranches(rebuilt)
+        before, switches = ArgumentBranches(rebuilt), Switches()
+
+        def run() -> R:
+            return watch.run(fun, dynamic, kwargs | named, [*static.values(), *others], treedef)
+
         output = call_on_copies(
-            "jit",
-            lambda _: watch.run(fun, dynamic, kwargs | named, [*static.values(), *others], treedef),
-            arguments.given,
-            rebuilt,
-            is_replayed=True,
+            "jit", lambda x: switches.record(run, x), arguments.given, rebuilt, is_replayed=True
         )
-        watch.require_no_lost_change(capture)
         self._edits, stored = before.edits()
-        self._results, self._out_treedef = tree.flatten((output, stored) if self._edits else output)
+        results, out_treedef = tree.flatten((output, stored) if self._edits else output)
+        self._results, self._out_treedef = with_varying_state(  # each call makes its own buffers
+            results, out_treedef, lambda x: capture.has_made(x._storage)
+        )
+        self._returns_modules = bool(tree._module_nodes(out_treedef))
+        self._returns_buffers = self._out_treedef is not out_treedef
+        switches.take_back(watch.is_outside)
+        self._switches = switches or None
+        watch.finish(capture)
         arrays = {n: x for n, x in enumerate(self._results) if isinstance(x, Array)}
         outputs = {x._storage: capture.refer(whole(x._storage)) for x in arrays.values()}
         numbers = {storage: number for number, storage in enumerate(capture.outside)}
@@ -167,6 +177,19 @@ class Executable(Generic[R]):
         found.closed_over = [swaps.get(x, x) for x in self.closed_over]
         is_distinct = len(set(found.closed_over)) == len(found.closed_over)
         return found if is_distinct and not (swaps and arguments.keeps_aliasing) else None
+
+    def for_origins(self, origins: tuple[int, ...]) -> Executable[R] | None:
+        """Return a copy for arguments that are other modules, if it does not matter which they are.
+
+        It does if the function also found them outside, as it does through their optimizer.
+        """
+        numbers = dict(zip(self.origins, origins))
+        is_paired = len(set(zip(self.origins, origins))) == len(numbers) == len(set(origins))
+        if self._needs_origins or self._returns_buffers or not is_paired:
+            return None
+        found = copy.copy(self)
+        found._out_treedef = with_other_origins(self._out_treedef, numbers)
+        return found
 
     def abandon(self) -> None:
         """Undo what tracing changed outside, since this will not be replayed after all."""
@@ -203,6 +226,8 @@ class Executable(Generic[R]):
         inputs += outputs[len(written) :]
         if self._leftovers is not None:
             _complete(self._leftovers, inputs, arguments)
+        if self._switches is not None:
+            self._switches.repeat(arguments.given)
         results = list(self._results)
         for position, x in enumerate(results):
             if type(x) is _ResultView:

@@ -7,6 +7,7 @@ call, the mark spreads to what is computed from them, and it must not reach the 
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ from wgarray._locks import new_lock
 from wgarray._primitives.elementwise import copy
 
 _marking = new_lock()  # several threads may differentiate one module at once
+_outer_depths = itertools.count(-2, -1)  # a capture keeps other threads out at a depth of -1
 
 
 class _ParameterRead(NamedTuple):
@@ -38,29 +40,36 @@ class _ParameterRead(NamedTuple):
 
 
 class OtherPathsTrace(Trace[_ParameterRead | list[Array]]):
-    """Follows a module's own parameters in one thread, and changes no operation.
+    """Follows a module's own parameters, and changes no operation.
 
     The mark of a parameter's storage lists the parameters that lie in it. The mark of a computed
     value is the first use of a parameter that it depends on.
-    """
 
-    differentiates = True
+    Another thread may be working for the function, or may have nothing to do with it. So there the
+    trace lies outside all others, and only passes its marks on.
+    """
 
     def __init__(self, name: str, parameters: Sequence[Array]) -> None:
         self._thread, self._capture = threading.get_ident(), capturing()
+        self._depth_elsewhere = next(_outer_depths)
         super().__init__(name)
         self._parameters: dict[Storage, list[Array]] = {}
         for x in parameters:
             self._parameters.setdefault(x._storage, []).append(x)
 
     @property
-    def open(self) -> bool:
-        """Whether the trace is in progress, which it never is for another thread."""
-        return self.open_elsewhere and threading.get_ident() == self._thread
+    def differentiates(self) -> bool:  # type: ignore[override]
+        """Whether this is the function's own thread, where a marked value cannot go to the host."""
+        return threading.get_ident() == self._thread
 
-    @open.setter
-    def open(self, is_open: bool) -> None:
-        self.open_elsewhere = is_open
+    @property
+    def depth(self) -> int:
+        """The depth that the trace has in this thread."""
+        return self._depth if threading.get_ident() == self._thread else self._depth_elsewhere
+
+    @depth.setter
+    def depth(self, depth: int) -> None:
+        self._depth = depth
 
     def check(
         self, work: Callable[[], list[Value]], name_of: Callable[[Array], str]
@@ -134,8 +143,8 @@ def unfollowed(x: Value) -> Value:
     if capture is None or not capture.is_outside(x._storage):
         return x
     for trace in reversed(marks):
-        is_outer = isinstance(trace, OtherPathsTrace) and trace.open and trace.depth < capture.depth
-        if is_outer and x._storage in trace._parameters:  # type: ignore[attr-defined]
+        is_own = isinstance(trace, OtherPathsTrace) and trace.open and trace.differentiates
+        if is_own and trace.depth < capture.depth and x._storage in trace._parameters:  # type: ignore[attr-defined]
             with Setting(current_capture, trace._capture):  # type: ignore[attr-defined]
                 found = share(x)
             kept = {k: mark for k, mark in marks.items() if not isinstance(k, OtherPathsTrace)}

@@ -26,6 +26,7 @@ from wgarray._modules.base import ModuleBase, ModuleOrigin, is_parameter, note_h
 from wgarray._modules.copies import current_copies
 from wgarray._modules.ensembles import mapped_recipe
 from wgarray._modules.hidden import host_array_error, require_no_hidden_parts, without_closures
+from wgarray._modules.switches import note_switch
 from wgarray._modules.traversal import ModuleEntry, walk
 from wgarray._modules.treedef import flatten_module, parameters_like, unflatten_module
 from wgarray._modules.wrapped import is_part
@@ -288,14 +289,15 @@ class Module(ModuleBase):
             raise ValueError(f"the mode must be True or False, not {mode!r}")
         if not _entered.get():
             self._require_no_hidden_parts(for_mode=True)
-        self.training = mode
-        self._keep_private("training")
+        self._switch("training", mode)
         # A subclass may override `train`, to keep a part in one mode.
         self._for_each_child(lambda child: child.train(mode))
         return self
 
-    def _keep_private(self, name: str) -> None:
-        """If this is the copy that a transform made, keep a flag from reaching the original."""
+    def _switch(self, name: str, value: object) -> None:
+        """Set a flag. In the copy that a derivative or `vmap` made, the original keeps its own."""
+        note_switch(self, name)
+        setattr(self, name, value)
         if (copies := current_copies.get()) is not None:
             copies.keep_private(self, name)
 
@@ -330,8 +332,7 @@ class Module(ModuleBase):
         for _, x, owner, attribute in parts:
             note_holder(x, owner)
             if (id(owner), attribute) in changed and frozen != (attribute in owner._frozen):
-                owner._frozen ^= {attribute}
-                owner._keep_private("_frozen")  # type: ignore[attr-defined]
+                owner._switch("_frozen", owner._frozen ^ {attribute})  # type: ignore[attr-defined]
         return self
 
     def freeze(self, *names: str) -> Self:

@@ -9,7 +9,7 @@ import operator
 import random
 import weakref
 from collections.abc import Callable, Collection, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -115,6 +115,16 @@ def _sets_in_python(kind: type) -> bool:
     return hasattr(kind.__setattr__, "__code__") or hasattr(kind.__delattr__, "__code__")
 
 
+class _Entry(NamedTuple):
+    """The name of a value that lies somewhere within an object, under a key."""
+
+    within: object
+    key: object
+
+    def __str__(self) -> str:
+        return f"{self.key!r} within {self.within}" if type(self.key) is str else str(self.within)
+
+
 class Contents(Fact):
     """A dict, a list, a deque or a set holds the same objects in the same order.
 
@@ -136,6 +146,13 @@ class Contents(Fact):
 
     def _now(self) -> list[object]:
         return list(itertools.chain(*self.views))
+
+    def item_names(self) -> list[object]:
+        """Return what a message calls each of the items."""
+        if len(self.views) == 1:
+            return [self.name] * len(self.items)
+        keys = self.items[: len(self.items) // 2]
+        return [self.name] * len(keys) + [_Entry(self.name, key) for key in keys]
 
     def holds(self) -> bool:
         now = self._now()

@@ -43,7 +43,7 @@ class JitGuard:
         self._views = [view for x in contents for view in x.views]
         self._lengths = [len(x.items) // len(x.views) for x in contents for _ in x.views]
         self._view_names = [x.name for x in contents for _ in x.views]
-        self._names = [x.name for x in referents] + [x.name for x in contents for _ in x.items]
+        self._names = [x.name for x in referents] + [y for x in contents for y in x.item_names()]
         self._values = [x.value for x in referents] + [y for x in contents for y in x.items]
         self._watch(list(arrays))
 

@@ -54,6 +54,10 @@ class FactLedger:
         """Return whether an object is known to come from outside the trace."""
         return id(x) in self._outside
 
+    def outside(self) -> list[Any]:
+        """Return the objects that are known to come from outside the trace."""
+        return list(self._outside.values())
+
     def give_up(self, error: Exception) -> None:
         """Note that the present object could not be recorded, so that no replay may rely on it."""
         self.unrepeatable = f"reads {self.name}, which cannot be guarded ({error})"

@@ -14,6 +14,7 @@ from wgarray._array.core import Array
 from wgarray._engine.capture import CaptureTrace
 from wgarray._errors import TracingError, with_user_line
 from wgarray._interop.stepping import Stepper
+from wgarray._modules.base import ModuleBase
 from wgarray._transforms.guards import authors
 from wgarray._transforms.guards.facts import DrawState, Fact, Log, Unchanged, host_draw_error
 from wgarray._transforms.guards.guard import JitGuard
@@ -58,10 +59,15 @@ class Watch:
         self._surroundings.escape_all([fun])
         self._ledger.name = "an argument"
         self._surroundings.escape_all([*static, *_static_parts(treedef)])
-        found = self._stepper.run(lambda: fun(*args, **kwargs))
-        facts = self._ledger.facts.values()
-        self._changed = [x for x in facts if not (x.holds() or self._is_printing(x))]
-        return found
+        return self._stepper.run(lambda: fun(*args, **kwargs))
+
+    def is_outside(self, x: object) -> bool:
+        """Return whether the function has found an object in its surroundings."""
+        return self._ledger.is_outside(x)
+
+    def outside_origins(self) -> set[int]:
+        """Return the origins of the modules that the function has found in its surroundings."""
+        return {x._origin.number for x in self._ledger.outside() if issubclass(type(x), ModuleBase)}
 
     def _is_printing(self, fact: Fact) -> bool:
         """Return whether a change only adds constants to a list that the function never reads."""
@@ -77,8 +83,10 @@ class Watch:
             if not fact.holds():
                 fact.restore()
 
-    def require_no_lost_change(self, capture: CaptureTrace) -> None:
-        """Raise TracingError if the function drew on the host, or rebound an array."""
+    def finish(self, capture: CaptureTrace) -> None:
+        """Find the changes, and raise TracingError for a draw on the host or a rebound array."""
+        facts = self._ledger.facts.values()
+        self._changed = [x for x in facts if not (x.holds() or self._is_printing(x))]
         outside = set(capture.outside)
         for fact in self._changed:
             if isinstance(fact, DrawState):
