@@ -9,6 +9,7 @@ from __future__ import annotations as _annotations
 import copy
 import dataclasses
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -260,6 +261,8 @@ def _unflatten_from(treedef: Structure, remaining: Iterator[object]) -> object:
         return next(remaining)
     rules = _rules(treedef.kind)
     assert rules is not None
+    if treedef.kind in _module_rules:  # its children are all leaves
+        return rules[1](treedef.static, list(itertools.islice(remaining, treedef.size)))
     return rules[1](treedef.static, [_unflatten_from(x, remaining) for x in treedef.children])
 
 

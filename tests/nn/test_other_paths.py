@@ -230,3 +230,11 @@ def test_a_worker_s_read_of_the_closed_over_model_is_refused(name, is_placed, re
     with refused():
         wg.grad(loss)(model, lambda x: x)
     assert numbers(wg.grad(loss)(model, stop)) == [2]
+
+
+def test_a_trace_for_another_model_does_not_hide_the_read():
+    model = scaling()
+    jitted = wg.jit(wg.grad(lambda _: total(model)))
+    assert numbers(jitted(scaling())) == [0]
+    with refused():
+        jitted(model)

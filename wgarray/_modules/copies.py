@@ -68,7 +68,7 @@ class Copies:
             if id(copy) not in self._branches and (contents := _contents(copy)) is not None:
                 self._branches[id(copy)] = copy, original, dict(contents)
                 pairs = zip(contents.values(), (_contents(original) or {}).values())
-                pending += [pair for pair in pairs if pair[0] is not pair[1]]
+                pending += [(x, y) for x, y in pairs if x is not y and not isinstance(x, Array)]
 
     def run(self, work: Callable[[], T], is_replayed: bool = False) -> T:
         """Call `work`, and then repeat its changes on the originals, unless it `is_replayed`."""
@@ -107,7 +107,11 @@ class Copies:
 
     def sources(self) -> list[ModuleBase]:
         """Return the modules of which the originals are themselves copies, in outer transforms."""
-        found, modules, outer = [], [self._branches[id(x)][1] for x in self._roots], self._outer
+        if self._outer is None:
+            return []
+        found: list[ModuleBase] = []
+        outer: Copies | None = self._outer
+        modules = [self._branches[id(x)][1] for x in self._roots]
         while outer is not None:
             new = [outer._branches[id(x)][1] for x in modules if id(x) in outer._branches]
             found += new

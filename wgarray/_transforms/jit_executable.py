@@ -117,7 +117,7 @@ class Executable(Generic[R]):
         self.closed_over = inputs[count:]
         self.written = [n for n, storage in enumerate(inputs) if capture.is_written(storage)]
         self.origins = origins_in(call[3]) if self.written or self._returns_modules else ()
-        self._needs_origins = not watch.outside_origins().isdisjoint(self.origins)
+        self._outside_origins = watch.outside_origins()
         self._streams = sorted(capture.streams, key=id)  # the order in which all threads lock them
         graph = capture.graph(inputs, references, [inputs[n] for n in self.written])
         self._replay = Replay(graph, self.written)
@@ -185,7 +185,8 @@ class Executable(Generic[R]):
         """
         numbers = dict(zip(self.origins, origins))
         is_paired = len(set(zip(self.origins, origins))) == len(numbers) == len(set(origins))
-        if self._needs_origins or self._returns_buffers or not is_paired:
+        is_outside = not self._outside_origins.isdisjoint(self.origins + origins)
+        if is_outside or self._returns_buffers or not is_paired:
             return None
         found = copy.copy(self)
         found._out_treedef = with_other_origins(self._out_treedef, numbers)

@@ -23,6 +23,9 @@ def _storages_in(arguments: Sequence[object]) -> set[Storage]:
     """Return the storages of the arrays in some arguments, which need not all be proper trees."""
     found: set[Storage] = set()
     for argument in arguments:
+        if isinstance(argument, Array):  # the usual case, which needs no flattening
+            found.add(argument._storage)
+            continue
         with contextlib.suppress(AttributeError, RecursionError, ValueError):
             found.update(x._storage for x in tree.leaves(argument) if isinstance(x, Array))
     return found
