@@ -4,8 +4,9 @@ import collections
 import contextlib
 import io
 import logging
+import multiprocessing
 import pickle
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy
 import pytest
@@ -200,3 +201,14 @@ def test_just_the_values_that_depend_on_a_bad_index_raise(where):
         runs = [bad_indices.run(seed, may_raise_early=where != "device") for seed in range(2)]
     tally = sum(runs, collections.Counter())
     assert tally["read"] > 10 and (tally["raised"] > 10 or where != "device")
+
+
+def test_a_pool_of_processes_reports_an_argument_that_has_an_error():
+    """Its queue would take an IndexError for its own, and drop the task."""
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    try:
+        error = pool.submit(len, [bad()]).exception(60)
+        assert isinstance(error, pickle.PicklingError) and "out of bounds" in str(error)
+        assert pool.submit(len, [1]).result(60) == 1
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -6,6 +6,7 @@ import numpy
 import pytest
 
 import wgarray as wg
+from wgarray import special
 from wgarray.nn import functional
 
 INF, NAN, LN2 = math.inf, math.nan, math.log(2)
@@ -88,3 +89,15 @@ def test_a_query_that_sees_no_key_has_no_derivatives(tokens):
     without = derivatives(lambda x: attended(x, 1), [1, 0.5])
     for got, want in zip(derivatives(attended, [1, 0.5]), without):
         numpy.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6, equal_nan=False)
+
+
+@pytest.mark.parametrize("derivative", [wg.grad, wg.jacfwd])
+def test_states_that_cannot_be_reached_leave_the_slopes_of_a_lattice_finite(derivative):
+    def best_paths(scores):
+        alpha = wg.where(wg.arange(3) == 0, scores[0], -INF)
+        for row in scores[1:]:
+            moved = wg.concatenate([[-INF], alpha[:-1]])
+            alpha = special.logsumexp(wg.stack([alpha, moved]), 0) + row
+        return alpha[-1]
+
+    assert derivative(best_paths)(wg.ones((3, 3))).tolist() == numpy.eye(3).tolist()

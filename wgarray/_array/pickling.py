@@ -15,6 +15,7 @@ from wgarray._array.hosted import hosted
 from wgarray._array.lending import copy_out
 from wgarray._array.protocols import Protocols
 from wgarray._core.home import home_of
+from wgarray._interop.python import is_feeding_a_queue
 from wgarray._names import stable
 from wgarray._runtime.forks import process
 from wgarray._types import HostArray
@@ -27,7 +28,12 @@ VERSION = 1
 
 def reduce(x: Protocols) -> tuple[object, ...]:
     """Return what `__reduce__` returns for an array or a device scalar."""
-    return restore_array, (VERSION, copy_out(x), core.is_scalar(x))
+    try:
+        return restore_array, (VERSION, copy_out(x), core.is_scalar(x))
+    except IndexError as error:
+        if is_feeding_a_queue():
+            raise pickle.PicklingError(f"an array has a late IndexError: {error}") from error
+        raise
 
 
 class _Reduced:

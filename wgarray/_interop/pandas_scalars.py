@@ -11,6 +11,7 @@ import numpy
 import pandas
 from pandas._libs import lib
 from pandas.core import common
+from pandas.core.generic import NDFrame
 
 from wgarray._array.hosted import PLACED_SCALARS
 from wgarray._array.lending import copy_out
@@ -55,6 +56,8 @@ def _with_plain_elements(convert: Callable[..., HostArray]) -> Callable[..., Hos
 # Every indexer first passes its key through the one, and every column is inferred by the other.
 common.apply_if_callable = _with_plain_argument(common.apply_if_callable, 0)
 lib.maybe_convert_objects = _with_plain_elements(lib.maybe_convert_objects)
+# This would give its default for a label that has a late IndexError.
+NDFrame.get = _with_plain_argument(NDFrame.get, 1)
 for _kind in (
     pandas.Index, pandas.RangeIndex, pandas.MultiIndex, pandas.CategoricalIndex,
     pandas.IntervalIndex,

@@ -63,9 +63,21 @@ def reset_lock(lock: "threading.RLock") -> None:
     lock._at_fork_reinit()  # type: ignore[attr-defined]
 
 
-def is_pool_reporting() -> bool:
-    """Return whether a worker of a `multiprocessing.Pool` is describing a result it cannot send."""
+def _is_inside(function: str) -> bool:
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_qualname != "MaybeEncodingError.__init__":
+    while frame is not None and frame.f_code.co_qualname != function:
         frame = frame.f_back
     return frame is not None
+
+
+def is_pool_reporting() -> bool:
+    """Return whether a worker of a `multiprocessing.Pool` is describing a result it cannot send."""
+    return _is_inside("MaybeEncodingError.__init__")
+
+
+def is_feeding_a_queue() -> bool:
+    """Return whether this thread is the one that pickles the items of a `multiprocessing.Queue`.
+
+    It takes any IndexError to mean that there are no more items, and reports all other errors.
+    """
+    return _is_inside("Queue._feed")

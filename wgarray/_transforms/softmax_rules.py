@@ -17,6 +17,7 @@ from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.slopes import differentiated_as
 from wgarray._numpy.sorting.searching import where
 from wgarray._transforms.custom_derivatives import custom_vjp
+from wgarray._transforms.gradients import stop_gradient
 from wgarray._types import Axes
 
 AlongAxes: TypeAlias = Callable[[ndarray, Axes], ndarray]
@@ -80,13 +81,16 @@ def as_logsumexp(
 def _logsumexp_forward(
     found: ndarray, a: ndarray, b: ndarray | None, peak: ndarray, axes: Axes
 ) -> tuple[ndarray, _Residuals]:
-    return as_logsumexp(found, a, b, peak, axes), (ufuncs.isnan(found), a, b, peak)
+    return as_logsumexp(found, a, b, peak, axes), (stop_gradient(found), a, b, peak)
 
 
 def _logsumexp_backward(
     axes: Axes, residuals: _Residuals, g: ndarray
 ) -> tuple[ndarray | None, ...]:
-    is_undefined, a, b, peak = residuals
+    found, a, b, peak = residuals
+    is_undefined = ufuncs.isnan(found)
+    if b is None:  # scores that are all -inf are tied, as in `logaddexp`, and their peak is 0
+        a = differentiated_as(where(found == -math.inf, 0, a), a)
     terms = powers = ufuncs.exp(a - peak)
     if b is not None:  # an element without weight may lie far above the peak
         is_lost = (b == 0) & ufuncs.isinf(powers)

@@ -172,3 +172,9 @@ def test_a_transform_still_follows_a_rounded_scalar():
     assert wg.jit(lambda y: round(y[0], 1) + round(x[1], 1))(x) == 3.3
     assert wg.vmap(lambda s: round(s, 1))(x).tolist() == [1.3, 2.0]
     assert wg.grad(lambda s: s * round(s, 1))(x[0]) == 1.3
+
+
+def test_a_label_with_a_late_error_does_not_get_the_default():
+    label = wg.jit(lambda i: wg.ones(2)[i])(numpy.int64(2))
+    with pytest.raises(IndexError, match="out of bounds"):
+        pandas.Series([1], [1.0]).get(label, 0)
