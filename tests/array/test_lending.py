@@ -242,7 +242,7 @@ def test_random_loans_act_as_views_that_a_write_cuts_loose(where, monkeypatch):
                 elif action == 4 and rng.integers(2):
                     if any(np.shares_memory(view(model), theirs) for _, theirs in pairs):
                         model = model.copy()
-                    view(x)[...], view(model)[...] = step, step
+                    view(x)[...], view(model)[...] = 2**30 + 128 * step, 2**30 + 128 * step
                 elif action == 5:
                     assert_same(view(x).copy(), view(model))
                 elif action == 6:

@@ -71,6 +71,7 @@ def after(code, library):
         "blas.dger(2.0, d, x, a=a, overwrite_a=1)",
         "blas.dger(2.0, d, x, a=a)",
         "y, z = map(numpy.asarray, (d, x)); z[0] = 7; 0",
+        "x.dtype.type(x)[0] = 7; 0",
         "convert = numpy.asarray; convert(x)[0] = 7; 0",
         "[numpy][0].asarray(x)[0] = 7; x[1:].__array__()[0] = 8; 0",
     ],

@@ -13,14 +13,17 @@ def helpers(np):
     def squared(x, *others):
         return (x * x).sum()
 
+    last_layer = []  # an optimizer takes only the gradient of its own model
+
     def layer():
-        return nn.Linear(4, 2)
+        last_layer[:] = [nn.Linear(4, 2)]
+        return last_layer[0]
 
     def sgd():
         return nn.optim.SGD(layer())
 
     def stepped(optimizer):
-        return optimizer.step(layer())
+        return optimizer.step(last_layer[0])
 
     def scheduled(schedule):
         return schedule.step(), schedule.get_last_lr()
@@ -214,7 +217,7 @@ WITHOUT_TWINS = {
             "quantize_model": "{}(nn.Sequential(layer()), 4)",
             "manual_seed": "{}(0)",
             "set_rng_state": "{}(nn.get_rng_state())",
-            "amp.GradScaler": "{}().step(sgd(), layer())",
+            "amp.GradScaler": "{}().step(nn.optim.SGD(m := layer()), m)",
         },
     ),
     **_table(

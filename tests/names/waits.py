@@ -93,6 +93,8 @@ def waits_of(name):
             given = {k: computed(x) for k, x in samples(dtype).items() if k in used}
             with contextlib.suppress(*REFUSALS):  # many cases are calls that NumPy refuses too
                 eval(call, {"np": Watched(wg, FUNCTIONS[name], waited), **given})
+    with contextlib.suppress(IndexError):  # that of a case whose result was never read
+        wg.synchronize()
     assert waited, f"{name} has no valid case"
     return waited
 

@@ -177,3 +177,15 @@ def test_a_closure_over_the_module_itself_never_stands_in_for_a_copy():
         total(wg.tree.map(wg.ones_like, model))
     with pytest.raises(TypeError, match="hides a Holder"):
         gradient(copy.deepcopy(model))
+
+
+@pytest.mark.parametrize("make", [lambda: nn.Linear(1, 1), lambda: nn.Parameter([1.0])])
+def test_a_part_that_the_class_holds_is_not_overlooked(make):
+    class Net(nn.Module):
+        shared, activation = make(), nn.ReLU()
+
+    with pytest.raises(TypeError, match=r"class attribute Net\.shared hides"):
+        Net().state_dict()
+    net = Net()
+    net.own = net.shared
+    assert net.state_dict()

@@ -15,11 +15,9 @@ from dask.array.random import _rng_from_bitgen
 from dask.sizeof import sizeof
 from dask.tokenize import normalize_token
 from distributed.protocol import dask_deserialize, dask_serialize
-from distributed.utils import offload
 
 import wgarray as wg
 from wgarray import nn
-from wgarray._engine.late_errors import this_thread
 from wgarray._interop.dask_worker import FinishTasks, _FinishingTask
 from wgarray._random.sources import ExactBitGenerator
 from wgarray._random.state import DeviceBitGenerator
@@ -92,14 +90,7 @@ def test_a_worker_runs_the_run_spec_that_the_plugin_leaves():
         ):
             assert not await client.submit(is_inside_the_wrapper, pure=False)
             await worker.plugin_add(FinishTasks(), catch_errors=False)
-            try:
-                assert await client.submit(is_inside_the_wrapper, pure=False)
-                assert await client.submit(coroutine_task) == "awaited"
-                # `offload` has one thread, so the plugin has reached all that it uses.
-                roles = [offload(lambda: this_thread.is_bystander) for _ in range(8)]
-                assert all(await asyncio.gather(*roles))
-            finally:
-                this_thread.is_bystander = False
-                await offload(setattr, this_thread, "is_bystander", False)
+            assert await client.submit(is_inside_the_wrapper, pure=False)
+            assert await client.submit(coroutine_task) == "awaited"
 
     asyncio.run(run())

@@ -662,3 +662,13 @@ def test_a_loop_or_vmap_refuses_a_draw_on_the_host(transform):
         with pytest.raises(wg.TracingError, match="just once inside"):
             transform(functools.partial(lambda draw, x: x + draw(), draw))
     transform(lambda x: x + rng.random() if options.is_noisy else x)
+
+
+def test_the_variables_of_exec_are_the_function_s_own():
+    def f(x):
+        names = {"x": x, "options": options}
+        exec("y = x * options.gain", names)
+        return names["y"]
+
+    options = types.SimpleNamespace(gain=1)
+    assert_follows(f, setter(options, "gain", 2))

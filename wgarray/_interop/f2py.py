@@ -13,8 +13,10 @@ from types import FrameType
 from wgarray._interop.calls import UNKNOWN, CallSite, call_site, evaluate
 
 # A call by one of these names is taken for a plain conversion, whatever they are attributes of.
+# The last is that of `dtype.type`.
 _CONVERSIONS = frozenset((
     "array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray", "__array__",
+    "type",
 ))  # fmt: skip
 # These advance an iterator, which may be a `map` of a wrapper.
 _CONSUMERS = frozenset((

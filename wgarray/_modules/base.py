@@ -54,6 +54,8 @@ class ModuleBase:
     _frozen: frozenset[str] = frozenset()
     _uncast: frozenset[str] = frozenset()  # the arrays that `Module.to` never casts
     _origin = ModuleOrigin(0)
+    # The modules and the known parameters that the class itself holds, each with its name.
+    _class_parts: tuple[tuple[object, str], ...] = ()
 
 
 def is_parameter(x: object) -> bool:

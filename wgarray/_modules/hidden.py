@@ -77,9 +77,10 @@ def require_no_hidden_parts(recipe: Recipe, for_mode: bool = False) -> None:
         for part in _parts_in(holder):
             if _is_missed(part, recipe, for_mode):
                 what = type(part).__name__ if isinstance(part, ModuleBase) else "parameter"
+                place = "" if holder is part else f" in a {type(holder).__name__}"
                 problem = (
-                    f"{name} hides a {what} in a {type(holder).__name__}, where it is not "
-                    "trained, saved or switched by eval()"
+                    f"{name} hides a {what}{place}, where it is not trained, saved or switched "
+                    "by eval()"
                 )
                 remedy = (
                     "assign it to an attribute too, or hold it in a list, a dict or "

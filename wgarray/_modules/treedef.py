@@ -150,6 +150,7 @@ class _Flattener:
         if not module._origin.number:  # it has been given its attributes past `__new__`
             module._origin = ModuleOrigin()
         self.origins.append(module._origin)
+        self.opaque += module._class_parts
         attributes, buffers, parts = vars(module), module._buffers, list[Step]()
         for name, x in attributes.items():
             kind = type(x)

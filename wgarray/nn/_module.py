@@ -22,7 +22,13 @@ from wgarray._core.device_only import device_only
 from wgarray._core.trace import in_progress
 from wgarray._dtypes import is_inexact, is_numeric, kind_of
 from wgarray._errors import with_user_line
-from wgarray._modules.base import ModuleBase, ModuleOrigin, is_parameter, note_holder
+from wgarray._modules.base import (
+    ModuleBase,
+    ModuleOrigin,
+    is_known_parameter,
+    is_parameter,
+    note_holder,
+)
 from wgarray._modules.copies import current_copies
 from wgarray._modules.ensembles import mapped_recipe
 from wgarray._modules.hidden import host_array_error, require_no_hidden_parts, without_closures
@@ -127,6 +133,11 @@ class Module(ModuleBase):
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         _register(cls)
+        cls._class_parts += tuple(
+            (x, f"the class attribute {cls.__name__}.{name}")
+            for name, x in vars(cls).items()
+            if isinstance(x, ModuleBase) or is_known_parameter(x)
+        )
 
     @property
     def training(self) -> bool:

@@ -85,7 +85,8 @@ class _Elimination(Factorisation[tuple[Value, Value]]):
             # For a function of the determinant, any one pivot gives the cotangent of its logarithm.
             by_pivot, pivot = (views.section(diagonal(y), -1, slice(1)) for y in (by_u, adjoint(u)))
             weight = views.unsqueeze(MathValue.of(by_pivot) * pivot, [a.ndim - 1])
-            assign(by_a, MathValue.of(solve(adjoint(a), identity(a))[0]) * weight)
+            # The pivots of the adjoint round otherwise, and might miss that `a` is singular.
+            assign(by_a, MathValue.of(adjoint(solve(a, identity(a))[0])) * weight)
         return [across_matrices(found, cotangent)]
 
     def jvp(

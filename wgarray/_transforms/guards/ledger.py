@@ -18,6 +18,12 @@ from wgarray._transforms.guards.facts import Contents, Fact, Referent
 from wgarray._transforms.guards.kinds import ABSENT, ATOMS
 
 F = TypeVar("F", bound=Fact)
+T = TypeVar("T")
+
+# What an odd object, a huge one, or one that another thread is changing raises when it is read.
+_UNRECORDABLE = (
+    AttributeError, LookupError, MemoryError, ReferenceError, RuntimeError, TypeError, ValueError,
+)  # fmt: skip
 
 
 class FactLedger:
@@ -28,6 +34,7 @@ class FactLedger:
         arrays: The device arrays among the outside objects.
         pinned: The ids of those that were found in more than one place.
         classes: The classes whose methods are known.
+        made_namespaces: The ids of the globals that the traced code has made for `exec`.
         unrepeatable: What the code does that no replay can repeat, if anything.
         threads_line: Where it may hand work to another thread, if anywhere.
         name, line: What the code calls the object that it is now using, and where it does so.
@@ -38,6 +45,7 @@ class FactLedger:
         self.arrays: list[Array] = []
         self.pinned: set[int] = set()
         self.classes: set[type] = set()
+        self.made_namespaces: set[int] = set()
         self.unrepeatable: str | None = None
         self.threads_line: tuple[str, int] | None = None
         self.name: object = "the function"
@@ -58,9 +66,18 @@ class FactLedger:
         """Return the objects that are known to come from outside the trace."""
         return list(self._outside.values())
 
-    def give_up(self, error: Exception) -> None:
-        """Note that the present object could not be recorded, so that no replay may rely on it."""
-        self.unrepeatable = f"reads {self.name}, which cannot be guarded ({error})"
+    def attempt(self, record: Callable[..., T], *args: object) -> T | None:
+        """Call a function that records facts. If it cannot, note that no replay may rely on them.
+
+        Its error would seem to come from the user's line. A signal handler's is passed on.
+        """
+        try:
+            return record(*args)
+        except Exception as error:
+            self.unrepeatable = f"reads {self.name}, which cannot be guarded ({error})"
+            if not isinstance(error, _UNRECORDABLE):
+                raise
+        return None
 
     def admit(self, x: Any) -> None:
         """Note that an object comes from outside."""

@@ -53,7 +53,11 @@ class CodeReader:
             interest = Interest.FOLLOW if authors.follows_namespace(namespace) else Interest.SKIP
             interest = Interest.MUTE if authors.mutes_namespace(namespace) else interest
             self._interests[id(namespace)] = interest
-            self._kept.append(namespace)
+            is_known = "__name__" in namespace or self._ledger.is_outside(namespace)
+            if frame.f_code.co_name == "<module>" and not is_known:
+                self._ledger.made_namespaces.add(id(namespace))
+            else:
+                self._kept.append(namespace)
         code = frame.f_code
         if code is _ENTROPY or (code is _SEED and frame.f_locals[code.co_varnames[1]] is None):
             self._note_entropy(frame)
@@ -92,10 +96,7 @@ class CodeReader:
                 self._ledger, self._surroundings, frame, variables, found, line is None
             )
             for use in found.uses:
-                try:
-                    reader.read(use)
-                except Exception as error:  # it would seem to come from the user's line
-                    self._ledger.give_up(error)
+                self._ledger.attempt(reader.read, use)
 
 
 class _LineReader:
@@ -146,7 +147,11 @@ class _LineReader:
             return slice(*bounds) if all(map(is_plain_key, bounds)) else UNKNOWN
         elif origin in (Origin.CONSTANT, Origin.COMPUTED):
             return name if origin is Origin.CONSTANT else UNKNOWN
-        found = ledger.item(self._frame.f_globals, name, is_store)
+        namespace = self._frame.f_globals
+        if id(namespace) in ledger.made_namespaces:
+            found = namespace.get(name, ABSENT)
+        else:
+            found = ledger.item(namespace, name, is_store)
         if found is ABSENT:
             found = vars(builtins).get(name, ABSENT)
             ledger.admit(found)

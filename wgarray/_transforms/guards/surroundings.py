@@ -262,11 +262,10 @@ class Surroundings:
         if id(x) in self._escaped:
             return
         self._escaped[id(x)] = []
-        try:
-            self._escaped[id(x)], members = escapes.open_object(self._ledger, x)
-        except Exception as error:  # it is too large, or another thread is changing it
-            self._ledger.give_up(error)
+        opened = self._ledger.attempt(escapes.open_object, self._ledger, x)
+        if opened is None:
             return
+        self._escaped[id(x)], members = opened
         is_holder = kinds.namespace_of(x) is not None and type(x) not in kinds.WRAPPED
         self.escape_all(members, is_direct and not is_holder)
         if escapes.is_reflective(x):
