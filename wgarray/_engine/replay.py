@@ -11,9 +11,9 @@ from wgarray._core.higher_order import HigherOrderOp
 from wgarray._core.home import other_homes
 from wgarray._core.node import Node
 from wgarray._core.primitive import LEAF, Op
-from wgarray._core.storage import Owners, Storage, nobody
+from wgarray._core.storage import Owners, Storage, move, nobody
 from wgarray._core.value import Value
-from wgarray._engine.apply import clone_storage, pack_offsets, rebind, require_on
+from wgarray._engine.apply import clone_storage, pack_offsets, require_on
 from wgarray._engine.graph import Equation, Graph
 from wgarray._engine.late_errors import this_thread
 from wgarray._engine.loaded_plan import LoadedPlan
@@ -33,9 +33,13 @@ def _is_sole_owner(storage: Storage) -> bool:
 
 
 def _hand_over(written: Sequence[Storage], outputs: Sequence[Storage]) -> None:
-    """Give each written storage the contents of the output in the same position."""
+    """Give each written storage the contents of the output in its position, which is used up."""
     for storage, contents in zip(written, outputs):
-        rebind(storage, contents)
+        node = contents.node
+        if storage.node is not node:
+            if type(node.owner) is ref:  # a node with one owner is quicker to hand on again
+                node.owner = nobody
+            move(storage, node)
 
 
 class _StagePlan:
@@ -183,7 +187,8 @@ class Replay:
         """Queue the graph's work without submitting it, and return its outputs.
 
         No donated storage may be given twice. The storages in `written` take the contents of the
-        first outputs: either all of them do, or none.
+        first outputs, which must not be used again: either all of them do, or none. The caller then
+        holds the locks of their streams.
         """
         held = dict(zip(self._graph.inputs, inputs))
         held.update(self._graph.constants)
