@@ -377,6 +377,15 @@ def test_a_script_s_own_views_outlast_a_trace_that_fails(either):
     assert view.tolist() == (x + 0).tolist() == [7, 2, 3, 4]
 
 
+@pytest.mark.parametrize("size", [4, LARGE])
+def test_a_write_to_a_view_that_a_transform_has_left_behind_raises(size, either):
+    x = computed(size)
+    view = np.ma.masked_array(x)
+    with pytest.raises(wg.TracingError, match="write to the array itself"):
+        wg.grad(lambda factor: (doubling_by(x, factor), view.fill(0))[0])(2.0)
+    assert view[:2].tolist() == (x + 0)[:2].tolist() == [2, 4]
+
+
 def test_ctypeslib_takes_an_array():
     x = computed(4)
     np.ctypeslib.as_ctypes(x)[0] = 7

@@ -37,6 +37,7 @@ CUTS = {
     "cmath": cmath.exp,
     "fsum": lambda w: math.fsum([w, w]),
     "math.pow": lambda w: math.pow(2, w),
+    "byteswap": lambda w: w.byteswap(),
     "struct": lambda w: struct.pack("d", w),
     "array.array": lambda w: array.array("d", [w]),
     "element": lambda w: put(numpy.zeros(2), 0, w),

@@ -329,3 +329,11 @@ def test_a_traced_view_may_share_memory_with_its_array():
     assert not wg.jit(lambda x, i: wg.shares_memory(x[i], x.copy()))(x, i)
     with pytest.raises(wg.TracingError, match="may_share_memory"):
         wg.jit(lambda x, i: wg.shares_memory(x[i], x[0]))(x, i)
+
+
+def test_a_traced_view_with_gaps_cannot_be_given_other_strides():
+    restrided = wg.lib.stride_tricks.as_strided
+    x, i = wg.array(HOST), numpy.int64(1)
+    assert_same(wg.jit(lambda i: restrided(x[i : i + 2], (2, 2), x.strides))(i), HOST[1:3, :2])
+    with pytest.raises(wg.TracingError, match="sliding_window_view"):
+        wg.jit(lambda i: restrided(x[i : i + 5, :2], (2, 2), x.strides))(i)

@@ -363,6 +363,8 @@ class Methods(Protocols):
 
     def byteswap(self, inplace: bool = False) -> ndarray:
         """Return the elements with the bytes of each number reversed."""
+        if requires_grad(self):
+            raise lost_derivative("swapping the bytes")
         width = component(self.dtype).itemsize
         raw = registry[numpy.array](self).reshape(-1).view("u1").reshape(-1, width)
         swapped = raw[:, ::-1].flatten().view(self.dtype).reshape(self.shape)

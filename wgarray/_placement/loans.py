@@ -34,6 +34,7 @@ from wgarray._engine import transfers
 from wgarray._engine.capture import uncaptured
 from wgarray._engine.late_errors import has_failed
 from wgarray._engine.open_devices import stream_of
+from wgarray._errors import TracingError
 from wgarray._layouts import Layout
 from wgarray._placement.mirror import HostStorage, address, fetch, view_at
 from wgarray._primitives.assign import overwrite, upload
@@ -311,11 +312,18 @@ def _resume(reference: weakref.ref[Storage], loan: Loan) -> None:
             postponed.append(partial(_resume, reference, loan))
         elif type(storage) is not LentStorage:
             elements = transfers.read_whole(new_storage(storage.node))
+            (part,) = loan.parts
+            is_written = part.shadow is not None and not _same_bits(loan.memory, part.shadow)
             discard_mirror(storage)
-            loan.memory[...] = loan.parts[0].shadow = elements
+            loan.memory[...] = part.shadow = elements
             loan.checked_in = None
             _begin(storage, loan)
             _note_lender(storage)
+            if is_written:
+                raise TracingError(
+                    "a masked array, a matrix or another view on the host was written after a "
+                    "transform had written its array; write to the array itself there"
+                )
 
 
 def lend_whole(x: Value, writeable: bool, view: Region | None) -> HostArray:

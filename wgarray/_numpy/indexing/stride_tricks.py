@@ -10,6 +10,8 @@ from wgarray import _layouts
 from wgarray._array.core import Array, view
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
+from wgarray._core.links import apparent_layout
+from wgarray._errors import TracingError, with_user_line
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.common import as_integers, as_shape, host_like
 from wgarray._numpy.arguments.operands import to_array
@@ -45,6 +47,9 @@ def as_strided(
     read-only, whatever `writeable` is.
     """
     x = to_array(x)
+    if _layouts.moving_strides(apparent_layout(x)) != _layouts.moving_strides(x._layout):
+        problem = "a view at a traced position does not have its array's strides"
+        raise TracingError(with_user_line(problem, "use sliding_window_view, or copy the view"))
     width, shape = x.dtype.itemsize, x.shape if shape is None else as_shape(shape)
     if strides is None:
         steps = _layouts.dense_strides(shape) if x._layout.contiguous else x._layout.strides
