@@ -148,7 +148,4 @@ weibull = _global.weibull
 zipf = _global.zipf
 ranf = sample = random_sample
 
-# Nothing shows that NumPy's own have been called, and its state alone cannot restore device draws.
-vars(_numpy.random).update(get_state=get_state, set_state=set_state)
-
 __getattr__ = _mirror("numpy.random", globals())

@@ -176,13 +176,13 @@ def test_nditer_writes_back(loop, either):
         check(lambda np, x: loop(np, x) or x, sample((2, 3)))
 
 
-def test_nditer_raises_if_its_loan_is_cut_loose():
+def test_nditer_keeps_its_array_beside_other_loans():
     x = wg.zeros(3)
-    with pytest.raises(RuntimeError, match="cut the loans"):
-        for _ in wg.nditer(x, op_flags=["readwrite"]):
-            before = numpy.asarray(x)
-            x += 1
-    assert not before.any()
+    for element in wg.nditer(x, op_flags=["readwrite"]):
+        loan = numpy.asarray(x)
+        x += 1
+        element[...] *= 2
+    assert x.tolist() == loan.tolist() == [4, 5, 6]
 
 
 def test_resize_refuses_to_leave_a_view_behind(either):

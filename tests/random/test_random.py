@@ -477,15 +477,6 @@ def test_bad_arguments_in_traced_code_get_the_error_that_they_do_outside(draw):
     assert str(inside.value) == str(outside.value) and rng.bit_generator.state == before
 
 
-def test_numpy_s_own_functions_restore_the_unseeded_global_state():
-    wg.random.seed()
-    state = numpy.random.get_state()
-    first = wg.random.rand(N)
-    wg.random.seed()  # as in a new process
-    numpy.random.set_state(state)
-    assert_same(wg.random.rand(N), first.to_numpy())
-
-
 def test_a_valid_draw_that_only_the_host_can_make_is_refused_in_traced_code():
     rng = wg.random.device_rng(0)
     with pytest.raises(wg.TracingError, match="on the host"):

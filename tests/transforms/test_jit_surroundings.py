@@ -672,3 +672,16 @@ def test_the_variables_of_exec_are_the_function_s_own():
 
     options = types.SimpleNamespace(gain=1)
     assert_follows(f, setter(options, "gain", 2))
+
+
+def test_a_collection_during_a_trace_is_no_side_effect():
+    def note(phase, _):
+        seen[phase] += 1
+
+    seen = collections.Counter()
+    f, traces = compiled(lambda x: (gc.collect(0), x + 1)[1])
+    gc.callbacks.append(note)
+    try:
+        assert (f().item(), f().item(), len(traces)) == (2, 2, 1) and seen
+    finally:
+        gc.callbacks.remove(note)

@@ -118,12 +118,6 @@ def lent_memory(x: Array) -> HostArray | None:
     return None if loan is None or not x.size else view_at(loan.memory, x._layout, x._offset)
 
 
-def memory_on_loan(x: Array) -> HostArray | None:
-    """Return all the memory of an array's loan, which is another object once that is cut loose."""
-    loan = _loan_of(x)
-    return None if loan is None else loan.memory
-
-
 def _loan_of(x: Array) -> loans.Loan | None:
     return None if type(x._gate) is Home else getattr(x._storage, "loan", None)
 

@@ -8,8 +8,7 @@ from typing import Any, SupportsIndex
 import numpy
 
 from wgarray._array.core import Array, is_scalar
-from wgarray._array.lending import lend, memory_on_loan
-from wgarray._errors import with_user_line
+from wgarray._array.lending import lend
 from wgarray._types import ArrayLike, HostArray
 
 
@@ -28,27 +27,13 @@ class nditer:
     """
 
     _host: Any  # NumPy's iterator
-    _borrowed: list[tuple[Array, HostArray | None]]  # each array, and the memory that it lent
 
     def __init__(
         self, op: ArrayLike | Sequence[ArrayLike | None], *args: Any, **kwargs: Any
     ) -> None:
         given: Sequence[Any] = op if isinstance(op, list | tuple) else [op]
         hosts = [_borrow(x) if isinstance(x, Array) else x for x in given]
-        borrowed = [
-            (x, memory_on_loan(x))
-            for x, host in zip(given, hosts)
-            if isinstance(x, Array) and numpy.may_share_memory(host, memory_on_loan(x))
-        ]
-        vars(self).update(_host=numpy.nditer(hosts, *args, **kwargs), _borrowed=borrowed)
-
-    def _require_loans(self) -> None:
-        """Raise if the iterator has been working on memory that an array has left."""
-        for x, memory in self._borrowed:
-            if memory_on_loan(x) is not memory:
-                problem = "a write cut the loans of an array loose while nditer was using it"
-                remedy = "take copies of it with numpy.array, not loans with numpy.asarray"
-                raise RuntimeError(with_user_line(problem, remedy))
+        vars(self).update(_host=numpy.nditer(hosts, *args, **kwargs))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -71,25 +56,21 @@ class nditer:
         return self
 
     def __next__(self) -> Any:
-        self._require_loans()
         return next(self._host)
 
     def iternext(self) -> bool:
         """Move to the next element, and return whether there is one."""
-        self._require_loans()
         return bool(self._host.iternext())
 
     def copy(self) -> nditer:
         """Return an iterator at the same place, over the same elements."""
         other = object.__new__(nditer)
-        vars(other).update(_host=self._host.copy(), _borrowed=self._borrowed)
+        vars(other).update(_host=self._host.copy())
         return other
 
     def close(self) -> None:
         """Close the iterator, which writes out any buffers, and give the elements back."""
         self._host.close()
-        self._require_loans()
-        vars(self).update(_borrowed=[])
 
     def __enter__(self) -> nditer:
         self._host.__enter__()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import gc
 import importlib.util
 import inspect
 import io
@@ -36,6 +37,13 @@ def _text(x: Lookup) -> str:
     return "".join([x.name if isinstance(x.name, str) else "...", *steps])
 
 
+def _is_collecting(code: types.CodeType) -> bool:
+    """Return whether some code is run by the garbage collector, which may come at any line."""
+    return code.co_name == "__del__" or any(
+        getattr(x, "__code__", None) is code for x in gc.callbacks
+    )
+
+
 class CodeReader:
     """An observer of a `Stepper`, which records in some surroundings what the code uses."""
 
@@ -59,6 +67,8 @@ class CodeReader:
             else:
                 self._kept.append(namespace)
         code = frame.f_code
+        if interest is Interest.FOLLOW and _is_collecting(code):
+            return Interest.MUTE
         if code is _ENTROPY or (code is _SEED and frame.f_locals[code.co_varnames[1]] is None):
             self._note_entropy(frame)
         elif (
