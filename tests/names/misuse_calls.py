@@ -19,11 +19,14 @@ def helpers(np):
         last_layer[:] = [nn.Linear(4, 2)]
         return last_layer[0]
 
+    def latest():
+        return last_layer[0]
+
     def sgd():
         return nn.optim.SGD(layer())
 
     def stepped(optimizer):
-        return optimizer.step(last_layer[0])
+        return optimizer.step(latest())
 
     def scheduled(schedule):
         return schedule.step(), schedule.get_last_lr()
@@ -265,7 +268,7 @@ WITHOUT_TWINS = {
         {
             "add_param_group": "{}(dict(params=[a]))",
             "load_state_dict": "{}(sgd().state_dict())",
-            "step": "{}(layer())",
+            "step": "{}(latest())",
         },
     ),
     **_table(

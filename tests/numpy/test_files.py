@@ -222,6 +222,7 @@ def test_the_host_holds_one_array_at_a_time(tmp_path):
 
 def test_an_array_that_finds_no_room_is_unpickled_all_the_same():
     data = pickle.dumps(wg.ones(3_000_000, "f4"))
+    wg.empty_cache()  # or what earlier tests left behind could make room
     wg.set_memory_limit(wg.stats()["bytes_in_use"] + (1 << 20))
     try:
         x = pickle.loads(data)

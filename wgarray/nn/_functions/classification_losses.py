@@ -156,6 +156,7 @@ def _backward(
         shares = ufuncs.exp(widened(x) - largest) * (mass / (excess + 1))
         return shares - _class_weights(target, weight, dtype, options)
 
+    factor = g / count
     if _is_soft(target) or requires_grad(x):
         slopes = balanced(
             differences, lambda: (widened(x) == largest) & (excess < 1 / DOMINANT - 1), options.axis
@@ -163,9 +164,10 @@ def _backward(
     elif options.smoothing:
         slopes = differences()
     else:
-        lost = where(matches(target, options.classes, options.axis), excess, 0)
-        slopes = (_excesses(x, target, largest, options) - lost) * (mass / (excess + 1))
-    d_x = safe_multiply(slopes, _unless_ignored(g / count, target, options))
+        # Each row has just one factor, so that the kernel fits the bindings of core WebGPU.
+        terms, factor = ufuncs.exp(widened(x) - largest), factor * (mass / (excess + 1))
+        slopes = where(matches(target, options.classes, options.axis), terms - 1 - excess, terms)
+    d_x = safe_multiply(slopes, _unless_ignored(factor, target, options))
     if is_plain:
         return d_x, None, None, None
     # A cotangent that nothing reads is dropped before it runs.
