@@ -123,11 +123,13 @@ SCENARIOS = {
 
 def sweep(scenario, stride):
     """Interrupt each run of a scenario at a later point, until one reaches its end."""
+    hook = sys.gettrace()
     for at in itertools.chain([-1, -1], itertools.count(0, stride)):
         steps = scenario()
         was_cut = interrupted(next(steps), at, (KeyboardInterrupt, Alarm)[at // stride % 2])
         assert not trace.in_progress() and trace.capturing() is None, at
         next(steps, None)
+        assert sys.gettrace() is hook, at
         if at >= 0 and not was_cut:
             return at
 

@@ -53,7 +53,7 @@ class Stepper:
         self.is_complete = False
         self._observer = observer
         self._muted: FrameType | None = None
-        self._has_heard = False
+        self._has_heard = self._is_over = False
         self._unfinished = 0  # the frames whose lines were asked for, and whose ends have not come
 
     def run(self, work: Callable[[], T]) -> T:
@@ -76,7 +76,7 @@ class Stepper:
                 is_whole = self._has_heard and not self._unfinished and get() is hook
                 self.is_complete = is_whole and is_undisturbed
             finally:  # an interrupt may come after any call
-                self._muted = None
+                self._muted, self._is_over = None, True  # so that the hook may remove itself
                 if get() is hook:
                     put(None)
 
@@ -90,7 +90,9 @@ class Stepper:
         frame.f_locals  # noqa: B018
 
     def _on_call(self, frame: FrameType, event: str, _: object) -> Any:
-        if self._muted is not None:
+        if self._is_over:
+            sys.settrace(None)
+        if self._is_over or self._muted is not None:
             return None
         self._has_heard, interest = True, self._observer.interest_in(frame)
         if interest is Interest.SKIP:
@@ -114,7 +116,9 @@ class Stepper:
         return self._on_event
 
     def _on_profile(self, frame: FrameType, event: str, _: object) -> None:
-        if event == "call" and self._muted is None:
+        if self._is_over:
+            sys.setprofile(None)
+        elif event == "call" and self._muted is None:
             self._has_heard, interest = True, self._observer.interest_in(frame)
             if interest is Interest.FOLLOW:
                 self._tell(frame, None, is_entry=True)
