@@ -150,8 +150,10 @@ def enumerate_adapters() -> list[Handle]:
         import wgpu  # this takes most of a second, so `import wgarray` leaves it out
 
         shorten_start()
-        found = wgpu.gpu.enumerate_adapters_sync()
-    return sorted((adapter for adapter in found if _can_compute(adapter.info)), key=_rank)
+        # The others are dropped under the lock too. Dropping one of OpenGL's takes its context,
+        # and wgpu aborts if another thread has that.
+        usable = [x for x in wgpu.gpu.enumerate_adapters_sync() if _can_compute(x.info)]
+        return sorted(usable, key=_rank)
 
 
 @cache
