@@ -176,3 +176,9 @@ def test_apply_along_axis_lets_the_function_edit_a_numpy_array(either):
     host = numpy.ones((2, 3))
     found = wg.apply_along_axis(lambda row: row.__imul__(2).sum(), 1, host)
     assert found.tolist() == [6, 6] and host.tolist() == [[2] * 3] * 2
+
+
+def test_corrcoef_in_a_dtype_that_only_the_host_has(allow_fallback):
+    rows = numpy.array([[1, 2, 4], [3, 1, 0]], numpy.longdouble)
+    found = wg.corrcoef(rows, dtype=numpy.longdouble)
+    assert numpy.array_equal(found, numpy.corrcoef(rows, dtype=numpy.longdouble))

@@ -8,6 +8,7 @@ from wgarray import _orders
 from wgarray._array import core
 from wgarray._array.ndarray import ndarray
 from wgarray._core.trace import requires_grad
+from wgarray._core.value import Value
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import table
@@ -18,7 +19,7 @@ def with_slope(value: ndarray, x: ndarray, slope: Callable[[], ndarray] | None) 
 
     The three have one shape. `slope` is called only if `x` is being differentiated.
     """
-    if not requires_grad(x):
+    if not (isinstance(x, Value) and requires_grad(x)):  # NumPy holds the dtypes that devices lack
         return value
     axes = _orders.of_layout(value._layout)
 
