@@ -148,9 +148,6 @@ class Trace(Generic[Mark]):
         """Interpret a higher-order op, and return its results."""
         raise NotImplementedError
 
-    def before_replace(self, storage: Storage) -> None:
-        """Prepare for a marked value to replace the whole contents of a storage."""
-
     def before_overwrite(self, target: Value, source: Value) -> None:
         """Prepare for one value to replace the whole of another, if either of them is marked."""
 

@@ -247,9 +247,6 @@ def replace(target: Value, value: Value) -> None:
         pass_on_write(target._storage)
         return
     storage, source, capture = target._storage, value._storage, capturing()
-    for trace in source.marks or ():
-        if trace.open:
-            trace.before_replace(storage)
     for trace in (*(storage.marks or ()), *(source.marks or ())):
         if trace.open:
             trace.before_overwrite(target, value)

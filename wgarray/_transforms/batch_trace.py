@@ -85,7 +85,11 @@ class BatchTrace(Trace[Value]):
         length = (nbytes - nbytes % x.dtype.itemsize) // width
         return views.restride(contents, (self.size, length), (nbytes // width, 1))
 
-    def before_replace(self, storage: Storage) -> None:
+    def before_overwrite(self, target: Value, source: Value) -> None:
+        if self.is_batched(source):
+            self._note_becoming_batched(target._storage)
+
+    def _note_becoming_batched(self, storage: Storage) -> None:
         if self not in (storage.marks or ()) and storage not in self._became_batched:
             self._became_batched[storage] = unwrap(whole(storage), self), user_line()
 
@@ -95,7 +99,7 @@ class BatchTrace(Trace[Value]):
         if contents is not None:
             self.mark(storage, share(contents))
             return
-        self.before_replace(storage)
+        self._note_becoming_batched(storage)
         old = self.stacked(whole(storage))
         new = empty(old.shape, old.dtype, stream_for([old])) if is_unwritten(old) else copy(old)
         blank(storage)
