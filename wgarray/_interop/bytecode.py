@@ -1,8 +1,10 @@
-"""What each line of a function does with its variables, as CPython's bytecode shows it.
+"""What a function does with its variables, and what it calls, as CPython's bytecode shows it.
 
-The analysis follows the few instructions that load variables, attributes and items. At any other
-instruction, all that has been loaded escapes. So bytecode that is new to it costs precision, and
-hides no use.
+Two walks follow the instructions with a stack of expressions. They differ in what they must not
+lose. `lines_of` must hide no use, so at a jump or an instruction that it does not know, all that
+has been loaded escapes and is forgotten. Bytecode that is new to it only costs precision.
+`call_sites` must remember a function while its arguments are worked out, whatever they are. So it
+keeps the whole stack, across jumps too, and relies on `dis` for how each instruction moves it.
 """
 
 from __future__ import annotations
@@ -37,6 +39,13 @@ class Lookup(NamedTuple):
     def then(self, step: str | Lookup) -> Lookup:
         return Lookup(self.origin, self.name, (*self.steps, step))
 
+    @property
+    def last_name(self) -> str | None:
+        """The name of the attribute or the variable with which the expression ends, if any."""
+        if not self.steps:
+            return self.name if self.origin in VARIABLES else None
+        return last if isinstance(last := self.steps[-1], str) else None
+
 
 class Action(enum.Enum):
     """What a line does with the value of an expression."""
@@ -65,10 +74,39 @@ class SourceLine(NamedTuple):
     loaded: set[str]
 
 
+class CallSite(NamedTuple):
+    """An instruction that may run compiled code. The only steps of its expressions are attributes.
+
+    Attributes:
+        function: What it calls, or None if it advances an iterator.
+        keywords: Its keyword arguments, where they are written out.
+        passed: The last names of the positional arguments of the calls so far on its lines.
+    """
+
+    function: Lookup | None
+    positional: tuple[Lookup, ...]
+    keywords: dict[str, Lookup]
+    passed: frozenset[str]
+
+
+VARIABLES = (Origin.LOCAL, Origin.FREE, Origin.GLOBAL, Origin.NAME)
 COMPUTED = Lookup(Origin.COMPUTED)
+_NULL = Lookup(Origin.COMPUTED)  # the empty slot beside a function, which is known by its identity
+
+_LOADS = {
+    "LOAD_CONST": Origin.CONSTANT,
+    "LOAD_SMALL_INT": Origin.CONSTANT,
+    "LOAD_GLOBAL": Origin.GLOBAL,
+    "LOAD_NAME": Origin.NAME,
+}
+_ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 _IGNORED = {"NOP", "RESUME", "EXTENDED_ARG", "PUSH_NULL", "PRECALL", "KW_NAMES", "NOT_TAKEN"}
 _OPERATORS = {"BINARY_OP": 2, "COMPARE_OP": 2, "UNARY_NEGATIVE": 1, "UNARY_INVERT": 1}
 _STORED = {"DEREF": Origin.FREE, "GLOBAL": Origin.GLOBAL}
+_CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
+_ITERATIONS = ("FOR_ITER", "UNPACK_SEQUENCE", "UNPACK_EX", "LIST_EXTEND", "SET_UPDATE", "SEND")
+_WITHOUT_RESULT = ("POP_", "STORE_", "JUMP", "NOP", "NOT_TAKEN", "EXTENDED_ARG", "RESUME")
+_ENDS = ("JUMP_FORWARD", "JUMP_BACKWARD", "RETURN_", "RAISE_", "RERAISE")
 
 
 class _Reader:
@@ -145,17 +183,16 @@ class _Reader:
         stored = int(verb == "STORE")
         if noun.startswith("FAST"):
             self._read_locals(step)
-        elif name in ("LOAD_CONST", "LOAD_SMALL_INT"):
-            self._push(Lookup(Origin.CONSTANT, value))
         elif name in ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"):
             self._escape(int("DICT" in name))
             is_free = value in self._code.co_freevars
             self._push(Lookup(Origin.FREE if is_free else Origin.LOCAL, value))
-        elif name in ("LOAD_GLOBAL", "LOAD_NAME"):
-            if value == "super" and self._code.co_argcount:  # it takes the first argument unasked
+        elif name in _LOADS:
+            is_super = _LOADS[name] in VARIABLES and value == "super"
+            if is_super and self._code.co_argcount:  # it takes the first argument unasked
                 self._use(Action.ESCAPE, Lookup(Origin.LOCAL, self._code.co_varnames[0]))
-            self._push(Lookup(Origin[noun], value))
-        elif name in ("LOAD_ATTR", "LOAD_METHOD"):
+            self._push(Lookup(_LOADS[name], value))
+        elif name in _ATTRIBUTES:
             self._push(self._pop()[0].then(value))
         elif name == "LOAD_SUPER_ATTR":
             self._pop(3)
@@ -222,4 +259,81 @@ def lines_of(code: CodeType) -> dict[int | None, SourceLine]:
         rebound = {name for line in lines.values() for name in line.rebound}
         found = _lines[code] = {None: SourceLine(uses, rebound, set(code.co_varnames))}
         found.update(lines.items())
+    return found
+
+
+def _effect(step: dis.Instruction, jump: bool = False) -> int:
+    return dis.stack_effect(step.opcode, step.arg, jump=jump)
+
+
+def _pop(stack: list[Lookup], count: int) -> list[Lookup]:
+    """Take some expressions off a stack. That of an exception's handler starts out unknown."""
+    return [stack.pop() if stack else COMPUTED for _ in range(count)][::-1]
+
+
+def _follow(step: dis.Instruction, stack: list[Lookup], jump: bool = False) -> None:
+    """Change a stack as an instruction other than a call does."""
+    name, effect, value = step.opname, _effect(step, jump), step.argval
+    if name in _LOADS:
+        stack += [_NULL] * (effect - 1) + [Lookup(_LOADS[name], value)]
+    elif name.startswith(("LOAD_FAST", "LOAD_DEREF")):  # a frame's locals include its free ones
+        stack += [Lookup(Origin.LOCAL, x) for x in (value if effect == 2 else [value])]
+    elif name in _ATTRIBUTES:
+        stack += [_pop(stack, 1)[0].then(value)] + [_NULL] * effect
+    elif name == "PUSH_NULL":
+        stack.append(_NULL)
+    elif name.startswith(_WITHOUT_RESULT) and "LOAD" not in name:
+        _pop(stack, -effect)
+    else:
+        _pop(stack, 1 - effect)
+        stack += [COMPUTED] * max(effect, 1)
+
+
+def call_sites(code: CodeType) -> dict[int, CallSite]:
+    """Return the call sites of some code by their offsets."""
+    steps, found = list(dis.get_instructions(code)), {}
+    passed: dict[int | None, set[str]] = {}  # by line
+    stack: list[Lookup] | None = []
+    at_targets: dict[int, list[Lookup]] = {}
+    keywords: tuple[str, ...] = ()
+    precall = None  # Python 3.11 splits a call in two, and either half may make it
+    for step in steps:
+        joined = at_targets.pop(step.offset, None)
+        if stack is None or joined is None:
+            stack = stack or joined or []
+        else:
+            stack = [x if x is y else COMPUTED for x, y in zip(stack[::-1], joined[::-1])][::-1]
+        first, last = step.positions[:2] if step.positions else (None, None)
+        if step.opname in _CALLS or step.opname in _ITERATIONS:
+            lines = range(first, (last or first) + 1)[:8] if first else ()
+            site = CallSite(None, (), {}, frozenset(x for n in lines for x in passed.get(n, ())))
+            found[step.offset] = site
+        if step.opname == "KW_NAMES":
+            keywords = code.co_consts[step.arg or 0]
+        elif step.opname == "PRECALL":
+            precall = step
+        elif step.opname in _CALLS:
+            one, other, *given = _pop(
+                stack, 1 - _effect(step) - (_effect(precall) if precall else 0)
+            )
+            if step.opname == "CALL_KW":
+                keywords = given.pop().name
+            given = [] if step.opname == "CALL_FUNCTION_EX" else given
+            count = len(given) - len(keywords)
+            passed.setdefault(first, set()).update(
+                filter(None, (x.last_name for x in given[:count]))
+            )
+            found[step.offset] = found[(precall or step).offset] = CallSite(
+                other if one is _NULL else one,
+                tuple(given[:count]),
+                dict(zip(keywords, given[count:])),
+                site.passed,
+            )
+            stack.append(COMPUTED)
+            keywords, precall = (), None
+        else:
+            if step.opcode in dis.hasjrel and step.argval > step.offset:
+                _follow(step, at_targets.setdefault(step.argval, list(stack)), jump=True)
+            _follow(step, stack)
+            stack = None if step.opname.startswith(_ENDS) else stack
     return found

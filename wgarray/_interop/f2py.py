@@ -10,7 +10,8 @@ import operator
 import re
 from types import FrameType
 
-from wgarray._interop.calls import UNKNOWN, CallSite, call_site, evaluate
+from wgarray._interop.bytecode import CallSite
+from wgarray._interop.calls import UNKNOWN, call_site, evaluate
 
 # A call by one of these names is taken for a plain conversion, whatever they are attributes of.
 # The last is that of `dtype.type`.
@@ -32,7 +33,7 @@ def is_plain_conversion(caller: FrameType | None) -> bool:
 
 
 def _name(site: CallSite) -> str | None:
-    return site.function.names[-1] if site.function and site.function.names else None
+    return site.function.last_name if site.function else None
 
 
 @functools.lru_cache(64)
