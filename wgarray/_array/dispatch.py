@@ -20,7 +20,6 @@ from wgarray._array.host_views import FOR_EACH, VIEW_TESTS, host_views
 from wgarray._array.neighbours import (
     are_only_data,
     as_data,
-    expects_our_functions,
     foreign_among,
     ignores_types,
     takes_over,
@@ -94,11 +93,7 @@ def implements(
             """Defer to foreign arrays, or if NumPy would only convert them, do that."""
             is_output = foreign_among([*written(args, kwargs), kwargs.get("like")])
             if is_output or not are_only_data(name, foreign, args):
-                if protocol == "__array_function__":
-                    found = _offer_as_ours(registry[original], args, kwargs)
-                    if found is not NotImplemented:
-                        return found
-                return defer(original, args, kwargs, foreign, protocol)
+                return defer(original, args, kwargs, foreign, protocol, ours=registry[original])
             found = call(*map(as_data, args), **{key: as_data(x) for key, x in kwargs.items()})
             is_number = isinstance(found, Array) and is_scalar(found) and not is_traced(found)
             # pandas makes a column of objects from any scalars but NumPy's.
@@ -147,16 +142,6 @@ def implements(
         return cast(Function, public)
 
     return decorate
-
-
-def _offer_as_ours(function: Callable[..., object], args: Arguments, kwargs: Keywords) -> object:
-    """Offer a call to the script's own array types in its first argument, as NumPy would."""
-    first: list[Any] = foreign_among(args[:1])
-    if not first or not all(map(expects_our_functions, first)):
-        return NotImplemented
-    items = [*(args[0] if isinstance(args[0], list | tuple) else args)]
-    kinds = tuple({type(x): None for x in items if hasattr(type(x), "__array_function__")})
-    return first[0].__array_function__(function, kinds, tuple(args), dict(kwargs))
 
 
 def _check_like(like: object) -> None:

@@ -13,7 +13,7 @@ from wgarray import _config, _report, tree
 from wgarray._array.convert import from_host, home_among, to_host
 from wgarray._array.core import Array, is_scalar
 from wgarray._array.lending import lend, view_of_lender
-from wgarray._array.neighbours import foreign_among, is_foreign, wraps_arrays
+from wgarray._array.neighbours import expects_our_functions, foreign_among, is_foreign, wraps_arrays
 from wgarray._core.policy import policy
 from wgarray._core.trace import hiding_trace, requires_grad
 from wgarray._dtypes import ON_DEVICE
@@ -147,14 +147,34 @@ def on_host(
     return tree.unflatten(structure, map(adopt, found))
 
 
+def _offer_as_ours(
+    function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
+) -> object:
+    """Offer a call to the script's own array types in its first argument, as NumPy would."""
+    first: list[Any] = foreign_among(args[:1])
+    if not first or not all(map(expects_our_functions, first)):
+        return NotImplemented
+    items = [*(args[0] if isinstance(args[0], list | tuple) else args)]
+    kinds = tuple({type(x): None for x in items if hasattr(type(x), "__array_function__")})
+    return first[0].__array_function__(function, kinds, tuple(args), dict(kwargs))
+
+
 def defer(
     function: Callable[..., Any],
     args: Sequence[object],
     kwargs: Mapping[str, object],
     foreign: Sequence[object],
     protocol: str,
+    ours: Callable[..., object] | None = None,
 ) -> Any:
-    """Leave a call that has foreign arrays to NumPy, which offers it to them by a protocol."""
+    """Leave a call that has foreign arrays to NumPy, which offers it to them by a protocol.
+
+    The script's own array types are first offered `ours`, which is wgarray's form of the function.
+    """
+    if ours is not None and protocol == "__array_function__":
+        found = _offer_as_ours(ours, args, kwargs)
+        if found is not NotImplemented:
+            return found
     # NumPy comes straight back if it does not consult the argument that is foreign.
     offer = function, id(foreign[0])
     if all(wraps_arrays(x, protocol) for x in foreign) and _offered.get() != offer:
