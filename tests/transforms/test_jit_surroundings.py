@@ -1,18 +1,13 @@
-"""`jit` gives what the plain function would when its surroundings change, and when it changes them.
+"""`jit` gives what the plain function would when its surroundings change.
 
 tests/fuzz/surroundings.py tries the ways to hold and to read a value in combination.
 """
 
-import collections
 import contextvars
-import cProfile
 import dataclasses
 import functools
 import gc
-import itertools
-import logging
 import os
-import random
 import sys
 import threading
 import types
@@ -20,45 +15,15 @@ import weakref
 
 import numpy
 import pytest
-from fuzz.surroundings import hook_taken
+from jit_checks import assert_follows, compiled, setter
 
 import wgarray as wg
 from wgarray import nn
 from wgarray._transforms.guards.ledger import FactLedger
 
-pytestmark = pytest.mark.native_only
+pytestmark = [pytest.mark.native_only, pytest.mark.usefixtures("hook")]
 
 SCALE, STEP = 2, 0
-
-
-@pytest.fixture(params=["lines", "calls"], autouse=True)
-def hook(request):
-    """Run each test as usual, and as under a debugger. Give whether jit sees single lines."""
-    with hook_taken(request.param == "calls"):
-        yield sys.gettrace() is None
-
-
-def compiled(f):
-    traces = []
-    return wg.jit(lambda: traces.append(0) or f(wg.ones(1, "f4"))), traces
-
-
-def assert_follows(f, *changes):
-    """Assert that each change alters the result of `f` under jit, as it does without."""
-    jitted, traces = compiled(f)
-    before = jitted().tolist()
-    for change in changes:
-        change()
-        found = jitted().tolist()
-        assert before != found == f(wg.ones(1, "f4")).tolist()
-        before = found
-    jitted()
-    count = len(traces)
-    assert jitted().tolist() == before and len(traces) == count
-
-
-def setter(owner, name, value):
-    return lambda: setattr(owner, name, value)
 
 
 def test_a_global_and_a_helper_s_global(monkeypatch):
@@ -377,25 +342,6 @@ def test_old_arrays_are_let_go():
     assert sum(x() is not None for x in references) <= 2
 
 
-def test_changes_that_the_function_makes_happen_at_each_call():
-    class Counter:
-        count = 0
-
-    counter, calls, log, host, numbers = Counter(), 0, [], numpy.zeros(2), itertools.count(1)
-
-    def f(x):
-        nonlocal calls
-        calls += 1
-        counter.count += 1
-        host[0] += 1
-        log.append(x * calls)
-        return x * counter.count
-
-    f, take = compiled(f)[0], compiled(lambda x: x * next(numbers))[0]
-    assert [f().item() for _ in range(3)] == [take().item() for _ in range(3)] == [1, 2, 3]
-    assert (calls, counter.count, host[0], [x.item() for x in log]) == (3, 3, 3, [1, 2, 3])
-
-
 def test_a_generator_function_that_is_left_unfinished():
     def scaled(x):
         while True:
@@ -403,265 +349,6 @@ def test_a_generator_function_that_is_left_unfinished():
 
     options = types.SimpleNamespace(gain=1)
     assert_follows(lambda x: next(scaled(x)), setter(options, "gain", 2))
-
-
-def test_a_mode_that_is_set_inside():
-    layer = nn.Dropout(1.0)
-
-    def briefly(x):
-        found = layer.eval()(x)
-        layer.train()
-        return found
-
-    (briefly, traces), (lastingly, _) = compiled(briefly), compiled(lambda x: layer.eval()(x))
-    assert (briefly().item(), briefly().item(), layer.training, len(traces)) == (1, 1, True, 1)
-    for _ in range(3):
-        assert lastingly().item() == 1 and not layer.training
-        layer.train()
-
-
-def test_a_step_that_rebinds_its_state_is_refused_and_changes_nothing():
-    total, log, host = wg.zeros(1), [], numpy.zeros(1)
-    state = {"total": total, "count": 0}
-
-    @wg.jit
-    def step(x):
-        state["count"] += 1
-        log.append(x + 1)
-        host[0] = total[...] = 4
-        state["total"] = state["total"] + x  # the last line
-
-    line = step.__wrapped__.__code__.co_firstlineno + (5 if sys.gettrace() is None else 0)
-    with pytest.raises(wg.TracingError, match=rf"state\['total'\].*line {line}; write it in place"):
-        step(wg.ones(1))
-    assert state["total"] is total and (total.item(), state["count"], log, host[0]) == (0, 0, [], 0)
-
-
-def test_an_error_undoes_the_changes_before_it():
-    options, weights, box = types.SimpleNamespace(), [wg.zeros(1)], type("Box", (), {})()
-
-    def f(x):
-        options.last = weights[0] = type(box).shared = x + 1
-        raise KeyError
-
-    with pytest.raises(KeyError):
-        wg.jit(f)(wg.ones(1))
-    assert not vars(options) and weights[0].item() == 0 and not hasattr(box, "shared")
-
-
-def test_caches_are_filled_and_then_replayed():
-    rates, cache = wg.ones(1, "f4"), {}
-    options = types.SimpleNamespace(gain=3)
-
-    @functools.lru_cache(maxsize=4)
-    def table(n):
-        return rates * n * options.gain
-
-    class Lazy:
-        @functools.cached_property
-        def doubled(self):
-            return rates * 2
-
-    def f(x):
-        if "half" not in cache:
-            cache["half"] = rates / 2
-        return x * cache["half"] * table(2) * lazy.doubled
-
-    lazy, (f, traces) = Lazy(), compiled(f)
-    assert [f().item() for _ in range(4)] == [6] * 4 and len(traces) == 2
-    assert (cache["half"].item(), table(2).item(), table(3).item()) == (0.5, 6, 9)
-    rates[...] = options.gain = 5
-    assert f().item() == 6 and len(traces) == 2
-    table.cache_clear()
-    assert f().item() == 50
-
-
-def test_what_is_kept_aliases_as_it_would():
-    kept, x = {}, wg.zeros(2)
-
-    def f(x):
-        kept.update(given=x[1:], result=x + 1)
-        return kept["result"]
-
-    wg.jit(f)(x)[0] = x[1] = 7
-    assert (kept["given"].tolist(), kept["result"].tolist()) == ([7], [7, 1])
-
-
-def test_a_result_that_is_no_tree_is_new_at_each_call():
-    f = wg.jit(lambda x: types.SimpleNamespace(value=x + 1))
-    assert [f(wg.full(1, n)).value.item() for n in range(3)] == [1, 2, 3]
-
-
-def test_stores_in_the_arguments_reach_the_caller():
-    @dataclasses.dataclass
-    class Box:
-        value: object
-
-    def f(state, box, *, log):
-        state["total"] = state["total"] + box.value
-        box.value, log[0] = log[0], box.value
-        state["inner"].pop("gone", None)
-
-    inner = {"gone": None}
-    state, box, log = {"total": wg.zeros(1), "inner": inner}, Box(wg.ones(1)), [wg.full(1, 10.0)]
-    f = wg.jit(f)
-    for _ in range(3):
-        f(state, box, log=log)
-    assert (state["total"].item(), box.value.item(), log[0].item()) == (12, 10, 1)
-    assert state["inner"] is inner and not inner
-
-
-def test_a_store_in_a_registered_argument_is_refused():
-    class Named:
-        def __init__(self, name, value):
-            self.name, self.value = name, value
-
-    wg.tree.register(Named, lambda x: ([x.value], x.name), lambda name, xs: Named(name, *xs))
-    assert wg.jit(lambda x: x.value)(Named("a", wg.ones(1))) == 1
-    for name, value in (("name", "b"), ("value", wg.zeros(1))):
-        with pytest.raises(TypeError, match="type Named is rebound"):
-            wg.jit(setattr, static_argnums=1)(Named("a", wg.ones(1)), name, value)
-
-
-def test_printing_and_logging_happen_only_while_tracing(capsys, caplog):
-    def f(x):
-        print("tracing")
-        logging.getLogger(__name__).warning("tracing %s", x.shape)
-        return x
-
-    f, traces = compiled(f)
-    f(), f()
-    assert (capsys.readouterr().out, len(caplog.records), len(traces)) == ("tracing\n", 1, 1)
-
-
-GENERATOR, LEGACY, PYTHONS = (
-    numpy.random.default_rng(0),
-    numpy.random.RandomState(0),
-    random.Random(0),
-)
-
-
-@pytest.mark.parametrize(
-    "draw, state",
-    [
-        (lambda: numpy.random.randn(), lambda: numpy.random.get_state()[2:]),
-        (lambda: GENERATOR.normal(), lambda: GENERATOR.bit_generator.state),
-        (lambda: LEGACY.randn(), lambda: LEGACY.get_state()[2:]),
-        (lambda: random.random(), random.getstate),
-        (lambda: PYTHONS.gauss(), PYTHONS.getstate),
-    ],
-)
-def test_a_draw_on_the_host_is_refused(draw, state):
-    before, line = state(), draw.__code__.co_firstlineno
-    with pytest.raises(wg.TracingError, match=f"just once inside jit.*line {line}; .*device_rng"):
-        wg.jit(lambda x: x + draw())(wg.zeros(1))
-    assert state() == before
-
-
-@pytest.mark.parametrize("make", [numpy.random.default_rng, random.Random])
-def test_a_generator_that_is_made_inside(make):
-    unseeded, _ = compiled(lambda x: x * make().random())
-    seeded, traces = compiled(lambda x: x * make(0).random())
-    assert unseeded() != unseeded() and seeded() == seeded() and len(traces) == 1
-
-
-@pytest.mark.parametrize("seed", [wg.random.seed, numpy.random.seed])
-def test_a_seed_ends_the_draws_on_the_device(seed):
-    wg.random.seed()
-    try:
-        f, _ = compiled(lambda x: x * wg.random.rand(1))
-        assert len({f().item() for _ in range(3)}) == 3
-        seed(0)
-        with pytest.raises(wg.TracingError, match="device_rng"):
-            f()
-    finally:
-        wg.random.seed()
-
-
-def test_a_new_generator_or_seed_repeats_the_draws():
-    held = [wg.random.device_rng(0)]
-    f, _ = compiled(lambda x: held[0].random(1) + nn.functional.dropout(wg.ones(64), 0.5).sum())
-    runs = []
-    for _ in range(2):
-        nn.manual_seed(0)
-        held[0] = wg.random.device_rng(1)
-        runs.append([f().item() for _ in range(3)])
-    assert runs[0] == runs[1] and len(set(runs[0])) == 3
-
-
-def test_a_debugger_and_a_profiler_see_the_traced_code():
-    def f(x):
-        return x * options.gain
-
-    def note(frame, event, _):
-        seen[event] += frame.f_code is f.__code__
-        return note
-
-    options, seen, before = types.SimpleNamespace(gain=1), collections.Counter(), sys.gettrace()
-    try:
-        sys.settrace(note)
-        with cProfile.Profile():
-            jitted = wg.jit(f)
-            assert [jitted(wg.ones(1)).item() for options.gain in (3, 4)] == [3, 4]
-        assert sys.gettrace() is note and seen["line"] >= 2
-    finally:
-        sys.settrace(before)
-
-
-def test_a_debugger_that_takes_over_one_frame():
-    def f(x):
-        sys._getframe().f_trace = None
-        return x * options.gain
-
-    options, f = types.SimpleNamespace(), wg.jit(f)
-    assert [f(wg.ones(1)).item() for options.gain in (1, 2)] == [1, 2]
-
-
-def test_a_debugger_that_starts_midway_keeps_its_hook(hook):
-    def f(x):
-        sys.settrace(debugger)
-        return x * options.gain
-
-    def debugger(*_):
-        return None
-
-    options, before, f = types.SimpleNamespace(), sys.gettrace(), wg.jit(f)
-    for options.gain in (1, 2):
-        try:
-            assert f(wg.ones(1)).item() == options.gain and sys.gettrace() is debugger
-        finally:
-            sys.settrace(before)
-
-
-def test_a_list_that_is_appended_to_and_then_read_grows_at_each_call():
-    def f(x):
-        marks.append(1)
-        return x * sum(marks)
-
-    marks, (f, _) = [], compiled(f)
-    assert [f().item() for _ in range(3)] == [1, 2, 3]
-
-
-ONCE_FOR_MANY = {
-    "scan": lambda f: wg.scan(lambda c, _: (f(c), None), wg.ones(1, "f4"), None, 2),
-    "fori_loop": lambda f: wg.fori_loop(0, 2, lambda _, c: f(c), wg.ones(1, "f4")),
-    "while_loop": lambda f: wg.while_loop(lambda c: c[0] < 0, f, wg.ones(1, "f4")),
-    "vmap": lambda f: wg.vmap(f)(wg.ones(2, "f4")),
-}
-
-
-@pytest.mark.parametrize("transform", ONCE_FOR_MANY.values(), ids=ONCE_FOR_MANY)
-def test_a_loop_or_vmap_refuses_a_draw_on_the_host(transform):
-    rng, normal = numpy.random.default_rng(0), numpy.random.normal
-    options = types.SimpleNamespace(rng=random.Random(0), is_noisy=False)
-    draws = [
-        lambda: numpy.random.rand(), lambda: random.random(), lambda: rng.random(),
-        lambda: options.rng.random(), normal,
-    ]  # fmt: skip
-    for draw in draws:
-        with pytest.raises(wg.TracingError, match="just once inside"):
-            transform(functools.partial(lambda draw, x: x + draw(), draw))
-    transform(lambda x: x + rng.random() if options.is_noisy else x)
 
 
 def test_the_variables_of_exec_are_the_function_s_own():
@@ -672,16 +359,3 @@ def test_the_variables_of_exec_are_the_function_s_own():
 
     options = types.SimpleNamespace(gain=1)
     assert_follows(f, setter(options, "gain", 2))
-
-
-def test_a_collection_during_a_trace_is_no_side_effect():
-    def note(phase, _):
-        seen[phase] += 1
-
-    seen = collections.Counter()
-    f, traces = compiled(lambda x: (gc.collect(0), x + 1)[1])
-    gc.callbacks.append(note)
-    try:
-        assert (f().item(), f().item(), len(traces)) == (2, 2, 1) and seen
-    finally:
-        gc.callbacks.remove(note)
