@@ -93,6 +93,19 @@ def either(request):
 
 
 @pytest.fixture
+def room(stream):
+    """Return a function that limits the device to some MiB beyond what is in use."""
+
+    def limit(mib):
+        wg.empty_cache()
+        in_use = stream.runtime.pool._busy_bytes  # `stats` would add that of other devices
+        wg.set_memory_limit(in_use + int(mib * 2**20))
+
+    yield limit
+    wg.set_memory_limit(None)
+
+
+@pytest.fixture
 def allow_fallback(monkeypatch):
     monkeypatch.setenv("WGARRAY_FALLBACK", "ignore")
 

@@ -12,19 +12,6 @@ MIB = 1 << 20
 COUNT = MIB // 4  # of the int32 in one MiB
 
 
-@pytest.fixture
-def room(stream):
-    """Return a function that limits the device to some MiB beyond what is in use."""
-
-    def limit(mib):
-        wg.empty_cache()
-        in_use = stream.runtime.pool._busy_bytes  # `stats` would add that of other devices
-        wg.set_memory_limit(in_use + int(mib * MIB))
-
-    yield limit
-    wg.set_memory_limit(None)
-
-
 def test_the_error_gives_the_sizes_and_work_goes_on(room):
     kept = wg.arange(COUNT, dtype="i4")
     room(2.5)

@@ -78,7 +78,10 @@ def test_the_end_of_a_large_array_on_any_adapter(stream, monkeypatch):
     # The workgroups that do not run must leave zeros for a reduction's next step, not old values.
     tail_stream.plans.configure(Options(reuse=False))
     monkeypatch.setitem(open_devices._streams, device, tail_stream)
+    before = wg.stats()["bytes_in_use"]
     check_positions(2**31 + 10, device)
+    wg.empty_cache()  # the counters cover all devices, and no later call can reach this one
+    assert wg.stats()["bytes_in_use"] <= before + 2**20
 
 
 @pytest.mark.slow

@@ -107,16 +107,16 @@ WRITERS = {
 }
 
 
-def bad_index(stream, monkeypatch):
+def bad_index(stream, monkeypatch, room):
     return wg.arange(10, dtype="f4")[(wg.arange(3, dtype="f4") * 7).astype("i4")], IndexError
 
 
-def no_memory(stream, monkeypatch):
-    wg.set_memory_limit(wg.stats()["bytes_in_use"] + (1 << 20))
+def no_memory(stream, monkeypatch, room):
+    room(1)
     return wg.ones(3_000_000, "f4") * 2, MemoryError
 
 
-def interrupt(stream, monkeypatch):
+def interrupt(stream, monkeypatch, room):
     def download(ranges):
         if sum(size for _, _, size in ranges) >= 40_000:
             raise KeyboardInterrupt
@@ -131,13 +131,13 @@ def interrupt(stream, monkeypatch):
 @pytest.mark.parametrize("fault", [bad_index, no_memory, interrupt])
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_failure_in_computing_leaves_the_old_file_whole(
-    name, fault, tmp_path, stream, monkeypatch
+    name, fault, tmp_path, stream, monkeypatch, room
 ):
     suffix, write = WRITERS[name]
     (old := tmp_path / f"old{suffix}").write_bytes(b"precious")
     for stem in "old", "new":
         try:
-            x, kind = fault(stream, monkeypatch)
+            x, kind = fault(stream, monkeypatch, room)
             with pytest.raises(kind):
                 write(tmp_path / stem, x)
         finally:
@@ -220,14 +220,11 @@ def test_the_host_holds_one_array_at_a_time(tmp_path):
     assert loaded.min() == 1 and loaded.flags.f_contiguous and loaded.flags.writeable
 
 
-def test_an_array_that_finds_no_room_is_unpickled_all_the_same():
+def test_an_array_that_finds_no_room_is_unpickled_all_the_same(room):
     data = pickle.dumps(wg.ones(3_000_000, "f4"))
-    wg.empty_cache()  # or what earlier tests left behind could make room
-    wg.set_memory_limit(wg.stats()["bytes_in_use"] + (1 << 20))
-    try:
-        x = pickle.loads(data)
-        with pytest.raises(MemoryError):
-            x.sum().item()
-    finally:
-        wg.set_memory_limit(None)
+    room(1)
+    x = pickle.loads(data)
+    with pytest.raises(MemoryError):
+        x.sum().item()
+    wg.set_memory_limit(None)
     assert x.sum() == 3_000_000

@@ -2,13 +2,10 @@
 
 import numpy
 import pytest
-from faults.test_memory import room  # noqa: F401
 from sides import assert_both_sides, device_side, in_state
 from support import assert_same, run_python
 
 import wgarray as wg
-
-# ruff: noqa: F811
 
 pytestmark = pytest.mark.usefixtures("auto")
 
