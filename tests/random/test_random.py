@@ -481,3 +481,17 @@ def test_a_valid_draw_that_only_the_host_can_make_is_refused_in_traced_code():
     rng = wg.random.device_rng(0)
     with pytest.raises(wg.TracingError, match="on the host"):
         wg.jit(lambda p: rng.binomial(5, p))(wg.full(3, 0.5))
+
+
+def test_numpys_own_state_repeats_unseeded_draws_on_the_device():
+    code = """
+import numpy, wgarray as wg
+def draws():
+    return [wg.random.rand(5).tolist(), numpy.random.rand(), wg.random.randint(99, size=5).tolist()]
+state = numpy.random.get_state()
+first, second = draws(), draws()
+numpy.random.set_state(state)
+assert draws() == first != second == draws()
+assert wg.stats()["dispatches"] and not wg.stats()["uploads"]
+"""
+    run_python(code)

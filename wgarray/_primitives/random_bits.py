@@ -66,7 +66,9 @@ _PCG64 = ScalarFunction("pcg64", {"u": code.pcg64}, closed=True, cost=80)
 _PCG64_HALF = ScalarFunction("pcg64_half", {"u": code.pcg64_half}, closed=True, cost=3)
 
 
-def philox(key: Value, low: Value, high: Value, half: int, dtype: DType = UINT64) -> MathValue:
+def philox(
+    key: Value | int, low: Value, high: Value | int, half: int, dtype: DType = UINT64
+) -> MathValue:
     """Return the low (0) or high (1) half of each Philox4x32-10 block.
 
     The key, and the `low` and `high` halves of the counter, are uint64.
@@ -74,7 +76,9 @@ def philox(key: Value, low: Value, high: Value, half: int, dtype: DType = UINT64
     return MathValue.of(evaluate(_philox_half(half, dtype), (key, low, high), (UINT64,) * 3, dtype))
 
 
-def integers(block: Sequence[Value], low: Value | int, span: Value | int, dtype: DType) -> Value:
+def integers(
+    block: Sequence[Value | int], low: Value | int, span: Value | int, dtype: DType
+) -> Value:
     """Draw one of the `span` integers from `low` on. Both numbers are taken modulo 2 ** 64.
 
     `block` is the key and the counter, as `philox` takes them. The draw is one operation, so that

@@ -8,9 +8,11 @@ import numpy
 
 from wgarray import _layouts
 from wgarray._array.convert import stream_among, upload
+from wgarray._core.trace import innermost_hiding_trace
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT64, UINT32, DType
 from wgarray._engine.stream import Stream
+from wgarray._interop.numpy import global_random_state
 from wgarray._layouts import Layout, Shape
 from wgarray._locks import cached_property
 from wgarray._primitives import random_bits
@@ -18,7 +20,7 @@ from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import table, transcendental
 from wgarray._primitives.sort import sorting_order
 from wgarray._random import host
-from wgarray._random.state import Blocks, PhiloxState
+from wgarray._random.state import Blocks, PhiloxState, blocks_keyed_by
 
 
 class VariateSource:
@@ -129,6 +131,9 @@ class DeviceSource(VariateSource):
 
     def _blocks(self, shape: Shape, dtype: DType = FLOAT64) -> Blocks:
         self.stream.check_size(_layouts.dense(shape, dtype))
+        if self.generator is global_random_state() and innermost_hiding_trace() is None:
+            # NumPy's own `get_state` and `set_state` see only the host's state, so that decides.
+            return blocks_keyed_by(self.generator, shape, self.stream)
         return self._philox.next_blocks(shape, self.stream)
 
     def unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:

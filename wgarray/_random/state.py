@@ -37,9 +37,9 @@ class Blocks(NamedTuple):
         counter: The generator's count of draws.
     """
 
-    key: Value
+    key: Value | int
     positions: Value
-    counter: Value
+    counter: Value | int
 
     def half(self, which: int, dtype: DType = UINT64) -> MathValue:
         """Return the low (0) or high (1) half of each block, cut to the width of a dtype."""
@@ -54,6 +54,15 @@ def _positions(shape: Shape, stream: Stream) -> Value:
             found = found + MathValue.of(trace.lanes).astype(UINT64) * count
             count *= trace.size  # type: ignore[attr-defined]
     return found
+
+
+def blocks_keyed_by(generator: numpy.random.RandomState, shape: Shape, stream: Stream) -> Blocks:
+    """Return the blocks for a draw of some shape, with a key from a host generator.
+
+    A replay would not take another key, so this is not for traced code.
+    """
+    key, counter = numpy.frombuffer(generator.bytes(16), UINT64).tolist()
+    return Blocks(key, _positions(shape, stream), counter)
 
 
 class PhiloxState:
