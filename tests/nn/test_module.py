@@ -197,3 +197,10 @@ def test_a_numpy_array_that_is_appended_later_is_not_overlooked():
 def test_gradients_on_the_host_are_still_trees():
     ones = wg.tree.map(lambda x: numpy.ones(x.shape), nn.Linear(2, 1))
     assert wg.tree.map(numpy.add, ones, ones).weight.tolist() == [[2, 2]]
+
+
+def test_slots_are_refused_since_their_values_would_be_lost():
+    with pytest.raises(TypeError, match="Slim has __slots__"):
+
+        class Slim(nn.Module):
+            __slots__ = ("weight",)

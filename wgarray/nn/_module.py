@@ -132,6 +132,11 @@ class Module(ModuleBase):
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
+        if set(vars(cls).get("__slots__", ())) - {"__dict__", "__weakref__"}:
+            raise TypeError(
+                f"{cls.__name__} has __slots__, whose values would not be trained, copied or "
+                "saved; give a Module ordinary attributes"
+            )
         _register(cls)
         cls._class_parts += tuple(
             (x, f"the class attribute {cls.__name__}.{name}")
