@@ -30,7 +30,7 @@ from wgarray._transforms.flattening import (
     usage_error,
     values_like,
 )
-from wgarray._transforms.host_draws import refusing_host_draws
+from wgarray._transforms.host_effects import refusing_host_effects
 from wgarray._transforms.loops import run_scan, run_while
 from wgarray._transforms.module_arguments import call_on_copies
 from wgarray._transforms.tracing import trace_and_invoke
@@ -125,7 +125,7 @@ def _scan(
     row_orders = [_orders.of_rows(x._layout) for x in flat_xs]
     flat_xs = [views.arrange(x, _orders.stacked(axes)) for x, axes in zip(flat_xs, row_orders)]
     ys_treedefs: list[TreeDef] = []  # one for each time that the body is traced
-    step = refusing_host_draws(name, f)
+    step = refusing_host_effects(name, f)
 
     def body(carry: list[Value], rows: list[Value]) -> tuple[list[Value], list[Value]]:
         arrays = [core.result(x) for x in map(views.restore, rows, row_orders)]
@@ -203,8 +203,8 @@ def while_loop(
         >>> print(np.while_loop(lambda x: x < 100, lambda x: x * 2, np.float32(1)))
         128.0
     """
-    cond_fun = refusing_host_draws("while_loop", cond_fun)
-    body_fun = refusing_host_draws("while_loop", body_fun)
+    cond_fun = refusing_host_effects("while_loop", cond_fun)
+    body_fun = refusing_host_effects("while_loop", body_fun)
     unifier = _TypeUnifier(init_val, "the value of while_loop")
 
     def with_condition(carry: list[Value]) -> list[Value]:
@@ -244,7 +244,7 @@ def fori_loop(
         >>> print(np.fori_loop(1, 5, lambda i, product: product * i, np.int32(1)))
         24
     """
-    body_fun = refusing_host_draws("fori_loop", body_fun)
+    body_fun = refusing_host_effects("fori_loop", body_fun)
     traced = [x for x in (lower, upper) if isinstance(x, Value) and is_traced(x)]
     if any(x.ndim or not is_integer(x.dtype) for x in traced):
         raise usage_error("the bounds of fori_loop must be integers", "convert them with astype")

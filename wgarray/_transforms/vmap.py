@@ -23,7 +23,7 @@ from wgarray._primitives.assign import assign
 from wgarray._primitives.elementwise import iota
 from wgarray._transforms.batch_trace import BatchTrace
 from wgarray._transforms.flattening import as_value, require_unaliased, usage_error
-from wgarray._transforms.host_draws import refusing_host_draws
+from wgarray._transforms.host_effects import refusing_host_effects
 from wgarray._transforms.module_arguments import call_on_copies
 
 P = ParamSpec("P")
@@ -107,7 +107,7 @@ def _call_on_elements(
     elements = {n: Value(leaves[n]._storage, leaves[n]._layout) for n in mapped}
     before = {n: trace.mark_of(x) for n, x in elements.items()}
     copies = tree.unflatten(in_treedef, leaves)
-    fun = refusing_host_draws("vmap", fun)
+    fun = refusing_host_effects("vmap", fun, [originals])
     output = call_on_copies("vmap", lambda x: fun(*x[0], **x[1]), originals, copies)
     results, out_treedef = ensembles.with_varying_state(*tree.flatten(output), trace.is_batched)
     axes = _flatten_axes(out_axes, out_treedef, "out_axes")
