@@ -6,7 +6,8 @@ from support import assert_same, counted, sample, use_own_plans
 
 import wgarray as wg
 from wgarray._runtime import pacing
-from wgarray._runtime.interface import MAX_SUBMISSION_SECONDS, Command, Pipeline
+from wgarray._runtime.interface import Command, Pipeline
+from wgarray._runtime.pacing import MAX_SUBMISSION_SECONDS
 
 WORK = {
     "elementwise": lambda a: a * 3 + a.T,
@@ -66,6 +67,16 @@ def test_no_submission_is_long(slow_device):
     assert max(seconds) <= MAX_SUBMISSION_SECONDS < sum(seconds) / 10
 
 
+def test_submissions_on_metal_are_ten_times_shorter(slow_device, stream, monkeypatch):
+    monkeypatch.setattr(stream.runtime.queue, "pace", pacing.Pace("integrated", "Metal"))
+    x, seconds = wg.array(sample(300_000)), slow_device()
+    # On other backends, the shorter array is done in one part.
+    for size in 300_000, 12_000:
+        assert_same(x[:size] * 2, sample(300_000)[:size] * 2)
+        assert max(seconds) <= 0.05 < sum(seconds) / 2
+        seconds.clear()
+
+
 def test_a_profile_shows_the_parts_as_one_dispatch(slow_device):
     x = wg.array(sample(300_000))
     slow_device()
@@ -78,7 +89,7 @@ def test_parts_cover_each_workgroup_once():
     class Handle:
         pass
 
-    pipeline, pace = Pipeline(Handle(), None, True, True), pacing.Pace("discrete")
+    pipeline, pace = Pipeline(Handle(), None, True, True), pacing.Pace("discrete", "Vulkan")
     for x, y, seconds in ((1000, 1, 3.0), (65535, 3, 0.8), (65535, 3, 40.0), (2, 1, 99.0)):
         waiting, done = [Command(pipeline, None, bytes(8), x, y, 1, seconds)], 0
         while waiting:

@@ -7,7 +7,7 @@ from wgarray._engine.loaded_plan import LoadedPlan
 from wgarray._engine.plan import make_plan
 from wgarray._engine.program import Options, Program
 from wgarray._lru import LruCache
-from wgarray._runtime.interface import MAX_SUBMISSION_SECONDS, Runtime
+from wgarray._runtime.interface import Runtime
 
 MAX_KEYS = 512
 MAX_VARIANTS = 4  # the plans of one key, which assume different things about offsets
@@ -41,7 +41,7 @@ class PlanCache:
     def make(self, program: Program) -> LoadedPlan:
         """Make and load a plan, without keeping it."""
         self.made += 1
-        max_effort = MAX_SUBMISSION_SECONDS * self._runtime.rate
+        max_effort = self._runtime.submission_seconds * self._runtime.rate
         return LoadedPlan(make_plan(program, self._target, self.options, max_effort), self._runtime)
 
     def configure(self, options: Options) -> None:

@@ -39,12 +39,19 @@ _KINDS = {
     "CPU": "software",
 }
 _BACKENDS = ("Vulkan", "Metal", "D3D12", "OpenGL")
+# Metal offers 31 buffer slots, but one holds a kernel's parameters and one its buffers' sizes.
+_METAL_BUFFERS = 29
 
 _NO_ADAPTER = (
     "wgarray found no GPU adapter. Install your GPU's driver (on Linux, with its Vulkan part). "
     "To run slowly without a GPU, install Mesa's software driver: on Debian or Ubuntu, "
     "`apt-get install mesa-vulkan-drivers libvulkan1`; with conda, conda-forge's `mesa-lavapipe`."
 )
+
+
+def runs_on_metal(backend: str) -> bool:
+    """Return whether a backend's work is done by Metal, as that of every backend is on a Mac."""
+    return backend == "Metal" or sys.platform == "darwin"
 
 
 class Device:
@@ -69,6 +76,9 @@ class Device:
         self.kind = _KINDS.get(info["adapter_type"], "unknown")
         self.driver: str = info["description"]
         features, limits = frozenset(adapter.features), dict(adapter.limits)
+        if runs_on_metal(self.backend):
+            name = "max-storage-buffers-per-shader-stage"
+            limits[name] = min(limits[name], _METAL_BUFFERS)
         allowed = _config.baseline()
         if allowed is not None:
             features &= allowed

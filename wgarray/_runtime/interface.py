@@ -7,9 +7,6 @@ from wgarray._runtime.allocator import Buffer, Handle, Pool
 from wgarray._shader_source import Binding, ShaderSource
 from wgarray._types import Bytes
 
-# The most time that one submission may take. A desktop's watchdog resets a GPU after 2 s.
-MAX_SUBMISSION_SECONDS = 0.5
-
 Range = tuple[Buffer, int, int]  # a buffer, and an offset and a size in bytes
 
 
@@ -29,6 +26,7 @@ class Pipeline(NamedTuple):
     layout: Handle  # the layout of its storage buffers' bind group
     immediate: bool  # whether the parameters are immediates, rather than in the uniform buffer
     in_parts: bool = False  # as in `ShaderSource`
+    trusted: bool = True  # False if it holds a user's WGSL, whose time no estimate covers
 
 
 class Command(NamedTuple):
@@ -59,6 +57,10 @@ class Runtime(Protocol):
     @property
     def rate(self) -> float:
         """The simple operations that the device can be trusted to do in a second."""
+
+    @property
+    def submission_seconds(self) -> float:
+        """The most time that one submission may take."""
 
     def compile(self, source: ShaderSource) -> Pipeline:
         """Compile a shader, unless it is in the cache. Any thread may call this at any time."""

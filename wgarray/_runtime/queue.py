@@ -37,11 +37,11 @@ class Queue:
         times: During a profile, when each dispatch started and stopped.
     """
 
-    def __init__(self, gpu: Handle, kind: str) -> None:
+    def __init__(self, gpu: Handle, kind: str, backend: str) -> None:
         self._gpu = gpu
         self.pending: list[Command] = []
         self.driver = best_driver(gpu)
-        self.pace = pacing.Pace(kind)
+        self.pace = pacing.Pace(kind, backend)
         self.times: list[tuple[float, float]] | None = None
         self._tickets: deque[int] = deque()
         self._staging: dict[tuple[str, int], Staging] = {}

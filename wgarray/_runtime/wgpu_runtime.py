@@ -72,7 +72,7 @@ class WgpuRuntime:
             raise
         except RuntimeError as error:
             raise DeviceError(f"{device} could not be opened: {cause(error)}") from None
-        self.queue = Queue(self._gpu, device.kind)
+        self.queue = Queue(self._gpu, device.kind, device.backend)
         self.pool = Pool(self._create_buffer, self._destroy_buffers, limit)
         self.limits = _buffer_limits(device)
         self._pipelines: LruCache[str, Pipeline] = LruCache(MAX_PIPELINES)
@@ -84,6 +84,10 @@ class WgpuRuntime:
     @property
     def rate(self) -> float:
         return self.queue.pace.rate
+
+    @property
+    def submission_seconds(self) -> float:
+        return self.queue.pace.submission_seconds
 
     def compile(self, source: ShaderSource) -> Pipeline:
         pipeline = self._pipelines.get(source.text)
@@ -103,7 +107,7 @@ class WgpuRuntime:
             ),
             compute={"module": module, "entry_point": "main"},
         )
-        return Pipeline(handle, storage, source.immediate_size > 0, source.in_parts)
+        return Pipeline(handle, storage, source.immediate_size > 0, source.in_parts, source.trusted)
 
     def _layout(self, writable: tuple[bool, ...]) -> Handle:
         """Return the bind group layout for storage buffers, each of which may be writable."""
@@ -208,7 +212,7 @@ class WgpuRuntime:
                     layout=self._gpu.create_pipeline_layout(bind_group_layouts=[layout]),
                     compute={"module": self.validate(text)},
                 )
-            pipeline = self._pipelines.put(key, Pipeline(handle, layout, False))
+            pipeline = self._pipelines.put(key, Pipeline(handle, layout, False, trusted=False))
             counters.compiles += 1
         return pipeline
 
