@@ -43,7 +43,7 @@ LAYERS = [
     {"_interop.dask_worker", "_interop.einops", "_interop.registration"},
     {"dask"},
     {"_pickles"},
-    {"__init__", "__version__", "__main__"},
+    {"__init__", "__version__", "__main__", "_check"},
 ]
 
 

@@ -1,4 +1,4 @@
-"""`python -m wgarray` lists the adapters, and `python -m wgarray script.py` runs a script."""
+"""`python -m wgarray` lists the adapters, checks one with `--check`, or runs a script."""
 
 import argparse
 import os
@@ -40,7 +40,8 @@ def list_adapters() -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m wgarray",
-        usage="%(prog)s [options] [script | -m module | -c code | -] [arguments]",
+        usage="%(prog)s [options] [script | -m module | -c code | -] [arguments]\n"
+        "       %(prog)s --check [name ...]",
         description="Run a NumPy program on the GPU, unedited. With none, list the adapters.",
         epilog="The program is named as for python. Python's own options go before -m wgarray.",
     )
@@ -48,6 +49,12 @@ def _parser() -> argparse.ArgumentParser:
         "--report",
         action="store_true",
         help="afterwards, say where the time went, and which lines cost most",
+    )
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="test every family of kernel against NumPy on the default device, and print a report; "
+        "names, or parts of names, choose some of its cases",
     )
     for option, purpose in _CHOOSING.items():
         parser.add_argument(option, action="append", default=[], metavar="NAME", help=purpose)
@@ -110,11 +117,26 @@ def _run(entry: EntryPoint, chosen: Choices, is_reported: bool) -> None:
             print(_UNUSED.format(tool), file=sys.__stderr__)
 
 
+def _check(names: list[str], parser: argparse.ArgumentParser) -> None:
+    from wgarray._check.run import report, select  # other runs do without its imports
+
+    try:
+        cases, workloads = select(names)
+    except ValueError as error:
+        parser.error(str(error))
+    if not report(cases, workloads):
+        sys.exit(1)
+
+
 def main() -> None:
     parser = _parser()
     ours, theirs = _split(sys.argv[1:])
     options = parser.parse_args(ours)
-    if theirs:
+    if options.check:
+        if options.report or options.own or options.library:
+            parser.error("--check runs no script, and takes no other option")
+        _check(theirs, parser)
+    elif theirs:
         entry = _entry_point(theirs, parser)
         chosen = {**_named(options.own, True, parser), **_named(options.library, False, parser)}
         _run(entry, chosen, options.report)

@@ -1,0 +1,1 @@
+"""`python -m wgarray --check`, which runs every family of kernel beside NumPy."""

@@ -1,0 +1,102 @@
+"""The kernels of neural networks: convolution, pooling, int8 weights and attention."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy
+from numpy.lib.stride_tricks import sliding_window_view
+
+import wgarray
+from wgarray._check import samples
+from wgarray._check.case import Case
+from wgarray._check.comparison import Comparison
+from wgarray._check.promises import Results, doubled, epsilon, exactly, in_any_order, on_device
+from wgarray._dtypes import FLOAT32, INT8
+from wgarray._types import HostArray
+from wgarray.nn import Quantized, functional
+
+
+def _windows(x: HostArray, size: int, stride: int) -> HostArray:
+    return sliding_window_view(x, (size, size), (2, 3))[:, :, ::stride, ::stride]
+
+
+def _convolution() -> Iterator[Comparison]:
+    def reference(x: HostArray, w: HostArray) -> Results:
+        padded = numpy.pad(x, ((0, 0), (0, 0), (1, 1), (1, 1)))
+        return {"conv2d": numpy.einsum("bihwkl,oikl->bohw", _windows(padded, 3, 2), w)}
+
+    x, w = samples.normal(FLOAT32, 3, 5, 17, 19), samples.normal(FLOAT32, 11, 5, 3, 3)
+    return in_any_order(
+        w[0].size,
+        lambda x, w: {"conv2d": functional.conv2d(x, w, stride=2, padding=1)},
+        x,
+        w,
+        reference=reference,
+    )
+
+
+def _pooling() -> Iterator[Comparison]:
+    def formula(x: wgarray.ndarray) -> Results:
+        return {
+            "max_pool2d": functional.max_pool2d(x, 2),
+            "its gradient": wgarray.grad(lambda x: functional.max_pool2d(x, 2).sum())(x),
+            "avg_pool2d": functional.avg_pool2d(x, 2),
+        }
+
+    def reference(x: HostArray) -> Results:
+        greatest = _windows(x, 2, 2).max((4, 5))
+        return {
+            "max_pool2d": greatest,
+            "its gradient": (x == greatest.repeat(2, 2).repeat(2, 3)).astype(x.dtype),
+            "avg_pool2d": _windows(x, 2, 2).mean((4, 5)),
+        }
+
+    distinct = numpy.random.default_rng(0).permutation(2 * 3 * 18 * 22).astype(FLOAT32)
+    return exactly(formula, distinct.reshape(2, 3, 18, 22), reference=reference)
+
+
+def _quantized(vectors: int) -> Iterator[Comparison]:
+    rows, length, block = 37, 96, 32
+    return in_any_order(
+        length,
+        lambda x, w, s: {"x @ w.T": functional.quantized_linear(x, Quantized(w, s, block))},
+        samples.normal(FLOAT32, vectors, length),
+        samples.whole(INT8, rows, length, low=-127, high=128),
+        abs(samples.normal(FLOAT32, rows, length // block, seed=1)),
+        reference=lambda x, w, s: {"x @ w.T": x @ (w * s.repeat(block, 1)).T},
+    )
+
+
+def _attention() -> Iterator[Comparison]:
+    """Compare causal attention and its gradients, as sums whose weights have errors too."""
+    tokens, width = 75, 16
+    inputs = [samples.normal(FLOAT32, 2, tokens, width, seed=n) for n in range(4)]
+
+    def formula(*arrays: wgarray.ndarray) -> Results:
+        attend = partial(functional.scaled_dot_product_attention, is_causal=True)
+        output, pull_back = wgarray.vjp(attend, *arrays[:3])
+        return dict(zip(["output", "d query", "d key", "d value"], [output, *pull_back(arrays[3])]))
+
+    q, k, v, g = map(doubled, inputs)
+    scale = 1 / math.sqrt(width)
+    weights = numpy.exp(scale * q @ k.mT) * numpy.tri(tokens)
+    weights /= weights.sum(-1, keepdims=True)
+
+    def sums(q: HostArray, k: HostArray, v: HostArray, g: HostArray, sign: int) -> list[HostArray]:
+        output = weights @ v
+        slopes = scale * weights * (g @ v.mT + sign * (g * output).sum(-1, keepdims=True))
+        return [output, slopes @ k, slopes.mT @ q, weights.mT @ g]
+
+    wanted, sizes = sums(q, k, v, g, -1), sums(abs(q), abs(k), abs(v), abs(g), 1)
+    for (label, got), want, size in zip(on_device(formula, *inputs).items(), wanted, sizes):
+        yield Comparison(label, inputs, got, want, (tokens + width) * epsilon(FLOAT32) * size)
+
+
+CASES = [
+    Case("conv2d", _convolution),
+    Case("pool2d", _pooling),
+    Case("quantized-vectors", partial(_quantized, 2)),
+    Case("quantized-matrix", partial(_quantized, 40)),
+    Case("attention", _attention),
+]
