@@ -21,3 +21,4 @@ class ShaderSource(NamedTuple):
     bindings: tuple[Binding, ...]
     in_parts: bool = False  # whether the second parameter is the number of the first workgroup
     trusted: bool = True  # False if it holds a user's WGSL, and so must keep wgpu's bounds checks
+    is_steady: bool = True  # False if some data take it far longer, so that its times teach nothing

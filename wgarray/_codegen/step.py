@@ -148,7 +148,13 @@ class Step:
     Each kernel subclasses this, or uses `DirectStep`. Steps run in order, and each one sees all
     that the earlier ones wrote. The planner finds the lifetime of a block from `reads` and
     `writes`, so between them they must list every block that the kernel touches.
+
+    Attributes:
+        effort: A pessimistic count of its simple operations, if the step makes one itself.
+            Otherwise it is charged a share of its operation's.
     """
+
+    effort: float | None = None
 
     def reads(self) -> list[Block]:
         """Return the blocks that the kernel reads."""

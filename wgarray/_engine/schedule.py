@@ -64,9 +64,10 @@ class Schedule:
         begun = self.steps[last + 1 :]
         self.origins.update(dict.fromkeys(begun, group.root))
         steps = begun or self.steps[last:]
+        sharing = sum(step.effort is None for step in steps)
         for step in steps:
-            effort = step_effort(
-                group, len(steps), group.root in self._fusion.in_place, self._target
+            effort = step.effort or step_effort(
+                group, sharing, group.root in self._fusion.in_place, self._target
             )
             self.efforts[step] = self.efforts.get(step, 0) + effort
 

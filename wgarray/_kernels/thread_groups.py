@@ -8,6 +8,7 @@ In WGSL, the parameter `teams` is the number of thread groups, and `team_bits` i
 logarithm of their size.
 """
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 
 from wgarray._codegen.direct_step import BufferUse, DirectStep
@@ -68,7 +69,11 @@ class ThreadGroup:
         self.active = self.index < shader.parameter("teams")
 
     def all_reduce(
-        self, terms: Sequence[Expr], active: Expr, finish: Callable[..., Sequence[Expr]]
+        self,
+        terms: Sequence[Expr],
+        active: Expr,
+        finish: Callable[..., Sequence[Expr]],
+        add: Callable[[Expr, Expr], Expr] = operator.add,
     ) -> list[Expr]:
         """Sum each term over the group, and give all its invocations `finish(*sums)`.
 
@@ -86,7 +91,7 @@ class ThreadGroup:
             leave_if(half == 0)
             with when(self.rank < half):
                 for cell in cells:
-                    cell[lane] = cell[lane] + cell[lane + half]
+                    cell[lane] = add(cell[lane], cell[lane + half])
             width.set(half >> 1)
             barrier()
         with when(active & (self.rank == 0)):

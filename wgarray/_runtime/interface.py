@@ -27,6 +27,7 @@ class Pipeline(NamedTuple):
     immediate: bool  # whether the parameters are immediates, rather than in the uniform buffer
     in_parts: bool = False  # as in `ShaderSource`
     trusted: bool = True  # False if it holds a user's WGSL, whose time no estimate covers
+    is_steady: bool = True  # as in `ShaderSource`
 
 
 class Command(NamedTuple):

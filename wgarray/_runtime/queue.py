@@ -80,13 +80,16 @@ class Queue:
     def _send_part(self) -> None:
         """Run a part of a first dispatch that is too long for one submission, and time it."""
         parts = self.pace.split(self.pending[0])
-        self._wait_for_sent()
+        is_timed = parts[0].pipeline.is_steady
+        if is_timed:
+            self._wait_for_sent()
         began = time.perf_counter()
         self.pending[:1] = parts
         counters.dispatches -= len(parts) - 1  # the count must not depend on the device's speed
         self._send(self.pending, 1, ())
-        self._wait_for_sent()
-        self.pace.learn(parts[0], time.perf_counter() - began)
+        if is_timed:
+            self._wait_for_sent()
+            self.pace.learn(parts[0], time.perf_counter() - began)
 
     def _send(self, commands: list[Command], count: int, copies: Sequence[Copy]) -> int:
         """Submit the first `count` commands and the copies, and return their ticket."""

@@ -107,7 +107,8 @@ class WgpuRuntime:
             ),
             compute={"module": module, "entry_point": "main"},
         )
-        return Pipeline(handle, storage, source.immediate_size > 0, source.in_parts, source.trusted)
+        traits = source.in_parts, source.trusted, source.is_steady
+        return Pipeline(handle, storage, source.immediate_size > 0, *traits)
 
     def _layout(self, writable: tuple[bool, ...]) -> Handle:
         """Return the bind group layout for storage buffers, each of which may be writable."""
