@@ -6,6 +6,28 @@ import re
 # WGARRAY_FEATURES may add these features back to the baseline, to imitate other platforms.
 OPTIONAL_FEATURES = ("shader-f64", "shader-int64", "immediates")
 
+# The operations of a device that WGARRAY_AVOID may name, each with the route that replaces it.
+AVOIDABLE = {
+    "f64": "all float64 is emulated in integers",
+    "divide-f32": "quotients of zeros, infinities and NaN are chosen on the bits",
+    "divide-f64": "quotients are corrected and checked with fma, or else found in integers",
+    "divide-i64": "64-bit integers are divided as pairs of words",
+    "sqrt-f64": "square roots are checked with fma, or else found in integers",
+    "fma-f32": "nothing relies on float32 fma to round once",
+    "fma-f64": "nothing relies on float64 fma to round once",
+    "compare-f32": "float32 is compared on the bits",
+    "compare-f64": "float64 is compared on the bits",
+    "zeros-f32": "the sign of a float32 zero is set on the bits",
+    "zeros-f64": "the sign of a float64 zero is set on the bits",
+    "floor-f32": "float32 is rounded to whole numbers on the bits",
+    "floor-f64": "float64 is rounded to whole numbers on the bits",
+    "convert-f16": "float16 is converted on the bits",
+    "convert-f32": "float32 is converted on the bits",
+    "convert-f64": "float64 is converted on the bits",
+    "plain-barrier": "the zero that hides results from the compiler takes in a coordinate",
+    "refusal": "the device is used even if its results are wrong",
+}
+
 
 def _choice(name: str, valid: tuple[str, ...]) -> str:
     """Return the value of a variable that has a few valid ones. The first is the default."""
@@ -65,3 +87,15 @@ def baseline() -> frozenset[str] | None:
             f"followed by any of: {', '.join('+' + name for name in OPTIONAL_FEATURES)}"
         )
     return frozenset(extras)
+
+
+def avoided() -> list[str]:
+    """Return the operations to avoid on every device, even where a probe finds them right."""
+    value = os.environ.get("WGARRAY_AVOID")
+    words = re.split(r"\s*[+,]\s*", value.strip()) if value else []
+    if not set(words) <= set(AVOIDABLE):
+        raise ValueError(
+            f"WGARRAY_AVOID={value!r} is not valid; use any of these, joined by +: "
+            f"{', '.join(AVOIDABLE)}"
+        )
+    return words

@@ -22,6 +22,8 @@ class Target(NamedTuple):
         fused_float64: Whether `fma` of float64 rounds only once.
         converts_halves: Whether WGSL's builtins pack and unpack float16 just as NumPy does.
         inlines_parameters: Whether the driver may recompile a shader with its parameters' values.
+        avoids: The device's own operations that exact routes replace, by their names in
+            WGARRAY_AVOID. The fields above already take account of those that concern them.
         in_parts: Whether a dispatch may run just a range of its workgroups. The planner sets this
             for a step that could take too long for one submission.
         immediate_bytes: The room for immediates (push constants). Parameters that do not fit go
@@ -39,6 +41,7 @@ class Target(NamedTuple):
     fused_float64: bool = False
     converts_halves: bool = False
     inlines_parameters: bool = False
+    avoids: frozenset[str] = frozenset()
     in_parts: bool = False
     immediate_bytes: int = 0
     workgroup_bytes: int = 16 << 10

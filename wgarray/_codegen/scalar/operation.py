@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from wgarray._codegen.scalar import casts, native, pairs, softfloat
+from wgarray._codegen.scalar import casts, native, pairs, routes, softfloat
 from wgarray._codegen.scalar.value import Scalar
 from wgarray._dtypes import FLOAT16, DType, kind_of
 
-__all__ = ["ScalarEmitter", "native", "pairs", "softfloat"]  # importing a machine type registers it
+# Importing a machine type registers it.
+__all__ = ["ScalarEmitter", "native", "pairs", "routes", "softfloat"]
 
 
 COMPLEX_COST = 4  # the number of real operations in a typical complex one

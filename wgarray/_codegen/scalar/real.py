@@ -200,9 +200,15 @@ def special_root(x: Expr, ordinary: Expr) -> Expr:
     return select(is_zero(x), x, select(sign_bit(x), math.nan, root))
 
 
+def is_within(x: Expr, exponent: int) -> Expr:
+    """Return whether 2 ** -exponent <= |x| < 2 ** exponent."""
+    point = fraction_bits(x)
+    return magnitude_bits(x) - (bias(x) - exponent << point) < 2 * exponent << point
+
+
 def _is_moderate(x: Expr) -> Expr:
-    """Return whether |x| is between 2 ** -40 and 2 ** 40, where no correction term underflows."""
-    return magnitude_bits(x) - ((127 - 40) << 23) < 80 << 23
+    """Return whether a float32 is of a size at which no correction term underflows."""
+    return is_within(x, 40)
 
 
 @wgsl_function

@@ -2,6 +2,9 @@
 
 Results are correctly rounded over the whole range, subnormals included. A value is its bits, held
 in a uint64 that may itself be emulated.
+
+The public functions use only the bits of their arguments, so `routes` applies them to native floats
+too. `floor`, `compare` and `convert` also take float32.
 """
 
 import math
@@ -28,7 +31,7 @@ from wgarray._codegen.scalar.value import (
     split_words,
 )
 from wgarray._codegen.target import Target
-from wgarray._dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType
+from wgarray._dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType, is_float
 
 POINT = 52
 BIAS = 1023
@@ -43,7 +46,7 @@ def _float(bits: Expr) -> Expr:
 def _shift_sticky(x: Expr, count: Expr | int) -> Expr:
     """Return x >> count, with the last bit set if any set bit was shifted out."""
     kept = x >> count
-    return kept | ((kept << count) != x).to(UINT64)
+    return kept | ((kept << count) != x).to(x.dtype)
 
 
 def _fields(size: Expr) -> tuple[Expr, Expr]:
@@ -102,17 +105,23 @@ def _multiply(x: Expr, y: Expr) -> Expr:
 
 
 @wgsl_function
-def _scaled_integer(negative: Expr, size: Expr, exponent: Expr) -> Expr:
-    """Return the float nearest to size * 2 ** exponent for a uint64 size, with the given sign."""
-    zeros = leading_zeros(size) & 63
-    mantissa = _shift_sticky(size << zeros, 9)
-    found = real.pack(negative, exponent + 63 - zeros.to(INT32), mantissa, _float(size))
-    return select(size == 0, 0, found)
+def _scaled_integer(negative: Expr, size: Expr, exponent: Expr, dtype: DType) -> Expr:
+    """Return the float nearest to size * 2 ** exponent for an unsigned size, with the given sign.
+
+    `size` must be at least as wide as the float.
+    """
+    like, top = constant(1, dtype), size.type.width - 1
+    zeros = leading_zeros(size) & top
+    mantissa = _shift_sticky(size << zeros, top - 2 - real.fraction_bits(like))
+    mantissa = mantissa.to(like.type.unsigned.dtype)
+    return select(
+        size == 0, 0, real.pack(negative, exponent + top - zeros.to(INT32), mantissa, like)
+    )
 
 
-def _signed_integer(x: Expr, exponent: Expr) -> Expr:
-    """Return the float nearest to x * 2 ** exponent for an int64 x."""
-    return _scaled_integer(x < 0, select(x < 0, -x, x).bits(), exponent)
+def _signed_integer(x: Expr, exponent: Expr, dtype: DType = FLOAT64) -> Expr:
+    """Return the float nearest to x * 2 ** exponent for a signed x."""
+    return _scaled_integer(x < 0, select(x < 0, -x, x).bits(), exponent, dtype)
 
 
 @wgsl_function
@@ -131,7 +140,7 @@ def product_error(x: Expr, y: Expr, product: Expr) -> Expr:
 
 
 @wgsl_function
-def _divide(x: Expr, y: Expr) -> Expr:
+def divide(x: Expr, y: Expr) -> Expr:
     (top, top_exponent), (bottom, bottom_exponent) = real.unpack(x), real.unpack(y)
     below = top < bottom
     rest, divisor = select(below, top << 1, top).to(INT64), bottom.to(INT64)
@@ -146,7 +155,7 @@ def _divide(x: Expr, y: Expr) -> Expr:
 
 
 @wgsl_function
-def _sqrt(x: Expr) -> Expr:
+def sqrt(x: Expr) -> Expr:
     mantissa, exponent = real.unpack(x)
     square = (mantissa << (exponent & 1)).to(INT64)
     estimate = machine(FLOAT32).unary("sqrt", square.to(FLOAT32))
@@ -160,11 +169,15 @@ def _sqrt(x: Expr) -> Expr:
     return real.special_root(x, real.pack(real.sign_bit(x), exponent >> 1, mantissa, x))
 
 
+def _exponent(x: Expr) -> Expr:
+    return (real.magnitude_bits(x) >> real.fraction_bits(x)).to(INT32) - real.bias(x)
+
+
 @wgsl_function
-def _floor(x: Expr) -> Expr:
-    exponent = (real.magnitude_bits(x) >> POINT).to(INT32) - BIAS
-    fraction = x.bits().like((1 << POINT) - 1) >> smaller(larger(exponent, 0), POINT)
-    whole = _float((x.bits() + select(real.sign_bit(x), fraction, 0)) & ~fraction)
+def floor(x: Expr) -> Expr:
+    exponent, point = _exponent(x), real.fraction_bits(x)
+    fraction = x.bits().like((1 << point) - 1) >> smaller(larger(exponent, 0), point)
+    whole = from_bits((x.bits() + select(real.sign_bit(x), fraction, 0)) & ~fraction, x.dtype)
     small = select(real.is_zero(x), x, select(real.sign_bit(x), x.like(-1), 0))
     return select(exponent < 0, small, whole)
 
@@ -172,12 +185,17 @@ def _floor(x: Expr) -> Expr:
 @wgsl_function
 def _compare(x: Expr, y: Expr, symbol: str) -> Expr:
     def rank(value: Expr) -> Expr:
-        size = real.magnitude_bits(value).to(INT64)
+        size = real.magnitude_bits(value).to(INT64 if x.dtype == FLOAT64 else INT32)
         return select(real.sign_bit(value), -size, size)
 
     a, b = rank(x), rank(y)
     ordered = a < b if symbol == "less" else a <= b if symbol == "at_most" else a == b
     return ordered & ~real.is_nan(x) & ~real.is_nan(y)
+
+
+def compare(symbol: str, x: Expr, y: Expr) -> Expr:
+    """Apply `<`, `<=` or `==`."""
+    return _compare(x, y, {"<": "less", "<=": "at_most", "==": "equal"}[symbol])
 
 
 @wgsl_function
@@ -199,11 +217,27 @@ def _narrow(x: Expr) -> Expr:
 
 
 @wgsl_function
-def _truncate(x: Expr) -> Expr:
-    """Truncate x towards zero, and return the bits of that 64-bit integer."""
-    exponent = (real.magnitude_bits(x) >> POINT).to(INT32) - BIAS
-    size = select(exponent < 0, 0, (x.bits() << 11 | SIGN) >> (63 - exponent & 63))
+def _truncate(x: Expr, unsigned: DType) -> Expr:
+    """Truncate x towards zero, and return the bits of that integer, which is no narrower than x."""
+    exponent, top = _exponent(x), 8 * unsigned.itemsize - 1
+    mantissa = x.bits().to(unsigned) << top - real.fraction_bits(x) | 1 << top
+    size = select(exponent < 0, 0, mantissa >> (top - exponent & top))
     return select(real.sign_bit(x), -size, size)
+
+
+def convert(x: Expr, dtype: DType) -> Expr:
+    """Convert a float to another machine type, or an integer to a float."""
+    signed, unsigned = (
+        (INT64, UINT64) if 8 in (x.dtype.itemsize, dtype.itemsize) else (INT32, UINT32)
+    )
+    if is_float(x.dtype):
+        if is_float(dtype):
+            return _narrow(x) if dtype == FLOAT32 else _widen(x)
+        return _truncate(x, unsigned).to(dtype)
+    unscaled = constant(0, INT32)
+    if x.dtype == unsigned:
+        return _scaled_integer(unscaled != 0, x, unscaled, dtype)
+    return _signed_integer(x.to(signed), unscaled, dtype)
 
 
 class SoftFloat(MachineType):
@@ -222,25 +256,18 @@ class SoftFloat(MachineType):
     def unary(self, name: str, x: Expr) -> Expr:
         if name == "-":
             return _float(x.bits() ^ SIGN)
-        return _floor(x) if name == "floor" else _sqrt(x)
+        return floor(x) if name == "floor" else sqrt(x)
 
     def binary(self, symbol: str, x: Expr, y: Expr) -> Expr:
         if symbol in "+-":
             return defer(_signed_add, x, y, self.constant(0.0 if symbol == "+" else -0.0))
-        return defer(_multiply if symbol == "*" else _divide, x, y)
+        return defer(_multiply if symbol == "*" else divide, x, y)
 
     def compare(self, symbol: str, x: Expr, y: Expr) -> Expr:
-        return _compare(x, y, {"<": "less", "<=": "at_most", "==": "equal"}[symbol])
+        return compare(symbol, x, y)
 
     def convert(self, x: Expr, to: MachineType) -> Expr:
-        if x.dtype == FLOAT64:
-            return _narrow(x) if to.dtype == FLOAT32 else _truncate(x).to(to.dtype)
-        if x.dtype == FLOAT32:
-            return _widen(x)
-        unscaled = constant(0, INT32)
-        if x.dtype == UINT64:
-            return _scaled_integer(unscaled != 0, x, unscaled)
-        return _signed_integer(x.to(INT64), unscaled)
+        return convert(x, to.dtype)
 
     def bits(self, x: Expr) -> Expr:
         return Expr(self.unsigned, x.code)

@@ -24,6 +24,7 @@ class MachineType:
     """The implementation of one machine type on one target: its WGSL name and its operations."""
 
     native = True  # whether WGSL has the type itself, so that it is not emulated
+    converts_itself = False  # whether it has its own code for conversions, though it is native
 
     def __init__(self, name: str, dtype: DType) -> None:
         self.name = name
@@ -101,9 +102,10 @@ def _shift(symbol: str) -> Callable[[Expr, Expr | int], Expr]:
 class Expr:
     """A value of a machine type in the shader being written. `code` is its WGSL text.
 
-    Float `+ - *` round once each, as written, and the compiler cannot rearrange them. Float `/` is
-    the hardware's, which may be a few ulp out, and float comparisons are not reliable on NaN. The
-    module `real` has exact versions of both. Integer `/` truncates, and its divisor must not be 0.
+    Float `+ - *` round once each, as written, and the compiler cannot rearrange them. So does `/`
+    in float64, but in float32 it is the hardware's, which may be a few ulp out. A float comparison
+    is not reliable on NaN once it is negated. The module `real` has exact versions of both.
+    Integer `/` truncates, and its divisor must not be 0.
     """
 
     __slots__ = ("code", "type")
@@ -140,7 +142,9 @@ class Expr:
         if is_bool(self.dtype):
             return select(self, to.constant(1), 0)
         # An emulated type has the code for its conversions. Of two such types, the float has it.
-        converter = max(self.type, to, key=lambda m: (not m.native, is_float(m.dtype)))
+        converter = max(
+            self.type, to, key=lambda m: (m.converts_itself or not m.native, is_float(m.dtype))
+        )
         return converter.convert(self, to)
 
     def bits(self) -> Expr:
