@@ -28,7 +28,7 @@ _ON_METAL = {
 }
 
 
-class Finding(NamedTuple):
+class Detour(NamedTuple):
     """One of a device's own operations that is avoided."""
 
     word: str  # its name in WGARRAY_AVOID
@@ -168,7 +168,7 @@ def _reasons(device: Device, runtime: Runtime) -> dict[str, str]:
         is_first = False
 
 
-def findings(device: Device, runtime: Runtime) -> list[Finding]:
+def findings(device: Device, runtime: Runtime) -> list[Detour]:
     """Probe a device, and return the routes that it takes. Raise DeviceError if none is exact.
 
     If the runtime belongs to a stream, call this through the stream's `run_locked`.
@@ -177,7 +177,7 @@ def findings(device: Device, runtime: Runtime) -> list[Finding]:
     target = _arithmetic_of(device, reasons)
     emulated = ("-f64",) * (not target.float64) + ("-i64",) * (not target.int64)
     return [
-        Finding(word, route, reasons[word])
+        Detour(word, route, reasons[word])
         for word, route in _config.AVOIDABLE.items()
         if word in reasons and not word.endswith(emulated)
     ]
