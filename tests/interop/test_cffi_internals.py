@@ -26,7 +26,9 @@ def test_wgpu_s_own_ffi_has_the_cache_once_a_device_is_open(stream):
 
 
 @pytest.mark.parametrize("suffix", ["", " *", "*", "[]", "[3]"])
-@pytest.mark.parametrize("name", ["WGPUBindGroupEntry", "WGPUBuffer", "WGPUIndex"])
+@pytest.mark.parametrize(
+    "name", ["WGPUBindGroupEntry", "WGPUBuffer", "WGPUIndex", "char", "uintptr_t"]
+)
 def test_the_cache_gives_the_parser_s_type_without_the_parser(name, suffix, ffi, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(ffi._parser, "parse_type", lambda text: pytest.fail(f"{text} was parsed"))
@@ -35,7 +37,7 @@ def test_the_cache_gives_the_parser_s_type_without_the_parser(name, suffix, ffi,
 
 
 def test_other_names_still_reach_the_parser(ffi):
-    assert ffi.sizeof("char[5]") == 5
+    assert ffi.sizeof("short[5]") == 10
     with pytest.raises(cffi.CDefError):
         ffi.typeof("WGPUMissing *")
 
