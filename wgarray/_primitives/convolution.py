@@ -20,8 +20,9 @@ from wgarray._dtypes import UINT32
 from wgarray._engine.apply import apply, stream_for
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.products.absent_terms import ORDINARY, Derivatives
-from wgarray._kernels.products.matmul import Product, product_steps
+from wgarray._kernels.products.matmul import product_steps
 from wgarray._kernels.products.operands import Bound, Factor, accumulator
+from wgarray._kernels.products.product import Product
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import converted, fill, total

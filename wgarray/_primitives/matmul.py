@@ -21,8 +21,9 @@ from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT16, FLOAT32, DType, is_complex
 from wgarray._engine.apply import apply, stream_for
 from wgarray._kernels.products.absent_terms import ORDINARY, Derivatives
-from wgarray._kernels.products.matmul import Product, product_steps
+from wgarray._kernels.products.matmul import product_steps
 from wgarray._kernels.products.operands import Factor, accumulator
+from wgarray._kernels.products.product import Product
 from wgarray._kernels.reduce import Reducer
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives import views

@@ -10,8 +10,9 @@ from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT32, INT8
 from wgarray._engine.apply import apply
 from wgarray._kernels.products.absent_terms import Derivatives
-from wgarray._kernels.products.matmul import Product, product_steps
+from wgarray._kernels.products.matmul import product_steps
 from wgarray._kernels.products.operands import Factor
+from wgarray._kernels.products.product import Product
 from wgarray._kernels.products.quantized import CHUNK, MAX_LENGTH, QuantizedMatvecStep
 from wgarray._layouts import Layout
 from wgarray._primitives import views

@@ -27,6 +27,7 @@ def _matmul(m: int, k: int, n: int, dtype: DType) -> Iterator[Comparison]:
 CASES = [
     *for_dtypes("matmul-small", partial(_matmul, 45, 37, 51), "float32 float64 int32 complex64"),
     *for_dtypes("matmul-split", partial(_matmul, 20, 3001, 24), "float32"),
+    *for_dtypes("matmul-sliced", partial(_matmul, 250, 200, 120), "float64"),
     *for_dtypes("matmul-thin", partial(_matmul, 2, 301, 70), "float32 float64"),
     *for_dtypes("matmul-vector", partial(_matmul, 130, 301, 1), "float32"),
 ]

@@ -4,12 +4,12 @@ A workgroup computes one tile of one matrix of the result; see `tiles`. If the t
 fill the GPU, or the inner length K is very long, K is cut into shares for different workgroups
 (split-K), and a reduction sums their results. A model of the time picks the tile and the split.
 
-A result with only one or two rows or columns has a thread group for each element instead.
+A result with only one or two rows or columns has a thread group for each element instead. Most
+products of emulated float64 are left to `sliced`.
 """
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
 
 from wgarray import _layouts
 from wgarray._codegen.body import Body
@@ -30,6 +30,8 @@ from wgarray._kernels.products.absent_terms import (
     resum_if_nan,
 )
 from wgarray._kernels.products.operands import Factor, FactorAccess, MatrixAccessor, bind_factor
+from wgarray._kernels.products.product import Product
+from wgarray._kernels.products.sliced.steps import SlicedProduct, choose_span, is_worth_slicing
 from wgarray._kernels.products.tiles import (
     SharedPanel,
     Tile,
@@ -41,7 +43,7 @@ from wgarray._kernels.products.tiles import (
 )
 from wgarray._kernels.reduce import Reducer, reduction_steps
 from wgarray._kernels.thread_groups import ThreadGroup, bind_thread_groups
-from wgarray._layouts import CACHE_SIZE, Shape
+from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
 
 MAX_DEPTH = 8192  # the longest share of K, which bounds the loop count and the rounding error
@@ -75,29 +77,6 @@ LONG_TILES = {
     Tile(_HALF, _LIGHT, 8): (60e9, 0.4),
     Tile(_SMALL, _SMALL, 8): (36e9, 1.0),
 }
-
-
-class Product(NamedTuple):
-    """A batched matrix product, each of whose dimensions may span several axes.
-
-    result[batch, rows, columns] = sum(a[batch, rows, inner] * b[batch, columns, inner])
-    """
-
-    batch: Shape
-    rows: Shape
-    columns: Shape
-    inner: Shape
-    a: Factor
-    b: Factor
-    result: Place
-    k: int = 0  # If it is not 0, just this many points of the inner axes are summed.
-    derivatives: Derivatives = ORDINARY
-
-    @property
-    def sizes(self) -> tuple[int, int, int, int]:
-        """The number of matrices, and the lengths M, N and K."""
-        matrices, m, n, k = map(math.prod, self[:4])
-        return matrices, m, n, self.k or k
 
 
 def choose_tiling(
@@ -134,11 +113,21 @@ def product_steps(target: Target, product: Product, total: Reducer) -> list[Step
     `total` is the reducer that sums the shares if K is split.
     """
     (*counts, k), result = product.sizes, product.result
-    room = product.a.place.block.nbytes + product.b.place.block.nbytes
-    tile, span = choose_tiling(target, result.dtype, *product.sizes, room)
+    is_sliced, is_apart = is_worth_slicing(target, product), True
+    if is_sliced:
+        span, is_apart = choose_span(target, product)
+    else:
+        room = product.a.place.block.nbytes + product.b.place.block.nbytes
+        tile, span = choose_tiling(target, result.dtype, *product.sizes, room)
+
+    def multiply(into: Place) -> list[Step]:
+        if is_sliced:
+            return SlicedProduct(target, product._replace(result=into), span, is_apart).steps()
+        return [_ProductStep(product._replace(result=into), tile, span)]
+
     splits, size = ceil_div(k, span), math.prod(counts)
-    if splits == 1:
-        return [_ProductStep(product, tile, span)]
+    if splits == 1 or not is_apart:
+        return multiply(result)
     shape, nbytes = (*product.batch, *product.rows, *product.columns), size * result.dtype.itemsize
     is_whole = nbytes == result.block.nbytes
     summed = (
@@ -146,8 +135,7 @@ def product_steps(target: Target, product: Product, total: Reducer) -> list[Step
     )
     shares, body = summed._replace(block=Block(splits * nbytes)), Body((splits, size))
     value = body.load(Place(shares.block, result.dtype, (size, 1)))
-    steps: list[Step] = [_ProductStep(product._replace(result=shares), tile, span)]
-    steps += reduction_steps(body, value, (0,), size, total, summed.block)
+    steps = multiply(shares) + reduction_steps(body, value, (0,), size, total, summed.block)
     if not is_whole:
         body = Body(shape)
         steps.append(ElementwiseStep(body, [Store(result, body.load(summed))]))
