@@ -62,7 +62,7 @@ class Comparison(NamedTuple):
 
     def _element(self, at: tuple[int, ...]) -> str:
         place = str(list(at))
-        if self.is_elementwise:
+        if self.is_elementwise and self.inputs:
             place = f"({', '.join(str(x[at]) for x in self.inputs)})"
         text = f"at {place}: got {self.got[at]!s}, want {self.want[at].astype(self.got.dtype)!s}"
         if self.allowed is None or not numpy.isfinite(self.want[at]):

@@ -8,7 +8,9 @@ from importlib import metadata
 import numpy
 
 from wgarray import __version__, _dtypes
-from wgarray._codegen.target import Target
+from wgarray._check.case import without_folders
+from wgarray._engine.probes import findings
+from wgarray._engine.stream import Stream
 from wgarray._runtime.adapters import Device, all_devices
 
 Rows = list[tuple[str, str]]
@@ -17,10 +19,10 @@ Rows = list[tuple[str, str]]
 _SETTINGS = re.compile(r"(WGARRAY|WGPU|VK|MESA|RADV|ACO|ANV|NVK|GALLIVM|LP|MTL)_\w+")
 _SEPARATOR = re.compile(r"[/\\]")
 _LIMITS = {
-    "max-buffer-size": "bytes in a buffer",
-    "max-storage-buffer-binding-size": "in a binding",
-    "max-compute-workgroup-storage-size": "of workgroup memory",
-    "max-immediate-size": "of immediates",
+    "max-buffer-size": "buffer-bytes",
+    "max-storage-buffer-binding-size": "binding-bytes",
+    "max-compute-workgroup-storage-size": "workgroup-bytes",
+    "max-immediate-size": "immediate-bytes",
     "max-storage-buffers-per-shader-stage": "bindings",
     "max-compute-invocations-per-workgroup": "invocations",
 }
@@ -60,11 +62,11 @@ def device_rows(device: Device) -> Rows:
         ("others", "; ".join(others) or "none"),
         ("features", " ".join(x for x in _FEATURES if x in device.features) or "none"),
         ("emulated", " ".join(emulated) or "none"),
-        ("limits", ", ".join(f"{device.limits[x]:,} {words}" for x, words in _LIMITS.items())),
+        ("limits", " ".join(f"{name}={device.limits[x]}" for x, name in _LIMITS.items())),
     ]
 
 
-def target_rows(target: Target) -> Rows:
-    """Describe what the probes found out about an open device."""
-    flags = [f"{name}={x}" for name, x in target._asdict().items() if isinstance(x, bool)]
-    return [("target", " ".join(flags))]
+def arithmetic_rows(stream: Stream) -> Rows:
+    """Describe the operations of an open device that are avoided, and why."""
+    routes = [str(x) for x in stream.run_locked(findings, stream.device, stream.runtime)]
+    return [("avoids", without_folders(route)) for route in routes or ["nothing"]]

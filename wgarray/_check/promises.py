@@ -14,7 +14,7 @@ from wgarray._array.core import Array
 from wgarray._check.case import NotOnDeviceError, proving_device
 from wgarray._check.comparison import Comparison
 from wgarray._dtypes import FLOAT32, FLOAT64, DType, is_complex, is_inexact
-from wgarray._runtime.adapters import default_device
+from wgarray._engine.open_devices import stream_of
 from wgarray._types import ArrayLike, HostArray
 
 Results: TypeAlias = Mapping[str, ArrayLike]
@@ -56,7 +56,7 @@ def _widened(x: HostArray) -> HostArray:
 
 def _may_flush(dtype: DType) -> bool:
     """Return whether the subnormal numbers of a dtype are left to the driver."""
-    return dtype in (FLOAT32, FLOAT64) and dtype in default_device().native_dtypes
+    return dtype == FLOAT32 or (dtype == FLOAT64 and stream_of().target.float64)
 
 
 def exactly(

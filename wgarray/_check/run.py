@@ -53,7 +53,7 @@ def _open_device() -> Stream | None:
         _write_rows(machine.device_rows(default_device()))
         with forcing_device():
             stream = stream_of()
-        _write_rows(machine.target_rows(stream.target))
+        _write_rows(machine.arithmetic_rows(stream))
     except Exception as error:
         _write_status("\nFAILED: the device could not be opened.", error_lines(error))
         return None

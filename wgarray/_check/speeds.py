@@ -68,4 +68,4 @@ def measure(workload: Workload, device: Device) -> str:
         ours = _best_time(run, patience)
     theirs = _best_time(lambda: workload.function(host), patience)
     size = f"{side} x {side}"
-    return f"{size:>11}{1e3 * ours:12.3f}{1e3 * theirs:12.3f}{theirs / ours:10.2f}"
+    return f"{size:>11}{1e3 * ours:12.3f}{1e3 * theirs:12.3f}{theirs / ours:10.3g}"

@@ -2,6 +2,7 @@
 
 from wgarray._check.cases import (
     arithmetic,
+    draws,
     factorisations,
     fourier,
     functions,
@@ -23,5 +24,6 @@ CASES = [
     *fourier.CASES,
     *factorisations.CASES,
     *networks.CASES,
+    *draws.CASES,
     *programs.CASES,
 ]

@@ -8,10 +8,19 @@ import numpy
 from numpy.lib.stride_tricks import sliding_window_view
 
 import wgarray
+from wgarray import nn
 from wgarray._check import samples
 from wgarray._check.case import Case
 from wgarray._check.comparison import Comparison
-from wgarray._check.promises import Results, doubled, epsilon, exactly, in_any_order, on_device
+from wgarray._check.promises import (
+    Results,
+    doubled,
+    epsilon,
+    exactly,
+    in_any_order,
+    in_norm,
+    on_device,
+)
 from wgarray._dtypes import FLOAT32, INT8
 from wgarray._types import HostArray
 from wgarray.nn import Quantized, functional
@@ -93,10 +102,27 @@ def _attention() -> Iterator[Comparison]:
         yield Comparison(label, inputs, got, want, (tokens + width) * epsilon(FLOAT32) * size)
 
 
+def _attention_dropout() -> Iterator[Comparison]:
+    """Attend equally to the rows of an identity matrix, so that the result is dropout's mask."""
+    tokens, state = 64, nn.get_rng_state()
+    inputs = numpy.zeros((2, tokens, 16), FLOAT32), numpy.eye(tokens, dtype=FLOAT32)[None]
+    attend = partial(functional.scaled_dot_product_attention, dropout_p=0.5)
+    nn.manual_seed(0)
+    try:
+        (got,) = on_device(lambda q, v: {"output": attend(q, q, v)}, *inputs).values()
+    finally:
+        nn.set_rng_state(state)
+    kept, deviation = got != 0, 0.5 / math.sqrt(got.size)
+    yield in_norm(tokens, "the weights that are kept", inputs, got, kept * (2 / tokens))
+    share, half = numpy.asarray(kept.mean()), numpy.array(0.5)
+    yield Comparison("the share that is kept", inputs, share, half, numpy.array(5 * deviation))
+
+
 CASES = [
     Case("conv2d", _convolution),
     Case("pool2d", _pooling),
     Case("quantized-vectors", partial(_quantized, 2)),
     Case("quantized-matrix", partial(_quantized, 40)),
     Case("attention", _attention),
+    Case("attention-dropout", _attention_dropout),
 ]

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import TypeAlias
+
+import numpy
 
 from wgarray._check import samples
 from wgarray._check.case import for_dtypes
@@ -10,24 +13,50 @@ from wgarray._check.promises import Results, exactly, in_any_order
 from wgarray._dtypes import DType, is_inexact
 from wgarray._types import HostArray
 
+Sizes: TypeAlias = tuple[int, int, int, int]  # the number of matrices, and the lengths M, N and K
+
+# No length is a multiple of a tile's. Which tiles a device has depends on its workgroup memory.
+SHAPES: dict[str, tuple[Sizes, str]] = {
+    "vector": ((1, 130, 1, 301), "float32"),
+    "thin": ((1, 2, 70, 301), "float32 float64"),
+    "split": ((1, 20, 24, 3001), "float32"),
+    "small": ((1, 45, 51, 37), "float32 float64 int32 complex64"),
+    "medium": ((4, 45, 1400, 37), "float32 float64"),
+    "wide": ((8, 45, 1400, 37), "float32"),
+    "large": ((32, 250, 251, 37), "float32 float64"),
+    "sliced": ((1, 250, 120, 200), "float64"),  # where float64 is emulated
+}
+
 
 def _product(a: HostArray, b: HostArray) -> Results:
     return {"a @ b": a @ b}
 
 
-def _matmul(m: int, k: int, n: int, dtype: DType) -> Iterator[Comparison]:
+def _matmul(sizes: Sizes, dtype: DType) -> Iterator[Comparison]:
     """Multiply whole numbers, which shows a lost term, and then others, which shows lost digits."""
-    a, b = samples.whole(dtype, m, k, low=1), samples.whole(dtype, k, n, low=1, seed=1)
+    matrices, m, n, k = sizes
+    left, right = (matrices, m, k), (matrices, k, n)
+    a, b = samples.whole(dtype, *left, low=1), samples.whole(dtype, *right, low=1, seed=1)
     yield from exactly(_product, a, b)
     if is_inexact(dtype):
-        a, b = samples.normal(dtype, m, k), samples.normal(dtype, k, n, seed=1)
+        a, b = samples.normal(dtype, *left), samples.normal(dtype, *right, seed=1)
         yield from in_any_order(k, _product, a, b)
 
 
+def _wide_ranges(dtype: DType) -> Iterator[Comparison]:
+    """Multiply lines that slices of their largest elements cannot hold, and special values."""
+    matrices, m, n, k = SHAPES["sliced"][0]
+    a, b = samples.normal(dtype, matrices, m, k), samples.normal(dtype, matrices, k, n, seed=1)
+    a[0, :3, 0], b[0, 0, :5] = 1e200, 0
+    a[0, 5, 7], a[0, 6, 9], b[0, 9, 11] = numpy.nan, numpy.inf, 0
+    return in_any_order(k, _product, a, b)
+
+
 CASES = [
-    *for_dtypes("matmul-small", partial(_matmul, 45, 37, 51), "float32 float64 int32 complex64"),
-    *for_dtypes("matmul-split", partial(_matmul, 20, 3001, 24), "float32"),
-    *for_dtypes("matmul-sliced", partial(_matmul, 250, 200, 120), "float64"),
-    *for_dtypes("matmul-thin", partial(_matmul, 2, 301, 70), "float32 float64"),
-    *for_dtypes("matmul-vector", partial(_matmul, 130, 301, 1), "float32"),
+    *(
+        case
+        for name, (sizes, dtypes) in SHAPES.items()
+        for case in for_dtypes(f"matmul-{name}", partial(_matmul, sizes), dtypes)
+    ),
+    *for_dtypes("matmul-ranges", _wide_ranges, "float64"),
 ]

@@ -1,4 +1,4 @@
-"""Derivatives, replays, random numbers and users' kernels."""
+"""Derivatives, replays and users' kernels."""
 
 from collections.abc import Iterator
 
@@ -80,14 +80,6 @@ def _replay() -> Iterator[Comparison]:
     return exactly(repeated, samples.normal(FLOAT32, 5003))
 
 
-def _seeded_draws(dtype: DType) -> Iterator[Comparison]:
-    label = "default_rng(7).random"
-    return exactly(
-        lambda: {label: wgarray.random.default_rng(7).random(70_001, dtype)},
-        reference=lambda: {label: numpy.random.default_rng(7).random(70_001, dtype)},
-    )
-
-
 def _user_kernel() -> Iterator[Comparison]:
     def formula(x: wgarray.ndarray) -> Results:
         (y,) = wgarray.kernel(_TOTALS)(x, outputs=[(x.shape, x.dtype)], workgroups=len(x))
@@ -115,7 +107,6 @@ CASES = [
     *for_dtypes("grad-masked", _masked_gradient, "float32 float64"),
     Case("grad-masked-product", _masked_product),
     Case("jit-stencil", _replay),
-    *for_dtypes("random-pcg64", _seeded_draws, "float32 float64"),
     Case("user-kernel", _user_kernel),
     Case("user-expression", _user_expression),
 ]

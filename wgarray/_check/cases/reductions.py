@@ -38,8 +38,9 @@ def _truth() -> Iterator[Comparison]:
 
 def _rows(dtype: DType) -> Iterator[Comparison]:
     def formula(x: HostArray) -> Results:
-        shifted = x - x.max(1, keepdims=True)
-        return {"y / y.sum(1), for y = x - x.max(1)": shifted / shifted.sum(1, keepdims=True)}
+        y = x - x.max(1, keepdims=True)
+        means = y.sum(1, keepdims=True) / 512
+        return {"m = y.sum(1) / 512, for y = x - x.max(1)": means, "y / m": y / means}
 
     return exactly(formula, samples.whole(dtype, 130, 520, low=-99, high=99))
 

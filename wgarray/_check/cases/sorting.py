@@ -6,11 +6,14 @@ from functools import partial
 import numpy
 
 from wgarray._check import samples
-from wgarray._check.case import for_dtypes
+from wgarray._check.case import Case, for_dtypes
 from wgarray._check.comparison import Comparison
 from wgarray._check.promises import Results, exactly
 from wgarray._dtypes import DType, is_float
 from wgarray._types import HostArray
+
+# These have about the fewest elements for which a radix sort is chosen.
+RADIX_SHAPES = {"int16": (3, 70_001), "float32": (1, 480_001), "float64": (1, 1_100_001)}
 
 
 def _keys(dtype: DType, *shape: int) -> HostArray:
@@ -34,6 +37,9 @@ def _search(dtype: DType) -> Iterator[Comparison]:
 CASES = [
     *for_dtypes("sort-bitonic", partial(_sort, (9, 333)), "float32 float64"),
     *for_dtypes("sort-merge", partial(_sort, (20_011,)), "float32 int64"),
-    *for_dtypes("sort-radix", partial(_sort, (700_001,)), "int16 float32"),
+    *(
+        Case(f"sort-radix-{name}", partial(_sort, shape, numpy.dtype(name)))
+        for name, shape in RADIX_SHAPES.items()
+    ),
     *for_dtypes("search", _search, "float32 float64"),
 ]

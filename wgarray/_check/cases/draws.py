@@ -1,0 +1,55 @@
+"""Random numbers, beside NumPy's own PCG64 and a Philox that is written in NumPy."""
+
+from collections.abc import Iterator
+
+import numpy
+
+import wgarray
+from wgarray._check.case import Case, for_dtypes
+from wgarray._check.comparison import Comparison
+from wgarray._check.promises import REAL_ULP, exactly, within_ulp
+from wgarray._dtypes import FLOAT32, UINT64, DType
+from wgarray._types import HostArray
+
+SEED = 7
+COUNT = 3001
+_WORD = 0xFFFFFFFF
+
+
+def _pcg64(dtype: DType) -> Iterator[Comparison]:
+    label, count = "default_rng(7).random", 70_001
+    return exactly(
+        lambda: {label: wgarray.random.default_rng(SEED).random(count, dtype)},
+        reference=lambda: {label: numpy.random.default_rng(SEED).random(count, dtype)},
+    )
+
+
+def _first_blocks() -> list[HostArray]:
+    """Return the four words of Philox4x32-10 for each element of a `device_rng`'s first draw."""
+    key, draws = wgarray.random.device_rng(SEED).bit_generator.state["philox"]
+    a, b, c, d = (numpy.full(COUNT, x, UINT64) for x in (0, 0, draws & _WORD, draws >> 32))
+    a += numpy.arange(COUNT, dtype=UINT64)
+    for n in range(10):
+        low_key, high_key = key + n * 0x9E3779B9 & _WORD, (key >> 32) + n * 0xBB67AE85 & _WORD
+        first, second = a * 0xD2511F53, c * 0xCD9E8D57
+        a, b, c, d = second >> 32 ^ b ^ low_key, second & _WORD, first >> 32 ^ d ^ high_key, first
+        d &= _WORD
+    return [a, b, c, d]
+
+
+def _philox() -> Iterator[Comparison]:
+    words, span = _first_blocks(), 10**18
+    blocks = sum(word.astype(object) << 32 * n for n, word in enumerate(words))
+    yield from exactly(
+        lambda: {"integers": wgarray.random.device_rng(SEED).integers(span, size=COUNT)},
+        reference=lambda: {"integers": numpy.asarray(blocks * span >> 128, numpy.int64)},
+    )
+    units = (words[0] | 1).astype(FLOAT32).astype(float) * 2.0**-32
+    yield from within_ulp(
+        REAL_ULP,
+        lambda: {"exponential": wgarray.random.device_rng(SEED).standard_exponential(COUNT, "f")},
+        reference=lambda: {"exponential": 0 - numpy.log(units)},
+    )
+
+
+CASES = [*for_dtypes("random-pcg64", _pcg64, "float32 float64"), Case("random-philox", _philox)]
