@@ -58,7 +58,7 @@ class Update(enum.IntEnum):
     SUBTRACT = 2
 
 
-class _Integer(NamedTuple):
+class _LeadingBits(NamedTuple):
     """A long integer, in the form that `real.pack` rounds."""
 
     is_negative: Expr
@@ -84,7 +84,7 @@ def _recover(residues: list[Expr]) -> list[Expr]:
     return [low & 2**LIMB_BITS - 1 | high << LIMB_BITS for low, high in pairs] + limbs[-1:]
 
 
-def _normalised(words: list[Expr]) -> _Integer:
+def _normalised(words: list[Expr]) -> _LeadingBits:
     """Return the sign, the leading bits and the exponent of an integer in two's complement."""
     is_negative = words[-1].to(INT32) < 0
     mask, carry, sizes = -is_negative.to(UINT32), is_negative, []
@@ -101,7 +101,7 @@ def _normalised(words: list[Expr]) -> _Integer:
     shift = leading_zeros(high) & 31
     bits = join_words(middle, high) << shift | (low >> 1 >> 31 - shift).to(UINT64)
     is_inexact = bits.to(UINT32) & 511 | low << shift != 0
-    return _Integer(is_negative, bits >> 9 | is_inexact.to(UINT64), (position - shift).to(INT32))
+    return _LeadingBits(is_negative, bits >> 9 | is_inexact.to(UINT64), (position - shift).to(INT32))
 
 
 def _emulated_sum(rows: Lines, columns: Lines, start: Expr, stop: Expr) -> Expr:
