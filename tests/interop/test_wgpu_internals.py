@@ -27,7 +27,7 @@ def driver(stream):
 def test_the_installed_version_gets_the_native_driver(driver):
     assert tuple(wgpu.version_info[:2]) in TESTED_VERSIONS
     assert can_call_natively(driver.gpu)
-    assert type(driver) is NativeDriver
+    assert isinstance(driver, NativeDriver)
 
 
 def test_another_backend_does_not():

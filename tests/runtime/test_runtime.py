@@ -1,5 +1,7 @@
 """Devices, controls, transfers and memory."""
 
+from types import SimpleNamespace
+
 import numpy
 import pytest
 from support import DTYPES, assert_same, counted, run_python, sample
@@ -50,6 +52,16 @@ def test_opengl_without_compute_shaders_is_not_a_device():
             adapters._can_compute({"backend_type": "OpenGL", "description": description}) == usable
         )
     assert adapters._can_compute({"backend_type": "Vulkan", "description": "1.0"})
+
+
+def test_metal_has_two_fewer_buffers_than_it_offers(monkeypatch):
+    monkeypatch.setattr(adapters, "sys", SimpleNamespace(platform="linux"))
+    monkeypatch.setenv("WGARRAY_FEATURES", "native")
+    name = "max-storage-buffers-per-shader-stage"
+    for backend, offered, usable in ("Metal", 31, 29), ("Metal", 8, 8), ("Vulkan", 31, 31):
+        info = {"device": "", "backend_type": backend, "adapter_type": "", "description": ""}
+        adapter = SimpleNamespace(info=info, features=(), limits={name: offered})
+        assert adapters.Device(0, adapter).limits[name] == usable
 
 
 def test_devices_are_ranked_and_described():
@@ -128,11 +140,11 @@ def test_transfers_of_several_chunks(public_api, stream, monkeypatch):
     x = wg.array(host)
     for _ in range(100):  # too many scalars for immediates
         x = x + 1
-    for _ in range(2 * queue.MAX_IN_FLIGHT):
+    for _ in range(2 * Driver.max_in_flight):
         x[:9] += 1
         wg.flush()
     host += 100
-    host[:9] += 2 * queue.MAX_IN_FLIGHT
+    host[:9] += 2 * Driver.max_in_flight
     assert_same(x, host)
 
 

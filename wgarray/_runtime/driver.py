@@ -10,15 +10,13 @@ from wgarray._errors import DeviceError
 from wgarray._interop.wgpu import is_exhaustion
 from wgarray._runtime.allocator import Handle
 from wgarray._runtime.interface import Command, padded
+from wgarray._runtime.receipts import RECEIPT_BYTES, Copy, Receipts, Tally
 from wgarray._types import Bytes
 
 MAX_PARAMETER_BYTES = 16 << 10  # the most for one dispatch
 # The most dispatches in one submission. The GPU runs one batch while the host records the next.
 MAX_BATCH = 128
 
-
-# A copy has a source buffer and offset, a destination buffer and offset, and a size.
-Copy = tuple[Handle, int, Handle, int, int]
 Window = tuple[Handle, int, int]  # a buffer, an offset and a size
 
 
@@ -29,9 +27,12 @@ class Driver:
 
     Attributes:
         loss: Why the device can no longer be used, once that is so.
+        receipts: What a read must bring back. It is a `Tally` if the driver keeps one.
     """
 
-    def __init__(self, gpu: Handle) -> None:
+    max_in_flight = 32  # beyond this many submissions, the host waits for the older half
+
+    def __init__(self, gpu: Handle, keeps_tally: bool = True) -> None:
         self.gpu = gpu
         self.loss: str | None = None
         self._fence = gpu.create_buffer(size=4, usage="COPY_SRC")
@@ -48,6 +49,10 @@ class Driver:
         self._uniforms = gpu.create_bind_group(
             layout=self.uniform_layout, entries=[{"binding": 0, "resource": window}]
         )
+        self._tally: Tally | None = None
+        if keeps_tally:
+            self._tally = Tally(gpu, self.write_small)
+        self.receipts = self._tally or Receipts(gpu, self.write_small)
 
     def lose(self, reason: str) -> DeviceError:
         """Give the device up, and return the error to raise."""
@@ -59,6 +64,8 @@ class Driver:
 
     def write_small(self, buffer: Handle, data: bytes | bytearray) -> None:
         """Write to the start of a buffer, ahead of the next submission."""
+        if self._tally:
+            self._tally.has_writes = True
         try:
             self.gpu.queue.write_buffer(buffer, 0, data)
         except Exception as error:
@@ -91,18 +98,26 @@ class Driver:
         """
         self._parameters.clear()
         encoder = self.gpu.create_command_encoder()
-        if count:
+        if count or self._tally:
             self._encode(encoder.begin_compute_pass(), pending[:count])
-        for copy in copies:
+        for copy in [*copies, self._tally.mark] if copies and self._tally else copies:
             encoder.copy_buffer_to_buffer(*copy)
-        self._start(encoder, pending, count)
+        self._start(encoder, pending, count, 1, bool(copies))
         return 0
 
-    def _start(self, encoder: Handle, pending: list[Command], count: int) -> None:
-        """Submit an encoder's work, and take the first `count` commands off `pending`."""
-        batch = encoder.finish()
+    def _start(
+        self, encoder: Handle, pending: list[Command], count: int, passes: int, is_marked: bool
+    ) -> None:
+        """Submit an encoder's work, and take the first `count` commands off `pending`.
+
+        A tally needs to know how many passes the work has, and whether it ends with the mark.
+        """
+        batch, tally = encoder.finish(), self._tally
         if self._parameters:
             self.write_small(self._uniform_buffer, self._parameters)
+        if tally:  # nothing that could be interrupted comes between these changes and the `try`
+            tally.count = tally.prepare(self.write_small, passes, is_marked)
+            tally.has_writes = False
         try:
             del pending[:count]
             self.gpu.queue.submit([batch])
@@ -111,6 +126,8 @@ class Driver:
             raise
 
     def _encode(self, compute: Handle, commands: Sequence[Command]) -> None:
+        if self._tally:
+            commands = [*commands, self._tally.command]
         for pipeline, group, parameters, x, y, z, _ in commands:
             compute.set_pipeline(pipeline.handle)
             compute.set_bind_group(0, group)
@@ -149,20 +166,27 @@ class Driver:
             }
             self._encode(encoder.begin_compute_pass(timestamp_writes=writes), [command])
         encoder.resolve_query_set(queries, 0, 2 * count, stamps, 0)
-        self._start(encoder, pending, count)
-        ticks = numpy.frombuffer(self.gpu.queue.read_buffer(stamps), numpy.uint64).reshape(-1, 2)
+        staging = self.gpu.create_buffer(size=RECEIPT_BYTES + 16 * count, usage="MAP_READ|COPY_DST")
+        encoder.copy_buffer_to_buffer(stamps, 0, staging, RECEIPT_BYTES, 16 * count)
+        self._start(encoder, pending, count, count, False)
+        ticks = numpy.empty((count, 2), numpy.uint64)
+        self.read(staging, 0, ticks.reshape(-1).view("u1"))
         return [(start * tick, stop * tick) for start, stop in ticks.tolist()]
 
     def wait(self, ticket: int) -> None:
         """Return once the submission with this ticket, at least, has finished."""
+        if self._tally and self._tally.has_writes:
+            self.submit([], 0, ())  # wgpu's own submission would take them along, unmarked
         self.gpu.queue.read_buffer(self._fence)
 
-    def read(self, staging: Handle, ticket: int, out: Bytes) -> None:
-        """Copy from the start of a mappable buffer, once the ticket's submission has finished."""
+    def read(self, staging: Handle, ticket: int, out: Bytes) -> int:
+        """Wait for a submission, fill `out` from a staging buffer, and return the receipt there."""
         with _report.timed(_report.WAIT):
             staging.map_sync("READ")
         try:
-            out[:] = numpy.frombuffer(staging.read_mapped(0, padded(len(out))), "u1", len(out))
+            found = staging.read_mapped(0, RECEIPT_BYTES + padded(len(out)))
+            out[:] = numpy.frombuffer(found, "u1", len(out), RECEIPT_BYTES)
+            return int.from_bytes(found[:4], "little")
         finally:
             staging.unmap()
 

@@ -3,33 +3,32 @@
 It reaches the C library through `_interop.wgpu`, and only with tested versions of wgpu.
 """
 
+import struct
 import time
 from collections.abc import Sequence
 
 import numpy
 
 from wgarray import _report
-from wgarray._interop.wgpu import can_call_natively, native_library, pointer_of
+from wgarray._interop.wgpu import native_library, pointer_of
 from wgarray._runtime.allocator import Handle
 from wgarray._runtime.copying import MIN_PART, copy_bytes
-from wgarray._runtime.driver import Copy, Driver, Window
+from wgarray._runtime.driver import Driver, Window
 from wgarray._runtime.interface import Command, padded
+from wgarray._runtime.receipts import RECEIPT_BYTES, Copy
 from wgarray._types import Bytes
 
 # A transfer polls for this long before it sleeps, since waking delays its end by about 0.1 ms.
 SPIN_SECONDS = 0.005
 
-
-def best_driver(gpu: Handle) -> Driver:
-    """Return the fastest driver that works with the installed version of wgpu."""
-    return (NativeDriver if can_call_natively(gpu) else Driver)(gpu)
+_first_word = struct.Struct("<I").unpack_from
 
 
 class NativeDriver(Driver):
     """A `Driver` whose frequent calls bypass wgpu's Python layer. Its tickets are wgpu-native's."""
 
-    def __init__(self, gpu: Handle) -> None:
-        super().__init__(gpu)
+    def __init__(self, gpu: Handle, keeps_tally: bool = True) -> None:
+        super().__init__(gpu, keeps_tally)
         library = self._library = native_library()
         ffi = self._ffi = library.ffi
         self._lib = library.functions
@@ -88,12 +87,15 @@ class NativeDriver(Driver):
         return self._library.own_bind_group("", handle, self.gpu)
 
     def submit(self, pending: list[Command], count: int, copies: Sequence[Copy]) -> int:
-        lib, null = self._lib, self._ffi.NULL
+        lib, null, tally, commands = self._lib, self._ffi.NULL, self._tally, pending[:count]
+        if tally:
+            commands.append(tally.command)
+            copies = [*copies, tally.mark] if copies else ()
         self._parameters.clear()
         encoder = lib.wgpuDeviceCreateCommandEncoder(self._device, null)
         try:
-            if count:
-                self._record(encoder, pending[:count])
+            if commands:
+                self._record(encoder, commands)
             for source, start, destination, offset, size in copies:
                 lib.wgpuCommandEncoderCopyBufferToBuffer(
                     encoder, pointer_of(source), start, pointer_of(destination), offset, size
@@ -104,7 +106,11 @@ class NativeDriver(Driver):
             lib.wgpuCommandEncoderRelease(encoder)
         if self._parameters:
             self.write_small(self._uniform_buffer, self._parameters)
-        del pending[:count]  # Python handles no signal between this and the start of a C call
+        # Python handles no signal between the first of these changes and the start of a C call.
+        if tally:
+            tally.count = tally.prepare(self.write_small, 1, bool(copies))
+            tally.has_writes = False
+        del pending[:count]
         ticket: int = lib.wgpuQueueSubmitForIndex(self._queue, 1, self._batch)
         lib.wgpuCommandBufferRelease(batch)
         return ticket
@@ -147,32 +153,39 @@ class NativeDriver(Driver):
         self._ticket[0] = ticket
         self._lib.wgpuDevicePoll(self._device, True, self._ticket if ticket else self._ffi.NULL)
 
+    def _await_outcome(self, ticket: int) -> None:
+        """Return once the request to map a buffer that `ticket` last used has an outcome."""
+        deadline = time.perf_counter() + self._spin_seconds
+        while not self._outcomes and time.perf_counter() < deadline:
+            self._lib.wgpuDevicePoll(self._device, False, self._ffi.NULL)
+        while not self._outcomes:
+            self.wait(ticket)
+            ticket = 0
+
     def _map(self, staging: Handle, mode: int, ticket: int, nbytes: int) -> Bytes:
         """Map a staging buffer that `ticket` last used, and return its first bytes, uncopied."""
-        lib = self._lib
+        lib, pointer, size = self._lib, pointer_of(staging), padded(nbytes)
         self._map_request.userdata1 += 1
         self._outcomes.clear()
-        lib.wgpuBufferMapAsync(pointer_of(staging), mode, 0, padded(nbytes), self._map_request[0])
-        deadline = time.perf_counter() + self._spin_seconds
+        lib.wgpuBufferMapAsync(pointer, mode, 0, size, self._map_request[0])
         with _report.timed(_report.WAIT):
-            while not self._outcomes and time.perf_counter() < deadline:
-                lib.wgpuDevicePoll(self._device, False, self._ffi.NULL)
-            while not self._outcomes:
-                self.wait(ticket)
-                ticket = 0
+            self._await_outcome(ticket)
         outcome = self._outcomes.pop()
         if isinstance(outcome, BaseException):
             raise outcome
         if outcome != lib.WGPUMapAsyncStatus_Success:
             raise self.lose("it could not complete a transfer")
-        address = lib.wgpuBufferGetMappedRange(pointer_of(staging), 0, padded(nbytes))
+        address = lib.wgpuBufferGetMappedRange(pointer, 0, size)
         if nbytes >= MIN_PART:  # other threads may still be copying when an interrupt drops it
             address = self._ffi.gc(address, lambda _: staging)
         return numpy.frombuffer(self._ffi.buffer(address, nbytes), "u1")
 
-    def read(self, staging: Handle, ticket: int, out: Bytes) -> None:
-        copy_bytes(out, self._map(staging, self._lib.WGPUMapMode_Read, ticket, len(out)))
+    def read(self, staging: Handle, ticket: int, out: Bytes) -> int:
+        found = self._map(staging, self._lib.WGPUMapMode_Read, ticket, RECEIPT_BYTES + len(out))
+        receipt: int = _first_word(found.data)[0]
+        copy_bytes(out, found[RECEIPT_BYTES:])
         self._lib.wgpuBufferUnmap(pointer_of(staging))
+        return receipt
 
     def write(self, staging: Handle, ticket: int, data: Bytes) -> None:
         copy_bytes(self._map(staging, self._lib.WGPUMapMode_Write, ticket, len(data)), data)
