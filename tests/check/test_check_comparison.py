@@ -27,6 +27,7 @@ def identity(x):
         (NAN, -NAN, True, True),
         (INF, INF, True, True),
         (0.0, 1e-40, True, True),
+        (0.0, 2**-126, False, True),
         (1 + 2**-23, 1, False, True),
         (1 + 4 * 2**-23, 1, False, True),
         (1 + 5 * 2**-23, 1, False, False),

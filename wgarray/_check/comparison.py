@@ -20,7 +20,7 @@ class Comparison(NamedTuple):
         got: The device's result.
         want: The right result, which may be more precise unless it must be matched exactly.
         allowed: The greatest error of each element, or None if the bits must be the same.
-        may_flush: Whether a zero will do for a subnormal number.
+        may_flush: Whether a zero will do where a subnormal number would be right.
         is_elementwise: Whether each element comes from those at its position in the inputs.
     """
 
@@ -57,7 +57,8 @@ class Comparison(NamedTuple):
                 is_near &= want != 0
             good |= is_near
         if self.may_flush:
-            good |= (got == 0) & (want != 0) & (abs(want) < numpy.finfo(got.dtype).tiny)
+            least = abs(want) if self.allowed is None else abs(want) - self.allowed
+            good |= (got == 0) & (want != 0) & (least < numpy.finfo(got.dtype).tiny)
         return numpy.asarray(good)
 
     def _element(self, at: tuple[int, ...]) -> str:

@@ -21,6 +21,7 @@ Results: TypeAlias = Mapping[str, ArrayLike]
 Formula: TypeAlias = Callable[..., Results]
 
 REAL_ULP, COMPLEX_ULP, DERIVATIVE_ULP = 4, 8, 8
+HALF_ULP = 1  # float16 is rounded from a float32 result
 
 
 def on_device(formula: Formula, *inputs: HostArray) -> dict[str, HostArray]:

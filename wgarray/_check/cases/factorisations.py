@@ -1,7 +1,7 @@
 """Factorisations of well-conditioned matrices.
 
-Their errors may be `n * eps` times the largest element, where `n` is the longest side, or the
-number of columns of a tall matrix plus the logarithm of its height.
+Their errors may be `n * eps` times the largest element, where `n` is the longest side. In QR, whose
+errors grow with the norm of a column, `n` is the width plus the square root of the height.
 """
 
 import math
@@ -47,7 +47,7 @@ def _cholesky(n: int, dtype: DType) -> Iterator[Comparison]:
 
 
 def _qr(m: int, n: int, dtype: DType) -> Iterator[Comparison]:
-    a, units = samples.normal(dtype, m, n), n + math.log2(m)
+    a, units = samples.normal(dtype, m, n), n + math.sqrt(m)
     q, r = on_device(lambda a: dict(zip("qr", numpy.linalg.qr(a))), a).values()
     yield in_norm(units, "q @ triu(r)", [a], doubled(q) @ numpy.triu(r), a)
     yield _orthonormal(units, "q", a, q)

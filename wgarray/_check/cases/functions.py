@@ -9,8 +9,8 @@ from wgarray import special
 from wgarray._check import samples
 from wgarray._check.case import Case, for_dtypes
 from wgarray._check.comparison import Comparison
-from wgarray._check.promises import COMPLEX_ULP, REAL_ULP, Results, within_ulp
-from wgarray._dtypes import FLOAT32, DType, is_complex
+from wgarray._check.promises import COMPLEX_ULP, HALF_ULP, REAL_ULP, Results, within_ulp
+from wgarray._dtypes import FLOAT16, FLOAT32, DType, is_complex
 from wgarray._types import ArrayLike, HostArray
 
 
@@ -26,7 +26,7 @@ def _ufuncs(name: str, ufuncs: list[numpy.ufunc], dtypes: str) -> list[Case]:
             inputs = [3 * samples.normal(dtype, samples.SWEEP, seed=n) for n in range(count)]
             return within_ulp(COMPLEX_ULP, formula, *inputs)
         inputs = [samples.floats(dtype)] if count == 1 else list(samples.float_pairs(dtype))
-        return within_ulp(REAL_ULP, formula, *inputs)
+        return within_ulp(HALF_ULP if dtype == FLOAT16 else REAL_ULP, formula, *inputs)
 
     return for_dtypes(name, run, dtypes)
 

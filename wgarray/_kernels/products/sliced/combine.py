@@ -101,7 +101,9 @@ def _normalised(words: list[Expr]) -> _LeadingBits:
     shift = leading_zeros(high) & 31
     bits = join_words(middle, high) << shift | (low >> 1 >> 31 - shift).to(UINT64)
     is_inexact = bits.to(UINT32) & 511 | low << shift != 0
-    return _LeadingBits(is_negative, bits >> 9 | is_inexact.to(UINT64), (position - shift).to(INT32))
+    return _LeadingBits(
+        is_negative, bits >> 9 | is_inexact.to(UINT64), (position - shift).to(INT32)
+    )
 
 
 def _emulated_sum(rows: Lines, columns: Lines, start: Expr, stop: Expr) -> Expr:
