@@ -69,11 +69,12 @@ def set_memory_limit(limit: int | str | None, device: DeviceLike | None = None) 
     """Bound the memory that arrays take on a device. Work that needs more raises MemoryError.
 
     Args:
-        limit: A number of bytes, a string such as "6 GiB", or None for no limit.
+        limit: A number of bytes, a string such as "6 GiB", or None for the default. That is no
+            limit, unless the device uses the host's memory and so must leave the system room.
         device: A `Device`, its index, part of its name, or None for the default one.
 
     Returns:
-        The previous limit in bytes, or None if there was none.
+        The previous limit in bytes, or None if it was the default.
     """
     if isinstance(limit, str):
         limit = _config.size_in_bytes(limit, "limit")

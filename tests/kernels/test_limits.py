@@ -125,19 +125,17 @@ def test_a_hundred_thousand_chained_operations():
     assert x.tolist() == [100_000] * 3
 
 
-def test_array_beyond_the_largest_buffer(stream):
+def test_array_of_too_many_elements():
     column = wg.ones((70_000, 1), "f4")
     for make in (
-        lambda: wg.zeros(stream.max_bytes + 1, "u1"),
+        lambda: wg.zeros(2**32 - 2**20 + 1, "u1"),
         lambda: wg.empty(2**40, "f4"),
         lambda: wg.arange(2**40),
         lambda: wg.array(numpy.broadcast_to(numpy.float32(0), 2**40)),
         lambda: column + column.T,
         lambda: column @ column.T,
     ):
-        with pytest.raises(
-            MemoryError, match=f"limit for one array .* is {stream.max_bytes:,} bytes"
-        ):
+        with pytest.raises(MemoryError, match="limit for one array is 4,293,918,720"):
             make()
     with pytest.raises(ValueError, match="too big"):
         wg.empty((2**32, 2**32), "f4")

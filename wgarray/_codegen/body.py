@@ -5,7 +5,7 @@ its sizes, strides, offsets and scalars into parameters, and leaves a `BodyTempl
 shader is cached. The kernel then emits that with a `PointEvaluator` for each point that it visits.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from wgarray import _dtypes, _layouts
@@ -71,6 +71,16 @@ class Body:
     def copy(self) -> "Body":
         other = Body(self.shape)
         other.instructions, other.numbers = list(self.instructions), dict(self.numbers)
+        return other
+
+    def with_places(self, shape: Shape, move: Callable[[Place], Place]) -> "Body":
+        """Return a copy over another shape, with each place replaced and every number kept."""
+        other = Body(shape)
+        other.instructions = [
+            x._replace(detail=move(x.detail)) if isinstance(x.detail, Place) else x
+            for x in self.instructions
+        ]
+        other.numbers = {x: number for number, x in enumerate(other.instructions)}
         return other
 
     def load(self, place: Place, *extra: int) -> int:

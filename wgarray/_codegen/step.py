@@ -9,6 +9,7 @@ A plan runs many times, with other buffers, offsets and scalars. So none of thes
 real buffer, and a number that may differ between runs is named by a `Word`.
 """
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from wgarray._codegen.shader import KernelBuffer
 from wgarray._codegen.target import Target
 from wgarray._dtypes import DType
 from wgarray._layouts import Shape, is_contiguous
-from wgarray._shader_source import ShaderSource
+from wgarray._shader_source import Binding, ShaderSource
 
 
 class Block:
@@ -30,14 +31,19 @@ class Block:
         nbytes: The size of the array.
         kept: Whether the array outlives the plan.
         slot: The number of the plan's buffer that holds it, or -1 until one is assigned.
+        part: For a block that stands for some windows of another in one dispatch, their numbers.
     """
 
-    __slots__ = ("kept", "nbytes", "slot")
+    __slots__ = ("kept", "nbytes", "part", "slot")
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
         self.kept = False
         self.slot = -1
+        self.part = range(0)
+
+
+NOWHERE = Block(0)  # the block of a place that stands for the loop's own positions
 
 
 class Word(NamedTuple):
@@ -72,6 +78,13 @@ class Place(NamedTuple):
             size *= length
         return size == self.block.nbytes and is_contiguous(shape, self.strides)
 
+    def fills_words(self, shape: Shape) -> bool:
+        """Return whether a loop of this shape is sure to visit a run of whole words, in order."""
+        size, (number, plus) = self.dtype.itemsize, self.offset
+        start, stop = plus * size, (plus + math.prod(shape)) * size
+        is_aligned = not (number or start % 4) and (stop == self.block.nbytes or not stop % 4)
+        return self.fills(shape) or (is_aligned and is_contiguous(shape, self.strides))
+
 
 class Launch(NamedTuple):
     """One dispatch as plain data: a shader, and what to run it with."""
@@ -97,7 +110,7 @@ class Binder:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.values: dict[str, Word] = {"zero": Word(), "first_group": Word()}
-        self._numbers: dict[tuple[int, DType], int] = {}
+        self._numbers: dict[tuple[int, DType, range], int] = {}
         self._buffers: list[KernelBuffer] = []
         self._written: set[int] = set()
 
@@ -107,9 +120,12 @@ class Binder:
         `mode` is that of a `KernelBuffer`. Buffers are numbered from 0 in the order of binding.
         Each slot is bound once per dtype, so blocks that share a slot get the same number.
         """
-        number = self._numbers.setdefault((block.slot, dtype), len(self._buffers))
+        number = self._numbers.setdefault((block.slot, dtype, block.part), len(self._buffers))
         if number == len(self._buffers):
-            self._buffers.append(KernelBuffer(dtype, mode, self.target.windows(block.nbytes)))
+            if block.nbytes > dtype.itemsize << 32:
+                raise MemoryError(f"a kernel cannot number the {dtype} in {block.nbytes:,} bytes")
+            windows = len(block.part) or self.target.windows(block.nbytes)
+            self._buffers.append(KernelBuffer(dtype, mode, windows))
         elif mode == "atomic":
             self._buffers[number] = self._buffers[number]._replace(mode=mode)
         if mode != "read":
@@ -123,7 +139,7 @@ class Binder:
             buffer._replace(mode="write")
             if buffer.mode == "read" and slot in self._written
             else buffer
-            for (slot, _), buffer in zip(self._numbers, self._buffers)
+            for (slot, _, _), buffer in zip(self._numbers, self._buffers)
         )
 
     def set(self, **numbers: int) -> None:
@@ -138,7 +154,21 @@ class Binder:
 
     def launch(self, source: ShaderSource, workgroups: int) -> Launch:
         """Return the dispatch of a shader, with the buffers and the values collected here."""
-        slots = tuple(slot for slot, _ in self._numbers)
+        slots, _, parts = zip(*self._numbers)
+        if len(source.bindings) > self.target.max_bindings:
+            raise MemoryError(
+                f"one kernel would need {len(source.bindings)} bindings for arrays of this size, "
+                f"but the device has {self.target.max_bindings}; work on smaller arrays"
+            )
+        if any(parts):
+            size = self.target.window_bytes
+            bindings = [
+                Binding(n, parts[n].start * size + offset, size)
+                if parts[n]
+                else Binding(n, offset, most)
+                for n, offset, most in source.bindings
+            ]
+            source = source._replace(bindings=tuple(bindings))
         return Launch(source, slots, tuple(self.values[n] for n in source.parameters), workgroups)
 
 

@@ -32,7 +32,7 @@ class Target(NamedTuple):
         max_bindings: The storage bindings that one shader may have.
         binding_bytes: The size of the largest binding.
         window_bytes: The size of each of the bindings that show a larger array, a power of two.
-        max_bytes: The size of the largest array.
+        max_bytes: The size of the largest array that lies in one buffer, as most kernels need.
     """
 
     int64: bool = False

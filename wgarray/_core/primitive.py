@@ -148,6 +148,9 @@ class Primitive(Generic[Params, Residuals]):
         differentiable: Whether derivatives pass through it. If not, its result is a constant.
         is_linear: Whether it is linear in its first operand, whatever its parameters.
         finishes_cotangents: Whether `vjp` gives only ordinary zeros to an operand that `is_final`.
+        spans_buffers: Whether its steps are loops or one reduction, which the planner can cut up
+            for arrays that lie in several buffers, as it can every inline operation. Other
+            primitives are applied by `apply_bounded`.
     """
 
     has_effect = False
@@ -156,6 +159,7 @@ class Primitive(Generic[Params, Residuals]):
     differentiable = True
     is_linear = False
     finishes_cotangents = False
+    spans_buffers = False
 
     def __init__(self) -> None:
         self.op: Callable[[tuple[Layout, ...], Params], Op[Params]] = lru_cache(CACHE_SIZE)(

@@ -138,7 +138,9 @@ class _ExpressionFunction:
             given[0] = fill((), given[0], dtype, stream)
         found = evaluate(self._operation, given, (dtype,) * len(given), dtype)
         target = stream_for([found]).target
-        bindings = sum(target.windows(x._storage.node.layout.nbytes) for x in (*arrays, found))
+        sizes = [x._storage.node.layout.nbytes for x in (*arrays, found)]
+        # A loop over an array in several buffers is cut up, so that each array needs one binding.
+        bindings = len(sizes) if max(sizes) > target.max_bytes else sum(map(target.windows, sizes))
         if bindings > target.max_bindings:
             raise ValueError(f"this device can bind {target.max_bindings} arrays in one kernel")
         return core.result(found)

@@ -18,6 +18,7 @@ class Conditions(NamedTuple):
     words: tuple[int, ...]  # the words that the plan was made for
     distances: tuple[tuple[int, int], ...]  # pairs of words that must keep their difference
     apart: tuple[Views, ...]  # pairs of views that must not overlap
+    ranges: tuple[tuple[int, int, int], ...]  # words, each with its least and its greatest value
 
 
 class Assumptions:
@@ -27,6 +28,7 @@ class Assumptions:
         self._words: list[int] = words.tolist()
         self._distances: dict[tuple[int, int], None] = {}
         self._apart: dict[Views, None] = {}
+        self._ranges: dict[int, tuple[int, int, int]] = {}
 
     def peek(self, word: Word) -> int:
         """Return the value of an offset in this flush, without assuming anything."""
@@ -36,6 +38,13 @@ class Assumptions:
         """Assume that two words always differ by as much as they do now. Word 0 is zero."""
         if a != b:
             self._distances[a, b] = None
+
+    def keep_near(self, number: int, least: int, most: int) -> None:
+        """Assume that a word always differs from its present value by `least` to `most`."""
+        if number:
+            _, low, high = self._ranges.get(number, (number, 0, 2**32))
+            now = self._words[number]
+            self._ranges[number] = number, max(low, now + least), min(high, now + most)
 
     def _views(self, shape: Shape, a: Place, b: Place) -> Views:
         first, second = (_layouts.strided(shape, p.strides, p.dtype) for p in (a, b))
@@ -66,7 +75,8 @@ class Assumptions:
 
     def conditions(self) -> Conditions:
         """Return all that has been assumed, as plain data."""
-        return Conditions(tuple(self._words), tuple(self._distances), tuple(self._apart))
+        parts = self._words, self._distances, self._apart, self._ranges.values()
+        return Conditions._make(map(tuple, parts))
 
 
 def _apart(words: list[int], a: Layout, at: Word, b: Layout, bt: Word) -> bool:
@@ -79,7 +89,7 @@ class Guard:
     """Checks a plan's assumptions against the words of a later flush."""
 
     def __init__(self, conditions: Conditions) -> None:
-        words, distances, apart = conditions
+        words, distances, apart, self._ranges = conditions
         # Views that keep their distance stay apart, so one vector comparison usually settles all.
         pairs = list(distances) + [
             pair
@@ -99,6 +109,9 @@ class Guard:
 
     def holds(self, words: Words) -> bool:
         """Return whether the plan serves a program with these words."""
+        for number, least, most in self._ranges:
+            if not least <= words.item(number) <= most:
+                return False
         if not self._expected:
             return True
         found = self._differences(words)

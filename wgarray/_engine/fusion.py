@@ -240,8 +240,29 @@ class Fusion:
             return False
         # The kernel also binds its result or a staged copy of it, and perhaps a search's positions.
         outputs = windows(group.root.layout.nbytes) + (not group.root.op.inline)
-        bindings = outputs + sum(windows(source.layout.nbytes) for source, _ in buffers)
+        bindings: float = outputs + sum(windows(source.layout.nbytes) for source, _ in buffers)
+        if any(x.layout.nbytes > self._target.max_bytes for x, _ in (*buffers, (group.root, None))):
+            bindings = self._bindings_by_boxes(group, [member] * times, buffers)
         return len(buffers) < MAX_BUFFERS and bindings <= self._target.max_bindings
+
+    def _bindings_by_boxes(
+        self, group: FusionGroup, added: list[Member], buffers: set[tuple[Node, DType | None]]
+    ) -> float:
+        """Return the most bindings that a group can need, once its loop has been cut up.
+
+        Each walk through an array then needs one, but an indexed array needs all of its own.
+        """
+        op, windows = group.root.op, self._target.windows
+        if not (op.inline or op.primitive.spans_buffers):
+            return math.inf
+        walks = dict.fromkeys(buffers, 0.0)
+        for node, _, _, edges in group.members + added:
+            for edge, read in zip(edges, node.op.reads):
+                if edge[:2] in walks:
+                    is_walk = read.fuse or node.op.primitive.overwrites
+                    walks[edge[:2]] += 1 if is_walk else math.inf  # type: ignore[index]
+        outputs = 1 + (not op.inline)
+        return outputs + sum(min(n, windows(x.layout.nbytes)) for (x, _), n in walks.items())
 
 
 def _covers(loop: Shape, strides: Shape, node: Node) -> bool:

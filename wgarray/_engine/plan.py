@@ -10,6 +10,7 @@ from wgarray._engine.assumptions import Assumptions, Conditions
 from wgarray._engine.dependence import Dependence, find_dependence
 from wgarray._engine.program import Options, Program
 from wgarray._engine.schedule import Schedule
+from wgarray._engine.spanning import dispatches_of
 from wgarray._shader_source import ShaderSource
 
 
@@ -56,11 +57,13 @@ def make_plan(
     )
     positions = {node: position for position, node in enumerate(program.nodes)}
     dispatches = []
-    for step in schedule.steps:
-        effort, node = schedule.efforts[step], schedule.origins[step]
-        binder = Binder(target._replace(in_parts=True) if effort > max_effort else target)
+    for whole in schedule.steps:
+        node = schedule.origins[whole]
         name = node.op.primitive.describe(node.op)
-        dispatches.append(PlannedDispatch(*step.launch(binder), effort, name, positions[node]))
+        for step, share in dispatches_of(whole, schedule.windows):
+            effort = schedule.efforts[whole] * share
+            binder = Binder(target._replace(in_parts=True) if effort > max_effort else target)
+            dispatches.append(PlannedDispatch(*step.launch(binder), effort, name, positions[node]))
     return Plan(
         tuple(dispatches),
         tuple(capacities[len(inputs) :]),

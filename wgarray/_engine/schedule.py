@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from wgarray import _layouts
 from wgarray._codegen.body import Body, Instruction, cost
-from wgarray._codegen.step import Block, Place, Step, ceil_div
+from wgarray._codegen.step import NOWHERE, Block, Place, Step, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._core.node import Node
 from wgarray._core.primitive import Lowering
@@ -14,13 +14,14 @@ from wgarray._engine.assumptions import Assumptions
 from wgarray._engine.effort import step_effort
 from wgarray._engine.fusion import MAX_BUFFERS, MAX_COST, MAX_MEMBERS, Fusion, FusionGroup
 from wgarray._engine.program import Options, Program
+from wgarray._engine.spanning import reduction_in_boxes, spans_buffers
+from wgarray._engine.windows import WindowFinder
 from wgarray._kernels import rows
 from wgarray._kernels.elementwise import ElementwiseStep, Store
+from wgarray._kernels.reduce import ReduceStep
 from wgarray._layouts import Shape
 
 MAX_STORES = 8  # the most stores in one kernel
-
-_NOWHERE = Block(0)  # the block of a place that stands for the loop's own positions
 
 
 def _whole(block: Block, shape: Shape, dtype: DType) -> Place:
@@ -36,6 +37,7 @@ class Schedule:
         blocks: The block of each node that is in memory.
         origins: The node for which each step was begun.
         efforts: The effort of each step, in simple operations.
+        windows: What works out the parts of large arrays that a step binds.
     """
 
     def __init__(
@@ -45,6 +47,7 @@ class Schedule:
         self._assumptions = assumptions
         self._fusion = Fusion(program, target, assumptions, options)
         self._joins = options.fuse
+        self.windows = WindowFinder(target, assumptions)
         self.blocks = {node: Block(node.layout.nbytes) for node in program.inputs}
         self.steps: list[Step] = []
         self.origins: dict[Step, Node] = {}
@@ -79,7 +82,7 @@ class Schedule:
         else:
             block = Block(root.layout.nbytes)
             if op.is_write:
-                self._copy(self.blocks[root.inputs[0]], block)
+                self._copy(self.blocks[root.inputs[0]], block, root.layout.dtype)
         lowering = self._build_body(group)
         self.blocks[root] = block
         if op.inline:
@@ -90,14 +93,20 @@ class Schedule:
             return
         if op.is_write:
             lowering.arguments[0] = lowering.places[0]._replace(block=block)
-        for step in op.primitive.lower(op, lowering, block):
+        steps = op.primitive.lower(op, lowering, block)
+        is_reduction = op.primitive.spans_buffers and steps and type(steps[0]) is ReduceStep
+        if is_reduction and any(spans_buffers(step, self._target) for step in steps):
+            self.steps += reduction_in_boxes(steps, self.windows)
+            return
+        for step in steps:
             self._append(self._without_races(step) if op.is_write else step)
 
-    def _copy(self, source: Block, result: Block) -> None:
-        """Add a step that copies one block to another, word by word."""
-        body = Body((ceil_div(source.nbytes, 4),))
-        value = body.load(Place(source, UINT32, (1,)))
-        self.steps.append(ElementwiseStep(body, [Store(Place(result, UINT32, (1,)), value)]))
+    def _copy(self, source: Block, result: Block, dtype: DType) -> None:
+        """Add a step that copies one block to another, word by word unless they are too many."""
+        dtype = dtype if source.nbytes > self._target.max_bytes and dtype.itemsize > 4 else UINT32
+        body = Body((ceil_div(source.nbytes, dtype.itemsize),))
+        value = body.load(Place(source, dtype, (1,)))
+        self.steps.append(ElementwiseStep(body, [Store(Place(result, dtype, (1,)), value)]))
 
     def _build_body(self, group: FusionGroup) -> Lowering:
         """Write a group's members into a body, and return what its root is lowered with."""
@@ -108,7 +117,7 @@ class Schedule:
             arguments: list[int | Place] = []
             for (source, dtype, strides, offset, _), read in zip(edges, node.op.reads):
                 if source is None or dtype is None:
-                    nowhere = Place(_NOWHERE, UINT32, strides, offset)
+                    nowhere = Place(NOWHERE, UINT32, strides, offset)
                     arguments.append(body.add(Instruction("position", UINT32, nowhere)))
                 elif source not in self.blocks:
                     arguments.append(values[source, strides, peek(offset)])

@@ -29,17 +29,18 @@ def allocate(
 
     def fits(slot: int, block: Block) -> bool:
         """Return whether a slot holds a block without wasting too much."""
-        needed = capacity_for(block.nbytes)
+        needed = capacity_for(block.nbytes, target.max_bytes)
         # A kept buffer must be of the capacity that later plans will take it to have.
         most = needed if block.kept or needed > target.binding_bytes else needed * MAX_WASTE
-        return needed <= capacities[slot] <= most
+        return needed <= capacities[slot] <= min(most, max(needed, target.max_bytes))
 
     def assign(block: Block) -> None:
         """Put a block in the free slot that is nearest its size, or else in a new one."""
         is_apart = block.kept and block.nbytes <= SMALL_RESULT
         options = [] if is_apart else [slot for slot in free if fits(slot, block)]
-        needed = capacity_for(block.nbytes)
-        if not options and not is_apart:  # enlarging a free slot costs less than adding one
+        needed = capacity_for(block.nbytes, target.max_bytes)
+        # Enlarging a free slot costs less than adding one, but must not spread it over buffers.
+        if not options and not is_apart and needed <= target.max_bytes:
             own = [slot for slot in free if slot >= len(inputs)]
             options = [slot for slot in own if needed // MAX_WASTE <= capacities[slot] < needed]
         if options:

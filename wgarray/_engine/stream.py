@@ -74,6 +74,7 @@ class Stream:
 
     Attributes:
         lock: The lock of its home. It guards the nodes, their owners and the runtime.
+        max_bytes: The size of the largest array that lies in one buffer.
         nodes: The pending nodes.
         weight: The sum of their operations' weights.
         refusal: Why the stream takes no work just now, or None.
@@ -91,7 +92,7 @@ class Stream:
         self.runtime = runtime
         self.eager = _config.eager()
         self.target = describe_target(device, runtime)
-        self.max_bytes = min(runtime.limits.max_bytes, MAX_ELEMENTS)
+        self.max_bytes = runtime.limits.max_bytes
         self.max_weight = 0 if self.eager else MAX_WEIGHT
         self.owes_emulation_warning = not self.target.float64
         self.plans = PlanCache(self.target, runtime)
@@ -108,15 +109,28 @@ class Stream:
         self.page: tuple[weakref.ref[Node], int, Bytes] | None = None
 
     def check_size(self, layout: Layout) -> None:
-        """Raise an error if an array of this layout is too large for the device."""
-        if layout.nbytes > self.max_bytes:
+        """Raise an error if an array of this layout has more elements than kernels can number."""
+        if layout.size > MAX_ELEMENTS:
             if layout.nbytes >= 1 << 63:
                 raise ValueError("array is too big; its size in bytes overflows a 64-bit integer")
             raise MemoryError(
-                f"an array of shape {layout.shape} and dtype {layout.dtype} needs "
-                f"{layout.nbytes:,} bytes, but the limit for one array on {self.device.name} "
-                f"is {self.max_bytes:,} bytes. Split it into chunks with Dask: see docs/scaling.md"
+                f"an array of shape {layout.shape} has {layout.size:,} elements, but the limit "
+                f"for one array is {MAX_ELEMENTS:,}. Split it into chunks with Dask: see "
+                "docs/scaling.md"
             )
+
+    def one_buffer_error(self, work: str, nbytes: int) -> MemoryError:
+        """Return the error for some work whose kernels would need too large a buffer."""
+        return MemoryError(
+            f"{work} needs {nbytes:,} bytes in one buffer, but a buffer on {self.device.name} "
+            f"holds at most {self.max_bytes:,}. Work on parts of the array"
+        )
+
+    def require_one_buffer(self, layout: Layout, name: str) -> None:
+        """Raise MemoryError, which names an operation, unless an array fits in one buffer."""
+        if layout.nbytes > self.max_bytes:
+            work = f"{name} with an array of shape {layout.shape} and dtype {layout.dtype}"
+            raise self.one_buffer_error(work, layout.nbytes)
 
     def warn_if_emulated(self, layouts: tuple[Layout, ...]) -> None:
         """Give the warning about slow float64 if any of the layouts needs emulation."""

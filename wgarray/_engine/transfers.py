@@ -65,7 +65,7 @@ def _upload(stream: Stream, data: Bytes) -> Lease:
         stream.start(0)
         stream.uploaded_bytes = 0
     stream.uploaded_bytes += len(data)
-    lease = stream.with_room(stream.runtime.pool.lease, capacity_for(len(data)))
+    lease = stream.with_room(stream.runtime.pool.lease, capacity_for(len(data), stream.max_bytes))
     stream.runtime.upload(lease.buffer, data)
     counters.uploads += 1
     _report.note(_report.UPLOAD, len(data), data)

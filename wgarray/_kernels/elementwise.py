@@ -107,7 +107,8 @@ class ElementwiseStep(Step):
         shape = self.body.shape
         # Visit memory in the first output's order, or in C order if any is written word by word.
         words = [
-            s.plain and s.place.dtype.itemsize < 4 and s.place.fills(shape) for s in self.stores
+            s.plain and s.place.dtype.itemsize < 4 and s.place.fills_words(shape)
+            for s in self.stores
         ]
         leader = self.stores[words.index(True) if any(words) else 0].place
         moving = [axis for axis, size in enumerate(shape) if size > 1]

@@ -160,16 +160,27 @@ def reduction_steps(
 
     `adjacent` is the number of consecutive outputs whose inputs are neighbours in memory.
     """
-    dtype = body.instructions[value].dtype
+    dtype = INT64 if reducer.is_nan else body.instructions[value].dtype
+    return folding_steps(body, [value], axes, adjacent, reducer, [(result, dtype)])
+
+
+def folding_steps(
+    body: Body,
+    values: list[int],
+    axes: Sequence[int],
+    adjacent: int,
+    reducer: Reducer,
+    last: list[tuple[Block, DType]],
+) -> list[Step]:
+    """Return a reduction's levels, given the `values` of the first and the outputs of the last."""
+    dtype = body.instructions[values[0]].dtype
     dtypes = [dtype, UINT32] if reducer.is_nan else [dtype]
     length = math.prod(body.shape[axis] for axis in axes)
     outputs = math.prod(body.shape) // length
-    values = [value]
     steps: list[Step] = []
     while True:
         geometry = choose_geometry(outputs, length, adjacent)
         if geometry.splits == 1:
-            last = [(result, INT64 if reducer.is_nan else dtype)]
             return [*steps, ReduceStep(body, values, axes, reducer, geometry, last)]
         partial = [(Block(geometry.splits * outputs * d.itemsize), d) for d in dtypes]
         steps.append(ReduceStep(body, values, axes, reducer, geometry, partial))

@@ -45,6 +45,7 @@ class _Assign(BroadcastingPrimitive[None, None]):
     """
 
     overwrites = True
+    spans_buffers = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: None) -> OpSpec:
         target, value = operands

@@ -13,7 +13,7 @@ from wgarray._codegen.step import Block, Place, Step, ceil_div
 from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read
 from wgarray._core.value import Value
 from wgarray._dtypes import UINT32
-from wgarray._engine.apply import apply, stream_for
+from wgarray._engine.apply import stream_for
 from wgarray._kernels.products.attention import (
     OUTPUT,
     QUERY,
@@ -26,6 +26,7 @@ from wgarray._kernels.products.attention import (
 from wgarray._kernels.products.operands import accumulator
 from wgarray._layouts import Layout, Shape
 from wgarray._primitives import views
+from wgarray._primitives.bounded import apply_bounded
 from wgarray._primitives.elementwise import MathValue, encode, iota
 from wgarray._primitives.reduce import DERIVATIVE_SUM, MAX, SUM, Reduction, reduce
 from wgarray._primitives.scalar import table, transcendental
@@ -101,7 +102,9 @@ class _Attention(Primitive[AttentionParams, None]):
         return f"attention.{op.params.mode}"
 
     def batch(self, op: Op[AttentionParams], operands: Sequence[Value], scalars: bytes) -> Value:
-        return apply(self.op(tuple(x._layout for x in operands), op.params), operands, scalars)
+        return apply_bounded(
+            self.op(tuple(x._layout for x in operands), op.params), operands, scalars
+        )
 
 
 ATTENTION = _Attention()
@@ -118,7 +121,7 @@ def _run_kernel(mode: str, settings: AttentionSettings, operands: dict[str, Valu
     params = AttentionParams(mode, settings.is_causal, tuple(operands), splits)
     op = ATTENTION.op(tuple([x._layout for x in operands.values()]), params)
     scalars = encode([settings.scale, 1 / (1 - settings.dropped)], dtype)
-    return apply(op, list(operands.values()), scalars + encode(settings.threshold, UINT32))
+    return apply_bounded(op, list(operands.values()), scalars + encode(settings.threshold, UINT32))
 
 
 def _field(shares: Value, shape: Shape, start: int) -> MathValue:

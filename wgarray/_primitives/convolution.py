@@ -17,7 +17,7 @@ from wgarray._codegen.step import Block, Place, Step, Word
 from wgarray._core.primitive import Lowering, Op, OpSpec, Read, Tangents, VjpCall
 from wgarray._core.value import Value
 from wgarray._dtypes import UINT32
-from wgarray._engine.apply import apply, stream_for
+from wgarray._engine.apply import stream_for
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.products.absent_terms import ORDINARY, Derivatives
 from wgarray._kernels.products.matmul import product_steps
@@ -25,6 +25,7 @@ from wgarray._kernels.products.operands import Bound, Factor, accumulator
 from wgarray._kernels.products.product import Product
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives import views
+from wgarray._primitives.bounded import apply_bounded
 from wgarray._primitives.elementwise import converted, fill, total
 from wgarray._primitives.matmul import BilinearPrimitive, needs_structure, tangent_pairs, total_for
 from wgarray._primitives.scalar import chain_rule
@@ -280,4 +281,4 @@ def convolution(
         return fill(
             shape, -0.0 if derivatives.result else 0, accumulator(a.dtype), stream_for([a, b])
         )
-    return apply(_op_of(role, a._layout, b._layout, axes, derivatives), (a, b))
+    return apply_bounded(_op_of(role, a._layout, b._layout, axes, derivatives), (a, b))

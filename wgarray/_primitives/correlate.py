@@ -9,11 +9,11 @@ from wgarray._codegen.step import Block, Step
 from wgarray._core.primitive import Lowering, Op, OpSpec, Read, Tangents, VjpCall
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, FLOAT16, FLOAT32, UINT32
-from wgarray._engine.apply import apply
 from wgarray._kernels.products.absent_terms import ORDINARY, Derivatives
 from wgarray._kernels.reduce import Reducer, reduction_steps
 from wgarray._layouts import CACHE_SIZE, Layout
 from wgarray._primitives import views
+from wgarray._primitives.bounded import apply_bounded
 from wgarray._primitives.elementwise import (
     MathValue,
     cast,
@@ -145,4 +145,4 @@ def correlate(
         return (converted if derivatives.result else cast)(wide, FLOAT16)
     signal = signal if signal._layout.strides[-1] == 1 else copy(signal)
     op, scalars = _prepared(signal._layout, taps._layout, count, shift, derivatives)
-    return apply(op, (signal, taps), scalars)
+    return apply_bounded(op, (signal, taps), scalars)

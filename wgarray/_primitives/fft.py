@@ -16,6 +16,7 @@ from wgarray._kernels.fft.roots import RootsStep
 from wgarray._layouts import Layout
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
+from wgarray._primitives.bounded import apply_bounded, by_lines
 from wgarray._primitives.elementwise import MathValue, cast, copy, fill
 from wgarray._primitives.mixing import mixed
 from wgarray._primitives.scalar import table
@@ -99,12 +100,17 @@ def fourier(x: Value, axis: int, transform: Transform) -> Value:
     shape, outer, inner = (*before, transform.keep, *after), math.prod(before), math.prod(after)
     if not x.size:
         return fill(shape, 0, _result_dtype(x.dtype, transform), stream)
-    stream.check_size(_layouts.dense((*before, n, *after), _complex(x.dtype)))
+    stream.check_size(layout := _layouts.dense((*before, n, *after), _complex(x.dtype)))
+    # Bluestein's algorithm works on lines of less than three times the length.
+    nbytes = layout.nbytes * (3 if outer * inner > 1 and small_factors(n) is None else 1)
+    if nbytes > stream.max_bytes:
+        name = "a Fourier transform"
+        return by_lines(x, axis, nbytes, name, lambda y: fourier(y, axis, transform))
     x = views.section(x, axis, slice(n // 2 + 1 if transform.hermitian else n))
     x = views.reshape(x, (outer, x.shape[axis], inner))
     if small_factors(n) is None:
         return views.reshape(_bluestein(x, transform), shape)
-    return views.reshape(apply(_FOURIER.op((x._layout,), transform), (x,)), shape)
+    return views.reshape(apply_bounded(_FOURIER.op((x._layout,), transform), (x,)), shape)
 
 
 def _unpaired(x: Value, n: int) -> Value:

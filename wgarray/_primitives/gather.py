@@ -78,6 +78,8 @@ class _Scatter(BroadcastingPrimitive[str, list[Value]]):
     `Store.atomic` of the write: empty, "Max" or "Add".
     """
 
+    spans_buffers = True
+
     def abstract_eval(self, operands: tuple[Layout, ...], params: str) -> OpSpec:
         shape = operands[0].shape
         reads = tuple(

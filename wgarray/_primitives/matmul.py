@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from functools import reduce as fold
 
 from wgarray import _layouts
 from wgarray._codegen.step import Block, Place, Step
@@ -20,6 +21,7 @@ from wgarray._core.primitive import (
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT16, FLOAT32, DType, is_complex
 from wgarray._engine.apply import apply, stream_for
+from wgarray._engine.stream import MAX_ELEMENTS
 from wgarray._kernels.products.absent_terms import ORDINARY, Derivatives
 from wgarray._kernels.products.matmul import product_steps
 from wgarray._kernels.products.operands import Factor, accumulator
@@ -28,6 +30,7 @@ from wgarray._kernels.reduce import Reducer
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, empty
+from wgarray._primitives.bounded import apply_bounded, joined, sections, spans_buffers
 from wgarray._primitives.elementwise import (
     MathValue,
     cast,
@@ -160,7 +163,8 @@ def wide_matmul(a: Value, b: Value, derivatives: Derivatives = ORDINARY) -> Valu
     if not terms:
         return fill(shape, -0.0 if derivatives.result else 0, dtype, stream)
     wide = FLOAT32 if dtype == FLOAT16 else dtype
-    if is_thin and terms * wide.itemsize <= stream.max_bytes:
+    is_fit = terms * wide.itemsize <= stream.max_bytes
+    if is_thin and (is_fit or (terms <= MAX_ELEMENTS and (spans_buffers(a) or spans_buffers(b)))):
         # A thin product is limited by memory, and as a reduction it fuses with its operands.
         return _reduced_products(a, b, wide, derivatives)
     if is_complex(dtype):
@@ -220,7 +224,43 @@ def _product(a: Value, b: Value, derivatives: Derivatives) -> Value:
         if rows is not None:  # one tall matrix fills tiles better than many short ones
             tall = _product(Value(a._storage, rows, a._offset), b, derivatives)
             return views.reshape(tall, (*a.shape[:-1], b.shape[-1]))
-    return apply(MATMUL.op((a._layout, b._layout), derivatives), (a, b))
+    op, stream = MATMUL.op((a._layout, b._layout), derivatives), stream_for([a])
+    if op.result.nbytes <= stream.max_bytes and not (spans_buffers(a) or spans_buffers(b)):
+        return apply(op, (a, b))
+    stream.check_size(op.result)
+    sizes = [a._storage.node.layout.nbytes, b._storage.node.layout.nbytes, op.result.nbytes]
+    if sum(map(stream.target.windows, sizes)) <= stream.target.max_bindings // 2:
+        return apply(op, (a, b))  # the kernel can bind all their windows, with room to spare
+    sizes[:2] = (x._layout.nbytes * spans_buffers(x) for x in (a, b))
+    if max(sizes) <= stream.max_bytes:
+        return apply_bounded(op, (a, b))
+    return _by_blocks(a, b, derivatives, sizes)
+
+
+def _by_blocks(a: Value, b: Value, derivatives: Derivatives, sizes: Sequence[int]) -> Value:
+    """Multiply by sections of an axis of the largest of the factors and the result.
+
+    `sizes` are the bytes of those three that must fit in one buffer.
+    """
+    a, b = with_equal_ranks([a, b])
+    shape, which = _measure(a.shape, b.shape)[0], sizes.index(max(sizes))
+    *batch, rows, columns = largest = (a.shape, b.shape, shape)[which]
+    axis = next((n for n, size in enumerate(batch) if size > 1), len(batch) + (columns > rows))
+    parts = sections(largest[axis], sizes[which], stream_for([a]).max_bytes)
+    axes: Sequence[int | None]
+    if axis < len(batch):
+        axes = [axis if x.shape[axis] > 1 else None for x in (a, b)]
+    else:  # each factor's axis to cut, if the axis is M, K or N
+        by_m, by_k, by_n = [len(batch), None], [len(batch) + 1, len(batch)], [None, len(batch) + 1]
+        axes = ((by_m, by_k), (by_k, by_n), (by_m, by_n))[which][axis - len(batch)]
+
+    def compute(part: slice) -> MathValue:
+        left, right = (x if n is None else views.section(x, n, part) for x, n in zip((a, b), axes))
+        return MathValue.of(_product(left, right, derivatives))
+
+    if axis < len(batch) or None in axes:
+        return joined(parts, axis, largest[axis], compute)
+    return fold(chain_rule.add if derivatives.result else table.add, map(compute, parts))
 
 
 def _complex_matmul(a: Value, b: Value, shape: Shape) -> Value:

@@ -9,10 +9,10 @@ from wgarray._codegen.step import Block, Place, Step
 from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, Tangents, VjpCall
 from wgarray._core.value import Value
 from wgarray._dtypes import UINT32
-from wgarray._engine.apply import apply
 from wgarray._kernels.pooling import ARGMAX, PICK, SPREAD, SUM, PoolStep, Windows
 from wgarray._kernels.products.operands import accumulator
 from wgarray._layouts import Layout
+from wgarray._primitives.bounded import apply_bounded
 from wgarray._primitives.elementwise import copy, snapshot
 
 Axes = tuple[Windows, ...]
@@ -85,4 +85,4 @@ def pool(mode: str, axes: Axes, *operands: Value, is_derivative: bool = False) -
     """Apply one mode of pooling. No window may be empty, and float16 values give float32."""
     dense = [x if x._layout.contiguous else copy(x) for x in operands]
     params = PoolParams(mode, axes, is_derivative and mode != PICK)
-    return apply(POOL.op(tuple([x._layout for x in dense]), params), dense)
+    return apply_bounded(POOL.op(tuple([x._layout for x in dense]), params), dense)

@@ -8,7 +8,6 @@ from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, Tange
 from wgarray._core.trace import requires_grad
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT32, INT8
-from wgarray._engine.apply import apply
 from wgarray._kernels.products.absent_terms import Derivatives
 from wgarray._kernels.products.matmul import product_steps
 from wgarray._kernels.products.operands import Factor
@@ -16,6 +15,7 @@ from wgarray._kernels.products.product import Product
 from wgarray._kernels.products.quantized import CHUNK, MAX_LENGTH, QuantizedMatvecStep
 from wgarray._layouts import Layout
 from wgarray._primitives import views
+from wgarray._primitives.bounded import apply_bounded
 from wgarray._primitives.elementwise import MathValue, cast, copy, snapshot
 from wgarray._primitives.matmul import TOTAL, matmul
 from wgarray._primitives.mixing import mixed
@@ -114,4 +114,4 @@ def quantized_product(x: Value, values: Value, scales: Value, size: int) -> Valu
     if x.dtype != FLOAT32 or requires_grad(scales) or not values.size:
         return dequantized_product(x, values, scales, size)
     operands = [copy(part) for part in (x, values, cast(scales, FLOAT32))]
-    return apply(QUANTIZED.op(tuple(part._layout for part in operands), size), operands)
+    return apply_bounded(QUANTIZED.op(tuple(part._layout for part in operands), size), operands)

@@ -159,6 +159,7 @@ class _Reduce(Primitive[ReduceParams, tuple[Value, ...]]):
     """
 
     computes = True
+    spans_buffers = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: ReduceParams) -> OpSpec:
         (x,), (kind, axes, dtype) = operands, params

@@ -9,12 +9,13 @@ from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, Tange
 from wgarray._core.trace import requires_grad
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT16, FLOAT32, DType, is_float, is_inexact
-from wgarray._engine.apply import apply, stream_for
+from wgarray._engine.apply import stream_for
 from wgarray._kernels.reduce import Reducer
 from wgarray._kernels.scan import scan_steps
 from wgarray._layouts import Layout
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, empty
+from wgarray._primitives.bounded import apply_bounded, joined, sections
 from wgarray._primitives.elementwise import MathValue, cast, converted, copy, snapshot
 from wgarray._primitives.reduce import PRODUCT, SUM, Reduction, adjacent_outputs
 from wgarray._primitives.scalar import table
@@ -111,6 +112,29 @@ def _by_pairs(kind: Reduction, x: MathValue, keys: MathValue | None) -> MathValu
     return MathValue.of(found)
 
 
+def _by_sections(params: ScanParams, x: Value, keys: Value | None, nbytes: int) -> Value:
+    """Scan an array that is too large for one buffer. Each section goes on from the last."""
+    kind, axis, dtype = params
+    cut = next(n for n, size in enumerate(x.shape) if size > 1)
+    keys, totals = keys and views.broadcast(keys, x.shape), list[Value]()
+
+    def compute(part: slice) -> Value:
+        own = keys and views.section(keys, cut, part)
+        found = MathValue.of(scan(kind, views.section(x, cut, part), axis, dtype, own))
+        if cut == axis and totals:
+            folded = kind.combine(MathValue.of(totals.pop()), found)
+            if keys and own:
+                before = views.section(keys, cut, slice(part.start - 1, part.start))
+                folded = table.where(table.equal(MathValue.of(before), own), folded, found)
+            found = folded
+        if cut == axis:
+            totals.append(copy(views.section(found, cut, slice(-1, None))))
+        return found
+
+    parts = sections(x.shape[cut], nbytes, stream_for([x]).max_bytes)
+    return joined(parts, cut, x.shape[cut], compute)
+
+
 def scan(
     kind: Reduction, x: Value, axis: int, dtype: DType | None = None, keys: Value | None = None
 ) -> Value:
@@ -129,6 +153,9 @@ def scan(
             kind, rows, None if keys is None else MathValue.of(views.permute(keys, order))
         )
         return copy(views.permute(found, [order.index(other) for other in range(x.ndim)]))
+    nbytes = x.size * max(x.dtype.itemsize, dtype.itemsize, 0 if keys is None else 4)
+    if nbytes > stream_for([x]).max_bytes:
+        return _by_sections(ScanParams(kind, axis, dtype), x, keys, nbytes)
     operands = (x,) if keys is None else (x, keys)
     layouts = (x._layout,) if keys is None else (x._layout, keys._layout)
-    return apply(SCAN.op(layouts, ScanParams(kind, axis, dtype)), operands)
+    return apply_bounded(SCAN.op(layouts, ScanParams(kind, axis, dtype)), operands)

@@ -12,12 +12,13 @@ from wgarray._codegen.step import Block, Step
 from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, UINT32, is_bool, is_inexact
-from wgarray._engine.apply import apply, stream_for
+from wgarray._engine.apply import stream_for
 from wgarray._kernels.sorting.keys import Records, SortOrder
 from wgarray._kernels.sorting.search import SearchStep
 from wgarray._layouts import Layout
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
+from wgarray._primitives.bounded import apply_bounded
 from wgarray._primitives.elementwise import MathValue, cast, copy, fill
 from wgarray._primitives.gather import gather
 from wgarray._primitives.reduce import SUM
@@ -75,7 +76,9 @@ def insertion_points(row: Value, values: Value, right: bool = False) -> MathValu
         dtype = UINT32 if is_bool(dtype) else machine_dtype(dtype)
     operands = [cast(x, dtype) for x in (row, values)]
     operands = [x if x._layout.contiguous else copy(x) for x in operands]
-    return MathValue.of(apply(_SEARCH.op(tuple(x._layout for x in operands), right), operands))
+    return MathValue.of(
+        apply_bounded(_SEARCH.op(tuple(x._layout for x in operands), right), operands)
+    )
 
 
 def _equal_by_bits(x: Expr, y: Expr) -> Expr:

@@ -13,7 +13,7 @@ from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read
 from wgarray._core.trace import requires_grad
 from wgarray._core.value import Value
 from wgarray._dtypes import UINT32, DType
-from wgarray._engine.apply import apply, stream_for
+from wgarray._engine.apply import stream_for
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.sorting.bitonic import CAPACITY, RowSort
 from wgarray._kernels.sorting.keys import Records, SortOrder
@@ -21,6 +21,7 @@ from wgarray._kernels.sorting.merge import merge_sort
 from wgarray._kernels.sorting.radix import radix_sort
 from wgarray._layouts import CACHE_SIZE, Layout
 from wgarray._primitives import views
+from wgarray._primitives.bounded import apply_bounded, by_lines
 from wgarray._primitives.elementwise import MathValue, copy, fill
 from wgarray._primitives.gather import gather
 
@@ -84,13 +85,14 @@ def _op_of(rows: Layout, order: SortOrder, positions: bool) -> Op[SortParams]:
 
 def _sort(x: Value, axis: int, order: SortOrder, positions: bool) -> Value:
     """Apply the sort primitive along any axis. The result is a view that may be transposed."""
+    # The largest temporary holds the widened elements and, between radix passes, their positions.
+    carried = positions and x.shape[axis] > CAPACITY[order.width] and order.passes > 1
+    if (nbytes := 4 * x.size * (order.width + carried)) > stream_for([x]).max_bytes:
+        return by_lines(x, axis, nbytes, "a sort", lambda y: _sort(y, axis, order, positions))
     axes = [*range(axis), *range(axis + 1, x.ndim), axis]
     rows = views.permute(x, axes)
     rows = rows if rows._layout.contiguous else copy(rows)
-    # The largest temporary holds the widened elements and, between radix passes, their positions.
-    carried = positions and x.shape[axis] > CAPACITY[order.width] and order.passes > 1
-    stream_for([x]).check_size(_layouts.dense((x.size, order.width + carried), UINT32))
-    found = apply(_op_of(rows._layout, order, positions), (rows,))
+    found = apply_bounded(_op_of(rows._layout, order, positions), (rows,))
     return views.permute(found, [axes.index(a) for a in range(x.ndim)])
 
 

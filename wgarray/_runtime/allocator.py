@@ -15,18 +15,33 @@ COSTLY_BYTES = 16 << 20  # a buffer that takes about a millisecond to create
 MAX_SLACK = 1.25  # an idle buffer this many times the size asked for is better than a new one
 # Idle buffers may hold this much, or twice as much as was ever in use at once if that is more.
 IDLE_BYTES = 256 << 20
+SHARED_IDLE_RATIO = 16  # in shared memory, they hold at most the default limit divided by this
+SYSTEM_BYTES = 4 << 30  # the system keeps this or a quarter of shared memory, but at most half
 
 
-def capacity_for(nbytes: int) -> int:
-    """Round a size up to one of sixteen steps per doubling, so that near sizes share buffers."""
+def capacity_for(nbytes: int, whole_bytes: int) -> int:
+    """Round a size up to one of sixteen steps per doubling, so that near sizes share buffers.
+
+    A device's buffer holds at most `whole_bytes`. A size within that gets a capacity within it, and
+    a larger one is rounded no more coarsely.
+    """
     if nbytes <= MIN_CAPACITY:
         return MIN_CAPACITY
-    step = 1 << (nbytes.bit_length() - 5)
-    return -(-nbytes // step) * step
+    step = 1 << (min(nbytes, whole_bytes).bit_length() - 5)
+    capacity = -(-nbytes // step) * step
+    return capacity if nbytes > whole_bytes else min(capacity, whole_bytes)
+
+
+def shared_memory_limit() -> int:
+    """Return the bytes that arrays may take by default on a device that uses the host's memory."""
+    import psutil  # other devices do not need it
+
+    total: int = psutil.virtual_memory().total
+    return total - min(total // 2, max(SYSTEM_BYTES, total // 4))
 
 
 class Buffer:
-    """A device buffer, and how many bytes it may hold."""
+    """The memory of one array, in one or more of the device's buffers, and its size in bytes."""
 
     __slots__ = ("capacity", "handle", "serial")
 
@@ -58,8 +73,17 @@ class Pool:
         create: Callable[[int], Handle],
         destroy: Callable[[list[Buffer]], None],
         limit: int | None,
+        whole_bytes: int,
+        shared_limit: int | None = None,
     ) -> None:
-        self._limit = limit  # the most bytes in all buffers, idle or not
+        """Make an empty pool, whose buffers of over `whole_bytes` lie in several of the device's.
+
+        A device that uses the host's memory swaps rather than fail. It has a `shared_limit`, which
+        holds while the user gives none.
+        """
+        self._chosen_limit, self._shared_limit = limit, shared_limit
+        self._limit = shared_limit if limit is None else limit  # for all buffers, idle or not
+        self._whole_bytes = whole_bytes
         self._create = create
         self._destroy = destroy
         self._idle: dict[int, dict[Buffer, None]] = {}  # least recently freed capacity first
@@ -91,6 +115,8 @@ class Pool:
         if capacity < COSTLY_BYTES or self._idle_bytes < IDLE_BYTES:
             return None
         most = capacity * MAX_SLACK
+        if capacity <= self._whole_bytes:
+            most = min(most, self._whole_bytes)
         near = [size for size, idle in self._idle.items() if idle and capacity < size <= most]
         return self._idle[min(near)] if near else None
 
@@ -158,11 +184,12 @@ class Pool:
         self._destroy(doomed)
 
     def set_limit(self, limit: int | None) -> int | None:
-        """Limit the bytes of all buffers, or lift the limit with None. Return the old limit."""
-        before, self._limit = self._limit, limit
-        if limit is not None:
+        """Limit the bytes of all buffers, or go back to the default. Return the old limit."""
+        before, self._chosen_limit = self._chosen_limit, limit
+        self._limit = self._shared_limit if limit is None else limit
+        if self._limit is not None:
             self.collect()
-            self.trim(max(0, limit - self._busy_bytes))
+            self.trim(max(0, self._limit - self._busy_bytes))
         return before
 
     def shortage(self, needed: int | None = None) -> MemoryError:
@@ -170,6 +197,8 @@ class Pool:
         self.collect()
         amount = "more" if needed is None else f"{needed:,} more bytes"
         limit = "" if self._limit is None else f", under a limit of {self._limit:,}"
+        if limit and self._chosen_limit is None:
+            limit += ", which leaves the system room; set_memory_limit can raise it"
         return MemoryError(
             f"the device is out of memory: it needs {amount}, "
             f"with {self._busy_bytes:,} bytes in use{limit}"
@@ -178,6 +207,8 @@ class Pool:
     def _allocate(self, capacity: int) -> Buffer:
         """Create a buffer, after destroying idle ones if they are too many or in its way."""
         allowed = max(IDLE_BYTES, 2 * self._most_busy)
+        if self._shared_limit is not None:
+            allowed = min(allowed, max(IDLE_BYTES, self._shared_limit // SHARED_IDLE_RATIO))
         if self._idle_bytes > allowed:
             self.trim(allowed // 2)
         if self._limit is not None:

@@ -16,7 +16,7 @@ class BufferLimits(NamedTuple):
     max_bindings: int
     binding_bytes: int  # the most that one binding shows
     window_bytes: int  # a larger array is bound as several windows of this size, a power of two
-    max_bytes: int  # the size of the largest array
+    max_bytes: int  # the most in one buffer; a larger array has a buffer for each window
 
 
 class Pipeline(NamedTuple):

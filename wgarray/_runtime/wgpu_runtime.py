@@ -11,16 +11,17 @@ from wgarray._errors import DeviceError, KernelError, PerformanceWarning, warn
 from wgarray._interop.wgpu import cause, is_exhaustion, is_from_wgpu, is_loss
 from wgarray._lru import LruCache
 from wgarray._runtime.adapters import Device, starting_drivers
-from wgarray._runtime.allocator import Buffer, Handle, Pool
+from wgarray._runtime.allocator import Buffer, Handle, Pool, shared_memory_limit
 from wgarray._runtime.interface import BufferLimits, Command, Pipeline, Range
 from wgarray._runtime.queue import Queue
+from wgarray._runtime.segments import Segments, locate, ranges_of
 from wgarray._runtime.stats import counters
 from wgarray._shader_source import Binding, ShaderSource
 from wgarray._types import Bytes
 
 MAX_PIPELINES = 4096
 MAX_BIND_GROUPS = 8192
-MAX_BUFFER_BYTES = 1 << 32  # kernels index with 32 bits
+MAX_BUFFER_BYTES = (1 << 32) - (1 << 20)  # a kernel can then count even bytes with 32 bits
 # Every primitive can run with four arrays bound, however many bindings each of them needs.
 MIN_ARRAYS_PER_KERNEL = 4
 
@@ -45,7 +46,9 @@ def _buffer_limits(device: Device) -> BufferLimits:
         MAX_BUFFER_BYTES,
         window_bytes * (max_bindings // MIN_ARRAYS_PER_KERNEL),
     )
-    return BufferLimits(max_bindings, binding_bytes, window_bytes, max_bytes & ~15)
+    return BufferLimits(
+        max_bindings, min(binding_bytes, max_bytes & ~15), window_bytes, max_bytes & ~15
+    )
 
 
 class WgpuRuntime:
@@ -73,8 +76,11 @@ class WgpuRuntime:
         except RuntimeError as error:
             raise DeviceError(f"{device} could not be opened: {cause(error)}") from None
         self.queue = Queue(self._gpu, device.kind, device.backend)
-        self.pool = Pool(self._create_buffer, self._destroy_buffers, limit)
         self.limits = _buffer_limits(device)
+        shared_limit = shared_memory_limit() if device.kind in ("integrated", "software") else None
+        self.pool = Pool(
+            self._create_memory, self._destroy_buffers, limit, self.limits.max_bytes, shared_limit
+        )
         self._pipelines: LruCache[str, Pipeline] = LruCache(MAX_PIPELINES)
         # The bindings with which each of a user's pipelines last ran without an error.
         self._proven: LruCache[Pipeline, tuple[Binding, ...]] = LruCache(MAX_PIPELINES)
@@ -129,7 +135,7 @@ class WgpuRuntime:
         if group is None:
             windows = []
             for which, offset, most in bindings:
-                handle = buffers[which].handle
+                handle, offset = locate(buffers[which].handle, offset)
                 windows.append((handle, offset, min(most, handle.size - offset)))
             group = self._groups.put(key, self.queue.driver.bind_group(layout, windows))
         return group
@@ -152,11 +158,18 @@ class WgpuRuntime:
 
     def upload(self, buffer: Buffer, data: Bytes) -> None:
         counters.moved_bytes += len(data)
-        self.queue.upload(buffer.handle, data)
+        if type(buffer.handle) is not Segments:
+            self.queue.upload(buffer.handle, data)
+            return
+        step = buffer.handle.window_bytes
+        for start, handle in zip(range(0, len(data), step), buffer.handle.handles):
+            self.queue.upload(handle, data[start : start + step])
 
     def download(self, ranges: Sequence[Range]) -> Bytes:
         counters.moved_bytes += sum([size for _, _, size in ranges])
-        return self.queue.download([(x.handle, offset, size) for x, offset, size in ranges])
+        return self.queue.download(
+            [y for x, at, size in ranges for y in ranges_of(x.handle, at, size)]
+        )
 
     def explain(self, error: Exception) -> Exception:
         if is_loss(error):
@@ -228,11 +241,22 @@ class WgpuRuntime:
         """Return the text of each shader in the cache."""
         return self._pipelines.keys()
 
+    def _create_memory(self, capacity: int) -> Handle:
+        """Create one buffer, or else one for each window."""
+        if capacity <= self.limits.max_bytes:
+            return self._create_buffer(capacity)
+        step, handles = self.limits.window_bytes, []
+        try:
+            for start in range(0, capacity, step):
+                handles.append(self._create_buffer(min(step, capacity - start)))
+        except MemoryError:
+            Segments(handles, step).destroy()  # the traceback would keep them alive
+            raise
+        return Segments(handles, step)
+
     def _create_buffer(self, capacity: int) -> Handle:
         try:
-            return self._gpu.create_buffer(
-                size=min(capacity, self.limits.max_bytes), usage="STORAGE|COPY_SRC|COPY_DST"
-            )
+            return self._gpu.create_buffer(size=capacity, usage="STORAGE|COPY_SRC|COPY_DST")
         except Exception as error:
             if is_exhaustion(error):
                 raise MemoryError from None

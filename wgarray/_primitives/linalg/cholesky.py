@@ -11,11 +11,11 @@ from wgarray._codegen.step import Step
 from wgarray._codegen.target import Target
 from wgarray._core.primitive import Op, Tangents, VjpCall
 from wgarray._core.value import Value
-from wgarray._engine.apply import apply
 from wgarray._kernels.linalg.cholesky import diagonal_block
 from wgarray._kernels.linalg.matrix_stack import Stack
 from wgarray._kernels.linalg.triangular import substitution
 from wgarray._kernels.linalg.triangular_update import update
+from wgarray._primitives.bounded import apply_bounded
 from wgarray._primitives.elementwise import MathValue, cast, snapshot
 from wgarray._primitives.linalg.lu import solve
 from wgarray._primitives.linalg.triangular import (
@@ -89,5 +89,5 @@ def cholesky(a: Value) -> tuple[Value, Value]:
 
     Only the lower triangle of `a` is used.
     """
-    packed = apply(_CHOLESKY.op((a._layout,), None), (a,))
+    packed = apply_bounded(_CHOLESKY.op((a._layout,), None), (a,))
     return lower_triangle(packed), table.equal(diagonal(packed), 0)

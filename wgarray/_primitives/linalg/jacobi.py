@@ -4,12 +4,12 @@ from wgarray import _layouts
 from wgarray._codegen.step import Block, Place, Step
 from wgarray._core.primitive import Lowering, Op, OpSpec, Read
 from wgarray._core.value import Value
-from wgarray._engine.apply import apply
 from wgarray._kernels.linalg import householder
 from wgarray._kernels.linalg.inverse_iteration import eigenvector_steps
 from wgarray._kernels.linalg.jacobi import EXTRA_CELLS, RotateStep, VectorBlock, rounds_of
 from wgarray._kernels.linalg.tridiagonal import tridiagonalise
 from wgarray._layouts import Layout
+from wgarray._primitives.bounded import apply_bounded
 from wgarray._primitives.linalg.qr import load_operand, reflection_steps
 from wgarray._primitives.linalg.triangular import CubicPrimitive
 
@@ -72,7 +72,7 @@ def sweep(rows: Value, length: int) -> Value:
     There must be at least two rows. The last two cells of a row are not rotated, and the kernel's
     module says what they hold.
     """
-    return apply(_JACOBI.op((rows._layout,), length), (rows,))
+    return apply_bounded(_JACOBI.op((rows._layout,), length), (rows,))
 
 
 def estimate_eigenvectors(columns: Value) -> Value:
@@ -81,4 +81,4 @@ def estimate_eigenvectors(columns: Value) -> Value:
     The order of the matrices is at most the kernel's `MAX_ORDER`. Nothing is promised of the
     estimates: those of close eigenvalues may be far from orthogonal.
     """
-    return apply(_JACOBI.op((columns._layout,), None), (columns,))
+    return apply_bounded(_JACOBI.op((columns._layout,), None), (columns,))

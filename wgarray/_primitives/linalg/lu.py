@@ -11,13 +11,14 @@ from wgarray._codegen.target import Target
 from wgarray._core.primitive import Op, Tangents, VjpCall
 from wgarray._core.value import Value
 from wgarray._dtypes import UINT32, is_complex
-from wgarray._engine.apply import apply, stream_for
+from wgarray._engine.apply import stream_for
 from wgarray._kernels.linalg.lu import panel
 from wgarray._kernels.linalg.matrix_stack import Stack
 from wgarray._kernels.linalg.triangular import PANEL, substitution
 from wgarray._kernels.linalg.triangular_update import update
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, empty
+from wgarray._primitives.bounded import apply_bounded
 from wgarray._primitives.elementwise import MathValue, cast, copy, fill, iota, snapshot, zeros_like
 from wgarray._primitives.linalg.triangular import (
     Factorisation,
@@ -121,7 +122,7 @@ def _eliminate(a: Value, b: Value | None, kind: _Elimination = _ELIMINATION) -> 
     for part, x in zip(_parts(packed), (a, b)):
         if x is not None:
             assign(part, x)
-    return _parts(apply(kind.op((packed._layout,), None), (packed,)))
+    return _parts(apply_bounded(kind.op((packed._layout,), None), (packed,)))
 
 
 def identity(like: Value) -> Value:

@@ -5,7 +5,6 @@ from wgarray._codegen.step import Block, Place, Step
 from wgarray._codegen.target import Target
 from wgarray._core.primitive import Lowering, Op, OpSpec, Params, Read
 from wgarray._core.value import Value
-from wgarray._engine.apply import apply
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.linalg.block_reflector import reflect_panel
 from wgarray._kernels.linalg.householder import (
@@ -18,6 +17,7 @@ from wgarray._kernels.linalg.householder import (
 from wgarray._kernels.linalg.tall_panel import factor_tall_panel
 from wgarray._kernels.linalg.triangular_update import LANES
 from wgarray._layouts import Layout
+from wgarray._primitives.bounded import apply_bounded
 from wgarray._primitives.linalg.triangular import CubicPrimitive
 from wgarray._primitives.matmul import TOTAL
 
@@ -110,9 +110,11 @@ _HOUSEHOLDER, _REFLECT = _Householder(), _Reflect()
 
 def factor(columns: Value) -> Value:
     """Factorise matrices (batch, columns, rows) whose elements are at most about 1 in size."""
-    return apply(_HOUSEHOLDER.op((columns._layout,), None), (columns,))
+    return apply_bounded(_HOUSEHOLDER.op((columns._layout,), None), (columns,))
 
 
 def multiply_by_q(factored: Value, columns: Value) -> Value:
     """Multiply each matrix of `columns` by the square Q of the matching factored matrix."""
-    return apply(_REFLECT.op((columns._layout, factored._layout), None), (columns, factored))
+    return apply_bounded(
+        _REFLECT.op((columns._layout, factored._layout), None), (columns, factored)
+    )

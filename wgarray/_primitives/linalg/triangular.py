@@ -9,13 +9,13 @@ from wgarray._codegen.target import Target
 from wgarray._core.primitive import Lowering, Op, OpSpec, Params, Primitive, Read, Residuals
 from wgarray._core.value import Value
 from wgarray._dtypes import is_complex
-from wgarray._engine.apply import apply
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.linalg.matrix_stack import Stack
 from wgarray._kernels.linalg.triangular import PANEL, substitution
 from wgarray._kernels.linalg.triangular_update import update
 from wgarray._layouts import Layout
 from wgarray._primitives import views
+from wgarray._primitives.bounded import apply_bounded
 from wgarray._primitives.elementwise import MathValue, iota
 from wgarray._primitives.mixing import mixed
 from wgarray._primitives.scalar import table
@@ -50,7 +50,7 @@ class Factorisation(CubicPrimitive[None, Residuals]):
         return [copy, *self.steps(lowering.target, stack)]
 
     def batch(self, op: Op[None], operands: Sequence[Value], scalars: bytes) -> Value:
-        return apply(self.op((operands[0]._layout,), None), operands)
+        return apply_bounded(self.op((operands[0]._layout,), None), operands)
 
     def steps(self, target: Target, stack: Stack) -> list[Step]:
         """Return the steps that factorise a stack of matrices in place."""

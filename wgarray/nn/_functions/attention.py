@@ -176,7 +176,8 @@ def _suits_kernels(operands: dict[str, Value]) -> bool:
     sizes = [x._storage.node.layout.nbytes for x in operands.values()]
     bindings = sum(map(target.windows, [*sizes, largest, largest])) + 1
     is_shaped = min(tokens) > FEW_TOKENS and widest <= MAX_WIDTH and query.size > 0
-    return is_shaped and bindings <= target.max_bindings
+    is_whole = max(*sizes, largest) <= target.max_bytes
+    return is_shaped and is_whole and bindings <= target.max_bindings
 
 
 def _grouped(query: ndarray, key: ndarray, value: ndarray, mask: ndarray | None) -> list[Any]:
