@@ -16,7 +16,7 @@ from wgarray._codegen.scalar.value import Expr, Scalar, select
 from wgarray._codegen.step import NOWHERE, Block, Place, Step, Word
 from wgarray._codegen.target import Target
 from wgarray._dtypes import BOOL, UINT32, DType
-from wgarray._engine.windows import Box, WindowFinder, whole_box
+from wgarray._engine.windows import LoopBox, WindowFinder, whole_box
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.reduce import FoldEmitter, Reducer, ReduceStep, folding_steps
 
@@ -51,7 +51,7 @@ def _whole_bindings(finder: WindowFinder, places: Sequence[Place]) -> int:
     return sum(finder.count(block) for block, _ in {x[:2] for x in places})
 
 
-def _in_box(step: ElementwiseStep | ReduceStep, box: Box, bound: dict[Place, Place]) -> Step:
+def _in_box(step: ElementwiseStep | ReduceStep, box: LoopBox, bound: dict[Place, Place]) -> Step:
     """Return a step for one box of its loop, in which some places are replaced."""
 
     def moved(place: Place) -> Place:

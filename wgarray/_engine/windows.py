@@ -24,7 +24,7 @@ BYTES_PER_POINT = 256
 WORD_POINTS = 4  # cuts fall on multiples of this where they can, so that no word is shared
 
 
-class Box(NamedTuple):
+class LoopBox(NamedTuple):
     """A part of a loop: the first point on each axis, and the lengths."""
 
     starts: Shape
@@ -35,15 +35,15 @@ class Box(NamedTuple):
         shift = sum(start * stride for start, stride in zip(self.starts, place.strides))
         return place._replace(offset=Word(place.offset.number, place.offset.plus + shift))
 
-    def section(self, axis: int, start: int, stop: int) -> "Box":
+    def section(self, axis: int, start: int, stop: int) -> "LoopBox":
         """Return the box with one axis cut down to a range of the whole loop's points."""
         starts, shape = list(self.starts), list(self.shape)
         starts[axis], shape[axis] = start, stop - start
-        return Box(tuple(starts), tuple(shape))
+        return LoopBox(tuple(starts), tuple(shape))
 
 
-def whole_box(shape: Shape) -> Box:
-    return Box((0,) * len(shape), shape)
+def whole_box(shape: Shape) -> LoopBox:
+    return LoopBox((0,) * len(shape), shape)
 
 
 class WindowFinder:
@@ -61,19 +61,19 @@ class WindowFinder:
         """Return the number of bindings that the whole of a block takes."""
         return len(block.part) if block.part else self.target.windows(block.nbytes)
 
-    def _extent(self, place: Place, box: Box) -> tuple[int, int]:
+    def _extent(self, place: Place, box: LoopBox) -> tuple[int, int]:
         """Return the positions of the lowest and the highest element that a box touches."""
         first = self._assumptions.peek(box.shifted(place).offset)
         low, high = _layouts.extent(box.shape, place.strides)
         return first + low, first + high
 
-    def _touched(self, place: Place, box: Box) -> range:
+    def _touched(self, place: Place, box: LoopBox) -> range:
         if self.count(place.block) == 1:
             return range(1)
         (low, high), length = self._extent(place, box), self.length(place.dtype)
         return range(low // length, high // length + 1)
 
-    def runs(self, places: Iterable[Place], box: Box) -> dict[Place, range]:
+    def runs(self, places: Iterable[Place], box: LoopBox) -> dict[Place, range]:
         """Return the windows to bind for each place. Those of one array are equal or disjoint."""
         merged: dict[tuple[Block, DType], list[tuple[range, list[Place]]]] = {}
         touched = [(self._touched(place, box), place) for place in places]
@@ -88,7 +88,7 @@ class WindowFinder:
             runs.append((windows, members))
         return {x: windows for runs in merged.values() for windows, xs in runs for x in xs}
 
-    def _bindings(self, places: Sequence[Place], box: Box) -> int:
+    def _bindings(self, places: Sequence[Place], box: LoopBox) -> int:
         runs = {(x.block, x.dtype, windows) for x, windows in self.runs(places, box).items()}
         return sum(len(windows) for _, _, windows in runs)
 
@@ -101,7 +101,7 @@ class WindowFinder:
         offset = Word(number, plus - windows.start * self.length(place.dtype))
         return Place(block, place.dtype, place.strides, offset)
 
-    def narrowed(self, places: Sequence[Place], box: Box) -> dict[Place, Place]:
+    def narrowed(self, places: Sequence[Place], box: LoopBox) -> dict[Place, Place]:
         """Return each place as a box sees it, bound by only the windows that the box touches."""
         found = {}
         for place, windows in self.runs(places, box).items():
@@ -113,7 +113,9 @@ class WindowFinder:
                 found[place] = self.part(found[place], windows)
         return found
 
-    def boxes(self, places: Sequence[Place], box: Box, room: int, is_fine: bool) -> Iterator[Box]:
+    def boxes(
+        self, places: Sequence[Place], box: LoopBox, room: int, is_fine: bool
+    ) -> Iterator[LoopBox]:
         """Cut a box until the places of each part take at most `room` bindings, if that can be.
 
         With `is_fine`, go on until only small boxes straddle windows. Of two boxes that differ in
@@ -128,7 +130,7 @@ class WindowFinder:
         for half in self._cut(widest, box):
             yield from self.boxes(places, half, room, is_fine)
 
-    def _cut(self, place: Place, box: Box) -> list[Box]:
+    def _cut(self, place: Place, box: LoopBox) -> list[LoopBox]:
         """Cut a box before and after the slices in which a place passes into its middle window."""
         steps = [abs(stride) * (size - 1) for stride, size in zip(place.strides, box.shape)]
         axis, windows = steps.index(max(steps)), self._touched(place, box)
