@@ -11,7 +11,16 @@ from typing import NamedTuple
 import numpy
 
 from wgarray import _config
-from wgarray._codegen.scalar.value import Expr, from_bits, join_words, split_words
+from wgarray._codegen.scalar.tracing import counting
+from wgarray._codegen.scalar.value import (
+    Expr,
+    from_bits,
+    hidden_zero,
+    join_words,
+    select,
+    split_words,
+    u32,
+)
 from wgarray._codegen.shader import KernelBuffer, Shader, build
 from wgarray._codegen.target import Target
 from wgarray._dtypes import FLOAT64, INT64, UINT32, DType, is_float
@@ -74,21 +83,27 @@ def _run(
     inputs = [_rows(x) for dtype in dtypes for x in operands(dtype)]
     table = numpy.concatenate([*inputs, *(~_rows(x) for x in wanted)])  # all wrong until written
 
+    first = sum(map(len, inputs))
+
     def kernel(shader: Shader) -> None:
-        cells = (shader.lane + row * PAIRS for row in range(len(table)))
+        cells = (shader.lane + row * PAIRS for row in range(first))
 
         def load(dtype: DType) -> Expr:
             words = [shader.load_real(0, next(cells)) for _ in range(dtype.itemsize // 4)]
             return from_bits(join_words(*words) if len(words) == 2 else words[0], dtype)
 
         loaded = {dtype: (load(dtype), load(dtype)) for dtype in dtypes}
-        for trial in chosen:
-            for word in _words(trial.code(*loaded[trial.dtype])):
-                shader.store(0, next(cells), word)
+        words = [word for x in chosen for word in _words(x.code(*loaded[x.dtype]))]
+        # Mesa takes 2 ms to compile each store, so they share one, in a loop that it cannot unroll.
+        with counting(u32(first), hidden_zero() + len(table)) as row:
+            found = words[0]
+            for number, word in enumerate(words[1:], first + 1):
+                found = select(row == number, word, found)
+            shader.store(0, shader.lane + row * PAIRS, found)
 
     source = build(target, [KernelBuffer(UINT32, "write", 1)], kernel, PAIRS)
     found = numpy.frombuffer(runtime.probe(source.text, table.tobytes()), UINT32)
-    rows, results = iter(found.reshape(-1, PAIRS)[sum(map(len, inputs)) :]), []
+    rows, results = iter(found.reshape(-1, PAIRS)[first:]), []
     for want in wanted:
         words = numpy.stack([next(rows) for _ in _rows(want)], axis=1).ravel()
         results.append((words != 0 if want.itemsize < 4 else words.view(want.dtype), want))

@@ -28,23 +28,30 @@ from wgarray._dtypes import (
     kind_of,
 )
 
-# Between 2 to this power and its inverse, no step of a checked quotient or root leaves the range.
-MODERATE_EXPONENT = 400
+# Between 2 to this power and its inverse, half an ulp of a product of two floats is still normal.
+MODERATE_EXPONENT = 480
 
 
 def _is_moderate(x: Expr) -> Expr:
     return real.is_within(x, MODERATE_EXPONENT)
 
 
+def _own(like: Expr, expression: str) -> Expr:
+    """Return the device's own value of some WGSL, which nothing has checked yet."""
+    assert isinstance(like.type, Real)
+    return like.type.keep(expression)
+
+
 def _is_nearest(result: Expr, rest: Expr, slope: Expr) -> Expr:
     """Return whether |rest| is less than |slope| times half the gap from `result` towards zero.
 
-    The bound is a float, so a `rest` that was rounded is below it only if the true one is.
+    `slope` must be moderate, and the answer is false unless `result` is. The bound is then a float,
+    so a `rest` that was rounded is below it only if the true one is.
     """
     binade = real.magnitude_bits(result) - 1 & softfloat.INFINITY
     half_gap = binade - (softfloat.BIAS + softfloat.POINT + 1 << softfloat.POINT)
-    is_sane = real.is_within(result, 2 * MODERATE_EXPONENT + 1)
-    return is_sane & (real.magnitude_bits(rest) < real.magnitude_bits(slope) + half_gap)
+    bound = real.magnitude_bits(slope) + half_gap
+    return _is_moderate(result) & (real.magnitude_bits(rest) < bound)
 
 
 @wgsl_function
@@ -54,10 +61,10 @@ def _checked_quotient(x: Expr, y: Expr) -> Expr:
     The proof is the remainder x - q * y, so it holds however poor the reciprocal is. One that is
     within a few ulp gives a wrong q only if x / y is within about 2 ** -100 of a tie.
     """
-    minus_y, inverse = -y, Real.binary(_as_real(y), "/", y.like(1), y)
+    minus_y, inverse = -y, _own(y, f"{y.like(1)} / {y}")
     estimate = x * inverse
     quotient = real.fused(real.fused(minus_y, estimate, x), inverse, estimate)
-    is_right = _is_moderate(x) & _is_nearest(quotient, real.fused(minus_y, quotient, x), y)
+    is_right = _is_nearest(quotient, real.fused(minus_y, quotient, x), y)
     zero = from_bits((x.bits() ^ y.bits()) & softfloat.SIGN, FLOAT64)
     result = Var(select(real.is_zero(x), zero, quotient))
     with when(~((is_right | real.is_zero(x)) & _is_moderate(y))):
@@ -72,18 +79,13 @@ def _checked_root(x: Expr) -> Expr:
     With h for half a gap, a root r is right if x - r * r is within 2 r h of h * h. That remainder
     and 2 r h are multiples of 4 h * h, so it is enough that the remainder is within 2 r h of zero.
     """
-    root = real.absolute(Real.unary(_as_real(x), "sqrt", x))
+    root = real.absolute(_own(x, f"sqrt({x})"))
     twice = from_bits(root.bits() + (1 << softfloat.POINT), FLOAT64)
-    is_near = _is_moderate(root) & _is_nearest(root, real.fused(-root, root, x), twice)
+    is_right = _is_nearest(root, real.fused(-root, root, x), twice)
     result = Var(select(real.is_zero(x), x, root))
-    with when(~((is_near & _is_moderate(x)) | real.is_zero(x))):
+    with when(~(is_right | real.is_zero(x))):
         result.set(softfloat.sqrt(x))
     return result.get()
-
-
-def _as_real(x: Expr) -> Real:
-    assert isinstance(x.type, Real)
-    return x.type
 
 
 def _with_zero(result: Expr, signs: Expr) -> Expr:
