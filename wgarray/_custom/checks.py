@@ -2,7 +2,7 @@
 
 import re
 
-from wgarray._dtypes import DType, is_real_number, kind_of
+from wgarray._dtypes import DType, is_float, is_real_number, kind_of
 from wgarray._engine.stream import Stream
 from wgarray._errors import KernelError
 
@@ -34,7 +34,8 @@ def wgsl_type(dtype: DType, stream: Stream) -> str:
     """
     if not is_real_number(dtype):
         raise TypeError(f"WGSL has no numeric type for {dtype}; convert the arrays with astype")
-    if dtype not in stream.device.native_dtypes:
+    target = stream.target  # a probe may have found the device's float64 wrong
+    if dtype.itemsize == 8 and not (target.float64 if is_float(dtype) else target.int64):
         raise TypeError(
             f"{stream.device.name} has no {dtype} of its own for a custom kernel to use; "
             f"convert the arrays to {dtype.name[:-2]}32"
