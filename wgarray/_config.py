@@ -9,10 +9,10 @@ OPTIONAL_FEATURES = ("shader-f64", "shader-int64", "immediates")
 # The operations of a device that WGARRAY_AVOID may name, each with the route that replaces it.
 AVOIDABLE = {
     "f64": "all float64 is emulated in integers",
-    "divide-f32": "quotients of zeros, infinities and NaN are chosen on the bits",
-    "divide-f64": "quotients are corrected and checked with fma, or else found in integers",
+    "divide-f32": "float32 quotients are checked with fma, or else found in integers",
+    "divide-f64": "float64 quotients are checked with fma, or else found in integers",
     "divide-i64": "64-bit integers are divided as pairs of words",
-    "sqrt-f64": "square roots are checked with fma, or else found in integers",
+    "sqrt-f64": "float64 roots are checked with fma, or else found in integers",
     "fma-f32": "nothing relies on float32 fma to round once",
     "fma-f64": "nothing relies on float64 fma to round once",
     "compare-f32": "float32 is compared on the bits",

@@ -77,7 +77,8 @@ def operands(dtype: DType) -> tuple[Numbers, Numbers]:
     digits, eps = info.nmant + 1, float(info.eps)
     huge = 1e308 if dtype == FLOAT64 else 2e38  # its reciprocal is subnormal
     pairs = [*itertools.product([0.0, -0.0, 49, -4, huge, math.inf, -math.inf, math.nan], repeat=2)]
-    pairs += [(3, 10), (1, math.nan), (1, -math.inf), (-0.25, 3), (1, 2 - eps), (1 + eps, 1 + eps)]
+    pairs += [(3, 10), (1, math.nan), (1, -math.inf), (-0.25, 3), (1 + eps, 1 + eps)]
+    pairs += [(1, 1 - eps / 2)]  # Newton's method does not mend a wrong reciprocal of this one
     pairs += [(1, eps / 2), (1 + eps, eps / 2), (1 / eps - 0.5, -1), (0.5 - 1 / eps, 1 / eps + 1)]
     # Ties and near ties: in float16, in float32, and of the bits when they are read as integers.
     ties = [1 + 2.0**-11, 1 + 3 * 2.0**-11, 1 + 2.0**-11 + 2.0**-23, 2.0**-25, 3 * 2.0**-25, 65520]
@@ -204,7 +205,7 @@ def _trials_in(dtype: DType, target: Target) -> list[Trial]:
         estimate = quotient._replace(code=operator.truediv, counts=_is_special_quotient)
         quotients = [
             estimate._replace(text="the estimate of x / y", avoids=(divide,)),
-            quotient._replace(avoids=(fma,), needs_fma=True),
+            quotient._replace(needs_fma=True),
         ]
     return [
         *_arithmetic(dtype),

@@ -91,7 +91,7 @@ class Runtime(Protocol):
         """Return the error that a user should see for one of the driver's, or else `error`."""
 
     def probe(self, text: str, data: bytes) -> bytes:
-        """Run one invocation of a shader on a small buffer, and return the buffer's new bytes."""
+        """Run one workgroup of a shader on a small buffer, and return the buffer's new bytes."""
 
     def validate(self, text: str) -> object:
         """Raise KernelError if a user's WGSL is not valid."""

@@ -1,6 +1,7 @@
 """Floating-point operations with IEEE 754's results, NaN and signed zero included."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -211,6 +212,39 @@ def _is_moderate(x: Expr) -> Expr:
     return is_within(x, 40)
 
 
+def _is_checkable(x: Expr) -> Expr:
+    """Return whether half an ulp of the product of two such floats is sure to be normal."""
+    return is_within(x, (bias(x) - fraction_bits(x) - 3) // 2)
+
+
+def is_nearest(result: Expr, rest: Expr, slope: Expr) -> Expr:
+    """Return whether |rest| is less than |slope| times half the gap from `result` towards zero.
+
+    `slope` must be checkable, and the answer is false unless `result` is. The bound is then a
+    float, so a `rest` that was rounded is below it only if the true one is.
+    """
+    point = fraction_bits(result)
+    binade = magnitude_bits(result) - 1 & _infinity_bits(result)
+    bound = magnitude_bits(slope) + binade - (bias(result) + point + 1 << point)
+    return _is_checkable(result) & (magnitude_bits(rest) < bound)
+
+
+def checked_quotient(x: Expr, y: Expr, inverse: Expr, exact: Callable[[Expr, Expr], Expr]) -> Expr:
+    """Divide with an estimate of 1 / y and a fused `fma`, and by `exact` unless that proves right.
+
+    The proof is the remainder x - q * y, so it holds however poor the estimate is. One that is
+    within a few ulp fails only for a quotient that is extremely near to a tie.
+    """
+    minus_y, estimate = -y, x * inverse
+    quotient = fused(fused(minus_y, estimate, x), inverse, estimate)
+    is_right = is_nearest(quotient, fused(minus_y, quotient, x), y)
+    zero = from_bits((x.bits() ^ y.bits()) & _sign_mask(x), x.dtype)
+    result = Var(select(is_zero(x), zero, quotient))
+    with when(~((is_right | is_zero(x)) & _is_checkable(y))):
+        result.set(exact(x, y))
+    return result.get()
+
+
 @wgsl_function
 def _divide_by_integers(x: Expr, y: Expr) -> Expr:
     """Divide any two float32, correcting an estimate by its exact integer remainder."""
@@ -233,6 +267,9 @@ def _divide_by_integers(x: Expr, y: Expr) -> Expr:
 def _divide_float32(x: Expr, y: Expr) -> Expr:
     if not has_fused_multiply_add(x):
         return _divide_by_integers(x, y)
+    if "divide-f32" in scope().target.avoids:
+        return checked_quotient(x, y, 1 / y, _divide_by_integers)
+    # This needs the right reciprocal where every bit of y is set, which a probe makes sure of.
     # Outside the branch, what depends on y alone can be shared by many quotients.
     minus_y, inverse = -y, 1 / y
     inverse = fused(fused(minus_y, inverse, 1), inverse, inverse)

@@ -28,13 +28,6 @@ from wgarray._dtypes import (
     kind_of,
 )
 
-# Between 2 to this power and its inverse, half an ulp of a product of two floats is still normal.
-MODERATE_EXPONENT = 480
-
-
-def _is_moderate(x: Expr) -> Expr:
-    return real.is_within(x, MODERATE_EXPONENT)
-
 
 def _own(like: Expr, expression: str) -> Expr:
     """Return the device's own value of some WGSL, which nothing has checked yet."""
@@ -42,34 +35,9 @@ def _own(like: Expr, expression: str) -> Expr:
     return like.type.keep(expression)
 
 
-def _is_nearest(result: Expr, rest: Expr, slope: Expr) -> Expr:
-    """Return whether |rest| is less than |slope| times half the gap from `result` towards zero.
-
-    `slope` must be moderate, and the answer is false unless `result` is. The bound is then a float,
-    so a `rest` that was rounded is below it only if the true one is.
-    """
-    binade = real.magnitude_bits(result) - 1 & softfloat.INFINITY
-    half_gap = binade - (softfloat.BIAS + softfloat.POINT + 1 << softfloat.POINT)
-    bound = real.magnitude_bits(slope) + half_gap
-    return _is_moderate(result) & (real.magnitude_bits(rest) < bound)
-
-
 @wgsl_function
 def _checked_quotient(x: Expr, y: Expr) -> Expr:
-    """Divide float64 by the device's reciprocal, and in integers unless that proves to be right.
-
-    The proof is the remainder x - q * y, so it holds however poor the reciprocal is. One that is
-    within a few ulp gives a wrong q only if x / y is within about 2 ** -100 of a tie.
-    """
-    minus_y, inverse = -y, _own(y, f"{y.like(1)} / {y}")
-    estimate = x * inverse
-    quotient = real.fused(real.fused(minus_y, estimate, x), inverse, estimate)
-    is_right = _is_nearest(quotient, real.fused(minus_y, quotient, x), y)
-    zero = from_bits((x.bits() ^ y.bits()) & softfloat.SIGN, FLOAT64)
-    result = Var(select(real.is_zero(x), zero, quotient))
-    with when(~((is_right | real.is_zero(x)) & _is_moderate(y))):
-        result.set(softfloat.divide(x, y))
-    return result.get()
+    return real.checked_quotient(x, y, _own(y, f"{y.like(1)} / {y}"), softfloat.divide)
 
 
 @wgsl_function
@@ -81,7 +49,7 @@ def _checked_root(x: Expr) -> Expr:
     """
     root = real.absolute(_own(x, f"sqrt({x})"))
     twice = from_bits(root.bits() + (1 << softfloat.POINT), FLOAT64)
-    is_right = _is_nearest(root, real.fused(-root, root, x), twice)
+    is_right = real.is_nearest(root, real.fused(-root, root, x), twice)
     result = Var(select(real.is_zero(x), x, root))
     with when(~(is_right | real.is_zero(x))):
         result.set(softfloat.sqrt(x))
