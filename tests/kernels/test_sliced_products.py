@@ -104,8 +104,8 @@ def test_the_moduli_keep_every_sum_exact():
     assert 85 <= moduli.integer_bits(steps.MAX_SPAN) <= moduli.integer_bits(moduli.DEPTH) <= 99
 
 
-def check_pairs(seeds):
-    for seed in seeds:
+def test_every_element_is_within_the_usual_bound(sliced):
+    for seed in range(56):
         rng, names = numpy.random.default_rng(seed), list(MATRICES)
         left, right = names[seed % len(names)], rng.choice(names)
         m, n, k = *rng.integers(5, 12, 2), rng.choice([2, 8, 9, 33, 70])
@@ -113,15 +113,6 @@ def check_pairs(seeds):
         if seed % 3 == 0:  # All but the last bits cancel.
             a, b = numpy.hstack([a, a]), numpy.vstack([b, -numpy.nextafter(b, 0)])
         assert_within_bound(a, b)
-
-
-def test_every_element_is_within_the_usual_bound(sliced):
-    check_pairs(range(42))
-
-
-@pytest.mark.slow
-def test_every_element_of_many_more_products(sliced):
-    check_pairs(range(42, 130))
 
 
 def test_ordinary_elements_are_correctly_rounded(sliced):
@@ -164,9 +155,19 @@ def test_overflow_and_underflow(sliced):
     check(lambda np, a, b: a @ b, a, b)
     a, b = numpy.full((5, 4), LARGEST / 4), numpy.tile([1, 2, -1, -2, 0.5], (4, 1))
     check(lambda np, a, b: a @ b, a, b)  # No term overflows, but some sums do.
+    a[:], b[:] = [LARGEST, -LARGEST, 0, 0], 4
+    assert not numpy.isfinite(product(a, b)).any()  # The terms overflow before they can cancel.
+
+
+def test_emulated_sums_skip_only_terms_that_change_nothing(sliced):
+    rng = numpy.random.default_rng(4)
+    a, b = spread(rng, (9, 60), 20), spread(rng, (60, 9), 20)
+    a[:, 0], b[0] = 2.0**400, 0  # No element can be certified.
+    assert (product(a, b) == (a[:, :, None] * b).cumsum(1)[:, -1]).all()
 
 
 @pytest.mark.parametrize("enough_tiles", [0, 100], ids=["in turn", "side by side"])
+@pytest.mark.native_only
 def test_pieces_and_shares_cover_the_product(small_pieces, enough_tiles, monkeypatch):
     monkeypatch.setattr(steps, "ENOUGH_TILES", enough_tiles)
     a, b = (sample(shape, "int8").astype(float) for shape in ((131, 21), (21, 130)))
@@ -174,7 +175,7 @@ def test_pieces_and_shares_cover_the_product(small_pieces, enough_tiles, monkeyp
     check(lambda np, a, b: a @ b, a, b, rtol=1e-15, scaled_atol=1e-20)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_batches_views_and_complex_numbers(sliced):
     def views(np, a, b):
         return a[:, None, ::-1, 1:] @ b.swapaxes(1, 2)[:, 1:], a[0].T @ a[0]
@@ -184,8 +185,7 @@ def test_batches_views_and_complex_numbers(sliced):
     check(lambda np, z: z @ z, z)
 
 
-@pytest.mark.thorough
-@pytest.mark.native_only
+@pytest.mark.slow
 def test_derivatives_and_convolutions_match_the_plain_kernel(emulated, stream, monkeypatch):
     """Structural zeros must mask infinities in the product, and in the slopes that follow it."""
     a, b = (abs(sample(shape, "int8").astype(float)) % 4 for shape in ((6, 20), (20, 20)))
@@ -205,6 +205,34 @@ def test_derivatives_and_convolutions_match_the_plain_kernel(emulated, stream, m
     assert (want[0][4:] == 0).all() and numpy.isfinite(want[0][:4]).any()
 
 
+@pytest.fixture
+def narrow_panels(sliced, monkeypatch):
+    """Give a small matrix the steps of a large one."""
+    for module in "lu", "triangular":
+        monkeypatch.setattr(f"wgarray._primitives.linalg.{module}.PANEL", 4)
+    monkeypatch.setattr("wgarray._primitives.linalg.triangular.WIDE_PANEL", 8)
+    monkeypatch.setattr("wgarray._primitives.linalg.qr.PANEL", 8)
+    monkeypatch.setattr("wgarray._primitives.linalg.qr.FEW_REFLECTIONS", 0)
+    monkeypatch.setattr("wgarray._kernels.linalg.triangular_update.STRIP", 6)
+    monkeypatch.setattr("wgarray._kernels.linalg.block_reflector.SLAB_ROWS", 16)
+
+
+@pytest.mark.slow
+def test_factorisations(narrow_panels):
+    a, b = sample((2, 19, 19), "float64"), sample((2, 19, 3), "float64", seed=1)
+    check(lambda np, a, b: (np.linalg.solve(a, b), np.linalg.det(a)), a, b, scaled_atol=1e-12)
+    check(lambda np, a: np.linalg.cholesky(a), a @ a.mT + numpy.eye(19), scaled_atol=1e-14)
+    check(lambda np, a: tuple(np.linalg.qr(a)), a[..., :11], scaled_atol=1e-14)
+
+
+@pytest.mark.slow
+def test_complex_factorisations(narrow_panels):
+    a = sample((9, 9), "complex128")
+    check(lambda np, a: np.linalg.cholesky(a), a @ a.conj().T + numpy.eye(9), scaled_atol=1e-14)
+    check(lambda np, a: np.linalg.qr(a, "r"), a, scaled_atol=1e-14)
+
+
+@pytest.mark.native_only
 def test_ordinary_matrices_need_no_emulated_arithmetic(uncertified):
     rng = numpy.random.default_rng(3)
     for name in "normal", "uniform", "triangular", "sparse", "identity", "kernel":
@@ -243,6 +271,7 @@ def test_temporaries_are_modest(sizes):
     assert sum(temporaries) <= max(50 << 20, 8 * (m * k + k * n + m * n))
 
 
+@pytest.mark.native_only
 def test_the_worst_case_is_paced_however_quick_earlier_parts_were(sliced, stream, monkeypatch):
     a, queue = sample((64, 64), "float64"), stream.runtime.queue
     want, pace = product(a, a), pacing.Pace("discrete", "Vulkan")

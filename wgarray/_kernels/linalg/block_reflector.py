@@ -5,7 +5,8 @@ Applied in turn, reflection j would subtract v_j w_j from a column y, where
     w_j = tau_j (v_j* y - the sum of (v_j* v_i) w_i over the earlier reflections i).
 
 So there are three kernels. A tiled product gives V* V and V* Y together, in slabs of rows that a
-reduction then sums. A triangular solve gives W, and another tiled product subtracts V W.
+reduction then sums. A triangular solve gives W, and another tiled product subtracts V W. Large
+products of emulated float64 are sliced instead, from a copy of V.
 """
 
 from collections.abc import Callable
@@ -25,6 +26,7 @@ from wgarray._kernels.linalg.arithmetic import (
     shared_numbers,
 )
 from wgarray._kernels.linalg.householder import EXTRA_CELLS, SCALE, TAU, Columns
+from wgarray._kernels.linalg.sliced_products import StackProduct, Submatrices
 from wgarray._kernels.linalg.triangular_update import (
     LANES,
     TileOperand,
@@ -82,10 +84,20 @@ def reflect_panel(
         more.update(tiles=tiles, down=down, across=across)
         return DirectStep([*uses, reflectors], kernel, (micro_tile,), tiles, **numbers, **more)
 
-    uses = [BufferUse(block, dtype, "read"), BufferUse(shares, dtype)]
-    steps = [
-        tiled(_project, uses, slabs * batch, width, width + others, batch=batch, span=SLAB_ROWS)
-    ]
+    v = Submatrices(Block(batch * height * width * dtype.itemsize), 0, (height * width, 1, height))
+    y = Submatrices(block, skipped * pitch + panel.start, (count * pitch, 1, pitch))
+    w = Submatrices(sums, width * width, (size // batch, 1, width))
+    change = StackProduct(dtype, (batch, height, others, width), v, w, y)
+    is_sliced = change.is_worth_slicing(target)
+    if is_sliced:
+        uses, cells = [reflectors, BufferUse(v.block, dtype)], batch * height * width
+        groups = ceil_div(cells, THREADS)
+        steps: list[Step] = [DirectStep(uses, _copy_reflectors, (), groups, cells=cells, **numbers)]
+        steps += _sliced_projection(target, change, shares)
+    else:
+        uses = [BufferUse(block, dtype, "read"), BufferUse(shares, dtype)]
+        layers = slabs * batch
+        steps = [tiled(_project, uses, layers, width, width + others, batch=batch, span=SLAB_ROWS)]
     if slabs > 1:
         body = Body((slabs, size))
         steps += reduction_steps(
@@ -97,8 +109,21 @@ def reflect_panel(
             uses, _solve_weights, (), batch * others, lanes, adjoint=factoring, **numbers
         )
     )
+    if is_sliced:
+        return steps + change.subtraction_steps(target)
     uses = [BufferUse(block, dtype), BufferUse(sums, dtype, "read")]
     return [*steps, tiled(_subtract, uses, batch, height, others)]
+
+
+def _sliced_projection(target: Target, change: StackProduct, shares: Block) -> list[Step]:
+    """Return the steps that compute each slab's share of V* [V Y], given the product V W."""
+    dtype, (batch, height, others, width), v, w, y, _ = change
+    transpose, steps = v._replace(strides=(height * width, height, 1)), []
+    for right, count, start in (v, width, 0), (y, others, w.start):
+        result = w._replace(block=shares, start=start)
+        product = StackProduct(dtype, (batch, width, count, height), transpose, right, result, True)
+        steps += product.share_steps(target, SLAB_ROWS, batch * w.strides[0])
+    return steps
 
 
 def _column(shader: Shader, name: str, matrix: Expr, j: Expr) -> Expr:
@@ -115,6 +140,14 @@ def _reflector(shader: Shader, matrix: Expr, j: Expr, i: Expr) -> Scalar:
     return select(
         i > j, multiply(shader.load(buffer, column + i), scale), select(i == j, one, zero)
     )
+
+
+def _copy_reflectors(shader: Shader) -> None:
+    """Write the kernel that stores V as plain column-major matrices."""
+    parameter, cell = shader.parameter, shader.group * THREADS + shader.lane
+    with when(cell < parameter("cells")):
+        matrix, j, i = unravel(cell, [parameter("width"), parameter("height")])
+        shader.store(1, cell, _reflector(shader, matrix, j, i))
 
 
 def _sums(shader: Shader, layer: Expr, column: Expr) -> Expr:

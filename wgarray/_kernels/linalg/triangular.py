@@ -21,22 +21,32 @@ from wgarray._kernels.linalg.matrix_stack import Stack, StackThreadGroup, stack_
 # The columns that are eliminated at a time, at most THREADS. A wider panel gives its one workgroup
 # more to read. A narrower one means more dispatches, and more passes over the rest of the matrix.
 PANEL = 32
+# A sliced product has a high cost for each element of its result, however few its terms. So where
+# float64 is emulated, most of a large matrix is updated only once for this many columns.
+WIDE_PANEL = 256
 
 
 def substitution(
-    stack: Stack, first: int, width: int, columns: range, *, upper: bool, pivots: int | None = None
+    stack: Stack,
+    first: int,
+    width: int,
+    columns: range,
+    *,
+    upper: bool,
+    pivots: int | None = None,
+    is_unit: bool = False,
 ) -> Step:
     """Return a step that solves with a triangle of the diagonal block that starts at `first`.
 
     The right-hand sides are the block's rows of `columns`, and the solutions replace them. `pivots`
     is the position of the block's row exchanges. If it is given, they are applied to the columns
-    first, and the diagonal is taken to be ones.
+    first. With them, or if `is_unit`, the diagonal is taken to be ones.
     """
     start = first + width - 1 if upper else first  # An upper triangle is a lower one backwards.
     return stack_group_step(
         stack,
         _substitute,
-        (pivots is not None,),
+        (pivots is not None, is_unit or pivots is not None),
         stack.matrices * len(columns),
         width,
         width=width,
@@ -48,7 +58,27 @@ def substitution(
     )
 
 
-def _substitute(shader: Shader, pivoted: bool) -> None:
+def row_exchanges(stack: Stack, block: range, columns: range, pivots: int) -> Step:
+    """Return a step that applies a diagonal block's row exchanges to some columns."""
+    numbers = {"width": len(block), "columns": len(columns), "pivots": pivots}
+    numbers["unknowns"] = stack.at(block.start, columns.start)
+    count = stack.matrices * len(columns)
+    return stack_group_step(stack, _only_exchange, (), count, len(block), **numbers)
+
+
+def _only_exchange(shader: Shader) -> None:
+    """Write the kernel of `row_exchanges`."""
+    parameter, threads = shader.parameter, StackThreadGroup(shader)
+    matrix, column = unravel(threads.index, [parameter("columns")])
+    origin, x = matrix * parameter("size"), Var(constant(0, shader.buffers[0].dtype))
+    top = origin + parameter("unknowns") + column * parameter("pitch")
+    working = threads.active & (threads.rank < parameter("width"))
+    _exchange(shader, threads, working, origin + parameter("pivots"), top, x)
+    with when(working):
+        shader.store(0, top + threads.rank, x.get())
+
+
+def _substitute(shader: Shader, pivoted: bool, is_unit: bool) -> None:
     """Write the kernel of `substitution`."""
     parameter, threads, dtype = shader.parameter, StackThreadGroup(shader), shader.buffers[0].dtype
     width, pitch, direction = parameter("width"), parameter("pitch"), parameter("direction")
@@ -68,7 +98,7 @@ def _substitute(shader: Shader, pivoted: bool) -> None:
         with when(working):
             entry.set(shader.load(0, line + k * direction * pitch))
             with when(row == k):
-                if not pivoted:
+                if not is_unit:
                     x.set(divide(x.get(), entry.get()))
                 solved[shader.lane] = x.get()
         barrier()

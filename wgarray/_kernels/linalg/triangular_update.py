@@ -4,7 +4,8 @@ A workgroup takes a square tile of the result. It brings slices of both factors 
 memory, and each of its invocations keeps a small square of sums, its micro-tile, in registers.
 
 The product is only a panel deep, so moving the result is most of its cost. The general matmul would
-write it to a temporary for a second kernel to subtract, and has no complex form.
+write it to a temporary for a second kernel to subtract, and has no complex form. But a large
+product of emulated float64 is sliced, which takes far less arithmetic.
 """
 
 import operator
@@ -25,10 +26,12 @@ from wgarray._kernels.linalg.arithmetic import (
     shared_numbers,
 )
 from wgarray._kernels.linalg.matrix_stack import Stack, stack_step
+from wgarray._kernels.linalg.sliced_products import StackProduct, Submatrices
 
 LANES = 16  # the invocations along each side of a tile
 MICRO_TILE = 4  # the results of one invocation along each side, where arithmetic is native
 DEPTHS = (16, 8, 4)  # the depths of a slice, of which the first that fits in memory is used
+STRIP = 1024  # A sliced Hermitian update skips what lies below each strip of this many columns.
 
 
 def micro_tile_for(target: Target, dtype: DType) -> int:
@@ -40,12 +43,44 @@ def micro_tile_for(target: Target, dtype: DType) -> int:
 
 def update(
     target: Target, stack: Stack, rows: range, inner: range, columns: range, hermitian: bool = False
-) -> Step:
-    """Return a step that does M[rows, columns] -= M[rows, inner] @ M[inner, columns].
+) -> list[Step]:
+    """Return the steps that do M[rows, columns] -= M[rows, inner] @ M[inner, columns].
 
     If `hermitian`, the left factor is the adjoint of the right, and tiles that lie wholly below the
-    diagonal are skipped.
+    diagonal are skipped. The rows must then start where the columns do.
     """
+    if not rows or not columns:
+        return []
+    if not _sliced(stack, rows, inner, columns, hermitian).is_worth_slicing(target):
+        return [_tiled_update(target, stack, rows, inner, columns, hermitian)]
+    steps, width = [], STRIP if hermitian and len(rows) > STRIP else len(columns)
+    for stop in range(width, len(columns) + width, width):
+        above, strip = rows[:stop] if hermitian else rows, columns[stop - width : stop]
+        steps += _sliced(stack, above, inner, strip, hermitian).subtraction_steps(target)
+    return steps
+
+
+def _sliced(
+    stack: Stack, rows: range, inner: range, columns: range, hermitian: bool
+) -> StackProduct:
+    """Describe the product of an `update`."""
+
+    def part(down: range, across: range) -> Submatrices:
+        start = stack.at(down.start, across.start)
+        return Submatrices(stack.block, start, (stack.size, 1, stack.rows))
+
+    left = part(rows, inner)
+    if hermitian:
+        left = part(inner, rows)._replace(strides=(stack.size, stack.rows, 1))
+    sizes = stack.matrices, len(rows), len(columns), len(inner)
+    right, result = part(inner, columns), part(rows, columns)
+    return StackProduct(stack.dtype, sizes, left, right, result, hermitian)
+
+
+def _tiled_update(
+    target: Target, stack: Stack, rows: range, inner: range, columns: range, hermitian: bool
+) -> Step:
+    """Return the one step of an `update` that is not sliced."""
     micro_tile = micro_tile_for(target, stack.dtype)
     down, across = (ceil_div(len(x), LANES * micro_tile) for x in (rows, columns))
     groups, right = stack.matrices * down * across, stack.at(inner.start, columns.start)

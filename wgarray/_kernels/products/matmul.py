@@ -122,7 +122,8 @@ def product_steps(target: Target, product: Product, total: Reducer) -> list[Step
 
     def multiply(into: Place) -> list[Step]:
         if is_sliced:
-            return SlicedProduct(target, product._replace(result=into), span, is_apart).steps()
+            pitch = math.prod(counts) * is_apart
+            return SlicedProduct(target, product._replace(result=into), span, pitch).steps()
         return [_ProductStep(product._replace(result=into), tile, span)]
 
     splits, size = ceil_div(k, span), math.prod(counts)

@@ -25,6 +25,7 @@ from wgarray._primitives.linalg.triangular import (
     diagonal,
     lower_triangle,
     panels,
+    wide_panels,
 )
 from wgarray._primitives.matmul import matmul
 from wgarray._primitives.scalar import table
@@ -44,11 +45,14 @@ class _Cholesky(Factorisation[Value]):
 
     def steps(self, target: Target, stack: Stack) -> list[Step]:
         steps = []
-        for block in panels(stack.rows):
-            steps.append(diagonal_block(stack, block.start, len(block)))
-            if rest := range(block.stop, stack.rows):
-                steps.append(substitution(stack, block.start, len(block), rest, upper=False))
-                steps.append(update(target, stack, rest, block, rest, hermitian=True))
+        for wide in wide_panels(target, stack):
+            for block in panels(wide):
+                steps.append(diagonal_block(stack, block.start, len(block)))
+                if rest := range(block.stop, stack.rows):
+                    steps.append(substitution(stack, block.start, len(block), rest, upper=False))
+                    near = range(block.stop, wide.stop)
+                    steps += update(target, stack, near, block, rest, hermitian=True)
+            steps += update(target, stack, rest, wide, rest, hermitian=True)
         return steps
 
     def residuals(

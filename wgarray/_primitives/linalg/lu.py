@@ -14,7 +14,7 @@ from wgarray._dtypes import UINT32, is_complex
 from wgarray._engine.apply import stream_for
 from wgarray._kernels.linalg.lu import panel
 from wgarray._kernels.linalg.matrix_stack import Stack
-from wgarray._kernels.linalg.triangular import PANEL, substitution
+from wgarray._kernels.linalg.triangular import PANEL, row_exchanges, substitution
 from wgarray._kernels.linalg.triangular_update import update
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, empty
@@ -28,6 +28,7 @@ from wgarray._primitives.linalg.triangular import (
     diagonal,
     lower_triangle,
     panels,
+    wide_panels,
 )
 from wgarray._primitives.matmul import matmul
 from wgarray._primitives.reduce import SUM, reduce
@@ -38,6 +39,38 @@ def _parts(packed: Value) -> list[Value]:
     """Return views of a packed array's matrix, right-hand sides and column of row exchanges."""
     n, columns = packed.shape[-1], views.swap_last(packed)
     return [views.section(columns, -1, s) for s in (slice(n), slice(n, -1), slice(-1, None))]
+
+
+def _last_column(stack: Stack) -> int:
+    """Return the number of the column that holds the row exchanges."""
+    return stack.size // stack.rows - 1
+
+
+def _eliminate_panel(target: Target, stack: Stack, block: range, stop: int) -> list[Step]:
+    """Return the steps that factorise a panel, and eliminate it from the columns up to `stop`."""
+    first, width, rest = block.start, len(block), range(block.stop, stop)
+    pivots = stack.at(first, _last_column(stack))
+    steps = [panel(target, stack, first, width, pivots)]
+    if rest:
+        steps.append(substitution(stack, first, width, rest, upper=False, pivots=pivots))
+    return steps + update(target, stack, range(block.stop, stack.rows), block, rest)
+
+
+def _eliminate_wide(target: Target, stack: Stack, wide: range, stop: int) -> list[Step]:
+    """Do the same for a run of panels, with one update of the rows and columns beyond it.
+
+    That update waits for all the run's row exchanges, so they must move its multipliers too.
+    """
+    steps, rest = [], range(wide.stop, stop)
+    for block in panels(wide):
+        steps += _eliminate_panel(target, stack, block, wide.stop)
+        pivots = stack.at(block.start, _last_column(stack))
+        waiting = (range(wide.start, block.start), rest) if rest else ()
+        steps += [row_exchanges(stack, block, columns, pivots) for columns in waiting if columns]
+    for block in panels(wide) if rest else ():
+        steps.append(substitution(stack, block.start, len(block), rest, upper=False, is_unit=True))
+        steps += update(target, stack, range(block.stop, wide.stop), block, rest)
+    return steps + update(target, stack, range(wide.stop, stack.rows), wide, rest)
 
 
 class _Elimination(Factorisation[tuple[Value, Value]]):
@@ -54,16 +87,11 @@ class _Elimination(Factorisation[tuple[Value, Value]]):
         self.solves = self.differentiable = solves
 
     def steps(self, target: Target, stack: Stack) -> list[Step]:
-        n, last = stack.rows, stack.size // stack.rows - 1
+        n, last = stack.rows, _last_column(stack)
         steps = []
-        for block in panels(n):
-            first, width, rest = block.start, len(block), range(block.stop, last)
-            pivots = stack.at(first, last)
-            steps.append(panel(target, stack, first, width, pivots))
-            if rest:
-                steps.append(substitution(stack, first, width, rest, upper=False, pivots=pivots))
-            if block.stop < n:
-                steps.append(update(target, stack, range(block.stop, n), block, rest))
+        for wide in wide_panels(target, stack):
+            eliminate = _eliminate_wide if len(wide) > PANEL else _eliminate_panel
+            steps += eliminate(target, stack, wide, last)
         if last > n and self.solves:
             steps += back_substitution(target, stack, range(n, last))
         return steps

@@ -11,7 +11,7 @@ from wgarray._core.value import Value
 from wgarray._dtypes import is_complex
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.linalg.matrix_stack import Stack
-from wgarray._kernels.linalg.triangular import PANEL, substitution
+from wgarray._kernels.linalg.triangular import PANEL, WIDE_PANEL, substitution
 from wgarray._kernels.linalg.triangular_update import update
 from wgarray._layouts import Layout
 from wgarray._primitives import views
@@ -57,18 +57,26 @@ class Factorisation(CubicPrimitive[None, Residuals]):
         raise NotImplementedError
 
 
-def panels(n: int) -> list[range]:
-    """Split the indices below `n` into runs of at most `PANEL`."""
-    return [range(first, min(first + PANEL, n)) for first in range(0, n, PANEL)]
+def panels(indices: range, is_wide: bool = False) -> list[range]:
+    """Split some indices into runs of at most `PANEL`, or of `WIDE_PANEL`."""
+    width = WIDE_PANEL if is_wide else PANEL
+    return [indices[first : first + width] for first in range(0, len(indices), width)]
+
+
+def wide_panels(target: Target, stack: Stack) -> list[range]:
+    """Return the runs of whole panels after each of which the rest of the matrix is updated."""
+    is_wide = target.slowdown(stack.dtype) > 1 and stack.rows > 2 * WIDE_PANEL
+    return panels(range(stack.rows), is_wide)
 
 
 def back_substitution(target: Target, stack: Stack, columns: range) -> list[Step]:
     """Return the steps that solve for some columns with the leading square's upper triangle."""
     steps = []
-    for block in reversed(panels(stack.rows)):
-        steps.append(substitution(stack, block.start, len(block), columns, upper=True))
-        if block.start:
-            steps.append(update(target, stack, range(block.start), block, columns))
+    for wide in reversed(wide_panels(target, stack)):
+        for block in reversed(panels(wide)):
+            steps.append(substitution(stack, block.start, len(block), columns, upper=True))
+            steps += update(target, stack, range(wide.start, block.start), block, columns)
+        steps += update(target, stack, range(wide.start), wide, columns)
     return steps
 
 

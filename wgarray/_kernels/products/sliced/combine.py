@@ -5,13 +5,15 @@ Let each line be scaled to below 1, let its integers have P bits, and let a shar
 if that is at most 2 ** -54 of |a| @ |b|, so that with its one rounding it is within eps of that.
 Either of two lower bounds of |a| @ |b| may show it: the element's own size, and the product of the
 rough magnitudes, which does not cancel. An element is also kept if it is exact, because neither
-line was truncated or because all its terms are zero.
+line was truncated or because all its terms are zero. If the product is added to an earlier value,
+that value counts as one more term of |a| @ |b|.
 
 Any other element is summed by emulated arithmetic. So is one that meets an infinity, or whose terms
 might overflow.
 """
 
 import enum
+import math
 from typing import NamedTuple
 
 from wgarray._codegen.scalar import real
@@ -120,7 +122,7 @@ def _emulated_sum(rows: Lines, columns: Lines, start: Expr, stop: Expr) -> Expr:
 
 
 def _from_planes(
-    shader: Shader, planes: list[Expr], left: Scale, right: Scale
+    shader: Shader, planes: list[Expr], left: Scale, right: Scale, before: Expr
 ) -> tuple[Expr, Expr]:
     """Return an element as its planes give it, and whether that is certain to be accurate."""
     bits, length = (shader.parameter(name).to(INT32) for name in ("bits", "length_bits"))
@@ -128,10 +130,12 @@ def _from_planes(
     is_negative, mantissa, exponent = _normalised(_recover(residues))
     scale, zero = (left.top + right.top).to(INT32) - 2 * OFFSET, constant(0, FLOAT64)
     found = real.pack(is_negative, exponent + scale - 2 * bits, mantissa, zero)
+    trusted = bits + length + PRECISION + 2  # the exponent of an integer that dwarfs the error
     is_accurate = any_of(
         [
             ~(left.is_truncated | right.is_truncated),
-            exponent >= bits + length + PRECISION + 2,
+            exponent >= trusted,
+            ~real.is_zero(before) & (real.unpack(before)[1] >= trusted + scale - 2 * bits),
             real.is_zero(magnitude),
             magnitude >= real.power_of_two(length, magnitude) * TRUSTED_MAGNITUDE,
         ]
@@ -162,21 +166,22 @@ def combine_kernel(
         size = parameter("down") * SIDE * pitch
         first = number * PLANES * size + row * pitch + column
         loaded = [shader.load_real(planes, first + size * plane) for plane in range(PLANES)]
-        found, is_certain = _from_planes(shader, loaded, left, right)
+        row, column = parameter("first_row") + row, parameter("first_column") + column
+        line, step, update = c.line(row), c.step(column), parameter("update")
+        before = Var(constant(0, FLOAT64))
+        with when(update != int(Update.REPLACE)):
+            before.set(c.fetch(line, step).value())
+        found, is_certain = _from_planes(shader, loaded, left, right, before.get())
         if derivatives == ORDINARY:  # No structural zero can mask a NaN.
             is_nan = larger(left.top, right.top) == NOT_A_NUMBER
-            found, is_certain = select(is_nan, float("nan"), found), is_certain | is_nan
-        row, column = parameter("first_row") + row, parameter("first_column") + column
+            found, is_certain = select(is_nan, math.nan, found), is_certain | is_nan
         result = Var(found)
         with when(~is_certain):
             lines = Lines(a, [row], derivatives.left), Lines(b, [column], derivatives.right)
             result.set(_emulated_sum(*lines, start, stop))
-        is_absent = left.is_absent | right.is_absent
-        result.set(
-            marked(is_absent, result.get()) if derivatives.result else computed(result.get())
-        )
-        line, step, update = c.line(row), c.step(column), parameter("update")
+        found, is_absent = result.get(), left.is_absent | right.is_absent
+        result.set(marked(is_absent, found) if derivatives.result else computed(found))
         with when(update != int(Update.REPLACE)):
             sign = (update == int(Update.SUBTRACT)).to(UINT64) << 63
-            result.set(c.fetch(line, step).value() + from_bits(result.get().bits() ^ sign, FLOAT64))
+            result.set(before.get() + from_bits(result.get().bits() ^ sign, FLOAT64))
         c.store(line, step, result.get())

@@ -73,6 +73,11 @@ def _even_length(total: int, most: int, unit: int) -> int:
     return _padded(ceil_div(total, ceil_div(total, max(unit, most // unit * unit))), unit)
 
 
+def longest_span(k: int) -> int:
+    """Return the length of a share of K, if the shares are to be as few as possible."""
+    return _even_length(k, MAX_SPAN, DEPTH)
+
+
 def choose_span(target: Target, product: Product) -> tuple[int, bool]:
     """Return the length of a share of K, and whether the shares should have results of their own.
 
@@ -86,7 +91,7 @@ def choose_span(target: Target, product: Product) -> tuple[int, bool]:
         nbytes = ceil_div(k, span) * matrices * m * n * FLOAT64.itemsize
         if nbytes <= min(room, target.binding_bytes, target.max_bytes):
             return span, True
-    return _even_length(k, MAX_SPAN, DEPTH), False
+    return longest_span(k), False
 
 
 def _piece_shape(room: int, layers: int, m: int, n: int, span: int) -> tuple[int, int, int]:
@@ -166,15 +171,18 @@ def _runs(start: int, stop: int, length: int) -> list[range]:
 class SlicedProduct:
     """The scratch memory and the steps of one product."""
 
-    def __init__(self, target: Target, product: Product, span: int, is_apart: bool) -> None:
-        """Prepare for shares of `span`. If `is_apart`, their results lie one after another."""
+    def __init__(self, target: Target, product: Product, span: int, pitch: int) -> None:
+        """Prepare for shares of `span`, whose results lie `pitch` apart, or if it is 0, are summed.
+
+        `span` must be a multiple of `DEPTH`, and at most `MAX_SPAN`.
+        """
         batch, rows, columns, inner, a, b, result, *_ = product
         matrices, m, n, k = product.sizes
         shares = ceil_div(k, span)
         self._product, self._span = product, span
-        self._turns = _runs(0, shares * matrices, shares * matrices if is_apart else matrices)
+        self._turns = _runs(0, shares * matrices, shares * matrices if pitch else matrices)
         self._shape = _piece_shape(_plane_bytes(target, product), len(self._turns[0]), m, n, span)
-        result = result._replace(strides=(matrices * m * n * is_apart, *result.strides))
+        result = result._replace(strides=(pitch, *result.strides))
         self._operands = (
             _Operand("a", a, (batch, rows, inner)),
             _Operand("b", b, (batch, columns, inner)),
