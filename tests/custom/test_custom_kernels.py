@@ -138,3 +138,14 @@ def test_a_shader_cannot_write_outside_its_output():
     neighbour = wg.array([1, 2], "f4")
     small(writing("1.0; for (var i = 1u; i < 9999u; i++) { out[i * 77u] = 9.0; }; out[0] = 1.0"))
     assert (neighbour + 0).tolist() == [1, 2]
+
+
+def test_too_many_arrays_are_refused_with_the_limit(stream, monkeypatch):
+    monkeypatch.setattr(stream, "target", stream.target._replace(max_bindings=4))
+    arrays = [wg.ones(3, "f4") for _ in range(4)]
+    for call in (
+        lambda: small(writing("1.0"), *arrays),
+        lambda: wg.elementwise("a + b + c + d", "a, b, c, d")(*arrays),
+    ):
+        with pytest.raises(ValueError, match=r"needs 5 bindings .* can bind 4 arrays"):
+            call()

@@ -2,9 +2,10 @@
 
 import re
 
+from wgarray._custom.syntax import without_comments
 from wgarray._dtypes import DType, is_float, is_real_number, kind_of
 from wgarray._engine.stream import Stream
-from wgarray._errors import KernelError
+from wgarray._errors import KernelError, with_user_line
 
 # With f64 arguments, these builtins compile with no error and return garbage.
 FLOAT32_ONLY = (
@@ -18,8 +19,14 @@ _BIT_FUNCTIONS = (
 )  # fmt: skip
 
 
-def without_comments(text: str) -> str:
-    return re.sub(r"//[^\n]*|/\*.*?\*/", "", text, flags=re.S)
+def refuse_too_many_bindings(count: int, stream: Stream) -> None:
+    """Raise ValueError if a kernel needs more bindings than its device has."""
+    if count > (most := stream.target.max_bindings):
+        problem = (
+            f"the kernel needs {count} bindings for its inputs and outputs, "
+            f"but {stream.device.name} can bind {most} arrays in one kernel"
+        )
+        raise ValueError(with_user_line(problem, "join some of the arrays, or split the kernel"))
 
 
 def call_pattern(names: tuple[str, ...]) -> re.Pattern[str]:

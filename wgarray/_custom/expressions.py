@@ -19,7 +19,7 @@ from wgarray._codegen.scalar.value import Expr, constant
 from wgarray._codegen.shader import Shader, build
 from wgarray._codegen.writer import UserCode, declare, scope
 from wgarray._core.value import Value
-from wgarray._custom import checks
+from wgarray._custom import checks, syntax
 from wgarray._dtypes import DType, is_float
 from wgarray._engine.apply import stream_for
 from wgarray._engine.stream import Stream
@@ -80,7 +80,7 @@ class _ExpressionFunction:
         All that the WGSL declares is renamed, since other expressions may be fused into the same
         kernel.
         """
-        kind, text = arguments[0].type, checks.without_comments(self._text)
+        kind, text = arguments[0].type, syntax.without_comments(self._text)
         suffix = f"_{self._serial}_{kind.name}"
         own = re.findall(r"\b(?:fn|const|struct|alias|var<private>)\s+(\w+)", text)
         # The members of structs keep their names, so "#." hides them from the renaming.
@@ -105,7 +105,7 @@ class _ExpressionFunction:
         kind = checks.wgsl_type(dtype, stream)
         text = f"{self._text}\nalias T = {kind};"
         checks.refuse_unsafe_builtins(text, self._origin, floats=kind != "f64")
-        if re.search(r"@|var\s*<\s*(?!private|function)", checks.without_comments(text)):
+        if re.search(r"@|var\s*<\s*(?!private|function)", syntax.without_comments(text)):
             raise checks.invalid_wgsl(
                 self._origin, "an expression has no bindings; use wgarray.kernel"
             )
@@ -141,8 +141,7 @@ class _ExpressionFunction:
         sizes = [x._storage.node.layout.nbytes for x in (*arrays, found)]
         # A loop over an array in several buffers is cut up, so that each array needs one binding.
         bindings = len(sizes) if max(sizes) > target.max_bytes else sum(map(target.windows, sizes))
-        if bindings > target.max_bindings:
-            raise ValueError(f"this device can bind {target.max_bindings} arrays in one kernel")
+        checks.refuse_too_many_bindings(bindings, stream)
         return core.result(found)
 
 

@@ -19,17 +19,20 @@ from wgarray._core.higher_order import HigherOrderOp
 from wgarray._core.storage import Storage
 from wgarray._core.trace import Trace
 from wgarray._core.value import Value
-from wgarray._custom import checks
+from wgarray._custom import checks, syntax, zeroing
 from wgarray._dtypes import FLOAT32, INT32, DType, is_complex
 from wgarray._engine.apply import invoke
 from wgarray._engine.loaded_plan import MAX_GROUPS_PER_AXIS
 from wgarray._engine.stream import Stream
 from wgarray._errors import KernelError, user_line, with_user_line
 from wgarray._layouts import Layout
+from wgarray._lru import LruCache
 from wgarray._numpy.arguments.common import as_shape
 from wgarray._primitives.elementwise import copy, fill
 from wgarray._runtime.interface import padded
 from wgarray._types import ArrayLike, DTypeLike, ShapeLike
+
+MAX_VARIANTS = 256  # a kernel keeps its final WGSL for this many sets of template arguments
 
 # Matches the declaration of a binding, and gives its number and the type of its elements.
 _BINDING = re.compile(
@@ -74,7 +77,8 @@ class _ShaderCall(HigherOrderOp):
         for storage in bound[num_inputs:]:
             storage.node.doubt = doubt
         try:
-            stream.runtime.launch(self._text, num_inputs, buffers, sizes, self._groups)
+            text = self._shader._final_text(self._text, stream)
+            stream.runtime.launch(text, num_inputs, buffers, sizes, self._groups)
         except KernelError as error:
             raise checks.invalid_wgsl(self._shader._origin, error) from None
         if stream.observer is not None:
@@ -115,8 +119,19 @@ class ShaderFunction:
     def __init__(self, source: str) -> None:
         self._source, self._origin = source, user_line()
         self._element_types = {
-            int(n): kind for n, kind in _BINDING.findall(checks.without_comments(source))
+            int(n): kind for n, kind in _BINDING.findall(syntax.without_comments(source))
         }
+        self._needs_zeroing = zeroing.has_workgroup_memory(source)
+        self._zeroed: LruCache[str, str] = LruCache(MAX_VARIANTS)
+
+    def _final_text(self, text: str, stream: Stream) -> str:
+        """Return the WGSL to run for the source with its template arguments. Hold the lock."""
+        if not self._needs_zeroing:
+            return text
+        if (found := self._zeroed.get(text)) is None:
+            stream.runtime.validate(text)  # errors then quote only what the user wrote
+            found = self._zeroed.put(text, zeroing.with_zeroing(text))
+        return found
 
     def __reduce__(self) -> tuple[object, ...]:
         return kernel, (self._source,)
@@ -145,8 +160,7 @@ class ShaderFunction:
     def _check(self, layouts: list[Layout], template: Mapping[str, Any], stream: Stream) -> None:
         """Raise an error unless the arrays suit their bindings and the device's limits."""
         target = stream.target
-        if len(layouts) > target.max_bindings:
-            raise ValueError(f"this device can bind {target.max_bindings} arrays in one kernel")
+        checks.refuse_too_many_bindings(len(layouts), stream)
         for binding, x in enumerate(layouts):
             expected = self._declared_dtype(binding, template)
             is_packed = x.dtype.itemsize < 4 and expected == numpy.uint32
@@ -188,8 +202,9 @@ def kernel(source: str) -> ShaderFunction:
     """Make a function from a WGSL compute shader.
 
     The bindings of group 0 are the inputs, as `var<storage, read>`, and then the outputs, as
-    `var<storage, read_write>`. All are in C order, and the outputs start as zeros. The function
-    works under `jit`, but not under `vmap`. Give it a derivative with `custom_vjp`.
+    `var<storage, read_write>`. All are in C order, and the outputs start as zeros, as does
+    each `var<workgroup>`. The function works under `jit`, but not under `vmap`. Give it a
+    derivative with `custom_vjp`.
 
     Args:
         source: The shader, with one entry point.
