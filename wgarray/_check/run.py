@@ -38,7 +38,7 @@ def _write(text: str = "", end: str = "\n") -> None:
 
 def _write_rows(rows: machine.Rows) -> None:
     for name, text in rows:
-        lines = textwrap.wrap(text, PAGE_WIDTH - 10, break_on_hyphens=False)
+        lines = textwrap.wrap(text, PAGE_WIDTH - 10, break_long_words=False, break_on_hyphens=False)
         _write(f"{name:10}" + f"\n{'':10}".join(lines))
 
 
