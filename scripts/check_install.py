@@ -3,7 +3,8 @@
     python3 scripts/check_install.py          # from a wheel
     python3 scripts/check_install.py --git    # from the last commit, by a git URL
 
-A short script must then run, and pass mypy. It needs a Vulkan, Metal or DX12 driver.
+A short script must then run and pass mypy, and a few cases of `python -m wgarray --check` must
+pass. It needs a Vulkan, Metal or DX12 driver.
 """
 
 import os
@@ -74,6 +75,8 @@ def main() -> None:
         # Float64 is emulated here, which needs the package's WGSL files.
         os.environ["WGARRAY_FEATURES"] = "baseline"
         run("-c", "import wgarray as np; assert np.arange(3.0).sum() / 2 == 1.5")
+        os.environ["WGARRAY_PLACEMENT"] = "auto"  # the check must force the device by itself
+        run("-m", "wgarray", "--check", "divide-float64", "remainder-int64", "user-kernel")
         run("-m", "pip", "install", "--quiet", "--no-compile", "mypy")
         run("-m", "mypy", "--disallow-untyped-defs", "--disallow-untyped-calls", "job.py")
 

@@ -75,6 +75,10 @@ CASES = [
     *for_dtypes("qr-small", partial(_qr, 14, 12), "float32 float64"),
     *for_dtypes("qr-tall", partial(_qr, 4200, 12), "float32"),
     *for_dtypes("qr-blocked", partial(_qr, 140, 132), "float32"),
+    # Where float64 is emulated, these are large enough for their products to be sliced.
+    *for_dtypes("solve-sliced", partial(_solve, 530), "float64"),
+    *for_dtypes("cholesky-sliced", partial(_cholesky, 530), "float64"),
+    *for_dtypes("qr-sliced", partial(_qr, 630, 190), "float64"),
     *for_dtypes("eigh-small", partial(_eigh, 14), "float64"),
     *for_dtypes("eigh-large", partial(_eigh, 40), "float32"),
     *for_dtypes("svd", partial(_svd, 20, 14), "float32"),
