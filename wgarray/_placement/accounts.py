@@ -26,6 +26,11 @@ USUAL_SIZES = 6
 REMEMBERED_SIZES = 256
 
 
+def fetch_price(nbytes: int) -> float:
+    """Return the price of bringing some bytes to the host."""
+    return policy.wait_price + nbytes / FETCHED_PER_MICROSECOND
+
+
 class Account:
     """The charges for small uses of one storage on the device.
 
@@ -42,7 +47,7 @@ class Account:
 
     def __init__(self, nbytes: int, markup: float = 1.0) -> None:
         self.markup = markup
-        self.price = markup * (policy.wait_price + nbytes / FETCHED_PER_MICROSECOND)
+        self.price = markup * fetch_price(nbytes)
         self.charged = 0.0
         self._sizes: set[float] = set()
 

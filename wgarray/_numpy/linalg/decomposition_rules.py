@@ -21,6 +21,7 @@ from wgarray._layouts import Layout, Shape
 from wgarray._numpy.creation import from_shape, matrices
 from wgarray._numpy.indexing import diagonals
 from wgarray._numpy.linalg.matrix_stacks import adjoint
+from wgarray._numpy.linalg.placement import keeping_products
 from wgarray._numpy.manipulation import joining
 from wgarray._numpy.sorting import searching
 from wgarray._primitives import views
@@ -61,7 +62,7 @@ class Decomposition(HigherOrderOp):
         ]
 
     def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
-        return [copy(x) for x in self._compute(wrap(inputs[0]))]
+        return [copy(x) for x in keeping_products(lambda: self._compute(wrap(inputs[0])))]
 
     def batch(
         self, trace: BatchTrace, inputs: Sequence[Value], batched: Sequence[bool]

@@ -45,6 +45,7 @@ from wgarray._numpy.linalg.matrix_stacks import (
     unstacked,
     zeros_beside,
 )
+from wgarray._numpy.linalg.placement import or_lapack
 from wgarray._numpy.sorting import searching
 from wgarray._numpy.sorting.sort import argsort
 from wgarray._primitives import views
@@ -74,6 +75,7 @@ class SVDResult(NamedTuple):
 
 
 @implements(numpy.linalg.cholesky)
+@or_lapack
 def cholesky(a: ArrayLike, /, *, upper: bool = False) -> ndarray:
     """Return the lower triangular `L` for which `L @ L.conj().mT == a`.
 
@@ -118,6 +120,7 @@ def qr(a: ArrayLike, mode: Literal["raw"]) -> tuple[ndarray, ndarray]: ...
 @overload
 def qr(a: ArrayLike, mode: str) -> Any: ...
 @implements(numpy.linalg.qr)
+@or_lapack
 def qr(a: ArrayLike, mode: str = "reduced") -> ndarray | tuple[ndarray, ndarray]:
     """Factorise each matrix as `Q @ R`, with orthonormal columns in Q and R upper triangular.
 
@@ -279,6 +282,7 @@ def svd(
     a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any: ...
 @implements(numpy.linalg.svd)
+@or_lapack
 def svd(
     a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> SVDResult | ndarray:

@@ -13,6 +13,7 @@ from wgarray._core.trace import requires_grad
 from wgarray._numpy.linalg.cofactors import with_cofactor_slopes
 from wgarray._numpy.linalg.matrix_stacks import as_matrices, stacked
 from wgarray._numpy.linalg.pivots import product_of_pivots, sign_and_logarithm
+from wgarray._numpy.linalg.placement import or_lapack
 from wgarray._primitives.linalg import lu
 from wgarray._types import ArrayLike
 
@@ -39,6 +40,7 @@ def _determinants(a: ndarray) -> ndarray:
 
 
 @implements(numpy.linalg.slogdet)
+@or_lapack
 def slogdet(a: ArrayLike) -> SlogdetResult:
     """Return the sign of each matrix's determinant, and the logarithm of its magnitude.
 
@@ -48,6 +50,7 @@ def slogdet(a: ArrayLike) -> SlogdetResult:
 
 
 @implements(numpy.linalg.det)
+@or_lapack
 def det(a: ArrayLike) -> ndarray:
     """Return the determinant of a square matrix, or of each in a stack.
 

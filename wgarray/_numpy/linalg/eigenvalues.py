@@ -31,6 +31,7 @@ from wgarray._numpy.linalg.matrix_stacks import (
     unstacked,
     zeros_beside,
 )
+from wgarray._numpy.linalg.placement import or_lapack
 from wgarray._numpy.sorting import searching
 from wgarray._numpy.sorting.sort import argsort
 from wgarray._types import ArrayLike
@@ -94,6 +95,7 @@ def _eigh(a: ndarray) -> tuple[ndarray, ndarray]:
 
 
 @implements(numpy.linalg.eigh)
+@or_lapack
 def eigh(a: ArrayLike, UPLO: Triangle = "L") -> EighResult:
     """Return the ascending eigenvalues, and the eigenvectors as columns, of Hermitian matrices.
 
@@ -115,6 +117,7 @@ def eigh(a: ArrayLike, UPLO: Triangle = "L") -> EighResult:
 
 
 @implements(numpy.linalg.eigvalsh)
+@or_lapack
 def eigvalsh(a: ArrayLike, UPLO: Triangle = "L") -> ndarray:
     """Return the ascending eigenvalues of a symmetric or Hermitian matrix, or of each in a stack.
 

@@ -33,9 +33,9 @@ from wgarray._numpy.arguments.common import (
 from wgarray._numpy.creation import from_data
 from wgarray._numpy.linalg import einsum_subscripts
 from wgarray._numpy.linalg.einsum_subscripts import LETTERS, Labels
+from wgarray._numpy.linalg.placement import placed_matmul
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, cast, copy
-from wgarray._primitives.matmul import matmul
 from wgarray._primitives.reduce import SUM, reduce
 from wgarray._types import ArrayLike, Casting, DTypeLike, Order
 
@@ -129,7 +129,7 @@ def _contracted(a: _Labelled, b: _Labelled, wanted: set[int], sizes: dict[int, i
         return views.reshape(moved, moved.shape[: len(batch)] + shape)
 
     labels = (*batch, *rows, *columns)
-    found = matmul(matrices(a, rows, inner), matrices(b, inner, columns))
+    found = placed_matmul(matrices(a, rows, inner), matrices(b, inner, columns))
     return _Labelled(views.reshape(found, tuple(sizes[k] for k in labels)), labels)
 
 

@@ -30,6 +30,7 @@ from wgarray._numpy.linalg.matrix_stacks import (
     unstacked,
     zeros_beside,
 )
+from wgarray._numpy.linalg.placement import or_lapack
 from wgarray._numpy.sorting import searching
 from wgarray._types import ArrayLike
 
@@ -100,6 +101,7 @@ def pinv(
 
 @giving_host_scalars()
 @implements(numpy.linalg.lstsq)
+@or_lapack
 def lstsq(
     a: ArrayLike, b: ArrayLike, rcond: SupportsFloat | None = None
 ) -> tuple[ndarray, ndarray, numpy.int32 | ndarray, ndarray]:

@@ -24,9 +24,9 @@ from wgarray._numpy.arguments.aliases import AnyArray, Arrays
 from wgarray._numpy.arguments.common import NOT_GIVEN, deliver, device_output, normalize_axis_tuple
 from wgarray._numpy.creation.from_data import copy as ordered_copy
 from wgarray._numpy.linalg.matrix_stacks import require_matrices, require_matrix
+from wgarray._numpy.linalg.placement import placed_matmul
 from wgarray._numpy.linalg.solvers import inv
 from wgarray._numpy.manipulation import joining, shapes
-from wgarray._primitives import matmul as primitive
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, copy
 from wgarray._primitives.linalg import lu
@@ -37,8 +37,8 @@ def _product(a: Value, b: Value) -> Value:
     """Return `a @ b` for vectors or stacks of matrices, of one dtype, whose inner lengths match."""
     is_row, is_column = len(a._layout.shape) == 1, len(b._layout.shape) == 1
     if not is_row and not is_column:
-        return primitive.matmul(a, b)
-    found = primitive.matmul(
+        return placed_matmul(a, b)
+    found = placed_matmul(
         views.unsqueeze(a, (0,)) if is_row else a, views.unsqueeze(b, (1,)) if is_column else b
     )
     *batch, m, n = found.shape
@@ -72,7 +72,7 @@ def _core_product(original: numpy.ufunc, a: ndarray, b: ndarray) -> Value:
     row, column = original is not numpy.matvec, original is not numpy.vecmat
     a, b = a.conj()[..., None, :] if row else a, b[..., None] if column else b
     _require_lengths(original.__name__, a.shape[-1], b.shape[-2])
-    found = primitive.matmul(a, b)
+    found = placed_matmul(a, b)
     *batch, m, n = found.shape
     return views.reshape(found, (*batch, *[m] * (not row), *[n] * (not column)))
 
@@ -279,7 +279,7 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: SupportsIndex | Sequence[ShapeLi
     ours, theirs = (normalize_axis_tuple(given, x.ndim) for given, x in zip(axes, (a, b)))
     (first, left), (second, right), shape = _plan_tensordot(a.shape, b.shape, ours, theirs)
     dtype = numpy.promote_types(a.dtype, b.dtype)
-    found = primitive.matmul(
+    found = placed_matmul(
         cast(views.reshape(views.permute(a, first), left), dtype),
         cast(views.reshape(views.permute(b, second), right), dtype),
     )

@@ -16,6 +16,7 @@ from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
 from wgarray._numpy.arguments.results import owning
 from wgarray._numpy.linalg.matrix_stacks import as_inexact, as_matrices, unless_failed
+from wgarray._numpy.linalg.placement import or_lapack
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, copy
 from wgarray._primitives.linalg import lu
@@ -45,6 +46,7 @@ def _solve(a: Value, b: Value) -> Value:
 
 
 @implements(numpy.linalg.solve)
+@or_lapack
 def solve(a: ArrayLike, b: ArrayLike) -> ndarray:
     """Return the `x` for which `a @ x == b`, where `a` is a square matrix or a stack of them.
 
@@ -67,6 +69,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> ndarray:
 
 
 @implements(numpy.linalg.inv)
+@or_lapack
 def inv(a: ArrayLike) -> ndarray:
     """Return the inverse of a square matrix, or of each in a stack.
 
