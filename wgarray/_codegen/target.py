@@ -24,6 +24,8 @@ class Target(NamedTuple):
         inlines_parameters: Whether the driver may recompile a shader with its parameters' values.
         avoids: The device's own operations that exact routes replace, by their names in
             WGARRAY_AVOID. The fields above already take account of those that concern them.
+        through_fxc: Whether Direct3D's older compiler may get the shaders. It refuses some loops
+            around barriers, and its time grows with the square of the code's inlined length.
         in_parts: Whether a dispatch may run just a range of its workgroups. The planner sets this
             for a step that could take too long for one submission.
         immediate_bytes: The room for immediates (push constants). Parameters that do not fit go
@@ -42,6 +44,7 @@ class Target(NamedTuple):
     converts_halves: bool = False
     inlines_parameters: bool = False
     avoids: frozenset[str] = frozenset()
+    through_fxc: bool = False
     in_parts: bool = False
     immediate_bytes: int = 0
     workgroup_bytes: int = 16 << 10
@@ -53,6 +56,10 @@ class Target(NamedTuple):
     def slowdown(self, dtype: DType) -> int:
         """Return the cost of one operation on a dtype, relative to a native operation."""
         return EMULATION_COST if component(dtype) == FLOAT64 and not self.float64 else 1
+
+    def compiles_slowly(self, dtype: DType) -> bool:
+        """Return whether each copy of an operation on a dtype costs the compiler dearly."""
+        return self.through_fxc and self.slowdown(dtype) > 1
 
     def windows(self, nbytes: int) -> int:
         """Return how many bindings an array of this size takes."""

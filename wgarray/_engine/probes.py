@@ -202,6 +202,7 @@ def describe_target(device: Device, runtime: Runtime) -> Target:
     """Return the `Target` for which to write the device's shaders."""
     avoids = [finding.word for finding in findings(device, runtime)]
     return _arithmetic_of(device, avoids)._replace(
+        through_fxc=device.backend == "D3D12",
         immediate_bytes=device.limits["max-immediate-size"],
         workgroup_bytes=device.limits["max-compute-workgroup-storage-size"],
         max_bindings=runtime.limits.max_bindings,
