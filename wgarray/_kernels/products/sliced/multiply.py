@@ -4,8 +4,16 @@ It is the tiled loop of `tiles`, with two differences. The planes are padded and
 panel, so loading needs no bounds and no strides. And the sums are reduced before they can round.
 """
 
-from wgarray._codegen.scalar.tracing import counting, lookup, when
-from wgarray._codegen.scalar.value import Expr, machine, multiply_add, smaller, split_words, u32
+from wgarray._codegen.scalar.tracing import counting, lookup
+from wgarray._codegen.scalar.value import (
+    Expr,
+    hidden_zero,
+    machine,
+    multiply_add,
+    smaller,
+    split_words,
+    u32,
+)
 from wgarray._codegen.shader import THREADS, Shader, barrier, unravel
 from wgarray._dtypes import FLOAT32
 from wgarray._kernels.products.sliced.moduli import (
@@ -62,22 +70,25 @@ def multiply_kernel(shader: Shader) -> None:
         for panel, quad in zip(panels, quads):
             panel.put((level & 1) * DEPTH, shader.lane, _unpacked(quad))
 
-    put(fetch(u32(0)), u32(0))
-    barrier()
-    with counting(u32(0), slices) as level:
-        following = level + 1
-        fetched = fetch(smaller(following, slices - 1))
+    def add_slice(level: Expr) -> None:
+        fetched = fetch(smaller(level + 1, slices - 1))
         cells = [(level & 1) * THREADS + x for x in coordinates]
-        for k in range(DEPTH):
-            lefts, rights = (panel.get(cell, k) for panel, cell in zip(panels, cells))
+        # If this loop were unrolled, Intel's compiler would load all of a slice first, and spill.
+        with counting(u32(0), hidden_zero() + THREADS, _SIDE.pitch) as passed:
+            lefts, rights = (panel.get(x + passed) for panel, x in zip(panels, cells))
             for x, line in zip(lefts, totals):
                 for y, total in zip(rights, line):
                     total.set(multiply_add(x, y, total.get()))
-        put(fetched, following)
-        with when((following & EXACT_TERMS // DEPTH - 1 == 0) | (following == slices)):
-            for total in (total for line in totals for total in line):
-                total.set(reduced(total.get(), modulus, inverse))
+        put(fetched, level + 1)
         barrier()
+
+    put(fetch(u32(0)), u32(0))
+    barrier()
+    with counting(u32(0), slices, EXACT_TERMS // DEPTH) as first:
+        with counting(first, smaller(first + EXACT_TERMS // DEPTH, slices)) as level:
+            add_slice(level)
+        for total in (total for line in totals for total in line):
+            total.set(reduced(total.get(), modulus, inverse))
     pitch = across * SIDE
     corner = ((plane * down + row) * SIDE + coordinates[0]) * pitch + column * SIDE + coordinates[1]
     for i, line in zip(_SIDE.lines, totals):
