@@ -94,6 +94,7 @@ PROGRAMS = {
     "running totals": lambda np, x: tuple(x.cumsum(axis, "i4") for axis in (None, 0)),
     "products": lambda np, x: (x @ x.T, x.T @ x[:, :9], x @ x[0], x[:, 0] @ x),
     "batched product": lambda np, x: x.reshape(4, 30, 101) @ x[:101, :30],
+    "bins": lambda np, x: (np.digitize(x, [-5, 0, 70]), np.bincount(abs(x).ravel(), x.ravel())),
     "sorted lines": lambda np, x: (np.sort(x, 1), np.sort(x[:, 3])),
 }
 

@@ -109,8 +109,9 @@ def _passes(step: ElementwiseStep, finder: WindowFinder) -> list[ElementwiseStep
     count, arrays = finder.count(place.block), [x[:2] for x in direct]
     least = sum(min(arrays.count(x), finder.count(x[0])) for x in set(arrays))
     room = finder.target.max_bindings - least - _whole_bindings(finder, indexed) + count
-    if count <= room:
-        return [step]
+    accesses = [x.detail for x in step.body.loads(step.operands())] + [x.place for x in step.stores]
+    if count <= room or sum(x.block is place.block for x in accesses) > 1:
+        return [step]  # in the second case, launching it raises
     groups = [range(first, min(count, first + room)) for first in range(0, count, room)]
     return [_in_windows(step, place, finder.part(place, windows)) for windows in groups]
 

@@ -55,15 +55,15 @@ def joined(
 
 
 def by_lines(
-    x: Value, axis: int, nbytes: int, name: str, compute: Callable[[Value], Value]
+    x: Value, axis: int | None, nbytes: int, name: str, compute: Callable[[Value], Value]
 ) -> Value:
-    """Apply a function of each line along an axis to a few lines at a time.
+    """Apply a function of each line along an axis, or of each element, to a few at a time.
 
     For all of `x`, its largest array would have `nbytes`, which is more than one buffer holds.
     """
     stream = stream_for([x])
     across = next((n for n, size in enumerate(x.shape) if size > 1 and n != axis), None)
     if across is None:
-        raise stream.one_buffer_error(f"{name} of {x.shape[axis]:,} elements", nbytes)
+        raise stream.one_buffer_error(f"{name} of {x.size:,} elements", nbytes)
     parts = sections(x.shape[across], nbytes, stream.max_bytes)
     return joined(parts, across, x.shape[across], lambda s: compute(views.section(x, across, s)))

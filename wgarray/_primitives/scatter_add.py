@@ -9,6 +9,7 @@ from wgarray._engine.apply import stream_for
 from wgarray._engine.memo import memoized
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, concatenate, empty
+from wgarray._primitives.bounded import sections
 from wgarray._primitives.elementwise import MathValue, copy, fill, iota, positions
 from wgarray._primitives.gather import gather, scatter
 from wgarray._primitives.reduce import SUM, Reduction, reduce
@@ -24,6 +25,7 @@ TABLE_RATIO = 8
 # UNCROWDED_CELLS cells, as long as each cell still gets POINTS_PER_CELL additions.
 UNCROWDED_CELLS = 1 << 16
 POINTS_PER_CELL = 16
+SORT_BYTES = 8  # what sorting takes for each key, with its position
 
 
 def sort_keys(keys: Value, bound: int | None = None) -> tuple[MathValue, MathValue]:
@@ -106,6 +108,18 @@ def scatter_fold(
         return
     if kind is SUM and target.dtype in (INT32, UINT32) and is_exact(values.dtype):
         _add_atomically(target, values, offsets)
+        return
+    nbytes, most = (
+        target.size * max(SORT_BYTES, values.dtype.itemsize),
+        stream_for([target]).max_bytes,
+    )
+    if nbytes > most:  # the positions are too many to sort at once
+        axis = next(n for n, size in enumerate(target.shape) if size > 1)
+        wholes = target, *(x and views.broadcast(x, target.shape) for x in (values, offsets))
+        for part in sections(target.shape[axis], nbytes, most):
+            own, some, at = (x and views.section(x, axis, part) for x in wholes)
+            assert own and some
+            scatter_fold(kind, own, some, at, distinct)
         return
 
     def in_order() -> Sequence[Value]:

@@ -1,5 +1,6 @@
 """Searches of a sorted row: where values belong, whether they occur, and where runs start."""
 
+import functools
 import operator
 from collections.abc import Sequence
 
@@ -18,7 +19,7 @@ from wgarray._kernels.sorting.search import SearchStep
 from wgarray._layouts import Layout
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
-from wgarray._primitives.bounded import apply_bounded
+from wgarray._primitives.bounded import apply_bounded, by_lines
 from wgarray._primitives.elementwise import MathValue, cast, copy, fill
 from wgarray._primitives.gather import gather
 from wgarray._primitives.reduce import SUM
@@ -74,6 +75,9 @@ def insertion_points(row: Value, values: Value, right: bool = False) -> MathValu
     dtype = numpy.promote_types(row.dtype, values.dtype)
     if dtype.itemsize < 4:
         dtype = UINT32 if is_bool(dtype) else machine_dtype(dtype)
+    if (nbytes := values.size * dtype.itemsize) > stream_for([row, values]).max_bytes:
+        search = functools.partial(insertion_points, row, right=right)
+        return MathValue.of(by_lines(values, None, nbytes, "a search", search))
     operands = [cast(x, dtype) for x in (row, values)]
     operands = [x if x._layout.contiguous else copy(x) for x in operands]
     return MathValue.of(
