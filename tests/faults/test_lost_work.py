@@ -1,5 +1,6 @@
 """Work that the system drops, kills or never finishes, while wgpu reports nothing."""
 
+import itertools
 import threading
 from types import SimpleNamespace
 
@@ -282,10 +283,10 @@ def test_metal_keeps_its_device_so_that_no_exit_waits(stream, monkeypatch):
 
 
 @pytest.fixture
-def stalling(device_like, monkeypatch):
+def stalling(device_like, stream, monkeypatch):
     """Return the faults of a device under Metal, on which each poll that stalls takes 10 s."""
     faults = device_like("Metal")
-    faults.is_instant = True
+    faults.is_instant, stream.runtime.queue.driver._spin_seconds = True, 0
     monkeypatch.setattr(polling, "NAP_SECONDS", 10.0)
     clock = SimpleNamespace(perf_counter=lambda: 0.0, sleep=lambda seconds: None)
     monkeypatch.setattr(polling, "time", clock)
@@ -340,6 +341,17 @@ def test_a_fence_that_is_stuck_until_the_next_submission_is_freed(stalling, monk
     monkeypatch.setattr(polling.time, "sleep", sleep)
     with pytest.raises(wg.DeviceError, match=LOST):
         x.tolist()
+
+
+def test_a_short_wait_on_metal_spins_and_a_longer_one_sleeps(stalling, stream, monkeypatch):
+    naps, x = [], wg.array(HOST)
+    stream.runtime.queue.driver._spin_seconds = 5
+    clock = SimpleNamespace(perf_counter=itertools.count().__next__, sleep=naps.append)
+    monkeypatch.setattr(polling, "time", clock)
+    for stalls, expected in (4, 0), (7, 3):
+        stalling.stalls = stalls
+        assert_same(x * 3, HOST * 3)
+        assert len(naps) == expected
 
 
 def test_ctrl_c_ends_a_wait_on_metal(stalling, monkeypatch):
