@@ -26,6 +26,7 @@ class Target(NamedTuple):
             WGARRAY_AVOID. The fields above already take account of those that concern them.
         through_fxc: Whether Direct3D's older compiler may get the shaders. It refuses some loops
             around barriers, and its time grows with the square of the code's inlined length.
+        few_registers: Whether an invocation has only about 128 registers, as on Intel's GPUs.
         in_parts: Whether a dispatch may run just a range of its workgroups. The planner sets this
             for a step that could take too long for one submission.
         immediate_bytes: The room for immediates (push constants). Parameters that do not fit go
@@ -45,6 +46,7 @@ class Target(NamedTuple):
     inlines_parameters: bool = False
     avoids: frozenset[str] = frozenset()
     through_fxc: bool = False
+    few_registers: bool = False
     in_parts: bool = False
     immediate_bytes: int = 0
     workgroup_bytes: int = 16 << 10

@@ -203,6 +203,7 @@ def describe_target(device: Device, runtime: Runtime) -> Target:
     avoids = [finding.word for finding in findings(device, runtime)]
     return _arithmetic_of(device, avoids)._replace(
         through_fxc=device.backend == "D3D12",
+        few_registers="intel" in device.name.lower(),
         immediate_bytes=device.limits["max-immediate-size"],
         workgroup_bytes=device.limits["max-compute-workgroup-storage-size"],
         max_bindings=runtime.limits.max_bindings,
