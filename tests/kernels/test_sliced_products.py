@@ -186,7 +186,7 @@ def test_batches_views_and_complex_numbers(sliced):
 
 
 @pytest.mark.slow
-def test_derivatives_and_convolutions_match_the_plain_kernel(emulated, stream, monkeypatch):
+def test_derivatives_and_convolutions_are_alike_in_every_kernel(emulated, stream, monkeypatch):
     """Structural zeros must mask infinities in the product, and in the slopes that follow it."""
     a, b = (abs(sample(shape, "int8").astype(float)) % 4 for shape in ((6, 20), (20, 20)))
     b[2, 3], b[4, 19], a[5] = math.inf, math.nan, 0
@@ -197,6 +197,10 @@ def test_derivatives_and_convolutions_match_the_plain_kernel(emulated, stream, m
         return [numpy.array(x) for x in (slopes, wg.nn.functional.conv2d(image, weight, padding=1))]
 
     want = results()
+    monkeypatch.setattr(stream, "target", stream.target._replace(few_registers=True))
+    use_own_plans(stream, monkeypatch)
+    numpy.testing.assert_equal(results(), want)
+    check(lambda np, a: a @ a.T, sample((9, 40), "int8").astype("f4"))
     monkeypatch.setattr(steps, "FURTHER_DISPATCHES", -math.inf)
     monkeypatch.setattr(steps, "MAX_SPAN", 16)
     monkeypatch.setattr(steps, "ENOUGH_TILES", 0)

@@ -14,7 +14,7 @@ from wgarray._codegen.scalar.structural import is_structural, marked
 from wgarray._codegen.scalar.tracing import Var, counting, leave_if, when
 from wgarray._codegen.scalar.value import Expr, multiply_add, select
 from wgarray._kernels.products.operands import MatrixAccessor
-from wgarray._kernels.products.tiles import Totals
+from wgarray._kernels.products.tiles import Totals, each_row
 
 
 class Derivatives(NamedTuple):
@@ -65,7 +65,8 @@ def resum_if_nan(totals: Totals, rows: Lines, columns: Lines, start: Expr, stop:
             total.set(0)
         with counting(start, stop) as k:
             lefts, rights = rows.load(row_starts, k), columns.load(column_starts, k)
-            for (x, no_x), row in zip(lefts, totals):
+            flattened = [(x, *absent) for x, absent in lefts]
+            for (x, *no_x), row in each_row(totals, flattened, rows.reader.kind.dtype):
                 for (y, no_y), total in zip(rights, row):
                     so_far = total.get()
                     total.set(select(any_of(no_x + no_y), so_far, multiply_add(x, y, so_far)))

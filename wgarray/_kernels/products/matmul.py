@@ -38,6 +38,7 @@ from wgarray._kernels.products.tiles import (
     TileLoader,
     TileSide,
     accumulate,
+    needs_little_code,
     result_positions,
     zeros,
 )
@@ -79,6 +80,14 @@ LONG_TILES = {
 }
 
 
+def _tiles_for(target: Target, dtype: DType) -> list[tuple[Tile, tuple[float, float]]]:
+    """Return the tiles that suit a device's registers and compiler, with their figures."""
+    if dtype.itemsize < 8:
+        return list(TILES.items())
+    tiles = list(LONG_TILES.items())
+    return tiles[-1:] if target.few_registers or needs_little_code(target, dtype) else tiles
+
+
 def choose_tiling(
     target: Target, dtype: DType, batch: int, m: int, n: int, k: int, room: int
 ) -> tuple[Tile | None, int]:
@@ -92,7 +101,7 @@ def choose_tiling(
     if min(m, n) <= THIN:
         return None, ceil_div(k, least)
     most, options = min(most, room // (size * dtype.itemsize)), []
-    for tile, (rate, waiting) in (TILES if dtype.itemsize < 8 else LONG_TILES).items():
+    for tile, (rate, waiting) in _tiles_for(target, dtype):
         rows, columns = tile.rows.length, tile.columns.length
         groups = batch * ceil_div(m, rows) * ceil_div(n, columns)
         for rounds in range(7) if tile.shared_bytes(dtype) <= target.workgroup_bytes else ():

@@ -12,10 +12,19 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wgarray._codegen.scalar import real
-from wgarray._codegen.scalar.tracing import Var, counting, when
-from wgarray._codegen.scalar.value import Expr, MachineType, multiply_add, select, smaller, u32
+from wgarray._codegen.scalar.tracing import Held, Var, counting, when
+from wgarray._codegen.scalar.value import (
+    Expr,
+    MachineType,
+    hidden_zero,
+    multiply_add,
+    select,
+    smaller,
+    u32,
+)
 from wgarray._codegen.shader import barrier
-from wgarray._codegen.writer import declare, statement
+from wgarray._codegen.target import Target
+from wgarray._codegen.writer import declare, scope, statement
 from wgarray._dtypes import DType
 from wgarray._kernels.products.operands import MatrixAccessor, PendingLoad
 
@@ -146,6 +155,30 @@ def zeros(tile: Tile, kind: MachineType) -> Totals:
     return [[Var(kind.constant(0)) for _ in tile.columns.lines] for _ in tile.rows.lines]
 
 
+def needs_little_code(target: Target, dtype: DType) -> bool:
+    """Return whether a dtype is emulated, on a device that many copies of its code would hurt."""
+    return target.slowdown(dtype) > 1 and (target.few_registers or target.through_fxc)
+
+
+def each_row(
+    totals: Totals, lefts: Sequence[Held], dtype: DType
+) -> Iterator[tuple[Held, list[Var]]]:
+    """Yield each row's left operand and accumulators. The caller's code may be put in a loop.
+
+    That loop always works on the first row, and then moves each row up by one.
+    """
+    if not needs_little_code(scope().target, dtype):
+        yield from zip(lefts, totals)
+        return
+    held = [Var(x) for x in lefts]
+    with counting(u32(0), hidden_zero() + len(held)):
+        yield held[0].get(), totals[0]
+        for column in (held, *zip(*totals)):
+            values = [cell.get() for cell in column]
+            for cell, value in zip(column, values[1:] + values[:1]):
+                cell.set(value)
+
+
 def accumulate(
     totals: Totals,
     tile: Tile,
@@ -159,13 +192,14 @@ def accumulate(
     If the left operand is a panel, it must already hold that range, rounded up to a whole slice.
     There is a barrier before any panel is read, and another at the end.
     """
+    target = scope().target
     loaders = [x for x in (left, right) if isinstance(x, TileLoader)]
     panels = [x.panel if isinstance(x, TileLoader) else x for x in (left, right)]
     coordinates = tile.thread_coordinates(right.reader.shader.lane)
 
     def multiply(firsts: Sequence[Expr], k: int = 0) -> None:
         lefts, rights = (panel.get(first, k) for panel, first in zip(panels, firsts))
-        for x, row in zip(lefts, totals):
+        for x, row in each_row(totals, lefts, right.panel.kind.dtype):
             for y, total in zip(rights, row):
                 total.set(multiply_add(x, y, total.get()))
 
@@ -183,12 +217,15 @@ def accumulate(
         following, half = first + tile.depth, current.get()
         fetched = [loader.fetch(following, stop) for loader in loaders]
         levels = [half if isinstance(left, TileLoader) else first - start, half]
-        if right.panel.kind.native:
+        if right.panel.kind.native and not target.few_registers:
             firsts = cells(levels)
             for k in range(tile.depth):
                 multiply(firsts, k)
-        else:  # Emulated arithmetic makes enough code without unrolling.
-            with counting(u32(0), tile.depth) as step:
+        else:
+            # Emulated arithmetic makes enough code without unrolling. Intel's compiler would
+            # unroll a loop of known length, load all of the slice first, and spill.
+            depth = hidden_zero() + tile.depth if target.few_registers else tile.depth
+            with counting(u32(0), depth) as step:
                 multiply(cells([level + step for level in levels]))
         for loader, quads in zip(loaders, fetched):
             loader.put(quads, tile.depth - half, following, stop)
