@@ -19,14 +19,7 @@ from wgarray._codegen.scalar.value import (
 )
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import declare, wgsl_file
-from wgarray._dtypes import (
-    FLOAT32,
-    FLOAT64,
-    DType,
-    is_integer,
-    is_signed,
-    kind_of,
-)
+from wgarray._dtypes import FLOAT32, FLOAT64, DType, is_integer, is_signed, kind_of
 
 
 def _own(like: Expr, expression: str) -> Expr:
