@@ -1,12 +1,14 @@
 """A lack of device memory."""
 
 import sys
+import types
 
 import numpy
 import pytest
 from support import assert_same, run_python
 
 import wgarray as wg
+from wgarray._runtime import allocator
 
 MIB = 1 << 20
 COUNT = MIB // 4  # of the int32 in one MiB
@@ -138,3 +140,34 @@ def test_the_driver_runs_out(stream):
     done = run_python("-c", EXHAUSTION)
     assert done.stdout.startswith("the device is out of memory: it needs 67,108,864"), done.stderr
     assert done.stdout.endswith("\n7\n"), done.stderr
+
+
+@pytest.mark.parametrize("total, limit", [(4, 2), (8, 4), (12, 8), (64, 48)])
+def test_shared_memory_leaves_the_system_room(total, limit, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: types.SimpleNamespace(total=total << 30))
+    assert allocator.shared_memory_limit() == limit << 30
+
+
+def test_the_default_limit_of_shared_memory_holds_unless_the_user_gives_one():
+    pool = allocator.Pool(lambda size: size, lambda buffers: None, None, 1 << 30, 8 * MIB)
+    with pytest.raises(MemoryError, match="leaves the system room; set_memory_limit"):
+        pool.lease(9 * MIB)
+    assert pool.set_limit(16 * MIB) is None
+    assert pool.lease(9 * MIB).buffer.capacity == 9 * MIB
+    assert pool.set_limit(None) == 16 * MIB
+    with pytest.raises(MemoryError, match="under a limit of 8,388,608"):
+        pool.lease(9 * MIB)
+
+
+def test_shared_memory_keeps_few_idle_buffers():
+    pool = allocator.Pool(lambda size: size, lambda buffers: None, None, 1 << 30, 8 << 30)
+    for size in range(100, 900, 100):
+        pool.lease(size * MIB)
+    pool.lease(MIB)
+    assert pool._idle_bytes <= 512 * MIB
+    pool.collect()
+
+
+def test_a_device_that_uses_the_hosts_memory_has_the_default_limit(stream):
+    is_shared = stream.device.kind in ("integrated", "software")
+    assert stream.runtime.pool._limit == (allocator.shared_memory_limit() if is_shared else None)

@@ -147,6 +147,14 @@ def test_random_views(seed):
     check_random_views(seed)
 
 
+def test_values_that_view_the_target_are_read_before_any_is_added():
+    def program(np, x):
+        np.add.at(x, np.arange(3000)[::-1] // 2, x)
+        return x
+
+    check(program, numbers(3000, dtype="f4"))
+
+
 def test_the_first_nan_wins_a_search_across_boxes():
     x = sample(9000, "float32")
     x[[5000, 8000]] = numpy.nan

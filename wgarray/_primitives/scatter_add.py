@@ -10,7 +10,7 @@ from wgarray._engine.memo import memoized
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, concatenate, empty
 from wgarray._primitives.bounded import sections
-from wgarray._primitives.elementwise import MathValue, copy, fill, iota, positions
+from wgarray._primitives.elementwise import MathValue, copy, fill, iota, positions, snapshot
 from wgarray._primitives.gather import gather, scatter
 from wgarray._primitives.reduce import SUM, Reduction, reduce
 from wgarray._primitives.scalar import table
@@ -115,7 +115,11 @@ def scatter_fold(
     )
     if nbytes > most:  # the positions are too many to sort at once
         axis = next(n for n, size in enumerate(target.shape) if size > 1)
-        wholes = target, *(x and views.broadcast(x, target.shape) for x in (values, offsets))
+        # The operands may view the target, which the first section writes.
+        wholes = (
+            target,
+            *(x and views.broadcast(snapshot(x), target.shape) for x in (values, offsets)),
+        )
         for part in sections(target.shape[axis], nbytes, most):
             own, some, at = (x and views.section(x, axis, part) for x in wholes)
             assert own and some
