@@ -16,7 +16,7 @@ from wgarray._codegen.target import Target
 from wgarray._kernels.products.matmul import product_steps
 from wgarray._kernels.products.operands import Factor
 from wgarray._kernels.products.product import Product
-from wgarray._kernels.products.sliced import combine, moduli, steps
+from wgarray._kernels.products.sliced import combine, moduli, recompute, steps
 from wgarray._primitives.matmul import TOTAL
 from wgarray._runtime import pacing
 
@@ -47,7 +47,9 @@ def small_pieces(sliced, monkeypatch):
 @pytest.fixture
 def uncertified(sliced, monkeypatch):
     """Return a function that gives the share of a product that emulated arithmetic computes."""
-    monkeypatch.setattr(combine, "_emulated_sum", lambda *_: constant(math.nan, numpy.dtype(float)))
+    monkeypatch.setattr(
+        recompute, "_partial_sum", lambda *_: constant(math.nan, numpy.dtype(float))
+    )
     monkeypatch.setattr(steps, "_source", steps._source.__wrapped__)
     return lambda a, b: numpy.isnan(product(a, b)).mean()
 
@@ -138,6 +140,24 @@ def test_integers_and_copies_are_exact(sliced):
         assert (product(x, numpy.eye(40)) == x).all()
 
 
+def test_scattered_elements_are_recomputed(sliced):
+    """Each result is one element of `x`, and about half are too small for their column's slices."""
+    rng = numpy.random.default_rng(5)
+    x = numpy.ldexp(rng.random((200, 40)), -100 * rng.integers(0, 2, (200, 40)))
+    rows = rng.permutation(200)[:50]
+    assert (product(numpy.eye(200)[rows], x) == x[rows]).all()
+
+
+def test_the_error_bound_allows_for_every_term(sliced):
+    """Many terms each lose a little, beside one that is large enough to hide any one such loss."""
+    bits = moduli.integer_bits(256)
+    a, b = numpy.full((48, 256), (1 - 2.0**-20) * 2.0 ** (1 - bits)), numpy.ones((256, 5))
+    a[:, 0], b[0], a[:, 1] = 1, 0, 2.0 ** (numpy.arange(48) + 30 - bits)
+    x, y = integers(a), integers(b)
+    # A recomputed element is rounded at most 34 times: 31 in one invocation, and 3 in their sum.
+    assert (abs((integers(product(a, b)) << UNIT) - x @ y) <= 34 * (x @ y) >> 53).all()
+
+
 def test_special_values_are_where_numpy_has_them(sliced):
     rng = numpy.random.default_rng(2)
     for _ in range(4):
@@ -161,7 +181,7 @@ def test_overflow_and_underflow(sliced):
 
 def test_emulated_sums_skip_only_terms_that_change_nothing(sliced):
     rng = numpy.random.default_rng(4)
-    a, b = spread(rng, (9, 60), 20), spread(rng, (60, 9), 20)
+    a, b = spread(rng, (19, 30), 20), spread(rng, (30, 19), 20)
     a[:, 0], b[0] = 2.0**400, 0  # No element can be certified.
     assert (product(a, b) == (a[:, :, None] * b).cumsum(1)[:, -1]).all()
 
@@ -260,7 +280,7 @@ def steps_for(m, k, n, target=CORE):
 
 
 def test_only_large_emulated_products_are_sliced():
-    assert len(steps_for(200, 200, 200)[0]) == 6
+    assert len(steps_for(200, 200, 200)[0]) == 7
     for sizes in (40, 40, 40), (4000, 4, 4000), (4000, 4000, 2):
         assert all(step.effort is None for step in steps_for(*sizes)[0])
     assert len(steps_for(4096, 4096, 4096, Target(float64=True))[0]) == 1

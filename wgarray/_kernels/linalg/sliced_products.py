@@ -7,7 +7,7 @@ from wgarray._codegen.target import Target
 from wgarray._dtypes import DType, component, is_complex
 from wgarray._kernels.products.operands import Factor
 from wgarray._kernels.products.product import Product
-from wgarray._kernels.products.sliced.combine import Update
+from wgarray._kernels.products.sliced.patches import Update
 from wgarray._kernels.products.sliced.steps import SlicedProduct, is_worth_slicing, longest_span
 
 

@@ -1,28 +1,26 @@
 """The kernel that turns planes of residues into float64 results, and certifies each one.
 
-Let each line be scaled to below 1, let its integers have P bits, and let a share have at most
-2 ** L terms. Truncation then changes an element by less than 2 ** (L + 1 - P). The element is kept
-if that is at most 2 ** -54 of |a| @ |b|, so that with its one rounding it is within eps of that.
-Either of two lower bounds of |a| @ |b| may show it: the element's own size, and the product of the
-rough magnitudes, which does not cancel. An element is also kept if it is exact, because neither
-line was truncated or because all its terms are zero. If the product is added to an earlier value,
-that value counts as one more term of |a| @ |b|.
+Let each line be scaled to below 1, and let its integers have P bits. Truncating one line then
+changes an element by less than 2 ** -P times the sum of the other line's magnitudes. The element is
+kept if both changes together are at most 2 ** -54 of |a| @ |b|, so that with its one rounding it is
+within eps of that. Either of two lower bounds of |a| @ |b| may show it: the element's own size, and
+the product of the rough magnitudes, which does not cancel. An element is also kept if it is exact,
+because neither line was truncated or because all its terms are zero. If the product is added to an
+earlier value, that value counts as one more term of |a| @ |b|.
 
-Any other element is summed by emulated arithmetic. So is one that meets an infinity, or whose terms
-might overflow.
+Any other element is marked for `recompute`. So is one that meets an infinity, or whose terms might
+overflow.
 """
 
-import enum
 import math
 from typing import NamedTuple
 
 from wgarray._codegen.scalar import real
 from wgarray._codegen.scalar.structural import computed, marked
-from wgarray._codegen.scalar.tracing import Var, counting, when
+from wgarray._codegen.scalar.tracing import Var, counting, otherwise, when
 from wgarray._codegen.scalar.value import (
     Expr,
     constant,
-    from_bits,
     join_words,
     larger,
     leading_zeros,
@@ -30,34 +28,24 @@ from wgarray._codegen.scalar.value import (
     select,
     u32,
 )
-from wgarray._codegen.shader import Shader, unravel
+from wgarray._codegen.shader import THREADS, Shader, Shared, barrier
 from wgarray._dtypes import FLOAT64, INT32, UINT32, UINT64
-from wgarray._kernels.products.absent_terms import ORDINARY, Derivatives, Lines, any_of
-from wgarray._kernels.products.operands import FactorAccess, MatrixAccessor
+from wgarray._kernels.products.absent_terms import ORDINARY, Derivatives, any_of
+from wgarray._kernels.products.operands import FactorAccess
 from wgarray._kernels.products.sliced.moduli import MODULI, PLANES, RANGE, SIDE, nearest_integer
+from wgarray._kernels.products.sliced.patches import MASK_WORDS, PatchElement
 from wgarray._kernels.products.sliced.split import (
     INFINITE,
     NOT_A_NUMBER,
+    OFFSET,
     PRECISION,
     Scale,
-    exponent_field,
-    locate_layer,
 )
 
-PATCH = 16  # A workgroup takes this many rows and columns.
-OFFSET = 1022  # A float64 is less in size than 2 ** (its exponent field - OFFSET).
 LIMB_BITS, LIMBS = 16, 13  # An int32 holds the sum of every residue's multiple of one limb.
 # Magnitudes that were raised to the smallest float16 add at most 4 to a term. If the mean term is
-# twice that, |a| @ |b| is about 2 ** (L - 28) or more, which is ample for 85 bits.
+# twice that, the mean term of |a| @ |b| is about 2 ** -28 or more, which is ample for 85 bits.
 TRUSTED_MAGNITUDE = 8
-
-
-class Update(enum.IntEnum):
-    """What a product does to the elements that its result already has."""
-
-    REPLACE = 0
-    ADD = 1
-    SUBTRACT = 2
 
 
 class _LeadingBits(NamedTuple):
@@ -108,19 +96,6 @@ def _normalised(words: list[Expr]) -> _LeadingBits:
     )
 
 
-def _emulated_sum(rows: Lines, columns: Lines, start: Expr, stop: Expr) -> Expr:
-    """Sum one element's terms in order, but skip those that are zero or too small to change it."""
-    starts, total = (rows.starts(), columns.starts()), Var(constant(0, FLOAT64))
-    with counting(start, stop) as k:
-        (x, no_x), (y, no_y) = (z.load(first, k)[0] for z, first in zip((rows, columns), starts))
-        so_far, fields = total.get(), (exponent_field(x), exponent_field(y))
-        is_small = fields[0] + fields[1] + PRECISION + 2 <= exponent_field(so_far) + OFFSET
-        is_idle = (larger(*fields) < INFINITE) & (is_small | real.is_zero(x) | real.is_zero(y))
-        with when(~any_of([is_idle, *no_x, *no_y])):
-            total.set(multiply_add(x, y, so_far))
-    return total.get()
-
-
 def _from_planes(
     shader: Shader, planes: list[Expr], left: Scale, right: Scale, before: Expr
 ) -> tuple[Expr, Expr]:
@@ -130,7 +105,10 @@ def _from_planes(
     is_negative, mantissa, exponent = _normalised(_recover(residues))
     scale, zero = (left.top + right.top).to(INT32) - 2 * OFFSET, constant(0, FLOAT64)
     found = real.pack(is_negative, exponent + scale - 2 * bits, mantissa, zero)
-    trusted = bits + length + PRECISION + 2  # the exponent of an integer that dwarfs the error
+    weight = larger(
+        *(select(x.is_truncated, y.weight, 0) for x, y in ((left, right), (right, left)))
+    )
+    trusted = bits + weight.to(INT32) + PRECISION + 2  # the exponent that dwarfs the error
     is_accurate = any_of(
         [
             ~(left.is_truncated | right.is_truncated),
@@ -146,42 +124,39 @@ def _from_planes(
 
 def combine_kernel(
     shader: Shader,
-    accesses: tuple[FactorAccess, ...],
-    buffers: tuple[int, int],
+    accesses: tuple[FactorAccess],
+    buffers: tuple[int, int, int],
     derivatives: Derivatives,
 ) -> None:
-    """Compute one element of the result in each invocation."""
-    parameter, (scales, planes) = shader.parameter, buffers
-    m, n = parameter("m"), parameter("n")
-    number, row, column = unravel(shader.group, [(x + PATCH - 1) / PATCH for x in (m, n)])
-    row, column = row * PATCH + shader.lane / PATCH, column * PATCH + (shader.lane & PATCH - 1)
-    with when((shader.group < parameter("count")) & (row < m) & (column < n)):
-        layer, matrix, start, stop = locate_layer(shader, number)
-        a, b, c = (MatrixAccessor(shader, *x) for x in zip(accesses, (matrix, matrix, layer)))
+    """Compute one element of the result in each invocation, or else set its bit in the mask."""
+    parameter, (scales, planes, masks) = shader.parameter, buffers
+    element, bits = PatchElement(shader, accesses[0], shader.lane), Shared(u32(0), THREADS)
+    number, row, column = element.number, element.row, element.column
+    bits[shader.lane] = u32(0)
+    with when(element.is_inside):
+        firsts = number * parameter("m"), number * parameter("n") + parameter("first_scale")
         left, right = (
-            Scale.unpacked(shader.load_real(scales, index))
-            for index in (number * m + row, parameter("first_scale") + number * n + column)
+            Scale.unpacked(shader.load_real(scales, first + line))
+            for first, line in zip(firsts, (row, column))
         )
         pitch = parameter("across") * SIDE
-        size = parameter("down") * SIDE * pitch
+        size, before = parameter("down") * SIDE * pitch, element.before()
         first = number * PLANES * size + row * pitch + column
         loaded = [shader.load_real(planes, first + size * plane) for plane in range(PLANES)]
-        row, column = parameter("first_row") + row, parameter("first_column") + column
-        line, step, update = c.line(row), c.step(column), parameter("update")
-        before = Var(constant(0, FLOAT64))
-        with when(update != int(Update.REPLACE)):
-            before.set(c.fetch(line, step).value())
-        found, is_certain = _from_planes(shader, loaded, left, right, before.get())
+        found, is_certain = _from_planes(shader, loaded, left, right, before)
+        is_absent = left.is_absent | right.is_absent  # Its integers are zero, and so is `found`.
         if derivatives == ORDINARY:  # No structural zero can mask a NaN.
             is_nan = larger(left.top, right.top) == NOT_A_NUMBER
             found, is_certain = select(is_nan, math.nan, found), is_certain | is_nan
-        result = Var(found)
-        with when(~is_certain):
-            lines = Lines(a, [row], derivatives.left), Lines(b, [column], derivatives.right)
-            result.set(_emulated_sum(*lines, start, stop))
-        found, is_absent = result.get(), left.is_absent | right.is_absent
-        result.set(marked(is_absent, found) if derivatives.result else computed(found))
-        with when(update != int(Update.REPLACE)):
-            sign = (update == int(Update.SUBTRACT)).to(UINT64) << 63
-            result.set(before.get() + from_bits(result.get().bits() ^ sign, FLOAT64))
-        c.store(line, step, result.get())
+        with when(is_certain | is_absent):
+            element.store(
+                before, marked(is_absent, found) if derivatives.result else computed(found)
+            )
+        with otherwise():
+            bits[shader.lane] = u32(1) << (shader.lane & 31)
+    barrier()
+    with when((shader.lane < MASK_WORDS) & (shader.group < parameter("count"))):
+        word = Var(u32(0))
+        with counting(u32(0), 32) as bit:  # Each lane starts at a memory bank of its own.
+            word.set(word.get() | bits[shader.lane * 32 + (bit + shader.lane & 31)])
+        shader.store(masks, shader.group * MASK_WORDS + shader.lane, word.get())

@@ -11,6 +11,7 @@ from wgarray._codegen.scalar.tracing import Var, counting
 from wgarray._codegen.scalar.value import (
     Expr,
     larger,
+    leading_zeros,
     multiply_add,
     select,
     smaller,
@@ -25,6 +26,8 @@ from wgarray._kernels.products.sliced.moduli import DEPTH, MODULI, PLANES, RANGE
 from wgarray._kernels.thread_groups import ThreadGroup
 
 PRECISION = 53  # the bits in a float64's mantissa
+OFFSET = 1022  # A float64 is less in size than 2 ** (its exponent field - OFFSET).
+WEIGHT_BITS = 16  # the bits after the point in the sum of a line's magnitudes
 INFINITE, NOT_A_NUMBER = 0x7FF, 0x800  # the `Scale.top` of a line that has such an element
 SLICE_WORDS = SIDE * DEPTH // 2
 # An integer is taken apart into digits so short that float32 sums their weighted residues exactly.
@@ -38,17 +41,19 @@ class Scale(NamedTuple):
     """What is known of one line, within one share of the inner axis."""
 
     top: Expr  # the greatest exponent field, and at least 1
+    weight: Expr  # The magnitudes sum to less than 2 ** (weight + top - OFFSET).
     is_truncated: Expr  # whether an element may have bits below those of its integer
     is_absent: Expr  # whether it is a derivative that has only structural zeros
 
     def packed(self) -> Expr:
-        """Return all three as one word."""
-        return self.top << 2 | self.is_truncated.to(UINT32) << 1 | self.is_absent.to(UINT32)
+        """Return all four as one word."""
+        flags = self.is_truncated.to(UINT32) << 1 | self.is_absent.to(UINT32)
+        return self.top << 8 | self.weight << 2 | flags
 
     @staticmethod
     def unpacked(word: Expr) -> "Scale":
         """Undo `packed`."""
-        return Scale(word >> 2, word & 2 != 0, word & 1 != 0)
+        return Scale(word >> 8, word >> 2 & 63, word & 2 != 0, word & 1 != 0)
 
 
 def exponent_field(x: Expr) -> Expr:
@@ -87,14 +92,21 @@ def scale_kernel(
             (~any_of(absent)).to(UINT32) if is_derivative else u32(1),
         )
         maxima.set(tuple(map(larger, maxima.get(), found)))
+    top, lowness, present = threads.all_reduce(maxima.get(), threads.active, lambda *x: x, larger)
+    total = Var(u32(0))
+    with counting(start + threads.rank, stop, threads.size) as k:
+        ((x, _),) = lines.load(starts, k)
+        size = u32(1 << WEIGHT_BITS) >> smaller(top - larger(exponent_field(x), 1), WEIGHT_BITS)
+        total.set(total.get() + select(real.is_zero(x), 0, size))
 
-    def finish(top: Expr, lowness: Expr, present: Expr) -> list[Expr]:
+    def finish(total: Expr) -> list[Expr]:
+        weight = 32 - WEIGHT_BITS - leading_zeros(larger(total, 1 << WEIGHT_BITS) - 1)
         is_truncated = top + lowness + PRECISION > parameter("bits") + NOT_A_NUMBER
-        scale = Scale(top, is_truncated, present == 0)
+        scale = Scale(top, weight, is_truncated, present == 0)
         shader.store(buffers[0], parameter("first_scale") + threads.index, scale.packed())
         return []
 
-    threads.all_reduce(maxima.get(), threads.active, finish, larger)
+    threads.all_reduce([total.get()], threads.active, finish)
 
 
 def _digits(x: Expr, top: Expr, bits: Expr) -> list[Expr]:

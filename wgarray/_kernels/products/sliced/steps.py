@@ -13,9 +13,11 @@ from wgarray._codegen.target import Target
 from wgarray._dtypes import FLOAT32, FLOAT64, UINT32, UINT64
 from wgarray._kernels.products.operands import Factor, bind_factor
 from wgarray._kernels.products.product import Product
-from wgarray._kernels.products.sliced.combine import PATCH, Update, combine_kernel
+from wgarray._kernels.products.sliced.combine import combine_kernel
 from wgarray._kernels.products.sliced.moduli import DEPTH, PLANES, SIDE, integer_bits
 from wgarray._kernels.products.sliced.multiply import multiply_kernel
+from wgarray._kernels.products.sliced.patches import PATCH, Update
+from wgarray._kernels.products.sliced.recompute import recompute_kernel
 from wgarray._kernels.products.sliced.split import SLICE_WORDS, scale_kernel, split_kernel
 from wgarray._kernels.thread_groups import thread_group_size
 from wgarray._layouts import CACHE_SIZE, Shape
@@ -23,6 +25,7 @@ from wgarray._shader_source import ShaderSource
 
 MAX_SPAN = 2048  # A longer share of K would leave room for too few lines in a piece.
 MIN_SPAN = 256  # the shortest share that is split off to give a GPU more workgroups
+TERMS_PER_LANE = 32  # each invocation's share of an element that is recomputed
 ENOUGH_TILES = 24  # With a workgroup for each plane, these fill a large GPU.
 # Each of a piece's three sets of planes may take a quarter of the bytes of the factors and the
 # result, within these bounds.
@@ -50,7 +53,8 @@ def is_worth_slicing(target: Target, product: Product) -> bool:
         return False
     matrices, m, n, k = product.sizes
     blocks = {*product.a.blocks(), *product.b.blocks(), product.result.block}
-    if sum(target.windows(block.nbytes) for block in blocks) + 2 > target.max_bindings:
+    windows = sum(target.windows(block.nbytes) for block in blocks)
+    if max(windows + 1, target.windows(product.result.block.nbytes) + 3) > target.max_bindings:
         return False
     if min(target.binding_bytes, target.max_bytes) < MIN_PLANE_BYTES or min(m, n) <= 2:
         return False
@@ -151,7 +155,7 @@ class _FactorStep(Step):
     @property
     def is_steady(self) -> bool:
         """Whether the kernel takes about as long on any data."""
-        return self.kernel is not combine_kernel
+        return self.kernel is not recompute_kernel
 
 
 @lru_cache(CACHE_SIZE)
@@ -193,6 +197,7 @@ class SlicedProduct:
         self._first_scales = 0, layers * sides[0]
         self._factors = [Block(layers * side * span * FACTOR_BYTES) for side in sides]
         self._sums = Block(math.prod(self._shape) * RESULT_BYTES)
+        self._masks = Block(math.prod(self._shape) // 8)
         self._numbers = {"matrices": matrices, "k": k, "span": span, "slices": span // DEPTH}
         self._numbers.update(bits=integer_bits(span), length_bits=(span - 1).bit_length())
 
@@ -245,7 +250,13 @@ class SlicedProduct:
         numbers.update(first_layer=layers.start, first_row=rows.start, first_column=columns.start)
         numbers.update(first_scale=self._first_scales[1])
         uses = [BufferUse(self._scales, UINT32, "read"), BufferUse(self._sums, FLOAT32, "read")]
+        uses.append(BufferUse(self._masks, UINT32))
         derivatives = self._product.derivatives
-        combine = _FactorStep(self._operands, uses, combine_kernel, derivatives, numbers)
-        combine.effort = patches * PATCH**2 * (self._span * EMULATED_EFFORT + COMBINED_ELEMENT)
-        return [multiply, combine]
+        combine = _FactorStep(self._operands[2:], uses, combine_kernel, derivatives, numbers)
+        combine.effort = patches * PATCH**2 * COMBINED_ELEMENT
+        bits = (ceil_div(self._span, TERMS_PER_LANE) - 1).bit_length()
+        numbers = numbers | {"teams": patches * THREADS >> bits, "team_bits": bits}
+        uses = [BufferUse(self._masks, UINT32, "read")]
+        recompute = _FactorStep(self._operands, uses, recompute_kernel, derivatives, numbers)
+        recompute.effort = patches * PATCH**2 * self._span * EMULATED_EFFORT
+        return [multiply, combine, recompute]
