@@ -132,6 +132,8 @@ def test_array_of_too_many_elements():
         lambda: wg.empty(2**40, "f4"),
         lambda: wg.arange(2**40),
         lambda: wg.array(numpy.broadcast_to(numpy.float32(0), 2**40)),
+        lambda: wg.empty(2**31, "f4")[-9:].view("u1"),
+        lambda: wg.empty(2**31, "c8").real,
         lambda: column + column.T,
         lambda: column @ column.T,
     ):

@@ -45,6 +45,7 @@ from wgarray._interop.numpy import NO_VALUE
 from wgarray._interop.pandas import ABOVE_DATA_FRAME
 from wgarray._interop.python import is_formatting
 from wgarray._layouts import Shape
+from wgarray._placement.mirror import whole_layout
 from wgarray._primitives import views
 from wgarray._types import ArrayLike, DTypeLike, Order, ShapeLike
 
@@ -266,7 +267,7 @@ class ndarray(Methods, Lender, metaclass=_ArrayType):
         if any(distance % new for distance in (self._offset * old, *moving)):
             raise ValueError(f"a device array viewed as {dtype} must be aligned to {new} bytes")
         layout = _layouts.strided(tuple(shape), tuple(s // new for s in strides), ON_DEVICE[dtype])
-        views.require_numbered(self, layout.dtype)
+        views.require_numbered(whole_layout(self._storage), layout.dtype)
         return core.view(self, Value(self._storage, layout, self._offset * old // new))
 
     def getfield(self, dtype: DTypeLike, offset: int = 0) -> ndarray:

@@ -42,6 +42,11 @@ class Block:
         self.slot = -1
         self.part = range(0)
 
+    def require_numbered(self, dtype: DType) -> None:
+        """Raise MemoryError unless 32 bits can number the block's elements of a dtype."""
+        if self.nbytes > dtype.itemsize << 32:
+            raise MemoryError(f"a kernel cannot number the {dtype} in {self.nbytes:,} bytes")
+
 
 NOWHERE = Block(0)  # the block of a place that stands for the loop's own positions
 
@@ -122,8 +127,7 @@ class Binder:
         """
         number = self._numbers.setdefault((block.slot, dtype, block.part), len(self._buffers))
         if number == len(self._buffers):
-            if block.nbytes > dtype.itemsize << 32:
-                raise MemoryError(f"a kernel cannot number the {dtype} in {block.nbytes:,} bytes")
+            block.require_numbered(dtype)
             windows = len(block.part) or self.target.windows(block.nbytes)
             self._buffers.append(KernelBuffer(dtype, mode, windows))
         elif mode == "atomic":

@@ -94,6 +94,7 @@ class WindowFinder:
 
     def part(self, place: Place, windows: range) -> Place:
         """Return a place whose block is just some windows of its own. The block needs its slot."""
+        place.block.require_numbered(place.dtype)
         size = self.target.window_bytes
         block = Block(min(place.block.nbytes, windows.stop * size) - windows.start * size)
         block.slot, block.part = place.block.slot, windows

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from wgarray import _dtypes, _layouts, _orders
 from wgarray._core.storage import Storage
 from wgarray._core.value import Value
+from wgarray._engine.stream import MAX_ELEMENTS
 from wgarray._layouts import Shape
 from wgarray._orders import AxisOrder
 from wgarray._primitives.elementwise import copy
@@ -89,17 +90,19 @@ def flip(x: Value, axes: Sequence[int]) -> Value:
     return x
 
 
-def require_numbered(x: Value, dtype: _dtypes.DType) -> None:
-    """Raise MemoryError if the storage of a value has too many elements of a narrower dtype."""
-    if type(x._storage) is Storage:  # asking any other for its node would upload it
-        node = x._storage.node
-        if node.layout.nbytes > node.stream.max_bytes:
-            node.stream.check_size(_layouts.dense((node.layout.nbytes // dtype.itemsize,), dtype))
+def require_numbered(whole: _layouts.Layout, dtype: _dtypes.DType) -> None:
+    """Raise MemoryError if a storage of some layout has too many elements of a narrower dtype."""
+    if (count := whole.nbytes // dtype.itemsize) > MAX_ELEMENTS:
+        raise MemoryError(
+            f"the array holds {count:,} elements of {dtype}, but the limit for one array is "
+            f"{MAX_ELEMENTS:,}; take this view of a copy of a part of it"
+        )
 
 
 def part(x: Value, which: int) -> Value:
     """Return a view of the real (0) or imaginary (1) part of a complex value."""
     strides = tuple(2 * stride for stride in x._layout.strides)
     layout = _layouts.strided(x.shape, strides, _dtypes.component(x.dtype))
-    require_numbered(x, layout.dtype)
+    if type(x._storage) is Storage:  # asking any other for its node would upload it
+        require_numbered(x._storage.node.layout, layout.dtype)
     return Value(x._storage, layout, 2 * x._offset + which)
