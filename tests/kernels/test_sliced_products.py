@@ -50,7 +50,7 @@ def uncertified(sliced, monkeypatch):
     monkeypatch.setattr(
         recompute, "_partial_sum", lambda *_: constant(math.nan, numpy.dtype(float))
     )
-    monkeypatch.setattr(steps, "_source", steps._source.__wrapped__)
+    monkeypatch.setattr(steps, "cached_source", steps.cached_source.__wrapped__)
     return lambda a, b: numpy.isnan(product(a, b)).mean()
 
 
@@ -151,11 +151,11 @@ def test_scattered_elements_are_recomputed(sliced):
 def test_the_error_bound_allows_for_every_term(sliced):
     """Many terms each lose a little, beside one that is large enough to hide any one such loss."""
     bits = moduli.integer_bits(256)
-    a, b = numpy.full((48, 256), (1 - 2.0**-20) * 2.0 ** (1 - bits)), numpy.ones((256, 5))
-    a[:, 0], b[0], a[:, 1] = 1, 0, 2.0 ** (numpy.arange(48) + 30 - bits)
+    a, b = numpy.full((48, 256), (1 - 2.0**-20) * 2.0 ** (1 - bits)), numpy.full((256, 5), 1.99)
+    a[:, 0], b[0], a[:, 1] = 1, 0, 1.01 * 2.0 ** (numpy.arange(48) + 30 - bits)
     x, y = integers(a), integers(b)
-    # A recomputed element is rounded at most 34 times: 31 in one invocation, and 3 in their sum.
-    assert (abs((integers(product(a, b)) << UNIT) - x @ y) <= 34 * (x @ y) >> 53).all()
+    # A recomputed term meets 35 roundings: a product, 31 sums, and 3 between invocations.
+    assert (abs((integers(product(a, b)) << UNIT) - x @ y) <= 35 * (x @ y) >> 53).all()
 
 
 def test_special_values_are_where_numpy_has_them(sliced):
@@ -292,7 +292,7 @@ def test_only_large_emulated_products_are_sliced():
 def test_temporaries_are_modest(sizes):
     (found, temporaries), (m, k, n) = steps_for(*sizes), sizes
     assert found[0].effort and max(temporaries) <= CORE.binding_bytes
-    assert sum(temporaries) <= max(50 << 20, 8 * (m * k + k * n + m * n))
+    assert sum(temporaries) <= max(3 * steps.MIN_PLANE_BYTES, 8 * (m * k + k * n + m * n))
 
 
 @pytest.mark.native_only

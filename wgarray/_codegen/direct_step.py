@@ -52,15 +52,16 @@ class DirectStep(Step):
         for use in self.uses:
             binder.bind(*use)
         binder.values.update(self.words)
-        source = _source(binder.target, binder.buffers(), self.kernel, self.options)
+        source = cached_source(binder.target, binder.buffers(), self.kernel, self.options)
         return binder.launch(source, self.workgroups)
 
 
 @lru_cache(CACHE_SIZE)
-def _source(
+def cached_source(
     target: Target,
     buffers: tuple[KernelBuffer, ...],
     kernel: Callable[..., None],
     options: tuple[Hashable, ...],
 ) -> ShaderSource:
+    """Return the shader that is traced from `kernel(shader, *options)`."""
     return build(target, buffers, lambda shader: kernel(shader, *options))

@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-from wgarray._codegen.step import Block, Place, Step, Word
+from wgarray._codegen.step import Block, Place, Step, Word, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._dtypes import DType, component, is_complex
 from wgarray._kernels.products.operands import Factor
 from wgarray._kernels.products.product import Product
+from wgarray._kernels.products.sliced.moduli import DEPTH
 from wgarray._kernels.products.sliced.patches import Update
-from wgarray._kernels.products.sliced.steps import SlicedProduct, is_worth_slicing, longest_span
+from wgarray._kernels.products.sliced.steps import SlicedProduct, is_worth_slicing
 
 
 class Submatrices(NamedTuple):
@@ -57,8 +58,8 @@ class StackProduct(NamedTuple):
         return steps
 
     def subtraction_steps(self, target: Target) -> list[Step]:
-        """Return the steps that subtract the product from the result."""
-        return self._steps(target, True, longest_span(self.sizes[3]), 0)
+        """Return the steps that subtract the product, which is only a panel deep."""
+        return self._steps(target, True, ceil_div(self.sizes[3], DEPTH) * DEPTH, 0)
 
     def share_steps(self, target: Target, span: int, pitch: int) -> list[Step]:
         """Return the steps that store the product of each `span` terms, `pitch` after the last."""

@@ -3,11 +3,10 @@
 import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
-from wgarray._codegen.direct_step import BufferUse, DirectStep
-from wgarray._codegen.shader import THREADS, KernelBuffer, build
+from wgarray._codegen.direct_step import BufferUse, DirectStep, cached_source
+from wgarray._codegen.shader import THREADS
 from wgarray._codegen.step import Binder, Block, Launch, Step, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._dtypes import FLOAT32, FLOAT64, UINT32, UINT64
@@ -20,8 +19,7 @@ from wgarray._kernels.products.sliced.patches import PATCH, Update
 from wgarray._kernels.products.sliced.recompute import recompute_kernel
 from wgarray._kernels.products.sliced.split import SLICE_WORDS, scale_kernel, split_kernel
 from wgarray._kernels.thread_groups import thread_group_size
-from wgarray._layouts import CACHE_SIZE, Shape
-from wgarray._shader_source import ShaderSource
+from wgarray._layouts import Shape
 
 MAX_SPAN = 2048  # A longer share of K would leave room for too few lines in a piece.
 MIN_SPAN = 256  # the shortest share that is split off to give a GPU more workgroups
@@ -29,7 +27,7 @@ TERMS_PER_LANE = 32  # each invocation's share of an element that is recomputed
 ENOUGH_TILES = 24  # With a workgroup for each plane, these fill a large GPU.
 # Each of a piece's three sets of planes may take a quarter of the bytes of the factors and the
 # result, within these bounds.
-MIN_PLANE_BYTES, MAX_PLANE_BYTES = 16 << 20, 96 << 20
+MIN_PLANE_BYTES, MAX_PLANE_BYTES = 24 << 20, 96 << 20
 FACTOR_BYTES, RESULT_BYTES = 2 * PLANES, 4 * PLANES  # for one element, in all the planes
 
 # Costs, in units of one multiply-add of a float32 product. The first is measured, on an H100. The
@@ -38,7 +36,7 @@ EMULATED_TERM = 370
 SLICED_TERM = 1.1 * PLANES
 SPLIT_ELEMENT = 1000
 COMBINED_ELEMENT = 2500
-FURTHER_DISPATCHES = 1e9
+FURTHER_DISPATCHES = 1.5e9
 EMULATED_EFFORT = 200  # the simple operations in a term, if its element is not certified
 EMULATED_SIDE = 32  # the lines in the smallest tile of emulated arithmetic
 
@@ -77,11 +75,6 @@ def _even_length(total: int, most: int, unit: int) -> int:
     return _padded(ceil_div(total, ceil_div(total, max(unit, most // unit * unit))), unit)
 
 
-def longest_span(k: int) -> int:
-    """Return the length of a share of K, if the shares are to be as few as possible."""
-    return _even_length(k, MAX_SPAN, DEPTH)
-
-
 def choose_span(target: Target, product: Product) -> tuple[int, bool]:
     """Return the length of a share of K, and whether the shares should have results of their own.
 
@@ -95,7 +88,9 @@ def choose_span(target: Target, product: Product) -> tuple[int, bool]:
         nbytes = ceil_div(k, span) * matrices * m * n * FLOAT64.itemsize
         if nbytes <= min(room, target.binding_bytes, target.max_bytes):
             return span, True
-    return longest_span(k), False
+    # Beyond this length, the planes of the factors would limit a piece before those of the result.
+    most = math.isqrt(_plane_bytes(target, product) // RESULT_BYTES) * RESULT_BYTES // FACTOR_BYTES
+    return _even_length(k, min(MAX_SPAN, most), DEPTH), False
 
 
 def _piece_shape(room: int, layers: int, m: int, n: int, span: int) -> tuple[int, int, int]:
@@ -149,23 +144,13 @@ class _FactorStep(Step):
         buffers = tuple(binder.bind(*use) for use in self.uses)
         binder.set(**self.numbers)
         options = accesses, buffers, self.option
-        source = _source(binder.target, binder.buffers(), self.kernel, options)
+        source = cached_source(binder.target, binder.buffers(), self.kernel, options)
         return binder.launch(source._replace(is_steady=self.is_steady), self.numbers["count"])
 
     @property
     def is_steady(self) -> bool:
         """Whether the kernel takes about as long on any data."""
         return self.kernel is not recompute_kernel
-
-
-@lru_cache(CACHE_SIZE)
-def _source(
-    target: Target,
-    buffers: tuple[KernelBuffer, ...],
-    kernel: Callable[..., None],
-    options: tuple[Hashable, ...],
-) -> ShaderSource:
-    return build(target, buffers, lambda shader: kernel(shader, *options))
 
 
 def _runs(start: int, stop: int, length: int) -> list[range]:
