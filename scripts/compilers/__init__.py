@@ -1,0 +1,1 @@
+"""Writes wgarray's shaders for devices that are not at hand, and gives them to other compilers."""
