@@ -25,6 +25,7 @@ class Scope:
         is_function: Whether this is a function that others call, rather than the entry point.
         deferred: The values whose statements are yet to be written.
         write_deferred: Writes the statements of such values. It is set when one is deferred.
+        assignments: The deferred values that variables are to take, by the variables' names.
         lines: The statements so far.
         depth: The number of levels by which the next statement is indented.
         declarations: The module-level text that the body needs, as an ordered set.
@@ -35,16 +36,25 @@ class Scope:
         self.is_function = is_function
         self.deferred: list[Deferred] = []
         self.write_deferred: Callable[[list[Deferred]], None]
+        self.assignments: dict[str, Deferred] = {}
         self.lines: list[str] = []
         self.depth = 1
         self.declarations: dict[str, None] = {}
         self._names = 0
 
     def settle(self) -> None:
-        """Write the statements of all deferred values."""
+        """Write the statements of all deferred values, and the assignments that wait for them."""
         waiting, self.deferred = self.deferred, []
+        assignments, self.assignments = self.assignments, {}
         if waiting:
             self.write_deferred(waiting)
+        for name, value in assignments.items():
+            statement(f"{name} = {value};")
+
+    def assign_all(self) -> None:
+        """Bring all variables up to date, before control may pass elsewhere."""
+        if self.assignments:
+            self.settle()
 
     def fresh_name(self, stem: str = "v") -> str:
         """Return a name that nothing else in this function has."""
@@ -86,6 +96,7 @@ def block(header: str) -> Iterator[None]:
     statement(header + " {")
     body.depth += 1
     yield
+    body.assign_all()
     body.deferred.clear()
     body.depth -= 1
     statement("}")

@@ -3,7 +3,7 @@
 from wgarray._codegen.scalar.native import count_halves
 from wgarray._codegen.scalar.value import Expr, HostReal, MachineType, implementations, machine, u32
 from wgarray._codegen.target import Target
-from wgarray._codegen.writer import declare, wgsl_file
+from wgarray._codegen.writer import declare, scope, wgsl_file
 from wgarray._dtypes import BOOL, FLOAT32, UINT32, DType, is_integer, is_signed
 
 _FUNCTIONS = {
@@ -14,6 +14,16 @@ _FUNCTIONS = {
     "<<": "left",
     ">>": "right",
 }
+
+
+def _shifted(symbol: str, x: Expr, count: int) -> str:
+    """Return the WGSL of an unsigned pair that is shifted by a constant from 1 to 63."""
+    order, back = (1, ">>") if symbol == "<<" else (-1, "<<")
+    giver, taker = [f"{x}.x", f"{x}.y"][::order]
+    moved = f"{giver} {symbol} {count % 32}u"
+    joined = f"({taker} {symbol} {count}u) | ({giver} {back} {32 - count}u)"
+    words = [moved, joined] if count < 32 else ["0u", moved]
+    return f"vec2({', '.join(words[::order])})"
 
 
 class Pair(MachineType):
@@ -36,6 +46,10 @@ class Pair(MachineType):
         return count_halves(name, x)
 
     def binary(self, symbol: str, x: Expr, y: Expr) -> Expr:
+        if scope().target.through_fxc and symbol in ("<<", ">>") and not is_signed(self.dtype):
+            count = y.code.removesuffix("u")
+            if count.isdigit() and 0 < int(count) < 64:  # FXC is slow to fold it into the call
+                return self.let(_shifted(symbol, x, int(count)))
         if symbol in _FUNCTIONS:
             return self.let(self._call(_FUNCTIONS[symbol], x, y))
         return self.let(f"{x} {symbol} {y}")

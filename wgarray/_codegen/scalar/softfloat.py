@@ -31,6 +31,7 @@ from wgarray._codegen.scalar.value import (
     split_words,
 )
 from wgarray._codegen.target import Target
+from wgarray._codegen.writer import scope
 from wgarray._dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType, is_float
 
 POINT = 52
@@ -73,6 +74,10 @@ def _add(x: Expr, y: Expr) -> Expr:
     bits = select(total == 0, x.bits() & y.bits() & SIGN, smaller(bits, INFINITY) | sign)
     limit = select(opposed & (lower == 0x7FF), math.nan, large)
     return select(exponent == 0x7FF, limit, _float(bits))
+
+
+def _negative(x: Expr) -> Expr:
+    return _float(x.bits() ^ SIGN)
 
 
 def _signed_add(x: Expr, y: Expr, sign: Expr) -> Expr:
@@ -254,9 +259,10 @@ class SoftFloat(MachineType):
         return self.from_bits(bits)
 
     def unary(self, name: str, x: Expr) -> Expr:
-        if name == "-":
-            return _float(x.bits() ^ SIGN)
-        return floor(x) if name == "floor" else sqrt(x)
+        if name == "floor":
+            return floor(x)
+        function = _negative if name == "-" else sqrt
+        return defer(function, x) if scope().target.through_fxc else function(x)
 
     def binary(self, symbol: str, x: Expr, y: Expr) -> Expr:
         if symbol in "+-":

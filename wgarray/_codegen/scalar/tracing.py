@@ -29,12 +29,20 @@ class Var(Generic[Held]):
 
     def get(self) -> Held:
         """Return the present contents, which a later `set` does not change."""
-        values = [cell.type.let(cell.code) for cell in self._cells]
+        waiting = scope().assignments
+        values = [waiting[x.code] if x.code in waiting else x.type.let(x.code) for x in self._cells]
         return cast(Held, values[0]) if self._kind is Expr else rebuild(self._kind, values)
 
     def set(self, value: Held | HostReal | Sequence[object]) -> None:
+        body = scope()
         for cell, x in zip(self._cells, _leaves(value)):
-            statement(f"{cell} = {cell.like(x)};")
+            body.assignments.pop(cell.code, None)
+            # The updates of many accumulators can then share one copy of their code.
+            if body.target.through_fxc and any(x is waiting for waiting in body.deferred):
+                cell.like(x)  # this checks its type
+                body.assignments[cell.code] = x
+            else:
+                statement(f"{cell} = {cell.like(x)};")
 
 
 def _leaves(value: object) -> list[Any]:
@@ -65,6 +73,7 @@ def loop() -> contextlib.AbstractContextManager[None]:
 
 def leave_if(condition: Expr) -> None:
     """Leave the innermost loop if a condition holds."""
+    scope().assign_all()
     statement(f"if ({condition}) {{ break; }}")
 
 
@@ -73,8 +82,19 @@ def counting(start: Expr, stop: Expr | int, step: Expr | int = 1) -> Iterator[Ex
     """Repeat a block for each value of a range."""
     name = scope().fresh_name("index")
     stop, step = start.like(stop), start.like(step)
-    with block(f"for (var {name} = {start}; {name} < {stop}; {name} += {step})"):
+    if not scope().target.through_fxc:
+        with block(f"for (var {name} = {start}; {name} < {stop}; {name} += {step})"):
+            yield Expr(start.type, name)
+        return
+    # Once a value is compared with the index of a loop that only some invocations run, FXC takes
+    # it to differ between them, and refuses a barrier in any loop that it bounds. A difference
+    # hides the comparison. FXC also takes half as long over a loop that is left at its end.
+    is_over = f"max({name}, {stop}) - {name} == 0"
+    statement(f"var {name} = {start};")
+    with block(f"if (!({is_over}))"), loop():
         yield Expr(start.type, name)
+        statement(f"{name} += {step};")
+        leave_if(Expr(machine(_dtypes.BOOL), is_over))
 
 
 def lookup(table: Sequence[float], index: Expr, dtype: _dtypes.DType = _dtypes.UINT32) -> Expr:

@@ -141,7 +141,7 @@ class PassStep(Step):
         stores_rows = first and inner == 1
         loads_rows = stores_rows and last and (along <= across or across == 0)
         bits = min(THREADS, cells // length).bit_length() - 1
-        if specialised := lines * span >= SPECIALISED_POINTS:
+        if specialised := lines * span >= SPECIALISED_POINTS and not target.compiles_slowly(dtype):
             most_bits = 4 if dtype == COMPLEX64 else 3 if target.float64 else 2
             radices = _radices(length, most_bits)
             run = 1 if loads_rows else MIN_RUN_BYTES // dtype.itemsize

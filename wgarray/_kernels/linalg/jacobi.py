@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy
 
 from wgarray._codegen.scalar import real
+from wgarray._codegen.scalar.deferred import defer
 from wgarray._codegen.scalar.tracing import Var, counting, when
 from wgarray._codegen.scalar.value import Expr, Scalar, constant, larger, select, smaller, u32
 from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, build, storage_barrier, unravel
@@ -107,9 +108,8 @@ class RotateStep(Step):
         binder.set(pairs=players // 2, odd=players % 2, twins=int(twins), games=games)
         binder.set(circle=rounds_of(count), first=self.rounds.start, stop=self.rounds.stop)
         groups = bind_thread_groups(binder, batch * crew << twins, length, lanes)
-        return binder.launch(
-            _source(binder.target, binder.buffers(), ELEMENTS_PER_LANE << twins), groups
-        )
+        held = 0 if binder.target.compiles_slowly(dtype) else ELEMENTS_PER_LANE << twins
+        return binder.launch(_source(binder.target, binder.buffers(), held), groups)
 
 
 def _rotation(xx: Expr, yy: Expr, overlap: Expr) -> tuple[Expr, Expr]:
@@ -120,7 +120,7 @@ def _rotation(xx: Expr, yy: Expr, overlap: Expr) -> tuple[Expr, Expr]:
     total = xx + yy
     gap, overlap = real.divide(yy - xx, total), real.divide(overlap + overlap, total)
     radius = real.sqrt(gap * gap + overlap * overlap)
-    tangent = real.divide(overlap, gap + real.copy_sign(radius, gap))
+    tangent = real.divide(overlap, gap + defer(real.copy_sign, radius, gap))
     square = tangent * tangent
     secant = real.sqrt(square + 1)
     return real.divide(square, secant + (square + 1)), real.divide(tangent, secant)
@@ -145,10 +145,14 @@ def _rotate(
     held = [
         [shader.load(0, select(active & (i < width), row + i, 0)) for row in (x, y)] for i in firsts
     ]
+
+    def beyond_held() -> Expr:
+        return firsts[-1] + threads.size if firsts else threads.rank
+
     for i, pair in zip(firsts, held):
         with when(i < length):
             measure(*pair)
-    with counting(firsts[-1] + threads.size, length, threads.size) as i:
+    with counting(beyond_held(), length, threads.size) as i:
         measure(shader.load(0, x + i), shader.load(0, y + i))
 
     def choose(xx: Expr, yy: Expr, *xy: Expr) -> list[Expr]:
@@ -180,14 +184,18 @@ def _rotate(
         return map_parts(operator.add, own, change)
 
     def turn(i: Expr, a: Scalar, b: Scalar) -> None:
-        shader.store(0, x + i, rotated(a, forward, b))
-        shader.store(0, y + i, rotated(b, back, a))
+        if held_count:
+            shader.store(0, x + i, rotated(a, forward, b))
+            shader.store(0, y + i, rotated(b, back, a))
+        else:  # Where code is dear, the two results share theirs.
+            for row, value in (x, rotated(a, forward, b)), (y, rotated(b, back, a)):
+                shader.store(0, row + i, value)
 
     stop = select(active & ~is_identity, width, 0)
     for i, pair in zip(firsts, held):
         with when(i < stop):
             turn(i, *pair)
-    with counting(firsts[-1] + threads.size, stop, threads.size) as i:
+    with counting(beyond_held(), stop, threads.size) as i:
         turn(i, shader.load(0, x + i), shader.load(0, y + i))
 
 

@@ -169,6 +169,8 @@ class _AttentionBackward(_AttentionOp):
 def _suits_kernels(operands: dict[str, Value]) -> bool:
     """Return whether the fused kernels can take these operands, and are worth using for them."""
     query, value, target = operands[QUERY], operands[VALUE], stream_for([operands[QUERY]]).target
+    if target.compiles_slowly(query.dtype):  # FXC would take minutes over each kernel
+        return False
     widest, tokens = max(query.shape[-1], value.shape[-1]), (query.shape[-2], value.shape[-2])
     largest = (
         math.prod(query.shape[:-2]) * max(tokens) * (widest + 2) * max(4, query.dtype.itemsize)
