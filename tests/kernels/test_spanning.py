@@ -46,6 +46,9 @@ def small(opened, monkeypatch):
     wg.empty_cache()
 
 
+with_few_bindings = pytest.mark.parametrize("opened", ["few bindings"], indirect=True)
+
+
 def numbers(*shape, dtype="i4", seed=0):
     return numpy.random.default_rng(seed).integers(-99, 100, shape).astype(dtype)
 
@@ -153,6 +156,40 @@ def test_values_that_view_the_target_are_read_before_any_is_added():
         return x
 
     check(program, numbers(3000, dtype="f4"))
+
+
+def test_the_last_of_more_indices_than_can_be_sorted_wins():
+    def program(np, x, index):
+        x[index] = x
+        return x
+
+    check(program, numbers(4500), numbers(4500, seed=1) * 45)
+
+
+@with_few_bindings
+def test_runs_and_weights_that_are_folded_by_sections():
+    def program(np, x):
+        return np.add.reduceat(x, [0, 50, 2000]), np.histogram(x, [0, 9], weights=x)[0]
+
+    check(program, numbers(2100, dtype="f4"))
+
+
+@with_few_bindings
+def test_a_reduction_binds_windows_of_its_operands_when_only_its_result_spans():
+    def program(k, a, b, c, d):
+        return (((a + k) * b + c) * d).sum(1, "i4")
+
+    hosts = [numbers(3, 5, 1), *(numbers(2000, seed=n) for n in range(4))]
+    # Unlike a flush, a replay cannot make up for a plan that fails by storing the temporaries.
+    assert_same(wg.jit(program)(*map(wg.array, hosts)), program(*hosts))
+
+
+def test_each_box_of_a_reduction_is_charged_for_its_own_points(small, monkeypatch):
+    plans, make = [], small.plans.make
+    monkeypatch.setattr(small.plans, "make", lambda x: plans.append(make(x)) or plans[-1])
+    wg.array(numbers(4 * 1024 + 8)).sum(dtype="i4").item()
+    efforts = [dispatch.effort for dispatch in plans[-1].plan.dispatches]
+    assert efforts[0] / efforts[-1] == pytest.approx(1024 / 8)
 
 
 def test_the_first_nan_wins_a_search_across_boxes():

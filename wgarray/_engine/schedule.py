@@ -66,7 +66,8 @@ class Schedule:
         """Charge a group to the steps after number `last`, or to that step if it joined it."""
         begun = self.steps[last + 1 :]
         self.origins.update(dict.fromkeys(begun, group.root))
-        steps = begun or self.steps[last:]
+        # The boxes of a reduction are uneven, so each has been charged by its size already.
+        steps = [step for step in begun if step not in self.efforts] if begun else self.steps[last:]
         sharing = sum(step.effort is None for step in steps)
         for step in steps:
             effort = step.effort or step_effort(
@@ -96,7 +97,10 @@ class Schedule:
         steps = op.primitive.lower(op, lowering, block)
         is_reduction = op.primitive.spans_buffers and steps and type(steps[0]) is ReduceStep
         if is_reduction and any(spans_buffers(step, self._target) for step in steps):
-            self.steps += reduction_in_boxes(steps, self.windows)
+            for own, share in reduction_in_boxes(steps, self.windows):
+                effort = share * step_effort(group, len(own), False, self._target)
+                self.efforts.update(dict.fromkeys(own, effort))
+                self.steps += own
             return
         for step in steps:
             self._append(self._without_races(step) if op.is_write else step)

@@ -36,6 +36,18 @@ def spans_buffers(step: Step, target: Target) -> bool:
     return any(block.nbytes > target.max_bytes for block in step.reads() + step.writes())
 
 
+def _binds_by_parts(step: Step, target: Target) -> bool:
+    """Return whether a step must bind only some windows of its arrays.
+
+    A box of a reduction may have to even if none of its own arrays lies in several buffers.
+    """
+    if type(step) is ReduceStep:
+        arrays = {x.detail[:2] for x in step.body.loads(step.values)}.union(step.outputs)
+        if sum(target.windows(block.nbytes) for block, _ in arrays) > target.max_bindings:
+            return True
+    return spans_buffers(step, target)
+
+
 def _places(
     body: Body, values: Sequence[int], stores: Sequence[Store]
 ) -> tuple[list[Place], list[Place]]:
@@ -118,7 +130,8 @@ def _passes(step: ElementwiseStep, finder: WindowFinder) -> list[ElementwiseStep
 
 def dispatches_of(step: Step, finder: WindowFinder) -> Iterator[tuple[Step, float]]:
     """Yield the steps that bind a step's memory by parts, each with its share of the points."""
-    if not (isinstance(step, ElementwiseStep | ReduceStep) and spans_buffers(step, finder.target)):
+    target = finder.target
+    if not (isinstance(step, ElementwiseStep | ReduceStep) and _binds_by_parts(step, target)):
         yield step, 1.0
         return
     loop = whole_box(step.body.shape)
@@ -131,7 +144,7 @@ def dispatches_of(step: Step, finder: WindowFinder) -> Iterator[tuple[Step, floa
     is_free = type(step) is ElementwiseStep  # a step over rows must keep them whole
     for each in _passes(step, finder) if is_free else [step]:
         direct, indexed = _places(each.body, each.operands(), each.stores)
-        room = finder.target.max_bindings - _whole_bindings(finder, indexed)
+        room = target.max_bindings - _whole_bindings(finder, indexed)
         for box in finder.boxes(direct, loop, room, True) if is_free else [loop]:
             share = math.prod(box.shape) / math.prod(loop.shape)
             yield _in_box(each, box, finder.narrowed(direct, box)), share
@@ -175,8 +188,13 @@ def _over_axes(
     return Place(block or Block(layout.nbytes), dtype, walk)
 
 
-def reduction_in_boxes(steps: Sequence[Step], finder: WindowFinder) -> list[Step]:
-    """Return steps that do a reduction's by boxes, and fold the boxes' results in order."""
+def reduction_in_boxes(
+    steps: Sequence[Step], finder: WindowFinder
+) -> Iterator[tuple[list[Step], float]]:
+    """Yield steps that do a reduction's by boxes, and fold the boxes' results in order.
+
+    Each box's steps come with its share of the points.
+    """
     first, last, target = steps[0], steps[-1], finder.target
     assert isinstance(first, ReduceStep) and isinstance(last, ReduceStep)
     body, reducer, (kept, axes) = first.body, first.reducer, first.axis_groups()
@@ -196,18 +214,18 @@ def reduction_in_boxes(steps: Sequence[Step], finder: WindowFinder) -> list[Step
     direct, indexed = _places(body, values, [])
     room = target.max_bindings - _whole_bindings(finder, indexed)
     is_fine = block.nbytes * SMALL_RESULT_RATIO <= target.window_bytes
-    found: list[Step] = []
     # The totals stand in for the boxes' own results, which then need no more bindings than they.
     for box in finder.boxes([*direct, *totals], whole_box(loop), room, is_fine):
         shape = without_axes(box.shape)
         parts = [_over_axes(None, x.dtype, shape, kept) for x in totals]
         adjacent = min(first.geometry.across, math.prod(shape))
         part = body.with_places(box.shape, box.shifted)
-        found += folding_steps(part, values, axes, adjacent, reducer, [x[:2] for x in parts])
+        found = folding_steps(part, values, axes, adjacent, reducer, [x[:2] for x in parts])
         is_first = not any(box.starts[axis] for axis in axes)
         found.append(_accumulation(reducer, shape, parts, [*map(box.shifted, totals)], is_first))
         finder.narrowed(direct, box)  # the boxes fit only while the offsets stay near these
+        yield found, math.prod(box.shape) / math.prod(loop)
     if reducer.is_nan:
         body = Body(without_axes(loop))
-        found.append(ElementwiseStep(body, [Store(result, body.cast(body.load(totals[1]), dtype))]))
-    return found
+        store = Store(result, body.cast(body.load(totals[1]), dtype))
+        yield [ElementwiseStep(body, [store])], math.prod(body.shape) / math.prod(loop)

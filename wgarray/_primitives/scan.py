@@ -116,7 +116,8 @@ def _by_sections(params: ScanParams, x: Value, keys: Value | None, nbytes: int) 
     """Scan an array that is too large for one buffer. Each section goes on from the last."""
     kind, axis, dtype = params
     cut = next(n for n, size in enumerate(x.shape) if size > 1)
-    keys, totals = keys and views.broadcast(keys, x.shape), list[Value]()
+    keys = None if keys is None else views.broadcast(keys, x.shape)
+    totals: list[Value] = []
 
     def compute(part: slice) -> Value:
         own = keys and views.section(keys, cut, part)

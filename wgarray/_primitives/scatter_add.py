@@ -18,7 +18,8 @@ from wgarray._primitives.scan import scan
 from wgarray._primitives.sort import reordered, sorting_order
 
 # A table with a cell for each possible key is faster than a sort, but takes memory. It is used if
-# it has at most SMALL_TABLE cells, or at most TABLE_RATIO cells for each key.
+# it has at most SMALL_TABLE cells, or at most TABLE_RATIO cells for each key, or if the keys are
+# too many to sort.
 SMALL_TABLE = 1 << 18
 TABLE_RATIO = 8
 # Atomic additions to one address queue up, so a small target is replicated until it has
@@ -48,7 +49,8 @@ def ends_of_runs(keys: Value) -> Value:
 def last_occurrences(keys: Value, count: int) -> Value:
     """Return whether each of some uint32 keys below `count` is the last of its value in C order."""
     stream, still = stream_for([keys]), (0,) * keys.ndim
-    if count > max(SMALL_TABLE, TABLE_RATIO * keys.size) or 4 * count > stream.max_bytes:
+    is_costly = count > max(SMALL_TABLE, TABLE_RATIO * keys.size) or 4 * count > stream.max_bytes
+    if is_costly and SORT_BYTES * keys.size <= stream.max_bytes:
         ordered, origins = sort_keys(keys, count)
         found = empty(keys.shape, BOOL, stream)
         scatter(views.restride(found, (keys.size,), (0,)), ends_of_runs(ordered), origins)
@@ -116,14 +118,11 @@ def scatter_fold(
     if nbytes > most:  # the positions are too many to sort at once
         axis = next(n for n, size in enumerate(target.shape) if size > 1)
         # The operands may view the target, which the first section writes.
-        wholes = (
-            target,
-            *(x and views.broadcast(snapshot(x), target.shape) for x in (values, offsets)),
-        )
+        operands = [values] if offsets is None else [values, offsets]
+        wholes = [target, *(views.broadcast(snapshot(x), target.shape) for x in operands)]
         for part in sections(target.shape[axis], nbytes, most):
-            own, some, at = (x and views.section(x, axis, part) for x in wholes)
-            assert own and some
-            scatter_fold(kind, own, some, at, distinct)
+            own, some, *at = (views.section(x, axis, part) for x in wholes)
+            scatter_fold(kind, own, some, at[0] if at else None, distinct)
         return
 
     def in_order() -> Sequence[Value]:
