@@ -10,6 +10,7 @@ from support import assert_same, check, counted, sample
 import wgarray as wg
 from wgarray._engine import open_devices
 from wgarray._engine.stream import Stream
+from wgarray._primitives import scatter_add
 from wgarray._runtime import adapters, wgpu_runtime
 from wgarray._runtime.interface import BufferLimits
 from wgarray.nn import functional
@@ -156,6 +157,19 @@ def test_values_that_view_the_target_are_read_before_any_is_added():
         return x
 
     check(program, numbers(3000, dtype="f4"))
+
+
+def test_an_interrupt_between_sections_leaves_nothing_added(monkeypatch):
+    x, scatter = wg.array(host := numbers(3000, dtype="f4")), scatter_add.scatter
+
+    def interrupted(*arguments):
+        scatter(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(scatter_add, "scatter", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        wg.add.at(x, wg.arange(3000)[::-1] // 2, x)
+    assert_same(x, host)
 
 
 def test_the_last_of_more_indices_than_can_be_sorted_wins():
