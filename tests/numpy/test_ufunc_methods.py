@@ -5,6 +5,7 @@ import pytest
 from support import assert_same, check, counted, sample
 
 import wgarray as wg
+from wgarray._numpy import ufunc_methods
 
 COUNT = 50_000
 
@@ -64,3 +65,16 @@ def test_gradients_pass_through_at_and_reduceat():
         return (totals**2).sum() + wg.add.reduceat(x, [0, 3, 1]) @ [1, 10, 100]
 
     assert wg.grad(f)(wg.arange(4.0)).tolist() == [11, 103, 111, 120]
+
+
+def test_at_in_rounds_writes_nothing_if_it_is_cut_short(monkeypatch):
+    def failing(*args):
+        if rounds:
+            raise KeyboardInterrupt
+        rounds.append(scatter(*args))
+
+    rounds, scatter, x = [], ufunc_methods.scatter, wg.full(3, 8, "f4")
+    monkeypatch.setattr(ufunc_methods, "scatter", failing)
+    with pytest.raises(KeyboardInterrupt):
+        wg.divide.at(x, [0, 0, 1], 2)
+    assert rounds and x.tolist() == [8, 8, 8]

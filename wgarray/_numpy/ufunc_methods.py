@@ -44,7 +44,7 @@ from wgarray._numpy.maths.cumulative import accumulate_along
 from wgarray._numpy.maths.reductions import fold
 from wgarray._numpy.sorting import searching
 from wgarray._primitives import views
-from wgarray._primitives.assign import assign, concatenate
+from wgarray._primitives.assign import assign, concatenate, drafted
 from wgarray._primitives.compact import repeated_positions
 from wgarray._primitives.elementwise import MathValue, cast, copy, fill, iota
 from wgarray._primitives.gather import gather, scatter
@@ -285,9 +285,10 @@ def _at_in_rounds(function: ufunc, target: Value, offsets: Value, values: list[n
     rounds = int(occurrences.max()) + 1
     if rounds > MAX_STEPS:
         raise HostOnly
-    for turn in range(rounds):
-        found = function(wrap(gather(target, offsets, False)), *values)
-        scatter(target, found, offsets, occurrences == turn)
+    with drafted(target) as draft:
+        for turn in range(rounds):
+            found = function(wrap(gather(draft, offsets, False)), *values)
+            scatter(draft, found, offsets, occurrences == turn)
 
 
 registry.update(reduce=_reduce, accumulate=_accumulate, reduceat=_reduceat, outer=_outer, at=_at)

@@ -1,6 +1,7 @@
 """Writes through a view, and new arrays that are uninitialised or hold host data."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
 import numpy
 
@@ -11,7 +12,7 @@ from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import DType
 from wgarray._engine import transfers
-from wgarray._engine.apply import apply, replace, stream_for, write
+from wgarray._engine.apply import apply, replace, share, stream_for, whole, write
 from wgarray._engine.stream import Stream
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._layouts import Layout, Shape
@@ -113,6 +114,14 @@ def overwrite(target: Value, value: Value) -> None:
     """
     if target.size:
         write(ASSIGN.op((target._layout, value._layout), None), (target, value), is_within=True)
+
+
+@contextlib.contextmanager
+def drafted(target: Value) -> Iterator[Value]:
+    """Give a stand-in for a view, so that several writes to it are all made or none is."""
+    draft = share(target)
+    yield draft
+    replace(whole(target._storage), whole(draft._storage))
 
 
 def concatenate(parts: Sequence[Value], axis: int, dtype: DType) -> Value:

@@ -5,10 +5,10 @@ from collections.abc import Hashable, Sequence
 from wgarray import _layouts
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT32, UINT32, is_exact
-from wgarray._engine.apply import replace, share, stream_for, whole
+from wgarray._engine.apply import stream_for
 from wgarray._engine.memo import memoized
 from wgarray._primitives import views
-from wgarray._primitives.assign import assign, concatenate, empty
+from wgarray._primitives.assign import assign, concatenate, drafted, empty
 from wgarray._primitives.bounded import sections
 from wgarray._primitives.elementwise import MathValue, copy, fill, iota, positions
 from wgarray._primitives.gather import gather, scatter
@@ -117,14 +117,12 @@ def scatter_fold(
     )
     if nbytes > most:  # the positions are too many to sort at once
         axis = next(n for n, size in enumerate(target.shape) if size > 1)
-        # The sections write a draft, so that an interrupt or an error leaves the target as it was.
-        draft = share(target)
         operands = [values] if offsets is None else [values, offsets]
-        wholes = [draft, *(views.broadcast(x, target.shape) for x in operands)]
-        for part in sections(target.shape[axis], nbytes, most):
-            own, some, *at = (views.section(x, axis, part) for x in wholes)
-            scatter_fold(kind, own, some, at[0] if at else None, distinct)
-        replace(whole(target._storage), whole(draft._storage))
+        with drafted(target) as draft:
+            wholes = [draft, *(views.broadcast(x, target.shape) for x in operands)]
+            for part in sections(target.shape[axis], nbytes, most):
+                own, some, *at = (views.section(x, axis, part) for x in wholes)
+                scatter_fold(kind, own, some, at[0] if at else None, distinct)
         return
 
     def in_order() -> Sequence[Value]:
