@@ -38,7 +38,10 @@ TARGETS = {
         workgroup_bytes=32 << 10,
         max_bindings=29,
     ),
-    "amd": _MESA_FLOAT64,
+    # RADV's `pack2x16float` truncates.
+    "amd": _MESA_FLOAT64._replace(
+        converts_halves=False, avoids=_MESA_FLOAT64.avoids | {"convert-f16"}
+    ),
     "intel": _DESKTOP._replace(few_registers=True),
     "intel-float64": _MESA_FLOAT64._replace(few_registers=True),
     "nvidia": _FLOAT64._replace(workgroup_bytes=48 << 10),
