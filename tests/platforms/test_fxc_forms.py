@@ -110,3 +110,10 @@ def test_loops_around_barriers():
     a = sample((9, 9))
     a = a @ a.T + 9 * numpy.eye(9, dtype="float32")
     assert_same(wg.linalg.cholesky(wg.array(a)), numpy.linalg.cholesky(a), scaled_atol=1e-6)
+
+
+@pytest.mark.thorough
+def test_rotations_that_are_found_ahead_of_their_branches():
+    a = sample((9, 9), "float64")
+    a[:, 4] = 0  # its cosines are NaN, and must not be used
+    assert_same(wg.linalg.svdvals(wg.array(a)), numpy.linalg.svdvals(a), scaled_atol=1e-14)

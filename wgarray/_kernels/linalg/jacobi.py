@@ -14,7 +14,7 @@ take 30 sweeps instead of 10.
 """
 
 import operator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy
@@ -26,6 +26,7 @@ from wgarray._codegen.scalar.value import Expr, Scalar, constant, larger, select
 from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, build, storage_barrier, unravel
 from wgarray._codegen.step import Binder, Block, Launch, Step, ceil_div
 from wgarray._codegen.target import Target
+from wgarray._codegen.writer import scope
 from wgarray._dtypes import DType, component
 from wgarray._kernels.linalg.arithmetic import (
     add_product,
@@ -157,20 +158,37 @@ def _rotate(
 
     def choose(xx: Expr, yy: Expr, *xy: Expr) -> list[Expr]:
         """Return 1 - cos and the parts of the sine, which are all zero for no rotation."""
-        found = Var((zero,) * (1 + len(xy)))
-        with when(smaller(xx, yy) > negligible(dtype) ** 2):
+
+        @cache
+        def overlap() -> tuple[Expr, Scalar, Expr]:
+            """Return the product of the lengths, the cosine between the rows, and its size."""
             lengths = real.sqrt(xx) * real.sqrt(yy)
             cosine = map_parts(lambda part: part / lengths, from_parts(xy))
-            size = (
-                real.sqrt(add_square(zero, cosine)) if xy[1:] else real.absolute(real_part(cosine))
-            )
+            if xy[1:]:
+                return lengths, cosine, real.sqrt(add_square(zero, cosine))
+            return lengths, cosine, defer(real.absolute, real_part(cosine))
+
+        @cache
+        def angle() -> tuple[Expr, Expr]:
+            lengths, _, size = overlap()
+            return _rotation(xx, yy, size * lengths)
+
+        @cache
+        def outcome() -> tuple[Expr, ...]:
+            (_, cosine, size), (versine, sine) = overlap(), angle()
+            return versine, *(sine * real.divide(part, size) for part in parts(cosine))
+
+        if scope().target.compiles_slowly(dtype):
+            outcome()  # Ahead of the branches, all the operations share one copy of their code.
+        found = Var((zero,) * (1 + len(xy)))
+        with when(smaller(xx, yy) > negligible(dtype) ** 2):
+            _, cosine, size = overlap()
             with when(size > ROTATE_ABOVE * eps):
-                versine, sine = _rotation(xx, yy, size * lengths)
+                _, sine = angle()
                 threshold, worst = (parts(shader.load(0, x + width + k))[0] for k in range(2))
                 shader.store(0, x + width + 1, from_real_like(larger(worst, size), cosine))
                 with when((size >= threshold) | (real.absolute(sine) < LARGE_SINE)):
-                    phase = (real.divide(part, size) for part in parts(cosine))
-                    found.set((versine, *(sine * part for part in phase)))
+                    found.set(outcome())
         return list(found.get())
 
     terms = [part for total in sums for part in parts(total.get())]
