@@ -14,6 +14,7 @@ from wgarray import _config
 from wgarray._engine import probe_cases
 from wgarray._engine.plan_cache import PlanCache
 from wgarray._engine.probes import describe_target, findings
+from wgarray._layouts import dense
 from wgarray._lru import LruCache
 
 pytestmark = pytest.mark.native_only
@@ -305,6 +306,16 @@ def test_the_variable_reaches_a_program():
     code = "import wgarray as np; print((np.array([49.0]) / 49).tolist())"
     done = run_python("-W", "always", "-c", code, WGARRAY_AVOID="f64, compare-f32")
     assert done.stdout == "[1.0]\n" and "emulates it exactly" in done.stderr
+
+
+@pytest.mark.parametrize("words, cause", [("", "failed a probe"), ("f64", "WGARRAY_AVOID turns")])
+def test_the_warning_says_why_float64_is_emulated(words, cause, stream, monkeypatch):
+    require_float64(stream, "f64")
+    monkeypatch.setenv("WGARRAY_AVOID", words)
+    monkeypatch.setattr(stream, "target", stream.target._replace(float64=False, avoids={"f64"}))
+    monkeypatch.setattr(stream, "owes_emulation_warning", True)
+    with pytest.warns(wg.PerformanceWarning, match=cause):
+        stream.warn_if_emulated((dense((3,), numpy.dtype(float)),))
 
 
 @pytest.mark.parametrize("value", ["division", "f64+", "f64 fma-f32"])

@@ -17,6 +17,7 @@ from wgarray._core.memo import Memo
 from wgarray._core.node import Node
 from wgarray._core.primitive import LEAF
 from wgarray._core.storage import Storage
+from wgarray._dtypes import FLOAT64
 from wgarray._engine import retry
 from wgarray._engine.cut import choose_cut
 from wgarray._engine.late_errors import LateErrors
@@ -136,8 +137,13 @@ class Stream:
         """Give the warning about slow float64 if any of the layouts needs emulation."""
         if any(self.target.slowdown(layout.dtype) > 1 for layout in layouts):
             self.owes_emulation_warning = False
+            cause = "offers no float64"
+            if "f64" in self.target.avoids and FLOAT64 in self.device.native_dtypes:
+                cause = "has float64 that failed a probe"
+                if "f64" in _config.avoided():
+                    cause = "has float64 that WGARRAY_AVOID turns off"
             warn(
-                f"{self.device.name} ({self.device.backend}) offers no float64, so wgarray "
+                f"{self.device.name} ({self.device.backend}) {cause}, so wgarray "
                 "emulates it exactly in integer arithmetic; float32 would be much faster here",
                 PerformanceWarning,
             )
