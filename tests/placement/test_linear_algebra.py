@@ -108,6 +108,23 @@ def test_other_work_stays_on_the_device(device_class):
         assert host_operations(lambda: (a @ a, wg.linalg.inv(a))) == 0
 
 
+def test_a_huge_view_of_little_memory_is_not_copied_for_blas(device_class, monkeypatch):
+    device_class(INTEGRATED)
+    monkeypatch.setattr(rule, "MAX_COPIED_BYTES", N * N * 8 - 1)
+    monkeypatch.setattr(rule, "matmul", lambda a, b: "device")
+    a = on_device(positive())
+    windows = wg.lib.stride_tricks.sliding_window_view(a.ravel()[: 2 * N - 1], N)
+    for view in wg.broadcast_to(a[0], (N, N)), wg.broadcast_to(a[:, :1], (N, N)), windows:
+        assert rule.placed_matmul(view, a) == rule.placed_matmul(a, view) == "device"
+    for view in a[::-1], a.T, wg.broadcast_to(a, (3, N, N)), windows[1:]:
+        assert host_operations(rule.placed_matmul, view, a) == 1
+
+
+def test_float64_that_a_probe_turns_off_is_priced_as_emulated(stream, monkeypatch):
+    monkeypatch.setattr(stream, "target", stream.target._replace(float64=False))
+    assert rule.device_speeds.__wrapped__(stream.device) is not None
+
+
 @pytest.mark.slow
 def test_nothing_inside_a_transform_goes_to_the_host(device_class, monkeypatch):
     device_class(INTEGRATED)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextvars
 import dataclasses
 import functools
+import math
 import typing
 from collections.abc import Callable, Sequence
 
@@ -22,6 +23,8 @@ from wgarray._core.policy import policy
 from wgarray._core.trace import in_progress
 from wgarray._core.value import Value
 from wgarray._dtypes import COMPLEX128, FLOAT64, DType, is_complex, is_inexact
+from wgarray._engine.open_devices import stream_of
+from wgarray._layouts import extent
 from wgarray._names import Function
 from wgarray._placement import accounts
 from wgarray._placement.conventions import NeedsDevice
@@ -42,6 +45,8 @@ from wgarray._runtime.adapters import Device
 
 T = typing.TypeVar("T")
 
+MAX_COPIED_BYTES = 64 << 20  # the largest copy that NumPy may make of a matrix which repeats itself
+
 _is_placed = contextvars.ContextVar("inside a factorisation", default=False)
 _DOUBLES = FLOAT64, COMPLEX128
 _MATMUL = HostRule(functools.partial(numpy.matmul, order="C"))
@@ -49,8 +54,12 @@ _MATMUL = HostRule(functools.partial(numpy.matmul, order="C"))
 
 @functools.cache
 def device_speeds(device: Device) -> Speeds | None:
-    """Return the speeds of a device that emulates float64, and None for any other."""
-    return None if FLOAT64 in device.native_dtypes else speeds_of(device.kind)
+    """Return the speeds of a device that emulates float64, and None for any other.
+
+    One that offers float64 is opened, because only its probes can tell whether that will be used.
+    """
+    is_native = FLOAT64 in device.native_dtypes and stream_of(device).target.float64
+    return None if is_native else speeds_of(device.kind)
 
 
 def _emulation_speeds(home: Home) -> Speeds | None:
@@ -88,6 +97,14 @@ def _on_host(rule: HostRule, home: Home, args: Arguments, kwargs: Keywords) -> o
         return None
 
 
+def _would_swell(x: Value) -> bool:
+    """Return whether a matrix is a huge broadcast, or windows, which NumPy would copy for BLAS."""
+    shape, strides = x.shape[-2:], x._layout.strides[-2:]
+    size, (low, high) = math.prod(shape), extent(shape, strides)
+    repeats = 0 in strides or size > 2 * (high - low + 1)
+    return repeats and size * x.dtype.itemsize > MAX_COPIED_BYTES
+
+
 def placed_matmul(a: Value, b: Value) -> Value:
     """Multiply (..., M, K) by (..., K, N), of one dtype, on the side where that is cheaper."""
     dtype = a._layout.dtype
@@ -100,7 +117,7 @@ def placed_matmul(a: Value, b: Value) -> Value:
         if is_large and not is_thin and speeds is not DISCRETE:
             arrays = [x if isinstance(x, Array) else wrap(x) for x in (a, b)]
             prices = product_prices(speeds, count, m, n, k, is_complex(dtype))
-            if _is_cheaper_on_host(prices, dtype, arrays):
+            if _is_cheaper_on_host(prices, dtype, arrays) and not any(map(_would_swell, arrays)):
                 found = _on_host(_MATMUL, home, arrays, {})
                 if isinstance(found, Value):
                     return found
