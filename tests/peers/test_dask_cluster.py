@@ -86,8 +86,8 @@ def test_each_worker_is_a_process_with_its_device_on_loopback(client, devices):
 
 
 def test_reduction_and_stencil_of_an_array_too_large_for_one_buffer(client):
-    with pytest.raises(MemoryError, match=r"one array .* 268,435,456 bytes.*docs.scaling.md"):
-        on_worker(client, 1, lambda: wg.zeros((ROWS, COLUMNS), "float32")).result(PATIENCE)
+    with pytest.raises(MemoryError, match=r"in one buffer, .* at most 268,435,456"):
+        on_worker(client, 1, lambda: wg.sort(wg.zeros(ROWS * COLUMNS, "float32"))).result(PATIENCE)
     keys = chunked_plate().__dask_keys__()
     with dask.annotate(workers=lambda key: [key[1] % 2]):  # so every halo crosses processes
         u = chunked_plate()
