@@ -29,6 +29,7 @@ class TailRuntime(WgpuRuntime):
 
     def __init__(self, device):
         super().__init__(device)
+        self.pool.set_limit(1 << 40)  # its arrays take none of the memory that they count for
         self.limits = BufferLimits(self.limits.max_bindings, WINDOW - 16, WINDOW, 2 * WINDOW - 16)
 
     def _create_buffer(self, capacity):

@@ -58,7 +58,8 @@ def evaluate(expression: Lookup, frame: FrameType) -> object:
     if origin in VARIABLES:
         if origin is not Origin.LOCAL:
             found = frame.f_globals.get(name, frame.f_builtins.get(name, UNKNOWN))
-        if origin is Origin.LOCAL or not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        is_open = origin is not Origin.GLOBAL and not frame.f_code.co_flags & inspect.CO_OPTIMIZED
+        if origin is Origin.LOCAL or is_open:
             found = _local(frame, name, found)
     for step in steps:
         found = _attribute(found, step) if isinstance(step, str) else UNKNOWN
