@@ -136,10 +136,8 @@ def dispatches_of(step: Step, finder: WindowFinder) -> Iterator[tuple[Step, floa
         return
     loop = whole_box(step.body.shape)
     if isinstance(step, ReduceStep):
-        yield (
-            _in_box(step, loop, finder.narrowed(_places(step.body, step.values, [])[0], loop)),
-            1.0,
-        )
+        direct, _ = _places(step.body, step.values, [])
+        yield _in_box(step, loop, finder.narrowed(direct, loop)), 1.0
         return
     is_free = type(step) is ElementwiseStep  # a step over rows must keep them whole
     for each in _passes(step, finder) if is_free else [step]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from wgarray._codegen.step import ceil_div
 from wgarray._core.primitive import Op
 from wgarray._core.value import Value
 from wgarray._engine.apply import apply, stream_for
@@ -35,8 +36,7 @@ def apply_bounded(op: Op, operands: Sequence[Value], scalars: bytes = b"") -> Va
 
 def sections(length: int, nbytes: int, most: int) -> list[slice]:
     """Cut an axis evenly, so that an array of `nbytes` has parts of at most `most` if it can."""
-    count = -(-length // max(1, length * most // nbytes))
-    step = -(-length // count)
+    step = ceil_div(length, ceil_div(length, max(1, length * most // nbytes)))
     return [slice(start, start + step) for start in range(0, length, step)]
 
 

@@ -1,6 +1,6 @@
 """Memory that is too large for one of a device's buffers, and so lies in several."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from wgarray._runtime.allocator import Handle
@@ -25,11 +25,14 @@ def locate(memory: Handle, offset: int) -> tuple[Handle, int]:
     return memory.handles[number], offset
 
 
-def ranges_of(memory: Handle, offset: int, size: int) -> Iterator[tuple[Handle, int, int]]:
-    """Yield a range of some memory as ranges of the device's buffers, with offsets and sizes."""
-    stop = offset + size
+def ranges_of(memory: Handle, offset: int, size: int) -> list[tuple[Handle, int, int]]:
+    """Return a range of some memory as ranges of the device's buffers, with offsets and sizes."""
+    if type(memory) is not Segments:
+        return [(memory, offset, size)]
+    found, stop = [], offset + size
     while offset < stop:
         handle, start = locate(memory, offset)
-        length = min(stop - offset, handle.size - start) if handle is not memory else size
-        yield handle, start, length
+        length = min(stop - offset, handle.size - start)
+        found.append((handle, start, length))
         offset += length
+    return found

@@ -158,12 +158,9 @@ class WgpuRuntime:
 
     def upload(self, buffer: Buffer, data: Bytes) -> None:
         counters.moved_bytes += len(data)
-        if type(buffer.handle) is not Segments:
-            self.queue.upload(buffer.handle, data)
-            return
-        step = buffer.handle.window_bytes
-        for start, handle in zip(range(0, len(data), step), buffer.handle.handles):
-            self.queue.upload(handle, data[start : start + step])
+        for handle, _, size in ranges_of(buffer.handle, 0, len(data)):
+            self.queue.upload(handle, data[:size])
+            data = data[size:]
 
     def download(self, ranges: Sequence[Range]) -> Bytes:
         counters.moved_bytes += sum([size for _, _, size in ranges])
