@@ -129,7 +129,8 @@ class DeviceSource(VariateSource):
         super().__init__(generator, arguments)
         self._philox = philox
 
-    def _blocks(self, shape: Shape, dtype: DType = FLOAT64) -> Blocks:
+    def blocks(self, shape: Shape, dtype: DType = FLOAT64) -> Blocks:
+        """Return the inputs of Philox for one draw."""
         self.stream.check_size(_layouts.dense(shape, dtype))
         if self.generator is global_random_state() and innermost_hiding_trace() is None:
             # NumPy's own `get_state` and `set_state` see only the host's state, so that decides.
@@ -137,15 +138,15 @@ class DeviceSource(VariateSource):
         return self._philox.next_blocks(shape, self.stream)
 
     def unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
-        return random_bits.unit(self._blocks(shape, dtype).half(0, dtype), dtype)
+        return random_bits.unit(self.blocks(shape, dtype).half(0, dtype), dtype)
 
     def positive_unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         """Draw variates that are uniform in (0, 1), and so have logarithms."""
-        return random_bits.unit(self._blocks(shape, dtype).half(0, dtype), dtype, positive=True)
+        return random_bits.unit(self.blocks(shape, dtype).half(0, dtype), dtype, positive=True)
 
     def normal(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         """Draw standard normal variates by the Box-Muller transform."""
-        blocks = self._blocks(shape, dtype)
+        blocks = self.blocks(shape, dtype)
         size = random_bits.unit(blocks.half(0, dtype), dtype, positive=True)
         turn = random_bits.unit(blocks.half(1, dtype), dtype, positive=True)
         return table.sqrt(-2 * transcendental.log(size)) * transcendental.cos(math.pi * turn)
@@ -157,7 +158,7 @@ class DeviceSource(VariateSource):
         self, shape: Shape, low: int | MathValue, span: int | MathValue, dtype: DType
     ) -> Value:
         """Draw from the `span` integers that start at `low`. Both are taken modulo 2 ** 64."""
-        return random_bits.integers(self._blocks(shape, dtype), low, span, dtype)
+        return random_bits.integers(self.blocks(shape, dtype), low, span, dtype)
 
     def order(self, shape: Shape, axis: int = 0) -> Value:
-        return sorting_order(self._blocks(shape).half(0), axis)
+        return sorting_order(self.blocks(shape).half(0), axis)
