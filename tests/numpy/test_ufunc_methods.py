@@ -78,3 +78,26 @@ def test_at_in_rounds_writes_nothing_if_it_is_cut_short(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         wg.divide.at(x, [0, 0, 1], 2)
     assert rounds and x.tolist() == [8, 8, 8]
+
+
+@pytest.mark.native_only
+@pytest.mark.parametrize(
+    ("name", "dtype", "shape"),
+    [("add", "int64", (n,)) for n in (32, 33, 47)]
+    + [("maximum", "float32", (21, 2)), ("gcd", "int32", (9,)), ("add", "float16", (47,))],
+)
+def test_reduceat_over_every_window(name, dtype, shape):
+    pairs = numpy.stack(numpy.triu_indices(shape[0]), 1).ravel()
+    x = numpy.random.default_rng(0).integers(-40, 40, shape).astype(dtype)
+    check(lambda np, x: getattr(np, name).reduceat(x, numpy.append(pairs, 0)), x)
+
+
+@pytest.mark.native_only
+def test_reduceat_over_windows_takes_linear_memory_and_transforms():
+    x, starts = wg.ones(5000, "int64"), numpy.arange(4000)
+    pairs = wg.array(numpy.stack([starts, starts + 999], 1).ravel())
+    with counted() as counts:
+        sums = wg.add.reduceat(x, pairs)
+    assert counts["extra_bytes"] < 10 * (x.nbytes + pairs.nbytes) and (sums[::2] == 999).all()
+    slope = wg.jit(wg.grad(lambda x, pairs: wg.add.reduceat(x, pairs)[::2].sum()))
+    assert slope(wg.ones(4, "f4"), wg.array([0, 3, 1, 3, 1])).tolist() == [1, 3, 3, 1]

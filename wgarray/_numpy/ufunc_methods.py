@@ -27,8 +27,9 @@ from wgarray._array.dispatch import registry
 from wgarray._array.ndarray import ndarray
 from wgarray._array.ufunc import ufunc
 from wgarray._array.value_checks import within
+from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
-from wgarray._dtypes import INT64, UINT32, DType, is_inexact, is_integer, kind_of
+from wgarray._dtypes import FLOAT16, FLOAT32, INT64, UINT32, DType, is_inexact, is_integer, kind_of
 from wgarray._engine.apply import stream_for
 from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.aliases import AnyArray
@@ -43,10 +44,11 @@ from wgarray._numpy.manipulation import joining, shapes
 from wgarray._numpy.maths.cumulative import accumulate_along
 from wgarray._numpy.maths.reductions import fold
 from wgarray._numpy.sorting import searching
+from wgarray._numpy.sorting.sort import as_indices
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, concatenate, drafted
 from wgarray._primitives.compact import repeated_positions
-from wgarray._primitives.elementwise import MathValue, cast, copy, fill, iota
+from wgarray._primitives.elementwise import MathValue, as_stored, cast, copy, fill, iota
 from wgarray._primitives.gather import gather, scatter
 from wgarray._primitives.reduce import BY_OPERATION, SUM, Reduction
 from wgarray._primitives.scalar import table, transcendental
@@ -55,6 +57,7 @@ from wgarray._primitives.scatter_add import cell_numbers, occurrence_numbers, sc
 from wgarray._types import ArrayLike, DTypeLike, HostArray
 
 MAX_STEPS = 256  # a step costs about 20 µs of Python, so beyond this many the host is faster
+MAX_OVERLAP = 2  # `reduceat` copies its slices if they cover its input at most this many times
 
 # These operations drop the sign of an element, so no value is a true identity for them.
 _SIGN_DROPPING = (table.gcd, table.lcm, transcendental.hypot)
@@ -216,11 +219,36 @@ def _fold_slices(
             following = function(first, rows[starts + ufuncs.minimum(step, lengths - 1)])
             first = searching.where((step < lengths).reshape(column), following, first)
         return first
-    # Slices may overlap, so they are laid end to end first.
+    if is_traced(lengths) or lengths.sum(dtype=INT64) > MAX_OVERLAP * (len(rows) + len(lengths)):
+        return _fold_by_tree(function, rows, first, starts + 1, starts + lengths)
+    # Slices may overlap a little, so they are laid end to end first.
     owners, ends = wrap(repeated_positions(lengths)), lengths.cumsum(dtype=UINT32)
     sources = wrap(iota(owners.shape, stream_for([rows]))) + (starts + lengths - ends)[owners]
     found = wrap(scan(kind, rows[sources], 0, None, owners.reshape(column)))[ends - 1]
     return searching.where((lengths > 1).reshape(column), found, first)
+
+
+def _fold_by_tree(
+    function: ufunc, rows: ndarray, totals: ndarray, starts: ndarray, stops: ndarray
+) -> ndarray:
+    """Fold a slice of `rows` into each of `totals`, at a cost that does not follow their overlap.
+
+    Each level of a tree holds the folds of pairs from the level below. A slice takes at most one
+    entry of a level at each of its ends, and leaves what lies between to the levels above.
+    """
+    dtype, column = rows.dtype, (-1,) + (1,) * (rows.ndim - 1)
+    if dtype == FLOAT16:
+        rows, totals = rows.astype(FLOAT32), totals.astype(FLOAT32)
+    for level in range((len(rows) - 1).bit_length()):
+        low, high = (starts - 1 >> level) + 1, stops >> level
+        for end, entry in (low, low), (high, high - 1):
+            entry = wrap(as_indices(ufuncs.minimum(entry, len(rows) - 1), len(rows) - 1))
+            is_taken = (low < high) & (end & 1 == 1)
+            following = function(totals, rows[entry])
+            totals = searching.where(is_taken.reshape(column), following, totals)
+        totals = wrap(as_stored(totals))  # so that all levels share one shader
+        rows = function(rows[:-1:2], rows[1::2])
+    return totals.astype(dtype)
 
 
 def _outer(function: ufunc, A: ArrayLike, B: ArrayLike, /, **kwargs: Any) -> ndarray:
