@@ -296,11 +296,24 @@ def test_choice(device_only):
     assert rng.choice(table[0]).shape == () and rng.choice(table).shape == (6,)
 
 
+@pytest.mark.native_only
+def test_a_small_sample_without_replacement_costs_no_more_for_a_large_population(device_only):
+    rng = wg.random.device_rng(8)
+    for population in (200_000, 2**32, 10**15):
+        with counted() as counts:
+            few = rng.choice(population, 5, replace=False)
+        assert counts["extra_bytes"] < 20_000 and not counts["downloads"] and few.dtype == "int64"
+        assert len(set(few.tolist())) == 5 and population / 20 < few.max() < population
+    rows = numpy.asarray(wg.vmap(lambda _: rng.choice(720, 26, replace=False))(wg.arange(1500)))
+    assert (numpy.diff(numpy.sort(rows)) > 0).all() and is_even(numpy.bincount(rows.ravel()))
+    assert is_even(numpy.histogram2d(rows[:, 0], rows[:, -1], 6, [(0, 720)] * 2)[0])
+
+
 def test_other_draws_come_from_a_host_stream_of_the_seed():
     def draws(rng):
         names = rng.choice(["a", "b"], 20)
         assert type(names) is numpy.ndarray
-        found = rng.gamma(2, size=3), rng.choice(10**12, 3, False), rng.integers(5, size=0)
+        found = rng.zipf(2, size=3), rng.multinomial(9, [0.5, 0.5]), rng.integers(5, size=0)
         assert all(wg.is_wgarray(x) for x in found)
         return names.tolist(), [x.tolist() for x in found], rng.random()
 
@@ -480,7 +493,7 @@ def test_bad_arguments_in_traced_code_get_the_error_that_they_do_outside(draw):
 def test_a_valid_draw_that_only_the_host_can_make_is_refused_in_traced_code():
     rng = wg.random.device_rng(0)
     with pytest.raises(wg.TracingError, match="on the host"):
-        wg.jit(lambda p: rng.binomial(5, p))(wg.full(3, 0.5))
+        wg.jit(lambda p: rng.logseries(p))(wg.full(3, 0.5))
 
 
 def test_numpys_own_state_repeats_unseeded_draws_on_the_device():

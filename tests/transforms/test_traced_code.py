@@ -38,7 +38,7 @@ def test_a_write_to_a_traced_row_reaches_its_array(traced):
         (lambda x: wg.unique(x), "shape of a result depends on values"),
         (lambda x: wg.bincount(x.astype(int)), "minlength"),
         (lambda x: x + wg.random.default_rng(0).random(3), "device_rng"),
-        (lambda x: x + wg.random.device_rng(0).gamma(2.0), "device_rng"),
+        (lambda x: x + wg.random.device_rng(0).zipf(2.0), "device_rng"),
     ],
 )
 def test_misuse_names_the_line_and_the_remedy(traced, function, remedy):

@@ -1,11 +1,12 @@
 """The checks and conversions of a draw's arguments.
 
 Anything doubtful raises HostOnly before a number is drawn. NumPy then takes the call, and either
-raises its own error or serves the unusual case.
+raises its own error or serves the unusual case. The exception is a bad element of a parameter
+that has a late error instead.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy
 
@@ -13,16 +14,19 @@ from wgarray._array import core
 from wgarray._array.convert import HostOnly, as_dtype, holds_arrays, to_device
 from wgarray._array.core import Array
 from wgarray._array.dispatch import HOST_SCALARS
+from wgarray._array.hosted import is_on_host
 from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import T, unless_any
-from wgarray._core.trace import innermost_hiding_trace, is_traced
+from wgarray._core.trace import capturing, innermost_hiding_trace, is_traced
 from wgarray._core.value import Value
-from wgarray._dtypes import FLOAT32, FLOAT64, DType, kind_of
+from wgarray._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT32, DType, kind_of
+from wgarray._engine.apply import stream_for
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.common import as_shape
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign
-from wgarray._primitives.elementwise import MathValue
+from wgarray._primitives.checks import after, checked
+from wgarray._primitives.elementwise import MathValue, cast
 from wgarray._random.sources import VariateSource
 from wgarray._types import ArrayLike, DTypeLike, ShapeLike
 
@@ -92,12 +96,72 @@ def transformed(
 ) -> ndarray:
     """Return `transform(shape, *parameters)` for float64 parameters that pass `is_valid`."""
     leave_scalars_to_host(size, parameters)
-    arrays = [as_array(x, "biuf").astype(FLOAT64, copy=False) for x in parameters]
+    arrays = [as_floats(x) for x in parameters]
     shape = shape_for(size, arrays)
     with numpy.errstate(all="ignore"):
         arrays[-1] = provided(is_valid(*arrays), arrays[-1])
     terms = [MathValue.of(to_device(x, None, source.stream)) for x in arrays]
     return finish(transform(shape, *terms), size)
+
+
+def as_floats(x: ArrayLike) -> Any:
+    """Convert a real parameter to float64. Host data stays on the host."""
+    found = as_array(x, "biuf")
+    require(found.dtype.itemsize <= FLOAT64.itemsize)
+    return found.astype(FLOAT64, copy=False)
+
+
+def as_counts(x: Any) -> Any:
+    """Convert a parameter to int64. As in NumPy, only an array must do so without loss."""
+    found = as_array(x, "biuf")
+    if isinstance(x, numpy.ndarray) or (isinstance(x, Array) and not core.is_scalar(x)):
+        require(numpy.can_cast(found.dtype, INT64))
+    elif not isinstance(found, Array):
+        require((found > -(2**63)) & (found < 2**63) if found.dtype != BOOL else True)
+    return found.astype(INT64, copy=False)
+
+
+class Parameter(NamedTuple):
+    """An argument of a draw, with a test for its bad elements and the message for those."""
+
+    value: ArrayLike
+    is_bad: Callable[[Any], Any]
+    problem: str
+    convert: Callable[[ArrayLike], Any] = as_floats
+
+
+def _unless(failed: Any, problem: str, x: Any) -> Any:
+    """Return `x`, which has a late ValueError if any of some booleans on the device is true.
+
+    If the host has the booleans, one that is true raises HostOnly instead.
+    """
+    if not isinstance(failed, Array) or (is_on_host(failed) and not capturing()):
+        require(not failed.any())
+        return x
+    check = checked(cast(core.wrap(failed).any(), UINT32), 1, problem, ValueError)
+    return core.wrap(after(to_device(x, None, stream_for([check])), check))
+
+
+def terms_of(
+    source: VariateSource,
+    size: Size,
+    parameters: Sequence[Parameter],
+    together: tuple[Callable[..., Any], str] | None = None,
+) -> tuple[Shape, list[MathValue]]:
+    """Return a draw's shape, and its parameters on the device. Nothing is read back to check them.
+
+    `together` is a further test, which takes all the parameters, and its message.
+    """
+    leave_scalars_to_host(size, [x.value for x in parameters])
+    arrays = [x.convert(x.value) for x in parameters]
+    shape = shape_for(size, arrays)
+    with numpy.errstate(all="ignore"):
+        arrays = [
+            _unless(x.is_bad(array), x.problem, array) for x, array in zip(parameters, arrays)
+        ]
+        if together is not None:
+            arrays[-1] = _unless(together[0](*arrays), together[1], arrays[-1])
+    return shape, [MathValue.of(to_device(x, None, source.stream)) for x in arrays]
 
 
 def standard(

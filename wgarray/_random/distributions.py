@@ -219,18 +219,6 @@ def geometric(source: DeviceSource, p: ArrayLike, size: Size = None) -> ndarray:
     return _of_exponential(source, p, size, lambda p: (p > 0) & (p <= 1), transform)
 
 
-def binomial(source: DeviceSource, n: ArrayLike, p: ArrayLike, size: Size = None) -> ndarray:
-    """Draw single trials, as for a dropout mask. Any other `n` is left to the host."""
-    require(isinstance(n, int | numpy.integer) and int(n) == 1)
-    return transformed(
-        source,
-        size,
-        (p,),
-        lambda p: (p >= 0) & (p <= 1),
-        lambda shape, p: table.less(source.unit(shape), p).astype(INT64),
-    )
-
-
 def _bound(x: object) -> Any:
     """Convert a bound of `integers` to a Python integer or an integer array."""
     if isinstance(x, int | float | numpy.integer | numpy.floating):

@@ -21,7 +21,7 @@ from wgarray._array.ndarray import ndarray
 from wgarray._engine.open_devices import stream_of
 from wgarray._interop.numpy import bit_generator_of, global_random_state
 from wgarray._names import stable
-from wgarray._random import distributions, host, legacy, sampling
+from wgarray._random import distributions, host, legacy, rejection, sampling
 from wgarray._random.arguments import Size
 from wgarray._random.dispatch import GeneratorState, drawn
 from wgarray._random.shared_draws import SharedDraws
@@ -215,7 +215,7 @@ class Generator(_Picklable, numpy.random.Generator, metaclass=_AcceptsNumPy):  #
     def standard_gamma(
         self, shape: ArrayLike, size: Size = None, dtype: DTypeLike = numpy.float64, out: Out = None
     ) -> ndarray: ...
-    @drawn(NumPyGenerator.standard_gamma)
+    @drawn(NumPyGenerator.standard_gamma, rejection.standard_gamma)
     def standard_gamma(
         self, shape: ArrayLike, size: Size = None, dtype: DTypeLike = numpy.float64, out: Out = None
     ) -> float | ndarray:
@@ -380,7 +380,7 @@ class RandomState(_Picklable, numpy.random.RandomState, metaclass=_AcceptsNumPy)
     def standard_gamma(self, shape: float, size: None = None) -> float: ...
     @overload
     def standard_gamma(self, shape: ArrayLike, size: Size = None) -> ndarray: ...
-    @drawn(NumPyRandomState.standard_gamma)
+    @drawn(NumPyRandomState.standard_gamma, rejection.legacy_standard_gamma)
     def standard_gamma(self, shape: ArrayLike, size: Size = None) -> float | ndarray:
         """Draw as `gamma` does, with a scale of 1."""
 

@@ -13,9 +13,10 @@ from wgarray._array import core, indexing
 from wgarray._array.convert import to_device
 from wgarray._array.core import Array, require_writeable
 from wgarray._array.ndarray import ndarray
+from wgarray._codegen.step import ceil_div
 from wgarray._core.node import IndexFacts
 from wgarray._core.value import Value
-from wgarray._dtypes import FLOAT64, INT64, is_float, is_integer
+from wgarray._dtypes import FLOAT64, INT64, UINT32, UINT64, is_float, is_integer
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.common import as_shape, require_cast
 from wgarray._numpy.sorting.sort import as_indices
@@ -39,10 +40,11 @@ from wgarray._random.arguments import (
 from wgarray._random.sources import DeviceSource, VariateSource
 from wgarray._types import ArrayLike
 
-# Choosing without replacement sorts the whole population. From one that is both this large and
-# this many times the sample, the host picks the positions, in a time that follows the sample.
-LARGE_POPULATION = 1 << 22
-SPARSE_RATIO = 16
+# A sample without replacement that is this many times smaller than its population is drawn with
+# replacement and half as many again, and this many more. Each draw is a repeat with a chance below
+# 1 / SPARSE_RATIO, so by Chernoff's bound, too few are distinct with a chance below 2 ** -128.
+SPARSE_RATIO = 8
+SPARE_DRAWS = 64
 
 
 def _count(x: Any) -> int | None:
@@ -70,6 +72,21 @@ def _weights(source: VariateSource, p: Any, population: int, needed: int) -> Mat
     return MathValue.of(to_device(p, None, source.stream))
 
 
+def _first_distinct(source: DeviceSource, population: int, count: int) -> Value:
+    """Draw a few positions without replacement, in a time that does not follow the population."""
+    total = count + ceil_div(count, 2) + SPARE_DRAWS
+    drawn = source.integers((total,), 0, population, UINT32 if population < 2**32 else UINT64)
+    turns = sorting_order(drawn, 0, bound=population)
+    rising = MathValue.of(reordered(drawn, turns, 0))
+    later, earlier = (views.section(rising, 0, part) for part in (slice(1, None), slice(-1)))
+    is_repeat = table.equal(MathValue.of(later), earlier)
+    # The sort is stable, so this sends all but the first of equal draws to the back.
+    rest = MathValue.of(views.section(turns, 0, slice(1, None)))
+    assign(rest, table.where(is_repeat, total, rest))
+    firsts = views.section(sorting_order(turns, 0, bound=total + 1), 0, slice(count))
+    return reordered(rising, firsts, 0)
+
+
 def _positions(
     source: DeviceSource, population: int, shape: Shape, replace: bool, p: ArrayLike | None
 ) -> Value:
@@ -81,7 +98,9 @@ def _positions(
         found = source.integers(shape, 0, population, INT64)
         found._storage.node.facts = IndexFacts(0, population - 1, False)
         return found
-    if weights is None:
+    if weights is None and population >= SPARSE_RATIO * (count + SPARE_DRAWS):
+        order = _first_distinct(source, population, count)
+    elif weights is None:
         order = source.order((population,))
     elif replace:
         totals = scan(SUM, weights, 0)
@@ -111,9 +130,8 @@ def choice(
         items = _elements(source, a)
         axis = normalize_axis_index(axis, items.ndim)
         population = items.shape[axis]
-    is_sparse = population > max(LARGE_POPULATION, SPARSE_RATIO * math.prod(shape))
     found: Any  # on the device, or on the host until it has indexed `items`
-    if isinstance(source, DeviceSource) and (replace or p is not None or not is_sparse):
+    if isinstance(source, DeviceSource):
         found = core.wrap(_positions(source, population, shape, bool(replace), p))
     else:
         require(items is not None)

@@ -11,7 +11,7 @@ from typing import overload
 from numpy.random import Generator as NumPyGenerator
 
 from wgarray._array.ndarray import ndarray
-from wgarray._random import distributions
+from wgarray._random import distributions, rejection
 from wgarray._random.arguments import Size
 from wgarray._random.dispatch import GeneratorState, drawn
 from wgarray._types import ArrayLike
@@ -24,7 +24,7 @@ class SharedDraws(GeneratorState):
     def beta(self, a: float, b: float, size: None = None) -> float: ...
     @overload
     def beta(self, a: ArrayLike, b: ArrayLike, size: Size = None) -> ndarray: ...
-    @drawn(NumPyGenerator.beta)
+    @drawn(NumPyGenerator.beta, rejection.beta)
     def beta(self, a: ArrayLike, b: ArrayLike, size: Size = None) -> float | ndarray:
         """Draw numbers in [0, 1] with density proportional to x**(a - 1) * (1 - x)**(b - 1)."""
 
@@ -32,7 +32,7 @@ class SharedDraws(GeneratorState):
     def binomial(self, n: float, p: float, size: None = None) -> int: ...
     @overload
     def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> ndarray: ...
-    @drawn(NumPyGenerator.binomial, distributions.binomial)
+    @drawn(NumPyGenerator.binomial, rejection.binomial)
     def binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> int | ndarray:
         """Draw the number of successes in `n` trials that each succeed with probability `p`."""
 
@@ -44,11 +44,11 @@ class SharedDraws(GeneratorState):
     def chisquare(self, df: float, size: None = None) -> float: ...
     @overload
     def chisquare(self, df: ArrayLike, size: Size = None) -> ndarray: ...
-    @drawn(NumPyGenerator.chisquare)
+    @drawn(NumPyGenerator.chisquare, rejection.chisquare)
     def chisquare(self, df: ArrayLike, size: Size = None) -> float | ndarray:
         """Draw sums of `df` squared standard normal numbers."""
 
-    @drawn(NumPyGenerator.dirichlet)
+    @drawn(NumPyGenerator.dirichlet, rejection.dirichlet)
     def dirichlet(self, alpha: ArrayLike, size: Size = None) -> ndarray:
         """Draw vectors of shares that add up to 1, with concentrations `alpha`."""
 
@@ -64,7 +64,7 @@ class SharedDraws(GeneratorState):
     def f(self, dfnum: float, dfden: float, size: None = None) -> float: ...
     @overload
     def f(self, dfnum: ArrayLike, dfden: ArrayLike, size: Size = None) -> ndarray: ...
-    @drawn(NumPyGenerator.f)
+    @drawn(NumPyGenerator.f, rejection.f)
     def f(self, dfnum: ArrayLike, dfden: ArrayLike, size: Size = None) -> float | ndarray:
         """Draw ratios of two chi-square numbers, each over its degrees of freedom."""
 
@@ -72,7 +72,7 @@ class SharedDraws(GeneratorState):
     def gamma(self, shape: float, scale: float = 1.0, size: None = None) -> float: ...
     @overload
     def gamma(self, shape: ArrayLike, scale: ArrayLike = 1.0, size: Size = None) -> ndarray: ...
-    @drawn(NumPyGenerator.gamma)
+    @drawn(NumPyGenerator.gamma, rejection.gamma)
     def gamma(self, shape: ArrayLike, scale: ArrayLike = 1.0, size: Size = None) -> float | ndarray:
         """Draw positive numbers with density proportional to x**(shape - 1) * exp(-x / scale)."""
 
@@ -162,7 +162,7 @@ class SharedDraws(GeneratorState):
     def negative_binomial(self, n: float, p: float, size: None = None) -> int: ...
     @overload
     def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> ndarray: ...
-    @drawn(NumPyGenerator.negative_binomial)
+    @drawn(NumPyGenerator.negative_binomial, rejection.negative_binomial)
     def negative_binomial(self, n: ArrayLike, p: ArrayLike, size: Size = None) -> int | ndarray:
         """Draw the number of failures before `n` successes of probability `p`."""
 
@@ -172,7 +172,7 @@ class SharedDraws(GeneratorState):
     def noncentral_chisquare(
         self, df: ArrayLike, nonc: ArrayLike, size: Size = None
     ) -> ndarray: ...
-    @drawn(NumPyGenerator.noncentral_chisquare)
+    @drawn(NumPyGenerator.noncentral_chisquare, rejection.noncentral_chisquare)
     def noncentral_chisquare(
         self, df: ArrayLike, nonc: ArrayLike, size: Size = None
     ) -> float | ndarray:
@@ -184,7 +184,7 @@ class SharedDraws(GeneratorState):
     def noncentral_f(
         self, dfnum: ArrayLike, dfden: ArrayLike, nonc: ArrayLike, size: Size = None
     ) -> ndarray: ...
-    @drawn(NumPyGenerator.noncentral_f)
+    @drawn(NumPyGenerator.noncentral_f, rejection.noncentral_f)
     def noncentral_f(
         self, dfnum: ArrayLike, dfden: ArrayLike, nonc: ArrayLike, size: Size = None
     ) -> float | ndarray:
@@ -214,7 +214,7 @@ class SharedDraws(GeneratorState):
     def poisson(self, lam: float = 1.0, size: None = None) -> int: ...
     @overload
     def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> ndarray: ...
-    @drawn(NumPyGenerator.poisson)
+    @drawn(NumPyGenerator.poisson, rejection.poisson)
     def poisson(self, lam: ArrayLike = 1.0, size: Size = None) -> int | ndarray:
         """Draw counts of independent events, of which `lam` are expected."""
 
@@ -246,7 +246,7 @@ class SharedDraws(GeneratorState):
     def standard_t(self, df: float, size: None = None) -> float: ...
     @overload
     def standard_t(self, df: ArrayLike, size: Size = None) -> ndarray: ...
-    @drawn(NumPyGenerator.standard_t)
+    @drawn(NumPyGenerator.standard_t, rejection.standard_t)
     def standard_t(self, df: ArrayLike, size: Size = None) -> float | ndarray:
         """Draw numbers from Student's distribution with `df` degrees of freedom."""
 

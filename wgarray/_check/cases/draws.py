@@ -1,5 +1,6 @@
 """Random numbers, beside NumPy's own PCG64 and a Philox that is written in NumPy."""
 
+import math
 from collections.abc import Iterator
 
 import numpy
@@ -7,7 +8,7 @@ import numpy
 import wgarray
 from wgarray._check.case import Case, for_dtypes
 from wgarray._check.comparison import Comparison
-from wgarray._check.promises import REAL_ULP, exactly, within_ulp
+from wgarray._check.promises import REAL_ULP, exactly, on_device, within_ulp
 from wgarray._dtypes import FLOAT32, UINT64, DType
 from wgarray._types import HostArray
 
@@ -52,4 +53,28 @@ def _philox() -> Iterator[Comparison]:
     )
 
 
-CASES = [*for_dtypes("random-pcg64", _pcg64, "float32 float64"), Case("random-philox", _philox)]
+def _rejection() -> Iterator[Comparison]:
+    """Compare the shares of draws up to some points with the exact distribution functions."""
+    points, rng = numpy.arange(40.0), wgarray.random.device_rng(SEED)
+    laws = {
+        "gamma(0.5, 20)": [math.erf(math.sqrt(x / 20)) for x in points],
+        "gamma(2, 5)": 1 - (1 + points / 5) * numpy.exp(-points / 5),
+        "poisson(3)": numpy.cumsum([3**k / math.factorial(k) / math.exp(3) for k in range(40)]),
+        "binomial(40, 0.5)": numpy.cumsum([math.comb(40, k) / 2**40 for k in range(40)]),
+    }
+
+    def draws() -> dict[str, wgarray.ndarray]:
+        gammas = rng.gamma(0.5, 20, COUNT), rng.gamma(2, 5, COUNT)
+        return dict(zip(laws, (*gammas, rng.poisson(3, COUNT), rng.binomial(40, 0.5, COUNT))))
+
+    allowed = numpy.asarray(2.5 / math.sqrt(COUNT))  # one seed in 100,000 would exceed this
+    for label, found in on_device(draws).items():
+        shares = (found[:, None] <= points).mean(0)
+        yield Comparison(label, (points,), shares, numpy.asarray(laws[label]), allowed)
+
+
+CASES = [
+    *for_dtypes("random-pcg64", _pcg64, "float32 float64"),
+    Case("random-philox", _philox),
+    Case("random-rejection", _rejection),
+]
