@@ -27,9 +27,12 @@ class Gate:
         writable: Whether the view may be written with no further notice.
         is_watched: Whether each array that takes a view must be passed to `watch` at once. If not,
             it is passed when it is first used on the device.
+        is_deferred: Whether the array is a selection by a mask that has not been computed yet.
     """
 
     __slots__ = ("is_watched", "readable", "writable")
+
+    is_deferred = False
 
     def __init__(self) -> None:
         self.readable: Home | None = None

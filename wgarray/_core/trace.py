@@ -86,6 +86,7 @@ class Trace(Generic[Mark]):
         is_optional: Whether its marks may be dropped from a value that another library needs.
         lanes: In `vmap`, the number of each element within the batch.
         links: What ties the copies that stand in for views to their arrays, while it is open.
+        before_closing: What to call once its work has returned, while it is still open.
     """
 
     differentiates = False
@@ -98,6 +99,7 @@ class Trace(Generic[Mark]):
         self.depth = 0
         self.open = False
         self.links: list[Link] = []
+        self.before_closing: list[Callable[[], None]] = []
 
     def run_inside(self, work: Callable[[], T]) -> T:
         """Call `work` with this as the innermost trace.
@@ -112,7 +114,10 @@ class Trace(Generic[Mark]):
                 outermost.add(self)
                 for prepare in before_outermost:
                     prepare()
-            return work()
+            found = work()
+            while self.before_closing:
+                self.before_closing.pop()()
+            return found
         finally:
             self.depth, self.open = before
             try:

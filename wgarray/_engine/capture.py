@@ -35,6 +35,7 @@ from wgarray._errors import TracingError, user_line, with_user_line
 from wgarray._layouts import Layout
 
 _BLANK = -1  # the number of a placeholder that an inner trace made
+RECENT_EQUATIONS = 256
 
 
 class _OtherThreads(Trace[bool]):
@@ -200,6 +201,14 @@ class CaptureTrace(Trace[None]):
                 )
             )
         return Reference(number, x._layout, x._offset)
+
+    def equation_of(self, number: int) -> Equation | None:
+        """Return the equation that defines a value, if it is recent and alike in each replay."""
+        if number not in self._scalars:
+            for equation in self._equations[: -RECENT_EQUATIONS - 1 : -1]:
+                if number in equation.results:
+                    return equation
+        return None
 
     def is_constant(self, storage: Storage) -> bool:
         """Return whether a storage's contents depend on no input, and so can be read."""
