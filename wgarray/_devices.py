@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from wgarray import _config
 from wgarray._array.convert import home_named, stream_named
+from wgarray._array.masks.deferred import realise_all
 from wgarray._engine.open_devices import open_streams
 from wgarray._runtime.adapters import Device, DeviceLike, all_devices, preferring
 from wgarray._runtime.stats import counters
@@ -49,6 +50,7 @@ def synchronize() -> None:
     A late error, such as a bad index, is raised here only in the thread that caused it, and only if
     no read has raised it yet.
     """
+    realise_all()
     for stream in open_streams():
         stream.synchronize()
 
@@ -58,6 +60,7 @@ def empty_cache() -> None:
 
     The host copies of large arrays are dropped too, if the device has the same elements.
     """
+    realise_all()
     for stream in open_streams():
         stream.flush()
         stream.run_locked(stream.free_cached_arrays)

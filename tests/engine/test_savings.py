@@ -36,9 +36,9 @@ def test_roll_of_views_and_into_itself():
 def test_mask_is_counted_once_until_it_is_written():
     def update(np, z, c):
         mask = c > 0
-        z[mask] = z[mask] * 2 + c[mask]
+        z[mask] = z[mask] * 2 + c[mask][::-1]  # reversing a selection needs its length
         mask[0] = True
-        z[mask] -= c[mask]
+        z[mask] -= c[mask][::-1]
         return z
 
     z, c = sample((6, 9)), sample((6, 9), seed=1)

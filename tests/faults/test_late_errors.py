@@ -43,7 +43,8 @@ def in_another_thread(work):
 READS = [
     repr, numpy.asarray, numpy.array, pickle.dumps, bytes,
     lambda y: y.tolist(), lambda y: float(y[0, 0]), lambda y: bool((y > 0).any()),
-    lambda y: y[y > 0], lambda y: wg.save(io.BytesIO(), y), lambda y: numpy.from_dlpack(y),
+    lambda y: len(y[y > 0]), lambda y: float(y[y > 0].sum()),
+    lambda y: wg.save(io.BytesIO(), y), lambda y: numpy.from_dlpack(y),
     lambda y: in_another_thread(y.tolist), lambda y: numpy.arange(9)[y.argmax()],
 ]  # fmt: skip
 

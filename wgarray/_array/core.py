@@ -21,13 +21,33 @@ if TYPE_CHECKING:
     from wgarray._array.ndarray import ndarray
 
 
+class Deferral(Gate):
+    """The gate of an array whose length is not yet known, and which has no storage or layout.
+
+    Attributes:
+        dtype: The array's dtype.
+        ndim: Its number of axes.
+    """
+
+    __slots__ = ("dtype", "ndim")
+
+    is_deferred = True
+    dtype: DType
+    ndim: int
+
+    def realise(self, x: Array) -> None:
+        """Give the array its elements, unless it has another gate by then."""
+        raise NotImplementedError
+
+
 class Array(Value):
     """The base class of arrays and device scalars: a value as users see it.
 
     The subclasses in the `ndarray` module add NumPy's methods.
 
     An array that NumPy made has no storage, layout or offset until they are asked for, since
-    making them would take longer than most small operations do.
+    making them would take longer than most small operations do. Nor has a selection by a mask,
+    whose length only the device knows.
 
     Attributes:
         _host_view: A NumPy view of the elements, a NumPy scalar, or None. Its shape and dtype are
@@ -56,13 +76,19 @@ class Array(Value):
     def dtype(self) -> DType:
         """The type of the elements, as a NumPy dtype."""
         data = self._host_view
-        return self._layout.dtype if data is None else data.dtype
+        if data is not None:
+            return data.dtype
+        gate = self._gate
+        return self._layout.dtype if gate is CLOSED or not gate.is_deferred else gate.dtype  # type: ignore[attr-defined]
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
         data = self._host_view
-        return len(self._layout.shape) if data is None else data.ndim
+        if data is not None:
+            return data.ndim
+        gate = self._gate
+        return len(self._layout.shape) if gate is CLOSED or not gate.is_deferred else gate.ndim  # type: ignore[attr-defined]
 
     @property
     def size(self) -> int:
@@ -71,8 +97,11 @@ class Array(Value):
         return self._layout.size if data is None else data.size
 
     def _complete(self, name: str) -> object:
-        """Work out and return an attribute that an array on the host was made without."""
-        if name == "_storage":
+        """Work out and return an attribute that an array was made without."""
+        if name in ("_storage", "_layout", "_offset") and self._gate.is_deferred:
+            while isinstance(gate := self._gate, Deferral):
+                gate.realise(self)
+        elif name == "_storage":
             self._make_storage()
         elif name in ("_layout", "_offset"):
             self._describe_view()

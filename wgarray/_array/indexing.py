@@ -289,10 +289,15 @@ def _set_masked(x: Array, mask: Array, value: Value) -> None:
     """Write one value or row wherever a mask is true, without counting those places."""
     check_mask(mask.shape, x.shape, 0)
     row = fitted(value, x.shape[mask.ndim :])
-    if not mask.size:
-        return
-    spread = MathValue.of(views.unsqueeze(mask, range(mask.ndim, x.ndim)))
-    assign(x, table.where(spread, row, x))
+    if mask.size:
+        put_where(x, 0, mask, row)
+
+
+def put_where(x: Value, axis: int, mask: Value, value: Value) -> None:
+    """Write a value that broadcasts to `x`, where a mask over the axes from `axis` on is true."""
+    spread = MathValue.of(views.unsqueeze(mask, range(mask.ndim, x.ndim - axis)))
+    with stream_for([x]).lock:  # or another thread's write to the other places could be lost
+        assign(x, table.where(spread, value, x))
 
 
 def _repeats_agree(value: Value, view: Value) -> bool:
@@ -309,9 +314,8 @@ def _must_fit(given: DType, x: Array, key: Index) -> bool:
     return not any(shape_of(item) or isinstance(item, bool) for item in items)
 
 
-def put(x: Array, key: Index, new: ArrayLike) -> None:
-    """Do `x[key] = new`."""
-    require_writeable(x)
+def written_value(x: Array, key: Index, new: ArrayLike) -> Value:
+    """Return the value of `x[key] = new` on the device of `x`, and in its dtype."""
     if isinstance(new, numpy.integer):
         new = numpy.array(
             new.item() if _must_fit(new.dtype, x, key) else new.astype(x.dtype), x.dtype
@@ -326,9 +330,15 @@ def put(x: Array, key: Index, new: ArrayLike) -> None:
     stream = x._storage.node.stream
     try:
         is_number = type(new) in (int, float)
-        value = fill((), new, x.dtype, stream) if is_number else to_device(new, x.dtype, stream)
+        return fill((), new, x.dtype, stream) if is_number else to_device(new, x.dtype, stream)
     except HostOnly:
-        value = to_device(numpy.asarray(new, x.dtype), None, stream)
+        return to_device(numpy.asarray(new, x.dtype), None, stream)
+
+
+def put(x: Array, key: Index, new: ArrayLike) -> None:
+    """Do `x[key] = new`."""
+    require_writeable(x)
+    value = written_value(x, key, new)
     if isinstance(key, Array) and key.dtype == BOOL and value.ndim <= x.ndim - key.ndim:
         _set_masked(x, key, value)
         return

@@ -37,6 +37,7 @@ from wgarray._array.neighbours import is_foreign
 from wgarray._array.operators import in_place, scalar_binary, scalar_unary, with_foreign
 from wgarray._array.protocols import Lender, call
 from wgarray._array.ufunc import ufunc
+from wgarray._core.home import CLOSED
 from wgarray._core.trace import capturing, device_only_scopes, requires_grad
 from wgarray._core.value import Value
 from wgarray._dtypes import ON_DEVICE, DType, component, is_inexact, is_integer, kind_of
@@ -155,7 +156,10 @@ class ndarray(Methods, Lender, metaclass=_ArrayType):
     def dtype(self) -> DType:
         """The type of the elements, as a NumPy dtype. Setting it reinterprets their bits."""
         data = self._host_view
-        return self._layout.dtype if data is None else data.dtype
+        if data is not None:
+            return data.dtype
+        gate = self._gate
+        return self._layout.dtype if gate is CLOSED or not gate.is_deferred else gate.dtype  # type: ignore[attr-defined]
 
     @dtype.setter
     def dtype(self, dtype: DTypeLike) -> None:

@@ -27,6 +27,7 @@ from wgarray._array.hosted import (
     host_result,
     is_large_on_device,
 )
+from wgarray._array.masks.elementwise import apply_ufunc, update
 from wgarray._array.neighbours import is_for_host_library, is_foreign, wraps_arrays
 from wgarray._array.placement import charge, is_rented, place
 from wgarray._array.quick_calls import small_product
@@ -62,6 +63,7 @@ UFUNCS = {
 }  # fmt: skip
 
 _QUICK_OPERANDS = (Array, float, int)  # the commonest operands, none of which is foreign
+_PYTHON_REALS = (float, int)
 _SEQUENCES = (list, tuple, str, bytes)
 
 
@@ -100,6 +102,13 @@ def _placed(name: str, swap: bool) -> Callable[[ndarray, Any], ndarray]:
     is_power, is_equality = name == "pow" and not swap, name in ("eq", "ne")
 
     def method(self: ndarray, other: Any) -> Any:
+        if self._gate.is_deferred or (isinstance(other, Array) and other._gate.is_deferred):
+            if is_power and type(other) is int and other == 2:
+                found = apply_ufunc(registry[numpy.square], self)
+            else:
+                found = apply_ufunc(registry[original], *((other, self) if swap else (self, other)))
+            if found is not None:
+                return found
         if not isinstance(other, _QUICK_OPERANDS):
             if is_foreign(other):
                 return with_foreign(name, self, other, swap)
@@ -146,8 +155,13 @@ def binary(name: str, swap: bool = False) -> Method:
         if home is None:
             if (
                 is_power
+                or (self._gate is not CLOSED and self._gate.is_deferred)
                 or type(self._storage) is not Storage
-                or not isinstance(other, _QUICK_OPERANDS)
+                or (
+                    other._gate is not CLOSED and other._gate.is_deferred
+                    if isinstance(other, Array)
+                    else not isinstance(other, _PYTHON_REALS)
+                )
             ):
                 return otherwise(self, other)
             is_large = self._layout.size > policy.limit
@@ -316,6 +330,8 @@ def in_place(name: str) -> Method:
     def method(self: ndarray, other: Any) -> ndarray:
         home, a = self._gate.readable, self._host_view
         if home is None:
+            if self._gate.is_deferred and update(registry[UFUNCS[name]], self, other):
+                return self
             if self._layout.size > policy.limit and type(self._storage) is Storage:
                 return on_device(self, other)
         elif not device_only_scopes and self._writeable and a.size <= policy.limit:

@@ -29,6 +29,7 @@ from wgarray._array.hosted import (
 )
 from wgarray._array.index_parsing import basic_view, is_integer
 from wgarray._array.indexing import Index
+from wgarray._array.masks import picking
 from wgarray._array.placement import charge, is_rented, place
 from wgarray._array.traced_slices import has_traced_slice
 from wgarray._core.home import CLOSED, Home
@@ -65,6 +66,8 @@ def getitem(self: ndarray, key: Any) -> ndarray:
     gate, data = self._gate, self._host_view
     home = gate.readable
     if home is None or device_only_scopes:
+        if gate.is_deferred and (view := picking.deferred_view(self, key)) is not None:
+            return view
         storage = self._storage
         if storage.mirror is None and (basic := basic_view(self._layout, key)) and basic[0].shape:
             x = new_object(type(self))
@@ -77,7 +80,7 @@ def getitem(self: ndarray, key: Any) -> ndarray:
             x._writeable = self._writeable
             return x
         if type(key) is type(self) and is_large_on_device(key):
-            return indexing.get(self, key)
+            return picking.get(self, key)
         return placed_getitem(self, key)
     kind = type(key)
     if kind is tuple:
@@ -175,10 +178,10 @@ def _is_view(x: Array, key: object) -> bool:
 def placed_getitem(x: Array, key: Index) -> ndarray:
     """Return `x[key]` for an array or a scalar in any place, and any index."""
     if policy.limit < 0 or (device_only_scopes and capturing()) or has_traced_slice(key):
-        return indexing.get(x, key)
+        return picking.get(x, key)
     key = _with_integers(key)
     if not _is_view(x, key):
-        return place(_GET, indexing.get, (x, key), {})
+        return place(_GET, picking.get, (x, key), {})
     mirror = x._storage.mirror
     if x._gate.readable is None and mirror is not None:
         with mirror.home.lock:
@@ -194,9 +197,12 @@ def setitem(self: ndarray, key: Any, value: Any) -> None:
     if not gate.writable or device_only_scopes or not self._writeable:
         if type(key) is int and type(value) is type(self) and _shuffled(self, key, value):
             return None
-        if (type(value) is type(self) and is_large_on_device(value)) or (
-            type(key) is type(self) and is_large_on_device(key)
-        ):
+        if type(value) is type(self):
+            if value._gate.is_deferred and picking.put_deferred(self, key, value):
+                return None
+            if is_large_on_device(value):
+                return picking.put(self, key, value)
+        if type(key) is type(self) and is_large_on_device(key):
             return indexing.put(self, key, value)
         if gate is CLOSED and is_rented(self) and not work.has_mask(key):
             size = value.size if isinstance(value, Array) else 1
@@ -311,9 +317,11 @@ def _is_among(x: Array, key: Any) -> bool:
 
 def placed_setitem(x: Array, key: Index, value: ArrayLike) -> None:
     """Do `x[key] = value` for an array in any place, and any index and value."""
+    if type(value) is type(x) and value._gate.is_deferred and picking.put_deferred(x, key, value):
+        return None
     if policy.limit < 0 or (device_only_scopes and capturing()) or has_traced_slice(key):
-        return indexing.put(x, key, value)
+        return picking.put(x, key, value)
     if isinstance(value, numpy.floating) and x.dtype not in _INEXACT:
         value = value.item()  # it must then fit, as on the device
-    place(_SET, indexing.put, (x, _with_integers(key), value), {})
+    place(_SET, picking.put, (x, _with_integers(key), value), {})
     return None

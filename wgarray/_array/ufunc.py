@@ -29,6 +29,8 @@ from wgarray._array.errstate import Lenient, check_ufunc, checked_call, strict_k
 from wgarray._array.fallback import defer, on_host
 from wgarray._array.hosted import NUMBERS, PLACED_CLASSES, as_parameter, host_result
 from wgarray._array.lending import copy_out
+from wgarray._array.masks.deferred import is_deferred
+from wgarray._array.masks.elementwise import apply_ufunc
 from wgarray._array.neighbours import foreign_among
 from wgarray._array.placement import charge, is_rented, place
 from wgarray._array.quick_calls import quick_call
@@ -142,6 +144,8 @@ class ufunc:
         if kind in PLACED_CLASSES:
             home, data = x._gate.readable, x._host_view
             if home is None:
+                if x._gate.is_deferred and (found := apply_ufunc(self, x)) is not None:
+                    return found
                 if x._layout.size > policy.limit and type(x._storage) is Storage:
                     return self._unary(x)
                 if self.nout == 1 and is_rented(x):
@@ -165,6 +169,11 @@ class ufunc:
         if type(first) in PLACED_CLASSES:
             home, a = first._gate.readable, first._host_view
             if home is None:
+                is_selected = first._gate.is_deferred or (
+                    type(second) in PLACED_CLASSES and second._gate.is_deferred
+                )
+                if is_selected and (found := apply_ufunc(self, x, y)) is not None:
+                    return found
                 if first._layout.size > policy.limit and type(first._storage) is Storage:
                     return self._binary(x, y)
                 if self.nout == 1 and isinstance(second, Array | float | int) and is_rented(first):
@@ -187,6 +196,8 @@ class ufunc:
                     return host_result(found, home)
         elif _are_numbers((x, y), {}):
             return self._original(x, y)
+        if is_deferred(y) and (found := apply_ufunc(self, x, y)) is not None:
+            return found
         return quick_call(self._host_rule, self._binary, (x, y), {})
 
     def _call_with(self, /, *args: object, **kwargs: object) -> ndarray:
@@ -441,6 +452,9 @@ class DeviceUfunc(ufunc):
     """A ufunc that NumPy lacks, and that therefore runs on the device however small the work."""
 
     def __call__(self, *args: ArrayLike | None, **kwargs: object) -> ndarray:
+        is_selected = not kwargs and len(args) == self.nin and any(map(is_deferred, args))
+        if is_selected and (found := apply_ufunc(self, *args)) is not None:
+            return found
         if not kwargs and len(args) == self.nin == 1:
             return self._unary(args[0])
         return self._call(args, kwargs)

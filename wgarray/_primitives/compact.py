@@ -16,14 +16,13 @@ from wgarray._primitives.reduce import MAX, SUM
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import scan
 
+UNKNOWN_SHAPE = "the shape of a result depends on values"
+FIXED_SHAPE_REMEDY = "keep the shape fixed with `where`, or do this step outside"
+
 
 def _read_last(totals: Value) -> int:
     """Read the last of some running totals back to the host."""
-    require_known(
-        totals,
-        "the shape of a result depends on values",
-        "keep the shape fixed with `where`, or do this step outside",
-    )
+    require_known(totals, UNKNOWN_SHAPE, FIXED_SHAPE_REMEDY)
     storage, width = totals._storage, totals.dtype.itemsize
     end = storage.node.layout.nbytes
     return int(transfers.read(storage, end - width, end).view(totals.dtype)[0])

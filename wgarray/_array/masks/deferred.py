@@ -1,0 +1,312 @@
+"""Arrays whose length is the count of a mask, and is not yet known.
+
+Such an array has no storage. Its gate is an expression over snapshots, which has two readings:
+
+- `spread` computes it at every place of the mask, true or not. A write or a reduction through the
+  same mask then drops the other places, and nothing waits for the device.
+- `realise` counts the mask, and computes it for the selected elements alone. Whatever asks for the
+  array's storage or layout does this, so no other code needs to know of deferral.
+
+With the mask's axes taken as one, both readings have the same axes. So a step of the expression is
+an ordinary call of device code, which serves for either.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import math
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy
+
+from wgarray._array import indexing
+from wgarray._array.core import Array, Deferral, classes, new_object, wrap
+from wgarray._array.errstate import strict_kinds
+from wgarray._array.masks.mask import Mask
+from wgarray._core.trace import Trace, capturing
+from wgarray._core.value import Value
+from wgarray._dtypes import DType
+from wgarray._engine.apply import share
+from wgarray._engine.capture import uncaptured
+from wgarray._engine.fusion import INSTRUCTION_BYTES
+from wgarray._layouts import Shape
+from wgarray._primitives import views
+
+if TYPE_CHECKING:
+    from wgarray._array.ndarray import ndarray
+
+Step = Callable[..., Any]
+
+MAX_DEPTH = 256  # of an expression, beyond which it is made real
+MAX_SPREADS = 4  # of one expression, beyond which its result may be worth keeping
+
+# A deferred array keeps its sources alive, so it is made real once its thread has made some more
+# selections: as many as would hold HELD_BYTES, within these bounds. That does not depend on when
+# arrays are collected, which could otherwise change the order of a sum.
+MIN_LIFETIME, MAX_LIFETIME = 8, 64
+HELD_BYTES = 256 << 20
+
+_serials = itertools.count()
+
+
+class Selected(Deferral):
+    """One step of an expression over the selections by a mask. Its elements never change.
+
+    Attributes:
+        mask: The mask.
+        shape: The shape that it would have if all of the mask were true.
+        axis: The axis whose length is unknown.
+        step: The function that computes it from its operands, or None for a selection itself.
+        operands: Other steps, and snapshots that broadcast along `axis`. A selection has just its
+            source, which has the mask's axes from `axis` on.
+        cost: Roughly the instructions for each element.
+        parent: For a view, the deferred array that it views.
+        is_flat: Whether it and all its steps have one axis, so that the mask may keep its own.
+        traces: The transforms that follow its sources.
+        expiry: The time of its thread's clock at which it is made real.
+        array: Returns the array that has it as a gate, or None.
+        real: Its selected elements, if they were computed on the way to another step's.
+        spreads: How often it has been spread.
+    """
+
+    __slots__ = (
+        "array", "axis", "cost", "depth", "expiry", "is_flat", "mask", "operands", "parent", "real",
+        "serial", "shape", "spreads", "step", "traces",
+    )  # fmt: skip
+
+    array: Callable[[], Array | None]
+    depth: int
+    expiry: int
+    is_flat: bool
+    traces: frozenset[Trace[Any]]
+
+    def __init__(
+        self,
+        mask: Mask,
+        shape: Shape,
+        axis: int,
+        dtype: DType,
+        step: Step | None,
+        operands: Sequence[Any],
+        cost: float = 0,
+    ) -> None:
+        self.readable, self.writable, self.is_watched = None, False, False
+        self.mask, self.shape, self.axis = mask, shape, axis
+        self.dtype, self.ndim = dtype, len(shape)
+        self.step, self.operands, self.cost = step, operands, cost
+        self.parent: ndarray | None = None
+        self.real: Value | None = None
+        self.serial, self.spreads = next(_serials), 0
+        depth, expiry, is_flat = 0, _recent.clock + MAX_LIFETIME, len(shape) == 1
+        traces = _NO_TRACES
+        for x in operands:
+            if type(x) is Selected:
+                depth, expiry = max(depth, x.depth + 1), min(expiry, x.expiry)
+                is_flat, traces = is_flat and x.is_flat, traces | x.traces if x.traces else traces
+            elif isinstance(x, Array) and x._gate.readable is None and x._storage.marks:
+                traces |= {trace for trace in x._storage.marks if trace.open}
+        self.depth, self.expiry, self.is_flat, self.traces = depth, expiry, is_flat, traces
+
+    @property
+    def trailing(self) -> int:
+        """The number of axes after the unknown one."""
+        return self.ndim - self.axis - 1
+
+    def attach(self, x: Array) -> None:
+        """Make this the gate of an array, and see to it that the array is made real in time."""
+        self.array = reference = weakref.ref(x)
+        if self.mask.refusal is None:
+            _recent.add(reference)
+            for trace in self.traces:  # afterwards, they would not see its operations
+                trace.before_closing.append(functools.partial(_realise_referent, reference))
+        x._gate = self
+
+    def new_array(self) -> ndarray:
+        """Return a deferred array of these elements."""
+        x, parent = new_object(classes["array"]), self.parent
+        x._host_view = None
+        x._base = parent if parent is None or parent._base is None else parent._base
+        x._writeable = parent is None or parent._writeable
+        self.attach(x)
+        return x
+
+    def realise(self, x: Array) -> None:
+        if self.mask.refusal is None and capturing() is not None:
+            with uncaptured():
+                return self.realise(x)
+        self.mask.count()
+        with numpy.errstate(all="ignore") if strict_kinds() else contextlib.nullcontext():
+            if self.parent is None:
+                found = share(self.real or self._evaluate(self._steps(), Selected._selected))
+            else:
+                assert self.step is not None
+                self.parent._storage  # noqa: B018  # asking for it makes the parent real
+                found = self.step(self.parent)
+        with self.mask.value._storage.node.stream.lock:
+            if x._gate is self:  # or another thread has updated it
+                x._point_at(found)
+        return None
+
+    def spread(self, traffic: int = 0, may_keep_axes: bool = False) -> ndarray | None:
+        """Return the elements at all places of the mask, or None if it is better to count those.
+
+        `traffic` is the bytes that the caller moves. With `may_keep_axes`, a flat expression has
+        the shape of the mask, which spares a copy of any source that is not contiguous.
+        """
+        steps, arithmetic, is_repeated = self._steps(), 0.0, False
+        slowdown = self.mask.value._storage.node.stream.target.slowdown
+        for x in steps:
+            size, width = math.prod(x.shape), x.dtype.itemsize
+            if x.step is None:
+                traffic += size * width
+            else:
+                arithmetic += size * x.cost * slowdown(x.dtype) * max(1, width // 4)
+                x.spreads += 1
+                is_repeated = is_repeated or x.spreads > MAX_SPREADS
+        if self.mask.is_better_counted(traffic, arithmetic * INSTRUCTION_BYTES, is_repeated):
+            return None
+        keeps_axes = may_keep_axes and self.is_flat
+        return self._evaluate(steps, Selected._source if keeps_axes else Selected._flattened)
+
+    def _source(self) -> ndarray:
+        return self.operands[0]
+
+    def _flattened(self) -> ndarray:
+        return wrap(views.reshape(self.operands[0], self.shape))
+
+    def _selected(self) -> ndarray:
+        mask = wrap(self.mask.value)
+        key = (*[slice(None)] * self.axis, mask) if self.axis else mask
+        return indexing.get(self.operands[0], key)
+
+    def _steps(self) -> dict[Selected, int]:
+        """Return all the steps of the expression, each with the number of times that it is read."""
+        reads, pending = {self: 1}, [self]
+        while pending:
+            for x in pending.pop().operands:
+                if type(x) is Selected:
+                    if x not in reads:
+                        pending.append(x)
+                    reads[x] = reads.get(x, 0) + 1
+        return reads
+
+    def _evaluate(self, reads: dict[Selected, int], leaf: Callable[[Selected], ndarray]) -> ndarray:
+        """Run the steps in order. Each result is dropped after its last read, so that it fuses."""
+        results: dict[Selected, ndarray] = {}
+        is_real = leaf is Selected._selected
+
+        def read(x: Selected) -> ndarray:
+            reads[x] -= 1
+            return results[x] if reads[x] else results.pop(x)
+
+        for x in sorted(reads, key=lambda x: x.serial):
+            if is_real and x.real is not None:
+                for operand in x.operands:
+                    if type(operand) is Selected:
+                        read(operand)
+                results[x] = wrap(x.real)
+                continue
+            if x.step is None:
+                results[x] = leaf(x)
+            else:
+                results[x] = x.step(*[read(y) if type(y) is Selected else y for y in x.operands])
+            holder = x.array() if is_real and x is not self else None
+            if holder is not None and holder._gate is x:  # it may be wanted again
+                x.real = share(results[x])
+        return results[self]
+
+
+_NO_TRACES: frozenset[Trace[Any]] = frozenset()
+
+
+def _realise_referent(reference: Callable[[], Array | None]) -> None:
+    if (x := reference()) is not None and x._gate.is_deferred:
+        x._storage  # noqa: B018  # asking for it makes the array real
+
+
+class _Recent(threading.local):
+    """The deferred arrays that one thread has made.
+
+    Attributes:
+        clock: The time by which they expire. Each selection advances it.
+        mask: Returns the mask of the latest selection, if that is still in use.
+        arrays: Weak references to them, oldest first.
+    """
+
+    def __init__(self) -> None:
+        self.clock = 0
+        self.mask: Callable[[], Mask | None] = lambda: None
+        self.arrays: list[weakref.ref[Array]] = []
+        self.prune_at = 64
+
+    def add(self, reference: weakref.ref[Array]) -> None:
+        self.arrays.append(reference)
+        if len(self.arrays) > self.prune_at:
+            self.realise(lambda gate: False)
+
+    def realise(self, is_due: Callable[[Selected], bool]) -> None:
+        """Make some arrays real, and forget those that are real or gone."""
+        kept = {}
+        for reference in tuple(self.arrays):
+            if (x := reference()) is not None and type(gate := x._gate) is Selected:
+                if is_due(gate):
+                    with contextlib.suppress(Exception):  # the array's next use raises it again
+                        _realise_referent(reference)
+                else:
+                    kept[id(x)] = reference
+        self.arrays, self.prune_at = list(kept.values()), 2 * len(kept) + 64
+
+
+_recent = _Recent()
+
+
+def realise_all() -> None:
+    """Make this thread's deferred arrays real, so that they hold no sources and leave no work."""
+    _recent.realise(lambda gate: True)
+
+
+def selection(source: ndarray, axis: int, array: Value) -> ndarray:
+    """Return the deferred selection from a snapshot, by a mask over its axes from `axis` on."""
+    mask = _recent.mask()
+    if mask is None or mask.refusal or capturing() is not None or not mask.is_in(array):
+        mask = Mask(array)
+        _recent.mask = weakref.ref(mask)
+    shape = (*source.shape[:axis], array.size, *source.shape[axis + array.ndim :])
+    gate = Selected(mask, shape, axis, source.dtype, None, (source,))
+    if mask.refusal is None:
+        lifetime = HELD_BYTES // (source._storage.node.layout.nbytes + array.size)
+        clock = _recent.clock = _recent.clock + 1
+        gate.expiry = clock + min(max(lifetime, MIN_LIFETIME), MAX_LIFETIME)
+        if _recent.arrays:
+            _recent.realise(lambda gate: gate.expiry <= clock)
+    return gate.new_array()
+
+
+def expression_of(x: object) -> Selected | None:
+    """Return the expression of a deferred array, if more may be built on it here and now."""
+    gate = x._gate if isinstance(x, Array) else None
+    if type(gate) is not Selected:
+        return None
+    if gate.parent is not None and expression_of(gate.parent) is not gate.operands[0]:
+        return None  # the array that it views may have been written
+    if gate.mask.refusal is None and (
+        capturing() is not None or gate.depth >= MAX_DEPTH or strict_kinds()
+    ):
+        return None
+    return gate
+
+
+def is_deferred(x: object) -> bool:
+    """Return whether `x` is an array whose length is not yet known."""
+    return isinstance(x, Array) and x._gate.is_deferred
+
+
+def share_a_mask(expressions: Iterable[Selected]) -> bool:
+    """Return True only if some expressions have equal masks, on axes that broadcast together."""
+    first, *others = expressions
+    return all(x.trailing == first.trailing and first.mask.equals(x.mask) for x in others)
