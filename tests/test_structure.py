@@ -21,7 +21,7 @@ LAYERS = [
     {"_interop.numpy", "_interop.pandas", "_interop.python", "_interop.wgpu"},
     {"_interop.calls"},
     {"_interop.f2py"},
-    {"_drafts", "_help", "_locks"},
+    {"_drafts", "_help", "_locks", "_sizes"},
     {"_config", "_dtypes", "_errors", "_layouts", "_lru", "_names", "_report", "_script", "_types"},
     {"_orders", "_shader_source", "tree"},
     {"_runtime", "_codegen"},

@@ -53,17 +53,25 @@ class Op(Generic[Params]):
 
     `Primitive.op` interns ops, so they compare by identity. An op has the fields of its `OpSpec`,
     except that a write has `is_write` set, and the layout of operand 0 as its `result`. With
-    `is_large`, an operand or the result has more elements than small work touches.
+    `is_large`, an operand or the result has more elements than small work touches. Its `form` is
+    None, and its `sizes` are unset, until `form_of` has parted the two.
     """
 
     __slots__ = (
-        "cost", "fingerprint", "inline", "is_large", "is_write", "loop", "operands", "params",
-        "primitive", "products", "reads", "result", "weight",
+        "cost", "fingerprint", "form", "inline", "is_large", "is_write", "loop", "operands",
+        "params", "primitive", "products", "reads", "result", "sizes", "weight",
     )  # fmt: skip
 
+    sizes: tuple[int, ...]
+
     def __init__(
-        self, primitive: Primitive[Params, Any], operands: tuple[Layout, ...], params: Params
+        self,
+        primitive: Primitive[Params, Any],
+        operands: tuple[Layout, ...],
+        params: Params,
+        is_queued: bool = True,
     ) -> None:
+        """Make an op. Unless it `is_queued`, it is only for planning, and has no weight."""
         self.primitive = primitive
         self.params = params
         self.operands = operands
@@ -71,11 +79,16 @@ class Op(Generic[Params]):
         self.is_write = spec.result is None
         self.result = spec.result or operands[0]
         self.loop, self.reads, self.inline, self.cost, self.products = spec[1:]
-        self.is_large = max([layout.size for layout in (*operands, self.result)]) > SMALL_WORK
-        nbytes = max([layout.nbytes for layout in (*operands, self.result)])
+        self.fingerprint = 0  # until `compute_fingerprint` is called
+        self.form: object = None
+        if not is_queued:
+            return
+        size, nbytes = self.result.size, self.result.nbytes
+        for layout in operands:
+            size, nbytes = max(size, layout.size), max(nbytes, layout.nbytes)
+        self.is_large = size > SMALL_WORK
         self.weight = min(MAX_WEIGHT, 1 + nbytes // WEIGHT_BYTES)
         self.weight += min(MAX_PRODUCT_WEIGHT, spec.products // WEIGHT_PRODUCTS)
-        self.fingerprint = 0  # until `compute_fingerprint` is called
 
     def compute_fingerprint(self) -> int:
         """Hash the op's name and layouts into 64 bits that are the same in every process."""
@@ -151,6 +164,10 @@ class Primitive(Generic[Params, Residuals]):
         spans_buffers: Whether its steps are loops or one reduction, which the planner can cut up
             for arrays that lie in several buffers, as it can every inline operation. Other
             primitives are applied by `apply_bounded`.
+        is_resizable: Whether `abstract_eval` and the lowering may be given a `Size` for each size
+            and stride, so that one formula plans it for many. They must then put no size in a
+            shader's key, nor look one up among constants other than 0 and 1. Its parameters hold
+            no size, unless they are just a layout.
     """
 
     has_effect = False
@@ -160,6 +177,7 @@ class Primitive(Generic[Params, Residuals]):
     is_linear = False
     finishes_cotangents = False
     spans_buffers = False
+    is_resizable = False
 
     def __init__(self) -> None:
         self.op: Callable[[tuple[Layout, ...], Params], Op[Params]] = lru_cache(CACHE_SIZE)(

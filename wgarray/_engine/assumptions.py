@@ -1,15 +1,18 @@
 """What a plan takes for granted about offsets, which are not part of its key."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy
 
 from wgarray import _layouts
 from wgarray._codegen.step import Place, Word
+from wgarray._dtypes import DType
 from wgarray._engine.program import Words
-from wgarray._layouts import Layout, Shape
+from wgarray._layouts import Shape
 
-Views = tuple[Layout, Word, Layout, Word]  # two views of one block, each with its offset
+Walk = tuple[Shape, DType]  # the strides and the dtype of a view
+Views = tuple[Shape, Walk, Word, Walk, Word]  # two views of one block and shape, with their offsets
 
 
 class Conditions(NamedTuple):
@@ -24,8 +27,8 @@ class Conditions(NamedTuple):
 class Assumptions:
     """Answers the planner's questions about offsets, and notes what the answers rest on."""
 
-    def __init__(self, words: Words) -> None:
-        self._words: list[int] = words.tolist()
+    def __init__(self, words: Sequence[int]) -> None:
+        self._words = words
         self._distances: dict[tuple[int, int], None] = {}
         self._apart: dict[Views, None] = {}
         self._ranges: dict[int, tuple[int, int, int]] = {}
@@ -47,8 +50,7 @@ class Assumptions:
             self._ranges[number] = number, max(low, now + least), min(high, now + most)
 
     def _views(self, shape: Shape, a: Place, b: Place) -> Views:
-        first, second = (_layouts.strided(shape, p.strides, p.dtype) for p in (a, b))
-        return first, a.offset, second, b.offset
+        return shape, (a.strides, a.dtype), a.offset, (b.strides, b.dtype), b.offset
 
     def is_same(self, a: Place, b: Place) -> bool:
         """Return whether two places are the same elements in this flush."""
@@ -79,8 +81,11 @@ class Assumptions:
         return Conditions._make(map(tuple, parts))
 
 
-def _apart(words: list[int], a: Layout, at: Word, b: Layout, bt: Word) -> bool:
+def _apart(
+    words: Sequence[int], shape: Shape, first: Walk, at: Word, second: Walk, bt: Word
+) -> bool:
     """Return whether two views of one block are disjoint, given a program's words."""
+    a, b = _layouts.strided(shape, *first), _layouts.strided(shape, *second)
     start = (words[at.number] + at.plus) * a.dtype.itemsize
     return _layouts.disjoint(a, b, (words[bt.number] + bt.plus) * b.dtype.itemsize - start)
 
@@ -93,10 +98,8 @@ class Guard:
         # Views that keep their distance stay apart, so one vector comparison usually settles all.
         pairs = list(distances) + [
             pair
-            for a, at, b, bt in apart
-            for pair in (
-                [(at.number, bt.number)] if a.dtype == b.dtype else [(at.number, 0), (bt.number, 0)]
-            )
+            for _, (_, a), at, (_, b), bt in apart
+            for pair in ([(at.number, bt.number)] if a == b else [(at.number, 0), (bt.number, 0)])
         ]
         self._first, self._second = numpy.array(pairs, numpy.intp).reshape(-1, 2).T.copy()
         self._expected = self._differences(numpy.array(words, numpy.uint32))

@@ -1,6 +1,7 @@
 """Plans: programs compiled to plain data. Making one needs a `Target`, but no device."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from wgarray._codegen.step import Binder, Word
@@ -41,13 +42,18 @@ class Plan(NamedTuple):
 
 
 def make_plan(
-    program: Program, target: Target, options: Options, max_effort: float = math.inf
+    program: Program,
+    target: Target,
+    options: Options,
+    max_effort: float = math.inf,
+    words: Sequence[int] = (),
 ) -> Plan:
     """Fuse, schedule and allocate a program, and write its shaders.
 
-    A dispatch whose effort exceeds `max_effort` gets a shader that can run in parts.
+    A dispatch whose effort exceeds `max_effort` gets a shader that can run in parts. If
+    `words` are given, they stand in for the program's own.
     """
-    assumptions = Assumptions(program.words)
+    assumptions = Assumptions(words or program.words.tolist())
     schedule = Schedule(program, target, assumptions, options)
     blocks = schedule.blocks
     kept = [(n, blocks[node]) for n, node in enumerate(program.nodes) if node in program.kept]

@@ -104,8 +104,8 @@ class RowStep(ElementwiseStep):
             binder.buffers(),
             template,
             writes,
-            self.geometry.along,
-            self.runs,
+            int(self.geometry.along),
+            int(self.runs),
             is_full,
         )
         return binder.launch(source, count)

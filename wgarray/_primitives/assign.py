@@ -31,6 +31,8 @@ from wgarray._types import HostArray
 class _Empty(Primitive[Layout, None]):
     """Makes an array and leaves it uninitialised. Its parameter is the layout of the result."""
 
+    is_resizable = True
+
     def abstract_eval(self, operands: tuple[Layout, ...], params: Layout) -> OpSpec:
         return OpSpec(params, (), ())
 
@@ -45,6 +47,7 @@ class _Assign(BroadcastingPrimitive[None, None]):
     parameters.
     """
 
+    is_resizable = True
     overwrites = True
     spans_buffers = True
 

@@ -45,6 +45,7 @@ class _Check(BroadcastingPrimitive[None, None]):
     the axis, the code of the error, and what becomes the number of its bit. It has no parameters.
     """
 
+    is_resizable = True
     has_effect = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: None) -> OpSpec:
@@ -65,6 +66,7 @@ class _After(Primitive[None, Value]):
     Its derivatives depend on the check too. It has no parameters.
     """
 
+    is_resizable = True
     is_linear = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: None) -> OpSpec:

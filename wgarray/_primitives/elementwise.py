@@ -100,6 +100,8 @@ class _Fill(Primitive[Layout, None]):
     It has no operands. Its parameter is the layout of the result, and its one scalar is the value.
     """
 
+    is_resizable = True
+
     def abstract_eval(self, operands: tuple[Layout, ...], params: Layout) -> OpSpec:
         return OpSpec(params, params.shape, (), inline=True, cost=0)
 
@@ -113,6 +115,8 @@ class _Positions(Primitive[Layout, None]):
     It has no operands, and its parameter is that layout. Distances are counted in elements, modulo
     2 ** 32, and then converted to the layout's dtype.
     """
+
+    is_resizable = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: Layout) -> OpSpec:
         reads = (Read(None, _layouts.moving_strides(params)),)
@@ -129,6 +133,7 @@ class _Cast(BroadcastingPrimitive[tuple[DType, bool], None]):
     They are a plain tuple, which is quicker to build than a named one.
     """
 
+    is_resizable = True
     is_linear = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: tuple[DType, bool]) -> OpSpec:
@@ -181,6 +186,7 @@ class _Map(BroadcastingPrimitive[Signature, dict[str, Value]]):
     derivatives use, by the names that the scalar table gives them.
     """
 
+    is_resizable = True
     computes = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: Signature) -> OpSpec:

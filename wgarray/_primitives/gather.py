@@ -36,6 +36,7 @@ class _Gather(BroadcastingPrimitive[bool, Value]):
     element is read twice.
     """
 
+    is_resizable = True
     is_linear = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: bool) -> OpSpec:
@@ -78,6 +79,7 @@ class _Scatter(BroadcastingPrimitive[str, list[Value]]):
     `Store.atomic` of the write: empty, "Max" or "Add".
     """
 
+    is_resizable = True
     spans_buffers = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: str) -> OpSpec:

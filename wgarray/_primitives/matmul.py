@@ -100,6 +100,8 @@ class _Matmul(BilinearPrimitive[Derivatives]):
     which their products are summed. Its parameter says which of the three are derivatives.
     """
 
+    is_resizable = True
+
     def abstract_eval(self, operands: tuple[Layout, ...], params: Derivatives) -> OpSpec:
         a, b = operands
         batch = _layouts.broadcast_shapes([a.shape[:-2], b.shape[:-2]])

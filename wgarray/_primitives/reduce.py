@@ -158,6 +158,7 @@ class _Reduce(Primitive[ReduceParams, tuple[Value, ...]]):
     inline, and its one scalar is the identity.
     """
 
+    is_resizable = True
     computes = True
     spans_buffers = True
 

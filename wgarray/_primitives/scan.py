@@ -37,6 +37,7 @@ class _PrefixScan(Primitive[ScanParams, list[Value]]):
     other fold that is being differentiated.
     """
 
+    is_resizable = True
     computes = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: ScanParams) -> OpSpec:

@@ -46,6 +46,7 @@ from wgarray._kernels.reduce import Reducer, reduction_steps
 from wgarray._kernels.thread_groups import ThreadGroup, bind_thread_groups
 from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
+from wgarray._sizes import called_afresh
 
 MAX_DEPTH = 8192  # the longest share of K, which bounds the loop count and the rounding error
 MIN_DEPTH = 32  # the shortest share of K that is split off for speed
@@ -88,6 +89,7 @@ def _tiles_for(target: Target, dtype: DType) -> list[tuple[Tile, tuple[float, fl
     return tiles[-1:] if target.few_registers or needs_little_code(target, dtype) else tiles
 
 
+@called_afresh
 def choose_tiling(
     target: Target, dtype: DType, batch: int, m: int, n: int, k: int, room: int
 ) -> tuple[Tile | None, int]:
