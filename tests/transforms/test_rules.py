@@ -9,7 +9,7 @@ from transform_cases import COMPLEX, REAL, attention_in_a_loop, quantized
 
 import wgarray as wg
 from wgarray._core.primitive import Primitive
-from wgarray._primitives import random_bits
+from wgarray._primitives import random_bits, seeded
 from wgarray._primitives.linalg import jacobi, qr
 
 pytestmark = pytest.mark.native_only
@@ -78,7 +78,14 @@ def primitives(base=Primitive):
 
 
 # These run only inside a decomposition, which has rules as a whole, or read only a constant.
-NEVER_TRANSFORMED = (jacobi._Jacobi, qr._Householder, qr._Reflect, random_bits._Pcg64)
+NEVER_TRANSFORMED = (
+    jacobi._Jacobi,
+    qr._Householder,
+    qr._Reflect,
+    random_bits._Pcg64,
+    seeded._Twister,
+    seeded._Sample,
+)
 WITHOUT_OPERANDS = ("_Fill", "_Positions", "_Empty", "_Chirp")
 WITH_INTEGER_RESULTS = ("_Check", "_Search")
 DIFFERENTIATED_AS_A_ROUTINE = ("_Attention",)

@@ -36,7 +36,7 @@ def philox(key: Expr, counter: Uint128) -> Uint128:
 
 
 @wgsl_function
-def _multiply(x: Expr, y: Expr) -> Uint128:
+def multiply(x: Expr, y: Expr) -> Uint128:
     """Return the whole product of two uint64."""
     (x0, x1), (y0, y1) = ([half.to(UINT64) for half in split_words(z)] for z in (x, y))
     lowest = x0 * y0
@@ -48,7 +48,7 @@ def _multiply(x: Expr, y: Expr) -> Uint128:
 @wgsl_function
 def _multiply_add(x: Uint128, y: Uint128, z: Uint128) -> Uint128:
     """Return x * y + z, modulo 2 ** 128."""
-    product = _multiply(x.low, y.low)
+    product = multiply(x.low, y.low)
     low = product.low + z.low
     carry = (low < z.low).to(UINT64)
     return Uint128(low, product.high + x.low * y.high + x.high * y.low + z.high + carry)
@@ -59,8 +59,8 @@ def below(bits: Uint128, span: Expr) -> Expr:
 
     No value is likelier than another by more than one part in 2 ** 64, so none need be rejected.
     """
-    upper = _multiply(bits.high, span)
-    carries = upper.low + _multiply(bits.low, span).high < upper.low
+    upper = multiply(bits.high, span)
+    carries = upper.low + multiply(bits.low, span).high < upper.low
     return select(span == 0, bits.high, upper.high + carries.to(UINT64))
 
 

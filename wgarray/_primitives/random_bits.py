@@ -2,7 +2,8 @@
 
 import functools
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy
 
@@ -174,16 +175,15 @@ def _jump_table(stream: Stream, far_count: int) -> Value:
     return Value(storage, _layouts.dense((), UINT64))
 
 
-def pcg64(
-    layout: Layout, state: int, increment: int, buffered: int | None, stream: Stream
-) -> Value:
-    """Return PCG64's next outputs as uint64, or their halves as uint32.
+def pcg64(layout: Layout, state: Mapping[str, Any], stream: Stream) -> Value:
+    """Return the outputs that follow a state of NumPy's PCG64 as uint64, or their halves as uint32.
 
-    The halves start with the `buffered` one, if there is one.
+    The halves start with the one that the state has buffered, if there is one.
     """
+    start, increment = state["state"]["state"], state["state"]["inc"]
     stream.check_size(layout)
     steps = layout.nbytes // 8 + 1
     table = _jump_table(stream, max(MIN_FAR, 1 << (steps >> NEAR_BITS).bit_length()))
-    scalars = b"".join(x.to_bytes(16, "little") for x in (state, pcg64_stride(state, increment)))
-    scalars += struct.pack("<2I", *((2, 0) if buffered is None else (1, buffered)))
+    scalars = b"".join(x.to_bytes(16, "little") for x in (start, pcg64_stride(start, increment)))
+    scalars += struct.pack("<2I", *((1, state["uinteger"]) if state["has_uint32"] else (2, 0)))
     return apply(_PCG64_BITS.op((table._layout,), layout), (table,), scalars)

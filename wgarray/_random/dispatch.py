@@ -1,7 +1,7 @@
 """The choice, for each call of a generator's method, of where its numbers are drawn.
 
-A generator follows one of two random sequences. A seeded one gives exactly NumPy's numbers, most of
-which must be drawn on the host. An unseeded one, or a `device_rng`, draws arrays from Philox on the
+A generator follows one of two random sequences. A seeded one gives NumPy's numbers, and the device
+computes large draws of those. An unseeded one, or a `device_rng`, draws arrays from Philox on the
 device. Either leaves distributions with no device code to NumPy, and single numbers too, except in
 traced code.
 
@@ -11,6 +11,7 @@ seed must give the same numbers wherever work is placed.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import math
@@ -36,6 +37,8 @@ from wgarray._names import Function, declared_as
 from wgarray._placement.rules import draw_rule
 from wgarray._primitives.elementwise import cast
 from wgarray._random import distributions, host, legacy, sampling
+from wgarray._random.seeded import variates
+from wgarray._random.seeded.draws import BY_METHOD
 from wgarray._random.sources import DeviceSource, ExactSource, VariateSource, can_jump
 from wgarray._random.state import DeviceBitGenerator, PhiloxState
 
@@ -127,6 +130,7 @@ def _method(
     parameters = list(signature.parameters)[1:]
     before_size = parameters.index("size") if "size" in parameters else 0
     rule = draw_rule(original, parameters)
+    follow = BY_METHOD.get(original)
     takes_lengths = name in ("rand", "randn")
     # The quick way for small arrays takes no argument after `size`, and no method that lacks one.
     most_arguments = before_size + 1 if "size" in parameters else -1
@@ -142,7 +146,19 @@ def _method(
             return ExactSource(self._host, given)
         return None
 
+    def may_follow(self: GeneratorState, args: Sequence[object], kwargs: Keywords) -> bool:
+        """Return whether a draw is seeded, and may be large enough for the device to compute."""
+        if self._active_philox() is not None or innermost_hiding_trace() is not None:
+            return False
+        sizes = [x.size for x in (*args, *kwargs.values()) if isinstance(x, Array | numpy.ndarray)]
+        count = max([rule.estimate(rule.work, args, kwargs) if rule.work else 0, *sizes])
+        return count >= variates.FEWEST and variates.can_follow(self._host)
+
     def draw_arrays(self: GeneratorState, /, *args: object, **kwargs: object) -> object:
+        if follow is not None and may_follow(self, args, kwargs):
+            with contextlib.suppress(HostOnly):
+                seeded = variates.SeededSource(self._host, (*args, *kwargs.values()))
+                return follow(seeded, *args, **kwargs)
         source = on_device and source_for(self, (*args, *kwargs.values()))
         if on_device and source:
             try:

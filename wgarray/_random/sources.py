@@ -12,7 +12,7 @@ from wgarray._core.trace import innermost_hiding_trace
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT64, UINT32, DType
 from wgarray._engine.stream import Stream
-from wgarray._interop.numpy import global_random_state
+from wgarray._interop.numpy import bit_generator_of, global_random_state
 from wgarray._layouts import Layout, Shape
 from wgarray._locks import cached_property
 from wgarray._primitives import random_bits
@@ -20,6 +20,7 @@ from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import table, transcendental
 from wgarray._primitives.sort import sorting_order
 from wgarray._random import host
+from wgarray._random.seeded.sequences import is_pcg64_known, pcg64_after
 from wgarray._random.state import Blocks, PhiloxState, blocks_keyed_by
 
 
@@ -58,21 +59,10 @@ class VariateSource:
 
 def _pcg64_bits(bit_generator: Any, layout: Layout, stream: Stream) -> Value:
     """Compute the next outputs of PCG64 on the device, and move the host's state past them."""
-    with bit_generator.lock:
-        whole = bit_generator.state
-        start, increment = whole["state"]["state"], whole["state"]["inc"]
-        buffered = whole["uinteger"] if whole["has_uint32"] else None
-        bits = random_bits.pcg64(layout, start, increment, buffered, stream)
-        steps, in_halves = layout.size, layout.dtype == UINT32
-        if in_halves and layout.size:
-            halves = layout.size - whole["has_uint32"]
-            steps, whole["has_uint32"] = (halves + 1) // 2, halves % 2
-        moved = random_bits.pcg64_jump(steps) * random_bits.pcg64_stride(start, increment)
-        end = whole["state"]["state"] = (start + moved) % random_bits.PCG_MODULUS
-        if in_halves and steps:  # the last output's high half stays in the state, even if spent
-            folded = (end >> 64 ^ end) % 2**64
-            whole["uinteger"] = ((folded << 64 | folded) >> (end >> 122) + 32) % 2**32
-        bit_generator.state = whole
+    with stream.lock, bit_generator.lock:  # in the order of a draw on the host
+        state = bit_generator.state
+        bits = random_bits.pcg64(layout, state, stream)
+        bit_generator.state = pcg64_after(state, layout.size, layout.dtype == UINT32)
     return bits
 
 
@@ -85,8 +75,8 @@ class ExactBitGenerator(numpy.random.PCG64):
 
 def can_jump(generator: object) -> bool:
     """Return whether a generator runs on PCG64, whose outputs the device can compute."""
-    bits = getattr(generator, "bit_generator", None)
-    return type(bits) in (numpy.random.PCG64, ExactBitGenerator)
+    kind = type(bit_generator_of(generator))
+    return kind in (numpy.random.PCG64, ExactBitGenerator) and is_pcg64_known()
 
 
 class ExactSource(VariateSource):
@@ -102,7 +92,7 @@ class ExactSource(VariateSource):
         if not can_jump(self.generator):
             return self._drawn("random", shape, dtype)
         layout = _layouts.dense(shape, random_bits.bits_for(dtype))
-        bits = host.draw(_pcg64_bits, self.generator.bit_generator, layout, self.stream)
+        bits = host.draw(_pcg64_bits, bit_generator_of(self.generator), layout, self.stream)
         return random_bits.unit(bits, dtype)
 
     def normal(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:

@@ -1,15 +1,21 @@
-"""Random numbers, beside NumPy's own PCG64 and a Philox that is written in NumPy."""
+"""Random numbers, beside NumPy's own generators and a Philox that is written in NumPy."""
 
+import copy
 import math
 from collections.abc import Iterator
 
 import numpy
 
 import wgarray
+from wgarray._array.convert import download
 from wgarray._check.case import Case, for_dtypes
 from wgarray._check.comparison import Comparison
 from wgarray._check.promises import REAL_ULP, exactly, on_device, within_ulp
-from wgarray._dtypes import FLOAT32, UINT64, DType
+from wgarray._dtypes import FLOAT32, FLOAT64, UINT64, DType, is_float
+from wgarray._engine.open_devices import stream_of
+from wgarray._random.seeded import samplers
+from wgarray._random.seeded.samplers import SeededSampler
+from wgarray._random.seeded.sequences import SEGMENT, HostGenerator
 from wgarray._types import HostArray
 
 SEED = 7
@@ -23,6 +29,28 @@ def _pcg64(dtype: DType) -> Iterator[Comparison]:
         lambda: {label: wgarray.random.default_rng(SEED).random(count, dtype)},
         reference=lambda: {label: numpy.random.default_rng(SEED).random(count, dtype)},
     )
+
+
+def _seeded(generator: HostGenerator, count: int, *chosen: SeededSampler) -> Iterator[Comparison]:
+    """Compare samplers with NumPy's. A user's draw would fall back to the host if they differed."""
+    twin = copy.deepcopy(generator)
+    for sampler in chosen:
+        got = download(samplers.draw(generator, sampler, count, stream_of()))
+        want = sampler.on_host(twin, count)
+        allowed = 2 * numpy.spacing(abs(want)) if is_float(want.dtype) else None
+        yield Comparison(sampler.form.rule.__name__, (), got, want, allowed)
+
+
+def _ziggurats(dtype: DType) -> Iterator[Comparison]:
+    chosen = [samplers.ziggurat(f"standard_{name}", dtype) for name in ("normal", "exponential")]
+    return _seeded(numpy.random.default_rng(SEED), samplers.TRIAL_SIZE, *chosen)
+
+
+def _twister() -> Iterator[Comparison]:
+    generator = numpy.random.RandomState(SEED)
+    integers = [samplers.bounded(most, UINT64, True) for most in (600, 10**18)]
+    yield from _seeded(generator, samplers.TRIAL_SIZE, samplers.POLAR, *integers)
+    yield from _seeded(generator, SEGMENT, samplers.uniform(FLOAT64))  # this takes one jump
 
 
 def _first_blocks() -> list[HostArray]:
@@ -75,6 +103,8 @@ def _rejection() -> Iterator[Comparison]:
 
 CASES = [
     *for_dtypes("random-pcg64", _pcg64, "float32 float64"),
+    *for_dtypes("random-ziggurats", _ziggurats, "float32 float64"),
+    Case("random-twister", _twister),
     Case("random-philox", _philox),
     Case("random-rejection", _rejection),
 ]

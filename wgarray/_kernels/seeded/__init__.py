@@ -1,0 +1,1 @@
+"""Kernels that follow the random sequences of NumPy's seeded generators."""

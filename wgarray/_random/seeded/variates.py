@@ -1,0 +1,134 @@
+"""The standard variates of a large seeded draw, from which its distribution's formula starts."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy
+
+from wgarray._array.convert import home_among
+from wgarray._core.policy import policy
+from wgarray._core.value import Value
+from wgarray._dtypes import FLOAT64, DType
+from wgarray._interop.numpy import bit_generator_of
+from wgarray._layouts import Shape
+from wgarray._placement.rules import device_slack
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import MathValue
+from wgarray._primitives.scalar import table, transcendental
+from wgarray._primitives.seeded import nearest_log
+from wgarray._random.arguments import require
+from wgarray._random.seeded import samplers, sequences
+from wgarray._random.seeded.samplers import SeededSampler
+from wgarray._random.seeded.sequences import HostGenerator
+from wgarray._random.sources import ExactSource, can_jump
+
+# NumPy makes a draw of fewer numbers, wherever work is placed, since the device must be waited for.
+FEWEST = 1 << 16
+
+# It takes a `SeededSource` or its like on the host, a shape, and a distribution's parameters.
+Formula: TypeAlias = Callable[..., Any]
+
+
+def can_follow(generator: object) -> bool:
+    """Return whether the device can compute the outputs of a generator's bit generator."""
+    return type(bit_generator_of(generator)) is numpy.random.MT19937 or can_jump(generator)
+
+
+class SeededSource(ExactSource):
+    """A source of NumPy's variates that the device computes.
+
+    Each method raises HostOnly, and draws nothing, if NumPy should make the draw.
+    """
+
+    # The functions that a formula may use.
+    log, exp, power = nearest_log, transcendental.exp, transcendental.power
+    sqrt, where, less = table.sqrt, table.where, table.less
+
+    def __init__(self, generator: HostGenerator, arguments: Sequence[object]) -> None:
+        super().__init__(generator, arguments)
+        self.is_legacy = sequences.is_legacy(generator)
+
+    def require_gain(self, count: int, dtype: DType) -> None:
+        """Raise HostOnly unless the device should draw this many numbers of a dtype."""
+        require(count >= FEWEST)
+        if policy.limit >= 0:
+            device = home_among(self._arguments).device
+            require(device.kind != "software" and count >= FEWEST * device_slack(device, [dtype]))
+
+    def _sampled(
+        self, sampler: SeededSampler, shape: Shape, trial: SeededSampler | None = None
+    ) -> MathValue:
+        count = math.prod(shape)
+        self.require_gain(count, sampler.form.dtype)
+        found = samplers.draw(self.generator, sampler, count, self.stream, trial)
+        return MathValue.of(views.reshape(found, shape))
+
+    def unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
+        if not can_jump(self.generator):
+            return self._sampled(samplers.uniform(dtype), shape)
+        self.require_gain(math.prod(shape), dtype)
+        return super().unit(shape, dtype)
+
+    def positive_unit(self, shape: Shape) -> MathValue:
+        """Draw variates that are uniform in (0, 1), and so have logarithms."""
+        return self._sampled(samplers.uniform(FLOAT64, True), shape)
+
+    def normal(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
+        sampler = samplers.POLAR if self.is_legacy else samplers.ziggurat("standard_normal", dtype)
+        return self._sampled(sampler, shape)
+
+    def exponential(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
+        if self.is_legacy:
+            return _by_inversion(self, shape)
+        return self._sampled(samplers.ziggurat("standard_exponential", dtype), shape)
+
+    def quotient_of_normals(self, shape: Shape) -> MathValue:
+        """Draw pairs of normal variates, and divide the first of each by the second."""
+        pairs = self.normal((*shape, 2))
+        strides = pairs._layout.strides[:-1]
+        first, second = (views.restride(pairs, shape, strides, k) for k in range(2))
+        return MathValue.of(first) / second
+
+    def offsets(self, shape: Shape, most: int, dtype: DType) -> Value:
+        """Draw unsigned integers from 0 to a positive `most`, as for a result of a dtype."""
+        key = most, dtype, self.is_legacy
+        return self._sampled(samplers.bounded(*key), shape, samplers.bounded_trial(*key))
+
+
+def _by_inversion(source: Any, shape: Shape) -> Any:
+    return -source.log(1 - source.unit(shape))
+
+
+def _on_host(generator: HostGenerator) -> SimpleNamespace:
+    """Return what a formula needs of a `SeededSource`, but on the host."""
+    names = "log", "exp", "power", "sqrt", "where", "less"
+    found = SimpleNamespace(**{name: getattr(numpy, name) for name in names})
+    found.unit, found.normal = generator.random, generator.standard_normal
+    found.positive_unit = functools.partial(samplers.positive_units, generator)
+    found.quotient_of_normals = lambda count: numpy.divide(*found.normal((count, 2)).T)
+    found.exponential = generator.standard_exponential
+    if sequences.is_legacy(generator):
+        found.exponential = functools.partial(_by_inversion, found)
+    return found
+
+
+def agree(is_legacy: bool, ours: Callable[[Any], Any], numpys: Callable[[Any], Any]) -> bool:
+    """Return whether two draws on the host have nearly the same values, and leave one state."""
+    kind = numpy.random.RandomState if is_legacy else numpy.random.Generator
+    first, second = (kind(numpy.random.PCG64(0)) for _ in range(2))
+    is_near = numpy.allclose(ours(first), numpys(second), rtol=1e-12, atol=1e-12)
+    return is_near and sequences.state_of(first) == sequences.state_of(second)
+
+
+@functools.cache
+def is_numpys(is_legacy: bool, name: str, formula: Formula, parameters: int) -> bool:
+    """Return whether a formula is the one by which a method of NumPy's makes its numbers."""
+    example, count = (0.5, 1.5, 4.0)[:parameters], 100
+    return agree(
+        is_legacy,
+        lambda generator: formula(_on_host(generator), count, *example),
+        lambda generator: getattr(generator, name)(*example, size=count),
+    )
