@@ -386,6 +386,47 @@ def test_a_write_to_a_view_that_a_transform_has_left_behind_raises(size, either)
     assert view[:2].tolist() == (x + 0)[:2].tolist() == [2, 4]
 
 
+def copying_from(view):
+    def step(x):
+        x += 10
+        x[0] = view[1]
+        return x.sum()
+
+    return step
+
+
+STALE_READS = {
+    "jit": lambda x, step: wg.jit(step)(x),
+    "jit of a closure": lambda x, step: wg.jit(lambda: step(x))(),
+    "a replay": lambda x, step: [*map(wg.jit(step), [x + 0, x])],
+    "vmap": lambda x, step: wg.vmap(step)(x.reshape(2, -1)),
+    "grad": lambda x, step: wg.grad(lambda factor: step(x) * factor)(2.0),
+    "jvp": lambda x, step: wg.jvp(lambda factor: doubling_by(x, factor) + step(x), (2.0,), (1.0,)),
+    "loop": lambda x, step: wg.fori_loop(0, 2, lambda i, carry: step(x), 0.0),
+    "checkpoint": lambda x, step: wg.grad(wg.checkpoint(lambda factor: step(x) * factor))(2.0),
+    "cond": lambda x, step: wg.jit(lambda y: wg.cond(y > 0, lambda: step(x), x.sum))(1.0),
+}
+
+
+@pytest.mark.parametrize("run", STALE_READS.values(), ids=STALE_READS)
+def test_a_transform_may_not_read_the_view_of_an_array_that_it_writes(run, either):
+    x = computed(4)
+    with pytest.raises(wg.TracingError, match="would keep the old values"):
+        run(x, copying_from(np.ma.masked_array(x)))
+
+
+def test_a_transform_may_read_an_array_beside_its_view(either):
+    x, y = computed(4), computed(4)
+    view = np.ma.masked_array(x)
+
+    def step(factor):
+        y[:] = x * factor + view[1]
+        return y.sum()
+
+    assert wg.jit(step)(2.0) == wg.fori_loop(0, 1, lambda i, carry: step(carry), 2.0) == 28
+    assert wg.grad(step)(2.0) == 10
+
+
 def test_ctypeslib_takes_an_array():
     x = computed(4)
     np.ctypeslib.as_ctypes(x)[0] = 7

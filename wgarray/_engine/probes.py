@@ -171,6 +171,10 @@ def _reasons(device: Device, runtime: Runtime) -> dict[str, str]:
                 reasons.setdefault(untried[0], fault)
             else:
                 hopeless.append(fault)
+        if "f64" in reasons and target.float64:  # the routes that were tried for it are not needed
+            reasons, passed = _known(device) | {"f64": reasons["f64"]}, set()
+            is_first = True
+            continue
         # A trial with no route of its own may be mended by another's, so it fails only at the end.
         if hopeless and not is_first and len(reasons) == len(target.avoids):
             if "refusal" in reasons:

@@ -52,6 +52,8 @@ KEPT_BYTES = 64 << 20
 
 # The lent storages that the device may hold, by their ids, with the latest last.
 lenders: dict[int, weakref.ref[Storage]] = {}
+# For each storage that has had lasting borrowers, the array of which they are views.
+lasting: weakref.WeakKeyDictionary[Storage, weakref.ref[HostArray]] = weakref.WeakKeyDictionary()
 # Stands for the call of wgarray's that is in progress, during which no borrower can write.
 _call: contextvars.ContextVar[object | None] = contextvars.ContextVar("call", default=None)
 
@@ -347,7 +349,10 @@ def lend_whole(x: Value, writeable: bool, view: Region | None) -> HostArray:
             else:  # an upload is quicker than a copy and a comparison
                 _leave_device(storage)
         _note_lender(storage)
-    return loan.borrow(part, x, writeable, view)
+    found = loan.borrow(part, x, writeable, view)
+    if view is None:
+        lasting[storage] = loan.borrowers[None]
+    return found
 
 
 def has_room_for_a_part(storage: Storage) -> bool:

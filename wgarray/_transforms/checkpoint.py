@@ -15,6 +15,7 @@ from wgarray._engine.apply import replace, whole
 from wgarray._modules.wrapped import keeps_parts
 from wgarray._primitives.elementwise import as_stored, copy
 from wgarray._transforms.graph_call import GraphCall
+from wgarray._transforms.stale_views import refusing_stale_views
 from wgarray._transforms.tracing import trace_and_invoke
 
 P = ParamSpec("P")
@@ -87,6 +88,7 @@ def checkpoint(fun: Callable[P, R], *, static_argnums: int | Sequence[int] = ())
     def checkpointed(*args: P.args, **kwargs: P.kwargs) -> R:
         if not under_derivative():
             return fun(*args, **kwargs)
-        return _call_checkpointed(functools.partial(fun, *args, **kwargs))
+        call = functools.partial(fun, *args, **kwargs)
+        return _call_checkpointed(refusing_stale_views("checkpoint", call))
 
     return checkpointed

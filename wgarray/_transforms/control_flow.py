@@ -33,6 +33,7 @@ from wgarray._transforms.flattening import (
 from wgarray._transforms.host_effects import refusing_host_effects
 from wgarray._transforms.loops import run_scan, run_while
 from wgarray._transforms.module_arguments import call_on_copies
+from wgarray._transforms.stale_views import refusing_stale_views
 from wgarray._transforms.tracing import trace_and_invoke
 
 T = TypeVar("T")
@@ -292,6 +293,7 @@ def cond(
     if predicate is None or not is_traced(predicate):
         output = (true_fun if pred else false_fun)(*operands)
         return tree.map(lambda x: x.copy() if isinstance(x, Value) else x, output)  # type: ignore[attr-defined]
+    true_fun, false_fun = (refusing_stale_views("cond", x, operands) for x in (true_fun, false_fun))
     unifier: list[_TypeUnifier] = []  # made when the false branch is first traced
 
     def false_branch() -> list[Value]:

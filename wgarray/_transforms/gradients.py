@@ -35,6 +35,7 @@ from wgarray._transforms.jvp_trace import instantiate_zeros, run_jvp
 from wgarray._transforms.linear_trace import seeded
 from wgarray._transforms.module_arguments import call_differentiated
 from wgarray._transforms.other_paths import unfollowed
+from wgarray._transforms.stale_views import refusing_stale_views
 from wgarray._transforms.vjp_trace import VjpFunction, linearize
 
 # A derivative is typed `Any`, since it is a tree like the arguments that `argnums` chooses.
@@ -115,7 +116,8 @@ class FlatCall:
     def _call(self, primals: list[Value], arguments: Sequence[object]) -> list[Value]:
         replaced = dict(zip(self._argnums, arguments))
         args = [replaced.get(n, x) for n, x in enumerate(self._args)]
-        output = with_refusals_restored(functools.partial(self._fun, *args))
+        call = refusing_stale_views(self.name, functools.partial(self._fun, *args))
+        output = with_refusals_restored(call)
         output, self.aux = split_aux(output, self._has_aux, self.name)
         what = f"the result of the function given to {self.name}"
         results, treedef = flatten_values(output, what, primals)

@@ -11,6 +11,7 @@ from wgarray._errors import TracingError, with_user_line
 from wgarray._interop.numpy import global_random_state
 from wgarray._transforms.guards.facts import draw_state, host_draw_error
 from wgarray._transforms.guards.reach import GENERATORS, is_or_makes_worker, reached_objects
+from wgarray._transforms.stale_views import refusing_stale_views
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -45,9 +46,10 @@ def refusing_host_effects(
 ) -> Callable[P, R]:
     """Return a version of a function that raises TracingError if it has drawn on the host.
 
-    A loop's function also raises if it shares writes with another thread.
+    It also raises if it leaves a view stale, or, in a loop, shares writes with another thread.
     """
     reached = list(reached_objects(function, arguments))
+    function = refusing_stale_views(name, function, arguments)
     if name != "vmap" and any(map(is_or_makes_worker, reached)):
         function = _refusing_shared_writes(name, function, reached)
     if threading.active_count() == 1:  # libraries draw from it, and no other thread can

@@ -14,14 +14,16 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 from wgarray import _config, tree
 from wgarray._core.trace import in_progress, innermost
 from wgarray._engine.apply import whole
-from wgarray._errors import PerformanceWarning, warn
+from wgarray._errors import PerformanceWarning, TracingError, warn
 from wgarray._lru import LruCache
 from wgarray._modules.treedef import origins_in
 from wgarray._modules.wrapped import keeps_parts
 from wgarray._names import stable
+from wgarray._placement.loans import lasting
 from wgarray._runtime.adapters import preferred_device
 from wgarray._transforms.jit_arguments import JitArguments, static_key
 from wgarray._transforms.jit_executable import Executable, JitCall
+from wgarray._transforms.stale_views import require_unviewed
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -106,6 +108,13 @@ class _Compiled(Generic[R]):
         if any(map(_marks, closed_over)) and innermost([whole(x) for x in closed_over if x.marks]):
             executable.abandon()
             return self.fun(*args, **kwargs)
+        if executable.written and lasting:
+            inputs = arguments.storages + closed_over
+            try:
+                require_unviewed("jit", [inputs[n] for n in executable.written], self.fun, [args])
+            except TracingError:
+                executable.abandon()
+                raise
         result = executable(arguments)
         if self._cause is not None:
             self._warn_if_retracing()

@@ -25,6 +25,7 @@ from wgarray._transforms.batch_trace import BatchTrace
 from wgarray._transforms.flattening import as_value, require_unaliased, usage_error
 from wgarray._transforms.host_effects import refusing_host_effects
 from wgarray._transforms.module_arguments import call_on_copies
+from wgarray._transforms.stale_views import require_unviewed
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -182,6 +183,7 @@ def vmap(
         if any(version_of(storage) != version for storage, version in common.items()):
             problem = "inside vmap, the members of a mapped module write to one common buffer"
             raise usage_error(problem, "stack the members with tree.map, so that each has its own")
+        require_unviewed("vmap", [mapped[n]._storage for n in written], fun, (args, kwargs))
         for n in written:
             require_unaliased(leaves, n, "vmap")
         for n, contents in written.items():

@@ -74,7 +74,7 @@ def reached_objects(function: object, arguments: Iterable[object] = ()) -> Itera
         if (id(x), names) in seen or len(seen) > MAX_OBJECTS:
             continue
         kind, found = type(x), list[object]()
-        if issubclass(kind, Array):  # a model's many arrays must not end the search
+        if issubclass(kind, Array | numpy.ndarray):  # a model's many must not end the search
             yield x
             continue
         seen.add((id(x), names))
