@@ -1,6 +1,5 @@
 """Strided layouts and their algebra. Strides and offsets count elements, not bytes."""
 
-import math
 import weakref
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -37,10 +36,19 @@ class Layout:
         self.strides = strides
         self.dtype = dtype
         self.kind = kind_of(dtype)
-        self.size = math.prod(shape)
-        self.nbytes = self.size * dtype.itemsize
-        self.contiguous = is_contiguous(shape, strides)
-        self.low, self.high = extent(shape, strides)
+        count, low, high, contiguous = 1, 0, 0, True
+        for axis in range(len(shape) - 1, -1, -1):  # `is_contiguous` and `extent`, in one pass
+            size, stride = shape[axis], strides[axis]
+            if size != 1:
+                contiguous = contiguous and stride == count
+                count *= size
+                if stride < 0:
+                    low += stride * (size - 1)
+                else:
+                    high += stride * (size - 1)
+        self.size, self.low, self.high = count, low, high
+        self.nbytes = count * dtype.itemsize
+        self.contiguous = contiguous or not count
 
     def __reduce__(self) -> tuple[object, ...]:
         return strided, (self.shape, self.strides, self.dtype)
@@ -49,16 +57,34 @@ class Layout:
         return f"Layout({self.shape}, {self.strides}, {self.dtype})"
 
 
-_interned: weakref.WeakValueDictionary[tuple[Shape, Shape, DType], Layout]
-_interned = weakref.WeakValueDictionary()
+class _LiveLayouts(dict[tuple[Shape, Shape, DType], "weakref.ref[Layout]"]):
+    """A weak reference to each layout. Sweeping out the dead costs less than a finaliser each."""
+
+    sweep_at = CACHE_SIZE
+
+    def sweep(self) -> None:
+        for key in self.copy():
+            if (reference := self.get(key)) is not None and reference() is None:
+                self.pop(key, None)
+        self.sweep_at = 2 * len(self) + CACHE_SIZE
+
+
+_interned = _LiveLayouts()
 _interning = new_lock()  # a signal handler may make a layout too
 
 
 @lru_cache(CACHE_SIZE)
 def strided(shape: Shape, strides: Shape, dtype: DType) -> Layout:
     """Return the interned layout with a shape, strides and a dtype."""
+    key, layout = (shape, strides, dtype), Layout(shape, strides, dtype)
+    reference = weakref.ref(layout)
     with _interning:
-        return _interned.setdefault((shape, strides, dtype), Layout(shape, strides, dtype))
+        found = _interned.setdefault(key, reference)()
+        if found is None:
+            found, _interned[key] = layout, reference
+        if len(_interned) > _interned.sweep_at:
+            _interned.sweep()
+    return found
 
 
 @lru_cache(CACHE_SIZE)
@@ -74,25 +100,29 @@ def dense_like(host: HostArray) -> Layout:
 
 def dense_strides(shape: Shape) -> Shape:
     """Return the strides of a C-order array."""
-    strides, step = [], 1
+    strides: Shape = ()
+    step = 1
     for size in reversed(shape):
-        strides.append(step)
-        step *= max(size, 1)
-    return tuple(reversed(strides))
+        strides = (step, *strides)
+        step *= size or 1
+    return strides
 
 
-@lru_cache(CACHE_SIZE)
 def moving_strides(layout: Layout) -> Shape:
     """Return the strides with zero for each axis of length one, so that equal walks are equal."""
-    return tuple(stride if size > 1 else 0 for size, stride in zip(layout.shape, layout.strides))
+    if layout.size and 1 not in layout.shape:
+        return layout.strides
+    return tuple([stride if size > 1 else 0 for size, stride in zip(layout.shape, layout.strides)])
 
 
 def is_contiguous(shape: Shape, strides: Shape) -> bool:
     """Return whether the elements lie in C order with no gaps."""
-    return 0 in shape or all(
-        size == 1 or stride == wanted
-        for size, stride, wanted in zip(shape, strides, dense_strides(shape))
-    )
+    step = 1
+    for size, stride in zip(reversed(shape), reversed(strides)):
+        if size != 1 and stride != step:
+            return 0 in shape
+        step *= size
+    return True
 
 
 def extent(shape: Iterable[int], strides: Iterable[int]) -> tuple[int, int]:
@@ -121,7 +151,7 @@ def is_injective(shape: Shape, strides: Shape) -> bool:
 def permute(layout: Layout, axes: Shape) -> Layout:
     """Return the layout that has the given axes, in that order."""
     shape, strides = layout.shape, layout.strides
-    return strided(tuple(shape[i] for i in axes), tuple(strides[i] for i in axes), layout.dtype)
+    return strided(tuple([shape[i] for i in axes]), tuple([strides[i] for i in axes]), layout.dtype)
 
 
 @lru_cache(CACHE_SIZE)
@@ -136,6 +166,8 @@ def unsqueeze(layout: Layout, axes: Shape) -> Layout:
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     """Return the shape to which some shapes broadcast, or raise NumPy's ValueError."""
+    if shapes and shapes.count(shapes[0]) == len(shapes):
+        return tuple(shapes[0])
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):

@@ -191,7 +191,7 @@ class _Map(BroadcastingPrimitive[Signature, dict[str, Value]]):
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: Signature) -> OpSpec:
         shape = _layouts.broadcast_shapes([x.shape for x in operands])
-        reads = tuple(Read(number, _layouts.walk(x, shape)) for number, x in enumerate(operands))
+        reads = tuple([Read(number, _layouts.walk(x, shape)) for number, x in enumerate(operands)])
         cost = params.operation.cost(params.dtypes[0])
         return OpSpec(_layouts.dense(shape, params.result), shape, reads, True, cost)
 
@@ -450,8 +450,11 @@ def _map_of(
     operation: ScalarFunction, dtypes: tuple[DType, ...], result: DType, *layouts: Layout | None
 ) -> Op[Signature]:
     """Return the op of a map. None in `layouts` stands for a host scalar."""
-    is_array = tuple(x is not None for x in layouts)
-    return MAP.op(tuple(x for x in layouts if x), Signature(operation, dtypes, is_array, result))
+    is_array = tuple([x is not None for x in layouts])
+    return MAP.op(tuple(filter(None, layouts)), _signature(operation, dtypes, is_array, result))
+
+
+_signature = functools.lru_cache(CACHE_SIZE)(Signature)  # the ops of all shapes share one
 
 
 @functools.lru_cache(CACHE_SIZE)
@@ -460,11 +463,18 @@ def _promoted(operation: ScalarFunction, *layouts: Layout | None) -> Op[Signatur
 
     None in `layouts` stands for a host scalar. The condition of `where` is taken as a bool.
     """
-    first = int(operation is table.where)
-    dtype = numpy.result_type(*(x.dtype for x in layouts[first:] if x))
+    signature = promoted_signature(operation, *[x and x.dtype for x in layouts])
+    return MAP.op(tuple(filter(None, layouts)), signature)
+
+
+@functools.lru_cache(CACHE_SIZE)
+def promoted_signature(operation: ScalarFunction, *given: DType | None) -> Signature:
+    """Return the signature of such a map, from the dtypes of its arguments."""
+    first, is_array = int(operation is table.where), tuple(x is not None for x in given)
+    dtype = numpy.result_type(*(x for x in given[first:] if x is not None))
     result = {"same": dtype, "bool": BOOL, "real": _dtypes.component(dtype)}[operation.returns]
-    dtypes = (BOOL,) * first + (dtype,) * (len(layouts) - first)
-    return _map_of(operation, dtypes, result, *layouts)
+    dtypes = (BOOL,) * first + (dtype,) * (len(given) - first)
+    return Signature(operation, dtypes, is_array, result)
 
 
 class MathValue(Value):

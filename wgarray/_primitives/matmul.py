@@ -32,16 +32,26 @@ from wgarray._primitives import views
 from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.bounded import apply_bounded, joined, sections, spans_buffers
 from wgarray._primitives.elementwise import (
+    MAP,
     MathValue,
+    Signature,
     cast,
     converted,
     copy,
     fill,
+    promoted_signature,
     snapshot,
     total,
     with_equal_ranks,
 )
-from wgarray._primitives.reduce import DERIVATIVE_SUM, SUM, reduce, require_countable
+from wgarray._primitives.reduce import (
+    DERIVATIVE_SUM,
+    REDUCE,
+    SUM,
+    ReduceParams,
+    reduce,
+    require_countable,
+)
 from wgarray._primitives.scalar import chain_rule, table
 from wgarray._primitives.scalar.function import ScalarFunction
 
@@ -192,20 +202,62 @@ def _as_factors(a: Layout, b: Layout) -> tuple[list[Layout], int, bool]:
     The last three axes are put in the order in which the larger operand lies in memory. The
     position of K is also returned, and whether N has come before M.
     """
-    pair = [
-        _layouts.strided((*a.shape, 1), (*a.strides, 0), a.dtype),
-        _layouts.strided(
-            (*b.shape[:-2], 1, *b.shape[-2:]), (*b.strides[:-2], 0, *b.strides[-2:]), b.dtype
-        ),
-    ]
-    steps = _layouts.moving_strides(max(pair, key=lambda x: x.size))
-    last = sorted((-3, -2, -1), key=lambda axis: -abs(steps[axis]) or -math.inf)
-    factors = [_layouts.permute(x, (*range(len(x.shape) - 3), *last)) for x in pair]
-    return (
-        factors,
-        max(len(x.shape) for x in pair) - 3 + last.index(-2),
-        last.index(-1) < last.index(-3),
+    pair = (  # the lengths and the strides along M, K and N
+        ((*a.shape[-2:], 1), (*a.strides[-2:], 0)),
+        ((1, *b.shape[-2:]), (0, *b.strides[-2:])),
     )
+    i, j, k = last = sorted(range(3), key=[*map(_nearness, *pair[b.size > a.size])].__getitem__)
+    factors = [
+        _layouts.strided(
+            (*x.shape[:-2], sizes[i], sizes[j], sizes[k]),
+            (*x.strides[:-2], steps[i], steps[j], steps[k]),
+            x.dtype,
+        )
+        for x, (sizes, steps) in zip((a, b), pair)
+    ]
+    axis = max(len(a.shape), len(b.shape)) - 2 + last.index(1)
+    return factors, axis, last.index(2) < last.index(0)
+
+
+def _nearness(size: int, stride: int) -> float:
+    """Return a key that sorts axes as they lie in memory, after those that do not move."""
+    return -abs(stride) if stride and size > 1 else -math.inf
+
+
+def vector_product(a: Value, b: Value) -> Value | None:
+    """Multiply a vector by a vector or a matrix, in either order, with the fewest new layouts.
+
+    Return None for other ranks, and for a product that needs more than a multiplication and a sum.
+    """
+    x, y = a._layout, b._layout
+    found = _vector_ops(x, y)
+    if found is None or found[0].result.nbytes > a._storage.node.stream.max_bytes:
+        return None
+    multiply, add = found
+    if multiply.operands != (x, y):
+        x, y = multiply.operands
+        a, b = Value(a._storage, x, a._offset), Value(b._storage, y, b._offset)
+    return apply(add, (apply(multiply, (a, b)),))
+
+
+@lru_cache(CACHE_SIZE)
+def _vector_ops(a: Layout, b: Layout) -> tuple[Op[Signature], Op[ReduceParams]] | None:
+    """Return the two ops of `vector_product`. The terms lie in memory as the matrix does."""
+    dtype, ranks, axis = a.dtype, len(a.shape) + len(b.shape), 0
+    if ranks > 3 or dtype == FLOAT16 or not (0 < a.size <= MAX_ELEMENTS >= b.size > 0):
+        return None
+    if ranks == 3:
+        axis = len(a.shape) - 1
+        vector, matrix = (b, a) if axis else (a, b)
+        first, second = map(_nearness, matrix.shape, matrix.strides)
+        is_left = bool(axis)
+        if second < first:
+            matrix, axis = _layouts.permute(matrix, (1, 0)), 1 - axis
+        vector = vector if axis else _layouts.unsqueeze(vector, (1,))
+        a, b = (matrix, vector) if is_left else (vector, matrix)
+    multiply = MAP.op((a, b), promoted_signature(table.multiply, dtype, dtype))
+    add = REDUCE.op((multiply.result,), ReduceParams(SUM, (axis,), dtype))
+    return None if add.inline else (multiply, add)
 
 
 def _reduced_products(a: Value, b: Value, dtype: DType, derivatives: Derivatives) -> Value:

@@ -103,6 +103,11 @@ def adjacent_outputs(x: Layout, axes: Shape) -> int:
     return math.prod(n for n, step in zip(x.shape, steps) if 0 < step < nearest)
 
 
+def _length(x: Layout, axes: Shape) -> int:
+    """Count the elements that are reduced to each output."""
+    return math.prod([x.shape[axis] for axis in axes])
+
+
 def _is_whole_words(loop: Shape, strides: Shape, axes: Shape, width: int) -> bool:
     """Return whether a long last axis is reduced, and its rows are whole runs of `width` items."""
     is_last = len(loop) - 1 in axes and strides[-1] == 1 and loop[-1] >= WORDWISE_LENGTH
@@ -164,11 +169,11 @@ class _Reduce(Primitive[ReduceParams, tuple[Value, ...]]):
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: ReduceParams) -> OpSpec:
         (x,), (kind, axes, dtype) = operands, params
-        kept = _layouts.permute(x, tuple(axis for axis in range(len(x.shape)) if axis not in axes))
-        reduced = _layouts.permute(x, axes)
-        result = _layouts.dense(kept.shape, INT64 if kind.search else dtype)
+        others = tuple([axis for axis in range(len(x.shape)) if axis not in axes])
+        shape = tuple([x.shape[axis] for axis in others])
+        result = _layouts.dense(shape, INT64 if kind.search else dtype)
         cost = kind.combine.cost(dtype)
-        if kind.search or reduced.size > UNROLLED_LENGTH or kept.size < UNROLLED_OUTPUTS:
+        if kind.search or result.size < UNROLLED_OUTPUTS or _length(x, axes) > UNROLLED_LENGTH:
             loop, strides = x.shape, _layouts.moving_strides(x)
             pair = (
                 x.dtype == FLOAT16 and not kind.search and _is_whole_words(loop, strides, axes, 2)
@@ -176,9 +181,9 @@ class _Reduce(Primitive[ReduceParams, tuple[Value, ...]]):
             if pair:  # add in pairs even if words are not loaded, so that the order is fixed
                 loop = (*loop[:-1], loop[-1] // 2)
                 strides = (*strides[:-1], 2)
-            return OpSpec(
-                result, loop, tuple(Read(0, strides, n) for n in range(1 + pair)), cost=cost
-            )
+                return OpSpec(result, loop, (Read(0, strides), Read(0, strides, 1)), cost=cost)
+            return OpSpec(result, loop, (Read(0, strides),), cost=cost)
+        kept, reduced = _layouts.permute(x, others), _layouts.permute(x, axes)
         shifts = [
             sum(map(math.prod, zip(at, reduced.strides))) for at in numpy.ndindex(reduced.shape)
         ]
@@ -267,7 +272,7 @@ def _prepared(
     kind: Reduction, x: Layout, axes: Shape, dtype: DType
 ) -> tuple[Op[ReduceParams], bytes] | None:
     """Return the op and the scalars of a reduction, or None if there is nothing to reduce."""
-    length = _layouts.permute(x, axes).size
+    length = _length(x, axes)
     require_countable(length)
     if not length:
         return None
@@ -290,7 +295,7 @@ def reduce(kind: Reduction, x: Value, axes: Shape, dtype: DType | None = None) -
         return fill(shape, kind.identity(dtype), dtype, stream_for([x]))
     result = apply(prepared[0], (x,), prepared[1])
     if kind.search:
-        result._storage.node.facts = IndexFacts(0, _layouts.permute(layout, axes).size - 1, False)
+        result._storage.node.facts = IndexFacts(0, _length(layout, axes) - 1, False)
     elif kind is SUM and layout.dtype is not dtype and is_integer(dtype):
         result._storage.node.facts = _sum_bounds(layout, axes, dtype)
     return result
@@ -301,7 +306,7 @@ def _sum_bounds(x: Layout, axes: Shape, dtype: DType) -> IndexFacts | None:
     """Return the range of a sum of narrow integers, which can spare a check of it later."""
     if not is_exact(x.dtype):
         return None
-    count, wide = _layouts.permute(x, axes).size, numpy.iinfo(dtype)
+    count, wide = _length(x, axes), numpy.iinfo(dtype)
     low, high = (0, 1) if is_bool(x.dtype) else (numpy.iinfo(x.dtype).min, numpy.iinfo(x.dtype).max)
     fits = wide.min <= count * low and count * high <= wide.max
     return IndexFacts(count * low, count * high, False) if fits else None

@@ -30,6 +30,7 @@ from wgarray._numpy.manipulation import joining, shapes
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, copy
 from wgarray._primitives.linalg import lu
+from wgarray._primitives.matmul import vector_product
 from wgarray._types import ArrayLike, HostArray, ShapeLike
 
 
@@ -38,6 +39,8 @@ def _product(a: Value, b: Value) -> Value:
     is_row, is_column = len(a._layout.shape) == 1, len(b._layout.shape) == 1
     if not is_row and not is_column:
         return placed_matmul(a, b)
+    if (found := vector_product(a, b)) is not None:
+        return found
     found = placed_matmul(
         views.unsqueeze(a, (0,)) if is_row else a, views.unsqueeze(b, (1,)) if is_column else b
     )
@@ -61,7 +64,7 @@ def _require_lengths(name: str, first: int, second: int) -> None:
 
 def _checked_product(a: Value, b: Value) -> Value:
     """Return `a @ b` for operands of one dtype, after checking that their inner lengths match."""
-    _require_lengths("matmul", a.shape[-1], b.shape[_inner_axis(b)])
+    _require_lengths("matmul", a._layout.shape[-1], b._layout.shape[-2:][0])
     return _product(a, b)
 
 
@@ -159,8 +162,9 @@ def matmul(
     keywords of NumPy's generalised ufunc, but is a plain function and not a ufunc object.
     """
     if isinstance(x1, Array) and isinstance(x2, Array):
-        is_plain = out is None and not options and x1.dtype == x2.dtype
-        if is_plain and x1.ndim and x2.ndim:
+        a, b = x1._layout, x2._layout
+        is_plain = out is None and not options and a.dtype == b.dtype
+        if is_plain and a.shape and b.shape:
             return deliver(_checked_product(x1, x2), None)
     return _generalised(numpy.matmul, x1, x2, out, options)
 
