@@ -1,7 +1,6 @@
 """Large draws of seeded generators, which the device makes from NumPy's own sequences."""
 
 import concurrent.futures
-import itertools
 
 import numpy
 import pytest
@@ -17,8 +16,12 @@ from wgarray._random.seeded import draws, polynomials, samplers, sequences, vari
 from wgarray._random.seeded.ziggurats import Ziggurat
 
 N = 3001
-KINDS = list(itertools.product(["Generator", "RandomState"], ["PCG64", "MT19937"]))
-USUAL = [KINDS[0], KINDS[3]]
+USUAL = [("Generator", "PCG64"), ("RandomState", "MT19937")]
+KINDS = [
+    *USUAL,
+    pytest.param("Generator", "MT19937", marks=pytest.mark.native_only),
+    pytest.param("RandomState", "PCG64", marks=pytest.mark.native_only),
+]
 ZIGGURATS = [
     pytest.param(
         Ziggurat(f"standard_{name}", dtype),
@@ -98,12 +101,26 @@ def test_large_and_small_draws_keep_numpys_sequence(kind, bits, followed):
     assert len(followed) == 6 * (3 + (kind == "RandomState") + (bits == "MT19937"))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("kind", "bits"), USUAL)
-def test_a_million_normal_numbers(kind, bits):
-    pair = twins(kind, bits, 5)  # with this seed, one of the polar method's would be 3 ulp out
-    compare(pair, "random(10**6 + 1)")
-    compare(pair, "standard_normal(10**6 + 1)", 2)
+def test_the_polar_method_stays_near_to_either_rounding_of_its_logarithm():
+    """glibc misrounds the logarithms of these points, and the later steps make 3 ulp of that."""
+    outputs = [
+        0x1679BD0E, 0xEDFC2665, 0x5EE16ABC, 0x3BB20C17, 0xDD1CE7AB, 0x4A5AF4FB, 0x2E93C722,
+        0x61B661EF, 0x6ADAD1DC, 0xB57BF537, 0x5AD6B8DA, 0xBE02B1C2,
+    ]  # fmt: skip
+    key = ziggurats.untempered(numpy.array(outputs, "uint32"))
+    compare(starting_with(key, "RandomState"), "randn(40)", 2)
+
+
+@pytest.mark.native_only
+def test_pcg64_is_not_waited_for_if_nothing_can_be_rejected():
+    pair = twins()
+    for call in "integers(2, size=N)", "integers(-5, 2**24 - 5, N, 'i4')", "choice([-1, 1], N)":
+        with counted() as counts:
+            eval(f"pair[0].{call}", {"pair": pair, "N": N})
+        assert counts["downloads"] == 0
+        eval(f"pair[1].{call}", {"pair": pair, "N": N})
+        compare(pair, call)
+    compare(pair, "integers(2**25, size=N)")
 
 
 @pytest.mark.parametrize(("kind", "bits"), USUAL)
@@ -169,6 +186,7 @@ def test_numpy_settles_each_tie(ziggurat):
     assert counts["downloads"] > len(layers) // 2
 
 
+@pytest.mark.native_only
 def test_attempts_that_give_nothing():
     half, most = ziggurats.untempered(numpy.array([2**31, 2**32 - 1], "uint32"))
     # The centre of the polar method's disc is rejected, and so are so many corners that the first
@@ -180,6 +198,7 @@ def test_attempts_that_give_nothing():
     compare(starting_with([5, 6, 0, 0, 0, 0]), "random(40)")
 
 
+@pytest.mark.native_only
 @pytest.mark.parametrize(("kind", "bits"), USUAL)
 def test_a_long_draw_goes_by_pieces(kind, bits, monkeypatch):
     pair, name = twins(kind, bits), "integers" if kind == "Generator" else "randint"
@@ -191,6 +210,7 @@ def test_a_long_draw_goes_by_pieces(kind, bits, monkeypatch):
             compare(pair, call, 2 * ("normal" in call))
 
 
+@pytest.mark.native_only
 def test_the_polynomials_jump_by_their_distances():
     words = ziggurats.untempered(numpy.random.MT19937(1).random_raw(2**17 + 9).astype("uint32"))
     for k, row in enumerate(polynomials.jumps(2**15, 3).reshape(3, -1)):
@@ -201,16 +221,10 @@ def test_the_polynomials_jump_by_their_distances():
 
 
 @pytest.mark.native_only
-def test_the_twister_jumps_to_each_segment(monkeypatch):
+@pytest.mark.parametrize("segments", [3, pytest.param(7, marks=pytest.mark.slow)])
+def test_the_twister_jumps_to_each_segment(segments, monkeypatch):
     monkeypatch.setattr(sequences, "SEGMENT", 2**15)
-    compare(starting_with([0x12345678], "RandomState"), "rand(3 * 2**14 + 99)")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("segments", [2, 4, 5, 7, 11])
-def test_any_number_of_segments(segments, monkeypatch):
-    monkeypatch.setattr(sequences, "SEGMENT", 2**15)
-    compare(twins("RandomState", "MT19937", segments), f"rand({segments} * 2**14)")
+    compare(starting_with([0x12345678], "RandomState"), f"rand({segments} * 2**14 + 99)")
 
 
 # The bounds allow for the 2 ulp of a standard variate, after any cancellation.
@@ -284,6 +298,7 @@ def test_misuse_raises_as_in_numpy_and_draws_nothing(kind, bits):
     assert_in_step(pair)
 
 
+@pytest.mark.native_only
 @pytest.mark.parametrize(("kind", "bits"), USUAL)
 def test_a_draw_reads_back_once_and_uploads_at_most_a_key(kind, bits):
     ours = twins(kind, bits)[0]

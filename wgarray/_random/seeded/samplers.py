@@ -124,10 +124,10 @@ def bounded(most: int, dtype: DType, is_legacy: bool) -> SeededSampler:
     return SeededSampler(form, on_host, 1 / (1 - least / (1 << width)), bounds)
 
 
-@functools.lru_cache(64)
-def bounded_trial(most: int, dtype: DType, is_legacy: bool) -> SeededSampler:
-    """Return a sampler that works as `bounded` does for these arguments, and often rejects."""
-    return bounded(max(1, 5 << _width(most, dtype) >> 3), dtype, is_legacy)
+@functools.cache
+def bounded_trial(width: int, dtype: DType, is_legacy: bool) -> SeededSampler:
+    """Return a sampler of integers that takes slots of some width, and often rejects them."""
+    return bounded(max(1, 5 << width >> 3), dtype, is_legacy)
 
 
 def _limit(sampler: SeededSampler, items: int, stream: Stream) -> int:

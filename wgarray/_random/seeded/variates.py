@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy
 
 from wgarray._array.convert import home_among
-from wgarray._core.policy import policy
+from wgarray._core.policy import SMALL_WORK, policy
 from wgarray._core.value import Value
-from wgarray._dtypes import FLOAT64, DType
+from wgarray._dtypes import FLOAT32, FLOAT64, UINT32, DType
 from wgarray._interop.numpy import bit_generator_of
 from wgarray._layouts import Shape
-from wgarray._placement.rules import device_slack
+from wgarray._placement.rules import MIDDLING_SLACK, device_slack
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import table, transcendental
@@ -26,7 +26,8 @@ from wgarray._random.seeded.sequences import HostGenerator
 from wgarray._random.sources import ExactSource, can_jump
 
 # NumPy makes a draw of fewer numbers, wherever work is placed, since the device must be waited for.
-FEWEST = 1 << 16
+# It is beyond middling work, so the last bits of a draw never depend on earlier calls.
+FEWEST = SMALL_WORK * MIDDLING_SLACK + 1
 
 # It takes a `SeededSource` or its like on the host, a shape, and a distribution's parameters.
 Formula: TypeAlias = Callable[..., Any]
@@ -94,8 +95,12 @@ class SeededSource(ExactSource):
 
     def offsets(self, shape: Shape, most: int, dtype: DType) -> Value:
         """Draw unsigned integers from 0 to a positive `most`, as for a result of a dtype."""
-        key = most, dtype, self.is_legacy
-        return self._sampled(samplers.bounded(*key), shape, samplers.bounded_trial(*key))
+        sampler, span = samplers.bounded(most, dtype, self.is_legacy), most + 1
+        width, is_short = sampler.form.slot_bits, span <= 2**24 and not span & most
+        if is_short and width == 32 and not self.is_legacy and _takes_top_bits(dtype):
+            # Nothing is rejected, so PCG64 need not be waited for.
+            return (self.unit(shape, FLOAT32) * span).astype(UINT32)
+        return self._sampled(sampler, shape, samplers.bounded_trial(width, dtype, self.is_legacy))
 
 
 def _by_inversion(source: Any, shape: Shape) -> Any:
@@ -121,6 +126,16 @@ def agree(is_legacy: bool, ours: Callable[[Any], Any], numpys: Callable[[Any], A
     first, second = (kind(numpy.random.PCG64(0)) for _ in range(2))
     is_near = numpy.allclose(ours(first), numpys(second), rtol=1e-12, atol=1e-12)
     return is_near and sequences.state_of(first) == sequences.state_of(second)
+
+
+@functools.cache
+def _takes_top_bits(dtype: DType) -> bool:
+    """Return whether a `Generator` draws below a power of two by the bits of a float32."""
+    return agree(
+        False,
+        lambda generator: generator.random(99, FLOAT32) * 2**10 // 1,
+        lambda generator: generator.integers(2**10, size=99, dtype=dtype),
+    )
 
 
 @functools.cache
