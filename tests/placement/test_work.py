@@ -1,6 +1,7 @@
 """The estimates of work: small operands may make large work, and large ones small work."""
 
 import inspect
+import pickle
 import sys
 import tracemalloc
 
@@ -173,3 +174,20 @@ def test_an_estimate_takes_its_functions_keywords(name):
     by_position = [x for x in parameters if x.kind is x.POSITIONAL_ONLY]
     by_name = {x.name: x for x in parameters if x.kind in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY)}
     estimate.bind(*by_position, **by_name)
+
+
+def test_reduceat_counts_the_overlap_of_its_slices():
+    x, starts = wg.array(numpy.ones(8000, "int64")), numpy.arange(4000)
+    assert is_on_host(wg.add.reduceat(x, starts))
+    pairs = numpy.stack([starts, starts + 3000], 1).ravel()
+    assert is_on_host(wg.subtract.reduceat(x, pairs))  # the device would go step by step
+    sums = wg.add.reduceat(x, pairs)
+    assert not is_on_host(sums) and (sums[::2] == 3000).all()
+
+
+@pytest.mark.parametrize("size", [5, 100_000])
+def test_host_copies_of_unpickled_arrays_have_numpys_own_dtypes(size):
+    host = pickle.loads(pickle.dumps(numpy.ones((2, size)))).T
+    for x in wg.array(host), wg.asarray(host), wg.add(host[:3], host[:3]), wg.flip(wg.array(host)):
+        assert x.dtype is numpy.dtype(float)  # the quick ways compare dtypes by identity
+    assert wg.array(host).flags.fnc

@@ -124,6 +124,11 @@ def upload(host: HostArray, stream: Stream | None = None) -> Value:
     return views.restore(assign.upload(arranged, stream or stream_of()), axes)
 
 
+def _copy_as(host: HostArray, dtype: DType) -> HostArray:
+    """Return a copy in C order with this very dtype. `numpy.array` would keep an equal one."""
+    return numpy.asarray(host).astype(dtype, "C")
+
+
 def copy_of_host(host: HostArray, home: Home | None = None) -> ndarray:
     """Return an array with the values of a NumPy one. Unless it is large, it waits on the host.
 
@@ -133,8 +138,8 @@ def copy_of_host(host: HostArray, home: Home | None = None) -> ndarray:
     if is_newborn_size(host.nbytes):
         axes = _orders.of_host(host)
         if axes is None:
-            return hosted(numpy.array(host, dtype, order="C"), home)
-        arranged = numpy.array(host.transpose(axes), dtype, order="C")
+            return hosted(_copy_as(host, dtype), home)
+        arranged = _copy_as(host.transpose(axes), dtype)
         return hosted(arranged.transpose(numpy.argsort(axes)), home)
     return wrap(upload(host, stream_of(home.device)))
 

@@ -280,9 +280,10 @@ def adopt(found: Any, operands: Operands, home: Home, written: Sequence[Any]) ->
             if any(found is out for out in written):
                 return found
             is_shared = True
+    dtype = ON_DEVICE[found.dtype]  # an unpickled array has an equal one, which is slower to use
     if is_shared:
-        return hosted(found.copy("K"), home)
-    result = hosted(found, home)
+        return hosted(found.astype(dtype), home)
+    result = hosted(found if found.dtype is dtype else found.astype(dtype), home)
     result._writeable = found.flags.writeable
     return result
 

@@ -25,6 +25,7 @@ from wgarray._array.neighbours import as_data, foreign_among, is_foreign
 from wgarray._array.operators import binary
 from wgarray._array.printing import shown
 from wgarray._array.protocols import Protocols, call
+from wgarray._array.quick_calls import small_product
 from wgarray._core.lost_derivatives import lost_derivative
 from wgarray._core.policy import policy
 from wgarray._core.trace import device_only_scopes, is_traced, requires_grad
@@ -92,6 +93,19 @@ def _reduction(original: Callable[..., object]) -> Callable[..., ndarray]:
             home.is_busy = True
             found = function(data, *args, **kwargs)
         return host_result(found, home)
+
+    return method
+
+
+def _dot() -> Callable[..., ndarray]:
+    """Make the method `dot`, which calls NumPy's at once if the work is plainly small."""
+    otherwise = _function(numpy.dot)
+
+    @functools.wraps(otherwise)
+    def method(self: Methods, *args: object, **kwargs: object) -> ndarray:
+        is_plain = len(args) == 1 and not kwargs
+        found = small_product(HOST_ARRAY.dot, self, args[0]) if is_plain else None
+        return otherwise(self, *args, **kwargs) if found is None else found
 
     return method
 
@@ -417,7 +431,7 @@ class Methods(Protocols):
     cumprod = _function(numpy.cumprod)
     cumsum = _function(numpy.cumsum)
     diagonal = _function(numpy.diagonal)
-    dot = _function(numpy.dot)
+    dot = _dot()
     max = _reduction(numpy.max)
     mean = _reduction(numpy.mean)
     min = _reduction(numpy.min)

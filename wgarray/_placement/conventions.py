@@ -436,6 +436,22 @@ def reading_first(function: Callable[..., Any], place: int) -> Callable[..., Any
     return call
 
 
+def reducing(function: Callable[..., Any], ufunc: numpy.ufunc) -> Callable[..., Any]:
+    """Make a version of a function such as `sum` that goes straight to its ufunc if it can."""
+    reduce = ufunc.reduce
+
+    def call(*args: Any, **kwargs: Any) -> object:
+        if not 0 < len(args) <= 2 or type(args[0]) is not numpy.ndarray:
+            return function(*args, **kwargs)
+        if not kwargs:
+            return reduce(*args) if len(args) == 2 else reduce(args[0], None)
+        if len(args) == len(kwargs) == 1 and "axis" in kwargs:
+            return reduce(args[0], kwargs["axis"])
+        return function(*args, **kwargs)
+
+    return call
+
+
 def accumulating(function: Callable[..., Any], place: int) -> Callable[..., Any]:
     """Make a version of a function that refuses an `out` with no axes, on which NumPy crashes."""
 

@@ -246,9 +246,14 @@ _UFUNCS: dict[object, Callable[..., Any]] = {
     **{x: conventions.of_ordinary(x) for x in (numpy.expm1, numpy.sign, numpy.tanh)},
 }
 
-# Each of these makes a version of a function that keeps one of wgarray's guarantees.
+# Each of these makes a version of a function that keeps one of wgarray's guarantees, or that
+# is quicker.
 _WRAPPERS: dict[str, Callable[[Callable[..., Any]], Callable[..., Any]]] = by_name({
     "array asarray asanyarray": conventions.copying,
+    "sum": partial(conventions.reducing, ufunc=numpy.add),
+    "prod": partial(conventions.reducing, ufunc=numpy.multiply),
+    "max": partial(conventions.reducing, ufunc=numpy.maximum),
+    "min": partial(conventions.reducing, ufunc=numpy.minimum),
     "median nanmedian": partial(conventions.keeping_input, place=3),
     "quantile percentile nanquantile nanpercentile": partial(conventions.keeping_input, place=4),
     "linalg.svd linalg.svdvals linalg.eigh linalg.eigvalsh linalg.pinv linalg.matrix_rank"
@@ -278,6 +283,7 @@ _STRICT = {
     "argmax", "argmin", "nanargmax", "nanargmin", "average", "digitize", "ediff1d", "gradient",
     "histogram_bin_edges", "interp", "select",
 }  # fmt: skip
+_EXTREMES = (numpy.maximum, numpy.minimum, numpy.fmax, numpy.fmin)
 _VECTOR_DRAWS = {  # the position and the name of the parameter that gives each vector's length
     "dirichlet": (0, "alpha"),
     "multinomial": (1, "pvals"),
@@ -339,7 +345,9 @@ def ufunc_rule(original: numpy.ufunc, method: str) -> HostRule:
         return HostRule(function, work=work.outer)
     if method == "reduceat":
         function = conventions.accumulating(function, 4)
-        return HostRule(function, work=work.reduceat, outputs=range(4, 5), dtype_at=3)
+        is_regrouped = original.identity is not None or original in _EXTREMES
+        estimate = work.windows if is_regrouped else work.reduceat
+        return HostRule(function, work=estimate, outputs=range(4, 5), dtype_at=3)
     if method == "accumulate":
         function = conventions.accumulating(function, 3)
     return HostRule(function, outputs=range(3, 4), dtype_at=2)

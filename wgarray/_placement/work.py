@@ -20,6 +20,7 @@ from wgarray._types import ArrayLike, HostArray
 
 PRODUCTS_PER_ELEMENT = 32  # BLAS does this many multiply-adds in the time of one elementwise step
 PLAIN_PRODUCTS_PER_ELEMENT = 2  # and NumPy's own loops this many
+FOLDS_PER_ELEMENT = 128  # for `reduceat`, whose overlapping slices cost the device many dispatches
 ROW_SORT_WEIGHT = 8
 STACK_WEIGHT = 4
 FILL_WEIGHT = 8  # a new array of one value costs the device nothing, so few are made at the call
@@ -539,6 +540,18 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: object = None) -> int:
 
 def reduceat(array: ArrayLike, indices: ArrayLike, axis: int = 0, *_: object, **__: object) -> int:
     return size_of(indices) * _line_count(array, axis)
+
+
+def windows(array: ArrayLike, indices: ArrayLike, axis: int = 0, *_: object, **__: object) -> int:
+    """Estimate a `reduceat` whose time on the device does not grow when its slices overlap."""
+    least, lines = reduceat(array, indices, axis), _line_count(array, axis)
+    if (
+        least > policy.limit
+        or size_of(indices) * size_of(array) <= FOLDS_PER_ELEMENT * policy.limit
+    ):
+        return least
+    steps = numpy.diff(numpy.asarray(indices, numpy.int64), append=shape_of(array)[axis])
+    return max(least, int(steps[steps > 0].sum()) * lines // FOLDS_PER_ELEMENT)
 
 
 # The estimates that never exceed the product of their operands' sizes.
