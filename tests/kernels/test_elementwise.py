@@ -158,3 +158,13 @@ def test_numpy_ufuncs_dispatch_to_the_device():
 def test_narrow_values_across_their_layout(dtype, columns):
     a, b = sample((2, 45, columns), dtype), sample((2, columns, 45), dtype, 1)
     check(lambda np, a, b: a + b.mT, a, b)
+
+
+@pytest.mark.native_only
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("dtype", ["float32", "complex64", "complex128"])
+def test_complex_scalars_give_the_same_by_the_shortcut(dtype):
+    numbers = [0.1 - 3j, 2, -0.0, 1e300j, 2**70, numpy.float64(0.1), numpy.complex64(1 + 2j)]
+    x = sample(5, dtype)
+    for number in numbers * 2:
+        check(lambda np, x, number=number: (x + number, number - x), x)

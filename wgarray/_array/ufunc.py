@@ -72,7 +72,10 @@ _WEAK = (int, float, complex)  # Python scalars, which take the dtype of what th
 # The `struct` format that packs a scalar of each dtype into whole 32-bit words.
 _FORMATS = {
     "b1": "?3x", "i1": "b3x", "u1": "B3x", "i2": "h2x", "u2": "H2x", "i4": "i", "u4": "I",
-    "i8": "q", "u8": "Q", "f2": "e2x", "f4": "f", "f8": "d",
+    "i8": "q", "u8": "Q", "f2": "e2x", "f4": "f", "f8": "d", "c8": "ff", "c16": "dd",
+}  # fmt: skip
+_PACKED_KINDS: dict[type, str] = {
+    bool: "biuf", int: "iufc", float: "fc", complex: "c", numpy.float64: "fc",
 }  # fmt: skip
 
 
@@ -391,22 +394,23 @@ class ufunc:
             return
         is_array = tuple(isinstance(x, Array) for x in args)
         layouts = tuple(x._layout for x in args if isinstance(x, Array))
-        packing = "<" + "I" * len(layouts)
+        packing, has_parts = "<" + "I" * len(layouts), False
         for x, dtype in zip(args, dtypes):
             if not isinstance(x, Array):
                 # struct converts an integer or a float as NumPy does, but only to its own kind.
-                kinds = {bool: "biuf", int: "iuf", float: "f", numpy.float64: "f"}.get(type(x), "")
+                kinds = _PACKED_KINDS.get(type(x), "")
                 if kind_of(dtype) not in kinds and getattr(x, "dtype", None) != dtype:
                     return
-                if is_complex(dtype):
-                    return
+                has_parts = is_complex(dtype)
                 packing += _FORMATS[f"{kind_of(dtype)}{dtype.itemsize}"]
         axes = _orders.of_elementwise(*layouts)
         if axes is not None:
             layouts = tuple(_orders.arrange(x, axes) if x.shape else x for x in layouts)
         op = MAP.op(layouts, Signature(self._operations[0], dtypes, is_array, result))
         layout = op.result if axes is None else _orders.restore(op.result, axes)
-        pack = struct.Struct(packing).pack
+        pack: Callable[..., bytes] = struct.Struct(packing).pack
+        if has_parts:
+            pack = functools.partial(_pack_parts, pack)
         self._shortcuts.put(key, (op, pack, core.result_class(layout), layout))
 
     def _method(self, name: str, args: Sequence[object], kwargs: dict[str, object]) -> Any:
@@ -470,6 +474,10 @@ class DeviceUfunc(ufunc):
 def _method_code(function: ufunc, name: str) -> Callable[..., Any]:
     """Return the device code of a ufunc's method."""
     return device_code_in_order(f"ufunc.{name}", functools.partial(registry[name], function))
+
+
+def _pack_parts(pack: Callable[..., bytes], offset: int, number: complex) -> bytes:
+    return pack(offset, number.real, number.imag)
 
 
 def _are_numbers(args: Sequence[object], kwargs: dict[str, object]) -> bool:
