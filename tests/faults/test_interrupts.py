@@ -92,6 +92,15 @@ def compiled_step():
     assert [a.tolist(), b.tolist()] in ([[1, 2, 3], [1, 1, 1]], [[2, 3, 4], [4, 3, 2]])
 
 
+def masked_update():
+    x = wg.array(POINT)
+    kept, other = x[x > 1], x[x > 2] * 2
+    yield lambda: (kept.__iadd__(1), x.__setitem__(x > 1, kept), len(kept), wg.synchronize())
+    assert other.tolist() == [6]
+    states = ([1, 2, 3], [2, 3]), ([1, 2, 3], [3, 4]), ([1, 3, 4], [3, 4])
+    assert (x.tolist(), kept.tolist()) in states
+
+
 def _energy(x, weights):
     y = x * weights
     y[1:] += y[:-1]
@@ -112,6 +121,7 @@ SCENARIOS = {
     "flush": flush,
     "upload and write": upload_and_write,
     "compiled step": compiled_step,
+    "masked update": masked_update,
     "grad": _transformed(lambda f, x: wg.grad(f)(x)),
     "jvp": _transformed(lambda f, x: wg.jvp(f, (x,), (x,))),
     "vmap": _transformed(lambda f, x: wg.vmap(f)(x[None])),

@@ -1,9 +1,11 @@
 """A sample of what `python -m tests.fuzz` runs."""
 
+import placements
 import pytest
 
 import fuzz
 import wgarray as wg
+from fuzz import selections
 from fuzz.names import Unspecified
 from fuzz.running import RUNNERS, InvalidProgram, run
 
@@ -82,3 +84,10 @@ def test_an_error_on_numpy_is_not_taken_for_an_unspecified_result():
 def test_a_program_that_compares_nothing_fails(line):
     with pytest.raises(AssertionError, match="nothing was compared"):
         fuzz.assert_agrees(fuzz.Case((line,)))
+
+
+@pytest.mark.native_only
+@pytest.mark.parametrize("seed", seeds(4, 0, 4))
+def test_random_selections(seed):
+    with placements.placement("restless" if seed % 2 else "device"):
+        selections.check(seed)

@@ -257,6 +257,20 @@ def test_middling_work_with_masks_stays_on_the_host(discrete):
     assert is_idle(counts)
 
 
+def test_middling_updates_by_masks_move_to_the_device(discrete):
+    def run(x):
+        for _ in range(40):
+            x[x > 0] *= -0.5
+            x += 0.25
+        return x
+
+    x = wg.array(sample(50_000))
+    with counted() as counts:
+        run(x)
+    assert (counts["uploads"], counts["downloads"]) == (1, 0) and counts["host_operations"] < 30
+    assert_same(x, run(sample(50_000)))
+
+
 @pytest.mark.parametrize(
     "look_up", [lambda x, k: wg.searchsorted(x, k + 0.5), lambda x, k: wg.interp(k + 1, x, x)]
 )

@@ -33,11 +33,12 @@ from wgarray._placement.rules import (
     MAX_SLACK,
     MIDDLING_SLACK,
     MIDDLING_USES,
+    UPDATE_IN_USES,
     WAIT_IN_USES,
     HostRule,
     device_slack,
 )
-from wgarray._placement.work import broadcast_size, shape_of
+from wgarray._placement.work import broadcast_size, indexed, shape_of
 from wgarray._runtime.adapters import Device
 from wgarray._runtime.stats import counters
 from wgarray._types import HostArray
@@ -181,6 +182,8 @@ def run_on_host(
         found = adopt(found, operands, home, written)
     if operands.middling_uses:
         saved = WAIT_IN_USES if rule.waits and rule.waits(args) else 0
+        if saved and rule.touched is indexed:
+            _note_masked_use(args[0], is_write=bool(written))
         _count_middling_use([*operands.arrays, found], max(0, operands.middling_uses - saved))
     counters.host_operations += rule.reads
     return found
@@ -312,12 +315,23 @@ def require_small(work: float, rule: HostRule, home: Home, operands: Operands) -
     if work <= limit * rule.slack:
         return
     if is_middling:
-        uses = [gate.middling_uses for x in arrays if isinstance(gate := x._gate, Mirror)]
+        uses = [
+            max(gate.middling_uses, UPDATE_IN_USES * gate.masked_updates)
+            for x in arrays
+            if isinstance(gate := x._gate, Mirror)
+        ]
         if max(uses, default=0) < MIDDLING_USES:
             operands.middling_uses = max(uses, default=0) + 1
             return
     if work > limit * rule.slack * device_slack(home.device, [x.dtype for x in arrays]):
         raise NeedsDevice
+
+
+def _note_masked_use(x: Array, is_write: bool) -> None:
+    """Count the updates such as `x[mask] += 1`, for which the device would not have waited."""
+    if (mirror := x._storage.mirror) is not None:
+        mirror.masked_updates += is_write and mirror.is_selected
+        mirror.is_selected = not is_write
 
 
 def _count_middling_use(arrays: Iterable[object], uses: int) -> None:

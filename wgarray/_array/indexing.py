@@ -295,7 +295,8 @@ def _set_masked(x: Array, mask: Array, value: Value) -> None:
 
 def put_where(x: Value, axis: int, mask: Value, value: Value) -> None:
     """Write a value that broadcasts to `x`, where a mask over the axes from `axis` on is true."""
-    spread = MathValue.of(views.unsqueeze(mask, range(mask.ndim, x.ndim - axis)))
+    own, rank = len(mask._layout.shape), len(x._layout.shape) - axis
+    spread = MathValue.of(mask if own == rank else views.unsqueeze(mask, range(own, rank)))
     with stream_for([x]).lock:  # or another thread's write to the other places could be lost
         assign(x, table.where(spread, value, x))
 

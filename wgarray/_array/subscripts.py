@@ -66,7 +66,8 @@ def getitem(self: ndarray, key: Any) -> ndarray:
     gate, data = self._gate, self._host_view
     home = gate.readable
     if home is None or device_only_scopes:
-        if gate.is_deferred and (view := picking.deferred_view(self, key)) is not None:
+        is_deferred = gate is not CLOSED and gate.is_deferred
+        if is_deferred and (view := picking.deferred_view(self, key)) is not None:
             return view
         storage = self._storage
         if storage.mirror is None and (basic := basic_view(self._layout, key)) and basic[0].shape:

@@ -3,13 +3,21 @@
 from collections.abc import Callable, Hashable, Sequence
 
 from wgarray._core.memo import Memo
+from wgarray._core.node import Node
 from wgarray._core.trace import capturing
 from wgarray._core.value import Value
 from wgarray._engine.apply import share
+from wgarray._layouts import Layout
 
 
 def _has_failed(x: Value) -> bool:
     return isinstance(x._storage.node.data, BaseException)
+
+
+def remembered(node: Node, layout: Layout, offset: int, key: Hashable) -> Sequence[Value] | None:
+    """Return what `memoized` has kept for a view of a node, if anything. Do not write it."""
+    memo = node.memo
+    return memo.values if memo is not None and memo.key == (key, layout, offset) else None
 
 
 def memoized(

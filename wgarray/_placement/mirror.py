@@ -102,12 +102,15 @@ class Mirror(Gate):
         uniform: The value of every element, if none has been written. It may be `UNSPECIFIED`.
         changes: What the device lacks, if that is known to be a part.
         middling_uses: The calls of middling size that the host has run on or towards the elements.
+        is_selected: Whether such a call has indexed it by a mask, since the latest write by one.
+        masked_updates: How many writes by a mask have followed such a selection.
         markup: The factor on the price of the next fetch, should this mirror be lost.
     """
 
     __slots__ = (
         "__weakref__", "_address", "_idle_ticks", "_idle_uses", "_layout", "_patience", "_storage",
-        "changes", "data", "home", "markup", "middling_uses", "prune_at", "uniform", "views",
+        "changes", "data", "home", "is_selected", "markup", "masked_updates", "middling_uses",
+        "prune_at", "uniform", "views",
     )  # fmt: skip
 
     def __init__(self, storage: Storage, home: Home, data: HostArray | None) -> None:
@@ -122,7 +125,8 @@ class Mirror(Gate):
         self.uniform: HostArray | None = None
         self.changes: Changes | None = None
         self.markup = 1.0
-        self.middling_uses = 0
+        self.middling_uses = self.masked_updates = 0
+        self.is_selected = False
         self._storage = weakref.ref(storage)
         self._layout: Layout | None = None
         self._address: int | None = None

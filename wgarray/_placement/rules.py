@@ -38,6 +38,7 @@ MAX_SLACK = 16
 MIDDLING_SLACK = 2
 MIDDLING_USES = 16
 WAIT_IN_USES = 5  # a call that would have waited for the device takes this many off the count
+UPDATE_IN_USES = 4  # but a selection that is written back needs no wait, and counts as this many
 
 
 def device_slack(device: Device, dtypes: Sequence[DType]) -> int:

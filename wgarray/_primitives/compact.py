@@ -1,16 +1,16 @@
 """Results whose length depends on the data. Computing one waits for the device to find it."""
 
 from wgarray._core.node import IndexFacts
-from wgarray._core.trace import require_known
+from wgarray._core.trace import is_traced, require_known
 from wgarray._core.value import Value
-from wgarray._dtypes import INT64, UINT32, DType
+from wgarray._dtypes import BOOL, INT64, UINT32, DType
 from wgarray._engine import transfers
 from wgarray._engine.apply import stream_for
-from wgarray._engine.memo import memoized
+from wgarray._engine.memo import memoized, remembered
 from wgarray._layouts import Shape
 from wgarray._primitives import views
 from wgarray._primitives.assign import empty
-from wgarray._primitives.elementwise import MathValue, fill, iota
+from wgarray._primitives.elementwise import MAP, MathValue, fill, iota, is_whole
 from wgarray._primitives.gather import scatter
 from wgarray._primitives.reduce import MAX, SUM
 from wgarray._primitives.scalar import table
@@ -18,6 +18,7 @@ from wgarray._primitives.scan import scan
 
 UNKNOWN_SHAPE = "the shape of a result depends on values"
 FIXED_SHAPE_REMEDY = "keep the shape fixed with `where`, or do this step outside"
+_POSITIONS = "true positions"  # the key of their memo
 
 
 def _read_last(totals: Value) -> int:
@@ -36,15 +37,26 @@ def _with_bounds(index: Value, count: int, distinct: bool) -> Value:
 
 def true_positions(mask: Value) -> Value:
     """Return the C-order positions at which a boolean value is true, as uint32."""
-    return memoized(mask, "true positions", lambda: [_true_positions(mask)])[0]
+    return memoized(mask, _POSITIONS, lambda: [_true_positions(mask)])[0]
+
+
+def _count_by_opposite(mask: Value) -> int | None:
+    """Return the count of a pending `~other`, if that of `other` is known."""
+    node = mask._storage.node
+    inputs, op = node.inputs, node.op  # in this order, since another thread may flush
+    is_opposite = op.primitive is MAP and op.params.operation in (table.invert, table.logical_not)
+    if not is_opposite or not is_whole(mask) or is_traced(mask) or op.operands[0].dtype != BOOL:
+        return None
+    known = remembered(inputs[0], op.operands[0], int.from_bytes(node.args, "little"), _POSITIONS)
+    return None if known is None else mask.size - known[0].size
 
 
 def _true_positions(mask: Value) -> Value:
     stream, flat = stream_for([mask]), views.reshape(mask, (mask.size,))
     if not mask.size:
         return empty((0,), UINT32, stream)
-    ranks = MathValue.of(scan(SUM, flat, 0, UINT32))
-    found = empty((_read_last(ranks),), UINT32, stream)
+    count, ranks = _count_by_opposite(mask), MathValue.of(scan(SUM, flat, 0, UINT32))
+    found = empty((_read_last(ranks) if count is None else count,), UINT32, stream)
     if found.size:
         scatter(views.restride(found, flat.shape, (0,)), iota(flat.shape, stream), ranks - 1, flat)
     return _with_bounds(found, mask.size, distinct=True)

@@ -14,9 +14,9 @@ an ordinary call of device code, which serves for either.
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
 import math
+import operator
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -34,6 +34,7 @@ from wgarray._dtypes import DType
 from wgarray._engine.apply import share
 from wgarray._engine.capture import uncaptured
 from wgarray._engine.fusion import INSTRUCTION_BYTES
+from wgarray._engine.late_errors import Failure, has_failed, settled
 from wgarray._layouts import Shape
 from wgarray._primitives import views
 
@@ -50,8 +51,10 @@ MAX_SPREADS = 4  # of one expression, beyond which its result may be worth keepi
 # arrays are collected, which could otherwise change the order of a sum.
 MIN_LIFETIME, MAX_LIFETIME = 8, 64
 HELD_BYTES = 256 << 20
+NEW_MASK_TICKS = 4  # a selection by another mask counts as this many, since it starts other work
 
 _serials = itertools.count()
+_SERIAL = operator.attrgetter("serial")
 
 
 class Selected(Deferral):
@@ -121,15 +124,15 @@ class Selected(Deferral):
         """Make this the gate of an array, and see to it that the array is made real in time."""
         self.array = reference = weakref.ref(x)
         if self.mask.refusal is None:
-            _recent.add(reference)
+            _recent.add(reference, self.expiry)
             for trace in self.traces:  # afterwards, they would not see its operations
-                trace.before_closing.append(functools.partial(_realise_referent, reference))
+                trace.before_closing.append(lambda: make_real(reference()))
         x._gate = self
 
     def new_array(self) -> ndarray:
         """Return a deferred array of these elements."""
         x, parent = new_object(classes["array"]), self.parent
-        x._host_view = None
+        x._gate, x._host_view = self, None
         x._base = parent if parent is None or parent._base is None else parent._base
         x._writeable = parent is None or parent._writeable
         self.attach(x)
@@ -140,13 +143,18 @@ class Selected(Deferral):
             with uncaptured():
                 return self.realise(x)
         self.mask.count()
-        with numpy.errstate(all="ignore") if strict_kinds() else contextlib.nullcontext():
-            if self.parent is None:
-                found = share(self.real or self._evaluate(self._steps(), Selected._selected))
-            else:
-                assert self.step is not None
-                self.parent._storage  # noqa: B018  # asking for it makes the parent real
-                found = self.step(self.parent)
+        if self.real is not None and self.parent is None:
+            found = share(self.real)
+        elif self.step is None:
+            found = self._selected()
+        else:
+            # Errors were ignored when the steps were called for.
+            with numpy.errstate(all="ignore") if strict_kinds() else contextlib.nullcontext():
+                if self.parent is None:
+                    found = share(self._evaluate(self._steps(), Selected._selected))
+                else:
+                    make_real(self.parent)
+                    found = self.step(self.parent)
         with self.mask.value._storage.node.stream.lock:
             if x._gate is self:  # or another thread has updated it
                 x._point_at(found)
@@ -197,6 +205,8 @@ class Selected(Deferral):
 
     def _evaluate(self, reads: dict[Selected, int], leaf: Callable[[Selected], ndarray]) -> ndarray:
         """Run the steps in order. Each result is dropped after its last read, so that it fuses."""
+        if self.step is None:
+            return leaf(self)
         results: dict[Selected, ndarray] = {}
         is_real = leaf is Selected._selected
 
@@ -204,7 +214,7 @@ class Selected(Deferral):
             reads[x] -= 1
             return results[x] if reads[x] else results.pop(x)
 
-        for x in sorted(reads, key=lambda x: x.serial):
+        for x in sorted(reads, key=_SERIAL):
             if is_real and x.real is not None:
                 for operand in x.operands:
                     if type(operand) is Selected:
@@ -224,9 +234,24 @@ class Selected(Deferral):
 _NO_TRACES: frozenset[Trace[Any]] = frozenset()
 
 
-def _realise_referent(reference: Callable[[], Array | None]) -> None:
-    if (x := reference()) is not None and x._gate.is_deferred:
+def make_real(x: object) -> None:
+    """Give an array its elements now, if it is deferred."""
+    if isinstance(x, Array) and x._gate.is_deferred:
         x._storage  # noqa: B018  # asking for it makes the array real
+
+
+def _expire(x: Array, gate: Selected) -> None:
+    """Make an array real that nothing has asked for. Its errors are left for its next use."""
+    node = gate.mask.value._storage.node
+    if has_failed(node):
+        return
+    try:
+        make_real(x)
+    except Exception as error:
+        if type(failure := settled(node.doubt)) is Failure:
+            failure.was_raised = False
+        elif not isinstance(error, MemoryError) and not isinstance(node.data, BaseException):
+            raise
 
 
 class _Recent(threading.local):
@@ -236,29 +261,33 @@ class _Recent(threading.local):
         clock: The time by which they expire. Each selection advances it.
         mask: Returns the mask of the latest selection, if that is still in use.
         arrays: Weak references to them, oldest first.
+        next_expiry: A time before which none of them expires.
     """
 
     def __init__(self) -> None:
         self.clock = 0
         self.mask: Callable[[], Mask | None] = lambda: None
         self.arrays: list[weakref.ref[Array]] = []
+        self.next_expiry = math.inf
         self.prune_at = 64
 
-    def add(self, reference: weakref.ref[Array]) -> None:
+    def add(self, reference: weakref.ref[Array], expiry: int) -> None:
         self.arrays.append(reference)
+        if expiry < self.next_expiry:
+            self.next_expiry = expiry
         if len(self.arrays) > self.prune_at:
-            self.realise(lambda gate: False)
+            self.realise(-math.inf)
 
-    def realise(self, is_due: Callable[[Selected], bool]) -> None:
-        """Make some arrays real, and forget those that are real or gone."""
-        kept = {}
+    def realise(self, time: float) -> None:
+        """Make the arrays real that expire by some time, and forget those that are real or gone."""
+        kept, expiry = {}, math.inf
         for reference in tuple(self.arrays):
             if (x := reference()) is not None and type(gate := x._gate) is Selected:
-                if is_due(gate):
-                    with contextlib.suppress(Exception):  # the array's next use raises it again
-                        _realise_referent(reference)
+                if gate.expiry <= time:
+                    _expire(x, gate)
                 else:
-                    kept[id(x)] = reference
+                    kept[id(x)], expiry = reference, min(expiry, gate.expiry)
+        self.next_expiry = expiry
         self.arrays, self.prune_at = list(kept.values()), 2 * len(kept) + 64
 
 
@@ -267,23 +296,29 @@ _recent = _Recent()
 
 def realise_all() -> None:
     """Make this thread's deferred arrays real, so that they hold no sources and leave no work."""
-    _recent.realise(lambda gate: True)
+    _recent.realise(math.inf)
+
+
+def full_shape(source: Value, axis: int, mask: Value) -> Shape:
+    """Return the shape that a selection would have if all of its mask were true."""
+    shape, layout = source._layout.shape, mask._layout
+    return (*shape[:axis], layout.size, *shape[axis + len(layout.shape) :])
 
 
 def selection(source: ndarray, axis: int, array: Value) -> ndarray:
     """Return the deferred selection from a snapshot, by a mask over its axes from `axis` on."""
-    mask = _recent.mask()
+    mask, ticks = _recent.mask(), 1
     if mask is None or mask.refusal or capturing() is not None or not mask.is_in(array):
-        mask = Mask(array)
+        mask, ticks = Mask(array), NEW_MASK_TICKS
         _recent.mask = weakref.ref(mask)
-    shape = (*source.shape[:axis], array.size, *source.shape[axis + array.ndim :])
-    gate = Selected(mask, shape, axis, source.dtype, None, (source,))
+    shape = full_shape(source, axis, array)
+    gate = Selected(mask, shape, axis, source._layout.dtype, None, (source,))
     if mask.refusal is None:
-        lifetime = HELD_BYTES // (source._storage.node.layout.nbytes + array.size)
-        clock = _recent.clock = _recent.clock + 1
+        lifetime = HELD_BYTES // (source._storage.node.layout.nbytes + shape[axis])
+        clock = _recent.clock = _recent.clock + ticks
         gate.expiry = clock + min(max(lifetime, MIN_LIFETIME), MAX_LIFETIME)
-        if _recent.arrays:
-            _recent.realise(lambda gate: gate.expiry <= clock)
+        if clock >= _recent.next_expiry:
+            _recent.realise(clock)
     return gate.new_array()
 
 

@@ -57,7 +57,7 @@ def operands_of(args: Sequence[Any]) -> tuple[Selected, list[Any], Shape] | None
     stream, shapes = first.mask.value._storage.node.stream, {x.shape for x in expressions}
     if other_homes and any(x.mask.value._storage.node.stream is not stream for x in expressions):
         return None
-    for x in [operands[number] for number in others]:
+    for x in map(operands.__getitem__, others):
         is_elsewhere = other_homes and isinstance(x, Array) and home_of_array(x) is not stream.home
         if is_elsewhere or (x.ndim > first.trailing and x.shape[-1 - first.trailing] != 1):
             return None
@@ -109,7 +109,11 @@ def _may_raise(function: ufunc, operands: Sequence[Any], dtypes: Sequence[DType]
 
 
 def _of_ufunc(function: ufunc, args: Sequence[Any]) -> Selected | None:
-    found = operands_of(args) if function.nout == 1 and all(x is not None for x in args) else None
+    found = (
+        operands_of(args)
+        if function.nout == 1 and args[0] is not None and args[-1] is not None
+        else None
+    )
     if found is None:
         return None
     first, operands, shape = found
@@ -143,7 +147,8 @@ def update(function: ufunc, x: ndarray, other: object) -> bool:
         new = _of_ufunc(function, (x, other))
         if new is None or new.step is None or type(old := new.operands[0]) is not Selected:
             return False
-        if new.shape != old.shape or not numpy.can_cast(new.dtype, old.dtype, "same_kind"):
+        is_castable = new.dtype is old.dtype or numpy.can_cast(new.dtype, old.dtype, "same_kind")
+        if new.shape != old.shape or not is_castable:
             return False
         if new.dtype != old.dtype or new.ndim > 1:
             new.step, new.dtype = functools.partial(_updated, new.step), old.dtype
@@ -153,7 +158,7 @@ def update(function: ufunc, x: ndarray, other: object) -> bool:
     return True
 
 
-def stand_in(x: Any) -> Any:
+def _stand_in(x: Any) -> Any:
     """Return an operand for NumPy that has the dtype of `x`, and no elements if `x` is deferred."""
     if type(x) is Selected:
         return numpy.empty((*x.shape[: x.axis], 0, *x.shape[x.axis + 1 :]), x.dtype)
@@ -166,9 +171,10 @@ def rehearsed(
     original: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> numpy.ndarray | None:
     """Return NumPy's result for stand-ins, or None if it raises or the device cannot hold that."""
+    stand_ins = list(map(_stand_in, args))
     try:
-        found = original(*map(stand_in, args), **kwargs)
-    except Exception:
+        found = original(*stand_ins, **kwargs)
+    except (TypeError, ValueError, OverflowError):
         return None
     return found if type(found) is numpy.ndarray and found.dtype in ON_DEVICE else None
 

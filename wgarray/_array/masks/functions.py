@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy
+
 from wgarray._array.convert import device_dtype
 from wgarray._array.host_call import ATOMS
 from wgarray._array.masks import elementwise, reductions
@@ -98,6 +100,11 @@ def _average(original: Step, on_device: Step, args: Sequence[Any], kwargs: dict[
     return args[0].mean() if len(args) == 1 and not kwargs else None
 
 
+def _range(original: Step, on_device: Step, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    is_plain = len(args) == 1 and kwargs.keys() <= {"axis", "keepdims"}
+    return numpy.subtract(args[0].max(**kwargs), args[0].min(**kwargs)) if is_plain else None
+
+
 RULES: dict[str, DeferringRule] = {
     **{name: functools.partial(reductions.apply_reduction, name) for name in reductions.SKIPPING},
     **dict.fromkeys(("dot", "vdot", "inner", "matmul"), _product),
@@ -106,6 +113,9 @@ RULES: dict[str, DeferringRule] = {
     **dict.fromkeys(("zeros_like", "ones_like"), _elementwise(1, "dtype", most=1)),
     **dict.fromkeys(("round", "around"), _elementwise(1, "decimals", most=1)),
     **dict.fromkeys(("sinc", "i0", "isposinf", "isneginf"), _elementwise(1)),
+    "full_like": _elementwise(1, "fill_value", "dtype", most=2),
+    "cross": _elementwise(2),
+    "ptp": _range,
     "copy": _elementwise(1, "order", most=1),
     "angle": _elementwise(1, "deg", most=1),
     "nan_to_num": _elementwise(1, "nan", "posinf", "neginf"),

@@ -10,6 +10,7 @@ from wgarray._core.node import Node
 from wgarray._core.primitive import LEAF, Op
 from wgarray._core.trace import Trace, capturing, hiding_trace, is_traced, under_derivative
 from wgarray._core.value import Value
+from wgarray._engine.apply import share
 from wgarray._engine.capture import CaptureTrace
 from wgarray._errors import TracingError, user_line, with_user_line
 from wgarray._primitives.assign import EMPTY
@@ -127,7 +128,8 @@ class Mask:
 
     def __init__(self, array: Value) -> None:
         self._derivation = _derivation_of(array)
-        self.value = snapshot(array)
+        is_whole = array._layout is array._storage.node.layout
+        self.value = share(array) if is_whole else snapshot(array)
         self.refusal: str | None = None
         if (trace := hiding_trace(array)) is not None:
             problem = f"{UNKNOWN_SHAPE} inside {trace.name}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from types import EllipsisType, NoneType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy
 
@@ -15,7 +15,7 @@ from wgarray._array.core import Array, classes, wrap
 from wgarray._array.hosted import NUMBERS, home_of_array
 from wgarray._array.index_parsing import select
 from wgarray._array.indexing import Index
-from wgarray._array.masks.deferred import Selected, expression_of, selection
+from wgarray._array.masks.deferred import Selected, expression_of, full_shape, make_real, selection
 from wgarray._array.traced_slices import has_traced_slice
 from wgarray._core.home import other_homes
 from wgarray._core.trace import capturing, is_traced
@@ -44,6 +44,11 @@ class _Masked(NamedTuple):
 def _as_masked(x: Array, key: Any) -> _Masked | None:
     """Parse an index of one mask and basic items. Return None for any other, or a wrong one."""
     kind = classes["array"]
+    if type(key) is kind is type(x) and not other_homes:  # the usual case
+        mask = cast("ndarray", key)
+        ours, its = mask._layout, x._layout
+        fits = ours.dtype == BOOL and ours.shape == its.shape[: len(ours.shape)]
+        return _Masked(x, 0, mask) if fits and ours.shape and its.size else None
     items = key if type(key) is tuple else (key,)
     place = -1
     for number, item in enumerate(items):
@@ -94,8 +99,10 @@ def _may_defer(x: Value, mask: Value) -> bool:
     """Return whether a selection may be computed later, when other traces may be open."""
     if capturing() is not None:
         return is_traced(mask)
-    marks = (*(x._storage.marks or ()), *(mask._storage.marks or ()))
-    return all(trace.depth >= 0 for trace in marks if trace.open)  # or it is another thread's
+    for trace in (*(x._storage.marks or ()), *(mask._storage.marks or ())):
+        if trace.open and trace.depth < 0:  # another thread's capture has made the array
+            return False
+    return True
 
 
 def get(x: Array, key: Index) -> ndarray:
@@ -148,17 +155,22 @@ def put_deferred(x: Array, key: Index, value: ndarray) -> bool:
     if gate is None or masked is None:
         return False
     view, axis, mask = masked
-    shape = (*view.shape[:axis], mask.size, *view.shape[axis + mask.ndim :])
-    fits = gate.ndim <= len(shape) and all(
-        ours in (1, its) for ours, its in zip(reversed(gate.shape), reversed(shape))
+    shape = full_shape(view, axis, mask)
+    fits = gate.shape == shape or (
+        gate.ndim <= len(shape)
+        and all(ours in (1, its) for ours, its in zip(gate.shape[::-1], shape[::-1]))
     )
     if not fits or gate.trailing != len(shape) - axis - 1 or not _is_injective(view):
         return False
     found = gate.spread(2 * view._layout.nbytes, True) if gate.mask.is_in(mask) else None
     if found is None:
         return False
-    own = (*gate.shape[: gate.axis], *mask.shape, *gate.shape[gate.axis + 1 :])
-    indexing.put_where(view, axis, mask, views.reshape(convert(found, x.dtype), own))
+    new: Value = found if gate.dtype is x.dtype else convert(found, x.dtype)
+    if not gate.is_flat:
+        new = views.reshape(
+            new, (*gate.shape[: gate.axis], *mask.shape, *gate.shape[gate.axis + 1 :])
+        )
+    indexing.put_where(view, axis, mask, new)
     return True
 
 
@@ -174,4 +186,6 @@ def put(x: Array, key: Index, new: ArrayLike) -> None:
             value = indexing.written_value(x, key, new)
             row = indexing.fitted(value, view.shape[view.ndim - trailing :])
             return indexing.put_where(view, axis, mask, row)
+    for item in key if type(key) is tuple else (key,):
+        make_real(item)  # the flush would store the value, if that were on the stream by then
     return indexing.put(x, key, new)

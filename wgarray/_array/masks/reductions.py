@@ -18,10 +18,19 @@ from wgarray._array.host_call import ATOMS
 from wgarray._array.masks.deferred import Selected, Step, expression_of, share_a_mask
 from wgarray._array.masks.elementwise import FUNCTION_COST, rehearsed
 from wgarray._array.value_checks import unless_any
-from wgarray._dtypes import ON_DEVICE, DType, is_complex, is_float, is_inexact
+from wgarray._dtypes import (
+    FLOAT32,
+    FLOAT64,
+    ON_DEVICE,
+    UINT32,
+    DType,
+    is_complex,
+    is_float,
+    is_inexact,
+)
 from wgarray._primitives import views
-from wgarray._primitives.elementwise import MathValue
-from wgarray._primitives.reduce import ANY, MAX, MIN, reduce
+from wgarray._primitives.elementwise import MathValue, evaluate
+from wgarray._primitives.reduce import ANY, MAX, MIN, SUM, reduce
 from wgarray._primitives.scalar import table
 from wgarray._types import Number
 
@@ -64,13 +73,23 @@ _OPTIONS = frozenset({"axis", "keepdims", "dtype", "ddof", "initial"})
 def _mask_for(gate: Selected, spread: ndarray) -> MathValue:
     """Return an expression's mask, shaped to broadcast against its spread elements."""
     mask = gate.mask.value
-    if spread.shape == gate.shape:
+    if spread._layout.shape == gate.shape != mask._layout.shape:
         mask = views.reshape(mask, (mask.size,) + (1,) * gate.trailing)
     return MathValue.of(mask)
 
 
 def _filled(gate: Selected, spread: ndarray, neutral: Number) -> ndarray:
     return wrap(table.where(_mask_for(gate, spread), spread, neutral))
+
+
+def _total(gate: Selected, spread: ndarray, is_mean: bool) -> ndarray:
+    """Return the sum or the mean of all elements, in half the time of the general code."""
+    mask, axes, dtype = _mask_for(gate, spread), tuple(range(spread.ndim)), gate.dtype
+    found = reduce(SUM, table.where(mask, spread, 0), axes)
+    if is_mean:
+        count = reduce(SUM, views.broadcast(mask, spread.shape), axes, UINT32)
+        found = evaluate(table.divide, (found, count), (dtype, dtype), dtype)
+    return result(found)
 
 
 def _unless_empty(found: ndarray, gate: Selected, name: str) -> ndarray:
@@ -135,6 +154,9 @@ def apply_reduction(
     found = gate.spread(0, axis is None and not options.get("keepdims"))
     if found is None:
         return None
+    is_usual = not options and gate.dtype in (FLOAT32, FLOAT64) and found._layout.contiguous
+    if is_usual and name in ("sum", "mean"):
+        return _total(gate, found, is_mean=name == "mean")
     if skipping.neutral is None:
         return on_device(found, **options, where=wrap(_mask_for(gate, found)))
     found = on_device(_filled(gate, found, skipping.neutral(gate.dtype)), **options)
