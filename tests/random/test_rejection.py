@@ -92,6 +92,7 @@ def test_binomial(rng):
     assert all((found == n * int(p)).all() for (n, p), found in drawn(rng.binomial, COUNTS))
 
 
+@pytest.mark.native_only
 def test_poisson(rng):
     for (lam,), found in drawn(rng.poisson, [*zip([0.01, 1, 9.99, 10, 10.6, 47.3, 1e4, 1e9])]):
         assert found.dtype == "int64" and found.min() >= 0 and follows(found, stats.poisson(lam)), (
