@@ -32,7 +32,7 @@ from wgarray._random.seeded.sequences import HostGenerator, State
 from wgarray._types import HostArray
 
 MOST_SLOTS = 1 << 22  # the slots of one piece, whose temporaries then take at most 220 MB
-# One float32 in about 500,000 is undecided, and the rest of its piece is wasted.
+# About one float32 in a million is undecided, and the rest of its piece is wasted.
 MOST_FLOAT32_SLOTS = 1 << 20
 FEWEST_LEFT = 1 << 13  # NumPy finishes a draw of which fewer numbers are left
 TRIAL_SIZE = 1 << 14  # enough for a ziggurat to reach its tail

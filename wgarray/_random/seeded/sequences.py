@@ -19,7 +19,7 @@ from wgarray._random.seeded import polynomials
 HostGenerator: TypeAlias = numpy.random.Generator | numpy.random.RandomState
 State: TypeAlias = dict[str, Any]  # as NumPy's bit generators give it
 
-# The words of MT19937 that one workgroup makes. That takes about as long as a round of jumps.
+# The words of MT19937 that one workgroup makes. A round of jumps first makes a tenth as many.
 SEGMENT = 1 << 18
 
 
