@@ -92,6 +92,7 @@ def _collect_freed_memory() -> None:
     for stream in open_streams():
         with stream.lock:
             if stream.refusal is None:
+                stream.run_locked(stream.start_backlog)  # or the counts would depend on timing
                 stream.runtime.pool.collect()
 
 

@@ -64,11 +64,15 @@ class LruCache(Generic[K, V]):
     def keys(self) -> list[K]:
         return [*self._recent.older, *self._recent]
 
+    def discard(self, key: K) -> None:
+        """Drop the entry for a key, if there is one."""
+        self._recent.older.pop(key, None)
+        self._recent.pop(key, None)
+
     def discard_if(self, condition: Callable[[K], bool]) -> None:
         """Drop the entries whose keys meet a condition."""
         for key in filter(condition, self.keys()):
-            self._recent.older.pop(key, None)
-            self._recent.pop(key, None)
+            self.discard(key)
 
     def clear(self) -> None:
         self._recent.older.clear()

@@ -35,8 +35,8 @@ class TailRuntime(WgpuRuntime):
     def _create_buffer(self, capacity):
         return super()._create_buffer(STUB + (1 << 16) if capacity > WINDOW else capacity)
 
-    def compile(self, source):
-        return super().compile(source._replace(trusted=False))
+    def _create_pipeline(self, source):
+        return super()._create_pipeline(source._replace(trusted=False))
 
     def bind(self, layout, bindings, buffers):
         def moved(binding):

@@ -7,9 +7,10 @@ from wgarray._engine.assumptions import Guard
 from wgarray._engine.dependence import DoubtSpreader
 from wgarray._engine.plan import Plan
 from wgarray._engine.program import Words
+from wgarray._errors import DeviceError
 from wgarray._runtime.allocator import Buffer, Handle, Lease
 from wgarray._runtime.interface import Command, Pipeline, Runtime
-from wgarray._shader_source import Binding
+from wgarray._shader_source import Binding, ShaderSource
 
 MAX_GROUPS_PER_AXIS = 65535
 
@@ -17,13 +18,45 @@ _new = tuple.__new__  # makes a named tuple in a third of its constructor's time
 
 
 class LoadedPlan:
-    """Compiles a plan's shaders, and remembers the buffers and commands of its latest runs."""
+    """Compiles a plan's shaders, and remembers the buffers and commands of its latest runs.
+
+    The shaders compile side by side in the background. The first call of `commands` waits for them.
+    """
 
     def __init__(self, plan: Plan, runtime: Runtime) -> None:
         self.plan = plan
         self.guard = Guard(plan.conditions)
         self.doubts = DoubtSpreader(plan.dependence)
         self._runtime = runtime
+        self._compiling = [
+            x.source for x in plan.dispatches if not runtime.start_compiling(x.source)
+        ]
+        self._is_linked = False
+        self._past_buffers: list[list[Buffer]] = []
+        # The buffers and parameters for which `_bound` and `_commands` were made.
+        self._latest: tuple[list[Buffer], bytes] = [], b""
+        self._bound: list[Handle] = []
+        self._commands: list[Command] = []
+
+    def is_compiled(self) -> bool:
+        """Return whether `commands` need not wait."""
+        while self._compiling and self._runtime.start_compiling(self._compiling[-1]):
+            self._compiling.pop()
+        return not self._compiling
+
+    def _pipeline(self, source: ShaderSource, name: str) -> Pipeline:
+        """Wait for a shader. If the device refuses it, raise an error that names its operation."""
+        try:
+            return self._runtime.compile(source)
+        except Exception as error:
+            explained = self._runtime.explain(error)
+            if type(explained) is not DeviceError or self._runtime.loss is not None:
+                raise
+            raise DeviceError(f"the shader of {name} did not compile, since {explained}") from None
+
+    def _link(self) -> None:
+        """Work out all that is the same in each run's commands."""
+        plan, rate = self.plan, self._runtime.rate
         # The number of each distinct bind group, by its layout, its bindings and their slots.
         self._groups: dict[tuple[Handle, tuple[Binding, ...], tuple[int, ...]], int] = {}
         # For each dispatch: its pipeline, its bind group's number, its range of the parameters'
@@ -33,8 +66,8 @@ class LoadedPlan:
         self._bits: list[tuple[int, int, int]] = []
         checks = {word: check for check, word in enumerate(plan.dependence.checks)}
         words: list[Word] = []
-        for source, slots, parameters, workgroups, effort, *_ in plan.dispatches:
-            pipeline = runtime.compile(source)
+        for source, slots, parameters, workgroups, effort, name, _ in plan.dispatches:
+            pipeline = self._pipeline(source, name)
             key = pipeline.layout, source.bindings, slots
             group = self._groups.setdefault(key, len(self._groups))
             span = slice(4 * len(words), 4 * (len(words) + len(parameters)))
@@ -46,14 +79,10 @@ class LoadedPlan:
             ]
             y = ceil_div(workgroups, MAX_GROUPS_PER_AXIS)
             x = ceil_div(workgroups, y)
-            self._dispatches.append((pipeline, group, span, x, y, effort / runtime.rate))
+            self._dispatches.append((pipeline, group, span, x, y, effort / rate))
         self._numbers = numpy.array([word.number for word in words], numpy.intp)
         self._constants = numpy.array([word.plus & 0xFFFFFFFF for word in words], numpy.uint32)
-        self._past_buffers: list[list[Buffer]] = []
-        # The buffers and parameters for which `_bound` and `_commands` were made.
-        self._latest: tuple[list[Buffer], bytes] = [], b""
-        self._bound: list[Handle] = []
-        self._commands: list[Command] = []
+        self._is_linked, self._compiling = True, []
 
     def reserve(self, inputs: list[Lease]) -> list[Lease]:
         """Return a buffer for each slot, the inputs' first. A failure here loses nothing."""
@@ -64,6 +93,8 @@ class LoadedPlan:
 
         Its checks report in the bits of the device's table from `first_bit` on.
         """
+        if not self._is_linked:
+            self._link()
         parameters = (words[self._numbers] + self._constants).tobytes()
         buffers = [lease.buffer for lease in leases]
         if (buffers, parameters) != self._latest:

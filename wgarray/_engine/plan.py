@@ -1,7 +1,7 @@
 """Plans: programs compiled to plain data. Making one needs a `Target`, but no device."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from wgarray._codegen.step import Binder, Word
@@ -47,11 +47,13 @@ def make_plan(
     options: Options,
     max_effort: float = math.inf,
     words: Sequence[int] = (),
+    on_shader: Callable[[ShaderSource], object] | None = None,
 ) -> Plan:
     """Fuse, schedule and allocate a program, and write its shaders.
 
     A dispatch whose effort exceeds `max_effort` gets a shader that can run in parts. If
-    `words` are given, they stand in for the program's own.
+    `words` are given, they stand in for the program's own. `on_shader` gets each dispatch's shader
+    as soon as that is written.
     """
     assumptions = Assumptions(words or program.words.tolist())
     schedule = Schedule(program, target, assumptions, options)
@@ -70,6 +72,8 @@ def make_plan(
             effort = schedule.efforts[whole] * share
             binder = Binder(target._replace(in_parts=True) if effort > max_effort else target)
             dispatches.append(PlannedDispatch(*step.launch(binder), effort, name, positions[node]))
+            if on_shader is not None:
+                on_shader(dispatches[-1].source)
     return Plan(
         tuple(dispatches),
         tuple(capacities[len(inputs) :]),

@@ -54,7 +54,8 @@ class PlanCache:
 
     def _plan(self, program: Program) -> Plan:
         self.made += 1
-        return make_plan(program, self._target, self.options, self._max_effort)
+        start = self._runtime.start_compiling
+        return make_plan(program, self._target, self.options, self._max_effort, on_shader=start)
 
     def _load(self, program: Program) -> LoadedPlan:
         """Load a plan that is not in the cache, with as little planning as formulas allow."""

@@ -19,6 +19,7 @@ from wgarray._core.primitive import LEAF
 from wgarray._core.storage import Storage
 from wgarray._dtypes import FLOAT64
 from wgarray._engine import retry
+from wgarray._engine.backlog import Postponed, has_room
 from wgarray._engine.cut import choose_cut
 from wgarray._engine.late_errors import LateErrors
 from wgarray._engine.loaded_plan import LoadedPlan
@@ -43,6 +44,7 @@ from wgarray._types import Bytes
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 Line = tuple[str, int]  # a file of the user's, and a line in it
+Prepared = tuple[list[Lease], list[Command]]  # the buffers and the commands of a plan's run
 
 MAX_WEIGHT = 1024  # the total `Op.weight` beyond which a stream flushes itself
 MAX_ELEMENTS = (1 << 32) - (1 << 20)  # leaves room for the spare invocations of a dispatch
@@ -77,6 +79,7 @@ class Stream:
         lock: The lock of its home. It guards the nodes, their owners and the runtime.
         max_bytes: The size of the largest array that lies in one buffer.
         nodes: The pending nodes.
+        backlog: The programs that come before those nodes, and wait for their shaders.
         weight: The sum of their operations' weights.
         refusal: Why the stream takes no work just now, or None.
         constants: The small uploads that came lately, by their layout and bytes. Each maps to
@@ -101,6 +104,7 @@ class Stream:
         self.observer: Observer | None = None
         self.lock = self.home.lock
         self.nodes: list[Node] = []
+        self.backlog: tuple[Postponed, ...] = ()
         self.weight = 0
         self.refusal: Refusal | None = None
         self.constants: LruCache[tuple[Layout, bytes], Storage | Literal[False]]
@@ -196,7 +200,11 @@ class Stream:
         self.run_locked(self.start, 0)
 
     def flush_prefix(self) -> None:
-        """Start the older part of a stream that has passed its weight.
+        """Start the older part of a stream that has passed its weight."""
+        self.flush_when_compiled(len(self.nodes) - choose_cut(self.nodes))
+
+    def flush_when_compiled(self, spared: int = 0) -> None:
+        """Plan all but the last `spared` nodes, and start them unless that means waiting.
 
         The call that led here may be a write, which has already happened. So a lack of memory is
         left for the next call to raise.
@@ -204,7 +212,7 @@ class Stream:
         if self.eager:
             self.synchronize()
             return
-        failure = self.run_locked(self.start, len(self.nodes) - choose_cut(self.nodes))
+        failure = self.run_locked(self.start, spared, self.observer is None)
         if isinstance(failure, MemoryError):
             self.refusal = Refusal(MemoryError, str(failure), lasts=False)
 
@@ -225,18 +233,35 @@ class Stream:
 
     # The remaining methods must be called through `run_locked`.
 
-    def start(self, spared: int) -> BaseException | None:
+    def start(self, spared: int, may_postpone: bool = False) -> BaseException | None:
         """Start all but the last `spared` nodes, and return the first failure among them."""
-        failure = self._run(spared)
+        failure = self._run(spared, may_postpone)
         self.runtime.submit()
         return failure
+
+    def start_backlog(self, may_wait: bool = True) -> bool:
+        """Start the postponed programs. If one fails, make the rest pending and return False."""
+        while self.backlog and (may_wait or self.backlog[0].loaded.is_compiled()):
+            program, loaded, *_ = self.backlog[0]
+            try:
+                leases, commands = self._prepare(program, loaded)
+            except Exception as error:
+                if self._diagnose(error, partial(self._prepare, program, loaded)) is None:
+                    raise
+                self._make_pending([x for postponed in self.backlog for x in postponed.recipes])
+                return False
+            settle = partial(self._give_memory, program, loaded, leases, self.backlog[1:])
+            self.runtime.enqueue(commands, settle)
+            self.runtime.submit()
+            del leases, settle  # the next program may reuse the buffers
+        return True
 
     def leases(self, nodes: Sequence[Node]) -> list[Lease]:
         """Queue all pending work, and return the memory of some owned nodes.
 
         If one of the nodes has failed, this raises its error.
         """
-        if self.nodes:
+        if self.nodes or self.backlog:
             self._run(0)
         found = []
         for node in nodes:
@@ -319,10 +344,14 @@ class Stream:
                 raise copy_of(node.data)
         return cast("list[Lease]", [node.data for node in nodes])
 
-    def _run(self, spared: int) -> BaseException | None:
+    def _run(self, spared: int, may_postpone: bool = False) -> BaseException | None:
         """Queue all but the last `spared` nodes, and return the first failure among them."""
-        if len(self.nodes) == spared or (failure := self._attempt(spared)) is None:
+        if self.backlog:
+            may_stay = may_postpone and has_room(self.backlog, self.uploaded_bytes)
+            may_postpone &= self.start_backlog(may_wait=not may_stay)
+        if len(self.nodes) == spared or (failure := self._attempt(spared, may_postpone)) is None:
             return None
+        self.start_backlog()
         if isinstance(failure, MemoryError):
             self.free_cached_arrays()
         self._requeue([x for node in self.nodes[: len(self.nodes) - spared] for x in node.inputs])
@@ -351,17 +380,21 @@ class Stream:
 
     def _requeue(self, wanted: Sequence[Node]) -> None:
         """Make the wanted nodes that lacked memory pending again, ahead of all others."""
-        found = retry.recipes(wanted)
-        nodes = [node for node, _, _ in found] + self.nodes
+        self._make_pending(retry.recipes(wanted))
+
+    def _make_pending(self, recipes: list[retry.Recipe]) -> None:
+        """Put some nodes ahead of the pending ones. They include all those of the backlog."""
+        nodes = [node for node, _, _ in recipes] + self.nodes
 
         def settle() -> None:
-            for node, op, inputs in found:
+            for node, op, inputs in recipes:
                 node.op, node.inputs, node.data = op, inputs, None
-            self.nodes[:] = nodes
+            self.nodes[:], self.backlog = nodes, ()
+            self._weigh()
 
         run_to_completion(settle)
 
-    def _attempt(self, spared: int) -> BaseException | None:
+    def _attempt(self, spared: int, may_postpone: bool = False) -> BaseException | None:
         """Queue all but the last `spared` nodes as one plan, or change nothing and return why."""
         nodes = self.nodes
         count = len(nodes) - spared
@@ -370,58 +403,82 @@ class Stream:
             nodes[:count], {x for node in later for x in node.inputs} if later else ()
         )
         nodes[:count] = program.nodes  # dead nodes let go of their inputs' buffers
-        inputs = []
         for node in program.inputs:
-            if type(node.data) is not Lease:
-                assert isinstance(node.data, BaseException)
+            if isinstance(node.data, BaseException):
                 return node.data
-            inputs.append(node.data)
         try:
-            loaded, leases, commands = self._prepare(program, inputs)
+            loaded, prepared = self._plan(program, may_postpone)
         except Exception as error:
-            failure = self._diagnose(error, program, inputs)
+            failure = self._diagnose(error, partial(self._plan, program, may_postpone))
             if failure is None:
                 raise
             return failure
+        if prepared is None:
+            self._postpone(program, loaded, later)
+            return None
+        leases, commands = prepared
         lines = () if self.observer is None else self.observer.lines(program.nodes)
         self.commit(loaded, commands, lines, partial(self._retire, program, loaded, leases, later))
         return None
 
-    def _prepare(
-        self, program: Program, inputs: list[Lease]
-    ) -> tuple[LoadedPlan, list[Lease], list[Command]]:
+    def _plan(self, program: Program, may_postpone: bool) -> tuple[LoadedPlan, Prepared | None]:
+        """Return a program's plan, with its buffers and commands unless it is to be postponed."""
         loaded = self.plans.find(program)
-        leases = loaded.reserve(inputs)
+        if may_postpone and (self.backlog or not loaded.is_compiled()):
+            return loaded, None
+        return loaded, self._prepare(program, loaded)
+
+    def _prepare(self, program: Program, loaded: LoadedPlan) -> Prepared:
+        leases = loaded.reserve(cast("list[Lease]", [node.data for node in program.inputs]))
         results = (program.nodes[position] for position, _ in loaded.plan.results)
         first_bit = self.prepare_checks(loaded, program.words, program.inputs, results)
-        return loaded, leases, loaded.commands(program.words, leases, first_bit)
+        return leases, loaded.commands(program.words, leases, first_bit)
 
-    def _diagnose(
-        self, error: Exception, program: Program, inputs: list[Lease]
-    ) -> BaseException | None:
+    def _diagnose(self, error: Exception, repeat: Callable[[], object]) -> BaseException | None:
         """Return the failure for the nodes to keep, or None if the error is not their fault."""
         explained = self.runtime.explain(error)
         if self.runtime.loss is not None or isinstance(error, RecursionError):
             return None
         if explained is error and not isinstance(error, MemoryError):
             try:  # an error that a signal handler raised will not come again
-                self._prepare(program, inputs)
+                repeat()
             except Exception as again:
                 return copy_of(error) if type(again) is type(error) else None
             return None
         return copy_of(explained)
 
+    def _postpone(self, program: Program, loaded: LoadedPlan, later: list[Node]) -> None:
+        """Add a program to the backlog, and leave all else as a commit would."""
+        recipes = [(node, node.op, node.inputs) for node in program.nodes]
+        backlog = *self.backlog, Postponed(program, loaded, recipes, self.uploaded_bytes)
+
+        def settle() -> None:
+            self.backlog = backlog
+            self._make_leaves(program, loaded, later)
+
+        run_to_completion(settle)
+        self.home.age_mirrors()
+
     def _retire(
         self, program: Program, loaded: LoadedPlan, leases: list[Lease], later: list[Node]
     ) -> None:
         """Turn the nodes of a committed program into leaves. It is safe to repeat this."""
-        nodes, results = program.nodes, loaded.plan.results
-        for position, slot in results:
+        self._give_memory(program, loaded, leases, ())
+        self._make_leaves(program, loaded, later)
+
+    def _give_memory(
+        self, program: Program, loaded: LoadedPlan, leases: list[Lease], rest: tuple[Postponed, ...]
+    ) -> None:
+        nodes, self.backlog = program.nodes, rest
+        for position, slot in loaded.plan.results:
             nodes[position].data = leases[slot]
+
+    def _make_leaves(self, program: Program, loaded: LoadedPlan, later: list[Node]) -> None:
+        nodes = program.nodes
         for node in nodes:
             node.op, node.inputs = LEAF, ()
         self.nodes[:] = later
-        self.latest_results = [nodes[position].owner for position, _ in results]
+        self.latest_results = [nodes[position].owner for position, _ in loaded.plan.results]
         self.uploaded_bytes = 0
         self._weigh()
 

@@ -63,8 +63,11 @@ class Runtime(Protocol):
     def submission_seconds(self) -> float:
         """The most time that one submission may take."""
 
+    def start_compiling(self, source: ShaderSource) -> bool:
+        """Begin to compile a shader, unless that has begun. Return whether it has ended."""
+
     def compile(self, source: ShaderSource) -> Pipeline:
-        """Compile a shader, unless it is in the cache. Any thread may call this at any time."""
+        """Wait until a shader is compiled. Any thread may call this at any time."""
 
     def bind(self, layout: Handle, bindings: tuple[Binding, ...], buffers: list[Buffer]) -> Handle:
         """Return a bind group that shows some buffers to the pipelines with this layout."""

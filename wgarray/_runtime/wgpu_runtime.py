@@ -3,6 +3,7 @@
 import contextlib
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy
 
@@ -12,6 +13,7 @@ from wgarray._interop.wgpu import cause, is_exhaustion, is_from_wgpu, is_loss
 from wgarray._lru import LruCache
 from wgarray._runtime.adapters import Device, starting_drivers
 from wgarray._runtime.allocator import Buffer, Handle, Pool, shared_memory_limit
+from wgarray._runtime.background import BackgroundCall
 from wgarray._runtime.interface import BufferLimits, Command, Pipeline, Range
 from wgarray._runtime.queue import Queue
 from wgarray._runtime.segments import Segments, locate, ranges_of
@@ -82,6 +84,9 @@ class WgpuRuntime:
             self._create_memory, self._destroy_buffers, limit, self.limits.max_bytes, shared_limit
         )
         self._pipelines: LruCache[str, Pipeline] = LruCache(MAX_PIPELINES)
+        self._compilations: LruCache[str, BackgroundCall[Pipeline]] = LruCache(MAX_PIPELINES)
+        # OpenGL has one context, and wgpu aborts if a thread must wait long for it.
+        self._compiles_in_threads = device.backend != "OpenGL"
         # The bindings with which each of a user's pipelines last ran without an error.
         self._proven: LruCache[Pipeline, tuple[Binding, ...]] = LruCache(MAX_PIPELINES)
         self._layouts: dict[tuple[bool, ...], Handle] = {}
@@ -95,12 +100,29 @@ class WgpuRuntime:
     def submission_seconds(self) -> float:
         return self.queue.pace.submission_seconds
 
+    def start_compiling(self, source: ShaderSource) -> bool:
+        return self._pipelines.get(source.text) is not None or self._compilation(source).is_done
+
+    def _compilation(self, source: ShaderSource) -> BackgroundCall[Pipeline]:
+        found = self._compilations.get(source.text)
+        if found is None:
+            found = BackgroundCall(
+                partial(self._create_pipeline, source), self._compiles_in_threads
+            )
+            self._compilations.put(source.text, found)
+            counters.compiles += 1
+        return found
+
     def compile(self, source: ShaderSource) -> Pipeline:
         pipeline = self._pipelines.get(source.text)
         if pipeline is None:
+            compilation = self._compilation(source)
             with _report.timed(_report.COMPILING):
-                pipeline = self._pipelines.put(source.text, self._create_pipeline(source))
-            counters.compiles += 1
+                compilation.wait()
+                try:
+                    pipeline = self._pipelines.put(source.text, compilation.result())
+                finally:  # one that failed for lack of memory may succeed later
+                    self._compilations.discard(source.text)
         return pipeline
 
     def _create_pipeline(self, source: ShaderSource) -> Pipeline:
@@ -231,7 +253,7 @@ class WgpuRuntime:
         self.queue.times = times
 
     def clear_caches(self) -> None:
-        for cache in self._pipelines, self._proven, self._groups:
+        for cache in self._pipelines, self._compilations, self._proven, self._groups:
             cache.clear()
 
     def compiled_shaders(self) -> list[str]:

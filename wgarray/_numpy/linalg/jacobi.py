@@ -76,7 +76,7 @@ def orthogonalise(rows: ndarray, followers: list[ndarray], failure: str) -> ndar
     stream, tolerance = stream_for([work]), CONVERGED * float(numpy.finfo(work.dtype).eps)
     unchecked = 0 if n == 2 or has_warm_start(n) else UNCHECKED_SWEEPS
     for number in range(MAX_SWEEPS):
-        stream.flush()  # so that one plan serves every sweep
+        stream.flush_when_compiled()  # so that one plan serves every sweep
         work = wrap(jacobi.sweep(work, n))
         worst = work[:, :, -1].real.max(1, keepdims=True)
         # The last two cells of a row hold the next sweep's threshold and the largest cosine met.
