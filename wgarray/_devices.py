@@ -92,7 +92,9 @@ def _collect_freed_memory() -> None:
     for stream in open_streams():
         with stream.lock:
             if stream.refusal is None:
-                stream.run_locked(stream.start_backlog)  # or the counts would depend on timing
+                if stream.backlog:  # or the counts would depend on timing
+                    stream.run_locked(stream.start_backlog)
+                    stream.submit()
                 stream.runtime.pool.collect()
 
 

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from inspect import CO_GENERATOR
+from unittest import mock
 
 import numpy
 import pytest
@@ -14,6 +15,8 @@ from support import assert_same, run_python
 
 import wgarray as wg
 from wgarray._core import trace
+from wgarray._engine.loaded_plan import LoadedPlan
+from wgarray._engine.open_devices import stream_of
 
 HOST = numpy.arange(9000, dtype="int32")  # too large for a copy to be kept on the host
 POINT = numpy.float32([1, 2, 3])
@@ -72,6 +75,23 @@ def flush():
     assert_same([total, sorted_], [want.sum(dtype="i4"), numpy.sort(-want[:100:2])])
 
 
+def postponed_flushes():
+    x, stream = wg.array(HOST), stream_of()
+    x[1:] += x[:-1]
+    want, steps = HOST.copy(), []
+    want[1:] += HOST[:-1]
+
+    def work():
+        for n in range(3):
+            stream.flush_when_compiled()
+            steps.append(x + n)
+        wg.synchronize()
+
+    with mock.patch.object(LoadedPlan, "is_compiled", lambda self: False):
+        yield work
+    assert_same([x, *steps], [want, *(want + n for n in range(len(steps)))])
+
+
 def upload_and_write():
     x = wg.array(HOST)
     yield lambda: (x.__iadd__(numpy.tile(HOST, (2, 1))[1]), wg.synchronize())
@@ -119,6 +139,7 @@ def _transformed(call):
 
 SCENARIOS = {
     "flush": flush,
+    "postponed flushes": postponed_flushes,
     "upload and write": upload_and_write,
     "compiled step": compiled_step,
     "masked update": masked_update,

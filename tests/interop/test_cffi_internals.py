@@ -21,6 +21,12 @@ def ffi():
     return found
 
 
+def parsed(ffi, name):
+    """Return the entry that cffi's own parser makes for a name."""
+    with ffi._lock:
+        return ffi._typeof_locked(f" {name}")
+
+
 def test_wgpu_s_own_ffi_has_the_cache_once_a_device_is_open(stream):
     assert type(native_library().ffi._parsed_types) is _TypeCache
 
@@ -33,7 +39,12 @@ def test_the_cache_gives_the_parser_s_type_without_the_parser(name, suffix, ffi,
     with monkeypatch.context() as patch:
         patch.setattr(ffi._parser, "parse_type", lambda text: pytest.fail(f"{text} was parsed"))
         found = ffi.typeof(name + suffix)
-    assert found is ffi.typeof(f" {name}{suffix}")  # the cache leaves this spelling to the parser
+    assert found is parsed(ffi, name + suffix)[0]
+
+
+@pytest.mark.parametrize("name", ["void(WGPUBuffer, void *)", "struct WGPUBindGroupEntry **"])
+def test_a_parser_with_few_declarations_agrees_with_the_whole_one(name, ffi):
+    assert ffi._parsed_types[name] == parsed(ffi, name)
 
 
 def test_other_names_still_reach_the_parser(ffi):

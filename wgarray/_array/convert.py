@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from wgarray import _orders
+from wgarray import _layouts, _orders
 from wgarray._array import core
 from wgarray._array.core import Array, is_scalar, result, wrap
 from wgarray._array.hosted import (
@@ -22,7 +22,7 @@ from wgarray._array.hosted import (
 from wgarray._core.device_only import is_device_only
 from wgarray._core.home import Home, home_of, other_homes
 from wgarray._core.policy import policy
-from wgarray._core.trace import device_only_scopes, require_known
+from wgarray._core.trace import capturing, device_only_scopes, require_known
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, ON_DEVICE, DType, is_complex
 from wgarray._engine import transfers
@@ -31,6 +31,7 @@ from wgarray._engine.stream import Stream
 from wgarray._engine.transfers import HOST_COPY_BYTES
 from wgarray._errors import warn
 from wgarray._placement.accounts import READ_PRICE, account_of
+from wgarray._placement.unsent import Unsent, may_wait
 from wgarray._primitives import assign, views
 from wgarray._primitives.elementwise import cast, copy
 from wgarray._runtime.adapters import Device, find_device
@@ -135,13 +136,18 @@ def copy_of_host(host: HostArray, home: Home | None = None) -> ndarray:
     Raise HostOnly if the device does not hold its dtype.
     """
     dtype, home = device_dtype(host.dtype), home or home_of()
-    if is_newborn_size(host.nbytes):
-        axes = _orders.of_host(host)
-        if axes is None:
-            return hosted(_copy_as(host, dtype), home)
-        arranged = _copy_as(host.transpose(axes), dtype)
-        return hosted(arranged.transpose(numpy.argsort(axes)), home)
-    return wrap(upload(host, stream_of(home.device)))
+    is_small = is_newborn_size(host.nbytes)
+    is_early = not is_small and policy.limit >= 0 and capturing() is None
+    if not (is_small or (is_early and may_wait(home, host.nbytes))):
+        return wrap(upload(host, stream_of(home.device)))
+    axes = _orders.of_host(host)
+    arranged = _copy_as(host if axes is None else host.transpose(axes), dtype)
+    if is_small:
+        return hosted(arranged if axes is None else arranged.transpose(numpy.argsort(axes)), home)
+    x, layout = hosted(None, home), _layouts.dense_like(arranged)
+    x._layout, x._offset = layout if axes is None else _orders.restore(layout, axes), 0
+    x._gate = Unsent(home, arranged)
+    return x
 
 
 def download(x: Value) -> HostArray:

@@ -16,6 +16,7 @@ from wgarray._dtypes import ON_DEVICE, DType
 from wgarray._engine.apply import share
 from wgarray._layouts import Layout, Shape
 from wgarray._placement.mirror import Mirror, address, host_storage
+from wgarray._placement.unsent import Unsent
 
 if TYPE_CHECKING:
     from wgarray._array.ndarray import ndarray
@@ -118,6 +119,11 @@ class Array(Value):
     def _make_storage(self) -> None:
         """Give an array whose gate is its home a storage, so that others can reach its elements."""
         home, data = self._gate, self._host_view
+        if type(home) is Unsent:
+            storage = home.send()
+            with home.home.lock:
+                if self._gate is home:  # or another thread has just sent it
+                    self._storage, self._gate = storage, CLOSED
         if type(home) is not Home:  # another thread has just made it
             return
         with home.lock:

@@ -1,21 +1,31 @@
 """The devices that this process has opened, each with its stream."""
 
+import functools
 import os
 from collections.abc import Callable
 
-from wgarray._core.home import replace_locks
+from wgarray._core.home import Home, replace_locks
 from wgarray._engine.stream import Refusal, Stream
-from wgarray._errors import DeviceError
+from wgarray._errors import DeviceError, PerformanceWarning, warn
 from wgarray._locks import new_lock
 from wgarray._runtime.adapters import Device, default_device
-from wgarray._runtime.forks import FORKED
+from wgarray._runtime.background import BackgroundCall, exiting
+from wgarray._runtime.forks import FORKED, process
 from wgarray._runtime.interface import Runtime
 from wgarray._runtime.wgpu_runtime import WgpuRuntime
 
-_streams: dict[Device, Stream] = {}
+_opened: dict[Device, Stream] = {}
+_streams: dict[Device, Stream] = {}  # those that the program has asked for
 _opening = new_lock()
 # The last of these makes the stream of a device that is opened. A report adds its own.
 stream_makers: list[Callable[[Device, Runtime], Stream]] = [Stream]
+
+
+def _open(device: Device) -> Stream:
+    with _opening:
+        if device not in _opened:
+            _opened[device] = stream_makers[-1](device, WgpuRuntime(device))
+        return _opened[device]
 
 
 def stream_of(device: Device | None = None) -> Stream:
@@ -24,8 +34,32 @@ def stream_of(device: Device | None = None) -> Stream:
     if device not in _streams:
         with _opening:
             if device not in _streams:
-                _streams[device] = stream_makers[-1](device, WgpuRuntime(device))
+                if device.kind == "software":
+                    warn(
+                        f"wgarray is using {device.name}, a software adapter, which is much slower "
+                        "than a GPU; `python -m wgarray` lists the adapters",
+                        PerformanceWarning,
+                    )
+                _streams[device] = _open(device)
     return _streams[device]
+
+
+def is_open(home: Home) -> bool:
+    """Return whether a home's device has opened. Unlike its `device`, this lists no adapters."""
+    return any(stream.home is home for stream in list(_opened.values()))
+
+
+@functools.cache
+def start_opening(home: Home) -> None:
+    """Open a home's device in the background. If that fails, `stream_of` tries again and raises."""
+
+    def open_unless_exiting() -> None:
+        device = home.device
+        if not exiting.is_set():
+            _open(device)
+
+    process.claim()  # whether a forked child may use the device must not depend on timing
+    BackgroundCall(open_unless_exiting)
 
 
 def open_streams() -> list[Stream]:
@@ -35,7 +69,7 @@ def open_streams() -> list[Stream]:
 def _refuse_after_fork() -> None:
     """Make every stream refuse work, and replace the locks that the parent's threads may hold."""
     replace_locks()
-    for stream in open_streams():
+    for stream in _opened.values():
         stream.lock, stream.refusal = stream.home.lock, Refusal(DeviceError, FORKED)
 
 

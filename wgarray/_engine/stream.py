@@ -252,7 +252,8 @@ class Stream:
                 return False
             settle = partial(self._give_memory, program, loaded, leases, self.backlog[1:])
             self.runtime.enqueue(commands, settle)
-            self.runtime.submit()
+            if self.backlog:
+                self.runtime.submit()
             del leases, settle  # the next program may reuse the buffers
         return True
 
@@ -348,6 +349,8 @@ class Stream:
         """Queue all but the last `spared` nodes, and return the first failure among them."""
         if self.backlog:
             may_stay = may_postpone and has_room(self.backlog, self.uploaded_bytes)
+            if not may_stay and len(self.nodes) > spared:
+                self._attempt(spared, True)  # so that all compile at once; a failure recurs below
             may_postpone &= self.start_backlog(may_wait=not may_stay)
         if len(self.nodes) == spared or (failure := self._attempt(spared, may_postpone)) is None:
             return None

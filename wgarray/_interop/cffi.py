@@ -16,9 +16,9 @@ _SIMPLE = re.compile(r"(WGPU\w+|char|u?int(?:8|16|32|64|ptr)_t) *(\*|\[(\d*)\])?
 class _TypeCache(dict[object, tuple[object, bool]]):
     """A cache that builds `WGPUName`, `WGPUName *` and `WGPUName[n]` without the parser.
 
-    It does the same for `char` and for the integers of a stated size. For any other name, the parser
-    sees only the declarations that the name mentions.
-    As in cffi's cache, an entry is a C type and whether that is really a function type.
+    It does the same for `char` and for the integers of a stated size. For any other name, the
+    parser sees only the declarations that the name mentions. As in cffi's cache, an entry is a C
+    type and whether that is really a function type.
     """
 
     def __init__(self, ffi: Any) -> None:

@@ -5,12 +5,13 @@ finishes all that is queued. These threads are also unknown to `threading`, so t
 counts or joins its own threads does not meet them.
 """
 
-import _thread
 import atexit
 import os
 import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar, cast
+
+from wgarray._interop.python import start_unlisted_thread
 
 T = TypeVar("T")
 
@@ -37,7 +38,7 @@ class BackgroundCall(Generic[T]):
         self.is_done = not is_threaded
         if is_threaded:
             try:
-                _thread.start_new_thread(self._run, ())
+                start_unlisted_thread(self._run)
             except RuntimeError:  # Python is exiting, or the system has no more threads
                 self.is_done = True
 

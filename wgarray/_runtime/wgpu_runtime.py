@@ -8,7 +8,7 @@ from functools import partial
 import numpy
 
 from wgarray import _config, _report
-from wgarray._errors import DeviceError, KernelError, PerformanceWarning, warn
+from wgarray._errors import DeviceError, KernelError
 from wgarray._interop.wgpu import cause, is_exhaustion, is_from_wgpu, is_loss
 from wgarray._lru import LruCache
 from wgarray._runtime.adapters import Device, starting_drivers
@@ -61,12 +61,6 @@ class WgpuRuntime:
 
     def __init__(self, device: Device) -> None:
         features = sorted(device.features & {*_config.OPTIONAL_FEATURES, "timestamp-query"})
-        if device.kind == "software":
-            warn(
-                f"wgarray is using {device.name}, a software adapter, which is much slower than "
-                "a GPU; `python -m wgarray` lists the adapters",
-                PerformanceWarning,
-            )
         limit = _config.memory_limit()
         try:
             with _report.timed(_report.OPENING), starting_drivers():

@@ -293,7 +293,8 @@ def cond(
     if predicate is None or not is_traced(predicate):
         output = (true_fun if pred else false_fun)(*operands)
         return tree.map(lambda x: x.copy() if isinstance(x, Value) else x, output)  # type: ignore[attr-defined]
-    true_fun, false_fun = (refusing_stale_views("cond", x, operands) for x in (true_fun, false_fun))
+    true_fun = refusing_stale_views("cond", true_fun, operands)
+    false_fun = refusing_stale_views("cond", false_fun, operands)
     unifier: list[_TypeUnifier] = []  # made when the false branch is first traced
 
     def false_branch() -> list[Value]:
