@@ -94,6 +94,22 @@ def test_traced_masks_that_may_differ_are_refused():
         wg.vmap(lambda x: move(x, 0.5, 1.5))(a[None])
 
 
+def test_a_transform_sees_writes_to_a_selection_from_outside_it():
+    def repeated(x):
+        s = x[x > 0]
+        wg.fori_loop(0, 3, lambda i, c: (s.__iadd__(1), c)[1], x[0])
+        return s.sum()
+
+    a, m = on_device("a", "m")
+    with pytest.raises(wg.TracingError, match="shape of a result"):
+        wg.jit(repeated)(a)
+    assert_same(repeated(a), (HOST["a"][HOST["a"] > 0] + 3).sum(), 1e-6)
+    s = a[m]
+    with pytest.raises(wg.TracingError):
+        wg.vmap(lambda c: (s.__iadd__(c), c)[1])(a)
+    assert_same(s, HOST["a"][HOST["m"]])
+
+
 def test_a_flush_between_equal_masks_changes_no_result():
     def product(x, flush):
         first, second = x[x > 0], x > 0

@@ -71,6 +71,7 @@ class Selected(Deferral):
         parent: For a view, the deferred array that it views.
         is_flat: Whether it and all its steps have one axis, so that the mask may keep its own.
         traces: The transforms that follow its sources.
+        capture: The capture that was open when it was made, or None.
         expiry: The time of its thread's clock at which it is made real.
         array: Returns the array that has it as a gate, or None.
         real: Its selected elements, if they were computed on the way to another step's.
@@ -78,8 +79,8 @@ class Selected(Deferral):
     """
 
     __slots__ = (
-        "array", "axis", "cost", "depth", "expiry", "is_flat", "mask", "operands", "parent", "real",
-        "serial", "shape", "spreads", "step", "traces",
+        "array", "axis", "capture", "cost", "depth", "expiry", "is_flat", "mask", "operands",
+        "parent", "real", "serial", "shape", "spreads", "step", "traces",
     )  # fmt: skip
 
     array: Callable[[], Array | None]
@@ -104,7 +105,7 @@ class Selected(Deferral):
         self.step, self.operands, self.cost = step, operands, cost
         self.parent: ndarray | None = None
         self.real: Value | None = None
-        self.serial, self.spreads = next(_serials), 0
+        self.serial, self.spreads, self.capture = next(_serials), 0, capturing()
         depth, expiry, is_flat = 0, _recent.clock + MAX_LIFETIME, len(shape) == 1
         traces = _NO_TRACES
         for x in operands:

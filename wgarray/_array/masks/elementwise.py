@@ -147,6 +147,8 @@ def update(function: ufunc, x: ndarray, other: object) -> bool:
         new = _of_ufunc(function, (x, other))
         if new is None or new.step is None or type(old := new.operands[0]) is not Selected:
             return False
+        if new.capture is not old.capture or any(t.hides_values for t in new.traces - old.traces):
+            return False  # a loop or a `vmap` must see each write to an array from outside it
         is_castable = new.dtype is old.dtype or numpy.can_cast(new.dtype, old.dtype, "same_kind")
         if new.shape != old.shape or not is_castable:
             return False

@@ -104,16 +104,23 @@ class _Usage:
         charged: The work that its uses have done beyond their free passes.
         count: How many of its elements are true, or None if they have not been counted.
         has_any: Whether one of them is known to be true.
+        is_sparse: Whether it was counted for large work, and selects few elements.
     """
 
     def __init__(self, view: object) -> None:
         self.view = view
         self.charged = 0.0
         self.count: int | None = None
-        self.has_any = False
+        self.has_any = self.is_sparse = False
 
 
 _usages: weakref.WeakKeyDictionary[Node, _Usage] = weakref.WeakKeyDictionary()
+
+
+def is_known_sparse(array: Value) -> bool:
+    """Return whether earlier uses have shown that deferring a mask's selections gains nothing."""
+    usage = _usages.get(array._storage.node)
+    return usage is not None and usage.is_sparse and usage.view == (array._layout, array._offset)
 
 
 class Mask:
@@ -209,5 +216,6 @@ class Mask:
         if usage.count is None and usage.charged < WAIT_IN_PASSES * free + COUNTING_WORK * size:
             return False
         share = self.count() / size
+        usage.is_sparse = share * SCATTERED_COST < 1
         is_worth_keeping = is_repeated and arithmetic > traffic
         return is_worth_keeping or share * (SCATTERED_COST * traffic + arithmetic) < work

@@ -16,6 +16,7 @@ from wgarray._array.hosted import NUMBERS, home_of_array
 from wgarray._array.index_parsing import select
 from wgarray._array.indexing import Index
 from wgarray._array.masks.deferred import Selected, expression_of, full_shape, make_real, selection
+from wgarray._array.masks.mask import is_known_sparse
 from wgarray._array.traced_slices import has_traced_slice
 from wgarray._core.home import other_homes
 from wgarray._core.trace import capturing, is_traced
@@ -96,13 +97,13 @@ def ordered_snapshot(x: Value) -> ndarray:
 
 
 def _may_defer(x: Value, mask: Value) -> bool:
-    """Return whether a selection may be computed later, when other traces may be open."""
+    """Return whether a selection is best computed later, and may be under other traces."""
     if capturing() is not None:
         return is_traced(mask)
     for trace in (*(x._storage.marks or ()), *(mask._storage.marks or ())):
         if trace.open and trace.depth < 0:  # another thread's capture has made the array
             return False
-    return True
+    return not is_known_sparse(mask)
 
 
 def get(x: Array, key: Index) -> ndarray:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from wgarray._array.convert import device_dtype
+from wgarray._array.convert import device_dtype, download
 from wgarray._array.core import result, wrap
 from wgarray._array.host_call import ATOMS
 from wgarray._array.masks.deferred import Selected, Step, expression_of, share_a_mask
@@ -99,9 +99,11 @@ def _unless_empty(found: ndarray, gate: Selected, name: str) -> ndarray:
         return found
     has_any = MathValue.of(reduce(ANY, mask, tuple(range(mask.ndim))))
     message = f"zero-size array to reduction operation {name} which has no identity"
-    found = unless_any(found, result(table.logical_not(has_any)), ValueError, message)
-    if is_known:
-        gate.mask.usage.has_any = True
+    if not is_known:
+        return unless_any(found, result(table.logical_not(has_any)), ValueError, message)
+    if not download(has_any):
+        raise ValueError(message)
+    gate.mask.usage.has_any = True
     return found
 
 
