@@ -3,6 +3,9 @@
 An element that rejects a candidate takes another block, whose counter has the number of the attempt
 in the top byte of the element's position. So no element's number depends on another's attempts.
 Each test of acceptance is arranged so that nothing cancels, however large the parameters are.
+
+Arithmetic comes in long runs, with choices and comparisons after them, since emulated float64 has
+one copy of its code for each run.
 """
 
 import math
@@ -16,7 +19,6 @@ from wgarray._codegen.scalar.tracing import (
     counting,
     leave_if,
     lookup,
-    otherwise,
     wgsl_function,
     when,
 )
@@ -38,9 +40,13 @@ _STIRLING_ERRORS = [
 _STIRLING_SERIES = {64: (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)}
 
 
+def _block(key: Expr, counter: Uint128, attempt: Expr) -> Uint128:
+    return philox(key, Uint128(counter.low ^ attempt.to(UINT64) << 56, counter.high))
+
+
 def _uniforms(key: Expr, counter: Uint128, attempt: Expr) -> tuple[Expr, Expr]:
     """Return the two float64 in (0, 1) that an element has for one attempt."""
-    block = philox(key, Uint128(counter.low ^ attempt.to(UINT64) << 56, counter.high))
+    block = _block(key, counter, attempt)
     return positive_unit(block.low), positive_unit(block.high)
 
 
@@ -49,7 +55,7 @@ def _log(x: Expr) -> Expr:
 
 
 @wgsl_function
-def gamma_body(key: Expr, position: Expr, draw: Expr, shape: Expr) -> Expr:
+def gamma_body(shape: Expr, key: Expr, position: Expr, draw: Expr) -> Expr:
     """Return a gamma variate of a shape, or of one more than a shape that is below 1.
 
     This is Cheng's method GB. The logarithm of the variate over the shape has a density that is
@@ -70,90 +76,92 @@ def gamma_body(key: Expr, position: Expr, draw: Expr, shape: Expr) -> Expr:
 
 
 @wgsl_function
-def gamma_decay(key: Expr, position: Expr, draw: Expr, shape: Expr) -> Expr:
+def gamma_decay(shape: Expr, key: Expr, position: Expr, draw: Expr) -> Expr:
     """Return the d for which `gamma_body` times exp(-d * DECAY_UNIT) has the shape itself."""
     u, _ = _uniforms(key, Uint128(position, draw), u32(ATTEMPTS))
     return select(real.less(shape, shape.like(1)), -_log(u) / (shape * DECAY_UNIT), 0)
 
 
-def _log_weight(following: Expr, gap: Expr, mean: Expr) -> Expr:
+def _log_weight(following: Expr, gap: Expr, mean: Expr, logarithm: Expr) -> Expr:
     """Return the logarithm of a Poisson probability, less a term that depends only on the mean.
 
-    `following` is one more than the count, and `gap` is that less the mean.
+    `following` is one more than the count, `gap` is that less the mean, and `logarithm` is that of
+    their ratio.
     """
-    logarithm, inverse = _log(following / mean), 1 / following
-    v = gap * 0.5 / (mean + gap * 0.5)  # the logarithm is 2 atanh(v)
-    square = v * v
-    beyond_linear = v * square * (square * polynomial(square, tables.ATANH) + 2 / 3)
-    is_near = real.absolute(v) < _SERIES_REACH
-    deviance = select(is_near, gap * v + following * beyond_linear, following * logarithm - gap)
     listed = len(_STIRLING_ERRORS)
-    error = select(
-        following <= listed,
-        lookup(_STIRLING_ERRORS, smaller(following, listed).to(UINT32) - 1, FLOAT64),
-        inverse * polynomial(inverse * inverse, _STIRLING_SERIES),
-    )
-    return logarithm * 0.5 - deviance - error
+    known = lookup(_STIRLING_ERRORS, smaller(following, listed).to(UINT32) - 1, FLOAT64)
+    is_listed, inverse = following <= listed, 1 / following
+    series = inverse * polynomial(inverse * inverse, _STIRLING_SERIES)
+    v = gap * 0.5 / (mean + gap * 0.5)  # the logarithm is 2 atanh(v)
+    square, half = v * v, logarithm * 0.5
+    beyond_linear = v * square * (square * polynomial(square, tables.ATANH) + 2 / 3)
+    near, far = half - gap * v - following * beyond_linear, half - following * logarithm + gap
+    return select(real.absolute(v) < _SERIES_REACH, near, far) - select(is_listed, known, series)
 
 
-def _searched(u: Expr, trials: Expr, mean: Expr, chance: Expr) -> Expr:
-    """Return the count at which the distribution function passes `u`."""
-    stretch = select(chance > 1e-18, exponential.log1p(-chance) / chance, -1)
-    count, rest, mass = Var(u.like(0)), Var(u), Var(exponential.exp(mean * stretch))
-    with counting(u32(0), hidden_zero() + _MOST_SEARCHED):
-        k = count.get()
-        leave_if((rest.get() <= mass.get()) | (k >= trials))
-        rest.set(rest.get() - mass.get())
-        mass.set(mass.get() * (mean - chance * k) / ((1 - chance) * (k + 1)))
-        leave_if(mass.get() < 1e-18)  # only rounding has left something of `u`
-        count.set(k + 1)
-    return count.get()
+@wgsl_function
+def searched_count(trials: Expr, mean: Expr, key: Expr, position: Expr, draw: Expr) -> Expr:
+    """Return a binomial variate less the floor of its mean, or 0 unless that mean is small.
 
-
-def _rejected(key: Expr, counter: Uint128, trials: Expr, mean: Expr, chance: Expr) -> Expr:
-    """Return a count less the floor of its mean, by Hörmann's transformed rejection, BTRS.
-
-    A binomial probability is proportional to the product of two Poisson probabilities, for the
-    successes and for the failures. The first pass only weighs the mode, so that the shader has one
-    copy of that code.
+    Infinitely many trials give a Poisson variate. The count is that at which the distribution
+    function passes a uniform variate.
     """
-    whole = real.floor(mean)
-    fraction, deviation = mean - whole, real.sqrt(mean * (1 - chance))
-    slope = 1.15 + 2.53 * deviation
-    flare = 0.0248 * slope + 0.01 * chance - 0.0873
-    cover = (2.83 + 5.1 / slope) * deviation
-    mode, sides = real.floor(fraction + chance), select(real.is_finite(trials), u32(2), 1)
-    found, peak = Var(mode), Var(mean.like(0))
-    with counting(u32(0), hidden_zero() + ATTEMPTS + 1) as attempt:
-        u, height = _uniforms(key, counter, attempt)
-        edge, is_first = smaller(u, 1 - u), attempt == 0
-        candidate = real.floor((2 * flare / edge + slope) * (u - 0.5) + (fraction + 0.5))
-        offset = select(is_first, mode, candidate)
-        successes = (whole + offset + 1, offset + 1 - fraction, mean)
-        failures = (trials - whole - offset + 1, fraction + 1 - offset, trials - mean)
-        is_possible, weight = (successes[0] >= 1) & (failures[0] >= 1), Var(mean.like(0))
-        with counting(u32(0), select(is_possible, sides, 0)) as side:
-            weight.set(weight.get() + _log_weight(*select(side == 0, successes, failures)))
-        peak.set(select(is_first, weight.get(), peak.get()))
-        level = _log(height * cover / (flare / (edge * edge) + slope))
-        is_accepted = is_possible & ~is_first & (level <= weight.get() - peak.get())
-        found.set(select(is_accepted, offset, mode))
-        leave_if(is_accepted)
+    found = Var(mean.like(0))
+    with when(real.less(real.absolute(mean), mean.like(_LEAST_REJECTED_MEAN))):
+        most = larger(trials, 1)
+        u, _ = _uniforms(key, Uint128(position, draw), u32(0))
+        chance = mean / most
+        exponent = select(chance > 1e-18, exponential.log1p(-chance) * most, -mean)
+        count, rest, mass = Var(u.like(0)), Var(u), Var(exponential.exp(exponent))
+        with counting(u32(0), hidden_zero() + _MOST_SEARCHED):
+            k, left, share = count.get(), rest.get(), mass.get()
+            following, beyond = k + 1, left - share
+            later = share * (mean - chance * k) / ((1 - chance) * following)
+            # If the later masses are negligible, only rounding has left something of `u`.
+            leave_if((left <= share) | (k >= trials) | (later < 1e-18))
+            count.set(following)
+            rest.set(beyond)
+            mass.set(later)
+        found.set(count.get() - real.floor(mean))
     return found.get()
 
 
 @wgsl_function
-def count_offset(key: Expr, position: Expr, draw: Expr, trials: Expr, mean: Expr) -> Expr:
-    """Return a binomial variate less the floor of its mean, which is at most half of the trials.
+def rejected_count(trials: Expr, mean: Expr, key: Expr, position: Expr, draw: Expr) -> Expr:
+    """Return what `searched_count` does, but for any other mean up to half of the trials.
 
-    Infinitely many trials give a Poisson variate. The offset is exact where the count itself would
-    be too large for a float64.
+    This is Hörmann's transformed rejection, BTRS. A binomial probability is proportional to the
+    product of two Poisson probabilities, for the successes and for the failures. The first pass
+    only weighs the mode, so that the shader has one copy of that code. The result is exact even
+    where the count itself would be too large for a float64.
     """
-    mean = select(real.is_finite(mean), larger(mean, 0), 0)
-    chance, counter, found = mean / larger(trials, 1), Uint128(position, draw), Var(mean)
-    with when(mean < _LEAST_REJECTED_MEAN):
-        u, _ = _uniforms(key, counter, u32(0))
-        found.set(_searched(u, trials, mean, chance) - real.floor(mean))
-    with otherwise():
-        found.set(_rejected(key, counter, trials, mean, chance))
+    whole, zero, one = real.floor(mean), mean.like(0), mean.like(1)
+    fraction, chance, misses = mean - whole, mean / trials, trials - mean
+    deviation = real.sqrt(mean * (1 - chance))
+    slope = 1.15 + 2.53 * deviation
+    flare = 0.0248 * slope + 0.01 * chance - 0.0873
+    cover, room, centre = (2.83 + 5.1 / slope) * deviation, trials - whole, fraction + 0.5
+    mode, terms = real.floor(fraction + chance), select(real.is_finite(trials), u32(3), 2)
+    is_wanted = real.is_finite(mean) & (mean >= _LEAST_REJECTED_MEAN)
+    found, peak = Var(zero), Var(zero)
+    with counting(u32(0), select(is_wanted, u32(ATTEMPTS + 1), 0)) as attempt:
+        block, is_first = _block(key, Uint128(position, draw), attempt), attempt == 0
+        sign = select((block.low & 1) == 0, one, -1)
+        edge, height = (positive_unit(x) for x in block)
+        edge *= 0.5
+        level = height * cover / (flare / (edge * edge) + slope)
+        candidate = real.floor((2 * flare / edge + slope) * (0.5 - edge) * sign + centre)
+        offset = select(is_first, mode, candidate)
+        successes = (whole + offset + 1, offset + 1 - fraction, mean)
+        failures = (room - offset + 1, fraction + 1 - offset, misses)
+        is_possible, margin = (successes[0] >= 1) & (failures[0] >= 1), Var(zero)
+        # The margin is the two weights, less the logarithm of the level, which is term 0.
+        with counting(is_first.to(UINT32), select(is_possible, terms, 0)) as term:
+            parts = select(term == 0, (one, zero, level), select(term == 1, successes, failures))
+            logarithm = _log(parts[0] / parts[2])
+            margin.set(margin.get() + select(term == 0, logarithm, _log_weight(*parts, logarithm)))
+        peak.set(select(is_first, margin.get(), peak.get()))
+        is_accepted = is_possible & ~is_first & (margin.get() >= peak.get())
+        found.set(select(is_accepted, offset, mode))
+        leave_if(is_accepted)
     return found.get()

@@ -6,7 +6,7 @@ passes through a scale, but one by a shape or by degrees of freedom raises TypeE
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy
@@ -44,9 +44,12 @@ from wgarray._types import ArrayLike, DTypeLike
 MAX_MEAN = 2.0**63 - 10 * math.sqrt(2.0**63)
 
 # These costs leave room in a kernel for only one loop of attempts.
-_GAMMA_BODY = ScalarFunction("gamma_draw", {"u": variates.gamma_body}, closed=True, cost=1000)
-_GAMMA_DECAY = ScalarFunction("gamma_decay", {"u": variates.gamma_decay}, closed=True, cost=130)
-_COUNT = ScalarFunction("count_draw", {"u": variates.count_offset}, closed=True, cost=1400)
+_GAMMA_BODY = ScalarFunction("gamma_draw", {"f": variates.gamma_body}, closed=True, cost=1000)
+_GAMMA_DECAY = ScalarFunction("gamma_decay", {"f": variates.gamma_decay}, closed=True, cost=130)
+_COUNTS = (
+    ScalarFunction("small_count_draw", {"f": variates.searched_count}, closed=True, cost=400),
+    ScalarFunction("large_count_draw", {"f": variates.rejected_count}, closed=True, cost=1000),
+)
 
 
 def _positive(name: str, x: ArrayLike) -> Parameter:
@@ -59,15 +62,17 @@ def _not_negative(name: str, x: ArrayLike) -> Parameter:
 
 
 def _variate(function: ScalarFunction, blocks: Blocks, *parameters: Value) -> MathValue:
-    dtypes = (UINT64,) * len(blocks) + (FLOAT64,) * len(parameters)
-    return MathValue.of(evaluate(function, (*blocks, *parameters), dtypes, FLOAT64))
+    dtypes = (FLOAT64,) * len(parameters) + (UINT64,) * len(blocks)
+    return MathValue.of(evaluate(function, (*parameters, *blocks), dtypes, FLOAT64))
 
 
-def _by_attempts(function: ScalarFunction, blocks: Blocks, *parameters: Value) -> MathValue:
-    """Return variates from a kernel that does nothing else, so that all draws share its shader."""
+def _by_loops(
+    functions: Sequence[ScalarFunction], blocks: Blocks, *parameters: Value
+) -> list[MathValue]:
+    """Return variates from kernels that do little else, so that all draws share their shaders."""
     key, counter = (as_stored(x) if isinstance(x, Value) else x for x in blocks[::2])
-    stored = Blocks(key, blocks.positions, counter)
-    return MathValue.of(as_stored(_variate(function, stored, *map(as_stored, parameters))))
+    blocks, stored = Blocks(key, blocks.positions, counter), [*map(as_stored, parameters)]
+    return [MathValue.of(as_stored(_variate(x, blocks, *stored))) for x in functions]
 
 
 class _Gamma(NamedTuple):
@@ -82,7 +87,8 @@ class _Gamma(NamedTuple):
     @staticmethod
     def drawn(source: DeviceSource, shape: Shape, a: MathValue) -> "_Gamma":
         blocks = source.blocks(shape)
-        return _Gamma(_by_attempts(_GAMMA_BODY, blocks, a), _variate(_GAMMA_DECAY, blocks, a))
+        (body,) = _by_loops([_GAMMA_BODY], blocks, a)
+        return _Gamma(body, _variate(_GAMMA_DECAY, blocks, a))
 
     def times(self, decay: MathValue | float = 0) -> MathValue:
         """Return the variates, multiplied by `exp(decay * DECAY_UNIT)`."""
@@ -100,8 +106,8 @@ def _count(
     """Draw binomial variates, or Poisson ones if there is no number of trials."""
     if trials is None:
         trials = fill(mean.shape, math.inf, FLOAT64, source.stream)
-    offset = _by_attempts(_COUNT, source.blocks(shape), trials, mean)
-    return table.floor(mean).astype(dtype) + offset.astype(dtype)
+    small, large = _by_loops(_COUNTS, source.blocks(shape), trials, mean)
+    return table.floor(mean).astype(dtype) + (small + large).astype(dtype)
 
 
 def _draw(
