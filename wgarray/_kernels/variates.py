@@ -157,9 +157,11 @@ def rejected_count(trials: Expr, mean: Expr, key: Expr, position: Expr, draw: Ex
         is_possible, margin = (successes[0] >= 1) & (failures[0] >= 1), Var(zero)
         # The margin is the two weights, less the logarithm of the level, which is term 0.
         with counting(is_first.to(UINT32), select(is_possible, terms, 0)) as term:
-            parts = select(term == 0, (one, zero, level), select(term == 1, successes, failures))
-            logarithm = _log(parts[0] / parts[2])
-            margin.set(margin.get() + select(term == 0, logarithm, _log_weight(*parts, logarithm)))
+            side = select(term == 1, successes, failures)
+            above, gap, below = select(term == 0, (one, zero, level), side)
+            logarithm = _log(above / below)
+            weight = _log_weight(above, gap, below, logarithm)
+            margin.set(margin.get() + select(term == 0, logarithm, weight))
         peak.set(select(is_first, margin.get(), peak.get()))
         is_accepted = is_possible & ~is_first & (margin.get() >= peak.get())
         found.set(select(is_accepted, offset, mode))
