@@ -237,6 +237,11 @@ def test_kept_selections_let_go_of_their_sources(monkeypatch):
     assert [x.tolist() for x in kept] == [[n, n] for n in range(60)]
 
 
+def test_a_step_that_broadcasts_widely_is_computed_for_the_selected_rows():
+    x, row = wg.arange(100_000, dtype="f4"), wg.ones(100_000, "f4")
+    assert float((x[x < 2][:, None] * row).sum()) == 100_000
+
+
 def test_a_long_chain_is_cut_short(monkeypatch):
     monkeypatch.setattr(deferred, "MAX_DEPTH", 3)
     a, m = on_device("a", "m")

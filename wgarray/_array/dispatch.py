@@ -17,7 +17,6 @@ from wgarray._array.errstate import Lenient, checked_call
 from wgarray._array.fallback import defer, name_of, on_host
 from wgarray._array.host_call import Arguments, Keywords
 from wgarray._array.host_views import FOR_EACH, VIEW_TESTS, host_views
-from wgarray._array.masks.deferred import is_deferred
 from wgarray._array.masks.functions import RULES
 from wgarray._array.neighbours import (
     are_only_data,
@@ -69,7 +68,7 @@ def implements(
         is_view = rule is not None and not rule.reads
         takes_like = "like" in (function.__kwdefaults__ or ())
         gives_host_views, is_unary = VIEW_TESTS.get(name), name not in (*FOR_EACH, "einsum")
-        deferring = RULES.get(name)
+        deferring, is_where = RULES.get(name), original is numpy.where
         code = inspect.unwrap(function).__code__
         first_name = code.co_varnames[0] if code.co_argcount > 0 == code.co_posonlyargcount else ""
         protocol = "__array_ufunc__" if isinstance(original, numpy.ufunc) else "__array_function__"
@@ -123,7 +122,9 @@ def implements(
                     if found is not None:
                         return found
                 if first._gate.readable is None:
-                    if deferring and (first._gate.is_deferred or _has_deferred_branch(args)):
+                    if deferring and (
+                        first._gate.is_deferred or (is_where and _has_deferred_branch(args))
+                    ):
                         found = deferring(original, on_device, args, kwargs)
                         if found is not None:
                             return found
@@ -153,8 +154,11 @@ def implements(
 
 
 def _has_deferred_branch(args: Arguments) -> bool:
-    """Return whether a call such as `where` has a deferred array after its first argument."""
-    return len(args) == 3 and (is_deferred(args[1]) or is_deferred(args[2]))
+    """Return whether any argument of `where` is a deferred array."""
+    for x in args:  # noqa: SIM110  # a generator would be slower
+        if isinstance(x, Array) and x._gate.is_deferred:
+            return True
+    return False
 
 
 def _check_like(like: object) -> None:

@@ -45,6 +45,9 @@ Step = Callable[..., Any]
 
 MAX_DEPTH = 256  # of an expression, beyond which it is made real
 MAX_SPREADS = 4  # of one expression, beyond which its result may be worth keeping
+# Broadcasting may make a step too large to compute at every place, though few are selected. So
+# beyond a harmless number of elements, a step may be only this many times as large as a source.
+MAX_GROWTH, HARMLESS_SIZE = 4, 1 << 22
 
 # A deferred array keeps its sources alive, so it is made real once its thread has made some more
 # selections: as many as would hold HELD_BYTES, within these bounds. That does not depend on when
@@ -169,14 +172,19 @@ class Selected(Deferral):
         """
         steps, arithmetic, is_repeated = self._steps(), 0.0, False
         slowdown = self.mask.value._storage.node.stream.target.slowdown
+        source_size = step_size = 0
         for x in steps:
             size, width = math.prod(x.shape), x.dtype.itemsize
             if x.step is None:
                 traffic += size * width
+                source_size = max(source_size, size)
             else:
+                step_size = max(step_size, size)
                 arithmetic += size * x.cost * slowdown(x.dtype) * max(1, width // 4)
                 x.spreads += 1
                 is_repeated = is_repeated or x.spreads > MAX_SPREADS
+        if step_size > max(MAX_GROWTH * source_size, HARMLESS_SIZE) and self.mask.refusal is None:
+            return None
         if self.mask.is_better_counted(traffic, arithmetic * INSTRUCTION_BYTES, is_repeated):
             return None
         keeps_axes = may_keep_axes and self.is_flat
