@@ -11,6 +11,7 @@ from wgarray._core.primitive import LEAF
 from wgarray._core.storage import new_storage
 from wgarray._core.trace import capturing, is_traced
 from wgarray._core.value import Value
+from wgarray._dtypes import is_integer
 from wgarray._engine.apply import whole
 from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import MAP, is_whole
@@ -118,3 +119,13 @@ def facts_of_source(x: Value) -> IndexFacts | None:
             return None
         storage = new_storage(source)
     return exact_facts(whole(storage))._replace(distinct=False, tight=False)
+
+
+def learn_free_facts(x: Value) -> None:
+    """Note the bounds of a storage of integers that the host has seen, for a gather to inherit.
+
+    A gather's plan would otherwise depend on whether an earlier use had asked for them.
+    """
+    node = x._storage.node
+    if node.host is not None and node.facts is None and is_integer(node.layout.dtype):
+        known_facts(whole(x._storage))

@@ -16,7 +16,13 @@ from wgarray._array import core
 from wgarray._array.convert import HostOnly, to_device, upload
 from wgarray._array.core import Array, require_writeable
 from wgarray._array.hosted import as_parameter
-from wgarray._array.index_bounds import exact_facts, facts_of_source, host_facts, known_facts
+from wgarray._array.index_bounds import (
+    exact_facts,
+    facts_of_source,
+    host_facts,
+    known_facts,
+    learn_free_facts,
+)
 from wgarray._array.index_parsing import (
     Pick,
     Selection,
@@ -235,6 +241,7 @@ def get(x: Array, key: Index) -> ndarray:
     if points.view.size:
         axes = _order_of(selection)
         source, offsets = views.arrange(points.view, axes), views.arrange(points.offsets, axes)
+        learn_free_facts(source)
         value = gather.gather(source, offsets, points.distinct and points.injective)
         if place is not None:
             _link_copy(value, source, offsets, place)
