@@ -46,14 +46,15 @@ def test_program_keeps_to_its_counts_and_makes_nothing_new(name, stream):
     stream.clear_caches()
     with counted() as first:
         run_program(HERE / f"programs/{name}.py", "wgarray")
-    run_program(HERE / f"programs/{name}.py", "wgarray")
+    with counted() as second:
+        run_program(HERE / f"programs/{name}.py", "wgarray")
     plans = stream.plans.made
     with counted() as warm:
         run_program(HERE / f"programs/{name}.py", "wgarray")
     counts = warm["dispatches"], warm["downloads"], first["compiles"]
     fits = operator.eq if stream.device.kind == "software" else operator.le
     assert all(map(fits, counts, BUDGETS[name])), counts
-    assert (warm["compiles"], stream.plans.made) == (0, plans)
+    assert (second["compiles"], warm["compiles"], stream.plans.made) == (0, 0, plans)
 
 
 @pytest.mark.slow

@@ -1,6 +1,8 @@
 """A plan is plain data: it is made for any target, and loaded on a device in a step of its own."""
 
+import gc
 import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -120,3 +122,27 @@ def test_where_a_stream_is_cut_does_not_depend_on_what_ran_earlier():
         for seed, names in enumerate(histories)
     ]
     assert runs[0].stdout.startswith("[") and runs[0].stdout == runs[1].stdout, runs[0].stderr
+
+
+def test_a_second_run_with_small_uploads_has_the_plans_of_the_first(stream):
+    def run():
+        x, y, z = (wg.array(sample(11, "int32", seed)) for seed in (77, 77, 78))
+        z[1:] += 1
+        x, y = x * y, None
+        return x.tolist(), z.tolist()
+
+    first, plans = run(), stream.plans.made
+    assert run() == run() == first and stream.plans.made == plans
+
+
+@pytest.mark.parametrize("join", [wg.block, wg.linalg.multi_dot])
+def test_no_temporary_waits_for_the_collector(join):
+    parts = [wg.ones((3, 3)) for _ in range(3)]
+    storage = weakref.ref(parts[0]._storage)
+    gc.disable()
+    try:
+        join(parts)
+        del parts
+        assert storage() is None
+    finally:
+        gc.enable()

@@ -78,7 +78,6 @@ def test_a_loop_is_planned_a_few_times_and_then_never(loop, dispatches, stream, 
     plans, counts = stream.plans, []
     for _ in range(2):
         plans._variants.clear()
-        stream.constants.clear()
         made, ours = plans.made, (wg.array(a), wg.array(x))
         with counted() as work, numpy.errstate(all="ignore"):
             assert_same(loop(wg, *ours), loop(numpy, a.copy(), x.copy()))

@@ -151,12 +151,10 @@ def _bits(x):
 def check(source):
     """Assert that a program gives the right results. Return how many formulas were refused."""
     stream = stream_of()
-    stream.constants.clear()
     with checked_formulas(stream) as plans:
         found = run(source, wg)
         compiles = wg.stats()["compiles"]
         plans._variants.clear()
-        stream.constants.clear()
         assert list(map(_bits, run(source, wg))) == list(map(_bits, found)), "a second run differs"
         assert wg.stats()["compiles"] == compiles, "a second run compiled"
     if found[-1].dtype.kind in "iu":

@@ -103,6 +103,8 @@ def enqueue(op: Op, operands: Sequence[Value], scalars: bytes, stream: Stream) -
         if stream.refusal is not None:
             stream.refuse()
         inputs = tuple([x._storage.node for x in operands])
+        if inputs[0].host is not None:
+            stream.release_constant(inputs[0])
         # It is owned from the start, or a signal handler's read would drop it as dead.
         node = Node(op, inputs, args, storage.node.layout, stream, ref(storage))
         stream.nodes.append(node)

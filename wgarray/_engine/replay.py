@@ -27,8 +27,11 @@ MAX_VARIANTS = 8  # the plans of one stage, for different sets of inputs that it
 
 
 def _is_sole_owner(storage: Storage) -> bool:
-    """Return whether no other storage shares this one's node."""
-    owner = storage.node.owner
+    """Return whether no other storage shares this one's node, which is to be overwritten."""
+    node = storage.node
+    if node.host is not None:
+        node.stream.release_constant(node)
+    owner = node.owner
     return not isinstance(owner, Owners) or all(x() in (storage, None) for x in owner.values())
 
 

@@ -9,7 +9,7 @@ import gc
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Literal, NamedTuple, NoReturn, Protocol, TypeVar, TypeVarTuple, cast
+from typing import NamedTuple, NoReturn, Protocol, TypeVar, TypeVarTuple, cast
 
 from wgarray import _config
 from wgarray._core.home import home_of
@@ -82,8 +82,7 @@ class Stream:
         backlog: The programs that come before those nodes, and wait for their shaders.
         weight: The sum of their operations' weights.
         refusal: Why the stream takes no work just now, or None.
-        constants: The small uploads that came lately, by their layout and bytes. Each maps to
-            False at first, and to a storage once it has come twice.
+        constants: The small uploads that came lately, by their layout and bytes.
         latest_results: The `owner` of each node that the latest flush stored.
         uploaded_bytes: How much has been uploaded since that flush.
         page: The part of a large node that was last read for one element's sake: the node, the
@@ -107,7 +106,7 @@ class Stream:
         self.backlog: tuple[Postponed, ...] = ()
         self.weight = 0
         self.refusal: Refusal | None = None
-        self.constants: LruCache[tuple[Layout, bytes], Storage | Literal[False]]
+        self.constants: LruCache[tuple[Layout, bytes], Storage]
         self.constants = LruCache(MAX_CONSTANTS)
         self.latest_results: list[Callable[[], Storage | None]] = []
         self.uploaded_bytes = 0
@@ -136,6 +135,11 @@ class Stream:
         if layout.nbytes > self.max_bytes:
             work = f"{name} with an array of shape {layout.shape} and dtype {layout.dtype}"
             raise self.one_buffer_error(work, layout.nbytes)
+
+    def release_constant(self, node: Node) -> None:
+        """Stop sharing a node with later uploads, so that a write need not copy it first."""
+        if node.host is not None:
+            self.constants.discard((node.layout, node.host.tobytes()))
 
     def warn_if_emulated(self, layouts: tuple[Layout, ...]) -> None:
         """Give the warning about slow float64 if any of the layouts needs emulation."""

@@ -37,16 +37,15 @@ def store(stream: Stream, layout: Layout, data: Bytes) -> Storage:
 
 
 def _store_constant(stream: Stream, layout: Layout, data: Bytes) -> Storage:
-    """Store small data, which a loop may pass again and again. It is uploaded at most twice."""
+    """Store small data, which a loop may pass again and again. It is uploaded once.
+
+    Even the first upload is shared, so that a program's second run has the plans of its first.
+    """
     key = layout, data.tobytes()
     with stream.lock:
         kept = stream.constants.get(key)
         if kept is None:
-            stream.constants.put(key, False)
-            return _store_new(stream, layout, data)
-        if not kept:
-            kept = _store_new(stream, layout, data)
-            stream.constants.put(key, kept)
+            kept = stream.constants.put(key, _store_new(stream, layout, data))
         return new_storage(kept.node)
 
 

@@ -363,14 +363,24 @@ def multi_dot(arrays: Arrays, *, out: AnyArray | None = None) -> ndarray:
     for x in chain:
         require_matrix(x)
     splits = _cheapest_splits([*map(len, chain), chain[-1].shape[1]])
-
-    def run(i: int, j: int, out: ndarray | None = None) -> ndarray:
-        return chain[i] if j == i + 1 else dot(run(i, splits[i, j]), run(splits[i, j], j), out)
-
-    found = run(0, len(chain), out)
+    found = _chained(chain, splits, 0, len(chain), out)
     if row == column:
         return found[0, 0] if row else found
     return found.flatten() if out is None else found.ravel()
+
+
+def _chained(
+    chain: Sequence[ndarray],
+    splits: dict[tuple[int, int], int],
+    i: int,
+    j: int,
+    out: ndarray | None = None,
+) -> ndarray:
+    """Multiply the matrices from `i` up to `j`. A closure's cycle would keep them alive."""
+    if j == i + 1:
+        return chain[i]
+    k = splits[i, j]
+    return dot(_chained(chain, splits, i, k), _chained(chain, splits, k, j), out)
 
 
 @implements(numpy.cross)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, SupportsIndex
 
 import numpy
@@ -154,11 +154,13 @@ def block(arrays: ArrayLike | list[Any]) -> ndarray:
     if len(set(depths)) > 1:
         raise ValueError(f"List depths are mismatched: there are blocks at {sorted(set(depths))}")
     blocks = all_to_device(given)
-    ndim, remaining = max(depths[0], *(x.ndim for x in blocks)), iter(blocks)
+    if not depths[0]:
+        return from_data.array(blocks[0])
+    return _assembled(arrays, -depths[0], iter(blocks), max(depths[0], *(x.ndim for x in blocks)))
 
-    def assemble(nested: Any, axis: int) -> ndarray:
-        if not axis:
-            return from_data.array(next(remaining), copy=None, ndmin=ndim)
-        return concatenate([assemble(inner, axis + 1) for inner in nested], axis)
 
-    return assemble(arrays, -depths[0]) if depths[0] else from_data.array(blocks[0])
+def _assembled(nested: Any, axis: int, blocks: Iterator[ndarray], ndim: int) -> ndarray:
+    """Join the next blocks as some lists nest. A closure's cycle would keep the blocks alive."""
+    if not axis:
+        return from_data.array(next(blocks), copy=None, ndmin=ndim)
+    return concatenate([_assembled(inner, axis + 1, blocks, ndim) for inner in nested], axis)
