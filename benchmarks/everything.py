@@ -26,6 +26,7 @@ PACKAGES = re.compile(r"(numpy|wgpu|jax|torch|transformers|scikit-learn|cupy.*)"
 # The script, its arguments, and any features that it is held to.
 PARTS = {
     "programs": ("programs.py", [], None),
+    "commands": ("commands.py", [], None),
     "npbench": ("npbench.py", [], None),
     "kernels": ("run.py", [], None),
     "grid": ("grid.py", [], None),
@@ -37,7 +38,7 @@ PARTS = {
 }
 # NVIDIA holds its clocks up while any process has a CUDA context. These parts come first, and time
 # wgarray without one, as a user runs it. The others time single kernels, and have one throughout.
-WITHOUT_CUDA = ("programs", "npbench")
+WITHOUT_CUDA = ("programs", "commands", "npbench")
 
 
 def machine() -> dict[str, Any]:

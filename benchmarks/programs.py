@@ -28,6 +28,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy
+from clocks import recording_clock
 from turns import take_turns
 
 TESTS = pathlib.Path(__file__).parent.parent / "tests"
@@ -131,7 +132,7 @@ def our_details(runner: Runner) -> dict[str, float]:
     with _replaced(host, "draw", timed):
         runner.once()
     counts = runner.np.stats()
-    found = {name: counts[name] for name in (*COUNTS, "compiles") if name in counts}
+    found = {name: counts[name] for name in COUNTS}
     return found | {"MiB": counts["peak_bytes"] / MIB, "draws": drawing[0]}
 
 
@@ -165,7 +166,12 @@ def job(path: pathlib.Path, library: str, size: str, folder: str) -> Iterator[di
         yield {"error": f"{type(error).__name__}: {error}".splitlines()[0][:100]}
         return
     yield figures
-    figures |= {"warm": runner.warm(), "small": small.warm()}
+    compiles = runner.np.stats()["compiles"] if library == "wgarray" else 0
+    with recording_clock(figures):
+        figures["warm"] = runner.warm()
+    if library == "wgarray":
+        figures["later compiles"] = runner.np.stats()["compiles"] - compiles
+    figures["small"] = small.warm()
     figures |= {"wgarray": our_details, "cupy": cupy_details}.get(library, lambda _: {})(runner)
     yield figures
     numpy.savez(pathlib.Path(folder, f"{size}.npz"), **runner.results)

@@ -115,3 +115,9 @@ def test_benchmark_command_times_in_batches():
     done = run_python(str(HERE.parent / "benchmarks/run.py"), "--shrink", "32", "--only", "^a . b")
     assert done.returncode == 0, done.stderr
     assert re.search(r"^a \+ b.*\d+\.\d+x +\d+\.\d+x$", done.stdout, re.M), done.stdout
+
+
+@pytest.mark.slow
+def test_benchmark_times_whole_commands(auto):
+    done = run_python(str(HERE.parent / "benchmarks/commands.py"), "--small", "--only", "attention")
+    assert re.search(r"^attention( +\d+\.\d+){3} ", done.stdout, re.M), done.stdout + done.stderr
