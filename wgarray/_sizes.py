@@ -41,9 +41,10 @@ def _arithmetic(
                 return x
             if y == 0 and symbol == "*" and type(x.value) is int:
                 return 0
+        other, is_count = tape.write(y), x.is_count or (isinstance(y, Size) and y.is_count)
         if is_reflected:
-            return tape.assign(f"{tape.write(y)} {symbol} {x.name}", operation(value, x.value))
-        return tape.assign(f"{x.name} {symbol} {tape.write(y)}", operation(x.value, value))
+            return tape.assign(f"{other} {symbol} {x.name}", operation(value, x.value), is_count)
+        return tape.assign(f"{x.name} {symbol} {other}", operation(x.value, value), is_count)
 
     return method, lambda x, y: method(x, y, True)
 
@@ -60,20 +61,24 @@ def _comparison(
                 raise TypeError(f"a size cannot be compared with a {type(value).__name__}")
             return NotImplemented
         answer = operation(x.value, value)
-        if y is not x:
-            x.tape.require(f"{x.name} {symbol if answer else opposite} {x.tape.write(y)}")
+        if (other := x.tape.write(y)) != x.name:
+            x.tape.require(f"{x.name} {symbol if answer else opposite} {other}")
         return answer
 
     return method
 
 
 class Size:
-    """An integer or a float, with the name of the variable that holds it on a tape."""
+    """An integer or a float, with the name of the variable that holds it on a tape.
 
-    __slots__ = ("name", "tape", "value")
+    Attributes:
+        is_count: Whether it comes from `as_count`, and so stays a `Size` whatever its value is.
+    """
 
-    def __init__(self, tape: SizeTape, name: str, value: Any) -> None:
-        self.tape, self.name, self.value = tape, name, value
+    __slots__ = ("is_count", "name", "tape", "value")
+
+    def __init__(self, tape: SizeTape, name: str, value: Any, is_count: bool = False) -> None:
+        self.tape, self.name, self.value, self.is_count = tape, name, value, is_count
 
     __add__, __radd__ = _arithmetic("+", operator.add, 0)
     __sub__, __rsub__ = _arithmetic("-", operator.sub, 0)
@@ -93,13 +98,13 @@ class Size:
         return other // self, other % self
 
     def __neg__(self) -> Any:
-        return self.tape.assign(f"-{self.name}", -self.value)
+        return self.tape.assign(f"-{self.name}", -self.value, self.is_count)
 
     def __abs__(self) -> Any:
         return self if self >= 0 else -self
 
     def bit_length(self) -> Any:
-        return self.tape.assign(f"{self.name}.bit_length()", self.value.bit_length())
+        return self.tape.assign(f"{self.name}.bit_length()", self.value.bit_length(), self.is_count)
 
     def __bool__(self) -> bool:
         return bool(self != 0)
@@ -130,43 +135,37 @@ class SizeTape:
     """The assignments and the tests that some code has made on sizes, as lines of Python.
 
     Attributes:
-        constants: The integers that are never a `Size`, since the code may use them as keys.
+        constants: The integers that code may use as keys. Only a count can be one of them.
         salt: A number that no other tape has.
     """
 
     def __init__(self, constants: Iterable[int]) -> None:
         self.constants = frozenset(constants)
         self.salt = next(_salts)
-        # Each expression, in order, with the name that it is assigned to, or None if it is a test.
-        self._lines: dict[str, str | None] = {}
-        self._results: dict[str, Any] = {}
+        # Each expression, in order, with the name that it is assigned to, or "" if it is a test.
+        self._lines: dict[str, str] = {}
         self._hashed: dict[float, Size] = {}
         self._globals: dict[str, object] = {"new": tuple.__new__}
 
-    def variable(self, text: str, value: object) -> Any:
+    def variable(self, text: str, value: object, is_count: bool = False) -> Any:
         """Return a `Size` for an expression, which may use the parameters of `function`."""
-        name = self._lines[text] = f"s{len(self._lines)}"
-        return Size(self, name, value)
+        return Size(self, self._lines.setdefault(text, f"s{len(self._lines)}"), value, is_count)
 
-    def assign(self, text: str, value: object) -> Any:
+    def assign(self, text: str, value: object, is_count: bool = False) -> Any:
         """Return the result of an expression: a `Size`, or one of the constants."""
-        found = self._results.get(text)
-        if found is None:
-            if type(value) is int and value in self.constants:
-                self.require(f"{text} == {value}")
-                found = value
-            else:
-                found = self.variable(text, value)
-            self._results[text] = found
-        return found
+        if is_count or type(value) is not int or value not in self.constants:
+            return self.variable(text, value, is_count)
+        self.require(f"{text} == {value}")
+        return value
 
     def require(self, test: str) -> None:
         """Make the function return None unless a test holds."""
-        self._lines[test] = None
+        self._lines[test] = ""
 
     def note_hash(self, size: Size) -> None:
-        first = self._hashed.setdefault(size.value, size)
-        if first is not size:
+        if size.value in self.constants:
+            self.require(f"{size.name} == {size.value}")
+        elif size.name != (first := self._hashed.setdefault(size.value, size)).name:
             self.require(f"{size.name} == {first.name}")
 
     def write(self, x: object) -> str:
@@ -189,12 +188,12 @@ class SizeTape:
         lines = [f"return {self.write(result)}"]
         needed = set(_NAMES.findall(lines[0]))
         for text, name in reversed(self._lines.items()):
-            if name is None or name in needed:
+            if not name or name in needed:
                 lines.append(f"{name} = {text}" if name else f"if not {text}: return")
                 needed.update(_NAMES.findall(text))
         lines.append(f"def formula({', '.join(parameters)}):")
         scope, self._globals = self._globals, {}
-        self._lines, self._results, self._hashed = {}, {}, {}  # caches may keep the tape alive
+        self._lines, self._hashed = {}, {}  # caches may keep the tape alive
         exec(compile("\n ".join(reversed(lines)), __file__, "exec"), scope)
         return cast("Callable[..., T | None]", scope["formula"])
 
@@ -203,25 +202,35 @@ def _holds_sizes(parts: tuple[object, ...]) -> bool:
     return any(type(x) is Size or (isinstance(x, tuple) and _holds_sizes(x)) for x in parts)
 
 
+def as_count(x: int) -> int:
+    """Return a number from which counts, such as those of workgroups, are to be worked out.
+
+    No count is used as a key, so a tape need not tell a count of 1 from any other.
+    """
+    return cast(int, Size(x.tape, x.name, x.value, True)) if isinstance(x, Size) else x
+
+
 def called_afresh(function: Callable[P, T]) -> Callable[P, T]:
     """Make a tape call a pure function again, rather than follow the branches within it.
 
-    The function takes positional arguments and returns a plain tuple. The integers in that may vary
-    between calls, and the tape requires the other items to stay the same.
+    The function takes positional arguments and returns a tuple. The integers in that are counts,
+    which may vary, and the tape requires the other items to stay the same.
     """
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         tapes = [x.tape for x in arguments if type(x) is Size]
-        found = function(*[x.value if type(x) is Size else x for x in arguments])  # type: ignore[call-arg]
         if not tapes:
-            return found
+            return function(*arguments)  # type: ignore[call-arg]
+        found: Any = function(*[x.value if type(x) is Size else x for x in arguments])  # type: ignore[call-arg]
         tape, items = tapes[0], []
         name = tape.assign(f"{tape.write(function)}(*{tape.write(arguments)})", found).name
-        for number, item in enumerate(cast("tuple[object, ...]", found)):
+        for number, item in enumerate(found):
             if type(item) is not int:
                 tape.require(f"{name}[{number}] == {tape.write(item)}")
-            items.append(tape.assign(f"{name}[{number}]", item) if type(item) is int else item)
-        return tuple(items)
+            items.append(
+                tape.assign(f"{name}[{number}]", item, True) if type(item) is int else item
+            )
+        return tuple.__new__(type(found), items)
 
     return cast("Callable[P, T]", call)

@@ -1,13 +1,17 @@
 """Loops over changing shapes get their plans from formulas, which give what the planner would."""
 
 import math
+import random
 
+import fuzz
 import numpy
 import pytest
 from fuzz import changing_shapes
 from support import assert_same, counted, sample, use_own_plans
 
 import wgarray as wg
+from wgarray._codegen.step import ceil_div
+from wgarray._engine import plan_cache
 from wgarray._engine.program import Program
 from wgarray._engine.resizing import formulas
 from wgarray._engine.resizing.passes import find_cuts
@@ -25,6 +29,11 @@ FUNCTIONS = {
     "branches": lambda a, b: (max(a, b), a % 3 or b, math.prod(sorted([a, 7, b])[1:])),
     "conversions": lambda a, b: (len(range(a)), f"{b % 5}", int(b / 4), math.ceil(a / 3)),
     "keys": lambda a, b: (len({a, b, a - 3, 0, 1}), {(b,): a}.get((2 * a,), b)),
+    "counts": lambda a, b: (
+        ceil_div(a, b) * a,
+        len({ceil_div(a, 9), ceil_div(b, 9) + 1, a}),
+        a // b,
+    ),
     "calls": lambda a, b: (halves(a), b),
 }
 
@@ -145,3 +154,17 @@ def test_a_formula_that_differs_from_the_planner_is_dropped(stream, monkeypatch)
 @pytest.mark.native_only
 def test_random_loop(seed):
     assert changing_shapes.check(changing_shapes.generate(seed, ("int32", "float32"))) == 0
+
+
+@pytest.mark.native_only
+@pytest.mark.parametrize("seed", range(4))
+def test_any_program_may_be_cut_anywhere(seed, stream, monkeypatch):
+    def random_cuts(program):
+        return [n for n in range(1, len(program.nodes)) if rng.random() < 0.3]
+
+    rng = random.Random(seed)
+    use_own_plans(stream, monkeypatch)
+    monkeypatch.setattr(plan_cache, "find_cuts", random_cuts)
+    monkeypatch.setattr(formulas, "FORMULA_COST", 1)
+    fuzz.assert_agrees(fuzz.generate(seed, mode="plain"))
+    assert stream.plans.formulas.made

@@ -36,7 +36,7 @@ class Writer:
         """Return a slice of some length, in an axis of `2 * n + 4`."""
         if self.chance(0.15):
             return f":2 * ({length}):2"
-        start = self.pick(["0", "0", "1", "i", "i + 1", "n - i", "j", f"n - ({length})"])
+        start = self.pick(["0", "0", "1", "i", "i + 1", "n - i", "j", f"n + 2 - ({length})"])
         return f"{start}:{start} + {length}"
 
     def view(self, *lengths):
@@ -72,6 +72,7 @@ class Writer:
                 lambda: f"{of(own + ' + 1', *rest)}[1:]",
                 lambda: f"np.full(({', '.join(lengths)},), 3, dtype)",
                 lambda: f"{of('n', *rest)}[order[{self.part(own)}]]",
+                lambda: f"centred({of(*lengths)})",
                 lambda: f"np.roll({of(*lengths)}, 1, 0)",
             ]
         if rank == 1 and self.is_exact:
@@ -95,7 +96,7 @@ class Writer:
 def generate(seed, dtypes=DTYPES):
     """Return the source of a program, which leaves its results in `kept`."""
     rng = random.Random(seed)
-    dtype, n = rng.choice(dtypes), rng.choice([24, 40, 70, 150])
+    dtype, n = rng.choice(dtypes), rng.choice([24, 40, 70, 150, 300])
     writer = Writer(rng, numpy.dtype(dtype).kind in "iu")
     body = [writer.statement() for _ in range(rng.randint(1, 3))]
     if body[0].count("np.array(") == 1 and " = " in body[0] and "[::-1]" not in body[0]:
@@ -103,7 +104,9 @@ def generate(seed, dtypes=DTYPES):
         body.append(f"{writer.view(*lengths)} = {writer.view(*lengths)} + 1")  # they may overlap
     if rng.random() < 0.4:
         body.append(rng.choice(["flush()", "flush()", "i % 20 or flush()"]))
-    order = rng.choice(["range(n + 1)", "range(n, -1, -1)", "rng.integers(0, n, 60).tolist()"])
+    order = rng.choice(
+        ["range(n + 1)[-150:]", "range(n, -1, -1)[:150]", "rng.integers(0, n, 60).tolist()"]
+    )
     return "\n".join(
         [
             f"n, dtype, kept, rng = {n}, {dtype!r}, [], numpy.random.default_rng({seed})",
@@ -120,6 +123,7 @@ def generate(seed, dtypes=DTYPES):
 
 def run(source, np):
     names = {"np": np, "numpy": numpy, "flush": getattr(np, "synchronize", int)}
+    names["centred"] = lambda x: x - x.sum(-1, x.dtype, keepdims=True)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         exec(source, names)

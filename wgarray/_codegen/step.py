@@ -18,6 +18,7 @@ from wgarray._codegen.target import Target
 from wgarray._dtypes import DType
 from wgarray._layouts import Shape, is_contiguous
 from wgarray._shader_source import Binding, ShaderSource
+from wgarray._sizes import as_count
 
 
 class Block:
@@ -216,4 +217,4 @@ class Step:
 
 def ceil_div(a: int, b: int) -> int:
     """Return a / b, rounded up."""
-    return -(-a // b)
+    return -(-as_count(a) // b)

@@ -101,10 +101,11 @@ class Guard:
             for _, (_, a), at, (_, b), bt in apart
             for pair in ([(at.number, bt.number)] if a == b else [(at.number, 0), (bt.number, 0)])
         ]
+        self._strict, self._apart, self._expected = 4 * len(distances), apart, b""
+        if not pairs:
+            return
         self._first, self._second = numpy.array(pairs, numpy.intp).reshape(-1, 2).T.copy()
         self._expected = self._differences(numpy.array(words, numpy.uint32))
-        self._strict = 4 * len(distances)
-        self._apart = apart
 
     def _differences(self, words: Words) -> bytes:
         # The differences wrap modulo 2 ** 32, as the sums of offsets in kernels do.

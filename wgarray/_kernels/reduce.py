@@ -31,6 +31,7 @@ from wgarray._dtypes import BOOL, INT64, UINT32, DType, is_complex
 from wgarray._kernels.elementwise import UNROLL_COST
 from wgarray._layouts import CACHE_SIZE, Shape
 from wgarray._shader_source import ShaderSource
+from wgarray._sizes import called_afresh
 from wgarray._types import Number
 
 RUN = 8  # the elements that an invocation loads together
@@ -75,6 +76,7 @@ def _power_of_two(n: int) -> int:
     return 1 << (n - 1).bit_length()
 
 
+@called_afresh
 def choose_geometry(outputs: int, length: int, adjacent: int) -> ReduceGeometry:
     """Return the geometry for `outputs` results, each of which folds `length` elements.
 

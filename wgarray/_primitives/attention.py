@@ -76,6 +76,7 @@ class _Attention(Primitive[AttentionParams, None]):
     that the kernel gives for one share.
     """
 
+    is_resizable = True
     computes = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: AttentionParams) -> OpSpec:

@@ -110,6 +110,8 @@ class _Pcg64(Primitive[Layout, None]):
     first half of an output to give, and the half that an earlier draw left in the buffer.
     """
 
+    is_resizable = True
+
     def abstract_eval(self, operands: tuple[Layout, ...], params: Layout) -> OpSpec:
         still = Read(0, (0,) * len(params.shape), fuse=False)
         reads = (still, Read(None, _layouts.moving_strides(params)))

@@ -30,6 +30,7 @@ class _Roll(Primitive[Shape, None]):
     more follow for each shifted axis: the shift, and the length of the axis in memory.
     """
 
+    is_resizable = True
     is_linear = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: Shape) -> OpSpec:
