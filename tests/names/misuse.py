@@ -209,7 +209,8 @@ def reference(trial):
 def departure(trial, want, values=False):
     """Return a grade and a description if a trial ends otherwise than on NumPy, or else None."""
     name, call, dtype, _ = trial
-    is_run = values or isinstance(want, IndexError)
+    is_late = isinstance(want, ValueError) and name.startswith("random.") and name in UNSEEDED
+    is_run = values or is_late or isinstance(want, IndexError)
     got = _finished(call, dtype) if is_run else outcome(call, dtype, wg)
     is_refused, text = isinstance(want, Exception), f"{_described(got)}, not {_described(want)}"
     if isinstance(got, Exception):
