@@ -1,4 +1,4 @@
-"""The clock of an NVIDIA GPU during a run. Without a CUDA context, it may stay far below its top."""
+"""The clock of an NVIDIA GPU during a run. Without a CUDA context, it may stay low."""
 
 import contextlib
 import shutil

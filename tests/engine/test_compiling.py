@@ -38,7 +38,8 @@ def slow_compiler(monkeypatch):
 
 def test_the_shaders_of_two_flushes_compile_at_once(stream, rewrite, monkeypatch):
     meeting = threading.Barrier(3, timeout=60)
-    monkeypatch.setattr(background, "_turns", threading.Semaphore(3))
+    monkeypatch.setattr(background, "MAX_THREADS", 3)
+    monkeypatch.setattr(background, "_workers", background._Workers())
     rewrite(lambda source: (meeting.wait(), source)[1])
     x = wg.array(HOST)
     y, z = x[:99] + 1, x * x
@@ -125,6 +126,7 @@ def test_a_call_that_gets_no_thread_is_made_by_its_caller(monkeypatch):
     def refuse(*_):
         raise RuntimeError("can't start new thread")
 
+    monkeypatch.setattr(background, "_workers", background._Workers())
     monkeypatch.setattr(background, "start_unlisted_thread", refuse)
     assert background.BackgroundCall(threading.get_ident).result() == threading.get_ident()
 

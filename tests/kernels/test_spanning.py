@@ -5,10 +5,10 @@ import math
 
 import numpy
 import pytest
-from support import assert_same, check, counted, sample
+from support import assert_same, check, counted, sample, use_own_plans
 
 import wgarray as wg
-from wgarray._engine import open_devices
+from wgarray._engine import open_devices, spanning
 from wgarray._engine.stream import Stream
 from wgarray._primitives import scatter_add
 from wgarray._runtime import adapters, wgpu_runtime
@@ -149,6 +149,26 @@ def check_random_views(seed):
 @pytest.mark.parametrize("seed", [0, 2])
 def test_random_views(seed):
     check_random_views(seed)
+
+
+def picks(np, x):
+    flat, places = x.reshape(-1), np.arange(500) * 97 % x.size
+    totals, moved = np.ones(500, "i4"), places.astype("i4")
+    totals += flat[places]
+    moved[:] = flat[moved]
+    return flat[places] * 2, x[places % 120, :3], totals, moved, scatters(np, x)
+
+
+def test_scattered_picks_from_a_huge_array_take_a_pass_for_each_part(small, monkeypatch):
+    use_own_plans(small, monkeypatch)
+    monkeypatch.setattr(spanning, "TRANSLATED_BYTES", 4 * small.target.window_bytes)
+    check(picks, numbers(120, 101))
+    host, places = numbers(12 * small.target.window_bytes // 4), wg.arange(300) * 37
+    x = wg.array(host)
+    with counted() as counts:
+        found = x[places]
+    assert counts["dispatches"] >= 6
+    assert_same(found, host[:11100:37])
 
 
 def test_values_that_view_the_target_are_read_before_any_is_added():

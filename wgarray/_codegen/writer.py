@@ -8,9 +8,13 @@ from importlib import resources
 from typing import TYPE_CHECKING
 
 from wgarray._codegen.target import Target
+from wgarray._dtypes import DType
 
 if TYPE_CHECKING:
     from wgarray._codegen.scalar.deferred import Deferred
+    from wgarray._codegen.scalar.value import MachineType
+
+_machines: dict[Target, dict[DType, "MachineType"]] = {}
 
 
 class UserCode(str):
@@ -22,6 +26,7 @@ class Scope:
 
     Attributes:
         target: The device that the code is for.
+        machines: The machine types of that target that have been needed so far, by dtype.
         is_function: Whether this is a function that others call, rather than the entry point.
         deferred: The values whose statements are yet to be written.
         write_deferred: Writes the statements of such values. It is set when one is deferred.
@@ -33,6 +38,7 @@ class Scope:
 
     def __init__(self, target: Target, is_function: bool) -> None:
         self.target = target
+        self.machines = _machines.setdefault(target, {})
         self.is_function = is_function
         self.deferred: list[Deferred] = []
         self.write_deferred: Callable[[list[Deferred]], None]
@@ -60,6 +66,13 @@ class Scope:
         """Return a name that nothing else in this function has."""
         self._names += 1
         return f"{stem}{self._names}"
+
+    def let(self, expression: str) -> str:
+        """Write a statement that names some WGSL, and return that name."""
+        self._names += 1
+        name = f"v{self._names}"
+        self.lines.append(f"{'    ' * self.depth}let {name} = {expression};")
+        return name
 
 
 _current: ContextVar[Scope] = ContextVar("scope")

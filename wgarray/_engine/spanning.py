@@ -23,6 +23,10 @@ from wgarray._kernels.reduce import FoldEmitter, Reducer, ReduceStep, folding_st
 # A reduction's boxes are made small for speed only if its result is this much smaller than a
 # window, since each box adds to all of it.
 SMALL_RESULT_RATIO = 64
+# An H100 caches the translated addresses of about this much memory. Picking 4 million elements
+# at random from 12 GiB takes it 32 ms at once, and 1 ms in passes that cover 2 GiB each.
+TRANSLATED_BYTES = 4 << 30
+SHORT_RUN = 32  # with more neighbouring elements for each index, passes cost more than they save
 
 _IS_BELOW = ScalarEmitter("is_below", {"u": lambda x, extra, n: x + extra < n}, closed=True)
 _BOTH = ScalarEmitter("both", {"b": lambda x, y: x & y}, closed=True)
@@ -109,10 +113,19 @@ def _in_windows(step: ElementwiseStep, old: Place, new: Place) -> ElementwiseSte
     return ElementwiseStep(body, [store._replace(condition=condition)])
 
 
+def _is_scattered(step: ElementwiseStep, place: Place) -> bool:
+    """Return whether a step's indexed access would keep missing, and it may be run in passes."""
+    (store, *others), sizes = step.stores, zip(step.body.shape, place.strides)
+    run = math.prod([size for size, stride in sizes if stride])
+    may_repeat = not others and store.place.block not in step.reads()
+    return may_repeat and run <= SHORT_RUN and place.block.nbytes > TRANSLATED_BYTES
+
+
 def _passes(step: ElementwiseStep, finder: WindowFinder) -> list[ElementwiseStep]:
     """Return a gather or a scatter as one pass for each group of windows that can be bound.
 
-    Nothing is fused with one that needs several passes, so it has just one indexed access.
+    Nothing is fused with one that needs several passes, so it has just one indexed access. One that
+    picks short runs from all over a huge array also takes passes if it can, for speed.
     """
     direct, indexed = _places(step.body, step.operands(), step.stores)
     if not indexed:
@@ -122,6 +135,8 @@ def _passes(step: ElementwiseStep, finder: WindowFinder) -> list[ElementwiseStep
     least = sum(min(arrays.count(x), finder.count(x[0])) for x in set(arrays))
     room = finder.target.max_bindings - least - _whole_bindings(finder, indexed) + count
     accesses = [x.detail for x in step.body.loads(step.operands())] + [x.place for x in step.stores]
+    if _is_scattered(step, place):
+        room = min(room, max(1, TRANSLATED_BYTES // 2 // finder.target.window_bytes))
     if count <= room or sum(x.block is place.block for x in accesses) > 1:
         return [step]  # in the second case, launching it raises
     groups = [range(first, min(count, first + room)) for first in range(0, count, room)]

@@ -28,6 +28,7 @@ class NativeLibrary(NamedTuple):
         own_shader_module: Takes a label, a C pointer and the device, and returns wgpu-py's object
             for that shader module, which releases the pointer when it is collected.
         own_bind_group: Does the same for a bind group.
+        own_pipeline: Does the same for a compute pipeline.
     """
 
     ffi: Any
@@ -35,6 +36,7 @@ class NativeLibrary(NamedTuple):
     checked_functions: Any
     own_shader_module: Callable[[str, object, object], object]
     own_bind_group: Callable[[str, object, object], object]
+    own_pipeline: Callable[[str, object, object], object]
 
 
 def _is_tested_version() -> bool:
@@ -52,7 +54,8 @@ def native_library() -> NativeLibrary:
     """Return wgpu-py's own bindings of wgpu-native."""
     from wgpu.backends.wgpu_native import _api
 
-    return NativeLibrary(_api.ffi, _api.lib, _api.libf, _api.GPUShaderModule, _api.GPUBindGroup)
+    owners = _api.GPUShaderModule, _api.GPUBindGroup, _api.GPUComputePipeline
+    return NativeLibrary(_api.ffi, _api.lib, _api.libf, *owners)
 
 
 def shorten_start() -> None:

@@ -6,25 +6,59 @@ counts or joins its own threads does not meet them.
 """
 
 import atexit
+import contextlib
 import os
+import queue
 import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar, cast
 
 from wgarray._interop.python import start_unlisted_thread
 
-T = TypeVar("T")
+T = TypeVar("T", covariant=True)
 
-MAX_THREADS = min(16, os.cpu_count() or 1)  # the most calls that run at once
+MAX_THREADS = min(16, max(2, os.cpu_count() or 1))  # the most calls that run at once
 POLL_SECONDS = 0.05  # Windows does not interrupt a wait for a lock, so no wait is longer
 
-_turns = threading.Semaphore(MAX_THREADS)
-_running: set["BackgroundCall[object]"] = set()
 exiting = threading.Event()  # once this is set, no call begins in the background
 
 
+class _Workers:
+    """The threads, which start as they are needed and then stay.
+
+    Attributes:
+        calls: The calls that no thread has taken.
+        count: The number of threads.
+        running: The calls that threads are making.
+    """
+
+    def __init__(self) -> None:
+        self.calls: queue.SimpleQueue[BackgroundCall[object]] = queue.SimpleQueue()
+        self.count = 0
+        self.running: set[BackgroundCall[object]] = set()
+
+    def accept(self, call: "BackgroundCall[object]") -> bool:
+        """Queue a call, and return True, unless there is no thread to make it."""
+        if exiting.is_set():
+            return False
+        if self.count < MAX_THREADS and self.count <= len(self.running) + self.calls.qsize():
+            with contextlib.suppress(RuntimeError):  # the system has no more threads
+                start_unlisted_thread(self._work)
+                self.count += 1
+        if self.count:
+            self.calls.put(call)
+        return self.count > 0
+
+    def _work(self) -> None:
+        while True:
+            self.calls.get().run(self.running)
+
+
+_workers = _Workers()
+
+
 class BackgroundCall(Generic[T]):
-    """A call that begins as soon as a core is free. If it cannot, `result` makes it instead.
+    """A call that begins as soon as a thread is free. If it cannot, `result` makes it instead.
 
     Attributes:
         is_done: Whether the call has ended, or will not run in the background.
@@ -35,26 +69,21 @@ class BackgroundCall(Generic[T]):
         self._outcome: tuple[T | None, BaseException | None] | None = None
         self._latch = threading.Lock()
         self._latch.acquire()
-        self.is_done = not is_threaded
-        if is_threaded:
-            try:
-                start_unlisted_thread(self._run)
-            except RuntimeError:  # Python is exiting, or the system has no more threads
-                self.is_done = True
+        self.is_done = False
+        if not (is_threaded and _workers.accept(self)):
+            self.is_done = True
 
-    def _run(self) -> None:
-        listed = cast("BackgroundCall[object]", self)
+    def run(self, running: set["BackgroundCall[object]"]) -> None:
+        """Make the call in this thread, as a member of `running`, unless Python is exiting."""
+        running.add(self)
         try:
-            with _turns:
-                _running.add(listed)
-                if not exiting.is_set():
-                    self._outcome = self._function(), None
+            if not exiting.is_set():
+                self._outcome = self._function(), None
         except BaseException as error:
             self._outcome = None, error
-        finally:
-            self.is_done = True
-            _running.discard(listed)
-            self._latch.release()
+        self.is_done = True
+        running.discard(self)
+        self._latch.release()
 
     def wait(self) -> None:
         """Return once no thread is making the call."""
@@ -77,9 +106,9 @@ class BackgroundCall(Generic[T]):
 def _finish() -> None:
     """Drop the calls that have not begun. A driver may crash if the process ends during one."""
     exiting.set()
-    for call in _running.copy():
+    for call in _workers.running.copy():
         call.wait()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_running.clear)
+    os.register_at_fork(after_in_child=lambda: _Workers.__init__(_workers))

@@ -83,6 +83,11 @@ class Driver:
         """Parse and validate WGSL. A faster driver omits bounds checks if it is `trusted`."""
         return self.gpu.create_shader_module(code=text)
 
+    def pipeline(self, module: Handle, layout: Handle) -> Handle:
+        """Have the device's driver compile the function `main` of a module."""
+        stage = {"module": module, "entry_point": "main"}
+        return self.gpu.create_compute_pipeline(layout=layout, compute=stage)
+
     def bind_group(self, layout: Handle, windows: Sequence[Window]) -> Handle:
         """Return a bind group that shows each window at the binding of the same number."""
         entries = [

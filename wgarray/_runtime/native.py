@@ -76,6 +76,15 @@ class NativeDriver(Driver):
         handle = self._checked.wgpuDeviceCreateShaderModuleTrusted(self._device, descriptor, 0)
         return self._library.own_shader_module("", handle, self.gpu)
 
+    def pipeline(self, module: Handle, layout: Handle) -> Handle:
+        name = self._ffi.new("char[]", b"main")
+        descriptor = self._ffi.new("WGPUComputePipelineDescriptor *")
+        descriptor.layout, stage = pointer_of(layout), descriptor.compute
+        stage.module = pointer_of(module)
+        stage.entryPoint.data, stage.entryPoint.length = name, len(name) - 1
+        handle = self._checked.wgpuDeviceCreateComputePipeline(self._device, descriptor)
+        return self._library.own_pipeline("", handle, self.gpu)
+
     def bind_group(self, layout: Handle, windows: Sequence[Window]) -> Handle:
         entries, descriptor = self._ffi.new("WGPUBindGroupEntry[]", len(windows)), self._descriptor
         for number, (entry, (buffer, offset, size)) in enumerate(zip(entries, windows)):

@@ -84,6 +84,7 @@ class WgpuRuntime:
         # The bindings with which each of a user's pipelines last ran without an error.
         self._proven: LruCache[Pipeline, tuple[Binding, ...]] = LruCache(MAX_PIPELINES)
         self._layouts: dict[tuple[bool, ...], Handle] = {}
+        self._pipeline_layouts: dict[tuple[Handle, int], Handle] = {}
         self._groups: LruCache[tuple[object, ...], Handle] = LruCache(MAX_BIND_GROUPS)
 
     @property
@@ -120,15 +121,15 @@ class WgpuRuntime:
         return pipeline
 
     def _create_pipeline(self, source: ShaderSource) -> Pipeline:
-        gpu, driver, storage = self._gpu, self.queue.driver, self._layout(source.writable)
-        groups = [storage] if source.immediate_size else [storage, driver.uniform_layout]
-        module = driver.shader_module(source.text, source.trusted)
-        handle = gpu.create_compute_pipeline(
-            layout=gpu.create_pipeline_layout(
+        driver, storage = self.queue.driver, self._layout(source.writable)
+        key = storage, source.immediate_size
+        if key not in self._pipeline_layouts:
+            groups = [storage] if source.immediate_size else [storage, driver.uniform_layout]
+            self._pipeline_layouts[key] = self._gpu.create_pipeline_layout(
                 bind_group_layouts=groups, immediate_size=source.immediate_size
-            ),
-            compute={"module": module, "entry_point": "main"},
-        )
+            )
+        layout = self._pipeline_layouts[key]
+        handle = driver.pipeline(driver.shader_module(source.text, source.trusted), layout)
         traits = source.in_parts, source.trusted, source.is_steady
         return Pipeline(handle, storage, source.immediate_size > 0, *traits)
 

@@ -14,7 +14,7 @@ import numpy
 
 from wgarray import _dtypes
 from wgarray._codegen.target import Target
-from wgarray._codegen.writer import scope, statement
+from wgarray._codegen.writer import scope
 from wgarray._dtypes import DType, is_bool, is_complex, is_float, kind_of
 
 HostReal: TypeAlias = int | float | numpy.integer | numpy.floating  # what can become a constant
@@ -33,9 +33,7 @@ class MachineType:
 
     def let(self, expression: str) -> Expr:
         """Write a statement that names some WGSL of this type, and return that name."""
-        name = scope().fresh_name()
-        statement(f"let {name} = {expression};")
-        return Expr(self, name)
+        return Expr(self, scope().let(expression))
 
     def constant(self, number: HostReal) -> Expr:
         raise NotImplementedError
@@ -130,7 +128,7 @@ class Expr:
         """Return a number as a constant of this type, or an `Expr` after checking its type."""
         if not isinstance(other, Expr):
             return self.type.constant(other)
-        if other.dtype != self.dtype:
+        if other.type is not self.type and other.dtype != self.dtype:
             raise TypeError(f"cannot mix {self.dtype} and {other.dtype} in a kernel")
         return other
 
@@ -186,7 +184,6 @@ Scalar = Expr | Complex
 
 # Each module that implements machine types adds a function here, which returns None for others.
 implementations: list[Callable[[Target, DType], MachineType | None]] = []
-_machines: dict[tuple[Target, DType], MachineType] = {}
 
 
 def machine_dtype(dtype: DType) -> DType:
@@ -197,11 +194,12 @@ def machine_dtype(dtype: DType) -> DType:
 
 def machine(dtype: DType) -> MachineType:
     """Return the implementation of `machine_dtype(dtype)` for the shader being written."""
-    key = (scope().target, dtype)
-    if key not in _machines:
-        found = (make(key[0], machine_dtype(dtype)) for make in implementations)
-        _machines[key] = next(m for m in found if m is not None)
-    return _machines[key]
+    body = scope()
+    found = body.machines.get(dtype)
+    if found is None:
+        made = (make(body.target, machine_dtype(dtype)) for make in implementations)
+        found = body.machines[dtype] = next(m for m in made if m is not None)
+    return found
 
 
 def constant(number: Any, dtype: DType) -> Any:
