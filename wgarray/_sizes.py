@@ -87,6 +87,7 @@ class Size:
     __floordiv__, __rfloordiv__ = _arithmetic("//", operator.floordiv)
     __mod__, __rmod__ = _arithmetic("%", operator.mod)
     __lshift__, __rlshift__ = _arithmetic("<<", operator.lshift, 0)
+    __rshift__, __rrshift__ = _arithmetic(">>", operator.rshift, 0)
     __eq__, __ne__ = _comparison("==", "!=", operator.eq), _comparison("!=", "==", operator.ne)
     __lt__, __ge__ = _comparison("<", ">=", operator.lt), _comparison(">=", "<", operator.ge)
     __gt__, __le__ = _comparison(">", "<=", operator.gt), _comparison("<=", ">", operator.le)

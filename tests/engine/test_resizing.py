@@ -11,9 +11,12 @@ from support import assert_same, counted, sample, use_own_plans
 
 import wgarray as wg
 from wgarray._codegen.step import ceil_div
+from wgarray._codegen.target import Target
 from wgarray._engine import plan_cache
-from wgarray._engine.program import Program
+from wgarray._engine.plan import make_plan
+from wgarray._engine.program import Options, Program
 from wgarray._engine.resizing import formulas
+from wgarray._engine.resizing.outlines import Outline
 from wgarray._engine.resizing.passes import find_cuts
 from wgarray._sizes import SizeTape, called_afresh
 
@@ -25,7 +28,7 @@ def halves(n):
 
 FUNCTIONS = {
     "arithmetic": lambda a, b: (a * b + 0, 1 * a - b, 0 - a, divmod(a, b), divmod(50, a), a / b),
-    "bits": lambda a, b: (1 << (a - 1).bit_length(), a << 2, abs(a - b), a * 0),
+    "bits": lambda a, b: (1 << (a - 1).bit_length(), a << 2, 99 >> b % 4, abs(a - b), a * 0),
     "branches": lambda a, b: (max(a, b), a % 3 or b, math.prod(sorted([a, 7, b])[1:])),
     "conversions": lambda a, b: (len(range(a)), f"{b % 5}", int(b / 4), math.ceil(a / 3)),
     "keys": lambda a, b: (len({a, b, a - 3, 0, 1}), {(b,): a}.get((2 * a,), b)),
@@ -168,3 +171,36 @@ def test_any_program_may_be_cut_anywhere(seed, stream, monkeypatch):
     monkeypatch.setattr(formulas, "FORMULA_COST", 1)
     fuzz.assert_agrees(fuzz.generate(seed, mode="plain"))
     assert stream.plans.formulas.made
+
+
+LARGE_WORK = {
+    "product": lambda a, m, n: a[:m, :n] @ a[:n, 1:m],
+    "deep product": lambda a, m, n: a[:70, : m * 2] @ a[: m * 2, :50],
+    "rows": lambda a, m, n: a[:m, :n] - a[:m, :n].max(1, keepdims=True),
+    "columns": lambda a, m, n: (a[:m, :n].T + a[:n, :m]).argmax(0),
+    "scan": lambda a, m, n: a.ravel()[: m * n].cumsum(),
+    "shift": lambda a, m, n: wg.add(a[1:m, :n], a[: m - 1, m : m + n], out=a[1:m, :n]),
+}
+
+
+@pytest.mark.native_only
+@pytest.mark.parametrize("name", LARGE_WORK)
+def test_formulas_of_large_work_give_the_planner_s_plans(name, stream):
+    """Nothing is run, so the sizes can be those at which kernels split and join their work."""
+    rng, target, known, hits = random.Random(0), Target(), {}, 0
+    for _ in range(60):
+        dtype = "float64" if name == "product" and rng.random() < 0.3 else "float32"
+        sizes = rng.randrange(900, 1300), rng.randrange(600, 1100)
+        result = LARGE_WORK[name](wg.empty((2700, 2700), dtype), *sizes)
+        program = Program(stream.nodes, ())
+        outline, words = Outline(program.nodes, program.kept), program.words.tolist()
+        plan = make_plan(program, target, Options(), 1e9)
+        found = [f(outline.sizes, words, 1e9) for f in known.setdefault(outline.key, [])]
+        assert all(x in (None, plan) for x in found)
+        hits += plan in found
+        if plan not in found:
+            known[outline.key].append(formulas.make_formula(outline, words, target, Options(), 1e9))
+        del result
+        stream.nodes.clear()
+        stream.weight = 0
+    assert hits >= 30
