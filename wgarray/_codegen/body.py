@@ -60,6 +60,7 @@ class Body:
         self.shape = shape
         self.instructions: list[Instruction] = []
         self.numbers: dict[Instruction, int] = {}
+        self._needs: dict[tuple[int, ...], tuple[Sequence[int], Sequence[Instruction]]] = {}
 
     def add(self, instruction: Instruction) -> int:
         """Append an instruction unless an equal one is there already, and return its number."""
@@ -101,18 +102,25 @@ class Body:
         """Add a call of a scalar function whose result has this dtype."""
         return self.add(Instruction("apply", dtype, operation, arguments))
 
-    def needed(self, results: Iterable[int]) -> list[int]:
-        """Return the numbers of `results` and of all that they depend on, in order."""
-        wanted = set(results)
+    def _trace_back(self, results: tuple[int, ...]) -> tuple[Sequence[int], Sequence[Instruction]]:
+        """Find what some results need. A body only grows, so the answer is kept."""
+        wanted, instructions = set(results), self.instructions
         for number in range(max(wanted), -1, -1):
             if number in wanted:
-                wanted.update(self.instructions[number].arguments)
-        return sorted(wanted)
+                wanted.update(instructions[number].arguments)
+        needed = sorted(wanted)
+        loads = [instructions[n] for n in needed if instructions[n].kind in ("load", "report")]
+        return self._needs.setdefault(results, (needed, loads))
 
-    def loads(self, results: Iterable[int]) -> list[Instruction]:
+    def needed(self, results: Iterable[int]) -> Sequence[int]:
+        """Return the numbers of `results` and of all that they depend on, in order."""
+        key = tuple(results)
+        return (self._needs.get(key) or self._trace_back(key))[0]
+
+    def loads(self, results: Iterable[int]) -> Sequence[Instruction]:
         """Return the needed instructions that touch memory, which are loads and reports."""
-        found = (self.instructions[number] for number in self.needed(results))
-        return [x for x in found if x.kind in ("load", "report")]
+        key = tuple(results)
+        return (self._needs.get(key) or self._trace_back(key))[1]
 
 
 class Access(NamedTuple):

@@ -57,7 +57,7 @@ class Target(NamedTuple):
 
     def slowdown(self, dtype: DType) -> int:
         """Return the cost of one operation on a dtype, relative to a native operation."""
-        return EMULATION_COST if component(dtype) == FLOAT64 and not self.float64 else 1
+        return EMULATION_COST if not self.float64 and component(dtype) == FLOAT64 else 1
 
     def compiles_slowly(self, dtype: DType) -> bool:
         """Return whether each copy of an operation on a dtype costs the compiler dearly."""

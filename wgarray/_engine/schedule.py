@@ -1,7 +1,7 @@
 """Turns fusion groups into steps. It stages overlapping writes, and joins loops of one shape."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from wgarray import _layouts
 from wgarray._codegen.body import Body, Instruction, cost
@@ -144,7 +144,7 @@ class Schedule:
         self._assumptions.keep_distance(first.offset.number, place.offset.number)
         return first
 
-    def _races(self, shape: Shape, store: Store, loads: list[Instruction]) -> bool:
+    def _races(self, shape: Shape, store: Store, loads: Sequence[Instruction]) -> bool:
         """Return whether a store may overwrite what another invocation loads."""
         return any(
             load.detail.block is store.place.block
