@@ -229,10 +229,10 @@ def get(x: Array, key: Index) -> ndarray:
     basic = basic_view(x._layout, key)
     if basic is not None:
         value = Value(x._storage, basic[0], x._offset + basic[1])
-        return core.view(x, value) if basic[0].shape else _element(value)
+        return core.view(x, value) if basic[0].shape else element(value)
     selection = select(x, key)
     if not selection.picks:
-        return _element(selection.rest) if selection.is_element else core.view(x, selection.rest)
+        return element(selection.rest) if selection.is_element else core.view(x, selection.rest)
     if (view := as_view(selection)) is not None:
         return core.wrap(views.copy_in_order(view, _order_of(selection)))
     points = _IndexedPoints(selection, writing=False)
@@ -257,7 +257,7 @@ def get(x: Array, key: Index) -> ndarray:
     return found
 
 
-def _element(value: Value) -> ndarray:
+def element(value: Value) -> ndarray:
     """Return one element as a scalar, which keeps no more memory alive than one buffer.
 
     A copy remembers its source. While that is unchanged, a loop that reads many elements is served

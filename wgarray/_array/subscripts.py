@@ -35,6 +35,7 @@ from wgarray._array.traced_slices import has_traced_slice
 from wgarray._core.home import CLOSED, Home
 from wgarray._core.policy import policy
 from wgarray._core.trace import capturing, device_only_scopes
+from wgarray._core.value import Value
 from wgarray._dtypes import ALL, BOOL, is_inexact
 from wgarray._errors import TracingError
 from wgarray._interop.numpy import is_shuffling
@@ -70,7 +71,8 @@ def getitem(self: ndarray, key: Any) -> ndarray:
         if is_deferred and (view := picking.deferred_view(self, key)) is not None:
             return view
         storage = self._storage
-        if storage.mirror is None and (basic := basic_view(self._layout, key)) and basic[0].shape:
+        basic = basic_view(self._layout, key) if storage.mirror is None else None
+        if basic and basic[0].shape:
             x = new_object(type(self))
             x._storage = storage
             x._layout = basic[0]
@@ -80,6 +82,8 @@ def getitem(self: ndarray, key: Any) -> ndarray:
             x._base = self if self._base is None else self._base
             x._writeable = self._writeable
             return x
+        if basic and policy.limit < 0:
+            return indexing.element(Value(storage, basic[0], self._offset + basic[1]))
         if type(key) is type(self) and is_large_on_device(key):
             return picking.get(self, key)
         return placed_getitem(self, key)
