@@ -34,7 +34,7 @@ BUDGETS = {
     "heat_2d": (537, 3, 16),
     "kmeans": (203, 38, 25),
     "mandelbrot": (276, 67, 26),
-    "mlp_backprop": (740, 3, 44),
+    "mlp_backprop": (740, 3, 43),
     "nbody": (83, 3, 25),
     "pagerank": (514, 53, 58),
 }
