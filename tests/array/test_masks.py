@@ -72,6 +72,15 @@ def test_large_arrays_need_no_wait_by_default(code, auto):
     assert_same(found, run(code, numpy, host), 1e-4)
 
 
+def test_selections_are_large_uses_that_keep_their_source_on_the_device(auto):
+    a = wg.array(sample(100_000)) + 1
+    m = a > 1
+    with counted() as counts:
+        for _ in range(100):
+            a[:2] + a[m].sum()
+    assert counts["downloads"] == 0
+
+
 @pytest.mark.parametrize("code", [*WRITES[1:5], WRITES[9], REDUCTIONS[2]])
 def test_idiom_works_under_jit_and_vmap(code):
     code = compile(code, "<idiom>", "exec")

@@ -149,6 +149,8 @@ def _host_key(key: Any, home: Home, data: HostArray) -> tuple[Any, int] | None:
 def _pick(x: ndarray, key: Index, home: Home, data: HostArray) -> ndarray:
     """Index an array on the host by a key that has wgarray's scalars or arrays in it."""
     known = _host_key(key, home, data)
+    if known is None and type(key) is type(x) and is_large_on_device(key):
+        return picking.get(x, key)
     if known is None or known[1] > policy.limit:
         return placed_getitem(x, key)
     if known[1] < 0:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
+import typing
 from collections.abc import Callable, Sequence
 from operator import is_
 from typing import TYPE_CHECKING, Any
@@ -204,6 +205,25 @@ class ufunc:
         return quick_call(self._host_rule, self._binary, (x, y), {})
 
     def _call_with(self, /, *args: object, **kwargs: object) -> ndarray:
+        """Apply the ufunc with options. If the only one is a plain `out`, try the shortcut."""
+        operands, options = args[: self.nin], (*args[self.nin :], *kwargs)
+        out = typing.cast("ndarray", kwargs.get("out") if kwargs else args[-1])
+        if (
+            len(options) == self.nout == 1
+            and type(out) is core.classes["array"]
+            and type(operands[0]) is type(out)
+            and isinstance(operands[-1], Array | float | int)
+            and out._writeable
+            and not other_homes
+            and errstate_token() is Lenient.token
+        ):
+            try:
+                value = self._unary(*operands) if self.nin == 1 else self._binary(*operands)
+            except (TypeError, ValueError):  # the full call raises too, and perhaps another error
+                value = None
+            if isinstance(value, Array) and (value.shape, value.dtype) == (out.shape, out.dtype):
+                assign(out, value)
+                return out
         return self._call(args, kwargs)
 
     def _unary(self, x: object) -> ndarray:

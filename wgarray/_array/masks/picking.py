@@ -19,6 +19,7 @@ from wgarray._array.masks.deferred import Selected, expression_of, full_shape, m
 from wgarray._array.masks.mask import is_known_sparse
 from wgarray._array.traced_slices import has_traced_slice
 from wgarray._core.home import other_homes
+from wgarray._core.policy import SMALL_WORK
 from wgarray._core.trace import capturing, is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL
@@ -111,7 +112,21 @@ def get(x: Array, key: Index) -> ndarray:
     masked = _as_masked(x, key)
     if masked is None or not _may_defer(masked.view, masked.mask):
         return indexing.get(x, key)
-    return selection(ordered_snapshot(masked.view), masked.axis, masked.mask)
+    found = selection(ordered_snapshot(masked.view), masked.axis, masked.mask)
+    _note_use(masked.view)
+    _note_use(masked.mask)
+    return found
+
+
+def _note_use(x: Value) -> None:
+    """Tell the placement rule of large work on an array. The kernels will read only a snapshot."""
+    storage = x._storage
+    if (account := storage.account) is not None and x._layout.size > SMALL_WORK:
+        account.charged = 0.0
+        if storage.mirror is not None:
+            with home_of_array(x).lock:
+                if (mirror := storage.mirror) is not None:
+                    mirror.note_large_use(storage)
 
 
 def deferred_view(x: ndarray, key: Any) -> ndarray | None:
