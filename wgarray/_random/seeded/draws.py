@@ -40,7 +40,7 @@ from wgarray._types import ArrayLike, DTypeLike, HostArray
 # each as its search for one draw, so the device does not take on more than this many for each.
 MOST_CHANCES_PER_DRAW = 4
 
-# In each, `v` gives the variates and the functions, on the device or the host, and `n` is the shape.
+# In each, `v` gives the variates and functions, on the device or the host, and `n` is the shape.
 _FORMULAS: dict[str, Formula] = {
     "uniform": lambda v, n, low, high: low + (high - low) * v.unit(n),
     "normal": lambda v, n, loc, scale: loc + scale * v.normal(n),
