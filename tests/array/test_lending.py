@@ -400,7 +400,7 @@ STALE_READS = {
     "jit of a closure": lambda x, step: wg.jit(lambda: step(x))(),
     "a replay": lambda x, step: [*map(wg.jit(step), [x + 0, x])],
     "vmap": lambda x, step: wg.vmap(step)(x.reshape(2, -1)),
-    "grad": lambda x, step: wg.grad(lambda factor: step(x) * factor)(2.0),
+    "grad": lambda x, step: wg.grad(lambda factor: doubling_by(x, factor) + step(x))(2.0),
     "jvp": lambda x, step: wg.jvp(lambda factor: doubling_by(x, factor) + step(x), (2.0,), (1.0,)),
     "loop": lambda x, step: wg.fori_loop(0, 2, lambda i, carry: step(x), 0.0),
     "checkpoint": lambda x, step: wg.grad(wg.checkpoint(lambda factor: step(x) * factor))(2.0),
@@ -413,6 +413,73 @@ def test_a_transform_may_not_read_the_view_of_an_array_that_it_writes(run, eithe
     x = computed(4)
     with pytest.raises(wg.TracingError, match="would keep the old values"):
         run(x, copying_from(np.ma.masked_array(x)))
+
+
+class Holder:
+    __slots__ = ("__dict__", "slot")
+
+    def __init__(self, **attributes):
+        for name, value in attributes.items():
+            setattr(self, name, value)
+
+
+def held_by(holder):
+    return holder.view
+
+
+HIDING_PLACES = {
+    "a helper's attribute": (lambda view: Holder(view=view), lambda x: held_by(x)),
+    "a slot": (lambda view: Holder(slot=view), lambda x: x.slot),
+    "getattr": (lambda view: Holder(view=view), lambda x: getattr(x, "VIEW".lower())),
+    "a long list": (lambda view: [*(Holder() for _ in range(300)), view], lambda x: x[-1]),
+    "a memoryview": (lambda view: memoryview(view.data), lambda x: x),
+    "flat": (lambda view: view.flat, lambda x: x),
+}
+
+
+@pytest.mark.parametrize("hide, find", HIDING_PLACES.values(), ids=HIDING_PLACES)
+def test_a_stale_view_is_found_wherever_the_function_keeps_it(hide, find):
+    x = computed(4)
+    place = hide(np.ma.masked_array(x))
+
+    def step(*_):
+        x[:] += 10
+        return float(find(place)[1])
+
+    for run in wg.jit(step), lambda: wg.fori_loop(0, 2, step, 0.0):
+        with pytest.raises(wg.TracingError, match="would keep the old values"):
+            run()
+
+
+def test_a_stale_view_may_be_a_keyword_s_or_the_function_s_own():
+    x, y = computed(4), computed(4)
+
+    def own(factor):
+        view = np.ma.masked_array(y)
+        return doubling_by(y, factor) * view[1]
+
+    with pytest.raises(wg.TracingError, match="would keep the old values"):
+        wg.grad(own)(2.0)
+    with pytest.raises(wg.TracingError, match="would keep the old values"):
+        wg.jit(lambda of: doubling(x) or float(of.view[1]))(of=Holder(view=np.ma.masked_array(x)))
+
+
+def test_a_write_that_the_view_shows_at_once_is_allowed(either):
+    x = computed(4)
+    view = np.ma.masked_array(x)
+
+    def step(factor):
+        view[2] = 5
+        return copying_from(view)(x) * factor
+
+    assert wg.grad(step)(2.0) == 12 + 12 + 15 + 14
+
+
+def test_a_view_that_no_code_names_is_not_in_use(either):
+    x = computed(4)
+    state = Holder(x=x, unused=np.ma.masked_array(x))
+    wg.jit(lambda: doubling(state.x))()
+    assert state.unused.tolist() == [2, 4, 6, 8]
 
 
 def test_a_transform_may_read_an_array_beside_its_view(either):

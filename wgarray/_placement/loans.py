@@ -15,6 +15,7 @@ must end it, and the loan then begins again as the transform returns.
 from __future__ import annotations
 
 import contextvars
+import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
@@ -54,6 +55,8 @@ KEPT_BYTES = 64 << 20
 lenders: dict[int, weakref.ref[Storage]] = {}
 # For each storage that has had lasting borrowers, the array of which they are views.
 lasting: weakref.WeakKeyDictionary[Storage, weakref.ref[HostArray]] = weakref.WeakKeyDictionary()
+# The storages whose lasting loans a transform has ended for now, each with the thread that did so.
+suspended: weakref.WeakKeyDictionary[Storage, int] = weakref.WeakKeyDictionary()
 # Stands for the call of wgarray's that is in progress, during which no borrower can write.
 _call: contextvars.ContextVar[object | None] = contextvars.ContextVar("call", default=None)
 
@@ -231,6 +234,7 @@ class LentStorage(Storage):
     def node(self, node: Node) -> None:
         if None in self.loan.borrowers:
             postponed.append(partial(_resume, weakref.ref(self), self.loan))
+            suspended[self] = threading.get_ident()
         _prepare_end(self)
         self.__class__ = Storage  # type: ignore[assignment]  # no interrupt can part these lines
         self.node = node
@@ -307,7 +311,10 @@ def _begin(storage: Storage, loan: Loan) -> None:
 def _resume(reference: weakref.ref[Storage], loan: Loan) -> None:
     """Begin a lasting loan again, with the elements that a transform has left in its storage."""
     storage = reference()
-    if storage is None or None not in loan.borrowers:
+    if storage is None:
+        return
+    suspended.pop(storage, None)
+    if None not in loan.borrowers:
         return
     with loan.home.lock:
         if any(trace.open for trace in storage.marks or ()):  # another thread still follows it

@@ -111,7 +111,8 @@ class _Compiled(Generic[R]):
         if executable.written and lasting:
             inputs = arguments.storages + closed_over
             try:
-                require_unviewed("jit", [inputs[n] for n in executable.written], self.fun, [args])
+                written = executable.written
+                require_unviewed("jit", [inputs[n] for n in written], self.fun, (args, kwargs))
             except TracingError:
                 executable.abandon()
                 raise

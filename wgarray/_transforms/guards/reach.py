@@ -42,9 +42,9 @@ def is_or_makes_worker(x: object) -> bool:
 
 
 @functools.lru_cache(256)
-def _names(code: types.CodeType) -> frozenset[str]:
+def mentioned_names(code: types.CodeType) -> frozenset[str]:
     """Return the globals and attributes that some code, or a function inside it, mentions."""
-    inner = [_names(x) for x in code.co_consts if type(x) is types.CodeType]
+    inner = [mentioned_names(x) for x in code.co_consts if type(x) is types.CodeType]
     return frozenset(code.co_names).union(*inner)
 
 
@@ -68,7 +68,7 @@ def reached_objects(function: object, arguments: Iterable[object] = ()) -> Itera
     """
     pending: list[tuple[object, frozenset[str]]] = [(function, frozenset())]
     code = getattr(function, "__code__", None)
-    pending += [(x, _names(code) if code else frozenset()) for x in arguments]
+    pending += [(x, mentioned_names(code) if code else frozenset()) for x in arguments]
     seen = set[tuple[int, frozenset[str]]]()
     for x, names in pending:
         if (id(x), names) in seen or len(seen) > MAX_OBJECTS:
@@ -91,14 +91,15 @@ def reached_objects(function: object, arguments: Iterable[object] = ()) -> Itera
             yield random.random.__self__  # type: ignore[attr-defined]
         elif isinstance(x, types.MethodType | types.BuiltinMethodType):
             function = getattr(x, "__func__", None)
-            names = _names(function.__code__) if type(function) is types.FunctionType else names
+            if type(function) is types.FunctionType:
+                names = mentioned_names(function.__code__)
             found = [function, x.__self__]
         elif kind in WRAPPED:
             found = [getattr(x, name) for name in WRAPPED[kind]]
         elif isinstance(x, types.FunctionType):
             found = [getattr(x, "__wrapped__", None)]
             if authors.follows_function(x):
-                names = _names(x.__code__)
+                names = mentioned_names(x.__code__)
                 found += *map(contents_of, x.__closure__ or ()), *map(x.__globals__.get, names)
                 found += x.__defaults__, x.__kwdefaults__
         elif isinstance(x, types.ModuleType):
