@@ -1,5 +1,6 @@
 """Shaders compile in the background, and nothing but time shows it."""
 
+import gc
 import threading
 
 import fuzz
@@ -92,7 +93,11 @@ def test_postponing_changes_no_count(stream, monkeypatch):
     assert postponed["peak_bytes"] <= usual["peak_bytes"]
 
 
-def test_a_postponed_value_that_lacks_memory_is_tried_again(stream, slow_compiler, room):
+def test_a_postponed_value_that_lacks_memory_is_tried_again(
+    stream, slow_compiler, room, monkeypatch
+):
+    # A GPU that has no limit shows its lack only when a buffer is asked for.
+    monkeypatch.setattr(stream.runtime.pool, "is_within_limit", lambda nbytes: True)
     x = wg.array(HOST)
     room(1)
     large = wg.full(1 << 20, 3, "i4")
@@ -104,6 +109,55 @@ def test_a_postponed_value_that_lacks_memory_is_tried_again(stream, slow_compile
         numpy.array(large)
     wg.set_memory_limit(None)
     assert large[-1] == 3
+
+
+def test_postponing_does_not_delay_a_lack_of_memory(stream, slow_compiler, room):
+    room(1)
+    large = wg.full(1 << 20, 3, "i4")
+    stream.flush_when_compiled()
+    with pytest.raises(MemoryError):
+        large + 1
+
+
+def test_a_postponed_program_frees_its_input_before_a_large_upload(
+    stream, slow_compiler, monkeypatch
+):
+    monkeypatch.setattr(backlog, "MAX_UPLOADED_BYTES", HOST.nbytes)
+    peaks = []
+    for flush in stream.flush, stream.flush_when_compiled:
+        with counted() as counts:
+            first = wg.array(HOST)[:99] + 1
+            flush()
+            second = wg.array(HOST)[:99] + 1
+            assert_same(first, numpy.array(second))
+        del first, second
+        peaks.append(counts["peak_bytes"])
+    assert peaks[1] == peaks[0]
+
+
+def test_a_finaliser_in_a_compiling_thread_may_compute(rewrite):
+    x, found, ended = wg.array(HOST), [], threading.Event()
+    caller = threading.get_ident()
+
+    class Cycle:
+        def __del__(self):
+            if x._storage.node.stream.lock.acquire(timeout=20):
+                x._storage.node.stream.lock.release()
+                found.append(x + 1)
+            ended.set()
+
+    def collecting(source):
+        if threading.get_ident() != caller and not ended.is_set():
+            garbage = Cycle()
+            garbage.itself = garbage
+            del garbage
+            gc.collect()
+        return source
+
+    rewrite(collecting)
+    assert_same(x + 1, HOST + 1)
+    assert ended.wait(60)
+    assert_same(found, [HOST + 1])
 
 
 def test_a_late_error_stays_with_a_postponed_value(stream, slow_compiler):
@@ -129,6 +183,15 @@ def test_a_call_that_gets_no_thread_is_made_by_its_caller(monkeypatch):
     monkeypatch.setattr(background, "_workers", background._Workers())
     monkeypatch.setattr(background, "start_unlisted_thread", refuse)
     assert background.BackgroundCall(threading.get_ident).result() == threading.get_ident()
+
+
+def test_at_exit_a_call_that_no_thread_took_is_made_by_its_caller(monkeypatch):
+    monkeypatch.setattr(background, "_workers", background._Workers())
+    monkeypatch.setattr(background, "start_unlisted_thread", lambda work: None)
+    monkeypatch.setattr(background, "exiting", threading.Event())
+    call = background.BackgroundCall(threading.get_ident)
+    background.exiting.set()
+    assert call.result() == threading.get_ident()
 
 
 @pytest.mark.native_only

@@ -29,3 +29,8 @@ def has_room(backlog: Sequence[Postponed], uploaded_bytes: int) -> bool:
     """Return whether one more program, with so many bytes of uploads, may wait."""
     total = uploaded_bytes + sum([x.uploaded_bytes for x in backlog])
     return len(backlog) < MAX_PROGRAMS and total <= MAX_UPLOADED_BYTES
+
+
+def most_bytes(backlog: Sequence[Postponed]) -> int:
+    """Return the memory that the programs would take if none reused a buffer of another's."""
+    return sum([sum(x.loaded.plan.capacities) for x in backlog])

@@ -19,7 +19,7 @@ from wgarray._core.primitive import LEAF
 from wgarray._core.storage import Storage
 from wgarray._dtypes import FLOAT64
 from wgarray._engine import retry
-from wgarray._engine.backlog import Postponed, has_room
+from wgarray._engine.backlog import Postponed, has_room, most_bytes
 from wgarray._engine.cut import choose_cut
 from wgarray._engine.late_errors import LateErrors
 from wgarray._engine.loaded_plan import LoadedPlan
@@ -240,6 +240,8 @@ class Stream:
     def start(self, spared: int, may_postpone: bool = False) -> BaseException | None:
         """Start all but the last `spared` nodes, and return the first failure among them."""
         failure = self._run(spared, may_postpone)
+        if self.backlog and not self.runtime.pool.is_within_limit(most_bytes(self.backlog)):
+            failure = self._run(spared)  # a lack of memory must not come to light later
         self.runtime.submit()
         return failure
 

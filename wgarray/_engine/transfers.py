@@ -10,6 +10,7 @@ from wgarray._core.primitive import LEAF
 from wgarray._core.storage import Storage, new_storage, nobody
 from wgarray._core.trace import capturing
 from wgarray._dtypes import UINT32
+from wgarray._engine.backlog import has_room
 from wgarray._engine.late_errors import TABLE_BITS, has_failed, require_sound
 from wgarray._engine.stream import Stream
 from wgarray._layouts import Layout
@@ -64,6 +65,8 @@ def _upload(stream: Stream, data: Bytes) -> Lease:
         stream.start(0)
         stream.uploaded_bytes = 0
     stream.uploaded_bytes += len(data)
+    if stream.backlog and not has_room(stream.backlog, stream.uploaded_bytes):
+        stream.start(len(stream.nodes))  # the backlog may free the buffer that this upload needs
     lease = stream.with_room(stream.runtime.pool.lease, capacity_for(len(data), stream.max_bytes))
     stream.runtime.upload(lease.buffer, data)
     counters.uploads += 1

@@ -183,6 +183,11 @@ class Pool:
                 del self._idle[capacity]
         self._destroy(doomed)
 
+    def is_within_limit(self, nbytes: int) -> bool:
+        """Return whether the limit would allow so many more bytes to be lent."""
+        self.collect()
+        return self._limit is None or self._busy_bytes + nbytes <= self._limit
+
     def set_limit(self, limit: int | None) -> int | None:
         """Limit the bytes of all buffers, or go back to the default. Return the old limit."""
         before, self._chosen_limit = self._chosen_limit, limit

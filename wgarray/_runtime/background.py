@@ -7,9 +7,11 @@ counts or joins its own threads does not meet them.
 
 import atexit
 import contextlib
+import gc
 import os
 import queue
 import threading
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Generic, TypeVar, cast
 
@@ -21,6 +23,10 @@ MAX_THREADS = min(16, max(2, os.cpu_count() or 1))  # the most calls that run at
 POLL_SECONDS = 0.05  # Windows does not interrupt a wait for a lock, so no wait is longer
 
 exiting = threading.Event()  # once this is set, no call begins in the background
+
+# The collector's latest phase comes last. A callback written in Python could swallow an interrupt.
+_phases = OrderedDict.fromkeys(["start", "stop"])
+gc.callbacks.append(_phases.move_to_end)  # type: ignore[arg-type]
 
 
 class _Workers:
@@ -60,6 +66,8 @@ _workers = _Workers()
 class BackgroundCall(Generic[T]):
     """A call that begins as soon as a thread is free. If it cannot, `result` makes it instead.
 
+    `result` also does that if the thread is held up, so the call must be safe to make twice.
+
     Attributes:
         is_done: Whether the call has ended, or will not run in the background.
     """
@@ -86,10 +94,16 @@ class BackgroundCall(Generic[T]):
         self._latch.release()
 
     def wait(self) -> None:
-        """Return once no thread is making the call."""
+        """Return once the call has ended, or if it may never end.
+
+        The collector runs finalisers in any thread, and one may need a lock that the caller holds.
+        At exit, Python ends the threads that might have taken the call.
+        """
         while not self.is_done:
             if self._latch.acquire(timeout=POLL_SECONDS):
                 self._latch.release()
+            elif [*_phases][-1] == "start" or (exiting.is_set() and self not in _workers.running):
+                return
 
     def result(self) -> T:
         """Wait for the call, and return its result or raise its error."""
@@ -107,7 +121,8 @@ def _finish() -> None:
     """Drop the calls that have not begun. A driver may crash if the process ends during one."""
     exiting.set()
     for call in _workers.running.copy():
-        call.wait()
+        while not call.is_done:
+            call.wait()
 
 
 if hasattr(os, "register_at_fork"):

@@ -113,11 +113,11 @@ class WgpuRuntime:
         if pipeline is None:
             compilation = self._compilation(source)
             with _report.timed(_report.COMPILING):
-                compilation.wait()
                 try:
                     pipeline = self._pipelines.put(source.text, compilation.result())
                 finally:  # one that failed for lack of memory may succeed later
-                    self._compilations.discard(source.text)
+                    if compilation.is_done:
+                        self._compilations.discard(source.text)
         return pipeline
 
     def _create_pipeline(self, source: ShaderSource) -> Pipeline:
