@@ -11,6 +11,7 @@ from wgarray import _config
 from wgarray._array.convert import home_named, stream_named
 from wgarray._array.masks.deferred import realise_all
 from wgarray._engine.open_devices import open_streams
+from wgarray._placement.unsent import send_waiting
 from wgarray._runtime.adapters import Device, DeviceLike, all_devices, preferring
 from wgarray._runtime.stats import counters
 
@@ -50,6 +51,7 @@ def synchronize() -> None:
     A late error, such as a bad index, is raised here only in the thread that caused it, and only if
     no read has raised it yet.
     """
+    send_waiting()
     realise_all()
     for stream in open_streams():
         stream.synchronize()
@@ -60,6 +62,7 @@ def empty_cache() -> None:
 
     The host copies of large arrays are dropped too, if the device has the same elements.
     """
+    send_waiting()
     realise_all()
     for stream in open_streams():
         stream.flush()
@@ -83,12 +86,14 @@ def set_memory_limit(limit: int | str | None, device: DeviceLike | None = None) 
         limit = _config.size_in_bytes(limit, "limit")
     if limit is not None and (limit := operator.index(limit)) < 0:
         raise ValueError(f"a memory limit cannot be negative, but {limit} was given")
+    send_waiting()
     stream = stream_named(device)
     return stream.run_locked(stream.runtime.pool.set_limit, limit)
 
 
 def _collect_freed_memory() -> None:
     """Give each pool the buffers of dropped arrays, so that the counters are up to date."""
+    send_waiting()
     for stream in open_streams():
         with stream.lock:
             if stream.refusal is None:

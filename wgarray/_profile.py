@@ -15,6 +15,7 @@ from wgarray._engine.open_devices import open_streams, stream_of
 from wgarray._engine.stream import Line, Stream
 from wgarray._errors import user_line
 from wgarray._names import stable
+from wgarray._placement.unsent import send_waiting
 
 MAX_ROWS = 20  # the most rows in a printed table
 
@@ -170,6 +171,7 @@ def profile(
         ['add']
     """
     found = Profile()
+    send_waiting()
     with contextlib.ExitStack() as stack:
         for stream in open_streams() or [stream_of()]:
             stack.enter_context(_observing(stream, found.dispatches))

@@ -14,6 +14,7 @@ except ModuleNotFoundError as _error:
 from wgarray._core.home import change_default_device as _change_default_device
 from wgarray._engine.open_devices import open_streams as _open_streams
 from wgarray._interop.dask_worker import FinishTasks as _FinishTasks
+from wgarray._placement.unsent import send_waiting as _send_waiting
 from wgarray._runtime import adapters as _adapters
 
 __all__ = ["dask_setup", "local_cluster"]
@@ -98,5 +99,6 @@ async def dask_setup(worker: _distributed.Worker) -> None:
     `local_cluster` does this by itself.
     """
     # A spawned worker imports the user's script before it is given WGARRAY_DEVICE.
+    _send_waiting()
     _change_default_device(lambda x: any(stream.device is x for stream in _open_streams()))
     await worker.plugin_add(_FinishTasks(), catch_errors=False)

@@ -1,5 +1,6 @@
 """A script goes on making its large arrays while the device opens."""
 
+import os
 import pickle
 
 import numpy
@@ -48,6 +49,49 @@ for _ in range(2):
 """
     done = run_python("-c", code, WGARRAY_DEVICE="no such GPU")
     assert (done.stdout, done.stderr) == ("no device matches\n" * 2, "")
+
+
+def test_a_finaliser_may_use_an_array_that_waited_until_exit(auto):
+    code = """
+import numpy, wgarray as np
+class Log:
+    def __del__(self):
+        print(self.x[5])
+log = Log()
+log.x = np.array(numpy.ones(1 << 20))
+"""
+    done = run_python("-Wignore", "-c", code)
+    assert (done.stdout, done.stderr) == ("1.0\n", "")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+def test_opening_shows_in_neither_the_environment_nor_a_forked_child(auto):
+    code = """
+import os, sys, time, numpy, wgarray as np
+x = np.array(numpy.ones(1 << 20))
+while "cffi" not in sys.modules:
+    time.sleep(0.001)
+print("XDG_RUNTIME_DIR" in os.environ, flush=True)
+if not os.fork():
+    print(np._engine.open_devices.is_open(x._gate.home))
+    sys.exit()
+os.wait()
+"""
+    done = run_python("-Wignore", "-c", code, XDG_RUNTIME_DIR=None)
+    assert (done.stdout, done.stderr) == ("False\nTrue\n", "")
+
+
+def profiling():
+    with wg.profile(quiet=True):
+        pass
+
+
+@pytest.mark.parametrize("call", [wg.synchronize, wg.stats, wg.reset_stats, profiling])
+def test_what_times_or_counts_work_first_sends_the_arrays(call, auto, monkeypatch):
+    monkeypatch.setattr(convert, "may_wait", lambda *_: True)
+    x = wg.array(HOST)
+    call()
+    assert not isinstance(x._gate, Unsent)
 
 
 def writing(x):

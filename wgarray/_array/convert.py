@@ -146,7 +146,7 @@ def copy_of_host(host: HostArray, home: Home | None = None) -> ndarray:
         return hosted(arranged if axes is None else arranged.transpose(numpy.argsort(axes)), home)
     x, layout = hosted(None, home), _layouts.dense_like(arranged)
     x._layout, x._offset = layout if axes is None else _orders.restore(layout, axes), 0
-    x._gate = Unsent(home, arranged)
+    x._gate = Unsent(x, home, arranged)
     return x
 
 

@@ -1,5 +1,6 @@
 """The devices that this process has opened, each with its stream."""
 
+import atexit
 import functools
 import os
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from wgarray._engine.stream import Refusal, Stream
 from wgarray._errors import DeviceError, PerformanceWarning, warn
 from wgarray._locks import new_lock
 from wgarray._runtime.adapters import Device, default_device
-from wgarray._runtime.background import BackgroundCall, exiting
+from wgarray._runtime.background import BackgroundCall
 from wgarray._runtime.forks import FORKED, process
 from wgarray._runtime.interface import Runtime
 from wgarray._runtime.wgpu_runtime import WgpuRuntime
@@ -52,14 +53,19 @@ def is_open(home: Home) -> bool:
 @functools.cache
 def start_opening(home: Home) -> None:
     """Open a home's device in the background. If that fails, `stream_of` tries again and raises."""
-
-    def open_unless_exiting() -> None:
-        device = home.device
-        if not exiting.is_set():
-            _open(device)
+    # Opening needs a lock that `logging` takes before a fork, so the wait must be registered later.
+    import logging  # noqa: F401
 
     process.claim()  # whether a forked child may use the device must not depend on timing
-    BackgroundCall(open_unless_exiting)
+    opening = BackgroundCall(lambda: _open(home.device))
+
+    def finish() -> None:
+        while not (opening.is_done or process.is_forked):
+            opening.wait()
+
+    atexit.register(finish)  # a finaliser that runs later could not import what opening needs
+    if hasattr(os, "register_at_fork"):  # a child could never import what was half imported
+        os.register_at_fork(before=finish)
 
 
 def open_streams() -> list[Stream]:

@@ -112,19 +112,21 @@ _starting = new_lock()  # held to list the adapters, or to open one
 
 @contextlib.contextmanager
 def _quiet_drivers() -> Iterator[None]:
-    """Keep Mesa's search for a Wayland display from printing when there is no desktop."""
-    before = os.environ.get("XDG_RUNTIME_DIR")
-    if sys.platform != "linux" or before:
+    """Keep Mesa's search for a Wayland display from printing when there is no desktop.
+
+    The script may be running meanwhile, so `os.environ` is left as it is.
+    """
+    if sys.platform != "linux" or os.environ.get("XDG_RUNTIME_DIR"):
         yield
         return
     with tempfile.TemporaryDirectory() as folder:
         try:
-            os.environ["XDG_RUNTIME_DIR"] = folder
+            os.putenv("XDG_RUNTIME_DIR", folder)
             yield
         finally:
-            os.environ.pop("XDG_RUNTIME_DIR", None)
-            if before is not None:
-                os.environ["XDG_RUNTIME_DIR"] = before
+            os.unsetenv("XDG_RUNTIME_DIR")
+            if (own := os.environ.get("XDG_RUNTIME_DIR")) is not None:
+                os.putenv("XDG_RUNTIME_DIR", own)
 
 
 @contextlib.contextmanager
