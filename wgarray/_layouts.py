@@ -63,10 +63,10 @@ class _LiveLayouts(dict[tuple[Shape, Shape, DType], "weakref.ref[Layout]"]):
     sweep_at = CACHE_SIZE
 
     def sweep(self) -> None:
-        for key in self.copy():
-            if (reference := self.get(key)) is not None and reference() is None:
+        for key, reference in self.copy().items():
+            if reference() is None and self.get(key) is reference:  # a handler may have renewed it
                 self.pop(key, None)
-        self.sweep_at = 2 * len(self) + CACHE_SIZE
+        self.sweep_at = len(self) + max(len(self) // 8, CACHE_SIZE)
 
 
 _interned = _LiveLayouts()

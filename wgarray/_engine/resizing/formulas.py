@@ -5,6 +5,7 @@ that the planner would make, or nothing. So whether a plan came from one never s
 """
 
 import contextlib
+from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import cast
 
@@ -19,7 +20,8 @@ from wgarray._sizes import SizeTape
 Formula = Callable[[Sequence[int], Sequence[int], float], Plan | None]
 
 MAX_OUTLINES = 512
-MAX_FORMULAS = 16  # the formulas of one outline, for sizes at which the planner decides otherwise
+MAX_FORMULAS = 128
+MAX_TRIED = 16  # the formulas of one outline, for sizes at which the planner decides otherwise
 # A formula takes about as long to make as this many plans, so it is made after as many.
 FORMULA_COST = 5
 
@@ -71,6 +73,7 @@ class Formulas:
         self.made = self.refused = 0
         self._target = target
         self._families: LruCache[Hashable, _Family] = LruCache(MAX_OUTLINES)
+        self._by_age: deque[tuple[_Family, Formula]] = deque()
 
     def evaluate(self, outline: Outline, words: Sequence[int], max_effort: float) -> Plan | None:
         """Return the plan of an outline, if a formula covers its sizes and offsets."""
@@ -111,9 +114,18 @@ class Formulas:
             formula = make_formula(outline, words, self._target, options, max_effort)
             # No test on the tape would catch code that asks for a number's type, but this does.
             if formula(outline.sizes, words, max_effort) == plan:
-                family.formulas = [formula, *family.formulas[: MAX_FORMULAS - 1]]
+                self._keep(family, formula)
                 return
         self.refused += 1
 
+    def _keep(self, family: _Family, formula: Formula) -> None:
+        """Add a formula to its family, and drop the oldest of all if there are too many."""
+        self._by_age.append((family, formula))
+        family.formulas = [formula, *family.formulas[: MAX_TRIED - 1]]
+        if len(self._by_age) > MAX_FORMULAS:
+            family, oldest = self._by_age.popleft()
+            family.formulas = [x for x in family.formulas if x is not oldest]
+
     def clear(self) -> None:
+        self._by_age.clear()
         self._families.clear()
