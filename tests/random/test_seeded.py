@@ -326,7 +326,7 @@ def test_numpys_own_functions_go_on_from_the_global_state(followed):
 
 @pytest.mark.native_only
 def test_threads_share_out_one_sequence(auto, monkeypatch):
-    monkeypatch.setattr(variates.SeededSource, "require_gain", lambda *_: None)
+    monkeypatch.setattr(variates.SeededSource, "require_gain", lambda *_, **__: None)
     ours, theirs = pair = twins("RandomState", "MT19937")
     sizes = [40_000, numpy.int64(5), 7] * 3
     with concurrent.futures.ThreadPoolExecutor(3) as pool:
@@ -374,10 +374,12 @@ def test_placement_leaves_small_draws_and_software_adapters_to_numpy(
 ):
     monkeypatch.setattr(variates, "FEWEST", 70_000)
     pair = twins()
-    for kind, n in ("software", 400_000), ("discrete", 69_000), ("discrete", 71_000):
+    for kind, n in ("software", 400_000), ("discrete", 139_000), ("discrete", 141_000):
         monkeypatch.setattr(stream.device, "kind", kind)
         compare(pair, f"integers(9, size={n})")
-    assert followed == [71_000]
+    for n in 69_000, 71_000:
+        compare(pair, f"standard_exponential({n}, 'float32')", 2)
+    assert followed == [141_000, 71_000]
 
 
 @pytest.mark.native_only

@@ -248,7 +248,7 @@ def _positions(source: SeededSource, population: int, shape: Shape, p: object) -
     p = host.stand_in(p)
     source.generator.choice(population, 0, p=p)  # this checks them, and draws nothing
     edges = upload(_edges(p)[:-1], source.stream)
-    found = insertion_points(edges, source.unit(shape), right=True).astype(ON_DEVICE[dtype])
+    found = insertion_points(edges, source.costly_unit(shape), right=True).astype(ON_DEVICE[dtype])
     found._storage.node.facts = IndexFacts(0, population - 1, False)
     return found
 

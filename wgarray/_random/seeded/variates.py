@@ -28,6 +28,8 @@ from wgarray._random.sources import ExactSource, can_jump
 # NumPy makes a draw of fewer numbers, wherever work is placed, since the device must be waited for.
 # It is beyond middling work, so the last bits of a draw never depend on earlier calls.
 FEWEST = SMALL_WORK * MIDDLING_SLACK + 1
+# With an H100 the wait takes 0.6 to 1 ms, and NumPy takes 6 ns for a float or an integer.
+QUICK_SLACK = 2
 
 # It takes a `SeededSource` or its like on the host, a shape, and a distribution's parameters.
 Formula: TypeAlias = Callable[..., Any]
@@ -52,12 +54,16 @@ class SeededSource(ExactSource):
         super().__init__(generator, arguments)
         self.is_legacy = sequences.is_legacy(generator)
 
-    def require_gain(self, count: int, dtype: DType) -> None:
-        """Raise HostOnly unless the device should draw this many numbers of a dtype."""
+    def require_gain(self, count: int, dtype: DType, is_quick: bool = False) -> None:
+        """Raise HostOnly unless the device should draw this many numbers of a dtype.
+
+        `is_quick` says that NumPy makes each of them with next to no arithmetic or rejection.
+        """
         require(count >= FEWEST)
         if policy.limit >= 0:
             device = home_among(self._arguments).device
-            require(device.kind != "software" and count >= FEWEST * device_slack(device, [dtype]))
+            slack = device_slack(device, [dtype]) * (QUICK_SLACK if is_quick else 1)
+            require(device.kind != "software" and count >= FEWEST * slack)
 
     def _sampled(
         self, sampler: SeededSampler, shape: Shape, trial: SeededSampler | None = None
@@ -68,6 +74,12 @@ class SeededSource(ExactSource):
         return MathValue.of(views.reshape(found, shape))
 
     def unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
+        if not can_jump(self.generator):
+            self.require_gain(math.prod(shape), dtype, is_quick=True)
+        return self.costly_unit(shape, dtype)
+
+    def costly_unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
+        """Draw as `unit` does, for a use that would take NumPy longer than the draw."""
         if not can_jump(self.generator):
             return self._sampled(samplers.uniform(dtype), shape)
         self.require_gain(math.prod(shape), dtype)
@@ -100,11 +112,12 @@ class SeededSource(ExactSource):
         if is_short and width == 32 and not self.is_legacy and _takes_top_bits(dtype):
             # Nothing is rejected, so PCG64 need not be waited for.
             return (self.unit(shape, FLOAT32) * span).astype(UINT32)
+        self.require_gain(math.prod(shape), dtype, is_quick=not (self.is_legacy and span & most))
         return self._sampled(sampler, shape, samplers.bounded_trial(width, dtype, self.is_legacy))
 
 
 def _by_inversion(source: Any, shape: Shape) -> Any:
-    return -source.log(1 - source.unit(shape))
+    return -source.log(1 - source.costly_unit(shape))
 
 
 def _on_host(generator: HostGenerator) -> SimpleNamespace:
@@ -112,6 +125,7 @@ def _on_host(generator: HostGenerator) -> SimpleNamespace:
     names = "log", "exp", "power", "sqrt", "where", "less"
     found = SimpleNamespace(**{name: getattr(numpy, name) for name in names})
     found.unit, found.normal = generator.random, generator.standard_normal
+    found.costly_unit = found.unit
     found.positive_unit = functools.partial(samplers.positive_units, generator)
     found.quotient_of_normals = lambda count: numpy.divide(*found.normal((count, 2)).T)
     found.exponential = generator.standard_exponential
