@@ -5,6 +5,7 @@ import pathlib
 import pytest
 from support import assert_program_agrees, counted, run_program
 
+from wgarray._random.seeded import variates
 from wgarray._runtime.stats import counters
 
 pytestmark = [pytest.mark.native_only, pytest.mark.usefixtures("auto")]
@@ -32,7 +33,9 @@ def test_each_program_has_a_budget():
 
 
 @pytest.mark.parametrize("name", BUDGETS)
-def test_program_matches_numpy_within_its_budget(name, stream):
+def test_program_matches_numpy_within_its_budget(name, stream, monkeypatch):
+    # The budgets are for inputs that NumPy draws, as it does by itself only on a software adapter.
+    monkeypatch.setattr(variates, "FEWEST", 2**63)
     stream.clear_caches()
     with counted() as counts:
         results = run_program(FOLDER / f"{name}.py", "wgarray")
