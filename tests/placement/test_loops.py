@@ -5,7 +5,6 @@ import pathlib
 import pytest
 from support import assert_program_agrees, counted, run_program
 
-from wgarray._random.seeded import variates
 from wgarray._runtime.stats import counters
 
 pytestmark = [pytest.mark.native_only, pytest.mark.usefixtures("auto")]
@@ -26,6 +25,9 @@ BUDGETS = {
     "spin_echo": (0, 0, 0),
     "time_warping": (0, 0, 0),
 }
+# A GPU also draws these programs' large inputs, which a software adapter leaves to NumPy. That
+# takes so many more dispatches and read-backs.
+DRAWS = {"crystal_growth": (9, 3, 0), "seismic_deblurring": (9, 3, 0)}
 
 
 def test_each_program_has_a_budget():
@@ -33,12 +35,11 @@ def test_each_program_has_a_budget():
 
 
 @pytest.mark.parametrize("name", BUDGETS)
-def test_program_matches_numpy_within_its_budget(name, stream, monkeypatch):
-    # The budgets are for inputs that NumPy draws, as it does by itself only on a software adapter.
-    monkeypatch.setattr(variates, "FEWEST", 2**63)
+def test_program_matches_numpy_within_its_budget(name, stream):
     stream.clear_caches()
     with counted() as counts:
         results = run_program(FOLDER / f"{name}.py", "wgarray")
     found = counts["dispatches"], counts["downloads"], counters.moved_bytes
-    assert all(x <= most for x, most in zip(found, BUDGETS[name])), found
+    draws = DRAWS.get(name, (0, 0, 0)) if stream.device.kind != "software" else (0, 0, 0)
+    assert all(x <= most + more for x, most, more in zip(found, BUDGETS[name], draws)), found
     assert_program_agrees(FOLDER / f"{name}.py", results)
