@@ -1,12 +1,24 @@
 """Nodes for which there was no memory. Each keeps its recipe, and is tried again when wanted."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from wgarray._core.node import Node
 from wgarray._core.primitive import Op
 from wgarray._core.storage import new_storage
 
+if TYPE_CHECKING:
+    from wgarray._engine.stream import Stream
+
 Recipe = tuple[Node, Op, tuple[Node, ...]]  # a node, with its operation and its inputs
+
+# Each of these frees memory by work of its own on a stream, and returns whether it freed any.
+reliefs: list[Callable[["Stream"], bool]] = []
+
+
+def is_relieved(stream: "Stream") -> bool:
+    """Have higher layers free memory, and return whether they did. The stream must be idle."""
+    return any(relieve(stream) for relieve in reliefs)
 
 
 class RetryableMemoryError(MemoryError):

@@ -217,7 +217,7 @@ class Stream:
             self.synchronize()
             return
         failure = self.run_locked(self.start, spared, self.observer is None)
-        if isinstance(failure, MemoryError):
+        if isinstance(failure, MemoryError) and not retry.is_relieved(self):
             self.refusal = Refusal(MemoryError, str(failure), lasts=False)
 
     def submit(self) -> None:

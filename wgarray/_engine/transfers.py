@@ -1,6 +1,8 @@
 """Moving bytes between the host and the nodes of a stream."""
 
 import weakref
+from collections.abc import Callable
+from typing import TypeVar, TypeVarTuple
 
 import numpy
 
@@ -12,6 +14,7 @@ from wgarray._core.trace import capturing
 from wgarray._dtypes import UINT32
 from wgarray._engine.backlog import has_room
 from wgarray._engine.late_errors import TABLE_BITS, has_failed, require_sound
+from wgarray._engine.retry import is_relieved
 from wgarray._engine.stream import Stream
 from wgarray._layouts import Layout
 from wgarray._runtime.allocator import Lease, capacity_for
@@ -26,6 +29,19 @@ HOST_COPY_BYTES = 32 << 10  # a node up to this size keeps its bytes on the host
 # A read also fetches up to MAX_PREFETCHED results of the latest flush, if each is this small.
 TINY_BYTES = 1024
 MAX_PREFETCHED = 24
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
+
+
+def _with_relief(stream: Stream, work: Callable[[*Ts], T], *arguments: *Ts) -> T:
+    """Call a function, and call it again if it lacked memory that has then been freed."""
+    try:
+        return work(*arguments)
+    except MemoryError:
+        if not is_relieved(stream):
+            raise
+    return work(*arguments)
 
 
 def store(stream: Stream, layout: Layout, data: Bytes) -> Storage:
@@ -54,7 +70,7 @@ def _store_new(stream: Stream, layout: Layout, data: Bytes) -> Storage:
     stream.check_size(layout)
     node = Node(LEAF, (), b"", layout, stream, nobody)
     if layout.size:
-        node.data = stream.run_locked(_upload, stream, data)
+        node.data = _with_relief(stream, stream.run_locked, _upload, stream, data)
         if len(data) <= HOST_COPY_BYTES:
             node.host = data.copy()
     return new_storage(node)
@@ -90,7 +106,8 @@ def read(storage: Storage, start: int, stop: int) -> Bytes:
     """
     node = storage.node
     if node.host is None:
-        return node.stream.run_on((storage,), _download_present, storage, start, stop)
+        stream, arguments = node.stream, (storage, start, stop)
+        return _with_relief(stream, stream.run_on, (storage,), _download_present, *arguments)
     return node.host[start:stop]
 
 

@@ -183,6 +183,11 @@ class Pool:
                 del self._idle[capacity]
         self._destroy(doomed)
 
+    @property
+    def limit(self) -> int | None:
+        """The most bytes that all buffers may have, or None if only the driver knows."""
+        return self._limit
+
     def is_within_limit(self, nbytes: int) -> bool:
         """Return whether the limit would allow so many more bytes to be lent."""
         self.collect()
