@@ -142,6 +142,8 @@ def test_a_flush_between_equal_masks_changes_no_result():
         "s = a[a > 0]; a *= -1; a[a > 0] = s[:1]",
         "a[:12][m[:12]] = a[12:][m[:12]]; a[m] = a[::-1][m]; m[m] = a[m] > 0",
         "m = np.arange(24) < 12; a[m] = b[~m]; out = a[m] + b[~m]",
+        "s = p[m]; t = s[:, 0]; u = t[:, None]; s += 1; t.shape = (1, -1); s.shape = (-1,)",
+        "s = p[m]; t = s[:, 0]; s.dtype = 'i4'",
     ],
 )
 def test_selection_is_a_snapshot_and_an_array_like_any_other(code):
@@ -172,6 +174,7 @@ def test_a_deferred_array_describes_and_copies_itself():
         "k = np.arange(24, dtype='i4'); k[m] += 0.5",
         "np.arange(24, dtype='u1')[m] + 300",
         "-m[m]",
+        "s = p[m]; t = s[:, 0]; s.resize((2, 2))",
         "a[m] + p[m]",
         "a[m] + a",
         "p[m] = a[m]",
@@ -226,6 +229,17 @@ def test_derivatives_gain_nothing_from_unselected_elements():
     check_derivatives(lambda np, x: x[x > 0] * 2, x, v)
 
 
+def test_unselected_places_take_no_share_of_the_slope_of_an_infinite_extreme():
+    (m,) = on_device("m")
+    found = wg.grad(lambda x: x[m].max())(wg.full(24, -numpy.inf, "f4"))
+    assert_same(found, (HOST["m"] / HOST["m"].sum()).astype("f4"), 1e-6)
+
+
+def test_unselected_places_keep_the_sign_of_a_sum_of_zeros():
+    zeros, (m,) = wg.full(24, -0.0, "f4"), on_device("m")
+    assert numpy.signbit(float(zeros[m].sum(initial=-0.0)))
+
+
 def test_a_selection_that_outlives_a_trace_was_made_inside_it():
     def outer(x):
         kept = []
@@ -246,6 +260,49 @@ def test_kept_selections_let_go_of_their_sources(monkeypatch):
     assert [x.tolist() for x in kept] == [[n, n] for n in range(60)]
 
 
+MIB = 1 << 20
+
+
+@pytest.mark.parametrize("way", ["dropped", "written", "threads"])
+def test_selections_of_many_large_arrays_need_room_for_few(way, room):
+    def select(n):
+        if way == "written":
+            state[...] = n
+        kept.append((state if way == "written" else wg.array(numpy.full(MIB // 4, n, "f4")))[m])
+        wg.flush()
+
+    state, m, kept = wg.zeros(MIB // 4, "f4"), wg.arange(MIB // 4, dtype="i4") < 2, []
+    room(4)
+    for n in range(8):
+        if way == "threads":
+            thread = threading.Thread(target=select, args=(n,))
+            thread.start()
+            thread.join()
+        else:
+            select(n)
+    assert [x.tolist() for x in kept] == [[n, n] for n in range(8)]
+
+
+@pytest.mark.parametrize("way", ["upload", "read", "long stream"])
+def test_a_dropped_source_makes_way_when_memory_runs_out(way, room):
+    host, m = numpy.ones((MIB // 64, 64), "f4"), wg.arange(MIB // 64, dtype="i4") < 2
+    room(6)
+    s = wg.array(host)[m]
+    other = wg.array(host * 2) if way == "upload" else wg.full(host.shape, 2, "f4")
+    for _ in range(1100 if way == "long stream" else 0):
+        m = ~m
+    assert other[0, :2].tolist() == [2, 2] and s.tolist() == host[:2].tolist()
+
+
+@pytest.mark.parametrize(("selected", "is_sparse"), [(1, True), (24, False)])
+def test_a_selection_that_is_used_often_is_made_real_if_it_is_sparse(selected, is_sparse):
+    with counted() as counts:
+        s = wg.ones(24, "f4")[wg.arange(24, dtype="i4") < selected]
+        sums = [(s * n).sum() for n in range(20)]
+        assert is_deferred(s) != is_sparse
+    assert counts["downloads"] == 1 and list(map(float, sums)) == [selected * n for n in range(20)]
+
+
 def test_a_step_that_broadcasts_widely_is_computed_for_the_selected_rows():
     x, row = wg.arange(100_000, dtype="f4"), wg.ones(100_000, "f4")
     assert float((x[x < 2][:, None] * row).sum()) == 100_000
@@ -264,7 +321,7 @@ def test_a_long_chain_is_cut_short(monkeypatch):
 
 @pytest.mark.parametrize(("selected", "goes_by_position"), [(1, True), (24, False)])
 def test_a_mask_that_is_used_often_is_counted_once(selected, goes_by_position, monkeypatch):
-    monkeypatch.setattr(mask, "FREE_WORK", {True: 0, False: 0})
+    monkeypatch.setitem(mask.FREE_WORK, wg.zeros(1).device.kind, 0)
     a, m, states = wg.zeros(24, "f4"), wg.arange(24, dtype="i4") < selected, []
     with counted() as counts:
         for _ in range(30):

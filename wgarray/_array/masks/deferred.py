@@ -19,7 +19,7 @@ import math
 import operator
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy
@@ -28,6 +28,8 @@ from wgarray._array import indexing
 from wgarray._array.core import Array, Deferral, classes, new_object, wrap
 from wgarray._array.errstate import strict_kinds
 from wgarray._array.masks.mask import Mask
+from wgarray._core.node import Node
+from wgarray._core.storage import Owners, Storage, nobody
 from wgarray._core.trace import Trace, capturing
 from wgarray._core.value import Value
 from wgarray._dtypes import DType
@@ -45,6 +47,7 @@ Step = Callable[..., Any]
 
 MAX_DEPTH = 256  # of an expression, beyond which it is made real
 MAX_SPREADS = 4  # of one expression, beyond which its result may be worth keeping
+MAX_UNCOUNTED_SPREADS = 8  # of one selection, beyond which its mask is counted whatever the work
 # Broadcasting may make a step too large to compute at every place, though few are selected. So
 # beyond a harmless number of elements, a step may be only this many times as large as a source.
 MAX_GROWTH, HARMLESS_SIZE = 4, 1 << 22
@@ -79,17 +82,20 @@ class Selected(Deferral):
         array: Returns the array that has it as a gate, or None.
         real: Its selected elements, if they were computed on the way to another step's.
         spreads: How often it has been spread.
+        origin: For a selection itself, returns the storage that its source is a snapshot of.
+        views: The deferred views of its array, or None if it has had none.
     """
 
     __slots__ = (
         "array", "axis", "capture", "cost", "depth", "expiry", "is_flat", "mask", "operands",
-        "parent", "real", "serial", "shape", "spreads", "step", "traces",
+        "origin", "parent", "real", "serial", "shape", "spreads", "step", "traces", "views",
     )  # fmt: skip
 
     array: Callable[[], Array | None]
     depth: int
     expiry: int
     is_flat: bool
+    origin: Callable[[], Storage | None]
     traces: frozenset[Trace[Any]]
 
     def __init__(
@@ -108,6 +114,8 @@ class Selected(Deferral):
         self.step, self.operands, self.cost = step, operands, cost
         self.parent: ndarray | None = None
         self.real: Value | None = None
+        self.views: weakref.WeakValueDictionary[int, Array] | None = None
+        self.origin = nobody
         self.serial, self.spreads, self.capture = next(_serials), 0, capturing()
         depth, expiry, is_flat = 0, _recent.clock + MAX_LIFETIME, len(shape) == 1
         traces = _NO_TRACES
@@ -140,6 +148,11 @@ class Selected(Deferral):
         x._base = parent if parent is None or parent._base is None else parent._base
         x._writeable = parent is None or parent._writeable
         self.attach(x)
+        if parent is not None:
+            viewed = self.operands[0]
+            if viewed.views is None:
+                viewed.views = weakref.WeakValueDictionary()
+            viewed.views[self.serial] = x
         return x
 
     def realise(self, x: Array) -> None:
@@ -162,7 +175,18 @@ class Selected(Deferral):
         with self.mask.value._storage.node.stream.lock:
             if x._gate is self:  # or another thread has updated it
                 x._point_at(found)
+        if self.views:  # now, since the array's shape or dtype may be about to change
+            for view in list(self.views.values()):
+                make_real(view)
         return None
+
+    def abandoned_sources(self) -> Iterator[Node]:
+        """Yield the sources whose arrays have been dropped or written since they were selected."""
+        for x in self._steps():
+            if x.step is None:
+                node, origin = x.operands[0]._storage.node, x.origin()
+                if origin is None or not _points_at(origin, node):
+                    yield node
 
     def spread(self, traffic: int = 0, may_keep_axes: bool = False) -> ndarray | None:
         """Return the elements at all places of the mask, or None if it is better to count those.
@@ -172,18 +196,21 @@ class Selected(Deferral):
         """
         steps, arithmetic, is_repeated = self._steps(), 0.0, False
         slowdown = self.mask.value._storage.node.stream.target.slowdown
-        source_size = step_size = 0
+        source_size = step_size = most_spreads = 0
         for x in steps:
             size, width = math.prod(x.shape), x.dtype.itemsize
+            x.spreads += 1
+            most_spreads = max(most_spreads, x.spreads)
             if x.step is None:
                 traffic += size * width
                 source_size = max(source_size, size)
             else:
                 step_size = max(step_size, size)
                 arithmetic += size * x.cost * slowdown(x.dtype) * max(1, width // 4)
-                x.spreads += 1
                 is_repeated = is_repeated or x.spreads > MAX_SPREADS
         if step_size > max(MAX_GROWTH * source_size, HARMLESS_SIZE) and self.mask.refusal is None:
+            return None
+        if most_spreads > MAX_UNCOUNTED_SPREADS and self.mask.is_found_sparse():
             return None
         if self.mask.is_better_counted(traffic, arithmetic * INSTRUCTION_BYTES, is_repeated):
             return None
@@ -243,13 +270,19 @@ class Selected(Deferral):
 _NO_TRACES: frozenset[Trace[Any]] = frozenset()
 
 
+def _points_at(storage: Storage, node: Node) -> bool:
+    """Return whether a storage owns a node. Unlike asking for its node, this uploads nothing."""
+    owner = node.owner
+    return id(storage) in owner if isinstance(owner, Owners) else owner() is storage
+
+
 def make_real(x: object) -> None:
     """Give an array its elements now, if it is deferred."""
     if isinstance(x, Array) and x._gate.is_deferred:
         x._storage  # noqa: B018  # asking for it makes the array real
 
 
-def _expire(x: Array, gate: Selected) -> None:
+def expire(x: Array, gate: Selected) -> None:
     """Make an array real that nothing has asked for. Its errors are left for its next use."""
     node = gate.mask.value._storage.node
     if has_failed(node):
@@ -261,6 +294,19 @@ def _expire(x: Array, gate: Selected) -> None:
             failure.was_raised = False
         elif not isinstance(error, MemoryError) and not isinstance(node.data, BaseException):
             raise
+
+
+_arrays_by_thread: dict[threading.Thread, list[weakref.ref[Array]]] = {}
+_inherited: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+
+
+def _inherit() -> None:
+    """Take over the deferred arrays of the threads that have ended, whose clocks have stopped."""
+    for thread in list(_arrays_by_thread):
+        if not thread.is_alive():
+            for reference in _arrays_by_thread.pop(thread, ()):
+                if (x := reference()) is not None and x._gate.is_deferred:
+                    _inherited[id(x)] = x
 
 
 class _Recent(threading.local):
@@ -279,6 +325,8 @@ class _Recent(threading.local):
         self.arrays: list[weakref.ref[Array]] = []
         self.next_expiry = math.inf
         self.prune_at = 64
+        _inherit()
+        _arrays_by_thread[threading.current_thread()] = self.arrays
 
     def add(self, reference: weakref.ref[Array], expiry: int) -> None:
         self.arrays.append(reference)
@@ -293,19 +341,34 @@ class _Recent(threading.local):
         for reference in tuple(self.arrays):
             if (x := reference()) is not None and type(gate := x._gate) is Selected:
                 if gate.expiry <= time:
-                    _expire(x, gate)
+                    expire(x, gate)
                 else:
                     kept[id(x)], expiry = reference, min(expiry, gate.expiry)
         self.next_expiry = expiry
-        self.arrays, self.prune_at = list(kept.values()), 2 * len(kept) + 64
+        self.arrays[:], self.prune_at = list(kept.values()), 2 * len(kept) + 64
 
 
 _recent = _Recent()
 
 
+def waiting_arrays() -> list[Array]:
+    """Return the deferred arrays of this thread, and of those that have ended."""
+    _inherit()
+    found = []
+    for reference in (*_inherited.valuerefs(), *_recent.arrays):
+        if (x := reference()) is not None:
+            if x._gate.is_deferred:
+                found.append(x)
+            else:
+                _inherited.pop(id(x), None)
+    return found
+
+
 def realise_all() -> None:
-    """Make this thread's deferred arrays real, so that they hold no sources and leave no work."""
-    _recent.realise(math.inf)
+    """Make the waiting arrays real, so that they hold no sources and leave no work."""
+    for x in waiting_arrays():
+        if type(gate := x._gate) is Selected:
+            expire(x, gate)
 
 
 def full_shape(source: Value, axis: int, mask: Value) -> Shape:
@@ -314,8 +377,8 @@ def full_shape(source: Value, axis: int, mask: Value) -> Shape:
     return (*shape[:axis], layout.size, *shape[axis + len(layout.shape) :])
 
 
-def selection(source: ndarray, axis: int, array: Value) -> ndarray:
-    """Return the deferred selection from a snapshot, by a mask over its axes from `axis` on."""
+def selection(source: ndarray, origin: Storage, axis: int, array: Value) -> ndarray:
+    """Return the deferred selection from a snapshot of `origin`, by a mask from `axis` on."""
     mask, ticks = _recent.mask(), 1
     if mask is None or mask.refusal or capturing() is not None or not mask.is_in(array):
         mask, ticks = Mask(array), NEW_MASK_TICKS
@@ -323,6 +386,7 @@ def selection(source: ndarray, axis: int, array: Value) -> ndarray:
     shape = full_shape(source, axis, array)
     gate = Selected(mask, shape, axis, source._layout.dtype, None, (source,))
     if mask.refusal is None:
+        gate.origin = weakref.ref(origin)
         lifetime = HELD_BYTES // (source._storage.node.layout.nbytes + shape[axis])
         clock = _recent.clock = _recent.clock + ticks
         gate.expiry = clock + min(max(lifetime, MIN_LIFETIME), MAX_LIFETIME)
@@ -334,7 +398,7 @@ def selection(source: ndarray, axis: int, array: Value) -> ndarray:
 def expression_of(x: object) -> Selected | None:
     """Return the expression of a deferred array, if more may be built on it here and now."""
     gate = x._gate if isinstance(x, Array) else None
-    if type(gate) is not Selected:
+    if type(gate) is not Selected or gate.real is not None:
         return None
     if gate.parent is not None and expression_of(gate.parent) is not gate.operands[0]:
         return None  # the array that it views may have been written

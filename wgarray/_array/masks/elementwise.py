@@ -156,6 +156,7 @@ def update(function: ufunc, x: ndarray, other: object) -> bool:
             new.step, new.dtype = functools.partial(_updated, new.step), old.dtype
         if x._gate is not old:  # a signal handler has used it
             return False
+        new.views = old.views
         new.attach(x)
     return True
 

@@ -22,8 +22,9 @@ from wgarray._primitives.scalar import table
 MAX_RECIPE_STEPS = 24  # the operations of a mask's expression that are compared
 
 # Work is counted in bytes of memory traffic, as fusion counts it. A pass of this much takes no
-# longer than the dispatches of a gather and a scatter, on a discrete GPU and on any other adapter.
-FREE_WORK = {True: 64 << 20, False: 4 << 20}
+# longer than the dispatches of a gather and a scatter, on each kind of adapter.
+FREE_WORK = {"discrete": 64 << 20, "software": 512 << 10}
+OTHER_FREE_WORK = 4 << 20
 # A mask is counted once the work beyond that has reached this many free passes, for the wait, and
 # this many bytes for each of its elements. Both are several times the true cost, since a mask that
 # turns out to be dense was counted for nothing.
@@ -201,6 +202,10 @@ class Mask:
             usage.count, usage.has_any = count, count > 0
         return usage.count
 
+    def is_found_sparse(self) -> bool:
+        """Count the mask, unless it is traced, and return whether it selects few elements."""
+        return self.refusal is None and self.count() * SCATTERED_COST < self.value.size
+
     def is_better_counted(self, traffic: float, arithmetic: float, is_repeated: bool) -> bool:
         """Charge for work on all elements, and return whether to work on the selected ones instead.
 
@@ -208,7 +213,7 @@ class Mask:
         `is_repeated` says that the same work has been done several times already.
         """
         work = traffic + arithmetic
-        free = FREE_WORK[self.value._storage.node.stream.device.kind == "discrete"]
+        free = FREE_WORK.get(self.value._storage.node.stream.device.kind, OTHER_FREE_WORK)
         if work <= free or self.refusal is not None:
             return False
         usage, size = self.usage, self.value.size

@@ -16,6 +16,7 @@ from wgarray._array.hosted import NUMBERS, home_of_array
 from wgarray._array.index_parsing import select
 from wgarray._array.indexing import Index
 from wgarray._array.masks.deferred import Selected, expression_of, full_shape, make_real, selection
+from wgarray._array.masks.held import make_room_for
 from wgarray._array.masks.mask import is_known_sparse
 from wgarray._array.traced_slices import has_traced_slice
 from wgarray._core.home import other_homes
@@ -112,7 +113,10 @@ def get(x: Array, key: Index) -> ndarray:
     masked = _as_masked(x, key)
     if masked is None or not _may_defer(masked.view, masked.mask):
         return indexing.get(x, key)
-    found = selection(ordered_snapshot(masked.view), masked.axis, masked.mask)
+    source = ordered_snapshot(masked.view)
+    if capturing() is None:
+        make_room_for(source._storage.node)
+    found = selection(source, x._storage, masked.axis, masked.mask)
     _note_use(masked.view)
     _note_use(masked.mask)
     return found

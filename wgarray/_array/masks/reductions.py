@@ -120,6 +120,11 @@ def _along_rows(
     return Selected(gate.mask, shape, axis, dtype, step, (gate,), FUNCTION_COST).new_array()
 
 
+def _has_negative_zero(x: object) -> bool:
+    parts = (x.real, x.imag) if isinstance(x, float | complex | numpy.inexact) else ()
+    return any(part == 0 and numpy.signbit(part) for part in parts)
+
+
 def _is_served(name: str, gate: Selected, args: Sequence[Any], options: dict[str, Any]) -> bool:
     """Return whether a reduction's arguments are ones for which skipping is known to be right."""
     if len(args) > (1 if name == "linalg.norm" else 2) or not _OPTIONS.issuperset(options):
@@ -132,8 +137,14 @@ def _is_served(name: str, gate: Selected, args: Sequence[Any], options: dict[str
             return False
         if SKIPPING[name].neutral is None and not is_inexact(dtype):
             return False
+    if name in ("sum", "nansum") and _has_negative_zero(options.get("initial")):
+        return False  # adding the neutral zeros would change its sign
     takes_dtype = SKIPPING[name].takes_complex or not is_complex(gate.dtype)
     return takes_dtype and options.get("initial", 0) is not None
+
+
+def _is_differentiated(gate: Selected) -> bool:
+    return any(trace.open and trace.differentiates for trace in gate.traces)
 
 
 def apply_reduction(
@@ -153,6 +164,8 @@ def apply_reduction(
         return None
     if gate.axis not in axes:
         return _along_rows(original, on_device, gate, axes, options)
+    if skipping.extreme and gate.mask.refusal is None and _is_differentiated(gate):
+        return None  # an infinite extreme would share its slope with the neutral elements
     found = gate.spread(0, axis is None and not options.get("keepdims"))
     if found is None:
         return None
