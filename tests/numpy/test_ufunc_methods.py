@@ -50,6 +50,29 @@ def test_reduceat_with_long_and_overlapping_slices(name):
     check(lambda np, x, i: getattr(np, name).reduceat(x, i), sample((COUNT, 2), "int32"), starts)
 
 
+def test_reduceat_takes_booleans_as_positions():
+    for starts in [False, True, False], [True]:
+        check(lambda np, x, i: np.add.reduceat(x, i), sample(3, "int32"), numpy.array(starts))
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("hypot", "int32"), ("floor_divide", "bool")])
+def test_a_fold_into_an_output_whose_dtype_has_no_loop(name, dtype):
+    def folds(np, x):
+        function, outs = getattr(np, name), [np.zeros(shape, dtype) for shape in ((), 2, 1)]
+        function.reduce(x, out=outs[0])
+        function.accumulate(x, out=outs[1])
+        function.reduceat(x, [0], out=outs[2])
+        return outs
+
+    check(folds, numpy.array([3, 5], dtype))
+
+
+def test_reduceat_refuses_a_ufunc_whose_operands_differ_in_dtype():
+    for np in numpy, wg:
+        with pytest.raises(TypeError, match="ldexp"):
+            np.ldexp.reduceat(np.ones(2, "int32"), [0])
+
+
 def test_long_subtractions():
     check(lambda np, x: (np.subtract.reduce(x), np.subtract.accumulate(x)), sample(COUNT, "int32"))
 

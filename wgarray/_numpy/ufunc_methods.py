@@ -77,8 +77,9 @@ def _stand_in(x: ndarray) -> HostArray:
 
 def _fold_dtype(function: ufunc, x: Array, dtype: DTypeLike | None, out: Array | None) -> DType:
     """Return the dtype in which NumPy would reduce or accumulate `x`."""
-    if dtype is None and out is not None and not function.__name__.startswith("logical_"):
-        dtype = numpy.promote_types(x.dtype, out.dtype)
+    if dtype is None and out is not None:
+        given = out.dtype, x.dtype, None
+        dtype = function._original.resolve_dtypes(given, casting="unsafe", reduction=True)[0]
     dtype = dtype if dtype is None else as_dtype(dtype)
     found = function._original.reduce(numpy.ones(1, x.dtype), 0, dtype)
     return device_dtype(getattr(found, "dtype", object))
@@ -182,11 +183,13 @@ def _reduceat(
         _reduction_of(function),
         stream_for([x]),
     )
+    function._original.reduceat(numpy.ones(1, dtype), [0], 0, dtype)  # `reduce` accepts more
     if not x.ndim:
         raise TypeError("cannot reduceat on a scalar")
     axis = normalize_axis_index(axis, x.ndim)
     starts = to_device(indices, None if hasattr(indices, "dtype") else INT64, stream)
     require_cast(starts.dtype, INT64, "safe")
+    starts = starts.astype(UINT32) if kind_of(starts.dtype) == "b" else starts  # it is no mask
     if starts.ndim != 1:
         raise ValueError("the indices of reduceat must be one-dimensional")
     rows = shapes.moveaxis(to_device(x, dtype), axis, 0)
