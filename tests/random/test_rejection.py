@@ -180,8 +180,13 @@ BAD_FORMS = [
 ]  # fmt: skip
 
 
-def called(call, rng, np):
-    return eval(f"rng.{call}", {"rng": rng, "nan": math.nan, "x": lambda v: np.array([1, v])})
+def called(call, rng, array):
+    return eval(f"rng.{call}", {"rng": rng, "nan": math.nan, "x": lambda v: array([1, v])})
+
+
+def computed(values):
+    """Return an array whose values only the device has."""
+    return wg.array(values) * 1
 
 
 @pytest.mark.native_only
@@ -190,13 +195,25 @@ def test_bad_arguments_on_the_host_raise_as_in_numpy_and_draw_nothing():
     state = rng.bit_generator.state
     for call in BAD_VALUES + BAD_FORMS:
         with pytest.raises((TypeError, ValueError, OverflowError)) as theirs:
-            called(call, numpy.random.default_rng(0), numpy)
-        with pytest.raises(theirs.type) as ours:
-            called(call, rng, wg if call in BAD_FORMS else numpy)
-        assert str(ours.value) == str(theirs.value)
+            called(call, numpy.random.default_rng(0), numpy.array)
+        for array in numpy.array, wg.array:
+            with pytest.raises(theirs.type) as ours:
+                called(call, rng, wg.array if call in BAD_FORMS else array)
+            assert str(ours.value) == str(theirs.value)
     assert rng.bit_generator.state == state
-    with pytest.raises(ValueError, match="alpha <= 0"):
-        wg.random.RandomState().dirichlet([0, 1], 2)
+    for alpha in [0, 1], wg.array([0, 1]), wg.array([5, 1, 0], "i1")[:0:-1]:
+        with pytest.raises(ValueError, match="alpha <= 0"):
+            wg.random.RandomState().dirichlet(alpha, 2)
+    wg.synchronize()  # no late error is left
+
+
+@pytest.mark.native_only
+def test_an_empty_draw_raises_at_the_call():
+    for draw in wg.random.device_rng(0).dirichlet, wg.random.device_rng(0).poisson:
+        with pytest.raises(ValueError, match="< 0"):
+            draw(computed([1.0, -1.0]), (0, 2))
+        assert draw(computed([1.0, 1.0]), (0, 2)).size == 0
+    wg.synchronize()
 
 
 @pytest.mark.native_only
@@ -209,7 +226,7 @@ def test_bad_arguments_on_the_host_raise_as_in_numpy_and_draw_nothing():
 )
 def test_bad_parameters_on_the_device_give_late_errors(call, rng):
     with counted() as counts:
-        found = called(call, rng, wg)
+        found = called(call, rng, computed)
         with pytest.raises(ValueError, match=r"(< 0|<= 0|too small).* at .*line"):
             found.tolist()
     assert counts["downloads"] == 1

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy
 
 from wgarray._array import core
-from wgarray._array.convert import HostOnly, as_dtype, holds_arrays, to_device
+from wgarray._array.convert import HostOnly, as_dtype, download, holds_arrays, to_device
 from wgarray._array.core import Array
 from wgarray._array.dispatch import HOST_SCALARS
 from wgarray._array.hosted import is_on_host
@@ -21,6 +21,7 @@ from wgarray._core.trace import capturing, innermost_hiding_trace, is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT32, DType, kind_of
 from wgarray._engine.apply import stream_for
+from wgarray._engine.transfers import HOST_COPY_BYTES
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.common import as_shape
 from wgarray._primitives import views
@@ -130,12 +131,27 @@ class Parameter(NamedTuple):
     convert: Callable[[ArrayLike], Any] = as_floats
 
 
-def _unless(failed: Any, problem: str, x: Any) -> Any:
+def _to_check(given: object, converted: Any) -> Any:
+    """Return a converted parameter, as NumPy's array if it is small and the host has it."""
+    if not isinstance(given, Array) or capturing() or is_traced(given):
+        return converted
+    is_placed = given._layout.nbytes <= HOST_COPY_BYTES and is_on_host(given)
+    if not is_placed and given._storage.node.host is None:
+        return converted
+    # A plain value is read, since reading an array counts towards placing it on the host.
+    return download(Value(given._storage, given._layout, given._offset)).astype(converted.dtype)
+
+
+def _unless(failed: Any, problem: str, x: Any, shape: Shape) -> Any:
     """Return `x`, which has a late ValueError if any of some booleans on the device is true.
 
-    If the host has the booleans, one that is true raises HostOnly instead.
+    One that is true raises HostOnly instead if the host has them, or if the draw's shape leaves
+    it no element to carry the error.
     """
-    if not isinstance(failed, Array) or (is_on_host(failed) and not capturing()):
+    is_late = isinstance(failed, Array) and (
+        capturing() or is_traced(failed) or not (is_on_host(failed) or 0 in shape)
+    )
+    if not is_late:
         require(not failed.any())
         return x
     check = checked(cast(core.wrap(failed).any(), UINT32), 1, problem, ValueError)
@@ -148,19 +164,20 @@ def terms_of(
     parameters: Sequence[Parameter],
     together: tuple[Callable[..., Any], str] | None = None,
 ) -> tuple[Shape, list[MathValue]]:
-    """Return a draw's shape, and its parameters on the device. Nothing is read back to check them.
+    """Return a draw's shape, and its parameters on the device.
 
-    `together` is a further test, which takes all the parameters, and its message.
+    Only an empty draw reads them back to check them. `together` is a further test, which takes all
+    the parameters, and its message.
     """
     leave_scalars_to_host(size, [x.value for x in parameters])
     arrays = [x.convert(x.value) for x in parameters]
     shape = shape_for(size, arrays)
     with numpy.errstate(all="ignore"):
-        arrays = [
-            _unless(x.is_bad(array), x.problem, array) for x, array in zip(parameters, arrays)
-        ]
+        seen = [_to_check(x.value, array) for x, array in zip(parameters, arrays)]
+        for n, x in enumerate(parameters):
+            arrays[n] = _unless(x.is_bad(seen[n]), x.problem, arrays[n], shape)
         if together is not None:
-            arrays[-1] = _unless(together[0](*arrays), together[1], arrays[-1])
+            arrays[-1] = _unless(together[0](*seen), together[1], arrays[-1], shape)
     return shape, [MathValue.of(to_device(x, None, source.stream)) for x in arrays]
 
 

@@ -1,8 +1,8 @@
 """The distributions that are made from gamma, binomial and Poisson variates.
 
 Each public function takes the device's source of variates, and then the arguments of the
-`Generator` method of the same name. A bad parameter on the device gives a late error. A derivative
-passes through a scale, but one by a shape or by degrees of freedom raises TypeError.
+`Generator` method of the same name. A bad parameter that only the device has gives a late error. A
+derivative passes through a scale, but one by a shape or by degrees of freedom raises TypeError.
 """
 
 import math
@@ -228,10 +228,11 @@ def dirichlet(source: DeviceSource, alpha: ArrayLike, size: Size = None) -> ndar
     concentrations = as_floats(alpha)
     require(concentrations.ndim == 1 and concentrations.size > 0)
     shape = (*shape_for(() if size is None else size, ()), concentrations.size)
+    given = alpha if isinstance(alpha, Array) else concentrations
     if isinstance(source.generator, numpy.random.RandomState):
-        parameter = _positive("alpha", concentrations)
+        parameter = _positive("alpha", given)
     else:
-        parameter = Parameter(concentrations, lambda x: x < 0, "alpha < 0")
+        parameter = Parameter(given, lambda x: x < 0, "alpha < 0")
     _, (a,) = terms_of(source, shape, [parameter])
     parts = _Gamma.drawn(source, shape, table.absolute(a))
     least = _along_rows(MIN, parts.decay)
