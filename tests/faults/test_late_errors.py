@@ -16,6 +16,7 @@ from support import counted
 
 import wgarray as wg
 from wgarray import nn
+from wgarray._array.index_bounds import known_facts
 from wgarray._engine import late_errors
 
 
@@ -202,6 +203,22 @@ def test_just_the_values_that_depend_on_a_bad_index_raise(where):
         runs = [bad_indices.run(seed, may_raise_early=where != "device") for seed in range(2)]
     tally = sum(runs, collections.Counter())
     assert tally["read"] > 10 and (tally["raised"] > 10 or where != "device")
+
+
+def test_an_error_is_late_whatever_an_equal_upload_was_used_for():
+    x = wg.ones(4, "f4")
+    for _ in range(2):
+        found = x[index(3, 41)]
+        with pytest.raises(IndexError, match="line"):
+            found.tolist()
+        with pytest.raises(IndexError, match="index 41"):
+            x[wg.array([3, 41], "i4")]
+
+
+@pytest.mark.parametrize("derive", [lambda i: i + 1, lambda i: wg.take_along_axis(i, i, 0)])
+def test_an_index_made_from_a_small_upload_needs_no_check_at_its_first_use(derive, stream):
+    stream.constants.clear()
+    assert known_facts(derive(wg.array([2, 0, 1], "i4"))).is_within(4)
 
 
 def test_a_pool_of_processes_reports_an_argument_that_has_an_error():

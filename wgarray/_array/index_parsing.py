@@ -11,8 +11,8 @@ from wgarray import _dtypes, _layouts
 from wgarray._array import core
 from wgarray._array.convert import HostOnly, download, holds_arrays, to_device
 from wgarray._array.core import MAX_DIMENSIONS, Array
-from wgarray._array.index_bounds import FEW_INDICES
 from wgarray._array.traced_slices import window_of
+from wgarray._core.facts import FEW_INDICES
 from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import is_bool, is_exact

@@ -16,13 +16,7 @@ from wgarray._array import core
 from wgarray._array.convert import HostOnly, to_device, upload
 from wgarray._array.core import Array, require_writeable
 from wgarray._array.hosted import as_parameter
-from wgarray._array.index_bounds import (
-    exact_facts,
-    facts_of_source,
-    host_facts,
-    known_facts,
-    learn_free_facts,
-)
+from wgarray._array.index_bounds import exact_facts, facts_of_source, known_facts
 from wgarray._array.index_parsing import (
     Pick,
     Selection,
@@ -34,6 +28,7 @@ from wgarray._array.index_parsing import (
     select,
 )
 from wgarray._array.value_checks import within
+from wgarray._core.facts import host_facts
 from wgarray._core.links import Link, apparent_layout, link_of_copy, links
 from wgarray._core.node import IndexFacts
 from wgarray._core.storage import Storage, discard_mirror
@@ -241,7 +236,6 @@ def get(x: Array, key: Index) -> ndarray:
     if points.view.size:
         axes = _order_of(selection)
         source, offsets = views.arrange(points.view, axes), views.arrange(points.offsets, axes)
-        learn_free_facts(source)
         value = gather.gather(source, offsets, points.distinct and points.injective)
         if place is not None:
             _link_copy(value, source, offsets, place)

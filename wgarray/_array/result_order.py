@@ -21,6 +21,7 @@ from wgarray import _layouts, _orders
 from wgarray._array import core
 from wgarray._array.core import Array
 from wgarray._array.hosted import HOST_ARRAY, hosted
+from wgarray._core.facts import facts_of
 from wgarray._core.trace import is_traced
 from wgarray._dtypes import BOOL, FLOAT16, is_complex, is_inexact, is_integer
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
@@ -456,7 +457,7 @@ def _in_order(rule: _Ordering, call: _BoundCall, x: Any) -> Any:
     else:
         copy = core.wrap(views.copy_in_order(x, axes))
         if not is_traced(x) and x.dtype == x._storage.node.layout.dtype:
-            copy._storage.node.facts = x._storage.node.facts
+            copy._storage.node.facts = facts_of(x._storage.node)
     copy._writeable = x._writeable
     return copy
 

@@ -8,7 +8,8 @@ import numpy
 from wgarray._array import core
 from wgarray._array.convert import to_device
 from wgarray._array.core import Array, wrap
-from wgarray._array.index_bounds import exact_facts, host_facts, known_facts
+from wgarray._array.index_bounds import exact_facts, known_facts
+from wgarray._core.facts import host_facts
 from wgarray._core.trace import capturing, is_traced
 from wgarray._core.value import Value
 from wgarray._dtypes import UINT32

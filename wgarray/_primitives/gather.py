@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from wgarray import _layouts
 from wgarray._codegen.step import Block, Step
+from wgarray._core.facts import facts_of
 from wgarray._core.node import IndexFacts
 from wgarray._core.primitive import Lowering, Op, OpSpec, Read, Scattered, Tangents, VjpCall
 from wgarray._core.trace import is_traced
@@ -118,7 +119,7 @@ def gather(source: Value, offsets: Value, distinct: bool) -> Value:
     `distinct` promises that no element is read twice, which makes the gradient cheaper.
     """
     result = apply(GATHER.op((source._layout, offsets._layout), distinct), (source, offsets))
-    facts = source._storage.node.facts
+    facts = facts_of(source._storage.node)
     if facts and source.dtype == source._storage.node.layout.dtype and not is_traced(source):
         result._storage.node.facts = IndexFacts(*facts[:2], facts.distinct and distinct)
     return result

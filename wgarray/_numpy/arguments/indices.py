@@ -7,9 +7,9 @@ import numpy
 
 from wgarray._array.convert import to_device
 from wgarray._array.core import wrap
-from wgarray._array.index_bounds import host_facts
 from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import within
+from wgarray._core.facts import host_facts
 from wgarray._core.node import IndexFacts
 from wgarray._core.value import Value
 from wgarray._dtypes import INT64, UINT32, DType, is_bool, is_integer, is_signed
