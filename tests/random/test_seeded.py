@@ -1,15 +1,17 @@
 """Large draws of seeded generators, which the device makes from NumPy's own sequences."""
 
 import concurrent.futures
+import os
 
 import numpy
 import pytest
 from compilers.lint import complaints
 from compilers.shaders import planned
 from compilers.targets import TARGETS
-from support import assert_same, counted, use_own_plans
+from support import assert_same, counted, run_python, use_own_plans
 
 import wgarray as wg
+from wgarray._core.policy import policy
 from wgarray._dtypes import FLOAT32, FLOAT64
 from wgarray._kernels.seeded import attempts, twister
 from wgarray._random.seeded import draws, polynomials, samplers, sequences, variates, ziggurats
@@ -373,6 +375,7 @@ def test_placement_leaves_small_draws_and_software_adapters_to_numpy(
     auto, followed, monkeypatch, stream
 ):
     monkeypatch.setattr(variates, "FEWEST", 70_000)
+    monkeypatch.setattr(policy, "newborn_bytes", 1 << 18)
     pair = twins()
     for kind, n in ("software", 400_000), ("discrete", 139_000), ("discrete", 141_000):
         monkeypatch.setattr(stream.device, "kind", kind)
@@ -380,6 +383,53 @@ def test_placement_leaves_small_draws_and_software_adapters_to_numpy(
     for n in 69_000, 71_000:
         compare(pair, f"standard_exponential({n}, 'float32')", 2)
     assert followed == [141_000, 71_000]
+
+
+@pytest.mark.native_only
+def test_a_result_that_could_wait_on_the_host_is_drawn_there(auto, followed, monkeypatch, stream):
+    monkeypatch.setattr(stream.device, "kind", "discrete")
+    monkeypatch.setattr(policy, "newborn_bytes", 1 << 19)
+    pair, calls = twins(), [
+        ("standard_normal(n)", 8), ("standard_cauchy(n)", 8), ("integers(9, size=n)", 8),
+        ("integers(9, size=n, dtype='u1')", 1), ("choice([True, False], n)", 1),
+        ("choice(3, n, p=[0.2, 0.3, 0.5])", 8), ("laplace([0.0], 1, n)", 8),
+    ]  # fmt: skip
+    for call, itemsize in calls:
+        with counted() as counts:
+            compare(pair, call, n=policy.newborn_bytes // itemsize)
+        assert counts["uploads"] == counts["dispatches"] == 0, call
+    compare(pair, "integers(9, size=n)", n=policy.newborn_bytes // 8 + 1)
+    assert len(followed) == 1
+
+
+@pytest.mark.native_only
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+def test_a_forked_child_reads_and_makes_draws_that_wait_on_the_host(auto):
+    code = """
+import os, numpy, wgarray as wg
+wg.devices()[0].kind = "discrete"
+def draw(np):
+    old, new = np.random.RandomState(0), np.random.default_rng(0)
+    return old.randn(2000, 100), old.randint(9, size=200_000), new.normal(numpy.zeros(200_000))
+early = draw(wg)
+if not os.fork():
+    print(all((numpy.array(x) == y).all() for x, y in zip(early + draw(wg), draw(numpy) * 2)))
+else:
+    os.wait()
+"""
+    done = run_python("-Wignore", "-c", code)
+    assert (done.stdout, done.stderr) == ("True\n", "")
+
+
+@pytest.mark.native_only
+def test_odd_parameters_give_numpys_numbers():
+    pair = twins()
+    for corners in "-np.inf, 0, 1", "0, np.inf, np.inf", "0, 1, np.inf":
+        compare(pair, f"triangular({corners}, N)")
+    compare(pair, "choice(2, N, p=p)", p=numpy.ma.array([0.2, 0.8], mask=[False, True]))
+    with pytest.raises(ValueError, match="ambiguous"):
+        pair[0].choice(5, N, shuffle=numpy.ones(2))
+    assert_in_step(pair)
 
 
 @pytest.mark.native_only

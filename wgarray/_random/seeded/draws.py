@@ -14,6 +14,7 @@ import numpy
 from wgarray._array import core, indexing
 from wgarray._array.convert import as_dtype, to_device
 from wgarray._array.core import Array
+from wgarray._array.hosted import is_newborn_size
 from wgarray._array.ndarray import ndarray
 from wgarray._core.node import IndexFacts
 from wgarray._core.value import Value
@@ -69,10 +70,10 @@ def _two_sided(v: Any, u: Any) -> Any:
 
 def _under_triangle(v: Any, u: Any, left: Any, mode: Any, right: Any) -> Any:
     width = right - left
-    is_falling = v.less((mode - left) / width, u)
-    areas = (1 - u) * ((right - mode) * width), u * ((mode - left) * width)
-    reach = v.sqrt(v.where(is_falling, *areas))
-    return v.where(is_falling, right - reach, left + reach)
+    is_rising = v.less_equal(u, (mode - left) / width)  # an infinite corner may make this NaN
+    areas = u * ((mode - left) * width), (1 - u) * ((right - mode) * width)
+    reach = v.sqrt(v.where(is_rising, *areas))
+    return v.where(is_rising, left + reach, right - reach)
 
 
 def _has_scale(*parameters: Any) -> Any:
@@ -95,7 +96,9 @@ def _derived(
 ) -> ndarray:
     formula = _formula(source, name, len(parameters))
     if not all(isinstance(x, int | float) for x in parameters):
-        return transformed(source, size, parameters, is_valid, formula)
+        arrays = [as_array(x, "biuf") for x in parameters]
+        source.require_gain(math.prod(shape_for(size, arrays)), FLOAT64)  # before any is uploaded
+        return transformed(source, size, arrays, is_valid, formula)
     # As arrays, the numbers would be stored while the draw waits, at a dispatch for each.
     numbers = [float(as_floats(x)) for x in parameters]
     require(is_valid(*numbers))
@@ -246,6 +249,7 @@ def _positions(source: SeededSource, population: int, shape: Shape, p: object) -
         return integers(source, population, None, shape, dtype)
     require(population <= MOST_CHANCES_PER_DRAW * math.prod(shape))
     p = host.stand_in(p)
+    require(type(p) is numpy.ndarray or not isinstance(p, numpy.ndarray))  # NumPy heeds a mask
     source.generator.choice(population, 0, p=p)  # this checks them, and draws nothing
     edges = upload(_edges(p)[:-1], source.stream)
     found = insertion_points(edges, source.costly_unit(shape), right=True).astype(ON_DEVICE[dtype])
@@ -262,20 +266,22 @@ def choice(
     axis: int = 0,
     shuffle: bool = True,
 ) -> ndarray:
-    shape, items = shape_for(size, ()), None
-    require(bool(replace) and _chooses_as_numpy(source.is_legacy))
-    source.require_gain(math.prod(shape), INT64 if p is None else FLOAT64)
+    shape = shape_for(size, ())
+    count = math.prod(shape)
+    require(bool(replace) and type(shuffle) is bool and _chooses_as_numpy(source.is_legacy))
     if isinstance(a, Array | list | tuple | range) or type(a) is numpy.ndarray:
         a = as_array(a, "biufc")
-    if getattr(a, "ndim", 0):
+    if has_items := getattr(a, "ndim", 0):
         require(isinstance(a, Array) or type(a) is numpy.ndarray)
         require(type(axis) is int and -a.ndim <= axis < a.ndim and a.size > 0)
-        axis, items = axis % a.ndim, to_device(a, None, source.stream)
+        require(not is_newborn_size(count * a.nbytes // a.shape[axis]))
+    source.require_gain(count, INT64 if p is None else FLOAT64)
+    items = to_device(a, None, source.stream) if has_items else None
     population = _whole_number(a) if items is None else items.shape[axis]
     require(1 < population < 2**63)
     found = core.wrap(_positions(source, population, shape, p))
     if items is not None:
-        found = indexing.get(items, (slice(None),) * axis + (found,))
+        found = indexing.get(items, (slice(None),) * (axis % items.ndim) + (found,))
     return found if found._layout.contiguous else core.wrap(copy(found))
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy
 
 from wgarray._array.convert import home_among
+from wgarray._array.hosted import is_newborn_size
 from wgarray._core.policy import SMALL_WORK, policy
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT32, FLOAT64, UINT32, DType
@@ -48,7 +49,7 @@ class SeededSource(ExactSource):
 
     # The functions that a formula may use.
     log, exp, power = nearest_log, transcendental.exp, transcendental.power
-    sqrt, where, less = table.sqrt, table.where, table.less
+    sqrt, where, less, less_equal = table.sqrt, table.where, table.less, table.less_equal
 
     def __init__(self, generator: HostGenerator, arguments: Sequence[object]) -> None:
         super().__init__(generator, arguments)
@@ -58,8 +59,10 @@ class SeededSource(ExactSource):
         """Raise HostOnly unless the device should draw this many numbers of a dtype.
 
         `is_quick` says that NumPy makes each of them with next to no arithmetic or rejection.
+        A result that could wait on the host is left there, since small work and forked children
+        can then use it without the device.
         """
-        require(count >= FEWEST)
+        require(count >= FEWEST and not is_newborn_size(count * dtype.itemsize))
         if policy.limit >= 0:
             device = home_among(self._arguments).device
             slack = device_slack(device, [dtype]) * (QUICK_SLACK if is_quick else 1)
@@ -68,38 +71,43 @@ class SeededSource(ExactSource):
     def _sampled(
         self, sampler: SeededSampler, shape: Shape, trial: SeededSampler | None = None
     ) -> MathValue:
-        count = math.prod(shape)
-        self.require_gain(count, sampler.form.dtype)
-        found = samplers.draw(self.generator, sampler, count, self.stream, trial)
+        found = samplers.draw(self.generator, sampler, math.prod(shape), self.stream, trial)
         return MathValue.of(views.reshape(found, shape))
 
+    def _floats(self, sampler: SeededSampler, shape: Shape) -> MathValue:
+        self.require_gain(math.prod(shape), sampler.form.dtype)
+        return self._sampled(sampler, shape)
+
+    def _unit(self, shape: Shape, dtype: DType) -> MathValue:
+        if can_jump(self.generator):
+            return super().unit(shape, dtype)
+        return self._sampled(samplers.uniform(dtype), shape)
+
     def unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
-        if not can_jump(self.generator):
-            self.require_gain(math.prod(shape), dtype, is_quick=True)
-        return self.costly_unit(shape, dtype)
+        self.require_gain(math.prod(shape), dtype, is_quick=not can_jump(self.generator))
+        return self._unit(shape, dtype)
 
     def costly_unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         """Draw as `unit` does, for a use that would take NumPy longer than the draw."""
-        if not can_jump(self.generator):
-            return self._sampled(samplers.uniform(dtype), shape)
         self.require_gain(math.prod(shape), dtype)
-        return super().unit(shape, dtype)
+        return self._unit(shape, dtype)
 
     def positive_unit(self, shape: Shape) -> MathValue:
         """Draw variates that are uniform in (0, 1), and so have logarithms."""
-        return self._sampled(samplers.uniform(FLOAT64, True), shape)
+        return self._floats(samplers.uniform(FLOAT64, True), shape)
 
     def normal(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         sampler = samplers.POLAR if self.is_legacy else samplers.ziggurat("standard_normal", dtype)
-        return self._sampled(sampler, shape)
+        return self._floats(sampler, shape)
 
     def exponential(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         if self.is_legacy:
             return _by_inversion(self, shape)
-        return self._sampled(samplers.ziggurat("standard_exponential", dtype), shape)
+        return self._floats(samplers.ziggurat("standard_exponential", dtype), shape)
 
     def quotient_of_normals(self, shape: Shape) -> MathValue:
         """Draw pairs of normal variates, and divide the first of each by the second."""
+        self.require_gain(math.prod(shape), FLOAT64)
         pairs = self.normal((*shape, 2))
         strides = pairs._layout.strides[:-1]
         first, second = (views.restride(pairs, shape, strides, k) for k in range(2))
@@ -109,10 +117,11 @@ class SeededSource(ExactSource):
         """Draw unsigned integers from 0 to a positive `most`, as for a result of a dtype."""
         sampler, span = samplers.bounded(most, dtype, self.is_legacy), most + 1
         width, is_short = sampler.form.slot_bits, span <= 2**24 and not span & most
-        if is_short and width == 32 and not self.is_legacy and _takes_top_bits(dtype):
-            # Nothing is rejected, so PCG64 need not be waited for.
-            return (self.unit(shape, FLOAT32) * span).astype(UINT32)
-        self.require_gain(math.prod(shape), dtype, is_quick=not (self.is_legacy and span & most))
+        is_scaled = is_short and width == 32 and not self.is_legacy and _takes_top_bits(dtype)
+        if not (is_scaled and can_jump(self.generator)):  # or else nothing is waited for
+            self.require_gain(math.prod(shape), dtype, not (self.is_legacy and span & most))
+        if is_scaled:
+            return (self._unit(shape, FLOAT32) * span).astype(UINT32)
         return self._sampled(sampler, shape, samplers.bounded_trial(width, dtype, self.is_legacy))
 
 
@@ -122,7 +131,7 @@ def _by_inversion(source: Any, shape: Shape) -> Any:
 
 def _on_host(generator: HostGenerator) -> SimpleNamespace:
     """Return what a formula needs of a `SeededSource`, but on the host."""
-    names = "log", "exp", "power", "sqrt", "where", "less"
+    names = "log", "exp", "power", "sqrt", "where", "less", "less_equal"
     found = SimpleNamespace(**{name: getattr(numpy, name) for name in names})
     found.unit, found.normal = generator.random, generator.standard_normal
     found.costly_unit = found.unit
