@@ -456,3 +456,18 @@ def test_no_shader_is_known_to_break_elsewhere(stream, monkeypatch):
     twins("RandomState", "MT19937")[0].randn(26_000)
     assert len(found) >= 3 * 7
     assert [x for name, text in found for x in complaints(text, TARGETS[name])] == []
+
+
+@pytest.mark.native_only
+def test_numpy_makes_the_draws_that_fxc_would_take_long_over(auto, monkeypatch, stream):
+    monkeypatch.setattr(stream.device, "kind", "discrete")
+    monkeypatch.setattr(stream, "target", stream.target._replace(through_fxc=True))
+    pair, unseeded, n = twins(), wg.random.default_rng(), 300_000
+    with counted() as counts:
+        compare(pair, "standard_normal(n)", n=n)
+        assert numpy.array(unseeded.poisson(3, n)).mean() == pytest.approx(3, abs=0.05)
+        assert numpy.array(unseeded.gamma(2, 1, n)).mean() == pytest.approx(2, abs=0.05)
+    assert counts["dispatches"] == 0
+    with counted() as counts:
+        assert numpy.array(unseeded.binomial(1, 0.5, n)).mean() == pytest.approx(0.5, abs=0.05)
+    assert counts["dispatches"] > 0

@@ -86,6 +86,7 @@ class _Gamma(NamedTuple):
 
     @staticmethod
     def drawn(source: DeviceSource, shape: Shape, a: MathValue) -> "_Gamma":
+        require(not source.spares_the_compiler())
         blocks = source.blocks(shape)
         (body,) = _by_loops([_GAMMA_BODY], blocks, a)
         return _Gamma(body, _variate(_GAMMA_DECAY, blocks, a))
@@ -104,6 +105,7 @@ def _count(
     source: DeviceSource, shape: Shape, trials: Value | None, mean: MathValue, dtype: DType
 ) -> MathValue:
     """Draw binomial variates, or Poisson ones if there is no number of trials."""
+    require(not source.spares_the_compiler())
     if trials is None:
         trials = fill(mean.shape, math.inf, FLOAT64, source.stream)
     small, large = _by_loops(_COUNTS, source.blocks(shape), trials, mean)

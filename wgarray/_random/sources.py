@@ -8,7 +8,8 @@ import numpy
 
 from wgarray import _layouts
 from wgarray._array.convert import stream_among, upload
-from wgarray._core.trace import innermost_hiding_trace
+from wgarray._core.policy import policy
+from wgarray._core.trace import in_progress, innermost_hiding_trace
 from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT64, UINT32, DType
 from wgarray._engine.stream import Stream
@@ -21,7 +22,7 @@ from wgarray._primitives.scalar import table, transcendental
 from wgarray._primitives.sort import sorting_order
 from wgarray._random import host
 from wgarray._random.seeded.sequences import is_pcg64_known, pcg64_after
-from wgarray._random.state import Blocks, PhiloxState, blocks_keyed_by
+from wgarray._random.state import Blocks, DeviceBitGenerator, PhiloxState, blocks_keyed_by
 
 
 class VariateSource:
@@ -39,6 +40,12 @@ class VariateSource:
     def stream(self) -> Stream:
         """The stream of the device that gets the results: that of the call's first device array."""
         return stream_among(self._arguments)
+
+    def spares_the_compiler(self) -> bool:
+        """Return whether NumPy should make a draw by rejection, whose shader may take FXC 20 s."""
+        if policy.limit < 0 or in_progress() or not self.stream.target.through_fxc:
+            return False
+        return not isinstance(bit_generator_of(self.generator), DeviceBitGenerator)
 
     def unit(self, shape: Shape, dtype: DType = FLOAT64) -> MathValue:
         """Draw variates that are uniform in [0, 1)."""

@@ -71,6 +71,7 @@ class SeededSource(ExactSource):
     def _sampled(
         self, sampler: SeededSampler, shape: Shape, trial: SeededSampler | None = None
     ) -> MathValue:
+        require(not self.spares_the_compiler())
         found = samplers.draw(self.generator, sampler, math.prod(shape), self.stream, trial)
         return MathValue.of(views.reshape(found, shape))
 
