@@ -18,6 +18,7 @@ from wgarray._engine.program import Options, Program
 from wgarray._engine.resizing import formulas
 from wgarray._engine.resizing.outlines import Outline
 from wgarray._engine.resizing.passes import find_cuts
+from wgarray._primitives.reduce import UNROLLED_OUTPUTS
 from wgarray._sizes import SizeTape, called_afresh
 
 
@@ -108,6 +109,17 @@ def test_attention_over_a_growing_cache_needs_few_plans(stream):
             weights = scores - scores.max(-1, keepdims=True)
             wg.synchronize()
     assert weights.shape == (4, 8, 199) and plans.made <= 40 and not plans.formulas.refused
+
+
+def test_a_formula_declines_sizes_at_which_an_operation_has_fewer_words(stream):
+    """Only an unrolled reduction has a scalar."""
+    x = sample((UNROLLED_OUTPUTS + 10, 3), "int32")
+    with changing_shapes.checked_formulas(stream) as plans:
+        ours = wg.array(x)
+        for rows in range(len(x) - 1, UNROLLED_OUTPUTS - 3, -1):
+            found, wanted = ((a[1 : rows + 1] ^ a[:rows]).max(1) for a in (ours, x))
+            assert_same(found, wanted)
+    assert plans.formulas.made and not plans.formulas.refused
 
 
 def test_loops_of_fixed_shapes_and_short_series_of_shapes_are_planned_whole(stream):

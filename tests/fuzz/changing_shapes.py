@@ -142,9 +142,18 @@ def checked_formulas(stream):
             wrong.append(outline.sizes)
         return plan
 
-    plans.formulas.evaluate = compared
+    def watched(program):
+        try:
+            return load(program)
+        except Exception as error:  # the stream would hide it, by retrying the flush in halves
+            errors.append(error)
+            raise
+
+    load, errors = plans._load, []
+    plans.formulas.evaluate, plans._load = compared, watched
     with mock.patch.object(stream, "plans", plans):
         yield plans
+    assert errors == [], f"planning failed: {errors[0]!r}"
     assert wrong == [], "a formula gave another plan than the planner"
 
 

@@ -31,6 +31,7 @@ def make_formula(
 ) -> Formula:
     """Return the formula for the sizes and offsets at which the planner decides as for these."""
     tape = SizeTape(outline.fixed_sizes())
+    tape.require(f"len(words) == {len(words)}")  # an operation's scalars may depend on its sizes
     sizes = {
         size: size if size in tape.constants else tape.variable(f"sizes[{place}]", size)
         for place, size in enumerate(outline.sizes)
