@@ -32,11 +32,11 @@ def test_program_matches_numpy_when_its_work_is_placed(path, auto):
 BUDGETS = {
     "game_of_life": (269, 7, 29),
     "heat_2d": (537, 3, 16),
-    "kmeans": (203, 38, 25),
-    "mandelbrot": (276, 67, 26),
+    "kmeans": (183, 38, 26),
+    "mandelbrot": (107, 34, 17),
     "mlp_backprop": (740, 3, 43),
     "nbody": (83, 3, 25),
-    "pagerank": (514, 53, 58),
+    "pagerank": (530, 52, 57),
 }
 
 

@@ -102,6 +102,18 @@ def test_label_out_of_range_raises(bad):
         float(value)
 
 
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("loss", [nn.functional.cross_entropy, nn.functional.nll_loss])
+@pytest.mark.parametrize("unseen", [lambda x: x + 0, abs], ids=["bounded", "unbounded"])
+def test_a_bad_label_spoils_the_loss_and_its_gradient(unseen, loss, reduction):
+    def total(logits):
+        return loss(logits, unseen(wg.array([0, 3], "i4")), reduction=reduction).sum()
+
+    for function in total, wg.grad(total):
+        with pytest.raises(IndexError, match="label"):
+            function(wg.zeros((2, 3), "f4")).tolist()
+
+
 def test_adamw_follows_its_formula():
     want, mean, square = sample(50).astype("f8"), 0, 0
     params = {"w": wg.array(want, "f4")}

@@ -21,6 +21,7 @@ from wgarray._numpy import ufuncs
 from wgarray._numpy.creation.from_shape import zeros_like
 from wgarray._numpy.manipulation.shapes import broadcast_to, expand_dims
 from wgarray._numpy.sorting.searching import where
+from wgarray._primitives.checks import after
 from wgarray._primitives.sort import reordered
 from wgarray._transforms.custom_derivatives import custom_vjp
 from wgarray._transforms.gradients import stop_gradient
@@ -198,18 +199,23 @@ def _nll(
     return _reduced(terms, labels, count, options)
 
 
-def _checked_count(
-    x: ndarray, labels: ndarray, weight: ndarray | None, options: _LossOptions
-) -> _Count:
-    """Return the total weight of the labels. The check of their range fuses into that sum."""
+def _checked_labels(
+    x: ndarray, labels: ndarray, weight: ndarray | None, options: _LossOptions, is_mean: bool
+) -> tuple[ndarray, _Count]:
+    """Return the labels and the divisor of the loss. One of them carries the check of their range.
+
+    For a mean the divisor is the labels' total weight, and the check fuses into that sum.
+    """
     facts = known_facts(labels) if labels.size and is_integer(labels.dtype) else None
+    is_proven = not labels.size or bool(facts and facts.low >= 0 and facts.high < options.classes)
     ignored = None if facts and not facts.low <= options.ignored <= facts.high else options.ignored
     problem = f"a label is outside the range of {options.classes} classes"
     valid = expand_dims(valid_labels(labels, options.classes, problem, ignored), options.axis)
-    if not labels.size or (ignored is None and weight is None):
-        return labels.size
-    each = widened(x).dtype.type(1) if weight is None else _at_labels(weight, valid, options)
-    return _unless_ignored(each, valid, options).sum()
+    labels = expand_dims(labels, options.axis)
+    if is_mean and labels.size and (ignored is not None or weight is not None):
+        each = widened(x).dtype.type(1) if weight is None else _at_labels(weight, valid, options)
+        return labels, _unless_ignored(each, valid, options).sum()
+    return labels if is_proven else core.wrap(after(labels, valid)), labels.size if is_mean else 1
 
 
 def _loss(
@@ -235,14 +241,13 @@ def _loss(
     if function is _CROSS_ENTROPY and _is_soft(target) and target.shape == x.shape:
         if ignored >= 0:
             raise ValueError("ignore_index needs labels, but the target holds probabilities")
-        count = x.size // options.classes
+        count = x.size // options.classes if reduction == "mean" else 1
     elif target.shape == x.shape[:axis] + x.shape[axis + 1 :]:
-        count, target = _checked_count(x, target, weight, options), expand_dims(target, axis)
+        target, count = _checked_labels(x, target, weight, options, reduction == "mean")
     else:
         raise ValueError(f"a target of shape {target.shape} does not fit an input of {x.shape}")
     if not x.size:
         return x.sum(axis) if not options.summed else x.sum() / int(reduction == "sum")
-    count = count if reduction == "mean" else 1
     return function(x, target, weight, count, options).astype(x.dtype, copy=False)
 
 
