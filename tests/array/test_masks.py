@@ -146,6 +146,7 @@ def test_a_flush_between_equal_masks_changes_no_result():
         "s = p[m]; t = s[:, 0]; s.dtype = 'i4'",
     ],
 )
+@pytest.mark.filterwarnings("ignore:Setting the (shape|dtype) on a NumPy array")  # from NumPy 2.5
 def test_selection_is_a_snapshot_and_an_array_like_any_other(code):
     assert_same(run(code, wg, dict(zip(HOST, on_device(*HOST)))), run(code, numpy, HOST))
 

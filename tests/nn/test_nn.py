@@ -106,12 +106,16 @@ def test_label_out_of_range_raises(bad):
 @pytest.mark.parametrize("loss", [nn.functional.cross_entropy, nn.functional.nll_loss])
 @pytest.mark.parametrize("unseen", [lambda x: x + 0, abs], ids=["bounded", "unbounded"])
 def test_a_bad_label_spoils_the_loss_and_its_gradient(unseen, loss, reduction):
-    def total(logits):
-        return loss(logits, unseen(wg.array([0, 3], "i4")), reduction=reduction).sum()
+    def total(logits, labels):
+        return loss(logits, unseen(labels), reduction=reduction).sum()
 
     for function in total, wg.grad(total):
-        with pytest.raises(IndexError, match="label"):
-            function(wg.zeros((2, 3), "f4")).tolist()
+        for run in function, wg.jit(function):
+            with pytest.raises(IndexError, match="label"):
+                run(wg.zeros((2, 3), "f4"), wg.array([0, 3], "i4")).tolist()
+            assert numpy.isfinite(
+                run(wg.zeros((2, 3), "f4"), wg.array([0, 2], "i4")).tolist()
+            ).all()
 
 
 def test_adamw_follows_its_formula():

@@ -83,6 +83,8 @@ class Fusion:
     Attributes:
         groups: The fusion groups, in program order.
         first_word: The position in the program's words at which each node's `args` start.
+        unread: The nodes that others depend on without reading them, as `after` does. They may hold
+            a check, and so must be computed.
         in_place: The writes that may overwrite the memory of the value they replace.
     """
 
@@ -114,6 +116,7 @@ class Fusion:
         # offsets, and the words that those offsets came from.
         self._uses: dict[Node, dict[tuple[FusionGroup, Shape, int], set[int]]] = {}
         self._in_memory: set[Node] = set()  # the nodes that some reader needs stored
+        self.unread: set[Node] = set()
         self.groups: list[FusionGroup] = []
         for position in reversed(range(len(program.nodes))):
             self._place(program.nodes[position], position)
@@ -157,6 +160,8 @@ class Fusion:
         """Fuse a node into the kernels that read it, or make it the root of a new group."""
         uses = self._uses.pop(node, {})
         members = self._fused(node, uses)
+        if len(node.inputs) > len(node.op.reads) and not node.op.is_write:
+            self.unread.update(set(node.inputs) - {edge.source for edge in self._edges[node]})
         if members is None:
             self.groups.append(FusionGroup(node, position))
             members = [(self.groups[-1], Member(node, (), 0, self._edges[node]))]
@@ -183,7 +188,7 @@ class Fusion:
         self, node: Node, uses: dict[tuple[FusionGroup, Shape, int], set[int]]
     ) -> list[tuple[FusionGroup, Member]] | None:
         """Return the node as a member of each kernel that reads it, or None to store it."""
-        if node not in self._work or node in self._in_memory or len(uses) > MAX_USES:
+        if node not in self._work or node in self._in_memory or not 0 < len(uses) <= MAX_USES:
             return None
         if node.op.primitive.has_effect and not any(_covers(g.loop, s, node) for g, s, _ in uses):
             return None

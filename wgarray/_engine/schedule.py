@@ -189,6 +189,7 @@ class Schedule:
     def _join_rows(self) -> None:
         """Replace each run of steps over the same rows by one, as far as registers allow."""
         last_read = {block: n for n, step in enumerate(self.steps) for block in step.reads()}
+        last_read.update(dict.fromkeys(self._checking_blocks(), len(self.steps)))
         steps, start = [], 0
         while start < len(self.steps):
             step, stop = self._longest_by_rows(start, last_read)
@@ -278,9 +279,16 @@ class Schedule:
             ]
             first.stores.append(store.renumbered(numbers))
 
+    def _checking_blocks(self) -> set[Block]:
+        """Return the blocks whose stores make a check, and so are needed even with no reader."""
+        unread = self._fusion.unread
+        return {
+            x for node, x in self.blocks.items() if node.op.primitive.has_effect or node in unread
+        }
+
     def _drop_unread_stores(self) -> None:
         """Remove the stores, and then the steps, that joining has left with no reader."""
-        read = {block for node, block in self.blocks.items() if node.op.primitive.has_effect}
+        read = self._checking_blocks()
         steps = []
         for step in reversed(self.steps):
             if isinstance(step, ElementwiseStep):

@@ -6,8 +6,8 @@ ALWAYS = {
     "linalg.eigvalsh", "linalg.inv", "linalg.lstsq", "linalg.matrix_rank", "linalg.pinv",
     "linalg.solve", "linalg.svd", "linalg.svdvals", "linalg.tensorinv", "linalg.tensorsolve",
     "mask_indices", "nonzero", "polydiv", "polyfit", "polymul", "put_along_axis", "save", "savetxt",
-    "savez", "savez_compressed", "setdiff1d", "setxor1d", "union1d", "unique", "unique_all",
-    "unique_counts", "unique_inverse", "unique_values",
+    "savez", "savez_compressed", "union1d", "unique", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values",
 }  # fmt: skip
 
 SOMETIMES = {
@@ -18,5 +18,5 @@ SOMETIMES = {
     "iscomplexobj", "ix_", "linalg.cond", "linalg.matrix_norm", "linalg.matrix_power",
     "linalg.norm", "nanargmax", "nanargmin", "nanpercentile", "nanquantile", "percentile",
     "piecewise", "poly", "power", "put", "quantile", "ravel_multi_index", "real_if_close", "repeat",
-    "roots", "searchsorted", "trim_zeros", "unravel_index", "where",
+    "roots", "searchsorted", "setdiff1d", "setxor1d", "trim_zeros", "unravel_index", "where",
 }  # fmt: skip
