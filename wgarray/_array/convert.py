@@ -22,7 +22,7 @@ from wgarray._array.hosted import (
 from wgarray._core.device_only import is_device_only
 from wgarray._core.home import Home, home_of, other_homes
 from wgarray._core.policy import policy
-from wgarray._core.trace import capturing, device_only_scopes, require_known
+from wgarray._core.trace import device_only_scopes, require_known
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, ON_DEVICE, DType, is_complex
 from wgarray._engine import transfers
@@ -137,8 +137,7 @@ def copy_of_host(host: HostArray, home: Home | None = None) -> ndarray:
     """
     dtype, home = device_dtype(host.dtype), home or home_of()
     is_small = is_newborn_size(host.nbytes)
-    is_early = not is_small and policy.limit >= 0 and capturing() is None
-    if not (is_small or (is_early and may_wait(home, host.nbytes))):
+    if not (is_small or may_wait(home, host.nbytes)):
         return wrap(upload(host, stream_of(home.device)))
     axes = _orders.of_host(host)
     arranged = _copy_as(host if axes is None else host.transpose(axes), dtype)

@@ -8,7 +8,9 @@ import contextlib
 import weakref
 
 from wgarray._core.home import Gate, Home
+from wgarray._core.policy import policy
 from wgarray._core.storage import Storage
+from wgarray._core.trace import capturing
 from wgarray._core.value import Value
 from wgarray._engine.capture import uncaptured
 from wgarray._engine.open_devices import is_open, start_opening, stream_of
@@ -42,7 +44,7 @@ class Unsent(Gate):
 def may_wait(home: Home, nbytes: int) -> bool:
     """Return whether a new array should wait on the host, and if so start to open its device."""
     total = _copied.get(home, 0) + nbytes
-    if total > MAX_BYTES or is_open(home):
+    if policy.limit < 0 or capturing() is not None or total > MAX_BYTES or is_open(home):
         return False
     _copied[home] = total
     start_opening(home)

@@ -226,6 +226,11 @@ def _bound(x: object) -> Any:
     return as_array(x, "iu")
 
 
+def range_of(dtype: DType) -> tuple[int, int]:
+    """Return the least and the greatest value of an integer or boolean dtype."""
+    return (0, 1) if is_bool(dtype) else (numpy.iinfo(dtype).min, numpy.iinfo(dtype).max)
+
+
 def integers(
     source: DeviceSource,
     low: Any,
@@ -241,7 +246,7 @@ def integers(
     require(dtype in ON_DEVICE and is_exact(dtype))
     dtype, (low, high), extra = ON_DEVICE[dtype], map(_bound, (low, high)), int(bool(endpoint))
     shape = shape_for(size, (low, high))
-    least, most = (0, 1) if is_bool(dtype) else (numpy.iinfo(dtype).min, numpy.iinfo(dtype).max)
+    least, most = range_of(dtype)
     ordered = low <= high if extra else low < high
     is_valid = ordered & (low >= least) & (high <= most + 1 - extra)
     if isinstance(low, Array):

@@ -113,6 +113,12 @@ def _positions(
     return as_indices(chosen, population - 1, distinct=True)
 
 
+def items_at(items: ndarray, positions: ArrayLike, axis: int) -> ndarray:
+    """Return the items that a choice has drawn along a non-negative axis, in C order."""
+    found = indexing.get(items, (slice(None),) * axis + (positions,))
+    return found if found._layout.contiguous else core.wrap(copy(found))
+
+
 def choice(
     source: VariateSource,
     a: ArrayLike,
@@ -138,10 +144,7 @@ def choice(
         options = {} if shuffle else {"shuffle": False}  # RandomState has no such argument
         method, weights = source.generator.choice, host.stand_in(p)
         found = numpy.asarray(host.draw(method, population, size, replace, weights, **options))
-    if items is not None:
-        found = indexing.get(items, (slice(None),) * axis + (found,))
-        found = found if found._layout.contiguous else core.wrap(copy(found))
-    return finish(found, size)
+    return finish(found if items is None else items_at(items, found, axis), size)
 
 
 def _shuffled(source: VariateSource, x: Value, axis: SupportsIndex) -> Value:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy
 
-from wgarray._array import core, indexing
+from wgarray._array import core
 from wgarray._array.convert import as_dtype, to_device
 from wgarray._array.core import Array
 from wgarray._array.hosted import is_newborn_size
@@ -21,7 +21,7 @@ from wgarray._core.value import Value
 from wgarray._dtypes import FLOAT64, INT64, ON_DEVICE, UINT32, UINT64, is_bool, is_exact
 from wgarray._layouts import Shape
 from wgarray._primitives.assign import upload
-from wgarray._primitives.elementwise import MathValue, copy
+from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.search import insertion_points
 from wgarray._random import distributions, host, legacy
 from wgarray._random.arguments import (
@@ -34,6 +34,7 @@ from wgarray._random.arguments import (
     standard,
     transformed,
 )
+from wgarray._random.sampling import items_at
 from wgarray._random.seeded.variates import Formula, SeededSource, agree, is_numpys
 from wgarray._types import ArrayLike, DTypeLike, HostArray
 
@@ -207,7 +208,7 @@ def integers(
     bounds = [int(x) if isinstance(x, float) and x.is_integer() else x for x in (low, high)]
     first, last = map(_whole_number, (0, bounds[0]) if high is None else bounds)
     dtype, last = ON_DEVICE[dtype], last - (not endpoint)
-    least, most = (0, 1) if is_bool(dtype) else (numpy.iinfo(dtype).min, numpy.iinfo(dtype).max)
+    least, most = distributions.range_of(dtype)
     require(bool(least <= first < last <= most))
     found = MathValue.of(source.offsets(shape, last - first, dtype))
     if first:
@@ -280,9 +281,7 @@ def choice(
     population = _whole_number(a) if items is None else items.shape[axis]
     require(1 < population < 2**63)
     found = core.wrap(_positions(source, population, shape, p))
-    if items is not None:
-        found = indexing.get(items, (slice(None),) * (axis % items.ndim) + (found,))
-    return found if found._layout.contiguous else core.wrap(copy(found))
+    return found if items is None else items_at(items, found, axis % items.ndim)
 
 
 def _legacy_choice(
