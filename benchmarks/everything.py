@@ -29,6 +29,7 @@ PARTS = {
     "commands": ("commands.py", [], None),
     "npbench": ("npbench.py", [], None),
     "kernels": ("run.py", [], None),
+    "calls": ("calls.py", [], None),
     "grid": ("grid.py", [], None),
     "host": ("host.py", [], None),
     "networks": ("networks.py", [], None),

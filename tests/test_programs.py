@@ -118,6 +118,14 @@ def test_benchmark_command_times_in_batches():
 
 
 @pytest.mark.slow
+def test_benchmark_counts_and_checks_single_calls():
+    options = ["--shrink=4096", "--only=np.repeat.v|np.triu", "--kernels", "--without=cupy"]
+    done = run_python(str(HERE.parent / "benchmarks/calls.py"), *options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert re.search(r"^np.triu.* 1 +0 +0\n.* on the device: where", done.stdout, re.M), done.stdout
+
+
+@pytest.mark.slow
 def test_benchmark_times_whole_commands(auto):
     done = run_python(str(HERE.parent / "benchmarks/commands.py"), "--small", "--only", "attention")
     assert re.search(r"^attention( +\d+\.\d+){3} ", done.stdout, re.M), done.stdout + done.stderr
