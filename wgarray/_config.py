@@ -4,7 +4,7 @@ import os
 import re
 
 # WGARRAY_FEATURES may add these features back to the baseline, to imitate other platforms.
-OPTIONAL_FEATURES = ("shader-f64", "shader-int64", "immediates")
+OPTIONAL_FEATURES = ("shader-f64", "shader-int64", "immediates", "subgroup")
 
 # The operations of a device that WGARRAY_AVOID may name, each with the route that replaces it.
 AVOIDABLE = {
@@ -24,6 +24,7 @@ AVOIDABLE = {
     "convert-f16": "float16 is converted on the bits",
     "convert-f32": "float32 is converted on the bits",
     "convert-f64": "float64 is converted on the bits",
+    "subgroups": "invocations exchange values through workgroup memory",
     "plain-barrier": "the zero that hides results from the compiler takes in a coordinate",
     "refusal": "the device is used even if its results are wrong",
 }

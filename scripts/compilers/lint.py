@@ -57,6 +57,8 @@ def complaints(text: str, target: Target) -> list[str]:
         found.append("it uses f64, which the target lacks")
     if not target.int64 and re.search(r"\b[iu]64\b|\dl[iu]\b", text):
         found.append("it uses 64-bit integers, which the target lacks")
+    if not target.subgroups and re.search(r"\bsubgroup", text):
+        found.append("it uses subgroups, which the target lacks")
     if target.through_fxc:
         found += _unsuited_to_fxc(text)
     return found

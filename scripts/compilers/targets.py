@@ -8,6 +8,7 @@ _DESKTOP = Target(
     int64=True,
     fused_float32=True,
     converts_halves=True,
+    subgroups=True,
     immediate_bytes=256,
     workgroup_bytes=64 << 10,
     max_bindings=1 << 16,
@@ -22,6 +23,7 @@ _DX12 = _DESKTOP._replace(
     int64=False,
     fused_float32=False,
     converts_halves=False,
+    subgroups=False,
     avoids=frozenset({"fma-f32", "convert-f16"}),
     through_fxc=True,
     immediate_bytes=128,
@@ -30,6 +32,7 @@ _DX12 = _DESKTOP._replace(
 
 TARGETS = {
     "webgpu": Target(),
+    "webgpu-subgroups": Target(subgroups=True),
     "dx12": _DX12,
     "dx12-int64": _DX12._replace(int64=True),  # wgpu offers int64 only where it finds DXC
     "metal": _DESKTOP._replace(

@@ -103,7 +103,7 @@ def _intel(gpu: str) -> Callable[[argparse.Namespace], Launcher]:
 
 # One that reads a translation comes after the one that writes it.
 COMPILERS = {
-    "tint": Compiler(("webgpu",), partial(_node, "tint", "webgpu")),
+    "tint": Compiler(("webgpu", "webgpu-subgroups"), partial(_node, "tint", "webgpu")),
     "naga-msl": Compiler(("metal",), partial(_node, "msl", "naga-wasm"), translates=True),
     "naga-hlsl": Compiler(
         ("dx12", "dx12-int64"), partial(_node, "hlsl", "naga-wasm"), translates=True

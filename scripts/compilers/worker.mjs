@@ -15,9 +15,12 @@ const answer = (fields) => fs.writeSync(1, `\n@@ ${JSON.stringify(fields)}\n`);
 async function tint() {
   const { create } = await load("index.js");
   globalThis.dawn = create(["backend=null"]); // Dawn stops if this is collected
-  const device = await (await globalThis.dawn.requestAdapter()).requestDevice();
+  const adapter = await globalThis.dawn.requestAdapter();
+  const device = await adapter.requestDevice({ requiredFeatures: ["subgroups"] });
   const { version } = readJson(path.join(folder, "package.json"));
-  async function compile(code) {
+  async function compile(text) {
+    // Tint needs this directive, which naga refuses.
+    const code = text.includes("subgroup") ? `enable subgroups; ${text}` : text;
     device.pushErrorScope("validation");
     const module = device.createShaderModule({ code });
     device.createComputePipeline({ layout: "auto", compute: { module } });

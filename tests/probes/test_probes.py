@@ -182,6 +182,23 @@ def test_ordinary_quotients_and_roots_never_need_the_integers(stream, plant, ado
     assert (wg.array(x) / wg.zeros(5000)).tolist() == [0] * 5000  # this one does need them
 
 
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        planted.fault(r"subgroupBallot\(", "subgroupBallot(!"),
+        planted.fault("subgroupInclusiveAdd", "subgroupExclusiveAdd"),
+        planted.fault(r"subgroup_id \* subgroup_size", "subgroup_id / 2u * subgroup_size"),
+    ],
+    ids=["votes", "sums", "numbers"],
+)
+def test_faulty_subgroups_are_not_used(rewrite, stream, plant):
+    if not stream.target.subgroups:
+        pytest.skip("the device has no subgroups")
+    plant(rewrite)
+    target = describe_target(posing(stream, features={"subgroup"}), stream.runtime)
+    assert not target.subgroups and "subgroups" in target.avoids
+
+
 def test_an_unfused_fma_is_caught(stream, plant):
     plant(planted.unfused)
     target = describe_target(posing(stream, features=frozenset()), stream.runtime)

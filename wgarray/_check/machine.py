@@ -26,7 +26,14 @@ _LIMITS = {
     "max-storage-buffers-per-shader-stage": "bindings",
     "max-compute-invocations-per-workgroup": "invocations",
 }
-_FEATURES = ("shader-f64", "shader-int64", "shader-f16", "immediates", "timestamp-query")
+_FEATURES = (
+    "shader-f64",
+    "shader-int64",
+    "shader-f16",
+    "immediates",
+    "subgroup",
+    "timestamp-query",
+)
 
 
 def _settings() -> str:

@@ -290,6 +290,7 @@ def build(
         "    @builtin(local_invocation_index) lane: u32,",
         "    @builtin(workgroup_id) group_id: vec3<u32>,",
         "    @builtin(num_workgroups) grid: vec3<u32>,",
+        *(f"    @builtin({name}) {name}: u32," for name in main.builtins),
         ") {",
         f"    let group = group_id.y * grid.x + group_id.x{first};",
         *main.lines,

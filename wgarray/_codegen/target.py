@@ -21,6 +21,7 @@ class Target(NamedTuple):
         fused_float32: Whether `fma` of float32 rounds only once.
         fused_float64: Whether `fma` of float64 rounds only once.
         converts_halves: Whether WGSL's builtins pack and unpack float16 just as NumPy does.
+        subgroups: Whether a kernel may use subgroups. Only a running shader knows their size.
         inlines_parameters: Whether the driver may recompile a shader with its parameters' values.
         avoids: The device's own operations that exact routes replace, by their names in
             WGARRAY_AVOID. The fields above already take account of those that concern them.
@@ -43,6 +44,7 @@ class Target(NamedTuple):
     fused_float32: bool = False
     fused_float64: bool = False
     converts_halves: bool = False
+    subgroups: bool = False
     inlines_parameters: bool = False
     avoids: frozenset[str] = frozenset()
     through_fxc: bool = False

@@ -34,6 +34,7 @@ class Scope:
         lines: The statements so far.
         depth: The number of levels by which the next statement is indented.
         declarations: The module-level text that the body needs, as an ordered set.
+        builtins: The uint32 built-in values that the entry point needs beyond the usual ones.
     """
 
     def __init__(self, target: Target, is_function: bool) -> None:
@@ -46,6 +47,7 @@ class Scope:
         self.lines: list[str] = []
         self.depth = 1
         self.declarations: dict[str, None] = {}
+        self.builtins: dict[str, None] = {}
         self._names = 0
 
     def settle(self) -> None:

@@ -15,7 +15,9 @@ import numpy
 from numpy.typing import NDArray
 
 from wgarray._codegen.scalar import casts, real
-from wgarray._codegen.scalar.value import Expr, join_words, multiply_add, select
+from wgarray._codegen.scalar.value import Expr, join_words, multiply_add, select, smaller, u32
+from wgarray._codegen.shader import Shared, barrier
+from wgarray._codegen.subgroups import BALLOT_LANES, SUM_CELLS, Subgroup, sum_before
 from wgarray._codegen.target import Target
 from wgarray._dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType
 
@@ -227,9 +229,43 @@ def _trials_in(dtype: DType, target: Target) -> list[Trial]:
     ]
 
 
+def _subgroups_agree(x: Expr, y: Expr) -> Expr:
+    """Return whether each subgroup operation gives what the invocations' numbers imply."""
+    subgroup = Subgroup()
+    size, rank, lane = subgroup.size, subgroup.rank, subgroup.lane
+    first, other = lane - rank, rank * 5 + 3 & size - 1
+    # The pattern of votes differs from word to word of a ballot, and from subgroup to subgroup.
+    pattern = ((lane >> 5) + 1) * 0x9E3779B9
+    voters = u32(0xFFFFFFFF) >> BALLOT_LANES - smaller(size, BALLOT_LANES)
+    cells = Shared(lane, SUM_CELLS)
+    answers = [
+        (subgroup.ballot(pattern >> (lane & 31) & 1 != 0), pattern >> (first & 31) & voters),
+        (subgroup.shuffle(lane, other), first + other),
+        (subgroup.min(first + other), first),
+        (subgroup.max(first + other), first + size - 1),
+        (sum_before(subgroup, lane * 2 + 1, cells), lane * lane),
+    ]
+    barrier()
+    cell = smaller(lane, PAIRS - 1)
+    cells[cell] = u32("lane")  # no two invocations may have the same number
+    barrier()
+    answers += [(cells[cell], u32("lane")), (cell, lane)]
+    return functools.reduce(operator.and_, (got == want for got, want in answers))
+
+
+_SUBGROUPS = Trial(
+    "the agreement of subgroups",
+    FLOAT32,
+    ("subgroups",),
+    _subgroups_agree,
+    lambda x, y: numpy.ones(PAIRS, bool),
+    is_optional=True,
+)
+
+
 def trials(target: Target) -> list[Trial]:
     """Return the trials of all that a target's shaders leave to the device, the simplest first."""
-    found = _trials_in(FLOAT32, target)
+    found = _trials_in(FLOAT32, target) + [_SUBGROUPS] * target.subgroups
     if target.float64:
         found += _trials_in(FLOAT64, target)
     return [x for x in found if not (x.is_optional and x.avoids[0] in target.avoids)]

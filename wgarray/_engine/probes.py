@@ -57,6 +57,7 @@ def _arithmetic_of(device: Device, avoids: Collection[str]) -> Target:
         fused_float32="fma-f32" not in avoids,
         fused_float64=float64 and "fma-f64" not in avoids,
         converts_halves="convert-f16" not in avoids,
+        subgroups="subgroup" in device.features and "subgroups" not in avoids,
         inlines_parameters="plain-barrier" in avoids,
         avoids=frozenset(avoids),
     )
@@ -148,6 +149,8 @@ def _known(device: Device) -> dict[str, str]:
     found = dict(_ON_METAL) if runs_on_metal(device.backend) else {}
     if device.kind == "software":
         found["plain-barrier"] = "a software driver may compile parameters into a shader"
+    if device.backend == "D3D12" and "subgroup" in device.features:
+        found["subgroups"] = "the shaders are written for FXC, which has none"
     return found | dict.fromkeys(_config.avoided(), "WGARRAY_AVOID names it")
 
 
