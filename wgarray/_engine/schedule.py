@@ -12,6 +12,7 @@ from wgarray._core.primitive import Lowering
 from wgarray._dtypes import UINT32, DType
 from wgarray._engine.assumptions import Assumptions
 from wgarray._engine.effort import step_effort
+from wgarray._engine.epilogues import find_epilogues
 from wgarray._engine.fusion import MAX_BUFFERS, MAX_COST, MAX_MEMBERS, Fusion, FusionGroup
 from wgarray._engine.program import Options, Program
 from wgarray._engine.spanning import reduction_in_boxes, spans_buffers
@@ -61,6 +62,7 @@ class Schedule:
         self._drop_unread_stores()
         if self._joins:
             self._join_rows()
+            self._join_epilogues()
 
     def _account(self, group: FusionGroup, last: int) -> None:
         """Charge a group to the steps after number `last`, or to that step if it joined it."""
@@ -198,6 +200,17 @@ class Schedule:
             steps.append(step)
             start = stop
         self.steps = steps
+
+    def _join_epilogues(self) -> None:
+        """Let products run the loops that read their results, where that saves enough."""
+        steps = dict(enumerate(self.steps))
+        for first, second, both in find_epilogues(
+            self.steps, self._checking_blocks(), self._target
+        ):
+            self.origins[both] = self.origins[steps[first]]
+            self.efforts[both] = self.efforts[steps[first]] + self.efforts[steps.pop(second)]
+            steps[first] = both
+        self.steps = list(steps.values())
 
     def _longest_by_rows(self, start: int, last_read: dict[Block, int]) -> tuple[Step, int]:
         """Join the longest run of row steps from `start`. Return the step and the run's end."""

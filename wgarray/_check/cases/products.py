@@ -26,6 +26,7 @@ SHAPES: dict[str, tuple[Sizes, str]] = {
     "large": ((32, 250, 251, 37), "float32 float64"),
     "sliced": ((1, 250, 120, 200), "float64"),  # where float64 is emulated
 }
+TALL, DEEP = (17_501, 60, 5), (380, 350, 700)  # M, N and K of products that have epilogues
 
 
 def _product(a: HostArray, b: HostArray) -> Results:
@@ -52,6 +53,22 @@ def _wide_ranges(dtype: DType) -> Iterator[Comparison]:
     return in_any_order(k, _product, a, b)
 
 
+def _finished(a: HostArray, b: HostArray, c: HostArray) -> Results:
+    summed = a @ b + c[0]
+    return {"a @ b + row": summed, "rectified": numpy.maximum(summed, 9 * c)}
+
+
+def _halved(a: HostArray, b: HostArray, c: HostArray) -> Results:
+    return {"a @ b as float16": (a @ b - c).astype("float16")}
+
+
+def _epilogues(dtype: DType) -> Iterator[Comparison]:
+    """Follow products with work that their kernels do too, or that the sums of their shares do."""
+    for formula, (m, n, k) in (_finished, TALL), (_halved, TALL), (_finished, DEEP):
+        shapes = (m, k), (k, n), (m, n)
+        yield from exactly(formula, *(samples.whole(dtype, *x, low=1) for x in shapes))
+
+
 CASES = [
     *(
         case
@@ -59,4 +76,5 @@ CASES = [
         for case in for_dtypes(f"matmul-{name}", partial(_matmul, sizes), dtypes)
     ),
     *for_dtypes("matmul-ranges", _wide_ranges, "float64"),
+    *for_dtypes("matmul-epilogue", _epilogues, "float32"),
 ]

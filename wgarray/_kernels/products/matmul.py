@@ -2,23 +2,27 @@
 
 A workgroup computes one tile of one matrix of the result; see `tiles`. If the tiles are too few to
 fill the GPU, or the inner length K is very long, K is cut into shares for different workgroups
-(split-K), and a reduction sums their results. A model of the time picks the tile and the split.
+(split-K), and their results are summed; see `shares`. A model of the time picks the tile and the
+split. Whichever kernel finishes the sums may also run an `epilogue` on them.
 
 A result with only one or two rows or columns has a thread group for each element instead. Most
 products of emulated float64 are left to `sliced`.
 """
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import TypeAlias
 
 from wgarray import _layouts
-from wgarray._codegen.body import Body
+from wgarray._codegen.body import Body, cost
 from wgarray._codegen.scalar.structural import computed
 from wgarray._codegen.scalar.tracing import Var, counting, when
 from wgarray._codegen.scalar.value import Expr, multiply_add, select, smaller
 from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, build, unravel
 from wgarray._codegen.step import Binder, Block, Launch, Place, Step, ceil_div
 from wgarray._codegen.target import Target
+from wgarray._codegen.writer import scope
 from wgarray._dtypes import DType
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.products.absent_terms import (
@@ -29,20 +33,24 @@ from wgarray._kernels.products.absent_terms import (
     mark_absent,
     resum_if_nan,
 )
+from wgarray._kernels.products.epilogue import BoundEpilogue, Epilogue, EpiloguePoint, EpilogueStep
 from wgarray._kernels.products.operands import Factor, FactorAccess, MatrixAccessor, bind_factor
 from wgarray._kernels.products.product import Product
+from wgarray._kernels.products.shares import summing_steps
 from wgarray._kernels.products.sliced.steps import SlicedProduct, choose_span, is_worth_slicing
 from wgarray._kernels.products.tiles import (
     SharedPanel,
     Tile,
     TileLoader,
     TileSide,
+    Totals,
     accumulate,
+    each_run,
     needs_little_code,
     result_positions,
     zeros,
 )
-from wgarray._kernels.reduce import Reducer, reduction_steps
+from wgarray._kernels.reduce import Reducer
 from wgarray._kernels.thread_groups import ThreadGroup, bind_thread_groups
 from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
@@ -54,6 +62,12 @@ ENOUGH_LANES = (
     1 << 16
 )  # A thin result with this many elements fills a GPU with one invocation each.
 THIN = 2  # A result with no more rows or columns than this would leave a tile nearly empty.
+
+# Each epilogue needs a shader of its own, which compiles as slowly as any product's. A smaller
+# result stays in the cache, and with a longer K an extra pass through memory adds little time.
+MIN_FUSED_BYTES = 4 << 20
+MAX_FUSED_DEPTH = 2048
+SHORT_EPILOGUE = 24  # the greatest cost of one that is written out for a whole row of results
 
 # A model of a product's time, fitted to 35 float32 shapes on an H200, where its choice averaged
 # 2.5% slower than the best. It sees only shapes, so the order of summation never varies.
@@ -145,37 +159,44 @@ def product_steps(target: Target, product: Product, total: Reducer) -> list[Step
     summed = (
         result if is_whole else Place(Block(nbytes), result.dtype, _layouts.dense_strides(shape))
     )
-    shares, body = summed._replace(block=Block(splits * nbytes)), Body((splits, size))
-    value = body.load(Place(shares.block, result.dtype, (size, 1)))
-    steps = multiply(shares) + reduction_steps(body, value, (0,), size, total, summed.block)
+    shares = summed._replace(block=Block(splits * nbytes))
+    steps = multiply(shares)
+    steps += summing_steps(target, shares.block, splits, size, total, summed.block, result.dtype)
     if not is_whole:
         body = Body(shape)
         steps.append(ElementwiseStep(body, [Store(result, body.load(summed))]))
     return steps
 
 
-class _ProductStep(Step):
+class _ProductStep(EpilogueStep):
     """Multiplies with K cut into shares of `span`. Their results lie one after another."""
 
     def __init__(self, product: Product, tile: Tile | None, span: int) -> None:
+        super().__init__(product.result, product[:3], product.a.blocks() + product.b.blocks())
         self.product, self.tile, self.span = product, tile, span
 
-    def reads(self) -> list[Block]:
-        return self.product.a.blocks() + self.product.b.blocks()
-
-    def writes(self) -> list[Block]:
-        return [self.product.result.block]
+    def gains_by(self, epilogue: Epilogue, target: Target) -> bool:
+        (block, dtype, *_), k = self.result, self.product.sizes[3]
+        is_large = block.nbytes >= MIN_FUSED_BYTES and k <= min(self.span, MAX_FUSED_DEPTH)
+        can_store = self.tile is not None or not epilogue.is_packed
+        return is_large and can_store and target.slowdown(dtype) == 1
 
     def launch(self, binder: Binder) -> Launch:
         (batch, rows, columns, inner, a, b, result, _, derivatives), tile = self.product, self.tile
         matrices, m, n, k = self.product.sizes
         splits = ceil_div(k, self.span)
-        shares = Factor(result._replace(strides=(matrices * m * n, *result.strides)))
-        accesses = (
+        factors = (
             bind_factor(binder, "a", a, (batch, rows, inner)),
             bind_factor(binder, "b", b, (batch, columns, inner)),
-            bind_factor(binder, "c", shares, ((splits, *batch), rows, columns), "write"),
         )
+        output: _Output
+        if self.epilogue:
+            output = self.epilogue.bind(binder)
+            if tile and output.is_packed:
+                tile = tile._replace(columns=tile.columns._replace(is_adjacent=True))
+        else:
+            shares = Factor(result._replace(strides=(matrices * m * n, *result.strides)))
+            output = bind_factor(binder, "c", shares, ((splits, *batch), rows, columns), "write")
         down = ceil_div(m, tile.rows.length) if tile else m
         across = ceil_div(n, tile.columns.length) if tile else n
         count = splits * matrices * down * across
@@ -185,72 +206,116 @@ class _ProductStep(Step):
             count = bind_thread_groups(
                 binder, count, self.span, THREADS if count < ENOUGH_LANES else 1
             )
-        source = _source(binder.target, binder.buffers(), tile, accesses, derivatives)
+        source = _source(binder.target, binder.buffers(), tile, factors, output, derivatives)
         return binder.launch(source, count)
 
 
-def _locate_work(
-    shader: Shader, accesses: tuple[FactorAccess, ...], number: Expr
-) -> tuple[list[MatrixAccessor], Expr, Expr, Expr, Expr]:
-    """Find the work with this number, which is a tile or one element of a thin result.
+_Factors: TypeAlias = tuple[FactorAccess, FactorAccess]
+_Output: TypeAlias = FactorAccess | BoundEpilogue  # where the results go
 
-    Return the accessors of a, b and the result; the work's row and column; and the start and stop
-    of its share of K.
+
+class _Assignment:
+    """A workgroup's tile, or a thread group's element of a thin result.
+
+    Attributes:
+        layer: The number of its matrix, among those of all the shares of K.
+        row, column: Its place in that matrix, counted in tiles or in elements.
+        readers: The accessors of the two factors.
+        start, stop: The ends of its share of K.
     """
-    parameter = shader.parameter
-    number = smaller(number, parameter("count") - 1)
-    layer, row, column = unravel(number, [parameter("down"), parameter("across")])
-    split, matrix = unravel(layer, [parameter("matrices")])
-    readers = [MatrixAccessor(shader, *pair) for pair in zip(accesses, (matrix, matrix, layer))]
-    start = split * parameter("span")
-    return readers, row, column, start, start + smaller(parameter("span"), parameter("k") - start)
+
+    def __init__(self, shader: Shader, factors: _Factors, number: Expr) -> None:
+        parameter = shader.parameter
+        number = smaller(number, parameter("count") - 1)
+        self.layer, self.row, self.column = unravel(
+            number, [parameter("down"), parameter("across")]
+        )
+        split, matrix = unravel(self.layer, [parameter("matrices")])
+        self.readers = [MatrixAccessor(shader, access, matrix) for access in factors]
+        self.start = split * parameter("span")
+        self.stop = self.start + smaller(parameter("span"), parameter("k") - self.start)
 
 
 def _tiled_kernel(
-    shader: Shader, tile: Tile, accesses: tuple[FactorAccess, ...], derivatives: Derivatives
+    shader: Shader, tile: Tile, factors: _Factors, output: _Output, derivatives: Derivatives
 ) -> None:
     """Compute one tile of the result in each workgroup."""
-    (a, b, c), row, column, start, stop = _locate_work(shader, accesses, shader.group)
-    corner = row * tile.rows.length, column * tile.columns.length
+    work, sides = _Assignment(shader, factors, shader.group), (tile.rows, tile.columns)
+    kind, start, stop = work.readers[0].kind, work.start, work.stop
+    corner = work.row * tile.rows.length, work.column * tile.columns.length
     counts = shader.parameter("m"), shader.parameter("n")
     left, right = (
         TileLoader(
             reader,
-            SharedPanel(f"{reader.access.name}_slices", c.kind, side, 2 * tile.depth),
+            SharedPanel(f"{reader.access.name}_slices", kind, side, 2 * tile.depth),
             tile,
             *x,
         )
-        for reader, side, *x in zip((a, b), (tile.rows, tile.columns), corner, counts)
+        for reader, side, *x in zip(work.readers, sides, corner, counts)
     )
-    totals = zeros(tile, c.kind)
+    totals = zeros(tile, kind)
     accumulate(totals, tile, left, right, start, stop)
+    thread = tile.thread_coordinates(shader.lane)
+    firsts = [x + side.first_line(y) for x, y, side in zip(corner, thread, sides)]
     if derivatives != ORDINARY:
-        firsts = [x + y for x, y in zip(corner, tile.thread_coordinates(shader.lane))]
         rows, columns = (
             Lines(reader, [smaller(first + line, count - 1) for line in side.lines], flag)
             for reader, side, first, count, flag in zip(
-                (a, b), (tile.rows, tile.columns), firsts, counts, derivatives
+                work.readers, sides, firsts, counts, derivatives
             )
         )
         resum_if_nan(totals, rows, columns, start, stop)
         if derivatives.result:
             mark_absent(totals, rows, columns, start, stop)
-    for i, j, line, step in result_positions(c, tile, corner, counts):
-        c.store(line, step, totals[i][j].get())
+    if isinstance(output, BoundEpilogue):
+        _finish_tile(shader, tile, output, totals, work.layer, firsts)
+        return
+    writer = MatrixAccessor(shader, output, work.layer)
+    for i, j, line, step in result_positions(writer, tile, corner, counts):
+        writer.store(line, step, totals[i][j].get())
+
+
+def _finish_tile(
+    shader: Shader,
+    tile: Tile,
+    epilogue: BoundEpilogue,
+    totals: Totals,
+    matrix: Expr,
+    firsts: Sequence[Expr],
+) -> None:
+    """Run an epilogue on an invocation's results, given its first row and its first column.
+
+    A short epilogue takes a whole row of them at a time, since it mostly waits for its loads.
+    """
+    m, n, batch = shader.parameter("m"), shader.parameter("n"), epilogue.locate(shader, 0, matrix)
+    is_short = cost(epilogue.template.instructions, scope().target) <= SHORT_EPILOGUE
+    width = len(totals[0]) if is_short else 4
+    # A spare workgroup repeats the last tile, and must not add it to an output again.
+    with when(shader.group < shader.parameter("count")):
+        for down, across, values in each_run(totals, tile, width):
+            row, first, points = firsts[0] + down, firsts[1] + across, []
+            with when(row < m):
+                outer = batch + epilogue.locate(shader, 1, row)
+                for line, value in zip(tile.columns.lines, values):
+                    column = first + line
+                    where = outer + epilogue.locate(shader, 2, smaller(column, n - 1))
+                    points.append(EpiloguePoint(where, column < n, value))
+                epilogue.emit(shader, points)
 
 
 def _thin_kernel(
-    shader: Shader, accesses: tuple[FactorAccess, ...], derivatives: Derivatives
+    shader: Shader, factors: _Factors, output: _Output, derivatives: Derivatives
 ) -> None:
     """Compute one element in each thread group, as suits a depthwise convolution."""
     threads = ThreadGroup(shader)
-    (a, b, c), row, column, start, stop = _locate_work(shader, accesses, threads.index)
+    work = _Assignment(shader, factors, threads.index)
+    (a, b), row, column = work.readers, work.row, work.column
     lines = Lines(a, [row], derivatives.left), Lines(b, [column], derivatives.right)
     starts, total = (
         [x.starts() for x in lines],
-        Var(c.kind.constant(-0.0 if derivatives.result else 0)),
+        Var(a.kind.constant(-0.0 if derivatives.result else 0)),
     )
-    with counting(start + threads.rank, stop, threads.size) as k:
+    with counting(work.start + threads.rank, work.stop, threads.size) as k:
         (x, no_x), (y, no_y) = (line.load(first, k)[0] for line, first in zip(lines, starts))
         so_far = total.get()
         found = multiply_add(x, y, so_far)
@@ -259,7 +324,13 @@ def _thin_kernel(
         total.set(found)
     (found,) = threads.all_reduce([total.get()], threads.active, lambda x: [x])
     with when(threads.active & (threads.rank == 0)):
-        c.store(c.line(row), c.step(column), found)
+        if isinstance(output, BoundEpilogue):
+            indices = enumerate((work.layer, row, column))
+            where = [x for pair in indices for x in output.locate(shader, *pair)]
+            output.emit(shader, [EpiloguePoint(where, threads.active, found)])
+        else:
+            writer = MatrixAccessor(shader, output, work.layer)
+            writer.store(writer.line(row), writer.step(column), found)
 
 
 @lru_cache(CACHE_SIZE)
@@ -267,14 +338,13 @@ def _source(
     target: Target,
     buffers: tuple[KernelBuffer, ...],
     tile: Tile | None,
-    accesses: tuple[FactorAccess, ...],
+    factors: _Factors,
+    output: _Output,
     derivatives: Derivatives,
 ) -> ShaderSource:
+    options = factors, output, derivatives
     if tile is None:
-        return build(target, buffers, lambda shader: _thin_kernel(shader, accesses, derivatives))
+        return build(target, buffers, lambda shader: _thin_kernel(shader, *options))
     return build(
-        target,
-        buffers,
-        lambda shader: _tiled_kernel(shader, tile, accesses, derivatives),
-        tile.threads,
+        target, buffers, lambda shader: _tiled_kernel(shader, tile, *options), tile.threads
     )

@@ -6,6 +6,7 @@ that in the other half. Each invocation accumulates a small grid of the tile's r
 
 A slice is stored as quads. A quad has four rows (or columns) that lie a quarter of the tile apart.
 Each invocation thus writes whole quads, and neighbouring invocations touch neighbouring addresses.
+A quad has four adjacent columns instead if the results are to be packed into words.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,7 +25,7 @@ from wgarray._codegen.scalar.value import (
 )
 from wgarray._codegen.shader import barrier
 from wgarray._codegen.target import Target
-from wgarray._codegen.writer import declare, scope, statement
+from wgarray._codegen.writer import block, declare, scope, statement
 from wgarray._dtypes import DType
 from wgarray._kernels.products.operands import MatrixAccessor, PendingLoad
 
@@ -34,6 +35,7 @@ class TileSide(NamedTuple):
 
     lanes: int  # the number of invocations along this side
     quads: int  # the number of quads that each of them takes
+    is_adjacent: bool = False  # whether a quad's lines are neighbours
 
     @property
     def length(self) -> int:
@@ -47,8 +49,18 @@ class TileSide(NamedTuple):
 
     @property
     def lines(self) -> list[int]:
-        """The rows (or columns) of the first invocation. Any other adds its thread coordinate."""
-        return [q * self.lanes + c * self.length // 4 for q in range(self.quads) for c in range(4)]
+        """The rows (or columns) of the first invocation. Any other adds its `first_line`."""
+        step = self.lanes * (4 if self.is_adjacent else 1)
+        return [q * step + c * self.spacing for q in range(self.quads) for c in range(4)]
+
+    @property
+    def spacing(self) -> int:
+        """The distance between the lines of one quad."""
+        return 1 if self.is_adjacent else self.length // 4
+
+    def first_line(self, quad: Expr) -> Expr:
+        """Return the first line of a quad. An invocation's first quad is its thread coordinate."""
+        return quad << 2 if self.is_adjacent else quad
 
 
 class Tile(NamedTuple):
@@ -125,9 +137,10 @@ class TileLoader:
         outers = [(lane >> minor.bit_length() - 1) + turn for turn in turns]
         self._ks, quads = ([inner], outers) if inner_fastest else (outers, [inner])
         # Lines beyond the matrix repeat its last one; their results are never stored.
+        side, last = panel.side, count - 1
         self._quads = [
-            (quad, [reader.line(smaller(first + quad + c * width, count - 1)) for c in range(4)])
-            for quad in quads
+            (quad, [reader.line(smaller(line + c * side.spacing, last)) for c in range(4)])
+            for quad, line in zip(quads, [first + side.first_line(quad) for quad in quads])
         ]
 
     def fetch(self, first: Expr, stop: Expr) -> list[list[PendingLoad]]:
@@ -231,6 +244,27 @@ def accumulate(
             loader.put(quads, tile.depth - half, following, stop)
         current.set(tile.depth - half)
         barrier()
+
+
+def each_run(totals: Totals, tile: Tile, width: int) -> Iterator[tuple[Expr, Expr, list[Expr]]]:
+    """Put the caller's code in a loop over an invocation's results, `width` of one row at a time.
+
+    Yield how far their row and their first column lie beyond the invocation's first ones, and their
+    values. `width` is four, or else the length of a row of `totals`.
+    """
+    runs = [row[first : first + width] for row in totals for first in range(0, len(row), width)]
+    held, (rows, columns, _) = [Var(x.get()) for x in runs[0]], tile
+    with counting(u32(0), hidden_zero() + len(runs)) as turn:  # the compiler must not unroll it
+        with block(f"switch ({turn})"):
+            for number, run in enumerate(runs):
+                with block(f"case {number}u:" if number < len(runs) - 1 else "default:"):
+                    for cell, total in zip(held, run):
+                        cell.set(total.get())
+        bits = (len(runs) // len(totals)).bit_length() - 1
+        row = turn >> bits
+        down = rows.first_line((row >> 2) * rows.lanes) + (row & 3) * rows.spacing
+        across = columns.first_line((turn & (1 << bits) - 1) * columns.lanes) if bits else u32(0)
+        yield down, across, [cell.get() for cell in held]
 
 
 def result_positions(
