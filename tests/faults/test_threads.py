@@ -9,6 +9,7 @@ import pytest
 from support import assert_same, run_python
 
 import wgarray as wg
+from wgarray._core.storage import Owners
 
 THREADS = 8
 
@@ -47,6 +48,25 @@ def test_computing_differentiating_and_reading(together, steps):
             gc.collect(1 if step % 4 == number % 4 else 0)
 
     together(work)
+
+
+def test_the_owners_of_a_shared_node_are_used_only_under_the_lock(monkeypatch):
+    x = wg.arange(9000.0, dtype="f4") % 5
+    lock, held = x._storage.node.stream.lock, []
+
+    def watch(name):
+        method = getattr(Owners, name)
+        monkeypatch.setattr(
+            Owners, name, lambda *args: held.append((name, lock._is_owned())) or method(*args)
+        )
+
+    for name in ("__call__", "__contains__", "__setitem__", "pop"):
+        watch(name)
+    copy, chosen = x.copy(), x[x > 3]
+    assert not list(chosen._gate.abandoned_sources())
+    copy[x > 3] = chosen * 2
+    assert copy[~(x > 3)].size == 7200 and copy.max() == 8
+    assert len({name for name, _ in held}) == 4 and all(is_held for _, is_held in held)
 
 
 def test_writes_to_separate_rows_of_one_array(together):

@@ -54,6 +54,7 @@ class Owners(OrderedDict[int, Callable[[], Storage | None]]):
     """The `owner` of a node that several storages share until one of them is written.
 
     It maps the id of each to a weak reference, so that one is found and removed in constant time.
+    Even asking for an owner removes dead references, so every use needs the lock of the stream.
     """
 
     prune_at = 8  # the length at which dead references are next removed

@@ -43,7 +43,8 @@ def true_positions(mask: Value) -> Value:
 def _count_by_opposite(mask: Value) -> int | None:
     """Return the count of a pending `~other`, if that of `other` is known."""
     node = mask._storage.node
-    inputs, op = node.inputs, node.op  # in this order, since another thread may flush
+    with node.stream.lock:
+        inputs, op = node.inputs, node.op
     is_opposite = op.primitive is MAP and op.params.operation in (table.invert, table.logical_not)
     if not is_opposite or not is_whole(mask) or is_traced(mask) or op.operands[0].dtype != BOOL:
         return None

@@ -176,8 +176,8 @@ class Selected(Deferral):
             if x._gate is self:  # or another thread has updated it
                 x._point_at(found)
         if self.views:  # now, since the array's shape or dtype may be about to change
-            for view in list(self.views.values()):
-                make_real(view)
+            for reference in self.views.valuerefs():  # a list, as other threads may add views
+                make_real(reference())
         return None
 
     def abandoned_sources(self) -> Iterator[Node]:
@@ -272,8 +272,9 @@ _NO_TRACES: frozenset[Trace[Any]] = frozenset()
 
 def _points_at(storage: Storage, node: Node) -> bool:
     """Return whether a storage owns a node. Unlike asking for its node, this uploads nothing."""
-    owner = node.owner
-    return id(storage) in owner if isinstance(owner, Owners) else owner() is storage
+    with node.stream.lock:
+        owner = node.owner
+        return id(storage) in owner if isinstance(owner, Owners) else owner() is storage
 
 
 def make_real(x: object) -> None:

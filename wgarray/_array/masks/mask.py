@@ -54,8 +54,8 @@ def _is_repeatable(op: object) -> bool:
 
 
 def _derivation_of_node(node: Node, steps: list[object]) -> _Derivation:
-    """Return a node's derivation. It ends at arrays that the program has a name for."""
-    inputs, op = node.inputs, node.op  # in this order, since another thread may flush
+    """Return a node's derivation, under its stream's lock. It ends at arrays that have a name."""
+    inputs, op = node.inputs, node.op
     is_named = steps and node.owner() is not None and not under_derivative()
     if is_named or len(steps) >= MAX_RECIPE_STEPS or not _is_repeatable(op):
         return _Derivation(weakref.ref(node))
@@ -93,7 +93,8 @@ def _derivation_of(x: Value) -> _Derivation:
     elif (capture := capturing()) is not None:
         source = _derivation_of_number(capture, capture.number(x._storage), [])
     else:
-        source = _derivation_of_node(x._storage.node, [])
+        with x._storage.node.stream.lock:
+            source = _derivation_of_node(x._storage.node, [])
     view = trace, x._layout, x._offset
     return _Derivation((view, source.name), view, (source,))
 
