@@ -49,6 +49,12 @@ def colliding(np, x):
     return np.concatenate([totals, np.maximum.reduceat(x[0], [0, 3])])
 
 
+def tallied(np, x):
+    totals = x[0] * 1
+    np.add.at(totals, numpy.arange(4096) % 3, np.tile(x[1] * x[2], 1024) / 1024)
+    return totals
+
+
 def indexed_by_values(np, x):
     y = x * x
     y[x[:, 0].argmax(), x[0].argmin()] = x[1, 1]
@@ -150,6 +156,7 @@ REAL = {
     "recurrence": recurrence,
     "scatter": scatter,
     "colliding": colliding,
+    "tallied": tallied,
     "indexed by values": indexed_by_values,
     "parts": parts,
     "qr": qr,

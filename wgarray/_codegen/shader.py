@@ -182,6 +182,11 @@ class Shader:
         """Apply an atomic operation, such as "Add" or "Max", to one word of an atomic buffer."""
         self._at(buffer, word, lambda cell: statement(f"atomic{name}(&{cell}, {value});"))
 
+    def exchange(self, name: str, buffer: int, word: Expr, value: Expr) -> Expr:
+        """Apply an atomic operation to a buffer of one window, and return the word's old value."""
+        assert self.buffers[buffer].windows == 1
+        return word.type.let(f"atomic{name}(&b{buffer}[{word}], {value})")
+
 
 def _parts(value: Expr | tuple[Expr, ...]) -> tuple[Expr, ...]:
     return value if isinstance(value, tuple) else (value,)

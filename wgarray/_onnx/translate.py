@@ -30,6 +30,7 @@ from wgarray._primitives.reduce import REDUCE
 from wgarray._primitives.roll import ROLL
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import SCAN
+from wgarray._primitives.scatter_add import TALLY
 from wgarray._primitives.sort import SORT
 from wgarray._transforms.branches import Cond
 from wgarray._transforms.loops import ScanLoop, WhileLoop
@@ -44,6 +45,7 @@ _NAMES = {
     "householder": "qr",
     "decomposition": "a decomposition (qr, eigh or svd)",
     "search": "searchsorted",
+    "tally": "a sum",
 }
 
 
@@ -103,6 +105,15 @@ def _scan(op: Op, equation: Equation, x: View, keys: View | None = None) -> Tens
     if keys is not None:
         raise Unsupported("over repeated indices, as in ufunc.at,")
     return reductions.scan(kind, scalars.converted(x.whole(), dtype), axis)
+
+
+def _tally(op: Op, equation: Equation, weights: View, keys: View) -> Tensor:
+    dtype = op.result.dtype
+    if _dtypes.is_float(dtype):
+        raise Unsupported("over repeated indices, as in ufunc.at,")
+    still = _layouts.strided(op.loop, (0,) * len(op.loop), dtype)
+    cells = View(tensors.full(op.result.shape, 0, dtype), still, 0)
+    return indexing.scatter(cells, "Add", weights.compact(), keys.compact())
 
 
 def _matmul(op: Op, equation: Equation, *operands: View) -> Tensor:
@@ -177,6 +188,7 @@ PRIMITIVE_RULES: dict[Primitive, Callable[..., Tensor]] = {
     SCATTER: lambda op, _, to, *xs: indexing.scatter(to, op.params, *map(View.compact, xs)),
     REDUCE: _reduce,
     SCAN: _scan,
+    TALLY: _tally,
     SORT: lambda op, _, x: reductions.sort(
         x.whole(), op.params[0].descending, op.params[1], op.result.dtype
     ),

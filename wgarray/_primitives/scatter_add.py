@@ -1,19 +1,40 @@
-"""Scatters and other work with indices that may repeat, most of it by a stable sort of keys."""
+"""Scatters and other work with indices that may repeat, by atomics or a stable sort of keys."""
 
+import functools
 from collections.abc import Hashable, Sequence
 
+import numpy
+
 from wgarray import _layouts
+from wgarray._codegen.scalar import casts
+from wgarray._codegen.scalar.value import Expr, select
+from wgarray._codegen.shader import as_real
+from wgarray._codegen.step import Block, Step
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, Tangents, VjpCall
 from wgarray._core.value import Value
-from wgarray._dtypes import BOOL, INT32, UINT32, is_exact
+from wgarray._dtypes import BOOL, FLOAT32, INT32, UINT32, DType, is_exact, is_float, is_integer
 from wgarray._engine.apply import stream_for
 from wgarray._engine.memo import memoized
+from wgarray._kernels.tally import limb_count, tally_steps
+from wgarray._layouts import Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, concatenate, drafted, empty
-from wgarray._primitives.bounded import sections
-from wgarray._primitives.elementwise import MathValue, copy, fill, iota, positions
+from wgarray._primitives.bounded import apply_bounded, sections
+from wgarray._primitives.elementwise import (
+    MathValue,
+    absent_like,
+    cast,
+    copy,
+    evaluate,
+    fill,
+    iota,
+    positions,
+    snapshot,
+)
 from wgarray._primitives.gather import gather, scatter
-from wgarray._primitives.reduce import SUM, Reduction, reduce
+from wgarray._primitives.reduce import SUM, Reduction
 from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar.function import ScalarFunction
 from wgarray._primitives.scan import scan
 from wgarray._primitives.sort import reordered, sorting_order
 
@@ -22,10 +43,11 @@ from wgarray._primitives.sort import reordered, sorting_order
 # too many to sort.
 SMALL_TABLE = 1 << 18
 TABLE_RATIO = 8
-# Atomic additions to one address queue up, so a small target is replicated until it has
-# UNCROWDED_CELLS cells, as long as each cell still gets POINTS_PER_CELL additions.
-UNCROWDED_CELLS = 1 << 16
-POINTS_PER_CELL = 16
+# A tally visits every element of the target's storage. It is used for at least MIN_TALLIED values,
+# if there is one for each element. Plain atomics serve 32-bit integers, until there are CROWDED.
+MIN_TALLIED = 1 << 12
+CROWDED = 16
+TALLY_COST = 200  # roughly the instructions for each value
 SORT_BYTES = 8  # what sorting takes for each key, with its position
 
 
@@ -68,24 +90,108 @@ def cell_numbers(target: Value, offsets: Value | None) -> tuple[MathValue, int]:
     The length of the storage is also returned, as a bound on the positions.
     """
     walk = _layouts.strided(target.shape, target._layout.strides, UINT32)
-    keys = positions(walk, stream_for([target])) + target._offset
     bound = target._storage.node.layout.nbytes // target.dtype.itemsize
+    if offsets is not None and target.size > 1 and not any(walk.strides) and not target._offset:
+        return MathValue.of(views.broadcast(offsets, target.shape)), bound
+    keys = positions(walk, stream_for([target])) + target._offset
     return keys if offsets is None else keys + offsets, bound
 
 
-def _add_atomically(target: Value, values: Value, offsets: Value | None) -> None:
-    """Add 32-bit integers with atomics, which is safe as their sum is the same in any order."""
-    stream, (keys, bound) = stream_for([target]), cell_numbers(target, offsets)
-    copies = min(target.size // POINTS_PER_CELL, UNCROWDED_CELLS) // bound
-    cells = Value(target._storage, _layouts.dense((bound,), UINT32))
-    counts = cells
-    if copies > 1:  # neighbouring points go to different copies of the storage
-        copies = 1 << (copies.bit_length() - 1)
-        counts = fill((copies, bound), 0, UINT32, stream)
-        keys += table.bitwise_and(iota(target.shape, stream), copies - 1) * bound
-    scatter(views.restride(counts, keys.shape, (0,) * keys.ndim), values, keys, atomic="Add")
-    if copies > 1:
-        assign(cells, MathValue.of(cells) + reduce(SUM, counts, (0,)))
+class _KeyedSum(Primitive[Layout, Value]):
+    """Sums weights by their keys. A float total is -0.0 if it has no other term.
+
+    Its operands have one shape: the weights, and uint32 keys that index the result. Its parameter
+    is the layout of the result, which is a vector of the weights' dtype.
+    """
+
+    is_resizable = True
+    is_linear = True
+    computes = True
+
+    def abstract_eval(self, operands: tuple[Layout, ...], params: Layout) -> OpSpec:
+        reads = tuple(Read(n, _layouts.moving_strides(x)) for n, x in enumerate(operands))
+        return OpSpec(params, operands[0].shape, reads, cost=TALLY_COST)
+
+    def lower(self, op: Op[Layout], lowering: Lowering, result: Block) -> list[Step]:
+        weight, key = lowering.fused
+        return tally_steps(lowering.body, key, weight, op.result.size, result)
+
+    def residuals(
+        self, op: Op[Layout], operands: Sequence[Value], result: Value, wanted: Sequence[bool]
+    ) -> Value:
+        return snapshot(operands[1])
+
+    def vjp(self, call: VjpCall[Layout, Value], cotangent: Value) -> list[Value | None]:
+        keys = call.residuals
+        cells = views.restride(copy(cotangent), keys.shape, (0,) * keys.ndim)
+        return [gather(cells, keys, distinct=False), None]
+
+    def jvp(
+        self,
+        op: Op[Layout],
+        operands: Sequence[Value],
+        scalars: bytes,
+        result: Value,
+        tangents: Tangents,
+    ) -> Value | None:
+        return tangents[0] and _totals(tangents[0], operands[1], result.shape)
+
+    def batch(self, op: Op[Layout], operands: Sequence[Value], scalars: bytes) -> Value:
+        weights, keys = operands
+        return _totals(weights, keys, (keys.shape[0], op.result.size))
+
+    def describe(self, op: Op[Layout]) -> str:
+        return "tally"
+
+
+TALLY = _KeyedSum()
+
+
+def _totals(weights: Value, keys: Value, shape: Shape) -> Value:
+    """Do what `_KeyedSum` does in whichever way suits, for a result that may have a batch axis."""
+    found = absent_like(weights, shape)
+    strides = found._layout.strides[:-1] + (0,) * (keys.ndim - len(shape) + 1)
+    scatter_add(views.restride(found, keys.shape, strides), weights, keys, distinct=False)
+    return found
+
+
+@functools.cache
+def _plus_total(dtype: DType, wide: DType) -> ScalarFunction:
+    """Return the function that adds a total to a cell. A cell with no term keeps its very bits."""
+
+    def code(x: Expr, total: Expr) -> Expr:
+        found = table.add.emit([casts.cast(x, dtype, wide), total], wide, wide)
+        is_absent = total.bits() == 1 << 8 * wide.itemsize - 1
+        return select(is_absent, x, as_real(casts.cast(found, wide, dtype)))
+
+    return ScalarFunction(f"add_{wide}_total", {"f": code}, 1, 1, cost=3, closed=True)
+
+
+def _tally_dtype(target: Value, values: Value) -> DType | None:
+    """Return the dtype in which to tally values that are added to a view, or None not to."""
+    dtype, node = target.dtype, target._storage.node
+    if is_float(dtype) and is_float(values.dtype):
+        work = numpy.result_type(dtype, values.dtype, FLOAT32)
+    elif is_integer(dtype) and dtype.itemsize >= 4 and is_exact(values.dtype):
+        work = dtype
+    else:
+        return None
+    cells, limbs = node.layout.nbytes // dtype.itemsize, limb_count(work)
+    least = max(MIN_TALLIED, cells * (CROWDED if limbs == 1 else 1))
+    fits = 4 * limbs * cells <= node.stream.target.binding_bytes
+    return work if fits and target.size >= least else None
+
+
+def _add_tally(target: Value, values: Value, offsets: Value | None, work: DType) -> None:
+    """Sum the values for each element of the target's storage, and add those totals to it."""
+    dtype, (keys, bound) = target.dtype, cell_numbers(target, offsets)
+    operands = [views.broadcast(x, target.shape) for x in (cast(values, work), keys)]
+    op = TALLY.op(tuple(x._layout for x in operands), _layouts.dense((bound,), work))
+    totals = apply_bounded(op, operands)
+    cells = Value(target._storage, _layouts.dense((bound,), dtype))
+    add = _plus_total(dtype, work) if is_float(dtype) else table.add
+    with stream_for([target]).lock:  # or another thread's write to other cells could be lost
+        assign(cells, evaluate(add, (cells, totals), (dtype, work), dtype))
 
 
 def scatter_fold(
@@ -99,17 +205,20 @@ def scatter_fold(
     """Fold values into the elements that a view and offsets pick, even if some pick the same one.
 
     The view and the offsets are as `gather` takes them, and `distinct` promises that no element is
-    picked twice. Otherwise the values are sorted by position and scanned, so that the order of the
-    arithmetic is fixed. A `basis` is an array and a key that together determine the offsets. With
-    one, the sort is memoized, so that a loop does it only twice.
+    picked twice. Otherwise the result must not depend on the order in which the device works. Sums
+    of 32-bit integers, and of many real values for few elements, are made by integer atomics. Other
+    values are sorted by position and scanned. A `basis` is an array and a key that together
+    determine the offsets. With one, the sort is memoized, so that a loop does it only twice.
     """
     if not target.size:
         return
     if distinct and offsets is not None:
         scatter(target, kind.combine(MathValue.of(gather(target, offsets, True)), values), offsets)
         return
-    if kind is SUM and target.dtype in (INT32, UINT32) and is_exact(values.dtype):
-        _add_atomically(target, values, offsets)
+    work = _tally_dtype(target, values) if kind is SUM else None
+    if kind is SUM and work is None and target.dtype in (INT32, UINT32) and is_exact(values.dtype):
+        words = Value(target._storage, _layouts.strided(target.shape, (0,) * target.ndim, UINT32))
+        scatter(words, values, cell_numbers(target, offsets)[0], atomic="Add")
         return
     nbytes, most = (
         target.size * max(SORT_BYTES, values.dtype.itemsize),
@@ -123,6 +232,9 @@ def scatter_fold(
             for part in sections(target.shape[axis], nbytes, most):
                 own, some, *at = (views.section(x, axis, part) for x in wholes)
                 scatter_fold(kind, own, some, at[0] if at else None, distinct)
+        return
+    if work is not None:
+        _add_tally(target, values, offsets, work)
         return
 
     def in_order() -> Sequence[Value]:

@@ -82,13 +82,20 @@ def _masks() -> Iterator[Comparison]:
     return exactly(formula, _numbered(FLOAT32, 30_011))
 
 
-def _scatter_add(dtype: DType) -> Iterator[Comparison]:
+def _scatter_add(dtype: DType, points: int = 3001) -> Iterator[Comparison]:
     def formula(x: HostArray, i: HostArray, y: HostArray) -> Results:
         numpy.add.at(x, i, y)
         return {"add.at(x, i, y)": x}
 
-    i = samples.whole(INT32, 20_011, low=0, high=50)
-    return exactly(formula, samples.whole(dtype, 50), i, samples.whole(dtype, len(i), seed=1))
+    i = samples.whole(INT32, points, low=0, high=points // 20)
+    i[::3] = 7
+    x = samples.whole(dtype, points // 20 + 1)
+    return exactly(formula, x, i, samples.whole(dtype, points, seed=1))
+
+
+def _tally(dtype: DType) -> Iterator[Comparison]:
+    """Add to more cells than a workgroup keeps, and to one of them far more often."""
+    return _scatter_add(dtype, 60_011)
 
 
 CASES = [
@@ -101,4 +108,5 @@ CASES = [
     Case("index-out-of-range", _bad_index),
     Case("mask", _masks),
     *for_dtypes("scatter-add", _scatter_add, "int32 float32"),
+    *for_dtypes("tally", _tally, "int32 int64 float32 float64"),
 ]

@@ -62,12 +62,12 @@ def tally(numbers: Value, length: int, weights: Value | None, dtype: DType) -> n
 def _bins_needed(numbers: Value, least: int) -> int:
     """Return the length of the result of `bincount`, which is no less than `least`.
 
-    The bounds of the numbers are read from the device unless they are known to lie within `least`.
+    The bounds of the numbers are read from the device unless they are known, or lie within `least`.
     """
     if is_unsigned(numbers.dtype) and numpy.iinfo(numbers.dtype).max < least:
         return least
     facts = known_facts(numbers)
-    if facts is None or facts.low < 0 or facts.high >= least:
+    if facts is None or not (facts.tight or (facts.low >= 0 and facts.high < least)):
         facts = exact_facts(numbers)
     if facts.low < 0:
         raise ValueError("'list' argument must have no negative elements")
@@ -80,9 +80,9 @@ def bincount(
 ) -> ndarray:
     """Return how often each non-negative integer occurs in `x`, or the sum of its weights.
 
-    The call waits for the device to find the largest number, unless the numbers are known to be
-    below `minlength`. Weights are added in another order than in NumPy, so the last bits may
-    differ.
+    The call waits for the device to find the largest number, unless an earlier call found it or the
+    numbers are known to be below `minlength`. Weights are added in another order than in NumPy, so
+    the last bits may differ.
 
     Inside `jit` or `vmap`, `minlength` is required and is the length of the result. A number
     outside that range raises ValueError when the result is read.
