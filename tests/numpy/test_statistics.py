@@ -114,3 +114,22 @@ def test_gradients(call):
     slope = (loss(x + step * direction, numpy) - loss(x - step * direction, numpy)) / (2 * step)
     gradient = numpy.asarray(wg.grad(loss)(wg.array(x), wg))
     assert (gradient * direction).sum() == pytest.approx(slope, 1e-6)
+
+
+@pytest.mark.native_only
+@pytest.mark.parametrize(
+    "ends", [(-1, 1), (1e5, 1e5 + 50), (1e5, 1e5 + 2), (-3e38, 3e38), (1e-33, 9e-33)], ids=str
+)
+def test_even_bins_agree_with_their_edges_with_or_without_a_search(ends):
+    edges = numpy.linspace(*ends, 51).astype("float32")
+    x = numpy.concatenate([numpy.nextafter(edges[1:-1], end) for end in (-numpy.inf, numpy.inf)])
+    x = numpy.concatenate([x, edges[1:-1], [numpy.nan, numpy.inf, -numpy.inf]], dtype="float32")
+    counts, used = wg.histogram(wg.array(x), 50, ends)
+    assert counts.tolist() == numpy.histogram(x, numpy.array(used))[0].tolist()
+
+
+def test_histogram_of_even_bins_takes_few_dispatches():
+    x = sample(20_000, "float32")
+    with counted() as work:
+        check(lambda np, x: np.histogram(x, 40), x)
+    assert work["dispatches"] <= 5

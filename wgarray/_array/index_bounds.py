@@ -6,22 +6,35 @@ import numpy
 
 from wgarray import _layouts
 from wgarray._array.convert import download
+from wgarray._codegen.scalar.value import Expr, from_bits, select
 from wgarray._core.facts import facts_of, host_facts
 from wgarray._core.node import IndexFacts, Node
 from wgarray._core.primitive import LEAF
 from wgarray._core.storage import new_storage
 from wgarray._core.trace import capturing, is_traced
 from wgarray._core.value import Value
-from wgarray._engine.apply import whole
+from wgarray._dtypes import UINT32, is_complex, is_float
+from wgarray._engine.apply import stream_for, whole
 from wgarray._primitives.assign import concatenate
-from wgarray._primitives.elementwise import MAP, is_whole
+from wgarray._primitives.elementwise import MAP, evaluate, is_whole, positions, stopped
 from wgarray._primitives.gather import GATHER
 from wgarray._primitives.reduce import MAX, MIN, reduce
 from wgarray._primitives.scalar import table
+from wgarray._primitives.scalar.function import ScalarFunction
 from wgarray._primitives.views import unsqueeze
+from wgarray._types import HostArray
 
 MAX_STEPS = 8  # the most arithmetic operations through which bounds are carried
 _LINEAR = {table.add: operator.add, table.subtract: operator.sub, table.multiply: operator.mul}
+
+
+def _opposite_first(x: Expr, row: Expr) -> Expr:
+    """Return `x`, or in row 0 the number that takes its place when the order is reversed."""
+    opposite = from_bits(x.bits() ^ 1 << x.type.width - 1, x.dtype) if is_float(x.dtype) else ~x
+    return select(row == 0, opposite, x)
+
+
+_OPPOSITE_FIRST = ScalarFunction("opposite_first", {"iuf": _opposite_first}, closed=True)
 
 
 def _derive_facts(node: Node) -> None:
@@ -81,10 +94,24 @@ def known_facts(x: Value, size: int = 0) -> IndexFacts | None:
     return IndexFacts(low, high, distinct and injective, tight and is_whole(x))
 
 
+def read_extremes(x: Value) -> HostArray:
+    """Read the least and the greatest element of `x` back from the device, in one transfer."""
+    dtype, stream = x.dtype, stream_for([x])
+    if dtype.itemsize < 4 or is_complex(dtype) or 2 * x._layout.nbytes > stream.max_bytes:
+        ends = [unsqueeze(reduce(kind, x, tuple(range(x.ndim))), [0]) for kind in (MIN, MAX)]
+        return download(concatenate(ends, 0, dtype))
+    # One reduction finds both, as the greatest of the elements and of their opposites.
+    rows = positions(_layouts.strided((2, *x.shape), (1, *[0] * x.ndim), UINT32), stream)
+    both = evaluate(_OPPOSITE_FIRST, (stopped(x), rows), (dtype, UINT32), dtype)
+    found = reduce(MAX, both, tuple(range(1, both.ndim)))
+    del rows, both  # or they would be stored
+    opposite, high = download(found)
+    return numpy.array([-opposite if is_float(dtype) else ~opposite, high])
+
+
 def exact_facts(x: Value) -> IndexFacts:
     """Return the exact bounds of `x`, which are read back from the device."""
-    ends = [unsqueeze(reduce(kind, x, tuple(range(x.ndim))), [0]) for kind in (MIN, MAX)]
-    low, high = download(concatenate(ends, 0, x.dtype)).tolist()
+    low, high = read_extremes(x).tolist()
     known = known_facts(x)
     facts = IndexFacts(low, high, known is not None and known.distinct, tight=True)
     if is_whole(x):

@@ -14,11 +14,11 @@ import numpy
 
 from wgarray._array.convert import download
 from wgarray._array.core import wrap
+from wgarray._array.index_bounds import read_extremes
 from wgarray._array.ndarray import ndarray
 from wgarray._dtypes import FLOAT64, DType, is_integer
 from wgarray._engine.apply import stream_for
 from wgarray._errors import warn
-from wgarray._numpy.manipulation import joining
 from wgarray._numpy.maths import differences
 from wgarray._numpy.sorting import searching
 from wgarray._numpy.statistics import quantiles
@@ -35,7 +35,7 @@ STONE_CANDIDATES = 100
 
 def extremes(x: ndarray) -> Ends:
     """Read the smallest and the largest element back from the device, in one transfer."""
-    low, high = download(joining.stack([x.min(), x.max()]))
+    low, high = read_extremes(x)
     return low, high
 
 

@@ -1,4 +1,4 @@
-"""Histograms. A value's bin is found by searching the edges, so it always agrees with them."""
+"""Histograms. A value's bin is found by comparing it with the edges, so it agrees with them."""
 
 from __future__ import annotations
 
@@ -15,8 +15,21 @@ from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
 from wgarray._array.value_checks import unless_any
+from wgarray._codegen.scalar.value import Expr, select, smaller
 from wgarray._core.trace import requires_grad
-from wgarray._dtypes import BOOL, FLOAT64, INT64, UINT8, DType, is_integer
+from wgarray._core.value import Value
+from wgarray._dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    UINT8,
+    UINT32,
+    DType,
+    is_float,
+    is_integer,
+)
 from wgarray._engine.apply import stream_for
 from wgarray._errors import warn
 from wgarray._numpy.arguments.aliases import AnyArray, Arrays
@@ -28,7 +41,10 @@ from wgarray._numpy.maths import differences
 from wgarray._numpy.sorting import searching
 from wgarray._numpy.statistics.bin_widths import ESTIMATORS, Ends, distance, edge_dtype, extremes
 from wgarray._numpy.statistics.bincount import tally
-from wgarray._primitives.elementwise import fill
+from wgarray._primitives import views
+from wgarray._primitives.elementwise import evaluate, fill
+from wgarray._primitives.gather import gather
+from wgarray._primitives.scalar.function import ScalarFunction
 from wgarray._primitives.search import insertion_points
 from wgarray._types import ArrayLike, HostArray
 
@@ -39,11 +55,36 @@ GridBins: TypeAlias = SupportsIndex | Sequence[SupportsIndex | ArrayLike] | AnyA
 GridRange: TypeAlias = Sequence[Range | None] | AnyArray
 
 
+# Evenly spaced bins need no search if their width is at least this many times the rounding of an
+# edge, and is within this factor of 1. Arithmetic then comes within half a bin of the answer.
+MIN_WIDTH_ULPS = 64
+MAX_WIDTH_FACTOR = 1e30
+
+
+def _nearest_edge(x: Expr, low: Expr, density: Expr, last: Expr) -> Expr:
+    """Return the number of the nearest of some evenly spaced edges, from 0 to `last`."""
+    place = (x - low) * density + 0.5
+    return smaller(select(place >= 1, smaller(place, 2.0**30), 0).to(UINT32), last)
+
+
+def _bin_beside(x: Expr, edge: Expr, number: Expr) -> Expr:
+    """Return the number of the bin on the side of an edge where `x` lies, or at least 0."""
+    if x.dtype == FLOAT32:  # a device may compare subnormal floats as zeros
+        sizes = [(y.bits() & (1 << 31) - 1).to(INT32) for y in (x, edge)]
+        x, edge = (select(y.bits() >> 31 != 0, -size, size) for y, size in zip((x, edge), sizes))
+    return number - ((x < edge) & (number != 0)).to(UINT32)
+
+
+_NEAREST_EDGE = ScalarFunction("nearest_edge", {"f": _nearest_edge}, cost=6, closed=True)
+_BIN_BESIDE = ScalarFunction("bin_beside", {"f": _bin_beside}, cost=4, closed=True)
+
+
 class _AxisBins(NamedTuple):
     """The bins along one axis of a histogram."""
 
     edges: ndarray
     ends: Ends | None = None  # the outer edges before any rounding to the dtype of `edges`
+    spacing: tuple[float, float] | None = None  # the answer of `_even_spacing`
 
     @property
     def size(self) -> int:
@@ -53,7 +94,26 @@ class _AxisBins(NamedTuple):
     def locate(self, x: ndarray) -> tuple[ndarray, ndarray]:
         """Return the uint32 number of each value's nearest bin, and whether it is in that bin."""
         low, high = self.ends or (self.edges[0], self.edges[-1])
-        return wrap(insertion_points(self.edges[1:-1], x, right=True)), (x >= low) & (x <= high)
+        return wrap(self._numbers(x)), (x >= low) & (x <= high)
+
+    def _numbers(self, x: ndarray) -> Value:
+        work = numpy.result_type(x.dtype, self.edges.dtype, FLOAT32)
+        if self.spacing is None or not x.size or not is_float(work):
+            return insertion_points(self.edges[1:-1], x, right=True)
+        arguments = (x, *self.spacing, self.size - 1)
+        nearest = evaluate(_NEAREST_EDGE, arguments, (work, work, work, UINT32), UINT32)
+        edge = gather(views.restride(self.edges, x.shape, (0,)), nearest, distinct=False)
+        return evaluate(_BIN_BESIDE, (x, edge, nearest), (work, work, UINT32), UINT32)
+
+
+def _even_spacing(edges: HostArray) -> tuple[float, float] | None:
+    """Return the first of some even edges and the bins in a unit, or None to search the edges."""
+    if not is_float(edges.dtype):
+        return None
+    low, high, info = float(edges[0]), float(edges[-1]), numpy.finfo(edges.dtype)
+    width, reach = (high - low) / (len(edges) - 1), max(-low, high, float(info.tiny))
+    least = max(MIN_WIDTH_ULPS * float(info.eps) * reach, 1 / MAX_WIDTH_FACTOR)
+    return (low, 1 / width) if least <= width <= MAX_WIDTH_FACTOR else None
 
 
 def _outer_edges(x: ndarray, given: Iterable[Any] | None) -> Ends:
@@ -132,7 +192,7 @@ def _bins(x: ndarray, bins: Any, range: Range | None, is_weighted: bool) -> _Axi
     edges = numpy.linspace(*ends, count + 1, dtype=edge_dtype(x, ends))
     if numpy.any(edges[:-1] >= edges[1:]):
         raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
-    return _AxisBins(_upload_edges(edges, x, range), ends)
+    return _AxisBins(_upload_edges(edges, x, range), ends, _even_spacing(edges))
 
 
 def _flat_sample(
@@ -218,8 +278,8 @@ def _grid_axis_bins(x: ndarray, bins: Any, range: Range | None, name: str) -> _A
         return _listed_bins(bins, x, name)
     if bins < 1:
         raise ValueError(f"`{name}` must be positive, when an integer")
-    ends = _outer_edges(x, range)
-    return _AxisBins(_upload_edges(numpy.linspace(*ends, operator.index(bins) + 1), x, range))
+    edges = numpy.linspace(*_outer_edges(x, range), operator.index(bins) + 1)
+    return _AxisBins(_upload_edges(edges, x, range), None, _even_spacing(edges))
 
 
 def _columns(sample: ArrayLike, weights: ArrayLike | None) -> list[ndarray]:
@@ -267,10 +327,10 @@ def histogramdd(
     found = _totals(columns, axes, weights, FLOAT64)
     if density:
         total = found.sum()
-        for axis, (edges, _) in enumerate(axes):
+        for axis, (edges, *_) in enumerate(axes):
             found = found / differences.diff(edges)[:, *[None] * (len(axes) - 1 - axis)]
         found = found / total
-    return found, [x[...] if x is given else x for (x, _), given in zip(axes, bins)]
+    return found, [x[...] if x is given else x for (x, *_), given in zip(axes, bins)]
 
 
 @implements(numpy.histogram2d, creates=True)
