@@ -195,3 +195,22 @@ def test_resize_refuses_to_leave_a_view_behind(either):
     del view
     x.resize(5)
     assert alias.tolist() == [0, 7, 2, 3, 0]
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "wrap", "reflect", "symmetric"])
+def test_pad_takes_one_dispatch(mode):
+    host, widths = sample((5, 9, 7), "float32"), ((4, 0), (0, 0), (2, 3))
+    x = wg.array(host)[::-1, ::2]
+    with counted() as work:
+        assert_same(wg.pad(x, widths, mode), numpy.pad(host[::-1, ::2], widths, mode))
+    assert work["dispatches"] == 1
+
+
+def test_gradient_along_all_axes_takes_one_dispatch():
+    host = sample((2, 9, 7), "float32")
+    x = wg.array(host)[:, ::-2]
+    with counted() as work:
+        found = wg.gradient(x, 2, 0.3, -1.5)
+        wg.synchronize()
+    assert work["dispatches"] == 1
+    assert_same(found, numpy.gradient(host[:, ::-2], 2, 0.3, -1.5))

@@ -1,7 +1,12 @@
-"""`pad`, which copies an array to the middle of a larger one and fills the margins axis by axis."""
+"""`pad`. Margins of zeros, or of the array's own elements, take one pass that fuses.
+
+Otherwise the array is copied to the middle of a larger one, whose margins are filled axis by axis.
+"""
 
 from __future__ import annotations
 
+import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -9,14 +14,25 @@ from typing import Any, TypeAlias
 import numpy
 
 from wgarray._array.convert import to_device
-from wgarray._array.core import Array
+from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
-from wgarray._dtypes import is_integer, is_signed
+from wgarray._codegen.scalar.value import Expr, select
+from wgarray._codegen.shader import unravel
+from wgarray._core.trace import in_progress, requires_grad
+from wgarray._core.value import Value
+from wgarray._dtypes import UINT32, is_integer, is_signed
+from wgarray._engine.apply import stream_for
 from wgarray._layouts import Shape
 from wgarray._numpy.arguments.operands import as_array
 from wgarray._numpy.creation import from_data, from_shape, ranges
 from wgarray._numpy.manipulation import shapes
+from wgarray._primitives import views
+from wgarray._primitives.bounded import spans_buffers
+from wgarray._primitives.elementwise import evaluate, iota
+from wgarray._primitives.gather import gather
+from wgarray._primitives.pad import padded
+from wgarray._primitives.scalar.function import ScalarFunction
 from wgarray._types import ArrayLike
 
 _STATISTICS: dict[str, Callable[..., Any]] = {
@@ -35,6 +51,15 @@ _KEYWORDS = {
     "linear_ramp": "end_values",
 }
 
+# For each mode that repeats elements, the source of index i in the margin before an axis of n, and
+# in the one after it. These hold until a margin is as long as the axis.
+_SOURCES: dict[str, Callable[[Expr, Expr], tuple[Expr | int, Expr]]] = {
+    "edge": lambda i, n: (0, n - 1),
+    "wrap": lambda i, n: (i + n, i - n),
+    "reflect": lambda i, n: (0 - i, n + n - 2 - i),
+    "symmetric": lambda i, n: (~i, n + n + ~i),
+}
+
 Pair: TypeAlias = Sequence[Any]  # a width or a value for the start of an axis, and one for its end
 PadWidth: TypeAlias = (
     ArrayLike | dict[int, int] | dict[int, tuple[int, int]] | dict[int, int | tuple[int, int]]
@@ -51,6 +76,8 @@ def _length_pairs(given: ArrayLike, ndim: int) -> list[Pair]:
 
 def _width_pairs(pad_width: PadWidth, ndim: int) -> list[Pair]:
     """Return `pad_width` as a pair of ints for each axis."""
+    if type(pad_width) is int and ndim and 0 <= pad_width < 1 << 32:
+        return [(pad_width, pad_width)] * ndim
     if isinstance(pad_width, dict):
         by_axis, pad_width = pad_width, numpy.zeros((ndim, 2), int)
         for axis, width in by_axis.items():
@@ -171,6 +198,47 @@ def _pad_with_function(
     return found
 
 
+@functools.cache
+def _source_offset(mode: str, rank: int) -> ScalarFunction:
+    """Return the function that gives the offset of the source of each place of a padded array.
+
+    It takes the C-order position, and then for each axis the padded length, the first margin's
+    width, the source's length and its stride.
+    """
+
+    def code(position: Expr, *numbers: Expr) -> Expr:
+        sizes, widths, lengths, strides = (numbers[kind::4] for kind in range(4))
+        terms = []
+        for at, width, n, stride in zip(unravel(position, sizes[1:]), widths, lengths, strides):
+            index = at - width
+            margin = select(at < width, *_SOURCES[mode](index, n))
+            terms.append(select(index < n, index, margin) * stride)
+        return sum(terms[1:], terms[0])
+
+    return ScalarFunction(f"pad_{mode}_{rank}", {"u": code}, cost=8 * rank, closed=True)
+
+
+def _in_one_pass(x: ndarray, widths: list[Pair], mode: str, kwargs: dict[str, Any]) -> Value | None:
+    """Return a padded array as an operation that fuses, or None if there is none for the case."""
+    shape, stream = tuple(n + sum(pair) for n, pair in zip(x.shape, widths)), stream_for([x])
+    is_large = math.prod(shape) * max(4, x.itemsize) > stream.max_bytes or spans_buffers(x)
+    if not x.size or shape == x.shape or is_large or x.flags.fnc:
+        return None
+    if mode == "constant":
+        value = kwargs.get("constant_values", 0)
+        is_zero = type(value) in (int, float) and value == 0 and math.copysign(1, value) > 0
+        return padded(x, shape, tuple(first for first, _ in widths)) if is_zero else None
+    # Slices have cheaper derivatives than a gather, and can be exported.
+    if mode not in _SOURCES or kwargs or requires_grad(x) or in_progress():
+        return None
+    if mode != "edge" and any(max(pair) >= n for n, pair in zip(x.shape, widths)):
+        return None
+    axes = zip(shape, (first for first, _ in widths), x.shape, x._layout.strides)
+    arguments = [iota(shape, stream), *(number % 2**32 for axis in axes for number in axis)]
+    offsets = evaluate(_source_offset(mode, x.ndim), arguments, (UINT32,) * len(arguments), UINT32)
+    return gather(views.restride(x, shape, (0,) * x.ndim), offsets, distinct=False)
+
+
 @implements(numpy.pad, creates=True)
 def pad(
     array: ArrayLike,
@@ -198,6 +266,8 @@ def pad(
                 raise ValueError(
                     f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'"
                 )
+    if (fused := _in_one_pass(x, widths, mode, kwargs)) is not None:
+        return wrap(fused)
     settings = _setting_per_axis(mode, kwargs, x.shape)
     found = from_shape.empty_like(
         x, order="A", shape=[size + sum(pair) for size, pair in zip(x.shape, widths)]

@@ -8,12 +8,14 @@ from typing import Any, SupportsIndex
 
 import numpy
 
+from wgarray import _layouts
 from wgarray._array.convert import convert, stream_among, to_device
 from wgarray._array.core import wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
-from wgarray._core.trace import requires_grad
-from wgarray._dtypes import FLOAT64, DType, is_bool, is_inexact, is_integer
+from wgarray._codegen.scalar.value import select
+from wgarray._core.trace import in_progress, requires_grad
+from wgarray._dtypes import FLOAT64, UINT32, DType, component, is_bool, is_inexact, is_integer
 from wgarray._engine.apply import stream_for
 from wgarray._numpy.arguments.common import NOT_GIVEN, normalize_axis_index, normalize_axis_tuple
 from wgarray._numpy.arguments.operands import beside
@@ -22,7 +24,20 @@ from wgarray._numpy.manipulation import joining, shapes
 from wgarray._numpy.maths.cumulative import cumsum
 from wgarray._numpy.sorting import searching
 from wgarray._primitives.assign import concatenate
+from wgarray._primitives.bounded import spans_buffers
+from wgarray._primitives.elementwise import evaluate, positions
+from wgarray._primitives.gather import gather
+from wgarray._primitives.scalar.function import ScalarFunction
 from wgarray._types import ArrayLike, Axes
+
+_STEP_UNLESS = ScalarFunction(
+    "step_unless", {"u": lambda i, end, step: select(i == end, 0, step)}, closed=True
+)
+_DISTANCE = ScalarFunction(
+    "neighbours_distance",
+    {"u": lambda i, last, one, two: select((i == 0) | (i == last), one, two)},
+    closed=True,
+)
 
 
 def _integers_as_floats(x: ndarray) -> ndarray:
@@ -48,6 +63,25 @@ def _gaps(f: ndarray, axis: int, spacing: Any) -> float | ndarray:
     return gaps.reshape(gaps.shape + (1,) * (f.ndim - 1 - axis))
 
 
+def _central_differences(f: ndarray, axis: int, gap: float) -> ndarray:
+    """Return the slope between each sample's neighbours, of which an end is one of its own.
+
+    The ends take the same formula as the rest, so the derivatives along all axes share one pass.
+    """
+    unit = tuple(int(other == axis) for other in range(f.ndim))
+    index = positions(_layouts.strided(f.shape, unit, UINT32), stream_for([f]))
+    last, stride = f.shape[axis] - 1, f._layout.strides[axis]
+    later, earlier = (
+        wrap(gather(f, _STEP_UNLESS(index, end, step % 2**32), distinct=False))
+        for end, step in ((last, stride), (0, -stride))
+    )
+    real = component(f.dtype)
+    distance = evaluate(
+        _DISTANCE, (index, last, gap, 2.0 * gap), (UINT32, UINT32, real, real), real
+    )
+    return (later - earlier) / wrap(distance)
+
+
 def _derivative(f: ndarray, axis: int, gaps: Any, edge_order: int, dtype: DType) -> ndarray:
     """Return the derivative along an axis of the parabola through each three neighbouring samples.
 
@@ -59,6 +93,10 @@ def _derivative(f: ndarray, axis: int, gaps: Any, edge_order: int, dtype: DType)
             "Shape of array too small to calculate a numerical gradient, "
             "at least (edge_order + 1) elements are required."
         )
+    is_plain = type(gaps) in (int, float) and edge_order == 1 and f.dtype == dtype and f.size
+    # Slices have cheaper derivatives than a gather, and can be exported.
+    if is_plain and not (requires_grad(f) or in_progress() or spans_buffers(f)):
+        return _central_differences(f, axis, gaps)
     uneven = numpy.ndim(gaps) > 0
     if uneven and not is_bool(f.dtype):  # booleans cannot be subtracted
         f = to_device(f, numpy.promote_types(f.dtype, gaps.dtype))
