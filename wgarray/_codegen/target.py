@@ -28,6 +28,8 @@ class Target(NamedTuple):
         through_fxc: Whether Direct3D's older compiler may get the shaders. It refuses some loops
             around barriers, and its time grows with the square of the code's inlined length.
         few_registers: Whether an invocation has only about 128 registers, as on Intel's GPUs.
+        cores: Roughly how many cores (NVIDIA's SMs) a GPU of the device's class has. It is only for
+            deciding how finely to divide work.
         in_parts: Whether a dispatch may run just a range of its workgroups. The planner sets this
             for a step that could take too long for one submission.
         immediate_bytes: The room for immediates (push constants). Parameters that do not fit go
@@ -49,6 +51,7 @@ class Target(NamedTuple):
     avoids: frozenset[str] = frozenset()
     through_fxc: bool = False
     few_registers: bool = False
+    cores: int = 132
     in_parts: bool = False
     immediate_bytes: int = 0
     workgroup_bytes: int = 16 << 10

@@ -27,6 +27,7 @@ from wgarray._dtypes import FLOAT64, INT64, UINT32, DType, is_float
 from wgarray._engine.probe_cases import PAIRS, Numbers, Trial, operands, trials
 from wgarray._errors import DeviceError
 from wgarray._runtime.adapters import Device, runs_on_metal
+from wgarray._runtime.cores import typical_cores
 from wgarray._runtime.interface import Runtime
 
 # What is avoided on Metal whatever a probe might say.
@@ -211,6 +212,7 @@ def describe_target(device: Device, runtime: Runtime) -> Target:
     return _arithmetic_of(device, avoids)._replace(
         through_fxc=device.backend == "D3D12",
         few_registers="intel" in device.name.lower(),
+        cores=typical_cores(device.kind, device.name, device.backend),
         immediate_bytes=device.limits["max-immediate-size"],
         workgroup_bytes=device.limits["max-compute-workgroup-storage-size"],
         max_bindings=runtime.limits.max_bindings,
