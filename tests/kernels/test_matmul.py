@@ -5,7 +5,9 @@ import pytest
 from support import DTYPES, check, counted, sample, thorough_except, tolerance, use_own_plans
 
 import wgarray as wg
+from wgarray._codegen.target import Target
 from wgarray._kernels.products import matmul
+from wgarray._runtime.cores import typical_cores
 
 
 @pytest.mark.parametrize("dtype", thorough_except(DTYPES, "int8", "float32", "float64"))
@@ -84,3 +86,32 @@ def test_other_forms(call):
 def test_real_numpy_dispatches():
     a = sample((6, 6), "int32")
     assert all(wg.is_wgarray(x) for x in (a @ wg.array(a), numpy.dot(wg.array(a), a)))
+
+
+@pytest.mark.parametrize(
+    ("device", "cores"),
+    [
+        (("discrete", "NVIDIA H100 80GB HBM3", "Vulkan"), 132),
+        (("virtual", "NVIDIA A10-24Q", "D3D12"), 132),
+        (("discrete", "AMD Radeon Pro 5500M", "Metal"), 80),
+        (("discrete", "Intel(R) Arc(tm) A770 Graphics", "Vulkan"), 32),
+        (("integrated", "Apple M2", "Metal"), 32),
+        (("integrated", "AMD Radeon 780M", "Vulkan"), 12),
+        (("integrated", "Intel(R) Iris(R) Plus Graphics", "Metal"), 12),
+    ],
+)
+def test_cores_follow_from_the_class_of_a_device(device, cores):
+    assert typical_cores(*device) == cores
+
+
+def test_a_small_gpu_splits_less():
+    def span(cores):
+        target = Target(workgroup_bytes=48 << 10, cores=cores)
+        return matmul.choose_tiling(target, numpy.dtype("f4"), 1, 512, 512, 4096, 1 << 30)[1]
+
+    assert span(132) < span(12)
+
+
+def test_bands_of_tiles_cover_the_result():
+    a, b = sample((2, 330, 9), "int32"), sample((2, 9, 70), "int32", seed=1)
+    check(lambda np, a, b: a @ b, a, b)

@@ -62,6 +62,9 @@ ENOUGH_LANES = (
     1 << 16
 )  # A thin result with this many elements fills a GPU with one invocation each.
 THIN = 2  # A result with no more rows or columns than this would leave a tile nearly empty.
+BAND = (
+    8  # Workgroups that run together take this many rows of tiles, to share factors in the cache.
+)
 
 # Each epilogue needs a shader of its own, which compiles as slowly as any product's. A smaller
 # result stays in the cache, and with a longer K an extra pass through memory adds little time.
@@ -71,11 +74,14 @@ SHORT_EPILOGUE = 24  # the greatest cost of one that is written out for a whole 
 
 # A model of a product's time, fitted to 35 float32 shapes on an H200, where its choice averaged
 # 2.5% slower than the best. It sees only shapes, so the order of summation never varies.
-# A smaller GPU gets more workgroups than it needs, which costs it little.
-CORES = 132
+# Another GPU is taken to have cores of the same speed, and memory that is as fast for each core.
+FITTED_CORES = 132
 START_DEPTH = 11  # the cost of starting and ending a tile, as an extra length of K
 SPLIT_SECONDS = 8.7e-6  # the fixed cost of summing the shares of K
 SHARE_SECONDS = 2.7e-12  # the further cost for each element of each share
+ROUNDS = range(7)  # the workgroups for each core that a split may aim at
+# Workgroups of two warps wait for memory most of the time, unless a core has a dozen of them.
+FEW_THREADS, MORE_ROUNDS = 64, (*ROUNDS, 12)
 
 _WIDE, _HALF, _LIGHT, _SMALL = TileSide(16, 2), TileSide(8, 2), TileSide(16, 1), TileSide(8, 1)
 
@@ -116,18 +122,20 @@ def choose_tiling(
     least = min(most, ceil_div(k, MAX_DEPTH))
     if min(m, n) <= THIN:
         return None, ceil_div(k, least)
-    most, options = min(most, room // (size * dtype.itemsize)), []
+    most, options, cores = min(most, room // (size * dtype.itemsize)), [], target.cores
+    share_seconds = SHARE_SECONDS * (FITTED_CORES / cores)
     for tile, (rate, waiting) in _tiles_for(target, dtype):
         rows, columns = tile.rows.length, tile.columns.length
         groups = batch * ceil_div(m, rows) * ceil_div(n, columns)
-        for rounds in range(7) if tile.shared_bytes(dtype) <= target.workgroup_bytes else ():
-            wanted = max(least, min(rounds * CORES // groups, k // MIN_DEPTH, most))
+        aims = MORE_ROUNDS if tile.threads <= FEW_THREADS else ROUNDS
+        for rounds in aims if tile.shared_bytes(dtype) <= target.workgroup_bytes else ():
+            wanted = max(least, min(rounds * cores // groups, k // MIN_DEPTH, most))
             span = ceil_div(ceil_div(k, wanted), tile.depth) * tile.depth
             splits = ceil_div(k, span)
             work = (
-                (span + START_DEPTH) * rows * columns * (ceil_div(groups * splits, CORES) + waiting)
+                (span + START_DEPTH) * rows * columns * (ceil_div(groups * splits, cores) + waiting)
             )
-            summing = (splits > 1) * (SPLIT_SECONDS + splits * size * SHARE_SECONDS)
+            summing = (splits > 1) * (SPLIT_SECONDS + splits * size * share_seconds)
             options.append((work / rate + summing, tile, span))
     return min(options)[1:]
 
@@ -224,12 +232,17 @@ class _Assignment:
         start, stop: The ends of its share of K.
     """
 
-    def __init__(self, shader: Shader, factors: _Factors, number: Expr) -> None:
+    def __init__(self, shader: Shader, factors: _Factors, number: Expr, band: int = 1) -> None:
+        """Find the work with a number. The numbers run down each column of `band` rows in turn."""
         parameter = shader.parameter
         number = smaller(number, parameter("count") - 1)
-        self.layer, self.row, self.column = unravel(
-            number, [parameter("down"), parameter("across")]
-        )
+        down, across = parameter("down"), parameter("across")
+        self.layer, self.row, self.column = unravel(number, [down, across])
+        if band > 1:
+            top = self.row & ~(band - 1)
+            place = (self.row - top) * across + self.column
+            self.column, row = unravel(place, [smaller(down - top, band)])
+            self.row = top + row
         split, matrix = unravel(self.layer, [parameter("matrices")])
         self.readers = [MatrixAccessor(shader, access, matrix) for access in factors]
         self.start = split * parameter("span")
@@ -240,7 +253,7 @@ def _tiled_kernel(
     shader: Shader, tile: Tile, factors: _Factors, output: _Output, derivatives: Derivatives
 ) -> None:
     """Compute one tile of the result in each workgroup."""
-    work, sides = _Assignment(shader, factors, shader.group), (tile.rows, tile.columns)
+    work, sides = _Assignment(shader, factors, shader.group, BAND), (tile.rows, tile.columns)
     kind, start, stop = work.readers[0].kind, work.start, work.stop
     corner = work.row * tile.rows.length, work.column * tile.columns.length
     counts = shader.parameter("m"), shader.parameter("n")

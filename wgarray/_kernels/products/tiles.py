@@ -82,10 +82,11 @@ class Tile(NamedTuple):
         """Return an invocation's number along the rows, and its number along the columns.
 
         Thirty-two neighbouring lanes, a warp, cover 4 x 8 coordinates, and so share most reads.
+        Each four cover 2 x 2, which lets NVIDIA's GPUs give 16 lanes their quads at once, not 8.
         """
         wide = self.columns.lanes // 8
-        y = (lane >> 3) & 3 | (lane >> 4 + wide.bit_length()) << 2
-        return y, lane & 7 | ((lane >> 5) & wide - 1) << 3
+        y = lane & 1 | (lane >> 3) & 2 | (lane >> 4 + wide.bit_length()) << 2
+        return y, (lane >> 1) & 7 | ((lane >> 5) & wide - 1) << 3
 
 
 class SharedPanel:
