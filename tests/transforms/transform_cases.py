@@ -14,6 +14,11 @@ def overwrite(np, x):
     return y * x
 
 
+def gate(np, x):
+    state = x[:2, None, :2] * np.linspace(1, 2, 1024)[:, None] + x[2, 0]
+    return np.tensordot(x.reshape(3, 2, 2), state, ([1, 2], [2, 0]))[:, ::300]
+
+
 def overlapping_update(np, x):
     x[1:] *= x[:-1]
     x.T[0] += x[0, :3]
@@ -137,6 +142,7 @@ REAL = {
     "thin products": lambda np, x: (x @ x.T) @ x[:, 0] + x[0] @ x[1],
     "products": lambda np, x: wide(np, x) @ np.stack([wide(np, x), sample((6, 4))]).mT,
     "weights": lambda np, x: wide(np, x) @ sample((4, 5)),
+    "small matrix": gate,
     "einsum": lambda np, x: np.einsum("ij,kj,ii->k", x, x, x[:, :3]),
     "gathers": lambda np, x: x[[0, 2, 0, 0]] * x[np.array([[1], [1]]) * 1, [3, 0, 3, 3]].sum(0),
     "dispatch": lambda np, x: numpy.linalg.norm(numpy.vstack([x, numpy.exp(x)]), axis=0),
@@ -169,6 +175,7 @@ COMPLEX = {
     "arithmetic": lambda np, z: z * z.conj() / (z + 3) + z.real * z[::-1] + abs(z) * np.sign(z),
     "products": lambda np, z: (wide(np, z) @ wide(np, z).T) * z.prod(),
     "fft": lambda np, z: np.fft.ifft(np.fft.fft(z) * z, 7) + np.correlate(z[0], z[1], "full"),
+    "small matrix": gate,
     "cholesky": REAL["cholesky"],
     "solve": REAL["solve"],
     "least squares": REAL["least squares"],

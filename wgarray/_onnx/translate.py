@@ -1,5 +1,6 @@
 """Translation of a captured graph, with a rule for each primitive and each higher-order op."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,7 +24,7 @@ from wgarray._primitives.checks import AFTER, CHECK, WRAP
 from wgarray._primitives.convolution import CONVOLUTION
 from wgarray._primitives.elementwise import CAST, FILL, MAP, POSITIONS, STOP
 from wgarray._primitives.gather import GATHER, SCATTER
-from wgarray._primitives.matmul import MATMUL
+from wgarray._primitives.matmul import MATMUL, SMALL_MATRIX
 from wgarray._primitives.pad import PAD
 from wgarray._primitives.pooling import POOL
 from wgarray._primitives.reduce import REDUCE
@@ -127,6 +128,20 @@ def _matmul(op: Op, equation: Equation, *operands: View) -> Tensor:
     return structural.computed(found) if op.params.result else found
 
 
+def _small_matrix(op: Op, equation: Equation, matrix: View, tensor: View) -> Tensor:
+    shape, k = op.result.shape, matrix.whole().shape[1]
+    before, after = math.prod(shape[: op.params.start]), math.prod(shape[op.params.start + 1 :])
+    if after == 1:
+        rows = tensors.reshape(tensor.whole(), (before, k))
+        found = reductions.matmul(rows, tensors.transpose(matrix.whole(), (1, 0)))
+    else:
+        found = reductions.matmul(
+            matrix.whole(), tensors.reshape(tensor.whole(), (before, k, after))
+        )
+    found = tensors.reshape(found, shape)
+    return structural.computed(found) if op.params.derivatives.result else found
+
+
 def _convolution(op: Op, equation: Equation, a: View, b: View) -> Tensor:
     role, axes, derivatives = op.params
     found = windows.convolution(role, axes, a.whole(), b.whole(), op.result.shape)
@@ -193,6 +208,7 @@ PRIMITIVE_RULES: dict[Primitive, Callable[..., Tensor]] = {
         x.whole(), op.params[0].descending, op.params[1], op.result.dtype
     ),
     MATMUL: _matmul,
+    SMALL_MATRIX: _small_matrix,
     CONVOLUTION: _convolution,
     POOL: lambda op, _, *xs: windows.pool(op.params[0], op.params[1], *map(View.whole, xs)),
     quantized.QUANTIZED: _quantized,

@@ -10,14 +10,13 @@ from wgarray._core.primitive import Lowering, Op, OpSpec, Read, Tangents, VjpCal
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, FLOAT16, FLOAT32, UINT32
 from wgarray._kernels.products.absent_terms import ORDINARY, Derivatives
-from wgarray._kernels.reduce import Reducer, reduction_steps
+from wgarray._kernels.products.sliding import Correlation, sliding_steps
+from wgarray._kernels.reduce import reduction_steps
 from wgarray._layouts import CACHE_SIZE, Layout
 from wgarray._primitives import views
 from wgarray._primitives.bounded import apply_bounded
 from wgarray._primitives.elementwise import (
-    MathValue,
     cast,
-    conjugated_derivative,
     converted,
     copy,
     encode,
@@ -25,15 +24,17 @@ from wgarray._primitives.elementwise import (
 )
 from wgarray._primitives.matmul import (
     BilinearPrimitive,
+    conjugated_factors,
     needs_structure,
     product_for,
     tangent_pairs,
+    terms_for,
 )
-from wgarray._primitives.reduce import DERIVATIVE_SUM, SUM
 from wgarray._primitives.scalar import chain_rule, table
 
-# With up to this many taps, a workgroup sums 64 neighbouring outputs in one pass. With more taps it
-# sums one output, so that a long sum is split into a 64th as many partial sums.
+# What the sliding kernel declines is a reduction. With up to this many taps, a workgroup then sums
+# 64 neighbouring outputs in one pass. With more taps it sums one output, so that a long sum is
+# split into a 64th as many partial sums.
 SHORT_TAPS = 1024
 
 
@@ -67,6 +68,11 @@ class _Correlate(BilinearPrimitive[CorrelateParams]):
     def lower(self, op: Op[CorrelateParams], lowering: Lowering, result: Block) -> list[Step]:
         body, dtype = lowering.body, op.result.dtype
         (signal,), (tap, position) = lowering.places, lowering.fused
+        derivatives, samples = op.params.derivatives, op.operands[0].shape[-1]
+        terms = terms_for(derivatives, dtype)
+        correlation = Correlation(body, tap, signal, samples, op.params.shift, terms)
+        if steps := sliding_steps(lowering.target, correlation, result):
+            return steps
         shift, length, zero = (body.scalar(lowering.scalars + i, UINT32) for i in range(3))
         index = body.apply(
             table.add, UINT32, position, shift
@@ -74,24 +80,20 @@ class _Correlate(BilinearPrimitive[CorrelateParams]):
         inside = body.apply(table.less, BOOL, index, length)
         sample = body.load(signal, body.apply(table.where, UINT32, inside, index, zero))
         # Padding with zeros instead would turn an infinite tap into NaN.
-        derivatives, outside, kind = op.params.derivatives, body.cast(zero, dtype), SUM
+        outside = body.cast(zero, dtype)
         if derivatives.result:
-            outside, kind = body.apply(chain_rule.seed, dtype, outside), DERIVATIVE_SUM
+            outside = body.apply(chain_rule.seed, dtype, outside)
         pair = (tap, sample) if derivatives.right else (sample, tap)
         product = body.apply(product_for(derivatives), dtype, *pair)
         term = body.apply(table.where, dtype, inside, product, outside)
         adjacent = op.loop[-2] if op.loop[-1] <= SHORT_TAPS else 1
-        reducer = Reducer(kind.combine, kind.identity(dtype))
-        return reduction_steps(body, term, (len(op.loop) - 1,), adjacent, reducer, result)
+        return reduction_steps(body, term, (len(op.loop) - 1,), adjacent, terms.total, result)
 
     def vjp(
         self, call: VjpCall[CorrelateParams, list[Value | None]], cotangent: Value
     ) -> list[Value | None]:
         _, shift, (left, right, _) = call.op.params
-        signal, taps = (
-            x and (conjugated_derivative(x) if flag else table.conjugate(MathValue.of(x)))
-            for x, flag in zip(call.residuals, (left, right))
-        )
+        signal, taps = conjugated_factors(call.residuals, call.op.params.derivatives)
         n, m = (x.shape[-1] for x in call.op.operands)
         by_signal, by_taps = map(needs_structure, call.sources)
         cotangent = converted(cotangent, call.op.result.dtype)

@@ -1,9 +1,10 @@
-"""Batched matrix products."""
+"""Batched matrix products, and those of one small matrix with many vectors."""
 
 import math
 from collections.abc import Sequence
 from functools import lru_cache
 from functools import reduce as fold
+from typing import NamedTuple
 
 from wgarray import _layouts
 from wgarray._codegen.step import Block, Place, Step
@@ -26,6 +27,8 @@ from wgarray._kernels.products.absent_terms import ORDINARY, Derivatives
 from wgarray._kernels.products.matmul import product_steps
 from wgarray._kernels.products.operands import Factor, accumulator
 from wgarray._kernels.products.product import Product
+from wgarray._kernels.products.small_matrix import SmallMatrixStep, Vectors
+from wgarray._kernels.products.terms import Terms
 from wgarray._kernels.reduce import Reducer
 from wgarray._layouts import CACHE_SIZE, Layout, Shape
 from wgarray._primitives import views
@@ -36,6 +39,7 @@ from wgarray._primitives.elementwise import (
     MathValue,
     Signature,
     cast,
+    conjugated_derivative,
     converted,
     copy,
     fill,
@@ -56,6 +60,8 @@ from wgarray._primitives.scalar import chain_rule, table
 from wgarray._primitives.scalar.function import ScalarFunction
 
 TINY_MATRIX = 16  # a result with no more elements than this would leave a tile nearly empty
+# A matrix with no more rows or columns than this is small, if it meets at least this many vectors.
+SMALL_SIDE, MANY_VECTORS = 8, 1024
 TOTAL = Reducer(table.add, 0)  # how a kernel adds up partial sums
 _DERIVATIVE_TOTAL = Reducer(chain_rule.add, -0.0)
 
@@ -69,6 +75,23 @@ def product_for(derivatives: Derivatives) -> ScalarFunction:
     """Return the function that gives a term of a product. It takes any derivative first."""
     products = table.multiply, chain_rule.by_slope, chain_rule.by_derivative
     return products[derivatives.left + derivatives.right]
+
+
+def terms_for(derivatives: Derivatives, dtype: DType) -> Terms:
+    """Return how a kernel that adds one term at a time is to do so."""
+    kind = DERIVATIVE_SUM if derivatives.result else SUM
+    product = None if derivatives == ORDINARY else product_for(derivatives)
+    return Terms(dtype, Reducer(kind.combine, kind.identity(dtype)), product, derivatives.right)
+
+
+def conjugated_factors(
+    factors: Sequence[Value | None], derivatives: Derivatives
+) -> list[Value | None]:
+    """Return the conjugates of those of a product's two factors that are given."""
+    return [
+        x and (conjugated_derivative(x) if flag else table.conjugate(MathValue.of(x)))
+        for x, flag in zip(factors, derivatives)
+    ]
 
 
 def needs_structure(source: VjpOperand | None) -> bool:
@@ -160,7 +183,139 @@ class _Matmul(BilinearPrimitive[Derivatives]):
         return _product(a, b, op.params)
 
 
-MATMUL = _Matmul()
+class SmallMatrixParams(NamedTuple):
+    """The parameters of a product with a small matrix."""
+
+    start: int  # the first of the tensor's axes that are summed over
+    stop: int  # the axis after the last of them
+    derivatives: Derivatives = ORDINARY
+
+
+class _SmallMatrix(BilinearPrimitive[SmallMatrixParams]):
+    """Multiplies each vector in a tensor by one matrix, with no reshaped copy.
+
+    Its operands are the matrix (M, K) and the tensor, in which a vector spans some neighbouring
+    axes. The result has one axis of length M in their place. All three have one dtype.
+    """
+
+    is_resizable = True
+
+    def abstract_eval(self, operands: tuple[Layout, ...], params: SmallMatrixParams) -> OpSpec:
+        (m, k), shape = operands[0].shape, operands[1].shape
+        result = _layouts.dense(
+            (*shape[: params.start], m, *shape[params.stop :]), operands[0].dtype
+        )
+        reads = Read(0, (), fuse=False), Read(1, (), fuse=False)
+        return OpSpec(result, (), reads, products=result.size * k)
+
+    def describe(self, op: Op[SmallMatrixParams]) -> str:
+        return "matmul"
+
+    def lower(self, op: Op[SmallMatrixParams], lowering: Lowering, result: Block) -> list[Step]:
+        (a, b), (matrix, tensor), (start, stop, derivatives) = (
+            op.operands,
+            lowering.places,
+            op.params,
+        )
+        vectors, terms = Vectors(b.shape, b.strides, start, stop), terms_for(derivatives, a.dtype)
+        matrix, place = matrix._replace(strides=a.strides), Place(result, a.dtype, (1,))
+        return [SmallMatrixStep(matrix, a.shape[0], tensor, vectors, terms, place)]
+
+    def vjp(
+        self, call: VjpCall[SmallMatrixParams, list[Value | None]], cotangent: Value
+    ) -> list[Value | None]:
+        start, stop, derivatives = call.op.params
+        matrix, tensor = conjugated_factors(call.residuals, derivatives)
+        by_matrix, by_tensor = map(needs_structure, call.sources)
+        cotangent, found = (
+            converted(cotangent, call.op.result.dtype),
+            list[Value | None]([None] * 2),
+        )
+        if tensor:
+            left, right = _as_columns(cotangent, start, start + 1), _as_columns(tensor, start, stop)
+            flags = Derivatives(True, derivatives.right, by_matrix)
+            found[0] = _any_product(left, views.swap_last(right), flags)
+        if matrix:
+            params = SmallMatrixParams(
+                start, start + 1, Derivatives(derivatives.left, True, by_tensor)
+            )
+            moved = _by_small_matrix(views.swap_last(matrix), cotangent, params)
+            found[1] = views.reshape(moved, call.op.operands[1].shape)
+        return found
+
+    def jvp(
+        self,
+        op: Op[SmallMatrixParams],
+        operands: Sequence[Value],
+        scalars: bytes,
+        result: Value,
+        tangents: Tangents,
+    ) -> Value | None:
+        terms = tangent_pairs(operands, tangents, op.params.derivatives)
+        return total(
+            [_by_small_matrix(a, b, op.params._replace(derivatives=x)) for a, b, x in terms]
+        )
+
+    def batch(self, op: Op[SmallMatrixParams], operands: Sequence[Value], scalars: bytes) -> Value:
+        (matrix, tensor), (start, stop, derivatives) = operands, op.params
+        size, m, k = matrix.shape
+        if not matrix._layout.strides[0] and is_small_matrix(m, k, tensor):
+            params = SmallMatrixParams(start + 1, stop + 1, derivatives)
+            return _by_small_matrix(views.permute(matrix, (1, 2)), tensor, params)
+        found = _any_product(matrix, _as_columns(tensor, start + 1, stop + 1, 1), derivatives)
+        shape = op.result.shape
+        found = views.reshape(found, (size, shape[start], *shape[:start], *shape[start + 1 :]))
+        return views.permute(found, (0, *range(2, start + 2), 1, *range(start + 2, found.ndim)))
+
+
+MATMUL, SMALL_MATRIX = _Matmul(), _SmallMatrix()
+
+
+def _as_columns(x: Value, start: int, stop: int, kept: int = 0) -> Value:
+    """Return matrices whose columns span the axes from `start` to `stop`, after `kept` others."""
+    order = [*range(kept), *range(start, stop), *range(kept, start), *range(stop, x.ndim)]
+    batch, k = x.shape[:kept], math.prod(x.shape[start:stop])
+    return views.reshape(views.permute(x, order), (*batch, k, x.size // (k * math.prod(batch))))
+
+
+def _any_product(a: Value, b: Value, derivatives: Derivatives) -> Value:
+    """Multiply as `matmul` does, even if the factors are complex derivatives."""
+    if is_complex(a.dtype) and derivatives != ORDINARY:
+        return _reduced_products(a, b, a.dtype, derivatives)
+    return matmul(a, b, derivatives)
+
+
+def _by_small_matrix(matrix: Value, tensor: Value, params: SmallMatrixParams) -> Value:
+    """Apply `SMALL_MATRIX`, after copying a tensor that it could not read well."""
+    if not _is_readable(tensor._layout, params.start, params.stop):
+        tensor = copy(tensor)
+    return apply_bounded(
+        SMALL_MATRIX.op((matrix._layout, tensor._layout), params), (matrix, tensor)
+    )
+
+
+@lru_cache(CACHE_SIZE)
+def _is_readable(tensor: Layout, start: int, stop: int) -> bool:
+    return Vectors(tensor.shape, tensor.strides, start, stop).is_readable()
+
+
+def is_small_matrix(m: int, k: int, tensor: Value) -> bool:
+    """Return whether `small_product` suits a matrix (M, K) and a tensor of vectors of length K."""
+    if not (1 < m <= SMALL_SIDE and 1 < k <= SMALL_SIDE):
+        return False
+    count, width = tensor.size // k, tensor.dtype.itemsize
+    is_fit = count * max(m, k) * width <= stream_for([tensor]).max_bytes
+    return count >= MANY_VECTORS and width >= 4 and is_fit and not spans_buffers(tensor)
+
+
+def small_product(
+    matrix: Value, tensor: Value, start: int, stop: int, derivatives: Derivatives = ORDINARY
+) -> Value:
+    """Multiply by a matrix each of a tensor's vectors, which span the axes from `start` to `stop`.
+
+    The result has one axis in their place.
+    """
+    return _by_small_matrix(matrix, tensor, SmallMatrixParams(start, stop, derivatives))
 
 
 def matmul(a: Value, b: Value, derivatives: Derivatives = ORDINARY) -> Value:
@@ -179,6 +334,10 @@ def wide_matmul(a: Value, b: Value, derivatives: Derivatives = ORDINARY) -> Valu
     if is_thin and (is_fit or (terms <= MAX_ELEMENTS and (spans_buffers(a) or spans_buffers(b)))):
         # A thin product is limited by memory, and as a reduction it fuses with its operands.
         return _reduced_products(a, b, wide, derivatives)
+    if b.ndim == 2 and is_small_matrix(shape[-1], b.shape[0], a):
+        return small_product(views.swap_last(b), a, a.ndim - 1, a.ndim, derivatives.swapped())
+    if a.ndim == 2 and is_small_matrix(shape[-2], a.shape[1], b):
+        return small_product(a, b, b.ndim - 2, b.ndim - 1, derivatives)
     if is_complex(dtype):
         assert derivatives == ORDINARY  # rules see only the four real products
         return _complex_matmul(a, b, shape)

@@ -69,6 +69,27 @@ def _epilogues(dtype: DType) -> Iterator[Comparison]:
         yield from exactly(formula, *(samples.whole(dtype, *x, low=1) for x in shapes))
 
 
+def _gates(gate: HostArray, state: HostArray) -> Results:
+    for qubits in (3, 9), (12, 0):
+        state = numpy.moveaxis(numpy.tensordot(gate, state, ((2, 3), qubits)), (0, 1), qubits)
+    return {
+        "gates": state,
+        "rows @ matrix + row": state.reshape(-1, 2) @ gate[0, 0] + gate[1, 1, 0],
+    }
+
+
+def _small_matrices(dtype: DType) -> Iterator[Comparison]:
+    return exactly(_gates, samples.whole(dtype, 2, 2, 2, 2, low=1), samples.whole(dtype, *[2] * 13))
+
+
+def _slides(dtype: DType) -> Iterator[Comparison]:
+    """Convolve with several chunks of taps, and with too few results for the sliding kernel."""
+    x, taps = samples.whole(dtype, 2503, low=1), samples.whole(dtype, 301, low=1, seed=1)
+    yield from exactly(lambda x, taps: {"convolve": numpy.convolve(x, taps)}, x, taps)
+    if dtype == "float32":
+        yield from exactly(lambda x, taps: {"few": numpy.correlate(x[:320], taps)}, x, taps)
+
+
 CASES = [
     *(
         case
@@ -77,4 +98,6 @@ CASES = [
     ),
     *for_dtypes("matmul-ranges", _wide_ranges, "float64"),
     *for_dtypes("matmul-epilogue", _epilogues, "float32"),
+    *for_dtypes("matmul-small-matrix", _small_matrices, "float32 complex128"),
+    *for_dtypes("convolve", _slides, "float32 float64 complex64"),
 ]

@@ -50,16 +50,10 @@ def _scans(dtype: DType) -> Iterator[Comparison]:
     yield from exactly(lambda x: {"x.cumsum(0)": x.cumsum(0)}, samples.whole(dtype, 301, 70))
 
 
-def _correlate() -> Iterator[Comparison]:
-    x, taps = samples.whole(FLOAT32, 5003), samples.whole(FLOAT32, 37)
-    return exactly(lambda x, taps: {"convolve": numpy.convolve(x, taps) + 0}, x, taps)
-
-
 CASES = [
     *for_dtypes("sum", _sums, "float32 float64 int64"),
     *for_dtypes("extremes", _extremes, "float32 float64"),
     Case("sum-bool", _truth),
     *for_dtypes("rows", _rows, "float32 float64"),
     *for_dtypes("cumsum", _scans, "float32 float64"),
-    Case("convolve", _correlate),
 ]

@@ -21,7 +21,7 @@ from wgarray._codegen.body import (
     make_template,
 )
 from wgarray._codegen.scalar.tracing import when
-from wgarray._codegen.scalar.value import Expr
+from wgarray._codegen.scalar.value import Expr, Scalar
 from wgarray._codegen.shader import Shader, per_word
 from wgarray._codegen.step import Binder, Block, Place, Step, Word
 from wgarray._codegen.target import Target
@@ -82,7 +82,7 @@ class EpiloguePoint(NamedTuple):
 
     where: list[Expr]  # its coordinates, which are in range even if it is not valid
     valid: Expr
-    value: Expr
+    value: Scalar
 
 
 class BoundEpilogue(NamedTuple):
@@ -187,6 +187,11 @@ class EpilogueStep(Step):
     def donors(self, output: Block) -> list[Block]:
         donors = self.epilogue.loop.donors(output) if self.epilogue else []
         return [block for block in donors if block not in self.operands]
+
+    def bind_output(self, binder: Binder) -> BoundEpilogue | int:
+        """Bind the epilogue, or else the result, and return it or the number of its buffer."""
+        block, dtype, *_ = self.result
+        return self.epilogue.bind(binder) if self.epilogue else binder.bind(block, dtype, "write")
 
     def gains_by(self, epilogue: Epilogue, target: Target) -> bool:
         """Return whether the kernel can run an epilogue, and saves enough for a new shader."""

@@ -8,7 +8,7 @@ from wgarray._codegen.body import Body
 from wgarray._codegen.direct_step import cached_source
 from wgarray._codegen.scalar.tracing import Var, counting, when
 from wgarray._codegen.scalar.value import smaller, u32
-from wgarray._codegen.shader import THREADS, Shader, as_real
+from wgarray._codegen.shader import THREADS, Shader
 from wgarray._codegen.step import Binder, Block, Launch, Place, Step, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._dtypes import DType
@@ -30,7 +30,7 @@ def summing_steps(
     dtype: DType,
 ) -> list[Step]:
     """Return the steps that add `splits` arrays of `size` elements, which lie one after another."""
-    is_native = target.slowdown(dtype) == 1
+    is_native = target.slowdown(dtype) == 1 and dtype.itemsize >= 4
     if splits <= FEW_SHARES and size >= MANY_ELEMENTS and is_native:
         return [_ShareSumStep(shares, splits, size, total, Place(result, dtype, (1,)))]
     body = Body((splits, size))
@@ -49,9 +49,8 @@ class _ShareSumStep(EpilogueStep):
         self.splits, self.size, self.total = splits, size, total
 
     def launch(self, binder: Binder) -> Launch:
-        block, dtype, *_ = self.result
-        binder.bind(self.operands[0], dtype)
-        output = self.epilogue.bind(binder) if self.epilogue else binder.bind(block, dtype, "write")
+        binder.bind(self.operands[0], self.result.dtype)
+        output = self.bind_output(binder)
         binder.set(splits=self.splits, count=self.size)
         source = cached_source(binder.target, binder.buffers(), _sum_kernel, (self.total, output))
         return binder.launch(source, ceil_div(self.size, THREADS * POINTS))
@@ -65,11 +64,11 @@ def _sum_kernel(shader: Shader, total: Reducer, output: BoundEpilogue | int) -> 
     first = shader.group * (THREADS * POINTS) + lane
     wanted = [first + k * step for k in range(POINTS)]
     indices = [smaller(index, count - 1) for index in wanted]
-    sums = [Var(shader.load_real(0, index)) for index in indices]
+    sums = [Var(shader.load(0, index)) for index in indices]
     with counting(u32(1), shader.parameter("splits")) as split:
         start = split * count
-        for so_far, x in zip(sums, [shader.load_real(0, start + index) for index in indices]):
-            so_far.set(as_real(total.combine.emit([so_far.get(), x], dtype, dtype)))
+        for so_far, x in zip(sums, [shader.load(0, start + index) for index in indices]):
+            so_far.set(total.combine.emit([so_far.get(), x], dtype, dtype))
     if isinstance(output, BoundEpilogue):
         where = [output.locate(shader, 0, index) for index in indices]
         valid = [index < count for index in wanted]

@@ -34,6 +34,7 @@ from wgarray._numpy.creation import from_data
 from wgarray._numpy.linalg import einsum_subscripts
 from wgarray._numpy.linalg.einsum_subscripts import LETTERS, Labels
 from wgarray._numpy.linalg.placement import placed_matmul
+from wgarray._numpy.linalg.products import contraction
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import MathValue, cast, copy
 from wgarray._primitives.reduce import SUM, reduce
@@ -129,7 +130,11 @@ def _contracted(a: _Labelled, b: _Labelled, wanted: set[int], sizes: dict[int, i
         return views.reshape(moved, moved.shape[: len(batch)] + shape)
 
     labels = (*batch, *rows, *columns)
-    found = placed_matmul(matrices(a, rows, inner), matrices(b, inner, columns))
+    if batch:
+        found = placed_matmul(matrices(a, rows, inner), matrices(b, inner, columns))
+    else:
+        left, right = a.seen_as(rows + inner), b.seen_as(inner + columns)
+        found = contraction(left, right, len(inner), left.dtype)
     return _Labelled(views.reshape(found, tuple(sizes[k] for k in labels)), labels)
 
 

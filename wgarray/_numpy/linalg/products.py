@@ -18,6 +18,7 @@ from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
 from wgarray._core.value import Value
+from wgarray._dtypes import DType
 from wgarray._layouts import CACHE_SIZE, Shape
 from wgarray._names import Function, NonBinding
 from wgarray._numpy.arguments.aliases import AnyArray, Arrays
@@ -30,7 +31,7 @@ from wgarray._numpy.manipulation import joining, shapes
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, copy
 from wgarray._primitives.linalg import lu
-from wgarray._primitives.matmul import vector_product
+from wgarray._primitives.matmul import is_small_matrix, small_product, vector_product
 from wgarray._types import ArrayLike, HostArray, ShapeLike
 
 
@@ -46,6 +47,23 @@ def _product(a: Value, b: Value) -> Value:
     )
     *batch, m, n = found.shape
     return views.reshape(found, (*batch, *[m] * (not is_row), *[n] * (not is_column)))
+
+
+def contraction(a: Value, b: Value, count: int, dtype: DType) -> Value:
+    """Return the sums of products over the last `count` axes of `a` and the first of `b`.
+
+    The result lies in C order, but its axes may have been merged.
+    """
+    first = a.ndim - count
+    m, k, n = map(math.prod, (a.shape[:first], b.shape[:count], b.shape[count:]))
+    if b.dtype == dtype and is_small_matrix(m, k, b):
+        return small_product(cast(views.reshape(a, (m, k)), dtype), b, 0, count)
+    if a.dtype == dtype and is_small_matrix(n, k, a):
+        matrix = views.swap_last(cast(views.reshape(b, (k, n)), dtype))
+        return small_product(matrix, a, first, a.ndim)
+    return placed_matmul(
+        cast(views.reshape(a, (m, k)), dtype), cast(views.reshape(b, (k, n)), dtype)
+    )
 
 
 def _inner_axis(b: Value) -> int:
@@ -281,32 +299,24 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: SupportsIndex | Sequence[ShapeLi
     if not numpy.iterable(axes):
         axes = range(-operator.index(axes), 0), range(operator.index(axes))
     ours, theirs = (normalize_axis_tuple(given, x.ndim) for given, x in zip(axes, (a, b)))
-    (first, left), (second, right), shape = _plan_tensordot(a.shape, b.shape, ours, theirs)
+    first, second, shape = _plan_tensordot(a.shape, b.shape, ours, theirs)
     dtype = numpy.promote_types(a.dtype, b.dtype)
-    found = placed_matmul(
-        cast(views.reshape(views.permute(a, first), left), dtype),
-        cast(views.reshape(views.permute(b, second), right), dtype),
-    )
-    return wrap(views.reshape(found, shape))
+    x, y = views.permute(a, first), views.permute(b, second)
+    return wrap(views.reshape(contraction(x, y, len(ours), dtype), shape))
 
 
 @lru_cache(CACHE_SIZE)
-def _plan_tensordot(
-    a: Shape, b: Shape, ours: Shape, theirs: Shape
-) -> tuple[tuple[Shape, Shape], tuple[Shape, Shape], Shape]:
+def _plan_tensordot(a: Shape, b: Shape, ours: Shape, theirs: Shape) -> tuple[Shape, Shape, Shape]:
     """Plan `tensordot` as one matrix product, given the operands' shapes and their summed axes.
 
-    For each operand, return the order to put its axes in and the shape of its matrix. The third
-    item is the shape of the result.
+    Return the order to put each operand's axes in, and the shape of the result.
     """
     shared = [a[axis] for axis in ours]
     if shared != [b[axis] for axis in theirs]:
         raise ValueError("shape-mismatch for sum")
     rows = {axis: size for axis, size in enumerate(a) if axis not in ours}
     columns = {axis: size for axis, size in enumerate(b) if axis not in theirs}
-    m, k, n = map(math.prod, (rows.values(), shared, columns.values()))
-    shape = (*rows.values(), *columns.values())
-    return ((*rows, *ours), (m, k)), ((*theirs, *columns), (k, n)), shape
+    return (*rows, *ours), (*theirs, *columns), (*rows.values(), *columns.values())
 
 
 @implements(numpy.inner)
