@@ -47,7 +47,7 @@ TABLE_RATIO = 8
 # if there is one for each element. Plain atomics serve 32-bit integers, until there are CROWDED.
 MIN_TALLIED = 1 << 12
 CROWDED = 16
-TALLY_COST = 200  # roughly the instructions for each value
+TALLY_COST = 16  # counted as operations of the dtype, though an emulated one is no slower here
 SORT_BYTES = 8  # what sorting takes for each key, with its position
 
 
