@@ -103,6 +103,21 @@ def test_specialised_passes_pad_and_cut(name, tune):
     compare(name, signal(name, (19, 200)), n=512)
 
 
+@pytest.mark.slow
+def test_specialised_passes_multiply_by_the_chirp(tune):
+    tune(SPECIALISED_POINTS=5000)  # the chirp's own transform is left to the shared shaders
+    compare("rfft", signal("rfft", (2, 2059, 3)), n=2 * 1031, axis=1, norm="ortho")
+
+
+@pytest.mark.parametrize("n, dispatches", [(67, 5), (4099, 9)])
+def test_prime_lengths_multiply_inside_their_passes(n, dispatches):
+    x = wg.array(sample((2, n), "float32"))
+    with counted() as work:
+        found = numpy.array(wg.fft.fft(x))
+    assert work["dispatches"] == dispatches
+    assert not found[:, 0].imag.any()
+
+
 @pytest.mark.thorough
 def test_large_real_images():
     x = sample((3, 240, 240))

@@ -86,7 +86,7 @@ NEVER_TRANSFORMED = (
     seeded._Twister,
     seeded._Sample,
 )
-WITHOUT_OPERANDS = ("_Fill", "_Positions", "_Empty", "_Chirp")
+WITHOUT_OPERANDS = ("_Fill", "_Positions", "_Empty")
 WITH_INTEGER_RESULTS = ("_Check", "_Search")
 DIFFERENTIATED_AS_A_ROUTINE = ("_Attention",)
 WRITES = ("_Assign", "_Scatter")

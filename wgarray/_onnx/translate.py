@@ -41,7 +41,6 @@ _DRAWS = ("philox", "integers_", "pcg64")  # the prefixes of the names of random
 # What users call the primitives that are named for their algorithms.
 _NAMES = {
     "fourier": "fft",
-    "chirp": "fft",
     "elimination": "lu (solve, inv or det)",
     "householder": "qr",
     "decomposition": "a decomposition (qr, eigh or svd)",

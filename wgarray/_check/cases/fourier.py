@@ -29,6 +29,7 @@ def _transforms(
 CASES = [
     *_transforms("fft-short", numpy.fft.fft, (5, 840), "complex64 complex128"),
     *_transforms("fft-prime", numpy.fft.fft, (3, 331), "complex64"),
+    *_transforms("fft-prime-rows", numpy.fft.ifft, (600, 127), "complex64"),
     *_transforms("fft-long", numpy.fft.ifft, (3 << 16,), "complex64"),
     *_transforms("fft-rows", numpy.fft.fft, (1100, 120), "complex128"),
     *_transforms("fft-real", numpy.fft.rfft, (256, 560), "float32"),

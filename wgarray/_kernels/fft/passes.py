@@ -4,17 +4,21 @@
 data, in Stockham's arrangement, which leaves the result in order. A pass does many short transforms
 of its length, called lines. A workgroup takes a tile of adjacent lines, so it touches runs of
 addresses even when the points of one line lie far apart. `tile` has the shader.
+
+A length with a large prime factor takes Bluestein's algorithm, which is three such transforms. Its
+multiplications are done by their first and last passes.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from wgarray._codegen.shader import THREADS
-from wgarray._codegen.step import Binder, Block, Launch, Place, Step, ceil_div
+from wgarray._codegen.step import Binder, Block, Launch, Place, Step, Word, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._dtypes import COMPLEX64, DType, is_complex
-from wgarray._kernels.fft.roots import RootsStep, set_period, set_real
-from wgarray._kernels.fft.tile import MIN_RUN_BYTES, PassConfig, pass_source
-from wgarray._layouts import Shape
+from wgarray._kernels.fft.roots import ChirpStep, RootsStep, set_period, set_real
+from wgarray._kernels.fft.tile import MIN_RUN_BYTES, NO_FACTORS, PassConfig, pass_source
+from wgarray._layouts import CACHE_SIZE, Shape
 
 # The size of the largest tile. It must be a power of two, and at most 8192 points, so that the
 # radices of a line fit in two words.
@@ -26,6 +30,7 @@ MAX_RADIX = 61  # A larger prime costs more as a stage than by Bluestein's metho
 # From this many points on, a pass has a shader for its own length, with butterflies written out.
 # All smaller work shares a few shaders that read their radices at run time.
 SPECIALISED_POINTS = 1 << 17
+FEW_THREADS = 128  # the invocations of a workgroup whose tile has no more butterflies than this
 ENOUGH_GROUPS = 128  # Small work gets narrower tiles until it has this many workgroups.
 
 
@@ -40,14 +45,31 @@ class Transform(NamedTuple):
     hermitian: bool = False  # whether the input stands also for its conjugate mirror image
 
 
-def small_factors(n: int) -> list[int] | None:
+class Factors(NamedTuple):
+    """The vectors by which a transform multiplies each line, as part of Bluestein's algorithm."""
+
+    before: Place | None = None  # for the input
+    after: Place | None = None  # for the result
+    whole: int = 0  # the length of the transform that this serves
+    is_real: bool = False  # whether that has real input, and so is real at 0 and at its middle
+
+
+@lru_cache(CACHE_SIZE)
+def _small_factors(n: int) -> Shape | None:
     """Return the prime factors in rising order, or None if one is too large to be a radix."""
     found = []
     for prime in range(2, MAX_RADIX + 1):
         while n % prime == 0:
             found.append(prime)
             n //= prime
-    return found if n == 1 else None
+    return tuple(found) if n == 1 else None
+
+
+def working_length(transform: Transform, have: int) -> int:
+    """Return the length of the lines that the passes work on, for an input of `have` points."""
+    if _small_factors(transform.n) is not None:
+        return transform.n
+    return min(odd << ((have + transform.keep - 2) // odd).bit_length() for odd in (1, 3, 5))
 
 
 def _capacity(target: Target, dtype: DType) -> int:
@@ -63,7 +85,7 @@ def _pass_lengths(target: Target, dtype: DType, n: int, inner: int) -> list[int]
     lengths = [n]
     while max(lengths) > max(capacity // run, MAX_RADIX):
         lengths = [1] * (len(lengths) + 1)
-        for prime in reversed(small_factors(n) or []):
+        for prime in reversed(_small_factors(n) or ()):
             lengths[lengths.index(min(lengths))] *= prime
     return lengths
 
@@ -73,33 +95,103 @@ def _radices(length: int, most_bits: int) -> Shape:
 
     Odd ones come first, so that the middle frequency of real data meets only exact roots.
     """
-    primes = small_factors(length) or []
+    primes = _small_factors(length) or ()
     bits = primes.count(2)
     stages = ceil_div(bits, most_bits)
     return (*primes[bits:], *(1 << (bits + i) // stages for i in reversed(range(stages))))
+
+
+class _Tables(dict[int, Place]):
+    """The tables of roots that some passes share, by their lengths. Each is made on demand."""
+
+    def __init__(self, dtype: DType) -> None:
+        self.dtype = dtype
+
+    def __missing__(self, length: int) -> Place:
+        return self.setdefault(length, Place(Block(length * self.dtype.itemsize), self.dtype, (1,)))
+
+
+def _temporary(shape: Shape, dtype: DType) -> Place:
+    outer, n, inner = shape
+    return Place(Block(outer * n * inner * dtype.itemsize), dtype, (n * inner, inner, 1))
 
 
 def passes(
     target: Target, source: Place, shape: Shape, transform: Transform, dtype: DType, result: Place
 ) -> list[Step]:
     """Return the steps of a transform that computes in a complex `dtype`, into a dense `result`."""
-    (outer, _, inner), n = shape, transform.n
-    lengths = _pass_lengths(target, dtype, n, inner)
+    tables, plan = (
+        _Tables(dtype),
+        _direct if _small_factors(transform.n) is not None else _bluestein,
+    )
+    steps = plan(target, source, shape, transform, tables, result)
+    return [*(RootsStep(x.block, dtype, length) for length, x in tables.items()), *steps]
+
+
+def _direct(
+    target: Target,
+    source: Place,
+    shape: Shape,
+    transform: Transform,
+    tables: _Tables,
+    result: Place,
+    factors: Factors | None = None,
+) -> list[Step]:
+    """Return the passes for a length with only small prime factors."""
+    (outer, _, inner), n, dtype = shape, transform.n, tables.dtype
+    lengths, paired = _pass_lengths(target, dtype, n, inner), False
     halves = not is_complex(source.dtype) and not transform.real and transform.keep <= n // 2 + 1
-    if (halves or transform.hermitian) and n % 2 == 0 and outer * n * inner >= SPECIALISED_POINTS:
+    is_real = (halves or transform.hermitian) and factors is None
+    if is_real and n % 2 == 0 and outer * n * inner >= SPECIALISED_POINTS:
         halved = _pass_lengths(target, dtype, n // 2, inner)
-        lengths = halved if len(halved) == 1 else lengths
-    tables = {length: Block(length * dtype.itemsize) for length in lengths}
-    steps: list[Step] = [RootsStep(block, dtype, length) for length, block in tables.items()]
-    done, paired = 1, lengths == [n // 2]
+        lengths, paired = (halved, True) if len(halved) == 1 else (lengths, False)
+    steps: list[Step] = []
+    done, factors = 1, factors or Factors(whole=n)
     for number, length in enumerate(lengths, 1):
-        output = result
-        if number < len(lengths):
-            output = Place(Block(outer * n * inner * dtype.itemsize), dtype, (n * inner, inner, 1))
-        roots = Place(tables[length], dtype, (1,))
-        steps.append(PassStep(source, roots, output, shape, transform, done, length, paired))
+        is_last = number == len(lengths)
+        output = result if is_last else _temporary((outer, n, inner), dtype)
+        own = factors._replace(
+            before=factors.before if number == 1 else None, after=factors.after if is_last else None
+        )
+        steps.append(
+            PassStep(source, tables[length], output, shape, transform, done, length, paired, own)
+        )
         source, shape, done = output, (outer, n, inner), done * length
     return steps
+
+
+def _bluestein(
+    target: Target,
+    source: Place,
+    shape: Shape,
+    transform: Transform,
+    tables: _Tables,
+    result: Place,
+) -> list[Step]:
+    """Return the steps of Bluestein's algorithm, which works for any length.
+
+    Since 2 j k = j ** 2 + k ** 2 - (k - j) ** 2, the transform is a convolution with a chirp. That
+    is computed by transforms of a length with small factors.
+    """
+    (outer, have, inner), (n, keep, inverse, scale, real, hermitian) = shape, transform
+    dtype, size = tables.dtype, working_length(transform, have)
+    line, lines = (1, size, 1), (outer, size, inner)
+    wrapped, response, spectrum = (_temporary(x, dtype) for x in (line, line, lines))
+    chirp = _temporary((1, max(have, keep), 1), dtype)
+    if response.block.nbytes <= TILE_BYTES:  # one pass may need both, and has one binding for them
+        response = response._replace(block=Block(response.block.nbytes + chirp.block.nbytes))
+        chirp = response._replace(offset=Word(0, size))
+    forwards = Transform(size, size, hermitian=hermitian)
+    backwards = Transform(size, keep, inverse=True, real=real)
+    factors = Factors(response, chirp, n, is_real=not is_complex(source.dtype))
+    return [
+        ChirpStep(chirp, wrapped.block, n, have, keep, inverse),
+        *_direct(
+            target, wrapped, line, Transform(size, size, scale=scale / size), tables, response
+        ),
+        *_direct(target, source, shape, forwards, tables, spectrum, Factors(chirp, whole=n)),
+        *_direct(target, spectrum, lines, backwards, tables, result, factors),
+    ]
 
 
 class PassStep(Step):
@@ -118,6 +210,7 @@ class PassStep(Step):
         done: int,
         length: int,
         paired: bool,
+        factors: Factors,
     ) -> None:
         self.source, self.roots, self.result = source, roots, result
         self.shape = shape
@@ -125,12 +218,17 @@ class PassStep(Step):
         self.done = done
         self.length = length
         self.paired = paired
+        self.factors = factors
+        # A pass with no factors binds a spare block, so that small work needs no other shader.
+        used = factors.before or factors.after
+        self.factor_block = used.block if used else Block(roots.dtype.itemsize)
+        self.spares = [] if used else [self.factor_block]
 
     def reads(self) -> list[Block]:
-        return [self.source.block, self.roots.block]
+        return [self.source.block, self.roots.block, self.factor_block]
 
     def writes(self) -> list[Block]:
-        return [self.result.block]
+        return [self.result.block, *self.spares]
 
     def launch(self, binder: Binder) -> Launch:
         (outer, have, inner), (n, keep, inverse, scale, _, hermitian) = self.shape, self.transform
@@ -141,6 +239,7 @@ class PassStep(Step):
         stores_rows = first and inner == 1
         loads_rows = stores_rows and last and (along <= across or across == 0)
         bits = min(THREADS, cells // length).bit_length() - 1
+        threads = THREADS
         if specialised := lines * span >= SPECIALISED_POINTS and not target.compiles_slowly(dtype):
             most_bits = 4 if dtype == COMPLEX64 else 3 if target.float64 else 2
             radices = _radices(length, most_bits)
@@ -148,6 +247,9 @@ class PassStep(Step):
             narrow = max(run, NARROW_TILE_BYTES // (length * dtype.itemsize))
             bits = min(bits, narrow.bit_length() - 1)
             cells = max(THREADS, 1 << bits + (length - 1).bit_length())
+            # Invocations with no butterfly would only hold registers that other tiles could use.
+            if max(1 << bits, (length << bits) // max(radices, default=1)) <= FEW_THREADS:
+                threads = FEW_THREADS
         else:
             while bits and length << bits > THREADS and lines >> bits < ENOUGH_GROUPS:
                 bits -= 1
@@ -158,10 +260,14 @@ class PassStep(Step):
         binder.bind(self.source.block, self.source.dtype)
         binder.bind(self.roots.block, dtype)
         binder.bind(self.result.block, self.result.dtype, "write")
+        binder.bind(self.factor_block, dtype)
+        before, after, whole, is_real = self.factors
+        for name, place in (("before", before), ("after", after)):
+            binder.values[name] = place.offset if place else Word(0, NO_FACTORS)
         binder.values["offset"] = self.source.offset
         binder.set_each("stride", self.source.strides)
-        binder.set(n=n, have=have, inner=inner, lines=lines, done=done, parts=n // span)
-        binder.set(keep=keep if last else n, inverse=int(inverse))
+        binder.set(n=whole, have=have, inner=inner, lines=lines, done=done, parts=n // span)
+        binder.set(keep=keep if last else n, inverse=int(inverse), is_real=int(is_real))
         set_real(binder, "scale", scale, dtype)
         set_period(binder, done * span, dtype)
         known, known_bits = (radices, bits) if specialised else (None, 0)
@@ -175,6 +281,9 @@ class PassStep(Step):
             last,
             self.paired,
             hermitian and first,
+            threads,
+            first and (before is not None or not specialised),
+            last and (after is not None or not specialised),
         )
         source = pass_source(target, binder.buffers(), config)
         return binder.launch(source, ceil_div(lines, 1 << bits))

@@ -7,22 +7,27 @@ by `RootsStep`, which fills a table with an invocation for each entry.
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import lru_cache
 
 import numpy
 
+from wgarray._codegen.direct_step import cached_source
 from wgarray._codegen.maths.double_word import DoubleWord
 from wgarray._codegen.maths.polynomials import polynomial
 from wgarray._codegen.maths.tables import trigonometric as tables
-from wgarray._codegen.scalar.complexes import multiply_unscaled
-from wgarray._codegen.scalar.tracing import wgsl_function, when
-from wgarray._codegen.scalar.value import Complex, Expr, from_bits, join_words, multiply_add, select
-from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, build
-from wgarray._codegen.step import Binder, Block, Launch, Step, ceil_div
-from wgarray._codegen.target import Target
+from wgarray._codegen.scalar.complexes import conjugate, multiply_unscaled
+from wgarray._codegen.scalar.tracing import Var, wgsl_function, when
+from wgarray._codegen.scalar.value import (
+    Complex,
+    Expr,
+    constant,
+    from_bits,
+    join_words,
+    multiply_add,
+    select,
+)
+from wgarray._codegen.shader import THREADS, Shader
+from wgarray._codegen.step import Binder, Block, Launch, Place, Step, ceil_div
 from wgarray._dtypes import FLOAT32, INT32, UINT32, UINT64, DType, component
-from wgarray._layouts import CACHE_SIZE
-from wgarray._shader_source import ShaderSource
 
 # The sine of math.pi is the amount by which it falls short of pi.
 HALF_PI = (Fraction(math.pi) + Fraction(math.sin(math.pi))) / 2
@@ -91,13 +96,12 @@ def _root(power: Expr, period: Expr, quadrants: Expr, radians: DoubleWord) -> Co
 
 
 class RootsStep(Step):
-    """Fills a block with the powers k, or k squared, of exp(-2 pi i / period)."""
+    """Fills a block with the powers of exp(-2 pi i / period)."""
 
-    def __init__(self, result: Block, dtype: DType, period: int, squared: bool = False) -> None:
+    def __init__(self, result: Block, dtype: DType, period: int) -> None:
         self.result = result
         self.dtype = dtype
         self.period = period
-        self.squared = squared
 
     def reads(self) -> list[Block]:
         return []
@@ -106,26 +110,61 @@ class RootsStep(Step):
         return [self.result]
 
     def launch(self, binder: Binder) -> Launch:
-        count = self.result.nbytes // self.dtype.itemsize
         binder.bind(self.result, self.dtype, "write")
-        binder.set(count=count)
         set_period(binder, self.period, self.dtype)
-        source = _source(binder.target, binder.buffers(), self.squared)
-        return binder.launch(source, ceil_div(count, THREADS))
+        source = cached_source(binder.target, binder.buffers(), _roots_kernel, ())
+        return binder.launch(source, ceil_div(self.period, THREADS))
 
 
-@lru_cache(CACHE_SIZE)
-def _source(target: Target, buffers: tuple[KernelBuffer, ...], squared: bool) -> ShaderSource:
-    def kernel(shader: Shader) -> None:
-        power = index = shader.group * THREADS + shader.lane
-        with when(index < shader.parameter("count")):
-            if squared:
-                wide, period = index.to(UINT64), shader.parameter("period").to(UINT64)
-                square = wide * wide
-                power = (square - square / period * period).to(UINT32)
-            shader.store(0, index, root(shader, power, buffers[0].dtype))
+def _roots_kernel(shader: Shader) -> None:
+    power = shader.group * THREADS + shader.lane
+    with when(power < shader.parameter("period")):
+        shader.store(0, power, root(shader, power, shader.buffers[0].dtype))
 
-    return build(target, buffers, kernel)
+
+class ChirpStep(Step):
+    """Writes the chirp exp(-pi i k ** 2 / n), or if `inverse` its conjugate, in two forms.
+
+    `chirp` gets it for each k below `have` or `keep`. `wrapped` gets its conjugate for each k above
+    `-have` and below `keep`, with those below zero counted from the end, and zeros between.
+    """
+
+    def __init__(
+        self, chirp: Place, wrapped: Block, n: int, have: int, keep: int, inverse: bool
+    ) -> None:
+        self.chirp, self.wrapped = chirp, wrapped
+        self.n, self.have, self.keep, self.inverse = n, have, keep, inverse
+
+    def reads(self) -> list[Block]:
+        return []
+
+    def writes(self) -> list[Block]:
+        return [self.chirp.block, self.wrapped]
+
+    def launch(self, binder: Binder) -> Launch:
+        dtype = self.chirp.dtype
+        for block in self.writes():
+            binder.bind(block, dtype, "write")
+        size = self.wrapped.nbytes // dtype.itemsize
+        binder.set(size=size, have=self.have, keep=self.keep, inverse=int(self.inverse))
+        binder.values["offset"] = self.chirp.offset
+        set_period(binder, 2 * self.n, dtype)
+        source = cached_source(binder.target, binder.buffers(), _chirp_kernel, ())
+        return binder.launch(source, ceil_div(size, THREADS))
+
+
+def _chirp_kernel(shader: Shader) -> None:
+    parameter, dtype = shader.parameter, shader.buffers[0].dtype
+    index, conjugated = shader.group * THREADS + shader.lane, Var(constant(0j, dtype))
+    with when(index < parameter("size")):
+        k = select(index < parameter("keep"), index, parameter("size") - index)
+        with when((index < parameter("keep")) | (k < parameter("have"))):
+            square, period = k.to(UINT64) * k.to(UINT64), parameter("period").to(UINT64)
+            value = root(shader, (square - square / period * period).to(UINT32), dtype)
+            value = select(parameter("inverse") != 0, conjugate(value), value)
+            shader.store(0, parameter("offset") + k, value)  # k and -k store the same value
+            conjugated.set(conjugate(value))
+        shader.store(1, index, conjugated.get())
 
 
 def _plus(x: Expr, y: Expr, factor: float) -> Expr:

@@ -39,6 +39,7 @@ MAX_BUTTERFLY = 16
 MAX_EMULATED_BUTTERFLY = 5
 LOADS_IN_FLIGHT = 8  # the loads that an invocation issues together, a power of two
 MIN_RUN_BYTES = 32  # one sector of memory
+NO_FACTORS = 0xFFFFFFFF  # stands for the offset of factors that a pass does not have
 
 
 class PassConfig(NamedTuple):
@@ -55,6 +56,9 @@ class PassConfig(NamedTuple):
         last: Whether this is the last pass, which scales and truncates the result.
         paired: Whether each complex point stands for two real ones.
         hermitian: Whether the input stands also for its conjugate mirror image.
+        threads: The invocations in a workgroup, a power of two that is no less than a tile's lines.
+        before: Whether the input may have factors. Without `radices`, a parameter says if it has.
+        after: Whether the result may have them, in the same way.
     """
 
     radices: Shape | None
@@ -66,9 +70,12 @@ class PassConfig(NamedTuple):
     last: bool
     paired: bool
     hermitian: bool
+    threads: int
+    before: bool
+    after: bool
 
 
-_SOURCE, _ROOTS, _RESULT = range(3)  # the buffers
+_SOURCE, _ROOTS, _RESULT, _FACTORS = range(4)  # the buffers
 _Index = TypeVar("_Index", Expr, int)
 _Reader = Callable[[Expr], Complex]  # gives the point of a line that has some number
 
@@ -96,7 +103,7 @@ class _FftTile:
 
     def __init__(self, shader: Shader, config: PassConfig) -> None:
         self.shader, self.config, self.dtype = shader, config, shader.buffers[_ROOTS].dtype
-        self.unroll = 1
+        self.unroll, self.threads = 1, config.threads
         if config.radices is None:
             self.length, self.bits = shader.parameter("length"), shader.parameter("width_bits")
         else:
@@ -158,10 +165,10 @@ class _FftTile:
     def _load(self) -> None:
         """Fill the tile from the source."""
         row = self.length if self.config.loads_rows else None
-        with counting(self.shader.lane, self.size, self.unroll * THREADS) as first:
+        with counting(self.shader.lane, self.size, self.unroll * self.threads) as first:
             fetched = []
             for turn in range(self.unroll):
-                index = first + turn * THREADS
+                index = first + turn * self.threads
                 point, column = self._split(index, row)
                 # A spare point goes to a spare cell; a branch could draw its load in after it.
                 cell = select(index < self.size, point << self.bits | column, index)
@@ -180,7 +187,21 @@ class _FftTile:
         if self.config.hermitian:
             # A point and its conjugate mirror image add equal amounts to a real result.
             value = self._real_if_unpaired(value, k, plus(value, value))
+        if self.config.before:
+            value = self._times_factor(
+                value, "before", smaller(k, self.shader.parameter("have") - 1)
+            )
         return self._swap_if_inverse(value)
+
+    def _times_factor(self, x: Complex, name: str, k: Expr) -> Complex:
+        """Return `x` times factor `k` of those whose offset is the parameter `name`, if any."""
+        offset = self.shader.parameter(name)
+        if self.config.radices is not None:
+            return product(x, self.shader.load_complex(_FACTORS, offset + k))
+        found = Var(x)
+        with when(offset != NO_FACTORS):
+            found.set(product(x, self.shader.load_complex(_FACTORS, offset + k)))
+        return Complex(*found.get())
 
     def _real_if_unpaired(self, x: Complex, k: Expr, otherwise: Complex) -> Complex:
         """Return the real part of `x` if point `k` is its own mirror image, or else `otherwise`."""
@@ -242,7 +263,7 @@ class _FftTile:
         shader, config = self.shader, self.config
         count = math.prod(config.radices or ()) // radix
         rows = (loads and config.loads_rows) or (stores and config.stores_rows)
-        with counting(shader.lane, count << config.width_bits, THREADS) as i:
+        with counting(shader.lane, count << config.width_bits, self.threads) as i:
             number, column = self._split(i, u32(count) if rows else None)
             run, phase = _divide(number, u32(gap))
             start = self._reversed(number) if stores else run * (radix * gap) + phase
@@ -281,7 +302,7 @@ class _FftTile:
         between its reads and its writes is enough.
         """
         shader, span = self.shader, radix * gap
-        count, together = self.size / radix, THREADS / radix
+        count, together = self.size / radix, self.threads / radix
         p, place = _divide(shader.lane, together)
         turn = p * (self.length / radix)
         with counting(u32(0), count, together) as first:
@@ -334,7 +355,7 @@ class _FftTile:
         def read(column: Expr, frequency: Expr) -> Complex:
             return self.cells[self._cell(self._reversed(frequency), column)]
 
-        with counting(self.shader.lane, count << self.bits, THREADS) as index:
+        with counting(self.shader.lane, count << self.bits, self.threads) as index:
             frequency, column = self._split(index, count if self.config.stores_rows else None)
             self._put(partial(read, column), frequency, column)
 
@@ -354,6 +375,10 @@ class _FftTile:
             if last:
                 value = times(value, real_parameter(shader, "scale", self.dtype))
                 wanted &= k < keep
+            if self.config.after:
+                value = self._times_factor(value, "after", smaller(k, keep - 1))
+                is_real = parameter("is_real") != 0
+                value = select(is_real, self._real_if_unpaired(value, k, value), value)
             with when(wanted):
                 is_complex = _dtypes.is_complex(shader.buffers[_RESULT].dtype)
                 shader.store(_RESULT, address, value if is_complex else value.re)
@@ -407,10 +432,10 @@ class _RealOutputTile(_FftTile):
 def pass_source(
     target: Target, buffers: tuple[KernelBuffer, ...], config: PassConfig
 ) -> ShaderSource:
-    """Return the shader of a pass, whose buffers are the source, the roots and the result."""
+    """Return the shader of a pass, whose buffers are the source, roots, result and factors."""
 
     def kernel(shader: Shader) -> None:
         paired = _RealInputTile if _dtypes.is_complex(buffers[_RESULT].dtype) else _RealOutputTile
         (paired if config.paired else _FftTile)(shader, config).transform()
 
-    return build(target, buffers, kernel)
+    return build(target, buffers, kernel, config.threads)
