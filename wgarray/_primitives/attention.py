@@ -4,24 +4,23 @@ It runs only inside a higher-order op, which has the derivative rules. To fill t
 split the tokens that it sums over into shares. The functions here combine the shares' results.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from wgarray import _layouts
-from wgarray._codegen.step import Block, Place, Step, ceil_div
+from wgarray._codegen.step import Block, Place, Step
 from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read
 from wgarray._core.value import Value
 from wgarray._dtypes import UINT32
 from wgarray._engine.apply import stream_for
 from wgarray._kernels.products.attention import (
+    KEY,
     OUTPUT,
     QUERY,
     VALUE,
     AttentionStep,
+    AttentionWork,
     dropout_bits,
-    splits_for,
-    tile_for,
 )
 from wgarray._kernels.products.operands import accumulator
 from wgarray._layouts import Layout, Shape
@@ -53,23 +52,17 @@ class AttentionSettings(NamedTuple):
         return MathValue.of(table.greater_equal(bits, self.threshold))
 
 
-def _result_matrix(mode: str, query: Shape, value: Shape) -> tuple[int, int]:
-    """Return the numbers of tokens and of features in the matrix that a mode computes."""
-    tokens = (query if mode in (OUTPUT, QUERY) else value)[-2]
-    return tokens, (value if mode in (OUTPUT, VALUE) else query)[-1]
-
-
 class AttentionParams(NamedTuple):
     """The parameters of one attention kernel."""
 
-    mode: str  # OUTPUT, or the name of the operand whose gradient is wanted
+    results: tuple[str, ...]  # OUTPUT, or the names of the operands whose gradients are wanted
     is_causal: bool
     names: tuple[str, ...]  # the name of each operand
     splits: int  # the number of shares
 
 
 class _Attention(Primitive[AttentionParams, None]):
-    """Computes the output of attention, or its gradient by one input, for each share of the tokens.
+    """Computes the output of attention, or some of its gradients, for each share of the tokens.
 
     `AttentionStep` describes the operands and the scalars, and the parameters are an
     `AttentionParams`. The result has the shape (*batch, shares, n), where the last axis holds all
@@ -80,9 +73,9 @@ class _Attention(Primitive[AttentionParams, None]):
     computes = True
 
     def abstract_eval(self, operands: tuple[Layout, ...], params: AttentionParams) -> OpSpec:
-        (query, _, value, *_), (mode, _, _, splits) = operands, params
-        tokens, features = _result_matrix(mode, query.shape, value.shape)
-        shape = (*query.shape[:-2], splits, tokens * (features + 2 * (mode == OUTPUT)))
+        query, _, value, *_ = operands
+        work = AttentionWork(params.results, query.shape, value.shape)
+        shape = (*query.shape[:-2], params.splits, work.pitch)
         reads = tuple(Read(n, (), fuse=False) for n in range(len(operands)))
         return OpSpec(_layouts.dense(shape, accumulator(query.dtype)), (), reads)
 
@@ -91,16 +84,16 @@ class _Attention(Primitive[AttentionParams, None]):
         return 2 * query.size // query.shape[-1] * key.shape[-2] * (key.shape[-1] + value.shape[-1])
 
     def lower(self, op: Op[AttentionParams], lowering: Lowering, result: Block) -> list[Step]:
-        mode, is_causal, names, splits = op.params
+        results, is_causal, names, splits = op.params
         operands = {
             name: (place._replace(strides=x.strides), x.shape)
             for name, place, x in zip(names, lowering.places, op.operands)
         }
         place = Place(result, op.result.dtype, ())
-        return [AttentionStep(mode, is_causal, operands, place, splits, lowering.scalars)]
+        return [AttentionStep(results, is_causal, operands, place, splits, lowering.scalars)]
 
     def describe(self, op: Op[AttentionParams]) -> str:
-        return f"attention.{op.params.mode}"
+        return f"attention.{'+'.join(op.params.results)}"
 
     def batch(self, op: Op[AttentionParams], operands: Sequence[Value], scalars: bytes) -> Value:
         return apply_bounded(
@@ -111,17 +104,26 @@ class _Attention(Primitive[AttentionParams, None]):
 ATTENTION = _Attention()
 
 
-def _run_kernel(mode: str, settings: AttentionSettings, operands: dict[str, Value]) -> Value:
-    """Apply the attention primitive, with as many shares as suit the device."""
-    query, value = operands[QUERY], operands[VALUE]
-    target, dtype = stream_for([query]).target, accumulator(query.dtype)
-    own, _ = _result_matrix(mode, query.shape, value.shape)
-    others = query.shape[-2] + value.shape[-2] - own
-    groups = math.prod(query.shape[:-2]) * ceil_div(own, tile_for(target, dtype).rows.length)
-    splits = splits_for(target, dtype, groups, others, query.shape[-1] + value.shape[-1])
-    params = AttentionParams(mode, settings.is_causal, tuple(operands), splits)
-    op = ATTENTION.op(tuple([x._layout for x in operands.values()]), params)
-    scalars = encode([settings.scale, 1 / (1 - settings.dropped)], dtype)
+def _work(results: tuple[str, ...], operands: dict[str, Value]) -> AttentionWork:
+    return AttentionWork(results, operands[QUERY].shape, operands[VALUE].shape)
+
+
+def _op_for(
+    work: AttentionWork, settings: AttentionSettings, operands: dict[str, Value]
+) -> Op[AttentionParams]:
+    """Return the op that does some work, with as many shares as suit the device."""
+    query = operands[QUERY]
+    splits = work.splits(stream_for([query]).target, accumulator(query.dtype))
+    params = AttentionParams(work.results, settings.is_causal, tuple(operands), splits)
+    return ATTENTION.op(tuple([x._layout for x in operands.values()]), params)
+
+
+def _run_kernel(
+    work: AttentionWork, settings: AttentionSettings, operands: dict[str, Value]
+) -> Value:
+    """Apply the attention primitive."""
+    op = _op_for(work, settings, operands)
+    scalars = encode([settings.scale, 1 / (1 - settings.dropped)], op.result.dtype)
     return apply_bounded(op, list(operands.values()), scalars + encode(settings.threshold, UINT32))
 
 
@@ -144,8 +146,8 @@ def attend(settings: AttentionSettings, operands: dict[str, Value]) -> tuple[Val
     These are each query's greatest score, and the reciprocal of the sum in its softmax, or 0 if
     that sum is 0.
     """
-    shares = _run_kernel(OUTPUT, settings, operands)
-    tokens, features = _result_matrix(OUTPUT, operands[QUERY].shape, operands[VALUE].shape)
+    work = _work((OUTPUT,), operands)
+    shares, tokens, (features,) = _run_kernel(work, settings, operands), work.tokens[0], work.features
     totals = _field(shares, (tokens, features), 0)
     peaks, sums = (_field(shares, (tokens, 1), tokens * (features + n)) for n in range(2))
     peak = _over_shares(peaks, MAX)
@@ -157,7 +159,23 @@ def attend(settings: AttentionSettings, operands: dict[str, Value]) -> tuple[Val
     return _over_shares(totals) * reciprocal, peak, reciprocal
 
 
-def attention_gradient(mode: str, settings: AttentionSettings, operands: dict[str, Value]) -> Value:
-    """Return the cotangent of the operand that `mode` names: the query, the key or the value."""
-    shape = _result_matrix(mode, operands[QUERY].shape, operands[VALUE].shape)
-    return _over_shares(_field(_run_kernel(mode, settings, operands), shape, 0), DERIVATIVE_SUM)
+def attention_gradients(
+    names: Sequence[str], settings: AttentionSettings, operands: dict[str, Value]
+) -> list[Value]:
+    """Return the cotangents of the named operands, which are among the query, key and value.
+
+    Those of the key and the value come from one kernel, if one binding can hold them both.
+    """
+    kernels: list[tuple[str, ...]] = [(name,) for name in names]
+    if KEY in names and VALUE in names:
+        both = _op_for(_work((KEY, VALUE), operands), settings, operands).result
+        if both.nbytes <= stream_for([operands[QUERY]]).target.binding_bytes:
+            kernels[-2:] = [(KEY, VALUE)]
+    found: list[Value] = []
+    for results in kernels:
+        work, start = _work(results, operands), 0
+        shares, tokens = _run_kernel(work, settings, operands), work.tokens[0]
+        for features in work.features:
+            found.append(_over_shares(_field(shares, (tokens, features), start), DERIVATIVE_SUM))
+            start += tokens * features
+    return found

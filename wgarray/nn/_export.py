@@ -90,8 +90,8 @@ def _translate_attention(op: Op, equation: Equation, *operands: View) -> Tensor:
     The kernel gives partial outputs with their peaks and sums. Here the partial output is the whole
     output, with a peak of 0 and a sum of 1.
     """
-    mode, is_causal, names, _ = op.params
-    if mode != OUTPUT:
+    results, is_causal, names, _ = op.params
+    if results != (OUTPUT,):
         raise Unsupported("for a gradient")
     dtype, batch = accumulator(op.operands[0].dtype), op.result.shape[:-2]
     settings = AttentionSettings(float(scalar_argument(equation, dtype)), is_causal, 0.0)

@@ -1,18 +1,19 @@
 """Attention and its gradients, as in FlashAttention: the matrix of weights is never in memory.
 
-There are four kernels, for the output and for the gradients of the query, the key and the value. In
-each, a workgroup owns a tile of tokens and loops over the tiles of the other tokens. Its own are
-queries for the output and the query's gradient, and keys otherwise. For each other tile it forms a
-square of weights in registers, passes that through workgroup memory, and multiplies it into its
-result.
+There are three kernels: for the output, for the query's gradient, and for the gradients of the key
+and the value. In each, a workgroup owns a tile of tokens and loops over the tiles of the other
+tokens. Its own are queries for the output and the query's gradient, and keys otherwise. For each
+other tile it forms a square of weights in registers, passes that through workgroup memory, and
+multiplies it into its results.
 
 The forward kernel keeps a running maximum and sum for its softmax. The others recompute the weights
 from those two.
 """
 
+import copy
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy
@@ -22,18 +23,18 @@ from wgarray._codegen.maths import exponential
 from wgarray._codegen.scalar import real
 from wgarray._codegen.scalar.structural import is_structural, marked
 from wgarray._codegen.scalar.tracing import Var, counting, when
-from wgarray._codegen.scalar.value import Expr, larger, select, smaller, u32
+from wgarray._codegen.scalar.value import Expr, larger, multiply_add, select, smaller, u32
 from wgarray._codegen.shader import KernelBuffer, Shader, barrier, build, unravel
 from wgarray._codegen.step import Binder, Block, Launch, Place, Step, Word, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._dtypes import FLOAT32, DType, is_float, word_count
 from wgarray._kernels.products.absent_terms import any_of
+from wgarray._kernels.products.attention_tiling import Tiling, choose_tiling
 from wgarray._kernels.products.operands import Factor, FactorAccess, MatrixAccessor, bind_factor
 from wgarray._kernels.products.tiles import (
     SharedPanel,
     Tile,
     TileLoader,
-    TileSide,
     Totals,
     accumulate,
     result_positions,
@@ -42,42 +43,51 @@ from wgarray._kernels.products.tiles import (
 from wgarray._layouts import CACHE_SIZE, Shape
 from wgarray._shader_source import ShaderSource
 
-# The modes, which say what a kernel gives: the output, or the gradient of one of the inputs.
+# The results that a kernel can give: the output, or the gradient of one of the inputs.
 OUTPUT, QUERY, KEY, VALUE = "output", "query", "key", "value"
+# The operand that each result sums over the other tokens.
+_SUMMED = {OUTPUT: VALUE, QUERY: KEY, KEY: QUERY, VALUE: "cotangent"}
 
 MAX_PASSES = 20_000  # the most passes that one invocation's loops may make
-ENOUGH_GROUPS = 128  # With fewer workgroups than this, the other tokens are split to fill the GPU.
+ENOUGH_LANES = 1 << 15  # With fewer invocations, the other tokens are split to fill the GPU.
 MIN_SHARE = 512  # the fewest other tokens that such a split leaves to one workgroup
 
-_LARGE, _SMALL = TileSide(16, 1), TileSide(8, 1)
-TILES = (
-    Tile(_LARGE, _LARGE, 16),
-    Tile(_LARGE, _LARGE, 8),
-    Tile(_SMALL, _SMALL, 8),
-    Tile(_SMALL, _SMALL, 4),
-)
 
+class AttentionWork(NamedTuple):
+    """What one kernel gives, and the shapes from which its sizes follow."""
 
-def tile_for(target: Target, dtype: DType) -> Tile:
-    """Return the largest tile that fits in workgroup memory."""
+    results: tuple[str, ...]  # one result, or else KEY and VALUE
+    query: Shape
+    value: Shape
 
-    def shared_bytes(tile: Tile) -> int:
-        cells = tile.rows.pitch * (tile.columns.length + tile.columns.lanes)
-        return tile.shared_bytes(dtype) + 4 * cells * dtype.itemsize
+    @property
+    def tokens(self) -> tuple[int, int]:
+        """The numbers of the kernel's own tokens, and of the others."""
+        queries, keys = self.query[-2], self.value[-2]
+        return (queries, keys) if self.results[0] in (OUTPUT, QUERY) else (keys, queries)
 
-    return next(tile for tile in TILES if shared_bytes(tile) <= target.workgroup_bytes)
+    @property
+    def features(self) -> list[int]:
+        """The features of each result."""
+        return [(self.value if x in (OUTPUT, VALUE) else self.query)[-1] for x in self.results]
 
+    @property
+    def pitch(self) -> int:
+        """The elements that the kernel gives for one matrix and one share of the other tokens."""
+        return self.tokens[0] * (sum(self.features) + 2 * (OUTPUT in self.results))
 
-def splits_for(target: Target, dtype: DType, groups: int, others: int, width: int) -> int:
-    """Return the number of shares into which to cut the `others` tokens.
+    def tiling(self, target: Target, dtype: DType) -> Tiling:
+        sizes = math.prod(self.query[:-2]), *self.tokens, max(self.features)
+        return choose_tiling(target, dtype, len(self.results), *sizes)
 
-    `groups` is the number of workgroups without a split, and `width` is the features of a key plus
-    those of a value.
-    """
-    tile = tile_for(target, dtype)
-    passes = 4 + (width + tile.columns.length) // (tile.depth if target.slowdown(dtype) == 1 else 1)
-    least = ceil_div(ceil_div(others, tile.columns.length), max(1, MAX_PASSES // passes))
-    return max(least, min(ENOUGH_GROUPS // groups, others // MIN_SHARE))
+    def splits(self, target: Target, dtype: DType) -> int:
+        """Return the number of shares into which to cut the other tokens."""
+        (own, others), square = self.tokens, self.tiling(target, dtype).square
+        inner = self.query[-1] + self.value[-1] + len(self.results) * square.columns.length
+        passes = 4 + inner // (square.depth if target.slowdown(dtype) == 1 else 1)
+        least = ceil_div(ceil_div(others, square.columns.length), max(1, MAX_PASSES // passes))
+        lanes = math.prod(self.query[:-2]) * ceil_div(own, square.rows.length) * square.threads
+        return max(least, min(ENOUGH_LANES // lanes, others // MIN_SHARE))
 
 
 def dropout_bits(seed: Expr, key: Expr) -> Expr:
@@ -89,7 +99,7 @@ def dropout_bits(seed: Expr, key: Expr) -> Expr:
 
 
 class AttentionStep(Step):
-    """Computes the output of attention, or one of its gradients.
+    """Computes the output of attention, or some of its gradients.
 
     The operands are named "query", "key" and "value", and perhaps "mask" and "seeds". Each has
     strides over (*batch, tokens, features), except that the mask's last two are over queries and
@@ -98,9 +108,9 @@ class AttentionStep(Step):
     its output with the cotangent. Where that is a structural zero, the query is left out, and a
     token that takes part in no pair gets structural zeros.
 
-    For each matrix and each share of the other tokens, the result holds (tokens, features). The
-    output is not yet divided by the softmax's sums, and is followed by the maxima and then by the
-    sums.
+    For each matrix and each share of the other tokens, the block `result` holds (tokens, features)
+    for each of `results` in turn. The output is not yet divided by the softmax's sums, and is
+    followed by the maxima and then by the sums.
 
     `scalars` is the run-time word at which three scalars start. The first two have the result's
     dtype: the scale of the scores, and the reciprocal of the probability that dropout keeps a
@@ -109,14 +119,15 @@ class AttentionStep(Step):
 
     def __init__(
         self,
-        mode: str,
+        results: tuple[str, ...],
         is_causal: bool,
         operands: dict[str, tuple[Place, Shape]],
         result: Place,
         splits: int,
         scalars: int,
     ) -> None:
-        self.mode, self.is_causal, self.operands = mode, is_causal, operands
+        self.work = AttentionWork(results, operands[QUERY][1], operands[VALUE][1])
+        self.is_causal, self.operands = is_causal, operands
         self.result, self.splits, self.scalars = result, splits, scalars
 
     def reads(self) -> list[Block]:
@@ -126,39 +137,40 @@ class AttentionStep(Step):
         return [self.result.block]
 
     def launch(self, binder: Binder) -> Launch:
-        mode, dtype = self.mode, self.result.dtype
-        tile, accesses = tile_for(binder.target, dtype), []
+        work, dtype = self.work, self.result.dtype
+        tiling, operands, results = work.tiling(binder.target, dtype), [], []
         for name, (place, (*batch, tokens, features)) in self.operands.items():
             groups = tuple(batch), (tokens,), (features,)
-            accesses.append(bind_factor(binder, name, Factor(place), groups))
-        (queries, depth), (keys, width) = (self.operands[x][1][-2:] for x in (QUERY, VALUE))
-        own, others = (queries, keys) if mode in (OUTPUT, QUERY) else (keys, queries)
-        columns, matrices = width if mode in (OUTPUT, VALUE) else depth, math.prod(batch)
-        pitch = own * (columns + 2 * (mode == OUTPUT))
-        place = self.result._replace(strides=(pitch, columns, 1))
-        layers = (matrices * self.splits,)
-        accesses.append(
-            bind_factor(binder, "result", Factor(place), (layers, (own,), (columns,)), "write")
-        )
-        down, across = ceil_div(own, tile.rows.length), ceil_div(columns, tile.columns.length)
-        share = ceil_div(ceil_div(others, self.splits), tile.columns.length) * tile.columns.length
-        count = down * layers[0] * across
-        binder.set(own=own, others=others, depth=depth, width=width, columns=columns, share=share)
-        binder.set(down=down, across=across, layers=layers[0], splits=self.splits, count=count)
+            operands.append(bind_factor(binder, name, Factor(place), groups))
+        (own, others), layers, start = work.tokens, math.prod(batch) * self.splits, 0
+        for name, features in zip(work.results, work.features):
+            place = self.result._replace(strides=(work.pitch, features, 1), offset=Word(0, start))
+            groups = (layers,), (own,), (features,)
+            results.append(bind_factor(binder, f"new_{name}", Factor(place), groups, "write"))
+            start += own * features
+        rows, columns, _ = tiling.square
+        down = ceil_div(own, rows.length)
+        across = ceil_div(max(work.features), tiling.strip.columns.length)
+        share = ceil_div(ceil_div(others, self.splits), columns.length) * columns.length
+        count = down * layers * across
+        binder.set(own=own, others=others, depth=work.query[-1], width=work.value[-1], share=share)
+        binder.set(down=down, across=across, layers=layers, splits=self.splits, count=count)
         words = [f"{name}_{n}" for name in ("scale", "boost") for n in range(word_count(dtype))]
         for number, name in enumerate([*words, "threshold"], self.scalars):
             binder.values[name] = Word(number)
-        config = _AttentionConfig(mode, self.is_causal, tile, tuple(accesses))
+        config = _AttentionConfig(
+            self.is_causal, tiling, tuple(operands), tuple(zip(work.results, results))
+        )
         return binder.launch(_source(binder.target, binder.buffers(), config), count)
 
 
 class _AttentionConfig(NamedTuple):
     """All that an attention shader depends on, apart from its target and its buffers."""
 
-    mode: str
     is_causal: bool
-    tile: Tile
-    accesses: tuple[FactorAccess, ...]
+    tiling: Tiling
+    operands: tuple[FactorAccess, ...]
+    results: tuple[tuple[str, FactorAccess], ...]
 
 
 def _exp(x: Expr) -> Expr:
@@ -169,207 +181,313 @@ def _exp(x: Expr) -> Expr:
     return found
 
 
+def _times(x: Expr, y: Expr) -> Expr:
+    """Return x * y in one instruction, where neither regrouping nor a zero's sign matters."""
+    return multiply_add(x, y, 0) if x.type.native else x * y
+
+
 _Square = list[list[Expr]]  # an invocation's part of a square, by own token and then other token
-_Pairs = list[list[tuple[Expr, Expr]]]  # the query and the key of each element of a `_Square`
+
+
+class _PairSet:
+    """A set of the elements in an invocation's part of a square, with one bit for each."""
+
+    def __init__(self, square: Tile, is_full: bool = False) -> None:
+        self._rows, self._columns = range(4 * square.rows.quads), range(4 * square.columns.quads)
+        count = ceil_div(len(self._rows) * len(self._columns), 32)
+        self._words = [Var(u32(-is_full)) for _ in range(count)]
+
+    def _bits(self, row: int | None, column: int | None) -> list[tuple[Var, int]]:
+        """Return the words that hold an element, or a whole row or column, and its bits in each."""
+        pattern = sum(
+            1 << r * len(self._columns) + c
+            for r in (self._rows if row is None else [row])
+            for c in (self._columns if column is None else [column])
+        )
+        parts = [(word, pattern >> 32 * n & 0xFFFFFFFF) for n, word in enumerate(self._words)]
+        return [(word, bits) for word, bits in parts if bits]
+
+    def add(self, condition: Expr, row: int | None, column: int | None) -> None:
+        """Add an element if a condition holds. A row or a column of None stands for all of them."""
+        for word, bits in self._bits(row, column):
+            word.set(word.get() | select(condition, u32(bits), 0))
+
+    def intersect(self, other: "_PairSet") -> None:
+        for word, theirs in zip(self._words, other._words):
+            word.set(word.get() & theirs.get())
+
+    def has(self, row: int, column: int | None = None) -> Expr:
+        """Return whether an element is in the set, or with no column, all of a row."""
+        ((word, bits),) = self._bits(row, column)
+        found: Expr = word.get() & bits == bits
+        return found
+
+    def overwrite(self, square: Totals, value: float) -> None:
+        """Set these elements of a square to one value. An empty set costs just one test."""
+        with when(any_of([word.get() for word in self._words]) != 0):
+            for r, row in enumerate(square):
+                for c, cell in enumerate(row):
+                    cell.set(select(self.has(r, c), value, cell.get()))
+
+
+def _values(square: Totals) -> _Square:
+    return [[cell.get() for cell in row] for row in square]
 
 
 class _AttentionKernel:
-    """Writes the shader of one mode.
+    """Writes the shader that gives some results.
 
-    A workgroup's tile of the result has its own tokens for rows, and some features for columns.
+    A workgroup's strip of each result has its own tokens for rows, and some features for columns.
+    `first` and `others` belong to the present pass of the loop: they are the start of its tile of
+    other tokens, and the invocation's tokens among those.
     """
 
+    first: Expr
+    others: list[Expr]
+
     def __init__(self, shader: Shader, config: _AttentionConfig) -> None:
-        self.mode, self.is_causal, tile, accesses = config
+        self.is_causal, tiling, operands, results = config
         parameter = self.parameter = shader.parameter
-        self.tile, self.owns_queries = tile, self.mode in (OUTPUT, QUERY)
+        square, strip = self.square, self.strip = tiling
+        self.owns_queries = results[0][0] in (OUTPUT, QUERY)
         group = smaller(shader.group, parameter("count") - 1)
         row, layer, column = unravel(group, [parameter("layers"), parameter("across")])
         if self.owns_queries:  # Under a causal mask, this starts the longest work first.
             row = parameter("down") - 1 - row
-        matrix, self.split = unravel(layer, [parameter("splits")])
-        self.readers = {x.name: MatrixAccessor(shader, x, matrix) for x in accesses[:-1]}
-        self.result = MatrixAccessor(shader, accesses[-1], layer)
-        self.corner = row * tile.rows.length, column * tile.columns.length
-        self.coordinates, kind = tile.thread_coordinates(shader.lane), self.result.kind
-        self.own = [self.corner[0] + self.coordinates[0] + line for line in tile.rows.lines]
-        self.lowest = kind.constant(numpy.finfo(kind.dtype).min)
+        matrix, split = unravel(layer, [parameter("splits")])
+        self.readers = {x.name: MatrixAccessor(shader, x, matrix) for x in operands}
+        self.writers = {name: MatrixAccessor(shader, x, layer) for name, x in results}
+        self.corner = row * square.rows.length, column * strip.columns.length
+        self.start, self.stop = self._range(split)
+        self.coordinates = square.thread_coordinates(shader.lane)
+        self.own = [self.corner[0] + self.coordinates[0] + line for line in square.rows.lines]
+        kind = self.kind = self.readers[QUERY].kind
         self.scale, self.boost = (real_scalar(shader, x, kind.dtype) for x in ("scale", "boost"))
-        self.left = SharedPanel("left", kind, tile.rows, 2 * tile.depth)
-        self.right = SharedPanel("right", kind, tile.columns, 2 * tile.depth)
-        self.weights = SharedPanel("weights", kind, tile.rows, tile.columns.length)
+        self.left = SharedPanel("left", kind, square.rows, 2 * square.depth)
+        self.right = SharedPanel("right", kind, square.columns, tiling.right_depth)
+        self.weights = SharedPanel("weights", kind, square.rows, square.columns.length)
+        self.totals = {name: zeros(strip, kind) for name in self.writers}
 
-    def _products(self, of_queries: str, of_keys: str, features: str, first: Expr) -> _Square:
-        """Return the dot products of two named operands, for the other tokens from `first` on."""
-        names = (of_queries, of_keys) if self.owns_queries else (of_keys, of_queries)
-        own, others = (self.readers[name] for name in names)
-        left = TileLoader(own, self.left, self.tile, self.corner[0], self.parameter("own"))
-        right = TileLoader(others, self.right, self.tile, first, self.parameter("others"))
-        totals = zeros(self.tile, self.result.kind)
-        accumulate(totals, self.tile, left, right, u32(0), self.parameter(features))
-        return [[total.get() for total in row] for row in totals]
+    def _range(self, split: Expr) -> tuple[Expr, Expr]:
+        """Return the start and stop of the other tokens, without those that a causal mask hides."""
+        start = split * self.parameter("share")
+        stop = smaller(start + self.parameter("share"), self.parameter("others"))
+        if self.is_causal and self.owns_queries:
+            stop = smaller(stop, self.corner[0] + self.square.rows.length)
+        elif self.is_causal:
+            start = larger(start, self.corner[0])
+        return start, stop
+
+    def _features(self, name: str) -> Expr:
+        """Return the number of features of a named operand or result."""
+        return self.parameter("depth" if name in (QUERY, KEY) else "width")
+
+    def _move_to(self, first: Expr) -> None:
+        """Begin the pass over the other tokens from `first` on."""
+        self.first = first
+        self.others = [first + self.coordinates[1] + line for line in self.square.columns.lines]
+
+    def _tokens(self) -> tuple[list[Expr], list[Expr]]:
+        """Return the invocation's queries and keys. Any that does not exist repeats the last."""
+        own = [smaller(i, self.parameter("own") - 1) for i in self.own]
+        others = [smaller(j, self.stop - 1) for j in self.others]
+        return (own, others) if self.owns_queries else (others, own)
+
+    def _pairs(self) -> list[tuple[int, int, Expr, Expr]]:
+        """Return the row, the column, the query and the key of each element of the square."""
+        queries, keys = map(list, map(enumerate, self._tokens()))
+        return [
+            (q, k, query, key) if self.owns_queries else (k, q, query, key)
+            for q, query in queries
+            for k, key in keys
+        ]
 
     def _load(self, name: str, token: Expr, feature: Expr) -> Expr:
         """Load one element of a named operand, in its stored dtype."""
         reader = self.readers[name]
         return reader.fetch(reader.line(token), reader.step(feature)).loaded[0]
 
-    def _statistics(self, queries: Sequence[Expr]) -> list[list[Expr]]:
-        """Load the three statistics of each query."""
-        return [[self._load("statistics", query, u32(n)) for n in range(3)] for query in queries]
+    def _statistic(self, number: int) -> _Square:
+        """Return one of the statistics of each element's query."""
+        found = [self._load("statistics", query, u32(number)) for query in self._tokens()[0]]
+        if self.owns_queries:
+            return [[x] * len(self.others) for x in found]
+        return [found] * len(self.own)
 
-    def _scores(self, first: Expr, pairs: _Pairs, exist: list[Expr]) -> tuple[_Square, _Square]:
-        """Return the scaled and masked scores, and whether each one takes part in the softmax."""
-        scores, counted = self._products(QUERY, KEY, "depth", first), []
-        for row, row_pairs in zip(scores, pairs):
-            counted.append(list(exist))
-            for n, (query, key) in enumerate(row_pairs):
-                row[n] *= self.scale
-                if self.is_causal:
-                    counted[-1][n] &= key <= query
-                if "mask" in self.readers:
-                    mask = self._load("mask", query, key)
-                    if is_float(mask.dtype):
-                        row[n] += mask.to(row[n].dtype)
-                        mask = ~(real.is_inf(mask) & real.sign_bit(mask))
-                    counted[-1][n] &= mask
-        return scores, counted
+    def _products(self, of_queries: str, of_keys: str) -> Totals:
+        """Return the square of the dot products of two named operands."""
+        names = (of_queries, of_keys) if self.owns_queries else (of_keys, of_queries)
+        own, others = (self.readers[name] for name in names)
+        left = TileLoader(own, self.left, self.square, self.corner[0], self.parameter("own"))
+        right = TileLoader(others, self.right, self.square, self.first, self.stop)
+        totals = zeros(self.square, self.kind)
+        accumulate(totals, self.square, left, right, u32(0), self._features(of_keys))
+        return totals
 
-    def _dropped(self, square: _Square, pairs: _Pairs) -> _Square:
+    def _scores(self) -> tuple[Totals, _PairSet]:
+        """Return the scaled scores with any mask added, and the pairs that the softmax omits."""
+        scores, hidden = self._products(QUERY, KEY), _PairSet(self.square)
+        for row in scores:
+            for score in row:
+                score.set(score.get() * self.scale)
+        for c, other in enumerate(self.others):
+            hidden.add(other >= self.stop, None, c)
+        if self.is_causal:
+            starts = self.corner[0], self.first
+            first_query, first_key = starts if self.owns_queries else starts[::-1]
+            keys = self.square.columns if self.owns_queries else self.square.rows
+            with when(first_key + (keys.length - 1) > first_query):
+                for r, c, query, key in self._pairs():
+                    hidden.add(key > query, r, c)
+        for r, c, query, key in self._pairs() if "mask" in self.readers else ():
+            mask = self._load("mask", query, key)
+            if is_float(mask.dtype):
+                scores[r][c].set(scores[r][c].get() + mask.to(self.kind.dtype))
+                hidden.add(real.is_inf(mask) & real.sign_bit(mask), r, c)
+            else:
+                hidden.add(~mask, r, c)
+        return scores, hidden
+
+    def _dropped(self, square: _Square) -> _Square:
         """Return a square after dropout, if there is any."""
-        if "seeds" not in self.readers:
-            return square
-
-        def kept(x: Expr, query: Expr, key: Expr) -> Expr:
+        found = [list(row) for row in square]
+        for r, c, query, key in self._pairs() if "seeds" in self.readers else ():
             bits = dropout_bits(self._load("seeds", query, u32(0)), key)
-            found: Expr = select(bits < self.parameter("threshold"), 0, x * self.boost)
-            return found
+            found[r][c] = select(bits < self.parameter("threshold"), 0, square[r][c] * self.boost)
+        return found
 
-        return [[kept(x, *pair) for x, pair in zip(*rows)] for rows in zip(square, pairs)]
+    def _put_lines(self, panel: SharedPanel, k: Expr, values: Sequence[Expr]) -> None:
+        """Store a value for each of the invocation's own tokens, at one depth of a panel."""
+        side = self.square.rows
+        for q in range(side.quads):
+            panel.put(k, self.coordinates[0] + q * side.lanes, values[4 * q : 4 * q + 4])
+
+    def _put(self, square: _Square) -> None:
+        """Store the invocation's part of a square in `weights`. No other stores to those cells."""
+        for line, column in zip(self.square.columns.lines, zip(*square)):
+            self._put_lines(self.weights, self.coordinates[1] + line, column)
+
+    def _get(self) -> _Square:
+        """Return what `_put` stored."""
+        first = self.coordinates[1] * self.square.rows.pitch + self.coordinates[0]
+        columns = [self.weights.get(first, line) for line in self.square.columns.lines]
+        return list(map(list, zip(*columns)))
 
     def _across(self, values: list[Expr], fold: Callable[[Expr, Expr], Expr]) -> list[Expr]:
-        """For each own token, fold the values of all the invocations that share it."""
-        (y, x), side = self.coordinates, self.tile.rows
-        cells = SharedPanel("folds", self.result.kind, side, self.tile.columns.lanes)
-        for q in range(side.quads):
-            cells.put(x, y + q * side.lanes, values[4 * q : 4 * q + 4])
+        """For each own token, fold the values of all the invocations that share it.
+
+        They meet in `left`, so a barrier must come before the next product of a square.
+        """
+        self._put_lines(self.left, self.coordinates[1], values)
         barrier()
-        found = [cells.get(y, lane) for lane in range(self.tile.columns.lanes)]
+        found = [self.left.get(self.coordinates[0], x) for x in range(self.square.columns.lanes)]
         while len(found) > 1:
             found = [list(map(fold, a, b)) for a, b in zip(found[::2], found[1::2])]
         return found[0]
 
-    def _softmax(
-        self, scores: _Square, counted: _Square, running: list[Var], totals: Totals
-    ) -> _Square:
-        """Return weights relative to the greatest score so far, and rescale `totals` to match.
+    def _add_to(self, name: str, square: _Square) -> None:
+        """Add to a result the product of a square with the other tokens. It ends with a barrier."""
+        self._put(square)
+        panel = copy.copy(self.right)
+        panel.side = self.strip.columns
+        reader = self.readers[_SUMMED[name]].transposed()
+        right = TileLoader(reader, panel, self.strip, self.corner[1], self._features(name))
+        # A query or a key that is not finite has weights of NaN, unless it is left out.
+        right.only_finite = name in (QUERY, KEY)
+        last = smaller(self.first + self.square.columns.length, self.stop)
+        accumulate(self.totals[name], self.strip, self.weights, right, self.first, last)
+
+    def _softmax(self, running: list[Var]) -> _Square:
+        """Return weights relative to the greatest score so far, and rescale the output to match.
 
         `running` has each own token's greatest score and this invocation's part of its sum.
         """
-        peaks = []
-        for row, flags, state in zip(scores, counted, running):
-            peaks.append(state.get()[0])
-            for score, flag in zip(row, flags):
-                peaks[-1] = larger(peaks[-1], select(flag, score, self.lowest))
+        square, hidden = self._scores()
+        hidden.overwrite(square, -math.inf)
+        scores = _values(square)
+        peaks = [reduce(larger, row, state.get()[0]) for row, state in zip(scores, running)]
         weights = []
         for n, peak in enumerate(self._across(peaks, larger)):
             before, so_far = running[n].get()
             shrink = _exp(before - peak)
-            weights.append([select(c, _exp(s - peak), 0) for s, c in zip(scores[n], counted[n])])
+            weights.append([_exp(score - peak) for score in scores[n]])
             running[n].set((peak, sum(weights[-1], so_far * shrink)))
-            for total in totals[n]:
-                total.set(total.get() * shrink)
+            for total in self.totals[OUTPUT][n]:
+                total.set(_times(total.get(), shrink))
         return weights
 
-    def _weights(self, first: Expr, running: list[Var], totals: Totals) -> _Square:
-        """Return the square that multiplies the other tokens from `first` on.
+    def _forward(self) -> None:
+        """Write the kernel for the output."""
+        lowest, zero = map(self.kind.constant, (numpy.finfo(self.kind.dtype).min, 0))
+        running: list[Var] = [Var((lowest, zero)) for _ in self.own]
+        with counting(self.start, self.stop, self.square.columns.length) as first:
+            self._move_to(first)
+            self._add_to(OUTPUT, self._dropped(self._softmax(running)))
+        writer, counts = self.writers[OUTPUT], (self.parameter("own"), self._features(OUTPUT))
+        for i, j, line, step in result_positions(writer, self.strip, self.corner, counts):
+            writer.store(line, step, self.totals[OUTPUT][i][j].get())
+        peaks, sums = zip(*(state.get() for state in running))
+        ends = writer.line(counts[0])
+        for token, peak, total in zip(self.own, peaks, self._across(list(sums), Expr.__add__)):
+            with when((token < counts[0]) & (self.corner[1] + self.coordinates[1] == 0)):
+                writer.store(ends, [token], peak)
+                writer.store(ends, [counts[0] + token], total)
 
-        It holds the attention weights, or their scores' cotangents for the query and the key. For
-        a gradient, `running` is set to 1 for each own token that takes part in a pair.
-        """
-        count = self.parameter("others")
-        others = [first + self.coordinates[1] + line for line in self.tile.columns.lines]
-        exist, others = [j < count for j in others], [smaller(j, count - 1) for j in others]
-        own = [smaller(i, self.parameter("own") - 1) for i in self.own]
-        pairs = [[(i, j) if self.owns_queries else (j, i) for j in others] for i in own]
-        scores, counted = self._scores(first, pairs, exist)
-        if self.mode == OUTPUT:
-            return self._dropped(self._softmax(scores, counted, running, totals), pairs)
-        known = self._statistics(own if self.owns_queries else others)
-        known_at = [
-            [known[r if self.owns_queries else c] for c in range(len(others))]
-            for r in range(len(own))
-        ]
-        counted = [
-            [c & ~is_structural(mean) for c, (_, _, mean) in zip(*rows)]
-            for rows in zip(counted, known_at)
-        ]
-        for state, flags in zip(running, counted):
-            state.set(select(any_of(flags), 1, state.get()))
-        shares = [
-            [select(c, _exp(s - peak) * share, 0) for s, c, (peak, share, _) in zip(*rows)]
-            for rows in zip(scores, counted, known_at)
-        ]
-        if self.mode == VALUE:
-            return self._dropped(shares, pairs)
-        cotangents = self._dropped(self._products("cotangent", VALUE, "width", first), pairs)
-        return [
-            [select(c, share * (g - mean), 0) for c, share, g, (_, _, mean) in zip(*rows)]
-            for rows in zip(counted, shares, cotangents, known_at)
-        ]
+    def _weights(self) -> tuple[_Square, _PairSet]:
+        """Recompute the square of attention weights. Return it, and the pairs that are left out."""
+        square, hidden = self._scores()
+        peaks, shares, means = map(self._statistic, range(3))
+        for n, mean in enumerate([row[0] for row in means] if self.owns_queries else means[0]):
+            hidden.add(is_structural(mean), *((n, None) if self.owns_queries else (None, n)))
+        for rows in zip(square, peaks, shares):
+            for cell, peak, share in zip(*rows):
+                cell.set(_times(_exp(cell.get() - peak), share))
+        hidden.overwrite(square, 0)
+        return _values(square), hidden
 
-    def _range(self) -> tuple[Expr, Expr]:
-        """Return the start and stop of the other tokens, without tiles that a causal mask hides."""
-        share, side = self.parameter("share"), self.tile.columns.length
-        start = self.split * share
-        stop = smaller(start + share, self.parameter("others"))
-        if self.is_causal and self.owns_queries:
-            stop = smaller(stop, self.corner[0] + self.tile.rows.length)
-        elif self.is_causal:
-            start = larger(start, self.corner[0] / side * side)
-        return start, stop
+    def _slopes(self, hidden: _PairSet) -> _Square:
+        """Return the scores' cotangents. The weights wait in `weights`, to spare registers."""
+        square = self._products("cotangent", VALUE)
+        for rows in zip(square, self._get(), self._dropped(_values(square)), self._statistic(2)):
+            for cell, weight, cotangent, mean in zip(*rows):
+                cell.set(_times(weight, cotangent - mean))
+        hidden.overwrite(square, 0)
+        return _values(square)
+
+    def _backward(self) -> None:
+        """Write the kernel for some gradients."""
+        always_hidden = _PairSet(self.square, is_full=True)
+        with counting(self.start, self.stop, self.square.columns.length) as first:
+            self._move_to(first)
+            weights, hidden = self._weights()
+            always_hidden.intersect(hidden)
+            if VALUE in self.writers:
+                self._add_to(VALUE, self._dropped(weights))
+            for name in self.writers.keys() - {VALUE}:  # the query or the key, if either
+                if VALUE not in self.writers or "seeds" in self.readers:
+                    self._put(weights)
+                self._add_to(name, self._slopes(hidden))
+        zero = self.kind.constant(0)
+        flags = [select(always_hidden.has(r), zero, 1) for r in range(len(self.own))]
+        is_absent = [real.is_zero(x) for x in self._across(flags, larger)]
+        for name, writer in self.writers.items():
+            counts = self.parameter("own"), self._features(name)
+            for i, j, line, step in result_positions(writer, self.strip, self.corner, counts):
+                total = self.totals[name][i][j].get()
+                total = total if name == VALUE else total * self.scale
+                writer.store(line, step, marked(is_absent[i], total))
 
     def run(self) -> None:
         """Write the whole kernel."""
-        tile, kind, (y, x) = self.tile, self.result.kind, self.coordinates
-        name = {OUTPUT: VALUE, QUERY: KEY, KEY: QUERY, VALUE: "cotangent"}[self.mode]
-        counts = self.parameter("own"), self.parameter("columns")
-        totals = zeros(tile, kind)
-        zero, is_gradient = kind.constant(0), self.mode != OUTPUT
-        running: list[Var] = [Var(zero if is_gradient else (self.lowest, zero)) for _ in self.own]
-        start, stop = self._range()
-        with counting(start, stop, tile.columns.length) as first:
-            weights = self._weights(first, running, totals)
-            for c, line in enumerate(tile.columns.lines):
-                for q in range(tile.rows.quads):
-                    quad = [row[c] for row in weights[4 * q : 4 * q + 4]]
-                    self.weights.put(x + line, y + q * tile.rows.lanes, quad)
-            right = TileLoader(
-                self.readers[name].transposed(), self.right, tile, self.corner[1], counts[1]
-            )
-            # A query or a key that is not finite has weights of NaN, unless it is left out.
-            right.only_finite = self.mode in (QUERY, KEY)
-            last = smaller(first + tile.columns.length, self.parameter("others"))
-            accumulate(totals, tile, self.weights, right, first, last)
-        taking_part = self._across([x.get() for x in running], larger) if is_gradient else []
-        for i, j, line_start, step in result_positions(self.result, tile, self.corner, counts):
-            total = totals[i][j].get()
-            total = total * self.scale if self.mode in (QUERY, KEY) else total
-            total = marked(real.is_zero(taking_part[i]), total) if is_gradient else total
-            self.result.store(line_start, step, total)
-        if self.mode == OUTPUT:
-            peaks, sums = zip(*(state.get() for state in running))
-            ends = self.result.line(counts[0])
-            for token, peak, total in zip(self.own, peaks, self._across(list(sums), Expr.__add__)):
-                with when((token < counts[0]) & (self.corner[1] + x == 0)):
-                    self.result.store(ends, [token], peak)
-                    self.result.store(ends, [counts[0] + token], total)
+        if OUTPUT in self.writers:
+            self._forward()
+        else:
+            self._backward()
 
 
 @lru_cache(CACHE_SIZE)
 def _source(
     target: Target, buffers: tuple[KernelBuffer, ...], config: _AttentionConfig
 ) -> ShaderSource:
-    return build(
-        target, buffers, lambda shader: _AttentionKernel(shader, config).run(), config.tile.threads
-    )
+    threads = config.tiling.square.threads
+    return build(target, buffers, lambda shader: _AttentionKernel(shader, config).run(), threads)

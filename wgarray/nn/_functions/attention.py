@@ -32,7 +32,7 @@ from wgarray._numpy.creation.ranges import arange
 from wgarray._numpy.sorting.searching import where
 from wgarray._primitives import views
 from wgarray._primitives.assign import concatenate
-from wgarray._primitives.attention import AttentionSettings, attend, attention_gradient
+from wgarray._primitives.attention import AttentionSettings, attend, attention_gradients
 from wgarray._primitives.elementwise import MathValue, cast, converted, copy, stopped
 from wgarray._primitives.matmul import wide_matmul
 from wgarray._primitives.reduce import sum_derivative
@@ -151,8 +151,8 @@ class _AttentionBackward(_AttentionOp):
         return [_layouts.dense(x.shape, x.dtype) for x, w in zip(inputs, self._wanted) if w]
 
     def evaluate(self, inputs: Sequence[Value]) -> list[Value]:
-        modes = [name for name, w in zip(self.names, self._wanted) if w]
-        found = (attention_gradient(mode, self.settings, self.named(inputs)) for mode in modes)
+        names = [name for name, w in zip(self.names, self._wanted) if w]
+        found = attention_gradients(names, self.settings, self.named(inputs))
         return [copy(converted(x, inputs[0].dtype)) for x in found]
 
     def jvp(
