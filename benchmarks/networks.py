@@ -3,17 +3,21 @@
     python benchmarks/networks.py [--shrink N] [--only PATTERN] [--profile] [--json FILE]
 
 A step is float32 with AdamW: ours under `jit`, and PyTorch's eager and without TF32. Both start
-from the same weights, and their first losses must agree. Times are taken as in `run.py`. Memory is
-the peak that each library has allocated during a step, with the model and the optimizer's state.
+from the same weights, and their first losses must agree. PyTorch is then also timed as its users
+run it: with its defaults, which give convolutions TF32, and under bfloat16 autocast. Times are
+taken as in `run.py`. Memory is the peak that each library has allocated during a step, with the
+model and the optimizer's state.
 """
 
 import argparse
+import contextlib
 import gc
 import json
 import pathlib
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy
@@ -31,6 +35,7 @@ import gpt2
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 CHECKED_STEPS = 3
 MIB = 2**20
+PLAIN = contextlib.nullcontext()
 
 
 def our_seconds(call: Callable[[], Any]) -> float:
@@ -60,9 +65,16 @@ def their_peak(call: Callable[[], Any]) -> float:
     return torch.cuda.max_memory_allocated() / MIB
 
 
-def compared(ours: Callable[[], Any], theirs: Callable[[], Any]) -> dict[str, float]:
-    times = {"ms": 1e3 * our_seconds(ours), "PyTorch ms": 1e3 * their_seconds(theirs)}
-    return times | {"MiB": our_peak(ours), "PyTorch MiB": their_peak(theirs)}
+def compared(ours: Callable[[], Any], theirs: Callable[[Any], Any]) -> dict[str, float]:
+    """Time both libraries. `theirs` runs its forward pass in the context that it is given."""
+    plain = partial(theirs, PLAIN)
+    found = {"ms": 1e3 * our_seconds(ours), "PyTorch ms": 1e3 * their_seconds(plain)}
+    found |= {"MiB": our_peak(ours), "PyTorch MiB": their_peak(plain)}
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
+        found["PyTorch default ms"] = 1e3 * their_seconds(plain)
+        autocast = partial(theirs, torch.autocast(DEVICE, torch.bfloat16))
+        found["PyTorch bfloat16 ms"] = 1e3 * their_seconds(autocast)
+    return found
 
 
 def training(name: str, options: argparse.Namespace) -> dict[str, float]:
@@ -77,9 +89,10 @@ def training(name: str, options: argparse.Namespace) -> dict[str, float]:
         ours.step(grads)
         return value
 
-    def their_step() -> Any:
+    def their_step(context: Any = PLAIN) -> Any:
         theirs.zero_grad()
-        value = torch.nn.functional.cross_entropy(peer.model(tensors[0]), tensors[1])
+        with context:
+            value = torch.nn.functional.cross_entropy(peer.model(tensors[0]), tensors[1])
         value.backward()
         theirs.step()
         return value.detach()
@@ -103,8 +116,10 @@ def long_attention(options: argparse.Namespace) -> dict[str, float]:
     def loss(functional: Any, inputs: Any) -> Any:
         return (functional.scaled_dot_product_attention(*inputs, is_causal=True) ** 2).sum()
 
-    def theirs() -> Any:
-        return torch.autograd.grad(loss(torch.nn.functional, tensors), tensors)
+    def theirs(context: Any = PLAIN) -> Any:
+        with context:
+            value = loss(torch.nn.functional, tensors)
+        return torch.autograd.grad(value, tensors)
 
     ours = wg.jit(wg.grad(lambda inputs: loss(nn.functional, inputs)))
     for got, want in zip(ours(arrays), (x.cpu().numpy() for x in theirs())):
