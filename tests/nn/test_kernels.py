@@ -2,11 +2,13 @@
 
 import numpy
 import pytest
-from support import assert_same, counted, sample
+from support import assert_same, counted, sample, use_own_plans
 
 import wgarray as wg
 from wgarray import nn
+from wgarray._codegen.target import Target
 from wgarray._kernels.products import attention as kernels
+from wgarray._kernels.products import attention_tiling as tiling
 from wgarray.nn import functional as F
 from wgarray.nn._functions import attention as rules
 
@@ -43,6 +45,52 @@ def test_dropout_and_shares_of_keys_agree_with_the_plain_formula(monkeypatch, st
     assert_same(value_and_gradients(*arrays, **options), want, scaled_atol=1e-5)
     monkeypatch.setattr(kernels, "MAX_PASSES", 1)
     assert_same(value_and_gradients(*arrays, **options), want, scaled_atol=1e-5)
+
+
+@pytest.mark.slow
+def test_long_tiles_agree_with_the_plain_formula(monkeypatch, stream):
+    if stream.target.workgroup_bytes < 48 << 10:
+        pytest.skip("this device has too little workgroup memory for them")
+    for name in "LONG_TOKENS", "LONG_PAIRS", "MEDIUM_PAIRS":
+        monkeypatch.setattr(tiling, name, 1)
+    use_own_plans(stream, monkeypatch)
+    arrays = [sample(shape, seed=n) for n, shape in enumerate([(300, 40), (270, 40), (270, 50)])]
+    want = plainly(monkeypatch, *arrays, is_causal=True)
+    assert_same(value_and_gradients(*arrays, is_causal=True), want, scaled_atol=1e-5)
+
+
+@pytest.mark.parametrize("kib", [16, 32, 48, 64])
+def test_the_tiles_grow_with_the_device_and_the_work(kib):
+    def choose(results, tokens, features):
+        target, dtype = Target(workgroup_bytes=kib << 10), numpy.dtype("f4")
+        found = tiling.choose_tiling(target, dtype, results, 32, tokens, tokens, features)
+        assert found.shared_bytes(dtype) <= kib << 10
+        return found
+
+    for results in (1, 2):
+        assert (choose(results, 16384, 64).square in tiling.LONG_SQUARES) == (kib >= 48)
+        assert (choose(results, 256, 64).square == tiling.MEDIUM_SQUARE) == (kib >= 32)
+    for tokens in (256, 16384) if kib >= 32 else ():  # a wide head's weights are formed once
+        assert choose(1, tokens, 128).strip.columns.length == 128
+
+
+@pytest.mark.parametrize(
+    ("wanted", "expected"), [((0, 1, 2), ["query", "key+value"]), ((0, 2), ["query", "value"])]
+)
+def test_keys_and_values_share_a_kernel_for_their_gradients(wanted, expected, stream):
+    x = wg.array(sample((9, 8)))
+    found = wg.grad(lambda *xs: attention(*xs).sum(), wanted)(x, x, x)
+    names = [node.op.primitive.describe(node.op) for node in stream.nodes]
+    assert [x[10:] for x in names if x.startswith("attention.")] == ["output", *expected], found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("wanted", [1, 2])
+def test_a_gradient_is_the_same_alone(wanted):
+    arrays, options = [sample((70, 8), seed=seed) for seed in range(3)], {"is_causal": True}
+    both = wg.grad(lambda *xs: (attention(*xs, **options) ** 2).sum(), (1, 2))(*arrays)
+    alone = wg.grad(lambda *xs: (attention(*xs, **options) ** 2).sum(), wanted)(*arrays)
+    assert_same(alone, numpy.asarray(both[wanted - 1]), scaled_atol=1e-6)
 
 
 def test_dropout_drops_its_share_afresh_and_independently():

@@ -147,7 +147,11 @@ def attend(settings: AttentionSettings, operands: dict[str, Value]) -> tuple[Val
     that sum is 0.
     """
     work = _work((OUTPUT,), operands)
-    shares, tokens, (features,) = _run_kernel(work, settings, operands), work.tokens[0], work.features
+    shares, tokens, (features,) = (
+        _run_kernel(work, settings, operands),
+        work.tokens[0],
+        work.features,
+    )
     totals = _field(shares, (tokens, features), 0)
     peaks, sums = (_field(shares, (tokens, 1), tokens * (features + n)) for n in range(2))
     peak = _over_shares(peaks, MAX)

@@ -22,6 +22,14 @@ from wgarray._check.promises import (
     on_device,
 )
 from wgarray._dtypes import FLOAT32, INT8
+from wgarray._engine.apply import stream_for
+from wgarray._kernels.products.attention_tiling import (
+    LONG_PAIRS,
+    LONG_SQUARES,
+    LONG_TOKENS,
+    MEDIUM_PAIRS,
+    choose_tiling,
+)
 from wgarray._types import HostArray
 from wgarray.nn import Quantized, functional
 
@@ -77,15 +85,19 @@ def _quantized(vectors: int) -> Iterator[Comparison]:
     )
 
 
-def _attention() -> Iterator[Comparison]:
-    """Compare causal attention and its gradients, as sums whose weights have errors too."""
-    tokens, width = 75, 16
+def _causal_attention(tokens: int, width: int, copies: int) -> Iterator[Comparison]:
+    """Compare causal attention and its gradients, as sums whose weights have errors too.
+
+    The device works on some `copies` of each matrix, of which the last is compared.
+    """
     inputs = [samples.normal(FLOAT32, 2, tokens, width, seed=n) for n in range(4)]
 
     def formula(*arrays: wgarray.ndarray) -> Results:
         attend = partial(functional.scaled_dot_product_attention, is_causal=True)
-        output, pull_back = wgarray.vjp(attend, *arrays[:3])
-        return dict(zip(["output", "d query", "d key", "d value"], [output, *pull_back(arrays[3])]))
+        *operands, cotangent = (wgarray.broadcast_to(x, (copies, *x.shape)) for x in arrays)
+        output, pull_back = wgarray.vjp(attend, *operands)
+        found = [x[-1] for x in (output, *pull_back(cotangent))]
+        return dict(zip(["output", "d query", "d key", "d value"], found))
 
     q, k, v, g = map(doubled, inputs)
     scale = 1 / math.sqrt(width)
@@ -100,6 +112,15 @@ def _attention() -> Iterator[Comparison]:
     wanted, sizes = sums(q, k, v, g, -1), sums(abs(q), abs(k), abs(v), abs(g), 1)
     for (label, got), want, size in zip(on_device(formula, *inputs).items(), wanted, sizes):
         yield Comparison(label, inputs, got, want, (tokens + width) * epsilon(FLOAT32) * size)
+
+
+def _attention() -> Iterator[Comparison]:
+    """Compare a short sequence, and a long one too if this device has other tiles for it."""
+    yield from _causal_attention(75, 16, MEDIUM_PAIRS // (2 * 75**2) + 1)
+    tokens, width, target = LONG_TOKENS + 75, 64, stream_for([wgarray.zeros(1)]).target
+    copies = LONG_PAIRS // (2 * LONG_TOKENS**2)
+    if choose_tiling(target, FLOAT32, 1, 2 * copies, tokens, tokens, width).square in LONG_SQUARES:
+        yield from _causal_attention(tokens, width, copies)
 
 
 def _attention_dropout() -> Iterator[Comparison]:

@@ -11,21 +11,18 @@ from wgarray._codegen.target import Target
 from wgarray._dtypes import DType
 from wgarray._kernels.products.tiles import Tile, TileSide
 
+MEDIUM_PAIRS = 1 << 20  # Fewer pairs of a query and a key get the shaders that compile soonest.
 LONG_TOKENS = 1024  # With this many queries and keys, a long tile wastes little on the diagonal.
-LONG_PAIRS = 1 << 26  # With this many pairs of them in all, long tiles fill a large GPU.
+LONG_PAIRS = 1 << 26  # With this many pairs in all, long tiles fill a large GPU.
 MAX_TOTALS = 64  # the most elements of the results that one invocation accumulates
 
 _WIDE, _HALF, _LIGHT, _SMALL = TileSide(16, 2), TileSide(8, 2), TileSide(16, 1), TileSide(8, 1)
 
-# The squares of weights, largest first. All but the plain ones need over 128 registers.
+# The squares of weights, largest first. The long and the medium ones need over 128 registers.
 LONG_SQUARES = Tile(_WIDE, _HALF, 8), Tile(_HALF, _WIDE, 8)
 MEDIUM_SQUARE = Tile(_LIGHT, _HALF, 8)
-PLAIN_SQUARES = (
-    Tile(_LIGHT, _LIGHT, 16),
-    Tile(_LIGHT, _LIGHT, 8),
-    Tile(_SMALL, _SMALL, 8),
-    Tile(_SMALL, _SMALL, 4),
-)
+DEEP_SQUARE = Tile(_LIGHT, _LIGHT, 16)
+SMALL_SQUARES = Tile(_LIGHT, _LIGHT, 8), Tile(_SMALL, _SMALL, 8), Tile(_SMALL, _SMALL, 4)
 
 
 class Tiling(NamedTuple):
@@ -62,12 +59,13 @@ def choose_tiling(
 
     A result that is wider than its strip takes several workgroups, which all form the same weights.
     """
-    options = []
-    if dtype.itemsize == 4 and not (target.few_registers or target.through_fxc):
-        totals = MAX_TOTALS // results
-        if min(own, others) >= LONG_TOKENS and matrices * own * others >= LONG_PAIRS:
-            tall, broad = (_with_strip(square, features, totals) for square in LONG_SQUARES)
-            options.append(tall if features <= tall.strip.columns.length else broad)
-        options.append(_with_strip(MEDIUM_SQUARE, features, totals))
-    options += [Tiling(square, square) for square in PLAIN_SQUARES]
+    pairs, totals, options = matrices * own * others, MAX_TOTALS // results, []
+    if pairs >= MEDIUM_PAIRS:
+        if dtype.itemsize == 4 and not (target.few_registers or target.through_fxc):
+            if min(own, others) >= LONG_TOKENS and pairs >= LONG_PAIRS:
+                tall, broad = (_with_strip(square, features, totals) for square in LONG_SQUARES)
+                options.append(tall if features <= tall.strip.columns.length else broad)
+            options.append(_with_strip(MEDIUM_SQUARE, features, totals))
+        options.append(Tiling(DEEP_SQUARE, DEEP_SQUARE))
+    options += [Tiling(square, square) for square in SMALL_SQUARES]
     return next(x for x in options if x.shared_bytes(dtype) <= target.workgroup_bytes)
