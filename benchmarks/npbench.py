@@ -42,6 +42,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy
+from clocks import recording_clock
 from programs import CACHES, COUNTS, load, open_device, speeds, to_host, wait
 
 LIBRARIES = ("numpy", "cupy", "wgarray")  # NumPy gives the answers, and wgarray completes each row
@@ -146,12 +147,13 @@ def check(program: Program, values: dict[str, Any]) -> dict[str, str]:
 
 
 def measure(program: Program, library: str, cap: float) -> dict[str, Any]:
-    """Return a verdict, the first and the best warm time, and the counts of wgarray's last run."""
+    """Return a verdict, the first and the best warm time, the clock, and wgarray's counts."""
     np, inputs = importlib.import_module(library), program.kept("inputs")
     kernel = program.function("_numpy", program.info["func_name"], library)
     found: dict[str, Any] = {"verdict": "stopped", "first": cap}
     times: list[float] = []
-    with contextlib.suppress(Stopped):
+    clock = contextlib.nullcontext() if library == "numpy" else recording_clock(found)
+    with clock, contextlib.suppress(Stopped):
         found["first"], values = once(np, kernel, inputs, cap)
         if library == "numpy":
             keep_answers(program, inputs, values)
@@ -214,7 +216,7 @@ def _line(name: str, row: dict[str, Any]) -> str:
     cells = [cell(row.get(library, {}).get(kind), 9, ".4f") for library, kind in columns]
     for peer in ("numpy", "cupy"):
         cells.append(cell(speeds({name: row}, "wgarray", peer, "warm").get(name), 9, ".3f"))
-    cells += [cell(row.get("wgarray", {}).get(count), 9, "") for count in COUNTS]
+    cells += [cell(row.get("wgarray", {}).get(count), 9, "") for count in (*COUNTS, "MHz")]
     notes = [
         f"{library}: {x.get('error', x['verdict'])}"
         for library, x in row.items()
@@ -251,7 +253,7 @@ def run_all(programs: list[Program], libraries: list[str], cap: float) -> dict[s
             if found["verdict"] not in ("failed", "unchecked"):
                 program.keep(file, found)
     print("Seconds for NumPy; then for wgarray and CuPy, warm and first; then wgarray's speed")
-    print("against NumPy and CuPy; then its dispatches, read-backs and host operations.")
+    print("against NumPy and CuPy; then its dispatches, read-backs, host operations and clock.")
     ours = in_one_process("wgarray", [with_cap(x, "wgarray") for x in programs])
     for found, (name, row) in zip(ours, rows.items(), strict=True):
         row["wgarray"] = found
