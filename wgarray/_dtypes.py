@@ -97,9 +97,12 @@ def is_text(dtype: DType) -> bool:
     return dtype.kind in "SUT"
 
 
+_COMPONENTS = {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}
+
+
 def component(dtype: DType) -> DType:
     """Return the dtype of the real part of a number."""
-    return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(dtype, dtype)
+    return _COMPONENTS.get(dtype, dtype)
 
 
 def word_count(dtype: DType) -> int:

@@ -6,6 +6,7 @@ shader is cached. The kernel then emits that with a `PointEvaluator` for each po
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from wgarray import _dtypes, _layouts
@@ -17,7 +18,10 @@ from wgarray._codegen.shader import Shader, as_real, unravel
 from wgarray._codegen.step import Binder, Place, Word
 from wgarray._codegen.target import Target
 from wgarray._dtypes import DType, is_complex
-from wgarray._layouts import Shape
+from wgarray._layouts import CACHE_SIZE, Shape
+from wgarray._types import new_tuple
+
+_MODES = {"load": "read", "report": "atomic"}  # in which each kind of instruction binds its place
 
 
 class Instruction(NamedTuple):
@@ -86,7 +90,7 @@ class Body:
 
     def load(self, place: Place, *extra: int) -> int:
         """Add a load from a place. `extra` may name one uint32 value to add to the position."""
-        return self.add(Instruction("load", place.dtype, place, extra))
+        return self.add(new_tuple(Instruction, ("load", place.dtype, place, extra)))
 
     def scalar(self, word: int, dtype: DType) -> int:
         """Add the scalar that starts at the run-time word with this number."""
@@ -100,7 +104,7 @@ class Body:
 
     def apply(self, operation: ScalarEmitter, dtype: DType, *arguments: int) -> int:
         """Add a call of a scalar function whose result has this dtype."""
-        return self.add(Instruction("apply", dtype, operation, arguments))
+        return self.add(new_tuple(Instruction, ("apply", dtype, operation, arguments)))
 
     def _trace_back(self, results: tuple[int, ...]) -> tuple[Sequence[int], Sequence[Instruction]]:
         """Find what some results need. A body only grows, so the answer is kept."""
@@ -158,6 +162,37 @@ def cost(instructions: Sequence[Instruction], target: Target) -> int:
     return total
 
 
+class _Traversal(NamedTuple):
+    """How a loop walks through memory, once the axes that can be have been merged."""
+
+    ranks: tuple[int, ...]  # these two are as in a template
+    patterns: tuple[tuple[int, ...], ...]
+    numbers: dict[Shape, int]  # the index in `patterns` of each place's strides
+    parameters: dict[str, Word]  # the sizes and the strides
+
+
+@lru_cache(CACHE_SIZE)
+def _traversal(shape: Shape, vectors: tuple[Shape, ...], groups: tuple[Shape, ...]) -> _Traversal:
+    """Return the traversal of a loop whose places have some distinct strides."""
+    ranks, parameters = [], dict[str, Word]()
+    collapsed: list[Shape] = [()] * len(vectors)
+    for number, axes in enumerate(groups):
+        sizes, parts = _layouts.collapse(
+            tuple(shape[a] for a in axes), [tuple(v[a] for a in axes) for v in vectors]
+        )
+        if not sizes:  # The group is a single point, so any stride will do.
+            sizes, parts = (1,), [(1,)] * len(vectors)
+        ranks.append(len(sizes))
+        parameters |= {f"size{number}_{axis}": Word(0, x) for axis, x in enumerate(sizes)}
+        collapsed = [whole + part for whole, part in zip(collapsed, parts)]
+    patterns = list(dict.fromkeys(collapsed))
+    for number, strides in enumerate(patterns):
+        parameters |= {f"stride{number}_{axis}": Word(0, x) for axis, x in enumerate(strides)}
+    kinds = tuple(tuple(s if s in (0, 1) else 2 for s in strides) for strides in patterns)
+    numbers = {strides: patterns.index(x) for strides, x in zip(vectors, collapsed)}
+    return _Traversal(tuple(ranks), kinds, numbers, parameters)
+
+
 def make_template(
     body: Body,
     results: Sequence[int],
@@ -176,28 +211,19 @@ def make_template(
     needed = body.needed(results)
     instructions = [body.instructions[number] for number in needed]
     places = [x.detail for x in instructions if isinstance(x.detail, Place)]
-    vectors = list(dict.fromkeys(p.strides for p in places + [p for p, _ in outputs]))
-    ranks = []
-    collapsed: list[Shape] = [()] * len(vectors)
-    for number, axes in enumerate(groups):
-        sizes, parts = _layouts.collapse(
-            tuple(body.shape[a] for a in axes), [tuple(v[a] for a in axes) for v in vectors]
-        )
-        if not sizes:  # The group is a single point, so any stride will do.
-            sizes, parts = (1,), [(1,)] * len(vectors)
-        ranks.append(len(sizes))
-        binder.set_each(f"size{number}_", sizes)
-        collapsed = [whole + part for whole, part in zip(collapsed, parts)]
-    patterns = list(dict.fromkeys(collapsed))
-    for number, strides in enumerate(patterns):
-        binder.set_each(f"stride{number}_", strides)
+    vectors = tuple(dict.fromkeys([p.strides for p in places] + [p.strides for p, _ in outputs]))
+    traversal = _traversal(body.shape, vectors, tuple(map(tuple, groups)))
+    binder.values.update(traversal.parameters)
     offsets: dict[Word, str] = {Word(): ""}
 
     def access(place: Place, mode: str | None) -> Access:
-        name = offsets.setdefault(place.offset, f"offset{len(offsets) - 1}")
-        binder.values[name] = place.offset
-        buffer = binder.bind(place.block, place.dtype, mode) if mode else -1
-        return Access(buffer, patterns.index(collapsed[vectors.index(place.strides)]), name)
+        block, dtype, strides, offset = place
+        name = offsets.get(offset)
+        if name is None:
+            name = offsets[offset] = f"offset{len(offsets) - 1}"
+        binder.values[name] = offset
+        buffer = binder.bind(block, dtype, mode) if mode else -1
+        return new_tuple(Access, (buffer, traversal.numbers[strides], name))
 
     renumbered = {old: new for new, old in enumerate(needed)}
     stripped = []
@@ -207,11 +233,11 @@ def make_template(
                 binder.values[f"scalar{number}_{part}"] = Word(detail + part)
             detail = f"scalar{number}"
         elif isinstance(detail, Place):
-            detail = access(detail, {"load": "read", "report": "atomic"}.get(kind))
-        stripped.append(Instruction(kind, dtype, detail, tuple(renumbered[a] for a in arguments)))
-    kinds = tuple(tuple(s if s in (0, 1) else 2 for s in strides) for strides in patterns)
+            detail = access(detail, _MODES.get(kind))
+        arguments = tuple(map(renumbered.__getitem__, arguments))
+        stripped.append(new_tuple(Instruction, (kind, dtype, detail, arguments)))
     return (
-        BodyTemplate(tuple(ranks), kinds, tuple(stripped)),
+        BodyTemplate(traversal.ranks, traversal.patterns, tuple(stripped)),
         [renumbered[number] for number in results],
         [access(place, mode) for place, mode in outputs],
     )

@@ -10,6 +10,7 @@ from wgarray._codegen.target import Target
 from wgarray._dtypes import DType
 from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
+from wgarray._types import new_tuple
 
 
 class BufferUse(NamedTuple):
@@ -40,7 +41,10 @@ class DirectStep(Step):
         self.kernel = kernel
         self.options = options
         self.workgroups = workgroups
-        self.words = {name: x if isinstance(x, Word) else Word(0, x) for name, x in numbers.items()}
+        self.words = {
+            name: x if isinstance(x, Word) else new_tuple(Word, (0, x))
+            for name, x in numbers.items()
+        }
 
     def reads(self) -> list[Block]:
         return [use.block for use in self.uses]

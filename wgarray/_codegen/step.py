@@ -19,6 +19,7 @@ from wgarray._dtypes import DType
 from wgarray._layouts import Shape, is_contiguous
 from wgarray._shader_source import Binding, ShaderSource
 from wgarray._sizes import as_count
+from wgarray._types import new_tuple
 
 
 class Block:
@@ -62,6 +63,9 @@ class Word(NamedTuple):
 
     number: int = 0
     plus: int = 0
+
+
+_ZERO = Word()
 
 
 class Place(NamedTuple):
@@ -115,7 +119,7 @@ class Binder:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.values: dict[str, Word] = {"zero": Word(), "first_group": Word()}
+        self.values: dict[str, Word] = {"zero": _ZERO, "first_group": _ZERO}
         self._numbers: dict[tuple[int, DType, range], int] = {}
         self._buffers: list[KernelBuffer] = []
         self._written: set[int] = set()
@@ -130,7 +134,7 @@ class Binder:
         if number == len(self._buffers):
             block.require_numbered(dtype)
             windows = len(block.part) or self.target.windows(block.nbytes)
-            self._buffers.append(KernelBuffer(dtype, mode, windows))
+            self._buffers.append(new_tuple(KernelBuffer, (dtype, mode, windows)))
         elif mode == "atomic":
             self._buffers[number] = self._buffers[number]._replace(mode=mode)
         if mode != "read":
@@ -150,12 +154,12 @@ class Binder:
     def set(self, **numbers: int) -> None:
         """Set parameters to constants."""
         for name, number in numbers.items():
-            self.values[name] = Word(0, number)
+            self.values[name] = new_tuple(Word, (0, number))
 
     def set_each(self, stem: str, numbers: Iterable[int]) -> None:
         """Set the parameters `stem0`, `stem1` and so on to constants."""
         for axis, number in enumerate(numbers):
-            self.values[f"{stem}{axis}"] = Word(0, number)
+            self.values[f"{stem}{axis}"] = new_tuple(Word, (0, number))
 
     def launch(self, source: ShaderSource, workgroups: int) -> Launch:
         """Return the dispatch of a shader, with the buffers and the values collected here."""
@@ -174,7 +178,8 @@ class Binder:
                 for n, offset, most in source.bindings
             ]
             source = source._replace(bindings=tuple(bindings))
-        return Launch(source, slots, tuple(self.values[n] for n in source.parameters), workgroups)
+        parameters = tuple(map(self.values.__getitem__, source.parameters))
+        return Launch(source, slots, parameters, workgroups)
 
 
 class Step:

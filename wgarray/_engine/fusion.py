@@ -16,6 +16,7 @@ from wgarray._dtypes import DType
 from wgarray._engine.assumptions import Assumptions
 from wgarray._engine.program import Options, Program
 from wgarray._layouts import Shape
+from wgarray._types import new_tuple
 
 # These limits on one kernel bound its compile time and its parameters.
 MAX_MEMBERS = 256
@@ -130,14 +131,16 @@ class Fusion:
         if read.operand is None:
             return Edge(None, None, read.strides, Word(0, read.shift), False)
         source, layout = node.inputs[read.operand], node.op.operands[read.operand]
-        offset = Word(self.first_word[node] + read.operand, read.shift)
+        offset = self.first_word[node] + read.operand, read.shift
         if (layout.high - layout.low + 1) * layout.dtype.itemsize == source.layout.nbytes:
-            offset = Word(0, read.shift - layout.low)  # a view of the whole span has a fixed offset
+            offset = 0, read.shift - layout.low  # a view of the whole span has a fixed offset
         fuse = read.fuse and layout.dtype == source.layout.dtype
-        return Edge(source, layout.dtype, read.strides, offset, fuse)
+        return new_tuple(Edge, (source, layout.dtype, read.strides, new_tuple(Word, offset), fuse))
 
     def _cost(self, node: Node) -> int:
         """Return roughly the instructions for one element of a node, emulation included."""
+        if self._target.float64:
+            return int(node.op.cost)
         layouts = (node.layout, *node.op.operands)
         return int(node.op.cost * max(self._target.slowdown(x.dtype) for x in layouts))
 
@@ -203,9 +206,9 @@ class Fusion:
                 seen = _layouts.compose(group.loop, strides, offset, node.op.loop, edge.strides)
                 if seen is None:
                     return None
-                start = Word(edge.offset.number, edge.offset.plus + seen[1])
-                edges.append(Edge(edge.source, edge.dtype, seen[0], start, edge.fuse))
-            member = Member(node, strides, offset, edges)
+                start = new_tuple(Word, (edge.offset.number, edge.offset.plus + seen[1]))
+                edges.append(new_tuple(Edge, (edge.source, edge.dtype, seen[0], start, edge.fuse)))
+            member = new_tuple(Member, (node, strides, offset, edges))
             if not self._fits(group, member, groups.count(group)):
                 return None
             members.append((group, member))
@@ -278,4 +281,7 @@ def _covers(loop: Shape, strides: Shape, node: Node) -> bool:
 
 def _size(member: Member) -> int:
     """Return what a member counts towards MAX_MEMBERS: more than 1 if it has many parameters."""
-    return max(1, sum(1 + len(edge.strides) // 4 for edge in member.edges) // 2)
+    total = 0
+    for edge in member.edges:
+        total += 1 + len(edge.strides) // 4
+    return total // 2 or 1

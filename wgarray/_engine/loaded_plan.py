@@ -11,10 +11,9 @@ from wgarray._errors import DeviceError
 from wgarray._runtime.allocator import Buffer, Handle, Lease
 from wgarray._runtime.interface import Command, Pipeline, Runtime
 from wgarray._shader_source import Binding, ShaderSource
+from wgarray._types import new_tuple
 
 MAX_GROUPS_PER_AXIS = 65535
-
-_new = tuple.__new__  # makes a named tuple in a third of its constructor's time
 
 
 class LoadedPlan:
@@ -28,9 +27,8 @@ class LoadedPlan:
         self.guard = Guard(plan.conditions)
         self.doubts = DoubtSpreader(plan.dependence)
         self._runtime = runtime
-        self._compiling = [
-            x.source for x in plan.dispatches if not runtime.start_compiling(x.source)
-        ]
+        sources = {x.source.text: x.source for x in plan.dispatches}
+        self._compiling = [x for x in sources.values() if not runtime.start_compiling(x)]
         self._is_linked = False
         self._past_buffers: list[list[Buffer]] = []
         # The buffers and parameters for which `_bound` and `_commands` were made.
@@ -72,13 +70,16 @@ class LoadedPlan:
             group = self._groups.setdefault(key, len(self._groups))
             span = slice(4 * len(words), 4 * (len(words) + len(parameters)))
             words += parameters
-            self._bits += [
-                (len(self._dispatches), 4 * position, checks[word.number])
-                for position, word in enumerate(parameters)
-                if word.number in checks
-            ]
-            y = ceil_div(workgroups, MAX_GROUPS_PER_AXIS)
-            x = ceil_div(workgroups, y)
+            if checks:
+                self._bits += [
+                    (len(self._dispatches), 4 * position, checks[word.number])
+                    for position, word in enumerate(parameters)
+                    if word.number in checks
+                ]
+            x, y = workgroups, 1
+            if x > MAX_GROUPS_PER_AXIS:
+                y = ceil_div(workgroups, MAX_GROUPS_PER_AXIS)
+                x = ceil_div(workgroups, y)
             self._dispatches.append((pipeline, group, span, x, y, effort / rate))
         self._numbers = numpy.array([word.number for word in words], numpy.intp)
         self._constants = numpy.array([word.plus & 0xFFFFFFFF for word in words], numpy.uint32)
@@ -106,7 +107,7 @@ class LoadedPlan:
                 ]
             groups = self._bound
             self._commands = [
-                _new(Command, (pipeline, groups[group], parameters[span], x, y, 1, seconds))
+                new_tuple(Command, (pipeline, groups[group], parameters[span], x, y, 1, seconds))
                 for pipeline, group, span, x, y, seconds in self._dispatches
             ]
             self._latest = buffers, parameters
@@ -117,5 +118,5 @@ class LoadedPlan:
             pipeline, group, old, *rest = commands[number]
             assert old is not None
             new = old[:start] + (first_bit + check).to_bytes(4, "little") + old[start + 4 :]
-            commands[number] = _new(Command, (pipeline, group, new, *rest))
+            commands[number] = new_tuple(Command, (pipeline, group, new, *rest))
         return commands

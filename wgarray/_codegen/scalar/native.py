@@ -1,5 +1,7 @@
 """The machine types that WGSL has itself."""
 
+from functools import lru_cache
+
 import numpy
 
 from wgarray import _dtypes
@@ -16,8 +18,9 @@ from wgarray._codegen.scalar.value import (
     split_words,
 )
 from wgarray._codegen.target import Target
-from wgarray._codegen.writer import declare
+from wgarray._codegen.writer import declare, scope
 from wgarray._dtypes import DType, is_float, is_unsigned, kind_of
+from wgarray._layouts import CACHE_SIZE
 
 
 class Logical(MachineType):
@@ -49,8 +52,14 @@ def count_halves(name: str, x: Expr) -> Expr:
 class Integer(MachineType):
     """One of WGSL's signed or unsigned integer types."""
 
+    def __init__(self, name: str, dtype: DType) -> None:
+        super().__init__(name, dtype)
+        self._spelt = lru_cache(CACHE_SIZE)(self._spell)
+
     def constant(self, number: HostReal) -> Expr:
-        number = int(number)
+        return self._spelt(int(number))
+
+    def _spell(self, number: int) -> Expr:
         if is_unsigned(self.dtype):
             return Expr(self, f"{number % (1 << self.width)}{'u' if self.width == 32 else 'lu'}")
         if number == -(1 << 63):
@@ -67,7 +76,7 @@ class Integer(MachineType):
         return self.let(f"{'countOneBits' if name == 'count_ones' else 'countLeadingZeros'}({x})")
 
     def binary(self, symbol: str, x: Expr, y: Expr) -> Expr:
-        return self.let(f"{x} {symbol} {y}")
+        return Expr(self, scope().let(f"{x.code} {symbol} {y.code}"))
 
     def convert(self, x: Expr, to: MachineType) -> Expr:
         resized = machine(numpy.dtype(f"{kind_of(self.dtype)}{to.dtype.itemsize}"))
@@ -93,12 +102,13 @@ class Real(MachineType):
 
     def _hide(self, name: str, symbol: str, expression: str) -> str:
         """Return WGSL that combines the bits of an expression with the hidden zero by `symbol`."""
-        word = self.unsigned.name
-        mixed = f"bitcast<{word}>(x) {symbol} {word}({hidden_zero()})"
+        body = scope()
         name = f"{name}_{self.name}"
-        declare(
-            f"fn {name}(x: {self.name}) -> {self.name} {{ return bitcast<{self.name}>({mixed}); }}"
-        )
+        if name not in body.hiders:
+            word = self.unsigned.name
+            mixed = f"bitcast<{self.name}>(bitcast<{word}>(x) {symbol} {word}({hidden_zero()}))"
+            declare(f"fn {name}(x: {self.name}) -> {self.name} {{ return {mixed}; }}")
+            body.hiders.add(name)
         return f"{name}({expression})"
 
     def keep(self, expression: str) -> Expr:

@@ -48,7 +48,7 @@ class MachineType:
 
     def compare(self, symbol: str, x: Expr, y: Expr) -> Expr:
         """Apply `<`, `<=` or `==`."""
-        return machine(_dtypes.BOOL).let(f"{x} {symbol} {y}")
+        return machine(_dtypes.BOOL).let(f"{x.code} {symbol} {y.code}")
 
     def multiply_add(self, x: Expr, y: Expr, z: Expr) -> Expr:
         return x * y + z
@@ -73,8 +73,9 @@ class MachineType:
 
 def _arithmetic(symbol: str, swap: bool = False) -> Callable[[Expr, Expr | HostReal], Expr]:
     def method(self: Expr, other: Expr | HostReal) -> Expr:
-        x, y = (self.like(other), self) if swap else (self, self.like(other))
-        return self.type.binary(symbol, x, y)
+        kind = self.type
+        y = other if type(other) is Expr and other.type is kind else self.like(other)
+        return kind.binary(symbol, y, self) if swap else kind.binary(symbol, self, y)
 
     return method
 
@@ -116,6 +117,9 @@ class Expr:
 
     def __str__(self) -> str:
         return self.code
+
+    def __format__(self, _: str) -> str:
+        return self.code  # an f-string would otherwise take twice as long, by way of `__str__`
 
     def __bool__(self) -> bool:
         raise TypeError("a traced value has no truth yet; use select, when, & or |")
@@ -243,7 +247,9 @@ def select(condition: Expr, yes: Any, no: Any) -> object:
     if isinstance(yes, tuple):
         return rebuild(type(yes), [select(condition, a, b) for a, b in zip(yes, no)])
     model = yes if isinstance(yes, Expr) else no
-    return model.type.let(f"select({model.like(no)}, {model.like(yes)}, {condition})")
+    return model.type.let(
+        f"select({model.like(no).code}, {model.like(yes).code}, {condition.code})"
+    )
 
 
 def rebuild(kind: Any, parts: Sequence[object]) -> Any:

@@ -12,8 +12,7 @@ from wgarray._engine.dependence import find_dependence
 from wgarray._engine.plan import Plan, PlannedDispatch
 from wgarray._engine.program import Program
 from wgarray._engine.resizing.outlines import Outline
-
-_new = tuple.__new__  # makes a named tuple in a third of its constructor's time
+from wgarray._types import new_tuple
 
 
 class _PlannedPart(Step):
@@ -45,9 +44,9 @@ class _PlannedPart(Step):
         found, shift, places = [], self.shift, [block.slot for block in self.blocks]
         for source, own, words, workgroups, effort, name, position in self.plan.dispatches:
             bound = tuple([places[slot] for slot in own])
-            words = tuple([_new(Word, (x[0] + shift, x[1])) if x[0] else x for x in words])
+            words = tuple([new_tuple(Word, (x[0] + shift, x[1])) if x[0] else x for x in words])
             fields = source, bound, words, workgroups, effort, name, self.start + position
-            found.append(_new(PlannedDispatch, fields))
+            found.append(new_tuple(PlannedDispatch, fields))
         return found
 
 
