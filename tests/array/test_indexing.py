@@ -198,6 +198,21 @@ def test_masks():
     check(program, sample(SHAPE))
 
 
+@pytest.mark.parametrize(
+    "as_key", [lambda m: m, lambda m: (m,), numpy.asarray, lambda m: m.tolist()]
+)
+def test_a_mask_of_all_axes_refuses_a_value_of_two(as_key):
+    a = wg.arange(12.0).reshape(3, 4)
+    mask = a > 4
+    for value in a[mask][None], [[1.0]]:
+        with pytest.raises(TypeError, match="input has 2 dimensions"):
+            a[as_key(mask)] = value
+    assert_same(a, numpy.arange(12.0).reshape(3, 4))
+    a[mask, ...] = [[1.0]]
+    a[0, mask[1]] = [[2.0]]
+    assert a.sum() == 17
+
+
 def test_one_value_through_a_mask_needs_no_read():
     x = wg.array(sample(50_000))
     with counted() as counts:

@@ -349,6 +349,12 @@ def put(x: Array, key: Index, new: ArrayLike) -> None:
         assign(Value(x._storage, basic[0], x._offset + basic[1]), fitted(value, basic[0].shape))
         return
     selection = select(x, key)
+    is_mask = selection.is_element and selection.picks and selection.picks[0].of_mask
+    if value.ndim > 1 and is_mask and not (isinstance(key, tuple) and len(key) > 1):
+        raise TypeError(
+            "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input, "
+            f"input has {value.ndim} dimensions"
+        )
     if not selection.picks:
         if selection.is_element and value.ndim:
             if not isinstance(new, Array | numpy.ndarray):
