@@ -29,6 +29,7 @@ from wgarray._numpy.linalg.placement import placed_matmul
 from wgarray._numpy.linalg.solvers import inv
 from wgarray._numpy.manipulation import joining, shapes
 from wgarray._primitives import views
+from wgarray._primitives.assign import concatenate
 from wgarray._primitives.elementwise import cast, copy
 from wgarray._primitives.linalg import lu
 from wgarray._primitives.matmul import is_small_matrix, small_product, vector_product
@@ -335,8 +336,8 @@ def kron(a: ArrayLike, b: ArrayLike) -> ndarray:
     a, b = all_to_device([a, b])
     rank = max(a.ndim, b.ndim)
     outside, inside = ((1,) * (rank - x.ndim) + x.shape for x in (a, b))
-    blocks = a.reshape([k for n in outside for k in (n, 1)])
-    found = blocks * b.reshape([k for n in inside for k in (1, n)])
+    blocks = wrap(views.reshape(a, tuple(k for n in outside for k in (n, 1))))
+    found = blocks * wrap(views.reshape(b, tuple(k for n in inside for k in (1, n))))
     return deliver(views.reshape(found, tuple(map(operator.mul, outside, inside))), None)
 
 
@@ -393,6 +394,19 @@ def _chained(
     return dot(_chained(chain, splits, i, k), _chained(chain, splits, k, j), out)
 
 
+def _axis_last(x: ndarray, axis: int) -> ndarray:
+    return x if type(axis) is int and axis == -1 and x.ndim else shapes.moveaxis(x, axis, -1)
+
+
+def _cross_of_rows(a: Value, b: Value) -> ndarray:
+    """Return the cross products along the last axis, which has three elements of one dtype."""
+    left, right = (
+        [wrap(views.section(x, x.ndim - 1, slice(i, i + 1))) for i in range(3)] for x in (a, b)
+    )
+    parts = [left[i] * right[j] - left[j] * right[i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return wrap(concatenate(parts, parts[0].ndim - 1, a.dtype))
+
+
 @implements(numpy.cross)
 def cross(
     a: ArrayLike,
@@ -405,8 +419,10 @@ def cross(
     """Return the cross products of the vectors along an axis of each array."""
     if axis is not None:
         axisa = axisb = axisc = axis
-    a, b = (shapes.moveaxis(x, own, -1) for x, own in zip(all_to_device([a, b]), (axisa, axisb)))
+    a, b = (_axis_last(x, own) for x, own in zip(all_to_device([a, b]), (axisa, axisb)))
     lengths = (a.shape[-1], b.shape[-1])
+    if lengths == (3, 3) and a.dtype == b.dtype and type(axisc) is int and axisc == -1:
+        return _cross_of_rows(a, b)
     if lengths != (3, 3):  # NumPy refuses, or warns that vectors of two are deprecated
         numpy.cross(numpy.zeros(min(lengths[0], 4)), numpy.zeros(min(lengths[1], 4)))
 
