@@ -168,3 +168,15 @@ def test_complex_scalars_give_the_same_by_the_shortcut(dtype):
     x = sample(5, dtype)
     for number in numbers * 2:
         check(lambda np, x, number=number: (x + number, number - x), x)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16"])
+def test_rows_of_narrow_elements_start_and_end_anywhere_in_a_word(dtype):
+    def program(np, x):
+        found = []
+        for start, length in itertools.product(range(1, 5), range(16, 20)):
+            found.append(x.copy())
+            found[-1][1:, start : start + length] += x[:-1, :length]
+        return *found, np.concatenate([x, x[::-1]], axis=1), np.concatenate([x[0], x[1, 1:]])
+
+    check(program, sample((5, 23), dtype))

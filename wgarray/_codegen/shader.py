@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar, cast
 import numpy
 
 from wgarray._codegen.scalar import casts
-from wgarray._codegen.scalar.value import Complex, Expr, Scalar, machine, rebuild, u32
+from wgarray._codegen.scalar.value import Complex, Expr, Scalar, machine, rebuild, select, u32
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import UserCode, block, declare, scope, statement, writing
 from wgarray._dtypes import UINT32, DType, is_complex
@@ -165,13 +165,29 @@ class Shader:
         else:
             self._put(buffer, index, value.code)
 
-    def store_word(self, buffer: int, index: Expr, values: Sequence[Expr]) -> None:
-        """Write all the packed elements of one word at once. `index` is that of the first."""
+    def store_word(
+        self, buffer: int, index: Expr, values: Sequence[Expr], wanted: Sequence[Expr] = ()
+    ) -> None:
+        """Write all the packed elements of one word at once. `index` is that of the first.
+
+        If `wanted` says which of them to write, the buffer must be atomic.
+        """
         dtype = self.buffers[buffer].dtype
-        word = casts.encode(values[0], dtype)
+        word, width = casts.encode(values[0], dtype), 8 * dtype.itemsize
         for place, value in enumerate(values[1:], 1):
-            word |= casts.encode(value, dtype) << 8 * dtype.itemsize * place
-        self._put(buffer, index >> len(values).bit_length() - 1, word.code)
+            word |= casts.encode(value, dtype) << width * place
+        index = index >> len(values).bit_length() - 1
+        if not wanted:
+            self._put(buffer, index, word.code)
+            return
+        mask = u32(0)
+        for place, condition in enumerate(wanted):
+            mask |= select(condition, u32((1 << width) - 1 << width * place), 0)
+        with block(f"if ({~mask == 0})"):
+            self._put(buffer, index, word.code)
+        with block("else"):
+            self.atomic("And", buffer, index, word | ~mask)
+            self.atomic("Or", buffer, index, word & mask)
 
     def _put(self, buffer: int, index: Expr, text: str) -> None:
         """Store the value that `text` spells as one whole stored element."""

@@ -4,8 +4,9 @@ The loop's axes are put in the order of the output's memory. A workgroup then ta
 consecutive points, of which each invocation takes UNROLL, or fewer if the body is long. If the body
 is short and an operand is transposed relative to the output, it takes a square tile instead.
 
-An output of 8- or 16-bit elements that fills its block is written a whole word at a time. Any other
-such output needs atomics, because invocations share its words.
+An output of 8- or 16-bit elements that fills its block is written a whole word at a time. So is
+one whose rows are runs in memory, but for the ends of each row. Those, and any other such output,
+need atomics, because invocations share their words.
 """
 
 import math
@@ -22,7 +23,7 @@ from wgarray._codegen.body import (
     make_template,
 )
 from wgarray._codegen.scalar.tracing import when
-from wgarray._codegen.scalar.value import Expr, smaller
+from wgarray._codegen.scalar.value import Expr, smaller, u32
 from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, build, per_word, unravel
 from wgarray._codegen.step import Binder, Block, Launch, Place, Step, ceil_div
 from wgarray._codegen.target import Target
@@ -34,6 +35,8 @@ UNROLL = 4
 # A body that costs more than this is limited by arithmetic; unrolling it only slows the compiler.
 UNROLL_COST = 48
 TILE = 32  # the side of the square that one workgroup takes when an operand is transposed
+# A row of this many narrow elements is written by words. In a shorter one, most words are shared.
+MIN_WORDWISE_ROW = 16
 
 # The coordinates of each of an invocation's points, and whether that point is within the loop.
 _Points = list[tuple[list[Expr], Expr]]
@@ -131,8 +134,16 @@ class ElementwiseStep(Step):
             for access, store, whole in zip(accesses, self.stores, words)
         )
         tiled = other is not None and cost(template.instructions, binder.target) <= UNROLL_COST
-        source, unroll = _source(binder.target, binder.buffers(), template, writes, tiled)
         count = math.prod(shape)
+        if not tiled and not any(words) and self._fills_rows(template, accesses):
+            length = binder.values[f"size0_{template.ranks[0] - 1}"].plus
+            if length >= MIN_WORDWISE_ROW:
+                width = per_word(leader.dtype)
+                across = ceil_div(length + width - 1, width)  # a row may start anywhere in a word
+                binder.set(across=across, count=(count := count // length * across))
+                source = _row_source(binder.target, binder.buffers(), template, writes)
+                return binder.launch(source, ceil_div(count, THREADS))
+        source, unroll = _source(binder.target, binder.buffers(), template, writes, tiled)
         if tiled:
             rank = template.ranks[0]
             rows, columns = (binder.values[f"size0_{rank - back}"].plus for back in (2, 1))
@@ -141,6 +152,22 @@ class ElementwiseStep(Step):
             count = count // (rows * columns) * down * across
         binder.set(count=count)
         return binder.launch(source, count if tiled else ceil_div(count, THREADS * unroll))
+
+    def _fills_rows(self, template: BodyTemplate, accesses: list[Access]) -> bool:
+        """Return whether each invocation may write one word of a row of each narrow output."""
+        size = self.stores[0].place.dtype.itemsize
+        if size >= 4 or not all(
+            store.plain
+            and store.place.dtype.itemsize == size
+            and template.patterns[x.pattern][-1] == 1
+            for store, x in zip(self.stores, accesses)
+        ):
+            return False
+        # The outputs' words hold different points, and each also evaluates points of its
+        # neighbours, which may have been overwritten and so must not be followed as indices.
+        loads, written = self.body.loads(self.operands()), [x.slot for x in self.writes()]
+        is_in_place = any(load.detail.block.slot in written for load in loads)
+        return not is_in_place or (len(written) == 1 and not any(x.arguments for x in loads))
 
     def _transposed_axis(self, axes: list[int]) -> int | None:
         """Return an axis along which a load is contiguous, though it is strided along the last.
@@ -233,3 +260,38 @@ def _source(
                             shader.store(access.buffer, position, point.values[store.value])
 
     return build(target, buffers, kernel), unroll
+
+
+@lru_cache(CACHE_SIZE)
+def _row_source(
+    target: Target,
+    buffers: tuple[KernelBuffer, ...],
+    body: BodyTemplate,
+    writes: tuple[_BoundStore, ...],
+) -> ShaderSource:
+    """Return the shader in which an invocation takes one word of a row of each narrow output."""
+    rank, width = body.ranks[0], per_word(buffers[writes[0].access.buffer].dtype)
+
+    def kernel(shader: Shader) -> None:
+        index, parameter = shader.group * THREADS + shader.lane, shader.parameter
+        with when(is_active := index < parameter("count")):
+            *outer, length = (parameter(f"size0_{axis}") for axis in range(rank))
+            *row, word = unravel(index, [*outer, parameter("across")][1:])
+            origin = PointEvaluator(shader, body, [*row, u32(0)], is_active, ())
+            for access, store, _ in writes:
+                needed = {store.value}
+                for number in range(store.value, -1, -1):
+                    needed.update(body.instructions[number].arguments if number in needed else ())
+                start = origin.position(access)
+                first = word * width - (start & width - 1)  # a column before the row wraps round
+                columns = [first + k for k in range(width)]
+                valid = [column < length for column in columns]
+                places = [[*row, smaller(column, length - 1)] for column in columns]
+                values = [
+                    PointEvaluator(shader, body, where, ok, sorted(needed)).real(store.value)
+                    for where, ok in zip(places, valid)
+                ]
+                with when(valid[0] | valid[-1]):
+                    shader.store_word(access.buffer, start + first, values, valid)
+
+    return build(target, buffers, kernel)

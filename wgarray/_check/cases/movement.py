@@ -30,7 +30,8 @@ def _writes(dtype: DType) -> Iterator[Comparison]:
     def formula(x: HostArray) -> Results:
         x[1:] += x[:-1]
         x[::3, 1::2] = 7
-        return {"x[1:] += x[:-1]; x[::3, 1::2] = 7": x}
+        x[:, 2:-1] -= 1
+        return {"x[1:] += x[:-1]; x[::3, 1::2] = 7; x[:, 2:-1] -= 1": x}
 
     return exactly(formula, _numbered(dtype, 61, 67))
 
