@@ -189,6 +189,10 @@ class Shader:
             self.atomic("And", buffer, index, word | ~mask)
             self.atomic("Or", buffer, index, word & mask)
 
+    def store_quad(self, buffer: int, index: Expr, words: Sequence[Expr]) -> None:
+        """Write the four words of one element of a `QUAD` buffer, with a single store."""
+        self._put(buffer, index, f"vec4<u32>({', '.join(map(str, words))})")
+
     def _put(self, buffer: int, index: Expr, text: str) -> None:
         """Store the value that `text` spells as one whole stored element."""
         template = "atomicStore(&{}, {});" if self.buffers[buffer].mode == "atomic" else "{} = {};"
