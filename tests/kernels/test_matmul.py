@@ -2,7 +2,16 @@
 
 import numpy
 import pytest
-from support import DTYPES, check, counted, sample, thorough_except, tolerance, use_own_plans
+from support import (
+    DTYPES,
+    assert_same,
+    check,
+    counted,
+    sample,
+    thorough_except,
+    tolerance,
+    use_own_plans,
+)
 
 import wgarray as wg
 from wgarray._codegen.target import Target
@@ -115,3 +124,41 @@ def test_a_small_gpu_splits_less():
 def test_bands_of_tiles_cover_the_result():
     a, b = sample((2, 330, 9), "int32"), sample((2, 9, 70), "int32", seed=1)
     check(lambda np, a, b: a @ b, a, b)
+
+
+@pytest.fixture
+def aligned(stream, monkeypatch):
+    """Let products of any size have the kernels that move vectors."""
+    monkeypatch.setattr(matmul, "MIN_ALIGNED_TERMS", 0)
+    use_own_plans(stream, monkeypatch)
+
+
+@pytest.mark.parametrize(
+    "call",
+    thorough_except(
+        [
+            both := lambda np, a, b: (a @ b, b.T @ a.T),
+            lambda np, a, b: a[:32].T @ b[::-1],
+            lambda np, a, b: a[1:] @ b[:, :-1],
+        ],
+        both,
+    ),
+)
+def test_vectors(call, aligned):
+    a, b = (sample(shape, "int8").astype("f4") for shape in ((36, 32), (32, 44)))
+    check(call, a, b)
+
+
+@pytest.mark.slow
+def test_vectors_in_a_gradient(aligned):
+    a, b = (abs(sample(shape, "int8").astype("f4")) + 1 for shape in ((32, 16), (16, 48)))
+    a[3, 5] = b[6, 7] = numpy.inf
+    by_a, by_b = wg.grad(lambda a, b: (a @ b)[1, 2], (0, 1))(wg.array(a), wg.array(b))
+    assert_same(by_a, numpy.pad(b[None, :, 2], [(1, 30), (0, 0)]))
+    assert_same(by_b, numpy.pad(a[1, :, None], [(0, 0), (2, 45)]))
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_two_vectors(transposed):
+    a, b = sample((2, 40), "int32"), sample((40, 30), "int32", seed=1)
+    check(lambda np, a, b: b.T @ a.T if transposed else a @ b, a, b)

@@ -329,6 +329,7 @@ def wide_matmul(a: Value, b: Value, derivatives: Derivatives = ORDINARY) -> Valu
     shape, terms, is_thin = _measure(a._layout.shape, b._layout.shape)
     if not terms:
         return fill(shape, -0.0 if derivatives.result else 0, dtype, stream)
+    is_thin = is_thin or _is_pair_across_lines(a._layout, b._layout)
     wide = FLOAT32 if dtype == FLOAT16 else dtype
     is_fit = terms * wide.itemsize <= stream.max_bytes
     if is_thin and (is_fit or (terms <= MAX_ELEMENTS and (spans_buffers(a) or spans_buffers(b)))):
@@ -352,6 +353,15 @@ def _measure(a: Shape, b: Shape) -> tuple[Shape, int, bool]:
     if math.prod(shape):
         require_countable(k)
     return shape, math.prod(shape) * k, min(m, n, k) == 1 or m * n <= TINY_MATRIX
+
+
+def _is_pair_across_lines(a: Layout, b: Layout) -> bool:
+    """Return whether two vectors meet a matrix that the thin kernel would read with gaps."""
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    if min(m, n) != 2 or k <= SMALL_SIDE:
+        return False
+    side, inner = a.strides[-2:] if n == 2 else (b.strides[-1], b.strides[-2])
+    return abs(side) < abs(inner)
 
 
 @lru_cache(CACHE_SIZE)

@@ -18,7 +18,7 @@ Sizes: TypeAlias = tuple[int, int, int, int]  # the number of matrices, and the 
 # No length is a multiple of a tile's. Which tiles a device has depends on its workgroup memory.
 SHAPES: dict[str, tuple[Sizes, str]] = {
     "vector": ((1, 130, 1, 301), "float32"),
-    "thin": ((1, 2, 70, 301), "float32 float64"),
+    "thin": ((1, 70, 2, 301), "float32 float64"),
     "split": ((1, 20, 24, 3001), "float32"),
     "small": ((1, 45, 51, 37), "float32 float64 int32 complex64"),
     "medium": ((4, 45, 1400, 37), "float32 float64"),
@@ -26,6 +26,7 @@ SHAPES: dict[str, tuple[Sizes, str]] = {
     "large": ((32, 250, 251, 37), "float32 float64"),
     "sliced": ((1, 250, 120, 200), "float64"),  # where float64 is emulated
 }
+ALIGNED = 1404, 1500, 512  # M, N and K
 TALL, DEEP = (17_501, 60, 5), (380, 350, 700)  # M, N and K of products that have epilogues
 
 
@@ -90,6 +91,17 @@ def _slides(dtype: DType) -> Iterator[Comparison]:
         yield from exactly(lambda x, taps: {"few": numpy.correlate(x[:320], taps)}, x, taps)
 
 
+def _transposed(a: HostArray, b: HostArray) -> Results:
+    return {"a.T @ b.T": a.T @ b.T}
+
+
+def _aligned(dtype: DType) -> Iterator[Comparison]:
+    """Multiply matrices that are large enough to be moved as vectors, along each of their axes."""
+    m, n, k = ALIGNED
+    for formula, shapes in (_product, [(m, k), (k, n)]), (_transposed, [(k, m), (n, k)]):
+        yield from exactly(formula, *(samples.whole(dtype, *x, low=1) for x in shapes))
+
+
 CASES = [
     *(
         case
@@ -97,6 +109,7 @@ CASES = [
         for case in for_dtypes(f"matmul-{name}", partial(_matmul, sizes), dtypes)
     ),
     *for_dtypes("matmul-ranges", _wide_ranges, "float64"),
+    *for_dtypes("matmul-large-aligned", _aligned, "float32"),
     *for_dtypes("matmul-epilogue", _epilogues, "float32"),
     *for_dtypes("matmul-small-matrix", _small_matrices, "float32 complex128"),
     *for_dtypes("convolve", _slides, "float32 float64 complex64"),

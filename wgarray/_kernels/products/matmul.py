@@ -23,7 +23,7 @@ from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, build, unrave
 from wgarray._codegen.step import Binder, Block, Launch, Place, Step, ceil_div
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import scope
-from wgarray._dtypes import DType
+from wgarray._dtypes import FLOAT32, DType
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.products.absent_terms import (
     ORDINARY,
@@ -44,6 +44,7 @@ from wgarray._kernels.products.tiles import (
     TileLoader,
     TileSide,
     Totals,
+    WholeSliceLoader,
     accumulate,
     each_run,
     needs_little_code,
@@ -52,7 +53,7 @@ from wgarray._kernels.products.tiles import (
 )
 from wgarray._kernels.reduce import Reducer
 from wgarray._kernels.thread_groups import ThreadGroup, bind_thread_groups
-from wgarray._layouts import CACHE_SIZE
+from wgarray._layouts import CACHE_SIZE, Shape
 from wgarray._shader_source import ShaderSource
 from wgarray._sizes import called_afresh
 
@@ -61,10 +62,13 @@ MIN_DEPTH = 32  # the shortest share of K that is split off for speed
 ENOUGH_LANES = (
     1 << 16
 )  # A thin result with this many elements fills a GPU with one invocation each.
+LONG_ROW = 128  # Even so, several share a contiguous line of this length, to coalesce their loads.
 THIN = 2  # A result with no more rows or columns than this would leave a tile nearly empty.
 BAND = (
     8  # Workgroups that run together take this many rows of tiles, to share factors in the cache.
 )
+# From this many multiply-adds on, aligned float32 is worth a shader of its own that moves vectors.
+MIN_ALIGNED_TERMS = 1 << 30
 
 # Each epilogue needs a shader of its own, which compiles as slowly as any product's. A smaller
 # result stays in the cache, and with a longer K an extra pass through memory adds little time.
@@ -189,32 +193,65 @@ class _ProductStep(EpilogueStep):
         can_store = self.tile is not None or not epilogue.is_packed
         return is_large and can_store and target.slowdown(dtype) == 1
 
+    def _is_whole_slices(self, tile: Tile) -> bool:
+        """Return whether the product is to have a kernel for aligned sizes."""
+        sizes = self.product.sizes
+        is_large = self.result.dtype == FLOAT32 and math.prod(sizes) >= MIN_ALIGNED_TERMS
+        return is_large and sizes[3] % tile.depth == 0 and not self.product.k
+
+    def _vector_widths(self, tile: Tile, result: Factor, layers: Shape) -> list[int]:
+        """Return how many elements of each factor, and of the result, to move at once."""
+        batch, rows, columns, inner, a, b, *_ = self.product
+        # Adjacent columns would make stores of single results fill only parts of cache lines.
+        can_store = result.has_vectors((layers, rows, columns), 2, 4)
+        can_store = self.epilogue.is_packed if self.epilogue else can_store
+        widths = []
+        for factor, lines, side, is_free in (
+            (a, rows, tile.rows, True),
+            (b, columns, tile.columns, can_store),
+        ):
+            groups, has_enough = (batch, lines, inner), side.length * tile.depth >= 8 * tile.threads
+            if is_free and factor.has_vectors(groups, 1, 4):
+                widths.append(4)
+            else:
+                widths.append(2 if has_enough and factor.has_vectors(groups, 2, 2) else 1)
+        return [*widths, 4 if widths[1] == 4 else 1]
+
     def launch(self, binder: Binder) -> Launch:
         (batch, rows, columns, inner, a, b, result, _, derivatives), tile = self.product, self.tile
         matrices, m, n, k = self.product.sizes
-        splits = ceil_div(k, self.span)
+        splits, widths, is_whole = ceil_div(k, self.span), [1, 1, 1], False
+        shares = Factor(result._replace(strides=(matrices * m * n, *result.strides)))
+        if tile:
+            if is_whole := self._is_whole_slices(tile):
+                widths = self._vector_widths(tile, shares, (splits, *batch))
+            is_packed = self.epilogue is not None and self.epilogue.is_packed
+            tile = tile._replace(
+                rows=tile.rows._replace(is_adjacent=widths[0] == 4),
+                columns=tile.columns._replace(is_adjacent=widths[1] == 4 or is_packed),
+            )
         factors = (
-            bind_factor(binder, "a", a, (batch, rows, inner)),
-            bind_factor(binder, "b", b, (batch, columns, inner)),
+            bind_factor(binder, "a", a, (batch, rows, inner), "read", widths[0]),
+            bind_factor(binder, "b", b, (batch, columns, inner), "read", widths[1]),
         )
         output: _Output
         if self.epilogue:
             output = self.epilogue.bind(binder)
-            if tile and output.is_packed:
-                tile = tile._replace(columns=tile.columns._replace(is_adjacent=True))
         else:
-            shares = Factor(result._replace(strides=(matrices * m * n, *result.strides)))
-            output = bind_factor(binder, "c", shares, ((splits, *batch), rows, columns), "write")
+            groups = (splits, *batch), rows, columns
+            output = bind_factor(binder, "c", shares, groups, "write", widths[2])
         down = ceil_div(m, tile.rows.length) if tile else m
         across = ceil_div(n, tile.columns.length) if tile else n
         count = splits * matrices * down * across
         binder.set(m=m, n=n, k=k, span=self.span, down=down, across=across)
         binder.set(matrices=matrices, count=count)
         if tile is None:
-            count = bind_thread_groups(
-                binder, count, self.span, THREADS if count < ENOUGH_LANES else 1
-            )
-        source = _source(binder.target, binder.buffers(), tile, factors, output, derivatives)
+            is_long_row = len(inner) == 1 and k >= LONG_ROW and factors[m < n].inner_fastest
+            most = THREADS if count < ENOUGH_LANES or is_long_row else 1
+            count = bind_thread_groups(binder, count, self.span, most)
+        source = _source(
+            binder.target, binder.buffers(), tile, is_whole, factors, output, derivatives
+        )
         return binder.launch(source, count)
 
 
@@ -250,15 +287,20 @@ class _Assignment:
 
 
 def _tiled_kernel(
-    shader: Shader, tile: Tile, factors: _Factors, output: _Output, derivatives: Derivatives
+    shader: Shader,
+    tile: Tile,
+    is_whole: bool,
+    factors: _Factors,
+    output: _Output,
+    derivatives: Derivatives,
 ) -> None:
-    """Compute one tile of the result in each workgroup."""
+    """Compute one tile of the result in each workgroup. `is_whole` says that no slice is short."""
     work, sides = _Assignment(shader, factors, shader.group, BAND), (tile.rows, tile.columns)
     kind, start, stop = work.readers[0].kind, work.start, work.stop
     corner = work.row * tile.rows.length, work.column * tile.columns.length
     counts = shader.parameter("m"), shader.parameter("n")
     left, right = (
-        TileLoader(
+        (WholeSliceLoader if is_whole else TileLoader)(
             reader,
             SharedPanel(f"{reader.access.name}_slices", kind, side, 2 * tile.depth),
             tile,
@@ -285,7 +327,10 @@ def _tiled_kernel(
         return
     writer = MatrixAccessor(shader, output, work.layer)
     for i, j, line, step in result_positions(writer, tile, corner, counts):
-        writer.store(line, step, totals[i][j].get())
+        if output.width == 1:
+            writer.store(line, step, totals[i][j].get())
+        else:
+            writer.store_quad(line, step, [x.get() for x in totals[i][j : j + 4]])
 
 
 def _finish_tile(
@@ -351,6 +396,7 @@ def _source(
     target: Target,
     buffers: tuple[KernelBuffer, ...],
     tile: Tile | None,
+    is_whole: bool,
     factors: _Factors,
     output: _Output,
     derivatives: Derivatives,
@@ -359,5 +405,8 @@ def _source(
     if tile is None:
         return build(target, buffers, lambda shader: _thin_kernel(shader, *options))
     return build(
-        target, buffers, lambda shader: _tiled_kernel(shader, tile, *options), tile.threads
+        target,
+        buffers,
+        lambda shader: _tiled_kernel(shader, tile, is_whole, *options),
+        tile.threads,
     )

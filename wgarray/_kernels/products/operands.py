@@ -14,11 +14,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wgarray import _layouts
-from wgarray._codegen.scalar.value import Expr, machine, machine_dtype, select, u32
-from wgarray._codegen.shader import Shader, unravel
+from wgarray._codegen.scalar.value import Expr, from_bits, machine, machine_dtype, select, u32
+from wgarray._codegen.shader import QUAD, Shader, unravel
 from wgarray._codegen.step import Binder, Block, Place, Word
-from wgarray._dtypes import UINT32, DType, is_bool
+from wgarray._dtypes import COMPLEX64, FLOAT32, UINT32, DType, is_bool
 from wgarray._layouts import Shape
+
+# The dtypes as which float32 is bound, to move two or four neighbouring elements at once.
+_VECTORS = {2: COMPLEX64, 4: QUAD}
 
 
 def accumulator(dtype: DType) -> DType:
@@ -50,6 +53,18 @@ class Factor(NamedTuple):
     def blocks(self) -> list[Block]:
         return [place.block for place in (self.place, self.scales) if place]
 
+    def has_vectors(self, groups: Sequence[Shape], group: int, width: int) -> bool:
+        """Return whether each `width` points of one group of axes are an aligned float32 vector."""
+        _, dtype, strides, (number, plus) = self.place
+        first = sum(map(len, groups[:group]))
+        stop = first + len(groups[group])
+        sizes, (steps,) = _layouts.collapse(groups[group], [strides[first:stop]])
+        if dtype != FLOAT32 or self.bounds or self.scales or number or steps[-1:] != (1,):
+            return False
+        lengths = [size for shape in groups for size in shape]
+        others = [s for n, s in enumerate(strides) if lengths[n] > 1 and not first <= n < stop]
+        return not any(x % width for x in (plus, sizes[-1], *steps[:-1], *others))
+
 
 class FactorAccess(NamedTuple):
     """A `Factor` as its shader sees it, with its sizes, strides and offsets made parameters.
@@ -62,12 +77,21 @@ class FactorAccess(NamedTuple):
     buffers: tuple[int, ...]  # the buffer of the elements, and that of any scales
     strides: tuple[tuple[Shape, ...], ...]  # by group, index and axis: 0, 1, or 2 for a parameter
     inner_fastest: bool  # whether memory is closer to contiguous along the last group
+    width: int = 1  # the float32 elements in each of the buffer's, if that has vectors
 
 
 def bind_factor(
-    binder: Binder, name: str, factor: Factor, groups: Sequence[Shape], mode: str = "read"
+    binder: Binder,
+    name: str,
+    factor: Factor,
+    groups: Sequence[Shape],
+    mode: str = "read",
+    width: int = 1,
 ) -> FactorAccess:
-    """Bind a factor's blocks and set its parameters. `groups` has the shape of each group."""
+    """Bind a factor's blocks and set its parameters. `groups` has the shape of each group.
+
+    A `width` of 2 or 4 binds it as vectors, which `Factor.has_vectors` must have allowed.
+    """
     places = [place for place in (factor.place, factor.scales) if place]
     indices = [place.strides for place in places] + [x.strides for x in factor.bounds]
     starts = [place.offset for place in places] + [Word(0, x.start) for x in factor.bounds]
@@ -84,9 +108,9 @@ def bind_factor(
             binder.set_each(f"{name}_stride{group}_{which}_", strides)
         kinds.append(tuple(tuple(s if group and s in (0, 1) else 2 for s in x) for x in parts))
         nearest.append(abs(parts[0][-1]) if sizes else 0)
-    buffers = tuple(binder.bind(place.block, place.dtype, mode) for place in places)
+    buffers = tuple(binder.bind(x.block, _VECTORS.get(width, x.dtype), mode) for x in places)
     side, inner = nearest[1:]
-    return FactorAccess(name, buffers, tuple(kinds), 0 < inner <= side or side == 0)
+    return FactorAccess(name, buffers, tuple(kinds), 0 < inner <= side or side == 0, width)
 
 
 class PendingLoad(NamedTuple):
@@ -113,7 +137,8 @@ class MatrixAccessor:
 
     def __init__(self, shader: Shader, access: FactorAccess, matrix: Expr) -> None:
         self.shader, self.access = shader, access
-        self.kind = machine(accumulator(shader.buffers[access.buffers[-1]].dtype))
+        dtype = shader.buffers[access.buffers[-1]].dtype if access.width == 1 else FLOAT32
+        self.kind = machine(accumulator(dtype))
         indices = range(len(access.strides[0]))
         starts = [shader.parameter(f"{access.name}_start{which}") for which in indices]
         self._starts = self._advanced(starts, 0, matrix)
@@ -155,6 +180,10 @@ class MatrixAccessor:
         Arithmetic wraps at 32 bits, so one comparison finds a coordinate beyond either bound.
         """
         name, buffers = self.access[:2]
+        if (width := self.access.width) > 1:
+            index = line[0] + step[0]
+            parts = ", ".join(map(str, self._load_vector(index >> width // 2)))
+            return PendingLoad([self.kind.let(f"vec{width}({parts})[{index & width - 1}]")], None)
         indices, inside = [a + b for a, b in zip(line, step)], None
         for number, coordinate in enumerate(indices[len(buffers) :]):
             test = coordinate < self.shader.parameter(f"{name}_limit{number}")
@@ -163,6 +192,23 @@ class MatrixAccessor:
         return PendingLoad(
             [self.shader.load_real(*pair) for pair in zip(buffers, positions)], inside
         )
+
+    def _load_vector(self, index: Expr) -> Sequence[Expr]:
+        if self.access.width == 2:
+            return self.shader.load_complex(self.access.buffers[0], index)
+        return [from_bits(x, FLOAT32) for x in self.shader.load_quad(self.access.buffers[0], index)]
+
+    def fetch_vector(self, line: Sequence[Expr], step: Sequence[Expr]) -> list[PendingLoad]:
+        """Start to load the elements of the vector that begins at one element."""
+        vector = self._load_vector((line[0] + step[0]) >> self.access.width // 2)
+        return [PendingLoad([x], None) for x in vector]
+
+    def store_quad(
+        self, line: Sequence[Expr], step: Sequence[Expr], values: Sequence[Expr]
+    ) -> None:
+        """Store the vector of four that begins at one element."""
+        words = [x.bits() for x in values]
+        self.shader.store_quad(self.access.buffers[0], (line[0] + step[0]) >> 2, words)
 
     def store(self, line: Sequence[Expr], step: Sequence[Expr], value: Expr) -> None:
         self.shader.store(self.access.buffers[0], line[0] + step[0], value)

@@ -6,9 +6,11 @@ that in the other half. Each invocation accumulates a small grid of the tile's r
 
 A slice is stored as quads. A quad has four rows (or columns) that lie a quarter of the tile apart.
 Each invocation thus writes whole quads, and neighbouring invocations touch neighbouring addresses.
-A quad has four adjacent columns instead if the results are to be packed into words.
+A quad has four adjacent lines instead if it is loaded as one vector, or its results are to be
+packed into words.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -137,12 +139,13 @@ class TileLoader:
         turns = range(0, cells // minor, tile.threads // minor)
         outers = [(lane >> minor.bit_length() - 1) + turn for turn in turns]
         self._ks, quads = ([inner], outers) if inner_fastest else (outers, [inner])
-        # Lines beyond the matrix repeat its last one; their results are never stored.
-        side, last = panel.side, count - 1
-        self._quads = [
-            (quad, [reader.line(smaller(line + c * side.spacing, last)) for c in range(4)])
-            for quad, line in zip(quads, [first + side.first_line(quad) for quad in quads])
-        ]
+        self._quads = [(quad, self._lines(first, quad, count)) for quad in quads]
+
+    def _lines(self, first: Expr, quad: Expr, count: Expr) -> list[list[Expr]]:
+        """Return a quad's lines. Any beyond the matrix repeat its last one, to no effect."""
+        side = self.panel.side
+        line, last = first + side.first_line(quad), count - 1
+        return [self.reader.line(smaller(line + c * side.spacing, last)) for c in range(4)]
 
     def fetch(self, first: Expr, stop: Expr) -> list[list[PendingLoad]]:
         """Start to load this invocation's quads of the slice that begins at k = `first`."""
@@ -159,6 +162,50 @@ class TileLoader:
                 if self.only_finite:
                     values = [select(real.is_finite(x), x, 0) for x in values]
                 self.panel.put(half + k, quad, values)
+
+
+class WholeSliceLoader(TileLoader):
+    """A loader for a range of the inner axis that is a whole number of slices.
+
+    It needs no zeros, and can load vectors: each quad of adjacent lines at once, or else two values
+    of k for each line.
+    """
+
+    def __init__(
+        self, reader: MatrixAccessor, panel: SharedPanel, tile: Tile, first: Expr, count: Expr
+    ) -> None:
+        self.reader, self.panel, self._depth = reader, panel, tile.depth
+        side, lane, pairs = panel.side, reader.shader.lane, tile.depth // 2
+        if reader.access.width == 1:
+            super().__init__(reader, panel, tile, first, count)
+        elif reader.access.width == 2:
+            # Neighbouring invocations take neighbouring quads, so that eight fill all the banks.
+            self._ks = [lane & 2 * (pairs - 1)]
+            own = lane & 1 | lane >> pairs.bit_length() << 1
+            quads = [own + turn for turn in range(0, side.length // 4, tile.threads // pairs)]
+            self._quads = [(quad, self._lines(first, quad, count)) for quad in quads]
+        else:
+            width = side.length // 4
+            quad, own = lane & width - 1, (lane >> width.bit_length() - 1) & tile.depth - 1
+            self._ks = [own + turn for turn in range(0, tile.depth, tile.threads // width)]
+            self._quads = [(quad, [reader.line(smaller(first + side.first_line(quad), count - 4))])]
+
+    def fetch(self, first: Expr, stop: Expr) -> list[list[PendingLoad]]:
+        reader, first = self.reader, smaller(first, stop - self._depth)
+        work = [
+            (step, x) for step in [reader.step(first + k) for k in self._ks] for _, x in self._quads
+        ]
+        if reader.access.width == 1:
+            return [[reader.fetch(line, step) for line in lines] for step, lines in work]
+        vectors = [[reader.fetch_vector(line, step) for line in lines] for step, lines in work]
+        if reader.access.width == 4:
+            return [quad for (quad,) in vectors]
+        return [[pair[k] for pair in pairs] for k in range(2) for pairs in vectors]
+
+    def put(self, fetched: list[list[PendingLoad]], half: Expr, first: Expr, stop: Expr) -> None:
+        ks = [self._ks[0], self._ks[0] + 1] if self.reader.access.width == 2 else self._ks
+        for (k, (quad, _)), loads in zip(itertools.product(ks, self._quads), fetched):
+            self.panel.put(half + k, quad, [x.value() for x in loads])
 
 
 Totals = list[list[Var]]  # an invocation's accumulators, by row and then by column
@@ -274,17 +321,21 @@ def result_positions(
     """Yield the row and column in `Totals`, and the line and step, of an invocation's results.
 
     The caller's code for each one runs only if that result is within the matrix. `corner` has the
-    tile's first row and column, and `counts` has the matrix's numbers of rows and columns.
+    tile's first row and column, and `counts` has the matrix's numbers of rows and columns. If the
+    writer has vectors, just the first result of each is yielded.
     """
     row, column = (
-        first + coordinate
-        for first, coordinate in zip(corner, tile.thread_coordinates(writer.shader.lane))
+        first + side.first_line(coordinate)
+        for first, side, coordinate in zip(
+            corner, (tile.rows, tile.columns), tile.thread_coordinates(writer.shader.lane)
+        )
     )
-    columns = [column + right for right in tile.columns.lines]
+    width = writer.access.width
+    columns = [column + right for right in tile.columns.lines[::width]]
     steps = [writer.step(j) for j in columns]
     for r, down in enumerate(tile.rows.lines):
         with when(row + down < counts[0]):
             line = writer.line(row + down)
             for c, (j, step) in enumerate(zip(columns, steps)):
                 with when(j < counts[1]):
-                    yield r, c, line, step
+                    yield r, c * width, line, step
