@@ -28,7 +28,7 @@ from wgarray._codegen.scalar.value import (
 from wgarray._codegen.shader import barrier
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import block, declare, scope, statement
-from wgarray._dtypes import DType
+from wgarray._dtypes import DType, is_float
 from wgarray._kernels.products.operands import MatrixAccessor, PendingLoad
 
 
@@ -91,14 +91,17 @@ class Tile(NamedTuple):
         return y, (lane >> 1) & 7 | ((lane >> 5) & wide - 1) << 3
 
 
+def _vector_width(kind: MachineType) -> int:
+    """Return how many values fill 16 bytes, which is the most that an invocation reads at once."""
+    return 4 if kind.width == 32 else 2
+
+
 class SharedPanel:
     """An array in workgroup memory, with one side's quads for each of `depth` values of k."""
 
     def __init__(self, name: str, kind: MachineType, side: TileSide, depth: int) -> None:
         self.kind, self.side = kind, side
-        # Eight neighbouring invocations can read 16 bytes each at once, so a quad of 64-bit values
-        # is kept as two halves.
-        self._width = width = 4 if kind.width == 32 else 2
+        self._width = width = _vector_width(kind)
         self._part = f"vec{width}<{kind.name}>" if kind.native else f"array<{kind.name}, {width}>"
         self._names = [f"{name}{first}" for first in range(0, 4, width)]
         for part in self._names:
@@ -111,11 +114,15 @@ class SharedPanel:
             part = ", ".join(map(str, values[first : first + self._width]))
             statement(f"{name}[{cell}] = {self._part}({part});")
 
+    def get_vectors(self, first: Expr, k: int = 0) -> list[Expr]:
+        """Load what `get` does, and return the names of the vectors that hold it."""
+        cells = [k * self.side.pitch + q * self.side.lanes for q in range(self.side.quads)]
+        return [self.kind.let(f"{x}[{first} + {cell}u]") for cell in cells for x in self._names]
+
     def get(self, first: Expr, k: int = 0) -> list[Expr]:
         """Load a value for each of an invocation's lines, `k` steps on from its cell `first`."""
-        cells = [k * self.side.pitch + q * self.side.lanes for q in range(self.side.quads)]
-        parts = [self.kind.let(f"{x}[{first} + {cell}u]") for cell in cells for x in self._names]
-        return [Expr(self.kind, f"{part}[{c}]") for part in parts for c in range(self._width)]
+        picks = [f".{'xyzw'[c]}" if self.kind.native else f"[{c}]" for c in range(self._width)]
+        return [Expr(self.kind, f"{x}{pick}") for x in self.get_vectors(first, k) for pick in picks]
 
 
 class TileLoader:
@@ -211,9 +218,47 @@ class WholeSliceLoader(TileLoader):
 Totals = list[list[Var]]  # an invocation's accumulators, by row and then by column
 
 
+class _Component(Var[Expr]):
+    """A variable that is one component of a WGSL vector."""
+
+    def __init__(self, kind: MachineType, vector: str, name: str) -> None:
+        self._kind, self._cells = Expr, [Expr(kind, f"{vector}.{name}")]
+        self.vector = vector
+
+
 def zeros(tile: Tile, kind: MachineType) -> Totals:
-    """Declare an invocation's accumulators, set to zero."""
-    return [[Var(kind.constant(0)) for _ in tile.columns.lines] for _ in tile.rows.lines]
+    """Declare an invocation's accumulators, set to zero.
+
+    Native floats lie in vectors, which makes the main loop's text a quarter as long.
+    """
+    target, width, count = scope().target, _vector_width(kind), len(tile.columns.lines)
+    is_plain = kind.native and is_float(kind.dtype) and f"zeros-{kind.name}" not in target.avoids
+    if not is_plain or target.few_registers:
+        return [[Var(kind.constant(0)) for _ in range(count)] for _ in tile.rows.lines]
+    totals: Totals = [[] for _ in tile.rows.lines]
+    for row, _ in itertools.product(totals, range(0, count, width)):
+        vector = scope().fresh_name("m")
+        statement(f"var {vector} = vec{width}({kind.constant(0)});")
+        row += [_Component(kind, vector, name) for name in "xyzw"[:width]]
+    return totals
+
+
+def add_outer_product(
+    totals: Totals, panels: Sequence[SharedPanel], firsts: Sequence[Expr], k: int = 0
+) -> None:
+    """Add the terms for one value of k, which lies `k` steps on from the two panels' `firsts`."""
+    lefts, kind = panels[0].get(firsts[0], k), panels[1].kind
+    if not isinstance(totals[0][0], _Component):
+        rights = panels[1].get(firsts[1], k)
+        for x, row in each_row(totals, lefts, kind.dtype):
+            for y, total in zip(rights, row):
+                total.set(multiply_add(x, y, total.get()))
+        return
+    rights, width = panels[1].get_vectors(firsts[1], k), _vector_width(kind)
+    for x, row in zip(lefts, totals):
+        for y, total in zip(rights, row[::width]):
+            assert isinstance(total, _Component)
+            statement(f"{total.vector} = fma(vec{width}({x}), {y}, {total.vector});")
 
 
 def needs_little_code(target: Target, dtype: DType) -> bool:
@@ -258,12 +303,6 @@ def accumulate(
     panels = [x.panel if isinstance(x, TileLoader) else x for x in (left, right)]
     coordinates = tile.thread_coordinates(right.reader.shader.lane)
 
-    def multiply(firsts: Sequence[Expr], k: int = 0) -> None:
-        lefts, rights = (panel.get(first, k) for panel, first in zip(panels, firsts))
-        for x, row in each_row(totals, lefts, right.panel.kind.dtype):
-            for y, total in zip(rights, row):
-                total.set(multiply_add(x, y, total.get()))
-
     def cells(levels: Sequence[Expr]) -> list[Expr]:
         return [
             k * panel.side.pitch + coordinate
@@ -281,13 +320,13 @@ def accumulate(
         if right.panel.kind.native and not target.few_registers:
             firsts = cells(levels)
             for k in range(tile.depth):
-                multiply(firsts, k)
+                add_outer_product(totals, panels, firsts, k)
         else:
             # Emulated arithmetic makes enough code without unrolling. Intel's compiler would
             # unroll a loop of known length, load all of the slice first, and spill.
             depth = hidden_zero() + tile.depth if target.few_registers else tile.depth
             with counting(u32(0), depth) as step:
-                multiply(cells([level + step for level in levels]))
+                add_outer_product(totals, panels, cells([level + step for level in levels]))
         for loader, quads in zip(loaders, fetched):
             loader.put(quads, tile.depth - half, following, stop)
         current.set(tile.depth - half)

@@ -9,7 +9,6 @@ from wgarray._codegen.scalar.value import (
     Expr,
     hidden_zero,
     machine,
-    multiply_add,
     smaller,
     split_words,
     u32,
@@ -24,7 +23,7 @@ from wgarray._kernels.products.sliced.moduli import (
     SIDE,
     reduced,
 )
-from wgarray._kernels.products.tiles import SharedPanel, Tile, TileSide, zeros
+from wgarray._kernels.products.tiles import SharedPanel, Tile, TileSide, add_outer_product, zeros
 
 LEFT, RIGHT, RESULT = range(3)  # the kernel's buffers
 
@@ -75,10 +74,7 @@ def multiply_kernel(shader: Shader) -> None:
         cells = [(level & 1) * THREADS + x for x in coordinates]
         # If this loop were unrolled, Intel's compiler would load all of a slice first, and spill.
         with counting(u32(0), hidden_zero() + THREADS, _SIDE.pitch) as passed:
-            lefts, rights = (panel.get(x + passed) for panel, x in zip(panels, cells))
-            for x, line in zip(lefts, totals):
-                for y, total in zip(rights, line):
-                    total.set(multiply_add(x, y, total.get()))
+            add_outer_product(totals, panels, [x + passed for x in cells])
         put(fetched, level + 1)
         barrier()
 
