@@ -4,6 +4,7 @@ The forward pass lists each call with its residuals, and the backward pass walks
 end. Each value has one accumulator for its cotangent, the size of its storage. The cotangent of a
 view is added through the same view of the accumulator, so reading or writing one row touches only
 that row. The cotangents of large slices, as in a stencil, wait to be added all in one pass.
+Those of a few parts that fill a value between them, as after `split`, are written side by side.
 
 An accumulator starts as structural zeros, which mask infinite slopes in elements that were never
 read. Only the final cotangents, which go to the user, have ordinary zeros instead.
@@ -26,7 +27,7 @@ from wgarray._engine.apply import invoke, run, share, stream_for, unwrap
 from wgarray._engine.stream import Stream
 from wgarray._layouts import Layout, Shape
 from wgarray._primitives import views
-from wgarray._primitives.assign import assign
+from wgarray._primitives.assign import assign, empty
 from wgarray._primitives.elementwise import MathValue, converted, copy, fill, plain, zeros_like
 from wgarray._primitives.pad import padded
 from wgarray._primitives.reduce import SUM, reduce, sum_derivative
@@ -120,9 +121,26 @@ class _BackwardPass:
         self._plain: set[int] = set()
         # For each value, its layout, and the waiting cotangents of its slices by shape and start.
         self._slices: dict[int, tuple[Layout, dict[tuple[Shape, Shape], Value]]] = {}
+        # For each value that had no accumulator, the waiting cotangents of other views of it.
+        self._parts: dict[int, list[tuple[VjpOperand, Value]]] = {}
+
+    def _collect_parts(self, number: int) -> None:
+        """Add a value's waiting parts to its accumulator, or make one of them if they fill it."""
+        parts = self._parts.pop(number)
+        if number in self._totals or not _is_partition([source for source, _ in parts]):
+            for source, x in parts:
+                self._add_in_place(source, x)
+            return
+        whole = parts[0][0].whole
+        total = self._totals[number] = empty(whole.shape, whole.dtype, stream_for([parts[0][1]]))
+        for source, x in parts:
+            assign(Value(total._storage, source.layout, source.offset), x)
+        self._private.add(number)
 
     def _collect(self, number: int) -> bool:
         """Add a value's waiting slices to its accumulator. Return whether it has a cotangent."""
+        if number in self._parts:
+            self._collect_parts(number)
         if number in self._slices:
             whole, parts = self._slices.pop(number)
             for (_, starts), x in parts.items():
@@ -180,9 +198,17 @@ class _BackwardPass:
             parts[layout.shape, starts] = value if same is None else MathValue.of(same) + value
             if len(parts) == MAX_SLICES:
                 self._collect(source.number)
+        elif source.number not in self._totals and MAX_SLICES * layout.size >= source.whole.size:
+            waiting = self._parts.setdefault(source.number, [])
+            waiting.append((source, value))
+            if sum(x.size for _, x in waiting) >= source.whole.size:
+                self._collect_parts(source.number)
         else:
-            target = self._accumulator_view(source, value)
-            assign(target, MathValue.of(target) + value)
+            self._add_in_place(source, value)
+
+    def _add_in_place(self, source: VjpOperand, value: Value) -> None:
+        target = self._accumulator_view(source, value)
+        assign(target, MathValue.of(target) + value)
 
     def _add_whole(self, number: int, value: Value) -> None:
         """Add a cotangent that covers a value's storage, in the storage's order."""
@@ -295,6 +321,17 @@ def _transpose_jvp(
 
     _, pullback = linearize(linear, [zeros_like(x) for x in primals], wanted)
     return results, pullback
+
+
+def _is_partition(parts: Sequence[VjpOperand]) -> bool:
+    """Return whether some views, none of which repeats an element, have each one once in all."""
+    whole = parts[0].whole
+    if any(x.layout.dtype != whole.dtype for x in parts):
+        return False
+    return sum(x.layout.size for x in parts) == whole.size and all(
+        _layouts.disjoint(a.layout, b.layout, (b.offset - a.offset) * whole.dtype.itemsize)
+        for a, b in itertools.combinations(parts, 2)
+    )
 
 
 def _start_of_large_slice(source: VjpOperand) -> Shape | None:
