@@ -2,18 +2,23 @@
 
 In the transpose, which gives the gradient, each invocation loops over the windows that hold one
 pixel, and so needs no atomics.
+
+With many small windows, the shader has their size and stride as constants. It then has no loop and
+few divisions, and all of an invocation's loads are under way at once.
 """
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from wgarray._codegen.scalar import real
 from wgarray._codegen.scalar.tracing import Var, counting, when
-from wgarray._codegen.scalar.value import Expr, larger, machine, select, smaller, u32
+from wgarray._codegen.scalar.value import Expr, constant, larger, machine, select, smaller, u32
 from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, build, unravel
 from wgarray._codegen.step import Binder, Block, Launch, Place, Step, ceil_div
 from wgarray._codegen.target import Target
+from wgarray._dtypes import BOOL
 from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
 
@@ -21,6 +26,10 @@ from wgarray._shader_source import ShaderSource
 # pixel, and PICK reads the pixels at such positions. SUM adds up each window. SPREAD is the
 # transpose of SUM or, if it is given positions, of PICK.
 ARGMAX, PICK, SUM, SPREAD = "argmax", "pick", "sum", "spread"
+
+MAX_FIXED = 3  # the greatest size and stride of a window that a shader has as constants
+MIN_FIXED_COUNT = 1 << 18  # Fewer results do not repay a shader of their own.
+UNROLL = 4  # the results of one invocation, if it has no loop
 
 
 class Windows(NamedTuple):
@@ -43,6 +52,23 @@ class Windows(NamedTuple):
             return ceil_div(max(self[:2]), min(self[:2])) + 1
         covering = ceil_div((self.taps - 1) * self.dilation + 1, self.stride)
         return max(min(self.taps, self.size), min(covering, self.counts))
+
+
+class _AxisKind(NamedTuple):
+    """What a shader knows of the windows along one axis. It reads a field that is 0 at run time."""
+
+    is_adaptive: bool
+    dilation: int
+    taps: int = 0
+    stride: int = 0
+
+
+def _kinds(axes: tuple[Windows, ...], count: int) -> tuple[_AxisKind, ...]:
+    """Return what the shader for `count` results is to know of each axis."""
+    is_small = all(x.taps and x.dilation == 1 and max(x.taps, x.stride) <= MAX_FIXED for x in axes)
+    if is_small and count >= MIN_FIXED_COUNT:
+        return tuple(_AxisKind(False, 1, x.taps, x.stride) for x in axes)
+    return tuple(_AxisKind(not x.taps, int(x.dilation == 1)) for x in axes)
 
 
 class PoolStep(Step):
@@ -77,28 +103,26 @@ class PoolStep(Step):
             binder.set_each(name, numbers)
         count = self.planes * math.prod(x[self.mode != SPREAD] for x in self.axes)
         binder.set(count=count)
-        kinds = tuple(
-            "adaptive" if not x.taps else "dense" if x.dilation == 1 else "dilated"
-            for x in self.axes
-        )
+        kinds = _kinds(self.axes, 0 if self.mode == PICK else count)
         source = _source(
             binder.target, binder.buffers(), self.mode, self.is_derivative, kinds, buffers, output
         )
-        return binder.launch(source, ceil_div(count, THREADS))
+        return binder.launch(source, ceil_div(count, THREADS * (UNROLL if kinds[0].taps else 1)))
 
 
-def _range(shader: Shader, axis: int, kind: str, index: Expr, backwards: bool) -> tuple[Expr, ...]:
+def _range(
+    shader: Shader, axis: int, kind: _AxisKind, index: Expr, backwards: bool
+) -> tuple[Expr, ...]:
     """Return the start, stop and step of the pixels in window `index` along one axis.
 
     If `backwards`, return those of the windows whose span holds pixel `index`.
     """
 
     def get(name: str) -> Expr:
-        return (
-            u32(1) if (name, kind) == ("dilation", "dense") else shader.parameter(f"{name}{axis}")
-        )
+        known = kind._asdict().get(name)
+        return u32(known) if known else shader.parameter(f"{name}{axis}")
 
-    if kind == "adaptive":
+    if kind.is_adaptive:
         own, other = (get("size"), get("counts")) if backwards else (get("counts"), get("size"))
         return index * other / own, ((index + 1) * other + own - 1) / own, u32(1)
     stride, padding, dilation = get("stride"), get("padding"), get("dilation")
@@ -112,13 +136,25 @@ def _range(shader: Shader, axis: int, kind: str, index: Expr, backwards: bool) -
     return start + skipped - padding, smaller(start + span - padding, get("size")), dilation
 
 
+def _visit(
+    kind: _AxisKind, span: tuple[Expr, ...], limit: Expr, backwards: bool
+) -> Iterator[tuple[Expr, Expr]]:
+    """Yield each index in a `_range`, kept below `limit`, and whether it is really in the range."""
+    if not kind.taps:
+        with counting(*span) as index:
+            yield index, constant(True, BOOL)
+        return
+    for n in range(ceil_div(kind.taps, kind.stride) if backwards else kind.taps):
+        yield smaller(span[0] + n, limit - 1), span[0] + n < span[1]
+
+
 @lru_cache(CACHE_SIZE)
 def _source(
     target: Target,
     buffers: tuple[KernelBuffer, ...],
     mode: str,
     is_derivative: bool,
-    kinds: tuple[str, ...],
+    kinds: tuple[_AxisKind, ...],
     operands: tuple[int, ...],
     output: int,
 ) -> ShaderSource:
@@ -141,24 +177,28 @@ def _source(
         zero = -0.0 if is_derivative else 0.0
         total = Var(kind.constant(-math.inf if mode == ARGMAX else zero))
         best = Var(rows[0] * other[1] + columns[0])
-        with counting(*rows) as i, counting(*columns) as j:
-            position = i * other[1] + j
-            x, so_far = load(0, first + position), total.get()
-            if mode == ARGMAX:
-                wins = real.less(so_far, x) | real.is_nan(x)
-                total.set(select(wins, x, so_far))
-                best.set(select(wins, position, best.get()))
-            elif len(operands) > 1:
-                is_picked = load(1, first + position) == at[0] * own[1] + at[1]
-                total.set(so_far + select(is_picked, x, zero))
-            else:
-                total.set(so_far + x)
+        for i, has_row in _visit(kinds[0], rows, other[0], mode == SPREAD):
+            for j, has_column in _visit(kinds[1], columns, other[1], mode == SPREAD):
+                position, counts = i * other[1] + j, has_row & has_column
+                x, so_far = load(0, first + position), total.get()
+                if mode == ARGMAX:
+                    wins = counts & (real.less(so_far, x) | real.is_nan(x))
+                    total.set(select(wins, x, so_far))
+                    best.set(select(wins, position, best.get()))
+                    continue
+                if len(operands) > 1:
+                    counts &= load(1, first + position) == at[0] * own[1] + at[1]
+                total.set(so_far + select(counts, x, zero))
         found: Expr = (best if mode == ARGMAX else total).get()
         return found
 
     def kernel(shader: Shader) -> None:
-        index = shader.group * THREADS + shader.lane
-        with when(index < shader.parameter("count")):
-            shader.store(output, index, one(shader, index))
+        unroll, count = UNROLL if kinds[0].taps else 1, shader.parameter("count")
+        first = shader.group * (THREADS * unroll) + shader.lane
+        with when(first < count):
+            indices = [first + n * THREADS for n in range(unroll)]
+            for index, found in zip(indices, [one(shader, smaller(x, count - 1)) for x in indices]):
+                with when(index < count):
+                    shader.store(output, index, found)
 
     return build(target, buffers, kernel)

@@ -23,6 +23,7 @@ from wgarray._check.promises import (
 )
 from wgarray._dtypes import FLOAT32, INT8
 from wgarray._engine.apply import stream_for
+from wgarray._kernels.pooling import MIN_FIXED_COUNT
 from wgarray._kernels.products.attention_tiling import (
     LONG_PAIRS,
     LONG_SQUARES,
@@ -53,7 +54,7 @@ def _convolution() -> Iterator[Comparison]:
     )
 
 
-def _pooling() -> Iterator[Comparison]:
+def _pooling(planes: int) -> Iterator[Comparison]:
     def formula(x: wgarray.ndarray) -> Results:
         return {
             "max_pool2d": functional.max_pool2d(x, 2),
@@ -69,8 +70,8 @@ def _pooling() -> Iterator[Comparison]:
             "avg_pool2d": _windows(x, 2, 2).mean((4, 5)),
         }
 
-    distinct = numpy.random.default_rng(0).permutation(2 * 3 * 18 * 22).astype(FLOAT32)
-    return exactly(formula, distinct.reshape(2, 3, 18, 22), reference=reference)
+    distinct = numpy.random.default_rng(0).permutation(2 * planes * 18 * 22).astype(FLOAT32)
+    return exactly(formula, distinct.reshape(2, planes, 18, 22), reference=reference)
 
 
 def _quantized(vectors: int) -> Iterator[Comparison]:
@@ -141,7 +142,8 @@ def _attention_dropout() -> Iterator[Comparison]:
 
 CASES = [
     Case("conv2d", _convolution),
-    Case("pool2d", _pooling),
+    Case("pool2d", partial(_pooling, 3)),
+    Case("pool2d-large", partial(_pooling, MIN_FIXED_COUNT // (2 * 9 * 11) + 1)),
     Case("quantized-vectors", partial(_quantized, 2)),
     Case("quantized-matrix", partial(_quantized, 40)),
     Case("attention", _attention),
