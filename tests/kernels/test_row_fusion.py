@@ -41,6 +41,21 @@ def two_axes(np, x):
     return y - y.sum((1, 2), keepdims=True)
 
 
+def columns(np, x):
+    """Work down a few columns, and down many."""
+    y = x - x.max(0)
+    z = x[:, :11].copy()
+    return y * y.sum(0), z - z.min(0)
+
+
+def channels(np, x):
+    """Work on rows that lie in pieces, and update a value of each row that all of it then needs."""
+    y, level = x.reshape(len(x), 3, -1).copy(), x[0, :3].copy()
+    level += y.sum((0, 2))
+    y = y - y.max((0, 2), keepdims=True)
+    return y * level[:, None], level
+
+
 @pytest.fixture(autouse=True)
 def any_size(monkeypatch, stream):
     monkeypatch.setattr(rows, "MIN_POINTS", 0)
@@ -58,6 +73,8 @@ def any_size(monkeypatch, stream):
         (in_place, "int32", (6, 600)),
         (masked, "float32", (300,)),
         (two_axes, "int64", (30,)),
+        (columns, "float32", (70,)),
+        (channels, "int32", (30,)),
     ],
 )
 def test_fusing_changes_no_bit(stream, function, dtype, lengths):
@@ -79,6 +96,16 @@ def test_a_row_pattern_is_one_dispatch_with_no_temporary(function):
     with counted() as counts:
         kept = function(wg, x)
     assert kept is not None and counts["dispatches"] == 1 and counts["extra_bytes"] < 1.1 * x.nbytes
+
+
+@pytest.mark.native_only
+@pytest.mark.parametrize(("function", "expected"), [(normalised, 1), (two_axes, 2)])
+def test_small_rows_are_fused_only_in_place_of_many_steps(function, expected, monkeypatch):
+    monkeypatch.setattr(rows, "MIN_POINTS", 1 << 16)
+    x = wg.array(sample((4, 300)))
+    with counted() as counts:
+        kept = function(wg, x)
+    assert kept is not None and counts["dispatches"] == expected
 
 
 @pytest.mark.thorough

@@ -98,11 +98,14 @@ class Fusion:
         self.first_word = program.first_words()
         self._edges = {node: self._own_edges(node) for node in program.nodes}
         self._work: dict[Node, float] = {}  # the `_estimate` of each node that may be fused
+        self._reduced: set[Node] = set()  # the nodes so far that a kernel such as a sum reads whole
         last_reader = {}
         for position, node in enumerate(program.nodes):
             last_reader.update(dict.fromkeys(node.inputs, position))
             if options.fuse and node.op.inline and node not in self._kept:
                 self._work[node] = self._estimate(node)
+            elif not node.op.inline and _reads_all_of_one(node):
+                self._reduced.add(node.inputs[0])
         # For each node whose memory a write takes over, this has the position of that write.
         self._overwritten = {
             node.inputs[0]: position
@@ -153,6 +156,8 @@ class Fusion:
             if source is not None and dtype is not None:
                 share = min(1.0, source.layout.size / node.layout.size)
                 fetch = self._work.get(source, dtype.itemsize) if fuse else dtype.itemsize
+                if source in self._reduced:  # With a second reader, it is stored if it is costly.
+                    fetch = min(fetch, dtype.itemsize)
                 # A broadcast operand will be stored if it is costly, so it costs a load at most.
                 work += min(fetch, dtype.itemsize * share + instruction) if share < 1 else fetch
         return min(work, 1e9)
@@ -243,7 +248,10 @@ class Fusion:
             return False
         buffers = group.buffers - {(node, node.layout.dtype)}
         buffers.update((e.source, e.dtype) for e in member.edges if e.source is not None)
-        waiting = sum(x.layout.nbytes for x, dtype in buffers if self._is_temporary(x, dtype))
+        written = group.root.inputs[0] if group.root.op.is_write else None
+        waiting = sum(
+            x.layout.nbytes for x, d in buffers if x is not written and self._is_temporary(x, d)
+        )
         if waiting > max(MAX_WAITING_BYTES, MAX_WAITING * node.layout.nbytes):
             return False
         # The kernel also binds its result or a staged copy of it, and perhaps a search's positions.
@@ -271,6 +279,11 @@ class Fusion:
                     walks[edge[:2]] += 1 if is_walk else math.inf  # type: ignore[index]
         outputs = 1 + (not op.inline)
         return outputs + sum(min(n, windows(x.layout.nbytes)) for (x, _), n in walks.items())
+
+
+def _reads_all_of_one(node: Node) -> bool:
+    """Return whether a node has just one operand, which is as large as the value that it views."""
+    return len(node.inputs) == 1 and node.op.operands[0].size == node.inputs[0].layout.size
 
 
 def _covers(loop: Shape, strides: Shape, node: Node) -> bool:

@@ -227,7 +227,7 @@ class Schedule:
                 for s in joined.stores
                 if s.place.block.kept or last_read.get(s.place.block, 0) > number
             ]
-            if joined.stores and joined.is_practical():
+            if joined.stores and joined.is_practical(number + 1 - start):
                 best = joined.copy(), number + 1
         return best
 
@@ -249,8 +249,9 @@ class Schedule:
             for step, found in zip((first, second), loads)
         ]
         both = buffers[0] | buffers[1]
+        is_unrelated = len(both) == len(buffers[0]) + len(buffers[1])
         if (
-            len(both) == len(buffers[0]) + len(buffers[1])  # unrelated pairs only multiply shaders
+            (is_unrelated and not rows.is_small_fold(second))  # such pairs only multiply shaders
             or len(both) > MAX_BUFFERS
             or sum(self._target.windows(block.nbytes) for block, _ in both)
             > self._target.max_bindings

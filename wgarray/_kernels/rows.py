@@ -4,12 +4,14 @@ A thread group keeps one row in registers, so that memory is read once and writt
 one pass along the row, called a phase, for each fold, and a last one for the stores. After a fold,
 the group's invocations combine their totals so that each of them has the result.
 
+A row is all that one result of a reduction folds, so it may be a column, or a channel of a batch.
 The geometry and the order of each fold are those of `reduce`, so fusing changes no bit.
 """
 
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 
 from wgarray import _dtypes
 from wgarray._codegen.body import (
@@ -25,7 +27,7 @@ from wgarray._codegen.body import (
 from wgarray._codegen.scalar.tracing import Var, counting, when
 from wgarray._codegen.scalar.value import Complex, Expr, Scalar, constant, select, smaller, u32
 from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, Shared, barrier, build
-from wgarray._codegen.step import Binder, Launch, Place, Step
+from wgarray._codegen.step import Binder, Block, Launch, Place, Step
 from wgarray._codegen.target import Target
 from wgarray._codegen.writer import scope, statement
 from wgarray._dtypes import DType
@@ -42,8 +44,14 @@ from wgarray._kernels.reduce import (
 from wgarray._layouts import CACHE_SIZE, Shape, dense, moving_strides
 from wgarray._shader_source import ShaderSource
 
-MIN_POINTS = 1 << 16  # With fewer points, compiling one more shader costs more than fusing saves.
-MAX_RUNS = 4  # the most runs for one invocation, which allows rows of up to 8,192 elements
+# With fewer than MIN_POINTS, compiling one more shader costs more than fusing saves, unless it
+# replaces MANY_STEPS. With fewer than FEW_POINTS, fusing is not tried.
+MIN_POINTS = 1 << 16
+MANY_STEPS = 4
+FEW_POINTS = 512
+MIN_ADJACENT = 8  # the fewest neighbours in memory that a row in several pieces must have in each
+MAX_RUNS = 4  # the most runs for one invocation
+MAX_LENGTH = MAX_RUNS * RUN * THREADS  # the longest row
 MAX_HELD_WORDS = 128  # the most words that an invocation keeps; a GPU gives it about 256 registers
 # Unrolling makes a softmax a sixth faster on an H100, but a third slower if it must test for the
 # row's end or costs more than this.
@@ -53,31 +61,54 @@ MAX_UNROLLED_COST = 4000
 class RowStep(ElementwiseStep):
     """An elementwise step whose body may also fold along rows.
 
-    The first `kept` axes number the rows, and the others run along a row. A value that is the same
+    Its `axes` run along a row, and the `kept` ones number the rows. A value that is the same
     all along a row, as a fold is, may be stored through a place whose strides there are zero.
     """
 
     def __init__(
-        self, body: Body, stores: list[Store], kept: int, geometry: ReduceGeometry
+        self, body: Body, stores: list[Store], axes: Shape, geometry: ReduceGeometry
     ) -> None:
         super().__init__(body, stores)
-        self.kept = kept
+        self.axes = axes
+        self.kept = [axis for axis in range(len(body.shape)) if axis not in axes]
         self.geometry = geometry
 
     def copy(self) -> "RowStep":
-        return RowStep(self.body.copy(), list(self.stores), self.kept, self.geometry)
+        return RowStep(self.body.copy(), list(self.stores), self.axes, self.geometry)
 
     @property
     def runs(self) -> int:
         """The runs for each invocation, rounded up to a power of two to need fewer shaders."""
         return 1 << (self.geometry.span // (self.geometry.along * RUN) - 1).bit_length()
 
-    def is_practical(self) -> bool:
-        """Return whether no store is packed, and all fits in registers and workgroup memory."""
+    def varies(self, place: Place) -> bool:
+        """Return whether a place moves along a row."""
+        return any(place.strides[axis] for axis in self.axes)
+
+    def unshared(self) -> set[Block]:
+        """Return the blocks whose values only the invocation that stores them can be sure of.
+
+        It updates a row's value in place, perhaps before the others of its group have loaded it.
+        """
+        updated = {s.place.block for s in self.stores if not self.varies(s.place)}
+        updated.intersection_update(self.reads())
+        return updated | {
+            s.place.block
+            for s in self.stores
+            if any(load.detail.block in updated for load in self.body.loads(s.operands))
+        }
+
+    def is_practical(self, steps: int) -> bool:
+        """Return whether it should replace so many steps.
+
+        No store may be packed, and all must fit in registers and workgroup memory.
+        """
+        if steps < MANY_STEPS and math.prod(self.body.shape) < MIN_POINTS:
+            return False
         if any(store.place.dtype.itemsize < 4 for store in self.stores):
             return False
         instructions = self.body.instructions
-        varying = _varying(instructions, lambda place: any(place.strides[self.kept :]))
+        varying = _varying(instructions, self.varies)
         phases = _phases(instructions, self.body.needed(self.operands()), self.operands(), varying)
         folded = {instructions[phase[1][0]].dtype for phase in phases[:-1]}
         if sum(2 * THREADS * max(4, dtype.itemsize) for dtype in folded) > Target().workgroup_bytes:
@@ -92,18 +123,19 @@ class RowStep(ElementwiseStep):
 
     def launch(self, binder: Binder) -> Launch:
         shape, places = self.body.shape, [(store.place, "write") for store in self.stores]
-        groups = [range(self.kept), range(self.kept, len(shape))]
+        groups = [self.kept, self.axes]
         template, values, accesses = make_template(
             self.body, self.operands(), places, groups, binder
         )
         count = bind_geometry(binder, self.geometry, shape, groups)
         writes = tuple(zip(accesses, values))
-        is_full = math.prod(shape[self.kept :]) == self.geometry.along * self.runs * RUN
+        is_full = math.prod(shape[a] for a in self.axes) == self.geometry.along * self.runs * RUN
         source = _source(
             binder.target,
             binder.buffers(),
             template,
             writes,
+            int(self.geometry.across) if self.geometry.along > 1 else 1,
             int(self.geometry.along),
             int(self.runs),
             is_full,
@@ -120,20 +152,38 @@ def _is_simple(step: ElementwiseStep) -> bool:
     return stores and not any(load.arguments for load in step.body.loads(step.operands()))
 
 
+def _stores_coalesce(shape: Shape, axes: Shape, across: int) -> bool:
+    """Return whether neighbouring invocations of a reduction get neighbouring points in C order."""
+    moving = [axis for axis in reversed(range(len(shape))) if shape[axis] > 1]
+    last = list(takewhile(lambda axis: (axis in axes) == (across == 1), moving))
+    is_trailing = across == 1 and not set(axes).intersection(moving[len(last) :])
+    return is_trailing or math.prod(shape[axis] for axis in last) >= MIN_ADJACENT
+
+
 def as_row_step(step: Step) -> RowStep | None:
     """Return a reduction as a row step, or None if the step cannot be one."""
     if type(step) is not ReduceStep or len(step.values) > 1 or step.reducer.is_nan:
         return None
     shape, geometry, ((block, dtype),) = step.body.shape, step.geometry, step.outputs
-    kept, body = len(shape) - len(step.axes), step.body.copy()
-    if list(step.axes) != list(range(kept, len(shape))) or math.prod(shape) < MIN_POINTS:
+    if math.prod(shape) < min(MIN_POINTS, FEW_POINTS) or geometry.splits > 1:
         return None
-    if geometry.across > 1 or geometry.splits > 1 or geometry.span > MAX_RUNS * RUN * THREADS:
+    axes, body = tuple(step.axes), step.body.copy()
+    if geometry.span > MAX_RUNS * RUN * geometry.along:
         return None
-    place = Place(block, dtype, moving_strides(dense(shape[:kept], dtype)) + (0,) * len(step.axes))
+    if not _stores_coalesce(shape, axes, geometry.across):
+        return None
+    kept = tuple(1 if axis in axes else length for axis, length in enumerate(shape))
+    place = Place(block, dtype, moving_strides(dense(kept, dtype)))
     fold = body.add(Instruction("fold", dtype, step.reducer, (step.values[0],)))
-    found = RowStep(body, [Store(place, fold)], kept, geometry)
+    found = RowStep(body, [Store(place, fold)], axes, geometry)
     return found if _is_simple(found) else None
+
+
+def is_small_fold(step: Step) -> bool:
+    """Return whether a step folds so little that joining it pays even if it shares no data."""
+    if not isinstance(step, RowStep) or math.prod(step.body.shape) >= MIN_POINTS:
+        return False
+    return any(x.kind == "fold" for x in step.body.instructions)
 
 
 def in_loop_of(step: Step, rows: RowStep) -> RowStep | None:
@@ -142,19 +192,24 @@ def in_loop_of(step: Step, rows: RowStep) -> RowStep | None:
     The step must loop over the same points, or have one point for each row. Return None if it does
     not, or if it cannot be a row step.
     """
-    shape, kept = rows.body.shape, rows.kept
+    shape, axes = rows.body.shape, rows.axes
+    if not rows.unshared().isdisjoint(step.reads()):
+        return None
     if type(step) is not ElementwiseStep:
         found = as_row_step(step)
-        return found if found and (found.body.shape, found.kept) == (shape, kept) else None
+        if not found or (found.body.shape, found.axes) != (shape, axes):
+            return None
+        return found if found.geometry == rows.geometry else None
     if not _is_simple(step):
         return None
     if step.body.shape == shape:
-        return RowStep(step.body.copy(), list(step.stores), kept, rows.geometry)
-    own, theirs = ([a for a, n in enumerate(s) if n > 1] for s in (step.body.shape, shape[:kept]))
+        return RowStep(step.body.copy(), list(step.stores), axes, rows.geometry)
+    own = [axis for axis, length in enumerate(step.body.shape) if length > 1]
+    theirs = [axis for axis in rows.kept if shape[axis] > 1]
     if [step.body.shape[a] for a in own] != [shape[a] for a in theirs]:
         return None
     # One invocation stores for its thread group, and the others might not have loaded yet.
-    if not set(step.writes()).isdisjoint(step.reads() + rows.reads()):
+    if not set(step.writes()).isdisjoint(rows.reads()):
         return None
 
     def moved(place: Place) -> Place:
@@ -168,7 +223,7 @@ def in_loop_of(step: Step, rows: RowStep) -> RowStep | None:
             body.add(Instruction(kind, dtype, detail, tuple(numbers[n] for n in arguments)))
         )
     stores = [Store(moved(store.place), numbers[store.value]) for store in step.stores]
-    return RowStep(body, stores, kept, rows.geometry)
+    return RowStep(body, stores, axes, rows.geometry)
 
 
 def _varying(instructions: Sequence[Instruction], moves: Callable[..., bool]) -> set[int]:
@@ -242,28 +297,33 @@ class _RegisterArray:
 
 
 def _all_reduce(
-    lane: Expr, along: int, emitter: FoldEmitter, total: FoldState, shared: list[Shared[FoldState]]
+    lane: Expr,
+    across: int,
+    along: int,
+    emitter: FoldEmitter,
+    total: FoldState,
+    shared: list[Shared[FoldState]],
 ) -> FoldState:
-    """Fold the totals of a row's invocations, and give each of them the result.
+    """Fold the totals of a row's invocations, which are `across` apart, and give each the result.
 
     The order is that of the tree in `reduce`, but this needs just two barriers.
     """
 
     def tree(cells: Shared[FoldState], first: Expr, count: int, step: int) -> FoldState:
-        found = [cells[first + k * step] for k in range(count)]
+        found = [cells[first + k * step * across] for k in range(count)]
         while len(found) > 1:
             found = list(map(emitter.fold, found[: len(found) // 2], found[len(found) // 2 :]))
         return found[0]
 
     if along == 1:
         return total
-    rank, width = lane & along - 1, 1 << (along.bit_length() - 1) // 2
+    rank, width = lane >> across.bit_length() - 1 & along - 1, 1 << (along.bit_length() - 1) // 2
     shared[0][lane] = total
     barrier()
     with when(rank < width):
         shared[1][lane] = tree(shared[0], lane, along // width, width)
     barrier()
-    return tree(shared[1], lane - rank, width, 1)
+    return tree(shared[1], lane & ~((along - 1) * across), width, 1)
 
 
 def _repeat(count: int, unrolled: bool) -> Iterator[Expr]:
@@ -281,6 +341,7 @@ def _source(
     buffers: tuple[KernelBuffer, ...],
     body: BodyTemplate,
     writes: tuple[tuple[Access, int], ...],
+    across: int,
     along: int,
     runs: int,
     is_full: bool,
@@ -334,7 +395,7 @@ def _source(
             if emitter.dtype not in shared:
                 shared[emitter.dtype] = [Shared(emitter.identity, THREADS) for _ in range(2)]
             return emitter.value(
-                _all_reduce(shader.lane, along, emitter, total.get(), shared[emitter.dtype])
+                _all_reduce(shader.lane, across, along, emitter, total.get(), shared[emitter.dtype])
             )
 
         remaining = iter(phases)

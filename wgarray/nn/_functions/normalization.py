@@ -1,4 +1,4 @@
-"""Normalisation functions. They take their statistics in two passes, in float32 or wider."""
+"""Normalisation functions. They take variances about the mean, in float32 or wider."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from wgarray._array import core
 from wgarray._array.ndarray import ndarray
 from wgarray._core.device_only import device_only
 from wgarray._core.trace import in_progress
+from wgarray._kernels.rows import MAX_LENGTH
 from wgarray._layouts import Shape
 from wgarray._numpy import ufuncs
 from wgarray._primitives.elementwise import MathValue
@@ -24,6 +25,8 @@ from wgarray._transforms.gradients import stop_gradient
 from wgarray._types import ArrayLike
 from wgarray.nn._functions.operands import PerAxis, float_operands, widened
 
+MIN_PIECE = 32  # the fewest elements that are worth summing apart, before their sums are summed
+
 _Normalized: TypeAlias = tuple[ndarray, ndarray | None, ndarray]  # the result, mean and variance
 _Residuals: TypeAlias = tuple[ndarray, ndarray | None, ndarray | None, ndarray | None, ndarray]
 
@@ -32,11 +35,33 @@ def _average(x: ndarray, axes: Shape) -> ndarray:
     return x.sum(axes, keepdims=True) * (1 / math.prod(x.shape[axis] for axis in axes))
 
 
+def _levels(x: ndarray, axes: Shape) -> list[Shape]:
+    """Return the groups of `axes` over which to sum in turn.
+
+    One kernel takes several sums of a row that fits in registers, and reads it only once. So a
+    longer row is cut into pieces that fit, such as the planes of a channel.
+    """
+    sizes = [x.shape[axis] for axis in axes]
+    if math.prod(sizes) > MAX_LENGTH and x._layout.contiguous:
+        for cut in range(1, len(axes)):
+            if axes[cut] + len(axes) - cut == x.ndim and math.prod(sizes[cut:]) <= MAX_LENGTH:
+                return [axes[cut:], axes[:cut]] if math.prod(sizes[cut:]) >= MIN_PIECE else [axes]
+    return [axes]
+
+
 def _moments(x: ndarray, axes: Shape, centred: bool) -> tuple[ndarray | None, ndarray]:
     """Return the mean and the variance, or unless `centred`, None and the mean square."""
-    mean = _average(widened(x), axes) if centred else None
-    deviation = _centred(x, mean)
-    return mean, _average(deviation * deviation, axes)
+    inner, *outer = _levels(x, axes) if centred else [axes]
+    own = _average(widened(x), inner) if centred else None
+    deviation = _centred(x, own)
+    square = _average(deviation * deviation, inner)
+    if own is None or not outer:
+        return own, square
+    # The deviations from a piece's own mean do not quite cancel, since that mean was rounded.
+    excess = _average(deviation, inner)
+    mean = _average(own, *outer)
+    shift = own - mean
+    return mean, _average(square + shift * (shift + 2 * excess), *outer)
 
 
 def _centred(x: ndarray, mean: ndarray | None) -> ndarray:
@@ -50,9 +75,12 @@ def _affine(x: ndarray, weight: ndarray | None, bias: ndarray | None) -> ndarray
     return x if bias is None else x + widened(bias)
 
 
-def _summed_to(x: ndarray, like: ndarray) -> ndarray:
-    """Sum `x` along the axes on which `like` has length 1."""
-    return x.sum(tuple(a for a, n in enumerate(like.shape) if n == 1), keepdims=True)
+def _summed_to(x: ndarray, like: ndarray | None) -> ndarray | None:
+    """Sum `x` along the axes on which `like` has length 1. If that is None, so is the result."""
+    if like is None:
+        return None
+    axes = tuple(axis for axis, length in enumerate(like.shape) if length < x.shape[axis])
+    return x.sum(axes, keepdims=True) if axes else x
 
 
 def _normalize(
@@ -84,18 +112,19 @@ def _backward(
     """
     (x, weight, bias, mean, scale), g = residuals, widened(cotangents[0])
     unit = _centred(x, mean) * scale
-    if weight is None or all(weight.shape[axis] == 1 for axis in axes):
-        # The weight is constant along the axes, so the same two sums serve all three gradients.
-        count = math.prod(x.shape[axis] for axis in axes)
-        total, along = g.sum(axes, keepdims=True), (g * unit).sum(axes, keepdims=True)
+    if all(y is None or y.shape[axis] == 1 for y in (weight, bias) for axis in axes):
+        # The weight and the bias are constant along the axes, so two sums serve all the gradients.
+        count, total, along = math.prod(x.shape[axis] for axis in axes), g, g * unit
+        for level in _levels(x, axes):
+            total, along = total.sum(level, keepdims=True), along.sum(level, keepdims=True)
         d_x = _centred(g, total * (1 / count) if centred else None) - unit * (along * (1 / count))
-        d_x *= _affine(scale, weight, None)
-    else:
-        inner, total, along = _affine(g, weight, None), g, g * unit
-        d_x = _centred(inner, _average(inner, axes) if centred else None)
-        d_x = (d_x - unit * _average(inner * unit, axes)) * scale
-    d_weight = None if weight is None else _summed_to(along, weight)
-    return d_x, d_weight, None if bias is None else _summed_to(total, bias)
+        d_x = _affine(d_x * scale, weight, None)
+        return d_x, _summed_to(along, weight), _summed_to(total, bias)
+    # The sums across the rows come first, so that they do not part the work along the rows.
+    d_weight, d_bias = _summed_to(g * unit, weight), _summed_to(g, bias)
+    inner = _affine(g, weight, None)
+    d_x = _centred(inner, _average(inner, axes) if centred else None)
+    return (d_x - unit * _average(inner * unit, axes)) * scale, d_weight, d_bias
 
 
 _NORMALIZE = custom_vjp(_normalize, nondiff_argnums=(3, 4, 5))
