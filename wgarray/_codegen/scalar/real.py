@@ -289,6 +289,30 @@ def divide(x: Any, y: Any) -> Expr:
 
 
 @wgsl_function
+def _corrected_product(x: Expr, scale: Expr, negated: Expr, inverse: Expr) -> Expr:
+    """Return x * scale * inverse, corrected by its remainder. `negated` is -1 / inverse."""
+    scaled = x * scale
+    estimate = scaled * inverse
+    rest = fused(estimate, negated, scaled)
+    return select(is_finite(rest) & ~is_zero(rest), fused(rest, inverse, estimate), estimate)
+
+
+def division_by(y: Expr) -> Callable[[Expr], Expr]:
+    """Return a function that divides by `y`, for a kernel that has many such quotients.
+
+    Where `fma` is fused, they share one reciprocal, and have no branch to keep them from
+    overlapping. One near to a tie or to underflow may be misrounded, but `y / y` is exactly 1.
+    """
+    if not (y.type.native and has_fused_multiply_add(y)):
+        return lambda x: divide(x, y)
+    size, far = absolute(y), 2.0 ** (bias(y) // 2)
+    scale = select(size > far, 1 / far, select(size < 1 / far, far, y.like(1)))
+    scaled = y * scale  # so that the reciprocal neither overflows nor underflows
+    negated, inverse = -scaled, divide(1, scaled)
+    return lambda x: _corrected_product(x, scale, negated, inverse)
+
+
+@wgsl_function
 def _sqrt_float32(x: Expr) -> Expr:
     mantissa, exponent = unpack(x)
     mantissa <<= exponent & 1
