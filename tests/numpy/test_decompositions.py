@@ -288,6 +288,20 @@ def test_a_head_start_leaves_few_sweeps(n, dtype):
         assert counts["dispatches"] <= 4 * n + 100
 
 
+@pytest.mark.native_only
+@pytest.mark.parametrize("dtype", thorough_except(["float32", "complex64"], "float32"))
+def test_rotating_all_rows_at_once(dtype, monkeypatch):
+    monkeypatch.setattr("wgarray._numpy.linalg.jacobi.AT_ONCE_FROM", 17)
+    a = awkward(17, 17, dtype)
+    check_eigh(a)
+    check_svd(a)
+    monkeypatch.setattr(jacobi, "sweep", None)  # Distinct values need no sweep.
+    u = numpy.linalg.qr(sample((17, 17), numpy.promote_types(dtype, "float64"))).Q
+    a[:] = u * numpy.arange(4, 21) @ adjoint(u)
+    check_eigh(a)
+    check_svd(a)
+
+
 @pytest.mark.parametrize("estimate", [0, numpy.nan, numpy.inf, 1])
 def test_a_bad_head_start_costs_only_time(monkeypatch, estimate):
     monkeypatch.setattr(jacobi, "estimate_eigenvectors", lambda x: wg.full_like(x, estimate))
