@@ -4,12 +4,15 @@ import numpy
 import pytest
 import scipy.linalg
 from numpy.linalg import LinAlgError
-from support import assert_same, check, counted, sample, thorough_except
+from support import assert_same, check, counted, sample, thorough_except, use_own_plans
 
 import wgarray as wg
 import wgarray._numpy.linalg.solvers
+from wgarray._array.core import wrap
 from wgarray._codegen.shader import THREADS
+from wgarray._kernels.linalg import lu
 from wgarray._kernels.linalg.triangular import PANEL
+from wgarray._primitives.linalg.lu import determinant_factors
 
 FLOATS = ["float32", "float64", "complex64", "complex128"]
 SIZES = [1, 2, 3, 5, 16, 17, PANEL - 1, PANEL, PANEL + 1, 2 * PANEL, 96, 97]
@@ -77,6 +80,36 @@ def test_residuals_around_each_boundary(dtype):
 def test_panels_taller_than_a_workgroup(dtype, n):
     a, b = sample((n, n), dtype), sample((n, 2), dtype, 1)
     check_solve(a, b, wg.linalg.solve(a, b))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("held", [lu.HELD_NUMBERS, 8], ids=["held", "in sections"])
+def test_tall_panels_choose_lapacks_pivots(held, stream, monkeypatch):
+    use_own_plans(stream, monkeypatch)
+    for name in "HELD_NUMBERS", "FEW_HELD_NUMBERS":
+        monkeypatch.setattr(lu, name, held)
+    n = 2 * THREADS + 21
+    a = numpy.stack([sample((n, n)), numpy.roll(numpy.eye(n, dtype="float32"), -1, 0)])
+    a[0, :, :PANEL] = a[0, :, :PANEL].round(1)  # so that candidates tie
+    a[0, :, 0] = numpy.sign(a[0, :, 0])
+    pivots = numpy.asarray(wrap(determinant_factors(wg.array(a))))
+    for ours, matrix in zip(pivots, a):
+        packed, partners = scipy.linalg.lu_factor(matrix)
+        theirs = numpy.where(partners == numpy.arange(n), 1, -1) * packed.diagonal()
+        numpy.testing.assert_allclose(ours[: 2 * PANEL], theirs[: 2 * PANEL], rtol=1e-3)
+    a[0, :, 200] = 0
+    assert_same(wg.linalg.det(a), numpy.array([0, 1], "float32"))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_pivots_at_the_ends_of_the_range(dtype):
+    info = numpy.finfo(dtype)
+    scales = numpy.array([info.max / 16, 3, 7 * info.tiny], dtype)[:, None, None]
+    a = numpy.array([[4, 0], [2, 1]], dtype) * scales
+    check(lambda np, a: np.linalg.solve(a, a), a, rtol=0, scaled_atol=float(info.eps))
+    assert_same(wg.linalg.inv(numpy.diag(numpy.array([numpy.inf, 2], dtype))).sum().item(), 0.5)
+    twins = sample((500, 1, 2), dtype).repeat(2, 1)
+    assert not wg.linalg.det(twins).any()
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -238,7 +271,7 @@ def test_work():
     a, many = wg.array(definite((n, n), "float32")), wg.array(definite((2000, 3, 3), "float32"))
     with counted() as counts:
         wg.linalg.solve(a, a[0])
-    assert counts["dispatches"] <= 5 * 4 + 4 and counts["downloads"] == 1
+    assert counts["dispatches"] <= 4 * 4 + 5 and counts["downloads"] == 1
     assert counts["extra_bytes"] <= 2.5 * a.nbytes
     with counted() as counts:
         wg.linalg.cholesky(a)

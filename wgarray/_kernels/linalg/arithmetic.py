@@ -3,16 +3,32 @@
 The operands of a function are all real or all complex, unless its docstring says otherwise.
 """
 
-from collections.abc import Callable, Sequence
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
 from wgarray._codegen.scalar import complexes, real
 from wgarray._codegen.scalar.tracing import Var, counting
-from wgarray._codegen.scalar.value import Complex, Expr, Scalar, constant, multiply_add, u32
+from wgarray._codegen.scalar.value import (
+    Complex,
+    Expr,
+    Scalar,
+    constant,
+    multiply_add,
+    smaller,
+)
 from wgarray._codegen.shader import Shared
-from wgarray._codegen.writer import scope
+from wgarray._codegen.target import Target
 from wgarray._dtypes import DType, is_complex
 
-TERMS_IN_FLIGHT = 4  # the terms that `subtract_products` loads together, to wait for them once
+PASSES_AHEAD = 4  # the passes that `loading_ahead` loads for, unless it is told otherwise
+BUNDLE = 4  # the real columns of `bundle_for`, where arithmetic is native
+
+
+def bundle_for(target: Target, dtype: DType) -> int:
+    """Return how many columns a thread group takes at once, so that they share loads and waits."""
+    return 1 if target.slowdown(dtype) > 1 else BUNDLE >> is_complex(dtype)
 
 
 def parts(x: Scalar) -> list[Expr]:
@@ -72,6 +88,13 @@ def divide(x: Scalar, y: Scalar) -> Scalar:
     return map_parts(lambda part: real.divide(part, y), x)
 
 
+def division_by(y: Scalar) -> Callable[[Scalar], Scalar]:
+    """Return a function that divides by `y`, for use on many numbers."""
+    if isinstance(y, Complex):
+        return lambda x: divide(x, y)
+    return functools.partial(map_parts, real.division_by(y))
+
+
 def add_product(total: Scalar, x: Scalar, y: Scalar) -> Scalar:
     """Return total + x * y. The terms with the imaginary part of x are added first."""
     if not isinstance(x, Complex):
@@ -101,21 +124,26 @@ def add_square(total: Expr, x: Scalar) -> Expr:
     return total
 
 
-def subtract_products(
-    totals: Sequence[Var], count: Expr, term: Callable[[Expr], tuple[Sequence[Scalar], Scalar]]
-) -> None:
-    """Do totals[i] -= x[i] * y for each k below `count` in turn, where `term(k)` gives x and y."""
+@contextlib.contextmanager
+def loading_ahead(
+    load: Callable[[Expr], Sequence[Scalar]],
+    start: Expr,
+    stop: Expr,
+    step: Expr | int = 1,
+    depth: int = PASSES_AHEAD,
+) -> Iterator[tuple[Expr, list[Scalar]]]:
+    """Repeat a block for each k of a range, and give it k and the numbers of `load(k)`.
 
-    def take(ks: list[Expr]) -> None:
-        for xs, y in [term(k) for k in ks]:
-            factor = negative(y)
-            for total, x in zip(totals, xs):
-                total.set(add_product_real_first(total.get(), x, factor))
-
-    done = u32(0)
-    if scope().target.slowdown(real_part(totals[0].get()).dtype) == 1:
-        done = count / TERMS_IN_FLIGHT * TERMS_IN_FLIGHT
-        with counting(u32(0), done, TERMS_IN_FLIGHT) as k:
-            take([k + ahead for ahead in range(TERMS_IN_FLIGHT)])
-    with counting(done, count) as k:
-        take([k])
+    The loads for `depth` passes are made together, so a serial loop waits for memory only once in
+    that many. The block must not store what a later pass loads. The outer loop adds up to half as
+    many passes again, for which the margin in `MAX_PASSES` has room.
+    """
+    with counting(start, stop, step * depth) as first:
+        ks = [first, *(smaller(first + step * ahead, stop - 1) for ahead in range(1, depth))]
+        queue = [[Var(x) for x in load(k)] for k in ks]
+        with counting(first, smaller(first + step * depth, stop), step) as k:
+            loaded = [x.get() for x in queue[0]]
+            for cells, following in itertools.pairwise(queue):
+                for cell, later in zip(cells, following):
+                    cell.set(later.get())
+            yield k, loaded

@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 from wgarray._codegen.body import Body
 from wgarray._codegen.direct_step import BufferUse, DirectStep
-from wgarray._codegen.scalar.tracing import Var, counting, when
+from wgarray._codegen.scalar.tracing import Var, when
 from wgarray._codegen.scalar.value import Expr, Scalar, constant, select, smaller, u32
 from wgarray._codegen.shader import THREADS, Shader, barrier, unravel
 from wgarray._codegen.step import Block, Place, Step, Word, ceil_div
@@ -21,6 +21,7 @@ from wgarray._codegen.target import Target
 from wgarray._kernels.linalg.arithmetic import (
     add_product,
     conjugate,
+    loading_ahead,
     multiply,
     negative,
     shared_numbers,
@@ -176,7 +177,7 @@ def _project(shader: Shader, micro_tile: int) -> None:
             TileOperand(lambda j, i: conjugate(_reflector(shader, matrix, j, i)), row, width, True),
             TileOperand(right, column, width + parameter("others"), True),
         )
-        product.add(slab * span, smaller((slab + 1) * span, parameter("height")), by_slice=True)
+        product.add(slab * span, smaller((slab + 1) * span, parameter("height")))
         for inside, i, j, total in product.results():
             with when(inside):
                 shader.store(1, _sums(shader, layer, j) + i, total)
@@ -198,8 +199,11 @@ def _solve_weights(shader: Shader) -> None:
     )
     tau = shader.load(1, _column(shader, "v", matrix, row) + parameter("height") + TAU)
     tau, rest = select(forwards, conjugate(tau), tau), Var(shader.load(0, own))
-    with counting(u32(0), width) as k:
-        overlap = shader.load(0, _sums(shader, matrix, select(forwards, k, width - 1 - k)) + row)
+
+    def overlap_with(k: Expr) -> list[Scalar]:
+        return [shader.load(0, _sums(shader, matrix, select(forwards, k, width - 1 - k)) + row)]
+
+    with loading_ahead(overlap_with, u32(0), width) as (k, (overlap,)):
         with when(threads.rank == k):
             solved[shader.lane] = multiply(tau, rest.get())
         barrier()

@@ -6,7 +6,9 @@ was found, which magnifies the eigenvector. The vectors of a cluster of eigenval
 random mixtures, which are not orthogonal.
 """
 
+import contextlib
 import math
+from collections.abc import Callable, Iterator
 
 import numpy
 
@@ -17,7 +19,7 @@ from wgarray._codegen.scalar.value import Expr, constant, larger, multiply_add, 
 from wgarray._codegen.shader import Shader, unravel
 from wgarray._codegen.step import Block, Step
 from wgarray._dtypes import UINT32, component
-from wgarray._kernels.linalg.arithmetic import from_real, real_part
+from wgarray._kernels.linalg.arithmetic import from_real, loading_ahead, real_part
 from wgarray._kernels.linalg.householder import DIAGONAL, EXTRA_CELLS, Columns
 from wgarray._kernels.thread_groups import MAX_PASSES, ThreadGroup, thread_group_step
 
@@ -71,19 +73,25 @@ class _ScaledTridiagonal:
         self.number, self.rank = unravel(select(threads.active, threads.index, 0), [self.n])
         info = numpy.finfo(shader.buffers[0].dtype)
         self.eps, largest = float(info.eps), Var(constant(info.tiny / info.eps, info.dtype))
-        with counting(u32(0), self.n) as i:
-            largest.set(larger(largest.get(), larger(*map(real.absolute, self._stored(i)))))
-        self._scale = 1 / largest.get()
+        with self.each(self.stored) as (_, stored):
+            largest.set(larger(largest.get(), larger(*map(real.absolute, stored))))
+        self.scale = 1 / largest.get()
 
-    def _stored(self, i: Expr) -> list[Expr]:
+    @contextlib.contextmanager
+    def each(self, load: Callable[[Expr], list[Expr]]) -> Iterator[tuple[Expr, list[Expr]]]:
+        """Repeat a block for each row i, and give it i and the real numbers of `load(i)`."""
+        with loading_ahead(load, u32(0), self.n) as (i, loaded):
+            yield i, [real_part(x) for x in loaded]
+
+    def stored(self, i: Expr) -> list[Expr]:
         """Load the element of row i before the diagonal, and the one on it, both unscaled."""
         column = (self.number * self.n + i) * (self.n + EXTRA_CELLS)
         return [real_part(self._shader.load(0, x)) for x in (column + self.n + DIAGONAL, column)]
 
-    def row(self, i: Expr, shift: Expr) -> tuple[Expr, Expr]:
-        """Return the element of row i before the diagonal, and the one on it less the shift."""
-        before, on = self._stored(i)
-        return before * self._scale, multiply_add(on, self._scale, -shift)
+    def scaled(self, stored: list[Expr], shift: Expr) -> tuple[Expr, Expr]:
+        """Return a row's element before the diagonal, and the one on it less the shift."""
+        before, on = stored
+        return before * self.scale, multiply_add(on, self.scale, -shift)
 
 
 def _at_least(x: Expr, size: float) -> Expr:
@@ -106,8 +114,8 @@ def _multisect(shader: Shader) -> None:
         with when(turn >= first):
             point = multiply_add((threads.rank + 1).to(dtype), step.get(), low.get())
             pivot, below = Var(constant(1, dtype)), Var(u32(0))
-            with counting(u32(0), matrix.n) as i:
-                before, on = matrix.row(i, point)
+            with matrix.each(matrix.stored) as (_, stored):
+                before, on = matrix.scaled(stored, point)
                 pivot.set(_at_least(on - before * before / pivot.get(), matrix.eps**2))
                 below.set(below.get() + (pivot.get() < 0).to(UINT32))
             is_under = (below.get() <= matrix.rank).to(UINT32)
@@ -141,21 +149,28 @@ def _solve(shader: Shader) -> None:
         """
         return ((matrix.number * 3 + which) * n + i) * n + matrix.rank
 
-    def equation(i: Expr, shift: Expr) -> tuple[Expr, ...]:
+    def load_equation(i: Expr) -> list[Expr]:
+        inside, below = smaller(i, n - 1), smaller(i + 1, n - 1)
+        return [
+            *matrix.stored(inside),
+            matrix.stored(below)[0],
+            shader.load_real(2, cell(inside, 0)),
+        ]
+
+    def equation(i: Expr, loaded: list[Expr], shift: Expr) -> tuple[Expr, ...]:
         """Return row i's three coefficients and right-hand side. Past the end, the first is 0."""
-        inside = smaller(i, n - 1)
-        before, on = matrix.row(inside, shift)
-        after = select(i + 1 < n, matrix.row(smaller(i + 1, n - 1), shift)[0], 0)
+        before, on = matrix.scaled(loaded[:2], shift)
+        after = select(i + 1 < n, loaded[2] * matrix.scale, 0)
         start = _noise(i, matrix.rank).to(dtype) * 2.0**-15 - 1
-        given = select(shader.parameter("turn") == 0, start, shader.load_real(2, cell(inside, 0)))
+        given = select(shader.parameter("turn") == 0, start, loaded[3])
         return select(i < n, before, 0), on, after, given * eps
 
     with when(threads.active):
         shift = shader.load_real(1, threads.index) + MISS * eps
-        _, on, after, given = equation(u32(0), shift)
+        _, on, after, given = equation(u32(0), load_equation(u32(0)), shift)
         waiting = Var((on, after, zero, given))
-        with counting(u32(0), n) as i:
-            upper, lower = waiting.get(), equation(i + 1, shift)
+        with matrix.each(lambda i: load_equation(i + 1)) as (i, loaded):
+            upper, lower = waiting.get(), equation(i + 1, loaded, shift)
             exchange = real.absolute(lower[0]) > real.absolute(upper[0])
             (pivot, *chosen), other = select(exchange, (lower, upper), (upper, lower))
             inverse = 1 / _at_least(pivot, eps / 4)
@@ -165,9 +180,12 @@ def _solve(shader: Shader) -> None:
             on, after, given = (multiply_add(-other[0], x, y) for x, y in zip(chosen, other[1:]))
             waiting.set((on, after, zero, given))
         later = Var((zero, zero))
-        with counting(u32(0), n) as done:
+
+        def load_row(done: Expr) -> list[Expr]:
+            return [shader.load_real(2, cell(n - 1 - done, which)) for which in range(3)]
+
+        with matrix.each(load_row) as (done, (x, *coefficients)):
             i, known = n - 1 - done, later.get()
-            x, *coefficients = (shader.load_real(2, cell(i, which)) for which in range(3))
             for coefficient, y in zip(coefficients, known):
                 x = multiply_add(-coefficient, y, x)
             later.set((x, known[0]))

@@ -3,9 +3,9 @@
 A workgroup takes a square tile of the result. It brings slices of both factors into workgroup
 memory, and each of its invocations keeps a small square of sums, its micro-tile, in registers.
 
-The product is only a panel deep, so moving the result is most of its cost. The general matmul would
-write it to a temporary for a second kernel to subtract, and has no complex form. But a large
-product of emulated float64 is sliced, which takes far less arithmetic.
+The product is at most a few panels deep, so moving the result is much of its cost. The general
+matmul has no complex form, and compiles more slowly. But a large product of emulated float64 is
+sliced, which takes far less arithmetic.
 """
 
 import operator
@@ -125,8 +125,8 @@ class TileProduct:
         zero = constant(0, self._shader.buffers[0].dtype)
         return {(i, j): Var(zero) for j in self._offsets for i in self._offsets}
 
-    def add(self, start: Expr, stop: Expr, by_slice: bool = False) -> None:
-        """Add a range of terms. Summing them `by_slice` keeps the error of a long range small."""
+    def add(self, start: Expr, stop: Expr) -> None:
+        """Add a range of terms. Each slice is summed apart, which keeps the error small."""
         dtype, side = self._shader.buffers[0].dtype, self._side
         line = side + 1  # The spare cell spreads stores over the memory banks.
         room = scope().target.workgroup_bytes
@@ -142,21 +142,24 @@ class TileProduct:
                 i = smaller(lines.tile * side + place, lines.total - 1)
                 yield level * line + place, lines.read(i, smaller(done + level, stop - 1))
 
-        with counting(start, stop, depth) as done:
-            for cells, fetched in zip(slices, [list(fetch(x, done)) for x in self._factors]):
-                for cell, value in fetched:
-                    cells[cell] = value
-            barrier()
-            sums = self._zeros() if by_slice else self._totals
-            with counting(u32(0), smaller(stop - done, depth) * line, line) as cell:
+        # Each pass multiplies the slice that the last one fetched, while the next is on its way.
+        waiting = Var(u32(0))
+        with counting(start, stop + depth, depth) as done:
+            fetched, sums = [list(fetch(x, done)) for x in self._factors], self._zeros()
+            with counting(u32(0), waiting.get() * line, line) as cell:
                 a, b = (
                     {i: cells[cell + coordinate + i] for i in self._offsets}
                     for cells, coordinate in zip(slices, self._coordinates)
                 )
                 for (i, j), total in sums.items():
                     total.set(add_product_real_first(total.get(), a[i], b[j]))
-            for offset, total in self._totals.items() if by_slice else ():
+            for offset, total in self._totals.items():
                 total.set(map_parts(operator.add, total.get(), sums[offset].get()))
+            barrier()
+            for cells, values in zip(slices, fetched):
+                for cell, value in values:
+                    cells[cell] = value
+            waiting.set(smaller(stop - done, depth))
             barrier()
 
     def results(self) -> Iterator[tuple[Expr, Expr, Expr, Scalar]]:

@@ -49,7 +49,7 @@ class _Cholesky(Factorisation[Value]):
             for block in panels(wide):
                 steps.append(diagonal_block(stack, block.start, len(block)))
                 if rest := range(block.stop, stack.rows):
-                    steps.append(substitution(stack, block.start, len(block), rest, upper=False))
+                    steps.append(substitution(target, stack, block, rest, upper=False))
                     near = range(block.stop, wide.stop)
                     steps += update(target, stack, near, block, rest, hermitian=True)
             steps += update(target, stack, rest, wide, rest, hermitian=True)

@@ -47,7 +47,7 @@ class _Jacobi(CubicPrimitive[int | None, None]):
         factored = Place(Block(layout.nbytes), dtype, layout.strides)
         return [
             load_operand(op, lowering, result),
-            *tridiagonalise(columns, factored.block),
+            *tridiagonalise(lowering.target, columns, factored.block),
             *eigenvector_steps(columns, factored.block),
             *reflection_steps(lowering.target, columns, factored, n),
         ]

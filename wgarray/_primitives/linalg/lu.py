@@ -14,7 +14,7 @@ from wgarray._dtypes import UINT32, is_complex
 from wgarray._engine.apply import stream_for
 from wgarray._kernels.linalg.lu import panel
 from wgarray._kernels.linalg.matrix_stack import Stack
-from wgarray._kernels.linalg.triangular import PANEL, row_exchanges, substitution
+from wgarray._kernels.linalg.triangular import PANEL, substitution
 from wgarray._kernels.linalg.triangular_update import update
 from wgarray._primitives import views
 from wgarray._primitives.assign import assign, empty
@@ -46,31 +46,25 @@ def _last_column(stack: Stack) -> int:
     return stack.size // stack.rows - 1
 
 
-def _eliminate_panel(target: Target, stack: Stack, block: range, stop: int) -> list[Step]:
-    """Return the steps that factorise a panel, and eliminate it from the columns up to `stop`."""
-    first, width, rest = block.start, len(block), range(block.stop, stop)
-    pivots = stack.at(first, _last_column(stack))
-    steps = [panel(target, stack, first, width, pivots)]
-    if rest:
-        steps.append(substitution(stack, first, width, rest, upper=False, pivots=pivots))
-    return steps + update(target, stack, range(block.stop, stack.rows), block, rest)
+def _eliminate_wide(target: Target, stack: Stack, wide: range) -> list[Step]:
+    """Return the steps that factorise a run of panels, and eliminate it from all later columns.
 
-
-def _eliminate_wide(target: Target, stack: Stack, wide: range, stop: int) -> list[Step]:
-    """Do the same for a run of panels, with one update of the rows and columns beyond it.
-
-    That update waits for all the run's row exchanges, so they must move its multipliers too.
+    The rows and columns beyond the run have one update, at its end. That waits for all the run's
+    row exchanges, so they must move its multipliers too.
     """
-    steps, rest = [], range(wide.stop, stop)
+    steps, last = [], _last_column(stack)
+    near = wide.stop if wide.stop < stack.rows else last
     for block in panels(wide):
-        steps += _eliminate_panel(target, stack, block, wide.stop)
-        pivots = stack.at(block.start, _last_column(stack))
-        waiting = (range(wide.start, block.start), rest) if rest else ()
-        steps += [row_exchanges(stack, block, columns, pivots) for columns in waiting if columns]
-    for block in panels(wide) if rest else ():
-        steps.append(substitution(stack, block.start, len(block), rest, upper=False, is_unit=True))
-        steps += update(target, stack, range(block.stop, wide.stop), block, rest)
-    return steps + update(target, stack, range(wide.stop, stack.rows), wide, rest)
+        pivots, rest = stack.at(block.start, last), range(block.stop, last)
+        earlier = block.start - wide.start if near < last else 0
+        steps.append(panel(target, stack, block, pivots, earlier))
+        if rest:
+            numbers = {"pivots": pivots, "overdue": earlier, "current": near - block.stop}
+            steps.append(substitution(target, stack, block, rest, upper=False, **numbers))
+        steps += update(
+            target, stack, range(block.stop, stack.rows), block, range(block.stop, near)
+        )
+    return steps + update(target, stack, range(wide.stop, stack.rows), wide, range(near, last))
 
 
 class _Elimination(Factorisation[tuple[Value, Value]]):
@@ -90,8 +84,7 @@ class _Elimination(Factorisation[tuple[Value, Value]]):
         n, last = stack.rows, _last_column(stack)
         steps = []
         for wide in wide_panels(target, stack):
-            eliminate = _eliminate_wide if len(wide) > PANEL else _eliminate_panel
-            steps += eliminate(target, stack, wide, last)
+            steps += _eliminate_wide(target, stack, wide)
         if last > n and self.solves:
             steps += back_substitution(target, stack, range(n, last))
         return steps

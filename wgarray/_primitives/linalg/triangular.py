@@ -57,25 +57,29 @@ class Factorisation(CubicPrimitive[None, Residuals]):
         raise NotImplementedError
 
 
-def panels(indices: range, is_wide: bool = False) -> list[range]:
-    """Split some indices into runs of at most `PANEL`, or of `WIDE_PANEL`."""
-    width = WIDE_PANEL if is_wide else PANEL
+def panels(indices: range, width: int | None = None) -> list[range]:
+    """Split some indices into runs of at most `width`, which by default is `PANEL`."""
+    width = width or PANEL
     return [indices[first : first + width] for first in range(0, len(indices), width)]
+
+
+def _wide_width(target: Target, stack: Stack) -> int:
+    return WIDE_PANEL if target.slowdown(stack.dtype) > 1 else WIDE_PANEL // 2
 
 
 def wide_panels(target: Target, stack: Stack) -> list[range]:
     """Return the runs of whole panels after each of which the rest of the matrix is updated."""
-    is_wide = target.slowdown(stack.dtype) > 1 and stack.rows > 2 * WIDE_PANEL
-    return panels(range(stack.rows), is_wide)
+    is_wide = stack.rows > 2 * WIDE_PANEL
+    return panels(range(stack.rows), _wide_width(target, stack) if is_wide else PANEL)
 
 
 def back_substitution(target: Target, stack: Stack, columns: range) -> list[Step]:
     """Return the steps that solve for some columns with the leading square's upper triangle."""
     steps = []
-    for wide in reversed(wide_panels(target, stack)):
+    for wide in reversed(panels(range(stack.rows), _wide_width(target, stack))):
         for block in reversed(panels(wide)):
-            steps.append(substitution(stack, block.start, len(block), columns, upper=True))
-            steps += update(target, stack, range(wide.start, block.start), block, columns)
+            overdue = wide.stop - block.stop
+            steps.append(substitution(target, stack, block, columns, upper=True, overdue=overdue))
         steps += update(target, stack, range(wide.start), wide, columns)
     return steps
 
