@@ -99,3 +99,13 @@ def test_weighted_bincount_sorts_nothing_and_reads_its_bounds_once():
         assert counts["downloads"] == downloads
         assert_same(found, numpy.bincount(host, host / 4))
     assert counts["dispatches"] == 4
+
+
+@pytest.mark.native_only
+def test_growing_lengths_and_tables():
+    host = skewed_keys()
+    keys, weights = wg.array(host), wg.array(host / 4)
+    for step in range(9):
+        stop, cells = MIN_TALLIED + 700 * step, CELLS + step
+        found = wg.bincount(keys[:stop], weights[:stop], cells)
+        assert_same(found, numpy.bincount(host[:stop], host[:stop] / 4, cells))

@@ -7,6 +7,7 @@ from typing import SupportsIndex
 
 import numpy
 
+from wgarray import _layouts
 from wgarray._array.convert import device_dtype, stream_named, to_device
 from wgarray._array.core import wrap
 from wgarray._array.dispatch import implements
@@ -19,7 +20,7 @@ from wgarray._numpy.creation import from_shape
 from wgarray._numpy.indexing import diagonals
 from wgarray._numpy.manipulation import shapes
 from wgarray._primitives.assign import assign
-from wgarray._primitives.elementwise import MathValue, iota
+from wgarray._primitives.elementwise import MathValue, positions
 from wgarray._primitives.scalar import table
 from wgarray._types import ArrayLike, DTypeLike
 
@@ -27,7 +28,8 @@ from wgarray._types import ArrayLike, DTypeLike
 def _lower_mask(rows: int, columns: int, k: SupportsIndex, stream: Stream) -> MathValue:
     """Return a boolean matrix that is true on and below diagonal `k`."""
     k = min(max(operator.index(k), -rows), columns)
-    return table.less_equal(iota((columns,), stream, INT32) - k, iota((rows, 1), stream, INT32))
+    offsets = positions(_layouts.strided((rows, columns), (-1, 1), INT32), stream)
+    return table.less_equal(offsets, k)
 
 
 @implements(numpy.tri, creates=True)

@@ -7,11 +7,14 @@ from typing import SupportsIndex
 import numpy
 
 from wgarray._array.convert import stream_among, to_device
-from wgarray._array.core import Array
+from wgarray._array.core import Array, wrap
 from wgarray._array.dispatch import implements
 from wgarray._array.ndarray import ndarray
+from wgarray._core.node import IndexFacts
 from wgarray._dtypes import is_integer
 from wgarray._engine.apply import stream_for
+from wgarray._engine.stream import Stream
+from wgarray._layouts import Shape
 from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import (
     as_axis,
@@ -28,8 +31,8 @@ from wgarray._numpy.arguments.indices import (
     wrap_or_clip,
 )
 from wgarray._numpy.arguments.operands import stream_for_numbers
-from wgarray._numpy.creation import ranges
 from wgarray._primitives.assign import empty
+from wgarray._primitives.elementwise import iota
 from wgarray._types import ArrayLike, ShapeLike
 
 
@@ -46,13 +49,18 @@ def along_axis_key(
         raise IndexError("`indices` must be an integer array")
     if indices.ndim != len(shape):
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
-    key = [
-        ranges.arange(size, dtype="uint32", device=stream.device).reshape(
-            (size,) + (1,) * (len(shape) - 1 - place)
-        )
-        for place, size in enumerate(shape)
-    ]
-    return (*key[:axis], index_to_device(indices, stream), *key[axis + 1 :])
+    return tuple(
+        index_to_device(indices, stream) if place == axis else _every_index(shape, place, stream)
+        for place in range(len(shape))
+    )
+
+
+def _every_index(shape: Shape, axis: int, stream: Stream) -> ndarray:
+    """Return the indices of one axis, shaped to broadcast along it, and known to need no check."""
+    found = iota((shape[axis],) + (1,) * (len(shape) - 1 - axis), stream)
+    if found.size:
+        found._storage.node.facts = IndexFacts(0, found.size - 1, distinct=True, tight=True)
+    return wrap(found)
 
 
 @implements(numpy.take_along_axis)

@@ -254,6 +254,8 @@ def pad(
     """
     x = to_device(array)
     widths = _width_pairs(pad_width, x.ndim)
+    if isinstance(pad_width, dict) and widths:  # a small call can run in NumPy only without one
+        return pad(x, widths, mode, **kwargs)
     if callable(mode):
         return _pad_with_function(mode, x, widths, kwargs)
     if mode not in _KEYWORDS:
