@@ -23,7 +23,7 @@ from wgarray._kernels.sorting.merge import merge_sort
 FOLDER = pathlib.Path(_kernels.__file__).parent
 MOST_SHADERS = 360  # a GPU's driver should compile them in about a minute
 # These take a software driver seconds each. They repeat kernels with wider keys or other tiles.
-LONG = re.compile("sort-radix-float|matmul-(medium|wide|large)")
+LONG = re.compile("sort-radix-(float|few)|select-int64|matmul-(medium|wide|large)")
 
 
 def functions_in(code):
@@ -49,7 +49,8 @@ def test_the_cases_pass_and_call_every_function_of_the_kernel_library():
     report, native = traced([name for name in names if "sliced" not in name], "native")
     assert "\nPASSED: " in report, report
     assert int(re.search(r"(\d+) shaders", report)[1]) <= MOST_SHADERS
-    _, emulated = traced(["--plan", "sliced"], "baseline")  # emulation would take a minute
+    # Emulation would take a minute. The radix sort has other code where there are no subgroups.
+    _, emulated = traced(["--plan", "sliced", "sort-radix-int16"], "baseline")
     functions = {
         f"{path.relative_to(FOLDER).as_posix()}:{name}"
         for path in FOLDER.rglob("*.py")

@@ -164,6 +164,18 @@ def test_unique_of_many_narrow_integers_needs_no_sort(dtype):
         assert_same(found.counts, numpy.unique_counts(host).counts)
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint64"])
+def test_unique_of_wide_integers_that_lie_close_needs_no_sort(dtype, monkeypatch):
+    monkeypatch.setattr(sets, "MIN_WIDE_TALLIED_SIZE", 1)
+    info, steps = numpy.iinfo(dtype), (sample(20_000, "uint8") * numpy.uint16(3)).astype(dtype)
+    for host in (info.min + steps, info.max - steps):
+        x = wg.array(host)
+        with counted() as counts:
+            found = wg.unique(x, return_counts=True)
+        assert counts["extra_bytes"] < x.nbytes
+        assert_same(found, numpy.unique(host, return_counts=True))
+
+
 def test_unique_of_narrow_integers_that_lie_far_apart():
     check(
         lambda np, x: np.unique(x, return_counts=True),

@@ -1,5 +1,6 @@
 """Sorting, searching and sets, by each method and around each boundary."""
 
+import itertools
 import math
 
 import numpy
@@ -8,10 +9,13 @@ from support import DTYPES, assert_same, check, counted, sample, thorough_except
 
 import wgarray as wg
 import wgarray._numpy.sets
+from wgarray._kernels import compact
+from wgarray._kernels.reduce import ENOUGH_GROUPS
 from wgarray._kernels.sorting import merge
 from wgarray._kernels.sorting.bitonic import CAPACITY, RowSort
+from wgarray._kernels.sorting.counts import BATCH
 from wgarray._kernels.sorting.keys import SortOrder
-from wgarray._kernels.sorting.radix import BATCH, TILE
+from wgarray._kernels.sorting.radix import TILE
 
 
 def awkward(shape, dtype, seed=0):
@@ -109,6 +113,24 @@ def test_equal_keys(value, use):
         check_sort(numpy.full(2 * TILE + 5, value, "uint32"))
 
 
+def test_spans_of_several_tiles(use, monkeypatch):
+    use("radix")
+    monkeypatch.setattr("wgarray._kernels.sorting.counts.ENOUGH_GROUPS", 6)
+    check_sort(awkward((2, 7 * TILE + 5), "float32"))
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_each_row_skips_the_bytes_that_it_does_not_need(descending, use):
+    use("radix")
+    small = numpy.random.default_rng(0).integers(-128, 128, TILE + 9)
+    last = numpy.arange(small.size) == small.size - 1
+    rows = [small, small << 32, (small & 255) << 8, small * 0, last << 40, (small < 0) << 63]
+    rows += [small << 56 | 0x1234, abs(small) << 48 | small & 3]
+    check_sort(numpy.stack(rows), descending)
+    floats = [small, abs(small) * 2.0**-149, small * 0.0, numpy.where(last, numpy.nan, -1.0)]
+    check_sort(numpy.stack(floats).astype("float32"), descending)
+
+
 @pytest.mark.parametrize("dtype", ["int16", "float64"])
 @pytest.mark.parametrize("axis", [0, 1, -1, None])
 def test_axes_and_views(dtype, axis):
@@ -179,7 +201,7 @@ def test_work_and_memory(use):
     assert counts["dispatches"] == 1
     with counted() as counts:
         kept.append(wg.sort(long))
-    assert counts["dispatches"] == 16 and counts["extra_bytes"] < 2.2 * long.nbytes
+    assert counts["dispatches"] == 12 and counts["extra_bytes"] < 2.2 * long.nbytes
     with counted() as counts:
         kept += [wg.sort(rows[:37]), wg.sort(long[5:9000]), wg.sort(long, descending=True)]
     assert counts["compiles"] == 0
@@ -224,6 +246,24 @@ def test_searchsorted_and_isin(dtype):
         return sides, np.isin(values, row)
 
     check(program, numpy.sort(awkward((60,), dtype)), awkward((3, 91), dtype, seed=1))
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 254, 255, 256, 1023, 1024, 5000])
+def test_searches_that_leave_workgroup_memory(length, stream, monkeypatch):
+    use_own_plans(stream, monkeypatch)
+    monkeypatch.setattr("wgarray._kernels.sorting.search.ENOUGH_GROUPS", 1)
+    row, values = numpy.sort(awkward((length,), "float32")), awkward((2501,), "float32")
+    check(lambda np, a, v: (np.searchsorted(a, v), np.isin(v, a)), row, values)
+
+
+def test_a_search_is_one_dispatch_and_can_be_batched():
+    rows, values = numpy.sort(awkward((3, 20), "float32")), awkward((3, 20), "float32", seed=1)
+    row, x = wg.array(rows[0]), wg.array(values)
+    with counted() as counts:
+        kept = wg.searchsorted(row, x)
+    assert counts["dispatches"] == 1 and kept.dtype == "int64"
+    want = numpy.stack([numpy.isin(*pair) for pair in zip(values, rows)])
+    assert_same(wg.vmap(wg.isin)(x, wg.array(rows)), want)
 
 
 def test_searchsorted_operands():
@@ -280,3 +320,24 @@ def test_isin_is_exact_between_signed_and_unsigned():
     unsigned = wg.array([2**64 - 1, 2**62 + 2, 2**62 + 1], "uint64")
     for pair in [(signed, unsigned), (unsigned, signed)]:
         assert wg.isin(*pair).tolist() == [False, False, True]
+
+
+def test_nonzero_of_masks_that_start_and_end_within_a_word():
+    rng = numpy.random.default_rng(0)
+    host = rng.choice(numpy.array([0, 0, 1, 128, 255], "uint8"), 3 * compact.TILE + 20)
+    host[compact.TILE - 9 : 2 * compact.TILE + 9] = 1
+    mask = wg.array(host).view(bool)
+    for start, size in itertools.product([0, 1, 7], [1, 6, compact.TILE - 1, 3 * compact.TILE]):
+        part = slice(start, start + size)
+        assert_same(wg.flatnonzero(mask[part]), numpy.flatnonzero(host[part]))
+    assert_same(wg.flatnonzero(mask[::-3]), numpy.flatnonzero(host[::-3]))
+    several_tiles_to_a_span = numpy.tile(host, ENOUGH_GROUPS // 3 + 1)
+    assert_same(wg.flatnonzero(several_tiles_to_a_span), numpy.flatnonzero(several_tiles_to_a_span))
+
+
+def test_nonzero_stores_no_ranks():
+    mask = wg.array(sample((100_000,)) > 1)
+    with counted() as counts:
+        (found,) = wg.nonzero(mask)
+    assert (counts["dispatches"], counts["downloads"]) == (3, 1)
+    assert counts["extra_bytes"] < 2 * found.nbytes

@@ -15,6 +15,7 @@ from support import sample
 import wgarray as wg
 from wgarray import nn, tree
 from wgarray._onnx import protos, scalars
+from wgarray._primitives import select
 from wgarray._primitives.elementwise import MathValue
 from wgarray._primitives.scalar import transcendental
 from wgarray.nn import export_onnx
@@ -417,6 +418,16 @@ def test_reductions_scans_and_sorts(check, dtype):
             "topk": F.topk(x, 2).indices,
             "product": x[2] @ x[2].T @ x[2],
         }
+
+    check(function, awkward((3, 6, 5), dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_selections(check, dtype, monkeypatch):
+    monkeypatch.setattr(select, "_costs_less", lambda *_: True)
+
+    def function(x):
+        return wg.argpartition(x, [1, 5], 1), wg.quantile(x, [0.2, 0.9], 2, method="lower")
 
     check(function, awkward((3, 6, 5), dtype))
 

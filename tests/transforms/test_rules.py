@@ -9,7 +9,7 @@ from transform_cases import COMPLEX, REAL, attention_in_a_loop, quantized
 
 import wgarray as wg
 from wgarray._core.primitive import Primitive
-from wgarray._primitives import random_bits, seeded
+from wgarray._primitives import compact, random_bits, seeded
 from wgarray._primitives.linalg import jacobi, qr
 
 pytestmark = pytest.mark.native_only
@@ -79,6 +79,8 @@ def primitives(base=Primitive):
 
 # These run only inside a decomposition, which has rules as a whole, or read only a constant.
 NEVER_TRANSFORMED = (
+    compact._CountTrue,
+    compact._ListTrue,
     jacobi._Jacobi,
     qr._Householder,
     qr._Reflect,

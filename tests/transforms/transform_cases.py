@@ -5,6 +5,9 @@ from support import sample
 
 import wgarray as wg
 from wgarray import nn
+from wgarray._array.core import wrap
+from wgarray._primitives.select import ranked_positions
+from wgarray._primitives.sort import reordered
 from wgarray.nn import functional as F
 
 
@@ -120,6 +123,13 @@ def quantized(np, x):
     return F.quantized_linear(x.astype("f4"), nn.quantize(sample((2, 4))))
 
 
+def selected(np, x):
+    """Pick ranks from each row by the kernels that only long rows would get."""
+    if np is numpy:
+        return numpy.sort(x)[:, [2, 0]]
+    return wrap(reordered(x, ranked_positions(x, wg.array([2, 0], "uint32")), 1))
+
+
 def attention_in_a_loop(np, x):
     """Run attention in a loop, whose graph holds the kernels unless a derivative is under way."""
     return wg.fori_loop(0, 1, lambda _, y: attention(y)[:3], x)
@@ -150,6 +160,7 @@ REAL = {
     "sums": lambda np, x: x.cumsum(1) * x.cumsum(0),
     "scans": lambda np, x: (x * [1, 0, 1, 1]).cumprod() + np.maximum.accumulate(x.ravel()),
     "sort": lambda np, x: np.sort(x) * np.median(x, 0),
+    "select": selected,
     "search": lambda np, x: np.interp(x[0], np.sort(x[1]), x[2]) * np.searchsorted([0, 1], x[0]),
     "convolve": lambda np, x: np.convolve(x.ravel(), x[0, :3], "same"),
     "real fft": lambda np, x: np.fft.irfft(np.fft.rfft(x) ** 2, 5),

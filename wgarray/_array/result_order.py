@@ -322,7 +322,7 @@ _EXACT = _table({
         _along(_iterated, _before_reducing, is_plain=_is_plain_to_reduce),
     "cumsum cumprod ufunc.accumulate": _along(_iterated, _iterated),
     "ufunc.reduceat": _Ordering(_sliced),
-    "sort unwrap gradient": _along(_copied, _copied),
+    "sort partition unwrap gradient": _along(_copied, _copied),
     "fft.fft fft.ifft fft.rfft fft.irfft fft.ihfft fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2"
     " fft.fftn fft.ifftn fft.rfftn fft.irfftn": _Ordering(_blank_like, _copied),
     "concatenate": _along(_joined, _joined, takes_sequence=True),

@@ -240,6 +240,21 @@ class Shared(Generic[_Element]):
             statement(f"{name}[{index}] = {x.to(UINT32) if kind.name == 'bool' else x};")
 
 
+class SharedAtomics:
+    """An array of uint32 in workgroup memory, which many invocations may change at once."""
+
+    def __init__(self, length: int) -> None:
+        self._name = scope().fresh_name("atomics")
+        declare(f"var<workgroup> {self._name}: array<atomic<u32>, {length}>;")
+
+    def __getitem__(self, index: Expr) -> Expr:
+        return index.type.let(f"atomicLoad(&{self._name}[{index}])")
+
+    def apply(self, name: str, index: Expr, value: Expr | int) -> None:
+        """Apply an atomic operation, such as "Store", "Add" or "Or", to one element."""
+        statement(f"atomic{name}(&{self._name}[{index}], {index.like(value)});")
+
+
 def barrier() -> None:
     """Wait for the whole workgroup, and make its stores to `Shared` arrays visible to all of it."""
     statement("workgroupBarrier();")

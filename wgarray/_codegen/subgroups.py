@@ -5,7 +5,7 @@ kernel reads the size at run time, and its results must not depend on it. That i
 are folded here. On a target without subgroups, each invocation is a subgroup of one.
 """
 
-from wgarray._codegen.scalar.tracing import Var, counting, when
+from wgarray._codegen.scalar.tracing import Var, counting, wgsl_function, when
 from wgarray._codegen.scalar.value import (
     Expr,
     from_bits,
@@ -24,6 +24,20 @@ BALLOT_LANES = 32  # the invocations whose votes one word holds
 def _builtin(name: str) -> Expr:
     scope().builtins[name] = None
     return u32(name)
+
+
+def _ballot(vote: Expr, word: Expr) -> Expr:
+    return word.type.let(f"subgroupBallot({vote})[{word}]")
+
+
+@wgsl_function
+def _agreeing(x: Expr, word: Expr, bits: int) -> Expr:
+    found = u32(0xFFFFFFFF)
+    for bit in range(bits):
+        vote = x & 1 << bit != 0
+        votes = _ballot(vote, word)
+        found &= select(vote, votes, ~votes)
+    return found
 
 
 class Subgroup:
@@ -53,11 +67,18 @@ class Subgroup:
 
         In a subgroup of over 32, an invocation sees the votes of the 32 among which it lies.
         """
+        return _ballot(vote, self._word()) if self.is_native else select(vote, u32(1), 0)
+
+    def peers(self, x: Expr, bits: int) -> Expr:
+        """Return the ballot of the invocations whose `x` has the same low `bits` as this one's."""
         if not self.is_native:
-            return select(vote, u32(1), 0)
-        votes = scope().let(f"subgroupBallot({vote})")
-        # A compiler that knows the size to be at most 32 is left with the first word alone.
-        return self.rank.type.let(f"{votes}[({self.rank} & ({self.size} - 1u)) >> 5u]")
+            return u32(1)
+        voters = u32(0xFFFFFFFF) >> BALLOT_LANES - smaller(self.size, BALLOT_LANES)
+        return _agreeing(x, self._word(), bits) & voters
+
+    def _word(self) -> Expr:
+        """Return which word of a ballot to use. It is zero if the compiler knows the size is 32."""
+        return (self.rank & self.size - 1) >> BALLOT_LANES.bit_length() - 1
 
     def shuffle(self, x: Expr, rank: Expr) -> Expr:
         """Return the number `x` of the invocation that has a rank, which must be below the size."""
@@ -91,26 +112,26 @@ class Subgroup:
 SUM_CELLS = 2 * THREADS  # the workgroup memory that `sum_before` needs
 
 
-def sum_before(subgroup: Subgroup, x: Expr, cells: Shared[Expr]) -> Expr:
+def sum_before(subgroup: Subgroup, x: Expr, cells: Shared[Expr], start: int = 0) -> Expr:
     """Return the sum of a uint32 over the invocations, of `THREADS`, with a lower `subgroup.lane`.
 
-    This uses the first `SUM_CELLS` of `cells`, and contains barriers. The caller must put another
-    between it and any other use of those cells, before or after.
+    This uses `SUM_CELLS` of `cells` from `start`, and contains barriers. The caller must put
+    another between it and any other use of those cells, before or after.
     """
     lane, total = subgroup.lane, subgroup.running_sum(x)
     if subgroup.is_native:
         with when(subgroup.rank == subgroup.size - 1):
-            cells[subgroup.index] = total
+            cells[subgroup.index + start] = total
         barrier()
         earlier = Var(u32(0))
         # Every invocation makes the same passes, so that the subgroup stays together.
         with counting(u32(0), THREADS / subgroup.size, subgroup.size) as first:
             other = first + subgroup.rank
-            earlier.set(earlier.get() + select(other < subgroup.index, cells[other], 0))
+            earlier.set(earlier.get() + select(other < subgroup.index, cells[other + start], 0))
         return subgroup.sum(earlier.get()) + total - x
     for level in range(4):
         # Levels alternate between two halves, so one barrier each is enough.
-        mine = lane + level % 2 * THREADS
+        mine = lane + (start + level % 2 * THREADS)
         cells[mine] = total
         barrier()
         for distance in (k * 4**level for k in (1, 2, 3)):

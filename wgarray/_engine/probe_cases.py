@@ -240,6 +240,7 @@ def _subgroups_agree(x: Expr, y: Expr) -> Expr:
     cells = Shared(lane, SUM_CELLS)
     answers = [
         (subgroup.ballot(pattern >> (lane & 31) & 1 != 0), pattern >> (first & 31) & voters),
+        (subgroup.peers(lane, 2), u32(0x11111111) << (lane & 3) & voters),
         (subgroup.shuffle(lane, other), first + other),
         (subgroup.min(first + other), first),
         (subgroup.max(first + other), first + size - 1),

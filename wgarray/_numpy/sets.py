@@ -12,7 +12,7 @@ import numpy
 from wgarray._array import core
 from wgarray._array.convert import all_to_device, to_device
 from wgarray._array.dispatch import implements
-from wgarray._array.index_bounds import exact_facts
+from wgarray._array.index_bounds import exact_facts, known_facts
 from wgarray._array.ndarray import ndarray
 from wgarray._core.trace import is_traced
 from wgarray._core.value import Value
@@ -24,22 +24,23 @@ from wgarray._numpy.sorting.lexical_order import fewer_keys, lexical_order
 from wgarray._numpy.sorting.sort import as_indices, sort
 from wgarray._numpy.statistics.bincount import tally
 from wgarray._primitives import views
-from wgarray._primitives.assign import concatenate, empty
+from wgarray._primitives.assign import empty
 from wgarray._primitives.compact import true_positions
-from wgarray._primitives.elementwise import MathValue, cast, fill, iota
+from wgarray._primitives.elementwise import MathValue, cast, iota
 from wgarray._primitives.gather import scatter
 from wgarray._primitives.reduce import ANY, SUM, reduce
+from wgarray._primitives.roll import rolled
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import scan
+from wgarray._primitives.scatter_add import CROWDED
 from wgarray._primitives.search import are_among, starts_of_runs
 from wgarray._primitives.sort import reordered, sorted_along, sorting_order
 from wgarray._types import ArrayLike
 
 # From this many narrow integers on, counting them saves more than reading their bounds back costs.
 MIN_TALLIED_SIZE = 1 << 18
-# The most counters that are used. A longer table gets too few copies on the device to keep the
-# atomic additions from contending.
-MAX_TALLIES = 4096
+# Wider ones are less often close together, so their bounds are read only before a longer sort.
+MIN_WIDE_TALLIED_SIZE = 1 << 21
 
 # The results are NumPy's own named tuples. NumPy does not export them, and declares their fields as
 # host arrays, so a type checker is shown these instead.
@@ -101,11 +102,10 @@ class _Runs:
 
     def counts(self) -> ndarray:
         """Return the length of each run."""
-        bounds = concatenate(
-            [self._starts, fill((1,), self._size, UINT32, self._stream)], 0, UINT32
-        )
-        ends = MathValue.of(views.section(bounds, 0, slice(1, None)))
-        return core.wrap(as_indices(ends - self._starts, self._size))
+        starts = MathValue.of(self._starts)
+        following = MathValue.of(rolled(starts, (-1,)))  # the first run follows the last
+        ends = table.where(table.equal(following, 0), self._size, following)
+        return core.wrap(as_indices(ends - starts, self._size))
 
 
 class _SliceRuns(_Runs):
@@ -130,7 +130,7 @@ class _SliceRuns(_Runs):
 
 
 class _Tallies:
-    """The distinct values and counts of narrow integers, found by counting instead of sorting.
+    """The distinct values and counts of integers, found by counting instead of sorting.
 
     The integers must lie from `low` to `high`, and there is a counter for each number in that
     range.
@@ -138,13 +138,14 @@ class _Tallies:
 
     def __init__(self, x: Value, low: int, high: int) -> None:
         flat = MathValue.of(views.reshape(x, (x.size,)))
-        self._counts = tally(flat.astype(INT32) - low, high - low + 1, None, INT64)
+        self._work = x.dtype if x.dtype.itemsize >= 4 else INT32
+        self._counts = tally(flat.astype(self._work) - low, high - low + 1, None, INT64)
         self._present = true_positions(self._counts != 0)
         self._low, self._dtype = low, x.dtype
 
     def values(self) -> ndarray:
         return core.wrap(
-            (MathValue.of(self._present).astype(INT32) + self._low).astype(self._dtype)
+            (MathValue.of(self._present).astype(self._work) + self._low).astype(self._dtype)
         )
 
     def counts(self) -> ndarray:
@@ -154,9 +155,11 @@ class _Tallies:
 def _distinct(x: ArrayLike, equal_nan: bool = False) -> _Runs | _Tallies:
     """Return the cheapest object that gives the distinct `values` of `x` and their `counts`."""
     x = to_device(x)
-    if is_exact(x.dtype) and x.itemsize <= 2 and x.size >= MIN_TALLIED_SIZE and not is_traced(x):
-        low, high = exact_facts(x)[:2]
-        if high - low < MAX_TALLIES:
+    least = MIN_TALLIED_SIZE if x.itemsize <= 2 else MIN_WIDE_TALLIED_SIZE
+    if is_exact(x.dtype) and x.size >= least and not is_traced(x):
+        facts = known_facts(x)
+        low, high = (facts if facts and facts.tight else exact_facts(x))[:2]
+        if CROWDED * (high - low + 1) <= x.size:
             return _Tallies(x, int(low), int(high))
     return _Runs(x, False, equal_nan)
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 from wgarray import _layouts
-from wgarray._dtypes import BOOL, FLOAT32, INT64, UINT8, DType, is_float
+from wgarray._dtypes import BOOL, FLOAT32, INT64, UINT8, UINT32, DType, is_float
 from wgarray._layouts import Shape
 from wgarray._onnx import scalars, tensors
 from wgarray._onnx.structural import is_structural, marked
@@ -159,3 +159,22 @@ def sort(x: Tensor, descending: bool, positions: bool, result: DType) -> Tensor:
     else:
         order = _stable_order(keys, descending)
     return cast(order, result) if positions else tensors.take_along(x, order, last)
+
+
+def select(x: Tensor, ranks: Tensor, classes: bool) -> Tensor:
+    """Return the positions that have some ranks in each row, or with `classes` each element's."""
+    positions = tensors.take_along(sort(x, False, True, INT64), cast(ranks, INT64), 1)
+    if not classes:
+        return cast(positions, UINT32)
+    keys = scalars.ordered(x)
+    pivots, counts = tensors.take_along(keys, positions, 1), tensors.constant(0)
+    for target in range(ranks.shape[1]):
+        pivot = section(pivots, 1, range(target, target + 1))
+        is_after, is_before = keys > pivot, keys < pivot
+        if is_float(x.dtype):
+            is_after, is_before = (
+                is_after | isnan(keys) & ~isnan(pivot),
+                is_before | isnan(pivot) & ~isnan(keys),
+            )
+        counts += cast(is_after, INT64) + cast(~is_before, INT64)
+    return cast(counts, UINT32)

@@ -32,6 +32,7 @@ from wgarray._primitives.roll import ROLL
 from wgarray._primitives.scalar import table
 from wgarray._primitives.scan import SCAN
 from wgarray._primitives.scatter_add import TALLY
+from wgarray._primitives.select import SELECT
 from wgarray._primitives.sort import SORT
 from wgarray._transforms.branches import Cond
 from wgarray._transforms.loops import ScanLoop, WhileLoop
@@ -206,6 +207,7 @@ PRIMITIVE_RULES: dict[Primitive, Callable[..., Tensor]] = {
     SORT: lambda op, _, x: reductions.sort(
         x.whole(), op.params[0].descending, op.params[1], op.result.dtype
     ),
+    SELECT: lambda op, _, x, ranks: reductions.select(x.whole(), ranks.whole(), op.params),
     MATMUL: _matmul,
     SMALL_MATRIX: _small_matrix,
     CONVOLUTION: _convolution,

@@ -1,16 +1,21 @@
 """Results whose length depends on the data. Computing one waits for the device to find it."""
 
+from wgarray import _layouts
+from wgarray._codegen.step import Block, Step
 from wgarray._core.node import IndexFacts
+from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read
 from wgarray._core.trace import is_traced, require_known
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, INT64, UINT32, DType
 from wgarray._engine import transfers
-from wgarray._engine.apply import stream_for
+from wgarray._engine.apply import apply, stream_for
 from wgarray._engine.memo import memoized, remembered
-from wgarray._layouts import Shape
+from wgarray._kernels.compact import compaction_step, spans_of
+from wgarray._layouts import Layout, Shape
 from wgarray._primitives import views
 from wgarray._primitives.assign import empty
-from wgarray._primitives.elementwise import MAP, MathValue, fill, iota, is_whole
+from wgarray._primitives.bounded import spans_buffers
+from wgarray._primitives.elementwise import MAP, MathValue, copy, fill, iota, is_whole
 from wgarray._primitives.gather import scatter
 from wgarray._primitives.reduce import MAX, SUM
 from wgarray._primitives.scalar import table
@@ -19,6 +24,42 @@ from wgarray._primitives.scan import scan
 UNKNOWN_SHAPE = "the shape of a result depends on values"
 FIXED_SHAPE_REMEDY = "keep the shape fixed with `where`, or do this step outside"
 _POSITIONS = "true positions"  # the key of their memo
+
+
+class _CountTrue(Primitive[None, None]):
+    """Counts the true elements in each span of a contiguous boolean vector."""
+
+    is_resizable = True
+    differentiable = False
+
+    def abstract_eval(self, operands: tuple[Layout, ...], params: None) -> OpSpec:
+        (mask,) = operands
+        result = _layouts.dense((spans_of(mask.size).spans,), UINT32)
+        return OpSpec(result, mask.shape, (Read(0, (1,), fuse=False),))
+
+    def lower(self, op: Op[None], lowering: Lowering, result: Block) -> list[Step]:
+        return [compaction_step(lowering.places[0], op.loop[0], result)]
+
+
+class _ListTrue(Primitive[Layout, None]):
+    """Lists the positions of the true elements of a contiguous boolean vector.
+
+    Its second operand is that vector's `_CountTrue`, and its parameter is the result's layout.
+    """
+
+    is_resizable = True
+    differentiable = False
+
+    def abstract_eval(self, operands: tuple[Layout, ...], params: Layout) -> OpSpec:
+        reads = Read(0, (1,), fuse=False), Read(1, (0,), fuse=False)
+        return OpSpec(params, operands[0].shape, reads)
+
+    def lower(self, op: Op[Layout], lowering: Lowering, result: Block) -> list[Step]:
+        mask, counts = lowering.places
+        return [compaction_step(mask, op.loop[0], counts.block, result)]
+
+
+_COUNT_TRUE, _LIST_TRUE = _CountTrue(), _ListTrue()
 
 
 def _read_last(totals: Value) -> int:
@@ -56,11 +97,32 @@ def _true_positions(mask: Value) -> Value:
     stream, flat = stream_for([mask]), views.reshape(mask, (mask.size,))
     if not mask.size:
         return empty((0,), UINT32, stream)
-    count, ranks = _count_by_opposite(mask), MathValue.of(scan(SUM, flat, 0, UINT32))
+    require_known(mask, UNKNOWN_SHAPE, FIXED_SHAPE_REMEDY)
+    is_bounded = UINT32.itemsize * mask.size <= stream.max_bytes
+    found = (_listed if is_bounded else _scattered)(flat, _count_by_opposite(mask))
+    return _with_bounds(found, mask.size, distinct=True)
+
+
+def _listed(mask: Value, count: int | None) -> Value:
+    """Return the true positions of a vector, of which there are `count` if that is known."""
+    mask = mask if mask._layout.contiguous and not spans_buffers(mask) else copy(mask)
+    counts = apply(_COUNT_TRUE.op((mask._layout,), None), (mask,))
+    if count is None:
+        require_known(counts, UNKNOWN_SHAPE, FIXED_SHAPE_REMEDY)
+        count = int(transfers.read_whole(counts._storage).sum())
+    if not count:
+        return empty((0,), UINT32, stream_for([mask]))
+    op = _LIST_TRUE.op((mask._layout, counts._layout), _layouts.dense((count,), UINT32))
+    return apply(op, (mask, counts))
+
+
+def _scattered(mask: Value, count: int | None) -> Value:
+    """Do as `_listed` does, by operations that take arrays in several buffers."""
+    stream, ranks = stream_for([mask]), MathValue.of(scan(SUM, mask, 0, UINT32))
     found = empty((_read_last(ranks) if count is None else count,), UINT32, stream)
     if found.size:
-        scatter(views.restride(found, flat.shape, (0,)), iota(flat.shape, stream), ranks - 1, flat)
-    return _with_bounds(found, mask.size, distinct=True)
+        scatter(views.restride(found, mask.shape, (0,)), iota(mask.shape, stream), ranks - 1, mask)
+    return found
 
 
 def coordinates(positions: Value, shape: Shape, dtype: DType = UINT32) -> list[Value]:

@@ -12,7 +12,7 @@ from wgarray._codegen.step import Block, Place, Step, ceil_div
 from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read
 from wgarray._core.trace import requires_grad
 from wgarray._core.value import Value
-from wgarray._dtypes import UINT32, DType
+from wgarray._dtypes import UINT32, DType, word_count
 from wgarray._engine.apply import stream_for
 from wgarray._kernels.elementwise import ElementwiseStep, Store
 from wgarray._kernels.sorting.bitonic import CAPACITY, RowSort
@@ -31,6 +31,18 @@ def _conversion(source: Place, result: Block, dtype: DType, count: int) -> Step:
     body = Body((count,))
     value = body.cast(body.load(source), dtype)
     return ElementwiseStep(body, [Store(Place(result, dtype, (1,)), value)])
+
+
+def _bits_of(dtype: DType) -> DType:
+    return numpy.dtype(f"u{dtype.itemsize}")
+
+
+def widened(x: Place, count: int) -> tuple[list[Step], Records]:
+    """Return any step that gives each of `count` elements a word to itself, and those elements."""
+    if x.dtype.itemsize >= 4:
+        return [], Records(x.block, word_count(x.dtype), x.offset)
+    bits, words = Place(x.block, _bits_of(x.dtype), (1,), x.offset), Block(4 * count)
+    return [_conversion(bits, words, UINT32, count)], Records(words, 1)
 
 
 class SortParams(NamedTuple):
@@ -56,19 +68,14 @@ class _Sort(Primitive[SortParams, None]):
     def lower(self, op: Op[SortParams], lowering: Lowering, result: Block) -> list[Step]:
         (x,), (order, positions) = lowering.places, op.params
         count, length = op.result.size, op.loop[-1]
-        source, ordered = Records(x.block, order.width, 1, x.offset), result
-        before, after = [], []
-        if x.dtype.itemsize < 4:  # each element gets a word to itself
-            bits = numpy.dtype(f"u{x.dtype.itemsize}")
-            source = Records(Block(4 * count), 1, 1)
-            before = [
-                _conversion(Place(x.block, bits, (1,), x.offset), source.block, UINT32, count)
-            ]
-            if not positions:
-                ordered = Block(4 * count)
-                after = [_conversion(Place(ordered, UINT32, (1,)), result, bits, count)]
+        (before, source), ordered, after = widened(x, count), result, []
+        if before and not positions:
+            ordered = Block(4 * count)
+            after = [_conversion(Place(ordered, UINT32, (1,)), result, _bits_of(x.dtype), count)]
         work = RowSort(source, count // length, length, order, positions)
-        steps = merge_sort(lowering.target, work, ordered) or radix_sort(work, ordered)
+        steps = merge_sort(lowering.target, work, ordered) or radix_sort(
+            lowering.target, work, ordered
+        )
         return [*before, *steps, *after]
 
     def batch(self, op: Op[SortParams], operands: Sequence[Value], scalars: bytes) -> Value:

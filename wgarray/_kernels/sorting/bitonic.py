@@ -21,8 +21,8 @@ from wgarray._kernels.sorting.keys import (
     Records,
     SortOrder,
     Words,
-    address,
-    load_key,
+    key_of,
+    load_words,
     precedes,
 )
 from wgarray._layouts import CACHE_SIZE
@@ -55,7 +55,8 @@ class RowSort(NamedTuple):
 
     def bind(self, binder: Binder, result: Block, run: int) -> None:
         """Bind buffers 0 and 1 for `store_entry`, in a step that sorts runs of `run` elements."""
-        self.source.bind(binder, "source")
+        binder.bind(*self.source.use)
+        binder.values["offset"] = self.source.offset
         binder.bind(result, UINT32, "write")
         last = _POSITIONS if self.positions else _ELEMENTS
         binder.set(length=self.length, count=self.size, gives=_RUNS if run < self.length else last)
@@ -71,8 +72,7 @@ def store_entry(shader: Shader, row_start: Expr, column: Expr, origin: Expr, key
         with when(gives == _RUNS):
             shader.store(1, shader.parameter("count") * width + index, origin)
         with otherwise():
-            places = (address(shader, "source", row_start + origin, w) for w in range(width))
-            words.set(tuple(shader.load_real(0, place) for place in places))
+            words.set(load_words(shader, 0, shader.parameter("offset") + row_start + origin))
         for w, word in enumerate(words.get()):
             shader.store(1, index * width + w, word)
 
@@ -99,8 +99,8 @@ class RowSortStep(Step):
         groups = ceil_div(padded, tile)
         work.bind(binder, self.result, capacity)
         binder.set(rows=work.rows, runs=runs, levels=levels, tile=tile, groups=groups)
-        dtype = work.order.bind(binder)
-        return binder.launch(_source(binder.target, binder.buffers(), dtype), groups)
+        binder.set(**work.order.parameters)
+        return binder.launch(_source(binder.target, binder.buffers(), work.order.key_dtype), groups)
 
 
 def _swizzle(cell: Expr) -> Expr:
@@ -155,7 +155,7 @@ def _source(target: Target, buffers: tuple[KernelBuffer, ...], dtype: DType) -> 
             with counting(lane, tile, threads) as cell:
                 row, column = locate(cell)
                 index = smaller(row, rows - 1) * length + smaller(column, length - 1)
-                key = load_key(shader, 0, "source", index, dtype)
+                key = key_of(shader, load_words(shader, 0, parameter("offset") + index), dtype)
                 shared[_swizzle(cell)] = (column, *(select(column < length, x, ONES) for x in key))
             barrier()
 

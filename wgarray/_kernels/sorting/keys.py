@@ -4,17 +4,31 @@ Sorting moves the stored words and derives keys from them as it goes, so every b
 dtype needs emulated arithmetic.
 """
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy
 
-from wgarray._codegen.scalar.value import Expr, select, u32
-from wgarray._codegen.shader import Shader
-from wgarray._codegen.step import Binder, Block, Word
-from wgarray._dtypes import UINT32, DType, is_float, is_inexact, is_signed, is_unsigned, word_count
+from wgarray._codegen.direct_step import BufferUse
+from wgarray._codegen.scalar.tracing import wgsl_function
+from wgarray._codegen.scalar.value import Expr, select, smaller, split_words, u32
+from wgarray._codegen.shader import QUAD, Shader
+from wgarray._codegen.step import Block, Word
+from wgarray._dtypes import (
+    UINT32,
+    UINT64,
+    DType,
+    is_float,
+    is_inexact,
+    is_signed,
+    is_unsigned,
+    word_count,
+)
 
 ONES = 0xFFFFFFFF
+WHOLE = {1: UINT32, 2: UINT64, 4: QUAD}  # the dtype that loads a whole element, by its words
 
 Words = tuple[Expr, ...]  # the words of a key, the least significant first
 
@@ -36,47 +50,50 @@ class SortOrder(NamedTuple):
         """The number of passes that a radix sort takes."""
         return self.dtype.itemsize - self.idle_bytes
 
-    def bind(self, binder: Binder) -> DType:
-        """Set the parameters of `key_of`, and return the dtype to give it.
+    @property
+    def key_dtype(self) -> DType:
+        """The dtype to give `key_of`. Integers of one `width` share it, and so share shaders."""
+        return self.dtype if is_inexact(self.dtype) else numpy.dtype(f"u{4 * self.width}")
 
-        All integers of one `width` get the same dtype, so that they share their shaders.
-        """
-        dtype = self.dtype
-        sign = 1 << min(32, 8 * dtype.itemsize) - 1 if is_signed(dtype) else 0
-        binder.set(flip=ONES * self.descending, sign=sign)
-        return dtype if is_inexact(dtype) else numpy.dtype(f"u{4 * self.width}")
+    @property
+    def top_bit(self) -> int:
+        """The number of a key's most significant bit, within its last word."""
+        return min(32, 8 * self.dtype.itemsize) - 1
+
+    @property
+    def parameters(self) -> dict[str, int]:
+        """The parameters of `key_of`."""
+        return {"flip": ONES * self.descending, "sign": is_signed(self.dtype) << self.top_bit}
 
 
 class Records(NamedTuple):
-    """Where the words of some elements lie in a block.
-
-    Word `w` of element `i` is at `(offset + i) * step + w * plane`.
-    """
+    """Some contiguous elements that fill whole words, from element `offset` of a block."""
 
     block: Block
-    step: int
-    plane: int
+    width: int
     offset: Word = Word()
 
-    def bind(self, binder: Binder, name: str, mode: str = "read") -> int:
-        """Bind the block, set the parameters of `address`, and return the buffer's number."""
-        binder.set(**{f"{name}_step": self.step, f"{name}_plane": self.plane})
-        binder.values[f"{name}_offset"] = self.offset
-        return binder.bind(self.block, UINT32, mode)
+    @property
+    def use(self) -> BufferUse:
+        """The binding through which `load_words` reads each element with one load."""
+        return BufferUse(self.block, WHOLE[self.width], "read")
 
 
-def address(shader: Shader, name: str, index: Expr, word: Expr | int) -> Expr:
-    """Return the position of one word of an element of the records bound under `name`."""
-    offset, step, plane = (shader.parameter(f"{name}_{x}") for x in ("offset", "step", "plane"))
-    return (offset + index) * step + plane * word
+def load_words(shader: Shader, buffer: int, index: Expr) -> Words:
+    """Load the words of one element from a buffer whose dtype is among `WHOLE`."""
+    dtype = shader.buffers[buffer].dtype
+    if dtype == QUAD:
+        return tuple(shader.load_quad(buffer, index))
+    found = shader.load_real(buffer, index)
+    return split_words(found) if dtype == UINT64 else (found,)
 
 
-def load_key(shader: Shader, buffer: int, name: str, index: Expr, dtype: DType) -> Words:
-    """Load one element of the records bound under `name`, and return its key."""
-    words = [
-        shader.load_real(buffer, address(shader, name, index, w)) for w in range(word_count(dtype))
-    ]
-    return key_of(shader, words, dtype)
+def word_of(words: Sequence[Expr], number: Expr) -> Expr:
+    """Return the word that has a number which is known only at run time."""
+    found = words[0]
+    for other, word in enumerate(words[1:], 1):
+        found = select(number == other, word, found)
+    return found
 
 
 def key_of(shader: Shader, words: Sequence[Expr], dtype: DType) -> Words:
@@ -84,6 +101,11 @@ def key_of(shader: Shader, words: Sequence[Expr], dtype: DType) -> Words:
     flip = shader.parameter("flip")
     if is_unsigned(dtype):
         return (*(x ^ flip for x in words[:-1]), words[-1] ^ (flip ^ shader.parameter("sign")))
+    return _inexact_key(tuple(words), flip, dtype)
+
+
+@wgsl_function
+def _inexact_key(words: Words, flip: Expr, dtype: DType) -> Words:
     if is_float(dtype):
         return _real_key(words, dtype, flip)[0]
     half = len(words) // 2
@@ -101,10 +123,8 @@ def _real_key(words: Sequence[Expr], dtype: DType, flip: Expr) -> tuple[Words, E
     sign = 1 << min(32, info.bits) - 1
     infinity = sign - (sign >> info.nexp)
     *low, high = words
-    size = high & sign - 1
-    if low:  # All that matters here is whether the low word is zero.
-        size |= (low[0] != 0).to(UINT32)
-    is_nan, negative = size > infinity, (high >= sign) & (size != 0)
+    marked = high | smaller(low[0], 1) if low else high  # all that matters is if the low word is 0
+    is_nan, negative = marked & sign - 1 > infinity, marked > sign
     flip ^= select(negative, u32(ONES), 0)
     top = ((high | sign) ^ flip) & 2 * sign - 1
     return tuple(select(is_nan, ONES, x) for x in (*(x ^ flip for x in low), top)), is_nan
@@ -117,3 +137,8 @@ def precedes(first: Words, second: Words, if_equal: Expr | None = None) -> Expr:
         less = a < b if less is None else (a < b) | ((a == b) & less)
     assert less is not None
     return less
+
+
+def equals(first: Words, second: Words) -> Expr:
+    """Return whether two keys are equal."""
+    return functools.reduce(operator.and_, (a == b for a, b in zip(first, second)))

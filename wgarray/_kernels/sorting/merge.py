@@ -8,14 +8,14 @@ elements of each other run that come before it, which a binary search counts.
 from functools import lru_cache
 
 from wgarray._codegen.scalar.tracing import Var, counting, leave_if, loop, when
-from wgarray._codegen.scalar.value import Expr, select, smaller, split_words, u32
-from wgarray._codegen.shader import QUAD, THREADS, KernelBuffer, Shader, build, unravel
+from wgarray._codegen.scalar.value import Expr, select, smaller, u32
+from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, build, unravel
 from wgarray._codegen.step import Binder, Block, Launch, Step, ceil_div
 from wgarray._codegen.target import Target
-from wgarray._dtypes import UINT32, UINT64
+from wgarray._dtypes import UINT32
 from wgarray._kernels.sorting import radix
 from wgarray._kernels.sorting.bitonic import CAPACITY, RowSort, RowSortStep, store_entry
-from wgarray._kernels.sorting.keys import Words, precedes
+from wgarray._kernels.sorting.keys import WHOLE, SortOrder, Words, load_words, precedes
 from wgarray._layouts import CACHE_SIZE
 from wgarray._shader_source import ShaderSource
 
@@ -26,31 +26,38 @@ DISPATCH_COST = 7_000_000
 NETWORK_COST = 55  # the bitonic sort's, for each element, padding included
 RADIX_PASS_COST = 16  # one radix pass's, for each element, padding included
 
-_KEY_DTYPES = {1: UINT32, 2: UINT64, 4: QUAD}  # the dtype that loads a whole key, by its words
 
-
-def _ways(work: RowSort) -> list[int] | None:
-    """Return how many runs each pass merges, or None if a radix sort costs less."""
-    capacity = CAPACITY[work.order.width]
-    if work.length <= capacity:
-        return []
+def _cheapest(rows: int, length: int, order: SortOrder) -> tuple[list[int] | None, float]:
+    """Return how many runs each pass merges, or None if a radix sort costs less, and the cost."""
+    capacity = CAPACITY[order.width]
 
     def padded(tile: int) -> int:
-        return work.rows * tile * ceil_div(work.length, tile)
+        return rows * tile * ceil_div(length, tile)
 
+    if length <= capacity:
+        return [], DISPATCH_COST + NETWORK_COST * padded(1 << (length - 1).bit_length())
     radix_pass = radix.PASS_DISPATCHES * DISPATCH_COST + RADIX_PASS_COST * padded(radix.TILE)
-    best, least = None, work.order.passes * radix_pass
+    best, least = None, order.passes * radix_pass
     for most in range(1 + SEARCHES, MAX_WAYS + 1, SEARCHES):
         run, cost = capacity, DISPATCH_COST + NETWORK_COST * padded(capacity)
         ways = []
-        while run < work.length:
-            ways.append(min(most, ceil_div(work.length, run)))
+        while run < length:
+            ways.append(min(most, ceil_div(length, run)))
             searches = SEARCHES * ceil_div(ways[-1] - 1, SEARCHES)
-            cost += DISPATCH_COST + searches * run.bit_length() * work.size
+            cost += DISPATCH_COST + searches * run.bit_length() * rows * length
             run *= ways[-1]
         if cost < least:
             best, least = ways, cost
-    return best
+    return best, least
+
+
+def sort_cost(rows: int, length: int, order: SortOrder) -> float:
+    """Return the cost of sorting some rows by the cheapest method."""
+    return _cheapest(rows, length, order)[1]
+
+
+def _ways(work: RowSort) -> list[int] | None:
+    return _cheapest(work.rows, work.length, work.order)[0]
 
 
 def merge_sort(target: Target, work: RowSort, result: Block) -> list[Step] | None:
@@ -87,7 +94,7 @@ class _MergeStep(Step):
         work, width = self.work, self.work.order.width
         work.bind(binder, self.result, self.run * self.ways)
         binder.bind(self.runs, UINT32)
-        binder.bind(self.runs, _KEY_DTYPES[width])
+        binder.bind(self.runs, WHOLE[width])
         binder.set(run=self.run, ways=self.ways, top=1 << self.run.bit_length() - 1)
         source = _source(binder.target, binder.buffers(), width)
         return binder.launch(source, ceil_div(work.size, THREADS))
@@ -100,10 +107,7 @@ def _source(target: Target, buffers: tuple[KernelBuffer, ...], width: int) -> Sh
         count, length, run, ways = map(parameter, ("count", "length", "run", "ways"))
 
         def key_at(index: Expr) -> Words:
-            if width == 4:
-                return tuple(shader.load_quad(len(buffers) - 1, index))
-            found = shader.load_real(len(buffers) - 1, index)
-            return split_words(found) if width == 2 else (found,)
+            return load_words(shader, len(buffers) - 1, index)
 
         with when(index < count):
             key, origin = key_at(index), shader.load_real(2, count * width + index)

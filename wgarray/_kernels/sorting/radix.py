@@ -1,351 +1,288 @@
 """A stable radix sort of long rows, a byte at a time from the least significant.
 
-A row is cut into tiles, with a workgroup for each. A pass has four dispatches. The first counts the
-digits of every tile, the next two scan those counts over the tiles in two levels, and the last
-moves the elements. It first orders each tile in workgroup memory, so that its stores are in runs.
+A pass has three dispatches. The first counts the digits, the second accumulates the counts, and the
+last moves the elements. That one gives each tile of a row a workgroup, which first orders the tile
+in workgroup memory, so that its stores are in runs.
 
-Between passes, each word of the elements lies in a plane of its own, as do their positions.
+The first count is also a survey, which finds the bytes that a row's order depends on. If some are
+not needed, that many of the first passes do nothing, and the next one starts from the input.
+
+Between passes, each word lies in a plane of its own. A sort that gives positions keeps the keys
+there instead of the elements, and drops each word that has no needed byte left.
 """
 
-import math
-from functools import lru_cache
-from typing import NamedTuple
-
+from wgarray._codegen.direct_step import BufferUse
 from wgarray._codegen.scalar.tracing import Var, counting, otherwise, when
-from wgarray._codegen.scalar.value import Expr, larger, select, smaller, u32
-from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, Shared, barrier, build, unravel
-from wgarray._codegen.step import Binder, Block, Launch, Step, ceil_div
+from wgarray._codegen.scalar.value import Expr, count_ones, larger, select, smaller, u32
+from wgarray._codegen.shader import THREADS, Shader, Shared, SharedAtomics, barrier, unravel
+from wgarray._codegen.step import Block, Step, Word, ceil_div
 from wgarray._codegen.target import Target
-from wgarray._codegen.writer import declare, statement
-from wgarray._dtypes import UINT32, DType
+from wgarray._codegen.writer import scope
+from wgarray._dtypes import UINT32, DType, is_unsigned, word_count
 from wgarray._kernels.sorting.bitonic import RowSort
-from wgarray._kernels.sorting.keys import Records, SortOrder, address, load_key
-from wgarray._layouts import CACHE_SIZE
-from wgarray._shader_source import ShaderSource
+from wgarray._kernels.sorting.counts import (
+    DIGITS,
+    TOGETHER,
+    OwnSpan,
+    SkippingStep,
+    Spans,
+    Table,
+    accumulation,
+    together,
+)
+from wgarray._kernels.sorting.keys import Words, key_of, load_words, word_of
+from wgarray._kernels.sorting.ranking import (
+    ITEMS,
+    DigitLoader,
+    TileOrder,
+    digit_of,
+    items_on,
+    origin_of,
+)
 
-DIGITS = THREADS  # Each invocation keeps the count of one digit.
-# The elements for each invocation. It is at most 15, because an invocation's counts have four bits
-# each, and the tile and the digits' offsets then fill 16 KiB. It is at least 13, because the
-# counters borrow the tile's memory. It is odd, so that invocations read from different banks.
-ITEMS = 15
 TILE = ITEMS * THREADS
-BATCH = 16  # the counts that an invocation loads together while summing them
-PASS_DISPATCHES = 4
+PASS_DISPATCHES = 3
+# After the counts, the survey has a column for each byte, which is zero unless it is needed.
+_COLUMNS = DIGITS + 16
 
-# Where `_order_by_nibble` keeps things in the tile. A row of counters has a gap after every 32,
-# so that there is no bank conflict in reading either along a row or across the rows.
-_ROW = THREADS + 32
-_SCRATCH = 8 * _ROW
-_TOTAL = _SCRATCH + 2 * THREADS
+_INPUT, _SURVEY, _PREVIOUS, _TABLE, _RESULT = range(5)  # the kernels' buffers
 
 
-class _RadixPass(NamedTuple):
-    """One pass of the sort, which orders the elements by one byte of their keys."""
-
-    source: Records
-    order: SortOrder
-    byte: int
-    rows: int
-    length: int
-
-    @property
-    def tiles(self) -> int:
-        """The number of tiles in each row."""
-        return ceil_div(self.length, TILE)
-
-    def bind(self, binder: Binder) -> DType:
-        """Bind the source as buffer 0, set the parameters of `_RadixTile`, and return its dtype."""
-        self.source.bind(binder, "source")
-        binder.set(rows=self.rows, length=self.length, tiles=self.tiles)
-        binder.set(key_word=self.byte // 4, key_shift=self.byte % 4 * 8)
-        return self.order.bind(binder)
-
-
-class _CountStep(Step):
-    """Writes how often each digit occurs in each tile."""
-
-    def __init__(self, work: _RadixPass, counts: Block) -> None:
-        self.work = work
-        self.counts = counts
-
-    def reads(self) -> list[Block]:
-        return [self.work.source.block]
-
-    def writes(self) -> list[Block]:
-        return [self.counts]
-
-    def launch(self, binder: Binder) -> Launch:
-        dtype = self.work.bind(binder)
-        binder.bind(self.counts, UINT32, "write")
-        source = _count_source(binder.target, binder.buffers(), dtype)
-        return binder.launch(source, self.work.rows * self.work.tiles)
-
-
-class _SumStep(Step):
-    """Replaces each count by the sum of those before it in its span, and writes each span's total.
-
-    A span is a range of tiles, with a workgroup for each span and an invocation for each digit. At
-    the `top` level a span is a whole row, and the step writes where each digit starts in that row
-    instead of its total.
-    """
-
-    def __init__(
-        self, counts: Block, totals: Block, rows: int, length: int, span: int, top: bool
-    ) -> None:
-        self.counts = counts
-        self.totals = totals
-        self.rows = rows
-        self.length = length
-        self.span = span
-        self.top = top
-
-    def reads(self) -> list[Block]:
-        return [self.counts]
-
-    def writes(self) -> list[Block]:
-        return [self.counts, self.totals]
-
-    def launch(self, binder: Binder) -> Launch:
-        spans = ceil_div(self.length, self.span)
-        for block in self.writes():
-            binder.bind(block, UINT32, "write")
-        binder.set(rows=self.rows, length=self.length, span=self.span, spans=spans)
-        binder.set(top=int(self.top))
-        return binder.launch(_sum_source(binder.target, binder.buffers()), self.rows * spans)
-
-
-class _MoveStep(Step):
-    """Moves some `words` of each element to the element's place in the order of this pass.
-
-    The word after an element's last is its position in the input.
-    """
-
-    def __init__(
-        self, work: _RadixPass, sums: list[Block], span: int, result: Records, words: range
-    ) -> None:
-        self.work = work
-        self.sums = sums
-        self.span = span
-        self.result = result
-        self.words = words
-
-    def reads(self) -> list[Block]:
-        return [self.work.source.block, *self.sums]
-
-    def writes(self) -> list[Block]:
-        return [self.result.block]
-
-    def launch(self, binder: Binder) -> Launch:
-        work = self.work
-        dtype = work.bind(binder)
-        self.result.bind(binder, "result", "write")
-        for block in self.sums:
-            binder.bind(block, UINT32)
-        binder.set(span=self.span, spans=ceil_div(work.tiles, self.span))
-        binder.set(first_word=self.words.start, end_word=self.words.stop)
-        binder.set(stored_words=self.words.stop if work.byte else work.order.width)
-        source = _move_source(binder.target, binder.buffers(), dtype)
-        return binder.launch(source, work.rows * work.tiles)
-
-
-def radix_sort(work: RowSort, result: Block) -> list[Step]:
+def radix_sort(target: Target, work: RowSort, result: Block) -> list[Step]:
     """Return the steps of a sort."""
     source, rows, length, order, positions = work
-    count, width, tiles = rows * length, order.width, ceil_div(length, TILE)
-    span = BATCH * ceil_div(math.isqrt(tiles), BATCH)
-    spans = ceil_div(tiles, span)
+    tile, options = items_on(target) * THREADS, (order.key_dtype, positions)
+    spans, tiles = Spans.of(rows, length, tile), ceil_div(length, tile)
+    # A table ends with the counts that precede each tile within its span, for all but the first.
+    entries = spans.groups * (_COLUMNS + DIGITS * (spans.span // tile - 1))
+    survey, previous = Block(4 * entries), Block(4)
+    table = Block(4 * entries if order.passes > 1 else 4)
+    numbers: dict[str, int | Word] = {**spans._asdict(), **order.parameters}
+    numbers |= {"offset": source.offset, "tiles": tiles, "columns": _COLUMNS, "count": work.size}
+    numbers |= {"passes": order.passes, "top_bit": order.top_bit}
     steps: list[Step] = []
-    for byte in range(order.passes):
-        words = range(width + positions)
-        if byte < order.passes - 1:
-            moved = Records(Block(4 * count * len(words)), 1, count)
-        elif positions:
-            moved, words = Records(result, 1, 0), words[width:]
+    for number in range(order.passes):
+        reads = [source.use, *(BufferUse(x, UINT32, "read") for x in (survey, previous, table))]
+        if number:
+            uses = [*reads[:_TABLE], BufferUse(table, UINT32)]
+            steps.append(
+                SkippingStep(uses, _count, options, spans.groups, number=number, **numbers)
+            )
         else:
-            moved = Records(result, width, 1)
-        one = _RadixPass(source, order, byte, rows, length)
-        sums = [Block(4 * DIGITS * rows * n) for n in (tiles, spans, 1)]
-        steps += [
-            _CountStep(one, sums[0]),
-            _SumStep(sums[0], sums[1], rows, tiles, span, top=False),
-            _SumStep(sums[1], sums[2], rows, spans, spans, top=True),
-            _MoveStep(one, sums, span, moved, words),
-        ]
-        source = moved
+            uses = [source.use, BufferUse(survey, UINT32)]
+            steps.append(SkippingStep(uses, _survey, options[:1], spans.groups, **numbers))
+        steps += accumulation(table if number else survey, spans, _COLUMNS)
+        if number < order.passes - 1:
+            moved, step, plane = Block(4 * work.size * (order.width + positions)), 1, work.size
+        else:
+            moved, step, plane = (result, 1, 0) if positions else (result, order.width, 1)
+        uses, places = [*reads, BufferUse(moved, UINT32)], {"step": step, "plane": plane}
+        steps.append(
+            SkippingStep(uses, _move, options, rows * tiles, number=number, **places, **numbers)
+        )
+        previous = moved
     return steps
 
 
-class _RadixTile:
-    """The part of a row that one workgroup takes."""
+class _RadixPass:
+    """What one pass does to one row, as the survey decides.
 
-    def __init__(self, shader: Shader, dtype: DType) -> None:
-        self._shader = shader
-        self._dtype = dtype
-        length = shader.parameter("length")
-        self.row, self.number = unravel(shader.group, [shader.parameter("tiles")])
-        self.exists = self.row < shader.parameter("rows")
-        self.row_start = self.row * length
-        self.column = self.number * TILE
-        self.size = smaller(length - self.column, TILE)
+    Attributes:
+        is_active: Whether the pass sorts by any byte.
+        is_first: Whether it is the first that does, and so reads the input.
+        byte: The number of that byte.
+        later: A mask of the bytes that later passes sort by.
+    """
+
+    def __init__(self, shader: Shader, row: Expr, dtype: DType, positions: bool) -> None:
+        self._shader, self._dtype, self._positions = shader, dtype, positions
+        self._width = word_count(dtype)
+        number, passes = shader.parameter("number"), shader.parameter("passes")
+        survey, needed = Table(shader, row), u32(0)
+        for byte in range(4 * self._width):
+            needed |= smaller(shader.load_real(_SURVEY, survey.total(DIGITS + byte)), 1) << byte
+        needed = larger(needed & (u32(1) << passes) - 1, 1)  # one pass must copy equal keys
+        idle, left = passes - count_ones(needed), Var(needed)
+        with counting(idle, number):
+            left.set(left.get() & left.get() - 1)
+        self.is_active, self.is_first = number >= idle, number == idle
+        self.later = left.get() & left.get() - 1
+        self.byte = count_ones((left.get() ^ self.later) - 1)
+
+    def _fetch(self, indices: list[Expr], word: Expr | None, is_key: bool) -> list[Words]:
+        """Load one word of some elements, or all their words, or with `is_key` of their keys."""
+        shader, dtype, count = self._shader, self._dtype, self._shader.parameter("count")
+        planes = [count * w for w in range(self._width)] if word is None else [count * word]
+        found = [Var((u32(0),) * len(planes)) for _ in indices]
+        with when(self.is_first):
+            loaded = [load_words(shader, _INPUT, shader.parameter("offset") + x) for x in indices]
+            for words, x in zip(found, loaded):
+                x = key_of(shader, x, dtype) if is_key else x
+                words.set(x if word is None else (word_of(x, word),))
+        with otherwise():
+            for words, index in zip(found, indices):
+                words.set(tuple(shader.load_real(_PREVIOUS, plane + index) for plane in planes))
+        return [words.get() for words in found]
+
+    def digits(self, indices: list[Expr]) -> list[Expr]:
+        """Load some elements together, and return the digits that this pass sorts them by."""
+        word, shift = self.byte >> 2, (self.byte & 3) * 8
+        if self._positions:
+            keys = self._fetch(indices, word, is_key=True)
+        elif is_unsigned(self._dtype):  # one word of an integer gives that word of its key
+            found = self._fetch(indices, word, is_key=False)
+            keys = [key_of(self._shader, x * self._width, self._dtype) for x in found]
+        else:
+            found = self._fetch(indices, None, is_key=False)
+            keys = [key_of(self._shader, x, self._dtype) for x in found]
+        return [word_of(key, word) >> shift & DIGITS - 1 for key in keys]
+
+    def is_moved(self, word: Expr) -> Expr:
+        """Return whether this pass moves a word. The one after the last is the position."""
+        always = word >= self._width * self._positions
+        return always | (self.later >> 4 * word & 15 != 0)
+
+    def stage(self, tile: "_RadixTile", word: Expr, lane: Expr, cells: Shared[Expr]) -> None:
+        """Fill some cells with the word of each of a tile's elements that is to move."""
+        is_new = self.is_first & (word == self._width)  # the input holds no positions
+        with when(is_new), counting(u32(0), tile.capacity, THREADS) as first:
+            cells[first + lane] = tile.column + first + lane
+        with otherwise(), counting(u32(0), tile.capacity, TOGETHER * THREADS) as first:
+            numbers = together(first + lane, THREADS)
+            found = self._fetch([tile.index(x) for x in numbers], word, self._positions)
+            for cell, (x,) in zip(numbers, found):
+                cells[cell] = x
+
+
+class _RadixTile:
+    """The elements of a row that start at `column`, of which there are `size`."""
+
+    def __init__(self, shader: Shader, row: Expr, column: Expr) -> None:
+        self.capacity = items_on(scope().target) * THREADS
+        self.column, length = column, shader.parameter("length")
+        self.size = smaller(length - column, self.capacity)
+        self._first, self._last = row * length + column, self.size - 1
 
     def index(self, cell: Expr) -> Expr:
         """Return the index of a cell's element. Cells beyond the row's end repeat its last."""
-        return self.row_start + self.column + smaller(cell, self.size - 1)
-
-    def digit(self, cell: Expr) -> Expr:
-        """Load the element of a cell, and return the byte of its key that this pass sorts by."""
-        parameter = self._shader.parameter
-        word, *others = load_key(self._shader, 0, "source", self.index(cell), self._dtype)
-        for number, other in enumerate(others, 1):
-            word = select(parameter("key_word") == number, other, word)
-        return word >> parameter("key_shift") & DIGITS - 1
+        return self._first + smaller(cell, self._last)
 
 
-def _exclusive_sum(lane: Expr, value: Expr, shared: Shared[Expr], start: int) -> Expr:
-    """Return the sum of a value over all earlier lanes. Use `2 * THREADS` cells from `start`."""
-    total = value
-    for level in range(4):
-        # Levels alternate between two halves, so one barrier each is enough.
-        mine = lane + (start + level % 2 * THREADS)
-        shared[mine] = total
+def _before_tile(shader: Shader, span: Expr, number: Expr, digit: Expr) -> Expr:
+    """Return where a table has the count of the first `number` tiles of a span, from 1 on."""
+    parameter = shader.parameter
+    others = parameter("span") / (items_on(scope().target) * THREADS) - 1
+    start = parameter("rows") * parameter("spans") * _COLUMNS
+    return start + (span * others + number - 1) * DIGITS + digit
+
+
+def _count_span(shader: Shader, table: int, span: OwnSpan, digits: DigitLoader) -> None:
+    """Count the digits of a span, given a function that loads those of some elements."""
+    lane, counts, capacity = shader.lane, SharedAtomics(DIGITS), items_on(scope().target) * THREADS
+    counts.apply("Store", lane, 0)
+    with counting(u32(0), span.size, capacity) as start:
         barrier()
-        for distance in (k * 4**level for k in (1, 2, 3)):
-            total += select(lane >= distance, shared[mine - smaller(lane, distance)], 0)
-    return total - value
-
-
-@lru_cache(CACHE_SIZE)
-def _count_source(target: Target, buffers: tuple[KernelBuffer, ...], dtype: DType) -> ShaderSource:
-    def kernel(shader: Shader) -> None:
-        lane, tile = shader.lane, _RadixTile(shader, dtype)
-        declare(f"var<workgroup> counts: array<atomic<u32>, {DIGITS}>;")
-        with when(tile.exists):
-            statement(f"atomicStore(&counts[{lane}], 0u);")
-            barrier()
-            with counting(u32(0), ITEMS) as item:
-                cell = item * THREADS + lane
-                digit = tile.digit(cell)
+        tile = _RadixTile(shader, span.row, span.start + start)
+        with counting(u32(0), capacity, TOGETHER * THREADS) as first:
+            cells = together(first + lane, THREADS)
+            for cell, digit in zip(cells, digits([tile.index(cell) for cell in cells])):
                 with when(cell < tile.size):
-                    statement(f"atomicAdd(&counts[{digit}], 1u);")
-            barrier()
-            count = lane.type.let(f"atomicLoad(&counts[{lane}])")
-            shader.store(1, shader.group * DIGITS + lane, count)
-
-    return build(target, buffers, kernel)
-
-
-@lru_cache(CACHE_SIZE)
-def _sum_source(target: Target, buffers: tuple[KernelBuffer, ...]) -> ShaderSource:
-    def kernel(shader: Shader) -> None:
-        parameter, lane = shader.parameter, shader.lane
-        length, span = parameter("length"), parameter("span")
-        row, number = unravel(shader.group, [parameter("spans")])
-        with when(row < parameter("rows")):
-            start = row * length + number * span
-            stop = start + smaller(span, length - number * span)
-            total = Var(u32(0))
-            with counting(start, stop, BATCH) as first:
-                cells = [smaller(first + k, stop - 1) * DIGITS + lane for k in range(BATCH)]
-                counts = [shader.load_real(0, cell) for cell in cells]
-                for k, (cell, count) in enumerate(zip(cells, counts)):
-                    with when(first + k < stop):
-                        shader.store(0, cell, total.get())
-                        total.set(total.get() + count)
-            with when(parameter("top") != 0):
-                total.set(_exclusive_sum(lane, total.get(), Shared(lane, 2 * THREADS), 0))
-            shader.store(1, shader.group * DIGITS + lane, total.get())
-
-    return build(target, buffers, kernel)
+                    counts.apply("Add", digit, 1)
+        barrier()
+        within = _before_tile(shader, shader.group, start / capacity + 1, lane)
+        place = select(start + capacity < span.size, within, shader.group * _COLUMNS + lane)
+        shader.store(table, place, counts[lane])
 
 
-def _order_by_nibble(lane: Expr, shared: Shared[Expr], shift: Expr) -> None:
-    """Stably sort the tile's entries by four bits, from bit `shift` up.
+def _survey(shader: Shader, dtype: DType) -> None:
+    """Count the lowest digits, and note the bytes in which keys differ from the row's first.
 
-    The caller must put a barrier before this, and it ends with one.
+    A byte is not needed if it follows from the top bit, as the high bytes of small integers do.
     """
-    entries = [shared[lane * ITEMS + k] for k in range(ITEMS)]
-    barrier()
+    parameter, lane, span, width = shader.parameter, shader.lane, OwnSpan(shader), word_count(dtype)
+    needed, top_bit = SharedAtomics(width), parameter("top_bit")
 
-    # Rank each entry among this invocation's, with sixteen counts of four bits in two words.
-    low = high = u32(0)
-    ranks = []
-    for entry in entries:
-        nibble = entry >> shift
-        upper, place = (nibble & 8) != 0, (nibble & 7) * 4
-        ranks.append(select(upper, high, low) >> place & 15)
-        one = u32(1) << place
-        low, high = low + select(upper, 0, one), high + select(upper, one, 0)
+    def key_at(index: Expr) -> Words:
+        return key_of(shader, load_words(shader, _INPUT, parameter("offset") + index), dtype)
 
-    # Sum the counts in order of nibble and then lane. Nibbles n and n + 8 share the words of row n.
-    column = lane + (lane >> 5)
-    for n in range(8):
-        shared[column + n * _ROW] = (low >> 4 * n & 15) | (high >> 4 * n & 15) << 16
-    barrier()
-    run = (lane >> 5) * _ROW + (lane & 31) * 8 + ((lane & 31) >> 2)
-    counts = [shared[run + k] for k in range(8)]
-    total = _exclusive_sum(lane, sum(counts[1:], counts[0]), shared, _SCRATCH)
-    for k, count in enumerate(counts):
-        shared[run + k] = total
-        total += count
-    with when(lane == THREADS - 1):
-        shared[u32(_TOTAL)] = total
-    barrier()
+    with when(span.exists):
+        first, differs = key_at(span.row * parameter("length")), Var((u32(0),) * width)
 
-    lower_total = shared[u32(_TOTAL)] & 0xFFFF
-    cells = []
-    for entry, rank in zip(entries, ranks):
-        nibble = entry >> shift
-        before = shared[column + (nibble & 7) * _ROW]
-        cells.append(
-            rank + select((nibble & 8) != 0, lower_total + (before >> 16), before & 0xFFFF)
-        )
-    barrier()
-    for cell, entry in zip(cells, entries):
-        shared[cell] = entry
-    barrier()
+        def digits(indices: list[Expr]) -> list[Expr]:
+            keys = [key_at(index) for index in indices]
+            for key in keys:
+                *low, high = (x ^ y for x, y in zip(key, first))
+                sign = 0 - (high >> top_bit & 1)
+                bits = [*(x ^ sign for x in low), high ^ sign & (u32(1) << top_bit) - 1]
+                differs.set(tuple(x | y for x, y in zip(differs.get(), bits)))
+            return [key[0] & DIGITS - 1 for key in keys]
+
+        with when(lane < width):
+            needed.apply("Store", lane, 0)
+        _count_span(shader, _SURVEY, span, digits)
+        for w, bits in enumerate(differs.get()):
+            with when(bits & ~needed[u32(w)] != 0):
+                needed.apply("Or", u32(w), bits)
+        barrier()
+        with when(lane < 4 * width):
+            flag = smaller(needed[lane >> 2] >> (lane & 3) * 8 & 255, 1)
+            shader.store(_SURVEY, shader.group * _COLUMNS + DIGITS + lane, flag)
 
 
-@lru_cache(CACHE_SIZE)
-def _move_source(target: Target, buffers: tuple[KernelBuffer, ...], dtype: DType) -> ShaderSource:
-    def kernel(shader: Shader) -> None:
-        parameter, lane, tile = shader.parameter, shader.lane, _RadixTile(shader, dtype)
-        shared, offsets = Shared(lane, TILE), Shared(lane, DIGITS)
-        with when(tile.exists):
-            span = tile.row * parameter("spans") + tile.number / parameter("span")
-            levels = enumerate((shader.group, span, tile.row), 2)
-            sums = [shader.load_real(buffer, index * DIGITS + lane) for buffer, index in levels]
-            offsets[lane] = sum(sums, tile.row_start)
+def _count(shader: Shader, dtype: DType, positions: bool) -> None:
+    """Count a pass's digits, unless the survey has."""
+    span = OwnSpan(shader)
+    with when(span.exists):
+        work = _RadixPass(shader, span.row, dtype, positions)
+        with when(work.is_active & (work.byte != 0)):
+            _count_span(shader, _TABLE, span, work.digits)
 
-            # An entry has a digit in its high half, and the cell that it came from in its low half.
-            # Padding gets the last digit, and so stays at the end.
-            with counting(u32(0), ITEMS) as item:
-                cell = item * THREADS + lane
-                shared[cell] = select(cell < tile.size, tile.digit(cell), DIGITS - 1) << 16 | cell
+
+def _digit_counts(shader: Shader, byte: Expr, row: Expr, column: Expr, digit: Expr) -> Words:
+    """Return how often a digit occurs in a row, and how often before the tile at a column."""
+    span, start = unravel(column, [shader.parameter("span")])
+    table, number = Table(shader, row), start / (items_on(scope().target) * THREADS)
+    total, within = table.total(digit), row * shader.parameter("spans") + span
+    places = [
+        total,
+        select(span == 0, total, table.through(span - 1, digit)),
+        select(number == 0, total, _before_tile(shader, within, number, digit)),
+    ]
+    counts = Var((total,) * len(places))
+    with when(byte == 0):
+        counts.set(tuple(shader.load_real(_SURVEY, place) for place in places))
+    with otherwise():
+        counts.set(tuple(shader.load_real(_TABLE, place) for place in places))
+    total, spans, tiles = counts.get()
+    return total, select(span == 0, 0, spans) + select(number == 0, 0, tiles)
+
+
+def _move(shader: Shader, dtype: DType, positions: bool) -> None:
+    """Move the words of a tile's elements to their places in the order of this pass."""
+    parameter, items = shader.parameter, items_on(scope().target)
+    row, number = unravel(shader.group, [parameter("tiles")])
+    work = _RadixPass(shader, smaller(row, parameter("rows") - 1), dtype, positions)
+    with when((row < parameter("rows")) & work.is_active):
+        tile, ordering = _RadixTile(shader, row, number * (items * THREADS)), TileOrder(items)
+        lane, cells, shifts = ordering.lane, ordering.cells, Shared(row, DIGITS)
+
+        def digits(numbers: list[Expr]) -> list[Expr]:
+            """Give padding the last digit, so that it stays at the end."""
+            found = work.digits([tile.index(x) for x in numbers])
+            return [select(x < tile.size, y, DIGITS - 1) for x, y in zip(numbers, found)]
+
+        total, before = _digit_counts(shader, work.byte, row, tile.column, lane)
+        entries, shift = ordering.order(digits, total)
+        shifts[lane] = (row * parameter("length") + before + shift) * parameter("step")
+
+        with counting(u32(0), word_count(dtype) + positions) as word, when(work.is_moved(word)):
             barrier()
-            with counting(u32(16), 24, 4) as shift:
-                _order_by_nibble(lane, shared, shift)
-
-            # The first entry of each digit turns its offset into the distance from cell to result.
-            cells = [lane + k * THREADS for k in range(ITEMS)]
-            entries = [shared[cell] for cell in cells]
-            for cell, entry in zip(cells, entries):
-                digit = entry >> 16
-                with when(shared[larger(cell, 1) - 1] >> 16 != digit):
-                    offsets[digit] = offsets[digit] - cell
-
-            with counting(parameter("first_word"), parameter("end_word")) as word:
-                barrier()
-                with when(word < parameter("stored_words")), counting(u32(0), ITEMS) as item:
-                    cell = item * THREADS + lane
-                    shared[cell] = shader.load_real(
-                        0, address(shader, "source", tile.index(cell), word)
-                    )
-                with otherwise(), counting(lane, TILE, THREADS) as cell:
-                    shared[cell] = tile.column + cell
-                barrier()
-                for cell, entry in zip(cells, entries):
+            work.stage(tile, word, lane, cells)
+            barrier()
+            with counting(u32(0), tile.capacity, TOGETHER * THREADS) as first:
+                batch, plane = entries.front(TOGETHER), parameter("plane") * word
+                found = [(shifts[digit_of(x)] + plane, cells[origin_of(x)]) for x in batch]
+                for cell, (start, x) in zip(together(first + lane, THREADS), found):
                     with when(cell < tile.size):
-                        place = address(shader, "result", offsets[entry >> 16] + cell, word)
-                        shader.store(1, place, shared[entry & 0xFFFF])
-
-    return build(target, buffers, kernel)
+                        shader.store(_RESULT, start + cell * parameter("step"), x)
+                entries.push(batch)

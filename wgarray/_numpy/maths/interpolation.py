@@ -99,6 +99,7 @@ def interp(
         given: Any = period  # mypy cannot take `abs` of a union
         x, (xp, fp) = x % abs(given), _one_period(xp, fp, abs(given))
         left = right = None
-    left, right = _end_value(left, fp[0], dtype), _end_value(right, fp[-1], dtype)
-    found = fp[0] if xp.size == 1 else searching.where(x == xp[-1], fp[-1], _interpolate(x, xp, fp))
-    return result(searching.where(x < xp[0], left, searching.where(x > xp[-1], right, found)))
+    x0, x1, y0, y1 = (y[end, ...] for y in (xp, fp) for end in (0, -1))  # views need no dispatch
+    left, right = _end_value(left, y0, dtype), _end_value(right, y1, dtype)
+    found = y0 if xp.size == 1 else searching.where(x == x1, y1, _interpolate(x, xp, fp))
+    return result(searching.where(x < x0, left, searching.where(x > x1, right, found)))

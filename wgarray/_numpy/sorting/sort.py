@@ -33,6 +33,7 @@ from wgarray._numpy.sorting.lexical_order import fewer_keys, lexical_order
 from wgarray._primitives import views
 from wgarray._primitives.elementwise import cast, fill
 from wgarray._primitives.search import insertion_points
+from wgarray._primitives.select import is_better_partitioned, partitioning_order
 from wgarray._primitives.sort import reordered, sorted_along, sorting_order
 from wgarray._types import ArrayLike, HostArray
 
@@ -55,6 +56,19 @@ def _has_no_axes(x: object) -> bool:
     return numpy.isscalar(x) or getattr(x, "shape", None) == ()
 
 
+def _along(x: Value, axis: SupportsIndex | None) -> tuple[Value, int]:
+    """Return the value to work on and the axis to work along. None flattens it."""
+    if axis is None:
+        return views.reshape(x, (x.size,)), 0
+    return x, normalize_axis_index(axis, x.ndim)
+
+
+def _as_order(positions: Value, axis: int) -> ndarray:
+    """Return as indices some uint32 positions that are a permutation along an axis."""
+    length = positions.shape[axis]
+    return core.wrap(as_indices(positions, length - 1, distinct=length == positions.size))
+
+
 def _prepare_sort(
     a: ArrayLike,
     axis: SupportsIndex | None,
@@ -72,9 +86,7 @@ def _prepare_sort(
         raise
     if kind is not None or order is not None:
         numpy.empty(0).sort(kind=kind, order=order, stable=stable)  # raises NumPy's errors
-    if axis is None:
-        return views.reshape(x, (x.size,)), 0
-    return x, normalize_axis_index(axis, x.ndim)
+    return _along(x, axis)
 
 
 @implements(numpy.sort)
@@ -116,8 +128,7 @@ def argsort(
     x, axis = _prepare_sort(
         a, axis if axis is None else as_integer(axis), kind, order, stable, descending
     )
-    positions, length = sorting_order(x, axis, bool(descending)), x.shape[axis]
-    return core.wrap(as_indices(positions, length - 1, distinct=length == x.size))
+    return _as_order(sorting_order(x, axis, bool(descending)), axis)
 
 
 @implements(numpy.sort_complex, creates=True)
@@ -136,8 +147,8 @@ def _check_partition(
     axis: SupportsIndex | None,
     kind: Literal["introselect"],
     order: FieldOrder,
-) -> None:
-    """Raise NumPy's error if an argument of `partition` or `argpartition` is invalid."""
+) -> HostArray:
+    """Check the arguments of `partition` or `argpartition`, and return the distinct ranks."""
     probe: HostArray = numpy.empty(1)
     probe.partition(0, kind=kind, order=order)  # raises NumPy's errors
     length = x.size if axis is None else x.shape[normalize_axis_index(axis, x.ndim)]
@@ -151,6 +162,14 @@ def _check_partition(
     outside = places[(places < -length) | (places >= length)]
     if x.size and outside.size:
         raise ValueError(f"kth(={outside[0]}) out of bounds ({length})")
+    return numpy.unique(places.astype(INT64) % max(1, length)).astype(UINT32)
+
+
+def _partitioned(x: Value, axis: int, ranks: HostArray) -> Value | None:
+    """Return the positions that partition `x` along an axis, or None if a sort is cheaper."""
+    if not is_better_partitioned(x, axis, ranks.size):
+        return None
+    return partitioning_order(x, axis, to_device(ranks, UINT32, stream_for([x])))
 
 
 @implements(numpy.partition)
@@ -163,12 +182,14 @@ def partition(
 ) -> ndarray:
     """Return a copy in which element `kth` along an axis is where sorting would put it.
 
-    The copy is fully sorted, so the other elements may be in another order than in NumPy. `kth` is
-    only checked, and the call waits for the device only if `kth` is a device array.
+    The other elements may be in another order than in NumPy. The call waits for the device only if
+    `kth` is a device array.
     """
-    x = to_device(a)
-    _check_partition(x, kth, axis, kind, order)
-    return sort(x, axis)
+    x: Value = to_device(a)
+    ranks = _check_partition(x, kth, axis, kind, order)
+    x, axis = _along(x, axis)
+    positions = _partitioned(x, axis, ranks)
+    return core.wrap(sorted_along(x, axis) if positions is None else reordered(x, positions, axis))
 
 
 @implements(numpy.argpartition, creates=True)
@@ -181,12 +202,13 @@ def argpartition(
 ) -> ndarray:
     """Return the indices that would partition the array at `kth` along an axis.
 
-    They sort the array fully and stably, so they may be in another order than in NumPy. `kth` is
-    only checked, and the call waits for the device only if `kth` is a device array.
+    The index at `kth` is that of a stable sort, and the others may be in another order than in
+    NumPy. The call waits for the device only if `kth` is a device array.
     """
-    x = shapes.atleast_1d(to_device(a))
-    _check_partition(x, kth, axis, kind, order)
-    return argsort(x, axis)
+    x: Value = shapes.atleast_1d(to_device(a))
+    ranks = _check_partition(x, kth, axis, kind, order)
+    x, axis = _along(x, axis if axis is None else as_integer(axis))
+    return _as_order(_partitioned(x, axis, ranks) or sorting_order(x, axis), axis)
 
 
 @implements(numpy.lexsort)
@@ -205,8 +227,7 @@ def lexsort(keys: Arrays, axis: SupportsIndex = -1) -> ndarray:
     axis = normalize_axis_index(axis, len(shape) or 1)
     if parts[0].size < 2:
         return core.result(fill(shape, 0, INT64, stream_for(parts)))
-    order = lexical_order(parts if stack is None else fewer_keys(stack, axis), axis)
-    return core.wrap(as_indices(order, shape[axis] - 1, distinct=shape[axis] == order.size))
+    return _as_order(lexical_order(parts if stack is None else fewer_keys(stack, axis), axis), axis)
 
 
 def _through_sorter(a: Value, sorter: Value) -> Value:
@@ -243,4 +264,4 @@ def searchsorted(
         raise ValueError(f"search side must be 'left' or 'right' (got {side!r})")
     require_vector(a)
     row = _through_sorter(a, *sorters) if sorters else a
-    return core.result(as_indices(insertion_points(row, v, side == "right"), a.size))
+    return core.result(as_indices(insertion_points(row, v, side == "right", INT64), a.size))

@@ -1,4 +1,4 @@
-"""Medians and quantiles, which are picked from sorted rows.
+"""Medians and quantiles, which are selected from rows, or picked from sorted ones.
 
 A rank is a position in a sorted row. Ranks are computed with NumPy's own functions, which dispatch
 on their arguments. So that work stays on the host unless the quantiles or the rows' lengths are on
@@ -7,6 +7,7 @@ the device.
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any, Literal, TypeAlias
 
@@ -25,7 +26,7 @@ from wgarray._numpy import ufuncs
 from wgarray._numpy.arguments.aliases import AnyArray
 from wgarray._numpy.arguments.common import NOT_GIVEN, deliver, device_output, require_cast
 from wgarray._numpy.arguments.operands import as_parameter
-from wgarray._numpy.manipulation import shapes
+from wgarray._numpy.manipulation import joining, shapes
 from wgarray._numpy.maths import cumulative, reductions
 from wgarray._numpy.maths.reductions import max, min
 from wgarray._numpy.sorting import searching
@@ -35,6 +36,7 @@ from wgarray._primitives.elementwise import copy, fill
 from wgarray._primitives.gather import gather
 from wgarray._primitives.reduce import MAX
 from wgarray._primitives.scan import scan
+from wgarray._primitives.select import is_better_selected, ranked_positions
 from wgarray._primitives.sort import reordered, sorted_along, sorting_order
 from wgarray._types import ArrayLike, Axes
 
@@ -71,13 +73,8 @@ def _as_rows(x: Array, axes: Shape) -> ndarray:
     return wrap(views.reshape(views.permute(x, [*others, *axes]), shape))
 
 
-def _sorted_rows(x: Array, axes: Shape) -> ndarray:
-    rows = _as_rows(x, axes)
-    return wrap(sorted_along(rows, rows.ndim - 1))
-
-
 def _lengths(rows: ndarray, skip_nan: bool) -> int | ndarray:
-    """Return how many elements of each sorted row count. A row that is all NaN counts one."""
+    """Return how many elements of each row count. A row that is all NaN counts one."""
     if not skip_nan:
         return rows.shape[-1]
     return ufuncs.maximum(reductions.sum(~ufuncs.isnan(rows), -1, UINT32), 1)
@@ -90,16 +87,49 @@ def _pick(rows: ndarray, ranks: ArrayLike) -> ndarray:
     checked.
     """
     ranks = to_device(ranks, UINT32, stream_for([rows]))
-    starts = views.restride(rows, rows.shape[:-1], rows._layout.strides[:-1])
+    *strides, step = rows._layout.strides
+    starts = views.restride(rows, rows.shape[:-1], tuple(strides))
+    ranks = ranks if step == 1 else ranks * (step % 2**32)
     shape = numpy.broadcast_shapes(ranks.shape, starts.shape)
     return wrap(gather(views.broadcast(starts, shape), ranks, distinct=False))
 
 
-def _with_nan(found: ndarray, rows: ndarray) -> ndarray:
-    """Return `found`, with NaN for each sorted row that holds a NaN."""
-    if not is_inexact(rows.dtype):
-        return found
-    return searching.where(ufuncs.isnan(rows[..., -1]), rows[..., -1], found)
+def _selected(rows: ndarray, ranks: list[Any], leads: list[Shape]) -> list[ndarray]:
+    """Select all of some ranks at once. Each array of them has `leads` before the rows' axes."""
+    stream, outer, sizes = stream_for([rows]), rows.shape[:-1], [math.prod(x) for x in leads]
+    if any(isinstance(x, Array) for x in ranks):
+        spread = (
+            shapes.broadcast_to(to_device(x, UINT32, stream), lead + outer).reshape(size, *outer)
+            for x, lead, size in zip(ranks, leads, sizes)
+        )
+        targets = shapes.moveaxis(joining.concatenate(list(spread)), 0, -1)
+    else:
+        targets = to_device(numpy.concatenate([numpy.ravel(x) for x in ranks]), UINT32, stream)
+    found = _pick(rows, shapes.moveaxis(wrap(ranked_positions(rows, targets)), -1, 0))
+    parts = zip(itertools.accumulate(sizes), sizes, leads)
+    return [found[stop - size : stop].reshape(lead + outer) for stop, size, lead in parts]
+
+
+def _ranked(
+    rows: ndarray, ranks: list[Any], skip_nan: bool
+) -> tuple[list[ndarray], ndarray | None]:
+    """Return what `_pick` would from the sorted rows, for each of some arrays of ranks.
+
+    Also return the last of each sorted row, if a NaN there would be the row's result.
+    """
+    needs_last = is_inexact(rows.dtype) and not skip_nan
+    wanted = [*ranks, rows.shape[-1] - 1] if needs_last else ranks
+    leads = [getattr(x, "shape", ())[: 1 - rows.ndim or None] for x in wanted]
+    if is_better_selected(rows, sum(map(math.prod, leads))):
+        found = _selected(rows, wanted, leads)
+        return found[: len(ranks)], found[-1] if needs_last else None
+    rows = wrap(sorted_along(rows, rows.ndim - 1))
+    return [_pick(rows, x) for x in ranks], rows[..., -1] if needs_last else None
+
+
+def _with_nan(found: ndarray, last: ndarray | None) -> ndarray:
+    """Return `found`, with NaN for each row whose last element in sorted order is given and NaN."""
+    return found if last is None else searching.where(ufuncs.isnan(last), last, found)
 
 
 def _finish(
@@ -120,11 +150,12 @@ def _median(
     axes, skip_nan = _axes(axis, x.ndim), skip_nan and is_inexact(x.dtype)
     if not x.size:
         return averages.mean(x, axes, None, out, keepdims)
-    rows, (work, result) = _sorted_rows(x, axes), averages.moment_dtypes(x.dtype, None)
+    rows, (work, result) = _as_rows(x, axes), averages.moment_dtypes(x.dtype, None)
     length = _lengths(rows, skip_nan)
-    low, high = (_pick(rows, rank).astype(work) for rank in ((length - 1) // 2, length // 2))
+    middle, last = _ranked(rows, [(length - 1) // 2, length // 2], skip_nan)
+    low, high = (y.astype(work) for y in middle)
     found = searching.where(length % 2 == 1, low, (low + high) / 2).astype(result)
-    return _finish(found if skip_nan else _with_nan(found, rows), axes, keepdims, out)
+    return _finish(_with_nan(found, last), axes, keepdims, out)
 
 
 @implements(numpy.median)
@@ -137,7 +168,7 @@ def median(
 ) -> ndarray:
     """Return the middle value along some axes, or the mean of the middle two.
 
-    The data is sorted in full, and `overwrite_input` is ignored: `a` never changes.
+    `overwrite_input` is ignored: `a` never changes.
     """
     return _median(a, axis, out, keepdims, skip_nan=False)
 
@@ -152,8 +183,8 @@ def nanmedian(
 ) -> ndarray:
     """Return the median along some axes of the elements that are not NaN.
 
-    The data is sorted in full, and `overwrite_input` is ignored: `a` never changes. A slice that is
-    all NaN gives NaN, without NumPy's warning.
+    `overwrite_input` is ignored: `a` never changes. A slice that is all NaN gives NaN, without
+    NumPy's warning.
     """
     return _median(a, axis, out, keepdims, skip_nan=True)
 
@@ -194,25 +225,26 @@ def _rank_and_weight(
 
 def _unweighted(
     rows: ndarray,
-    length: int | ndarray,
+    skip_nan: bool,
     q: AnyArray,
     method: str,
     is_weak: bool,
     out: ndarray | None,
-) -> ndarray:
-    """Return the quantiles of sorted rows, each of which has `length` elements that count.
+) -> tuple[ndarray, ndarray | None]:
+    """Return the quantiles of some rows, and the argument for `_with_nan`.
 
     `is_weak` says that `q` was a Python number, which does not widen the result's dtype.
     """
-    stream = stream_for([rows])
+    stream, length = stream_for([rows]), _lengths(rows, skip_nan)
     if isinstance(length, Array):
         q = to_device(q, None, stream)
     rank, weight = _rank_and_weight(method, length, q)
     rank = rank.astype(INT64)
-    low = _pick(rows, numpy.clip(rank, 0, length - 1))
+    ranks = [numpy.clip(x, 0, length - 1) for x in ([rank] if weight is None else [rank, rank + 1])]
+    picked, last = _ranked(rows, ranks, skip_nan)
     if weight is None:
-        return low
-    high = _pick(rows, numpy.clip(rank + 1, 0, length - 1))
+        return picked[0], last
+    low, high = picked
     # Starting from the nearer end keeps the result between the two.
     is_nearer_high = weight >= 0.5
     step = numpy.where(is_nearer_high, -(1 - weight), weight)
@@ -221,7 +253,7 @@ def _unweighted(
     found = searching.where(is_nearer_high, high, low) + (high - low) * step
     if out is not None:
         require_cast(found.dtype, out.dtype, "same_kind")
-    return found
+    return found, last
 
 
 def _count_below(rows: ndarray, limits: AnyArray) -> ndarray:
@@ -314,15 +346,14 @@ def _quantile(
     q = q.reshape(q.shape + (1,) * (x.ndim - len(axes)))
     may_have_nan = skip_nan and is_inexact(x.dtype)
     if weights is None:
-        rows = _sorted_rows(x, axes)
-        length = _lengths(rows, may_have_nan)
-        found = _unweighted(rows, length, q, method, is_weak, None if skip_nan else out)
+        rows, typed = _as_rows(x, axes), None if skip_nan else out
+        found, last = _unweighted(rows, may_have_nan, q, method, is_weak, typed)
         if out is not None and keepdims in (False, NOT_GIVEN):  # NumPy writes it by a ufunc
             found = shapes.broadcast_to(found, out.shape)
     else:
         found, rows = _weighted(x, axes, weights, q, may_have_nan)
-    found = found if skip_nan else _with_nan(found, rows)
-    return _finish(found, kept, keepdims, out, as_array=weights is not None)
+        last = rows[..., -1] if is_inexact(x.dtype) and not skip_nan else None
+    return _finish(_with_nan(found, last), kept, keepdims, out, as_array=weights is not None)
 
 
 @implements(numpy.quantile)
@@ -339,7 +370,7 @@ def quantile(
 ) -> ndarray:
     """Return the values below which the fractions `q` of the data lie, for `q` from 0 to 1.
 
-    The data is sorted in full, and `overwrite_input` is ignored: `a` never changes.
+    `overwrite_input` is ignored: `a` never changes.
 
     If `q` is a device array or `weights` is given, the call waits for the device to check the
     values. Inside `jit` or `vmap`, a bad value is reported when the result is read instead.
@@ -361,7 +392,7 @@ def percentile(
 ) -> ndarray:
     """Return the values below which `q` per cent of the data lie, for `q` from 0 to 100.
 
-    The data is sorted in full, and `overwrite_input` is ignored: `a` never changes.
+    `overwrite_input` is ignored: `a` never changes.
 
     If `q` is a device array or `weights` is given, the call waits for the device to check the
     values. Inside `jit` or `vmap`, a bad value is reported when the result is read instead.
@@ -383,8 +414,8 @@ def nanquantile(
 ) -> ndarray:
     """Return the quantiles `q`, from 0 to 1, of the elements that are not NaN.
 
-    The data is sorted in full, and `overwrite_input` is ignored: `a` never changes. A slice that is
-    all NaN gives NaN, without NumPy's warning.
+    `overwrite_input` is ignored: `a` never changes. A slice that is all NaN gives NaN, without
+    NumPy's warning.
 
     If `q` is a device array or `weights` is given, the call waits for the device to check the
     values. Inside `jit` or `vmap`, a bad value is reported when the result is read instead.
@@ -406,8 +437,8 @@ def nanpercentile(
 ) -> ndarray:
     """Return the percentiles `q`, from 0 to 100, of the elements that are not NaN.
 
-    The data is sorted in full, and `overwrite_input` is ignored: `a` never changes. A slice that is
-    all NaN gives NaN, without NumPy's warning.
+    `overwrite_input` is ignored: `a` never changes. A slice that is all NaN gives NaN, without
+    NumPy's warning.
 
     If `q` is a device array or `weights` is given, the call waits for the device to check the
     values. Inside `jit` or `vmap`, a bad value is reported when the result is read instead.
