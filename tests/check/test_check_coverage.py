@@ -65,7 +65,7 @@ def test_the_cases_pass_and_call_every_function_of_the_kernel_library():
     }
     assert sorts["sort-bitonic-float32"] == {"sorting/bitonic.py"}
     assert sorts["sort-merge-float32"] == {"sorting/bitonic.py", "sorting/merge.py"}
-    assert sorts["sort-radix-int16"] == {"sorting/radix.py"}
+    assert sorts["sort-radix-int16"] == {"sorting/counts.py"}  # which launches its steps
 
 
 @pytest.mark.parametrize("kib", [16, 32, 48, 64])
