@@ -50,7 +50,7 @@ def test_the_cases_pass_and_call_every_function_of_the_kernel_library():
     assert "\nPASSED: " in report, report
     assert int(re.search(r"(\d+) shaders", report)[1]) <= MOST_SHADERS
     # Emulation would take a minute. The radix sort has other code where there are no subgroups.
-    _, emulated = traced(["--plan", "sliced", "sort-radix-int16"], "baseline")
+    _, emulated = traced(["--plan", "sliced", "aligned", "sort-radix-int16"], "baseline")
     functions = {
         f"{path.relative_to(FOLDER).as_posix()}:{name}"
         for path in FOLDER.rglob("*.py")

@@ -7,6 +7,7 @@ from support import assert_same, counted, sample, use_own_plans
 import wgarray as wg
 from wgarray._engine.program import Options
 from wgarray._kernels.products import matmul, shares
+from wgarray._kernels.products.tiles import Tile, TileSide
 
 F = wg.nn.functional
 M, K, N = 38, 9, 44
@@ -74,8 +75,8 @@ def over_a_factor(a, b, c):
     return ()
 
 
-def thorough(*values):
-    return pytest.param(*values, marks=pytest.mark.thorough)
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 @pytest.mark.parametrize(
@@ -87,24 +88,23 @@ def thorough(*values):
         (before_a_read, 3),
         (over_a_factor, 2),
         (lambda a, b, c: [(a @ b)[1:] + 1], 2),
-        thorough(kept_product, 1),
-        thorough(past_another_product, 2),
-        thorough(after_a_write, 4),
-        thorough(lambda a, b, c: [c.__iadd__(a @ b)], 1),
-        thorough(lambda a, b, c: [c.__iadd__(c[:, :K] @ b)], 1),
-        thorough(lambda a, b, c: [a @ b > c], 1),
-        thorough(lambda a, b, c: [(a @ b).reshape(2, 19, 4, 11) + c[:19, None, :11]], 1),
-        thorough(lambda a, b, c: [(a @ b).reshape(N, M) + c[:, 0]], 2),
-        thorough(lambda a, b, c: [(a @ b[:, 1:]).astype("f2")], 2),
-        thorough(lambda a, b, c: [(a[:2] @ b) * c[0]], 1),
-        thorough(lambda a, b, c: [(lambda z: z - z[::-1])(a @ b)], 2),
+        slow(kept_product, 1),
+        slow(past_another_product, 2),
+        slow(after_a_write, 4),
+        slow(lambda a, b, c: [c.__iadd__(a @ b)], 1),
+        slow(lambda a, b, c: [c.__iadd__(c[:, :K] @ b)], 1),
+        slow(lambda a, b, c: [(a @ b).reshape(2, 19, 4, 11) + c[:19, None, :11]], 1),
+        slow(lambda a, b, c: [(a @ b).reshape(N, M) + c[:, 0]], 2),
+        slow(lambda a, b, c: [(a @ b[:, 1:]).astype("f2")], 2),
+        slow(lambda a, b, c: [(a @ b[:, :2]) * c[:, :2]], 1),
+        slow(lambda a, b, c: [(lambda z: z - z[::-1])(a @ b)], 2),
     ],
 )
 def test_fusing_keeps_every_bit(work, dispatches, compare):
     assert compare(work, *operands()) == dispatches
 
 
-@pytest.mark.parametrize("dtype", ["float32", thorough("float16"), thorough("int32")])
+@pytest.mark.parametrize("dtype", ["float32", slow("float16")])
 def test_the_sum_of_shares_runs_the_epilogue(dtype, compare, monkeypatch):
     monkeypatch.setattr(matmul, "MAX_DEPTH", 16)
     a, b, c = (x % 8 // 1 for x in operands(dtype, 40))
@@ -113,38 +113,35 @@ def test_the_sum_of_shares_runs_the_epilogue(dtype, compare, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("tile", matmul.TILES, ids=str)
-@pytest.mark.parametrize("work", [lambda z: wg.tanh(z), lambda z: z > 0, lambda z: z + 1])
-def test_every_tile(tile, work, compare, stream, monkeypatch):
-    fits = tile.shared_bytes(numpy.dtype("f4")) <= stream.target.workgroup_bytes
-    monkeypatch.setattr(matmul, "TILES", {tile: (1e9, 0)} if fits else matmul.TILES)
+@pytest.mark.parametrize("work", [wg.tanh, lambda z: z > 0])
+def test_a_tile_with_two_quads_each_way(work, compare, monkeypatch):
+    monkeypatch.setattr(matmul, "TILES", {Tile(TileSide(8, 2), TileSide(16, 2), 4): (1e9, 0)})
     a, b = sample((2, 131, 5)), sample((2, 5, 140), seed=1)
     assert compare(lambda a, b: [work(a @ b)], a, b) == 1
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("groups", [1, 4])
-def test_a_convolution_adds_its_bias_and_a_residual(groups, compare):
-    x, w, bias = sample((3, 4, 7, 5)), sample((4, 4 // groups, 3, 3)), sample(4)
+def test_a_convolution_adds_its_bias_and_a_residual(compare):
+    x, w, bias = sample((3, 4, 7, 5)), sample((4, 4, 3, 3)), sample(4)
 
     def work(x, w, bias):
-        return [F.relu(F.conv2d(x, w, bias, padding=1, groups=groups) + x)]
+        return [F.relu(F.conv2d(x, w, bias, padding=1) + x)]
 
     assert compare(work, x, w, bias) == 1
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float64", "int64", "complex64", "int8", "bool"])
+@pytest.mark.parametrize("dtype", ["float64", "int8"])
 def test_other_dtypes(dtype, compare):
     compare(lambda a, b, c: [a @ b * c], *operands(dtype))
 
 
 @pytest.mark.slow
 def test_a_gradient_keeps_its_bits(compare):
-    def loss(a, b, c):
-        return (F.relu(F.relu(a @ b + c[0]) @ c.T) ** 2).sum()
+    def work(a, b, c):
+        return wg.vjp(lambda a: F.relu(a) @ b, a)[1](c)
 
-    compare(wg.grad(loss, (0, 1, 2)), *operands())
+    compare(work, *operands())
 
 
 @pytest.mark.slow

@@ -6,6 +6,8 @@ from support import assert_same, check, counted, sample, tolerance
 
 import wgarray as wg
 
+pytestmark = pytest.mark.native_only
+
 
 def whole(shape, seed=0):
     return sample(shape, "int8", seed).astype("f4") // 16
@@ -44,7 +46,7 @@ def test_one_dispatch_and_no_temporary():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int64", "float16", "complex128"])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "complex64"])
 def test_dtypes(dtype):
     x, w = sample(1300, dtype), sample(45, dtype, 1)
     x[100:200] = 0

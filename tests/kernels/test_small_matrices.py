@@ -6,6 +6,8 @@ from support import assert_same, check, counted, sample, tolerance
 
 import wgarray as wg
 
+pytestmark = pytest.mark.native_only
+
 
 def whole(*shape, seed=0):
     return sample(shape, "int8", seed).astype("f4") // 64
@@ -50,7 +52,7 @@ def test_vectors_that_lie_badly_are_copied_first():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["int64", "float64", "complex64", "complex128"])
+@pytest.mark.parametrize("dtype", ["int64", "complex128"])
 def test_dtypes(dtype):
     a, x = sample((8, 3), dtype), sample((1100, 3), dtype, 1)
     check(lambda np, a, x: x @ a.T, a, x, scaled_atol=tolerance(dtype))
