@@ -69,6 +69,7 @@ BAND = (
 )
 # From this many multiply-adds on, aligned float32 is worth a shader of its own that moves vectors.
 MIN_ALIGNED_TERMS = 1 << 30
+LARGE_ROOM = 32 << 20  # the bytes that so large a product's shares may take, whatever its factors
 
 # Each epilogue needs a shader of its own, which compiles as slowly as any product's. A smaller
 # result stays in the cache, and with a longer K an extra pass through memory adds little time.
@@ -155,6 +156,8 @@ def product_steps(target: Target, product: Product, total: Reducer) -> list[Step
         span, is_apart = choose_span(target, product)
     else:
         room = product.a.place.block.nbytes + product.b.place.block.nbytes
+        if math.prod(product.sizes) >= MIN_ALIGNED_TERMS:
+            room = max(room, LARGE_ROOM)
         tile, span = choose_tiling(target, result.dtype, *product.sizes, room)
 
     def multiply(into: Place) -> list[Step]:
