@@ -91,7 +91,7 @@ def test_the_cotangents_of_parts_that_fill_a_value_need_no_zeros(parts, is_fille
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("window", [(3, 2, 1), ((2, 1), (3, 1), 0)])
+@pytest.mark.parametrize("window", [(3, 2, 1), ((2, 1), (3, 1), 0), ((3, 2), (1, 2), 1)])
 def test_pooling_with_constant_windows_changes_no_bit(window, monkeypatch, stream):
     x, found = sample((3, 2, 20, 23)).round(), []
     x[0, 0, 4, 5], x[1] = numpy.nan, -numpy.inf

@@ -4,9 +4,11 @@ In the transpose, which gives the gradient, each invocation loops over the windo
 pixel, and so needs no atomics.
 
 With many small windows, the shader has their size and stride as constants. It then has no loop and
-few divisions, and all of an invocation's loads are under way at once.
+few divisions, and all of an invocation's loads are under way at once. In the transpose, an
+invocation then takes a patch of pixels as large as the stride, which all lie in the same windows.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from functools import lru_cache
@@ -29,7 +31,6 @@ ARGMAX, PICK, SUM, SPREAD = "argmax", "pick", "sum", "spread"
 
 MAX_FIXED = 3  # the greatest size and stride of a window that a shader has as constants
 MIN_FIXED_COUNT = 1 << 18  # Fewer results do not repay a shader of their own.
-UNROLL = 4  # the results of one invocation, if it has no loop
 
 
 class Windows(NamedTuple):
@@ -102,12 +103,16 @@ class PoolStep(Step):
         for name, numbers in zip(Windows._fields, zip(*self.axes)):
             binder.set_each(name, numbers)
         count = self.planes * math.prod(x[self.mode != SPREAD] for x in self.axes)
-        binder.set(count=count)
         kinds = _kinds(self.axes, 0 if self.mode == PICK else count)
+        if kinds[0].taps and self.mode == SPREAD:
+            patches = [ceil_div(x.padding + x.size, x.stride) for x in self.axes]
+            binder.set_each("patches", patches)
+            count = self.planes * math.prod(patches)
+        binder.set(count=count)
         source = _source(
             binder.target, binder.buffers(), self.mode, self.is_derivative, kinds, buffers, output
         )
-        return binder.launch(source, ceil_div(count, THREADS * (UNROLL if kinds[0].taps else 1)))
+        return binder.launch(source, ceil_div(count, THREADS))
 
 
 def _range(
@@ -136,16 +141,50 @@ def _range(
     return start + skipped - padding, smaller(start + span - padding, get("size")), dilation
 
 
-def _visit(
-    kind: _AxisKind, span: tuple[Expr, ...], limit: Expr, backwards: bool
-) -> Iterator[tuple[Expr, Expr]]:
+def _visit(kind: _AxisKind, span: tuple[Expr, ...], limit: Expr) -> Iterator[tuple[Expr, Expr]]:
     """Yield each index in a `_range`, kept below `limit`, and whether it is really in the range."""
     if not kind.taps:
         with counting(*span) as index:
             yield index, constant(True, BOOL)
         return
-    for n in range(ceil_div(kind.taps, kind.stride) if backwards else kind.taps):
+    for n in range(kind.taps):
         yield smaller(span[0] + n, limit - 1), span[0] + n < span[1]
+
+
+def _spread_to_patch(
+    shader: Shader,
+    kinds: tuple[_AxisKind, ...],
+    operands: tuple[int, ...],
+    output: int,
+    zero: float,
+    index: Expr,
+) -> None:
+    """Store the transpose for one patch of pixels, loading each window over it once."""
+    size, counts, padding, patches = (
+        [shader.parameter(f"{name}{axis}") for axis in range(2)]
+        for name in ("size", "counts", "padding", "patches")
+    )
+    plane, *patch = unravel(index, patches)
+    # Coordinates before the start wrap to huge ones, so one comparison tests for both ends.
+    corner = [at * kind.stride - before for at, kind, before in zip(patch, kinds, padding)]
+    pixels = list(itertools.product(*(range(kind.stride) for kind in kinds)))
+    places = [(corner[0] + i) * size[1] + corner[1] + j for i, j in pixels]
+    totals = [constant(zero, shader.buffers[operands[0]].dtype)] * len(pixels)
+    for back in itertools.product(*(reversed(range(ceil_div(x.taps, x.stride))) for x in kinds)):
+        row, column = (at - n for at, n in zip(patch, back))
+        exists = (row < counts[0]) & (column < counts[1])
+        window = select(exists, (plane * counts[0] + row) * counts[1] + column, 0)
+        x, *picked = (
+            shader.load_real(buffer, shader.parameter(f"offset{n}") + window)
+            for n, buffer in enumerate(operands)
+        )
+        x = select(exists, x, zero)
+        for n, pixel in enumerate(pixels):
+            if all(d + b * kind.stride < kind.taps for d, b, kind in zip(pixel, back, kinds)):
+                totals[n] += select(picked[0] == places[n], x, zero) if picked else x
+    for (i, j), place, total in zip(pixels, places, totals):
+        with when((corner[0] + i < size[0]) & (corner[1] + j < size[1])):
+            shader.store(output, plane * size[0] * size[1] + place, total)
 
 
 @lru_cache(CACHE_SIZE)
@@ -158,6 +197,8 @@ def _source(
     operands: tuple[int, ...],
     output: int,
 ) -> ShaderSource:
+    zero = -0.0 if is_derivative else 0.0
+
     def one(shader: Shader, index: Expr) -> Expr:
         """Return the element of the result that has this index."""
         names = ("size", "counts") if mode == SPREAD else ("counts", "size")
@@ -174,11 +215,10 @@ def _source(
             return load(0, first + load(1, index))
         rows, columns = (_range(shader, a, kinds[a], at[a], mode == SPREAD) for a in range(2))
         kind = machine(buffers[operands[0]].dtype)
-        zero = -0.0 if is_derivative else 0.0
         total = Var(kind.constant(-math.inf if mode == ARGMAX else zero))
         best = Var(rows[0] * other[1] + columns[0])
-        for i, has_row in _visit(kinds[0], rows, other[0], mode == SPREAD):
-            for j, has_column in _visit(kinds[1], columns, other[1], mode == SPREAD):
+        for i, has_row in _visit(kinds[0], rows, other[0]):
+            for j, has_column in _visit(kinds[1], columns, other[1]):
                 position, counts = i * other[1] + j, has_row & has_column
                 x, so_far = load(0, first + position), total.get()
                 if mode == ARGMAX:
@@ -193,12 +233,11 @@ def _source(
         return found
 
     def kernel(shader: Shader) -> None:
-        unroll, count = UNROLL if kinds[0].taps else 1, shader.parameter("count")
-        first = shader.group * (THREADS * unroll) + shader.lane
-        with when(first < count):
-            indices = [first + n * THREADS for n in range(unroll)]
-            for index, found in zip(indices, [one(shader, smaller(x, count - 1)) for x in indices]):
-                with when(index < count):
-                    shader.store(output, index, found)
+        index = shader.group * THREADS + shader.lane
+        with when(index < shader.parameter("count")):
+            if kinds[0].taps and mode == SPREAD:
+                _spread_to_patch(shader, kinds, operands, output, zero, index)
+            else:
+                shader.store(output, index, one(shader, index))
 
     return build(target, buffers, kernel)
