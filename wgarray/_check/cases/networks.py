@@ -74,6 +74,22 @@ def _pooling(planes: int) -> Iterator[Comparison]:
     return exactly(formula, distinct.reshape(2, planes, 18, 22), reference=reference)
 
 
+def _batch_norm(*shape: int) -> Iterator[Comparison]:
+    """Normalise channels that fit in registers, or else their planes, and move running means."""
+    x, axes = samples.normal(FLOAT32, *shape), (0, 2, 3)
+
+    def formula(x: wgarray.ndarray) -> Results:
+        mean = wgarray.zeros(shape[1], FLOAT32)
+        found = functional.batch_norm(x + 1, mean, None, training=True, momentum=1.0, eps=0)
+        return {"batch_norm": found, "its running mean": mean}
+
+    exact = doubled(x + 1)
+    mean = exact.mean(axes, keepdims=True)
+    wanted = (exact - mean) / exact.std(axes, keepdims=True), mean.ravel()
+    for (label, got), want in zip(on_device(formula, x).items(), wanted):
+        yield in_norm(16, label, [x], got, want)
+
+
 def _quantized(vectors: int) -> Iterator[Comparison]:
     rows, length, block = 37, 96, 32
     return in_any_order(
@@ -144,6 +160,8 @@ CASES = [
     Case("conv2d", _convolution),
     Case("pool2d", partial(_pooling, 3)),
     Case("pool2d-large", partial(_pooling, MIN_FIXED_COUNT // (2 * 9 * 11) + 1)),
+    Case("batch_norm", partial(_batch_norm, 8, 4, 7, 7)),
+    Case("batch_norm-planes", partial(_batch_norm, 40, 16, 16, 16)),
     Case("quantized-vectors", partial(_quantized, 2)),
     Case("quantized-matrix", partial(_quantized, 40)),
     Case("attention", _attention),

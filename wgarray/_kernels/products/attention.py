@@ -29,13 +29,14 @@ from wgarray._codegen.step import Binder, Block, Launch, Place, Step, Word, ceil
 from wgarray._codegen.target import Target
 from wgarray._dtypes import FLOAT32, DType, is_float, word_count
 from wgarray._kernels.products.absent_terms import any_of
-from wgarray._kernels.products.attention_tiling import Tiling, choose_tiling
+from wgarray._kernels.products.attention_tiling import SMALL_SQUARES, Tiling, choose_tiling
 from wgarray._kernels.products.operands import Factor, FactorAccess, MatrixAccessor, bind_factor
 from wgarray._kernels.products.tiles import (
     SharedPanel,
     Tile,
     TileLoader,
     Totals,
+    WholeSliceLoader,
     accumulate,
     result_positions,
     zeros,
@@ -148,7 +149,7 @@ class AttentionStep(Step):
             groups = (layers,), (own,), (features,)
             results.append(bind_factor(binder, f"new_{name}", Factor(place), groups, "write"))
             start += own * features
-        rows, columns, _ = tiling.square
+        rows, columns, depth = tiling.square
         down = ceil_div(own, rows.length)
         across = ceil_div(max(work.features), tiling.strip.columns.length)
         share = ceil_div(ceil_div(others, self.splits), columns.length) * columns.length
@@ -158,8 +159,13 @@ class AttentionStep(Step):
         words = [f"{name}_{n}" for name in ("scale", "boost") for n in range(word_count(dtype))]
         for number, name in enumerate([*words, "threshold"], self.scalars):
             binder.values[name] = Word(number)
+        is_whole = not (work.query[-1] % depth or work.value[-1] % depth)
         config = _AttentionConfig(
-            self.is_causal, tiling, tuple(operands), tuple(zip(work.results, results))
+            self.is_causal,
+            is_whole and tiling.square not in SMALL_SQUARES,
+            tiling,
+            tuple(operands),
+            tuple(zip(work.results, results)),
         )
         return binder.launch(_source(binder.target, binder.buffers(), config), count)
 
@@ -168,6 +174,7 @@ class _AttentionConfig(NamedTuple):
     """All that an attention shader depends on, apart from its target and its buffers."""
 
     is_causal: bool
+    is_whole: bool  # whether the shader may rely on features that fill their slices
     tiling: Tiling
     operands: tuple[FactorAccess, ...]
     results: tuple[tuple[str, FactorAccess], ...]
@@ -246,7 +253,7 @@ class _AttentionKernel:
     others: list[Expr]
 
     def __init__(self, shader: Shader, config: _AttentionConfig) -> None:
-        self.is_causal, tiling, operands, results = config
+        self.is_causal, self.is_whole, tiling, operands, results = config
         parameter = self.parameter = shader.parameter
         square, strip = self.square, self.strip = tiling
         self.owns_queries = results[0][0] in (OUTPUT, QUERY)
@@ -318,8 +325,9 @@ class _AttentionKernel:
         """Return the square of the dot products of two named operands."""
         names = (of_queries, of_keys) if self.owns_queries else (of_keys, of_queries)
         own, others = (self.readers[name] for name in names)
-        left = TileLoader(own, self.left, self.square, self.corner[0], self.parameter("own"))
-        right = TileLoader(others, self.right, self.square, self.first, self.stop)
+        loader = WholeSliceLoader if self.is_whole else TileLoader
+        left = loader(own, self.left, self.square, self.corner[0], self.parameter("own"))
+        right = loader(others, self.right, self.square, self.first, self.stop)
         totals = zeros(self.square, self.kind)
         accumulate(totals, self.square, left, right, u32(0), self._features(of_keys))
         return totals
