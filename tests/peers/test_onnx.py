@@ -333,6 +333,15 @@ def test_integer_indexing(check):
     check(function, sample((4, 5, 6)), i, j)
 
 
+def test_counts_of_many_indices(check):
+    def function(i):
+        counts = wg.ones(5, "int32")
+        wg.add.at(counts, i, i.astype("int32"))
+        return counts, wg.bincount(i, minlength=5), wg.triu(wg.pad(i[:6].reshape(2, 3), 1), 1)
+
+    check(function, integers(5000, 5))
+
+
 def random_view(rng, x, reshapes):
     """Return a random view of a device array or a host one."""
     for _ in range(4):
