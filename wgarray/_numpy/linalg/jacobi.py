@@ -45,6 +45,9 @@ PATIENCE = 0.01
 SMALL_ORDER = 16
 # From this order, a sweep has many more dispatches than rotating all the rows at once.
 AT_ONCE_FROM = 128
+# Rows are rotated at once only above this many epsilons. A smaller cosine may be mere rounding in
+# the matrix product that found it, and acting on that would add error.
+AT_ONCE_ABOVE = 0.65
 
 
 def has_warm_start(n: int) -> bool:
@@ -94,7 +97,7 @@ def _rotated_at_once(work: ndarray) -> ndarray:
     small, (gram, squares, cosines) = eps**0.25, _overlaps(work[:, :, : work.shape[1]])
     gaps = squares - squares.mT
     wanted = (
-        (cosines > ROTATE_ABOVE * eps) & (cosines < small) & (abs(gram) < small / 8 * abs(gaps))
+        (cosines > AT_ONCE_ABOVE * eps) & (cosines < small) & (abs(gram) < small / 8 * abs(gaps))
     )
     angles = searching.where(wanted, gram / gaps, 0)
     is_safe = abs(angles).sum(2, keepdims=True) < small  # the greatest sum bounds the norm of K
