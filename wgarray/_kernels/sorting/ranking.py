@@ -18,12 +18,12 @@ from wgarray._kernels.sorting.counts import DIGITS, TOGETHER, together
 
 TEAM = BALLOT_LANES
 TEAMS = THREADS // TEAM
-ITEMS = 16  # the elements for each invocation, unless workgroup memory is short
+ITEMS = 16  # each invocation's elements if memory allows: a multiple of TOGETHER, from 12 to 32
 # The counters come first in the tile's memory, and then the cells for two sums over the digits.
 _SUMS = TEAMS * DIGITS
 _MASKS = 2 * THREADS
 # An entry is a word that holds an element's digit, its rank in its team and its number in the tile.
-_DIGIT_SHIFT, _RANK_SHIFT = 24, 12
+_DIGIT_SHIFT, _RANK_SHIFT = 24, 13
 
 
 DigitLoader = Callable[[list[Expr]], list[Expr]]
@@ -144,7 +144,7 @@ class TileOrder:
             start.set(before + cells[counter])
             cells[counter] = before
         barrier()
-        ranks = (entry >> _RANK_SHIFT & (1 << _RANK_SHIFT) - 1 for entry in entries)
+        ranks = (entry >> _RANK_SHIFT & (1 << _DIGIT_SHIFT - _RANK_SHIFT) - 1 for entry in entries)
         places = [cells[self._counters + digit_of(x)] + rank for x, rank in zip(entries, ranks)]
         barrier()
         for place, entry in zip(places, entries):
