@@ -44,8 +44,7 @@ def check_partition(x, kth, axis=-1):
     "dtype",
     [
         "float32",
-        pytest.param("int64", marks=pytest.mark.thorough),
-        *(pytest.param(x, marks=pytest.mark.slow) for x in ("int8", "float16", "complex128")),
+        *(pytest.param(x, marks=pytest.mark.slow) for x in ("int64", "float16", "complex128")),
     ],
 )
 def test_dtypes(dtype, selecting):

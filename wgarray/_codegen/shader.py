@@ -18,6 +18,7 @@ from wgarray._shader_source import Binding, ShaderSource
 
 THREADS = 256  # the invocations in a workgroup, which is the most that core WebGPU promises
 QUAD: DType = numpy.dtype("V16")  # the dtype of a buffer that is read four words at a time
+PAIR: DType = numpy.dtype("V8")  # and of one that is read two words at a time
 
 _Element = TypeVar("_Element", bound=Expr | tuple[Expr, ...])
 
@@ -51,8 +52,8 @@ def per_word(dtype: DType) -> int:
 
 def _element_type(dtype: DType) -> str:
     """Return the WGSL type of the array elements in which a dtype is stored."""
-    if dtype == QUAD:
-        return "vec4<u32>"
+    if dtype in (QUAD, PAIR):
+        return f"vec{dtype.itemsize // 4}<u32>"
     if dtype.itemsize < 4:
         return "u32"
     name = machine(dtype).name
@@ -147,9 +148,9 @@ class Shader:
         return value
 
     def load_quad(self, buffer: int, index: Expr) -> list[Expr]:
-        """Read the four words of one element of a `QUAD` buffer, with a single load."""
-        name = self._fetch(buffer, index)
-        return [u32(f"{name}[{word}]") for word in range(4)]
+        """Read the words of one element of a `QUAD` or a `PAIR` buffer, with a single load."""
+        name, words = self._fetch(buffer, index), self.buffers[buffer].dtype.itemsize // 4
+        return [u32(f"{name}[{word}]") for word in range(words)]
 
     def store(self, buffer: int, index: Expr, value: Scalar) -> None:
         """Write one element. A packed one needs an atomic buffer, as others share its word."""

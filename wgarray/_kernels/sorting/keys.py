@@ -13,12 +13,11 @@ import numpy
 
 from wgarray._codegen.direct_step import BufferUse
 from wgarray._codegen.scalar.tracing import wgsl_function
-from wgarray._codegen.scalar.value import Expr, select, smaller, split_words, u32
-from wgarray._codegen.shader import QUAD, Shader
+from wgarray._codegen.scalar.value import Expr, select, smaller, u32
+from wgarray._codegen.shader import PAIR, QUAD, Shader
 from wgarray._codegen.step import Block, Word
 from wgarray._dtypes import (
     UINT32,
-    UINT64,
     DType,
     is_float,
     is_inexact,
@@ -28,7 +27,7 @@ from wgarray._dtypes import (
 )
 
 ONES = 0xFFFFFFFF
-WHOLE = {1: UINT32, 2: UINT64, 4: QUAD}  # the dtype that loads a whole element, by its words
+WHOLE = {1: UINT32, 2: PAIR, 4: QUAD}  # the dtype that loads a whole element, by its words
 
 Words = tuple[Expr, ...]  # the words of a key, the least significant first
 
@@ -81,11 +80,9 @@ class Records(NamedTuple):
 
 def load_words(shader: Shader, buffer: int, index: Expr) -> Words:
     """Load the words of one element from a buffer whose dtype is among `WHOLE`."""
-    dtype = shader.buffers[buffer].dtype
-    if dtype == QUAD:
-        return tuple(shader.load_quad(buffer, index))
-    found = shader.load_real(buffer, index)
-    return split_words(found) if dtype == UINT64 else (found,)
+    if shader.buffers[buffer].dtype == UINT32:
+        return (shader.load_real(buffer, index),)
+    return tuple(shader.load_quad(buffer, index))
 
 
 def word_of(words: Sequence[Expr], number: Expr) -> Expr:
