@@ -53,6 +53,7 @@ class Schedule:
         self.steps: list[Step] = []
         self.origins: dict[Step, Node] = {}
         self.efforts: dict[Step, float] = {}
+        self._boxes: set[Step] = set()  # the steps of reductions that were cut into boxes
         for group in self._fusion.groups:
             last = len(self.steps) - 1
             self._lower(group)
@@ -102,6 +103,7 @@ class Schedule:
             for own, share in reduction_in_boxes(steps, self.windows):
                 effort = share * step_effort(group, len(own), False, self._target)
                 self.efforts.update(dict.fromkeys(own, effort))
+                self._boxes.update(own)
                 self.steps += own
             return
         for step in steps:
@@ -215,9 +217,13 @@ class Schedule:
     def _longest_by_rows(self, start: int, last_read: dict[Block, int]) -> tuple[Step, int]:
         """Join the longest run of row steps from `start`. Return the step and the run's end."""
         best = self.steps[start], start + 1
+        if self.steps[start] in self._boxes:  # joining would undo the cut
+            return best
         model = next(filter(None, map(rows.as_row_step, self.steps[start : start + 2])), None)
         joined = model and rows.in_loop_of(self.steps[start], model)
         for number in range(start + 1, len(self.steps)):
+            if self.steps[number] in self._boxes:
+                break
             following = joined and rows.in_loop_of(self.steps[number], joined)
             if not joined or not following or not self._can_join(joined, following):
                 break
