@@ -255,6 +255,10 @@ class SharedAtomics:
         """Apply an atomic operation, such as "Store", "Add" or "Or", to one element."""
         statement(f"atomic{name}(&{self._name}[{index}], {index.like(value)});")
 
+    def exchange(self, name: str, index: Expr, value: Expr) -> Expr:
+        """Apply an atomic operation to one element, and return its old value."""
+        return index.type.let(f"atomic{name}(&{self._name}[{index}], {value})")
+
 
 def barrier() -> None:
     """Wait for the whole workgroup, and make its stores to `Shared` arrays visible to all of it."""

@@ -40,10 +40,9 @@ from wgarray._codegen.scalar.value import (
     split_words,
     u32,
 )
-from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, barrier, build
+from wgarray._codegen.shader import THREADS, KernelBuffer, Shader, SharedAtomics, barrier, build
 from wgarray._codegen.step import Binder, Block, Launch, Place, Step, Word, ceil_div
 from wgarray._codegen.target import Target
-from wgarray._codegen.writer import declare, scope, statement
 from wgarray._dtypes import FLOAT32, FLOAT64, UINT32, UINT64, DType, is_float
 from wgarray._kernels.elementwise import UNROLL, UNROLL_COST, ElementwiseStep, Store
 from wgarray._layouts import CACHE_SIZE
@@ -222,24 +221,6 @@ def tally_steps(body: Body, key: int, weight: int, cells: int, result: Block) ->
     ]
 
 
-class _SharedWords:
-    """An array of atomic words in workgroup memory."""
-
-    def __init__(self, length: int) -> None:
-        self._name = scope().fresh_name("words")
-        declare(f"var<workgroup> {self._name}: array<atomic<u32>, {length}>;")
-
-    def __getitem__(self, index: Expr) -> Expr:
-        return index.type.let(f"atomicLoad(&{self._name}[{index}])")
-
-    def __setitem__(self, index: Expr, value: Expr) -> None:
-        statement(f"atomicStore(&{self._name}[{index}], {value});")
-
-    def exchange(self, name: str, index: Expr, value: Expr) -> Expr:
-        """Apply an atomic operation, and return what the word held before."""
-        return index.type.let(f"atomic{name}(&{self._name}[{index}], {value})")
-
-
 def _fold(exchange: Callable[[int, Expr], Expr], limbs: Limbs) -> None:
     """Fold an integer into a total. `exchange` folds a word into a limb, and gives the old one."""
     carry = Var(u32(0))
@@ -266,7 +247,7 @@ def _source(
         lane, count, runs = shader.lane, shader.parameter("count"), shader.parameter("runs")
         start = smaller(shader.group * runs * RUN, count)
         stop = smaller(start + runs * RUN, count)
-        owners, kept = _SharedWords(slots), _SharedWords(slots * width)
+        owners, kept = SharedAtomics(slots), SharedAtomics(slots * width)
 
         def point(index: Expr) -> tuple[Expr, Expr]:
             where = coordinates(shader, body, 0, smaller(index, count - 1))
@@ -288,13 +269,13 @@ def _source(
             return kept.exchange(operation, slot + limb * slots, word)
 
         with counting(lane, slots, THREADS) as slot:
-            owners[slot] = slot
+            owners.apply("Store", slot, slot)
             for limb in range(width):
-                kept[slot + limb * slots] = u32(0)
+                kept.apply("Store", slot + limb * slots, 0)
         barrier()
         with when(shader.parameter("cells") > slots):
             key, _ = point(start + lane * runs * UNROLL)
-            owners[slot_of(key)] = key  # any one of the keys that want a slot may get it
+            owners.apply("Store", slot_of(key), key)  # any key that wants a slot may get it
         barrier()
         with counting(start + lane, stop, unroll * THREADS) as first:
             indices = [first + turn * THREADS for turn in range(unroll)]
