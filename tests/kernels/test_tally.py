@@ -90,6 +90,17 @@ def test_rows_of_a_narrower_view_take_wider_values():
     assert_same(fold(wg), fold(numpy))
 
 
+@pytest.mark.native_only
+def test_a_float16_view_leaves_the_rest_of_its_storage_alone():
+    def fold(np):
+        words = np.arange(0x7BF0, 0x7C40, dtype="uint16")  # most of these spell a NaN
+        words[:9] = 0
+        np.add.at(words[:9].view("float16"), np.arange(MIN_TALLIED) % 8, np.float16(1))
+        return words
+
+    assert_same(fold(wg), fold(numpy))
+
+
 def test_weighted_bincount_sorts_nothing_and_reads_its_bounds_once():
     host = skewed_keys()
     keys, weights = wg.array(host) + 0 * wg.arange(POINTS), wg.array(host / 4)

@@ -11,6 +11,7 @@ from wgarray._codegen.scalar.value import Expr, select
 from wgarray._codegen.shader import as_real
 from wgarray._codegen.step import Block, Step
 from wgarray._core.primitive import Lowering, Op, OpSpec, Primitive, Read, Tangents, VjpCall
+from wgarray._core.trace import requires_grad
 from wgarray._core.value import Value
 from wgarray._dtypes import BOOL, FLOAT32, INT32, UINT32, DType, is_exact, is_float, is_integer
 from wgarray._engine.apply import stream_for
@@ -155,14 +156,21 @@ def _totals(weights: Value, keys: Value, shape: Shape) -> Value:
     return found
 
 
+def _has_terms(total: Expr) -> Expr:
+    """Return whether a float total of `_KeyedSum` has any term that could change a sum."""
+    return total.bits() != 1 << total.type.width - 1
+
+
+_HAS_TERMS = ScalarFunction("has_terms", {"f": _has_terms}, returns="bool")
+
+
 @functools.cache
 def _plus_total(dtype: DType, wide: DType) -> ScalarFunction:
-    """Return the function that adds a total to a cell. A cell with no term keeps its very bits."""
+    """Return the function that adds a total to a cell. A cell with no term keeps its value."""
 
     def code(x: Expr, total: Expr) -> Expr:
         found = table.add.emit([casts.cast(x, dtype, wide), total], wide, wide)
-        is_absent = total.bits() == 1 << 8 * wide.itemsize - 1
-        return select(is_absent, x, as_real(casts.cast(found, wide, dtype)))
+        return select(_has_terms(total), as_real(casts.cast(found, wide, dtype)), x)
 
     return ScalarFunction(f"add_{wide}_total", {"f": code}, 1, 1, cost=3, closed=True)
 
@@ -190,8 +198,13 @@ def _add_tally(target: Value, values: Value, offsets: Value | None, work: DType)
     totals = apply_bounded(op, operands)
     cells = Value(target._storage, _layouts.dense((bound,), dtype))
     add = _plus_total(dtype, work) if is_float(dtype) else table.add
-    with stream_for([target]).lock:  # or another thread's write to other cells could be lost
-        assign(cells, evaluate(add, (cells, totals), (dtype, work), dtype))
+    stream = stream_for([target])
+    with stream.lock:  # or another thread's write to other cells could be lost
+        sums = evaluate(add, (cells, totals), (dtype, work), dtype)
+        if dtype.itemsize >= 4 or requires_grad(sums):
+            assign(cells, sums)
+        else:  # Other cells may hold any data, and a float16 NaN would lose its bits if stored.
+            scatter(cells, sums, fill((), 0, UINT32, stream), _HAS_TERMS(MathValue.of(totals)))
 
 
 def scatter_fold(
