@@ -2,7 +2,7 @@
 
 A sum of integers is the same in any order. A total is therefore kept as an integer of several
 32-bit limbs, and whoever makes a limb overflow adds the carry to the next. Floats take two passes.
-The first finds the scale of each cell, which is the largest exponent among its weights. The second
+The first finds the scale of each cell, from the largest exponent among its weights. The second
 adds each weight as a fixed-point number at that scale. The total is then rounded, once.
 
 Atomics on one address queue up, so each workgroup keeps some cells in its own memory and adds them
@@ -99,9 +99,13 @@ def _exponent(x: Expr) -> Expr:
 
 
 def _scale(x: Expr) -> Expr:
-    """Return the least scale that a weight needs. Only -0.0, which changes no sum, needs none."""
-    *low, high = _words(x)
-    return select(reduce(or_, low, high ^ 1 << 31) == 0, 0, larger(_exponent(x), 1))
+    """Return the scale that a weight needs. Only -0.0, which changes no sum, needs none.
+
+    It has one bit to spare, as a driver may round a fused weight differently in the second pass.
+    """
+    (*low, high), exponent = _words(x), _exponent(x)
+    scale = select(exponent < _special_exponent(x.dtype) - 1, exponent + 1, exponent)
+    return select(reduce(or_, low, high ^ 1 << 31) == 0, 0, scale)
 
 
 def _fixed_point(x: Expr, scale: Expr) -> Limbs:
