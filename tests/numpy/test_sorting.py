@@ -5,7 +5,7 @@ import math
 
 import numpy
 import pytest
-from support import DTYPES, assert_same, check, counted, sample, use_own_plans
+from support import DTYPES, assert_same, check, counted, sample, thorough_except, use_own_plans
 
 import wgarray as wg
 import wgarray._numpy.sets
@@ -16,8 +16,6 @@ from wgarray._kernels.sorting.bitonic import CAPACITY, RowSort
 from wgarray._kernels.sorting.counts import BATCH
 from wgarray._kernels.sorting.keys import SortOrder
 from wgarray._kernels.sorting.radix import TILE
-
-THOROUGH, NATIVE_ONLY = pytest.mark.thorough, pytest.mark.native_only
 
 
 def awkward(shape, dtype, seed=0):
@@ -64,14 +62,7 @@ def use(stream, monkeypatch):
     return choose
 
 
-# Only the ranking of digits differs on core WebGPU, and that is the same for every dtype.
-@pytest.mark.parametrize(
-    "dtype",
-    [
-        x if x in ("float32", "int64") else pytest.param(x, marks=[THOROUGH, NATIVE_ONLY])
-        for x in DTYPES
-    ],
-)
+@pytest.mark.parametrize("dtype", thorough_except(DTYPES, "float32", "int64"))
 @pytest.mark.parametrize("descending", [False, True])
 def test_dtypes(dtype, descending, use):
     check_sort(awkward((9, 301), dtype), descending)
@@ -81,9 +72,7 @@ def test_dtypes(dtype, descending, use):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize(
-    "dtype", ["float32", "int64", pytest.param("complex128", marks=NATIVE_ONLY)]
-)
+@pytest.mark.parametrize("dtype", ["float32", "int64", "complex128"])
 def test_lengths_around_each_boundary(dtype, use):
     capacity = CAPACITY[numpy.dtype(dtype).itemsize // 4]
     merged = [1, 4, 8, 256, capacity, 2 * capacity, 4 * capacity]
