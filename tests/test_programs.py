@@ -30,13 +30,13 @@ def test_program_matches_numpy_when_its_work_is_placed(path, auto):
 # The dispatches, read-backs and shaders of a run at the small sizes. They are exact on the software
 # adapter, and on others they are the most that a run may take.
 BUDGETS = {
-    "game_of_life": (269, 7, 29),
+    "game_of_life": (264, 7, 25),
     "heat_2d": (537, 3, 16),
-    "kmeans": (183, 38, 26),
-    "mandelbrot": (107, 34, 17),
-    "mlp_backprop": (740, 3, 43),
+    "kmeans": (182, 38, 25),
+    "mandelbrot": (106, 34, 16),
+    "mlp_backprop": (668, 3, 40),
     "nbody": (83, 3, 25),
-    "pagerank": (530, 52, 57),
+    "pagerank": (437, 52, 56),
 }
 
 
