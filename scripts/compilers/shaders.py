@@ -1,28 +1,35 @@
 """Writes the shaders of `python -m wgarray --check` for other targets, one to a file.
 
 The cases run once, on the default device. Each program that they flush is also planned for every
-target, so the device needs none of those targets' features.
+target, so the device needs none of those targets' features. Long attention is only planned, since
+its case leaves it out on a device that has no room for its tiles.
 """
 
 import collections
+import contextlib
 import pathlib
 import types
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import cast
 
-from wgarray._check.case import ERROR, Case, run_case
+import wgarray
+from wgarray._check.case import ERROR, Case, forcing_device, run_case
 from wgarray._codegen.target import Target
 from wgarray._engine import open_devices, probes
+from wgarray._engine.apply import stream_for
 from wgarray._engine.loaded_plan import LoadedPlan
 from wgarray._engine.plan import make_plan
 from wgarray._engine.plan_cache import PlanCache
 from wgarray._engine.probe_cases import trials
 from wgarray._engine.program import Options, Program
 from wgarray._engine.stream import Stream
+from wgarray._kernels.products.attention_tiling import LONG_PAIRS, LONG_TOKENS
 from wgarray._runtime.adapters import Device
 from wgarray._runtime.interface import Runtime
 from wgarray._runtime.pacing import METAL_SUBMISSION_SECONDS, OTHER_RATE
 from wgarray._runtime.wgpu_runtime import WgpuRuntime
+from wgarray.nn.functional import scaled_dot_product_attention
 
 # The least effort that any GPU runs in parts, so that those variants are written too.
 MAX_EFFORT = METAL_SUBMISSION_SECONDS * OTHER_RATE
@@ -44,6 +51,21 @@ def probe_shader(target: Target) -> str:
 
     probes._run(cast(Runtime, types.SimpleNamespace(probe=keep)), target, trials(target))
     return texts[0]
+
+
+@contextlib.contextmanager
+def long_attention(features: int) -> Iterator[Program]:
+    """Lend the program of a long causal attention and its gradients, which is never run."""
+    with forcing_device():
+        head = wgarray.array([[1.0] * features] * LONG_TOKENS, "float32")
+        x = wgarray.broadcast_to(head, (LONG_PAIRS // LONG_TOKENS**2, *head.shape))
+        wgarray.synchronize()
+        stream = stream_for([x])
+        output, pull_back = wgarray.vjp(
+            partial(scaled_dot_product_attention, is_causal=True), x, x, x
+        )
+        _kept = output, pull_back(x)
+        yield Program(stream.nodes, ())
 
 
 class _Writer:
@@ -106,6 +128,9 @@ def write_shaders(
     for case in cases:
         writer.case = case.name
         finding = run_case(case)
+        for features in (64, 128) if case.name == "attention" else ():
+            with long_attention(features) as program:
+                writer.add(program)
         for stream in open_devices.open_streams():
             writer.add_unplanned(cast(WgpuRuntime, stream.runtime).compiled_shaders())
         if finding.status == ERROR:

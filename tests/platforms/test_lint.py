@@ -3,7 +3,7 @@
 import numpy
 import pytest
 from compilers.lint import complaints, inlined_statements
-from compilers.shaders import planned, probe_shader
+from compilers.shaders import long_attention, planned, probe_shader
 from compilers.targets import TARGETS
 from support import sample, use_own_plans
 
@@ -75,6 +75,16 @@ def test_a_shader_of_another_target_is_noticed(
 ):
     texts = [text for _, text in shaders_of(expression, "float64", [written_for])]
     assert any(expected in x for text in texts for x in complaints(text, TARGETS[given_to]))
+
+
+def test_the_compilers_get_attentions_largest_tiles():
+    with long_attention(64) as program:
+        found = list(planned(program, TARGETS["nvidia"]))
+    texts = [text for name, text in found if name.startswith("attention")]
+    assert len(texts) == 3
+    for text in texts:
+        assert complaints(text, TARGETS["nvidia"]) == []
+        assert any("bytes of workgroup memory" in x for x in complaints(text, TARGETS["metal"]))
 
 
 def test_statements_are_counted_as_if_inlined():
