@@ -21,7 +21,7 @@ from wgarray._kernels.sorting.keys import SortOrder
 from wgarray._kernels.sorting.merge import merge_sort
 
 FOLDER = pathlib.Path(_kernels.__file__).parent
-MOST_SHADERS = 360  # a GPU's driver should compile them in about a minute
+MOST_SHADERS = 400  # a GPU's driver should compile them in about a minute
 # These take a software driver seconds each. They repeat kernels with wider keys or other tiles.
 LONG = re.compile("sort-radix-(float|few)|select-int64|matmul-(medium|wide|large)")
 
