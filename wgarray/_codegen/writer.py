@@ -34,7 +34,6 @@ class Scope:
         lines: The statements so far.
         depth: The number of levels by which the next statement is indented.
         declarations: The module-level text that the body needs, as an ordered set.
-        hiders: The names of those declarations that hide floats from the compiler.
         builtins: The uint32 built-in values that the entry point needs beyond the usual ones.
     """
 
@@ -49,7 +48,6 @@ class Scope:
         self.depth = 1
         self.declarations: dict[str, None] = {}
         self.builtins: dict[str, None] = {}
-        self.hiders: set[str] = set()
         self._names = 0
 
     def settle(self) -> None:

@@ -142,7 +142,7 @@ class Fusion:
 
     def _cost(self, node: Node) -> int:
         """Return roughly the instructions for one element of a node, emulation included."""
-        if self._target.float64:
+        if self._target.float64:  # nothing else is slowed
             return int(node.op.cost)
         layouts = (node.layout, *node.op.operands)
         return int(node.op.cost * max(self._target.slowdown(x.dtype) for x in layouts))

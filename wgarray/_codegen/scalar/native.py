@@ -102,13 +102,12 @@ class Real(MachineType):
 
     def _hide(self, name: str, symbol: str, expression: str) -> str:
         """Return WGSL that combines the bits of an expression with the hidden zero by `symbol`."""
-        body = scope()
+        word = self.unsigned.name
+        mixed = f"bitcast<{word}>(x) {symbol} {word}({hidden_zero()})"
         name = f"{name}_{self.name}"
-        if name not in body.hiders:
-            word = self.unsigned.name
-            mixed = f"bitcast<{self.name}>(bitcast<{word}>(x) {symbol} {word}({hidden_zero()}))"
-            declare(f"fn {name}(x: {self.name}) -> {self.name} {{ return {mixed}; }}")
-            body.hiders.add(name)
+        declare(
+            f"fn {name}(x: {self.name}) -> {self.name} {{ return bitcast<{self.name}>({mixed}); }}"
+        )
         return f"{name}({expression})"
 
     def keep(self, expression: str) -> Expr:

@@ -247,9 +247,7 @@ def select(condition: Expr, yes: Any, no: Any) -> object:
     if isinstance(yes, tuple):
         return rebuild(type(yes), [select(condition, a, b) for a, b in zip(yes, no)])
     model = yes if isinstance(yes, Expr) else no
-    return model.type.let(
-        f"select({model.like(no).code}, {model.like(yes).code}, {condition.code})"
-    )
+    return model.type.let(f"select({model.like(no)}, {model.like(yes)}, {condition})")
 
 
 def rebuild(kind: Any, parts: Sequence[object]) -> Any:
